@@ -1,0 +1,22 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include config.h -I$(srcdir)/lib/include -I$(srcdir)/lib -I$(srcdir) \
+	-DCL_TARGET_OPENCL_VERSION=300 -DSYSCONFDIR='"$(sysconfdir)"' \
+	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=c11 -Wall -Wextra -pthread -fvisibility=hidden
+
+bin_PROGRAMS =
+pkglibexec_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+pkginclude_HEADERS =
+dist_doc_DATA = README.md
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+include lib/local.mk
+include kernels/local.mk
+include cli/local.mk
+include tests/local.mk
+include doc/local.mk

@@ -1,0 +1,25 @@
+/* The CPU backend. */
+#pragma once
+
+#include "base/log.h"
+#include "graph/backend.h"
+
+enum cpu_level {
+    CPU_LEVEL_BEST,
+    CPU_LEVEL_PLAIN, /* portable C */
+    CPU_LEVEL_AVX2,
+    CPU_LEVEL_NEON,
+    CPU_LEVEL_COUNT,
+};
+
+struct cpu_options {
+    size_t threads; /* 0: one for each core the process may use */
+    enum cpu_level level;
+    bool float_arithmetic; /* never quantise activations, as in the portable kernels */
+    const struct logger *logger;
+};
+
+bool cpu_level_available(enum cpu_level level);
+const char *cpu_level_name(enum cpu_level level);
+clinfer_status cpu_backend_create(const struct cpu_options *options, struct backend **backend,
+                                  clinfer_error *error);

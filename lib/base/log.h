@@ -1,0 +1,17 @@
+/* Messages go to the caller's callback; the library itself never prints. */
+#pragma once
+
+#include "base/error.h"
+
+struct logger {
+    clinfer_log_fn write;
+    void *user;
+};
+
+/* Does nothing if `logger` or its callback is NULL. */
+void log_message(const struct logger *logger, clinfer_log_level level, const char *format, ...)
+    PRINTF_LIKE(3);
+
+#define log_warning(logger, ...) log_message(logger, CLINFER_LOG_WARNING, __VA_ARGS__)
+#define log_info(logger, ...) log_message(logger, CLINFER_LOG_INFO, __VA_ARGS__)
+#define log_debug(logger, ...) log_message(logger, CLINFER_LOG_DEBUG, __VA_ARGS__)

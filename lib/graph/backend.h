@@ -1,0 +1,70 @@
+/* What the scheduler asks of a backend. Work runs in the order it was issued. */
+#pragma once
+
+#include "graph/op.h"
+
+/* Each backend defines these for itself and casts. */
+struct buffer;
+struct step;
+
+enum support {
+    SUPPORT_YES,
+    SUPPORT_DECLINED, /* by design, such as a fused op whose parts are faster for a large batch */
+    SUPPORT_FAULT,    /* the driver cannot build it or computes it wrongly */
+};
+
+struct binding {
+    struct buffer *in[PORT_COUNT];
+    struct buffer *out[MAX_RESULTS];
+};
+
+struct backend;
+
+struct backend_calls {
+    /* Fills `why` on a fault. The CPU accepts every primitive op. */
+    enum support (*supports)(struct backend *backend, const struct node *node, clinfer_error *why);
+
+    /* Uninitialised storage in the tensor's plain layout. */
+    clinfer_status (*allocate)(struct backend *backend, size_t size, struct buffer **buffer,
+                               clinfer_error *error);
+    /* A weight, in whatever layout the backend likes. It may keep pointing at weight->data. */
+    clinfer_status (*upload)(struct backend *backend, const struct tensor *weight,
+                             struct buffer **buffer, clinfer_error *error);
+    void (*release)(struct backend *backend, struct buffer *buffer);
+    /* May return early: `data` must stay unchanged until the next `read` or `finish`. */
+    clinfer_status (*write)(struct backend *backend, struct buffer *buffer, size_t offset,
+                            const void *data, size_t size, clinfer_error *error);
+    clinfer_status (*read)(struct backend *backend, struct buffer *buffer, size_t offset,
+                           void *data, size_t size, clinfer_error *error);
+    /* Between ranges of one buffer that do not overlap. */
+    clinfer_status (*copy)(struct backend *backend, struct buffer *buffer, size_t from, size_t to,
+                           size_t size, clinfer_error *error);
+
+    /* Binds a supported node once. The node and buffers outlive the step, and no result shares a
+     * buffer with an input. */
+    clinfer_status (*prepare)(struct backend *backend, const struct node *node,
+                              const struct binding *binding, struct step **step,
+                              clinfer_error *error);
+    clinfer_status (*run)(struct backend *backend, struct step *step, clinfer_error *error);
+    void (*discard)(struct backend *backend, struct step *step);
+    clinfer_status (*finish)(struct backend *backend, clinfer_error *error);
+
+    void (*free)(struct backend *backend);
+};
+
+/* The first member of each backend's own struct. */
+struct backend {
+    const struct backend_calls *calls;
+    char platform[32]; /* "cpu", "pocl", ... */
+    char name[256];
+    size_t memory;     /* what a model may take here; unused on the CPU */
+    size_t workspace;  /* of that, what the backend may need for itself */
+    uint64_t launches; /* counted by the backend, like the next */
+    uint64_t clblast_calls;
+};
+
+static inline void backend_free(struct backend *backend)
+{
+    if (backend)
+        backend->calls->free(backend);
+}

@@ -1,0 +1,94 @@
+/* Building graphs. The first error is latched and later calls return NULL, so a model is written
+ * as its equations and checked once, by plan_create. Shapes are validated here. */
+#pragma once
+
+#include "base/arena.h"
+#include "graph/op.h"
+
+struct graph {
+    struct node *nodes;
+    size_t node_count, node_capacity;
+    size_t tensor_count;
+    size_t block; /* given to the nodes added from now on */
+    struct arena arena;
+    clinfer_error error;
+};
+
+/* A zeroed graph is empty and ready. */
+void graph_free(struct graph *graph);
+
+/* `data` is read at the start of every run. */
+struct tensor *graph_input(struct graph *graph, enum type type, struct shape shape,
+                           const void *data);
+/* Every run ends by copying `tensor` to `result`. */
+void graph_output(struct graph *graph, struct tensor *tensor, void *result);
+/* Makes the op that produced `tensor` write the caller's state `kept` instead, and returns that.
+ * This is how a plan is cut where a shape depends on data: one segment keeps its large results
+ * where they are and outputs the numbers from which the next segment's graph is built. */
+struct tensor *graph_keep(struct graph *graph, struct tensor *tensor, struct tensor *kept);
+
+/* With a NULL weight, no norm. Weight and bias are fp32. */
+struct norm {
+    enum norm_kind kind;
+    float epsilon;
+    struct tensor *weight, *bias;
+};
+
+/* The bias is optional and fp32. */
+struct linear {
+    struct tensor *weight, *bias;
+};
+
+struct projection {
+    struct norm norm;
+    struct linear linear;
+    enum activation activation;
+    float soft_cap;
+    struct tensor *residual;
+};
+
+struct gated {
+    struct norm norm;
+    struct tensor *gate, *up;
+    enum activation activation;
+    struct tensor *experts; /* from graph_route, or NULL */
+};
+
+struct self_attention {
+    struct norm norm;
+    struct linear query, key, value;
+    struct tensor *query_norm, *key_norm; /* optional; they use norm.epsilon */
+    struct tensor *rope;                  /* optional */
+    enum rope_style rope_style;
+    struct tensor *key_cache, *value_cache;
+    struct tensor *batch;
+    uint32_t head_size, window, span;
+    bool one_sequence;
+    float scale, soft_cap;
+};
+
+struct route {
+    struct tensor *experts, *weights;
+};
+
+struct tensor *graph_gather(struct graph *graph, struct tensor *table, struct tensor *batch,
+                            enum batch_column column, size_t count, float scale);
+struct tensor *graph_norm(struct graph *graph, struct tensor *x, const struct norm *norm,
+                          struct tensor *residual);
+struct tensor *graph_matmul(struct graph *graph, struct tensor *x, struct tensor *weight,
+                            struct tensor *experts);
+struct tensor *graph_add(struct graph *graph, struct tensor *x, struct tensor *y);
+struct tensor *graph_multiply(struct graph *graph, struct tensor *x, struct tensor *y);
+struct tensor *graph_cast(struct graph *graph, struct tensor *x, enum type type);
+struct tensor *graph_project(struct graph *graph, struct tensor *x,
+                             const struct projection *projection);
+struct tensor *graph_gated(struct graph *graph, struct tensor *x, const struct gated *gated);
+/* OP_QKV, then OP_ATTENTION. The output projection is the caller's. */
+struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
+                                    const struct self_attention *attention);
+struct route graph_route(struct graph *graph, struct tensor *logits, size_t used, bool renormalise);
+struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
+                         struct tensor *residual);
+
+/* Validates and appends any node, creating the results that are NULL. Returns result 0. */
+struct tensor *graph_append(struct graph *graph, struct node *node);

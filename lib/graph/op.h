@@ -1,0 +1,146 @@
+/* The ops. Tensors are fp32 unless stated; [brackets] give shapes and ? marks an optional port. */
+#pragma once
+
+#include "graph/tensor.h"
+
+enum op {
+    /* WEIGHT [n, width] of any type (a temporary too), BATCH -> scale * the rows that `column`
+     * of the batch names, [count, width] */
+    OP_GATHER,
+    /* X, NORM_WEIGHT [span], NORM_BIAS?, RESIDUAL? -> each run of `span` values normalised,
+     * weighted and biased, plus the residual */
+    OP_NORM,
+    /* X [rows, k], WEIGHT [n, k] of any type -> [rows, n].
+     * With EXPERTS [rows, used] (i32): X is [rows, k] or [rows, used, k], WEIGHT is
+     * [experts, n, k], and the result is [rows, used, n]. */
+    OP_MATMUL,
+    OP_ADD,      /* X, Y -> their sum, broadcast */
+    OP_MULTIPLY, /* X, Y -> their product, broadcast */
+    OP_ACTIVATE, /* X -> `activation` of each value */
+    OP_CAST,     /* X -> X in the result's type; both are f32, i32, i64 or bool */
+    /* X [rows, heads * head_size], ROPE [positions, rotated / 2, 2] (cosine, sine), BATCH -> X with
+     * the first `rotated` values of each head turned by the row's position */
+    OP_ROPE,
+    /* X [rows, width], BATCH -> written to each row's slot of the state
+     * [sequences, context, width], which is f32, f16 or q8_0 */
+    OP_STORE,
+    /* X [rows, heads * head_size], KEYS and VALUES (states as in OP_STORE), BATCH -> causal
+     * attention of each row over its own sequence, shaped like X */
+    OP_ATTENTION,
+    /* X [rows, experts] -> 0: the `count` largest as i32 [rows, count], best first;
+     * 1: their softmax weights, summing to 1 if `renormalise` */
+    OP_ROUTE,
+    /* X [rows, used, n], Y [rows, used], RESIDUAL? -> sum over `used` of X * Y, plus residual */
+    OP_MIX,
+
+    /* Fused ops. Each begins with an optional OP_NORM over whole rows of X, except ROPE_STORE. */
+
+    /* X, WEIGHT + i and BIAS? + i for up to three i -> result i = X WEIGHT^T + BIAS.
+     * With one weight: then `activation`, then plus RESIDUAL?. */
+    OP_PROJECT,
+    /* X, WEIGHT (gate), WEIGHT + 1 (up), EXPERTS? -> activation(gate) * up */
+    OP_GATED,
+    /* X (queries), KEYS, VALUES (this batch's), QUERY_NORM?, KEY_NORM? (RMS, per head), ROPE?,
+     * BATCH -> 0: the queries, normed and turned; 1, 2: the key and value states */
+    OP_ROPE_STORE,
+    /* OP_PROJECT with three weights, then OP_ROPE_STORE, whose results it has */
+    OP_QKV,
+    OP_COUNT,
+};
+
+enum port {
+    IN_X,
+    IN_Y,
+    IN_NORM_WEIGHT,
+    IN_NORM_BIAS,
+    IN_WEIGHT,
+    IN_BIAS = IN_WEIGHT + 3,
+    IN_RESIDUAL = IN_BIAS + 3,
+    IN_BATCH,
+    IN_ROPE,
+    IN_KEYS,
+    IN_VALUES,
+    IN_QUERY_NORM,
+    IN_KEY_NORM,
+    IN_EXPERTS,
+    PORT_COUNT,
+};
+
+#define MAX_RESULTS 3
+
+/* A BATCH is i32 [rows, 4]: all that changes from one token to the next. */
+struct batch_row {
+    int32_t token, sequence, position;
+    int32_t output; /* in row i: which row gives the i-th set of logits */
+};
+
+enum batch_column {
+    BATCH_TOKEN,
+    BATCH_SEQUENCE,
+    BATCH_POSITION,
+    BATCH_OUTPUT,
+    BATCH_COLUMNS,
+};
+
+enum norm_kind {
+    NORM_RMS,
+    NORM_LAYER,
+};
+
+enum activation {
+    ACTIVATION_NONE,
+    ACTIVATION_SILU,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_SOFT_CAP, /* soft_cap * tanh(x / soft_cap) */
+};
+
+enum rope_style {
+    ROPE_ADJACENT, /* pairs (2i, 2i + 1) */
+    ROPE_HALVES,   /* pairs (i, i + rotated / 2) */
+};
+
+/* Every field is four bytes wide, so the struct can be hashed and sent to the probe as it is. */
+struct op_params {
+    enum norm_kind norm;
+    float epsilon;
+    enum activation activation;
+    float soft_cap; /* in attention, of the scores; 0 for none */
+    float scale;    /* of gathered rows, or of attention scores */
+    enum batch_column column;
+    enum rope_style rope_style;
+    uint32_t head_size;
+    uint32_t window;       /* a row sees this many positions, its own included; 0 for all */
+    uint32_t span;         /* every position in the batch is below this */
+    uint32_t one_sequence; /* the rows are consecutive positions of one sequence */
+    uint32_t count;
+    uint32_t renormalise;
+};
+
+struct node {
+    enum op op;
+    struct op_params params;
+    struct tensor *in[PORT_COUNT];
+    struct tensor *out[MAX_RESULTS];
+    size_t block; /* the part of the model that placement moves as one */
+};
+
+/* A node's tensors in host memory. */
+struct operands {
+    const void *in[PORT_COUNT];
+    void *out[MAX_RESULTS];
+};
+
+struct graph;
+
+struct op_traits {
+    const char *name;
+    /* Primitive ops: the scalar definition that every backend is checked against. */
+    void (*reference)(const struct node *node, const struct operands *operands);
+    /* Fused ops: appends simpler nodes that write the same result tensors. */
+    void (*decompose)(struct graph *graph, const struct node *node);
+};
+
+const struct op_traits *op_traits(enum op op);
+/* OP_COUNT for an unknown name. */
+enum op op_from_name(const char *name);

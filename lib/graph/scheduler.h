@@ -1,0 +1,68 @@
+/* Decides where each part of a graph runs, keeps weights and states there, and records every
+ * fallback. One scheduler serves one model and one thread at a time. */
+#pragma once
+
+#include "base/log.h"
+#include "graph/backend.h"
+#include "graph/graph.h"
+#include "graph/placement.h"
+
+struct scheduler_options {
+    struct backend *cpu; /* borrowed, like the devices and the logger */
+    struct backend *devices[MAX_BACKENDS - 1];
+    size_t device_count;
+    struct placement_rules rules;
+    bool forbid_fallback; /* a fault is CLINFER_ERROR_NO_DEVICE instead of CPU work */
+    bool keep_on_cpu[OP_COUNT];
+    const struct logger *logger;
+};
+
+struct fallback {
+    char what[256], reason[1024];
+};
+
+/* Of what really ran. */
+struct scheduler_report {
+    uint64_t device_ops, cpu_ops, clblast_calls, launches;
+    const struct fallback *fallbacks;
+    size_t fallback_count;
+};
+
+struct scheduler;
+struct plan;
+
+clinfer_status scheduler_create(const struct scheduler_options *options,
+                                struct scheduler **scheduler, clinfer_error *error);
+/* Free the plans first. */
+void scheduler_free(struct scheduler *scheduler);
+
+/* Assigns each block (see graph.block) to a backend, leaving `scratch` bytes on each device for
+ * plans. Allocates nothing on a device, so it may be repeated with other sizes before the first
+ * plan. Blocks that were never placed go to the first device. */
+clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,
+                               size_t count, size_t scratch, clinfer_error *error);
+const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);
+
+/* Call after plan_create, plan_run or scheduler_copy_state failed with CLINFER_ERROR_DEVICE or
+ * CLINFER_ERROR_DEVICE_FULL, which `error` still holds, and after freeing every plan. It moves
+ * work off that device and reports it. All states are then lost: the caller replays its input.
+ * Fails with CLINFER_ERROR_NO_DEVICE if fallback is forbidden. */
+clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error);
+
+/* Copies `count` rows of a state (KV slots) from row `from` to row `to`; no overlap. */
+clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
+                                    size_t to, size_t count, clinfer_error *error);
+/* Releases a weight's or state's storage. No plan that uses it may run afterwards. */
+void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor);
+
+/* Records and logs a fallback that happened outside the scheduler. Repeats are dropped. */
+void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason);
+struct scheduler_report scheduler_report(const struct scheduler *scheduler);
+
+/* Takes the graph over, on failure too, and leaves `*graph` empty. A plan owns its temporaries,
+ * so keep few large ones. */
+clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, struct plan **plan,
+                           clinfer_error *error);
+/* Returns when the outputs are in host memory. */
+clinfer_status plan_run(struct plan *plan, clinfer_error *error);
+void plan_free(struct plan *plan);

@@ -1,0 +1,58 @@
+/* The values that ops read and write. */
+#pragma once
+
+#include "base/error.h"
+#include "tensor/shape.h"
+
+/* The CPU and up to seven devices. */
+#define MAX_BACKENDS 8
+
+enum tensor_kind {
+    TENSOR_TEMPORARY, /* lives within one run of a plan */
+    TENSOR_INPUT,     /* copied from `data` at the start of each run */
+    TENSOR_WEIGHT,    /* constant; uploaded from `data` once and shared between plans */
+    TENSOR_STATE,     /* outlives plans and lives on one backend: a KV cache, a segment's result */
+};
+
+struct tensor {
+    enum tensor_kind kind;
+    enum type type;
+    struct shape shape;
+    const void *data; /* borrowed; needs no alignment in a weight */
+    bool mapped;      /* `data` is in a file mapping, whose pages may be released after upload */
+    void *result;     /* borrowed; if set, each run ends by copying the tensor here */
+
+    /* The rest belongs to the graph and the scheduler. */
+    size_t id;
+    struct buffer *resident[MAX_BACKENDS];
+    bool needs_host;
+};
+
+/* Weights and states belong to the caller, and must stay in place until the scheduler that used
+ * them is freed or has forgotten them. A state starts with unspecified contents. */
+static inline struct tensor tensor_weight(enum type type, struct shape shape, const void *data,
+                                          bool mapped)
+{
+    return (struct tensor){
+        .kind = TENSOR_WEIGHT, .type = type, .shape = shape, .data = data, .mapped = mapped};
+}
+
+static inline struct tensor tensor_state(enum type type, struct shape shape)
+{
+    return (struct tensor){.kind = TENSOR_STATE, .type = type, .shape = shape};
+}
+
+static inline size_t tensor_width(const struct tensor *tensor)
+{
+    return shape_width(&tensor->shape);
+}
+
+static inline size_t tensor_rows(const struct tensor *tensor)
+{
+    return shape_rows(&tensor->shape);
+}
+
+static inline size_t tensor_bytes(const struct tensor *tensor)
+{
+    return type_bytes(tensor->type, shape_count(&tensor->shape));
+}

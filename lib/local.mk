@@ -1,0 +1,23 @@
+# libcore holds everything with its internal names visible, for the probe program and the tests.
+noinst_LTLIBRARIES += lib/libcore.la
+lib_libcore_la_SOURCES =
+lib_libcore_la_LIBADD = $(DEPS_LIBS)
+
+lib_LTLIBRARIES += libclinfer.la
+libclinfer_la_SOURCES =
+libclinfer_la_LIBADD = lib/libcore.la
+libclinfer_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+
+include lib/base/local.mk
+include lib/platform/local.mk
+include lib/policy/local.mk
+include lib/doctor/local.mk
+include lib/tensor/local.mk
+include lib/graph/local.mk
+include lib/backend/cpu/local.mk
+include lib/backend/opencl/local.mk
+include lib/format/local.mk
+include lib/text/local.mk
+include lib/model/local.mk
+include lib/api/local.mk
+include lib/probe/local.mk

@@ -1,0 +1,53 @@
+/* What is known about one OpenCL device. Plain data: the probe process sends it as it is. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum driver {
+    DRIVER_OTHER,
+    DRIVER_AMD_APP,
+    DRIVER_CLOVER,
+    DRIVER_RUSTICL,
+    DRIVER_NVIDIA,
+    DRIVER_INTEL,
+    DRIVER_POCL,
+};
+
+enum amd_stack {
+    AMD_STACK_NONE,
+    AMD_STACK_ROCM,
+    AMD_STACK_PAL,
+    AMD_STACK_ORCA,
+};
+
+enum device_type {
+    DEVICE_OTHER,
+    DEVICE_CPU,
+    DEVICE_GPU,
+};
+
+struct device {
+    char library[1024];      /* the ICD that serves it */
+    uint32_t platform_index; /* within that ICD */
+    uint32_t index;          /* within the platform */
+    enum driver driver;
+    enum amd_stack amd_stack;
+    enum device_type type;
+    char platform_name[128];
+    char name[256], board[256], driver_version[128];
+    char pci_address[16]; /* "0000:03:00.0", or empty */
+    char gfx[16];         /* "gfx1031", or empty */
+    uint32_t vendor_id;
+    uint32_t language_version;  /* of OpenCL C: 110, 120, 200 or 300 */
+    uint32_t nvidia_capability; /* 61 for 6.1; 0 on other drivers */
+    uint32_t compute_units;
+    uint64_t max_group_size, local_memory, global_memory, max_allocation;
+    uint64_t free_memory; /* when listed; 0 if the driver does not tell */
+    bool integrated;
+    bool integer_dot;             /* has cl_khr_integer_dot_product for packed bytes */
+    bool integer_dot_accelerated; /* for signed packed bytes */
+};
+
+/* As --platform spells it: "amd-app", "rusticl", ... */
+const char *driver_id(enum driver driver);

@@ -1,0 +1,1 @@
+lib_libcore_la_SOURCES += lib/tensor/shape.c lib/tensor/shape.h lib/tensor/type.h

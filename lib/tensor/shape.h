@@ -1,0 +1,41 @@
+/* Dense row-major shapes: the outermost size first, the row length last. */
+#pragma once
+
+#include "base/sizes.h"
+#include "tensor/type.h"
+
+#define MAX_RANK 8
+
+struct shape {
+    size_t rank;
+    size_t sizes[MAX_RANK];
+};
+
+#define SHAPE(...) ((struct shape){COUNT_OF(((size_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+
+static inline size_t shape_width(const struct shape *shape)
+{
+    return shape->rank ? shape->sizes[shape->rank - 1] : 1;
+}
+
+/* The product of all sizes but the last. */
+static inline size_t shape_rows(const struct shape *shape)
+{
+    size_t rows = 1;
+    for (size_t axis = 0; axis + 1 < shape->rank; axis++)
+        rows *= shape->sizes[axis];
+    return rows;
+}
+
+static inline size_t shape_count(const struct shape *shape)
+{
+    return shape_rows(shape) * shape_width(shape);
+}
+
+bool shape_equal(const struct shape *a, const struct shape *b);
+/* False if the size overflows or a row is not a whole number of blocks. */
+bool shape_bytes(const struct shape *shape, enum type type, size_t *bytes);
+/* NumPy's rule. False if the shapes do not broadcast. */
+bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape *out);
+/* The step in `shape` for each axis of `whole`, which it broadcasts to: 0 where it repeats. */
+void shape_strides(const struct shape *shape, const struct shape *whole, size_t strides[MAX_RANK]);

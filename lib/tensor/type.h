@@ -1,0 +1,89 @@
+/* Element and quantised types. Everything else is generic over the table in type.c. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum type {
+    TYPE_NONE,
+    TYPE_F32,
+    TYPE_F16,
+    TYPE_BF16,
+    TYPE_I32,
+    TYPE_I64,
+    TYPE_BOOL,
+    TYPE_Q8_0,
+    TYPE_Q4_0,
+    TYPE_Q4_1,
+    TYPE_Q5_0,
+    TYPE_Q5_1,
+    TYPE_Q2_K,
+    TYPE_Q3_K,
+    TYPE_Q4_K,
+    TYPE_Q5_K,
+    TYPE_Q6_K,
+    TYPE_IQ4_NL,
+    TYPE_IQ4_XS,
+    TYPE_MXFP4,
+    TYPE_COUNT,
+};
+
+#define QUANT_MAX_VALUES 256
+
+/* One block of any quantised type with its bit packing undone. With s = i / scale_span:
+ *
+ *     level    = codebook ? codebook[codes[i]] : codes[i] - zero
+ *     value[i] = (scale * scales[s]) * level - (minimum * minimums[s])
+ *
+ * A block of 32 values has scales[0] = 1 and, if it has a minimum, minimums[0] = 1.
+ * `minimum` is 0 in types without one. */
+struct quant_block {
+    uint8_t codes[QUANT_MAX_VALUES];
+    int8_t scales[16];
+    uint8_t minimums[16];
+    float scale, minimum;
+};
+
+struct type_traits {
+    const char *name; /* lower case: "q4_k" */
+    int gguf_id;      /* -1 if GGUF files do not store it */
+    size_t block_values, block_bytes;
+
+    /* Quantised types only. */
+    void (*unpack)(const uint8_t *block, struct quant_block *out);
+    unsigned bits;       /* per code */
+    unsigned scale_span; /* values that share a scale: 16 or 32 */
+    int zero;            /* 1 << (bits - 1), or 0 in types with a minimum or a codebook */
+    bool has_minimum;
+    bool power_of_two_scale; /* `scale` is any power of two; otherwise it is exactly a half */
+    const int8_t *codebook;  /* 16 levels, or NULL */
+
+    /* NULL for types that are only read. `count` is a multiple of block_values. */
+    void (*encode)(const float *values, size_t count, void *out);
+};
+
+const struct type_traits *type_traits(enum type type);
+/* These return TYPE_NONE for an unknown type. Names match in any letter case. */
+enum type type_from_name(const char *name);
+enum type type_from_gguf(uint32_t id);
+
+static inline bool type_is_quantised(enum type type)
+{
+    return type_traits(type)->unpack != NULL;
+}
+
+/* `count` is a multiple of block_values in both. `data` needs no alignment. */
+static inline size_t type_bytes(enum type type, size_t count)
+{
+    return count / type_traits(type)->block_values * type_traits(type)->block_bytes;
+}
+
+void type_decode(enum type type, const void *data, size_t count, float *out);
+
+/* Fills `out` with valid values of about unit size, using every bit of a quantised block. */
+void type_fill_random(enum type type, size_t count, uint64_t *random_state, void *out);
+
+float half_to_float(uint16_t half);
+/* Rounds to nearest, ties to even. */
+uint16_t float_to_half(float value);

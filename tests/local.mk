@@ -1,0 +1,47 @@
+check_PROGRAMS =
+check_LTLIBRARIES =
+
+# UNIT_TESTS also run under the sanitizers; SCRIPT_TESTS drive the built programs and real
+# drivers; MODEL_TESTS download models or read CLINFER_TEST_DATA.
+UNIT_TESTS =
+SCRIPT_TESTS =
+MODEL_TESTS =
+TESTS = $(UNIT_TESTS) $(SCRIPT_TESTS)
+check_PROGRAMS += $(UNIT_TESTS)
+EXTRA_DIST += $(SCRIPT_TESTS) $(MODEL_TESTS)
+
+# The default for every program that names no libraries of its own, which is the tests.
+LDADD = lib/libcore.la $(CMOCKA_LIBS)
+
+TEST_EXTENSIONS = .sh .py
+SH_LOG_COMPILER = bash
+PY_LOG_COMPILER = python3
+
+# PoCL compiles slowly, so all tests share its cache.
+AM_TESTS_ENVIRONMENT = \
+	export TOP_SRCDIR='$(abs_top_srcdir)' TOP_BUILDDIR='$(abs_top_builddir)' \
+	CLINFER='$(abs_top_builddir)/clinfer' \
+	XDG_CACHE_HOME='$(abs_top_builddir)/build-tests/cache' \
+	XDG_CONFIG_HOME='$(abs_top_builddir)/build-tests/config' \
+	POCL_CACHE_DIR="$${POCL_CACHE_DIR:-$(abs_top_builddir)/build-tests/pocl}";
+
+.PHONY: check-models
+check-models:
+	$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(MODEL_TESTS)' TEST_SUITE_LOG=test-models.log
+
+clean-local:
+	rm -rf build-tests
+
+include tests/support/local.mk
+include tests/base/local.mk
+include tests/tensor/local.mk
+include tests/graph/local.mk
+include tests/ops/local.mk
+include tests/platform/local.mk
+include tests/policy/local.mk
+include tests/doctor/local.mk
+include tests/format/local.mk
+include tests/text/local.mk
+include tests/model/local.mk
+include tests/cli/local.mk
+include tests/drivers/local.mk
