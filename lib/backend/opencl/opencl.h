@@ -1,0 +1,28 @@
+/* The OpenCL backend. */
+#pragma once
+
+#include "graph/backend.h"
+#include "platform/probe.h"
+
+enum kernel_tier {
+    TIER_AUTO,
+    TIER_PORTABLE, /* fp32 arithmetic */
+    TIER_DOT,      /* int8 dot products for quantised weights */
+};
+
+struct opencl_options {
+    const struct device *device;
+    enum kernel_tier tier;
+    size_t memory_limit; /* 0: the device's memory, less room for a desktop */
+    bool profile;        /* time each launch */
+    const struct logger *logger;
+};
+
+/* Opens the device in this process, so it must have passed its self-test in the probe. */
+clinfer_status opencl_backend_create(const struct opencl_options *options, struct backend **backend,
+                                     clinfer_error *error);
+
+/* The probe program's job of this name builds one op's kernels and checks their results. */
+#define OPENCL_TRIAL_JOB "trial"
+clinfer_status opencl_trial_job(struct context *context, const void *request, size_t request_size,
+                                struct bytes *reply, clinfer_error *error);
