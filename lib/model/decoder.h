@@ -1,0 +1,74 @@
+/* Runs a language model over one or more sequences, and keeps their keys and values. */
+#pragma once
+
+#include "base/bytes.h"
+#include "graph/scheduler.h"
+#include "model/model.h"
+
+#define DECODER_DEFAULT_CONTEXT 4096
+#define DECODER_MAX_BATCH 512
+
+/* All zeros are the defaults. */
+struct decoder_options {
+    /* Positions in each sequence. 0: the default or the model's if smaller, shrunk to fit. */
+    size_t context;
+    size_t sequences;               /* 0: one */
+    size_t batch;                   /* rows computed together; 0 or above the limit: the limit */
+    enum type key_type, value_type; /* TYPE_F32, TYPE_F16 or TYPE_Q8_0; TYPE_NONE: TYPE_F16 */
+    const struct logger *logger;    /* borrowed */
+};
+
+/* A row's position is its sequence's length so far, counting the rows before it. */
+struct decoder_row {
+    int32_t token, sequence, position;
+    bool wants_logits;
+};
+
+/* Receives the vocabulary_size logits of rows[row], in the order of the rows. They may be changed
+ * in place. Those of the last batch (so always the last row's) stay valid until the decoder next
+ * evaluates; others only during the call. Returning false stops with CLINFER_CANCELLED. */
+typedef bool (*decoder_logits_fn)(void *user, size_t row, float *logits);
+
+struct decoder;
+
+/* Places the model but allocates nothing on a device until the first evaluation. The model and
+ * the scheduler are borrowed, and a scheduler serves one decoder at a time. */
+clinfer_status decoder_create(const struct model *model, struct scheduler *scheduler,
+                              const struct decoder_options *options, struct decoder **decoder,
+                              clinfer_error *error);
+/* Before its scheduler. */
+void decoder_free(struct decoder *decoder);
+
+size_t decoder_context(const struct decoder *decoder);
+size_t decoder_length(const struct decoder *decoder, size_t sequence);
+/* decoder_length of them. */
+const int32_t *decoder_tokens(const struct decoder *decoder, size_t sequence);
+
+/* Takes any number of rows. A device that fails is left behind and the work repeated elsewhere.
+ * Bad rows change nothing; after other failures the batches that were finished are kept. */
+clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_row *rows,
+                                size_t count, decoder_logits_fn receive, void *user,
+                                clinfer_error *error);
+/* Evaluates `count` (at least one) more tokens of one sequence. Unless it is NULL, `*logits` is
+ * set to the last token's, which are valid until the decoder next evaluates. */
+clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                              size_t count, float **logits, clinfer_error *error);
+
+/* Keeps at most the first `length` tokens. */
+void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length);
+/* Makes sequence `to` the same as `from`. */
+clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, clinfer_error *error);
+
+/* What one backend holds. */
+struct decoder_share {
+    const struct backend *backend;
+    bool embedding, head;
+    size_t first_layer, layer_count;
+    size_t expert_layer_count; /* layers whose experts are here */
+    size_t weight_bytes, cache_bytes, scratch_bytes;
+};
+
+/* Returns how many backends hold a part of the model. */
+size_t decoder_shares(const struct decoder *decoder, struct decoder_share shares[MAX_BACKENDS]);
+/* Appends the context and the shares as lines of text for a person. */
+void decoder_describe(const struct decoder *decoder, struct bytes *text);
