@@ -1,0 +1,48 @@
+/* Chat templates: messages to a prompt, as transformers' apply_chat_template renders it. */
+#pragma once
+
+#include "text/tokenizer.h"
+
+#include <time.h>
+
+struct chat_template;
+
+/* `source` is Jinja, or the name of a built-in template. `origin` is what errors call it. */
+clinfer_status chat_template_create(struct text_view source, const char *origin,
+                                    struct chat_template **chat, clinfer_error *error);
+void chat_template_free(struct chat_template *chat);
+
+/* The built-in names in turn, then NULL. */
+const char *chat_template_builtin_name(size_t index);
+/* The "chat_template" of tokenizer_config.json (the default one of a list), or empty. */
+struct text_view chat_template_in_config(const json_t *config);
+
+struct chat_request {
+    const json_t *messages;  /* [{"role": "user", "content": "..."}, ...] */
+    const json_t *tools;     /* or NULL */
+    const json_t *variables; /* an object such as {"enable_thinking": false}, or NULL */
+    bool add_generation_prompt;
+    time_t now; /* for strftime_now; 0 is the present */
+};
+
+/* Zeroed means empty. */
+struct chat_prompt {
+    struct bytes text;
+    struct bytes from_message; /* one flag for each byte of the text */
+};
+
+void chat_prompt_free(struct chat_prompt *prompt);
+
+/* Replaces `prompt`. A template's raise_exception is an input error that carries its message. */
+clinfer_status chat_template_render(const struct chat_template *chat,
+                                    const struct chat_request *request, struct text_view bos,
+                                    struct text_view eos, struct chat_prompt *prompt,
+                                    clinfer_error *error);
+
+/* Renders and appends the tokens. Control tokens come from the template alone, never from a
+ * message; BOS comes first, once, if the model asks for it. Where the template refuses or drops a
+ * leading system message, that text is put before the first user message instead. */
+clinfer_status chat_template_encode(const struct chat_template *chat,
+                                    const struct chat_request *request,
+                                    const struct tokenizer *tokenizer, struct token_list *tokens,
+                                    clinfer_error *error);

@@ -1,0 +1,94 @@
+/* Text to token ids and back. A tokenizer copies what it is built from, and once built may be
+ * used from several threads at once. */
+#pragma once
+
+#include "base/bytes.h"
+#include "text/view.h"
+
+#include <jansson.h>
+#include <stdint.h>
+
+#define NO_TOKEN (-1)
+
+/* The values of tokenizer.ggml.token_type. */
+enum token_type {
+    TOKEN_NORMAL = 1,
+    TOKEN_UNKNOWN,
+    TOKEN_CONTROL,
+    TOKEN_USER_DEFINED,
+    TOKEN_UNUSED,
+    TOKEN_BYTE,
+};
+
+enum vocabulary_switch {
+    VOCABULARY_DEFAULT, /* the key is absent */
+    VOCABULARY_OFF,
+    VOCABULARY_ON,
+};
+
+/* The tokenizer.ggml.* keys of a GGUF file, as they are: the tokenizer checks them. */
+struct vocabulary {
+    struct text_view model, pre;
+    /* general.architecture and general.name: GGUF has no key for Phi-3's space stripping. */
+    struct text_view architecture, name;
+    const struct text_view *tokens;
+    size_t token_count;
+    const void *scores; /* token_count floats, aligned or not; or NULL */
+    const void *types;  /* token_count int32_t, aligned or not; or NULL */
+    const struct text_view *merges;
+    size_t merge_count;
+    int32_t bos, eos, eot, eom, unknown; /* NO_TOKEN when absent */
+    enum vocabulary_switch add_bos, add_eos, add_space_prefix;
+};
+
+struct tokenizer;
+
+/* `source` is the file that errors name. */
+clinfer_status tokenizer_from_vocabulary(const struct vocabulary *vocabulary, const char *source,
+                                         struct tokenizer **tokenizer, clinfer_error *error);
+/* From tokenizer.json (parse it with JSON_ALLOW_NUL) and tokenizer_config.json, which may be NULL.
+ */
+clinfer_status tokenizer_from_json(const json_t *definition, const json_t *config,
+                                   const char *source, struct tokenizer **tokenizer,
+                                   clinfer_error *error);
+void tokenizer_free(struct tokenizer *tokenizer);
+
+/* While loading, for the ids in config.json and generation_config.json. The first one also becomes
+ * the EOS token if there was none. Both ignore ids outside the vocabulary. */
+void tokenizer_add_end_token(struct tokenizer *tokenizer, int64_t token);
+void tokenizer_set_default_bos(struct tokenizer *tokenizer, int64_t token);
+
+/* A model may have more rows than this; those ids have no text. */
+size_t tokenizer_size(const struct tokenizer *tokenizer);
+int32_t tokenizer_bos(const struct tokenizer *tokenizer);
+int32_t tokenizer_eos(const struct tokenizer *tokenizer);
+bool tokenizer_adds_bos(const struct tokenizer *tokenizer);
+/* Every token that ends a turn: those declared, and well-known spellings such as <|im_end|>. */
+const int32_t *tokenizer_end_tokens(const struct tokenizer *tokenizer, size_t *count);
+bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token);
+/* Control tokens, such as BOS, structure a prompt and are not shown. */
+bool tokenizer_is_control(const struct tokenizer *tokenizer, int32_t token);
+/* The bytes that a token stands for (a control token's spelling); empty for an id out of range. */
+struct text_view tokenizer_bytes(const struct tokenizer *tokenizer, int32_t token);
+
+/* Zeroed means empty. */
+struct token_list {
+    int32_t *ids;
+    size_t count, capacity;
+};
+
+void token_list_free(struct token_list *list);
+
+struct encode_options {
+    /* Add BOS and EOS if the model asks for them. A text that starts with BOS gets no second. */
+    bool add_bos, add_eos;
+    /* Spellings of control tokens become those tokens. */
+    bool parse_special;
+    /* NULL, or one flag for each byte of the text: no control token may cover a flagged byte. */
+    const char *from_message;
+};
+
+/* Appends to `tokens`. Any bytes are accepted; time is close to linear in their number. */
+clinfer_status tokenizer_encode(const struct tokenizer *tokenizer, struct text_view text,
+                                const struct encode_options *options, struct token_list *tokens,
+                                clinfer_error *error);
