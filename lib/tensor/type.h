@@ -1,6 +1,8 @@
 /* Element and quantised types. Everything else is generic over the table in type.c. */
 #pragma once
 
+#include "tensor/half.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -58,6 +60,7 @@ struct type_traits {
     bool has_minimum;
     bool power_of_two_scale; /* `scale` is any power of two; otherwise it is exactly a half */
     const int8_t *codebook;  /* 16 levels, or NULL */
+    size_t scale_offset;     /* where a block stores `scale`; a minimum follows it */
 
     /* NULL for types that are only read. `count` is a multiple of block_values. */
     void (*encode)(const float *values, size_t count, void *out);
@@ -83,7 +86,3 @@ void type_decode(enum type type, const void *data, size_t count, float *out);
 
 /* Fills `out` with valid values of about unit size, using every bit of a quantised block. */
 void type_fill_random(enum type type, size_t count, uint64_t *random_state, void *out);
-
-float half_to_float(uint16_t half);
-/* Rounds to nearest, ties to even. */
-uint16_t float_to_half(float value);

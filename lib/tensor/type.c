@@ -1,0 +1,189 @@
+#include "tensor/type.h"
+
+#include "base/random.h"
+#include "base/sizes.h"
+#include "tensor/encode.h"
+#include "tensor/unpack.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define LAYOUT(text, id, values, bytes)                                                            \
+    .name = (text), .gguf_id = (id), .block_values = (values), .block_bytes = (bytes)
+#define CODES(function, code_bits, span)                                                           \
+    .unpack = (function), .bits = (code_bits), .scale_span = (span)
+
+static const struct type_traits table[TYPE_COUNT] = {
+    [TYPE_NONE] = {LAYOUT("none", -1, 1, 0)},
+    [TYPE_F32] = {LAYOUT("f32", 0, 1, 4), .encode = encode_f32},
+    [TYPE_F16] = {LAYOUT("f16", 1, 1, 2), .encode = encode_f16},
+    [TYPE_BF16] = {LAYOUT("bf16", 30, 1, 2)},
+    [TYPE_I32] = {LAYOUT("i32", 26, 1, 4)},
+    [TYPE_I64] = {LAYOUT("i64", 27, 1, 8)},
+    [TYPE_BOOL] = {LAYOUT("bool", -1, 1, 1)},
+    [TYPE_Q8_0] = {LAYOUT("q8_0", 8, 32, 34), CODES(unpack_q8_0, 8, 32), .zero = 128,
+                   .encode = encode_q8_0},
+    [TYPE_Q4_0] = {LAYOUT("q4_0", 2, 32, 18), CODES(unpack_q4_0, 4, 32), .zero = 8,
+                   .encode = encode_q4_0},
+    [TYPE_Q4_1] = {LAYOUT("q4_1", 3, 32, 20), CODES(unpack_q4_1, 4, 32), .has_minimum = true},
+    [TYPE_Q5_0] = {LAYOUT("q5_0", 6, 32, 22), CODES(unpack_q5_0, 5, 32), .zero = 16},
+    [TYPE_Q5_1] = {LAYOUT("q5_1", 7, 32, 24), CODES(unpack_q5_1, 5, 32), .has_minimum = true},
+    [TYPE_Q2_K] = {LAYOUT("q2_k", 10, 256, 84), CODES(unpack_q2_k, 2, 16), .has_minimum = true,
+                   .scale_offset = 80},
+    [TYPE_Q3_K] = {LAYOUT("q3_k", 11, 256, 110), CODES(unpack_q3_k, 3, 16), .zero = 4,
+                   .scale_offset = 108},
+    [TYPE_Q4_K] = {LAYOUT("q4_k", 12, 256, 144), CODES(unpack_q4_k, 4, 32), .has_minimum = true},
+    [TYPE_Q5_K] = {LAYOUT("q5_k", 13, 256, 176), CODES(unpack_q5_k, 5, 32), .has_minimum = true},
+    [TYPE_Q6_K] = {LAYOUT("q6_k", 14, 256, 210), CODES(unpack_q6_k, 6, 16), .zero = 32,
+                   .scale_offset = 208},
+    [TYPE_IQ4_NL] = {LAYOUT("iq4_nl", 20, 32, 18), CODES(unpack_q4_0, 4, 32),
+                     .codebook = iq4_codebook},
+    [TYPE_IQ4_XS] = {LAYOUT("iq4_xs", 23, 256, 136), CODES(unpack_iq4_xs, 4, 32),
+                     .codebook = iq4_codebook},
+    [TYPE_MXFP4] = {LAYOUT("mxfp4", 39, 32, 17), CODES(unpack_mxfp4, 4, 32),
+                    .codebook = mxfp4_codebook, .power_of_two_scale = true},
+};
+
+const struct type_traits *type_traits(enum type type)
+{
+    return &table[type];
+}
+
+/* Not strcasecmp, which follows the locale. */
+static bool name_matches(const char *name, const char *lower_case)
+{
+    for (; *lower_case; name++, lower_case++)
+        if ((*name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name) != *lower_case)
+            return false;
+    return !*name;
+}
+
+enum type type_from_name(const char *name)
+{
+    for (enum type type = TYPE_F32; type < TYPE_COUNT; type++)
+        if (name_matches(name, table[type].name))
+            return type;
+    return TYPE_NONE;
+}
+
+enum type type_from_gguf(uint32_t id)
+{
+    for (enum type type = TYPE_F32; type < TYPE_COUNT; type++)
+        if (table[type].gguf_id == (int64_t)id)
+            return type;
+    return TYPE_NONE;
+}
+
+static void decode_block(const struct type_traits *traits, const uint8_t *data, float *restrict out)
+{
+    struct quant_block block;
+    traits->unpack(data, &block);
+    for (size_t start = 0; start < traits->block_values; start += 16) {
+        size_t span = start / traits->scale_span;
+        float scale = block.scale * (float)block.scales[span];
+        float minimum = block.minimum * (float)block.minimums[span];
+        const uint8_t *codes = block.codes + start;
+        if (traits->codebook)
+            for (size_t i = 0; i < 16; i++)
+                out[start + i] = scale * (float)traits->codebook[codes[i]] - minimum;
+        else
+            for (size_t i = 0; i < 16; i++)
+                out[start + i] = scale * (float)(codes[i] - traits->zero) - minimum;
+    }
+}
+
+static float decode_element(enum type type, const uint8_t *data)
+{
+    int32_t narrow;
+    int64_t wide;
+    switch (type) {
+    case TYPE_F16:
+        return half_load(data);
+    case TYPE_BF16:
+        return float_from_bits((uint32_t)data[0] << 16 | (uint32_t)data[1] << 24);
+    case TYPE_I32:
+        memcpy(&narrow, data, sizeof narrow);
+        return (float)narrow;
+    case TYPE_I64:
+        memcpy(&wide, data, sizeof wide);
+        return (float)wide;
+    default:
+        return *data ? 1.0F : 0.0F;
+    }
+}
+
+void type_decode(enum type type, const void *data, size_t count, float *out)
+{
+    const struct type_traits *traits = &table[type];
+    const uint8_t *block = data;
+    if (type == TYPE_F32)
+        memcpy(out, data, count * sizeof *out);
+    else if (traits->unpack)
+        for (size_t i = 0; i < count; i += traits->block_values, block += traits->block_bytes)
+            decode_block(traits, block, out + i);
+    else
+        for (size_t i = 0; i < count; i++, block += traits->block_bytes)
+            out[i] = decode_element(type, block);
+}
+
+static float random_signed(uint64_t *state)
+{
+    return (float)(random_unit(state) * 2 - 1);
+}
+
+static void fill_element(enum type type, uint64_t *state, uint8_t *out)
+{
+    float value = random_signed(state);
+    uint32_t bits = float_bits(value);
+    int64_t whole = (int64_t)(value * 4);
+    if (table[type].encode)
+        table[type].encode(&value, 1, out);
+    else if (type == TYPE_BF16)
+        memcpy(out, (const uint8_t *)&bits + 2, 2);
+    else if (type == TYPE_BOOL)
+        *out = value < 0;
+    else
+        memcpy(out, &whole, table[type].block_bytes);
+}
+
+/* A scale of either sign that brings `largest` to between 1 and 2. */
+static float random_scale(uint64_t *state, int largest)
+{
+    float value = random_signed(state);
+    return (value + copysignf(1, value)) / (float)largest;
+}
+
+static void fill_block(const struct type_traits *traits, uint64_t *state, uint8_t *out)
+{
+    for (size_t i = 0; i < traits->block_bytes; i += sizeof(uint64_t)) {
+        uint64_t bits = random_next(state);
+        memcpy(out + i, &bits, size_min(sizeof bits, traits->block_bytes - i));
+    }
+    if (traits->power_of_two_scale) {
+        out[traits->scale_offset] = (uint8_t)(124 + random_next(state) % 3);
+        return;
+    }
+    struct quant_block block;
+    traits->unpack(out, &block);
+    int level = traits->codebook ? 127 : (1 << traits->bits) - traits->zero;
+    int scale = 1, minimum = 1;
+    for (size_t span = 0; span < traits->block_values / traits->scale_span; span++) {
+        scale = abs(block.scales[span]) > scale ? abs(block.scales[span]) : scale;
+        minimum = block.minimums[span] > minimum ? block.minimums[span] : minimum;
+    }
+    half_store(out + traits->scale_offset, random_scale(state, level * scale));
+    if (traits->has_minimum)
+        half_store(out + traits->scale_offset + 2, random_scale(state, 2 * minimum));
+}
+
+void type_fill_random(enum type type, size_t count, uint64_t *random_state, void *out)
+{
+    const struct type_traits *traits = &table[type];
+    uint8_t *block = out;
+    for (size_t i = 0; i < count; i += traits->block_values, block += traits->block_bytes) {
+        if (traits->unpack)
+            fill_block(traits, random_state, block);
+        else
+            fill_element(type, random_state, block);
+    }
+}
