@@ -21,6 +21,7 @@ PY_LOG_COMPILER = python3
 AM_TESTS_ENVIRONMENT = \
 	export TOP_SRCDIR='$(abs_top_srcdir)' TOP_BUILDDIR='$(abs_top_builddir)' \
 	CLINFER='$(abs_top_builddir)/clinfer' \
+	PYTHONPATH='$(abs_top_srcdir)/tests/support' PYTHONDONTWRITEBYTECODE=1 \
 	XDG_CACHE_HOME='$(abs_top_builddir)/build-tests/cache' \
 	XDG_CONFIG_HOME='$(abs_top_builddir)/build-tests/config' \
 	POCL_CACHE_DIR="$${POCL_CACHE_DIR:-$(abs_top_builddir)/build-tests/pocl}";

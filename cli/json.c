@@ -1,0 +1,46 @@
+#include "cli/json.h"
+
+#include "cli/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+json_t *json_from_bytes(const char *text, size_t size)
+{
+    enum {
+        REPLACEMENT = 0xfffd,
+        REPLACEMENT_BYTES = 3,
+    };
+    utf8proc_uint8_t *valid = calloc(size + 1, REPLACEMENT_BYTES);
+    if (!valid)
+        return NULL;
+    size_t used = 0;
+    for (size_t at = 0; at < size;) {
+        utf8proc_int32_t point;
+        utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text + at,
+                                                   (utf8proc_ssize_t)(size - at), &point);
+        used += (size_t)utf8proc_encode_char(length > 0 ? point : REPLACEMENT, valid + used);
+        at += length > 0 ? (size_t)length : 1;
+    }
+    json_t *string = json_stringn((const char *)valid, used);
+    free(valid);
+    return string;
+}
+
+json_t *json_from_text(const char *text)
+{
+    return json_from_bytes(text, strlen(text));
+}
+
+int json_print(json_t *value)
+{
+    char *text = json_dumps(value, JSON_REAL_PRECISION(9));
+    json_decref(value);
+    if (!text)
+        return report_no_memory();
+    /* The controls that Jansson leaves alone come out as \uXXXX, which is still JSON. */
+    terminal_printf(stdout, "%s\n", text);
+    free(text);
+    return EXIT_DONE;
+}

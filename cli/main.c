@@ -1,0 +1,74 @@
+#include "cli/commands.h"
+#include "cli/nearest.h"
+#include "cli/report.h"
+
+#include <signal.h>
+#include <string.h>
+
+struct command {
+    const char *name;
+    int (*run)(int count, char **arguments);
+    const char *summary;
+};
+
+static int command_help(int count, char **arguments);
+
+static const struct command commands[] = {
+    {"help", command_help, "show this page, or a command's"},
+    {0},
+};
+
+static void print_help(FILE *stream)
+{
+    fputs("clinfer runs models on any OpenCL driver, or on the CPU.\n\n"
+          "Usage: clinfer COMMAND [OPTION]...\n\nCommands:\n",
+          stream);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(stream, "  %-12s%s\n", command->name, command->summary);
+    fputs("\nExample:\n"
+          "  clinfer run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p \"What is OpenCL?\"\n\n"
+          "'clinfer COMMAND --help' lists a command's options; 'clinfer --version' the version.\n",
+          stream);
+}
+
+static int dispatch(const char *name, int count, char **arguments)
+{
+    struct nearest nearest = {.typed = name, .typed_length = strlen(name)};
+    for (const struct command *command = commands; command->name; command++) {
+        if (strcmp(name, command->name) == 0)
+            return command->run(count, arguments);
+        nearest_offer(&nearest, command->name, strlen(command->name));
+    }
+    report_failure(EXIT_USAGE, name, *name == '-' ? "the command comes first" : "unknown command");
+    if (nearest.best)
+        report_hint("did you mean '%s'?", nearest.best);
+    else
+        report_hint("'clinfer --help' lists the commands");
+    return EXIT_USAGE;
+}
+
+static int command_help(int count, char **arguments)
+{
+    if (count > 0 && strcmp(arguments[0], "help") != 0 && *arguments[0] != '-')
+        return dispatch(arguments[0], 1, (char *[]){"--help"});
+    print_help(stdout);
+    return EXIT_DONE;
+}
+
+int main(int count, char **arguments)
+{
+    /* A reader that went away is seen as EPIPE, so that the device is released in order. */
+    signal(SIGPIPE, SIG_IGN);
+    if (count < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    const char *name = arguments[1];
+    if (strcmp(name, "--version") == 0) {
+        puts(PACKAGE_STRING);
+        return report_finish(EXIT_DONE);
+    }
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0)
+        name = "help";
+    return report_finish(dispatch(name, count - 2, arguments + 2));
+}

@@ -1,0 +1,111 @@
+/* The parsers of option values. The CLI never sets LC_NUMERIC, so the decimal mark is a point. */
+#include "cli/options.h"
+
+#include <ctype.h>
+#include <float.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* Beyond this, a double no longer holds every whole number. */
+#define LARGEST_WHOLE 0x1p53
+
+static char expectation[256];
+
+const char *option_flag(const struct option_row *row, const char *text, void *field)
+{
+    (void)row, (void)text;
+    *(bool *)field = true;
+    return NULL;
+}
+
+const char *option_text(const struct option_row *row, const char *text, void *field)
+{
+    (void)row;
+    *(const char **)field = text;
+    return NULL;
+}
+
+const char *option_list(const struct option_row *row, const char *text, void *field)
+{
+    (void)row;
+    struct text_list *list = field;
+    size_t limit = sizeof list->items / sizeof list->items[0];
+    if (list->count == limit) {
+        snprintf(expectation, sizeof expectation, "at most %zu of these", limit);
+        return expectation;
+    }
+    list->items[list->count++] = text;
+    return NULL;
+}
+
+/* Leaves `*value` at 0 on failure. */
+static const char *parse_number(const struct option_row *row, const char *text, bool whole,
+                                double type_limit, double *value)
+{
+    double maximum = row->maximum != 0 ? row->maximum : type_limit;
+    char *end;
+    *value = strtod(text, &end);
+    bool plain = !text[strspn(text, whole ? "+-0123456789" : "+-0123456789.eE")];
+    if (plain && end != text && !*end && *value >= row->minimum && *value <= maximum)
+        return NULL;
+    const char *kind = whole ? "a whole number" : "a number";
+    if (row->maximum != 0 || *value > maximum)
+        snprintf(expectation, sizeof expectation, "%s from %.16g to %.16g", kind, row->minimum,
+                 maximum);
+    else
+        snprintf(expectation, sizeof expectation, "%s, %.16g or more", kind, row->minimum);
+    *value = 0;
+    return expectation;
+}
+
+#define NUMBER_PARSER(name, type, whole, type_limit)                                               \
+    const char *name(const struct option_row *row, const char *text, void *field)                  \
+    {                                                                                              \
+        double value;                                                                              \
+        const char *expected = parse_number(row, text, whole, type_limit, &value);                 \
+        *(type *)field = (type)value;                                                              \
+        return expected;                                                                           \
+    }
+
+NUMBER_PARSER(option_int, int, true, INT_MAX)
+NUMBER_PARSER(option_unsigned, unsigned, true, UINT_MAX)
+NUMBER_PARSER(option_unsigned_long, unsigned long, true, fmin(LARGEST_WHOLE - 1, (double)ULONG_MAX))
+NUMBER_PARSER(option_float, float, false, FLT_MAX)
+NUMBER_PARSER(option_double, double, false, DBL_MAX)
+
+const char *option_bytes(const struct option_row *row, const char *text, void *field)
+{
+    (void)row;
+    static const char prefixes[] = "KMGT";
+    char *unit;
+    double value = strtod(text, &unit);
+    unit += *unit == ' ';
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        value = ldexp(value, 10 * (int)(prefix - prefixes + 1));
+        unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
+    }
+    if (!isdigit((unsigned char)*text) || (*unit && strcasecmp(unit, "B") != 0) ||
+        value >= (double)SIZE_MAX)
+        return "a size such as 4GiB or 512MiB";
+    *(size_t *)field = (size_t)value;
+    return NULL;
+}
+
+const char *option_choice(const struct option_row *row, const char *text, void *field)
+{
+    int index = 0;
+    for (const char *choice = row->choices; *choice; index++) {
+        size_t length = strcspn(choice, " ");
+        if (strlen(text) == length && strncasecmp(choice, text, length) == 0) {
+            *(int *)field = index;
+            return NULL;
+        }
+        choice += length + (choice[length] == ' ');
+    }
+    snprintf(expectation, sizeof expectation, "one of: %s", row->choices);
+    return expectation;
+}
