@@ -1,6 +1,8 @@
 /* What is known about one OpenCL device. Plain data: the probe process sends it as it is. */
 #pragma once
 
+#include "base/bytes.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -36,6 +38,7 @@ struct device {
     enum device_type type;
     char platform_name[128];
     char name[256], board[256], driver_version[128];
+    char version[128];    /* CL_DEVICE_VERSION */
     char pci_address[16]; /* "0000:03:00.0", or empty */
     char gfx[16];         /* "gfx1031", or empty */
     uint32_t vendor_id;
@@ -44,10 +47,27 @@ struct device {
     uint32_t compute_units;
     uint64_t max_group_size, local_memory, global_memory, max_allocation;
     uint64_t free_memory; /* when listed; 0 if the driver does not tell */
+    uint64_t files_hash;  /* of the identity of every library that its driver loads */
     bool integrated;
+    bool has_fp16;                /* cl_khr_fp16, which clinfer itself does not need */
     bool integer_dot;             /* has cl_khr_integer_dot_product for packed bytes */
     bool integer_dot_accelerated; /* for signed packed bytes */
 };
 
 /* As --platform spells it: "amd-app", "rusticl", ... */
 const char *driver_id(enum driver driver);
+/* "ROCm", "PAL", "Orca" or "". */
+const char *amd_stack_name(enum amd_stack stack);
+
+enum driver driver_from_platform(const char *name);
+/* A guess from the name of an ICD's library, for a driver that does not start. */
+enum driver driver_from_library(const char *library);
+/* Derives `amd_stack` and `gfx` from the driver and the texts, and marks known APUs integrated. */
+void device_identify(struct device *device);
+
+/* Whether an OpenCL driver reads this variable. */
+bool driver_owns_variable(const char *name);
+/* Appends text that changes with the values of those variables. */
+void driver_variables_cache_key(struct bytes *key);
+/* Appends text that changes with the device, its driver's files and version, and the variables. */
+void device_cache_key(const struct device *device, struct bytes *key);

@@ -1,0 +1,26 @@
+/* Turns device options into a scheduler over the CPU and the chosen OpenCL devices. */
+#pragma once
+
+#include "graph/scheduler.h"
+#include "platform/device.h"
+
+#include <clinfer/device.h>
+
+struct engine {
+    struct scheduler *scheduler; /* already knows the fallbacks that happened while choosing */
+    struct logger logger;        /* the caller's, without debug messages unless they are wanted */
+    struct backend *cpu;
+    struct backend *backends[MAX_BACKENDS - 1]; /* best first */
+    struct device devices[MAX_BACKENDS - 1];    /* of each backend */
+    size_t device_count;
+};
+
+/* Logs the line that names the device in use. Bad options or a bad policy are
+ * CLINFER_ERROR_INPUT; an absent device or a forbidden CPU is CLINFER_ERROR_NO_DEVICE. */
+clinfer_status engine_create(const clinfer_device_options *options, struct engine **engine,
+                             clinfer_error *error);
+/* Free every plan first. */
+void engine_free(struct engine *engine);
+
+/* What a report names: the first device that has run anything, or else the CPU. */
+const struct backend *engine_backend_used(const struct engine *engine);

@@ -1,0 +1,27 @@
+/* The GPUs on the PCI bus, from sysfs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_PCI_GPUS 32
+
+enum {
+    PCI_VENDOR_AMD = 0x1002,
+    PCI_VENDOR_NVIDIA = 0x10de,
+    PCI_VENDOR_INTEL = 0x8086,
+};
+
+struct pci_gpu {
+    char address[16]; /* "0000:03:00.0" */
+    uint32_t vendor_id, device_id;
+    char kernel_driver[32]; /* "amdgpu", or empty if none is bound */
+};
+
+/* Reads ROOT/sys/bus/pci/devices; `root` is "" for this machine. Fills at most MAX_PCI_GPUS
+ * entries, ordered by address, and returns how many. */
+size_t pci_list_gpus(const char *root, struct pci_gpu *gpus);
+
+/* The name of Mesa's driver for RUSTICL_ENABLE: "radeonsi" or "iris"; NULL for other GPUs. */
+const char *pci_gallium_driver(const struct pci_gpu *gpu);
