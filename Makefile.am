@@ -2,6 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include config.h -I$(srcdir)/lib/include -I$(srcdir)/lib -I$(srcdir) \
 	-DCL_TARGET_OPENCL_VERSION=300 -DSYSCONFDIR='"$(sysconfdir)"' \
+	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' \
 	-DPKGLIBEXECDIR='"$(pkglibexecdir)"' $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -Wall -Wextra -pthread -fvisibility=hidden
 

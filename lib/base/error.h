@@ -10,5 +10,5 @@ void error_set(clinfer_error *error, clinfer_status status, const char *what, co
 void error_hint(clinfer_error *error, const char *hint, ...) PRINTF_LIKE(2);
 
 /* Fills `error` and evaluates to `status`: return FAIL(error, status, what, why, ...). */
-#define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (status))
+#define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (clinfer_status)(status))
 #define FAIL_MEMORY(error, what) FAIL(error, CLINFER_ERROR_MEMORY, what, "out of memory")

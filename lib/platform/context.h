@@ -27,3 +27,9 @@ clinfer_status context_fail(const struct context *context, const char *call, cl_
  * in the probe process: compilers abort and hang. */
 clinfer_status context_build(const struct context *context, const char *source, const char *options,
                              cl_program *program, clinfer_error *error);
+/* Appends a built program's binary. */
+clinfer_status context_save_binary(const struct context *context, cl_program program,
+                                   struct bytes *binary, clinfer_error *error);
+/* Loads and builds such a binary, with the options it was made with. */
+clinfer_status context_load_binary(const struct context *context, const void *binary, size_t size,
+                                   const char *options, cl_program *program, clinfer_error *error);

@@ -20,6 +20,7 @@ struct loader {
     char problem[512];           /* the linker's message, for LOADER_NONE */
     char vendor_directory[1024]; /* built into it; variables may replace it */
     bool reads_vendors, reads_filenames, reads_vendor_path; /* OCL_ICD_*, OPENCL_VENDOR_PATH */
+    bool needs_final_slash; /* CUDA's joins OCL_ICD_VENDORS and a file's name without one */
 };
 
 enum icd_state {

@@ -25,3 +25,6 @@ size_t pci_list_gpus(const char *root, struct pci_gpu *gpus);
 
 /* The name of Mesa's driver for RUSTICL_ENABLE: "radeonsi" or "iris"; NULL for other GPUs. */
 const char *pci_gallium_driver(const struct pci_gpu *gpu);
+
+/* "", unless CLINFER_SYSFS_ROOT names a tree that stands in for this machine's. */
+const char *pci_root(void);

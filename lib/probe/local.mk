@@ -1,0 +1,3 @@
+pkglibexec_PROGRAMS += clinfer-probe
+clinfer_probe_SOURCES = lib/probe/main.c
+clinfer_probe_LDADD = lib/libcore.la

@@ -1,0 +1,34 @@
+#include "platform/messages.h"
+
+#include "base/sizes.h"
+
+#include <stdio.h>
+#include <string.h>
+
+void device_title(const struct device *device, char title[DEVICE_TITLE_SIZE])
+{
+    const char *driver =
+        device->driver == DRIVER_OTHER ? device->platform_name : driver_id(device->driver);
+    if (device->board[0] && !strstr(device->name, device->board))
+        snprintf(title, DEVICE_TITLE_SIZE, "%.120s [%.120s] (%.120s)", device->name, device->board,
+                 driver);
+    else
+        snprintf(title, DEVICE_TITLE_SIZE, "%s (%.120s)", device->name, driver);
+}
+
+void telling_line(const char *log, char *line, size_t size)
+{
+    static const char *const signs[] = {"error:", "assertion", "error ", "fatal", "terminate"};
+    const char *start = NULL;
+    for (size_t i = 0; i < COUNT_OF(signs) && !start; i++)
+        start = strcasestr(log, signs[i]);
+    if (!start) {
+        start = log + strlen(log);
+        while (start > log && strchr(" \r\n", start[-1]))
+            start--;
+    }
+    while (start > log && start[-1] != '\n')
+        start--;
+    start += strspn(start, " ");
+    snprintf(line, size, "%.*s", (int)size_min(strcspn(start, "\r\n"), size), start);
+}

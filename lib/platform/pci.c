@@ -1,0 +1,79 @@
+#include "platform/pci.h"
+
+#include "base/file.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    CLASS_DISPLAY = 0x03
+};
+
+static uint32_t read_hexadecimal(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    struct bytes text = {0};
+    uint32_t value = 0;
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX &&
+        file_read(path, 64, &text, NULL) == CLINFER_OK && text.data)
+        value = (uint32_t)strtoul(text.data, NULL, 16);
+    bytes_free(&text);
+    return value;
+}
+
+static void read_kernel_driver(const char *folder, struct pci_gpu *gpu)
+{
+    char path[PATH_MAX], target[PATH_MAX] = "";
+    if (snprintf(path, sizeof path, "%s/driver", folder) >= PATH_MAX ||
+        readlink(path, target, sizeof target - 1) < 0)
+        return;
+    const char *slash = strrchr(target, '/');
+    snprintf(gpu->kernel_driver, sizeof gpu->kernel_driver, "%.31s", slash ? slash + 1 : target);
+}
+
+static int by_address(const void *left, const void *right)
+{
+    const struct pci_gpu *a = left, *b = right;
+    return strcmp(a->address, b->address);
+}
+
+size_t pci_list_gpus(const char *root, struct pci_gpu *gpus)
+{
+    char bus[PATH_MAX];
+    snprintf(bus, sizeof bus, "%s/sys/bus/pci/devices", root);
+    DIR *directory = opendir(bus);
+    if (!directory)
+        return 0;
+    size_t count = 0;
+    for (const struct dirent *entry; count < MAX_PCI_GPUS && (entry = readdir(directory));) {
+        char folder[PATH_MAX];
+        if (snprintf(folder, sizeof folder, "%s/%s", bus, entry->d_name) >= PATH_MAX ||
+            read_hexadecimal(folder, "class") >> 16 != CLASS_DISPLAY)
+            continue;
+        struct pci_gpu *gpu = &gpus[count++];
+        *gpu = (struct pci_gpu){.vendor_id = read_hexadecimal(folder, "vendor"),
+                                .device_id = read_hexadecimal(folder, "device")};
+        snprintf(gpu->address, sizeof gpu->address, "%.15s", entry->d_name);
+        read_kernel_driver(folder, gpu);
+    }
+    closedir(directory);
+    qsort(gpus, count, sizeof *gpus, by_address);
+    return count;
+}
+
+const char *pci_gallium_driver(const struct pci_gpu *gpu)
+{
+    return gpu->vendor_id == PCI_VENDOR_AMD     ? "radeonsi"
+           : gpu->vendor_id == PCI_VENDOR_INTEL ? "iris"
+                                                : NULL;
+}
+
+const char *pci_root(void)
+{
+    const char *root = getenv("CLINFER_SYSFS_ROOT");
+    return root ? root : "";
+}

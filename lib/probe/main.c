@@ -1,0 +1,23 @@
+/* clinfer-probe: does for libclinfer whatever an OpenCL driver might not survive. */
+#include "platform/protocol.h"
+#include "platform/selftest.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct probe_job jobs[] = {
+    {SELFTEST_JOB, selftest_job},
+};
+
+int main(int count, char **arguments)
+{
+    if (count != 2 || strcmp(arguments[1], PROBE_GREETING) != 0) {
+        fputs("error: clinfer-probe is only for libclinfer " PACKAGE_VERSION " to start\n", stderr);
+        return 2;
+    }
+    /* A driver's last words must be out before it aborts. */
+    setvbuf(stdout, NULL, _IONBF, 0);
+    /* Without exit handlers, in which drivers crash and hang too. */
+    _exit(probe_serve(jobs, COUNT_OF(jobs)));
+}
