@@ -1,0 +1,132 @@
+#include "format/checkpoint.h"
+
+#include "format/file_kind.h"
+#include "format/gguf.h"
+#include "format/json_file.h"
+#include "format/safetensors.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+clinfer_status checkpoint_map(struct checkpoint *checkpoint, const char *path,
+                              struct mapping *mapping, clinfer_error *error)
+{
+    if (!array_reserve(&checkpoint->mappings, &checkpoint->mapping_capacity,
+                       checkpoint->mapping_count + 1, sizeof *mapping))
+        return FAIL_MEMORY(error, path);
+    clinfer_status status = file_map(path, mapping, error);
+    if (status == CLINFER_OK)
+        checkpoint->mappings[checkpoint->mapping_count++] = *mapping;
+    return status;
+}
+
+clinfer_status checkpoint_add(struct checkpoint *checkpoint, const struct stored_tensor *tensor,
+                              clinfer_error *error)
+{
+    if (!tensor->name || !tensor->type_name ||
+        !array_reserve(&checkpoint->tensors, &checkpoint->tensor_capacity,
+                       checkpoint->tensor_count + 1, sizeof *tensor))
+        return FAIL_MEMORY(error, tensor->file);
+    checkpoint->tensors[checkpoint->tensor_count++] = *tensor;
+    return CLINFER_OK;
+}
+
+const char *checkpoint_file(struct checkpoint *checkpoint, const char *name)
+{
+    const char *folder = checkpoint->path;
+    return arena_printf(&checkpoint->arena, "%s%s%s", folder,
+                        path_ends_with(folder, "/") ? "" : "/", name);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct stored_tensor *)a)->name, ((const struct stored_tensor *)b)->name);
+}
+
+const struct stored_tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name)
+{
+    const struct stored_tensor key = {.name = name};
+    if (!checkpoint->tensor_count)
+        return NULL;
+    return bsearch(&key, checkpoint->tensors, checkpoint->tensor_count, sizeof key, compare_names);
+}
+
+static clinfer_status sort_tensors(struct checkpoint *checkpoint, clinfer_error *error)
+{
+    struct stored_tensor *tensors = checkpoint->tensors;
+    if (checkpoint->tensor_count)
+        qsort(tensors, checkpoint->tensor_count, sizeof *tensors, compare_names);
+    for (size_t i = 1; i < checkpoint->tensor_count; i++) {
+        if (compare_names(&tensors[i - 1], &tensors[i]) == 0)
+            return FAIL(error, CLINFER_ERROR_INPUT, tensors[i].file,
+                        "damaged: there are two tensors named %.200s", tensors[i].name);
+    }
+    return CLINFER_OK;
+}
+
+/* `weights` is the safetensors file that the user named, or NULL. */
+static clinfer_status open_folder(struct checkpoint *checkpoint, const char *weights,
+                                  bool metadata_only, clinfer_error *error)
+{
+    checkpoint->format = FORMAT_FOLDER;
+    const char *config = checkpoint_file(checkpoint, "config.json");
+    if (!config)
+        return FAIL_MEMORY(error, checkpoint->path);
+    clinfer_status status = json_file_read(config, false, &checkpoint->metadata, error);
+    if (status != CLINFER_OK || metadata_only)
+        return status;
+    if (!checkpoint->metadata) {
+        error_set(error, CLINFER_ERROR_INPUT, weights ? weights : checkpoint->path,
+                  "there is no config.json %s", weights ? "beside it" : "in this folder");
+        error_hint(error, "name a .gguf file, or a folder with config.json, tokenizer.json and "
+                          "safetensors files");
+        return CLINFER_ERROR_INPUT;
+    }
+    return safetensors_read_folder(checkpoint, weights, error);
+}
+
+static clinfer_status open_folder_of(struct checkpoint *checkpoint, const char *file,
+                                     bool metadata_only, clinfer_error *error)
+{
+    const char *slash = strrchr(file, '/');
+    checkpoint->path =
+        slash ? arena_copy_text(&checkpoint->arena, file, (size_t)(slash - file) + 1) : ".";
+    if (!checkpoint->path)
+        return FAIL_MEMORY(error, file);
+    const char *weights = path_ends_with(file, ".safetensors") ? file : NULL;
+    return open_folder(checkpoint, weights, metadata_only, error);
+}
+
+clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,
+                               clinfer_error *error)
+{
+    *checkpoint = (struct checkpoint){0};
+    const char *kept = arena_copy_text(&checkpoint->arena, path, strlen(path));
+    if (!kept)
+        return FAIL_MEMORY(error, path);
+    checkpoint->path = kept;
+
+    struct stat info;
+    bool exists = stat(path, &info) == 0;
+    clinfer_status status;
+    if (exists && S_ISDIR(info.st_mode))
+        status = open_folder(checkpoint, NULL, metadata_only, error);
+    else if (exists && (path_ends_with(path, ".safetensors") || path_ends_with(path, ".json")))
+        status = open_folder_of(checkpoint, kept, metadata_only, error);
+    else
+        status = gguf_read(checkpoint, error);
+    return status == CLINFER_OK ? sort_tensors(checkpoint, error) : status;
+}
+
+void checkpoint_close(struct checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->mapping_count; i++)
+        file_unmap(&checkpoint->mappings[i]);
+    free(checkpoint->mappings);
+    free(checkpoint->arrays);
+    free(checkpoint->tensors);
+    json_decref(checkpoint->metadata);
+    arena_free(&checkpoint->arena);
+    *checkpoint = (struct checkpoint){0};
+}

@@ -1,0 +1,52 @@
+/* One view of a model's files: named tensors, mapped where they lie, and metadata. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/file.h"
+#include "tensor/shape.h"
+
+#include <jansson.h>
+
+enum checkpoint_format {
+    FORMAT_GGUF,
+    FORMAT_FOLDER, /* Hugging Face's: config.json and safetensors files */
+};
+
+struct stored_tensor {
+    const char *name;
+    const char *file;
+    enum type type;        /* TYPE_NONE if we cannot read it; then there is no data */
+    const char *type_name; /* in either case */
+    struct shape shape;
+    const unsigned char *data;
+};
+
+struct checkpoint {
+    enum checkpoint_format format;
+    const char *path;              /* the first GGUF file, or the folder */
+    json_t *metadata;              /* config.json, or the GGUF keys less their long arrays */
+    struct stored_tensor *tensors; /* sorted by name */
+    size_t tensor_count, tensor_capacity;
+    struct gguf_array *arrays;
+    size_t array_count, array_capacity;
+    struct mapping *mappings;
+    size_t mapping_count, mapping_capacity;
+    struct arena arena;
+};
+
+/* `path` is a GGUF file (any part of a split one), a folder, or a safetensors or JSON file in one.
+ * With `metadata_only` a folder needs no weights and no config.json. Close after a failure too. */
+clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,
+                               clinfer_error *error);
+void checkpoint_close(struct checkpoint *checkpoint);
+
+/* NULL if there is none. */
+const struct stored_tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);
+/* The path of a file in a folder, which lasts as long as the checkpoint. NULL if out of memory. */
+const char *checkpoint_file(struct checkpoint *checkpoint, const char *name);
+
+/* For the readers of each format. A mapping lasts until the checkpoint is closed. */
+clinfer_status checkpoint_map(struct checkpoint *checkpoint, const char *path,
+                              struct mapping *mapping, clinfer_error *error);
+clinfer_status checkpoint_add(struct checkpoint *checkpoint, const struct stored_tensor *tensor,
+                              clinfer_error *error);

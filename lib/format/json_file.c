@@ -1,0 +1,58 @@
+#include "format/json_file.h"
+
+#include "base/file.h"
+#include "base/sizes.h"
+#include "format/file_kind.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_JSON_BYTES (256 * MIB)
+
+static clinfer_status parse(const char *path, const char *text, size_t size, json_t **object,
+                            clinfer_error *error)
+{
+    if (file_kind_explain(path, text, size, "a JSON file", error))
+        return CLINFER_ERROR_INPUT;
+    if (size > MAX_JSON_BYTES)
+        return FAIL(error, CLINFER_ERROR_INPUT, path, "larger than the limit of %zu MiB for JSON",
+                    MAX_JSON_BYTES / MIB);
+    if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
+        text += 3;
+        size -= 3;
+    }
+    json_error_t problem;
+    json_t *parsed = json_loadb(text, size, JSON_ALLOW_NUL, &problem);
+    /* transformers writes "no limit" as the integer 10^30. */
+    if (!parsed && json_error_code(&problem) == json_error_numeric_overflow)
+        parsed = json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
+    if (json_is_object(parsed)) {
+        *object = parsed;
+        return CLINFER_OK;
+    }
+    if (parsed) {
+        json_decref(parsed);
+        return FAIL(error, CLINFER_ERROR_INPUT, path, "not a JSON object");
+    }
+    if (json_error_code(&problem) == json_error_out_of_memory)
+        return FAIL_MEMORY(error, path);
+    if (json_error_code(&problem) == json_error_premature_end_of_input)
+        return file_truncated(path, size, "its JSON", error);
+    return FAIL(error, CLINFER_ERROR_INPUT, path, "invalid JSON on line %d: %s", problem.line,
+                problem.text);
+}
+
+clinfer_status json_file_read(const char *path, bool required, json_t **object,
+                              clinfer_error *error)
+{
+    *object = NULL;
+    if (!required && access(path, F_OK) != 0 && errno == ENOENT)
+        return CLINFER_OK;
+    struct mapping file;
+    clinfer_status status = file_map(path, &file, error);
+    if (status == CLINFER_OK)
+        status = parse(path, (const char *)file.data, file.size, object, error);
+    file_unmap(&file);
+    return status;
+}

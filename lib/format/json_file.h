@@ -1,0 +1,11 @@
+/* The JSON files of a model folder. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* The file must hold an object. A missing file that is not `required` gives NULL. */
+clinfer_status json_file_read(const char *path, bool required, json_t **object,
+                              clinfer_error *error);
