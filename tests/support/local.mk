@@ -1,2 +1,3 @@
 EXTRA_DIST += tests/support/unit.h
 EXTRA_DIST += tests/support/harness.py
+EXTRA_DIST += tests/support/model_files.py tests/support/tiny_model.py
