@@ -1,2 +1,4 @@
 /* The commands. Each takes the arguments after its name and returns the exit status. */
 #pragma once
+
+int command_pull(int count, char **arguments);

@@ -33,6 +33,22 @@ json_t *json_from_text(const char *text)
     return json_from_bytes(text, strlen(text));
 }
 
+void json_append(json_t **array, json_t *item)
+{
+    if (json_array_append_new(*array, item) == 0)
+        return;
+    json_decref(*array);
+    *array = NULL;
+}
+
+json_t *json_from_ids(const int32_t *ids, size_t count)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < count && array; i++)
+        json_append(&array, json_integer(ids[i]));
+    return array;
+}
+
 int json_print(json_t *value)
 {
     char *text = json_dumps(value, JSON_REAL_PRECISION(9));

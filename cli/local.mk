@@ -1,12 +1,25 @@
 bin_PROGRAMS += clinfer
-clinfer_LDADD = libclinfer.la $(DEPS_LIBS)
+clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS)
+clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS)
 clinfer_SOURCES = cli/main.c cli/commands.h
 
+clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h
 clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
 clinfer_SOURCES += cli/progress.c cli/progress.h
 clinfer_SOURCES += cli/report.c cli/report.h
+clinfer_SOURCES += cli/source.c cli/source.h
 clinfer_SOURCES += cli/terminal.c cli/terminal.h
 
+clinfer_SOURCES += cli/hub/choose.c cli/hub/choose.h
+clinfer_SOURCES += cli/hub/hub.c cli/hub/hub.h cli/hub/http.h
+clinfer_SOURCES += cli/hub/names.c cli/hub/names.h
+if HAVE_CURL
+clinfer_SOURCES += cli/hub/http.c
+else
+clinfer_SOURCES += cli/hub/http_absent.c
+endif
+
 # One file for each command.
+clinfer_SOURCES += cli/pull.c

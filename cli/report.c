@@ -86,13 +86,23 @@ static bool is_verbose(void)
     return verbose_flag || (variable && *variable && strcmp(variable, "0") != 0);
 }
 
+void report_debug(const char *format, ...)
+{
+    if (!is_verbose())
+        return;
+    begin_line(STYLE_PLAIN, NULL);
+    END_LINE(format);
+}
+
 void report_log(void *unused, clinfer_log_level level, const char *message)
 {
     (void)unused;
     if (level == CLINFER_LOG_WARNING)
         report_warning("%s", message);
-    else if (level == CLINFER_LOG_INFO || is_verbose())
+    else if (level == CLINFER_LOG_INFO)
         report_note("%s", message);
+    else
+        report_debug("%s", message);
 }
 
 bool report_flush(void)

@@ -22,10 +22,12 @@ int report_status(clinfer_status status, const clinfer_error *error);
 
 void report_warning(const char *format, ...) PRINTF_FORMAT(1);
 void report_note(const char *format, ...) PRINTF_FORMAT(1);
-
-/* A clinfer_log_fn. Debug messages are shown after report_set_verbose or under CLINFER_VERBOSE. */
-void report_log(void *unused, clinfer_log_level level, const char *message);
+/* Shown after report_set_verbose, or under CLINFER_VERBOSE. */
+void report_debug(const char *format, ...) PRINTF_FORMAT(1);
 void report_set_verbose(bool verbose);
+
+/* A clinfer_log_fn. */
+void report_log(void *unused, clinfer_log_level level, const char *message);
 
 /* Flushes stdout. False once it cannot be written: stop working, and report_finish says why. */
 bool report_flush(void);

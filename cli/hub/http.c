@@ -1,0 +1,320 @@
+#include "cli/hub/http.h"
+
+#include "cli/hub/names.h"
+#include "cli/progress.h"
+#include "cli/report.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define DEFAULT_ENDPOINT "https://huggingface.co"
+#define MAX_DESCRIPTION_BYTES (64LL << 20)
+
+enum {
+    STALL_SECONDS = 60,
+    MAX_REDIRECTS = 10,
+    MAX_FRUITLESS_TRIES = 3,
+};
+
+/* One body on its way into a file. */
+struct transfer {
+    const char *label; /* of the progress bar; NULL for none */
+    int descriptor;
+    long long size, limit; /* -1 if unknown */
+    long long held;        /* bytes in the file */
+
+    CURL *curl;
+    bool has_token;
+    /* Of the latest try. */
+    long status;
+    long long range_start, held_at_start;
+    bool body_started;
+    double started;
+    const char *problem; /* ours, as opposed to libcurl's */
+    char curl_problem[CURL_ERROR_SIZE];
+};
+
+static size_t read_header(char *line, size_t unit, size_t count, void *user)
+{
+    struct transfer *transfer = user;
+    static const char name[] = "content-range:";
+    char text[128];
+    snprintf(text, sizeof text, "%.*s", (int)(unit * count), line);
+    const char *digits = strpbrk(text, "0123456789");
+    if (strncasecmp(text, name, strlen(name)) == 0 && digits)
+        transfer->range_start = strtoll(digits, NULL, 10);
+    return unit * count;
+}
+
+static bool restart(struct transfer *transfer)
+{
+    transfer->held = transfer->held_at_start = 0;
+    if (ftruncate(transfer->descriptor, 0) == 0)
+        return true;
+    transfer->problem = strerror(errno);
+    return false;
+}
+
+static bool begin_body(struct transfer *transfer)
+{
+    transfer->body_started = true;
+    long status = 0;
+    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (status == 200 && !restart(transfer))
+        return false;
+    if (status != 200 && (status != 206 || transfer->range_start != transfer->held)) {
+        transfer->problem = "the server sent something other than the part asked for";
+        return false;
+    }
+    curl_off_t length = -1;
+    curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    if (transfer->size < 0 && length >= 0 && length <= LLONG_MAX - transfer->held)
+        transfer->size = transfer->held + length;
+    return true;
+}
+
+static void show_progress(const struct transfer *transfer)
+{
+    if (!transfer->label || transfer->size <= 0)
+        return;
+    double rate =
+        (double)(transfer->held - transfer->held_at_start) / (seconds_now() - transfer->started);
+    char detail[64];
+    snprintf(detail, sizeof detail, "of %.1f MB, %.1f MB/s", (double)transfer->size / 1e6,
+             rate / 1e6);
+    progress_show(transfer->label, (double)transfer->held / (double)transfer->size, detail);
+}
+
+static size_t write_body(char *data, size_t unit, size_t count, void *user)
+{
+    struct transfer *transfer = user;
+    size_t size = unit * count;
+    if (!transfer->body_started && !begin_body(transfer))
+        return 0;
+    if (transfer->limit >= 0 && (long long)size > transfer->limit - transfer->held) {
+        transfer->problem = "the server sent more than it should have";
+        restart(transfer);
+        return 0;
+    }
+    for (size_t done = 0; done < size;) {
+        ssize_t written = pwrite(transfer->descriptor, data + done, size - done, transfer->held);
+        if (written < 0) {
+            transfer->problem = strerror(errno);
+            return 0;
+        }
+        done += (size_t)written;
+        transfer->held += written;
+    }
+    show_progress(transfer);
+    return size;
+}
+
+/* libcurl keeps credentials from any other host, port or scheme that a redirect names. */
+static bool set_token(CURL *curl)
+{
+    char token[1024];
+    const char *given = variable_text("HF_TOKEN");
+    if (given) {
+        given += strspn(given, " \t\r\n");
+        snprintf(token, sizeof token, "%.*s", (int)strcspn(given, " \t\r\n"), given);
+    } else if (!path_read_word(path_of_saved_token().text, token, sizeof token)) {
+        return false;
+    }
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
+    return true;
+}
+
+static void set_security(CURL *curl, const char *url)
+{
+    bool secure = strncasecmp(url, "http://", strlen("http://")) != 0;
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
+#else
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS,
+                     (long)(CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)));
+#endif
+    curl_easy_setopt(curl, CURLOPT_DEFAULT_PROTOCOL, "https");
+    /* The curl program reads these variables, but the library does not. */
+    const char *bundle = variable_text("SSL_CERT_FILE"), *folder = variable_text("SSL_CERT_DIR");
+    bundle = bundle ? bundle : variable_text("CURL_CA_BUNDLE");
+    if (bundle)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+    if (folder)
+        curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
+}
+
+static void configure(struct transfer *transfer, const char *url)
+{
+    CURL *curl = transfer->curl;
+    const char *patience = variable_text("HF_HUB_DOWNLOAD_TIMEOUT");
+    long seconds = patience ? strtol(patience, NULL, 10) : 0;
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
+    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
+    curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)STALL_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, seconds > 0 ? seconds : (long)STALL_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->curl_problem);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, read_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, write_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    set_security(curl, url);
+    transfer->has_token = set_token(curl);
+}
+
+static CURLcode try_once(struct transfer *transfer)
+{
+    char range[32];
+    snprintf(range, sizeof range, "%lld-", transfer->held);
+    curl_easy_setopt(transfer->curl, CURLOPT_RANGE, transfer->held ? range : NULL);
+    transfer->held_at_start = transfer->held;
+    transfer->range_start = -1;
+    transfer->body_started = false;
+    transfer->started = seconds_now();
+    *transfer->curl_problem = '\0';
+    CURLcode code = curl_easy_perform(transfer->curl);
+    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    if (code == CURLE_OK && !transfer->body_started && !begin_body(transfer))
+        return CURLE_WRITE_ERROR;
+    /* A body without a stated length ends without an error wherever the connection does. */
+    if (code == CURLE_OK && transfer->size >= 0 && transfer->held != transfer->size)
+        return CURLE_PARTIAL_FILE;
+    return code;
+}
+
+static bool may_pass(const struct transfer *transfer, CURLcode code)
+{
+    switch (code) {
+    case CURLE_HTTP_RETURNED_ERROR:
+        return transfer->status == 416 || transfer->status == 429 || transfer->status >= 500;
+    case CURLE_PARTIAL_FILE:
+    case CURLE_RECV_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_GOT_NOTHING:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static int report_refusal(const struct transfer *transfer, const char *what)
+{
+    if (transfer->status == 404)
+        return report_failure(EXIT_USAGE, what, "not found on the hub (HTTP 404)");
+    report_failure(EXIT_USAGE, what, "it is gated, private or does not exist (HTTP %ld)",
+                   transfer->status);
+    report_hint("check the name; for a gated model, accept its terms on its page and %s",
+                transfer->has_token ? "see that your token may read it" : "set HF_TOKEN");
+    return EXIT_USAGE;
+}
+
+static int report_problem(const struct transfer *transfer, CURLcode code, const char *what)
+{
+    long status = transfer->status;
+    if (code == CURLE_HTTP_RETURNED_ERROR && (status == 401 || status == 403 || status == 404))
+        return report_refusal(transfer, what);
+    const char *why = *transfer->curl_problem ? transfer->curl_problem : curl_easy_strerror(code);
+    report_failure(EXIT_FAILED, what, "download failed: %s",
+                   transfer->problem ? transfer->problem : why);
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+        report_hint("install ca-certificates, or set SSL_CERT_FILE to your network's bundle");
+    else if (transfer->label && transfer->held)
+        report_hint("%.1f MB are kept; the same command resumes", (double)transfer->held / 1e6);
+    return EXIT_FAILED;
+}
+
+/* `resource` follows the endpoint; `what` is what errors call it. */
+static int fetch(struct transfer *transfer, const char *resource, const char *what)
+{
+    const char *endpoint = variable_text("HF_ENDPOINT");
+    endpoint = endpoint ? endpoint : DEFAULT_ENDPOINT;
+    transfer->curl = curl_easy_init();
+    if (!transfer->curl)
+        return report_no_memory();
+    configure(transfer,
+              path_of("%s%s%s", endpoint, text_ends_with(endpoint, "/") ? "" : "/", resource).text);
+
+    CURLcode code = try_once(transfer);
+    long long furthest = 0;
+    for (unsigned fruitless = 0; may_pass(transfer, code); code = try_once(transfer)) {
+        fruitless = transfer->held > furthest ? 0 : fruitless + 1;
+        furthest = transfer->held > furthest ? transfer->held : furthest;
+        /* Only a file at a fixed commit can be continued. */
+        bool start_again = transfer->status == 416 || !transfer->label;
+        if (fruitless == MAX_FRUITLESS_TRIES || (start_again && !restart(transfer)))
+            break;
+        report_debug("%s: %s; trying again", what, curl_easy_strerror(code));
+        sleep(fruitless);
+    }
+    progress_clear();
+    curl_easy_cleanup(transfer->curl);
+    return code == CURLE_OK ? EXIT_DONE : report_problem(transfer, code, what);
+}
+
+int http_describe(const char *repository, json_t **description)
+{
+    *description = NULL;
+    struct transfer transfer = {
+        .descriptor = memfd_create("description", MFD_CLOEXEC),
+        .size = -1,
+        .limit = MAX_DESCRIPTION_BYTES,
+    };
+    if (transfer.descriptor < 0)
+        return report_failure(EXIT_FAILED, repository, "%s", strerror(errno));
+    int status = fetch(&transfer, path_of("api/models/%s?blobs=true", repository).text, repository);
+    FILE *stream = fdopen(transfer.descriptor, "r");
+    if (!stream) {
+        close(transfer.descriptor);
+        return report_no_memory();
+    }
+    if (!status)
+        *description = json_loadf(stream, 0, NULL);
+    fclose(stream);
+    return status;
+}
+
+/* Percent-encodes all but the slashes. */
+static struct path encode_path(const char *file)
+{
+    struct path encoded = {""};
+    size_t used = 0;
+    for (const char *at = file; *at && used + sizeof "%00" < sizeof encoded.text; at++) {
+        if (*at == '/' || *at == '.' || name_is_plain(at, 1))
+            encoded.text[used++] = *at;
+        else
+            used += (size_t)sprintf(encoded.text + used, "%%%02X", (unsigned char)*at);
+    }
+    return encoded;
+}
+
+int http_download(const char *repository, const char *commit, const char *file, long long size,
+                  int descriptor)
+{
+    const char *slash = strrchr(file, '/');
+    struct transfer transfer = {
+        .label = slash ? slash + 1 : file,
+        .descriptor = descriptor,
+        .size = size,
+        .limit = size,
+        .held = lseek(descriptor, 0, SEEK_END),
+    };
+    if (transfer.held > 0 && transfer.held == size)
+        return EXIT_DONE;
+    if (transfer.held > 0)
+        report_note("resuming %s after %.1f MB", file, (double)transfer.held / 1e6);
+    return fetch(&transfer,
+                 path_of("%s/resolve/%s/%s", repository, commit, encode_path(file).text).text,
+                 path_of("%s/%s", repository, file).text);
+}

@@ -1,0 +1,46 @@
+#include "cli/source.h"
+
+#include "cli/hub/hub.h"
+#include "cli/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const struct option_row source_rows[] = {
+    {"-m --model", "MODEL", "a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[/FILE|:QUANT]",
+     OPTION_FIELD(struct source, model)},
+    {"-hf --hf-repo", "REPO", "OWNER/REPO[:QUANT] on Hugging Face; downloaded once",
+     OPTION_FIELD(struct source, repository)},
+    {"-hff --hf-file", "FILE", "the file to take from that repository",
+     OPTION_FIELD(struct source, repository_file)},
+    {0},
+};
+
+static const char *name_of(const struct source *source)
+{
+    return source->model ? source->model : source->repository;
+}
+
+static bool is_on_hub(const struct source *source)
+{
+    return !source->model || strncmp(source->model, HUB_PREFIX, strlen(HUB_PREFIX)) == 0;
+}
+
+int source_check(const struct source *source, const struct usage *usage)
+{
+    if (source->model && source->repository)
+        return options_refuse(usage, "-m and -hf", "give only one of them");
+    if (!name_of(source) || !*name_of(source))
+        return options_refuse(usage, "no model", "give -m MODEL or -hf OWNER/REPO");
+    if (source->repository_file && !is_on_hub(source))
+        return options_refuse(usage, "-hff", "needs -hf OWNER/REPO");
+    return EXIT_DONE;
+}
+
+int source_resolve(struct source *source, bool vocabulary_only)
+{
+    if (is_on_hub(source))
+        return hub_fetch(name_of(source), source->repository_file, vocabulary_only, &source->path);
+    source->path = strdup(source->model);
+    return source->path ? EXIT_DONE : report_no_memory();
+}
