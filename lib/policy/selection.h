@@ -17,6 +17,11 @@ struct device_request {
 };
 
 void device_request_read_environment(struct device_request *request);
+/* Whether it asks for the CPU, so that no driver needs to start. */
+bool device_request_names_cpu(const struct device_request *request);
+
+/* "no device", with the usual cause if there is one. */
+const char *platform_emptiness(const struct platform *platform);
 
 struct selection_input {
     const struct inventory *inventory;
@@ -36,6 +41,7 @@ struct candidate {
     const struct device *device;
     const struct platform *platform;
     bool tested, usable, chosen;
+    size_t entry; /* if chosen: its place in the user's list, for its share of a split */
     struct selftest test;
     char reason[1200]; /* why it was chosen, or lost */
 };

@@ -1,0 +1,79 @@
+#include "policy/ranking.h"
+
+#include <string.h>
+
+static int driver_rank(enum driver driver)
+{
+    switch (driver) {
+    case DRIVER_AMD_APP:
+    case DRIVER_NVIDIA:
+    case DRIVER_INTEL:
+        return 0;
+    case DRIVER_RUSTICL:
+        return 1;
+    case DRIVER_CLOVER:
+        return 3;
+    default:
+        return 2;
+    }
+}
+
+static bool decides(int difference, const char *rule, int *order, const char **why)
+{
+    *order = difference;
+    *why = rule;
+    return difference != 0;
+}
+
+int ranking_compare(const struct device *a, const struct device *b, const char **why)
+{
+    int order;
+    if (decides((b->type == DEVICE_GPU) - (a->type == DEVICE_GPU), "a GPU ranks higher", &order,
+                why) ||
+        decides(a->integrated - b->integrated, "a discrete GPU ranks above an integrated one",
+                &order, why) ||
+        decides(a->type == DEVICE_CPU ? (b->driver == DRIVER_POCL) - (a->driver == DRIVER_POCL) : 0,
+                "on a CPU, PoCL ranks higher", &order, why) ||
+        decides(driver_rank(a->driver) - driver_rank(b->driver),
+                "the vendor's driver ranks above Rusticl, and Rusticl above Clover", &order, why) ||
+        decides((a->amd_stack == AMD_STACK_ORCA) - (b->amd_stack == AMD_STACK_ORCA),
+                "ROCm and PAL rank above Orca", &order, why) ||
+        decides((a->global_memory < b->global_memory) - (a->global_memory > b->global_memory),
+                "another device has more memory", &order, why))
+        return order;
+    /* By address, because the order of platforms changes from run to run. */
+    *why = "an equal device comes first";
+    return strcmp(a->pci_address, b->pci_address);
+}
+
+static bool is_same_platform(const struct device *a, const struct device *b)
+{
+    return strcmp(a->library, b->library) == 0 && a->platform_index == b->platform_index;
+}
+
+static bool is_same_model(const struct device *a, const struct device *b)
+{
+    return a->type == DEVICE_GPU && b->type == DEVICE_GPU &&
+           (a->gfx[0] ? strcmp(a->gfx, b->gfx) == 0 : strcmp(a->name, b->name) == 0);
+}
+
+/* How many cards of its model its platform lists before it. */
+static size_t place_among_twins(const struct inventory *inventory, const struct device *device)
+{
+    size_t place = 0;
+    for (size_t before = 1; before <= device->index; before++)
+        if (before <= (size_t)(device - inventory->devices))
+            place += is_same_model(device - before, device);
+    return place;
+}
+
+bool ranking_is_same_card(const struct inventory *inventory, const struct device *a,
+                          const struct device *b)
+{
+    if (is_same_platform(a, b))
+        return a->index == b->index;
+    if (a->pci_address[0] && b->pci_address[0])
+        return strcmp(a->pci_address, b->pci_address) == 0;
+    return is_same_model(a, b) &&
+           place_among_twins(inventory, a) == place_among_twins(inventory, b);
+}

@@ -1,0 +1,11 @@
+/* The built-in order of devices. */
+#pragma once
+
+#include "platform/inventory.h"
+
+/* Negative if `a` is better. `*why` says what decided, as the reason that the other one lost. */
+int ranking_compare(const struct device *a, const struct device *b, const char **why);
+
+/* Whether two of the inventory's devices are one piece of hardware. */
+bool ranking_is_same_card(const struct inventory *inventory, const struct device *a,
+                          const struct device *b);
