@@ -1,6 +1,32 @@
 lib_libcore_la_SOURCES += \
 	lib/text/chat.h \
+	lib/text/json_fields.h \
+	lib/text/marked.c \
+	lib/text/marked.h \
+	lib/text/sampler.c \
 	lib/text/sampler.h \
+	lib/text/stream.c \
 	lib/text/stream.h \
 	lib/text/tokenizer.h \
+	lib/text/tokenizer/added.c \
+	lib/text/tokenizer/added.h \
+	lib/text/tokenizer/builder.c \
+	lib/text/tokenizer/byte_alphabet.c \
+	lib/text/tokenizer/byte_alphabet.h \
+	lib/text/tokenizer/definition.h \
+	lib/text/tokenizer/encode.c \
+	lib/text/tokenizer/from_json.c \
+	lib/text/tokenizer/from_vocabulary.c \
+	lib/text/tokenizer/json_pipeline.c \
+	lib/text/tokenizer/merger.c \
+	lib/text/tokenizer/merger.h \
+	lib/text/tokenizer/normalizer.c \
+	lib/text/tokenizer/normalizer.h \
+	lib/text/tokenizer/pair_table.h \
+	lib/text/tokenizer/presets.c \
+	lib/text/tokenizer/splitter.c \
+	lib/text/tokenizer/splitter.h \
+	lib/text/tokenizer/tokenizer.c \
+	lib/text/utf8.c \
+	lib/text/utf8.h \
 	lib/text/view.h

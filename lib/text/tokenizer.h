@@ -63,6 +63,8 @@ size_t tokenizer_size(const struct tokenizer *tokenizer);
 int32_t tokenizer_bos(const struct tokenizer *tokenizer);
 int32_t tokenizer_eos(const struct tokenizer *tokenizer);
 bool tokenizer_adds_bos(const struct tokenizer *tokenizer);
+/* Whether encoding puts a space before the text, as SentencePiece does. */
+bool tokenizer_adds_space(const struct tokenizer *tokenizer);
 /* Every token that ends a turn: those declared, and well-known spellings such as <|im_end|>. */
 const int32_t *tokenizer_end_tokens(const struct tokenizer *tokenizer, size_t *count);
 bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token);

@@ -1,6 +1,9 @@
 /* Bytes owned by someone else: not terminated, and not always valid UTF-8. */
 #pragma once
 
+#include "base/bytes.h"
+
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -42,4 +45,29 @@ static inline bool view_ends_with(struct text_view view, struct text_view suffix
 {
     return view.size >= suffix.size &&
            view_equal(view_slice(view, view.size - suffix.size, view.size), suffix);
+}
+
+/* Where `wanted` first occurs at or after `start`, or the size of the text. */
+static inline size_t view_find(struct text_view text, size_t start, struct text_view wanted)
+{
+    if (start >= text.size || wanted.size == 0)
+        return start;
+    const char *found = memmem(text.data + start, text.size - start, wanted.data, wanted.size);
+    return found ? (size_t)(found - text.data) : text.size;
+}
+
+static inline bool view_contains(struct text_view text, struct text_view wanted)
+{
+    return wanted.size == 0 || view_find(text, 0, wanted) < text.size;
+}
+
+static inline struct text_view view_of_bytes(const struct bytes *bytes)
+{
+    return (struct text_view){bytes->data ? bytes->data : "", bytes->size};
+}
+
+/* Empty unless `string` is one. */
+static inline struct text_view view_of_json(const json_t *string)
+{
+    return (struct text_view){json_string_value(string), json_string_length(string)};
 }

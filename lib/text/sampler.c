@@ -1,0 +1,225 @@
+#include "text/sampler.h"
+
+#include "base/random.h"
+#include "base/sizes.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ACTION "sampling"
+
+struct candidate {
+    float logit;
+    int32_t id;
+};
+
+struct sampler {
+    struct sampler_options options;
+    uint64_t random;
+    size_t count;
+    int32_t *banned;
+    float *logits; /* after penalties and bans */
+    struct candidate *candidates;
+};
+
+static const char *find_bad_option(const struct sampler_options *options)
+{
+    if (!(options->temperature >= 0 && isfinite(options->temperature)))
+        return "the temperature must be 0 or more";
+    if (!(options->top_p >= 0 && options->top_p <= 1))
+        return "top-p must be from 0 to 1";
+    if (!(options->min_p >= 0 && options->min_p <= 1))
+        return "min-p must be from 0 to 1";
+    if (!(options->repeat_penalty > 0 && isfinite(options->repeat_penalty)))
+        return "the repetition penalty must be more than 0";
+    return NULL;
+}
+
+clinfer_status sampler_create(const struct sampler_options *options, size_t count,
+                              struct sampler **sampler, clinfer_error *error)
+{
+    *sampler = NULL;
+    const char *problem = find_bad_option(options);
+    if (problem)
+        return FAIL(error, CLINFER_ERROR_INPUT, ACTION, "%s", problem);
+    if (count == 0 || count > INT32_MAX)
+        return FAIL(error, CLINFER_ERROR_INPUT, ACTION, "cannot choose among %zu tokens", count);
+    struct sampler *created = malloc(sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, ACTION);
+    *created = (struct sampler){
+        .options = *options,
+        .random = options->seed,
+        .count = count,
+        .banned = calloc(options->banned_count + 1, sizeof *created->banned),
+        .logits = calloc(count, sizeof *created->logits),
+        .candidates = calloc(count, sizeof *created->candidates),
+    };
+    if (!created->banned || !created->logits || !created->candidates) {
+        sampler_free(created);
+        return FAIL_MEMORY(error, ACTION);
+    }
+    for (size_t i = 0; i < options->banned_count; i++)
+        created->banned[i] = options->banned[i];
+    created->options.banned = created->banned;
+    *sampler = created;
+    return CLINFER_OK;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    free(sampler->banned);
+    free(sampler->logits);
+    free(sampler->candidates);
+    free(sampler);
+}
+
+static bool has_token(const struct sampler *sampler, int32_t id)
+{
+    return id >= 0 && (size_t)id < sampler->count;
+}
+
+static void adjust_logits(struct sampler *sampler, const float *logits, const int32_t *history,
+                          size_t history_count)
+{
+    const struct sampler_options *options = &sampler->options;
+    memcpy(sampler->logits, logits, sampler->count * sizeof *logits);
+    size_t recent =
+        options->repeat_penalty == 1 ? 0 : size_min(options->repeat_last_n, history_count);
+    for (size_t i = history_count - recent; i < history_count; i++) {
+        int32_t id = history[i];
+        if (has_token(sampler, id))
+            sampler->logits[id] = logits[id] > 0 ? logits[id] / options->repeat_penalty
+                                                 : logits[id] * options->repeat_penalty;
+    }
+    for (size_t i = 0; i < options->banned_count; i++)
+        if (has_token(sampler, options->banned[i]))
+            sampler->logits[options->banned[i]] = -INFINITY;
+}
+
+static bool is_worse(struct candidate a, struct candidate b)
+{
+    return a.logit < b.logit || (a.logit == b.logit && a.id > b.id);
+}
+
+/* In a heap whose root is the worst candidate. */
+static void sift_down(struct candidate *heap, size_t count, size_t index)
+{
+    struct candidate moved = heap[index];
+    for (size_t child = 2 * index + 1; child < count; index = child, child = 2 * index + 1) {
+        child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
+        if (!is_worse(heap[child], moved))
+            break;
+        heap[index] = heap[child];
+    }
+    heap[index] = moved;
+}
+
+/* The `limit` best tokens, in no particular order. The comparisons leave out NaN. */
+static size_t gather(struct sampler *sampler, size_t limit)
+{
+    struct candidate *heap = sampler->candidates;
+    const float *logits = sampler->logits;
+    size_t count = 0, id = 0;
+    for (; id < sampler->count && count < limit; id++)
+        if (logits[id] > -INFINITY)
+            heap[count++] = (struct candidate){logits[id], (int32_t)id};
+    if (id == sampler->count)
+        return count;
+    for (size_t i = count / 2; i--;)
+        sift_down(heap, count, i);
+    for (float worst = heap[0].logit; id < sampler->count; id++) {
+        if (logits[id] > worst) {
+            heap[0] = (struct candidate){logits[id], (int32_t)id};
+            sift_down(heap, count, 0);
+            worst = heap[0].logit;
+        }
+    }
+    return count;
+}
+
+static int compare_best_first(const void *a, const void *b)
+{
+    const struct candidate *left = a, *right = b;
+    return is_worse(*left, *right) - is_worse(*right, *left);
+}
+
+static size_t keep_from(struct sampler *sampler, size_t count, float floor)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (sampler->candidates[i].logit >= floor)
+            sampler->candidates[kept++] = sampler->candidates[i];
+    return kept;
+}
+
+static double weight_of(struct candidate candidate, float best, float temperature)
+{
+    return expf((candidate.logit - best) / temperature);
+}
+
+static double total_weight(const struct sampler *sampler, size_t count, float best,
+                           float temperature)
+{
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += weight_of(sampler->candidates[i], best, temperature);
+    return total;
+}
+
+/* Applies top-p and min-p. Both keep a head of the ranking, so their order does not matter as long
+ * as top-p measures against all of `count`. */
+static size_t keep_likely(struct sampler *sampler, size_t count, float best)
+{
+    const struct sampler_options *options = &sampler->options;
+    float floor = options->min_p > 0 ? best + logf(options->min_p) : -FLT_MAX;
+    if (options->top_p == 1)
+        return keep_from(sampler, count, floor);
+    double total = total_weight(sampler, count, best, 1);
+    /* Tokens below this weight cannot hold 1 - p even all together, so they need no sorting. */
+    double negligible = fmin(0.5, total * (1 - options->top_p) / (double)count);
+    count = keep_from(sampler, count, fmaxf(floor, best + (float)log(negligible)));
+    qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
+    double missing = total * options->top_p;
+    size_t kept = 0;
+    do
+        missing -= weight_of(sampler->candidates[kept++], best, 1);
+    while (kept < count && missing > 0);
+    return kept;
+}
+
+static int32_t draw(struct sampler *sampler, size_t count, struct candidate best)
+{
+    float temperature = sampler->options.temperature;
+    double left =
+        random_unit(&sampler->random) * total_weight(sampler, count, best.logit, temperature);
+    for (size_t i = 0; i < count; i++) {
+        left -= weight_of(sampler->candidates[i], best.logit, temperature);
+        if (left < 0)
+            return sampler->candidates[i].id;
+    }
+    return best.id;
+}
+
+clinfer_status sampler_choose(struct sampler *sampler, const float *logits, const int32_t *history,
+                              size_t history_count, int32_t *token, clinfer_error *error)
+{
+    const struct sampler_options *options = &sampler->options;
+    adjust_logits(sampler, logits, history, history_count);
+    size_t limit = options->top_k ? options->top_k : sampler->count;
+    size_t count = gather(sampler, options->temperature == 0 ? 1 : limit);
+    if (count == 0)
+        return FAIL(error, CLINFER_ERROR_FAILED, ACTION,
+                    "the model gave no usable score to any token (all NaN or minus infinity)");
+    struct candidate best = sampler->candidates[0];
+    for (size_t i = 1; i < count; i++)
+        if (is_worse(best, sampler->candidates[i]))
+            best = sampler->candidates[i];
+    bool certain = count == 1 || isinf(best.logit);
+    *token = certain ? best.id : draw(sampler, keep_likely(sampler, count, best.logit), best);
+    return CLINFER_OK;
+}

@@ -1,0 +1,97 @@
+#include "text/tokenizer/added.h"
+
+#include "text/utf8.h"
+
+bool added_set_create(struct added_set *set, struct arena *arena, const struct added_token *tokens,
+                      size_t count)
+{
+    size_t most_nodes = 1;
+    for (size_t i = 0; i < count; i++)
+        most_nodes += tokens[i].spelling.size;
+    set->token_at_node = arena_allocate(arena, most_nodes, sizeof *set->token_at_node);
+    if (most_nodes > INT32_MAX || !set->token_at_node ||
+        !pair_table_create(&set->edges, arena, most_nodes))
+        return false;
+    int32_t last_node = 0;
+    for (const struct added_token *token = tokens; token < tokens + count; token++) {
+        if (token->spelling.size == 0)
+            continue;
+        int32_t node = 0;
+        for (size_t i = 0; i < token->spelling.size; i++) {
+            unsigned char byte = (unsigned char)token->spelling.data[i];
+            struct pair_entry *edge = pair_table_slot(&set->edges, node, byte);
+            if (!edge->rank)
+                *edge = (struct pair_entry){node, byte, ++last_node, 1};
+            node = edge->result;
+        }
+        set->token_at_node[node] = token;
+        set->first_bytes[(unsigned char)token->spelling.data[0]] = true;
+    }
+    return true;
+}
+
+static bool is_word_character(struct character character)
+{
+    return character.code == '_' || character_is_letter(character.code) ||
+           character_is_digit(character.code);
+}
+
+static bool is_permitted(struct added_match match, struct marked_view text, bool parse_special)
+{
+    if (match.token->control && !parse_special)
+        return false;
+    if (match.token->reserved && marked_anywhere(marked_slice(text, match.start, match.end)))
+        return false;
+    return !match.token->single_word ||
+           (!is_word_character(utf8_before(text.text, match.start)) &&
+            (match.end == text.text.size || !is_word_character(utf8_at(text.text, match.end))));
+}
+
+static struct added_match longest_at(const struct added_set *set, struct marked_view text,
+                                     size_t start, bool parse_special)
+{
+    struct added_match longest = {0};
+    int32_t node = 0;
+    for (size_t i = start; i < text.text.size; i++) {
+        const struct pair_entry *edge =
+            pair_table_slot(&set->edges, node, (unsigned char)text.text.data[i]);
+        if (!edge->rank)
+            break;
+        node = edge->result;
+        struct added_match match = {set->token_at_node[node], start, i + 1};
+        if (match.token && is_permitted(match, text, parse_special))
+            longest = match;
+    }
+    return longest;
+}
+
+static struct added_match strip_spaces(struct added_match match, struct text_view text, size_t from)
+{
+    while (match.token->strip_left && match.start > from) {
+        struct character character =
+            utf8_before(view_slice(text, from, text.size), match.start - from);
+        if (!character_is_space(character.code))
+            break;
+        match.start -= character.size;
+    }
+    while (match.token->strip_right && match.end < text.size) {
+        struct character character = utf8_at(text, match.end);
+        if (!character_is_space(character.code))
+            break;
+        match.end += character.size;
+    }
+    return match;
+}
+
+struct added_match added_set_find(const struct added_set *set, struct marked_view text, size_t from,
+                                  bool parse_special)
+{
+    for (size_t start = from; start < text.text.size; start++) {
+        if (!set->first_bytes[(unsigned char)text.text.data[start]])
+            continue;
+        struct added_match match = longest_at(set, text, start, parse_special);
+        if (match.token)
+            return strip_spaces(match, text.text, from);
+    }
+    return (struct added_match){NULL, text.text.size, text.text.size};
+}

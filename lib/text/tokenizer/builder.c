@@ -1,0 +1,297 @@
+#include "text/tokenizer/definition.h"
+
+#include "base/sizes.h"
+#include "text/tokenizer/byte_alphabet.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static int32_t *find_slot(const struct tokenizer *tokenizer, struct text_view spelling)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < spelling.size; i++)
+        hash = (hash + (unsigned char)spelling.data[i] + 1) * 0x9e3779b97f4a7c15U;
+    for (size_t index = (size_t)(hash >> 32);; index++) {
+        int32_t *slot = &tokenizer->slots[index & tokenizer->slot_mask];
+        if (!*slot || view_equal(tokenizer->tokens[*slot - 1].spelling, spelling))
+            return slot;
+    }
+}
+
+int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spelling)
+{
+    return *find_slot(tokenizer, spelling) - 1;
+}
+
+int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling)
+{
+    const struct added_list *lists[] = {&tokenizer->added_raw, &tokenizer->added_normalized};
+    for (size_t list = 0; list < COUNT_OF(lists); list++)
+        for (size_t i = 0; i < lists[list]->count; i++)
+            if (view_equal(tokenizer->tokens[lists[list]->tokens[i].id].spelling, spelling))
+                return lists[list]->tokens[i].id;
+    return tokenizer_find(tokenizer, spelling);
+}
+
+bool spelling_ends_turn(struct text_view spelling)
+{
+    static const char *const spellings[] = {
+        "<|im_end|>",
+        "<|eot_id|>",
+        "<|eom_id|>",
+        "<|end|>",
+        "<|endoftext|>",
+        "<|eot|>",
+        "<end_of_turn>",
+        "<turn|>",
+        "<|end_of_text|>",
+        "<|eom|>",
+        "<|END_OF_TURN_TOKEN|>",
+        "<｜end▁of▁sentence｜>",
+    };
+    if (!view_starts_with(spelling, view_of("<")))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (view_is(spelling, spellings[i]))
+            return true;
+    return false;
+}
+
+static bool is_enclosed(struct text_view spelling, const char *opening, const char *closing)
+{
+    return view_starts_with(spelling, view_of(opening)) &&
+           view_ends_with(spelling, view_of(closing));
+}
+
+bool spelling_marks_turn(struct text_view spelling)
+{
+    return is_enclosed(spelling, "<|", "|>") || is_enclosed(spelling, "<｜", "｜>") ||
+           view_is(spelling, "<start_of_turn>") || spelling_ends_turn(spelling);
+}
+
+static bool check_memory(struct tokenizer_builder *builder, bool allocated)
+{
+    if (!allocated && builder->status == CLINFER_OK)
+        builder->status = FAIL_MEMORY(builder->error, builder->source);
+    return builder->status == CLINFER_OK;
+}
+
+bool builder_start(struct tokenizer_builder *builder, size_t token_count)
+{
+    if (token_count == 0)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "the tokenizer has no vocabulary");
+    if (token_count > MAX_TOKEN_COUNT)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT,
+                     "the vocabulary has %zu tokens; the limit is %zu", token_count,
+                     MAX_TOKEN_COUNT);
+    if (builder->status != CLINFER_OK)
+        return false;
+    struct tokenizer *tokenizer = builder->tokenizer = calloc(1, sizeof *tokenizer);
+    if (!tokenizer)
+        return check_memory(builder, false);
+    tokenizer->count = token_count;
+    tokenizer->bos = tokenizer->eos = tokenizer->unknown = NO_TOKEN;
+    tokenizer->slot_mask = table_slot_count(token_count) - 1;
+    tokenizer->tokens = arena_allocate(&tokenizer->arena, token_count, sizeof(struct token));
+    tokenizer->slots = arena_allocate(&tokenizer->arena, tokenizer->slot_mask + 1, sizeof(int32_t));
+    return check_memory(builder, tokenizer->tokens && tokenizer->slots);
+}
+
+struct text_view builder_copy(struct tokenizer_builder *builder, struct text_view text)
+{
+    const char *copy = arena_copy_text(&builder->tokenizer->arena, text.data, text.size);
+    return check_memory(builder, copy) ? (struct text_view){copy, text.size} : view_of("");
+}
+
+void builder_set_token(struct tokenizer_builder *builder, int32_t id, struct text_view spelling,
+                       enum token_type type)
+{
+    struct token *tokens = builder->tokenizer->tokens;
+    if (tokens[id].type)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "two tokens have the id %d", id);
+    if (builder->status != CLINFER_OK)
+        return;
+    tokens[id] = (struct token){.spelling = builder_copy(builder, spelling), .type = type};
+    int32_t *slot = find_slot(builder->tokenizer, tokens[id].spelling);
+    if (!*slot || type == TOKEN_NORMAL || tokens[*slot - 1].type != TOKEN_NORMAL)
+        *slot = id + 1;
+}
+
+static struct text_view normalized_copy(struct tokenizer_builder *builder, struct text_view text)
+{
+    struct marked_bytes scratch[2] = {0};
+    struct marked_view view = {.text = text};
+    if (check_memory(builder, normalizer_apply(&builder->tokenizer->normalizer, &view, scratch)))
+        text = builder_copy(builder, view.text);
+    marked_free(&scratch[0]);
+    marked_free(&scratch[1]);
+    return text;
+}
+
+void builder_add_token(struct tokenizer_builder *builder, struct added_token added, bool normalized)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    if (added.spelling.size > MAX_ADDED_TOKEN_BYTES)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "added token %d is longer than %d bytes",
+                     added.id, MAX_ADDED_TOKEN_BYTES);
+    struct added_list *list = normalized ? &tokenizer->added_normalized : &tokenizer->added_raw;
+    if (!check_memory(builder,
+                      array_reserve(&list->tokens, &list->capacity, list->count + 1, sizeof added)))
+        return;
+    struct token *token = &tokenizer->tokens[added.id];
+    if (!view_equal(token->spelling, added.spelling))
+        token->spelling = builder_copy(builder, added.spelling);
+    token->type = added.control ? TOKEN_CONTROL : TOKEN_USER_DEFINED;
+    added.reserved = added.control || spelling_marks_turn(added.spelling);
+    added.spelling = normalized ? normalized_copy(builder, token->spelling) : token->spelling;
+    list->tokens[list->count++] = added;
+}
+
+void builder_start_merges(struct tokenizer_builder *builder, size_t count)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    check_memory(builder, count < UINT32_MAX &&
+                              pair_table_create(&tokenizer->merges, &tokenizer->arena, count));
+}
+
+void builder_add_merge(struct tokenizer_builder *builder, size_t index, struct text_view left,
+                       struct text_view right)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    builder->scratch.size = 0;
+    bytes_append(&builder->scratch, left.data, left.size);
+    bytes_append(&builder->scratch, right.data, right.size);
+    if (!check_memory(builder, !builder->scratch.failed))
+        return;
+    struct pair_entry merge = {tokenizer_find(tokenizer, left), tokenizer_find(tokenizer, right),
+                               tokenizer_find(tokenizer, view_of_bytes(&builder->scratch)),
+                               (uint32_t)index + 1};
+    if (merge.left == NO_TOKEN || merge.right == NO_TOKEN || merge.result == NO_TOKEN)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT,
+                     "merge %zu (\"%.*s\" + \"%.*s\") needs a token that is not in the vocabulary",
+                     index, VIEW_FORMAT(left), VIEW_FORMAT(right));
+    else if (token_is_text(&tokenizer->tokens[merge.result]))
+        *pair_table_slot(&tokenizer->merges, merge.left, merge.right) = merge;
+}
+
+void builder_add_merge_line(struct tokenizer_builder *builder, size_t index, struct text_view line)
+{
+    size_t space = view_find(line, 1, view_of(" "));
+    if (space >= line.size)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "merge %zu (\"%.*s\") is not a pair of tokens",
+                     index, VIEW_FORMAT(line));
+    else
+        builder_add_merge(builder, index, view_slice(line, 0, space),
+                          view_slice(line, space + 1, line.size));
+}
+
+void builder_add_normalizer(struct tokenizer_builder *builder, struct normalizer_step step)
+{
+    struct normalizer *normalizer = &builder->tokenizer->normalizer;
+    if (normalizer->count == MAX_NORMALIZER_STEPS)
+        BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED, "the normalizer has more than %d steps",
+                     MAX_NORMALIZER_STEPS);
+    step.pattern = builder_copy(builder, step.pattern);
+    step.content = builder_copy(builder, step.content);
+    if (builder->status == CLINFER_OK)
+        normalizer->steps[normalizer->count++] = step;
+    builder->tokenizer->adds_space_prefix |= step.kind == NORMALIZER_PREPEND;
+}
+
+void builder_add_splitter(struct tokenizer_builder *builder, struct splitter_step step,
+                          struct text_view pattern)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    if (builder->status == CLINFER_OK)
+        builder->status =
+            splitter_add(&tokenizer->splitter, step, pattern, builder->source, builder->error);
+    tokenizer->byte_alphabet |= step.kind == SPLITTER_BYTE_ALPHABET;
+    tokenizer->adds_space_prefix |= step.prefix != NULL;
+}
+
+static void decode_token(struct tokenizer_builder *builder, struct token *token,
+                         struct marked_bytes *decoded)
+{
+    marked_clear(decoded);
+    bool byte_alphabet = builder->tokenizer->byte_alphabet;
+    if (token->type == TOKEN_NORMAL && byte_alphabet)
+        byte_alphabet_decode(token->spelling, &decoded->text);
+    else if (token_is_text(token) && !byte_alphabet)
+        replace_all((struct marked_view){.text = token->spelling}, view_of(SPACE_MARK),
+                    view_of(" "), decoded);
+    else if (token->type != TOKEN_UNUSED)
+        bytes_append(&decoded->text, token->spelling.data, token->spelling.size);
+    struct text_view bytes = view_of_bytes(&decoded->text);
+    token->bytes =
+        view_equal(bytes, token->spelling) ? token->spelling : builder_copy(builder, bytes);
+}
+
+static void decode_tokens(struct tokenizer_builder *builder)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    struct marked_bytes decoded = {0};
+    for (size_t id = 0; id < tokenizer->count; id++) {
+        struct token *token = &tokenizer->tokens[id];
+        decode_token(builder, token, &decoded);
+        const unsigned char *spelling = (const unsigned char *)token->spelling.data;
+        for (size_t i = 1; token_is_text(token) && i < token->spelling.size; i++)
+            tokenizer->neighbours[spelling[i - 1]][spelling[i]] = true;
+    }
+    check_memory(builder, !marked_failed(&decoded));
+    marked_free(&decoded);
+}
+
+static void find_byte_tokens(struct tokenizer_builder *builder)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    for (unsigned byte = 0; byte < 256; byte++) {
+        char spelling[8];
+        snprintf(spelling, sizeof spelling, "<0x%02X>", byte);
+        int32_t id =
+            tokenizer->byte_fallback ? tokenizer_find(tokenizer, view_of(spelling)) : NO_TOKEN;
+        tokenizer->byte_tokens[byte] = id;
+        if (id == NO_TOKEN)
+            continue;
+        tokenizer->tokens[id].type = TOKEN_BYTE;
+        tokenizer->tokens[id].bytes =
+            builder_copy(builder, (struct text_view){&(char){(char)byte}, 1});
+    }
+}
+
+static void finish_added(struct tokenizer_builder *builder, struct added_list *list)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    for (size_t i = 0; i < list->count; i++) {
+        struct added_token *added = &list->tokens[i];
+        struct text_view spelling = tokenizer->tokens[added->id].spelling;
+        /* Some vocabularies have these two as HTML. */
+        bool plain_end = view_is(spelling, "</s>") || view_is(spelling, "<eos>");
+        if (spelling_ends_turn(spelling) || (plain_end && added->control))
+            tokenizer_add_end_token(tokenizer, added->id);
+        added->reserved |= tokenizer_is_end(tokenizer, added->id) || added->id == tokenizer->bos;
+    }
+    if (list->count)
+        check_memory(builder,
+                     added_set_create(&list->set, &tokenizer->arena, list->tokens, list->count));
+}
+
+clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenizer **tokenizer)
+{
+    struct tokenizer *built = builder->tokenizer;
+    if (builder->status == CLINFER_OK) {
+        decode_tokens(builder);
+        find_byte_tokens(builder);
+        int32_t declared_eos = built->eos;
+        tokenizer_add_end_token(built, declared_eos);
+        finish_added(builder, &built->added_raw);
+        finish_added(builder, &built->added_normalized);
+        built->eos = declared_eos; /* a familiar spelling ends a turn, but is not EOS for that */
+    }
+    bytes_free(&builder->scratch);
+    if (builder->status != CLINFER_OK) {
+        tokenizer_free(built);
+        built = NULL;
+    }
+    *tokenizer = built;
+    return builder->status;
+}

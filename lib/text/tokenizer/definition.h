@@ -1,0 +1,105 @@
+/* The inside of a tokenizer, and the steps by which both file formats build one. */
+#pragma once
+
+#include "text/tokenizer.h"
+#include "text/tokenizer/added.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/splitter.h"
+
+#define MAX_TOKEN_COUNT ((size_t)1 << 22)
+#define MAX_ADDED_TOKEN_BYTES 1024
+#define MAX_END_TOKENS 64
+
+struct token {
+    struct text_view spelling; /* as in the file */
+    struct text_view bytes;
+    enum token_type type; /* 0 for an id that the file skips */
+    uint32_t rank;        /* when merging by score: the lower, the earlier */
+};
+
+struct added_list {
+    struct added_token *tokens;
+    size_t count, capacity;
+    struct added_set set;
+};
+
+struct tokenizer {
+    struct arena arena;
+    struct token *tokens;
+    size_t count;
+    int32_t *slots; /* spelling to id + 1 */
+    size_t slot_mask;
+
+    /* In the order of use. */
+    struct added_list added_raw;
+    struct normalizer normalizer;
+    struct added_list added_normalized;
+    struct splitter splitter;
+
+    struct pair_table merges; /* no slots when merging by score */
+    bool byte_alphabet, byte_fallback, fuse_unknown;
+    bool whole_words;       /* a word that is a token is not merged */
+    bool adds_space_prefix; /* so a decoded text has a space too many */
+    int32_t byte_tokens[256];
+    /* Whether some token has the second byte after the first. */
+    bool neighbours[256][256];
+
+    int32_t bos, eos, unknown;
+    bool add_bos, add_eos;
+    int32_t ends[MAX_END_TOKENS];
+    size_t end_count;
+};
+
+static inline bool token_is_text(const struct token *token)
+{
+    return token->type == TOKEN_NORMAL || token->type == TOKEN_USER_DEFINED;
+}
+
+/* NO_TOKEN if the vocabulary proper has no such spelling. */
+int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spelling);
+/* The same, with the added tokens first. */
+int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling);
+/* Whether the spelling is one that chat models end a turn with, and never plain text. */
+bool spelling_ends_turn(struct text_view spelling);
+/* <|user|> and the like, which files do not always mark as control tokens. */
+bool spelling_marks_turn(struct text_view spelling);
+
+/* Latches the first error, after which every call does nothing. */
+struct tokenizer_builder {
+    struct tokenizer *tokenizer;
+    const char *source;
+    clinfer_error *error;
+    clinfer_status status;
+    struct bytes scratch;
+};
+
+#define BUILDER_FAIL(builder, code, ...)                                                           \
+    do {                                                                                           \
+        if ((builder)->status == CLINFER_OK)                                                       \
+            (builder)->status = FAIL((builder)->error, code, (builder)->source, __VA_ARGS__);      \
+    } while (0)
+
+/* On failure there may be no tokenizer to fill in. */
+bool builder_start(struct tokenizer_builder *builder, size_t token_count);
+struct text_view builder_copy(struct tokenizer_builder *builder, struct text_view text);
+void builder_set_token(struct tokenizer_builder *builder, int32_t id, struct text_view spelling,
+                       enum token_type type);
+/* After the normalizer is complete. The id need not have been set. */
+void builder_add_token(struct tokenizer_builder *builder, struct added_token added,
+                       bool normalized);
+void builder_start_merges(struct tokenizer_builder *builder, size_t count);
+/* In the order of their ranks, after all tokens. */
+void builder_add_merge(struct tokenizer_builder *builder, size_t index, struct text_view left,
+                       struct text_view right);
+/* The same from "left right". */
+void builder_add_merge_line(struct tokenizer_builder *builder, size_t index, struct text_view line);
+void builder_add_normalizer(struct tokenizer_builder *builder, struct normalizer_step step);
+void builder_add_splitter(struct tokenizer_builder *builder, struct splitter_step step,
+                          struct text_view pattern);
+/* Hands over the tokenizer, or frees it and returns the latched error. */
+clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenizer **tokenizer);
+
+/* The "normalizer" and "pre_tokenizer" of tokenizer.json. */
+void builder_read_pipeline(struct tokenizer_builder *builder, const json_t *definition);
+/* The steps that tokenizer.ggml.pre names. */
+void builder_use_preset(struct tokenizer_builder *builder, struct text_view name);

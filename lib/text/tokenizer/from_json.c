@@ -1,0 +1,201 @@
+/* A tokenizer from Hugging Face's tokenizer.json and tokenizer_config.json. */
+#include "text/tokenizer/definition.h"
+
+#include "base/sizes.h"
+#include "text/json_fields.h"
+
+#include <stdlib.h>
+
+/* Jansson's iterators want a mutable object, though they change nothing. */
+static json_t *object_at(const json_t *parent, const char *key)
+{
+    json_t *object = json_object_get(parent, key);
+    return json_is_object(object) ? object : NULL;
+}
+
+static json_int_t id_of(const json_t *number)
+{
+    return json_is_integer(number) ? json_integer_value(number) : NO_TOKEN;
+}
+
+static void count_id(struct tokenizer_builder *builder, json_int_t id, size_t *count)
+{
+    if (id < 0 || id >= (json_int_t)MAX_TOKEN_COUNT)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "a token's id is not a number from 0 to %zu",
+                     MAX_TOKEN_COUNT - 1);
+    else
+        *count = size_max(*count, (size_t)id + 1);
+}
+
+static size_t count_tokens(struct tokenizer_builder *builder, const json_t *definition,
+                           const json_t *config)
+{
+    size_t count = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach(object_at(json_object_get(definition, "model"), "vocab"), key, value)
+        count_id(builder, id_of(value), &count);
+    if (count == 0)
+        return 0;
+    const json_t *added = json_object_get(definition, "added_tokens");
+    for (size_t i = 0; i < json_array_size(added); i++)
+        count_id(builder, id_of(json_object_get(json_array_get(added, i), "id")), &count);
+    json_object_foreach(object_at(config, "added_tokens_decoder"), key, value)
+        count_id(builder, strtoll(key, NULL, 10), &count);
+    return count;
+}
+
+static void check_model(struct tokenizer_builder *builder, const json_t *model)
+{
+    struct text_view type = text_at(model, "type");
+    if (!json_is_object(model))
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "not a tokenizer: it has no \"model\"");
+    /* Early files, such as GPT-2's, state no type. */
+    if (type.size ? !view_is(type, "BPE") : !json_object_get(model, "merges"))
+        BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
+                     "the tokenizer model \"%.*s\" is not supported; supported: BPE",
+                     VIEW_FORMAT(type));
+    if (text_at(model, "continuing_subword_prefix").size ||
+        text_at(model, "end_of_word_suffix").size)
+        BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
+                     "BPE with continuing_subword_prefix or end_of_word_suffix is not supported");
+}
+
+static void read_vocabulary(struct tokenizer_builder *builder, const json_t *model)
+{
+    json_t *vocabulary = object_at(model, "vocab");
+    for (void *entry = json_object_iter(vocabulary); entry;
+         entry = json_object_iter_next(vocabulary, entry))
+        builder_set_token(builder, (int32_t)id_of(json_object_iter_value(entry)),
+                          view_of(json_object_iter_key(entry)), TOKEN_NORMAL);
+    struct tokenizer *tokenizer = builder->tokenizer;
+    tokenizer->byte_fallback = flag_at(model, "byte_fallback", false);
+    tokenizer->fuse_unknown = flag_at(model, "fuse_unk", false);
+    tokenizer->whole_words = flag_at(model, "ignore_merges", false);
+    if (text_at(model, "unk_token").size)
+        tokenizer->unknown = tokenizer_find(tokenizer, text_at(model, "unk_token"));
+}
+
+static void read_added_token(struct tokenizer_builder *builder, json_int_t id, const json_t *entry)
+{
+    bool special = flag_at(entry, "special", false);
+    builder_add_token(builder,
+                      (struct added_token){
+                          .spelling = text_at(entry, "content"),
+                          .id = (int32_t)id,
+                          .control = special,
+                          .strip_left = flag_at(entry, "lstrip", false),
+                          .strip_right = flag_at(entry, "rstrip", false),
+                          .single_word = flag_at(entry, "single_word", false),
+                      },
+                      flag_at(entry, "normalized", !special));
+}
+
+static void read_added_tokens(struct tokenizer_builder *builder, const json_t *definition,
+                              const json_t *config)
+{
+    const json_t *added = json_object_get(definition, "added_tokens");
+    for (size_t i = 0; i < json_array_size(added); i++) {
+        const json_t *entry = json_array_get(added, i);
+        read_added_token(builder, id_of(json_object_get(entry, "id")), entry);
+    }
+    const char *key;
+    json_t *entry;
+    json_object_foreach(object_at(config, "added_tokens_decoder"), key, entry)
+    {
+        json_int_t id = strtoll(key, NULL, 10);
+        if (builder->tokenizer->tokens[id].type <= TOKEN_NORMAL)
+            read_added_token(builder, id, entry);
+    }
+}
+
+/* The config spells a token as a string or as an added token's fields. */
+static int32_t read_named_token(struct tokenizer_builder *builder, const json_t *config,
+                                const char *key)
+{
+    const json_t *named = json_object_get(config, key);
+    struct text_view spelling =
+        json_is_object(named) ? text_at(named, "content") : view_of_json(named);
+    int32_t id = spelling.size ? tokenizer_find_added(builder->tokenizer, spelling) : NO_TOKEN;
+    if (id != NO_TOKEN && builder->tokenizer->tokens[id].type == TOKEN_NORMAL)
+        builder_add_token(builder, (struct added_token){spelling, id, .control = true}, false);
+    return id;
+}
+
+static int32_t template_token(struct tokenizer_builder *builder, const json_t *piece)
+{
+    struct text_view name = text_at(json_object_get(piece, "SpecialToken"), "id");
+    return name.size ? tokenizer_find_added(builder->tokenizer, name) : NO_TOKEN;
+}
+
+static void read_template(struct tokenizer_builder *builder, const json_t *pieces)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    size_t count = json_array_size(pieces);
+    int32_t first = template_token(builder, json_array_get(pieces, 0));
+    int32_t last = template_token(builder, json_array_get(pieces, count - 1));
+    tokenizer->add_bos = first != NO_TOKEN;
+    tokenizer->add_eos = last != NO_TOKEN;
+    if (count != 1U + tokenizer->add_bos + tokenizer->add_eos)
+        BUILDER_FAIL(
+            builder, CLINFER_ERROR_UNSUPPORTED,
+            "the post-processor may add only one known token before the text and one after");
+    if (tokenizer->add_bos)
+        tokenizer->bos = first;
+    if (tokenizer->add_eos) {
+        tokenizer_add_end_token(tokenizer, tokenizer->eos);
+        tokenizer->eos = last;
+    }
+}
+
+static void read_post_processor(struct tokenizer_builder *builder, const json_t *node)
+{
+    struct text_view type = text_at(node, "type");
+    if (view_is(type, "Sequence")) {
+        const json_t *children = json_object_get(node, "processors");
+        for (size_t i = 0; i < json_array_size(children); i++)
+            read_post_processor(builder, json_array_get(children, i));
+    } else if (view_is(type, "TemplateProcessing")) {
+        read_template(builder, json_object_get(node, "single"));
+    } else if (type.size && !view_is(type, "ByteLevel")) {
+        BUILDER_FAIL(
+            builder, CLINFER_ERROR_UNSUPPORTED,
+            "the post-processor \"%.*s\" is not supported; supported: ByteLevel, Sequence, "
+            "TemplateProcessing",
+            VIEW_FORMAT(type));
+    }
+}
+
+static void read_merges(struct tokenizer_builder *builder, const json_t *merges)
+{
+    builder_start_merges(builder, json_array_size(merges));
+    for (size_t i = 0; i < json_array_size(merges) && builder->status == CLINFER_OK; i++) {
+        const json_t *merge = json_array_get(merges, i);
+        if (json_array_size(merge) == 2)
+            builder_add_merge(builder, i, view_of_json(json_array_get(merge, 0)),
+                              view_of_json(json_array_get(merge, 1)));
+        else
+            builder_add_merge_line(builder, i, view_of_json(merge));
+    }
+}
+
+clinfer_status tokenizer_from_json(const json_t *definition, const json_t *config,
+                                   const char *source, struct tokenizer **tokenizer,
+                                   clinfer_error *error)
+{
+    struct tokenizer_builder builder = {.source = source, .error = error};
+    const json_t *model = json_object_get(definition, "model");
+    check_model(&builder, model);
+    if (builder_start(&builder, count_tokens(&builder, definition, config))) {
+        builder_read_pipeline(&builder, definition);
+        read_vocabulary(&builder, model);
+        read_added_tokens(&builder, definition, config);
+        builder.tokenizer->bos = read_named_token(&builder, config, "bos_token");
+        builder.tokenizer->eos = read_named_token(&builder, config, "eos_token");
+        builder.tokenizer->add_bos = flag_at(config, "add_bos_token", false);
+        builder.tokenizer->add_eos = flag_at(config, "add_eos_token", false);
+        read_post_processor(&builder, json_object_get(definition, "post_processor"));
+        read_merges(&builder, json_object_get(model, "merges"));
+    }
+    return builder_finish(&builder, tokenizer);
+}

@@ -1,0 +1,196 @@
+#include "text/tokenizer/merger.h"
+
+#include "text/tokenizer/definition.h"
+#include "text/utf8.h"
+
+#include <stdlib.h>
+
+#define NO_SYMBOL UINT32_MAX
+
+struct symbol {
+    uint32_t start, end; /* in the word */
+    uint32_t previous, next;
+    int32_t id; /* NO_TOKEN for a character that is no token, but may be part of one */
+    /* The merge with the next symbol, or NO_TOKEN. Queue entries of another rank are stale. */
+    int32_t merged;
+    uint32_t rank;
+};
+
+bool token_list_append(struct token_list *list, int32_t id)
+{
+    if (!array_reserve(&list->ids, &list->capacity, list->count + 1, sizeof id))
+        return false;
+    list->ids[list->count++] = id;
+    return true;
+}
+
+static int32_t find_text_token(const struct tokenizer *tokenizer, struct text_view spelling)
+{
+    int32_t id = tokenizer_find(tokenizer, spelling);
+    return id != NO_TOKEN && token_is_text(&tokenizer->tokens[id]) ? id : NO_TOKEN;
+}
+
+static void queue_push(struct merger *merger, uint64_t key)
+{
+    size_t index = merger->queue_count++;
+    for (; index && merger->queue[(index - 1) / 2] > key; index = (index - 1) / 2)
+        merger->queue[index] = merger->queue[(index - 1) / 2];
+    merger->queue[index] = key;
+}
+
+static uint64_t queue_pop(struct merger *merger)
+{
+    uint64_t *queue = merger->queue;
+    size_t count = --merger->queue_count, index = 0;
+    uint64_t best = queue[0], moved = queue[count];
+    for (size_t child = 1; child < count; index = child, child = 2 * index + 1) {
+        child += child + 1 < count && queue[child + 1] < queue[child];
+        if (queue[child] >= moved)
+            break;
+        queue[index] = queue[child];
+    }
+    queue[index] = moved;
+    return best;
+}
+
+static void consider_merge(struct merger *merger, uint32_t index)
+{
+    const struct tokenizer *tokenizer = merger->tokenizer;
+    struct symbol *left = &merger->symbols[index];
+    left->merged = NO_TOKEN;
+    if (left->next == NO_SYMBOL)
+        return;
+    const struct symbol *right = &merger->symbols[left->next];
+    if (tokenizer->merges.slots) {
+        const struct pair_entry *merge = pair_table_slot(&tokenizer->merges, left->id, right->id);
+        if (!merge->rank)
+            return;
+        left->merged = merge->result;
+        left->rank = merge->rank;
+    } else {
+        left->merged =
+            find_text_token(tokenizer, view_slice(merger->word, left->start, right->end));
+        if (left->merged == NO_TOKEN)
+            return;
+        left->rank = tokenizer->tokens[left->merged].rank;
+    }
+    queue_push(merger, (uint64_t)left->rank << 32 | index);
+}
+
+static void merge_symbols(struct merger *merger)
+{
+    for (uint32_t i = 0; i < merger->symbol_count; i++)
+        consider_merge(merger, i);
+    while (merger->queue_count) {
+        uint64_t key = queue_pop(merger);
+        uint32_t index = (uint32_t)key;
+        struct symbol *left = &merger->symbols[index];
+        if (left->merged == NO_TOKEN || left->rank != key >> 32)
+            continue;
+        struct symbol *right = &merger->symbols[left->next];
+        left->id = left->merged;
+        left->end = right->end;
+        left->next = right->next;
+        right->merged = NO_TOKEN;
+        if (left->next != NO_SYMBOL)
+            merger->symbols[left->next].previous = index;
+        if (left->previous != NO_SYMBOL)
+            consider_merge(merger, left->previous);
+        consider_merge(merger, index);
+    }
+}
+
+static bool has_byte_tokens(const struct tokenizer *tokenizer, struct text_view character)
+{
+    for (size_t i = 0; i < character.size; i++)
+        if (tokenizer->byte_tokens[(unsigned char)character.data[i]] == NO_TOKEN)
+            return false;
+    return true;
+}
+
+static bool emit_symbol(struct merger *merger, const struct symbol *symbol)
+{
+    const struct tokenizer *tokenizer = merger->tokenizer;
+    bool after_unknown = merger->after_unknown;
+    merger->after_unknown = false;
+    if (symbol->id != NO_TOKEN)
+        return token_list_append(merger->out, symbol->id);
+    struct text_view character = view_slice(merger->word, symbol->start, symbol->end);
+    if (!has_byte_tokens(tokenizer, character)) {
+        merger->after_unknown = true;
+        return (after_unknown && tokenizer->fuse_unknown) || tokenizer->unknown == NO_TOKEN ||
+               token_list_append(merger->out, tokenizer->unknown);
+    }
+    for (size_t i = 0; i < character.size; i++)
+        if (!token_list_append(merger->out,
+                               tokenizer->byte_tokens[(unsigned char)character.data[i]]))
+            return false;
+    return true;
+}
+
+static bool flush_symbols(struct merger *merger)
+{
+    if (merger->symbol_count == 0)
+        return true;
+    /* Each merge takes one entry off the queue and puts at most two on. */
+    if (!array_reserve(&merger->queue, &merger->queue_capacity, 2 * merger->symbol_count,
+                       sizeof *merger->queue))
+        return false;
+    merger->symbols[merger->symbol_count - 1].next = NO_SYMBOL;
+    merge_symbols(merger);
+    merger->symbol_count = 0;
+    for (uint32_t i = 0; i != NO_SYMBOL; i = merger->symbols[i].next)
+        if (!emit_symbol(merger, &merger->symbols[i]))
+            return false;
+    return true;
+}
+
+/* Where no token has the two bytes side by side, nothing can merge across them. Cutting there keeps
+ * the queue small for SentencePiece, whose one word is the whole text. */
+static bool may_join_last_symbol(const struct merger *merger, size_t start)
+{
+    const unsigned char *word = (const unsigned char *)merger->word.data;
+    size_t last_end = merger->symbols[merger->symbol_count - 1].end;
+    return merger->tokenizer->neighbours[word[last_end - 1]][word[start]];
+}
+
+static bool add_symbol(struct merger *merger, size_t start, size_t end, int32_t id)
+{
+    if (merger->symbol_count && !may_join_last_symbol(merger, start) && !flush_symbols(merger))
+        return false;
+    if (!array_reserve(&merger->symbols, &merger->symbol_capacity, merger->symbol_count + 1,
+                       sizeof *merger->symbols))
+        return false;
+    uint32_t index = (uint32_t)merger->symbol_count++;
+    merger->symbols[index] = (struct symbol){.start = (uint32_t)start,
+                                             .end = (uint32_t)end,
+                                             .previous = index ? index - 1 : NO_SYMBOL,
+                                             .next = index + 1,
+                                             .id = id};
+    return true;
+}
+
+bool merger_encode_word(struct merger *merger, struct text_view word)
+{
+    const struct tokenizer *tokenizer = merger->tokenizer;
+    int32_t whole = tokenizer->whole_words ? find_text_token(tokenizer, word) : NO_TOKEN;
+    if (whole != NO_TOKEN)
+        return token_list_append(merger->out, whole);
+    merger->word = word;
+    merger->after_unknown = false;
+    /* With no way to write a character, the tokenizers package merges as if it were not there. */
+    bool skips = tokenizer->unknown == NO_TOKEN && !tokenizer->byte_fallback;
+    for (size_t start = 0, end; start < word.size; start = end) {
+        end = start + utf8_at(word, start).size;
+        int32_t id = find_text_token(tokenizer, view_slice(word, start, end));
+        if ((id != NO_TOKEN || !skips) && !add_symbol(merger, start, end, id))
+            return false;
+    }
+    return flush_symbols(merger);
+}
+
+void merger_free(struct merger *merger)
+{
+    free(merger->symbols);
+    free(merger->queue);
+}
