@@ -1,6 +1,7 @@
 /* Chat templates: messages to a prompt, as transformers' apply_chat_template renders it. */
 #pragma once
 
+#include "text/marked.h"
 #include "text/tokenizer.h"
 
 #include <time.h>
@@ -25,18 +26,10 @@ struct chat_request {
     time_t now; /* for strftime_now; 0 is the present */
 };
 
-/* Zeroed means empty. */
-struct chat_prompt {
-    struct bytes text;
-    struct bytes from_message; /* one flag for each byte of the text */
-};
-
-void chat_prompt_free(struct chat_prompt *prompt);
-
 /* Replaces `prompt`. A template's raise_exception is an input error that carries its message. */
 clinfer_status chat_template_render(const struct chat_template *chat,
                                     const struct chat_request *request, struct text_view bos,
-                                    struct text_view eos, struct chat_prompt *prompt,
+                                    struct text_view eos, struct marked_bytes *prompt,
                                     clinfer_error *error);
 
 /* Renders and appends the tokens. Control tokens come from the template alone, never from a

@@ -1,5 +1,37 @@
 lib_libcore_la_SOURCES += \
+	lib/text/chat.c \
 	lib/text/chat.h \
+	lib/text/chat_builtin.c \
+	lib/text/chat_builtin.h \
+	lib/text/jinja/access.c \
+	lib/text/jinja/builtins.c \
+	lib/text/jinja/builtins.h \
+	lib/text/jinja/collections.c \
+	lib/text/jinja/evaluate.c \
+	lib/text/jinja/execute.c \
+	lib/text/jinja/format.c \
+	lib/text/jinja/functions.c \
+	lib/text/jinja/interpreter.h \
+	lib/text/jinja/jinja.h \
+	lib/text/jinja/lexer.c \
+	lib/text/jinja/lexer.h \
+	lib/text/jinja/machine.c \
+	lib/text/jinja/machine.h \
+	lib/text/jinja/operators.c \
+	lib/text/jinja/operators.h \
+	lib/text/jinja/parse_expression.c \
+	lib/text/jinja/parse_statement.c \
+	lib/text/jinja/parser.c \
+	lib/text/jinja/parser.h \
+	lib/text/jinja/predicates.c \
+	lib/text/jinja/print.c \
+	lib/text/jinja/print.h \
+	lib/text/jinja/python_text.c \
+	lib/text/jinja/python_text.h \
+	lib/text/jinja/strings.c \
+	lib/text/jinja/syntax.h \
+	lib/text/jinja/value.c \
+	lib/text/jinja/value.h \
 	lib/text/json_fields.h \
 	lib/text/marked.c \
 	lib/text/marked.h \

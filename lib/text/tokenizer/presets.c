@@ -12,7 +12,7 @@
 
 #define LLAMA3_STYLE(letter, digits)                                                               \
     CONTRACTION "|" WORD_LEAD "[" letter "]+|" digits "| ?[^\\s" letter "\\p{N}]+[\\r\\n]*"        \
-                                                                        "|" SPACES
+                "|" SPACES
 #define CASED_STYLE(suffix, digits)                                                                \
     WORD_LEAD UPPER "*" LOWER "+" suffix "|" WORD_LEAD UPPER "+" LOWER "*" suffix "|" digits       \
                     "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|" SPACES

@@ -1,0 +1,175 @@
+#include "text/chat.h"
+
+#include "text/chat_builtin.h"
+#include "text/jinja/jinja.h"
+#include "text/json_fields.h"
+
+#include <stdlib.h>
+
+#define ACTION "the chat"
+#define STANDARD_VARIABLES 6
+
+struct chat_template {
+    struct jinja_template *jinja;
+};
+
+/* Without a tag it would ignore every message, so it is a mistyped name or a path. */
+static clinfer_status refuse_name(struct text_view name, const char *origin, clinfer_error *error)
+{
+    struct bytes names = {0};
+    for (size_t i = 0; chat_template_builtin_name(i); i++)
+        bytes_printf(&names, "%s%s", i ? ", " : "", chat_template_builtin_name(i));
+    error_set(error, CLINFER_ERROR_INPUT, origin,
+              "\"%.*s\" is neither Jinja nor a built-in chat template (%s)", VIEW_FORMAT(name),
+              view_of_bytes(&names).data);
+    bytes_free(&names);
+    return CLINFER_ERROR_INPUT;
+}
+
+/* Whether a chat with a system message fails, or loses it, while one without renders. */
+static bool lacks_system_role(const struct chat_template *chat)
+{
+    static const char probe[] = "a7e1 system text";
+    json_t *messages = json_pack("[{ssss}{ssss}]", "role", "system", "content", probe, "role",
+                                 "user", "content", "Hi");
+    struct chat_request request = {.messages = messages, .add_generation_prompt = true};
+    struct marked_bytes prompt = {0};
+    struct text_view bos = view_of("<s>"), eos = view_of("</s>");
+    bool lost = chat_template_render(chat, &request, bos, eos, &prompt, NULL) != CLINFER_OK ||
+                !view_contains(view_of_bytes(&prompt.text), view_of(probe));
+    lost = lost && json_array_remove(messages, 0) == 0 &&
+           chat_template_render(chat, &request, bos, eos, &prompt, NULL) == CLINFER_OK;
+    marked_free(&prompt);
+    json_decref(messages);
+    return lost;
+}
+
+clinfer_status chat_template_create(struct text_view source, const char *origin,
+                                    struct chat_template **chat, clinfer_error *error)
+{
+    *chat = NULL;
+    if (chat_builtin_source(source))
+        source = view_of(chat_builtin_source(source));
+    else if (!view_contains(source, view_of("{{")) && !view_contains(source, view_of("{%")))
+        return refuse_name(source, origin, error);
+    struct chat_template *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, origin);
+    clinfer_status status = jinja_compile(source, origin, &created->jinja, error);
+    if (status == CLINFER_OK)
+        *chat = created;
+    else
+        free(created);
+    return status;
+}
+
+void chat_template_free(struct chat_template *chat)
+{
+    if (!chat)
+        return;
+    jinja_free(chat->jinja);
+    free(chat);
+}
+
+struct text_view chat_template_in_config(const json_t *config)
+{
+    const json_t *templates = json_object_get(config, "chat_template");
+    for (size_t i = 0; i < json_array_size(templates); i++)
+        if (view_is(text_at(json_array_get(templates, i), "name"), "default"))
+            return text_at(json_array_get(templates, i), "template");
+    return view_of_json(templates);
+}
+
+static size_t list_variables(const struct chat_request *request, const json_t *bos,
+                             const json_t *eos, struct jinja_variable *variables)
+{
+    size_t count = 0;
+    variables[count++] = (struct jinja_variable){"documents", NULL, false};
+    json_t *extra = (json_t *)request->variables;
+    for (void *item = json_object_iter(extra); item; item = json_object_iter_next(extra, item))
+        variables[count++] =
+            (struct jinja_variable){json_object_iter_key(item), json_object_iter_value(item), true};
+    variables[count++] = (struct jinja_variable){"messages", request->messages, true};
+    variables[count++] = (struct jinja_variable){"tools", request->tools, true};
+    variables[count++] = (struct jinja_variable){
+        "add_generation_prompt", json_boolean(request->add_generation_prompt), false};
+    variables[count++] = (struct jinja_variable){"bos_token", bos, false};
+    variables[count++] = (struct jinja_variable){"eos_token", eos, false};
+    return count;
+}
+
+clinfer_status chat_template_render(const struct chat_template *chat,
+                                    const struct chat_request *request, struct text_view bos,
+                                    struct text_view eos, struct marked_bytes *prompt,
+                                    clinfer_error *error)
+{
+    if (!json_is_array(request->messages))
+        return FAIL(error, CLINFER_ERROR_INPUT, ACTION, "the messages are not a list");
+    json_t *bos_json = json_stringn_nocheck(bos.size ? bos.data : "", bos.size);
+    json_t *eos_json = json_stringn_nocheck(eos.size ? eos.data : "", eos.size);
+    struct jinja_variable *variables =
+        calloc(STANDARD_VARIABLES + json_object_size(request->variables), sizeof *variables);
+    marked_clear(prompt);
+    clinfer_status status =
+        bos_json && eos_json && variables
+            ? jinja_render(chat->jinja, variables,
+                           list_variables(request, bos_json, eos_json, variables),
+                           request->now ? request->now : time(NULL), prompt, error)
+            : FAIL_MEMORY(error, ACTION);
+    free(variables);
+    json_decref(bos_json);
+    json_decref(eos_json);
+    return status;
+}
+
+static bool starts_with_system_text(const json_t *messages)
+{
+    const json_t *first = json_array_get(messages, 0), *second = json_array_get(messages, 1);
+    return view_is(text_at(first, "role"), "system") && text_at(first, "content").data &&
+           view_is(text_at(second, "role"), "user") && text_at(second, "content").data;
+}
+
+/* NULL when out of memory. */
+static json_t *fold_system_into_user(const json_t *messages)
+{
+    struct text_view system = text_at(json_array_get(messages, 0), "content");
+    struct text_view user = text_at(json_array_get(messages, 1), "content");
+    struct bytes text = {0};
+    bytes_append(&text, system.data, system.size);
+    bytes_append_text(&text, system.size ? "\n\n" : "");
+    bytes_append(&text, user.data, user.size);
+    json_t *folded = text.failed ? NULL : json_deep_copy(messages);
+    if (json_array_remove(folded, 0) != 0 ||
+        json_object_set_new(json_array_get(folded, 0), "content",
+                            json_stringn_nocheck(text.data, text.size)) != 0) {
+        json_decref(folded);
+        folded = NULL;
+    }
+    bytes_free(&text);
+    return folded;
+}
+
+clinfer_status chat_template_encode(const struct chat_template *chat,
+                                    const struct chat_request *request,
+                                    const struct tokenizer *tokenizer, struct token_list *tokens,
+                                    clinfer_error *error)
+{
+    struct chat_request adapted = *request;
+    json_t *folded = NULL;
+    if (starts_with_system_text(request->messages) && lacks_system_role(chat)) {
+        adapted.messages = folded = fold_system_into_user(request->messages);
+        if (!folded)
+            return FAIL_MEMORY(error, ACTION);
+    }
+    struct marked_bytes prompt = {0};
+    clinfer_status status =
+        chat_template_render(chat, &adapted, tokenizer_bytes(tokenizer, tokenizer_bos(tokenizer)),
+                             tokenizer_bytes(tokenizer, tokenizer_eos(tokenizer)), &prompt, error);
+    struct encode_options options = {
+        .add_bos = true, .parse_special = true, .from_message = prompt.from_message.data};
+    if (status == CLINFER_OK)
+        status = tokenizer_encode(tokenizer, view_of_bytes(&prompt.text), &options, tokens, error);
+    marked_free(&prompt);
+    json_decref(folded);
+    return status;
+}

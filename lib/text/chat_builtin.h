@@ -1,0 +1,7 @@
+/* Templates for the common prompt formats, for files that have none or a broken one. */
+#pragma once
+
+#include "text/view.h"
+
+/* NULL for an unknown name. */
+const char *chat_builtin_source(struct text_view name);

@@ -1,0 +1,89 @@
+#include "text/jinja/machine.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void machine_fail(struct machine *machine, const char *format, ...)
+{
+    if (!machine_ok(machine))
+        return;
+    char cause[900];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    machine->status = FAIL(machine->error, CLINFER_ERROR_INPUT, machine->origin,
+                           "line %u of the chat template: %s", machine->line, cause);
+}
+
+bool machine_step(struct machine *machine, size_t steps)
+{
+    if (steps > JINJA_MAX_STEPS - machine->steps)
+        machine_fail(machine, "rendering takes more than %d steps", JINJA_MAX_STEPS);
+    else
+        machine->steps += steps;
+    return machine_ok(machine);
+}
+
+bool machine_descend(struct machine *machine)
+{
+    if (machine->depth == JINJA_MAX_DEPTH)
+        machine_fail(machine, "rendering goes more than %d levels deep", JINJA_MAX_DEPTH);
+    if (!machine_step(machine, 1))
+        return false;
+    machine->depth++;
+    return true;
+}
+
+static bool count_memory(struct machine *machine, size_t count, size_t size)
+{
+    size_t bytes;
+    if (!size_multiply(count, size, &bytes) || bytes > JINJA_MAX_MEMORY_BYTES - machine->memory)
+        machine_fail(machine, "rendering needs more than %zu MiB of memory",
+                     JINJA_MAX_MEMORY_BYTES / MIB);
+    else
+        machine->memory += bytes;
+    return machine_ok(machine);
+}
+
+static void check_memory(struct machine *machine, bool allocated)
+{
+    if (!allocated && machine_ok(machine))
+        machine->status = FAIL_MEMORY(machine->error, machine->origin);
+}
+
+void *machine_allocate(struct machine *machine, size_t count, size_t size)
+{
+    if (!count_memory(machine, count, size))
+        return NULL;
+    void *memory = arena_allocate(&machine->arena, count, size);
+    check_memory(machine, memory);
+    return memory;
+}
+
+static bool count_written(struct machine *machine, size_t total, size_t added)
+{
+    if (total > JINJA_MAX_OUTPUT_BYTES)
+        machine_fail(machine, "the text grows beyond %zu MiB", JINJA_MAX_OUTPUT_BYTES / MIB);
+    return count_memory(machine, added, 2); /* each byte has a flag */
+}
+
+void machine_write(struct machine *machine, struct marked_bytes *out, struct marked_view text)
+{
+    if (!count_written(machine, out->text.size + text.text.size, text.text.size))
+        return;
+    marked_append(out, text);
+    check_memory(machine, !marked_failed(out));
+}
+
+void machine_write_text(struct machine *machine, struct marked_bytes *out, const char *text)
+{
+    machine_write(machine, out, (struct marked_view){.text = view_of(text)});
+}
+
+void machine_wrote(struct machine *machine, struct marked_bytes *out, bool from_message)
+{
+    count_written(machine, out->text.size, out->text.size - out->from_message.size);
+    marked_fill(out, from_message);
+    check_memory(machine, !marked_failed(out));
+}
