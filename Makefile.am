@@ -14,7 +14,7 @@ pkginclude_HEADERS =
 dist_doc_DATA = README.md
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE bootstrap
 
 include lib/local.mk
 include kernels/local.mk
