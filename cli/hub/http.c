@@ -73,9 +73,14 @@ static bool begin_body(struct transfer *transfer)
     }
     curl_off_t length = -1;
     curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
-    if (transfer->size < 0 && length >= 0 && length <= LLONG_MAX - transfer->held)
+    if (length < 0 || length > LLONG_MAX - transfer->held)
+        return true;
+    if (transfer->size < 0)
         transfer->size = transfer->held + length;
-    return true;
+    if (transfer->size == transfer->held + length)
+        return true;
+    transfer->problem = "the server sent something of another size than it had listed";
+    return false;
 }
 
 static void show_progress(const struct transfer *transfer)

@@ -31,6 +31,11 @@ def missing(what):
     raise unittest.SkipTest(f"{what} is not installed")
 
 
+def built_with(option):
+    """Whether configure found an optional dependency, such as "CURL"."""
+    return f"#define HAVE_{option} 1" in (BUILD / "config.h").read_text()
+
+
 class TestCase(unittest.TestCase):
     """Each test gets a folder (`self.folder`) and an environment (`self.env`) free of the user's
     settings. The cache is the one all tests share, unless the test calls `use_private_cache`."""

@@ -1,0 +1,287 @@
+"""Downloads, against a mock hub."""
+
+import hashlib
+import json
+import random
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from harness import CLINFER, TestCase, built_with, main, missing
+from mock_hub import COMMIT, REPOSITORY, MockHub
+
+NAME = f"hf:{REPOSITORY}"
+WEIGHTS = random.Random(1).randbytes(300_000)
+ONE_FILE = {"m-Q4_K_M.gguf": WEIGHTS}
+FOLDER = {
+    "config.json": b"{}",
+    "generation_config.json": b"{ }",
+    "model.safetensors": WEIGHTS,
+    "tokenizer.json": b"{  }",
+    "tokenizer_config.json": b"{   }",
+}
+
+
+def named(*names):
+    return {name: name.encode() for name in names}
+
+
+class HubCase(TestCase):
+    def setUp(self):
+        super().setUp()
+        if not built_with("CURL"):
+            missing("libcurl")
+        self.cache = self.use_private_cache()
+        self.env = {k: v for k, v in self.env.items() if not k.startswith("HF_")}
+        self.env["no_proxy"] = "*"
+
+    def start_hub(self, files, certificate=None):
+        hub = MockHub(files, certificate)
+        self.addCleanup(hub.stop)
+        self.env["HF_ENDPOINT"] = hub.url
+        return hub
+
+    def pull(self, *arguments, **options):
+        return Path(self.clinfer("pull", *(arguments or [NAME]), **options).stdout.rstrip("\n"))
+
+    def refused(self, *arguments, status, **options):
+        result = self.clinfer("pull", *(arguments or [NAME]), status=status, **options)
+        self.assertEqual(result.stdout, "")
+        return result.stderr
+
+    def start_pull(self):
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(
+            [CLINFER, "pull", NAME], env=self.env, stdout=pipe, stderr=pipe, text=True
+        )
+        self.addCleanup(process.communicate)
+        self.addCleanup(process.kill)
+        return process
+
+
+class Choosing(HubCase):
+    def test_a_folder_takes_only_what_the_model_needs(self):
+        hub = self.start_hub(FOLDER | named("README.md", "pytorch_model.bin", "onnx/model.onnx"))
+        folder = self.pull()
+        self.assertEqual(hub.fetched(), sorted(FOLDER))
+        self.assertEqual({path.name: path.read_bytes() for path in folder.iterdir()}, FOLDER)
+        self.assertEqual(self.pull(f"{NAME}/model.safetensors"), folder)
+
+    def test_shards_are_those_of_the_index(self):
+        index = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}).encode()
+        needed = named("config.json", "tokenizer.json", "1.safetensors", "2.safetensors")
+        needed["model.safetensors.index.json"] = index
+        hub = self.start_hub(needed | named("consolidated.safetensors"))
+        (self.pull() / "2.safetensors").unlink()
+        self.assertEqual(hub.fetched(), sorted(needed))
+        hub.requests.clear()
+        self.pull()
+        self.assertEqual(hub.fetched(), ["2.safetensors"])
+
+    def test_quantisations(self):
+        hub = self.start_hub(
+            named("mmproj-F16.gguf", "m-BF16.gguf", "model.F16.gguf", "m-Q4_0_4_4.gguf")
+            | named("model-Q4_0.gguf", "model-q4_k_m.gguf", "sub dir/é #1.gguf")
+        )
+        for arguments, expected in [
+            ([NAME], "model-q4_k_m.gguf"),
+            ([f"{NAME}:f16"], "model.F16.gguf"),
+            (["-hf", f"{REPOSITORY}:Q4_0"], "model-Q4_0.gguf"),
+            (["-hf", REPOSITORY, "-hff", "m-BF16.gguf"], "m-BF16.gguf"),
+            ([f"{NAME}/sub dir/é #1.gguf"], "sub dir/é #1.gguf"),
+        ]:
+            hub.requests.clear()
+            self.assertEqual(self.pull(*arguments).read_text(), expected)
+            self.assertEqual(hub.fetched(), [expected])
+        self.assertRegex(self.refused(f"{NAME}:Q4_K", status=2), "no Q4_K\n.*model-Q4_0.gguf")
+
+    def test_without_the_default_a_small_one_is_taken(self):
+        self.start_hub(named("m-f16.gguf", "model-q8_0.gguf"))
+        self.assertEqual(self.pull().name, "model-q8_0.gguf")
+
+    def test_split_files_come_together(self):
+        parts = [f"Q8_0/m-Q8_0-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
+        hub = self.start_hub(named(*parts, "m-Q6_K-00001-of-00002.gguf"))
+        self.assertEqual(self.pull(f"{NAME}/{parts[1]}").read_text(), parts[0])
+        self.assertEqual(self.pull(f"{NAME}:Q8_0").read_text(), parts[0])
+        self.assertEqual(hub.fetched(), parts)
+        self.assertIn("parts of Q6_K are missing", self.refused(f"{NAME}:Q6_K", status=2))
+
+    def test_bad_names_ask_nothing_of_the_server(self):
+        hub = self.start_hub(ONE_FILE)
+        for name in ["repo", "../repo", "owner/..", "o/r/../x", "o/r//x", "o/r:", "o w/r", "o/r?x"]:
+            self.assertIn("hf:OWNER/REPO", self.refused(f"hf:{name}", status=2))
+        self.assertEqual(hub.requests, [])
+
+    def test_what_is_not_a_model_is_explained(self):
+        hub = self.start_hub(named("pytorch_model.bin"))
+        self.assertIn("safetensors", self.refused(status=2))
+        self.assertIn("owner/other: not found", self.refused("owner/other", status=2))
+        hub.raw_description = b"<html>Sign in to this network</html>"
+        self.assertIn("does not describe a repository", self.refused(status=1))
+
+    def test_names_from_the_server_stay_in_the_cache(self):
+        outside = ["../" * 5 + "Q4_K_M.gguf", f"{self.folder}/Q4_K_M.gguf", "\x1b[2J-Q4_K_M.gguf"]
+        hub = self.start_hub(named(*outside))
+        self.assertNotIn("\x1b", self.refused(status=2))
+        hub.files |= named("config.json", "tokenizer.json")
+        index = {"weight_map": {"a": outside[0]}}
+        hub.files["model.safetensors.index.json"] = json.dumps(index).encode()
+        self.assertIn("not in the repository", self.refused(status=2))
+        hub.files, hub.commit = ONE_FILE, "../../.."
+        self.refused(status=1)
+        self.assertEqual(list(self.folder.rglob("*.gguf*")), [])
+
+
+class Caches(HubCase):
+    def hugging_face_cache(self, files, commit=COMMIT):
+        repository = "cache/huggingface/hub/models--owner--repo"
+        self.write(f"{repository}/refs/main", commit)
+        snapshot = self.folder / repository / "snapshots" / commit
+        snapshot.mkdir(parents=True)
+        for name, content in files.items():
+            blob = self.write(f"{repository}/blobs/{hashlib.sha256(content).hexdigest()}", content)
+            (snapshot / name).symlink_to(f"../../blobs/{blob.name}")
+        return snapshot
+
+    def test_the_second_time_needs_no_network(self):
+        hub = self.start_hub(named("m-Q8_0.gguf"))
+        self.assertIn("HF_HUB_OFFLINE", self.refused(status=2, env={"HF_HUB_OFFLINE": "1"}))
+        self.assertEqual(hub.requests, [])
+        path = self.pull()
+        hub.requests.clear()
+        self.assertEqual(self.pull(), path)
+        self.assertEqual(self.pull(env={"HF_HUB_OFFLINE": "1"}), path)
+        self.assertEqual(hub.requests, [])
+
+    def test_a_file_that_was_cut_short_is_fetched_again(self):
+        self.start_hub(ONE_FILE)
+        self.pull().write_bytes(WEIGHTS[:100])
+        self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+
+    def test_a_whole_model_in_the_hugging_face_cache_is_used_in_place(self):
+        hub = self.start_hub(FOLDER)
+        snapshot = self.hugging_face_cache(FOLDER)
+        self.assertEqual(self.pull(), snapshot)
+        moved = (self.folder / "cache/huggingface").rename(self.folder / "moved")
+        self.assertTrue(self.pull(env={"HF_HOME": moved}).is_relative_to(moved))
+        self.assertTrue(self.pull(env={"HF_HUB_CACHE": moved / "hub"}).is_relative_to(moved))
+        self.assertEqual(hub.requests, [])
+
+    def test_weights_of_another_commit_are_not_fetched_again(self):
+        hub = self.start_hub(FOLDER)
+        self.hugging_face_cache({"model.safetensors": WEIGHTS}, commit="older")
+        self.assertEqual((self.pull() / "model.safetensors").read_bytes(), WEIGHTS)
+        self.assertNotIn("model.safetensors", hub.fetched())
+        shutil.rmtree(self.folder / "cache/huggingface")
+        self.assertEqual((self.pull() / "model.safetensors").read_bytes(), WEIGHTS)
+
+    def test_another_quantisation_there_does_not_replace_the_default(self):
+        self.start_hub(ONE_FILE | named("m-Q8_0.gguf"))
+        self.hugging_face_cache(named("m-Q8_0.gguf"))
+        self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+
+    def test_an_unusable_cache_is_named(self):
+        self.start_hub(ONE_FILE)
+        blocked = self.write("file", "")
+        self.assertIn(str(blocked), self.refused(status=1, env={"XDG_CACHE_HOME": blocked}))
+
+
+class Transfers(HubCase):
+    def interrupt_after(self, hub, size):
+        hub.cuts, hub.pauses = [size], True
+        process = self.start_pull()
+        while [part.stat().st_size for part in self.cache.rglob("*.gguf.part")] != [size]:
+            self.assertIsNone(process.poll())
+            time.sleep(0.01)
+        process.kill()
+        process.wait()
+        hub.requests.clear()
+
+    def test_an_interrupted_download_is_no_model_and_resumes(self):
+        hub = self.start_hub(ONE_FILE)
+        hub.states_sizes = False
+        self.interrupt_after(hub, 100_000)
+        self.assertEqual(list(self.cache.rglob("*.gguf")), [])
+        self.refused(status=2, env={"HF_HUB_OFFLINE": "1"})
+        self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+        self.assertEqual(hub.requests[-1].range, "bytes=100000-")
+        self.assertEqual(list(self.cache.rglob("*.part")), [])
+
+    def test_a_server_without_ranges_starts_again(self):
+        hub = self.start_hub(ONE_FILE)
+        hub.honours_ranges = False
+        self.interrupt_after(hub, 100_000)
+        self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+
+    def test_a_part_longer_than_the_file_starts_again(self):
+        hub = self.start_hub(dict(ONE_FILE))
+        self.interrupt_after(hub, 100_000)
+        hub.files["m-Q4_K_M.gguf"] = b"short"
+        self.assertEqual(self.pull().read_bytes(), b"short")
+
+    def test_broken_connections_and_busy_servers_are_tried_again(self):
+        hub = self.start_hub(ONE_FILE)
+        hub.failures, hub.cuts = [503], [50_000] * 5
+        self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+        self.assertEqual(hub.requests[-1].range, "bytes=250000-")
+
+    def test_a_page_in_place_of_the_file_is_not_kept(self):
+        hub = self.start_hub(dict(ONE_FILE))
+        hub.raw_description = hub.description()
+        for page in [b"<html>blocked</html>", WEIGHTS + b"more"]:
+            hub.files["m-Q4_K_M.gguf"] = page
+            self.assertIn("download failed", self.refused(status=1))
+            self.assertEqual([p.stat().st_size for p in self.cache.rglob("*.gguf*")], [0])
+
+    def test_two_pulls_at_once_download_once(self):
+        hub = self.start_hub(ONE_FILE)
+        hub.cuts, hub.pauses = [1000], True
+        first = self.start_pull()
+        self.assertTrue(hub.paused.wait(120))
+        second = self.start_pull()
+        self.assertIn("waiting for another download", second.stderr.readline())
+        hub.resume.set()
+        for process in (first, second):
+            self.assertEqual(Path(process.stdout.read().rstrip()).read_bytes(), WEIGHTS)
+        self.assertEqual(hub.fetched(), list(ONE_FILE))
+
+    def test_the_token_reaches_the_hub_and_no_other_server(self):
+        storage = self.start_hub(ONE_FILE)
+        hub = self.start_hub(ONE_FILE)
+        hub.token, hub.redirect_to = "made-up", storage.url
+        self.assertIn("set HF_TOKEN", self.refused(status=2))
+        self.assertNotIn("not-this", self.refused(status=2, env={"HF_TOKEN": "not-this"}))
+        self.pull(env={"HF_TOKEN": "made-up\r\n"}).unlink()
+        self.write("cache/huggingface/token", "made-up\n")
+        self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+        self.assertEqual([request.authorization for request in storage.requests], [None, None])
+
+    def test_a_redirect_cannot_name_a_local_file(self):
+        hub = self.start_hub(ONE_FILE)
+        self.write(f"{REPOSITORY}/resolve/{COMMIT}/m-Q4_K_M.gguf", WEIGHTS)
+        hub.redirect_to = self.folder.as_uri()
+        self.assertIn("download failed", self.refused(status=1))
+
+    def test_certificates_are_checked(self):
+        if not shutil.which("openssl"):
+            missing("openssl")
+        pem = self.folder / "hub.pem"
+        request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=hub -keyout - -addext"
+        made = subprocess.run(
+            [*request.split(), "subjectAltName=IP:127.0.0.1"], capture_output=True, check=True
+        )
+        pem.write_bytes(made.stdout)
+        plain = self.start_hub(ONE_FILE)
+        hub = self.start_hub(ONE_FILE, pem)
+        self.assertIn("SSL_CERT_FILE", self.refused(status=1))
+        self.env["SSL_CERT_FILE"] = str(pem)
+        self.pull().unlink()
+        hub.redirect_to = plain.url
+        self.refused(status=1)
+        self.assertEqual(plain.requests, [])
+
+
+if __name__ == "__main__":
+    main()
