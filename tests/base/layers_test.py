@@ -1,0 +1,67 @@
+"""Includes point one way."""
+
+import re
+import unittest
+
+from harness import SOURCE, main
+
+# What each folder may include directly; whatever those may include comes with them.
+BELOW = {
+    "lib/include": [],
+    "lib/base": ["lib/include"],
+    "lib/platform": ["lib/base"],
+    "lib/policy": ["lib/platform"],
+    "lib/doctor": ["lib/policy"],
+    "lib/tensor": ["lib/base"],
+    "lib/graph": ["lib/tensor"],
+    "lib/backend/cpu": ["lib/graph", "lib/platform"],
+    "lib/backend/opencl": ["lib/graph", "lib/platform", "kernels"],
+    "lib/format": ["lib/tensor"],
+    "lib/text": ["lib/base"],
+    "lib/model": ["lib/graph", "lib/format", "lib/text"],
+    "lib/api": ["lib/model", "lib/doctor", "lib/backend/cpu", "lib/backend/opencl"],
+    "lib/probe": ["lib/doctor", "lib/backend/opencl"],
+    "kernels": [],
+    "cli": ["lib/include"],
+}
+# The one header that is not installed and that the command line may use.
+TOOLS_HEADER = "lib/api/tools.h"
+
+
+def allowed(layer):
+    return {layer}.union(*map(allowed, BELOW[layer]))
+
+
+def layer_of(path):
+    return next((layer for layer in BELOW if path.startswith(layer + "/")), None)
+
+
+def project_includes(file):
+    """The paths, from the top of the tree, of the project's files that `file` includes."""
+    for quote, name in re.findall(r'^\s*#\s*include\s*(["<])([^">]+)', file.read_text(), re.M):
+        places = [SOURCE / "lib/include", SOURCE / "lib", SOURCE]
+        places = [file.parent, *places] if quote == '"' else places
+        found = [(place / name).resolve() for place in places if (place / name).exists()]
+        if found:
+            yield found[0].relative_to(SOURCE).as_posix()
+
+
+class Layers(unittest.TestCase):
+    def test_includes_point_one_way(self):
+        files = [file for top in ("lib", "cli") for file in (SOURCE / top).rglob("*.[ch]")]
+        wrong, seen = [], 0
+        for file in files:
+            path = file.relative_to(SOURCE).as_posix()
+            layer = "cli" if path == TOOLS_HEADER else layer_of(path)
+            self.assertIsNotNone(layer, f"{path} is in a folder that has no place in BELOW")
+            for included in project_includes(file):
+                seen += 1
+                tool = layer == "cli" and included == TOOLS_HEADER
+                if not tool and layer_of(included) not in allowed(layer):
+                    wrong.append(f"{path} includes {included}")
+        self.assertEqual(wrong, [])
+        self.assertGreater(seen, len(files))
+
+
+if __name__ == "__main__":
+    main()
