@@ -21,7 +21,7 @@ struct parser {
 };
 
 enum {
-    VERSION,
+    FORMAT_VERSION,
     PREFER,
     AVOID,
     FALLBACK,
@@ -235,9 +235,10 @@ static void read_variables(struct parser *parser, const yaml_node_t *node)
 
 static void read_settings(struct parser *parser, const yaml_node_t **values)
 {
-    const char *version = read_text(parser, values[VERSION], "version");
+    const char *version = read_text(parser, values[FORMAT_VERSION], "version");
     if (version && strcmp(version, "1") != 0 && strcmp(version, "1.0") != 0)
-        REFUSE(parser, values[VERSION], "this clinfer reads version 1, not '%.80s'", version);
+        REFUSE(parser, values[FORMAT_VERSION], "this clinfer reads version 1, not '%.80s'",
+               version);
     const char *fallback = read_text(parser, values[FALLBACK], "fallback");
     parser->policy->forbid_fallback = fallback && words_equal(fallback, "fail");
     if (fallback && !parser->policy->forbid_fallback && !words_equal(fallback, "cpu"))
