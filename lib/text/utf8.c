@@ -62,3 +62,10 @@ bool character_is_digit(int32_t code)
 {
     return utf8proc_category(code) == UTF8PROC_CATEGORY_ND;
 }
+
+bool character_is_word(int32_t code)
+{
+    bool joiner = code == 0x200c || code == 0x200d;
+    return joiner || category_within(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) ||
+           utf8proc_category(code) == UTF8PROC_CATEGORY_PC;
+}

@@ -24,3 +24,5 @@ void utf8_append(struct bytes *out, int32_t code);
 bool character_is_space(int32_t code);
 bool character_is_letter(int32_t code);
 bool character_is_digit(int32_t code);
+/* Unicode's \w. */
+bool character_is_word(int32_t code);

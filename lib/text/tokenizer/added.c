@@ -30,12 +30,6 @@ bool added_set_create(struct added_set *set, struct arena *arena, const struct a
     return true;
 }
 
-static bool is_word_character(struct character character)
-{
-    return character.code == '_' || character_is_letter(character.code) ||
-           character_is_digit(character.code);
-}
-
 static bool is_permitted(struct added_match match, struct marked_view text, bool parse_special)
 {
     if (match.token->control && !parse_special)
@@ -43,8 +37,9 @@ static bool is_permitted(struct added_match match, struct marked_view text, bool
     if (match.token->reserved && marked_anywhere(marked_slice(text, match.start, match.end)))
         return false;
     return !match.token->single_word ||
-           (!is_word_character(utf8_before(text.text, match.start)) &&
-            (match.end == text.text.size || !is_word_character(utf8_at(text.text, match.end))));
+           (!character_is_word(utf8_before(text.text, match.start).code) &&
+            (match.end == text.text.size ||
+             !character_is_word(utf8_at(text.text, match.end).code)));
 }
 
 static struct added_match longest_at(const struct added_set *set, struct marked_view text,
