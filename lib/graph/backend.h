@@ -9,8 +9,10 @@ struct step;
 
 enum support {
     SUPPORT_YES,
-    SUPPORT_DECLINED, /* by design, such as a fused op whose parts are faster for a large batch */
-    SUPPORT_FAULT,    /* the driver cannot build it or computes it wrongly */
+    SUPPORT_DECLINED,   /* by design, such as a fused op whose parts are faster for a large batch */
+    SUPPORT_FAULT,      /* the driver cannot build it or computes it wrongly */
+    SUPPORT_SUBSTITUTE, /* after such a fault, another kernel on the device does the work */
+    SUPPORT_LOWER_TIER, /* likewise, but only an optional faster tier was lost */
 };
 
 struct binding {
@@ -21,7 +23,7 @@ struct binding {
 struct backend;
 
 struct backend_calls {
-    /* Fills `why` on a fault. The CPU accepts every primitive op. */
+    /* Fills `why` on any fault. The CPU accepts every primitive op. */
     enum support (*supports)(struct backend *backend, const struct node *node, clinfer_error *why);
 
     /* Uninitialised storage in the tensor's plain layout. */

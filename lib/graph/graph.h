@@ -92,3 +92,9 @@ struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *w
 
 /* Validates and appends any node, creating the results that are NULL. Returns result 0. */
 struct tensor *graph_append(struct graph *graph, struct node *node);
+
+#define MAX_PARTS 8
+
+/* The parts of a fused node, which are not added to the graph. 0 after an error. */
+size_t graph_decompose(struct graph *graph, const struct node *node,
+                       struct node parts[static MAX_PARTS]);

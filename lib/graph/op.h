@@ -133,8 +133,18 @@ struct operands {
 
 struct graph;
 
+/* What a node produces. */
+struct results {
+    enum type types[MAX_RESULTS]; /* TYPE_NONE after the last */
+    struct shape shapes[MAX_RESULTS];
+};
+
 struct op_traits {
     const char *name;
+    uint32_t required; /* a bit for each port that must be connected */
+    uint32_t parts;    /* a bit for each op that a fused op may decompose into */
+    /* Fills `results` and returns NULL, or says what does not fit. */
+    const char *(*infer)(const struct node *node, struct results *results);
     /* Primitive ops: the scalar definition that every backend is checked against. */
     void (*reference)(const struct node *node, const struct operands *operands);
     /* Fused ops: appends simpler nodes that write the same result tensors. */

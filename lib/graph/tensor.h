@@ -25,6 +25,7 @@ struct tensor {
     /* The rest belongs to the graph and the scheduler. */
     size_t id;
     struct buffer *resident[MAX_BACKENDS];
+    size_t last_user;
     bool needs_host;
 };
 

@@ -1,0 +1,96 @@
+/* The decomposition of each fused op. */
+#include "graph/definitions.h"
+#include "graph/graph.h"
+
+/* Appends a part with the fused node's parameters. */
+static struct tensor *append_part(struct graph *graph, const struct node *fused, struct node part)
+{
+    part.params = fused->params;
+    return graph_append(graph, &part);
+}
+
+#define PART(kind, ...) append_part(graph, node, (struct node){.op = (kind), .in = {__VA_ARGS__}})
+
+/* Makes the node just appended write the fused node's own result. */
+static void deliver(struct graph *graph, struct tensor *result)
+{
+    if (graph->error.status == CLINFER_OK)
+        graph->nodes[graph->node_count - 1].out[0] = result;
+}
+
+static struct tensor *normed_input(struct graph *graph, const struct node *node)
+{
+    if (!node->in[IN_NORM_WEIGHT])
+        return node->in[IN_X];
+    return PART(OP_NORM, [IN_X] = node->in[IN_X], [IN_NORM_WEIGHT] = node->in[IN_NORM_WEIGHT],
+                [IN_NORM_BIAS] = node->in[IN_NORM_BIAS]);
+}
+
+void decompose_project(struct graph *graph, const struct node *node)
+{
+    struct tensor *x = normed_input(graph, node);
+    for (size_t index = 0; index < MAX_RESULTS && node->in[IN_WEIGHT + index]; index++) {
+        struct tensor *y = graph_matmul(graph, x, node->in[IN_WEIGHT + index], NULL);
+        if (node->in[IN_BIAS + index])
+            y = graph_add(graph, y, node->in[IN_BIAS + index]);
+        if (node->params.activation != ACTIVATION_NONE)
+            y = PART(OP_ACTIVATE, [IN_X] = y);
+        if (node->in[IN_RESIDUAL])
+            graph_add(graph, y, node->in[IN_RESIDUAL]);
+        deliver(graph, node->out[index]);
+    }
+}
+
+void decompose_gated(struct graph *graph, const struct node *node)
+{
+    struct tensor *x = normed_input(graph, node);
+    struct tensor *gate = graph_matmul(graph, x, node->in[IN_WEIGHT], node->in[IN_EXPERTS]);
+    struct tensor *up = graph_matmul(graph, x, node->in[IN_WEIGHT + 1], node->in[IN_EXPERTS]);
+    graph_multiply(graph, PART(OP_ACTIVATE, [IN_X] = gate), up);
+    deliver(graph, node->out[0]);
+}
+
+static struct tensor *turned_heads(struct graph *graph, const struct node *node, struct tensor *x,
+                                   struct tensor *norm_weight)
+{
+    if (norm_weight)
+        x = graph_norm(graph, x, &(struct norm){NORM_RMS, node->params.epsilon, norm_weight, NULL},
+                       NULL);
+    if (!node->in[IN_ROPE])
+        return x;
+    return PART(
+        OP_ROPE, [IN_X] = x, [IN_ROPE] = node->in[IN_ROPE], [IN_BATCH] = node->in[IN_BATCH]);
+}
+
+static void store(struct graph *graph, const struct node *node, struct tensor *x,
+                  struct tensor *cache)
+{
+    graph_append(graph, &(struct node){.op = OP_STORE,
+                                       .in = {[IN_X] = x, [IN_BATCH] = node->in[IN_BATCH]},
+                                       .out = {cache}});
+}
+
+void decompose_rope_store(struct graph *graph, const struct node *node)
+{
+    if (turned_heads(graph, node, node->in[IN_X], node->in[IN_QUERY_NORM]) == node->in[IN_X])
+        graph_cast(graph, node->in[IN_X], TYPE_F32);
+    deliver(graph, node->out[0]);
+    store(graph, node, turned_heads(graph, node, node->in[IN_KEYS], node->in[IN_KEY_NORM]),
+          node->out[1]);
+    store(graph, node, node->in[IN_VALUES], node->out[2]);
+}
+
+void decompose_qkv(struct graph *graph, const struct node *node)
+{
+    /* The ports before IN_BATCH are the projection's, and the rest are the heads'. */
+    struct node project = {.op = OP_PROJECT, .params = node->params};
+    struct node heads = {.op = OP_ROPE_STORE,
+                         .params = node->params,
+                         .out = {node->out[0], node->out[1], node->out[2]}};
+    for (size_t port = 0; port < PORT_COUNT; port++)
+        (port < IN_BATCH ? &project : &heads)->in[port] = node->in[port];
+    heads.in[IN_X] = graph_append(graph, &project);
+    heads.in[IN_KEYS] = project.out[1];
+    heads.in[IN_VALUES] = project.out[2];
+    graph_append(graph, &heads);
+}

@@ -1,0 +1,58 @@
+#include "graph/definitions.h"
+
+#include <strings.h>
+
+#define BIT(index) (1U << (index))
+#define X_AND(ports) (BIT(IN_X) | (ports))
+#define KEYS_VALUES_BATCH (BIT(IN_KEYS) | BIT(IN_VALUES) | BIT(IN_BATCH))
+#define PROJECT_PARTS (BIT(OP_NORM) | BIT(OP_MATMUL) | BIT(OP_ADD) | BIT(OP_ACTIVATE))
+#define ROPE_STORE_PARTS (BIT(OP_NORM) | BIT(OP_ROPE) | BIT(OP_STORE))
+
+#define PRIMITIVE(name, required, infer, reference)                                                \
+    {                                                                                              \
+        name, required, 0, infer, reference, NULL                                                  \
+    }
+#define FUSED(name, required, parts, infer, decompose)                                             \
+    {                                                                                              \
+        name, required, parts, infer, NULL, decompose                                              \
+    }
+
+static const struct op_traits table[OP_COUNT] = {
+    [OP_GATHER] =
+        PRIMITIVE("gather", BIT(IN_WEIGHT) | BIT(IN_BATCH), infer_gather, reference_gather),
+    [OP_NORM] = PRIMITIVE("norm", X_AND(BIT(IN_NORM_WEIGHT)), infer_norm, reference_norm),
+    [OP_MATMUL] = PRIMITIVE("matmul", X_AND(BIT(IN_WEIGHT)), infer_matmul, reference_matmul),
+    [OP_ADD] = PRIMITIVE("add", X_AND(BIT(IN_Y)), infer_binary, reference_binary),
+    [OP_MULTIPLY] = PRIMITIVE("multiply", X_AND(BIT(IN_Y)), infer_binary, reference_binary),
+    [OP_ACTIVATE] = PRIMITIVE("activate", BIT(IN_X), infer_activate, reference_activate),
+    [OP_CAST] = PRIMITIVE("cast", BIT(IN_X), infer_cast, reference_cast),
+    [OP_ROPE] = PRIMITIVE("rope", X_AND(BIT(IN_ROPE) | BIT(IN_BATCH)), infer_rope, reference_rope),
+    [OP_STORE] = PRIMITIVE("store", X_AND(BIT(IN_BATCH)), infer_store, reference_store),
+    [OP_ATTENTION] =
+        PRIMITIVE("attention", X_AND(KEYS_VALUES_BATCH), infer_attention, reference_attention),
+    [OP_ROUTE] = PRIMITIVE("route", BIT(IN_X), infer_route, reference_route),
+    [OP_MIX] = PRIMITIVE("mix", X_AND(BIT(IN_Y)), infer_mix, reference_mix),
+    [OP_PROJECT] =
+        FUSED("project", X_AND(BIT(IN_WEIGHT)), PROJECT_PARTS, infer_project, decompose_project),
+    [OP_GATED] = FUSED("gated", X_AND(3U << IN_WEIGHT),
+                       BIT(OP_NORM) | BIT(OP_MATMUL) | BIT(OP_ACTIVATE) | BIT(OP_MULTIPLY),
+                       infer_gated, decompose_gated),
+    [OP_ROPE_STORE] = FUSED("rope_store", X_AND(KEYS_VALUES_BATCH), ROPE_STORE_PARTS,
+                            infer_rope_store, decompose_rope_store),
+    [OP_QKV] = FUSED("qkv", X_AND(7U << IN_WEIGHT | BIT(IN_BATCH)),
+                     BIT(OP_PROJECT) | BIT(OP_ROPE_STORE) | PROJECT_PARTS | ROPE_STORE_PARTS,
+                     infer_qkv, decompose_qkv),
+};
+
+const struct op_traits *op_traits(enum op op)
+{
+    return &table[op];
+}
+
+enum op op_from_name(const char *name)
+{
+    enum op op = 0;
+    while (op < OP_COUNT && strcasecmp(table[op].name, name) != 0)
+        op++;
+    return op;
+}

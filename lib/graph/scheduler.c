@@ -1,0 +1,256 @@
+/* What outlives a plan: the place of each block, resident tensors, and the fallbacks. */
+#include "graph/schedule.h"
+
+#include "base/bytes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Each refusal takes a third of the model off the device; the last takes all of it. */
+#define MAX_REFUSALS 5
+
+clinfer_status scheduler_create(const struct scheduler_options *options,
+                                struct scheduler **scheduler, clinfer_error *error)
+{
+    struct scheduler *created = *scheduler = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, "scheduler");
+    created->options = *options;
+    created->backends[CPU] = options->cpu;
+    for (size_t device = 0; device < options->device_count; device++) {
+        created->backends[1 + device] = options->devices[device];
+        created->room[1 + device] = options->devices[device]->memory;
+    }
+    return CLINFER_OK;
+}
+
+static void release_storage(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
+{
+    struct backend *owner = scheduler->backends[backend];
+    if (tensor->resident[backend])
+        owner->calls->release(owner, tensor->resident[backend]);
+    tensor->resident[backend] = NULL;
+}
+
+void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor)
+{
+    for (size_t index = scheduler->resident_count; index-- > 0;) {
+        if (scheduler->residents[index] != tensor)
+            continue;
+        for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
+            release_storage(scheduler, tensor, backend);
+        scheduler->residents[index] = scheduler->residents[--scheduler->resident_count];
+        return;
+    }
+}
+
+static void forget_all(struct scheduler *scheduler)
+{
+    while (scheduler->resident_count)
+        scheduler_forget(scheduler, scheduler->residents[scheduler->resident_count - 1]);
+}
+
+void scheduler_free(struct scheduler *scheduler)
+{
+    if (!scheduler)
+        return;
+    forget_all(scheduler);
+    free(scheduler->residents);
+    free(scheduler->blocks);
+    free(scheduler->block_backends);
+    free(scheduler->fallbacks);
+    free(scheduler);
+}
+
+static size_t overhead_of(const struct scheduler *scheduler, size_t backend)
+{
+    return scheduler->scratch + scheduler->backends[backend]->workspace;
+}
+
+static void fit_blocks(struct scheduler *scheduler)
+{
+    size_t room[MAX_BACKENDS - 1] = {0};
+    for (size_t device = 0; device < scheduler->options.device_count; device++) {
+        size_t all = scheduler->room[1 + device];
+        room[device] = all - size_min(all, overhead_of(scheduler, 1 + device));
+    }
+    placement_fit(&scheduler->options.rules, room, scheduler->options.device_count,
+                  scheduler->blocks, scheduler->block_count, scheduler->block_backends);
+}
+
+clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,
+                               size_t count, size_t scratch, clinfer_error *error)
+{
+    free(scheduler->blocks);
+    free(scheduler->block_backends);
+    scheduler->blocks = calloc(count, sizeof *blocks);
+    scheduler->block_backends = calloc(count, 1);
+    scheduler->block_count = 0;
+    if (!scheduler->blocks || !scheduler->block_backends)
+        return FAIL_MEMORY(error, "scheduler");
+    memcpy(scheduler->blocks, blocks, count * sizeof *blocks);
+    scheduler->block_count = count;
+    scheduler->scratch = scratch;
+    fit_blocks(scheduler);
+    return CLINFER_OK;
+}
+
+size_t scheduler_block_backend(const struct scheduler *scheduler, size_t block)
+{
+    if (block < scheduler->block_count)
+        return scheduler->block_backends[block];
+    for (size_t backend = 1; backend < MAX_BACKENDS; backend++) {
+        if (scheduler->room[backend])
+            return backend;
+    }
+    return CPU;
+}
+
+const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block)
+{
+    return scheduler->backends[scheduler_block_backend(scheduler, block)];
+}
+
+/* The first backend that holds the tensor, or MAX_BACKENDS. */
+static size_t home_of(const struct tensor *tensor)
+{
+    size_t backend = 0;
+    while (backend < MAX_BACKENDS && !tensor->resident[backend])
+        backend++;
+    return backend;
+}
+
+static clinfer_status move_state(struct scheduler *scheduler, struct tensor *state, size_t from,
+                                 size_t to, clinfer_error *error)
+{
+    size_t size = tensor_bytes(state);
+    void *contents = malloc(size);
+    clinfer_status status = contents ? BACKEND_CALL(scheduler, from, read, state->resident[from], 0,
+                                                    contents, size, error)
+                                     : FAIL_MEMORY(error, "scheduler");
+    if (status == CLINFER_OK)
+        status = BACKEND_CALL(scheduler, to, write, state->resident[to], 0, contents, size, error);
+    if (status == CLINFER_OK)
+        status = BACKEND_CALL(scheduler, to, finish, error);
+    free(contents);
+    release_storage(scheduler, state, status == CLINFER_OK ? from : to);
+    scheduler->generation++;
+    return status;
+}
+
+clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tensor *tensor,
+                                       size_t backend, clinfer_error *error)
+{
+    if (tensor->resident[backend])
+        return CLINFER_OK;
+    if (!array_reserve(&scheduler->residents, &scheduler->resident_capacity,
+                       scheduler->resident_count + 1, sizeof *scheduler->residents))
+        return FAIL_MEMORY(error, "scheduler");
+    size_t home = home_of(tensor);
+    struct buffer *buffer = NULL;
+    clinfer_status status =
+        tensor->kind == TENSOR_WEIGHT
+            ? BACKEND_CALL(scheduler, backend, upload, tensor, &buffer, error)
+            : BACKEND_CALL(scheduler, backend, allocate, tensor_bytes(tensor), &buffer, error);
+    if (status != CLINFER_OK)
+        return status;
+    tensor->resident[backend] = buffer;
+    if (home == MAX_BACKENDS)
+        scheduler->residents[scheduler->resident_count++] = tensor;
+    else if (tensor->kind == TENSOR_STATE)
+        return move_state(scheduler, tensor, home, backend, error);
+    return CLINFER_OK;
+}
+
+clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
+                                    size_t to, size_t count, clinfer_error *error)
+{
+    size_t home = home_of(state), row = type_bytes(state->type, tensor_width(state));
+    size_t low = size_min(from, to), high = size_max(from, to);
+    if (high - low < count || high + count > tensor_rows(state))
+        return FAIL(error, CLINFER_ERROR_INPUT, "cache", "the slots overlap or do not exist");
+    if (home == MAX_BACKENDS || count == 0)
+        return CLINFER_OK;
+    return BACKEND_CALL(scheduler, home, copy, state->resident[home], from * row, to * row,
+                        count * row, error);
+}
+
+void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason)
+{
+    struct fallback fallback;
+    snprintf(fallback.what, sizeof fallback.what, "%s", what);
+    snprintf(fallback.reason, sizeof fallback.reason, "%s", reason);
+    for (size_t index = 0; index < scheduler->fallback_count; index++) {
+        const struct fallback *known = &scheduler->fallbacks[index];
+        if (strcmp(known->what, fallback.what) == 0 && strcmp(known->reason, fallback.reason) == 0)
+            return;
+    }
+    log_warning(scheduler->options.logger, "%s: %s", what, reason);
+    if (array_reserve(&scheduler->fallbacks, &scheduler->fallback_capacity,
+                      scheduler->fallback_count + 1, sizeof fallback))
+        scheduler->fallbacks[scheduler->fallback_count++] = fallback;
+}
+
+clinfer_status scheduler_fall_back(struct scheduler *scheduler, const char *what,
+                                   const clinfer_error *cause, clinfer_error *error)
+{
+    if (!scheduler->options.forbid_fallback) {
+        scheduler_note_fallback(scheduler, what, cause->why);
+        return CLINFER_OK;
+    }
+    const struct backend *device = scheduler->backends[scheduler->failed];
+    char name[sizeof cause->what];
+    snprintf(name, sizeof name, "%s (%s)", device->name, device->platform);
+    error_set(error, CLINFER_ERROR_NO_DEVICE, name, "%s", cause->why);
+    error_hint(error, "fallback is forbidden; allow it, or run `clinfer doctor`");
+    return CLINFER_ERROR_NO_DEVICE;
+}
+
+static size_t bytes_placed(const struct scheduler *scheduler, size_t backend)
+{
+    size_t bytes = 0;
+    for (size_t index = 0; index < scheduler->block_count; index++) {
+        const struct block *block = &scheduler->blocks[index];
+        if (scheduler->block_backends[index] == backend && !block->tied)
+            bytes += block->weight_bytes + block->state_bytes;
+    }
+    return bytes;
+}
+
+clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error)
+{
+    size_t failed = scheduler->failed;
+    if (failed == CPU || scheduler->room[failed] == 0)
+        return error->status;
+    const struct backend *device = scheduler->backends[failed];
+    size_t kept = bytes_placed(scheduler, failed) / 3 * 2;
+    bool shrink = error->status == CLINFER_ERROR_DEVICE_FULL && kept > 0 &&
+                  ++scheduler->refusals[failed] < MAX_REFUSALS;
+    char what[sizeof error->what];
+    snprintf(what, sizeof what, "%s moved from %s (%s) to the CPU",
+             shrink ? "part of the model" : "all work", device->name, device->platform);
+    clinfer_error cause = *error;
+    clinfer_status status = scheduler_fall_back(scheduler, what, &cause, error);
+    if (status != CLINFER_OK)
+        return status;
+    forget_all(scheduler);
+    scheduler->room[failed] = shrink ? kept + overhead_of(scheduler, failed) : 0;
+    scheduler->failed = CPU;
+    if (scheduler->block_count)
+        fit_blocks(scheduler);
+    return CLINFER_OK;
+}
+
+struct scheduler_report scheduler_report(const struct scheduler *scheduler)
+{
+    struct scheduler_report report = {.device_ops = scheduler->device_ops,
+                                      .cpu_ops = scheduler->cpu_ops,
+                                      .fallbacks = scheduler->fallbacks,
+                                      .fallback_count = scheduler->fallback_count};
+    for (size_t device = 0; device < scheduler->options.device_count; device++) {
+        report.clblast_calls += scheduler->options.devices[device]->clblast_calls;
+        report.launches += scheduler->options.devices[device]->launches;
+    }
+    return report;
+}
