@@ -1,8 +1,12 @@
-/* IEEE half precision in portable C. */
+/* IEEE half precision. */
 #pragma once
 
 #include <stdint.h>
 #include <string.h>
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
 
 static inline float float_from_bits(uint32_t bits)
 {
@@ -20,12 +24,20 @@ static inline uint32_t float_bits(float value)
 
 static inline float half_to_float(uint16_t half)
 {
+#if defined(__F16C__)
+    return _cvtsh_ss(half);
+#elif defined(__aarch64__)
+    __fp16 value;
+    memcpy(&value, &half, sizeof value);
+    return value;
+#else
     uint32_t sign = (uint32_t)(half & 0x8000) << 16;
     uint32_t magnitude = half & 0x7fffU;
     if (magnitude < 0x400)
         return float_from_bits(sign | float_bits((float)magnitude * 0x1p-24F));
     uint32_t rebias = magnitude < 0x7c00 ? 127 - 15 : 255 - 31;
     return float_from_bits(sign | ((magnitude << 13) + (rebias << 23)));
+#endif
 }
 
 /* Rounds to nearest, ties to even. */

@@ -2,51 +2,14 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
-#include "tensor/encode.h"
-#include "tensor/unpack.h"
+#include "tensor/layouts.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#define LAYOUT(text, id, values, bytes)                                                            \
-    .name = (text), .gguf_id = (id), .block_values = (values), .block_bytes = (bytes)
-#define CODES(function, code_bits, span)                                                           \
-    .unpack = (function), .bits = (code_bits), .scale_span = (span)
-
-static const struct type_traits table[TYPE_COUNT] = {
-    [TYPE_NONE] = {LAYOUT("none", -1, 1, 0)},
-    [TYPE_F32] = {LAYOUT("f32", 0, 1, 4), .encode = encode_f32},
-    [TYPE_F16] = {LAYOUT("f16", 1, 1, 2), .encode = encode_f16},
-    [TYPE_BF16] = {LAYOUT("bf16", 30, 1, 2)},
-    [TYPE_I32] = {LAYOUT("i32", 26, 1, 4)},
-    [TYPE_I64] = {LAYOUT("i64", 27, 1, 8)},
-    [TYPE_BOOL] = {LAYOUT("bool", -1, 1, 1)},
-    [TYPE_Q8_0] = {LAYOUT("q8_0", 8, 32, 34), CODES(unpack_q8_0, 8, 32), .zero = 128,
-                   .encode = encode_q8_0},
-    [TYPE_Q4_0] = {LAYOUT("q4_0", 2, 32, 18), CODES(unpack_q4_0, 4, 32), .zero = 8,
-                   .encode = encode_q4_0},
-    [TYPE_Q4_1] = {LAYOUT("q4_1", 3, 32, 20), CODES(unpack_q4_1, 4, 32), .has_minimum = true},
-    [TYPE_Q5_0] = {LAYOUT("q5_0", 6, 32, 22), CODES(unpack_q5_0, 5, 32), .zero = 16},
-    [TYPE_Q5_1] = {LAYOUT("q5_1", 7, 32, 24), CODES(unpack_q5_1, 5, 32), .has_minimum = true},
-    [TYPE_Q2_K] = {LAYOUT("q2_k", 10, 256, 84), CODES(unpack_q2_k, 2, 16), .has_minimum = true,
-                   .scale_offset = 80},
-    [TYPE_Q3_K] = {LAYOUT("q3_k", 11, 256, 110), CODES(unpack_q3_k, 3, 16), .zero = 4,
-                   .scale_offset = 108},
-    [TYPE_Q4_K] = {LAYOUT("q4_k", 12, 256, 144), CODES(unpack_q4_k, 4, 32), .has_minimum = true},
-    [TYPE_Q5_K] = {LAYOUT("q5_k", 13, 256, 176), CODES(unpack_q5_k, 5, 32), .has_minimum = true},
-    [TYPE_Q6_K] = {LAYOUT("q6_k", 14, 256, 210), CODES(unpack_q6_k, 6, 16), .zero = 32,
-                   .scale_offset = 208},
-    [TYPE_IQ4_NL] = {LAYOUT("iq4_nl", 20, 32, 18), CODES(unpack_q4_0, 4, 32),
-                     .codebook = iq4_codebook},
-    [TYPE_IQ4_XS] = {LAYOUT("iq4_xs", 23, 256, 136), CODES(unpack_iq4_xs, 4, 32),
-                     .codebook = iq4_codebook},
-    [TYPE_MXFP4] = {LAYOUT("mxfp4", 39, 32, 17), CODES(unpack_mxfp4, 4, 32),
-                    .codebook = mxfp4_codebook, .power_of_two_scale = true},
-};
-
 const struct type_traits *type_traits(enum type type)
 {
-    return &table[type];
+    return &type_table[type];
 }
 
 /* Not strcasecmp, which follows the locale. */
@@ -61,7 +24,7 @@ static bool name_matches(const char *name, const char *lower_case)
 enum type type_from_name(const char *name)
 {
     for (enum type type = TYPE_F32; type < TYPE_COUNT; type++)
-        if (name_matches(name, table[type].name))
+        if (name_matches(name, type_table[type].name))
             return type;
     return TYPE_NONE;
 }
@@ -69,7 +32,7 @@ enum type type_from_name(const char *name)
 enum type type_from_gguf(uint32_t id)
 {
     for (enum type type = TYPE_F32; type < TYPE_COUNT; type++)
-        if (table[type].gguf_id == (int64_t)id)
+        if (type_table[type].gguf_id == (int64_t)id)
             return type;
     return TYPE_NONE;
 }
@@ -114,7 +77,7 @@ static float decode_element(enum type type, const uint8_t *data)
 
 void type_decode(enum type type, const void *data, size_t count, float *out)
 {
-    const struct type_traits *traits = &table[type];
+    const struct type_traits *traits = &type_table[type];
     const uint8_t *block = data;
     if (type == TYPE_F32)
         memcpy(out, data, count * sizeof *out);
@@ -136,14 +99,14 @@ static void fill_element(enum type type, uint64_t *state, uint8_t *out)
     float value = random_signed(state);
     uint32_t bits = float_bits(value);
     int64_t whole = (int64_t)(value * 4);
-    if (table[type].encode)
-        table[type].encode(&value, 1, out);
+    if (type_table[type].encode)
+        type_table[type].encode(&value, 1, out);
     else if (type == TYPE_BF16)
         memcpy(out, (const uint8_t *)&bits + 2, 2);
     else if (type == TYPE_BOOL)
         *out = value < 0;
     else
-        memcpy(out, &whole, table[type].block_bytes);
+        memcpy(out, &whole, type_table[type].block_bytes);
 }
 
 /* A scale of either sign that brings `largest` to between 1 and 2. */
@@ -178,7 +141,7 @@ static void fill_block(const struct type_traits *traits, uint64_t *state, uint8_
 
 void type_fill_random(enum type type, size_t count, uint64_t *random_state, void *out)
 {
-    const struct type_traits *traits = &table[type];
+    const struct type_traits *traits = &type_table[type];
     uint8_t *block = out;
     for (size_t i = 0; i < count; i += traits->block_values, block += traits->block_bytes) {
         if (traits->unpack)

@@ -1,4 +1,4 @@
-/* Element and quantised types. Everything else is generic over the table in type.c. */
+/* Element and quantised types. Everything else is generic over the table in layouts.h. */
 #pragma once
 
 #include "tensor/half.h"

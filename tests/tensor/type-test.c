@@ -118,7 +118,7 @@ static void encoding_keeps_a_bad_value_within_its_block(void **state)
         type_traits(types[i])->encode(rough, COUNT_OF(rough), blocks);
         type_decode(types[i], blocks, COUNT_OF(rough), values);
         assert_true(isnan(values[5]));
-        assert_false(isfinite(values[40]));
+        assert_true(!isfinite(values[40]));
         assert_true(values[70] == 0);
         assert_true(values[100] == -127);
     }

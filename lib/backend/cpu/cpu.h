@@ -9,6 +9,7 @@ enum cpu_level {
     CPU_LEVEL_PLAIN, /* portable C */
     CPU_LEVEL_AVX2,
     CPU_LEVEL_NEON,
+    CPU_LEVEL_NEON_DOT, /* with the dot product extension */
     CPU_LEVEL_COUNT,
 };
 

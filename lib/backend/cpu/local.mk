@@ -1,0 +1,23 @@
+lib_libcore_la_SOURCES += lib/backend/cpu/backend.c lib/backend/cpu/cpu.h lib/backend/cpu/ops.h
+lib_libcore_la_SOURCES += lib/backend/cpu/attention.c lib/backend/cpu/rows.c
+lib_libcore_la_SOURCES += lib/backend/cpu/blas.c lib/backend/cpu/blas.h
+lib_libcore_la_SOURCES += lib/backend/cpu/matmul.c lib/backend/cpu/matmul.h lib/backend/cpu/tiles.c
+lib_libcore_la_SOURCES += lib/backend/cpu/levels.c lib/backend/cpu/kernels.h
+lib_libcore_la_SOURCES += lib/backend/cpu/plain.c lib/backend/cpu/float_kernels.h
+
+# Only these libraries are compiled for more than the baseline, and levels.c guards their use.
+if CPU_X86
+noinst_LTLIBRARIES += lib/libavx2.la
+lib_libcore_la_LIBADD += lib/libavx2.la
+lib_libavx2_la_SOURCES = lib/backend/cpu/avx2.c lib/backend/cpu/avx2_integers.c \
+	lib/backend/cpu/avx2_weights.h
+lib_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma -mf16c
+endif
+
+if CPU_ARM64
+lib_libcore_la_SOURCES += lib/backend/cpu/neon.c lib/backend/cpu/neon_integers.h
+noinst_LTLIBRARIES += lib/libneondot.la
+lib_libcore_la_LIBADD += lib/libneondot.la
+lib_libneondot_la_SOURCES = lib/backend/cpu/neon_dot.c
+lib_libneondot_la_CFLAGS = $(AM_CFLAGS) -march=armv8.2-a+dotprod
+endif

@@ -1,0 +1,294 @@
+/* Products of quantised weights and 8-bit activations for AVX2. */
+#include "backend/cpu/avx2_weights.h"
+
+#include <float.h>
+
+#define PREFETCH_BYTES 1024
+
+/* Stops the compiler from reordering a chain of sums into a tree that overflows the registers. */
+#define KEEP_IN_REGISTER(value) __asm__("" : "+x"(value))
+
+ALWAYS_INLINE float sum_lanes(__m256 value)
+{
+    __m128 half = _mm256_castps256_ps128(value) + _mm256_extractf128_ps(value, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
+}
+
+/* Compared as integers, so that a NaN wins and reaches the result through the scale. */
+ALWAYS_INLINE float largest_magnitude(const float *x)
+{
+    __m256i peaks = _mm256_setzero_si256();
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK_VALUES; i += 8)
+        peaks = _mm256_max_epi32(peaks, load_256(x + i) & _mm256_set1_epi32(INT32_MAX));
+    __m128i peak = _mm_max_epi32(_mm256_castsi256_si128(peaks), _mm256_extracti128_si256(peaks, 1));
+    peak = _mm_max_epi32(peak, _mm_shuffle_epi32(peak, 0x4e));
+    return ((__m128)_mm_max_epi32(peak, _mm_shuffle_epi32(peak, 0xb1)))[0];
+}
+
+static void quantise(const float *x, size_t count, struct input_group *out)
+{
+    if (count < GROUP_VALUES)
+        *out = (struct input_group){0};
+    for (size_t block = 0; block < count / BLOCK_VALUES; block++, x += BLOCK_VALUES) {
+        float scale = largest_magnitude(x) * (1.0F / 127);
+        float inverse = scale >= FLT_MIN ? 1 / scale : 0;
+        __m256i whole[4];
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++)
+            whole[i] = _mm256_cvtps_epi32(_mm256_loadu_ps(x + 8 * i) * inverse);
+        __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]),
+                                           _mm256_packs_epi32(whole[2], whole[3]));
+        bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        _mm256_store_si256((void *)(out->values + block * BLOCK_VALUES), bytes);
+
+        __m256i eighths = _mm256_sad_epu8(bytes ^ _mm256_set1_epi8(-128), _mm256_setzero_si256());
+        input_group_set_scale(out, block, scale, (int)(eighths[0] + eighths[1]) - 16 * 128,
+                              (int)(eighths[2] + eighths[3]) - 16 * 128);
+    }
+}
+
+/* Sums of two neighbouring products, as 16 bits. */
+ALWAYS_INLINE __m256i multiply_bytes(bool is_signed, __m256i levels, __m256i inputs)
+{
+    if (is_signed)
+        return _mm256_maddubs_epi16(_mm256_abs_epi8(levels), _mm256_sign_epi8(inputs, levels));
+    return _mm256_maddubs_epi16(levels, inputs);
+}
+
+ALWAYS_INLINE __m256i widen_pairs(__m256i pairs)
+{
+    return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
+/* Adds one group's product to the lanes of `sums`, several so that additions overlap. */
+ALWAYS_INLINE void dot_group(enum type type, const uint8_t *group, size_t blocks,
+                             const struct input_group *x, __m256 sums[4])
+{
+    const struct type_traits *traits = &type_table[type];
+    bool halved = traits->scale_span < BLOCK_VALUES;
+    struct spans spans = read_spans(type, group, blocks);
+    __m256 input_scales = _mm256_load_ps(x->scales);
+    if (halved) {
+#pragma GCC unroll 2
+        for (int i = 0; i < 2; i++) {
+            __m256i owners = _mm256_add_epi32(_mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3),
+                                              _mm256_set1_epi32(4 * i));
+            spans.scales[i] *= _mm256_permutevar8x32_ps(input_scales, owners);
+            sums[i] = _mm256_fnmadd_ps(spans.offsets[i], _mm256_load_ps(x->half_block_sums + 8 * i),
+                                       sums[i]);
+        }
+    } else {
+        spans.scales[0] *= input_scales;
+        if (!has_signed_levels(traits))
+            sums[0] = _mm256_fnmadd_ps(spans.offsets[0], _mm256_load_ps(x->block_sums), sums[0]);
+    }
+    /* Broadcasts from memory cost no arithmetic unit, unlike the shuffles a compiler prefers. */
+    float scales[2 * GROUP_BLOCKS];
+    memcpy(scales, spans.scales, halved ? sizeof scales : sizeof scales / 2);
+    __asm__("" : "+m"(scales));
+#pragma GCC unroll 8
+    for (size_t i = 0; i < GROUP_BLOCKS; i++) {
+        if (i == blocks)
+            break;
+        __m256i pairs = multiply_bytes(has_signed_levels(traits), read_levels(type, group, i),
+                                       load_256(x->values + i * BLOCK_VALUES));
+        __m256 scale = halved ? _mm256_blend_ps(_mm256_set1_ps(scales[2 * i]),
+                                                _mm256_set1_ps(scales[2 * i + 1]), 0xf0)
+                              : _mm256_set1_ps(scales[i]);
+        sums[i % 4] = _mm256_fmadd_ps(_mm256_cvtepi32_ps(widen_pairs(pairs)), scale, sums[i % 4]);
+    }
+}
+
+ALWAYS_INLINE void dot_typed(enum type type, const struct matrix *matrix,
+                             const struct input_group *x, size_t stride, float *out)
+{
+    const struct type_traits *traits = &type_table[type];
+    size_t group_bytes = GROUP_VALUES / traits->block_values * traits->block_bytes;
+    size_t groups = matrix->width / GROUP_VALUES;
+    size_t last_blocks = matrix->width % GROUP_VALUES / BLOCK_VALUES;
+    for (size_t row = 0; row < matrix->rows; row++) {
+        const uint8_t *group = matrix->data + row * matrix->stride;
+        __m256 sums[4] = {0};
+        for (size_t i = 0; i < groups; i++, group += group_bytes) {
+#pragma GCC unroll 8
+            for (size_t line = 0; line < group_bytes; line += 64)
+                prefetch(group, PREFETCH_BYTES + line);
+            dot_group(type, group, GROUP_BLOCKS, x + i * stride, sums);
+        }
+        if (traits->block_values < GROUP_VALUES && last_blocks)
+            dot_group(type, group, last_blocks, x + groups * stride, sums);
+        out[row] = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    }
+}
+
+/* Flattened, so that `unpack` is inlined and all of it but the scales is dropped. */
+__attribute__((flatten)) static void
+dot_quantised(const struct matrix *matrix, const struct input_group *x, size_t stride, float *out)
+{
+#define CASE(constant, ...)                                                                        \
+    if (matrix->type == (constant))                                                                \
+        dot_typed(constant, matrix, x, stride, out);
+    QUANTISED_TYPES(CASE)
+#undef CASE
+}
+
+/* Writes element j of each of eight rows to row j of a panel's array. */
+ALWAYS_INLINE void store_transposed(const __m256 rows[8], void *out)
+{
+    __m256 pairs[8], quads[8];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 8; i += 2) {
+        pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+        pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++) {
+        size_t from = i / 2 * 4 + i % 2;
+        quads[2 * i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
+        quads[2 * i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
+    }
+    float *first = out;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++) {
+        _mm256_store_ps(first + i * PANEL_ROWS,
+                        _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20));
+        _mm256_store_ps(first + (i + 4) * PANEL_ROWS,
+                        _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31));
+    }
+}
+
+/* Eight rows, before they are transposed. */
+struct half_panel {
+    __m256 levels[GROUP_BLOCKS][8], scales[2][8], offsets[2][8];
+};
+
+ALWAYS_INLINE void read_row(enum type type, const uint8_t *group, size_t blocks, size_t row,
+                            struct half_panel *out)
+{
+    struct spans spans = read_spans(type, group, blocks);
+#pragma GCC unroll 2
+    for (size_t i = 0; i < BLOCK_VALUES / type_table[type].scale_span; i++) {
+        out->scales[i][row] = spans.scales[i];
+        out->offsets[i][row] = spans.offsets[i];
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < GROUP_BLOCKS; i++)
+        if (i < blocks)
+            out->levels[i][row] = (__m256)read_levels(type, group, i);
+}
+
+__attribute__((flatten)) static void read_half_panel(const struct matrix *matrix, size_t first,
+                                                     struct half_panel *out)
+{
+    size_t blocks = matrix->width / BLOCK_VALUES;
+#define CASE(constant, ...)                                                                        \
+    if (matrix->type == (constant))                                                                \
+        for (size_t row = 0; row < 8; row++)                                                       \
+            read_row(constant, matrix_row(matrix, first + row), blocks, row, out);
+    QUANTISED_TYPES(CASE)
+#undef CASE
+}
+
+static void pack_panel(const struct matrix *matrix, struct panel *panel)
+{
+    for (size_t first = 0; first < PANEL_ROWS; first += 8) {
+        struct half_panel half;
+        read_half_panel(matrix, first, &half);
+        for (size_t i = 0; i < matrix->width / BLOCK_VALUES; i++)
+            store_transposed(half.levels[i], panel->levels[8 * i][first]);
+        for (size_t i = 0; i < BLOCK_VALUES / type_table[matrix->type].scale_span; i++) {
+            store_transposed(half.scales[i], &panel->scales[8 * i][first]);
+            store_transposed(half.offsets[i], &panel->offsets[8 * i][first]);
+        }
+    }
+}
+
+/* Pair sums over `steps` runs of four columns, for each input and each half of the panel. */
+ALWAYS_INLINE void multiply_steps(const struct panel *panel, bool is_signed, size_t first,
+                                  size_t steps, const struct input_group *x,
+                                  __m256i pairs[PANEL_INPUTS][2])
+{
+#pragma GCC unroll 8
+    for (size_t step = 0; step < steps; step++) {
+        __m256i levels[2] = {load_256(panel->levels[first + step][0]),
+                             load_256(panel->levels[first + step][8])};
+#pragma GCC unroll 4
+        for (size_t i = 0; i < PANEL_INPUTS; i++) {
+            int32_t four;
+            memcpy(&four, x[i].values + 4 * (first + step), sizeof four);
+#pragma GCC unroll 2
+            for (size_t half = 0; half < 2; half++) {
+                __m256i product = multiply_bytes(is_signed, levels[half], _mm256_set1_epi32(four));
+                if (is_signed)
+                    product = widen_pairs(product);
+                pairs[i][half] = step == 0   ? product
+                                 : is_signed ? _mm256_add_epi32(pairs[i][half], product)
+                                             : _mm256_add_epi16(pairs[i][half], product);
+                KEEP_IN_REGISTER(pairs[i][half]);
+            }
+        }
+    }
+}
+
+/* `steps` is how many pair sums can be added before they are scaled: in 16 bits, no more than
+ * 128 / the number of codes. */
+ALWAYS_INLINE void multiply_spans(const struct panel *panel, bool is_signed, size_t span_values,
+                                  size_t steps, size_t width, const struct input_group *x,
+                                  struct floats out)
+{
+    for (size_t span = 0; span < width / span_values; span++) {
+        size_t block = span * span_values / BLOCK_VALUES;
+        __m256i totals[PANEL_INPUTS][2];
+#pragma GCC unroll 2
+        for (size_t done = 0; done < span_values / 4; done += steps) {
+            __m256i pairs[PANEL_INPUTS][2];
+            multiply_steps(panel, is_signed, span * span_values / 4 + done, steps, x, pairs);
+#pragma GCC unroll 8
+            for (size_t i = 0; i < 2 * PANEL_INPUTS; i++) {
+                __m256i wide = is_signed ? pairs[i / 2][i % 2] : widen_pairs(pairs[i / 2][i % 2]);
+                totals[i / 2][i % 2] = done ? _mm256_add_epi32(totals[i / 2][i % 2], wide) : wide;
+            }
+        }
+#pragma GCC unroll 8
+        for (size_t i = 0; i < 2 * PANEL_INPUTS; i++) {
+            const struct input_group *input = &x[i / 2];
+            size_t row = i % 2 * 8;
+            float *sums = out.data + i / 2 * out.stride + row;
+            __m256 scale = _mm256_load_ps(&panel->scales[span][row]) * input->scales[block];
+            __m256 sum = _mm256_fmadd_ps(_mm256_cvtepi32_ps(totals[i / 2][i % 2]), scale,
+                                         _mm256_loadu_ps(sums));
+            float input_sum = input_group_sum(input, span_values, span);
+            if (!is_signed)
+                sum = _mm256_fnmadd_ps(_mm256_load_ps(&panel->offsets[span][row]),
+                                       _mm256_set1_ps(input_sum), sum);
+            _mm256_storeu_ps(sums, sum);
+        }
+    }
+}
+
+static void multiply_panel(const struct panel *panel, enum type type, size_t width,
+                           const struct input_group *x, struct floats out)
+{
+    const struct type_traits *traits = &type_table[type];
+    if (has_signed_levels(traits))
+        multiply_spans(panel, true, 32, 8, width, x, out);
+    else if (traits->scale_span == 32 && traits->bits <= 4)
+        multiply_spans(panel, false, 32, 8, width, x, out);
+    else if (traits->scale_span == 32)
+        multiply_spans(panel, false, 32, 4, width, x, out);
+    else if (traits->bits <= 5)
+        multiply_spans(panel, false, 16, 4, width, x, out);
+    else
+        multiply_spans(panel, false, 16, 2, width, x, out);
+}
+
+void kernels_use_avx2_integers(struct kernels *kernels)
+{
+    kernels->quantise = quantise;
+    kernels->dot_quantised = dot_quantised;
+    kernels->pack_panel = pack_panel;
+    kernels->multiply_panel = multiply_panel;
+    kernels->panel_threshold = 4;
+}

@@ -1,0 +1,163 @@
+/* Reading up to 256 quantised weights into AVX2 registers. `type` is a constant everywhere, so
+ * each use compiles to the few instructions of one layout. */
+#pragma once
+
+#include "backend/cpu/kernels.h"
+#include "tensor/layouts.h"
+
+#include <immintrin.h>
+
+/* For each span, a weight is scale * level - offset. Spans of 32 fill only the first vectors. */
+struct spans {
+    __m256 scales[2], offsets[2];
+};
+
+/* vpmaddubsw wants one side unsigned. Small codes serve as they are, with their zero moved to the
+ * offset; the levels of the other types are signed bytes. */
+ALWAYS_INLINE bool has_signed_levels(const struct type_traits *traits)
+{
+    return traits->bits == 8 || traits->codebook;
+}
+
+ALWAYS_INLINE __m256i load_256(const void *data)
+{
+    return _mm256_loadu_si256(data);
+}
+
+ALWAYS_INLINE __m256i load_128_twice(const void *data)
+{
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128(data));
+}
+
+/* Moves `bits` bits of each of 32 bytes from position `from` to position `to`. */
+ALWAYS_INLINE __m256i bit_field(const uint8_t *bytes, size_t from, unsigned bits, size_t to)
+{
+    __m256i value = load_256(bytes);
+    if (from != to)
+        value = from > to ? _mm256_srli_epi16(value, (int)(from - to))
+                          : _mm256_slli_epi16(value, (int)(to - from));
+    return value & _mm256_set1_epi8((char)(((1U << bits) - 1) << to));
+}
+
+/* The low nibbles of 16 bytes, then the high ones. */
+ALWAYS_INLINE __m256i nibbles(const uint8_t *bytes)
+{
+    return _mm256_srlv_epi64(load_128_twice(bytes), _mm256_setr_epi64x(0, 0, 4, 4)) &
+           _mm256_set1_epi8(15);
+}
+
+ALWAYS_INLINE __m256i spread_fifth_bits(const uint8_t *bytes)
+{
+    const int64_t ones = 0x0101010101010101;
+    int32_t bits;
+    memcpy(&bits, bytes, sizeof bits);
+    __m256i own_byte = _mm256_shuffle_epi8(_mm256_set1_epi32(bits),
+                                           _mm256_setr_epi64x(0, ones, 2 * ones, 3 * ones));
+    __m256i own_bit = _mm256_set1_epi64x((int64_t)0x8040201008040201U);
+    return _mm256_cmpeq_epi8(own_byte & own_bit, own_bit) & _mm256_set1_epi8(16);
+}
+
+/* The codes of the i-th 32 values. The cases only save time: any type works without one. */
+ALWAYS_INLINE __m256i read_codes(enum type type, const uint8_t *group, size_t i)
+{
+    const struct type_traits *traits = &type_table[type];
+    const uint8_t *block = group + i * BLOCK_VALUES / traits->block_values * traits->block_bytes;
+    const uint8_t *end = block + traits->block_bytes;
+    struct quant_block unpacked;
+    switch (type) {
+    case TYPE_Q8_0:
+        return load_256(block + 2) ^ _mm256_set1_epi8(-128);
+    case TYPE_Q4_0:
+    case TYPE_Q4_1:
+    case TYPE_IQ4_NL:
+    case TYPE_MXFP4:
+        return nibbles(end - 16);
+    case TYPE_Q5_0:
+    case TYPE_Q5_1:
+        return nibbles(end - 16) | spread_fifth_bits(end - 20);
+    case TYPE_Q2_K:
+        return bit_field(block + 16 + i / 4 * 32, i % 4 * 2, 2, 0);
+    case TYPE_Q3_K:
+        return bit_field(block + 32 + i / 4 * 32, i % 4 * 2, 2, 0) | bit_field(block, i, 1, 2);
+    case TYPE_Q4_K:
+        return bit_field(block + 16 + i / 2 * 32, i % 2 * 4, 4, 0);
+    case TYPE_Q5_K:
+        return bit_field(block + 48 + i / 2 * 32, i % 2 * 4, 4, 0) | bit_field(block + 16, i, 1, 4);
+    case TYPE_Q6_K:
+        return bit_field(block + i / 4 * 64 + i % 2 * 32, i / 2 % 2 * 4, 4, 0) |
+               bit_field(block + 128 + i / 4 * 32, i % 4 * 2, 2, 4);
+    case TYPE_IQ4_XS:
+        return nibbles(block + 8 + 16 * i);
+    default:
+        traits->unpack(block, &unpacked);
+        return load_256(unpacked.codes + i * BLOCK_VALUES % traits->block_values);
+    }
+}
+
+ALWAYS_INLINE __m256i read_levels(enum type type, const uint8_t *group, size_t i)
+{
+    const struct type_traits *traits = &type_table[type];
+    __m256i codes = read_codes(type, group, i);
+    if (traits->codebook)
+        return _mm256_shuffle_epi8(load_128_twice(traits->codebook), codes);
+    return has_signed_levels(traits) ? _mm256_xor_si256(codes, _mm256_set1_epi8(-128)) : codes;
+}
+
+/* A half from each of `blocks` blocks; the last one repeats. */
+ALWAYS_INLINE __m256 gather_halves(const uint8_t *first, size_t stride, size_t blocks)
+{
+    uint16_t h[GROUP_BLOCKS];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < GROUP_BLOCKS; i++)
+        memcpy(&h[i], first + size_min(i, blocks - 1) * stride, sizeof h[i]);
+    return _mm256_cvtph_ps((__m128i)(__v8hu){h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]});
+}
+
+ALWAYS_INLINE void read_small_block_spans(const struct type_traits *traits, const uint8_t *group,
+                                          size_t blocks, struct spans *out)
+{
+    const uint8_t *scale = group + traits->scale_offset;
+    if (traits->power_of_two_scale) {
+        float s[GROUP_BLOCKS];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < GROUP_BLOCKS; i++) {
+            struct quant_block block;
+            traits->unpack(group + size_min(i, blocks - 1) * traits->block_bytes, &block);
+            s[i] = block.scale;
+        }
+        out->scales[0] = _mm256_setr_ps(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]);
+    } else {
+        out->scales[0] = gather_halves(scale, traits->block_bytes, blocks);
+    }
+    if (traits->has_minimum)
+        out->offsets[0] = -gather_halves(scale + 2, traits->block_bytes, blocks);
+}
+
+ALWAYS_INLINE void read_large_block_spans(const struct type_traits *traits, const uint8_t *group,
+                                          struct spans *out)
+{
+    struct quant_block block;
+    traits->unpack(group, &block);
+#pragma GCC unroll 2
+    for (size_t i = 0; i < BLOCK_VALUES / traits->scale_span; i++) {
+        __m256i scales = _mm256_cvtepi8_epi32(_mm_loadl_epi64((void *)(block.scales + 8 * i)));
+        __m256i minimums = _mm256_cvtepu8_epi32(_mm_loadl_epi64((void *)(block.minimums + 8 * i)));
+        out->scales[i] = _mm256_cvtepi32_ps(scales) * block.scale;
+        out->offsets[i] = _mm256_cvtepi32_ps(minimums) * block.minimum;
+    }
+}
+
+ALWAYS_INLINE struct spans read_spans(enum type type, const uint8_t *group, size_t blocks)
+{
+    const struct type_traits *traits = &type_table[type];
+    struct spans spans = {0};
+    if (traits->block_values == BLOCK_VALUES)
+        read_small_block_spans(traits, group, blocks, &spans);
+    else
+        read_large_block_spans(traits, group, &spans);
+    if (!traits->has_minimum && !has_signed_levels(traits)) {
+        spans.offsets[0] = spans.scales[0] * (float)traits->zero;
+        spans.offsets[1] = spans.scales[1] * (float)traits->zero;
+    }
+    return spans;
+}

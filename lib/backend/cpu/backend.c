@@ -1,0 +1,223 @@
+#include "backend/cpu/ops.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CACHE_LINE 64
+
+struct buffer {
+    uint8_t *data;
+    void *owned; /* NULL while `data` is a weight in its owner's memory */
+};
+
+struct step {
+    struct call call;
+};
+
+/* Ops with neither run as their definition. */
+static const struct {
+    bool (*whole)(struct call *call);
+    row_fn *row;
+} implementations[OP_COUNT] = {
+    [OP_MATMUL] = {.whole = cpu_matmul},     [OP_ATTENTION] = {.whole = cpu_attention},
+    [OP_NORM] = {.row = cpu_norm_row},       [OP_ADD] = {.row = cpu_binary_row},
+    [OP_MULTIPLY] = {.row = cpu_binary_row}, [OP_ACTIVATE] = {.row = cpu_activate_row},
+    [OP_ROPE] = {.row = cpu_rope_row},       [OP_STORE] = {.row = cpu_store_row},
+    [OP_MIX] = {.row = cpu_mix_row},
+};
+
+void *allocate_aligned(size_t size)
+{
+    void *data;
+    return posix_memalign(&data, CACHE_LINE, size_max(size, 1)) == 0 ? data : NULL;
+}
+
+void *scratch_reserve(struct scratch *scratch, size_t count, size_t size)
+{
+    if (!size_multiply(count, size, &size))
+        return NULL;
+    if (!scratch->data || size > scratch->size) {
+        free(scratch->data);
+        *scratch = (struct scratch){allocate_aligned(size), size};
+    }
+    return scratch->data;
+}
+
+/* Starting an op costs a microsecond here, and the passes that fusing would save stay in cache. */
+static enum support supports(struct backend *backend, const struct node *node, clinfer_error *why)
+{
+    (void)backend, (void)why;
+    return op_traits(node->op)->reference ? SUPPORT_YES : SUPPORT_DECLINED;
+}
+
+static clinfer_status allocate(struct backend *backend, size_t size, struct buffer **buffer,
+                               clinfer_error *error)
+{
+    (void)backend;
+    void *data = allocate_aligned(size);
+    *buffer = data ? malloc(sizeof **buffer) : NULL;
+    if (!*buffer) {
+        free(data);
+        return FAIL(error, CLINFER_ERROR_MEMORY, "cpu", "out of memory for a tensor of %zu MiB",
+                    divide_up(size, MIB));
+    }
+    **buffer = (struct buffer){data, data};
+    return CLINFER_OK;
+}
+
+static clinfer_status upload(struct backend *backend, const struct tensor *weight,
+                             struct buffer **buffer, clinfer_error *error)
+{
+    (void)backend;
+    *buffer = malloc(sizeof **buffer);
+    if (!*buffer)
+        return FAIL_MEMORY(error, "cpu");
+    **buffer = (struct buffer){.data = (uint8_t *)weight->data};
+    return CLINFER_OK;
+}
+
+static void release(struct backend *backend, struct buffer *buffer)
+{
+    (void)backend;
+    if (buffer)
+        free(buffer->owned);
+    free(buffer);
+}
+
+static clinfer_status write_buffer(struct backend *backend, struct buffer *buffer, size_t offset,
+                                   const void *data, size_t size, clinfer_error *error)
+{
+    (void)backend, (void)error;
+    if (size)
+        memcpy(buffer->data + offset, data, size);
+    return CLINFER_OK;
+}
+
+static clinfer_status read_buffer(struct backend *backend, struct buffer *buffer, size_t offset,
+                                  void *data, size_t size, clinfer_error *error)
+{
+    (void)backend, (void)error;
+    if (size)
+        memcpy(data, buffer->data + offset, size);
+    return CLINFER_OK;
+}
+
+static clinfer_status copy(struct backend *backend, struct buffer *buffer, size_t from, size_t to,
+                           size_t size, clinfer_error *error)
+{
+    return write_buffer(backend, buffer, to, buffer->data + from, size, error);
+}
+
+/* Matrices are read wherever they lie. A small weight that its file misaligns is copied. */
+static bool align_elements(struct buffer *buffer, const struct tensor *tensor)
+{
+    if (type_is_quantised(tensor->type) ||
+        (uintptr_t)buffer->data % type_bytes(tensor->type, 1) == 0)
+        return true;
+    buffer->owned = allocate_aligned(tensor_bytes(tensor));
+    if (buffer->owned)
+        buffer->data = memcpy(buffer->owned, buffer->data, tensor_bytes(tensor));
+    return buffer->owned != NULL;
+}
+
+static clinfer_status prepare(struct backend *backend, const struct node *node,
+                              const struct binding *binding, struct step **step,
+                              clinfer_error *error)
+{
+    struct call call = {.cpu = (struct cpu *)backend, .node = node};
+    for (enum port port = 0; port < PORT_COUNT; port++) {
+        if (!node->in[port])
+            continue;
+        if (port != IN_WEIGHT && !align_elements(binding->in[port], node->in[port]))
+            return FAIL_MEMORY(error, "cpu");
+        call.operands.in[port] = binding->in[port]->data;
+    }
+    for (size_t i = 0; i < MAX_RESULTS && node->out[i]; i++)
+        call.operands.out[i] = binding->out[i]->data;
+    *step = malloc(sizeof **step);
+    if (!*step)
+        return FAIL_MEMORY(error, "cpu");
+    (*step)->call = call;
+    return CLINFER_OK;
+}
+
+static clinfer_status run(struct backend *backend, struct step *step, clinfer_error *error)
+{
+    struct call *call = &step->call;
+    enum op op = call->node->op;
+    backend->launches++;
+    if (shape_count(&call->node->out[0]->shape) == 0)
+        return CLINFER_OK;
+    if (implementations[op].row)
+        cpu_each_row(call, implementations[op].row);
+    else if (!implementations[op].whole)
+        op_traits(op)->reference(call->node, &call->operands);
+    else if (!implementations[op].whole(call))
+        return FAIL(error, CLINFER_ERROR_MEMORY, "cpu", "out of memory in %s", op_traits(op)->name);
+    return CLINFER_OK;
+}
+
+static void discard(struct backend *backend, struct step *step)
+{
+    (void)backend;
+    free(step);
+}
+
+static clinfer_status finish(struct backend *backend, clinfer_error *error)
+{
+    (void)backend, (void)error;
+    return CLINFER_OK;
+}
+
+static void free_backend(struct backend *backend)
+{
+    struct cpu *cpu = (struct cpu *)backend;
+    threads_free(cpu->threads);
+    free(cpu->indices.data);
+    free(cpu->shared.data);
+    free(cpu->per_thread.data);
+    free(cpu);
+}
+
+static const struct backend_calls calls = {
+    .supports = supports,
+    .allocate = allocate,
+    .upload = upload,
+    .release = release,
+    .write = write_buffer,
+    .read = read_buffer,
+    .copy = copy,
+    .prepare = prepare,
+    .run = run,
+    .discard = discard,
+    .finish = finish,
+    .free = free_backend,
+};
+
+clinfer_status cpu_backend_create(const struct cpu_options *options, struct backend **backend,
+                                  clinfer_error *error)
+{
+    *backend = NULL;
+    const char *level = cpu_level_name(options->level);
+    if (!cpu_level_available(options->level))
+        return FAIL(error, CLINFER_ERROR_UNSUPPORTED, "cpu", "this processor lacks %s", level);
+    struct cpu *cpu = malloc(sizeof *cpu);
+    if (!cpu)
+        return FAIL_MEMORY(error, "cpu");
+    *cpu = (struct cpu){
+        .backend = {.calls = &calls, .platform = "cpu"},
+        .kernels = kernels_for(options->level),
+        .blas = {.logger = options->logger},
+        .float_arithmetic = options->float_arithmetic,
+    };
+    clinfer_status status = threads_create(options->threads, &cpu->threads, error);
+    if (status != CLINFER_OK) {
+        free(cpu);
+        return status;
+    }
+    size_t threads = threads_count(cpu->threads);
+    snprintf(cpu->backend.name, sizeof cpu->backend.name, "%s, %zu thread%s", level, threads,
+             threads == 1 ? "" : "s");
+    *backend = &cpu->backend;
+    return CLINFER_OK;
+}

@@ -1,0 +1,124 @@
+/* The inner loops. Portable C fills the table and each instruction set overrides it. A value's
+ * result never depends on which others share its call, so work can be cut up in any way. */
+#pragma once
+
+#include "backend/cpu/cpu.h"
+
+#include <stdalign.h>
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+#define BLOCK_VALUES 32
+#define GROUP_BLOCKS 8
+#define GROUP_VALUES 256
+#define PANEL_ROWS 16
+#define PANEL_INPUTS 4
+
+/* Rows of weights or of a cache, with no alignment. */
+struct matrix {
+    enum type type;
+    const uint8_t *data;
+    size_t rows, width;
+    size_t stride; /* in bytes */
+};
+
+/* Rows of activations. */
+struct floats {
+    float *data;
+    size_t rows;
+    size_t stride; /* in floats */
+};
+
+/* 256 activations as bytes within +-127, with a scale for each block of 32. The sums of the
+ * rounded values let a kernel subtract a weight's offset once for a whole span. */
+struct input_group {
+    alignas(64) int8_t values[GROUP_VALUES];
+    float scales[GROUP_BLOCKS];
+    float block_sums[GROUP_BLOCKS];
+    float half_block_sums[2 * GROUP_BLOCKS];
+};
+
+/* Up to 256 columns of 16 rows of any quantised type, unpacked so that one vector holds four
+ * columns of several rows. Within a span, a weight is scale * level - offset. */
+struct panel {
+    alignas(64) int8_t levels[GROUP_VALUES / 4][PANEL_ROWS][4];
+    float scales[2 * GROUP_BLOCKS][PANEL_ROWS];
+    float offsets[2 * GROUP_BLOCKS][PANEL_ROWS];
+};
+
+struct kernels {
+    void (*decode)(enum type type, const void *data, size_t count, float *out);
+    /* out[i][j] = row i of x . row j of the matrix, which is f32, f16 or bf16. */
+    void (*dot_floats)(const struct matrix *matrix, struct floats x, struct floats out);
+    /* Row i of out += the sum over j of x[i][j] * row j of the matrix, which is f32 or f16. */
+    void (*add_weighted)(const struct matrix *matrix, struct floats x, struct floats out);
+    void (*activate)(enum activation activation, float soft_cap, const float *x, size_t count,
+                     float *out);
+    /* Raises `*peak` to the largest of x, replaces x by exp(x - *peak), and returns their sum. */
+    float (*exponentiate)(float *x, size_t count, float *peak);
+
+    /* The rest is NULL in a level without integer dot products. */
+
+    /* `count` is a multiple of 32, up to 256. */
+    void (*quantise)(const float *x, size_t count, struct input_group *out);
+    /* out[j] = x . row j of the matrix. The groups of x are `stride` apart. */
+    void (*dot_quantised)(const struct matrix *matrix, const struct input_group *x, size_t stride,
+                          float *out);
+    /* From a matrix no larger than a panel. Missing rows repeat the last. */
+    void (*pack_panel)(const struct matrix *matrix, struct panel *panel);
+    /* out[i][j] += x[i] . row j of the panel, for PANEL_INPUTS inputs. */
+    void (*multiply_panel)(const struct panel *panel, enum type type, size_t width,
+                           const struct input_group *x, struct floats out);
+    size_t panel_threshold; /* the fewest inputs that repay packing */
+};
+
+/* `level` must be available. */
+struct kernels kernels_for(enum cpu_level level);
+
+void kernels_use_plain(struct kernels *kernels);
+void kernels_use_avx2(struct kernels *kernels);
+void kernels_use_avx2_integers(struct kernels *kernels);
+void kernels_use_neon(struct kernels *kernels);
+void kernels_use_neon_dot(struct kernels *kernels);
+
+/* `low` and `high` are the sums of the bytes in the two halves of the block. */
+static inline void input_group_set_scale(struct input_group *group, size_t block, float scale,
+                                         int low, int high)
+{
+    group->scales[block] = scale;
+    group->block_sums[block] = scale * (float)(low + high);
+    group->half_block_sums[2 * block] = scale * (float)low;
+    group->half_block_sums[2 * block + 1] = scale * (float)high;
+}
+
+static inline float input_group_sum(const struct input_group *group, size_t span_values,
+                                    size_t span)
+{
+    return span_values == BLOCK_VALUES ? group->block_sums[span] : group->half_block_sums[span];
+}
+
+/* `count` rows from `first`, and `width` columns from `column`, or as many as there are. */
+static inline struct matrix matrix_part(const struct matrix *matrix, size_t first, size_t count,
+                                        size_t column, size_t width)
+{
+    return (struct matrix){
+        .type = matrix->type,
+        .data = matrix->data + first * matrix->stride + type_bytes(matrix->type, column),
+        .rows = size_min(count, matrix->rows - first),
+        .width = size_min(width, matrix->width - column),
+        .stride = matrix->stride,
+    };
+}
+
+/* A row past the end is the last one, so that a tile may overhang. */
+static inline const uint8_t *matrix_row(const struct matrix *matrix, size_t row)
+{
+    return matrix->data + size_min(row, matrix->rows - 1) * matrix->stride;
+}
+
+/* The address may be outside any object, so it is not formed as a pointer sum. */
+ALWAYS_INLINE void prefetch(const void *data, size_t ahead)
+{
+    __builtin_prefetch(
+        (const void *)((uintptr_t)data + ahead)); // NOLINT(performance-no-int-to-ptr)
+}

@@ -1,0 +1,29 @@
+/* A matrix product is cut into tiles: some rows of one expert's weights, times some of the inputs
+ * that chose that expert. A plain product has one expert. */
+#pragma once
+
+#include "backend/cpu/ops.h"
+
+#define TILE_INPUTS 512
+#define TILE_ROWS 128
+#define PANELS_PER_PASS 4
+#define SLAB_WIDTH 1024
+
+/* One thread's memory. Most of it is never touched by a given kind of product. */
+struct tile_scratch {
+    struct panel panels[PANELS_PER_PASS];
+    float sums[TILE_INPUTS * TILE_ROWS];
+    float slab[TILE_ROWS * SLAB_WIDTH];
+};
+
+struct tile {
+    const struct kernels *kernels;
+    struct matrix weights;
+    struct tile_scratch *scratch;
+    struct floats out; /* with room to round both sizes up to whole panels */
+};
+
+/* Group g of input i is x[g * stride + i]; the inputs too are rounded up to a whole panel. */
+void tile_multiply_integers(const struct tile *tile, const struct input_group *x, size_t stride);
+void tile_multiply_floats(const struct tile *tile, struct floats x);
+void tile_multiply_blas(const struct tile *tile, struct floats x);

@@ -1,0 +1,189 @@
+/* The ops that treat each row alone. */
+#include "backend/cpu/ops.h"
+
+#include <math.h>
+
+/* Fewer values than this take less time than handing them to another thread. */
+#define TASK_VALUES 8192
+
+/* Wide enough for ops that wait on memory, and part of every baseline. */
+typedef float quad __attribute__((vector_size(16), aligned(4)));
+
+struct row_job {
+    const struct call *call;
+    row_fn *compute;
+    size_t rows, rows_per_task;
+};
+
+static void row_task(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    const struct row_job *job = context;
+    size_t end = size_min(job->rows, (index + 1) * job->rows_per_task);
+    for (size_t row = index * job->rows_per_task; row < end; row++)
+        job->compute(job->call, row);
+}
+
+void cpu_each_row(const struct call *call, row_fn *compute)
+{
+    const struct node *node = call->node;
+    const struct tensor *walked = node->op == OP_STORE ? node->in[IN_X] : node->out[0];
+    struct row_job job = {call, compute, tensor_rows(walked),
+                          divide_up(TASK_VALUES, tensor_width(walked))};
+    threads_run(call->cpu->threads, divide_up(job.rows, job.rows_per_task), row_task, &job);
+}
+
+static size_t result_width(const struct call *call)
+{
+    return tensor_width(call->node->out[0]);
+}
+
+static float *result_row(const struct call *call, size_t row)
+{
+    return (float *)call->operands.out[0] + row * result_width(call);
+}
+
+static const float *input_row(const struct call *call, enum port port, size_t row)
+{
+    return (const float *)call->operands.in[port] + row * tensor_width(call->node->in[port]);
+}
+
+static const struct batch_row *batch_row(const struct call *call, size_t row)
+{
+    return (const struct batch_row *)call->operands.in[IN_BATCH] + row;
+}
+
+/* out = x + factor * y */
+static void add_scaled(const float *x, const float *y, float factor, size_t count, float *out)
+{
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        *(quad *)(out + i) = *(const quad *)(x + i) + factor * *(const quad *)(y + i);
+    for (; i < count; i++)
+        out[i] = x[i] + factor * y[i];
+}
+
+/* The mean of x - centre, or of its square. Short runs are added as floats, the runs as doubles. */
+ALWAYS_INLINE float moment(const float *x, size_t count, float centre, bool squared)
+{
+    double sum = 0;
+    size_t i = 0;
+    for (; i + 32 <= count; i += 32) {
+        quad sums = {0};
+#pragma GCC unroll 8
+        for (size_t j = 0; j < 32; j += 4) {
+            quad distance = *(const quad *)(x + i + j) - centre;
+            sums += squared ? distance * distance : distance;
+        }
+        sum += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    for (; i < count; i++)
+        sum += squared ? (x[i] - centre) * (x[i] - centre) : x[i] - centre;
+    return (float)(sum / (double)count);
+}
+
+static void normalise(const struct op_params *params, const float *x, const float *weight,
+                      size_t count, float *out)
+{
+    float mean = params->norm == NORM_LAYER ? x[0] + moment(x, count, x[0], false) : 0;
+    float factor = 1 / sqrtf(moment(x, count, mean, true) + params->epsilon);
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        *(quad *)(out + i) = (*(const quad *)(x + i) - mean) * factor * *(const quad *)(weight + i);
+    for (; i < count; i++)
+        out[i] = (x[i] - mean) * factor * weight[i];
+}
+
+void cpu_norm_row(const struct call *call, size_t row)
+{
+    const void *const *in = call->operands.in;
+    size_t span = tensor_width(call->node->in[IN_NORM_WEIGHT]), width = result_width(call);
+    float *out = result_row(call, row);
+    for (size_t start = 0; start < width; start += span) {
+        normalise(&call->node->params, input_row(call, IN_X, row) + start, in[IN_NORM_WEIGHT], span,
+                  out + start);
+        if (in[IN_NORM_BIAS])
+            add_scaled(out + start, in[IN_NORM_BIAS], 1, span, out + start);
+    }
+    if (in[IN_RESIDUAL])
+        add_scaled(out, (const float *)in[IN_RESIDUAL] + row * width, 1, width, out);
+}
+
+/* The input's row that is broadcast to a row of the result. */
+static const float *broadcast_row(const struct call *call, enum port port, size_t row)
+{
+    const struct shape *whole = &call->node->out[0]->shape;
+    size_t strides[MAX_RANK];
+    shape_strides(&call->node->in[port]->shape, whole, strides);
+    const float *start = call->operands.in[port];
+    for (size_t axis = whole->rank ? whole->rank - 1 : 0; axis-- > 0; row /= whole->sizes[axis])
+        start += row % whole->sizes[axis] * strides[axis];
+    return start;
+}
+
+void cpu_binary_row(const struct call *call, size_t row)
+{
+    const float *x = broadcast_row(call, IN_X, row), *y = broadcast_row(call, IN_Y, row);
+    size_t width = result_width(call), i = 0;
+    size_t x_step = tensor_width(call->node->in[IN_X]) == width;
+    size_t y_step = tensor_width(call->node->in[IN_Y]) == width;
+    bool add = call->node->op == OP_ADD;
+    float *out = result_row(call, row);
+    for (; x_step && y_step && i + 4 <= width; i += 4) {
+        quad a = *(const quad *)(x + i), b = *(const quad *)(y + i);
+        *(quad *)(out + i) = add ? a + b : a * b;
+    }
+    for (; i < width; i++)
+        out[i] = add ? x[i * x_step] + y[i * y_step] : x[i * x_step] * y[i * y_step];
+}
+
+void cpu_activate_row(const struct call *call, size_t row)
+{
+    const struct op_params *params = &call->node->params;
+    call->cpu->kernels.activate(params->activation, params->soft_cap, input_row(call, IN_X, row),
+                                result_width(call), result_row(call, row));
+}
+
+void cpu_rope_row(const struct call *call, size_t row)
+{
+    const struct op_params *params = &call->node->params;
+    size_t pairs = call->node->in[IN_ROPE]->shape.sizes[1], width = result_width(call);
+    size_t step = params->rope_style == ROPE_HALVES ? 1 : 2;
+    size_t partner = params->rope_style == ROPE_HALVES ? pairs : 1;
+    const float *turns = input_row(call, IN_ROPE, (size_t)batch_row(call, row)->position * pairs);
+    const float *x = input_row(call, IN_X, row);
+    float *out = result_row(call, row);
+    if (2 * pairs < params->head_size)
+        memcpy(out, x, width * sizeof *x);
+    for (size_t head = 0; head < width; head += params->head_size) {
+        for (size_t pair = 0, i = head; pair < pairs; pair++, i += step) {
+            float cosine = turns[2 * pair], sine = turns[2 * pair + 1];
+            float a = x[i], b = x[i + partner];
+            out[i] = a * cosine - b * sine;
+            out[i + partner] = a * sine + b * cosine;
+        }
+    }
+}
+
+void cpu_store_row(const struct call *call, size_t row)
+{
+    const struct tensor *cache = call->node->out[0];
+    const struct batch_row *at = batch_row(call, row);
+    size_t slot = (size_t)at->sequence * cache->shape.sizes[1] + (size_t)at->position;
+    size_t width = result_width(call);
+    uint8_t *out = (uint8_t *)call->operands.out[0] + slot * type_bytes(cache->type, width);
+    type_traits(cache->type)->encode(input_row(call, IN_X, row), width, out);
+}
+
+void cpu_mix_row(const struct call *call, size_t row)
+{
+    size_t width = result_width(call), used = tensor_width(call->node->in[IN_Y]);
+    const float *weights = input_row(call, IN_Y, row);
+    float *out = result_row(call, row);
+    if (call->operands.in[IN_RESIDUAL])
+        memcpy(out, input_row(call, IN_RESIDUAL, row), width * sizeof *out);
+    else
+        memset(out, 0, width * sizeof *out);
+    for (size_t part = 0; part < used; part++)
+        add_scaled(out, input_row(call, IN_X, row * used + part), weights[part], width, out);
+}
