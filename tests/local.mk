@@ -38,6 +38,7 @@ include tests/base/local.mk
 include tests/tensor/local.mk
 include tests/graph/local.mk
 include tests/ops/local.mk
+include tests/cpu/local.mk
 include tests/platform/local.mk
 include tests/policy/local.mk
 include tests/doctor/local.mk

@@ -1,0 +1,1 @@
+UNIT_TESTS += tests/cpu/backend-test tests/cpu/threads-test
