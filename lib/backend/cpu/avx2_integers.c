@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#define PREFETCH_BYTES 1024
+#define PREFETCH_BYTES 3072
 
 /* Stops the compiler from reordering a chain of sums into a tree that overflows the registers. */
 #define KEEP_IN_REGISTER(value) __asm__("" : "+x"(value))
@@ -62,65 +62,78 @@ ALWAYS_INLINE __m256i widen_pairs(__m256i pairs)
     return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 
-/* Adds one group's product to the lanes of `sums`, several so that additions overlap. */
-ALWAYS_INLINE void dot_group(enum type type, const uint8_t *group, size_t blocks,
-                             const struct input_group *x, __m256 sums[4])
+/* Writes the factor of each span's integer sum, and returns `sum` less what the offsets take. */
+ALWAYS_INLINE __m256 prepare_group(enum type type, const uint8_t *group, size_t blocks,
+                                   const struct input_group *x, __m256 sum, float *factors)
 {
     const struct type_traits *traits = &type_table[type];
-    bool halved = traits->scale_span < BLOCK_VALUES;
     struct spans spans = read_spans(type, group, blocks);
     __m256 input_scales = _mm256_load_ps(x->scales);
-    if (halved) {
-#pragma GCC unroll 2
-        for (int i = 0; i < 2; i++) {
-            __m256i owners = _mm256_add_epi32(_mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3),
-                                              _mm256_set1_epi32(4 * i));
-            spans.scales[i] *= _mm256_permutevar8x32_ps(input_scales, owners);
-            sums[i] = _mm256_fnmadd_ps(spans.offsets[i], _mm256_load_ps(x->half_block_sums + 8 * i),
-                                       sums[i]);
-        }
-    } else {
-        spans.scales[0] *= input_scales;
-        if (!has_signed_levels(traits))
-            sums[0] = _mm256_fnmadd_ps(spans.offsets[0], _mm256_load_ps(x->block_sums), sums[0]);
+    if (traits->scale_span == BLOCK_VALUES) {
+        _mm256_store_ps(factors, spans.scales[0] * input_scales);
+        if (has_signed_levels(traits))
+            return sum;
+        return _mm256_fnmadd_ps(spans.offsets[0], _mm256_load_ps(x->block_sums), sum);
     }
-    /* Broadcasts from memory cost no arithmetic unit, unlike the shuffles a compiler prefers. */
-    float scales[2 * GROUP_BLOCKS];
-    memcpy(scales, spans.scales, halved ? sizeof scales : sizeof scales / 2);
-    __asm__("" : "+m"(scales));
+#pragma GCC unroll 2
+    for (int i = 0; i < 2; i++) {
+        __m256i owners =
+            _mm256_add_epi32(_mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3), _mm256_set1_epi32(4 * i));
+        _mm256_store_ps(factors + 8 * i,
+                        spans.scales[i] * _mm256_permutevar8x32_ps(input_scales, owners));
+        sum = _mm256_fnmadd_ps(spans.offsets[i], _mm256_load_ps(x->half_block_sums + 8 * i), sum);
+    }
+    return sum;
+}
+
+/* There are several sums so that additions overlap. */
+ALWAYS_INLINE void dot_group(enum type type, const uint8_t *group, size_t blocks,
+                             const struct input_group *x, const float *factors, __m256 sums[4])
+{
+    const struct type_traits *traits = &type_table[type];
 #pragma GCC unroll 8
     for (size_t i = 0; i < GROUP_BLOCKS; i++) {
         if (i == blocks)
             break;
         __m256i pairs = multiply_bytes(has_signed_levels(traits), read_levels(type, group, i),
                                        load_256(x->values + i * BLOCK_VALUES));
-        __m256 scale = halved ? _mm256_blend_ps(_mm256_set1_ps(scales[2 * i]),
-                                                _mm256_set1_ps(scales[2 * i + 1]), 0xf0)
-                              : _mm256_set1_ps(scales[i]);
-        sums[i % 4] = _mm256_fmadd_ps(_mm256_cvtepi32_ps(widen_pairs(pairs)), scale, sums[i % 4]);
+        __m256 factor = traits->scale_span == BLOCK_VALUES
+                            ? _mm256_set1_ps(factors[i])
+                            : _mm256_blend_ps(_mm256_set1_ps(factors[2 * i]),
+                                              _mm256_set1_ps(factors[2 * i + 1]), 0xf0);
+        sums[i % 4] = _mm256_fmadd_ps(_mm256_cvtepi32_ps(widen_pairs(pairs)), factor, sums[i % 4]);
     }
 }
 
-ALWAYS_INLINE void dot_typed(enum type type, const struct matrix *matrix,
-                             const struct input_group *x, size_t stride, float *out)
+/* A group's factors take long to come, so they are started while the group before is multiplied. */
+ALWAYS_INLINE float dot_row(enum type type, const uint8_t *group, size_t width,
+                            const struct input_group *x, size_t stride)
 {
     const struct type_traits *traits = &type_table[type];
     size_t group_bytes = GROUP_VALUES / traits->block_values * traits->block_bytes;
-    size_t groups = matrix->width / GROUP_VALUES;
-    size_t last_blocks = matrix->width % GROUP_VALUES / BLOCK_VALUES;
-    for (size_t row = 0; row < matrix->rows; row++) {
-        const uint8_t *group = matrix->data + row * matrix->stride;
-        __m256 sums[4] = {0};
-        for (size_t i = 0; i < groups; i++, group += group_bytes) {
+    size_t groups = width / GROUP_VALUES, last_blocks = width % GROUP_VALUES / BLOCK_VALUES;
+    bool ragged = traits->block_values < GROUP_VALUES && last_blocks;
+    alignas(32) float factors[3][2 * GROUP_BLOCKS];
+    __m256 sums[4] = {0}, offsets = {0};
+    if (groups)
+        offsets = prepare_group(type, group, GROUP_BLOCKS, x, offsets, factors[0]);
+    if (ragged)
+        offsets = prepare_group(type, group + groups * group_bytes, last_blocks,
+                                x + groups * stride, offsets, factors[2]);
+    for (size_t i = 0; i < groups; i++, group += group_bytes) {
 #pragma GCC unroll 8
-            for (size_t line = 0; line < group_bytes; line += 64)
-                prefetch(group, PREFETCH_BYTES + line);
-            dot_group(type, group, GROUP_BLOCKS, x + i * stride, sums);
-        }
-        if (traits->block_values < GROUP_VALUES && last_blocks)
-            dot_group(type, group, last_blocks, x + groups * stride, sums);
-        out[row] = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        for (size_t line = 0; line < group_bytes; line += 64)
+            prefetch(group, PREFETCH_BYTES + line);
+        if (i + 1 < groups)
+            offsets = prepare_group(type, group + group_bytes, GROUP_BLOCKS, x + (i + 1) * stride,
+                                    offsets, factors[(i + 1) % 2]);
+        dot_group(type, group, GROUP_BLOCKS, x + i * stride, factors[i % 2], sums);
     }
+    if (ragged) {
+        prefetch(group, PREFETCH_BYTES);
+        dot_group(type, group, last_blocks, x + groups * stride, factors[2], sums);
+    }
+    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]) + offsets);
 }
 
 /* Flattened, so that `unpack` is inlined and all of it but the scales is dropped. */
@@ -129,7 +142,9 @@ dot_quantised(const struct matrix *matrix, const struct input_group *x, size_t s
 {
 #define CASE(constant, ...)                                                                        \
     if (matrix->type == (constant))                                                                \
-        dot_typed(constant, matrix, x, stride, out);
+        for (size_t row = 0; row < matrix->rows; row++)                                            \
+            out[row] =                                                                             \
+                dot_row(constant, matrix->data + row * matrix->stride, matrix->width, x, stride);
     QUANTISED_TYPES(CASE)
 #undef CASE
 }
