@@ -78,6 +78,14 @@ static void scale_floats(const float *x, float factor, size_t count, float *out)
         out[i] = x[i] * factor;
 }
 
+/* A head's slots lie too far apart for the processor to foresee. */
+static void prefetch_stretch(const uint8_t *data, size_t count, size_t stride, size_t bytes)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t line = 0; line < bytes; line += 64)
+            prefetch(data, i * stride + line);
+}
+
 /* This head's keys or values at `count` positions, in a type that the float kernels read. */
 static struct matrix read_stretch(const struct work *work, enum port port, size_t position,
                                   size_t count)
@@ -91,6 +99,7 @@ static struct matrix read_stretch(const struct work *work, enum port port, size_
     const uint8_t *data = (const uint8_t *)attention->call->operands.in[port] +
                           (slot + position) * stride +
                           type_bytes(cache->type, work->head * size - skipped);
+    prefetch_stretch(data, count, stride, type_bytes(cache->type, round_up(size, block)));
     if (block == 1 && work->queries.rows <= DIRECT_QUERIES)
         return (struct matrix){cache->type, data, count, size, stride};
     size_t width = round_up(skipped + size, block);

@@ -176,7 +176,7 @@ static size_t choose_tile_rows(const struct product *product, size_t threads)
     if (product->use_blas)
         return TILE_ROWS;
     size_t rows = product->weights.rows * product->share_count / (threads * TASKS_PER_THREAD);
-    size_t most = product->largest_share > 1 ? PANELS_PER_PASS * PANEL_ROWS : TILE_ROWS;
+    size_t most = product->largest_share > FEW_INPUTS ? PANELS_PER_PASS * PANEL_ROWS : TILE_ROWS;
     return size_min(round_up(size_max(rows, 1), PANEL_ROWS), most);
 }
 

@@ -8,6 +8,8 @@
 #define TILE_ROWS 128
 #define PANELS_PER_PASS 4
 #define SLAB_WIDTH 1024
+/* Up to here the inputs stay in cache, and reading the weights is what takes time. */
+#define FEW_INPUTS 32
 
 /* One thread's memory. Most of it is never touched by a given kind of product. */
 struct tile_scratch {

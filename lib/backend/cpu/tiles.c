@@ -14,26 +14,27 @@ static void multiply_rows(const struct tile *tile, const struct input_group *x, 
     }
 }
 
-/* The rows are too many and too short for the processor to foresee. */
-static void prefetch_next_columns(const struct matrix *part)
+/* Panels read short pieces of many rows, which the processor cannot foresee. So each one fetches,
+ * in the order of memory, its share of the rows that the next pass will need. */
+static void prefetch_next_pass(const struct matrix *pass, size_t panel, size_t column)
 {
-    size_t bytes = type_bytes(part->type, part->width);
-    for (size_t row = 0; row < part->rows; row++)
-        for (size_t line = 0; line < bytes; line += 64)
-            prefetch(part->data + row * part->stride, bytes + 63 + line);
+    size_t offset = type_bytes(pass->type, column);
+    size_t bytes = PANEL_ROWS * type_bytes(pass->type, pass->width);
+    size_t share = (pass->rows + panel * PANEL_ROWS) * pass->stride + offset * (PANEL_ROWS - 1);
+    for (size_t line = 0; line < bytes; line += 64)
+        prefetch(pass->data, share + line);
 }
 
 /* Unpacks a few panels, which stay in the first-level cache while all inputs stream by. */
-static void multiply_panels(const struct tile *tile, size_t first, size_t column,
+static void multiply_panels(const struct tile *tile, size_t first, size_t rows, size_t column,
                             const struct input_group *x)
 {
-    struct matrix pass =
-        matrix_part(&tile->weights, first, PANELS_PER_PASS * PANEL_ROWS, column, GROUP_VALUES);
+    struct matrix pass = matrix_part(&tile->weights, first, rows, column, GROUP_VALUES);
     struct panel *panels = tile->scratch->panels;
     size_t count = divide_up(pass.rows, PANEL_ROWS);
     for (size_t p = 0; p < count; p++) {
         struct matrix part = matrix_part(&pass, p * PANEL_ROWS, PANEL_ROWS, 0, GROUP_VALUES);
-        prefetch_next_columns(&part);
+        prefetch_next_pass(&pass, p, column);
         tile->kernels->pack_panel(&part, &panels[p]);
     }
     for (size_t i = 0; i < tile->out.rows; i += PANEL_INPUTS) {
@@ -58,9 +59,10 @@ void tile_multiply_integers(const struct tile *tile, const struct input_group *x
         return;
     }
     clear_sums(tile);
-    for (size_t first = 0; first < tile->weights.rows; first += PANELS_PER_PASS * PANEL_ROWS)
+    size_t rows = tile->out.rows > FEW_INPUTS ? PANELS_PER_PASS * PANEL_ROWS : PANEL_ROWS;
+    for (size_t first = 0; first < tile->weights.rows; first += rows)
         for (size_t column = 0; column < tile->weights.width; column += GROUP_VALUES)
-            multiply_panels(tile, first, column, x + column / GROUP_VALUES * stride);
+            multiply_panels(tile, first, rows, column, x + column / GROUP_VALUES * stride);
 }
 
 static struct floats decode_slab(const struct tile *tile, const struct matrix *part)
