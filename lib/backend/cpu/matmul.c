@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 /* With fewer inputs, decoding the weights for OpenBLAS costs more than it saves. */
-#define BLAS_THRESHOLD 32
+#define BLAS_THRESHOLD 64
 #define TASKS_PER_THREAD 8
 #define INPUTS_PER_TASK 8
 
