@@ -1,0 +1,1 @@
+dist_doc_DATA += doc/building.md doc/cli.md
