@@ -1,0 +1,172 @@
+#include "api/handles.h"
+#include "api/sized.h"
+
+#include <stdlib.h>
+
+static clinfer_status parse_cache_type(const char *name, enum type *type, clinfer_error *error)
+{
+    *type = name ? type_from_name(name) : TYPE_F16;
+    if (*type == TYPE_F16 || *type == TYPE_F32 || *type == TYPE_Q8_0)
+        return CLINFER_OK;
+    return FAIL(error, CLINFER_ERROR_INPUT, "cache type", "expected f16, f32 or q8_0, not '%s'",
+                name);
+}
+
+static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_options *given,
+                            clinfer_error *error)
+{
+    decoder->sequences = size_max(given->sequences, 1);
+    decoder->batch = size_min(given->batch ? given->batch : SIZE_MAX, DECODER_MAX_BATCH);
+    struct decoder_options options = {
+        .context = given->context,
+        .sequences = decoder->sequences,
+        .batch = decoder->batch,
+    };
+    clinfer_status status = parse_cache_type(given->key_type, &options.key_type, error);
+    if (status == CLINFER_OK)
+        status = parse_cache_type(given->value_type, &options.value_type, error);
+    if (status == CLINFER_OK)
+        status = engine_create(given->devices, &decoder->engine, error);
+    if (status != CLINFER_OK)
+        return status;
+    options.logger = &decoder->engine->logger;
+    return decoder_create(decoder->model->model, decoder->engine->scheduler, &options,
+                          &decoder->decoder, error);
+}
+
+clinfer_status clinfer_decoder_create(const clinfer_model *model,
+                                      const clinfer_decoder_options *options,
+                                      clinfer_decoder **decoder, clinfer_error *error)
+{
+    *decoder = NULL;
+    clinfer_decoder_options given;
+    clinfer_status status =
+        sized_copy(&given, sizeof given, options, "clinfer_decoder_options", error);
+    if (status != CLINFER_OK)
+        return status;
+    if (!model->info.vocabulary_size)
+        return FAIL(error, CLINFER_ERROR_INPUT, model->path, "only its vocabulary was loaded");
+    clinfer_decoder *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, model->path);
+    created->model = model;
+    status = start(created, &given, error);
+    if (status == CLINFER_OK)
+        *decoder = created;
+    else
+        clinfer_decoder_free(created);
+    return status;
+}
+
+void clinfer_decoder_free(clinfer_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    decoder_free(decoder->decoder);
+    engine_free(decoder->engine);
+    bytes_free(&decoder->description);
+    free(decoder->rows);
+    free(decoder->lengths);
+    free(decoder);
+}
+
+size_t clinfer_decoder_context(const clinfer_decoder *decoder)
+{
+    return decoder_context(decoder->decoder);
+}
+
+void clinfer_decoder_truncate(clinfer_decoder *decoder, size_t sequence, size_t length)
+{
+    if (sequence < decoder->sequences)
+        decoder_truncate(decoder->decoder, sequence, length);
+}
+
+clinfer_status handle_check_sequence(const clinfer_decoder *decoder, size_t sequence,
+                                     clinfer_error *error)
+{
+    if (sequence < decoder->sequences)
+        return CLINFER_OK;
+    return FAIL(error, CLINFER_ERROR_INPUT, "sequence", "the decoder has only sequences 0 to %zu",
+                decoder->sequences - 1);
+}
+
+/* Fills decoder->rows, giving each row the next position of its sequence. */
+static clinfer_status position_rows(clinfer_decoder *decoder, const clinfer_row *rows, size_t count,
+                                    clinfer_error *error)
+{
+    if (!decoder->lengths)
+        decoder->lengths = calloc(decoder->sequences, sizeof *decoder->lengths);
+    if (!decoder->lengths ||
+        !array_reserve(&decoder->rows, &decoder->row_capacity, count, sizeof *decoder->rows))
+        return FAIL_MEMORY(error, decoder->model->path);
+    for (size_t i = 0; i < decoder->sequences; i++)
+        decoder->lengths[i] = decoder_length(decoder->decoder, i);
+    for (size_t i = 0; i < count; i++) {
+        size_t sequence = (size_t)rows[i].sequence;
+        clinfer_status status = handle_check_sequence(decoder, sequence, error);
+        if (status != CLINFER_OK)
+            return status;
+        decoder->rows[i] = (struct decoder_row){
+            .token = rows[i].token,
+            .sequence = rows[i].sequence,
+            .position = (int32_t)decoder->lengths[sequence]++,
+            .wants_logits = rows[i].wants_logits,
+        };
+    }
+    return CLINFER_OK;
+}
+
+struct receiver {
+    clinfer_logits_fn receive;
+    void *user;
+};
+
+static bool forward_logits(void *user, size_t row, float *logits)
+{
+    const struct receiver *receiver = user;
+    return !receiver->receive || receiver->receive(receiver->user, row, logits);
+}
+
+clinfer_status clinfer_decoder_evaluate(clinfer_decoder *decoder, const clinfer_row *rows,
+                                        size_t count, clinfer_logits_fn receive, void *user,
+                                        clinfer_error *error)
+{
+    clinfer_status status = position_rows(decoder, rows, count, error);
+    if (status != CLINFER_OK)
+        return status;
+    return decoder_evaluate(decoder->decoder, decoder->rows, count, forward_logits,
+                            &(struct receiver){receive, user}, error);
+}
+
+const char *clinfer_decoder_describe(clinfer_decoder *decoder)
+{
+    bytes_free(&decoder->description);
+    decoder_describe(decoder->decoder, &decoder->description);
+    return decoder->description.failed ? NULL : decoder->description.data;
+}
+
+const clinfer_report *clinfer_decoder_report(clinfer_decoder *decoder)
+{
+    struct scheduler_report counts = scheduler_report(decoder->engine->scheduler);
+    const struct backend *used = engine_backend_used(decoder->engine);
+    decoder->report = (clinfer_report){
+        .platform = used->platform,
+        .device = used->name,
+        .device_ops = counts.device_ops,
+        .cpu_ops = counts.cpu_ops,
+        .clblast_calls = counts.clblast_calls,
+        .launches = counts.launches,
+        .fallback_count = counts.fallback_count,
+    };
+    return &decoder->report;
+}
+
+const clinfer_fallback *clinfer_decoder_fallback(clinfer_decoder *decoder, size_t index)
+{
+    struct scheduler_report counts = scheduler_report(decoder->engine->scheduler);
+    if (index >= counts.fallback_count)
+        return NULL;
+    decoder->fallback =
+        (clinfer_fallback){counts.fallbacks[index].what, counts.fallbacks[index].reason};
+    return &decoder->fallback;
+}

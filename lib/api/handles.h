@@ -1,0 +1,30 @@
+/* What the public model and decoder handles hold. */
+#pragma once
+
+#include "api/engine.h"
+#include "model/decoder.h"
+
+#include <clinfer/decoder.h>
+
+struct clinfer_model {
+    struct model *model;
+    char *path;
+    clinfer_model_info info;
+};
+
+struct clinfer_decoder {
+    const clinfer_model *model;
+    struct engine *engine;
+    struct decoder *decoder;
+    size_t sequences, batch;
+    struct decoder_row *rows;
+    size_t row_capacity;
+    size_t *lengths; /* of each sequence, while rows get their positions */
+    /* Storage for the results that are lent to the caller. */
+    struct bytes description;
+    clinfer_report report;
+    clinfer_fallback fallback;
+};
+
+clinfer_status handle_check_sequence(const clinfer_decoder *decoder, size_t sequence,
+                                     clinfer_error *error);

@@ -1,0 +1,22 @@
+/* Option structs start with their size, so that callers built with other headers still work. */
+#pragma once
+
+#include "base/error.h"
+#include "base/sizes.h"
+
+#include <string.h>
+
+/* Copies the caller's struct, which may be NULL, older or newer. Members it lacks are zero. */
+static inline clinfer_status sized_copy(void *copy, size_t size, const void *given,
+                                        const char *type_name, clinfer_error *error)
+{
+    memset(copy, 0, size);
+    if (!given)
+        return CLINFER_OK;
+    size_t given_size;
+    memcpy(&given_size, given, sizeof given_size);
+    if (given_size < sizeof given_size)
+        return FAIL(error, CLINFER_ERROR_INPUT, type_name, "its size member is not set");
+    memcpy(copy, given, size_min(size, given_size));
+    return CLINFER_OK;
+}
