@@ -5,13 +5,18 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool verbose_flag;
+static bool inside_line; /* of streamed text, on a terminal */
 static int output_errno;
 
 static void begin_line(enum style style, const char *label)
 {
     progress_clear();
+    if (inside_line && isatty(STDERR_FILENO))
+        fputc('\n', stderr);
+    inside_line = false;
     fputs("clinfer: ", stderr);
     if (!label)
         return;
@@ -103,6 +108,19 @@ void report_log(void *unused, clinfer_log_level level, const char *message)
         report_note("%s", message);
     else
         report_debug("%s", message);
+}
+
+void report_stream(const char *text, size_t size)
+{
+    if (!size)
+        return;
+    if (isatty(STDOUT_FILENO)) {
+        terminal_write(stdout, text, size);
+        inside_line = text[size - 1] != '\n';
+    } else {
+        fwrite(text, 1, size, stdout);
+    }
+    report_flush();
 }
 
 bool report_flush(void)

@@ -29,6 +29,9 @@ void report_set_verbose(bool verbose);
 /* A clinfer_log_fn. */
 void report_log(void *unused, clinfer_log_level level, const char *message);
 
+/* Streams text to stdout: unchanged to a program, escaped to a terminal. A message that comes in
+ * the middle of it starts on a line of its own. */
+void report_stream(const char *text, size_t size);
 /* Flushes stdout. False once it cannot be written: stop working, and report_finish says why. */
 bool report_flush(void);
 /* The status to exit with, given the command's and what became of stdout. */

@@ -1,0 +1,20 @@
+/* Reading a user's lines: with editing and history on a terminal, if built with libedit. */
+#pragma once
+
+#include "cli/input.h"
+
+struct editor;
+
+enum line_result {
+    LINE_READ,
+    LINE_INTERRUPTED, /* by a signal whose handler does not restart system calls */
+    LINE_END,
+    LINE_FAILED, /* and reported */
+};
+
+/* NULL when out of memory. */
+struct editor *editor_create(void);
+void editor_free(struct editor *editor);
+
+/* `prompt` is shown only on a terminal. The caller frees `line`, which has no line ending. */
+enum line_result editor_read(struct editor *editor, const char *prompt, struct text *line);

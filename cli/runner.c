@@ -1,0 +1,106 @@
+#include "cli/runner.h"
+
+#include "cli/report.h"
+
+#include <stdlib.h>
+
+/* The library checks these names too; here a mistake is caught before any download. */
+static const char *option_named_choice(const struct option_row *row, const char *text, void *field)
+{
+    int index;
+    *(const char **)field = text;
+    return option_choice(row, text, &index);
+}
+
+#define CHOICE(member, names)                                                                      \
+    OPTION_PARSED_BY(struct runner, member, option_named_choice), .choices = (names)
+
+const struct option_row runner_rows[] = {
+    {"--quantize", "TYPE", "quantise a safetensors model as it loads: q8_0 or q4_0",
+     CHOICE(quantize, "q8_0 q4_0")},
+    {"-ctk --cache-type-k", "TYPE", "type of the cached keys: f16 (default), f32 or q8_0",
+     CHOICE(decoding.key_type, "f16 f32 q8_0")},
+    {"-ctv --cache-type-v", "TYPE", "type of the cached values, likewise",
+     CHOICE(decoding.value_type, "f16 f32 q8_0")},
+    {"-b -ub --batch-size", "N", "tokens computed together (default and most: 512)",
+     OPTION_FIELD(struct runner, decoding.batch), .minimum = 1},
+    {"--dry-run", NULL, "print what would go on which device, and stop",
+     OPTION_FIELD(struct runner, dry_run)},
+    {0},
+};
+
+int runner_load(struct runner *runner)
+{
+    int status = device_flags_apply(&runner->devices);
+    if (!status && !runner->source.path)
+        status = source_resolve(&runner->source, false);
+    if (status)
+        return status;
+    clinfer_model_options options = {
+        .size = sizeof options,
+        .quantize = runner->quantize,
+        .log = report_log,
+    };
+    clinfer_error error;
+    status = report_status(
+        clinfer_model_load(runner->source.path, &options, &runner->model, &error), &error);
+    if (!status)
+        runner->info = clinfer_model_get_info(runner->model);
+    return status;
+}
+
+int runner_start(struct runner *runner)
+{
+    runner->decoding.size = sizeof runner->decoding;
+    runner->decoding.devices = &runner->devices;
+    clinfer_error error;
+    return report_status(
+        clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, &error), &error);
+}
+
+int runner_print_placement(struct runner *runner, bool json)
+{
+    int status = runner_start(runner);
+    if (status)
+        return status;
+    const char *placement = clinfer_decoder_describe(runner->decoder);
+    if (!placement)
+        return report_no_memory();
+    if (json)
+        return json_print(json_pack("{s:o, s:I}", "placement", json_from_text(placement), "context",
+                                    (json_int_t)clinfer_decoder_context(runner->decoder)));
+    terminal_printf(stdout, "%s", placement);
+    return EXIT_DONE;
+}
+
+static json_t *fallbacks_json(clinfer_decoder *decoder)
+{
+    json_t *list = json_array();
+    const clinfer_fallback *fallback;
+    for (size_t i = 0; list && (fallback = clinfer_decoder_fallback(decoder, i)); i++)
+        json_append(&list, json_pack("{s:o, s:o}", "what", json_from_text(fallback->what), "reason",
+                                     json_from_text(fallback->reason)));
+    return list;
+}
+
+int runner_print_json(struct runner *runner, json_t *result)
+{
+    json_t *fallbacks = fallbacks_json(runner->decoder);
+    const clinfer_report *report = clinfer_decoder_report(runner->decoder);
+    json_t *backend = json_pack(
+        "{s:o, s:o, s:I, s:I, s:I, s:I, s:o}", "platform", json_from_text(report->platform),
+        "device", json_from_text(report->device), "device_ops", (json_int_t)report->device_ops,
+        "cpu_ops", (json_int_t)report->cpu_ops, "clblast_calls", (json_int_t)report->clblast_calls,
+        "launches", (json_int_t)report->launches, "fallbacks", fallbacks);
+    if (json_object_set_new(result, "backend", backend) == 0)
+        return json_print(result);
+    json_decref(result);
+    return report_no_memory();
+}
+
+void runner_free(struct runner *runner)
+{
+    clinfer_decoder_free(runner->decoder);
+    clinfer_model_free(runner->model);
+    free(runner->source.path);
+}
