@@ -48,7 +48,7 @@ def train(texts: list[str], size: int, **options: Any) -> Json:
 
 
 def training_text() -> list[str]:
-    """Without special spellings or NUL, and with extra pairs for the boundaries between ASCII runs."""
+    """No special spellings or NUL, and extra pairs for the boundaries between ASCII runs."""
     plain = [fragment for fragment in FRAGMENTS if fragment.isascii() and len(fragment) < 4]
     texts = CORPUS + [a + b for a in plain for b in plain if a.isspace() or a.isdigit()] * 12
     for special in [*SPECIALS, "<0x41>", "\x00"]:
