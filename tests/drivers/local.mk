@@ -1,0 +1,10 @@
+# Without -rpath, libtool would make no shared object of a library that is not installed.
+TEST_MODULE_FLAGS = -module -avoid-version -rpath $(libdir)
+
+check_LTLIBRARIES += tests/drivers/fake_icd.la tests/drivers/fake_clblast.la
+tests_drivers_fake_icd_la_SOURCES = tests/drivers/fake_icd.c tests/drivers/fake_icd.h \
+	tests/drivers/fake_settings.c tests/drivers/fake_work.c
+tests_drivers_fake_icd_la_LDFLAGS = $(TEST_MODULE_FLAGS)
+tests_drivers_fake_clblast_la_SOURCES = tests/drivers/fake_clblast.c
+tests_drivers_fake_clblast_la_LDFLAGS = $(TEST_MODULE_FLAGS)
+EXTRA_DIST += tests/support/fake_drivers.py

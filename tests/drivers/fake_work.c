@@ -1,0 +1,177 @@
+/* The fake driver's contexts, builds, buffers and launches: PoCL's, with faults. */
+#include "tests/drivers/fake_icd.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+static atomic_size_t bytes_held;
+static size_t peak_bytes, launches;
+static cl_program refused_program;
+
+/* Points a PoCL object at our table, so that calls through the loader reach us too. */
+static void *adopt(void *object)
+{
+    if (object)
+        *(const struct _cl_icd_dispatch **)object = &calls;
+    return object;
+}
+
+static void *refuse(cl_int *status, cl_int value)
+{
+    if (status)
+        *status = value;
+    return NULL;
+}
+
+/* Some faults spare the probe, as real ones that come with a real model's load do. */
+static bool is_probe(void)
+{
+    return strcmp(program_invocation_short_name, "clinfer-probe") == 0;
+}
+
+static bool is_targeted(const char *text)
+{
+    const char *only = setting(WHOLE_PLATFORM, "only");
+    return !only || strstr(text, only);
+}
+
+static cl_context create_context(const cl_context_properties *properties, cl_uint count,
+                                 const cl_device_id *devices,
+                                 void (*notify)(const char *, const void *, size_t, void *),
+                                 void *user, cl_int *status)
+{
+    (void)properties, (void)count, (void)devices;
+    record("context %s", is_probe() ? "probe" : "main");
+    if (misbehave("context") || (!is_probe() && misbehave("main_context")))
+        return refuse(status, CL_DEVICE_NOT_AVAILABLE);
+    return adopt(pocl->clCreateContext(NULL, 1, &pocl_device, notify, user, status));
+}
+
+static cl_command_queue create_queue(cl_context context, cl_device_id device,
+                                     cl_command_queue_properties properties, cl_int *status)
+{
+    (void)device;
+    return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status));
+}
+
+static cl_program create_from_source(cl_context context, cl_uint count, const char **texts,
+                                     const size_t *lengths, cl_int *status)
+{
+    return adopt(pocl->clCreateProgramWithSource(context, count, texts, lengths, status));
+}
+
+static cl_program create_from_binary(cl_context context, cl_uint count, const cl_device_id *devices,
+                                     const size_t *sizes, const unsigned char **binaries,
+                                     cl_int *binary_status, cl_int *status)
+{
+    (void)count, (void)devices;
+    return adopt(pocl->clCreateProgramWithBinary(context, 1, &pocl_device, sizes, binaries,
+                                                 binary_status, status));
+}
+
+static bool compiler_refuses(cl_program program)
+{
+    size_t size = 0;
+    pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, NULL, &size);
+    char *source = size > 1 ? calloc(size, 1) : NULL;
+    if (!source)
+        return false;
+    pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, size, source, NULL);
+    record("compile %s", is_probe() ? "probe" : "main");
+    const char *spared = setting(WHOLE_PLATFORM, "except");
+    bool targeted = is_targeted(source) && !(spared && strstr(source, spared));
+    free(source);
+    return targeted && misbehave("compiler");
+}
+
+static cl_int build(cl_program program, cl_uint count, const cl_device_id *devices,
+                    const char *options, void (*notify)(cl_program, void *), void *user)
+{
+    (void)count, (void)devices;
+    refused_program = compiler_refuses(program) ? program : NULL;
+    return refused_program ? CL_BUILD_PROGRAM_FAILURE
+                           : pocl->clBuildProgram(program, 1, &pocl_device, options, notify, user);
+}
+
+static cl_int get_build_info(cl_program program, cl_device_id device, cl_program_build_info name,
+                             size_t room, void *value, size_t *needed)
+{
+    (void)device;
+    const char *log = setting(WHOLE_PLATFORM, "message");
+    if (program != refused_program || name != CL_PROGRAM_BUILD_LOG || !log)
+        return pocl->clGetProgramBuildInfo(program, pocl_device, name, room, value, needed);
+    if (needed)
+        *needed = strlen(log) + 1;
+    if (value && room > strlen(log))
+        memcpy(value, log, strlen(log) + 1);
+    return CL_SUCCESS;
+}
+
+static cl_kernel create_kernel(cl_program program, const char *name, cl_int *status)
+{
+    return adopt(pocl->clCreateKernel(program, name, status));
+}
+
+static cl_int get_group_info(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,
+                             size_t room, void *value, size_t *needed)
+{
+    (void)device;
+    return pocl->clGetKernelWorkGroupInfo(kernel, pocl_device, name, room, value, needed);
+}
+
+static void buffer_gone(cl_mem buffer, void *size)
+{
+    (void)buffer;
+    bytes_held -= *(size_t *)size;
+    free(size);
+}
+
+static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *data,
+                            cl_int *status)
+{
+    if (size > setting_number(0, "max_allocation", SIZE_MAX))
+        return refuse(status, CL_INVALID_BUFFER_SIZE);
+    if (!is_probe() && bytes_held + size > setting_number(WHOLE_PLATFORM, "real_memory", SIZE_MAX))
+        return refuse(status, CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    cl_mem buffer = pocl->clCreateBuffer(context, flags, size, data, status);
+    size_t *kept = buffer ? malloc(sizeof *kept) : NULL;
+    if (!kept)
+        return buffer;
+    bytes_held += *kept = size;
+    pocl->clSetMemObjectDestructorCallback(buffer, buffer_gone, kept);
+    if (bytes_held > peak_bytes && !is_probe())
+        record("peak %zu", peak_bytes = bytes_held);
+    return buffer;
+}
+
+static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
+                     const size_t *global, const size_t *local, cl_uint wait_count,
+                     const cl_event *waits, cl_event *event)
+{
+    if (!is_probe() && ++launches > setting_number(WHOLE_PLATFORM, "launches", SIZE_MAX))
+        return CL_OUT_OF_RESOURCES;
+    char name[256] = "";
+    pocl->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    const char *spared = setting(WHOLE_PLATFORM, "except");
+    if (setting(WHOLE_PLATFORM, "wrong") && is_targeted(name) && !(spared && strstr(name, spared)))
+        return pocl->clEnqueueMarkerWithWaitList(queue, wait_count, waits, event);
+    return pocl->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, wait_count,
+                                        waits, event);
+}
+
+void intercept_work(void)
+{
+    calls.clCreateContext = create_context;
+    calls.clCreateCommandQueue = create_queue;
+    calls.clCreateProgramWithSource = create_from_source;
+    calls.clCreateProgramWithBinary = create_from_binary;
+    calls.clBuildProgram = build;
+    calls.clGetProgramBuildInfo = get_build_info;
+    calls.clCreateKernel = create_kernel;
+    calls.clGetKernelWorkGroupInfo = get_group_info;
+    calls.clCreateBuffer = create_buffer;
+    calls.clEnqueueNDRangeKernel = launch;
+}
