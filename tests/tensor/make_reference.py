@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Write reference.inc: what the gguf package makes of seeded blocks and values.
 
-Needs numpy and gguf. Each row is a direction, a type, its GGUF id and an FNV-1a hash of the
+Needs numpy and gguf. Each row is a direction, a GGUF id, its name and an FNV-1a hash of the
 result. type-test.c makes the same inputs from the same seeds.
 """
 
@@ -63,7 +63,7 @@ def main() -> None:
         for name in names.split():
             kind = gguf.GGMLQuantizationType[name]
             with np.errstate(all="ignore"):
-                lines.append(f'{{{action}, "{name}", {kind.value}, 0x{fnv1a(make(kind))}U}},\n')
+                lines.append(f'{{{action}, {kind.value}, "{name}", 0x{fnv1a(make(kind))}U}},\n')
     Path(__file__).with_name("reference.inc").write_text("".join(lines))
 
 

@@ -15,8 +15,8 @@ enum direction {
 /* From the gguf package, by make_reference.py. */
 static const struct reference {
     enum direction direction;
-    const char *name;
     uint32_t gguf_id;
+    const char *name;
     uint64_t hash;
 } references[] = {
 #include "reference.inc"

@@ -254,9 +254,8 @@ static void divide_work(struct attention *attention, size_t rows)
         longest = size_max(longest, visible_end(attention, row) - visible_start(attention, row));
     }
     attention->bands[attention->band_count] = rows;
-    attention->parts =
-        size_min(divide_up(ENOUGH_TASKS, attention->band_count * attention->key_heads),
-                 divide_up(longest, PART_POSITIONS));
+    size_t tasks = size_max(attention->band_count * attention->key_heads, 1);
+    attention->parts = size_min(divide_up(ENOUGH_TASKS, tasks), divide_up(longest, PART_POSITIONS));
 }
 
 bool cpu_attention(struct call *call)
