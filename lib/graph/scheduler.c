@@ -68,15 +68,41 @@ static size_t overhead_of(const struct scheduler *scheduler, size_t backend)
     return scheduler->scratch + scheduler->backends[backend]->workspace;
 }
 
-static void fit_blocks(struct scheduler *scheduler)
+static size_t count_offloaded(struct scheduler *scheduler, const size_t *room)
 {
-    size_t room[MAX_BACKENDS - 1] = {0};
+    placement_fit(&scheduler->options.rules, room, scheduler->options.device_count,
+                  scheduler->blocks, scheduler->block_count, scheduler->block_backends);
+    size_t count = 0;
+    for (size_t index = 0; index < scheduler->block_count; index++)
+        count += scheduler->block_backends[index] != CPU;
+    return count;
+}
+
+/* Returns whether memory, and not the rules, left a block on the CPU. */
+static bool place_and_overflow(struct scheduler *scheduler)
+{
+    size_t room[MAX_BACKENDS - 1] = {0}, endless[MAX_BACKENDS - 1] = {0};
     for (size_t device = 0; device < scheduler->options.device_count; device++) {
         size_t all = scheduler->room[1 + device];
         room[device] = all - size_min(all, overhead_of(scheduler, 1 + device));
+        endless[device] = SIZE_MAX / 2;
     }
-    placement_fit(&scheduler->options.rules, room, scheduler->options.device_count,
-                  scheduler->blocks, scheduler->block_count, scheduler->block_backends);
+    size_t wanted = count_offloaded(scheduler, endless);
+    return count_offloaded(scheduler, room) < wanted;
+}
+
+static void fit_blocks(struct scheduler *scheduler)
+{
+    struct scheduler_options *options = &scheduler->options;
+    while (place_and_overflow(scheduler) && options->open_spare &&
+           options->device_count < MAX_BACKENDS - 1) {
+        struct backend *spare = options->open_spare(options->spare_user);
+        if (!spare)
+            return;
+        options->devices[options->device_count++] = spare;
+        scheduler->backends[options->device_count] = spare;
+        scheduler->room[options->device_count] = spare->memory;
+    }
 }
 
 clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,

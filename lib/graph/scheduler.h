@@ -11,6 +11,9 @@ struct scheduler_options {
     struct backend *cpu; /* borrowed, like the devices and the logger */
     struct backend *devices[MAX_BACKENDS - 1];
     size_t device_count;
+    /* Optional. Opens one more device when a model overflows these; NULL if there is none. */
+    struct backend *(*open_spare)(void *user);
+    void *spare_user;
     struct placement_rules rules;
     bool forbid_fallback; /* a fault is CLINFER_ERROR_NO_DEVICE instead of CPU work */
     bool keep_on_cpu[OP_COUNT];
