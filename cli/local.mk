@@ -3,6 +3,7 @@ clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS)
 clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS)
 clinfer_SOURCES = cli/main.c cli/commands.h
 
+clinfer_SOURCES += cli/device_flags.c cli/device_flags.h
 clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h
@@ -22,4 +23,5 @@ clinfer_SOURCES += cli/hub/http_absent.c
 endif
 
 # One file for each command.
+clinfer_SOURCES += cli/devices.c
 clinfer_SOURCES += cli/pull.c

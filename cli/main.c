@@ -14,6 +14,7 @@ struct command {
 static int command_help(int count, char **arguments);
 
 static const struct command commands[] = {
+    {"devices", command_devices, "list the OpenCL devices and which one would be used"},
     {"pull", command_pull, "download a model from Hugging Face and print its path"},
     {"help", command_help, "show this page, or a command's"},
     {0},

@@ -1,10 +1,8 @@
 /* Turns device options into a scheduler over the CPU and the chosen OpenCL devices. */
 #pragma once
 
+#include "api/settings.h"
 #include "graph/scheduler.h"
-#include "platform/device.h"
-
-#include <clinfer/device.h>
 
 struct engine {
     struct scheduler *scheduler; /* already knows the fallbacks that happened while choosing */
@@ -12,7 +10,12 @@ struct engine {
     struct backend *cpu;
     struct backend *backends[MAX_BACKENDS - 1]; /* best first */
     struct device devices[MAX_BACKENDS - 1];    /* of each backend */
-    size_t device_count;
+    size_t device_count;                        /* grows when a spare card joins */
+
+    struct settings settings;
+    struct inventory inventory;
+    struct selection selection;
+    size_t next_choice; /* in selection.chosen: the first that has not been opened */
 };
 
 /* Logs the line that names the device in use. Bad options or a bad policy are

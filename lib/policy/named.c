@@ -213,6 +213,7 @@ static clinfer_status choose_list(struct chooser *chooser, const struct naming *
                         "a list names up to %d devices, with no empty entry", MAX_CHOSEN);
         clinfer_status status = choose_entry(chooser, naming->platform ? naming->platform : "",
                                              next, length, entry, error);
+        chooser->selection->listed_count = entry + 1;
         if (status != CLINFER_OK || !next[length])
             return status;
         next += length + 1;

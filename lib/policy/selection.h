@@ -52,9 +52,10 @@ struct selection {
     size_t candidate_count;
     struct candidate *chosen[MAX_CHOSEN]; /* best first; none means the CPU */
     size_t chosen_count;
-    bool spread;       /* the user listed them; otherwise later ones only take what overflows */
-    bool fell_back;    /* the CPU stands in for a device that is broken or missing */
-    char reason[1200]; /* for the first device, or for the CPU */
+    size_t listed_count; /* entries in the user's list, broken ones included */
+    bool spread;         /* the user listed them; otherwise later ones only take what overflows */
+    bool fell_back;      /* the CPU stands in for a device that is broken or missing */
+    char reason[1200];   /* for the first device, or for the CPU */
 };
 
 /* Fills `selection` even when the result is CLINFER_ERROR_NO_DEVICE. Always free it. */
