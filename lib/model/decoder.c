@@ -1,0 +1,360 @@
+#include "model/decoder.h"
+
+#include "model/fit.h"
+#include "model/loaded.h"
+#include "model/plans.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LEAST_SPAN 256
+
+struct sequence {
+    int32_t *tokens;
+    size_t length;
+    size_t cached;   /* tokens whose keys and values exist; the others are replayed */
+    size_t promised; /* the length once the rows being checked are evaluated */
+};
+
+struct decoder {
+    struct fit fit;
+    struct transformer transformer;
+    struct plans plans;
+    struct sequence *sequences;
+    int32_t *tokens;
+    float *logits;
+    struct batch_row batch[DECODER_MAX_BATCH]; /* every plan's input */
+};
+
+/* The rows of one call: given in full, or as more tokens of one sequence. */
+struct request {
+    const struct decoder_row *rows;
+    const int32_t *tokens;
+    struct decoder_row first; /* of the tokens; it says whether the last wants logits */
+    size_t count;
+    decoder_logits_fn receive;
+    void *user;
+};
+
+static bool allocate(struct decoder *decoder)
+{
+    const struct fit *fit = &decoder->fit;
+    const struct model *model = fit->model;
+    decoder->sequences = calloc(fit->cache.sequences, sizeof *decoder->sequences);
+    decoder->tokens = calloc(fit->cache.sequences * fit->cache.context, sizeof *decoder->tokens);
+    decoder->logits = calloc(fit->logit_rows * model->info.vocabulary_size, sizeof(float));
+    if (!decoder->sequences || !decoder->tokens || !decoder->logits)
+        return false;
+    for (size_t i = 0; i < fit->cache.sequences; i++)
+        decoder->sequences[i].tokens = decoder->tokens + i * fit->cache.context;
+    return transformer_create(&decoder->transformer, &model->config, &model->weights, &fit->cache);
+}
+
+clinfer_status decoder_create(const struct model *model, struct scheduler *scheduler,
+                              const struct decoder_options *options, struct decoder **decoder,
+                              clinfer_error *error)
+{
+    *decoder = NULL;
+    struct decoder *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, model->checkpoint.path);
+    clinfer_status status = fit_model(&created->fit, model, scheduler, options, error);
+    if (status == CLINFER_OK && !allocate(created))
+        status = FAIL_MEMORY(error, model->checkpoint.path);
+    if (status == CLINFER_OK)
+        *decoder = created;
+    else
+        decoder_free(created);
+    return status;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    plans_clear(&decoder->plans);
+    transformer_free(&decoder->transformer, decoder->fit.scheduler);
+    free(decoder->logits);
+    free(decoder->tokens);
+    free(decoder->sequences);
+    free(decoder);
+}
+
+size_t decoder_context(const struct decoder *decoder)
+{
+    return decoder->fit.cache.context;
+}
+
+size_t decoder_length(const struct decoder *decoder, size_t sequence)
+{
+    return decoder->sequences[sequence].length;
+}
+
+const int32_t *decoder_tokens(const struct decoder *decoder, size_t sequence)
+{
+    return decoder->sequences[sequence].tokens;
+}
+
+static struct batch_shape shape_of_batch(const struct decoder *decoder, size_t rows,
+                                         size_t logit_rows)
+{
+    struct batch_shape shape = {
+        .rows = rows, .logit_rows = logit_rows, .span = LEAST_SPAN, .one_sequence = true};
+    for (size_t i = 0; i < rows; i++) {
+        shape.one_sequence &= decoder->batch[i].sequence == decoder->batch[0].sequence;
+        while (shape.span <= (size_t)decoder->batch[i].position)
+            shape.span *= 2;
+    }
+    shape.span = size_min(shape.span, decoder_context(decoder));
+    return shape;
+}
+
+static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t logit_rows,
+                                clinfer_error *error)
+{
+    struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
+    struct plan *plan = plans_find(&decoder->plans, &shape);
+    if (!plan) {
+        size_t bytes = fit_plan_bytes(&decoder->fit, rows, logit_rows);
+        plans_make_room(&decoder->plans, bytes, decoder->fit.plan_bytes);
+        struct graph graph = {0};
+        transformer_build(&decoder->transformer, &shape, decoder->batch, decoder->logits, &graph);
+        clinfer_status status = plan_create(decoder->fit.scheduler, &graph, &plan, error);
+        if (status != CLINFER_OK)
+            return status;
+        plans_add(&decoder->plans, plan, &shape, bytes);
+    }
+    return plan_run(plan, error);
+}
+
+/* Computes the keys and values that were lost. */
+static clinfer_status replay(struct decoder *decoder, clinfer_error *error)
+{
+    for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
+        struct sequence *sequence = &decoder->sequences[index];
+        while (sequence->cached < sequence->length) {
+            size_t rows = size_min(sequence->length - sequence->cached, decoder->fit.batch_rows);
+            for (size_t i = 0; i < rows; i++)
+                decoder->batch[i] =
+                    (struct batch_row){.token = sequence->tokens[sequence->cached + i],
+                                       .sequence = (int32_t)index,
+                                       .position = (int32_t)(sequence->cached + i)};
+            clinfer_status status = run_batch(decoder, rows, 0, error);
+            if (status != CLINFER_OK)
+                return status;
+            sequence->cached += rows;
+        }
+    }
+    return CLINFER_OK;
+}
+
+static void start_afresh(struct decoder *decoder)
+{
+    plans_clear(&decoder->plans);
+    for (size_t index = 0; index < decoder->fit.cache.sequences; index++)
+        decoder->sequences[index].cached = 0;
+}
+
+/* CLINFER_OK if the failure was a device's and the work can be repeated without it. */
+static clinfer_status recover(struct decoder *decoder, clinfer_status status, clinfer_error *error)
+{
+    if (status != CLINFER_ERROR_DEVICE && status != CLINFER_ERROR_DEVICE_FULL)
+        return status;
+    start_afresh(decoder);
+    return scheduler_recover(decoder->fit.scheduler, error);
+}
+
+static struct decoder_row row_of(const struct request *request, size_t index)
+{
+    if (request->rows)
+        return request->rows[index];
+    struct decoder_row row = request->first;
+    row.token = request->tokens[index];
+    row.position += (int32_t)index;
+    row.wants_logits &= index + 1 == request->count;
+    return row;
+}
+
+/* Sets each sequence's promised length. */
+static clinfer_status check_rows(struct decoder *decoder, const struct request *request,
+                                 clinfer_error *error)
+{
+    const struct fit *fit = &decoder->fit;
+    for (size_t index = 0; index < fit->cache.sequences; index++)
+        decoder->sequences[index].promised = decoder->sequences[index].length;
+    for (size_t index = 0; index < request->count; index++) {
+        struct decoder_row row = row_of(request, index);
+        if ((size_t)row.sequence >= fit->cache.sequences)
+            return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there is no sequence %" PRId32,
+                        row.sequence);
+        if ((size_t)row.token >= fit->model->info.vocabulary_size)
+            return FAIL(error, CLINFER_ERROR_INPUT, fit->model->checkpoint.path,
+                        "token %" PRId32 " is not among the model's %zu", row.token,
+                        fit->model->info.vocabulary_size);
+        size_t next = decoder->sequences[row.sequence].promised++;
+        if ((size_t)row.position != next)
+            return FAIL(error, CLINFER_ERROR_INPUT, "batch",
+                        "row %zu has position %" PRId32 ", but its sequence is at %zu", index,
+                        row.position, next);
+        if (next == fit->cache.context)
+            return FAIL(error, CLINFER_ERROR_INPUT, "batch", "the context of %zu tokens is full",
+                        fit->cache.context);
+    }
+    return CLINFER_OK;
+}
+
+/* Keys are stored already turned, so other factors mean computing them again. */
+static void choose_rope(struct decoder *decoder)
+{
+    const struct config *config = &decoder->fit.model->config;
+    if (!config->long_rope_by_length)
+        return;
+    bool is_long = false;
+    for (size_t index = 0; index < decoder->fit.cache.sequences; index++)
+        is_long |= decoder->sequences[index].promised > config->long_rope_after;
+    if (is_long != decoder->transformer.long_rope)
+        start_afresh(decoder);
+    decoder->transformer.long_rope = is_long;
+}
+
+/* Takes as many rows from `first` on as one batch holds, and returns their number. */
+static size_t fill_batch(struct decoder *decoder, const struct request *request, size_t first,
+                         size_t *logit_rows)
+{
+    size_t rows = 0;
+    *logit_rows = 0;
+    for (; rows < decoder->fit.batch_rows && first + rows < request->count; rows++) {
+        struct decoder_row row = row_of(request, first + rows);
+        if (row.wants_logits && *logit_rows == decoder->fit.logit_rows)
+            break;
+        decoder->batch[rows] = (struct batch_row){row.token, row.sequence, row.position, 0};
+        if (row.wants_logits)
+            decoder->batch[(*logit_rows)++].output = (int32_t)rows;
+    }
+    return rows;
+}
+
+static void keep_batch(struct decoder *decoder, size_t rows)
+{
+    for (size_t i = 0; i < rows; i++) {
+        struct sequence *sequence = &decoder->sequences[decoder->batch[i].sequence];
+        sequence->tokens[sequence->length++] = decoder->batch[i].token;
+        sequence->cached = sequence->length;
+    }
+}
+
+static clinfer_status deliver(struct decoder *decoder, const struct request *request, size_t first,
+                              size_t logit_rows, clinfer_error *error)
+{
+    for (size_t i = 0; request->receive && i < logit_rows; i++) {
+        float *logits = decoder->logits + i * decoder->fit.model->info.vocabulary_size;
+        if (!request->receive(request->user, first + (size_t)decoder->batch[i].output, logits))
+            return FAIL(error, CLINFER_CANCELLED, "batch", "cancelled");
+    }
+    return CLINFER_OK;
+}
+
+static clinfer_status evaluate(struct decoder *decoder, const struct request *request,
+                               clinfer_error *caller_error)
+{
+    clinfer_error error; /* the caller's is written only if recovery fails too */
+    clinfer_status status = check_rows(decoder, request, &error);
+    if (status == CLINFER_OK)
+        choose_rope(decoder);
+    for (size_t done = 0; done < request->count && status == CLINFER_OK;) {
+        size_t rows = 0, logit_rows = 0;
+        status = replay(decoder, &error);
+        if (status == CLINFER_OK) {
+            rows = fill_batch(decoder, request, done, &logit_rows);
+            status = run_batch(decoder, rows, logit_rows, &error);
+        }
+        if (status != CLINFER_OK) {
+            status = recover(decoder, status, &error);
+            continue;
+        }
+        keep_batch(decoder, rows);
+        status = deliver(decoder, request, done, logit_rows, &error);
+        done += rows;
+    }
+    if (status != CLINFER_OK && caller_error)
+        *caller_error = error;
+    return status;
+}
+
+clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_row *rows,
+                                size_t count, decoder_logits_fn receive, void *user,
+                                clinfer_error *error)
+{
+    const struct request request = {.rows = rows, .count = count, .receive = receive, .user = user};
+    return evaluate(decoder, &request, error);
+}
+
+static clinfer_status check_sequence(const struct decoder *decoder, size_t sequence,
+                                     clinfer_error *error)
+{
+    if (sequence >= decoder->fit.cache.sequences)
+        return FAIL(error, CLINFER_ERROR_INPUT, "decoder", "there is no sequence %zu", sequence);
+    return CLINFER_OK;
+}
+
+clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                              size_t count, float **logits, clinfer_error *error)
+{
+    if (check_sequence(decoder, sequence, error) != CLINFER_OK)
+        return CLINFER_ERROR_INPUT;
+    if (count == 0)
+        return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there are no tokens to evaluate");
+    const struct request request = {
+        .tokens = tokens,
+        .count = count,
+        .first = {.sequence = (int32_t)sequence,
+                  .position = (int32_t)decoder_length(decoder, sequence),
+                  .wants_logits = logits != NULL},
+    };
+    if (logits)
+        *logits = decoder->logits;
+    return evaluate(decoder, &request, error);
+}
+
+void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length)
+{
+    struct sequence *kept = &decoder->sequences[sequence];
+    kept->length = size_min(kept->length, length);
+    kept->cached = size_min(kept->cached, length);
+}
+
+clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, clinfer_error *error)
+{
+    clinfer_status status = check_sequence(decoder, size_max(from, to), error);
+    if (status != CLINFER_OK || from == to)
+        return status;
+    const struct sequence *source = &decoder->sequences[from];
+    struct sequence *target = &decoder->sequences[to];
+    memcpy(target->tokens, source->tokens, source->length * sizeof *source->tokens);
+    target->length = source->length;
+    target->cached = 0;
+
+    clinfer_error problem;
+    size_t context = decoder_context(decoder);
+    for (size_t i = 0; i < 2 * decoder->fit.model->config.layers && status == CLINFER_OK; i++) {
+        struct layer_cache *cache = &decoder->transformer.caches[i / 2];
+        status = scheduler_copy_state(decoder->fit.scheduler, i % 2 ? &cache->values : &cache->keys,
+                                      from * context, to * context, source->cached, &problem);
+    }
+    if (status == CLINFER_OK)
+        target->cached = source->cached;
+    else if ((status = recover(decoder, status, &problem)) != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}
+
+size_t decoder_shares(const struct decoder *decoder, struct decoder_share shares[MAX_BACKENDS])
+{
+    return fit_shares(&decoder->fit, shares);
+}
+
+void decoder_describe(const struct decoder *decoder, struct bytes *text)
+{
+    fit_describe(&decoder->fit, text);
+}

@@ -1,0 +1,35 @@
+/* Finds a model's parts in its checkpoint and makes weights of them. The first error is latched
+ * and later calls do nothing, so a layer is loaded as a plain list of its parts. */
+#pragma once
+
+#include "model/rows.h"
+#include "model/weights.h"
+
+struct finder {
+    const struct checkpoint *checkpoint;
+    const struct naming *naming;
+    struct arena *arena;
+    enum type quantize; /* for the matrices loaded from now on */
+    size_t layer;       /* in which the parts of a layer are looked for */
+    clinfer_error error;
+
+    struct threads *threads;
+    const char *root; /* what comes before most names, such as "model." */
+    bool *used;       /* for each of the checkpoint's tensors */
+};
+
+/* Set the first three fields beforehand. */
+void finder_start(struct finder *finder);
+/* Refuses a tensor that was never used, and returns the latched error. */
+clinfer_status finder_finish(struct finder *finder, clinfer_error *error);
+
+/* The part's weight as stored, or NULL. It counts as used. */
+const struct stored_tensor *finder_peek(struct finder *finder, enum part part);
+
+/* Weights of these sizes; a bias is taken along if there is one. */
+struct parameter finder_norm(struct finder *finder, enum part part, size_t width, bool biased);
+struct parameter finder_rows(struct finder *finder, enum part part, size_t rows, size_t width,
+                             struct row_range range, bool biased);
+/* [experts, rows, width] */
+struct parameter finder_experts(struct finder *finder, enum part part, size_t experts, size_t rows,
+                                size_t width);

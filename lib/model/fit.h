@@ -1,0 +1,23 @@
+/* How much memory a model takes, where it goes, and how large a context there is room for. */
+#pragma once
+
+#include "model/decoder.h"
+#include "model/transformer.h"
+
+struct fit {
+    const struct model *model;
+    struct scheduler *scheduler;
+    struct cache_size cache;
+    size_t batch_rows, logit_rows; /* the most in one batch */
+    size_t plan_bytes;             /* for the temporaries of all plans together */
+};
+
+/* Checks the options, settles the context and places the model. */
+clinfer_status fit_model(struct fit *fit, const struct model *model, struct scheduler *scheduler,
+                         const struct decoder_options *options, clinfer_error *error);
+
+/* An upper estimate of one plan's temporaries. */
+size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_rows);
+
+size_t fit_shares(const struct fit *fit, struct decoder_share shares[MAX_BACKENDS]);
+void fit_describe(const struct fit *fit, struct bytes *text);
