@@ -1,0 +1,2 @@
+UNIT_TESTS += tests/format/gguf-test
+SCRIPT_TESTS += tests/format/bad_files.py
