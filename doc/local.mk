@@ -1,1 +1,2 @@
 dist_doc_DATA += doc/building.md doc/cli.md
+dist_doc_DATA += doc/models.md

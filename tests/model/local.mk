@@ -1,0 +1,14 @@
+UNIT_TESTS += tests/model/decoder-test
+EXTRA_tests_model_decoder_test_DEPENDENCIES = tests/model/tiny.gguf
+CLEANFILES += tests/model/tiny.gguf
+tests/model/tiny.gguf: tests/support/tiny_model.py tests/support/model_files.py
+	$(AM_V_GEN)$(MKDIR_P) tests/model && \
+	python3 -B $(srcdir)/tests/support/tiny_model.py --context 8192 $@
+
+check_PROGRAMS += tests/model/logits
+SCRIPT_TESTS += tests/model/architectures.py tests/model/refusals.py
+MODEL_TESTS += tests/model/real_models.py tests/model/perplexity.py
+EXTRA_DIST += tests/model/families.py tests/model/logits_case.py tests/model/llama_tools.py
+EXTRA_DIST += tests/model/make_family_reference.py tests/model/family_reference.json
+EXTRA_DIST += tests/model/make_real_reference.py tests/model/real_reference.json
+EXTRA_DIST += tests/model/passage.txt

@@ -17,6 +17,7 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]  # outermost first
     values: list[float]
     type: str = "f32"
+    stored: bytes = b""  # if given, written instead of the values
 
 
 class Raw(NamedTuple):
@@ -41,19 +42,29 @@ def seeded_matrix(seed: str, rows: int, width: int) -> Tensor:
     return seeded(seed, (rows, width), 2.0 ** round(math.log2(math.sqrt(3 / width))))
 
 
+def single(value: float) -> float:
+    """Quantisers work in fp32, which decides ties."""
+    return float(struct.unpack("f", struct.pack("f", value))[0])
+
+
 def encode_q8_0(block: list[float]) -> bytes:
-    scale = max(map(abs, block)) / 127 or 1.0
-    return struct.pack("<e32b", scale, *(round(value / scale) for value in block))
+    scale = single(max(map(abs, block)) / 127)
+    inverse = single(1 / scale) if scale else 0
+    levels = [single(value * inverse) for value in block]
+    return struct.pack("<e32b", scale, *(int(x + math.copysign(0.5, x)) for x in levels))
 
 
 def encode_q4_0(block: list[float]) -> bytes:
-    scale = max(block, key=abs) / -8 or 1.0
-    codes = [min(15, int(value / scale + 8.5)) for value in block]
+    scale = max(block, key=abs) / -8
+    inverse = single(1 / scale) if scale else 0
+    codes = [min(15, int(single(single(value * inverse) + 8.5))) for value in block]
     return struct.pack("<e", scale) + bytes(codes[i] | codes[i + 16] << 4 for i in range(16))
 
 
 def encode(tensor: Tensor) -> bytes:
     values = tensor.values
+    if tensor.stored:
+        return tensor.stored
     if tensor.type in ("q8_0", "q4_0"):
         encode_block = encode_q8_0 if tensor.type == "q8_0" else encode_q4_0
         return b"".join(encode_block(values[i : i + BLOCK]) for i in range(0, len(values), BLOCK))

@@ -1,0 +1,346 @@
+/* The decoder's bookkeeping: however rows are batched, copied or replayed, each gets the logits
+ * that it gets alone. architectures.py checks those against other programs. */
+#include "tests/support/unit.h"
+
+#include "backend/cpu/cpu.h"
+#include "model/decoder.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define VOCABULARY 384
+#define LENGTH 300 /* crosses a span */
+#define SEQUENCES 3
+
+static struct model *model;
+static int32_t tokens[SEQUENCES][LENGTH];
+static float alone[SEQUENCES][LENGTH][VOCABULARY];
+
+/* A device that is a second CPU backend, and can be made to fail. */
+static struct {
+    const struct backend_calls *real;
+    struct backend_calls calls;
+    size_t runs_left, prepared;
+} fake;
+
+struct rig {
+    struct backend *cpu, *device;
+    struct scheduler *scheduler;
+    struct decoder *decoder;
+    struct logger logger;
+    char warning[256];
+    clinfer_error error;
+};
+
+static clinfer_status fake_run(struct backend *backend, struct step *step, clinfer_error *error)
+{
+    if (fake.runs_left == 0)
+        return FAIL(error, CLINFER_ERROR_DEVICE, "fake", "it broke");
+    fake.runs_left--;
+    return fake.real->run(backend, step, error);
+}
+
+static clinfer_status fake_prepare(struct backend *backend, const struct node *node,
+                                   const struct binding *binding, struct step **step,
+                                   clinfer_error *error)
+{
+    fake.prepared++;
+    return fake.real->prepare(backend, node, binding, step, error);
+}
+
+static void keep_warning(void *user, clinfer_log_level level, const char *message)
+{
+    struct rig *rig = user;
+    if (level == CLINFER_LOG_WARNING)
+        snprintf(rig->warning, sizeof rig->warning, "%s", message);
+}
+
+static void start(struct rig *rig, size_t memory, bool forbid_fallback,
+                  struct decoder_options options)
+{
+    *rig = (struct rig){.logger = {keep_warning, rig}};
+    const struct cpu_options cpu = {.threads = 1};
+    require_ok(cpu_backend_create(&cpu, &rig->cpu, &rig->error), &rig->error);
+    require_ok(cpu_backend_create(&cpu, &rig->device, &rig->error), &rig->error);
+    fake.real = rig->device->calls;
+    fake.calls = *fake.real;
+    fake.calls.run = fake_run;
+    fake.calls.prepare = fake_prepare;
+    fake.runs_left = SIZE_MAX;
+    rig->device->calls = &fake.calls;
+    rig->device->memory = memory;
+    snprintf(rig->device->platform, sizeof rig->device->platform, "fake");
+    const struct scheduler_options backends = {.cpu = rig->cpu,
+                                               .devices = {rig->device},
+                                               .device_count = 1,
+                                               .forbid_fallback = forbid_fallback};
+    require_ok(scheduler_create(&backends, &rig->scheduler, &rig->error), &rig->error);
+    options.logger = &rig->logger;
+    options.key_type = options.key_type ? options.key_type : TYPE_F32;
+    options.value_type = options.key_type;
+    require_ok(decoder_create(model, rig->scheduler, &options, &rig->decoder, &rig->error),
+               &rig->error);
+}
+
+static void stop(struct rig *rig)
+{
+    decoder_free(rig->decoder);
+    scheduler_free(rig->scheduler);
+    backend_free(rig->device);
+    backend_free(rig->cpu);
+}
+
+static void assert_as_alone(const float *logits, size_t text, size_t position)
+{
+    for (size_t i = 0; i < VOCABULARY; i++)
+        assert_true(fabsf(logits[i] - alone[text][position][i]) < 1e-4F);
+}
+
+/* Appends the next `count` tokens of a text to a sequence, and checks the result. */
+static void advance(struct rig *rig, size_t sequence, size_t text, size_t count)
+{
+    size_t length = decoder_length(rig->decoder, sequence);
+    float *logits;
+    require_ok(
+        decoder_append(rig->decoder, sequence, tokens[text] + length, count, &logits, &rig->error),
+        &rig->error);
+    assert_as_alone(logits, text, length + count - 1);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    clinfer_error error;
+    require_ok(model_load("tests/model/tiny.gguf", &(struct model_options){0}, &model, &error),
+               &error);
+    for (size_t text = 0; text < SEQUENCES; text++) {
+        struct rig rig;
+        start(&rig, GIB, true, (struct decoder_options){.context = LENGTH});
+        for (size_t i = 0; i < LENGTH; i++) {
+            float *logits;
+            tokens[text][i] = (int32_t)((i * i + 101 * text) % VOCABULARY);
+            require_ok(decoder_append(rig.decoder, 0, &tokens[text][i], 1, &logits, &error),
+                       &error);
+            memcpy(alone[text][i], logits, sizeof alone[text][i]);
+        }
+        stop(&rig);
+    }
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    model_free(model);
+    return 0;
+}
+
+struct receiver {
+    const struct decoder_row *rows;
+    size_t received, stop_after;
+};
+
+static bool check_row(void *user, size_t index, float *logits)
+{
+    struct receiver *receiver = user;
+    const struct decoder_row *row = &receiver->rows[index];
+    assert_true(row->wants_logits);
+    assert_as_alone(logits, (size_t)row->sequence, (size_t)row->position);
+    return ++receiver->received != receiver->stop_after;
+}
+
+static void interleaved_sequences_in_any_batches(void **state)
+{
+    (void)state;
+    static struct decoder_row rows[SEQUENCES * LENGTH];
+    static const size_t batches[] = {0, 7, 100}, periods[] = {5, 1, 250};
+    for (size_t trial = 0; trial < COUNT_OF(batches); trial++) {
+        for (size_t i = 0; i < COUNT_OF(rows); i++)
+            rows[i] =
+                (struct decoder_row){tokens[i % SEQUENCES][i / SEQUENCES], (int32_t)(i % SEQUENCES),
+                                     (int32_t)(i / SEQUENCES), (i + 1) % periods[trial] == 0};
+        struct rig rig;
+        start(&rig, GIB, true,
+              (struct decoder_options){
+                  .context = LENGTH, .sequences = SEQUENCES, .batch = batches[trial]});
+        struct receiver receiver = {.rows = rows};
+        require_ok(
+            decoder_evaluate(rig.decoder, rows, COUNT_OF(rows), check_row, &receiver, &rig.error),
+            &rig.error);
+        assert_int_equal(receiver.received, COUNT_OF(rows) / periods[trial]);
+        assert_memory_equal(decoder_tokens(rig.decoder, 2), tokens[2], sizeof tokens[2]);
+        stop(&rig);
+    }
+}
+
+static void truncating_and_copying(void **state)
+{
+    (void)state;
+    struct rig rig;
+    start(&rig, GIB, true, (struct decoder_options){.context = LENGTH, .sequences = 2});
+    advance(&rig, 0, 0, 40);
+    advance(&rig, 1, 1, 50);
+    require_ok(decoder_copy(rig.decoder, 0, 1, &rig.error), &rig.error);
+    decoder_truncate(rig.decoder, 0, 0);
+    advance(&rig, 0, 2, 20);
+    advance(&rig, 1, 0, 1);
+    decoder_truncate(rig.decoder, 1, 10);
+    advance(&rig, 1, 0, 3);
+    assert_int_equal(decoder_length(rig.decoder, 1), 13);
+    stop(&rig);
+}
+
+static void decoding_keeps_its_plan_between_prompts(void **state)
+{
+    (void)state;
+    struct rig rig;
+    start(&rig, GIB, true, (struct decoder_options){.context = LENGTH});
+    advance(&rig, 0, 0, 1);
+    for (size_t prompt = 200; prompt < 203; prompt++) {
+        decoder_truncate(rig.decoder, 0, 0);
+        advance(&rig, 0, 0, prompt);
+        fake.prepared = 0;
+        advance(&rig, 0, 0, 1);
+        assert_int_equal(fake.prepared, 0);
+    }
+    stop(&rig);
+}
+
+static void a_failing_device_is_replaced_at_any_step(void **state)
+{
+    (void)state;
+    for (size_t runs = 0; runs < 40; runs += 3) {
+        struct rig rig;
+        start(&rig, GIB, false,
+              (struct decoder_options){.context = LENGTH, .sequences = 2, .batch = 8});
+        advance(&rig, 0, 0, 20);
+        advance(&rig, 1, 1, 5);
+        fake.runs_left = runs;
+        advance(&rig, 1, 1, 20);
+        advance(&rig, 0, 0, 1);
+        assert_int_equal(scheduler_report(rig.scheduler).fallback_count, 1);
+        assert_int_equal(rig.error.status, CLINFER_OK);
+        stop(&rig);
+    }
+}
+
+static void forbidden_fallback_is_an_error(void **state)
+{
+    (void)state;
+    struct rig rig;
+    start(&rig, GIB, true, (struct decoder_options){.context = LENGTH});
+    fake.runs_left = 0;
+    assert_int_equal(decoder_append(rig.decoder, 0, tokens[0], 4, NULL, &rig.error),
+                     CLINFER_ERROR_NO_DEVICE);
+    assert_string_equal(rig.error.why, "it broke");
+    assert_int_equal(decoder_length(rig.decoder, 0), 0);
+    stop(&rig);
+}
+
+static void bad_rows_change_nothing(void **state)
+{
+    (void)state;
+    static const struct decoder_row bad[] = {
+        {VOCABULARY, 0, 5, false}, {-1, 0, 5, false}, {1, 1, 0, false},
+        {1, -1, 0, false},         {1, 0, 6, false},  {1, 0, 4, false},
+    };
+    struct rig rig;
+    start(&rig, GIB, true, (struct decoder_options){.context = 8, .batch = 1});
+    advance(&rig, 0, 0, 4);
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        const struct decoder_row rows[] = {{1, 0, 4, false}, bad[i]};
+        assert_int_equal(decoder_evaluate(rig.decoder, rows, 2, NULL, NULL, NULL),
+                         CLINFER_ERROR_INPUT);
+    }
+    assert_int_equal(decoder_append(rig.decoder, 0, tokens[0], 5, NULL, &rig.error),
+                     CLINFER_ERROR_INPUT);
+    assert_string_equal(rig.error.why, "the context of 8 tokens is full");
+    assert_int_equal(decoder_copy(rig.decoder, 0, 1, NULL), CLINFER_ERROR_INPUT);
+    advance(&rig, 0, 0, 4);
+    stop(&rig);
+}
+
+static void cancelling_keeps_finished_batches(void **state)
+{
+    (void)state;
+    struct decoder_row rows[12];
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        rows[i] = (struct decoder_row){tokens[0][i], 0, (int32_t)i, true};
+    struct rig rig;
+    start(&rig, GIB, true, (struct decoder_options){.context = LENGTH, .batch = 4});
+    struct receiver receiver = {.rows = rows, .stop_after = 6};
+    assert_int_equal(decoder_evaluate(rig.decoder, rows, 12, check_row, &receiver, NULL),
+                     CLINFER_CANCELLED);
+    assert_int_equal(decoder_length(rig.decoder, 0), 8);
+    advance(&rig, 0, 0, 1);
+    stop(&rig);
+}
+
+/* Of the only backend in use. */
+static struct decoder_share whole_share(struct decoder_options options)
+{
+    struct rig rig;
+    struct decoder_share shares[MAX_BACKENDS];
+    start(&rig, GIB, true, options);
+    assert_int_equal(decoder_shares(rig.decoder, shares), 1);
+    stop(&rig);
+    return shares[0];
+}
+
+static void only_the_default_context_shrinks_to_fit(void **state)
+{
+    (void)state;
+    struct decoder_options options = {.context = 2048, .sequences = 4};
+    struct decoder_share need = whole_share(options), shares[MAX_BACKENDS];
+    size_t memory = need.weight_bytes + need.cache_bytes + need.scratch_bytes;
+    struct rig rig;
+
+    options.context = 0;
+    start(&rig, memory, true, options);
+    assert_int_equal(decoder_context(rig.decoder), 2048);
+    assert_non_null(strstr(rig.warning, "2048 tokens instead of 4096"));
+    assert_int_equal(decoder_shares(rig.decoder, shares), 1);
+    assert_ptr_equal(shares[0].backend, rig.device);
+    stop(&rig);
+
+    start(&rig, need.scratch_bytes, true, options);
+    assert_int_equal(decoder_context(rig.decoder), 4096);
+    assert_string_equal(rig.warning, "");
+    stop(&rig);
+
+    options.context = 4096;
+    start(&rig, memory + MIB, true, options);
+    assert_int_equal(decoder_context(rig.decoder), 4096);
+    assert_int_equal(decoder_shares(rig.decoder, shares), 2);
+    assert_int_equal(shares[0].layer_count, 1);
+    assert_int_equal(shares[1].first_layer, 1);
+    advance(&rig, 3, 1, 30);
+    stop(&rig);
+}
+
+static void cache_sizes_follow_their_types(void **state)
+{
+    (void)state;
+    const size_t values = (size_t)2 * 2 * 64 * 4096; /* layers, keys and values, width, context */
+    assert_int_equal(whole_share((struct decoder_options){.key_type = TYPE_F16}).cache_bytes,
+                     values * 2);
+    assert_int_equal(whole_share((struct decoder_options){.key_type = TYPE_Q8_0}).cache_bytes,
+                     values / 32 * 34);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(interleaved_sequences_in_any_batches),
+        cmocka_unit_test(truncating_and_copying),
+        cmocka_unit_test(decoding_keeps_its_plan_between_prompts),
+        cmocka_unit_test(a_failing_device_is_replaced_at_any_step),
+        cmocka_unit_test(forbidden_fallback_is_an_error),
+        cmocka_unit_test(bad_rows_change_nothing),
+        cmocka_unit_test(cancelling_keeps_finished_batches),
+        cmocka_unit_test(only_the_default_context_shrinks_to_fit),
+        cmocka_unit_test(cache_sizes_follow_their_types),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
