@@ -123,7 +123,7 @@ static const struct naming gpt2_folder = {
     .gguf_naming = &gguf, .folder_naming = &llama_folder, .activation = ACTIVATION_SILU
 #define GEMMA_LIKE                                                                                 \
     .gguf_naming = &gguf, .folder_naming = &gemma_folder, .activation = ACTIVATION_GELU_TANH,      \
-    .read_json = config_read_gemma, .after_norms = true, .scaled_embedding = true
+    .after_norms = true, .scaled_embedding = true
 #define GEMMA_DEFAULTS                                                                             \
     "\"num_attention_heads\": 8, \"num_key_value_heads\": 4, \"head_dim\": 256, "                  \
     "\"query_pre_attn_scalar\": 256, \"sliding_window\": 4096, \"tie_word_embeddings\": true"
@@ -158,6 +158,7 @@ static const struct architecture architectures[] = {
     {.name = "gemma2",
      .model_types = {"gemma2"},
      GEMMA_LIKE,
+     .read_json = config_read_gemma,
      .json_defaults = "{" GEMMA_DEFAULTS ", \"attn_logit_softcapping\": 50, "
                       "\"final_logit_softcapping\": 30}",
      .window_period = 2,
@@ -165,6 +166,7 @@ static const struct architecture architectures[] = {
     {.name = "gemma3",
      .model_types = {"gemma3_text", "gemma3"},
      GEMMA_LIKE,
+     .read_json = config_read_gemma3,
      .json_defaults = "{" GEMMA_DEFAULTS ", \"max_position_embeddings\": 131072, "
                       "\"rope_theta\": 1000000}",
      .head_norms = true,
@@ -176,6 +178,7 @@ static const struct architecture architectures[] = {
      LLAMA_LIKE,
      .read_json = config_read_window,
      .json_defaults = "{\"rms_norm_eps\": 1e-5, \"original_max_position_embeddings\": 4096}",
+     .partial_rope = true,
      .joined_gate_up = true},
     {.name = "falcon",
      .model_types = {"falcon"},

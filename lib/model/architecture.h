@@ -65,6 +65,7 @@ struct architecture {
     bool learned_positions;     /* instead of RoPE */
     bool plain_feed;            /* up, activation, down: no gate */
     bool parallel_feed;         /* the feed-forward block reads the layer's input */
+    bool partial_rope;          /* transformers heeds partial_rotary_factor */
     bool joined_gate_up;
     bool head_norms;  /* queries and keys are normalised for each head */
     bool after_norms; /* each block's result is normalised before it joins the residual */

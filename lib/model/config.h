@@ -53,6 +53,7 @@ void config_read_window(struct settings *json, struct config *config);
 void config_read_qwen(struct settings *json, struct config *config);
 void config_read_qwen_experts(struct settings *json, struct config *config);
 void config_read_gemma(struct settings *json, struct config *config);
+void config_read_gemma3(struct settings *json, struct config *config);
 void config_read_falcon(struct settings *json, struct config *config);
 void config_read_gpt2(struct settings *json, struct config *config);
 

@@ -114,6 +114,15 @@ void config_read_gemma(struct settings *json, struct config *config)
     read_activation(json, "hidden_activation", config);
 }
 
+/* transformers reads this key but does not apply it, so its meaning is in doubt. */
+void config_read_gemma3(struct settings *json, struct config *config)
+{
+    config_read_gemma(json, config);
+    if (config->attention_cap > 0)
+        SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
+                      "attn_logit_softcapping is not supported in Gemma 3");
+}
+
 void config_read_falcon(struct settings *json, struct config *config)
 {
     settings_expect(json, "alibi", false);

@@ -61,6 +61,9 @@ static void read_one(struct settings *json, json_t *parameters, double default_b
     struct settings scaling = {.object = parameters, .source = json->source, .error = json->error};
     double share = settings_number(&scaling, "partial_rotary_factor",
                                    settings_number(json, "partial_rotary_factor", 1));
+    if (share != 1 && !config->architecture->partial_rope)
+        SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
+                      "partial_rotary_factor is not supported in this architecture");
     size_t rotated = (size_t)((double)config->head_size * fmin(share, 2));
     double base = settings_number(&scaling, "rope_theta", default_base);
     struct rope *rope = &config->ropes[kind];

@@ -71,6 +71,14 @@ def convert_demo_model(folder, path):
     return write_gguf(path, keys, dict(demo_tensors(folder, head_size)))
 
 
+def long_text():
+    """The passage with its paragraphs in several orders. Rounding activations to 8 bits is noisy:
+    on one copy, two builds of llama.cpp differ by nearly 1% from each other."""
+    paragraphs = PASSAGE.read_text().strip().split("\n\n")
+    count = len(paragraphs)
+    return "\n\n".join(paragraphs[i * step % count] for step in (1, 3, 7, 9) for i in range(count))
+
+
 class Perplexity(LogitsCase):
     @classmethod
     def setUpClass(cls):
@@ -79,6 +87,8 @@ class Perplexity(LogitsCase):
         shared = tempfile.TemporaryDirectory(prefix="clinfer-test-")
         cls.addClassCleanup(shared.cleanup)
         cls.plain = Path(shared.name, "bf16.gguf")
+        cls.text = Path(shared.name, "text.txt")
+        cls.text.write_text(long_text())
 
     def setUp(self):
         super().setUp()
@@ -90,12 +100,14 @@ class Perplexity(LogitsCase):
         """The file, and llama.cpp's perplexity of it."""
         model = self.folder / f"{recipe}.gguf"
         run(self.quantize, self.plain, model, recipe)
-        output = run(self.peer, "-m", model, "-f", PASSAGE, "-c", CONTEXT, "-ngl", 0)
+        output = run(self.peer, "-m", model, "-f", self.text, "-c", CONTEXT, "-ngl", 0)
         return model, float(re.search(r"Final estimate: PPL = ([\d.]+)", output)[1])
 
     def assert_perplexity(self, expected, platform, model, *flags):
         self.use_platform(platform)
-        result = self.clinfer_json("perplexity", "-m", model, "-f", PASSAGE, "-c", CONTEXT, *flags)
+        result = self.clinfer_json(
+            "perplexity", "-m", model, "-f", self.text, "-c", CONTEXT, *flags
+        )
         self.assert_ran_there(result["backend"])
         print(f"{platform} {model.name} {flags}: {result['perplexity']:.4f}, llama.cpp {expected}")
         self.assertAlmostEqual(result["perplexity"] / expected, 1, delta=0.01)

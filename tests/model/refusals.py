@@ -91,6 +91,8 @@ class Refusals(TestCase):
             ("qwen3-moe", {"num_experts_per_tok": 6}, "6 of 5 experts"),
             ("gemma2", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
             ("phi3-long", {"partial_rotary_factor": 1.0}, "short_factor must list 16"),
+            ("llama2", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+            ("gemma3", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
             ("falcon-7b", {"alibi": True}, "alibi"),
             ("falcon-7b", {"parallel_attn": False}, "parallel_attn"),
             ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse"),
