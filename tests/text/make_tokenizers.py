@@ -6,6 +6,7 @@ pre-tokenizer draws, so a boundary in the wrong place changes the ids.
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,9 @@ def byte_level_model() -> Json:
 
 def sentence_piece_model() -> Json:
     """Some characters are left to the byte tokens, as in real vocabularies."""
-    model = train([text.replace(" ", MARK) for text in training_text()], 400, limit_alphabet=90)
+    texts = [text.replace(" ", MARK) for text in training_text()]
+    common = [character for character, _ in Counter("".join(texts)).most_common(90)]
+    model = train(texts, 400, initial_alphabet=common, limit_alphabet=len(common))
     tokens = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), *model["vocab"]]
     return {"tokens": tokens, "merges": [" ".join(pair) for pair in model["merges"]]}
 

@@ -172,7 +172,7 @@ static struct dict keyed_items(struct machine *machine, struct value sequence,
 static struct value list_part(struct machine *machine, const struct dict *dict, enum dict_part part)
 {
     struct list list = list_create(machine, dict->count, LIST_PLAIN);
-    for (size_t i = 0; i < list.count; i++) {
+    for (size_t i = 0; i < dict->count && list.items; i++) {
         const struct entry *entry = &dict->entries[i];
         if (part == DICT_ITEMS)
             list.items[i] = value_pair(machine, entry->key, entry->value);

@@ -62,6 +62,12 @@ struct node *parser_node(struct parser *parser, enum node_kind kind)
     return node;
 }
 
+void node_append(struct node ***tail, struct node *node)
+{
+    **tail = node;
+    *tail = &node->next;
+}
+
 void parser_descend(struct parser *parser)
 {
     if (++parser->depth > MAX_NESTING)

@@ -20,6 +20,8 @@ void parser_expect(struct parser *parser, const char *text);
 struct text_view parser_expect_name(struct parser *parser);
 void parser_unexpected(struct parser *parser, const char *wanted);
 struct node *parser_node(struct parser *parser, enum node_kind kind);
+/* `tail` points to the end of a list, and moves on. */
+void node_append(struct node ***tail, struct node *node);
 /* Counts a level of nesting; the caller lowers `depth` again. */
 void parser_descend(struct parser *parser);
 /* For lists with commas: true if another item follows; otherwise consumes `closing`. */
@@ -30,10 +32,3 @@ struct node *parse_expression(struct parser *parser);
 struct node *parse_tuple(struct parser *parser, bool conditional);
 /* After the "|". */
 struct node *parse_filter(struct parser *parser, struct node *subject);
-
-/* `tail` points to the end of a list, and moves on. */
-static inline void node_append(struct node ***tail, struct node *node)
-{
-    **tail = node;
-    *tail = &node->next;
-}

@@ -89,7 +89,7 @@ static void print_quoted(struct printer *printer, struct marked_view string)
 
 static void start_line(struct printer *printer)
 {
-    if (!printer->style->indented)
+    if (!printer->style->indented || !machine_step(printer->machine, printer->level / 8))
         return;
     write_text(printer, "\n");
     for (size_t i = 0; i < printer->level; i++)

@@ -70,8 +70,10 @@ static void read_tokens(struct tokenizer_builder *builder, const struct vocabula
 
 static void read_merges(struct tokenizer_builder *builder, const struct vocabulary *vocabulary)
 {
-    if (!vocabulary->merges)
+    if (!vocabulary->merges) {
         BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "tokenizer.ggml.merges is missing");
+        return;
+    }
     builder_start_merges(builder, vocabulary->merge_count);
     for (size_t i = 0; i < vocabulary->merge_count && builder->status == CLINFER_OK; i++)
         builder_add_merge_line(builder, i, vocabulary->merges[i]);

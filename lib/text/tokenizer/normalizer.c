@@ -68,7 +68,8 @@ static bool normalize_run(struct text_view run, utf8proc_option_t form, struct c
                           struct bytes *out)
 {
     buffer->count = 0;
-    for (size_t position = 0; position < run.size;) {
+    size_t position = 0;
+    do {
         struct character character = utf8_at(run, position);
         position += character.size;
         if (!array_reserve(&buffer->codes, &buffer->capacity, buffer->count + LONGEST_DECOMPOSITION,
@@ -76,7 +77,7 @@ static bool normalize_run(struct text_view run, utf8proc_option_t form, struct c
             return false;
         buffer->count += (size_t)utf8proc_decompose_char(
             character.code, buffer->codes + buffer->count, LONGEST_DECOMPOSITION, form, NULL);
-    }
+    } while (position < run.size);
     if (!order_marks(buffer))
         return false;
     utf8proc_ssize_t count =
