@@ -2,4 +2,9 @@
 #pragma once
 
 int command_devices(int count, char **arguments);
+int command_run(int count, char **arguments);
+int command_chat(int count, char **arguments);
+int command_tokenize(int count, char **arguments);
+int command_perplexity(int count, char **arguments);
+int command_bench(int count, char **arguments);
 int command_pull(int count, char **arguments);

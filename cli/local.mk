@@ -4,12 +4,16 @@ clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS)
 clinfer_SOURCES = cli/main.c cli/commands.h
 
 clinfer_SOURCES += cli/device_flags.c cli/device_flags.h
+clinfer_SOURCES += cli/answer.c cli/answer.h
+clinfer_SOURCES += cli/conversation.c cli/conversation.h
+clinfer_SOURCES += cli/editor.c cli/editor.h
 clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h
 clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
 clinfer_SOURCES += cli/progress.c cli/progress.h
 clinfer_SOURCES += cli/report.c cli/report.h
+clinfer_SOURCES += cli/runner.c cli/runner.h
 clinfer_SOURCES += cli/source.c cli/source.h
 clinfer_SOURCES += cli/terminal.c cli/terminal.h
 
@@ -24,4 +28,5 @@ endif
 
 # One file for each command.
 clinfer_SOURCES += cli/devices.c
+clinfer_SOURCES += cli/run.c cli/chat.c cli/tokenize.c cli/perplexity.c cli/bench.c
 clinfer_SOURCES += cli/pull.c

@@ -14,8 +14,13 @@ struct command {
 static int command_help(int count, char **arguments);
 
 static const struct command commands[] = {
-    {"devices", command_devices, "list the OpenCL devices and which one would be used"},
+    {"run", command_run, "answer a prompt"},
+    {"chat", command_chat, "talk with a model"},
+    {"tokenize", command_tokenize, "print a text's token ids"},
+    {"perplexity", command_perplexity, "measure how well a model predicts a text"},
+    {"bench", command_bench, "measure a model's speed"},
     {"pull", command_pull, "download a model from Hugging Face and print its path"},
+    {"devices", command_devices, "list the OpenCL devices and which one would be used"},
     {"help", command_help, "show this page, or a command's"},
     {0},
 };
@@ -28,7 +33,7 @@ static void print_help(FILE *stream)
     for (const struct command *command = commands; command->name; command++)
         fprintf(stream, "  %-12s%s\n", command->name, command->summary);
     fputs("\nExample:\n"
-          "  clinfer run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p \"What is OpenCL?\"\n\n"
+          "  clinfer run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p \"Why is the sky blue?\"\n\n"
           "'clinfer COMMAND --help' lists a command's options; 'clinfer --version' the version.\n",
           stream);
 }
