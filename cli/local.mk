@@ -1,5 +1,7 @@
 bin_PROGRAMS += clinfer
 clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS)
+# The library is looked for relative to the program, so that the installed tree can be moved.
+clinfer_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/"`realpath -ms --relative-to='$(bindir)' '$(libdir)'`"
 clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS)
 clinfer_SOURCES = cli/main.c cli/commands.h
 
