@@ -1,6 +1,7 @@
 #include "platform/context.h"
 
 #include "base/sizes.h"
+#include "platform/causes.h"
 #include "platform/codes.h"
 #include "platform/icd.h"
 #include "platform/messages.h"
@@ -109,6 +110,7 @@ static clinfer_status fail_build(const struct context *context, cl_program progr
     telling_line(log, line, sizeof line);
     if (line[0])
         snprintf(error->why, sizeof error->why, "the kernel build failed (%d): %s", status, line);
+    known_cause_append(error->why, sizeof error->why);
     free(log);
     return result;
 }

@@ -1,6 +1,7 @@
 #include "platform/process.h"
 
 #include "base/clock.h"
+#include "platform/causes.h"
 #include "platform/locate.h"
 #include "platform/messages.h"
 
@@ -233,6 +234,7 @@ static void describe_crash(struct process *process, int status)
     telling_line(output, last_words, sizeof last_words);
     snprintf(process->description, sizeof process->description, "the driver %s%s%s", cause,
              last_words[0] ? ": " : "", last_words);
+    known_cause_append(process->description, sizeof process->description);
 }
 
 enum process_result process_receive(struct process *process, enum message_kind *kind,

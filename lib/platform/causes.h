@@ -1,0 +1,16 @@
+/* Messages from drivers, compilers, loaders and the kernel whose cause is known. */
+#pragma once
+
+#include <stddef.h>
+
+struct known_cause {
+    const char *fault;   /* the id of the doctor's finding */
+    const char *text;    /* the message holds this, */
+    const char *also;    /* and this, unless it is NULL */
+    const char *meaning; /* a short clause */
+};
+
+/* The cause of the first known message that `text` holds, or NULL. */
+const struct known_cause *known_cause_find(const char *text);
+/* Adds the meaning in brackets, if it is known, to a message in a buffer of `size` bytes. */
+void known_cause_append(char *message, size_t size);
