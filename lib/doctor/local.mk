@@ -1,0 +1,27 @@
+pkginclude_HEADERS += lib/include/clinfer/doctor.h
+lib_libcore_la_SOURCES += lib/api/doctor.c
+
+lib_libcore_la_SOURCES += lib/doctor/check_access.c
+lib_libcore_la_SOURCES += lib/doctor/check_devices.c
+lib_libcore_la_SOURCES += lib/doctor/check_icd.c
+lib_libcore_la_SOURCES += lib/doctor/check_loader.c
+lib_libcore_la_SOURCES += lib/doctor/check_mesa.c
+lib_libcore_la_SOURCES += lib/doctor/check_vendors.c
+lib_libcore_la_SOURCES += lib/doctor/chips.c lib/doctor/chips.h
+lib_libcore_la_SOURCES += lib/doctor/choice.c lib/doctor/choice.h
+lib_libcore_la_SOURCES += lib/doctor/clinfo.c lib/doctor/clinfo.h
+lib_libcore_la_SOURCES += lib/doctor/diagnosis.c lib/doctor/diagnosis.h
+lib_libcore_la_SOURCES += lib/doctor/explain.c lib/doctor/explain.h
+lib_libcore_la_SOURCES += lib/doctor/facts.c lib/doctor/facts.h
+lib_libcore_la_SOURCES += lib/doctor/faults.c
+lib_libcore_la_SOURCES += lib/doctor/fixes.c lib/doctor/fixes.h
+lib_libcore_la_SOURCES += lib/doctor/gather_drivers.c
+lib_libcore_la_SOURCES += lib/doctor/gather_software.c
+lib_libcore_la_SOURCES += lib/doctor/gather_system.c
+lib_libcore_la_SOURCES += lib/doctor/overview.c lib/doctor/overview.h
+lib_libcore_la_SOURCES += lib/doctor/redact.c lib/doctor/redact.h
+lib_libcore_la_SOURCES += lib/doctor/snapshot.c lib/doctor/snapshot.h
+lib_libcore_la_SOURCES += lib/doctor/snapshot_json.c
+lib_libcore_la_SOURCES += lib/doctor/text.c lib/doctor/text.h
+lib_libcore_la_SOURCES += lib/doctor/tree.c lib/doctor/tree.h
+lib_libcore_la_SOURCES += lib/doctor/checks.h lib/doctor/gather.h

@@ -1,4 +1,5 @@
 /* clinfer-probe: does for libclinfer whatever an OpenCL driver might not survive. */
+#include "doctor/gather.h"
 #include "platform/protocol.h"
 #include "platform/selftest.h"
 
@@ -8,6 +9,7 @@
 
 static const struct probe_job jobs[] = {
     {SELFTEST_JOB, selftest_job},
+    {JOINT_START_JOB, joint_start_job},
 };
 
 int main(int count, char **arguments)

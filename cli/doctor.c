@@ -1,0 +1,154 @@
+#include "cli/commands.h"
+#include "cli/doctor_report.h"
+#include "cli/input.h"
+#include "cli/json.h"
+#include "cli/report.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct settings {
+    const char *save, *from, *explain;
+    bool json;
+    clinfer_device_options device;
+};
+
+static const struct usage usage = {
+    .command = "doctor",
+    .synopsis = "[--json] [--save FILE] [--from FILE] [--explain FILE]",
+    .description = "Says what is wrong with this machine's OpenCL setup, and how to fix it.\n"
+                   "It needs no root and changes nothing. It exits with 1 if it finds an error.",
+    .example = "clinfer doctor\n"
+               "clinfer doctor --from clinfo.txt\n"
+               "darktable-cltest 2>&1 | clinfer doctor --explain -",
+};
+
+static const struct option_row rows[] = {
+    {"--save", "FILE", "write the facts for a bug report, without private names",
+     OPTION_FIELD(struct settings, save)},
+    {"--from", "FILE", "judge saved facts, or the output of clinfo; - is standard input",
+     OPTION_FIELD(struct settings, from)},
+    {"--explain", "FILE", "explain the OpenCL and CLBlast errors in a log; - is standard input",
+     OPTION_FIELD(struct settings, explain)},
+    {"--policy", "FILE", "policy file", OPTION_FIELD(struct settings, device.policy)},
+    {"-v --verbose", NULL, "explain the info lines too",
+     OPTION_FIELD(struct settings, device.verbose)},
+    {"--json", NULL, "print JSON", OPTION_FIELD(struct settings, json)},
+    {0},
+};
+
+static int examine_host(const struct settings *settings, clinfer_diagnosis **diagnosis)
+{
+    clinfer_error error;
+    if (isatty(STDERR_FILENO))
+        report_note("testing each driver; the first time, compiling can take a minute");
+    clinfer_status status = clinfer_diagnosis_of_host(&settings->device, diagnosis, &error);
+    if (status == CLINFER_OK)
+        status = clinfer_environment_apply(&settings->device, &error);
+    if (status == CLINFER_OK)
+        status = clinfer_diagnosis_update(*diagnosis, &settings->device, &error);
+    return report_status(status, &error);
+}
+
+static int examine_file(const struct settings *settings, clinfer_diagnosis **diagnosis)
+{
+    const char *path = settings->from ? settings->from : settings->explain;
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    struct text text;
+    clinfer_error error;
+    int status = input_read_file(path, 0, &text);
+    if (status == EXIT_DONE && settings->from)
+        status = report_status(
+            clinfer_diagnosis_of_text(name, text.data, text.size, diagnosis, &error), &error);
+    else if (status == EXIT_DONE)
+        status = report_status(clinfer_diagnosis_of_log(text.data, text.size, diagnosis, &error),
+                               &error);
+    free(text.data);
+    return status;
+}
+
+static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
+{
+    const char *json;
+    clinfer_error error;
+    int status = report_status(clinfer_diagnosis_snapshot(diagnosis, &json, &error), &error);
+    if (status != EXIT_DONE)
+        return status;
+    if (strcmp(path, "-") == 0) {
+        fputs(json, stdout);
+        return EXIT_DONE;
+    }
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return report_failure(EXIT_USAGE, path, "%s", strerror(errno));
+    bool written = fputs(json, file) >= 0;
+    if (fclose(file) != 0 || !written)
+        return report_failure(EXIT_FAILED, path, "%s", strerror(errno));
+    return EXIT_DONE;
+}
+
+static int print_json(const clinfer_diagnosis *diagnosis)
+{
+    json_t *facts = json_array(), *findings = json_array();
+    bool failed = false;
+    const clinfer_fact *fact;
+    for (size_t i = 0; (fact = clinfer_diagnosis_fact(diagnosis, i)); i++)
+        failed |= json_array_append_new(
+                      facts, json_pack("{ss,ss}", "topic", fact->topic, "text", fact->text)) != 0;
+    const clinfer_finding *item;
+    for (size_t i = 0; (item = clinfer_diagnosis_finding(diagnosis, i)); i++)
+        failed |= json_array_append_new(
+                      findings, json_pack("{ss,ss,ss,ss,ss,ss}", "id", item->id, "severity",
+                                          doctor_severity_name(item->severity), "summary",
+                                          item->summary, "evidence", item->evidence, "consequence",
+                                          item->consequence, "fix", item->fix)) != 0;
+    json_t *result = json_pack("{so,so}", "findings", findings, "facts", facts);
+    if (failed)
+        json_decref(result);
+    return json_print(failed ? NULL : result);
+}
+
+static bool is_same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static int print_result(const struct settings *settings, const clinfer_diagnosis *diagnosis)
+{
+    if (settings->save && strcmp(settings->save, "-") == 0)
+        return EXIT_DONE;
+    if (settings->json)
+        return print_json(diagnosis);
+    if (settings->explain && !clinfer_diagnosis_finding(diagnosis, 0))
+        puts("The log holds no OpenCL or CLBlast error that clinfer knows.");
+    else
+        doctor_print_report(diagnosis, settings->device.verbose || settings->explain);
+    return EXIT_DONE;
+}
+
+int command_doctor(int count, char **arguments)
+{
+    struct settings settings = {.device.size = sizeof settings.device};
+    options_parse(&usage, (struct option_group[]){{"Options", rows, &settings}, {0}}, count,
+                  arguments);
+    if (settings.explain && (settings.from || settings.save))
+        return options_refuse(&usage, "--explain", "it cannot be combined with --from or --save");
+    if (settings.from && settings.save && is_same_file(settings.from, settings.save))
+        return options_refuse(&usage, settings.save, "--save would overwrite the file of --from");
+    clinfer_diagnosis *diagnosis = NULL;
+    int status = settings.from || settings.explain ? examine_file(&settings, &diagnosis)
+                                                   : examine_host(&settings, &diagnosis);
+    if (status == EXIT_DONE)
+        status = print_result(&settings, diagnosis);
+    if (status == EXIT_DONE && settings.save)
+        status = save_snapshot(diagnosis, settings.save);
+    if (status == EXIT_DONE && doctor_count(diagnosis, CLINFER_SEVERITY_ERROR) > 0)
+        status = EXIT_FAILED;
+    clinfer_diagnosis_free(diagnosis);
+    return status;
+}

@@ -1,0 +1,203 @@
+#include <clinfer/doctor.h>
+
+#include "api/settings.h"
+#include "doctor/choice.h"
+#include "doctor/clinfo.h"
+#include "doctor/explain.h"
+#include "doctor/gather.h"
+#include "doctor/overview.h"
+#include "doctor/text.h"
+
+#include <limits.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WHAT "the diagnosis"
+
+struct clinfer_diagnosis {
+    struct snapshot snapshot;
+    struct diagnosis diagnosis;
+    struct overview overview;
+    clinfer_finding findings[MAX_FINDINGS];
+    struct bytes variables; /* the drivers' own, when this machine was examined */
+    struct bytes json;
+    bool was_saved; /* so this machine's names mean nothing in it */
+};
+
+static const char *text_of(const struct bytes *bytes)
+{
+    return bytes->data ? bytes->data : "";
+}
+
+static clinfer_status publish(clinfer_diagnosis *handle, clinfer_error *error)
+{
+    for (size_t i = 0; i < handle->diagnosis.finding_count; i++) {
+        const struct finding *finding = &handle->diagnosis.findings[i];
+        handle->findings[i] = (clinfer_finding){
+            .id = finding->fault->id,
+            .severity = (clinfer_severity)finding->severity,
+            .summary = text_of(&finding->summary),
+            .evidence = text_of(&finding->evidence),
+            .consequence = finding->fault->effect,
+            .fix = text_of(&finding->fix),
+        };
+    }
+    return handle->diagnosis.failed ? FAIL_MEMORY(error, WHAT) : CLINFER_OK;
+}
+
+static clinfer_status judge(clinfer_diagnosis *handle, clinfer_error *error)
+{
+    diagnosis_free(&handle->diagnosis);
+    handle->diagnosis = (struct diagnosis){.snapshot = &handle->snapshot};
+    handle->overview.count = 0;
+    diagnosis_run(&handle->diagnosis);
+    overview_make(&handle->diagnosis, &handle->overview);
+    return publish(handle, error);
+}
+
+static clinfer_status hand_over(clinfer_status status, clinfer_diagnosis **diagnosis)
+{
+    if (status != CLINFER_OK) {
+        clinfer_diagnosis_free(*diagnosis);
+        *diagnosis = NULL;
+    }
+    return status;
+}
+
+static clinfer_status examine_drivers(clinfer_diagnosis *handle,
+                                      const clinfer_device_options *options, bool again,
+                                      clinfer_error *error)
+{
+    struct settings settings;
+    clinfer_status status = settings_read(options, &settings, error);
+    const struct selection_input wishes = {
+        .policy = &settings.policy, .request = settings.request, .logger = &settings.logger};
+    if (status == CLINFER_OK)
+        status = gather_drivers(&wishes, again, &handle->snapshot, error);
+    settings_free(&settings);
+    return status;
+}
+
+clinfer_status clinfer_diagnosis_of_host(const clinfer_device_options *options,
+                                         clinfer_diagnosis **diagnosis, clinfer_error *error)
+{
+    clinfer_diagnosis *handle = *diagnosis = calloc(1, sizeof *handle);
+    if (!handle)
+        return FAIL_MEMORY(error, WHAT);
+    driver_variables_cache_key(&handle->variables);
+    gather_system(pci_root(), &handle->snapshot);
+    clinfer_status status = examine_drivers(handle, options, false, error);
+    if (status == CLINFER_OK) {
+        gather_software("", &handle->snapshot);
+        status = judge(handle, error);
+    }
+    return hand_over(status, diagnosis);
+}
+
+clinfer_status clinfer_diagnosis_update(clinfer_diagnosis *diagnosis,
+                                        const clinfer_device_options *options, clinfer_error *error)
+{
+    if (!diagnosis->variables.data)
+        return FAIL(error, CLINFER_ERROR_INPUT, WHAT, "it is not of this machine");
+    struct bytes variables = {0};
+    driver_variables_cache_key(&variables);
+    bool changed = strcmp(text_of(&variables), diagnosis->variables.data) != 0;
+    bytes_free(&variables);
+    if (!changed)
+        return CLINFER_OK;
+    clinfer_status status = examine_drivers(diagnosis, options, true, error);
+    return status == CLINFER_OK ? judge(diagnosis, error) : status;
+}
+
+/* A snapshot may be pasted inside a code fence, or below a few words. */
+static const char *find_json(const char *text)
+{
+    const char *start = text + strspn(text, " \t\n"),
+               *marker = strstr(text, "\"clinfer_snapshot\"");
+    if (*start == '{')
+        return start;
+    return marker ? memrchr(text, '{', (size_t)(marker - text)) : NULL;
+}
+
+static clinfer_status read_snapshot(const char *name, const char *text, clinfer_diagnosis *handle,
+                                    clinfer_error *error)
+{
+    const char *json = find_json(text);
+    handle->was_saved = json;
+    if (json)
+        return snapshot_read(name, json, &handle->snapshot, error);
+    clinfer_status status = clinfo_read(name, text, &handle->snapshot, error);
+    return status == CLINFER_OK ? choice_guess(&handle->snapshot, error) : status;
+}
+
+clinfer_status clinfer_diagnosis_of_text(const char *name, const char *text, size_t size,
+                                         clinfer_diagnosis **diagnosis, clinfer_error *error)
+{
+    struct bytes plain = {0};
+    text_from_pasted(text, size, &plain);
+    clinfer_diagnosis *handle = *diagnosis = plain.failed ? NULL : calloc(1, sizeof *handle);
+    clinfer_status status =
+        handle ? read_snapshot(name, plain.data, handle, error) : FAIL_MEMORY(error, WHAT);
+    if (status == CLINFER_OK)
+        status = judge(handle, error);
+    bytes_free(&plain);
+    return hand_over(status, diagnosis);
+}
+
+clinfer_status clinfer_diagnosis_of_log(const char *text, size_t size,
+                                        clinfer_diagnosis **diagnosis, clinfer_error *error)
+{
+    struct bytes plain = {0};
+    text_from_pasted(text, size, &plain);
+    clinfer_diagnosis *handle = *diagnosis = plain.failed ? NULL : calloc(1, sizeof *handle);
+    if (handle) {
+        gather_distribution(pci_root(), &handle->snapshot);
+        handle->diagnosis.snapshot = &handle->snapshot;
+        explain_log(&handle->diagnosis, plain.data);
+    }
+    bytes_free(&plain);
+    return hand_over(handle ? publish(handle, error) : FAIL_MEMORY(error, WHAT), diagnosis);
+}
+
+const clinfer_finding *clinfer_diagnosis_finding(const clinfer_diagnosis *diagnosis, size_t index)
+{
+    return index < diagnosis->diagnosis.finding_count ? &diagnosis->findings[index] : NULL;
+}
+
+const clinfer_fact *clinfer_diagnosis_fact(const clinfer_diagnosis *diagnosis, size_t index)
+{
+    return index < diagnosis->overview.count ? &diagnosis->overview.facts[index] : NULL;
+}
+
+clinfer_status clinfer_diagnosis_snapshot(clinfer_diagnosis *diagnosis, const char **json,
+                                          clinfer_error *error)
+{
+    char host[HOST_NAME_MAX + 1] = "", room[4096];
+    struct passwd entry, *account = NULL;
+    gethostname(host, sizeof host - 1);
+    getpwuid_r(geteuid(), &entry, room, sizeof room, &account);
+    const struct identity nobody = {0},
+                          identity = {
+                              .homes = {getenv("HOME"), account ? account->pw_dir : NULL},
+                              .users = {getenv("USER"), getenv("SUDO_USER"),
+                                        account ? account->pw_name : NULL},
+                              .host = host,
+                          };
+    bytes_free(&diagnosis->json);
+    clinfer_status status = snapshot_write(
+        &diagnosis->snapshot, diagnosis->was_saved ? &nobody : &identity, &diagnosis->json, error);
+    *json = status == CLINFER_OK ? diagnosis->json.data : NULL;
+    return status;
+}
+
+void clinfer_diagnosis_free(clinfer_diagnosis *diagnosis)
+{
+    if (!diagnosis)
+        return;
+    diagnosis_free(&diagnosis->diagnosis);
+    bytes_free(&diagnosis->variables);
+    bytes_free(&diagnosis->json);
+    free(diagnosis);
+}

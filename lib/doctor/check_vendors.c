@@ -1,0 +1,302 @@
+/* ROCm, and NVIDIA's and Intel's drivers. */
+#include "doctor/checks.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void check_si_cik_kernel_driver(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    EACH_GPU (gpu, snapshot) {
+        enum generation generation = chip_of(gpu)->generation;
+        if (generation != GENERATION_GCN_1 && generation != GENERATION_GCN_2)
+            continue;
+        bool on_radeon = strcmp(gpu->pci.kernel_driver, "radeon") == 0;
+        EACH_DEVICE (device, snapshot)
+            on_radeon |=
+                device_is_gpu(snapshot, device, gpu) && strstr(device->device.name, "DRM 2.");
+        const char *family = generation == GENERATION_GCN_1 ? "si" : "cik";
+        if (on_radeon) {
+            finding_raise(diagnosis, gpu_severity(snapshot, gpu),
+                          "The %s runs on the old radeon kernel driver", gpu->name);
+            finding_evidence(diagnosis, "%s can use amdgpu, but not by default before Linux 6.19.",
+                             chip_of(gpu)->name);
+            finding_advice(diagnosis,
+                           "Boot with radeon.%s_support=0 amdgpu.%s_support=1 on the kernel's "
+                           "command line, then use Rusticl.",
+                           family, family);
+        } else if (rocm_lacks(snapshot, gpu)) {
+            finding_raise(diagnosis, gpu_severity(snapshot, gpu), "ROCm cannot use the %s",
+                          gpu->name);
+            finding_evidence(diagnosis, "%s is a GCN %d chip.", chip_of(gpu)->name,
+                             generation == GENERATION_GCN_1 ? 1 : 2);
+            fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);
+            explain_gpu(diagnosis, gpu);
+        }
+    }
+}
+
+void check_rocm_kernel_skew(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    EACH_ICD (icd, snapshot) {
+        if (!text_shows(icd->icd.output, "rocm-kernel-skew"))
+            continue;
+        finding_raise(diagnosis, driver_severity(snapshot, DRIVER_AMD_APP),
+                      "This ROCm needs a newer kernel than %s", snapshot->system.kernel);
+        finding_evidence(diagnosis, "%s", icd->icd.output);
+        fix_as_usual(diagnosis);
+        fix_upgrade_system(diagnosis);
+        explain_icd(diagnosis, icd);
+    }
+}
+
+void check_pcie_atomics(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    const char *line = log_showing(snapshot, "pcie-atomics");
+    EACH_GPU (gpu, snapshot) {
+        if (!rocm_lacks(snapshot, gpu) || gpu->in_kfd)
+            continue;
+        /* From 6.0 on, another slot would not bring a gfx8 card back. */
+        bool likely = snapshot->system.has_kfd_topology && !snapshot->system.kernel_log_read &&
+                      chip_of(gpu)->generation == GENERATION_GFX8 && !in_container(snapshot) &&
+                      !version_from(snapshot->software.rocm, "6.0");
+        if (!line && !likely)
+            continue;
+        finding_raise(diagnosis, gpu_severity(snapshot, gpu), "The slot of the %s %s PCIe atomics",
+                      gpu->name, line ? "lacks" : "may lack");
+        finding_evidence(diagnosis, "%s", line ? line : "The kernel's KFD lists no node for it.");
+        finding_advice(diagnosis, "ROCm needs a PCIe 3 slot wired to the CPU; Mesa does not.");
+        fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);
+        fix_read_kernel_log(diagnosis, "kfd");
+        explain_gpu(diagnosis, gpu);
+    }
+}
+
+/* "10.3.0" gives "gfx1030"; NULL if it is not three dotted numbers. */
+static const char *override_target(struct diagnosis *diagnosis, const char *value)
+{
+    unsigned long parts[3];
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        char *end;
+        parts[i] = strtoul(value, &end, 10);
+        if (end == value || *end != (i < 2 ? '.' : '\0'))
+            return NULL;
+        value = end + 1;
+    }
+    return formatted(diagnosis, "gfx%lu%lx%lx", parts[0], parts[1], parts[2]);
+}
+
+static void check_override(struct diagnosis *diagnosis, const struct variable *variable,
+                           const struct gpu_facts *gpu)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    const char *target = override_target(diagnosis, variable->value), *gfx = chip_of(gpu)->gfx;
+    const struct device_facts *device = gpu_device(snapshot, gpu, DRIVER_AMD_APP);
+    bool for_one_node = strcmp(variable->name, "HSA_OVERRIDE_GFX_VERSION") != 0;
+    if (target && (!*gfx || strcmp(target, gfx) == 0 ||
+                   (for_one_node && (!device || strcmp(device->device.gfx, target) != 0))))
+        return;
+    bool same_family = target && strncmp(target, gfx, strlen(gfx) - 1) == 0;
+    bool harmless = same_family && device && device_works(device);
+    finding_raise(diagnosis, harmless ? SEVERITY_INFO : gpu_severity(snapshot, gpu),
+                  !target    ? "%s is not three dotted numbers"
+                  : harmless ? "%s is set, which OpenCL does not need"
+                             : "%s disguises the GPU as another chip",
+                  variable->name);
+    finding_evidence(diagnosis, "%s=%s; the %s is %s.", variable->name, variable->value, gpu->name,
+                     *gfx ? gfx : "an unknown chip");
+    finding_command(diagnosis, "unset %s", quoted(diagnosis, variable->name));
+    if (device && !harmless)
+        explain_device(diagnosis, device);
+    if (!harmless)
+        explain_gpu(diagnosis, gpu);
+}
+
+void check_hsa_override_or_mask(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    EACH_VARIABLE (variable, snapshot) {
+        bool masks = strcmp(variable->name, "ROCR_VISIBLE_DEVICES") == 0 ||
+                     (strcmp(variable->name, "GPU_DEVICE_ORDINAL") == 0 && variable->value[0]);
+        EACH_GPU (gpu, snapshot) {
+            if (gpu->pci.vendor_id != PCI_VENDOR_AMD || !uses_rocm(snapshot))
+                continue;
+            if (text_starts(variable->name, "HSA_OVERRIDE_GFX_VERSION"))
+                check_override(diagnosis, variable, gpu);
+            if (!masks || !rocm_lacks(snapshot, gpu) || !gpu->in_kfd)
+                continue;
+            bool meant = any_gpu_works(snapshot) && chip_is_integrated(gpu);
+            finding_raise(diagnosis, meant ? SEVERITY_INFO : gpu_severity(snapshot, gpu),
+                          "%s hides a GPU from ROCm", variable->name);
+            finding_evidence(diagnosis, "%s=%s, and ROCm lacks the %s.", variable->name,
+                             variable->value, gpu->name);
+            finding_command(diagnosis, "unset %s", variable->name);
+            explain_gpu(diagnosis, gpu);
+        }
+    }
+}
+
+void check_rocm_polaris_dropped(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    const char *version = snapshot->software.rocm;
+    bool is_set = *variable_value(snapshot, "ROC_ENABLE_PRE_VEGA") == '1';
+    bool reads_variable = version_below(version, "6.0");
+    EACH_GPU (gpu, snapshot) {
+        if (chip_of(gpu)->generation != GENERATION_GFX8 || !rocm_lacks(snapshot, gpu) ||
+            version_below(version, "4.5") || (reads_variable && is_set) ||
+            diagnosis->all_explained || finding_exists(diagnosis, "pcie-atomics"))
+            continue;
+        finding_raise(diagnosis, gpu_severity(snapshot, gpu), "ROCm%s%s %s the %s",
+                      *version ? " " : "", version, reads_variable ? "hides" : "has dropped",
+                      gpu->name);
+        finding_evidence(diagnosis, "AMD-APP does not list this %s GPU.", chip_of(gpu)->gfx);
+        if (is_set && *version)
+            finding_evidence(diagnosis, "ROC_ENABLE_PRE_VEGA is set, but is not read from 6.0 on.");
+        if (reads_variable)
+            fix_set_variable(diagnosis, "ROC_ENABLE_PRE_VEGA", "1");
+        else
+            fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);
+        explain_gpu(diagnosis, gpu);
+    }
+}
+
+static void explain_driver(struct diagnosis *diagnosis, enum driver driver)
+{
+    EACH_ICD (icd, diagnosis->snapshot)
+        if (icd_driver(diagnosis->snapshot, icd) == driver)
+            explain_icd(diagnosis, icd);
+    EACH_DEVICE (device, diagnosis->snapshot)
+        if (device->device.driver == driver)
+            explain_device(diagnosis, device);
+}
+
+static bool nvidia_works(const struct snapshot *snapshot)
+{
+    EACH_DEVICE (device, snapshot)
+        if (device->device.driver == DRIVER_NVIDIA && device_works(device))
+            return true;
+    return false;
+}
+
+void check_nvidia_version_mismatch(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    const char *module = snapshot->software.nvidia_module;
+    const char *library = snapshot->software.nvidia_library;
+    if (!*module || !*library || strcmp(module, library) == 0 || nvidia_works(snapshot))
+        return;
+    finding_raise(diagnosis, SEVERITY_ERROR,
+                  "NVIDIA's libraries and kernel module differ in version");
+    finding_evidence(diagnosis, "The loaded module is %s; the OpenCL library is %s.", module,
+                     library);
+    explain_driver(diagnosis, DRIVER_NVIDIA);
+}
+
+void check_nvidia_uvm(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    const struct icd_facts *icd = find_icd(snapshot, DRIVER_NVIDIA);
+    if (!icd || !snapshot->software.nvidia_module[0] || nvidia_works(snapshot) ||
+        icd_is_explained(diagnosis, icd) || diagnosis->all_explained)
+        return;
+    EACH_DEVICE (device, snapshot)
+        if (device->device.driver == DRIVER_NVIDIA && device->test.stage != SELFTEST_OPEN)
+            return;
+    bool loaded = snapshot->system.has_nvidia_uvm;
+    if (loaded && !node_is(snapshot, "/dev/nvidia-uvm", NODE_MISSING)) {
+        finding_raise(diagnosis, SEVERITY_ERROR,
+                      "NVIDIA's driver does not start; nvidia_uvm may be stuck");
+        finding_evidence(diagnosis,
+                         "Module and nodes are there. This is reported after a suspend.");
+        finding_advice(diagnosis, "Stop the programs that use the GPU, and reload it:");
+        finding_command(diagnosis, "sudo rmmod nvidia_uvm");
+    } else {
+        finding_raise(diagnosis, SEVERITY_ERROR, "NVIDIA's compute module is not ready");
+        finding_evidence(diagnosis,
+                         loaded ? "/dev/nvidia-uvm is missing." : "nvidia_uvm is not loaded.");
+    }
+    finding_command(diagnosis, "sudo nvidia-modprobe -u -c=0");
+    explain_driver(diagnosis, DRIVER_NVIDIA);
+}
+
+void check_nvidia_container_no_icd(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    const struct icd_facts *named = NULL;
+    EACH_ICD (icd, snapshot) {
+        if (icd_driver(snapshot, icd) == DRIVER_NVIDIA && icd->icd.file[0])
+            return;
+        named = icd_driver(snapshot, icd) == DRIVER_NVIDIA ? icd : named;
+    }
+    EACH_UNREAD (unread, snapshot)
+        if (driver_from_library(unread->library) == DRIVER_NVIDIA)
+            return;
+    bool has_card =
+        snapshot->software.nvidia_module[0] || !node_is(snapshot, "/dev/nvidiactl", NODE_MISSING);
+    if (!named && !(snapshot->software.nvidia_path[0] && has_card))
+        return;
+    finding_raise(diagnosis, named ? SEVERITY_WARNING : SEVERITY_ERROR,
+                  "NVIDIA's driver has no .icd file");
+    if (named)
+        finding_evidence(diagnosis, "Only the environment names %s.", named->icd.library);
+    else
+        finding_evidence(diagnosis, "%s is installed.", snapshot->software.nvidia_path);
+    finding_command(diagnosis, "sudo mkdir -p /etc/OpenCL/vendors");
+    fix_write_icd(diagnosis, "/etc/OpenCL/vendors/nvidia.icd", "libnvidia-opencl.so.1");
+    EACH_GPU (gpu, snapshot)
+        if (!named && gpu->pci.vendor_id == PCI_VENDOR_NVIDIA)
+            explain_gpu(diagnosis, gpu);
+    diagnosis->all_explained |= snapshot->icd_count == 0 && !has_gpu(snapshot);
+}
+
+/* Intel's GPU runtime, if it loads but lacks this GPU for no reason found so far. */
+static const struct icd_facts *idle_intel_runtime(const struct diagnosis *diagnosis,
+                                                  const struct gpu_facts *gpu)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    if (gpu->pci.vendor_id != PCI_VENDOR_INTEL || gpu_device(snapshot, gpu, DRIVER_INTEL) ||
+        diagnosis->all_explained || !node_is(snapshot, gpu->render_node, NODE_OPENS))
+        return NULL;
+    EACH_ICD (icd, snapshot)
+        if (strstr(icd->icd.library, "libigdrcl") && !icd_is_explained(diagnosis, icd) &&
+            icd->icd.state != ICD_NOT_STARTED)
+            return icd;
+    return NULL;
+}
+
+static void add_intel_evidence(struct diagnosis *diagnosis, const struct icd_facts *icd,
+                               const struct gpu_facts *gpu)
+{
+    const char *version = diagnosis->snapshot->software.intel;
+    finding_evidence(diagnosis, "The runtime%s%s loads, but does not list %04x:%04x.",
+                     *version ? " " : "", version, gpu->pci.vendor_id, gpu->pci.device_id);
+    finding_evidence(diagnosis, "%s", icd->icd.output);
+    explain_icd(diagnosis, icd);
+}
+
+void check_intel_legacy_gpu(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    EACH_GPU (gpu, snapshot) {
+        const struct icd_facts *icd = idle_intel_runtime(diagnosis, gpu);
+        if (!icd || !chip_is_legacy_intel(gpu) || version_below(snapshot->software.intel, "24.36"))
+            continue;
+        finding_raise(diagnosis, gpu_severity(snapshot, gpu), "Intel's runtime has dropped the %s",
+                      gpu->name);
+        add_intel_evidence(diagnosis, icd, gpu);
+        fix_as_usual(diagnosis);
+        fix_other_driver(diagnosis, gpu, DRIVER_INTEL);
+    }
+}
+
+void check_intel_runtime_broken(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    EACH_GPU (gpu, snapshot) {
+        const struct icd_facts *icd = idle_intel_runtime(diagnosis, gpu);
+        if (!icd)
+            continue;
+        finding_raise(diagnosis, gpu_severity(snapshot, gpu),
+                      "Intel's runtime does not find the %s", gpu->name);
+        add_intel_evidence(diagnosis, icd, gpu);
+        if (text_starts(snapshot->software.intel, "25.18.33578"))
+            finding_advice(diagnosis,
+                           "This release has a known regression; 25.13.33276.16 does not.");
+        fix_as_usual(diagnosis);
+        fix_upgrade_system(diagnosis);
+    }
+}

@@ -1,0 +1,47 @@
+/* The checks, which faults.c puts in order, and what they share. */
+#pragma once
+
+#include "base/sizes.h"
+#include "doctor/fixes.h"
+#include "doctor/text.h"
+#include "platform/causes.h"
+
+typedef void check_function(struct diagnosis *diagnosis, const struct snapshot *snapshot);
+
+/* check_access.c */
+check_function check_wsl, check_flatpak_or_snap, check_nixos, check_container_no_devices,
+    check_selinux_denies_gpu, check_device_node_permission, check_kernel_driver_missing;
+
+/* check_devices.c */
+check_function check_pocl_unknown_cpu, check_max_single_allocation, check_out_of_device_memory,
+    check_gpu_watchdog, check_clblast_work_group, check_clblast_gemmk1, check_clblast_amd_wrong,
+    check_clblast_unusable, check_device_self_test, check_probe_missing, check_gpu_not_reached,
+    check_wrong_device, check_device_works;
+
+/* check_icd.c */
+check_function check_icd_unusable_file, check_clover_removed, check_icd_library_not_on_path,
+    check_icd_stale_path, check_libdrm_skew, check_icd_missing_dependency, check_duplicate_platform,
+    check_llvm_clash, check_enumeration_crash, check_enumeration_hang;
+
+/* check_loader.c */
+check_function check_no_loader, check_no_dev_symlink, check_loader_env_misuse,
+    check_private_vendor_directory, check_loader_shadowed, check_fedora_loader_choice,
+    check_no_icd_files;
+
+/* check_mesa.c */
+check_function check_rusticl_too_old, check_rusticl_not_enabled, check_rusticl_no_libclc,
+    check_rusticl_no_fp16, check_clang_headers_missing, check_clover_missing_bitcode,
+    check_clover_header_error, check_mesa_compiler_abort, check_clover_opencl_1_1;
+
+/* check_vendors.c */
+check_function check_si_cik_kernel_driver, check_rocm_kernel_skew, check_pcie_atomics,
+    check_hsa_override_or_mask, check_rocm_polaris_dropped, check_nvidia_version_mismatch,
+    check_nvidia_uvm, check_nvidia_container_no_icd, check_intel_legacy_gpu,
+    check_intel_runtime_broken;
+
+/* Raises "DRIVER `summary` on the DEVICE", with the failed test as evidence. */
+void report_device(struct diagnosis *diagnosis, const struct device_facts *device,
+                   const char *summary);
+/* The same, if the test failed with a known message of the current fault. */
+bool report_failed_build(struct diagnosis *diagnosis, const struct device_facts *device,
+                         const char *summary);

@@ -1,0 +1,32 @@
+/* What a GPU's PCI id says about it. */
+#pragma once
+
+#include "doctor/snapshot.h"
+
+enum generation {
+    GENERATION_UNKNOWN,
+    GENERATION_GCN_1,
+    GENERATION_GCN_2,
+    GENERATION_GFX8, /* GCN 3 and Polaris */
+    GENERATION_VEGA,
+    GENERATION_RDNA,
+};
+
+struct chip {
+    const char *name; /* "Navi 22" */
+    const char *gfx;  /* "gfx1031" */
+    enum generation generation;
+    bool integrated;
+    struct {
+        uint16_t first, last;
+    } ids[3];
+};
+
+/* Never NULL: a GPU that is not AMD's, or not in the table, gets empty names. */
+const struct chip *chip_of(const struct gpu_facts *gpu);
+
+/* Intel's Gen8, 9 and 11, which its runtime dropped after 24.35. */
+bool chip_is_legacy_intel(const struct gpu_facts *gpu);
+bool chip_is_integrated(const struct gpu_facts *gpu);
+/* "AMD", "NVIDIA" or "Intel"; NULL for the makers of mere display adapters. */
+const char *chip_vendor(uint32_t vendor_id);

@@ -1,0 +1,269 @@
+#include "doctor/fixes.h"
+
+#include "doctor/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum family {
+    FAMILY_DEBIAN,
+    FAMILY_FEDORA,
+    FAMILY_ARCH,
+    FAMILY_UNKNOWN,
+};
+
+static const struct {
+    const char *id, *title, *install, *reinstall, *upgrade;
+} families[] = {
+    {"debian", "Debian, Ubuntu", "apt install", "apt install --reinstall", "apt full-upgrade"},
+    {"fedora", "Fedora", "dnf install", "dnf reinstall", "dnf upgrade"},
+    {"arch", "Arch", "pacman -S", "pacman -S", "pacman -Syu"},
+};
+
+static const char *const packages[][FAMILY_UNKNOWN] = {
+    [PACKAGE_LOADER] = {"ocl-icd-libopencl1", "ocl-icd", "ocl-icd"},
+    [PACKAGE_DEVELOPMENT] = {"ocl-icd-opencl-dev", "ocl-icd-devel", "ocl-icd opencl-headers"},
+    [PACKAGE_MESA] = {"mesa-opencl-icd", "mesa-libOpenCL", "opencl-mesa"},
+    [PACKAGE_ROCM] = {"rocm-opencl-icd", "rocm-opencl", "rocm-opencl-runtime"},
+    [PACKAGE_NVIDIA] = {"nvidia-opencl-icd", "xorg-x11-drv-nvidia-cuda", "opencl-nvidia"},
+    [PACKAGE_INTEL] = {"intel-opencl-icd", "intel-compute-runtime", "intel-compute-runtime"},
+    [PACKAGE_POCL] = {"pocl-opencl-icd", "pocl", "pocl"},
+    /* Debian's names hold the LLVM version; these stand in when it is unknown. */
+    [PACKAGE_LIBCLC] = {"'?and(?installed,?name(^libclc-))' mesa-opencl-icd",
+                        "libclc libclc-devel libclc-spirv", "libclc"},
+    [PACKAGE_CLANG_HEADERS] = {"clang", "clang-libs", "clang"},
+    [PACKAGE_TINFO] = {"libtinfo5", "ncurses-compat-libs", NULL},
+    [PACKAGE_CLBLAST] = {"libclblast1", "clblast", "clblast"},
+};
+
+static enum family family_of(const struct snapshot *snapshot)
+{
+    for (enum family family = 0; family < FAMILY_UNKNOWN; family++)
+        if (system_is(snapshot, families[family].id))
+            return family;
+    return system_is(snapshot, "ubuntu") ? FAMILY_DEBIAN : FAMILY_UNKNOWN;
+}
+
+static bool is_release_below(const struct snapshot *snapshot, const char *id, const char *release)
+{
+    return strcmp(snapshot->system.id, id) == 0 && version_below(snapshot->system.release, release);
+}
+
+/* Of the LLVM that a device's name mentions; 0 if none does. */
+static unsigned long llvm_version(const struct snapshot *snapshot)
+{
+    EACH_DEVICE (device, snapshot) {
+        const char *stated = strstr(device->device.name, "LLVM ");
+        if (stated)
+            return strtoul(stated + strlen("LLVM "), NULL, 10);
+    }
+    return 0;
+}
+
+static const char *debian_package(struct diagnosis *diagnosis, enum package package)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    unsigned long llvm = llvm_version(snapshot);
+    unsigned long nvidia = strtoul(snapshot->software.nvidia_module, NULL, 10);
+    if (package == PACKAGE_CLANG_HEADERS && llvm)
+        return formatted(diagnosis, "libclang-common-%lu-dev", llvm);
+    if (package == PACKAGE_LIBCLC && llvm)
+        return formatted(diagnosis, "libclc-%lu libclc-%lu-dev", llvm, llvm);
+    if (package == PACKAGE_NVIDIA && nvidia && system_is(snapshot, "ubuntu"))
+        return formatted(diagnosis, "libnvidia-compute-%lu", nvidia);
+    /* AMD's own repository, which installs under /opt, names it differently. */
+    const struct icd_facts *rocm = find_icd(snapshot, DRIVER_AMD_APP);
+    if (package == PACKAGE_ROCM && rocm &&
+        (text_starts(rocm->icd.library, "/opt/") || text_starts(rocm->icd.path, "/opt/")))
+        return "rocm-opencl";
+    return packages[package][FAMILY_DEBIAN];
+}
+
+static void add_package_commands(struct diagnosis *diagnosis, enum package package, bool again)
+{
+    enum family own = family_of(diagnosis->snapshot);
+    for (enum family family = 0; family < FAMILY_UNKNOWN && package != PACKAGE_NONE; family++) {
+        if (own != family && own != FAMILY_UNKNOWN)
+            continue;
+        const char *names = family == FAMILY_DEBIAN ? debian_package(diagnosis, package)
+                                                    : packages[package][family];
+        const char *verb = again ? families[family].reinstall : families[family].install;
+        if (!names)
+            finding_advice(diagnosis, "On Arch, build ncurses5-compat-libs from the AUR.");
+        else if (own == family)
+            finding_command(diagnosis, "sudo %s %s", verb, names);
+        else
+            finding_command(diagnosis, "sudo %s %s  # %s", verb, names, families[family].title);
+    }
+}
+
+void fix_install(struct diagnosis *diagnosis, enum package package)
+{
+    add_package_commands(diagnosis, package, false);
+}
+
+void fix_reinstall(struct diagnosis *diagnosis, enum package package)
+{
+    add_package_commands(diagnosis, package, true);
+}
+
+void fix_upgrade_system(struct diagnosis *diagnosis)
+{
+    enum family own = family_of(diagnosis->snapshot);
+    if (own != FAMILY_UNKNOWN)
+        finding_command(diagnosis, "sudo %s", families[own].upgrade);
+}
+
+void fix_as_usual(struct diagnosis *diagnosis)
+{
+    const struct fault *fault = diagnosis->current ? diagnosis->current->fault : NULL;
+    if (!fault || !fault->advice)
+        return;
+    finding_advice(diagnosis, "%s", fault->advice);
+    fix_install(diagnosis, fault->package);
+    if (fault->command)
+        finding_command(diagnosis, "%s", fault->command);
+}
+
+void fix_newer_mesa(struct diagnosis *diagnosis)
+{
+    if (is_release_below(diagnosis->snapshot, "debian", "13")) {
+        finding_advice(diagnosis, "Take a newer Mesa from Debian 12's backports:");
+        finding_command(diagnosis,
+                        "echo 'deb http://deb.debian.org/debian bookworm-backports main' "
+                        "| sudo tee /etc/apt/sources.list.d/backports.list");
+        finding_command(diagnosis, "sudo apt update");
+        finding_command(diagnosis, "sudo apt install -t bookworm-backports mesa-opencl-icd");
+    } else {
+        finding_advice(diagnosis, "Get a newer Mesa, which may take a newer distribution release.");
+        fix_upgrade_system(diagnosis);
+    }
+}
+
+enum package driver_package(enum driver driver)
+{
+    static const enum package by_driver[] = {
+        [DRIVER_OTHER] = PACKAGE_NONE,    [DRIVER_AMD_APP] = PACKAGE_ROCM,
+        [DRIVER_CLOVER] = PACKAGE_MESA,   [DRIVER_RUSTICL] = PACKAGE_MESA,
+        [DRIVER_NVIDIA] = PACKAGE_NVIDIA, [DRIVER_INTEL] = PACKAGE_INTEL,
+        [DRIVER_POCL] = PACKAGE_POCL,
+    };
+    return by_driver[driver];
+}
+
+void fix_set_variable(struct diagnosis *diagnosis, const char *name, const char *value)
+{
+    const char *setting = formatted(diagnosis, "export %s=%s", name, quoted(diagnosis, value));
+    finding_command(diagnosis, "%s", setting);
+    if (diagnosis->snapshot->system.sandbox == SANDBOX_NONE)
+        finding_command(diagnosis, "echo %s >> ~/.profile", quoted(diagnosis, setting));
+}
+
+void fix_write_icd(struct diagnosis *diagnosis, const char *file, const char *library)
+{
+    finding_command(diagnosis, "echo %s | sudo tee %s", quoted(diagnosis, library),
+                    quoted(diagnosis, file));
+}
+
+void fix_disable_icd(struct diagnosis *diagnosis, const struct icd_facts *icd)
+{
+    if (icd->icd.file[0])
+        finding_command(diagnosis, "sudo mv %s{,.off}", quoted(diagnosis, icd->icd.file));
+    else
+        finding_advice(diagnosis, "Take %s out of OCL_ICD_FILENAMES or OCL_ICD_VENDORS.",
+                       icd->icd.library);
+}
+
+static void install_rusticl(struct diagnosis *diagnosis, const struct gpu_facts *gpu)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    bool too_old = gpu->pci.vendor_id == PCI_VENDOR_AMD &&
+                   (mesa_version(snapshot)[0] ? version_below(mesa_version(snapshot), "23.1")
+                                              : is_release_below(snapshot, "debian", "13"));
+    if (too_old) {
+        fix_newer_mesa(diagnosis);
+    } else if (find_platform(snapshot, DRIVER_RUSTICL)) {
+        finding_advice(diagnosis, "Use Rusticl, which is installed:");
+    } else {
+        bool displaces = family_of(snapshot) == FAMILY_DEBIAN && find_icd(snapshot, DRIVER_AMD_APP);
+        finding_advice(diagnosis, "Install Mesa's Rusticl%s and enable it:",
+                       displaces ? " (apt may remove ROCm's package)" : "");
+        fix_install(diagnosis, PACKAGE_MESA);
+    }
+    const char *gallium = pci_gallium_driver(&gpu->pci);
+    fix_set_variable(diagnosis, "RUSTICL_ENABLE", gallium ? gallium : "nouveau");
+}
+
+static bool suits_rocm(const struct snapshot *snapshot, const struct gpu_facts *gpu)
+{
+    bool packaged = !is_release_below(snapshot, "debian", "13") &&
+                    !is_release_below(snapshot, "ubuntu", "24.04");
+    return packaged && chip_of(gpu)->generation >= GENERATION_VEGA && !chip_is_integrated(gpu);
+}
+
+void fix_install_driver(struct diagnosis *diagnosis, const struct gpu_facts *gpu)
+{
+    if (gpu->pci.vendor_id == PCI_VENDOR_NVIDIA) {
+        finding_advice(diagnosis, "Install the OpenCL part of NVIDIA's driver:");
+        fix_install(diagnosis, PACKAGE_NVIDIA);
+    } else if (gpu->pci.vendor_id == PCI_VENDOR_INTEL && !chip_is_legacy_intel(gpu) &&
+               !(system_is(diagnosis->snapshot, "debian") &&
+                 strcmp(diagnosis->snapshot->system.release, "13") == 0)) { /* which lacks it */
+        finding_advice(diagnosis, "Install Intel's runtime:");
+        fix_install(diagnosis, PACKAGE_INTEL);
+    } else if (suits_rocm(diagnosis->snapshot, gpu)) {
+        finding_advice(diagnosis, "Install ROCm's OpenCL driver:");
+        fix_install(diagnosis, PACKAGE_ROCM);
+    } else {
+        install_rusticl(diagnosis, gpu);
+    }
+}
+
+void fix_other_driver(struct diagnosis *diagnosis, const struct gpu_facts *gpu, enum driver broken)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    EACH_DEVICE (device, snapshot) {
+        enum driver driver = device->device.driver;
+        if (driver != broken && driver != DRIVER_CLOVER && !device_failed(device) &&
+            !device->needs_variables && device_is_gpu(snapshot, device, gpu)) {
+            finding_advice(diagnosis, "Choose the platform \"%s\" in your programs.",
+                           snapshot->platforms[device->platform].platform.name);
+            return;
+        }
+    }
+    const char *above = finding_exists(diagnosis, "rusticl-too-old")       ? "rusticl-too-old"
+                        : finding_exists(diagnosis, "rusticl-not-enabled") ? "rusticl-not-enabled"
+                                                                           : NULL;
+    if (broken != DRIVER_RUSTICL && driver_is_for(DRIVER_RUSTICL, gpu)) {
+        if (above)
+            finding_advice(diagnosis, "Use Rusticl instead: see %s.", above);
+        else
+            install_rusticl(diagnosis, gpu);
+    } else if (broken == DRIVER_RUSTICL && suits_rocm(snapshot, gpu)) {
+        fix_install_driver(diagnosis, gpu);
+    } else {
+        finding_advice(diagnosis, "Update the driver.");
+        fix_upgrade_system(diagnosis);
+    }
+}
+
+void fix_other_driver_for(struct diagnosis *diagnosis, const struct device_facts *device)
+{
+    EACH_GPU (gpu, diagnosis->snapshot) {
+        if (device_is_gpu(diagnosis->snapshot, device, gpu)) {
+            fix_other_driver(diagnosis, gpu, device->device.driver);
+            return;
+        }
+    }
+    finding_advice(diagnosis, "Choose another platform in your programs, or update this driver.");
+    fix_upgrade_system(diagnosis);
+}
+
+void fix_read_kernel_log(struct diagnosis *diagnosis, const char *pattern)
+{
+    if (diagnosis->snapshot->system.kernel_log_read)
+        return;
+    finding_advice(diagnosis, "The kernel's log%s may say more:",
+                   in_container(diagnosis->snapshot) ? ", on the host," : "");
+    finding_command(diagnosis, "sudo dmesg | grep -iE '%s' | clinfer doctor --explain -", pattern);
+}

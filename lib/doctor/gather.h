@@ -1,0 +1,24 @@
+/* Fills a snapshot from a machine. It needs no root and writes nothing. `root` is "" for this
+ * machine, or a directory laid out like one. */
+#pragma once
+
+#include "doctor/snapshot.h"
+#include "policy/selection.h"
+
+/* os-release alone. */
+void gather_distribution(const char *root, struct snapshot *snapshot);
+/* Also the sandbox, variables, GPUs, device nodes and the kernel's log. */
+void gather_system(const char *root, struct snapshot *snapshot);
+/* Versions, libclc, and what lies near the snapshot's loader and ICDs. */
+void gather_software(const char *root, struct snapshot *snapshot);
+
+/* Starts and tests every driver afresh, in probe processes. `wishes` gives the policy, request and
+ * logger; a device that the policy avoids is not tested. A second call, after the drivers'
+ * variables have changed, adds what they bring. Each call records what clinfer would choose. */
+clinfer_status gather_drivers(const struct selection_input *wishes, bool again,
+                              struct snapshot *snapshot, clinfer_error *error);
+
+/* The probe job that starts all drivers through the loader. */
+#define JOINT_START_JOB "joint-start"
+clinfer_status joint_start_job(struct context *context, const void *request, size_t request_size,
+                               struct bytes *reply, clinfer_error *error);

@@ -1,0 +1,433 @@
+/* The saved form of a snapshot. One table of fields drives both writing and reading. */
+#include "doctor/snapshot.h"
+
+#include "base/sizes.h"
+#include "doctor/redact.h"
+#include "doctor/text.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MARKER "clinfer_snapshot"
+
+enum field_kind {
+    FIELD_TEXT, /* may hold a private name */
+    FIELD_WORD, /* cannot, and must survive a host that is called "fedora" */
+    FIELD_FLAG,
+    FIELD_NUMBER,
+    FIELD_ENUM,
+};
+
+struct field {
+    const char *key;
+    enum field_kind kind;
+    size_t offset, size;
+    const char *const *names; /* of an enum's values, ending with NULL */
+};
+
+#define MEMBER(member) offsetof(RECORD, member), sizeof(((RECORD *)0)->member)
+/* clang-format off */
+#define TEXT(key, member) {key, FIELD_TEXT, MEMBER(member), NULL}
+#define WORD(key, member) {key, FIELD_WORD, MEMBER(member), NULL}
+#define FLAG(key, member) {key, FIELD_FLAG, MEMBER(member), NULL}
+#define NUMBER(key, member) {key, FIELD_NUMBER, MEMBER(member), NULL}
+#define ENUM(key, member, names) {key, FIELD_ENUM, MEMBER(member), names}
+
+static const char *const sources[] = {
+    [SOURCE_HOST] = "host", [SOURCE_CLINFO] = "clinfo", [SOURCE_CLINFO_LIST] = "clinfo-list", NULL};
+static const char *const sandboxes[] = {
+    [SANDBOX_NONE] = "none", [SANDBOX_DOCKER] = "docker", [SANDBOX_PODMAN] = "podman",
+    [SANDBOX_CONTAINER] = "container", [SANDBOX_FLATPAK] = "flatpak", [SANDBOX_SNAP] = "snap", NULL};
+static const char *const node_states[] = {
+    [NODE_MISSING] = "missing", [NODE_OPENS] = "opens", [NODE_DENIED] = "denied",
+    [NODE_BLOCKED] = "blocked", [NODE_FAILS] = "fails", NULL};
+static const char *const loader_kinds[] = {
+    [LOADER_NONE] = "none", [LOADER_OCL_ICD] = "ocl-icd", [LOADER_KHRONOS] = "khronos", NULL};
+static const char *const icd_states[] = {
+    [ICD_NOT_STARTED] = "not-started", [ICD_WORKS] = "works", [ICD_FILE_UNREADABLE] = "unreadable",
+    [ICD_FILE_EMPTY] = "empty", [ICD_LOAD_FAILED] = "load-failed",
+    [ICD_NOT_A_DRIVER] = "not-a-driver", [ICD_NO_PLATFORM] = "no-platform",
+    [ICD_DUPLICATE] = "duplicate", [ICD_CRASHED] = "crashed", [ICD_HUNG] = "hung", NULL};
+static const char *const device_types[] = {
+    [DEVICE_OTHER] = "other", [DEVICE_CPU] = "cpu", [DEVICE_GPU] = "gpu", NULL};
+static const char *const stages[] = {
+    [SELFTEST_OPEN] = "open", [SELFTEST_BUILD] = "build", [SELFTEST_RUN] = "run",
+    [SELFTEST_GEMM] = "gemm", NULL};
+static const char *const outcomes[] = {
+    [SELFTEST_PASSED] = "passed", [SELFTEST_FAILED] = "failed", [SELFTEST_WRONG] = "wrong",
+    [SELFTEST_CRASHED] = "crashed", [SELFTEST_HUNG] = "hung", NULL};
+static const char *const path_kinds[] = {
+    [PATH_NONE] = "nothing", [PATH_FILE] = "file", [PATH_DIRECTORY] = "directory", NULL};
+/* clang-format on */
+
+#define RECORD struct snapshot
+static const struct field top_fields[] = {ENUM("source", source, sources), {0}};
+static const struct field system_fields[] = {
+    WORD("name", system.name),
+    WORD("id", system.id),
+    WORD("like", system.like),
+    WORD("release", system.release),
+    TEXT("kernel", system.kernel),
+    ENUM("sandbox", system.sandbox, sandboxes),
+    FLAG("needs_no_sudo", system.needs_no_sudo),
+    FLAG("selinux_enforcing", system.selinux_enforcing),
+    FLAG("kernel_log_read", system.kernel_log_read),
+    FLAG("has_kfd_topology", system.has_kfd_topology),
+    FLAG("has_nvidia_uvm", system.has_nvidia_uvm),
+    {0},
+};
+static const struct field loader_fields[] = {
+    ENUM("kind", loader.loader.kind, loader_kinds),
+    TEXT("path", loader.loader.path),
+    TEXT("problem", loader.loader.problem),
+    TEXT("vendor_directory", loader.loader.vendor_directory),
+    FLAG("reads_vendors", loader.loader.reads_vendors),
+    FLAG("reads_filenames", loader.loader.reads_filenames),
+    FLAG("reads_vendor_path", loader.loader.reads_vendor_path),
+    TEXT("system_path", loader.system_path),
+    FLAG("has_unversioned_name", loader.has_unversioned_name),
+    FLAG("lacks_opencl_3", loader.lacks_opencl_3),
+    FLAG("joint_tried", loader.joint_tried),
+    ENUM("joint_outcome", loader.joint_outcome, outcomes),
+    TEXT("joint_problem", loader.joint_problem),
+    WORD("joint_platforms", loader.joint_platforms),
+    {0},
+};
+static const struct field software_fields[] = {
+    WORD("mesa", software.mesa),
+    FLAG("mesa_removed", software.mesa_removed),
+    WORD("rocm", software.rocm),
+    WORD("intel", software.intel),
+    WORD("clblast", software.clblast),
+    TEXT("clblast_problem", software.clblast_problem),
+    WORD("nvidia_module", software.nvidia_module),
+    WORD("nvidia_library", software.nvidia_library),
+    TEXT("nvidia_path", software.nvidia_path),
+    TEXT("amd_libdrm_path", software.amd_libdrm_path),
+    FLAG("has_libclc_spirv", software.has_libclc_spirv),
+    FLAG("has_libclc_headers", software.has_libclc_headers),
+    WORD("libclc_targets", software.libclc_targets),
+    {0},
+};
+static const struct field choice_fields[] = {
+    WORD("platform", choice.platform),
+    TEXT("device", choice.device),
+    TEXT("reason", choice.reason),
+    {0},
+};
+#undef RECORD
+
+#define RECORD struct gpu_facts
+static const struct field gpu_fields[] = {
+    WORD("address", pci.address),
+    NUMBER("vendor_id", pci.vendor_id),
+    NUMBER("device_id", pci.device_id),
+    WORD("kernel_driver", pci.kernel_driver),
+    TEXT("name", name),
+    WORD("gfx", gfx),
+    WORD("render_node", render_node),
+    FLAG("in_kfd", in_kfd),
+    FLAG("integrated", integrated),
+    {0},
+};
+#undef RECORD
+
+#define RECORD struct node_facts
+static const struct field node_fields[] = {
+    WORD("path", path),
+    ENUM("state", state, node_states),
+    NUMBER("mode", mode),
+    NUMBER("group_id", group_id),
+    TEXT("group", group),
+    FLAG("mode_allows", mode_allows),
+    {0},
+};
+#undef RECORD
+
+#define RECORD struct icd_facts
+static const struct field icd_fields[] = {
+    TEXT("file", icd.file),       TEXT("library", icd.library),
+    TEXT("path", icd.path),       ENUM("state", icd.state, icd_states),
+    TEXT("problem", icd.problem), TEXT("output", icd.output),
+    TEXT("found_at", found_at),   {0},
+};
+#undef RECORD
+
+#define RECORD struct unread_icd
+static const struct field unread_fields[] = {
+    TEXT("file", file), TEXT("library", library), FLAG("misnamed", misnamed), {0}};
+#undef RECORD
+
+#define RECORD struct platform_facts
+static const struct field platform_fields[] = {
+    WORD("name", platform.name), TEXT("version", platform.version),        NUMBER("icd", icd),
+    FLAG("cut_off", cut_off),    FLAG("needs_variables", needs_variables), {0},
+};
+#undef RECORD
+
+#define RECORD struct device_facts
+static const struct field device_fields[] = {
+    NUMBER("platform", platform),
+    TEXT("name", device.name),
+    WORD("board", device.board),
+    ENUM("type", device.type, device_types),
+    NUMBER("vendor_id", device.vendor_id),
+    WORD("pci_address", device.pci_address),
+    TEXT("version", device.version),
+    TEXT("driver_version", device.driver_version),
+    NUMBER("global_memory", device.global_memory),
+    NUMBER("free_memory", device.free_memory),
+    NUMBER("max_allocation", device.max_allocation),
+    NUMBER("max_group_size", device.max_group_size),
+    NUMBER("local_memory", device.local_memory),
+    FLAG("integrated", device.integrated),
+    FLAG("has_fp16", device.has_fp16),
+    FLAG("has_watchdog", has_watchdog),
+    FLAG("needs_variables", needs_variables),
+    FLAG("tested", tested),
+    ENUM("stage", test.stage, stages),
+    ENUM("outcome", test.outcome, outcomes),
+    TEXT("problem", test.problem),
+    {0},
+};
+#undef RECORD
+
+#define RECORD struct variable
+static const struct field variable_fields[] = {
+    WORD("name", name), TEXT("value", value), ENUM("names", names, path_kinds), {0}};
+#undef RECORD
+
+#define RECORD struct log_line
+static const struct field log_fields[] = {TEXT("text", text), {0}};
+#undef RECORD
+
+/* An object, or if `capacity` is not 0 a list of objects. */
+struct section {
+    const char *key;
+    const struct field *fields;
+    size_t offset, item_size, capacity, count_offset;
+};
+
+#define LIST_OF(array, count)                                                                      \
+    offsetof(struct snapshot, array), sizeof(*((struct snapshot *)0)->array),                      \
+        COUNT_OF(((struct snapshot *)0)->array), offsetof(struct snapshot, count)
+
+static const struct section sections[] = {
+    {.key = "system", .fields = system_fields},
+    {"gpus", gpu_fields, LIST_OF(gpus, gpu_count)},
+    {"nodes", node_fields, LIST_OF(nodes, node_count)},
+    {.key = "loader", .fields = loader_fields},
+    {"icds", icd_fields, LIST_OF(icds, icd_count)},
+    {"unread_icds", unread_fields, LIST_OF(unread, unread_count)},
+    {"platforms", platform_fields, LIST_OF(platforms, platform_count)},
+    {"devices", device_fields, LIST_OF(devices, device_count)},
+    {"variables", variable_fields, LIST_OF(variables, variable_count)},
+    {.key = "software", .fields = software_fields},
+    {"log", log_fields, LIST_OF(log, log_count)},
+    {.key = "choice", .fields = choice_fields},
+};
+
+static json_t *text_to_json(const char *text, const struct identity *identity)
+{
+    struct bytes clean = {0};
+    redact(text, identity, &clean);
+    json_t *value = clean.failed ? NULL : json_string(clean.data);
+    bytes_free(&clean);
+    return value;
+}
+
+static json_t *field_to_json(const struct field *field, const void *member,
+                             const struct identity *identity)
+{
+    switch (field->kind) {
+    case FIELD_TEXT:
+        return text_to_json(member, identity);
+    case FIELD_WORD:
+        return text_to_json(member, &(struct identity){0});
+    case FIELD_FLAG:
+        return json_boolean(*(const bool *)member);
+    case FIELD_NUMBER:
+        if (field->size == sizeof(uint32_t))
+            return json_integer(*(const uint32_t *)member);
+        return json_integer((json_int_t)(*(const uint64_t *)member & INT64_MAX));
+    default:
+        return json_string(field->names[*(const unsigned *)member]);
+    }
+}
+
+/* Takes `object`, and returns it or NULL. */
+static json_t *record_to_json(json_t *object, const struct field *fields, const void *record,
+                              const struct identity *identity)
+{
+    for (const struct field *field = fields; field->key; field++) {
+        json_t *value = field_to_json(field, (const char *)record + field->offset, identity);
+        if (json_object_set_new(object, field->key, value) != 0) {
+            json_decref(object);
+            return NULL;
+        }
+    }
+    return object;
+}
+
+static json_t *section_to_json(const struct section *section, const char *snapshot,
+                               const struct identity *identity)
+{
+    if (!section->capacity)
+        return record_to_json(json_object(), section->fields, snapshot, identity);
+    json_t *list = json_array();
+    for (size_t i = 0; i < *(const size_t *)(snapshot + section->count_offset); i++) {
+        const char *record = snapshot + section->offset + i * section->item_size;
+        json_t *item = record_to_json(json_object(), section->fields, record, identity);
+        if (json_array_append_new(list, item) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
+static int append_json(const char *data, size_t size, void *out)
+{
+    bytes_append(out, data, size);
+    return 0;
+}
+
+clinfer_status snapshot_write(const struct snapshot *snapshot, const struct identity *identity,
+                              struct bytes *json, clinfer_error *error)
+{
+    json_t *top = json_pack("{si,ss}", MARKER, SNAPSHOT_VERSION, "written_by", PACKAGE_STRING);
+    top = record_to_json(top, top_fields, snapshot, identity);
+    bool whole = top;
+    for (size_t i = 0; i < COUNT_OF(sections) && whole; i++) {
+        json_t *value = section_to_json(&sections[i], (const char *)snapshot, identity);
+        whole = json_object_set_new(top, sections[i].key, value) == 0;
+    }
+    whole =
+        whole && !json_dump_callback(top, append_json, json, JSON_INDENT(1) | JSON_ENSURE_ASCII);
+    bytes_append_text(json, "\n");
+    json_decref(top);
+    return whole && !json->failed ? CLINFER_OK : FAIL_MEMORY(error, "snapshot");
+}
+
+static bool number_from_json(const struct field *field, const json_t *value, void *member)
+{
+    json_int_t number = json_integer_value(value);
+    if (field->size == sizeof(uint32_t))
+        *(uint32_t *)member = (uint32_t)number;
+    else
+        *(uint64_t *)member = (uint64_t)number;
+    return json_is_integer(value) && number >= 0 &&
+           (field->size != sizeof(uint32_t) || number <= UINT32_MAX);
+}
+
+/* Returns NULL, or what was expected. */
+static const char *field_from_json(const struct field *field, const json_t *value, void *member)
+{
+    const char *text = json_string_value(value);
+    switch (field->kind) {
+    case FIELD_FLAG:
+        *(bool *)member = json_is_true(value);
+        return json_is_boolean(value) ? NULL : "true or false";
+    case FIELD_NUMBER:
+        return number_from_json(field, value, member) ? NULL : "a whole number in range";
+    case FIELD_ENUM:
+        for (unsigned i = 0; text && field->names[i]; i++) {
+            if (strcmp(text, field->names[i]) == 0) {
+                *(unsigned *)member = i;
+                return NULL;
+            }
+        }
+        return "one of its known values";
+    default:
+        text_store(member, field->size, text ? text : "");
+        return text ? NULL : "a string";
+    }
+}
+
+static clinfer_status record_from_json(const char *name, const struct section *section,
+                                       const json_t *object, char *record, clinfer_error *error)
+{
+    if (!json_is_object(object))
+        return FAIL(error, CLINFER_ERROR_INPUT, name, "an object is expected in '%s'",
+                    section->key);
+    for (const struct field *field = section->fields; field->key; field++) {
+        const json_t *value = json_object_get(object, field->key);
+        const char *expected = value ? field_from_json(field, value, record + field->offset) : NULL;
+        if (expected)
+            return FAIL(error, CLINFER_ERROR_INPUT, name, "'%s' in '%s' is not %s", field->key,
+                        section->key, expected);
+    }
+    return CLINFER_OK;
+}
+
+static clinfer_status section_from_json(const char *name, const struct section *section,
+                                        const json_t *value, char *snapshot, clinfer_error *error)
+{
+    if (!section->capacity)
+        return record_from_json(name, section, value, snapshot, error);
+    if (!json_is_array(value) || json_array_size(value) > section->capacity)
+        return FAIL(error, CLINFER_ERROR_INPUT, name, "'%s' is not a list of at most %zu entries",
+                    section->key, section->capacity);
+    *(size_t *)(snapshot + section->count_offset) = json_array_size(value);
+    clinfer_status status = CLINFER_OK;
+    for (size_t i = 0; i < json_array_size(value) && status == CLINFER_OK; i++)
+        status = record_from_json(name, section, json_array_get(value, i),
+                                  snapshot + section->offset + i * section->item_size, error);
+    return status;
+}
+
+/* Checks the indexes, and works out again what is not saved. */
+static clinfer_status link_records(const char *name, struct snapshot *snapshot,
+                                   clinfer_error *error)
+{
+    for (size_t i = 0; i < snapshot->platform_count; i++) {
+        struct platform_facts *facts = &snapshot->platforms[i];
+        if (facts->icd >= (snapshot->source == SOURCE_HOST ? snapshot->icd_count : 1))
+            return FAIL(error, CLINFER_ERROR_INPUT, name, "platform %zu has no entry in 'icds'", i);
+        facts->platform.driver = driver_from_platform(facts->platform.name);
+    }
+    for (size_t i = 0; i < snapshot->device_count; i++)
+        if (snapshot->devices[i].platform >= snapshot->platform_count)
+            return FAIL(error, CLINFER_ERROR_INPUT, name, "device %zu has no platform", i);
+    snapshot_identify_devices(snapshot);
+    snapshot_adopt_gpus(snapshot);
+    return CLINFER_OK;
+}
+
+static clinfer_status check_marker(const char *name, const json_t *top, clinfer_error *error)
+{
+    json_int_t version = json_integer_value(json_object_get(top, MARKER));
+    if (version == SNAPSHOT_VERSION)
+        return CLINFER_OK;
+    if (version > SNAPSHOT_VERSION)
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "a snapshot of version %lld needs a newer clinfer; this one reads version %d",
+                    (long long)version, SNAPSHOT_VERSION);
+    error_set(error, CLINFER_ERROR_INPUT, name, "JSON, but not a snapshot");
+    error_hint(error,
+               "snapshots come from 'clinfer doctor --save FILE'; plain clinfo output works too");
+    return CLINFER_ERROR_INPUT;
+}
+
+clinfer_status snapshot_read(const char *name, const char *json, struct snapshot *snapshot,
+                             clinfer_error *error)
+{
+    json_error_t problem;
+    json_t *top = json_loads(json, JSON_DISABLE_EOF_CHECK, &problem);
+    if (!top)
+        return FAIL(error, CLINFER_ERROR_INPUT, name, "a damaged snapshot: line %d: %s",
+                    problem.line, problem.text);
+    const struct section top_section = {.key = "snapshot", .fields = top_fields};
+    clinfer_status status = check_marker(name, top, error);
+    if (status == CLINFER_OK)
+        status = record_from_json(name, &top_section, top, (char *)snapshot, error);
+    for (size_t i = 0; i < COUNT_OF(sections) && status == CLINFER_OK; i++) {
+        const json_t *value = json_object_get(top, sections[i].key);
+        if (value)
+            status = section_from_json(name, &sections[i], value, (char *)snapshot, error);
+    }
+    json_decref(top);
+    return status == CLINFER_OK ? link_records(name, snapshot, error) : status;
+}

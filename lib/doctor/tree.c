@@ -1,0 +1,76 @@
+#include "doctor/tree.h"
+
+#include "base/file.h"
+#include "base/sizes.h"
+#include "doctor/text.h"
+
+#include <glob.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct path tree_path(const char *root, const char *format, ...)
+{
+    struct path path;
+    STORE(path.text, root);
+    size_t length = strlen(path.text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path.text + length, sizeof path.text - length, format, arguments);
+    va_end(arguments);
+    return path;
+}
+
+bool tree_has(const char *root, const char *path)
+{
+    return access(tree_path(root, "%s", path).text, F_OK) == 0;
+}
+
+char *tree_read(const char *root, const char *path)
+{
+    struct path whole = tree_path(root, "%s", path);
+    struct bytes content = {0};
+    struct stat info;
+    if (stat(whole.text, &info) != 0 || !S_ISREG(info.st_mode) ||
+        file_read(whole.text, 64 * MIB, &content, NULL) != CLINFER_OK)
+        bytes_free(&content);
+    return content.data;
+}
+
+struct path tree_resolve(const char *root, const char *path)
+{
+    struct path resolved;
+    if (!*path || !realpath(tree_path(root, "%s", path).text, resolved.text))
+        resolved.text[0] = '\0';
+    return tree_path("", "%s",
+                     resolved.text + (text_starts(resolved.text, root) ? strlen(root) : 0));
+}
+
+bool tree_each(const char *root, const char *pattern,
+               bool (*visit)(const char *root, const char *path, void *user), void *user)
+{
+    glob_t found;
+    bool done = false;
+    if (glob(tree_path(root, "%s", pattern).text, 0, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc && !done; i++)
+            done = visit(root, found.gl_pathv[i] + strlen(root), user);
+    globfree(&found);
+    return done;
+}
+
+static bool keep_path(const char *root, const char *path, void *kept)
+{
+    STORE(((struct path *)kept)->text, path);
+    return tree_has(root, path);
+}
+
+struct path tree_find(const char *root, const char *pattern)
+{
+    struct path path;
+    if (!tree_each(root, pattern, keep_path, &path))
+        path.text[0] = '\0';
+    return path;
+}
