@@ -1,2 +1,3 @@
 dist_doc_DATA += doc/building.md doc/cli.md
 dist_doc_DATA += doc/models.md
+dist_doc_DATA += doc/policy.yaml

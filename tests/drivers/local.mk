@@ -8,3 +8,5 @@ tests_drivers_fake_icd_la_LDFLAGS = $(TEST_MODULE_FLAGS)
 tests_drivers_fake_clblast_la_SOURCES = tests/drivers/fake_clblast.c
 tests_drivers_fake_clblast_la_LDFLAGS = $(TEST_MODULE_FLAGS)
 EXTRA_DIST += tests/support/fake_drivers.py
+
+SCRIPT_TESTS += tests/drivers/devices_test.py

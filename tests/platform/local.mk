@@ -1,0 +1,1 @@
+UNIT_TESTS += tests/platform/cache-test tests/platform/device-test

@@ -1,0 +1,1 @@
+UNIT_TESTS += tests/policy/policy-test tests/policy/selection-test
