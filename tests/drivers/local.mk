@@ -10,3 +10,4 @@ tests_drivers_fake_clblast_la_LDFLAGS = $(TEST_MODULE_FLAGS)
 EXTRA_DIST += tests/support/fake_drivers.py
 
 SCRIPT_TESTS += tests/drivers/devices_test.py
+EXTRA_DIST += tests/drivers/answers.py tests/drivers/startup_benchmark.py
