@@ -4,6 +4,8 @@ UNIT_TESTS += \
 	tests/text/template-test \
 	tests/text/tokenizer-test
 
+MODEL_TESTS += tests/text/real_tokenizers_test.py
+
 TEXT_FIXTURES = tests/text/fixtures.c tests/text/fixtures.h
 tests_text_sampler_test_SOURCES = tests/text/sampler-test.c $(TEXT_FIXTURES)
 tests_text_stream_test_SOURCES = tests/text/stream-test.c $(TEXT_FIXTURES)
