@@ -309,6 +309,13 @@ static struct value find(struct call *call)
     return value_integer((int64_t)utf8_count(view_slice(text, 0, start)));
 }
 
+static struct value find_or_fail(struct call *call)
+{
+    struct value index = find(call);
+    return index.integer < 0 ? VALUE_FAIL(call->machine, "index: the text is not in the string")
+                             : index;
+}
+
 static struct value count_occurrences(struct call *call)
 {
     struct text_view text = call->self.string.text, wanted = call_string(call, 0).text;
@@ -373,6 +380,7 @@ const struct builtin string_methods[] = {
     {"splitlines", split_lines, "", 0},
     {"find", find, "sub", SIDE_START},
     {"rfind", find, "sub", SIDE_END},
+    {"index", find_or_fail, "sub", SIDE_START},
     {"count", count_occurrences, "sub", 0},
     {"replace", replace, "old new count", 0},
     {"join", join, "iterable", 0},
