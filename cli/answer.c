@@ -27,7 +27,7 @@ const struct option_row answer_rows[] = {
     {"-sysf --system-prompt-file", "FILE", "read the system prompt from a file",
      FIELD(system_file)},
     {"-n --n-predict", "N", "most tokens in an answer (default -1: until the model stops)",
-     FIELD(max_tokens), .minimum = -1},
+     FIELD(max_tokens), .minimum = -2},
     {"-c --ctx-size", "N", "tokens of context (default 0: 4096, or the model's if smaller)",
      FIELD(context)},
     {"-r --stop --reverse-prompt", "TEXT", "end the answer before this text; may be repeated",

@@ -1,7 +1,6 @@
 /* The parsers of option values. The CLI never sets LC_NUMERIC, so the decimal mark is a point. */
 #include "cli/options.h"
 
-#include <ctype.h>
 #include <float.h>
 #include <limits.h>
 #include <math.h>
@@ -74,26 +73,6 @@ NUMBER_PARSER(option_int, int, true, INT_MAX)
 NUMBER_PARSER(option_unsigned, unsigned, true, UINT_MAX)
 NUMBER_PARSER(option_unsigned_long, unsigned long, true, fmin(LARGEST_WHOLE - 1, (double)ULONG_MAX))
 NUMBER_PARSER(option_float, float, false, FLT_MAX)
-NUMBER_PARSER(option_double, double, false, DBL_MAX)
-
-const char *option_bytes(const struct option_row *row, const char *text, void *field)
-{
-    (void)row;
-    static const char prefixes[] = "KMGT";
-    char *unit;
-    double value = strtod(text, &unit);
-    unit += *unit == ' ';
-    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
-    if (prefix) {
-        value = ldexp(value, 10 * (int)(prefix - prefixes + 1));
-        unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
-    }
-    if (!isdigit((unsigned char)*text) || (*unit && strcasecmp(unit, "B") != 0) ||
-        value >= (double)SIZE_MAX)
-        return "a size such as 4GiB or 512MiB";
-    *(size_t *)field = (size_t)value;
-    return NULL;
-}
 
 const char *option_choice(const struct option_row *row, const char *text, void *field)
 {

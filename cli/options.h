@@ -38,9 +38,7 @@ struct option_row {
 };
 
 option_parser option_flag, option_text, option_list, option_int, option_unsigned,
-    option_unsigned_long, option_float, option_double;
-/* Into a size_t: "4GiB", "512M", "1.5G" or a number of bytes. */
-option_parser option_bytes;
+    option_unsigned_long, option_float;
 /* Into an int or an enum: the index in `choices`, matched in any letter case. */
 option_parser option_choice;
 
@@ -56,8 +54,7 @@ option_parser option_choice;
         int: option_int,                                                                           \
         unsigned: option_unsigned,                                                                 \
         unsigned long: option_unsigned_long,                                                       \
-        float: option_float,                                                                       \
-        double: option_double))
+        float: option_float))
 /* clang-format on */
 
 struct option_group {

@@ -3,6 +3,7 @@
 #include "cli/source.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const struct usage usage = {
     .command = "pull",
@@ -27,8 +28,10 @@ int command_pull(int count, char **arguments)
     if (!source.repository)
         return options_refuse(&usage, "no model", "give hf:OWNER/REPO");
     int status = source_resolve(&source, false);
-    if (!status)
-        terminal_printf(stdout, "%s\n", source.path);
+    if (!status) {
+        report_stream(source.path, strlen(source.path));
+        report_stream("\n", 1);
+    }
     free(source.path);
     return status;
 }

@@ -1,10 +1,13 @@
 #include "cli/source.h"
 
 #include "cli/hub/hub.h"
+#include "cli/hub/names.h"
 #include "cli/report.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 const struct option_row source_rows[] = {
     {"-m --model", "MODEL", "a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[/FILE|:QUANT]",
@@ -26,6 +29,16 @@ static bool is_on_hub(const struct source *source)
     return !source->model || strncmp(source->model, HUB_PREFIX, strlen(HUB_PREFIX)) == 0;
 }
 
+/* OWNER/REPO as other programs take it, where there is no folder called OWNER. */
+static bool lacks_hub_prefix(const char *name)
+{
+    const char *slash = strchr(name, '/');
+    if (!slash || strchr(slash + 1, '/') || !name_is_plain(name, (size_t)(slash - name)) ||
+        text_ends_with(name, ".gguf"))
+        return false;
+    return access(path_of("%.*s", (int)(slash - name), name).text, F_OK) != 0;
+}
+
 int source_check(const struct source *source, const struct usage *usage)
 {
     if (source->model && source->repository)
@@ -34,6 +47,11 @@ int source_check(const struct source *source, const struct usage *usage)
         return options_refuse(usage, "no model", "give -m MODEL or -hf OWNER/REPO");
     if (source->repository_file && !is_on_hub(source))
         return options_refuse(usage, "-hff", "needs -hf OWNER/REPO");
+    if (!is_on_hub(source) && lacks_hub_prefix(source->model)) {
+        report_failure(EXIT_USAGE, source->model, "%s", strerror(ENOENT));
+        report_hint("for the model on Hugging Face, write -m " HUB_PREFIX "%s", source->model);
+        return EXIT_USAGE;
+    }
     return EXIT_DONE;
 }
 

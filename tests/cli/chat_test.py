@@ -8,6 +8,7 @@ import select
 import subprocess
 import termios
 import time
+from pathlib import Path
 
 from harness import CLINFER, built_with, main, missing
 from tiny_case import MODEL, TinyCase
@@ -103,13 +104,20 @@ class Terminal(TinyCase):
         read, self.unread = self.unread[: found.end()], self.unread[found.end() :]
         return read.decode()
 
-    def await_prompt(self):
-        """Return once the editor has the terminal and is waiting for a key."""
-        self.expect("\n> ")
+    def await_key_read(self):
+        """Return once the editor has the terminal and sleeps, waiting for a key."""
         deadline = time.monotonic() + PATIENCE
-        while termios.tcgetattr(self.terminal)[3] & termios.ICANON:
+        status = Path(f"/proc/{self.process.pid}/status")
+        while (
+            termios.tcgetattr(self.terminal)[3] & termios.ICANON
+            or "(sleeping)" not in status.read_text()
+        ):
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.01)
+
+    def await_prompt(self):
+        self.expect("\n> ")
+        self.await_key_read()
 
     def press(self, keys):
         os.write(self.terminal, keys.encode())
@@ -151,6 +159,7 @@ class Terminal(TinyCase):
         self.start("-n", 2)
         self.press("123456789")
         self.expect("123456789")
+        self.await_key_read()
         self.press("\x03")
         self.await_prompt()
         self.assertEqual(self.ask("1"), self.size_of("1"))

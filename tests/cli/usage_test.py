@@ -55,7 +55,7 @@ class Usage(TestCase):
 
     def test_values_are_checked(self):
         for option, values in {
-            "-n": ["", "1.5", "12x", " 1", "0x10", "-2", "2147483648", "1e3"],
+            "-n": ["", "1.5", "12x", " 1", "0x10", "-3", "2147483648", "1e3"],
             "-c": ["-1", "99999999999999999999"],
             "--temp": ["nan", "inf", "-0.1", "0,5", "1e99"],
             "--top-p": ["1.01"],
@@ -68,6 +68,7 @@ class Usage(TestCase):
 
     def test_options_that_are_missing_or_exclude_each_other(self):
         self.assertIn("give -m", self.mistake("run", "-p", "x"))
+        self.assertIn("-m hf:owner/repo", self.mistake("run", "-m", "owner/repo"))
         self.assertIn("-m and -hf", self.mistake("run", "-m", "x", "-hf", "a/b"))
         self.assertIn("-p and -f", self.mistake("run", "-m", "x", "-p", "x", "-f", "x"))
         self.assertIn("--raw", self.mistake("run", "-m", "x", "-p", "x", "--raw", "-sys", "x"))
