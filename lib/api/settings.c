@@ -135,6 +135,7 @@ clinfer_status settings_read(const clinfer_device_options *options, struct setti
     settings->request = (struct device_request){
         .platform = given->platform,
         .device = given->device,
+        .no_layers = given->limit_gpu_layers && given->gpu_layers == 0,
         .forbid_fallback = given->no_cpu_fallback || settings->policy.forbid_fallback,
     };
     device_request_read_environment(&settings->request);

@@ -1,5 +1,6 @@
 #include "policy/document.h"
 
+#include "base/bytes.h"
 #include "base/sizes.h"
 
 #include <stdarg.h>
@@ -188,10 +189,28 @@ static clinfer_status read_source(const struct source *source, yaml_document_t *
     return status;
 }
 
+/* Text copied from a web page has no-break spaces where its author typed spaces. */
+static void copy_with_plain_spaces(const char *text, size_t size, struct bytes *copy)
+{
+    static const char no_break[] = "\xc2\xa0";
+    for (const char *found; size > 0 && (found = memmem(text, size, no_break, 2));) {
+        bytes_append(copy, text, (size_t)(found - text));
+        bytes_append_text(copy, " ");
+        size -= (size_t)(found - text) + 2;
+        text = found + 2;
+    }
+    bytes_append(copy, text, size);
+}
+
 clinfer_status document_load(const char *path, const char *text, size_t size,
                              yaml_document_t *document, clinfer_error *error)
 {
-    struct source source = {path, text ? text : "", size, error};
-    clinfer_status status = read_source(&source, NULL);
-    return status == CLINFER_OK ? read_source(&source, document) : status;
+    struct bytes copy = {0};
+    copy_with_plain_spaces(text, size, &copy);
+    struct source source = {path, copy.data, copy.size, error};
+    clinfer_status status = copy.failed ? FAIL_MEMORY(error, path) : read_source(&source, NULL);
+    if (status == CLINFER_OK)
+        status = read_source(&source, document);
+    bytes_free(&copy);
+    return status;
 }

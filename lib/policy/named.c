@@ -64,7 +64,7 @@ static struct naming with_variables(const struct device_request *request)
 bool device_request_names_cpu(const struct device_request *request)
 {
     struct naming naming = with_variables(request);
-    return names_cpu(&naming);
+    return request->no_layers || names_cpu(&naming);
 }
 
 static void set_origin(struct chooser *chooser, const struct naming *naming)
@@ -261,6 +261,10 @@ clinfer_status choose_named(struct chooser *chooser)
 {
     const struct device_request *request = &chooser->input->request;
     struct naming flags = from_flags(request), naming = with_variables(request);
+    if (request->no_layers) {
+        chooser_take_cpu(chooser, "asked for by -ngl 0");
+        return CLINFER_OK;
+    }
     if (!naming.platform && !naming.device)
         choose_like_llama_cpp(chooser);
     if (leaves_choice_open(&naming))

@@ -43,7 +43,7 @@ static const char *const rule_keys[] = {"platform", "device", "min_driver", "rea
 
 static size_t line_of(const yaml_node_t *node)
 {
-    return node->start_mark.line + 1;
+    return node ? node->start_mark.line + 1 : 1;
 }
 
 #define REFUSE(parser, node, ...)                                                                  \
@@ -60,10 +60,10 @@ static void *check_memory(struct parser *parser, void *memory)
     return memory;
 }
 
-static bool is_absent(const yaml_node_t *node)
+static bool is_null(const yaml_node_t *node)
 {
-    if (!node || node->type != YAML_SCALAR_NODE)
-        return !node;
+    if (node->type != YAML_SCALAR_NODE)
+        return false;
     const char *text = (const char *)node->data.scalar.value;
     return node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
            (!text[0] || strcmp(text, "~") == 0 || words_equal(text, "null"));
@@ -72,7 +72,7 @@ static bool is_absent(const yaml_node_t *node)
 /* A trimmed copy; NULL if absent, empty or not a single value. */
 static char *read_text(struct parser *parser, const yaml_node_t *node, const char *what)
 {
-    if (is_absent(node))
+    if (!node || is_null(node))
         return NULL;
     if (node->type != YAML_SCALAR_NODE) {
         REFUSE(parser, node, "%s takes a single value", what);
@@ -90,7 +90,7 @@ static char *read_text(struct parser *parser, const yaml_node_t *node, const cha
 /* One value may stand for a list of one. */
 static size_t count_items(const yaml_node_t *node)
 {
-    if (is_absent(node))
+    if (!node || is_null(node))
         return 0;
     if (node->type != YAML_SEQUENCE_NODE)
         return 1;
@@ -142,6 +142,9 @@ static void check_platform(struct parser *parser, const yaml_node_t *node, const
                                         "nvidia",  "intel", "pocl",    NULL};
     size_t edits;
     const char *nearest = words_nearest(platform, known, &edits);
+    for (const char *letter = platform; *letter; letter++)
+        if (*letter < ' ' || *letter > '~')
+            REFUSE(parser, node, "'%.80s' holds a character that is not plain ASCII", platform);
     if (strchr(platform, ',') || strchr(platform, ':'))
         REFUSE(parser, node,
                "'%.80s' is not one platform; write a list as [a, b], and put a "
@@ -177,7 +180,7 @@ static struct policy_rule *read_rules(struct parser *parser, const yaml_node_t *
 {
     struct policy_rule *rules = allocate_items(parser, count_items(node), sizeof *rules);
     for (size_t i = 0; rules && i < count_items(node); i++)
-        if (!is_absent(item_at(parser, node, i)))
+        if (!is_null(item_at(parser, node, i)))
             read_rule(parser, item_at(parser, node, i), &rules[(*count)++]);
     return rules;
 }
@@ -220,7 +223,7 @@ static void read_variable(struct parser *parser, const yaml_node_pair_t *pair)
 
 static void read_variables(struct parser *parser, const yaml_node_t *node)
 {
-    if (is_absent(node))
+    if (!node || is_null(node))
         return;
     if (node->type != YAML_MAPPING_NODE) {
         REFUSE(parser, node, "env takes lines of the form NAME: value");
@@ -253,7 +256,7 @@ static void read_policy(struct parser *parser)
 {
     struct policy *policy = parser->policy;
     const yaml_node_t *root = yaml_document_get_root_node(&parser->document);
-    if (is_absent(root))
+    if (!root || is_null(root))
         return;
     if (root->type != YAML_MAPPING_NODE) {
         REFUSE(parser, root, "a policy is made of lines such as 'prefer: rusticl'");

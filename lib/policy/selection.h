@@ -14,6 +14,7 @@ struct device_request {
     const char *platform_variable, *device_variable; /* CLINFER_* */
     const char *ggml_platform, *ggml_device;         /* GGML_OPENCL_* */
     bool forbid_fallback;
+    bool no_layers; /* -ngl 0 */
 };
 
 void device_request_read_environment(struct device_request *request);

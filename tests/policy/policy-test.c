@@ -49,7 +49,7 @@ static void every_spelling_means_the_same(void **state)
         "radeonsi}\r\n---\r\n",
 
         "Prefer: {Platform: Rusticl, MIN-DRIVER: '23.1'}\nAVOID: Clover\nFallback: FAIL\n"
-        "Memory-Limit: 6g\nCPU_OPS: Attention\nEnv:\n  rusticl_enable: radeonsi",
+        "Memory-Limit: 6g\nCPU_OPS: Attention\nEnv:\n\u00a0 rusticl_enable:\u00a0radeonsi",
 
         "{\"prefer\": [{\"platform\": &r \"rusticl\", \"min_driver\": 23.1, \"reason\": *r}, null],"
         " \"avoid\": \" clover \", \"fallback\": \"fail\", \"memory_limit\": \"6144 MB\","
@@ -103,6 +103,7 @@ static void mistakes_get_file_line_and_cause(void **state)
         {"env:\n  LP_CL: 1\n  LP_CL: 0\n", "p.yaml:3", "duplicate key 'LP_CL'"},
         {"# hello\nperfer: pocl\n", "p.yaml:2", "'perfer'; the nearest valid key is 'prefer'"},
         {"prefer:\n- platform: pocl\n  min_drivr: 3\n", "p.yaml:3", "is 'min_driver'"},
+        {"avoid: “clover”\n", "p.yaml:1", "not plain ASCII"},
         {"avoid: [clovr]\n", "p.yaml:1", "the nearest is 'clover'"},
         {"prefer: rusticl, pocl\n", "p.yaml:1", "write a list"},
         {"prefer:\n- platform:pocl\n", "p.yaml:2", "space after each colon"},
