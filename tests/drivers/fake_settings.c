@@ -77,6 +77,7 @@ bool misbehave(const char *key)
         return how != NULL;
     record("%s %d", how, (int)getpid());
     fprintf(stderr, "%s\n", words ? words : "");
+    signal(SIGSEGV, SIG_DFL); /* LLVM's handler returns, and expects the fault to repeat */
     if (strcmp(how, "crash") == 0)
         raise(SIGSEGV);
     if (strcmp(how, "exit") == 0)
