@@ -46,6 +46,12 @@ class Perplexity(TinyCase):
         self.assertEqual((result["chunks"], result["tokens"]), (chunks, chunks * 31))
         self.assertEqual(self.score("-c", 64, "--chunks", 2)["tokens"], 62)
 
+    def test_the_result_is_llama_perplexitys(self):
+        # Printed by `llama-perplexity -c 64 -b 64 -ctk f32 -ctv f32 -fa off` for MODEL and TEXT.
+        result = self.score("-c", 64, "-ctk", "f32", "-ctv", "f32")
+        self.assertAlmostEqual(result["perplexity"], 546.2876, delta=0.01)
+        self.assertAlmostEqual(result["standard_error"], 30.59806, delta=0.001)
+
     def test_a_short_text_is_refused(self):
         self.assertIn("needs at least 1024", self.score(status=2).stderr)
 
