@@ -1,0 +1,23 @@
+KERNEL_FILES =
+KERNEL_FILES += kernels/attention.cl
+KERNEL_FILES += kernels/attention_merge.cl
+KERNEL_FILES += kernels/attention_tiles.cl
+KERNEL_FILES += kernels/cache.cl
+KERNEL_FILES += kernels/common.cl
+KERNEL_FILES += kernels/dot.cl
+KERNEL_FILES += kernels/elementwise.cl
+KERNEL_FILES += kernels/experts.cl
+KERNEL_FILES += kernels/gather.cl
+KERNEL_FILES += kernels/heads.cl
+KERNEL_FILES += kernels/matmul.cl
+KERNEL_FILES += kernels/matvec.cl
+KERNEL_FILES += kernels/norm.cl
+KERNEL_FILES += kernels/quantise.cl
+KERNEL_FILES += kernels/weights.cl
+EXTRA_DIST += $(KERNEL_FILES) kernels/embed.sh
+BUILT_SOURCES += kernels/sources.inc
+CLEANFILES += kernels/sources.inc
+
+kernels/sources.inc: $(KERNEL_FILES) kernels/embed.sh
+	$(AM_V_GEN)$(MKDIR_P) kernels && \
+	(cd $(srcdir) && $(SHELL) kernels/embed.sh $(KERNEL_FILES)) >$@.tmp && mv $@.tmp $@

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak opencl_backend_create
-
 /* Each device has passed its self-test alone, which says nothing of two drivers in one process. */
 static clinfer_status check_company(const struct engine *engine, const struct device *device,
                                     clinfer_error *error)
@@ -39,8 +37,6 @@ static clinfer_status open_next(struct engine *engine, clinfer_error *error)
         .logger = &engine->logger,
     };
     clinfer_status status = check_company(engine, device, error);
-    if (!opencl_backend_create)
-        status = FAIL(error, CLINFER_ERROR_DEVICE, "", "this build has no OpenCL backend");
     if (status == CLINFER_OK)
         status = opencl_backend_create(&options, &engine->backends[engine->device_count], error);
     if (status == CLINFER_OK)

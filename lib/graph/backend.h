@@ -26,6 +26,8 @@ struct backend_calls {
     /* Fills `why` on any fault. The CPU accepts every primitive op. */
     enum support (*supports)(struct backend *backend, const struct node *node, clinfer_error *why);
 
+    /* What a weight takes once uploaded. NULL where that is its size in the file. */
+    size_t (*weight_bytes)(const struct tensor *weight);
     /* Uninitialised storage in the tensor's plain layout. */
     clinfer_status (*allocate)(struct backend *backend, size_t size, struct buffer **buffer,
                                clinfer_error *error);

@@ -1,4 +1,5 @@
 /* clinfer-probe: does for libclinfer whatever an OpenCL driver might not survive. */
+#include "backend/opencl/opencl.h"
 #include "doctor/gather.h"
 #include "platform/protocol.h"
 #include "platform/selftest.h"
@@ -9,6 +10,7 @@
 
 static const struct probe_job jobs[] = {
     {SELFTEST_JOB, selftest_job},
+    {OPENCL_TRIAL_JOB, opencl_trial_job},
     {JOINT_START_JOB, joint_start_job},
 };
 

@@ -22,6 +22,17 @@ struct opencl_options {
 clinfer_status opencl_backend_create(const struct opencl_options *options, struct backend **backend,
                                      clinfer_error *error);
 
+struct profile_entry {
+    char name[64];
+    uint64_t launches, bytes; /* of weights read */
+    double seconds;
+};
+
+/* What each kernel took since the last call. The entries last until the backend runs again. */
+size_t opencl_profile_take(struct backend *backend, const struct profile_entry **entries);
+/* Bytes read and written per second in a large copy, or 0 if there is no room to measure it. */
+double opencl_bandwidth(struct backend *backend);
+
 /* The probe program's job of this name builds one op's kernels and checks their results. */
 #define OPENCL_TRIAL_JOB "trial"
 clinfer_status opencl_trial_job(struct context *context, const void *request, size_t request_size,

@@ -1,0 +1,161 @@
+/* Attention for consecutive positions of one sequence, as in a prompt.
+ *
+ * A work-group takes 64 queries of one head through the keys, 64 at a time, with an online
+ * softmax. Each of its 16 by 16 work-items scores 4 queries against 4 keys, then sums QUADS
+ * vectors of values for those 4 queries. */
+#define TILE 64
+#define QUADS ((HEAD_SIZE + 63) / 64)
+#define HEAD_QUADS (HEAD_SIZE / 4)
+#define VALUE_KEYS (QUADS == 1 ? 32 : QUADS == 2 ? 16 : 8) /* keys whose values are staged at once */
+#define SCORE_PITCH 17
+
+kernel GROUP_OF(256) void attention_tiles(global const float *queries, global const uchar *keys,
+                                          global const uchar *values, global const int4 *batch,
+                                          global float *out, uint heads_per_key, uint key_width,
+                                          uint context, uint window, float scale, float soft_cap,
+                                          uint rows)
+{
+    /* First 32 columns of the queries and of the keys, then the softmax weights. */
+    local float4 shared[TILE * SCORE_PITCH];
+    local float4 staged_values[VALUE_KEYS * HEAD_QUADS], row_parts[TILE * 4];
+    const uint item = get_local_id(0), across = item % 16, down = item / 16;
+    const uint head = get_group_id(0), width = get_num_groups(0) * HEAD_SIZE;
+    /* The last queries have the most keys, so they start first. */
+    const uint first_row = (get_num_groups(1) - 1 - get_group_id(1)) * TILE;
+    const int4 at = batch[first_row];
+    const uint end = at.z + min((uint)TILE, rows - first_row);
+    const uint base = at.y * context * key_width + head / heads_per_key * HEAD_SIZE;
+    global const float8 *own_query =
+        (global const float8 *)(queries + min(first_row + item / 4, rows - 1) * width +
+                                head * HEAD_SIZE);
+
+    float4 sum[4][QUADS];
+    float peak[4], total[4];
+    UNROLL for (uint query = 0; query < 4; query++)
+    {
+        UNROLL for (uint quad = 0; quad < QUADS; quad++) sum[query][quad] = 0.0f;
+        peak[query] = NO_SCORE;
+        total[query] = 0.0f;
+    }
+
+    ROLLED for (uint start = window_start(at.z, window); start < end; start += TILE)
+    {
+        float score[4][4] = {{0}};
+        ROLLED for (uint column = 0; column < HEAD_SIZE; column += 32)
+        {
+            uint own_column = column + item % 4 * 8;
+            float8 q = 0.0f, k = 0.0f;
+            if (own_column < HEAD_SIZE) {
+                octet key;
+                load_octet(KEY_TYPE, keys,
+                           base + min(start + item / 4, end - 1) * key_width + own_column, &key);
+                k = octet_values(KEY_TYPE, &key);
+                q = own_query[own_column / 8];
+            }
+            SYNC();
+            local float4 *to = shared + item % 4 * 2 * (TILE + 1) + item / 4;
+            to[0] = q.lo;
+            to[TILE + 1] = q.hi;
+            to[8 * (TILE + 1)] = k.lo;
+            to[9 * (TILE + 1)] = k.hi;
+            SYNC();
+            UNROLL for (uint quad = 0; quad < 8; quad++)
+            {
+                float4 ks[4];
+                UNROLL for (uint key = 0; key < 4; key++) ks[key] =
+                    shared[(8 + quad) * (TILE + 1) + across + 16 * key];
+                UNROLL for (uint query = 0; query < 4; query++)
+                {
+                    float4 qs = shared[quad * (TILE + 1) + down + 16 * query];
+                    UNROLL for (uint key = 0; key < 4; key++) score[query][key] =
+                        dot_add(qs, ks[key], score[query][key]);
+                }
+            }
+        }
+
+        UNROLL for (uint query = 0; query < 4; query++)
+        {
+            uint position = at.z + down + 16 * query, oldest = window_start(position, window);
+            float best = NO_SCORE;
+            UNROLL for (uint key = 0; key < 4; key++)
+            {
+                uint index = start + across + 16 * key;
+                score[query][key] = index >= oldest && index <= position
+                                        ? cap_score(score[query][key] * scale, soft_cap)
+                                        : 2 * NO_SCORE;
+                best = fmax(best, score[query][key]);
+            }
+            ((local float *)row_parts)[(down + 16 * query) * 16 + across] = best;
+        }
+        SYNC();
+        UNROLL for (uint query = 0; query < 4; query++)
+        {
+            local const float4 *bests = row_parts + (down + 16 * query) * 4;
+            float higher =
+                fmax(peak[query], max4(fmax(fmax(bests[0], bests[1]), fmax(bests[2], bests[3]))));
+            float decay = softmax_weight(peak[query] - higher);
+            peak[query] = higher;
+            total[query] *= decay;
+            UNROLL for (uint quad = 0; quad < QUADS; quad++) sum[query][quad] *= decay;
+            UNROLL for (uint key = 0; key < 4; key++)
+            {
+                float weight = softmax_weight(score[query][key] - higher);
+                total[query] += weight;
+                ((local float *)(shared + (down + 16 * query) * SCORE_PITCH))[across + 16 * key] =
+                    weight;
+            }
+        }
+
+        ROLLED for (uint first_key = 0; first_key < TILE; first_key += VALUE_KEYS)
+        {
+            float8 v = 0.0f;
+            if (item < VALUE_KEYS * HEAD_SIZE / 8) {
+                octet value;
+                uint key = min(start + first_key + item / (HEAD_SIZE / 8), end - 1);
+                load_octet(VALUE_TYPE, values, base + key * key_width + item % (HEAD_SIZE / 8) * 8,
+                           &value);
+                v = octet_values(VALUE_TYPE, &value);
+            }
+            SYNC();
+            if (item < VALUE_KEYS * HEAD_SIZE / 8) {
+                staged_values[2 * item] = v.lo;
+                staged_values[2 * item + 1] = v.hi;
+            }
+            SYNC();
+            ROLLED for (uint key = 0; key < VALUE_KEYS; key += 4)
+            {
+                float4 weights[4];
+                UNROLL for (uint query = 0; query < 4; query++) weights[query] =
+                    shared[(down + 16 * query) * SCORE_PITCH + (first_key + key) / 4];
+                UNROLL for (uint quad = 0; quad < QUADS; quad++)
+                {
+                    local const float4 *from = staged_values + key * HEAD_QUADS +
+                                               min(across + 16 * quad, (uint)HEAD_QUADS - 1);
+                    float4 v0 = from[0], v1 = from[HEAD_QUADS];
+                    float4 v2 = from[2 * HEAD_QUADS], v3 = from[3 * HEAD_QUADS];
+                    UNROLL for (uint query = 0; query < 4; query++)
+                    {
+                        float4 w = weights[query];
+                        sum[query][quad] = sum[query][quad] + w.x * v0 + w.y * v1 + w.z * v2 + w.w * v3;
+                    }
+                }
+            }
+        }
+    }
+
+    UNROLL for (uint query = 0; query < 4; query++)(
+        (local float *)row_parts)[(down + 16 * query) * 16 + across] = total[query];
+    SYNC();
+    UNROLL for (uint query = 0; query < 4; query++)
+    {
+        uint row = first_row + down + 16 * query;
+        local const float4 *totals = row_parts + (down + 16 * query) * 4;
+        float inverse = 1.0f / sum4(totals[0] + totals[1] + totals[2] + totals[3]);
+        UNROLL for (uint quad = 0; quad < QUADS; quad++)
+        {
+            if (row < rows && across + 16 * quad < HEAD_QUADS)
+                ((global float4 *)(out + row * width + head * HEAD_SIZE))[across + 16 * quad] =
+                    sum[query][quad] * inverse;
+        }
+    }
+}

@@ -1,0 +1,156 @@
+/* A file's blocks of 18, 34 or 210 bytes cannot be read with wide aligned loads, so each row is
+ * rewritten as planes, each with one entry per group of 32 values:
+ *
+ *   wide planes   16 bytes: one for a 4-bit part of the codes, two for 8 bits, four for halves
+ *   two-bit plane  8 bytes, if the number of bits has a 2 in it
+ *   one-bit plane  4 bytes, if it is odd
+ *   factors        scale and minimum as halves, once per 8 groups, in types with superblocks
+ *   scales         2 or 4 bytes: the group's halves, or its small integer scales and minimums
+ *
+ * A code sits at the top of a signed byte, so that a shift and a mask give four values ready for
+ * a dot product; the planes hold its bits from the top down. Rows of f32 stay as they are. */
+#include "backend/opencl/layout.h"
+
+#include "base/sizes.h"
+
+#include <string.h>
+
+/* As in kernels/weights.cl. The low bits are the bits per value. */
+enum {
+    FORMAT_BRAIN_FLOAT = 0x40,
+    FORMAT_SUPERBLOCK = 0x80,
+    FORMAT_SPAN_16 = 0x100,
+    FORMAT_MINIMUM = 0x200,
+    FORMAT_CODEBOOK = 0x400,
+};
+
+#define ROW_ALIGNMENT 32
+#define EVERY_BYTE 0x01010101U
+
+static bool has_superblocks(const struct type_traits *traits)
+{
+    return traits->block_values > GROUP_VALUES;
+}
+
+uint32_t layout_format(enum type type)
+{
+    const struct type_traits *traits = type_traits(type);
+    if (!traits->unpack)
+        return (uint32_t)traits->block_bytes * 8 | (type == TYPE_BF16 ? FORMAT_BRAIN_FLOAT : 0U);
+    return traits->bits | (traits->power_of_two_scale ? FORMAT_BRAIN_FLOAT : 0U) |
+           (has_superblocks(traits) ? FORMAT_SUPERBLOCK : 0U) |
+           (traits->scale_span == 16 ? FORMAT_SPAN_16 : 0U) |
+           (traits->has_minimum ? FORMAT_MINIMUM : 0U) | (traits->codebook ? FORMAT_CODEBOOK : 0U);
+}
+
+static size_t scale_bytes(const struct type_traits *traits)
+{
+    return traits->has_minimum && (traits->scale_span == 16 || !has_superblocks(traits)) ? 4 : 2;
+}
+
+size_t layout_row_bytes(enum type type, size_t width)
+{
+    const struct type_traits *traits = type_traits(type);
+    size_t groups = divide_up(width, GROUP_VALUES);
+    if (!traits->unpack)
+        return (type == TYPE_F32 ? width : groups * GROUP_VALUES) * traits->block_bytes;
+    size_t factors = has_superblocks(traits) ? groups / 2 : 0;
+    return round_up(groups * (traits->bits * 4 + scale_bytes(traits)) + factors, ROW_ALIGNMENT);
+}
+
+static void pack_halves(size_t width, const uint8_t *row, uint8_t *out)
+{
+    size_t groups = divide_up(width, GROUP_VALUES);
+    for (size_t octet = 0; octet < groups * 4; octet++) {
+        uint8_t *to = out + (octet % 4 * groups + octet / 4) * 16;
+        if ((octet + 1) * 8 <= width) {
+            memcpy(to, row + octet * 16, 16);
+            continue;
+        }
+        memset(to, 0, 16);
+        if (octet * 8 < width)
+            memcpy(to, row + octet * 16, (width - octet * 8) * 2);
+    }
+}
+
+static void pack_codes(const struct type_traits *traits, const uint8_t *codes, size_t groups,
+                       size_t group, uint8_t *out)
+{
+    unsigned bits = traits->bits;
+    uint32_t quads[8], sign = traits->codebook ? 0 : 0x80 * EVERY_BYTE;
+    memcpy(quads, codes, sizeof quads);
+    for (size_t quad = 0; quad < 8; quad++)
+        quads[quad] = quads[quad] << (8 - bits) ^ sign;
+    if (bits == 8) {
+        memcpy(out + group * 16, quads, 16);
+        memcpy(out + (groups + group) * 16, quads + 4, 16);
+    }
+    if (bits & 4) {
+        uint32_t nibbles[4], mask = 0xf0 * EVERY_BYTE;
+        for (size_t quad = 0; quad < 4; quad++)
+            nibbles[quad] = (quads[quad] & mask) | (quads[quad + 4] & mask) >> 4;
+        memcpy(out + group * 16, nibbles, sizeof nibbles);
+    }
+    if (bits & 2) {
+        uint32_t pairs[2] = {0};
+        for (size_t quad = 0; quad < 8; quad++)
+            pairs[quad / 4] |= (quads[quad] << (bits & 4) & 0xc0 * EVERY_BYTE) >> 2 * (quad % 4);
+        memcpy(out + bits / 4 * 16 * groups + group * sizeof pairs, pairs, sizeof pairs);
+    }
+    if (bits & 1) {
+        uint32_t singles = 0;
+        for (size_t quad = 0; quad < 8; quad++)
+            singles |= (quads[quad] << (bits & 6) & 0x80 * EVERY_BYTE) >> quad;
+        memcpy(out + (bits - 1) * 4 * groups + group * sizeof singles, &singles, sizeof singles);
+    }
+}
+
+static void pack_factors(const struct type_traits *traits, const struct quant_block *block,
+                         size_t size, uint8_t *out)
+{
+    uint16_t factors[2] = {float_to_half(block->scale), 0};
+    if (traits->has_minimum)
+        factors[1] = float_to_half(block->minimum);
+    if (traits->power_of_two_scale)
+        memcpy(factors, (const uint8_t *)&block->scale + 2, 2);
+    memcpy(out, factors, size);
+}
+
+static void pack_small_scales(const struct type_traits *traits, const struct quant_block *block,
+                              uint8_t *out)
+{
+    size_t each = GROUP_VALUES / traits->scale_span;
+    for (size_t index = 0; index < QUANT_MAX_VALUES / traits->scale_span; index++) {
+        uint8_t *to = out + index / each * scale_bytes(traits) + index % each;
+        to[0] = (uint8_t)block->scales[index];
+        if (each < scale_bytes(traits))
+            to[each] = traits->has_minimum ? block->minimums[index] : 0;
+    }
+}
+
+void layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *out)
+{
+    const struct type_traits *traits = type_traits(type);
+    if (!traits->unpack) {
+        if (type == TYPE_F32)
+            memcpy(out, row, width * sizeof(float));
+        else
+            pack_halves(width, row, out);
+        return;
+    }
+    size_t groups = width / GROUP_VALUES, block_groups = traits->block_values / GROUP_VALUES;
+    size_t size = scale_bytes(traits);
+    uint8_t *scales = out + groups * traits->bits * 4;
+    for (size_t first = 0; first < groups; first += block_groups, row += traits->block_bytes) {
+        struct quant_block block;
+        traits->unpack(row, &block);
+        for (size_t group = 0; group < block_groups; group++)
+            pack_codes(traits, block.codes + group * GROUP_VALUES, groups, first + group, out);
+        if (has_superblocks(traits)) {
+            pack_factors(traits, &block, 4, scales + first / 2);
+            pack_small_scales(traits, &block, scales + groups / 2 + first * size);
+        } else {
+            pack_factors(traits, &block, size, scales + first * size);
+        }
+    }
+}

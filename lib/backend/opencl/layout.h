@@ -1,0 +1,12 @@
+/* How weights lie in device memory. kernels/weights.cl reads them. */
+#pragma once
+
+#include "tensor/type.h"
+
+#define GROUP_VALUES 32
+
+/* The constant that describes a type to the kernels. */
+uint32_t layout_format(enum type type);
+size_t layout_row_bytes(enum type type, size_t width);
+/* Converts one row of a file to `layout_row_bytes` at `out`, which is aligned to 4 bytes. */
+void layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *out);

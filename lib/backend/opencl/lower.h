@@ -1,0 +1,49 @@
+/* From a node and its recipe to launches. */
+#pragma once
+
+#include "backend/opencl/step.h"
+
+typedef void lower_fn(struct lowering *lowering);
+
+lower_fn lower_matvec, lower_matmul, lower_clblast, lower_attention, lower_attention_tiles,
+    lower_gather, lower_norm, lower_binary, lower_activate, lower_cast, lower_heads, lower_route,
+    lower_mix;
+
+clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *sgemm,
+                             clinfer_error *error);
+/* The size of the slab that weights are dequantised into. */
+size_t slab_bytes(size_t device_memory);
+
+/* Defines the constants with which a kernel reads `type` as `name`. */
+void define_format(struct variant *variant, const char *name, enum type type);
+/* Defines the dot product's spelling, and how bytes become floats. */
+void define_arithmetic(struct variant *variant, const struct lowering *lowering);
+
+/* One allocation of a weight. */
+struct chunk {
+    cl_mem memory;
+    size_t first_row, rows, stride;
+};
+
+/* False after the last. With experts there is one, and `rows` are those of one expert. */
+bool weight_chunk(const struct lowering *lowering, size_t index, struct chunk *chunk);
+/* Decodes `count` rows of a chunk to `out`, from its row `first`. */
+void add_dequantise(struct lowering *lowering, const struct chunk *chunk, size_t first,
+                    size_t count, cl_mem out);
+
+/* As in kernels/common.cl. */
+static inline size_t cache_code(const struct tensor *cache)
+{
+    return !cache || cache->type == TYPE_F32 ? 0 : cache->type == TYPE_F16 ? 1 : 2;
+}
+
+static inline size_t rotated_pairs(const struct node *node)
+{
+    return node->in[IN_ROPE] ? node->in[IN_ROPE]->shape.sizes[1] : 0;
+}
+
+/* How many rows of a product share one row of its input. */
+static inline size_t rows_per_input(const struct node *node)
+{
+    return tensor_rows(node->out[0]) / tensor_rows(node->in[IN_X]);
+}

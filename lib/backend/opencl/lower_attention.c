@@ -1,0 +1,103 @@
+/* Attention, and the kernel that prepares its heads. */
+#include "backend/opencl/lower.h"
+
+#include "backend/opencl/defaults.h"
+
+#define TILE_QUERIES 64
+#define MAX_SLOTS 32
+
+static struct variant attention_variant(const struct node *node, enum family family)
+{
+    struct variant variant = {.family = family};
+    variant_define(&variant, "HEAD_SIZE", node->params.head_size);
+    variant_define(&variant, "KEY_TYPE", cache_code(node->in[IN_KEYS]));
+    variant_define(&variant, "VALUE_TYPE", cache_code(node->in[IN_VALUES]));
+    return variant;
+}
+
+/* Both kernels take these, and only the tiled one takes the last. */
+static void add_attention(struct lowering *lowering, const struct variant *variant,
+                          struct grid grid, cl_mem out)
+{
+    const struct node *node = lowering->node;
+    const struct tensor *keys = node->in[IN_KEYS];
+    const struct argument arguments[] = {
+        pass_input(lowering, IN_X),
+        pass_input(lowering, IN_KEYS),
+        pass_input(lowering, IN_VALUES),
+        pass_input(lowering, IN_BATCH),
+        pass_memory(out),
+        pass_number(tensor_width(node->in[IN_X]) / tensor_width(keys)),
+        pass_number(tensor_width(keys)),
+        pass_number(keys->shape.sizes[1]),
+        pass_number(node->params.window),
+        pass_real(node->params.scale),
+        pass_real(node->params.soft_cap),
+        pass_number(tensor_rows(node->in[IN_X])),
+    };
+    bool tiled = variant->family == FAMILY_ATTENTION_TILES;
+    add_launch(lowering, variant, tiled ? "attention_tiles" : "attention", grid, arguments,
+               COUNT_OF(arguments) - !tiled);
+}
+
+void lower_attention_tiles(struct lowering *lowering)
+{
+    const struct tensor *x = lowering->node->in[IN_X];
+    struct variant variant = attention_variant(lowering->node, FAMILY_ATTENTION_TILES);
+    size_t heads = tensor_width(x) / lowering->node->params.head_size;
+    struct grid grid = {256, {heads, divide_up(tensor_rows(x), TILE_QUERIES)}};
+    add_attention(lowering, &variant, grid, storage_memory(lowering->binding->out[0]));
+}
+
+void lower_attention(struct lowering *lowering)
+{
+    const struct node *node = lowering->node;
+    const struct attention_shape *shape = &lowering->recipe->attention;
+    size_t head_size = node->params.head_size, lanes = head_size / 8;
+    size_t rows = tensor_rows(node->in[IN_X]), heads = tensor_width(node->in[IN_X]) / head_size;
+    size_t slots = size_min(256 / lanes, MAX_SLOTS), parts = 1;
+    struct variant variant = attention_variant(node, FAMILY_ATTENTION);
+    variant_define(&variant, "HEADS", shape->heads);
+    variant_define(&variant, "KEYS", shape->keys);
+    variant_define(&variant, "SLOTS", slots);
+    cl_mem out = storage_memory(lowering->binding->out[0]);
+    if (shape->split) {
+        parts = size_max(attention_parts(lowering->opencl->target.device, node, shape->heads), 2);
+        out = add_workspace(lowering, WORKSPACE_ACTIVATIONS,
+                            rows * heads * parts * (head_size + 2) * sizeof(float));
+    }
+    struct grid grid = {lanes * slots, {heads / shape->heads, parts, rows}};
+    add_attention(lowering, &variant, grid, out);
+    if (!shape->split)
+        return;
+    grid = (struct grid){256, {divide_up(head_size, 16), rows * heads}};
+    LAUNCH(lowering, &(struct variant){.family = FAMILY_ATTENTION_MERGE}, "attention_merge", grid,
+           pass_memory(out), pass_result(lowering, 0), pass_number(head_size), pass_number(parts));
+}
+
+/* OP_ROPE is the kernel's query part alone, and OP_STORE its value part. */
+void lower_heads(struct lowering *lowering)
+{
+    const struct node *node = lowering->node;
+    bool only_store = node->op == OP_STORE;
+    size_t width = tensor_width(node->in[IN_X]);
+    /* A row that is only stored is cut by the largest power of two that divides it. */
+    size_t head_size = only_store ? size_min(width & -width, 256) : node->params.head_size;
+    size_t query_heads = only_store ? 0 : width / head_size;
+    size_t key_heads = node->in[IN_KEYS] ? tensor_width(node->in[IN_KEYS]) / head_size : 0;
+    size_t value_heads = only_store ? width / head_size : key_heads;
+    const struct tensor *values = node->out[only_store ? 0 : 2];
+    size_t normed_parts = (node->in[IN_QUERY_NORM] ? 1U : 0U) | (node->in[IN_KEY_NORM] ? 2U : 0U);
+    struct grid grid = {64, {query_heads + key_heads + value_heads, tensor_rows(node->in[IN_X])}};
+    LAUNCH(lowering, &(struct variant){.family = FAMILY_HEADS}, "heads", grid,
+           pass_input(lowering, IN_X), pass_input(lowering, IN_KEYS),
+           pass_input(lowering, only_store ? IN_X : IN_VALUES), pass_result(lowering, 0),
+           pass_result(lowering, 1), pass_result(lowering, 2), pass_number(query_heads),
+           pass_number(key_heads), pass_number(value_heads), pass_number(cache_code(node->out[1])),
+           pass_number(cache_code(values)), pass_input(lowering, IN_QUERY_NORM),
+           pass_input(lowering, IN_KEY_NORM), pass_number(normed_parts),
+           pass_real(node->params.epsilon), pass_input(lowering, IN_ROPE),
+           pass_number(rotated_pairs(node)), pass_number(node->params.rope_style == ROPE_HALVES),
+           pass_input(lowering, IN_BATCH), pass_number(head_size),
+           pass_number(values ? values->shape.sizes[1] : 0));
+}

@@ -1,0 +1,51 @@
+/* Kernel programs. The probe builds them from source; the main process loads its binaries. */
+#pragma once
+
+#include "base/bytes.h"
+#include "platform/context.h"
+
+enum family {
+    FAMILY_ATTENTION,
+    FAMILY_ATTENTION_MERGE,
+    FAMILY_ATTENTION_TILES,
+    FAMILY_ELEMENTWISE,
+    FAMILY_EXPERTS,
+    FAMILY_GATHER,
+    FAMILY_HEADS,
+    FAMILY_MATMUL,
+    FAMILY_MATVEC,
+    FAMILY_NORM,
+    FAMILY_QUANTISE,
+    FAMILY_COUNT,
+};
+
+#define OPTIONS_BYTES 380
+
+/* A family with its compile-time constants. */
+struct variant {
+    enum family family;
+    char options[OPTIONS_BYTES];
+};
+
+void variant_define(struct variant *variant, const char *name, uint64_t value);
+
+struct programs {
+    const struct context *context;
+    bool from_source;
+    struct program *items;
+    size_t count, capacity;
+};
+
+clinfer_status programs_get(struct programs *programs, const struct variant *variant,
+                            cl_program *program, clinfer_error *error);
+/* Appends the binaries of all programs, in the form that programs_import reads. */
+clinfer_status programs_export(const struct programs *programs, struct bytes *out,
+                               clinfer_error *error);
+clinfer_status programs_import(struct programs *programs, const struct bytes *exported,
+                               clinfer_error *error);
+void programs_clear(struct programs *programs);
+
+/* Appends a family's whole source. */
+void family_source(enum family family, struct bytes *source);
+/* Changes when any kernel does. */
+uint64_t families_hash(void);

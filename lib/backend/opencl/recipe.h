@@ -1,0 +1,72 @@
+/* Which kernel runs a node, and in what shape. */
+#pragma once
+
+#include "backend/opencl/opencl.h"
+
+enum method {
+    METHOD_SIMPLE, /* the op has one kernel without shapes */
+    METHOD_MATVEC,
+    METHOD_MATMUL,
+    METHOD_CLBLAST,
+    METHOD_ATTENTION,
+    METHOD_ATTENTION_TILES,
+    METHOD_COUNT,
+};
+
+/* As in kernels/dot.cl. */
+enum dot_spelling {
+    DOT_NONE,
+    DOT_KHRONOS,
+    DOT_AMD,
+    DOT_AMD_MIXED,
+    DOT_PTX,
+    DOT_EMULATED,
+};
+
+#define MATVEC_MAX_TOKENS 16
+#define XGEMM_PARAMETERS 16
+
+/* Each shape is explained at the top of its kernel. */
+struct matvec_shape {
+    uint32_t group, lanes, pairs, steps, tokens;
+};
+
+struct matmul_shape {
+    uint32_t tokens, outputs, depth;
+};
+
+struct attention_shape {
+    uint32_t heads, keys, split;
+};
+
+/* With a node's form, this decides every program that the node needs. Plain data. */
+struct recipe {
+    enum method method;
+    enum dot_spelling dot;
+    uint32_t ragged; /* rows are not a multiple of 32 values */
+    union {
+        uint32_t numbers[XGEMM_PARAMETERS]; /* for CLBlast: Xgemm's, or zeros for its own choice */
+        struct matvec_shape matvec;
+        struct matmul_shape matmul;
+        struct attention_shape attention;
+    };
+};
+
+/* What recipes are chosen for. */
+struct target {
+    const struct device *device;
+    enum dot_spelling dot;       /* DOT_NONE in the portable tier */
+    const struct tuning *tuning; /* may be NULL */
+};
+
+enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier tier);
+
+#define MAX_RECIPES 3
+
+/* Lists the ways to run a node, best first. With none, `obstacle` says why, or is NULL for a
+ * fused op that is better run as its parts. */
+size_t recipes_for(const struct target *target, const struct node *node,
+                   struct recipe recipes[static MAX_RECIPES], const char **obstacle);
+
+/* Whether the kernel can be built in this shape within the baseline's limits. */
+bool recipe_is_valid(const struct recipe *recipe);

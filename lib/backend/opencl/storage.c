@@ -1,0 +1,158 @@
+#include "backend/opencl/storage.h"
+
+#include "backend/opencl/layout.h"
+#include "base/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Weights are converted and sent in pieces, so that a large model needs little host memory. */
+#define PIECE_BYTES (4 * MIB)
+
+static clinfer_status allocation_create(struct opencl *opencl, size_t size,
+                                        struct allocation **allocation, clinfer_error *error)
+{
+    if (size > opencl->allocation_limit - opencl->allocated)
+        return FAIL(error, CLINFER_ERROR_DEVICE_FULL, opencl->base.name,
+                    "the memory limit of %zu MiB is reached", opencl->allocation_limit / MIB);
+    struct allocation *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, opencl->base.name);
+    cl_int code = CL_SUCCESS;
+    created->memory =
+        opencl->cl->clCreateBuffer(opencl->context->handle, CL_MEM_READ_WRITE, size, NULL, &code);
+    clinfer_status status = opencl_check(opencl, "clCreateBuffer", code, error);
+    if (status != CLINFER_OK) {
+        free(created);
+        return status;
+    }
+    created->size = size;
+    created->references = 1;
+    opencl->allocated += size;
+    *allocation = created;
+    return CLINFER_OK;
+}
+
+void allocation_release(struct opencl *opencl, struct allocation *allocation)
+{
+    if (!allocation || --allocation->references > 0)
+        return;
+    for (size_t kind = 0; kind < WORKSPACE_COUNT; kind++) {
+        if (opencl->workspaces[kind] == allocation)
+            opencl->workspaces[kind] = NULL;
+    }
+    opencl->cl->clReleaseMemObject(allocation->memory);
+    opencl->allocated -= allocation->size;
+    free(allocation);
+}
+
+clinfer_status storage_share(struct opencl *opencl, enum workspace kind, size_t size,
+                             struct allocation **allocation, clinfer_error *error)
+{
+    struct allocation **shared = &opencl->workspaces[kind];
+    clinfer_status status = CLINFER_OK;
+    /* An outgrown workspace lasts as long as the steps that were bound to it. */
+    if (*shared && (*shared)->size >= size)
+        (*shared)->references++;
+    else
+        status = allocation_create(opencl, size, shared, error);
+    *allocation = status == CLINFER_OK ? *shared : NULL;
+    return status;
+}
+
+void storage_release(struct backend *backend, struct buffer *buffer)
+{
+    struct storage *storage = (void *)buffer;
+    for (size_t chunk = 0; storage && chunk < storage->chunk_count; chunk++)
+        allocation_release((struct opencl *)backend, storage->chunks[chunk]);
+    free(storage);
+}
+
+static clinfer_status allocate_rows(struct opencl *opencl, size_t rows, size_t row_bytes,
+                                    struct buffer **buffer, clinfer_error *error)
+{
+    size_t chunk_rows = size_max(opencl->target.device->max_allocation / row_bytes, 1);
+    size_t count = divide_up(rows, chunk_rows);
+    struct storage *storage = calloc(1, sizeof *storage + count * sizeof storage->chunks[0]);
+    if (!storage)
+        return FAIL_MEMORY(error, opencl->base.name);
+    storage->chunk_rows = size_min(chunk_rows, rows);
+    storage->chunk_count = count;
+    for (size_t chunk = 0; chunk < count; chunk++) {
+        size_t size = size_min(chunk_rows, rows - chunk * chunk_rows) * row_bytes;
+        clinfer_status status = allocation_create(opencl, size, &storage->chunks[chunk], error);
+        if (status != CLINFER_OK) {
+            storage_release(&opencl->base, (void *)storage);
+            return status;
+        }
+    }
+    *buffer = (void *)storage;
+    return CLINFER_OK;
+}
+
+clinfer_status storage_allocate(struct backend *backend, size_t size, struct buffer **buffer,
+                                clinfer_error *error)
+{
+    return allocate_rows((struct opencl *)backend, 1, size, buffer, error);
+}
+
+static bool is_packed(const struct tensor *tensor)
+{
+    return tensor->kind == TENSOR_WEIGHT &&
+           (tensor->type == TYPE_F16 || tensor->type == TYPE_BF16 ||
+            type_is_quantised(tensor->type));
+}
+
+size_t storage_bytes(const struct tensor *tensor)
+{
+    if (!is_packed(tensor))
+        return tensor_bytes(tensor);
+    return tensor_rows(tensor) * layout_row_bytes(tensor->type, tensor_width(tensor));
+}
+
+static clinfer_status send_rows(struct opencl *opencl, const struct tensor *weight,
+                                const struct storage *storage, uint8_t *piece, size_t piece_rows,
+                                clinfer_error *error)
+{
+    size_t rows = tensor_rows(weight), width = tensor_width(weight);
+    size_t file_bytes = type_bytes(weight->type, width), row_bytes = storage_bytes(weight) / rows;
+    clinfer_status status = CLINFER_OK;
+    for (size_t first = 0, count = 0; first < rows && status == CLINFER_OK; first += count) {
+        size_t within = first % storage->chunk_rows;
+        count = size_min(size_min(piece_rows, rows - first), storage->chunk_rows - within);
+        const uint8_t *source = (const uint8_t *)weight->data + first * file_bytes;
+        for (size_t row = 0; row < count && is_packed(weight); row++)
+            layout_pack_row(weight->type, width, source + row * file_bytes,
+                            piece + row * row_bytes);
+        status = OPENCL_CALL(opencl, error, clEnqueueWriteBuffer, opencl->queue,
+                             storage->chunks[first / storage->chunk_rows]->memory, CL_TRUE,
+                             within * row_bytes, count * row_bytes,
+                             is_packed(weight) ? piece : source, 0, NULL, NULL);
+        if (weight->mapped)
+            file_release_pages(source, count * file_bytes);
+    }
+    return status;
+}
+
+clinfer_status storage_upload(struct backend *backend, const struct tensor *weight,
+                              struct buffer **buffer, clinfer_error *error)
+{
+    struct opencl *opencl = (struct opencl *)backend;
+    /* The probe's context holds device memory that the model is about to need. */
+    if (opencl->probe)
+        probe_rest(opencl->probe);
+    size_t rows = tensor_rows(weight), row_bytes = storage_bytes(weight) / rows;
+    size_t piece_rows = size_min(divide_up(PIECE_BYTES, row_bytes), rows);
+    uint8_t *piece = calloc(piece_rows, row_bytes);
+    struct buffer *created = NULL;
+    clinfer_status status = piece ? allocate_rows(opencl, rows, row_bytes, &created, error)
+                                  : FAIL_MEMORY(error, backend->name);
+    if (status == CLINFER_OK)
+        status = send_rows(opencl, weight, storage_of(created), piece, piece_rows, error);
+    free(piece);
+    if (status == CLINFER_OK)
+        *buffer = created;
+    else
+        storage_release(backend, created);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* The known-answer test that a recipe passes in the probe before the main process uses it. */
+#pragma once
+
+#include "backend/opencl/state.h"
+#include "graph/example.h"
+
+struct trial {
+    struct form form;
+    struct recipe recipe;
+};
+
+/* Runs one example with the recipe and checks the result. */
+clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
+                         const struct extent *extent, size_t guard, clinfer_error *error);
+/* Runs it at the sizes that the probe uses. */
+clinfer_status trial_run_all(struct opencl *opencl, const struct trial *trial,
+                             clinfer_error *error);
+
+/* The first recipe for a node that passes, asking the probe once about each. */
+enum support verdict_choose(struct opencl *opencl, const struct node *node, struct recipe *recipe,
+                            clinfer_error *why);

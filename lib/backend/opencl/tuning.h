@@ -1,0 +1,26 @@
+/* What `clinfer tune` found for one device, and its file. */
+#pragma once
+
+#include "backend/opencl/recipe.h"
+
+enum tuned {
+    TUNED_ONE_ROW,
+    TUNED_EIGHT_ROWS,
+    TUNED_BATCH,
+    TUNED_CLBLAST,
+    TUNED_COUNT,
+};
+
+struct tuning {
+    /* For the portable tier, then the dot tier. METHOD_SIMPLE where the default won. */
+    struct recipe winners[2][TUNED_COUNT];
+    bool batch_compared, fused_is_faster; /* the portable matmul kernel, against CLBlast */
+};
+
+/* Replaces the recipe's shape if `tuning`, which may be NULL, has a winner for it. */
+void tuning_apply(const struct tuning *tuning, enum tuned kind, struct recipe *recipe);
+
+/* False if the device has no usable file; a damaged one is logged. */
+bool tuning_load(const struct device *device, const struct logger *logger, struct tuning *tuning);
+clinfer_status tuning_save(const struct device *device, const struct tuning *tuning,
+                           clinfer_error *error);

@@ -1,0 +1,195 @@
+/* The cases. Sizes are odd wherever the op allows it. */
+#include "harness.h"
+
+#define F32 TYPE_F32
+
+struct visitor {
+    case_fn *visit;
+    void *user;
+};
+
+static const struct op_params usual = {.epsilon = 1e-5F, .scale = 0.125F, .head_size = 32};
+
+static void add(const struct visitor *visitor, struct form form, struct extent extent)
+{
+    visitor->visit(visitor->user, &(struct op_case){form, extent, false});
+}
+
+static uint32_t odd_width(enum type type)
+{
+    size_t block = type_traits(type)->block_values;
+    return block == 1 ? 165 : block == 32 ? 5 * 32 : 3 * 256;
+}
+
+static void add_weight_cases(const struct visitor *visitor, enum type type)
+{
+    struct op_case op_case = {.form = {.op = OP_GATHER,
+                                       .params = usual,
+                                       .in = {[IN_WEIGHT] = type, [IN_BATCH] = TYPE_I32}},
+                              .extent = {.rows = 5, .width = odd_width(type), .outputs = 37},
+                              .variation =
+                                  type != TYPE_F16 && type != TYPE_Q4_0 && type != TYPE_Q6_K};
+    visitor->visit(visitor->user, &op_case);
+    op_case.form = (struct form){.op = OP_MATMUL, .in = {[IN_X] = F32, [IN_WEIGHT] = type}};
+    static const uint32_t batches[] = {1, 3, 21};
+    for (size_t index = 0; index < COUNT_OF(batches); index++) {
+        op_case.extent.rows = batches[index];
+        visitor->visit(visitor->user, &op_case);
+    }
+}
+
+static void add_product_cases(const struct visitor *visitor)
+{
+    for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
+        if (type < TYPE_I32 || type_is_quantised(type))
+            add_weight_cases(visitor, type);
+    }
+    struct form form = {.op = OP_MATMUL, .in = {[IN_X] = F32, [IN_WEIGHT] = TYPE_Q4_0}};
+    add(visitor, form, (struct extent){.rows = 1, .width = 4128, .outputs = 67});
+    add(visitor, form, (struct extent){.rows = 7, .width = 1120, .outputs = 35});
+    add(visitor, form, (struct extent){.rows = 15, .width = 608, .outputs = 35});
+    add(visitor, form, (struct extent){.rows = 131, .width = 96, .outputs = 133});
+    form.in[IN_EXPERTS] = TYPE_I32;
+    for (form.input_per_expert = 0; form.input_per_expert < 2; form.input_per_expert++) {
+        struct extent extent = {.rows = 1, .width = 96, .outputs = 21, .experts = 3, .used = 3};
+        add(visitor, form, extent);
+        extent.rows = 35;
+        add(visitor, form, extent);
+    }
+}
+
+static void add_projection_cases(const struct visitor *visitor, uint32_t rows)
+{
+    struct extent extent = {.rows = rows, .width = 256, .outputs = 45, .experts = 5, .used = 2};
+    struct form form = {.op = OP_PROJECT, .params = usual};
+    form.in[IN_X] = form.in[IN_BIAS] = form.in[IN_RESIDUAL] = F32;
+    form.in[IN_WEIGHT] = TYPE_Q4_0;
+    form.params.activation = ACTIVATION_GELU;
+    add(visitor, form, extent);
+
+    form = (struct form){.op = OP_PROJECT, .params = usual};
+    form.in[IN_X] = form.in[IN_NORM_WEIGHT] = form.in[IN_BIAS + 1] = F32;
+    form.in[IN_WEIGHT] = form.in[IN_WEIGHT + 1] = form.in[IN_WEIGHT + 2] = TYPE_Q4_0;
+    add(visitor, form, extent);
+
+    form.op = OP_GATED;
+    form.in[IN_WEIGHT + 2] = form.in[IN_BIAS + 1] = TYPE_NONE;
+    form.params.activation = ACTIVATION_SILU;
+    add(visitor, form, extent);
+    form.in[IN_EXPERTS] = TYPE_I32;
+    add(visitor, form, extent);
+}
+
+static void add_head_cases(const struct visitor *visitor, uint32_t rows, enum rope_style style)
+{
+    struct extent extent = {.rows = rows, .width = 256, .key_heads = 3, .context = 11};
+    enum type cache = style == ROPE_HALVES ? TYPE_F32 : TYPE_F16;
+    struct form form = {.op = OP_QKV, .params = usual, .out = {F32, cache, cache}};
+    form.params.rope_style = style;
+    form.heads_per_key = 2;
+    form.rotated = rows == 1 ? 32 : 12;
+    form.in[IN_X] = form.in[IN_ROPE] = F32;
+    form.in[IN_BATCH] = TYPE_I32;
+    struct form heads = form;
+    form.in[IN_NORM_WEIGHT] = form.in[IN_BIAS] = form.in[IN_BIAS + 2] = F32;
+    form.in[IN_WEIGHT] = form.in[IN_WEIGHT + 1] = TYPE_Q4_K;
+    form.in[IN_WEIGHT + 2] = TYPE_Q6_K;
+    add(visitor, form, extent);
+
+    heads.op = OP_ROPE;
+    add(visitor, heads, extent);
+    heads.op = OP_ROPE_STORE;
+    heads.in[IN_KEYS] = heads.in[IN_VALUES] = heads.in[IN_QUERY_NORM] = heads.in[IN_KEY_NORM] = F32;
+    heads.out[rows == 1 ? 1 : 2] = TYPE_Q8_0;
+    add(visitor, heads, extent);
+}
+
+static void add_attention_cases(const struct visitor *visitor)
+{
+    static const struct {
+        enum type keys, values;
+        uint32_t head_size, heads_per_key, window;
+        float soft_cap;
+    } kinds[] = {
+        {TYPE_F16, TYPE_F16, 128, 4, 0, 0},
+        {TYPE_F32, TYPE_F16, 40, 3, 21, 2},
+        {TYPE_Q8_0, TYPE_Q8_0, 64, 1, 0, 0},
+        {TYPE_F16, TYPE_F32, 256, 2, 0, 0},
+    };
+    for (size_t index = 0; index < COUNT_OF(kinds); index++) {
+        struct op_case op_case = {.form = {.op = OP_ATTENTION, .params = usual},
+                                  .variation = index > 2};
+        struct form *form = &op_case.form;
+        form->in[IN_X] = F32;
+        form->in[IN_BATCH] = TYPE_I32;
+        form->in[IN_KEYS] = kinds[index].keys;
+        form->in[IN_VALUES] = kinds[index].values;
+        form->params.head_size = kinds[index].head_size;
+        form->params.window = kinds[index].window;
+        form->params.soft_cap = kinds[index].soft_cap;
+        form->heads_per_key = kinds[index].heads_per_key;
+        op_case.extent = (struct extent){.rows = 4, .key_heads = 2, .context = 139};
+        visitor->visit(visitor->user, &op_case);
+        op_case.extent = (struct extent){.rows = 1, .key_heads = 1, .context = 1171};
+        visitor->visit(visitor->user, &op_case);
+        form->params.one_sequence = 1;
+        op_case.extent = (struct extent){.rows = 67, .key_heads = 1, .context = index ? 68 : 101};
+        visitor->visit(visitor->user, &op_case);
+    }
+}
+
+static void add_row_cases(const struct visitor *visitor)
+{
+    struct extent extent = {
+        .rows = 3, .width = 1037, .key_heads = 3, .context = 9, .experts = 131, .used = 5};
+    struct form form = {
+        .op = OP_NORM, .params = usual, .in = {[IN_X] = F32, [IN_NORM_WEIGHT] = F32}};
+    add(visitor, form, extent);
+    form.params.norm = NORM_LAYER;
+    form.in[IN_NORM_BIAS] = form.in[IN_RESIDUAL] = F32;
+    add(visitor, form, extent);
+
+    form = (struct form){.op = OP_ROUTE, .in = {[IN_X] = F32}};
+    for (; form.params.renormalise < 2; form.params.renormalise++)
+        add(visitor, form, extent);
+    add(visitor, (struct form){.op = OP_MIX, .in = {F32, F32}}, extent);
+    add(visitor, (struct form){.op = OP_MIX, .in = {F32, F32, [IN_RESIDUAL] = F32}}, extent);
+
+    static const enum type caches[] = {TYPE_F32, TYPE_F16, TYPE_Q8_0};
+    form = (struct form){.op = OP_STORE, .in = {[IN_X] = F32, [IN_BATCH] = TYPE_I32}};
+    for (size_t index = 0; index < COUNT_OF(caches); index++) {
+        form.out[0] = caches[index];
+        add(visitor, form, extent);
+    }
+}
+
+static void add_elementwise_cases(const struct visitor *visitor)
+{
+    struct extent extent = {.rows = 2, .width = 1037};
+    for (; extent.rows < 4; extent.rows++) {
+        add(visitor, (struct form){.op = OP_ADD, .in = {F32, F32}}, extent);
+        add(visitor, (struct form){.op = OP_MULTIPLY, .in = {F32, F32}}, extent);
+    }
+    struct form form = {.op = OP_ACTIVATE, .params = {.soft_cap = 1.5F}, .in = {F32}};
+    while (form.params.activation++ < ACTIVATION_SOFT_CAP)
+        add(visitor, form, extent);
+    static const enum type plain[] = {TYPE_F32, TYPE_I32, TYPE_I64, TYPE_BOOL};
+    for (size_t pair = 0; pair < 16; pair++)
+        add(visitor,
+            (struct form){.op = OP_CAST, .in = {plain[pair / 4]}, .out = {plain[pair % 4]}},
+            extent);
+}
+
+void for_each_case(case_fn *visit, void *user)
+{
+    const struct visitor visitor = {visit, user};
+    add_elementwise_cases(&visitor);
+    add_row_cases(&visitor);
+    add_product_cases(&visitor);
+    for (uint32_t rows = 1; rows <= 3; rows += 2) {
+        add_projection_cases(&visitor, rows);
+        add_head_cases(&visitor, rows, ROPE_ADJACENT);
+        add_head_cases(&visitor, rows, ROPE_HALVES);
+    }
+    add_attention_cases(&visitor);
+}

@@ -1,0 +1,29 @@
+/* The op harness: every op on every backend, against the scalar reference. */
+#pragma once
+
+#include "graph/example.h"
+
+struct op_case {
+    struct form form;
+    struct extent extent;
+    bool variation; /* differs from an earlier case only in its weight's type */
+};
+
+/* Calls `visit` for each case. */
+typedef void case_fn(void *user, const struct op_case *op_case);
+void for_each_case(case_fn *visit, void *user);
+
+/* Counts a result, and prints it if it is a failure. */
+void report(const char *backend, const struct op_case *op_case, clinfer_status status,
+            const clinfer_error *error);
+
+struct opencl_checks {
+    const char *platform; /* a part of its name */
+    size_t guard;
+    bool few_types;  /* skip the variations, where compiling is slow */
+    bool gpu_shapes; /* also the kernel shapes that AMD and NVIDIA cards get */
+};
+
+void check_cpu_levels(void);
+/* A missing platform is a failure. */
+void check_opencl(const struct opencl_checks *checks);

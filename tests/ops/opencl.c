@@ -1,0 +1,107 @@
+/* Every recipe of every case on one OpenCL device. There is no scheduler, so no fallback. */
+#include "harness.h"
+
+#include "backend/opencl/trial.h"
+#include "platform/inventory.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct opencl_run {
+    struct opencl opencl;
+    const struct opencl_checks *checks;
+    struct device shaped_for[3]; /* the device itself, then cards that it stands in for */
+    size_t shapings;
+};
+
+static void check_recipe(struct opencl_run *run, const struct op_case *op_case,
+                         const struct recipe *recipe)
+{
+    struct trial trial = {op_case->form, *recipe};
+    clinfer_error error = {0};
+    clinfer_status status =
+        trial_run(&run->opencl, &trial, &op_case->extent, run->checks->guard, &error);
+    char name[96];
+    snprintf(name, sizeof name, "%s method %d dot %d shape %u,%u,%u,%u,%u",
+             run->opencl.base.platform, recipe->method, recipe->dot, recipe->numbers[0],
+             recipe->numbers[1], recipe->numbers[2], recipe->numbers[3], recipe->numbers[4]);
+    report(name, op_case, status, &error);
+}
+
+static void check_shaping(struct opencl_run *run, const struct op_case *op_case,
+                          const struct node *node, size_t shaping)
+{
+    struct target *target = &run->opencl.target;
+    target->device = &run->shaped_for[shaping];
+    struct recipe recipes[MAX_RECIPES];
+    const char *obstacle;
+    size_t count = recipes_for(target, node, recipes, &obstacle);
+    if (count == 0) {
+        clinfer_error error;
+        error_set(&error, CLINFER_ERROR_UNSUPPORTED, "", "no kernel: %s", obstacle ? obstacle : "");
+        report(run->opencl.base.platform, op_case, error.status, &error);
+    }
+    for (size_t index = 0; index < count; index++) {
+        /* Where guards are off, Oclgrind is watching, and CLBlast's kernels are not ours. */
+        enum method method = recipes[index].method;
+        bool shapeless =
+            method == METHOD_SIMPLE || method == METHOD_CLBLAST || method == METHOD_ATTENTION_TILES;
+        if (!(shaping > 0 && shapeless) && (method != METHOD_CLBLAST || run->checks->guard))
+            check_recipe(run, op_case, &recipes[index]);
+    }
+}
+
+static void check_case(void *user, const struct op_case *op_case)
+{
+    struct opencl_run *run = user;
+    if (op_case->variation && run->checks->few_types)
+        return;
+    struct example example = {0};
+    clinfer_error error = {0};
+    clinfer_status status = example_create(&op_case->form, &op_case->extent, &example, &error);
+    if (status != CLINFER_OK)
+        report(run->opencl.base.platform, op_case, status, &error);
+    size_t shapings = status != CLINFER_OK ? 0 : op_case->variation ? 1 : run->shapings;
+    for (size_t shaping = 0; shaping < shapings; shaping++)
+        check_shaping(run, op_case, &example.node, shaping);
+    example_free(&example);
+}
+
+static void check_device(const struct opencl_checks *checks, struct context *context)
+{
+    const struct device *device = &context->device;
+    struct opencl_run run = {.checks = checks, .shaped_for = {*device, *device, *device}};
+    run.shapings = checks->gpu_shapes ? 3 : 1;
+    for (size_t card = 1; card < 3; card++) {
+        run.shaped_for[card].type = DEVICE_GPU;
+        run.shaped_for[card].compute_units = 2;
+        run.shaped_for[card].nvidia_capability = card == 2 ? 90 : 0;
+    }
+    opencl_init(&run.opencl, context);
+    run.opencl.target.dot = dot_spelling_for(device, TIER_DOT);
+    printf("checking %s on %s, dot spelling %d\n", device->name, device->platform_name,
+           run.opencl.target.dot);
+    for_each_case(check_case, &run);
+    opencl_release(&run.opencl);
+}
+
+void check_opencl(const struct opencl_checks *checks)
+{
+    struct inventory inventory = {0};
+    struct context *context = NULL;
+    clinfer_error error = {0};
+    clinfer_status status = inventory_take(&inventory, false, NULL, &error);
+    for (size_t index = 0; index < inventory.device_count && status == CLINFER_OK && !context;
+         index++) {
+        if (strcasestr(inventory.devices[index].platform_name, checks->platform))
+            status = context_open(&inventory.devices[index], &context, &error);
+    }
+    if (status == CLINFER_OK && !context)
+        status = FAIL(&error, CLINFER_ERROR_NO_DEVICE, checks->platform, "it has no device");
+    if (status == CLINFER_OK)
+        check_device(checks, context);
+    else
+        report(checks->platform, NULL, status, &error);
+    context_close(context);
+    inventory_free(&inventory);
+}
