@@ -21,7 +21,9 @@
 
 INLINE float2 halves_to_floats(uint bits)
 {
-    return vload_half2(0, (const half *)&bits);
+    /* As a vector, or PoCL's compiler takes the halves for unrelated to the integer. */
+    ushort2 halves = as_ushort2(bits);
+    return vload_half2(0, (const half *)&halves);
 }
 
 INLINE float sum4(float4 v)
