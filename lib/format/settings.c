@@ -7,6 +7,16 @@
 
 #define SCOPED(settings) (settings)->scope ? (settings)->scope : "", (settings)->scope ? "." : ""
 
+void settings_add_defaults(struct settings *settings, const char *defaults)
+{
+    if (!defaults)
+        return;
+    json_t *values = json_loads(defaults, 0, NULL);
+    if (json_object_update_missing(settings->object, values) != 0)
+        SETTINGS_FAIL(settings, CLINFER_ERROR_MEMORY, "out of memory");
+    json_decref(values);
+}
+
 static bool was_read(const struct settings *settings, const char *key)
 {
     for (size_t i = 0; i < settings->read_count; i++) {

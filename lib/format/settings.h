@@ -23,6 +23,9 @@ struct settings {
          ? error_set((settings)->error, code, (settings)->source, __VA_ARGS__)                     \
          : (void)0)
 
+/* Adds the keys of a JSON object (or NULL) that are not there yet. */
+void settings_add_defaults(struct settings *settings, const char *defaults);
+
 /* NULL if the key is absent or null. `key` must outlive the settings. */
 json_t *settings_get(struct settings *settings, const char *key);
 /* From 0 to INT32_MAX. */

@@ -161,6 +161,9 @@ static const struct architecture architectures[] = {
      .read_json = config_read_gemma,
      .json_defaults = "{" GEMMA_DEFAULTS ", \"attn_logit_softcapping\": 50, "
                       "\"final_logit_softcapping\": 30}",
+     .gguf_defaults = "{\"gemma2.attention.sliding_window\": 4096, "
+                      "\"gemma2.attn_logit_softcapping\": 50, "
+                      "\"gemma2.final_logit_softcapping\": 30}",
      .window_period = 2,
      .layers_of_27b = 46},
     {.name = "gemma3",

@@ -57,7 +57,8 @@ struct architecture {
     const struct naming *gguf_naming, *folder_naming;
     /* Reads what is particular to the family from config.json; NULL if nothing is. */
     void (*read_json)(struct settings *json, struct config *config);
-    const char *json_defaults; /* transformers' values for the keys that config.json leaves out */
+    /* JSON objects of the values that transformers and llama.cpp assume for absent keys. */
+    const char *json_defaults, *gguf_defaults;
 
     enum norm_kind norm;
     enum activation activation;

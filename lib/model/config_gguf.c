@@ -84,8 +84,7 @@ static void read_window(struct settings *keys, struct config *config)
 {
     static const char key[] = "attention.sliding_window_pattern";
     size_t period = config->architecture->window_period;
-    /* The first Gemma 2 files had no key for it. */
-    config->window = settings_size(keys, "attention.sliding_window", period == 2 ? 4096 : 0);
+    config->window = settings_size(keys, "attention.sliding_window", 0);
     const json_t *pattern = settings_get(keys, key);
     if (json_array_size(pattern) != config->layers) {
         config_set_sliding(config, settings_size(keys, key, period));
@@ -144,6 +143,7 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
     if (!name || keys->error->status != CLINFER_OK ||
         !(config->architecture = architecture_from_gguf(name, keys->source, keys->error)))
         return;
+    settings_add_defaults(keys, config->architecture->gguf_defaults);
     keys->scope = name;
     read_sizes(keys, config);
     if (!config_check_sizes(keys, config))

@@ -155,20 +155,6 @@ static void refuse_variants(struct settings *json)
     settings_expect(json, "is_causal", true);
 }
 
-/* Gemma 3 with images keeps its language model's keys one level down. */
-static void enter_text_config(struct settings *json, const struct architecture *architecture)
-{
-    json_t *inner = settings_get(json, "text_config");
-    if (json_is_object(inner))
-        json->object = inner;
-    if (!architecture->json_defaults)
-        return;
-    json_t *defaults = json_loads(architecture->json_defaults, 0, NULL);
-    if (json_object_update_missing(json->object, defaults) != 0)
-        SETTINGS_FAIL(json, CLINFER_ERROR_MEMORY, "out of memory");
-    json_decref(defaults);
-}
-
 static void read_sizes(struct settings *json, struct config *config)
 {
     config->layers = read_count(json, "num_hidden_layers", 0);
@@ -194,7 +180,10 @@ void config_read_json(struct settings *json, struct config *config)
         return;
     config->architecture = architecture;
     refuse_variants(json);
-    enter_text_config(json, architecture);
+    /* Gemma 3 with images keeps its language model's keys one level down. */
+    if (json_is_object(settings_get(json, "text_config")))
+        json->object = settings_get(json, "text_config");
+    settings_add_defaults(json, architecture->json_defaults);
     refuse_variants(json);
     read_sizes(json, config);
     if (!config_check_sizes(json, config))

@@ -61,6 +61,12 @@ static const struct stored_tensor *look_up(struct finder *finder, enum part part
     return NULL;
 }
 
+bool finder_can_name(const struct finder *finder, enum part part)
+{
+    char name[NAME_BYTES];
+    return spell(finder, part, 0, NO_EXPERT, "weight", name);
+}
+
 const struct stored_tensor *finder_peek(struct finder *finder, enum part part)
 {
     return look_up(finder, part, NO_EXPERT, "weight");

@@ -23,6 +23,8 @@ void finder_start(struct finder *finder);
 /* Refuses a tensor that was never used, and returns the latched error. */
 clinfer_status finder_finish(struct finder *finder, clinfer_error *error);
 
+/* Whether this family's files may hold the part at all. */
+bool finder_can_name(const struct finder *finder, enum part part);
 /* The part's weight as stored, or NULL. It counts as used. */
 const struct stored_tensor *finder_peek(struct finder *finder, enum part part);
 

@@ -183,6 +183,12 @@ static clinfer_status load_from_folder(struct checkpoint *checkpoint, struct tok
     const char *path = checkpoint_file(checkpoint, "tokenizer.json");
     if (!path)
         return FAIL_MEMORY(error, checkpoint->path);
+    if (access(path, F_OK) != 0) {
+        error_set(error, CLINFER_ERROR_INPUT, checkpoint->path,
+                  "there is no tokenizer.json in this folder");
+        error_hint(error, "transformers' AutoTokenizer makes one with save_pretrained");
+        return CLINFER_ERROR_INPUT;
+    }
     json_t *definition = NULL, *options = NULL, *generation = NULL;
     clinfer_status status = json_file_read(path, true, &definition, error);
     if (status == CLINFER_OK)

@@ -16,8 +16,7 @@ static void load_qkv(struct finder *finder, const struct config *config, struct 
     const size_t sizes[] = {config->heads * config->head_size, keys, keys};
     size_t total = sizes[0] + 2 * keys;
     size_t groups = finder->naming->grouped_qkv ? config->key_heads : 1;
-    bool joined = finder_peek(finder, PART_JOINED_QKV) != NULL || finder->naming->grouped_qkv ||
-                  finder->naming->transposed;
+    bool joined = !finder_can_name(finder, PART_QUERY) || finder_peek(finder, PART_JOINED_QKV);
     struct row_range range = {.stride = total / groups};
     for (enum part part = PART_QUERY; part <= PART_VALUE; part++) {
         range.first += range.run;

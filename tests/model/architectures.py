@@ -1,6 +1,7 @@
 """Every family's logits, from a folder and from a GGUF file, on the CPU and on PoCL."""
 
 import json
+import re
 import struct
 from pathlib import Path
 
@@ -58,6 +59,28 @@ class Families(Case):
     def test_pocl(self):
         self.use_platform("pocl")
         self.check_every_family()
+
+
+class Placement(Case):
+    def test_experts_leave_a_small_device_first(self):
+        self.use_drivers("pocl")
+        run = ["run", "-m", self.write_gguf("qwen3-moe"), "--raw", "-p", "hi", "-n", 8, "--temp", 0]
+        run += ["-ctk", "f32", "-ctv", "f32"]
+        on_pocl = [*run, "--platform", "pocl"]
+        whole = self.clinfer(*on_pocl, "--dry-run").stdout
+        self.assertNotIn("(cpu)", whole)
+        # Each layer's experts take 0.47 MiB, and the embedding 0.19.
+        needed = float(re.search(r"= ([\d.]+) MiB", whole)[1])
+        limited = [*on_pocl, "--memory-limit", f"{round((needed - 0.45) * 1024)}KiB"]
+        split = self.clinfer(*limited, "--dry-run").stdout
+        self.assertIn("(cpu): embedding, experts of 1 layer\n", split)
+        self.assertIn("(pocl): layers 0-1, experts of 1 layer, head\n", split)
+
+        answer = self.clinfer_json(*limited)
+        self.assertGreater(answer["backend"]["cpu_ops"], 0)
+        self.assertGreater(answer["backend"]["device_ops"], 0)
+        self.assertEqual(answer["backend"]["fallbacks"], [])
+        self.assertEqual(answer["tokens"], self.clinfer_json(*run)["tokens"])
 
 
 class Forms(Case):
@@ -132,6 +155,16 @@ class Forms(Case):
         model = self.write_gguf("phi3-long")
         short = {"positions": POSITIONS[:2], "context": families.ORIGINAL_CONTEXT}
         self.assert_matches(model, "phi3-long transformers", **short)
+
+    def test_gemma2_files_from_before_the_soft_cap_keys(self):
+        config = FAMILIES["gemma2"] | {
+            "attn_logit_softcapping": 50.0,
+            "final_logit_softcapping": 30.0,
+        }
+        keys = {k: v for k, v in families.gguf_keys(config).items() if "softcapping" not in k}
+        old = write_gguf(self.folder / "old.gguf", keys, families.gguf_tensors(config))
+        new = families.write_family_gguf(self.folder / "new.gguf", config)
+        self.assertEqual(self.kept_logits(old), self.kept_logits(new))
 
     def test_cache_types(self):
         folder = self.write_folder("qwen3-yarn")

@@ -6,7 +6,7 @@ tests/model/tiny.gguf: tests/support/tiny_model.py tests/support/model_files.py
 	python3 -B $(srcdir)/tests/support/tiny_model.py --context 8192 $@
 
 check_PROGRAMS += tests/model/logits
-SCRIPT_TESTS += tests/model/architectures.py tests/model/refusals.py
+SCRIPT_TESTS += tests/model/architectures.py tests/model/refusals.py tests/model/declarations.py
 MODEL_TESTS += tests/model/real_models.py tests/model/perplexity.py
 EXTRA_DIST += tests/model/families.py tests/model/logits_case.py tests/model/llama_tools.py
 EXTRA_DIST += tests/model/make_family_reference.py tests/model/family_reference.json

@@ -102,6 +102,12 @@ class Refusals(TestCase):
                 families.write_folder(self.folder / "m", FAMILIES[family] | changes, tensors)
                 self.assert_refused(self.folder / "m", *words)
 
+    def test_a_folder_without_a_tokenizer(self):
+        config = FAMILIES["llama2"]
+        families.write_folder(self.folder, config, families.folder_tensors(config))
+        (self.folder / "tokenizer.json").unlink()
+        self.assert_refused(self.folder, "no tokenizer.json")
+
     def test_a_context_past_learned_positions(self):
         model = families.write_family_gguf(self.folder / "gpt2.gguf", FAMILIES["gpt2"])
         self.assert_refused(model, "cannot exceed 128", flags=("-c", 129))

@@ -1,0 +1,62 @@
+"""The chat template and the end tokens are found wherever a model declares them."""
+
+import json
+
+import families
+from harness import TestCase, main
+from tiny_model import write_tiny_llama
+
+GREEDY = ["-p", "x", "-n", 6, "--temp", 0, "--platform", "cpu"]
+
+
+class Declarations(TestCase):
+    def setUp(self):
+        super().setUp()
+        self.config = families.FAMILIES["llama2"]
+        families.write_folder(self.folder, self.config, families.folder_tensors(self.config))
+
+    def answer(self, model, *flags):
+        return self.clinfer_json("run", "-m", model, *GREEDY, *flags)
+
+    def assert_prompt(self, text):
+        expected = json.loads(self.clinfer("tokenize", "-m", self.folder, "-p", text).stdout)
+        self.assertEqual(self.answer(self.folder)["prompt_tokens"], expected)
+
+    def test_each_place_for_a_template_overrides_the_one_before(self):
+        message = "{{ messages[0].content }}"
+        self.write("chat_template.json", json.dumps({"chat_template": "A" + message}))
+        self.assert_prompt("Ax")
+        self.write("tokenizer_config.json", json.dumps({"chat_template": "B" + message}))
+        self.assert_prompt("Bx")
+        self.write("chat_template.jinja", f"\ufeffC{message}\r\n")
+        self.assert_prompt("Cx")
+
+    def assert_stops(self, model, declare):
+        tokens = self.answer(model, "--raw")["tokens"]
+        self.assertEqual(len(tokens), 6)
+        declare(tokens[3])
+        answer = self.answer(model, "--raw")
+        self.assertEqual(answer["finish_reason"], "stop")
+        self.assertEqual(answer["tokens"], tokens[: tokens.index(tokens[3]) + 1])
+
+    def test_end_tokens_in_json_files(self):
+        for name, rest in (("generation_config.json", {}), ("config.json", self.config)):
+
+            def declare(token, name=name, rest=rest):
+                self.write(name, json.dumps(rest | {"eos_token_id": [2, token]}))
+
+            self.assert_stops(self.folder, declare)
+            declare(2)
+
+    def test_end_tokens_in_gguf_keys(self):
+        for kind in ("eos", "eot", "eom"):
+            path, key = self.folder / "m.gguf", f"tokenizer.ggml.{kind}_token_id"
+
+            def declare(token, path=path, key=key):
+                write_tiny_llama(path, keys={key: token})
+
+            self.assert_stops(write_tiny_llama(path), declare)
+
+
+if __name__ == "__main__":
+    main()
