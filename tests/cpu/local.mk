@@ -1,1 +1,2 @@
 UNIT_TESTS += tests/cpu/backend-test tests/cpu/threads-test
+EXTRA_DIST += tests/cpu/aarch64.sh

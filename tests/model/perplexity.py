@@ -111,6 +111,7 @@ class Perplexity(LogitsCase):
         self.assert_ran_there(result["backend"])
         print(f"{platform} {model.name} {flags}: {result['perplexity']:.4f}, llama.cpp {expected}")
         self.assertAlmostEqual(result["perplexity"] / expected, 1, delta=0.01)
+        return result["perplexity"]
 
     def test_q8_0(self):
         model, expected = self.quantised("Q8_0")
@@ -124,7 +125,10 @@ class Perplexity(LogitsCase):
 
     def test_q4_k_m(self):
         model, expected = self.quantised("Q4_K_M")
-        self.assert_perplexity(expected, "cpu", model)
+        integers = self.assert_perplexity(expected, "cpu", model)
+        floats = self.assert_perplexity(expected, "cpu", model, "--kernels", "portable")
+        self.assertNotEqual(integers, floats)
+        self.assertAlmostEqual(integers / floats, 1, delta=0.005)
         self.assert_perplexity(expected, "pocl", model)
 
 

@@ -43,7 +43,7 @@ void *scratch_reserve(struct scratch *scratch, size_t count, size_t size)
     return scratch->data;
 }
 
-/* Starting an op costs a microsecond here, and the passes that fusing would save stay in cache. */
+/* Fused ops are declined: the passes that they would save are about 2% of the time here. */
 static enum support supports(struct backend *backend, const struct node *node, clinfer_error *why)
 {
     (void)backend, (void)why;
