@@ -61,6 +61,8 @@ static struct shape shape_of_x(const struct sizes *sizes)
 
 static size_t outputs_of(const struct sizes *sizes, size_t index)
 {
+    if (sizes->form->op == OP_GATHER && sizes->form->params.column == BATCH_POSITION)
+        return sizes->context;
     if (sizes->form->op == OP_QKV)
         return index == 0 ? sizes->query_width : sizes->key_width;
     return sizes->form->op == OP_PROJECT ? divide_up(sizes->outputs, 1 + index) : sizes->outputs;
