@@ -21,7 +21,6 @@
 
 INLINE float2 halves_to_floats(uint bits)
 {
-    /* As a vector, or PoCL's compiler takes the halves for unrelated to the integer. */
     ushort2 halves = as_ushort2(bits);
     return vload_half2(0, (const half *)&halves);
 }

@@ -27,4 +27,6 @@ kernel GROUP_OF(64) void gather(global const uchar *table, uint stride, uint wid
         out[1] = values.y;
     if (index + 2 < width)
         out[2] = values.z;
+    if (index + 3 < width)
+        out[3] = values.w;
 }
