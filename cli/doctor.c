@@ -27,11 +27,11 @@ static const struct usage usage = {
 };
 
 static const struct option_row rows[] = {
-    {"--save", "FILE", "write the facts for a bug report, without private names",
+    {"--save", "FILE", "write the facts, without private names",
      OPTION_FIELD(struct settings, save)},
-    {"--from", "FILE", "judge saved facts, or the output of clinfo; - is standard input",
+    {"--from", "FILE", "judge saved facts, or clinfo's output (-: stdin)",
      OPTION_FIELD(struct settings, from)},
-    {"--explain", "FILE", "explain the OpenCL and CLBlast errors in a log; - is standard input",
+    {"--explain", "FILE", "explain the OpenCL errors in a log (-: stdin)",
      OPTION_FIELD(struct settings, explain)},
     {"--policy", "FILE", "policy file", OPTION_FIELD(struct settings, device.policy)},
     {"-v --verbose", NULL, "explain the info lines too",

@@ -64,11 +64,13 @@ static size_t suspect_nodes(const struct snapshot *snapshot, const struct gpu_fa
                             const char *paths[2])
 {
     size_t count = 0;
-    if (gpu_is_stranded(snapshot, gpu) && gpu->pci.vendor_id == PCI_VENDOR_NVIDIA)
+    bool stranded = gpu_is_stranded(snapshot, gpu),
+         unseen = stranded && !gpu_is_listed(snapshot, gpu);
+    if (unseen && gpu->pci.vendor_id == PCI_VENDOR_NVIDIA)
         paths[count++] = "/dev/nvidiactl";
-    else if (gpu_is_stranded(snapshot, gpu))
+    else if (unseen)
         paths[count++] = gpu->render_node[0] ? gpu->render_node : "/dev/dri";
-    if (rocm_lacks(snapshot, gpu) && (count || gpu_server(snapshot, gpu)))
+    if (rocm_lacks(snapshot, gpu) && (stranded || gpu_server(snapshot, gpu)))
         paths[count++] = "/dev/kfd";
     return count;
 }
@@ -197,7 +199,7 @@ void check_kernel_driver_missing(struct diagnosis *diagnosis, const struct snaps
     EACH_GPU (gpu, snapshot) {
         const char *module = gpu->pci.kernel_driver;
         if (!gpu_is_stranded(snapshot, gpu) || gpu_is_explained(diagnosis, gpu) ||
-            !gpu->pci.device_id || (*module && strcmp(module, "nouveau") != 0))
+            gpu_is_listed(snapshot, gpu) || (*module && strcmp(module, "nouveau") != 0))
             continue;
         finding_raise(diagnosis, SEVERITY_ERROR, "The %s lacks its kernel driver", gpu->name);
         finding_evidence(diagnosis, "%s is bound to %s.", gpu->pci.address,

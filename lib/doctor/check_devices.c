@@ -264,6 +264,12 @@ void check_gpu_not_reached(struct diagnosis *diagnosis, const struct snapshot *s
         return;
     }
     EACH_GPU (gpu, snapshot) {
+        if (chip_is_obsolete(gpu) && !gpu_server(snapshot, gpu)) {
+            finding_raise(diagnosis, SEVERITY_INFO, "The %s is too old for today's drivers",
+                          gpu->name);
+            finding_evidence(diagnosis, "They begin with AMD's GCN and Intel's Gen8.");
+            finding_advice(diagnosis, "Use the CPU.");
+        }
         if (!gpu_is_stranded(snapshot, gpu) || gpu_is_explained(diagnosis, gpu))
             continue;
         finding_raise(diagnosis, SEVERITY_ERROR, "No driver lists the %s", gpu->name);

@@ -47,14 +47,24 @@ static const struct variable *redirection(const struct snapshot *snapshot)
     return NULL;
 }
 
-/* It is in a directory that the loader does not read, and its absence is felt. */
+static bool has_icd_for(const struct snapshot *snapshot, const struct gpu_facts *gpu)
+{
+    EACH_ICD (icd, snapshot)
+        if (driver_is_for(icd_driver(snapshot, icd), gpu))
+            return true;
+    return false;
+}
+
+/* It is in a directory that the loader does not read, and its absence is felt. Someone who
+ * points a variable to one of a GPU's drivers means to leave the others out. */
 static bool is_missed(const struct snapshot *snapshot, const struct unread_icd *unread)
 {
     enum driver driver = driver_from_library(unread->library);
     if (unread->misnamed || find_platform(snapshot, driver))
         return false;
     EACH_GPU (gpu, snapshot)
-        if (driver_is_for(driver, gpu) && gpu_is_stranded(snapshot, gpu))
+        if (driver_is_for(driver, gpu) && gpu_is_stranded(snapshot, gpu) &&
+            !(redirection(snapshot) && has_icd_for(snapshot, gpu)))
             return true;
     return snapshot->icd_count == 0;
 }
@@ -224,14 +234,6 @@ void check_fedora_loader_choice(struct diagnosis *diagnosis, const struct snapsh
     explain_icd(diagnosis, icd);
 }
 
-static bool has_icd_for(const struct snapshot *snapshot, const struct gpu_facts *gpu)
-{
-    EACH_ICD (icd, snapshot)
-        if (driver_is_for(icd_driver(snapshot, icd), gpu))
-            return true;
-    return false;
-}
-
 void check_no_icd_files(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     if (diagnosis->all_explained)
@@ -247,7 +249,8 @@ void check_no_icd_files(struct diagnosis *diagnosis, const struct snapshot *snap
                                                   : snapshot->loader.loader.vendor_directory;
     EACH_GPU (gpu, snapshot) {
         bool stranded = gpu_is_stranded(snapshot, gpu);
-        bool spare = chip_is_integrated(gpu) && !gpu_server(snapshot, gpu);
+        bool spare =
+            chip_is_integrated(gpu) && !chip_is_obsolete(gpu) && !gpu_server(snapshot, gpu);
         if ((!stranded && !spare) || has_icd_for(snapshot, gpu) || gpu_is_explained(diagnosis, gpu))
             continue;
         finding_raise(diagnosis, stranded ? SEVERITY_ERROR : SEVERITY_INFO,

@@ -25,7 +25,8 @@ static enum severity absence_severity(const struct snapshot *snapshot, const str
 
 static bool is_too_old_for(const struct snapshot *snapshot, const struct gpu_facts *gpu)
 {
-    return gpu->pci.vendor_id == PCI_VENDOR_AMD && version_below(mesa_version(snapshot), "23.1");
+    return gpu->pci.vendor_id == PCI_VENDOR_AMD && !chip_is_obsolete(gpu) &&
+           version_below(mesa_version(snapshot), "23.1");
 }
 
 void check_rusticl_too_old(struct diagnosis *diagnosis, const struct snapshot *snapshot)
@@ -60,7 +61,8 @@ static void add_variable_evidence(struct diagnosis *diagnosis, const struct snap
     const struct variable *variable = find_variable(snapshot, "RUSTICL_ENABLE");
     if (snapshot->source != SOURCE_HOST)
         finding_evidence(diagnosis,
-                         "Most likely RUSTICL_ENABLE is unset; clinfo does not show it.");
+                         "Most likely RUSTICL_ENABLE is unset%s; clinfo does not show it.",
+                         *mesa_version(snapshot) ? "" : ", or Mesa is older than 23.1");
     else if (variable)
         finding_evidence(diagnosis, "RUSTICL_ENABLE=%s does not name the Mesa driver.",
                          variable->value);
@@ -71,8 +73,8 @@ static void add_variable_evidence(struct diagnosis *diagnosis, const struct snap
 static bool wants_enabling(const struct snapshot *snapshot, const struct gpu_facts *gpu)
 {
     const char *gallium = pci_gallium_driver(&gpu->pci);
-    return gallium && !is_enabled(snapshot, gallium) && !is_too_old_for(snapshot, gpu) &&
-           !gpu_device(snapshot, gpu, DRIVER_RUSTICL);
+    return gallium && !chip_is_obsolete(gpu) && !is_enabled(snapshot, gallium) &&
+           !is_too_old_for(snapshot, gpu) && !gpu_device(snapshot, gpu, DRIVER_RUSTICL);
 }
 
 /* The drivers that are enabled, and those that the GPUs need. */
@@ -208,6 +210,8 @@ void check_clover_header_error(struct diagnosis *diagnosis, const struct snapsho
     EACH_DEVICE (device, snapshot) {
         if (!report_failed_build(diagnosis, device, "lacks libclc's headers"))
             continue;
+        if (snapshot->source == SOURCE_HOST && !snapshot->software.has_libclc_headers)
+            finding_evidence(diagnosis, "/usr/include/clc/clc.h is absent.");
         finding_advice(diagnosis, "Restore the libclc of Mesa's LLVM version:");
         fix_reinstall(diagnosis, PACKAGE_LIBCLC);
         fix_other_driver_for(diagnosis, device);
@@ -221,7 +225,7 @@ void check_mesa_compiler_abort(struct diagnosis *diagnosis, const struct snapsho
             device->test.outcome != SELFTEST_CRASHED || device->test.stage == SELFTEST_OPEN ||
             device_is_explained(diagnosis, device))
             continue;
-        report_device(diagnosis, device, "crashes on an ordinary kernel");
+        report_device(diagnosis, device, test_result_text(&device->test));
         if (device->device.driver == DRIVER_RUSTICL)
             fix_newer_mesa(diagnosis);
         else

@@ -17,7 +17,8 @@ void check_si_cik_kernel_driver(struct diagnosis *diagnosis, const struct snapsh
                 device_is_gpu(snapshot, device, gpu) && strstr(device->device.name, "DRM 2.");
         const char *family = generation == GENERATION_GCN_1 ? "si" : "cik";
         if (on_radeon) {
-            finding_raise(diagnosis, gpu_severity(snapshot, gpu),
+            bool harmless = gpu_server(snapshot, gpu) && !uses_rocm(snapshot);
+            finding_raise(diagnosis, harmless ? SEVERITY_INFO : gpu_severity(snapshot, gpu),
                           "The %s runs on the old radeon kernel driver", gpu->name);
             finding_evidence(diagnosis, "%s can use amdgpu, but not by default before Linux 6.19.",
                              chip_of(gpu)->name);
@@ -25,6 +26,7 @@ void check_si_cik_kernel_driver(struct diagnosis *diagnosis, const struct snapsh
                            "Boot with radeon.%s_support=0 amdgpu.%s_support=1 on the kernel's "
                            "command line, then use Rusticl.",
                            family, family);
+            explain_gpu(diagnosis, gpu);
         } else if (rocm_lacks(snapshot, gpu)) {
             finding_raise(diagnosis, gpu_severity(snapshot, gpu), "ROCm cannot use the %s",
                           gpu->name);
@@ -112,22 +114,30 @@ static void check_override(struct diagnosis *diagnosis, const struct variable *v
         explain_gpu(diagnosis, gpu);
 }
 
+static bool is_masked(const struct snapshot *snapshot, const struct variable *variable,
+                      const struct gpu_facts *gpu)
+{
+    if (strcmp(variable->name, "CUDA_VISIBLE_DEVICES") == 0)
+        return gpu->pci.vendor_id == PCI_VENDOR_NVIDIA && find_icd(snapshot, DRIVER_NVIDIA) &&
+               gpu_is_stranded(snapshot, gpu) && !gpu_device(snapshot, gpu, DRIVER_NVIDIA);
+    bool masks = strcmp(variable->name, "ROCR_VISIBLE_DEVICES") == 0 ||
+                 (strcmp(variable->name, "GPU_DEVICE_ORDINAL") == 0 && variable->value[0]);
+    return masks && rocm_lacks(snapshot, gpu) && gpu->in_kfd;
+}
+
 void check_hsa_override_or_mask(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     EACH_VARIABLE (variable, snapshot) {
-        bool masks = strcmp(variable->name, "ROCR_VISIBLE_DEVICES") == 0 ||
-                     (strcmp(variable->name, "GPU_DEVICE_ORDINAL") == 0 && variable->value[0]);
         EACH_GPU (gpu, snapshot) {
-            if (gpu->pci.vendor_id != PCI_VENDOR_AMD || !uses_rocm(snapshot))
-                continue;
-            if (text_starts(variable->name, "HSA_OVERRIDE_GFX_VERSION"))
+            if (gpu->pci.vendor_id == PCI_VENDOR_AMD && uses_rocm(snapshot) &&
+                text_starts(variable->name, "HSA_OVERRIDE_GFX_VERSION"))
                 check_override(diagnosis, variable, gpu);
-            if (!masks || !rocm_lacks(snapshot, gpu) || !gpu->in_kfd)
+            if (!is_masked(snapshot, variable, gpu))
                 continue;
-            bool meant = any_gpu_works(snapshot) && chip_is_integrated(gpu);
-            finding_raise(diagnosis, meant ? SEVERITY_INFO : gpu_severity(snapshot, gpu),
-                          "%s hides a GPU from ROCm", variable->name);
-            finding_evidence(diagnosis, "%s=%s, and ROCm lacks the %s.", variable->name,
+            /* Where another GPU works, hiding this one is likely what was meant. */
+            finding_raise(diagnosis, any_gpu_works(snapshot) ? SEVERITY_WARNING : SEVERITY_ERROR,
+                          "%s seems to hide a GPU", variable->name);
+            finding_evidence(diagnosis, "%s=%s, and the driver lacks the %s.", variable->name,
                              variable->value, gpu->name);
             finding_command(diagnosis, "unset %s", variable->name);
             explain_gpu(diagnosis, gpu);
@@ -146,7 +156,10 @@ void check_rocm_polaris_dropped(struct diagnosis *diagnosis, const struct snapsh
             diagnosis->all_explained || finding_exists(diagnosis, "pcie-atomics"))
             continue;
         finding_raise(diagnosis, gpu_severity(snapshot, gpu), "ROCm%s%s %s the %s",
-                      *version ? " " : "", version, reads_variable ? "hides" : "has dropped",
+                      *version ? " " : "", version,
+                      reads_variable ? "hides"
+                      : *version     ? "has dropped"
+                                     : "hides or has dropped",
                       gpu->name);
         finding_evidence(diagnosis, "AMD-APP does not list this %s GPU.", chip_of(gpu)->gfx);
         if (is_set && *version)
@@ -201,6 +214,8 @@ void check_nvidia_uvm(struct diagnosis *diagnosis, const struct snapshot *snapsh
             return;
     bool loaded = snapshot->system.has_nvidia_uvm;
     if (loaded && !node_is(snapshot, "/dev/nvidia-uvm", NODE_MISSING)) {
+        if (find_variable(snapshot, "CUDA_VISIBLE_DEVICES") && !icd_has_device(snapshot, icd))
+            return;
         finding_raise(diagnosis, SEVERITY_ERROR,
                       "NVIDIA's driver does not start; nvidia_uvm may be stuck");
         finding_evidence(diagnosis,
@@ -250,8 +265,9 @@ static const struct icd_facts *idle_intel_runtime(const struct diagnosis *diagno
                                                   const struct gpu_facts *gpu)
 {
     const struct snapshot *snapshot = diagnosis->snapshot;
-    if (gpu->pci.vendor_id != PCI_VENDOR_INTEL || gpu_device(snapshot, gpu, DRIVER_INTEL) ||
-        diagnosis->all_explained || !node_is(snapshot, gpu->render_node, NODE_OPENS))
+    if (gpu->pci.vendor_id != PCI_VENDOR_INTEL || chip_is_obsolete(gpu) ||
+        gpu_device(snapshot, gpu, DRIVER_INTEL) || diagnosis->all_explained ||
+        !node_is(snapshot, gpu->render_node, NODE_OPENS))
         return NULL;
     EACH_ICD (icd, snapshot)
         if (strstr(icd->icd.library, "libigdrcl") && !icd_is_explained(diagnosis, icd) &&

@@ -77,6 +77,15 @@ bool chip_is_legacy_intel(const struct gpu_facts *gpu)
            memchr(families, (int)(gpu->pci.device_id >> 8), sizeof families);
 }
 
+bool chip_is_obsolete(const struct gpu_facts *gpu)
+{
+    uint32_t id = gpu->pci.device_id;
+    if (gpu->pci.vendor_id == PCI_VENDOR_INTEL)
+        return (id > 0 && id < 0x1000) || (id >= 0x2500 && id < 0x2f00);
+    return strcmp(gpu->pci.kernel_driver, "radeon") == 0 &&
+           chip_of(gpu)->generation == GENERATION_UNKNOWN;
+}
+
 bool chip_is_integrated(const struct gpu_facts *gpu)
 {
     /* Intel's integrated GPUs are always device 2 of the first bus. */

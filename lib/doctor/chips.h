@@ -27,6 +27,8 @@ const struct chip *chip_of(const struct gpu_facts *gpu);
 
 /* Intel's Gen8, 9 and 11, which its runtime dropped after 24.35. */
 bool chip_is_legacy_intel(const struct gpu_facts *gpu);
+/* Older than GCN or Gen8, where today's OpenCL drivers begin. */
+bool chip_is_obsolete(const struct gpu_facts *gpu);
 bool chip_is_integrated(const struct gpu_facts *gpu);
 /* "AMD", "NVIDIA" or "Intel"; NULL for the makers of mere display adapters. */
 const char *chip_vendor(uint32_t vendor_id);

@@ -17,6 +17,8 @@ static void format_visible(struct bytes *out, const char *format, va_list argume
     vsnprintf(line, sizeof line, format, arguments);
     for (size_t length = strlen(line); length && line[length - 1] == '\n';)
         line[--length] = '\0';
+    for (char *at = line; (at = strchr(at, '\n'));)
+        *at = ' ';
     text_append_visible(out, line);
 }
 
@@ -176,7 +178,7 @@ void explain_icd(struct diagnosis *diagnosis, const struct icd_facts *icd)
     const struct snapshot *snapshot = diagnosis->snapshot;
     diagnosis->icd_explained[icd - snapshot->icds] = true;
     EACH_GPU (gpu, snapshot)
-        if (driver_is_for(icd_driver(snapshot, icd), gpu))
+        if (!icd->icd.library[0] || driver_is_for(icd_driver(snapshot, icd), gpu))
             explain_gpu(diagnosis, gpu);
 }
 

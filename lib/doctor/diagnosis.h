@@ -93,7 +93,7 @@ const char *quoted(struct diagnosis *diagnosis, const char *word); /* as one wor
 const char *size_text(struct diagnosis *diagnosis, uint64_t bytes);
 
 void explain_gpu(struct diagnosis *diagnosis, const struct gpu_facts *gpu);
-/* Also the GPUs that it would have served. */
+/* Also the GPUs that it would have served; any, if it names no library. */
 void explain_icd(struct diagnosis *diagnosis, const struct icd_facts *icd);
 /* Also its GPU. */
 void explain_device(struct diagnosis *diagnosis, const struct device_facts *device);

@@ -237,23 +237,21 @@ const struct device_facts *gpu_server(const struct snapshot *snapshot, const str
     return best;
 }
 
-static bool is_outside_container(const struct snapshot *snapshot, const struct gpu_facts *gpu)
+bool gpu_is_listed(const struct snapshot *snapshot, const struct gpu_facts *gpu)
 {
-    if (!in_container(snapshot))
-        return false;
     EACH_DEVICE (device, snapshot)
         if (device_is_gpu(snapshot, device, gpu))
-            return false;
-    return true;
+            return true;
+    return false;
 }
 
 bool gpu_is_stranded(const struct snapshot *snapshot, const struct gpu_facts *gpu)
 {
-    if (!chip_vendor(gpu->pci.vendor_id) || gpu_server(snapshot, gpu) ||
+    if (!chip_vendor(gpu->pci.vendor_id) || gpu_server(snapshot, gpu) || chip_is_obsolete(gpu) ||
         text_starts(gpu->pci.kernel_driver, "vfio"))
         return false;
     return !any_gpu_works(snapshot) ||
-           !(chip_is_integrated(gpu) || is_outside_container(snapshot, gpu));
+           !(chip_is_integrated(gpu) || (in_container(snapshot) && !gpu_is_listed(snapshot, gpu)));
 }
 
 bool any_gpu_stranded(const struct snapshot *snapshot)

@@ -55,8 +55,10 @@ const struct device_facts *gpu_device(const struct snapshot *snapshot, const str
                                       enum driver driver);
 /* The best such device that works, in any driver, or NULL. */
 const struct device_facts *gpu_server(const struct snapshot *snapshot, const struct gpu_facts *gpu);
-/* No driver serves it, and that matters: it is not kept for virtual machines, left outside a
- * container, or the integrated partner of a GPU that works. */
+/* By any driver, working or not, if only with the variables that clinfer sets. */
+bool gpu_is_listed(const struct snapshot *snapshot, const struct gpu_facts *gpu);
+/* No driver serves it, and that matters: it is not obsolete, kept for virtual machines, left
+ * outside a container, or the integrated partner of a GPU that works. */
 bool gpu_is_stranded(const struct snapshot *snapshot, const struct gpu_facts *gpu);
 bool any_gpu_stranded(const struct snapshot *snapshot);
 bool has_gpu(const struct snapshot *snapshot);

@@ -87,7 +87,9 @@ static void add_package_commands(struct diagnosis *diagnosis, enum package packa
             continue;
         const char *names = family == FAMILY_DEBIAN ? debian_package(diagnosis, package)
                                                     : packages[package][family];
-        const char *verb = again ? families[family].reinstall : families[family].install;
+        /* dnf refuses to reinstall what is absent, and libclc's parts may be. */
+        bool reinstall = again && !(family == FAMILY_FEDORA && package == PACKAGE_LIBCLC);
+        const char *verb = reinstall ? families[family].reinstall : families[family].install;
         if (!names)
             finding_advice(diagnosis, "On Arch, build ncurses5-compat-libs from the AUR.");
         else if (own == family)

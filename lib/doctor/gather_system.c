@@ -80,7 +80,7 @@ static bool is_relevant_variable(const char *name)
     return false;
 }
 
-static void gather_variables(const char *root, struct snapshot *snapshot)
+static void gather_variables(struct snapshot *snapshot)
 {
     for (char **entry = environ; entry && *entry && snapshot->variable_count < MAX_VARIABLES;
          entry++) {
@@ -92,7 +92,7 @@ static void gather_variables(const char *root, struct snapshot *snapshot)
                    *entry);
         STORE(variable->value, equals + 1);
         struct stat info;
-        if (equals[1] && stat(tree_path(root, "%s", equals + 1).text, &info) == 0)
+        if (equals[1] && stat(equals + 1, &info) == 0)
             variable->names = S_ISDIR(info.st_mode) ? PATH_DIRECTORY : PATH_FILE;
     }
 }
@@ -235,7 +235,7 @@ void gather_system(const char *root, struct snapshot *snapshot)
     store_first_line(root, "/sys/fs/selinux/enforce", enforcing, sizeof enforcing);
     system->selinux_enforcing = *enforcing == '1';
     system->has_nvidia_uvm = tree_has(root, "/sys/module/nvidia_uvm");
-    gather_variables(root, snapshot);
+    gather_variables(snapshot);
     gather_gpus(root, snapshot);
     gather_kernel_log(root, snapshot);
 }

@@ -25,11 +25,19 @@ static void add_system(struct diagnosis *diagnosis, struct overview *overview)
     };
     const struct snapshot *snapshot = diagnosis->snapshot;
     const struct system_facts *system = &snapshot->system;
-    const struct loader *loader = &snapshot->loader.loader;
+
     add(overview, "System",
         formatted(diagnosis, "%s%s%s", system->name[0] ? system->name : "Unknown distribution",
                   optional(diagnosis, ", Linux ", system->kernel, ""),
                   optional(diagnosis, ", in ", sandboxes[system->sandbox], "")));
+}
+
+static void add_loader(struct diagnosis *diagnosis, struct overview *overview)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    const struct loader *loader = &snapshot->loader.loader;
+    if (snapshot->source != SOURCE_HOST && loader->kind == LOADER_NONE)
+        return;
     add(overview, "Loader",
         formatted(diagnosis, "%s%s%s",
                   loader->kind == LOADER_NONE      ? "none"
@@ -148,6 +156,7 @@ void overview_make(struct diagnosis *diagnosis, struct overview *overview)
     enum source source = diagnosis->snapshot->source;
     if (source == SOURCE_HOST)
         add_system(diagnosis, overview);
+    add_loader(diagnosis, overview);
     add_gpus(diagnosis, overview);
     add_platforms(diagnosis, overview);
     add_failed_drivers(diagnosis, overview);

@@ -90,7 +90,7 @@ static const struct known_cause causes[] = {
      "GGML_OPENCL_DEVICE is past the platform's last device"},
     {"wrong-device", "ggml_opencl: selected platform", "does not have any devices",
      "the program chose an empty platform"},
-    {"gpu-not-reached", "ggml_opencl: ", "unsupported ",
+    {"gpu-not-reached", "ggml_opencl: ", "unsupported GPU",
      "llama.cpp's OpenCL backend takes only Adreno and Intel GPUs"},
     {"gpu-watchdog", "amdgpu", "GPU reset begin", "the kernel reset a GPU that seemed stuck"},
     {"gpu-watchdog", "ring ", " timeout, ", "the kernel stopped a job that ran too long"},

@@ -1,0 +1,8 @@
+UNIT_TESTS += tests/doctor/gather-test
+SCRIPT_TESTS += $(DOCTOR_TESTS) tests/doctor/live_test.py
+
+# These need no OpenCL driver, and also run under the sanitizers.
+DOCTOR_TESTS = tests/doctor/checks_test.py tests/doctor/files_test.py
+
+EXTRA_DIST += tests/doctor/cases.py tests/doctor/device_cases.py tests/doctor/loader_cases.py
+EXTRA_DIST += tests/doctor/machines.py tests/doctor/scenes.py tests/doctor/data
