@@ -313,19 +313,25 @@ static const struct device_facts *best_device(const struct snapshot *snapshot)
 
 void check_wrong_device(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    static const char *const classes[] = {"broken", "the CPU", "an integrated GPU"};
+
     const struct device_facts *best = best_device(snapshot), *first = NULL;
     EACH_DEVICE (device, snapshot)
         if (!first && !device->needs_variables)
             first = device;
     /* A broken first device has its own finding, which names the better platform. */
-    if (!best || !first || device_class(first) >= device_class(best) || device_failed(first))
+    if (!best || !first || device_class(first) >= device_class(best) || !device_works(first))
         return;
     finding_raise(diagnosis, SEVERITY_WARNING, "The first device is %s, not the %s",
-                  classes[device_class(first)], device_label(best).text);
-    finding_evidence(diagnosis, "Platform %u (%s) lists it first.", first->platform,
-                     snapshot->platforms[first->platform].platform.name);
-    finding_advice(diagnosis, "Choose by name, as numbers change. For llama.cpp:");
+                  first->device.type == DEVICE_GPU ? "an integrated GPU" : "the CPU",
+                  device_label(best).text);
+    const struct platform_facts *platform = &snapshot->platforms[first->platform];
+    const struct icd *icd = &snapshot->icds[platform->icd].icd;
+    if (icd->library[0] && !icd->file[0] && best->platform != first->platform)
+        finding_evidence(diagnosis, "OCL_ICD_FILENAMES puts %s first.", icd->library);
+    else
+        finding_evidence(diagnosis, "Platform %u (%s) lists it first.", first->platform,
+                         platform->platform.name);
+    finding_advice(diagnosis, "Choose by name, as numbers change. For llama.cpp with CLBlast:");
     finding_command(diagnosis, "export GGML_OPENCL_PLATFORM=%s",
                     quoted(diagnosis, snapshot->platforms[best->platform].platform.name));
     if (best->platform == first->platform)

@@ -309,7 +309,8 @@ void check_duplicate_platform(struct diagnosis *diagnosis, const struct snapshot
         }
     }
     EACH_ICD (icd, snapshot) {
-        if (icd->icd.state != ICD_DUPLICATE)
+        /* Where a variable names the driver again, its file is not what should go. */
+        if (icd->icd.state != ICD_DUPLICATE || *variable_value(snapshot, "OCL_ICD_FILENAMES"))
             continue;
         finding_raise(diagnosis, SEVERITY_INFO, "%s repeats a driver; this loader skips it",
                       text_file_name(icd_label(icd)));

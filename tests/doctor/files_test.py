@@ -167,6 +167,15 @@ class Snapshots(FileTestCase):
         self.assertRegex(findings["icd-stale-path"]["evidence"], "rusticl.icd.*\n.*mesa.icd")
         self.assertIn("apt purge mesa-opencl-icd", findings["icd-stale-path"]["fix"])
 
+    def test_the_h200_host(self):
+        findings = self.findings("--from", DATA / "h200.json")
+        expected = ("nvidia-container-no-icd", "loader-shadowed", "wrong-device")
+        self.assertEqual(alarms(findings), dict.fromkeys(expected, "warning"))
+        self.assertIn("OCL_ICD_FILENAMES puts libpocl", findings["wrong-device"]["evidence"])
+        report = self.report((DATA / "h200.json").read_text())
+        self.assertIn("will use nvidia on the NVIDIA H200", report)
+        self.assertLessEqual(max(map(len, report.splitlines())), 80)
+
     def test_saving_loses_nothing(self):
         for text in [
             THREE_PLATFORMS,
