@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 from fake_drivers import (
     AMD_APP,
@@ -16,7 +17,7 @@ from fake_drivers import (
     RX_6700_XT_RUSTICL,
     MachineTestCase,
 )
-from harness import SOURCE, main, missing
+from harness import BUILD, SOURCE, main, missing
 
 
 class DevicesTestCase(MachineTestCase):
@@ -186,6 +187,31 @@ class Choosing(DevicesTestCase):
         self.add_driver(AMD_APP, {**RX_6700_XT_ROCM, "device": '\x1b[2J"%s'})
         self.assertNotIn("\x1b", self.clinfer("devices").stdout)
         self.assertEqual(self.devices()["selected"]["device"], '\x1b[2J"%s')
+
+
+class Library(DevicesTestCase):
+    def test_it_is_silent_and_leaves_the_environment_alone_unless_asked(self):
+        self.add_pci_gpu("0000:07:00.0", 0x1002, 0x67DF)
+        self.add_driver(RUSTICL, RX_580_RUSTICL)
+        program = """if True:
+            import ctypes, sys
+            clinfer, devices = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
+            clinfer.clinfer_devices_selection.restype = ctypes.POINTER(ctypes.c_char_p)
+            for _ in range(2):
+                assert clinfer.clinfer_devices_list(None, ctypes.byref(devices), None) == 0
+                print(clinfer.clinfer_devices_selection(devices)[0].decode())
+                assert clinfer.clinfer_environment_apply(None, None) == 0
+        """
+        for verbose in (None, "1"):
+            result = subprocess.run(
+                [sys.executable, "-c", program, BUILD / ".libs" / "libclinfer.so"],
+                env=self.environment({"CLINFER_VERBOSE": verbose}),
+                capture_output=True,
+                text=True,
+                check=True,
+            )
+            self.assertEqual(result.stdout.split(), ["cpu", "rusticl"])
+            self.assertRegex(result.stderr, "the best GPU" if verbose else "^$")
 
 
 class PolicyFiles(DevicesTestCase):

@@ -9,5 +9,6 @@ tests_drivers_fake_clblast_la_SOURCES = tests/drivers/fake_clblast.c
 tests_drivers_fake_clblast_la_LDFLAGS = $(TEST_MODULE_FLAGS)
 EXTRA_DIST += tests/support/fake_drivers.py
 
-SCRIPT_TESTS += tests/drivers/devices_test.py
+SCRIPT_TESTS += tests/drivers/devices_test.py tests/drivers/faults_test.py
+SCRIPT_TESTS += tests/drivers/cache_test.py tests/drivers/split_test.py
 EXTRA_DIST += tests/drivers/answers.py tests/drivers/startup_benchmark.py

@@ -3,6 +3,7 @@
 from answers import AnswerTestCase
 from fake_drivers import AMD_APP, RUSTICL, RX_580_RUSTICL, RX_6700_XT_ROCM
 from harness import main
+from tiny_model import write_tiny_llama
 
 
 class RealDrivers(AnswerTestCase):
@@ -48,9 +49,16 @@ class TwoCards(AnswerTestCase):
             self.assertNotIn("overflows", report["stderr"])
         self.assertEqual(self.answer("-ngl", "0")["device_ops"], 0)
 
-        limit = whole * 9 // 10
-        peaks = self.peaks("--memory-limit", f"{limit // 1024}KiB", says=["overflows onto AMD"])
-        self.assertTrue(all(0 < peak <= limit for peak in peaks), (peaks, limit))
+    def test_the_second_card_takes_what_overflows(self):
+        # Enough layers, and a small enough batch, for the weights to outweigh the scratch.
+        self.model = write_tiny_llama(self.folder / "deep.gguf", "f16", layers=24)
+        limit = self.model.stat().st_size // 1024
+        policy = self.write("p.yaml", f"memory_limit: {limit} KiB")
+        for arguments in (["--memory-limit", f"{limit}K"], ["--policy", policy]):
+            peaks = self.peaks("-b", "8", *arguments, says=["overflows onto AMD Radeon RX 580"])
+            self.assertTrue(all(0 < peak <= limit * 1024 for peak in peaks), (peaks, limit))
+        report = self.answer("-b", "8", "--policy", policy, "--device", "6700", "--no-cpu-fallback")
+        self.assertGreater(min(report["device_ops"], report["cpu_ops"]), 0)
 
     def test_drivers_that_cannot_share_a_process(self):
         self.second.configure(clashes_with=self.first.library)
