@@ -138,6 +138,17 @@ const struct backend *scheduler_backend_of(const struct scheduler *scheduler, si
     return scheduler->backends[scheduler_block_backend(scheduler, block)];
 }
 
+size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight)
+{
+    size_t bytes = tensor_bytes(weight);
+    for (size_t device = 0; device < scheduler->options.device_count; device++) {
+        const struct backend_calls *calls = scheduler->options.devices[device]->calls;
+        if (calls->weight_bytes)
+            bytes = size_max(bytes, calls->weight_bytes(weight));
+    }
+    return bytes;
+}
+
 /* The first backend that holds the tensor, or MAX_BACKENDS. */
 static size_t home_of(const struct tensor *tensor)
 {

@@ -45,6 +45,8 @@ void scheduler_free(struct scheduler *scheduler);
 clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,
                                size_t count, size_t scratch, clinfer_error *error);
 const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);
+/* The most that a weight takes on any of the devices, which may lay it out their own way. */
+size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);
 
 /* Call after plan_create, plan_run or scheduler_copy_state failed with CLINFER_ERROR_DEVICE or
  * CLINFER_ERROR_DEVICE_FULL, which `error` still holds, and after freeing every plan. It moves

@@ -36,40 +36,53 @@ static size_t scratch_bytes(const struct fit *fit)
     return bytes;
 }
 
-static size_t parts_bytes(const struct layer *layer, enum part first, enum part end)
+/* On the scheduler's devices, or with NULL on the host. */
+static size_t stored_bytes(const struct scheduler *devices, const struct parameter *parameter)
+{
+    const struct tensor *weight = &parameter->weight;
+    if (!devices || !tensor_exists(weight))
+        return parameter_bytes(parameter);
+    return parameter_bytes(parameter) - tensor_bytes(weight) +
+           scheduler_weight_bytes(devices, weight);
+}
+
+static size_t parts_bytes(const struct scheduler *devices, const struct layer *layer,
+                          enum part first, enum part end)
 {
     size_t bytes = 0;
     for (enum part part = first; part < end; part++)
-        bytes += parameter_bytes(&layer->parts[part]);
+        bytes += stored_bytes(devices, &layer->parts[part]);
     return bytes;
 }
 
-static struct block describe_block(const struct fit *fit, size_t index)
+static struct block describe_block(const struct fit *fit, size_t index, bool on_device)
 {
+    const struct scheduler *devices = on_device ? fit->scheduler : NULL;
     const struct config *config = &fit->model->config;
     const struct weights *weights = &fit->model->weights;
     bool tied = !tensor_exists(&weights->head.weight);
     if (index == 0)
         return (struct block){.kind = BLOCK_EMBEDDING,
-                              .weight_bytes = parameter_bytes(&weights->embedding) +
-                                              parameter_bytes(&weights->positions),
+                              .weight_bytes = stored_bytes(devices, &weights->embedding) +
+                                              stored_bytes(devices, &weights->positions),
                               .tied = tied};
     /* A tied embedding goes where the head goes, so the head pays for all of it. */
     if (index == block_of_head(config))
         return (struct block){.kind = BLOCK_HEAD,
-                              .weight_bytes = parameter_bytes(&weights->output_norm) +
-                                              (tied ? describe_block(fit, 0).weight_bytes
-                                                    : parameter_bytes(&weights->head))};
+                              .weight_bytes = stored_bytes(devices, &weights->output_norm) +
+                                              (tied ? describe_block(fit, 0, on_device).weight_bytes
+                                                    : stored_bytes(devices, &weights->head))};
     size_t number = (index - 1) / (config->experts ? 2 : 1);
     const struct layer *layer = &weights->layers[number];
     if (index != block_of_layer(config, number))
         return (struct block){.kind = BLOCK_EXPERTS,
                               .weight_bytes =
-                                  parts_bytes(layer, PART_EXPERT_GATE, LAYER_PART_COUNT)};
+                                  parts_bytes(devices, layer, PART_EXPERT_GATE, LAYER_PART_COUNT)};
     size_t values =
         fit->cache.sequences * fit->cache.context * config->key_heads * config->head_size;
     return (struct block){.kind = BLOCK_LAYER,
-                          .weight_bytes = parts_bytes(layer, PART_ATTENTION_NORM, PART_EXPERT_GATE),
+                          .weight_bytes =
+                              parts_bytes(devices, layer, PART_ATTENTION_NORM, PART_EXPERT_GATE),
                           .state_bytes = type_bytes(fit->cache.key_type, values) +
                                          type_bytes(fit->cache.value_type, values)};
 }
@@ -89,7 +102,7 @@ static clinfer_status place(struct fit *fit, size_t context, size_t batch, clinf
     if (!blocks)
         return FAIL_MEMORY(error, fit->model->checkpoint.path);
     for (size_t index = 0; index < count; index++)
-        blocks[index] = describe_block(fit, index);
+        blocks[index] = describe_block(fit, index, true);
     clinfer_status status =
         scheduler_place(fit->scheduler, blocks, count, scratch_bytes(fit), error);
     free(blocks);
@@ -107,7 +120,7 @@ size_t fit_shares(const struct fit *fit, struct decoder_share shares[MAX_BACKEND
         if (share == shares + count)
             shares[count++] =
                 (struct decoder_share){.backend = backend, .scratch_bytes = scratch_bytes(fit)};
-        struct block block = describe_block(fit, index);
+        struct block block = describe_block(fit, index, is_device(backend));
         if (!block.tied || backend != scheduler_backend_of(fit->scheduler, head))
             share->weight_bytes += block.weight_bytes;
         share->cache_bytes += block.state_bytes;
