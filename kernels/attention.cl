@@ -26,49 +26,43 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
     const int4 at = batch[row];
     float8 query[HEADS], sum[HEADS];
     float peak[HEADS], total[HEADS];
-    UNROLL for (uint head = 0; head < HEADS; head++)
-    {
+    unrolled_for (uint head = 0; head < HEADS; head++) {
         query[head] = ((global const float8 *)queries)[(first_head + head) * LANES + lane] * scale;
         sum[head] = 0.0f;
         peak[head] = NO_SCORE;
         total[head] = 0.0f;
     }
-    const uint base = at.y * context * key_width +
-                      get_group_id(0) * HEADS / heads_per_key * HEAD_SIZE + lane * 8;
+    const uint base =
+        at.y * context * key_width + get_group_id(0) * HEADS / heads_per_key * HEAD_SIZE + lane * 8;
     const uint oldest = window_start(at.z, window);
     const uint share = (at.z - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
     const uint begin = oldest + part * share, end = min(begin + share, (uint)at.z + 1);
 
-    ROLLED for (uint start = begin; start < end; start += TILE)
-    {
+    rolled_for (uint start = begin; start < end; start += TILE) {
         octet key[KEYS], value[KEYS];
-        UNROLL for (uint own = 0; own < KEYS; own++)
-        {
+        unrolled_for (uint own = 0; own < KEYS; own++) {
             uint index = base + min(start + own * SLOTS + slot, end - 1) * key_width;
             load_octet(KEY_TYPE, keys, index, &key[own]);
             load_octet(VALUE_TYPE, values, index, &value[own]);
         }
-        UNROLL for (uint own = 0; own < KEYS; own++)
-        {
+        unrolled_for (uint own = 0; own < KEYS; own++) {
             float8 k = octet_values(KEY_TYPE, &key[own]);
-            UNROLL for (uint head = 0; head < HEADS; head++)
+            unrolled_for (uint head = 0; head < HEADS; head++)
                 shared[(head * TILE + own * SLOTS + slot) * PITCH + lane] =
                     dot_add(query[head].hi, k.hi, dot_add(query[head].lo, k.lo, 0.0f));
         }
         SYNC();
         for (uint index = item; index < HEADS * TILE; index += GROUP) {
             float score = 0.0f;
-            UNROLL for (uint other = 0; other < LANES; other++) score +=
-                shared[index * PITCH + other];
+            unrolled_for (uint other = 0; other < LANES; other++)
+                score += shared[index * PITCH + other];
             scores[index] = start + index % TILE < end ? cap_score(score, soft_cap) : 2 * NO_SCORE;
         }
         SYNC();
         float weight[HEADS][KEYS];
-        UNROLL for (uint head = 0; head < HEADS; head++)
-        {
+        unrolled_for (uint head = 0; head < HEADS; head++) {
             float higher = peak[head];
-            UNROLL for (uint own = 0; own < KEYS; own++)
-            {
+            unrolled_for (uint own = 0; own < KEYS; own++) {
                 weight[head][own] = scores[head * TILE + own * SLOTS + slot];
                 higher = fmax(higher, weight[head][own]);
             }
@@ -77,11 +71,9 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
             sum[head] *= decay;
             total[head] *= decay;
         }
-        UNROLL for (uint own = 0; own < KEYS; own++)
-        {
+        unrolled_for (uint own = 0; own < KEYS; own++) {
             float8 v = octet_values(VALUE_TYPE, &value[own]);
-            UNROLL for (uint head = 0; head < HEADS; head++)
-            {
+            unrolled_for (uint head = 0; head < HEADS; head++) {
                 float factor = softmax_weight(weight[head][own] - peak[head]);
                 sum[head] += factor * v;
                 total[head] += factor;
@@ -89,17 +81,15 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
         }
     }
 
-    UNROLL for (uint head = 0; head < HEADS; head++)
-    {
+    unrolled_for (uint head = 0; head < HEADS; head++) {
         if (lane == 0)
             peaks[head * SLOTS + slot] = peak[head];
     }
-    UNROLL for (uint head = 0; head < HEADS; head++)
-    {
+    unrolled_for (uint head = 0; head < HEADS; head++) {
         SYNC();
         float highest = NO_SCORE;
-        UNROLL for (uint other = 0; other < SLOTS; other++) highest =
-            fmax(highest, peaks[head * SLOTS + other]);
+        unrolled_for (uint other = 0; other < SLOTS; other++)
+            highest = fmax(highest, peaks[head * SLOTS + other]);
         float decay = softmax_weight(peak[head] - highest);
         aligned[2 * item] = sum[head].lo * decay;
         aligned[2 * item + 1] = sum[head].hi * decay;
@@ -108,8 +98,7 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
         SYNC();
         if (item < HEAD_SIZE) {
             float result = 0.0f, all = 0.0f;
-            UNROLL for (uint other = 0; other < SLOTS; other++)
-            {
+            unrolled_for (uint other = 0; other < SLOTS; other++) {
                 result += shared[other * HEAD_SIZE + item];
                 all += totals[other];
             }

@@ -10,7 +10,8 @@ kernel GROUP_OF(256) void attention_merge(global const float *partial, global fl
     for (uint part = item / 16; part < parts && index < head_size; part += 16) {
         global const float *from = partial + (head * parts + part) * (head_size + 2);
         float higher = fmax(peak, from[head_size]);
-        float decay = softmax_weight(peak - higher), factor = softmax_weight(from[head_size] - higher);
+        float decay = softmax_weight(peak - higher),
+              factor = softmax_weight(from[head_size] - higher);
         sum = sum * decay + from[index] * factor;
         total = total * decay + from[head_size + 1] * factor;
         peak = higher;
@@ -21,10 +22,10 @@ kernel GROUP_OF(256) void attention_merge(global const float *partial, global fl
     SYNC();
     if (item >= 16 || index >= head_size)
         return;
-    UNROLL for (uint other = 16; other < 256; other += 16) peak = fmax(peak, peaks[item + other]);
+    unrolled_for (uint other = 16; other < 256; other += 16)
+        peak = fmax(peak, peaks[item + other]);
     sum = total = 0.0f;
-    UNROLL for (uint other = 0; other < 256; other += 16)
-    {
+    unrolled_for (uint other = 0; other < 256; other += 16) {
         float factor = softmax_weight(peaks[item + other] - peak);
         sum += sums[item + other] * factor;
         total += totals[item + other] * factor;

@@ -6,7 +6,8 @@
 #define TILE 64
 #define QUADS ((HEAD_SIZE + 63) / 64)
 #define HEAD_QUADS (HEAD_SIZE / 4)
-#define VALUE_KEYS (QUADS == 1 ? 32 : QUADS == 2 ? 16 : 8) /* keys whose values are staged at once */
+#define VALUE_KEYS                                                                                 \
+    (QUADS == 1 ? 32 : QUADS == 2 ? 16 : 8) /* keys whose values are staged at once */
 #define SCORE_PITCH 17
 
 kernel GROUP_OF(256) void attention_tiles(global const float *queries, global const uchar *keys,
@@ -31,18 +32,16 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
 
     float4 sum[4][QUADS];
     float peak[4], total[4];
-    UNROLL for (uint query = 0; query < 4; query++)
-    {
-        UNROLL for (uint quad = 0; quad < QUADS; quad++) sum[query][quad] = 0.0f;
+    unrolled_for (uint query = 0; query < 4; query++) {
+        unrolled_for (uint quad = 0; quad < QUADS; quad++)
+            sum[query][quad] = 0.0f;
         peak[query] = NO_SCORE;
         total[query] = 0.0f;
     }
 
-    ROLLED for (uint start = window_start(at.z, window); start < end; start += TILE)
-    {
+    rolled_for (uint start = window_start(at.z, window); start < end; start += TILE) {
         float score[4][4] = {{0}};
-        ROLLED for (uint column = 0; column < HEAD_SIZE; column += 32)
-        {
+        rolled_for (uint column = 0; column < HEAD_SIZE; column += 32) {
             uint own_column = column + item % 4 * 8;
             float8 q = 0.0f, k = 0.0f;
             if (own_column < HEAD_SIZE) {
@@ -59,26 +58,22 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
             to[8 * (TILE + 1)] = k.lo;
             to[9 * (TILE + 1)] = k.hi;
             SYNC();
-            UNROLL for (uint quad = 0; quad < 8; quad++)
-            {
+            unrolled_for (uint quad = 0; quad < 8; quad++) {
                 float4 ks[4];
-                UNROLL for (uint key = 0; key < 4; key++) ks[key] =
-                    shared[(8 + quad) * (TILE + 1) + across + 16 * key];
-                UNROLL for (uint query = 0; query < 4; query++)
-                {
+                unrolled_for (uint key = 0; key < 4; key++)
+                    ks[key] = shared[(8 + quad) * (TILE + 1) + across + 16 * key];
+                unrolled_for (uint query = 0; query < 4; query++) {
                     float4 qs = shared[quad * (TILE + 1) + down + 16 * query];
-                    UNROLL for (uint key = 0; key < 4; key++) score[query][key] =
-                        dot_add(qs, ks[key], score[query][key]);
+                    unrolled_for (uint key = 0; key < 4; key++)
+                        score[query][key] = dot_add(qs, ks[key], score[query][key]);
                 }
             }
         }
 
-        UNROLL for (uint query = 0; query < 4; query++)
-        {
+        unrolled_for (uint query = 0; query < 4; query++) {
             uint position = at.z + down + 16 * query, oldest = window_start(position, window);
             float best = NO_SCORE;
-            UNROLL for (uint key = 0; key < 4; key++)
-            {
+            unrolled_for (uint key = 0; key < 4; key++) {
                 uint index = start + across + 16 * key;
                 score[query][key] = index >= oldest && index <= position
                                         ? cap_score(score[query][key] * scale, soft_cap)
@@ -88,17 +83,16 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
             ((local float *)row_parts)[(down + 16 * query) * 16 + across] = best;
         }
         SYNC();
-        UNROLL for (uint query = 0; query < 4; query++)
-        {
+        unrolled_for (uint query = 0; query < 4; query++) {
             local const float4 *bests = row_parts + (down + 16 * query) * 4;
             float higher =
                 fmax(peak[query], max4(fmax(fmax(bests[0], bests[1]), fmax(bests[2], bests[3]))));
             float decay = softmax_weight(peak[query] - higher);
             peak[query] = higher;
             total[query] *= decay;
-            UNROLL for (uint quad = 0; quad < QUADS; quad++) sum[query][quad] *= decay;
-            UNROLL for (uint key = 0; key < 4; key++)
-            {
+            unrolled_for (uint quad = 0; quad < QUADS; quad++)
+                sum[query][quad] *= decay;
+            unrolled_for (uint key = 0; key < 4; key++) {
                 float weight = softmax_weight(score[query][key] - higher);
                 total[query] += weight;
                 ((local float *)(shared + (down + 16 * query) * SCORE_PITCH))[across + 16 * key] =
@@ -106,8 +100,7 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
             }
         }
 
-        ROLLED for (uint first_key = 0; first_key < TILE; first_key += VALUE_KEYS)
-        {
+        rolled_for (uint first_key = 0; first_key < TILE; first_key += VALUE_KEYS) {
             float8 v = 0.0f;
             if (item < VALUE_KEYS * HEAD_SIZE / 8) {
                 octet value;
@@ -122,37 +115,34 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
                 staged_values[2 * item + 1] = v.hi;
             }
             SYNC();
-            ROLLED for (uint key = 0; key < VALUE_KEYS; key += 4)
-            {
+            rolled_for (uint key = 0; key < VALUE_KEYS; key += 4) {
                 float4 weights[4];
-                UNROLL for (uint query = 0; query < 4; query++) weights[query] =
-                    shared[(down + 16 * query) * SCORE_PITCH + (first_key + key) / 4];
-                UNROLL for (uint quad = 0; quad < QUADS; quad++)
-                {
+                unrolled_for (uint query = 0; query < 4; query++)
+                    weights[query] =
+                        shared[(down + 16 * query) * SCORE_PITCH + (first_key + key) / 4];
+                unrolled_for (uint quad = 0; quad < QUADS; quad++) {
                     local const float4 *from = staged_values + key * HEAD_QUADS +
                                                min(across + 16 * quad, (uint)HEAD_QUADS - 1);
                     float4 v0 = from[0], v1 = from[HEAD_QUADS];
                     float4 v2 = from[2 * HEAD_QUADS], v3 = from[3 * HEAD_QUADS];
-                    UNROLL for (uint query = 0; query < 4; query++)
-                    {
+                    unrolled_for (uint query = 0; query < 4; query++) {
                         float4 w = weights[query];
-                        sum[query][quad] = sum[query][quad] + w.x * v0 + w.y * v1 + w.z * v2 + w.w * v3;
+                        sum[query][quad] =
+                            sum[query][quad] + w.x * v0 + w.y * v1 + w.z * v2 + w.w * v3;
                     }
                 }
             }
         }
     }
 
-    UNROLL for (uint query = 0; query < 4; query++)(
-        (local float *)row_parts)[(down + 16 * query) * 16 + across] = total[query];
+    unrolled_for (uint query = 0; query < 4; query++)
+        ((local float *)row_parts)[(down + 16 * query) * 16 + across] = total[query];
     SYNC();
-    UNROLL for (uint query = 0; query < 4; query++)
-    {
+    unrolled_for (uint query = 0; query < 4; query++) {
         uint row = first_row + down + 16 * query;
         local const float4 *totals = row_parts + (down + 16 * query) * 4;
         float inverse = 1.0f / sum4(totals[0] + totals[1] + totals[2] + totals[3]);
-        UNROLL for (uint quad = 0; quad < QUADS; quad++)
-        {
+        unrolled_for (uint quad = 0; quad < QUADS; quad++) {
             if (row < rows && across + 16 * quad < HEAD_QUADS)
                 ((global float4 *)(out + row * width + head * HEAD_SIZE))[across + 16 * quad] =
                     sum[query][quad] * inverse;

@@ -9,8 +9,8 @@ INLINE void load_octet(const uint type, global const uchar *cache, uint index, o
     if (type == CACHE_Q8_0) {
         global const ushort *block = (global const ushort *)cache + index / 32 * (Q8_0_BYTES / 2);
         global const ushort *bytes = block + 1 + index % 32 / 2;
-        out->first = (uint4)(bytes[0] | (uint)bytes[1] << 16, bytes[2] | (uint)bytes[3] << 16,
-                             block[0], 0);
+        out->first =
+            (uint4)(bytes[0] | (uint)bytes[1] << 16, bytes[2] | (uint)bytes[3] << 16, block[0], 0);
     } else if (type == CACHE_F16) {
         out->first = ((global const uint4 *)cache)[index / 8];
     } else {
@@ -25,8 +25,8 @@ INLINE float8 octet_values(const uint type, const octet *from)
     if (type == CACHE_Q8_0)
         return convert_float8(as_char8(bits.xy)) * halves_to_floats(bits.z).x;
     if (type == CACHE_F16)
-        return (float8)(halves_to_floats(bits.x), halves_to_floats(bits.y), halves_to_floats(bits.z),
-                        halves_to_floats(bits.w));
+        return (float8)(halves_to_floats(bits.x), halves_to_floats(bits.y),
+                        halves_to_floats(bits.z), halves_to_floats(bits.w));
     return (float8)(as_float4(bits), as_float4(from->second));
 }
 

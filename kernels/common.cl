@@ -2,8 +2,8 @@
 
 /* OpenCL C 1.1 has no `static`. Inlining also folds away the branches on constant formats. */
 #define INLINE __attribute__((always_inline))
-#define UNROLL _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
+#define unrolled_for _Pragma("unroll") for
+#define rolled_for _Pragma("unroll 1") for
 #define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
@@ -91,7 +91,8 @@ INLINE float group_sum(local float *scratch, const uint size, float own)
     }
     SYNC();
     float sum = 0.0f;
-    UNROLL for (uint other = 0; other < 16; other++) sum += scratch[other];
+    unrolled_for (uint other = 0; other < 16; other++)
+        sum += scratch[other];
     SYNC();
     return sum;
 }

@@ -1,8 +1,9 @@
 /* Ops on single values. A work-item takes EACH of them, a work-group apart. */
 #define EACH 4
-#define FOR_EACH(index)                                                                            \
-    UNROLL for (uint turn = 0, index = get_group_id(0) * (256 * EACH) + get_local_id(0);           \
-                turn < EACH; turn++, index += 256) if (index < count)
+#define for_each_value(index)                                                                      \
+    unrolled_for (uint turn = 0, index = get_group_id(0) * (256 * EACH) + get_local_id(0);         \
+                  turn < EACH; turn++, index += 256)                                               \
+        if (index < count)
 
 #define AXIS(axis)                                                                                 \
     if (axis + 1 < rank) {                                                                         \
@@ -17,11 +18,17 @@ kernel GROUP_OF(256) void binary(global const float *x, global const float *y, g
                                  uint count, uint multiply, uint rank, uint8 sizes, uint8 x_strides,
                                  uint8 y_strides)
 {
-    FOR_EACH(index)
-    {
+    for_each_value (index) {
         uint rest = index;
         uint2 at = 0;
-        AXIS(0) AXIS(1) AXIS(2) AXIS(3) AXIS(4) AXIS(5) AXIS(6) AXIS(7);
+        AXIS(0)
+        AXIS(1)
+        AXIS(2)
+        AXIS(3)
+        AXIS(4)
+        AXIS(5)
+        AXIS(6)
+        AXIS(7)
         out[index] = multiply ? x[at.x] * y[at.y] : x[at.x] + y[at.y];
     }
 }
@@ -29,8 +36,7 @@ kernel GROUP_OF(256) void binary(global const float *x, global const float *y, g
 kernel GROUP_OF(256) void activation(global const float *x, global float *out, uint count,
                                      uint kind, float soft_cap)
 {
-    FOR_EACH(index)
-    {
+    for_each_value (index) {
         out[index] = activate(kind, x[index], soft_cap);
     }
 }
@@ -39,8 +45,7 @@ kernel GROUP_OF(256) void activation(global const float *x, global float *out, u
 kernel GROUP_OF(256) void cast(global const uchar *x, global uchar *out, uint count, uint from,
                                uint to)
 {
-    FOR_EACH(index)
-    {
+    for_each_value (index) {
         float real = from == 0 ? ((global const float *)x)[index] : 0.0f;
         long whole = from == 0   ? convert_long_sat(isnan(real) ? 0.0f : real)
                      : from == 4 ? ((global const int *)x)[index]

@@ -27,8 +27,10 @@ kernel GROUP_OF(64) void heads(global const float *in0, global const float *in1,
     local float head[MAX_HEAD_SIZE], scratch[64];
     const uint item = get_local_id(0), row = get_group_id(1);
     const uint part = (get_group_id(0) >= heads0) + (get_group_id(0) >= heads0 + heads1);
-    const uint column =
-        (get_group_id(0) - (part == 0 ? 0 : part == 1 ? heads0 : heads0 + heads1)) * head_size;
+    const uint column = (get_group_id(0) - (part == 0   ? 0
+                                            : part == 1 ? heads0
+                                                        : heads0 + heads1)) *
+                        head_size;
     const uint width = OF_PART(heads) * head_size;
     const int4 at = batch[row];
 

@@ -31,8 +31,8 @@ INLINE void decode(const group *from, local float4 *to)
     to[WEIGHT_PITCH] = as_float4(group_sixteen(FORMAT, from, 1));
     to[2 * WEIGHT_PITCH] = FORMAT & FORMAT_SPAN_16 ? scales : scales.xzxz;
 #else
-    UNROLL for (uint quad = 0; quad < 8; quad++) to[quad * WEIGHT_PITCH] =
-        group_values(FORMAT, from, scales, quad);
+    unrolled_for (uint quad = 0; quad < 8; quad++)
+        to[quad * WEIGHT_PITCH] = group_values(FORMAT, from, scales, quad);
 #endif
 }
 
@@ -43,19 +43,16 @@ INLINE void multiply(local const float4 *weights, local const float4 *xs, uint f
 #if DOT
     uint4 low[OUTPUTS], high[OUTPUTS];
     float4 scales[OUTPUTS];
-    UNROLL for (uint output = 0; output < OUTPUTS; output++)
-    {
+    unrolled_for (uint output = 0; output < OUTPUTS; output++) {
         low[output] = as_uint4(weights[16 * output]);
         high[output] = as_uint4(weights[16 * output + WEIGHT_PITCH]);
         scales[output] = weights[16 * output + 2 * WEIGHT_PITCH];
     }
-    UNROLL for (uint token = 0; token < TOKENS; token++)
-    {
+    unrolled_for (uint token = 0; token < TOKENS; token++) {
         local const float4 *at = xs + first_token + 16 * token;
         uint4 x_low = as_uint4(at[0]), x_high = as_uint4(at[TILE_TOKENS]);
         float4 x = at[2 * TILE_TOKENS];
-        UNROLL for (uint output = 0; output < OUTPUTS; output++)
-        {
+        unrolled_for (uint output = 0; output < OUTPUTS; output++) {
             float4 w = scales[output];
             int first = dot_sixteen(low[output], x_low, 0);
             if (FORMAT & FORMAT_SPAN_16) {
@@ -71,16 +68,14 @@ INLINE void multiply(local const float4 *weights, local const float4 *xs, uint f
         }
     }
 #else
-    ROLLED for (uint quad = 0; quad < 8; quad++)
-    {
+    rolled_for (uint quad = 0; quad < 8; quad++) {
         float4 w[OUTPUTS];
-        UNROLL for (uint output = 0; output < OUTPUTS; output++) w[output] =
-            weights[quad * WEIGHT_PITCH + 16 * output];
-        UNROLL for (uint token = 0; token < TOKENS; token++)
-        {
+        unrolled_for (uint output = 0; output < OUTPUTS; output++)
+            w[output] = weights[quad * WEIGHT_PITCH + 16 * output];
+        unrolled_for (uint token = 0; token < TOKENS; token++) {
             float4 x = xs[quad * TILE_TOKENS + (first_token ^ X_SWIZZLE(quad)) + 16 * token];
-            UNROLL for (uint output = 0; output < OUTPUTS; output++) sums[token][output] =
-                dot_add(w[output], x, sums[token][output]);
+            unrolled_for (uint output = 0; output < OUTPUTS; output++)
+                sums[token][output] = dot_add(w[output], x, sums[token][output]);
         }
     }
 #endif
@@ -103,12 +98,10 @@ kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *we
         weight += (size_t)expert * outputs * stride;
     }
 
-    ROLLED for (uint tile_token = get_group_id(0) * TILE_TOKENS; tile_token < tokens;
-                tile_token += get_num_groups(0) * TILE_TOKENS)
-    {
+    rolled_for (uint tile_token = get_group_id(0) * TILE_TOKENS; tile_token < tokens;
+                tile_token += get_num_groups(0) * TILE_TOKENS) {
         uint x_rows[X_EACH];
-        UNROLL for (uint turn = 0; turn < X_EACH; turn++)
-        {
+        unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
             uint token = min(tile_token + X_TOKEN(item + turn * GROUP), tokens - 1);
             x_rows[turn] = EXPERTS ? order[token] / rows_per_input : token;
         }
@@ -116,57 +109,50 @@ kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *we
         group next_weights[WEIGHTS_EACH];
         float4 next_xs[X_EACH];
         /* Each round fetches the tile at `start`, and multiplies the one before. */
-        ROLLED for (uint start = 0; start < groups + DEPTH; start += DEPTH)
-        {
-            UNROLL for (uint turn = 0; turn < WEIGHTS_EACH; turn++)
-            {
+        rolled_for (uint start = 0; start < groups + DEPTH; start += DEPTH) {
+            unrolled_for (uint turn = 0; turn < WEIGHTS_EACH; turn++) {
                 uint slot = item + turn * GROUP, row = min(tile_output + slot / DEPTH, outputs - 1);
                 if (slot < TILE_OUTPUTS * DEPTH)
                     load_group(FORMAT, weight + (size_t)row * stride, width,
                                min(start + slot % DEPTH, groups - 1), &next_weights[turn]);
             }
-            UNROLL for (uint turn = 0; turn < X_EACH; turn++)
-            {
+            unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
                 uint plane = start * PLANES + X_PLANE(item + turn * GROUP);
                 if (DOT)
-                    next_xs[turn] = ((global const float4 *)
-                                         x)[min(plane, groups * PLANES - 1) * inputs + x_rows[turn]];
+                    next_xs[turn] =
+                        ((global const float4 *)
+                             x)[min(plane, groups * PLANES - 1) * inputs + x_rows[turn]];
                 else if (RAGGED)
                     next_xs[turn] = load_quad(x + x_rows[turn] * width, plane * 4, width);
                 else
                     next_xs[turn] = ((global const float4 *)
                                          x)[x_rows[turn] * (width / 4) + min(plane, width / 4 - 1)];
             }
-            ROLLED for (uint depth = 0; depth < DEPTH; depth++)
-            {
+            rolled_for (uint depth = 0; depth < DEPTH; depth++) {
                 if (start > 0 && start - DEPTH + depth < groups)
                     multiply(weights + depth * PLANES * WEIGHT_PITCH + across,
                              xs + depth * PLANES * TILE_TOKENS, down, sums);
             }
             SYNC();
-            UNROLL for (uint turn = 0; turn < WEIGHTS_EACH; turn++)
-            {
+            unrolled_for (uint turn = 0; turn < WEIGHTS_EACH; turn++) {
                 uint slot = item + turn * GROUP;
                 if (slot < TILE_OUTPUTS * DEPTH)
                     decode(&next_weights[turn],
                            weights + slot % DEPTH * PLANES * WEIGHT_PITCH + slot / DEPTH);
             }
-            UNROLL for (uint turn = 0; turn < X_EACH; turn++)
-            {
+            unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
                 uint vector = item + turn * GROUP, plane = X_PLANE(vector);
                 if (vector < X_VECTORS)
                     xs[plane * TILE_TOKENS + (X_TOKEN(vector) ^ X_SWIZZLE(plane))] = next_xs[turn];
             }
             SYNC();
         }
-        UNROLL for (uint token = 0; token < TOKENS; token++)
-        {
+        unrolled_for (uint token = 0; token < TOKENS; token++) {
             uint row = tile_token + down + 16 * token;
             if (row >= tokens)
                 continue;
             global float *to = out + (size_t)(EXPERTS ? order[row] : row) * all_outputs;
-            UNROLL for (uint output = 0; output < OUTPUTS; output++)
-            {
+            unrolled_for (uint output = 0; output < OUTPUTS; output++) {
                 uint column = tile_output + across + 16 * output;
                 if (column < outputs)
                     to[first_output + column] = sums[token][output];

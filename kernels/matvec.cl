@@ -50,8 +50,8 @@ INLINE void stage(local float4 *staged, uint token, uint index, uint part, const
     if ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM)
         numbers[2 + part] = scale * sum_of_bytes(bytes);
 #else
-    UNROLL for (uint quad = 0; quad < 4; quad++) staged[STAGED_AT(token, part * 4 + quad, index)] =
-        quads[quad];
+    unrolled_for (uint quad = 0; quad < 4; quad++)
+        staged[STAGED_AT(token, part * 4 + quad, index)] = quads[quad];
     if ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM)
         numbers[2 + part] = sum4(quads[0] + quads[1] + quads[2] + quads[3]);
 #endif
@@ -62,21 +62,19 @@ INLINE void accumulate(const uint format, const group *weights, local const floa
                        uint index, float sums[TOKENS][ROWS])
 {
     float4 scales[ROWS];
-    UNROLL for (uint row = 0; row < ROWS; row++) scales[row] = group_scales(format, weights + row);
+    unrolled_for (uint row = 0; row < ROWS; row++)
+        scales[row] = group_scales(format, weights + row);
 #if DOT
     uint4 low[ROWS], high[ROWS];
-    UNROLL for (uint row = 0; row < ROWS; row++)
-    {
+    unrolled_for (uint row = 0; row < ROWS; row++) {
         low[row] = group_sixteen(format, weights + row, 0);
         high[row] = group_sixteen(format, weights + row, 1);
     }
-    UNROLL for (uint token = 0; token < TOKENS; token++)
-    {
+    unrolled_for (uint token = 0; token < TOKENS; token++) {
         uint4 x_low = as_uint4(staged[STAGED_AT(token, 0, index)]);
         uint4 x_high = as_uint4(staged[STAGED_AT(token, 1, index)]);
         float4 x = staged[STAGED_AT(token, PLANES, index)];
-        UNROLL for (uint row = 0; row < ROWS; row++)
-        {
+        unrolled_for (uint row = 0; row < ROWS; row++) {
             float first = x.x * (float)dot_sixteen(low[row], x_low, 0);
             float second = x.y * (float)dot_sixteen(high[row], x_high, 0);
             float4 w = scales[row];
@@ -88,35 +86,32 @@ INLINE void accumulate(const uint format, const group *weights, local const floa
         }
     }
 #elif TOKENS > 1
-    UNROLL for (uint quad = 0; quad < 8; quad++)
-    {
+    unrolled_for (uint quad = 0; quad < 8; quad++) {
         float4 values[ROWS];
-        UNROLL for (uint row = 0; row < ROWS; row++) values[row] =
-            group_values(format, weights + row, scales[row], quad);
-        UNROLL for (uint token = 0; token < TOKENS; token++)
-        {
+        unrolled_for (uint row = 0; row < ROWS; row++)
+            values[row] = group_values(format, weights + row, scales[row], quad);
+        unrolled_for (uint token = 0; token < TOKENS; token++) {
             float4 x = staged[STAGED_AT(token, quad, index)];
-            UNROLL for (uint row = 0; row < ROWS; row++) sums[token][row] =
-                dot_add(values[row], x, sums[token][row]);
+            unrolled_for (uint row = 0; row < ROWS; row++)
+                sums[token][row] = dot_add(values[row], x, sums[token][row]);
         }
     }
 #else
-    UNROLL for (uint part = 0; part < 2; part++)
-    {
+    unrolled_for (uint part = 0; part < 2; part++) {
         float unscaled[ROWS] = {0};
-        UNROLL for (uint quad = part * 4; quad < part * 4 + 4; quad++)
-        {
+        unrolled_for (uint quad = part * 4; quad < part * 4 + 4; quad++) {
             float4 x = staged[STAGED_AT(0, quad, index)];
-            UNROLL for (uint row = 0; row < ROWS; row++) unscaled[row] =
-                dot_add(group_levels(format, weights + row, quad), x, unscaled[row]);
+            unrolled_for (uint row = 0; row < ROWS; row++)
+                unscaled[row] =
+                    dot_add(group_levels(format, weights + row, quad), x, unscaled[row]);
         }
-        UNROLL for (uint row = 0; row < ROWS; row++) sums[0][row] +=
-            unscaled[row] * (part ? scales[row].y : scales[row].x);
+        unrolled_for (uint row = 0; row < ROWS; row++)
+            sums[0][row] += unscaled[row] * (part ? scales[row].y : scales[row].x);
     }
     if (format & FORMAT_MINIMUM) {
         float4 x = staged[STAGED_AT(0, PLANES, index)];
-        UNROLL for (uint row = 0; row < ROWS; row++) sums[0][row] +=
-            scales[row].z * x.z + scales[row].w * x.w;
+        unrolled_for (uint row = 0; row < ROWS; row++)
+            sums[0][row] += scales[row].z * x.z + scales[row].w * x.w;
     }
 #endif
 }
@@ -134,7 +129,8 @@ INLINE uint2 rows_of_pair(uint pair, uint head_size, uint rotated_pairs, uint fl
 INLINE float sum_of_lanes(local const float4 *partial)
 {
     float4 sum = 0.0f;
-    UNROLL for (uint quad = 0; quad < LANES / 4; quad++) sum += partial[quad];
+    unrolled_for (uint quad = 0; quad < LANES / 4; quad++)
+        sum += partial[quad];
     return sum4(sum);
 }
 
@@ -176,8 +172,7 @@ kernel GROUP_OF(GROUP) void matvec(
     }
 
     global const uchar *rows[ROWS];
-    UNROLL for (uint pair = 0; pair < PAIRS; pair++)
-    {
+    unrolled_for (uint pair = 0; pair < PAIRS; pair++) {
         uint2 at = rows_of_pair(first_pair + team * PAIRS + pair, head_size, rotated_pairs, flags);
         at = min(at, outputs - 1) + expert_row;
         size_t bytes = other ? other_stride : stride;
@@ -186,33 +181,29 @@ kernel GROUP_OF(GROUP) void matvec(
     }
 
     float sums[TOKENS][ROWS] = {{0}}, squares[UNITS_EACH] = {0};
-    ROLLED for (uint start = 0; start < groups; start += TILE)
-    {
+    rolled_for (uint start = 0; start < groups; start += TILE) {
         group weights[STEPS][ROWS];
-        UNROLL for (uint step = 0; step < STEPS; step++)
-        {
+        unrolled_for (uint step = 0; step < STEPS; step++) {
             uint index = min(start + step * LANES + lane, groups - 1);
-            UNROLL for (uint row = 0; row < ROWS; row++)
-            {
+            unrolled_for (uint row = 0; row < ROWS; row++) {
                 if (other)
                     load_group(OTHER_FORMAT, rows[row], width, index, &weights[step][row]);
                 else
                     load_group(FORMAT, rows[row], width, index, &weights[step][row]);
             }
         }
-        UNROLL for (uint turn = 0; turn < UNITS_EACH; turn++)
-        {
+        unrolled_for (uint turn = 0; turn < UNITS_EACH; turn++) {
             uint unit = item + turn * GROUP, token = unit / (2 * TILE);
             uint column = start * 32 + unit % (2 * TILE) * 16;
             if (UNITS % GROUP != 0 && unit >= UNITS)
                 continue;
             if (column < groups * 32 && first_token + token < tokens) {
                 float4 quads[4];
-                UNROLL for (uint quad = 0; quad < 4; quad++) quads[quad] =
-                    RAGGED ? load_quad(x + token * width, column + quad * 4, width)
-                           : ((global const float4 *)(x + token * width + column))[quad];
-                UNROLL for (uint quad = 0; quad < 4 && flags & HAS_NORM; quad++)
-                {
+                unrolled_for (uint quad = 0; quad < 4; quad++)
+                    quads[quad] = RAGGED
+                                      ? load_quad(x + token * width, column + quad * 4, width)
+                                      : ((global const float4 *)(x + token * width + column))[quad];
+                unrolled_for (uint quad = 0; quad < 4 && flags & HAS_NORM; quad++) {
                     squares[turn] = dot_add(quads[quad], quads[quad], squares[turn]);
                     quads[quad] *= RAGGED ? load_quad(norm, column + quad * 4, width)
                                           : ((global const float4 *)(norm + column))[quad];
@@ -225,8 +216,7 @@ kernel GROUP_OF(GROUP) void matvec(
             unit_squares[unit] = squares[turn];
         }
         SYNC();
-        UNROLL for (uint step = 0; step < STEPS; step++)
-        {
+        unrolled_for (uint step = 0; step < STEPS; step++) {
             uint index = step * LANES + lane;
             if (start + index >= groups)
                 continue;
@@ -242,19 +232,17 @@ kernel GROUP_OF(GROUP) void matvec(
     const uint own_pair = item % (TEAMS * PAIRS), own_token = item / (TEAMS * PAIRS);
     const uint2 at = rows_of_pair(first_pair + own_pair, head_size, rotated_pairs, flags);
     float2 value = 0.0f;
-    UNROLL for (uint first = 0; first < TOKENS; first += REDUCED)
-    {
+    unrolled_for (uint first = 0; first < TOKENS; first += REDUCED) {
         if (first > 0)
             SYNC();
-        UNROLL for (uint token = 0; token < REDUCED; token++)
-        {
-            UNROLL for (uint row = 0; row < ROWS; row++)(
-                (local float *)(shared + PARTIAL_AT(token, team * ROWS + row)))[lane] =
-                sums[first + token][row];
+        unrolled_for (uint token = 0; token < REDUCED; token++) {
+            unrolled_for (uint row = 0; row < ROWS; row++)
+                ((local float *)(shared + PARTIAL_AT(token, team * ROWS + row)))[lane] =
+                    sums[first + token][row];
             if (team == 0) {
                 float sum = 0.0f;
-                UNROLL for (uint unit = 0; unit < 2 * TILE; unit += LANES) sum +=
-                    unit_squares[(first + token) * 2 * TILE + unit + lane];
+                unrolled_for (uint unit = 0; unit < 2 * TILE; unit += LANES)
+                    sum += unit_squares[(first + token) * 2 * TILE + unit + lane];
                 ((local float *)(shared + PARTIAL_AT(token, TEAMS * ROWS)))[lane] = sum;
             }
         }

@@ -7,8 +7,8 @@ kernel GROUP_OF(64) void quantise(global const float *x, uint width, uint rows, 
     if (row >= rows || index >= width / 32)
         return;
     float4 quads[8];
-    UNROLL for (uint quad = 0; quad < 8; quad++) quads[quad] =
-        ((global const float4 *)(x + (size_t)row * width))[index * 8 + quad];
+    unrolled_for (uint quad = 0; quad < 8; quad++)
+        quads[quad] = ((global const float4 *)(x + (size_t)row * width))[index * 8 + quad];
     float largest = fmax(largest_of_sixteen(quads), largest_of_sixteen(quads + 4));
     float scale = largest * (1.0f / 127.0f);
     uint4 low = quantise_sixteen(quads, largest), high = quantise_sixteen(quads + 4, largest);

@@ -24,13 +24,13 @@ INLINE void load_group(const uint format, global const uchar *row, uint width, u
 {
     const uint bits = FORMAT_BITS(format);
     if (bits == 32) {
-        UNROLL for (uint quad = 0; quad < 8; quad++) out->wide[quad] =
-            as_uint4(load_quad((global const float *)row, index * 32 + quad * 4, width));
+        unrolled_for (uint quad = 0; quad < 8; quad++)
+            out->wide[quad] =
+                as_uint4(load_quad((global const float *)row, index * 32 + quad * 4, width));
         return;
     }
     const uint groups = (width + 31) / 32;
-    UNROLL for (uint plane = 0; plane < 4; plane++)
-    {
+    unrolled_for (uint plane = 0; plane < 4; plane++) {
         if (plane < bits / 4)
             out->wide[plane] = ((global const uint4 *)row)[plane * groups + index];
     }
@@ -86,7 +86,8 @@ INLINE uint group_bytes(const uint format, const group *from, const uint quad)
 INLINE uint4 group_sixteen(const uint format, const group *from, const uint part)
 {
     return (uint4)(group_bytes(format, from, part * 4), group_bytes(format, from, part * 4 + 1),
-                   group_bytes(format, from, part * 4 + 2), group_bytes(format, from, part * 4 + 3));
+                   group_bytes(format, from, part * 4 + 2),
+                   group_bytes(format, from, part * 4 + 3));
 }
 
 INLINE float4 bytes_to_floats(uint bytes)
@@ -117,7 +118,8 @@ INLINE float4 group_levels(const uint format, const group *from, const uint quad
     return (float4)(halves_to_floats(pair.x), halves_to_floats(pair.y));
 }
 
-/* value = level * scale + offset. Gives the scale of each sixteen values, then the offset of each. */
+/* value = level * scale + offset. Gives the scale of each sixteen values, then the offset of each.
+ */
 INLINE float4 group_scales(const uint format, const group *from)
 {
     const uint bits = FORMAT_BITS(format);

@@ -1,6 +1,5 @@
 #include "backend/opencl/defaults.h"
 
-#include "backend/opencl/layout.h"
 #include "backend/opencl/tuning.h"
 
 /* Below this span, one more launch costs more than splitting the context saves. */
@@ -26,29 +25,41 @@ static size_t product_outputs(const struct node *node)
     return outputs;
 }
 
+/* Whether work-groups of twice as many rows still keep every compute unit busy. */
+static bool has_many_outputs(const struct target *target, const struct node *node)
+{
+    size_t outputs = product_outputs(node) * (node->in[IN_EXPERTS] ? tensor_rows(node->out[0]) : 1);
+    return outputs >= (size_t)64 * target->device->compute_units;
+}
+
 static struct matvec_shape single_row_shape(const struct target *target, const struct node *node)
 {
     const struct tensor *weight = node->in[IN_WEIGHT];
-    size_t groups = divide_up(tensor_width(weight), GROUP_VALUES);
-    size_t outputs = product_outputs(node) * (node->in[IN_EXPERTS] ? tensor_rows(node->out[0]) : 1);
-    struct matvec_shape shape = {.group = 256, .lanes = 32, .pairs = 1, .steps = 4, .tokens = 1};
+    struct matvec_shape shape = {.group = 256, .lanes = 32, .pairs = 1, .steps = 1, .tokens = 1};
     if (!type_is_quantised(weight->type))
-        shape.steps = 1;
-    else if (groups <= 64 || !is_nvidia(target->device))
-        shape.steps = 2;
-    if (type_is_quantised(weight->type) && outputs >= 64 * target->device->compute_units)
+        return shape;
+    shape.steps = 2;
+    if (has_many_outputs(target, node)) {
         shape.pairs = 2;
+        shape.group = target->dot == DOT_NONE && is_nvidia(target->device) ? 128 : 256;
+    }
     return shape;
 }
 
-static struct matvec_shape several_rows_shape(const struct target *target, uint32_t tokens)
+static struct matvec_shape several_rows_shape(const struct target *target, const struct node *node,
+                                              uint32_t tokens)
 {
     struct matvec_shape shape = {
         .group = 256, .lanes = 16, .pairs = 1, .steps = 1, .tokens = tokens};
-    if (target->dot != DOT_NONE)
-        shape.steps = tokens == MATVEC_MAX_TOKENS ? 1 : 2;
-    else if (tokens == MATVEC_MAX_TOKENS)
-        shape.tokens = MATVEC_MAX_TOKENS / 2;
+    if (target->dot == DOT_NONE) {
+        /* Sixteen rows of floats do not fit in local memory, so they take two passes. */
+        shape.tokens = tokens < MATVEC_MAX_TOKENS ? tokens : MATVEC_MAX_TOKENS / 2;
+    } else if (tokens < MATVEC_MAX_TOKENS && has_many_outputs(target, node)) {
+        shape.lanes = 8;
+        shape.steps = is_nvidia(target->device) ? 4 : 2;
+    } else {
+        shape.steps = 2;
+    }
     return shape;
 }
 
@@ -62,7 +73,7 @@ struct recipe default_matvec(const struct target *target, const struct node *nod
         recipe.matvec = (struct matvec_shape){64, 8, 1, 1, tokens == 1 ? 1 : 4};
     else
         recipe.matvec =
-            rows == 1 ? single_row_shape(target, node) : several_rows_shape(target, tokens);
+            rows == 1 ? single_row_shape(target, node) : several_rows_shape(target, node, tokens);
     if (type_is_quantised(node->in[IN_WEIGHT]->type) && (tokens == 1 || tokens == 8))
         tuning_apply(target->tuning, tokens == 1 ? TUNED_ONE_ROW : TUNED_EIGHT_ROWS, &recipe);
     return recipe;
@@ -81,11 +92,9 @@ struct recipe default_matmul(const struct target *target, const struct node *nod
     }
     /* Large tiles only where there are enough of them for nearly every compute unit. */
     if (rows <= 64 ||
-        divide_up(rows, 128) * divide_up(outputs, 128) * 8 < device->compute_units * 7U)
+        divide_up(rows, 128) * divide_up(outputs, 64) * 8 < device->compute_units * 7U)
         return recipe;
-    if (is_nvidia(device))
-        recipe.matmul = (struct matmul_shape){8, 8, depth};
-    else if (device->type == DEVICE_GPU)
+    if (device->type == DEVICE_GPU)
         recipe.matmul = (struct matmul_shape){8, 4, depth};
     tuning_apply(target->tuning, TUNED_BATCH, &recipe);
     return recipe;
@@ -128,9 +137,7 @@ struct recipe default_attention(const struct target *target, const struct node *
         for (uint32_t heads = 2; heads <= MAX_SHARED_HEADS; heads++)
             shape->heads = per_key % heads == 0 ? heads : shape->heads;
     }
-    shape->keys = shape->heads == 1 && is_nvidia(target->device) ? 8 : 4;
-    if (target->device->type == DEVICE_CPU)
-        shape->keys = 2;
+    shape->keys = shape->heads > 2 || target->device->type == DEVICE_CPU ? 2 : 4;
     shape->split = is_long && attention_parts(target->device, node, shape->heads) > 1;
     return recipe;
 }

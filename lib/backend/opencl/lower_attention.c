@@ -92,12 +92,12 @@ void lower_heads(struct lowering *lowering)
     LAUNCH(lowering, &(struct variant){.family = FAMILY_HEADS}, "heads", grid,
            pass_input(lowering, IN_X), pass_input(lowering, IN_KEYS),
            pass_input(lowering, only_store ? IN_X : IN_VALUES), pass_result(lowering, 0),
-           pass_result(lowering, 1), pass_result(lowering, 2), pass_number(query_heads),
-           pass_number(key_heads), pass_number(value_heads), pass_number(cache_code(node->out[1])),
-           pass_number(cache_code(values)), pass_input(lowering, IN_QUERY_NORM),
-           pass_input(lowering, IN_KEY_NORM), pass_number(normed_parts),
-           pass_real(node->params.epsilon), pass_input(lowering, IN_ROPE),
-           pass_number(rotated_pairs(node)), pass_number(node->params.rope_style == ROPE_HALVES),
-           pass_input(lowering, IN_BATCH), pass_number(head_size),
-           pass_number(values ? values->shape.sizes[1] : 0));
+           pass_result(lowering, 1), pass_result(lowering, only_store ? 0 : 2),
+           pass_number(query_heads), pass_number(key_heads), pass_number(value_heads),
+           pass_number(cache_code(node->out[1])), pass_number(cache_code(values)),
+           pass_input(lowering, IN_QUERY_NORM), pass_input(lowering, IN_KEY_NORM),
+           pass_number(normed_parts), pass_real(node->params.epsilon),
+           pass_input(lowering, IN_ROPE), pass_number(rotated_pairs(node)),
+           pass_number(node->params.rope_style == ROPE_HALVES), pass_input(lowering, IN_BATCH),
+           pass_number(head_size), pass_number(values ? values->shape.sizes[1] : 0));
 }

@@ -12,13 +12,13 @@
 struct argument pass_input(const struct lowering *lowering, size_t port)
 {
     const struct buffer *buffer = lowering->binding->in[port];
-    return buffer ? pass_memory(storage_memory(buffer)) : pass_result(lowering, 0);
+    return pass_memory(buffer ? storage_memory(buffer) : NULL);
 }
 
 struct argument pass_result(const struct lowering *lowering, size_t index)
 {
-    struct buffer *const *results = lowering->binding->out;
-    return pass_memory(storage_memory(results[index] ? results[index] : results[0]));
+    const struct buffer *buffer = lowering->binding->out[index];
+    return pass_memory(buffer ? storage_memory(buffer) : NULL);
 }
 
 static struct launch *append(struct lowering *lowering, struct launch launch)

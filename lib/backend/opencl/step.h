@@ -59,7 +59,7 @@ static inline struct argument pass_real(float real)
     return (struct argument){sizeof(cl_float), .real = real};
 }
 
-/* An absent tensor passes the first result instead, as not every driver takes a null buffer. */
+/* An absent tensor is a null buffer: each real one makes a launch dearer. */
 struct argument pass_input(const struct lowering *lowering, size_t port);
 struct argument pass_result(const struct lowering *lowering, size_t index);
 

@@ -1,0 +1,152 @@
+/* kernel-sources GFX SHARE SHARES
+ *
+ * Prints, as JSON lines, every program that an AMD card would be given under ROCm. The cases that
+ * only vary a weight's type are dealt into SHARES, of which this run takes one. No driver is
+ * needed: the lowering code runs against calls that only take notes. */
+#include "harness.h"
+
+#include "backend/opencl/step.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static char handle;
+static json_t *program;
+
+static cl_program create_program(cl_context context, cl_uint count, const char **sources,
+                                 const size_t *lengths, cl_int *status)
+{
+    (void)context, (void)count, (void)lengths;
+    program = json_pack("{s:s}", "source", sources[0]);
+    *status = CL_SUCCESS;
+    return (void *)&handle;
+}
+
+static cl_int build_program(cl_program built, cl_uint count, const cl_device_id *devices,
+                            const char *options, void (*notify)(cl_program, void *), void *user)
+{
+    (void)built, (void)count, (void)devices, (void)notify, (void)user;
+    json_object_set_new(program, "options", json_string(options));
+    json_dumpf(program, stdout, JSON_COMPACT);
+    putchar('\n');
+    json_decref(program);
+    return CL_SUCCESS;
+}
+
+static cl_kernel create_kernel(cl_program built, const char *name, cl_int *status)
+{
+    (void)built, (void)name;
+    *status = CL_SUCCESS;
+    return (void *)&handle;
+}
+
+static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
+                            cl_int *status)
+{
+    (void)context, (void)flags, (void)size, (void)host;
+    *status = CL_SUCCESS;
+    return (void *)&handle;
+}
+
+static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value)
+{
+    (void)kernel, (void)index, (void)size, (void)value;
+    return CL_SUCCESS;
+}
+
+static cl_int release_kernel(cl_kernel kernel)
+{
+    (void)kernel;
+    return CL_SUCCESS;
+}
+
+static cl_int release_buffer(cl_mem buffer)
+{
+    (void)buffer;
+    return CL_SUCCESS;
+}
+
+static const struct _cl_icd_dispatch note_taker = {
+    .clCreateProgramWithSource = create_program,
+    .clBuildProgram = build_program,
+    .clCreateKernel = create_kernel,
+    .clCreateBuffer = create_buffer,
+    .clSetKernelArg = set_argument,
+    .clReleaseKernel = release_kernel,
+    .clReleaseMemObject = release_buffer,
+};
+
+static struct context card = {.cl = &note_taker,
+                              .device = {.driver = DRIVER_AMD_APP,
+                                         .amd_stack = AMD_STACK_ROCM,
+                                         .type = DEVICE_GPU,
+                                         .global_memory = 8 * GIB,
+                                         .max_allocation = 2 * GIB}};
+static struct opencl opencl;
+static size_t share, shares;
+
+static void check(clinfer_status status, const clinfer_error *error)
+{
+    if (status == CLINFER_OK)
+        return;
+    fprintf(stderr, "%s: %s\n", error->what, error->why);
+    exit(1);
+}
+
+static void lower(const struct node *node, struct buffer *buffer)
+{
+    struct binding binding;
+    for (size_t port = 0; port < PORT_COUNT; port++)
+        binding.in[port] = buffer;
+    for (size_t index = 0; index < MAX_RESULTS; index++)
+        binding.out[index] = buffer;
+    struct recipe recipes[MAX_RECIPES];
+    const char *obstacle;
+    size_t count = recipes_for(&opencl.target, node, recipes, &obstacle);
+    /* CLBlast's kernels are not ours. Ours comes next, and tuning may prefer it. */
+    size_t first = count > 1 && recipes[0].method == METHOD_CLBLAST;
+    struct step *step = NULL;
+    clinfer_error error = {.what = "lowering", .why = "no recipe"};
+    check(count ? step_create(&opencl, node, &binding, &recipes[first], &step, &error)
+                : CLINFER_ERROR_UNSUPPORTED,
+          &error);
+    step_discard(&opencl.base, step);
+}
+
+static void print_case(void *buffer, const struct op_case *op_case)
+{
+    if (op_case->variation && op_case->form.in[IN_WEIGHT] % shares != share)
+        return;
+    struct extent extent = op_case->extent;
+    extent.outputs = 128;
+    extent.width = 512;
+    extent.rows = extent.rows > MATVEC_MAX_TOKENS ? 128 : extent.rows;
+    struct example example = {0};
+    clinfer_error error;
+    check(example_create(&op_case->form, &extent, &example, &error), &error);
+    /* With one compute unit these sizes count as large, and with many as small. */
+    card.device.compute_units = 1;
+    lower(&example.node, buffer);
+    card.device.compute_units = 60;
+    if (op_case->form.op == OP_ATTENTION || op_case->form.in[IN_WEIGHT] == TYPE_Q6_K)
+        lower(&example.node, buffer);
+    example_free(&example);
+}
+
+int main(int count, char **arguments)
+{
+    if (count != 4)
+        return 2;
+    snprintf(card.device.gfx, sizeof card.device.gfx, "%s", arguments[1]);
+    share = strtoul(arguments[2], NULL, 10);
+    shares = strtoul(arguments[3], NULL, 10);
+    opencl_init(&opencl, &card);
+    opencl.target.dot = dot_spelling_for(&card.device, TIER_AUTO);
+    struct buffer *buffer = NULL;
+    clinfer_error error;
+    check(storage_allocate(&opencl.base, 1, &buffer, &error), &error);
+    for_each_case(print_case, buffer);
+    storage_release(&opencl.base, buffer);
+    return 0;
+}
