@@ -1,7 +1,11 @@
 /* Included first by every kernel. All kernels are OpenCL C 1.1, with halves as storage only. */
 
-/* OpenCL C 1.1 has no `static`. Inlining also folds away the branches on constant formats. */
+/* Inlining folds away the branches on constant formats. OpenCL C 1.1 has no `static`. */
+#if __OPENCL_C_VERSION__ >= 120
+#define INLINE static __attribute__((always_inline, unused))
+#else
 #define INLINE __attribute__((always_inline))
+#endif
 #define unrolled_for _Pragma("unroll") for
 #define rolled_for _Pragma("unroll 1") for
 #define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))

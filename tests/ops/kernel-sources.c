@@ -120,7 +120,7 @@ static void print_case(void *buffer, const struct op_case *op_case)
         return;
     struct extent extent = op_case->extent;
     extent.outputs = 128;
-    extent.width = 512;
+    extent.width = extent.width % 32 ? 517 : 512;
     extent.rows = extent.rows > MATVEC_MAX_TOKENS ? 128 : extent.rows;
     struct example example = {0};
     clinfer_error error;

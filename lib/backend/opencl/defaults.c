@@ -2,6 +2,8 @@
 
 #include "backend/opencl/tuning.h"
 
+#include <string.h>
+
 /* Below this span, one more launch costs more than splitting the context saves. */
 #define SPLIT_FROM 512
 #define PART_KEYS 64
@@ -10,6 +12,12 @@
 static bool is_nvidia(const struct device *device)
 {
     return device->nvidia_capability != 0;
+}
+
+/* gfx803 to gfx90c; RDNA's numbers have four digits. */
+static bool is_gcn(const struct device *device)
+{
+    return strlen(device->gfx) == strlen("gfx803");
 }
 
 bool conversion_is_slow(const struct device *device)
@@ -41,6 +49,8 @@ static struct matvec_shape single_row_shape(const struct target *target, const s
     shape.steps = 2;
     if (has_many_outputs(target, node)) {
         shape.pairs = 2;
+        /* Two steps of two pairs take so many registers that GCN would run one wave at a time. */
+        shape.steps = is_gcn(target->device) ? 1 : 2;
         shape.group = target->dot == DOT_NONE && is_nvidia(target->device) ? 128 : 256;
     }
     return shape;
