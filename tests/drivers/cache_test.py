@@ -108,6 +108,13 @@ class Cache(AnswerTestCase):
         os.utime(self.driver.library, (1, 1))
         self.assertTrue(usable())
 
+        self.driver.configure(listing="hang")
+        self.assertFalse(usable())
+        self.driver.configure(context="fail")  # spares the doctor its slow tests
+        self.clinfer("doctor", status=None)
+        self.driver.configure()
+        self.assertTrue(usable())
+
     def test_no_probe_is_left_behind(self):
         for fault, number in [
             ("listing", signal.SIGINT),

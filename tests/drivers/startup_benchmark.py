@@ -3,10 +3,13 @@
     python3 tests/drivers/startup_benchmark.py build/clinfer MODEL [PLATFORM] [ICD_LIBRARY]
 
 It answers one token on the platform and on the CPU, and subtracts the driver's own start: loading
-its library and making a context.
+its library and making a context. Processor time, summed over all processes, holds on a busy machine
+too, where the clock does not.
 """
 
 import ctypes
+import json
+import resource
 import statistics
 import subprocess
 import sys
@@ -15,10 +18,19 @@ import time
 ROUNDS = 11
 
 
-def start_driver(library: str) -> float:
+def clocks() -> list[float]:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return [time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime]
+
+
+def since(start: list[float]) -> list[float]:
+    return [now - then for now, then in zip(clocks(), start)]
+
+
+def start_driver(library: str) -> list[float]:
     """Seconds that this process takes to load one driver and make a context on it."""
     pointer = ctypes.c_void_p
-    start = time.perf_counter()
+    start = clocks()
     find = ctypes.CDLL(library).clGetExtensionFunctionAddress
     find.restype = pointer
     signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, pointer, pointer)
@@ -31,13 +43,13 @@ def start_driver(library: str) -> float:
     create_context(None, 1, ctypes.byref(device), None, None, ctypes.byref(status))
     if status.value != 0:
         sys.exit(f"{library}: clCreateContext returned {status.value}")
-    return time.perf_counter() - start
+    return since(start)
 
 
-def time_run(command: list[str]) -> float:
-    start = time.perf_counter()
+def time_run(command: list[str]) -> list[float]:
+    start = clocks()
     subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - start
+    return since(start)
 
 
 def main(clinfer: str, model: str, platform: str = "pocl", library: str = "libpocl.so.2") -> None:
@@ -48,13 +60,18 @@ def main(clinfer: str, model: str, platform: str = "pocl", library: str = "libpo
         (
             time_run([*run, "--platform", platform]),
             time_run([*run, "--platform", "cpu"]),
-            float(subprocess.check_output(alone)),
+            json.loads(subprocess.check_output(alone)),
         )
         for _ in range(ROUNDS)
     ]
-    whole, cpu, driver = (1000 * statistics.median(column) for column in zip(*rounds))
-    print(f"on {platform} {whole:.0f} ms, on the CPU {cpu:.0f} ms, driver alone {driver:.0f} ms")
-    print(f"added by selection and kernel loading: {whole - cpu - driver:.0f} ms")
+    for index, clock in enumerate(["wall clock", "processor time"]):
+        whole, cpu, driver = (
+            1000 * statistics.median(times[index] for times in column) for column in zip(*rounds)
+        )
+        print(
+            f"{clock}: {whole:.0f} ms on {platform} - {cpu:.0f} ms on the CPU"
+            f" - {driver:.0f} ms for the driver = {whole - cpu - driver:.0f} ms added"
+        )
 
 
 if __name__ == "__main__":
