@@ -183,8 +183,9 @@ ALWAYS_INLINE void read_row(enum type type, const uint8_t *group, size_t blocks,
                             struct half_panel *out)
 {
     struct spans spans = read_spans(type, group, blocks);
+    size_t vectors = BLOCK_VALUES / type_table[type].scale_span;
 #pragma GCC unroll 2
-    for (size_t i = 0; i < BLOCK_VALUES / type_table[type].scale_span; i++) {
+    for (size_t i = 0; i < vectors; i++) {
         out->scales[i][row] = spans.scales[i];
         out->offsets[i][row] = spans.offsets[i];
     }

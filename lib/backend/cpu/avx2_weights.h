@@ -138,8 +138,9 @@ ALWAYS_INLINE void read_large_block_spans(const struct type_traits *traits, cons
 {
     struct quant_block block;
     traits->unpack(group, &block);
+    size_t vectors = BLOCK_VALUES / traits->scale_span;
 #pragma GCC unroll 2
-    for (size_t i = 0; i < BLOCK_VALUES / traits->scale_span; i++) {
+    for (size_t i = 0; i < vectors; i++) {
         __m256i scales = _mm256_cvtepi8_epi32(_mm_loadl_epi64((void *)(block.scales + 8 * i)));
         __m256i minimums = _mm256_cvtepu8_epi32(_mm_loadl_epi64((void *)(block.minimums + 8 * i)));
         out->scales[i] = _mm256_cvtepi32_ps(scales) * block.scale;
