@@ -47,3 +47,5 @@ include tests/text/local.mk
 include tests/model/local.mk
 include tests/cli/local.mk
 include tests/drivers/local.mk
+include tests/amd/local.mk
+include tests/speed/local.mk

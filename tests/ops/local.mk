@@ -3,7 +3,3 @@ tests_ops_ops_test_SOURCES = tests/ops/cases.c tests/ops/cpu.c tests/ops/harness
 	tests/ops/main.c tests/ops/opencl.c
 
 SCRIPT_TESTS += tests/ops/devices_test.py
-
-check_PROGRAMS += tests/ops/kernel-sources
-tests_ops_kernel_sources_SOURCES = tests/ops/cases.c tests/ops/harness.h tests/ops/kernel-sources.c
-EXTRA_DIST += tests/ops/amd_compile.py

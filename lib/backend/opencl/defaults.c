@@ -64,6 +64,8 @@ static struct matvec_shape several_rows_shape(const struct target *target, const
     if (target->dot == DOT_NONE) {
         /* Sixteen rows of floats do not fit in local memory, so they take two passes. */
         shape.tokens = tokens < MATVEC_MAX_TOKENS ? tokens : MATVEC_MAX_TOKENS / 2;
+        if (is_nvidia(target->device))
+            shape = (struct matvec_shape){128, 16, 2, 1, shape.tokens};
     } else if (tokens < MATVEC_MAX_TOKENS && has_many_outputs(target, node)) {
         shape.lanes = 8;
         shape.steps = is_nvidia(target->device) ? 4 : 2;

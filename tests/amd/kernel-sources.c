@@ -3,7 +3,7 @@
  * Prints, as JSON lines, every program that an AMD card would be given under ROCm. The cases that
  * only vary a weight's type are dealt into SHARES, of which this run takes one. No driver is
  * needed: the lowering code runs against calls that only take notes. */
-#include "harness.h"
+#include "tests/ops/harness.h"
 
 #include "backend/opencl/step.h"
 

@@ -1,6 +1,6 @@
 """Compile every kernel that each AMD card would get, and check what the compiler made of it.
 
-    amd_compile.py BUILD_FOLDER [--all-types] [--table] [GFX]...
+    compile.py BUILD_FOLDER [--all-types] [--table] [GFX]...
 
 Nothing is run. Each card gets the common weight types and a share of the others, or all of them
 with --all-types. Needs clang and the ROCm device libraries.
@@ -48,7 +48,7 @@ def find_compiler() -> list[str]:
 
 def programs_for(build: Path, target: str, all_types: bool) -> list[Program]:
     share = ["0", "1"] if all_types else [str(TARGETS.index(target)), str(len(TARGETS))]
-    command = [str(build / "tests/ops/kernel-sources"), target, *share]
+    command = [str(build / "tests/amd/kernel-sources"), target, *share]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return [Program(target, **json.loads(line)) for line in lines]
 

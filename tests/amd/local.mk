@@ -1,0 +1,3 @@
+check_PROGRAMS += tests/amd/kernel-sources
+tests_amd_kernel_sources_SOURCES = tests/amd/kernel-sources.c tests/ops/cases.c
+EXTRA_DIST += tests/amd/compile.py

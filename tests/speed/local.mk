@@ -1,0 +1,1 @@
+EXTRA_DIST += tests/speed/beside_llama.py
