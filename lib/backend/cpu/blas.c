@@ -10,6 +10,7 @@ enum {
     ROW_MAJOR = 101,
     AS_STORED = 111,
     TRANSPOSED = 112,
+    NOT_PARALLEL = 0,
     PARALLEL_BY_OPENMP = 2,
 };
 
@@ -44,7 +45,8 @@ static bool load(void)
                     find(library, "openblas_set_num_threads", &openblas.set_threads) &&
                     find(library, "openblas_get_parallel", &openblas.get_parallel);
     dlclose(library);
-    return complete;
+    /* A build without threads need not be safe to call from several. */
+    return complete && openblas.get_parallel() != NOT_PARALLEL;
 }
 
 bool blas_enter(struct blas *blas)
@@ -60,7 +62,8 @@ bool blas_enter(struct blas *blas)
     }
     pthread_mutex_unlock(&lock);
     if (blas->missing)
-        log_debug(blas->logger, "cannot load " LIBRARY ", so clinfer's own kernels do its work");
+        log_debug(blas->logger,
+                  "no threaded " LIBRARY " was found, so built-in kernels do its work");
     return !blas->missing;
 }
 

@@ -12,7 +12,7 @@ struct blas {
     bool missing;
 };
 
-/* False if OpenBLAS is not installed. Otherwise its thread count is 1 until blas_leave. */
+/* False if no usable OpenBLAS is installed. Otherwise its thread count is 1 until blas_leave. */
 bool blas_enter(struct blas *blas);
 void blas_leave(void);
 
