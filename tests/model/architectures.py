@@ -66,17 +66,16 @@ class Placement(Case):
         self.use_drivers("pocl")
         run = ["run", "-m", self.write_gguf("qwen3-moe"), "--raw", "-p", "hi", "-n", 8, "--temp", 0]
         run += ["-ctk", "f32", "-ctv", "f32"]
-        on_pocl = [*run, "--platform", "pocl"]
-        whole = self.clinfer(*on_pocl, "--dry-run").stdout
-        self.assertNotIn("(cpu)", whole)
-        # Each layer's experts take 0.47 MiB, and the embedding 0.19.
-        needed = float(re.search(r"= ([\d.]+) MiB", whole)[1])
-        limited = [*on_pocl, "--memory-limit", f"{round((needed - 0.45) * 1024)}KiB"]
-        split = self.clinfer(*limited, "--dry-run").stdout
-        self.assertIn("(cpu): embedding, experts of 1 layer\n", split)
-        self.assertIn("(pocl): layers 0-1, experts of 1 layer, head\n", split)
+        limits = {}  # for each outcome, what the CPU holds
+        for limit in range(4096, 1024, -128):
+            limited = [*run, "--platform", "pocl", "--memory-limit", f"{limit}KiB"]
+            found = re.search(r"\(cpu\): (.*)", self.clinfer(*limited, "--dry-run").stdout)
+            limits.setdefault(found[1] if found else "", limited)
+        outcomes = ["", "embedding", "embedding, experts of 1 layer"]
+        outcomes += ["embedding, experts of 2 layers", "embedding, layer 0, experts of 2 layers"]
+        self.assertEqual(list(limits)[: len(outcomes)], outcomes)
 
-        answer = self.clinfer_json(*limited)
+        answer = self.clinfer_json(*limits[outcomes[2]])
         self.assertGreater(answer["backend"]["cpu_ops"], 0)
         self.assertGreater(answer["backend"]["device_ops"], 0)
         self.assertEqual(answer["backend"]["fallbacks"], [])

@@ -15,6 +15,7 @@ from model_files import Tensor, write_gguf
 
 PASSAGE = Path(__file__).with_name("passage.txt")
 CONTEXT = 256
+POCL_CHUNKS = 8  # of 16, as PoCL is slow
 
 
 def demo_keys(folder):
@@ -97,18 +98,20 @@ class Perplexity(LogitsCase):
             convert_demo_model(self.demo, self.plain)
 
     def quantised(self, recipe):
-        """The file, and llama.cpp's perplexity of it."""
+        """The file, and llama.cpp's perplexity of it after each chunk."""
         model = self.folder / f"{recipe}.gguf"
         run(self.quantize, self.plain, model, recipe)
         output = run(self.peer, "-m", model, "-f", self.text, "-c", CONTEXT, "-ngl", 0)
-        return model, float(re.search(r"Final estimate: PPL = ([\d.]+)", output)[1])
+        return model, [float(value) for value in re.findall(r"\[\d+\](\d+\.\d+),", output)]
 
-    def assert_perplexity(self, expected, platform, model, *flags):
+    def assert_perplexity(self, by_chunk, platform, model, *flags):
         self.use_platform(platform)
         result = self.clinfer_json(
             "perplexity", "-m", model, "-f", self.text, "-c", CONTEXT, *flags
         )
         self.assert_ran_there(result["backend"])
+        self.assertEqual(result["chunks"], len(by_chunk))
+        expected = by_chunk[-1]
         print(f"{platform} {model.name} {flags}: {result['perplexity']:.4f}, llama.cpp {expected}")
         self.assertAlmostEqual(result["perplexity"] / expected, 1, delta=0.01)
         return result["perplexity"]
@@ -129,7 +132,7 @@ class Perplexity(LogitsCase):
         floats = self.assert_perplexity(expected, "cpu", model, "--kernels", "portable")
         self.assertNotEqual(integers, floats)
         self.assertAlmostEqual(integers / floats, 1, delta=0.005)
-        self.assert_perplexity(expected, "pocl", model)
+        self.assert_perplexity(expected[:POCL_CHUNKS], "pocl", model, "--chunks", POCL_CHUNKS)
 
 
 if __name__ == "__main__":
