@@ -1,4 +1,5 @@
 /* Measures as llama-bench does: random tokens, a warm-up, logits read back and nothing sampled. */
+#include "cli/bench_profile.h"
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "cli/report.h"
@@ -21,6 +22,7 @@ struct bench {
     clinfer_row *rows; /* enough for any one evaluation */
     unsigned short random_state[3];
     double load_seconds;
+    json_t *profiles; /* by test, under --profile */
 };
 
 #define FIELD(member) OPTION_FIELD(struct bench, member)
@@ -36,6 +38,8 @@ static const struct option_row rows[] = {
      FIELD(sequences), .minimum = 1, .maximum = 512},
     {"-r --repetitions", "N", "runs of each test, whose median is reported (default 5)",
      FIELD(repetitions), .minimum = 1, .maximum = MAX_REPETITIONS},
+    {"--profile", NULL, "also time each kernel, which slows the tests",
+     FIELD(runner.devices.profile)},
     {"--json", NULL, "print the results and the backend's report as JSON", FIELD(json)},
     {0},
 };
@@ -110,6 +114,16 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static int add_profile(struct bench *bench, const struct test *test)
+{
+    json_t *profile =
+        profile_take(bench->runner.decoder, test->length * test->sequences * bench->repetitions);
+    if (profile && json_array_size(profile) == 0)
+        report_note("%s ran on the CPU, and --profile times only OpenCL kernels", test->name);
+    return json_object_set_new(bench->profiles, test->name, profile) == 0 ? EXIT_DONE
+                                                                          : report_no_memory();
+}
+
 static int measure(struct bench *bench, const struct test *test, struct rates *rates)
 {
     if (!test->length)
@@ -119,6 +133,8 @@ static int measure(struct bench *bench, const struct test *test, struct rates *r
     progress_show(test->name, 0, "warming up");
     rewind_to(bench, bench->depth);
     int status = test->run(bench, test->warm_up_length);
+    if (bench->profiles)
+        profile_restart(bench->runner.decoder);
     for (size_t i = 0; i < count && !status; i++) {
         progress_show(test->name, (double)i / (double)count, NULL);
         rewind_to(bench, bench->depth);
@@ -132,7 +148,7 @@ static int measure(struct bench *bench, const struct test *test, struct rates *r
     qsort(samples, count, sizeof *samples, compare_doubles);
     *rates = (struct rates){(samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0],
                             samples[count - 1]};
-    return EXIT_DONE;
+    return bench->profiles ? add_profile(bench, test) : EXIT_DONE;
 }
 
 static void print_rates(const struct bench *bench, const struct test *test,
@@ -172,14 +188,16 @@ static int run_tests(struct bench *bench)
     if (bench->json)
         return runner_print_json(
             &bench->runner,
-            json_pack("{s:o, s:o, s:f, s:I, s:I, s:I, s:I}", "prefill_tps",
+            json_pack("{s:o, s:o, s:f, s:I, s:I, s:I, s:I, s:O*}", "prefill_tps",
                       rate_json(&prefill_rates), "decode_tps", rate_json(&decode_rates),
                       "load_seconds", bench->load_seconds, "n_prompt", (json_int_t)bench->prompt,
                       "n_gen", (json_int_t)bench->generated, "n_depth", (json_int_t)bench->depth,
-                      "n_parallel", (json_int_t)bench->sequences));
+                      "n_parallel", (json_int_t)bench->sequences, "profile", bench->profiles));
     printf("%-8s%10.2f s\n", "load", bench->load_seconds);
     print_rates(bench, &prefill_test, &prefill_rates);
     print_rates(bench, &decode_test, &decode_rates);
+    profile_print(prefill_test.name, json_object_get(bench->profiles, prefill_test.name));
+    profile_print(decode_test.name, json_object_get(bench->profiles, decode_test.name));
     return EXIT_DONE;
 }
 
@@ -212,8 +230,13 @@ int command_bench(int count, char **arguments)
     int status = source_check(&bench.runner.source, &usage);
     if (!status)
         status = source_resolve(&bench.runner.source, false);
+    if (!status && bench.runner.devices.profile) {
+        bench.profiles = json_object();
+        status = bench.profiles ? EXIT_DONE : report_no_memory();
+    }
     if (!status)
         status = load_and_run(&bench);
+    json_decref(bench.profiles);
     free(bench.rows);
     runner_free(&bench.runner);
     return status;

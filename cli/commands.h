@@ -7,5 +7,6 @@ int command_chat(int count, char **arguments);
 int command_tokenize(int count, char **arguments);
 int command_perplexity(int count, char **arguments);
 int command_bench(int count, char **arguments);
+int command_tune(int count, char **arguments);
 int command_doctor(int count, char **arguments);
 int command_pull(int count, char **arguments);

@@ -19,6 +19,7 @@ static const struct command commands[] = {
     {"tokenize", command_tokenize, "print a text's token ids"},
     {"perplexity", command_perplexity, "measure how well a model predicts a text"},
     {"bench", command_bench, "measure a model's speed"},
+    {"tune", command_tune, "find the fastest kernels for a device"},
     {"doctor", command_doctor, "say what is wrong with this OpenCL setup, and how to fix it"},
     {"pull", command_pull, "download a model from Hugging Face and print its path"},
     {"devices", command_devices, "list the OpenCL devices and which one would be used"},

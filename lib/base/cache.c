@@ -4,6 +4,7 @@
 #include "base/sizes.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -137,27 +138,52 @@ static bool write_all(int descriptor, const void *data, size_t size)
     return true;
 }
 
-bool cache_write(const char *section, const void *key, size_t key_size, const void *value,
-                 size_t value_size)
+/* Readers see the old file or the new one, never a part. `sum` may be NULL. */
+static bool replace_file(const char *path, const void *value, size_t size, const checksum *sum)
 {
-    XXH128_hash_t hash = XXH3_128bits(key, key_size);
-    char folder[PATH_MAX], path[PATH_MAX], draft[PATH_MAX];
-    if (value_size > MAX_VALUE_BYTES || !section_path(section, folder) ||
-        !entry_path(folder, hash, path) ||
-        snprintf(draft, sizeof draft, "%s.XXXXXX", path) >= PATH_MAX)
-        return false;
-    make_folders(folder);
-    shrink(folder, MAX_SECTION_BYTES - value_size - sizeof(checksum), MAX_SECTION_ENTRIES - 1);
+    char draft[PATH_MAX + sizeof ".XXXXXX"];
+    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
     int descriptor = mkostemp(draft, O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    checksum sum = checksum_of(hash, value, value_size);
     bool written =
-        write_all(descriptor, value, value_size) && write_all(descriptor, &sum, sizeof sum);
+        write_all(descriptor, value, size) && (!sum || write_all(descriptor, sum, sizeof *sum));
     written = close(descriptor) == 0 && written && rename(draft, path) == 0;
     if (!written)
         unlink(draft);
     return written;
+}
+
+bool cache_write(const char *section, const void *key, size_t key_size, const void *value,
+                 size_t value_size)
+{
+    XXH128_hash_t hash = XXH3_128bits(key, key_size);
+    char folder[PATH_MAX], path[PATH_MAX];
+    if (value_size > MAX_VALUE_BYTES || !section_path(section, folder) ||
+        !entry_path(folder, hash, path))
+        return false;
+    make_folders(folder);
+    shrink(folder, MAX_SECTION_BYTES - value_size - sizeof(checksum), MAX_SECTION_ENTRIES - 1);
+    checksum sum = checksum_of(hash, value, value_size);
+    return replace_file(path, value, value_size, &sum);
+}
+
+bool cache_file_path(const char *section, const char *name, char path[static PATH_MAX])
+{
+    char folder[PATH_MAX];
+    if (section_path(section, folder) && snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX)
+        return true;
+    errno = ENOENT;
+    return false;
+}
+
+bool cache_file_write(const char *section, const char *name, const struct bytes *content)
+{
+    char folder[PATH_MAX], path[PATH_MAX];
+    if (!cache_file_path(section, name, path) || !section_path(section, folder))
+        return false;
+    make_folders(folder);
+    return replace_file(path, content->data, content->size, NULL);
 }
 
 void cache_clear(const char *section)

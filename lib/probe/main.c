@@ -1,4 +1,5 @@
 /* clinfer-probe: does for libclinfer whatever an OpenCL driver might not survive. */
+#include "backend/opencl/lap.h"
 #include "backend/opencl/opencl.h"
 #include "doctor/gather.h"
 #include "platform/protocol.h"
@@ -11,6 +12,7 @@
 static const struct probe_job jobs[] = {
     {SELFTEST_JOB, selftest_job},
     {OPENCL_TRIAL_JOB, opencl_trial_job},
+    {OPENCL_LAP_JOB, opencl_lap_job},
     {JOINT_START_JOB, joint_start_job},
 };
 

@@ -1,6 +1,7 @@
 #include "backend/opencl/defaults.h"
 
 #include "backend/opencl/tuning.h"
+#include "backend/opencl/xgemm.h"
 
 #include <string.h>
 
@@ -122,6 +123,7 @@ bool fused_matmul_is_faster(const struct target *target)
 struct recipe default_clblast(const struct target *target)
 {
     struct recipe recipe = {.method = METHOD_CLBLAST};
+    xgemm_default(target->device, recipe.numbers);
     tuning_apply(target->tuning, TUNED_CLBLAST, &recipe);
     return recipe;
 }

@@ -7,8 +7,12 @@
 
 /* Above the largest caches: 128 MiB on an RX 6900 XT. */
 #define UNCACHED_BYTES (192 * MIB)
+/* Where OpenCL runs on the CPU, arithmetic is the limit and every run is slow. */
+#define CPU_COPIES 2
 #define ROUNDS 3
 #define ROUND_SECONDS 0.01
+/* A round this long is steady enough to be the last. */
+#define STEADY_SECONDS 0.05
 #define MAX_RUNS 512
 
 clinfer_status workload_create(struct opencl *opencl, const struct form *form,
@@ -25,9 +29,9 @@ clinfer_status workload_create(struct opencl *opencl, const struct form *form,
     for (size_t port = IN_WEIGHT; port < IN_BIAS && form->in[port]; port++)
         bytes += storage_bytes(example->node.in[port]);
     /* A large batch is bound by arithmetic, wherever its weights come from. */
-    size_t total = size_min(UNCACHED_BYTES, opencl->base.memory / 4);
-    size_t wanted =
-        bytes && extent->rows <= MATVEC_MAX_TOKENS ? size_min(total / bytes, MAX_COPIES) : 1;
+    size_t total = size_min(UNCACHED_BYTES, opencl->base.memory / 8);
+    size_t most = opencl->target.device->type == DEVICE_CPU ? CPU_COPIES : MAX_COPIES;
+    size_t wanted = bytes && extent->rows <= MATVEC_MAX_TOKENS ? size_min(total / bytes, most) : 1;
     workload->bindings[workload->copies++] = example->binding;
     while (workload->copies < wanted && status == CLINFER_OK) {
         struct binding *binding = &workload->bindings[workload->copies++];
@@ -80,6 +84,8 @@ clinfer_status workload_time(struct opencl *opencl, struct workload *workload,
         status = time_runs(opencl, steps, copies, runs, &each, error);
         if (round > 0)
             *seconds = fmin(*seconds, each);
+        if (round > 0 && each * (double)runs > STEADY_SECONDS)
+            break;
         runs = round_up((size_t)fmin(ROUND_SECONDS / each + 1, MAX_RUNS), copies);
     }
     for (size_t copy = 0; copy < copies; copy++)

@@ -2,16 +2,22 @@
  * still has to pass the probe's test under each version. */
 #include "backend/opencl/tuning.h"
 
+#include "backend/opencl/xgemm.h"
 #include "base/cache.h"
+#include "base/file.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SECTION "tuning"
 #define FORMAT_VERSION 1
-#define KEY_BYTES 320
+#define NAME_BYTES 200
+#define EXTENSION ".json"
+#define MAX_FILE_BYTES (64 * KIB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char *const tier_names[] = {"portable", "dot"};
 
@@ -27,6 +33,24 @@ static const struct {
     [TUNED_CLBLAST] = {"clblast", METHOD_CLBLAST, XGEMM_PARAMETERS},
 };
 
+const char *tuned_name(enum tuned kind)
+{
+    return kinds[kind].name;
+}
+
+size_t tuned_numbers(enum tuned kind)
+{
+    return kinds[kind].numbers;
+}
+
+bool tuning_admits(enum tuned kind, const struct recipe *recipe)
+{
+    if (kind == TUNED_CLBLAST)
+        return xgemm_is_valid(recipe->numbers);
+    return recipe_is_valid(recipe) &&
+           (kind == TUNED_BATCH || recipe->matvec.tokens <= (kind == TUNED_ONE_ROW ? 1 : 8));
+}
+
 void tuning_apply(const struct tuning *tuning, enum tuned kind, struct recipe *recipe)
 {
     const struct recipe *winner = tuning ? &tuning->winners[recipe->dot != DOT_NONE][kind] : NULL;
@@ -35,12 +59,35 @@ void tuning_apply(const struct tuning *tuning, enum tuned kind, struct recipe *r
 }
 
 /* Mesa's names go on, in brackets, with versions that change at every update. */
-static size_t key_of(const struct device *device, char key[static KEY_BYTES])
+static void name_file(const struct device *device, char name[static NAME_BYTES])
 {
     bool mesa = device->driver == DRIVER_RUSTICL || device->driver == DRIVER_CLOVER;
-    snprintf(key, KEY_BYTES, "%s/%s/%u/%.*s", driver_id(device->driver), device->gfx,
+    char words[sizeof device->name + 64];
+    snprintf(words, sizeof words, "%s %s %ucu %.*s", driver_id(device->driver), device->gfx,
              device->compute_units, (int)strcspn(device->name, mesa ? "(" : ""), device->name);
-    return strlen(key);
+    size_t length = 0;
+    bool in_word = true;
+    for (const char *next = words; *next && length + 2 + sizeof EXTENSION <= NAME_BYTES; next++) {
+        bool plain = (*next >= '0' && *next <= '9') || (*next >= 'a' && *next <= 'z') ||
+                     (*next >= 'A' && *next <= 'Z');
+        if (plain && !in_word)
+            name[length++] = '-';
+        if (plain)
+            name[length++] = *next;
+        in_word = plain;
+    }
+    memcpy(name + length, EXTENSION, sizeof EXTENSION);
+}
+
+clinfer_status tuning_path(const struct device *device, char path[static PATH_MAX],
+                           clinfer_error *error)
+{
+    char name[NAME_BYTES];
+    name_file(device, name);
+    if (cache_file_path(SECTION, name, path))
+        return CLINFER_OK;
+    return FAIL(error, CLINFER_ERROR_FAILED, "tuning",
+                "neither XDG_CACHE_HOME nor HOME names a folder to keep it in");
 }
 
 static bool read_winner(const json_t *array, size_t tier, enum tuned kind, struct recipe *winner)
@@ -55,40 +102,60 @@ static bool read_winner(const json_t *array, size_t tier, enum tuned kind, struc
             return false;
         winner->numbers[index] = (uint32_t)json_integer_value(number);
     }
-    return recipe_is_valid(winner) && (kind != TUNED_ONE_ROW || winner->matvec.tokens == 1);
+    return json_array_size(array) == kinds[kind].numbers && tuning_admits(kind, winner);
 }
 
-static bool read_tuning(const json_t *root, struct tuning *tuning)
+static clinfer_status read_tuning(const json_t *root, struct tuning *tuning, clinfer_error *error)
 {
-    bool valid = json_integer_value(json_object_get(root, "version")) == FORMAT_VERSION;
+    if (json_integer_value(json_object_get(root, "version")) != FORMAT_VERSION)
+        return FAIL(error, CLINFER_ERROR_INPUT, "tuning", "its version is not %d", FORMAT_VERSION);
     for (size_t tier = 0; tier < COUNT_OF(tier_names); tier++) {
         const json_t *winners = json_object_get(root, tier_names[tier]);
-        for (enum tuned kind = 0; kind < TUNED_COUNT; kind++)
-            valid &= read_winner(json_object_get(winners, kinds[kind].name), tier, kind,
-                                 &tuning->winners[tier][kind]);
+        for (enum tuned kind = 0; kind < TUNED_COUNT; kind++) {
+            if (!read_winner(json_object_get(winners, kinds[kind].name), tier, kind,
+                             &tuning->winners[tier][kind]))
+                return FAIL(error, CLINFER_ERROR_INPUT, "tuning", "%s.%s is not a valid shape",
+                            tier_names[tier], kinds[kind].name);
+        }
     }
     const json_t *fused = json_object_get(root, "fused_is_faster");
     tuning->batch_compared = json_is_boolean(fused);
     tuning->fused_is_faster = json_is_true(fused);
-    return valid;
+    return CLINFER_OK;
+}
+
+static clinfer_status parse(const struct bytes *text, struct tuning *tuning, clinfer_error *error)
+{
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    if (text->size == 0)
+        return FAIL(error, CLINFER_ERROR_INPUT, "tuning", "it is empty");
+    size_t start = strncmp(text->data, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    json_error_t problem;
+    json_t *root = json_loadb(text->data + start, text->size - start, 0, &problem);
+    clinfer_status status = root ? read_tuning(root, tuning, error)
+                                 : FAIL(error, CLINFER_ERROR_INPUT, "tuning", "line %d: %s",
+                                        problem.line, problem.text);
+    json_decref(root);
+    return status;
 }
 
 bool tuning_load(const struct device *device, const struct logger *logger, struct tuning *tuning)
 {
-    char key[KEY_BYTES];
-    struct bytes text = {0};
+    char path[PATH_MAX];
     *tuning = (struct tuning){0};
-    bool found = cache_read(SECTION, key, key_of(device, key), &text);
-    json_t *root = found ? json_loadb(text.data, text.size, 0, NULL) : NULL;
-    bool valid = root && read_tuning(root, tuning);
-    if (valid)
-        log_debug(logger, "using the tuning of %s", device->name);
-    else if (found)
-        log_warning(logger, "the tuning of %s cannot be read; run `clinfer tune` again",
-                    device->name);
-    if (!valid)
+    if (tuning_path(device, path, NULL) != CLINFER_OK || access(path, F_OK) != 0)
+        return false;
+    struct bytes text = {0};
+    clinfer_error error;
+    bool valid = file_read(path, MAX_FILE_BYTES, &text, &error) == CLINFER_OK &&
+                 parse(&text, tuning, &error) == CLINFER_OK;
+    if (valid) {
+        log_debug(logger, "using the tuning in %s", path);
+    } else {
+        log_warning(logger, "ignoring the tuning in %s: %s; run `clinfer tune` again", path,
+                    error.why);
         *tuning = (struct tuning){0};
-    json_decref(root);
+    }
     bytes_free(&text);
     return valid;
 }
@@ -121,13 +188,21 @@ clinfer_status tuning_save(const struct device *device, const struct tuning *tun
         bytes_printf(&text, ", \"fused_is_faster\": %s",
                      tuning->fused_is_faster ? "true" : "false");
     bytes_append_text(&text, "}\n");
-    char key[KEY_BYTES];
-    clinfer_status status = CLINFER_OK;
-    if (text.failed)
-        status = FAIL_MEMORY(error, "tuning");
-    else if (!cache_write(SECTION, key, key_of(device, key), text.data, text.size))
-        status = FAIL(error, CLINFER_ERROR_FAILED, "tuning",
-                      "cannot be written under $XDG_CACHE_HOME/clinfer");
+    char name[NAME_BYTES], path[PATH_MAX];
+    name_file(device, name);
+    clinfer_status status =
+        text.failed ? FAIL_MEMORY(error, "tuning") : tuning_path(device, path, error);
+    if (status == CLINFER_OK && !cache_file_write(SECTION, name, &text))
+        status = FAIL(error, CLINFER_ERROR_FAILED, path, "cannot be written: %s", strerror(errno));
     bytes_free(&text);
+    return status;
+}
+
+clinfer_status tuning_remove(const struct device *device, clinfer_error *error)
+{
+    char path[PATH_MAX];
+    clinfer_status status = tuning_path(device, path, error);
+    if (status == CLINFER_OK && unlink(path) != 0 && errno != ENOENT)
+        status = FAIL(error, CLINFER_ERROR_FAILED, path, "cannot be deleted: %s", strerror(errno));
     return status;
 }
