@@ -7,7 +7,6 @@
 
 struct assignment {
     struct scheduler *scheduler;
-    struct graph *graph;
     struct tasks *tasks;
     uint32_t kept_on_cpu; /* a bit for each op */
     clinfer_error *error;
@@ -29,8 +28,8 @@ static clinfer_status assign_parts(struct assignment *assignment, const struct n
                                    size_t backend)
 {
     struct node parts[MAX_PARTS];
-    size_t count = graph_decompose(assignment->graph, node, parts);
-    const clinfer_error *latched = &assignment->graph->error;
+    size_t count = graph_decompose(&assignment->tasks->parts, node, parts);
+    const clinfer_error *latched = &assignment->tasks->parts.error;
     if (count == 0)
         return FAIL(assignment->error, latched->status, latched->what, "%s", latched->why);
     clinfer_status status = CLINFER_OK;
@@ -61,12 +60,23 @@ static clinfer_status report_fault(struct assignment *assignment, const struct n
     char what[sizeof why->what];
     snprintf(what, sizeof what, "%s %s %s (%s)", traits->name, outcome, device->name,
              device->platform);
-    if (support == SUPPORT_LOWER_TIER) {
+    clinfer_status status = CLINFER_OK;
+    if (support != SUPPORT_LOWER_TIER)
+        status = scheduler_permit_fallback(scheduler, backend, why->why, assignment->error);
+    if (status == CLINFER_OK)
         scheduler_note_fallback(scheduler, what, why->why);
-        return CLINFER_OK;
-    }
-    scheduler->failed = backend;
-    return scheduler_fall_back(scheduler, what, why, assignment->error);
+    return status;
+}
+
+/* A primitive op has no parts to offer instead, so declining one is a fallback like any other. */
+static enum support ask(struct backend *backend, const struct node *node, clinfer_error *why)
+{
+    enum support support = backend->calls->supports(backend, node, why);
+    if (support != SUPPORT_DECLINED || op_traits(node->op)->decompose)
+        return support;
+    error_set(why, CLINFER_ERROR_UNSUPPORTED, backend->name, "it has no kernel for %s",
+              op_traits(node->op)->name);
+    return SUPPORT_FAULT;
 }
 
 static clinfer_status assign_node(struct assignment *assignment, const struct node *node,
@@ -77,10 +87,8 @@ static clinfer_status assign_node(struct assignment *assignment, const struct no
         backend = CPU;
     enum support support = SUPPORT_DECLINED;
     clinfer_error why = {0};
-    if (backend == CPU || !(touches_host_state(node) || traits->parts & assignment->kept_on_cpu)) {
-        struct backend *target = assignment->scheduler->backends[backend];
-        support = target->calls->supports(target, node, &why);
-    }
+    if (backend == CPU || !(touches_host_state(node) || traits->parts & assignment->kept_on_cpu))
+        support = ask(assignment->scheduler->backends[backend], node, &why);
     if (why.status == CLINFER_ERROR_MEMORY)
         return FAIL_MEMORY(assignment->error, "plan");
     if (support != SUPPORT_YES && support != SUPPORT_DECLINED) {
@@ -118,9 +126,18 @@ static bool pin_shared_states(const struct tasks *tasks)
 static size_t matrix_bytes(const struct node *node)
 {
     size_t bytes = 0;
-    for (size_t port = IN_WEIGHT; port < IN_BIAS; port++)
+    for (size_t port = IN_WEIGHT; port < IN_BIAS && node->op != OP_GATHER; port++)
         bytes += node->in[port] ? tensor_bytes(node->in[port]) : 0;
     return bytes;
+}
+
+/* Earlier plans may have uploaded them. One that another block shares is uploaded again. */
+static void release_weights(struct scheduler *scheduler, const struct node *node, size_t backend)
+{
+    for (size_t port = 0; port < PORT_COUNT; port++) {
+        if (node->in[port] && node->in[port]->kind == TENSOR_WEIGHT)
+            scheduler_release(scheduler, node->in[port], backend);
+    }
 }
 
 /* Matrix products are what a device gains time on. Once most of a block's have left it, the rest
@@ -135,30 +152,35 @@ static bool move_hollow_blocks(struct scheduler *scheduler, const struct tasks *
             *(task->backend == CPU ? &on_cpu : &on_device) += matrix_bytes(&task->node);
         }
         if (block >= scheduler->block_count || scheduler->block_backends[block] == CPU ||
-            scheduler->blocks[block].kind == BLOCK_EMBEDDING || on_cpu <= on_device)
+            on_cpu <= on_device)
             continue;
         if (!scheduler->options.keep_on_cpu[OP_MATMUL])
             scheduler_note_fallback(scheduler, "whole layers moved to the CPU",
                                     "without their matrix products, the rest would not repay the "
                                     "transfers");
+        for (size_t index = first; index < end; index++)
+            release_weights(scheduler, &tasks->items[index].node, scheduler->block_backends[block]);
         scheduler->block_backends[block] = CPU;
+        scheduler->generation++;
         changed = true;
     }
     return changed;
 }
 
-clinfer_status assign_graph(struct scheduler *scheduler, struct graph *graph, struct tasks *tasks,
-                            clinfer_error *error)
+clinfer_status assign_graph(struct scheduler *scheduler, const struct graph *graph,
+                            struct tasks *tasks, clinfer_error *error)
 {
-    struct assignment assignment = {scheduler, graph, tasks, 0, error};
+    struct assignment assignment = {scheduler, tasks, 0, error};
     for (enum op op = 0; op < OP_COUNT; op++)
         assignment.kept_on_cpu |= (uint32_t)scheduler->options.keep_on_cpu[op] << op;
     do {
         tasks->count = 0;
+        graph_free(&tasks->parts);
+        tasks->parts.tensor_count = graph->tensor_count;
         for (size_t index = 0; index < graph->node_count; index++) {
-            struct node node = graph->nodes[index];
+            const struct node *node = &graph->nodes[index];
             clinfer_status status =
-                assign_node(&assignment, &node, scheduler_block_backend(scheduler, node.block));
+                assign_node(&assignment, node, scheduler_block_backend(scheduler, node->block));
             if (status != CLINFER_OK)
                 return status;
         }

@@ -44,8 +44,8 @@ struct backend_calls {
     clinfer_status (*copy)(struct backend *backend, struct buffer *buffer, size_t from, size_t to,
                            size_t size, clinfer_error *error);
 
-    /* Binds a supported node once. The node and buffers outlive the step, and no result shares a
-     * buffer with an input. */
+    /* Binds a supported node once. No result shares a buffer with an input. The node outlives the
+     * step; once one of its buffers is released, the step is only discarded. */
     clinfer_status (*prepare)(struct backend *backend, const struct node *node,
                               const struct binding *binding, struct step **step,
                               clinfer_error *error);

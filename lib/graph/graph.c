@@ -40,10 +40,12 @@ static struct tensor *new_tensor(struct graph *graph, enum type type, struct sha
 static const char *check_ports(const struct node *node)
 {
     for (size_t port = 0; port < PORT_COUNT; port++) {
-        if (!node->in[port] && op_traits(node->op)->required >> port & 1)
+        const struct tensor *input = node->in[port];
+        size_t bytes;
+        if (input ? input->replaced : op_traits(node->op)->required >> port & 1)
             return "an input is missing";
-        if (node->in[port] && shape_count(&node->in[port]->shape) == 0)
-            return "an input is empty";
+        if (input && (!shape_bytes(&input->shape, input->type, &bytes) || bytes == 0))
+            return "an input is empty, too large or not a whole number of blocks";
     }
     return NULL;
 }
@@ -85,23 +87,48 @@ struct tensor *graph_input(struct graph *graph, enum type type, struct shape sha
     return input;
 }
 
+static bool is_unclaimed_result(const struct tensor *tensor)
+{
+    return tensor && tensor->kind == TENSOR_TEMPORARY && !tensor->result && !tensor->replaced;
+}
+
 void graph_output(struct graph *graph, struct tensor *tensor, void *result)
 {
     if (graph->error.status != CLINFER_OK)
         return;
-    if (tensor->kind == TENSOR_TEMPORARY)
+    if (is_unclaimed_result(tensor))
         tensor->result = result;
     else
-        refuse(graph, "graph", "only the result of an op can be an output");
+        refuse(graph, "graph", "only the result of an op can be an output, and only once");
+}
+
+/* Whether the op that produces `tensor`, or a later one, uses `state`. */
+static bool is_used_since(const struct graph *graph, const struct tensor *tensor,
+                          const struct tensor *state)
+{
+    bool used = false, found = false;
+    for (size_t index = graph->node_count; index-- > 0 && !found;) {
+        const struct node *node = &graph->nodes[index];
+        for (size_t port = 0; port < PORT_COUNT; port++)
+            used |= node->in[port] == state;
+        for (size_t result = 0; result < MAX_RESULTS; result++) {
+            used |= node->out[result] == state;
+            found |= node->out[result] == tensor;
+        }
+    }
+    return used;
 }
 
 struct tensor *graph_keep(struct graph *graph, struct tensor *tensor, struct tensor *kept)
 {
     if (graph->error.status != CLINFER_OK)
         return NULL;
-    if (tensor->kind != TENSOR_TEMPORARY || tensor->result || kept->kind != TENSOR_STATE ||
-        kept->type != tensor->type || !shape_equal(&kept->shape, &tensor->shape))
+    if (!is_unclaimed_result(tensor) || kept->kind != TENSOR_STATE || kept->type != tensor->type ||
+        !shape_equal(&kept->shape, &tensor->shape))
         return refuse(graph, "graph", "a result can be kept only in a state like it");
+    if (is_used_since(graph, tensor, kept))
+        return refuse(graph, "graph", "a result would overwrite a state that is still in use");
+    tensor->replaced = true;
     for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         for (size_t port = 0; port < PORT_COUNT; port++)
             node->in[port] = node->in[port] == tensor ? kept : node->in[port];
@@ -156,9 +183,8 @@ struct tensor *graph_multiply(struct graph *graph, struct tensor *x, struct tens
 
 struct tensor *graph_cast(struct graph *graph, struct tensor *x, enum type type)
 {
-    if (!x)
-        return NULL;
-    return APPEND(.op = OP_CAST, .in = {[IN_X] = x}, .out = {new_tensor(graph, type, x->shape)});
+    return APPEND(.op = OP_CAST, .in = {[IN_X] = x},
+                  .out = {x ? new_tensor(graph, type, x->shape) : NULL});
 }
 
 static void connect_linear(struct node *node, size_t index, const struct linear *linear)

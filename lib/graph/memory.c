@@ -22,7 +22,8 @@ static void find_lifetimes(struct memory_plan *memory, const struct tasks *tasks
                 struct copy *source = &value->on[value->producer];
                 source->last_task = size_max(source->last_task, step);
             }
-            copy->last_task = tensor->result ? tasks->count : step;
+            bool is_read_back = tensor->result && task->backend == value->producer;
+            copy->last_task = is_read_back ? tasks->count : step;
         }
     }
 }
@@ -60,22 +61,13 @@ static bool take_slot(struct memory_plan *memory, struct value *value, size_t ba
     return true;
 }
 
-static bool is_first_mention(const struct node *node, size_t index)
-{
-    for (size_t earlier = 0; earlier < index; earlier++) {
-        if (node_tensor(node, earlier) == node_tensor(node, index))
-            return false;
-    }
-    return true;
-}
-
 static bool take_slots(struct memory_plan *memory, const struct tasks *tasks)
 {
     for (size_t step = 0; step < tasks->count; step++) {
         const struct task *task = &tasks->items[step];
         for (size_t index = 0; index < NODE_TENSORS; index++) {
             const struct tensor *tensor = node_tensor(&task->node, index);
-            if (!tensor_is_transient(tensor) || !is_first_mention(&task->node, index))
+            if (!tensor_is_transient(tensor) || !node_mentions_first(&task->node, index))
                 continue;
             struct value *value = &memory->values[tensor->id];
             if (value->on[task->backend].first_task == step &&
@@ -87,9 +79,9 @@ static bool take_slots(struct memory_plan *memory, const struct tasks *tasks)
 }
 
 clinfer_status memory_plan_create(struct scheduler *scheduler, const struct tasks *tasks,
-                                  size_t tensor_count, struct memory_plan *memory,
-                                  clinfer_error *error)
+                                  struct memory_plan *memory, clinfer_error *error)
 {
+    size_t tensor_count = tasks->parts.tensor_count;
     *memory = (struct memory_plan){.values = calloc(tensor_count + 1, sizeof *memory->values)};
     if (!memory->values)
         return FAIL_MEMORY(error, "plan");
@@ -100,7 +92,7 @@ clinfer_status memory_plan_create(struct scheduler *scheduler, const struct task
     clinfer_status status = CLINFER_OK;
     for (size_t index = 0; index < memory->slot_count && status == CLINFER_OK; index++) {
         struct slot *slot = &memory->slots[index];
-        status = BACKEND_CALL(scheduler, slot->backend, allocate, slot->size, &slot->buffer, error);
+        status = BACKEND_CALL(scheduler, slot->backend, error, allocate, slot->size, &slot->buffer);
     }
     return status;
 }

@@ -36,8 +36,7 @@ static inline bool tensor_is_transient(const struct tensor *tensor)
 
 /* Plans the slots and allocates them. Free the plan after a failure too. */
 clinfer_status memory_plan_create(struct scheduler *scheduler, const struct tasks *tasks,
-                                  size_t tensor_count, struct memory_plan *memory,
-                                  clinfer_error *error);
+                                  struct memory_plan *memory, clinfer_error *error);
 void memory_plan_free(struct scheduler *scheduler, struct memory_plan *memory);
 
 /* Of any tensor that a task on `backend` uses. */

@@ -43,8 +43,8 @@ static bool deal(struct fitting *fitting, size_t devices, bool by_share)
             continue;
         size_t bytes =
             fitting->blocks[index].kind == BLOCK_EXPERTS ? 0 : unit_bytes(fitting, index);
-        while (bytes && (used + bytes > fitting->room[device] ||
-                         (by_share && (dealt + (double)bytes / 2) * all_shares > total * shares))) {
+        while (fitting->room[device] == 0 || used + bytes > fitting->room[device] ||
+               (by_share && bytes && (dealt + (double)bytes / 2) * all_shares > total * shares)) {
             if (++device == devices)
                 return false;
             used = 0;

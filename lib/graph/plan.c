@@ -54,6 +54,7 @@ void plan_free(struct plan *plan)
         return;
     unbind(plan);
     free(plan->tasks.items);
+    graph_free(&plan->tasks.parts);
     graph_free(&plan->graph);
     free(plan);
 }
@@ -72,8 +73,8 @@ static clinfer_status prepare_task(struct plan *plan, struct task *task, clinfer
         *(index < PORT_COUNT ? &binding.in[index] : &binding.out[index - PORT_COUNT]) =
             memory_buffer(&plan->memory, tensor, task->backend);
     }
-    return BACKEND_CALL(plan->scheduler, task->backend, prepare, &task->node, &binding, &task->step,
-                        error);
+    return BACKEND_CALL(plan->scheduler, task->backend, error, prepare, &task->node, &binding,
+                        &task->step);
 }
 
 static void add_action(struct plan *plan, struct action action)
@@ -110,7 +111,7 @@ static void add_task(struct plan *plan, size_t index)
     const struct task *task = &plan->tasks.items[index];
     for (size_t port = 0; port < PORT_COUNT; port++) {
         const struct tensor *tensor = task->node.in[port];
-        if (!tensor || tensor->kind != TENSOR_TEMPORARY)
+        if (!tensor || tensor->kind != TENSOR_TEMPORARY || !node_mentions_first(&task->node, port))
             continue;
         const struct value *value = &plan->memory.values[tensor->id];
         if (value->on[task->backend].first_task != index)
@@ -155,8 +156,7 @@ static clinfer_status bind(struct plan *plan, clinfer_error *error)
     unbind(plan);
     clinfer_status status = assign_graph(scheduler, &plan->graph, &plan->tasks, error);
     if (status == CLINFER_OK)
-        status = memory_plan_create(scheduler, &plan->tasks, plan->graph.tensor_count,
-                                    &plan->memory, error);
+        status = memory_plan_create(scheduler, &plan->tasks, &plan->memory, error);
     for (size_t index = 0; index < plan->tasks.count && status == CLINFER_OK; index++)
         status = prepare_task(plan, &plan->tasks.items[index], error);
     if (status != CLINFER_OK)
@@ -199,18 +199,35 @@ static clinfer_status perform(struct scheduler *scheduler, const struct action *
 {
     switch (action->kind) {
     case ACTION_WRITE:
-        return BACKEND_CALL(scheduler, action->backend, write, action->buffer, 0, action->host,
-                            action->size, error);
+        return BACKEND_CALL(scheduler, action->backend, error, write, action->buffer, 0,
+                            action->host, action->size);
     case ACTION_READ:
-        return BACKEND_CALL(scheduler, action->backend, read, action->buffer, 0, action->host,
-                            action->size, error);
+        return BACKEND_CALL(scheduler, action->backend, error, read, action->buffer, 0,
+                            action->host, action->size);
     case ACTION_RUN:
-        ++*(action->backend == CPU ? &scheduler->cpu_ops : &scheduler->device_ops);
-        return BACKEND_CALL(scheduler, action->backend, run, action->step, error);
+        return BACKEND_CALL(scheduler, action->backend, error, run, action->step);
     case ACTION_FINISH:
         break;
     }
-    return BACKEND_CALL(scheduler, action->backend, finish, error);
+    return scheduler_finish(scheduler, action->backend, error);
+}
+
+/* Queued writes still point at the caller's inputs, which it is free to change on return. */
+static void abandon_run(struct scheduler *scheduler)
+{
+    for (size_t device = 0; device < scheduler->options.device_count; device++) {
+        struct backend *backend = scheduler->options.devices[device];
+        if (scheduler->room[1 + device])
+            backend->calls->finish(backend, NULL);
+    }
+}
+
+/* A device reports errors late, so an op has run only once its whole plan has. */
+static void count_ops(const struct plan *plan)
+{
+    struct scheduler *scheduler = plan->scheduler;
+    for (size_t index = 0; index < plan->tasks.count; index++)
+        ++*(plan->tasks.items[index].backend == CPU ? &scheduler->cpu_ops : &scheduler->device_ops);
 }
 
 clinfer_status plan_run(struct plan *plan, clinfer_error *error)
@@ -222,5 +239,9 @@ clinfer_status plan_run(struct plan *plan, clinfer_error *error)
     size_t count = plan->actions.size / sizeof *actions;
     for (size_t index = 0; index < count && status == CLINFER_OK; index++)
         status = perform(plan->scheduler, &actions[index], error);
+    if (status == CLINFER_OK)
+        count_ops(plan);
+    else
+        abandon_run(plan->scheduler);
     return status;
 }

@@ -1,4 +1,5 @@
-/* Shared by scheduler.c, assign.c and plan.c. Backends are numbered, with the CPU first. */
+/* Shared by scheduler.c, assign.c, memory.c and plan.c. Backends are numbered, with the CPU first.
+ */
 #pragma once
 
 #include "graph/scheduler.h"
@@ -10,7 +11,8 @@ struct scheduler {
     struct backend *backends[MAX_BACKENDS];
     size_t room[MAX_BACKENDS]; /* what each device may hold; 0 once it is given up */
     size_t refusals[MAX_BACKENDS];
-    size_t failed; /* the backend of the last error */
+    clinfer_error failure; /* the last error of any backend */
+    size_t failed;         /* whose it was */
 
     struct block *blocks;
     uint8_t *block_backends;
@@ -18,7 +20,7 @@ struct scheduler {
 
     struct tensor **residents; /* the weights and states that have storage somewhere */
     size_t resident_count, resident_capacity;
-    uint64_t generation; /* grows when a state moves, which outdates the plans' bindings */
+    uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
 
     struct fallback *fallbacks;
     size_t fallback_count, fallback_capacity;
@@ -34,38 +36,56 @@ struct task {
 struct tasks {
     struct task *items;
     size_t count, capacity;
+    struct graph parts; /* owns the temporaries of decomposed ops, numbered after the graph's */
 };
 
 /* Gives every node a backend that can run it, decomposing where that helps. */
-clinfer_status assign_graph(struct scheduler *scheduler, struct graph *graph, struct tasks *tasks,
-                            clinfer_error *error);
+clinfer_status assign_graph(struct scheduler *scheduler, const struct graph *graph,
+                            struct tasks *tasks, clinfer_error *error);
 
 size_t scheduler_block_backend(const struct scheduler *scheduler, size_t block);
 /* Uploads a weight, or allocates or moves a state, unless it is on `backend` already. */
 clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tensor *tensor,
                                        size_t backend, clinfer_error *error);
-/* Reports a fault, or fails with it if fallback is forbidden. */
-clinfer_status scheduler_fall_back(struct scheduler *scheduler, const char *what,
-                                   const clinfer_error *cause, clinfer_error *error);
+/* Frees a weight's or state's storage on one backend. Plans that used it bind again. */
+void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend);
+/* Fails with the fault `why` of a backend if fallback is forbidden. */
+clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size_t backend,
+                                         const char *why, clinfer_error *error);
+clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error);
 
-/* Returns `status`, remembering which backend to blame if it is an error. */
+/* Returns `status`. If it is an error, remembers which backend to blame and fills `error`. */
 static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t backend,
-                                             clinfer_status status)
+                                             clinfer_status status, clinfer_error *error)
 {
-    if (status != CLINFER_OK)
-        scheduler->failed = backend;
+    if (status == CLINFER_OK)
+        return status;
+    scheduler->failed = backend;
+    if (error)
+        *error = scheduler->failure;
     return status;
 }
 
-/* Calls a backend by number: BACKEND_CALL(scheduler, 1, finish, error). */
-#define BACKEND_CALL(scheduler, index, call, ...)                                                  \
-    scheduler_blame(                                                                               \
-        scheduler, index,                                                                          \
-        (scheduler)->backends[index]->calls->call((scheduler)->backends[index], __VA_ARGS__))
+/* Calls a backend by number: BACKEND_CALL(scheduler, 1, error, run, step). */
+#define BACKEND_CALL(scheduler, index, error, call, ...)                                           \
+    scheduler_blame(scheduler, index,                                                              \
+                    (scheduler)->backends[index]->calls->call((scheduler)->backends[index],        \
+                                                              __VA_ARGS__, &(scheduler)->failure), \
+                    error)
 
 /* A node's inputs and then its results, for `index` below NODE_TENSORS. May be NULL. */
 #define NODE_TENSORS (PORT_COUNT + MAX_RESULTS)
 static inline struct tensor *node_tensor(const struct node *node, size_t index)
 {
     return index < PORT_COUNT ? node->in[index] : node->out[index - PORT_COUNT];
+}
+
+/* False where an earlier port of the node has the same tensor. */
+static inline bool node_mentions_first(const struct node *node, size_t index)
+{
+    for (size_t earlier = 0; earlier < index; earlier++) {
+        if (node_tensor(node, earlier) == node_tensor(node, index))
+            return false;
+    }
+    return true;
 }

@@ -25,24 +25,36 @@ clinfer_status scheduler_create(const struct scheduler_options *options,
     return CLINFER_OK;
 }
 
-static void release_storage(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
+/* The first backend that holds the tensor, or MAX_BACKENDS. */
+static size_t home_of(const struct tensor *tensor)
+{
+    size_t backend = 0;
+    while (backend < MAX_BACKENDS && !tensor->resident[backend])
+        backend++;
+    return backend;
+}
+
+void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
 {
     struct backend *owner = scheduler->backends[backend];
-    if (tensor->resident[backend])
-        owner->calls->release(owner, tensor->resident[backend]);
+    if (!tensor->resident[backend])
+        return;
+    owner->calls->release(owner, tensor->resident[backend]);
     tensor->resident[backend] = NULL;
+    scheduler->generation++;
+    if (home_of(tensor) != MAX_BACKENDS)
+        return;
+    size_t index = --scheduler->resident_count;
+    while (scheduler->residents[index] != tensor)
+        index--;
+    scheduler->residents[index] = scheduler->residents[scheduler->resident_count];
 }
 
 void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor)
 {
-    for (size_t index = scheduler->resident_count; index-- > 0;) {
-        if (scheduler->residents[index] != tensor)
-            continue;
-        for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
-            release_storage(scheduler, tensor, backend);
-        scheduler->residents[index] = scheduler->residents[--scheduler->resident_count];
-        return;
-    }
+    for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
+        scheduler_release(scheduler, tensor, backend);
+    tensor->needs_host = false;
 }
 
 static void forget_all(struct scheduler *scheduler)
@@ -149,13 +161,11 @@ size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct te
     return bytes;
 }
 
-/* The first backend that holds the tensor, or MAX_BACKENDS. */
-static size_t home_of(const struct tensor *tensor)
+clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error)
 {
-    size_t backend = 0;
-    while (backend < MAX_BACKENDS && !tensor->resident[backend])
-        backend++;
-    return backend;
+    struct backend *target = scheduler->backends[backend];
+    return scheduler_blame(scheduler, backend, target->calls->finish(target, &scheduler->failure),
+                           error);
 }
 
 static clinfer_status move_state(struct scheduler *scheduler, struct tensor *state, size_t from,
@@ -163,16 +173,15 @@ static clinfer_status move_state(struct scheduler *scheduler, struct tensor *sta
 {
     size_t size = tensor_bytes(state);
     void *contents = malloc(size);
-    clinfer_status status = contents ? BACKEND_CALL(scheduler, from, read, state->resident[from], 0,
-                                                    contents, size, error)
+    clinfer_status status = contents ? BACKEND_CALL(scheduler, from, error, read,
+                                                    state->resident[from], 0, contents, size)
                                      : FAIL_MEMORY(error, "scheduler");
     if (status == CLINFER_OK)
-        status = BACKEND_CALL(scheduler, to, write, state->resident[to], 0, contents, size, error);
+        status = BACKEND_CALL(scheduler, to, error, write, state->resident[to], 0, contents, size);
     if (status == CLINFER_OK)
-        status = BACKEND_CALL(scheduler, to, finish, error);
+        status = scheduler_finish(scheduler, to, error);
     free(contents);
-    release_storage(scheduler, state, status == CLINFER_OK ? from : to);
-    scheduler->generation++;
+    scheduler_release(scheduler, state, status == CLINFER_OK ? from : to);
     return status;
 }
 
@@ -188,8 +197,8 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
     struct buffer *buffer = NULL;
     clinfer_status status =
         tensor->kind == TENSOR_WEIGHT
-            ? BACKEND_CALL(scheduler, backend, upload, tensor, &buffer, error)
-            : BACKEND_CALL(scheduler, backend, allocate, tensor_bytes(tensor), &buffer, error);
+            ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &buffer)
+            : BACKEND_CALL(scheduler, backend, error, allocate, tensor_bytes(tensor), &buffer);
     if (status != CLINFER_OK)
         return status;
     tensor->resident[backend] = buffer;
@@ -205,12 +214,12 @@ clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *
 {
     size_t home = home_of(state), row = type_bytes(state->type, tensor_width(state));
     size_t low = size_min(from, to), high = size_max(from, to);
-    if (high - low < count || high + count > tensor_rows(state))
+    if (high - low < count || high > tensor_rows(state) || count > tensor_rows(state) - high)
         return FAIL(error, CLINFER_ERROR_INPUT, "cache", "the slots overlap or do not exist");
     if (home == MAX_BACKENDS || count == 0)
         return CLINFER_OK;
-    return BACKEND_CALL(scheduler, home, copy, state->resident[home], from * row, to * row,
-                        count * row, error);
+    return BACKEND_CALL(scheduler, home, error, copy, state->resident[home], from * row, to * row,
+                        count * row);
 }
 
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason)
@@ -229,17 +238,15 @@ void scheduler_note_fallback(struct scheduler *scheduler, const char *what, cons
         scheduler->fallbacks[scheduler->fallback_count++] = fallback;
 }
 
-clinfer_status scheduler_fall_back(struct scheduler *scheduler, const char *what,
-                                   const clinfer_error *cause, clinfer_error *error)
+clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size_t backend,
+                                         const char *why, clinfer_error *error)
 {
-    if (!scheduler->options.forbid_fallback) {
-        scheduler_note_fallback(scheduler, what, cause->why);
+    if (!scheduler->options.forbid_fallback)
         return CLINFER_OK;
-    }
-    const struct backend *device = scheduler->backends[scheduler->failed];
-    char name[sizeof cause->what];
+    const struct backend *device = scheduler->backends[backend];
+    char name[sizeof device->name + sizeof device->platform + sizeof " ()"];
     snprintf(name, sizeof name, "%s (%s)", device->name, device->platform);
-    error_set(error, CLINFER_ERROR_NO_DEVICE, name, "%s", cause->why);
+    error_set(error, CLINFER_ERROR_NO_DEVICE, name, "%s", why);
     error_hint(error, "fallback is forbidden; allow it, or run `clinfer doctor`");
     return CLINFER_ERROR_NO_DEVICE;
 }
@@ -255,27 +262,50 @@ static size_t bytes_placed(const struct scheduler *scheduler, size_t backend)
     return bytes;
 }
 
+static size_t bytes_on_other_devices(const struct scheduler *scheduler, size_t backend)
+{
+    size_t bytes = 0;
+    for (size_t other = 1; other < MAX_BACKENDS; other++)
+        bytes += other == backend ? 0 : bytes_placed(scheduler, other);
+    return bytes;
+}
+
+/* Places the blocks again with less room on a device, and says where its work went. */
+static const char *shrink_room(struct scheduler *scheduler, size_t backend, size_t room)
+{
+    size_t on_cpu = bytes_placed(scheduler, CPU);
+    size_t elsewhere = bytes_on_other_devices(scheduler, backend);
+    scheduler->room[backend] = room;
+    if (scheduler->block_count == 0)
+        return scheduler_block_backend(scheduler, 0) == CPU ? "the CPU" : "another device";
+    fit_blocks(scheduler);
+    if (bytes_on_other_devices(scheduler, backend) <= elsewhere)
+        return "the CPU";
+    return bytes_placed(scheduler, CPU) > on_cpu ? "another device and the CPU" : "another device";
+}
+
 clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error)
 {
     size_t failed = scheduler->failed;
+    const clinfer_error *cause = &scheduler->failure;
     if (failed == CPU || scheduler->room[failed] == 0)
-        return error->status;
-    const struct backend *device = scheduler->backends[failed];
-    size_t kept = bytes_placed(scheduler, failed) / 3 * 2;
-    bool shrink = error->status == CLINFER_ERROR_DEVICE_FULL && kept > 0 &&
-                  ++scheduler->refusals[failed] < MAX_REFUSALS;
-    char what[sizeof error->what];
-    snprintf(what, sizeof what, "%s moved from %s (%s) to the CPU",
-             shrink ? "part of the model" : "all work", device->name, device->platform);
-    clinfer_error cause = *error;
-    clinfer_status status = scheduler_fall_back(scheduler, what, &cause, error);
+        return cause->status;
+    clinfer_status status = scheduler_permit_fallback(scheduler, failed, cause->why, error);
     if (status != CLINFER_OK)
         return status;
+    size_t kept = bytes_placed(scheduler, failed) / 3 * 2;
+    bool keep = cause->status == CLINFER_ERROR_DEVICE_FULL && kept > 0 &&
+                ++scheduler->refusals[failed] < MAX_REFUSALS;
     forget_all(scheduler);
-    scheduler->room[failed] = shrink ? kept + overhead_of(scheduler, failed) : 0;
+    scheduler->generation++;
     scheduler->failed = CPU;
-    if (scheduler->block_count)
-        fit_blocks(scheduler);
+    const char *refuge =
+        shrink_room(scheduler, failed, keep ? kept + overhead_of(scheduler, failed) : 0);
+    const struct backend *device = scheduler->backends[failed];
+    char what[sizeof cause->what];
+    snprintf(what, sizeof what, "%s moved from %.160s (%s) to %s",
+             keep ? "part of the model" : "all work", device->name, device->platform, refuge);
+    scheduler_note_fallback(scheduler, what, cause->why);
     return CLINFER_OK;
 }
 

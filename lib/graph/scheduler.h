@@ -24,7 +24,7 @@ struct fallback {
     char what[256], reason[1024];
 };
 
-/* Of what really ran. */
+/* Of what really ran. Ops count once their whole plan has succeeded. */
 struct scheduler_report {
     uint64_t device_ops, cpu_ops, clblast_calls, launches;
     const struct fallback *fallbacks;
@@ -49,15 +49,15 @@ const struct backend *scheduler_backend_of(const struct scheduler *scheduler, si
 size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);
 
 /* Call after plan_create, plan_run or scheduler_copy_state failed with CLINFER_ERROR_DEVICE or
- * CLINFER_ERROR_DEVICE_FULL, which `error` still holds, and after freeing every plan. It moves
- * work off that device and reports it. All states are then lost: the caller replays its input.
+ * CLINFER_ERROR_DEVICE_FULL, and after freeing every plan. It moves work off that device and
+ * reports it. All states are then lost: the caller replays its input.
  * Fails with CLINFER_ERROR_NO_DEVICE if fallback is forbidden. */
 clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error);
 
 /* Copies `count` rows of a state (KV slots) from row `from` to row `to`; no overlap. */
 clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
                                     size_t to, size_t count, clinfer_error *error);
-/* Releases a weight's or state's storage. No plan that uses it may run afterwards. */
+/* Releases a weight's or state's storage. A plan that uses it gets new storage when it runs. */
 void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor);
 
 /* Records and logs a fallback that happened outside the scheduler. Repeats are dropped. */

@@ -27,6 +27,7 @@ struct tensor {
     struct buffer *resident[MAX_BACKENDS];
     size_t last_user;
     bool needs_host;
+    bool replaced; /* by graph_keep, so nothing computes it any more */
 };
 
 /* Weights and states belong to the caller, and must stay in place until the scheduler that used
