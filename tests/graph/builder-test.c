@@ -1,0 +1,185 @@
+/* What graphs refuse, and how the first refusal is kept. */
+#include "graph/scheduler.h"
+#include "tests/support/unit.h"
+
+#include <string.h>
+
+static struct graph graph;
+
+#define INPUT(type, ...) graph_input(&graph, type, SHAPE(__VA_ARGS__), NULL)
+#define REALS(...) INPUT(TYPE_F32, __VA_ARGS__)
+#define BATCH(rows) INPUT(TYPE_I32, rows, BATCH_COLUMNS)
+#define TENSOR(its_kind, its_type, ...)                                                            \
+    (&(struct tensor){.kind = (its_kind), .type = (its_type), .shape = SHAPE(__VA_ARGS__)})
+#define WEIGHT(...) TENSOR(TENSOR_WEIGHT, TYPE_F32, __VA_ARGS__)
+#define STATE(...) TENSOR(TENSOR_STATE, TYPE_F32, __VA_ARGS__)
+
+static void expect_refusal(const struct tensor *result, const char *what, const char *why)
+{
+    clinfer_error error = graph.error;
+    graph_free(&graph);
+    assert_null(result);
+    assert_int_equal(error.status, CLINFER_ERROR_INPUT);
+    assert_string_equal(error.what, what);
+    if (!strstr(error.why, why))
+        fail_msg("'%s' does not say '%s'", error.why, why);
+}
+
+static void the_first_error_is_latched_until_planning(void **state)
+{
+    (void)state;
+    struct tensor *x = graph_add(&graph, REALS(2, 3), REALS(2, 4));
+    assert_null(x);
+    assert_null(REALS(2));
+    assert_null(graph_matmul(&graph, x, WEIGHT(3, 3), NULL));
+    assert_null(graph_cast(&graph, x, TYPE_I32));
+    assert_null(graph_route(&graph, x, 1, false).weights);
+    assert_null(graph_self_attention(&graph, x, &(struct self_attention){0}));
+    assert_null(graph_keep(&graph, x, STATE(2, 3)));
+    graph_output(&graph, x, &graph);
+    assert_int_equal(graph.node_count, 0);
+
+    struct scheduler *scheduler;
+    struct plan *plan;
+    clinfer_error error;
+    require_ok(scheduler_create(&(struct scheduler_options){0}, &scheduler, &error), &error);
+    assert_int_equal(plan_create(scheduler, &graph, &plan, &error), CLINFER_ERROR_INPUT);
+    assert_null(plan);
+    assert_string_equal(error.what, "add");
+    assert_int_equal(graph.error.status, CLINFER_OK);
+    scheduler_free(scheduler);
+}
+
+static void impossible_tensors_are_refused(void **state)
+{
+    (void)state;
+    expect_refusal(REALS(2, 0), "graph", "empty");
+    expect_refusal(REALS(SIZE_MAX / 2, 3), "graph", "too large");
+    expect_refusal(graph_add(&graph, REALS(SIZE_MAX / 8, 1), REALS(3)), "graph", "too large");
+    expect_refusal(graph_add(&graph, REALS(2), NULL), "add", "missing");
+    expect_refusal(graph_cast(&graph, NULL, TYPE_I32), "cast", "missing");
+    expect_refusal(graph_add(&graph, REALS(1), WEIGHT(0)), "add", "empty");
+    expect_refusal(
+        graph_matmul(&graph, REALS(1, 48), TENSOR(TENSOR_WEIGHT, TYPE_Q4_0, 2, 48), NULL), "matmul",
+        "whole number of blocks");
+    struct tensor *deep = WEIGHT(1, 1, 1, 1, 1, 1, 1, 1);
+    deep->shape.rank++;
+    expect_refusal(graph_add(&graph, REALS(1), deep), "add", "too large");
+}
+
+static void mismatched_operands_are_refused(void **state)
+{
+    (void)state;
+    expect_refusal(graph_multiply(&graph, REALS(2), INPUT(TYPE_I32, 2)), "multiply", "fp32");
+    expect_refusal(graph_cast(&graph, REALS(2), TYPE_F16), "cast", "only f32");
+    expect_refusal(graph_gather(&graph, WEIGHT(4, 4), BATCH(2), BATCH_TOKEN, 3, 1), "gather",
+                   "fewer rows");
+    expect_refusal(graph_norm(&graph, REALS(2, 8), &(struct norm){.weight = WEIGHT(3)}, NULL),
+                   "norm", "multiple");
+    expect_refusal(graph_matmul(&graph, REALS(2, 8), WEIGHT(4, 7), NULL), "matmul", "differ");
+    expect_refusal(graph_matmul(&graph, REALS(2, 8), INPUT(TYPE_F16, 4, 8), NULL), "matmul",
+                   "type");
+    expect_refusal(graph_matmul(&graph, REALS(2, 8), WEIGHT(3, 4, 8), INPUT(TYPE_I32, 3, 1)),
+                   "matmul", "experts");
+    expect_refusal(graph_route(&graph, REALS(2, 4), 5, false).experts, "route", "more experts");
+    expect_refusal(graph_mix(&graph, REALS(2, 3, 8), REALS(2, 2), NULL), "mix", "do not match");
+    struct projection biased = {.linear = {WEIGHT(4, 8), WEIGHT(5)}};
+    expect_refusal(graph_project(&graph, REALS(2, 8), &biased), "project", "bias");
+    struct projection joined = {.linear = {WEIGHT(4, 8)}, .residual = REALS(1, 4)};
+    expect_refusal(graph_project(&graph, REALS(2, 8), &joined), "project", "residual");
+    struct gated gated = {.gate = WEIGHT(4, 8), .up = WEIGHT(5, 8)};
+    expect_refusal(graph_gated(&graph, REALS(2, 8), &gated), "gated", "differ");
+}
+
+static struct tensor *attend(struct self_attention attention, size_t batch_rows)
+{
+    attention.batch = BATCH(batch_rows);
+    return graph_self_attention(&graph, REALS(2, 8), &attention);
+}
+
+static void mismatched_attention_is_refused(void **state)
+{
+    (void)state;
+    const struct self_attention good = {.query = {WEIGHT(8, 8)},
+                                        .key = {WEIGHT(4, 8)},
+                                        .value = {WEIGHT(4, 8)},
+                                        .key_cache = STATE(1, 6, 4),
+                                        .value_cache = STATE(1, 6, 4),
+                                        .head_size = 4,
+                                        .span = 6};
+    assert_non_null(attend(good, 2));
+    expect_refusal(attend(good, 3), "qkv", "number of rows");
+    struct self_attention bad[] = {good, good, good, good, good};
+    bad[0].head_size = 3;
+    expect_refusal(attend(bad[0], 2), "qkv", "whole number of heads");
+    bad[1].span = 7;
+    expect_refusal(attend(bad[1], 2), "attention", "span");
+    bad[2].rope = WEIGHT(6, 3, 2);
+    expect_refusal(attend(bad[2], 2), "qkv", "rotation table");
+    bad[3].value_cache = STATE(1, 5, 4);
+    expect_refusal(attend(bad[3], 2), "qkv", "caches");
+    bad[4].key_cache = TENSOR(TENSOR_STATE, TYPE_Q8_0, 1, 6, 4);
+    expect_refusal(attend(bad[4], 2), "qkv", "caches");
+}
+
+static struct tensor *sum(void)
+{
+    return graph_add(&graph, REALS(2), REALS(2));
+}
+
+static void outputs_that_would_stay_unwritten_are_refused(void **state)
+{
+    (void)state;
+    float first[2], second[2];
+    graph_output(&graph, REALS(2), first);
+    expect_refusal(NULL, "graph", "result of an op");
+    struct tensor *x = sum();
+    graph_output(&graph, x, first);
+    graph_output(&graph, x, second);
+    expect_refusal(NULL, "graph", "only once");
+    x = sum();
+    graph_keep(&graph, x, STATE(2));
+    graph_output(&graph, x, first);
+    expect_refusal(NULL, "graph", "result of an op");
+}
+
+static void keeping_that_would_corrupt_values_is_refused(void **state)
+{
+    (void)state;
+    struct tensor *kept = STATE(2);
+    expect_refusal(graph_keep(&graph, sum(), STATE(3)), "graph", "a state like it");
+    expect_refusal(graph_keep(&graph, graph_add(&graph, kept, kept), kept), "graph", "in use");
+    struct tensor *x = sum();
+    graph_add(&graph, x, kept);
+    expect_refusal(graph_keep(&graph, x, kept), "graph", "in use");
+    x = graph_add(&graph, graph_add(&graph, kept, kept), REALS(2));
+    assert_ptr_equal(graph_keep(&graph, x, kept), kept);
+    expect_refusal(graph_add(&graph, x, x), "add", "missing");
+}
+
+static void every_op_has_a_name_and_one_definition(void **state)
+{
+    (void)state;
+    for (enum op op = 0; op < OP_COUNT; op++) {
+        const struct op_traits *traits = op_traits(op);
+        assert_int_equal(op_from_name(traits->name), op);
+        assert_true(!traits->reference != !traits->decompose);
+        assert_int_equal(traits->parts != 0, traits->decompose != NULL);
+    }
+    assert_int_equal(op_from_name("MatMul"), OP_MATMUL);
+    assert_int_equal(op_from_name("matmu"), OP_COUNT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_first_error_is_latched_until_planning),
+        cmocka_unit_test(impossible_tensors_are_refused),
+        cmocka_unit_test(mismatched_operands_are_refused),
+        cmocka_unit_test(mismatched_attention_is_refused),
+        cmocka_unit_test(outputs_that_would_stay_unwritten_are_refused),
+        cmocka_unit_test(keeping_that_would_corrupt_values_is_refused),
+        cmocka_unit_test(every_op_has_a_name_and_one_definition),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

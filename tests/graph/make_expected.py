@@ -1,0 +1,107 @@
+"""Prints expected.inc: what PyTorch computes for the graphs of values-test.c. Needs torch."""
+
+import math
+import textwrap
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+EPSILON = 0.01
+
+
+def values(seed: int, *shape: int) -> Tensor:
+    """As rig_values in rig.c."""
+    i = torch.arange(math.prod(shape))
+    whole = (47 * i * i + (31 + 17 * seed) * i + 101 * seed) % 257
+    return (whole.double() / 128 - 1).reshape(shape)
+
+
+X = values(1, 3, 8)
+
+
+def rms(x: Tensor, seed: int) -> Tensor:
+    return functional.rms_norm(x, x.shape[-1:], values(seed, x.shape[-1]), EPSILON)
+
+
+def experts(renormalise: bool) -> Tensor:
+    weights, chosen = values(2, 3, 5).softmax(-1).topk(2)
+    if renormalise:
+        weights = weights / weights.sum(-1, keepdim=True)
+    gate = torch.einsum("runk,rk->run", values(3, 5, 6, 8)[chosen], X)
+    up = torch.einsum("runk,rk->run", values(4, 5, 6, 8)[chosen], X)
+    each = torch.einsum("runk,ruk->run", values(5, 5, 8, 6)[chosen], functional.silu(gate) * up)
+    return X + torch.einsum("run,ru->rn", each, weights)
+
+
+def heads(x: Tensor, seed: int, count: int, biased: bool = False) -> Tensor:
+    bias = values(seed + 3, count * 6) if biased else None
+    return functional.linear(x, values(seed, count * 6, 8), bias).view(-1, count, 6).transpose(0, 1)
+
+
+def turn_adjacent(x: Tensor) -> Tensor:
+    pairs = torch.view_as_complex(x.unflatten(-1, (3, 2)).contiguous())
+    return torch.view_as_real(pairs * torch.view_as_complex(values(9, 4, 3, 2))).flatten(-2)
+
+
+def turn_halves(x: Tensor, positions: Tensor) -> Tensor:
+    table = torch.view_as_complex(values(9, 4, 2, 2))[positions]
+    turned = torch.complex(x[..., :2], x[..., 2:4]) * table
+    return torch.cat([turned.real, turned.imag, x[..., 4:]], -1)
+
+
+def attention(turned: bool) -> Tensor:
+    x = rms(values(1, 4, 8), 2)
+    query, key, value = heads(x, 3, 4, True), heads(x, 4, 2, True), heads(x, 5, 2, True)
+    if turned:
+        query, key = turn_adjacent(query), turn_adjacent(key)
+    return functional.scaled_dot_product_attention(
+        query, key, value, is_causal=True, scale=0.5, enable_gqa=True
+    ).transpose(0, 1)
+
+
+def windowed_attention() -> Tensor:
+    x = values(1, 4, 8)
+    sequences, positions = torch.tensor([1, 0, 1, 1]), torch.tensor([0, 0, 1, 2])
+    query = turn_halves(rms(heads(x, 3, 4), 10), positions)
+    key = turn_halves(rms(heads(x, 4, 2), 11), positions).repeat_interleave(2, 0)
+    scores = 0.75 * torch.tanh(0.5 * query @ key.mT / 0.75)
+    distance = positions[:, None] - positions
+    seen = (sequences[:, None] == sequences) & (distance >= 0) & (distance < 2)
+    weights = scores.masked_fill(~seen, -math.inf).softmax(-1)
+    return (weights @ heads(x, 5, 2).repeat_interleave(2, 0)).transpose(0, 1)
+
+
+def cases() -> dict[str, Tensor]:
+    layer_norm = functional.layer_norm(X, [8], values(2, 8), values(3, 8), EPSILON)
+    projected = functional.linear(layer_norm, values(4, 5, 8), values(5, 5))
+    normed = rms(X, 2)
+    gate = functional.gelu(normed @ values(3, 5, 8).T, approximate="tanh")
+    return {
+        "add_rank_8": values(1, 2, 1, 2, 1, 1, 2, 1, 3) + values(2, 2, 1, 1, 2, 2, 1, 1),
+        "multiply_rank_8": values(1, 2, 1, 2, 1, 1) * values(2, 2, 1, 1, 1, 2, 2, 1, 5),
+        "add_scalar": values(2) + X,
+        "gather": 1.5 * functional.embedding(torch.tensor([4, 0, 2]), values(2, 5, 4)),
+        "norm_of_spans": rms(X.view(3, 2, 4), 2).view(3, 8) + values(3, 3, 8),
+        "project": functional.gelu(projected) + values(6, 3, 5),
+        "soft_cap": 0.75 * torch.tanh(X @ values(2, 5, 8).T / 0.75),
+        "gated": gate * (normed @ values(4, 5, 8).T),
+        "experts": experts(False),
+        "renormalised_experts": experts(True),
+        "attention": attention(True),
+        "unturned_attention": attention(False),
+        "windowed_attention": windowed_attention(),
+    }
+
+
+def main() -> None:
+    print(f"/* Written by make_expected.py, with torch {torch.__version__}. */")
+    for name, result in cases().items():
+        numbers = ", ".join(f"{value:.7f}" for value in result.flatten().tolist())
+        print(f"static const double expected_{name}[] = {{")
+        print(textwrap.fill(numbers, 100, initial_indent="    ", subsequent_indent="    "))
+        print("};")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,261 @@
+/* Every op against PyTorch: on the scalar references, and on the CPU backend. Given a part of a
+ * platform's name, it checks broadcasting and casts on that OpenCL platform instead. */
+#include "backend/cpu/cpu.h"
+#include "backend/opencl/opencl.h"
+#include "platform/inventory.h"
+#include "tests/graph/rig.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/graph/expected.inc"
+
+#define EPSILON 0.01F
+#define TOLERANCE 5e-6
+#define SKIPPED 77
+
+#define X rig_input(rig, 1, SHAPE(3, 8))
+#define WEIGHT(seed, ...) rig_weight(rig, seed, SHAPE(__VA_ARGS__))
+#define EXPECT(name, result) expect(rig, result, expected_##name, COUNT_OF(expected_##name))
+
+/* Whichever is set does all the work; with neither, the references do. */
+static struct backend *real_cpu, *real_device;
+
+static int set_up(void **state)
+{
+    struct rig *rig = *state = rig_create(real_device != NULL);
+    rig->options.cpu = real_cpu ? real_cpu : rig->options.cpu;
+    rig->options.devices[0] = real_device;
+    rig->options.forbid_fallback = true;
+    rig_start(rig);
+    return 0;
+}
+
+static void compute(struct rig *rig, struct tensor *result, void *out, size_t size)
+{
+    require_ok(rig->graph.error.status, &rig->graph.error);
+    assert_int_equal(tensor_bytes(result), size);
+    graph_output(&rig->graph, result, out);
+    rig_run(rig, rig_plan(rig));
+    assert_true(!real_device || scheduler_report(rig->scheduler).cpu_ops == 0);
+}
+
+static void expect(struct rig *rig, struct tensor *result, const double *expected, size_t count)
+{
+    float *out = rig_values(rig, 0, count);
+    compute(rig, result, out, count * sizeof *out);
+    for (size_t i = 0; i < count; i++) {
+        if (!(fabs(out[i] - expected[i]) <= TOLERANCE))
+            fail_msg("value %zu is %.7f instead of %.7f", i, out[i], expected[i]);
+    }
+}
+
+static void broadcasts_up_to_rank_8(void **state)
+{
+    struct rig *rig = *state;
+    struct graph *graph = &rig->graph;
+    EXPECT(add_rank_8, graph_add(graph, rig_input(rig, 1, SHAPE(2, 1, 2, 1, 1, 2, 1, 3)),
+                                 WEIGHT(2, 2, 1, 1, 2, 2, 1, 1)));
+    EXPECT(multiply_rank_8, graph_multiply(graph, rig_input(rig, 1, SHAPE(2, 1, 2, 1, 1)),
+                                           WEIGHT(2, 2, 1, 1, 1, 2, 2, 1, 5)));
+    EXPECT(add_scalar, graph_add(graph, rig_input(rig, 2, (struct shape){0}), X));
+}
+
+static void check_cast(struct rig *rig, enum type from, const void *x, enum type to,
+                       const void *expected)
+{
+    int64_t out[4];
+    struct tensor *input = graph_input(&rig->graph, from, SHAPE(1, 1, 1, 2, 1, 1, 1, 2), x);
+    compute(rig, graph_cast(&rig->graph, input, to), out, type_bytes(to, 4));
+    assert_memory_equal(out, expected, type_bytes(to, 4));
+}
+
+static void casts_integers_and_booleans(void **state)
+{
+    const float reals[] = {-2.75F, 0, 0.5F, 70000.5F};
+    const int64_t large[] = {(1LL << 53) + 1, -1, 0, 1LL << 32};
+    const int32_t small[] = {-2, 0, 256, (1 << 24) + 1};
+    const uint8_t flags[] = {1, 0, 0, 1};
+    check_cast(*state, TYPE_F32, reals, TYPE_I32, (int32_t[]){-2, 0, 0, 70000});
+    check_cast(*state, TYPE_F32, reals, TYPE_BOOL, (uint8_t[]){1, 0, 1, 1});
+    check_cast(*state, TYPE_F32, (float[]){NAN, INFINITY, -1e30F, 0x1p40F}, TYPE_I64,
+               (int64_t[]){0, INT64_MAX, INT64_MIN, 1LL << 40});
+    check_cast(*state, TYPE_I64, large, TYPE_I64, large);
+    check_cast(*state, TYPE_I64, large, TYPE_I32, (int32_t[]){1, -1, 0, 0});
+    check_cast(*state, TYPE_I64, large, TYPE_BOOL, (uint8_t[]){1, 1, 0, 1});
+    check_cast(*state, TYPE_I64, large, TYPE_F32, (float[]){0x1p53F, -1, 0, 0x1p32F});
+    check_cast(*state, TYPE_I32, small, TYPE_I64, (int64_t[]){-2, 0, 256, (1 << 24) + 1});
+    check_cast(*state, TYPE_I32, small, TYPE_BOOL, (uint8_t[]){1, 0, 1, 1});
+    check_cast(*state, TYPE_BOOL, flags, TYPE_F32, (float[]){1, 0, 0, 1});
+    check_cast(*state, TYPE_BOOL, flags, TYPE_I64, (int64_t[]){1, 0, 0, 1});
+}
+
+static void gathers(void **state)
+{
+    struct rig *rig = *state;
+    const struct batch_row rows[] = {{1, 1, 1, 4}, {1, 1, 1, 0}, {1, 1, 1, 2}, {1, 1, 1, 1}};
+    struct tensor *batch = graph_input(&rig->graph, TYPE_I32, SHAPE(4, BATCH_COLUMNS), rows);
+    EXPECT(gather, graph_gather(&rig->graph, WEIGHT(2, 5, 4), batch, BATCH_OUTPUT, 3, 1.5F));
+}
+
+static void normalises(void **state)
+{
+    struct rig *rig = *state;
+    struct norm norm = {NORM_RMS, EPSILON, WEIGHT(2, 4), NULL};
+    EXPECT(norm_of_spans, graph_norm(&rig->graph, X, &norm, rig_input(rig, 3, SHAPE(3, 8))));
+}
+
+static void projects(void **state)
+{
+    struct rig *rig = *state;
+    struct projection full = {.norm = {NORM_LAYER, EPSILON, WEIGHT(2, 8), WEIGHT(3, 8)},
+                              .linear = {WEIGHT(4, 5, 8), WEIGHT(5, 5)},
+                              .activation = ACTIVATION_GELU,
+                              .residual = rig_input(rig, 6, SHAPE(3, 5))};
+    EXPECT(project, graph_project(&rig->graph, X, &full));
+    struct projection capped = {
+        .linear = {WEIGHT(2, 5, 8)}, .activation = ACTIVATION_SOFT_CAP, .soft_cap = 0.75F};
+    EXPECT(soft_cap, graph_project(&rig->graph, X, &capped));
+}
+
+static void gates(void **state)
+{
+    struct rig *rig = *state;
+    struct gated gated = {.norm = {NORM_RMS, EPSILON, WEIGHT(2, 8), NULL},
+                          .gate = WEIGHT(3, 5, 8),
+                          .up = WEIGHT(4, 5, 8),
+                          .activation = ACTIVATION_GELU_TANH};
+    EXPECT(gated, graph_gated(&rig->graph, X, &gated));
+}
+
+static struct tensor *mix_experts(struct rig *rig, bool renormalise)
+{
+    struct graph *graph = &rig->graph;
+    struct tensor *x = X;
+    struct route route = graph_route(graph, rig_input(rig, 2, SHAPE(3, 5)), 2, renormalise);
+    struct gated gated = {.gate = WEIGHT(3, 5, 6, 8),
+                          .up = WEIGHT(4, 5, 6, 8),
+                          .activation = ACTIVATION_SILU,
+                          .experts = route.experts};
+    struct tensor *inner = graph_gated(graph, x, &gated);
+    return graph_mix(graph, graph_matmul(graph, inner, WEIGHT(5, 5, 8, 6), route.experts),
+                     route.weights, x);
+}
+
+static void mixes_experts(void **state)
+{
+    struct rig *rig = *state;
+    EXPECT(experts, mix_experts(rig, false));
+    EXPECT(renormalised_experts, mix_experts(rig, true));
+}
+
+static void routes_ties_to_the_lower_expert_and_nan_last(void **state)
+{
+    struct rig *rig = *state;
+    const float logits[] = {NAN, 1, 2, 1, 2};
+    int32_t chosen[3];
+    struct tensor *input = graph_input(&rig->graph, TYPE_F32, SHAPE(1, 5), logits);
+    compute(rig, graph_route(&rig->graph, input, 3, true).experts, chosen, sizeof chosen);
+    assert_memory_equal(chosen, ((int32_t[]){2, 4, 1}), sizeof chosen);
+}
+
+/* Four query heads of six values share two key heads. */
+static struct self_attention attention_of(struct rig *rig, const struct batch_row rows[static 4])
+{
+    return (struct self_attention){
+        .query = {WEIGHT(3, 24, 8)},
+        .key = {WEIGHT(4, 12, 8)},
+        .value = {WEIGHT(5, 12, 8)},
+        .key_cache = rig_state(rig, SHAPE(2, 4, 12)),
+        .value_cache = rig_state(rig, SHAPE(2, 4, 12)),
+        .batch = graph_input(&rig->graph, TYPE_I32, SHAPE(4, BATCH_COLUMNS), rows),
+        .head_size = 6,
+        .span = 4,
+        .scale = 0.5F,
+    };
+}
+
+static struct tensor *attend(struct rig *rig, struct tensor *rope)
+{
+    static const struct batch_row rows[] = {{0, 1, 0, 0}, {0, 1, 1, 0}, {0, 1, 2, 0}, {0, 1, 3, 0}};
+    struct self_attention attention = attention_of(rig, rows);
+    attention.norm = (struct norm){NORM_RMS, EPSILON, WEIGHT(2, 8), NULL};
+    attention.query.bias = WEIGHT(6, 24);
+    attention.key.bias = WEIGHT(7, 12);
+    attention.value.bias = WEIGHT(8, 12);
+    attention.rope = rope;
+    attention.one_sequence = true;
+    return graph_self_attention(&rig->graph, rig_input(rig, 1, SHAPE(4, 8)), &attention);
+}
+
+static void attends(void **state)
+{
+    struct rig *rig = *state;
+    EXPECT(attention, attend(rig, WEIGHT(9, 4, 3, 2)));
+    EXPECT(unturned_attention, attend(rig, NULL));
+}
+
+static void attends_within_a_window_of_each_rows_sequence(void **state)
+{
+    struct rig *rig = *state;
+    const struct batch_row rows[] = {{0, 1, 0, 0}, {0, 0, 0, 0}, {0, 1, 1, 0}, {0, 1, 2, 0}};
+    struct self_attention attention = attention_of(rig, rows);
+    attention.norm.epsilon = EPSILON;
+    attention.query_norm = WEIGHT(10, 6);
+    attention.key_norm = WEIGHT(11, 6);
+    attention.rope = WEIGHT(9, 4, 2, 2);
+    attention.rope_style = ROPE_HALVES;
+    attention.window = 2;
+    attention.soft_cap = 0.75F;
+    EXPECT(windowed_attention,
+           graph_self_attention(&rig->graph, rig_input(rig, 1, SHAPE(4, 8)), &attention));
+}
+
+#define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, rig_tear_down)
+
+static int check_opencl(const char *platform)
+{
+    const struct CMUnitTest tests[] = {TEST(broadcasts_up_to_rank_8),
+                                       TEST(casts_integers_and_booleans)};
+    struct inventory inventory = {0};
+    clinfer_error error;
+    require_ok(inventory_take(&inventory, false, NULL, &error), &error);
+    for (size_t index = 0; index < inventory.device_count && !real_device; index++) {
+        struct opencl_options options = {.device = &inventory.devices[index]};
+        if (strstr(options.device->platform_name, platform))
+            require_ok(opencl_backend_create(&options, &real_device, &error), &error);
+    }
+    int status = getenv("CI") ? EXIT_FAILURE : SKIPPED;
+    if (real_device)
+        status = cmocka_run_group_tests_name(platform, tests, NULL, NULL);
+    else
+        printf("no OpenCL platform is named %s\n", platform);
+    backend_free(real_device);
+    inventory_free(&inventory);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        return check_opencl(argv[1]);
+    const struct CMUnitTest tests[] = {
+        TEST(broadcasts_up_to_rank_8),
+        TEST(casts_integers_and_booleans),
+        TEST(gathers),
+        TEST(normalises),
+        TEST(projects),
+        TEST(gates),
+        TEST(mixes_experts),
+        TEST(routes_ties_to_the_lower_expert_and_nan_last),
+        TEST(attends),
+        TEST(attends_within_a_window_of_each_rows_sequence),
+    };
+    int failures = cmocka_run_group_tests_name("references", tests, NULL, NULL);
+    clinfer_error error;
+    require_ok(cpu_backend_create(&(struct cpu_options){.threads = 2}, &real_cpu, &error), &error);
+    failures += cmocka_run_group_tests_name("cpu", tests, NULL, NULL);
+    backend_free(real_cpu);
+    return failures;
+}
