@@ -4,3 +4,4 @@ dist_doc_DATA += doc/devices.md doc/policy.yaml
 dist_doc_DATA += doc/text.md
 dist_doc_DATA += doc/cpu.md
 dist_doc_DATA += doc/troubleshooting.md
+dist_doc_DATA += doc/architecture.md
