@@ -25,6 +25,7 @@
 
 INLINE float2 halves_to_floats(uint bits)
 {
+    /* A vector may be read through another type; an integer may not. */
     ushort2 halves = as_ushort2(bits);
     return vload_half2(0, (const half *)&halves);
 }

@@ -12,8 +12,9 @@ kernel GROUP_OF(64) void gather(global const uchar *table, uint stride, uint wid
     group from;
     load_group(FORMAT, table + (size_t)source * stride, width, index / 32, &from);
     float4 scales = group_scales(FORMAT, &from), values = 0.0f;
+    /* The last one counts. Testing for equality makes a 3-bit switch, which Oclgrind misreads. */
     unrolled_for (uint quad = 0; quad < 8; quad++) {
-        if (quad == index / 4 % 8)
+        if (quad <= index / 4 % 8)
             values = group_values(FORMAT, &from, scales, quad) * scale;
     }
     out += (size_t)row * width + index;

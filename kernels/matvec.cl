@@ -174,7 +174,7 @@ kernel GROUP_OF(GROUP) void matvec(
     global const uchar *rows[ROWS];
     unrolled_for (uint pair = 0; pair < PAIRS; pair++) {
         uint2 at = rows_of_pair(first_pair + team * PAIRS + pair, head_size, rotated_pairs, flags);
-        at = min(at, outputs - 1) + expert_row;
+        at = min(at, (uint2)(outputs - 1)) + expert_row;
         size_t bytes = other ? other_stride : stride;
         rows[2 * pair] = OF_WEIGHT(weight) + at.x * bytes;
         rows[2 * pair + 1] = (ENDING == ENDING_GATED ? weight1 : OF_WEIGHT(weight)) + at.y * bytes;

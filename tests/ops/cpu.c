@@ -5,8 +5,6 @@
 
 #include <stdio.h>
 
-#define GUARD_BYTES 256
-
 struct cpu_run {
     struct backend *backend;
     bool float_arithmetic;

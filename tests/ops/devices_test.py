@@ -25,7 +25,7 @@ class Devices(TestCase):
 
     def test_rusticl(self):
         self.use_drivers("rusticl")
-        self.check("rusticl")
+        self.check("rusticl", "--gpu-shapes")
 
     def test_oclgrind_finds_no_race_and_no_access_out_of_bounds(self):
         libraries = sorted(Path("/usr").glob("lib*/oclgrind/liboclgrind-rt-icd.so"))
@@ -35,7 +35,7 @@ class Devices(TestCase):
         log = self.folder / "oclgrind.log"
         self.env.update(OCLGRIND_DATA_RACES=1, OCLGRIND_LOG=log, OCLGRIND_MAX_ERRORS=20)
         self.env.update(OCLGRIND_MAX_WGSIZE=256, OCLGRIND_LOCAL_MEM_SIZE=32768)
-        self.check("Oclgrind", "--no-guards", "--few-types")
+        self.check("Oclgrind", "--simulated", "--few-types")
         self.assertEqual(log.read_text(), "")
 
 

@@ -3,6 +3,8 @@
 
 #include "graph/example.h"
 
+#define GUARD_BYTES 256
+
 struct op_case {
     struct form form;
     struct extent extent;
@@ -19,9 +21,9 @@ void report(const char *backend, const struct op_case *op_case, clinfer_status s
 
 struct opencl_checks {
     const char *platform; /* a part of its name */
-    size_t guard;
-    bool few_types;  /* skip the variations, where compiling is slow */
-    bool gpu_shapes; /* also the kernel shapes that AMD and NVIDIA cards get */
+    bool simulated;       /* smaller sizes, and no guards to hide an overrun from the simulator */
+    bool few_types;       /* skip the variations, where compiling is slow */
+    bool gpu_shapes;      /* also the kernel shapes that AMD and NVIDIA cards get */
 };
 
 void check_cpu_levels(void);

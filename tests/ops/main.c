@@ -1,7 +1,7 @@
 /* ops-test                        checks every CPU level
  * ops-test [OPTION]... PLATFORM   checks the first device of a platform, by a part of its name
  *
- * --few-types, --gpu-shapes and --no-guards are explained in harness.h. */
+ * --few-types, --gpu-shapes and --simulated are explained in harness.h. */
 #include "harness.h"
 
 #include <stdio.h>
@@ -33,14 +33,14 @@ void report(const char *backend, const struct op_case *op_case, clinfer_status s
 int main(int count, char **arguments)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    struct opencl_checks checks = {.guard = 256};
+    struct opencl_checks checks = {0};
     for (int index = 1; index < count; index++) {
         if (strcmp(arguments[index], "--few-types") == 0)
             checks.few_types = true;
         else if (strcmp(arguments[index], "--gpu-shapes") == 0)
             checks.gpu_shapes = true;
-        else if (strcmp(arguments[index], "--no-guards") == 0)
-            checks.guard = 0;
+        else if (strcmp(arguments[index], "--simulated") == 0)
+            checks.simulated = true;
         else
             checks.platform = arguments[index];
     }

@@ -19,8 +19,8 @@ static void check_recipe(struct opencl_run *run, const struct op_case *op_case,
 {
     struct trial trial = {op_case->form, *recipe};
     clinfer_error error = {0};
-    clinfer_status status =
-        trial_run(&run->opencl, &trial, &op_case->extent, run->checks->guard, &error);
+    size_t guard = run->checks->simulated ? 0 : GUARD_BYTES;
+    clinfer_status status = trial_run(&run->opencl, &trial, &op_case->extent, guard, &error);
     char name[96];
     snprintf(name, sizeof name, "%s method %d dot %d shape %u,%u,%u,%u,%u",
              run->opencl.base.platform, recipe->method, recipe->dot, recipe->numbers[0],
@@ -42,20 +42,42 @@ static void check_shaping(struct opencl_run *run, const struct op_case *op_case,
         report(run->opencl.base.platform, op_case, error.status, &error);
     }
     for (size_t index = 0; index < count; index++) {
-        /* Where guards are off, Oclgrind is watching, and CLBlast's kernels are not ours. */
+        /* CLBlast's kernels are not ours to hold to the simulator's rules. */
         enum method method = recipes[index].method;
         bool shapeless =
             method == METHOD_SIMPLE || method == METHOD_CLBLAST || method == METHOD_ATTENTION_TILES;
-        if (!(shaping > 0 && shapeless) && (method != METHOD_CLBLAST || run->checks->guard))
+        if (!(shaping > 0 && shapeless) && (method != METHOD_CLBLAST || !run->checks->simulated))
             check_recipe(run, op_case, &recipes[index]);
     }
 }
 
-static void check_case(void *user, const struct op_case *op_case)
+/* A simulator takes a second for a million instructions. These sizes still span two tiles. */
+static struct op_case shrunk(struct op_case op_case)
+{
+    struct extent *extent = &op_case.extent;
+    struct form *form = &op_case.form;
+    if (form->in[IN_WEIGHT]) {
+        bool superblocks = type_traits(form->in[IN_WEIGHT])->block_values > 32;
+        extent->width = (uint32_t)size_min(extent->width, superblocks ? 256 : 288);
+        extent->outputs = (uint32_t)size_min(extent->outputs, 19);
+        extent->rows = (uint32_t)size_min(extent->rows, 67);
+    }
+    extent->key_heads = 1;
+    extent->context = (uint32_t)size_min(extent->context, 515);
+    if (form->op == OP_ATTENTION && extent->rows > 1)
+        form->heads_per_key = 1;
+    if (form->params.one_sequence)
+        extent->rows = form->params.head_size > 40 ? 17 : extent->rows;
+    return op_case;
+}
+
+static void check_case(void *user, const struct op_case *given)
 {
     struct opencl_run *run = user;
-    if (op_case->variation && run->checks->few_types)
+    if (given->variation && run->checks->few_types)
         return;
+    struct op_case sized = run->checks->simulated ? shrunk(*given) : *given;
+    const struct op_case *op_case = &sized;
     struct example example = {0};
     clinfer_error error = {0};
     clinfer_status status = example_create(&op_case->form, &op_case->extent, &example, &error);
