@@ -144,7 +144,7 @@ static clinfer_status compile_template(const clinfer_model *model, const char *s
                                        struct chat_template **compiled, clinfer_error *error)
 {
     if (source)
-        return chat_template_create(view_of(source), "the chat template", compiled, error);
+        return chat_template_create(view_of(source), "--chat-template", compiled, error);
     source = model_info(model->model)->chat_template;
     return chat_template_create(view_of(source ? source : "chatml"), model->path, compiled, error);
 }

@@ -82,7 +82,7 @@ class Prompts(Case):
         self.assertEqual(self.prompt_of("--chat-template-file", file, *options), expected)
         for option, bad in [("--chat-template", "{% if %}"), ("--chat-template-kwargs", "[1]")]:
             result = self.clinfer("run", "-m", MODEL, "-p", "U", option, bad, status=2)
-            self.assertIn("chat template", result.stderr)
+            self.assertEqual(result.stderr.count("chat template"), 1, result.stderr)
 
     def test_a_model_without_a_working_template(self):
         key = "tokenizer.chat_template"
