@@ -10,6 +10,7 @@
 
 enum {
     MAX_REPETITIONS = 1000,
+    MAX_LOADS = 5,
     MAX_TOKENS = 1 << 24,
     /* llama-bench reads logits once for each of its batches. */
     PROMPT_TOKENS_PER_LOGITS = 2048,
@@ -21,7 +22,7 @@ struct bench {
     struct runner runner;
     clinfer_row *rows; /* enough for any one evaluation */
     unsigned short random_state[3];
-    double load_seconds;
+    double load_seconds, first_load_seconds;
     json_t *profiles; /* by test, under --profile */
 };
 
@@ -114,6 +115,13 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+/* Sorts them. */
+static double median_of(double *samples, size_t count)
+{
+    qsort(samples, count, sizeof *samples, compare_doubles);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
 static int add_profile(struct bench *bench, const struct test *test)
 {
     json_t *profile =
@@ -145,9 +153,8 @@ static int measure(struct bench *bench, const struct test *test, struct rates *r
     progress_clear();
     if (status)
         return status;
-    qsort(samples, count, sizeof *samples, compare_doubles);
-    *rates = (struct rates){(samples[(count - 1) / 2] + samples[count / 2]) / 2, samples[0],
-                            samples[count - 1]};
+    double median = median_of(samples, count);
+    *rates = (struct rates){median, samples[0], samples[count - 1]};
     return bench->profiles ? add_profile(bench, test) : EXIT_DONE;
 }
 
@@ -188,17 +195,51 @@ static int run_tests(struct bench *bench)
     if (bench->json)
         return runner_print_json(
             &bench->runner,
-            json_pack("{s:o, s:o, s:f, s:I, s:I, s:I, s:I, s:O*}", "prefill_tps",
+            json_pack("{s:o, s:o, s:f, s:f, s:I, s:I, s:I, s:I, s:O*}", "prefill_tps",
                       rate_json(&prefill_rates), "decode_tps", rate_json(&decode_rates),
-                      "load_seconds", bench->load_seconds, "n_prompt", (json_int_t)bench->prompt,
-                      "n_gen", (json_int_t)bench->generated, "n_depth", (json_int_t)bench->depth,
+                      "load_seconds", bench->load_seconds, "first_load_seconds",
+                      bench->first_load_seconds, "n_prompt", (json_int_t)bench->prompt, "n_gen",
+                      (json_int_t)bench->generated, "n_depth", (json_int_t)bench->depth,
                       "n_parallel", (json_int_t)bench->sequences, "profile", bench->profiles));
-    printf("%-8s%10.2f s\n", "load", bench->load_seconds);
+    printf("%-8s%10.2f s         (the first took %.2f)\n", "load", bench->load_seconds,
+           bench->first_load_seconds);
     print_rates(bench, &prefill_test, &prefill_rates);
     print_rates(bench, &decode_test, &decode_rates);
     profile_print(prefill_test.name, json_object_get(bench->profiles, prefill_test.name));
     profile_print(decode_test.name, json_object_get(bench->profiles, decode_test.name));
     return EXIT_DONE;
+}
+
+/* Repeats none of the first load's messages, but reports fallbacks beyond the `known` ones. */
+static int load_again(struct bench *bench, size_t known, double *seconds)
+{
+    runner_unload(&bench->runner);
+    report_set_quiet(true);
+    double start = seconds_now();
+    int status = runner_reload(&bench->runner);
+    if (!status)
+        status = fill(bench, 0, 1);
+    *seconds = seconds_now() - start;
+    report_set_quiet(false);
+    const clinfer_fallback *fallback;
+    while (!status && (fallback = clinfer_decoder_fallback(bench->runner.decoder, known++)))
+        report_warning("%s: %s", fallback->what, fallback->reason);
+    return status;
+}
+
+static int measure_loading(struct bench *bench)
+{
+    double samples[MAX_LOADS] = {bench->first_load_seconds};
+    size_t count = MIN(bench->repetitions, MAX_LOADS);
+    size_t fallbacks = clinfer_decoder_report(bench->runner.decoder)->fallback_count;
+    int status = EXIT_DONE;
+    for (size_t i = 1; i < count && !status; i++) {
+        progress_show("load", (double)i / (double)count, NULL);
+        status = load_again(bench, fallbacks, &samples[i]);
+    }
+    progress_clear();
+    bench->load_seconds = median_of(samples, count);
+    return status;
 }
 
 /* Loading counts up to the first logits, since weights reach a device only when first used. */
@@ -215,7 +256,9 @@ static int load_and_run(struct bench *bench)
     status = bench->rows ? runner_start(&bench->runner) : report_no_memory();
     if (!status)
         status = fill(bench, 0, 1);
-    bench->load_seconds = seconds_now() - start;
+    bench->first_load_seconds = seconds_now() - start;
+    if (!status)
+        status = measure_loading(bench);
     return status ? status : run_tests(bench);
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool verbose_flag;
+static bool verbose_flag, quiet_flag;
 static bool inside_line; /* of streamed text, on a terminal */
 static int output_errno;
 
@@ -99,12 +99,17 @@ void report_debug(const char *format, ...)
     END_LINE(format);
 }
 
+void report_set_quiet(bool quiet)
+{
+    quiet_flag = quiet;
+}
+
 void report_log(void *unused, clinfer_log_level level, const char *message)
 {
     (void)unused;
-    if (level == CLINFER_LOG_WARNING)
+    if (level == CLINFER_LOG_WARNING && !quiet_flag)
         report_warning("%s", message);
-    else if (level == CLINFER_LOG_INFO)
+    else if (level == CLINFER_LOG_INFO && !quiet_flag)
         report_note("%s", message);
     else
         report_debug("%s", message);

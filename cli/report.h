@@ -28,6 +28,8 @@ void report_set_verbose(bool verbose);
 
 /* A clinfer_log_fn. */
 void report_log(void *unused, clinfer_log_level level, const char *message);
+/* While set, report_log treats all it gets as report_debug does. */
+void report_set_quiet(bool quiet);
 
 /* Streams text to stdout: unchanged to a program, escaped to a terminal. A message that comes in
  * the middle of it starts on a line of its own. */

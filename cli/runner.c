@@ -29,24 +29,41 @@ const struct option_row runner_rows[] = {
     {0},
 };
 
-int runner_load(struct runner *runner)
+static int load_model(struct runner *runner)
 {
-    int status = device_flags_apply(&runner->devices);
-    if (!status && !runner->source.path)
-        status = source_resolve(&runner->source, false);
-    if (status)
-        return status;
     clinfer_model_options options = {
         .size = sizeof options,
         .quantize = runner->quantize,
         .log = report_log,
     };
     clinfer_error error;
-    status = report_status(
+    int status = report_status(
         clinfer_model_load(runner->source.path, &options, &runner->model, &error), &error);
     if (!status)
         runner->info = clinfer_model_get_info(runner->model);
     return status;
+}
+
+int runner_load(struct runner *runner)
+{
+    int status = device_flags_apply(&runner->devices);
+    if (!status && !runner->source.path)
+        status = source_resolve(&runner->source, false);
+    return status ? status : load_model(runner);
+}
+
+void runner_unload(struct runner *runner)
+{
+    clinfer_decoder_free(runner->decoder);
+    clinfer_model_free(runner->model);
+    runner->decoder = NULL;
+    runner->model = NULL;
+}
+
+int runner_reload(struct runner *runner)
+{
+    int status = load_model(runner);
+    return status ? status : runner_start(runner);
 }
 
 int runner_start(struct runner *runner)
@@ -100,7 +117,6 @@ int runner_print_json(struct runner *runner, json_t *result)
 
 void runner_free(struct runner *runner)
 {
-    clinfer_decoder_free(runner->decoder);
-    clinfer_model_free(runner->model);
+    runner_unload(runner);
     free(runner->source.path);
 }

@@ -33,6 +33,9 @@ extern const struct option_row runner_rows[];
 int runner_load(struct runner *runner);
 /* Sets `decoder`. */
 int runner_start(struct runner *runner);
+/* Releases `model` and `decoder`, which runner_reload sets again. */
+void runner_unload(struct runner *runner);
+int runner_reload(struct runner *runner);
 /* For --dry-run, in place of runner_start. */
 int runner_print_placement(struct runner *runner, bool json);
 /* Adds "backend" to `result`, prints it and releases it. */

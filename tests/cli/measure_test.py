@@ -18,6 +18,15 @@ class Bench(TinyCase):
         table = self.clinfer("bench", "-m", MODEL, "-p", 16, "-n", 4, "-d", 8, "-np", 2).stdout
         self.assertRegex(table, r"load .*\nprefill .*16 tokens.*\ndecode .*2 sequences at depth 8")
 
+    def test_loading_is_repeated_but_its_messages_are_not(self):
+        options = ("bench", "-m", MODEL, "-p", 0, "-n", 0)
+        self.assertEqual(self.clinfer(*options, "-r", 3).stderr.count("using the CPU"), 1)
+        for repetitions, loads in [(3, 3), (9, 5)]:
+            log = self.clinfer(*options, "-r", repetitions, "-v").stderr
+            self.assertEqual(log.count("using the CPU"), loads)
+        once = self.bench("-p", 0, "-n", 0, "-r", 1)
+        self.assertEqual(once["load_seconds"], once["first_load_seconds"])
+
     def test_0_skips_a_test(self):
         self.assertIsNone(self.bench("-p", 0, "-n", 2)["prefill_tps"])
         self.assertIsNone(self.bench("-p", 2, "-n", 0)["decode_tps"])
