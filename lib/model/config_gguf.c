@@ -23,13 +23,14 @@ static bool divide_by_tensor(const struct checkpoint *checkpoint, struct setting
     return true;
 }
 
+/* yarn_attn_factor is left unread, and so refused: the converter writes both a magnitude and a
+ * multiplier of the magnitude under that name. */
 static void read_yarn(struct settings *keys, struct yarn yarn, struct rope *rope)
 {
     yarn.beta_fast = settings_number(keys, "rope.scaling.yarn_beta_fast", 32);
     yarn.beta_slow = settings_number(keys, "rope.scaling.yarn_beta_slow", 1);
     yarn.truncate = settings_flag(keys, "rope.scaling.yarn_truncate", true);
     rope_scale_yarn(rope, &yarn);
-    rope->magnitude = settings_number(keys, "rope.scaling.yarn_attn_factor", rope->magnitude);
     if (settings_number(keys, "rope.scaling.yarn_ext_factor", 1) != 1)
         SETTINGS_FAIL(keys, CLINFER_ERROR_UNSUPPORTED,
                       "a rope.scaling.yarn_ext_factor other than 1 is not supported");

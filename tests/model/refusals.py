@@ -30,11 +30,13 @@ class Refusals(TestCase):
         return write_gguf(self.folder / "model.gguf", keys, tensors)
 
     def test_gguf_keys(self):
+        yarn = {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4.0}
         for keys, *words in [
             ({"general.architecture": "qwen35"}, '"qwen35"', "llama", "gemma3", "gpt2"),
             ({"general.architecture": None}, "general.architecture is missing"),
             ({"general.type": "adapter"}, "adapter"),
             ({"llama.rope.scaling.type": "ntk"}, '"ntk"', "linear, yarn"),
+            (yarn | {"llama.rope.scaling.yarn_attn_factor": 0.878}, "yarn_attn_factor"),
             ({"llama.expert_count": 8}, "llama.expert_count"),
             ({"llama.attention.clamp_kqv": 8.0}, "llama.attention.clamp_kqv"),
             ({"llama.attention.causal": False}, "llama.attention.causal"),
