@@ -98,14 +98,18 @@ static void read_one(struct settings *json, json_t *parameters, double default_b
 
 void config_read_json_rope(struct settings *json, struct config *config)
 {
+    struct settings saved = {.object = settings_get(json, "rope_parameters"),
+                             .source = json->source,
+                             .error = json->error};
     json_t *parameters = settings_get(json, "rope_scaling");
     if (!parameters)
-        parameters = settings_get(json, "rope_parameters");
+        parameters = saved.object;
     if (parameters && !json_is_object(parameters))
         SETTINGS_FAIL(json, CLINFER_ERROR_INPUT, "the RoPE scaling must be an object");
     json_t *full = json_object_get(parameters, "full_attention");
     json_t *sliding = json_object_get(parameters, "sliding_attention");
-    double base = settings_number(json, "rope_theta", 10000);
+    /* Model cards have users add rope_scaling, also to files whose base is in rope_parameters. */
+    double base = settings_number(json, "rope_theta", settings_number(&saved, "rope_theta", 10000));
     double window_base = config->architecture->window_base;
 
     config->rope_style = ROPE_HALVES;

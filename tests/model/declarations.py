@@ -1,4 +1,4 @@
-"""The chat template and the end tokens are found wherever a model declares them."""
+"""The chat template, the end tokens and the RoPE base are found wherever a model declares them."""
 
 import json
 
@@ -30,6 +30,20 @@ class Declarations(TestCase):
         self.assert_prompt("Bx")
         self.write("chat_template.jinja", f"\ufeffC{message}\r\n")
         self.assert_prompt("Cx")
+
+    def test_scaling_added_by_hand_keeps_the_base(self):
+        def perplexity(**keys):
+            plain = {key: value for key, value in self.config.items() if "rope" not in key}
+            scaling = {"rope_scaling": {"rope_type": "linear", "factor": 2.0}}
+            self.write("config.json", json.dumps(plain | scaling | keys))
+            text = self.write("text", "one two three four " * 8)
+            options = ("-m", self.folder, "-f", text, "-c", 16, "--platform", "cpu")
+            return self.clinfer_json("perplexity", *options)["perplexity"]
+
+        expected = perplexity(rope_theta=500.0)
+        self.assertNotEqual(perplexity(), expected)
+        saved = {"rope_type": "default", "rope_theta": 500.0}
+        self.assertEqual(perplexity(rope_parameters=saved), expected)
 
     def assert_stops(self, model, declare):
         tokens = self.answer(model, "--raw")["tokens"]
