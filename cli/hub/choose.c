@@ -99,8 +99,7 @@ static bool choose_folder(const json_t *available, const char *folder, bool voca
                           struct choice *choice)
 {
     static const char *const optional[] = {"tokenizer_config.json", "generation_config.json",
-                                           "chat_template.jinja", "chat_template.json",
-                                           "special_tokens_map.json"};
+                                           "chat_template.jinja", "chat_template.json"};
     struct path config = path_of("%sconfig.json", folder);
     struct path tokenizer = path_of("%stokenizer.json", folder);
     struct path weights = path_of("%smodel.safetensors", folder);
