@@ -26,7 +26,7 @@ static const char *name_of(const struct source *source)
 
 static bool is_on_hub(const struct source *source)
 {
-    return !source->model || strncmp(source->model, HUB_PREFIX, strlen(HUB_PREFIX)) == 0;
+    return !source->model || name_is_on_hub(source->model);
 }
 
 /* OWNER/REPO as other programs take it, where there is no folder called OWNER. */

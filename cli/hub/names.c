@@ -63,10 +63,47 @@ static bool split_name(const char *text, const char *file, struct hub_name *name
     return path_is_confined(file) && copy_part(name->file, sizeof name->file, file, strlen(file));
 }
 
+/* The length of the first of `starts`, which ends in NULL, that `text` begins with; else 0. */
+static size_t start_length(const char *text, const char *const *starts)
+{
+    for (; *starts; starts++) {
+        if (strncmp(text, *starts, strlen(*starts)) == 0)
+            return strlen(*starts);
+    }
+    return 0;
+}
+
+static size_t site_length(const char *text)
+{
+    static const char *const sites[] = {"https://huggingface.co/", "https://hf.co/", NULL};
+    return start_length(text, sites);
+}
+
+bool name_is_on_hub(const char *text)
+{
+    return strncmp(text, HUB_PREFIX, strlen(HUB_PREFIX)) == 0 || site_length(text);
+}
+
+/* OWNER/REPO/blob/main/FILE?download=true, from a browser, becomes OWNER/REPO/FILE. */
+static struct path name_in_address(const char *address)
+{
+    static const char *const views[] = {"/blob/main/", "/resolve/main/", "/tree/main/", NULL};
+    struct path page = path_of("%.*s/", (int)strcspn(address, "?#"), address);
+    const char *owner_end = strchr(page.text, '/');
+    const char *end = owner_end ? strchr(owner_end + 1, '/') : NULL;
+    if (!end)
+        return page;
+    const char *rest = end + start_length(end, views);
+    rest += *rest == '/';
+    int length = *rest ? (int)strlen(rest) - 1 : 0;
+    return path_of("%.*s%s%.*s", (int)(end - page.text), page.text, length ? "/" : "", length,
+                   rest);
+}
+
 int hub_name_parse(const char *text, const char *file, struct hub_name *name)
 {
-    size_t prefix = strncmp(text, HUB_PREFIX, strlen(HUB_PREFIX)) == 0 ? strlen(HUB_PREFIX) : 0;
-    if (split_name(text + prefix, file, name))
+    size_t site = site_length(text), prefix = name_is_on_hub(text) ? strlen(HUB_PREFIX) : 0;
+    if (split_name(site ? name_in_address(text + site).text : text + prefix, file, name))
         return EXIT_DONE;
     report_failure(EXIT_USAGE, text, "not the name of a model on Hugging Face");
     report_hint("write hf:OWNER/REPO, hf:OWNER/REPO:QUANT or hf:OWNER/REPO/FILE");

@@ -12,6 +12,8 @@ struct hub_name {
     bool vocabulary_only;
 };
 
+/* Whether it starts with hf: or is the address of a page on the hub. */
+bool name_is_on_hub(const char *text);
 int hub_name_parse(const char *text, const char *file, struct hub_name *name);
 
 /* Whether `path` stays inside any folder that it is joined to. */
