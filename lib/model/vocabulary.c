@@ -186,7 +186,8 @@ static clinfer_status load_from_folder(struct checkpoint *checkpoint, struct tok
     if (access(path, F_OK) != 0) {
         error_set(error, CLINFER_ERROR_INPUT, checkpoint->path,
                   "there is no tokenizer.json in this folder");
-        error_hint(error, "transformers' AutoTokenizer makes one with save_pretrained");
+        error_hint(error, "transformers' AutoTokenizer makes one with save_pretrained; for a .gguf "
+                          "file, name the file");
         return CLINFER_ERROR_INPUT;
     }
     json_t *definition = NULL, *options = NULL, *generation = NULL;
