@@ -133,7 +133,7 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
                       struct config *config)
 {
     static const char *const without_effect[] = {"vocab_size", "tensor_data_layout",
-                                                 "rope.scaling.finetuned"};
+                                                 "rope.scaling.finetuned", "use_parallel_residual"};
     const char *name = settings_text(keys, "general.architecture", NULL);
     const char *kind = settings_text(keys, "general.type", "model");
     if (strcmp(kind, "adapter") == 0 || strcmp(kind, "mmproj") == 0 || strcmp(kind, "imatrix") == 0)

@@ -45,6 +45,12 @@ class Declarations(TestCase):
         saved = {"rope_type": "default", "rope_theta": 500.0}
         self.assertEqual(perplexity(rope_parameters=saved), expected)
 
+    def test_a_stray_key_of_old_converters_changes_nothing(self):
+        path = self.folder / "m.gguf"
+        expected = self.answer(write_tiny_llama(path))["tokens"]
+        write_tiny_llama(path, keys={"llama.use_parallel_residual": True})
+        self.assertEqual(self.answer(path)["tokens"], expected)
+
     def assert_stops(self, model, declare):
         tokens = self.answer(model, "--raw")["tokens"]
         self.assertEqual(len(tokens), 6)
