@@ -23,7 +23,7 @@
 #define TEAMS (GROUP / LANES)
 #define ROWS (2 * PAIRS)
 #define TILE (LANES * STEPS)
-#define UNITS (TOKENS * TILE * 2) /* runs of sixteen activations */
+#define UNITS (TOKENS * TILE * 2) /* of sixteen activations */
 #define UNITS_EACH ((UNITS + GROUP - 1) / GROUP)
 
 /* For each token and group: the values in PLANES vectors, then one vector with the scale of each
@@ -39,8 +39,21 @@
 #define PARTIAL_SIZE PARTIAL_AT(REDUCED, 0)
 #define SHARED_SIZE (STAGED_SIZE > PARTIAL_SIZE ? STAGED_SIZE : PARTIAL_SIZE)
 
-INLINE void stage(local float4 *staged, uint token, uint index, uint part, const float4 *quads)
+/* Which vector of the tile is a unit's `quad`. Where no sum or scale ties a unit's four together,
+ * neighbouring work-items take neighbouring vectors, which is the cheaper read. */
+#define SPREAD (!DOT && TOKENS > 1)
+#define UNIT_QUAD(unit, quad) (SPREAD ? (unit) + (quad)*2 * TILE : (unit)*4 + (quad))
+
+INLINE float4 load_input(global const float *row, uint column, uint width)
 {
+    if (RAGGED)
+        return load_quad(row, column, width);
+    return SPREAD && column >= width ? (float4)(0.0f) : *(global const float4 *)(row + column);
+}
+
+INLINE void stage(local float4 *staged, uint token, uint unit, const float4 *quads)
+{
+    const uint index = unit / 2, part = unit % 2;
     local float *numbers = (local float *)(staged + STAGED_AT(token, PLANES, index));
 #if DOT
     float largest = largest_of_sixteen(quads), scale = largest * (1.0f / 127.0f);
@@ -51,8 +64,9 @@ INLINE void stage(local float4 *staged, uint token, uint index, uint part, const
         numbers[2 + part] = scale * sum_of_bytes(bytes);
 #else
     unrolled_for (uint quad = 0; quad < 4; quad++)
-        staged[STAGED_AT(token, part * 4 + quad, index)] = quads[quad];
-    if ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM)
+        staged[STAGED_AT(token, UNIT_QUAD(unit, quad) % 8, UNIT_QUAD(unit, quad) / 8)] =
+            quads[quad];
+    if (!SPREAD && (FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM)
         numbers[2 + part] = sum4(quads[0] + quads[1] + quads[2] + quads[3]);
 #endif
 }
@@ -193,27 +207,21 @@ kernel GROUP_OF(GROUP) void matvec(
             }
         }
         unrolled_for (uint turn = 0; turn < UNITS_EACH; turn++) {
-            uint unit = item + turn * GROUP, token = unit / (2 * TILE);
-            uint column = start * 32 + unit % (2 * TILE) * 16;
-            if (UNITS % GROUP != 0 && unit >= UNITS)
+            uint slot = item + turn * GROUP, token = slot / (2 * TILE), unit = slot % (2 * TILE);
+            if (UNITS % GROUP != 0 && slot >= UNITS)
                 continue;
-            if (column < groups * 32 && first_token + token < tokens) {
-                float4 quads[4];
+            float4 quads[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+            if (start + UNIT_QUAD(unit, 0) / 8 < groups && first_token + token < tokens) {
                 unrolled_for (uint quad = 0; quad < 4; quad++)
-                    quads[quad] = RAGGED
-                                      ? load_quad(x + token * width, column + quad * 4, width)
-                                      : ((global const float4 *)(x + token * width + column))[quad];
+                    quads[quad] = load_input(x + token * width,
+                                             start * 32 + UNIT_QUAD(unit, quad) * 4, width);
                 unrolled_for (uint quad = 0; quad < 4 && flags & HAS_NORM; quad++) {
                     squares[turn] = dot_add(quads[quad], quads[quad], squares[turn]);
-                    quads[quad] *= RAGGED ? load_quad(norm, column + quad * 4, width)
-                                          : ((global const float4 *)(norm + column))[quad];
+                    quads[quad] *= load_input(norm, start * 32 + UNIT_QUAD(unit, quad) * 4, width);
                 }
-                stage(shared, token, unit / 2 % TILE, unit % 2, quads);
-            } else if (TOKENS > 1) {
-                float4 zeros[4] = {0.0f, 0.0f, 0.0f, 0.0f};
-                stage(shared, token, unit / 2 % TILE, unit % 2, zeros);
             }
-            unit_squares[unit] = squares[turn];
+            stage(shared, token, unit, quads);
+            unit_squares[slot] = squares[turn];
         }
         SYNC();
         unrolled_for (uint step = 0; step < STEPS; step++) {

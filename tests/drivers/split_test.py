@@ -19,6 +19,13 @@ class RealDrivers(AnswerTestCase):
         self.assert_on_device("rusticl", *arguments, "-ts", "0,1")
 
 
+class SmallAllocations(AnswerTestCase):
+    def test_weights_larger_than_the_largest_allocation_are_split(self):
+        # The embedding and the head take 96 KiB each, and a feed-forward matrix 48 KiB.
+        self.add_driver(AMD_APP, {**RX_6700_XT_ROCM, "max_allocation": 40 * 1024})
+        self.assert_on_device("amd-app", "--no-cpu-fallback")
+
+
 class TwoCards(AnswerTestCase):
     def setUp(self):
         super().setUp()
