@@ -2,25 +2,7 @@
 #pragma once
 
 #include "doctor/snapshot.h"
-
-enum generation {
-    GENERATION_UNKNOWN,
-    GENERATION_GCN_1,
-    GENERATION_GCN_2,
-    GENERATION_GFX8, /* GCN 3 and Polaris */
-    GENERATION_VEGA,
-    GENERATION_RDNA,
-};
-
-struct chip {
-    const char *name; /* "Navi 22" */
-    const char *gfx;  /* "gfx1031" */
-    enum generation generation;
-    bool integrated;
-    struct {
-        uint16_t first, last;
-    } ids[3];
-};
+#include "platform/amd.h"
 
 /* Never NULL: a GPU that is not AMD's, or not in the table, gets empty names. */
 const struct chip *chip_of(const struct gpu_facts *gpu);

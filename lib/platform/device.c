@@ -2,11 +2,11 @@
 
 #include "base/cache.h"
 #include "base/sizes.h"
+#include "platform/amd.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -20,49 +20,6 @@ static const struct {
     [DRIVER_NVIDIA] = {"nvidia", "NVIDIA CUDA", "libnvidia-opencl"},
     [DRIVER_INTEL] = {"intel", "Intel(R)", "libigdrcl"},
     [DRIVER_POCL] = {"pocl", "Portable Computing Language", "libpocl"},
-};
-
-/* The chips' names in Mesa's and Orca's device names, for drivers that state no gfx target. */
-static const struct {
-    const char *gfx, *names;
-    bool integrated;
-} chips[] = {
-    {"gfx600", "tahiti", false},
-    {"gfx601", "pitcairn verde capeverde", false},
-    {"gfx602", "oland hainan", false},
-    {"gfx700", "kaveri spectre spooky", true},
-    {"gfx701", "hawaii", false},
-    {"gfx703", "kabini mullins kalindi", true},
-    {"gfx704", "bonaire", false},
-    {"gfx801", "carrizo", true},
-    {"gfx802", "tonga iceland", false},
-    {"gfx803", "fiji polaris10 polaris11 polaris12 vegam ellesmere baffin lexa", false},
-    {"gfx810", "stoney", true},
-    {"gfx900", "vega10", false},
-    {"gfx902", "raven", true},
-    {"gfx904", "vega12", false},
-    {"gfx906", "vega20", false},
-    {"gfx908", "arcturus mi100", false},
-    {"gfx909", "raven2", true},
-    {"gfx90a", "aldebaran mi200", false},
-    {"gfx90c", "renoir", true},
-    {"gfx1010", "navi10", false},
-    {"gfx1011", "navi12", false},
-    {"gfx1012", "navi14", false},
-    {"gfx1030", "navi21 sienna_cichlid", false},
-    {"gfx1031", "navi22 navy_flounder", false},
-    {"gfx1032", "navi23 dimgrey_cavefish", false},
-    {"gfx1033", "vangogh", true},
-    {"gfx1034", "navi24 beige_goby", false},
-    {"gfx1035", "rembrandt yellow_carp", true},
-    {"gfx1036", "raphael_mendocino", true},
-    {"gfx1100", "navi31", false},
-    {"gfx1101", "navi32", false},
-    {"gfx1102", "navi33", false},
-    {"gfx1103", "phoenix phoenix2", true},
-    {"gfx1150", "strix1", true},
-    {"gfx1151", "strix_halo", true},
-    {"gfx1152", "krackan1", true},
 };
 
 static const char *const variable_prefixes[] = {
@@ -105,17 +62,6 @@ enum driver driver_from_library(const char *library)
     return starts_with(name, "libintelocl") ? DRIVER_INTEL : DRIVER_OTHER;
 }
 
-static bool list_has_word(const char *list, const char *word, size_t length)
-{
-    while (*list) {
-        size_t listed = strcspn(list, " ");
-        if (listed == length && strncasecmp(list, word, length) == 0)
-            return true;
-        list += listed + (list[listed] == ' ');
-    }
-    return false;
-}
-
 static void find_gfx(struct device *device)
 {
     const char *stated = strcasestr(device->name, "gfx");
@@ -126,9 +72,9 @@ static void find_gfx(struct device *device)
     }
     for (const char *word = device->name; *word;) {
         size_t length = strcspn(word, " (),/");
-        for (size_t i = 0; i < COUNT_OF(chips); i++)
-            if (list_has_word(chips[i].names, word, length))
-                snprintf(device->gfx, sizeof device->gfx, "%s", chips[i].gfx);
+        const char *gfx = amd_chip_with_alias(word, length)->gfx;
+        if (gfx[0])
+            snprintf(device->gfx, sizeof device->gfx, "%s", gfx);
         word += length ? length : 1;
     }
 }
@@ -146,9 +92,7 @@ void device_identify(struct device *device)
                       device->driver == DRIVER_RUSTICL;
     if (serves_amd && device->type == DEVICE_GPU)
         find_gfx(device);
-    for (size_t i = 0; i < COUNT_OF(chips); i++)
-        if (chips[i].integrated && strcmp(chips[i].gfx, device->gfx) == 0)
-            device->integrated = true;
+    device->integrated |= amd_chip_with_gfx(device->gfx)->integrated;
 }
 
 bool driver_owns_variable(const char *name)

@@ -1,3 +1,4 @@
+lib_libcore_la_SOURCES += lib/platform/amd.c lib/platform/amd.h
 lib_libcore_la_SOURCES += lib/platform/clblast.c lib/platform/clblast.h
 lib_libcore_la_SOURCES += lib/platform/codes.c lib/platform/codes.h
 lib_libcore_la_SOURCES += lib/platform/context.c lib/platform/context.h
