@@ -393,13 +393,18 @@ void check_enumeration_hang(struct diagnosis *diagnosis, const struct snapshot *
     }
     EACH_GPU (gpu, snapshot) {
         const struct icd_facts *rocm = find_icd(snapshot, DRIVER_AMD_APP);
-        if (strcmp(chip_of(gpu)->name, "Hawaii") != 0 || !gpu->in_kfd || !rocm ||
-            !uses_rocm(snapshot))
+        EACH_ICD (icd, snapshot)
+            rocm = icd->icd.state == ICD_WITHHELD ? icd : rocm;
+        if (strcmp(chip_of(gpu)->name, "Hawaii") != 0 || !rocm ||
+            !(rocm->icd.state == ICD_WITHHELD || (gpu->in_kfd && uses_rocm(snapshot))))
             continue;
-        finding_raise(diagnosis, SEVERITY_WARNING, "ROCm is known to hang on Hawaii cards");
+        finding_raise(diagnosis, gpu_severity(snapshot, gpu),
+                      "ROCm is known to hang on Hawaii cards");
         finding_evidence(diagnosis, "%s is registered, and the %s is one.", icd_label(rocm),
                          gpu->name);
-        finding_advice(diagnosis, "Disable ROCm, and use Rusticl:");
+        finding_advice(diagnosis, "Disable ROCm:");
         fix_disable_icd(diagnosis, rocm);
+        fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);
+        explain_gpu(diagnosis, gpu);
     }
 }

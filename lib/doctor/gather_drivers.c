@@ -112,7 +112,8 @@ static void start_jointly(const struct device *device, struct loader_facts *load
 static void try_joint_start(struct snapshot *snapshot)
 {
     EACH_ICD (icd, snapshot)
-        if (icd->icd.state == ICD_CRASHED || icd->icd.state == ICD_HUNG)
+        if (icd->icd.state == ICD_CRASHED || icd->icd.state == ICD_HUNG ||
+            icd->icd.state == ICD_WITHHELD)
             return;
     EACH_DEVICE (facts, snapshot) {
         if (facts->tested && facts->test.stage > SELFTEST_OPEN) {

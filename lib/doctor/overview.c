@@ -123,10 +123,15 @@ static void add_platforms(struct diagnosis *diagnosis, struct overview *overview
 static void add_failed_drivers(struct diagnosis *diagnosis, struct overview *overview)
 {
     static const char *const states[] = {
-        [ICD_NOT_STARTED] = "not started",   [ICD_FILE_UNREADABLE] = "cannot be read",
-        [ICD_FILE_EMPTY] = "is empty",       [ICD_LOAD_FAILED] = "does not load",
-        [ICD_NOT_A_DRIVER] = "is no driver", [ICD_NO_PLATFORM] = "offers no platform",
-        [ICD_CRASHED] = "crashes",           [ICD_HUNG] = "hangs",
+        [ICD_NOT_STARTED] = "not started",
+        [ICD_FILE_UNREADABLE] = "cannot be read",
+        [ICD_FILE_EMPTY] = "is empty",
+        [ICD_LOAD_FAILED] = "does not load",
+        [ICD_NOT_A_DRIVER] = "is no driver",
+        [ICD_NO_PLATFORM] = "offers no platform",
+        [ICD_CRASHED] = "crashes",
+        [ICD_HUNG] = "hangs",
+        [ICD_WITHHELD] = "not started, to be safe",
     };
     const struct snapshot *snapshot = diagnosis->snapshot;
     EACH_ICD (icd, snapshot)

@@ -49,7 +49,8 @@ static const char *const icd_states[] = {
     [ICD_NOT_STARTED] = "not-started", [ICD_WORKS] = "works", [ICD_FILE_UNREADABLE] = "unreadable",
     [ICD_FILE_EMPTY] = "empty", [ICD_LOAD_FAILED] = "load-failed",
     [ICD_NOT_A_DRIVER] = "not-a-driver", [ICD_NO_PLATFORM] = "no-platform",
-    [ICD_DUPLICATE] = "duplicate", [ICD_CRASHED] = "crashed", [ICD_HUNG] = "hung", NULL};
+    [ICD_DUPLICATE] = "duplicate", [ICD_CRASHED] = "crashed", [ICD_HUNG] = "hung",
+    [ICD_WITHHELD] = "withheld", NULL};
 static const char *const device_types[] = {
     [DEVICE_OTHER] = "other", [DEVICE_CPU] = "cpu", [DEVICE_GPU] = "gpu", NULL};
 static const char *const stages[] = {

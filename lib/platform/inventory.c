@@ -2,6 +2,7 @@
 
 #include "base/cache.h"
 #include "base/reader.h"
+#include "platform/amd.h"
 #include "platform/hangs.h"
 #include "platform/listing.h"
 #include "platform/pci.h"
@@ -19,6 +20,8 @@ struct survey {
     bool fresh, out_of_memory;
     double time_limit;
     struct process processes[MAX_ICDS];
+    struct pci_gpu gpus[MAX_PCI_GPUS];
+    size_t gpu_count;
 };
 
 /* Where a bare name leads is not known before it loads, but installing any library rewrites the
@@ -30,8 +33,30 @@ static void make_hang_key(const struct icd *icd, struct bytes *key)
     driver_variables_cache_key(key);
 }
 
+/* No probe contains a crash of the kernel, which starting ROCm on Hawaii can cause. Where ROCm has
+ * another card to serve, its owner's choice stands. */
+static bool is_rocm_on_hawaii(const struct survey *survey, const struct icd *icd)
+{
+    size_t amd = 0, hawaii = 0;
+    for (size_t i = 0; i < survey->gpu_count; i++) {
+        const struct pci_gpu *gpu = &survey->gpus[i];
+        if (gpu->vendor_id != PCI_VENDOR_AMD || strcmp(gpu->kernel_driver, "amdgpu") != 0)
+            continue;
+        amd++;
+        hawaii += strcmp(amd_chip_with_id(gpu->device_id)->name, "Hawaii") == 0;
+    }
+    return hawaii > 0 && hawaii == amd && strstr(icd->library, "libamdocl64") &&
+           !strstr(icd->library, "amdgpu-pro");
+}
+
 static void start_listing(struct survey *survey, struct icd *icd, struct process *process)
 {
+    if (is_rocm_on_hawaii(survey, icd)) {
+        icd->state = ICD_WITHHELD;
+        snprintf(icd->problem, sizeof icd->problem,
+                 "ROCm can crash the kernel on a Hawaii card, so clinfer leaves it alone");
+        return;
+    }
     struct bytes key = {0}, name = {0};
     make_hang_key(icd, &key);
     bytes_append_text(&name, icd->library);
@@ -151,10 +176,9 @@ static void sort_platforms(struct inventory *inventory)
 }
 
 /* Clover and older Rusticl state no address, but a vendor's only card can be just one. */
-static void complete_addresses(struct inventory *inventory)
+static void complete_addresses(struct inventory *inventory, const struct pci_gpu *gpus,
+                               size_t gpu_count)
 {
-    struct pci_gpu gpus[MAX_PCI_GPUS];
-    size_t gpu_count = pci_list_gpus(pci_root(), gpus);
     for (size_t i = 0; i < inventory->device_count; i++) {
         struct device *device = &inventory->devices[i];
         const struct pci_gpu *match = NULL;
@@ -182,6 +206,7 @@ clinfer_status inventory_take(struct inventory *inventory, bool fresh, const str
     survey->inventory = inventory;
     survey->fresh = fresh;
     survey->time_limit = process_time_limit(LISTING_SECONDS);
+    survey->gpu_count = pci_list_gpus(pci_root(), survey->gpus);
     loader_identify(&inventory->loader);
     log_debug(logger, "OpenCL loader: %s%s", inventory->loader.path, inventory->loader.problem);
     inventory->icd_count = loader_list_icds(&inventory->loader, inventory->icds);
@@ -196,6 +221,7 @@ clinfer_status inventory_take(struct inventory *inventory, bool fresh, const str
         log_debug(logger, "driver %s: %s", icd->library[0] ? icd->library : icd->file,
                   icd->state == ICD_WORKS ? "starts" : icd->problem);
     }
+    complete_addresses(inventory, survey->gpus, survey->gpu_count);
     bool out_of_memory = survey->out_of_memory;
     free(survey);
     if (out_of_memory) {
@@ -203,7 +229,6 @@ clinfer_status inventory_take(struct inventory *inventory, bool fresh, const str
         return FAIL_MEMORY(error, "listing devices");
     }
     sort_platforms(inventory);
-    complete_addresses(inventory);
     return CLINFER_OK;
 }
 

@@ -34,6 +34,7 @@ enum icd_state {
     ICD_DUPLICATE, /* an earlier entry reaches the same library, and the loader drops this one */
     ICD_CRASHED,
     ICD_HUNG,
+    ICD_WITHHELD, /* not started, because that may crash the kernel */
 };
 
 struct icd {

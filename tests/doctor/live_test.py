@@ -147,6 +147,20 @@ class Live(MachineTestCase, DoctorTestCase):
         driver.configure()
         self.assertEqual(self.alarms()[0], {})
 
+    def test_rocm_is_not_started_for_a_hawaii_card_alone(self):
+        self.without_clblast()
+        (self.vendors / "pocl.icd").write_bytes((VENDORS / "pocl.icd").read_bytes())
+        self.add_pci_gpu("0000:01:00.0", 0x1002, 0x67B1)
+        rocm = self.add_driver(AMD_APP, listing="abort")
+        found, findings = self.alarms()
+        self.assertEqual(found, {"enumeration-hang": "error"})
+        self.assertIn("RUSTICL_ENABLE=radeonsi", findings["enumeration-hang"]["fix"])
+        self.assertIn("Hawaii", self.clinfer("devices", "--platform", "rocm", status=3).stderr)
+        self.assertEqual(rocm.events("abort"), [])
+        self.add_pci_gpu("0000:03:00.0", 0x1002, 0x73DF)
+        self.clinfer("devices")
+        self.assertEqual(len(rocm.events("abort")), 1)
+
     def test_drivers_that_clash(self):
         self.without_clblast()
         first = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
