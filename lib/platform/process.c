@@ -131,6 +131,14 @@ static bool has_hung(struct process *process)
            (waited >= limit && cpu - process->cpu_when_asked >= limit);
 }
 
+/* A helper that the driver forked may keep the socket open after a crash. */
+static bool has_died(const struct process *process)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)process->id, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid != 0;
+}
+
 static off_t output_size(const struct process *process)
 {
     struct stat info;
@@ -157,7 +165,10 @@ static enum process_result transfer(struct process *process, short direction, vo
         if (moved == 0 || (errno != EAGAIN && errno != EINTR))
             return PROCESS_CRASHED;
         struct pollfd wanted = {.fd = process->socket, .events = direction};
-        if (poll(&wanted, 1, TICK_MILLISECONDS) <= 0 && has_hung(process))
+        bool silent = poll(&wanted, 1, TICK_MILLISECONDS) <= 0;
+        if (silent && has_died(process))
+            return PROCESS_CRASHED;
+        if (silent && has_hung(process))
             return PROCESS_HUNG;
         if (output_size(process) > MAX_OUTPUT_BYTES)
             discard_output(process);

@@ -77,6 +77,9 @@ bool misbehave(const char *key)
         return how != NULL;
     record("%s %d", how, (int)getpid());
     fprintf(stderr, "%s\n", words ? words : "");
+    if (setting(WHOLE_PLATFORM, "helper") && fork() == 0)
+        for (;;)
+            pause();
     signal(SIGSEGV, SIG_DFL); /* LLVM's handler returns, and expects the fault to repeat */
     if (strcmp(how, "crash") == 0)
         raise(SIGSEGV);

@@ -56,6 +56,10 @@ class Listing(AnswerTestCase):
             self.assert_falls_back(says=["libamdocl64.so", CAUSES[how]])
         self.assert_falls_back("--platform", "amd-app", says=["libamdocl64.so", CAUSES[how]])
 
+    def test_it_dies_and_leaves_a_helper(self):
+        self.add_driver(AMD_APP, RX_6700_XT_ROCM, listing="crash", helper=1)
+        self.assert_falls_back(says=["libamdocl64.so", "SIGSEGV"])
+
     def test_it_hangs_once(self):
         for how in ("hang", "spin"):
             driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM, listing=how)

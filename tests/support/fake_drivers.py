@@ -9,6 +9,7 @@ Faults, as keywords of `add_driver` and `FakeDriver.configure`:
     listing, context, compiler   "crash", "abort", "exit", "hang", "spin" or "fail" at that step
     main_context                 the same, but not in the probe process
     message                      its last words, or the log of a failed build
+    helper=1                     first it forks a process that stays
     wrong=1                      launches report success and write nothing
     only, except                 limit `compiler` and `wrong` by part of a source or kernel name
     real_memory=BYTES            allocations past this total are refused, but not in the probe
