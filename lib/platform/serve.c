@@ -123,8 +123,9 @@ static bool serve_one(struct server *server)
 
 int probe_serve(const struct probe_job *jobs, size_t job_count)
 {
-    /* Crashes are expected here, and a compiler's core file is huge. */
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* Crashes are expected here, and a compiler's core file is huge. Linux pipes one to a crash
+     * reporter even under a limit of 0, but takes 1 to mean none at all. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
     pthread_t watcher;
     if (fcntl(PROBE_DESCRIPTOR, F_SETFD, FD_CLOEXEC) != 0 ||
         pthread_create(&watcher, NULL, die_with_caller, NULL) != 0)
