@@ -161,12 +161,23 @@ static void explain_absence(const struct chooser *chooser, const struct filter *
         snprintf(why, size, "no device matches '%s'", filter->device ? filter->device : "");
 }
 
+/* The length of `text` up to a separator. Those in the brackets of Mesa's names do not count. */
+static size_t length_before(const char *text, char separator)
+{
+    size_t length = 0;
+    for (int depth = 0; text[length] && (depth > 0 || text[length] != separator); length++)
+        depth += (text[length] == '(') - (text[length] == ')');
+    return length;
+}
+
 /* An entry is DEVICE or PLATFORM/DEVICE. One that is there but broken is only a trouble. */
 static clinfer_status choose_entry(struct chooser *chooser, const char *platform, const char *text,
                                    size_t length, size_t entry, clinfer_error *error)
 {
     char platform_word[LONGEST_WORD], device_word[LONGEST_WORD];
-    const char *slash = memchr(text, '/', length), *device = slash ? slash + 1 : text;
+    size_t first_part = length_before(text, '/');
+    const char *slash = first_part < length ? text + first_part : NULL;
+    const char *device = slash ? slash + 1 : text;
     struct filter filter = {
         .platform = slash ? keep_trimmed(platform_word, text, (size_t)(slash - text))
                           : keep_trimmed(platform_word, platform, strlen(platform)),
@@ -205,9 +216,9 @@ static clinfer_status choose_list(struct chooser *chooser, const struct naming *
     chooser->filter =
         (struct filter){.platform = naming->platform, .device = naming->device, .named = true};
     const char *next = naming->device ? naming->device : "";
-    chooser->selection->spread = strchr(next, ',') != NULL;
+    chooser->selection->spread = next[length_before(next, ',')] != '\0';
     for (size_t entry = 0;; entry++) {
-        size_t length = strcspn(next, ",");
+        size_t length = length_before(next, ',');
         if (entry == MAX_CHOSEN || (chooser->selection->spread && strspn(next, " ") == length))
             return FAIL(error, CLINFER_ERROR_INPUT, chooser->origin,
                         "a list names up to %d devices, with no empty entry", MAX_CHOSEN);

@@ -166,6 +166,8 @@ static void flags_name_platforms_and_devices(void **state)
         {"r2", .request = {.platform = "rusticl", .device = "0000:03:00.0"}},
         {"c1", .request = {.platform = "clover", .device = "1"}},
         {"c1", .request = {.device = "clover/580"}},
+        {"c1", .request = {.device = "AMD Radeon RX 580 Series (polaris10, LLVM 15.0.6)"}},
+        {"absent", {.device = "580 (POLARIS10 / DRM 3)"}, .said = "no device matches '580 ("},
         {"a0", .request = {.device = "0"}},
         {"absent", {.device = "1"}, .said = "amd-app has no device 1"},
         {"absent", {.device = "7900"}, .said = "no device matches '7900'"},
@@ -178,6 +180,7 @@ static void lists_split_the_model(void **state)
     (void)state;
     play_all((const struct scene[]){
         {"r1+a0", .request = {.device = "580, gfx1031"}},
+        {"r0+c1", .request = {.device = "(radeonsi, renoir),clover/(polaris10, LLVM"}},
         {"r2+r0", .request = {.platform = "rusticl", .device = "2,0"}},
         {"p0+c1+a0", .request = {.device = "pocl/0,clover/580,amd-app/"}},
         {"r1", {.device = "amd-app/0,580"}, .broken = "a0", .said = "warning: gfx1031"},
