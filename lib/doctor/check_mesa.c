@@ -97,7 +97,8 @@ static const char *enabling_value(struct diagnosis *diagnosis, const struct snap
 void check_rusticl_not_enabled(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     const struct platform_facts *platform = find_platform(snapshot, DRIVER_RUSTICL);
-    if (!platform || platform->cut_off || diagnosis->all_explained)
+    if (!platform || platform->cut_off || diagnosis->all_explained ||
+        icd_is_explained(diagnosis, &snapshot->icds[platform->icd]))
         return;
     bool has_candidate = false;
     EACH_GPU (gpu, snapshot) {

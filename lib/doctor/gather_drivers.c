@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #define JOINT_START_SECONDS 15.0
@@ -40,6 +41,23 @@ static void add_platform(const struct inventory *inventory, const struct platfor
     }
 }
 
+static bool is_dead(const struct icd *icd)
+{
+    return icd->state == ICD_CRASHED || icd->state == ICD_HUNG;
+}
+
+/* A driver that was off before may only now say what it lacks, or die. */
+static void update_icd(struct icd *icd, const struct icd *now)
+{
+    if (!icd->output[0])
+        STORE(icd->output, now->output);
+    if (is_dead(icd) || !is_dead(now))
+        return;
+    icd->state = now->state;
+    snprintf(icd->problem, sizeof icd->problem, "with the variables that clinfer sets, %.960s",
+             now->problem);
+}
+
 static void add_inventory(const struct inventory *inventory, bool again, struct snapshot *snapshot)
 {
     if (!again) {
@@ -48,11 +66,10 @@ static void add_inventory(const struct inventory *inventory, bool again, struct 
     }
     for (size_t i = 0; i < inventory->icd_count && i < snapshot->icd_count; i++) {
         struct icd *icd = &snapshot->icds[i].icd;
-        /* A driver that was off before may only now say what it lacks. */
-        if (!again)
+        if (again)
+            update_icd(icd, &inventory->icds[i]);
+        else
             *icd = inventory->icds[i];
-        else if (!icd->output[0])
-            STORE(icd->output, inventory->icds[i].output);
     }
     for (size_t i = 0; i < inventory->platform_count; i++)
         add_platform(inventory, &inventory->platforms[i], again, snapshot);
@@ -112,8 +129,7 @@ static void start_jointly(const struct device *device, struct loader_facts *load
 static void try_joint_start(struct snapshot *snapshot)
 {
     EACH_ICD (icd, snapshot)
-        if (icd->icd.state == ICD_CRASHED || icd->icd.state == ICD_HUNG ||
-            icd->icd.state == ICD_WITHHELD)
+        if (is_dead(&icd->icd) || icd->icd.state == ICD_WITHHELD)
             return;
     EACH_DEVICE (facts, snapshot) {
         if (facts->tested && facts->test.stage > SELFTEST_OPEN) {

@@ -125,6 +125,14 @@ class Live(MachineTestCase, DoctorTestCase):
         self.assertIn("will use rusticl", self.clinfer("doctor", status=1).stdout)
         self.assertEqual(self.alarms(env={"RUSTICL_ENABLE": "radeonsi"})[0], {})
 
+    def test_a_rusticl_that_dies_once_enabled_is_not_recommended(self):
+        self.without_clblast()
+        self.add_pci_gpu("0000:00:02.0", 0x8086, 0x9A49)
+        self.add_driver({**RUSTICL, "gallium": "iris"}, listing="abort")
+        found, findings = self.alarms()
+        self.assertEqual(found, {"enumeration-crash": "error"})
+        self.assertIn("variables that clinfer sets", findings["enumeration-crash"]["evidence"])
+
     def test_drivers_that_hang_or_crash(self):
         self.without_clblast()
         self.add_pci_gpu("0000:03:00.0", 0x1002, 0x73DF)

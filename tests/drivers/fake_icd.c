@@ -79,7 +79,7 @@ static cl_int get_devices(cl_platform_id unused, cl_device_type type, cl_uint ro
 {
     (void)unused;
     const char *needs = setting(WHOLE_PLATFORM, "gallium"), *enabled = getenv("RUSTICL_ENABLE");
-    bool hidden = misbehave("listing") || (needs && !(enabled && strstr(enabled, needs)));
+    bool hidden = (needs && !(enabled && strstr(enabled, needs))) || misbehave("listing");
     cl_uint total = 0;
     for (int i = 0; i < MAX_FAKE_DEVICES && setting(i, "device") && !hidden; i++) {
         if (!(type & (type_of(i) | CL_DEVICE_TYPE_DEFAULT)))
