@@ -276,6 +276,8 @@ ggml_opencl: selecting device: 'gfx1031', offset -5
 build error in OpenCL-1.2 example, 2024-10-11, loss -4.5
 process exited with code -11
 clFinish returned CL_SUCCESS
+error during download: read timeout, retrying
+warning: plugin registered more than once
 """
         self.assertEqual(self.explain(log), {})
         self.assertIn("no OpenCL", self.clinfer("doctor", "--explain", "-", stdin=log).stdout)
