@@ -193,7 +193,9 @@ void check_loader_shadowed(struct diagnosis *diagnosis, const struct snapshot *s
         finding_exists(diagnosis, "private-vendor-directory"))
         return;
     bool differs = facts->loader.reads_filenames && *variable_value(snapshot, "OCL_ICD_FILENAMES");
-    bool matters = differs || facts->lacks_opencl_3 || any_gpu_stranded(snapshot);
+    /* Without NVIDIA's .icd file, this loader is what shows the GPU; the file is the fault. */
+    bool matters = (differs && !finding_exists(diagnosis, "nvidia-container-no-icd")) ||
+                   facts->lacks_opencl_3 || any_gpu_stranded(snapshot);
     finding_raise(diagnosis, matters ? SEVERITY_WARNING : SEVERITY_INFO,
                   "%s loader is used in place of the system's",
                   strstr(facts->loader.path, "cuda") ? "CUDA's" : "An SDK's");

@@ -169,11 +169,13 @@ class Snapshots(FileTestCase):
 
     def test_the_h200_host(self):
         findings = self.findings("--from", DATA / "h200.json")
-        expected = ("nvidia-container-no-icd", "loader-shadowed", "wrong-device")
+        expected = ("nvidia-container-no-icd", "wrong-device")
         self.assertEqual(alarms(findings), dict.fromkeys(expected, "warning"))
+        self.assertEqual(findings["loader-shadowed"]["severity"], "info")
         self.assertIn("OCL_ICD_FILENAMES puts libpocl", findings["wrong-device"]["evidence"])
         report = self.report((DATA / "h200.json").read_text())
         self.assertIn("will use nvidia on the NVIDIA H200", report)
+        self.assertLessEqual(len(report.splitlines()), 24)
         self.assertLessEqual(max(map(len, report.splitlines())), 80)
 
     def test_saving_loses_nothing(self):
