@@ -72,6 +72,8 @@ static clinfer_status fail_syntax(const struct source *source, const yaml_parser
     if (is_indented_with_tab(source, line))
         return document_fail(source->error, source->path, line,
                              "a tab indents this line; YAML allows only spaces");
+    if (parser->context && strcmp(parser->context, "while scanning an alias") == 0)
+        return document_fail(source->error, source->path, line, "quote a value that starts with *");
     if (!parser->context)
         return document_fail(source->error, source->path, line, "%s", parser->problem);
     return document_fail(source->error, source->path, line, "%s %s from line %zu", parser->problem,

@@ -95,6 +95,7 @@ static void mistakes_get_file_line_and_cause(void **state)
 {
     (void)state;
     static const char *const cases[][3] = {
+        {"prefer:\n  - device: *580*\n", "p.yaml:2", "quote a value"},
         {"prefer:\n\t- pocl\n", "p.yaml:2", "tab"},
         {"prefer:\r\n  - platform: pocl\r\n\tdevice: x\r\n", "p.yaml:3", "tab"},
         {"prefer: pocl\n\nPrefer: clover\n", "p.yaml:3",
