@@ -45,13 +45,13 @@ struct device {
     uint32_t language_version;  /* of OpenCL C: 110, 120, 200 or 300 */
     uint32_t nvidia_capability; /* 61 for 6.1; 0 on other drivers */
     uint32_t compute_units;
-    uint64_t max_group_size, local_memory, global_memory, max_allocation;
-    uint64_t free_memory; /* when listed; 0 if the driver does not tell */
-    uint64_t files_hash;  /* of the identity of every library that its driver loads */
     bool integrated;
     bool has_fp16;                /* cl_khr_fp16, which clinfer itself does not need */
     bool integer_dot;             /* has cl_khr_integer_dot_product for packed bytes */
     bool integer_dot_accelerated; /* for signed packed bytes */
+    uint64_t max_group_size, local_memory, global_memory, max_allocation;
+    uint64_t free_memory; /* when listed; 0 if the driver does not tell */
+    uint64_t files_hash;  /* of the identity of every library that its driver loads */
 };
 
 /* As --platform spells it: "amd-app", "rusticl", ... */
