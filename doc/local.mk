@@ -5,3 +5,4 @@ dist_doc_DATA += doc/text.md
 dist_doc_DATA += doc/cpu.md
 dist_doc_DATA += doc/troubleshooting.md
 dist_doc_DATA += doc/architecture.md
+dist_doc_DATA += doc/tuning.md

@@ -49,3 +49,4 @@ include tests/cli/local.mk
 include tests/drivers/local.mk
 include tests/amd/local.mk
 include tests/speed/local.mk
+include tests/tuning/local.mk

@@ -11,6 +11,14 @@ static atomic_size_t bytes_held;
 static size_t peak_bytes, launches;
 static cl_program refused_program;
 
+/* The latest queues, each with the device that it was asked for. */
+#define MAX_QUEUES 16
+static struct {
+    cl_command_queue queue;
+    cl_device_id device;
+} queues[MAX_QUEUES];
+static size_t queue_count;
+
 /* Points a PoCL object at our table, so that calls through the loader reach us too. */
 static void *adopt(void *object)
 {
@@ -32,10 +40,12 @@ static bool is_probe(void)
     return strcmp(program_invocation_short_name, "clinfer-probe") == 0;
 }
 
-static bool is_targeted(const char *text)
+/* `text` is a program's source or a kernel's name. */
+static bool is_targeted(const char *text, const char *options)
 {
-    const char *only = setting(WHOLE_PLATFORM, "only");
-    return !only || strstr(text, only);
+    const char *only = setting(WHOLE_PLATFORM, "only"), *spared = setting(WHOLE_PLATFORM, "except");
+    return (!only || strstr(text, only) || strstr(options, only)) &&
+           !(spared && strstr(text, spared));
 }
 
 static cl_context create_context(const cl_context_properties *properties, cl_uint count,
@@ -53,8 +63,23 @@ static cl_context create_context(const cl_context_properties *properties, cl_uin
 static cl_command_queue create_queue(cl_context context, cl_device_id device,
                                      cl_command_queue_properties properties, cl_int *status)
 {
-    (void)device;
-    return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status));
+    cl_command_queue queue = pocl->clCreateCommandQueue(context, pocl_device, properties, status);
+    queues[queue_count % MAX_QUEUES].queue = queue;
+    queues[queue_count++ % MAX_QUEUES].device = device;
+    return adopt(queue);
+}
+
+/* CLBlast looks its parameters up by the queue's device. */
+static cl_int get_queue_info(cl_command_queue queue, cl_command_queue_info name, size_t room,
+                             void *value, size_t *needed)
+{
+    cl_int status = pocl->clGetCommandQueueInfo(queue, name, room, value, needed);
+    if (status != CL_SUCCESS || name != CL_QUEUE_DEVICE || !value)
+        return status;
+    for (size_t age = MAX_QUEUES; age > 0; age--)
+        if (queues[(queue_count - age) % MAX_QUEUES].queue == queue)
+            *(cl_device_id *)value = queues[(queue_count - age) % MAX_QUEUES].device;
+    return status;
 }
 
 static cl_program create_from_source(cl_context context, cl_uint count, const char **texts,
@@ -72,7 +97,7 @@ static cl_program create_from_binary(cl_context context, cl_uint count, const cl
                                                  binary_status, status));
 }
 
-static bool compiler_refuses(cl_program program)
+static bool compiler_refuses(cl_program program, const char *options)
 {
     size_t size = 0;
     pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, NULL, &size);
@@ -81,8 +106,7 @@ static bool compiler_refuses(cl_program program)
         return false;
     pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, size, source, NULL);
     record("compile %s", is_probe() ? "probe" : "main");
-    const char *spared = setting(WHOLE_PLATFORM, "except");
-    bool targeted = is_targeted(source) && !(spared && strstr(source, spared));
+    bool targeted = is_targeted(source, options ? options : "");
     free(source);
     return targeted && misbehave("compiler");
 }
@@ -91,7 +115,7 @@ static cl_int build(cl_program program, cl_uint count, const cl_device_id *devic
                     const char *options, void (*notify)(cl_program, void *), void *user)
 {
     (void)count, (void)devices;
-    refused_program = compiler_refuses(program) ? program : NULL;
+    refused_program = compiler_refuses(program, options) ? program : NULL;
     return refused_program ? CL_BUILD_PROGRAM_FAILURE
                            : pocl->clBuildProgram(program, 1, &pocl_device, options, notify, user);
 }
@@ -147,16 +171,24 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     return buffer;
 }
 
+static bool kernel_is_targeted(cl_kernel kernel)
+{
+    char name[256] = "", options[1024] = "";
+    cl_program program = NULL;
+    pocl->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    pocl->clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
+    pocl->clGetProgramBuildInfo(program, pocl_device, CL_PROGRAM_BUILD_OPTIONS, sizeof options,
+                                options, NULL);
+    return is_targeted(name, options);
+}
+
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
                      const size_t *global, const size_t *local, cl_uint wait_count,
                      const cl_event *waits, cl_event *event)
 {
     if (!is_probe() && ++launches > setting_number(WHOLE_PLATFORM, "launches", SIZE_MAX))
         return CL_OUT_OF_RESOURCES;
-    char name[256] = "";
-    pocl->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
-    const char *spared = setting(WHOLE_PLATFORM, "except");
-    if (setting(WHOLE_PLATFORM, "wrong") && is_targeted(name) && !(spared && strstr(name, spared)))
+    if (setting(WHOLE_PLATFORM, "wrong") && kernel_is_targeted(kernel))
         return pocl->clEnqueueMarkerWithWaitList(queue, wait_count, waits, event);
     return pocl->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, wait_count,
                                         waits, event);
@@ -166,6 +198,7 @@ void intercept_work(void)
 {
     calls.clCreateContext = create_context;
     calls.clCreateCommandQueue = create_queue;
+    calls.clGetCommandQueueInfo = get_queue_info;
     calls.clCreateProgramWithSource = create_from_source;
     calls.clCreateProgramWithBinary = create_from_binary;
     calls.clBuildProgram = build;

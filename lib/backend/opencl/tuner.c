@@ -186,8 +186,11 @@ static void note_fault(struct search *search)
 static void duel(struct search *search, struct entrant *holder, struct entrant *challenger)
 {
     struct search_result *result = &search->result;
-    /* CLBlast's laps are long and steady, and returning to its own choice takes a new process. */
-    size_t most = challenger->recipes->method == METHOD_CLBLAST ? 1 : DUEL_ROUNDS;
+    /* Each return to CLBlast's own choice would take a new process, and new builds. */
+    bool restarts = challenger->recipes->method == METHOD_CLBLAST &&
+                    holder->recipes->method == METHOD_CLBLAST &&
+                    !tuning_admits(TUNED_CLBLAST, holder->recipes);
+    size_t most = restarts ? 1 : DUEL_ROUNDS;
     size_t rounds = 0, wins = 0;
     bool held = !holder->rejected, challenged = !challenger->rejected;
     double best = INFINITY, deadline = INFINITY;
