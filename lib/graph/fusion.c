@@ -26,8 +26,23 @@ static struct tensor *normed_input(struct graph *graph, const struct node *node)
                 [IN_NORM_BIAS] = node->in[IN_NORM_BIAS]);
 }
 
+/* Only an RMS norm can be applied after the product. Any other becomes an op of its own, and the
+ * rest stays fused. Returns whether that was the case. */
+static bool split_off_norm(struct graph *graph, const struct node *node)
+{
+    if (!node->in[IN_NORM_WEIGHT] || (node->params.norm == NORM_RMS && !node->in[IN_NORM_BIAS]))
+        return false;
+    struct node rest = *node;
+    rest.in[IN_X] = normed_input(graph, node);
+    rest.in[IN_NORM_WEIGHT] = rest.in[IN_NORM_BIAS] = NULL;
+    graph_append(graph, &rest);
+    return true;
+}
+
 void decompose_project(struct graph *graph, const struct node *node)
 {
+    if (split_off_norm(graph, node))
+        return;
     struct tensor *x = normed_input(graph, node);
     for (size_t index = 0; index < MAX_RESULTS && node->in[IN_WEIGHT + index]; index++) {
         struct tensor *y = graph_matmul(graph, x, node->in[IN_WEIGHT + index], NULL);
@@ -43,6 +58,8 @@ void decompose_project(struct graph *graph, const struct node *node)
 
 void decompose_gated(struct graph *graph, const struct node *node)
 {
+    if (split_off_norm(graph, node))
+        return;
     struct tensor *x = normed_input(graph, node);
     struct tensor *gate = graph_matmul(graph, x, node->in[IN_WEIGHT], node->in[IN_EXPERTS]);
     struct tensor *up = graph_matmul(graph, x, node->in[IN_WEIGHT + 1], node->in[IN_EXPERTS]);
@@ -82,6 +99,8 @@ void decompose_rope_store(struct graph *graph, const struct node *node)
 
 void decompose_qkv(struct graph *graph, const struct node *node)
 {
+    if (split_off_norm(graph, node))
+        return;
     /* The ports before IN_BATCH are the projection's, and the rest are the heads'. */
     struct node project = {.op = OP_PROJECT, .params = node->params};
     struct node heads = {.op = OP_ROPE_STORE,
