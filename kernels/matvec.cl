@@ -215,7 +215,9 @@ kernel GROUP_OF(GROUP) void matvec(
                 unrolled_for (uint quad = 0; quad < 4; quad++)
                     quads[quad] = load_input(x + token * width,
                                              start * 32 + UNIT_QUAD(unit, quad) * 4, width);
-                unrolled_for (uint quad = 0; quad < 4 && flags & HAS_NORM; quad++) {
+                unrolled_for (uint quad = 0; quad < 4; quad++) {
+                    if (!(flags & HAS_NORM))
+                        continue;
                     squares[turn] = dot_add(quads[quad], quads[quad], squares[turn]);
                     quads[quad] *= load_input(norm, start * 32 + UNIT_QUAD(unit, quad) * 4, width);
                 }

@@ -37,6 +37,11 @@ static inline size_t cache_code(const struct tensor *cache)
     return !cache || cache->type == TYPE_F32 ? 0 : cache->type == TYPE_F16 ? 1 : 2;
 }
 
+static inline size_t context_of(const struct tensor *cache)
+{
+    return cache ? cache->shape.sizes[1] : 0;
+}
+
 static inline size_t rotated_pairs(const struct node *node)
 {
     return node->in[IN_ROPE] ? node->in[IN_ROPE]->shape.sizes[1] : 0;

@@ -29,7 +29,7 @@ static void add_attention(struct lowering *lowering, const struct variant *varia
         pass_memory(out),
         pass_number(tensor_width(node->in[IN_X]) / tensor_width(keys)),
         pass_number(tensor_width(keys)),
-        pass_number(keys->shape.sizes[1]),
+        pass_number(context_of(keys)),
         pass_number(node->params.window),
         pass_real(node->params.scale),
         pass_real(node->params.soft_cap),
@@ -99,5 +99,5 @@ void lower_heads(struct lowering *lowering)
            pass_number(normed_parts), pass_real(node->params.epsilon),
            pass_input(lowering, IN_ROPE), pass_number(rotated_pairs(node)),
            pass_number(node->params.rope_style == ROPE_HALVES), pass_input(lowering, IN_BATCH),
-           pass_number(head_size), pass_number(values ? values->shape.sizes[1] : 0));
+           pass_number(head_size), pass_number(context_of(values)));
 }

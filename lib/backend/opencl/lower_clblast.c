@@ -5,6 +5,8 @@
 
 /* Slabs of whole tiles spare CLBlast some padding. */
 #define SLAB_ROW_STEP 128
+/* Each row is a work-group along the second axis, which some devices limit to 65,535. */
+#define MAX_SLAB_ROWS 32768
 /* CLBlast uses its tiled kernel from this size cubed. Its own threshold can be so high that the
  * probe would never reach that kernel. */
 #define TILED_FROM 192
@@ -41,7 +43,8 @@ static size_t slab_rows_of(const struct lowering *lowering)
         size_min(slab_bytes(opencl->base.memory), opencl->target.device->max_allocation / 4);
     /* CLBlast's temporary holds a slab of the results too. */
     size_t longest = size_max(tensor_width(node->in[IN_X]), tensor_rows(node->in[IN_X]));
-    size_t most = size_max(bytes / sizeof(float) / longest / SLAB_ROW_STEP, 1) * SLAB_ROW_STEP;
+    size_t fitting = size_min(bytes / sizeof(float) / longest, MAX_SLAB_ROWS);
+    size_t most = size_max(fitting / SLAB_ROW_STEP, 1) * SLAB_ROW_STEP;
     size_t outputs = tensor_width(node->out[0]);
     return size_min(round_up(divide_up(outputs, divide_up(outputs, most)), SLAB_ROW_STEP), outputs);
 }

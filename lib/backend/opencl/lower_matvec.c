@@ -95,8 +95,7 @@ void lower_matvec(struct lowering *lowering)
                pass_number(width), pass_number(tokens), pass_number(flags_of(node)),
                pass_real(params->epsilon), pass_number(activation), pass_real(params->soft_cap),
                pass_number(params->head_size), pass_number(rotated_pairs(node)),
-               pass_number(node->op == OP_QKV ? node->out[1]->shape.sizes[1] : 0),
-               pass_number(rows_per_input(node)), pass_number(chunk.first_row),
-               pass_number(tensor_width(node->out[0])));
+               pass_number(context_of(node->out[1])), pass_number(rows_per_input(node)),
+               pass_number(chunk.first_row), pass_number(tensor_width(node->out[0])));
     }
 }

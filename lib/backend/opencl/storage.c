@@ -72,7 +72,7 @@ static clinfer_status allocate_rows(struct opencl *opencl, size_t rows, size_t r
                                     struct buffer **buffer, clinfer_error *error)
 {
     size_t chunk_rows = size_max(opencl->target.device->max_allocation / row_bytes, 1);
-    size_t count = divide_up(rows, chunk_rows);
+    size_t count = size_max(divide_up(rows, chunk_rows), 1);
     struct storage *storage = calloc(1, sizeof *storage + count * sizeof storage->chunks[0]);
     if (!storage)
         return FAIL_MEMORY(error, opencl->base.name);
@@ -110,23 +110,22 @@ size_t storage_bytes(const struct tensor *tensor)
     return tensor_rows(tensor) * layout_row_bytes(tensor->type, tensor_width(tensor));
 }
 
-static clinfer_status send_rows(struct opencl *opencl, const struct tensor *weight,
-                                const struct storage *storage, uint8_t *piece, size_t piece_rows,
-                                clinfer_error *error)
+/* Fills a chunk with the weight's rows from `first_row` on. */
+static clinfer_status send_chunk(struct opencl *opencl, const struct tensor *weight,
+                                 size_t first_row, const struct allocation *chunk, uint8_t *piece,
+                                 size_t piece_rows, clinfer_error *error)
 {
-    size_t rows = tensor_rows(weight), width = tensor_width(weight);
-    size_t file_bytes = type_bytes(weight->type, width), row_bytes = storage_bytes(weight) / rows;
+    size_t width = tensor_width(weight), file_bytes = type_bytes(weight->type, width);
+    size_t row_bytes = storage_bytes(weight) / tensor_rows(weight), rows = chunk->size / row_bytes;
     clinfer_status status = CLINFER_OK;
-    for (size_t first = 0, count = 0; first < rows && status == CLINFER_OK; first += count) {
-        size_t within = first % storage->chunk_rows;
-        count = size_min(size_min(piece_rows, rows - first), storage->chunk_rows - within);
-        const uint8_t *source = (const uint8_t *)weight->data + first * file_bytes;
+    for (size_t first = 0; first < rows && status == CLINFER_OK; first += piece_rows) {
+        size_t count = size_min(piece_rows, rows - first);
+        const uint8_t *source = (const uint8_t *)weight->data + (first_row + first) * file_bytes;
         for (size_t row = 0; row < count && is_packed(weight); row++)
             layout_pack_row(weight->type, width, source + row * file_bytes,
                             piece + row * row_bytes);
-        status = OPENCL_CALL(opencl, error, clEnqueueWriteBuffer, opencl->queue,
-                             storage->chunks[first / storage->chunk_rows]->memory, CL_TRUE,
-                             within * row_bytes, count * row_bytes,
+        status = OPENCL_CALL(opencl, error, clEnqueueWriteBuffer, opencl->queue, chunk->memory,
+                             CL_TRUE, first * row_bytes, count * row_bytes,
                              is_packed(weight) ? piece : source, 0, NULL, NULL);
         if (weight->mapped)
             file_release_pages(source, count * file_bytes);
@@ -141,14 +140,18 @@ clinfer_status storage_upload(struct backend *backend, const struct tensor *weig
     /* The probe's context holds device memory that the model is about to need. */
     if (opencl->probe)
         probe_rest(opencl->probe);
-    size_t rows = tensor_rows(weight), row_bytes = storage_bytes(weight) / rows;
-    size_t piece_rows = size_min(divide_up(PIECE_BYTES, row_bytes), rows);
+    size_t rows = tensor_rows(weight), row_bytes = rows ? storage_bytes(weight) / rows : 0;
+    if (row_bytes == 0)
+        return FAIL(error, CLINFER_ERROR_INPUT, backend->name, "a weight is empty");
+    size_t piece_rows = size_max(size_min(PIECE_BYTES / row_bytes, rows), 1);
     uint8_t *piece = calloc(piece_rows, row_bytes);
     struct buffer *created = NULL;
     clinfer_status status = piece ? allocate_rows(opencl, rows, row_bytes, &created, error)
                                   : FAIL_MEMORY(error, backend->name);
-    if (status == CLINFER_OK)
-        status = send_rows(opencl, weight, storage_of(created), piece, piece_rows, error);
+    const struct storage *storage = storage_of(created);
+    for (size_t chunk = 0; status == CLINFER_OK && chunk < storage->chunk_count; chunk++)
+        status = send_chunk(opencl, weight, chunk * storage->chunk_rows, storage->chunks[chunk],
+                            piece, piece_rows, error);
     free(piece);
     if (status == CLINFER_OK)
         *buffer = created;
