@@ -6,3 +6,4 @@ dist_doc_DATA += doc/cpu.md
 dist_doc_DATA += doc/troubleshooting.md
 dist_doc_DATA += doc/architecture.md
 dist_doc_DATA += doc/tuning.md
+dist_doc_DATA += doc/performance.md
