@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -99,6 +100,8 @@ class TestCase(unittest.TestCase):
 
 def main():
     """Run the script's tests and exit as automake expects."""
+    # A background job inherits an ignored SIGINT, and the programs under test would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     result = unittest.main(exit=False, verbosity=2).result
     if not result.wasSuccessful():
         sys.exit(1)
