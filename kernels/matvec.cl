@@ -42,6 +42,7 @@
 /* Which vector of the tile is a unit's `quad`. Where no sum or scale ties a unit's four together,
  * neighbouring work-items take neighbouring vectors, which is the cheaper read. */
 #define SPREAD (!DOT && TOKENS > 1)
+#define NEEDS_SUMS (!SPREAD && ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM) != 0)
 #define UNIT_QUAD(unit, quad) (SPREAD ? (unit) + (quad)*2 * TILE : (unit)*4 + (quad))
 
 INLINE float4 load_input(global const float *row, uint column, uint width)
@@ -60,13 +61,13 @@ INLINE void stage(local float4 *staged, uint token, uint unit, const float4 *qua
     uint4 bytes = quantise_sixteen(quads, largest);
     staged[STAGED_AT(token, part, index)] = as_float4(bytes);
     numbers[part] = scale;
-    if ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM)
+    if (NEEDS_SUMS)
         numbers[2 + part] = scale * sum_of_bytes(bytes);
 #else
     unrolled_for (uint quad = 0; quad < 4; quad++)
         staged[STAGED_AT(token, UNIT_QUAD(unit, quad) % 8, UNIT_QUAD(unit, quad) / 8)] =
             quads[quad];
-    if (!SPREAD && (FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM)
+    if (NEEDS_SUMS)
         numbers[2 + part] = sum4(quads[0] + quads[1] + quads[2] + quads[3]);
 #endif
 }

@@ -1,9 +1,8 @@
 """Compile every kernel that each AMD card would get, and check what the compiler made of it.
 
-    compile.py BUILD_FOLDER [--all-types] [--table] [GFX]...
+    compile.py BUILD_FOLDER [--table] [GFX]...
 
-Nothing is run. Each card gets the common weight types and a share of the others, or all of them
-with --all-types. Needs clang and the ROCm device libraries.
+Nothing is run. Needs clang and the ROCm device libraries.
 """
 
 import argparse
@@ -46,9 +45,8 @@ def find_compiler() -> list[str]:
     return [clang, f"--rocm-device-lib-path={libraries[0]}"]
 
 
-def programs_for(build: Path, target: str, all_types: bool) -> list[Program]:
-    share = ["0", "1"] if all_types else [str(TARGETS.index(target)), str(len(TARGETS))]
-    command = [str(build / "tests/amd/kernel-sources"), target, *share]
+def programs_for(build: Path, target: str) -> list[Program]:
+    command = [str(build / "tests/amd/kernel-sources"), target]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return [Program(target, **json.loads(line)) for line in lines]
 
@@ -101,14 +99,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Compile the kernels for AMD cards.")
     parser.add_argument("build", type=Path)
     parser.add_argument("targets", nargs="*", default=TARGETS)
-    parser.add_argument("--all-types", action="store_true")
     parser.add_argument("--table", action="store_true", help="print each kernel's figures")
     arguments = parser.parse_intermixed_args()
     compiler = find_compiler()
     programs = [
-        program
-        for target in arguments.targets
-        for program in programs_for(arguments.build, target, arguments.all_types)
+        program for target in arguments.targets for program in programs_for(arguments.build, target)
     ]
     failures = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -1,7 +1,6 @@
-/* kernel-sources GFX SHARE SHARES
+/* kernel-sources GFX
  *
- * Prints, as JSON lines, every program that an AMD card would be given under ROCm. The cases that
- * only vary a weight's type are dealt into SHARES, of which this run takes one. No driver is
+ * Prints, as JSON lines, every program that an AMD card would be given under ROCm. No driver is
  * needed: the lowering code runs against calls that only take notes. */
 #include "tests/ops/harness.h"
 
@@ -84,7 +83,6 @@ static struct context card = {.cl = &note_taker,
                                          .global_memory = 8 * GIB,
                                          .max_allocation = 2 * GIB}};
 static struct opencl opencl;
-static size_t share, shares;
 
 static void check(clinfer_status status, const clinfer_error *error)
 {
@@ -116,8 +114,6 @@ static void lower(const struct node *node, struct buffer *buffer)
 
 static void print_case(void *buffer, const struct op_case *op_case)
 {
-    if (op_case->variation && op_case->form.in[IN_WEIGHT] % shares != share)
-        return;
     struct extent extent = op_case->extent;
     extent.outputs = 128;
     extent.width = extent.width % 32 ? 517 : 512;
@@ -136,11 +132,9 @@ static void print_case(void *buffer, const struct op_case *op_case)
 
 int main(int count, char **arguments)
 {
-    if (count != 4)
+    if (count != 2)
         return 2;
     snprintf(card.device.gfx, sizeof card.device.gfx, "%s", arguments[1]);
-    share = strtoul(arguments[2], NULL, 10);
-    shares = strtoul(arguments[3], NULL, 10);
     opencl_init(&opencl, &card);
     opencl.target.dot = dot_spelling_for(&card.device, TIER_AUTO);
     struct buffer *buffer = NULL;
