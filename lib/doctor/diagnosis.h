@@ -34,12 +34,12 @@ struct diagnosis;
 struct fault {
     const char *id;
     void (*check)(struct diagnosis *diagnosis, const struct snapshot *snapshot);
-    bool from_clinfo; /* the check also makes sense on clinfo's output */
     const char *effect;
-    /* The fix when nothing more is known, as for a log: advice, a package, a command. */
+    /* The fix when nothing more is known, as for a log: advice, a command, a package. */
     const char *advice;
-    enum package package;
     const char *command;
+    enum package package;
+    bool from_clinfo; /* the check also makes sense on clinfo's output */
 };
 
 /* Root causes come before their symptoms. */

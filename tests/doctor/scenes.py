@@ -51,13 +51,13 @@ ATOMICS = "kfd kfd: amdgpu: skipped device 1002:67df, PCI rejects atomics"
 NO_KFD_580 = Machine({**RX_580, "in_kfd": False}).driver("rocm")
 
 
-def jointly(machine, outcome, problem=""):
+def jointly(machine: Machine, outcome: str, problem: str = "") -> Machine:
     return machine.set("loader", joint_tried=True, joint_outcome=outcome, joint_problem=problem)
 
 
-def docker(machine):
+def docker(machine: Machine) -> Machine:
     return machine.set("system", sandbox="docker")
 
 
-def rocm(version):
+def rocm(version: str) -> Machine:
     return POLARIS.driver("rocm").set("software", rocm=version)
