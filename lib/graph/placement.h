@@ -11,6 +11,7 @@ enum block_kind {
     BLOCK_HEAD,
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a model has only about a hundred
 struct block {
     enum block_kind kind;
     size_t weight_bytes, state_bytes;

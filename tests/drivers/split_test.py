@@ -1,6 +1,8 @@
 """Flags and policies that place layers: lists of devices, shares, limits and spare cards."""
 
-from answers import AnswerTestCase
+from unittest import mock
+
+from answers import LONG_PROMPT, AnswerTestCase
 from fake_drivers import AMD_APP, RUSTICL, RX_580_RUSTICL, RX_6700_XT_ROCM
 from harness import main
 from tiny_model import write_tiny_llama
@@ -21,9 +23,16 @@ class RealDrivers(AnswerTestCase):
 
 class SmallAllocations(AnswerTestCase):
     def test_weights_larger_than_the_largest_allocation_are_split(self):
-        # The embedding and the head take 96 KiB each, and a feed-forward matrix 48 KiB.
-        self.add_driver(AMD_APP, {**RX_6700_XT_ROCM, "max_allocation": 40 * 1024})
+        # Each feed-forward matrix then takes 2 MiB.
+        with mock.patch("tiny_model.FEED_WIDTH", 8224):
+            self.model = write_tiny_llama(self.folder / "wide.gguf", "f16", layers=1)
+        self.add_driver(AMD_APP, {**RX_6700_XT_ROCM, "max_allocation": 1536 * 1024})
         self.assert_on_device("amd-app", "--no-cpu-fallback")
+        self.prompt = LONG_PROMPT
+        self.assertGreater(self.assert_on_device("amd-app", "-b", "20")["clblast_calls"], 0)
+        self.replace_library("libclblast.so.1")
+        report = self.answer("-b", "20", says=["matmul uses another kernel"])
+        self.assertEqual((report["cpu_ops"], report["clblast_calls"]), (0, 0))
 
 
 class TwoCards(AnswerTestCase):

@@ -1,6 +1,7 @@
 /* Every recipe of every case on one OpenCL device. There is no scheduler, so no fallback. */
 #include "harness.h"
 
+#include "backend/opencl/layout.h"
 #include "backend/opencl/trial.h"
 #include "platform/inventory.h"
 
@@ -26,6 +27,19 @@ static void check_recipe(struct opencl_run *run, const struct op_case *op_case,
              run->opencl.base.platform, recipe->method, recipe->dot, recipe->numbers[0],
              recipe->numbers[1], recipe->numbers[2], recipe->numbers[3], recipe->numbers[4]);
     report(name, op_case, status, &error);
+
+    /* Once more, as on a device whose largest allocation holds only a few rows of the weight. */
+    const struct form *form = &op_case->form;
+    if ((form->op != OP_GATHER && form->op != OP_MATMUL) || form->in[IN_EXPERTS] ||
+        run->checks->simulated)
+        return;
+    const struct device *whole = run->opencl.target.device;
+    struct device cramped = *whole;
+    cramped.max_allocation = 15 * layout_row_bytes(form->in[IN_WEIGHT], op_case->extent.width);
+    run->opencl.target.device = &cramped;
+    report("in chunks", op_case, trial_run(&run->opencl, &trial, &op_case->extent, guard, &error),
+           &error);
+    run->opencl.target.device = whole;
 }
 
 static void check_shaping(struct opencl_run *run, const struct op_case *op_case,

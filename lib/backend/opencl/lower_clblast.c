@@ -44,7 +44,9 @@ static size_t slab_rows_of(const struct lowering *lowering)
     /* CLBlast's temporary holds a slab of the results too. */
     size_t longest = size_max(tensor_width(node->in[IN_X]), tensor_rows(node->in[IN_X]));
     size_t fitting = size_min(bytes / sizeof(float) / longest, MAX_SLAB_ROWS);
-    size_t most = size_max(fitting / SLAB_ROW_STEP, 1) * SLAB_ROW_STEP;
+    if (fitting < SLAB_ROW_STEP)
+        return size_max(fitting, 1);
+    size_t most = fitting / SLAB_ROW_STEP * SLAB_ROW_STEP;
     size_t outputs = tensor_width(node->out[0]);
     return size_min(round_up(divide_up(outputs, divide_up(outputs, most)), SLAB_ROW_STEP), outputs);
 }
