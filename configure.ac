@@ -26,6 +26,10 @@ CLINFER_CPU_LEVELS
 
 CLINFER_OPTIONAL([curl], [CURL], [libcurl], [model downloads], [libcurl4-openssl-dev])
 CLINFER_OPTIONAL([libedit], [EDIT], [libedit], [line editing in chat], [libedit-dev])
+CLINFER_OPTIONAL([sndfile], [SNDFILE], [sndfile soxr], [audio files], [libsndfile1-dev libsoxr-dev])
+CLINFER_OPTIONAL([png], [PNG], [libpng], [PNG images], [libpng-dev])
+CLINFER_OPTIONAL([jpeg], [JPEG], [libjpeg], [JPEG images], [libjpeg-dev])
+CLINFER_OPTIONAL([microhttpd], [MHD], [libmicrohttpd], [serving HTTP], [libmicrohttpd-dev])
 CLINFER_OPTIONAL([cmocka], [CMOCKA], [cmocka], [make check], [libcmocka-dev])
 
 AC_CONFIG_FILES([Makefile])

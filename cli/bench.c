@@ -221,9 +221,11 @@ static int load_again(struct bench *bench, size_t known, double *seconds)
         status = fill(bench, 0, 1);
     *seconds = seconds_now() - start;
     report_set_quiet(false);
-    const clinfer_fallback *fallback;
-    while (!status && (fallback = clinfer_decoder_fallback(bench->runner.decoder, known++)))
-        report_warning("%s: %s", fallback->what, fallback->reason);
+    if (status)
+        return status;
+    const clinfer_report *report = clinfer_decoder_report(bench->runner.decoder);
+    for (size_t i = known; i < report->fallback_count; i++)
+        report_warning("%s: %s", report->fallbacks[i].what, report->fallbacks[i].reason);
     return status;
 }
 

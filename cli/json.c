@@ -60,3 +60,21 @@ int json_print(json_t *value)
     free(text);
     return EXIT_DONE;
 }
+
+int json_print_with_backend(json_t *result, const clinfer_report *report)
+{
+    json_t *fallbacks = json_array();
+    for (size_t i = 0; fallbacks && i < report->fallback_count; i++)
+        json_append(&fallbacks,
+                    json_pack("{s:o, s:o}", "what", json_from_text(report->fallbacks[i].what),
+                              "reason", json_from_text(report->fallbacks[i].reason)));
+    json_t *backend = json_pack(
+        "{s:o, s:o, s:I, s:I, s:I, s:I, s:o}", "platform", json_from_text(report->platform),
+        "device", json_from_text(report->device), "device_ops", (json_int_t)report->device_ops,
+        "cpu_ops", (json_int_t)report->cpu_ops, "clblast_calls", (json_int_t)report->clblast_calls,
+        "launches", (json_int_t)report->launches, "fallbacks", fallbacks);
+    if (json_object_set_new(result, "backend", backend) == 0)
+        return json_print(result);
+    json_decref(result);
+    return report_no_memory();
+}

@@ -1,6 +1,8 @@
 /* JSON results, built with Jansson. */
 #pragma once
 
+#include <clinfer/report.h>
+
 #include <jansson.h>
 #include <stdint.h>
 
@@ -15,3 +17,5 @@ void json_append(json_t **array, json_t *item);
 
 /* Writes one line to stdout and releases `value`. NULL is reported as out of memory. */
 int json_print(json_t *value);
+/* The same, after adding the key "backend" that every computing command has. */
+int json_print_with_backend(json_t *result, const clinfer_report *report);

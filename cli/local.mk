@@ -1,8 +1,10 @@
 bin_PROGRAMS += clinfer
-clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS)
+clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS) $(SNDFILE_LIBS) $(PNG_LIBS) \
+	$(JPEG_LIBS) $(MHD_LIBS)
 # The library is looked for relative to the program, so that the installed tree can be moved.
 clinfer_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/"`realpath -ms --relative-to='$(bindir)' '$(libdir)'`"
-clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS)
+clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(PNG_CFLAGS) \
+	$(JPEG_CFLAGS) $(MHD_CFLAGS)
 clinfer_SOURCES = cli/main.c cli/commands.h
 
 clinfer_SOURCES += cli/device_flags.c cli/device_flags.h

@@ -90,29 +90,9 @@ int runner_print_placement(struct runner *runner, bool json)
     return EXIT_DONE;
 }
 
-static json_t *fallbacks_json(clinfer_decoder *decoder)
-{
-    json_t *list = json_array();
-    const clinfer_fallback *fallback;
-    for (size_t i = 0; list && (fallback = clinfer_decoder_fallback(decoder, i)); i++)
-        json_append(&list, json_pack("{s:o, s:o}", "what", json_from_text(fallback->what), "reason",
-                                     json_from_text(fallback->reason)));
-    return list;
-}
-
 int runner_print_json(struct runner *runner, json_t *result)
 {
-    json_t *fallbacks = fallbacks_json(runner->decoder);
-    const clinfer_report *report = clinfer_decoder_report(runner->decoder);
-    json_t *backend = json_pack(
-        "{s:o, s:o, s:I, s:I, s:I, s:I, s:o}", "platform", json_from_text(report->platform),
-        "device", json_from_text(report->device), "device_ops", (json_int_t)report->device_ops,
-        "cpu_ops", (json_int_t)report->cpu_ops, "clblast_calls", (json_int_t)report->clblast_calls,
-        "launches", (json_int_t)report->launches, "fallbacks", fallbacks);
-    if (json_object_set_new(result, "backend", backend) == 0)
-        return json_print(result);
-    json_decref(result);
-    return report_no_memory();
+    return json_print_with_backend(result, clinfer_decoder_report(runner->decoder));
 }
 
 void runner_free(struct runner *runner)

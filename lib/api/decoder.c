@@ -147,26 +147,5 @@ const char *clinfer_decoder_describe(clinfer_decoder *decoder)
 
 const clinfer_report *clinfer_decoder_report(clinfer_decoder *decoder)
 {
-    struct scheduler_report counts = scheduler_report(decoder->engine->scheduler);
-    const struct backend *used = engine_backend_used(decoder->engine);
-    decoder->report = (clinfer_report){
-        .platform = used->platform,
-        .device = used->name,
-        .device_ops = counts.device_ops,
-        .cpu_ops = counts.cpu_ops,
-        .clblast_calls = counts.clblast_calls,
-        .launches = counts.launches,
-        .fallback_count = counts.fallback_count,
-    };
-    return &decoder->report;
-}
-
-const clinfer_fallback *clinfer_decoder_fallback(clinfer_decoder *decoder, size_t index)
-{
-    struct scheduler_report counts = scheduler_report(decoder->engine->scheduler);
-    if (index >= counts.fallback_count)
-        return NULL;
-    decoder->fallback =
-        (clinfer_fallback){counts.fallbacks[index].what, counts.fallbacks[index].reason};
-    return &decoder->fallback;
+    return engine_report(decoder->engine);
 }

@@ -15,7 +15,8 @@ struct engine {
     struct settings settings;
     struct inventory inventory;
     struct selection selection;
-    size_t next_choice; /* in selection.chosen: the first that has not been opened */
+    size_t next_choice;    /* in selection.chosen: the first that has not been opened */
+    clinfer_report report; /* lent to the caller */
 };
 
 /* Logs the line that names the device in use. Bad options or a bad policy are
@@ -25,5 +26,5 @@ clinfer_status engine_create(const clinfer_device_options *options, struct engin
 /* Free every plan first. */
 void engine_free(struct engine *engine);
 
-/* What a report names: the first device that has run anything, or else the CPU. */
-const struct backend *engine_backend_used(const struct engine *engine);
+/* It names the first device that has run anything, or else the CPU. */
+const clinfer_report *engine_report(struct engine *engine);

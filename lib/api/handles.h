@@ -19,11 +19,8 @@ struct clinfer_decoder {
     size_t sequences, batch;
     struct decoder_row *rows;
     size_t row_capacity;
-    size_t *lengths; /* of each sequence, while rows get their positions */
-    /* Storage for the results that are lent to the caller. */
-    struct bytes description;
-    clinfer_report report;
-    clinfer_fallback fallback;
+    size_t *lengths;          /* of each sequence, while rows get their positions */
+    struct bytes description; /* lent to the caller */
 };
 
 clinfer_status handle_check_sequence(const clinfer_decoder *decoder, size_t sequence,

@@ -22,7 +22,7 @@ struct scheduler {
     size_t resident_count, resident_capacity;
     uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
 
-    struct fallback *fallbacks;
+    clinfer_fallback *fallbacks;
     size_t fallback_count, fallback_capacity;
     uint64_t device_ops, cpu_ops;
 };

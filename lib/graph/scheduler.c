@@ -224,11 +224,11 @@ clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *
 
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason)
 {
-    struct fallback fallback;
+    clinfer_fallback fallback;
     snprintf(fallback.what, sizeof fallback.what, "%s", what);
     snprintf(fallback.reason, sizeof fallback.reason, "%s", reason);
     for (size_t index = 0; index < scheduler->fallback_count; index++) {
-        const struct fallback *known = &scheduler->fallbacks[index];
+        const clinfer_fallback *known = &scheduler->fallbacks[index];
         if (strcmp(known->what, fallback.what) == 0 && strcmp(known->reason, fallback.reason) == 0)
             return;
     }

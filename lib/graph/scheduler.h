@@ -7,6 +7,8 @@
 #include "graph/graph.h"
 #include "graph/placement.h"
 
+#include <clinfer/report.h>
+
 struct scheduler_options {
     struct backend *cpu; /* borrowed, like the devices and the logger */
     struct backend *devices[MAX_BACKENDS - 1];
@@ -20,14 +22,10 @@ struct scheduler_options {
     const struct logger *logger;
 };
 
-struct fallback {
-    char what[256], reason[1024];
-};
-
 /* Of what really ran. Ops count once their whole plan has succeeded. */
 struct scheduler_report {
     uint64_t device_ops, cpu_ops, clblast_calls, launches;
-    const struct fallback *fallbacks;
+    const clinfer_fallback *fallbacks;
     size_t fallback_count;
 };
 

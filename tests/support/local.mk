@@ -1,3 +1,4 @@
 EXTRA_DIST += tests/support/unit.h
 EXTRA_DIST += tests/support/harness.py
 EXTRA_DIST += tests/support/model_files.py tests/support/tiny_model.py
+EXTRA_DIST += tests/support/python_tools.py tests/support/requirements.txt

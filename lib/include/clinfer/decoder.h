@@ -52,14 +52,11 @@ CLINFER_API clinfer_status clinfer_decoder_evaluate(clinfer_decoder *decoder,
                                                     clinfer_logits_fn receive, void *user,
                                                     clinfer_error *error);
 
-/* The results of these three last until the next call with this decoder. */
+/* The results of these two last until the next call with this decoder. */
 
 /* What goes where, as lines of text for a person. NULL when out of memory. */
 CLINFER_API const char *clinfer_decoder_describe(clinfer_decoder *decoder);
 CLINFER_API const clinfer_report *clinfer_decoder_report(clinfer_decoder *decoder);
-/* NULL past the last. */
-CLINFER_API const clinfer_fallback *clinfer_decoder_fallback(clinfer_decoder *decoder,
-                                                             size_t index);
 
 #ifdef __cplusplus
 }
