@@ -7,3 +7,4 @@ pkginclude_HEADERS += lib/include/clinfer/generation.h lib/include/clinfer/repor
 lib_libcore_la_SOURCES += lib/api/model.c lib/api/decoder.c lib/api/generation.c
 lib_libcore_la_SOURCES += lib/api/handles.h lib/api/sized.h
 lib_libcore_la_SOURCES += lib/api/tools.c lib/api/tools.h
+pkginclude_HEADERS += lib/include/clinfer/network.h
