@@ -19,5 +19,6 @@ include lib/backend/opencl/local.mk
 include lib/format/local.mk
 include lib/text/local.mk
 include lib/model/local.mk
+include lib/model/whisper/local.mk
 include lib/api/local.mk
 include lib/probe/local.mk
