@@ -16,6 +16,10 @@
 #define ACTIVATION_GELU 2
 #define ACTIVATION_GELU_TANH 3
 #define ACTIVATION_SOFT_CAP 4
+#define ACTIVATION_RELU 5
+#define ACTIVATION_LEAKY_RELU 6
+#define ACTIVATION_TANH 7
+#define ACTIVATION_SIGMOID 8
 
 /* As in lib/backend/opencl/lower.h. */
 #define CACHE_F32 0
@@ -58,16 +62,25 @@ INLINE float4 load_quad(global const float *row, uint index, uint width)
                     index + 3 < width ? row[index + 3] : 0.0f);
 }
 
-INLINE float activate(uint kind, float x, float soft_cap)
+/* `factor` is the soft cap, or the slope of a leaky ReLU. */
+INLINE float activate(uint kind, float x, float factor)
 {
+    if (kind == ACTIVATION_RELU)
+        return x < 0.0f ? 0.0f : x;
+    if (kind == ACTIVATION_LEAKY_RELU)
+        return x < 0.0f ? factor * x : x;
+    if (kind == ACTIVATION_SIGMOID)
+        return 1.0f / (1.0f + exp(-x));
     if (kind == ACTIVATION_SILU)
         return x / (1.0f + exp(-x));
     if (kind == ACTIVATION_GELU)
         return 0.5f * x * (1.0f + erf(x * 0.70710678f));
     if (kind == ACTIVATION_GELU_TANH)
         return x / (1.0f + exp(-1.59576912f * (x + 0.044715f * x * x * x)));
-    if (kind == ACTIVATION_SOFT_CAP)
-        return soft_cap * tanh(x / soft_cap);
+    if (kind == ACTIVATION_TANH)
+        factor = 1.0f;
+    if (kind == ACTIVATION_SOFT_CAP || kind == ACTIVATION_TANH)
+        return factor * tanh(x / factor);
     return x;
 }
 

@@ -3,6 +3,8 @@
 
 #include "graph/op.h"
 
+#include <string.h>
+
 typedef const char *infer_fn(const struct node *node, struct results *results);
 typedef void reference_fn(const struct node *node, const struct operands *operands);
 typedef void decompose_fn(struct graph *graph, const struct node *node);
@@ -14,3 +16,20 @@ reference_fn reference_gather, reference_norm, reference_matmul, reference_binar
     reference_activate, reference_cast, reference_rope, reference_store, reference_attention,
     reference_route, reference_mix;
 decompose_fn decompose_project, decompose_gated, decompose_rope_store, decompose_qkv;
+infer_fn infer_gemm, infer_conv, infer_pool;
+reference_fn reference_gemm, reference_conv, reference_pool;
+
+double reference_activation(const struct op_params *params, double x);
+
+/* Inputs may lie unaligned in a mapped file. */
+static inline float float_at(const void *data, size_t index)
+{
+    float value;
+    memcpy(&value, (const char *)data + index * sizeof value, sizeof value);
+    return value;
+}
+
+static inline double optional_at(const void *data, size_t index)
+{
+    return data ? float_at(data, index) : 0;
+}

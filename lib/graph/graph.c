@@ -23,7 +23,7 @@ static struct tensor *out_of_memory(struct graph *graph)
     return NULL;
 }
 
-static struct tensor *new_tensor(struct graph *graph, enum type type, struct shape shape)
+struct tensor *graph_temporary(struct graph *graph, enum type type, struct shape shape)
 {
     size_t bytes;
     if (graph->error.status != CLINFER_OK)
@@ -63,7 +63,7 @@ struct tensor *graph_append(struct graph *graph, struct node *node)
         return refuse(graph, traits->name, problem);
     for (size_t index = 0; index < MAX_RESULTS && results.types[index]; index++) {
         if (!node->out[index])
-            node->out[index] = new_tensor(graph, results.types[index], results.shapes[index]);
+            node->out[index] = graph_temporary(graph, results.types[index], results.shapes[index]);
         if (!node->out[index])
             return NULL;
     }
@@ -79,7 +79,7 @@ struct tensor *graph_append(struct graph *graph, struct node *node)
 struct tensor *graph_input(struct graph *graph, enum type type, struct shape shape,
                            const void *data)
 {
-    struct tensor *input = new_tensor(graph, type, shape);
+    struct tensor *input = graph_temporary(graph, type, shape);
     if (input) {
         input->kind = TENSOR_INPUT;
         input->data = data;
@@ -184,7 +184,7 @@ struct tensor *graph_multiply(struct graph *graph, struct tensor *x, struct tens
 struct tensor *graph_cast(struct graph *graph, struct tensor *x, enum type type)
 {
     return APPEND(.op = OP_CAST, .in = {[IN_X] = x},
-                  .out = {x ? new_tensor(graph, type, x->shape) : NULL});
+                  .out = {x ? graph_temporary(graph, type, x->shape) : NULL});
 }
 
 static void connect_linear(struct node *node, size_t index, const struct linear *linear)

@@ -90,6 +90,8 @@ struct route graph_route(struct graph *graph, struct tensor *logits, size_t used
 struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
                          struct tensor *residual);
 
+/* For an op whose builder decides what it produces. */
+struct tensor *graph_temporary(struct graph *graph, enum type type, struct shape shape);
 /* Validates and appends any node, creating the results that are NULL. Returns result 0. */
 struct tensor *graph_append(struct graph *graph, struct node *node);
 

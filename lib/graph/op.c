@@ -32,6 +32,9 @@ static const struct op_traits table[OP_COUNT] = {
         PRIMITIVE("attention", X_AND(KEYS_VALUES_BATCH), infer_attention, reference_attention),
     [OP_ROUTE] = PRIMITIVE("route", BIT(IN_X), infer_route, reference_route),
     [OP_MIX] = PRIMITIVE("mix", X_AND(BIT(IN_Y)), infer_mix, reference_mix),
+    [OP_GEMM] = PRIMITIVE("gemm", X_AND(BIT(IN_Y)), infer_gemm, reference_gemm),
+    [OP_CONV] = PRIMITIVE("conv", X_AND(BIT(IN_WEIGHT)), infer_conv, reference_conv),
+    [OP_POOL] = PRIMITIVE("pool", BIT(IN_X), infer_pool, reference_pool),
     [OP_PROJECT] =
         FUSED("project", X_AND(BIT(IN_WEIGHT)), PROJECT_PARTS, infer_project, decompose_project),
     [OP_GATED] = FUSED("gated", X_AND(3U << IN_WEIGHT),

@@ -1,6 +1,7 @@
 /* The ops. Tensors are fp32 unless stated; [brackets] give shapes and ? marks an optional port. */
 #pragma once
 
+#include "graph/dense_params.h"
 #include "graph/tensor.h"
 
 enum op {
@@ -32,6 +33,12 @@ enum op {
     OP_ROUTE,
     /* X [rows, used, n], Y [rows, used], RESIDUAL? -> sum over `used` of X * Y, plus residual */
     OP_MIX,
+    /* X (A), Y (B), BIAS?, RESIDUAL? -> the products that `gemm` describes. See dense.h. */
+    OP_GEMM,
+    /* X [images, channels, height?, width], WEIGHT, BIAS?, RESIDUAL? -> the convolution that
+     * `sliding` describes, plus the bias; then `activation` and the residual */
+    OP_CONV,
+    OP_POOL, /* X, as in OP_CONV -> the maximum or average under each window of `sliding` */
 
     /* Fused ops. Each begins with an optional OP_NORM over whole rows of X, except ROPE_STORE. */
 
@@ -93,6 +100,10 @@ enum activation {
     ACTIVATION_GELU,
     ACTIVATION_GELU_TANH,
     ACTIVATION_SOFT_CAP, /* soft_cap * tanh(x / soft_cap) */
+    ACTIVATION_RELU,
+    ACTIVATION_LEAKY_RELU, /* slope * x below 0 */
+    ACTIVATION_TANH,
+    ACTIVATION_SIGMOID,
 };
 
 enum rope_style {
@@ -115,7 +126,17 @@ struct op_params {
     uint32_t one_sequence; /* the rows are consecutive positions of one sequence */
     uint32_t count;
     uint32_t renormalise;
+    float slope;
+    uint32_t residual_first; /* in OP_GEMM and OP_CONV: the residual goes before the activation */
+    struct gemm_params gemm;
+    struct window_params sliding;
 };
+
+/* The one number that an activation takes. */
+static inline float activation_constant(const struct op_params *params)
+{
+    return params->activation == ACTIVATION_LEAKY_RELU ? params->slope : params->soft_cap;
+}
 
 struct node {
     enum op op;

@@ -9,19 +9,6 @@ static const char *row_of(const struct tensor *tensor, const void *data, size_t 
     return (const char *)data + row * type_bytes(tensor->type, tensor_width(tensor));
 }
 
-/* Inputs may lie unaligned in a mapped file. */
-static float float_at(const void *data, size_t index)
-{
-    float value;
-    memcpy(&value, (const char *)data + index * sizeof value, sizeof value);
-    return value;
-}
-
-static double optional_at(const void *data, size_t index)
-{
-    return data ? float_at(data, index) : 0;
-}
-
 /* Walks along one row of any type, decoding a piece at a time. */
 struct cursor {
     enum type type;
@@ -127,7 +114,7 @@ void reference_binary(const struct node *node, const struct operands *operands)
     }
 }
 
-static double activate(const struct op_params *params, double x)
+double reference_activation(const struct op_params *params, double x)
 {
     switch (params->activation) {
     case ACTIVATION_SILU:
@@ -138,6 +125,14 @@ static double activate(const struct op_params *params, double x)
         return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
     case ACTIVATION_SOFT_CAP:
         return params->soft_cap * tanh(x / params->soft_cap);
+    case ACTIVATION_RELU:
+        return x < 0 ? 0 : x;
+    case ACTIVATION_LEAKY_RELU:
+        return x < 0 ? params->slope * x : x;
+    case ACTIVATION_TANH:
+        return tanh(x);
+    case ACTIVATION_SIGMOID:
+        return 1 / (1 + exp(-x));
     case ACTIVATION_NONE:
         break;
     }
@@ -148,7 +143,7 @@ void reference_activate(const struct node *node, const struct operands *operands
 {
     float *out = operands->out[0];
     for (size_t i = 0; i < shape_count(&node->out[0]->shape); i++)
-        out[i] = (float)activate(&node->params, float_at(operands->in[IN_X], i));
+        out[i] = (float)reference_activation(&node->params, float_at(operands->in[IN_X], i));
 }
 
 /* Towards zero, saturating, and 0 for NaN: OpenCL's convert_long_sat. */

@@ -268,7 +268,7 @@ ALWAYS_INLINE vector normal_distribution(vector x)
     return choose((vector_bits)(x < 0.0F), tail, 1.0F - tail);
 }
 
-ALWAYS_INLINE vector activated(enum activation activation, float soft_cap, vector x)
+ALWAYS_INLINE vector activated(enum activation activation, float constant, vector x)
 {
     switch (activation) {
     case ACTIVATION_SILU:
@@ -278,18 +278,26 @@ ALWAYS_INLINE vector activated(enum activation activation, float soft_cap, vecto
     case ACTIVATION_GELU_TANH: /* (1 + tanh(y)) / 2 = sigmoid(2y) */
         return x * sigmoid((float)(2 * M_2_SQRTPI * M_SQRT1_2) * (x + 0.044715F * x * x * x));
     case ACTIVATION_SOFT_CAP:
-        return soft_cap * hyperbolic_tangent(x / soft_cap);
+        return constant * hyperbolic_tangent(x / constant);
+    case ACTIVATION_RELU:
+        return choose((vector_bits)(x < 0.0F), splat(0), x);
+    case ACTIVATION_LEAKY_RELU:
+        return choose((vector_bits)(x < 0.0F), x * constant, x);
+    case ACTIVATION_TANH:
+        return hyperbolic_tangent(x);
+    case ACTIVATION_SIGMOID:
+        return sigmoid(x);
     case ACTIVATION_NONE:
         break;
     }
     return x;
 }
 
-static void activate(enum activation activation, float soft_cap, const float *x, size_t count,
+static void activate(enum activation activation, float constant, const float *x, size_t count,
                      float *out)
 {
     for (size_t i = 0; i < count; i += LANES)
-        store(out + i, activated(activation, soft_cap, load(TYPE_F32, x, i, count - i)), count - i);
+        store(out + i, activated(activation, constant, load(TYPE_F32, x, i, count - i)), count - i);
 }
 
 static float find_peak(const float *x, size_t count, float peak)

@@ -52,7 +52,7 @@ struct kernels {
     void (*dot_floats)(const struct matrix *matrix, struct floats x, struct floats out);
     /* Row i of out += the sum over j of x[i][j] * row j of the matrix, which is f32 or f16. */
     void (*add_weighted)(const struct matrix *matrix, struct floats x, struct floats out);
-    void (*activate)(enum activation activation, float soft_cap, const float *x, size_t count,
+    void (*activate)(enum activation activation, float constant, const float *x, size_t count,
                      float *out);
     /* Raises `*peak` to the largest of x, replaces x by exp(x - *peak), and returns their sum. */
     float (*exponentiate)(float *x, size_t count, float *peak);

@@ -140,8 +140,9 @@ void cpu_binary_row(const struct call *call, size_t row)
 void cpu_activate_row(const struct call *call, size_t row)
 {
     const struct op_params *params = &call->node->params;
-    call->cpu->kernels.activate(params->activation, params->soft_cap, input_row(call, IN_X, row),
-                                result_width(call), result_row(call, row));
+    call->cpu->kernels.activate(params->activation, activation_constant(params),
+                                input_row(call, IN_X, row), result_width(call),
+                                result_row(call, row));
 }
 
 void cpu_rope_row(const struct call *call, size_t row)

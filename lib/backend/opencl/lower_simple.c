@@ -68,7 +68,7 @@ void lower_activate(struct lowering *lowering)
     const struct op_params *params = &lowering->node->params;
     LAUNCH(lowering, &elementwise, "activation", elementwise_grid(lowering),
            pass_input(lowering, IN_X), pass_result(lowering, 0), pass_number(count_of(lowering)),
-           pass_number(params->activation), pass_real(params->soft_cap));
+           pass_number(params->activation), pass_real(activation_constant(params)));
 }
 
 static struct argument pass_cast_type(const struct tensor *tensor)
