@@ -21,6 +21,7 @@ clinfer_SOURCES += cli/runner.c cli/runner.h
 clinfer_SOURCES += cli/source.c cli/source.h
 clinfer_SOURCES += cli/terminal.c cli/terminal.h
 
+clinfer_SOURCES += cli/hub/aliases.c cli/hub/aliases.h
 clinfer_SOURCES += cli/hub/choose.c cli/hub/choose.h
 clinfer_SOURCES += cli/hub/hub.c cli/hub/hub.h cli/hub/http.h
 clinfer_SOURCES += cli/hub/names.c cli/hub/names.h

@@ -1,7 +1,6 @@
 #include "cli/source.h"
 
-#include "cli/hub/hub.h"
-#include "cli/hub/names.h"
+#include "cli/hub/aliases.h"
 #include "cli/report.h"
 
 #include <errno.h>
@@ -24,9 +23,22 @@ static const char *name_of(const struct source *source)
     return source->model ? source->model : source->repository;
 }
 
+/* Piper finds a voice's name in the current folder too. */
+static struct path local_path(const struct source *source)
+{
+    struct path voice = path_of("%s.onnx", source->model);
+    bool found = source->kind == MODEL_VOICE && access(source->model, F_OK) != 0 &&
+                 access(voice.text, F_OK) == 0;
+    return found ? voice : path_of("%s", source->model);
+}
+
+/* A file or folder of the same name wins over a short name. */
 static bool is_on_hub(const struct source *source)
 {
-    return !source->model || name_is_on_hub(source->model);
+    struct alias alias;
+    return !source->model || name_is_on_hub(source->model) ||
+           (alias_find(source->model, source->kind, &alias) &&
+            access(local_path(source).text, F_OK) != 0);
 }
 
 /* OWNER/REPO as other programs take it, where there is no folder called OWNER. */
@@ -34,7 +46,8 @@ static bool lacks_hub_prefix(const char *name)
 {
     const char *slash = strchr(name, '/');
     if (!slash || strchr(slash + 1, '/') || !name_is_plain(name, (size_t)(slash - name)) ||
-        text_ends_with(name, ".gguf"))
+        text_ends_with(name, ".gguf") || text_ends_with(name, ".bin") ||
+        text_ends_with(name, ".onnx"))
         return false;
     return access(path_of("%.*s", (int)(slash - name), name).text, F_OK) != 0;
 }
@@ -58,7 +71,9 @@ int source_check(const struct source *source, const struct usage *usage)
 int source_resolve(struct source *source, bool vocabulary_only)
 {
     if (is_on_hub(source))
-        return hub_fetch(name_of(source), source->repository_file, vocabulary_only, &source->path);
-    source->path = strdup(source->model);
+        return hub_fetch(name_of(source), source->repository_file, source->kind, vocabulary_only,
+                         &source->path);
+    struct path local = local_path(source);
+    source->path = strdup(*local.text ? local.text : source->model);
     return source->path ? EXIT_DONE : report_no_memory();
 }

@@ -94,56 +94,173 @@ static const char *find_substitute(const json_t *available, const char *folder)
     return found;
 }
 
-/* `folder` is empty or ends in a slash. */
-static bool choose_folder(const json_t *available, const char *folder, bool vocabulary_only,
-                          struct choice *choice)
-{
-    static const char *const optional[] = {"tokenizer_config.json", "generation_config.json",
-                                           "chat_template.jinja", "chat_template.json"};
-    struct path config = path_of("%sconfig.json", folder);
-    struct path tokenizer = path_of("%stokenizer.json", folder);
-    struct path weights = path_of("%smodel.safetensors", folder);
-    if (!has(available, weights.text))
-        weights = path_of("%s" SHARD_INDEX, folder);
-    if (!has(available, config.text) || !has(available, tokenizer.text) ||
-        !(vocabulary_only || has(available, weights.text)))
-        return false;
+/* One folder of a repository. */
+struct folder {
+    const struct hub_name *name;
+    const json_t *available;
+    bool partial;
+    struct path path; /* empty, or ending in a slash */
+};
 
-    for (size_t i = 0; i < sizeof optional / sizeof optional[0]; i++)
-        add(available, path_of("%s%s", folder, optional[i]).text, choice);
-    add(available, tokenizer.text, choice);
-    if (!vocabulary_only)
-        add(available, weights.text, choice);
-    /* Last, so that an unfinished folder does not look like a model. */
-    add(available, config.text, choice);
-    choice->target = path_of("%.*s", *folder ? (int)strlen(folder) - 1 : 0, folder);
+static bool holds(const struct folder *folder, const char *file)
+{
+    return has(folder->available, path_of("%s%s", folder->path.text, file).text);
+}
+
+/* Those of `files`, which ends in NULL, that are there. */
+static void take(const struct folder *folder, const char *const *files, struct choice *choice)
+{
+    for (; *files; files++)
+        add(folder->available, path_of("%s%s", folder->path.text, *files).text, choice);
+}
+
+#define TAKE(folder, choice, ...) take(folder, (const char *const[]){__VA_ARGS__, NULL}, choice)
+
+/* config.json comes last, so that an unfinished folder does not look like a model. */
+static bool take_model(const struct folder *folder, const char *weights, struct choice *choice)
+{
+    if (!folder->name->vocabulary_only)
+        TAKE(folder, choice, weights);
+    TAKE(folder, choice, "config.json");
+    int length = (int)strlen(folder->path.text);
+    choice->target = path_of("%.*s", length ? length - 1 : 0, folder->path.text);
     return true;
+}
+
+/* Whether the weights come with what turns an input into numbers. */
+static bool is_usable(const struct folder *folder)
+{
+    if (holds(folder, "tokenizer.json") || folder->name->kind == MODEL_ENCODER)
+        return true;
+    if (folder->name->kind == MODEL_WHISPER)
+        return holds(folder, "vocab.json");
+    return folder->name->kind == MODEL_ANY &&
+           (holds(folder, "vocab.txt") || holds(folder, "preprocessor_config.json"));
+}
+
+/* Someone may have fetched the weights alone, without the chat template or the pooling. */
+static bool looks_complete(const struct folder *folder)
+{
+    if (folder->name->kind == MODEL_ENCODER)
+        return holds(folder, "1_Pooling/config.json") || holds(folder, "preprocessor_config.json");
+    return holds(folder, "tokenizer_config.json") &&
+           (folder->name->kind != MODEL_WHISPER || holds(folder, "generation_config.json"));
+}
+
+static bool choose_safetensors(const struct folder *folder, struct choice *choice)
+{
+    enum model_kind kind = folder->name->kind;
+    const char *weights = holds(folder, "model.safetensors") ? "model.safetensors" : SHARD_INDEX;
+    if (kind == MODEL_VOICE || kind == MODEL_NETWORK || !holds(folder, "config.json") ||
+        !is_usable(folder) || !(folder->name->vocabulary_only || holds(folder, weights)) ||
+        (folder->partial && !looks_complete(folder)))
+        return false;
+    TAKE(folder, choice, "tokenizer_config.json", "generation_config.json", "chat_template.jinja",
+         "chat_template.json", "tokenizer.json");
+    if (kind_admits(kind, MODEL_WHISPER) && !holds(folder, "tokenizer.json"))
+        TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
+    if (kind_admits(kind, MODEL_ENCODER))
+        TAKE(folder, choice, "vocab.txt", "preprocessor_config.json", "modules.json",
+             "sentence_bert_config.json", "1_Pooling/config.json");
+    return take_model(folder, weights, choice);
+}
+
+static bool choose_ctranslate2(const struct folder *folder, struct choice *choice)
+{
+    const char *vocabulary =
+        holds(folder, "vocabulary.json") ? "vocabulary.json" : "vocabulary.txt";
+    if (!kind_admits(folder->name->kind, MODEL_WHISPER) || !holds(folder, "model.bin") ||
+        !holds(folder, vocabulary) || !holds(folder, "config.json"))
+        return false;
+    TAKE(folder, choice, vocabulary);
+    return take_model(folder, "model.bin", choice);
+}
+
+/* A Piper voice has its settings beside it. */
+static bool choose_onnx(const struct folder *folder, const char *file, struct choice *choice)
+{
+    return (add(folder->available, path_of("%s.json", file).text, choice) ||
+            folder->name->kind != MODEL_VOICE || !folder->partial) &&
+           choose_file(folder->available, file, choice);
+}
+
+/* Whether a file is a whole model of that kind, other than a GGUF one. */
+static bool is_single_model(const char *file, enum model_kind kind)
+{
+    if (text_ends_with(file, ".onnx"))
+        return kind == MODEL_VOICE || kind_admits(kind, MODEL_NETWORK);
+    return kind_admits(kind, MODEL_WHISPER) && text_ends_with(file, ".bin") && strstr(file, "ggml");
+}
+
+/* The file with the usual name, or else the only one. */
+static bool choose_single_model(const struct folder *folder, struct choice *choice)
+{
+    const char *found = NULL, *file, *prefix = folder->path.text;
+    size_t count = 0;
+    const json_t *entry;
+    json_object_foreach((json_t *)folder->available, file, entry)
+    {
+        if (strncmp(file, prefix, strlen(prefix)) != 0 ||
+            !is_single_model(file, folder->name->kind))
+            continue;
+        const char *rest = file + strlen(prefix);
+        if (strcmp(rest, "model.onnx") == 0 ||
+            (strcmp(rest, "onnx/model.onnx") == 0 && !holds(folder, "model.onnx")))
+            return choose_onnx(folder, file, choice);
+        found = file;
+        count++;
+    }
+    return count == 1 && !folder->partial && choose_onnx(folder, found, choice);
+}
+
+static bool choose_named_file(struct folder *folder, struct choice *choice)
+{
+    const char *file = folder->name->file, *slash = strrchr(file, '/');
+    const char *last = slash ? slash + 1 : file;
+    folder->path = path_of("%.*s", (int)(last - file), file);
+    if (text_ends_with(file, ".onnx"))
+        return choose_onnx(folder, file, choice);
+    bool safetensors = strcmp(last, "model.safetensors") == 0;
+    bool ctranslate2 = strcmp(last, "model.bin") == 0;
+    if ((safetensors && choose_safetensors(folder, choice)) ||
+        (ctranslate2 && choose_ctranslate2(folder, choice)))
+        return true;
+    return !(folder->partial && (safetensors || ctranslate2)) &&
+           choose_file(folder->available, file, choice);
 }
 
 bool choose_files(const struct hub_name *name, const json_t *available, bool partial,
                   struct choice *choice)
 {
     choice->files = json_array();
-    if (has(available, name->file)) {
-        const char *slash = strrchr(name->file, '/');
-        struct path folder = path_of("%.*s", slash ? (int)(slash + 1 - name->file) : 0, name->file);
-        bool in_model = strcmp(name->file + strlen(folder.text), "model.safetensors") == 0;
-        return (in_model && choose_folder(available, folder.text, name->vocabulary_only, choice)) ||
-               choose_file(available, name->file, choice);
-    }
-    struct path folder = path_of("%s%s", name->file, *name->file ? "/" : "");
-    const char *file =
-        find_gguf(available, folder.text, *name->quant ? name->quant : DEFAULT_QUANT);
-    if (!file && !*name->quant) {
-        /* Someone may have fetched the weights alone, without the chat template. */
-        if (partial && !has(available, path_of("%stokenizer_config.json", folder.text).text))
-            return false;
-        if (choose_folder(available, folder.text, name->vocabulary_only, choice))
-            return true;
-        file = partial ? NULL : find_substitute(available, folder.text);
-    }
-    return file && choose_file(available, file, choice);
+    struct folder folder = {name, available, partial,
+                            path_of("%s%s", name->file, *name->file ? "/" : "")};
+    if (has(available, name->file))
+        return choose_named_file(&folder, choice);
+    bool takes_gguf = kind_admits(name->kind, MODEL_LANGUAGE);
+    const char *quant = *name->quant ? name->quant : DEFAULT_QUANT;
+    const char *file = takes_gguf ? find_gguf(available, folder.path.text, quant) : NULL;
+    if (file || *name->quant)
+        return file && choose_file(available, file, choice);
+    if (choose_safetensors(&folder, choice) || choose_ctranslate2(&folder, choice))
+        return true;
+    if (partial && name->kind == MODEL_ANY)
+        return false;
+    file = takes_gguf && !partial ? find_substitute(available, folder.path.text) : NULL;
+    return file ? choose_file(available, file, choice) : choose_single_model(&folder, choice);
 }
+
+static const char *const lacks[] = {
+    [MODEL_LANGUAGE] = "it has neither a whole GGUF model nor safetensors weights with config.json "
+                       "and tokenizer.json",
+    [MODEL_WHISPER] = "it has no safetensors weights with config.json and a tokenizer, no "
+                      "CTranslate2 model, and not exactly one whisper.cpp file",
+    [MODEL_VOICE] = "it does not have exactly one voice",
+    [MODEL_ENCODER] = "it has no safetensors weights with config.json",
+    [MODEL_NETWORK] = "it has no model.onnx, and not exactly one other ONNX file",
+    [MODEL_ANY] = "it has neither a whole GGUF model nor safetensors weights with config.json and "
+                  "tokenizer.json, nor exactly one model of another kind",
+};
 
 int choose_report_failure(const struct hub_name *name, const json_t *available)
 {
@@ -153,9 +270,7 @@ int choose_report_failure(const struct hub_name *name, const json_t *available)
     if (*wanted)
         report_failure(EXIT_USAGE, name->repository, "it has no %s", wanted);
     else
-        report_failure(EXIT_USAGE, name->repository,
-                       "it has neither a whole GGUF model nor safetensors weights with "
-                       "config.json and tokenizer.json");
+        report_failure(EXIT_USAGE, name->repository, "%s", lacks[name->kind]);
 
     char list[1024] = "";
     const char *file;
@@ -165,7 +280,10 @@ int choose_report_failure(const struct hub_name *name, const json_t *available)
         int stem;
         size_t used = strlen(list);
         bool later_part = count_parts(file, &stem) && !strstr(file + stem, "-00001-of-");
-        if (is_gguf_model(file) && !later_part && used + strlen(file) + 3 < sizeof list)
+        bool is_model =
+            is_single_model(file, name->kind) ||
+            (kind_admits(name->kind, MODEL_LANGUAGE) && is_gguf_model(file) && !later_part);
+        if (is_model && used + strlen(file) + 3 < sizeof list)
             snprintf(list + used, sizeof list - used, "%s%s", used ? ", " : "", file);
     }
     if (*list)

@@ -3,6 +3,7 @@
  * is whole. The Hugging Face cache is read, and never written. */
 #include "cli/hub/hub.h"
 
+#include "cli/hub/aliases.h"
 #include "cli/hub/choose.h"
 #include "cli/hub/http.h"
 #include "cli/report.h"
@@ -14,6 +15,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -125,6 +127,46 @@ static int obtain_shards(struct snapshot *snapshot, const char *index_file)
     return status;
 }
 
+/* An ONNX file names each file of its weights in a pair of strings whose first is "location". */
+static int obtain_locations(struct snapshot *snapshot, const char *file, const char *data,
+                            size_t size)
+{
+    static const char key[] = "\x0a\x08location\x12";
+    const char *slash = strrchr(file, '/'), *end = data + size;
+    int folder_length = slash ? (int)(slash + 1 - file) : 0, status = EXIT_DONE;
+    while (!status && (data = memmem(data, (size_t)(end - data), key, strlen(key))) &&
+           (data += strlen(key)) < end) {
+        int length = (unsigned char)*data++;
+        if (length > 127 && data < end)
+            length += ((unsigned char)*data++ - 1) * 128;
+        if (length > end - data)
+            break;
+        struct path named = path_of("%.*s%.*s", folder_length, file, length, data);
+        if (snapshot->partial || json_object_get(snapshot->files, named.text))
+            status = obtain_file(snapshot, named.text);
+    }
+    return status;
+}
+
+static int obtain_external_data(struct snapshot *snapshot, const char *file)
+{
+    struct path path = path_of("%s/%s", snapshot->folder.text, file);
+    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return fail_errno(path.text);
+    off_t size = lseek(descriptor, 0, SEEK_END);
+    int status = EXIT_DONE;
+    if (size > 0) {
+        char *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        status = data == MAP_FAILED ? fail_errno(path.text)
+                                    : obtain_locations(snapshot, file, data, (size_t)size);
+        if (data != MAP_FAILED)
+            munmap(data, (size_t)size);
+    }
+    close(descriptor);
+    return status;
+}
+
 /* Releases the snapshot's list of files. */
 static int obtain_model(struct snapshot *snapshot, struct path *model)
 {
@@ -140,6 +182,8 @@ static int obtain_model(struct snapshot *snapshot, struct path *model)
         status = obtain_file(snapshot, file);
         if (!status && text_ends_with(file, SHARD_INDEX))
             status = obtain_shards(snapshot, file);
+        if (!status && text_ends_with(file, ".onnx") && snapshot->name->kind != MODEL_VOICE)
+            status = obtain_external_data(snapshot, file);
     }
     if (!status)
         *model = path_of("%s%s%s", snapshot->folder.text, *choice.target.text ? "/" : "",
@@ -291,15 +335,20 @@ static bool is_offline(void)
                      strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
 }
 
-int hub_fetch(const char *name, const char *file, bool vocabulary_only, char **path)
+int hub_fetch(const char *name, const char *file, enum model_kind kind, bool vocabulary_only,
+              char **path)
 {
-    struct hub_name parsed = {.vocabulary_only = vocabulary_only};
+    struct hub_name parsed = {.kind = kind, .vocabulary_only = vocabulary_only}, spare = parsed;
+    struct alias alias;
+    bool is_short = alias_find(name, kind, &alias);
     struct path model = {""};
-    int status = hub_name_parse(name, file, &parsed);
+    int status = hub_name_parse(is_short ? alias.name.text : name, file, &parsed);
     if (!status)
         status = find_in_own_cache(&parsed, &model);
     if (status == NOT_HERE)
         status = find_in_shared_cache(&parsed, is_offline(), &model);
+    if (status == NOT_HERE && *alias.spare.text && !hub_name_parse(alias.spare.text, file, &spare))
+        status = find_in_shared_cache(&spare, is_offline(), &model);
     if (status == NOT_HERE && is_offline())
         status = report_failure(EXIT_USAGE, name, "not downloaded yet, and HF_HUB_OFFLINE is set");
     if (status == NOT_HERE)

@@ -1,6 +1,7 @@
 /* Names that become paths, and the folders that they go into. */
 #pragma once
 
+#include "cli/hub/hub.h"
 #include "cli/terminal.h"
 
 #include <limits.h>
@@ -9,6 +10,7 @@ struct hub_name {
     char repository[200]; /* OWNER/REPO */
     char file[1024];      /* or empty */
     char quant[64];       /* or empty */
+    enum model_kind kind;
     bool vocabulary_only;
 };
 

@@ -34,14 +34,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         hub, path = self.server, unquote(urlsplit(self.path).path)
-        prefix = f"/{REPOSITORY}/resolve/{hub.commit}/"
+        prefix = f"/{hub.repository}/resolve/{hub.commit}/"
         file = path.removeprefix(prefix) if path.startswith(prefix) else None
         hub.requests.append(Request(file, self.headers["Range"], self.headers["Authorization"]))
         if hub.failures:
             self.answer(hub.failures.pop(0), b"<html>an error page</html>")
         elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.answer(401)
-        elif path == f"/api/models/{REPOSITORY}":
+        elif path == f"/api/models/{hub.repository}":
             self.answer(200, hub.description())
         elif file is None or file not in hub.files:
             self.answer(404)
@@ -72,7 +72,7 @@ class MockHub(ThreadingHTTPServer):
     def __init__(self, files: dict[str, bytes], certificate: Optional[Path] = None) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.files = files
-        self.commit = COMMIT
+        self.repository, self.commit = REPOSITORY, COMMIT
         self.requests: list[Request] = []
         self.token = self.redirect_to = ""
         self.raw_description = b""
