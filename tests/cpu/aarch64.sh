@@ -13,7 +13,7 @@ sources=()
 for source in "$top"/lib/base/{arena,bytes,cores,error,file,log,threads}.c \
     "$top"/lib/{tensor,graph,backend/cpu}/*.c "$top"/tests/ops/*.c; do
     case ${source##*/} in
-    avx2* | neon_dot.c | opencl.c) ;;
+    avx* | neon_dot.c | opencl.c) ;;
     *) sources+=("$source") ;;
     esac
 done

@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #define LANES 8
+#define REGISTERS 16
 typedef __m256 vector;
 
 ALWAYS_INLINE vector splat(float value)

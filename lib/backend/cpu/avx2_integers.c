@@ -207,7 +207,7 @@ __attribute__((flatten)) static void read_half_panel(const struct matrix *matrix
 #undef CASE
 }
 
-static void pack_panel(const struct matrix *matrix, struct panel *panel)
+void avx2_pack_panel(const struct matrix *matrix, struct panel *panel)
 {
     for (size_t first = 0; first < PANEL_ROWS; first += 8) {
         struct half_panel half;
@@ -300,11 +300,16 @@ static void multiply_panel(const struct panel *panel, enum type type, size_t wid
         multiply_spans(panel, false, 16, 2, width, x, out);
 }
 
+static void multiply_panels(const struct panel_product *product)
+{
+    multiply_each_panel(product, multiply_panel);
+}
+
 void kernels_use_avx2_integers(struct kernels *kernels)
 {
     kernels->quantise = quantise;
     kernels->dot_quantised = dot_quantised;
-    kernels->pack_panel = pack_panel;
-    kernels->multiply_panel = multiply_panel;
+    kernels->pack_panel = avx2_pack_panel;
+    kernels->multiply_panels = multiply_panels;
     kernels->panel_threshold = 4;
 }

@@ -7,6 +7,8 @@
 
 #include <immintrin.h>
 
+void avx2_pack_panel(const struct matrix *matrix, struct panel *panel);
+
 /* For each span, a weight is scale * level - offset. Spans of 32 fill only the first vectors. */
 struct spans {
     __m256 scales[2], offsets[2];

@@ -8,6 +8,7 @@ enum cpu_level {
     CPU_LEVEL_BEST,
     CPU_LEVEL_PLAIN, /* portable C */
     CPU_LEVEL_AVX2,
+    CPU_LEVEL_AVX512, /* with VNNI */
     CPU_LEVEL_NEON,
     CPU_LEVEL_NEON_DOT, /* with the dot product extension */
     CPU_LEVEL_COUNT,

@@ -1,5 +1,5 @@
 /* The floating-point kernels, written once over a vector type. A level includes this file after
- * defining LANES, `vector`, and these:
+ * defining LANES, REGISTERS, `vector`, and these:
  *
  *     vector splat(float)
  *     vector multiply_add(vector a, vector b, vector c)        a * b + c
@@ -17,7 +17,7 @@ typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 
 #define SIGN_BIT 0x80000000U
 #define DOT_ROWS 4
-#define DOT_INPUTS 3
+#define DOT_INPUTS (REGISTERS == 32 ? 5 : 3)
 #define WEIGHTED_VECTORS 8
 
 ALWAYS_INLINE size_t element_size(enum type type)
@@ -85,13 +85,13 @@ ALWAYS_INLINE void dot_step(enum type type, const uint8_t *const rows[DOT_ROWS],
                             size_t column, size_t count, vector sums[DOT_INPUTS][DOT_ROWS])
 {
     vector inputs[DOT_INPUTS];
-#pragma GCC unroll 4
+#pragma GCC unroll 5
     for (size_t i = 0; i < x.rows; i++)
         inputs[i] = load(TYPE_F32, x.data + i * x.stride, column, count);
 #pragma GCC unroll 4
     for (size_t j = 0; j < DOT_ROWS; j++) {
         vector weights = load(type, rows[j], column, count);
-#pragma GCC unroll 4
+#pragma GCC unroll 5
         for (size_t i = 0; i < x.rows; i++)
             sums[i][j] = multiply_add(weights, inputs[i], sums[i][j]);
     }
@@ -106,14 +106,16 @@ ALWAYS_INLINE void dot_tile(enum type type, const struct matrix *matrix, size_t 
 #pragma GCC unroll 4
     for (size_t j = 0; j < DOT_ROWS; j++) {
         rows[j] = matrix_row(matrix, first + j);
-        sums[0][j] = sums[1][j] = sums[2][j] = splat(0);
+#pragma GCC unroll 5
+        for (size_t i = 0; i < x.rows; i++)
+            sums[i][j] = splat(0);
     }
     size_t column = 0;
     for (; column + LANES <= matrix->width; column += LANES)
         dot_step(type, rows, x, column, LANES, sums);
     if (column < matrix->width)
         dot_step(type, rows, x, column, matrix->width - column, sums);
-#pragma GCC unroll 4
+#pragma GCC unroll 5
     for (size_t i = 0; i < x.rows; i++) {
         float totals[DOT_ROWS];
         store_sums(sums[i], totals);
@@ -133,7 +135,10 @@ ALWAYS_INLINE void dot_typed(enum type type, const struct matrix *matrix, struct
             dot_tile(type, matrix, first,
                      (struct floats){x.data + i * x.stride, DOT_INPUTS, x.stride},
                      out.data + i * out.stride, out.stride);
-        for (; i < x.rows; i++)
+        for (; i + 2 <= x.rows; i += 2)
+            dot_tile(type, matrix, first, (struct floats){x.data + i * x.stride, 2, x.stride},
+                     out.data + i * out.stride, out.stride);
+        if (i < x.rows)
             dot_tile(type, matrix, first, (struct floats){x.data + i * x.stride, 1, x.stride},
                      out.data + i * out.stride, out.stride);
     }
@@ -179,6 +184,10 @@ ALWAYS_INLINE void weighted_rows(enum type type, const struct matrix *matrix, si
     size_t vectors = WEIGHTED_VECTORS / count, column = 0;
     for (; column + vectors * LANES <= matrix->width; column += vectors * LANES)
         weighted_tile(type, matrix, column, vectors, LANES, x, out);
+    if (vectors > 4 && column + 4 * LANES <= matrix->width) {
+        weighted_tile(type, matrix, column, 4, LANES, x, out);
+        column += 4 * LANES;
+    }
     for (; column + LANES <= matrix->width; column += LANES)
         weighted_tile(type, matrix, column, 1, LANES, x, out);
     if (column < matrix->width)
@@ -306,7 +315,7 @@ static float find_peak(const float *x, size_t count, float peak)
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
         peaks = larger(peaks, load(TYPE_F32, x, i, LANES));
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (size_t lane = 0; lane < LANES; lane++)
         peak = peaks[lane] > peak ? peaks[lane] : peak;
     for (; i < count; i++)
@@ -329,7 +338,7 @@ static float exponentiate(float *x, size_t count, float *peak)
         store(x + i, exp_negative(load(TYPE_F32, x, i, count - i) - peaks), count - i);
     for (; i < count; i++)
         sum += x[i];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (size_t lane = 0; lane < LANES; lane++)
         sum += sums[lane];
     return sum;

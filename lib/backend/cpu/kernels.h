@@ -13,6 +13,7 @@
 #define GROUP_VALUES 256
 #define PANEL_ROWS 16
 #define PANEL_INPUTS 4
+#define PANELS_PER_PASS 4
 
 /* Rows of weights or of a cache, with no alignment. */
 struct matrix {
@@ -46,6 +47,16 @@ struct panel {
     float offsets[2 * GROUP_BLOCKS][PANEL_ROWS];
 };
 
+/* out[i][j] += x[i] . row j of `count` panels. The inputs and `out` have room to be rounded up to
+ * PANEL_INPUTS. */
+struct panel_product {
+    const struct panel *panels;
+    size_t count, width;
+    enum type type;
+    const struct input_group *x;
+    struct floats out;
+};
+
 struct kernels {
     void (*decode)(enum type type, const void *data, size_t count, float *out);
     /* out[i][j] = row i of x . row j of the matrix, which is f32, f16 or bf16. */
@@ -66,9 +77,7 @@ struct kernels {
                           float *out);
     /* From a matrix no larger than a panel. Missing rows repeat the last. */
     void (*pack_panel)(const struct matrix *matrix, struct panel *panel);
-    /* out[i][j] += x[i] . row j of the panel, for PANEL_INPUTS inputs. */
-    void (*multiply_panel)(const struct panel *panel, enum type type, size_t width,
-                           const struct input_group *x, struct floats out);
+    void (*multiply_panels)(const struct panel_product *product);
     size_t panel_threshold; /* the fewest inputs that repay packing */
 };
 
@@ -78,8 +87,24 @@ struct kernels kernels_for(enum cpu_level level);
 void kernels_use_plain(struct kernels *kernels);
 void kernels_use_avx2(struct kernels *kernels);
 void kernels_use_avx2_integers(struct kernels *kernels);
+void kernels_use_avx512(struct kernels *kernels);
+void kernels_use_avx512_integers(struct kernels *kernels);
 void kernels_use_neon(struct kernels *kernels);
 void kernels_use_neon_dot(struct kernels *kernels);
+
+/* For a level whose kernel takes one panel and PANEL_INPUTS inputs. */
+ALWAYS_INLINE void multiply_each_panel(const struct panel_product *product,
+                                       void (*multiply)(const struct panel *panel, enum type type,
+                                                        size_t width, const struct input_group *x,
+                                                        struct floats out))
+{
+    struct floats out = product->out;
+    for (size_t i = 0; i < out.rows; i += PANEL_INPUTS)
+        for (size_t p = 0; p < product->count; p++)
+            multiply(&product->panels[p], product->type, product->width, product->x + i,
+                     (struct floats){out.data + i * out.stride + p * PANEL_ROWS, PANEL_INPUTS,
+                                     out.stride});
+}
 
 /* `low` and `high` are the sums of the bytes in the two halves of the block. */
 static inline void input_group_set_scale(struct input_group *group, size_t block, float scale,

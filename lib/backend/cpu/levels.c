@@ -14,6 +14,9 @@ bool cpu_level_available(enum cpu_level level)
         return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
     }
+    if (level == CPU_LEVEL_AVX512)
+        return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #elif defined(__aarch64__)
     if (level == CPU_LEVEL_NEON)
         return true;
@@ -36,9 +39,8 @@ static enum cpu_level resolve(enum cpu_level level)
 const char *cpu_level_name(enum cpu_level level)
 {
     static const char *const names[CPU_LEVEL_COUNT] = {
-        [CPU_LEVEL_PLAIN] = "plain",
-        [CPU_LEVEL_AVX2] = "avx2",
-        [CPU_LEVEL_NEON] = "neon",
+        [CPU_LEVEL_PLAIN] = "plain",           [CPU_LEVEL_AVX2] = "avx2",
+        [CPU_LEVEL_AVX512] = "avx512",         [CPU_LEVEL_NEON] = "neon",
         [CPU_LEVEL_NEON_DOT] = "neon-dotprod",
     };
     return names[resolve(level)];
@@ -54,6 +56,10 @@ struct kernels kernels_for(enum cpu_level level)
 #if defined(__x86_64__)
     kernels_use_avx2(&kernels);
     kernels_use_avx2_integers(&kernels);
+    if (level == CPU_LEVEL_AVX512) {
+        kernels_use_avx512(&kernels);
+        kernels_use_avx512_integers(&kernels);
+    }
 #elif defined(__aarch64__)
     kernels_use_neon(&kernels);
     if (level == CPU_LEVEL_NEON_DOT)

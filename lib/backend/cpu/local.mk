@@ -12,6 +12,11 @@ lib_libcore_la_LIBADD += lib/libavx2.la
 lib_libavx2_la_SOURCES = lib/backend/cpu/avx2.c lib/backend/cpu/avx2_integers.c \
 	lib/backend/cpu/avx2_weights.h
 lib_libavx2_la_CFLAGS = $(AM_CFLAGS) -mavx2 -mfma -mf16c
+noinst_LTLIBRARIES += lib/libavx512.la
+lib_libcore_la_LIBADD += lib/libavx512.la
+lib_libavx512_la_SOURCES = lib/backend/cpu/avx512.c lib/backend/cpu/avx512_integers.c
+lib_libavx512_la_CFLAGS = $(lib_libavx2_la_CFLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl \
+	-mavx512vnni
 endif
 
 if CPU_ARM64

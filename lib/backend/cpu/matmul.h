@@ -6,7 +6,6 @@
 
 #define TILE_INPUTS 512
 #define TILE_ROWS 128
-#define PANELS_PER_PASS 4
 #define SLAB_WIDTH 1024
 /* Up to here the inputs stay in cache, and reading the weights is what takes time. */
 #define FEW_INPUTS 32

@@ -4,6 +4,7 @@
 #include <arm_neon.h>
 
 #define LANES 4
+#define REGISTERS 32
 typedef float32x4_t vector;
 
 ALWAYS_INLINE vector splat(float value)

@@ -129,8 +129,13 @@ static void multiply_panel(const struct panel *panel, enum type type, size_t wid
     }
 }
 
+static void multiply_panels(const struct panel_product *product)
+{
+    multiply_each_panel(product, multiply_panel);
+}
+
 static void use_integer_kernels(struct kernels *kernels)
 {
     kernels->dot_quantised = dot_quantised;
-    kernels->multiply_panel = multiply_panel;
+    kernels->multiply_panels = multiply_panels;
 }

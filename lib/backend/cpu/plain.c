@@ -2,6 +2,7 @@
 #include "backend/cpu/kernels.h"
 
 #define LANES 4
+#define REGISTERS 16
 typedef float vector __attribute__((vector_size(16)));
 
 ALWAYS_INLINE vector splat(float value)

@@ -37,13 +37,9 @@ static void multiply_panels(const struct tile *tile, size_t first, size_t rows, 
         prefetch_next_pass(&pass, p, column);
         tile->kernels->pack_panel(&part, &panels[p]);
     }
-    for (size_t i = 0; i < tile->out.rows; i += PANEL_INPUTS) {
-        float *sums = tile->out.data + i * tile->out.stride + first;
-        for (size_t p = 0; p < count; p++)
-            tile->kernels->multiply_panel(
-                &panels[p], pass.type, pass.width, x + i,
-                (struct floats){sums + p * PANEL_ROWS, PANEL_INPUTS, tile->out.stride});
-    }
+    struct panel_product product = {panels, count, pass.width, pass.type, x, tile->out};
+    product.out.data += first;
+    tile->kernels->multiply_panels(&product);
 }
 
 static void clear_sums(const struct tile *tile)
