@@ -3,7 +3,10 @@
  * A work-group takes HEADS query heads that share one key head, and one part of the context.
  * LANES work-items share a key, eight values each; there are SLOTS such teams, and each keeps an
  * online softmax over its own KEYS keys per tile. With one part the result is final. With more,
- * each part writes its unnormalised sum, its peak and its total for attention_merge.cl. */
+ * each part writes its unnormalised sum, its peak and its total for attention_merge.cl.
+ *
+ * If BIDIRECTIONAL, the HEADS are instead the same head in neighbouring rows of one sequence, which
+ * has `rows` of them. */
 #define LANES (HEAD_SIZE / 8)
 #define GROUP (LANES * SLOTS)
 #define TILE (SLOTS * KEYS)
@@ -14,34 +17,49 @@
 kernel GROUP_OF(GROUP) void attention(global const float *queries, global const uchar *keys,
                                       global const uchar *values, global const int4 *batch,
                                       global float *out, uint heads_per_key, uint key_width,
-                                      uint context, uint window, float scale, float soft_cap)
+                                      uint context, uint window, float scale, float soft_cap,
+                                      uint rows, global const uint *ancestry)
 {
     local float4 aligned[(SHARED_SIZE + 3) / 4];
     local float scores[HEADS * TILE], peaks[HEADS * SLOTS], totals[SLOTS];
     local float *shared = (local float *)aligned;
     const uint item = get_local_id(0), lane = item % LANES, slot = item / LANES;
-    const uint part = get_group_id(1), parts = get_num_groups(1), row = get_group_id(2);
-    const uint first_head = (row * get_num_groups(0) + get_group_id(0)) * HEADS;
+    const uint part = get_group_id(1), parts = get_num_groups(1);
+#if BIDIRECTIONAL
+    const uint bands = (rows + HEADS - 1) / HEADS, first_row = get_group_id(2) % bands * HEADS;
+    const uint sequence = get_group_id(2) / bands, head_count = min((uint)HEADS, rows - first_row);
+    const uint position = keys_seen(batch, LENGTHS, sequence, context) - 1;
+    const uint head_step = get_num_groups(0), key_head = get_group_id(0) / heads_per_key;
+    const uint first_head = (sequence * rows + first_row) * head_step + get_group_id(0);
+#else
+    const int4 at = batch[get_group_id(2)];
+    const uint sequence = at.y, position = at.z, head_count = HEADS;
+    const uint head_step = 1, key_head = get_group_id(0) * HEADS / heads_per_key;
+    const uint first_head = (get_group_id(2) * get_num_groups(0) + get_group_id(0)) * HEADS;
+#endif
 
-    const int4 at = batch[row];
     float8 query[HEADS], sum[HEADS];
     float peak[HEADS], total[HEADS];
     unrolled_for (uint head = 0; head < HEADS; head++) {
-        query[head] = ((global const float8 *)queries)[(first_head + head) * LANES + lane] * scale;
+        uint own_head = first_head + min(head, head_count - 1) * head_step;
+        query[head] = ((global const float8 *)queries)[own_head * LANES + lane] * scale;
         sum[head] = 0.0f;
         peak[head] = NO_SCORE;
         total[head] = 0.0f;
     }
     const uint base =
-        at.y * context * key_width + get_group_id(0) * HEADS / heads_per_key * HEAD_SIZE + lane * 8;
-    const uint oldest = window_start(at.z, window);
-    const uint share = (at.z - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
-    const uint begin = oldest + part * share, end = min(begin + share, (uint)at.z + 1);
+        (ANCESTRY ? 0 : sequence * context * key_width) + key_head * HEAD_SIZE + lane * 8;
+    const uint oldest = window_start(position, window);
+    const uint share = (position - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
+    const uint begin = oldest + part * share, end = min(begin + share, position + 1);
 
     rolled_for (uint start = begin; start < end; start += TILE) {
         octet key[KEYS], value[KEYS];
         unrolled_for (uint own = 0; own < KEYS; own++) {
-            uint index = base + min(start + own * SLOTS + slot, end - 1) * key_width;
+            uint cache_row = min(start + own * SLOTS + slot, end - 1);
+            if (ANCESTRY)
+                cache_row += ancestry[sequence * context + cache_row] * context;
+            uint index = base + cache_row * key_width;
             load_octet(KEY_TYPE, keys, index, &key[own]);
             load_octet(VALUE_TYPE, values, index, &value[own]);
         }
@@ -96,16 +114,17 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
         if (lane == 0)
             totals[slot] = total[head] * decay;
         SYNC();
-        if (item < HEAD_SIZE) {
+        if (item < HEAD_SIZE && head < head_count) {
+            uint own_head = first_head + head * head_step;
             float result = 0.0f, all = 0.0f;
             unrolled_for (uint other = 0; other < SLOTS; other++) {
                 result += shared[other * HEAD_SIZE + item];
                 all += totals[other];
             }
             if (parts == 1) {
-                out[(first_head + head) * HEAD_SIZE + item] = result / all;
+                out[own_head * HEAD_SIZE + item] = result / all;
             } else {
-                global float *to = out + ((first_head + head) * parts + part) * (HEAD_SIZE + 2);
+                global float *to = out + (own_head * parts + part) * (HEAD_SIZE + 2);
                 to[item] = result;
                 if (item < 2)
                     to[HEAD_SIZE + item] = item ? all : highest;

@@ -1,4 +1,5 @@
-/* Attention for consecutive positions of one sequence, as in a prompt.
+/* Attention for consecutive positions of one sequence, as in a prompt. If BIDIRECTIONAL,
+ * the third axis of the grid is the sequence, which has `rows` queries.
  *
  * A work-group takes 64 queries of one head through the keys, 64 at a time, with an online
  * softmax. Each of its 16 by 16 work-items scores 4 queries against 4 keys, then sums QUADS
@@ -23,8 +24,15 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
     const uint head = get_group_id(0), width = get_num_groups(0) * HEAD_SIZE;
     /* The last queries have the most keys, so they start first. */
     const uint first_row = (get_num_groups(1) - 1 - get_group_id(1)) * TILE;
+#if BIDIRECTIONAL
+    const int4 at = (int4)(0, (int)get_group_id(2), 0, 0);
+    const uint end = keys_seen(batch, LENGTHS, at.y, context);
+    queries += at.y * rows * width;
+    out += at.y * rows * width;
+#else
     const int4 at = batch[first_row];
     const uint end = at.z + min((uint)TILE, rows - first_row);
+#endif
     const uint base = at.y * context * key_width + head / heads_per_key * HEAD_SIZE;
     global const float8 *own_query =
         (global const float8 *)(queries + min(first_row + item / 4, rows - 1) * width +
@@ -71,7 +79,8 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
         }
 
         unrolled_for (uint query = 0; query < 4; query++) {
-            uint position = at.z + down + 16 * query, oldest = window_start(position, window);
+            uint position = BIDIRECTIONAL ? end - 1 : at.z + down + 16 * query;
+            uint oldest = BIDIRECTIONAL ? 0 : window_start(position, window);
             float best = NO_SCORE;
             unrolled_for (uint key = 0; key < 4; key++) {
                 uint index = start + across + 16 * key;

@@ -43,6 +43,12 @@ INLINE uint window_start(uint position, uint window)
     return window && position >= window ? position + 1 - window : 0;
 }
 
+/* In bidirectional attention, `batch` holds the lengths. */
+INLINE uint keys_seen(global const int4 *batch, const uint has_lengths, uint sequence, uint context)
+{
+    return has_lengths ? clamp(((global const int *)batch)[sequence], 1, (int)context) : context;
+}
+
 /* Of a score less the peak. The bound keeps the fast exponential within its range. */
 INLINE float softmax_weight(float difference)
 {

@@ -3,8 +3,8 @@
  * A team of LANES work-items shares PAIRS pairs of weight rows, and a lane takes STEPS groups of
  * each row per tile. The tile's activations are staged in local memory while its weights are on
  * their way. An RMS norm's weight is applied in staging and its divisor at the very end, so it
- * needs no pass of its own. A pair is two neighbouring rows, a gate row with its up row, or the
- * two values that RoPE turns together.
+ * needs no pass of its own; for a LAYER_NORM, each work-group first measures the rows. A pair is
+ * two neighbouring rows, a gate row with its up row, or the two values that RoPE turns together.
  *
  * Up to three weights follow each other in the grid. Each is in FORMAT, or in OTHER_FORMAT if its
  * bit in `other_formats` is set. */
@@ -14,11 +14,12 @@
 
 /* Bits of `flags`, as in lib/backend/opencl/lower_matvec.c. */
 #define HAS_BIAS 1 /* and the next two */
-#define HAS_NORM 8
+#define HAS_NORM 8 /* an RMS norm */
 #define HAS_RESIDUAL 16
 #define HAS_EXPERTS 32
 #define ROPE_HALVES 64
 #define CACHE_IS_F32 128
+#define HAS_NORM_BIAS 256
 
 #define TEAMS (GROUP / LANES)
 #define ROWS (2 * PAIRS)
@@ -149,13 +150,48 @@ INLINE float sum_of_lanes(local const float4 *partial)
     return sum4(sum);
 }
 
+#define MEASURERS (GROUP / TOKENS < 64 ? GROUP / TOKENS : 64) /* work-items for each row */
+
+/* Finds the mean and the inverse deviation of each row in one pass. Sums are taken from a value
+ * within the row's range, so that a large mean does not swamp the variance. */
+INLINE void measure_rows(global const float *x, uint width, uint rows, float epsilon,
+                         local float2 *scratch, local float2 *moments)
+{
+    const uint item = get_local_id(0), token = item / MEASURERS;
+    if (token < TOKENS) {
+        global const float *row = x + min(token, rows - 1) * width;
+        const float origin = 0.25f * sum4(load_quad(row, 0, width));
+        float2 sums = 0.0f;
+        for (uint column = item % MEASURERS * 4; column < width; column += MEASURERS * 4) {
+            float4 offset = load_quad(row, column, width) - origin;
+            if (RAGGED)
+                offset =
+                    select((float4)(0.0f), offset, column + (uint4)(0, 1, 2, 3) < (uint4)(width));
+            sums = (float2)(sums.x + sum4(offset), dot_add(offset, offset, sums.y));
+        }
+        scratch[item] = sums;
+        if (item % MEASURERS == 0)
+            moments[token] = origin;
+    }
+    SYNC();
+    if (item < TOKENS) {
+        float2 sums = 0.0f;
+        unrolled_for (uint other = 0; other < MEASURERS; other++)
+            sums += scratch[item * MEASURERS + other];
+        sums /= (float)width;
+        moments[item] = (float2)(moments[item].x + sums.x,
+                                 rsqrt(fmax(sums.y - sums.x * sums.x, 0.0f) + epsilon));
+    }
+    SYNC();
+}
+
 #define OF_WEIGHT(name) (which == 0 ? name##0 : which == 1 ? name##1 : name##2)
 
 kernel GROUP_OF(GROUP) void matvec(
-    global const float *x, global const float *norm, global const uchar *weight0,
-    global const uchar *weight1, global const uchar *weight2, global const float *bias0,
-    global const float *bias1, global const float *bias2, global const float *residual,
-    global const int *indices, /* the batch, or the chosen experts */
+    global const float *x, global const float *norm, global const float *norm_bias,
+    global const uchar *weight0, global const uchar *weight1, global const uchar *weight2,
+    global const float *bias0, global const float *bias1, global const float *bias2,
+    global const float *residual, global const int *indices, /* the batch, or the chosen experts */
     global const float2 *rope, global float *out0, global float *out1, global float *out2,
     uint outputs0, uint outputs1, uint outputs2, uint stride, uint other_stride, uint other_formats,
     uint width, uint tokens, uint flags, float epsilon, uint activation, float soft_cap,
@@ -195,6 +231,11 @@ kernel GROUP_OF(GROUP) void matvec(
         rows[2 * pair + 1] = (ENDING == ENDING_GATED ? weight1 : OF_WEIGHT(weight)) + at.y * bytes;
     }
 
+#if LAYER_NORM
+    local float2 moments[TOKENS];
+    measure_rows(x, width, tokens - first_token, epsilon, (local float2 *)shared, moments);
+#endif
+
     float sums[TOKENS][ROWS] = {{0}}, squares[UNITS_EACH] = {0};
     rolled_for (uint start = 0; start < groups; start += TILE) {
         group weights[STEPS][ROWS];
@@ -217,10 +258,18 @@ kernel GROUP_OF(GROUP) void matvec(
                     quads[quad] = load_input(x + token * width,
                                              start * 32 + UNIT_QUAD(unit, quad) * 4, width);
                 unrolled_for (uint quad = 0; quad < 4; quad++) {
+                    uint column = start * 32 + UNIT_QUAD(unit, quad) * 4;
+#if LAYER_NORM
+                    quads[quad] = (quads[quad] - moments[token].x) * moments[token].y *
+                                  load_input(norm, column, width);
+                    if (flags & HAS_NORM_BIAS)
+                        quads[quad] += load_input(norm_bias, column, width);
+#else
                     if (!(flags & HAS_NORM))
                         continue;
                     squares[turn] = dot_add(quads[quad], quads[quad], squares[turn]);
-                    quads[quad] *= load_input(norm, start * 32 + UNIT_QUAD(unit, quad) * 4, width);
+                    quads[quad] *= load_input(norm, column, width);
+#endif
                 }
             }
             stage(shared, token, unit, quads);

@@ -103,6 +103,10 @@ static struct shape shape_of_port(const struct sizes *sizes, size_t port)
     case IN_QUERY_NORM:
     case IN_KEY_NORM:
         return SHAPE(sizes->form->params.head_size);
+    case IN_ANCESTRY:
+        return SHAPE(SEQUENCES, sizes->context);
+    case IN_LENGTHS:
+        return SHAPE(SEQUENCES);
     case IN_EXPERTS:
         return SHAPE(sizes->rows, sizes->used);
     default:
@@ -124,12 +128,16 @@ static void fill_batch(const struct sizes *sizes, struct batch_row *batch, uint6
 
 /* Slots that nothing has written hold anything, so a kernel must not let them count. */
 static void spoil_unwritten_slots(const struct sizes *sizes, const struct tensor *cache,
-                                  const struct batch_row *batch)
+                                  const struct node *node)
 {
+    if (!node->in[IN_LENGTHS] && (!node->in[IN_BATCH] || node->in[IN_ANCESTRY]))
+        return;
+    const int32_t *lengths = node->in[IN_LENGTHS] ? node->in[IN_LENGTHS]->data : NULL;
     size_t slot_bytes = type_bytes(cache->type, sizes->key_width);
     for (size_t sequence = 0; sequence < SEQUENCES; sequence++) {
-        size_t length = 0;
-        for (size_t row = 0; row < sizes->rows; row++) {
+        size_t length = lengths ? (size_t)lengths[sequence] : 0;
+        for (size_t row = 0; row < sizes->rows && !lengths; row++) {
+            const struct batch_row *batch = node->in[IN_BATCH]->data;
             if ((size_t)batch[row].sequence == sequence)
                 length = (size_t)batch[row].position + 1;
         }
@@ -144,9 +152,13 @@ static void fill(const struct sizes *sizes, size_t port, const struct tensor *te
     size_t count = shape_count(&tensor->shape);
     if (port == IN_BATCH) {
         fill_batch(sizes, data, random);
-    } else if (port == IN_EXPERTS) {
+    } else if (port == IN_EXPERTS || port == IN_ANCESTRY) {
+        size_t choices = port == IN_EXPERTS ? sizes->experts : SEQUENCES;
         for (size_t index = 0; index < count; index++)
-            ((int32_t *)data)[index] = (int32_t)(random_next(random) % sizes->experts);
+            ((int32_t *)data)[index] = (int32_t)(random_next(random) % choices);
+    } else if (port == IN_LENGTHS) {
+        for (size_t index = 0; index < count; index++)
+            ((int32_t *)data)[index] = (int32_t)size_max(sizes->context * index / 2, 1);
     } else {
         type_fill_random(tensor->type, count, random, data);
     }
@@ -204,7 +216,8 @@ clinfer_status example_create(const struct form *form, const struct extent *exte
     while (key_heads * head_size % 32 != 0)
         key_heads++;
     struct sizes sizes = {.form = form,
-                          .rows = extent->rows,
+                          .rows =
+                              (size_t)extent->rows * (form->params.bidirectional ? SEQUENCES : 1),
                           .width = extent->width,
                           .outputs = extent->outputs,
                           .context = size_max(extent->context, extent->rows + 1),
@@ -229,6 +242,6 @@ clinfer_status example_create(const struct form *form, const struct extent *exte
     if (!graph_append(&example->graph, node))
         return FAIL(error, latched->status, latched->what, "%s", latched->why);
     for (size_t port = IN_KEYS; port <= IN_VALUES && form->op == OP_ATTENTION; port++)
-        spoil_unwritten_slots(&sizes, &example->tensors[port], example->tensors[IN_BATCH].data);
+        spoil_unwritten_slots(&sizes, &example->tensors[port], node);
     return CLINFER_OK;
 }

@@ -17,7 +17,7 @@ struct form {
 };
 
 struct extent {
-    uint32_t rows;
+    uint32_t rows;      /* in bidirectional attention, of each sequence */
     uint32_t width;     /* of X or the table, where heads do not decide it */
     uint32_t outputs;   /* rows of a weight, where heads do not decide them */
     uint32_t key_heads; /* ops with heads */

@@ -26,8 +26,8 @@ static struct tensor *normed_input(struct graph *graph, const struct node *node)
                 [IN_NORM_BIAS] = node->in[IN_NORM_BIAS]);
 }
 
-/* Only an RMS norm can be applied after the product. Any other becomes an op of its own, and the
- * rest stays fused. Returns whether that was the case. */
+/* Any norm but a plain RMS one becomes an op of its own, and the rest stays fused. Returns whether
+ * that was the case. */
 static bool split_off_norm(struct graph *graph, const struct node *node)
 {
     if (!node->in[IN_NORM_WEIGHT] || (node->params.norm == NORM_RMS && !node->in[IN_NORM_BIAS]))

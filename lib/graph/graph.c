@@ -240,7 +240,22 @@ struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                   .in = {[IN_X] = queries,
                          [IN_KEYS] = attention->key_cache,
                          [IN_VALUES] = attention->value_cache,
-                         [IN_BATCH] = attention->batch});
+                         [IN_BATCH] = attention->batch,
+                         [IN_ANCESTRY] = attention->ancestry});
+}
+
+struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
+                                    const struct full_attention *attention)
+{
+    return APPEND(.op = OP_ATTENTION,
+                  .params = {.head_size = attention->head_size,
+                             .span = attention->span,
+                             .bidirectional = true,
+                             .scale = attention->scale},
+                  .in = {[IN_X] = queries,
+                         [IN_KEYS] = attention->keys,
+                         [IN_VALUES] = attention->values,
+                         [IN_LENGTHS] = attention->lengths});
 }
 
 struct route graph_route(struct graph *graph, struct tensor *logits, size_t used, bool renormalise)

@@ -62,9 +62,18 @@ struct self_attention {
     enum rope_style rope_style;
     struct tensor *key_cache, *value_cache;
     struct tensor *batch;
+    struct tensor *ancestry; /* optional */
     uint32_t head_size, window, span;
     bool one_sequence;
     float scale, soft_cap;
+};
+
+/* Attention without a mask: an encoder's, or a decoder's over an encoder's result. */
+struct full_attention {
+    struct tensor *keys, *values; /* [sequences * span, width], in any rank */
+    struct tensor *lengths;       /* optional, i32 [sequences]: the keys that are not padding */
+    uint32_t head_size, span;
+    float scale;
 };
 
 struct route {
@@ -86,6 +95,9 @@ struct tensor *graph_gated(struct graph *graph, struct tensor *x, const struct g
 /* OP_QKV, then OP_ATTENTION. The output projection is the caller's. */
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                                     const struct self_attention *attention);
+/* `queries` is [sequences * any number, width], and so is the result. */
+struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
+                                    const struct full_attention *attention);
 struct route graph_route(struct graph *graph, struct tensor *logits, size_t used, bool renormalise);
 struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
                          struct tensor *residual);

@@ -1,4 +1,5 @@
 /* What each op accepts and what it produces. Backends rely on these checks. */
+#include "graph/attention.h"
 #include "graph/definitions.h"
 
 static void produce(struct results *results, size_t index, enum type type, struct shape shape)
@@ -166,16 +167,47 @@ static bool are_caches(const struct tensor *keys, const struct tensor *values, s
            shape_equal(&keys->shape, &values->shape);
 }
 
+static bool is_absent_or_i32(const struct tensor *tensor, struct shape shape)
+{
+    return !tensor || (tensor->type == TYPE_I32 && shape_equal(&tensor->shape, &shape));
+}
+
+static const char *check_full_attention(const struct node *node)
+{
+    const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS],
+                        *values = node->in[IN_VALUES];
+    const struct op_params *params = &node->params;
+    size_t key_width = tensor_width(keys);
+    if ((keys->type != TYPE_F32 && !is_cache(keys, key_width)) ||
+        (values->type != TYPE_F32 && !is_cache(values, key_width)) ||
+        !shape_equal(&keys->shape, &values->shape))
+        return "the keys and values are not fp32 tensors or caches of one shape";
+    if (x->type != TYPE_F32 || params->head_size == 0 || key_width % params->head_size != 0 ||
+        tensor_width(x) % key_width != 0)
+        return "the query heads are not a multiple of the key heads";
+    if (params->span == 0 || tensor_rows(keys) % params->span != 0 ||
+        tensor_rows(x) % attention_sequences(node) != 0 ||
+        !is_absent_or_i32(node->in[IN_LENGTHS], SHAPE(attention_sequences(node))))
+        return "the queries, keys and lengths are not those of the same sequences";
+    return node->in[IN_ANCESTRY] || params->window ? "only causal attention looks back" : NULL;
+}
+
 const char *infer_attention(const struct node *node, struct results *results)
 {
     const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS];
     size_t key_width = tensor_width(keys);
+    produce(results, 0, TYPE_F32, x->shape);
+    if (node->params.bidirectional)
+        return check_full_attention(node);
+    if (!node->in[IN_BATCH])
+        return "an input is missing";
     if (!is_f32_matrix(x) || !are_caches(keys, node->in[IN_VALUES], key_width) ||
         tensor_width(x) % key_width != 0)
         return "the query heads are not a multiple of the cache's heads";
     if (node->params.span == 0 || node->params.span > keys->shape.sizes[1])
         return "the span is outside the cache";
-    produce(results, 0, TYPE_F32, x->shape);
+    if (!is_absent_or_i32(node->in[IN_ANCESTRY], SHAPE(keys->shape.sizes[0], keys->shape.sizes[1])))
+        return "the ancestry does not match the cache";
     return check_heads(node, tensor_rows(x), key_width);
 }
 

@@ -1,4 +1,5 @@
 lib_libcore_la_SOURCES += lib/graph/assign.c
+lib_libcore_la_SOURCES += lib/graph/attention.h
 lib_libcore_la_SOURCES += lib/graph/backend.h
 lib_libcore_la_SOURCES += lib/graph/compare.c
 lib_libcore_la_SOURCES += lib/graph/definitions.h

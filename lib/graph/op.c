@@ -28,8 +28,8 @@ static const struct op_traits table[OP_COUNT] = {
     [OP_CAST] = PRIMITIVE("cast", BIT(IN_X), infer_cast, reference_cast),
     [OP_ROPE] = PRIMITIVE("rope", X_AND(BIT(IN_ROPE) | BIT(IN_BATCH)), infer_rope, reference_rope),
     [OP_STORE] = PRIMITIVE("store", X_AND(BIT(IN_BATCH)), infer_store, reference_store),
-    [OP_ATTENTION] =
-        PRIMITIVE("attention", X_AND(KEYS_VALUES_BATCH), infer_attention, reference_attention),
+    [OP_ATTENTION] = PRIMITIVE("attention", X_AND(BIT(IN_KEYS) | BIT(IN_VALUES)), infer_attention,
+                               reference_attention),
     [OP_ROUTE] = PRIMITIVE("route", BIT(IN_X), infer_route, reference_route),
     [OP_MIX] = PRIMITIVE("mix", X_AND(BIT(IN_Y)), infer_mix, reference_mix),
     [OP_GEMM] = PRIMITIVE("gemm", X_AND(BIT(IN_Y)), infer_gemm, reference_gemm),

@@ -26,7 +26,11 @@ enum op {
      * [sequences, context, width], which is f32, f16 or q8_0 */
     OP_STORE,
     /* X [rows, heads * head_size], KEYS and VALUES (states as in OP_STORE), BATCH -> causal
-     * attention of each row over its own sequence, shaped like X */
+     * attention of each row over its own sequence, shaped like X. ANCESTRY? [sequences, context]
+     * (i32) names the sequence in whose slot each position lies, so that beams share their past.
+     * If `bidirectional` there is no BATCH: KEYS and VALUES, which need not be states, have `span`
+     * rows for each sequence, and the sequences have equal shares of the rows of X. A row sees all
+     * keys of its sequence, or the first LENGTHS? [sequences] (i32) of them and at least one. */
     OP_ATTENTION,
     /* X [rows, experts] -> 0: the `count` largest as i32 [rows, count], best first;
      * 1: their softmax weights, summing to 1 if `renormalise` */
@@ -70,6 +74,8 @@ enum port {
     IN_QUERY_NORM,
     IN_KEY_NORM,
     IN_EXPERTS,
+    IN_ANCESTRY,
+    IN_LENGTHS,
     PORT_COUNT,
 };
 
@@ -124,6 +130,7 @@ struct op_params {
     uint32_t window;       /* a row sees this many positions, its own included; 0 for all */
     uint32_t span;         /* every position in the batch is below this */
     uint32_t one_sequence; /* the rows are consecutive positions of one sequence */
+    uint32_t bidirectional;
     uint32_t count;
     uint32_t renormalise;
     float slope;

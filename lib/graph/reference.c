@@ -1,4 +1,5 @@
 /* The scalar definition of each primitive op: plain loops, with sums in double precision. */
+#include "graph/attention.h"
 #include "graph/definitions.h"
 
 #include <math.h>
@@ -214,27 +215,26 @@ static void attend(const struct node *node, const struct operands *operands, siz
 {
     const struct op_params *params = &node->params;
     const struct tensor *keys = node->in[IN_KEYS];
-    struct batch_row at = ((const struct batch_row *)operands->in[IN_BATCH])[row];
+    struct sight sight = attention_sight(node, operands, row);
     size_t size = params->head_size, width = tensor_width(node->in[IN_X]);
     size_t column = head / (width / tensor_width(keys)) * size;
-    size_t end = (size_t)at.position + 1, base = (size_t)at.sequence * keys->shape.sizes[1];
     const float *query = (const float *)operands->in[IN_X] + row * width + head * size;
     float *out = (float *)operands->out[0] + row * width + head * size;
 
     /* `out` is the weighted mean of the values so far; `total` is the weights' sum over e^peak. */
     double peak = -INFINITY, total = 0;
     memset(out, 0, size * sizeof *out);
-    size_t position = params->window && end > params->window ? end - params->window : 0;
-    for (; position < end; position++) {
+    for (size_t position = sight.start; position < sight.end; position++) {
+        size_t slot = attention_slot(node, operands, sight.sequence, position);
         struct cursor cursor;
-        cursor_open(&cursor, keys, operands->in[IN_KEYS], base + position);
+        cursor_open(&cursor, keys, operands->in[IN_KEYS], slot);
         double score = params->scale * cursor_dot(&cursor, column, query, size);
         if (params->soft_cap != 0)
             score = params->soft_cap * tanh(score / params->soft_cap);
         double higher = fmax(peak, score), weight = exp(score - higher);
         total = total * exp(peak - higher) + weight;
         peak = higher;
-        cursor_open(&cursor, node->in[IN_VALUES], operands->in[IN_VALUES], base + position);
+        cursor_open(&cursor, node->in[IN_VALUES], operands->in[IN_VALUES], slot);
         for (size_t i = 0; i < size; i++)
             out[i] = (float)(out[i] + (cursor_at(&cursor, column + i) - out[i]) * weight / total);
     }

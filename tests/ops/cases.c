@@ -67,6 +67,12 @@ static void add_projection_cases(const struct visitor *visitor, uint32_t rows)
     form.params.activation = ACTIVATION_GELU;
     add(visitor, form, extent);
 
+    form.params.norm = NORM_LAYER;
+    form.in[IN_NORM_WEIGHT] = form.in[IN_NORM_BIAS] = F32;
+    form.in[IN_WEIGHT] = rows == 1 ? TYPE_Q4_0 : TYPE_F16;
+    add(visitor, form,
+        (struct extent){.rows = rows, .width = odd_width(form.in[IN_WEIGHT]), .outputs = 45});
+
     form = (struct form){.op = OP_PROJECT, .params = usual};
     form.in[IN_X] = form.in[IN_NORM_WEIGHT] = form.in[IN_BIAS + 1] = F32;
     form.in[IN_WEIGHT] = form.in[IN_WEIGHT + 1] = form.in[IN_WEIGHT + 2] = TYPE_Q4_0;
@@ -138,6 +144,25 @@ static void add_attention_cases(const struct visitor *visitor)
     }
 }
 
+static void add_encoder_decoder_cases(const struct visitor *visitor)
+{
+    struct form form = {.op = OP_ATTENTION, .params = usual, .heads_per_key = 1};
+    form.params.head_size = 64;
+    form.in[IN_X] = F32;
+    form.in[IN_KEYS] = form.in[IN_VALUES] = TYPE_F16;
+    struct form beams = form;
+    beams.in[IN_BATCH] = beams.in[IN_ANCESTRY] = TYPE_I32;
+    add(visitor, beams, (struct extent){.rows = 5, .key_heads = 2, .context = 139});
+
+    form.params.bidirectional = 1;
+    add(visitor, form, (struct extent){.rows = 5, .key_heads = 2, .context = 601});
+    form.heads_per_key = 2;
+    form.in[IN_KEYS] = form.in[IN_VALUES] = F32;
+    form.in[IN_LENGTHS] = TYPE_I32;
+    add(visitor, form, (struct extent){.rows = 7, .key_heads = 2, .context = 75});
+    add(visitor, form, (struct extent){.rows = 67, .key_heads = 1, .context = 139});
+}
+
 static void add_row_cases(const struct visitor *visitor)
 {
     struct extent extent = {
@@ -192,4 +217,5 @@ void for_each_case(case_fn *visit, void *user)
         add_head_cases(&visitor, rows, ROPE_HALVES);
     }
     add_attention_cases(&visitor);
+    add_encoder_decoder_cases(&visitor);
 }

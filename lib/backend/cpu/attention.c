@@ -1,6 +1,7 @@
 /* Attention with an online softmax. A task takes one key head and a band of neighbouring rows, so
  * that each stretch of the cache is read once for all the queries that share it. When that makes
  * too few tasks, as in decoding, the positions are split into parts which are merged afterwards. */
+#include "graph/attention.h"
 #include "backend/cpu/ops.h"
 
 #include <float.h>
@@ -14,7 +15,7 @@
 
 struct attention {
     const struct call *call;
-    const struct batch_row *batch;
+    const struct sight *sights;         /* of each row */
     size_t head_size, key_heads, group; /* `group` query heads share a key head */
     size_t *bands;                      /* the first row of each, then the number of rows */
     size_t band_count, most_queries, parts;
@@ -53,13 +54,12 @@ static struct softmax softmax_at(const struct work *work, float *memory)
 
 static size_t visible_end(const struct attention *attention, size_t row)
 {
-    return (size_t)attention->batch[row].position + 1;
+    return attention->sights[row].end;
 }
 
 static size_t visible_start(const struct attention *attention, size_t row)
 {
-    size_t window = attention->call->node->params.window, end = visible_end(attention, row);
-    return window && end > window ? end - window : 0;
+    return attention->sights[row].start;
 }
 
 /* Where a query is in X and in the result. */
@@ -91,21 +91,27 @@ static struct matrix read_stretch(const struct work *work, enum port port, size_
                                   size_t count)
 {
     const struct attention *attention = work->attention;
-    const struct tensor *cache = attention->call->node->in[port];
+    const struct call *call = attention->call;
+    const struct tensor *cache = call->node->in[port];
     size_t size = attention->head_size, stride = type_bytes(cache->type, tensor_width(cache));
-    size_t slot = (size_t)attention->batch[work->first_row].sequence * cache->shape.sizes[1];
+    size_t sequence = attention->sights[work->first_row].sequence;
     /* A head may begin and end inside a quantised block. */
     size_t block = type_traits(cache->type)->block_values, skipped = work->head * size % block;
-    const uint8_t *data = (const uint8_t *)attention->call->operands.in[port] +
-                          (slot + position) * stride +
-                          type_bytes(cache->type, work->head * size - skipped);
-    prefetch_stretch(data, count, stride, type_bytes(cache->type, round_up(size, block)));
-    if (block == 1 && work->queries.rows <= DIRECT_QUERIES)
+    const uint8_t *first = (const uint8_t *)call->operands.in[port] +
+                           type_bytes(cache->type, work->head * size - skipped);
+    const uint8_t *data =
+        first + attention_slot(call->node, &call->operands, sequence, position) * stride;
+    bool scattered = call->node->in[IN_ANCESTRY] != NULL;
+    if (!scattered)
+        prefetch_stretch(data, count, stride, type_bytes(cache->type, round_up(size, block)));
+    if (block == 1 && work->queries.rows <= DIRECT_QUERIES && !scattered)
         return (struct matrix){cache->type, data, count, size, stride};
     size_t width = round_up(skipped + size, block);
-    for (size_t i = 0; i < count; i++)
-        attention->call->cpu->kernels.decode(cache->type, data + i * stride, width,
-                                             work->copy + i * width);
+    for (size_t i = 0; i < count; i++) {
+        size_t slot = attention_slot(call->node, &call->operands, sequence, position + i);
+        call->cpu->kernels.decode(cache->type, first + slot * stride, width,
+                                  work->copy + i * width);
+    }
     return (struct matrix){TYPE_F32, (const uint8_t *)(work->copy + skipped), count, size,
                            width * sizeof(float)};
 }
@@ -240,14 +246,15 @@ static void merge_task(void *context, size_t index, size_t thread)
     write_result(&work, &softmax);
 }
 
-/* A band is consecutive positions of one sequence. */
+/* A band is rows of one sequence that see the same positions, or each one more. */
 static void divide_work(struct attention *attention, size_t rows)
 {
-    const struct batch_row *batch = attention->batch;
+    const struct sight *sights = attention->sights;
     size_t band_rows = divide_up(BAND_QUERIES, attention->group), longest = 0;
     for (size_t row = 0, first = 0; row < rows; row++) {
-        if (row == 0 || row - first == band_rows || batch[row].sequence != batch[first].sequence ||
-            batch[row].position != batch[row - 1].position + 1)
+        if (row == 0 || row - first == band_rows ||
+            sights[row].sequence != sights[first].sequence ||
+            sights[row].end - sights[row - 1].end > 1)
             attention->bands[attention->band_count++] = first = row;
         attention->most_queries =
             size_max(attention->most_queries, (row - first + 1) * attention->group);
@@ -263,17 +270,22 @@ bool cpu_attention(struct call *call)
     struct cpu *cpu = call->cpu;
     const struct tensor *x = call->node->in[IN_X], *keys = call->node->in[IN_KEYS];
     size_t size = call->node->params.head_size;
+    size_t rows = tensor_rows(x);
+    struct sight *sights =
+        scratch_reserve(&cpu->indices, rows + 1, sizeof *sights + sizeof(size_t));
+    if (!sights)
+        return false;
+    for (size_t row = 0; row < rows; row++)
+        sights[row] = attention_sight(call->node, &call->operands, row);
     struct attention attention = {
         .call = call,
-        .batch = call->operands.in[IN_BATCH],
+        .sights = sights,
         .head_size = size,
         .key_heads = tensor_width(keys) / size,
         .group = tensor_width(x) / tensor_width(keys),
-        .bands = scratch_reserve(&cpu->indices, tensor_rows(x) + 1, sizeof(size_t)),
+        .bands = (size_t *)(sights + rows),
     };
-    if (!attention.bands)
-        return false;
-    divide_work(&attention, tensor_rows(x));
+    divide_work(&attention, rows);
     size_t tasks = attention.band_count * attention.key_heads;
     attention.scratch_floats = softmax_floats(&attention) +
                                round_up(attention.most_queries * (STRETCH + size), 16) +

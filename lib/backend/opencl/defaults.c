@@ -2,6 +2,7 @@
 
 #include "backend/opencl/tuning.h"
 #include "backend/opencl/xgemm.h"
+#include "graph/attention.h"
 
 #include <string.h>
 
@@ -9,6 +10,7 @@
 #define SPLIT_FROM 512
 #define PART_KEYS 64
 #define MAX_SHARED_HEADS 4
+#define USUAL_BEAMS 5
 
 static bool is_nvidia(const struct device *device)
 {
@@ -132,7 +134,7 @@ size_t attention_parts(const struct device *device, const struct node *node, siz
 {
     const struct op_params *params = &node->params;
     size_t span = params->window ? size_min(params->window, params->span) : params->span;
-    size_t groups = shape_count(&node->out[0]->shape) / params->head_size / heads;
+    size_t groups = divide_up(shape_count(&node->out[0]->shape) / params->head_size, heads);
     return size_max(size_min(2 * device->compute_units / groups, span / PART_KEYS), 1);
 }
 
@@ -146,8 +148,11 @@ struct recipe default_attention(const struct target *target, const struct node *
     struct attention_shape *shape = &recipe.attention;
     /* Heads share their reads once there is enough work without giving each its own group. */
     shape->heads = 1;
-    if (is_long ||
-        all_heads >= 4 * MAX_SHARED_HEADS * size_max(target->device->compute_units, 16)) {
+    if (params->bidirectional) {
+        size_t rows = attention_queries(node);
+        shape->heads = rows == 1 ? 1 : rows % USUAL_BEAMS == 0 ? USUAL_BEAMS : MAX_SHARED_HEADS;
+    } else if (is_long ||
+               all_heads >= 4 * MAX_SHARED_HEADS * size_max(target->device->compute_units, 16)) {
         for (uint32_t heads = 2; heads <= MAX_SHARED_HEADS; heads++)
             shape->heads = per_key % heads == 0 ? heads : shape->heads;
     }

@@ -2,6 +2,7 @@
 #include "backend/opencl/lower.h"
 
 #include "backend/opencl/defaults.h"
+#include "graph/attention.h"
 
 #define TILE_QUERIES 64
 #define MAX_SLOTS 32
@@ -12,40 +13,47 @@ static struct variant attention_variant(const struct node *node, enum family fam
     variant_define(&variant, "HEAD_SIZE", node->params.head_size);
     variant_define(&variant, "KEY_TYPE", cache_code(node->in[IN_KEYS]));
     variant_define(&variant, "VALUE_TYPE", cache_code(node->in[IN_VALUES]));
+    variant_define(&variant, "BIDIRECTIONAL", node->params.bidirectional);
+    variant_define(&variant, "LENGTHS", node->in[IN_LENGTHS] != NULL);
     return variant;
 }
 
-/* Both kernels take these, and only the tiled one takes the last. */
+/* Both kernels take these, and the tiled one does without the last. */
 static void add_attention(struct lowering *lowering, const struct variant *variant,
                           struct grid grid, cl_mem out)
 {
     const struct node *node = lowering->node;
     const struct tensor *keys = node->in[IN_KEYS];
+    bool bidirectional = node->params.bidirectional;
     const struct argument arguments[] = {
         pass_input(lowering, IN_X),
         pass_input(lowering, IN_KEYS),
         pass_input(lowering, IN_VALUES),
-        pass_input(lowering, IN_BATCH),
+        pass_input(lowering, bidirectional ? IN_LENGTHS : IN_BATCH),
         pass_memory(out),
         pass_number(tensor_width(node->in[IN_X]) / tensor_width(keys)),
         pass_number(tensor_width(keys)),
-        pass_number(context_of(keys)),
+        pass_number(attention_context(node)),
         pass_number(node->params.window),
         pass_real(node->params.scale),
         pass_real(node->params.soft_cap),
-        pass_number(tensor_rows(node->in[IN_X])),
+        pass_number(bidirectional ? attention_queries(node) : tensor_rows(node->in[IN_X])),
+        pass_input(lowering, IN_ANCESTRY),
     };
     bool tiled = variant->family == FAMILY_ATTENTION_TILES;
     add_launch(lowering, variant, tiled ? "attention_tiles" : "attention", grid, arguments,
-               COUNT_OF(arguments) - !tiled);
+               COUNT_OF(arguments) - tiled);
 }
 
 void lower_attention_tiles(struct lowering *lowering)
 {
-    const struct tensor *x = lowering->node->in[IN_X];
-    struct variant variant = attention_variant(lowering->node, FAMILY_ATTENTION_TILES);
-    size_t heads = tensor_width(x) / lowering->node->params.head_size;
-    struct grid grid = {256, {heads, divide_up(tensor_rows(x), TILE_QUERIES)}};
+    const struct node *node = lowering->node;
+    const struct tensor *x = node->in[IN_X];
+    struct variant variant = attention_variant(node, FAMILY_ATTENTION_TILES);
+    size_t heads = tensor_width(x) / node->params.head_size;
+    size_t sequences = node->params.bidirectional ? attention_sequences(node) : 1;
+    struct grid grid = {256,
+                        {heads, divide_up(tensor_rows(x) / sequences, TILE_QUERIES), sequences}};
     add_attention(lowering, &variant, grid, storage_memory(lowering->binding->out[0]));
 }
 
@@ -60,6 +68,7 @@ void lower_attention(struct lowering *lowering)
     variant_define(&variant, "HEADS", shape->heads);
     variant_define(&variant, "KEYS", shape->keys);
     variant_define(&variant, "SLOTS", slots);
+    variant_define(&variant, "ANCESTRY", node->in[IN_ANCESTRY] != NULL);
     cl_mem out = storage_memory(lowering->binding->out[0]);
     if (shape->split) {
         parts = size_max(attention_parts(lowering->opencl->target.device, node, shape->heads), 2);
@@ -67,6 +76,11 @@ void lower_attention(struct lowering *lowering)
                             rows * heads * parts * (head_size + 2) * sizeof(float));
     }
     struct grid grid = {lanes * slots, {heads / shape->heads, parts, rows}};
+    if (node->params.bidirectional) {
+        grid.groups[0] = heads;
+        grid.groups[2] =
+            attention_sequences(node) * divide_up(attention_queries(node), shape->heads);
+    }
     add_attention(lowering, &variant, grid, out);
     if (!shape->split)
         return;

@@ -17,14 +17,21 @@ enum {
     HAS_EXPERTS = 32,
     TURNS_HALVES = 64,
     CACHE_IS_F32 = 128,
+    HAS_NORM_BIAS = 256,
 };
+
+static bool has_layer_norm(const struct node *node)
+{
+    return node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER;
+}
 
 static size_t flags_of(const struct node *node)
 {
     size_t flags = 0;
     for (size_t index = 0; index < MAX_RESULTS; index++)
         flags |= node->in[IN_BIAS + index] ? (size_t)HAS_BIAS << index : 0;
-    flags |= node->in[IN_NORM_WEIGHT] ? HAS_NORM : 0;
+    flags |= node->in[IN_NORM_WEIGHT] && !has_layer_norm(node) ? HAS_NORM : 0;
+    flags |= node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0;
     flags |= node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0;
     flags |= node->in[IN_EXPERTS] ? HAS_EXPERTS : 0;
     flags |= node->params.rope_style == ROPE_HALVES ? TURNS_HALVES : 0;
@@ -44,6 +51,7 @@ static struct variant variant_of(const struct lowering *lowering, enum type othe
                    node->op == OP_GATED ? ENDING_GATED
                    : node->op == OP_QKV ? ENDING_HEADS
                                         : ENDING_PLAIN);
+    variant_define(&variant, "LAYER_NORM", has_layer_norm(node));
     variant_define(&variant, "RAGGED", lowering->recipe->ragged);
     variant_define(&variant, "GROUP", shape->group);
     variant_define(&variant, "LANES", shape->lanes);
@@ -83,10 +91,11 @@ void lower_matvec(struct lowering *lowering)
             shape->group,
             {divide_up(rows, rows_per_group) + later_groups, divide_up(tokens, shape->tokens)}};
         LAUNCH(lowering, &variant, "matvec", grid, pass_input(lowering, IN_X),
-               pass_input(lowering, IN_NORM_WEIGHT), pass_memory(chunk.memory),
-               pass_input(lowering, IN_WEIGHT + 1), pass_input(lowering, IN_WEIGHT + 2),
-               pass_input(lowering, IN_BIAS), pass_input(lowering, IN_BIAS + 1),
-               pass_input(lowering, IN_BIAS + 2), pass_input(lowering, IN_RESIDUAL),
+               pass_input(lowering, IN_NORM_WEIGHT), pass_input(lowering, IN_NORM_BIAS),
+               pass_memory(chunk.memory), pass_input(lowering, IN_WEIGHT + 1),
+               pass_input(lowering, IN_WEIGHT + 2), pass_input(lowering, IN_BIAS),
+               pass_input(lowering, IN_BIAS + 1), pass_input(lowering, IN_BIAS + 2),
+               pass_input(lowering, IN_RESIDUAL),
                pass_input(lowering, node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH),
                pass_input(lowering, IN_ROPE), pass_result(lowering, 0), pass_result(lowering, 1),
                pass_result(lowering, 2), pass_number(chunk.rows), pass_number(outputs[1]),

@@ -3,6 +3,7 @@
 #include "backend/opencl/defaults.h"
 #include "backend/opencl/layout.h"
 #include "backend/opencl/storage.h"
+#include "graph/attention.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +66,7 @@ static bool matvec_is_valid(const struct matvec_shape *shape, bool dot)
            rows = shape->group / shape->lanes * shape->pairs * 2;
     size_t staged = shape->tokens * (dot ? 3 * (tile + 4) : 9 * (tile + 1));
     size_t partial = size_min(shape->tokens, 2) * (rows + 1) * (shape->lanes / 4 + 1);
-    size_t squares = shape->tokens * tile * 2 * sizeof(float);
+    size_t squares = shape->tokens * (tile + 1) * 2 * sizeof(float); /* and the moments */
     return size_max(staged, partial) * VECTOR_BYTES + squares <= LOCAL_MEMORY;
 }
 
@@ -137,8 +138,8 @@ static bool formats_share_program(const struct node *node)
 
 static bool fuses_into_matvec(const struct node *node)
 {
-    if (!has_small_batch(node) || !formats_share_program(node) || node->in[IN_NORM_BIAS] ||
-        (node->in[IN_NORM_WEIGHT] && node->params.norm != NORM_RMS))
+    if (!has_small_batch(node) || !formats_share_program(node) ||
+        (node->in[IN_NORM_BIAS] && node->params.norm != NORM_LAYER))
         return false;
     return node->op != OP_QKV ||
            (!node->in[IN_QUERY_NORM] && !node->in[IN_KEY_NORM] && node->params.head_size % 2 == 0 &&
@@ -176,7 +177,10 @@ static size_t attention_recipes(const struct target *target, const struct node *
                                 struct recipe *recipes)
 {
     size_t count = 0;
-    if (node->params.one_sequence && tensor_rows(node->in[IN_X]) > MATVEC_MAX_TOKENS)
+    size_t together = node->params.one_sequence ? tensor_rows(node->in[IN_X]) : 1;
+    if (node->params.bidirectional)
+        together = attention_queries(node);
+    if (together > MATVEC_MAX_TOKENS && !node->in[IN_ANCESTRY])
         recipes[count++] = (struct recipe){.method = METHOD_ATTENTION_TILES};
     recipes[count++] = default_attention(target, node);
     return count;

@@ -60,7 +60,7 @@ static struct extent extent_of(const struct trial *trial, enum trial_size size)
     } else if (recipe->method == METHOD_MATMUL || recipe->method == METHOD_CLBLAST) {
         extent.rows = 133;
     } else if (recipe->method == METHOD_ATTENTION) {
-        extent.rows = 2;
+        extent.rows = trial->form.params.bidirectional ? recipe->attention.heads + 1 : 2;
         extent.context = 700;
     }
     if (size == SIZE_EVEN) {

@@ -1,0 +1,54 @@
+/* Which keys a row of OP_ATTENTION sees. */
+#pragma once
+
+#include "graph/op.h"
+
+/* Slots for each sequence in KEYS and VALUES. */
+static inline size_t attention_context(const struct node *node)
+{
+    return node->params.bidirectional ? node->params.span : node->in[IN_KEYS]->shape.sizes[1];
+}
+
+static inline size_t attention_sequences(const struct node *node)
+{
+    return tensor_rows(node->in[IN_KEYS]) / attention_context(node);
+}
+
+/* In bidirectional attention, the rows of X that belong to each sequence. */
+static inline size_t attention_queries(const struct node *node)
+{
+    return tensor_rows(node->in[IN_X]) / attention_sequences(node);
+}
+
+/* Positions from `start` up to `end` of a sequence. */
+struct sight {
+    size_t sequence, start, end;
+};
+
+static inline struct sight attention_sight(const struct node *node, const struct operands *operands,
+                                           size_t row)
+{
+    const struct op_params *params = &node->params;
+    if (params->bidirectional) {
+        const int32_t *lengths = operands->in[IN_LENGTHS];
+        size_t sequence = row / attention_queries(node), end = params->span;
+        if (lengths)
+            end = lengths[sequence] < 1 ? 1 : size_min((size_t)lengths[sequence], end);
+        return (struct sight){sequence, 0, end};
+    }
+    struct batch_row at = ((const struct batch_row *)operands->in[IN_BATCH])[row];
+    size_t end = (size_t)at.position + 1;
+    return (struct sight){(size_t)at.sequence,
+                          params->window && end > params->window ? end - params->window : 0, end};
+}
+
+/* The row of KEYS and VALUES that holds a position of a sequence. */
+static inline size_t attention_slot(const struct node *node, const struct operands *operands,
+                                    size_t sequence, size_t position)
+{
+    const int32_t *ancestry = operands->in[IN_ANCESTRY];
+    size_t context = attention_context(node);
+    if (ancestry)
+        sequence = (size_t)ancestry[sequence * context + position];
+    return sequence * context + position;
+}
