@@ -136,7 +136,7 @@ static void release_weights(struct scheduler *scheduler, const struct node *node
 {
     for (size_t port = 0; port < PORT_COUNT; port++) {
         if (node->in[port] && node->in[port]->kind == TENSOR_WEIGHT)
-            scheduler_release(scheduler, node->in[port], backend);
+            scheduler_release(scheduler, node_tensor(node, port), backend);
     }
 }
 

@@ -18,6 +18,9 @@ reference_fn reference_gather, reference_norm, reference_matmul, reference_binar
 decompose_fn decompose_project, decompose_gated, decompose_rope_store, decompose_qkv;
 infer_fn infer_gemm, infer_conv, infer_pool;
 reference_fn reference_gemm, reference_conv, reference_pool;
+infer_fn infer_array;
+reference_fn reference_map, reference_concat, reference_pad, reference_take, reference_scatter,
+    reference_reduce, reference_softmax, reference_scan, reference_random;
 
 double reference_activation(const struct op_params *params, double x);
 

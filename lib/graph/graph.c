@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void graph_free(struct graph *graph)
 {
@@ -11,7 +12,7 @@ void graph_free(struct graph *graph)
     *graph = (struct graph){0};
 }
 
-static struct tensor *refuse(struct graph *graph, const char *what, const char *problem)
+struct tensor *graph_refuse(struct graph *graph, const char *what, const char *problem)
 {
     error_set(&graph->error, CLINFER_ERROR_INPUT, what, "%s", problem);
     return NULL;
@@ -23,13 +24,21 @@ static struct tensor *out_of_memory(struct graph *graph)
     return NULL;
 }
 
+void *graph_hold(struct graph *graph, const void *data, size_t size)
+{
+    void *copy = arena_allocate(&graph->arena, size, 1);
+    if (!copy)
+        return out_of_memory(graph);
+    return size ? memcpy(copy, data, size) : copy;
+}
+
 struct tensor *graph_temporary(struct graph *graph, enum type type, struct shape shape)
 {
     size_t bytes;
     if (graph->error.status != CLINFER_OK)
         return NULL;
-    if (!shape_bytes(&shape, type, &bytes) || bytes == 0)
-        return refuse(graph, "graph", "a tensor is empty or too large");
+    if (!shape_bytes(&shape, type, &bytes))
+        return graph_refuse(graph, "graph", "a tensor is too large or has too many axes");
     struct tensor *tensor = arena_allocate(&graph->arena, 1, sizeof *tensor);
     if (!tensor)
         return out_of_memory(graph);
@@ -60,7 +69,7 @@ struct tensor *graph_append(struct graph *graph, struct node *node)
     if (!problem)
         problem = traits->infer(node, &results);
     if (problem)
-        return refuse(graph, traits->name, problem);
+        return graph_refuse(graph, traits->name, problem);
     for (size_t index = 0; index < MAX_RESULTS && results.types[index]; index++) {
         if (!node->out[index])
             node->out[index] = graph_temporary(graph, results.types[index], results.shapes[index]);
@@ -89,7 +98,8 @@ struct tensor *graph_input(struct graph *graph, enum type type, struct shape sha
 
 static bool is_unclaimed_result(const struct tensor *tensor)
 {
-    return tensor && tensor->kind == TENSOR_TEMPORARY && !tensor->result && !tensor->replaced;
+    const struct tensor *root = tensor_root(tensor);
+    return root && root->kind == TENSOR_TEMPORARY && !root->result;
 }
 
 void graph_output(struct graph *graph, struct tensor *tensor, void *result)
@@ -97,9 +107,9 @@ void graph_output(struct graph *graph, struct tensor *tensor, void *result)
     if (graph->error.status != CLINFER_OK)
         return;
     if (is_unclaimed_result(tensor))
-        tensor->result = result;
+        tensor_root(tensor)->result = result;
     else
-        refuse(graph, "graph", "only the result of an op can be an output, and only once");
+        graph_refuse(graph, "graph", "only the result of an op can be an output, and only once");
 }
 
 /* Whether the op that produces `tensor`, or a later one, uses `state`. */
@@ -110,9 +120,9 @@ static bool is_used_since(const struct graph *graph, const struct tensor *tensor
     for (size_t index = graph->node_count; index-- > 0 && !found;) {
         const struct node *node = &graph->nodes[index];
         for (size_t port = 0; port < PORT_COUNT; port++)
-            used |= node->in[port] == state;
+            used |= tensor_root(node->in[port]) == state;
         for (size_t result = 0; result < MAX_RESULTS; result++) {
-            used |= node->out[result] == state;
+            used |= tensor_root(node->out[result]) == state;
             found |= node->out[result] == tensor;
         }
     }
@@ -125,9 +135,14 @@ struct tensor *graph_keep(struct graph *graph, struct tensor *tensor, struct ten
         return NULL;
     if (!is_unclaimed_result(tensor) || kept->kind != TENSOR_STATE || kept->type != tensor->type ||
         !shape_equal(&kept->shape, &tensor->shape))
-        return refuse(graph, "graph", "a result can be kept only in a state like it");
-    if (is_used_since(graph, tensor, kept))
-        return refuse(graph, "graph", "a result would overwrite a state that is still in use");
+        return graph_refuse(graph, "graph", "a result can be kept only in a state like it");
+    if (is_used_since(graph, tensor_root(tensor), tensor_root(kept)))
+        return graph_refuse(graph, "graph",
+                            "a result would overwrite a state that is still in use");
+    /* Aliases of the result follow it, and its op may know it by another shape. */
+    struct tensor *root = tensor_root(tensor);
+    root->base = kept;
+    root->kind = TENSOR_STATE;
     tensor->replaced = true;
     for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         for (size_t port = 0; port < PORT_COUNT; port++)

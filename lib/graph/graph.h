@@ -102,6 +102,10 @@ struct route graph_route(struct graph *graph, struct tensor *logits, size_t used
 struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
                          struct tensor *residual);
 
+/* Latches an error and returns NULL. */
+struct tensor *graph_refuse(struct graph *graph, const char *what, const char *problem);
+/* A copy that lives as long as the graph. */
+void *graph_hold(struct graph *graph, const void *data, size_t size);
 /* For an op whose builder decides what it produces. */
 struct tensor *graph_temporary(struct graph *graph, enum type type, struct shape shape);
 /* Validates and appends any node, creating the results that are NULL. Returns result 0. */

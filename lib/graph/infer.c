@@ -28,15 +28,10 @@ static bool is_batch_of(const struct tensor *batch, size_t rows)
     return batch->type == TYPE_I32 && shape_equal(&batch->shape, &SHAPE(rows, BATCH_COLUMNS));
 }
 
-static bool is_plain(enum type type)
-{
-    return type == TYPE_F32 || type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL;
-}
-
 /* Only weights are converted to a backend's own layout, so nothing else may be packed. */
 static bool holds_numbers(const struct tensor *table)
 {
-    return table->type == TYPE_F32 || (table->kind == TENSOR_WEIGHT && !is_plain(table->type));
+    return table->type == TYPE_F32 || (table->kind == TENSOR_WEIGHT && !type_is_plain(table->type));
 }
 
 const char *infer_gather(const struct node *node, struct results *results)
@@ -112,7 +107,7 @@ const char *infer_activate(const struct node *node, struct results *results)
 
 const char *infer_cast(const struct node *node, struct results *results)
 {
-    if (!node->out[0] || !is_plain(node->out[0]->type) || !is_plain(node->in[IN_X]->type))
+    if (!node->out[0] || !type_is_plain(node->out[0]->type) || !type_is_plain(node->in[IN_X]->type))
         return "only f32, i32, i64 and bool can be cast";
     produce(results, 0, node->out[0]->type, node->in[IN_X]->shape);
     return NULL;

@@ -17,6 +17,8 @@
         name, required, parts, infer, NULL, decompose                                              \
     }
 
+_Static_assert(OP_COUNT <= 32, "sets of ops are 32 bits wide");
+
 static const struct op_traits table[OP_COUNT] = {
     [OP_GATHER] =
         PRIMITIVE("gather", BIT(IN_WEIGHT) | BIT(IN_BATCH), infer_gather, reference_gather),
@@ -35,6 +37,15 @@ static const struct op_traits table[OP_COUNT] = {
     [OP_GEMM] = PRIMITIVE("gemm", X_AND(BIT(IN_Y)), infer_gemm, reference_gemm),
     [OP_CONV] = PRIMITIVE("conv", X_AND(BIT(IN_WEIGHT)), infer_conv, reference_conv),
     [OP_POOL] = PRIMITIVE("pool", BIT(IN_X), infer_pool, reference_pool),
+    [OP_MAP] = PRIMITIVE("map", 0, infer_array, reference_map),
+    [OP_CONCAT] = PRIMITIVE("concat", X_AND(BIT(IN_Y)), infer_array, reference_concat),
+    [OP_PAD] = PRIMITIVE("pad", BIT(IN_X), infer_array, reference_pad),
+    [OP_TAKE] = PRIMITIVE("take", X_AND(BIT(IN_Y)), infer_array, reference_take),
+    [OP_SCATTER] = PRIMITIVE("scatter", X_AND(BIT(IN_Y)), infer_array, reference_scatter),
+    [OP_REDUCE] = PRIMITIVE("reduce", BIT(IN_X), infer_array, reference_reduce),
+    [OP_SOFTMAX] = PRIMITIVE("softmax", BIT(IN_X), infer_array, reference_softmax),
+    [OP_SCAN] = PRIMITIVE("scan", BIT(IN_X), infer_array, reference_scan),
+    [OP_RANDOM] = PRIMITIVE("random", BIT(IN_X), infer_array, reference_random),
     [OP_PROJECT] =
         FUSED("project", X_AND(BIT(IN_WEIGHT)), PROJECT_PARTS, infer_project, decompose_project),
     [OP_GATED] = FUSED("gated", X_AND(3U << IN_WEIGHT),

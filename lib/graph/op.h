@@ -44,6 +44,18 @@ enum op {
     OP_CONV,
     OP_POOL, /* X, as in OP_CONV -> the maximum or average under each window of `sliding` */
 
+    /* Array ops, which node.array describes. See arrays.h and array_op.h. */
+
+    OP_MAP,     /* views of up to four inputs -> a short program's result for each position */
+    OP_CONCAT,  /* up to four inputs -> joined along an axis */
+    OP_PAD,     /* X -> X padded along one axis */
+    OP_TAKE,    /* X, Y (indices) -> the values that they point at */
+    OP_SCATTER, /* X, Y (indices), updates -> X with the updates where the indices point */
+    OP_REDUCE,  /* X -> one value or position for each run along an axis */
+    OP_SOFTMAX, /* X -> its softmax along an axis, or the logarithm of that */
+    OP_SCAN,    /* X -> its cumulative sum along an axis */
+    OP_RANDOM,  /* X (the seed) -> random values */
+
     /* Fused ops. Each begins with an optional OP_NORM over whole rows of X, except ROPE_STORE. */
 
     /* X, WEIGHT + i and BIAS? + i for up to three i -> result i = X WEIGHT^T + BIAS.
@@ -150,7 +162,8 @@ struct node {
     struct op_params params;
     struct tensor *in[PORT_COUNT];
     struct tensor *out[MAX_RESULTS];
-    size_t block; /* the part of the model that placement moves as one */
+    const struct array_op *array; /* in the graph's arena; NULL but in array ops */
+    size_t block;                 /* the part of the model that placement moves as one */
 };
 
 /* A node's tensors in host memory. */
@@ -178,6 +191,11 @@ struct op_traits {
     /* Fused ops: appends simpler nodes that write the same result tensors. */
     void (*decompose)(struct graph *graph, const struct node *node);
 };
+
+static inline bool op_is_array(enum op op)
+{
+    return op >= OP_MAP && op <= OP_RANDOM;
+}
 
 const struct op_traits *op_traits(enum op op);
 /* OP_COUNT for an unknown name. */

@@ -110,7 +110,7 @@ static void add_task(struct plan *plan, size_t index)
 {
     const struct task *task = &plan->tasks.items[index];
     for (size_t port = 0; port < PORT_COUNT; port++) {
-        const struct tensor *tensor = task->node.in[port];
+        const struct tensor *tensor = node_tensor(&task->node, port);
         if (!tensor || tensor->kind != TENSOR_TEMPORARY || !node_mentions_first(&task->node, port))
             continue;
         const struct value *value = &plan->memory.values[tensor->id];

@@ -147,20 +147,12 @@ void reference_activate(const struct node *node, const struct operands *operands
         out[i] = (float)reference_activation(&node->params, float_at(operands->in[IN_X], i));
 }
 
-/* Towards zero, saturating, and 0 for NaN: OpenCL's convert_long_sat. */
-static int64_t saturate(float value)
-{
-    if (isnan(value))
-        return 0;
-    return value >= 0x1p63F ? INT64_MAX : value <= -0x1p63F ? INT64_MIN : (int64_t)value;
-}
-
 void reference_cast(const struct node *node, const struct operands *operands)
 {
     enum type from = node->in[IN_X]->type, to = node->out[0]->type;
     const void *x = operands->in[IN_X];
     for (size_t i = 0; i < shape_count(&node->out[0]->shape); i++) {
-        int64_t whole = from == TYPE_F32   ? saturate(float_at(x, i))
+        int64_t whole = from == TYPE_F32   ? float_to_integer(float_at(x, i))
                         : from == TYPE_I32 ? ((const int32_t *)x)[i]
                         : from == TYPE_I64 ? ((const int64_t *)x)[i]
                                            : ((const uint8_t *)x)[i];

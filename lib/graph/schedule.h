@@ -73,11 +73,12 @@ static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t
                                                               __VA_ARGS__, &(scheduler)->failure), \
                     error)
 
-/* A node's inputs and then its results, for `index` below NODE_TENSORS. May be NULL. */
+/* A node's inputs and then its results, for `index` below NODE_TENSORS, with aliases resolved.
+ * May be NULL. */
 #define NODE_TENSORS (PORT_COUNT + MAX_RESULTS)
 static inline struct tensor *node_tensor(const struct node *node, size_t index)
 {
-    return index < PORT_COUNT ? node->in[index] : node->out[index - PORT_COUNT];
+    return tensor_root(index < PORT_COUNT ? node->in[index] : node->out[index - PORT_COUNT]);
 }
 
 /* False where an earlier port of the node has the same tensor. */

@@ -20,7 +20,10 @@ struct tensor {
     struct shape shape;
     const void *data; /* borrowed; needs no alignment in a weight */
     bool mapped;      /* `data` is in a file mapping, whose pages may be released after upload */
-    void *result;     /* borrowed; if set, each run ends by copying the tensor here */
+    bool constant;    /* an input whose `data` never changes */
+    /* In an alias: the tensor whose storage this one shares from its start, under another shape. */
+    struct tensor *base;
+    void *result; /* borrowed; if set, each run ends by copying the tensor here */
 
     /* The rest belongs to the graph and the scheduler. */
     size_t id;
@@ -42,6 +45,14 @@ static inline struct tensor tensor_weight(enum type type, struct shape shape, co
 static inline struct tensor tensor_state(enum type type, struct shape shape)
 {
     return (struct tensor){.kind = TENSOR_STATE, .type = type, .shape = shape};
+}
+
+/* The tensor that owns the storage. NULL for NULL. */
+static inline struct tensor *tensor_root(const struct tensor *tensor)
+{
+    while (tensor && tensor->base)
+        tensor = tensor->base;
+    return (struct tensor *)tensor;
 }
 
 static inline size_t tensor_width(const struct tensor *tensor)

@@ -53,7 +53,7 @@ static void the_first_error_is_latched_until_planning(void **state)
 static void impossible_tensors_are_refused(void **state)
 {
     (void)state;
-    expect_refusal(REALS(2, 0), "graph", "empty");
+    expect_refusal(graph_add(&graph, REALS(2, 0), REALS(1)), "add", "empty");
     expect_refusal(REALS(SIZE_MAX / 2, 3), "graph", "too large");
     expect_refusal(graph_add(&graph, REALS(SIZE_MAX / 8, 1), REALS(3)), "graph", "too large");
     expect_refusal(graph_add(&graph, REALS(2), NULL), "add", "missing");

@@ -1,0 +1,141 @@
+/* The fusion pass: who reads what, and the order of the rewrites. */
+#include "graph/fuse.h"
+
+#include <stdlib.h>
+
+#define DROPPED OP_COUNT
+
+struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *tensor)
+{
+    const struct tensor *root = tensor_root(tensor);
+    return root && root->kind == TENSOR_TEMPORARY ? &fusion->usages[root->id] : NULL;
+}
+
+static bool has_state(struct tensor *const *tensors, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        if (tensors[index] && tensor_root(tensors[index])->kind == TENSOR_STATE)
+            return true;
+    }
+    return false;
+}
+
+struct node *fusion_producer(const struct fusion *fusion, const struct node *consumer,
+                             const struct tensor *tensor)
+{
+    const struct usage *usage = fusion_usage(fusion, tensor);
+    struct node *producer = usage ? usage->producer : NULL;
+    if (!producer || producer->block != consumer->block)
+        return NULL;
+    const struct node *nodes = fusion->graph->nodes;
+    bool states_change =
+        fusion->state_writes[producer - nodes] != fusion->state_writes[consumer - nodes + 1];
+    return states_change && has_state(producer->in, PORT_COUNT) ? NULL : producer;
+}
+
+static bool is_needed(const struct fusion *fusion, const struct node *node)
+{
+    for (size_t index = 0; index < MAX_RESULTS && node->out[index]; index++) {
+        const struct usage *usage = fusion_usage(fusion, node->out[index]);
+        if (!usage || usage->readers > 0)
+            return true;
+    }
+    return false;
+}
+
+static void count_reads(struct fusion *fusion, const struct node *node, bool add)
+{
+    for (size_t port = 0; port < PORT_COUNT; port++) {
+        struct usage *usage = node->in[port] ? fusion_usage(fusion, node->in[port]) : NULL;
+        if (usage)
+            usage->readers = add ? usage->readers + 1 : usage->readers - 1;
+    }
+}
+
+static void drop_if_unneeded(struct fusion *fusion, struct node *node)
+{
+    if (node->op == DROPPED || is_needed(fusion, node))
+        return;
+    count_reads(fusion, node, false);
+    node->op = DROPPED;
+}
+
+/* No rewrite swallows a longer chain, and the sweep would drop the rest of one. */
+#define DROP_DEPTH 16
+
+static void drop_feeders(struct fusion *fusion, const struct node *node, size_t depth)
+{
+    for (size_t port = 0; port < PORT_COUNT && depth > 0; port++) {
+        const struct usage *usage = node->in[port] ? fusion_usage(fusion, node->in[port]) : NULL;
+        if (!usage || !usage->producer || usage->producer->op == DROPPED)
+            continue;
+        drop_if_unneeded(fusion, usage->producer);
+        if (usage->producer->op == DROPPED)
+            drop_feeders(fusion, usage->producer, depth - 1);
+    }
+}
+
+void fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement)
+{
+    const struct node old = *node;
+    *node = *replacement;
+    node->block = old.block;
+    count_reads(fusion, node, true);
+    count_reads(fusion, &old, false);
+    drop_feeders(fusion, &old, DROP_DEPTH);
+}
+
+static void survey(struct fusion *fusion)
+{
+    for (size_t index = 0; index < fusion->graph->node_count; index++) {
+        struct node *node = &fusion->graph->nodes[index];
+        count_reads(fusion, node, true);
+        for (size_t result = 0; result < MAX_RESULTS; result++) {
+            struct usage *usage = fusion_usage(fusion, node->out[result]);
+            if (usage)
+                *usage = (struct usage){node, tensor_root(node->out[result])->result != NULL};
+        }
+        fusion->state_writes[index + 1] =
+            fusion->state_writes[index] + has_state(node->out, MAX_RESULTS);
+    }
+}
+
+static void sweep(struct fusion *fusion)
+{
+    for (size_t index = fusion->graph->node_count; index-- > 0;)
+        drop_if_unneeded(fusion, &fusion->graph->nodes[index]);
+}
+
+static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite, bool backwards)
+{
+    struct graph *graph = fusion->graph;
+    for (size_t index = 0; index < graph->node_count; index++) {
+        struct node *node = &graph->nodes[backwards ? graph->node_count - 1 - index : index];
+        while (graph->error.status == CLINFER_OK && node->op != DROPPED && rewrite(fusion, node))
+            continue;
+    }
+}
+
+void graph_fuse(struct graph *graph)
+{
+    if (graph->error.status != CLINFER_OK)
+        return;
+    struct fusion fusion = {graph, calloc(graph->tensor_count + 1, sizeof *fusion.usages),
+                            calloc(graph->node_count + 1, sizeof *fusion.state_writes)};
+    if (fusion.usages && fusion.state_writes) {
+        survey(&fusion);
+        sweep(&fusion);
+        rewrite_all(&fusion, fuse_maps, true);
+        sweep(&fusion);
+        size_t kept = 0;
+        for (size_t index = 0; index < graph->node_count; index++) {
+            if (graph->nodes[index].op != DROPPED)
+                graph->nodes[kept++] = graph->nodes[index];
+        }
+        graph->node_count = kept;
+    } else {
+        error_set(&graph->error, CLINFER_ERROR_MEMORY, "graph", "out of memory");
+    }
+    free(fusion.usages);
+    free(fusion.state_writes);
+}
