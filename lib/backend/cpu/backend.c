@@ -3,11 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CACHE_LINE 64
-
 struct buffer {
     uint8_t *data;
     void *owned; /* NULL while `data` is a weight in its owner's memory */
+    struct packed packed;
 };
 
 struct step {
@@ -23,7 +22,8 @@ static const struct {
     [OP_NORM] = {.row = cpu_norm_row},       [OP_ADD] = {.row = cpu_binary_row},
     [OP_MULTIPLY] = {.row = cpu_binary_row}, [OP_ACTIVATE] = {.row = cpu_activate_row},
     [OP_ROPE] = {.row = cpu_rope_row},       [OP_STORE] = {.row = cpu_store_row},
-    [OP_MIX] = {.row = cpu_mix_row},
+    [OP_MIX] = {.row = cpu_mix_row},         [OP_GEMM] = {.whole = cpu_gemm},
+    [OP_CONV] = {.whole = cpu_conv},         [OP_POOL] = {.row = cpu_pool_row},
 };
 
 void *allocate_aligned(size_t size)
@@ -41,6 +41,13 @@ void *scratch_reserve(struct scratch *scratch, size_t count, size_t size)
         *scratch = (struct scratch){allocate_aligned(size), size};
     }
     return scratch->data;
+}
+
+float *packed_reserve(struct packed *packed, struct packing packing, size_t count, bool *is_new)
+{
+    *is_new = !packed->floats.data || memcmp(&packed->packing, &packing, sizeof packing) != 0;
+    packed->packing = packing;
+    return scratch_reserve(&packed->floats, count, sizeof(float));
 }
 
 /* Fused ops are declined: the passes that they would save are about 2% of the time here. */
@@ -61,7 +68,7 @@ static clinfer_status allocate(struct backend *backend, size_t size, struct buff
         return FAIL(error, CLINFER_ERROR_MEMORY, "cpu", "out of memory for a tensor of %zu MiB",
                     divide_up(size, MIB));
     }
-    **buffer = (struct buffer){data, data};
+    **buffer = (struct buffer){.data = data, .owned = data};
     return CLINFER_OK;
 }
 
@@ -79,8 +86,10 @@ static clinfer_status upload(struct backend *backend, const struct tensor *weigh
 static void release(struct backend *backend, struct buffer *buffer)
 {
     (void)backend;
-    if (buffer)
-        free(buffer->owned);
+    if (!buffer)
+        return;
+    free(buffer->owned);
+    free(buffer->packed.floats.data);
     free(buffer);
 }
 
@@ -128,7 +137,11 @@ static clinfer_status prepare(struct backend *backend, const struct node *node,
     for (enum port port = 0; port < PORT_COUNT; port++) {
         if (!node->in[port])
             continue;
-        if (port != IN_WEIGHT && !align_elements(binding->in[port], node->in[port]))
+        bool is_matrix = port == (node->op == OP_GEMM ? IN_Y : IN_WEIGHT);
+        if (is_matrix)
+            call.packed = &binding->in[port]->packed;
+        if ((!is_matrix || node->op == OP_CONV) &&
+            !align_elements(binding->in[port], node->in[port]))
             return FAIL_MEMORY(error, "cpu");
         call.operands.in[port] = binding->in[port]->data;
     }

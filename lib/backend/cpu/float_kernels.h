@@ -18,7 +18,7 @@ typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 #define SIGN_BIT 0x80000000U
 #define DOT_ROWS 4
 #define DOT_INPUTS (REGISTERS == 32 ? 5 : 3)
-#define WEIGHTED_VECTORS 8
+#define WEIGHTED_VECTORS 20
 
 ALWAYS_INLINE size_t element_size(enum type type)
 {
@@ -160,18 +160,18 @@ ALWAYS_INLINE void weighted_tile(enum type type, const struct matrix *matrix, si
                                  size_t vectors, size_t count, struct floats x, struct floats out)
 {
     vector sums[WEIGHTED_VECTORS];
-#pragma GCC unroll 8
+#pragma GCC unroll 20
     for (size_t s = 0; s < x.rows * vectors; s++)
         sums[s] = load(TYPE_F32, out.data + s / vectors * out.stride, column + s % vectors * LANES,
                        count);
     for (size_t j = 0; j < matrix->rows; j++) {
         const uint8_t *row = matrix->data + j * matrix->stride;
-#pragma GCC unroll 8
+#pragma GCC unroll 20
         for (size_t s = 0; s < x.rows * vectors; s++)
             sums[s] = multiply_add(load(type, row, column + s % vectors * LANES, count),
                                    splat(x.data[s / vectors * x.stride + j]), sums[s]);
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 20
     for (size_t s = 0; s < x.rows * vectors; s++)
         store(out.data + s / vectors * out.stride + column + s % vectors * LANES, sums[s], count);
 }
@@ -181,7 +181,7 @@ ALWAYS_INLINE void weighted_rows(enum type type, const struct matrix *matrix, si
 {
     x = (struct floats){x.data + first * x.stride, count, x.stride};
     out.data += first * out.stride;
-    size_t vectors = WEIGHTED_VECTORS / count, column = 0;
+    size_t vectors = count == 1 ? 8 : REGISTERS / 8, column = 0;
     for (; column + vectors * LANES <= matrix->width; column += vectors * LANES)
         weighted_tile(type, matrix, column, vectors, LANES, x, out);
     if (vectors > 4 && column + 4 * LANES <= matrix->width) {
@@ -197,6 +197,10 @@ ALWAYS_INLINE void weighted_rows(enum type type, const struct matrix *matrix, si
 ALWAYS_INLINE void weighted_typed(enum type type, const struct matrix *matrix, struct floats x,
                                   struct floats out)
 {
+    if (x.rows == 5) { /* Whisper's usual beams */
+        weighted_rows(type, matrix, 0, 5, x, out);
+        return;
+    }
     size_t i = 0;
     for (; i + 4 <= x.rows; i += 4)
         weighted_rows(type, matrix, i, 4, x, out);
@@ -344,8 +348,11 @@ static float exponentiate(float *x, size_t count, float *peak)
     return sum;
 }
 
+#include "backend/cpu/strip_kernels.h"
+
 static void use_float_kernels(struct kernels *kernels)
 {
+    use_strip_kernels(kernels);
     kernels->decode = decode;
     kernels->dot_floats = dot_floats;
     kernels->add_weighted = add_weighted;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/strip.h"
 
 #include <stdalign.h>
 
@@ -21,13 +22,6 @@ struct matrix {
     const uint8_t *data;
     size_t rows, width;
     size_t stride; /* in bytes */
-};
-
-/* Rows of activations. */
-struct floats {
-    float *data;
-    size_t rows;
-    size_t stride; /* in floats */
 };
 
 /* 256 activations as bytes within +-127, with a scale for each block of 32. The sums of the
@@ -67,6 +61,10 @@ struct kernels {
                      float *out);
     /* Raises `*peak` to the largest of x, replaces x by exp(x - *peak), and returns their sum. */
     float (*exponentiate)(float *x, size_t count, float *peak);
+    void (*multiply_strip)(const struct strip_product *product);
+    void (*fill_strip)(const struct strip_source *source, struct floats out);
+    void (*finish_strip)(const struct finish *finish);
+    void (*weigh_strip)(const struct strip_softmax *softmax);
 
     /* The rest is NULL in a level without integer dot products. */
 
@@ -146,4 +144,11 @@ ALWAYS_INLINE void prefetch(const void *data, size_t ahead)
 {
     __builtin_prefetch(
         (const void *)((uintptr_t)data + ahead)); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Likewise, but not into the first-level cache. */
+ALWAYS_INLINE void prefetch_far(const void *data, size_t ahead)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch((const void *)((uintptr_t)data + ahead), 0, 2);
 }

@@ -2,6 +2,11 @@ lib_libcore_la_SOURCES += lib/backend/cpu/backend.c lib/backend/cpu/cpu.h lib/ba
 lib_libcore_la_SOURCES += lib/backend/cpu/attention.c lib/backend/cpu/rows.c
 lib_libcore_la_SOURCES += lib/backend/cpu/blas.c lib/backend/cpu/blas.h
 lib_libcore_la_SOURCES += lib/backend/cpu/matmul.c lib/backend/cpu/matmul.h lib/backend/cpu/tiles.c
+lib_libcore_la_SOURCES += lib/backend/cpu/strip.h lib/backend/cpu/strip_kernels.h \
+	lib/backend/cpu/strips.c lib/backend/cpu/strips.h lib/backend/cpu/gemm.c \
+	lib/backend/cpu/conv.c lib/backend/cpu/conv.h lib/backend/cpu/conv_transposed.c \
+	lib/backend/cpu/pool.c
+lib_libcore_la_SOURCES += lib/backend/cpu/attention.h lib/backend/cpu/attention_part.c
 lib_libcore_la_SOURCES += lib/backend/cpu/levels.c lib/backend/cpu/kernels.h
 lib_libcore_la_SOURCES += lib/backend/cpu/plain.c lib/backend/cpu/float_kernels.h
 

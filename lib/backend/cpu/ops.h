@@ -5,6 +5,8 @@
 #include "backend/cpu/kernels.h"
 #include "base/threads.h"
 
+#define CACHE_LINE 64
+
 /* Working memory that grows as needed and keeps nothing from one op to the next. */
 struct scratch {
     uint8_t *data;
@@ -20,22 +22,40 @@ struct cpu {
     struct scratch indices, shared, per_thread;
 };
 
+/* The numbers that decide how a weight was rearranged. */
+struct packing {
+    size_t key[8];
+};
+
+/* A rearranged copy that is kept with a weight. */
+struct packed {
+    struct packing packing;
+    struct scratch floats;
+};
+
 /* One run of one node. */
 struct call {
     struct cpu *cpu;
     const struct node *node;
-    struct operands operands; /* aligned to their elements, except IN_WEIGHT */
+    struct operands
+        operands; /* aligned to their elements, except matrices that are decoded or copied */
+    struct packed *packed; /* of OP_GEMM's B or OP_CONV's filters */
 };
 
 /* Aligned to a cache line; NULL when out of memory. */
 void *allocate_aligned(size_t size);
 void *scratch_reserve(struct scratch *scratch, size_t count, size_t size);
+/* Room for `count` floats, which the caller fills if `*is_new`. NULL when out of memory. */
+float *packed_reserve(struct packed *packed, struct packing packing, size_t count, bool *is_new);
 
 /* These return false when out of memory. */
 bool cpu_matmul(struct call *call);
 bool cpu_attention(struct call *call);
+bool cpu_gemm(struct call *call);
+bool cpu_conv(struct call *call);
 
 /* Each of these computes one row of the result, or of X if the result is a cache. */
 typedef void row_fn(const struct call *call, size_t row);
 row_fn cpu_norm_row, cpu_binary_row, cpu_activate_row, cpu_rope_row, cpu_store_row, cpu_mix_row;
+row_fn cpu_pool_row;
 void cpu_each_row(const struct call *call, row_fn *compute);

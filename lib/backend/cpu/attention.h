@@ -1,0 +1,64 @@
+/* What the two halves of attention share: attention.c divides the work, attention_part.c does it.
+ */
+#pragma once
+
+#include "backend/cpu/ops.h"
+#include "graph/attention.h"
+
+#define STRETCH 64 /* positions handled at a time */
+
+struct attention {
+    const struct call *call;
+    const struct sight *sights;         /* of each row */
+    size_t head_size, key_heads, group; /* `group` query heads share a key head */
+    size_t *bands;                      /* the first row of each, then the number of rows */
+    size_t band_count, most_queries, parts;
+    float *scratch;
+    size_t scratch_floats; /* for each thread */
+    float *partials;       /* a softmax for each task, if there are several parts */
+};
+
+/* For each query: the highest score so far, the sum of exp(score - peak), and the values weighted
+ * by those terms. */
+struct softmax {
+    float *peaks, *totals;
+    struct floats sums;
+};
+
+/* One band and one key head. */
+struct work {
+    const struct attention *attention;
+    size_t first_row, rows, head;
+    struct floats queries, scores;
+    float *strip_sums; /* the softmax's sums, with a column for each query */
+    float *copy;       /* of a stretch */
+};
+
+static inline size_t visible_end(const struct attention *attention, size_t row)
+{
+    return attention->sights[row].end;
+}
+
+static inline size_t visible_start(const struct attention *attention, size_t row)
+{
+    return attention->sights[row].start;
+}
+
+/* Where a query is in X and in the result. */
+static inline size_t query_offset(const struct work *work, size_t query)
+{
+    const struct attention *attention = work->attention;
+    size_t row = work->first_row + query / attention->group;
+    return ((row * attention->key_heads + work->head) * attention->group +
+            query % attention->group) *
+           attention->head_size;
+}
+
+static inline void scale_floats(const float *x, float factor, size_t count, float *out)
+{
+    for (size_t i = 0; i < count; i++)
+        out[i] = x[i] * factor;
+}
+
+/* Fills `softmax` from one of the attention's `parts` of the positions. */
+void attend_part(const struct work *work, size_t part, const struct softmax *softmax);

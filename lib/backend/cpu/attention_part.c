@@ -1,0 +1,192 @@
+/* One band of queries over one part of the positions. A few queries take a dot product with each
+ * key. Many are laid side by side in a strip, where the softmax needs no sums across a vector. */
+#include "backend/cpu/attention.h"
+
+#include <float.h>
+#include <math.h>
+
+#define DIRECT_QUERIES 5 /* more than this repay an fp32 copy of a stretch */
+#define STRIP_QUERIES 12 /* from here on a strip is faster */
+
+/* A head's slots lie too far apart for the processor to foresee. */
+static void prefetch_next_stretch(const uint8_t *data, size_t count, size_t stride, size_t bytes)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t line = 0; line < bytes; line += 64)
+            prefetch_far(data, (STRETCH + i) * stride + line);
+}
+
+/* This head's keys or values at `count` positions, in a type that the float kernels read. */
+static struct matrix read_stretch(const struct work *work, enum port port, size_t position,
+                                  size_t count)
+{
+    const struct attention *attention = work->attention;
+    const struct call *call = attention->call;
+    const struct tensor *cache = call->node->in[port];
+    size_t size = attention->head_size, stride = type_bytes(cache->type, tensor_width(cache));
+    size_t sequence = attention->sights[work->first_row].sequence;
+    /* A head may begin and end inside a quantised block. */
+    size_t block = type_traits(cache->type)->block_values, skipped = work->head * size % block;
+    const uint8_t *first = (const uint8_t *)call->operands.in[port] +
+                           type_bytes(cache->type, work->head * size - skipped);
+    const uint8_t *data =
+        first + attention_slot(call->node, &call->operands, sequence, position) * stride;
+    bool scattered = call->node->in[IN_ANCESTRY] != NULL;
+    if (!scattered)
+        prefetch_next_stretch(data, count, stride, type_bytes(cache->type, round_up(size, block)));
+    if (!scattered &&
+        (cache->type == TYPE_F32 || (block == 1 && work->queries.rows <= DIRECT_QUERIES)))
+        return (struct matrix){cache->type, data, count, size, stride};
+    size_t width = round_up(skipped + size, block);
+    for (size_t i = 0; i < count; i++) {
+        size_t slot = attention_slot(call->node, &call->operands, sequence, position + i);
+        call->cpu->kernels.decode(cache->type, first + slot * stride, width,
+                                  work->copy + i * width);
+    }
+    return (struct matrix){TYPE_F32, (const uint8_t *)(work->copy + skipped), count, size,
+                           width * sizeof(float)};
+}
+
+/* What a query sees of `count` positions, counted from the first of them. */
+static struct sight seen_in_stretch(const struct work *work, size_t query, size_t position,
+                                    size_t count)
+{
+    struct sight sight = work->attention->sights[work->first_row + query / work->attention->group];
+    sight.start = size_min(size_max(sight.start, position) - position, count);
+    sight.end = size_min(size_max(sight.end, position) - position, count);
+    return sight;
+}
+
+/* Turns one query's scores into weights, which are 0 at the positions it may not see. */
+static void weigh(const struct work *work, size_t query, size_t position, size_t count,
+                  const struct softmax *softmax)
+{
+    const struct attention *attention = work->attention;
+    const struct kernels *kernels = &attention->call->cpu->kernels;
+    struct sight seen = seen_in_stretch(work, query, position, count);
+    size_t start = seen.start, end = seen.end;
+    float *scores = work->scores.data + query * work->scores.stride;
+    if (end - start < count) {
+        memset(scores, 0, start * sizeof *scores);
+        memset(scores + end, 0, (count - end) * sizeof *scores);
+    }
+    float soft_cap = attention->call->node->params.soft_cap, old_peak = softmax->peaks[query];
+    if (soft_cap != 0)
+        kernels->activate(ACTIVATION_SOFT_CAP, soft_cap, scores + start, end - start,
+                          scores + start);
+    float total = kernels->exponentiate(scores + start, end - start, &softmax->peaks[query]);
+    if (softmax->peaks[query] != old_peak && softmax->totals[query] != 0) {
+        float shrink = expf(old_peak - softmax->peaks[query]);
+        float *sums = softmax->sums.data + query * softmax->sums.stride;
+        scale_floats(sums, shrink, attention->head_size, sums);
+        softmax->totals[query] *= shrink;
+    }
+    softmax->totals[query] += total;
+}
+
+static const float *query_values(const struct work *work, size_t query)
+{
+    return (const float *)work->attention->call->operands.in[IN_X] + query_offset(work, query);
+}
+
+static void attend_by_rows(const struct work *work, size_t start, size_t end,
+                           const struct softmax *softmax)
+{
+    const struct call *call = work->attention->call;
+    size_t size = work->attention->head_size;
+    memset(softmax->sums.data, 0, work->queries.rows * size * sizeof(float));
+    for (size_t query = 0; query < work->queries.rows; query++) {
+        scale_floats(query_values(work, query), call->node->params.scale, size,
+                     work->queries.data + query * size);
+        softmax->peaks[query] = -FLT_MAX;
+        softmax->totals[query] = 0;
+    }
+    for (size_t position = start; position < end; position += STRETCH) {
+        size_t count = size_min(STRETCH, end - position);
+        struct matrix keys = read_stretch(work, IN_KEYS, position, count);
+        call->cpu->kernels.dot_floats(&keys, work->queries, work->scores);
+        for (size_t query = 0; query < work->queries.rows; query++)
+            weigh(work, query, position, count, softmax);
+        struct matrix values = read_stretch(work, IN_VALUES, position, count);
+        call->cpu->kernels.add_weighted(&values, work->scores, softmax->sums);
+    }
+}
+
+/* Caps the scores in a strip, and hides from each query the positions that it may not see. */
+static void limit_scores(const struct work *work, size_t position, size_t count)
+{
+    const struct call *call = work->attention->call;
+    float soft_cap = call->node->params.soft_cap, *scores = work->scores.data;
+    for (size_t i = 0; soft_cap != 0 && i < count; i++)
+        call->cpu->kernels.activate(ACTIVATION_SOFT_CAP, soft_cap, scores + i * STRIP,
+                                    work->queries.rows, scores + i * STRIP);
+    if (visible_start(work->attention, work->first_row + work->rows - 1) <= position &&
+        visible_end(work->attention, work->first_row) >= position + count)
+        return;
+    for (size_t query = 0; query < work->queries.rows; query++) {
+        struct sight seen = seen_in_stretch(work, query, position, count);
+        for (size_t i = 0; i < count; i++)
+            if (i < seen.start || i >= seen.end)
+                scores[i * STRIP + query] = -INFINITY;
+    }
+}
+
+static void attend_by_strip(const struct work *work, size_t start, size_t end,
+                            const struct softmax *softmax)
+{
+    const struct call *call = work->attention->call;
+    const struct kernels *kernels = &call->cpu->kernels;
+    size_t size = work->attention->head_size, columns = work->queries.rows;
+    float peaks[STRIP], totals[STRIP] = {0}, *queries = work->queries.data;
+    float *scores = work->scores.data, *sums = work->strip_sums;
+    memset(sums, 0, size * STRIP * sizeof *sums);
+    for (size_t query = 0; query < round_up(columns, STRIP_UNIT); query++) {
+        const float *values = query < columns ? query_values(work, query) : NULL;
+        for (size_t i = 0; i < size; i++)
+            queries[i * STRIP + query] = values ? values[i] * call->node->params.scale : 0;
+        peaks[query] = -FLT_MAX;
+    }
+    for (size_t position = start; position < end; position += STRETCH) {
+        size_t count = size_min(STRETCH, end - position);
+        struct matrix keys = read_stretch(work, IN_KEYS, position, count);
+        struct strided left = {(const float *)keys.data, keys.stride / sizeof(float), 1};
+        kernels->multiply_strip(&(struct strip_product){.a = left,
+                                                        .b = queries,
+                                                        .sums = scores,
+                                                        .rows = count,
+                                                        .depth = size,
+                                                        .columns = columns});
+        limit_scores(work, position, count);
+        kernels->weigh_strip(
+            &(struct strip_softmax){scores, peaks, totals, sums, count, columns, size});
+        struct matrix values = read_stretch(work, IN_VALUES, position, count);
+        left = (struct strided){(const float *)values.data, 1, values.stride / sizeof(float)};
+        kernels->multiply_strip(&(struct strip_product){.a = left,
+                                                        .b = scores,
+                                                        .sums = sums,
+                                                        .rows = size,
+                                                        .depth = count,
+                                                        .columns = columns,
+                                                        .accumulate = true});
+    }
+    for (size_t query = 0; query < columns; query++) {
+        softmax->peaks[query] = peaks[query];
+        softmax->totals[query] = totals[query];
+        for (size_t i = 0; i < size; i++)
+            softmax->sums.data[query * size + i] = sums[i * STRIP + query];
+    }
+}
+
+void attend_part(const struct work *work, size_t part, const struct softmax *softmax)
+{
+    const struct attention *attention = work->attention;
+    size_t start = visible_start(attention, work->first_row);
+    size_t end = visible_end(attention, work->first_row + work->rows - 1);
+    size_t length = round_up(divide_up(end - start, attention->parts), STRETCH);
+    start += part * length;
+    end = size_min(end, start + length);
+    if (work->queries.rows >= STRIP_QUERIES && work->queries.rows <= STRIP)
+        attend_by_strip(work, start, end, softmax);
+    else
+        attend_by_rows(work, start, end, softmax);
+}

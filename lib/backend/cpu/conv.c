@@ -1,0 +1,175 @@
+/* OP_CONV. What the taps read is gathered one strip at a time, so no whole copy is made. */
+#include "backend/cpu/conv.h"
+
+/* What one tap reads for the pixels of a strip, as places in a channel's plane. */
+struct tap {
+    int32_t mask[STRIP]; /* 0 in the padding, else -1 */
+    size_t places[STRIP];
+    ptrdiff_t start;
+    bool is_run;   /* place i is start + i wherever the mask is set */
+    bool is_whole; /* a run with nothing masked; the arrays are not filled */
+};
+
+static ptrdiff_t source_of(const struct conv_axis *axis, size_t output, size_t tap)
+{
+    return axis->origin + (ptrdiff_t)(output * axis->stride + tap * axis->dilation);
+}
+
+static void locate_tap(const struct conv_job *conv, const struct strip_tile *tile, size_t index,
+                       struct tap *tap)
+{
+    const struct conv_axis down = conv->down, across = conv->across;
+    size_t row = tile->column / across.outputs, column = tile->column % across.outputs;
+    size_t tap_y = index / across.taps, tap_x = index % across.taps;
+    ptrdiff_t y = source_of(&down, row, tap_y), x = source_of(&across, column, tap_x);
+    size_t columns = round_up(tile->columns, STRIP_UNIT);
+    ptrdiff_t start = y * (ptrdiff_t)across.inputs + x;
+    tap->start = start;
+    tap->is_run = tap->is_whole = across.stride == 1 && column + columns <= across.outputs &&
+                                  (size_t)y < down.inputs && x >= 0 &&
+                                  (size_t)x + columns <= across.inputs;
+    if (tap->is_whole)
+        return;
+    bool is_run = true;
+    for (size_t i = 0; i < columns; i++) {
+        bool inside = i < tile->columns && (size_t)y < down.inputs && (size_t)x < across.inputs;
+        size_t place = inside ? (size_t)y * across.inputs + (size_t)x : 0;
+        tap->mask[i] = inside ? -1 : 0;
+        tap->places[i] = place;
+        is_run &= !inside || (ptrdiff_t)place == start + (ptrdiff_t)i;
+        x += (ptrdiff_t)across.stride;
+        if (++column == across.outputs) {
+            column = 0;
+            x = source_of(&across, 0, tap_x);
+            y += (ptrdiff_t)down.stride;
+        }
+    }
+    tap->is_run = is_run;
+}
+
+/* Fills a row of `out` for each plane from `plane` on. */
+static void gather_tap(const struct conv_job *conv, const struct tap *tap, size_t plane,
+                       size_t columns, struct floats out)
+{
+    const struct call *call = conv->job.call;
+    const struct window_params *params = &call->node->params.sliding;
+    const float *image = call->operands.in[IN_X];
+    size_t size = conv->down.inputs * conv->across.inputs;
+    size_t total = conv->job.matrices * conv->channels * size;
+    struct strip_source source = {.stride = size,
+                                  .columns = columns,
+                                  .mask = tap->is_whole ? NULL : tap->mask,
+                                  .slope = params->rectify_input ? params->input_slope : 1};
+    while (out.rows > 0) {
+        /* A run's masked values are read too, so it must lie within the tensor. */
+        ptrdiff_t start = (ptrdiff_t)(plane * size) + tap->start;
+        size_t rows = 1;
+        if (tap->is_run && start >= 0 && (size_t)start + columns <= total) {
+            rows = size_min(out.rows, (total - (size_t)start - columns) / size + 1);
+            source.data = image + start;
+        } else {
+            for (size_t i = 0; size > 0 && i < columns; i++)
+                out.data[i] = image[plane * size + tap->places[i]];
+            source.data = out.data;
+        }
+        call->cpu->kernels.fill_strip(&source, (struct floats){out.data, rows, out.stride});
+        plane += rows;
+        out.rows -= rows;
+        if (out.rows > 0)
+            out.data += rows * out.stride;
+    }
+}
+
+static const float *right(const struct strip_job *job, const struct strip_tile *tile, size_t first,
+                          size_t count, float *buffer)
+{
+    const struct conv_job *conv = (const struct conv_job *)job;
+    struct tap *taps = tile->memory;
+    size_t tap_count = conv->down.taps * conv->across.taps;
+    for (size_t i = 0; i < tap_count; i++) {
+        if (first == 0)
+            locate_tap(conv, tile, i, &taps[i]);
+        gather_tap(conv, &taps[i], tile->matrix * conv->channels + first / tap_count,
+                   round_up(tile->columns, STRIP_UNIT),
+                   (struct floats){buffer + i * STRIP, count / tap_count, tap_count * STRIP});
+    }
+    return buffer;
+}
+
+static struct strided left(const struct strip_job *job, size_t matrix)
+{
+    const struct conv_job *conv = (const struct conv_job *)job;
+    return (struct strided){conv->filters + matrix % conv->groups * job->rows * job->depth,
+                            job->depth, 1};
+}
+
+struct finish conv_finish(const struct call *call, size_t plane, size_t pixel)
+{
+    struct image_sizes out = image_sizes_of(call->node->out[0]);
+    const float *bias = call->operands.in[IN_BIAS], *residual = call->operands.in[IN_RESIDUAL];
+    size_t size = out.height * out.width, place = plane * size + pixel;
+    return (struct finish){
+        .params = &call->node->params,
+        .alpha = 1,
+        .beta = 1,
+        .row_bias = bias ? bias + plane % out.channels : NULL,
+        .residual = residual ? residual + place : NULL,
+        .residual_stride = size,
+        .out = {(float *)call->operands.out[0] + place, 1, size},
+    };
+}
+
+static void finish(const struct strip_job *job, const struct strip_tile *tile, const float *sums)
+{
+    struct finish finish =
+        conv_finish(job->call, tile->matrix * job->rows + tile->row, tile->column);
+    finish.sums = sums;
+    finish.columns = tile->columns;
+    finish.out.rows = tile->rows;
+    job->call->cpu->kernels.finish_strip(&finish);
+}
+
+static struct conv_axis describe_axis(const struct window_axis *axis, size_t inputs, size_t outputs)
+{
+    return (struct conv_axis){axis->size, axis->stride, axis->dilation,
+                              inputs,     outputs,      -(ptrdiff_t)axis->before};
+}
+
+struct conv_job conv_describe(const struct call *call)
+{
+    const struct window_params *params = &call->node->params.sliding;
+    struct image_sizes in = image_sizes_of(call->node->in[IN_X]);
+    struct image_sizes out = image_sizes_of(call->node->out[0]);
+    return (struct conv_job){
+        .job = {.call = call,
+                .matrices = in.images * params->groups,
+                .rows = out.channels / params->groups,
+                .row_unit = 1,
+                .left = left,
+                .right = right},
+        .down = describe_axis(&params->axes[0], in.height, out.height),
+        .across = describe_axis(&params->axes[1], in.width, out.width),
+        .groups = params->groups,
+        .channels = in.channels / params->groups,
+        .filters = call->operands.in[IN_WEIGHT],
+    };
+}
+
+bool conv_run(struct conv_job *conv)
+{
+    size_t taps = conv->down.taps * conv->across.taps;
+    conv->job.depth = conv->channels * taps;
+    conv->job.columns = conv->down.outputs * conv->across.outputs;
+    conv->job.depth_step = size_max(STRIP_DEPTH / taps, 1) * taps;
+    conv->job.own_bytes = size_max(conv->job.own_bytes, taps * sizeof(struct tap));
+    return strips_run(&conv->job);
+}
+
+bool cpu_conv(struct call *call)
+{
+    if (call->node->params.sliding.transposed)
+        return cpu_conv_transposed(call);
+    struct conv_job conv = conv_describe(call);
+    conv.job.finish = finish;
+    return conv_run(&conv);
+}

@@ -1,0 +1,26 @@
+/* A convolution as matrix products, one for each image and group: a row for each filter, a column
+ * for each pixel of the result, and a term for each tap of each channel. */
+#pragma once
+
+#include "backend/cpu/strips.h"
+#include "graph/dense.h"
+
+struct conv_axis {
+    size_t taps, stride, dilation, inputs, outputs;
+    ptrdiff_t origin; /* the input under the first tap of output 0 */
+};
+
+struct conv_job {
+    struct strip_job job;
+    struct conv_axis down, across;
+    size_t groups, channels; /* in a group */
+    const float *filters;    /* [groups, rows, depth] */
+};
+
+/* The node's convolution, as if it were not transposed and had no result to write. */
+struct conv_job conv_describe(const struct call *call);
+/* Call after setting the rows, `filters` and `finish`. Returns false when out of memory. */
+bool conv_run(struct conv_job *conv);
+/* The bias and residual for the result's values from `pixel` of `plane` on. */
+struct finish conv_finish(const struct call *call, size_t plane, size_t pixel);
+bool cpu_conv_transposed(struct call *call);

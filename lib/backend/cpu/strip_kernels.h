@@ -1,0 +1,179 @@
+/* The kernels that work on strips, written over the vectors of float_kernels.h, which includes
+ * this file. */
+#pragma once
+
+/* The sums that stay in registers: 6 rows of 4 vectors, or of 2 where there are 16 registers. */
+#define HELD_ROWS 6
+#define HELD_VECTORS (REGISTERS / 8)
+#define LINE_FLOATS 16
+
+/* `rows` from `row` on, and `vectors` from `column` on. The two counts are constants. */
+ALWAYS_INLINE void strip_block(const struct strip_product *product, size_t row, size_t rows,
+                               size_t column, size_t vectors, size_t fetched)
+{
+    struct strided a = product->a;
+    const float *left = a.data + row * a.row, *right = product->b + column;
+    float *out = product->sums + row * STRIP + column;
+    vector sums[HELD_ROWS][HELD_VECTORS];
+#pragma GCC unroll 24
+    for (size_t s = 0; s < rows * vectors; s++)
+        sums[s / vectors][s % vectors] =
+            product->accumulate
+                ? load(TYPE_F32, out + s / vectors * STRIP, s % vectors * LANES, LANES)
+                : splat(0);
+    for (size_t remaining = product->depth, at = 0; remaining > 0;) {
+        /* Short pieces of many rows, which the processor cannot foresee. */
+#pragma GCC unroll 6
+        for (size_t i = 0; i < rows; i++)
+            prefetch(left, ((HELD_ROWS + i) * a.row + at) * sizeof(float));
+        size_t steps = size_min(remaining, LINE_FLOATS);
+        remaining -= steps;
+        for (; steps > 0; steps--, at += a.column, right += STRIP) {
+            prefetch_far(right, fetched);
+            vector values[HELD_VECTORS];
+#pragma GCC unroll 4
+            for (size_t v = 0; v < vectors; v++)
+                values[v] = load(TYPE_F32, right, v * LANES, LANES);
+#pragma GCC unroll 6
+            for (size_t i = 0; i < rows; i++) {
+                vector factor = splat(left[i * a.row + at]);
+#pragma GCC unroll 4
+                for (size_t v = 0; v < vectors; v++)
+                    sums[i][v] = multiply_add(factor, values[v], sums[i][v]);
+            }
+        }
+    }
+#pragma GCC unroll 24
+    for (size_t s = 0; s < rows * vectors; s++)
+        store(out + s / vectors * STRIP + s % vectors * LANES, sums[s / vectors][s % vectors],
+              LANES);
+}
+
+/* Takes the rows from `row` on in sets of `rows`, and returns where it stopped. */
+ALWAYS_INLINE size_t strip_rows(const struct strip_product *product, size_t row, size_t rows,
+                                size_t *passes)
+{
+    size_t vectors = divide_up(product->columns, LANES);
+    for (; row + rows <= product->rows; row += rows) {
+        for (size_t first = 0; first < vectors; first += HELD_VECTORS, ++*passes) {
+            /* Each of the first passes fetches one line of every row that follows B. */
+            size_t column = first * LANES, fetched = 0, count = vectors - first;
+            if (product->b_continues && *passes < STRIP / LINE_FLOATS)
+                fetched = (product->depth * STRIP + *passes * LINE_FLOATS - column) * sizeof(float);
+            if (count >= HELD_VECTORS)
+                strip_block(product, row, rows, column, HELD_VECTORS, fetched);
+#if HELD_VECTORS == 4
+            else if (count == 3)
+                strip_block(product, row, rows, column, 3, fetched);
+            else if (count == 2)
+                strip_block(product, row, rows, column, 2, fetched);
+#endif
+            else
+                strip_block(product, row, rows, column, 1, fetched);
+        }
+    }
+    return row;
+}
+
+static void multiply_strip(const struct strip_product *product)
+{
+    size_t passes = 0;
+    size_t row = strip_rows(product, 0, HELD_ROWS, &passes);
+    row = strip_rows(product, row, 4, &passes);
+    row = strip_rows(product, row, 2, &passes);
+    strip_rows(product, row, 1, &passes);
+}
+
+static void fill_strip(const struct strip_source *source, struct floats out)
+{
+    struct strip_source from = *source;
+    for (size_t row = 0; row < out.rows; row++) {
+        const float *values = from.data + row * from.stride;
+        for (size_t i = 0; i < from.columns; i += LANES) {
+            prefetch_far(values, (i + STRIP) * sizeof(float));
+            vector value = load(TYPE_F32, values, i, LANES);
+            if (from.slope != 1)
+                value = activated(ACTIVATION_LEAKY_RELU, from.slope, value);
+            if (from.mask)
+                value = choose((vector_bits)load(TYPE_F32, from.mask, i, LANES), value, splat(0));
+            store(out.data + row * out.stride + i, value, LANES);
+        }
+    }
+}
+
+ALWAYS_INLINE void finish_vector(const struct finish *finish, size_t row, size_t i, size_t count)
+{
+    const struct op_params *params = finish->params;
+    vector value = load(TYPE_F32, finish->sums + row * STRIP, i, count) * finish->alpha;
+    vector added = splat(0);
+    if (finish->row_bias)
+        value += finish->row_bias[row];
+    if (finish->column_bias)
+        value += load(TYPE_F32, finish->column_bias, i, count);
+    if (finish->residual) {
+        const float *residual = finish->residual + row * finish->residual_stride;
+        prefetch_far(residual, (i + STRIP) * sizeof(float));
+        added = load(TYPE_F32, residual, i, count) * finish->beta;
+    }
+    if (params->residual_first) {
+        value += added;
+        added = splat(0);
+    }
+    value = activated(params->activation, activation_constant(params), value) + added;
+    float *out = finish->out.data + row * finish->out.stride;
+    prefetch_far(out, (i + STRIP) * sizeof(float));
+    store(out + i, value, count);
+}
+
+static void finish_strip(const struct finish *shared)
+{
+    /* Copies, so that the stores cannot be taken to change them. */
+    struct op_params params = {.activation = shared->params->activation,
+                               .soft_cap = shared->params->soft_cap,
+                               .slope = shared->params->slope,
+                               .residual_first = shared->params->residual_first};
+    struct finish finish = *shared;
+    finish.params = &params;
+    for (size_t row = 0; row < finish.out.rows; row++) {
+        size_t i = 0;
+        for (; i + LANES <= finish.columns; i += LANES)
+            finish_vector(&finish, row, i, LANES);
+        if (i < finish.columns)
+            finish_vector(&finish, row, i, finish.columns - i);
+    }
+}
+
+static void weigh_strip(const struct strip_softmax *softmax)
+{
+    size_t count = softmax->count;
+    for (size_t i = 0; i < softmax->columns; i += LANES) {
+        float *scores = softmax->scores + i;
+        vector old_peak = load(TYPE_F32, softmax->peaks, i, LANES), peak = old_peak;
+        vector other = peak, total = splat(0);
+        for (size_t row = 0; row < count; row += 2) {
+            peak = larger(peak, load(TYPE_F32, scores, row * STRIP, LANES));
+            other =
+                larger(other, load(TYPE_F32, scores, size_min(row + 1, count - 1) * STRIP, LANES));
+        }
+        peak = larger(peak, other);
+        for (size_t row = 0; row < count; row++) {
+            vector weight = exp_negative(load(TYPE_F32, scores, row * STRIP, LANES) - peak);
+            store(scores + row * STRIP, weight, LANES);
+            total += weight;
+        }
+        vector shrink = exp_negative(old_peak - peak);
+        store(softmax->peaks + i, peak, LANES);
+        store(softmax->totals + i, load(TYPE_F32, softmax->totals, i, LANES) * shrink + total,
+              LANES);
+        for (size_t at = i; at < softmax->sum_rows * STRIP; at += STRIP)
+            store(softmax->sums + at, load(TYPE_F32, softmax->sums, at, LANES) * shrink, LANES);
+    }
+}
+
+static void use_strip_kernels(struct kernels *kernels)
+{
+    kernels->multiply_strip = multiply_strip;
+    kernels->fill_strip = fill_strip;
+    kernels->finish_strip = finish_strip;
+    kernels->weigh_strip = weigh_strip;
+}
