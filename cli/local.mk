@@ -31,6 +31,8 @@ else
 clinfer_SOURCES += cli/hub/http_absent.c
 endif
 
+include cli/audio/local.mk
+
 # One file for each command.
 clinfer_SOURCES += cli/devices.c
 clinfer_SOURCES += cli/run.c cli/chat.c cli/tokenize.c cli/perplexity.c cli/bench.c

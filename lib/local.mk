@@ -18,6 +18,7 @@ include lib/backend/cpu/local.mk
 include lib/backend/opencl/local.mk
 include lib/format/local.mk
 include lib/text/local.mk
+include lib/audio/local.mk
 include lib/model/local.mk
 include lib/model/whisper/local.mk
 include lib/api/local.mk

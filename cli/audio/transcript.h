@@ -5,7 +5,6 @@
 
 #include <jansson.h>
 #include <stdbool.h>
-#include <stdio.h>
 
 enum transcript_format {
     TRANSCRIPT_TXT,

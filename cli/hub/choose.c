@@ -147,6 +147,18 @@ static bool looks_complete(const struct folder *folder)
            (folder->name->kind != MODEL_WHISPER || holds(folder, "generation_config.json"));
 }
 
+static void take_companions(const struct folder *folder, struct choice *choice)
+{
+    enum model_kind kind = folder->name->kind;
+    TAKE(folder, choice, "tokenizer_config.json", "generation_config.json", "chat_template.jinja",
+         "chat_template.json", "tokenizer.json");
+    if (kind_admits(kind, MODEL_WHISPER) && !holds(folder, "tokenizer.json"))
+        TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
+    if (kind_admits(kind, MODEL_ENCODER))
+        TAKE(folder, choice, "vocab.txt", "preprocessor_config.json", "modules.json",
+             "sentence_bert_config.json", "1_Pooling/config.json");
+}
+
 static bool choose_safetensors(const struct folder *folder, struct choice *choice)
 {
     enum model_kind kind = folder->name->kind;
@@ -155,13 +167,7 @@ static bool choose_safetensors(const struct folder *folder, struct choice *choic
         !is_usable(folder) || !(folder->name->vocabulary_only || holds(folder, weights)) ||
         (folder->partial && !looks_complete(folder)))
         return false;
-    TAKE(folder, choice, "tokenizer_config.json", "generation_config.json", "chat_template.jinja",
-         "chat_template.json", "tokenizer.json");
-    if (kind_admits(kind, MODEL_WHISPER) && !holds(folder, "tokenizer.json"))
-        TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
-    if (kind_admits(kind, MODEL_ENCODER))
-        TAKE(folder, choice, "vocab.txt", "preprocessor_config.json", "modules.json",
-             "sentence_bert_config.json", "1_Pooling/config.json");
+    take_companions(folder, choice);
     return take_model(folder, weights, choice);
 }
 
@@ -176,9 +182,18 @@ static bool choose_ctranslate2(const struct folder *folder, struct choice *choic
     return take_model(folder, "model.bin", choice);
 }
 
-/* A Piper voice has its settings beside it. */
+/* A Piper voice has its settings beside it; an encoder has them there or at the top. */
 static bool choose_onnx(const struct folder *folder, const char *file, struct choice *choice)
 {
+    if (folder->name->kind == MODEL_ENCODER) {
+        struct folder settings = *folder;
+        if (!holds(folder, "config.json"))
+            *settings.path.text = '\0';
+        if (folder->partial && !looks_complete(&settings))
+            return false;
+        take_companions(&settings, choice);
+        TAKE(&settings, choice, "config.json");
+    }
     return (add(folder->available, path_of("%s.json", file).text, choice) ||
             folder->name->kind != MODEL_VOICE || !folder->partial) &&
            choose_file(folder->available, file, choice);
@@ -188,7 +203,7 @@ static bool choose_onnx(const struct folder *folder, const char *file, struct ch
 static bool is_single_model(const char *file, enum model_kind kind)
 {
     if (text_ends_with(file, ".onnx"))
-        return kind == MODEL_VOICE || kind_admits(kind, MODEL_NETWORK);
+        return kind != MODEL_LANGUAGE && kind != MODEL_WHISPER;
     return kind_admits(kind, MODEL_WHISPER) && text_ends_with(file, ".bin") && strstr(file, "ggml");
 }
 
@@ -256,7 +271,7 @@ static const char *const lacks[] = {
     [MODEL_WHISPER] = "it has no safetensors weights with config.json and a tokenizer, no "
                       "CTranslate2 model, and not exactly one whisper.cpp file",
     [MODEL_VOICE] = "it does not have exactly one voice",
-    [MODEL_ENCODER] = "it has no safetensors weights with config.json",
+    [MODEL_ENCODER] = "it has neither safetensors weights with config.json nor a model.onnx",
     [MODEL_NETWORK] = "it has no model.onnx, and not exactly one other ONNX file",
     [MODEL_ANY] = "it has neither a whole GGUF model nor safetensors weights with config.json and "
                   "tokenizer.json, nor exactly one model of another kind",

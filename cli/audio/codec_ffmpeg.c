@@ -1,0 +1,178 @@
+/* ffmpeg gets the file as its standard input and never sees a name. It may use no network, and only
+ * formats that hold their own data, so a playlist cannot make it open anything else. */
+#include "cli/audio/codec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LOG_PIECE 8192
+
+#ifdef HAVE_SNDFILE
+#define BUILT_IN "not WAV, FLAC, Ogg, Opus or MP3 audio that can be read"
+#else
+#define BUILT_IN "not a 16 kHz WAV file (clinfer was built without libsndfile)"
+#endif
+
+static char containers[] =
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,eac3,flac,flv,loas,matroska,"
+    "mov,mp3,mpc,mpc8,mpeg,mpegts,ogg,rm,truehd,tta,w64,wav,wv";
+
+/* clang-format off */
+static char *const arguments[] = {
+    "ffmpeg", "-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info",
+    "-protocol_whitelist", "file", "-format_whitelist", containers,
+    "-i", "file:/proc/self/fd/0", /* unlike pipe:0 it can seek, which MP4 needs */
+    "-vn", "-sn", "-dn", "-rematrix_maxval", "1", "-ac", "1", "-ar", "16000",
+    "-f", "f32le", "pipe:1", NULL,
+};
+/* clang-format on */
+
+struct ffmpeg {
+    struct codec codec;
+    pid_t process; /* 0 once it was waited for */
+    int output, log;
+    uint64_t size_read;
+};
+
+static void read_log(const struct ffmpeg *ffmpeg, bool from_end, char text[LOG_PIECE])
+{
+    struct stat info;
+    off_t start = from_end && fstat(ffmpeg->log, &info) == 0 ? info.st_size - (LOG_PIECE - 1) : 0;
+    ssize_t size = pread(ffmpeg->log, text, LOG_PIECE - 1, start > 0 ? start : 0);
+    text[size > 0 ? size : 0] = '\0';
+}
+
+/* From "Duration: 01:02:03.45". */
+static double stated_seconds(const struct ffmpeg *ffmpeg)
+{
+    static const char label[] = "  Duration:";
+    char log[LOG_PIECE];
+    read_log(ffmpeg, false, log);
+    char *at = strstr(log, label);
+    if (!at)
+        return 0;
+    double seconds = 0;
+    at += strlen(label) - 1;
+    for (int part = 0; part < 3 && *at == ':'; part++)
+        seconds = seconds * 60 + (double)strtoul(at + 1, &at, 10);
+    return seconds;
+}
+
+static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_error *error)
+{
+    const char *name = ffmpeg->codec.bytes->name;
+    double held = (double)ffmpeg->size_read / sizeof(float) / PCM_RATE;
+    char log[LOG_PIECE];
+    read_log(ffmpeg, true, log);
+    if (strstr(log, "moov atom not found"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
+                          "truncated: the index at the end of this MP4 file is missing");
+    if (strstr(log, ": partial file") || strstr(log, "] File ended prematurely"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
+                          "truncated: the audio breaks off after %.1f seconds", held);
+    if (!failed)
+        return CLINFER_OK;
+    if (strstr(log, "does not contain any stream"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "it has no sound track");
+    if (strstr(log, "Format not on whitelist") || strstr(log, "/0: Invalid data found"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
+                          "not an audio or video file, or a damaged one");
+    const char *line = strstr(log, "[error] ");
+    line = line ? line : strstr(log, "[fatal] ");
+    line = line ? line + strlen("[error] ") : "it gave no reason";
+    return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "ffmpeg cannot read it as audio: %.*s",
+                      (int)strcspn(line, "\n"), line);
+}
+
+/* Whether it succeeded. */
+static bool wait_for(struct ffmpeg *ffmpeg)
+{
+    int result = 0;
+    while (waitpid(ffmpeg->process, &result, 0) < 0 && errno == EINTR)
+        continue;
+    ffmpeg->process = 0;
+    return WIFEXITED(result) && WEXITSTATUS(result) == 0;
+}
+
+static clinfer_status read_ffmpeg(struct codec *codec, void *out, size_t capacity, size_t *size,
+                                  clinfer_error *error)
+{
+    struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
+    if (!descriptor_fill(ffmpeg->output, out, capacity, size))
+        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, "ffmpeg", "%s", strerror(errno));
+    if (!ffmpeg->size_read)
+        codec->seconds = stated_seconds(ffmpeg);
+    ffmpeg->size_read += *size;
+    return *size || !ffmpeg->process ? CLINFER_OK : explain(ffmpeg, !wait_for(ffmpeg), error);
+}
+
+static void close_ffmpeg(struct codec *codec)
+{
+    struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
+    if (ffmpeg->process) {
+        kill(ffmpeg->process, SIGKILL);
+        wait_for(ffmpeg);
+    }
+    if (ffmpeg->output >= 0)
+        close(ffmpeg->output);
+    if (ffmpeg->log >= 0)
+        close(ffmpeg->log);
+    free(ffmpeg);
+}
+
+/* Returns an errno value. */
+static int start(struct ffmpeg *ffmpeg)
+{
+    int ends[2];
+    ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
+    if (ffmpeg->log < 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    ffmpeg->output = ends[0];
+    const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
+    posix_spawn_file_actions_t actions;
+    int problem = posix_spawn_file_actions_init(&actions);
+    for (int i = 0; !problem && i < 3; i++)
+        problem = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+    pid_t process = 0;
+    if (!problem)
+        problem = posix_spawnp(&process, arguments[0], &actions, NULL, arguments, environ);
+    ffmpeg->process = problem ? 0 : process;
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    return problem;
+}
+
+clinfer_status codec_open_ffmpeg(struct audio_bytes *bytes, struct codec **codec,
+                                 clinfer_error *error)
+{
+    clinfer_status status = audio_bytes_make_file(bytes, error);
+    if (status != CLINFER_OK)
+        return status;
+    struct ffmpeg *ffmpeg = malloc(sizeof *ffmpeg);
+    if (!ffmpeg)
+        return AUDIO_FAIL_MEMORY(error, bytes->name);
+    *ffmpeg = (struct ffmpeg){
+        .codec = {read_ffmpeg, close_ffmpeg, bytes, {PCM_RATE, 1, sizeof(float), true}, 0},
+        .output = -1,
+        .log = -1,
+    };
+    int problem = start(ffmpeg);
+    if (!problem) {
+        *codec = &ffmpeg->codec;
+        return CLINFER_OK;
+    }
+    close_ffmpeg(&ffmpeg->codec);
+    if (problem != ENOENT)
+        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, bytes->name, "cannot start ffmpeg: %s",
+                          strerror(problem));
+    return AUDIO_FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name,
+                      BUILT_IN "; other formats need ffmpeg, which is not installed");
+}
