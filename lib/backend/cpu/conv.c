@@ -1,13 +1,21 @@
 /* OP_CONV. What the taps read is gathered one strip at a time, so no whole copy is made. */
 #include "backend/cpu/conv.h"
 
+/* Positions wrap around, so that one comparison finds the padding on both sides. */
+typedef uint32_t positions __attribute__((vector_size(16)));
+
 /* What one tap reads for the pixels of a strip, as places in a channel's plane. */
 struct tap {
-    int32_t mask[STRIP]; /* 0 in the padding, else -1 */
-    size_t places[STRIP];
+    alignas(CACHE_LINE) int32_t mask[STRIP]; /* 0 in the padding, else -1 */
+    uint32_t places[STRIP];
     ptrdiff_t start;
     bool is_run;   /* place i is start + i wherever the mask is set */
     bool is_whole; /* a run with nothing masked; the arrays are not filled */
+};
+
+/* Where the first tap lies for each pixel of a strip. */
+struct corners {
+    positions y[STRIP / 4], x[STRIP / 4];
 };
 
 static ptrdiff_t source_of(const struct conv_axis *axis, size_t output, size_t tap)
@@ -15,36 +23,66 @@ static ptrdiff_t source_of(const struct conv_axis *axis, size_t output, size_t t
     return axis->origin + (ptrdiff_t)(output * axis->stride + tap * axis->dilation);
 }
 
-static void locate_tap(const struct conv_job *conv, const struct strip_tile *tile, size_t index,
-                       struct tap *tap)
+static void find_corners(const struct conv_job *conv, const struct strip_tile *tile,
+                         struct corners *corners)
+{
+    size_t row = tile->column / conv->across.outputs, column = tile->column % conv->across.outputs;
+    for (size_t i = 0; i < STRIP; i++) {
+        corners->y[i / 4][i % 4] = (uint32_t)source_of(&conv->down, row, 0);
+        corners->x[i / 4][i % 4] = (uint32_t)source_of(&conv->across, column, 0);
+        if (++column == conv->across.outputs)
+            column = 0, row++;
+    }
+}
+
+static void fill_tap(const struct conv_job *conv, const struct corners *corners, size_t columns,
+                     uint32_t down, uint32_t across, struct tap *tap)
+{
+    uint32_t height = (uint32_t)conv->down.inputs, width = (uint32_t)conv->across.inputs;
+    positions strays = {0}, pixel = {0, 1, 2, 3};
+    for (size_t i = 0; i < STRIP / 4; i++, pixel += 4) {
+        positions y = corners->y[i] + down, x = corners->x[i] + across;
+        positions mask = (positions)((y < height) & (x < width) & (pixel < (uint32_t)columns));
+        positions places = (y * width + x) & mask;
+        strays |= (places ^ (pixel + (uint32_t)tap->start)) & mask;
+        memcpy(tap->mask + 4 * i, &mask, sizeof mask);
+        memcpy(tap->places + 4 * i, &places, sizeof places);
+    }
+    tap->is_run = !(strays[0] | strays[1] | strays[2] | strays[3]);
+}
+
+static void locate_taps(const struct conv_job *conv, const struct strip_tile *tile, struct tap *tap)
 {
     const struct conv_axis down = conv->down, across = conv->across;
     size_t row = tile->column / across.outputs, column = tile->column % across.outputs;
-    size_t tap_y = index / across.taps, tap_x = index % across.taps;
-    ptrdiff_t y = source_of(&down, row, tap_y), x = source_of(&across, column, tap_x);
     size_t columns = round_up(tile->columns, STRIP_UNIT);
-    ptrdiff_t start = y * (ptrdiff_t)across.inputs + x;
-    tap->start = start;
-    tap->is_run = tap->is_whole = across.stride == 1 && column + columns <= across.outputs &&
-                                  (size_t)y < down.inputs && x >= 0 &&
-                                  (size_t)x + columns <= across.inputs;
-    if (tap->is_whole)
-        return;
-    bool is_run = true;
-    for (size_t i = 0; i < columns; i++) {
-        bool inside = i < tile->columns && (size_t)y < down.inputs && (size_t)x < across.inputs;
-        size_t place = inside ? (size_t)y * across.inputs + (size_t)x : 0;
-        tap->mask[i] = inside ? -1 : 0;
-        tap->places[i] = place;
-        is_run &= !inside || (ptrdiff_t)place == start + (ptrdiff_t)i;
-        x += (ptrdiff_t)across.stride;
-        if (++column == across.outputs) {
-            column = 0;
-            x = source_of(&across, 0, tap_x);
-            y += (ptrdiff_t)down.stride;
+    bool in_one_line = across.stride == 1 && column + columns <= across.outputs, cornered = false;
+    struct corners corners;
+    for (size_t i = 0; i < down.taps; i++) {
+        for (size_t j = 0; j < across.taps; j++, tap++) {
+            ptrdiff_t y = source_of(&down, row, i), x = source_of(&across, column, j);
+            tap->start = y * (ptrdiff_t)across.inputs + x;
+            tap->is_run = tap->is_whole = in_one_line && (size_t)y < down.inputs && x >= 0 &&
+                                          (size_t)x + columns <= across.inputs;
+            if (tap->is_whole)
+                continue;
+            if (!cornered)
+                find_corners(conv, tile, &corners);
+            cornered = true;
+            fill_tap(conv, &corners, tile->columns, (uint32_t)(i * down.dilation),
+                     (uint32_t)(j * across.dilation), tap);
         }
     }
-    tap->is_run = is_run;
+}
+
+static void gather_places(const float *plane, const uint32_t *places, size_t columns, float *out)
+{
+    typedef float quad __attribute__((vector_size(16)));
+    for (size_t i = 0; i < columns; i += 4) {
+        quad values = {plane[places[i]], plane[places[i + 1]], plane[places[i + 2]],
+                       plane[places[i + 3]]};
+        memcpy(out + i, &values, sizeof values);
+    }
 }
 
 /* Fills a row of `out` for each plane from `plane` on. */
@@ -56,21 +94,24 @@ static void gather_tap(const struct conv_job *conv, const struct tap *tap, size_
     const float *image = call->operands.in[IN_X];
     size_t size = conv->down.inputs * conv->across.inputs;
     size_t total = conv->job.matrices * conv->channels * size;
-    struct strip_source source = {.stride = size,
-                                  .columns = columns,
+    struct strip_source source = {.columns = columns,
                                   .mask = tap->is_whole ? NULL : tap->mask,
                                   .slope = params->rectify_input ? params->input_slope : 1};
     while (out.rows > 0) {
         /* A run's masked values are read too, so it must lie within the tensor. */
         ptrdiff_t start = (ptrdiff_t)(plane * size) + tap->start;
-        size_t rows = 1;
+        size_t rows;
         if (tap->is_run && start >= 0 && (size_t)start + columns <= total) {
             rows = size_min(out.rows, (total - (size_t)start - columns) / size + 1);
             source.data = image + start;
+            source.stride = size;
         } else {
-            for (size_t i = 0; size > 0 && i < columns; i++)
-                out.data[i] = image[plane * size + tap->places[i]];
+            rows = tap->is_run ? 1 : out.rows;
+            for (size_t row = 0; size > 0 && row < rows; row++)
+                gather_places(image + (plane + row) * size, tap->places, columns,
+                              out.data + row * out.stride);
             source.data = out.data;
+            source.stride = out.stride;
         }
         call->cpu->kernels.fill_strip(&source, (struct floats){out.data, rows, out.stride});
         plane += rows;
@@ -86,9 +127,9 @@ static const float *right(const struct strip_job *job, const struct strip_tile *
     const struct conv_job *conv = (const struct conv_job *)job;
     struct tap *taps = tile->memory;
     size_t tap_count = conv->down.taps * conv->across.taps;
+    if (first == 0)
+        locate_taps(conv, tile, taps);
     for (size_t i = 0; i < tap_count; i++) {
-        if (first == 0)
-            locate_tap(conv, tile, i, &taps[i]);
         gather_tap(conv, &taps[i], tile->matrix * conv->channels + first / tap_count,
                    round_up(tile->columns, STRIP_UNIT),
                    (struct floats){buffer + i * STRIP, count / tap_count, tap_count * STRIP});
@@ -155,8 +196,16 @@ struct conv_job conv_describe(const struct call *call)
     };
 }
 
+bool conv_run_plainly(const struct call *call)
+{
+    op_traits(OP_CONV)->reference(call->node, &call->operands);
+    return true;
+}
+
 bool conv_run(struct conv_job *conv)
 {
+    if (conv->down.inputs * conv->across.inputs > UINT32_MAX)
+        return conv_run_plainly(conv->job.call);
     size_t taps = conv->down.taps * conv->across.taps;
     conv->job.depth = conv->channels * taps;
     conv->job.columns = conv->down.outputs * conv->across.outputs;

@@ -21,6 +21,8 @@ struct conv_job {
 struct conv_job conv_describe(const struct call *call);
 /* Call after setting the rows, `filters` and `finish`. Returns false when out of memory. */
 bool conv_run(struct conv_job *conv);
+/* By the scalar definition, for the rare shapes that strips do not serve. */
+bool conv_run_plainly(const struct call *call);
 /* The bias and residual for the result's values from `pixel` of `plane` on. */
 struct finish conv_finish(const struct call *call, size_t plane, size_t pixel);
 bool cpu_conv_transposed(struct call *call);

@@ -81,10 +81,8 @@ bool cpu_conv_transposed(struct call *call)
 {
     const struct window_axis *axes = call->node->params.sliding.axes;
     size_t phases = (size_t)axes[0].stride * axes[1].stride;
-    if (axes[0].dilation > 1 || axes[1].dilation > 1 || phases > MOST_TILE_ROWS) {
-        op_traits(OP_CONV)->reference(call->node, &call->operands);
-        return true;
-    }
+    if (axes[0].dilation > 1 || axes[1].dilation > 1 || phases > MOST_TILE_ROWS)
+        return conv_run_plainly(call);
     struct conv_job conv = conv_describe(call);
     conv.down = phase_axis(conv.down);
     conv.across = phase_axis(conv.across);
