@@ -15,6 +15,7 @@ clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h
 clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
+clinfer_SOURCES += cli/output.c cli/output.h
 clinfer_SOURCES += cli/progress.c cli/progress.h
 clinfer_SOURCES += cli/report.c cli/report.h
 clinfer_SOURCES += cli/runner.c cli/runner.h

@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "backend/opencl/tuner.h"
+#include "format/file_kind.h"
 
 #include <math.h>
 #include <string.h>
@@ -149,4 +150,10 @@ void clinfer_tools_take_profile(clinfer_decoder *decoder, size_t device,
         visit(user,
               &(clinfer_kernel_time){entry->name, entry->launches, entry->bytes, entry->seconds});
     }
+}
+
+bool clinfer_tools_explain_file(const char *path, const void *data, size_t size,
+                                const char *expected, clinfer_error *error)
+{
+    return file_kind_explain(path, data, size, expected, error);
 }

@@ -1,4 +1,4 @@
-/* What the CLI's `tune` and `bench --profile` need. Not installed: it may change at any time. */
+/* What the CLI needs beyond the public API. Not installed: it may change at any time. */
 #pragma once
 
 #include <clinfer/decoder.h>
@@ -55,3 +55,8 @@ CLINFER_API void clinfer_tools_take_profile(clinfer_decoder *decoder, size_t dev
                                             void (*visit)(void *user,
                                                           const clinfer_kernel_time *kernel),
                                             void *user);
+
+/* If a file that starts with `data` is recognisably something else than `expected` ("an image"),
+ * such as a Git LFS pointer, fills `error` and returns true. */
+CLINFER_API bool clinfer_tools_explain_file(const char *path, const void *data, size_t size,
+                                            const char *expected, clinfer_error *error);
