@@ -15,11 +15,11 @@ static clinfer_status parse_cache_type(const char *name, enum type *type, clinfe
 static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_options *given,
                             clinfer_error *error)
 {
-    decoder->sequences = size_max(given->sequences, 1);
     decoder->batch = size_min(given->batch ? given->batch : SIZE_MAX, DECODER_MAX_BATCH);
     struct decoder_options options = {
         .context = given->context,
-        .sequences = decoder->sequences,
+        .sequences = given->sequences,
+        .fit_sequences = given->fit_sequences,
         .batch = decoder->batch,
     };
     clinfer_status status = parse_cache_type(given->key_type, &options.key_type, error);
@@ -30,8 +30,13 @@ static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_opti
     if (status != CLINFER_OK)
         return status;
     options.logger = &decoder->engine->logger;
-    return decoder_create(decoder->model->model, decoder->engine->scheduler, &options,
-                          &decoder->decoder, error);
+    status = decoder_create(decoder->model->model, decoder->engine->scheduler, &options,
+                            &decoder->decoder, error);
+    if (status != CLINFER_OK)
+        return status;
+    decoder->sequences = decoder_sequences(decoder->decoder);
+    decoder->tenancies = calloc(decoder->sequences, sizeof *decoder->tenancies);
+    return decoder->tenancies ? CLINFER_OK : FAIL_MEMORY(error, decoder->model->path);
 }
 
 clinfer_status clinfer_decoder_create(const clinfer_model *model,
@@ -65,6 +70,8 @@ void clinfer_decoder_free(clinfer_decoder *decoder)
     decoder_free(decoder->decoder);
     engine_free(decoder->engine);
     bytes_free(&decoder->description);
+    threads_free(decoder->samplers);
+    free(decoder->tenancies);
     free(decoder->rows);
     free(decoder->lengths);
     free(decoder);
@@ -73,6 +80,11 @@ void clinfer_decoder_free(clinfer_decoder *decoder)
 size_t clinfer_decoder_context(const clinfer_decoder *decoder)
 {
     return decoder_context(decoder->decoder);
+}
+
+size_t clinfer_decoder_sequences(const clinfer_decoder *decoder)
+{
+    return decoder->sequences;
 }
 
 void clinfer_decoder_truncate(clinfer_decoder *decoder, size_t sequence, size_t length)

@@ -1,22 +1,9 @@
-#include "api/handles.h"
+#include "api/generation.h"
+
 #include "api/sized.h"
-#include "text/sampler.h"
-#include "text/stream.h"
 
-#include <clinfer/generation.h>
-
+#include <inttypes.h>
 #include <stdlib.h>
-
-struct clinfer_generation {
-    clinfer_decoder *owner;
-    size_t sequence, max_tokens;
-    struct sampler *sampler;
-    struct text_stream *stream;
-    int32_t *tokens; /* the prompt, then the answer; with room for a full context */
-    size_t prompt_count;
-    struct bytes text;
-    clinfer_generation_state state;
-};
 
 static clinfer_status check_prompt(const clinfer_decoder *decoder, size_t count,
                                    clinfer_error *error)
@@ -36,6 +23,44 @@ static clinfer_status check_prompt(const clinfer_decoder *decoder, size_t count,
     return CLINFER_ERROR_INPUT;
 }
 
+/* Here, because a bad token in a step would fail the other generations of its batch too. */
+static clinfer_status check_tokens(const clinfer_model *model, const int32_t *prompt, size_t count,
+                                   clinfer_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)prompt[i] >= model->info.vocabulary_size)
+            return FAIL(error, CLINFER_ERROR_INPUT, "the prompt",
+                        "token %" PRId32 " is not among the model's %zu", prompt[i],
+                        model->info.vocabulary_size);
+    return CLINFER_OK;
+}
+
+/* The best is one whose last prompt this one repeats or continues, as the next turn of a chat does:
+ * it loses at most an answer. Else the one that has been unused for longest makes way. */
+static clinfer_status choose_sequence(const clinfer_decoder *decoder, const int32_t *prompt,
+                                      size_t count, size_t *sequence, clinfer_error *error)
+{
+    size_t best = SIZE_MAX, best_common = 0, oldest = SIZE_MAX;
+    for (size_t i = 0; i < decoder->sequences; i++) {
+        const struct tenancy *tenancy = &decoder->tenancies[i];
+        if (tenancy->generations)
+            continue;
+        size_t common = decoder_common(decoder->decoder, i, prompt, count);
+        size_t asked = size_min(tenancy->prompt_count, decoder_length(decoder->decoder, i));
+        if (common >= asked && (best == SIZE_MAX || common > best_common)) {
+            best = i;
+            best_common = common;
+        }
+        if (oldest == SIZE_MAX || tenancy->left_at < decoder->tenancies[oldest].left_at)
+            oldest = i;
+    }
+    *sequence = best != SIZE_MAX ? best : oldest;
+    if (*sequence != SIZE_MAX)
+        return CLINFER_OK;
+    return FAIL(error, CLINFER_ERROR_INPUT, "sequence",
+                "each of the decoder's %zu belongs to a generation", decoder->sequences);
+}
+
 static clinfer_status start(clinfer_generation *generation, const clinfer_generation_options *given,
                             clinfer_error *error)
 {
@@ -47,6 +72,8 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
         .min_p = given->min_p,
         .repeat_penalty = given->repeat_penalty != 0 ? given->repeat_penalty : 1,
         .repeat_last_n = given->repeat_last_n,
+        .presence_penalty = given->presence_penalty,
+        .frequency_penalty = given->frequency_penalty,
         .seed = given->seed,
         .banned = model->end_tokens,
         .banned_count = given->ignore_end ? model->end_token_count : 0,
@@ -59,8 +86,17 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
         .stops = given->stops,
         .stop_count = given->stop_count,
         .starts_text = !given->continues_text,
+        .keep_stop = given->keep_stop,
     };
     return text_stream_create(model->tokenizer, &streaming, &generation->stream, error);
+}
+
+/* The prompt's last token is always computed again, because its logits were not kept. */
+size_t generation_held_in(const clinfer_generation *generation, size_t sequence)
+{
+    size_t count = generation->prompt_count;
+    return decoder_common(generation->owner->decoder, sequence, generation->tokens,
+                          count ? count - 1 : 0);
 }
 
 clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
@@ -69,6 +105,8 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
 {
     clinfer_generation_state *state = &generation->state;
     clinfer_status status = check_prompt(generation->owner, count + state->token_count, error);
+    if (status == CLINFER_OK)
+        status = check_tokens(generation->owner->model, prompt, count, error);
     if (status != CLINFER_OK)
         return status;
     int32_t *tokens = generation->tokens;
@@ -77,14 +115,11 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
     generation->prompt_count = count;
     state->tokens = tokens + count;
 
-    /* The prompt's last token is always computed again, because its logits were not kept. */
     struct decoder *decoder = generation->owner->decoder;
-    const int32_t *held = decoder_tokens(decoder, generation->sequence);
-    size_t length = decoder_length(decoder, generation->sequence), common = 0;
-    while (common < length && common + 1 < count && held[common] == tokens[common])
-        common++;
+    size_t common = generation_held_in(generation, generation->sequence);
     decoder_truncate(decoder, generation->sequence, common);
     state->prompt_reused = state->prompt_done = common;
+    generation->owner->tenancies[generation->sequence].prompt_count = count;
     return CLINFER_OK;
 }
 
@@ -97,7 +132,9 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_generation_options", error);
     if (status == CLINFER_OK)
-        status = handle_check_sequence(decoder, given.sequence, error);
+        status = given.any_sequence
+                     ? choose_sequence(decoder, prompt, count, &given.sequence, error)
+                     : handle_check_sequence(decoder, given.sequence, error);
     if (status != CLINFER_OK)
         return status;
 
@@ -108,9 +145,13 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
         .owner = decoder,
         .sequence = given.sequence,
         .max_tokens = given.max_tokens,
+        .borrows = given.any_sequence,
+        .log_probabilities = given.log_probabilities,
+        .weighs_every_token = given.log_probabilities || (given.temperature > 0 && !given.top_k),
         .tokens = calloc(clinfer_decoder_context(decoder), sizeof *created->tokens),
         .state = {.text = "", .piece = ""},
     };
+    decoder->tenancies[given.sequence].generations++;
     status = created->tokens ? start(created, &given, error) : FAIL_MEMORY(error, "generation");
     if (status == CLINFER_OK)
         status = clinfer_generation_replace_prompt(created, prompt, count, error);
@@ -147,8 +188,8 @@ static clinfer_finish finish_after_text(const clinfer_generation *generation)
     return CLINFER_FINISH_NONE;
 }
 
-static clinfer_status choose(clinfer_generation *generation, const float *logits,
-                             clinfer_error *error)
+clinfer_status generation_choose(clinfer_generation *generation, const float *logits,
+                                 clinfer_error *error)
 {
     clinfer_generation_state *state = &generation->state;
     size_t count = generation->prompt_count + state->token_count;
@@ -159,9 +200,18 @@ static clinfer_status choose(clinfer_generation *generation, const float *logits
         return status;
     generation->tokens[count] = token;
     state->token_count++;
+    if (generation->log_probabilities)
+        state->log_probability = sampler_log_probability(generation->sampler, logits, token);
 
-    struct text_view ready;
-    if (model_is_end_token(generation->owner->model->model, token)) {
+    const struct model *model = generation->owner->model->model;
+    const struct tokenizer *tokenizer = model_info(model)->tokenizer;
+    bool ends = model_is_end_token(model, token);
+    struct text_view control = {0}, ready;
+    if (ends || tokenizer_is_control(tokenizer, token))
+        control = tokenizer_bytes(tokenizer, token);
+    state->control = control.data;
+    state->control_size = control.size;
+    if (ends) {
         state->finish = CLINFER_FINISH_END_TOKEN;
     } else {
         status = text_stream_push(generation->stream, token, &ready, error);
@@ -175,30 +225,6 @@ static clinfer_status choose(clinfer_generation *generation, const float *logits
     return status == CLINFER_OK ? publish(generation, ready, error) : status;
 }
 
-clinfer_status clinfer_generation_step(clinfer_generation *generation, clinfer_error *error)
-{
-    clinfer_generation_state *state = &generation->state;
-    state->piece = state->text + state->text_size;
-    state->piece_size = 0;
-    if (state->finish)
-        return CLINFER_OK;
-
-    struct decoder *decoder = generation->owner->decoder;
-    size_t known = generation->prompt_count + state->token_count;
-    /* After a step that failed in choosing, the last token is computed again. */
-    decoder_truncate(decoder, generation->sequence, known - 1);
-    size_t done = decoder_length(decoder, generation->sequence);
-    size_t count = size_min(known - done, generation->owner->batch);
-    bool last = done + count == known;
-    float *logits = NULL;
-    clinfer_status status = decoder_append(decoder, generation->sequence, generation->tokens + done,
-                                           count, last ? &logits : NULL, error);
-    if (status != CLINFER_OK)
-        return status;
-    state->prompt_done = size_min(done + count, generation->prompt_count);
-    return last ? choose(generation, logits, error) : CLINFER_OK;
-}
-
 const clinfer_generation_state *clinfer_generation_get_state(const clinfer_generation *generation)
 {
     return &generation->state;
@@ -208,6 +234,9 @@ void clinfer_generation_free(clinfer_generation *generation)
 {
     if (!generation)
         return;
+    struct tenancy *tenancy = &generation->owner->tenancies[generation->sequence];
+    tenancy->generations--;
+    tenancy->left_at = ++generation->owner->clock;
     sampler_free(generation->sampler);
     text_stream_free(generation->stream);
     bytes_free(&generation->text);

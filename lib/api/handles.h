@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/engine.h"
+#include "base/threads.h"
 #include "model/decoder.h"
 
 #include <clinfer/decoder.h>
@@ -10,6 +11,13 @@ struct clinfer_model {
     struct model *model;
     char *path;
     clinfer_model_info info;
+};
+
+/* How generations use one of a decoder's sequences. */
+struct tenancy {
+    size_t generations;  /* that have it now */
+    size_t prompt_count; /* of the latest one */
+    uint64_t left_at;    /* by the decoder's clock */
 };
 
 struct clinfer_decoder {
@@ -21,6 +29,10 @@ struct clinfer_decoder {
     size_t row_capacity;
     size_t *lengths;          /* of each sequence, while rows get their positions */
     struct bytes description; /* lent to the caller */
+
+    struct tenancy *tenancies; /* one for each sequence */
+    uint64_t clock;            /* counts what happens to generations, to order it */
+    struct threads *samplers;  /* made when first needed */
 };
 
 clinfer_status handle_check_sequence(const clinfer_decoder *decoder, size_t sequence,

@@ -86,6 +86,16 @@ size_t decoder_context(const struct decoder *decoder)
     return decoder->fit.cache.context;
 }
 
+size_t decoder_sequences(const struct decoder *decoder)
+{
+    return decoder->fit.cache.sequences;
+}
+
+size_t decoder_logit_rows(const struct decoder *decoder)
+{
+    return decoder->fit.logit_rows;
+}
+
 size_t decoder_length(const struct decoder *decoder, size_t sequence)
 {
     return decoder->sequences[sequence].length;
@@ -128,12 +138,12 @@ static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t log
     return plan_run(plan, error);
 }
 
-/* Computes the keys and values that were lost. */
+/* Computes the keys and values that were lost, of the sequences that are about to grow. */
 static clinfer_status replay(struct decoder *decoder, clinfer_error *error)
 {
     for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
         struct sequence *sequence = &decoder->sequences[index];
-        while (sequence->cached < sequence->length) {
+        while (sequence->cached < sequence->length && sequence->length < sequence->promised) {
             size_t rows = size_min(sequence->length - sequence->cached, decoder->fit.batch_rows);
             for (size_t i = 0; i < rows; i++)
                 decoder->batch[i] =
@@ -324,26 +334,41 @@ void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length)
     kept->cached = size_min(kept->cached, length);
 }
 
-clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, clinfer_error *error)
+size_t decoder_common(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                      size_t count)
+{
+    const struct sequence *held = &decoder->sequences[sequence];
+    size_t common = 0;
+    while (common < size_min(held->length, count) && held->tokens[common] == tokens[common])
+        common++;
+    return common;
+}
+
+clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, size_t length,
+                            clinfer_error *error)
 {
     clinfer_status status = check_sequence(decoder, size_max(from, to), error);
     if (status != CLINFER_OK || from == to)
         return status;
     const struct sequence *source = &decoder->sequences[from];
     struct sequence *target = &decoder->sequences[to];
-    memcpy(target->tokens, source->tokens, source->length * sizeof *source->tokens);
-    target->length = source->length;
-    target->cached = 0;
+    length = size_min(length, source->length);
+    size_t kept = size_min(decoder_common(decoder, to, source->tokens, length), target->cached);
+    size_t cached = size_max(kept, size_min(source->cached, length));
+    memcpy(target->tokens, source->tokens, length * sizeof *source->tokens);
+    target->length = length;
+    target->cached = kept;
 
     clinfer_error problem;
     size_t context = decoder_context(decoder);
     for (size_t i = 0; i < 2 * decoder->fit.model->config.layers && status == CLINFER_OK; i++) {
         struct layer_cache *cache = &decoder->transformer.caches[i / 2];
         status = scheduler_copy_state(decoder->fit.scheduler, i % 2 ? &cache->values : &cache->keys,
-                                      from * context, to * context, source->cached, &problem);
+                                      from * context + kept, to * context + kept, cached - kept,
+                                      &problem);
     }
     if (status == CLINFER_OK)
-        target->cached = source->cached;
+        target->cached = cached;
     else if ((status = recover(decoder, status, &problem)) != CLINFER_OK && error)
         *error = problem;
     return status;

@@ -12,8 +12,9 @@
 struct decoder_options {
     /* Positions in each sequence. 0: the default or the model's if smaller, shrunk to fit. */
     size_t context;
-    size_t sequences;               /* 0: one */
-    size_t batch;                   /* rows computed together; 0 or above the limit: the limit */
+    size_t sequences;   /* 0: one */
+    bool fit_sequences; /* halve them until they cost neither layers on a device nor context */
+    size_t batch;       /* rows computed together; 0 or above the limit: the limit */
     enum type key_type, value_type; /* TYPE_F32, TYPE_F16 or TYPE_Q8_0; TYPE_NONE: TYPE_F16 */
     const struct logger *logger;    /* borrowed */
 };
@@ -40,6 +41,9 @@ clinfer_status decoder_create(const struct model *model, struct scheduler *sched
 void decoder_free(struct decoder *decoder);
 
 size_t decoder_context(const struct decoder *decoder);
+size_t decoder_sequences(const struct decoder *decoder);
+/* The most rows with logits that are sure to be one batch. */
+size_t decoder_logit_rows(const struct decoder *decoder);
 size_t decoder_length(const struct decoder *decoder, size_t sequence);
 /* decoder_length of them. */
 const int32_t *decoder_tokens(const struct decoder *decoder, size_t sequence);
@@ -56,8 +60,12 @@ clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const in
 
 /* Keeps at most the first `length` tokens. */
 void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length);
-/* Makes sequence `to` the same as `from`. */
-clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, clinfer_error *error);
+/* Makes sequence `to` the same as at most the first `length` tokens of `from`. */
+clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, size_t length,
+                            clinfer_error *error);
+/* How many of the tokens the sequence starts with. */
+size_t decoder_common(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                      size_t count);
 
 /* What one backend holds. */
 struct decoder_share {

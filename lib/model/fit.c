@@ -180,6 +180,30 @@ static clinfer_status place_default(struct fit *fit, size_t batch, const struct 
     return status;
 }
 
+/* A request that waits its turn loses less than all of them would with layers on the CPU. */
+static clinfer_status fit_sequences(struct fit *fit, size_t context, size_t batch,
+                                    clinfer_error *error)
+{
+    size_t wanted = fit->cache.sequences;
+    if (!context)
+        context = size_min(DECODER_DEFAULT_CONTEXT, fit->model->config.context);
+    fit->cache.sequences = 1;
+    clinfer_status status = place(fit, context, batch, error);
+    if (status != CLINFER_OK)
+        return status;
+    struct decoder_share alone = host_share(fit);
+    for (fit->cache.sequences = wanted; fit->cache.sequences > 1; fit->cache.sequences /= 2) {
+        status = place(fit, context, batch, error);
+        if (status != CLINFER_OK)
+            return status;
+        struct decoder_share host = host_share(fit);
+        if (host.layer_count <= alone.layer_count && host.head <= alone.head &&
+            host.expert_layer_count <= alone.expert_layer_count && fits_on_host(fit))
+            break;
+    }
+    return CLINFER_OK;
+}
+
 static clinfer_status check_cache_type(const struct config *config, enum type type,
                                        clinfer_error *error)
 {
@@ -232,6 +256,8 @@ clinfer_status fit_model(struct fit *fit, const struct model *model, struct sche
         status = check_cache_type(&model->config, fit->cache.key_type, error);
     if (status == CLINFER_OK)
         status = check_cache_type(&model->config, fit->cache.value_type, error);
+    if (status == CLINFER_OK && options->fit_sequences)
+        status = fit_sequences(fit, options->context, batch, error);
     if (status == CLINFER_OK)
         status = options->context ? place(fit, options->context, batch, error)
                                   : place_default(fit, batch, options->logger, error);

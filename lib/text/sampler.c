@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define ACTION "sampling"
+#define SCAN_BLOCK 64
 
 struct candidate {
     float logit;
@@ -19,6 +20,7 @@ struct sampler {
     struct sampler_options options;
     uint64_t random;
     size_t count;
+    size_t chosen_count;
     int32_t *banned;
     float *logits; /* after penalties and bans */
     struct candidate *candidates;
@@ -34,6 +36,8 @@ static const char *find_bad_option(const struct sampler_options *options)
         return "min-p must be from 0 to 1";
     if (!(options->repeat_penalty > 0 && isfinite(options->repeat_penalty)))
         return "the repetition penalty must be more than 0";
+    if (!isfinite(options->presence_penalty) || !isfinite(options->frequency_penalty))
+        return "the presence and frequency penalties must be numbers";
     return NULL;
 }
 
@@ -83,6 +87,34 @@ static bool has_token(const struct sampler *sampler, int32_t id)
     return id >= 0 && (size_t)id < sampler->count;
 }
 
+static bool is_banned(const struct sampler *sampler, int32_t id)
+{
+    for (size_t i = 0; i < sampler->options.banned_count; i++)
+        if (sampler->banned[i] == id)
+            return true;
+    return false;
+}
+
+static bool counts_choices(const struct sampler_options *options)
+{
+    return options->presence_penalty != 0 || options->frequency_penalty != 0;
+}
+
+/* The candidates are not in use yet, and lend their room for a count of each token. */
+static void penalise_choices(struct sampler *sampler, const int32_t *chosen, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (has_token(sampler, chosen[i]))
+            sampler->candidates[chosen[i]].id = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!has_token(sampler, chosen[i]))
+            continue;
+        bool first = sampler->candidates[chosen[i]].id++ == 0;
+        sampler->logits[chosen[i]] -=
+            sampler->options.frequency_penalty + (first ? sampler->options.presence_penalty : 0);
+    }
+}
+
 static void adjust_logits(struct sampler *sampler, const float *logits, const int32_t *history,
                           size_t history_count)
 {
@@ -96,6 +128,9 @@ static void adjust_logits(struct sampler *sampler, const float *logits, const in
             sampler->logits[id] = logits[id] > 0 ? logits[id] / options->repeat_penalty
                                                  : logits[id] * options->repeat_penalty;
     }
+    size_t chosen = counts_choices(options) ? size_min(sampler->chosen_count, history_count) : 0;
+    if (chosen)
+        penalise_choices(sampler, history + history_count - chosen, chosen);
     for (size_t i = 0; i < options->banned_count; i++)
         if (has_token(sampler, options->banned[i]))
             sampler->logits[options->banned[i]] = -INFINITY;
@@ -119,11 +154,19 @@ static void sift_down(struct candidate *heap, size_t count, size_t index)
     heap[index] = moved;
 }
 
+/* Compilers turn this into vector code, as its length is fixed. */
+static bool block_exceeds(const float *logits, float floor)
+{
+    int found = 0;
+    for (size_t i = 0; i < SCAN_BLOCK; i++)
+        found |= -(logits[i] > floor);
+    return found;
+}
+
 /* The `limit` best tokens, in no particular order. The comparisons leave out NaN. */
-static size_t gather(struct sampler *sampler, size_t limit)
+static size_t gather(struct sampler *sampler, const float *logits, size_t limit)
 {
     struct candidate *heap = sampler->candidates;
-    const float *logits = sampler->logits;
     size_t count = 0, id = 0;
     for (; id < sampler->count && count < limit; id++)
         if (logits[id] > -INFINITY)
@@ -132,11 +175,15 @@ static size_t gather(struct sampler *sampler, size_t limit)
         return count;
     for (size_t i = count / 2; i--;)
         sift_down(heap, count, i);
-    for (float worst = heap[0].logit; id < sampler->count; id++) {
-        if (logits[id] > worst) {
-            heap[0] = (struct candidate){logits[id], (int32_t)id};
-            sift_down(heap, count, 0);
-            worst = heap[0].logit;
+    for (; id < sampler->count; id += SCAN_BLOCK) {
+        size_t end = size_min(id + SCAN_BLOCK, sampler->count);
+        if (end - id == SCAN_BLOCK && !block_exceeds(logits + id, heap[0].logit))
+            continue;
+        for (size_t at = id; at < end; at++) {
+            if (logits[at] > heap[0].logit) {
+                heap[0] = (struct candidate){logits[at], (int32_t)at};
+                sift_down(heap, count, 0);
+            }
         }
     }
     return count;
@@ -205,13 +252,39 @@ static int32_t draw(struct sampler *sampler, size_t count, struct candidate best
     return best.id;
 }
 
+/* Copying the logits takes as long as searching them, so it is left out where nothing changes. */
+static size_t gather_adjusted(struct sampler *sampler, const float *logits, const int32_t *history,
+                              size_t history_count)
+{
+    const struct sampler_options *options = &sampler->options;
+    size_t limit = options->temperature == 0 ? 1 : options->top_k ? options->top_k : sampler->count;
+    if (options->repeat_penalty == 1 && !counts_choices(options) &&
+        (limit < sampler->count || !options->banned_count)) {
+        size_t count = gather(sampler, logits, limit), allowed = 0;
+        while (allowed < count && !is_banned(sampler, sampler->candidates[allowed].id))
+            allowed++;
+        if (allowed == count)
+            return count;
+    }
+    adjust_logits(sampler, logits, history, history_count);
+    return gather(sampler, sampler->logits, limit);
+}
+
+float sampler_log_probability(const struct sampler *sampler, const float *logits, int32_t token)
+{
+    float best = logits[token];
+    for (size_t id = 0; id < sampler->count; id++)
+        best = logits[id] > best ? logits[id] : best;
+    double total = 0;
+    for (size_t id = 0; id < sampler->count; id++)
+        total += isnan(logits[id]) ? 0 : expf(logits[id] - best);
+    return logits[token] - best - (float)log(total);
+}
+
 clinfer_status sampler_choose(struct sampler *sampler, const float *logits, const int32_t *history,
                               size_t history_count, int32_t *token, clinfer_error *error)
 {
-    const struct sampler_options *options = &sampler->options;
-    adjust_logits(sampler, logits, history, history_count);
-    size_t limit = options->top_k ? options->top_k : sampler->count;
-    size_t count = gather(sampler, options->temperature == 0 ? 1 : limit);
+    size_t count = gather_adjusted(sampler, logits, history, history_count);
     if (count == 0)
         return FAIL(error, CLINFER_ERROR_FAILED, ACTION,
                     "the model gave no usable score to any token (all NaN or minus infinity)");
@@ -221,5 +294,6 @@ clinfer_status sampler_choose(struct sampler *sampler, const float *logits, cons
             best = sampler->candidates[i];
     bool certain = count == 1 || isinf(best.logit);
     *token = certain ? best.id : draw(sampler, keep_likely(sampler, count, best.logit), best);
+    sampler->chosen_count++;
     return CLINFER_OK;
 }

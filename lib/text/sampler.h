@@ -1,4 +1,4 @@
-/* Choosing the next token. The steps run in llama.cpp's order: repetition penalty, top-k, top-p,
+/* Choosing the next token. The steps run in llama.cpp's order: penalties, top-k, top-p,
  * min-p, temperature. */
 #pragma once
 
@@ -14,6 +14,8 @@ struct sampler_options {
     float min_p;          /* 0 is off */
     float repeat_penalty; /* 1 is off */
     size_t repeat_last_n; /* how many of the latest tokens are penalised */
+    /* Subtracted for a token that this sampler has chosen: once, and for each time. */
+    float presence_penalty, frequency_penalty;
     uint64_t seed;
     const int32_t *banned; /* copied; never chosen, as the end tokens under --ignore-eos */
     size_t banned_count;
@@ -30,3 +32,5 @@ void sampler_free(struct sampler *sampler);
  * nothing else is left. Ties go to the lowest id. */
 clinfer_status sampler_choose(struct sampler *sampler, const float *logits, const int32_t *history,
                               size_t history_count, int32_t *token, clinfer_error *error);
+/* Of `token` in the softmax of the logits as they are. */
+float sampler_log_probability(const struct sampler *sampler, const float *logits, int32_t token);

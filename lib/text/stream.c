@@ -13,9 +13,10 @@ struct text_stream {
     struct arena arena;
     struct text_view *stops;
     size_t stop_count;
-    bool drop_space, stopped;
+    bool drop_space, keep_stop, stopped;
     struct bytes partial; /* the start of a character */
     struct bytes held;    /* whole characters that may begin a stop string */
+    size_t shown;         /* of those, what has gone out all the same */
     struct bytes ready;
 };
 
@@ -27,6 +28,7 @@ clinfer_status text_stream_create(const struct tokenizer *tokenizer,
     if (!created)
         return FAIL_MEMORY(error, ACTION);
     created->tokenizer = tokenizer;
+    created->keep_stop = options->keep_stop;
     created->drop_space = options->starts_text && tokenizer_adds_space(tokenizer);
     created->stops = arena_allocate(&created->arena, options->stop_count, sizeof *created->stops);
     bool copied = created->stops;
@@ -107,7 +109,7 @@ static size_t find_safe_size(struct text_stream *stream, bool last)
         for (size_t i = 0; i < stream->stop_count; i++) {
             if (view_starts_with(rest, stream->stops[i])) {
                 stream->stopped = true;
-                return start;
+                return start + (stream->keep_stop ? stream->stops[i].size : 0);
             }
             if (!last && view_starts_with(stream->stops[i], rest))
                 safe = size_min(safe, start);
@@ -126,7 +128,12 @@ static clinfer_status advance(struct text_stream *stream, struct text_view bytes
     take_characters(stream, last);
     size_t safe = find_safe_size(stream, last);
     stream->ready.size = 0;
-    bytes_append(&stream->ready, stream->held.data, safe);
+    size_t end = stream->keep_stop && !stream->stopped ? stream->held.size : safe;
+    if (end > stream->shown)
+        bytes_append(&stream->ready, stream->held.data + stream->shown, end - stream->shown);
+    else
+        bytes_append_text(&stream->ready, "");
+    stream->shown = end - safe;
     drop_front(&stream->held, safe);
     if (stream->partial.failed || stream->held.failed || stream->ready.failed)
         return FAIL_MEMORY(error, ACTION);

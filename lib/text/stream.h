@@ -10,6 +10,7 @@ struct text_stream_options {
     /* The tokens begin a text, as a chat answer does, so the space that SentencePiece puts before
      * the first word is dropped. False when they continue a raw prompt. */
     bool starts_text;
+    bool keep_stop; /* a stop string is given out too, so nothing is held back for it */
 };
 
 struct text_stream;
@@ -25,5 +26,5 @@ clinfer_status text_stream_push(struct text_stream *stream, int32_t token, struc
 /* After the last token: whatever was held back. */
 clinfer_status text_stream_finish(struct text_stream *stream, struct text_view *ready,
                                   clinfer_error *error);
-/* A stop string was completed. Neither it nor anything after it is given out. */
+/* A stop string was completed. Nothing after it is given out. */
 bool text_stream_stopped(const struct text_stream *stream);

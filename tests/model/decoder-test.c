@@ -181,7 +181,7 @@ static void truncating_and_copying(void **state)
     start(&rig, GIB, true, (struct decoder_options){.context = LENGTH, .sequences = 2});
     advance(&rig, 0, 0, 40);
     advance(&rig, 1, 1, 50);
-    require_ok(decoder_copy(rig.decoder, 0, 1, &rig.error), &rig.error);
+    require_ok(decoder_copy(rig.decoder, 0, 1, SIZE_MAX, &rig.error), &rig.error);
     decoder_truncate(rig.decoder, 0, 0);
     advance(&rig, 0, 2, 20);
     advance(&rig, 1, 0, 1);
@@ -256,7 +256,7 @@ static void bad_rows_change_nothing(void **state)
     assert_int_equal(decoder_append(rig.decoder, 0, tokens[0], 5, NULL, &rig.error),
                      CLINFER_ERROR_INPUT);
     assert_string_equal(rig.error.why, "the context of 8 tokens is full");
-    assert_int_equal(decoder_copy(rig.decoder, 0, 1, NULL), CLINFER_ERROR_INPUT);
+    assert_int_equal(decoder_copy(rig.decoder, 0, 1, SIZE_MAX, NULL), CLINFER_ERROR_INPUT);
     advance(&rig, 0, 0, 4);
     stop(&rig);
 }

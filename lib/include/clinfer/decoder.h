@@ -23,6 +23,8 @@ typedef struct clinfer_decoder_options {
     /* Of the cache: "f16" (also for NULL), "f32" or "q8_0". */
     const char *key_type, *value_type;
     const clinfer_device_options *devices; /* NULL: the defaults */
+    /* Halve `sequences` until their cache takes neither layers from a device nor context. */
+    bool fit_sequences;
 } clinfer_decoder_options;
 
 /* Chooses the devices and what goes on each. Weights move there at the first evaluation. */
@@ -32,6 +34,7 @@ CLINFER_API clinfer_status clinfer_decoder_create(const clinfer_model *model,
 CLINFER_API void clinfer_decoder_free(clinfer_decoder *decoder);
 
 CLINFER_API size_t clinfer_decoder_context(const clinfer_decoder *decoder);
+CLINFER_API size_t clinfer_decoder_sequences(const clinfer_decoder *decoder);
 /* Keeps at most the first `length` tokens of a sequence. */
 CLINFER_API void clinfer_decoder_truncate(clinfer_decoder *decoder, size_t sequence, size_t length);
 

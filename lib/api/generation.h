@@ -1,0 +1,29 @@
+/* One generation. generation_step.c decides what is computed when. */
+#pragma once
+
+#include "api/handles.h"
+#include "text/sampler.h"
+#include "text/stream.h"
+
+#include <clinfer/generation.h>
+
+struct clinfer_generation {
+    clinfer_decoder *owner;
+    size_t sequence, max_tokens;
+    struct sampler *sampler;
+    struct text_stream *stream;
+    int32_t *tokens; /* the prompt, then the answer; with room for a full context */
+    size_t prompt_count;
+    uint64_t served_at; /* by the decoder's clock: when a part of its prompt was last computed */
+    bool borrows;       /* from other sequences */
+    bool log_probabilities, weighs_every_token;
+    struct bytes text;
+    clinfer_generation_state state;
+    clinfer_error failure;
+};
+
+/* How much of the prompt could be taken from that sequence. */
+size_t generation_held_in(const clinfer_generation *generation, size_t sequence);
+/* Adds a token to the answer. Different generations may do so on different threads. */
+clinfer_status generation_choose(clinfer_generation *generation, const float *logits,
+                                 clinfer_error *error);
