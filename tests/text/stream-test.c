@@ -57,7 +57,7 @@ static void stop_strings_are_held_back(void **state)
 {
     (void)state;
     const char *const stops[] = {"", "aab", "世界", "<mask>"};
-    struct text_stream_options options = {stops, 4, false};
+    struct text_stream_options options = {.stops = stops, .stop_count = 4};
     assert_true(expect_stream("gpt2", options, "xa|a|a|bc|d", "x||a|||"));
     assert_false(expect_stream("gpt2", options, "xa|ac|世", "x|aac||世"));
     assert_true(expect_stream("gpt2", options, "1世\xe7|\x95\x8c", "1||"));
