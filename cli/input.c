@@ -83,17 +83,29 @@ int input_tidy(const char *origin, unsigned flags, struct text *text)
     return EXIT_DONE;
 }
 
-int input_read_file(const char *path, unsigned flags, struct text *text)
+static const char *origin_of(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+int input_read_bytes(const char *path, struct text *text)
 {
     *text = (struct text){0};
-    bool standard = strcmp(path, "-") == 0;
-    const char *origin = standard ? "standard input" : path;
+    const char *origin = origin_of(path);
+    bool standard = origin != path;
     FILE *stream = standard ? stdin : fopen(path, "re");
     if (!stream)
         return report_failure(EXIT_USAGE, origin, "%s", strerror(errno));
     int status = read_stream(stream, origin, text);
     if (!standard)
         fclose(stream);
+    return status;
+}
+
+int input_read_file(const char *path, unsigned flags, struct text *text)
+{
+    const char *origin = origin_of(path);
+    int status = input_read_bytes(path, text);
     const char *encoding = status ? NULL : utf16_encoding(text, flags);
     if (encoding)
         status = convert(origin, encoding, text);

@@ -18,6 +18,8 @@ struct text {
 
 /* The path "-" is standard input. */
 int input_read_file(const char *path, unsigned flags, struct text *text);
+/* The same for a file that is not text. */
+int input_read_bytes(const char *path, struct text *text);
 /* Applies `flags` to text that was read some other way. `origin` is what errors call it. */
 int input_tidy(const char *origin, unsigned flags, struct text *text);
 /* `typed` as it is, or the file at `path`, or else standard input unless that is a terminal. */

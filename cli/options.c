@@ -3,6 +3,7 @@
 #include "cli/nearest.h"
 #include "cli/report.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,6 +121,17 @@ static bool parse_option(const struct usage *usage, const struct option_group *g
     return row->value && !equals;
 }
 
+/* An option's name is one or two dashes, a letter, and then more of both, digits or underscores. */
+static bool is_prose(const char *argument)
+{
+    size_t dashes = strspn(argument, "-");
+    const char *end = argument + dashes;
+    while (isalnum((unsigned char)*end) || *end == '-' || *end == '_')
+        end++;
+    return strcmp(argument, "--") != 0 &&
+           (dashes > 2 || !isalpha((unsigned char)argument[dashes]) || (*end && *end != '='));
+}
+
 int options_parse(const struct usage *usage, const struct option_group *groups, int count,
                   char **arguments)
 {
@@ -127,7 +139,8 @@ int options_parse(const struct usage *usage, const struct option_group *groups, 
     bool options_ended = false;
     for (int i = 0; i < count; i++) {
         char *argument = arguments[i];
-        if (options_ended || argument[0] != '-' || !argument[1]) {
+        if (options_ended || argument[0] != '-' || !argument[1] ||
+            (usage->takes_prose && is_prose(argument))) {
             if (operands == usage->max_operands)
                 exit(options_refuse(usage, argument, "unexpected argument"));
             arguments[operands++] = argument;

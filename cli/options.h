@@ -69,6 +69,7 @@ struct usage {
     const char *description;
     const char *example; /* whole command lines, separated by newlines */
     int max_operands;    /* arguments that are not options */
+    bool takes_prose;    /* such as "-5 degrees", which cannot be an option despite its dash */
 };
 
 /* Fills the groups' settings; `groups` ends with {0}. Moves the operands to the front of

@@ -1,11 +1,11 @@
 /* ffmpeg gets the file as its standard input and never sees a name. It may use no network, and only
  * formats that hold their own data, so a playlist cannot make it open anything else. */
 #include "cli/audio/codec.h"
+#include "cli/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -137,15 +137,7 @@ static int start(struct ffmpeg *ffmpeg)
         return errno;
     ffmpeg->output = ends[0];
     const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
-    posix_spawn_file_actions_t actions;
-    int problem = posix_spawn_file_actions_init(&actions);
-    for (int i = 0; !problem && i < 3; i++)
-        problem = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    pid_t process = 0;
-    if (!problem)
-        problem = posix_spawnp(&process, arguments[0], &actions, NULL, arguments, environ);
-    ffmpeg->process = problem ? 0 : process;
-    posix_spawn_file_actions_destroy(&actions);
+    int problem = program_start(arguments, streams, &ffmpeg->process);
     close(ends[1]);
     return problem;
 }

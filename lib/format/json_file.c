@@ -10,8 +10,8 @@
 
 #define MAX_JSON_BYTES (256 * MIB)
 
-static clinfer_status parse(const char *path, const char *text, size_t size, json_t **object,
-                            clinfer_error *error)
+static clinfer_status parse(const char *path, const char *text, size_t size, json_type type,
+                            json_t **object, clinfer_error *error)
 {
     if (file_kind_explain(path, text, size, "a JSON file", error))
         return CLINFER_ERROR_INPUT;
@@ -27,13 +27,14 @@ static clinfer_status parse(const char *path, const char *text, size_t size, jso
     /* transformers writes "no limit" as the integer 10^30. */
     if (!parsed && json_error_code(&problem) == json_error_numeric_overflow)
         parsed = json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
-    if (json_is_object(parsed)) {
+    if (parsed && json_typeof(parsed) == type) {
         *object = parsed;
         return CLINFER_OK;
     }
     if (parsed) {
         json_decref(parsed);
-        return FAIL(error, CLINFER_ERROR_INPUT, path, "not a JSON object");
+        return FAIL(error, CLINFER_ERROR_INPUT, path, "not a JSON %s",
+                    type == JSON_ARRAY ? "list" : "object");
     }
     if (json_error_code(&problem) == json_error_out_of_memory)
         return FAIL_MEMORY(error, path);
@@ -43,7 +44,7 @@ static clinfer_status parse(const char *path, const char *text, size_t size, jso
                 problem.text);
 }
 
-clinfer_status json_file_read(const char *path, bool required, json_t **object,
+static clinfer_status read_as(const char *path, bool required, json_type type, json_t **object,
                               clinfer_error *error)
 {
     *object = NULL;
@@ -52,7 +53,18 @@ clinfer_status json_file_read(const char *path, bool required, json_t **object,
     struct mapping file;
     clinfer_status status = file_map(path, &file, error);
     if (status == CLINFER_OK)
-        status = parse(path, (const char *)file.data, file.size, object, error);
+        status = parse(path, (const char *)file.data, file.size, type, object, error);
     file_unmap(&file);
     return status;
+}
+
+clinfer_status json_file_read(const char *path, bool required, json_t **object,
+                              clinfer_error *error)
+{
+    return read_as(path, required, JSON_OBJECT, object, error);
+}
+
+clinfer_status json_file_read_list(const char *path, json_t **list, clinfer_error *error)
+{
+    return read_as(path, false, JSON_ARRAY, list, error);
 }

@@ -9,3 +9,5 @@
 /* The file must hold an object. A missing file that is not `required` gives NULL. */
 clinfer_status json_file_read(const char *path, bool required, json_t **object,
                               clinfer_error *error);
+/* The same for a file that may be missing and holds a list. */
+clinfer_status json_file_read_list(const char *path, json_t **list, clinfer_error *error);

@@ -120,9 +120,8 @@ static void refuse_shape(struct finder *finder, const struct stored_tensor *tens
     bytes_free(&text);
 }
 
-/* The tensor if it exists and is as expected. */
-static const struct stored_tensor *checked(struct finder *finder,
-                                           const struct stored_tensor *tensor, struct shape shape)
+const struct stored_tensor *finder_check(struct finder *finder, const struct stored_tensor *tensor,
+                                         struct shape shape)
 {
     if (tensor && !holds_weights(tensor->type))
         refuse_type(finder, tensor);
@@ -138,7 +137,7 @@ static const struct stored_tensor *require_weight(struct finder *finder, enum pa
     char name[NAME_BYTES];
     if (!tensor && spell(finder, part, 0, expert, "weight", name))
         LATCH(finder, CLINFER_ERROR_INPUT, finder->checkpoint->path, "tensor %s is missing", name);
-    return checked(finder, tensor, shape);
+    return finder_check(finder, tensor, shape);
 }
 
 static struct tensor make_vector(struct finder *finder, const struct stored_tensor *tensor,
@@ -157,7 +156,7 @@ static struct tensor load_bias(struct finder *finder, enum part part, size_t siz
                                struct row_range range)
 {
     const struct stored_tensor *bias = look_up(finder, part, NO_EXPERT, "bias");
-    return make_vector(finder, checked(finder, bias, SHAPE(size)), range, 0);
+    return make_vector(finder, finder_check(finder, bias, SHAPE(size)), range, 0);
 }
 
 struct parameter finder_norm(struct finder *finder, enum part part, size_t width, bool biased)

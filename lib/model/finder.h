@@ -28,6 +28,10 @@ bool finder_can_name(const struct finder *finder, enum part part);
 /* The part's weight as stored, or NULL. It counts as used. */
 const struct stored_tensor *finder_peek(struct finder *finder, enum part part);
 
+/* The tensor, if it is not NULL and holds weights of this shape. Needs no finder_start. */
+const struct stored_tensor *finder_check(struct finder *finder, const struct stored_tensor *tensor,
+                                         struct shape shape);
+
 /* Weights of these sizes; a bias is taken along if there is one. */
 struct parameter finder_norm(struct finder *finder, enum part part, size_t width, bool biased);
 struct parameter finder_rows(struct finder *finder, enum part part, size_t rows, size_t width,
