@@ -101,6 +101,12 @@ ptrdiff_t view_place(const struct view *view, const struct shape *shape, size_t 
     return place;
 }
 
+bool view_equal(const struct view *a, const struct view *b, size_t rank)
+{
+    return a->offset == b->offset &&
+           memcmp(a->strides, b->strides, rank * sizeof a->strides[0]) == 0;
+}
+
 bool view_is_dense(const struct view *view, const struct shape *shape)
 {
     size_t step = 1;

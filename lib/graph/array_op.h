@@ -84,6 +84,7 @@ struct along along_axis(const struct shape *shape, size_t axis);
 struct view view_broadcast(const struct shape *shape, const struct shape *whole);
 /* The place of the walk's `index`-th position. */
 ptrdiff_t view_place(const struct view *view, const struct shape *shape, size_t index);
+bool view_equal(const struct view *a, const struct view *b, size_t rank);
 /* Whether position i is value offset + i. */
 bool view_is_dense(const struct view *view, const struct shape *shape);
 /* The same positions with as few axes as the first `views` allow, but at least one. */

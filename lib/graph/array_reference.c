@@ -8,30 +8,59 @@
 static void copy_values(const struct node *node, const struct operands *operands, size_t to,
                         size_t port, size_t from, size_t count)
 {
-    size_t size = type_bytes(node->array->type, 1);
+    size_t size = type_traits(node->array->type)->block_bytes;
     memcpy((char *)operands->out[0] + to * size, (const char *)operands->in[port] + from * size,
            count * size);
 }
 
-static size_t place_in(const struct node *node, size_t port, size_t index)
+/* Goes through a walk, keeping each input's place. */
+struct walker {
+    struct walk walk;
+    size_t count, index, column;
+    ptrdiff_t places[ARRAY_INPUTS], steps[ARRAY_INPUTS];
+};
+
+static void walker_advance(struct walker *walker, size_t columns)
 {
-    const struct walk *walk = &node->array->walk;
-    return (size_t)view_place(&walk->views[port], &walk->shape, index);
+    const struct walk *walk = &walker->walk;
+    walker->index += columns;
+    walker->column += columns;
+    bool new_row = walker->column == shape_width(&walk->shape);
+    walker->column = new_row ? 0 : walker->column;
+    for (size_t port = 0; port < walker->count; port++)
+        walker->places[port] = new_row ? view_place(&walk->views[port], &walk->shape, walker->index)
+                                       : walker->places[port] + walker->steps[port];
+}
+
+static struct walker walker_start(const struct node *node)
+{
+    struct walker walker = {.count = array_input_count(node)};
+    walker.walk = walk_merged(&node->array->walk, walker.count);
+    for (size_t port = 0; port < walker.count; port++) {
+        walker.places[port] = walker.walk.views[port].offset;
+        walker.steps[port] = walker.walk.views[port].strides[walker.walk.shape.rank - 1];
+    }
+    return walker;
+}
+
+/* A whole row if that is one piece of input 0, chosen by the same indices; or else 1. */
+static size_t walker_run(const struct walker *walker)
+{
+    return walker->steps[0] == 1 && walker->steps[1] == 0 ? shape_width(&walker->walk.shape) : 1;
 }
 
 void reference_map(const struct node *node, const struct operands *operands)
 {
     const struct map_program *program = &node->array->program;
-    size_t count = shape_count(&node->array->shape), inputs = array_input_count(node);
+    struct walker at = walker_start(node);
+    size_t count = shape_count(&node->array->shape), run = walker_run(&at);
+    for (; program->count == 0 && at.index < count; walker_advance(&at, run))
+        copy_values(node, operands, at.index, 0, (size_t)at.places[0], run);
     float values[OPERAND_CONSTANT + 1] = {0};
-    for (size_t index = 0; index < count; index++) {
-        if (program->count == 0) {
-            copy_values(node, operands, index, 0, place_in(node, 0, index), 1);
-            continue;
-        }
-        for (size_t port = 0; port < inputs; port++)
+    for (; at.index < count; walker_advance(&at, 1)) {
+        for (size_t port = 0; port < at.count; port++)
             values[port] =
-                plain_load(node->in[port]->type, operands->in[port], place_in(node, port, index));
+                plain_load(node->in[port]->type, operands->in[port], (size_t)at.places[port]);
         for (size_t step = 0; step < program->count; step++) {
             const struct instruction *instruction = &program->instructions[step];
             const uint8_t *from = instruction->operands;
@@ -39,7 +68,7 @@ void reference_map(const struct node *node, const struct operands *operands)
             values[ARRAY_INPUTS + step] = (float)function_value(
                 instruction->function, values[from[0]], values[from[1]], values[from[2]]);
         }
-        plain_store(node->array->type, operands->out[0], index,
+        plain_store(node->array->type, operands->out[0], at.index,
                     values[ARRAY_INPUTS + program->count - 1]);
     }
 }
@@ -60,34 +89,41 @@ void reference_pad(const struct node *node, const struct operands *operands)
 {
     const struct array_op *array = node->array;
     const struct along along = array->along;
-    size_t count = shape_count(&array->shape), length = count / along.outer / along.inner;
-    for (size_t index = 0; index < count; index++) {
-        size_t row = index / along.inner, source = pad_source(array, row % length);
-        if (source == SIZE_MAX)
-            plain_store(array->type, operands->out[0], index, array->value);
-        else
-            copy_values(node, operands, index, 0,
-                        (row / length * along.length + source) * along.inner + index % along.inner,
-                        1);
+    size_t length = shape_count(&array->shape) / along.outer / along.inner, to = 0;
+    for (size_t slab = 0; slab < along.outer; slab++) {
+        for (size_t position = 0, run; position < length; position += run) {
+            size_t source = pad_source(array, position);
+            run = position == array->before ? along.length : 1;
+            for (size_t index = 0; source == SIZE_MAX && index < along.inner; index++)
+                plain_store(array->type, operands->out[0], to + index, array->value);
+            if (source != SIZE_MAX)
+                copy_values(node, operands, to, 0, (slab * along.length + source) * along.inner,
+                            run * along.inner);
+            to += run * along.inner;
+        }
     }
 }
 
 void reference_take(const struct node *node, const struct operands *operands)
 {
-    for (size_t index = 0; index < shape_count(&node->array->shape); index++) {
-        size_t offset = indexed_offset(node, operands->in[1], place_in(node, 1, index), NULL);
-        copy_values(node, operands, index, 0, place_in(node, 0, index) + offset, 1);
+    struct walker at = walker_start(node);
+    size_t count = shape_count(&at.walk.shape), run = walker_run(&at);
+    for (; at.index < count; walker_advance(&at, run)) {
+        size_t offset = indexed_offset(node, operands->in[1], (size_t)at.places[1], NULL);
+        copy_values(node, operands, at.index, 0, (size_t)at.places[0] + offset, run);
     }
 }
 
 void reference_scatter(const struct node *node, const struct operands *operands)
 {
     copy_values(node, operands, 0, 0, 0, shape_count(&node->array->shape));
-    for (size_t index = 0; index < shape_count(&node->array->walk.shape); index++) {
+    struct walker at = walker_start(node);
+    size_t count = shape_count(&at.walk.shape), run = walker_run(&at);
+    for (; at.index < count; walker_advance(&at, run)) {
         bool inside = true;
-        size_t offset = indexed_offset(node, operands->in[1], place_in(node, 1, index), &inside);
+        size_t offset = indexed_offset(node, operands->in[1], (size_t)at.places[1], &inside);
         if (inside)
-            copy_values(node, operands, place_in(node, 0, index) + offset, 2, index, 1);
+            copy_values(node, operands, (size_t)at.places[0] + offset, 2, at.index, run);
     }
 }
 

@@ -95,6 +95,8 @@ static void add_row(struct difference *difference, const struct tensor *result, 
     type_decode(result->type, expected, width, scratch + width);
     for (size_t i = 0; i < width; i++) {
         double wanted = scratch[width + i], off = fabs(scratch[i] - wanted);
+        if (isnan(wanted) ? isnan(scratch[i]) : isinf(wanted) && scratch[i] == wanted)
+            continue;
         difference->error_squares += off * off;
         difference->squares += wanted * wanted;
         difference->worst = fmax(difference->worst, off - 2e-3 * fabs(wanted));

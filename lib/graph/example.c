@@ -2,6 +2,7 @@
 #include "graph/example.h"
 
 #include "base/random.h"
+#include "graph/array_op.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,6 +16,9 @@ static enum type type_of(const struct tensor *tensor)
 
 struct form form_of(const struct node *node)
 {
+    if (op_is_array(node->op))
+        return (struct form){.op = node->op,
+                             .rare = node->op == OP_MAP && map_is_rare(&node->array->program)};
     struct form form = {.op = node->op, .params = node->params};
     for (size_t port = 0; port < PORT_COUNT; port++)
         form.in[port] = type_of(node->in[port]);
@@ -210,6 +214,8 @@ static void add_results(struct example *example, const struct sizes *sizes, uint
 clinfer_status example_create(const struct form *form, const struct extent *extent,
                               struct example *example, clinfer_error *error)
 {
+    if (op_is_array(form->op))
+        return array_example_create(form, extent, example, error);
     /* A row of a quantised cache is a whole number of 32-value blocks. */
     size_t head_size = form->params.head_size ? form->params.head_size : 32;
     size_t key_heads = size_max(extent->key_heads, 1);

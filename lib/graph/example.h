@@ -14,6 +14,7 @@ struct form {
     uint32_t heads_per_key;    /* query heads that share one key head */
     uint32_t input_per_expert; /* X has a row for each chosen expert */
     uint32_t rotated;          /* values of a head that RoPE turns */
+    uint32_t rare;             /* OP_MAP: see map_is_rare */
 };
 
 struct extent {
@@ -23,6 +24,8 @@ struct extent {
     uint32_t key_heads; /* ops with heads */
     uint32_t context;   /* ops with a batch; the rows sit at its end */
     uint32_t experts, used;
+    uint32_t variety;  /* array ops: which of their examples */
+    uint32_t extremes; /* array ops: some values are NaN or infinite */
 };
 
 /* Drops what cannot matter to a kernel, so that like nodes have one form. */
@@ -40,6 +43,10 @@ struct example {
 /* Fills a zeroed example, which must not move afterwards. Free it after a failure too. */
 clinfer_status example_create(const struct form *form, const struct extent *extent,
                               struct example *example, clinfer_error *error);
+/* What example_create does for an array op, and how many varieties that has. */
+clinfer_status array_example_create(const struct form *form, const struct extent *extent,
+                                    struct example *example, clinfer_error *error);
+uint32_t array_varieties(const struct form *form);
 /* Copies the tensors to a backend and fills `binding`. Results start as NaN. */
 clinfer_status example_bind(struct example *example, struct backend *backend, size_t guard,
                             clinfer_error *error);

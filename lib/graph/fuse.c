@@ -75,14 +75,23 @@ static void drop_feeders(struct fusion *fusion, const struct node *node, size_t 
     }
 }
 
-void fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement)
+bool fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement)
 {
+    struct results results = {0};
+    if (fusion->graph->error.status != CLINFER_OK ||
+        op_traits(replacement->op)->infer(replacement, &results))
+        return false;
     const struct node old = *node;
     *node = *replacement;
+    if (replacement->array) {
+        *(struct array_op *)old.array = *replacement->array;
+        node->array = old.array;
+    }
     node->block = old.block;
     count_reads(fusion, node, true);
     count_reads(fusion, &old, false);
     drop_feeders(fusion, &old, DROP_DEPTH);
+    return true;
 }
 
 static void survey(struct fusion *fusion)
@@ -106,11 +115,11 @@ static void sweep(struct fusion *fusion)
         drop_if_unneeded(fusion, &fusion->graph->nodes[index]);
 }
 
-static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite, bool backwards)
+static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite)
 {
     struct graph *graph = fusion->graph;
     for (size_t index = 0; index < graph->node_count; index++) {
-        struct node *node = &graph->nodes[backwards ? graph->node_count - 1 - index : index];
+        struct node *node = &graph->nodes[index];
         while (graph->error.status == CLINFER_OK && node->op != DROPPED && rewrite(fusion, node))
             continue;
     }
@@ -125,7 +134,11 @@ void graph_fuse(struct graph *graph)
     if (fusion.usages && fusion.state_writes) {
         survey(&fusion);
         sweep(&fusion);
-        rewrite_all(&fusion, fuse_maps, true);
+        /* Patterns are seen only while their steps are apart, so maps are joined last. */
+        rewrite_all(&fusion, fuse_pattern);
+        rewrite_all(&fusion, fuse_dense_inputs);
+        rewrite_all(&fusion, fuse_epilogue);
+        rewrite_all(&fusion, fuse_maps);
         sweep(&fusion);
         size_t kept = 0;
         for (size_t index = 0; index < graph->node_count; index++) {

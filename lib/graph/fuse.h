@@ -20,9 +20,27 @@ struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *ten
 /* The node that computes `tensor`, if it may run as late as `consumer`. */
 struct node *fusion_producer(const struct fusion *fusion, const struct node *consumer,
                              const struct tensor *tensor);
-/* Puts `replacement` in the place of `node`, whose result it takes over. Nodes that nothing reads
- * any more are dropped. */
-void fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement);
+/* Puts `replacement`, which writes the same result, in the place of `node`, unless its op refuses
+ * it. Its array_op is copied over the node's. Nodes that nothing reads any more are dropped. */
+bool fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement);
+
+/* The view of `port` in `walk` looks into the positions of `source`. Fills `seen` with where the
+ * first `views` of `source` have those, splitting axes of `walk` as needed. False if no strides
+ * can say that. */
+bool walk_through(struct walk *walk, size_t port, const struct walk *source, size_t views,
+                  struct view seen[static ARRAY_INPUTS]);
+
+/* One function of f32 tensors that simply broadcast, as a builder leaves it. */
+struct function_call {
+    struct tensor *operands[2]; /* the second is NULL for none, or for the constant */
+    enum function function;
+    float constant;
+};
+
+/* `node` may be NULL. */
+bool as_call(const struct node *node, struct function_call *call);
+/* Whether it multiplies or divides by an ordinary constant. */
+bool call_scales(const struct function_call *call, float *factor);
 
 /* Each of these tries to make `node` do the work of those that feed it, and says if it did. */
 typedef bool rewrite_fn(struct fusion *fusion, struct node *node);

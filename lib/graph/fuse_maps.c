@@ -1,8 +1,6 @@
 /* Joins an OP_MAP with those that feed it: chains become one program, and copies become views. */
 #include "graph/fuse.h"
 
-#include <string.h>
-
 /* Below this many values a launch costs more than computing a value several times. */
 #define CHEAP_VALUES 16384
 
@@ -81,14 +79,28 @@ static bool align_walk(struct walk *walk, size_t port, const struct shape *sourc
     return true;
 }
 
+bool walk_through(struct walk *walk, size_t port, const struct walk *source, size_t views,
+                  struct view seen[static ARRAY_INPUTS])
+{
+    struct motion motions[MAX_RANK];
+    if (!align_walk(walk, port, &source->shape, motions))
+        return false;
+    for (size_t index = 0; index < views; index++) {
+        const struct view *inner = &source->views[index];
+        seen[index] = (struct view){
+            .offset = view_place(inner, &source->shape, (size_t)walk->views[port].offset)};
+        for (size_t axis = 0; axis < walk->shape.rank; axis++)
+            seen[index].strides[axis] = motions[axis].steps * inner->strides[motions[axis].axis];
+    }
+    return true;
+}
+
 /* Returns the input's new number. One that is there already is read once. */
 static uint8_t add_input(struct joined *joined, struct tensor *tensor, const struct view *view)
 {
     size_t index = 0;
     while (index < joined->count && (tensor_root(joined->inputs[index]) != tensor_root(tensor) ||
-                                     joined->views[index].offset != view->offset ||
-                                     memcmp(joined->views[index].strides, view->strides,
-                                            joined->shape.rank * sizeof view->strides[0]) != 0))
+                                     !view_equal(&joined->views[index], view, joined->shape.rank)))
         index++;
     joined->inputs[index] = tensor;
     joined->views[index] = *view;
@@ -135,24 +147,18 @@ static bool join(struct fusion *fusion, struct node *node, size_t port, const st
     size_t own_inputs = array_input_count(node), source_inputs = array_input_count(producer);
     const struct walk source = walk_merged(&producer->array->walk, source_inputs);
     struct walk walk = walk_merged(&node->array->walk, own_inputs);
-    struct motion motions[MAX_RANK];
-    if (!align_walk(&walk, port, &source.shape, motions))
+    struct view seen[ARRAY_INPUTS];
+    if (!walk_through(&walk, port, &source, source_inputs, seen))
         return false;
     struct joined joined = {.shape = walk.shape};
     uint8_t names[OPERAND_CONSTANT + 1] = {0};
-    for (size_t input = 0; input < source_inputs; input++) {
-        const struct view *inner = &source.views[input];
-        struct view view = {.offset =
-                                view_place(inner, &source.shape, (size_t)walk.views[port].offset)};
-        for (size_t axis = 0; axis < walk.shape.rank; axis++)
-            view.strides[axis] = motions[axis].steps * inner->strides[motions[axis].axis];
-        names[input] = add_input(&joined, producer->in[input], &view);
-    }
+    for (size_t input = 0; input < source_inputs; input++)
+        names[input] = add_input(&joined, producer->in[input], &seen[input]);
     struct array_op array = {.type = node->array->type, .shape = node->array->shape};
     uint8_t produced = append_program(&array.program, &producer->array->program, names);
     for (size_t input = 0; input < own_inputs; input++) {
         bool same = tensor_root(node->in[input]) == tensor_root(node->in[port]) &&
-                    memcmp(&walk.views[input], &walk.views[port], sizeof(struct view)) == 0;
+                    view_equal(&walk.views[input], &walk.views[port], walk.shape.rank);
         names[input] = same ? produced : add_input(&joined, node->in[input], &walk.views[input]);
     }
     if (joined.count > ARRAY_INPUTS)
@@ -161,16 +167,13 @@ static bool join(struct fusion *fusion, struct node *node, size_t port, const st
     struct map_code code;
     if (!map_assign_registers(&array.program, &code))
         return false;
-    struct node replacement = {.op = OP_MAP, .out = {node->out[0]}};
+    struct node replacement = {.op = OP_MAP, .out = {node->out[0]}, .array = &array};
     array.walk.shape = joined.shape;
     for (size_t input = 0; input < joined.count; input++) {
         replacement.in[input] = joined.inputs[input];
         array.walk.views[input] = joined.views[input];
     }
-    /* The node's own, in the graph's arena. */
-    replacement.array = memcpy((struct array_op *)node->array, &array, sizeof array);
-    fusion_replace(fusion, node, &replacement);
-    return true;
+    return fusion_replace(fusion, node, &replacement);
 }
 
 bool fuse_maps(struct fusion *fusion, struct node *node)

@@ -1,4 +1,5 @@
 lib_libcore_la_SOURCES += lib/graph/array_axes.c
+lib_libcore_la_SOURCES += lib/graph/array_example.c
 lib_libcore_la_SOURCES += lib/graph/array_functions.c
 lib_libcore_la_SOURCES += lib/graph/array_map.c
 lib_libcore_la_SOURCES += lib/graph/array_move.c
@@ -34,6 +35,7 @@ lib_libcore_la_SOURCES += lib/graph/op.h
 lib_libcore_la_SOURCES += lib/graph/placement.c
 lib_libcore_la_SOURCES += lib/graph/placement.h
 lib_libcore_la_SOURCES += lib/graph/plan.c
+lib_libcore_la_SOURCES += lib/graph/pool.c
 lib_libcore_la_SOURCES += lib/graph/reference.c
 lib_libcore_la_SOURCES += lib/graph/schedule.h
 lib_libcore_la_SOURCES += lib/graph/scheduler.c

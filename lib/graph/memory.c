@@ -92,7 +92,10 @@ clinfer_status memory_plan_create(struct scheduler *scheduler, const struct task
     clinfer_status status = CLINFER_OK;
     for (size_t index = 0; index < memory->slot_count && status == CLINFER_OK; index++) {
         struct slot *slot = &memory->slots[index];
-        status = BACKEND_CALL(scheduler, slot->backend, error, allocate, slot->size, &slot->buffer);
+        struct pooled item = {.size = slot->size};
+        status = pool_take(scheduler, slot->backend, &item, error);
+        slot->buffer = item.buffer;
+        slot->size = item.size;
     }
     return status;
 }
@@ -100,9 +103,9 @@ clinfer_status memory_plan_create(struct scheduler *scheduler, const struct task
 void memory_plan_free(struct scheduler *scheduler, struct memory_plan *memory)
 {
     for (size_t index = 0; index < memory->slot_count; index++) {
-        struct backend *owner = scheduler->backends[memory->slots[index].backend];
-        if (memory->slots[index].buffer)
-            owner->calls->release(owner, memory->slots[index].buffer);
+        const struct slot *slot = &memory->slots[index];
+        if (slot->buffer)
+            pool_give(scheduler, slot->backend, (struct pooled){slot->buffer, slot->size});
     }
     free(memory->slots);
     free(memory->values);

@@ -6,6 +6,19 @@
 
 #define CPU 0
 
+#define POOL_BUFFERS 128
+
+struct pooled {
+    struct buffer *buffer;
+    size_t size;
+};
+
+/* One backend's idle buffers, oldest first. */
+struct pool {
+    struct pooled items[POOL_BUFFERS];
+    size_t count, bytes;
+};
+
 struct scheduler {
     struct scheduler_options options;
     struct backend *backends[MAX_BACKENDS];
@@ -21,6 +34,7 @@ struct scheduler {
     struct tensor **residents; /* the weights and states that have storage somewhere */
     size_t resident_count, resident_capacity;
     uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
+    struct pool pools[MAX_BACKENDS];
 
     clinfer_fallback *fallbacks;
     size_t fallback_count, fallback_capacity;
@@ -53,6 +67,18 @@ void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_
 clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size_t backend,
                                          const char *why, clinfer_error *error);
 clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error);
+
+/* Fills in a buffer of at least `item->size` bytes, and its real size. */
+clinfer_status pool_take(struct scheduler *scheduler, size_t backend, struct pooled *item,
+                         clinfer_error *error);
+void pool_give(struct scheduler *scheduler, size_t backend, struct pooled item);
+clinfer_status pool_take_state(struct scheduler *scheduler, size_t backend,
+                               const struct tensor *state, struct buffer **buffer,
+                               clinfer_error *error);
+/* Takes over the storage of a state, or of a weight, which is never kept. */
+void pool_give_state(struct scheduler *scheduler, size_t backend, const struct tensor *state);
+/* Frees the idle buffers, and says whether there were any. */
+bool pool_drain(struct scheduler *scheduler, size_t backend);
 
 /* Returns `status`. If it is an error, remembers which backend to blame and fills `error`. */
 static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t backend,

@@ -36,10 +36,9 @@ static size_t home_of(const struct tensor *tensor)
 
 void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
 {
-    struct backend *owner = scheduler->backends[backend];
     if (!tensor->resident[backend])
         return;
-    owner->calls->release(owner, tensor->resident[backend]);
+    pool_give_state(scheduler, backend, tensor);
     tensor->resident[backend] = NULL;
     scheduler->generation++;
     if (home_of(tensor) != MAX_BACKENDS)
@@ -61,6 +60,8 @@ static void forget_all(struct scheduler *scheduler)
 {
     while (scheduler->resident_count)
         scheduler_forget(scheduler, scheduler->residents[scheduler->resident_count - 1]);
+    for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
+        pool_drain(scheduler, backend);
 }
 
 void scheduler_free(struct scheduler *scheduler)
@@ -195,10 +196,9 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
         return FAIL_MEMORY(error, "scheduler");
     size_t home = home_of(tensor);
     struct buffer *buffer = NULL;
-    clinfer_status status =
-        tensor->kind == TENSOR_WEIGHT
-            ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &buffer)
-            : BACKEND_CALL(scheduler, backend, error, allocate, tensor_bytes(tensor), &buffer);
+    clinfer_status status = tensor->kind == TENSOR_WEIGHT
+                                ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &buffer)
+                                : pool_take_state(scheduler, backend, tensor, &buffer, error);
     if (status != CLINFER_OK)
         return status;
     tensor->resident[backend] = buffer;

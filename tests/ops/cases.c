@@ -205,10 +205,28 @@ static void add_elementwise_cases(const struct visitor *visitor)
             extent);
 }
 
+/* Each variety with rows that are whole vectors, with odd ones, and with NaN and infinity. */
+static void add_array_cases(const struct visitor *visitor, struct form form)
+{
+    for (uint32_t variety = 0; variety < array_varieties(&form); variety++) {
+        struct op_case op_case = {form, {.rows = 3, .width = 37, .variety = variety}, false};
+        visitor->visit(visitor->user, &op_case);
+        op_case.extent.width = 12;
+        op_case.extent.extremes = true;
+        visitor->visit(visitor->user, &op_case);
+        op_case.extent = (struct extent){.rows = 19, .width = 1040, .variety = variety};
+        op_case.variation = true;
+        visitor->visit(visitor->user, &op_case);
+    }
+}
+
 void for_each_case(case_fn *visit, void *user)
 {
     const struct visitor visitor = {visit, user};
     add_elementwise_cases(&visitor);
+    for (enum op op = OP_MAP; op_is_array(op); op++)
+        add_array_cases(&visitor, (struct form){.op = op});
+    add_array_cases(&visitor, (struct form){.op = OP_MAP, .rare = true});
     add_row_cases(&visitor);
     add_product_cases(&visitor);
     for (uint32_t rows = 1; rows <= 3; rows += 2) {

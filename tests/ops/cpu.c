@@ -34,6 +34,8 @@ static clinfer_status run_example(const struct cpu_run *run, struct example *exa
 static void check_case(void *user, const struct op_case *op_case)
 {
     const struct cpu_run *run = user;
+    if (!is_chosen(op_case))
+        return;
     struct example example = {0};
     clinfer_error error = {0};
     clinfer_status status = example_create(&op_case->form, &op_case->extent, &example, &error);

@@ -15,6 +15,8 @@ struct op_case {
 typedef void case_fn(void *user, const struct op_case *op_case);
 void for_each_case(case_fn *visit, void *user);
 
+/* False for an op that the command line left out. */
+bool is_chosen(const struct op_case *op_case);
 /* Counts a result, and prints it if it is a failure. */
 void report(const char *backend, const struct op_case *op_case, clinfer_status status,
             const clinfer_error *error);

@@ -1,13 +1,20 @@
 /* ops-test                        checks every CPU level
  * ops-test [OPTION]... PLATFORM   checks the first device of a platform, by a part of its name
  *
- * --few-types, --gpu-shapes and --simulated are explained in harness.h. */
+ * --op NAME, which may be repeated, leaves out the other ops. --few-types, --gpu-shapes and
+ * --simulated are explained in harness.h. */
 #include "harness.h"
 
 #include <stdio.h>
 #include <string.h>
 
 static size_t passed, failed;
+static uint64_t chosen_ops;
+
+bool is_chosen(const struct op_case *op_case)
+{
+    return !chosen_ops || chosen_ops >> op_case->form.op & 1;
+}
 
 void report(const char *backend, const struct op_case *op_case, clinfer_status status,
             const clinfer_error *error)
@@ -26,6 +33,8 @@ void report(const char *backend, const struct op_case *op_case, clinfer_status s
         printf(": %s %s, %u rows, width %u, context %u", op_traits(form->op)->name,
                type_traits(type)->name, op_case->extent.rows, op_case->extent.width,
                op_case->extent.context);
+        if (op_is_array(form->op))
+            printf(", variety %u%s", op_case->extent.variety, form->rare ? " (rare)" : "");
     }
     printf(": %s\n", error->why);
 }
@@ -41,6 +50,8 @@ int main(int count, char **arguments)
             checks.gpu_shapes = true;
         else if (strcmp(arguments[index], "--simulated") == 0)
             checks.simulated = true;
+        else if (strcmp(arguments[index], "--op") == 0 && index + 1 < count)
+            chosen_ops |= (uint64_t)1 << op_from_name(arguments[++index]);
         else
             checks.platform = arguments[index];
     }

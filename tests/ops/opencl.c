@@ -88,7 +88,7 @@ static struct op_case shrunk(struct op_case op_case)
 static void check_case(void *user, const struct op_case *given)
 {
     struct opencl_run *run = user;
-    if (given->variation && run->checks->few_types)
+    if (!is_chosen(given) || (given->variation && run->checks->few_types))
         return;
     struct op_case sized = run->checks->simulated ? shrunk(*given) : *given;
     const struct op_case *op_case = &sized;

@@ -226,16 +226,13 @@ ALWAYS_INLINE vector negative_magnitude(vector x)
     return (vector)((vector_bits)x | SIGN_BIT);
 }
 
-/* For x <= 0, e^x = *power * (1 + result), where *power is a power of two. It is 0 below -64:
- * such terms cannot matter beside 1, and would make slow subnormal products. */
-ALWAYS_INLINE vector exp_parts(vector x, vector *power)
+/* Adding this rounds to a whole number, which is then in the low bits. */
+#define EXP_ROUNDER 0x1.8p23F
+
+/* e^x / 2^whole - 1, where `whole` is nearest to x / ln 2. */
+ALWAYS_INLINE vector exp_rest(vector x, vector whole)
 {
-    const float rounder = 0x1.8p23F, ln2_high = 0.693359375F, ln2_low = -2.12194440e-4F;
-    vector_bits vanishes = (vector_bits)(x < -64.0F);
-    x = larger(splat(-64), x);
-    vector shifted = multiply_add(x, splat((float)M_LOG2E), splat(rounder));
-    vector whole = shifted - rounder;
-    *power = (vector)(~vanishes & (((vector_bits)shifted + 127) << 23));
+    const float ln2_high = 0.693359375F, ln2_low = -2.12194440e-4F;
     vector rest = multiply_add(whole, splat(-ln2_low), multiply_add(whole, splat(-ln2_high), x));
     static const float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2, 1};
     vector series = splat(1.0F / 5040);
@@ -243,6 +240,17 @@ ALWAYS_INLINE vector exp_parts(vector x, vector *power)
     for (size_t i = 0; i < COUNT_OF(taylor); i++)
         series = multiply_add(series, rest, splat(taylor[i]));
     return series * rest;
+}
+
+/* For x <= 0, e^x = *power * (1 + result), where *power is a power of two. It is 0 below -64:
+ * such terms cannot matter beside 1, and would make slow subnormal products. */
+ALWAYS_INLINE vector exp_parts(vector x, vector *power)
+{
+    vector_bits vanishes = (vector_bits)(x < -64.0F);
+    x = larger(splat(-64), x);
+    vector shifted = multiply_add(x, splat((float)M_LOG2E), splat(EXP_ROUNDER));
+    *power = (vector)(~vanishes & (((vector_bits)shifted + 127) << 23));
+    return exp_rest(x, shifted - EXP_ROUNDER);
 }
 
 ALWAYS_INLINE vector exp_negative(vector x)
@@ -348,10 +356,12 @@ static float exponentiate(float *x, size_t count, float *peak)
     return sum;
 }
 
+#include "backend/cpu/array_kernels.h"
 #include "backend/cpu/strip_kernels.h"
 
 static void use_float_kernels(struct kernels *kernels)
 {
+    use_array_kernels(kernels);
     use_strip_kernels(kernels);
     kernels->decode = decode;
     kernels->dot_floats = dot_floats;

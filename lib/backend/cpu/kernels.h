@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/strip.h"
+#include "graph/arrays.h"
 
 #include <stdalign.h>
 
@@ -51,6 +52,15 @@ struct panel_product {
     struct floats out;
 };
 
+/* A multiple of every level's lanes. */
+#define MAP_STEP 16
+
+/* Value i is values[i & mask]. With a mask of 0, MAP_STEP equal values stand for all. */
+struct map_operand {
+    const float *values;
+    size_t mask;
+};
+
 struct kernels {
     void (*decode)(enum type type, const void *data, size_t count, float *out);
     /* out[i][j] = row i of x . row j of the matrix, which is f32, f16 or bf16. */
@@ -61,6 +71,11 @@ struct kernels {
                      float *out);
     /* Raises `*peak` to the largest of x, replaces x by exp(x - *peak), and returns their sum. */
     float (*exponentiate)(float *x, size_t count, float *peak);
+    /* `count` is a multiple of MAP_STEP. False for a function without vector code. */
+    bool (*map)(enum function function, const struct map_operand operands[static 3], size_t count,
+                float *out);
+    double (*sum)(const float *x, size_t count);
+    void (*softmax)(const float *x, size_t count, bool take_logarithm, float *out);
     void (*multiply_strip)(const struct strip_product *product);
     void (*fill_strip)(const struct strip_source *source, struct floats out);
     void (*finish_strip)(const struct finish *finish);

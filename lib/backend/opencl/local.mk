@@ -3,6 +3,7 @@ lib_libcore_la_SOURCES += lib/backend/opencl/defaults.h
 lib_libcore_la_SOURCES += lib/backend/opencl/layout.c
 lib_libcore_la_SOURCES += lib/backend/opencl/layout.h
 lib_libcore_la_SOURCES += lib/backend/opencl/lower.h
+lib_libcore_la_SOURCES += lib/backend/opencl/lower_arrays.c
 lib_libcore_la_SOURCES += lib/backend/opencl/lower_attention.c
 lib_libcore_la_SOURCES += lib/backend/opencl/lower_clblast.c
 lib_libcore_la_SOURCES += lib/backend/opencl/lower_matmul.c

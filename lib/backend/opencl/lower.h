@@ -8,6 +8,7 @@ typedef void lower_fn(struct lowering *lowering);
 lower_fn lower_matvec, lower_matmul, lower_clblast, lower_attention, lower_attention_tiles,
     lower_gather, lower_norm, lower_binary, lower_activate, lower_cast, lower_heads, lower_route,
     lower_mix;
+lower_fn lower_map, lower_concat, lower_pad, lower_indexed, lower_lines, lower_random;
 
 clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *sgemm,
                              clinfer_error *error);
@@ -35,6 +36,12 @@ void add_dequantise(struct lowering *lowering, const struct chunk *chunk, size_t
 static inline size_t cache_code(const struct tensor *cache)
 {
     return !cache || cache->type == TYPE_F32 ? 0 : cache->type == TYPE_F16 ? 1 : 2;
+}
+
+/* As in kernels/plain.cl. */
+static inline size_t plain_code(const struct tensor *tensor)
+{
+    return tensor->type == TYPE_F32 ? 0 : type_bytes(tensor->type, 1);
 }
 
 static inline size_t context_of(const struct tensor *cache)

@@ -71,17 +71,12 @@ void lower_activate(struct lowering *lowering)
            pass_number(params->activation), pass_real(activation_constant(params)));
 }
 
-static struct argument pass_cast_type(const struct tensor *tensor)
-{
-    return pass_number(tensor->type == TYPE_F32 ? 0 : type_bytes(tensor->type, 1));
-}
-
 void lower_cast(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
     LAUNCH(lowering, &elementwise, "cast", elementwise_grid(lowering), pass_input(lowering, IN_X),
            pass_result(lowering, 0), pass_number(count_of(lowering)),
-           pass_cast_type(node->in[IN_X]), pass_cast_type(node->out[0]));
+           pass_number(plain_code(node->in[IN_X])), pass_number(plain_code(node->out[0])));
 }
 
 void lower_route(struct lowering *lowering)

@@ -19,8 +19,11 @@ static const unsigned char *const files[FAMILY_COUNT][MAX_FILES] = {
     [FAMILY_EXPERTS] = {common_cl, experts_cl},
     [FAMILY_GATHER] = {common_cl, weights_cl, gather_cl},
     [FAMILY_HEADS] = {common_cl, heads_cl},
+    [FAMILY_LINES] = {common_cl, lines_cl},
+    [FAMILY_MAP] = {common_cl, plain_cl, map_cl},
     [FAMILY_MATMUL] = {common_cl, dot_cl, weights_cl, matmul_cl},
     [FAMILY_MATVEC] = {common_cl, dot_cl, weights_cl, matvec_cl},
+    [FAMILY_MOVE] = {common_cl, plain_cl, move_cl},
     [FAMILY_NORM] = {common_cl, norm_cl},
     [FAMILY_QUANTISE] = {common_cl, dot_cl, quantise_cl},
 };

@@ -193,8 +193,6 @@ static const char *obstacle_to(const struct target *target, const struct node *n
         return "a tensor is larger than the device's largest allocation";
     if (node->op >= OP_GEMM && node->op <= OP_POOL)
         return "there is no kernel for it";
-    if (op_is_array(node->op))
-        return "there is no kernel for it";
     if (node->op == OP_ATTENTION && (head_size % 8 != 0 || head_size > MAX_ATTENTION_HEAD))
         return "the kernels take heads of up to 256 values, in steps of 8";
     if ((node->op == OP_ROPE || node->op == OP_ROPE_STORE) &&

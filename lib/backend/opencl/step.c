@@ -100,7 +100,10 @@ static void (*const simple_ops[OP_COUNT])(struct lowering *) = {
     [OP_GATHER] = lower_gather,   [OP_NORM] = lower_norm,         [OP_ADD] = lower_binary,
     [OP_MULTIPLY] = lower_binary, [OP_ACTIVATE] = lower_activate, [OP_CAST] = lower_cast,
     [OP_ROPE] = lower_heads,      [OP_STORE] = lower_heads,       [OP_ROPE_STORE] = lower_heads,
-    [OP_ROUTE] = lower_route,     [OP_MIX] = lower_mix,
+    [OP_ROUTE] = lower_route,     [OP_MIX] = lower_mix,           [OP_MAP] = lower_map,
+    [OP_CONCAT] = lower_concat,   [OP_PAD] = lower_pad,           [OP_TAKE] = lower_indexed,
+    [OP_SCATTER] = lower_indexed, [OP_REDUCE] = lower_lines,      [OP_SOFTMAX] = lower_lines,
+    [OP_SCAN] = lower_lines,      [OP_RANDOM] = lower_random,
 };
 
 clinfer_status step_create(struct opencl *opencl, const struct node *node,

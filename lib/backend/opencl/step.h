@@ -40,7 +40,7 @@ struct argument {
         cl_mem memory;
         cl_uint number;
         cl_float real;
-        cl_uint numbers[8];
+        cl_uint numbers[16];
     };
 };
 

@@ -70,9 +70,24 @@ static struct extent extent_of(const struct trial *trial, enum trial_size size)
     return extent;
 }
 
+/* Every variety at an odd size, which spans several work-groups unless it is the small one. */
+static clinfer_status run_varieties(struct opencl *opencl, const struct trial *trial,
+                                    enum trial_size size, clinfer_error *error)
+{
+    bool small = size == SIZE_SMALL;
+    struct extent extent = {.rows = small ? 3 : 5, .width = small ? 8 : 523};
+    uint32_t varieties = small ? 1 : array_varieties(&trial->form);
+    clinfer_status status = CLINFER_OK;
+    for (; extent.variety < varieties && status == CLINFER_OK; extent.variety++)
+        status = trial_run(opencl, trial, &extent, GUARD_BYTES, error);
+    return status;
+}
+
 static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
                                enum trial_size size, clinfer_error *error)
 {
+    if (op_is_array(trial->form.op))
+        return run_varieties(opencl, trial, size, error);
     struct extent extent = extent_of(trial, size);
     return trial_run(opencl, trial, &extent, GUARD_BYTES, error);
 }

@@ -1,0 +1,146 @@
+/* Reductions, softmax and cumulative sums of the lines along the middle axis of
+ * [outer, length, inner], and random numbers. */
+#define GROUP 128
+
+/* As in lib/graph/arrays.h. */
+#define REDUCE_SUM 0
+#define REDUCE_MEAN 1
+#define REDUCE_PRODUCT 2
+#define REDUCE_MAX 3
+#define REDUCE_ARG_MAX 5
+#define REDUCE_LAST_ARG_MAX 7
+
+/* `lanes` work-items share a line. Neighbouring work-items read neighbouring values. */
+typedef struct {
+    uint line, lane, start;
+    uint length;   /* 0 in a work-item beyond the last line */
+    uint distance; /* between a line's work-items */
+} share;
+
+INLINE share share_of(uint lines, uint length, uint inner, uint lanes)
+{
+    const uint item = get_local_id(0), together = GROUP / lanes;
+    share own;
+    own.line = get_group_id(0) * together + (inner == 1 ? item / lanes : item % together);
+    own.lane = inner == 1 ? item % lanes : item / together;
+    own.start = own.line / inner * length * inner + own.line % inner;
+    own.length = own.line < lines ? length : 0;
+    own.distance = inner == 1 ? 1 : together;
+    return own;
+}
+
+/* Takes one more value, at `place`, into `held`. Maxima have odd codes and minima even ones. */
+INLINE void combine(uint kind, float *held, uint *held_place, float value, uint place)
+{
+    if (kind < REDUCE_MAX) {
+        *held = kind == REDUCE_PRODUCT ? *held * value : *held + value;
+        return;
+    }
+    bool ties = value == *held || (isnan(value) && isnan(*held));
+    bool wins = ties ? (kind >= REDUCE_LAST_ARG_MAX) == (place > *held_place)
+                     : isnan(value) || (kind % 2 ? value > *held : value < *held);
+    *held = wins ? value : *held;
+    *held_place = wins ? place : *held_place;
+}
+
+/* Gives every work-item of a line what all of them hold together. */
+INLINE void combine_lanes(uint kind, local float *values, local uint *places, uint lanes, uint lane,
+                          uint distance, float *held, uint *held_place)
+{
+    const uint item = get_local_id(0), first = item - lane * distance;
+    values[item] = *held;
+    places[item] = *held_place;
+    SYNC();
+    if (lane < 8) {
+        for (uint other = lane + 8; other < lanes; other += 8)
+            combine(kind, held, held_place, values[first + other * distance],
+                    places[first + other * distance]);
+        values[item] = *held;
+        places[item] = *held_place;
+    }
+    SYNC();
+    *held = values[first];
+    *held_place = places[first];
+    for (uint other = 1; other < min(lanes, 8U); other++)
+        combine(kind, held, held_place, values[first + other * distance],
+                places[first + other * distance]);
+    SYNC();
+}
+
+/* There are no more lanes than values in a line. */
+kernel GROUP_OF(GROUP) void reduce(global const float *x, global uchar *out, uint lines,
+                                   uint length, uint inner, uint lanes, uint kind)
+{
+    local float values[GROUP];
+    local uint places[GROUP];
+    const share own = share_of(lines, length, inner, lanes);
+    uint place = own.lane;
+    float held = own.length ? x[own.start + place * inner] : 0.0f;
+    for (uint index = own.lane + lanes; index < own.length; index += lanes)
+        combine(kind, &held, &place, x[own.start + index * inner], index);
+    combine_lanes(kind, values, places, lanes, own.lane, own.distance, &held, &place);
+    if (own.lane != 0 || own.length == 0)
+        return;
+    if (kind >= REDUCE_ARG_MAX)
+        ((global long *)out)[own.line] = place;
+    else
+        ((global float *)out)[own.line] = kind == REDUCE_MEAN ? held / length : held;
+}
+
+kernel GROUP_OF(GROUP) void softmax(global const float *x, global float *out, uint lines,
+                                    uint length, uint inner, uint lanes, uint logarithm)
+{
+    local float values[GROUP];
+    local uint places[GROUP];
+    const share own = share_of(lines, length, inner, lanes);
+    uint unused = 0;
+    float peak = -INFINITY, total = 0.0f;
+    for (uint index = own.lane; index < own.length; index += lanes)
+        peak = fmax(peak, x[own.start + index * inner]);
+    combine_lanes(REDUCE_MAX, values, places, lanes, own.lane, own.distance, &peak, &unused);
+    for (uint index = own.lane; index < own.length; index += lanes)
+        total += exp(x[own.start + index * inner] - peak);
+    combine_lanes(REDUCE_SUM, values, places, lanes, own.lane, own.distance, &total, &unused);
+    const float factor = logarithm ? log(total) : 1.0f / total;
+    for (uint index = own.lane; index < own.length; index += lanes) {
+        float shifted = x[own.start + index * inner] - peak;
+        out[own.start + index * inner] = logarithm ? shifted - factor : exp(shifted) * factor;
+    }
+}
+
+/* A work-item takes a whole line. */
+kernel GROUP_OF(GROUP) void scan(global const float *restrict x, global float *restrict out,
+                                 uint lines, uint length, uint inner, uint exclusive, uint reverse)
+{
+    const share own = share_of(lines, length, inner, 1);
+    float total = 0.0f;
+    for (uint index = 0; index < own.length; index++) {
+        uint at = own.start + (reverse ? length - 1 - index : index) * inner;
+        float earlier = total;
+        total += x[at];
+        out[at] = exclusive ? earlier : total;
+    }
+}
+
+#define MIX(turn)                                                                                  \
+    bits.x += bits.y;                                                                              \
+    bits.y = (bits.y << turn | bits.y >> (32 - turn)) ^ bits.x;
+#define FOUR_ROUNDS(a, b, c, d, injected) MIX(a) MIX(b) MIX(c) MIX(d) bits += injected;
+
+/* As random_value in lib/graph/array_functions.c. */
+kernel GROUP_OF(GROUP) void draw(global const uint *seed, global float *out, uint count,
+                                 uint stream, uint normal)
+{
+    const uint index = get_global_id(0);
+    if (index >= count)
+        return;
+    const uint key0 = seed[0], key1 = seed[1], key2 = key0 ^ key1 ^ 0x1bd11bda;
+    uint2 bits = (uint2)(index + key0, stream + key1);
+    FOUR_ROUNDS(13, 15, 26, 6, (uint2)(key1, key2 + 1))
+    FOUR_ROUNDS(17, 29, 16, 24, (uint2)(key2, key0 + 2))
+    FOUR_ROUNDS(13, 15, 26, 6, (uint2)(key0, key1 + 3))
+    FOUR_ROUNDS(17, 29, 16, 24, (uint2)(key1, key2 + 4))
+    FOUR_ROUNDS(13, 15, 26, 6, (uint2)(key2, key0 + 5))
+    const float unit = (bits.x >> 8) * 0x1p-24f;
+    out[index] = normal ? sqrt(-2.0f * log(1.0f - unit)) * cospi((bits.y >> 8) * 0x1p-23f) : unit;
+}

@@ -1,0 +1,293 @@
+/* Element-wise programs over strided views, interpreted: every work-item takes the same branches,
+ * so one binary runs every chain at every size. A work-item has four neighbours in a row.
+ * RARE adds the large functions that few models need. */
+
+/* As in lib/graph/arrays.h. */
+enum function {
+    F_IDENTITY,
+    F_NEGATE,
+    F_ABS,
+    F_SIGN,
+    F_FLOOR,
+    F_CEIL,
+    F_ROUND,
+    F_TRUNCATE,
+    F_RECIPROCAL,
+    F_SQRT,
+    F_EXP,
+    F_LOG,
+    F_ERF,
+    F_TANH,
+    F_SIGMOID,
+    F_RELU,
+    F_SOFTPLUS,
+    F_SILU,
+    F_GELU,
+    F_GELU_TANH,
+    F_SIN,
+    F_COS,
+    F_TAN,
+    F_ASIN,
+    F_ACOS,
+    F_ATAN,
+    F_SINH,
+    F_COSH,
+    F_ASINH,
+    F_ACOSH,
+    F_ATANH,
+    F_IS_NAN,
+    F_IS_INFINITE,
+    F_NOT,
+    F_ADD,
+    F_SUBTRACT,
+    F_MULTIPLY,
+    F_DIVIDE,
+    F_POWER,
+    F_REMAINDER,
+    F_MIN,
+    F_MAX,
+    F_LEAKY_RELU,
+    F_ELU,
+    F_EQUAL,
+    F_NOT_EQUAL,
+    F_LESS,
+    F_LESS_EQUAL,
+    F_GREATER,
+    F_GREATER_EQUAL,
+    F_AND,
+    F_OR,
+    F_XOR,
+    F_WHERE,
+};
+
+#define ZEROS ((float4)(0.0f))
+
+INLINE float4 truth(int4 test)
+{
+    return select(ZEROS, (float4)(1.0f), test);
+}
+
+INLINE float4 logistic(float4 x)
+{
+    return 1.0f / (1.0f + exp(-x));
+}
+
+INLINE float4 rectified(float4 x)
+{
+    return select(x, ZEROS, x < ZEROS);
+}
+
+INLINE float4 evaluate(uint function, float4 x, float4 y, float4 z)
+{
+    switch (function) {
+    case F_NEGATE:
+        return -x;
+    case F_ABS:
+        return fabs(x);
+    case F_SIGN:
+        return select(x, truth(x > ZEROS) - truth(x < ZEROS), !isnan(x));
+    case F_FLOOR:
+        return floor(x);
+    case F_CEIL:
+        return ceil(x);
+    case F_ROUND:
+        return rint(x);
+    case F_TRUNCATE:
+        return trunc(x);
+    case F_RECIPROCAL:
+        return 1.0f / x;
+    case F_SQRT:
+        return sqrt(x);
+    case F_EXP:
+        return exp(x);
+    case F_LOG:
+        return log(x);
+    case F_ERF:
+        return erf(x);
+    case F_TANH:
+        return tanh(x);
+    case F_SIGMOID:
+        return logistic(x);
+    case F_RELU:
+        return rectified(x);
+    case F_SOFTPLUS:
+        return rectified(x) + log1p(exp(-fabs(x)));
+    case F_SILU:
+        return x * logistic(x);
+    case F_GELU:
+        return 0.5f * x * (1.0f + erf(x * 0.70710678f));
+    case F_GELU_TANH:
+        return x * logistic(1.59576912f * (x + 0.044715f * x * x * x));
+#if RARE
+    case F_SIN:
+        return sin(x);
+    case F_COS:
+        return cos(x);
+    case F_TAN:
+        return tan(x);
+    case F_ASIN:
+        return asin(x);
+    case F_ACOS:
+        return acos(x);
+    case F_ATAN:
+        return atan(x);
+    case F_SINH:
+        return sinh(x);
+    case F_COSH:
+        return cosh(x);
+    case F_ASINH:
+        return asinh(x);
+    case F_ACOSH:
+        return acosh(x);
+    case F_ATANH:
+        return atanh(x);
+    case F_POWER:
+        return pow(x, y);
+    case F_REMAINDER:
+        return fmod(x, y);
+#endif
+    case F_IS_NAN:
+        return truth(isnan(x));
+    case F_IS_INFINITE:
+        return truth(isinf(x));
+    case F_NOT:
+        return truth(x == ZEROS);
+    case F_ADD:
+        return x + y;
+    case F_SUBTRACT:
+        return x - y;
+    case F_MULTIPLY:
+        return x * y;
+    case F_DIVIDE:
+        return x / y;
+    case F_MIN:
+        return select(y, x, (x < y) | isnan(x));
+    case F_MAX:
+        return select(y, x, (x > y) | isnan(x));
+    case F_LEAKY_RELU:
+        return select(x, x * y, x < ZEROS);
+    case F_ELU:
+        return select(x, y * expm1(x), x < ZEROS);
+    case F_EQUAL:
+        return truth(x == y);
+    case F_NOT_EQUAL:
+        return truth(x != y);
+    case F_LESS:
+        return truth(x < y);
+    case F_LESS_EQUAL:
+        return truth(x <= y);
+    case F_GREATER:
+        return truth(x > y);
+    case F_GREATER_EQUAL:
+        return truth(x >= y);
+    case F_AND:
+        return truth((x != ZEROS) & (y != ZEROS));
+    case F_OR:
+        return truth((x != ZEROS) | (y != ZEROS));
+    case F_XOR:
+        return truth((x != ZEROS) ^ (y != ZEROS));
+    case F_WHERE:
+        return select(z, y, x != ZEROS);
+    default:
+        return x;
+    }
+}
+
+#define FOUR_AT(type, data, at)                                                                    \
+    (type##4)(((global const type *)data)[at.x], ((global const type *)data)[at.y],                \
+              ((global const type *)data)[at.z], ((global const type *)data)[at.w])
+
+/* `count` values, and the last of them again in the other lanes. */
+INLINE float4 load_values(global const uchar *data, uint type, uint first, uint step, uint count)
+{
+    if (type == 0 && step == 1 && count == 4 && first % 4 == 0)
+        return ((global const float4 *)data)[first / 4];
+    uint4 at = first + step * min((uint4)(0, 1, 2, 3), (uint4)(count - 1));
+    if (type == 0)
+        return FOUR_AT(float, data, at);
+    if (type == 1)
+        return truth(convert_int4(FOUR_AT(uchar, data, at)) != (int4)(0));
+    if (type == 4)
+        return convert_float4(FOUR_AT(int, data, at));
+    return convert_float4(FOUR_AT(long, data, at));
+}
+
+INLINE void store_values(global uchar *out, uint type, uint first, uint count, float4 values)
+{
+    if (type == 0 && count == 4 && first % 4 == 0) {
+        ((global float4 *)out)[first / 4] = values;
+        return;
+    }
+    rolled_for (uint at = first; at < first + count; at++, values = values.yzwx)
+        store_plain(out, type, at, values.x);
+}
+
+/* The registers are variables, because an array that is indexed would live in slow memory. */
+#define READ(name)                                                                                 \
+    ((name)&8   ? (float4)(constants.s0)                                                           \
+     : (name)&4 ? ((name)&2 ? ((name)&1 ? r7 : r6) : ((name)&1 ? r5 : r4))                         \
+                : ((name)&2 ? ((name)&1 ? r3 : r2) : ((name)&1 ? r1 : r0)))
+#define WRITE(index) r##index = target == index ? result : r##index
+
+#define MAP_AXIS(axis)                                                                             \
+    if (axis < rank) {                                                                             \
+        uint position = axis + 1 < rank ? rest % sizes.s##axis : rest;                             \
+        at += position * (uint4)(steps0.s##axis, steps1.s##axis, steps2.s##axis, steps3.s##axis);  \
+        rest = axis + 1 < rank ? rest / sizes.s##axis : 0;                                         \
+    }
+
+/* Sizes and steps list the innermost axis first, and negative steps wrap around. An instruction's
+ * code has the function in its low byte, then four bits each for three operands and the target. */
+kernel GROUP_OF(128) void map(global const uchar *in0, global const uchar *in1,
+                              global const uchar *in2, global const uchar *in3, global uchar *out,
+                              uint16 codes, float16 constants, uint8 sizes, uint8 steps0,
+                              uint8 steps1, uint8 steps2, uint8 steps3, uint4 offsets, uint4 types,
+                              uint out_type, uint inputs, uint instructions, uint rank, uint rows)
+{
+    const uint quads = (sizes.s0 + 3) / 4, item = get_global_id(0);
+    if (item >= quads * rows)
+        return;
+    uint rest = rank > 1 ? item / quads : 0;
+    const uint column = (item - rest * quads) * 4, count = min(sizes.s0 - column, 4U);
+    const uint first = rest * sizes.s0 + column;
+    uint4 at = offsets + column * (uint4)(steps0.s0, steps1.s0, steps2.s0, steps3.s0);
+    MAP_AXIS(1)
+    MAP_AXIS(2)
+    MAP_AXIS(3)
+    MAP_AXIS(4)
+    MAP_AXIS(5)
+    MAP_AXIS(6)
+    MAP_AXIS(7)
+    if (instructions == 0 && out_type != 0) {
+        rolled_for (uint index = 0; index < count; index++)
+            copy_plain(out, first + index, in0, at.x + index * steps0.s0, out_type);
+        return;
+    }
+    float4 r0 = inputs > 0 ? load_values(in0, types.x, at.x, steps0.s0, count) : ZEROS;
+    float4 r1 = inputs > 1 ? load_values(in1, types.y, at.y, steps1.s0, count) : ZEROS;
+    float4 r2 = inputs > 2 ? load_values(in2, types.z, at.z, steps2.s0, count) : ZEROS;
+    float4 r3 = inputs > 3 ? load_values(in3, types.w, at.w, steps3.s0, count) : ZEROS;
+    float4 r4 = ZEROS, r5 = ZEROS, r6 = ZEROS, r7 = ZEROS, result = r0;
+    rolled_for (uint index = 0; index < instructions; index++) {
+        const uint code = codes.s0, function = code & 255, target = code >> 20;
+        float4 x = READ(code >> 8), y = x, z = x;
+        if (function >= F_ADD)
+            y = READ(code >> 12);
+        if (function == F_WHERE)
+            z = READ(code >> 16);
+        result = evaluate(function, x, y, z);
+        if (index + 1 == instructions)
+            break;
+        WRITE(0);
+        WRITE(1);
+        WRITE(2);
+        WRITE(3);
+        WRITE(4);
+        WRITE(5);
+        WRITE(6);
+        WRITE(7);
+        codes = codes.s123456789abcdef0;
+        constants = constants.s123456789abcdef0;
+    }
+    store_values(out, out_type, first, count, result);
+}

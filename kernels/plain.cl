@@ -1,0 +1,26 @@
+/* Single values of f32, i32, i64 and bool. A type is its size in bytes, or 0 for float. */
+
+INLINE void copy_plain(global uchar *out, uint to, global const uchar *data, uint from, uint type)
+{
+    if (type == 8)
+        ((global long *)out)[to] = ((global const long *)data)[from];
+    else if (type == 1)
+        out[to] = data[from];
+    else
+        ((global int *)out)[to] = ((global const int *)data)[from];
+}
+
+INLINE void store_plain(global uchar *out, uint type, uint at, float value)
+{
+    if (type == 0) {
+        ((global float *)out)[at] = value;
+    } else if (type == 1) {
+        out[at] = value != 0.0f;
+    } else {
+        long whole = convert_long_sat(isnan(value) ? 0.0f : value);
+        if (type == 4)
+            ((global int *)out)[at] = (int)whole;
+        else
+            ((global long *)out)[at] = whole;
+    }
+}

@@ -1,0 +1,133 @@
+/* The array ops that work along an axis of [outer, length, inner], and random numbers. */
+#include "backend/cpu/ops.h"
+
+#include "graph/array_op.h"
+
+/* Fewer values than this take less time than handing them to another thread. */
+#define TASK_VALUES 8192
+#define RANDOM_TASK_VALUES 1024
+#define COLUMNS 64
+
+/* Computes `count` positions of the outer axis, from `x` to `out`. */
+typedef void slab_fn(const struct call *call, const void *x, size_t count, void *out, float *spare);
+
+struct slab_job {
+    const struct call *call;
+    slab_fn *compute;
+    size_t slabs_per_task;
+    float *spare; /* two lines for each thread */
+};
+
+static void run_reference(const struct call *call, const void *x, size_t count, void *out,
+                          float *spare) // NOLINT(readability-non-const-parameter): a slab_fn
+{
+    (void)spare;
+    struct array_op part = *call->node->array;
+    part.shape = SHAPE(shape_count(&part.shape) / part.along.outer * count);
+    part.along.outer = count;
+    struct node node = *call->node;
+    node.array = &part;
+    op_traits(node.op)->reference(&node, &(struct operands){.in = {x}, .out = {out}});
+}
+
+static void add_columns(const float *x, const struct along *along, size_t columns, double divisor,
+                        float *out)
+{
+    double sums[COLUMNS] = {0};
+    for (size_t row = 0; row < along->length; row++) {
+        for (size_t column = 0; column < columns; column++)
+            sums[column] += x[row * along->inner + column];
+    }
+    for (size_t column = 0; column < columns; column++)
+        out[column] = (float)(sums[column] / divisor);
+}
+
+static void add_lines(const struct call *call, const void *x, size_t count, void *out,
+                      float *spare) // NOLINT(readability-non-const-parameter): a slab_fn
+{
+    (void)spare;
+    const struct along *along = &call->node->array->along;
+    double divisor = call->node->array->reduction == REDUCE_MEAN ? (double)along->length : 1;
+    for (size_t slab = 0; slab < count; slab++) {
+        const float *from = (const float *)x + slab * along->length * along->inner;
+        float *to = (float *)out + slab * along->inner;
+        if (along->inner == 1)
+            *to = (float)(call->cpu->kernels.sum(from, along->length) / divisor);
+        for (size_t first = 0; along->inner > 1 && first < along->inner; first += COLUMNS)
+            add_columns(from + first, along, size_min(COLUMNS, along->inner - first), divisor,
+                        to + first);
+    }
+}
+
+static void soften_lines(const struct call *call, const void *x, size_t count, void *out,
+                         float *spare)
+{
+    const struct array_op *array = call->node->array;
+    size_t length = array->along.length, inner = array->along.inner;
+    for (size_t line = 0; line < count * inner; line++) {
+        size_t start = inner == 1 ? line * length : line / inner * length * inner + line % inner;
+        const float *from = (const float *)x + start;
+        float *to = (float *)out + start;
+        if (inner == 1) {
+            call->cpu->kernels.softmax(from, length, array->logarithm, to);
+            continue;
+        }
+        for (size_t i = 0; i < length; i++)
+            spare[i] = from[i * inner];
+        call->cpu->kernels.softmax(spare, length, array->logarithm, spare + length);
+        for (size_t i = 0; i < length; i++)
+            to[i * inner] = spare[length + i];
+    }
+}
+
+static void slab_task(void *context, size_t index, size_t thread)
+{
+    const struct slab_job *job = context;
+    const struct call *call = job->call;
+    const struct along *along = &call->node->array->along;
+    size_t first = index * job->slabs_per_task;
+    size_t from = first * (tensor_bytes(call->node->in[0]) / along->outer);
+    size_t to = first * (tensor_bytes(call->node->out[0]) / along->outer);
+    job->compute(call, (const char *)call->operands.in[0] + from,
+                 size_min(job->slabs_per_task, along->outer - first),
+                 (char *)call->operands.out[0] + to,
+                 job->spare ? job->spare + 2 * thread * along->length : NULL);
+}
+
+bool cpu_lines(struct call *call)
+{
+    const struct array_op *array = call->node->array;
+    const struct along *along = &array->along;
+    struct slab_job job = {call, run_reference,
+                           divide_up(TASK_VALUES, along->length * along->inner), NULL};
+    if (call->node->op == OP_REDUCE && array->reduction <= REDUCE_MEAN)
+        job.compute = add_lines;
+    if (call->node->op == OP_SOFTMAX)
+        job.compute = soften_lines;
+    if (call->node->op == OP_SOFTMAX && along->inner > 1) {
+        job.spare = scratch_reserve(&call->cpu->per_thread, threads_count(call->cpu->threads),
+                                    2 * along->length * sizeof(float));
+        if (!job.spare)
+            return false;
+    }
+    threads_run(call->cpu->threads, divide_up(along->outer, job.slabs_per_task), slab_task, &job);
+    return true;
+}
+
+static void random_task(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    const struct call *call = context;
+    const struct array_op *array = call->node->array;
+    size_t end = size_min(shape_count(&array->shape), (index + 1) * RANDOM_TASK_VALUES);
+    for (size_t at = index * RANDOM_TASK_VALUES; at < end; at++)
+        ((float *)call->operands.out[0])[at] =
+            random_value(array, call->operands.in[0], (uint32_t)at);
+}
+
+bool cpu_random(struct call *call)
+{
+    size_t count = shape_count(&call->node->array->shape);
+    threads_run(call->cpu->threads, divide_up(count, RANDOM_TASK_VALUES), random_task, call);
+    return true;
+}
