@@ -19,7 +19,7 @@ AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_HEADER([CL/cl_icd.h], [],
   [AC_MSG_ERROR([the OpenCL headers are missing; ./bootstrap deps installs them])],
   [#define CL_TARGET_OPENCL_VERSION 300])
-PKG_CHECK_MODULES([DEPS], [jansson yaml-0.1 libpcre2-8 libutf8proc libxxhash], [],
+PKG_CHECK_MODULES([DEPS], [jansson yaml-0.1 libpcre2-8 libutf8proc libxxhash zlib], [],
   [AC_MSG_ERROR([$DEPS_PKG_ERRORS; ./bootstrap deps installs what is missing])])
 
 CLINFER_CPU_LEVELS

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 struct clinfer_devices {
-    struct settings settings;
+    struct device_settings settings;
     struct inventory inventory;
     struct selection selection;
     clinfer_error refusal;
@@ -18,7 +18,7 @@ struct clinfer_devices {
 clinfer_status clinfer_environment_apply(const clinfer_device_options *options,
                                          clinfer_error *error)
 {
-    struct settings settings;
+    struct device_settings settings;
     clinfer_status status = settings_read(options, &settings, error);
     if (status == CLINFER_OK) {
         struct pci_gpu gpus[MAX_PCI_GPUS];

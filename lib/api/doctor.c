@@ -70,7 +70,7 @@ static clinfer_status examine_drivers(clinfer_diagnosis *handle,
                                       const clinfer_device_options *options, bool again,
                                       clinfer_error *error)
 {
-    struct settings settings;
+    struct device_settings settings;
     clinfer_status status = settings_read(options, &settings, error);
     const struct selection_input wishes = {
         .policy = &settings.policy, .request = settings.request, .logger = &settings.logger};

@@ -88,7 +88,7 @@ static clinfer_status check_shares(const struct engine *engine, clinfer_error *e
 static clinfer_status open_devices(struct engine *engine, struct placement_rules *rules,
                                    clinfer_error *fault)
 {
-    const struct settings *settings = &engine->settings;
+    const struct device_settings *settings = &engine->settings;
     const struct selection *selection = &engine->selection;
     rules->spread = selection->spread || settings->share_count > 1;
     while (engine->next_choice < selection->chosen_count &&
@@ -132,7 +132,7 @@ static void report_choice(const struct engine *engine, const clinfer_error *faul
 
 static clinfer_status start(struct engine *engine, clinfer_error *error)
 {
-    const struct settings *settings = &engine->settings;
+    const struct device_settings *settings = &engine->settings;
     struct cpu_options cpu = {
         .threads = settings->given.threads,
         .float_arithmetic = settings->tier == TIER_PORTABLE,

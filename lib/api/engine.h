@@ -12,7 +12,7 @@ struct engine {
     struct device devices[MAX_BACKENDS - 1];    /* of each backend */
     size_t device_count;                        /* grows when a spare card joins */
 
-    struct settings settings;
+    struct device_settings settings;
     struct inventory inventory;
     struct selection selection;
     size_t next_choice;    /* in selection.chosen: the first that has not been opened */

@@ -36,7 +36,7 @@ static void log_to_stderr(void *user, clinfer_log_level level, const char *messa
     fprintf(stderr, "clinfer: %s\n", line);
 }
 
-static void set_up_logger(struct settings *settings)
+static void set_up_logger(struct device_settings *settings)
 {
     bool asked = is_verbose_variable_set();
     settings->given.verbose |= asked;
@@ -46,7 +46,7 @@ static void set_up_logger(struct settings *settings)
         settings->logger = (struct logger){log_to_stderr, NULL};
 }
 
-static clinfer_status read_tier(struct settings *settings, clinfer_error *error)
+static clinfer_status read_tier(struct device_settings *settings, clinfer_error *error)
 {
     const char *flag = settings->given.kernels;
     const char *name = flag ? flag : getenv("CLINFER_KERNELS");
@@ -62,7 +62,7 @@ static clinfer_status read_tier(struct settings *settings, clinfer_error *error)
     return CLINFER_OK;
 }
 
-static clinfer_status read_memory_limit(struct settings *settings, clinfer_error *error)
+static clinfer_status read_memory_limit(struct device_settings *settings, clinfer_error *error)
 {
     const char *text = settings->given.memory_limit;
     uint64_t limit = settings->policy.memory_limit;
@@ -74,7 +74,7 @@ static clinfer_status read_memory_limit(struct settings *settings, clinfer_error
 }
 
 /* llama.cpp takes commas and slashes. */
-static clinfer_status read_shares(struct settings *settings, clinfer_error *error)
+static clinfer_status read_shares(struct device_settings *settings, clinfer_error *error)
 {
     const char *next = settings->given.tensor_split;
     if (!next)
@@ -96,7 +96,7 @@ static clinfer_status read_shares(struct settings *settings, clinfer_error *erro
                 settings->given.tensor_split);
 }
 
-static clinfer_status read_cpu_ops(struct settings *settings, clinfer_error *error)
+static clinfer_status read_cpu_ops(struct device_settings *settings, clinfer_error *error)
 {
     const char *names[OP_COUNT + 1] = {0};
     for (size_t op = 0; op < OP_COUNT; op++)
@@ -114,10 +114,10 @@ static clinfer_status read_cpu_ops(struct settings *settings, clinfer_error *err
     return CLINFER_OK;
 }
 
-clinfer_status settings_read(const clinfer_device_options *options, struct settings *settings,
-                             clinfer_error *error)
+clinfer_status settings_read(const clinfer_device_options *options,
+                             struct device_settings *settings, clinfer_error *error)
 {
-    *settings = (struct settings){0};
+    *settings = (struct device_settings){0};
     clinfer_device_options *given = &settings->given;
     clinfer_status status =
         sized_copy(given, sizeof *given, options, "clinfer_device_options", error);
@@ -142,7 +142,7 @@ clinfer_status settings_read(const clinfer_device_options *options, struct setti
     return status;
 }
 
-void settings_free(struct settings *settings)
+void settings_free(struct device_settings *settings)
 {
     if (settings)
         policy_free(&settings->policy);
@@ -153,7 +153,7 @@ static void test_device(void *logger, const struct device *device, struct selfte
     selftest_run(device, SELFTEST_RUN, false, logger, result);
 }
 
-clinfer_status settings_select(const struct settings *settings, bool test_all,
+clinfer_status settings_select(const struct device_settings *settings, bool test_all,
                                struct inventory *inventory, struct selection *selection,
                                clinfer_error *error)
 {

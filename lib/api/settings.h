@@ -8,7 +8,7 @@
 #include <clinfer/device.h>
 
 /* It points into itself, so it must not move. The texts in `given` are the caller's. */
-struct settings {
+struct device_settings {
     clinfer_device_options given;
     struct logger logger;
     struct policy policy;
@@ -21,12 +21,12 @@ struct settings {
 };
 
 /* Always free them. */
-clinfer_status settings_read(const clinfer_device_options *options, struct settings *settings,
-                             clinfer_error *error);
-void settings_free(struct settings *settings);
+clinfer_status settings_read(const clinfer_device_options *options,
+                             struct device_settings *settings, clinfer_error *error);
+void settings_free(struct device_settings *settings);
 
 /* Lists devices and chooses. Unless `test_all`, asking for the CPU starts no driver. Always free
  * both results. */
-clinfer_status settings_select(const struct settings *settings, bool test_all,
+clinfer_status settings_select(const struct device_settings *settings, bool test_all,
                                struct inventory *inventory, struct selection *selection,
                                clinfer_error *error);

@@ -66,7 +66,7 @@ static void pass_result(void *user, const struct search_result *result)
                                    });
 }
 
-static clinfer_status without_device(const struct settings *settings,
+static clinfer_status without_device(const struct device_settings *settings,
                                      const struct selection *selection, clinfer_error *error)
 {
     if (!selection->fell_back) {
@@ -96,7 +96,7 @@ static clinfer_status tune_device(const clinfer_tune_options *options,
 clinfer_status clinfer_tools_tune(const clinfer_tune_options *options, clinfer_error *error)
 {
     clinfer_tune_options given = *options;
-    struct settings settings;
+    struct device_settings settings;
     struct inventory inventory = {0};
     struct selection selection = {0};
     struct tuner_options tuner = {

@@ -52,7 +52,7 @@ const struct stored_tensor *checkpoint_find(const struct checkpoint *checkpoint,
     return bsearch(&key, checkpoint->tensors, checkpoint->tensor_count, sizeof key, compare_names);
 }
 
-static clinfer_status sort_tensors(struct checkpoint *checkpoint, clinfer_error *error)
+clinfer_status checkpoint_sort(struct checkpoint *checkpoint, clinfer_error *error)
 {
     struct stored_tensor *tensors = checkpoint->tensors;
     if (checkpoint->tensor_count)
@@ -116,7 +116,7 @@ clinfer_status checkpoint_open(const char *path, bool metadata_only, struct chec
         status = open_folder_of(checkpoint, kept, metadata_only, error);
     else
         status = gguf_read(checkpoint, error);
-    return status == CLINFER_OK ? sort_tensors(checkpoint, error) : status;
+    return status == CLINFER_OK ? checkpoint_sort(checkpoint, error) : status;
 }
 
 void checkpoint_close(struct checkpoint *checkpoint)

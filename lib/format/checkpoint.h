@@ -50,3 +50,5 @@ clinfer_status checkpoint_map(struct checkpoint *checkpoint, const char *path,
                               struct mapping *mapping, clinfer_error *error);
 clinfer_status checkpoint_add(struct checkpoint *checkpoint, const struct stored_tensor *tensor,
                               clinfer_error *error);
+/* After the last is added. Refuses two of one name. */
+clinfer_status checkpoint_sort(struct checkpoint *checkpoint, clinfer_error *error);

@@ -52,7 +52,8 @@ bool rows_copy(struct threads *threads, const struct row_source *source, struct 
         return false;
     threads_run(threads, divide_up(range.count, ROWS_IN_A_TASK), copy_some, &copy);
     free(copy.scratch);
-    file_release_pages(source->tensor->data,
-                       type_bytes(source->tensor->type, source->rows * source->width));
+    if (!source->unmapped)
+        file_release_pages(source->tensor->data,
+                           type_bytes(source->tensor->type, source->rows * source->width));
     return true;
 }

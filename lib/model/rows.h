@@ -13,6 +13,7 @@ struct row_source {
     const struct stored_tensor *tensor;
     size_t rows, width; /* after transposing */
     bool transposed;    /* never of a quantised type */
+    bool unmapped;      /* it does not lie in a file, so its pages must not be released */
 };
 
 static inline struct row_range rows_from(size_t first, size_t count)

@@ -25,11 +25,6 @@ static struct norm norm_of(const struct pass *pass, struct parameter *parameter)
                          .bias = optional(&parameter->bias)};
 }
 
-static struct linear linear_of(struct parameter *parameter)
-{
-    return (struct linear){.weight = &parameter->weight, .bias = optional(&parameter->bias)};
-}
-
 /* -> [rows, width] */
 static struct tensor *embed(const struct pass *pass)
 {
@@ -241,7 +236,7 @@ bool transformer_create(struct transformer *transformer, const struct config *co
     return make_ropes(transformer, size->context);
 }
 
-static void forget(struct scheduler *scheduler, struct parameter *parameter)
+void parameter_forget(struct scheduler *scheduler, struct parameter *parameter)
 {
     scheduler_forget(scheduler, &parameter->weight);
     scheduler_forget(scheduler, &parameter->bias);
@@ -252,14 +247,14 @@ void transformer_free(struct transformer *transformer, struct scheduler *schedul
     struct weights *weights = &transformer->weights;
     for (size_t layer = 0; transformer->config && layer < transformer->config->layers; layer++) {
         for (size_t part = 0; part < LAYER_PART_COUNT; part++)
-            forget(scheduler, &weights->layers[layer].parts[part]);
+            parameter_forget(scheduler, &weights->layers[layer].parts[part]);
         scheduler_forget(scheduler, &transformer->caches[layer].keys);
         scheduler_forget(scheduler, &transformer->caches[layer].values);
     }
-    forget(scheduler, &weights->embedding);
-    forget(scheduler, &weights->positions);
-    forget(scheduler, &weights->output_norm);
-    forget(scheduler, &weights->head);
+    parameter_forget(scheduler, &weights->embedding);
+    parameter_forget(scheduler, &weights->positions);
+    parameter_forget(scheduler, &weights->output_norm);
+    parameter_forget(scheduler, &weights->head);
     for (size_t kind = 0; kind < ROPE_KIND_COUNT; kind++)
         scheduler_forget(scheduler, &transformer->ropes[kind]);
     arena_free(&transformer->arena);

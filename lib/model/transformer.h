@@ -35,8 +35,16 @@ bool transformer_create(struct transformer *transformer, const struct config *co
 /* Also releases what the scheduler holds of it. */
 void transformer_free(struct transformer *transformer, struct scheduler *scheduler);
 
+void parameter_forget(struct scheduler *scheduler, struct parameter *parameter);
+
 void transformer_build(struct transformer *transformer, const struct batch_shape *shape,
                        const struct batch_row *rows, float *logits, struct graph *graph);
+
+static inline struct linear linear_of(struct parameter *parameter)
+{
+    return (struct linear){.weight = &parameter->weight,
+                           .bias = tensor_exists(&parameter->bias) ? &parameter->bias : NULL};
+}
 
 /* Blocks are numbered: the embedding, then each layer followed by its experts if the model has
  * any, then the head. */

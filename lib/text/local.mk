@@ -48,6 +48,7 @@ lib_libcore_la_SOURCES += \
 	lib/text/tokenizer/definition.h \
 	lib/text/tokenizer/encode.c \
 	lib/text/tokenizer/from_json.c \
+	lib/text/tokenizer/from_ranks.c \
 	lib/text/tokenizer/from_vocabulary.c \
 	lib/text/tokenizer/json_pipeline.c \
 	lib/text/tokenizer/merger.c \

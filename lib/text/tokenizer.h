@@ -51,6 +51,11 @@ clinfer_status tokenizer_from_vocabulary(const struct vocabulary *vocabulary, co
 clinfer_status tokenizer_from_json(const json_t *definition, const json_t *config,
                                    const char *source, struct tokenizer **tokenizer,
                                    clinfer_error *error);
+/* From the bytes of each token, as in tiktoken: text is split as for GPT-2, and the pair that makes
+ * the lowest id is merged first. There are no special tokens. */
+clinfer_status tokenizer_from_ranks(const struct text_view *tokens, size_t count,
+                                    const char *source, struct tokenizer **tokenizer,
+                                    clinfer_error *error);
 void tokenizer_free(struct tokenizer *tokenizer);
 
 /* While loading, for the ids in config.json and generation_config.json. The first one also becomes

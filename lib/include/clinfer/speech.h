@@ -51,8 +51,9 @@ typedef struct clinfer_transcriber clinfer_transcriber;
 typedef struct clinfer_transcriber_options {
     size_t size;      /* sizeof(clinfer_transcriber_options) */
     size_t max_beams; /* the most that beam_size and best_of will be; 0: 5 */
-    /* "exact" computes with the weights as they are stored; "int8" rounds the matrices to 8 bits;
-     * "auto", also for NULL, is int8 on the CPU and exact on a device. */
+    /* "exact" computes with the weights as they are stored; "float16" and "int8" round wider
+     * matrices to that. "auto", also for NULL, is float16 if every layer then fits on a device,
+     * else int8. */
     const char *compute_type;
     const clinfer_device_options *devices; /* NULL: the defaults */
 } clinfer_transcriber_options;

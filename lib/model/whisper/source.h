@@ -45,6 +45,9 @@ clinfer_status whisper_source_open(const char *path, struct whisper_source *sour
  * tensors with checkpoint_add, in any order. */
 clinfer_status whisper_read_cpp(struct whisper_source *source, clinfer_error *error);
 clinfer_status whisper_read_ctranslate2(struct whisper_source *source, clinfer_error *error);
+/* Takes what checkpoint_open does. `source` is zeroed. */
+clinfer_status whisper_read_hugging_face(const char *path, struct whisper_source *source,
+                                         clinfer_error *error);
 
 /* For the readers. Each allocates in the checkpoint's arena. */
 

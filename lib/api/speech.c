@@ -1,0 +1,204 @@
+#include "api/sized.h"
+#include "api/speech_handles.h"
+#include "model/whisper/published.h"
+#include "model/whisper/transcribe.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define DEFAULT_BEAMS 5
+
+_Static_assert(CLINFER_SPEECH_MAX_BEAMS == WHISPER_MAX_BEAMS, "the public limit is the runner's");
+
+static void fill_info(clinfer_speech_model *model)
+{
+    const struct whisper *whisper = &model->whisper;
+    const struct whisper_config *config = &whisper->source.config;
+    const char *name = whisper_published_name(config);
+    model->info = (clinfer_speech_model_info){
+        .name = name ? name : "whisper",
+        .languages = model->languages,
+        .language_count = size_max(whisper->tokens.language_count, 1),
+        .encoder_layers = config->encoder_layers,
+        .decoder_layers = config->decoder_layers,
+        .mel_bins = config->mel_bins,
+    };
+    for (size_t index = 0; index < WHISPER_LANGUAGES; index++)
+        model->languages[index] = whisper_languages[index].code;
+    for (size_t index = 0; index < 2 * whisper->parameter_count; index++) {
+        const struct parameter *parameter = &whisper->parameters[index / 2];
+        const struct tensor *tensor = index % 2 ? &parameter->bias : &parameter->weight;
+        model->info.parameter_count += tensor_exists(tensor) ? shape_count(&tensor->shape) : 0;
+    }
+}
+
+clinfer_status
+speech_model_create(clinfer_status (*fill)(const char *, struct whisper *, clinfer_error *),
+                    const char *name, clinfer_speech_model **model, clinfer_error *error)
+{
+    *model = calloc(1, sizeof **model);
+    clinfer_status status =
+        *model ? fill(name, &(*model)->whisper, error) : FAIL_MEMORY(error, name);
+    if (status == CLINFER_OK) {
+        fill_info(*model);
+    } else {
+        clinfer_speech_model_free(*model);
+        *model = NULL;
+    }
+    return status;
+}
+
+clinfer_status clinfer_speech_model_load(const char *path,
+                                         const clinfer_speech_model_options *options,
+                                         clinfer_speech_model **model, clinfer_error *error)
+{
+    *model = NULL;
+    clinfer_speech_model_options given;
+    clinfer_status status =
+        sized_copy(&given, sizeof given, options, "clinfer_speech_model_options", error);
+    return status == CLINFER_OK ? speech_model_create(whisper_load, path, model, error) : status;
+}
+
+const clinfer_speech_model_info *clinfer_speech_model_get_info(const clinfer_speech_model *model)
+{
+    return &model->info;
+}
+
+void clinfer_speech_model_free(clinfer_speech_model *model)
+{
+    if (model)
+        whisper_release(&model->whisper);
+    free(model);
+}
+
+const char *clinfer_speech_language_name(const char *code)
+{
+    size_t language = code ? whisper_language_find(code) : WHISPER_LANGUAGES;
+    return language < WHISPER_LANGUAGES ? whisper_languages[language].name : NULL;
+}
+
+static clinfer_status parse_compute_type(const char *name, enum whisper_compute *compute,
+                                         clinfer_error *error)
+{
+    for (*compute = 0; *compute < WHISPER_COMPUTE_COUNT; ++*compute) {
+        if (!name || strcasecmp(name, whisper_compute_names[*compute]) == 0)
+            return CLINFER_OK;
+    }
+    return FAIL(error, CLINFER_ERROR_INPUT, "compute type",
+                "expected auto, exact, float16 or int8, not '%.80s'", name);
+}
+
+static clinfer_status start(clinfer_transcriber *transcriber, const struct whisper *model,
+                            const clinfer_transcriber_options *given, clinfer_error *error)
+{
+    struct whisper_runner_options options = {.beams = given->max_beams ? given->max_beams
+                                                                       : DEFAULT_BEAMS};
+    if (options.beams > WHISPER_MAX_BEAMS)
+        return FAIL(error, CLINFER_ERROR_INPUT, "beams", "the limit is %d", WHISPER_MAX_BEAMS);
+    clinfer_status status = parse_compute_type(given->compute_type, &options.compute, error);
+    if (status == CLINFER_OK)
+        status = engine_create(given->devices, &transcriber->engine, error);
+    if (status != CLINFER_OK)
+        return status;
+    options.threads = transcriber->engine->settings.given.threads;
+    options.logger = &transcriber->engine->logger;
+    return whisper_runner_start(&transcriber->runner, model, transcriber->engine->scheduler,
+                                &options, error);
+}
+
+clinfer_status clinfer_transcriber_create(const clinfer_speech_model *model,
+                                          const clinfer_transcriber_options *options,
+                                          clinfer_transcriber **transcriber, clinfer_error *error)
+{
+    *transcriber = NULL;
+    clinfer_transcriber_options given;
+    clinfer_status status =
+        sized_copy(&given, sizeof given, options, "clinfer_transcriber_options", error);
+    if (status != CLINFER_OK)
+        return status;
+    clinfer_transcriber *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, model->whisper.source.checkpoint.path);
+    created->result.language = "";
+    status = start(created, &model->whisper, &given, error);
+    if (status == CLINFER_OK)
+        *transcriber = created;
+    else
+        clinfer_transcriber_free(created);
+    return status;
+}
+
+void clinfer_transcriber_free(clinfer_transcriber *transcriber)
+{
+    if (!transcriber)
+        return;
+    whisper_runner_release(&transcriber->runner);
+    engine_free(transcriber->engine);
+    bytes_free(&transcriber->description);
+    free(transcriber);
+}
+
+const char *clinfer_transcriber_describe(clinfer_transcriber *transcriber)
+{
+    const struct whisper_runner *runner = &transcriber->runner;
+    struct bytes *text = &transcriber->description;
+    bytes_free(text);
+    bytes_printf(text, "compute type: %s, for up to %zu beam%s\n",
+                 whisper_compute_names[runner->compute], runner->network.beams,
+                 runner->network.beams == 1 ? "" : "s");
+    whisper_describe(&runner->network, runner->scheduler, text);
+    return text->failed ? NULL : text->data;
+}
+
+const clinfer_report *clinfer_transcriber_report(clinfer_transcriber *transcriber)
+{
+    return engine_report(transcriber->engine);
+}
+
+clinfer_status clinfer_transcriber_run(clinfer_transcriber *transcriber, clinfer_audio_fn read,
+                                       void *read_user, const clinfer_transcribe_options *options,
+                                       clinfer_error *error)
+{
+    clinfer_transcribe_options given;
+    clinfer_error problem; /* the caller's is not written for a failure that is overcome */
+    clinfer_status status =
+        sized_copy(&given, sizeof given, options, "clinfer_transcribe_options", &problem);
+    if (status == CLINFER_OK)
+        status = whisper_transcribe(&transcriber->runner, read, read_user, &given,
+                                    &transcriber->result, &problem);
+    if (status != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}
+
+struct held_audio {
+    const float *samples;
+    size_t count;
+};
+
+static clinfer_status read_held(void *user, float *samples, size_t capacity, size_t *count,
+                                clinfer_error *error)
+{
+    (void)error;
+    struct held_audio *audio = user;
+    *count = size_min(capacity, audio->count);
+    if (*count > 0) {
+        memcpy(samples, audio->samples, *count * sizeof *samples);
+        *audio = (struct held_audio){audio->samples + *count, audio->count - *count};
+    }
+    return CLINFER_OK;
+}
+
+clinfer_status clinfer_transcriber_run_samples(clinfer_transcriber *transcriber,
+                                               const float *samples, size_t count,
+                                               const clinfer_transcribe_options *options,
+                                               clinfer_error *error)
+{
+    return clinfer_transcriber_run(transcriber, read_held, &(struct held_audio){samples, count},
+                                   options, error);
+}
+
+const clinfer_transcription *clinfer_transcriber_get_result(const clinfer_transcriber *transcriber)
+{
+    return &transcriber->result;
+}

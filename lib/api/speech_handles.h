@@ -1,0 +1,26 @@
+/* What the public speech handles hold. */
+#pragma once
+
+#include "api/engine.h"
+#include "model/whisper/languages.h"
+#include "model/whisper/runner.h"
+
+#include <clinfer/speech.h>
+
+struct clinfer_speech_model {
+    struct whisper whisper;
+    const char *languages[WHISPER_LANGUAGES];
+    clinfer_speech_model_info info;
+};
+
+struct clinfer_transcriber {
+    struct engine *engine;
+    struct whisper_runner runner;
+    clinfer_transcription result;
+    struct bytes description; /* lent to the caller */
+};
+
+/* With whisper_load or whisper_invent. */
+clinfer_status
+speech_model_create(clinfer_status (*fill)(const char *, struct whisper *, clinfer_error *),
+                    const char *name, clinfer_speech_model **model, clinfer_error *error);

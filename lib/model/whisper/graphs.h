@@ -1,0 +1,60 @@
+/* Whisper's encoder and decoder as graphs. */
+#pragma once
+
+#include "model/transformer.h"
+#include "model/whisper/whisper.h"
+
+struct whisper_caches {
+    struct layer_cache own;   /* [beams, text_context, width] */
+    struct layer_cache audio; /* [1, audio_context, width], which all beams share */
+};
+
+/* The rows of the cross attention's weights that belong to one alignment head. */
+struct whisper_aligner {
+    struct parameter query, key;
+};
+
+/* A model on one scheduler. The tensors are copies, since each records where it is resident. */
+struct whisper_network {
+    const struct whisper *model;
+    const struct whisper_config *config;
+    struct parameter *parameters;
+    struct whisper_caches *caches; /* of each layer of the decoder */
+    struct whisper_aligner aligners[WHISPER_MAX_ALIGNMENT_HEADS];
+    size_t beams;
+
+    /* What the graphs read and write on the host. */
+    float *mel;     /* [mel_bins, 2 * audio_context] */
+    float *encoded; /* [audio_context, width] */
+    struct batch_row *audio_rows, *rows;
+    int32_t *ancestry; /* [beams, text_context] */
+    float *logits;     /* [beams or 2, vocabulary_size] */
+};
+
+/* Blocks are numbered: the convolutions, the encoder's layers, the embedding, the decoder's layers,
+ * the head. `layer` counts as in whisper_layer_start. */
+static inline size_t whisper_block_of_layer(const struct whisper_config *config, size_t layer)
+{
+    return layer + (layer < config->encoder_layers ? 1 : 2);
+}
+
+static inline size_t whisper_block_of_embedding(const struct whisper_config *config)
+{
+    return config->encoder_layers + 1;
+}
+
+static inline size_t whisper_block_of_head(const struct whisper_config *config)
+{
+    return config->encoder_layers + config->decoder_layers + 2;
+}
+
+/* `mel` -> `encoded`, and the keys and values of the audio. */
+void whisper_build_encoder(struct whisper_network *network, struct graph *graph);
+/* `rows` -> `logits`. Unless they are one sequence, each is a beam and `ancestry` holds its past.
+ */
+void whisper_build_decoder(struct whisper_network *network, const struct batch_shape *shape,
+                           struct graph *graph);
+/* `count` rows of one sequence -> the products of their queries with the audio's keys,
+ * [alignment heads, count, audio_context]. */
+void whisper_build_aligner(struct whisper_network *network, size_t count, float *scores,
+                           struct graph *graph);

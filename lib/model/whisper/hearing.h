@@ -1,0 +1,35 @@
+/* One window of audio to its tokens, with OpenAI's retries at higher temperatures. */
+#pragma once
+
+#include "model/whisper/words.h"
+
+#include "audio/mel.h"
+
+/* What lasts from one window to the next. */
+struct listener {
+    struct whisper_runner *runner;
+    const struct mel *mel;
+    const clinfer_transcribe_options *options; /* with its defaults filled in */
+    float *first_logits;                       /* room for one row */
+    bool (*keep_going)(void *user);
+    void *user;
+
+    bool detects_language;
+    size_t language;
+    float language_probability;
+    int32_t history[WHISPER_MAX_TOKENS]; /* the latest tokens, oldest first */
+    size_t history_length;
+};
+
+struct hearing {
+    struct hypothesis hypothesis;
+    float temperature, average_log_probability, compression_ratio, no_speech_probability;
+    bool was_erratic; /* it took so high a temperature that the text is no guide to what follows */
+    struct segments segments;
+    struct words words;
+};
+
+/* A device that fails is left behind and the window is done again. Only the language changes in
+ * the listener. `error` is not NULL. */
+clinfer_status whisper_hear(struct listener *listener, const struct window *window,
+                            struct hearing *hearing, clinfer_error *error);

@@ -1,0 +1,186 @@
+/* whisper.cpp's .bin files: sizes, mel filters, tokens, and then tensors with OpenAI's names up to
+ * the end of the file. */
+#include "base/reader.h"
+#include "format/file_kind.h"
+#include "model/whisper/source.h"
+
+enum {
+    MAGIC = 0x67676d6c,
+    MAX_NAME = 128,
+    MAX_TENSORS = 16384,
+    MAX_TOKENS = 1 << 20,
+    QUANT_VERSION = 2, /* earlier ones laid their blocks out differently */
+    QUANT_VERSION_FACTOR = 1000,
+};
+
+struct renaming {
+    const char *start, *replacement;
+};
+
+static const struct renaming outer_names[] = {
+    {"encoder.positional_embedding", "encoder.embed_positions.weight"},
+    {"decoder.positional_embedding", "decoder.embed_positions.weight"},
+    {"decoder.token_embedding.", "decoder.embed_tokens."},
+    {"encoder.ln_post.", "encoder.layer_norm."},
+    {"decoder.ln.", "decoder.layer_norm."},
+    {"encoder.blocks.", "encoder.layers."},
+    {"decoder.blocks.", "decoder.layers."},
+    {"", ""},
+};
+
+static const struct renaming layer_names[] = {
+    {".attn_ln.", ".self_attn_layer_norm."},
+    {".attn.query.", ".self_attn.q_proj."},
+    {".attn.key.", ".self_attn.k_proj."},
+    {".attn.value.", ".self_attn.v_proj."},
+    {".attn.out.", ".self_attn.out_proj."},
+    {".cross_attn_ln.", ".encoder_attn_layer_norm."},
+    {".cross_attn.query.", ".encoder_attn.q_proj."},
+    {".cross_attn.key.", ".encoder_attn.k_proj."},
+    {".cross_attn.value.", ".encoder_attn.v_proj."},
+    {".cross_attn.out.", ".encoder_attn.out_proj."},
+    {".mlp_ln.", ".final_layer_norm."},
+    {".mlp.0.", ".fc1."},
+    {".mlp.2.", ".fc2."},
+    {"", ""},
+};
+
+struct cpp_file {
+    struct whisper_source *source;
+    const char *path;
+    struct reader reader;
+    uint32_t quant_version;
+    clinfer_error *error;
+};
+
+#define DAMAGED(file, ...)                                                                         \
+    FAIL((file)->error, CLINFER_ERROR_INPUT, (file)->path, "damaged: " __VA_ARGS__)
+
+static clinfer_status truncated(const struct cpp_file *file, const char *part)
+{
+    return file_truncated(file->path, file->reader.size, part, file->error);
+}
+
+/* Moves `*name` past the start that the result replaces. */
+static const char *replace_start(const struct renaming *table, const char **name)
+{
+    while (strncmp(*name, table->start, strlen(table->start)) != 0)
+        table++;
+    *name += strlen(table->start);
+    return table->replacement;
+}
+
+static const char *translate_name(struct arena *arena, const char *name)
+{
+    const char *outer = replace_start(outer_names, &name), *number = name;
+    int digits = (int)strspn(name, "0123456789");
+    name += digits;
+    const char *inner = replace_start(layer_names, &name);
+    return arena_printf(arena, "model.%s%.*s%s%s", outer, digits, number, inner, name);
+}
+
+static clinfer_status read_sizes(struct cpp_file *file)
+{
+    struct reader *reader = &file->reader;
+    struct whisper_config *config = &file->source->config;
+    config->vocabulary_size = reader_u32(reader);
+    config->audio_context = reader_u32(reader);
+    config->width = reader_u32(reader);
+    config->encoder_heads = reader_u32(reader);
+    config->encoder_layers = reader_u32(reader);
+    config->text_context = reader_u32(reader);
+    size_t text_width = reader_u32(reader);
+    config->decoder_heads = reader_u32(reader);
+    config->decoder_layers = reader_u32(reader);
+    config->mel_bins = reader_u32(reader);
+    file->quant_version = reader_u32(reader) / QUANT_VERSION_FACTOR;
+    /* The filters are the usual ones, which are computed. */
+    uint64_t filters = reader_u32(reader), filter_size = reader_u32(reader);
+    if (reader->failed)
+        return truncated(file, "its header");
+    if (text_width != config->width || filters != config->mel_bins || filter_size > UINT16_MAX)
+        return FAIL(file->error, CLINFER_ERROR_INPUT, file->path,
+                    "this GGML file is not a Whisper model, or its header is damaged");
+    return reader_take(reader, filters * filter_size * sizeof(float))
+               ? CLINFER_OK
+               : truncated(file, "its mel filters");
+}
+
+static clinfer_status read_tokens(struct cpp_file *file)
+{
+    struct whisper_source *source = file->source;
+    size_t count = reader_u32(&file->reader);
+    if (count > MAX_TOKENS)
+        return DAMAGED(file, "it claims %zu tokens", count);
+    source->tokens = arena_allocate(&source->checkpoint.arena, count + 1, sizeof *source->tokens);
+    if (!source->tokens)
+        return FAIL_MEMORY(file->error, file->path);
+    for (size_t i = 0; i < count && !file->reader.failed; i++) {
+        source->tokens[i].size = reader_u32(&file->reader);
+        source->tokens[i].data = reader_take(&file->reader, source->tokens[i].size);
+    }
+    if (file->reader.failed)
+        return truncated(file, "its vocabulary");
+    source->token_count = count;
+    return CLINFER_OK;
+}
+
+static clinfer_status read_tensor(struct cpp_file *file)
+{
+    struct reader *reader = &file->reader;
+    struct checkpoint *checkpoint = &file->source->checkpoint;
+    size_t rank = reader_u32(reader), name_size = reader_u32(reader), bytes;
+    uint32_t type = reader_u32(reader);
+    if (!reader->failed && (rank < 1 || rank > 4 || name_size < 1 || name_size >= MAX_NAME))
+        return DAMAGED(file, "no tensor starts at byte %zu", reader->position - 3 * sizeof type);
+    if (checkpoint->tensor_count == MAX_TENSORS)
+        return DAMAGED(file, "it has more than %d tensors", MAX_TENSORS);
+    struct stored_tensor tensor = {.file = file->path, .type = type_from_gguf(type)};
+    for (size_t axis = rank; axis > 0 && !reader->failed; axis--)
+        tensor.shape.sizes[axis - 1] = reader_u32(reader);
+    char name[MAX_NAME] = "";
+    if (!reader->failed)
+        reader_copy(reader, name, name_size);
+    if (reader->failed)
+        return truncated(file, "a tensor's description");
+
+    if (tensor.type == TYPE_NONE)
+        return FAIL(file->error, CLINFER_ERROR_UNSUPPORTED, file->path,
+                    "%s has GGML type %u, which is not supported", name, type);
+    if (type_is_quantised(tensor.type) && file->quant_version != QUANT_VERSION) {
+        error_set(file->error, CLINFER_ERROR_UNSUPPORTED, file->path,
+                  "its quantisation is of version %u, and only %d is supported",
+                  file->quant_version, QUANT_VERSION);
+        error_hint(file->error, "quantise the model again with a current whisper.cpp");
+        return CLINFER_ERROR_UNSUPPORTED;
+    }
+    /* A convolution's bias is stored as a column. */
+    bool is_column = rank == 2 && tensor.shape.sizes[1] == 1 && path_ends_with(name, ".bias");
+    tensor.shape.rank = is_column ? 1 : rank;
+    if (!shape_bytes(&tensor.shape, tensor.type, &bytes))
+        return DAMAGED(file, "%s has an impossible shape", name);
+    tensor.data = reader_take(reader, bytes);
+    if (!tensor.data)
+        return truncated(file, name);
+    tensor.name = translate_name(&checkpoint->arena, name);
+    tensor.type_name = type_traits(tensor.type)->name;
+    return checkpoint_add(checkpoint, &tensor, file->error);
+}
+
+clinfer_status whisper_read_cpp(struct whisper_source *source, clinfer_error *error)
+{
+    struct cpp_file file = {.source = source, .path = source->checkpoint.path, .error = error};
+    struct mapping mapping;
+    clinfer_status status = checkpoint_map(&source->checkpoint, file.path, &mapping, error);
+    if (status != CLINFER_OK)
+        return status;
+    file.reader = (struct reader){.data = mapping.data, .size = mapping.size};
+    if (reader_u32(&file.reader) != MAGIC)
+        return FAIL(error, CLINFER_ERROR_INPUT, file.path, "not a whisper.cpp model");
+    status = read_sizes(&file);
+    if (status == CLINFER_OK)
+        status = read_tokens(&file);
+    while (status == CLINFER_OK && reader_left(&file.reader))
+        status = read_tensor(&file);
+    return status;
+}

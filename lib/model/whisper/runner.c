@@ -1,0 +1,216 @@
+#include "model/whisper/runner.h"
+
+static struct layer_cache empty_cache(size_t sequences, size_t context, size_t width)
+{
+    struct tensor state = tensor_state(TYPE_F16, SHAPE(sequences, context, width));
+    return (struct layer_cache){state, state};
+}
+
+static bool allocate(struct whisper_network *network, struct arena *arena)
+{
+    const struct whisper *model = network->model;
+    const struct whisper_config *config = network->config;
+    size_t rows = config->audio_context;
+    network->parameters = arena_allocate(arena, model->parameter_count, sizeof *model->parameters);
+    network->caches = arena_allocate(arena, config->decoder_layers, sizeof *network->caches);
+    network->mel = arena_allocate(arena, config->mel_bins * 2 * rows, sizeof(float));
+    network->encoded = arena_allocate(arena, rows * config->width, sizeof(float));
+    network->audio_rows = arena_allocate(arena, rows, sizeof(struct batch_row));
+    network->rows = arena_allocate(arena, config->text_context, sizeof(struct batch_row));
+    network->ancestry =
+        arena_allocate(arena, network->beams * config->text_context, sizeof(int32_t));
+    network->logits =
+        arena_allocate(arena, size_max(network->beams, 2) * config->vocabulary_size, sizeof(float));
+    if (!network->parameters || !network->caches || !network->mel || !network->encoded ||
+        !network->audio_rows || !network->rows || !network->ancestry || !network->logits)
+        return false;
+    memcpy(network->parameters, model->parameters,
+           model->parameter_count * sizeof *model->parameters);
+    for (size_t layer = 0; layer < config->decoder_layers; layer++)
+        network->caches[layer] = (struct whisper_caches){
+            .own = empty_cache(network->beams, config->text_context, config->width),
+            .audio = empty_cache(1, rows, config->width)};
+    for (size_t row = 0; row < rows; row++)
+        network->audio_rows[row].position = (int32_t)row;
+    return true;
+}
+
+static struct tensor head_of(const struct tensor *whole, size_t head, size_t heads)
+{
+    if (!tensor_exists(whole))
+        return *whole;
+    struct tensor part = tensor_weight(whole->type, whole->shape, NULL, false);
+    part.shape.sizes[0] /= heads;
+    part.data = (const char *)whole->data + head * tensor_bytes(&part);
+    return part;
+}
+
+static void cut_out_aligners(struct whisper_network *network)
+{
+    const struct whisper_config *config = network->config;
+    for (size_t index = 0; index < network->model->alignment_head_count; index++) {
+        struct alignment_head at = network->model->alignment_heads[index];
+        const struct parameter *parts =
+            network->parameters + whisper_layer_start(config->encoder_layers + at.layer);
+        struct whisper_aligner *aligner = &network->aligners[index];
+        aligner->query.weight =
+            head_of(&parts[WHISPER_CROSS_QUERY].weight, at.head, config->decoder_heads);
+        aligner->query.bias =
+            head_of(&parts[WHISPER_CROSS_QUERY].bias, at.head, config->decoder_heads);
+        aligner->key.weight =
+            head_of(&parts[WHISPER_CROSS_KEY].weight, at.head, config->decoder_heads);
+    }
+}
+
+clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct whisper *model,
+                                    struct scheduler *scheduler,
+                                    const struct whisper_runner_options *options,
+                                    clinfer_error *error)
+{
+    struct whisper_network *network = &runner->network;
+    network->model = model;
+    network->config = &model->source.config;
+    network->beams = options->beams;
+    if (!allocate(network, &runner->arena))
+        return FAIL_MEMORY(error, model->source.checkpoint.path);
+    runner->scheduler = scheduler;
+    runner->compute = options->compute;
+    clinfer_status status =
+        whisper_place(network, scheduler, &runner->compute, options->logger, error);
+    if (status == CLINFER_OK)
+        status = whisper_convert(network, options->threads, &runner->arena, error);
+    if (status == CLINFER_OK)
+        cut_out_aligners(network);
+    return status;
+}
+
+static void free_plans(struct whisper_runner *runner)
+{
+    plans_clear(&runner->plans);
+    plan_free(runner->encoder);
+    runner->encoder = NULL;
+}
+
+static void forget_tensors(struct scheduler *scheduler, struct whisper_network *network)
+{
+    for (size_t index = 0; index < network->model->parameter_count; index++)
+        parameter_forget(scheduler, &network->parameters[index]);
+    for (size_t index = 0; index < network->model->alignment_head_count; index++) {
+        parameter_forget(scheduler, &network->aligners[index].query);
+        parameter_forget(scheduler, &network->aligners[index].key);
+    }
+    for (size_t index = 0; index < 2 * network->config->decoder_layers; index++) {
+        struct whisper_caches *caches = &network->caches[index / 2];
+        struct layer_cache *cache = index % 2 ? &caches->own : &caches->audio;
+        scheduler_forget(scheduler, &cache->keys);
+        scheduler_forget(scheduler, &cache->values);
+    }
+}
+
+void whisper_runner_release(struct whisper_runner *runner)
+{
+    free_plans(runner);
+    if (runner->scheduler)
+        forget_tensors(runner->scheduler, &runner->network);
+    arena_free(&runner->arena);
+}
+
+clinfer_status whisper_recover(struct whisper_runner *runner, clinfer_status status,
+                               clinfer_error *error)
+{
+    if (status != CLINFER_ERROR_DEVICE && status != CLINFER_ERROR_DEVICE_FULL)
+        return status;
+    free_plans(runner);
+    return scheduler_recover(runner->scheduler, error);
+}
+
+clinfer_status whisper_encode(struct whisper_runner *runner, clinfer_error *error)
+{
+    clinfer_status status = CLINFER_OK;
+    if (!runner->encoder) {
+        struct graph graph = {0};
+        whisper_build_encoder(&runner->network, &graph);
+        status = plan_create(runner->scheduler, &graph, &runner->encoder, error);
+    }
+    return status == CLINFER_OK ? plan_run(runner->encoder, error) : status;
+}
+
+static clinfer_status decode(struct whisper_runner *runner, struct batch_shape shape,
+                             clinfer_error *error)
+{
+    struct plan *plan = plans_find(&runner->plans, &shape);
+    if (!plan) {
+        plans_make_room(&runner->plans, shape.rows, WHISPER_PLANNED_ROWS);
+        struct graph graph = {0};
+        whisper_build_decoder(&runner->network, &shape, &graph);
+        clinfer_status status = plan_create(runner->scheduler, &graph, &plan, error);
+        if (status != CLINFER_OK)
+            return status;
+        plans_add(&runner->plans, plan, &shape, shape.rows);
+    }
+    return plan_run(plan, error);
+}
+
+static void write_sequence(struct whisper_network *network, const int32_t *tokens, size_t count)
+{
+    for (size_t row = 0; row < count; row++)
+        network->rows[row] = (struct batch_row){.token = tokens[row], .position = (int32_t)row};
+}
+
+clinfer_status whisper_prompt(struct whisper_runner *runner, const int32_t *tokens, size_t count,
+                              size_t marked, clinfer_error *error)
+{
+    struct whisper_network *network = &runner->network;
+    size_t logit_rows = marked + 1 == count ? 1 : 2;
+    write_sequence(network, tokens, count);
+    network->rows[0].output = (int32_t)marked;
+    network->rows[logit_rows - 1].output = (int32_t)count - 1;
+    memset(network->ancestry, 0, network->beams * network->config->text_context * sizeof(int32_t));
+    return decode(
+        runner, (struct batch_shape){.rows = count, .logit_rows = logit_rows, .one_sequence = true},
+        error);
+}
+
+/* A beam writes only its own slot of the newest position, so no past is ever overwritten. */
+static void inherit(struct whisper_network *network, const size_t *parents, size_t beams,
+                    size_t position)
+{
+    size_t context = network->config->text_context;
+    for (size_t past = 0; past < position; past++) {
+        int32_t slots[WHISPER_MAX_BEAMS];
+        for (size_t beam = 0; beam < beams; beam++)
+            slots[beam] = network->ancestry[parents[beam] * context + past];
+        for (size_t beam = 0; beam < beams; beam++)
+            network->ancestry[beam * context + past] = slots[beam];
+    }
+    for (size_t beam = 0; beam < beams; beam++)
+        network->ancestry[beam * context + position] = (int32_t)beam;
+}
+
+clinfer_status whisper_step(struct whisper_runner *runner, const int32_t *tokens,
+                            const size_t *parents, size_t beams, size_t position,
+                            clinfer_error *error)
+{
+    struct whisper_network *network = &runner->network;
+    inherit(network, parents, beams, position);
+    for (size_t beam = 0; beam < beams; beam++)
+        network->rows[beam] = (struct batch_row){tokens[beam], (int32_t)beam, (int32_t)position, 0};
+    return decode(
+        runner,
+        (struct batch_shape){.rows = beams, .logit_rows = beams, .one_sequence = beams == 1},
+        error);
+}
+
+clinfer_status whisper_align(struct whisper_runner *runner, const int32_t *tokens, size_t count,
+                             float *scores, clinfer_error *error)
+{
+    struct graph graph = {0};
+    struct plan *plan;
+    write_sequence(&runner->network, tokens, count);
+    whisper_build_aligner(&runner->network, count, scores, &graph);
+    clinfer_status status = plan_create(runner->scheduler, &graph, &plan, error);
+    if (status == CLINFER_OK)
+        status = plan_run(plan, error);
+    plan_free(plan);
+    return status;
+}

@@ -1,0 +1,96 @@
+#include "model/whisper/segments.h"
+
+/* Timestamps are no more exact than this. */
+#define SLACK ((size_t)AUDIO_RATE)
+/* This much speech after the last segment is more than an inexact timestamp. */
+#define MISSED_SPEECH ((size_t)2 * AUDIO_RATE + SPEECH_MARGIN)
+#define LEAST_PROGRESS ((size_t)AUDIO_RATE / 5)
+
+/* Returns whether the last segment has its closing timestamp. */
+static bool parse(int32_t zero, const struct hypothesis *hypothesis, size_t length,
+                  struct segments *segments)
+{
+    const int32_t *ids = hypothesis->tokens;
+    bool finished = false;
+    segments->count = 0;
+    for (size_t at = 0; at < hypothesis->count;) {
+        struct segment *segment = &segments->items[segments->count++];
+        *segment = (struct segment){.first = at, .end = length};
+        if (ids[at] >= zero)
+            segment->start = (size_t)(ids[at++] - zero) * WHISPER_ROW_SAMPLES;
+        while (at < hypothesis->count && ids[at] < zero)
+            at++;
+        finished = at < hypothesis->count;
+        if (finished)
+            segment->end = size_min((size_t)(ids[at++] - zero) * WHISPER_ROW_SAMPLES, length);
+        segment->count = at - segment->first;
+    }
+    return finished;
+}
+
+static bool has_speech_after(const struct window *window, size_t time)
+{
+    if (window->span_count == 0)
+        return false;
+    return window->spans[window->span_count - 1].start >= time ||
+           window->length - time > MISSED_SPEECH;
+}
+
+/* Drops the last segment if it is better heard again. */
+static size_t settle_end(const struct window *window, bool finished, struct segments *segments)
+{
+    const struct segment *last = &segments->items[segments->count - 1];
+    size_t before = segments->count > 1 ? last[-1].end : 0;
+    bool again = finished ? !window->closed && window->length - last->end < SLACK
+                          : !window->closed || window->length - before >= SLACK;
+    if (again && before >= LEAST_PROGRESS) {
+        segments->count--;
+        return before;
+    }
+    if (last->end >= LEAST_PROGRESS && (!window->closed || has_speech_after(window, last->end)))
+        return last->end;
+    return window->length;
+}
+
+/* The model lets a segment start where the last one ended, however long the pause. */
+static void leave_out_pauses(const struct window *window, struct segment *segment)
+{
+    for (size_t index = 1; index < window->span_count; index++) {
+        size_t from = window->spans[index - 1].end, to = window->spans[index].start;
+        if (segment->start + 2 * SPEECH_MARGIN > from && segment->start < to &&
+            to + 2 * SPEECH_MARGIN <= segment->end)
+            segment->start = to;
+        if (segment->end < to + 2 * SPEECH_MARGIN && segment->end > from &&
+            from >= segment->start + 2 * SPEECH_MARGIN)
+            segment->end = from;
+    }
+}
+
+static bool has_text(const struct whisper_tokens *tokens, const int32_t *ids, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        struct text_view bytes = tokenizer_bytes(tokens->tokenizer, ids[index]);
+        for (size_t at = 0; at < bytes.size; at++) {
+            if ((unsigned char)bytes.data[at] > ' ')
+                return true;
+        }
+    }
+    return false;
+}
+
+void whisper_split(const struct whisper_tokens *tokens, const struct hypothesis *hypothesis,
+                   const struct window *window, struct segments *segments)
+{
+    bool finished = parse(tokens->first_timestamp, hypothesis, window->length, segments);
+    segments->covered = segments->count ? settle_end(window, finished, segments) : window->length;
+    size_t kept = 0;
+    for (size_t index = 0; index < segments->count; index++) {
+        struct segment segment = segments->items[index];
+        if (segment.start >= window->length ||
+            !has_text(tokens, hypothesis->tokens + segment.first, segment.count))
+            continue;
+        leave_out_pauses(window, &segment);
+        segments->items[kept++] = segment;
+    }
+    segments->count = kept;
+}

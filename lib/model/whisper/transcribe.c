@@ -1,0 +1,276 @@
+#include "model/whisper/transcribe.h"
+
+#include "model/whisper/hearing.h"
+#include "model/whisper/languages.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define DEFAULT_BEAMS 5
+/* Far more than the tokens that a prompt can have. */
+#define MAX_PROMPT_BYTES 16384
+
+struct transcription {
+    clinfer_transcribe_options options;
+    clinfer_transcription *result;
+    struct mel *mel;
+    struct windows windows;
+    struct listener listener;
+    struct hearing hearing;
+    struct bytes texts; /* of the segment being delivered, then of its words */
+    clinfer_word words[WHISPER_MAX_TOKENS];
+};
+
+static double seconds_of(uint64_t samples)
+{
+    return (double)samples / AUDIO_RATE;
+}
+
+static clinfer_status settle_options(clinfer_transcribe_options *options, size_t beams,
+                                     clinfer_error *error)
+{
+    if (size_max(options->beam_size, options->best_of) > beams)
+        return FAIL(error, CLINFER_ERROR_INPUT,
+                    options->beam_size > beams ? "beam size" : "best of",
+                    "%zu is more than the %zu beams that the transcriber was made for",
+                    size_max(options->beam_size, options->best_of), beams);
+    if (!isfinite(options->temperature) || options->temperature < 0)
+        return FAIL(error, CLINFER_ERROR_INPUT, "temperature", "it must be 0 or more");
+    if (options->beam_size == 0)
+        options->beam_size = size_min(DEFAULT_BEAMS, beams);
+    if (options->best_of == 0)
+        options->best_of = size_min(DEFAULT_BEAMS, beams);
+    if (options->compression_ratio_threshold == 0)
+        options->compression_ratio_threshold = 2.4F;
+    if (options->log_probability_threshold == 0)
+        options->log_probability_threshold = -1;
+    if (options->no_speech_threshold == 0)
+        options->no_speech_threshold = 0.6F;
+    return CLINFER_OK;
+}
+
+static clinfer_status choose_language(struct listener *listener, const char *wanted,
+                                      clinfer_error *error)
+{
+    const struct whisper *model = listener->runner->network.model;
+    size_t known = model->tokens.language_count;
+    listener->language_probability = 1;
+    if (!wanted || !wanted[0] || strcasecmp(wanted, "auto") == 0) {
+        listener->detects_language = known > 0;
+        return CLINFER_OK;
+    }
+    listener->language = whisper_language_find(wanted);
+    if (listener->language == WHISPER_LANGUAGES) {
+        error_set(error, CLINFER_ERROR_INPUT, "language", "Whisper knows no language \"%.80s\"",
+                  wanted);
+        error_hint(error, "give a code such as en or de, an English name, or auto");
+        return CLINFER_ERROR_INPUT;
+    }
+    if (listener->language >= size_max(known, 1))
+        return FAIL(error, CLINFER_ERROR_INPUT, "language", "this model %s %s",
+                    known ? "does not know" : "knows only English, not",
+                    whisper_languages[listener->language].name);
+    return CLINFER_OK;
+}
+
+static void remember(struct listener *listener, const int32_t *ids, size_t count)
+{
+    size_t added = size_min(count, WHISPER_MAX_TOKENS);
+    size_t kept = size_min(listener->history_length, WHISPER_MAX_TOKENS - added);
+    memmove(listener->history, listener->history + listener->history_length - kept,
+            kept * sizeof *ids);
+    if (added)
+        memcpy(listener->history + kept, ids + count - added, added * sizeof *ids);
+    listener->history_length = kept + added;
+}
+
+static clinfer_status take_prompt(struct listener *listener, const char *prompt,
+                                  clinfer_error *error)
+{
+    static const char blanks[] = " \t\r\n";
+    struct text_view text = view_of(prompt ? prompt + strspn(prompt, blanks) : NULL);
+    while (text.size && strchr(blanks, text.data[text.size - 1]))
+        text.size--;
+    if (text.size == 0)
+        return CLINFER_OK;
+    text = view_slice(text, text.size - size_min(text.size, MAX_PROMPT_BYTES), text.size);
+    struct bytes spaced = {0};
+    struct token_list list = {0};
+    bytes_append_text(&spaced, " ");
+    bytes_append(&spaced, text.data, text.size);
+    clinfer_status status =
+        spaced.failed
+            ? FAIL_MEMORY(error, "prompt")
+            : tokenizer_encode(listener->runner->network.model->tokens.tokenizer,
+                               view_of_bytes(&spaced), &(struct encode_options){0}, &list, error);
+    if (status == CLINFER_OK)
+        remember(listener, list.ids, list.count);
+    token_list_free(&list);
+    bytes_free(&spaced);
+    return status;
+}
+
+static bool report_progress(void *user)
+{
+    const struct transcription *transcription = user;
+    const clinfer_transcribe_options *options = &transcription->options;
+    return !options->on_progress ||
+           options->on_progress(options->user, seconds_of(transcription->windows.start));
+}
+
+/* Fills `words` and `texts`, and returns the number of words. */
+static size_t spell_segment(struct transcription *transcription, const struct window *window,
+                            size_t index)
+{
+    const struct whisper_tokens *tokens = &transcription->listener.runner->network.model->tokens;
+    const struct hearing *hearing = &transcription->hearing;
+    const struct segment *segment = &hearing->segments.items[index];
+    struct bytes *texts = &transcription->texts;
+    size_t count = 0, offsets[WHISPER_MAX_TOKENS];
+    texts->size = 0;
+    whisper_tokens_text(tokens, hearing->hypothesis.tokens + segment->first, segment->count, texts);
+    for (const struct word *word = hearing->words.items;
+         word < hearing->words.items + hearing->words.count; word++) {
+        if (word->segment != index)
+            continue;
+        bytes_append(texts, "", 1);
+        offsets[count] = texts->size;
+        whisper_tokens_text(tokens, hearing->hypothesis.tokens + word->first, word->count, texts);
+        transcription->words[count++] =
+            (clinfer_word){.start = seconds_of(window->start + word->start),
+                           .end = seconds_of(window->start + word->end),
+                           .probability = word->probability};
+    }
+    for (size_t word = 0; word < count && !texts->failed; word++)
+        transcription->words[word].text = texts->data + offsets[word];
+    return count;
+}
+
+static clinfer_status deliver(struct transcription *transcription, const struct window *window,
+                              size_t index, clinfer_error *error)
+{
+    const struct hearing *hearing = &transcription->hearing;
+    const struct segment *segment = &hearing->segments.items[index];
+    size_t word_count = spell_segment(transcription, window, index);
+    if (transcription->texts.failed)
+        return FAIL_MEMORY(error, "transcription");
+    const clinfer_segment given = {
+        .start = seconds_of(window->start + segment->start),
+        .end = seconds_of(window->start + segment->end),
+        .text = transcription->texts.data,
+        .language = transcription->result->language,
+        .tokens = hearing->hypothesis.tokens + segment->first,
+        .token_count = segment->count,
+        .words = transcription->words,
+        .word_count = word_count,
+        .window_start = seconds_of(window->start),
+        .temperature = hearing->temperature,
+        .average_log_probability = hearing->average_log_probability,
+        .compression_ratio = hearing->compression_ratio,
+        .no_speech_probability = hearing->no_speech_probability,
+    };
+    remember(&transcription->listener, given.tokens, given.token_count);
+    transcription->result->segment_count++;
+    transcription->result->token_count += given.token_count;
+    const clinfer_transcribe_options *options = &transcription->options;
+    if (options->on_segment && !options->on_segment(options->user, &given))
+        return FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
+    return CLINFER_OK;
+}
+
+static void settle_language(struct transcription *transcription)
+{
+    struct listener *listener = &transcription->listener;
+    listener->detects_language = false;
+    transcription->result->language = whisper_languages[listener->language].code;
+    transcription->result->language_probability = listener->language_probability;
+}
+
+static clinfer_status take_window(struct transcription *transcription, const struct window *window,
+                                  clinfer_error *error)
+{
+    const struct hearing *hearing = &transcription->hearing;
+    clinfer_status status =
+        whisper_hear(&transcription->listener, window, &transcription->hearing, error);
+    if (status != CLINFER_OK)
+        return status;
+    transcription->result->window_count++;
+    windows_advance(&transcription->windows, hearing->segments.covered);
+    /* What was detected in a window of music does not count, and the prompt still applies. */
+    if (hearing->segments.count == 0)
+        return CLINFER_OK;
+    settle_language(transcription);
+    for (size_t index = 0; index < hearing->segments.count && status == CLINFER_OK; index++)
+        status = deliver(transcription, window, index, error);
+    if (transcription->options.no_context || hearing->was_erratic)
+        transcription->listener.history_length = 0;
+    return status;
+}
+
+static clinfer_status take_all(struct transcription *transcription, clinfer_error *error)
+{
+    struct windows *windows = &transcription->windows;
+    for (;;) {
+        struct window window;
+        bool again;
+        clinfer_status status = windows_next(windows, &window, &again, error);
+        transcription->result->duration = seconds_of(windows->start + windows->count);
+        transcription->result->skipped = seconds_of(windows->skipped);
+        if (status == CLINFER_OK && !report_progress(transcription))
+            status = FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
+        if (status == CLINFER_OK && !again && window.length > 0)
+            status = take_window(transcription, &window, error);
+        if (status != CLINFER_OK || (!again && window.length == 0))
+            return status;
+    }
+}
+
+static clinfer_status start(struct transcription *transcription, struct whisper_runner *runner,
+                            clinfer_error *error)
+{
+    const struct whisper_config *config = runner->network.config;
+    clinfer_transcribe_options *options = &transcription->options;
+    clinfer_status status = mel_create(config->mel_bins, &transcription->mel, error);
+    struct listener *listener = &transcription->listener;
+    *listener = (struct listener){.runner = runner,
+                                  .mel = transcription->mel,
+                                  .options = options,
+                                  .first_logits = malloc(config->vocabulary_size * sizeof(float)),
+                                  .keep_going = report_progress,
+                                  .user = transcription};
+    if (status == CLINFER_OK && !listener->first_logits)
+        status = FAIL_MEMORY(error, "transcription");
+    if (status == CLINFER_OK)
+        status = settle_options(options, runner->network.beams, error);
+    if (status == CLINFER_OK)
+        status = choose_language(listener, options->language, error);
+    if (status == CLINFER_OK && !listener->detects_language)
+        settle_language(transcription);
+    return status == CLINFER_OK ? take_prompt(listener, options->prompt, error) : status;
+}
+
+clinfer_status whisper_transcribe(struct whisper_runner *runner, clinfer_audio_fn read, void *user,
+                                  const clinfer_transcribe_options *options,
+                                  clinfer_transcription *result, clinfer_error *error)
+{
+    *result = (clinfer_transcription){.language = ""};
+    struct transcription *transcription = calloc(1, sizeof *transcription);
+    if (!transcription)
+        return FAIL_MEMORY(error, "transcription");
+    transcription->options = *options;
+    transcription->result = result;
+    clinfer_status status = start(transcription, runner, error);
+    if (status == CLINFER_OK)
+        status = windows_open(&transcription->windows, read, user,
+                              runner->network.config->audio_context * WHISPER_ROW_SAMPLES,
+                              !options->no_vad, error);
+    if (status == CLINFER_OK)
+        status = take_all(transcription, error);
+    windows_release(&transcription->windows);
+    bytes_free(&transcription->texts);
+    free(transcription->listener.first_logits);
+    mel_free(transcription->mel);
+    free(transcription);
+    return status;
+}

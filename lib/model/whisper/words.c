@@ -1,0 +1,166 @@
+#include "model/whisper/words.h"
+
+#include "model/whisper/alignment.h"
+#include "text/utf8.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define LONGEST_USUAL_WORD ((size_t)AUDIO_RATE * 7 / 10)
+
+/* The text tokens of the segments. */
+struct spoken {
+    size_t count;
+    size_t places[WHISPER_MAX_TOKENS]; /* in the hypothesis */
+    size_t segments[WHISPER_MAX_TOKENS];
+    size_t starts[WHISPER_MAX_TOKENS + 1]; /* in the encoder's rows; the last is the end of all */
+};
+
+static clinfer_status time_tokens(const struct word_request *request, size_t samples,
+                                  struct spoken *spoken, clinfer_error *error)
+{
+    const struct whisper *model = request->runner->network.model;
+    const struct whisper_config *config = &model->source.config;
+    int32_t ids[WHISPER_MAX_TEXT_CONTEXT];
+    size_t count = request->task_length, head_size = config->width / config->decoder_heads;
+    memcpy(ids, request->task, count * sizeof *ids);
+    ids[count++] = model->tokens.no_timestamps;
+    for (size_t index = 0; index < spoken->count; index++)
+        ids[count++] = request->hypothesis->tokens[spoken->places[index]];
+    ids[count++] = model->tokens.end;
+    /* A row listens for the token that follows it. */
+    struct alignment alignment = {
+        .scores =
+            malloc(model->alignment_head_count * count * config->audio_context * sizeof(float)),
+        .heads = model->alignment_head_count,
+        .rows = count,
+        .stride = config->audio_context,
+        .frames = size_max(samples / WHISPER_ROW_SAMPLES, 1),
+        .scale = 1 / sqrtf((float)head_size),
+        .first_row = request->task_length,
+        .row_count = spoken->count + 1,
+    };
+    clinfer_status status =
+        alignment.scores ? whisper_align(request->runner, ids, count, alignment.scores, error)
+                         : FAIL_MEMORY(error, "word timestamps");
+    if (status == CLINFER_OK && !alignment_solve(&alignment, spoken->starts))
+        status = FAIL_MEMORY(error, "word timestamps");
+    free(alignment.scores);
+    return status;
+}
+
+static bool is_punctuation(struct text_view bytes)
+{
+    static const char marks[] = "\"'.,!?:;)]}。，！？：”、」』…";
+    for (size_t at = 0, size; at < bytes.size; at += size) {
+        struct character character = utf8_at(bytes, at);
+        size = character.size;
+        if (character.code < 0 || !view_contains(view_of(marks), view_slice(bytes, at, at + size)))
+            return false;
+    }
+    return true;
+}
+
+static bool starts_word(struct text_view bytes, bool has_spaces)
+{
+    if (is_punctuation(bytes))
+        return false;
+    return has_spaces ? bytes.data[0] == ' ' : (bytes.data[0] & 0xc0) != 0x80;
+}
+
+/* Punctuation belongs to the word before it, but the pause that it stands for does not. */
+static void group(const struct word_request *request, const struct spoken *spoken,
+                  struct words *words)
+{
+    const struct hypothesis *hypothesis = request->hypothesis;
+    const struct tokenizer *tokenizer = request->runner->network.model->tokens.tokenizer;
+    struct word *word = NULL;
+    float sounded = 0;
+    for (size_t index = 0; index < spoken->count; index++) {
+        size_t place = spoken->places[index];
+        struct text_view bytes = tokenizer_bytes(tokenizer, hypothesis->tokens[place]);
+        bool fresh = !word || word->segment != spoken->segments[index] ||
+                     starts_word(bytes, request->has_spaces);
+        if (fresh) {
+            word = &words->items[words->count++];
+            *word = (struct word){.segment = spoken->segments[index],
+                                  .first = place,
+                                  .start = spoken->starts[index] * WHISPER_ROW_SAMPLES};
+            sounded = 0;
+        }
+        word->count = place + 1 - word->first;
+        if (fresh || !is_punctuation(bytes)) {
+            word->end = spoken->starts[index + 1] * WHISPER_ROW_SAMPLES;
+            sounded++;
+            word->probability +=
+                (expf(hypothesis->log_probabilities[place]) - word->probability) / sounded;
+        }
+    }
+}
+
+static size_t usual_duration(const struct words *words)
+{
+    size_t sorted[WHISPER_MAX_TOKENS], count = 0;
+    for (const struct word *word = words->items; word < words->items + words->count; word++) {
+        size_t duration = word->end - word->start, place = count;
+        if (duration == 0)
+            continue;
+        for (count++; place > 0 && sorted[place - 1] > duration; place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = duration;
+    }
+    return count ? size_min(sorted[count / 2], LONGEST_USUAL_WORD) : 0;
+}
+
+/* The warping gives every pause to some word: mostly to the one that follows it. */
+static void trim_pauses(const struct window *window, struct words *words)
+{
+    size_t longest = 2 * usual_duration(words);
+    for (size_t index = 0; index < words->count; index++) {
+        struct word *word = &words->items[index];
+        bool opens = index == 0 || word[-1].segment != word->segment;
+        for (size_t span = 1; span < window->span_count; span++) {
+            size_t from = window->spans[span - 1].end, to = window->spans[span].start;
+            if (word->start >= to || word->end <= from)
+                continue;
+            size_t before = from - size_min(word->start, from),
+                   after = size_max(word->end, to) - to;
+            if (after > before || (opens && after > 0))
+                word->start = to;
+            else
+                word->end = size_max(from, word->start);
+        }
+        if (opens && word->end - word->start > longest)
+            word->start = word->end - longest;
+    }
+}
+
+clinfer_status whisper_find_words(const struct word_request *request, struct segments *segments,
+                                  struct words *words, clinfer_error *error)
+{
+    struct spoken spoken = {0};
+    int32_t end = request->runner->network.model->tokens.end;
+    for (size_t index = 0; index < segments->count; index++) {
+        const struct segment *segment = &segments->items[index];
+        for (size_t place = segment->first; place < segment->first + segment->count; place++) {
+            if (request->hypothesis->tokens[place] >= end)
+                continue;
+            spoken.places[spoken.count] = place;
+            spoken.segments[spoken.count++] = index;
+        }
+    }
+    words->count = 0;
+    clinfer_status status =
+        spoken.count ? time_tokens(request, segments->covered, &spoken, error) : CLINFER_OK;
+    if (status != CLINFER_OK)
+        return status;
+    group(request, &spoken, words);
+    trim_pauses(request->window, words);
+    for (size_t index = 0; index < words->count; index++) {
+        const struct word *word = &words->items[index];
+        if (index == 0 || word[-1].segment != word->segment)
+            segments->items[word->segment].start = word->start;
+        segments->items[word->segment].end = word->end;
+    }
+    return CLINFER_OK;
+}
