@@ -21,7 +21,8 @@ static const struct option_row rows[] = {
     {"--time", "SECONDS", "about how long to search on each device (default 120)", FIELD(seconds),
      .minimum = 1, .maximum = 86400},
     {"--search", "NAME",
-     "only one_row, eight_rows, batch, clblast or fused_or_clblast; may be repeated",
+     "only one_row, eight_rows, batch, clblast, gemm, gemm_or_clblast or fused_or_clblast; may be "
+     "repeated",
      FIELD(searches)},
     {"--reset", NULL, "delete the device's tuning, and so return to the defaults", FIELD(reset)},
     {"--json", NULL, "print the results as JSON", FIELD(json)},

@@ -30,10 +30,10 @@ static clinfer_status choose_searches(const clinfer_tune_options *options, bool 
         while (search < SEARCH_COUNT && strcmp(search_name(search), options->searches[index]) != 0)
             search++;
         if (search == SEARCH_COUNT)
-            return FAIL(
-                error, CLINFER_ERROR_INPUT, "--search",
-                "expected one_row, eight_rows, batch, clblast or fused_or_clblast, not '%s'",
-                options->searches[index]);
+            return FAIL(error, CLINFER_ERROR_INPUT, "--search",
+                        "expected one_row, eight_rows, batch, clblast, gemm, gemm_or_clblast or "
+                        "fused_or_clblast, not '%s'",
+                        options->searches[index]);
         wanted[search] = true;
     }
     return CLINFER_OK;

@@ -29,13 +29,6 @@ struct image_sizes image_sizes_of(const struct tensor *tensor)
                                 shape->rank == 4 ? shape->sizes[2] : 1, shape_width(shape)};
 }
 
-static struct tensor *refuse(struct graph *graph, const char *what, const char *problem)
-{
-    if (graph->error.status == CLINFER_OK)
-        error_set(&graph->error, CLINFER_ERROR_INPUT, what, "%s", problem);
-    return NULL;
-}
-
 static uint32_t or_one(uint32_t value)
 {
     return value ? value : 1;
@@ -67,7 +60,7 @@ struct tensor *graph_gemm(struct graph *graph, const struct gemm *gemm)
     for (size_t axis = 0; axis < 2; axis++)
         params->batches[axis] = or_one(params->batches[axis]);
     if (gemm->into && gemm->into->kind != TENSOR_STATE)
-        return refuse(graph, "gemm", "a product can be written only into a state");
+        return graph_refuse(graph, "gemm", "a product can be written only into a state");
     if (!gemm->into)
         node.out[0] = graph_temporary(graph, TYPE_F32, gemm->shape);
     return graph_append(graph, &node);
@@ -169,7 +162,7 @@ struct tensor *graph_product(struct graph *graph, struct tensor *a, struct tenso
                              const struct product *product)
 {
     if (!a || !b || a->shape.rank == 0 || b->shape.rank == 0)
-        return refuse(graph, "gemm", "a factor is missing or has no axes");
+        return graph_refuse(graph, "gemm", "a factor is missing or has no axes");
     bool row = a->shape.rank == 1, column = b->shape.rank == 1;
     struct shape shapes[TERMS] = {with_vector_axes(a->shape, row, false),
                                   with_vector_axes(b->shape, false, column)};
@@ -179,7 +172,7 @@ struct tensor *graph_product(struct graph *graph, struct tensor *a, struct tenso
     b_stack.rank -= 2;
     if (k != size_from_end(&shapes[TERM_B], !product->transpose_b) ||
         !shape_broadcast(&a_stack, &b_stack, whole))
-        return refuse(graph, "gemm", "the factors' shapes do not match");
+        return graph_refuse(graph, "gemm", "the factors' shapes do not match");
     whole->sizes[whole->rank++] = size_from_end(&shapes[TERM_A], !product->transpose_a);
     whole->sizes[whole->rank++] = size_from_end(&shapes[TERM_B], product->transpose_b);
     struct gemm gemm = {
@@ -192,10 +185,10 @@ struct tensor *graph_product(struct graph *graph, struct tensor *a, struct tenso
     struct shape joint;
     if (residual && (!shape_broadcast(&residual->shape, &gemm.shape, &joint) ||
                      !shape_equal(&joint, &gemm.shape)))
-        return refuse(graph, "gemm", "the residual does not broadcast to the product");
+        return graph_refuse(graph, "gemm", "the residual does not broadcast to the product");
     shapes[TERM_RESIDUAL] = residual ? with_vector_axes(residual->shape, row, column) : *whole;
     if (!lay_out(shapes, product, &gemm.params))
-        return refuse(graph, "gemm", "the leading axes broadcast in more than two ways");
+        return graph_refuse(graph, "gemm", "the leading axes broadcast in more than two ways");
     return graph_gemm(graph, &gemm);
 }
 

@@ -16,6 +16,8 @@ static enum type type_of(const struct tensor *tensor)
 
 struct form form_of(const struct node *node)
 {
+    if (op_is_dense(node->op))
+        return dense_form_of(node);
     if (op_is_array(node->op))
         return (struct form){.op = node->op,
                              .rare = node->op == OP_MAP && map_is_rare(&node->array->program)};
@@ -26,7 +28,7 @@ struct form form_of(const struct node *node)
         form.out[index] = type_of(node->out[index]);
     struct op_params *params = &form.params;
     params->epsilon = 1e-5F;
-    params->scale = 0.125F;
+    params->scale = params->slope = 0.125F;
     params->soft_cap = params->soft_cap != 0 ? 2 : 0;
     params->window = params->window ? 21 : 0;
     params->span = params->count = 0;
@@ -216,6 +218,8 @@ clinfer_status example_create(const struct form *form, const struct extent *exte
 {
     if (op_is_array(form->op))
         return array_example_create(form, extent, example, error);
+    if (op_is_dense(form->op))
+        return dense_example_create(form, extent, example, error);
     /* A row of a quantised cache is a whole number of 32-value blocks. */
     size_t head_size = form->params.head_size ? form->params.head_size : 32;
     size_t key_heads = size_max(extent->key_heads, 1);

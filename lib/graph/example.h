@@ -24,8 +24,9 @@ struct extent {
     uint32_t key_heads; /* ops with heads */
     uint32_t context;   /* ops with a batch; the rows sit at its end */
     uint32_t experts, used;
-    uint32_t variety;  /* array ops: which of their examples */
-    uint32_t extremes; /* array ops: some values are NaN or infinite */
+    uint32_t images, channels; /* conv and pool, whose `rows` are 0 in one dimension */
+    uint32_t variety;          /* array ops: which of their examples */
+    uint32_t extremes;         /* array ops: some values are NaN or infinite */
 };
 
 /* Drops what cannot matter to a kernel, so that like nodes have one form. */
@@ -53,3 +54,19 @@ clinfer_status example_bind(struct example *example, struct backend *backend, si
 /* After the op has run. `integer_dot` allows for activations rounded to 8 bits. */
 clinfer_status example_check(struct example *example, bool integer_dot, clinfer_error *error);
 void example_free(struct example *example);
+
+/* form_of and example_create for the dense ops. */
+struct form dense_form_of(const struct node *node);
+clinfer_status dense_example_create(const struct form *form, const struct extent *extent,
+                                    struct example *example, clinfer_error *error);
+
+enum {
+    TRANSPOSE_A = 1,
+    TRANSPOSE_B = 2,
+};
+
+/* Forms of the dense ops, which hold the sizes of a product or a window too. */
+struct form gemm_form(size_t m, size_t n, size_t k, unsigned transposes);
+struct form window_form(enum op op, struct window_axis down, struct window_axis across);
+/* Adds a bias, an activation and a residual. */
+struct form with_epilogue(struct form form, enum activation activation, bool residual_first);

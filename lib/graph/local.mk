@@ -14,6 +14,7 @@ lib_libcore_la_SOURCES += lib/graph/compare.c
 lib_libcore_la_SOURCES += lib/graph/definitions.h
 lib_libcore_la_SOURCES += lib/graph/dense.c
 lib_libcore_la_SOURCES += lib/graph/dense.h
+lib_libcore_la_SOURCES += lib/graph/dense_example.c
 lib_libcore_la_SOURCES += lib/graph/dense_infer.c
 lib_libcore_la_SOURCES += lib/graph/dense_params.h
 lib_libcore_la_SOURCES += lib/graph/dense_reference.c

@@ -197,6 +197,11 @@ static inline bool op_is_array(enum op op)
     return op >= OP_MAP && op <= OP_RANDOM;
 }
 
+static inline bool op_is_dense(enum op op)
+{
+    return op == OP_GEMM || op == OP_CONV || op == OP_POOL;
+}
+
 const struct op_traits *op_traits(enum op op);
 /* OP_COUNT for an unknown name. */
 enum op op_from_name(const char *name);

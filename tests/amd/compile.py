@@ -19,7 +19,7 @@ from typing import NamedTuple
 TARGETS = ["gfx803", "gfx900", "gfx906", "gfx90c", "gfx1010", "gfx1012", "gfx1031", "gfx1100"]
 WITH_DOT = {"gfx906", "gfx1012", "gfx1031", "gfx1100"}
 SYNTAX_ONLY = {"gfx1100"}  # Debian 12's device libraries do not know it
-MUST_NOT_SPILL = ("matvec", "matmul", "attention")
+MUST_NOT_SPILL = ("matvec", "matmul", "attention", "gemm", "conv", "finish")
 LOCAL_MEMORY = 32 * 1024
 
 

@@ -115,9 +115,11 @@ static void lower(const struct node *node, struct buffer *buffer)
 static void print_case(void *buffer, const struct op_case *op_case)
 {
     struct extent extent = op_case->extent;
-    extent.outputs = 128;
-    extent.width = extent.width % 32 ? 517 : 512;
-    extent.rows = extent.rows > MATVEC_MAX_TOKENS ? 128 : extent.rows;
+    if (!op_is_dense(op_case->form.op)) {
+        extent.outputs = 128;
+        extent.width = extent.width % 32 ? 517 : 512;
+        extent.rows = extent.rows > MATVEC_MAX_TOKENS ? 128 : extent.rows;
+    }
     struct example example = {0};
     clinfer_error error;
     check(example_create(&op_case->form, &extent, &example, &error), &error);

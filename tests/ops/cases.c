@@ -195,8 +195,9 @@ static void add_elementwise_cases(const struct visitor *visitor)
         add(visitor, (struct form){.op = OP_ADD, .in = {F32, F32}}, extent);
         add(visitor, (struct form){.op = OP_MULTIPLY, .in = {F32, F32}}, extent);
     }
-    struct form form = {.op = OP_ACTIVATE, .params = {.soft_cap = 1.5F}, .in = {F32}};
-    while (form.params.activation++ < ACTIVATION_SOFT_CAP)
+    struct form form = {
+        .op = OP_ACTIVATE, .params = {.soft_cap = 1.5F, .slope = 0.2F}, .in = {F32}};
+    while (form.params.activation++ < ACTIVATION_SIGMOID)
         add(visitor, form, extent);
     static const enum type plain[] = {TYPE_F32, TYPE_I32, TYPE_I64, TYPE_BOOL};
     for (size_t pair = 0; pair < 16; pair++)
@@ -235,5 +236,6 @@ void for_each_case(case_fn *visit, void *user)
         add_head_cases(&visitor, rows, ROPE_HALVES);
     }
     add_attention_cases(&visitor);
+    for_each_dense_case(visit, user);
     add_encoder_decoder_cases(&visitor);
 }

@@ -14,6 +14,7 @@ struct op_case {
 /* Calls `visit` for each case. */
 typedef void case_fn(void *user, const struct op_case *op_case);
 void for_each_case(case_fn *visit, void *user);
+void for_each_dense_case(case_fn *visit, void *user);
 
 /* False for an op that the command line left out. */
 bool is_chosen(const struct op_case *op_case);

@@ -70,6 +70,8 @@ static struct op_case shrunk(struct op_case op_case)
 {
     struct extent *extent = &op_case.extent;
     struct form *form = &op_case.form;
+    if (op_is_dense(form->op))
+        return op_case;
     if (form->in[IN_WEIGHT]) {
         bool superblocks = type_traits(form->in[IN_WEIGHT])->block_values > 32;
         extent->width = (uint32_t)size_min(extent->width, superblocks ? 256 : 288);

@@ -1,1 +1,2 @@
 EXTRA_DIST += tests/speed/beside_llama.py
+check_PROGRAMS += tests/speed/dense-speed

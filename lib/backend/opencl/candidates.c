@@ -7,6 +7,7 @@
 #define BIT(index) (1U << (index))
 #define MATVEC(field) BIT(offsetof(struct matvec_shape, field) / sizeof(uint32_t))
 #define MATMUL(field) BIT(offsetof(struct matmul_shape, field) / sizeof(uint32_t))
+#define TILE(field) BIT(offsetof(struct gemm_shape, large.field) / sizeof(uint32_t))
 
 /* A move doubles some numbers and halves others, and is also made backwards. Flags are flipped. */
 struct move {
@@ -33,6 +34,17 @@ static const struct move matmul_moves[] = {
     {0, 0},
 };
 
+static const struct move gemm_moves[] = {
+    {TILE(depth), 0},
+    {TILE(rows), TILE(down)},
+    {TILE(down), 0},
+    {TILE(across), 0},
+    {TILE(columns), 0},
+    {TILE(rows), 0},
+    {TILE(across), TILE(down)},
+    {0, 0},
+};
+
 static const struct move xgemm_moves[] = {
     {BIT(XGEMM_MWG), 0},
     {BIT(XGEMM_NWG), 0},
@@ -51,10 +63,8 @@ static const struct move xgemm_moves[] = {
 };
 
 static const struct move *const moves[TUNED_COUNT] = {
-    [TUNED_ONE_ROW] = matvec_moves,
-    [TUNED_EIGHT_ROWS] = matvec_moves,
-    [TUNED_BATCH] = matmul_moves,
-    [TUNED_CLBLAST] = xgemm_moves,
+    [TUNED_ONE_ROW] = matvec_moves, [TUNED_EIGHT_ROWS] = matvec_moves, [TUNED_BATCH] = matmul_moves,
+    [TUNED_CLBLAST] = xgemm_moves,  [TUNED_GEMM] = gemm_moves,
 };
 
 /* CLBlast's own choice has no neighbours, as we do not know it. These are far apart. */

@@ -1,15 +1,14 @@
 #include "backend/opencl/course.h"
 
+#include "backend/opencl/dense_recipes.h"
+
 #define BATCH_ROWS 512
 #define CPU_BATCH_ROWS 128
 #define CPU_WIDTH 512
 /* The largest block of any type. */
 #define WIDTH_STEP 256
-/* Multiplications in one product for each compute unit: 20 ms at the peak rate of an RX 580's.
- * A candidate may be fifty times slower than that before a launch lasts a second. */
-#define WORK_PER_UNIT ((size_t)1300 * 1000 * 1000)
-/* Integrated GPUs have slower units, and Intel's count far smaller ones. */
-#define INTEGRATED_SLOWDOWN 4
+/* One product of the gemm search has this many times the rows of a batch. */
+#define TALL 4
 
 const struct layer_sizes usual_layer = {TYPE_Q4_0, 4096, 11008, 1, 32, 128};
 
@@ -17,10 +16,9 @@ static bool is_too_large(const struct layer_sizes *layer, size_t rows, const str
                          size_t memory)
 {
     size_t values = layer->width * layer->feed_width;
-    size_t most_work = WORK_PER_UNIT * device->compute_units;
     if (device->type == DEVICE_CPU && layer->width > CPU_WIDTH)
         return true;
-    return values * rows > most_work / (device->integrated ? INTEGRATED_SLOWDOWN : 1) ||
+    return values * rows > launch_work(device) ||
            type_bytes(layer->type, values) > size_min(memory / 16, device->max_allocation / 2);
 }
 
@@ -85,11 +83,30 @@ static struct product queries_keys_values(const struct layer_sizes *layer, size_
     return product;
 }
 
+/* Square fp32 matrices, in each layout that has its own way into local memory. */
+static struct course dense_course(size_t width, size_t rows, const struct device *device,
+                                  size_t memory)
+{
+    struct layer_sizes square = {.type = TYPE_F32, .width = width, .feed_width = width};
+    square = fitted(square, rows, device, memory);
+    width = square.width;
+    return (struct course){
+        {{gemm_form(TALL * rows, width, width, 0), {.rows = TALL * (uint32_t)rows}},
+         {.form = gemm_form(rows, width, width, 0)},
+         {.form = gemm_form(rows, width, width, TRANSPOSE_B)},
+         {.form = gemm_form(rows, width, width, TRANSPOSE_A)}},
+        .repeats = {1, 1, 2, 1},
+        .telling = COURSE_PRODUCTS,
+        .layer = square};
+}
+
 struct course course_for(enum tuned kind, const struct layer_sizes *layer,
                          const struct device *device, size_t memory)
 {
     bool batch = kind == TUNED_BATCH || kind == TUNED_CLBLAST;
     size_t batch_rows = device->type == DEVICE_CPU ? CPU_BATCH_ROWS : BATCH_ROWS;
+    if (kind == TUNED_GEMM)
+        return dense_course(layer->width, batch_rows, device, memory);
     size_t rows = batch ? batch_rows : kind == TUNED_ONE_ROW ? 1 : 8;
     struct layer_sizes fit = fitted(*layer, rows, device, memory);
     size_t key_width = fit.key_heads * fit.head_size, query_width = key_width * fit.heads_per_key;

@@ -5,13 +5,12 @@
 
 typedef void lower_fn(struct lowering *lowering);
 
-lower_fn lower_matvec, lower_matmul, lower_clblast, lower_attention, lower_attention_tiles,
-    lower_gather, lower_norm, lower_binary, lower_activate, lower_cast, lower_heads, lower_route,
-    lower_mix;
+lower_fn lower_matvec, lower_matmul, lower_attention, lower_attention_tiles, lower_gather,
+    lower_norm, lower_binary, lower_activate, lower_cast, lower_heads, lower_route, lower_mix;
 lower_fn lower_map, lower_concat, lower_pad, lower_indexed, lower_lines, lower_random;
+lower_fn lower_gemm, lower_conv, lower_conv_direct, lower_pool;
 
-clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *sgemm,
-                             clinfer_error *error);
+clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *call, clinfer_error *error);
 /* The size of the slab that weights are dequantised into. */
 size_t slab_bytes(size_t device_memory);
 

@@ -1,20 +1,14 @@
-/* Products of many rows in CLBlast. Weights other than f32 are decoded a slab at a time. */
-#include "backend/opencl/lower.h"
-
+/* Products in CLBlast. A batch is a call for each matrix: the batched routine takes no temporary
+ * buffer from its caller, and is another long build. */
+#include "backend/opencl/dense_recipes.h"
+#include "backend/opencl/products.h"
 #include "platform/clblast.h"
 
-/* Slabs of whole tiles spare CLBlast some padding. */
-#define SLAB_ROW_STEP 128
-/* Each row is a work-group along the second axis, which some devices limit to 65,535. */
-#define MAX_SLAB_ROWS 32768
 /* CLBlast uses its tiled kernel from this size cubed. Its own threshold can be so high that the
  * probe would never reach that kernel. */
 #define TILED_FROM 192
-
-size_t slab_bytes(size_t device_memory)
-{
-    return size_min(size_max(device_memory / 128, 16 * MIB), 256 * MIB);
-}
+/* Blocks stay large enough for the tiled kernel. */
+#define SMALLEST_SIDE 512
 
 static clinfer_status set_parameters(struct opencl *opencl, const struct clblast *clblast,
                                      const struct recipe *recipe, clinfer_error *error)
@@ -35,36 +29,30 @@ static clinfer_status set_parameters(struct opencl *opencl, const struct clblast
     return opencl_check(opencl, "CLBlastOverrideParameters", code, error);
 }
 
-static size_t slab_rows_of(const struct lowering *lowering)
+static int transpose_code(const struct blas_matrix *matrix)
 {
-    const struct opencl *opencl = lowering->opencl;
-    const struct node *node = lowering->node;
-    size_t bytes =
-        size_min(slab_bytes(opencl->base.memory), opencl->target.device->max_allocation / 4);
-    /* CLBlast's temporary holds a slab of the results too. */
-    size_t longest = size_max(tensor_width(node->in[IN_X]), tensor_rows(node->in[IN_X]));
-    size_t fitting = size_min(bytes / sizeof(float) / longest, MAX_SLAB_ROWS);
-    if (fitting < SLAB_ROW_STEP)
-        return size_max(fitting, 1);
-    size_t most = fitting / SLAB_ROW_STEP * SLAB_ROW_STEP;
-    size_t outputs = tensor_width(node->out[0]);
-    return size_min(round_up(divide_up(outputs, divide_up(outputs, most)), SLAB_ROW_STEP), outputs);
+    return matrix->transposed ? CLBLAST_TRANSPOSE : CLBLAST_NO_TRANSPOSE;
 }
 
-static void add_temporary(struct lowering *lowering, const struct clblast *clblast)
+void conclude_clblast(struct lowering *lowering)
 {
     struct opencl *opencl = lowering->opencl;
     struct launches *launches = lowering->launches;
+    const struct clblast *clblast = NULL;
+    if (lowering->status == CLINFER_OK)
+        lowering->status = clblast_load(&clblast, lowering->error);
+    if (lowering->status == CLINFER_OK)
+        lowering->status = set_parameters(opencl, clblast, lowering->recipe, lowering->error);
     size_t largest = sizeof(float);
     for (size_t index = 0; index < launches->count && lowering->status == CLINFER_OK; index++) {
         const struct sgemm *call = &launches->items[index].sgemm;
         size_t size = 0;
         if (launches->items[index].kernel)
             continue;
-        int code = clblast->sgemm_temporary_size(CLBLAST_ROW_MAJOR, CLBLAST_NO_TRANSPOSE,
-                                                 CLBLAST_TRANSPOSE, call->m, call->n, call->k, 0,
-                                                 call->k, call->b_offset, call->k, call->c_offset,
-                                                 call->c_stride, &opencl->queue, &size);
+        int code = clblast->sgemm_temporary_size(
+            CLBLAST_ROW_MAJOR, transpose_code(&call->a), transpose_code(&call->b), call->m, call->n,
+            call->k, call->a.offset, call->a.stride, call->b.offset, call->b.stride, call->c.offset,
+            call->c.stride, &opencl->queue, &size);
         lowering->status =
             opencl_check(opencl, "CLBlastSGemmTempBufferSize", code, lowering->error);
         largest = size_max(largest, size);
@@ -74,51 +62,89 @@ static void add_temporary(struct lowering *lowering, const struct clblast *clbla
         launches->items[index].sgemm.temporary = temporary;
 }
 
-void lower_clblast(struct lowering *lowering)
+/* The largest blocks that make a short launch, and whose padded copies take little memory. */
+static struct sgemm block_for(const struct opencl *opencl, const struct products *products)
 {
-    const struct node *node = lowering->node;
-    const struct clblast *clblast = NULL;
-    lowering->status = clblast_load(&clblast, lowering->error);
-    if (lowering->status == CLINFER_OK)
-        lowering->status =
-            set_parameters(lowering->opencl, clblast, lowering->recipe, lowering->error);
-    if (lowering->status != CLINFER_OK)
-        return;
-    struct sgemm call = {.a = storage_memory(lowering->binding->in[IN_X]),
-                         .c = storage_memory(lowering->binding->out[0]),
-                         .m = tensor_rows(node->in[IN_X]),
-                         .k = tensor_width(node->in[IN_X]),
-                         .c_stride = tensor_width(node->out[0])};
-    bool decoded = node->in[IN_WEIGHT]->type != TYPE_F32;
-    size_t slab_rows = slab_rows_of(lowering);
-    cl_mem slab = decoded
-                      ? add_workspace(lowering, WORKSPACE_SLAB, slab_rows * call.k * sizeof(float))
-                      : NULL;
-    struct chunk chunk;
-    for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
-        for (size_t first = 0; first < chunk.rows; first += slab_rows) {
-            call.n = size_min(slab_rows, chunk.rows - first);
-            call.b = decoded ? slab : chunk.memory;
-            call.b_offset = decoded ? 0 : first * call.k;
-            call.c_offset = chunk.first_row + first;
-            if (decoded)
-                add_dequantise(lowering, &chunk, first, call.n, slab);
+    const struct device *device = opencl->target.device;
+    size_t room = size_min(3 * slab_bytes(opencl->base.memory), device->max_allocation);
+    struct sgemm block = {.m = products->m, .n = products->n, .k = products->k};
+    for (;;) {
+        size_t *side = block.m >= block.n ? &block.m : &block.n;
+        side = block.k > *side ? &block.k : side;
+        size_t values = block.m * block.k + block.k * block.n + block.m * block.n;
+        if (*side <= SMALLEST_SIDE ||
+            (values * sizeof(float) <= room && block.m * block.n <= launch_work(device) / block.k))
+            return block;
+        *side = round_up(divide_up(*side, 2), SMALLEST_SIDE / 4);
+    }
+}
+
+static struct blas_matrix block_of(const struct matrices *matrices, const size_t batch[2],
+                                   size_t row, size_t column, size_t rows, size_t columns)
+{
+    const struct matrix_view *view = &matrices->view;
+    bool transposed = view_is_transposed(view);
+    /* The step of a lone row is arbitrary, but CLBlast checks it. */
+    return (struct blas_matrix){
+        .memory = matrices->memory,
+        .offset = view->offset + batch[0] * view->batch[0] + batch[1] * view->batch[1] +
+                  row * view->row + column * view->column,
+        .stride = transposed ? size_max(view->column, rows) : size_max(view->row, columns),
+        .transposed = transposed};
+}
+
+/* out = alpha A B + beta out, for one matrix of the batch. */
+static void add_blocks(struct lowering *lowering, const struct products *plain,
+                       const size_t batch[2])
+{
+    struct sgemm block = block_for(lowering->opencl, plain);
+    size_t across = divide_up(plain->n, block.n), tiles = divide_up(plain->m, block.m) * across;
+    for (size_t tile = 0; tile < tiles; tile++) {
+        size_t row = tile / across * block.m, column = tile % across * block.n;
+        for (size_t depth = 0; depth < plain->k; depth += block.k) {
+            struct sgemm call = {.m = size_min(block.m, plain->m - row),
+                                 .n = size_min(block.n, plain->n - column),
+                                 .k = size_min(block.k, plain->k - depth),
+                                 .alpha = plain->alpha,
+                                 .beta = depth ? 1 : plain->beta};
+            call.a = block_of(&plain->a, batch, row, depth, call.m, call.k);
+            call.b = block_of(&plain->b, batch, depth, column, call.k, call.n);
+            call.c = block_of(&plain->out, batch, row, column, call.m, call.n);
             add_sgemm(lowering, &call);
         }
     }
-    add_temporary(lowering, clblast);
 }
 
-clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *sgemm, clinfer_error *error)
+void add_clblast_products(struct lowering *lowering, const struct products *products)
+{
+    bool accumulates = products->residual.memory == products->out.memory;
+    bool finishes = products->bias.memory || products->activation ||
+                    (products->residual.memory && !accumulates);
+    struct products plain = *products;
+    if (finishes)
+        plain.alpha = 1;
+    if (finishes || !accumulates)
+        plain.beta = 0;
+    if (finishes && accumulates)
+        plain.out = add_sums(lowering, products, 1);
+    for (size_t matrix = 0; matrix < products->batches[0] * products->batches[1]; matrix++)
+        add_blocks(lowering, &plain,
+                   (size_t[]){matrix / products->batches[1], matrix % products->batches[1]});
+    if (finishes)
+        add_finish(lowering, products, &plain.out, 1);
+}
+
+clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *call, clinfer_error *error)
 {
     const struct clblast *clblast;
     clinfer_status status = clblast_load(&clblast, error);
     if (status != CLINFER_OK)
         return status;
     opencl->base.clblast_calls++;
-    int code = clblast->sgemm(CLBLAST_ROW_MAJOR, CLBLAST_NO_TRANSPOSE, CLBLAST_TRANSPOSE, sgemm->m,
-                              sgemm->n, sgemm->k, 1, sgemm->a, 0, sgemm->k, sgemm->b,
-                              sgemm->b_offset, sgemm->k, 0, sgemm->c, sgemm->c_offset,
-                              sgemm->c_stride, &opencl->queue, NULL, sgemm->temporary);
+    int code = clblast->sgemm(CLBLAST_ROW_MAJOR, transpose_code(&call->a), transpose_code(&call->b),
+                              call->m, call->n, call->k, call->alpha, call->a.memory,
+                              call->a.offset, call->a.stride, call->b.memory, call->b.offset,
+                              call->b.stride, call->beta, call->c.memory, call->c.offset,
+                              call->c.stride, &opencl->queue, NULL, call->temporary);
     return opencl_check(opencl, "CLBlast SGEMM", code, error);
 }

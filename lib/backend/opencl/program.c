@@ -15,9 +15,12 @@ static const unsigned char *const files[FAMILY_COUNT][MAX_FILES] = {
     [FAMILY_ATTENTION] = {common_cl, cache_cl, attention_cl},
     [FAMILY_ATTENTION_MERGE] = {common_cl, cache_cl, attention_merge_cl},
     [FAMILY_ATTENTION_TILES] = {common_cl, cache_cl, attention_tiles_cl},
+    [FAMILY_CONV] = {common_cl, epilogue_cl, tiles_cl, conv_cl},
     [FAMILY_ELEMENTWISE] = {common_cl, elementwise_cl},
     [FAMILY_EXPERTS] = {common_cl, experts_cl},
+    [FAMILY_FINISH] = {common_cl, epilogue_cl, finish_cl},
     [FAMILY_GATHER] = {common_cl, weights_cl, gather_cl},
+    [FAMILY_GEMM] = {common_cl, epilogue_cl, tiles_cl, gemm_cl},
     [FAMILY_HEADS] = {common_cl, heads_cl},
     [FAMILY_LINES] = {common_cl, lines_cl},
     [FAMILY_MAP] = {common_cl, plain_cl, map_cl},
@@ -26,6 +29,7 @@ static const unsigned char *const files[FAMILY_COUNT][MAX_FILES] = {
     [FAMILY_MOVE] = {common_cl, plain_cl, move_cl},
     [FAMILY_NORM] = {common_cl, norm_cl},
     [FAMILY_QUANTISE] = {common_cl, dot_cl, quantise_cl},
+    [FAMILY_WINDOWS] = {common_cl, epilogue_cl, windows_cl},
 };
 
 struct program {

@@ -1,6 +1,7 @@
 #include "backend/opencl/recipe.h"
 
 #include "backend/opencl/defaults.h"
+#include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/layout.h"
 #include "backend/opencl/storage.h"
 #include "graph/attention.h"
@@ -8,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LOCAL_MEMORY (32 * KIB)
-#define MAX_GROUP 256
 #define VECTOR_BYTES 16
 
 /* As in the kernels. */
@@ -48,11 +47,6 @@ enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier
     return tier == TIER_DOT ? DOT_EMULATED : DOT_NONE;
 }
 
-static bool is_power_of_two_up_to(uint32_t value, uint32_t limit)
-{
-    return value > 0 && value <= limit && (value & (value - 1)) == 0;
-}
-
 /* These two repeat the kernels' declarations of local memory. */
 static bool matvec_is_valid(const struct matvec_shape *shape, bool dot)
 {
@@ -85,6 +79,8 @@ bool recipe_is_valid(const struct recipe *recipe)
         return matvec_is_valid(&recipe->matvec, recipe->dot != DOT_NONE);
     if (recipe->method == METHOD_MATMUL)
         return matmul_is_valid(&recipe->matmul, recipe->dot != DOT_NONE);
+    if (recipe->method == METHOD_GEMM)
+        return tile_is_valid(&recipe->gemm.large) && tile_is_valid(&recipe->gemm.small);
     return recipe->method < METHOD_COUNT;
 }
 
@@ -99,7 +95,7 @@ static bool fits_buffers(const struct target *target, const struct node *node)
     for (size_t index = 0; index < PORT_COUNT + MAX_RESULTS; index++) {
         const struct tensor *tensor =
             index < PORT_COUNT ? node->in[index] : node->out[index - PORT_COUNT];
-        bool is_matrix = index >= IN_WEIGHT && index < IN_BIAS;
+        bool is_matrix = index >= IN_WEIGHT && index < IN_BIAS && node->op != OP_CONV;
         if (!tensor || (is_matrix && tensor->kind == TENSOR_WEIGHT && !node->in[IN_EXPERTS] &&
                         !op_traits(node->op)->decompose))
             continue;
@@ -165,7 +161,7 @@ static size_t product_recipes(const struct target *target, const struct node *no
     } else {
         bool fused_first = quantised && fused_matmul_is_faster(&portable);
         recipes[count + !fused_first] = default_matmul(&portable, node);
-        recipes[count + fused_first] = default_clblast(target);
+        recipes[count + fused_first] = default_slabs(target);
         count += 2;
     }
     for (size_t index = 0; index < count; index++)
@@ -191,8 +187,6 @@ static const char *obstacle_to(const struct target *target, const struct node *n
     size_t head_size = node->params.head_size;
     if (!fits_buffers(target, node))
         return "a tensor is larger than the device's largest allocation";
-    if (node->op >= OP_GEMM && node->op <= OP_POOL)
-        return "there is no kernel for it";
     if (node->op == OP_ATTENTION && (head_size % 8 != 0 || head_size > MAX_ATTENTION_HEAD))
         return "the kernels take heads of up to 256 values, in steps of 8";
     if ((node->op == OP_ROPE || node->op == OP_ROPE_STORE) &&
@@ -218,6 +212,10 @@ size_t recipes_for(const struct target *target, const struct node *node,
         return fuses_into_matvec(node) ? product_recipes(target, node, recipes) : 0;
     case OP_MATMUL:
         return product_recipes(target, node, recipes);
+    case OP_GEMM:
+    case OP_CONV:
+    case OP_POOL:
+        return dense_recipes(target, node, recipes);
     case OP_ATTENTION:
         return attention_recipes(target, node, recipes);
     case OP_ROPE_STORE:

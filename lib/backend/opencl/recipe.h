@@ -10,6 +10,8 @@ enum method {
     METHOD_CLBLAST,
     METHOD_ATTENTION,
     METHOD_ATTENTION_TILES,
+    METHOD_GEMM,
+    METHOD_CONV,
     METHOD_COUNT,
 };
 
@@ -23,6 +25,8 @@ enum dot_spelling {
     DOT_EMULATED,
 };
 
+#define LOCAL_MEMORY (32 * KIB)
+#define MAX_GROUP 256
 #define MATVEC_MAX_TOKENS 16
 #define XGEMM_PARAMETERS 16
 
@@ -39,16 +43,28 @@ struct attention_shape {
     uint32_t heads, keys, split;
 };
 
+struct tile_shape {
+    uint32_t down, across, rows, columns, depth;
+};
+
+/* Each product takes the tile that suits its size. */
+struct gemm_shape {
+    struct tile_shape large, small;
+};
+
 /* With a node's form, this decides every program that the node needs. Plain data. */
 struct recipe {
     enum method method;
     enum dot_spelling dot;
-    uint32_t ragged; /* rows are not a multiple of 32 values */
+    uint32_t ragged;     /* rows are not a multiple of 32 values */
+    uint32_t transposes; /* of OP_GEMM in CLBlast, which has other kernels for each */
     union {
         uint32_t numbers[XGEMM_PARAMETERS]; /* for CLBlast: Xgemm's, or zeros for its own choice */
         struct matvec_shape matvec;
         struct matmul_shape matmul;
         struct attention_shape attention;
+        struct gemm_shape gemm;
+        struct tile_shape conv;
     };
 };
 
@@ -67,6 +83,11 @@ enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier
  * fused op that is better run as its parts. */
 size_t recipes_for(const struct target *target, const struct node *node,
                    struct recipe recipes[static MAX_RECIPES], const char **obstacle);
+
+static inline bool is_power_of_two_up_to(uint32_t value, uint32_t limit)
+{
+    return value > 0 && value <= limit && (value & (value - 1)) == 0;
+}
 
 /* Whether the kernel can be built in this shape within the baseline's limits. */
 bool recipe_is_valid(const struct recipe *recipe);

@@ -67,7 +67,7 @@ void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm)
 cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size)
 {
     struct allocation **held = &lowering->launches->workspaces[kind];
-    if (lowering->status == CLINFER_OK)
+    if (lowering->status == CLINFER_OK && !*held)
         lowering->status = storage_share(lowering->opencl, kind, size, held, lowering->error);
     return *held ? (*held)->memory : NULL;
 }
@@ -91,7 +91,9 @@ void step_discard(struct backend *backend, struct step *step)
 static void (*const methods[METHOD_COUNT])(struct lowering *) = {
     [METHOD_MATVEC] = lower_matvec,
     [METHOD_MATMUL] = lower_matmul,
-    [METHOD_CLBLAST] = lower_clblast,
+    [METHOD_CLBLAST] = lower_gemm,
+    [METHOD_GEMM] = lower_gemm,
+    [METHOD_CONV] = lower_conv,
     [METHOD_ATTENTION] = lower_attention,
     [METHOD_ATTENTION_TILES] = lower_attention_tiles,
 };
@@ -100,10 +102,11 @@ static void (*const simple_ops[OP_COUNT])(struct lowering *) = {
     [OP_GATHER] = lower_gather,   [OP_NORM] = lower_norm,         [OP_ADD] = lower_binary,
     [OP_MULTIPLY] = lower_binary, [OP_ACTIVATE] = lower_activate, [OP_CAST] = lower_cast,
     [OP_ROPE] = lower_heads,      [OP_STORE] = lower_heads,       [OP_ROPE_STORE] = lower_heads,
-    [OP_ROUTE] = lower_route,     [OP_MIX] = lower_mix,           [OP_MAP] = lower_map,
-    [OP_CONCAT] = lower_concat,   [OP_PAD] = lower_pad,           [OP_TAKE] = lower_indexed,
-    [OP_SCATTER] = lower_indexed, [OP_REDUCE] = lower_lines,      [OP_SOFTMAX] = lower_lines,
-    [OP_SCAN] = lower_lines,      [OP_RANDOM] = lower_random,
+    [OP_ROUTE] = lower_route,     [OP_MIX] = lower_mix,           [OP_CONV] = lower_conv_direct,
+    [OP_POOL] = lower_pool,       [OP_MAP] = lower_map,           [OP_CONCAT] = lower_concat,
+    [OP_PAD] = lower_pad,         [OP_TAKE] = lower_indexed,      [OP_SCATTER] = lower_indexed,
+    [OP_REDUCE] = lower_lines,    [OP_SOFTMAX] = lower_lines,     [OP_SCAN] = lower_lines,
+    [OP_RANDOM] = lower_random,
 };
 
 clinfer_status step_create(struct opencl *opencl, const struct node *node,

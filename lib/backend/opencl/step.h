@@ -3,10 +3,18 @@
 
 #include "backend/opencl/storage.h"
 
-/* C = A B^T, row-major: A is [m, k], B is [n, k]. */
+struct blas_matrix {
+    cl_mem memory;
+    size_t offset, stride;
+    bool transposed;
+};
+
+/* C = alpha A B + beta C, row-major. */
 struct sgemm {
-    cl_mem a, b, c, temporary;
-    size_t m, n, k, b_offset, c_offset, c_stride;
+    struct blas_matrix a, b, c;
+    size_t m, n, k;
+    float alpha, beta;
+    cl_mem temporary;
 };
 
 struct launch {
@@ -74,7 +82,7 @@ void add_launch(struct lowering *lowering, const struct variant *variant, const 
     add_launch(lowering, variant, name, grid, (struct argument[]){__VA_ARGS__},                    \
                COUNT_OF(((struct argument[]){__VA_ARGS__})))
 void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm);
-/* Once per kind and step. */
+/* A step has one of each kind, so its first request must be its largest. */
 cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size);
 
 clinfer_status step_create(struct opencl *opencl, const struct node *node,

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define GUARD_BYTES 256
-
 clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
                          const struct extent *extent, size_t guard, clinfer_error *error)
 {
@@ -79,7 +77,7 @@ static clinfer_status run_varieties(struct opencl *opencl, const struct trial *t
     uint32_t varieties = small ? 1 : array_varieties(&trial->form);
     clinfer_status status = CLINFER_OK;
     for (; extent.variety < varieties && status == CLINFER_OK; extent.variety++)
-        status = trial_run(opencl, trial, &extent, GUARD_BYTES, error);
+        status = trial_run(opencl, trial, &extent, TRIAL_GUARD_BYTES, error);
     return status;
 }
 
@@ -88,8 +86,14 @@ static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
 {
     if (op_is_array(trial->form.op))
         return run_varieties(opencl, trial, size, error);
+    bool dense = op_is_dense(trial->form.op);
+    clinfer_status status = CLINFER_OK;
+    if ((dense || trial->recipe.method == METHOD_GEMM) && size != SIZE_EVEN)
+        status = trial_run_dense(opencl, trial, size == SIZE_SMALL, error);
+    if (dense || status != CLINFER_OK)
+        return status;
     struct extent extent = extent_of(trial, size);
-    return trial_run(opencl, trial, &extent, GUARD_BYTES, error);
+    return trial_run(opencl, trial, &extent, TRIAL_GUARD_BYTES, error);
 }
 
 clinfer_status trial_run_all(struct opencl *opencl, const struct trial *trial, clinfer_error *error)

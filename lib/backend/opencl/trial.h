@@ -4,6 +4,8 @@
 #include "backend/opencl/state.h"
 #include "graph/example.h"
 
+#define TRIAL_GUARD_BYTES 256
+
 struct trial {
     struct form form;
     struct recipe recipe;
@@ -15,6 +17,9 @@ clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
 /* Runs it at the sizes that the probe uses. */
 clinfer_status trial_run_all(struct opencl *opencl, const struct trial *trial,
                              clinfer_error *error);
+/* The same for the dense ops' kernels. `briefly` runs each program once. */
+clinfer_status trial_run_dense(struct opencl *opencl, const struct trial *trial, bool briefly,
+                               clinfer_error *error);
 
 /* The first recipe for a node that passes, asking the probe once about each. */
 enum support verdict_choose(struct opencl *opencl, const struct node *node, struct recipe *recipe,

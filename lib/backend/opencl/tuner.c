@@ -2,6 +2,7 @@
 
 #include "backend/opencl/candidates.h"
 #include "backend/opencl/defaults.h"
+#include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/lap.h"
 #include "base/clock.h"
 #include "platform/clblast.h"
@@ -24,7 +25,7 @@
 
 /* Of the time, in the portable and in the dot tier, where CLBlast serves unquantised models only.
  */
-static const double shares[2][SEARCH_COUNT] = {{6, 4, 3, 6, 1}, {8, 6, 4, 3, 0}};
+static const double shares[2][SEARCH_COUNT] = {{6, 4, 3, 6, 3, 1, 1}, {8, 6, 4, 3, 3, 1, 0}};
 
 struct tuner {
     const struct tuner_options *options;
@@ -56,6 +57,8 @@ struct entrant {
 
 const char *search_name(size_t search)
 {
+    if (search == SEARCH_DENSE)
+        return "gemm_or_clblast";
     return search == SEARCH_FUSED ? "fused_or_clblast" : tuned_name((enum tuned)search);
 }
 
@@ -77,6 +80,7 @@ static struct entrant entrant_for(const struct search *search, enum tuned kind,
     for (size_t index = 0; index < COURSE_PRODUCTS; index++) {
         const struct node *node = &search->examples[index].node;
         entrant.recipes[index] = kind == TUNED_CLBLAST ? default_clblast(&target)
+                                 : kind == TUNED_GEMM  ? default_gemm(&target)
                                  : kind == TUNED_BATCH ? default_matmul(&target, node)
                                                        : default_matvec(&target, node);
     }
@@ -267,20 +271,45 @@ static void search_shapes(struct search *search, enum tuned kind, double seconds
         *winner = result->changed ? fastest->recipe : (struct recipe){0};
 }
 
+/* Sets `ours_is_faster`, which holds the default, and returns false if neither works. */
+static bool compare(struct search *search, enum tuned ours, enum tuned rival, bool *ours_is_faster)
+{
+    static const char *const names[TUNED_COUNT] = {
+        [TUNED_BATCH] = "fused", [TUNED_CLBLAST] = "clblast", [TUNED_GEMM] = "gemm"};
+    const struct tuning *tuning = &search->tuner->tuning;
+    struct search_result *result = &search->result;
+    struct entrant holder = entrant_for(search, *ours_is_faster ? ours : rival, tuning);
+    struct entrant challenger = entrant_for(search, *ours_is_faster ? rival : ours, tuning);
+    duel(search, &holder, &challenger);
+    result->tried = 2;
+    if (!isfinite(result->after))
+        return false;
+    *ours_is_faster = *ours_is_faster != result->changed;
+    snprintf(result->choice, sizeof result->choice, "%s", names[*ours_is_faster ? ours : rival]);
+    return true;
+}
+
+static void compare_dense(struct search *search)
+{
+    struct tuning *tuning = &search->tuner->tuning;
+    bool faster = gemm_kernel_is_faster(&search->target);
+    if (compare(search, TUNED_GEMM, TUNED_CLBLAST, &faster)) {
+        tuning->gemm_compared = true;
+        tuning->gemm_is_faster = faster;
+    }
+}
+
 static void compare_fused(struct search *search)
 {
     struct tuning *tuning = &search->tuner->tuning;
-    struct search_result *result = &search->result;
-    struct entrant fused = entrant_for(search, TUNED_BATCH, tuning);
-    struct entrant clblast = entrant_for(search, TUNED_CLBLAST, tuning);
-    bool by_default = fused_matmul_is_faster(&search->target);
-    duel(search, by_default ? &fused : &clblast, by_default ? &clblast : &fused);
-    result->tried = 2;
-    if (!isfinite(result->after))
-        return;
-    tuning->batch_compared = true;
-    tuning->fused_is_faster = by_default != result->changed;
-    snprintf(result->choice, sizeof result->choice, tuning->fused_is_faster ? "fused" : "clblast");
+    struct target tuned = search->target;
+    tuned.tuning = tuning;
+    bool faster = fused_matmul_is_faster(&search->target);
+    if (compare(search, TUNED_BATCH, gemm_kernel_is_faster(&tuned) ? TUNED_GEMM : TUNED_CLBLAST,
+                &faster)) {
+        tuning->batch_compared = true;
+        tuning->fused_is_faster = faster;
+    }
 }
 
 static clinfer_status lay_course(struct search *search, enum tuned kind, clinfer_error *error)
@@ -312,13 +341,18 @@ static clinfer_status run_search(struct tuner *tuner, size_t which, double secon
     search->best_first = INFINITY;
     search->result = (struct search_result){
         .name = search_name(which), .before = INFINITY, .after = INFINITY, .choice = "default"};
-    enum tuned kind = which == SEARCH_FUSED ? TUNED_CLBLAST : (enum tuned)which;
+    enum tuned kind = which == SEARCH_FUSED   ? TUNED_CLBLAST
+                      : which == SEARCH_DENSE ? TUNED_GEMM
+                                              : (enum tuned)which;
     const struct clblast *clblast;
     clinfer_status status = lay_course(search, kind, error);
     if (status != CLINFER_OK)
         goto cleanup;
-    if (kind == TUNED_CLBLAST && clblast_load(&clblast, &search->fault) != CLINFER_OK)
+    if ((kind == TUNED_CLBLAST || which == SEARCH_DENSE) &&
+        clblast_load(&clblast, &search->fault) != CLINFER_OK)
         note_fault(search);
+    else if (which == SEARCH_DENSE)
+        compare_dense(search);
     else if (which == SEARCH_FUSED)
         compare_fused(search);
     else

@@ -3,8 +3,9 @@
 
 #include "backend/opencl/course.h"
 
-/* The searches are those of enum tuned, then the fused kernel against CLBlast. */
-#define SEARCH_FUSED TUNED_COUNT
+/* The searches are those of enum tuned, then our gemm and fused kernels against their rivals. */
+#define SEARCH_DENSE TUNED_COUNT
+#define SEARCH_FUSED (SEARCH_DENSE + 1)
 #define SEARCH_COUNT (SEARCH_FUSED + 1)
 
 struct search_result {

@@ -31,6 +31,7 @@ static const struct {
                           sizeof(struct matvec_shape) / sizeof(uint32_t)},
     [TUNED_BATCH] = {"batch", METHOD_MATMUL, sizeof(struct matmul_shape) / sizeof(uint32_t)},
     [TUNED_CLBLAST] = {"clblast", METHOD_CLBLAST, XGEMM_PARAMETERS},
+    [TUNED_GEMM] = {"gemm", METHOD_GEMM, sizeof(struct gemm_shape) / sizeof(uint32_t)},
 };
 
 const char *tuned_name(enum tuned kind)
@@ -47,8 +48,8 @@ bool tuning_admits(enum tuned kind, const struct recipe *recipe)
 {
     if (kind == TUNED_CLBLAST)
         return xgemm_is_valid(recipe->numbers);
-    return recipe_is_valid(recipe) &&
-           (kind == TUNED_BATCH || recipe->matvec.tokens <= (kind == TUNED_ONE_ROW ? 1 : 8));
+    return recipe_is_valid(recipe) && (recipe->method != METHOD_MATVEC ||
+                                       recipe->matvec.tokens <= (kind == TUNED_ONE_ROW ? 1 : 8));
 }
 
 void tuning_apply(const struct tuning *tuning, enum tuned kind, struct recipe *recipe)
@@ -121,6 +122,9 @@ static clinfer_status read_tuning(const json_t *root, struct tuning *tuning, cli
     const json_t *fused = json_object_get(root, "fused_is_faster");
     tuning->batch_compared = json_is_boolean(fused);
     tuning->fused_is_faster = json_is_true(fused);
+    const json_t *gemm = json_object_get(root, "gemm_is_faster");
+    tuning->gemm_compared = json_is_boolean(gemm);
+    tuning->gemm_is_faster = json_is_true(gemm);
     return CLINFER_OK;
 }
 
@@ -187,6 +191,8 @@ clinfer_status tuning_save(const struct device *device, const struct tuning *tun
     if (tuning->batch_compared)
         bytes_printf(&text, ", \"fused_is_faster\": %s",
                      tuning->fused_is_faster ? "true" : "false");
+    if (tuning->gemm_compared)
+        bytes_printf(&text, ", \"gemm_is_faster\": %s", tuning->gemm_is_faster ? "true" : "false");
     bytes_append_text(&text, "}\n");
     char name[NAME_BYTES], path[PATH_MAX];
     name_file(device, name);

@@ -10,13 +10,15 @@ enum tuned {
     TUNED_EIGHT_ROWS,
     TUNED_BATCH,
     TUNED_CLBLAST,
+    TUNED_GEMM,
     TUNED_COUNT,
 };
 
 struct tuning {
     /* For the portable tier, then the dot tier. METHOD_SIMPLE where the default won. */
     struct recipe winners[2][TUNED_COUNT];
-    bool batch_compared, fused_is_faster; /* the portable matmul kernel, against CLBlast */
+    bool batch_compared, fused_is_faster; /* the portable matmul kernel, against slabs */
+    bool gemm_compared, gemm_is_faster;   /* the gemm kernel, against CLBlast */
 };
 
 /* Its key in the file, and how many of a recipe's numbers its shape has. */

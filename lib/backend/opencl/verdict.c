@@ -17,6 +17,8 @@ static const char *const method_names[METHOD_COUNT] = {
     [METHOD_MATVEC] = "the matvec kernel",
     [METHOD_MATMUL] = "the matmul kernel",
     [METHOD_CLBLAST] = "CLBlast",
+    [METHOD_GEMM] = "the gemm kernel",
+    [METHOD_CONV] = "the conv kernel",
     [METHOD_ATTENTION] = "the attention kernel",
     [METHOD_ATTENTION_TILES] = "the attention_tiles kernel",
 };

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define LOCAL_MEMORY (32 * KIB)
-#define MAX_GROUP 256
 #define MAX_TILE 128
 /* More sums than this in one work-item leave no registers for the rest. */
 #define MAX_SUMS 128

@@ -1,0 +1,162 @@
+/* A convolution as a product (see tiles.cl) whose right factor is gathered from the image on its
+ * way into local memory. Rows are output channels, columns are pixels, and the depth runs over
+ * input channels and taps.
+ *
+ * TRANSPOSED: with stride s, output q * s + phase takes tap phase + j * s of input q - j. So rows
+ * are pairs of a channel and a phase, columns are the q, the depth runs over channels and the j,
+ * and no inserted zero is multiplied. The weights are then gathered too.
+ *
+ * Pairs of numbers are down, then across. Negative ones wrap, and so fail the test for being
+ * within the image. */
+
+/* A work-item gathers four places of a tile's side, at every `walk_step`th depth. */
+typedef struct {
+    uint4 y, x, index; /* of each place at the first tap */
+    uint channel, tap_y, tap_x;
+} walk;
+
+#define WALK_STEP(side) (GROUP / ((side) / 4) < DEPTH ? GROUP / ((side) / 4) : DEPTH)
+
+/* Neighbours take neighbouring places, so that their loads merge. */
+INLINE uint4 walk_places(const uint side, uint first)
+{
+    return (uint4)(first + get_local_id(0) % (side / 4)) + (uint4)(0, 1, 2, 3) * (uint4)(side / 4);
+}
+
+INLINE void walk_start(walk *own, const uint side, uint start, uint2 taps)
+{
+    const uint depth = start + get_local_id(0) / (side / 4);
+    own->channel = depth / taps.y / taps.x;
+    own->tap_y = depth / taps.y % taps.x;
+    own->tap_x = depth % taps.y;
+}
+
+/* `plane` is its height and width, and how far one tap moves along each. */
+INLINE float4 walk_fetch(walk *own, const uint side, global const float *data, uint4 plane,
+                         uint channel_step, uint channels, uint2 taps)
+{
+    const uint down = own->tap_y * plane.z, across = own->tap_x * plane.w;
+    const uint4 y = own->y + (uint4)(down), x = own->x + (uint4)(across);
+    const uint4 at = own->index + (uint4)(own->channel * channel_step + down * plane.y + across);
+    const uint height = own->channel < channels && has_run(side, 0) ? plane.x : 0;
+    float4 run = (float4)(0.0f);
+    if (y.x < height && x.x < plane.y)
+        run.x = data[at.x];
+    if (y.y < height && x.y < plane.y)
+        run.y = data[at.y];
+    if (y.z < height && x.z < plane.y)
+        run.z = data[at.z];
+    if (y.w < height && x.w < plane.y)
+        run.w = data[at.w];
+
+    /* An addition with carries, which spares a division at every step. */
+    own->tap_x += WALK_STEP(side) % taps.y;
+    uint carry = own->tap_x >= taps.y;
+    own->tap_x -= carry ? taps.y : 0;
+    own->tap_y += WALK_STEP(side) / taps.y % taps.x + carry;
+    carry = own->tap_y >= taps.x;
+    own->tap_y -= carry ? taps.x : 0;
+    own->channel += WALK_STEP(side) / taps.y / taps.x + carry;
+    return run;
+}
+
+INLINE void walk_stash(local float4 *slice, const uint side, uint turn, float4 run)
+{
+    const uint depth = get_local_id(0) / (side / 4) + turn * WALK_STEP(side);
+    if (has_run(side, 0))
+        spread_run(slice, depth * 4 * PITCH(side) + get_local_id(0) % (side / 4), side / 4, run);
+}
+
+/* `grid` is the number of q across, then the phases; `result` is the output's size, then how much
+ * of the first q is cut off. */
+INLINE void finish_phases(EPILOGUE_ARGUMENTS, uint8 job, share own, uint4 grid, uint4 result,
+                          float4 sums[ROWS][QUADS])
+{
+    out += own.part * out_view.VIEW_PART;
+    rolled_for (uint turn = 0; turn < ROWS; turn++) {
+        const uint row = row_of(own, turn), channel = row / grid.w / grid.z;
+        const uint2 phase = (uint2)(row / grid.w % grid.z, row % grid.w) - result.zw;
+        unrolled_for (uint quad = 0; quad < QUADS; quad++) {
+            const uint column = column_of(own, quad);
+            uint2 q = (uint2)(column / grid.x, column % grid.x);
+            float4 run = sums[0][quad];
+            rolled_for (uint lane = 0; lane < 4; lane++) {
+                const uint2 at = q * grid.zw + phase;
+                if (row < job.s0 && column + lane < job.s1 && at.x < result.x && at.y < result.y)
+                    finish_value(EPILOGUE, own.batch, channel, at.x * result.y + at.y, run.x);
+                run = run.yzwx;
+                q = q.y + 1 < grid.x ? (uint2)(q.x, q.y + 1) : (uint2)(q.x + 1, 0);
+            }
+        }
+        drop_first_row(sums);
+    }
+}
+
+/* `image` and `filter` are planes as in walk_fetch; `steps` is how far a column moves in the image,
+ * then where the first one lies. Inputs below 0 are multiplied by `slope`. */
+kernel GROUP_OF(GROUP) void conv(uint8 job, global const float *restrict weight, uint8 weight_view,
+                                 global const float *restrict x, uint8 x_view, EPILOGUE_ARGUMENTS,
+                                 uint channels, uint2 taps, uint4 image, uint4 steps, uint4 grid,
+                                 uint4 filter, uint4 result, float slope)
+{
+    local float4 left[BUFFERS][SLICE(TILE_ROWS)], right[BUFFERS][SLICE(TILE_COLUMNS)];
+    const share own = share_of(job);
+    walk pixels;
+    const uint4 columns = walk_places(TILE_COLUMNS, own.column);
+    pixels.y = columns / (uint4)(grid.x) * steps.xxxx + steps.zzzz;
+    pixels.x = columns % (uint4)(grid.x) * steps.yyyy + steps.wwww;
+    pixels.index = (uint4)(view_index(x_view, own.batch, 0, 0)) + pixels.y * image.yyyy + pixels.x;
+    walk_start(&pixels, TILE_COLUMNS, own.start, taps);
+#if TRANSPOSED
+    walk phases;
+    const uint4 rows = min(walk_places(TILE_ROWS, own.row), (uint4)(job.s0 - 1));
+    phases.y = rows / grid.wwww % grid.zzzz;
+    phases.x = rows % grid.wwww;
+    phases.index = (uint4)(view_index(weight_view, own.batch, 0, 0)) + phases.x +
+                   (rows / grid.wwww / grid.zzzz * filter.xxxx + phases.y) * filter.yyyy;
+    walk_start(&phases, TILE_ROWS, own.start, taps);
+#endif
+    float4 sums[ROWS][QUADS], next_weights[TURNS(TILE_ROWS)], next_pixels[TURNS(TILE_COLUMNS)];
+    clear_sums(sums);
+    uint buffer = 0;
+    rolled_for (uint start = own.start; start < own.end + DEPTH; start += DEPTH) {
+        const uint wanted = start < own.end ? channels : 0;
+        unrolled_for (uint turn = 0; turn < TURNS(TILE_ROWS); turn++) {
+#if TRANSPOSED
+            next_weights[turn] = walk_fetch(&phases, TILE_ROWS, weight, filter,
+                                            weight_view.VIEW_COLUMN, wanted, taps);
+#else
+            next_weights[turn] = fetch_run(weight, weight_view, own.batch, (uint2)(own.row, start),
+                                           (uint2)(job.s0, own.end), TILE_ROWS, turn);
+#endif
+        }
+        unrolled_for (uint turn = 0; turn < TURNS(TILE_COLUMNS); turn++)
+            next_pixels[turn] =
+                walk_fetch(&pixels, TILE_COLUMNS, x, image, x_view.VIEW_ROW, wanted, taps);
+        if (start > own.start)
+            multiply_slices(left[buffer], right[buffer], sums);
+#if BUFFERS == 1
+        SYNC();
+#else
+        buffer ^= 1;
+#endif
+        unrolled_for (uint turn = 0; turn < TURNS(TILE_ROWS); turn++) {
+#if TRANSPOSED
+            walk_stash(left[buffer], TILE_ROWS, turn, next_weights[turn]);
+#else
+            stash_run(left[buffer], weight_view.VIEW_FLAGS, TILE_ROWS, turn, next_weights[turn]);
+#endif
+        }
+        unrolled_for (uint turn = 0; turn < TURNS(TILE_COLUMNS); turn++) {
+            const float4 run = next_pixels[turn];
+            walk_stash(right[buffer], TILE_COLUMNS, turn,
+                       select(run, slope * run, run < (float4)(0.0f)));
+        }
+        SYNC();
+    }
+#if TRANSPOSED
+    finish_phases(EPILOGUE, job, own, grid, result, sums);
+#else
+    finish_tile(EPILOGUE, job, own, sums);
+#endif
+}

@@ -1,0 +1,195 @@
+/* A recipe here depends on a layer's weights and options but not on the length of its input, so a
+ * new length builds nothing. What does depend on it is chosen while lowering. */
+#include "backend/opencl/dense_recipes.h"
+
+#include "backend/opencl/defaults.h"
+#include "backend/opencl/tuning.h"
+#include "graph/dense.h"
+#include "graph/example.h"
+
+/* Below these, CLBlast does not repay its build: values in a weight, or else multiplications. */
+#define CLBLAST_WEIGHT ((size_t)512 * 512)
+#define CLBLAST_WORK ((size_t)512 * 512 * 512)
+/* With fewer outputs in a group, nearly all of a tile would be padding. */
+#define TILED_OUTPUTS 8
+/* In percent of the time that the large tile takes for the same area. */
+#define SMALL_TILE_COST 135
+/* Sums are split until there are so many work-groups for each compute unit, or parts this short. */
+#define GROUPS_PER_UNIT 3
+#define SHORTEST_PART 128
+/* 20 ms at the peak rate of an RX 580's compute unit. A kernel may be fifty times slower than that
+ * before a launch lasts a second. */
+#define WORK_PER_UNIT ((size_t)1300 * 1000 * 1000)
+/* Integrated GPUs have slower units, and Intel's count far smaller ones. */
+#define INTEGRATED_SLOWDOWN 4
+
+static const struct tile_shape large_tile = {16, 16, 8, 8, 8}, small_tile = {16, 16, 4, 4, 16};
+static const struct tile_shape flat_tile = {8, 32, 4, 4, 16};
+/* The only one there, because compiling is what takes the time. */
+static const struct tile_shape cpu_tile = {8, 8, 8, 8, 16};
+
+size_t launch_work(const struct device *device)
+{
+    return WORK_PER_UNIT / (device->integrated ? INTEGRATED_SLOWDOWN : 1) *
+           size_max(device->compute_units, 1);
+}
+
+/* As kernels/tiles.cl lays one out. */
+static size_t buffer_bytes(const struct tile_shape *tile)
+{
+    return sizeof(float) * tile->depth *
+           (tile->down * tile->rows + tile->across * tile->columns + 8);
+}
+
+size_t tile_buffers(const struct tile_shape *tile)
+{
+    return 2 * buffer_bytes(tile) <= LOCAL_MEMORY ? 2 : 1;
+}
+
+static bool is_power_of_two_within(uint32_t value, uint32_t least, uint32_t most)
+{
+    return value >= least && is_power_of_two_up_to(value, most);
+}
+
+bool tile_is_valid(const struct tile_shape *tile)
+{
+    return is_power_of_two_within(tile->down, 4, 32) &&
+           is_power_of_two_within(tile->across, 8, 64) &&
+           is_power_of_two_within(tile->rows, 4, 16) &&
+           is_power_of_two_within(tile->columns, 4, 8) &&
+           is_power_of_two_within(tile->depth, 8, 32) && tile->down * tile->across <= MAX_GROUP &&
+           buffer_bytes(tile) <= LOCAL_MEMORY;
+}
+
+size_t tile_area(const struct tile_shape *tile)
+{
+    return (size_t)tile->down * tile->rows * tile->across * tile->columns;
+}
+
+size_t tile_count(const struct tile_shape *tile, size_t m, size_t n)
+{
+    return divide_up(m, (size_t)tile->down * tile->rows) *
+           divide_up(n, (size_t)tile->across * tile->columns);
+}
+
+/* The results that the busiest compute unit gets, padding included. */
+static size_t longest_share(const struct device *device, const struct tile_shape *tile, size_t m,
+                            size_t n, size_t matrices)
+{
+    return divide_up(tile_count(tile, m, n) * matrices, size_max(device->compute_units, 1)) *
+           tile_area(tile);
+}
+
+struct tile_shape quicker_tile(const struct device *device, const struct gemm_shape *shape,
+                               size_t m, size_t n, size_t matrices)
+{
+    size_t large = longest_share(device, &shape->large, m, n, matrices);
+    size_t small = longest_share(device, &shape->small, m, n, matrices);
+    return small * SMALL_TILE_COST < large * 100 ? shape->small : shape->large;
+}
+
+size_t sum_parts(const struct device *device, size_t tiles, size_t depth)
+{
+    size_t wanted = (size_t)GROUPS_PER_UNIT * device->compute_units / tiles;
+    return size_max(size_min(wanted, depth / SHORTEST_PART), 1);
+}
+
+struct recipe default_gemm(const struct target *target)
+{
+    struct recipe recipe = {.method = METHOD_GEMM};
+    recipe.gemm = target->device->type == DEVICE_CPU ? (struct gemm_shape){cpu_tile, cpu_tile}
+                                                     : (struct gemm_shape){large_tile, small_tile};
+    tuning_apply(target->tuning, TUNED_GEMM, &recipe);
+    return recipe;
+}
+
+bool gemm_kernel_is_faster(const struct target *target)
+{
+    if (target->tuning && target->tuning->gemm_compared)
+        return target->tuning->gemm_is_faster;
+    return target->device->nvidia_capability != 0;
+}
+
+struct recipe default_slabs(const struct target *target)
+{
+    return gemm_kernel_is_faster(target) ? default_gemm(target) : default_clblast(target);
+}
+
+bool gemm_is_column_major(const struct gemm_params *params)
+{
+    return params->out.row == 1 && params->out.column > 1;
+}
+
+struct gemm_params gemm_by_rows(const struct gemm_params *params)
+{
+    struct gemm_params turned = *params;
+    turned.m = params->n;
+    turned.n = params->m;
+    turned.a = view_transposed(params->b);
+    turned.b = view_transposed(params->a);
+    turned.residual = view_transposed(params->residual);
+    turned.out = view_transposed(params->out);
+    return gemm_is_column_major(params) ? turned : *params;
+}
+
+static bool suits_blas(struct matrix_view view, size_t rows, size_t columns)
+{
+    bool transposed = view_is_transposed(&view);
+    size_t lines = transposed ? columns : rows, length = transposed ? rows : columns;
+    view = transposed ? view_transposed(view) : view;
+    return (view.column == 1 || length == 1) && (view.row >= length || lines == 1);
+}
+
+static bool repays_clblast(const struct node *node)
+{
+    const struct gemm_params *params = &node->params.gemm;
+    size_t a_values = (size_t)params->m * params->k, b_values = (size_t)params->k * params->n;
+    if (params->batches[0] * params->batches[1] == 1 && node->in[IN_Y]->kind == TENSOR_WEIGHT)
+        return b_values >= CLBLAST_WEIGHT;
+    return a_values >= divide_up(CLBLAST_WORK, params->n);
+}
+
+static size_t gemm_recipes(const struct target *target, const struct node *node,
+                           struct recipe *recipes)
+{
+    struct gemm_params params = gemm_by_rows(&node->params.gemm);
+    recipes[0] = default_gemm(target);
+    if (!suits_blas(params.a, params.m, params.k) || !suits_blas(params.b, params.k, params.n) ||
+        !suits_blas(params.out, params.m, params.n) || view_is_transposed(&params.out))
+        return 1;
+    bool ours_first = gemm_kernel_is_faster(target) || !repays_clblast(node);
+    recipes[!ours_first] = recipes[0];
+    recipes[ours_first] = default_clblast(target);
+    recipes[ours_first].transposes = (view_is_transposed(&params.a) ? TRANSPOSE_A : 0U) |
+                                     (view_is_transposed(&params.b) ? TRANSPOSE_B : 0U);
+    return 2;
+}
+
+static size_t conv_recipes(const struct target *target, const struct node *node,
+                           struct recipe *recipes)
+{
+    const struct window_params *params = &node->params.sliding;
+    size_t rows = node->out[0]->shape.sizes[1] / params->groups, count = 0;
+    for (size_t index = 0; index < 2 && params->transposed; index++) {
+        const struct window_axis *axis = &params->axes[index];
+        rows *= axis->dilation == 1 && axis->stride <= axis->size ? axis->stride : 0;
+    }
+    if (rows >= TILED_OUTPUTS) {
+        recipes[count] = (struct recipe){.method = METHOD_CONV};
+        recipes[count++].conv = target->device->type == DEVICE_CPU  ? cpu_tile
+                                : rows <= 32 && !params->transposed ? flat_tile
+                                                                    : small_tile;
+    }
+    recipes[count++] = (struct recipe){.method = METHOD_SIMPLE};
+    return count;
+}
+
+size_t dense_recipes(const struct target *target, const struct node *node, struct recipe *recipes)
+{
+    if (node->op == OP_GEMM)
+        return gemm_recipes(target, node, recipes);
+    if (node->op == OP_CONV)
+        return conv_recipes(target, node, recipes);
+    recipes[0] = (struct recipe){.method = METHOD_SIMPLE};
+    return 1;
+}
