@@ -37,6 +37,7 @@ include cli/audio/local.mk
 # One file for each command.
 clinfer_SOURCES += cli/devices.c
 clinfer_SOURCES += cli/run.c cli/chat.c cli/tokenize.c cli/perplexity.c cli/bench.c
+clinfer_SOURCES += cli/onnx.c
 clinfer_SOURCES += cli/doctor.c cli/doctor_report.c cli/doctor_report.h
 clinfer_SOURCES += cli/pull.c
 clinfer_SOURCES += cli/tune.c cli/bench_profile.c cli/bench_profile.h

@@ -16,6 +16,7 @@ static int command_help(int count, char **arguments);
 static const struct command commands[] = {
     {"run", command_run, "answer a prompt"},
     {"chat", command_chat, "talk with a model"},
+    {"onnx", command_onnx, "run an ONNX model on tensors from files"},
     {"tokenize", command_tokenize, "print a text's token ids"},
     {"perplexity", command_perplexity, "measure how well a model predicts a text"},
     {"bench", command_bench, "measure a model's speed"},

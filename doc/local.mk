@@ -1,5 +1,6 @@
 dist_doc_DATA += doc/building.md doc/cli.md
 dist_doc_DATA += doc/models.md
+dist_doc_DATA += doc/onnx.md
 dist_doc_DATA += doc/devices.md doc/policy.yaml
 dist_doc_DATA += doc/text.md
 dist_doc_DATA += doc/cpu.md

@@ -45,6 +45,7 @@ include tests/doctor/local.mk
 include tests/format/local.mk
 include tests/text/local.mk
 include tests/model/local.mk
+include tests/onnx/local.mk
 include tests/cli/local.mk
 include tests/drivers/local.mk
 include tests/amd/local.mk

@@ -8,4 +8,5 @@ lib_libcore_la_SOURCES += lib/api/model.c lib/api/decoder.c lib/api/generation.c
 lib_libcore_la_SOURCES += lib/api/handles.h lib/api/sized.h
 lib_libcore_la_SOURCES += lib/api/tools.c lib/api/tools.h
 pkginclude_HEADERS += lib/include/clinfer/network.h
+lib_libcore_la_SOURCES += lib/api/network.c lib/api/array_files.c
 lib_libcore_la_SOURCES += lib/api/generation.h lib/api/generation_step.c

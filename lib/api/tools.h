@@ -3,6 +3,9 @@
 
 #include <clinfer/decoder.h>
 #include <clinfer/device.h>
+#include <clinfer/network.h>
+
+#include <stdio.h>
 
 /* Texts in these structs last for the callback. */
 typedef struct clinfer_tuned_device {
@@ -60,3 +63,13 @@ CLINFER_API void clinfer_tools_take_profile(clinfer_decoder *decoder, size_t dev
  * such as a Git LFS pointer, fills `error` and returns true. */
 CLINFER_API bool clinfer_tools_explain_file(const char *path, const void *data, size_t size,
                                             const char *expected, clinfer_error *error);
+
+typedef struct clinfer_array_file clinfer_array_file;
+
+/* An .npy or .pb tensor. `array` lasts until the file is closed, which follows a failure too. */
+CLINFER_API clinfer_status clinfer_tools_array_open(const char *path, clinfer_array_file **opened,
+                                                    clinfer_array *array, clinfer_error *error);
+CLINFER_API void clinfer_tools_array_close(clinfer_array_file *opened);
+/* As .npy. False when out of memory; the stream keeps its own errors. */
+CLINFER_API bool clinfer_tools_array_write(const clinfer_array *array, FILE *stream);
+CLINFER_API const char *clinfer_tools_element_name(clinfer_element element);

@@ -4,3 +4,6 @@ lib_libcore_la_SOURCES += lib/format/gguf.c lib/format/gguf.h
 lib_libcore_la_SOURCES += lib/format/json_file.c lib/format/json_file.h
 lib_libcore_la_SOURCES += lib/format/safetensors.c lib/format/safetensors.h
 lib_libcore_la_SOURCES += lib/format/settings.c lib/format/settings.h
+lib_libcore_la_SOURCES += lib/format/array.c lib/format/array.h lib/format/npy.c lib/format/npy.h
+lib_libcore_la_SOURCES += lib/format/onnx_file.c lib/format/onnx_file.h lib/format/protobuf.h
+lib_libcore_la_SOURCES += lib/format/onnx_external.c lib/format/onnx_tensor.c

@@ -1,1 +1,12 @@
-lib_libcore_la_SOURCES += lib/model/onnx/onnx.h
+lib_libcore_la_SOURCES += lib/model/onnx/onnx.h lib/model/onnx/program.h lib/model/onnx/model.c
+lib_libcore_la_SOURCES += lib/model/onnx/link.c lib/model/onnx/fold.c lib/model/onnx/session.c
+lib_libcore_la_SOURCES += lib/model/onnx/inputs.c lib/model/onnx/inputs.h
+lib_libcore_la_SOURCES += lib/model/onnx/lowering.c lib/model/onnx/lowering.h
+lib_libcore_la_SOURCES += lib/model/onnx/operators.c lib/model/onnx/operators.h
+lib_libcore_la_SOURCES += lib/model/onnx/plain.c lib/model/onnx/plain.h lib/model/onnx/exact.c
+lib_libcore_la_SOURCES += lib/model/onnx/segment.c lib/model/onnx/segment.h
+lib_libcore_la_SOURCES += lib/model/onnx/ops_dense.c lib/model/onnx/ops_elementwise.c
+lib_libcore_la_SOURCES += lib/model/onnx/ops_index.c lib/model/onnx/ops_norm.c
+lib_libcore_la_SOURCES += lib/model/onnx/ops_recurrent.c lib/model/onnx/ops_reduce.c
+lib_libcore_la_SOURCES += lib/model/onnx/ops_resize.c lib/model/onnx/ops_shape.c
+lib_libcore_la_SOURCES += lib/model/onnx/ops_source.c

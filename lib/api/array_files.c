@@ -1,0 +1,62 @@
+/* The arrays that `clinfer onnx` reads and writes. */
+#include "api/tools.h"
+
+#include "format/npy.h"
+#include "format/onnx_file.h"
+
+#include <stdlib.h>
+
+struct clinfer_array_file {
+    struct onnx_file file;
+};
+
+clinfer_status clinfer_tools_array_open(const char *path, clinfer_array_file **opened,
+                                        clinfer_array *array, clinfer_error *error)
+{
+    *opened = calloc(1, sizeof **opened);
+    if (!*opened)
+        return FAIL_MEMORY(error, path);
+    struct onnx_file *file = &(*opened)->file;
+    const struct mapping *mapping = &file->mapping;
+    struct onnx_tensor tensor = {0};
+    clinfer_status status = onnx_file_map(path, "an .npy or .pb tensor", file, error);
+    if (status == CLINFER_OK)
+        status =
+            npy_has_magic(mapping->data, mapping->size)
+                ? npy_parse(path, mapping->data, mapping->size, &file->arena, &tensor.array, error)
+                : onnx_read_tensor(file, (struct reader){mapping->data, mapping->size, 0, false},
+                                   &tensor, error);
+    if (status == CLINFER_OK && !tensor.array.data)
+        status = FAIL(error, CLINFER_ERROR_UNSUPPORTED, path, "the type %s is not supported",
+                      element_name(tensor.array.element));
+    if (status == CLINFER_OK)
+        *array = array_publish(&tensor.array, NULL);
+    return status;
+}
+
+void clinfer_tools_array_close(clinfer_array_file *opened)
+{
+    if (opened)
+        onnx_file_close(&opened->file);
+    free(opened);
+}
+
+bool clinfer_tools_array_write(const clinfer_array *array, FILE *stream)
+{
+    struct array plain = {.element = array->element};
+    array_shape_from(array->sizes, (size_t)array->rank, &plain.shape);
+    struct bytes header = {0};
+    npy_append_header(&header, &plain);
+    bool has_memory = !header.failed;
+    if (has_memory) {
+        fwrite(header.data, 1, header.size, stream);
+        fwrite(array->data, element_size(array->element), shape_count(&plain.shape), stream);
+    }
+    bytes_free(&header);
+    return has_memory;
+}
+
+const char *clinfer_tools_element_name(clinfer_element element)
+{
+    return element_name(element);
+}

@@ -1,0 +1,82 @@
+#include "format/array.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    size_t size;
+} elements[] = {
+    {"undefined", 0},      {"float32", 4},      {"uint8", 1},          {"int8", 1},
+    {"uint16", 2},         {"int16", 2},        {"int32", 4},          {"int64", 8},
+    {"string", 0},         {"bool", 1},         {"float16", 2},        {"float64", 8},
+    {"uint32", 4},         {"uint64", 8},       {"complex64", 0},      {"complex128", 0},
+    {"bfloat16", 0},       {"float8e4m3fn", 0}, {"float8e4m3fnuz", 0}, {"float8e5m2", 0},
+    {"float8e5m2fnuz", 0}, {"uint4", 0},        {"int4", 0},           {"float4e2m1", 0},
+};
+
+size_t element_size(clinfer_element element)
+{
+    return (size_t)element < COUNT_OF(elements) ? elements[element].size : 0;
+}
+
+const char *element_name(clinfer_element element)
+{
+    return (size_t)element < COUNT_OF(elements) ? elements[element].name : "unknown";
+}
+
+bool array_shape_fits(const struct shape *shape)
+{
+    /* An empty axis is no excuse, since an operator may take it away. */
+    size_t count = 1;
+    for (size_t axis = 0; axis < shape->rank; axis++) {
+        if (!size_multiply(count, size_max(shape->sizes[axis], 1), &count) || count > ARRAY_LIMIT)
+            return false;
+    }
+    return true;
+}
+
+bool array_shape_from(const int64_t *sizes, size_t rank, struct shape *shape)
+{
+    *shape = (struct shape){0};
+    if (rank > MAX_RANK)
+        return false;
+    for (; shape->rank < rank; shape->rank++) {
+        if (sizes[shape->rank] < 0 || sizes[shape->rank] > (int64_t)ARRAY_LIMIT)
+            return false;
+        shape->sizes[shape->rank] = (size_t)sizes[shape->rank];
+    }
+    return array_shape_fits(shape);
+}
+
+clinfer_array array_publish(const struct array *array, const char *name)
+{
+    clinfer_array published = {.name = name,
+                               .data = array->data,
+                               .element = array->element,
+                               .rank = (int32_t)array->shape.rank};
+    for (size_t axis = 0; axis < array->shape.rank; axis++)
+        published.sizes[axis] = (int64_t)array->shape.sizes[axis];
+    return published;
+}
+
+struct sizes_text sizes_text(const int64_t *sizes, size_t rank)
+{
+    struct sizes_text out = {"["};
+    size_t length = 1;
+    for (size_t axis = 0; axis < size_min(rank, MAX_RANK); axis++) {
+        char size[21] = "?";
+        if (sizes[axis] != -1)
+            snprintf(size, sizeof size, "%" PRId64, sizes[axis]);
+        length += (size_t)snprintf(out.text + length, sizeof out.text - length, "%s%s",
+                                   axis ? ", " : "", size);
+    }
+    out.text[length] = ']';
+    return out;
+}
+
+struct sizes_text shape_text(const struct shape *shape)
+{
+    clinfer_array array = array_publish(&(struct array){.shape = *shape}, NULL);
+    return sizes_text(array.sizes, shape->rank);
+}

@@ -1,0 +1,155 @@
+/* Work that is done once, at load. Whatever fails or is too large here is left for the run, which
+ * may never reach it. */
+#include "model/onnx/lowering.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Beyond what the size of the weights justifies. */
+#define SPARE_BYTES (64 * MIB)
+
+static bool inputs_are_constant(const struct onnx_model *model, const struct operation *operation,
+                                size_t first)
+{
+    for (size_t index = first; index < operation->input_count; index++) {
+        size_t number = operation->inputs[index];
+        if (number != ABSENT && model->values[number].origin != ORIGIN_CONSTANT)
+            return false;
+    }
+    return true;
+}
+
+static void fold_constants(struct onnx_model *model)
+{
+    struct graph scratch = {0};
+    struct host_memory memory = {&model->arena, SPARE_BYTES + 4 * model->info.weight_bytes};
+    for (size_t index = 0; index < model->operation_count; index++) {
+        struct operation *operation = &model->operations[index];
+        if (!operation->op || operation->op->flags & NEVER_FOLDS || operation->jump ||
+            operation->ends_branch || !inputs_are_constant(model, operation, 0))
+            continue;
+        struct lowering at = {.model = model,
+                              .operation = operation,
+                              .values = model->values,
+                              .graph = &scratch,
+                              .memory = &memory,
+                              .origin = ORIGIN_CONSTANT};
+        if (lower_on_host(&at, ARRAY_LIMIT, ARRAY_LIMIT)) {
+            operation->op = NULL;
+            continue;
+        }
+        graph_free(&scratch);
+        for (size_t output = 0; output < operation->output_count; output++) {
+            struct onnx_value *value = output_of(&at, output);
+            if (value)
+                *value = (struct onnx_value){.element = value->element, .origin = ORIGIN_DATA};
+        }
+    }
+    graph_free(&scratch);
+}
+
+static float *add_floats(struct onnx_model *model, struct shape shape, size_t *number)
+{
+    float *data = arena_allocate(&model->arena, shape_count(&shape), sizeof *data);
+    *number = data ? model_add_value(model, CLINFER_FLOAT32) : ABSENT;
+    if (*number == ABSENT)
+        return NULL;
+    model->values[*number] =
+        (struct onnx_value){.shape = shape, .data = data, .element = CLINFER_FLOAT32};
+    return data;
+}
+
+/* The inputs from `first` on have one value for each channel. */
+static bool are_per_channel(const struct onnx_model *model, const struct operation *operation,
+                            size_t first, size_t channels)
+{
+    for (size_t index = first; index < operation->input_count; index++) {
+        if (value_count(&model->values[operation->inputs[index]]) != channels)
+            return false;
+    }
+    return true;
+}
+
+static void merge_norm(struct onnx_model *model, struct operation *conv, struct operation *norm)
+{
+    struct shape shape = model->values[conv->inputs[1]].shape;
+    size_t channels = shape.sizes[0];
+    if (shape.rank < 3 || channels == 0 || !are_per_channel(model, conv, 2, channels) ||
+        !are_per_channel(model, norm, 1, channels))
+        return;
+    size_t *inputs = arena_allocate(&model->arena, 3, sizeof *inputs);
+    float *weight = inputs ? add_floats(model, shape, &inputs[1]) : NULL;
+    float *bias = weight ? add_floats(model, SHAPE(channels), &inputs[2]) : NULL;
+    if (!bias)
+        return;
+    const struct onnx_value *values = model->values, *filter = &values[conv->inputs[1]];
+    float epsilon = real_attribute(&(struct lowering){.operation = norm}, "epsilon", NORM_EPSILON);
+    size_t each = shape_count(&shape) / channels;
+    for (size_t channel = 0; channel < channels; channel++) {
+        double scale = value_real(&values[norm->inputs[1]], channel) /
+                       sqrt(value_real(&values[norm->inputs[4]], channel) + epsilon);
+        double before = conv->input_count > 2 ? value_real(&values[conv->inputs[2]], channel) : 0;
+        bias[channel] = (float)((before - value_real(&values[norm->inputs[3]], channel)) * scale +
+                                value_real(&values[norm->inputs[2]], channel));
+        for (size_t index = channel * each; index < (channel + 1) * each; index++)
+            weight[index] = (float)(value_real(filter, index) * scale);
+    }
+    if (filter->mapped)
+        file_release_pages(filter->data, value_bytes(filter));
+    inputs[0] = conv->inputs[0];
+    conv->inputs = inputs;
+    conv->input_count = 3;
+    conv->outputs = norm->outputs;
+    conv->output_count = 1;
+    norm->op = NULL;
+}
+
+static bool is_constant_use_of(const struct onnx_model *model, const struct operation *operation,
+                               const char *name)
+{
+    return operation && operation->op && strcmp(operation->op->name, name) == 0 &&
+           operation->outputs[0] != ABSENT && inputs_are_constant(model, operation, 1);
+}
+
+static void fold_norms(struct onnx_model *model)
+{
+    struct usage {
+        struct operation *producer;
+        size_t readers;
+    } *usage = calloc(model->value_count + 1, sizeof *usage);
+    if (!usage)
+        return;
+    for (size_t index = 0; index < model->info.output_count; index++)
+        usage[model->outputs[index]].readers++;
+    for (size_t index = 0; index < model->operation_count; index++) {
+        struct operation *operation = &model->operations[index];
+        for (size_t input = 0; input < operation->input_count; input++) {
+            if (operation->inputs[input] != ABSENT)
+                usage[operation->inputs[input]].readers++;
+        }
+        if (is_constant_use_of(model, operation, "Conv"))
+            usage[operation->outputs[0]].producer = operation;
+    }
+    /* Convolutions that share one weight would each copy it. */
+    size_t room = SPARE_BYTES + model->info.weight_bytes;
+    for (size_t index = 0; index < model->operation_count; index++) {
+        struct operation *norm = &model->operations[index];
+        if (!is_constant_use_of(model, norm, "BatchNormalization"))
+            continue;
+        const struct usage *source = &usage[norm->inputs[0]];
+        if (!source->producer || source->readers != 1)
+            continue;
+        size_t bytes = value_bytes(&model->values[source->producer->inputs[1]]);
+        if (bytes > room)
+            break;
+        room -= bytes;
+        merge_norm(model, source->producer, norm);
+    }
+    free(usage);
+}
+
+void model_fold(struct onnx_model *model)
+{
+    fold_constants(model);
+    fold_norms(model);
+}

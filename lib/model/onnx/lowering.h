@@ -1,0 +1,107 @@
+/* What an operator is lowered with. It is written once, with the graph's builders: for shape
+ * arithmetic and constants its nodes are evaluated at once by their references, and otherwise they
+ * join the segment that goes to the scheduler. The first error is latched in the graph. */
+#pragma once
+
+#include "graph/arrays.h"
+#include "model/onnx/operators.h"
+#include "model/onnx/plain.h"
+
+#define NORM_EPSILON 1e-5F
+
+struct draft;
+
+struct host_memory {
+    struct arena *arena;
+    size_t room; /* bytes that may still be taken */
+};
+
+struct lowering {
+    const struct onnx_model *model;
+    const struct operation *operation;
+    struct onnx_value *values;
+    struct graph *graph;
+    struct draft *draft; /* NULL on the host */
+    struct host_memory *memory;
+    enum origin origin; /* of the results */
+    bool jumps;         /* set by an If whose condition is false */
+};
+
+/* Whether the operator's `exact` form applies. */
+bool lowering_is_exact(const struct lowering *at);
+/* With every input on the host. False after an error, or if a result of floats or of another type
+ * would have more values than its limit. */
+bool lower_on_host(struct lowering *at, size_t real_limit, size_t whole_limit);
+
+static inline bool lowering_failed(const struct lowering *at)
+{
+    return at->graph->error.status != CLINFER_OK;
+}
+
+void lowering_refuse(struct lowering *at, const char *why, ...) PRINTF_LIKE(2);
+/* For what is valid ONNX, but could not be seen at load. */
+void lowering_lacks(struct lowering *at, const char *what);
+/* Zeroed, and it lasts as long as the results. */
+void *lowering_allocate(struct lowering *at, size_t count, size_t size);
+
+/* These give NULL for one that is left out. */
+struct onnx_value *input_of(const struct lowering *at, size_t index);
+struct onnx_value *output_of(const struct lowering *at, size_t index);
+struct tensor *operand(struct lowering *at, size_t index);
+
+/* Of an input that the operator requires. */
+static inline const struct shape *shape_of(const struct lowering *at, size_t index)
+{
+    return &at->values[at->operation->inputs[index]].shape;
+}
+
+void give(struct lowering *at, size_t index, struct tensor *tensor);
+/* Returns zeroed host memory to write the result to, or NULL. */
+void *give_new(struct lowering *at, size_t index, struct shape shape);
+/* Input 0 under another shape, as output 0. */
+void give_reshaped(struct lowering *at, struct shape shape);
+
+int64_t whole_attribute(const struct lowering *at, const char *name, int64_t otherwise);
+float real_attribute(const struct lowering *at, const char *name, float otherwise);
+bool attribute_is(const struct lowering *at, const char *name, const char *text);
+
+struct wholes {
+    const int64_t *items; /* NULL if they were not given */
+    size_t count;
+};
+
+/* From a parameter, or else from the attribute that older opsets have in its place. Either may be
+ * left out, as ABSENT or NULL. */
+struct wholes wholes_of(struct lowering *at, size_t input, const char *attribute);
+/* The single value of a parameter. */
+double scalar_of(struct lowering *at, size_t input, double otherwise);
+struct shape shape_from(struct lowering *at, struct wholes sizes);
+/* A negative axis counts from the end. 0 after an error. */
+size_t axis_within(struct lowering *at, int64_t axis, size_t rank);
+/* The attribute "axis", within input 0. */
+size_t axis_attribute(struct lowering *at, int64_t otherwise);
+/* A bit for each axis. */
+uint32_t axes_within(struct lowering *at, struct wholes axes, size_t rank);
+/* Those of a Reduce operator. */
+uint32_t reduced_axes(struct lowering *at);
+/* The product of the sizes from `first` up to `end`. */
+size_t sizes_product(const struct shape *shape, size_t first, size_t end);
+
+/* In exact.c. Their variants are those of the float forms. */
+lower_fn exact_unary, exact_binary, exact_where, exact_clip, exact_reduce, exact_cumulative_sum;
+
+/* Operators that only exist for integers, numbered after the graph's functions. */
+enum {
+    WHOLE_MODULO = FUNCTION_COUNT, /* with the divisor's sign, unless the attribute fmod is set */
+    WHOLE_SHIFT,
+    WHOLE_AND,
+    WHOLE_OR,
+    WHOLE_XOR,
+    WHOLE_NOT,
+};
+
+/* For writing an operator as its equation. */
+#define UNARY(function, x) graph_unary(at->graph, FUNCTION_##function, x)
+#define BINARY(function, x, y) graph_binary(at->graph, FUNCTION_##function, x, y)
+#define SCALAR(value) graph_scalar(at->graph, value)
+#define RESHAPED(x, ...) graph_reshape(at->graph, x, SHAPE(__VA_ARGS__))

@@ -1,0 +1,92 @@
+#include "model/onnx/operators.h"
+#include "model/onnx/plain.h"
+
+#include <stdlib.h>
+
+#define MIN_BLOCK_BYTES (16 * MIB)
+
+static void find_last_uses(struct onnx_model *model)
+{
+    for (size_t index = 0; index < model->operation_count; index++) {
+        const struct operation *operation = &model->operations[index];
+        if (!operation->op || operation->op->flags & READS_SHAPE)
+            continue;
+        for (size_t input = 0; input < operation->input_count; input++) {
+            if (operation->inputs[input] != ABSENT)
+                model->values[operation->inputs[input]].needed_until = index + 1;
+        }
+    }
+    for (size_t index = 0; index < model->info.output_count; index++)
+        model->values[model->outputs[index]].needed_until = SIZE_MAX;
+}
+
+/* Of the constants that an operation is the last to read, so that each counts once. */
+static size_t constant_bytes(const struct onnx_model *model, size_t index)
+{
+    const struct operation *operation = &model->operations[index];
+    size_t bytes = 0;
+    for (size_t input = 0; operation->op && input < operation->input_count; input++) {
+        size_t number = operation->inputs[input];
+        if (number != ABSENT && model->values[number].origin == ORIGIN_CONSTANT &&
+            model->values[number].needed_until == index + 1)
+            bytes += value_bytes(&model->values[number]);
+    }
+    return bytes;
+}
+
+/* Blocks are what moves to the CPU when a device is too small. Each starts at a product or a
+ * convolution, so that none parts from the ops that fuse into it. */
+static void divide_into_blocks(struct onnx_model *model)
+{
+    size_t share = size_max(model->info.weight_bytes / MAX_BLOCKS, MIN_BLOCK_BYTES);
+    struct block *block = model->blocks;
+    for (size_t index = 0; index < model->operation_count; index++) {
+        struct operation *operation = &model->operations[index];
+        size_t bytes = constant_bytes(model, index);
+        if (bytes && operation->op->flags & NEVER_FOLDS && block->weight_bytes >= share &&
+            block + 1 < model->blocks + MAX_BLOCKS)
+            block++;
+        block->weight_bytes += bytes;
+        operation->block = (size_t)(block - model->blocks);
+    }
+    model->block_count = (size_t)(block - model->blocks) + 1;
+    for (size_t index = 0; index < model->block_count; index++)
+        model->blocks[index].kind = BLOCK_LAYER;
+}
+
+clinfer_status onnx_model_load(const char *path, struct onnx_model **model, clinfer_error *error)
+{
+    *model = NULL;
+    struct onnx_model *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
+        return FAIL_MEMORY(error, path);
+    clinfer_status status = onnx_file_open(path, &loaded->file, error);
+    if (status == CLINFER_OK)
+        status = model_link(loaded, error);
+    if (status != CLINFER_OK) {
+        onnx_model_free(loaded);
+        return status;
+    }
+    loaded->info.opset = loaded->file.opset;
+    model_fold(loaded);
+    find_last_uses(loaded);
+    divide_into_blocks(loaded);
+    *model = loaded;
+    return CLINFER_OK;
+}
+
+void onnx_model_free(struct onnx_model *model)
+{
+    if (!model)
+        return;
+    free(model->values);
+    free(model->operations);
+    arena_free(&model->arena);
+    onnx_file_close(&model->file);
+    free(model);
+}
+
+const clinfer_network_info *onnx_model_info(const struct onnx_model *model)
+{
+    return &model->info;
+}

@@ -1,0 +1,265 @@
+/* Arithmetic, activations, comparisons and casts. */
+#include "model/onnx/lowering.h"
+
+#include <float.h>
+#include <math.h>
+
+static enum function function_of(const struct lowering *at)
+{
+    return (enum function)at->operation->op->variant;
+}
+
+static void lower_unary(struct lowering *at)
+{
+    give(at, 0, graph_unary(at->graph, function_of(at), operand(at, 0)));
+}
+
+static struct tensor *combine_inputs(struct lowering *at)
+{
+    struct tensor *result = operand(at, 0);
+    for (size_t index = 1; index < at->operation->input_count; index++)
+        result = graph_binary(at->graph, function_of(at), result, operand(at, index));
+    return result;
+}
+
+static void lower_binary(struct lowering *at)
+{
+    give(at, 0, combine_inputs(at));
+}
+
+static void lower_mean(struct lowering *at)
+{
+    give(at, 0, BINARY(DIVIDE, combine_inputs(at), SCALAR((float)at->operation->input_count)));
+}
+
+static void lower_modulo(struct lowering *at)
+{
+    if (!whole_attribute(at, "fmod", 0))
+        lowering_lacks(at, "Mod of floats without fmod");
+    struct tensor *x = operand(at, 0);
+    give(at, 0, BINARY(REMAINDER, x, operand(at, 1)));
+}
+
+static void lower_bits(struct lowering *at)
+{
+    lowering_refuse(at, "it takes integers");
+}
+
+static void lower_where(struct lowering *at)
+{
+    struct tensor *condition = operand(at, 0), *chosen = operand(at, 1);
+    give(at, 0, graph_where(at->graph, condition, chosen, operand(at, 2)));
+}
+
+static struct tensor *bound_of(struct lowering *at, size_t input, const char *attribute)
+{
+    return node_attribute(at->operation->node, attribute) ? SCALAR(real_attribute(at, attribute, 0))
+                                                          : operand(at, input);
+}
+
+static void lower_clip(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0), *low = bound_of(at, 1, "min");
+    give(at, 0, graph_clip(at->graph, x, low, bound_of(at, 2, "max")));
+}
+
+static void lower_leaky_relu(struct lowering *at)
+{
+    give(at, 0, BINARY(LEAKY_RELU, operand(at, 0), SCALAR(real_attribute(at, "alpha", 0.01F))));
+}
+
+static void lower_elu(struct lowering *at)
+{
+    give(at, 0, BINARY(ELU, operand(at, 0), SCALAR(real_attribute(at, "alpha", 1))));
+}
+
+static void lower_selu(struct lowering *at)
+{
+    struct tensor *elu =
+        BINARY(ELU, operand(at, 0), SCALAR(real_attribute(at, "alpha", 1.6732632F)));
+    give(at, 0, BINARY(MULTIPLY, elu, SCALAR(real_attribute(at, "gamma", 1.050701F))));
+}
+
+static void lower_celu(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0), *alpha = SCALAR(real_attribute(at, "alpha", 1));
+    struct tensor *curve = BINARY(SUBTRACT, UNARY(EXP, BINARY(DIVIDE, x, alpha)), SCALAR(1));
+    struct tensor *below = BINARY(MIN, BINARY(MULTIPLY, curve, alpha), SCALAR(0));
+    give(at, 0, BINARY(ADD, UNARY(RELU, x), below));
+}
+
+static void lower_thresholded_relu(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    struct tensor *above = BINARY(GREATER, x, SCALAR(real_attribute(at, "alpha", 1)));
+    give(at, 0, graph_where(at->graph, above, x, SCALAR(0)));
+}
+
+static void lower_shrink(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    struct tensor *outside =
+        BINARY(GREATER, UNARY(ABS, x), SCALAR(real_attribute(at, "lambd", 0.5F)));
+    struct tensor *step = BINARY(MULTIPLY, UNARY(SIGN, x), SCALAR(real_attribute(at, "bias", 0)));
+    give(at, 0, graph_where(at->graph, outside, BINARY(SUBTRACT, x, step), SCALAR(0)));
+}
+
+static struct tensor *hard_sigmoid(struct lowering *at, struct tensor *x, float alpha, float beta)
+{
+    struct tensor *line = BINARY(ADD, BINARY(MULTIPLY, x, SCALAR(alpha)), SCALAR(beta));
+    return graph_clip(at->graph, line, SCALAR(0), SCALAR(1));
+}
+
+static void lower_hard_sigmoid(struct lowering *at)
+{
+    give(at, 0,
+         hard_sigmoid(at, operand(at, 0), real_attribute(at, "alpha", 0.2F),
+                      real_attribute(at, "beta", 0.5F)));
+}
+
+static void lower_hard_swish(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    give(at, 0, BINARY(MULTIPLY, x, hard_sigmoid(at, x, 1.0F / 6, 0.5F)));
+}
+
+static void lower_softsign(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    give(at, 0, BINARY(DIVIDE, x, BINARY(ADD, UNARY(ABS, x), SCALAR(1))));
+}
+
+static void lower_mish(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    give(at, 0, BINARY(MULTIPLY, x, UNARY(TANH, UNARY(SOFTPLUS, x))));
+}
+
+static void lower_gelu(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    give(at, 0, attribute_is(at, "approximate", "tanh") ? UNARY(GELU_TANH, x) : UNARY(GELU, x));
+}
+
+static void lower_is_infinite(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    float high = whole_attribute(at, "detect_positive", 1) ? FLT_MAX : INFINITY;
+    float low = whole_attribute(at, "detect_negative", 1) ? -FLT_MAX : -INFINITY;
+    struct tensor *above = BINARY(GREATER, x, SCALAR(high));
+    give(at, 0, BINARY(OR, above, BINARY(LESS, x, SCALAR(low))));
+}
+
+static void lower_cast(struct lowering *at)
+{
+    const struct onnx_value *x = input_of(at, 0), *result = output_of(at, 0);
+    if (!result)
+        return;
+    clinfer_element from = plain_element(x->element), to = plain_element(result->element);
+    if (at->draft) {
+        give(at, 0, operand(at, 0));
+        return;
+    }
+    if (x->element == result->element ||
+        (from == to && element_size(result->element) >= element_size(to))) {
+        give_reshaped(at, x->shape);
+        return;
+    }
+    /* Through the declared type, which may round or wrap. */
+    size_t count = value_count(x);
+    void *out = give_new(at, 0, x->shape);
+    void *declared =
+        result->element == to ? out : lowering_allocate(at, count, element_size(result->element));
+    if (!out || !declared)
+        return;
+    elements_convert(x->element == CLINFER_UINT64 ? x->element : from, x->data, count,
+                     result->element, declared);
+    if (declared != out)
+        elements_convert(result->element, declared, count, to, out);
+}
+
+/* clang-format off */
+#define OF_REAL(name, lower, attributes, function) \
+    {name, lower, NULL, "0", attributes, function, 1, 1, .flags = REAL_ONLY}
+#define REAL_FUNCTION(name, function) OF_REAL(name, lower_unary, NULL, FUNCTION_##function)
+#define OF_NUMBER(name, function) \
+    {name, lower_unary, exact_unary, "0", NULL, FUNCTION_##function, 1, 1, .flags = 0}
+#define OF_NUMBERS(name, yields, function, least, most) \
+    {name, lower_binary, exact_binary, yields, NULL, FUNCTION_##function, least, most, .flags = 0}
+#define OF_BOOLEANS(name, function) \
+    {name, lower_binary, NULL, "b", NULL, FUNCTION_##function, 2, 2, .flags = 0}
+#define OF_BITS(name, attributes, function) \
+    {name, lower_bits, exact_binary, "0", attributes, function, 2, 2, .flags = 0}
+
+const struct onnx_op onnx_elementwise_ops[] = {
+    OF_NUMBERS("Add", "0", ADD, 2, 2),
+    OF_NUMBERS("Sub", "0", SUBTRACT, 2, 2),
+    OF_NUMBERS("Mul", "0", MULTIPLY, 2, 2),
+    OF_NUMBERS("Div", "0", DIVIDE, 2, 2),
+    OF_NUMBERS("Pow", "0", POWER, 2, 2),
+    OF_NUMBERS("Sum", "0", ADD, 1, ANY_NUMBER),
+    OF_NUMBERS("Min", "0", MIN, 1, ANY_NUMBER),
+    OF_NUMBERS("Max", "0", MAX, 1, ANY_NUMBER),
+    OF_NUMBERS("Equal", "b", EQUAL, 2, 2),
+    OF_NUMBERS("Less", "b", LESS, 2, 2),
+    OF_NUMBERS("LessOrEqual", "b", LESS_EQUAL, 2, 2),
+    OF_NUMBERS("Greater", "b", GREATER, 2, 2),
+    OF_NUMBERS("GreaterOrEqual", "b", GREATER_EQUAL, 2, 2),
+    OF_BOOLEANS("And", AND),
+    OF_BOOLEANS("Or", OR),
+    OF_BOOLEANS("Xor", XOR),
+    OF_BITS("BitShift", "direction=LEFT|RIGHT", WHOLE_SHIFT),
+    OF_BITS("BitwiseAnd", NULL, WHOLE_AND),
+    OF_BITS("BitwiseOr", NULL, WHOLE_OR),
+    OF_BITS("BitwiseXor", NULL, WHOLE_XOR),
+    OF_NUMBER("Abs", ABS),
+    OF_NUMBER("Neg", NEGATE),
+    OF_NUMBER("Sign", SIGN),
+    OF_NUMBER("Relu", RELU),
+    REAL_FUNCTION("Floor", FLOOR),
+    REAL_FUNCTION("Ceil", CEIL),
+    REAL_FUNCTION("Round", ROUND),
+    REAL_FUNCTION("Reciprocal", RECIPROCAL),
+    REAL_FUNCTION("Sqrt", SQRT),
+    REAL_FUNCTION("Exp", EXP),
+    REAL_FUNCTION("Log", LOG),
+    REAL_FUNCTION("Erf", ERF),
+    REAL_FUNCTION("Tanh", TANH),
+    REAL_FUNCTION("Sigmoid", SIGMOID),
+    REAL_FUNCTION("Softplus", SOFTPLUS),
+    REAL_FUNCTION("Sin", SIN),
+    REAL_FUNCTION("Cos", COS),
+    REAL_FUNCTION("Tan", TAN),
+    REAL_FUNCTION("Asin", ASIN),
+    REAL_FUNCTION("Acos", ACOS),
+    REAL_FUNCTION("Atan", ATAN),
+    REAL_FUNCTION("Sinh", SINH),
+    REAL_FUNCTION("Cosh", COSH),
+    REAL_FUNCTION("Asinh", ASINH),
+    REAL_FUNCTION("Acosh", ACOSH),
+    REAL_FUNCTION("Atanh", ATANH),
+    OF_REAL("LeakyRelu", lower_leaky_relu, "alpha", 0),
+    OF_REAL("Elu", lower_elu, "alpha", 0),
+    OF_REAL("Selu", lower_selu, "alpha gamma", 0),
+    OF_REAL("Celu", lower_celu, "alpha", 0),
+    OF_REAL("ThresholdedRelu", lower_thresholded_relu, "alpha", 0),
+    OF_REAL("Shrink", lower_shrink, "bias lambd", 0),
+    OF_REAL("HardSigmoid", lower_hard_sigmoid, "alpha beta", 0),
+    OF_REAL("HardSwish", lower_hard_swish, NULL, 0),
+    OF_REAL("Softsign", lower_softsign, NULL, 0),
+    OF_REAL("Mish", lower_mish, NULL, 0),
+    OF_REAL("Gelu", lower_gelu, "approximate=none|tanh", 0),
+    {"PRelu", lower_binary, NULL, "0", NULL, FUNCTION_LEAKY_RELU, 2, 2, .flags = REAL_ONLY, .since = 7},
+    {"Mean", lower_mean, NULL, "0", NULL, FUNCTION_ADD, 1, ANY_NUMBER, .flags = REAL_ONLY},
+    {"Mod", lower_modulo, exact_binary, "0", "fmod", WHOLE_MODULO, 2, 2, .flags = 0},
+    {"BitwiseNot", lower_bits, exact_unary, "0", NULL, WHOLE_NOT, 1, 1, .flags = 0},
+    {"Not", lower_unary, NULL, "b", NULL, FUNCTION_NOT, 1, 1, .flags = 0},
+    {"IsNaN", lower_unary, NULL, "b", NULL, FUNCTION_IS_NAN, 1, 1, .flags = REAL_ONLY},
+    {"IsInf", lower_is_infinite, NULL, "b", "detect_negative detect_positive", 0, 1, 1, .flags = REAL_ONLY},
+    {"Where", lower_where, exact_where, "1", NULL, 0, 3, 3, .flags = 0},
+    {"Clip", lower_clip, exact_clip, "0", "min max", 0, 1, 3, .flags = 0},
+    {"Cast", lower_cast, lower_cast, "a", "to saturate round_mode", 0, 1, 1, .flags = STAYS_PUT},
+    {"CastLike", lower_cast, lower_cast, "1", "saturate round_mode", 0, 2, 2, .flags = STAYS_PUT},
+    {0},
+};
+/* clang-format on */

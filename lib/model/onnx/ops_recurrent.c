@@ -1,0 +1,186 @@
+/* RNN, GRU and LSTM, unrolled over time. */
+#include "graph/dense.h"
+#include "model/onnx/lowering.h"
+
+#define MAX_STEPS 16384
+
+enum {
+    SEQUENCE,
+    INPUT_WEIGHTS,
+    STATE_WEIGHTS,
+    BIASES,
+    LENGTHS,
+    FIRST_HIDDEN,
+    FIRST_CELL,
+    PEEPHOLES,
+};
+
+/* Each kind is its number of gates. */
+enum {
+    PLAIN_RNN = 1,
+    GRU = 3,
+    LSTM = 4,
+};
+
+/* One direction. States are [batch, size], and the gates lie side by side. */
+struct cell {
+    size_t size;
+    struct tensor *weights, *bias; /* those that apply to the hidden state */
+    struct tensor *peepholes;
+    struct tensor *hidden, *memory;
+};
+
+static struct tensor *linear(struct lowering *at, struct tensor *x, struct tensor *weights,
+                             struct tensor *bias)
+{
+    return graph_product(
+        at->graph, x, weights,
+        &(struct product){.transpose_b = true, .alpha = 1, .beta = 1, .epilogue.bias = bias});
+}
+
+static struct tensor *gate(struct lowering *at, const struct cell *cell, struct tensor *gates,
+                           size_t index)
+{
+    return graph_narrow(at->graph, gates, 1, index * cell->size, cell->size);
+}
+
+static struct tensor *lstm_gate(struct lowering *at, const struct cell *cell, struct tensor *gates,
+                                size_t index)
+{
+    struct tensor *x = gate(at, cell, gates, index);
+    if (cell->peepholes)
+        x = BINARY(ADD, x, BINARY(MULTIPLY, gate(at, cell, cell->peepholes, index), cell->memory));
+    return UNARY(SIGMOID, x);
+}
+
+/* The gates are input, output, forget and candidate. */
+static void step_lstm(struct lowering *at, struct cell *cell, struct tensor *fed)
+{
+    struct tensor *gates = BINARY(ADD, linear(at, cell->hidden, cell->weights, cell->bias), fed);
+    struct tensor *kept = BINARY(MULTIPLY, lstm_gate(at, cell, gates, 2), cell->memory);
+    struct tensor *candidate = UNARY(TANH, gate(at, cell, gates, 3));
+    cell->memory = BINARY(ADD, kept, BINARY(MULTIPLY, lstm_gate(at, cell, gates, 0), candidate));
+    struct tensor *output = lstm_gate(at, cell, gates, 1);
+    cell->hidden = BINARY(MULTIPLY, output, UNARY(TANH, cell->memory));
+}
+
+/* The gates are update, reset and candidate. */
+static void step_gru(struct lowering *at, struct cell *cell, struct tensor *fed)
+{
+    struct tensor *own = linear(at, cell->hidden, cell->weights, cell->bias);
+    struct tensor *gates = UNARY(SIGMOID, BINARY(ADD, own, fed)), *reset = gate(at, cell, gates, 1);
+    if (whole_attribute(at, "linear_before_reset", 0)) {
+        own = BINARY(MULTIPLY, gate(at, cell, own, 2), reset);
+    } else {
+        own = linear(at, BINARY(MULTIPLY, cell->hidden, reset), cell->weights, cell->bias);
+        own = gate(at, cell, own, 2);
+    }
+    struct tensor *candidate = UNARY(TANH, BINARY(ADD, own, gate(at, cell, fed, 2)));
+    struct tensor *change = BINARY(SUBTRACT, cell->hidden, candidate);
+    cell->hidden = BINARY(ADD, candidate, BINARY(MULTIPLY, gate(at, cell, gates, 0), change));
+}
+
+/* Entry `index` of the first axis, without that axis. NULL for an input that is left out. */
+static struct tensor *entry(struct lowering *at, struct tensor *x, size_t index)
+{
+    x = x ? graph_narrow(at->graph, x, 0, index, 1) : NULL;
+    if (!x)
+        return NULL;
+    struct shape shape = {.rank = x->shape.rank - 1};
+    memcpy(shape.sizes, x->shape.sizes + 1, shape.rank * sizeof *shape.sizes);
+    return graph_reshape(at->graph, x, shape);
+}
+
+/* With layout 1, the batch comes first. */
+static struct tensor *laid_out(struct lowering *at, struct tensor *x, const size_t *order)
+{
+    return x && whole_attribute(at, "layout", 0) ? graph_transpose(at->graph, x, order) : x;
+}
+
+static const size_t swapped[MAX_RANK] = {1, 0, 2, 3, 4, 5, 6, 7};
+
+static struct tensor *first_state(struct lowering *at, size_t input, size_t direction, size_t batch,
+                                  size_t size)
+{
+    struct tensor *given = entry(at, laid_out(at, operand(at, input), swapped), direction);
+    return given ? RESHAPED(given, batch, size)
+                 : graph_fill(at->graph, TYPE_F32, SHAPE(batch, size), 0);
+}
+
+/* Returns the hidden states as [steps, 1, batch, size], and leaves the last ones in `cell`. */
+static struct tensor *run_direction(struct lowering *at, struct tensor *x, size_t direction,
+                                    struct cell *cell)
+{
+    size_t kind = (size_t)at->operation->op->variant,
+           size = shape_width(shape_of(at, STATE_WEIGHTS));
+    size_t steps = x->shape.sizes[0], batch = x->shape.sizes[1];
+    struct tensor *biases = entry(at, operand(at, BIASES), direction);
+    struct tensor *peepholes = entry(at, operand(at, PEEPHOLES), direction);
+    biases = biases ? RESHAPED(biases, 2, kind * size) : NULL;
+    *cell = (struct cell){.size = size,
+                          .peepholes = peepholes ? RESHAPED(peepholes, 1, 3 * size) : NULL};
+    cell->weights = RESHAPED(entry(at, operand(at, STATE_WEIGHTS), direction), kind * size, size);
+    cell->bias = entry(at, biases, 1);
+    cell->hidden = first_state(at, FIRST_HIDDEN, direction, batch, size);
+    cell->memory = first_state(at, FIRST_CELL, direction, batch, size);
+    struct tensor *weights = entry(at, operand(at, INPUT_WEIGHTS), direction);
+    struct tensor *all_fed =
+        RESHAPED(linear(at, x, weights, entry(at, biases, 0)), steps, batch, kind * size);
+    struct tensor **states = lowering_allocate(at, steps, sizeof(struct tensor *));
+    bool backwards = direction == 1 || attribute_is(at, "direction", "reverse");
+    for (size_t step = 0; states && step < steps; step++) {
+        size_t time = backwards ? steps - 1 - step : step;
+        struct tensor *fed = entry(at, all_fed, time);
+        if (kind == LSTM)
+            step_lstm(at, cell, fed);
+        else if (kind == GRU)
+            step_gru(at, cell, fed);
+        else
+            cell->hidden =
+                UNARY(TANH, BINARY(ADD, linear(at, cell->hidden, cell->weights, cell->bias), fed));
+        states[time] = RESHAPED(cell->hidden, 1, 1, batch, size);
+    }
+    cell->hidden = RESHAPED(cell->hidden, 1, batch, size);
+    cell->memory = RESHAPED(cell->memory, 1, batch, size);
+    return states ? graph_concat(at->graph, states, steps, 0) : NULL;
+}
+
+static void lower_recurrent(struct lowering *at)
+{
+    if (shape_of(at, SEQUENCE)->rank != 3)
+        lowering_refuse(at, "its input does not have three axes");
+    struct tensor *x = laid_out(at, operand(at, SEQUENCE), swapped);
+    if (!x)
+        return;
+    struct wholes lengths = wholes_of(at, LENGTHS, NULL);
+    for (size_t index = 0; index < lengths.count; index++) {
+        if (lengths.items[index] != (int64_t)x->shape.sizes[0])
+            lowering_lacks(at, "sequences that are shorter than their input");
+    }
+    if (x->shape.sizes[0] > MAX_STEPS)
+        lowering_lacks(at, "sequences of more than 16384 steps");
+    size_t directions = attribute_is(at, "direction", "bidirectional") ? 2 : 1;
+    struct tensor *all[2], *hidden[2], *memory[2];
+    for (size_t direction = 0; direction < directions; direction++) {
+        struct cell cell;
+        all[direction] = run_direction(at, x, direction, &cell);
+        hidden[direction] = cell.hidden;
+        memory[direction] = cell.memory;
+    }
+    give(at, 0, laid_out(at, graph_concat(at->graph, all, directions, 1), (size_t[]){2, 0, 1, 3}));
+    give(at, 1, laid_out(at, graph_concat(at->graph, hidden, directions, 0), swapped));
+    give(at, 2, laid_out(at, graph_concat(at->graph, memory, directions, 0), swapped));
+}
+
+/* clang-format off */
+#define RECURRENT(name, yields, attributes, kind, inputs) \
+    {name, lower_recurrent, NULL, yields, "direction=forward|reverse|bidirectional hidden_size layout" attributes, \
+     kind, 3, inputs, 1 << LENGTHS, .flags = REAL_ONLY | NEVER_FOLDS, .since = 7}
+
+const struct onnx_op onnx_recurrent_ops[] = {
+    RECURRENT("RNN", "00", "", PLAIN_RNN, 6),
+    RECURRENT("GRU", "00", " linear_before_reset", GRU, 6),
+    RECURRENT("LSTM", "000", " input_forget=0", LSTM, 8),
+    {0},
+};
+/* clang-format on */

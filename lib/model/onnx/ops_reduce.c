@@ -1,0 +1,140 @@
+/* Operators along axes: reductions, softmax and cumulative sums. */
+#include "model/onnx/lowering.h"
+
+#include <float.h>
+
+/* Sums with a function before or after them, numbered after the graph's reductions. */
+enum {
+    SUM_OF_ABS = REDUCE_LAST_ARG_MIN + 1,
+    SUM_OF_SQUARES,
+    ROOT_OF_SQUARES,
+    LOG_OF_SUM,
+};
+
+uint32_t reduced_axes(struct lowering *at)
+{
+    size_t rank = shape_of(at, 0)->rank;
+    struct wholes axes = wholes_of(at, 1, "axes");
+    if (axes.count || whole_attribute(at, "noop_with_empty_axes", 0))
+        return axes_within(at, axes, rank);
+    return (1U << rank) - 1;
+}
+
+static struct tensor *reduced(struct lowering *at, enum reduction reduction, struct tensor *x)
+{
+    return graph_reduce(at->graph, reduction, graph_convert(at->graph, x, TYPE_F32),
+                        reduced_axes(at), whole_attribute(at, "keepdims", 1));
+}
+
+static void lower_reduce(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    int kind = at->operation->op->variant;
+    if (kind == SUM_OF_ABS)
+        x = UNARY(ABS, x);
+    else if (kind == SUM_OF_SQUARES || kind == ROOT_OF_SQUARES)
+        x = BINARY(MULTIPLY, x, x);
+    x = reduced(at, kind < SUM_OF_ABS ? (enum reduction)kind : REDUCE_SUM, x);
+    if (kind == REDUCE_MAX && input_of(at, 0)->element == CLINFER_BOOL)
+        x = BINARY(GREATER, x, SCALAR(0));
+    give(at, 0, kind == ROOT_OF_SQUARES ? UNARY(SQRT, x) : kind == LOG_OF_SUM ? UNARY(LOG, x) : x);
+}
+
+/* Shifted by the largest value, so that the exponentials cannot overflow. */
+static void lower_log_sum_exp(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    struct tensor *shift = graph_reduce(at->graph, REDUCE_MAX, x, reduced_axes(at), true);
+    shift = graph_clip(at->graph, shift, SCALAR(-FLT_MAX), SCALAR(FLT_MAX));
+    struct tensor *sum = reduced(at, REDUCE_SUM, UNARY(EXP, BINARY(SUBTRACT, x, shift)));
+    if (sum)
+        give(at, 0, BINARY(ADD, UNARY(LOG, sum), graph_reshape(at->graph, shift, sum->shape)));
+}
+
+static void lower_arg(struct lowering *at)
+{
+    enum reduction reduction = (enum reduction)at->operation->op->variant;
+    if (whole_attribute(at, "select_last_index", 0))
+        reduction = reduction == REDUCE_ARG_MAX ? REDUCE_LAST_ARG_MAX : REDUCE_LAST_ARG_MIN;
+    uint32_t axis = 1U << axis_attribute(at, 0);
+    give(at, 0,
+         graph_reduce(at->graph, reduction, operand(at, 0), axis,
+                      whole_attribute(at, "keepdims", 1)));
+}
+
+static void lower_global_pool(struct lowering *at)
+{
+    uint32_t axes = ((1U << shape_of(at, 0)->rank) - 1) & ~3U;
+    enum reduction reduction = (enum reduction)at->operation->op->variant;
+    give(at, 0, graph_reduce(at->graph, reduction, operand(at, 0), axes, true));
+}
+
+/* Before opset 13, the axis and all that follow it count as one. */
+static struct tensor *along_softmax_axis(struct lowering *at, size_t *axis)
+{
+    const struct shape *shape = shape_of(at, 0);
+    bool joins = at->model->file.opset < 13;
+    *axis = axis_attribute(at, joins ? 1 : -1);
+    if (!joins || *axis + 1 >= shape->rank)
+        return operand(at, 0);
+    struct shape matrix =
+        SHAPE(sizes_product(shape, 0, *axis), sizes_product(shape, *axis, shape->rank));
+    *axis = 1;
+    return graph_reshape(at->graph, operand(at, 0), matrix);
+}
+
+static void lower_softmax(struct lowering *at)
+{
+    size_t axis;
+    struct tensor *x = along_softmax_axis(at, &axis);
+    x = (at->operation->op->variant ? graph_log_softmax : graph_softmax)(at->graph, x, axis);
+    give(at, 0, graph_reshape(at->graph, x, *shape_of(at, 0)));
+}
+
+/* The first of the largest values is the one that no other precedes. */
+static void lower_hardmax(struct lowering *at)
+{
+    size_t axis;
+    struct tensor *x = along_softmax_axis(at, &axis);
+    struct tensor *largest =
+        BINARY(EQUAL, x, graph_reduce(at->graph, REDUCE_MAX, x, 1U << axis, true));
+    struct tensor *earlier = graph_cumulative_sum(
+        at->graph, graph_convert(at->graph, largest, TYPE_F32), axis, true, false);
+    x = BINARY(AND, largest, BINARY(EQUAL, earlier, SCALAR(0)));
+    give(at, 0, graph_reshape(at->graph, x, *shape_of(at, 0)));
+}
+
+static void lower_cumulative_sum(struct lowering *at)
+{
+    size_t axis = axis_within(at, whole_from_real(scalar_of(at, 1, 0)), shape_of(at, 0)->rank);
+    give(at, 0,
+         graph_cumulative_sum(at->graph, operand(at, 0), axis, whole_attribute(at, "exclusive", 0),
+                              whole_attribute(at, "reverse", 0)));
+}
+
+/* clang-format off */
+#define REDUCTION(name, lower, exact, variant, kind) \
+    {name, lower, exact, "0", "axes keepdims noop_with_empty_axes", variant, 1, 2, 0x2, .flags = (kind)}
+
+const struct onnx_op onnx_reduce_ops[] = {
+    REDUCTION("ReduceSum", lower_reduce, exact_reduce, REDUCE_SUM, 0),
+    REDUCTION("ReduceMean", lower_reduce, exact_reduce, REDUCE_MEAN, 0),
+    REDUCTION("ReduceProd", lower_reduce, exact_reduce, REDUCE_PRODUCT, 0),
+    REDUCTION("ReduceMax", lower_reduce, exact_reduce, REDUCE_MAX, 0),
+    REDUCTION("ReduceMin", lower_reduce, exact_reduce, REDUCE_MIN, 0),
+    REDUCTION("ReduceL1", lower_reduce, NULL, SUM_OF_ABS, REAL_ONLY),
+    REDUCTION("ReduceL2", lower_reduce, NULL, ROOT_OF_SQUARES, REAL_ONLY),
+    REDUCTION("ReduceSumSquare", lower_reduce, NULL, SUM_OF_SQUARES, REAL_ONLY),
+    REDUCTION("ReduceLogSum", lower_reduce, NULL, LOG_OF_SUM, REAL_ONLY),
+    REDUCTION("ReduceLogSumExp", lower_log_sum_exp, NULL, 0, REAL_ONLY),
+    {"ArgMax", lower_arg, NULL, "i", "axis keepdims select_last_index", REDUCE_ARG_MAX, 1, 1, .flags = REAL_ONLY},
+    {"ArgMin", lower_arg, NULL, "i", "axis keepdims select_last_index", REDUCE_ARG_MIN, 1, 1, .flags = REAL_ONLY},
+    {"GlobalAveragePool", lower_global_pool, NULL, "0", NULL, REDUCE_MEAN, 1, 1, .flags = REAL_ONLY},
+    {"GlobalMaxPool", lower_global_pool, NULL, "0", NULL, REDUCE_MAX, 1, 1, .flags = REAL_ONLY},
+    {"Softmax", lower_softmax, NULL, "0", "axis", false, 1, 1, .flags = REAL_ONLY},
+    {"LogSoftmax", lower_softmax, NULL, "0", "axis", true, 1, 1, .flags = REAL_ONLY},
+    {"Hardmax", lower_hardmax, NULL, "0", "axis", 0, 1, 1, .flags = REAL_ONLY},
+    {"CumSum", lower_cumulative_sum, exact_cumulative_sum, "0", "exclusive reverse", 0, 2, 2, .parameters = 0x2},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,127 @@
+/* Operators that make a tensor from a shape or a few numbers, and If. */
+#include "model/onnx/segment.h"
+
+#include <math.h>
+
+static size_t position_within(int64_t position, size_t rank)
+{
+    position += position < 0 ? (int64_t)rank : 0;
+    return position < 0 ? 0 : size_min((size_t)position, rank);
+}
+
+static void lower_shape(struct lowering *at)
+{
+    const struct shape *shape = shape_of(at, 0);
+    size_t start = position_within(whole_attribute(at, "start", 0), shape->rank);
+    size_t end =
+        size_max(position_within(whole_attribute(at, "end", MAX_RANK), shape->rank), start);
+    int64_t *sizes = give_new(at, 0, SHAPE(end - start));
+    for (size_t axis = start; sizes && axis < end; axis++)
+        sizes[axis - start] = (int64_t)shape->sizes[axis];
+}
+
+static void lower_size(struct lowering *at)
+{
+    int64_t *count = give_new(at, 0, (struct shape){0});
+    if (count)
+        *count = (int64_t)shape_count(shape_of(at, 0));
+}
+
+static void lower_constant_of_shape(struct lowering *at)
+{
+    struct shape shape = shape_from(at, wholes_of(at, 0, NULL));
+    const struct onnx_attribute *given = node_attribute(at->operation->node, "value");
+    const struct array *array = given ? given->tensor : NULL;
+    clinfer_element element = array ? array->element : CLINFER_FLOAT32;
+    int64_t plain = 0;
+    if (given && (!array || shape_count(&array->shape) != 1))
+        lowering_refuse(at, "its attribute is not a tensor of one value");
+    else if (array)
+        elements_convert(element, array->data, 1, plain_element(element), &plain);
+    if (element_is_real(element)) {
+        give(at, 0, graph_fill(at->graph, TYPE_F32, shape, float_from_bits((uint32_t)plain)));
+        return;
+    }
+    struct tensor *one = graph_constant(at->graph, plain_type(element), (struct shape){0}, &plain);
+    give(at, 0, graph_expand(at->graph, one, shape));
+}
+
+static size_t range_length(struct lowering *at)
+{
+    double count = ceil((scalar_of(at, 1, 0) - scalar_of(at, 0, 0)) / scalar_of(at, 2, 1));
+    if (scalar_of(at, 2, 1) == 0 || !(count <= (double)ARRAY_LIMIT))
+        lowering_refuse(at, "its step is 0, or it would have more than %zu values", ARRAY_LIMIT);
+    return count > 0 && !lowering_failed(at) ? (size_t)count : 0;
+}
+
+static void lower_range(struct lowering *at)
+{
+    size_t count = range_length(at);
+    float *steps = lowering_allocate(at, count, sizeof *steps);
+    if (!steps)
+        return;
+    for (size_t index = 0; index < count; index++)
+        steps[index] = (float)index;
+    struct tensor *x = graph_constant(at->graph, TYPE_F32, SHAPE(count), steps);
+    x = BINARY(MULTIPLY, x, SCALAR((float)scalar_of(at, 2, 1)));
+    give(at, 0, BINARY(ADD, x, SCALAR((float)scalar_of(at, 0, 0))));
+}
+
+static void exact_range(struct lowering *at)
+{
+    size_t count = range_length(at);
+    int64_t *out = give_new(at, 0, SHAPE(count));
+    if (!out)
+        return;
+    uint64_t start = (uint64_t)value_whole(input_of(at, 0), 0);
+    uint64_t step = (uint64_t)value_whole(input_of(at, 2), 0);
+    for (size_t index = 0; index < count; index++)
+        out[index] = (int64_t)(start + index * step);
+}
+
+static void lower_eye(struct lowering *at)
+{
+    const struct shape *shape = shape_of(at, 0);
+    if (shape->rank != 2)
+        lowering_refuse(at, "its input is not a matrix");
+    uint8_t *ones = lowering_allocate(at, shape_count(shape), 1);
+    int64_t diagonal = whole_attribute(at, "k", 0);
+    for (size_t index = 0; ones && index < shape_count(shape); index++)
+        ones[index] =
+            (int64_t)(index % shape->sizes[1]) - (int64_t)(index / shape->sizes[1]) == diagonal;
+    void *out = give_new(at, 0, *shape);
+    if (out)
+        elements_convert(CLINFER_BOOL, ones, shape_count(shape),
+                         plain_element(output_of(at, 0)->element), out);
+}
+
+static void lower_random_normal(struct lowering *at)
+{
+    struct shape shape =
+        input_of(at, 0) ? *shape_of(at, 0) : shape_from(at, wholes_of(at, ABSENT, "shape"));
+    uint32_t stream = (uint32_t)(at->operation - at->model->operations);
+    struct tensor *x = graph_random(at->graph, RANDOM_NORMAL, shape, draft_seed(at->draft), stream);
+    x = BINARY(MULTIPLY, x, SCALAR(real_attribute(at, "scale", 1)));
+    give(at, 0, BINARY(ADD, x, SCALAR(real_attribute(at, "mean", 0))));
+}
+
+static void lower_if(struct lowering *at)
+{
+    at->jumps = scalar_of(at, 0, 0) == 0;
+}
+
+/* clang-format off */
+const struct onnx_op onnx_source_ops[] = {
+    /* The linker makes it a value. */
+    {"Constant", NULL, NULL, "a", "value value_int value_ints value_float value_floats", .flags = 0},
+    {"Shape", lower_shape, NULL, "i", "start end", 0, 1, 1, .flags = HOST_ONLY | READS_SHAPE},
+    {"Size", lower_size, NULL, "i", NULL, 0, 1, 1, .flags = HOST_ONLY | READS_SHAPE},
+    {"EyeLike", lower_eye, NULL, "l", "dtype k", 0, 1, 1, .flags = HOST_ONLY | READS_SHAPE},
+    {"ConstantOfShape", lower_constant_of_shape, NULL, "a", "value", 0, 1, 1, .parameters = 0x1},
+    {"Range", lower_range, exact_range, "0", NULL, 0, 3, 3, .parameters = 0x7},
+    {"RandomNormal", lower_random_normal, NULL, "a", "dtype mean scale seed shape", 0, 0, 0, .flags = NEVER_FOLDS | DRAWS},
+    {"RandomNormalLike", lower_random_normal, NULL, "l", "dtype mean scale seed", 0, 1, 1, .flags = NEVER_FOLDS | DRAWS | READS_SHAPE},
+    {"If", lower_if, NULL, "0*", "then_branch else_branch", 0, 1, 1, 0x1, .flags = HOST_ONLY},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,112 @@
+#include "model/onnx/plain.h"
+
+#include <math.h>
+
+/* Floats smaller than this are copied, so that only matrices stay unaligned in their file. */
+#define IN_PLACE_BYTES (64 * KIB)
+
+int64_t whole_wrapped(int64_t whole, clinfer_element element)
+{
+    size_t spare = 64 - 8 * element_size(element);
+    if (element == CLINFER_BOOL)
+        return whole != 0;
+    if (spare == 0 || spare == 64)
+        return whole;
+    uint64_t high = (uint64_t)whole << spare;
+    return element_is_signed(element) ? (int64_t)high >> spare : (int64_t)(high >> spare);
+}
+
+int64_t whole_from_real(double real)
+{
+    return isnan(real)       ? 0
+           : real >= 0x1p63  ? INT64_MAX
+           : real <= -0x1p63 ? INT64_MIN
+                             : (int64_t)real;
+}
+
+static double load_real(clinfer_element element, const char *data, size_t index)
+{
+    float single;
+    double wide;
+    if (element == CLINFER_FLOAT16)
+        return half_load(data + index * 2);
+    if (element == CLINFER_FLOAT64)
+        return *(double *)memcpy(&wide, data + index * sizeof wide, sizeof wide);
+    return *(float *)memcpy(&single, data + index * sizeof single, sizeof single);
+}
+
+static int64_t load_whole(clinfer_element element, const char *data, size_t index)
+{
+    int64_t whole = 0;
+    if (element == CLINFER_INT64)
+        return *(int64_t *)memcpy(&whole, data + index * sizeof whole, sizeof whole);
+    size_t size = element_size(element);
+    memcpy(&whole, data + index * size, size);
+    return whole_wrapped(whole, element);
+}
+
+static void store_real(clinfer_element element, char *out, size_t index, double real)
+{
+    float single = (float)real;
+    if (element == CLINFER_FLOAT16)
+        half_store(out + index * 2, single);
+    else if (element == CLINFER_FLOAT64)
+        memcpy(out + index * sizeof real, &real, sizeof real);
+    else
+        memcpy(out + index * sizeof single, &single, sizeof single);
+}
+
+static double real_from_whole(int64_t whole, clinfer_element element)
+{
+    return element == CLINFER_UINT64 ? (double)(uint64_t)whole : (double)whole;
+}
+
+void elements_convert(clinfer_element from, const void *data, size_t count, clinfer_element to,
+                      void *out)
+{
+    size_t size = element_size(to);
+    if (from == to && to != CLINFER_BOOL && count) {
+        memcpy(out, data, count * size);
+        return;
+    }
+    bool from_real = element_is_real(from), to_real = element_is_real(to);
+    for (size_t index = 0; index < count; index++) {
+        double real = from_real ? load_real(from, data, index) : 0;
+        int64_t whole = from_real ? whole_from_real(real) : load_whole(from, data, index);
+        if (to_real)
+            store_real(to, out, index, from_real ? real : real_from_whole(whole, from));
+        else if (to == CLINFER_BOOL)
+            ((uint8_t *)out)[index] = whole != 0 || real != 0;
+        else
+            memcpy((char *)out + index * size, &whole, size);
+    }
+}
+
+int64_t value_whole(const struct onnx_value *value, size_t index)
+{
+    return element_is_real(value->element)
+               ? whole_from_real(load_real(CLINFER_FLOAT32, value->data, index))
+               : load_whole(plain_element(value->element), value->data, index);
+}
+
+double value_real(const struct onnx_value *value, size_t index)
+{
+    return element_is_real(value->element)
+               ? load_real(CLINFER_FLOAT32, value->data, index)
+               : real_from_whole(value_whole(value, index), value->element);
+}
+
+bool value_take_array(struct onnx_value *value, const struct array *array, struct arena *arena)
+{
+    value->shape = array->shape;
+    bool aligned = (uintptr_t)array->data % sizeof(float) == 0;
+    bool in_place = array->element == CLINFER_FLOAT32 && value_bytes(value) >= IN_PLACE_BYTES &&
+                    (aligned || array->mapped);
+    void *copy = in_place ? NULL : arena_allocate(arena, value_bytes(value), 1);
+    if (copy)
+        elements_convert(array->element, array->data, value_count(value),
+                         plain_element(value->element), copy);
+    value->data = in_place ? array->data : copy;
+    value->mapped = in_place && array->mapped;
+    return value->data != NULL;
+}

@@ -1,0 +1,42 @@
+/* Between ONNX's element types and the three that values are held in. */
+#pragma once
+
+#include "model/onnx/program.h"
+
+static inline enum type plain_type(clinfer_element element)
+{
+    return element_is_real(element) ? TYPE_F32 : element == CLINFER_BOOL ? TYPE_BOOL : TYPE_I64;
+}
+
+static inline clinfer_element plain_element(clinfer_element element)
+{
+    return element_is_real(element)  ? CLINFER_FLOAT32
+           : element == CLINFER_BOOL ? CLINFER_BOOL
+                                     : CLINFER_INT64;
+}
+
+static inline size_t value_count(const struct onnx_value *value)
+{
+    return shape_count(&value->shape);
+}
+
+static inline size_t value_bytes(const struct onnx_value *value)
+{
+    return type_bytes(plain_type(value->element), value_count(value));
+}
+
+/* Converts as C does, but a float beyond int64's range gives the nearest end, and NaN gives 0.
+ * Neither side needs alignment. */
+void elements_convert(clinfer_element from, const void *data, size_t count, clinfer_element to,
+                      void *out);
+/* What is left of an integer in a type that may be narrower. */
+int64_t whole_wrapped(int64_t whole, clinfer_element element);
+int64_t whole_from_real(double real);
+
+/* Of a value that is known on the host. */
+int64_t value_whole(const struct onnx_value *value, size_t index);
+double value_real(const struct onnx_value *value, size_t index);
+
+/* Sets the shape and contents, converting into the arena unless the array can be used in place.
+ * False when out of memory. */
+bool value_take_array(struct onnx_value *value, const struct array *array, struct arena *arena);

@@ -1,0 +1,60 @@
+/* A loaded model: numbered values, and a flat list of operations on them. */
+#pragma once
+
+#include "format/onnx_file.h"
+#include "model/onnx/onnx.h"
+
+/* What a value's contents depend on. */
+enum origin {
+    ORIGIN_CONSTANT, /* known since loading */
+    ORIGIN_SHAPES,
+    ORIGIN_DATA, /* the contents of an input, or chance */
+};
+
+/* Every kind of float is held as f32 and every kind of integer as i64: see plain_type. */
+struct onnx_value {
+    struct shape shape;
+    const void *data;      /* NULL while only the graph being built has it */
+    struct tensor *tensor; /* in that graph, once it is there */
+    size_t needed_until;   /* the operation after the last that reads its contents */
+    clinfer_element element;
+    enum origin origin;
+    bool mapped; /* `data` is in a file, and may be unaligned */
+};
+
+/* The number of an optional input or output that is left out. */
+#define ABSENT SIZE_MAX
+
+struct onnx_op;
+
+struct operation {
+    const struct onnx_op *op; /* NULL for one that only jumps, or that was folded away */
+    const struct onnx_node *node;
+    size_t *inputs, *outputs;
+    size_t input_count, output_count;
+    size_t jump; /* where an If's other branch starts, or where that ends; 0 for none */
+    size_t block;
+    bool ends_branch; /* it sets an output of an If, as does one in the other branch */
+};
+
+#define MAX_BLOCKS 64
+
+struct onnx_model {
+    struct onnx_file file;
+    struct arena arena;
+    struct onnx_value *values; /* each has its type, and a constant its contents */
+    size_t value_count, value_capacity;
+    struct operation *operations;
+    size_t operation_count, operation_capacity;
+    size_t *inputs, *outputs;
+    struct block blocks[MAX_BLOCKS];
+    size_t block_count;
+    clinfer_network_info info;
+};
+
+/* ABSENT when out of memory. */
+size_t model_add_value(struct onnx_model *model, clinfer_element element);
+/* Turns the file's graph into values and operations, and refuses what cannot be run. */
+clinfer_status model_link(struct onnx_model *model, clinfer_error *error);
+/* Computes what depends on no input, and merges batch normalisations into convolutions. */
+void model_fold(struct onnx_model *model);

@@ -1,0 +1,39 @@
+/* A run is one or more segments: a graph ends wherever the host needs a value from it. Each run
+ * builds its graphs again, which is cheap, and reuses the plan of an equal one. */
+#pragma once
+
+#include "model/onnx/lowering.h"
+
+#define MAX_SEGMENTS 32
+
+struct segment;
+
+/* The segment being built, and the plans of earlier ones. */
+struct draft {
+    struct graph graph;
+    struct scheduler *scheduler;
+    struct onnx_value *values;
+    struct tensor *weights; /* by value; TYPE_NONE until one is used */
+    uint32_t seed[2];       /* of this run */
+
+    struct bytes signature; /* all that the graph was built from */
+    struct bytes touched;   /* the numbers of the values that have a tensor in it */
+    struct bytes uploads;   /* its input tensors */
+
+    struct segment *kept; /* the most recently used first */
+    uint64_t run;
+};
+
+/* Lowers an operation into the graph. */
+void draft_lower(struct draft *draft, struct lowering *at);
+struct tensor *draft_operand(struct draft *draft, size_t number);
+struct tensor *draft_seed(struct draft *draft);
+void draft_note_result(struct draft *draft, size_t number);
+
+/* Runs the graph and starts an empty one. The values that operations from `next` on will read are
+ * then on the host, until the next run starts. */
+clinfer_status draft_flush(struct draft *draft, size_t next, clinfer_error *error);
+/* Starts a run with an empty graph. */
+void draft_restart(struct draft *draft);
+void draft_free_plans(struct draft *draft);
+void draft_free(struct draft *draft);

@@ -1,0 +1,237 @@
+/* Walks the operations, and decides for each whether the host or the graph computes it. */
+#include "model/onnx/inputs.h"
+#include "model/onnx/segment.h"
+
+#include "base/random.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Larger results are the graph's work. Integers stay longer, since the host may well need them. */
+#define HOST_REALS 256
+#define HOST_WHOLES 16384
+/* What a device keeps free of weights. */
+#define SCRATCH_BYTES (64 * MIB)
+
+struct onnx_session {
+    const struct onnx_model *model;
+    struct draft draft;
+    struct graph host_graph;
+    struct arena host_values; /* of one run */
+    struct host_memory memory;
+    struct arena outputs;
+    size_t machine_bytes;
+    uint64_t random_state;
+};
+
+clinfer_status onnx_session_create(const struct onnx_model *model, struct scheduler *scheduler,
+                                   struct onnx_session **session, clinfer_error *error)
+{
+    *session = NULL;
+    struct onnx_session *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, model->file.path);
+    created->model = model;
+    created->machine_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    struct draft *draft = &created->draft;
+    draft->scheduler = scheduler;
+    draft->values = calloc(model->value_count, sizeof *draft->values);
+    draft->weights = calloc(model->value_count, sizeof *draft->weights);
+    if (!draft->values || !draft->weights) {
+        onnx_session_free(created);
+        return FAIL_MEMORY(error, model->file.path);
+    }
+    memcpy(draft->values, model->values, model->value_count * sizeof *draft->values);
+    clinfer_status status =
+        scheduler_place(scheduler, model->blocks, model->block_count, SCRATCH_BYTES, error);
+    if (status == CLINFER_OK)
+        *session = created;
+    else
+        onnx_session_free(created);
+    return status;
+}
+
+void onnx_session_free(struct onnx_session *session)
+{
+    if (!session)
+        return;
+    struct draft *draft = &session->draft;
+    draft_free(draft);
+    for (size_t number = session->model->value_count; draft->weights && number-- > 0;) {
+        if (draft->weights[number].type != TYPE_NONE)
+            scheduler_forget(draft->scheduler, &draft->weights[number]);
+    }
+    free(draft->values);
+    free(draft->weights);
+    arena_free(&session->outputs);
+    free(session);
+}
+
+void onnx_session_seed(struct onnx_session *session, uint64_t seed)
+{
+    session->random_state = seed;
+}
+
+/* Whether the operation has to wait for the graph that is being built. */
+static bool needs_read_back(const struct lowering *at)
+{
+    bool exact = lowering_is_exact(at);
+    for (size_t index = 0; index < at->operation->input_count; index++) {
+        const struct onnx_value *value = input_of(at, index);
+        if (value && !value->data && (exact || op_has_parameter(at->operation->op, index)))
+            return true;
+    }
+    return false;
+}
+
+static enum origin origin_of_results(const struct lowering *at)
+{
+    uint8_t flags = at->operation->op->flags;
+    bool from_data = flags & DRAWS;
+    for (size_t index = 0; index < at->operation->input_count; index++) {
+        const struct onnx_value *value = input_of(at, index);
+        from_data |= value && value->origin == ORIGIN_DATA && !(flags & READS_SHAPE);
+    }
+    return from_data ? ORIGIN_DATA : ORIGIN_SHAPES;
+}
+
+static bool is_real(const struct onnx_value *value)
+{
+    return value && element_is_real(value->element);
+}
+
+static bool suits_host(const struct lowering *at)
+{
+    uint8_t flags = at->operation->op->flags;
+    if (flags & HOST_ONLY || lowering_is_exact(at))
+        return true;
+    for (size_t index = 0; index < at->operation->input_count; index++) {
+        const struct onnx_value *value = input_of(at, index);
+        if (value && (!value->data || (value->origin == ORIGIN_CONSTANT && is_real(value) &&
+                                       value_count(value) > HOST_REALS)))
+            return false;
+    }
+    if (flags & (STAYS_PUT | NEVER_FOLDS))
+        return flags & STAYS_PUT;
+    return at->origin != ORIGIN_DATA || !(is_real(input_of(at, 0)) || is_real(output_of(at, 0)));
+}
+
+static clinfer_status blame_node(const struct lowering *at, clinfer_error *error)
+{
+    const struct onnx_node *node = at->operation->node;
+    const clinfer_error *cause = &at->graph->error;
+    error_set(error, cause->status, at->model->file.path, "%s '%.200s': %.700s", node->type,
+              *node->name ? node->name : node->outputs[0], cause->why);
+    struct bytes shapes = {0};
+    for (size_t index = 0; index < at->operation->input_count; index++) {
+        const struct onnx_value *value = input_of(at, index);
+        if (value)
+            bytes_printf(&shapes, "%s%s%s", shapes.size ? ", " : "", element_name(value->element),
+                         shape_text(&value->shape).text);
+    }
+    if (shapes.size && !shapes.failed)
+        error_hint(error, "its inputs are %s", shapes.data);
+    bytes_free(&shapes);
+    return cause->status;
+}
+
+static void check_result_sizes(struct lowering *at, size_t limit)
+{
+    for (size_t index = 0; index < at->operation->output_count && !lowering_failed(at); index++) {
+        const struct onnx_value *value = output_of(at, index);
+        if (value && value_bytes(value) > limit)
+            lowering_refuse(at, "it needs more memory than this machine has");
+    }
+}
+
+/* Does operation `*next`, and sets that to the one that follows. */
+static clinfer_status advance(struct onnx_session *session, size_t *next, clinfer_error *error)
+{
+    const struct operation *operation = &session->model->operations[*next];
+    struct lowering at = {.model = session->model,
+                          .operation = operation,
+                          .values = session->draft.values,
+                          .graph = &session->host_graph,
+                          .memory = &session->memory};
+    clinfer_status status =
+        needs_read_back(&at) ? draft_flush(&session->draft, *next, error) : CLINFER_OK;
+    if (status != CLINFER_OK)
+        return status;
+    at.origin = origin_of_results(&at);
+    if (!(suits_host(&at) && lower_on_host(&at, HOST_REALS, HOST_WHOLES)) && !lowering_failed(&at))
+        draft_lower(&session->draft, &at);
+    check_result_sizes(&at, session->machine_bytes / 2);
+    *next = at.jumps ? operation->jump : *next + 1;
+    return lowering_failed(&at) ? blame_node(&at, error) : CLINFER_OK;
+}
+
+static clinfer_status compute(struct onnx_session *session, const clinfer_array *inputs,
+                              size_t input_count, clinfer_error *error)
+{
+    const struct onnx_model *model = session->model;
+    draft_restart(&session->draft);
+    session->memory = (struct host_memory){&session->host_values, session->machine_bytes / 2};
+    clinfer_status status = inputs_bind(model, inputs, input_count, session->draft.values,
+                                        &session->host_values, error);
+    for (size_t next = 0; next < model->operation_count && status == CLINFER_OK;) {
+        const struct operation *operation = &model->operations[next];
+        if (operation->op)
+            status = advance(session, &next, error);
+        else
+            next = operation->jump ? operation->jump : next + 1;
+    }
+    return status == CLINFER_OK ? draft_flush(&session->draft, model->operation_count, error)
+                                : status;
+}
+
+/* The last run's outputs are freed only now, since they may have been this run's inputs. */
+static clinfer_status publish(struct onnx_session *session, const clinfer_array **outputs,
+                              clinfer_error *error)
+{
+    const struct onnx_model *model = session->model;
+    struct arena arena = {0};
+    clinfer_array *arrays = arena_allocate(&arena, model->info.output_count, sizeof *arrays);
+    for (size_t index = 0; arrays && index < model->info.output_count; index++) {
+        const struct onnx_value *value = &session->draft.values[model->outputs[index]];
+        void *data = arena_allocate(&arena, value_count(value), element_size(value->element));
+        if (!data) {
+            arrays = NULL;
+            break;
+        }
+        elements_convert(plain_element(value->element), value->data, value_count(value),
+                         value->element, data);
+        struct array array = {.shape = value->shape, .data = data, .element = value->element};
+        arrays[index] = array_publish(&array, model->info.outputs[index].name);
+    }
+    arena_free(&session->outputs);
+    session->outputs = arena;
+    *outputs = arrays;
+    return arrays ? CLINFER_OK : FAIL_MEMORY(error, model->file.path);
+}
+
+static bool is_device_fault(clinfer_status status)
+{
+    return status == CLINFER_ERROR_DEVICE || status == CLINFER_ERROR_DEVICE_FULL;
+}
+
+clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_array *inputs,
+                                size_t input_count, const clinfer_array **outputs,
+                                clinfer_error *error)
+{
+    *outputs = NULL;
+    uint64_t seed = random_next(&session->random_state);
+    memcpy(session->draft.seed, &seed, sizeof seed);
+    clinfer_status status = compute(session, inputs, input_count, error);
+    while (is_device_fault(status)) {
+        draft_free_plans(&session->draft);
+        status = scheduler_recover(session->draft.scheduler, error);
+        if (status != CLINFER_OK)
+            break;
+        status = compute(session, inputs, input_count, error);
+    }
+    if (status == CLINFER_OK)
+        status = publish(session, outputs, error);
+    graph_free(&session->host_graph);
+    arena_free(&session->host_values);
+    return status;
+}

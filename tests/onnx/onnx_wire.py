@@ -1,0 +1,125 @@
+"""Writing small ONNX files and reading tensors, without the onnx package."""
+
+import struct
+
+import numpy as np
+
+ELEMENTS = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
+    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
+}  # fmt: skip
+NUMBERS = {name: number for number, name in ELEMENTS.items()}
+
+
+class Graph(bytes):
+    """An encoded GraphProto, which an attribute must tell from a text."""
+
+
+def varint(number):
+    number &= (1 << 64) - 1
+    out = bytearray()
+    while number > 127:
+        out.append(number & 127 | 128)
+        number >>= 7
+    return bytes([*out, number])
+
+
+def field(number, value):
+    """A list is a repeated field."""
+    if isinstance(value, list):
+        return b"".join(field(number, item) for item in value)
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    if isinstance(value, float):
+        return varint(number << 3 | 5) + struct.pack("<f", value)
+    data = value.encode() if isinstance(value, str) else value
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def tensor_head(name, dtype, shape):
+    return field(1, list(shape)) + field(2, NUMBERS[str(dtype)]) + field(8, name)
+
+
+def tensor(array, name=""):
+    array = np.asarray(array)
+    return tensor_head(name, array.dtype, array.shape) + field(9, array.tobytes())
+
+
+def external_tensor(name, shape, **entries):
+    pairs = [field(1, key) + field(2, str(value)) for key, value in entries.items()]
+    return tensor_head(name, "float32", shape) + field(13, pairs) + field(14, 1)
+
+
+def attribute(name, value):
+    if isinstance(value, np.ndarray):
+        number, kind, value = 5, 4, tensor(value)
+    elif isinstance(value, list):
+        number, kind = (7, 6) if isinstance(value[0], float) else (8, 7)
+    else:
+        number, kind = {float: (2, 1), int: (3, 2), str: (4, 3), Graph: (6, 5)}[type(value)]
+    return field(1, name) + field(number, value) + field(20, kind)
+
+
+def node(text, domain="", **attributes):
+    """node("y = Add a b"); a "_" is an optional input or output that is left out."""
+    outputs, call = ([w * (w != "_") for w in part.split()] for part in text.split(" = "))
+    encoded = [attribute(name, value) for name, value in attributes.items()]
+    names = field(1, call[1:]) + field(2, outputs)
+    return names + field(4, call[0]) + field(5, encoded) + field(7, domain)
+
+
+def port(name, dtype="float32", shape=None):
+    """A size may be a name, which leaves it open."""
+    kind = field(1, NUMBERS[dtype])
+    if shape is not None:
+        kind += field(2, field(1, [field(2 if isinstance(s, str) else 1, s) for s in shape]))
+    return field(1, name) + field(2, field(1, kind))
+
+
+def graph(nodes, inputs, outputs, weights=None):
+    """Ports may be bare names of floats, and weights arrays or encoded tensors."""
+    ports = [[port(p) if isinstance(p, str) else p for p in side] for side in (inputs, outputs)]
+    tensors = [w if isinstance(w, bytes) else tensor(w, n) for n, w in (weights or {}).items()]
+    parts = field(1, nodes) + field(2, "test") + field(5, tensors)
+    return Graph(parts + field(11, ports[0]) + field(12, ports[1]))
+
+
+def model(nodes, inputs, outputs, weights=None, opset=17):
+    return field(1, 8) + field(7, graph(nodes, inputs, outputs, weights)) + field(8, field(2, opset))
+
+
+def fields(data):
+    """Yields each field's number, and its integer or bytes."""
+    position = 0
+
+    def number():
+        nonlocal position
+        value = shift = 0
+        while True:
+            byte = data[position]
+            value, shift, position = value | (byte & 127) << shift, shift + 7, position + 1
+            if byte < 128:
+                return value
+
+    while position < len(data):
+        key = number()
+        if key & 7 == 0:
+            yield key >> 3, number()
+        else:
+            size = number() if key & 7 == 2 else {1: 8, 5: 4}[key & 7]
+            position += size
+            yield key >> 3, data[position - size : position]
+
+
+def read_tensor(path):
+    """A TensorProto with raw data, as in ONNX's test cases."""
+    found = list(fields(path.read_bytes()))
+    last = dict(found)
+    shape = [value for number, value in found if number == 1]
+    return np.frombuffer(last.get(9, b""), ELEMENTS[last[2]]).reshape(shape)
+
+
+def operators(path):
+    """The operator of each node of a model's main graph."""
+    nodes = [v for n, v in fields(dict(fields(path.read_bytes()))[7]) if n == 1]
+    return {dict(fields(encoded))[4].decode() for encoded in nodes}
