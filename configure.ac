@@ -32,6 +32,8 @@ CLINFER_OPTIONAL([jpeg], [JPEG], [libjpeg], [JPEG images], [libjpeg-dev])
 CLINFER_OPTIONAL([microhttpd], [MHD], [libmicrohttpd], [serving HTTP], [libmicrohttpd-dev])
 CLINFER_OPTIONAL([cmocka], [CMOCKA], [cmocka], [make check], [libcmocka-dev])
 
-AC_CONFIG_FILES([Makefile])
+AM_CONDITIONAL([NATIVE_BUILD], [test "$cross_compiling" != yes])
+
+AC_CONFIG_FILES([Makefile lib/clinfer.pc])
 AC_OUTPUT
 CLINFER_SUMMARY

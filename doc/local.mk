@@ -8,3 +8,12 @@ dist_doc_DATA += doc/troubleshooting.md
 dist_doc_DATA += doc/architecture.md
 dist_doc_DATA += doc/tuning.md
 dist_doc_DATA += doc/performance.md
+dist_doc_DATA += doc/library.md
+
+examplesdir = $(docdir)/examples
+dist_examples_DATA = doc/examples/gemm.c doc/examples/kernel.c doc/examples/generate.c
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = doc/completion/clinfer
+
+include doc/man/local.mk

@@ -6,7 +6,18 @@ lib_libcore_la_LIBADD = $(DEPS_LIBS)
 lib_LTLIBRARIES += libclinfer.la
 libclinfer_la_SOURCES =
 libclinfer_la_LIBADD = lib/libcore.la
-libclinfer_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+libclinfer_la_LDFLAGS = -version-info 0:0:0 -no-undefined \
+	-Wl,--version-script=$(srcdir)/lib/libclinfer.map
+EXTRA_libclinfer_la_DEPENDENCIES = lib/libclinfer.map
+EXTRA_DIST += lib/libclinfer.map lib/exports.txt
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = lib/clinfer.pc
+
+.PHONY: update-exports
+update-exports: libclinfer.la
+	nm -D --defined-only .libs/libclinfer.so | awk '$$2 != "A" { print $$3 }' | \
+		LC_ALL=C sort >$(srcdir)/lib/exports.txt
 
 include lib/base/local.mk
 include lib/platform/local.mk
@@ -23,3 +34,4 @@ include lib/model/local.mk
 include lib/model/whisper/local.mk
 include lib/api/local.mk
 include lib/probe/local.mk
+include lib/cblas/local.mk

@@ -51,3 +51,4 @@ include tests/drivers/local.mk
 include tests/amd/local.mk
 include tests/speed/local.mk
 include tests/tuning/local.mk
+include tests/library/local.mk

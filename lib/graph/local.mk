@@ -42,3 +42,4 @@ lib_libcore_la_SOURCES += lib/graph/schedule.h
 lib_libcore_la_SOURCES += lib/graph/scheduler.c
 lib_libcore_la_SOURCES += lib/graph/scheduler.h
 lib_libcore_la_SOURCES += lib/graph/tensor.h
+lib_libcore_la_SOURCES += lib/graph/states.c lib/graph/states.h

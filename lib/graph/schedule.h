@@ -5,6 +5,8 @@
 #include "graph/scheduler.h"
 
 #define CPU 0
+/* A block that is never placed, and whose nodes stay off the devices. */
+#define BLOCK_ON_CPU SIZE_MAX
 
 #define POOL_BUFFERS 128
 

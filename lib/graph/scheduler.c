@@ -1,5 +1,5 @@
 /* What outlives a plan: the place of each block, resident tensors, and the fallbacks. */
-#include "graph/schedule.h"
+#include "graph/states.h"
 
 #include "base/bytes.h"
 
@@ -25,15 +25,6 @@ clinfer_status scheduler_create(const struct scheduler_options *options,
     return CLINFER_OK;
 }
 
-/* The first backend that holds the tensor, or MAX_BACKENDS. */
-static size_t home_of(const struct tensor *tensor)
-{
-    size_t backend = 0;
-    while (backend < MAX_BACKENDS && !tensor->resident[backend])
-        backend++;
-    return backend;
-}
-
 void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
 {
     if (!tensor->resident[backend])
@@ -41,7 +32,7 @@ void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_
     pool_give_state(scheduler, backend, tensor);
     tensor->resident[backend] = NULL;
     scheduler->generation++;
-    if (home_of(tensor) != MAX_BACKENDS)
+    if (state_home(tensor) != MAX_BACKENDS)
         return;
     size_t index = --scheduler->resident_count;
     while (scheduler->residents[index] != tensor)
@@ -139,6 +130,8 @@ size_t scheduler_block_backend(const struct scheduler *scheduler, size_t block)
 {
     if (block < scheduler->block_count)
         return scheduler->block_backends[block];
+    if (block == BLOCK_ON_CPU)
+        return CPU;
     for (size_t backend = 1; backend < MAX_BACKENDS; backend++) {
         if (scheduler->room[backend])
             return backend;
@@ -194,7 +187,7 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
     if (!array_reserve(&scheduler->residents, &scheduler->resident_capacity,
                        scheduler->resident_count + 1, sizeof *scheduler->residents))
         return FAIL_MEMORY(error, "scheduler");
-    size_t home = home_of(tensor);
+    size_t home = state_home(tensor);
     struct buffer *buffer = NULL;
     clinfer_status status = tensor->kind == TENSOR_WEIGHT
                                 ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &buffer)
@@ -212,7 +205,7 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
 clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
                                     size_t to, size_t count, clinfer_error *error)
 {
-    size_t home = home_of(state), row = type_bytes(state->type, tensor_width(state));
+    size_t home = state_home(state), row = type_bytes(state->type, tensor_width(state));
     size_t low = size_min(from, to), high = size_max(from, to);
     if (high - low < count || high > tensor_rows(state) || count > tensor_rows(state) - high)
         return FAIL(error, CLINFER_ERROR_INPUT, "cache", "the slots overlap or do not exist");

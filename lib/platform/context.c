@@ -6,6 +6,7 @@
 #include "platform/icd.h"
 #include "platform/messages.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,11 @@ clinfer_status context_open(const struct device *device, struct context **contex
         return FAIL_MEMORY(error, device->name);
     opened->device = *device;
     cl_platform_id platform = NULL;
+    /* Not every driver may be started by two threads at once. */
+    static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&starting);
     clinfer_status status = find_device(opened, &platform, error);
+    pthread_mutex_unlock(&starting);
     if (status == CLINFER_OK)
         status = create_queue(opened, platform, error);
     if (status == CLINFER_OK)

@@ -83,12 +83,16 @@ static clinfer_status ask_process(struct probe *probe, const struct probe_questi
     bytes_append(&body, &probe->device, sizeof probe->device);
     bytes_append(&body, question->job, strlen(question->job) + 1);
     bytes_append(&body, question->request, question->request_size);
-    bool ready = !body.failed;
-    if (ready)
+    clinfer_status status = question->append_sample
+                                ? question->append_sample(question->sample, &body, error)
+                                : CLINFER_OK;
+    if (body.failed)
+        status = FAIL_MEMORY(error, probe->title);
+    if (status == CLINFER_OK)
         process_send(process, MESSAGE_JOB, &body, time_limit);
     bytes_free(&body);
-    if (!ready)
-        return FAIL_MEMORY(error, probe->title);
+    if (status != CLINFER_OK)
+        return status;
     enum message_kind kind = MESSAGE_ERROR;
     enum process_result result = process_receive(process, &kind, answer);
     if (answer->failed)

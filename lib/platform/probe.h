@@ -14,8 +14,11 @@ struct probe_question {
     const void *request;
     size_t request_size;
     const char *depends_on; /* more text for the cache key, such as a library's identity */
-    bool fresh;             /* neither read nor write the cache */
-    double time_limit;      /* seconds; 0 for the usual limit of a build */
+    /* Optional. Appends data to the request that is no part of the cache key. */
+    clinfer_status (*append_sample)(const void *sample, struct bytes *body, clinfer_error *error);
+    const void *sample;
+    bool fresh;        /* neither read nor write the cache */
+    double time_limit; /* seconds; 0 for the usual limit of a build */
 };
 
 clinfer_status probe_create(const struct device *device, const struct logger *logger,

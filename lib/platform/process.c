@@ -37,6 +37,33 @@ double process_time_limit(double usual)
     return seconds > 0 && seconds < 1e6 ? seconds : usual;
 }
 
+/* Our environment, less libclinfer-cblas, through which a driver could start a probe of its own.
+ * One block, to free. */
+static char **probe_environment(void)
+{
+    static const char preload[] = "LD_PRELOAD=", unwanted[] = "libclinfer-cblas";
+    size_t count = 0, text_size = 0;
+    for (; environ && environ[count]; count++)
+        text_size += strlen(environ[count]) + 2;
+    char **variables = calloc((count + 1) * sizeof *variables + text_size, 1);
+    char *text = variables ? (char *)(variables + count + 1) : NULL;
+    for (size_t i = 0; variables && i < count; i++) {
+        variables[i] = environ[i];
+        if (strncmp(environ[i], preload, strlen(preload)) != 0 || !strstr(environ[i], unwanted))
+            continue;
+        variables[i] = text;
+        text = stpcpy(text, preload);
+        for (const char *entry = environ[i] + strlen(preload); *entry;) {
+            size_t length = strcspn(entry, ": ");
+            if (length > 0 && !memmem(entry, length, unwanted, strlen(unwanted)))
+                text = stpcpy(mempcpy(text, entry, length), ":");
+            entry += length + (entry[length] != '\0');
+        }
+        text++;
+    }
+    return variables;
+}
+
 /* The child's own process group keeps the terminal's Ctrl-C from looking like a crash, and lets
  * one signal end the linkers that a driver starts. */
 static int spawn(char *program, int socket, struct process *process)
@@ -59,9 +86,11 @@ static int spawn(char *program, int socket, struct process *process)
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0;
     char greeting[] = PROBE_GREETING;
     char *arguments[] = {program, greeting, NULL};
+    char **variables = prepared ? probe_environment() : NULL;
     int failure =
-        prepared ? posix_spawn(&process->id, program, &actions, &attributes, arguments, environ)
-                 : ENOMEM;
+        variables ? posix_spawn(&process->id, program, &actions, &attributes, arguments, variables)
+                  : ENOMEM;
+    free(variables);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -135,8 +164,10 @@ static bool has_hung(struct process *process)
 static bool has_died(const struct process *process)
 {
     siginfo_t info = {0};
-    return waitid(P_PID, (id_t)process->id, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           info.si_pid != 0;
+    /* A program that ignores SIGCHLD, or reaps every child, leaves nothing to wait for. */
+    if (waitid(P_PID, (id_t)process->id, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return errno == ECHILD;
+    return info.si_pid != 0;
 }
 
 static off_t output_size(const struct process *process)

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct server {
@@ -126,6 +127,10 @@ int probe_serve(const struct probe_job *jobs, size_t job_count)
     /* Crashes are expected here, and a compiler's core file is huge. Linux pipes one to a crash
      * reporter even under a limit of 0, but takes 1 to mean none at all. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
+#ifdef SYS_close_range
+    /* The caller's pipes and sockets must close when it closes them. */
+    syscall(SYS_close_range, PROBE_DESCRIPTOR + 1, ~0U, 0);
+#endif
     pthread_t watcher;
     if (fcntl(PROBE_DESCRIPTOR, F_SETFD, FD_CLOEXEC) != 0 ||
         pthread_create(&watcher, NULL, die_with_caller, NULL) != 0)

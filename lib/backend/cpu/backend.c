@@ -75,6 +75,11 @@ static clinfer_status allocate(struct backend *backend, size_t size, struct buff
     return CLINFER_OK;
 }
 
+void *cpu_buffer_data(const struct buffer *buffer)
+{
+    return buffer->data;
+}
+
 static clinfer_status upload(struct backend *backend, const struct tensor *weight,
                              struct buffer **buffer, clinfer_error *error)
 {

@@ -25,3 +25,6 @@ bool cpu_level_available(enum cpu_level level);
 const char *cpu_level_name(enum cpu_level level);
 clinfer_status cpu_backend_create(const struct cpu_options *options, struct backend **backend,
                                   clinfer_error *error);
+
+/* The memory of one of this backend's buffers. */
+void *cpu_buffer_data(const struct buffer *buffer);

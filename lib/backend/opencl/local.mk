@@ -42,3 +42,5 @@ lib_libcore_la_SOURCES += lib/backend/opencl/course.c lib/backend/opencl/course.
 lib_libcore_la_SOURCES += lib/backend/opencl/lap.c lib/backend/opencl/lap.h
 lib_libcore_la_SOURCES += lib/backend/opencl/tuner.c lib/backend/opencl/tuner.h
 lib_libcore_la_SOURCES += lib/backend/opencl/xgemm.c lib/backend/opencl/xgemm.h
+lib_libcore_la_SOURCES += lib/backend/opencl/custom.c lib/backend/opencl/custom.h
+lib_libcore_la_SOURCES += lib/backend/opencl/native.c lib/backend/opencl/native.h

@@ -1,4 +1,5 @@
-/* Choosing where models run, and listing the candidates. */
+/* Choosing where models run, and listing the candidates. Any thread may make a list, and threads
+ * may share one, since it does not change. */
 #ifndef CLINFER_DEVICE_H
 #define CLINFER_DEVICE_H
 

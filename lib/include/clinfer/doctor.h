@@ -1,4 +1,5 @@
-/* What is wrong with an OpenCL setup, and how to fix it. */
+/* What is wrong with an OpenCL setup, and how to fix it. One thread at a time may use a diagnosis,
+ * which belongs to the caller and keeps none of the caller's pointers. */
 #ifndef CLINFER_DOCTOR_H
 #define CLINFER_DOCTOR_H
 

@@ -1,0 +1,216 @@
+#include "api/calls.h"
+
+#include "backend/opencl/native.h"
+
+#include <stdlib.h>
+
+size_t clinfer_buffer_size(const clinfer_buffer *buffer)
+{
+    return buffer->state.shape.sizes[0];
+}
+
+clinfer_status buffer_check(const clinfer_buffer *buffer, const clinfer_compute *compute,
+                            size_t size, const char *what, clinfer_error *error)
+{
+    if (!buffer)
+        return FAIL(error, CLINFER_ERROR_INPUT, what, "a buffer is NULL");
+    if (buffer->compute != compute)
+        return FAIL(error, CLINFER_ERROR_INPUT, what, "a buffer belongs to another compute handle");
+    if (size > clinfer_buffer_size(buffer))
+        return FAIL(error, CLINFER_ERROR_INPUT, what, "a buffer has %zu bytes, and %zu are needed",
+                    clinfer_buffer_size(buffer), size);
+    if (state_home(&buffer->state) != MAX_BACKENDS)
+        return CLINFER_OK;
+    error_set(error, CLINFER_ERROR_DEVICE, what, "a buffer's contents were lost in a failure");
+    error_hint(error, "write all of the buffer again");
+    return CLINFER_ERROR_DEVICE;
+}
+
+static bool is_pinned(const clinfer_buffer *buffer)
+{
+    return buffer->pin && buffer->compute->scheduler->room[buffer->pin_backend] > 0;
+}
+
+static clinfer_status move_to_pin(clinfer_buffer *buffer, clinfer_error *error)
+{
+    struct scheduler *scheduler = buffer->compute->scheduler;
+    struct buffer *storage;
+    size_t size;
+    clinfer_status status = opencl_adopt(scheduler->backends[buffer->pin_backend],
+                                         opencl_memory(buffer->pin), &storage, &size, error);
+    if (status != CLINFER_OK)
+        return status;
+    return state_adopt(scheduler, &buffer->state, buffer->pin_backend, storage, error);
+}
+
+clinfer_status buffer_settle(clinfer_buffer *buffer, clinfer_status status, clinfer_error *error)
+{
+    const struct buffer *storage = buffer->state.resident[buffer->pin_backend];
+    buffer->state.needs_host = false;
+    if (!is_pinned(buffer) || state_home(&buffer->state) == MAX_BACKENDS ||
+        (storage && opencl_memory(storage) == opencl_memory(buffer->pin)))
+        return status;
+    clinfer_status moved = move_to_pin(buffer, status == CLINFER_OK ? error : NULL);
+    return status == CLINFER_OK ? moved : status;
+}
+
+/* Gives a buffer without a home one. With `data`, which fills it, a driver that allocates late has
+ * had to make up its mind. */
+static clinfer_status house(clinfer_buffer *buffer, size_t backend, const void *data,
+                            clinfer_error *error)
+{
+    struct scheduler *scheduler = buffer->compute->scheduler;
+    struct tensor *state = &buffer->state;
+    clinfer_status status = is_pinned(buffer)
+                                ? move_to_pin(buffer, error)
+                                : scheduler_make_resident(scheduler, state, backend, error);
+    if (status == CLINFER_OK && data)
+        status = state_write(scheduler, state, 0, data, clinfer_buffer_size(buffer), error);
+    if (status != CLINFER_OK)
+        scheduler_forget(scheduler, state);
+    return status;
+}
+
+static clinfer_status house_anywhere(clinfer_buffer *buffer, const void *data, clinfer_error *error)
+{
+    struct scheduler *scheduler = buffer->compute->scheduler;
+    clinfer_error problem;
+    clinfer_status status = house(buffer, compute_backend(buffer->compute), data, &problem);
+    if (is_device_failure(status)) {
+        status = status == CLINFER_ERROR_DEVICE_FULL && !is_pinned(buffer)
+                     ? scheduler_excuse(scheduler, scheduler->failed, "a buffer",
+                                        scheduler->failure.why, &problem)
+                     : compute_evacuate(buffer->compute, &problem);
+        if (status == CLINFER_OK)
+            status = house(buffer, CPU, data, &problem);
+    }
+    if (status != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}
+
+static clinfer_status hand_over(clinfer_buffer *created, clinfer_status status,
+                                clinfer_buffer **buffer)
+{
+    if (status == CLINFER_OK)
+        *buffer = created;
+    else
+        clinfer_buffer_free(created);
+    return status;
+}
+
+clinfer_status clinfer_buffer_create(clinfer_compute *compute, size_t size, const void *data,
+                                     clinfer_buffer **buffer, clinfer_error *error)
+{
+    *buffer = NULL;
+    if (size == 0 || size > PTRDIFF_MAX)
+        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "it cannot have %zu bytes", size);
+    clinfer_buffer *created = malloc(sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, "buffer");
+    *created = (clinfer_buffer){.compute = compute, .state = state_of_bytes(size)};
+    return hand_over(created, house_anywhere(created, data, error), buffer);
+}
+
+void clinfer_buffer_free(clinfer_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    compute_forget(buffer->compute, &buffer->state);
+    struct backend *backend = buffer->compute->scheduler->backends[buffer->pin_backend];
+    if (buffer->pin)
+        backend->calls->release(backend, buffer->pin);
+    free(buffer);
+}
+
+/* Writes `from`, or else reads into `to`. */
+static clinfer_status transfer_once(clinfer_buffer *buffer, size_t offset, const void *from,
+                                    void *to, size_t size, clinfer_error *error)
+{
+    struct scheduler *scheduler = buffer->compute->scheduler;
+    if (from && offset == 0 && size == clinfer_buffer_size(buffer) &&
+        state_home(&buffer->state) == MAX_BACKENDS)
+        return house_anywhere(buffer, from, error);
+    clinfer_status status = buffer_check(buffer, buffer->compute, offset + size, "buffer", error);
+    if (status != CLINFER_OK || size == 0)
+        return status;
+    return from ? state_write(scheduler, &buffer->state, offset, from, size, error)
+                : state_read(scheduler, &buffer->state, offset, to, size, error);
+}
+
+static clinfer_status transfer(clinfer_buffer *buffer, size_t offset, const void *from, void *to,
+                               size_t size, clinfer_error *error)
+{
+    if (!buffer || (size && !from && !to) || size > SIZE_MAX - offset)
+        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "a pointer is NULL, or a size overflows");
+    bool was_housed = state_home(&buffer->state) != MAX_BACKENDS;
+    clinfer_error problem;
+    clinfer_status status = transfer_once(buffer, offset, from, to, size, &problem);
+    if (is_device_failure(status) && was_housed) {
+        status = compute_evacuate(buffer->compute, &problem);
+        if (status == CLINFER_OK)
+            status = transfer_once(buffer, offset, from, to, size, &problem);
+    }
+    if (status != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}
+
+clinfer_status clinfer_buffer_write(clinfer_buffer *buffer, size_t offset, const void *data,
+                                    size_t size, clinfer_error *error)
+{
+    return transfer(buffer, offset, data, NULL, size, error);
+}
+
+clinfer_status clinfer_buffer_read(clinfer_buffer *buffer, size_t offset, void *data, size_t size,
+                                   clinfer_error *error)
+{
+    return transfer(buffer, offset, NULL, data, size, error);
+}
+
+static clinfer_status refuse_cpu(clinfer_error *error)
+{
+    return FAIL(error, CLINFER_ERROR_NO_DEVICE, "cl_mem", "the work is on the CPU");
+}
+
+clinfer_status clinfer_buffer_native(clinfer_buffer *buffer, struct _cl_mem **memory,
+                                     clinfer_error *error)
+{
+    *memory = NULL;
+    clinfer_status status =
+        buffer_check(buffer, buffer ? buffer->compute : NULL, 0, "cl_mem", error);
+    if (status != CLINFER_OK)
+        return status;
+    struct scheduler *scheduler = buffer->compute->scheduler;
+    size_t backend = compute_backend(buffer->compute), size;
+    if (backend == CPU || (buffer->pin && !is_pinned(buffer)))
+        return refuse_cpu(error);
+    if (!buffer->pin) {
+        buffer->pin_backend = backend;
+        status = scheduler_make_resident(scheduler, &buffer->state, backend, error);
+        if (status == CLINFER_OK)
+            status = opencl_adopt(scheduler->backends[backend],
+                                  opencl_memory(buffer->state.resident[backend]), &buffer->pin,
+                                  &size, error);
+    }
+    if (status == CLINFER_OK)
+        *memory = opencl_memory(buffer->pin);
+    return status;
+}
+
+clinfer_status clinfer_buffer_wrap(clinfer_compute *compute, struct _cl_mem *memory,
+                                   clinfer_buffer **buffer, clinfer_error *error)
+{
+    *buffer = NULL;
+    size_t backend = compute_backend(compute), size = 0;
+    if (backend == CPU)
+        return refuse_cpu(error);
+    clinfer_buffer *created = malloc(sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, "buffer");
+    *created = (clinfer_buffer){.compute = compute, .pin_backend = backend};
+    clinfer_status status =
+        opencl_adopt(compute->scheduler->backends[backend], memory, &created->pin, &size, error);
+    created->state = state_of_bytes(size);
+    return hand_over(created, status == CLINFER_OK ? move_to_pin(created, error) : status, buffer);
+}

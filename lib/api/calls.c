@@ -1,0 +1,304 @@
+#include "api/calls.h"
+
+#include "backend/opencl/native.h"
+#include "graph/arrays.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Scratch up to this size is kept however little of it is used. */
+#define SMALL_SCRATCH (64 * MIB)
+
+_Static_assert(offsetof(struct call, epsilon) + sizeof(float) == sizeof(struct call), "no padding");
+
+clinfer_status clinfer_compute_create(const clinfer_device_options *options,
+                                      clinfer_compute **compute, clinfer_error *error)
+{
+    *compute = NULL;
+    clinfer_compute *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, "choosing a device");
+    clinfer_status status = engine_create(options, &created->engine, error);
+    if (status != CLINFER_OK) {
+        free(created);
+        return status;
+    }
+    created->scheduler = created->engine->scheduler;
+    *compute = created;
+    return CLINFER_OK;
+}
+
+static void drop_plan(clinfer_compute *compute, size_t index)
+{
+    plan_free(compute->kept[index].plan);
+    compute->kept[index] = compute->kept[--compute->kept_count];
+}
+
+static void drop_plans(clinfer_compute *compute)
+{
+    while (compute->kept_count)
+        drop_plan(compute, 0);
+}
+
+void clinfer_compute_free(clinfer_compute *compute)
+{
+    if (!compute)
+        return;
+    drop_plans(compute);
+    engine_free(compute->engine);
+    free(compute);
+}
+
+const clinfer_report *clinfer_compute_report(clinfer_compute *compute)
+{
+    return engine_report(compute->engine);
+}
+
+const clinfer_native *clinfer_compute_native(clinfer_compute *compute)
+{
+    size_t backend = compute_backend(compute);
+    if (backend == CPU)
+        return NULL;
+    compute->native = opencl_native(compute->scheduler->backends[backend]);
+    return &compute->native;
+}
+
+static bool call_uses(const struct call *call, const struct tensor *tensor)
+{
+    for (size_t index = 0; index < CALL_INPUTS; index++) {
+        if (call->in[index] == tensor)
+            return true;
+    }
+    return call->out == tensor;
+}
+
+void compute_forget(clinfer_compute *compute, struct tensor *tensor)
+{
+    for (size_t index = compute->kept_count; index-- > 0;) {
+        if (call_uses(&compute->kept[index].call, tensor))
+            drop_plan(compute, index);
+    }
+    scheduler_forget(compute->scheduler, tensor);
+}
+
+clinfer_status compute_evacuate(clinfer_compute *compute, clinfer_error *error)
+{
+    drop_plans(compute);
+    return scheduler_evacuate(compute->scheduler, error);
+}
+
+static void resize_scratch(clinfer_compute *compute, size_t index, size_t size)
+{
+    compute_forget(compute, &compute->scratch[index]);
+    compute->scratch[index] = state_of_bytes(size);
+}
+
+struct tensor *compute_scratch(clinfer_compute *compute, size_t index, size_t floats)
+{
+    size_t size = floats * sizeof(float), held = compute->scratch[index].shape.sizes[0];
+    if (size > held || (held > SMALL_SCRATCH && size < held / 4))
+        resize_scratch(compute, index, size);
+    return &compute->scratch[index];
+}
+
+struct tensor *call_view(struct graph *graph, struct tensor *state, struct shape shape)
+{
+    struct tensor view = tensor_state(TYPE_F32, shape);
+    view.base = state;
+    return state ? graph_hold(graph, &view, sizeof view) : NULL;
+}
+
+static struct plan *find_plan(clinfer_compute *compute, const struct call *call)
+{
+    for (struct kept_call *kept = compute->kept; kept < compute->kept + compute->kept_count;
+         kept++) {
+        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the same bits, the same plan
+        if (memcmp(&kept->call, call, sizeof *call) == 0) {
+            kept->last_use = ++compute->uses;
+            return kept->plan;
+        }
+    }
+    return NULL;
+}
+
+static clinfer_status make_plan(clinfer_compute *compute, const struct call *call, size_t block,
+                                struct plan **plan, clinfer_error *error)
+{
+    if (compute->kept_count == MAX_KEPT_CALLS) {
+        size_t oldest = 0;
+        for (size_t index = 1; index < MAX_KEPT_CALLS; index++)
+            oldest =
+                compute->kept[index].last_use < compute->kept[oldest].last_use ? index : oldest;
+        drop_plan(compute, oldest);
+    }
+    struct graph graph = {.block = block};
+    call->build(&graph, call);
+    clinfer_status status = plan_create(compute->scheduler, &graph, plan, error);
+    /* The program may well wait for all its children, or want the probe's device memory. */
+    for (size_t index = 0; index < compute->engine->device_count; index++)
+        opencl_rest(compute->engine->backends[index]);
+    if (status == CLINFER_OK)
+        compute->kept[compute->kept_count++] = (struct kept_call){*call, *plan, ++compute->uses};
+    return status;
+}
+
+static uint64_t count_launches(const clinfer_compute *compute)
+{
+    return compute->engine->cpu->launches + scheduler_report(compute->scheduler).launches;
+}
+
+/* `spoiled` tells whether a failure may have left half a result in place of one that is read. */
+static clinfer_status attempt(clinfer_compute *compute, const struct call *call,
+                              const struct transfers *transfers, size_t block, bool *spoiled,
+                              clinfer_error *error)
+{
+    struct scheduler *scheduler = compute->scheduler;
+    struct plan *plan = find_plan(compute, call);
+    clinfer_status status = plan ? CLINFER_OK : make_plan(compute, call, block, &plan, error);
+    for (size_t index = 0; index < CALL_INPUTS && status == CLINFER_OK; index++) {
+        if (transfers->in[index])
+            status = state_write(scheduler, call->in[index], 0, transfers->in[index],
+                                 call->in_counts[index] * sizeof(float), error);
+    }
+    size_t out_size = call->out_count * sizeof(float);
+    if (status == CLINFER_OK && transfers->out_before)
+        status = state_write(scheduler, call->out, 0, transfers->out_before, out_size, error);
+    if (status != CLINFER_OK)
+        return status;
+    uint64_t launches = count_launches(compute);
+    status = plan_run(plan, error);
+    *spoiled = status != CLINFER_OK && call->gemm.beta != 0 && !transfers->out_after &&
+               count_launches(compute) > launches;
+    if (status == CLINFER_OK && transfers->out_after)
+        status = state_read(scheduler, call->out, 0, transfers->out_after, out_size, error);
+    return status;
+}
+
+static bool is_lost(const struct tensor *tensor)
+{
+    return tensor && tensor->kind == TENSOR_STATE && state_home(tensor) == MAX_BACKENDS;
+}
+
+static bool has_lost_input(const struct call *call)
+{
+    for (size_t index = 0; index < CALL_INPUTS; index++) {
+        if (is_lost(call->in[index]))
+            return true;
+    }
+    return false;
+}
+
+/* A full device first gets back what other plans hold, and then loses only this call. */
+static clinfer_status run_with_recovery(clinfer_compute *compute, const struct call *call,
+                                        const struct transfers *transfers, clinfer_error *error)
+{
+    struct scheduler *scheduler = compute->scheduler;
+    size_t block = 0;
+    bool had_result = !is_lost(call->out);
+    for (bool first = true;; first = false) {
+        bool spoiled = false, had_plans = first && compute->kept_count > 0;
+        clinfer_status status = attempt(compute, call, transfers, block, &spoiled, error);
+        if (spoiled)
+            compute_forget(compute, call->out);
+        if (!is_device_failure(status))
+            return status;
+        clinfer_error cause = scheduler->failure;
+        drop_plans(compute);
+        if (status == CLINFER_ERROR_DEVICE || block == BLOCK_ON_CPU) {
+            status = scheduler_evacuate(scheduler, error);
+        } else if (had_plans) {
+            status = CLINFER_OK;
+        } else {
+            status = scheduler_excuse(scheduler, scheduler->failed, call->name, cause.why, error);
+            block = BLOCK_ON_CPU;
+        }
+        if (status != CLINFER_OK)
+            return status;
+        if (!transfers->out_after && (has_lost_input(call) || (had_result && is_lost(call->out))))
+            return FAIL(error, CLINFER_ERROR_DEVICE, cause.what,
+                        "a buffer's contents were lost: %.900s", cause.why);
+        for (size_t index = 0; index < CALL_INPUTS && transfers->out_after; index++)
+            scheduler_forget(scheduler, &compute->scratch[index]);
+    }
+}
+
+/* Scratch that has left the device, perhaps for its size, must not drag the next call along. */
+static void release_strays(clinfer_compute *compute)
+{
+    for (size_t index = 0; index < CALL_INPUTS && compute_backend(compute) != CPU; index++) {
+        if (state_home(&compute->scratch[index]) == CPU)
+            resize_scratch(compute, index, 0);
+    }
+}
+
+clinfer_status call_run_on_host(clinfer_compute *compute, const struct call *call,
+                                const struct transfers *transfers, clinfer_error *error)
+{
+    clinfer_error problem;
+    clinfer_status status = run_with_recovery(compute, call, transfers, &problem);
+    release_strays(compute);
+    if (status != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}
+
+static void build_copy(struct graph *graph, const struct call *call)
+{
+    struct shape shape = SHAPE(call->out_count);
+    struct tensor *copy = graph_fresh(graph, call_view(graph, call->in[0], shape));
+    graph_keep(graph, copy, call_view(graph, call->out, shape));
+}
+
+/* No op writes where it reads, so such an input is copied first. */
+static clinfer_status run_apart(clinfer_compute *compute, struct call *call, clinfer_error *error)
+{
+    static const struct transfers none;
+    clinfer_status status = CLINFER_OK;
+    for (size_t index = 0; index < CALL_INPUTS && status == CLINFER_OK; index++) {
+        if (call->in[index] != call->out)
+            continue;
+        size_t count = call->in_counts[index];
+        struct call copy = {.build = build_copy,
+                            .name = call->name,
+                            .in = {call->out},
+                            .out = compute_scratch(compute, index, count),
+                            .in_counts = {count},
+                            .out_count = count};
+        status = run_with_recovery(compute, &copy, &none, error);
+        call->in[index] = copy.out;
+    }
+    return status == CLINFER_OK ? run_with_recovery(compute, call, &none, error) : status;
+}
+
+static clinfer_status check_floats(const struct call *call, const clinfer_buffer *buffer,
+                                   const clinfer_buffer *out, size_t count, clinfer_error *error)
+{
+    size_t size;
+    if (!size_multiply(count, sizeof(float), &size))
+        size = SIZE_MAX;
+    return buffer_check(buffer, out ? out->compute : NULL, size, call->name, error);
+}
+
+clinfer_status call_run(struct call *call, clinfer_buffer *const in[CALL_INPUTS],
+                        clinfer_buffer *out, clinfer_error *error)
+{
+    clinfer_status status = check_floats(call, out, out, call->out_count, error);
+    for (size_t index = 0; index < CALL_INPUTS && status == CLINFER_OK; index++) {
+        if (call->in_counts[index] == 0)
+            continue;
+        status = check_floats(call, in[index], out, call->in_counts[index], error);
+        call->in[index] = status == CLINFER_OK ? &in[index]->state : NULL;
+    }
+    if (status != CLINFER_OK || call->out_count == 0)
+        return status;
+    call->out = &out->state;
+    clinfer_error problem;
+    status = run_apart(out->compute, call, &problem);
+    release_strays(out->compute);
+    for (size_t index = 0; index < CALL_INPUTS; index++)
+        status = call->in_counts[index] ? buffer_settle(in[index], status, &problem) : status;
+    status = buffer_settle(out, status, &problem);
+    if (status != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}

@@ -1,0 +1,210 @@
+/* A request is the form and the three texts. The sample that follows it, and that the cache
+ * ignores, is the global size and, for each argument, its size, how much of it is sent, and that
+ * much. */
+#include "backend/opencl/custom.h"
+
+#include "backend/opencl/storage.h"
+#include "base/reader.h"
+
+#include <stdlib.h>
+
+/* Of all buffers together. The probe has zeros for the rest. */
+#define SAMPLE_BYTES (128 * MIB)
+#define GUARD_BYTES 256
+#define GUARD_VALUE 0xA5
+
+static clinfer_status create_kernel(struct opencl *opencl, const struct bytes *binary,
+                                    const struct custom_text *text, cl_kernel *kernel,
+                                    clinfer_error *error)
+{
+    cl_program program = NULL;
+    clinfer_status status = context_load_binary(opencl->context, binary->data, binary->size,
+                                                text->options, &program, error);
+    if (status != CLINFER_OK)
+        return status;
+    cl_int code = CL_SUCCESS;
+    *kernel = opencl->cl->clCreateKernel(program, text->name, &code);
+    opencl->cl->clReleaseProgram(program);
+    return opencl_check(opencl, "clCreateKernel", code, error);
+}
+
+clinfer_status custom_enqueue(struct backend *backend, cl_kernel kernel,
+                              const struct custom_launch *launch, clinfer_error *error)
+{
+    struct opencl *opencl = (struct opencl *)backend;
+    const struct custom_form *form = &launch->form;
+    clinfer_status status = CLINFER_OK;
+    for (size_t index = 0; index < form->count && status == CLINFER_OK; index++) {
+        cl_mem memory =
+            form->kinds[index] == CUSTOM_BUFFER ? storage_memory(launch->buffers[index]) : NULL;
+        status = OPENCL_CALL(opencl, error, clSetKernelArg, kernel, (cl_uint)index,
+                             memory ? sizeof memory : launch->sizes[index],
+                             memory ? (const void *)&memory : launch->values[index]);
+    }
+    if (status == CLINFER_OK)
+        status = OPENCL_CALL(opencl, error, clEnqueueNDRangeKernel, opencl->queue, kernel,
+                             (cl_uint)form->dimensions, NULL, launch->global,
+                             form->local[0] ? form->local : NULL, 0, NULL, NULL);
+    backend->launches += status == CLINFER_OK;
+    return status;
+}
+
+void custom_release(struct backend *backend, cl_kernel kernel)
+{
+    if (kernel)
+        ((struct opencl *)backend)->cl->clReleaseKernel(kernel);
+}
+
+static clinfer_status append_sample(const void *user, struct bytes *body, clinfer_error *error)
+{
+    const struct custom_launch *launch = user;
+    clinfer_status status = CLINFER_OK;
+    /* Small buffers, which tend to hold sizes and indices, always go whole. */
+    size_t total = 0;
+    for (size_t index = 0; index < launch->form.count; index++)
+        total += launch->sizes[index];
+    size_t most = total <= SAMPLE_BYTES ? total : SAMPLE_BYTES / launch->form.count;
+    bytes_append(body, launch->global, sizeof launch->global);
+    for (size_t index = 0; index < launch->form.count && status == CLINFER_OK; index++) {
+        enum custom_kind kind = launch->form.kinds[index];
+        uint64_t sizes[2] = {launch->sizes[index],
+                             kind == CUSTOM_LOCAL ? 0 : size_min(launch->sizes[index], most)};
+        bytes_append(body, sizes, sizeof sizes);
+        void *data = bytes_extend(body, sizes[1]);
+        if (data && kind == CUSTOM_VALUE)
+            memcpy(data, launch->values[index], sizes[1]);
+        else if (data && kind == CUSTOM_BUFFER)
+            status = launch->read(launch->user, index, data, sizes[1], error);
+    }
+    return status;
+}
+
+clinfer_status custom_load(struct backend *backend, const struct custom_text *text,
+                           const struct custom_launch *launch, cl_kernel *kernel,
+                           clinfer_error *error)
+{
+    struct opencl *opencl = (struct opencl *)backend;
+    struct bytes request = {0}, binary = {0};
+    bytes_append(&request, &launch->form, sizeof launch->form);
+    bytes_append(&request, text->source, strlen(text->source) + 1);
+    bytes_append(&request, text->name, strlen(text->name) + 1);
+    bytes_append(&request, text->options, strlen(text->options) + 1);
+    struct probe_question question = {.job = OPENCL_CUSTOM_JOB,
+                                      .request = request.data,
+                                      .request_size = request.size,
+                                      .append_sample = append_sample,
+                                      .sample = launch};
+    clinfer_status status = request.failed ? FAIL_MEMORY(error, text->name)
+                                           : probe_ask(opencl->probe, &question, &binary, error);
+    probe_rest(opencl->probe);
+    if (status == CLINFER_OK)
+        status = create_kernel(opencl, &binary, text, kernel, error);
+    bytes_free(&request);
+    bytes_free(&binary);
+    return status;
+}
+
+/* The rest runs in the probe. */
+
+static char *take_text(struct reader *reader)
+{
+    size_t left = reader_left(reader);
+    const char *start = reader_take(reader, 0);
+    return start ? (char *)reader_take(reader, strnlen(start, left) + 1) : NULL;
+}
+
+static clinfer_status copy_buffer(struct backend *backend, const void *sample, size_t sent,
+                                  size_t size, struct buffer **buffer, clinfer_error *error)
+{
+    char *contents = calloc(size + GUARD_BYTES, 1);
+    if (!contents)
+        return FAIL_MEMORY(error, "probe");
+    memcpy(contents, sample, sent);
+    memset(contents + size, GUARD_VALUE, GUARD_BYTES);
+    clinfer_status status = backend->calls->allocate(backend, size + GUARD_BYTES, buffer, error);
+    if (status == CLINFER_OK)
+        status = backend->calls->write(backend, *buffer, 0, contents, size + GUARD_BYTES, error);
+    if (status == CLINFER_OK)
+        status = backend->calls->finish(backend, error);
+    free(contents);
+    return status;
+}
+
+static clinfer_status take_arguments(struct backend *backend, struct reader *reader,
+                                     struct custom_launch *launch, clinfer_error *error)
+{
+    clinfer_status status = CLINFER_OK;
+    reader_copy(reader, launch->global, sizeof launch->global);
+    for (size_t index = 0; index < launch->form.count && status == CLINFER_OK; index++) {
+        size_t size = launch->sizes[index] = reader_u64(reader), sent = reader_u64(reader);
+        const void *sample = reader_take(reader, sent);
+        if (!sample || sent > size)
+            return FAIL(error, CLINFER_ERROR_DEVICE, "probe", "the question is malformed");
+        if (launch->form.kinds[index] == CUSTOM_VALUE)
+            launch->values[index] = sample;
+        else if (launch->form.kinds[index] == CUSTOM_BUFFER)
+            status = copy_buffer(backend, sample, sent, size, &launch->buffers[index], error);
+    }
+    return status;
+}
+
+static clinfer_status check_guard(struct backend *backend, const struct custom_launch *launch,
+                                  size_t index, clinfer_error *error)
+{
+    unsigned char guard[GUARD_BYTES], expected[GUARD_BYTES];
+    memset(expected, GUARD_VALUE, sizeof expected);
+    clinfer_status status = backend->calls->read(backend, launch->buffers[index],
+                                                 launch->sizes[index], guard, sizeof guard, error);
+    if (status == CLINFER_OK && memcmp(guard, expected, sizeof guard) != 0)
+        return FAIL(error, CLINFER_ERROR_DEVICE, backend->name,
+                    "the kernel wrote past the end of argument %zu", index);
+    return status;
+}
+
+static clinfer_status build(const struct context *context, const struct custom_text *text,
+                            struct bytes *binary, clinfer_error *error)
+{
+    cl_program program = NULL;
+    clinfer_status status = context_build(context, text->source, text->options, &program, error);
+    if (status != CLINFER_OK)
+        return status;
+    status = context_save_binary(context, program, binary, error);
+    context->cl->clReleaseProgram(program);
+    return status;
+}
+
+clinfer_status opencl_custom_job(struct context *context, const void *request, size_t request_size,
+                                 struct bytes *reply, clinfer_error *error)
+{
+    struct reader reader = {.data = request, .size = request_size};
+    struct custom_launch launch = {0};
+    struct custom_text text;
+    reader_copy(&reader, &launch.form, sizeof launch.form);
+    text.source = take_text(&reader);
+    text.name = take_text(&reader);
+    text.options = take_text(&reader);
+    if (!text.options || launch.form.count > CLINFER_MAX_ARGUMENTS)
+        return FAIL(error, CLINFER_ERROR_DEVICE, "probe", "the question is malformed");
+
+    struct opencl opencl;
+    struct backend *backend = &opencl.base;
+    cl_kernel kernel = NULL;
+    opencl_init(&opencl, context);
+    clinfer_status status = build(context, &text, reply, error);
+    if (status == CLINFER_OK)
+        status = create_kernel(&opencl, reply, &text, &kernel, error);
+    if (status == CLINFER_OK)
+        status = take_arguments(backend, &reader, &launch, error);
+    if (status == CLINFER_OK)
+        status = custom_enqueue(backend, kernel, &launch, error);
+    if (status == CLINFER_OK)
+        status = backend->calls->finish(backend, error);
+    for (size_t index = 0; index < launch.form.count; index++) {
+        if (status == CLINFER_OK && launch.buffers[index])
+            status = check_guard(backend, &launch, index, error);
+        storage_release(backend, launch.buffers[index]);
+    }
+    custom_release(backend, kernel);
+    opencl_release(&opencl);
+    return status;
+}

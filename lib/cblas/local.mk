@@ -1,0 +1,9 @@
+lib_LTLIBRARIES += libclinfer-cblas.la
+libclinfer_cblas_la_SOURCES = lib/cblas/entry.c lib/cblas/product.h
+libclinfer_cblas_la_SOURCES += lib/cblas/offload.c lib/cblas/offload.h
+libclinfer_cblas_la_SOURCES += lib/cblas/system.c lib/cblas/system.h
+libclinfer_cblas_la_LIBADD = libclinfer.la
+libclinfer_cblas_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+	-Wl,-rpath,'$$ORIGIN' -Wl,--version-script=$(srcdir)/lib/cblas/libclinfer-cblas.map
+EXTRA_libclinfer_cblas_la_DEPENDENCIES = lib/cblas/libclinfer-cblas.map
+EXTRA_DIST += lib/cblas/libclinfer-cblas.map

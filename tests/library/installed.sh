@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# installed.sh PREFIX MODEL: uses an installation as its owner would, with nothing else at hand.
+# The current folder is for scratch, and the machine must have PoCL.
+set -euo pipefail
+prefix=$1 model=$2
+export CLINFER_PLATFORM=pocl
+
+expect() {
+    [[ $2 == "$1" ]] || {
+        printf 'expected:\n%s\ngot:\n%s\n' "$1" "$2" >&2
+        exit 1
+    }
+}
+
+pc=$(find "$prefix" -name clinfer.pc)
+libdir=${pc%/pkgconfig/*}
+read -ra flags < <(pkg-config --define-prefix --cflags --libs "$pc")
+for example in gemm kernel generate; do
+    cc -std=c99 -Wall -Wextra -Werror "$prefix/share/doc/clinfer/examples/$example.c" \
+        "${flags[@]}" -Wl,-rpath,"$libdir" -o "$example"
+done
+
+expect $'58 64\n139 154\ncomputed on pocl' "$(./gemm)"
+expect $'2.5 5 7.5 10\ncomputed on pocl' "$(./kernel)"
+run=("$prefix/bin/clinfer" run -m "$model" -p Hello -n 64 --temp 0 --no-cpu-fallback)
+"${run[@]}" >answer
+./generate "$model" Hello >streamed
+(($(wc -c <answer) > 8))
+expect "$(tr -d '\0' <answer)" "$(tr -d '\0' <streamed)"
+
+test -s "$prefix/share/man/man1/clinfer-run.1"
+test -s "$prefix/share/bash-completion/completions/clinfer"
+expect "$libdir/libclinfer.so.0" \
+    "$(ldd "$libdir/libclinfer-cblas.so" | awk '$1 == "libclinfer.so.0" { print $3 }')"

@@ -1,0 +1,38 @@
+"""Out of memory is an error, whichever allocation fails."""
+
+import subprocess
+
+from harness import BUILD, SOURCE, TestCase, main
+from tiny_model import write_tiny_llama
+
+
+class Starved(TestCase):
+    def starve(self, job, *path, platform="cpu"):
+        self.use_drivers(*([] if platform == "cpu" else [platform]))
+        command = [BUILD / "tests/library/starve", job, platform, *path]
+        result = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=900)
+        print(job, platform, result.stdout)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+
+    def test_maths(self):
+        self.starve("maths")
+
+    def test_maths_on_a_device(self):
+        self.starve("maths", platform="pocl")
+
+    def test_a_kernel(self):
+        self.starve("kernel")
+        self.starve("kernel", platform="pocl")
+
+    def test_generation(self):
+        self.starve("generate", write_tiny_llama(self.folder / "tiny.gguf"))
+
+    def test_devices_with_a_policy(self):
+        self.starve("devices", SOURCE / "doc/policy.yaml")
+
+    def test_the_doctor(self):
+        self.starve("doctor")
+
+
+if __name__ == "__main__":
+    main()
