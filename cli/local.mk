@@ -33,11 +33,14 @@ clinfer_SOURCES += cli/hub/http_absent.c
 endif
 
 include cli/audio/local.mk
+include cli/image/local.mk
+include cli/voice/local.mk
 
 # One file for each command.
 clinfer_SOURCES += cli/devices.c
 clinfer_SOURCES += cli/run.c cli/chat.c cli/tokenize.c cli/perplexity.c cli/bench.c
 clinfer_SOURCES += cli/onnx.c
 clinfer_SOURCES += cli/doctor.c cli/doctor_report.c cli/doctor_report.h
+clinfer_SOURCES += cli/speak.c cli/classify.c cli/embed.c cli/encoding.c cli/encoding.h
 clinfer_SOURCES += cli/pull.c
 clinfer_SOURCES += cli/tune.c cli/bench_profile.c cli/bench_profile.h

@@ -46,6 +46,8 @@ include tests/format/local.mk
 include tests/text/local.mk
 include tests/model/local.mk
 include tests/onnx/local.mk
+include tests/encoders/local.mk
+include tests/speak/local.mk
 include tests/cli/local.mk
 include tests/drivers/local.mk
 include tests/amd/local.mk

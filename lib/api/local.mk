@@ -15,3 +15,5 @@ pkginclude_HEADERS += lib/include/clinfer/maths.h lib/include/clinfer/kernel.h
 pkginclude_HEADERS += lib/include/clinfer/native.h
 lib_libcore_la_SOURCES += lib/api/calls.c lib/api/calls.h lib/api/buffer.c
 lib_libcore_la_SOURCES += lib/api/sgemm.c lib/api/maths.c lib/api/kernel.c
+pkginclude_HEADERS += lib/include/clinfer/voice.h lib/include/clinfer/encoder.h
+lib_libcore_la_SOURCES += lib/api/voice.c lib/api/encoder.c

@@ -13,4 +13,6 @@ lib_libcore_la_SOURCES += lib/model/weights.c lib/model/weights.h
 lib_libcore_la_SOURCES += lib/model/config_gguf.c lib/model/config_json.c
 lib_libcore_la_SOURCES += lib/model/config_json_rope.c lib/model/loaded.h
 lib_libcore_la_SOURCES += lib/model/outline.c
+lib_libcore_la_SOURCES += lib/model/piper.c lib/model/piper.h
+include lib/model/encoder/local.mk
 include lib/model/onnx/local.mk

@@ -62,4 +62,4 @@ lib_libcore_la_SOURCES += \
 	lib/text/tokenizer/tokenizer.c \
 	lib/text/utf8.c \
 	lib/text/utf8.h \
-	lib/text/view.h
+	lib/text/view.h lib/text/wordpiece.c lib/text/wordpiece.h

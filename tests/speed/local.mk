@@ -1,2 +1,3 @@
 EXTRA_DIST += tests/speed/beside_llama.py
 check_PROGRAMS += tests/speed/dense-speed
+EXTRA_DIST += tests/speed/beside_onnxruntime.py

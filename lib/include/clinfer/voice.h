@@ -16,6 +16,7 @@ typedef struct clinfer_voice_options {
     size_t size;                           /* sizeof(clinfer_voice_options) */
     const char *config;                    /* NULL: the voice's path with ".json" added */
     const clinfer_device_options *devices; /* NULL: the defaults */
+    uint64_t seed; /* of the noise: the same seed gives the same series of sentences */
 } clinfer_voice_options;
 
 /* The library allocates it, and may add members at its end. */

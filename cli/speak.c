@@ -1,0 +1,330 @@
+/* The options are Piper's, of both its C++ and its Python program. */
+#include "cli/commands.h"
+#include "cli/device_flags.h"
+#include "cli/hub/names.h"
+#include "cli/input.h"
+#include "cli/json.h"
+#include "cli/report.h"
+#include "cli/source.h"
+#include "cli/voice/recording.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+struct speak {
+    struct source source;
+    clinfer_device_options devices;
+    struct text_list inputs, data_folders;
+    const char *config, *file, *folder, *speaker;
+    struct utterance_options options;
+    size_t seed;
+    int names_by_text;
+    bool raw, json_input, json, quiet, ignored;
+
+    struct recording recording;
+    json_t *files; /* those that were written */
+};
+
+#define FIELD(member) OPTION_FIELD(struct speak, member)
+
+static const struct option_row voice_rows[] = {
+    {"-m --model", "VOICE",
+     "a Piper .onnx file, a name such as en_US-ljspeech-medium, or hf:OWNER/REPO/FILE",
+     FIELD(source.model)},
+    {"-c --config", "FILE", "its configuration (default: the voice's path with .json added)",
+     FIELD(config)},
+    {"--data-dir", "DIR", "look here for a voice's name before downloading; may be repeated",
+     FIELD(data_folders)},
+    {0},
+};
+
+static const struct option_row rows[] = {
+    {"-i --input-file", "FILE", "the text; may be repeated", FIELD(inputs)},
+    {"--json-input", NULL,
+     "each line is an object with text, and perhaps speaker, speaker_id and output_file",
+     FIELD(json_input)},
+    {"-f --output-file", "FILE", "the WAV file to write (default: standard output)", FIELD(file)},
+    {"-d --output-dir", "DIR", "write a WAV file for each line here, and print its path",
+     FIELD(folder)},
+    {"--output-dir-naming", "HOW", "name those files by timestamp (default) or text",
+     OPTION_PARSED_BY(struct speak, names_by_text, option_choice), .choices = "timestamp text"},
+    {"--output-raw", NULL, "stream 16-bit mono samples to standard output, sentence by sentence",
+     FIELD(raw)},
+    {"--json", NULL, "print the files, the phonemes and the backend's report as JSON", FIELD(json)},
+    {"-q --quiet", NULL, "print only errors on standard error", FIELD(quiet)},
+    {"--debug", NULL, "as -v, which also shows the phonemes", FIELD(devices.verbose)},
+    {"--cuda --use-cuda", NULL, "ignored: the best device is the default", FIELD(ignored)},
+    {0},
+};
+
+static const struct option_row sound_rows[] = {
+    {"-s --speaker", "WHO", "a speaker's name or number (default 0)", FIELD(speaker)},
+    {"--length-scale", "X", "above 1 is slower (default: the voice's)",
+     FIELD(options.style.length_scale), .minimum = 0.01, .maximum = 10},
+    {"--noise-scale", "X", "how much the sound varies (default: the voice's)",
+     FIELD(options.style.noise_scale), .maximum = 3},
+    {"--noise-w-scale --noise-w", "X", "how much the phonemes' lengths vary (default: the voice's)",
+     FIELD(options.style.noise_w_scale), .maximum = 3},
+    {"--seed", "N", "of the noise (default 0)", FIELD(seed)},
+    {"--sentence-silence", "SECONDS", "silence between sentences (default 0)",
+     FIELD(options.sentence_silence), .maximum = 60},
+    {"--volume", "X", "a factor (default 1)", FIELD(options.volume), .minimum = 0.001,
+     .maximum = 100},
+    {"--no-normalize", NULL, "do not bring each sentence to full volume",
+     FIELD(options.keep_level)},
+    {"--espeak-data", "DIR", "espeak-ng's data folder", FIELD(options.espeak_data)},
+    {0},
+};
+
+static const struct usage usage = {
+    .command = "speak",
+    .synopsis = "-m VOICE [TEXT | -i FILE] [-f OUT.wav | -d DIR | --output-raw] [OPTION]...",
+    .description = "Speaks a text, or standard input, with a Piper voice.",
+    .example = "clinfer speak -m en_US-ljspeech-medium -f hello.wav \"Hello, world.\"\n"
+               "clinfer speak -m en_US-ljspeech-medium --output-raw < book.txt | aplay -r 22050 -f "
+               "S16_LE",
+    .max_operands = INT_MAX,
+    .takes_prose = true,
+};
+
+static bool goes_to_stdout(const struct speak *speak)
+{
+    return !speak->folder && (!speak->file || strcmp(speak->file, "-") == 0);
+}
+
+static int check_settings(const struct speak *speak, int operands)
+{
+    if (operands && speak->inputs.count)
+        return options_refuse(&usage, "TEXT and -i", "give only one of them");
+    if (!operands && !speak->inputs.count && isatty(STDIN_FILENO) && !speak->raw && !speak->folder)
+        return options_refuse(&usage, "no text", "give TEXT or -i FILE, or pipe it in");
+    if (speak->raw + !!speak->file + !!speak->folder > 1)
+        return options_refuse(&usage, "-f, -d and --output-raw", "give only one of them");
+    if (goes_to_stdout(speak) && speak->json)
+        return options_refuse(&usage, "--json", "needs -f FILE or -d DIR for the sound");
+    if (goes_to_stdout(speak) && isatty(STDOUT_FILENO))
+        return options_refuse(&usage, "no place for the sound", "give -f FILE, or pipe it on");
+    return EXIT_DONE;
+}
+
+static int find_speaker(const struct speak *speak, const char *name, size_t *speaker)
+{
+    clinfer_error error;
+    return report_status(clinfer_voice_find_speaker(speak->recording.voice, name, speaker, &error),
+                         &error);
+}
+
+static int load_voice(struct speak *speak)
+{
+    struct source *source = &speak->source;
+    for (size_t i = 0; i < speak->data_folders.count && source->model && !source->path; i++) {
+        struct path path = path_of("%s/%s.onnx", speak->data_folders.items[i], source->model);
+        if (access(source->model, F_OK) != 0 && access(path.text, F_OK) == 0)
+            source->path = strdup(path.text);
+    }
+    int status = device_flags_apply(&speak->devices);
+    if (!status && !source->path)
+        status = source_resolve(source, false);
+    clinfer_voice_options options = {sizeof options, speak->config, &speak->devices, speak->seed};
+    clinfer_error error;
+    if (!status)
+        status = report_status(
+            clinfer_voice_load(source->path, &options, &speak->recording.voice, &error), &error);
+    if (!status && speak->speaker)
+        status = find_speaker(speak, speak->speaker, &speak->options.style.speaker);
+    return status;
+}
+
+static struct path name_file(const struct speak *speak, const char *text, size_t size)
+{
+    enum {
+        LONGEST_NAME = 200
+    };
+    const char *folder = speak->folder ? speak->folder : ".";
+    char name[LONGEST_NAME + 4];
+    size_t length = 0;
+    for (const char *at = text; speak->names_by_text && at < text + size; at++) {
+        if (length + 1 == sizeof name || (length >= LONGEST_NAME && (*at & 0xc0) != 0x80))
+            break;
+        if ((unsigned char)*at >= ' ' && !strchr(length ? "/\\:*?\"<>|" : "/\\:*?\"<>|.- ", *at))
+            name[length++] = *at;
+    }
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return length ? path_of("%s/%.*s.wav", folder, (int)length, name)
+                  : path_of("%s/%lld%09ld.wav", folder, (long long)now.tv_sec, now.tv_nsec);
+}
+
+/* With a `path`, or with -d, the text gets a file of its own. */
+static int say(struct speak *speak, const char *text, size_t size,
+               const struct utterance_options *options, const char *path)
+{
+    if (!path && !speak->folder) {
+        int status = speak->recording.output.stream
+                         ? EXIT_DONE
+                         : recording_open(&speak->recording, speak->raw ? NULL : "-");
+        return status ? status : recording_add(&speak->recording, text, size, *options);
+    }
+    struct path named = name_file(speak, text, size);
+    struct recording own = {.voice = speak->recording.voice,
+                            .sentences = speak->recording.sentences};
+    int status = path ? EXIT_DONE : path_make_parents(named.text);
+    path = path ? path : named.text;
+    if (!status)
+        status = recording_open(&own, path);
+    if (!status)
+        status = recording_add(&own, text, size, *options);
+    status = recording_close(&own, status);
+    speak->recording.total += own.count;
+    if (!status && speak->json)
+        json_append(&speak->files, json_from_text(path));
+    else if (!status && speak->folder)
+        terminal_printf(stdout, "%s\n", path);
+    return status;
+}
+
+static int say_object(struct speak *speak, const char *line, size_t size)
+{
+    json_error_t problem;
+    json_t *object = json_loadb(line, size, 0, &problem);
+    const char *text = "", *speaker = NULL, *path = NULL;
+    json_int_t number = -1;
+    struct utterance_options options = speak->options;
+    int status = EXIT_DONE;
+    if (!object ||
+        json_unpack_ex(object, &problem, 0, "{s:s, s?s, s?I, s?s}", "text", &text, "speaker",
+                       &speaker, "speaker_id", &number, "output_file", &path) != 0)
+        status = report_failure(EXIT_USAGE, "--json-input", "%s", problem.text);
+    else if (number != -1)
+        options.style.speaker = (size_t)number;
+    else if (speaker)
+        status = find_speaker(speak, speaker, &options.style.speaker);
+    if (!status)
+        status = say(speak, text, strlen(text), &options, path);
+    json_decref(object);
+    return status;
+}
+
+static int say_text(struct speak *speak, const char *text)
+{
+    if (!speak->folder && !speak->json_input)
+        return say(speak, text, strlen(text), &speak->options, NULL);
+    int status = EXIT_DONE;
+    while (!status && *(text += strspn(text, " \t\r\n")) && report_flush()) {
+        size_t size = strcspn(text, "\n");
+        status = speak->json_input ? say_object(speak, text, size)
+                                   : say(speak, text, size, &speak->options, NULL);
+        text += size;
+    }
+    return status;
+}
+
+static int say_file(struct speak *speak, const char *path)
+{
+    struct text text;
+    int status = input_read_file(path, INPUT_PROMPT, &text);
+    if (!status)
+        status = say_text(speak, text.data);
+    free(text.data);
+    return status;
+}
+
+/* A listener at the other end of a pipe hears each line as soon as it is complete. */
+static int say_standard_input(struct speak *speak)
+{
+    struct stat info;
+    if (!(speak->raw || speak->folder || speak->json_input) ||
+        (fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode)))
+        return say_file(speak, "-");
+    int first = ungetc(getchar(), stdin);
+    if (first >= 0xfe) /* the BOM of UTF-16 */
+        return say_file(speak, "-");
+    struct text line = {0};
+    size_t capacity = 0;
+    int status = EXIT_DONE;
+    for (ssize_t size;
+         !status && report_flush() && (size = getline(&line.data, &capacity, stdin)) > 0;) {
+        line.size = (size_t)size;
+        status = input_tidy("standard input", INPUT_PROMPT, &line);
+        if (!status)
+            status = say_text(speak, line.data);
+    }
+    free(line.data);
+    if (!status && ferror(stdin))
+        return report_failure(EXIT_USAGE, "standard input", "%s", strerror(errno));
+    return status;
+}
+
+static int say_words(struct speak *speak, char **words, int count)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    for (int i = 0; stream && i < count; i++)
+        fprintf(stream, "%s%s", i ? " " : "", words[i]);
+    int status = stream && fclose(stream) == 0 ? say_text(speak, text) : report_no_memory();
+    free(text);
+    return status;
+}
+
+static int say_everything(struct speak *speak, char **words, int count)
+{
+    int status = speak->file ? recording_open(&speak->recording, speak->file) : EXIT_DONE;
+    for (size_t i = 0; i < speak->inputs.count && !status; i++)
+        status = say_file(speak, speak->inputs.items[i]);
+    if (!status && !speak->inputs.count)
+        status = count && !(count == 1 && strcmp(*words, "-") == 0) ? say_words(speak, words, count)
+                                                                    : say_standard_input(speak);
+    if (!status && !speak->recording.total && !speak->raw)
+        status = report_failure(EXIT_USAGE, "no text", "there is nothing in it to speak");
+    return recording_close(&speak->recording, status);
+}
+
+static int print_result(struct speak *speak)
+{
+    const struct recording *recording = &speak->recording;
+    uint32_t rate = clinfer_voice_get_info(recording->voice)->sample_rate;
+    if (speak->file)
+        json_append(&speak->files, json_from_text(speak->file));
+    return json_print_with_backend(
+        json_pack("{s:O, s:I, s:f, s:O}", "files", speak->files, "sample_rate", (json_int_t)rate,
+                  "seconds", (double)recording->total / rate, "sentences", recording->sentences),
+        clinfer_voice_report(recording->voice));
+}
+
+int command_speak(int count, char **arguments)
+{
+    struct speak speak = {.source.kind = MODEL_VOICE,
+                          .options.style = {.noise_scale = -1, .noise_w_scale = -1}};
+    const struct option_group groups[] = {
+        {"Voice", voice_rows, &speak},      {NULL, source_hub_rows, &speak.source},
+        {"Input and output", rows, &speak}, {"Sound", sound_rows, &speak},
+        DEVICE_GROUP(&speak.devices),       {0},
+    };
+    int operands = options_parse(&usage, groups, count, arguments);
+    clinfer_voice_style *style = &speak.options.style;
+    style->set_noise_scale = style->noise_scale >= 0;
+    style->set_noise_w_scale = style->noise_w_scale >= 0;
+    report_set_quiet(speak.quiet);
+    speak.files = json_array();
+    speak.recording.sentences = speak.json ? json_array() : NULL;
+
+    int status = source_check(&speak.source, &usage);
+    if (!status)
+        status = check_settings(&speak, operands);
+    if (!status)
+        status = load_voice(&speak);
+    if (!status)
+        status = say_everything(&speak, arguments, operands);
+    if (!status && speak.json)
+        status = print_result(&speak);
+    json_decref(speak.files);
+    json_decref(speak.recording.sentences);
+    clinfer_voice_free(speak.recording.voice);
+    free(speak.source.path);
+    return status;
+}

@@ -1,0 +1,70 @@
+#include "model/encoder/encoder.h"
+
+#include "api/engine.h"
+#include "api/sized.h"
+
+#include <stdlib.h>
+
+struct clinfer_encoder {
+    struct encoder encoder;
+    struct engine *engine;
+};
+
+static clinfer_status load(clinfer_encoder *handle, const char *path,
+                           const clinfer_encoder_options *options, clinfer_error *error)
+{
+    clinfer_encoder_options given;
+    clinfer_status status =
+        sized_copy(&given, sizeof given, options, "clinfer_encoder_options", error);
+    if (status == CLINFER_OK)
+        status = encoder_load(path, &given, &handle->encoder, error);
+    if (status == CLINFER_OK)
+        status = engine_create(given.devices, &handle->engine, error);
+    return status == CLINFER_OK ? encoder_start(&handle->encoder, handle->engine->scheduler, error)
+                                : status;
+}
+
+clinfer_status clinfer_encoder_load(const char *path, const clinfer_encoder_options *options,
+                                    clinfer_encoder **encoder, clinfer_error *error)
+{
+    clinfer_encoder *handle = calloc(1, sizeof *handle);
+    clinfer_status status = handle ? load(handle, path, options, error) : FAIL_MEMORY(error, path);
+    *encoder = status == CLINFER_OK ? handle : NULL;
+    if (!*encoder)
+        clinfer_encoder_free(handle);
+    return status;
+}
+
+void clinfer_encoder_free(clinfer_encoder *encoder)
+{
+    if (!encoder)
+        return;
+    encoder_stop(&encoder->encoder);
+    engine_free(encoder->engine);
+    encoder_close(&encoder->encoder);
+    free(encoder);
+}
+
+const clinfer_encoder_info *clinfer_encoder_get_info(const clinfer_encoder *encoder)
+{
+    return &encoder->encoder.description.info;
+}
+
+clinfer_status clinfer_encoder_run_texts(clinfer_encoder *encoder,
+                                         const clinfer_encoder_text *texts, size_t count,
+                                         float *results, size_t *token_counts, clinfer_error *error)
+{
+    return encoder_run_texts(&encoder->encoder, texts, count, results, token_counts, error);
+}
+
+clinfer_status clinfer_encoder_run_images(clinfer_encoder *encoder,
+                                          const clinfer_encoder_image *images, size_t count,
+                                          float *results, clinfer_error *error)
+{
+    return encoder_run_images(&encoder->encoder, images, count, results, error);
+}
+
+const clinfer_report *clinfer_encoder_report(clinfer_encoder *encoder)
+{
+    return engine_report(encoder->engine);
+}

@@ -1,0 +1,235 @@
+#include "model/encoder/description.h"
+
+#include "format/file_kind.h"
+#include "format/json_file.h"
+#include "format/settings.h"
+#include "text/json_fields.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name, *flag; /* in newer and in older files */
+} poolings[] = {
+    [POOLING_MEAN] = {"mean", "pooling_mode_mean_tokens"},
+    [POOLING_FIRST] = {"cls", "pooling_mode_cls_token"},
+    [POOLING_MAX] = {"max", "pooling_mode_max_tokens"},
+    [POOLING_LAST] = {"lasttoken", "pooling_mode_lasttoken"},
+    [POOLING_ROOT] = {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens"},
+};
+
+struct reading {
+    struct description *description;
+    struct checkpoint *folder;
+    struct settings config;
+    clinfer_error error; /* the first */
+};
+
+static bool failed(const struct reading *reading)
+{
+    return reading->error.status != CLINFER_OK;
+}
+
+static struct settings name_file(struct reading *reading, const char *name)
+{
+    const char *path = name ? checkpoint_file(reading->folder, name) : NULL;
+    if (!path)
+        SETTINGS_FAIL(&reading->config, CLINFER_ERROR_MEMORY, "out of memory");
+    return (struct settings){.source = path, .error = &reading->error};
+}
+
+/* The caller releases the object, which is NULL after any error. */
+static struct settings open_file(struct reading *reading, const char *name, bool required)
+{
+    struct settings file = name_file(reading, name);
+    if (!failed(reading))
+        json_file_read(file.source, required, &file.object, file.error);
+    return file;
+}
+
+static void read_vocabulary(struct reading *reading, const json_t *overrides)
+{
+    struct settings definition = open_file(reading, "tokenizer.json", false);
+    struct wordpiece_source source = {
+        .name = definition.object ? definition.source : name_file(reading, "vocab.txt").source,
+        .definition = definition.object,
+        .overrides = overrides,
+    };
+    struct mapping lines = {0};
+    if (!failed(reading) && source.name && !definition.object) {
+        if (access(source.name, F_OK) != 0)
+            error_set(&reading->error, CLINFER_ERROR_INPUT, reading->folder->path,
+                      "there is neither tokenizer.json nor vocab.txt");
+        else if (file_map(source.name, &lines, &reading->error) == CLINFER_OK)
+            file_kind_explain(source.name, lines.data, lines.size, "a vocabulary", &reading->error);
+        source.lines = (struct text_view){(const char *)lines.data, lines.size};
+    }
+    if (!failed(reading))
+        wordpiece_create(&source, &reading->description->wordpiece, &reading->error);
+    file_unmap(&lines);
+    json_decref(definition.object);
+}
+
+static void read_tokenizer(struct reading *reading)
+{
+    struct settings tokenizer = open_file(reading, "tokenizer_config.json", false);
+    struct settings sentences = open_file(reading, "sentence_bert_config.json", false);
+    read_vocabulary(reading, tokenizer.object);
+    size_t most =
+        size_min(settings_count(&reading->config, "max_position_embeddings", 512), MAX_TEXT_TOKENS);
+    /* "No limit" is written as a huge number. */
+    double stated = json_number_value(settings_get(&tokenizer, "model_max_length"));
+    size_t usual = stated >= 1 && stated < (double)most ? (size_t)stated : most;
+    most = size_min(settings_count(&sentences, "max_seq_length", usual), most);
+    if (most < 2)
+        SETTINGS_FAIL(&reading->config, CLINFER_ERROR_INPUT, "it leaves no room for a text");
+    reading->description->info.max_tokens = most;
+    json_decref(tokenizer.object);
+    json_decref(sentences.object);
+}
+
+static bool find_pooling(const char *name, enum token_pooling *pooling)
+{
+    name = strcmp(name, "last") == 0 ? poolings[POOLING_LAST].name : name;
+    for (size_t i = 0; i < COUNT_OF(poolings); i++) {
+        if (strcmp(name, poolings[i].name) == 0) {
+            *pooling = (enum token_pooling)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void read_pooling(struct reading *reading, const char *subfolder, bool required)
+{
+    struct settings file = open_file(
+        reading, arena_printf(&reading->folder->arena, "%s/config.json", subfolder), required);
+    const char *name = settings_text(&file, "pooling_mode", NULL);
+    size_t chosen = name && find_pooling(name, &reading->description->pooling);
+    for (size_t i = 0; i < COUNT_OF(poolings) && !name; i++) {
+        if (settings_flag(&file, poolings[i].flag, false)) {
+            reading->description->pooling = (enum token_pooling)i;
+            chosen++;
+        }
+    }
+    if (file.object &&
+        (chosen != 1 || settings_flag(&file, "pooling_mode_weightedmean_tokens", false)))
+        SETTINGS_FAIL(&file, CLINFER_ERROR_UNSUPPORTED,
+                      "the pooling must be one of mean, cls, max, lasttoken and "
+                      "mean_sqrt_len_tokens");
+    json_decref(file.object);
+}
+
+/* The steps that sentence-transformers takes after the network. */
+static void read_modules(struct reading *reading, bool wants_pooling)
+{
+    struct settings file = name_file(reading, "modules.json");
+    json_t *modules = NULL;
+    if (!failed(reading))
+        json_file_read_list(file.source, &modules, file.error);
+    if (!modules && wants_pooling)
+        read_pooling(reading, "1_Pooling", false);
+    for (size_t i = 0; i < json_array_size(modules) && !failed(reading); i++) {
+        file.object = json_array_get(modules, i);
+        const char *type = settings_text(&file, "type", ""),
+                   *path = settings_text(&file, "path", "");
+        bool pools = path_ends_with(type, ".Pooling");
+        if (path_ends_with(type, ".Normalize"))
+            reading->description->finish = FINISH_UNIT_LENGTH;
+        else if (!pools && !path_ends_with(type, ".Transformer"))
+            SETTINGS_FAIL(&file, CLINFER_ERROR_UNSUPPORTED, "the module '%.100s' is not supported",
+                          type);
+        else if (pools && (strchr(path, '/') || *path == '.'))
+            SETTINGS_FAIL(&file, CLINFER_ERROR_INPUT, "'%.100s' is not a folder of the model",
+                          path);
+        else if (pools && wants_pooling)
+            read_pooling(reading, path, true);
+    }
+    json_decref(modules);
+}
+
+static void read_embedding(struct reading *reading, const clinfer_encoder_options *options)
+{
+    struct description *description = reading->description;
+    if (description->info.takes_images)
+        description->pooling = POOLING_FIRST;
+    else
+        read_modules(reading, !options->pooling);
+    if (!failed(reading) && options->pooling &&
+        !find_pooling(options->pooling, &description->pooling))
+        error_set(&reading->error, CLINFER_ERROR_INPUT, "pooling",
+                  "expected mean, cls, max or last, not '%.40s'", options->pooling);
+    if (options->normalize)
+        description->finish = options->normalize > 0 ? FINISH_UNIT_LENGTH : FINISH_NONE;
+}
+
+static void read_labels(struct reading *reading)
+{
+    struct settings *config = &reading->config;
+    const json_t *names = settings_get(config, "id2label");
+    size_t count = json_object_size(names);
+    count = count ? count : settings_count(config, "num_labels", 2);
+    if (count > MAX_RESULT_WIDTH) {
+        SETTINGS_FAIL(config, CLINFER_ERROR_INPUT, "more than the limit of %zu labels",
+                      MAX_RESULT_WIDTH);
+        return;
+    }
+    const char **labels = arena_allocate(&reading->folder->arena, count, sizeof *labels);
+    for (size_t i = 0; i < count && !failed(reading); i++) {
+        char key[32];
+        snprintf(key, sizeof key, "%zu", i);
+        const char *name = text_at(names, key).data;
+        name = name ? name : arena_printf(&reading->folder->arena, "LABEL_%zu", i);
+        if (labels && name)
+            labels[i] = name;
+        else
+            SETTINGS_FAIL(config, CLINFER_ERROR_MEMORY, "out of memory");
+    }
+    reading->description->info.labels = labels;
+    reading->description->info.width = count;
+}
+
+static void read_classifier(struct reading *reading)
+{
+    struct settings *config = &reading->config;
+    const char *class = json_string_value(json_array_get(settings_get(config, "architectures"), 0));
+    if (class && !path_ends_with(class, "ForSequenceClassification") &&
+        !path_ends_with(class, "ForImageClassification") && !failed(reading)) {
+        error_set(&reading->error, CLINFER_ERROR_INPUT, reading->folder->path,
+                  "a %.100s gives no label to a whole text or image", class);
+        error_hint(&reading->error, "clinfer embed runs models without labels");
+    }
+    read_labels(reading);
+    const char *problem = settings_text(config, "problem_type", "");
+    bool independent =
+        strcmp(problem, "multi_label_classification") == 0 || reading->description->info.width == 1;
+    reading->description->pooling = POOLING_FIRST;
+    reading->description->finish = strcmp(problem, "regression") == 0 ? FINISH_NONE
+                                   : independent                      ? FINISH_SIGMOID
+                                                                      : FINISH_SOFTMAX;
+}
+
+clinfer_status description_read(struct description *description, struct checkpoint *folder,
+                                const clinfer_encoder_options *options, clinfer_error *error)
+{
+    struct reading reading = {.description = description, .folder = folder};
+    reading.config = (struct settings){.source = folder->path, .error = &reading.error};
+    reading.config = name_file(&reading, "config.json");
+    reading.config.object = folder->metadata;
+    description->info.architecture = settings_text(&reading.config, "model_type", "");
+    if (description->info.takes_images) {
+        struct settings file = open_file(&reading, "preprocessor_config.json", true);
+        preprocess_read(&description->preprocess, file.object, file.source,
+                        strcmp(description->info.architecture, "resnet") == 0, file.error);
+        json_decref(file.object);
+    } else {
+        read_tokenizer(&reading);
+    }
+    if (options->task == CLINFER_ENCODER_CLASSIFY)
+        read_classifier(&reading);
+    else
+        read_embedding(&reading, options);
+    if (failed(&reading) && error)
+        *error = reading.error;
+    return reading.error.status;
+}

@@ -1,0 +1,37 @@
+/* What an encoder's JSON files and vocabulary say about its inputs and its results. */
+#pragma once
+
+#include "format/checkpoint.h"
+#include "model/encoder/preprocess.h"
+#include "text/wordpiece.h"
+
+#define MAX_TEXT_TOKENS 8192
+#define MAX_RESULT_WIDTH MIB
+
+enum token_pooling {
+    POOLING_MEAN,
+    POOLING_FIRST,
+    POOLING_MAX,
+    POOLING_LAST,
+    POOLING_ROOT, /* the sum over the square root of the count */
+};
+
+enum finish {
+    FINISH_NONE,
+    FINISH_UNIT_LENGTH,
+    FINISH_SOFTMAX,
+    FINISH_SIGMOID,
+};
+
+struct description {
+    clinfer_encoder_info info; /* an embedding's width is left to the network */
+    struct wordpiece *wordpiece;
+    struct preprocess preprocess;
+    enum token_pooling pooling;
+    enum finish finish;
+};
+
+/* The caller has zeroed `description` and set `info.takes_images`, and frees `wordpiece`. Texts
+ * last as long as `folder`. */
+clinfer_status description_read(struct description *description, struct checkpoint *folder,
+                                const clinfer_encoder_options *options, clinfer_error *error);

@@ -1,0 +1,28 @@
+/* From an image to a model's input, as preprocessor_config.json says. */
+#pragma once
+
+#include "model/encoder/resample.h"
+
+#include <jansson.h>
+
+#define MAX_IMAGE_SIDE 65535
+
+struct extent {
+    size_t width, height;
+};
+
+struct preprocess {
+    size_t shortest_edge;  /* if not 0, resizing keeps the proportions */
+    struct extent resized; /* otherwise; 0 by 0 leaves the size alone */
+    struct extent result;  /* cut out of the middle */
+    enum filter filter;
+    float values[CHANNELS][UINT8_MAX + 1]; /* what each byte becomes */
+};
+
+/* `like_convnext` holds for a file that names no processor. The first error is latched. */
+void preprocess_read(struct preprocess *preprocess, json_t *file, const char *path,
+                     bool like_convnext, clinfer_error *error);
+/* Writes [CHANNELS, result.height, result.width]. */
+clinfer_status preprocess_apply(const struct preprocess *preprocess,
+                                const clinfer_encoder_image *image, float *planes,
+                                clinfer_error *error);

@@ -1,0 +1,176 @@
+"""`classify` and `embed`: their inputs and outputs, a model's files, ONNX exports and refusals."""
+
+import json
+import math
+
+from encoder_case import REFERENCE, EncoderCase
+from harness import built_with, main, missing
+from onnx_writer import FLOAT, INT64, constant, gives, node, takes, write_model
+from tiny_encoders import WORDS, picture, png, write_encoder
+
+EXPECTED = REFERENCE["tiny bert"]
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\n"
+
+
+def modules(*types, path="1_Pooling"):
+    prefix = "sentence_transformers.models."
+    return json.dumps([{"type": prefix + kind, "path": path} for kind in ("Transformer", *types)])
+
+
+class Commands(EncoderCase):
+    def setUp(self):
+        super().setUp()
+        self.env["CLINFER_PLATFORM"] = "cpu"
+        self.model = write_encoder(self.folder / "model", "bert")
+
+    def embed(self, *flags, **options):
+        return self.clinfer_json("embed", "-m", self.model, *flags, **options)["embeddings"]
+
+    def refusal(self, *arguments, command="embed"):
+        result = self.clinfer(command, "-m", self.model, *arguments, status=2, stdin="cat")
+        self.assertEqual(result.stdout, "")
+        return result.stderr
+
+    def test_one_vector_for_each_line_however_it_was_saved(self):
+        means, text = EXPECTED["embeddings"]["mean"], "\r\n".join(EXPECTED["inputs"]) + "\r\n"
+        for encoding in ("utf-8-sig", "utf-16"):
+            self.assert_rows_close(self.embed(stdin=text.encode(encoding)), means)
+        self.assert_rows_close(self.embed("-p", "\n".join(EXPECTED["inputs"])), means)
+        result = self.clinfer("embed", "-m", self.model, stdin=text * 60)
+        rows = [list(map(float, line.split())) for line in result.stdout.splitlines()]
+        self.assert_rows_close(rows, means * 60)
+        self.assertIn("60 of 300 texts had more than the model's 24 tokens", result.stderr)
+
+    def test_the_models_files_choose_the_pooling_and_the_length(self):
+        text, vectors = EXPECTED["inputs"][0], EXPECTED["embeddings"]
+        self.write("model/modules.json", modules("Pooling", "Normalize", path="pool"))
+        self.write("model/pool/config.json", '{"pooling_mode_cls_token": true}')
+        unit = [value / math.hypot(*vectors["cls"][0]) for value in vectors["cls"][0]]
+        self.assert_rows_close(self.embed("-p", text), [unit])
+        self.write("model/pool/config.json", '{"pooling_mode": "max"}')
+        self.assert_rows_close(self.embed("-p", text, "--no-normalize"), vectors["max"][:1])
+        self.write("model/sentence_bert_config.json", '{"max_seq_length": 4}')
+        self.assertEqual(self.embed("-p", "the dog sat"), self.embed("-p", "the dog"))
+
+    def test_labels(self):
+        best = max(EXPECTED["scores"][1])
+        lines = self.clinfer("classify", "-m", self.model, "-p", "Dog\n!").stdout.splitlines()
+        self.assertEqual((len(lines), lines[0][:8]), (3, f"{best:.5f}\t"))
+        many = self.clinfer("classify", "-m", self.model, "-k", 1, stdin="Dog!\nDog!").stdout
+        self.assertEqual(many, f"{lines[0]}\n" * 2)
+
+        def scores(**changes):
+            write_encoder(self.model, "bert", **changes)
+            result = self.clinfer_json("classify", "-m", self.model, "-p", "Dog!")
+            return [entry["score"] for entry in result["labels"]]
+
+        logits = scores(problem_type="regression")
+        self.assertAlmostEqual(math.exp(logits[0]) / sum(map(math.exp, logits)), best, 5)
+        sigmoids = [1 / (1 + math.exp(-logit)) for logit in logits]
+        self.assert_rows_close([scores(problem_type="multi_label_classification")], [sigmoids])
+
+    def test_an_export_of_texts(self):
+        table = [value for number in range(len(WORDS)) for value in (number, 1, -number)]
+        body = [
+            takes("attention_mask", INT64, "batch", "tokens"),
+            takes("input_ids", INT64, "batch", "tokens"),
+            constant("table", [len(WORDS), 3], table),
+            node("Gather", "table input_ids", "last_hidden_state"),
+        ]
+        (self.model / "model.safetensors").unlink()
+        path = self.model / "onnx" / "model.onnx"
+        write_model(path, *body, gives("last_hidden_state", FLOAT, "batch", "tokens", 3))
+        expected = [[11 / 3, 1, -11 / 3], [25 / 5, 1, -25 / 5]]
+        self.assert_rows_close(self.embed(stdin="cat\nthe dog sat"), expected)
+        self.assert_rows_close(self.embed("-m", path, stdin="cat\nthe dog sat"), expected)
+        self.assertIn("3 float32 scores", self.refusal(command="classify"))
+
+        head = [
+            constant("one", [1], [1], INT64),
+            node("Unsqueeze", "attention_mask one", "row"),
+            node("Cast", "row", "weights", to=FLOAT),
+            node("MatMul", "weights last_hidden_state", "sums"),
+            node("Squeeze", "sums one", "logits"),
+        ]
+        write_model(path, *body, *head, gives("logits", FLOAT, "batch", 3))
+        self.write("model/config.json", '{"num_labels": 3, "problem_type": "regression"}')
+        results = self.clinfer_json("classify", "-m", path, stdin="cat\nthe dog sat")["results"]
+        scores = [[entry["score"] for entry in result["labels"]] for result in results]
+        self.assertEqual(scores, [[11, 3, -11], [25, 5, -25]])
+        self.assertIn("logits, not embeddings", self.refusal())
+        (self.model / "config.json").unlink()
+        self.assertIn("no config.json", self.refusal())
+
+    def test_an_export_of_single_images(self):
+        if not built_with("PNG"):
+            missing("libpng")
+        path = write_model(
+            write_encoder(self.folder / "vit", "vit") / "export.onnx",
+            takes("pixel_values", FLOAT, 1, 3, 24, 24),
+            node("ReduceMean", "pixel_values", "logits", axes=[2, 3], keepdims=0),
+            gives("logits", FLOAT, 1, 3),
+        )
+        blue = self.write("blue.png", png(1, 1, b"\0\0\0\xff"))
+        red = png(1, 1, b"\0\xff\0\0")
+        result = self.clinfer("classify", "-m", path, "-k", 1, "--image", blue, "-", stdin=red)
+        score = math.e / (math.e + 2 / math.e)
+        self.assertEqual(result.stdout, f"{blue}\t{score:.5f}\tblue\n-\t{score:.5f}\tred\n")
+
+    def test_bad_models(self):
+        for says, changes in {
+            "'llama' is not supported as an encoder": {"model_type": "llama"},
+            "layer.2.attention.self.query.weight is missing": {"num_hidden_layers": 2**31 - 1},
+            "but the configuration calls for": {"hidden_size": 2**30},
+            "not a multiple of": {"num_attention_heads": 5},
+            "absolute positions": {"position_embedding_type": "relative_key"},
+            "activation mish": {"hidden_act": "mish"},
+        }.items():
+            write_encoder(self.model, "bert", **changes)
+            self.assertIn(says, self.refusal())
+        write_encoder(self.model, "bert", architectures=["BertForMaskedLM"])
+        self.assertIn("clinfer embed", self.refusal(command="classify"))
+        for says, name, content in (
+            ("models.Dense' is not supported", "modules.json", modules("Dense")),
+            ("not a folder of the model", "modules.json", modules("Pooling", path="../x")),
+            ("only WordPiece", "tokenizer.json", '{"model": {"type": "BPE"}}'),
+            ("Git LFS pointer", "vocab.txt", LFS_POINTER),
+            ("Git LFS pointer", "model.safetensors", LFS_POINTER),
+            ("no token [CLS]", "vocab.txt", "a\nb\n"),
+            ("calls for [19, 32]", "vocab.txt", "\n".join([*WORDS, "more"])),
+        ):
+            write_encoder(self.model, "bert")
+            path = self.write(f"model/{name}", content)
+            self.assertIn(says, self.refusal())
+            path.unlink()
+        self.assertIn("neither tokenizer.json nor vocab.txt", self.refusal())
+
+    def test_bad_inputs(self):
+        if not built_with("PNG"):
+            missing("libpng")
+        good = self.write("good.png", picture(9, 9))
+        self.assertIn("takes texts", self.refusal("--image", good))
+        self.assertIn("expected mean", self.refusal("--pooling", "sum"))
+        self.assertIn("put -p before", self.refusal("cat"))
+        self.assertIn("input is empty", self.refusal("-f", self.write("empty", "")))
+        self.model = write_encoder(self.folder / "resnet", "resnet")
+        self.assertIn("takes images", self.refusal())
+        for says, content in {
+            "truncated": good.read_bytes()[:-30],
+            "over the limit": png(60000, 60000, b""),
+            "HTML page": "<!DOCTYPE html>",
+            "WebP is not supported": "RIFF....WEBP",
+            "not a PNG or JPEG": "words",
+            "is empty": "",
+        }.items():
+            self.assertIn(says, self.refusal("--image", good, self.write("bad.png", content)))
+        for says, content in {
+            "over the limit": '{"size": 100000}',
+            "image_std is zero": '{"image_std": [1, 0, 1]}',
+            "DonutImageProcessor is not": '{"image_processor_type": "DonutImageProcessor"}',
+        }.items():
+            self.write("resnet/preprocessor_config.json", content)
+            self.assertIn(says, self.refusal("--image", good))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""WordPiece gives the ids of `tokenizers`, and images the very bytes of Pillow."""
+
+from python_tools import use_python_tools
+
+use_python_tools()
+
+import io  # noqa: E402
+import json  # noqa: E402
+import random  # noqa: E402
+import subprocess  # noqa: E402
+from pathlib import Path  # noqa: E402
+
+import numpy  # noqa: E402
+import tokenizers  # noqa: E402
+from harness import BUILD, TestCase, main  # noqa: E402
+from PIL import Image, ImageOps  # noqa: E402
+
+PIECES = [
+    *"Hi unaffable WORLD naïve İstanbul STRAẞE ΟΔΟΣ Привет 東京タワー 한국어 مرحبا नमस्ते ﬁn".split(),
+    *"don't 3.14 $5 a_b ^~| «¿—…» €© 🙂 e\u0301 [SEP] [sep] [MASK] ##ing NewWord newword".split(),
+    *" \t\n\r\x0b\x1b\x7f\x85\xa0\xad\u200b\u200d\u2028\u3000\ufeff\ufffd\ue000",
+    *["a" * 100, "b" * 101, *" " * 20],
+]
+
+
+def noise(width, height, mode="RGB"):
+    size = len(Image.new(mode, (width, height)).tobytes())
+    return Image.frombytes(mode, (width, height), random.Random(width).randbytes(size))
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+class Inputs(TestCase):
+    def inputs(self, what, data):
+        command = [BUILD / "tests/encoders/inputs", what, self.folder, self.write("input", data)]
+        return subprocess.run(command, capture_output=True, check=False)
+
+    def check_tokens(self, tokenizer):
+        choose = random.Random(1)
+        texts = ["".join(choose.choices(PIECES, k=choose.randrange(12))) for _ in range(3000)]
+        texts += [f"a{chr(code)}B" for code in [*range(1, 0x500), *range(0x2000, 0x2C00)]]
+        texts.append("many words " * 400)
+        lines = self.inputs("tokens", "".join(f"{text}\0" for text in texts)).stdout.splitlines()
+        self.assertEqual(len(lines), len(texts))
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(512)
+        for index, text in enumerate(texts):
+            ids = list(map(int, lines[index].split()))
+            self.assertEqual(ids, tokenizer.encode(text).ids, ascii(text))
+
+    def test_wordpiece(self):
+        model = Path(self.clinfer("pull", "hf:sentence-transformers/all-MiniLM-L6-v2").stdout[:-1])
+        vocabulary = self.write("vocab.txt", (model / "vocab.txt").read_bytes())
+        for lower, strip in ((True, None), (False, None), (True, False), (False, True)):
+            settings = {"do_lower_case": lower, "strip_accents": strip}
+            config = self.write("tokenizer_config.json", json.dumps(settings))
+            self.check_tokens(
+                tokenizers.BertWordPieceTokenizer(
+                    str(vocabulary), lowercase=lower, strip_accents=strip
+                )
+            )
+        config.unlink()
+        tokenizer = tokenizers.Tokenizer.from_file(str(model / "tokenizer.json"))
+        tokenizer.add_tokens(["NewWord", tokenizers.AddedToken("WORLD", normalized=False)])
+        tokenizer.save(str(self.folder / "tokenizer.json"))
+        self.check_tokens(tokenizer)
+
+    def check_pixels(self, data, expected=None):
+        expected = expected or ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
+        result = self.inputs("pixels", data)
+        self.assertEqual(
+            result.stdout, b"%d %d\n" % expected.size + expected.tobytes(), result.stderr
+        )
+
+    def test_kinds_of_png(self):
+        for mode in ("1", "L", "LA", "RGB", "RGBA"):
+            self.check_pixels(saved(noise(13, 7, mode), "PNG"))
+        self.check_pixels(saved(noise(13, 7).quantize(11), "PNG", transparency=3, bits=4))
+        # Pillow clips 16-bit grey where it should scale it.
+        deep = noise(13, 7, "I;16")
+        scaled = Image.fromarray((numpy.asarray(deep) >> 8).astype("u1")).convert("RGB")
+        self.check_pixels(saved(deep, "PNG"), scaled)
+
+    def test_kinds_of_jpeg(self):
+        for mode in ("L", "RGB", "CMYK"):
+            for options in ({}, {"progressive": True}, {"subsampling": 0, "quality": 95}):
+                self.check_pixels(saved(noise(37, 21, mode), "JPEG", **options))
+        whole = saved(noise(64, 64), "JPEG")
+        self.assertIn(b"truncated", self.inputs("pixels", whole[:-500]).stderr)
+        huge = whole.replace(b"\x08\x00\x40\x00\x40", b"\x08\xf0\x00\xf0\x00")
+        self.assertIn(b"over the limit", self.inputs("pixels", huge).stderr)
+
+    def test_exif_rotation(self):
+        for orientation in range(1, 9):
+            for kind, order in (("JPEG", "<"), ("JPEG", ">"), ("PNG", ">")):
+                exif = Image.Exif()
+                exif.endian = order
+                exif.update({0x10F: "maker", 0x112: orientation})
+                self.check_pixels(saved(noise(19, 10), kind, exif=exif))
+
+    def test_resizing_and_cropping(self):
+        plain = {"do_normalize": False, "do_rescale": False}
+        crop = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 28}}
+        for width, height in ((301, 170), (33, 90), (5, 4), (1, 1), (28, 20), (32, 32)):
+            image, short = noise(width, height), min(width, height)
+            for resample in (Image.LANCZOS, Image.BILINEAR, Image.BICUBIC):
+                large = image.resize((32 * width // short, 32 * height // short), resample)
+                left, top = (large.width - 28) // 2, (large.height - 28) // 2
+                for settings, expected in (
+                    ({"size": {"width": 28, "height": 20}}, image.resize((28, 20), resample)),
+                    (crop, large.crop((left, top, left + 28, top + 28))),
+                ):
+                    text = json.dumps({**plain, **settings, "resample": resample})
+                    self.write("preprocessor_config.json", text)
+                    planes = numpy.asarray(expected, "f4").transpose(2, 0, 1)
+                    actual = self.inputs("planes", saved(image, "PNG")).stdout
+                    self.assertEqual(actual, planes.tobytes(), f"{width} {height} {text}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+check_PROGRAMS += tests/encoders/inputs
+tests_encoders_inputs_SOURCES = tests/encoders/inputs.c $(IMAGE_READER)
+tests_encoders_inputs_CPPFLAGS = $(AM_CPPFLAGS) $(PNG_CFLAGS) $(JPEG_CFLAGS)
+tests_encoders_inputs_LDADD = lib/libcore.la $(PNG_LIBS) $(JPEG_LIBS)
+
+SCRIPT_TESTS += tests/encoders/tiny_test.py tests/encoders/commands_test.py
+MODEL_TESTS += tests/encoders/inputs_test.py tests/encoders/real_test.py
+EXTRA_DIST += tests/encoders/make_reference.py tests/encoders/reference.json
+EXTRA_DIST += tests/encoders/encoder_case.py tests/support/tiny_encoders.py

@@ -1,0 +1,212 @@
+"""`speak` with a voice that spells out its inputs: text, options, outputs and refusals."""
+
+import array
+import io
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import wave
+
+from harness import CLINFER, TestCase, main, missing
+from tiny_voice import SAMPLE_RATE, SYMBOLS, read_sentences, write_voice
+
+
+def ipa(text):
+    command = ["espeak-ng", "-q", "--ipa", "-v", "en-us"]
+    return " ".join(subprocess.check_output(command, input=text, encoding="utf-8").split())
+
+
+class Speak(TestCase):
+    def setUp(self):
+        super().setUp()
+        if not shutil.which("espeak-ng"):
+            missing("espeak-ng")
+        self.env["CLINFER_PLATFORM"] = "cpu"
+        self.voice = write_voice(self.folder / "my voices" / "zoë.onnx")
+
+    def sound(self, *arguments, **options):
+        result = self.clinfer("speak", "-m", self.voice, *arguments, **options)
+        return result.stdout.encode(errors="surrogateescape")
+
+    def heard(self, *arguments, **options):
+        return read_sentences(self.sound("--output_raw", "--no-normalize", *arguments, **options))
+
+    def phonemes(self, *arguments, **options):
+        return [sentence.phonemes for sentence in self.heard(*arguments, **options)]
+
+    def refusal(self, *arguments, status=2, **options):
+        return self.clinfer("speak", "-m", self.voice, *arguments, status=status, **options).stderr
+
+    def frames(self, data):
+        with wave.open(io.BytesIO(data)) as file:
+            self.assertEqual(file.getparams()[:3], (1, 2, SAMPLE_RATE))
+            self.assertEqual(len(data), 44 + 2 * file.getnframes())
+            return file.readframes(file.getnframes())
+
+    def test_ids_are_framed_and_spaced_as_in_piper(self):
+        [sentence] = self.heard("[[ hæ ]]")
+        self.assertEqual(sentence.ids, [1, 0, SYMBOLS.index("h"), 0, SYMBOLS.index("æ"), 0, 2])
+        self.assertEqual((sentence.scales, sentence.speaker), ([0.5, 1.25, 0.75], 0))
+
+    def test_punctuation_reaches_the_voice(self):
+        self.assertEqual(
+            self.phonemes('Well, he said: "Stop!" Why? One; two... three.\nTitle\nIt is\nwrapped'),
+            [
+                f"{ipa('Well')}, {ipa('he said')}: {ipa('Stop')}!",
+                f"{ipa('Why')}?",
+                f"{ipa('One')}; {ipa('two')}, {ipa('three')}.",
+                ipa("Title"),
+                ipa("It is wrapped"),
+            ],
+        )
+        text = "Dr. Smith paid 1,250.75 at 10:30 a.m. on example.org"
+        self.assertEqual(self.phonemes(f"{text}."), [f"{ipa(text)}."])
+        self.assertEqual(self.phonemes("Say [[ hæ ]], then"), [f"{ipa('Say')} hæ, {ipa('then')}"])
+
+    def test_awkward_text_is_just_spoken(self):
+        trap = self.folder / "trap"
+        for text in (
+            "-5 degrees",
+            "--help me",
+            "- a list",
+            f"-w {trap}",
+            f"$(touch {trap}) `touch {trap}` & echo 'a' \"b\" > {trap} | %s %n \\",
+            "<speak>the <break/> tag</speak>",
+        ):
+            self.assertEqual(self.phonemes(text), [ipa(text)], text)
+        self.assertFalse(trap.exists())
+        self.assertEqual(self.phonemes("--", "-v"), [ipa("-v")])
+        self.assertEqual(self.phonemes("if [[ test ]] then"), [ipa("if [ test ]] then")])
+        self.assertEqual(self.phonemes(b"one\x0150S\xfftwo"), [ipa("one 50S two")])
+
+    def test_long_text_loses_nothing(self):
+        words = self.phonemes(stdin="window " * 700)
+        self.assertGreater(len(words), 5)
+        self.assertEqual(" ".join(words).split(), [ipa("window")] * 700)
+        numbers = [f"Item {number}, yes." for number in range(70)]
+        expected = [f"{ipa(text.split(',')[0])}, {ipa('yes')}." for text in numbers[::23]]
+        self.assertEqual(self.phonemes(" ".join(numbers))[::23], expected)
+
+    def test_files_as_people_save_them(self):
+        expected = self.phonemes("Café one.", "Two.")
+        for encoding in ("utf-8-sig", "utf-16"):
+            data = "Café one.\r\nTwo.\r\n".encode(encoding)
+            self.assertEqual(self.phonemes("--input_file", self.write("a b.txt", data)), expected)
+            self.assertEqual(self.phonemes(stdin=data), expected)
+
+    def test_pipers_options(self):
+        flags = "--length_scale 2 --noise_scale 0 --noise_w 0.25 --sentence_silence 0.01 --use-cuda"
+        first, second = self.heard(*flags.split(), "One. Two.")
+        self.assertEqual((first.scales, first.silence, second.silence), ([0, 2, 0.25], 0, 160))
+        lines = self.heard("--sentence-silence", 0.5, "--noise-w-scale", 0, stdin="One\nTwo\n")
+        self.assertEqual([(line.silence, line.scales[2]) for line in lines], [(0, 0), (8000, 0)])
+        for name, number in {"bob": 1, "Zoë": 0, "2": 2, "0": 2}.items():
+            self.assertEqual(self.heard("-s", name, "Hi")[0].speaker, number)
+        for flags, peak in (([], 32767), (["--volume", 0.5], 16384), (["--volume", 9], 32767)):
+            self.assertEqual(max(array.array("h", self.sound("--output-raw", *flags, "Hi"))), peak)
+        config = self.voice.with_suffix(".onnx.json").rename(self.folder / "other.json")
+        self.assertEqual(len(self.heard("-c", config, "Hi")), 1)
+
+    def test_voices_by_name_and_by_folder(self):
+        expected = self.sound("Hi")
+        self.assertEqual(self.sound("-m", "zoë", "--data-dir", self.voice.parent, "Hi"), expected)
+        self.assertEqual(self.sound("-m", self.voice.parent, "Hi"), expected)
+
+    def test_voices_that_read_letters_or_map_phonemes(self):
+        ids = {symbol: [number] for number, symbol in enumerate(SYMBOLS)}
+        write_voice(
+            self.voice,
+            phoneme_type="text",
+            phoneme_map={"x": ["k", "s"]},
+            vowel_clusters=[["o", "u"]],
+            phoneme_id_map={**ids, "ou": ids["w"]},
+        )
+        result = self.phonemes("Café 77, FOUX!", env={"PATH": self.folder})
+        self.assertEqual(result, ["cafe\u0301 , fwks!"])
+        self.assertEqual(self.refusal("77", status=0).count("no phoneme '7'"), 1)
+
+    def test_every_output_holds_the_same_sound(self):
+        raw, path = self.sound("--output-raw", "One. Two."), self.folder / "out é.wav"
+        self.assertEqual(self.frames(self.sound("One. Two.")), raw)
+        self.assertEqual(self.frames(self.sound("-f", "-", stdin="One. Two.")), raw)
+        result = self.clinfer_json("speak", "-m", self.voice, "-f", path, "One. Two.")
+        self.assertEqual(self.frames(path.read_bytes()), raw)
+        self.assertEqual((result["files"], result["backend"]["platform"]), ([str(path)], "cpu"))
+        self.assertEqual(result["sentences"][1]["phonemes"], ipa("Two") + ".")
+
+        folder = self.folder / "new" / "folder"
+        paths = self.sound("-d", folder, stdin="One.\n\nTwo.\n").decode().splitlines()
+        self.assertEqual(paths, sorted(map(str, folder.iterdir())))
+        self.assertEqual(
+            b"".join(self.frames(p.read_bytes()) for p in sorted(folder.iterdir())), raw
+        )
+        named = self.sound("-d", folder, "--output-dir-naming", "text", "../a/b?")
+        self.assertEqual(named.decode(), f"{folder}/ab.wav\n")
+
+    def test_json_lines(self):
+        own = self.folder / "own.wav"
+        lines = [{"speaker": "bob"}, {"output_file": str(own)}, {"speaker_id": 2}, {}]
+        text = "".join(json.dumps({"text": "Hi", **line}) + "\n" for line in lines)
+        self.assertEqual([s.speaker for s in self.heard("--json-input", stdin=text)], [1, 2, 0])
+        self.assertEqual(len(read_sentences(self.frames(own.read_bytes()))), 1)
+        self.assertIn("text", self.refusal("--json-input", stdin="{}"))
+        self.assertIn("no speaker 7", self.refusal("--json-input", '{"text":"a","speaker_id":7}'))
+
+    def start(self, *arguments, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [CLINFER, "speak", "-m", self.voice, *arguments]
+        return subprocess.Popen(command, env=self.environment(), bufsize=0, **pipes, **options)
+
+    def test_a_line_is_heard_before_the_next_is_written(self):
+        expected = self.sound("--output-raw", "One.")
+        signal.alarm(120)
+        with self.start("--output-raw") as process:
+            process.stdin.write(b"One.\n")
+            self.assertEqual(process.stdout.read(len(expected)), expected)
+            process.stdout.close()
+            process.stdin.write(b"Two.\n")
+            self.assertEqual(process.wait(), 0)
+        signal.alarm(0)
+
+    def test_a_failure_leaves_the_old_file(self):
+        def limit_size():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+        path = self.write("out/old.wav", "old")
+        with self.start("-f", path, "--sentence-silence=9", "A! B!", preexec_fn=limit_size) as full:
+            self.assertIn(b"File too large", full.communicate()[1])
+        self.assertEqual(full.returncode, 1)
+        self.assertIn("nothing in it", self.refusal("-f", path, " ... "))
+        message = self.refusal("-f", path, "Hi", status=1, env={"PATH": self.folder})
+        self.assertIn("install the package espeak-ng", message)
+        self.assertEqual([file.read_text() for file in path.parent.iterdir()], ["old"])
+        self.assertIn("No space left", self.refusal("-f", "/dev/full", "Hi", status=1))
+        self.assertIn("No such file", self.refusal("-f", self.folder / "no" / "a.wav", "Hi"))
+
+    def test_refusals(self):
+        self.assertIn("names: Zoë, bob, 0", self.refusal("-s", "3", "Hi"))
+        self.assertIn("did you mean '--speaker'", self.refusal("--speakr", "1"))
+        self.assertIn("only one", self.refusal("-f", "a.wav", "--output-raw", "Hi"))
+        self.assertIn("needs -f", self.refusal("--json", "Hi"))
+        for says, status, changes in (
+            ("not a Piper voice's", 2, {"phoneme_id_map": {}}),
+            ("no list of ids", 2, {"phoneme_id_map": {"^": [-1], "_": [0], "$": [2]}}),
+            ("sample_rate is missing", 2, {"audio": {}}),
+            ("limit of 65536 speakers", 2, {"num_speakers": 2**31 - 1}),
+            ("pinyin is not supported", 2, {"phoneme_type": "pinyin"}),
+            ("length scale", 2, {"inference": {"length_scale": 1e9}}),
+            ("not the name of", 2, {"espeak": {"voice": "../x"}}),
+            ("'nowhere'", 1, {"espeak": {"voice": "nowhere"}}),
+        ):
+            write_voice(self.voice, **changes)
+            self.assertIn(says, self.refusal("Hi", status=status))
+        self.voice.with_suffix(".onnx.json").unlink()
+        self.assertIn("zoë.onnx.json: the voice's configuration is missing", self.refusal("Hi"))
+        self.voice.write_text("version https://git-lfs.github.com/spec/v1\n")
+        self.assertIn("Git LFS pointer", self.refusal("Hi"))
+
+
+if __name__ == "__main__":
+    main()
