@@ -1,0 +1,38 @@
+#include "tests/fuzz/targets.h"
+
+#include "base/sizes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const clinfer_device_options one_core = {.size = sizeof one_core, .platform = "cpu", .threads = 1};
+
+static const struct {
+    const char *name;
+    target_fn *run;
+} targets[] = {
+    {"gguf", fuzz_language_model}, {"safetensors", fuzz_language_model},
+    {"tokenizer", fuzz_tokenizer}, {"template", fuzz_template},
+    {"policy", fuzz_policy},       {"snapshot", fuzz_doctor},
+    {"clinfo", fuzz_doctor},       {"cache", fuzz_cache},
+};
+
+target_fn *target_named(const char *name)
+{
+    for (size_t i = 0; name && i < COUNT_OF(targets); i++)
+        if (strcmp(name, targets[i].name) == 0)
+            return targets[i].run;
+    fputs("name one of these targets:", stderr);
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        fprintf(stderr, " %s", targets[i].name);
+    fputc('\n', stderr);
+    exit(2);
+}
+
+void touch(const void *data, size_t size)
+{
+    static volatile uint8_t sum;
+    for (size_t i = 0; i < size; i++)
+        sum ^= ((const uint8_t *)data)[i];
+}

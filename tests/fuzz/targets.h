@@ -1,0 +1,31 @@
+/* Each target feeds any bytes to one parser, and to the code that trusts what it returns. */
+#pragma once
+
+#include <clinfer/device.h>
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returns whether the parser accepted the input. */
+typedef bool target_fn(const uint8_t *data, size_t size);
+
+target_fn fuzz_language_model, fuzz_tokenizer, fuzz_template;
+target_fn fuzz_policy, fuzz_doctor, fuzz_cache;
+
+/* Exits, listing the names, if there is no such target. */
+target_fn *target_named(const char *name);
+
+/* The CPU, on one thread. */
+extern const clinfer_device_options one_core;
+
+/* A private folder, which is removed at exit. */
+const char *scratch_folder(void);
+
+/* Writes the files of a bundle into an emptied scratch folder, and returns the path of the first.
+ * In a bundle each file follows a line "=====NAME SIZE", and zeros extend it to SIZE bytes. So
+ * seeds can leave out their weights, and mutations fall where they matter. */
+const char *bundle_unpack(const uint8_t *data, size_t size);
+
+void scratch_write(const char *path, const void *data, size_t size);
+/* Reads every byte, so that the sanitizers see where it lies. */
+void touch(const void *data, size_t size);
