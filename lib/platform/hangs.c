@@ -43,9 +43,10 @@ bool hangs_recall(const struct bytes *key, double time_limit, char *description,
     bool found = cache_read(SECTION, key->data, key->size, &stored) && stored.size == sizeof then;
     if (found) {
         memcpy(&then, stored.data, sizeof then);
+        then.boot[sizeof then.boot - 1] = then.description[sizeof then.description - 1] = '\0';
         stamp(&now);
         found = strcmp(then.boot, now.boot) == 0 && then.when <= now.when &&
-                now.when - then.when < REMEMBERED_SECONDS && then.time_limit >= time_limit;
+                then.when > now.when - REMEMBERED_SECONDS && then.time_limit >= time_limit;
     }
     if (found)
         snprintf(description, size, "%s (on an earlier run; `clinfer doctor` tries again)",

@@ -63,8 +63,9 @@ const char *bundle_unpack(const uint8_t *data, size_t size)
     for (int count = 0; next && count < MOST_FILES; count++) {
         const uint8_t *line = next + strlen(MARK),
                       *start = memchr(line, '\n', (size_t)(end - line));
-        if (!start++)
+        if (!start)
             break;
+        start++;
         next = memmem(start, (size_t)(end - start), MARK, strlen(MARK));
         char header[80] = {0}, path[PATH_MAX];
         memcpy(header, line, size_min((size_t)(start - line), sizeof header - 1));
