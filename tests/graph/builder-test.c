@@ -1,4 +1,5 @@
 /* What graphs refuse, and how the first refusal is kept. */
+#include "graph/dense.h"
 #include "graph/scheduler.h"
 #include "tests/support/unit.h"
 
@@ -127,6 +128,48 @@ static struct tensor *sum(void)
     return graph_add(&graph, REALS(2), REALS(2));
 }
 
+static void impossible_products_are_refused(void **state)
+{
+    (void)state;
+    struct product plain = {.alpha = 1, .beta = 1};
+    expect_refusal(graph_product(&graph, REALS(2, 3), REALS(4, 2), &plain), "gemm", "do not match");
+    expect_refusal(graph_product(&graph, REALS(2, 1, 2, 3, 3), REALS(2, 2, 3, 3), &plain), "gemm",
+                   "more than two ways");
+    plain.epilogue.residual = WEIGHT(3);
+    expect_refusal(graph_product(&graph, REALS(3, 3), REALS(3, 2), &plain), "gemm", "residual");
+
+    struct matrix_view square = view_of_rows(2, 2);
+    const struct gemm sound = {
+        .a = WEIGHT(4),
+        .b = STATE(4),
+        .params = {.m = 2, .n = 2, .k = 2, .a = square, .b = square, .out = square},
+        .shape = SHAPE(4)};
+    struct gemm gemm = sound;
+    gemm.params.a.offset = 1;
+    expect_refusal(graph_gemm(&graph, &gemm), "gemm", "beyond its tensor");
+    gemm = sound;
+    gemm.params.out.row = 1;
+    expect_refusal(graph_gemm(&graph, &gemm), "gemm", "overlap");
+    gemm = sound;
+    gemm.shape = SHAPE(5);
+    expect_refusal(graph_gemm(&graph, &gemm), "gemm", "does not fill");
+    gemm.into = gemm.b;
+    expect_refusal(graph_gemm(&graph, &gemm), "gemm", "also an operand");
+}
+
+static void impossible_windows_are_refused(void **state)
+{
+    (void)state;
+    struct convolution convolution = {.weight = WEIGHT(4, 2, 3)};
+    expect_refusal(graph_conv(&graph, REALS(1, 3, 9), &convolution), "conv", "channels");
+    expect_refusal(graph_conv(&graph, REALS(1, 2, 2), &convolution), "conv", "does not fit");
+    expect_refusal(graph_conv(&graph, REALS(2, 9), &convolution), "conv", "axes");
+    convolution.epilogue.bias = WEIGHT(2);
+    expect_refusal(graph_conv(&graph, REALS(1, 2, 9), &convolution), "conv", "bias");
+    struct pooling pooling = {.axes = {{.size = 2, .before = UINT32_MAX}}};
+    expect_refusal(graph_pool(&graph, REALS(1, 2, 9), &pooling), "pool", "does not fit");
+}
+
 static void outputs_that_would_stay_unwritten_are_refused(void **state)
 {
     (void)state;
@@ -177,6 +220,8 @@ int main(void)
         cmocka_unit_test(impossible_tensors_are_refused),
         cmocka_unit_test(mismatched_operands_are_refused),
         cmocka_unit_test(mismatched_attention_is_refused),
+        cmocka_unit_test(impossible_products_are_refused),
+        cmocka_unit_test(impossible_windows_are_refused),
         cmocka_unit_test(outputs_that_would_stay_unwritten_are_refused),
         cmocka_unit_test(keeping_that_would_corrupt_values_is_refused),
         cmocka_unit_test(every_op_has_a_name_and_one_definition),

@@ -72,6 +72,44 @@ def windowed_attention() -> Tensor:
     return (weights @ heads(x, 5, 2).repeat_interleave(2, 0)).transpose(0, 1)
 
 
+def products() -> dict[str, Tensor]:
+    gemm = torch.addmm(values(3, 3, 1), values(1, 4, 3).T, values(2, 5, 4).T, beta=0.5, alpha=2)
+    queries = values(1, 2, 3, 2, 4).transpose(1, 2)
+    keys = values(2, 2, 3, 2, 4).transpose(1, 2)
+    stacked = values(1, 2, 3, 4) @ values(2, 4, 5) + values(3, 5)
+    return {
+        "gemm": gemm,
+        "stacked_product": functional.leaky_relu(stacked, 0.25) + values(4, 2, 3, 5),
+        "broadcast_product": values(1, 2, 1, 2, 4) @ values(2, 3, 4, 2),
+        "row_product": torch.sigmoid(values(1, 4) @ values(2, 2, 4, 3) + values(3, 2, 3)),
+        "column_product": values(1, 2, 3, 4) @ values(2, 4) + values(3, 3),
+        "dot_product": values(1, 4) @ values(2, 4),
+        "head_product": (queries @ keys.transpose(2, 3)).transpose(1, 2),
+    }
+
+
+def windows() -> dict[str, Tensor]:
+    image, line = values(1, 1, 4, 5, 4), values(1, 2, 2, 6)
+    padded = functional.pad(image, [0, 1, 1, 0])
+    grouped = functional.conv2d(padded, values(2, 16, 2, 3, 2), values(3, 16), (2, 1), 0, (1, 2), 2)
+    rectified = functional.leaky_relu(line, 0.25)
+    depthwise = functional.conv1d(rectified, values(2, 2, 1, 3), None, 1, 2, 2, 2)
+    small, filters = values(1, 1, 4, 2, 2), values(2, 4, 2, 3, 2)
+    averages = [
+        functional.avg_pool2d(image, (3, 3), 2, 1, ceil_mode=True, count_include_pad=padding)
+        for padding in (False, True)
+    ]
+    return {
+        "conv": torch.relu(grouped + values(4, 1, 16, 2, 3)),
+        "depthwise": torch.tanh(depthwise) + line,
+        "upsampled": functional.conv_transpose2d(small, filters, values(3, 4), 2, (1, 0), 1, 2),
+        "dilated_upsampled": functional.conv_transpose1d(line, values(2, 2, 1, 3), None, 2, 1, 0, 1, 2),
+        "max_pool": functional.max_pool1d(line, 2, 3, 1, 2, ceil_mode=True),
+        "average_pool": averages[0],
+        "padded_average_pool": averages[1],
+    }
+
+
 def cases() -> dict[str, Tensor]:
     layer_norm = functional.layer_norm(X, [8], values(2, 8), values(3, 8), EPSILON)
     projected = functional.linear(layer_norm, values(4, 5, 8), values(5, 5))
@@ -91,6 +129,8 @@ def cases() -> dict[str, Tensor]:
         "attention": attention(True),
         "unturned_attention": attention(False),
         "windowed_attention": windowed_attention(),
+        **products(),
+        **windows(),
     }
 
 

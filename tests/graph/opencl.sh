@@ -1,3 +1,3 @@
 #!/bin/bash
-# Broadcasting and casts on PoCL, through the scheduler and the probe.
+# Broadcasting, casts and the dense ops on PoCL, through the scheduler and the probe.
 exec "$TOP_BUILDDIR/tests/graph/values-test" Portable

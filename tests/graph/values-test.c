@@ -1,7 +1,8 @@
 /* Every op against PyTorch: on the scalar references, and on the CPU backend. Given a part of a
- * platform's name, it checks broadcasting and casts on that OpenCL platform instead. */
+ * platform's name, it checks broadcasting, casts and dense ops on that OpenCL platform instead. */
 #include "backend/cpu/cpu.h"
 #include "backend/opencl/opencl.h"
+#include "graph/dense.h"
 #include "platform/inventory.h"
 #include "tests/graph/rig.h"
 
@@ -212,12 +213,95 @@ static void attends_within_a_window_of_each_rows_sequence(void **state)
            graph_self_attention(&rig->graph, rig_input(rig, 1, SHAPE(4, 8)), &attention));
 }
 
+#define INPUT(seed, ...) rig_input(rig, seed, SHAPE(__VA_ARGS__))
+
+static void multiplies_as_numpy_does(void **state)
+{
+    struct rig *rig = *state;
+    struct graph *graph = &rig->graph;
+    struct product product = {true, true, 2, 0.5F, {.residual = WEIGHT(3, 3, 1)}};
+    EXPECT(gemm, graph_product(graph, INPUT(1, 4, 3), WEIGHT(2, 5, 4), &product));
+    product = (struct product){.alpha = 1, .beta = 1};
+    EXPECT(broadcast_product,
+           graph_product(graph, INPUT(1, 2, 1, 2, 4), INPUT(2, 3, 4, 2), &product));
+    EXPECT(dot_product, graph_product(graph, INPUT(1, 4), INPUT(2, 4), &product));
+    product.epilogue.residual = WEIGHT(3, 3);
+    EXPECT(column_product, graph_product(graph, INPUT(1, 2, 3, 4), WEIGHT(2, 4), &product));
+    product.epilogue = (struct epilogue){NULL, ACTIVATION_SIGMOID, 0, WEIGHT(3, 2, 3), true};
+    EXPECT(row_product, graph_product(graph, INPUT(1, 4), WEIGHT(2, 2, 4, 3), &product));
+    product.epilogue =
+        (struct epilogue){WEIGHT(3, 5), ACTIVATION_LEAKY_RELU, 0.25F, WEIGHT(4, 2, 3, 5), false};
+    EXPECT(stacked_product, graph_product(graph, INPUT(1, 2, 3, 4), WEIGHT(2, 4, 5), &product));
+}
+
+static void multiplies_heads_where_they_lie(void **state)
+{
+    struct rig *rig = *state;
+    struct gemm gemm = {.a = INPUT(1, 2, 3, 8),
+                        .b = INPUT(2, 2, 3, 8),
+                        .params = {.m = 3,
+                                   .n = 3,
+                                   .k = 4,
+                                   .batches = {2, 2},
+                                   .alpha = 1,
+                                   .a = view_of_heads(3, 2, 4),
+                                   .b = view_transposed(view_of_heads(3, 2, 4)),
+                                   .out = view_of_heads(3, 2, 3)},
+                        .shape = SHAPE(2, 3, 6)};
+    EXPECT(head_product, graph_gemm(&rig->graph, &gemm));
+}
+
+static void convolves(void **state)
+{
+    struct rig *rig = *state;
+    struct convolution convolution = {
+        .weight = WEIGHT(2, 16, 2, 3, 2),
+        .axes = {{.stride = 2, .before = 1}, {.dilation = 2, .after = 1}},
+        .groups = 2,
+        .epilogue = {WEIGHT(3, 16), ACTIVATION_RELU, 0, WEIGHT(4, 1, 16, 2, 3), true}};
+    EXPECT(conv, graph_conv(&rig->graph, INPUT(1, 1, 4, 5, 4), &convolution));
+    convolution = (struct convolution){
+        .weight = WEIGHT(2, 2, 1, 3),
+        .axes = {{.dilation = 2, .before = 2, .after = 2}},
+        .groups = 2,
+        .rectify_input = true,
+        .input_slope = 0.25F,
+        .epilogue = {.activation = ACTIVATION_TANH, .residual = INPUT(1, 2, 2, 6)}};
+    EXPECT(depthwise, graph_conv(&rig->graph, convolution.epilogue.residual, &convolution));
+    convolution = (struct convolution){
+        .weight = WEIGHT(2, 4, 2, 3, 2),
+        .axes = {{.stride = 2, .before = 1, .after = 1, .extra = 1}, {.stride = 2, .extra = 1}},
+        .groups = 2,
+        .transposed = true,
+        .epilogue.bias = WEIGHT(3, 4)};
+    EXPECT(upsampled, graph_conv(&rig->graph, INPUT(1, 1, 4, 2, 2), &convolution));
+    convolution =
+        (struct convolution){.weight = WEIGHT(2, 2, 1, 3),
+                             .axes = {{.stride = 2, .dilation = 2, .before = 1, .after = 1}},
+                             .transposed = true};
+    EXPECT(dilated_upsampled, graph_conv(&rig->graph, INPUT(1, 2, 2, 6), &convolution));
+}
+
+static void pools(void **state)
+{
+    struct rig *rig = *state;
+    struct pooling pooling = {POOL_MAX, {{2, 3, 2, 1, 1, 0}}, true};
+    EXPECT(max_pool, graph_pool(&rig->graph, INPUT(1, 2, 2, 6), &pooling));
+    pooling = (struct pooling){POOL_AVERAGE, {{3, 2, 1, 1, 1, 0}, {3, 2, 1, 1, 1, 0}}, true};
+    EXPECT(average_pool, graph_pool(&rig->graph, INPUT(1, 1, 4, 5, 4), &pooling));
+    pooling.kind = POOL_AVERAGE_PADDED;
+    EXPECT(padded_average_pool, graph_pool(&rig->graph, INPUT(1, 1, 4, 5, 4), &pooling));
+}
+
+#define DENSE_TESTS                                                                                \
+    TEST(multiplies_as_numpy_does), TEST(multiplies_heads_where_they_lie), TEST(convolves),        \
+        TEST(pools)
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, rig_tear_down)
 
 static int check_opencl(const char *platform)
 {
     const struct CMUnitTest tests[] = {TEST(broadcasts_up_to_rank_8),
-                                       TEST(casts_integers_and_booleans)};
+                                       TEST(casts_integers_and_booleans), DENSE_TESTS};
     struct inventory inventory = {0};
     clinfer_error error;
     require_ok(inventory_take(&inventory, false, NULL, &error), &error);
@@ -251,6 +335,7 @@ int main(int argc, char **argv)
         TEST(routes_ties_to_the_lower_expert_and_nan_last),
         TEST(attends),
         TEST(attends_within_a_window_of_each_rows_sequence),
+        DENSE_TESTS,
     };
     int failures = cmocka_run_group_tests_name("references", tests, NULL, NULL);
     clinfer_error error;

@@ -1,6 +1,8 @@
 /* Every recipe of every case on one OpenCL device. There is no scheduler, so no fallback. */
 #include "harness.h"
 
+#include "backend/opencl/defaults.h"
+#include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/layout.h"
 #include "backend/opencl/trial.h"
 #include "platform/inventory.h"
@@ -60,6 +62,10 @@ static void check_shaping(struct opencl_run *run, const struct op_case *op_case,
         enum method method = recipes[index].method;
         bool shapeless =
             method == METHOD_SIMPLE || method == METHOD_CLBLAST || method == METHOD_ATTENTION_TILES;
+        /* Each layout is a long build, and OP_MATMUL's is built anyway. */
+        if (run->checks->few_types && method == METHOD_CLBLAST && node->op == OP_GEMM &&
+            recipes[index].transposes != TRANSPOSE_B)
+            continue;
         if (!(shaping > 0 && shapeless) && (method != METHOD_CLBLAST || !run->checks->simulated))
             check_recipe(run, op_case, &recipes[index]);
     }
@@ -105,6 +111,40 @@ static void check_case(void *user, const struct op_case *given)
     example_free(&example);
 }
 
+/* On a device this slow and cramped, the work must be cut into several launches. */
+static void check_in_pieces(struct opencl_run *run, struct op_case op_case, struct recipe recipe)
+{
+    if (!is_chosen(&op_case))
+        return;
+    struct device slow = run->shaped_for[0];
+    slow.compute_units = 1;
+    slow.integrated = true;
+    slow.max_allocation = 64 * KIB;
+    run->opencl.target.device = &slow;
+    uint64_t before = run->opencl.base.launches;
+    clinfer_error error = {0};
+    clinfer_status status = trial_run(&run->opencl, &(struct trial){op_case.form, recipe},
+                                      &op_case.extent, GUARD_BYTES, &error);
+    if (status == CLINFER_OK && run->opencl.base.launches < before + 2)
+        status = FAIL(&error, CLINFER_ERROR_FAILED, "", "it was one launch");
+    report("in pieces", &op_case, status, &error);
+    run->opencl.target.device = &run->shaped_for[0];
+}
+
+static void check_long_work(struct opencl_run *run)
+{
+    struct target target = {.device = &run->shaped_for[0]};
+    check_in_pieces(run, (struct op_case){.form = gemm_form(1, 11521, 512, 0)},
+                    default_gemm(&target));
+    struct op_case blocks = {.form = gemm_form(531, 5, 601, TRANSPOSE_B)};
+    blocks.form.params.gemm.beta = 0.5F;
+    check_in_pieces(run, blocks, default_clblast(&target));
+    struct window_axis flat = {1, 1, 1, 0, 0, 0}, wide = {101, 1, 1, 50, 50, 0};
+    struct op_case line = {.form = window_form(OP_CONV, flat, wide),
+                           .extent = {.images = 1, .channels = 1, .width = 110001, .outputs = 1}};
+    check_in_pieces(run, line, (struct recipe){.method = METHOD_SIMPLE});
+}
+
 static void check_device(const struct opencl_checks *checks, struct context *context)
 {
     const struct device *device = &context->device;
@@ -120,6 +160,8 @@ static void check_device(const struct opencl_checks *checks, struct context *con
     printf("checking %s on %s, dot spelling %d\n", device->name, device->platform_name,
            run.opencl.target.dot);
     for_each_case(check_case, &run);
+    if (!checks->simulated)
+        check_long_work(&run);
     opencl_release(&run.opencl);
 }
 

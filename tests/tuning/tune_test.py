@@ -99,6 +99,24 @@ class Tune(MachineTestCase):
         saved = json.loads(Path(reply["devices"][0]["file"]).read_text())
         self.assertEqual(saved["fused_is_faster"], comparison["choice"] == "fused")
 
+    def test_products_are_tuned_without_a_model(self):
+        self.add_driver(RUSTICL, CPU_DEVICE, compiler="fail", only="#define KWG")
+        self.options = ["--platform", "rusticl"]
+        path = self.reset()
+        result = self.tune("gemm", "gemm_or_clblast")
+        shapes, comparison = self.searches(result)
+        self.assertEqual((shapes["type"], shapes["rejected"]), ("f32", 0))
+        self.assertRegex(result.stderr, r"gemm 8,8,8,8,32,8,8,8,8,16: (\d+ ns|too slow)")
+        self.assertEqual((comparison["choice"], comparison["changed"]), ("gemm", True))
+        self.assertIs(json.loads(path.read_text())["gemm_is_faster"], True)
+
+        # CLBlast is still broken, so a batch needs the gemm kernel to run without a fallback.
+        model = write_tiny_llama(self.folder / "halves.gguf", "f16")
+        bench = ["bench", "-m", model, "-p", "20", "-n", "0", "-r", "1", *self.options]
+        backend = self.clinfer_json(*bench)["backend"]
+        self.assertEqual((backend["cpu_ops"], backend["fallbacks"]), (0, []))
+        self.reset()
+
     def test_a_damaged_file_is_ignored_with_a_message(self):
         self.add_driver(RUSTICL, CPU_DEVICE)
         path = self.reset()
@@ -108,6 +126,7 @@ class Tune(MachineTestCase):
             '{"version": 2}': "its version is not 1",
             '{"version": 1, "portable": {"one_row": [64, 0, 1, 1, 1]}}': "portable.one_row is not",
             '{"version": 1, "portable": {"clblast": [0, 1, 32]}}': "portable.clblast is not",
+            '{"version": 1, "portable": {"gemm": [16, 16, 8, 8, 8]}}': "portable.gemm is not",
         }.items():
             path.write_text(text)
             message = f"ignoring the tuning in {path}: {cause}"
