@@ -1,6 +1,9 @@
 /* Measures as llama-bench does: random tokens, a warm-up, logits read back and nothing sampled. */
 #include "cli/bench_profile.h"
+#include "cli/bench_speech.h"
 #include "cli/commands.h"
+#include "cli/measured_speech.h"
+#include "cli/median.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/runner.h"
@@ -9,7 +12,6 @@
 #include <sys/param.h>
 
 enum {
-    MAX_REPETITIONS = 1000,
     MAX_LOADS = 5,
     MAX_TOKENS = 1 << 24,
     /* llama-bench reads logits once for each of its batches. */
@@ -20,6 +22,9 @@ struct bench {
     size_t prompt, generated, depth, repetitions, sequences;
     bool json;
     struct runner runner;
+    struct measured_speech speech;
+    size_t beams;
+    const char *compute_type;
     clinfer_row *rows; /* enough for any one evaluation */
     unsigned short random_state[3];
     double load_seconds, first_load_seconds;
@@ -45,12 +50,21 @@ static const struct option_row rows[] = {
     {0},
 };
 
+static const struct option_row speech_rows[] = {
+    {"-bs --beam-size", "N", "beams of the decode test (default 1)", FIELD(beams), .minimum = 1,
+     .maximum = CLINFER_SPEECH_MAX_BEAMS},
+    {"--compute-type", "TYPE", "auto (default), exact, float16 or int8", FIELD(compute_type)},
+    {0},
+};
+
 static const struct usage usage = {
     .command = "bench",
     .synopsis = "-m MODEL [-p 512] [-n 128] [OPTION]...",
-    .description = "Measures prefill and decode speed in tokens a second, as llama-bench does.",
+    .description = "Measures prefill and decode speed in tokens a second, as llama-bench does.\n"
+                   "For Whisper it times the encoder on one window, and the decoder.",
     .example = "clinfer bench -m model.gguf\n"
-               "clinfer bench -m model.gguf -p 0 -d 4096 --platform rusticl",
+               "clinfer bench -m model.gguf -p 0 -d 4096 --platform rusticl\n"
+               "clinfer bench --random-whisper large-v3",
 };
 
 /* Tokens a second over the repetitions. All 0 for a test that was skipped. */
@@ -110,39 +124,18 @@ struct test {
     size_t length, warm_up_length, sequences;
 };
 
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* Sorts them. */
-static double median_of(double *samples, size_t count)
-{
-    qsort(samples, count, sizeof *samples, compare_doubles);
-    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
-}
-
-static int add_profile(struct bench *bench, const struct test *test)
-{
-    json_t *profile =
-        profile_take(bench->runner.decoder, test->length * test->sequences * bench->repetitions);
-    if (profile && json_array_size(profile) == 0)
-        report_note("%s ran on the CPU, and --profile times only OpenCL kernels", test->name);
-    return json_object_set_new(bench->profiles, test->name, profile) == 0 ? EXIT_DONE
-                                                                          : report_no_memory();
-}
-
 static int measure(struct bench *bench, const struct test *test, struct rates *rates)
 {
     if (!test->length)
         return EXIT_DONE;
     double samples[MAX_REPETITIONS];
     size_t count = bench->repetitions;
+    clinfer_engine *engine = clinfer_tools_decoder_engine(bench->runner.decoder);
     progress_show(test->name, 0, "warming up");
     rewind_to(bench, bench->depth);
     int status = test->run(bench, test->warm_up_length);
     if (bench->profiles)
-        profile_restart(bench->runner.decoder);
+        profile_restart(engine);
     for (size_t i = 0; i < count && !status; i++) {
         progress_show(test->name, (double)i / (double)count, NULL);
         rewind_to(bench, bench->depth);
@@ -155,7 +148,9 @@ static int measure(struct bench *bench, const struct test *test, struct rates *r
         return status;
     double median = median_of(samples, count);
     *rates = (struct rates){median, samples[0], samples[count - 1]};
-    return bench->profiles ? add_profile(bench, test) : EXIT_DONE;
+    return bench->profiles ? profile_add(bench->profiles, test->name, engine,
+                                         test->length * test->sequences * count)
+                           : EXIT_DONE;
 }
 
 static void print_rates(const struct bench *bench, const struct test *test,
@@ -205,8 +200,8 @@ static int run_tests(struct bench *bench)
            bench->first_load_seconds);
     print_rates(bench, &prefill_test, &prefill_rates);
     print_rates(bench, &decode_test, &decode_rates);
-    profile_print(prefill_test.name, json_object_get(bench->profiles, prefill_test.name));
-    profile_print(decode_test.name, json_object_get(bench->profiles, decode_test.name));
+    profile_print(prefill_test.name, "token", json_object_get(bench->profiles, prefill_test.name));
+    profile_print(decode_test.name, "token", json_object_get(bench->profiles, decode_test.name));
     return EXIT_DONE;
 }
 
@@ -264,23 +259,53 @@ static int load_and_run(struct bench *bench)
     return status ? status : run_tests(bench);
 }
 
+static int run_speech(struct bench *bench)
+{
+    const struct runner *runner = &bench->runner;
+    if (bench->depth || bench->sequences > 1 || runner->quantize || runner->decoding.key_type ||
+        runner->decoding.value_type || runner->decoding.batch)
+        return options_refuse(&usage, "-d, -np, -b, -ctk, -ctv and --quantize",
+                              "they are for language models; Whisper takes -bs and --compute-type");
+    int status = device_flags_apply(&bench->runner.devices);
+    const struct speech_bench speech = {
+        .model = bench->speech.model,
+        .options = {.size = sizeof speech.options,
+                    .max_beams = MAX(bench->beams, 1),
+                    .compute_type = bench->compute_type,
+                    .devices = &runner->devices},
+        .tokens = bench->generated,
+        .repetitions = bench->repetitions,
+        .json = bench->json,
+        .dry_run = runner->dry_run,
+    };
+    return status ? status : bench_speech(&speech);
+}
+
+static int run_language(struct bench *bench)
+{
+    if (bench->beams || bench->compute_type)
+        return options_refuse(&usage, "-bs and --compute-type", "they are for Whisper models");
+    bench->profiles = bench->runner.devices.profile ? json_object() : NULL;
+    return bench->runner.devices.profile && !bench->profiles ? report_no_memory()
+                                                             : load_and_run(bench);
+}
+
 int command_bench(int count, char **arguments)
 {
     struct bench bench = {.prompt = 512, .generated = 128, .repetitions = 5, .sequences = 1};
-    struct option_group groups[] = {{"Tests", rows, &bench}, RUNNER_GROUPS(&bench.runner), {0}};
+    struct option_group groups[] = {{"Tests", rows, &bench},
+                                    {"Whisper", speech_rows, &bench},
+                                    {NULL, measured_speech_rows, &bench.speech},
+                                    RUNNER_GROUPS(&bench.runner),
+                                    {0}};
     options_parse(&usage, groups, count, arguments);
     bench.runner.decoding.context = bench.depth + MAX(MAX(bench.prompt, bench.generated), 1);
     bench.runner.decoding.sequences = bench.sequences;
 
-    int status = source_check(&bench.runner.source, &usage);
+    int status = measured_speech_load(&bench.speech, &bench.runner.source, &usage);
     if (!status)
-        status = source_resolve(&bench.runner.source, false);
-    if (!status && bench.runner.devices.profile) {
-        bench.profiles = json_object();
-        status = bench.profiles ? EXIT_DONE : report_no_memory();
-    }
-    if (!status)
-        status = load_and_run(&bench);
+        status = bench.speech.model ? run_speech(&bench) : run_language(&bench);
+    clinfer_speech_model_free(bench.speech.model);
     json_decref(bench.profiles);
     free(bench.rows);
     runner_free(&bench.runner);

@@ -1,7 +1,6 @@
 #include "cli/bench_profile.h"
 
-#include "api/tools.h"
-#include "cli/terminal.h"
+#include "cli/report.h"
 
 struct gathering {
     json_t *kernels; /* slowest first; NULL once out of memory */
@@ -52,15 +51,14 @@ static bool add_shares(json_t *row, double total_seconds, double bandwidth)
            json_object_set_new(row, "bandwidth_share", ratio_json(bytes, seconds * bandwidth)) == 0;
 }
 
-static json_t *device_json(clinfer_decoder *decoder, size_t device,
-                           const struct gathering *gathering)
+static json_t *device_json(clinfer_engine *engine, size_t device, const struct gathering *gathering)
 {
-    double bandwidth = clinfer_tools_bandwidth(decoder, device);
+    double bandwidth = clinfer_tools_bandwidth(engine, device);
     double seconds = gathering->total.seconds / gathering->tokens;
     json_t *result = time_json(&gathering->total, gathering->tokens);
     json_t *more = json_pack("{s:o, s:o, s:O}", "device",
-                             json_from_text(clinfer_tools_device_name(decoder, device)),
-                             "bandwidth", ratio_json(bandwidth, 1), "kernels", gathering->kernels);
+                             json_from_text(clinfer_tools_device_name(engine, device)), "bandwidth",
+                             ratio_json(bandwidth, 1), "kernels", gathering->kernels);
     bool complete = add_shares(result, seconds, bandwidth) && json_object_update(result, more) == 0;
     for (size_t index = 0; index < json_array_size(gathering->kernels) && complete; index++)
         complete = add_shares(json_array_get(gathering->kernels, index), seconds, bandwidth);
@@ -71,23 +69,25 @@ static json_t *device_json(clinfer_decoder *decoder, size_t device,
     return NULL;
 }
 
-void profile_restart(clinfer_decoder *decoder)
+void profile_restart(clinfer_engine *engine)
 {
-    for (size_t device = 0; clinfer_tools_device_name(decoder, device); device++)
-        clinfer_tools_take_profile(decoder, device, NULL, NULL);
+    for (size_t device = 0; clinfer_tools_device_name(engine, device); device++)
+        clinfer_tools_take_profile(engine, device, NULL, NULL);
 }
 
-json_t *profile_take(clinfer_decoder *decoder, size_t tokens)
+int profile_add(json_t *profiles, const char *test, clinfer_engine *engine, size_t tokens)
 {
     json_t *devices = json_array();
-    for (size_t device = 0; clinfer_tools_device_name(decoder, device); device++) {
+    for (size_t device = 0; clinfer_tools_device_name(engine, device); device++) {
         struct gathering gathering = {.kernels = json_array(), .tokens = (double)tokens};
-        clinfer_tools_take_profile(decoder, device, add_kernel, &gathering);
+        clinfer_tools_take_profile(engine, device, add_kernel, &gathering);
         if (gathering.total.launches > 0)
-            json_append(&devices, device_json(decoder, device, &gathering));
+            json_append(&devices, device_json(engine, device, &gathering));
         json_decref(gathering.kernels);
     }
-    return devices;
+    if (devices && json_array_size(devices) == 0)
+        report_note("%s ran on the CPU, and --profile times only OpenCL kernels", test);
+    return json_object_set_new(profiles, test, devices) == 0 ? EXIT_DONE : report_no_memory();
 }
 
 static void print_share(const json_t *row, const char *key)
@@ -107,8 +107,11 @@ static void print_row(const char *name, const json_t *row)
     putchar('\n');
 }
 
-void profile_print(const char *test, const json_t *profile)
+void profile_print(const char *test, const char *unit, const json_t *profile)
 {
+    char time[32], launches[32];
+    snprintf(time, sizeof time, "us/%s", unit);
+    snprintf(launches, sizeof launches, "launches/%s", unit);
     for (size_t index = 0; index < json_array_size(profile); index++) {
         const json_t *device = json_array_get(profile, index);
         const json_t *kernels = json_object_get(device, "kernels");
@@ -116,8 +119,7 @@ void profile_print(const char *test, const json_t *profile)
                         json_string_value(json_object_get(device, "device")));
         if (number_at(device, "bandwidth") > 0)
             printf(", which copies %.1f GB/s", number_at(device, "bandwidth") / 1e9);
-        printf("\n  %-40s%11s%11s%16s%11s\n", "kernel", "us/token", "time", "launches/token",
-               "bandwidth");
+        printf("\n  %-40s%11s%11s%16s%11s\n", "kernel", time, "time", launches, "bandwidth");
         for (size_t place = 0; place < json_array_size(kernels); place++) {
             const json_t *kernel = json_array_get(kernels, place);
             print_row(json_string_value(json_object_get(kernel, "name")), kernel);

@@ -1,13 +1,13 @@
 /* `bench --profile`: where the devices' time goes. */
 #pragma once
 
+#include "api/tools.h"
 #include "cli/json.h"
 
-#include <clinfer/decoder.h>
-
 /* Leaves out of the next profile what has run so far. */
-void profile_restart(clinfer_decoder *decoder);
-/* What ran since, over `tokens` tokens: an object for each device that took part. NULL when out
- * of memory. */
-json_t *profile_take(clinfer_decoder *decoder, size_t tokens);
-void profile_print(const char *test, const json_t *profile);
+void profile_restart(clinfer_engine *engine);
+/* Adds what ran since, over `tokens` tokens, as `test`: an object for each device that took part.
+ */
+int profile_add(json_t *profiles, const char *test, clinfer_engine *engine, size_t tokens);
+/* `unit` is what was counted: "token". */
+void profile_print(const char *test, const char *unit, const json_t *profile);

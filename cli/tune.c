@@ -1,11 +1,13 @@
 #include "api/tools.h"
 #include "cli/commands.h"
+#include "cli/measured_speech.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/runner.h"
 
 struct tune {
     struct runner runner;
+    struct measured_speech speech;
     struct text_list searches;
     float seconds;
     bool json, reset;
@@ -149,13 +151,17 @@ static int conclude(const struct tune *tune)
                   "cpu_ops", 0, "clblast_calls", (json_int_t)tune->clblast_calls, "fallbacks"));
 }
 
-static int prepare(struct runner *runner)
+static int prepare(struct tune *tune)
 {
-    const struct source *source = &runner->source;
-    if (!source->model && !source->repository && !source->repository_file)
+    struct runner *runner = &tune->runner;
+    struct source *source = &runner->source;
+    if (!source->model && !source->repository && !source->repository_file &&
+        !tune->speech.random_size)
         return device_flags_apply(&runner->devices);
-    int status = source_check(source, &usage);
-    return status ? status : runner_load(runner);
+    int status = measured_speech_load(&tune->speech, source, &usage);
+    if (status)
+        return status;
+    return tune->speech.model ? device_flags_apply(&runner->devices) : runner_load(runner);
 }
 
 static int run_tuner(struct tune *tune)
@@ -163,6 +169,7 @@ static int run_tuner(struct tune *tune)
     clinfer_tune_options options = {
         .devices = &tune->runner.devices,
         .model = tune->runner.model,
+        .speech_model = tune->speech.model,
         .searches = tune->searches.items,
         .search_count = tune->searches.count,
         .seconds = tune->seconds,
@@ -182,14 +189,16 @@ int command_tune(int count, char **arguments)
     struct tune tune = {.seconds = 120};
     struct option_group groups[] = {{"Searching", rows, &tune},
                                     {"Model", source_rows, &tune.runner.source},
+                                    {NULL, measured_speech_rows, &tune.speech},
                                     DEVICE_GROUP(&tune.runner.devices),
                                     {0}};
     options_parse(&usage, groups, count, arguments);
     tune.devices = json_array();
-    int status = prepare(&tune.runner);
+    int status = prepare(&tune);
     if (!status)
         status = run_tuner(&tune);
     json_decref(tune.devices);
+    clinfer_speech_model_free(tune.speech.model);
     runner_free(&tune.runner);
     return status;
 }

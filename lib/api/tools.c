@@ -1,6 +1,7 @@
 #include "api/tools.h"
 
 #include "api/handles.h"
+#include "api/speech_handles.h"
 #include "backend/opencl/tuner.h"
 #include "format/file_kind.h"
 
@@ -17,6 +18,22 @@ static struct layer_sizes layer_of(const struct model *model)
         .heads_per_key = outline.heads_per_key,
         .key_heads = outline.key_heads,
         .head_size = outline.head_size,
+    };
+}
+
+/* Only quantised products have shapes to tune, and CLBlast is given floats whatever the type. */
+static struct layer_sizes layer_of_speech(const struct whisper *model)
+{
+    const struct whisper_config *config = &model->source.config;
+    const struct tensor *up = &model->parameters[whisper_layer_start(0) + WHISPER_FEED_UP].weight;
+    return (struct layer_sizes){
+        .type = type_is_quantised(up->type) ? up->type : TYPE_Q8_0,
+        .width = config->width,
+        .feed_width = tensor_rows(up),
+        .heads_per_key = 1,
+        .key_heads = config->encoder_heads,
+        .head_size = config->width / config->encoder_heads,
+        .batch_rows = config->audio_context,
     };
 }
 
@@ -100,7 +117,9 @@ clinfer_status clinfer_tools_tune(const clinfer_tune_options *options, clinfer_e
     struct inventory inventory = {0};
     struct selection selection = {0};
     struct tuner_options tuner = {
-        .layer = options->model ? layer_of(options->model->model) : usual_layer,
+        .layer = options->model          ? layer_of(options->model->model)
+                 : options->speech_model ? layer_of_speech(&options->speech_model->whisper)
+                                         : usual_layer,
         .seconds = options->seconds,
         .logger = &settings.logger,
         .progress = pass_progress,
@@ -128,23 +147,27 @@ clinfer_status clinfer_tools_tune(const clinfer_tune_options *options, clinfer_e
     return status;
 }
 
-const char *clinfer_tools_device_name(const clinfer_decoder *decoder, size_t device)
+clinfer_engine *clinfer_tools_decoder_engine(clinfer_decoder *decoder)
 {
-    const struct engine *engine = decoder->engine;
+    return decoder->engine;
+}
+
+const char *clinfer_tools_device_name(const clinfer_engine *engine, size_t device)
+{
     return device < engine->device_count ? engine->backends[device]->name : NULL;
 }
 
-double clinfer_tools_bandwidth(clinfer_decoder *decoder, size_t device)
+double clinfer_tools_bandwidth(clinfer_engine *engine, size_t device)
 {
-    return opencl_bandwidth(decoder->engine->backends[device]);
+    return opencl_bandwidth(engine->backends[device]);
 }
 
-void clinfer_tools_take_profile(clinfer_decoder *decoder, size_t device,
+void clinfer_tools_take_profile(clinfer_engine *engine, size_t device,
                                 void (*visit)(void *user, const clinfer_kernel_time *kernel),
                                 void *user)
 {
     const struct profile_entry *entries;
-    size_t count = opencl_profile_take(decoder->engine->backends[device], &entries);
+    size_t count = opencl_profile_take(engine->backends[device], &entries);
     for (size_t index = 0; index < count && visit; index++) {
         const struct profile_entry *entry = &entries[index];
         visit(user,

@@ -4,6 +4,7 @@
 #include <clinfer/decoder.h>
 #include <clinfer/device.h>
 #include <clinfer/network.h>
+#include <clinfer/speech.h>
 
 #include <stdio.h>
 
@@ -27,8 +28,9 @@ typedef struct clinfer_search_result {
 
 typedef struct clinfer_tune_options {
     const clinfer_device_options *devices;
-    const clinfer_model *model;  /* may be NULL */
-    const char *const *searches; /* by name; with none, all */
+    const clinfer_model *model;               /* may be NULL */
+    const clinfer_speech_model *speech_model; /* instead of that; may be NULL */
+    const char *const *searches;              /* by name; with none, all */
     size_t search_count;
     double seconds; /* for each device */
     bool reset;     /* delete the tuning instead */
@@ -48,16 +50,38 @@ typedef struct clinfer_kernel_time {
     double seconds;
 } clinfer_kernel_time;
 
-/* The name of one of the decoder's OpenCL devices, or NULL past the last. */
-CLINFER_API const char *clinfer_tools_device_name(const clinfer_decoder *decoder, size_t device);
+/* The devices behind a handle, for as long as that lives. */
+typedef struct engine clinfer_engine;
+
+CLINFER_API clinfer_engine *clinfer_tools_decoder_engine(clinfer_decoder *decoder);
+CLINFER_API clinfer_engine *clinfer_tools_transcriber_engine(clinfer_transcriber *transcriber);
+
+/* The name of one of the OpenCL devices, or NULL past the last. */
+CLINFER_API const char *clinfer_tools_device_name(const clinfer_engine *engine, size_t device);
 /* Bytes read and written per second in a large copy, or 0 if there is no room to measure it. */
-CLINFER_API double clinfer_tools_bandwidth(clinfer_decoder *decoder, size_t device);
+CLINFER_API double clinfer_tools_bandwidth(clinfer_engine *engine, size_t device);
 /* Reports each kernel that ran since the last call, under the device option `profile`. `visit`
  * may be NULL. */
-CLINFER_API void clinfer_tools_take_profile(clinfer_decoder *decoder, size_t device,
+CLINFER_API void clinfer_tools_take_profile(clinfer_engine *engine, size_t device,
                                             void (*visit)(void *user,
                                                           const clinfer_kernel_time *kernel),
                                             void *user);
+
+/* Whether `path` looks like a Whisper model rather than another kind. */
+CLINFER_API bool clinfer_tools_is_speech_model(const char *path);
+/* A published size, such as "large-v3", with random weights. It cannot transcribe. */
+CLINFER_API clinfer_status clinfer_tools_invent_speech_model(const char *size,
+                                                             clinfer_speech_model **model,
+                                                             clinfer_error *error);
+CLINFER_API size_t clinfer_tools_most_speech_tokens(const clinfer_speech_model *model);
+/* What "auto" came to. */
+CLINFER_API const char *clinfer_tools_compute_type(const clinfer_transcriber *transcriber);
+/* Encodes a window of noise, and makes the decoder's keys and values of it. */
+CLINFER_API clinfer_status clinfer_tools_encode(clinfer_transcriber *transcriber,
+                                                clinfer_error *error);
+/* Then searches for exactly so many tokens, with all of the transcriber's beams. */
+CLINFER_API clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tokens,
+                                                clinfer_error *error);
 
 /* If a file that starts with `data` is recognisably something else than `expected` ("an image"),
  * such as a Git LFS pointer, fills `error` and returns true. */

@@ -10,7 +10,7 @@
 /* One product of the gemm search has this many times the rows of a batch. */
 #define TALL 4
 
-const struct layer_sizes usual_layer = {TYPE_Q4_0, 4096, 11008, 1, 32, 128};
+const struct layer_sizes usual_layer = {TYPE_Q4_0, 4096, 11008, 1, 32, 128, 0};
 
 static bool is_too_large(const struct layer_sizes *layer, size_t rows, const struct device *device,
                          size_t memory)
@@ -104,7 +104,9 @@ struct course course_for(enum tuned kind, const struct layer_sizes *layer,
                          const struct device *device, size_t memory)
 {
     bool batch = kind == TUNED_BATCH || kind == TUNED_CLBLAST;
-    size_t batch_rows = device->type == DEVICE_CPU ? CPU_BATCH_ROWS : BATCH_ROWS;
+    size_t batch_rows = device->type == DEVICE_CPU ? CPU_BATCH_ROWS
+                        : layer->batch_rows        ? layer->batch_rows
+                                                   : BATCH_ROWS;
     if (kind == TUNED_GEMM)
         return dense_course(layer->width, batch_rows, device, memory);
     size_t rows = batch ? batch_rows : kind == TUNED_ONE_ROW ? 1 : 8;

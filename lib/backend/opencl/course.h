@@ -9,6 +9,7 @@
 struct layer_sizes {
     enum type type; /* quantised */
     size_t width, feed_width, heads_per_key, key_heads, head_size;
+    size_t batch_rows; /* 0 for those of a prompt */
 };
 
 /* Llama 2 7B in q4_0. */

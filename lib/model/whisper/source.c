@@ -113,6 +113,23 @@ static bool starts_like_ggml(const char *path)
     return found;
 }
 
+bool whisper_source_recognise(const char *path)
+{
+    if (!is_folder(path) &&
+        (starts_like_ggml(path) || view_ends_with(view_of(path), view_of("model.bin"))))
+        return true;
+    if (view_ends_with(view_of(path), view_of(".gguf")))
+        return false;
+    struct checkpoint checkpoint;
+    bool found =
+        checkpoint_open(path, true, &checkpoint, NULL) == CLINFER_OK &&
+        checkpoint.format == FORMAT_FOLDER &&
+        (view_is(view_of_json(json_object_get(checkpoint.metadata, "model_type")), "whisper") ||
+         exists(checkpoint_file(&checkpoint, "model.bin")));
+    checkpoint_close(&checkpoint);
+    return found;
+}
+
 static clinfer_status read_any(const char *path, struct whisper_source *source,
                                clinfer_error *error)
 {

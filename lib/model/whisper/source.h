@@ -36,6 +36,8 @@ struct whisper_source {
     size_t alignment_head_count;
 };
 
+/* Whether `path` looks like a Whisper model rather than another kind. Reads next to nothing. */
+bool whisper_source_recognise(const char *path);
 /* Finds out the format and calls its reader; then sorts the tensors and checks the config. Close
  * the checkpoint after a failure too. */
 clinfer_status whisper_source_open(const char *path, struct whisper_source *source,
