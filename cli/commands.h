@@ -13,4 +13,5 @@ int command_onnx(int count, char **arguments);
 int command_bench(int count, char **arguments);
 int command_tune(int count, char **arguments);
 int command_doctor(int count, char **arguments);
+int command_serve(int count, char **arguments);
 int command_pull(int count, char **arguments);

@@ -35,6 +35,7 @@ endif
 include cli/audio/local.mk
 include cli/image/local.mk
 include cli/voice/local.mk
+include cli/serve/local.mk
 
 # One file for each command.
 clinfer_SOURCES += cli/devices.c

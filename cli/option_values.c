@@ -74,16 +74,24 @@ NUMBER_PARSER(option_unsigned, unsigned, true, UINT_MAX)
 NUMBER_PARSER(option_unsigned_long, unsigned long, true, fmin(LARGEST_WHOLE - 1, (double)ULONG_MAX))
 NUMBER_PARSER(option_float, float, false, FLT_MAX)
 
-const char *option_choice(const struct option_row *row, const char *text, void *field)
+int option_find_choice(const char *choices, const char *text)
 {
     int index = 0;
-    for (const char *choice = row->choices; *choice; index++) {
+    for (const char *choice = choices; *choice; index++) {
         size_t length = strcspn(choice, " ");
-        if (strlen(text) == length && strncasecmp(choice, text, length) == 0) {
-            *(int *)field = index;
-            return NULL;
-        }
+        if (strlen(text) == length && strncasecmp(choice, text, length) == 0)
+            return index;
         choice += length + (choice[length] == ' ');
+    }
+    return -1;
+}
+
+const char *option_choice(const struct option_row *row, const char *text, void *field)
+{
+    int index = option_find_choice(row->choices, text);
+    if (index >= 0) {
+        *(int *)field = index;
+        return NULL;
     }
     snprintf(expectation, sizeof expectation, "one of: %s", row->choices);
     return expectation;

@@ -41,6 +41,8 @@ option_parser option_flag, option_text, option_list, option_int, option_unsigned
     option_unsigned_long, option_float;
 /* Into an int or an enum: the index in `choices`, matched in any letter case. */
 option_parser option_choice;
+/* That index, or -1. */
+int option_find_choice(const char *choices, const char *text);
 
 #define OPTION_PARSED_BY(type, member, parser) .offset = offsetof(type, member), .parse = (parser)
 

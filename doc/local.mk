@@ -17,3 +17,8 @@ completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = doc/completion/clinfer
 
 include doc/man/local.mk
+dist_doc_DATA += doc/server.md
+deploydir = $(docdir)/deploy
+dist_deploy_DATA = doc/deploy/clinfer.service doc/deploy/nginx.conf
+dist_deploy_DATA += doc/deploy/Containerfile doc/deploy/compose.yaml
+EXTRA_DIST += .dockerignore

@@ -1,8 +1,10 @@
-/* A step is a turn for the prompts, then one batch with a row for each answer. A prompt is computed
- * apart from other rows, because attention is much faster for many rows of a single sequence. */
+/* A step is one batch with a row for each answer and the rows of short prompts. A long prompt is
+ * computed apart, because attention is much faster for many rows of a single sequence. */
 #include "api/generation.h"
 
 #include "base/cores.h"
+
+#include <string.h>
 
 /* Enough for products to run near their full speed, and few enough for answers to keep flowing. */
 #define PROMPT_ROWS_BESIDE_ANSWERS 128
@@ -10,13 +12,15 @@
 #define LEAST_TOKENS_TO_COPY 8
 /* Weighing fewer logits takes less time than waking a thread. */
 #define LEAST_LOGITS_FOR_A_THREAD 16384
-#define MAX_ANSWERS_IN_A_BATCH 128
+#define MAX_SHORT_PROMPT 64
 
-struct answers {
-    clinfer_generation *generations[MAX_ANSWERS_IN_A_BATCH];
-    struct decoder_row rows[MAX_ANSWERS_IN_A_BATCH];
-    float *logits[MAX_ANSWERS_IN_A_BATCH];
-    size_t count;
+/* Rows that end in a token for each of these generations. */
+struct batch {
+    clinfer_decoder *decoder;
+    clinfer_generation *generations[DECODER_MAX_BATCH];
+    float *logits[DECODER_MAX_BATCH];
+    struct decoder_row rows[DECODER_MAX_BATCH];
+    size_t count, logits_count, row_count;
 };
 
 static size_t known_count(const clinfer_generation *generation)
@@ -81,7 +85,6 @@ static void read_prompt(clinfer_generation *generation, size_t count)
     size_t done = computed_count(generation);
     bool last = done + count == known_count(generation);
     float *logits = NULL;
-    generation->served_at = ++generation->owner->clock;
     if (!went_well(generation, decoder_append(generation->owner->decoder, generation->sequence,
                                               generation->tokens + done, count,
                                               last ? &logits : NULL, &generation->failure)))
@@ -91,50 +94,31 @@ static void read_prompt(clinfer_generation *generation, size_t count)
         went_well(generation, generation_choose(generation, logits, &generation->failure));
 }
 
-/* The prompt that has waited longest goes first, and others follow if all of them fits. */
-static void read_prompts(clinfer_generation *const *generations, size_t count, size_t budget)
-{
-    for (size_t left = budget; left > 0;) {
-        clinfer_generation *next = NULL;
-        for (size_t i = 0; i < count; i++)
-            if (rows_needed(generations[i]) > 1 &&
-                (!next || generations[i]->served_at < next->served_at))
-                next = generations[i];
-        if (!next)
-            return;
-        size_t rows = borrow_prefix(next) ? rows_needed(next) : 0;
-        if (rows <= 1)
-            continue;
-        if (rows > left && left < budget)
-            return;
-        read_prompt(next, size_min(rows, left));
-        left -= size_min(rows, left);
-    }
-}
-
 static bool keep_logits(void *user, size_t row, float *logits)
 {
-    struct answers *answers = user;
-    answers->logits[row] = logits;
+    (void)row;
+    struct batch *batch = user;
+    batch->logits[batch->logits_count++] = logits;
     return true;
 }
 
 static void choose_one(void *context, size_t index, size_t thread)
 {
     (void)thread;
-    const struct answers *answers = context;
-    clinfer_generation *generation = answers->generations[index];
+    const struct batch *batch = context;
+    clinfer_generation *generation = batch->generations[index];
     generation->state.prompt_done = generation->prompt_count;
     went_well(generation,
-              generation_choose(generation, answers->logits[index], &generation->failure));
+              generation_choose(generation, batch->logits[index], &generation->failure));
 }
 
 /* The device waits while tokens are chosen, so slow choices are made side by side. */
-static void choose_all(clinfer_decoder *decoder, struct answers *answers)
+static void choose_all(struct batch *batch)
 {
+    clinfer_decoder *decoder = batch->decoder;
     size_t slow = 0;
-    for (size_t i = 0; i < answers->count; i++)
-        slow += answers->generations[i]->weighs_every_token;
+    for (size_t i = 0; i < batch->count; i++)
+        slow += batch->generations[i]->weighs_every_token;
     bool parallel = slow > 1 && decoder->model->info.vocabulary_size >= LEAST_LOGITS_FOR_A_THREAD;
     if (parallel && !decoder->samplers) {
         size_t threads = decoder->engine->settings.given.threads;
@@ -142,48 +126,90 @@ static void choose_all(clinfer_decoder *decoder, struct answers *answers)
         threads_create(threads, &decoder->samplers, NULL);
     }
     if (parallel && decoder->samplers)
-        threads_run(decoder->samplers, answers->count, choose_one, answers);
+        threads_run(decoder->samplers, batch->count, choose_one, batch);
     else
-        for (size_t i = 0; i < answers->count; i++)
-            choose_one(answers, i, 0);
+        for (size_t i = 0; i < batch->count; i++)
+            choose_one(batch, i, 0);
 }
 
-static void advance(clinfer_decoder *decoder, struct answers *answers)
+static void run_batch(struct batch *batch)
 {
     clinfer_error error;
-    if (decoder_evaluate(decoder->decoder, answers->rows, answers->count, keep_logits, answers,
-                         &error) == CLINFER_OK) {
-        choose_all(decoder, answers);
-        return;
+    batch->logits_count = 0;
+    clinfer_status status = decoder_evaluate(batch->decoder->decoder, batch->rows, batch->row_count,
+                                             keep_logits, batch, &error);
+    if (status == CLINFER_OK)
+        choose_all(batch);
+    for (size_t i = 0; i < batch->count && status != CLINFER_OK; i++) {
+        batch->generations[i]->failure = error;
+        went_well(batch->generations[i], status);
     }
-    for (size_t i = 0; i < answers->count; i++) {
-        answers->generations[i]->failure = error;
-        went_well(answers->generations[i], error.status);
-    }
+    batch->count = batch->row_count = 0;
 }
 
-/* Those served after `began` have had their turn in this step. */
-static void advance_answers(clinfer_generation *const *generations, size_t count, uint64_t began)
+/* The decoder keeps the logits of only one of its own batches, so this one may be no larger. */
+static void add_to_batch(struct batch *batch, clinfer_generation *generation)
 {
-    clinfer_decoder *decoder = generations[0]->owner;
-    size_t limit = size_min(decoder_logit_rows(decoder->decoder), MAX_ANSWERS_IN_A_BATCH);
-    struct answers answers;
-    for (size_t i = 0; i < count;) {
-        for (answers.count = 0; i < count && answers.count < limit; i++) {
-            clinfer_generation *generation = generations[i];
-            if (rows_needed(generation) != 1 || generation->served_at > began)
-                continue;
-            size_t position = computed_count(generation);
-            answers.generations[answers.count] = generation;
-            answers.rows[answers.count++] = (struct decoder_row){
-                .token = generation->tokens[position],
-                .sequence = (int32_t)generation->sequence,
-                .position = (int32_t)position,
-                .wants_logits = true,
-            };
-        }
-        if (answers.count)
-            advance(decoder, &answers);
+    size_t known = known_count(generation);
+    if (batch->count == decoder_logit_rows(batch->decoder->decoder) ||
+        batch->row_count + rows_needed(generation) > batch->decoder->batch)
+        run_batch(batch);
+    batch->generations[batch->count++] = generation;
+    for (size_t position = computed_count(generation); position < known; position++)
+        batch->rows[batch->row_count++] = (struct decoder_row){
+            .token = generation->tokens[position],
+            .sequence = (int32_t)generation->sequence,
+            .position = (int32_t)position,
+            .wants_logits = position + 1 == known,
+        };
+}
+
+/* Whether a step later it could copy what the batch is about to compute for another. */
+static bool is_worth_waiting(const struct batch *batch, const clinfer_generation *generation)
+{
+    size_t wanted = computed_count(generation) + LEAST_TOKENS_TO_COPY;
+    if (!generation->borrows || wanted >= generation->prompt_count)
+        return false;
+    for (size_t i = 0; i < batch->count; i++)
+        if (known_count(batch->generations[i]) >= wanted &&
+            memcmp(batch->generations[i]->tokens, generation->tokens, wanted * sizeof(int32_t)) ==
+                0)
+            return true;
+    return false;
+}
+
+/* Of the prompts that have had no turn since `began`, the one that has waited longest. */
+static clinfer_generation *next_prompt(clinfer_generation *const *generations, size_t count,
+                                       uint64_t began)
+{
+    clinfer_generation *next = NULL;
+    for (size_t i = 0; i < count; i++)
+        if (rows_needed(generations[i]) > 1 && generations[i]->served_at <= began &&
+            (!next || generations[i]->served_at < next->served_at))
+            next = generations[i];
+    return next;
+}
+
+/* The first gets as much of the budget as it needs, and others follow if all of them fits. */
+static void take_prompts(struct batch *batch, clinfer_generation *const *generations, size_t count,
+                         size_t budget)
+{
+    uint64_t began = batch->decoder->clock;
+    size_t left = budget;
+    for (clinfer_generation *next; left && (next = next_prompt(generations, count, began));) {
+        size_t rows = borrow_prefix(next) ? rows_needed(next) : 0;
+        if (rows <= 1)
+            continue;
+        if (rows > left && left < budget)
+            return;
+        next->served_at = ++batch->decoder->clock;
+        if (is_worth_waiting(batch, next))
+            continue;
+        if (rows <= size_min(left, MAX_SHORT_PROMPT))
+            add_to_batch(batch, next);
+        else
+            read_prompt(next, size_min(rows, left));
+        left -= size_min(rows, left);
     }
 }
 
@@ -205,7 +231,7 @@ clinfer_status clinfer_generation_step_together(clinfer_generation *const *gener
                     "to step together they need different sequences of one decoder");
     if (count == 0)
         return CLINFER_OK;
-    const clinfer_decoder *decoder = generations[0]->owner;
+    clinfer_decoder *decoder = generations[0]->owner;
     size_t budget = decoder->batch;
     uint64_t began = decoder->clock;
     for (size_t i = 0; i < count; i++) {
@@ -213,8 +239,13 @@ clinfer_status clinfer_generation_step_together(clinfer_generation *const *gener
         if (rows_needed(generations[i]) == 1)
             budget = size_min(budget, PROMPT_ROWS_BESIDE_ANSWERS);
     }
-    read_prompts(generations, count, budget);
-    advance_answers(generations, count, began);
+    struct batch batch = {.decoder = decoder};
+    take_prompts(&batch, generations, count, budget);
+    for (size_t i = 0; i < count; i++)
+        if (rows_needed(generations[i]) == 1 && generations[i]->served_at <= began)
+            add_to_batch(&batch, generations[i]);
+    if (batch.count)
+        run_batch(&batch);
 
     for (size_t i = 0; i < count; i++) {
         const clinfer_error *failure = generations[i]->state.failure;

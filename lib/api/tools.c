@@ -4,6 +4,7 @@
 #include "api/speech_handles.h"
 #include "backend/opencl/tuner.h"
 #include "format/file_kind.h"
+#include "platform/clblast.h"
 
 #include <math.h>
 #include <string.h>
@@ -179,4 +180,11 @@ bool clinfer_tools_explain_file(const char *path, const void *data, size_t size,
                                 const char *expected, clinfer_error *error)
 {
     return file_kind_explain(path, data, size, expected, error);
+}
+
+void clinfer_tools_release_drivers(void)
+{
+    const struct clblast *clblast;
+    if (clblast_load(&clblast, NULL) == CLINFER_OK)
+        clblast->clear_cache();
 }

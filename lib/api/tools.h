@@ -97,3 +97,7 @@ CLINFER_API void clinfer_tools_array_close(clinfer_array_file *opened);
 /* As .npy. False when out of memory; the stream keeps its own errors. */
 CLINFER_API bool clinfer_tools_array_write(const clinfer_array *array, FILE *stream);
 CLINFER_API const char *clinfer_tools_element_name(clinfer_element element);
+
+/* CLBlast keeps its programs, and through them the contexts, of handles that were freed. This lets
+ * them go; handles that live on compile theirs again. */
+CLINFER_API void clinfer_tools_release_drivers(void);

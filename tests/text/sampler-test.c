@@ -153,11 +153,34 @@ static void bad_options_are_named(void **state)
     }
 }
 
+/* By OpenAI's formula: logit - count * frequency - (count > 0) * presence. */
+static void earlier_choices_are_penalised(void **state)
+{
+    (void)state;
+    const float logits[COUNT] = {4, 2.75F, 0, 1.4F, -1};
+    const int32_t expected[] = {0, 1, 0, 0, 3, 0, 1};
+    struct sampler_options options = plain;
+    options.temperature = 0;
+    options.presence_penalty = 1;
+    options.frequency_penalty = 0.6F;
+    struct sampler *sampler = create(options, COUNT);
+    int32_t history[1 + COUNT_OF(expected)] = {0}; /* the prompt's token does not count */
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_int_equal(sampler_choose(sampler, logits, history, i + 1, &history[i + 1], NULL),
+                         CLINFER_OK);
+        assert_int_equal(history[i + 1], expected[i]);
+    }
+    const float odds[COUNT] = {logf(2), logf(8), 0, logf(6), logf(3)};
+    assert_true(fabsf(sampler_log_probability(sampler, odds, 3) - logf(0.3F)) < 1e-6F);
+    sampler_free(sampler);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_option_shapes_the_distribution),
         cmocka_unit_test(greedy_takes_the_first_best),
+        cmocka_unit_test(earlier_choices_are_penalised),
         cmocka_unit_test(nan_is_never_chosen),
         cmocka_unit_test(a_seed_repeats_and_top_k_holds_on_a_large_vocabulary),
         cmocka_unit_test(bad_options_are_named),

@@ -1,0 +1,180 @@
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/serve/http.h"
+#include "cli/serve/wyoming.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define MAX_URIS (sizeof(struct text_list){0}.items / sizeof(const char *))
+#define IDLE_CHECK_MILLISECONDS 250
+#define DRAIN_CHECK_MILLISECONDS 20
+
+static const struct usage usage = {
+    .command = "serve",
+    .synopsis = "[-m MODEL] [--whisper MODEL] [--voice VOICE]... [--embed-model MODEL]",
+    .description = "Serves models to clients of OpenAI, TGI, whisper.cpp and Wyoming (Home "
+                   "Assistant).",
+    .example = "clinfer serve -hf HuggingFaceTB/SmolLM2-135M-Instruct\n"
+               "clinfer serve --whisper base --voice en_US-ljspeech-medium --uri "
+               "tcp://0.0.0.0:10300",
+};
+
+struct doors {
+    struct guard guard;
+    struct listener http_listener, wyoming[MAX_URIS];
+    size_t wyoming_count;
+    struct http *http;
+};
+
+static struct server server;
+
+static void stop_on_signal(int number)
+{
+    (void)number;
+    if (atomic_exchange(&server.stopping, true))
+        _exit(EXIT_FAILED);
+    int saved = errno;
+    const uint64_t one = 1;
+    if (write(server.stop_bell, &one, sizeof one) < 0)
+        _exit(EXIT_FAILED);
+    errno = saved;
+}
+
+/* Not before the models are loaded: until then there is nothing to finish. */
+static int catch_signals(void)
+{
+    server.stop_bell = eventfd(0, EFD_CLOEXEC);
+    if (server.stop_bell < 0)
+        return report_failure(EXIT_FAILED, "cannot start the server", "%s", strerror(errno));
+    struct sigaction action = {.sa_handler = stop_on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    return EXIT_DONE;
+}
+
+/* A request takes up to three descriptors, and the usual soft limit is 1,024. */
+static void allow_more_files(void)
+{
+    struct rlimit limit;
+    rlim_t wanted = 1024 + 8 * (rlim_t)server.settings->connections;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted)
+        return;
+    limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int bind_doors(struct doors *doors, const struct serve_settings *settings)
+{
+    int status = settings->no_http ? EXIT_DONE : http_check_available();
+    if (!status && !settings->no_http)
+        status = listener_bind(&doors->http_listener, settings->host, settings->port, "--port");
+    if (!status)
+        status = guard_open(&doors->guard, settings, doors->http_listener.loopback);
+    for (size_t i = 0; !status && i < settings->uris.count; i++)
+        status =
+            listener_bind_uri(&doors->wyoming[doors->wyoming_count++], settings->uris.items[i]);
+    return status;
+}
+
+static int open_doors(struct doors *doors)
+{
+    const struct listener *http = &doors->http_listener;
+    for (size_t i = 0; i < doors->wyoming_count; i++) {
+        if (listener_start(&doors->wyoming[i]))
+            return EXIT_FAILED;
+        report_note("listening on tcp://%s", doors->wyoming[i].address);
+    }
+    if (server.settings->no_http)
+        return EXIT_DONE;
+    if (listener_start(http) || http_start(&server, &doors->guard, http->socket, &doors->http))
+        return EXIT_FAILED;
+    if (!http->loopback && !server.settings->key_file)
+        report_warning("anyone who can reach %s may use it; --api-key-file asks for a key",
+                       http->address);
+    report_note("listening on http://%s", http->address);
+    return EXIT_DONE;
+}
+
+/* HTTP has threads of its own. This one takes Wyoming's connections and unloads idle models. */
+static void serve_until_stopped(const struct doors *doors)
+{
+    struct pollfd waits[MAX_URIS + 1] = {{.fd = server.stop_bell, .events = POLLIN}};
+    for (size_t i = 0; i < doors->wyoming_count; i++)
+        waits[i + 1] = (struct pollfd){.fd = doors->wyoming[i].socket, .events = POLLIN};
+    int patience = server.settings->idle_unload ? IDLE_CHECK_MILLISECONDS : -1;
+    while (!server.stopping) {
+        int ready = poll(waits, doors->wyoming_count + 1, patience);
+        for (size_t i = 1; ready > 0 && i <= doors->wyoming_count; i++)
+            if (waits[i].revents)
+                wyoming_accept(&server, waits[i].fd);
+        for (size_t i = 0; i < server.resident_count; i++)
+            resident_unload_if_idle(server.residents[i]);
+    }
+    report_note("stopping once the running requests are done; another signal stops at once");
+}
+
+static void close_doors(struct doors *doors)
+{
+    http_stop_accepting(doors->http);
+    listener_stop(&doors->http_listener);
+    for (size_t i = 0; i < doors->wyoming_count; i++)
+        listener_close(&doors->wyoming[i]);
+    while (server.http_requests || server.wyoming_connections)
+        poll(NULL, 0, DRAIN_CHECK_MILLISECONDS);
+    http_free(doors->http);
+    listener_close(&doors->http_listener);
+    guard_close(&doors->guard);
+}
+
+static int serve(struct runner *runner)
+{
+    struct doors doors = {.http_listener.socket = -1};
+    allow_more_files();
+    int status = bind_doors(&doors, server.settings);
+    if (!status)
+        status = server_open(&server, runner, &usage);
+    if (!status)
+        status = catch_signals();
+    if (!status)
+        status = open_doors(&doors);
+    if (!status)
+        serve_until_stopped(&doors);
+    close_doors(&doors);
+    return status;
+}
+
+static int print_placement(struct runner *runner)
+{
+    int status = language_open(&server.language, server.settings, runner, &usage);
+    return status ? status : runner_print_placement(runner, false);
+}
+
+int command_serve(int count, char **arguments)
+{
+    static struct serve_settings settings;
+    settings = serve_defaults();
+    struct runner runner = {0};
+    struct option_group groups[] = {{"What to serve", serve_model_rows, &settings},
+                                    {"Where", serve_address_rows, &settings},
+                                    {"Limits", serve_limit_rows, &settings},
+                                    RUNNER_GROUPS(&runner),
+                                    {0}};
+    options_parse(&usage, groups, count, arguments);
+    server.settings = &settings;
+
+    int status =
+        serve_settings_check(&settings, runner.source.model || runner.source.repository, &usage);
+    if (!status)
+        status = device_flags_apply(&runner.devices);
+    if (!status)
+        status = runner.dry_run ? print_placement(&runner) : serve(&runner);
+    server_close(&server);
+    runner_free(&runner);
+    return status;
+}

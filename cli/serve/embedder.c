@@ -1,0 +1,80 @@
+#include "cli/serve/embedder.h"
+
+#include "cli/report.h"
+#include "cli/serve/sockets.h"
+
+/* Others get the model in between, so that a query does not wait for a whole library. */
+#define TEXTS_IN_A_TURN 32
+
+static clinfer_status load(struct resident *resident, clinfer_error *error)
+{
+    clinfer_encoder_options options = {
+        .size = sizeof options,
+        .task = CLINFER_ENCODER_EMBED,
+        .devices = resident->devices,
+    };
+    return clinfer_encoder_load(resident->path, &options, &((struct embedder *)resident)->encoder,
+                                error);
+}
+
+static void unload(struct resident *resident)
+{
+    struct embedder *embedder = (struct embedder *)resident;
+    clinfer_encoder_free(embedder->encoder);
+    embedder->encoder = NULL;
+}
+
+static const clinfer_report *report(struct resident *resident)
+{
+    return clinfer_encoder_report(((struct embedder *)resident)->encoder);
+}
+
+static const struct resident_calls calls = {"embedding", load, unload, report};
+
+int embedder_start(struct embedder *embedder, const struct serve_settings *settings,
+                   const clinfer_device_options *devices, const struct usage *usage)
+{
+    struct source source = {.model = settings->embed_model, .kind = MODEL_ENCODER};
+    int status = resident_open(&embedder->resident, &calls, settings, devices, source, usage);
+    if (!status)
+        status = resident_start(&embedder->resident);
+    if (status)
+        return status;
+    const clinfer_encoder_info *info = clinfer_encoder_get_info(embedder->encoder);
+    embedder->width = info->width;
+    embedder->max_tokens = info->max_tokens;
+    if (info->takes_images)
+        return report_failure(EXIT_USAGE, settings->embed_model, "it takes images, not text");
+    return EXIT_DONE;
+}
+
+static bool take_turn(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
+                      int socket, float *vectors, size_t *token_count, struct refusal *refusal)
+{
+    if (peer_is_gone(socket))
+        return refuse_gone(refusal);
+    if (!resident_take(&embedder->resident, socket, refusal))
+        return false;
+    size_t tokens[TEXTS_IN_A_TURN] = {0};
+    clinfer_error error;
+    clinfer_status status =
+        clinfer_encoder_run_texts(embedder->encoder, texts, count, vectors, tokens, &error);
+    resident_give(&embedder->resident, 0);
+    for (size_t i = 0; i < count; i++)
+        *token_count += tokens[i] < embedder->max_tokens ? tokens[i] : embedder->max_tokens;
+    return refuse_unless_ok(refusal, status, &error);
+}
+
+bool embedder_run(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
+                  int socket, float *vectors, size_t *token_count, struct refusal *refusal)
+{
+    if (!resident_join(&embedder->resident, refusal))
+        return false;
+    *token_count = 0;
+    for (size_t done = 0; done < count && !refusal->status; done += TEXTS_IN_A_TURN)
+        take_turn(embedder, texts + done,
+                  count - done < TEXTS_IN_A_TURN ? count - done : TEXTS_IN_A_TURN, socket,
+                  vectors + done * embedder->width, token_count, refusal);
+    resident_part(&embedder->resident);
+    return !refusal->status;
+}

@@ -1,0 +1,175 @@
+#include "cli/serve/recogniser.h"
+
+#include "cli/report.h"
+#include "cli/serve/sockets.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* One transcription. */
+struct hearing {
+    const struct recogniser *recogniser;
+    struct audio_feed feed;
+    const float *samples; /* fed, and not yet read */
+    size_t left, total;
+    int socket;
+    struct transcript *transcript;
+    struct refusal *refusal;
+};
+
+static clinfer_status load(struct resident *resident, clinfer_error *error)
+{
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    clinfer_transcriber_options options = {
+        .size = sizeof options,
+        .max_beams = recogniser->max_beams,
+        .devices = resident->devices,
+    };
+    return clinfer_transcriber_create(recogniser->model, &options, &recogniser->transcriber, error);
+}
+
+static void unload(struct resident *resident)
+{
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    clinfer_transcriber_free(recogniser->transcriber);
+    recogniser->transcriber = NULL;
+}
+
+static const clinfer_report *report(struct resident *resident)
+{
+    return clinfer_transcriber_report(((struct recogniser *)resident)->transcriber);
+}
+
+static const struct resident_calls calls = {"whisper", load, unload, report};
+
+int recogniser_start(struct recogniser *recogniser, const struct serve_settings *settings,
+                     const clinfer_device_options *devices, const struct usage *usage)
+{
+    struct resident *resident = &recogniser->resident;
+    struct source source = {.model = settings->whisper, .kind = MODEL_WHISPER};
+    int status = resident_open(resident, &calls, settings, devices, source, usage);
+    if (status)
+        return status;
+    clinfer_speech_model_options options = {.size = sizeof options, .log = report_log};
+    clinfer_error error;
+    status = report_status(
+        clinfer_speech_model_load(resident->path, &options, &recogniser->model, &error), &error);
+    if (status)
+        return status;
+    recogniser->info = clinfer_speech_model_get_info(recogniser->model);
+    recogniser->max_beams =
+        settings->beam_size > DEFAULT_BEAMS ? settings->beam_size : DEFAULT_BEAMS;
+    struct refusal refusal = {0};
+    recogniser_options(recogniser, NULL, &refusal);
+    if (refusal.status)
+        return report_failure(EXIT_USAGE, "--language", "%s does not know '%s'", resident->name,
+                              settings->language);
+    return resident_start(resident);
+}
+
+void recogniser_close(struct recogniser *recogniser)
+{
+    resident_close(&recogniser->resident);
+    clinfer_speech_model_free(recogniser->model);
+}
+
+static const char *find_language(const clinfer_speech_model_info *info, const char *wanted)
+{
+    size_t length = strcspn(wanted, "-_");
+    for (size_t i = 0; i < info->language_count; i++) {
+        const char *code = info->languages[i], *name = clinfer_speech_language_name(code);
+        if ((strlen(code) == length && strncasecmp(code, wanted, length) == 0) ||
+            (name && strcasecmp(name, wanted) == 0))
+            return code;
+    }
+    return NULL;
+}
+
+clinfer_transcribe_options recogniser_options(const struct recogniser *recogniser,
+                                              const char *language, struct refusal *refusal)
+{
+    const struct serve_settings *settings = recogniser->resident.settings;
+    clinfer_transcribe_options options = {.size = sizeof options, .beam_size = settings->beam_size};
+    if (!language || !*language)
+        language = settings->language;
+    if (!language || strcasecmp(language, "auto") == 0)
+        return options;
+    options.language = find_language(recogniser->info, language);
+    if (!options.language)
+        refuse_field(refusal, "language", "is '%.40s', which %s does not know", language,
+                     recogniser->resident.name);
+    return options;
+}
+
+bool recogniser_check_length(const struct recogniser *recogniser, double seconds,
+                             struct refusal *refusal)
+{
+    unsigned limit = recogniser->resident.settings->audio_seconds;
+    return seconds <= limit || refuse(refusal, STATUS_TOO_LARGE,
+                                      "the audio is longer than %u seconds (--max-audio)", limit);
+}
+
+static clinfer_status read_samples(void *user, float *samples, size_t capacity, size_t *count,
+                                   clinfer_error *error)
+{
+    struct hearing *hearing = user;
+    if (!hearing->left) {
+        clinfer_status status =
+            hearing->feed.next(hearing->feed.source, &hearing->samples, &hearing->left, error);
+        if (status != CLINFER_OK)
+            return status;
+        hearing->total += hearing->left;
+        /* A file may hold more than it says. */
+        double seconds = (double)hearing->total / CLINFER_SPEECH_SAMPLE_RATE;
+        if (!recogniser_check_length(hearing->recogniser, seconds, hearing->refusal))
+            return error->status = CLINFER_CANCELLED;
+    }
+    *count = hearing->left < capacity ? hearing->left : capacity;
+    if (*count) {
+        memcpy(samples, hearing->samples, *count * sizeof *samples);
+        hearing->samples += *count;
+        hearing->left -= *count;
+    }
+    return CLINFER_OK;
+}
+
+static bool keep_segment(void *user, const clinfer_segment *segment)
+{
+    struct hearing *hearing = user;
+    return transcript_add(hearing->transcript, segment) || refuse_no_memory(hearing->refusal);
+}
+
+static bool is_still_wanted(void *user, double seconds)
+{
+    (void)seconds;
+    return !peer_is_gone(((const struct hearing *)user)->socket);
+}
+
+bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
+                    clinfer_transcribe_options options, int socket, struct transcript *transcript,
+                    struct refusal *refusal)
+{
+    if (!resident_take(&recogniser->resident, socket, refusal))
+        return false;
+    struct hearing hearing = {
+        .recogniser = recogniser,
+        .feed = feed,
+        .socket = socket,
+        .transcript = transcript,
+        .refusal = refusal,
+    };
+    options.on_segment = keep_segment;
+    options.on_progress = is_still_wanted;
+    options.user = &hearing;
+    clinfer_error error;
+    clinfer_status status =
+        clinfer_transcriber_run(recogniser->transcriber, read_samples, &hearing, &options, &error);
+    if (status == CLINFER_OK) {
+        const clinfer_transcription *result =
+            clinfer_transcriber_get_result(recogniser->transcriber);
+        snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
+        transcript->duration = result->duration;
+    }
+    resident_give(&recogniser->resident, transcript->duration);
+    return refuse_unless_ok(refusal, status, &error);
+}

@@ -1,0 +1,67 @@
+/* A model on a device: who uses it next, loading it again after it was idle, and its counters.
+ *
+ *     resident_join, then any number of resident_take and resident_give, then resident_part
+ */
+#pragma once
+
+#include "cli/serve/refusal.h"
+#include "cli/serve/settings.h"
+
+#include <pthread.h>
+
+struct resident;
+
+/* Called by one thread at a time. The resident is the first member of what they work on. */
+struct resident_calls {
+    const char *kind; /* "language", "whisper", "voice" or "embedding" */
+    clinfer_status (*load)(struct resident *resident, clinfer_error *error);
+    void (*unload)(struct resident *resident);
+    const clinfer_report *(*report)(struct resident *resident);
+};
+
+/* Totals run over every load. */
+struct resident_counts {
+    char platform[32], device[256];
+    bool loaded;
+    size_t running, waiting;
+    uint64_t loads, device_ops, cpu_ops, clblast_calls, fallbacks;
+    double busy_seconds, audio_seconds;
+};
+
+struct resident {
+    const struct resident_calls *calls;
+    const struct serve_settings *settings;
+    const clinfer_device_options *devices;
+    char name[256]; /* for clients */
+    char *path;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct waiter *line;
+    size_t users; /* that have joined */
+    bool busy;
+    double changed_hands_at;
+    struct resident_counts counts, before_load;
+};
+
+/* Downloads the model if need be, and names the resident after it. resident_close in any case. */
+int resident_open(struct resident *resident, const struct resident_calls *calls,
+                  const struct serve_settings *settings, const clinfer_device_options *devices,
+                  struct source source, const struct usage *usage);
+/* The first load, before other threads use it. */
+int resident_start(struct resident *resident);
+/* Does nothing to a zeroed one. */
+void resident_close(struct resident *resident);
+
+/* Refuses if the queue is full. The model is not unloaded until every user has parted. */
+bool resident_join(struct resident *resident, struct refusal *refusal);
+void resident_part(struct resident *resident);
+/* Waits in line for sole use of the loaded model, unless the peer of `socket` (or -1) leaves. */
+bool resident_take(struct resident *resident, int socket, struct refusal *refusal);
+/* `audio_seconds` were heard or spoken meanwhile. */
+void resident_give(struct resident *resident, double audio_seconds);
+/* Brings the counts up to date during a long use. */
+void resident_note(struct resident *resident);
+
+void resident_unload_if_idle(struct resident *resident);
+struct resident_counts resident_count(struct resident *resident);

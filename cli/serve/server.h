@@ -1,0 +1,39 @@
+/* What every connection shares: the models, and whether the server is stopping. */
+#pragma once
+
+#include "cli/serve/embedder.h"
+#include "cli/serve/generator.h"
+#include "cli/serve/recogniser.h"
+#include "cli/serve/speaker.h"
+
+#include <stdatomic.h>
+#include <time.h>
+
+#define MAX_VOICES (sizeof(struct text_list){0}.items / sizeof(const char *))
+
+/* A model that was not asked for is zeroed. */
+struct server {
+    const struct serve_settings *settings;
+    struct language language;
+    struct generator *generator; /* NULL without a language model */
+    struct recogniser recogniser;
+    struct embedder embedder;
+    struct speaker speakers[MAX_VOICES];
+    size_t speaker_count;
+    struct resident *residents[MAX_VOICES + 3];
+    size_t resident_count;
+    time_t started_at;
+
+    int stop_bell; /* an eventfd that stays readable once the server is told to stop */
+    atomic_bool stopping;
+    atomic_size_t http_requests; /* under way */
+    atomic_size_t http_connections, wyoming_connections;
+};
+
+/* Loads every model. server_close in any case. */
+int server_open(struct server *server, struct runner *runner, const struct usage *usage);
+/* After the last connection has ended. */
+void server_close(struct server *server);
+
+/* By its name, or NULL. */
+struct speaker *server_find_speaker(struct server *server, const char *name);

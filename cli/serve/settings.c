@@ -1,0 +1,95 @@
+#include "cli/serve/settings.h"
+
+#include "cli/report.h"
+
+#include <clinfer/speech.h>
+
+#define FIELD(member) OPTION_FIELD(struct serve_settings, member)
+
+const struct option_row serve_model_rows[] = {
+    {"--model-id -a --alias", "NAME", "what clients see the language model called",
+     FIELD(model_id)},
+    {"-c --ctx-size", "N", "tokens of context for each request (default 4096, or what fits)",
+     FIELD(context)},
+    {"-np --parallel", "N", "answers written at once (default 8, or as many as fit)", FIELD(slots),
+     .minimum = 1, .maximum = 128},
+    {"--chat-template", "TEMPLATE", "Jinja or a name such as chatml, to replace the model's",
+     FIELD(chat_template)},
+    {"--chat-template-file", "FILE", "the same from a file", FIELD(chat_template_file)},
+    {"--chat-template-kwargs", "JSON", "the template's variables, unless a request has its own",
+     FIELD(variables)},
+    {"--whisper", "MODEL", "a Whisper model, such as base, for speech to text", FIELD(whisper)},
+    {"-l --language", "LANGUAGE", "of speech, unless a request names one (default: detect it)",
+     FIELD(language)},
+    {"-bs --beam-size", "N", "Whisper's beams; 1 is greedy (default 5)", FIELD(beam_size),
+     .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BEAMS},
+    {"--voice", "VOICE", "a Piper voice; may be repeated, and the first is the default",
+     FIELD(voices)},
+    {"--embed-model", "MODEL", "a model for /v1/embeddings", FIELD(embed_model)},
+    {"--idle-unload", "SECONDS", "free a model's device memory after this long without use",
+     FIELD(idle_unload)},
+    {0},
+};
+
+const struct option_row serve_address_rows[] = {
+    {"--host", "ADDRESS", "where HTTP listens (default 127.0.0.1; 0.0.0.0 is everywhere)",
+     FIELD(host)},
+    {"--port", "N", "its port (default 8080; 0 takes a free one)", FIELD(port), .maximum = 65535},
+    {"--no-http", NULL, "serve only Wyoming", FIELD(no_http)},
+    {"--uri", "URI", "serve Wyoming at tcp://HOST:PORT, without authentication; may be repeated",
+     FIELD(uris)},
+    {"--api-key-file", "FILE", "HTTP clients must give one of this file's lines as their key",
+     FIELD(key_file)},
+    {"--allow-origin", "ORIGIN", "let web pages from there (http://localhost:3000) make requests",
+     FIELD(origins)},
+    {"--allow-host", "NAME", "a name under which a proxy reaches a loopback server without a key",
+     FIELD(hosts)},
+    {0},
+};
+
+const struct option_row serve_limit_rows[] = {
+    {"--max-body", "MIB", "size of a JSON request (default 4)", FIELD(body_mib), .minimum = 1,
+     .maximum = 1024},
+    {"--max-upload", "MIB", "size of a request with audio (default 64)", FIELD(upload_mib),
+     .minimum = 1, .maximum = 1024},
+    {"--max-audio", "SECONDS", "length of that audio (default 3600)", FIELD(audio_seconds),
+     .minimum = 1},
+    {"--max-connections", "N", "open connections of each protocol (default 256)",
+     FIELD(connections), .minimum = 1, .maximum = 16384},
+    {"--max-queue", "N", "requests that wait for each model (default 64)", FIELD(queue)},
+    {"--timeout", "SECONDS", "how long a client may keep the server waiting (default 120)",
+     FIELD(timeout), .minimum = 1, .maximum = 86400},
+    {0},
+};
+
+struct serve_settings serve_defaults(void)
+{
+    return (struct serve_settings){
+        .beam_size = DEFAULT_BEAMS,
+        .host = "127.0.0.1",
+        .port = 8080,
+        .body_mib = 4,
+        .upload_mib = 64,
+        .audio_seconds = 3600,
+        .connections = 256,
+        .queue = 64,
+        .timeout = 120,
+    };
+}
+
+int serve_settings_check(const struct serve_settings *settings, bool has_language_model,
+                         const struct usage *usage)
+{
+    bool has_speech = settings->whisper || settings->voices.count;
+    if (!has_language_model && !has_speech && !settings->embed_model)
+        return options_refuse(usage, "no model", "give -m, --whisper, --voice or --embed-model");
+    if (settings->uris.count && !has_speech)
+        return options_refuse(usage, "--uri", "Wyoming needs --whisper or --voice");
+    if (settings->no_http && !settings->uris.count)
+        return options_refuse(usage, "--no-http", "leaves nothing to serve without --uri");
+    if (settings->no_http && (has_language_model || settings->embed_model || settings->key_file))
+        return options_refuse(usage, "--no-http", "-m, --embed-model and --api-key-file need HTTP");
+    if (settings->chat_template && settings->chat_template_file)
+        return options_refuse(usage, "--chat-template", "give it as text or as a file, not both");
+    return EXIT_DONE;
+}

@@ -1,0 +1,32 @@
+/* The options of `clinfer serve`. They do not change while it runs. */
+#pragma once
+
+#include "cli/runner.h"
+
+#define MIB ((size_t)1 << 20)
+#define DEFAULT_SLOTS 8
+#define DEFAULT_BEAMS 5
+
+struct serve_settings {
+    const char *model_id, *chat_template, *chat_template_file, *variables;
+    size_t context, slots;
+
+    const char *whisper, *language, *embed_model;
+    size_t beam_size;
+    struct text_list voices;
+    unsigned idle_unload; /* seconds; 0: never */
+
+    const char *host, *key_file;
+    unsigned port;
+    bool no_http;
+    struct text_list uris, origins, hosts;
+
+    unsigned body_mib, upload_mib, audio_seconds, connections, queue, timeout;
+};
+
+extern const struct option_row serve_model_rows[], serve_address_rows[], serve_limit_rows[];
+
+struct serve_settings serve_defaults(void);
+/* Refuses options that make no sense together. */
+int serve_settings_check(const struct serve_settings *settings, bool has_language_model,
+                         const struct usage *usage);

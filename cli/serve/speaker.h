@@ -1,0 +1,36 @@
+/* Text to speech with one voice, for both protocols. */
+#pragma once
+
+#include "cli/serve/resident.h"
+
+#include <clinfer/voice.h>
+
+#define MAX_SPOKEN_CHARACTERS 4096
+
+struct speaker {
+    struct resident resident;
+    clinfer_voice *voice;
+    /* Copied from the voice, which may be unloaded. */
+    char language[32];
+    uint32_t sample_rate;
+    json_t *names; /* of its speakers, if it has several */
+};
+
+struct speech {
+    const char *text;
+    size_t size;
+    const char *speaker; /* or NULL */
+    float speed;
+    int socket; /* it stops if that peer leaves */
+    /* Gets each sentence, while others may use the voice. Returns false to stop. */
+    bool (*hear)(void *user, const int16_t *samples, size_t count);
+    void *user;
+};
+
+/* speaker_close in any case. */
+int speaker_start(struct speaker *speaker, const char *name, const struct serve_settings *settings,
+                  const clinfer_device_options *devices, const struct usage *usage);
+void speaker_close(struct speaker *speaker);
+
+bool speaker_check_length(const char *text, size_t size, struct refusal *refusal);
+bool speaker_say(struct speaker *speaker, const struct speech *speech, struct refusal *refusal);

@@ -1,0 +1,59 @@
+"""The server on an invented card, which computes on PoCL."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
+from harness import main
+from server_case import MODEL, ServerCase
+
+PROMPTS = ["One two three four", "One two three fish", "Red"]
+
+
+class Device(ServerCase, MachineTestCase):
+    def serve_on_the_card(self, *options):
+        return self.start("-m", MODEL, "-c", 128, "-np", 3, "-b", 4, "-t", 1, *options)
+
+    def check_answers(self, server):
+        with ThreadPoolExecutor(len(PROMPTS)) as pool:
+            answers = list(pool.map(server.complete, PROMPTS))
+        alone = [self.run_alone(prompt, "--raw", "-n", 16)["text"] for prompt in PROMPTS]
+        self.assertEqual(answers, alone, server.log())
+
+    def test_unloading_and_a_card_that_fails_cost_no_answer(self):
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        server = self.serve_on_the_card("--no-cpu-fallback", "--idle-unload", 1)
+        self.check_answers(server)
+        self.assertGreater(server.metric("clinfer_prompt_tokens_cached_total"), 0)
+        server.await_metric("clinfer_model_loaded", 0)
+        self.check_answers(server)
+        self.assertEqual(server.metric("clinfer_device_info", 'platform="amd-app"'), 1)
+        self.assertEqual(server.metric("clinfer_cpu_ops_total"), 0)
+        server.stop()
+
+        driver.configure(launches=150)
+        server = self.serve_on_the_card()
+        self.check_answers(server)
+        for name in "fallbacks", "device_ops", "cpu_ops":
+            self.assertGreater(server.metric(f"clinfer_{name}_total"), 0, name)
+
+        server = self.serve_on_the_card("--no-cpu-fallback")
+        body = {"prompt": "a", "max_tokens": 99, "ignore_eos": True}
+        error = server.ask("/v1/completions", body, status=500)["error"]
+        self.assertIn("CL_OUT_OF_RESOURCES", error["message"])
+
+    def test_there_are_only_as_many_slots_as_fit_beside_the_layers(self):
+        self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+
+        def placement(*options):
+            arguments = ("serve", "-m", MODEL, "-c", 200_000, "--memory-limit", "512MiB")
+            return self.clinfer(*arguments, "--dry-run", *options).stdout
+
+        slots = int(re.search(r"each of (\d+) sequences", placement())[1])
+        self.assertIn(slots, (2, 4))
+        self.assertNotRegex(placement(), r"\(cpu\).*layer")
+        self.assertRegex(placement("-np", 2 * slots), r"\(cpu\).*layer")
+
+
+if __name__ == "__main__":
+    main()
