@@ -124,7 +124,7 @@ kernel GROUP_OF(GROUP) void scan(global const float *restrict x, global float *r
 
 #define MIX(turn)                                                                                  \
     bits.x += bits.y;                                                                              \
-    bits.y = (bits.y << turn | bits.y >> (32 - turn)) ^ bits.x;
+    bits.y = rotate(bits.y, turn##U) ^ bits.x;
 #define FOUR_ROUNDS(a, b, c, d, injected) MIX(a) MIX(b) MIX(c) MIX(d) bits += injected;
 
 /* As random_value in lib/graph/array_functions.c. */

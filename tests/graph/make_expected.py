@@ -134,14 +134,15 @@ def cases() -> dict[str, Tensor]:
     }
 
 
-def main() -> None:
-    print(f"/* Written by make_expected.py, with torch {torch.__version__}. */")
-    for name, result in cases().items():
+def print_cases(script: str, results: dict[str, Tensor]) -> None:
+    print(f"/* Written by {script}, with torch {torch.__version__}. */")
+    for name, result in results.items():
         numbers = ", ".join(f"{value:.7f}" for value in result.flatten().tolist())
+        numbers = numbers.replace("nan", "NAN").replace("inf", "INFINITY")
         print(f"static const double expected_{name}[] = {{")
         print(textwrap.fill(numbers, 100, initial_indent="    ", subsequent_indent="    "))
         print("};")
 
 
 if __name__ == "__main__":
-    main()
+    print_cases("make_expected.py", cases())

@@ -1,3 +1,4 @@
 #!/bin/bash
-# Broadcasting, casts and the dense ops on PoCL, through the scheduler and the probe.
-exec "$TOP_BUILDDIR/tests/graph/values-test" Portable
+# Broadcasting, casts, the dense ops and the array ops on PoCL, through the scheduler and the probe.
+"$TOP_BUILDDIR/tests/graph/values-test" Portable || exit
+exec "$TOP_BUILDDIR/tests/graph/arrays-test" Portable

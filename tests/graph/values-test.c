@@ -1,56 +1,16 @@
 /* Every op against PyTorch: on the scalar references, and on the CPU backend. Given a part of a
  * platform's name, it checks broadcasting, casts and dense ops on that OpenCL platform instead. */
-#include "backend/cpu/cpu.h"
-#include "backend/opencl/opencl.h"
 #include "graph/dense.h"
-#include "platform/inventory.h"
-#include "tests/graph/rig.h"
+#include "tests/graph/values.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "tests/graph/expected.inc"
 
 #define EPSILON 0.01F
-#define TOLERANCE 5e-6
-#define SKIPPED 77
 
 #define X rig_input(rig, 1, SHAPE(3, 8))
-#define WEIGHT(seed, ...) rig_weight(rig, seed, SHAPE(__VA_ARGS__))
-#define EXPECT(name, result) expect(rig, result, expected_##name, COUNT_OF(expected_##name))
-
-/* Whichever is set does all the work; with neither, the references do. */
-static struct backend *real_cpu, *real_device;
-
-static int set_up(void **state)
-{
-    struct rig *rig = *state = rig_create(real_device != NULL);
-    rig->options.cpu = real_cpu ? real_cpu : rig->options.cpu;
-    rig->options.devices[0] = real_device;
-    rig->options.forbid_fallback = true;
-    rig_start(rig);
-    return 0;
-}
-
-static void compute(struct rig *rig, struct tensor *result, void *out, size_t size)
-{
-    require_ok(rig->graph.error.status, &rig->graph.error);
-    assert_int_equal(tensor_bytes(result), size);
-    graph_output(&rig->graph, result, out);
-    rig_run(rig, rig_plan(rig));
-    assert_true(!real_device || scheduler_report(rig->scheduler).cpu_ops == 0);
-}
-
-static void expect(struct rig *rig, struct tensor *result, const double *expected, size_t count)
-{
-    float *out = rig_values(rig, 0, count);
-    compute(rig, result, out, count * sizeof *out);
-    for (size_t i = 0; i < count; i++) {
-        if (!(fabs(out[i] - expected[i]) <= TOLERANCE))
-            fail_msg("value %zu is %.7f instead of %.7f", i, out[i], expected[i]);
-    }
-}
 
 static void broadcasts_up_to_rank_8(void **state)
 {
@@ -213,8 +173,6 @@ static void attends_within_a_window_of_each_rows_sequence(void **state)
            graph_self_attention(&rig->graph, rig_input(rig, 1, SHAPE(4, 8)), &attention));
 }
 
-#define INPUT(seed, ...) rig_input(rig, seed, SHAPE(__VA_ARGS__))
-
 static void multiplies_as_numpy_does(void **state)
 {
     struct rig *rig = *state;
@@ -296,34 +254,9 @@ static void pools(void **state)
 #define DENSE_TESTS                                                                                \
     TEST(multiplies_as_numpy_does), TEST(multiplies_heads_where_they_lie), TEST(convolves),        \
         TEST(pools)
-#define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, rig_tear_down)
-
-static int check_opencl(const char *platform)
-{
-    const struct CMUnitTest tests[] = {TEST(broadcasts_up_to_rank_8),
-                                       TEST(casts_integers_and_booleans), DENSE_TESTS};
-    struct inventory inventory = {0};
-    clinfer_error error;
-    require_ok(inventory_take(&inventory, false, NULL, &error), &error);
-    for (size_t index = 0; index < inventory.device_count && !real_device; index++) {
-        struct opencl_options options = {.device = &inventory.devices[index]};
-        if (strstr(options.device->platform_name, platform))
-            require_ok(opencl_backend_create(&options, &real_device, &error), &error);
-    }
-    int status = getenv("CI") ? EXIT_FAILURE : SKIPPED;
-    if (real_device)
-        status = cmocka_run_group_tests_name(platform, tests, NULL, NULL);
-    else
-        printf("no OpenCL platform is named %s\n", platform);
-    backend_free(real_device);
-    inventory_free(&inventory);
-    return status;
-}
 
 int main(int argc, char **argv)
 {
-    if (argc > 1)
-        return check_opencl(argv[1]);
     const struct CMUnitTest tests[] = {
         TEST(broadcasts_up_to_rank_8),
         TEST(casts_integers_and_booleans),
@@ -337,10 +270,8 @@ int main(int argc, char **argv)
         TEST(attends_within_a_window_of_each_rows_sequence),
         DENSE_TESTS,
     };
-    int failures = cmocka_run_group_tests_name("references", tests, NULL, NULL);
-    clinfer_error error;
-    require_ok(cpu_backend_create(&(struct cpu_options){.threads = 2}, &real_cpu, &error), &error);
-    failures += cmocka_run_group_tests_name("cpu", tests, NULL, NULL);
-    backend_free(real_cpu);
-    return failures;
+    const struct CMUnitTest on_device[] = {TEST(broadcasts_up_to_rank_8),
+                                           TEST(casts_integers_and_booleans), DENSE_TESTS};
+    return argc > 1 ? check_on_platform(argv[1], on_device, COUNT_OF(on_device))
+                    : check_on_host(tests, COUNT_OF(tests));
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#define MAX_SPARE_KERNELS 1024
 #define MAX_FILES 4
 
 static const unsigned char *const files[FAMILY_COUNT][MAX_FILES] = {
@@ -145,8 +146,56 @@ clinfer_status programs_import(struct programs *programs, const struct bytes *ex
     return status;
 }
 
+/* The idle objects of one kernel. */
+struct spare_kernels {
+    cl_program program;
+    const char *name;
+    size_t count;
+    cl_kernel kernels[MAX_SPARE_KERNELS];
+};
+
+static struct spare_kernels *find_spares(struct programs *programs, cl_program program,
+                                         const char *name)
+{
+    for (size_t index = 0; index < programs->spare_count; index++) {
+        struct spare_kernels *spares = &programs->spares[index];
+        if (spares->program == program && strcmp(spares->name, name) == 0)
+            return spares;
+    }
+    return NULL;
+}
+
+cl_kernel spare_kernel_take(struct programs *programs, cl_program program, const char *name)
+{
+    struct spare_kernels *spares = find_spares(programs, program, name);
+    return spares && spares->count ? spares->kernels[--spares->count] : NULL;
+}
+
+bool spare_kernel_give(struct programs *programs, cl_program program, const char *name,
+                       cl_kernel kernel)
+{
+    struct spare_kernels *spares = find_spares(programs, program, name);
+    if (!spares && array_reserve(&programs->spares, &programs->spare_capacity,
+                                 programs->spare_count + 1, sizeof *spares)) {
+        spares = &programs->spares[programs->spare_count++];
+        *spares = (struct spare_kernels){.program = program, .name = name};
+    }
+    if (!spares || spares->count == MAX_SPARE_KERNELS)
+        return false;
+    spares->kernels[spares->count++] = kernel;
+    return true;
+}
+
 void programs_clear(struct programs *programs)
 {
+    while (programs->spare_count) {
+        struct spare_kernels *spares = &programs->spares[--programs->spare_count];
+        while (spares->count)
+            programs->context->cl->clReleaseKernel(spares->kernels[--spares->count]);
+    }
+    free(programs->spares);
+    programs->spares = NULL;
+    programs->spare_capacity = 0;
     while (programs->count)
         programs->context->cl->clReleaseProgram(programs->items[--programs->count].handle);
     free(programs->items);

@@ -41,6 +41,8 @@ struct programs {
     bool from_source;
     struct program *items;
     size_t count, capacity;
+    struct spare_kernels *spares;
+    size_t spare_count, spare_capacity;
 };
 
 clinfer_status programs_get(struct programs *programs, const struct variant *variant,
@@ -51,6 +53,13 @@ clinfer_status programs_export(const struct programs *programs, struct bytes *ou
 clinfer_status programs_import(struct programs *programs, const struct bytes *exported,
                                clinfer_error *error);
 void programs_clear(struct programs *programs);
+
+/* Kernel objects wait here for the next plan, since making one costs more than launching it.
+ * `name` must be a literal. Taking gives NULL if there is none, and giving false if there is no
+ * room. */
+cl_kernel spare_kernel_take(struct programs *programs, cl_program program, const char *name);
+bool spare_kernel_give(struct programs *programs, cl_program program, const char *name,
+                       cl_kernel kernel);
 
 /* Appends a family's whole source. */
 void family_source(enum family family, struct bytes *source);

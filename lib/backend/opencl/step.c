@@ -46,16 +46,19 @@ void add_launch(struct lowering *lowering, const struct variant *variant, const 
                                .local = {grid.group, 1, 1}});
     if (!launch)
         return;
-    cl_program program;
-    clinfer_status status = programs_get(&opencl->programs, variant, &program, lowering->error);
-    if (status == CLINFER_OK) {
+    clinfer_status status =
+        programs_get(&opencl->programs, variant, &launch->program, lowering->error);
+    launch->kernel = spare_kernel_take(&opencl->programs, launch->program, name);
+    if (status == CLINFER_OK && !launch->kernel) {
         cl_int code = CL_SUCCESS;
-        launch->kernel = opencl->cl->clCreateKernel(program, name, &code);
+        launch->kernel = opencl->cl->clCreateKernel(launch->program, name, &code);
         status = opencl_check(opencl, "clCreateKernel", code, lowering->error);
     }
     for (size_t index = 0; index < count && status == CLINFER_OK; index++)
         status = OPENCL_CALL(opencl, lowering->error, clSetKernelArg, launch->kernel,
                              (cl_uint)index, arguments[index].size, arguments[index].numbers);
+    for (size_t index = 0; index < count; index++)
+        launch->buffer_arguments |= (uint64_t)(arguments[index].size == sizeof(cl_mem)) << index;
     lowering->status = status;
 }
 
@@ -72,6 +75,18 @@ cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size
     return *held ? (*held)->memory : NULL;
 }
 
+/* Some drivers keep a buffer alive while it is a kernel's argument. */
+static void retire_kernel(struct opencl *opencl, const struct launch *launch)
+{
+    bool clean = true;
+    for (uint64_t left = launch->buffer_arguments; left && clean; left &= left - 1)
+        clean = opencl->cl->clSetKernelArg(launch->kernel, (cl_uint)__builtin_ctzll(left),
+                                           sizeof(cl_mem), &(cl_mem){NULL}) == CL_SUCCESS;
+    if (!clean ||
+        !spare_kernel_give(&opencl->programs, launch->program, launch->name, launch->kernel))
+        opencl->cl->clReleaseKernel(launch->kernel);
+}
+
 void step_discard(struct backend *backend, struct step *step)
 {
     struct opencl *opencl = (struct opencl *)backend;
@@ -80,7 +95,7 @@ void step_discard(struct backend *backend, struct step *step)
         return;
     for (size_t index = 0; index < launches->count; index++) {
         if (launches->items[index].kernel)
-            opencl->cl->clReleaseKernel(launches->items[index].kernel);
+            retire_kernel(opencl, &launches->items[index]);
     }
     for (size_t kind = 0; kind < WORKSPACE_COUNT; kind++)
         allocation_release(opencl, launches->workspaces[kind]);

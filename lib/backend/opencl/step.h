@@ -20,6 +20,8 @@ struct sgemm {
 struct launch {
     const char *name;
     cl_kernel kernel; /* NULL for a call to CLBlast */
+    cl_program program;
+    uint64_t buffer_arguments; /* a bit for each */
     size_t global[3], local[3];
     struct sgemm sgemm;
 };

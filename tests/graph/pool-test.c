@@ -1,0 +1,71 @@
+/* Plans reuse the buffers of earlier ones, within bounds. */
+#include "graph/arrays.h"
+#include "tests/graph/rig.h"
+
+/* Plans, runs and frees a graph with an input, a temporary and a state of `count` values. */
+static void run_once(struct rig *rig, size_t count)
+{
+    struct tensor *kept = rig_state(rig, SHAPE(count));
+    struct tensor *y = graph_unary(&rig->graph, FUNCTION_NEGATE, rig_input(rig, 1, SHAPE(count)));
+    graph_keep(&rig->graph, graph_unary(&rig->graph, FUNCTION_ABS, y), kept);
+    rig_run(rig, rig_plan(rig));
+    rig_free_plans(rig);
+    scheduler_forget(rig->scheduler, kept);
+}
+
+static void similar_sizes_allocate_nothing(void **state)
+{
+    struct rig *rig = *state;
+    rig_start(rig);
+    run_once(rig, 10000);
+    size_t allocated = rig->first.allocated;
+    assert_int_equal(rig->first.buffers, 3);
+    for (size_t count = 9500; count < 10200; count += 100)
+        run_once(rig, count);
+    assert_int_equal(rig->first.buffers, 3);
+    assert_int_equal(rig->first.allocated, allocated);
+}
+
+static void idle_buffers_take_an_eighth_of_a_device_at_most(void **state)
+{
+    struct rig *rig = *state;
+    rig->first.base.memory = 8 * MIB;
+    rig_start(rig);
+    for (size_t count = 1000; count < 400000; count += count / 2) {
+        run_once(rig, count);
+        assert_true(rig->first.allocated <= MIB);
+    }
+}
+
+static void idle_buffers_give_way_when_memory_is_short(void **state)
+{
+    struct rig *rig = *state;
+    rig->first.capacity = 3 * 80 * KIB;
+    rig_start(rig);
+    run_once(rig, 15000);
+    run_once(rig, 20000);
+    assert_int_equal(scheduler_report(rig->scheduler).cpu_ops, 0);
+}
+
+static void a_placed_model_keeps_none(void **state)
+{
+    struct rig *rig = *state;
+    rig_start(rig);
+    require_ok(
+        scheduler_place(rig->scheduler, &(struct block){.kind = BLOCK_LAYER}, 1, 0, &rig->error),
+        &rig->error);
+    run_once(rig, 10000);
+    assert_int_equal(rig->first.ran[OP_MAP], 2);
+    assert_int_equal(rig->first.buffers, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(similar_sizes_allocate_nothing),
+        RIG_TEST(idle_buffers_take_an_eighth_of_a_device_at_most),
+        RIG_TEST(idle_buffers_give_way_when_memory_is_short),
+        RIG_TEST(a_placed_model_keeps_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
