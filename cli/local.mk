@@ -44,6 +44,7 @@ clinfer_SOURCES += cli/onnx.c
 clinfer_SOURCES += cli/doctor.c cli/doctor_report.c cli/doctor_report.h
 clinfer_SOURCES += cli/speak.c cli/classify.c cli/embed.c cli/encoding.c cli/encoding.h
 clinfer_SOURCES += cli/pull.c
+clinfer_SOURCES += cli/transcribe.c
 clinfer_SOURCES += cli/tune.c cli/bench_profile.c cli/bench_profile.h
 clinfer_SOURCES += cli/bench_speech.c cli/bench_speech.h cli/median.h
 clinfer_SOURCES += cli/measured_speech.c cli/measured_speech.h

@@ -21,6 +21,7 @@ static const struct command commands[] = {
     {"classify", command_classify, "label texts or images"},
     {"embed", command_embed, "turn texts or images into vectors"},
     {"serve", command_serve, "serve models over HTTP and Wyoming"},
+    {"transcribe", command_transcribe, "turn speech into text"},
     {"tokenize", command_tokenize, "print a text's token ids"},
     {"perplexity", command_perplexity, "measure how well a model predicts a text"},
     {"bench", command_bench, "measure a model's speed"},

@@ -3,6 +3,7 @@ dist_doc_DATA += doc/models.md
 dist_doc_DATA += doc/onnx.md
 dist_doc_DATA += doc/devices.md doc/policy.yaml
 dist_doc_DATA += doc/text.md
+dist_doc_DATA += doc/speech.md
 dist_doc_DATA += doc/cpu.md doc/encoders.md doc/speak.md
 dist_doc_DATA += doc/troubleshooting.md
 dist_doc_DATA += doc/architecture.md

@@ -50,6 +50,7 @@ include tests/encoders/local.mk
 include tests/speak/local.mk
 include tests/cli/local.mk
 include tests/serve/local.mk
+include tests/audio/local.mk
 include tests/drivers/local.mk
 include tests/amd/local.mk
 include tests/speed/local.mk

@@ -13,7 +13,8 @@ struct sound {
     SF_INFO info;
     sf_count_t frames_read;
     sf_count_t start, position; /* where libsndfile's file begins, and where it is in that */
-    clinfer_error failure;      /* of reading the bytes */
+    bool hides_length;
+    clinfer_error failure; /* of reading the bytes */
 };
 
 static sf_count_t get_length(void *user)
@@ -30,6 +31,8 @@ static sf_count_t get_position(void *user)
 static sf_count_t seek(sf_count_t offset, int whence, void *user)
 {
     struct sound *sound = user;
+    if (whence == SEEK_END && sound->hides_length)
+        return -1;
     sf_count_t from = whence == SEEK_SET   ? 0
                       : whence == SEEK_CUR ? sound->position
                                            : get_length(user);
@@ -73,11 +76,6 @@ static double seconds_in(const struct sound *sound, sf_count_t frames)
     return frames < SF_COUNT_MAX ? (double)frames / sound->info.samplerate : 0;
 }
 
-static bool head_has(const struct sound *sound, const char *text)
-{
-    return memmem(sound->codec.bytes->head, sound->codec.bytes->head_size, text, strlen(text));
-}
-
 static bool is_mp3(const struct sound *sound)
 {
     enum {
@@ -116,14 +114,12 @@ static clinfer_status check_end(struct sound *sound, clinfer_error *error)
 {
     const char *name = sound->codec.bytes->name;
     double held = seconds_in(sound, sound->frames_read);
-    /* An MP3 file's length is a guess unless its first frame states it. */
-    bool is_stated = !is_mp3(sound) || head_has(sound, "Xing") || head_has(sound, "Info");
     if (sound->failure.status != CLINFER_OK)
         return AUDIO_FAIL(error, sound->failure.status, name, "%s", sound->failure.why);
     if (sound->position < get_length(sound) && sf_error(sound->file))
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "damaged after %.1f seconds: %s", held,
                           sf_strerror(sound->file));
-    if (is_stated && !sound->start && held < sound->codec.seconds - 0.2)
+    if (sound->info.frames < SF_COUNT_MAX && !sound->start && held < sound->codec.seconds - 0.2)
         return CODEC_TRUNCATED(error, &sound->codec, held);
     if ((sound->info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG && !ogg_is_whole(sound))
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
@@ -149,8 +145,7 @@ static sf_count_t find_sequel(struct sound *sound, sf_count_t from, bool mp3)
     return -1;
 }
 
-/* libsndfile stops at the end of the first of several files that were joined, and at the length
- * that it guessed for an MP3 file. */
+/* libsndfile stops at the end of the first of several files that were joined. */
 static bool open_sequel(struct sound *sound)
 {
     bool mp3 = is_mp3(sound);
@@ -202,6 +197,11 @@ clinfer_status codec_open_sndfile(struct audio_bytes *bytes, struct codec **code
     }
     sound->codec.seconds = seconds_in(sound, sound->info.frames);
     *codec = &sound->codec;
+    /* Unless an MP3 file's first frame states its length, libsndfile guesses it from the size, and
+     * stops there. */
+    sound->hides_length = is_mp3(sound);
+    if (sound->hides_length && !open_from(sound, 0))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "its first frames are damaged");
     return CLINFER_OK;
 }
 

@@ -1,10 +1,9 @@
 #include "cli/audio/reader.h"
 
+#include "api/tools.h"
 #include "cli/audio/codec.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 struct audio_reader {
     struct codec *codec;
@@ -19,26 +18,12 @@ struct audio_reader {
 
 static clinfer_status refuse_other_kinds(const struct audio_bytes *bytes, clinfer_error *error)
 {
-    static const struct {
-        const char *start, *kind;
-    } kinds[] = {
-        {"version https://git-lfs", "a Git LFS pointer"},
-        {"<!doctype html", "an HTML page"},
-        {"<html", "an HTML page"},
-        {"#EXTM3U", "a playlist"},
-        {"ffconcat ", "a playlist"},
-        {0},
-    };
     if (!bytes->head_size)
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "it is empty");
-    char text[64] = "";
-    memcpy(text, bytes->head, bytes->head_size < sizeof text ? bytes->head_size : sizeof text - 1);
-    const char *start = text + strspn(text, "\xef\xbb\xbf \t\r\n");
-    for (size_t i = 0; kinds[i].start; i++) {
-        if (strncasecmp(start, kinds[i].start, strlen(kinds[i].start)) == 0)
-            return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "this is %s, not audio",
-                              kinds[i].kind);
-    }
+    clinfer_error kind;
+    /* Its hints are about models. */
+    if (clinfer_tools_explain_file(bytes->name, bytes->head, bytes->head_size, "audio", &kind))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "%s", kind.why);
     return CLINFER_OK;
 }
 

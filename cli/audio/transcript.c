@@ -14,15 +14,15 @@ static double rounded(double value, double scale)
     return isfinite(value) ? round(value * scale) / scale : 0;
 }
 
-static json_t *json_from_words(const clinfer_segment *segment)
+static json_t *json_from_words(const clinfer_segment *segment, double offset)
 {
     json_t *words = json_array();
     for (size_t i = 0; i < segment->word_count; i++) {
         const clinfer_word *word = &segment->words[i];
-        json_append(&words,
-                    json_pack("{s:o, s:f, s:f, s:f}", "word", json_from_text(word->text), "start",
-                              rounded(word->start, 1e3), "end", rounded(word->end, 1e3),
-                              "probability", rounded(word->probability, 1e4)));
+        json_append(&words, json_pack("{s:o, s:f, s:f, s:f}", "word", json_from_text(word->text),
+                                      "start", rounded(offset + word->start, 1e3), "end",
+                                      rounded(offset + word->end, 1e3), "probability",
+                                      rounded(word->probability, 1e4)));
     }
     return words;
 }
@@ -37,10 +37,10 @@ bool transcript_add(void *user, const clinfer_segment *segment)
         "{s:I, s:I, s:f, s:f, s:o, s:o, s:o, s:f, s:f, s:f, s:f}",
         "id", (json_int_t)json_array_size(transcript->segments),
         "seek", (json_int_t)llround(segment->window_start * 100),
-        "start", rounded(segment->start, 1e3),
-        "end", rounded(segment->end, 1e3),
+        "start", rounded(transcript->offset + segment->start, 1e3),
+        "end", rounded(transcript->offset + segment->end, 1e3),
         "text", json_from_text(segment->text),
-        "words", json_from_words(segment),
+        "words", json_from_words(segment, transcript->offset),
         "tokens", json_from_ids(segment->tokens, segment->token_count),
         "temperature", rounded(segment->temperature, 1e4),
         "avg_logprob", rounded(segment->average_log_probability, 1e4),

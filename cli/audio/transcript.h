@@ -19,7 +19,8 @@ struct transcript {
     json_t *segments; /* [{id, start, end, text, words: [{word, start, end, probability}], ...}] */
     char language[8]; /* this and `duration` are the caller's to set */
     double duration;
-    bool failed; /* out of memory; then the functions below return NULL */
+    double offset; /* seconds added to the times of each segment as it comes */
+    bool failed;   /* out of memory; then the functions below return NULL */
 };
 
 /* A clinfer segment callback; `user` is the transcript. */

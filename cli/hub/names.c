@@ -178,19 +178,26 @@ bool path_read_word(const char *path, char *line, size_t size)
     return found && *line;
 }
 
-int path_make_parents(const char *path)
+bool path_try_parents(const char *path)
 {
-    if (!*path)
-        return report_failure(EXIT_FAILED, "the model cache", "%s", strerror(ENAMETOOLONG));
+    errno = ENAMETOOLONG;
     struct path folder = path_of("%s", path);
+    if (!*folder.text)
+        return false;
     for (char *slash = folder.text; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        if (mkdir(folder.text, 0777) != 0 && errno != EEXIST) {
-            report_failure(EXIT_FAILED, folder.text, "%s", strerror(errno));
-            report_hint("XDG_CACHE_HOME sets where models are kept");
-            return EXIT_FAILED;
-        }
+        if (mkdir(folder.text, 0777) != 0 && errno != EEXIST)
+            return false;
         *slash = '/';
     }
-    return EXIT_DONE;
+    return true;
+}
+
+int path_make_parents(const char *path)
+{
+    if (path_try_parents(path))
+        return EXIT_DONE;
+    report_failure(EXIT_FAILED, *path ? path : "the model cache", "%s", strerror(errno));
+    report_hint("XDG_CACHE_HOME sets where models are kept");
+    return EXIT_FAILED;
 }

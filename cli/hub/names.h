@@ -36,7 +36,9 @@ struct path path_of_shared_cache(const char *repository);
 struct path path_of_saved_token(void);
 /* Reads the first word of a small file. False if there is none. */
 bool path_read_word(const char *path, char *line, size_t size);
-/* Creates the folders that hold `path`. */
+/* Creates the folders that hold `path`. False on an error, which is in errno. */
+bool path_try_parents(const char *path);
+/* The same for a path in the model cache, with a report. */
 int path_make_parents(const char *path);
 
 /* NULL for a variable that is unset or empty. */

@@ -12,7 +12,8 @@ enum {
     STEP = SPECTRUM_FRAMES * AUDIO_HOP, /* 40 ms, the unit of the lengths below */
     REACH = 40,                         /* how far to look for a quieter moment */
     SHORTEST = 3,                       /* anything briefer is a click */
-    MARGIN = 10,
+    LEAD = 10,
+    TAIL = 16, /* longer, because phrases fade out */
     BANDS = 12,
     FIRST_BIN = 4, /* bins are 40 Hz wide; rumble lies below this one */
     BAND_BINS = 8,
@@ -42,7 +43,7 @@ clinfer_status vad_create(size_t max_samples, struct vad **vad, clinfer_error *e
     struct vad *made = calloc(1, sizeof *made);
     if (made) {
         made->steps = calloc(max_samples / STEP + 1, sizeof *made->steps);
-        made->spans = calloc(max_samples / STEP / MARGIN + 1, sizeof *made->spans);
+        made->spans = calloc(max_samples / STEP / TAIL + 1, sizeof *made->spans);
     }
     if (!made || !made->steps || !made->spans) {
         vad_free(made);
@@ -118,10 +119,10 @@ size_t vad_find(struct vad *vad, const float *samples, size_t count,
         run = stands_out(vad->steps, steps, at) ? run + 1 : 0;
         if (run < SHORTEST)
             continue;
-        size_t first = at + 1 - run, start = (first - size_min(first, MARGIN)) * STEP;
+        size_t first = at + 1 - run, start = (first - size_min(first, LEAD)) * STEP;
         if (!found || start > vad->spans[found - 1].end)
             vad->spans[found++].start = start;
-        vad->spans[found - 1].end = size_min((at + 1 + MARGIN) * STEP, count);
+        vad->spans[found - 1].end = size_min((at + 1 + TAIL) * STEP, count);
     }
     *spans = vad->spans;
     return found;

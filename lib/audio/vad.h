@@ -23,7 +23,8 @@ clinfer_status vad_create(size_t max_samples, struct vad **vad, clinfer_error *e
 void vad_free(struct vad *vad);
 
 /* Returns the number of stretches of speech, in order; they last until the next call. Each has a
- * margin of 0.4 s on both sides, as far as the samples reach, and they do not touch. Speech that
- * starts in the last moments may be missed: keep the last second when skipping a silent window. */
+ * margin of 0.4 s before and 0.64 s after, as far as the samples reach, and they do not touch.
+ * Speech that starts in the last moments may be missed: keep the last second when skipping a silent
+ * window. */
 size_t vad_find(struct vad *vad, const float *samples, size_t count,
                 const struct speech_span **spans);

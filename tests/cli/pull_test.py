@@ -153,9 +153,55 @@ class Choosing(HubCase):
         self.assertEqual(list(self.folder.rglob("*.gguf*")), [])
 
 
+class Kinds(HubCase):
+    def assert_takes(self, needed, others, name=NAME, target="", repository=REPOSITORY):
+        shutil.rmtree(self.cache, ignore_errors=True)
+        hub = self.start_hub(needed | named("README.md", "pytorch_model.bin", *others))
+        hub.repository = repository
+        self.assertEqual(self.pull(name), self.cache / "models" / repository / COMMIT / target)
+        self.assertEqual(hub.fetched(), sorted(needed))
+        hub.requests.clear()
+        self.pull(name)
+        self.assertEqual(hub.requests, [])
+
+    def test_whisper(self):
+        others = ["vocab.json", "merges.txt", "normalizer.json", "tf_model.h5"]
+        self.assert_takes(FOLDER, others, "base.en", repository="openai/whisper-base.en")
+        self.assert_takes(FOLDER, others, "turbo", repository="openai/whisper-large-v3-turbo")
+        for vocabulary in "vocabulary.json", "vocabulary.txt":
+            self.assert_takes(named("model.bin", "config.json", vocabulary), ["tokenizer.json"])
+        file = "ggml-base-q5_1.bin"
+        self.assert_takes(named(file), ["ggml-base.bin"], "base-q5_1", file, "ggerganov/whisper.cpp")
+        self.assert_takes(named(file), [], target=file)
+
+    def test_voices(self):
+        name = "pt_PT-tugão-medium"
+        file = f"pt/pt_PT/tugão/medium/{name}.onnx"
+        others = ["voices.json", "en/en_US/john/medium/en_US-john-medium.onnx"]
+        self.assert_takes(named(file, f"{file}.json"), others, name, file, "rhasspy/piper-voices")
+        self.assertIn(name, self.refused("pt_PT-nobody-low", status=2))
+
+    def test_encoders(self):
+        weights = named("config.json", "model.safetensors")
+        text = named("vocab.txt", "modules.json", "1_Pooling/config.json")
+        self.assert_takes(weights | text, ["onnx/model.onnx"])
+        self.assert_takes(weights | named("preprocessor_config.json"), [])
+
+    def test_onnx_files_come_with_the_data_that_they_name(self):
+        names = ["weights", "w" * 200, "../../outside"]
+        sizes = [b"\x07", b"\xc8\x01", b"\x0d"]
+        model = b"".join(b"\n\x08location\x12" + s + n.encode() for s, n in zip(sizes, names))
+        needed = {"onnx/model.onnx": model} | named(*(f"onnx/{name}" for name in names[:2]))
+        others = ["onnx/model_quantized.onnx", "onnx/other_data", "onnx/../../outside"]
+        self.assert_takes(needed, others, target="onnx/model.onnx")
+        shutil.rmtree(self.cache)
+        self.start_hub(named("a.onnx", "b.onnx"))
+        self.assertIn("it has a.onnx, b.onnx", self.refused(status=2))
+
+
 class Caches(HubCase):
-    def hugging_face_cache(self, files, commit=COMMIT):
-        repository = "cache/huggingface/hub/models--owner--repo"
+    def hugging_face_cache(self, files, commit=COMMIT, name="owner--repo"):
+        repository = f"cache/huggingface/hub/models--{name}"
         self.write(f"{repository}/refs/main", commit)
         snapshot = self.folder / repository / "snapshots" / commit
         snapshot.mkdir(parents=True)
@@ -186,6 +232,13 @@ class Caches(HubCase):
         moved = (self.folder / "cache/huggingface").rename(self.folder / "moved")
         self.assertTrue(self.pull(env={"HF_HOME": moved}).is_relative_to(moved))
         self.assertTrue(self.pull(env={"HF_HUB_CACHE": moved / "hub"}).is_relative_to(moved))
+        self.assertEqual(hub.requests, [])
+
+    def test_a_size_that_faster_whisper_has_downloaded_is_used(self):
+        hub = self.start_hub(FOLDER)
+        files = named("model.bin", "config.json", "vocabulary.txt", "tokenizer.json")
+        snapshot = self.hugging_face_cache(files, name="Systran--faster-whisper-small")
+        self.assertEqual(self.pull("small"), snapshot)
         self.assertEqual(hub.requests, [])
 
     def test_weights_of_another_commit_are_not_fetched_again(self):

@@ -1,0 +1,19 @@
+/* The files that a recording's transcript is saved in. */
+#pragma once
+
+#include "cli/audio/transcript.h"
+#include "cli/options.h"
+
+struct destinations {
+    bool formats[TRANSCRIPT_FORMAT_COUNT];
+    const char *folder;     /* or NULL */
+    struct text_list names; /* none, or one for each recording, without the extension */
+    const char *const *recordings;
+    size_t count;
+};
+
+bool destinations_exist(const struct destinations *destinations);
+/* Makes the folder, and refuses what would fail or be overwritten after hours of work. */
+int destinations_prepare(const struct destinations *destinations, const struct usage *usage);
+int destinations_save(const struct destinations *destinations, size_t recording,
+                      const struct transcript *transcript);

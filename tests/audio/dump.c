@@ -1,0 +1,136 @@
+/* Shows the tests what the readers make of a file. Results are floats on stdout, unless noted.
+ *
+ *     dump file PATH | bytes PATH     the samples
+ *     dump mel BINS | vad             of the floats on stdin; vad prints its spans as text
+ *     dump pcm RATE CHANNELS WIDTH    of the bytes on stdin, which are given seven at a time
+ *     dump model PATH                 lines of text, each tensor's followed by its values */
+#include "audio/mel.h"
+#include "audio/vad.h"
+#include "cli/audio/pcm.h"
+#include "cli/audio/reader.h"
+#include "model/whisper/source.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FRAMES 3000
+
+static clinfer_error error;
+static struct bytes input;
+
+static void put(const float *values, size_t count)
+{
+    if (count)
+        fwrite(values, sizeof *values, count, stdout);
+}
+
+static void dump_audio(const char *path, bool from_memory)
+{
+    struct audio_reader *reader = NULL;
+    if (from_memory ? file_read(path, GIB, &input, &error) ||
+                          audio_open_bytes("the upload", input.data, input.size, &reader, &error)
+                    : audio_open_file(path, &reader, &error) != CLINFER_OK)
+        return;
+    const float *samples;
+    size_t count;
+    while (audio_read(reader, &samples, &count, &error) == CLINFER_OK && count)
+        put(samples, count);
+    audio_close(reader);
+}
+
+static void dump_pcm(char **numbers)
+{
+    struct pcm_format format = {strtoul(numbers[0], NULL, 10), strtoul(numbers[1], NULL, 10),
+                                strtoul(numbers[2], NULL, 10), false};
+    struct pcm *pcm = NULL;
+    pcm_create("the stream", &format, &pcm, &error);
+    for (size_t at = 0, size = 1; size && !error.status; at += size) {
+        const float *samples = NULL;
+        size_t count;
+        size = size_min(7, input.size - at);
+        pcm_convert(pcm, size ? input.data + at : NULL, size, &samples, &count, &error);
+        put(samples, count);
+    }
+    pcm_free(pcm);
+}
+
+static void dump_mel(size_t bins)
+{
+    static float out[MEL_MAX_BINS * FRAMES];
+    struct mel *mel;
+    if (mel_create(bins, &mel, &error) != CLINFER_OK)
+        return;
+    mel_compute(mel, (const void *)input.data, input.size / sizeof(float), FRAMES, out);
+    put(out, bins * FRAMES);
+    mel_free(mel);
+}
+
+static void dump_speech(void)
+{
+    struct vad *vad;
+    const struct speech_span *spans;
+    if (vad_create(input.size / sizeof(float), &vad, &error) != CLINFER_OK)
+        return;
+    size_t count = vad_find(vad, (const void *)input.data, input.size / sizeof(float), &spans);
+    for (size_t i = 0; i < count; i++)
+        printf("%zu %zu\n", spans[i].start, spans[i].end);
+    vad_free(vad);
+}
+
+static void dump_tensor(const struct stored_tensor *tensor)
+{
+    size_t count = shape_count(&tensor->shape);
+    float *values = calloc(count + 1, sizeof *values);
+    if (!values)
+        abort();
+    printf("%s %s", tensor->name, tensor->type_name);
+    for (size_t axis = 0; axis < tensor->shape.rank; axis++)
+        printf(" %zu", tensor->shape.sizes[axis]);
+    putchar('\n');
+    type_decode(tensor->type, tensor->data, count, values);
+    put(values, count);
+    free(values);
+}
+
+static void dump_model(const char *path)
+{
+    struct whisper_source source;
+    if (whisper_source_open(path, &source, &error) == CLINFER_OK) {
+        const struct whisper_config *config = &source.config;
+        printf("%zu %zu %zu %zu %zu %zu %zu %zu %zu %zu %zu\n", config->vocabulary_size,
+               config->audio_context, config->width, config->encoder_heads, config->encoder_layers,
+               config->text_context, config->decoder_heads, config->decoder_layers,
+               config->mel_bins, source.suppressed_count, source.alignment_head_count);
+        for (size_t i = 0; i < source.token_count; i++) {
+            for (size_t at = 0; at < source.tokens[i].size; at++)
+                printf("%02x", (unsigned char)source.tokens[i].data[at]);
+            putchar(i + 1 < source.token_count ? ' ' : '\n');
+        }
+        for (size_t i = 0; i < source.checkpoint.tensor_count; i++)
+            dump_tensor(&source.checkpoint.tensors[i]);
+    }
+    checkpoint_close(&source.checkpoint);
+}
+
+int main(int count, char **arguments)
+{
+    const char *mode = count > 1 ? arguments[1] : "";
+    if (count == 3 && (strcmp(mode, "file") == 0 || strcmp(mode, "bytes") == 0))
+        dump_audio(arguments[2], strcmp(mode, "bytes") == 0);
+    else if (count == 3 && strcmp(mode, "model") == 0)
+        dump_model(arguments[2]);
+    else if (file_read("/dev/stdin", GIB, &input, &error) != CLINFER_OK)
+        bytes_free(&input);
+    else if (count == 5 && strcmp(mode, "pcm") == 0)
+        dump_pcm(arguments + 2);
+    else if (count == 3 && strcmp(mode, "mel") == 0)
+        dump_mel(strtoul(arguments[2], NULL, 10));
+    else if (count == 2 && strcmp(mode, "vad") == 0)
+        dump_speech();
+    else
+        error_set(&error, CLINFER_ERROR_INPUT, mode, "unknown mode");
+    bytes_free(&input);
+    if (error.status)
+        fprintf(stderr, "%s: %s\n", error.what, error.why);
+    return error.status ? 2 : 0;
+}

@@ -1,0 +1,10 @@
+check_PROGRAMS += tests/audio/dump
+tests_audio_dump_SOURCES = tests/audio/dump.c $(AUDIO_READER)
+tests_audio_dump_CPPFLAGS = $(AM_CPPFLAGS) $(SNDFILE_CFLAGS)
+tests_audio_dump_LDADD = lib/libcore.la $(SNDFILE_LIBS)
+
+AUDIO_TESTS = tests/audio/signal_test.py tests/audio/reader_test.py tests/audio/formats_test.py
+SCRIPT_TESTS += $(AUDIO_TESTS)
+MODEL_TESTS += tests/audio/speech_test.py
+EXTRA_DIST += tests/audio/audio_case.py tests/audio/recordings.py tests/audio/whisper_formats.py \
+	tests/audio/make_reference.py tests/audio/reference.json
