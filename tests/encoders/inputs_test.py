@@ -34,6 +34,11 @@ def saved(image, kind, **options):
     return file.getvalue()
 
 
+def resized(image, width, height, resample):
+    """Across and then down, an order that Pillow 13 reverses for tall images."""
+    return image.resize((width, image.height), resample).resize((width, height), resample)
+
+
 class Inputs(TestCase):
     def inputs(self, what, data):
         command = [BUILD / "tests/encoders/inputs", what, self.folder, self.write("input", data)]
@@ -108,10 +113,10 @@ class Inputs(TestCase):
         for width, height in ((301, 170), (33, 90), (5, 4), (1, 1), (28, 20), (32, 32)):
             image, short = noise(width, height), min(width, height)
             for resample in (Image.LANCZOS, Image.BILINEAR, Image.BICUBIC):
-                large = image.resize((32 * width // short, 32 * height // short), resample)
+                large = resized(image, 32 * width // short, 32 * height // short, resample)
                 left, top = (large.width - 28) // 2, (large.height - 28) // 2
                 for settings, expected in (
-                    ({"size": {"width": 28, "height": 20}}, image.resize((28, 20), resample)),
+                    ({"size": {"width": 28, "height": 20}}, resized(image, 28, 20, resample)),
                     (crop, large.crop((left, top, left + 28, top + 28))),
                 ):
                     text = json.dumps({**plain, **settings, "resample": resample})

@@ -9,6 +9,7 @@ Prints milliseconds, clinfer's time over onnxruntime's, and how far the results 
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -113,9 +114,8 @@ class Race:
 
     def images(self, folder: Path) -> None:
         """Neither side resizes, so that both get the same pixels."""
-        for file in folder.iterdir():
-            if file.name != "preprocessor_config.json":
-                (self.scratch / file.name).symlink_to(file.resolve())
+        for file in filter(Path.is_file, folder.iterdir()):
+            shutil.copyfile(file, self.scratch / file.name)
         (self.scratch / "preprocessor_config.json").write_text('{"do_resize": false}')
         pixels = numpy.random.default_rng(0).integers(0, 256, (224, 224, 3), "u1")
         image = self.scratch / "image.png"
