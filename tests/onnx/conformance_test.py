@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-import numpy as np
+from any_numpy import np
 from harness import BUILD, SOURCE, TestCase, main, missing
 from onnx_wire import operators, read_tensor
 

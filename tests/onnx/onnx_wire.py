@@ -2,7 +2,7 @@
 
 import struct
 
-import numpy as np
+from any_numpy import np
 
 ELEMENTS = {
     1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
