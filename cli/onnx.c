@@ -41,8 +41,8 @@ static const struct option_row rows[] = {
     {"--describe", NULL, "list the model's inputs and outputs instead of running it",
      FIELD(describe)},
     {"-s --seed", "N", "for random operators (default 0)", FIELD(seed)},
-    {"-r --repetitions", "N", "run N more times, and report the fastest", FIELD(repetitions),
-     .maximum = 1e6},
+    {"-r --repetitions", "N", "run N more times, and report how long that takes",
+     FIELD(repetitions), .maximum = 1e6},
     {"--json", NULL, "print the outputs' shapes and files and the backend's report as JSON",
      FIELD(json)},
     {0},
@@ -66,8 +66,8 @@ struct job {
     clinfer_array_file **files;
     size_t input_count;
     const clinfer_array *outputs;
-    char (*paths)[PATH_MAX]; /* of each output */
-    double seconds;
+    char (*paths)[PATH_MAX];      /* of each output */
+    double seconds, mean_seconds; /* of the repetitions, or else of the only run */
 };
 
 static json_t *array_json(const clinfer_array *array)
@@ -205,7 +205,8 @@ static int run_network(struct job *job)
         status =
             clinfer_network_run(job->network, job->inputs, job->input_count, &job->outputs, &error);
         double seconds = seconds_now() - start;
-        job->seconds = run == 0 || seconds < job->seconds ? seconds : job->seconds;
+        job->seconds = run <= 1 || seconds < job->seconds ? seconds : job->seconds;
+        job->mean_seconds += (seconds - job->mean_seconds) / (run ? run : 1);
     }
     return report_status(status, &error);
 }
@@ -229,14 +230,15 @@ static int print_results(struct job *job)
 {
     size_t count = job->info->output_count;
     if (job->settings.json)
-        return json_print_with_backend(json_pack("{s:o, s:f}", "outputs",
-                                                 arrays_json(job->outputs, count, job->paths),
-                                                 "seconds", job->seconds),
-                                       clinfer_network_report(job->network));
+        return json_print_with_backend(
+            json_pack("{s:o, s:f, s:f}", "outputs", arrays_json(job->outputs, count, job->paths),
+                      "seconds", job->seconds, "mean_seconds", job->mean_seconds),
+            clinfer_network_report(job->network));
     for (size_t index = 0; index < count; index++)
         print_array("", job->paths[index], &job->outputs[index]);
     if (job->settings.repetitions)
-        report_note("the fastest run took %.3f ms", job->seconds * 1e3);
+        report_note("a run took %.3f ms on average, and the fastest %.3f ms",
+                    job->mean_seconds * 1e3, job->seconds * 1e3);
     return EXIT_DONE;
 }
 

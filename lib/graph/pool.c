@@ -13,7 +13,12 @@
 /* A placed model has counted its memory to the byte. */
 static bool is_pooling(const struct scheduler *scheduler)
 {
-    return scheduler->block_count == 0;
+    return scheduler->block_count == 0 || scheduler->always_pools;
+}
+
+void scheduler_always_pool(struct scheduler *scheduler)
+{
+    scheduler->always_pools = true;
 }
 
 static size_t limit_of(const struct scheduler *scheduler, size_t backend)
