@@ -154,7 +154,7 @@ class ExternalData(Case):
         for entries in ({"length": 8}, {"offset": -1}, {"offset": 1 << 70}):
             self.assert_refused("no valid location", self.model(location="w.bin", **entries))
         self.write("w.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 16\n")
-        self.assert_refused("Git LFS pointer", self.model(location="w.bin"))
+        self.assert_refused("Git LFS pointer", self.model(location="w.bin", offset=4096))
 
 
 class Models(Case):
