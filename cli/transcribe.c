@@ -1,5 +1,5 @@
 #include "cli/audio/destinations.h"
-#include "cli/audio/recording.h"
+#include "cli/audio/listening.h"
 #include "cli/commands.h"
 #include "cli/device_flags.h"
 #include "cli/json.h"
@@ -19,7 +19,7 @@ enum {
 struct transcribe {
     struct source source;
     clinfer_device_options devices;
-    struct recording_settings settings;
+    struct listening_settings settings;
     struct destinations destinations;
     struct text_list files;
     int format; /* an enum transcript_format, or -1 */
@@ -121,7 +121,7 @@ static const struct usage usage = {
 
 static int settle_options(struct transcribe *run)
 {
-    struct recording_settings *settings = &run->settings;
+    struct listening_settings *settings = &run->settings;
     struct destinations *destinations = &run->destinations;
     if (run->max_context > 0)
         return options_refuse(&usage, "-mc", "expected 0 or -1");
@@ -177,7 +177,7 @@ static void summarise(const struct transcribe *run, const char *path, double sec
         report_note("%s: no speech in %.1f s of audio", path, result->duration);
 }
 
-static int print_json(const struct transcribe *run, const struct recording *recording)
+static int print_json(const struct transcribe *run, const struct listening *recording)
 {
     const clinfer_transcription *result = clinfer_transcriber_get_result(run->transcriber);
     json_t *json = transcript_json(&recording->transcript);
@@ -190,11 +190,11 @@ static int print_json(const struct transcribe *run, const struct recording *reco
     return report_no_memory();
 }
 
-static int transcribe_recording(struct transcribe *run, size_t index, struct recording *recording)
+static int transcribe_recording(struct transcribe *run, size_t index, struct listening *recording)
 {
     clinfer_error error;
     double began = seconds_now();
-    clinfer_status result = recording_transcribe(recording, run->transcriber, &error);
+    clinfer_status result = listening_run(recording, run->transcriber, &error);
     run->gave_up = result != CLINFER_OK;
     if (run->gave_up)
         return result == CLINFER_CANCELLED ? EXIT_DONE : report_status(result, &error);
@@ -213,15 +213,15 @@ static int transcribe_all(struct transcribe *run)
 {
     int first_failure = EXIT_DONE;
     for (size_t i = 0; i < run->destinations.count && !run->gave_up; i++) {
-        struct recording recording;
-        int status = recording_open(run->destinations.recordings[i], &run->settings, &recording);
+        struct listening recording;
+        int status = listening_open(run->destinations.recordings[i], &run->settings, &recording);
         if (!status && !run->transcriber) {
             status = start(run);
             run->gave_up = status != EXIT_DONE;
         }
         if (!status)
             status = transcribe_recording(run, i, &recording);
-        recording_close(&recording);
+        listening_close(&recording);
         if (status && (!first_failure || run->gave_up))
             first_failure = status;
     }

@@ -5,4 +5,4 @@ AUDIO_READER = cli/audio/bytes.c cli/audio/bytes.h cli/audio/codec.h cli/audio/c
 clinfer_SOURCES += $(AUDIO_READER)
 clinfer_SOURCES += cli/audio/transcript.c cli/audio/transcript.h
 clinfer_SOURCES += cli/audio/destinations.c cli/audio/destinations.h
-clinfer_SOURCES += cli/audio/recording.c cli/audio/recording.h
+clinfer_SOURCES += cli/audio/listening.c cli/audio/listening.h

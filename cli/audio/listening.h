@@ -4,7 +4,7 @@
 #include "cli/audio/reader.h"
 #include "cli/audio/transcript.h"
 
-struct recording_settings {
+struct listening_settings {
     clinfer_transcribe_options decoding;
     size_t offset, duration;       /* milliseconds; a duration of 0 is up to the end */
     size_t max_length;             /* characters in a segment, or 0 */
@@ -14,11 +14,11 @@ struct recording_settings {
 };
 
 /* Zeroed means closed. */
-struct recording {
+struct listening {
     struct transcript transcript;
     /* Audio that breaks off is transcribed as far as it goes, and this says why it did. */
     clinfer_error damage;
-    const struct recording_settings *settings;
+    const struct listening_settings *settings;
     const char *path;
     struct audio_reader *reader;
     const float *samples; /* read and not yet handed on */
@@ -27,9 +27,9 @@ struct recording {
 };
 
 /* Reads up to the first sample that is wanted, so that most bad files are refused here. */
-int recording_open(const char *path, const struct recording_settings *settings,
-                   struct recording *recording);
+int listening_open(const char *path, const struct listening_settings *settings,
+                   struct listening *recording);
 /* Prints segments as they come. CLINFER_CANCELLED means that nobody reads them any more. */
-clinfer_status recording_transcribe(struct recording *recording, clinfer_transcriber *transcriber,
-                                    clinfer_error *error);
-void recording_close(struct recording *recording);
+clinfer_status listening_run(struct listening *recording, clinfer_transcriber *transcriber,
+                             clinfer_error *error);
+void listening_close(struct listening *recording);

@@ -1,4 +1,4 @@
-#include "cli/audio/recording.h"
+#include "cli/audio/listening.h"
 
 #include "cli/audio/failure.h"
 #include "cli/progress.h"
@@ -10,7 +10,7 @@
 #define SAMPLES_IN_MILLISECOND ((uint64_t)CLINFER_SPEECH_SAMPLE_RATE / 1000)
 
 /* False at the end of the audio. */
-static bool refill(struct recording *recording)
+static bool refill(struct listening *recording)
 {
     return recording->count || (audio_read(recording->reader, &recording->samples,
                                            &recording->count, &recording->damage) == CLINFER_OK &&
@@ -18,7 +18,7 @@ static bool refill(struct recording *recording)
 }
 
 /* Passes up to `limit` samples by, and returns their number. */
-static size_t consume(struct recording *recording, uint64_t limit)
+static size_t consume(struct listening *recording, uint64_t limit)
 {
     size_t count = limit < recording->count ? (size_t)limit : recording->count;
     recording->samples += count;
@@ -27,10 +27,10 @@ static size_t consume(struct recording *recording, uint64_t limit)
     return count;
 }
 
-int recording_open(const char *path, const struct recording_settings *settings,
-                   struct recording *recording)
+int listening_open(const char *path, const struct listening_settings *settings,
+                   struct listening *recording)
 {
-    *recording = (struct recording){.settings = settings, .path = path};
+    *recording = (struct listening){.settings = settings, .path = path};
     if (audio_open_file(path, &recording->reader, &recording->damage) == CLINFER_OK) {
         uint64_t start = settings->offset * SAMPLES_IN_MILLISECOND;
         while (refill(recording) && recording->position < start)
@@ -44,7 +44,7 @@ int recording_open(const char *path, const struct recording_settings *settings,
                           (double)recording->position / CLINFER_SPEECH_SAMPLE_RATE);
 }
 
-void recording_close(struct recording *recording)
+void listening_close(struct listening *recording)
 {
     audio_close(recording->reader);
     transcript_free(&recording->transcript);
@@ -55,8 +55,8 @@ static clinfer_status give_samples(void *user, float *samples, size_t capacity, 
                                    clinfer_error *error)
 {
     (void)error;
-    struct recording *recording = user;
-    const struct recording_settings *settings = recording->settings;
+    struct listening *recording = user;
+    const struct listening_settings *settings = recording->settings;
     uint64_t end = settings->duration
                        ? (settings->offset + settings->duration) * SAMPLES_IN_MILLISECOND
                        : UINT64_MAX;
@@ -72,8 +72,8 @@ static clinfer_status give_samples(void *user, float *samples, size_t capacity, 
 
 static bool show_progress(void *user, double seconds)
 {
-    const struct recording *recording = user;
-    const struct recording_settings *settings = recording->settings;
+    const struct listening *recording = user;
+    const struct listening_settings *settings = recording->settings;
     double total = audio_seconds(recording->reader) - (double)settings->offset / 1000;
     if (settings->duration && (total <= 0 || total > (double)settings->duration / 1000))
         total = (double)settings->duration / 1000;
@@ -86,7 +86,7 @@ static bool show_progress(void *user, double seconds)
     return true;
 }
 
-static void print_from(struct recording *recording, size_t first)
+static void print_from(struct listening *recording, size_t first)
 {
     if (recording->settings->format == TRANSCRIPT_JSON)
         return;
@@ -146,7 +146,7 @@ static void add_in_pieces(struct transcript *transcript, const clinfer_segment *
 
 static bool take_segment(void *user, const clinfer_segment *segment)
 {
-    struct recording *recording = user;
+    struct listening *recording = user;
     struct transcript *transcript = &recording->transcript;
     size_t first = json_array_size(transcript->segments);
     if (recording->settings->max_length && segment->word_count)
@@ -157,8 +157,8 @@ static bool take_segment(void *user, const clinfer_segment *segment)
     return !transcript->failed && (report_flush() || recording->settings->is_saved);
 }
 
-clinfer_status recording_transcribe(struct recording *recording, clinfer_transcriber *transcriber,
-                                    clinfer_error *error)
+clinfer_status listening_run(struct listening *recording, clinfer_transcriber *transcriber,
+                             clinfer_error *error)
 {
     struct transcript *transcript = &recording->transcript;
     clinfer_transcribe_options options = recording->settings->decoding;
