@@ -99,9 +99,8 @@ class Tune(MachineTestCase):
         saved = json.loads(Path(reply["devices"][0]["file"]).read_text())
         self.assertEqual(saved["fused_is_faster"], comparison["choice"] == "fused")
 
-    def test_products_are_tuned_without_a_model(self):
+    def test_the_gemm_kernel_replaces_clblast_where_it_wins(self):
         self.add_driver(RUSTICL, CPU_DEVICE, compiler="fail", only="#define KWG")
-        self.options = ["--platform", "rusticl"]
         path = self.reset()
         result = self.tune("gemm", "gemm_or_clblast")
         shapes, comparison = self.searches(result)
@@ -112,7 +111,7 @@ class Tune(MachineTestCase):
 
         # CLBlast is still broken, so a batch needs the gemm kernel to run without a fallback.
         model = write_tiny_llama(self.folder / "halves.gguf", "f16")
-        bench = ["bench", "-m", model, "-p", "20", "-n", "0", "-r", "1", *self.options]
+        bench = ["bench", "-m", model, "-p", "20", "-n", "0", "-r", "1", "--platform", "rusticl"]
         backend = self.clinfer_json(*bench)["backend"]
         self.assertEqual((backend["cpu_ops"], backend["fallbacks"]), (0, []))
         self.reset()
