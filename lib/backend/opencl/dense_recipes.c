@@ -13,9 +13,11 @@
 /* With fewer outputs in a group, nearly all of a tile would be padding. */
 #define TILED_OUTPUTS 8
 /* In percent of the time that the large tile takes for the same area. */
-#define SMALL_TILE_COST 135
-/* Sums are split until there are so many work-groups for each compute unit, or parts this short. */
+#define SMALL_TILE_COST 120
+/* Sums are split until each compute unit has so many work-groups or work-items, or parts are this
+ * short. Work-groups beyond those that a unit holds at once would run after the others. */
 #define GROUPS_PER_UNIT 3
+#define ITEMS_PER_UNIT 512
 #define SHORTEST_PART 128
 /* 20 ms at the peak rate of an RX 580's compute unit. A kernel may be fifty times slower than that
  * before a launch lasts a second. */
@@ -23,8 +25,8 @@
 /* Integrated GPUs have slower units, and Intel's count far smaller ones. */
 #define INTEGRATED_SLOWDOWN 4
 
-static const struct tile_shape large_tile = {16, 16, 8, 8, 8}, small_tile = {16, 16, 4, 4, 16};
-static const struct tile_shape flat_tile = {8, 32, 4, 4, 16};
+static const struct tile_shape large_tile = {16, 16, 8, 8, 16}, small_tile = {8, 16, 8, 4, 16};
+static const struct tile_shape flat_tile = {8, 16, 4, 4, 16};
 /* The only one there, because compiling is what takes the time. */
 static const struct tile_shape cpu_tile = {8, 8, 8, 8, 16};
 
@@ -88,9 +90,11 @@ struct tile_shape quicker_tile(const struct device *device, const struct gemm_sh
     return small * SMALL_TILE_COST < large * 100 ? shape->small : shape->large;
 }
 
-size_t sum_parts(const struct device *device, size_t tiles, size_t depth)
+size_t sum_parts(const struct device *device, const struct tile_shape *tile, size_t tiles,
+                 size_t depth)
 {
-    size_t wanted = (size_t)GROUPS_PER_UNIT * device->compute_units / tiles;
+    size_t held = size_min(GROUPS_PER_UNIT, ITEMS_PER_UNIT / (tile->down * tile->across));
+    size_t wanted = held * device->compute_units / tiles;
     return size_max(size_min(wanted, depth / SHORTEST_PART), 1);
 }
 

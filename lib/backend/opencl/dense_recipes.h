@@ -20,7 +20,8 @@ size_t tile_count(const struct tile_shape *tile, size_t m, size_t n);
 struct tile_shape quicker_tile(const struct device *device, const struct gemm_shape *shape,
                                size_t m, size_t n, size_t matrices);
 /* Into how many parts sums of `depth` terms are cut, so that few tiles still fill the device. */
-size_t sum_parts(const struct device *device, size_t tiles, size_t depth);
+size_t sum_parts(const struct device *device, const struct tile_shape *tile, size_t tiles,
+                 size_t depth);
 /* The multiplications that one launch may hold. */
 size_t launch_work(const struct device *device);
 

@@ -126,7 +126,7 @@ void add_tiled(struct lowering *lowering, const struct tiled_kernel *kernel,
     const struct tile_shape *tile = &kernel->tile;
     size_t tiles =
         tile_count(tile, kernel->m, kernel->n) * products->batches[0] * products->batches[1];
-    size_t parts = sum_parts(device, tiles, kernel->k);
+    size_t parts = sum_parts(device, tile, tiles, kernel->k);
     const struct allocation *held = lowering->launches->workspaces[WORKSPACE_SUMS];
     if (held)
         parts = size_max(size_min(parts, held->size / sizeof(float) / results_of(products)), 1);
