@@ -48,6 +48,7 @@ include tests/model/local.mk
 include tests/onnx/local.mk
 include tests/encoders/local.mk
 include tests/speak/local.mk
+include tests/whisper/local.mk
 include tests/cli/local.mk
 include tests/serve/local.mk
 include tests/audio/local.mk

@@ -28,12 +28,15 @@ static bool parse(int32_t zero, const struct hypothesis *hypothesis, size_t leng
     return finished;
 }
 
+static size_t end_of_speech(const struct window *window)
+{
+    return window->span_count ? window->spans[window->span_count - 1].end : window->length;
+}
+
 static bool has_speech_after(const struct window *window, size_t time)
 {
-    if (window->span_count == 0)
-        return false;
-    return window->spans[window->span_count - 1].start >= time ||
-           window->length - time > MISSED_SPEECH;
+    return window->span_count && (window->spans[window->span_count - 1].start >= time ||
+                                  end_of_speech(window) > time + MISSED_SPEECH);
 }
 
 /* Drops the last segment if it is better heard again. */
@@ -42,7 +45,7 @@ static size_t settle_end(const struct window *window, bool finished, struct segm
     const struct segment *last = &segments->items[segments->count - 1];
     size_t before = segments->count > 1 ? last[-1].end : 0;
     bool again = finished ? !window->closed && window->length - last->end < SLACK
-                          : !window->closed || window->length - before >= SLACK;
+                          : !window->closed || end_of_speech(window) >= before + SLACK;
     if (again && before >= LEAST_PROGRESS) {
         segments->count--;
         return before;

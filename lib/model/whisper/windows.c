@@ -10,6 +10,8 @@
 #define LOOK_AHEAD ((size_t)10 * AUDIO_RATE)
 /* With its margin, speech then starts within the second that the first timestamp may name. */
 #define KEPT_SILENCE (AUDIO_RATE / 2)
+/* A window that ends in a pause takes in this much of it, in case a weak word is there. */
+#define KEPT_PAUSE ((size_t)AUDIO_RATE)
 
 clinfer_status windows_open(struct windows *windows, clinfer_audio_fn read, void *user, size_t most,
                             bool skips_silence, clinfer_error *error)
@@ -56,7 +58,7 @@ static clinfer_status fill(struct windows *windows, clinfer_error *error)
 /* A pause in the last third is worth a shorter window. */
 static void end_at_pause(struct window *window, size_t most)
 {
-    const struct speech_span *spans = window->spans;
+    const struct speech_span *spans = window->spans, *beyond = spans + window->span_count;
     while (window->span_count > 1 && spans[window->span_count - 1].start >= most)
         window->span_count--;
     const struct speech_span *last = &spans[window->span_count - 1];
@@ -65,7 +67,9 @@ static void end_at_pause(struct window *window, size_t most)
         last--;
     }
     window->closed = last->end <= most;
-    window->length = size_min(last->end, most);
+    window->length = size_min(window->length, last->end + KEPT_PAUSE);
+    if (last + 1 < beyond)
+        window->length = size_min(window->length, last[1].start);
 }
 
 clinfer_status windows_next(struct windows *windows, struct window *window, bool *again,

@@ -1,0 +1,140 @@
+/* The parts of decoding that need no model: reading logits, and where windows are joined. */
+#include "base/random.h"
+#include "model/whisper/logits.h"
+#include "model/whisper/published.h"
+#include "model/whisper/segments.h"
+#include "tests/support/unit.h"
+
+#include <math.h>
+
+enum {
+    LOGITS = 1003,
+    ZERO = 1000,
+    WORD = 0,
+    BLANK = 1
+};
+
+#define AT(seconds) (ZERO + (int32_t)((seconds)*50))
+#define SAMPLES(seconds) ((size_t)((seconds)*AUDIO_RATE))
+
+static void logits_agree_with_plain_loops(void **state)
+{
+    (void)state;
+    float logits[LOGITS];
+    uint64_t random = 1;
+    for (size_t token = 0; token < LOGITS; token++)
+        logits[token] = (float)random_unit(&random) * 30 - 20;
+    logits[1] = logits[LOGITS - 1] = 99;
+    logits[500] = logits[LOGITS - 2] = 12;
+    logits[40] = 11;
+    logits[41] = NAN;
+    logits[42] = -INFINITY;
+    const struct token_range range = {2, LOGITS - 1};
+    struct scored_token best[] = {{-1, -INFINITY}, {-1, -INFINITY}, {-1, -INFINITY}};
+    logits_take_best(logits, range, best, COUNT_OF(best));
+    assert_int_equal(best[0].token, 500);
+    assert_int_equal(best[1].token, LOGITS - 2);
+    assert_int_equal(best[2].token, 40);
+
+    for (int sharpness = 1; sharpness <= 5; sharpness += 4) {
+        double sum = 0;
+        for (int32_t token = range.start; token < range.end; token++) {
+            double weight = isnan(logits[token]) ? 0 : exp((logits[token] - 12.0) * sharpness);
+            if (weight > 1e-3)
+                assert_int_equal(logits_find_mass(logits, range, 12, (float)sharpness,
+                                                  (float)(sum + weight / 2)),
+                                 token);
+            sum += weight;
+        }
+        assert_true(fabs(logits_mass(logits, range, 12, (float)sharpness) / sum - 1) < 1e-5);
+    }
+}
+
+static void special_tokens_are_where_the_published_vocabularies_have_them(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name;
+        int32_t end, transcribe, no_timestamps;
+        size_t languages;
+    } models[] = {{"base.en", 50256, 50358, 50362, 0},
+                  {"large-v2", 50257, 50359, 50363, 99},
+                  {"turbo", 50257, 50360, 50364, 100}};
+    for (size_t index = 0; index < COUNT_OF(models); index++) {
+        struct whisper_config config;
+        assert_true(whisper_published_config(models[index].name, &config));
+        struct whisper_tokens tokens = whisper_tokens_for(&config);
+        assert_int_equal(tokens.end, models[index].end);
+        assert_int_equal(tokens.start, models[index].end + 1);
+        assert_int_equal(tokens.transcribe, models[index].transcribe);
+        assert_int_equal(tokens.no_timestamps, models[index].no_timestamps);
+        assert_int_equal(tokens.language_count, models[index].languages);
+    }
+}
+
+static struct segments split(const struct window *window, const int32_t *ids, size_t count)
+{
+    struct whisper_tokens tokens = {.first_timestamp = ZERO};
+    const struct text_view texts[] = {[WORD] = view_of("word"), [BLANK] = view_of(" ")};
+    assert_int_equal(tokenizer_from_ranks(texts, 2, "test", &tokens.tokenizer, NULL), CLINFER_OK);
+    struct hypothesis hypothesis = {.count = count};
+    memcpy(hypothesis.tokens, ids, count * sizeof *ids);
+    struct segments segments;
+    whisper_split(&tokens, &hypothesis, window, &segments);
+    whisper_tokens_free(&tokens);
+    return segments;
+}
+
+#define SPLIT(window, ...)                                                                         \
+    split(window, (int32_t[]){__VA_ARGS__}, COUNT_OF(((int32_t[]){__VA_ARGS__})))
+
+static void assert_split(struct segments segments, size_t count, double covered)
+{
+    assert_int_equal(segments.count, count);
+    assert_int_equal(segments.covered, SAMPLES(covered));
+}
+
+static void speech_across_the_edge_is_heard_again(void **state)
+{
+    (void)state;
+    const struct window open = {.length = SAMPLES(30)};
+    assert_split(SPLIT(&open, AT(0), WORD, AT(20), AT(20)), 1, 20);
+    assert_split(SPLIT(&open, AT(0), WORD, AT(20), AT(21), WORD), 1, 20);
+    assert_split(SPLIT(&open, AT(0), WORD, AT(20), AT(20), WORD, AT(29.5)), 1, 20);
+    assert_split(SPLIT(&open, AT(0), WORD, AT(20), AT(20), WORD, AT(27)), 2, 27);
+    /* Hearing these again would give the same. */
+    assert_split(SPLIT(&open, AT(0), WORD, AT(29.5)), 1, 29.5);
+    assert_split(SPLIT(&open, AT(0), WORD), 1, 30);
+    assert_split(SPLIT(&open, AT(0)), 0, 30);
+}
+
+static void a_window_that_ends_in_a_pause_is_done_unless_speech_was_missed(void **state)
+{
+    (void)state;
+    const struct speech_span spans[] = {{0, SAMPLES(8)}, {SAMPLES(15), SAMPLES(20)}};
+    const struct window closed = {
+        .length = SAMPLES(20), .closed = true, .spans = spans, .span_count = 2};
+    assert_split(SPLIT(&closed, AT(0), WORD, AT(19)), 1, 20);
+    assert_split(SPLIT(&closed, AT(0), WORD, AT(19.5), AT(19.5)), 1, 20);
+    assert_split(SPLIT(&closed, AT(0), WORD, AT(7.5)), 1, 7.5);
+    assert_split(SPLIT(&closed, AT(0), WORD, AT(16)), 1, 16);
+    assert_split(SPLIT(&closed, AT(0), BLANK, AT(9), AT(9), WORD, AT(21), AT(21), WORD, AT(25)), 1,
+                 20);
+
+    struct segments segments = SPLIT(&closed, AT(0), WORD, AT(7.5), AT(7.5), WORD, AT(23));
+    assert_int_equal(segments.items[1].start, SAMPLES(15));
+    assert_int_equal(segments.items[1].end, SAMPLES(20));
+    assert_int_equal(SPLIT(&closed, AT(0), WORD, AT(15.5), AT(15.5), WORD, AT(20)).items[0].end,
+                     SAMPLES(8));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(logits_agree_with_plain_loops),
+        cmocka_unit_test(special_tokens_are_where_the_published_vocabularies_have_them),
+        cmocka_unit_test(speech_across_the_edge_is_heard_again),
+        cmocka_unit_test(a_window_that_ends_in_a_pause_is_done_unless_speech_was_missed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

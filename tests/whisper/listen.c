@@ -1,0 +1,152 @@
+/* listen MODEL SAMPLES SETTINGS
+ *
+ * Transcribes a file of raw floats through the public API, with the settings in a JSON object, and
+ * prints all that came of it as JSON, with a sample of the last window's encoding. */
+#include "api/speech_handles.h"
+#include "base/file.h"
+
+#include <stdio.h>
+
+#define ENCODED_SAMPLES 600
+
+struct listening {
+    json_t *segments;
+    json_int_t progress_calls, cancel_at;
+};
+
+static bool take_segment(void *user, const clinfer_segment *segment)
+{
+    json_t *tokens = json_array(), *words = json_array();
+    for (size_t index = 0; index < segment->token_count; index++)
+        json_array_append_new(tokens, json_integer(segment->tokens[index]));
+    for (const clinfer_word *word = segment->words; word < segment->words + segment->word_count;
+         word++)
+        json_array_append_new(words, json_pack("{s:s, s:f, s:f, s:f}", "text", word->text, "start",
+                                               word->start, "end", word->end, "probability",
+                                               word->probability));
+    json_t *item =
+        json_pack("{s:s, s:f, s:f, s:o, s:o, s:f, s:f, s:f, s:f, s:f}", "text", segment->text,
+                  "start", segment->start, "end", segment->end, "tokens", tokens, "words", words,
+                  "window", segment->window_start, "temperature", segment->temperature,
+                  "log_probability", segment->average_log_probability, "compression",
+                  segment->compression_ratio, "no_speech", segment->no_speech_probability);
+    return json_array_append_new(((struct listening *)user)->segments, item) == 0;
+}
+
+static bool count_progress(void *user, double seconds)
+{
+    (void)seconds;
+    struct listening *listening = user;
+    return ++listening->progress_calls != listening->cancel_at;
+}
+
+static const char *text(const json_t *settings, const char *key)
+{
+    return json_string_value(json_object_get(settings, key));
+}
+
+static double number(const json_t *settings, const char *key)
+{
+    return json_number_value(json_object_get(settings, key));
+}
+
+static bool flag(const json_t *settings, const char *key)
+{
+    return json_is_true(json_object_get(settings, key));
+}
+
+static json_t *describe(clinfer_transcriber *transcriber, json_t *segments)
+{
+    const struct whisper_network *network = &transcriber->runner.network;
+    size_t count = network->config->audio_context * network->config->width;
+    json_t *encoded = json_array(), *fallbacks = json_array();
+    for (size_t index = 0; index < ENCODED_SAMPLES; index++)
+        json_array_append_new(encoded, json_real(network->encoded[index * 7919 * 13 % count]));
+    const clinfer_transcription *result = clinfer_transcriber_get_result(transcriber);
+    const clinfer_report *report = clinfer_transcriber_report(transcriber);
+    for (size_t index = 0; index < report->fallback_count; index++)
+        json_array_append_new(fallbacks, json_sprintf("%s: %s", report->fallbacks[index].what,
+                                                      report->fallbacks[index].reason));
+    return json_pack("{s:O, s:o, s:s, s:f, s:f, s:f, s:I, s:s, s:I, s:I, s:I, s:o, s:s}",
+                     "segments", segments, "encoded", encoded, "language", result->language,
+                     "language_probability", result->language_probability, "duration",
+                     result->duration, "skipped", result->skipped, "windows",
+                     (json_int_t)result->window_count, "platform", report->platform, "device_ops",
+                     (json_int_t)report->device_ops, "cpu_ops", (json_int_t)report->cpu_ops,
+                     "clblast_calls", (json_int_t)report->clblast_calls, "fallbacks", fallbacks,
+                     "placement", clinfer_transcriber_describe(transcriber));
+}
+
+static clinfer_status run(clinfer_transcriber *transcriber, const struct bytes *audio,
+                          const json_t *settings, clinfer_error *error)
+{
+    struct listening listening = {.segments = json_array(),
+                                  .cancel_at = (json_int_t)number(settings, "cancel_at")};
+    const clinfer_transcribe_options options = {
+        .size = sizeof options,
+        .language = text(settings, "language"),
+        .prompt = text(settings, "prompt"),
+        .beam_size = (size_t)number(settings, "beams"),
+        .best_of = (size_t)number(settings, "best_of"),
+        .temperature = (float)number(settings, "temperature"),
+        .log_probability_threshold = (float)number(settings, "least_log_probability"),
+        .seed = (uint64_t)number(settings, "seed"),
+        .translate = flag(settings, "translate"),
+        .word_timestamps = flag(settings, "words"),
+        .no_timestamps = flag(settings, "no_timestamps"),
+        .no_fallback = !flag(settings, "fallback"),
+        .no_vad = !flag(settings, "vad"),
+        .on_segment = take_segment,
+        .on_progress = count_progress,
+        .user = &listening,
+    };
+    const float *samples = (const void *)audio->data;
+    size_t count = audio->size / sizeof *samples;
+    clinfer_status status =
+        clinfer_transcriber_run_samples(transcriber, samples, count, &options, error);
+    /* A transcriber that was cancelled starts afresh. */
+    if (listening.cancel_at && status == CLINFER_CANCELLED) {
+        json_array_clear(listening.segments);
+        status = clinfer_transcriber_run_samples(transcriber, samples, count, &options, error);
+    } else if (listening.cancel_at) {
+        status = FAIL(error, CLINFER_ERROR_FAILED, "listen", "it was not cancelled");
+    }
+    json_t *result = status == CLINFER_OK ? describe(transcriber, listening.segments) : NULL;
+    if (result)
+        json_dumpf(result, stdout, 0);
+    json_decref(result);
+    json_decref(listening.segments);
+    return status;
+}
+
+int main(int count, char **arguments)
+{
+    json_t *settings = count == 4 ? json_loads(arguments[3], 0, NULL) : NULL;
+    if (!settings)
+        return 1;
+    const clinfer_device_options devices = {.size = sizeof devices,
+                                            .platform = text(settings, "platform"),
+                                            .memory_limit = text(settings, "memory_limit"),
+                                            .gpu_layers = (size_t)number(settings, "gpu_layers"),
+                                            .limit_gpu_layers = number(settings, "gpu_layers") > 0};
+    const clinfer_transcriber_options options = {
+        .size = sizeof options, .compute_type = text(settings, "compute"), .devices = &devices};
+    struct bytes audio = {0};
+    clinfer_speech_model *model = NULL;
+    clinfer_transcriber *transcriber = NULL;
+    clinfer_error error;
+    clinfer_status status = file_read(arguments[2], GIB, &audio, &error);
+    if (status == CLINFER_OK)
+        status = clinfer_speech_model_load(arguments[1], NULL, &model, &error);
+    if (status == CLINFER_OK)
+        status = clinfer_transcriber_create(model, &options, &transcriber, &error);
+    if (status == CLINFER_OK)
+        status = run(transcriber, &audio, settings, &error);
+    if (status != CLINFER_OK)
+        fprintf(stderr, "%s: %s\n", error.what, error.why);
+    clinfer_transcriber_free(transcriber);
+    clinfer_speech_model_free(model);
+    bytes_free(&audio);
+    json_decref(settings);
+    return status == CLINFER_OK ? 0 : 2;
+}

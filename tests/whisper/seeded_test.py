@@ -1,0 +1,181 @@
+"""A Whisper with seeded weights gives transformers' results, on any device and after faults."""
+
+import json
+import math
+import zlib
+
+from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
+from harness import main
+from model_files import Tensor, write_safetensors
+from tiny_whisper import CONFIG, chirp, raw_floats, spellings, tensors, write_tiny_whisper
+from whisper_case import REFERENCE, TINY_CASES, WhisperCase, tokens_of
+
+EXPECTED = json.loads(REFERENCE.read_text())["seeded"]
+
+
+class SeededCase(WhisperCase):
+    def setUp(self):
+        super().setUp()
+        self.model = write_tiny_whisper(self.folder / "model")
+        self.audio = self.write("audio", raw_floats(chirp(1.5)))
+
+    def hear(self, **settings):
+        return self.listen(self.model, self.audio, **{"no_timestamps": True, **settings})
+
+    def check(self, name, **settings):
+        result, expected = self.hear(**TINY_CASES[name], **settings), EXPECTED[name]
+        (segment,) = result["segments"]
+        self.assertEqual(segment["tokens"], expected["tokens"])
+        self.assertAlmostEqual(segment["log_probability"], expected["log_probability"], delta=5e-3)
+        self.assertAlmostEqual(math.log(segment["no_speech"]), expected["log_no_speech"], delta=0.03)
+        return result
+
+    def check_all(self, platform):
+        results = {name: self.check(name, platform=platform) for name in TINY_CASES}
+        for result in results.values():
+            self.assert_ran_on(platform, result)
+        greedy = results["greedy"]
+        self.assert_encoded(greedy, EXPECTED["encoded"], 1e-4)
+        self.assertEqual(greedy["language"], EXPECTED["language"])
+        self.assertAlmostEqual(greedy["language_probability"], EXPECTED["language_probability"], 2)
+
+
+class Decoding(SeededCase):
+    def test_cpu(self):
+        self.check_all("cpu")
+
+    def test_int8_is_the_default_on_the_cpu_and_is_close(self):
+        result = self.hear(compute=None)
+        self.assertIn("compute type: int8", result["placement"])
+        self.assert_encoded(result, EXPECTED["encoded"], 0.1)
+
+    def test_a_cancelled_transcriber_works_again(self):
+        self.check("beams", cancel_at=7)
+
+    def test_samples_follow_the_seed_and_cool_down_to_greedy(self):
+        first, again, other = (tokens_of(self.hear(temperature=1, seed=s)) for s in (1, 1, 2))
+        self.assertEqual(first, again)
+        self.assertNotEqual(first, other)
+        self.assertEqual(tokens_of(self.hear(temperature=1e-4)), EXPECTED["greedy"]["tokens"])
+
+    def test_only_a_bad_result_is_tried_again_and_the_best_is_kept(self):
+        greedy = EXPECTED["greedy"]["log_probability"]
+        good, bad = (
+            self.hear(beams=1, fallback=True, least_log_probability=greedy + change)
+            for change in (-0.02, 0.02)
+        )
+        self.assertEqual(good["cpu_ops"], self.hear(beams=1)["cpu_ops"])
+        self.assertGreater(bad["cpu_ops"], good["cpu_ops"])
+        self.assertGreater(bad["segments"][0]["log_probability"], greedy - 5e-3)
+
+    def test_text_is_repaired_and_words_make_it_up(self):
+        (segment,) = self.hear(beams=1, words=True, language="en")["segments"]
+        words = spellings()
+        pieces = (bytes([t]) if t < 256 else f" {words[t][1:]}".encode() for t in segment["tokens"])
+        text = b"".join(pieces).decode(errors="replace").replace("\0", "")
+        self.assertEqual(segment["text"], text)
+        self.assertEqual("".join(word["text"] for word in segment["words"]), text)
+        times = [0, *(word[key] for word in segment["words"] for key in ("start", "end")), 1.5]
+        self.assertEqual(times, sorted(times))
+        packed = text.lstrip(" ").encode()
+        self.assertAlmostEqual(segment["compression"], len(packed) / len(zlib.compress(packed)), 5)
+
+    def test_wild_timestamps_stay_in_order_and_within_the_audio(self):
+        self.audio = self.write("long", raw_floats(chirp(15)))
+        result = self.hear(no_timestamps=False, temperature=1, best_of=1)
+        times = [0, *(s[key] for s in result["segments"] for key in ("start", "end")), 15]
+        self.assertEqual((result["duration"], times), (15, sorted(times)))
+        self.assertGreaterEqual(min(result["windows"], len(result["segments"])), 8)
+
+    def test_no_audio_gives_nothing(self):
+        self.audio = self.write("empty", b"")
+        result = self.hear(vad=True)
+        self.assertEqual((result["segments"], result["language"], result["windows"]), ([], "", 0))
+
+
+class Devices(SeededCase):
+    def test_pocl(self):
+        self.use_drivers("pocl")
+        self.check_all("pocl")
+
+    def test_words_on_pocl_and_a_split(self):
+        self.use_drivers("pocl")
+        words = {"words": True, "language": "en", "beams": 1}
+        expected = self.hear(**words)["segments"][0]["words"]
+        whole, split = (self.hear(**words, platform="pocl", gpu_layers=n) for n in (0, 3))
+        self.assert_ran_on("pocl", whole)
+        self.assertIn("(cpu): 1 layers of the encoder, 0 of the decoder", split["placement"])
+        for result in whole, split:
+            for word, other in zip(result["segments"][0]["words"], expected, strict=True):
+                self.assertEqual((word["text"], word["end"]), (other["text"], other["end"]))
+
+
+class InventedCard(SeededCase, MachineTestCase):
+    def test_a_device_that_fails_in_mid_window_costs_no_token(self):
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        healthy = self.check("beams", platform=None)
+        self.assert_ran_on("amd-app", healthy)
+        driver.configure(launches=healthy["device_ops"] // 2)
+        result = self.check("beams", platform=None)
+        self.assertIn("CL_OUT_OF_RESOURCES", result["fallbacks"][0])
+        self.assertGreater(min(result["device_ops"], result["cpu_ops"]), 0)
+
+    def test_a_model_that_overflows_in_float16_is_tried_in_int8(self):
+        self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        command = ["bench", "--random-whisper", "tiny", "--dry-run", "--memory-limit"]
+        self.assertIn("compute type: float16", self.clinfer(*command, "1GiB").stdout)
+        self.assertIn("compute type: int8", self.clinfer(*command, "160MiB").stdout)
+
+
+class Tools(SeededCase):
+    def test_bench_times_a_model_or_only_its_shapes(self):
+        quick = ["bench", "--platform", "cpu", "-r", 1, "-n", 3]
+        result = self.clinfer_json(*quick, "-m", self.model, "-bs", 2, "--compute-type", "exact")
+        self.assertGreater(min(result["encode_seconds"], result["decode_tps"]), 0)
+        self.assertEqual((result["beam_size"], result["compute_type"]), (2, "exact"))
+        shapes = self.clinfer(*quick, "--random-whisper", "tiny.en").stdout
+        self.assertRegex(shapes, r"tiny.en in int8.*\nencode .* ms .*\ndecode .* tokens/s")
+        for arguments, message in [
+            (["--random-whisper", "huge"], "no Whisper model has this name"),
+            (["-m", self.model, "-n", 25], "at most 24 tokens"),
+            (["-m", self.model, "-d", 9], "for language models"),
+        ]:
+            self.assertIn(message, self.clinfer(*quick, *arguments, status=2).stderr)
+
+
+class Refusals(SeededCase):
+    def assert_refused(self, message, **settings):
+        result = self.run_listen(self.model, self.audio, {"platform": "cpu", **settings})
+        self.assertEqual(result.returncode, 2)
+        self.assertIn(message, result.stderr)
+
+    def test_options(self):
+        self.assert_refused('knows no language "xx"', language="xx")
+        self.assert_refused("does not know cantonese", language="yue")
+        self.assert_refused("more than the 5 beams", beams=6)
+        self.assert_refused("temperature", temperature=-1)
+        self.assert_refused("expected auto, exact, float16 or int8", compute="int4")
+        self.assertEqual(self.hear(language="pt-BR")["language"], "pt")
+
+    def test_configs(self):
+        for change, message in [
+            ({"model_type": "llama"}, "not a Whisper model"),
+            ({"d_model": 2**30}, "its width is 1073741824"),
+            ({"decoder_attention_heads": 3}, "whole number of heads"),
+            ({"decoder_layers": 3}, "decoder.layers.2.self_attn_layer_norm.weight is missing"),
+            ({"num_mel_bins": 80}, "encoder.conv1.weight does not have the shape"),
+            ({"vocab_size": 51865}, "400 tokens of text"),
+        ]:
+            self.write("model/config.json", json.dumps(CONFIG | change))
+            self.assert_refused(message)
+
+    def test_damaged_weights_and_a_missing_vocabulary(self):
+        damage = {"model.decoder.layer_norm.bias": Tensor((128,), [math.nan] * 128)}
+        write_safetensors(self.model / "model.safetensors", tensors() | damage)
+        self.assert_refused("not numbers")
+        (self.model / "vocab.json").unlink()
+        self.assert_refused("no vocab.json or tokenizer.json")
+
+
+if __name__ == "__main__":
+    main()
