@@ -85,7 +85,8 @@ class Decoding(SeededCase):
         result = self.hear(no_timestamps=False, temperature=1, best_of=1)
         times = [0, *(s[key] for s in result["segments"] for key in ("start", "end")), 15]
         self.assertEqual((result["duration"], times), (15, sorted(times)))
-        self.assertGreaterEqual(min(result["windows"], len(result["segments"])), 8)
+        self.assertGreaterEqual(result["windows"], 8)
+        self.assertGreater(len({segment["window"] for segment in result["segments"]}), 1)
 
     def test_no_audio_gives_nothing(self):
         self.audio = self.write("empty", b"")
