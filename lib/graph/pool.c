@@ -7,24 +7,20 @@
 #define SMALLEST (4 * KIB)
 #define POOL_BYTES (512 * MIB)
 #define SHARE_OF_DEVICE 8
-/* A larger state is a cache, which lives long and would only lose by being rounded up. */
-#define LARGEST_STATE (16 * MIB)
 
-/* A placed model has counted its memory to the byte. */
-static bool is_pooling(const struct scheduler *scheduler)
-{
-    return scheduler->block_count == 0 || scheduler->always_pools;
-}
-
-void scheduler_always_pool(struct scheduler *scheduler)
-{
-    scheduler->always_pools = true;
-}
-
+/* Nothing for a model with a cache, which has counted its memory to the byte and keeps its plans.
+ * On a device, only what the weights leave free. */
 static size_t limit_of(const struct scheduler *scheduler, size_t backend)
 {
-    return backend == CPU ? POOL_BYTES
-                          : size_min(POOL_BYTES, scheduler->room[backend] / SHARE_OF_DEVICE);
+    size_t room = scheduler->room[backend], taken = scheduler->scratch;
+    for (size_t index = 0; index < scheduler->block_count; index++) {
+        if (scheduler->blocks[index].state_bytes)
+            return 0;
+        if (scheduler->block_backends[index] == backend)
+            taken += scheduler->blocks[index].weight_bytes;
+    }
+    size_t spare = size_min(room / SHARE_OF_DEVICE, room - size_min(room, taken));
+    return backend == CPU ? POOL_BYTES : size_min(POOL_BYTES, spare);
 }
 
 /* Four sizes to each power of two. What is too large to keep is not rounded. */
@@ -33,8 +29,7 @@ static size_t size_class(const struct scheduler *scheduler, size_t backend, size
     size_t step = SMALLEST;
     while (step < size / 8)
         step *= 2;
-    bool keepable = is_pooling(scheduler) && size <= limit_of(scheduler, backend) / 2;
-    return keepable ? round_up(size, step) : size;
+    return size <= limit_of(scheduler, backend) / 2 ? round_up(size, step) : size;
 }
 
 static struct pooled remove_item(struct pool *pool, size_t index)
@@ -59,10 +54,11 @@ bool pool_drain(struct scheduler *scheduler, size_t backend)
     return held;
 }
 
-/* A buffer of `item->size` up to `most` bytes. */
-static clinfer_status take(struct scheduler *scheduler, size_t backend, size_t most,
-                           struct pooled *item, clinfer_error *error)
+clinfer_status pool_take(struct scheduler *scheduler, size_t backend, struct pooled *item,
+                         clinfer_error *error)
 {
+    item->size = size_class(scheduler, backend, item->size);
+    size_t most = 2 * size_min(item->size, POOL_BYTES);
     struct pool *pool = &scheduler->pools[backend];
     size_t best = pool->count;
     for (size_t index = 0; index < pool->count; index++) {
@@ -82,18 +78,11 @@ static clinfer_status take(struct scheduler *scheduler, size_t backend, size_t m
     return status;
 }
 
-clinfer_status pool_take(struct scheduler *scheduler, size_t backend, struct pooled *item,
-                         clinfer_error *error)
-{
-    item->size = size_class(scheduler, backend, item->size);
-    return take(scheduler, backend, 2 * size_min(item->size, POOL_BYTES), item, error);
-}
-
 void pool_give(struct scheduler *scheduler, size_t backend, struct pooled item)
 {
     struct pool *pool = &scheduler->pools[backend];
     size_t limit = limit_of(scheduler, backend);
-    if (!is_pooling(scheduler) || item.size > limit) {
+    if (item.size > limit) {
         scheduler->backends[backend]->calls->release(scheduler->backends[backend], item.buffer);
         return;
     }
@@ -101,33 +90,4 @@ void pool_give(struct scheduler *scheduler, size_t backend, struct pooled item)
         release_oldest(scheduler, backend);
     pool->items[pool->count++] = item;
     pool->bytes += item.size;
-}
-
-/* A state does not remember its buffer's size, so it gets exactly that of its class. */
-static size_t state_bytes(const struct scheduler *scheduler, size_t backend,
-                          const struct tensor *state)
-{
-    size_t size = tensor_bytes(state);
-    return size <= LARGEST_STATE ? size_class(scheduler, backend, size) : size;
-}
-
-clinfer_status pool_take_state(struct scheduler *scheduler, size_t backend,
-                               const struct tensor *state, struct buffer **buffer,
-                               clinfer_error *error)
-{
-    struct pooled item = {.size = state_bytes(scheduler, backend, state)};
-    clinfer_status status = take(scheduler, backend, item.size, &item, error);
-    *buffer = item.buffer;
-    return status;
-}
-
-void pool_give_state(struct scheduler *scheduler, size_t backend, const struct tensor *state)
-{
-    struct backend *owner = scheduler->backends[backend];
-    if (state->kind == TENSOR_STATE && tensor_bytes(state) <= LARGEST_STATE)
-        pool_give(
-            scheduler, backend,
-            (struct pooled){state->resident[backend], state_bytes(scheduler, backend, state)});
-    else
-        owner->calls->release(owner, state->resident[backend]);
 }

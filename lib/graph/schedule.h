@@ -37,7 +37,6 @@ struct scheduler {
     size_t resident_count, resident_capacity;
     uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
     struct pool pools[MAX_BACKENDS];
-    bool always_pools;
 
     clinfer_fallback *fallbacks;
     size_t fallback_count, fallback_capacity;
@@ -75,11 +74,6 @@ clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, cli
 clinfer_status pool_take(struct scheduler *scheduler, size_t backend, struct pooled *item,
                          clinfer_error *error);
 void pool_give(struct scheduler *scheduler, size_t backend, struct pooled item);
-clinfer_status pool_take_state(struct scheduler *scheduler, size_t backend,
-                               const struct tensor *state, struct buffer **buffer,
-                               clinfer_error *error);
-/* Takes over the storage of a state, or of a weight, which is never kept. */
-void pool_give_state(struct scheduler *scheduler, size_t backend, const struct tensor *state);
 /* Frees the idle buffers, and says whether there were any. */
 bool pool_drain(struct scheduler *scheduler, size_t backend);
 

@@ -29,7 +29,12 @@ void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_
 {
     if (!tensor->resident[backend])
         return;
-    pool_give_state(scheduler, backend, tensor);
+    if (tensor->kind == TENSOR_STATE)
+        pool_give(scheduler, backend,
+                  (struct pooled){tensor->resident[backend], tensor->state_bytes});
+    else
+        scheduler->backends[backend]->calls->release(scheduler->backends[backend],
+                                                     tensor->resident[backend]);
     tensor->resident[backend] = NULL;
     scheduler->generation++;
     if (state_home(tensor) != MAX_BACKENDS)
@@ -188,13 +193,15 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
                        scheduler->resident_count + 1, sizeof *scheduler->residents))
         return FAIL_MEMORY(error, "scheduler");
     size_t home = state_home(tensor);
-    struct buffer *buffer = NULL;
-    clinfer_status status = tensor->kind == TENSOR_WEIGHT
-                                ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &buffer)
-                                : pool_take_state(scheduler, backend, tensor, &buffer, error);
+    struct pooled item = {.size = tensor_bytes(tensor)};
+    clinfer_status status =
+        tensor->kind == TENSOR_WEIGHT
+            ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &item.buffer)
+            : pool_take(scheduler, backend, &item, error);
     if (status != CLINFER_OK)
         return status;
-    tensor->resident[backend] = buffer;
+    tensor->resident[backend] = item.buffer;
+    tensor->state_bytes = home == MAX_BACKENDS ? item.size : tensor_bytes(tensor);
     if (home == MAX_BACKENDS)
         scheduler->residents[scheduler->resident_count++] = tensor;
     else if (tensor->kind == TENSOR_STATE)

@@ -42,9 +42,6 @@ void scheduler_free(struct scheduler *scheduler);
  * plan. Blocks that were never placed go to the first device. */
 clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,
                                size_t count, size_t scratch, clinfer_error *error);
-/* Keeps freed plans' buffers for the next ones, as is done anyway for a model that is not placed.
- * Call it before the first plan. */
-void scheduler_always_pool(struct scheduler *scheduler);
 const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);
 /* The most that a weight takes on any of the devices, which may lay it out their own way. */
 size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);

@@ -47,13 +47,14 @@ static void idle_buffers_give_way_when_memory_is_short(void **state)
     assert_int_equal(scheduler_report(rig->scheduler).cpu_ops, 0);
 }
 
-static void a_placed_model_keeps_none(void **state)
+static void a_model_with_a_cache_keeps_none(void **state)
 {
     struct rig *rig = *state;
     rig_start(rig);
-    require_ok(
-        scheduler_place(rig->scheduler, &(struct block){.kind = BLOCK_LAYER}, 1, 0, &rig->error),
-        &rig->error);
+    require_ok(scheduler_place(rig->scheduler,
+                               &(struct block){.kind = BLOCK_LAYER, .state_bytes = KIB}, 1, 0,
+                               &rig->error),
+               &rig->error);
     run_once(rig, 10000);
     assert_int_equal(rig->first.ran[OP_MAP], 2);
     assert_int_equal(rig->first.buffers, 0);
@@ -65,7 +66,7 @@ int main(void)
         RIG_TEST(similar_sizes_allocate_nothing),
         RIG_TEST(idle_buffers_take_an_eighth_of_a_device_at_most),
         RIG_TEST(idle_buffers_give_way_when_memory_is_short),
-        RIG_TEST(a_placed_model_keeps_none),
+        RIG_TEST(a_model_with_a_cache_keeps_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -42,7 +42,6 @@ clinfer_status onnx_session_create(const struct onnx_model *model, struct schedu
         return FAIL_MEMORY(error, model->file.path);
     }
     memcpy(draft->values, model->values, model->value_count * sizeof *draft->values);
-    scheduler_always_pool(scheduler);
     clinfer_status status =
         scheduler_place(scheduler, model->blocks, model->block_count, SCRATCH_BYTES, error);
     if (status == CLINFER_OK)
