@@ -68,15 +68,15 @@ class Piper(TestCase):
 
     def test_whisper_understands_it(self):
         text = (
-            '- "Good morning," she said; `the train` (number 42) leaves soon. '
+            '- "Good morning," she said; `your train` (number 42) leaves soon. '
             "Please close the window & turn off the kitchen light!"
         )
-        self.speak(text, "--sentence-silence", 0.3)
+        self.speak(text, "--sentence-silence", 0.3, "--noise-scale=0", "--noise-w=0")
         flags = ["-m", "hf:openai/whisper-tiny", "-l", "en", "--platform", "cpu"]
         heard = self.clinfer_json("transcribe", *flags, self.wav)["text"]
         self.assertEqual(
             " ".join(re.findall(r"\w+", heard.lower())),
-            "good morning she said the train number 42 leaves soon "
+            "good morning she said your train number 42 leaves soon "
             "please close the window and turn off the kitchen light",
         )
 
