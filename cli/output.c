@@ -44,17 +44,18 @@ static FILE *open_temporary(struct output *output, const struct stat *old)
     FILE *stream;
     watch_signals();
     do {
+        unfinished = NULL;
         free(output->temporary);
         if (asprintf(&output->temporary, "%.*s.clinfer-%ld-%u", folder, output->target,
                      (long)getpid(), serial++) < 0) {
             output->temporary = NULL;
             return NULL;
         }
+        unfinished = output->temporary;
         stream = fopen(output->temporary, "wxe");
     } while (!stream && errno == EEXIST);
     if (stream && old)
         fchmod(fileno(stream), old->st_mode & 0777);
-    unfinished = stream ? output->temporary : NULL;
     return stream;
 }
 

@@ -96,6 +96,13 @@ static bool goes_to_stdout(const struct speak *speak)
     return !speak->folder && (!speak->file || strcmp(speak->file, "-") == 0);
 }
 
+static int check_listener(const struct speak *speak)
+{
+    if (goes_to_stdout(speak) && isatty(STDOUT_FILENO))
+        return options_refuse(&usage, "no place for the sound", "give -f FILE, or pipe it on");
+    return EXIT_DONE;
+}
+
 static int check_settings(const struct speak *speak, int operands)
 {
     if (operands && speak->inputs.count)
@@ -106,9 +113,8 @@ static int check_settings(const struct speak *speak, int operands)
         return options_refuse(&usage, "-f, -d and --output-raw", "give only one of them");
     if (goes_to_stdout(speak) && speak->json)
         return options_refuse(&usage, "--json", "needs -f FILE or -d DIR for the sound");
-    if (goes_to_stdout(speak) && isatty(STDOUT_FILENO))
-        return options_refuse(&usage, "no place for the sound", "give -f FILE, or pipe it on");
-    return EXIT_DONE;
+    /* Each line of JSON may name a file. */
+    return speak->json_input && !speak->file ? EXIT_DONE : check_listener(speak);
 }
 
 static int find_speaker(const struct speak *speak, const char *name, size_t *speaker)
@@ -164,9 +170,9 @@ static int say(struct speak *speak, const char *text, size_t size,
                const struct utterance_options *options, const char *path)
 {
     if (!path && !speak->folder) {
-        int status = speak->recording.output.stream
-                         ? EXIT_DONE
-                         : recording_open(&speak->recording, speak->raw ? NULL : "-");
+        int status = check_listener(speak);
+        if (!status && !speak->recording.output.stream)
+            status = recording_open(&speak->recording, speak->raw ? NULL : "-");
         return status ? status : recording_add(&speak->recording, text, size, *options);
     }
     struct path named = name_file(speak, text, size);

@@ -3,10 +3,12 @@
 import json
 import math
 
+from any_numpy import np
 from encoder_case import REFERENCE, EncoderCase
 from harness import built_with, main, missing
-from onnx_writer import FLOAT, INT64, constant, gives, node, takes, write_model
-from tiny_encoders import WORDS, picture, png, write_encoder
+from model_files import write_safetensors
+from onnx_wire import NUMBERS, model, node, port
+from tiny_encoders import WORDS, picture, png, stack_tensors, write_encoder
 
 EXPECTED = REFERENCE["tiny bert"]
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\n"
@@ -52,6 +54,16 @@ class Commands(EncoderCase):
         self.write("model/sentence_bert_config.json", '{"max_seq_length": 4}')
         self.assertEqual(self.embed("-p", "the dog sat"), self.embed("-p", "the dog"))
 
+    def test_half_precision_and_the_names_of_early_checkpoints(self):
+        tensors = {}
+        for name, tensor in stack_tensors("bert").items():
+            old = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+            tensors[old.removeprefix("bert.")] = tensor._replace(type="f16")
+        write_safetensors(self.model / "model.safetensors", tensors)
+        vectors = self.embed(stdin="\n".join(EXPECTED["inputs"]))
+        # A half keeps 11 bits of each weight.
+        self.assert_rows_close(vectors, EXPECTED["embeddings"]["mean"], 4 * 2**-11)
+
     def test_labels(self):
         best = max(EXPECTED["scores"][1])
         lines = self.clinfer("classify", "-m", self.model, "-p", "Dog\n!").stdout.splitlines()
@@ -70,29 +82,25 @@ class Commands(EncoderCase):
         self.assert_rows_close([scores(problem_type="multi_label_classification")], [sigmoids])
 
     def test_an_export_of_texts(self):
-        table = [value for number in range(len(WORDS)) for value in (number, 1, -number)]
-        body = [
-            takes("attention_mask", INT64, "batch", "tokens"),
-            takes("input_ids", INT64, "batch", "tokens"),
-            constant("table", [len(WORDS), 3], table),
-            node("Gather", "table input_ids", "last_hidden_state"),
-        ]
+        table = np.array([[number, 1, -number] for number in range(len(WORDS))], "float32")
+        weights = {"table": table, "one": np.array([1])}
+        inputs = [port(name, "int64", ["batch", "n"]) for name in ("attention_mask", "input_ids")]
+        nodes = [node("last_hidden_state = Gather table input_ids")]
+        output = port("last_hidden_state", shape=["batch", "n", 3])
         (self.model / "model.safetensors").unlink()
-        path = self.model / "onnx" / "model.onnx"
-        write_model(path, *body, gives("last_hidden_state", FLOAT, "batch", "tokens", 3))
+        path = self.write("model/onnx/model.onnx", model(nodes, inputs, [output], weights))
         expected = [[11 / 3, 1, -11 / 3], [25 / 5, 1, -25 / 5]]
         self.assert_rows_close(self.embed(stdin="cat\nthe dog sat"), expected)
         self.assert_rows_close(self.embed("-m", path, stdin="cat\nthe dog sat"), expected)
         self.assertIn("3 float32 scores", self.refusal(command="classify"))
 
-        head = [
-            constant("one", [1], [1], INT64),
-            node("Unsqueeze", "attention_mask one", "row"),
-            node("Cast", "row", "weights", to=FLOAT),
-            node("MatMul", "weights last_hidden_state", "sums"),
-            node("Squeeze", "sums one", "logits"),
+        nodes += [
+            node("row = Unsqueeze attention_mask one"),
+            node("factors = Cast row", to=NUMBERS["float32"]),
+            node("sums = MatMul factors last_hidden_state"),
+            node("logits = Squeeze sums one"),
         ]
-        write_model(path, *body, *head, gives("logits", FLOAT, "batch", 3))
+        path.write_bytes(model(nodes, inputs, ["logits"], weights))
         self.write("model/config.json", '{"num_labels": 3, "problem_type": "regression"}')
         results = self.clinfer_json("classify", "-m", path, stdin="cat\nthe dog sat")["results"]
         scores = [[entry["score"] for entry in result["labels"]] for result in results]
@@ -104,12 +112,9 @@ class Commands(EncoderCase):
     def test_an_export_of_single_images(self):
         if not built_with("PNG"):
             missing("libpng")
-        path = write_model(
-            write_encoder(self.folder / "vit", "vit") / "export.onnx",
-            takes("pixel_values", FLOAT, 1, 3, 24, 24),
-            node("ReduceMean", "pixel_values", "logits", axes=[2, 3], keepdims=0),
-            gives("logits", FLOAT, 1, 3),
-        )
+        path = write_encoder(self.folder / "vit", "vit") / "export.onnx"
+        mean = node("logits = ReduceMean pixel_values", axes=[2, 3], keepdims=0)
+        path.write_bytes(model([mean], [port("pixel_values", shape=[1, 3, 24, 24])], ["logits"]))
         blue = self.write("blue.png", png(1, 1, b"\0\0\0\xff"))
         red = png(1, 1, b"\0\xff\0\0")
         result = self.clinfer("classify", "-m", path, "-k", 1, "--image", blue, "-", stdin=red)

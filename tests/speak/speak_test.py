@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import time
 import wave
 
 from harness import CLINFER, TestCase, main, missing
@@ -184,6 +185,15 @@ class Speak(TestCase):
         self.assertEqual([file.read_text() for file in path.parent.iterdir()], ["old"])
         self.assertIn("No space left", self.refusal("-f", "/dev/full", "Hi", status=1))
         self.assertIn("No such file", self.refusal("-f", self.folder / "no" / "a.wav", "Hi"))
+
+    def test_an_interruption_leaves_nothing(self):
+        folder = self.write("out/other", "").parent
+        with self.start("-f", folder / "a.wav") as process:
+            while len(list(folder.iterdir())) == 1 and process.poll() is None:
+                time.sleep(0.02)
+            process.terminate()
+            self.assertEqual(process.wait(), -signal.SIGTERM)
+        self.assertEqual([file.name for file in folder.iterdir()], ["other"])
 
     def test_refusals(self):
         self.assertIn("names: Zoë, bob, 0", self.refusal("-s", "3", "Hi"))

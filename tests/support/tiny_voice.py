@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from onnx_writer import FLOAT, INT64, constant, gives, node, takes, write_model
+from any_numpy import np
+from onnx_wire import NUMBERS, model, node, port
 
 SAMPLE_RATE = 16000
 FULL_SCALE = 1024
@@ -37,26 +38,25 @@ def write_voice(path: Path, **changes: object) -> Path:
         "num_speakers": 3,
         "speaker_id_map": {"Zoë": 0, "0": 2, "bob": 1},
     }
-    write_model(
-        path,
-        takes("input", INT64, 1, "phonemes"),
-        takes("input_lengths", INT64, 1),
-        takes("scales", FLOAT, 3),
-        takes("sid", INT64, 1),
-        gives("output", FLOAT, 1, 1, 1, "time"),
-        constant("flat", [1], [-1], INT64),
-        constant("deep", [4], [1, 1, 1, -1], INT64),
-        constant("hundred", [], [100]),
-        constant("end", [1], [END]),
-        constant("full", [], [FULL_SCALE]),
-        node("Reshape", "input flat", "ids"),
-        node("Concat", "input_lengths ids sid", "whole", axis=0),
-        node("Cast", "whole", "numbers", to=FLOAT),
-        node("Mul", "scales hundred", "percent"),
-        node("Concat", "numbers percent end", "values", axis=0),
-        node("Div", "values full", "samples"),
-        node("Reshape", "samples deep", "output"),
-    )
+    nodes = [
+        node("ids = Reshape input flat"),
+        node("whole = Concat input_lengths ids sid", axis=0),
+        node("numbers = Cast whole", to=NUMBERS["float32"]),
+        node("percent = Mul scales hundred"),
+        node("values = Concat numbers percent end", axis=0),
+        node("samples = Div values full"),
+        node("output = Reshape samples deep"),
+    ]
+    inputs = [port(name, "int64") for name in ("input", "input_lengths", "sid")] + ["scales"]
+    constants = {
+        "flat": np.array([-1]),
+        "deep": np.array([1, 1, 1, -1]),
+        "hundred": np.float32(100),
+        "end": np.array([END], "float32"),
+        "full": np.float32(FULL_SCALE),
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(model(nodes, inputs, ["output"], constants))
     Path(f"{path}.json").write_text(json.dumps({**config, **changes}))
     return path
 

@@ -59,14 +59,24 @@ static struct taps *plan_axis(struct arena *arena, enum filter filter, size_t si
     return all;
 }
 
-/* `first` is the value under the first tap. */
-static uint8_t blend(const struct taps *taps, const uint8_t *first, size_t stride)
+static uint8_t to_byte(int32_t sum)
 {
-    int32_t sum = 1 << (FRACTION_BITS - 1);
-    for (size_t i = 0; i < taps->count; i++)
-        sum += first[i * stride] * taps->weights[i];
     sum = sum < 0 ? 0 : sum >> FRACTION_BITS;
     return (uint8_t)(sum > UINT8_MAX ? UINT8_MAX : sum);
+}
+
+/* Writes one pixel. `source` is the one under the first tap. */
+static void blend(const struct taps *taps, const uint8_t *source, size_t stride, uint8_t *pixel)
+{
+    int32_t red = 1 << (FRACTION_BITS - 1), green = red, blue = red;
+    for (size_t i = 0; i < taps->count; i++) {
+        red += source[i * stride] * taps->weights[i];
+        green += source[i * stride + 1] * taps->weights[i];
+        blue += source[i * stride + 2] * taps->weights[i];
+    }
+    pixel[0] = to_byte(red);
+    pixel[1] = to_byte(green);
+    pixel[2] = to_byte(blue);
 }
 
 bool resample(const clinfer_encoder_image *image, enum filter filter, struct window across,
@@ -81,14 +91,13 @@ bool resample(const clinfer_encoder_image *image, enum filter filter, struct win
     for (size_t y = top; narrow && y < bottom; y++) {
         const uint8_t *line = image->pixels + y * image->width * CHANNELS;
         uint8_t *out = narrow + (y - top) * stride;
-        for (const struct taps *taps = columns; taps < columns + across.kept; taps++) {
-            for (size_t channel = 0; channel < CHANNELS; channel++)
-                *out++ = blend(taps, line + taps->first * CHANNELS + channel, CHANNELS);
-        }
+        for (size_t x = 0; x < across.kept; x++)
+            blend(&columns[x], line + columns[x].first * CHANNELS, CHANNELS, out + x * CHANNELS);
     }
     for (size_t y = 0; narrow && y < down.kept; y++) {
-        for (size_t x = 0; x < stride; x++)
-            *pixels++ = blend(&rows[y], narrow + (rows[y].first - top) * stride + x, stride);
+        for (size_t x = 0; x < stride; x += CHANNELS)
+            blend(&rows[y], narrow + (rows[y].first - top) * stride + x, stride,
+                  pixels + y * stride + x);
     }
     bool done = narrow != NULL;
     arena_free(&arena);
