@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #define MARK "\n====="
+#define RUN "\xfe\xfe"
+#define RUN_BYTES 6
 #define MOST_FILES 8
 #define MOST_BYTES (8 * MIB)
 
@@ -54,6 +56,24 @@ void scratch_write(const char *path, const void *data, size_t size)
         abort();
 }
 
+static void write_expanded(const char *path, const uint8_t *next, const uint8_t *end)
+{
+    struct bytes whole = {0};
+    for (const uint8_t *run;
+         (run = memmem(next, (size_t)(end - next), RUN, strlen(RUN))) && end - run >= RUN_BYTES;
+         next = run + RUN_BYTES) {
+        bytes_append(&whole, next, (size_t)(run - next));
+        char piece[4 * KIB];
+        memset(piece, run[2], sizeof piece);
+        size_t count = run[3] | (size_t)run[4] << 8 | (size_t)run[5] << 16;
+        for (size_t done = 0; done < count && whole.size < MOST_BYTES; done += sizeof piece)
+            bytes_append(&whole, piece, size_min(count - done, sizeof piece));
+    }
+    bytes_append(&whole, next, (size_t)(end - next));
+    scratch_write(path, whole.data ? whole.data : "", whole.size);
+    bytes_free(&whole);
+}
+
 const char *bundle_unpack(const uint8_t *data, size_t size)
 {
     static char first[PATH_MAX];
@@ -69,14 +89,11 @@ const char *bundle_unpack(const uint8_t *data, size_t size)
         next = memmem(start, (size_t)(end - start), MARK, strlen(MARK));
         char header[80] = {0}, path[PATH_MAX];
         memcpy(header, line, size_min((size_t)(start - line), sizeof header - 1));
-        size_t length = strcspn(header, " /\n"), given = (size_t)((next ? next : end) - start);
+        int length = (int)strcspn(header, "/\n");
         if (length == 0 || header[0] == '.')
             continue;
-        snprintf(path, sizeof path, "%s/%.*s", folder, (int)length, header);
-        scratch_write(path, start, given);
-        size_t whole = size_min(strtoul(header + length, NULL, 10), MOST_BYTES);
-        if (whole > given && truncate(path, (off_t)whole) != 0)
-            abort();
+        snprintf(path, sizeof path, "%s/%.*s", folder, length, header);
+        write_expanded(path, start, next ? next : end);
         if (count == 0)
             memcpy(first, path, sizeof path);
     }

@@ -1,14 +1,19 @@
 # The fuzzer needs clang, and run.sh builds it. The same targets are replayed by any compiler.
-fuzz_targets = tests/fuzz/targets.c tests/fuzz/targets.h tests/fuzz/files.c tests/fuzz/language.c \
-	tests/fuzz/settings.c
-fuzz_wrappers = -Wl,--wrap=file_map,--wrap=file_unmap,--wrap=file_release_pages
+check_LTLIBRARIES += tests/fuzz/libtargets.la
+tests_fuzz_libtargets_la_SOURCES = tests/fuzz/targets.c tests/fuzz/targets.h tests/fuzz/files.c \
+	tests/fuzz/language.c tests/fuzz/models.c tests/fuzz/settings.c tests/fuzz/streams.c \
+	cli/serve/wyoming_event.c $(AUDIO_READER) $(IMAGE_READER)
+tests_fuzz_libtargets_la_CPPFLAGS = $(AM_CPPFLAGS) $(SNDFILE_CFLAGS) $(PNG_CFLAGS) $(JPEG_CFLAGS)
+FUZZ_LINKED = tests/fuzz/libtargets.la lib/libcore.la $(SNDFILE_LIBS) $(PNG_LIBS) $(JPEG_LIBS)
+FUZZ_WRAPPERS = -Wl,--wrap=file_map,--wrap=file_unmap,--wrap=file_release_pages
 
 check_PROGRAMS += tests/fuzz/replay
-tests_fuzz_replay_SOURCES = tests/fuzz/replay.c $(fuzz_targets)
-tests_fuzz_replay_LDFLAGS = $(fuzz_wrappers)
+tests_fuzz_replay_LDADD = $(FUZZ_LINKED)
+tests_fuzz_replay_LDFLAGS = $(FUZZ_WRAPPERS)
 
 EXTRA_PROGRAMS = tests/fuzz/fuzzer
-tests_fuzz_fuzzer_SOURCES = tests/fuzz/fuzzer.c $(fuzz_targets)
-tests_fuzz_fuzzer_LDFLAGS = $(fuzz_wrappers) -fsanitize=fuzzer
+tests_fuzz_fuzzer_LDADD = $(FUZZ_LINKED)
+tests_fuzz_fuzzer_LDFLAGS = $(FUZZ_WRAPPERS) -fsanitize=fuzzer
 
-EXTRA_DIST += tests/fuzz/run.sh tests/fuzz/seeds.py
+SCRIPT_TESTS += tests/fuzz/replay_test.py tests/fuzz/claims_test.py
+EXTRA_DIST += tests/fuzz/run.sh tests/fuzz/seeds.py tests/fuzz/finds

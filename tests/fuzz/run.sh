@@ -21,9 +21,12 @@ make -s -j"$(nproc)" tests/fuzz/fuzzer KERNEL_CFLAGS=-O0 >/dev/null
 status=0
 for target; do
     mkdir -p "corpus/$target"
-    if FUZZ_TARGET=$target ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+    # A sound ONNX model may ask for any amount of memory, so there the allocation fails instead.
+    options=allocator_may_return_null=1
+    [[ $target != onnx && $target != voice ]] || options+=:max_allocation_size_mb=4
+    if FUZZ_TARGET=$target ASAN_OPTIONS=$options UBSAN_OPTIONS=print_stacktrace=1 \
         tests/fuzz/fuzzer -seed=1 -max_total_time="$seconds" -timeout=60 -rss_limit_mb=4096 \
-        -malloc_limit_mb=2048 -artifact_prefix="found/$target-" "corpus/$target" "seeds/$target" \
+        -malloc_limit_mb=1024 -artifact_prefix="found/$target-" "corpus/$target" "seeds/$target" \
         &>"$target.log"; then
         echo "$target: $(tail -n 1 "$target.log")"
     else

@@ -1,27 +1,50 @@
 """Seeds for each fuzz target, made from the tests' own fixtures: seeds.py FOLDER"""
 
+import io
 import json
+import re
 import struct
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path[:0] = [str(TESTS / name) for name in ("support", "model", "doctor")]
+sys.path[:0] = [str(TESTS / name) for name in ("support", "model", "doctor", "audio", "onnx")]
 
+# ruff: noqa: E402
+from any_numpy import np
+
+# isort: split
 import cases
 import families
-from model_files import Tensor, encode, padded, write_gguf
+import onnx_wire
+import recordings
+import tiny_encoders
+import whisper_formats
+from model_files import Tensor, write_gguf
+from tiny_voice import write_voice
 
 Seeds = Iterator[bytes]
 
 
-def bundled(path: Path, left_out: int = 0) -> bytes:
-    """One file of a bundle (see targets.h), whose last `left_out` bytes become zeros."""
-    data = path.read_bytes()
-    return f"\n====={path.name} {len(data)}\n".encode() + data[: len(data) - left_out]
+def bundle(files: Mapping[str, bytes]) -> bytes:
+    """In the form that targets.h describes."""
+
+    def shorten(run: re.Match[bytes]) -> bytes:
+        return b"\xfe\xfe" + run[0][:1] + len(run[0]).to_bytes(3, "little")
+
+    parts = (f"\n====={name}\n".encode() + data for name, data in files.items())
+    return b"".join(re.sub(rb"\0{32,}|\n{32,}", shorten, part) for part in parts)
+
+
+def bundle_folder(folder: Path) -> bytes:
+    files = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+    for name, data in files.items():
+        if name.endswith(".safetensors"):
+            files[name] = data[: 8 + int.from_bytes(data[:8], "little")].ljust(len(data), b"\0")
+    return bundle(files)
 
 
 def zeroed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -30,22 +53,95 @@ def zeroed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def gguf(folder: Path) -> Seeds:
     for config in families.FAMILIES.values():
-        tensors = zeroed(families.gguf_tensors(config))
-        path = write_gguf(folder / "model.gguf", families.gguf_keys(config), tensors)
-        yield bundled(path, sum(len(padded(encode(tensor))) for tensor in tensors.values()))
-
-
-def bundled_safetensors(path: Path) -> bytes:
-    (header,) = struct.unpack_from("<Q", path.read_bytes())
-    return bundled(path, path.stat().st_size - 8 - header)
+        tensors = families.gguf_tensors(config)
+        tensors |= zeroed({name: t for name, t in tensors.items() if "rope" not in name})
+        write_gguf(folder / "model.gguf", families.gguf_keys(config), tensors)
+        yield bundle_folder(folder)
 
 
 def safetensors(folder: Path) -> Seeds:
     for number, config in enumerate(families.FAMILIES.values()):
         tensors = zeroed(families.folder_tensors(config))
         model = families.write_folder(folder / str(number), config, tensors, 1 + number % 2)
-        texts = b"".join(map(bundled, sorted(model.glob("*.json"))))
-        yield texts + b"".join(map(bundled_safetensors, sorted(model.glob("*.safetensors"))))
+        yield bundle_folder(model)
+
+
+def blank_whisper() -> whisper_formats.Whisper:
+    model = whisper_formats.toy(width=32)
+    tensors = {name: np.zeros_like(values) for name, values in model.tensors.items()}
+    return model._replace(tokens=[b"a", b" ", *[b""] * (len(model.tokens) - 2)], tensors=tensors)
+
+
+def whisper_cpp(_: Path) -> Seeds:
+    yield bundle({"model.bin": whisper_formats.cpp_file(blank_whisper(), np.zeros((80, 201)))})
+
+
+def ctranslate2(_: Path) -> Seeds:
+    model = blank_whisper()
+    floats = whisper_formats.ctranslate2_variables(model)
+    integers = dict(floats)
+    for name in "encoder/layer_0/ffn/linear_0/weight", "encoder/conv1/weight":
+        integers[name] = floats[name].astype(np.int8)
+        integers[f"{name}_scale"] = np.ones(len(floats[name]), np.float32)
+    tied = {"decoder/projection/weight": "decoder/embeddings/weight"}
+    files = {
+        "config.json": b'{"suppress_ids": [1, 2, 7], "alignment_heads": [[1, 0], [2, 0]]}',
+        "vocabulary.txt": "\n".join(whisper_formats.spelled_vocabulary(model)).encode(),
+    }
+    for variables in floats, integers:
+        yield bundle({"model.bin": whisper_formats.ctranslate2_file(variables, tied), **files})
+
+
+def onnx(folder: Path) -> Seeds:
+    """A model, and its inputs in files called 0, 1 and so on."""
+    inputs = [np.int64([[1, 2, 3]]), np.int64([3]), np.float32([0, 1, 0]), np.int64([0])]
+    files = {str(index): onnx_wire.tensor(values) for index, values in enumerate(inputs)}
+    yield bundle({"m.onnx": write_voice(folder / "m.onnx").read_bytes(), **files})
+    weights = {"w": onnx_wire.external_tensor("w", [4], location="w.bin", offset=4, length=16)}
+    external = onnx_wire.model([onnx_wire.node("y = Neg w")], [], ["y"], weights)
+    yield bundle({"m.onnx": external, "w.bin": bytes(20)})
+    for case in sorted(Path("/usr/share/libonnx-testdata/data/node").glob("*")):
+        paths = sorted(case.glob("test_data_set_0/input_*.pb"))
+        files = {str(index): path.read_bytes() for index, path in enumerate(paths)}
+        seed = bundle({"m.onnx": (case / "model.onnx").read_bytes(), **files})
+        if len(seed) < 4096:
+            yield seed
+
+
+def npy(_: Path) -> Seeds:
+    table = np.arange(6).reshape(2, 3)
+    for values in table, table.T.astype(">f2"), table > 2, np.float64(1), np.zeros((0, 2), "u1"):
+        saved = io.BytesIO()
+        np.save(saved, values)
+        yield bundle({"x.npy": saved.getvalue()})
+    yield bundle({"x.pb": onnx_wire.tensor(table.astype(np.float32), "x")})
+
+
+def encoder(folder: Path) -> Seeds:
+    for name in tiny_encoders.CONFIGS:
+        yield bundle_folder(tiny_encoders.write_encoder(folder / name, name))
+
+
+def voice(folder: Path) -> Seeds:
+    write_voice(folder / "voice.onnx")
+    yield bundle_folder(folder)
+
+
+def wav(_: Path) -> Seeds:
+    note = recordings.chunk(b"LIST", b"odd")
+    yield recordings.wav(bytes(range(96)), before=note, after=note)
+    yield recordings.wav(bytes(range(96)), 44100, 2, 3, size=2**32 - 1)
+    yield recordings.wav(bytes(96), 8000, 3, 4, kind=3)
+
+
+def exif(_: Path) -> Seeds:
+    for mark, order in (b"II", "<"), (b"MM", ">"):
+        yield mark + struct.pack(f"{order}HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, 6, 0, 0)
+
+
+def wyoming(_: Path) -> Seeds:
+    yield b'{"type": "describe"}\n{"type": "synthesize", "data": {"text": "Hi"}}\n'
+    yield b'{"type": "audio-chunk", "data_length": 11, "payload_length": 2}\n{"rate": 8}ab'
 
 
 def tokenizer(_: Path) -> Seeds:
@@ -108,7 +204,7 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     policy,
     snapshot,
     clinfo,
-    cache,
+    cache, whisper_cpp, ctranslate2, onnx, npy, encoder, voice, wav, exif, wyoming,
 ]
 
 

@@ -16,6 +16,11 @@ static const struct {
     {"tokenizer", fuzz_tokenizer}, {"template", fuzz_template},
     {"policy", fuzz_policy},       {"snapshot", fuzz_doctor},
     {"clinfo", fuzz_doctor},       {"cache", fuzz_cache},
+    {"whisper_cpp", fuzz_whisper}, {"ctranslate2", fuzz_whisper},
+    {"onnx", fuzz_onnx},           {"npy", fuzz_array},
+    {"encoder", fuzz_encoder},     {"voice", fuzz_voice},
+    {"wav", fuzz_audio},           {"exif", fuzz_exif},
+    {"wyoming", fuzz_wyoming},
 };
 
 target_fn *target_named(const char *name)

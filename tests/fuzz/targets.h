@@ -10,6 +10,8 @@
 typedef bool target_fn(const uint8_t *data, size_t size);
 
 target_fn fuzz_language_model, fuzz_tokenizer, fuzz_template;
+target_fn fuzz_whisper, fuzz_onnx, fuzz_array, fuzz_encoder, fuzz_voice;
+target_fn fuzz_audio, fuzz_exif, fuzz_wyoming;
 target_fn fuzz_policy, fuzz_doctor, fuzz_cache;
 
 /* Exits, listing the names, if there is no such target. */
@@ -22,8 +24,8 @@ extern const clinfer_device_options one_core;
 const char *scratch_folder(void);
 
 /* Writes the files of a bundle into an emptied scratch folder, and returns the path of the first.
- * In a bundle each file follows a line "=====NAME SIZE", and zeros extend it to SIZE bytes. So
- * seeds can leave out their weights, and mutations fall where they matter. */
+ * In a bundle each file follows a line "=====NAME". The bytes FE FE, a value and a 24-bit count
+ * stand for a run of that value, so weights take no room and mutations fall where they matter. */
 const char *bundle_unpack(const uint8_t *data, size_t size);
 
 void scratch_write(const char *path, const void *data, size_t size);

@@ -1,0 +1,41 @@
+/* The CLI's own parsers. Compressed audio and images are decoded by libraries. */
+#include "tests/fuzz/targets.h"
+
+#include "cli/audio/codec.h"
+#include "cli/image/image.h"
+#include "cli/serve/wyoming_event.h"
+
+bool fuzz_audio(const uint8_t *data, size_t size)
+{
+    static struct audio_bytes bytes;
+    static float piece[1 << 14];
+    struct codec *codec = NULL;
+    clinfer_error error;
+    audio_bytes_wrap("input", data, size, &bytes);
+    bool accepted = codec_open_wav(&bytes, &codec, &error) == CLINFER_OK && codec;
+    for (size_t got = 1; accepted && got > 0;)
+        accepted = codec->read(codec, piece, sizeof piece, &got, &error) == CLINFER_OK;
+    if (codec)
+        codec->close(codec);
+    audio_bytes_close(&bytes);
+    return accepted;
+}
+
+bool fuzz_exif(const uint8_t *data, size_t size)
+{
+    struct image image = {0};
+    image_read_exif(&image, data, size);
+    return image.orientation != 0;
+}
+
+bool fuzz_wyoming(const uint8_t *data, size_t size)
+{
+    struct wyoming_event event;
+    size_t done = 0;
+    while (wyoming_parse((const char *)data + done, size - done, &event) == WYOMING_COMPLETE) {
+        touch(event.payload, event.payload_size);
+        json_decref(event.data);
+        done += event.size;
+    }
+    return done == size;
+}
