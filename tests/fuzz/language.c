@@ -39,7 +39,8 @@ static void encode_and_decode(const struct tokenizer *tokenizer, struct text_vie
     struct text_view ready;
     tokenizer_encode(tokenizer, text, &(struct encode_options){true, true, true, NULL}, &tokens,
                      NULL);
-    if (text_stream_create(tokenizer, &(struct text_stream_options){stops, 1, true}, &stream,
+    if (text_stream_create(tokenizer,
+                           &(struct text_stream_options){.stops = stops, .stop_count = 1}, &stream,
                            NULL) == CLINFER_OK) {
         for (size_t i = 0; i < tokens.count; i++)
             if (text_stream_push(stream, tokens.ids[i], &ready, NULL) == CLINFER_OK)
