@@ -24,6 +24,7 @@ clinfer_status clinfer_compute_create(const clinfer_device_options *options,
         return status;
     }
     created->scheduler = created->engine->scheduler;
+    created->scheduler->lends_buffers = true;
     *compute = created;
     return CLINFER_OK;
 }

@@ -1,5 +1,6 @@
 #include "api/handles.h"
 #include "api/sized.h"
+#include "base/json_parse.h"
 #include "text/chat.h"
 
 #include <stdlib.h>
@@ -132,7 +133,9 @@ static clinfer_status parse_variables(const char *text, json_t **variables, clin
     if (!text)
         return CLINFER_OK;
     json_error_t problem;
-    *variables = json_loads(text, 0, &problem);
+    *variables = json_parse(text, strlen(text), 0, &problem);
+    if (json_ran_out(*variables, &problem))
+        return FAIL_MEMORY(error, "chat template variables");
     if (json_is_object(*variables))
         return CLINFER_OK;
     return FAIL(error, CLINFER_ERROR_INPUT, "chat template variables", "not a JSON object%s%s",

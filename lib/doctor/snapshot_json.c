@@ -1,6 +1,7 @@
 /* The saved form of a snapshot. One table of fields drives both writing and reading. */
 #include "doctor/snapshot.h"
 
+#include "base/json_parse.h"
 #include "base/sizes.h"
 #include "doctor/redact.h"
 #include "doctor/text.h"
@@ -416,7 +417,9 @@ clinfer_status snapshot_read(const char *name, const char *json, struct snapshot
                              clinfer_error *error)
 {
     json_error_t problem;
-    json_t *top = json_loads(json, JSON_DISABLE_EOF_CHECK, &problem);
+    json_t *top = json_parse(json, strlen(json), JSON_DISABLE_EOF_CHECK, &problem);
+    if (json_ran_out(top, &problem))
+        return FAIL_MEMORY(error, name);
     if (!top)
         return FAIL(error, CLINFER_ERROR_INPUT, name, "a damaged snapshot: line %d: %s",
                     problem.line, problem.text);

@@ -1,6 +1,7 @@
 #include "format/json_file.h"
 
 #include "base/file.h"
+#include "base/json_parse.h"
 #include "base/sizes.h"
 #include "format/file_kind.h"
 
@@ -23,10 +24,10 @@ static clinfer_status parse(const char *path, const char *text, size_t size, jso
         size -= 3;
     }
     json_error_t problem;
-    json_t *parsed = json_loadb(text, size, JSON_ALLOW_NUL, &problem);
+    json_t *parsed = json_parse(text, size, JSON_ALLOW_NUL, &problem);
     /* transformers writes "no limit" as the integer 10^30. */
     if (!parsed && json_error_code(&problem) == json_error_numeric_overflow)
-        parsed = json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
+        parsed = json_parse(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
     if (parsed && json_typeof(parsed) == type) {
         *object = parsed;
         return CLINFER_OK;

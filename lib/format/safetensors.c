@@ -1,5 +1,6 @@
 #include "format/safetensors.h"
 
+#include "base/json_parse.h"
 #include "base/reader.h"
 #include "format/file_kind.h"
 #include "format/json_file.h"
@@ -70,7 +71,9 @@ static clinfer_status read_header(const char *path, struct reader *reader, json_
     if (!text)
         return file_truncated(path, reader->size, "its header", error);
     json_error_t problem;
-    *header = json_loadb(text, (size_t)size, JSON_REJECT_DUPLICATES, &problem);
+    *header = json_parse(text, (size_t)size, JSON_REJECT_DUPLICATES, &problem);
+    if (json_ran_out(*header, &problem))
+        return FAIL_MEMORY(error, path);
     if (!json_is_object(*header))
         return FAIL(error, CLINFER_ERROR_INPUT, path, "damaged: its header is no JSON object: %s",
                     *header ? "it is a list" : problem.text);

@@ -12,6 +12,8 @@
  * On a device, only what the weights leave free. */
 static size_t limit_of(const struct scheduler *scheduler, size_t backend)
 {
+    if (scheduler->lends_buffers)
+        return 0;
     size_t room = scheduler->room[backend], taken = scheduler->scratch;
     for (size_t index = 0; index < scheduler->block_count; index++) {
         if (scheduler->blocks[index].state_bytes)

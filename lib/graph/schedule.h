@@ -37,6 +37,7 @@ struct scheduler {
     size_t resident_count, resident_capacity;
     uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
     struct pool pools[MAX_BACKENDS];
+    bool lends_buffers; /* to a program, which may still hold them once we are done: no pooling */
 
     clinfer_fallback *fallbacks;
     size_t fallback_count, fallback_capacity;

@@ -63,7 +63,8 @@ static bool is_indented_with_tab(const struct source *source, size_t wanted_line
 
 static clinfer_status fail_syntax(const struct source *source, const yaml_parser_t *parser)
 {
-    if (parser->error == YAML_MEMORY_ERROR)
+    /* libyaml's loader records no error when it cannot add a node. */
+    if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         return FAIL_MEMORY(source->error, source->path);
     if (parser->error == YAML_READER_ERROR)
         return document_fail(source->error, source->path, line_at(source, parser->problem_offset),

@@ -176,3 +176,79 @@ clinfer_status job_doctor(struct job *job)
     digest_findings(job, logged);
     return status;
 }
+
+/* The model takes two rows of four floats. */
+clinfer_status job_network(struct job *job)
+{
+    static const float values[] = {1, -2, 3, -4, 5, -6, 7, -8};
+    clinfer_device_options devices = devices_of(job);
+    clinfer_network_options options = {.size = sizeof options, .devices = &devices};
+    const clinfer_array input = {NULL, values, CLINFER_FLOAT32, 2, {2, 4}}, *outputs = NULL;
+    clinfer_network *network = NULL;
+    clinfer_status status = clinfer_network_load(job->path, &options, &network, &job->error);
+    STEP(clinfer_network_run(network, &input, 1, &outputs, &job->error));
+    if (status == CLINFER_OK)
+        digest(job, outputs[0].data, sizeof(float));
+    clinfer_network_free(network);
+    return status;
+}
+
+static bool digest_segment(void *job, const clinfer_segment *segment)
+{
+    digest_text(job, segment->text);
+    digest(job, &segment->word_count, sizeof segment->word_count);
+    return true;
+}
+
+clinfer_status job_transcribe(struct job *job)
+{
+    float samples[4000];
+    for (size_t i = 0; i < sizeof samples / sizeof *samples; i++)
+        samples[i] = (float)(i * i % 101) / 200;
+    clinfer_device_options devices = devices_of(job);
+    clinfer_transcriber_options placing = {sizeof placing, 2, "float32", &devices};
+    clinfer_transcribe_options options = {.size = sizeof options,
+                                          .word_timestamps = true,
+                                          .no_fallback = true,
+                                          .no_vad = true,
+                                          .on_segment = digest_segment,
+                                          .user = job};
+    clinfer_speech_model *model = NULL;
+    clinfer_transcriber *transcriber = NULL;
+    clinfer_status status = clinfer_speech_model_load(job->path, NULL, &model, &job->error);
+    STEP(clinfer_transcriber_create(model, &placing, &transcriber, &job->error));
+    STEP(clinfer_transcriber_run_samples(transcriber, samples, sizeof samples / sizeof *samples,
+                                         &options, &job->error));
+    clinfer_transcriber_free(transcriber);
+    clinfer_speech_model_free(model);
+    return status;
+}
+
+clinfer_status job_speak(struct job *job)
+{
+    clinfer_device_options devices = devices_of(job);
+    clinfer_voice_options options = {.size = sizeof options, .devices = &devices};
+    clinfer_voice *voice = NULL;
+    const float *samples = NULL;
+    size_t count = 0;
+    clinfer_status status = clinfer_voice_load(job->path, &options, &voice, &job->error);
+    STEP(clinfer_voice_speak(voice, "hai", 3, NULL, &samples, &count, &job->error));
+    if (status == CLINFER_OK)
+        digest(job, samples, count * sizeof *samples);
+    clinfer_voice_free(voice);
+    return status;
+}
+
+clinfer_status job_embed(struct job *job)
+{
+    const clinfer_encoder_text texts[] = {{"The sea", 7}, {"is calm tonight", 15}};
+    float results[1024] = {0};
+    clinfer_device_options devices = devices_of(job);
+    clinfer_encoder_options options = {.size = sizeof options, .devices = &devices};
+    clinfer_encoder *encoder = NULL;
+    clinfer_status status = clinfer_encoder_load(job->path, &options, &encoder, &job->error);
+    STEP(clinfer_encoder_run_texts(encoder, texts, 2, results, NULL, &job->error));
+    digest(job, results, sizeof results);
+    clinfer_encoder_free(encoder);
+    return status;
+}

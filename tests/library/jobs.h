@@ -15,3 +15,4 @@ struct job {
 typedef clinfer_status job_fn(struct job *job);
 
 job_fn job_maths, job_kernel, job_generate, job_devices, job_doctor;
+job_fn job_network, job_transcribe, job_speak, job_embed;

@@ -7,10 +7,11 @@ from tiny_model import write_tiny_llama
 
 
 class Starved(TestCase):
-    def starve(self, job, *path, platform="cpu"):
+    def starve(self, job, *path, platform="cpu", ours=False):
         self.use_drivers(*([] if platform == "cpu" else [platform]))
         command = [BUILD / "tests/library/starve", job, platform, *path]
-        result = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=900)
+        env = self.environment({"STARVE_OURS": 1 if ours or platform != "cpu" else None})
+        result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=900)
         print(job, platform, result.stdout)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
 
@@ -31,7 +32,7 @@ class Starved(TestCase):
         self.starve("devices", SOURCE / "doc/policy.yaml")
 
     def test_the_doctor(self):
-        self.starve("doctor")
+        self.starve("doctor", ours=True)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 /* starve JOB PLATFORM [PATH]: runs a job again and again, failing each allocation in turn. Every
  * run must end in CLINFER_ERROR_MEMORY, or in the result of an undisturbed one.
  *
- * On the CPU, the allocations of libc and the other libraries fail too. Drivers do not survive
- * that, so with a device only our own do. */
+ * The allocations of libc and the other libraries fail too, unless STARVE_OURS is set: drivers do
+ * not survive that, nor do glibc's glob and, on long strings, Jansson's lexer. */
 #include "tests/library/jobs.h"
 
 #include <dlfcn.h>
@@ -53,8 +53,9 @@ static const struct {
     const char *name;
     job_fn *run;
 } jobs[] = {
-    {"maths", job_maths},     {"kernel", job_kernel}, {"generate", job_generate},
-    {"devices", job_devices}, {"doctor", job_doctor},
+    {"maths", job_maths},           {"kernel", job_kernel}, {"generate", job_generate},
+    {"devices", job_devices},       {"doctor", job_doctor}, {"network", job_network},
+    {"transcribe", job_transcribe}, {"speak", job_speak},   {"embed", job_embed},
 };
 
 static void complain(long index, const struct job *job, clinfer_status status)
@@ -93,9 +94,9 @@ static int starve(job_fn *run, const struct job *blank)
 
 int main(int count, char **arguments)
 {
+    only_ours = getenv("STARVE_OURS") != NULL;
     setvbuf(stdout, NULL, _IONBF, 0);
     for (size_t i = 0; count > 2 && i < sizeof jobs / sizeof *jobs; i++) {
-        only_ours = strcmp(arguments[2], "cpu") != 0;
         if (strcmp(arguments[1], jobs[i].name) == 0)
             return starve(jobs[i].run,
                           &(struct job){.platform = arguments[2], .path = arguments[3]});

@@ -1,5 +1,6 @@
 /* The folders of faster-whisper: model.bin, a vocabulary and config.json. The sizes are those of
  * the variables, and an attention's products are joined into one or two matrices. */
+#include "base/json_parse.h"
 #include "format/ctranslate2.h"
 #include "format/file_kind.h"
 #include "format/json_file.h"
@@ -158,7 +159,10 @@ static clinfer_status allocate_tokens(struct whisper_source *source, size_t coun
 static clinfer_status read_json_tokens(struct whisper_source *source, struct text_view text,
                                        const char *path, clinfer_error *error)
 {
-    json_t *list = json_loadb(text.data, text.size, 0, NULL);
+    json_error_t problem;
+    json_t *list = json_parse(text.data, text.size, 0, &problem);
+    if (json_ran_out(list, &problem))
+        return FAIL_MEMORY(error, path);
     clinfer_status status = allocate_tokens(source, json_array_size(list), path, error);
     for (size_t i = 0; status == CLINFER_OK && i < source->token_count; i++)
         source->tokens[i] = view_of_json(json_array_get(list, i));
