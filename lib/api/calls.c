@@ -254,20 +254,20 @@ static void build_copy(struct graph *graph, const struct call *call)
 static clinfer_status run_apart(clinfer_compute *compute, struct call *call, clinfer_error *error)
 {
     static const struct transfers none;
-    clinfer_status status = CLINFER_OK;
-    for (size_t index = 0; index < CALL_INPUTS && status == CLINFER_OK; index++) {
-        if (call->in[index] != call->out)
-            continue;
-        size_t count = call->in_counts[index];
-        struct call copy = {.build = build_copy,
-                            .name = call->name,
-                            .in = {call->out},
-                            .out = compute_scratch(compute, index, count),
-                            .in_counts = {count},
-                            .out_count = count};
-        status = run_with_recovery(compute, &copy, &none, error);
-        call->in[index] = copy.out;
-    }
+    size_t count = 0;
+    for (size_t index = 0; index < CALL_INPUTS; index++)
+        count = size_max(count, call->in[index] == call->out ? call->in_counts[index] : 0);
+    if (count == 0)
+        return run_with_recovery(compute, call, &none, error);
+    struct call copy = {.build = build_copy,
+                        .name = call->name,
+                        .in = {call->out},
+                        .out = compute_scratch(compute, 0, count),
+                        .in_counts = {count},
+                        .out_count = count};
+    for (size_t index = 0; index < CALL_INPUTS; index++)
+        call->in[index] = call->in[index] == call->out ? copy.out : call->in[index];
+    clinfer_status status = run_with_recovery(compute, &copy, &none, error);
     return status == CLINFER_OK ? run_with_recovery(compute, call, &none, error) : status;
 }
 

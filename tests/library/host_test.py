@@ -8,7 +8,7 @@ from pathlib import Path
 
 from binding import DEVICE, INPUT, NO_DEVICE, POINTER, SIZE, Compute
 from binding import children, failure_of, floats, in_host
-from fake_drivers import RUSTICL, RX_580_RUSTICL, MachineTestCase
+from fake_drivers import AMD_APP, RUSTICL, RX_580_RUSTICL, RX_6700_XT_ROCM, MachineTestCase
 from harness import BUILD, TestCase, main
 from kernel_test import SOURCE, prepare
 
@@ -100,10 +100,11 @@ class OnPocl(TestCase):
 class OnFakes(MachineTestCase):
     def setUp(self):
         super().setUp()
-        self.driver = self.add_driver(RUSTICL, RX_580_RUSTICL)
+        self.driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
 
     def test_the_process_is_left_as_it_was(self):
         # With this card, clinfer_environment_apply would set RUSTICL_ENABLE.
+        self.add_driver(RUSTICL, RX_580_RUSTICL)
         self.add_pci_gpu("0000:07:00.0", 0x1002, 0x67DF)
         self.driver.configure(context="abort")
 

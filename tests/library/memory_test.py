@@ -3,7 +3,10 @@
 import subprocess
 
 from harness import BUILD, SOURCE, TestCase, main
+from onnx_writer import FLOAT, constant, gives, node, takes, write_model
+from tiny_encoders import write_encoder
 from tiny_model import write_tiny_llama
+from tiny_voice import write_voice
 
 
 class Starved(TestCase):
@@ -27,6 +30,26 @@ class Starved(TestCase):
 
     def test_generation(self):
         self.starve("generate", write_tiny_llama(self.folder / "tiny.gguf"))
+
+    def test_a_network(self):
+        model = write_model(
+            self.folder / "model.onnx",
+            takes("x", FLOAT, "rows", 4),
+            constant("w", [4, 2], [1, 2, 3, 4, 5, 6, 7, 8]),
+            node("MatMul", "x w", "product"),
+            node("Tanh", "product", "bent"),
+            node("Shape", "bent", "shape"),
+            node("Reshape", "bent shape", "same"),
+            node("Softmax", "same", "y"),
+            gives("y", FLOAT, "rows", 2),
+        )
+        self.starve("network", model)
+
+    def test_a_voice(self):
+        self.starve("speak", write_voice(self.folder / "voice.onnx"), ours=True)
+
+    def test_an_encoder(self):
+        self.starve("embed", write_encoder(self.folder / "bert", "bert"), ours=True)
 
     def test_devices_with_a_policy(self):
         self.starve("devices", SOURCE / "doc/policy.yaml")
