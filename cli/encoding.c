@@ -1,10 +1,11 @@
 #include "cli/encoding.h"
 
-#include "api/tools.h"
 #include "cli/image/image.h"
 #include "cli/input.h"
 #include "cli/progress.h"
 #include "cli/report.h"
+
+#include <clinfer/files.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static int read_image(const char *path, struct image *image)
     clinfer_error error;
     int status = input_read_bytes(path, &file);
     if (!status && !image_decode((const uint8_t *)file.data, file.size, image))
-        status = clinfer_tools_explain_file(path, file.data, file.size, "an image", &error)
+        status = clinfer_file_explain(path, file.data, file.size, "an image", &error)
                      ? report_failure(EXIT_USAGE, path, "%s", error.why)
                      : report_failure(EXIT_USAGE, path, "%s", image->problem);
     free(file.data);

@@ -1,5 +1,4 @@
 /* Runs any ONNX model on arrays from files. */
-#include "api/tools.h"
 #include "cli/commands.h"
 #include "cli/device_flags.h"
 #include "cli/hub/names.h"
@@ -8,6 +7,8 @@
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/source.h"
+
+#include <clinfer/files.h>
 
 #include <errno.h>
 #include <inttypes.h>
@@ -76,7 +77,7 @@ static json_t *array_json(const clinfer_array *array)
     for (int32_t axis = 0; axis < array->rank; axis++)
         json_append(&sizes, json_integer(array->sizes[axis]));
     return json_pack("{s:o, s:s, s:o}", "name", json_from_text(array->name), "type",
-                     clinfer_tools_element_name(array->element), "shape", sizes);
+                     clinfer_element_name(array->element), "shape", sizes);
 }
 
 static json_t *arrays_json(const clinfer_array *arrays, size_t count, char (*paths)[PATH_MAX])
@@ -93,8 +94,8 @@ static json_t *arrays_json(const clinfer_array *arrays, size_t count, char (*pat
 
 static void print_array(const char *before, const char *name, const clinfer_array *array)
 {
-    terminal_printf(stdout, "%s%s: %s [%s", before, name,
-                    clinfer_tools_element_name(array->element), array->rank < 0 ? "..." : "");
+    terminal_printf(stdout, "%s%s: %s [%s", before, name, clinfer_element_name(array->element),
+                    array->rank < 0 ? "..." : "");
     for (int32_t axis = 0; axis < array->rank; axis++) {
         fputs(axis ? ", " : "", stdout);
         if (array->sizes[axis] < 0)
@@ -144,7 +145,7 @@ static int open_input(struct job *job, const char *argument)
     size_t index = job->input_count++;
     clinfer_error error;
     clinfer_status status =
-        clinfer_tools_array_open(path, &job->files[index], &job->inputs[index], &error);
+        clinfer_array_open(path, &job->files[index], &job->inputs[index], &error);
     job->inputs[index].name = name;
     return report_status(status, &error);
 }
@@ -219,7 +220,7 @@ static int write_outputs(struct job *job)
     for (size_t index = 0; index < job->info->output_count && !status; index++) {
         struct output output = {0};
         status = output_open(job->paths[index], &output);
-        if (!status && !clinfer_tools_array_write(&job->outputs[index], output.stream))
+        if (!status && !clinfer_array_write(&job->outputs[index], output.stream))
             status = report_no_memory();
         status = output_close(&output, status);
     }
@@ -293,7 +294,7 @@ int command_onnx(int count, char **arguments)
         status = job.settings.describe ? describe(&job)
                                        : run_job(&job, arguments, (size_t)operand_count);
     for (size_t index = 0; index < job.input_count; index++)
-        clinfer_tools_array_close(job.files[index]);
+        clinfer_array_close(job.files[index]);
     clinfer_network_free(job.network);
     free(job.files);
     free(job.inputs);

@@ -1,7 +1,8 @@
 #include "cli/audio/reader.h"
 
-#include "api/tools.h"
 #include "cli/audio/codec.h"
+
+#include <clinfer/files.h>
 
 #include <stdlib.h>
 
@@ -22,7 +23,7 @@ static clinfer_status refuse_other_kinds(const struct audio_bytes *bytes, clinfe
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "it is empty");
     clinfer_error kind;
     /* Its hints are about models. */
-    if (clinfer_tools_explain_file(bytes->name, bytes->head, bytes->head_size, "audio", &kind))
+    if (clinfer_file_explain(bytes->name, bytes->head, bytes->head_size, "audio", &kind))
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "%s", kind.why);
     return CLINFER_OK;
 }

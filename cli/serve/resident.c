@@ -1,9 +1,10 @@
 #include "cli/serve/resident.h"
 
-#include "api/tools.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/serve/sockets.h"
+
+#include <clinfer/device.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -200,7 +201,7 @@ void resident_unload_if_idle(struct resident *resident)
         return;
     resident->calls->unload(resident);
     if (resident->counts.clblast_calls > resident->before_load.clblast_calls)
-        clinfer_tools_release_drivers();
+        clinfer_drivers_release();
     pthread_mutex_unlock(&driver_lock);
 #ifdef __GLIBC__
     malloc_trim(0);

@@ -1,4 +1,5 @@
 #include "api/settings.h"
+#include "platform/clblast.h"
 #include "policy/environment.h"
 
 #include <stdlib.h>
@@ -171,4 +172,11 @@ void clinfer_devices_free(clinfer_devices *devices)
     inventory_free(&devices->inventory);
     settings_free(&devices->settings);
     free(devices);
+}
+
+void clinfer_drivers_release(void)
+{
+    const struct clblast *clblast;
+    if (clblast_load(&clblast, NULL) == CLINFER_OK)
+        clblast->clear_cache();
 }

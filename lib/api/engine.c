@@ -17,6 +17,8 @@ static clinfer_status check_company(const struct engine *engine, const struct de
             continue;
         struct selftest result;
         selftest_run_pair(open, device, &engine->logger, &result);
+        if (result.out_of_memory)
+            return FAIL_MEMORY(error, device->name);
         if (result.outcome != SELFTEST_PASSED)
             return FAIL(error, CLINFER_ERROR_DEVICE, device->name,
                         "it does not work in one process with %s: %.900s", driver_id(open->driver),

@@ -3,8 +3,6 @@
 #include "api/handles.h"
 #include "api/speech_handles.h"
 #include "backend/opencl/tuner.h"
-#include "format/file_kind.h"
-#include "platform/clblast.h"
 
 #include <math.h>
 #include <string.h>
@@ -174,17 +172,4 @@ void clinfer_tools_take_profile(clinfer_engine *engine, size_t device,
         visit(user,
               &(clinfer_kernel_time){entry->name, entry->launches, entry->bytes, entry->seconds});
     }
-}
-
-bool clinfer_tools_explain_file(const char *path, const void *data, size_t size,
-                                const char *expected, clinfer_error *error)
-{
-    return file_kind_explain(path, data, size, expected, error);
-}
-
-void clinfer_tools_release_drivers(void)
-{
-    const struct clblast *clblast;
-    if (clblast_load(&clblast, NULL) == CLINFER_OK)
-        clblast->clear_cache();
 }

@@ -1,12 +1,9 @@
-/* What the CLI needs beyond the public API. Not installed: it may change at any time. */
+/* What `tune` and `bench` need beyond the public API. Not installed: it may change at any time. */
 #pragma once
 
 #include <clinfer/decoder.h>
 #include <clinfer/device.h>
-#include <clinfer/network.h>
 #include <clinfer/speech.h>
-
-#include <stdio.h>
 
 /* Texts in these structs last for the callback. */
 typedef struct clinfer_tuned_device {
@@ -82,22 +79,3 @@ CLINFER_API clinfer_status clinfer_tools_encode(clinfer_transcriber *transcriber
 /* Then searches for exactly so many tokens, with all of the transcriber's beams. */
 CLINFER_API clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tokens,
                                                 clinfer_error *error);
-
-/* If a file that starts with `data` is recognisably something else than `expected` ("an image"),
- * such as a Git LFS pointer, fills `error` and returns true. */
-CLINFER_API bool clinfer_tools_explain_file(const char *path, const void *data, size_t size,
-                                            const char *expected, clinfer_error *error);
-
-typedef struct clinfer_array_file clinfer_array_file;
-
-/* An .npy or .pb tensor. `array` lasts until the file is closed, which follows a failure too. */
-CLINFER_API clinfer_status clinfer_tools_array_open(const char *path, clinfer_array_file **opened,
-                                                    clinfer_array *array, clinfer_error *error);
-CLINFER_API void clinfer_tools_array_close(clinfer_array_file *opened);
-/* As .npy. False when out of memory; the stream keeps its own errors. */
-CLINFER_API bool clinfer_tools_array_write(const clinfer_array *array, FILE *stream);
-CLINFER_API const char *clinfer_tools_element_name(clinfer_element element);
-
-/* CLBlast keeps its programs, and through them the contexts, of handles that were freed. This lets
- * them go; handles that live on compile theirs again. */
-CLINFER_API void clinfer_tools_release_drivers(void);

@@ -14,7 +14,8 @@ void graph_free(struct graph *graph)
 
 struct tensor *graph_refuse(struct graph *graph, const char *what, const char *problem)
 {
-    error_set(&graph->error, CLINFER_ERROR_INPUT, what, "%s", problem);
+    if (graph->error.status == CLINFER_OK)
+        error_set(&graph->error, CLINFER_ERROR_INPUT, what, "%s", problem);
     return NULL;
 }
 

@@ -60,7 +60,7 @@ static void start_listing(struct survey *survey, struct icd *icd, struct process
     struct bytes key = {0}, name = {0};
     make_hang_key(icd, &key);
     bytes_append_text(&name, icd->library);
-    clinfer_error error;
+    clinfer_error error = {0};
     if (key.failed || name.failed)
         survey->out_of_memory = true;
     else if (survey->inventory->loader.kind == LOADER_NONE)
@@ -72,6 +72,7 @@ static void start_listing(struct survey *survey, struct icd *icd, struct process
         snprintf(icd->problem, sizeof icd->problem, "%s", error.why);
     else
         process_send(process, MESSAGE_LIST, &name, survey->time_limit);
+    survey->out_of_memory |= error.status == CLINFER_ERROR_MEMORY;
     bytes_free(&name);
     bytes_free(&key);
 }
@@ -216,6 +217,7 @@ clinfer_status inventory_take(struct inventory *inventory, bool fresh, const str
             start_listing(survey, &inventory->icds[i], &survey->processes[i]);
     for (size_t i = 0; i < inventory->icd_count; i++) {
         const struct icd *icd = &inventory->icds[i];
+        survey->out_of_memory |= icd->out_of_memory;
         if (survey->processes[i].id != 0)
             finish_listing(survey, i);
         log_debug(logger, "driver %s: %s", icd->library[0] ? icd->library : icd->file,

@@ -126,6 +126,7 @@ static void add_file(struct list *list, const char *path)
     snprintf(icd->file, sizeof icd->file, "%.1023s", path);
     if (icd->library[0])
         return;
+    icd->out_of_memory = error.status == CLINFER_ERROR_MEMORY;
     icd->state = readable ? ICD_FILE_EMPTY : ICD_FILE_UNREADABLE;
     snprintf(icd->problem, sizeof icd->problem, "%s",
              readable ? "the file names no library" : error.why);

@@ -42,6 +42,7 @@ struct icd {
     char library[1024]; /* exactly what the loader gives to dlopen, stray CR or blanks included */
     char path[1024];    /* the file that was loaded, links resolved; empty if none was */
     enum icd_state state;
+    bool out_of_memory; /* ours, while reading the file */
     char problem[1024]; /* for every state but ICD_WORKS */
     char output[1024];  /* the end of what the driver printed while it started */
 };

@@ -77,15 +77,15 @@ static clinfer_status ask_process(struct probe *probe, const struct probe_questi
 {
     struct process *process = &probe->process;
     probe->outcome = PROBE_FAILED;
-    if (process->id == 0 && process_start(process, error) != CLINFER_OK)
-        return CLINFER_ERROR_DEVICE;
+    clinfer_status status = process->id == 0 ? process_start(process, error) : CLINFER_OK;
+    if (status != CLINFER_OK)
+        return status;
     struct bytes body = {0};
     bytes_append(&body, &probe->device, sizeof probe->device);
     bytes_append(&body, question->job, strlen(question->job) + 1);
     bytes_append(&body, question->request, question->request_size);
-    clinfer_status status = question->append_sample
-                                ? question->append_sample(question->sample, &body, error)
-                                : CLINFER_OK;
+    if (question->append_sample)
+        status = question->append_sample(question->sample, &body, error);
     if (body.failed)
         status = FAIL_MEMORY(error, probe->title);
     if (status == CLINFER_OK)

@@ -133,6 +133,8 @@ clinfer_status process_start(struct process *process, clinfer_error *error)
     close_if_open(process->socket);
     close_if_open(process->output);
     process->id = 0;
+    if (failure == ENOMEM)
+        return FAIL_MEMORY(error, "clinfer-probe");
     return FAIL(error, CLINFER_ERROR_DEVICE, "clinfer-probe", "cannot start %.800s: %s", program,
                 strerror(failure));
 }

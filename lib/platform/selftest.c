@@ -233,6 +233,7 @@ static void note_failure(const struct probe *probe, const clinfer_error *error,
                       : outcome == PROBE_CRASHED          ? SELFTEST_CRASHED
                       : strstr(error->why, WRONG_NUMBERS) ? SELFTEST_WRONG
                                                           : SELFTEST_FAILED;
+    result->out_of_memory = error->status == CLINFER_ERROR_MEMORY;
     snprintf(result->problem, sizeof result->problem, "%s", error->why);
 }
 

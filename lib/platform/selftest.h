@@ -22,6 +22,7 @@ enum selftest_outcome {
 struct selftest {
     enum selftest_stage stage; /* the last one tried */
     enum selftest_outcome outcome;
+    bool out_of_memory; /* ours, so the failure says nothing of the device */
     char problem[1024]; /* with the compiler's telling line, or the driver's last words */
 };
 

@@ -286,6 +286,9 @@ clinfer_status selection_make(const struct selection_input *input, struct select
     warn_of_faults(&chooser);
     explain_candidates(&chooser);
     free(chooser.ranked);
+    for (size_t i = 0; i < selection->candidate_count; i++)
+        if (selection->candidates[i].test.out_of_memory)
+            return FAIL_MEMORY(error, "choosing a device");
     return status;
 }
 

@@ -2,8 +2,9 @@
  * otherwise take most of the time. Writes output N of case C to ./C-N.npy, and for each case the
  * line "STATUS DEVICE_OPS CPU_OPS FALLBACKS MESSAGE". */
 #include "api/engine.h"
-#include "api/tools.h"
 #include "model/onnx/onnx.h"
+
+#include <clinfer/files.h>
 
 #include <inttypes.h>
 #include <limits.h>
@@ -18,7 +19,7 @@ static clinfer_status write_outputs(const clinfer_array *outputs, size_t count, 
         char path[64];
         snprintf(path, sizeof path, "%d-%zu.npy", number, index);
         FILE *stream = fopen(path, "we");
-        bool written = stream && clinfer_tools_array_write(&outputs[index], stream);
+        bool written = stream && clinfer_array_write(&outputs[index], stream);
         if ((stream && fclose(stream) != 0) || !written)
             return FAIL(error, CLINFER_ERROR_FAILED, path, "cannot write it");
     }
@@ -37,7 +38,7 @@ static clinfer_status run_model(struct scheduler *scheduler, const struct onnx_m
     for (size_t index = 0; index < count && status == CLINFER_OK; index++) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/test_data_set_0/input_%zu.pb", folder, index);
-        status = clinfer_tools_array_open(path, &files[index], &inputs[index], error);
+        status = clinfer_array_open(path, &files[index], &inputs[index], error);
     }
     const clinfer_array *outputs = NULL;
     /* The second run takes the first one's plans. */
@@ -47,7 +48,7 @@ static clinfer_status run_model(struct scheduler *scheduler, const struct onnx_m
         status = write_outputs(outputs, info->output_count, number, error);
     onnx_session_free(session);
     for (size_t index = 0; index < count; index++)
-        clinfer_tools_array_close(files[index]);
+        clinfer_array_close(files[index]);
     return status;
 }
 

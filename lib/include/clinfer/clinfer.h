@@ -11,6 +11,7 @@
 #include <clinfer/device.h>
 #include <clinfer/doctor.h>
 #include <clinfer/encoder.h>
+#include <clinfer/files.h>
 #include <clinfer/generation.h>
 #include <clinfer/kernel.h>
 #include <clinfer/maths.h>

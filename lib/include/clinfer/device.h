@@ -38,6 +38,10 @@ typedef struct clinfer_device_options {
 CLINFER_API clinfer_status clinfer_environment_apply(const clinfer_device_options *options,
                                                      clinfer_error *error);
 
+/* CLBlast keeps its programs, and through them the contexts, of handles that were freed. This lets
+ * them go; handles that live on compile theirs again. */
+CLINFER_API void clinfer_drivers_release(void);
+
 /* The library allocates the next three, and may add members at their ends. */
 typedef struct clinfer_platform_info {
     const char *id; /* as `platform` spells it */

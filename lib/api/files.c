@@ -1,6 +1,6 @@
-/* The arrays that `clinfer onnx` reads and writes. */
-#include "api/tools.h"
+#include <clinfer/files.h>
 
+#include "format/file_kind.h"
 #include "format/npy.h"
 #include "format/onnx_file.h"
 
@@ -10,8 +10,8 @@ struct clinfer_array_file {
     struct onnx_file file;
 };
 
-clinfer_status clinfer_tools_array_open(const char *path, clinfer_array_file **opened,
-                                        clinfer_array *array, clinfer_error *error)
+clinfer_status clinfer_array_open(const char *path, clinfer_array_file **opened,
+                                  clinfer_array *array, clinfer_error *error)
 {
     *opened = calloc(1, sizeof **opened);
     if (!*opened)
@@ -29,19 +29,23 @@ clinfer_status clinfer_tools_array_open(const char *path, clinfer_array_file **o
     if (status == CLINFER_OK && !tensor.array.data)
         status = FAIL(error, CLINFER_ERROR_UNSUPPORTED, path, "the type %s is not supported",
                       element_name(tensor.array.element));
-    if (status == CLINFER_OK)
+    if (status == CLINFER_OK) {
         *array = array_publish(&tensor.array, NULL);
+    } else {
+        clinfer_array_close(*opened);
+        *opened = NULL;
+    }
     return status;
 }
 
-void clinfer_tools_array_close(clinfer_array_file *opened)
+void clinfer_array_close(clinfer_array_file *opened)
 {
     if (opened)
         onnx_file_close(&opened->file);
     free(opened);
 }
 
-bool clinfer_tools_array_write(const clinfer_array *array, FILE *stream)
+bool clinfer_array_write(const clinfer_array *array, FILE *stream)
 {
     struct array plain = {.element = array->element};
     array_shape_from(array->sizes, (size_t)array->rank, &plain.shape);
@@ -56,7 +60,13 @@ bool clinfer_tools_array_write(const clinfer_array *array, FILE *stream)
     return has_memory;
 }
 
-const char *clinfer_tools_element_name(clinfer_element element)
+const char *clinfer_element_name(clinfer_element element)
 {
     return element_name(element);
+}
+
+bool clinfer_file_explain(const char *path, const void *data, size_t size, const char *expected,
+                          clinfer_error *error)
+{
+    return file_kind_explain(path, data, size, expected, error);
 }
