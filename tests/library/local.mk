@@ -8,7 +8,9 @@ LIBRARY_JOBS = tests/library/jobs.c tests/library/jobs.h
 check_PROGRAMS += tests/library/starve
 tests_library_starve_SOURCES = tests/library/starve.c $(LIBRARY_JOBS)
 
-SCRIPT_TESTS += tests/library/memory_test.py tests/library/host_test.py
+# Under the sanitizers, this also finds what a failure leaks.
+MEMORY_TESTS = tests/library/memory_test.py
+SCRIPT_TESTS += $(MEMORY_TESTS) tests/library/host_test.py
 SCRIPT_TESTS += tests/library/kernel_test.py tests/library/cblas_test.py
 SCRIPT_TESTS += tests/library/interface_test.py tests/library/staged_test.py
 EXTRA_DIST += tests/library/binding.py tests/library/installed.sh tests/library/shipping.sh

@@ -1,6 +1,7 @@
 """Out of memory is an error, whichever allocation fails."""
 
 import subprocess
+import sys
 
 from harness import BUILD, SOURCE, TestCase, main
 from onnx_writer import FLOAT, constant, gives, node, takes, write_model
@@ -47,6 +48,12 @@ class Starved(TestCase):
 
     def test_a_voice(self):
         self.starve("speak", write_voice(self.folder / "voice.onnx"), ours=True)
+
+    def test_whisper(self):
+        sys.path.append(str(SOURCE / "tests/whisper"))
+        from tiny_whisper import write_tiny_whisper
+
+        self.starve("transcribe", write_tiny_whisper(self.folder / "whisper"), ours=True)
 
     def test_an_encoder(self):
         self.starve("embed", write_encoder(self.folder / "bert", "bert"), ours=True)
