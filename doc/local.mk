@@ -9,7 +9,7 @@ dist_doc_DATA += doc/troubleshooting.md
 dist_doc_DATA += doc/architecture.md
 dist_doc_DATA += doc/tuning.md
 dist_doc_DATA += doc/performance.md
-dist_doc_DATA += doc/library.md
+dist_doc_DATA += doc/library.md doc/limits.md
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = doc/examples/gemm.c doc/examples/kernel.c doc/examples/generate.c

@@ -42,7 +42,9 @@ class Claims(TestCase):
         self.assert_refused("run", "-m", path, "-p", "hi", "-n", 1)
 
     def assert_no_whisper(self, path):
-        self.assert_refused("transcribe", "-m", path, self.write("a.wav", recordings.wav(bytes(64))))
+        self.assert_refused(
+            "transcribe", "-m", path, self.write("a.wav", recordings.wav(bytes(64)))
+        )
 
     def test_gguf(self):
         key = gguf_string("tokenizer.ggml.tokens")
@@ -54,7 +56,9 @@ class Claims(TestCase):
                 struct.pack("<QQ", 0, 1) + key + struct.pack("<IIQ", 9, 8, size),
                 struct.pack("<QQ", 1, 0) + key + struct.pack("<IQQIQ", 2, size, size, 0, 0),
             ]:
-                self.assert_no_language_model(self.write("m.gguf", b"GGUF\3\0\0\0" + rest + bytes(64)))
+                self.assert_no_language_model(
+                    self.write("m.gguf", b"GGUF\3\0\0\0" + rest + bytes(64))
+                )
         for name in "block_count", "embedding_length", "attention.head_count":
             keys = {f"llama.{name}": 2**31 - 1}
             self.assert_no_language_model(write_tiny_llama(self.folder / "m.gguf", keys=keys))
@@ -85,7 +89,9 @@ class Claims(TestCase):
         sizes = whole.index(b"encoder/w") + len("encoder/w") + 2
         self.write("m/vocabulary.txt", "a\n")
         for offset in 22, sizes, sizes + 9, len(whole) - 4:
-            self.assert_no_whisper(self.write("m/model.bin", patched(whole, offset, 2**32 - 1)).parent)
+            self.assert_no_whisper(
+                self.write("m/model.bin", patched(whole, offset, 2**32 - 1)).parent
+            )
 
     def test_onnx_and_npy(self):
         negate = [onnx_wire.node("y = Neg x")]
@@ -99,10 +105,14 @@ class Claims(TestCase):
                 ("x.npy", b"\x93NUMPY\2\0\xff\xff\xff\xff" + header),
             ]:
                 given = self.write(name, content)
-                self.assert_refused("onnx", "-m", sound, "--input", given, "--output-dir", self.folder)
+                self.assert_refused(
+                    "onnx", "-m", sound, "--input", given, "--output-dir", self.folder
+                )
             endless = b"\x08\x08\x3a" + onnx_wire.varint(size)
             for content in onnx_wire.model(negate, [], ["y"], {"x": hollow}), endless:
-                self.assert_refused("onnx", "-m", self.write("m.onnx", content), "--output-dir", self.folder)
+                self.assert_refused(
+                    "onnx", "-m", self.write("m.onnx", content), "--output-dir", self.folder
+                )
 
     def test_encoders_and_images(self):
         for name in "num_hidden_layers", "max_position_embeddings", "hidden_size":

@@ -204,7 +204,16 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     policy,
     snapshot,
     clinfo,
-    cache, whisper_cpp, ctranslate2, onnx, npy, encoder, voice, wav, exif, wyoming,
+    cache,
+    whisper_cpp,
+    ctranslate2,
+    onnx,
+    npy,
+    encoder,
+    voice,
+    wav,
+    exif,
+    wyoming,
 ]
 
 
