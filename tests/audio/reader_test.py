@@ -2,6 +2,7 @@
 
 import os
 import random
+import struct
 import subprocess
 
 from any_numpy import np
@@ -102,7 +103,9 @@ class Compressed(ReaderCase):
     def test_built_in_formats_need_no_ffmpeg(self):
         for path in self.encode(clips()[1].path, BUILT_IN):
             with self.subTest(path.name):
-                self.assert_speech(self.read(path.read_bytes(), env=NO_FFMPEG), clips()[1].samples())
+                self.assert_speech(
+                    self.read(path.read_bytes(), env=NO_FFMPEG), clips()[1].samples()
+                )
 
     def test_other_containers_go_through_ffmpeg(self):
         for path in self.encode(clips()[1].path, THROUGH_FFMPEG):
@@ -116,6 +119,21 @@ class Compressed(ReaderCase):
         for content in parts[0] + parts[1], parts[2] + parts[3]:
             samples = self.read(content, env=NO_FFMPEG)
             self.assertAlmostEqual(len(samples), 2 * len(clips()[1].samples()), delta=RATE / 10)
+
+    def test_tags_and_pictures_around_an_mp3_are_not_audio(self):
+        picture = random.Random(3).randbytes(1 << 17)
+        ape = b"APETAGEX" + struct.pack("<III", 2000, len(picture) + 32, 1)
+        header, footer = (ape + struct.pack("<I8x", flags << 29) for flags in (5, 4))
+        before = b"ID3\3\0\0\0\x08\0\0" + picture
+        after = header + picture + footer + b"TAG" + bytes(125)
+        outputs = {"a.mp3": "-id3v2_version 0", "b.mp3": "-id3v2_version 0 -write_xing 0"}
+        for path in self.encode(clips()[1].path, outputs):
+            expected = self.floats("file", path)
+            for start, end in (before, b""), (b"", after[-128:]), (before, after):
+                tagged = self.write("tagged", start + path.read_bytes() + end)
+                with self.subTest(path.name, before=len(start), after=len(end)):
+                    samples = self.floats("file", tagged, env=NO_FFMPEG)
+                    np.testing.assert_array_equal(samples, expected)
 
     def test_an_mp3_whose_length_can_only_be_guessed(self):
         speech = np.concatenate([joined(20)[0], np.zeros(20 * RATE)])

@@ -67,7 +67,16 @@ class Accuracy(SpeechCase):
             with self.subTest(size):
                 self.assert_rate(size, "joined", word_errors(truth, text), truth)
                 # Words that the model hears every time, from the start and the end of each clip.
-                marks = {"john", "power", "young", "unless", "selfish", "married", "even", "himself"}
+                marks = {
+                    "john",
+                    "power",
+                    "young",
+                    "unless",
+                    "selfish",
+                    "married",
+                    "even",
+                    "himself",
+                }
                 self.assertEqual(*([w for w in words(t) if w in marks] for t in (text, truth)))
 
 
@@ -97,8 +106,21 @@ class Formats(SpeechCase):
         if not shutil.which("whisper-quantize"):
             self.skipTest("whisper.cpp is not on the PATH")
         path = self.save_cpp()
-        command = ["whisper-cli", "-m", path, "-t", "1", "-nt", "-ac", "512", *QUICK, self.clip.path]
-        self.assert_heard(self.clip, subprocess.check_output(command, text=True))
+        command = [
+            "whisper-cli",
+            "-m",
+            path,
+            "-t",
+            "1",
+            "-nt",
+            "-ac",
+            "512",
+            *QUICK,
+            self.clip.path,
+        ]
+        self.assert_heard(
+            self.clip, subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+        )
         for kind in "q8_0", "q5_1", "q4_0":
             quantised = self.folder / f"{kind}.bin"
             command = ["whisper-quantize", path, quantised, kind]

@@ -80,7 +80,9 @@ def toy(width: int = 64) -> Whisper:
     for name, shape in shapes.items():
         tensors[f"model.{name}.weight"] = (chance.randint(-128, 128, shape) / 512).astype("<f4")
         if name not in tables and not name.endswith("k_proj"):
-            tensors[f"model.{name}.bias"] = (chance.randint(-128, 128, shape[0]) / 512).astype("<f4")
+            tensors[f"model.{name}.bias"] = (chance.randint(-128, 128, shape[0]) / 512).astype(
+                "<f4"
+            )
     tokens = [bytes([byte]) for byte in range(256)] + [b" w%d" % i for i in range(256, 50256)]
     return Whisper(config, [*tokens, b""], tensors)
 

@@ -171,7 +171,9 @@ class Kinds(HubCase):
         for vocabulary in "vocabulary.json", "vocabulary.txt":
             self.assert_takes(named("model.bin", "config.json", vocabulary), ["tokenizer.json"])
         file = "ggml-base-q5_1.bin"
-        self.assert_takes(named(file), ["ggml-base.bin"], "base-q5_1", file, "ggerganov/whisper.cpp")
+        self.assert_takes(
+            named(file), ["ggml-base.bin"], "base-q5_1", file, "ggerganov/whisper.cpp"
+        )
         self.assert_takes(named(file), [], target=file)
 
     def test_voices(self):

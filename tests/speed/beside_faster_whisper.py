@@ -10,7 +10,7 @@ FOLDER is a CTranslate2 model with its tokenizer.json, which both programs load 
 The audio is pocketsphinx-testdata's LibriVox clips, joined with pauses. Both are told the language
 and neither skips silence. clinfer's time is the whole process's; faster-whisper's runs from loading
 the model, without starting Python. Prints medians, word error rates, and clinfer's speed as a
-multiple of the peer's.
+multiple of the peer's. Run it with a Python that has PyPI's faster-whisper.
 """
 
 import argparse

@@ -1,0 +1,64 @@
+/* What a model writes stays text in every format. */
+#include "cli/audio/transcript.h"
+#include "tests/support/unit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static struct transcript awkward(void)
+{
+    struct transcript transcript = {.offset = 3600, .language = "fr"};
+    assert_true(transcript_add(
+        &transcript,
+        &(clinfer_segment){.start = 0.02, .end = 59.9996, .text = " <b>é & --->\n\nx"}));
+    assert_true(transcript_add(&transcript, &(clinfer_segment){
+                                                .start = 61,
+                                                .end = 62.5,
+                                                .text = " a -- b\xff ",
+                                                .average_log_probability = -INFINITY,
+                                            }));
+    return transcript;
+}
+
+static void assert_written(enum transcript_format format, size_t first, const char *expected)
+{
+    struct transcript transcript = awkward();
+    char *text = transcript_text(&transcript, format, first);
+    assert_string_equal(text, expected);
+    free(text);
+    transcript_free(&transcript);
+}
+
+static void no_text_ends_a_cue_or_is_markup(void **state)
+{
+    (void)state;
+    assert_written(TRANSCRIPT_TXT, 0, "<b>é & --->  x\na -- b\uFFFD\n");
+    assert_written(TRANSCRIPT_SRT, 0,
+                   "1\n01:00:00,020 --> 01:01:00,000\n<b>é & ->  x\n\n"
+                   "2\n01:01:01,000 --> 01:01:02,500\na -- b\uFFFD\n\n");
+    assert_written(TRANSCRIPT_VTT, 0,
+                   "WEBVTT\n\n01:00:00.020 --> 01:01:00.000\n&lt;b&gt;é &amp; ---&gt;  x\n\n"
+                   "01:01:01.000 --> 01:01:02.500\na -- b\uFFFD\n\n");
+    assert_written(TRANSCRIPT_VTT, 1, "01:01:01.000 --> 01:01:02.500\na -- b\uFFFD\n\n");
+}
+
+static void the_whole_text_is_one_line(void **state)
+{
+    (void)state;
+    struct transcript transcript = awkward();
+    json_t *json = transcript_json(&transcript);
+    assert_string_equal(json_string_value(json_object_get(json, "text")),
+                        "<b>é & --->  x a -- b\uFFFD");
+    assert_int_equal(json_array_size(json_object_get(json, "segments")), 2);
+    json_decref(json);
+    transcript_free(&transcript);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_text_ends_a_cue_or_is_markup),
+        cmocka_unit_test(the_whole_text_is_one_line),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
