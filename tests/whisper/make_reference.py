@@ -87,11 +87,15 @@ def record_tiny() -> Record:
     return record
 
 
-def token_starts(model: Any, encoded: Any, task: list[int], text: list[int], rows: int) -> list[int]:
+def token_starts(
+    model: Any, encoded: Any, task: list[int], text: list[int], rows: int
+) -> list[int]:
     config = model.generation_config
     ids = torch.tensor([[*task, config.no_timestamps_token_id, *text, config.eos_token_id]])
     out = model(encoder_outputs=encoded, decoder_input_ids=ids, output_attentions=True)
-    weights = torch.stack([out.cross_attentions[i][0, h, :, :rows] for i, h in config.alignment_heads])
+    weights = torch.stack(
+        [out.cross_attentions[i][0, h, :, :rows] for i, h in config.alignment_heads]
+    )
     weights = weights / weights.sum(-1, keepdim=True)
     weights = (weights - weights.mean(1, keepdim=True)) / weights.std(1, False, keepdim=True)
     matrix = _median_filter(weights, 7).mean(0)[len(task) : -1]

@@ -27,7 +27,9 @@ class SeededCase(WhisperCase):
         (segment,) = result["segments"]
         self.assertEqual(segment["tokens"], expected["tokens"])
         self.assertAlmostEqual(segment["log_probability"], expected["log_probability"], delta=5e-3)
-        self.assertAlmostEqual(math.log(segment["no_speech"]), expected["log_no_speech"], delta=0.03)
+        self.assertAlmostEqual(
+            math.log(segment["no_speech"]), expected["log_no_speech"], delta=0.03
+        )
         return result
 
     def check_all(self, platform):

@@ -6,6 +6,7 @@ import subprocess
 import wave
 from array import array
 from pathlib import Path
+from typing import Any
 
 from harness import BUILD, TestCase
 
@@ -14,12 +15,12 @@ LIBRIVOX = Path("/usr/share/pocketsphinx/test/data/librivox")
 ENCODED_SAMPLES, ENCODED_STEP = 600, 7919 * 13  # as in listen.c
 
 # The prompt is longer than the model takes, and more rows than the fused kernels do.
-TINY_CASES = {
+TINY_CASES: dict[str, dict[str, Any]] = {
     "greedy": {"beams": 1},
     "beams": {"beams": 5},
     "prompted": {"beams": 3, "language": "de", "translate": True, "prompt": "0123456789" * 3},
 }
-REAL_CASES = {
+REAL_CASES: dict[str, dict[str, Any]] = {
     "tiny": {"model": "tiny", "clip": "0870"},
     "base": {"model": "base", "clip": "0890"},
     "prompted": {"model": "tiny", "clip": "0880", "prompt": "Dashwood’s naïve ILL-DISPOSED 1811…"},

@@ -22,8 +22,8 @@ clinfer_status whisper_place(struct whisper_network *network, struct scheduler *
                              enum whisper_compute *compute, const struct logger *logger,
                              clinfer_error *error);
 /* Then makes the contents of the matrices whose type has changed. */
-clinfer_status whisper_convert(struct whisper_network *network, size_t threads, struct arena *arena,
-                               clinfer_error *error);
+clinfer_status whisper_convert(struct whisper_network *network, size_t thread_count,
+                               struct arena *arena, clinfer_error *error);
 /* Appends what each backend holds, as lines of text for a person. */
 void whisper_describe(const struct whisper_network *network, const struct scheduler *scheduler,
                       struct bytes *text);
