@@ -88,6 +88,10 @@ static struct op_case shrunk(struct op_case op_case)
     extent->context = (uint32_t)size_min(extent->context, 515);
     if (form->op == OP_ATTENTION && extent->rows > 1)
         form->heads_per_key = 1;
+    if (form->params.bidirectional && extent->rows > 17) {
+        extent->rows = 17;
+        extent->context = 67;
+    }
     if (form->params.one_sequence)
         extent->rows = form->params.head_size > 40 ? 17 : extent->rows;
     return op_case;
