@@ -94,6 +94,14 @@ bool fusion_replace(struct fusion *fusion, struct node *node, const struct node 
     return true;
 }
 
+void fusion_forward(struct fusion *fusion, struct node *node, struct tensor *same)
+{
+    fusion_usage(fusion, same)->readers += fusion_usage(fusion, node->out[0])->readers;
+    tensor_root(node->out[0])->base = tensor_root(same);
+    count_reads(fusion, node, false);
+    node->op = DROPPED;
+}
+
 static void survey(struct fusion *fusion)
 {
     for (size_t index = 0; index < fusion->graph->node_count; index++) {

@@ -23,6 +23,8 @@ struct node *fusion_producer(const struct fusion *fusion, const struct node *con
 /* Puts `replacement`, which writes the same result, in the place of `node`, unless its op refuses
  * it. Its array_op is copied over the node's. Nodes that nothing reads any more are dropped. */
 bool fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement);
+/* Drops `node`, whose result becomes an alias of the temporary `same`. */
+void fusion_forward(struct fusion *fusion, struct node *node, struct tensor *same);
 
 /* The view of `port` in `walk` looks into the positions of `source`. Fills `seen` with where the
  * first `views` of `source` have those, splitting axes of `walk` as needed. False if no strides

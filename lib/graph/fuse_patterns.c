@@ -162,6 +162,20 @@ static enum function gated_function(const struct matcher *matcher, double consta
     return FUNCTION_COUNT;
 }
 
+/* Makes the node one instruction on `x`. */
+static bool become(const struct matcher *matcher, struct instruction instruction,
+                   const struct tensor *x)
+{
+    const struct shape *shape = &matcher->node->array->shape;
+    struct array_op array = {.type = TYPE_F32,
+                             .shape = *shape,
+                             .walk = {*shape, {view_broadcast(&x->shape, shape)}},
+                             .program = {1, {instruction}}};
+    struct node node = {
+        .op = OP_MAP, .in = {(struct tensor *)x}, .out = {matcher->node->out[0]}, .array = &array};
+    return fusion_replace(matcher->fusion, matcher->node, &node);
+}
+
 static bool match_activation(const struct matcher *matcher, const struct function_call *call)
 {
     struct factors factors = {.constant = 1};
@@ -171,18 +185,11 @@ static bool match_activation(const struct matcher *matcher, const struct functio
         const struct tensor *x = factors.tensors[side];
         enum function function =
             gated_function(matcher, factors.constant, x, factors.tensors[1 - side]);
-        if (function == FUNCTION_COUNT || !shape_equal(&x->shape, &matcher->node->array->shape))
-            continue;
-        struct array_op array = {
-            .type = TYPE_F32,
-            .shape = x->shape,
-            .walk = {x->shape, {view_broadcast(&x->shape, &x->shape)}},
-            .program = {1, {{(uint8_t)function, {0, OPERAND_CONSTANT, OPERAND_CONSTANT}, 0}}}};
-        return fusion_replace(matcher->fusion, matcher->node,
-                              &(struct node){.op = OP_MAP,
-                                             .in = {(struct tensor *)x},
-                                             .out = {matcher->node->out[0]},
-                                             .array = &array});
+        if (function != FUNCTION_COUNT)
+            return become(
+                matcher,
+                (struct instruction){(uint8_t)function, {0, OPERAND_CONSTANT, OPERAND_CONSTANT}, 0},
+                x);
     }
     return false;
 }
@@ -237,11 +244,48 @@ static bool match_norm(const struct matcher *matcher, const struct function_call
     return false;
 }
 
+/* The value of a tensor that graph_fill made. */
+static bool is_filled(const struct matcher *matcher, const struct tensor *tensor, float *value)
+{
+    const struct node *fill = fusion_producer(matcher->fusion, matcher->node, tensor);
+    if (!fill || fill->op != OP_MAP || fill->in[0] || fill->array->program.count != 1)
+        return false;
+    *value = fill->array->program.instructions[0].constant;
+    return fill->array->program.instructions[0].function == FUNCTION_IDENTITY;
+}
+
+/* A filled operand becomes the instruction's constant. */
+static bool match_fill(const struct matcher *matcher, const struct function_call *call)
+{
+    for (size_t side = 0; side < 2 && call->operands[1] && call->function != FUNCTION_WHERE;
+         side++) {
+        struct instruction instruction = {
+            (uint8_t)call->function, {OPERAND_CONSTANT, OPERAND_CONSTANT, OPERAND_CONSTANT}, 0};
+        instruction.operands[1 - side] = 0;
+        if (is_filled(matcher, call->operands[side], &instruction.constant))
+            return become(matcher, instruction, call->operands[1 - side]);
+    }
+    return false;
+}
+
+/* Exporters start sums from zeros. The readers of such a sum read its other term instead. */
+static bool match_nothing(const struct matcher *matcher, const struct function_call *call)
+{
+    struct tensor *result = tensor_root(matcher->node->out[0]), *x = call->operands[0];
+    if (call->function != FUNCTION_ADD || call->operands[1] || call->constant != 0 ||
+        result->kind != TENSOR_TEMPORARY || result->result || !fusion_usage(matcher->fusion, x) ||
+        shape_count(&x->shape) != shape_count(&result->shape))
+        return false;
+    fusion_forward(matcher->fusion, matcher->node, x);
+    return true;
+}
+
 bool fuse_pattern(struct fusion *fusion, struct node *node)
 {
     const struct matcher matcher = {fusion, node};
     struct function_call call;
     return as_call(node, &call) &&
-           (match_activation(&matcher, &call) ||
+           (match_fill(&matcher, &call) || match_nothing(&matcher, &call) ||
+            match_activation(&matcher, &call) ||
             (call.function == FUNCTION_MULTIPLY && match_norm(&matcher, &call)));
 }

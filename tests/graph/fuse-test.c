@@ -132,6 +132,7 @@ static struct tensor *residual_block(struct rig *rig, uint64_t variant)
     struct tensor *y = graph_pad(GRAPH, WITH(LEAKY_RELU, x, 0.1F), (ptrdiff_t[]){0, 0, 2},
                                  (ptrdiff_t[]){0, 0, 0}, variant ? PAD_EDGE : PAD_CONSTANT, 0);
     y = graph_conv(GRAPH, y, &(struct convolution){.weight = WEIGHT(2, 3, 3, 3)});
+    y = PAIR(ADD, graph_fill(GRAPH, TYPE_F32, y->shape, 0), y);
     return CALL(RELU, PAIR(ADD, x, PAIR(ADD, y, WEIGHT(3, 3, 1))));
 }
 
@@ -242,7 +243,8 @@ static struct tensor *random_step(struct rig *rig, struct dice *dice, struct ten
     case 0:
         return roll(dice, 2) ? CALL(TANH, x) : WITH(LEAKY_RELU, x, 0.25F);
     case 1:
-        return WITH(MULTIPLY, x, 0.5F);
+        return graph_binary(GRAPH, (enum function)(FUNCTION_ADD + roll(dice, 3)),
+                            graph_fill(GRAPH, TYPE_F32, x->shape, roll(dice, 2) ? 0.5F : 0), x);
     case 2:
     case 3:
         return PAIR(ADD, x, random_partner(rig, dice, x));
