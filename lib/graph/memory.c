@@ -90,10 +90,11 @@ clinfer_status memory_plan_create(struct scheduler *scheduler, const struct task
     if (!take_slots(memory, tasks))
         return FAIL_MEMORY(error, "plan");
     clinfer_status status = CLINFER_OK;
+    uint64_t plan = ++scheduler->plans_made;
     for (size_t index = 0; index < memory->slot_count && status == CLINFER_OK; index++) {
         struct slot *slot = &memory->slots[index];
         struct pooled item = {.size = slot->size};
-        status = pool_take(scheduler, slot->backend, &item, error);
+        status = pool_take(scheduler, slot->backend, plan, &item, error);
         slot->buffer = item.buffer;
         slot->size = item.size;
     }

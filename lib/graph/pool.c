@@ -1,12 +1,24 @@
-/* Idle buffers, kept for the next plan. A model whose shapes change with each input makes plans
- * all the time, and fresh memory costs page faults on the host and a slow call on a device. */
+/* Buffers that plans share, and that wait for the next plan when none uses them. A model whose
+ * shapes change with each input makes plans all the time, and fresh memory costs page faults on the
+ * host and a slow call on a device. Plans run one at a time and their temporaries last one run, so
+ * one buffer can serve them all. */
 #include "graph/schedule.h"
 
+#include "base/bytes.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 #define SMALLEST (4 * KIB)
 #define POOL_BYTES (512 * MIB)
+#define IDLE_BUFFERS 256
 #define SHARE_OF_DEVICE 8
+
+struct pool_item {
+    struct pooled pooled;
+    size_t plans;
+    uint64_t last_plan; /* which cannot have it twice */
+};
 
 /* Nothing for a model with a cache, which has counted its memory to the byte and keeps its plans.
  * On a device, only what the weights leave free. */
@@ -26,70 +38,111 @@ static size_t limit_of(const struct scheduler *scheduler, size_t backend)
 }
 
 /* Four sizes to each power of two. What is too large to keep is not rounded. */
-static size_t size_class(const struct scheduler *scheduler, size_t backend, size_t size)
+static size_t size_class(size_t size, size_t limit)
 {
     size_t step = SMALLEST;
     while (step < size / 8)
         step *= 2;
-    return size <= limit_of(scheduler, backend) / 2 ? round_up(size, step) : size;
+    return size <= limit / 2 ? round_up(size, step) : size;
 }
 
-static struct pooled remove_item(struct pool *pool, size_t index)
+static struct pooled remove_item(struct pool *pool, struct pool_item *item)
 {
-    struct pooled item = pool->items[index];
-    pool->bytes -= item.size;
-    memmove(pool->items + index, pool->items + index + 1, (--pool->count - index) * sizeof item);
-    return item;
+    struct pooled pooled = item->pooled;
+    memmove(item, item + 1, (--pool->count - (size_t)(item - pool->items)) * sizeof *item);
+    return pooled;
 }
 
-static void release_oldest(struct scheduler *scheduler, size_t backend)
+static void release(struct scheduler *scheduler, size_t backend, struct pooled pooled)
 {
-    struct backend *owner = scheduler->backends[backend];
-    owner->calls->release(owner, remove_item(&scheduler->pools[backend], 0).buffer);
+    scheduler->backends[backend]->calls->release(scheduler->backends[backend], pooled.buffer);
 }
 
-bool pool_drain(struct scheduler *scheduler, size_t backend)
+/* Keeps the newest idle buffers that fit in `limit`. Returns whether it freed any. */
+static bool trim(struct scheduler *scheduler, size_t backend, size_t limit)
 {
-    bool held = scheduler->pools[backend].count > 0;
-    while (scheduler->pools[backend].count > 0)
-        release_oldest(scheduler, backend);
-    return held;
-}
-
-clinfer_status pool_take(struct scheduler *scheduler, size_t backend, struct pooled *item,
-                         clinfer_error *error)
-{
-    item->size = size_class(scheduler, backend, item->size);
-    size_t most = 2 * size_min(item->size, POOL_BYTES);
     struct pool *pool = &scheduler->pools[backend];
-    size_t best = pool->count;
-    for (size_t index = 0; index < pool->count; index++) {
-        if (pool->items[index].size >= item->size && pool->items[index].size <= most) {
-            best = index;
-            most = pool->items[index].size;
-        }
+    size_t before = pool->count, idle = 0;
+    for (size_t index = before; index-- > 0;) {
+        struct pool_item *item = &pool->items[index];
+        if (item->plans > 0)
+            continue;
+        if (item->pooled.size <= limit && ++idle <= IDLE_BUFFERS)
+            limit -= item->pooled.size;
+        else
+            release(scheduler, backend, remove_item(pool, item));
     }
-    if (best < pool->count) {
-        *item = remove_item(pool, best);
+    return pool->count < before;
+}
+
+void pool_drain(struct scheduler *scheduler, size_t backend)
+{
+    struct pool *pool = &scheduler->pools[backend];
+    trim(scheduler, backend, 0);
+    if (pool->count == 0) {
+        free(pool->items);
+        *pool = (struct pool){0};
+    }
+}
+
+/* The tightest, if it wastes no more than half. With `plan` 0, only an idle one. */
+static struct pool_item *find_fit(struct pool *pool, size_t size, uint64_t plan)
+{
+    struct pool_item *best = NULL;
+    for (size_t index = 0; index < pool->count; index++) {
+        struct pool_item *item = &pool->items[index];
+        size_t own = item->pooled.size;
+        if (own >= size && own / 2 <= size && (plan ? item->last_plan != plan : item->plans == 0) &&
+            (!best || own < best->pooled.size))
+            best = item;
+    }
+    return best;
+}
+
+static bool add_item(struct pool *pool, struct pool_item item)
+{
+    if (!array_reserve(&pool->items, &pool->capacity, pool->count + 1, sizeof item))
+        return false;
+    pool->items[pool->count++] = item;
+    return true;
+}
+
+clinfer_status pool_take(struct scheduler *scheduler, size_t backend, uint64_t plan,
+                         struct pooled *pooled, clinfer_error *error)
+{
+    struct pool *pool = &scheduler->pools[backend];
+    size_t limit = limit_of(scheduler, backend);
+    pooled->size = size_class(pooled->size, limit);
+    struct pool_item *item = find_fit(pool, pooled->size, plan);
+    if (item) {
+        item->plans++;
+        item->last_plan = plan;
+        *pooled = plan ? item->pooled : remove_item(pool, item);
         return CLINFER_OK;
     }
     clinfer_status status;
     do
-        status = BACKEND_CALL(scheduler, backend, error, allocate, item->size, &item->buffer);
-    while (status != CLINFER_OK && pool_drain(scheduler, backend));
+        status = BACKEND_CALL(scheduler, backend, error, allocate, pooled->size, &pooled->buffer);
+    while (status != CLINFER_OK && trim(scheduler, backend, 0));
+    /* Without room in the list, it is simply the plan's own. */
+    if (status == CLINFER_OK && plan && limit > 0)
+        add_item(pool, (struct pool_item){*pooled, 1, plan});
     return status;
 }
 
-void pool_give(struct scheduler *scheduler, size_t backend, struct pooled item)
+void pool_give(struct scheduler *scheduler, size_t backend, struct pooled pooled)
 {
     struct pool *pool = &scheduler->pools[backend];
-    size_t limit = limit_of(scheduler, backend);
-    if (item.size > limit) {
-        scheduler->backends[backend]->calls->release(scheduler->backends[backend], item.buffer);
-        return;
+    struct pool_item item = {pooled, 0, 0};
+    for (size_t index = 0; index < pool->count; index++) {
+        if (pool->items[index].pooled.buffer != pooled.buffer)
+            continue;
+        if (--pool->items[index].plans > 0)
+            return;
+        remove_item(pool, &pool->items[index]);
+        break;
     }
-    while (pool->count == POOL_BUFFERS || pool->bytes + item.size > limit)
-        release_oldest(scheduler, backend);
-    pool->items[pool->count++] = item;
-    pool->bytes += item.size;
+    if (!add_item(pool, item))
+        release(scheduler, backend, pooled);
+    trim(scheduler, backend, limit_of(scheduler, backend));
 }

@@ -8,17 +8,15 @@
 /* A block that is never placed, and whose nodes stay off the devices. */
 #define BLOCK_ON_CPU SIZE_MAX
 
-#define POOL_BUFFERS 128
-
 struct pooled {
     struct buffer *buffer;
     size_t size;
 };
 
-/* One backend's idle buffers, oldest first. */
+/* One backend's shared and idle buffers. */
 struct pool {
-    struct pooled items[POOL_BUFFERS];
-    size_t count, bytes;
+    struct pool_item *items;
+    size_t count, capacity;
 };
 
 struct scheduler {
@@ -37,6 +35,7 @@ struct scheduler {
     size_t resident_count, resident_capacity;
     uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
     struct pool pools[MAX_BACKENDS];
+    uint64_t plans_made;
     bool lends_buffers; /* to a program, which may still hold them once we are done: no pooling */
 
     clinfer_fallback *fallbacks;
@@ -71,12 +70,13 @@ clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size
                                          const char *why, clinfer_error *error);
 clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error);
 
-/* Fills in a buffer of at least `item->size` bytes, and its real size. */
-clinfer_status pool_take(struct scheduler *scheduler, size_t backend, struct pooled *item,
-                         clinfer_error *error);
-void pool_give(struct scheduler *scheduler, size_t backend, struct pooled item);
-/* Frees the idle buffers, and says whether there were any. */
-bool pool_drain(struct scheduler *scheduler, size_t backend);
+/* Fills in a buffer of at least `pooled->size` bytes, and its real size. Plans with different
+ * numbers may get the same one; with number 0 it is the caller's alone. */
+clinfer_status pool_take(struct scheduler *scheduler, size_t backend, uint64_t plan,
+                         struct pooled *pooled, clinfer_error *error);
+void pool_give(struct scheduler *scheduler, size_t backend, struct pooled pooled);
+/* Frees the idle buffers. */
+void pool_drain(struct scheduler *scheduler, size_t backend);
 
 /* Returns `status`. If it is an error, remembers which backend to blame and fills `error`. */
 static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t backend,

@@ -197,7 +197,7 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
     clinfer_status status =
         tensor->kind == TENSOR_WEIGHT
             ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &item.buffer)
-            : pool_take(scheduler, backend, &item, error);
+            : pool_take(scheduler, backend, 0, &item, error);
     if (status != CLINFER_OK)
         return status;
     tensor->resident[backend] = item.buffer;

@@ -62,8 +62,8 @@ void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor);
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason);
 struct scheduler_report scheduler_report(const struct scheduler *scheduler);
 
-/* Takes the graph over, on failure too, and leaves `*graph` empty. A plan owns its temporaries,
- * so keep few large ones. */
+/* Takes the graph over, on failure too, and leaves `*graph` empty. In a model with a cache, a plan
+ * owns its temporaries, so keep few large ones; other models' plans share theirs. */
 clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, struct plan **plan,
                            clinfer_error *error);
 /* Returns when the outputs are in host memory. */

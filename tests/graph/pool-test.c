@@ -26,6 +26,24 @@ static void similar_sizes_allocate_nothing(void **state)
     assert_int_equal(rig->first.allocated, allocated);
 }
 
+static void live_plans_share_their_temporaries(void **state)
+{
+    struct rig *rig = *state;
+    rig_start(rig);
+    float results[2][3];
+    for (size_t seed = 0; seed < 2; seed++) {
+        struct tensor *x = rig_input(rig, seed, SHAPE(3));
+        graph_output(&rig->graph, graph_unary(&rig->graph, FUNCTION_NEGATE, x), results[seed]);
+        rig_plan(rig);
+    }
+    assert_int_equal(rig->first.buffers, 2);
+    rig_run(rig, rig->plans[1]);
+    plan_free(rig->plans[--rig->plan_count]);
+    rig_run(rig, rig->plans[0]);
+    for (size_t index = 0; index < 6; index++)
+        assert_true(results[index / 3][index % 3] == -rig_values(rig, index / 3, 3)[index % 3]);
+}
+
 static void idle_buffers_take_an_eighth_of_a_device_at_most(void **state)
 {
     struct rig *rig = *state;
@@ -64,6 +82,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(similar_sizes_allocate_nothing),
+        RIG_TEST(live_plans_share_their_temporaries),
         RIG_TEST(idle_buffers_take_an_eighth_of_a_device_at_most),
         RIG_TEST(idle_buffers_give_way_when_memory_is_short),
         RIG_TEST(a_model_with_a_cache_keeps_none),
