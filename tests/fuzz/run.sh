@@ -27,7 +27,7 @@ for target; do
         limit=-runs=$((${length%runs} + $(find {seeds,corpus}/"$target" -type f | wc -l)))
     # A sound ONNX model may ask for any amount of memory, so there the allocation fails instead.
     options=allocator_may_return_null=1
-    [[ $target != onnx && $target != voice ]] || options+=:max_allocation_size_mb=4
+    [[ $target != onnx && $target != voice ]] || options+=:max_allocation_size_mb=32
     if FUZZ_TARGET=$target ASAN_OPTIONS=$options UBSAN_OPTIONS=print_stacktrace=1 \
         tests/fuzz/fuzzer -seed=1 "$limit" -timeout=60 -rss_limit_mb=4096 \
         -malloc_limit_mb=1024 -artifact_prefix="found/$target-" "corpus/$target" "seeds/$target" \
