@@ -13,7 +13,8 @@ bool added_set_create(struct added_set *set, struct arena *arena, const struct a
         !pair_table_create(&set->edges, arena, most_nodes))
         return false;
     int32_t last_node = 0;
-    for (const struct added_token *token = tokens; token < tokens + count; token++) {
+    for (size_t index = 0; index < count; index++) {
+        const struct added_token *token = &tokens[index];
         if (token->spelling.size == 0)
             continue;
         int32_t node = 0;
