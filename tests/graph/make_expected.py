@@ -103,7 +103,9 @@ def windows() -> dict[str, Tensor]:
         "conv": torch.relu(grouped + values(4, 1, 16, 2, 3)),
         "depthwise": torch.tanh(depthwise) + line,
         "upsampled": functional.conv_transpose2d(small, filters, values(3, 4), 2, (1, 0), 1, 2),
-        "dilated_upsampled": functional.conv_transpose1d(line, values(2, 2, 1, 3), None, 2, 1, 0, 1, 2),
+        "dilated_upsampled": functional.conv_transpose1d(
+            line, values(2, 2, 1, 3), None, 2, 1, 0, 1, 2
+        ),
         "max_pool": functional.max_pool1d(line, 2, 3, 1, 2, ceil_mode=True),
         "average_pool": averages[0],
         "padded_average_pool": averages[1],
