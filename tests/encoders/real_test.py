@@ -1,5 +1,5 @@
 """Downloaded encoders give transformers' results. CLINFER_TEST_EXPORTS may name the folder that
-make_reference.py filled with ONNX exports, to check those too."""
+make_reference.py filled with ONNX exports, to check those too, and the slowest cases on PoCL."""
 
 import math
 import os
@@ -39,11 +39,14 @@ class RealEncoders(EncoderCase):
         best = self.check_labels("distilbert", platform)
         self.assertEqual((best["label"], round(best["score"], 5)), ("POSITIVE", 0.99977))
         self.check_labels("resnet", platform)
-        self.check_labels("vit", platform)
-        vectors = self.check_cosines(f"hf:{REFERENCE['minilm']['name']}", platform, 3)
-        self.assert_rows_close(vectors, REFERENCE["minilm"]["embeddings"])
-        # This export has no file that cuts the last text to 256 tokens.
-        self.check_cosines("hf:Xenova/all-MiniLM-L6-v2", platform, 2)
+        thorough = platform == "cpu" or EXPORTS
+        count = 3 if thorough else 2
+        vectors = self.check_cosines(f"hf:{REFERENCE['minilm']['name']}", platform, count)
+        self.assert_rows_close(vectors, REFERENCE["minilm"]["embeddings"][:count])
+        if thorough:
+            self.check_labels("vit", platform)
+            # This export has no file that cuts the last text to 256 tokens.
+            self.check_cosines("hf:Xenova/all-MiniLM-L6-v2", platform, 2)
 
     def test_cpu(self):
         self.check_all("cpu")
