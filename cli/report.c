@@ -11,8 +11,10 @@ static bool verbose_flag, quiet_flag;
 static bool inside_line; /* of streamed text, on a terminal */
 static int output_errno;
 
+/* stderr stays locked until END_LINE, so that the lines of a server's threads do not mix. */
 static void begin_line(enum style style, const char *label)
 {
+    flockfile(stderr);
     progress_clear();
     if (inside_line && isatty(STDERR_FILENO))
         fputc('\n', stderr);
@@ -34,6 +36,7 @@ static void begin_line(enum style style, const char *label)
         terminal_vprintf(stderr, format, arguments);                                               \
         va_end(arguments);                                                                         \
         fputc('\n', stderr);                                                                       \
+        funlockfile(stderr);                                                                       \
     } while (0)
 
 int report_failure(int exit_status, const char *what, const char *why, ...)
@@ -47,6 +50,7 @@ int report_failure(int exit_status, const char *what, const char *why, ...)
 
 void report_hint(const char *format, ...)
 {
+    flockfile(stderr);
     fputs("  hint: ", stderr);
     END_LINE(format);
 }

@@ -1,7 +1,8 @@
 #include "cli/serve/embedder.h"
 
-#include "cli/report.h"
 #include "cli/serve/sockets.h"
+
+#include <stdlib.h>
 
 /* Others get the model in between, so that a query does not wait for a whole library. */
 #define TEXTS_IN_A_TURN 32
@@ -17,6 +18,23 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
                                 error);
 }
 
+static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+{
+    struct embedder *embedder = (struct embedder *)resident;
+    const clinfer_encoder_info *info = clinfer_encoder_get_info(embedder->encoder);
+    embedder->width = info->width;
+    embedder->max_tokens = info->max_tokens;
+    float *vector = calloc(info->width, sizeof *vector);
+    if (!vector) {
+        *error = (clinfer_error){.status = CLINFER_ERROR_MEMORY, .why = "out of memory"};
+        return error->status;
+    }
+    clinfer_status status = clinfer_encoder_run_texts(
+        embedder->encoder, &(clinfer_encoder_text){"a", 1}, 1, vector, NULL, error);
+    free(vector);
+    return status;
+}
+
 static void unload(struct resident *resident)
 {
     struct embedder *embedder = (struct embedder *)resident;
@@ -29,23 +47,14 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_encoder_report(((struct embedder *)resident)->encoder);
 }
 
-static const struct resident_calls calls = {"embedding", load, unload, report};
+static const struct resident_calls calls = {"embedding", load, rehearse, unload, report};
 
 int embedder_start(struct embedder *embedder, const struct serve_settings *settings,
                    const clinfer_device_options *devices, const struct usage *usage)
 {
     struct source source = {.model = settings->embed_model, .kind = MODEL_ENCODER};
     int status = resident_open(&embedder->resident, &calls, settings, devices, source, usage);
-    if (!status)
-        status = resident_start(&embedder->resident);
-    if (status)
-        return status;
-    const clinfer_encoder_info *info = clinfer_encoder_get_info(embedder->encoder);
-    embedder->width = info->width;
-    embedder->max_tokens = info->max_tokens;
-    if (info->takes_images)
-        return report_failure(EXIT_USAGE, settings->embed_model, "it takes images, not text");
-    return EXIT_DONE;
+    return status ? status : resident_start(&embedder->resident);
 }
 
 static bool take_turn(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,

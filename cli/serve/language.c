@@ -7,14 +7,15 @@
 static clinfer_status load(struct resident *resident, clinfer_error *error)
 {
     struct runner *runner = ((struct language *)resident)->runner;
-    clinfer_status status =
-        clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, error);
-    if (status != CLINFER_OK)
-        return status;
-    /* One token moves the weights to the device, and shows now whether they fit. */
-    status = clinfer_decoder_evaluate(runner->decoder, &(clinfer_row){.wants_logits = true}, 1,
-                                      NULL, NULL, error);
-    clinfer_decoder_truncate(runner->decoder, 0, 0);
+    return clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, error);
+}
+
+static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+{
+    clinfer_decoder *decoder = ((struct language *)resident)->runner->decoder;
+    clinfer_status status = clinfer_decoder_evaluate(decoder, &(clinfer_row){.wants_logits = true},
+                                                     1, NULL, NULL, error);
+    clinfer_decoder_truncate(decoder, 0, 0);
     return status;
 }
 
@@ -30,7 +31,7 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_decoder_report(((struct language *)resident)->runner->decoder);
 }
 
-static const struct resident_calls calls = {"language", load, unload, report};
+static const struct resident_calls calls = {"language", load, rehearse, unload, report};
 
 /* A template or variables that the user gave should fail now, and not with each request. */
 static int check_template(const struct language *language)

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define REHEARSED_TOKENS 3
+
 /* One transcription. */
 struct hearing {
     const struct recogniser *recogniser;
@@ -28,6 +30,30 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     return clinfer_transcriber_create(recogniser->model, &options, &recogniser->transcriber, error);
 }
 
+static bool count_down(void *tokens_left, double seconds)
+{
+    (void)seconds;
+    return (*(size_t *)tokens_left)-- > 0;
+}
+
+static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+{
+    static const float silence[CLINFER_SPEECH_SAMPLE_RATE];
+    size_t tokens_left = REHEARSED_TOKENS;
+    clinfer_transcribe_options options = {
+        .size = sizeof options,
+        .language = "en",
+        .beam_size = resident->settings->beam_size,
+        .no_vad = true,
+        .on_progress = count_down,
+        .user = &tokens_left,
+    };
+    clinfer_status status =
+        clinfer_transcriber_run_samples(((struct recogniser *)resident)->transcriber, silence,
+                                        CLINFER_SPEECH_SAMPLE_RATE, &options, error);
+    return status == CLINFER_CANCELLED ? CLINFER_OK : status;
+}
+
 static void unload(struct resident *resident)
 {
     struct recogniser *recogniser = (struct recogniser *)resident;
@@ -40,7 +66,7 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_transcriber_report(((struct recogniser *)resident)->transcriber);
 }
 
-static const struct resident_calls calls = {"whisper", load, unload, report};
+static const struct resident_calls calls = {"whisper", load, rehearse, unload, report};
 
 int recogniser_start(struct recogniser *recogniser, const struct serve_settings *settings,
                      const clinfer_device_options *devices, const struct usage *usage)
@@ -89,7 +115,8 @@ clinfer_transcribe_options recogniser_options(const struct recogniser *recognise
                                               const char *language, struct refusal *refusal)
 {
     const struct serve_settings *settings = recogniser->resident.settings;
-    clinfer_transcribe_options options = {.size = sizeof options, .beam_size = settings->beam_size};
+    clinfer_transcribe_options options = {
+        .size = sizeof options, .prompt = settings->prompt, .beam_size = settings->beam_size};
     if (!language || !*language)
         language = settings->language;
     if (!language || strcasecmp(language, "auto") == 0)

@@ -91,14 +91,18 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     resident->counts.loads++;
     resident->changed_hands_at = seconds_now();
     pthread_mutex_unlock(&resident->lock);
-    resident_note(resident);
     return CLINFER_OK;
 }
 
 int resident_start(struct resident *resident)
 {
     clinfer_error error;
-    return report_status(load(resident, &error), &error);
+    clinfer_status status = load(resident, &error);
+    if (status == CLINFER_OK)
+        status = resident->calls->rehearse(resident, &error);
+    if (status == CLINFER_OK)
+        resident_note(resident);
+    return report_status(status, &error);
 }
 
 void resident_close(struct resident *resident)

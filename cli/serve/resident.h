@@ -15,6 +15,8 @@ struct resident;
 struct resident_calls {
     const char *kind; /* "language", "whisper", "voice" or "embedding" */
     clinfer_status (*load)(struct resident *resident, clinfer_error *error);
+    /* A little work, so that faults and the wait for kernels come before the first request. */
+    clinfer_status (*rehearse)(struct resident *resident, clinfer_error *error);
     void (*unload)(struct resident *resident);
     const clinfer_report *(*report)(struct resident *resident);
 };

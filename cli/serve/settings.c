@@ -21,6 +21,8 @@ const struct option_row serve_model_rows[] = {
     {"--whisper", "MODEL", "a Whisper model, such as base, for speech to text", FIELD(whisper)},
     {"-l --language", "LANGUAGE", "of speech, unless a request names one (default: detect it)",
      FIELD(language)},
+    {"--prompt --initial-prompt", "TEXT", "words that Whisper should expect, such as names",
+     FIELD(prompt)},
     {"-bs --beam-size", "N", "Whisper's beams; 1 is greedy (default 5)", FIELD(beam_size),
      .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BEAMS},
     {"--voice", "VOICE", "a Piper voice; may be repeated, and the first is the default",

@@ -11,7 +11,7 @@ struct serve_settings {
     const char *model_id, *chat_template, *chat_template_file, *variables;
     size_t context, slots;
 
-    const char *whisper, *language, *embed_model;
+    const char *whisper, *language, *prompt, *embed_model;
     size_t beam_size;
     struct text_list voices;
     unsigned idle_unload; /* seconds; 0: never */

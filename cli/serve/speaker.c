@@ -14,6 +14,20 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
                               error);
 }
 
+static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+{
+    static const char text[] = "a";
+    struct utterance *utterance = NULL;
+    const int16_t *samples;
+    size_t count;
+    clinfer_status status = utterance_start(((struct speaker *)resident)->voice, text, strlen(text),
+                                            &(struct utterance_options){0}, &utterance, error);
+    if (status == CLINFER_OK)
+        status = utterance_next(utterance, &samples, &count, error);
+    utterance_free(utterance);
+    return status;
+}
+
 static void unload(struct resident *resident)
 {
     struct speaker *speaker = (struct speaker *)resident;
@@ -26,7 +40,7 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_voice_report(((struct speaker *)resident)->voice);
 }
 
-static const struct resident_calls calls = {"voice", load, unload, report};
+static const struct resident_calls calls = {"voice", load, rehearse, unload, report};
 
 int speaker_start(struct speaker *speaker, const char *name, const struct serve_settings *settings,
                   const clinfer_device_options *devices, const struct usage *usage)

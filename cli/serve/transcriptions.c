@@ -172,7 +172,7 @@ static void answer(struct exchange *exchange, bool translate)
     clinfer_transcribe_options options =
         recogniser_options(recogniser, fields_text(&fields, "language", NULL), &exchange->refusal);
     options.translate = translate;
-    options.prompt = fields_text(&fields, "prompt", NULL);
+    options.prompt = fields_text(&fields, "prompt", options.prompt);
     options.temperature = fields_number(&fields, "temperature", 0, 1, 0);
     enum format format = (enum format)fields_choice(&fields, "response_format", FORMAT_NAMES);
     fields_take(&fields, "model");

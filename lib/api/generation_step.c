@@ -64,7 +64,7 @@ static void begin_step(clinfer_generation *generation)
 static bool borrow_prefix(clinfer_generation *generation)
 {
     size_t own = computed_count(generation), best = generation->sequence;
-    size_t longest = own + LEAST_TOKENS_TO_COPY - 1;
+    size_t longest = own + size_min(LEAST_TOKENS_TO_COPY, generation->owner->batch) - 1;
     for (size_t i = 0; generation->borrows && i < generation->owner->sequences; i++) {
         size_t held = generation_held_in(generation, i);
         if (held > longest) {

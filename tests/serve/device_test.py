@@ -6,21 +6,26 @@ from concurrent.futures import ThreadPoolExecutor
 from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
 from harness import main
 from server_case import MODEL, ServerCase
+from tiny_model import write_tiny_llama
 
 PROMPTS = ["One two three four", "One two three fish", "Red"]
 
 
 class Device(ServerCase, MachineTestCase):
     def serve_on_the_card(self, *options):
-        return self.start("-m", MODEL, "-c", 128, "-np", 3, "-b", 4, "-t", 1, *options)
+        return self.start("-m", self.model, "-c", 128, "-np", 3, "-b", 2, "-t", 1, *options)
 
     def check_answers(self, server):
         with ThreadPoolExecutor(len(PROMPTS)) as pool:
             answers = list(pool.map(server.complete, PROMPTS))
-        alone = [self.run_alone(prompt, "--raw", "-n", 16)["text"] for prompt in PROMPTS]
+        alone = [
+            self.run_alone(prompt, "--raw", "-n", 16, model=self.model)["text"]
+            for prompt in PROMPTS
+        ]
         self.assertEqual(answers, alone, server.log())
 
     def test_unloading_and_a_card_that_fails_cost_no_answer(self):
+        self.model = write_tiny_llama(self.folder / "tiny.gguf", "f16")
         driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
         server = self.serve_on_the_card("--no-cpu-fallback", "--idle-unload", 1)
         self.check_answers(server)

@@ -86,6 +86,9 @@ class Limits(ServerCase):
                 "--max-body", server.ask(COMPLETIONS, body, status=413)["error"]["message"]
             )
         server.ask(COMPLETIONS, b"", {"Content-Length": str(1 << 40)}, status=413)
+        with server.connect() as connection:
+            connection.sendall(b"GET /health HTTP/1.1\r\nLong: " + b"x" * 65536)
+            self.assertRegex(connection.recv(12), b"HTTP/1.1 431")
 
     def test_the_queue_and_clients_that_leave(self):
         server = self.serve(*LONG_CONTEXT, "-np", 1, "--max-queue", 2)

@@ -19,7 +19,7 @@ MODEL = write_tiny_llama(Path(_folder.name) / "tiny modèle.gguf")
 
 PATIENCE = 600
 # With this context, an answer without a limit outlasts any test.
-LONG_CONTEXT = ("-c", 200_000)
+LONG_CONTEXT = ("-c", 100_000)
 ENDLESS = {"prompt": "a", "max_tokens": -1, "ignore_eos": True, "stream": True}
 
 
@@ -141,7 +141,7 @@ class ServerCase(TestCase):
         self.assertTrue(connection.response.readline().startswith(b"data: "))
         return connection
 
-    def run_alone(self, prompt, *options):
+    def run_alone(self, prompt, *options, model=MODEL):
         """What `clinfer run` answers."""
-        arguments = ("run", "-m", MODEL, "--platform", "cpu", "-t", 1, "--temp", 0, "-p", prompt)
+        arguments = ("run", "-m", model, "--platform", "cpu", "-t", 1, "--temp", 0, "-p", prompt)
         return self.clinfer_json(*arguments, *options)

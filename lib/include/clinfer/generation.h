@@ -4,8 +4,8 @@
  *     while (!state->finish && clinfer_generation_step(generation, &error) == CLINFER_OK)
  *         fwrite(state->piece, 1, state->piece_size, stdout);
  *
- * Generations of one decoder can step together, which reads the weights once for all of them. They
- * belong to the thread that is using the decoder.
+ * Generations of one decoder can step together, which reads the weights once for all of them. One
+ * thread at a time may use a decoder and all its generations.
  */
 #ifndef CLINFER_GENERATION_H
 #define CLINFER_GENERATION_H
