@@ -147,6 +147,9 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
         .max_tokens = given.max_tokens,
         .borrows = given.any_sequence,
         .log_probabilities = given.log_probabilities,
+        .takes_likeliest = given.temperature == 0 && !given.log_probabilities &&
+                           (given.repeat_penalty == 0 || given.repeat_penalty == 1) &&
+                           given.presence_penalty == 0 && given.frequency_penalty == 0,
         .weighs_every_token = given.log_probabilities || (given.temperature > 0 && !given.top_k),
         .tokens = calloc(clinfer_decoder_context(decoder), sizeof *created->tokens),
         .state = {.text = "", .piece = ""},
@@ -188,21 +191,11 @@ static clinfer_finish finish_after_text(const clinfer_generation *generation)
     return CLINFER_FINISH_NONE;
 }
 
-clinfer_status generation_choose(clinfer_generation *generation, const float *logits,
-                                 clinfer_error *error)
+clinfer_status generation_add(clinfer_generation *generation, int32_t token, clinfer_error *error)
 {
     clinfer_generation_state *state = &generation->state;
-    size_t count = generation->prompt_count + state->token_count;
-    int32_t token;
-    clinfer_status status =
-        sampler_choose(generation->sampler, logits, generation->tokens, count, &token, error);
-    if (status != CLINFER_OK)
-        return status;
-    generation->tokens[count] = token;
-    state->token_count++;
-    if (generation->log_probabilities)
-        state->log_probability = sampler_log_probability(generation->sampler, logits, token);
-
+    clinfer_status status = CLINFER_OK;
+    generation->tokens[generation->prompt_count + state->token_count++] = token;
     const struct model *model = generation->owner->model->model;
     const struct tokenizer *tokenizer = model_info(model)->tokenizer;
     bool ends = model_is_end_token(model, token);
@@ -223,6 +216,21 @@ clinfer_status generation_choose(clinfer_generation *generation, const float *lo
         return status;
     status = text_stream_finish(generation->stream, &ready, error);
     return status == CLINFER_OK ? publish(generation, ready, error) : status;
+}
+
+clinfer_status generation_choose(clinfer_generation *generation, const float *logits,
+                                 clinfer_error *error)
+{
+    clinfer_generation_state *state = &generation->state;
+    int32_t token;
+    clinfer_status status =
+        sampler_choose(generation->sampler, logits, generation->tokens,
+                       generation->prompt_count + state->token_count, &token, error);
+    if (status != CLINFER_OK)
+        return status;
+    if (generation->log_probabilities)
+        state->log_probability = sampler_log_probability(generation->sampler, logits, token);
+    return generation_add(generation, token, error);
 }
 
 const clinfer_generation_state *clinfer_generation_get_state(const clinfer_generation *generation)

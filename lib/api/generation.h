@@ -17,6 +17,7 @@ struct clinfer_generation {
     uint64_t served_at; /* by the decoder's clock: when a part of its prompt was last computed */
     bool borrows;       /* from other sequences */
     bool log_probabilities, weighs_every_token;
+    bool takes_likeliest; /* and needs nothing else of the logits */
     struct bytes text;
     clinfer_generation_state state;
     clinfer_error failure;
@@ -24,6 +25,8 @@ struct clinfer_generation {
 
 /* How much of the prompt could be taken from that sequence. */
 size_t generation_held_in(const clinfer_generation *generation, size_t sequence);
-/* Adds a token to the answer. Different generations may do so on different threads. */
+/* Adds a token to the answer. */
+clinfer_status generation_add(clinfer_generation *generation, int32_t token, clinfer_error *error);
+/* Chooses one and adds it. Different generations may do so on different threads. */
 clinfer_status generation_choose(clinfer_generation *generation, const float *logits,
                                  clinfer_error *error);

@@ -80,7 +80,7 @@ static bool borrow_prefix(clinfer_generation *generation)
                                               generation->sequence, longest, &generation->failure));
 }
 
-static void read_prompt(clinfer_generation *generation, size_t count)
+static void compute_alone(clinfer_generation *generation, size_t count)
 {
     size_t done = computed_count(generation);
     bool last = done + count == known_count(generation);
@@ -132,14 +132,43 @@ static void choose_all(struct batch *batch)
             choose_one(batch, i, 0);
 }
 
+/* Reading and searching the logits of many rows would take a tenth of a fast card's step. */
+static bool can_leave_logits(const struct batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        if (!batch->generations[i]->takes_likeliest)
+            return false;
+    return batch->count > 1 && decoder_finds_likeliest(batch->decoder->decoder);
+}
+
+static void take_likeliest(clinfer_generation *generation, int32_t token)
+{
+    generation->state.prompt_done = generation->prompt_count;
+    if (token != NO_TOKEN && !sampler_bans(generation->sampler, token)) {
+        went_well(generation, generation_add(generation, token, &generation->failure));
+        return;
+    }
+    decoder_truncate(generation->owner->decoder, generation->sequence, known_count(generation) - 1);
+    compute_alone(generation, 1);
+}
+
 static void run_batch(struct batch *batch)
 {
+    struct decoder *decoder = batch->decoder->decoder;
     clinfer_error error;
-    batch->logits_count = 0;
-    clinfer_status status = decoder_evaluate(batch->decoder->decoder, batch->rows, batch->row_count,
-                                             keep_logits, batch, &error);
-    if (status == CLINFER_OK)
-        choose_all(batch);
+    clinfer_status status;
+    if (can_leave_logits(batch)) {
+        int32_t tokens[DECODER_MAX_BATCH];
+        status = decoder_evaluate_likeliest(decoder, batch->rows, batch->row_count, tokens, &error);
+        for (size_t i = 0; i < batch->count && status == CLINFER_OK; i++)
+            take_likeliest(batch->generations[i], tokens[i]);
+    } else {
+        batch->logits_count = 0;
+        status =
+            decoder_evaluate(decoder, batch->rows, batch->row_count, keep_logits, batch, &error);
+        if (status == CLINFER_OK)
+            choose_all(batch);
+    }
     for (size_t i = 0; i < batch->count && status != CLINFER_OK; i++) {
         batch->generations[i]->failure = error;
         went_well(batch->generations[i], status);
@@ -208,7 +237,7 @@ static void take_prompts(struct batch *batch, clinfer_generation *const *generat
         if (rows <= size_min(left, MAX_SHORT_PROMPT))
             add_to_batch(batch, next);
         else
-            read_prompt(next, size_min(rows, left));
+            compute_alone(next, size_min(rows, left));
         left -= size_min(rows, left);
     }
 }

@@ -3,12 +3,16 @@
 #include "model/fit.h"
 #include "model/loaded.h"
 #include "model/plans.h"
+#include "text/tokenizer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LEAST_SPAN 256
+#define LEAST_PEAK_SPAN 32
+#define MOST_PEAK_SPAN 512
 
 struct sequence {
     int32_t *tokens;
@@ -35,6 +39,7 @@ struct request {
     size_t count;
     decoder_logits_fn receive;
     void *user;
+    int32_t **likeliest; /* instead of `receive`: where the next such token goes */
 };
 
 static bool allocate(struct decoder *decoder)
@@ -120,10 +125,18 @@ static struct batch_shape shape_of_batch(const struct decoder *decoder, size_t r
     return shape;
 }
 
+/* The largest power of two that divides the vocabulary. */
+static size_t peak_span(const struct decoder *decoder)
+{
+    size_t size = decoder->fit.model->info.vocabulary_size;
+    return size_min(size & -size, MOST_PEAK_SPAN);
+}
+
 static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t logit_rows,
-                                clinfer_error *error)
+                                bool only_peaks, clinfer_error *error)
 {
     struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
+    shape.peak_span = only_peaks && logit_rows ? peak_span(decoder) : 0;
     struct plan *plan = plans_find(&decoder->plans, &shape);
     if (!plan) {
         size_t bytes = fit_plan_bytes(&decoder->fit, rows, logit_rows);
@@ -150,7 +163,7 @@ static clinfer_status replay(struct decoder *decoder, clinfer_error *error)
                     (struct batch_row){.token = sequence->tokens[sequence->cached + i],
                                        .sequence = (int32_t)index,
                                        .position = (int32_t)(sequence->cached + i)};
-            clinfer_status status = run_batch(decoder, rows, 0, error);
+            clinfer_status status = run_batch(decoder, rows, 0, false, error);
             if (status != CLINFER_OK)
                 return status;
             sequence->cached += rows;
@@ -254,9 +267,27 @@ static void keep_batch(struct decoder *decoder, size_t rows)
     }
 }
 
+static int32_t likeliest_of_peaks(const struct decoder *decoder, size_t row, size_t logit_rows)
+{
+    size_t span = peak_span(decoder), count = decoder->fit.model->info.vocabulary_size / span;
+    const float *peaks = decoder->logits + row * count;
+    size_t best = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (isnan(peaks[i]))
+            return NO_TOKEN;
+        best = peaks[i] > peaks[best] ? i : best;
+    }
+    uint64_t place;
+    const char *places = (const char *)(decoder->logits + logit_rows * count);
+    memcpy(&place, places + (row * count + best) * sizeof place, sizeof place);
+    return peaks[best] > -INFINITY && place < span ? (int32_t)(best * span + place) : NO_TOKEN;
+}
+
 static clinfer_status deliver(struct decoder *decoder, const struct request *request, size_t first,
                               size_t logit_rows, clinfer_error *error)
 {
+    for (size_t i = 0; request->likeliest && i < logit_rows; i++)
+        *(*request->likeliest)++ = likeliest_of_peaks(decoder, i, logit_rows);
     for (size_t i = 0; request->receive && i < logit_rows; i++) {
         float *logits = decoder->logits + i * decoder->fit.model->info.vocabulary_size;
         if (!request->receive(request->user, first + (size_t)decoder->batch[i].output, logits))
@@ -277,7 +308,7 @@ static clinfer_status evaluate(struct decoder *decoder, const struct request *re
         status = replay(decoder, &error);
         if (status == CLINFER_OK) {
             rows = fill_batch(decoder, request, done, &logit_rows);
-            status = run_batch(decoder, rows, logit_rows, &error);
+            status = run_batch(decoder, rows, logit_rows, request->likeliest, &error);
         }
         if (status != CLINFER_OK) {
             status = recover(decoder, status, &error);
@@ -297,6 +328,18 @@ clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_ro
                                 clinfer_error *error)
 {
     const struct request request = {.rows = rows, .count = count, .receive = receive, .user = user};
+    return evaluate(decoder, &request, error);
+}
+
+bool decoder_finds_likeliest(const struct decoder *decoder)
+{
+    return peak_span(decoder) >= LEAST_PEAK_SPAN && fit_has_head_on_device(&decoder->fit);
+}
+
+clinfer_status decoder_evaluate_likeliest(struct decoder *decoder, const struct decoder_row *rows,
+                                          size_t count, int32_t *tokens, clinfer_error *error)
+{
+    const struct request request = {.rows = rows, .count = count, .likeliest = &tokens};
     return evaluate(decoder, &request, error);
 }
 

@@ -53,6 +53,12 @@ const int32_t *decoder_tokens(const struct decoder *decoder, size_t sequence);
 clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_row *rows,
                                 size_t count, decoder_logits_fn receive, void *user,
                                 clinfer_error *error);
+/* Whether a device computes the logits, and can search them too, so that they need not be read. */
+bool decoder_finds_likeliest(const struct decoder *decoder);
+/* If so, this is decoder_evaluate with the likeliest token for each row that wants logits, in their
+ * order. It is the first of equals, or NO_TOKEN if a logit is NaN or none is above -infinity. */
+clinfer_status decoder_evaluate_likeliest(struct decoder *decoder, const struct decoder_row *rows,
+                                          size_t count, int32_t *tokens, clinfer_error *error);
 /* Evaluates `count` (at least one) more tokens of one sequence. Unless it is NULL, `*logits` is
  * set to the last token's, which are valid until the decoder next evaluates. */
 clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,

@@ -109,6 +109,11 @@ static clinfer_status place(struct fit *fit, size_t context, size_t batch, clinf
     return status;
 }
 
+bool fit_has_head_on_device(const struct fit *fit)
+{
+    return is_device(scheduler_backend_of(fit->scheduler, block_of_head(&fit->model->config)));
+}
+
 size_t fit_shares(const struct fit *fit, struct decoder_share shares[MAX_BACKENDS])
 {
     size_t count = 0, layer = 0, head = block_of_head(&fit->model->config);

@@ -3,7 +3,7 @@
 
 #include "model/transformer.h"
 
-#define MAX_PLANS 8
+#define MAX_PLANS 16
 
 struct kept_plan {
     struct plan *plan;

@@ -1,5 +1,7 @@
 #include "model/transformer.h"
 
+#include "graph/arrays.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -167,6 +169,20 @@ static struct tensor *predict(const struct pass *pass, struct tensor *x)
     return graph_project(pass->graph, x, &head);
 }
 
+static void output_peaks(const struct pass *pass, struct tensor *logits, float *output)
+{
+    if (!logits)
+        return;
+    size_t span = pass->shape->peak_span, count = shape_count(&logits->shape) / span;
+    struct graph *graph = pass->graph;
+    const uint32_t last_axis = 1 << 1;
+    logits = graph_reshape(graph, logits, SHAPE(count, span));
+    struct tensor *values = graph_reduce(graph, REDUCE_MAX, logits, last_axis, false);
+    struct tensor *places = graph_reduce(graph, REDUCE_ARG_MAX, logits, last_axis, false);
+    graph_output(graph, values, output);
+    graph_output(graph, places, output + count);
+}
+
 void transformer_build(struct transformer *transformer, const struct batch_shape *shape,
                        const struct batch_row *rows, float *logits, struct graph *graph)
 {
@@ -192,7 +208,10 @@ void transformer_build(struct transformer *transformer, const struct batch_shape
         x = finish_layer(&pass, layer, x, attended);
     }
     graph->block = block_of_head(config);
-    graph_output(graph, predict(&pass, x), logits);
+    if (shape->peak_span)
+        output_peaks(&pass, predict(&pass, x), logits);
+    else
+        graph_output(graph, predict(&pass, x), logits);
 }
 
 static bool make_ropes(struct transformer *transformer, size_t context)

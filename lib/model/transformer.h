@@ -27,6 +27,9 @@ struct transformer {
 struct batch_shape {
     size_t rows, logit_rows, span;
     bool one_sequence;
+    /* Unless 0, the output is only the largest of each this many logits. The rows' values come
+     * first, then an i64 for each with its place among those logits. */
+    size_t peak_span;
 };
 
 /* False when out of memory. Free it in either case. */

@@ -63,3 +63,4 @@ lib_libcore_la_SOURCES += \
 	lib/text/utf8.c \
 	lib/text/utf8.h \
 	lib/text/view.h lib/text/wordpiece.c lib/text/wordpiece.h
+lib_libcore_la_SOURCES += lib/text/weigh.c lib/text/weigh.h

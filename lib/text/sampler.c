@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
+#include "text/weigh.h"
 
 #include <float.h>
 #include <math.h>
@@ -10,6 +11,9 @@
 
 #define ACTION "sampling"
 #define SCAN_BLOCK 64
+#define RUNS 256
+#define DEPTH_STEP 4.0F /* in logits below the best */
+#define MAX_DEPTHS 3
 
 struct candidate {
     float logit;
@@ -87,10 +91,10 @@ static bool has_token(const struct sampler *sampler, int32_t id)
     return id >= 0 && (size_t)id < sampler->count;
 }
 
-static bool is_banned(const struct sampler *sampler, int32_t id)
+bool sampler_bans(const struct sampler *sampler, int32_t token)
 {
     for (size_t i = 0; i < sampler->options.banned_count; i++)
-        if (sampler->banned[i] == id)
+        if (sampler->banned[i] == token)
             return true;
     return false;
 }
@@ -218,20 +222,25 @@ static double total_weight(const struct sampler *sampler, size_t count, float be
     return total;
 }
 
-/* Applies top-p and min-p. Both keep a head of the ranking, so their order does not matter as long
- * as top-p measures against all of `count`. */
-static size_t keep_likely(struct sampler *sampler, size_t count, float best)
+/* Top-p and min-p both keep a head of the ranking, so their order does not matter as long as top-p
+ * measures against the `total` weight of all `count` tokens. No token below this floor is kept. */
+static float likely_floor(const struct sampler_options *options, size_t count, float best,
+                          double total)
 {
-    const struct sampler_options *options = &sampler->options;
     float floor = options->min_p > 0 ? best + logf(options->min_p) : -FLT_MAX;
     if (options->top_p == 1)
-        return keep_from(sampler, count, floor);
-    double total = total_weight(sampler, count, best, 1);
+        return floor;
     /* Tokens below this weight cannot hold 1 - p even all together, so they need no sorting. */
     double negligible = fmin(0.5, total * (1 - options->top_p) / (double)count);
-    count = keep_from(sampler, count, fmaxf(floor, best + (float)log(negligible)));
+    return fmaxf(floor, best + (float)log(negligible));
+}
+
+static size_t keep_top_p(struct sampler *sampler, size_t count, float best, double total)
+{
+    if (sampler->options.top_p == 1)
+        return count;
     qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
-    double missing = total * options->top_p;
+    double missing = total * sampler->options.top_p;
     size_t kept = 0;
     do
         missing -= weight_of(sampler->candidates[kept++], best, 1);
@@ -252,39 +261,100 @@ static int32_t draw(struct sampler *sampler, size_t count, struct candidate best
     return best.id;
 }
 
-/* Copying the logits takes as long as searching them, so it is left out where nothing changes. */
-static size_t gather_adjusted(struct sampler *sampler, const float *logits, const int32_t *history,
+static int32_t draw_among_gathered(struct sampler *sampler, size_t count, struct candidate best)
+{
+    double total = total_weight(sampler, count, best.logit, 1);
+    count = keep_from(sampler, count, likely_floor(&sampler->options, count, best.logit, total));
+    return draw(sampler, keep_top_p(sampler, count, best.logit, total), best);
+}
+
+static size_t gather_from(struct sampler *sampler, const float *logits, float floor)
+{
+    size_t count = 0;
+    float below = nextafterf(floor, -INFINITY);
+    for (size_t id = 0; id < sampler->count; id += SCAN_BLOCK) {
+        size_t end = size_min(id + SCAN_BLOCK, sampler->count);
+        if (end - id == SCAN_BLOCK && !block_exceeds(logits + id, below))
+            continue;
+        for (size_t at = id; at < end; at++)
+            if (logits[at] >= floor)
+                sampler->candidates[count++] = (struct candidate){logits[at], (int32_t)at};
+    }
+    return count;
+}
+
+/* First a run of tokens is drawn by its weight, then one of them. */
+static int32_t draw_among_all(struct sampler *sampler, const float *logits, struct candidate best)
+{
+    float temperature = sampler->options.temperature;
+    size_t length = divide_up(sampler->count, RUNS * 16) * 16, start = 0;
+    double weights[RUNS] = {0}, total = 0;
+    for (size_t run = 0; run * length < sampler->count; run++) {
+        size_t count = size_min(length, sampler->count - run * length);
+        total += weights[run] = weigh_logits(logits + run * length, count, best.logit, temperature);
+    }
+    double left = random_unit(&sampler->random) * total;
+    for (size_t run = 0; run < RUNS && left >= weights[run]; run++, start += length)
+        left -= weights[run];
+    for (size_t id = start; id < size_min(start + length, sampler->count); id++) {
+        left -= logits[id] > -INFINITY ? expf((logits[id] - best.logit) / temperature) : 0;
+        if (left < 0)
+            return (int32_t)id;
+    }
+    return best.id;
+}
+
+static int32_t draw_without_top_k(struct sampler *sampler, const float *logits,
+                                  struct candidate best)
+{
+    const struct sampler_options *options = &sampler->options;
+    if (options->top_p == 1 && options->min_p == 0)
+        return draw_among_all(sampler, logits, best);
+    double total = options->top_p < 1 ? weigh_logits(logits, sampler->count, best.logit, 1) : 0;
+    float floor = likely_floor(options, sampler->count, best.logit, total);
+    /* Mostly a few tokens near the best hold p already, and then only they are sorted. */
+    size_t count = 0;
+    for (int depth = 1; options->top_p < 1 && !count && depth <= MAX_DEPTHS; depth++) {
+        count = gather_from(sampler, logits, fmaxf(floor, best.logit - (float)depth * DEPTH_STEP));
+        if (total_weight(sampler, count, best.logit, 1) < total * options->top_p)
+            count = 0;
+    }
+    if (!count)
+        count = gather_from(sampler, logits, floor);
+    return draw(sampler, keep_top_p(sampler, count, best.logit, total), best);
+}
+
+/* Copying the logits takes as long as searching them, so `*logits` is replaced only if need be. */
+static size_t gather_adjusted(struct sampler *sampler, const float **logits, const int32_t *history,
                               size_t history_count)
 {
     const struct sampler_options *options = &sampler->options;
-    size_t limit = options->temperature == 0 ? 1 : options->top_k ? options->top_k : sampler->count;
+    bool ranks = options->temperature > 0 && options->top_k,
+         weighs_all = options->temperature > 0 && !ranks;
+    size_t limit = ranks ? options->top_k : 1;
     if (options->repeat_penalty == 1 && !counts_choices(options) &&
-        (limit < sampler->count || !options->banned_count)) {
-        size_t count = gather(sampler, logits, limit), allowed = 0;
-        while (allowed < count && !is_banned(sampler, sampler->candidates[allowed].id))
+        !(weighs_all && options->banned_count)) {
+        size_t count = gather(sampler, *logits, limit), allowed = 0;
+        while (allowed < count && !sampler_bans(sampler, sampler->candidates[allowed].id))
             allowed++;
         if (allowed == count)
             return count;
     }
-    adjust_logits(sampler, logits, history, history_count);
-    return gather(sampler, sampler->logits, limit);
+    adjust_logits(sampler, *logits, history, history_count);
+    *logits = sampler->logits;
+    return gather(sampler, *logits, limit);
 }
 
-float sampler_log_probability(const struct sampler *sampler, const float *logits, int32_t token)
+float sampler_log_probability(struct sampler *sampler, const float *logits, int32_t token)
 {
-    float best = logits[token];
-    for (size_t id = 0; id < sampler->count; id++)
-        best = logits[id] > best ? logits[id] : best;
-    double total = 0;
-    for (size_t id = 0; id < sampler->count; id++)
-        total += isnan(logits[id]) ? 0 : expf(logits[id] - best);
-    return logits[token] - best - (float)log(total);
+    float best = gather(sampler, logits, 1) ? sampler->candidates[0].logit : 0;
+    return logits[token] - best - (float)log(weigh_logits(logits, sampler->count, best, 1));
 }
 
 clinfer_status sampler_choose(struct sampler *sampler, const float *logits, const int32_t *history,
                               size_t history_count, int32_t *token, clinfer_error *error)
 {
-    size_t count = gather_adjusted(sampler, logits, history, history_count);
+    size_t count = gather_adjusted(sampler, &logits, history, history_count);
     if (count == 0)
         return FAIL(error, CLINFER_ERROR_FAILED, ACTION,
                     "the model gave no usable score to any token (all NaN or minus infinity)");
@@ -292,8 +362,12 @@ clinfer_status sampler_choose(struct sampler *sampler, const float *logits, cons
     for (size_t i = 1; i < count; i++)
         if (is_worse(best, sampler->candidates[i]))
             best = sampler->candidates[i];
-    bool certain = count == 1 || isinf(best.logit);
-    *token = certain ? best.id : draw(sampler, keep_likely(sampler, count, best.logit), best);
+    if (sampler->options.temperature == 0 || isinf(best.logit))
+        *token = best.id;
+    else if (sampler->options.top_k)
+        *token = count == 1 ? best.id : draw_among_gathered(sampler, count, best);
+    else
+        *token = draw_without_top_k(sampler, logits, best);
     sampler->chosen_count++;
     return CLINFER_OK;
 }

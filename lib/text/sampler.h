@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -32,5 +33,6 @@ void sampler_free(struct sampler *sampler);
  * nothing else is left. Ties go to the lowest id. */
 clinfer_status sampler_choose(struct sampler *sampler, const float *logits, const int32_t *history,
                               size_t history_count, int32_t *token, clinfer_error *error);
+bool sampler_bans(const struct sampler *sampler, int32_t token);
 /* Of `token` in the softmax of the logits as they are. */
-float sampler_log_probability(const struct sampler *sampler, const float *logits, int32_t token);
+float sampler_log_probability(struct sampler *sampler, const float *logits, int32_t token);

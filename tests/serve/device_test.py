@@ -1,14 +1,13 @@
 """The server on an invented card, which computes on PoCL."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
 from harness import main
 from server_case import MODEL, ServerCase
 from tiny_model import write_tiny_llama
 
-PROMPTS = ["One two three four", "One two three fish", "Red"]
+PROMPTS = ["Red one", "Red two", "Blue"]
 
 
 class Device(ServerCase, MachineTestCase):
@@ -16,16 +15,17 @@ class Device(ServerCase, MachineTestCase):
         return self.start("-m", self.model, "-c", 128, "-np", 3, "-b", 2, "-t", 1, *options)
 
     def check_answers(self, server):
-        with ThreadPoolExecutor(len(PROMPTS)) as pool:
-            answers = list(pool.map(server.complete, PROMPTS))
-        alone = [
-            self.run_alone(prompt, "--raw", "-n", 16, model=self.model)["text"]
-            for prompt in PROMPTS
-        ]
+        body = {"prompt": PROMPTS, "temperature": 0, "ignore_eos": True}
+        answers = [choice["text"] for choice in server.ask("/v1/completions", body)["choices"]]
+        options = ("--raw", "-n", 16, "--ignore-eos")
+        alone = [self.run_alone(prompt, *options, model=self.model)["text"] for prompt in PROMPTS]
         self.assertEqual(answers, alone, server.log())
 
     def test_unloading_and_a_card_that_fails_cost_no_answer(self):
-        self.model = write_tiny_llama(self.folder / "tiny.gguf", "f16")
+        # In the middle of an answer, the likeliest token is one that ignore_eos rules out.
+        token = self.run_alone(PROMPTS[0], "--raw", "-n", 12)["tokens"][-1]
+        end = {"tokenizer.ggml.eos_token_id": token}
+        self.model = write_tiny_llama(self.folder / "tiny.gguf", "f16", keys=end)
         driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
         server = self.serve_on_the_card("--no-cpu-fallback", "--idle-unload", 1)
         self.check_answers(server)

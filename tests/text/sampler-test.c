@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "base/sizes.h"
 #include "text/sampler.h"
+#include "text/weigh.h"
 
 #include <math.h>
 
@@ -175,12 +176,57 @@ static void earlier_choices_are_penalised(void **state)
     sampler_free(sampler);
 }
 
+static void weights_sum_as_libm_has_them(void **state)
+{
+    (void)state;
+    float logits[1003];
+    for (size_t i = 0; i < COUNT_OF(logits); i++) {
+        logits[i] = 3 - (float)(i * i) / 7000;
+        double one = exp(((double)logits[i] - 3) / 2);
+        assert_true(fabs(weigh_logits(logits + i, 1, 3, 2) - one) <= 1e-5 * one + 1e-37);
+    }
+    logits[5] = NAN;
+    logits[1001] = -INFINITY;
+    double total = 0;
+    for (size_t i = 0; i < COUNT_OF(logits); i++)
+        total += isnan(logits[i]) ? 0 : exp(((double)logits[i] - 3) / 0.5);
+    assert_true(fabs(weigh_logits(logits, COUNT_OF(logits), 3, 0.5F) / total - 1) < 1e-6);
+    assert_true(weigh_logits(logits, COUNT_OF(logits), 3, 1e-44F) == 1);
+}
+
+static void a_draw_reaches_every_part_of_a_large_vocabulary(void **state)
+{
+    (void)state;
+    enum {
+        SIZE = 5003,
+        TRIES = 4000
+    };
+    static float logits[SIZE];
+    const int32_t likely[] = {0, 31, 32, SIZE - 1};
+    size_t counts[SIZE] = {0};
+    for (size_t i = 0; i < SIZE; i++)
+        logits[i] = -40;
+    for (size_t i = 0; i < COUNT_OF(likely); i++)
+        logits[likely[i]] = logf((float)i + 1);
+    struct sampler *sampler = create(plain, SIZE);
+    for (size_t i = 0; i < TRIES; i++)
+        counts[choose(sampler, logits)]++;
+    for (size_t i = 0; i < COUNT_OF(likely); i++) {
+        double share = ((double)i + 1) / 10;
+        assert_true(fabs((double)counts[likely[i]] - TRIES * share) <
+                    4 * sqrt(TRIES * share * (1 - share)));
+    }
+    sampler_free(sampler);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_option_shapes_the_distribution),
         cmocka_unit_test(greedy_takes_the_first_best),
         cmocka_unit_test(earlier_choices_are_penalised),
+        cmocka_unit_test(weights_sum_as_libm_has_them),
+        cmocka_unit_test(a_draw_reaches_every_part_of_a_large_vocabulary),
         cmocka_unit_test(nan_is_never_chosen),
         cmocka_unit_test(a_seed_repeats_and_top_k_holds_on_a_large_vocabulary),
         cmocka_unit_test(bad_options_are_named),
