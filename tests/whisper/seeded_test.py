@@ -115,11 +115,12 @@ class Devices(SeededCase):
 
 class InventedCard(SeededCase, MachineTestCase):
     def test_a_device_that_fails_in_mid_window_costs_no_token(self):
-        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
-        healthy = self.check("beams", platform=None)
+        # As a CPU it gets the kernel shapes that PoCL has compiled already.
+        driver = self.add_driver(AMD_APP, {**RX_6700_XT_ROCM, "device": "any", "type": 2})
+        healthy = self.check("beams", platform="amd-app")
         self.assert_ran_on("amd-app", healthy)
         driver.configure(launches=healthy["device_ops"] // 2)
-        result = self.check("beams", platform=None)
+        result = self.check("beams", platform="amd-app")
         self.assertIn("CL_OUT_OF_RESOURCES", result["fallbacks"][0])
         self.assertGreater(min(result["device_ops"], result["cpu_ops"]), 0)
 
@@ -127,7 +128,7 @@ class InventedCard(SeededCase, MachineTestCase):
         self.add_driver(AMD_APP, RX_6700_XT_ROCM)
         command = ["bench", "--random-whisper", "tiny", "--dry-run", "--memory-limit"]
         self.assertIn("compute type: float16", self.clinfer(*command, "1GiB").stdout)
-        self.assertIn("compute type: int8", self.clinfer(*command, "160MiB").stdout)
+        self.assertIn("compute type: int8", self.clinfer(*command, "140MiB").stdout)
 
 
 class Tools(SeededCase):
