@@ -3,8 +3,9 @@
 import subprocess
 import sys
 
+from any_numpy import np
 from harness import BUILD, SOURCE, TestCase, main
-from onnx_writer import FLOAT, constant, gives, node, takes, write_model
+from onnx_wire import model, node
 from tiny_encoders import write_encoder
 from tiny_model import write_tiny_llama
 from tiny_voice import write_voice
@@ -33,18 +34,10 @@ class Starved(TestCase):
         self.starve("generate", write_tiny_llama(self.folder / "tiny.gguf"))
 
     def test_a_network(self):
-        model = write_model(
-            self.folder / "model.onnx",
-            takes("x", FLOAT, "rows", 4),
-            constant("w", [4, 2], [1, 2, 3, 4, 5, 6, 7, 8]),
-            node("MatMul", "x w", "product"),
-            node("Tanh", "product", "bent"),
-            node("Shape", "bent", "shape"),
-            node("Reshape", "bent shape", "same"),
-            node("Softmax", "same", "y"),
-            gives("y", FLOAT, "rows", 2),
-        )
-        self.starve("network", model)
+        steps = ("p = MatMul x w", "t = Tanh p", "s = Shape t", "r = Reshape t s", "y = Softmax r")
+        weights = {"w": np.arange(8, dtype="float32").reshape(4, 2)}
+        network = model([node(step) for step in steps], ["x"], ["y"], weights)
+        self.starve("network", self.write("model.onnx", network))
 
     def test_a_voice(self):
         self.starve("speak", write_voice(self.folder / "voice.onnx"), ours=True)
