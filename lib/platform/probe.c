@@ -3,6 +3,7 @@
 #include "base/cache.h"
 #include "base/clock.h"
 #include "platform/hangs.h"
+#include "platform/linking.h"
 #include "platform/locate.h"
 #include "platform/messages.h"
 #include "platform/process.h"
@@ -160,7 +161,8 @@ clinfer_status probe_ask(struct probe *probe, const struct probe_question *quest
     probe->outcome = PROBE_PASSED;
     if (key.failed)
         status = FAIL_MEMORY(error, probe->title);
-    else if (question->fresh || !cache_read(SECTION, key.data, key.size, &answer))
+    else if (question->fresh || linking_would_abort(&probe->device) ||
+             !cache_read(SECTION, key.data, key.size, &answer))
         status = ask_uncached(probe, question, &key, &answer, error);
     if (status == CLINFER_OK)
         bytes_append(reply, answer.data, answer.size);

@@ -96,6 +96,21 @@ class OnPocl(TestCase):
         self.env["CLINFER_POLICY"] = self.write("policy.yaml", "cpu_ops: [gemm]\n")
         self.assertEqual(self.share_memory()["ops"], [1, 2])
 
+    def test_pocl_never_has_to_link_in_a_host_that_ignores_sigchld(self):
+        def scene(handler, count):
+            signal.signal(signal.SIGCHLD, handler)
+            compute, _, kernel, arguments = prepare()
+            for size in (4, count):
+                arguments[0].buffer = x = compute.buffer([1] * size)
+                compute.launch(kernel, arguments, (size,), (2,))
+            return list(set(compute.read(x))), compute.report()
+
+        in_host(self, lambda: scene(signal.SIG_DFL, 4))
+        self.env["POCL_CACHE_DIR"] = self.folder / "emptied"
+        values, report = in_host(self, lambda: scene(signal.SIG_IGN, 70_000))
+        self.assertEqual((values, report["ops"]), ([3], [1, 1]))
+        self.assertIn("ignores SIGCHLD", report["fallbacks"][0])
+
 
 class OnFakes(MachineTestCase):
     def setUp(self):

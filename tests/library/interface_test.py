@@ -58,7 +58,7 @@ class Symbols(TestCase):
 
     def test_the_library_cannot_exit_print_or_install_handlers(self):
         used = {re.sub(r"^__|_chk$", "", n) for n in names(symbols(LIBRARY, "--undefined-only"))}
-        forbidden = "exit _exit _Exit quick_exit abort assert_fail atexit signal sigaction stdout"
+        forbidden = "exit _exit _Exit quick_exit abort assert_fail atexit signal sigset stdout"
         forbidden += " printf puts putchar perror putenv unsetenv setlocale chdir umask fork system"
         self.assertIn("malloc", used)
         self.assertEqual(used & set(forbidden.split()), set())
@@ -68,6 +68,7 @@ class Symbols(TestCase):
             found = {f.relative_to(SOURCE) for f in files if re.search(pattern, f.read_text())}
             return {str(f) for f in found if f.parts[1] not in ("probe", "cblas")}
 
+        self.assertEqual(users(r"\bsigaction\((?!\w+, NULL,)"), set())
         self.assertEqual(users(r"\bsetenv\("), {"lib/policy/environment.c"})
         self.assertEqual(users(r"\(stderr,|, stderr\)"), {"lib/api/settings.c"})
 

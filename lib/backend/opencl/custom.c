@@ -5,6 +5,7 @@
 
 #include "backend/opencl/storage.h"
 #include "base/reader.h"
+#include "platform/linking.h"
 
 #include <stdlib.h>
 
@@ -28,12 +29,18 @@ static clinfer_status create_kernel(struct opencl *opencl, const struct bytes *b
     return opencl_check(opencl, "clCreateKernel", code, error);
 }
 
+static const size_t *local_size(const struct custom_launch *launch)
+{
+    return launch->form.local[0] ? launch->form.local : NULL;
+}
+
 clinfer_status custom_enqueue(struct backend *backend, cl_kernel kernel,
                               const struct custom_launch *launch, clinfer_error *error)
 {
     struct opencl *opencl = (struct opencl *)backend;
     const struct custom_form *form = &launch->form;
-    clinfer_status status = CLINFER_OK;
+    clinfer_status status =
+        linking_check(opencl->target.device, launch->global, local_size(launch), error);
     for (size_t index = 0; index < form->count && status == CLINFER_OK; index++) {
         cl_mem memory =
             form->kinds[index] == CUSTOM_BUFFER ? storage_memory(launch->buffers[index]) : NULL;
@@ -43,8 +50,8 @@ clinfer_status custom_enqueue(struct backend *backend, cl_kernel kernel,
     }
     if (status == CLINFER_OK)
         status = OPENCL_CALL(opencl, error, clEnqueueNDRangeKernel, opencl->queue, kernel,
-                             (cl_uint)form->dimensions, NULL, launch->global,
-                             form->local[0] ? form->local : NULL, 0, NULL, NULL);
+                             (cl_uint)form->dimensions, NULL, launch->global, local_size(launch), 0,
+                             NULL, NULL);
     backend->launches += status == CLINFER_OK;
     return status;
 }
@@ -84,6 +91,10 @@ clinfer_status custom_load(struct backend *backend, const struct custom_text *te
                            clinfer_error *error)
 {
     struct opencl *opencl = (struct opencl *)backend;
+    clinfer_status status =
+        linking_check(opencl->target.device, launch->global, local_size(launch), error);
+    if (status != CLINFER_OK)
+        return status;
     struct bytes request = {0}, binary = {0};
     bytes_append(&request, &launch->form, sizeof launch->form);
     bytes_append(&request, text->source, strlen(text->source) + 1);
@@ -94,8 +105,8 @@ clinfer_status custom_load(struct backend *backend, const struct custom_text *te
                                       .request_size = request.size,
                                       .append_sample = append_sample,
                                       .sample = launch};
-    clinfer_status status = request.failed ? FAIL_MEMORY(error, text->name)
-                                           : probe_ask(opencl->probe, &question, &binary, error);
+    status = request.failed ? FAIL_MEMORY(error, text->name)
+                            : probe_ask(opencl->probe, &question, &binary, error);
     probe_rest(opencl->probe);
     if (status == CLINFER_OK)
         status = create_kernel(opencl, &binary, text, kernel, error);

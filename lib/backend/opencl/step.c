@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "platform/clblast.h"
+#include "platform/linking.h"
 
 #include <stdlib.h>
 
@@ -144,6 +145,10 @@ clinfer_status step_create(struct opencl *opencl, const struct node *node,
 static clinfer_status enqueue(struct opencl *opencl, const struct launch *launch, cl_event *event,
                               clinfer_error *error)
 {
+    clinfer_status status =
+        linking_check(opencl->target.device, launch->global, launch->local, error);
+    if (status != CLINFER_OK)
+        return status;
     opencl->base.launches++;
     if (!launch->kernel)
         return enqueue_sgemm(opencl, &launch->sgemm, error);

@@ -2,6 +2,7 @@
 #include "backend/opencl/trial.h"
 
 #include "platform/clblast.h"
+#include "platform/linking.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,7 +29,9 @@ static clinfer_status ask_probe(struct opencl *opencl, const struct trial *trial
 {
     const struct clblast *clblast = NULL;
     if (trial->recipe.method == METHOD_CLBLAST) {
-        clinfer_status status = clblast_load(&clblast, error);
+        clinfer_status status = linking_check(opencl->target.device, NULL, NULL, error);
+        if (status == CLINFER_OK)
+            status = clblast_load(&clblast, error);
         if (status != CLINFER_OK)
             return status;
     }
