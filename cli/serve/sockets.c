@@ -63,9 +63,9 @@ int listener_bind(struct listener *listener, const char *host, unsigned port, co
         return report_failure(EXIT_USAGE, listener->address, "%s", gai_strerror(problem));
     /* Of the two addresses of localhost, every client tries 127.0.0.1. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    problem = bind_to(listener, chosen ? chosen : found) ? 0 : errno;
+    problem = bind_to(listener, chosen) ? 0 : errno;
     freeaddrinfo(found);
     if (!problem) {
         learn_address(listener);
