@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #define MARK "\n====="
-#define RUN "\xfe\xfe"
-#define RUN_BYTES 6
+#define RUN "\xfeRUN"
+#define RUN_BYTES 8
 #define MOST_FILES 8
 #define MOST_BYTES (8 * MIB)
 
@@ -64,8 +64,8 @@ static void write_expanded(const char *path, const uint8_t *next, const uint8_t 
          next = run + RUN_BYTES) {
         bytes_append(&whole, next, (size_t)(run - next));
         char piece[4 * KIB];
-        memset(piece, run[2], sizeof piece);
-        size_t count = run[3] | (size_t)run[4] << 8 | (size_t)run[5] << 16;
+        memset(piece, run[4], sizeof piece);
+        size_t count = run[5] | (size_t)run[6] << 8 | (size_t)run[7] << 16;
         for (size_t done = 0; done < count && whole.size < MOST_BYTES; done += sizeof piece)
             bytes_append(&whole, piece, size_min(count - done, sizeof piece));
     }

@@ -9,11 +9,25 @@
 #include <clinfer/speech.h>
 #include <clinfer/voice.h>
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MOST_INPUTS 6
+
+/* A sound ONNX model may ask for any amount of work. The CPU backend takes its tensors from this
+ * function, so the linker puts a limit in its way. */
+static size_t largest_tensor = SIZE_MAX;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+int __real_posix_memalign(void **data, size_t alignment, size_t size);
+
+int __wrap_posix_memalign(void **data, size_t alignment, size_t size)
+{
+    return size > largest_tensor ? ENOMEM : __real_posix_memalign(data, alignment, size);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 /* A window takes too long under the sanitizers, so the model is only placed. */
 bool fuzz_whisper(const uint8_t *data, size_t size)
@@ -59,6 +73,7 @@ bool fuzz_array(const uint8_t *data, size_t size)
 /* Runs it twice, since the second run takes the plans that the first made. */
 bool fuzz_onnx(const uint8_t *data, size_t size)
 {
+    largest_tensor = 256 * KIB;
     clinfer_network_options options = {.size = sizeof options, .devices = &one_core};
     clinfer_network *network;
     clinfer_error error;
@@ -116,6 +131,7 @@ bool fuzz_encoder(const uint8_t *data, size_t size)
 bool fuzz_voice(const uint8_t *data, size_t size)
 {
     static const char phonemes[] = "h\xc9\x99lo, \xc3\xa9\xff.";
+    largest_tensor = 256 * KIB;
     clinfer_voice_options options = {.size = sizeof options, .devices = &one_core};
     clinfer_voice *voice;
     clinfer_error error;

@@ -33,7 +33,7 @@ def bundle(files: Mapping[str, bytes]) -> bytes:
     """In the form that targets.h describes."""
 
     def shorten(run: re.Match[bytes]) -> bytes:
-        return b"\xfe\xfe" + run[0][:1] + len(run[0]).to_bytes(3, "little")
+        return b"\xfeRUN" + run[0][:1] + len(run[0]).to_bytes(3, "little")
 
     parts = (f"\n====={name}\n".encode() + data for name, data in files.items())
     return b"".join(re.sub(rb"\0{32,}|\n{32,}", shorten, part) for part in parts)

@@ -24,7 +24,7 @@ extern const clinfer_device_options one_core;
 const char *scratch_folder(void);
 
 /* Writes the files of a bundle into an emptied scratch folder, and returns the path of the first.
- * In a bundle each file follows a line "=====NAME". The bytes FE FE, a value and a 24-bit count
+ * In a bundle each file follows a line "=====NAME". The bytes "\xfeRUN", a value and a 24-bit count
  * stand for a run of that value, so weights take no room and mutations fall where they matter. */
 const char *bundle_unpack(const uint8_t *data, size_t size);
 
