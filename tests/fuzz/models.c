@@ -1,10 +1,10 @@
 /* Whisper, ONNX and the models that are built on them. */
 #include "tests/fuzz/targets.h"
 
-#include "api/tools.h"
 #include "base/sizes.h"
 
 #include <clinfer/encoder.h>
+#include <clinfer/files.h>
 #include <clinfer/network.h>
 #include <clinfer/speech.h>
 #include <clinfer/voice.h>
@@ -52,7 +52,7 @@ static void write_away(const clinfer_array *array)
     FILE *stream = open_memstream(&text, &size);
     if (!stream)
         abort();
-    clinfer_tools_array_write(array, stream);
+    clinfer_array_write(array, stream);
     fclose(stream);
     free(text);
 }
@@ -63,10 +63,10 @@ bool fuzz_array(const uint8_t *data, size_t size)
     clinfer_array array;
     clinfer_error error;
     bool accepted =
-        clinfer_tools_array_open(bundle_unpack(data, size), &file, &array, &error) == CLINFER_OK;
+        clinfer_array_open(bundle_unpack(data, size), &file, &array, &error) == CLINFER_OK;
     if (accepted)
         write_away(&array);
-    clinfer_tools_array_close(file);
+    clinfer_array_close(file);
     return accepted;
 }
 
@@ -85,7 +85,7 @@ bool fuzz_onnx(const uint8_t *data, size_t size)
     for (; count < MOST_INPUTS; count++) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/%zu", scratch_folder(), count);
-        if (clinfer_tools_array_open(path, &files[count], &inputs[count], &error) != CLINFER_OK)
+        if (clinfer_array_open(path, &files[count], &inputs[count], &error) != CLINFER_OK)
             break;
         inputs[count].name = NULL;
     }
@@ -95,7 +95,7 @@ bool fuzz_onnx(const uint8_t *data, size_t size)
             for (size_t i = 0; i < clinfer_network_get_info(network)->output_count; i++)
                 write_away(&outputs[i]);
     for (size_t i = 0; i < MOST_INPUTS; i++)
-        clinfer_tools_array_close(files[i]);
+        clinfer_array_close(files[i]);
     clinfer_network_free(network);
     return true;
 }
