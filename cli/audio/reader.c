@@ -32,11 +32,14 @@ static clinfer_status refuse_other_kinds(const struct audio_bytes *bytes, clinfe
 static clinfer_status start(struct audio_reader *made, clinfer_status status,
                             struct audio_reader **reader, clinfer_error *error)
 {
-    static codec_open_fn *const codecs[] = {codec_open_wav, codec_open_sndfile, codec_open_ffmpeg};
     if (status == CLINFER_OK)
         status = refuse_other_kinds(&made->bytes, error);
-    for (size_t i = 0; status == CLINFER_OK && !made->codec; i++)
-        status = codecs[i](&made->bytes, &made->codec, error);
+    if (status == CLINFER_OK)
+        status = codec_open_wav(&made->bytes, &made->codec, error);
+    if (status == CLINFER_OK && !made->codec)
+        status = codec_open_sndfile(&made->bytes, &made->codec, error);
+    if (status == CLINFER_OK && !made->codec)
+        status = codec_open_ffmpeg(&made->bytes, &made->codec, error);
     if (status == CLINFER_OK) {
         made->format = made->codec->format;
         status = pcm_create(made->bytes.name, &made->format, &made->pcm, error);

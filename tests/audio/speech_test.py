@@ -58,26 +58,23 @@ class Accuracy(SpeechCase):
             with self.subTest(size):
                 self.assert_rate(size, "clips", errors, " ".join(clip.text for clip in clips()))
 
-    def test_ten_minutes(self):
+    def test_ten_minutes_with_tiny(self):
+        self.assert_ten_minutes("tiny")
+
+    def test_ten_minutes_with_base(self):
+        if not os.environ.get("CLINFER_TEST_SLOW"):
+            self.skipTest("CLINFER_TEST_SLOW is not set")
+        self.assert_ten_minutes("base")
+
+    def assert_ten_minutes(self, size):
         samples, utterances = joined(600)
         path = self.write("long.wav", wav(pcm(samples)))
         truth = " ".join(utterance.text for utterance in utterances)
-        for size in "tiny", "base":
-            (text,) = self.texts("-l", "en", path, model=size)
-            with self.subTest(size):
-                self.assert_rate(size, "joined", word_errors(truth, text), truth)
-                # Words that the model hears every time, from the start and the end of each clip.
-                marks = {
-                    "john",
-                    "power",
-                    "young",
-                    "unless",
-                    "selfish",
-                    "married",
-                    "even",
-                    "himself",
-                }
-                self.assertEqual(*([w for w in words(t) if w in marks] for t in (text, truth)))
+        (text,) = self.texts("-l", "en", path, model=size)
+        self.assert_rate(size, "joined", word_errors(truth, text), truth)
+        # Words from the starts and ends of the clips: none may be dropped or repeated.
+        marks = {"john", "power", "young", "unless", "selfish", "married", "even", "himself"}
+        self.assertEqual(*([w for w in words(t) if w in marks] for t in (text, truth)))
 
 
 class Formats(SpeechCase):
