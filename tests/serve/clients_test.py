@@ -174,6 +174,11 @@ class Listening(SpeechCase):
             self.assertEqual(reply.status_code, 400)
             self.assertIn(name, reply.json()["error"])
         server.ask("/inference", {"file": str(CLIP)}, status=415)
+        part = b'--bb\r\nContent-Disposition: form-data; name="file"\r\n\r\nRIFF'
+        nameless = b"--bb\r\nContent-Disposition: form-data\r\n\r\nx\r\n--bb--\r\n"
+        for body in b"", b"junk" * 99, part, part + b"\r\n" + part + b"\r\n--bb--\r\n", nameless:
+            kind = {"Content-Type": "multipart/form-data; boundary=bb"}
+            server.ask("/inference", body, kind, status=400)
 
         playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\n{CLIP}\n#EXT-X-ENDLIST\n"
         listing = f"ffconcat version 1.0\nfile '{CLIP}'\n"
