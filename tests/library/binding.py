@@ -137,4 +137,6 @@ def in_host(test, scene):
 
 
 def children():
-    return [pid for f in Path("/proc/self/task").glob("*/children") for pid in f.read_text().split()]
+    return [
+        pid for f in Path("/proc/self/task").glob("*/children") for pid in f.read_text().split()
+    ]

@@ -127,7 +127,9 @@ check()
             self.write(f"hidden/lib{name}", "")
         linking = [f"-L{PRELOAD.parent}", "-lclinfer-cblas", f"-Wl,-rpath-link,{PRELOAD.parent}"]
         program = self.folder / "product"
-        subprocess.run([shutil.which("cc"), "-std=c99", source, "-o", program, *linking], check=True)
+        subprocess.run(
+            [shutil.which("cc"), "-std=c99", source, "-o", program, *linking], check=True
+        )
         path = os.pathsep.join(map(str, (self.folder / "hidden", PRELOAD.parent)))
         self.env.update(LD_PRELOAD="", LD_LIBRARY_PATH=path)
         for threshold, platform, offloaded in ((0, "pocl", 1), (0, "cpu", 0), (512, "pocl", 0)):

@@ -6,11 +6,22 @@ import signal
 import subprocess
 from pathlib import Path
 
-from binding import DEVICE, INPUT, NO_DEVICE, POINTER, SIZE, Compute
-from binding import children, failure_of, floats, in_host
+from binding import (
+    DEVICE,
+    INPUT,
+    NO_DEVICE,
+    POINTER,
+    SIZE,
+    Compute,
+    children,
+    failure_of,
+    floats,
+    in_host,
+)
 from fake_drivers import AMD_APP, RUSTICL, RX_580_RUSTICL, RX_6700_XT_ROCM, MachineTestCase
 from harness import BUILD, TestCase, main
 from kernel_test import SOURCE, prepare
+from memory_test import starve
 
 MATRIX, SQUARE = [1, 2, 3, 4], [7, 10, 15, 22]
 LIBC = C.CDLL(None)
@@ -61,6 +72,10 @@ class OnPocl(TestCase):
         command = [BUILD / "tests/library/maths-test", "pocl"]
         result = subprocess.run(command, env=self.env, capture_output=True, text=True)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+
+    def test_out_of_memory_is_not_blamed_on_the_driver(self):
+        starve(self, "maths", platform="pocl")
+        starve(self, "kernel", platform="pocl")
 
     def share_memory(self):
         def scene():

@@ -83,7 +83,14 @@ class Symbols(TestCase):
 
 class Headers(TestCase):
     def test_each_compiles_alone_as_c99_and_cpp(self):
-        strict = ("-pedantic-errors", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{INCLUDE}")
+        strict = (
+            "-pedantic-errors",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-fsyntax-only",
+            f"-I{INCLUDE}",
+        )
         for header in HEADERS:
             text = f"#include <clinfer/{header.name}>\n" * 2
             output_of("cc", "-std=c99", "-Wstrict-prototypes", *strict, "-xc", "-", stdin=text)
