@@ -101,7 +101,8 @@ void cblas_sgemm(int layout, int transpose_a, int transpose_b, int m, int n, int
                               ldb,    ldc,         alpha,       beta, a, b, c};
     bool nested = entered;
     entered = true;
-    if ((nested && next) || !handle(&product, next != NULL, false))
+    bool handled = !(nested && next) && handle(&product, next != NULL, false);
+    if (next && !handled)
         next(layout, transpose_a, transpose_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
     entered = nested;
 }
@@ -137,7 +138,8 @@ void sgemm_(const char *transpose_a, const char *transpose_b, const int *m, cons
                               .c = c};
     bool nested = entered;
     entered = true;
-    if ((nested && next) || !handle(&product, next != NULL, true))
+    bool handled = !(nested && next) && handle(&product, next != NULL, true);
+    if (next && !handled)
         next(transpose_a, transpose_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, 1, 1);
     entered = nested;
 }

@@ -12,7 +12,12 @@
 extern "C" {
 #endif
 
-struct _cl_mem; /* NOLINT(bugprone-reserved-identifier) */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+struct _cl_command_queue;
+struct _cl_context;
+struct _cl_device_id;
+struct _cl_mem;
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* The library allocates it, and may add members at its end. */
 typedef struct clinfer_native {
