@@ -42,11 +42,12 @@ UNCHECKED static bool must_fail(const char *caller)
 
 /* clang-format off */
 INTERPOSE(void *, malloc, (size_t size), (size), NULL)
-INTERPOSE(void *, calloc, (size_t count, size_t size), (count, size), NULL)
-INTERPOSE(void *, realloc, (void *old, size_t size), (old, size), NULL)
-INTERPOSE(void *, aligned_alloc, (size_t step, size_t size), (step, size), NULL)
-INTERPOSE(int, posix_memalign, (void **out, size_t step, size_t size), (out, step, size), ENOMEM)
-INTERPOSE(char *, strdup, (const char *text), (text), NULL)
+INTERPOSE(void *, calloc, (size_t nmemb, size_t size), (nmemb, size), NULL)
+INTERPOSE(void *, realloc, (void *ptr, size_t size), (ptr, size), NULL)
+INTERPOSE(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), NULL)
+INTERPOSE(int, posix_memalign, (void **memptr, size_t alignment, size_t size),
+          (memptr, alignment, size), ENOMEM)
+INTERPOSE(char *, strdup, (const char *s), (s), NULL)
 /* clang-format on */
 
 static const struct {
