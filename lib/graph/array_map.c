@@ -60,7 +60,7 @@ static void simplify_power(struct instruction *instruction)
 
 static enum type type_of_result(enum function function, struct tensor *const *operands)
 {
-    if (function == FUNCTION_WHERE)
+    if (operands[1] && operands[2])
         return operands[1]->type == operands[2]->type ? operands[1]->type : TYPE_F32;
     bool is_test =
         (function >= FUNCTION_IS_NAN && function <= FUNCTION_NOT) || function >= FUNCTION_EQUAL;
@@ -74,7 +74,7 @@ static struct tensor *apply(struct graph *graph, enum function function, enum ty
     struct array_op array = {0};
     for (size_t index = 0; index < count; index++) {
         struct shape so_far = array.shape;
-        if (!array_accepts(graph, "map", operands[index]))
+        if (!array_accepts(graph, "map", operands[index]) || !operands[index])
             return NULL;
         if (!shape_broadcast(&so_far, &operands[index]->shape, &array.shape))
             return graph_refuse(graph, "map", "the operands do not broadcast");

@@ -208,7 +208,7 @@ struct tensor *graph_take(struct graph *graph, struct tensor *x, struct tensor *
 struct tensor *graph_take_elements(struct graph *graph, struct tensor *x, struct tensor *indices,
                                    size_t axis)
 {
-    struct array_op array;
+    struct array_op array = {0};
     return by_elements(graph, "take", x, indices, axis, &array) ? take(graph, x, indices, &array)
                                                                 : NULL;
 }
@@ -216,7 +216,7 @@ struct tensor *graph_take_elements(struct graph *graph, struct tensor *x, struct
 struct tensor *graph_take_nd(struct graph *graph, struct tensor *x, struct tensor *indices,
                              size_t batch_axes)
 {
-    struct array_op array;
+    struct array_op array = {0};
     return by_rows_of_indices(graph, "take", x, indices, batch_axes, &array)
                ? take(graph, x, indices, &array)
                : NULL;
@@ -240,7 +240,7 @@ static struct tensor *scatter(struct graph *graph, struct tensor *x, struct tens
 struct tensor *graph_scatter_elements(struct graph *graph, struct tensor *x, struct tensor *indices,
                                       struct tensor *updates, size_t axis)
 {
-    struct array_op array;
+    struct array_op array = {0};
     return by_elements(graph, "scatter", x, indices, axis, &array)
                ? scatter(graph, x, indices, updates, &array)
                : NULL;
@@ -249,7 +249,7 @@ struct tensor *graph_scatter_elements(struct graph *graph, struct tensor *x, str
 struct tensor *graph_scatter_nd(struct graph *graph, struct tensor *x, struct tensor *indices,
                                 struct tensor *updates)
 {
-    struct array_op array;
+    struct array_op array = {0};
     return by_rows_of_indices(graph, "scatter", x, indices, 0, &array)
                ? scatter(graph, x, indices, updates, &array)
                : NULL;

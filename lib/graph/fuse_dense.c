@@ -83,6 +83,8 @@ static bool is_whole(const struct node *node, const struct tensor *operand)
 static bool absorb_factor(struct fusion *fusion, struct node *node, enum term term)
 {
     const struct node *source = fusion_producer(fusion, node, node->in[term]);
+    if (!source)
+        return false;
     struct node product = *node;
     struct gemm_params *gemm = &product.params.gemm;
     struct function_call call;
@@ -123,7 +125,9 @@ static bool absorb_conv_input(struct fusion *fusion, struct node *node)
     const struct node *source = fusion_producer(fusion, node, node->in[IN_X]);
     struct node conv = *node;
     struct function_call call;
-    if (source && source->op == OP_PAD)
+    if (!source)
+        return false;
+    if (source->op == OP_PAD)
         return absorb_padding(source, &conv) && fusion_replace(fusion, node, &conv);
     if (!as_call(source, &call) || call.function != FUNCTION_LEAKY_RELU || call.operands[1] ||
         !is_whole(source, call.operands[0]) || conv.params.sliding.rectify_input)

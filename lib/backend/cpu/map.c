@@ -54,7 +54,7 @@ static void gather(const struct map_job *job, size_t port, size_t first, size_t 
 {
     const struct shape *shape = &job->walk.shape;
     const struct view *view = &job->walk.views[port];
-    size_t last = shape->rank - 1, position[MAX_RANK];
+    size_t last = shape->rank - 1, position[MAX_RANK] = {0};
     for (size_t axis = shape->rank, rest = first; axis-- > 0; rest /= shape->sizes[axis])
         position[axis] = rest % shape->sizes[axis];
     for (size_t done = 0, run; done < count; done += run) {
