@@ -161,7 +161,10 @@ static int start(struct transcribe *run)
         clinfer_speech_model_load(run->source.path, &loading, &run->model, &error);
     if (result == CLINFER_OK)
         result = clinfer_transcriber_create(run->model, &options, &run->transcriber, &error);
-    return report_status(result, &error);
+    status = report_status(result, &error);
+    if (!run->model && !strchr(run->source.path, '/') && access(run->source.path, F_OK) != 0)
+        report_hint("the sizes are tiny, base, small, medium, large-v3 and turbo");
+    return status;
 }
 
 static void summarise(const struct transcribe *run, const char *path, double seconds)

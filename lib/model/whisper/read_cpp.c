@@ -167,6 +167,17 @@ static clinfer_status read_tensor(struct cpp_file *file)
     return checkpoint_add(checkpoint, &tensor, file->error);
 }
 
+static clinfer_status refuse(const char *path, const struct mapping *mapping, clinfer_error *error)
+{
+    bool is_known = file_kind_explain(path, mapping->data, mapping->size, "a Whisper model", error);
+    if (!is_known)
+        error_set(error, CLINFER_ERROR_INPUT, path, "not a whisper.cpp model");
+    /* The usual hints for other models' formats speak of GGUF, in which no Whisper comes. */
+    if (error && (!is_known || strcasestr(error->hint, "gguf")))
+        error_hint(error, "give a whisper.cpp file, or a Hugging Face or faster-whisper folder");
+    return CLINFER_ERROR_INPUT;
+}
+
 clinfer_status whisper_read_cpp(struct whisper_source *source, clinfer_error *error)
 {
     struct cpp_file file = {.source = source, .path = source->checkpoint.path, .error = error};
@@ -176,7 +187,7 @@ clinfer_status whisper_read_cpp(struct whisper_source *source, clinfer_error *er
         return status;
     file.reader = (struct reader){.data = mapping.data, .size = mapping.size};
     if (reader_u32(&file.reader) != MAGIC)
-        return FAIL(error, CLINFER_ERROR_INPUT, file.path, "not a whisper.cpp model");
+        return refuse(file.path, &mapping, error);
     status = read_sizes(&file);
     if (status == CLINFER_OK)
         status = read_tokens(&file);
