@@ -20,9 +20,7 @@ static const struct {
     {"large-v1", OPENAI "large", FASTER "large-v1"},
     {"large-v2", OPENAI "large-v2", FASTER "large-v2"},
     {"large-v3", OPENAI "large-v3", FASTER "large-v3"},
-    {"large", OPENAI "large-v3", FASTER "large-v3"},
     {"large-v3-turbo", OPENAI "large-v3-turbo", "mobiuslabsgmbh/faster-whisper-large-v3-turbo"},
-    {"turbo", OPENAI "large-v3-turbo", "mobiuslabsgmbh/faster-whisper-large-v3-turbo"},
     {"distil-small.en", DISTIL "small.en", "Systran/faster-distil-whisper-small.en"},
     {"distil-medium.en", DISTIL "medium.en", "Systran/faster-distil-whisper-medium.en"},
     {"distil-large-v2", DISTIL "large-v2", "Systran/faster-distil-whisper-large-v2"},
@@ -52,6 +50,15 @@ static bool find_whisper(const char *text, struct alias *alias)
     return false;
 }
 
+/* Files are named after the full size, so turbo-q5_0 is large-v3-turbo-q5_0. */
+static bool find_whisper_by_nickname(const char *text, struct alias *alias)
+{
+    if (strncmp(text, "turbo", strlen("turbo")) == 0)
+        return find_whisper(path_of("large-v3-%s", text).text, alias);
+    return strncmp(text, "large", strlen("large")) == 0 &&
+           find_whisper(path_of("large-v3%s", text + strlen("large")).text, alias);
+}
+
 /* LANGUAGE_REGION-SPEAKER-QUALITY */
 static bool find_voice(const char *text, struct alias *alias)
 {
@@ -73,6 +80,7 @@ static bool find_voice(const char *text, struct alias *alias)
 bool alias_find(const char *text, enum model_kind kind, struct alias *alias)
 {
     *alias->spare.text = '\0';
-    return (kind_admits(kind, MODEL_WHISPER) && find_whisper(text, alias)) ||
+    return (kind_admits(kind, MODEL_WHISPER) &&
+            (find_whisper(text, alias) || find_whisper_by_nickname(text, alias))) ||
            (kind_admits(kind, MODEL_VOICE) && find_voice(text, alias));
 }

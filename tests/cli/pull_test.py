@@ -175,6 +175,9 @@ class Kinds(HubCase):
             named(file), ["ggml-base.bin"], "base-q5_1", file, "ggerganov/whisper.cpp"
         )
         self.assert_takes(named(file), [], target=file)
+        for name, size in ("turbo-q5_0", "large-v3-turbo"), ("large-q5_0", "large-v3"):
+            file = f"ggml-{size}-q5_0.bin"
+            self.assert_takes(named(file), [], name, file, "ggerganov/whisper.cpp")
 
     def test_voices(self):
         name = "pt_PT-tugão-medium"
