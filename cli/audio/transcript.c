@@ -36,7 +36,7 @@ bool transcript_add(void *user, const clinfer_segment *segment)
     json_append(&transcript->segments, json_pack(
         "{s:I, s:I, s:f, s:f, s:o, s:o, s:o, s:f, s:f, s:f, s:f}",
         "id", (json_int_t)json_array_size(transcript->segments),
-        "seek", (json_int_t)llround(segment->window_start * 100),
+        "seek", (json_int_t)llround((transcript->offset + segment->window_start) * 100),
         "start", rounded(transcript->offset + segment->start, 1e3),
         "end", rounded(transcript->offset + segment->end, 1e3),
         "text", json_from_text(segment->text),

@@ -50,6 +50,8 @@ static void the_whole_text_is_one_line(void **state)
     assert_string_equal(json_string_value(json_object_get(json, "text")),
                         "<b>é & --->  x a -- b\uFFFD");
     assert_int_equal(json_array_size(json_object_get(json, "segments")), 2);
+    const json_t *first = json_array_get(json_object_get(json, "segments"), 0);
+    assert_int_equal(json_integer_value(json_object_get(first, "seek")), 360000);
     json_decref(json);
     transcript_free(&transcript);
 }
