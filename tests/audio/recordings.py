@@ -75,6 +75,24 @@ def sounds_without_speech(seconds: float) -> dict[str, np.ndarray]:
     }
 
 
+def knocks(seconds: int, count: int) -> np.ndarray:
+    chance = np.random.RandomState(1)
+    samples, fading = chance.randn(seconds * RATE) / 1000, np.exp(-np.arange(RATE) / 1000) / 22
+    for start in chance.randint(0, (seconds - 1) * RATE, count):
+        samples[start : start + RATE] += (
+            np.convolve(chance.randn(RATE), np.ones(20), "same") * fading
+        )
+    return samples
+
+
+def melody(seconds: int) -> np.ndarray:
+    """Two plucked notes a second."""
+    steps = np.random.RandomState(1).choice([0, 2, 4, 5, 7, 9, 12], 2 * seconds)
+    fading = 0.4 * np.exp(-5 * np.arange(RATE // 2) / RATE)
+    notes = (sum(tone(0.5, 220 * 2 ** (step / 12) * n) / n for n in (1, 2, 3)) for step in steps)
+    return np.concatenate([note * fading for note in notes])
+
+
 def pcm(samples: np.ndarray, width: int = 2) -> bytes:
     """Rounded integers; the samples have a column for each channel."""
     top = 2 ** (8 * width - 1)

@@ -19,6 +19,8 @@ from recordings import (  # noqa: E402
     RATE,
     clips,
     joined,
+    knocks,
+    melody,
     pcm,
     sounds_without_speech,
     wav,
@@ -149,6 +151,14 @@ class Audio(SpeechCase):
         self.assertEqual(self.texts(*paths), [""] * len(sounds))
         self.assertEqual(self.transcribe("--format", "vtt", paths[0]).stdout, "WEBVTT\n\n")
 
+    def test_sounds_that_pass_the_detector_give_no_text_and_no_echo(self):
+        clip = clips()[1]
+        sounds = melody(10), np.concatenate([clip.samples(), np.zeros(2 * RATE), knocks(6, 4)])
+        paths = [self.write(f"{i}.wav", wav(pcm(sound))) for i, sound in enumerate(sounds)]
+        music, knocking = self.texts("-l", "en", *paths)
+        self.assertEqual(music, "")
+        self.assert_heard(clip, knocking)
+
     def test_bad_files_do_not_stop_the_others(self):
         clip = clips()[3]
         content = wav(pcm(np.concatenate([clip.samples(), np.zeros(9 * RATE)])))
@@ -229,6 +239,12 @@ class Output(SpeechCase):
             (["--output-dir", first / "below", second], "Not a directory"),
             (["-of", self.folder / "absent/x", first], "cannot write transcripts there"),
             (["-l", "klingon", clips()[1].path], "klingon"),
+            (["-m", "lrage", clips()[1].path], "the sizes are tiny"),
+            (
+                ["-m", self.write("a.bin", "version https://git-lfs"), clips()[1].path],
+                "LFS pointer",
+            ),
+            (["-m", self.write("a.pt", b"PK\3\4"), clips()[1].path], "give a whisper.cpp file"),
         ]:
             self.assertIn(message, self.transcribe(*arguments, status=2).stderr)
 

@@ -52,14 +52,13 @@ static size_t write_task(const struct listener *listener, int32_t task[static MA
     return MAX_TASK_LENGTH;
 }
 
-static clinfer_status prompt(const struct listener *listener, struct search *search,
+static clinfer_status prompt(const struct listener *listener, size_t earlier, struct search *search,
                              struct hearing *hearing, clinfer_error *error)
 {
     const struct whisper_tokens *tokens = tokens_of(listener);
     const struct whisper_network *network = &listener->runner->network;
     int32_t ids[WHISPER_MAX_TEXT_CONTEXT];
-    size_t count = 0,
-           earlier = size_min(listener->history_length, network->config->text_context / 2 - 1);
+    size_t count = 0;
     if (earlier > 0) {
         ids[count++] = tokens->previous;
         memcpy(ids + count, listener->history + listener->history_length - earlier,
@@ -79,6 +78,23 @@ static clinfer_status prompt(const struct listener *listener, struct search *sea
     memcpy(search->first_logits, network->logits + (start + 1 < count ? size : 0),
            size * sizeof(float));
     return CLINFER_OK;
+}
+
+static bool is_doubtful(const struct listener *listener, const struct hearing *hearing)
+{
+    return hearing->no_speech_probability > listener->options->no_speech_threshold;
+}
+
+/* Given noise, the model repeats the earlier text, and is too sure of it to be taken for silent. */
+static clinfer_status prompt_with_history(const struct listener *listener, struct search *search,
+                                          struct hearing *hearing, clinfer_error *error)
+{
+    size_t earlier =
+        size_min(listener->history_length, listener->runner->network.config->text_context / 2 - 1);
+    clinfer_status status = prompt(listener, earlier, search, hearing, error);
+    return status == CLINFER_OK && earlier > 0 && is_doubtful(listener, hearing)
+               ? prompt(listener, 0, search, hearing, error)
+               : status;
 }
 
 /* Text that repeats itself compresses well. */
@@ -140,6 +156,20 @@ static clinfer_status search_until_good(const struct listener *listener, struct 
     }
 }
 
+/* Such as "Thank you." for music: fewer tokens than seconds of sound, and each of them less likely
+ * than that there is no speech. */
+static bool is_invented(const struct listener *listener, const struct window *window,
+                        const struct hearing *hearing)
+{
+    size_t sound = 0, spoken = 0;
+    for (size_t index = 0; index < window->span_count; index++)
+        sound += size_min(window->spans[index].end, window->length) - window->spans[index].start;
+    for (size_t index = 0; index < hearing->hypothesis.count; index++)
+        spoken += hearing->hypothesis.tokens[index] < tokens_of(listener)->end;
+    return is_doubtful(listener, hearing) && spoken * AUDIO_RATE < sound &&
+           expf(hearing->average_log_probability) < hearing->no_speech_probability;
+}
+
 static void join(struct segments *segments)
 {
     if (segments->count < 2)
@@ -157,6 +187,9 @@ static clinfer_status divide(const struct listener *listener, const struct windo
     if (is_silence(options, hearing->no_speech_probability, hearing->average_log_probability))
         hearing->hypothesis.count = 0;
     whisper_split(tokens_of(listener), &hearing->hypothesis, window, &hearing->segments);
+    /* What the text did not cover is still heard again, since speech may follow the music. */
+    if (is_invented(listener, window, hearing))
+        hearing->segments.count = 0;
     if (options->no_timestamps)
         join(&hearing->segments);
     hearing->words.count = 0;
@@ -191,7 +224,7 @@ static clinfer_status attempt(struct listener *listener, const struct window *wi
     if (status == CLINFER_OK && listener->detects_language)
         status = detect_language(listener, error);
     if (status == CLINFER_OK)
-        status = prompt(listener, &search, hearing, error);
+        status = prompt_with_history(listener, &search, hearing, error);
     if (status == CLINFER_OK)
         status = search_until_good(listener, &search, hearing, error);
     return status == CLINFER_OK ? divide(listener, window, hearing, error) : status;
