@@ -7,7 +7,6 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,9 +80,6 @@ void loader_identify(struct loader *loader)
 {
     *loader = (struct loader){
         .vendor_directory = USUAL_DIRECTORY, .reads_vendors = true, .reads_vendor_path = true};
-    /* The dynamic linker has a lock of its own, which race detectors cannot see. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&lock);
     void *handle = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_LOCAL);
     const struct link_map *map = NULL;
     if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) {
@@ -94,7 +90,6 @@ void loader_identify(struct loader *loader)
     }
     if (handle)
         dlclose(handle);
-    pthread_mutex_unlock(&lock);
 }
 
 static struct icd *add_library(struct list *list, const char *library, size_t length)

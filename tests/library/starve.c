@@ -96,6 +96,9 @@ static int starve(job_fn *run, const struct job *blank)
 int main(int count, char **arguments)
 {
     only_ours = getenv("STARVE_OURS") != NULL;
+#ifdef __SANITIZE_ADDRESS__
+    only_ours = true; /* it cannot start a thread without memory either */
+#endif
     setvbuf(stdout, NULL, _IONBF, 0);
     for (size_t i = 0; count > 2 && i < sizeof jobs / sizeof *jobs; i++) {
         if (strcmp(arguments[1], jobs[i].name) == 0)
