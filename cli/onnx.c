@@ -214,7 +214,7 @@ static int run_network(struct job *job)
 
 static int write_outputs(struct job *job)
 {
-    if (path_make_parents(job->paths[0]))
+    if (!path_try_parents(job->paths[0]))
         return report_failure(EXIT_USAGE, job->settings.folder, "%s", strerror(errno));
     int status = EXIT_DONE;
     for (size_t index = 0; index < job->info->output_count && !status; index++) {

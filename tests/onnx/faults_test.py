@@ -38,11 +38,12 @@ class Faults(MachineTestCase):
     def test_a_model_that_is_split_with_the_cpu(self):
         """Its first layer's table fills a block."""
         x, table, weight = reals(1, 8), reals(1 << 19, 8), reals(8, 8)
-        nodes = [node("row = Gather table last"), node("a = Add x row"), node("y = MatMul a weight")]
-        weights = {"table": table, "last": np.array([-1]), "weight": weight}
+        nodes = [node("eight = Size x"), node("row = Gather table eight"), node("a = Add x row")]
+        nodes.append(node("y = MatMul a weight"))
+        weights = {"table": table, "weight": weight}
         self.prepare(model(nodes, ["x"], ["y"], weights), x)
         self.add_driver(AMD_APP, RX_6700_XT_ROCM)
-        report = self.report((x + table[-1]) @ weight, "-ngl", 1)
+        report = self.report((x + table[8]) @ weight, "-ngl", 1)
         self.assertGreater(min(report["device_ops"], report["cpu_ops"]), 0)
         self.assertEqual(report["fallbacks"], [])
 
