@@ -100,7 +100,9 @@ static int64_t combine(struct lowering *at, int function, int64_t x, int64_t y,
     case FUNCTION_GREATER_EQUAL:
         return compare(x, y, element) >= 0;
     case WHOLE_SHIFT:
-        return b > 63 ? 0 : (int64_t)(attribute_is(at, "direction", "LEFT") ? a << b : a >> b);
+        if (attribute_is(at, "direction", "LEFT"))
+            return b > 63 ? 0 : (int64_t)(a << b);
+        return element_is_signed(element) ? x >> size_min(b, 63) : b > 63 ? 0 : (int64_t)(a >> b);
     case WHOLE_AND:
         return (int64_t)(a & b);
     case WHOLE_OR:

@@ -19,7 +19,7 @@ static void lower_gemm(struct lowering *at)
                               .alpha = real_attribute(at, "alpha", 1),
                               .beta = real_attribute(at, "beta", 1)};
     if (shape_of(at, 0)->rank != 2 || shape_of(at, 1)->rank != 2)
-        lowering_refuse(at, "its factors are not matrices");
+        lowering_lacks(at, "Gemm of anything but two matrices");
     bool is_bias = c && product.beta == 1 && c->shape.rank == 1 &&
                    tensor_width(c) == shape_of(at, 1)->sizes[!product.transpose_b];
     *(is_bias ? &product.epilogue.bias : &product.epilogue.residual) = c;

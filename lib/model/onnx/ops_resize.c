@@ -6,10 +6,12 @@
 #define MODE "coordinate_transformation_mode"
 /* Before this opset there was one way to map and round coordinates, and the scales were input 1. */
 #define FIRST_WITH_MODES 11
+/* Before this one, ONNX's cases and onnxruntime disagree on where a rounded size has its corner. */
+#define FIRST_UNDISPUTED 18
 
 struct stretch {
     size_t from, to;
-    double scale, exact_size; /* which is `to` before rounding */
+    double scale;
 };
 
 static double source_of(const struct lowering *at, const struct stretch *stretch, size_t index)
@@ -18,7 +20,7 @@ static double source_of(const struct lowering *at, const struct stretch *stretch
     if (at->model->file.opset < FIRST_WITH_MODES || attribute_is(at, MODE, "asymmetric"))
         return position / stretch->scale;
     if (attribute_is(at, MODE, "align_corners"))
-        return stretch->exact_size > 1 ? position * (from - 1) / (stretch->exact_size - 1) : 0;
+        return stretch->to > 1 ? position * (from - 1) / (double)(stretch->to - 1) : 0;
     if (attribute_is(at, MODE, "tf_half_pixel_for_nn"))
         return (position + 0.5) / stretch->scale;
     if (attribute_is(at, MODE, "pytorch_half_pixel") && stretch->to == 1)
@@ -111,9 +113,11 @@ static void lower_resize(struct lowering *at)
         double size = sizes.count ? (double)sizes.items[index] : (double)(float)(from * scale);
         if (from == 0 || !(scale > 0 && size <= (double)ARRAY_LIMIT))
             lowering_refuse(at, "an axis is empty, or its new size is out of range");
+        else if (size != floor(size) && attribute_is(at, MODE, "align_corners") && at->model->file.opset < FIRST_UNDISPUTED)
+            lowering_lacks(at, "Resize with align_corners to a fractional size");
         else if (scale != 1)
             x = stretch_axis(at, x, axis,
-                             &(struct stretch){shape->sizes[axis], (size_t)size, scale, size});
+                             &(struct stretch){shape->sizes[axis], (size_t)size, scale});
     }
     give(at, 0, x);
 }
