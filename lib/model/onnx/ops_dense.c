@@ -142,8 +142,8 @@ const struct onnx_op onnx_dense_ops[] = {
     {"Gemm", lower_gemm, NULL, "0", "alpha beta transA transB broadcast", 0, 2, 3, .flags = DENSE},
     {"Conv", lower_conv, NULL, "0", WINDOW " group", false, 2, 3, .flags = DENSE},
     {"ConvTranspose", lower_conv, NULL, "0", WINDOW " group output_padding output_shape", true, 2, 3, .flags = DENSE},
-    {"MaxPool", lower_pool, NULL, "0", WINDOW " ceil_mode storage_order", POOL_MAX, 1, 1, .flags = DENSE},
-    {"AveragePool", lower_pool, NULL, "0", WINDOW " ceil_mode count_include_pad", POOL_AVERAGE, 1, 1, .flags = DENSE},
+    {"MaxPool", lower_pool, NULL, "0", WINDOW " ceil_mode=0|1 storage_order", POOL_MAX, 1, 1, .flags = DENSE},
+    {"AveragePool", lower_pool, NULL, "0", WINDOW " ceil_mode=0|1 count_include_pad=0|1", POOL_AVERAGE, 1, 1, .flags = DENSE},
     {0},
 };
 /* clang-format on */

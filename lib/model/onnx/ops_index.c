@@ -235,7 +235,7 @@ const struct onnx_op onnx_index_ops[] = {
     {"Compress", lower_compress, NULL, "0", "axis", 0, 2, 2, .parameters = 0x2},
     {"OneHot", lower_one_hot, NULL, "2", "axis", 0, 3, 3, .parameters = 0x3},
     {"Trilu", lower_triangle, exact_triangle, "0", "upper", 0, 1, 2, .parameters = 0x2},
-    {"TopK", lower_top_k, NULL, "0i", "axis largest sorted", 0, 2, 2, 0x3, .flags = HOST_ONLY, .since = 10},
+    {"TopK", lower_top_k, NULL, "0i", "axis largest=0|1 sorted", 0, 2, 2, 0x3, .flags = HOST_ONLY, .since = 10},
     {0},
 };
 /* clang-format on */

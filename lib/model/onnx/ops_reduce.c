@@ -114,7 +114,7 @@ static void lower_cumulative_sum(struct lowering *at)
 
 /* clang-format off */
 #define REDUCTION(name, lower, exact, variant, kind) \
-    {name, lower, exact, "0", "axes keepdims noop_with_empty_axes", variant, 1, 2, 0x2, .flags = (kind)}
+    {name, lower, exact, "0", "axes keepdims=0|1 noop_with_empty_axes=0|1", variant, 1, 2, 0x2, .flags = (kind)}
 
 const struct onnx_op onnx_reduce_ops[] = {
     REDUCTION("ReduceSum", lower_reduce, exact_reduce, REDUCE_SUM, 0),
@@ -127,14 +127,14 @@ const struct onnx_op onnx_reduce_ops[] = {
     REDUCTION("ReduceSumSquare", lower_reduce, NULL, SUM_OF_SQUARES, REAL_ONLY),
     REDUCTION("ReduceLogSum", lower_reduce, NULL, LOG_OF_SUM, REAL_ONLY),
     REDUCTION("ReduceLogSumExp", lower_log_sum_exp, NULL, 0, REAL_ONLY),
-    {"ArgMax", lower_arg, NULL, "i", "axis keepdims select_last_index", REDUCE_ARG_MAX, 1, 1, .flags = REAL_ONLY},
-    {"ArgMin", lower_arg, NULL, "i", "axis keepdims select_last_index", REDUCE_ARG_MIN, 1, 1, .flags = REAL_ONLY},
+    {"ArgMax", lower_arg, NULL, "i", "axis keepdims=0|1 select_last_index=0|1", REDUCE_ARG_MAX, 1, 1, .flags = REAL_ONLY},
+    {"ArgMin", lower_arg, NULL, "i", "axis keepdims=0|1 select_last_index=0|1", REDUCE_ARG_MIN, 1, 1, .flags = REAL_ONLY},
     {"GlobalAveragePool", lower_global_pool, NULL, "0", NULL, REDUCE_MEAN, 1, 1, .flags = REAL_ONLY},
     {"GlobalMaxPool", lower_global_pool, NULL, "0", NULL, REDUCE_MAX, 1, 1, .flags = REAL_ONLY},
     {"Softmax", lower_softmax, NULL, "0", "axis", false, 1, 1, .flags = REAL_ONLY},
     {"LogSoftmax", lower_softmax, NULL, "0", "axis", true, 1, 1, .flags = REAL_ONLY},
     {"Hardmax", lower_hardmax, NULL, "0", "axis", 0, 1, 1, .flags = REAL_ONLY},
-    {"CumSum", lower_cumulative_sum, exact_cumulative_sum, "0", "exclusive reverse", 0, 2, 2, .parameters = 0x2},
+    {"CumSum", lower_cumulative_sum, exact_cumulative_sum, "0", "exclusive=0|1 reverse=0|1", 0, 2, 2, .parameters = 0x2},
     {0},
 };
 /* clang-format on */

@@ -16,6 +16,14 @@ static void lower_dropout(struct lowering *at)
         memset(mask, 1, shape_count(shape_of(at, 0)));
 }
 
+static size_t count_without_empty_axes(const struct shape *shape)
+{
+    size_t count = 1;
+    for (size_t axis = 0; axis < shape->rank; axis++)
+        count *= size_max(shape->sizes[axis], 1);
+    return count;
+}
+
 static void lower_reshape(struct lowering *at)
 {
     const struct shape *old = shape_of(at, 0);
@@ -31,7 +39,7 @@ static void lower_reshape(struct lowering *at)
     }
     struct shape shape = shape_from(at, (struct wholes){sizes, given.count});
     if (open != ABSENT)
-        shape.sizes[open] = shape_count(old) / size_max(shape_count(&shape), 1);
+        shape.sizes[open] = shape_count(&shape) ? shape_count(old) / shape_count(&shape) : count_without_empty_axes(old) / count_without_empty_axes(&shape);
     give_reshaped(at, shape);
 }
 
