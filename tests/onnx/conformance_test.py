@@ -11,7 +11,7 @@ from harness import BUILD, SOURCE, TestCase, main, missing
 from onnx_wire import operators, read_tensor
 
 DATA = Path(os.environ.get("ONNX_TEST_DATA", "/usr/share/libonnx-testdata/data"))
-AT_LEAST = 600
+AT_LEAST = 665
 # These move or relabel a tensor, or work on the host by design.
 NO_ARITHMETIC = {
     "Cast", "CastLike", "Concat", "Constant", "Dropout", "Expand", "EyeLike", "Flatten", "Identity",

@@ -4,7 +4,7 @@ from any_numpy import np
 from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
 from harness import main
 from onnx_wire import model, node
-from small_models import reals, shape_from_values
+from small_models import convolutions_with_norms, reals, shape_from_values
 
 
 class Faults(MachineTestCase):
@@ -34,6 +34,16 @@ class Faults(MachineTestCase):
 
         driver.configure(real_memory=0)
         self.assertIn("ALLOCATION_FAILURE", self.report(expected)["fallbacks"][0]["reason"])
+
+    def test_a_new_shape_compiles_nothing(self):
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        data, compiled = convolutions_with_norms()[0], []
+        for shape in ((1, 3, 7, 5), (1, 3, 1, 1), (3, 3, 40, 33)):
+            self.prepare(data, reals(*shape))
+            self.assertEqual(self.clinfer_json(*self.command)["backend"]["cpu_ops"], 0)
+            compiled.append(len(driver.events("compile")))
+        self.assertGreater(compiled[0], 0)
+        self.assertEqual(compiled, compiled[:1] * 3)
 
     def test_a_model_that_is_split_with_the_cpu(self):
         """Its first layer's table fills a block."""

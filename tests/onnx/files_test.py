@@ -219,7 +219,9 @@ class Models(Case):
             ("out of range", node("y = Resize x _ w"), np.array([1, 1, np.inf], "f")),
             ("more than 2147483647", node("y = Neg w"), tensor_head("w", "float32", [huge])),
         ]:
-            self.assert_refused(says, model([operation], ["x"], ["y"], {"w": weight}), reals(1, 1, 6))
+            self.assert_refused(
+                says, model([operation], ["x"], ["y"], {"w": weight}), reals(1, 1, 6)
+            )
 
     def test_truncated_and_damaged(self):
         random = np.random.default_rng(1)

@@ -88,7 +88,10 @@ class OnTheCpu(TestCase):
         np.testing.assert_array_equal(z, y + y[3])
 
     def test_random_numbers_follow_the_seed(self):
-        nodes = [node("a = RandomNormalLike x", mean=3.0, scale=2.0), node("b = RandomNormalLike x")]
+        nodes = [
+            node("a = RandomNormalLike x", mean=3.0, scale=2.0),
+            node("b = RandomNormalLike x"),
+        ]
         path = self.write("model.onnx", model(nodes, ["x"], ["a", "b"]))
 
         def draw(platform, seed):

@@ -126,7 +126,9 @@ def wide_integers():
 
 def recurrent_layers():
     nodes = [
-        node("all hidden cell = LSTM x w r b _ first first", hidden_size=3, direction="bidirectional"),
+        node(
+            "all hidden cell = LSTM x w r b _ first first", hidden_size=3, direction="bidirectional"
+        ),
         node("y last = GRU x gw gr gb", hidden_size=3, direction="reverse", linear_before_reset=1),
     ]
     weights = {"w": reals(2, 12, 5), "r": reals(2, 12, 3), "b": reals(2, 24)}

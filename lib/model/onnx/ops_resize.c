@@ -113,7 +113,8 @@ static void lower_resize(struct lowering *at)
         double size = sizes.count ? (double)sizes.items[index] : (double)(float)(from * scale);
         if (from == 0 || !(scale > 0 && size <= (double)ARRAY_LIMIT))
             lowering_refuse(at, "an axis is empty, or its new size is out of range");
-        else if (size != floor(size) && attribute_is(at, MODE, "align_corners") && at->model->file.opset < FIRST_UNDISPUTED)
+        else if (size != floor(size) && attribute_is(at, MODE, "align_corners") &&
+                 at->model->file.opset < FIRST_UNDISPUTED)
             lowering_lacks(at, "Resize with align_corners to a fractional size");
         else if (scale != 1)
             x = stretch_axis(at, x, axis,

@@ -39,7 +39,9 @@ static void lower_reshape(struct lowering *at)
     }
     struct shape shape = shape_from(at, (struct wholes){sizes, given.count});
     if (open != ABSENT)
-        shape.sizes[open] = shape_count(&shape) ? shape_count(old) / shape_count(&shape) : count_without_empty_axes(old) / count_without_empty_axes(&shape);
+        shape.sizes[open] = shape_count(&shape)
+                                ? shape_count(old) / shape_count(&shape)
+                                : count_without_empty_axes(old) / count_without_empty_axes(&shape);
     give_reshaped(at, shape);
 }
 
