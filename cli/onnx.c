@@ -201,14 +201,15 @@ static int run_network(struct job *job)
 {
     clinfer_error error;
     clinfer_status status = CLINFER_OK;
+    const clinfer_array *outputs = NULL;
     for (int run = 0; run <= job->settings.repetitions && status == CLINFER_OK; run++) {
         double start = seconds_now();
-        status =
-            clinfer_network_run(job->network, job->inputs, job->input_count, &job->outputs, &error);
+        status = clinfer_network_run(job->network, job->inputs, job->input_count, &outputs, &error);
         double seconds = seconds_now() - start;
         job->seconds = run <= 1 || seconds < job->seconds ? seconds : job->seconds;
         job->mean_seconds += (seconds - job->mean_seconds) / (run ? run : 1);
     }
+    job->outputs = outputs;
     return report_status(status, &error);
 }
 
@@ -250,8 +251,9 @@ static int run_job(struct job *job, char **operands, size_t operand_count)
         status = choose_paths(job);
     if (!status)
         status = run_network(job);
-    if (!status)
-        status = write_outputs(job);
+    if (!job->outputs)
+        return status;
+    status = write_outputs(job);
     return status ? status : print_results(job);
 }
 

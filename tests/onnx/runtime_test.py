@@ -1,5 +1,6 @@
 """The public API beside onnxruntime, over series of runs that reuse and replace plans."""
 
+# ruff: noqa: E402
 from python_tools import use_python_tools
 
 use_python_tools()

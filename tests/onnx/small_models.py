@@ -1,21 +1,24 @@
 """Small models for what ONNX's own cases leave out. Each function gives a file's bytes, and the
 inputs of a series of runs in which shapes and values come and go."""
 
+from typing import Any
+
 from any_numpy import np
 from onnx_wire import graph, model, node, port
 
+Series = tuple[bytes, list[list[Any]]]
 RANDOM = np.random.default_rng(7)
 
 
-def reals(*shape):
+def reals(*shape: int) -> Any:
     return RANDOM.normal(size=shape).astype(np.float32)
 
 
-def wholes(*values):
+def wholes(*values: Any) -> Any:
     return np.array(values, np.int64)
 
 
-def shape_from_values():
+def shape_from_values() -> Series:
     """Equal input shapes, and a result whose shape follows the values."""
     nodes = [
         node("double = Add x x"),
@@ -31,7 +34,7 @@ def shape_from_values():
     return model(nodes, ["x"], ["y", "chosen"], {"zero": np.float32(0)}), [[x] for x in runs]
 
 
-def parameters_from_inputs():
+def parameters_from_inputs() -> Series:
     nodes = [
         node("part = Slice x start end"),
         node("row = Gather x start"),
@@ -45,7 +48,7 @@ def parameters_from_inputs():
     ]
 
 
-def scale_from_another_shape():
+def scale_from_another_shape() -> Series:
     """Only the length of `other` changes, and it reaches the device as one number."""
     nodes = [
         node("count = Size other"),
@@ -56,7 +59,7 @@ def scale_from_another_shape():
     return model(nodes, ["x", "other"], ["y"]), [[reals(4), reals(n)] for n in (4, 9, 4)]
 
 
-def branches():
+def branches() -> Series:
     same = node("copy = Identity sum")
     inner = node(
         "picked = If flag",
@@ -78,7 +81,7 @@ def branches():
     return model(nodes, ["x", port("flag", "bool", [])], ["y"], weights), runs
 
 
-def convolutions_with_norms():
+def convolutions_with_norms() -> Series:
     """The first norm merges into its convolution. The second cannot, as `b` has another reader."""
     nodes = [
         node("a = Conv x w1 bias", pads=[1, 1, 1, 1]),
@@ -93,7 +96,7 @@ def convolutions_with_norms():
     return model(nodes, ["x"], ["y"], weights), [[reals(n, 3, 7, 4 + n)] for n in (1, 2, 1)]
 
 
-def large_mask():
+def large_mask() -> Series:
     """The mask is built on the host for short inputs, and on the device for long ones."""
     nodes = [
         node("length = Shape mask"),
@@ -109,7 +112,7 @@ def large_mask():
     return model(nodes, [port("mask", "int64"), "x"], ["y", port("next", "int64")]), runs
 
 
-def wide_integers():
+def wide_integers() -> Series:
     """Beyond 2^24, where fp32 would round."""
     nodes = [
         node("product = Mul x x"),
@@ -124,7 +127,7 @@ def wide_integers():
     return model(nodes, [port("x", "int64")], [port("y", "int64")], weights), runs
 
 
-def recurrent_layers():
+def recurrent_layers() -> Series:
     nodes = [
         node(
             "all hidden cell = LSTM x w r b _ first first", hidden_size=3, direction="bidirectional"
@@ -137,7 +140,7 @@ def recurrent_layers():
     return model(nodes, ["x", "first"], ["all", "hidden", "cell", "y", "last"], weights), runs
 
 
-def opset_21():
+def opset_21() -> Series:
     nodes = [
         node("a b = Split x", axis=2, num_outputs=2),
         node("padded = Pad b pads _ axes", mode="wrap"),
@@ -151,7 +154,7 @@ def opset_21():
     return model(nodes, ["x"], ["y"], weights, opset=21), [[reals(2, 4, n)] for n in (7, 10)]
 
 
-def more_lengths_than_plans():
+def more_lengths_than_plans() -> Series:
     nodes = [node("y = Softmax x")]
     return model(nodes, ["x"], ["y"]), [[reals(2, n)] for n in [*range(1, 40), 1, 39]]
 

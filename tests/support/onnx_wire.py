@@ -1,6 +1,9 @@
 """Writing small ONNX files and reading tensors, without the onnx package."""
 
 import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from any_numpy import np
 
@@ -15,7 +18,7 @@ class Graph(bytes):
     """An encoded GraphProto, which an attribute must tell from a text."""
 
 
-def varint(number):
+def varint(number: int) -> bytes:
     number &= (1 << 64) - 1
     out = bytearray()
     while number > 127:
@@ -24,7 +27,7 @@ def varint(number):
     return bytes([*out, number])
 
 
-def field(number, value):
+def field(number: int, value: Any) -> bytes:
     """A list is a repeated field."""
     if isinstance(value, list):
         return b"".join(field(number, item) for item in value)
@@ -36,21 +39,21 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(data)) + data
 
 
-def tensor_head(name, dtype, shape):
+def tensor_head(name: str, dtype: Any, shape: Any) -> bytes:
     return field(1, list(shape)) + field(2, NUMBERS[str(dtype)]) + field(8, name)
 
 
-def tensor(array, name=""):
+def tensor(array: Any, name: str = "") -> bytes:
     array = np.asarray(array)
     return tensor_head(name, array.dtype, array.shape) + field(9, array.tobytes())
 
 
-def external_tensor(name, shape, **entries):
+def external_tensor(name: str, shape: Any, **entries: Any) -> bytes:
     pairs = [field(1, key) + field(2, str(value)) for key, value in entries.items()]
     return tensor_head(name, "float32", shape) + field(13, pairs) + field(14, 1)
 
 
-def attribute(name, value):
+def attribute(name: str, value: Any) -> bytes:
     if isinstance(value, np.ndarray):
         number, kind, value = 5, 4, tensor(value)
     elif isinstance(value, list):
@@ -60,7 +63,7 @@ def attribute(name, value):
     return field(1, name) + field(number, value) + field(20, kind)
 
 
-def node(text, domain="", **attributes):
+def node(text: str, domain: str = "", **attributes: Any) -> bytes:
     """node("y = Add a b"); a "_" is an optional input or output that is left out."""
     outputs, call = ([w * (w != "_") for w in part.split()] for part in text.split(" = "))
     encoded = [attribute(name, value) for name, value in attributes.items()]
@@ -68,7 +71,7 @@ def node(text, domain="", **attributes):
     return names + field(4, call[0]) + field(5, encoded) + field(7, domain)
 
 
-def port(name, dtype="float32", shape=None):
+def port(name: str, dtype: str = "float32", shape: Any = None) -> bytes:
     """A size may be a name, which leaves it open."""
     kind = field(1, NUMBERS[dtype])
     if shape is not None:
@@ -76,7 +79,7 @@ def port(name, dtype="float32", shape=None):
     return field(1, name) + field(2, field(1, kind))
 
 
-def graph(nodes, inputs, outputs, weights=None):
+def graph(nodes: list[bytes], inputs: Any, outputs: Any, weights: Any = None) -> Graph:
     """Ports may be bare names of floats, and weights arrays or encoded tensors."""
     ports = [[port(p) if isinstance(p, str) else p for p in side] for side in (inputs, outputs)]
     tensors = [w if isinstance(w, bytes) else tensor(w, n) for n, w in (weights or {}).items()]
@@ -84,15 +87,19 @@ def graph(nodes, inputs, outputs, weights=None):
     return Graph(parts + field(11, ports[0]) + field(12, ports[1]))
 
 
-def model(nodes, inputs, outputs, weights=None, opset=17):
-    return field(1, 8) + field(7, graph(nodes, inputs, outputs, weights)) + field(8, field(2, opset))
+def model(
+    nodes: list[bytes], inputs: Any, outputs: Any, weights: Any = None, opset: int = 17
+) -> bytes:
+    return (
+        field(1, 8) + field(7, graph(nodes, inputs, outputs, weights)) + field(8, field(2, opset))
+    )
 
 
-def fields(data):
+def fields(data: bytes) -> Iterator[tuple[int, Any]]:
     """Yields each field's number, and its integer or bytes."""
     position = 0
 
-    def number():
+    def number() -> int:
         nonlocal position
         value = shift = 0
         while True:
@@ -111,7 +118,7 @@ def fields(data):
             yield key >> 3, data[position - size : position]
 
 
-def read_tensor(path):
+def read_tensor(path: Path) -> Any:
     """A TensorProto with raw data, as in ONNX's test cases."""
     found = list(fields(path.read_bytes()))
     last = dict(found)
@@ -119,7 +126,7 @@ def read_tensor(path):
     return np.frombuffer(last.get(9, b""), ELEMENTS[last[2]]).reshape(shape)
 
 
-def operators(path):
+def operators(path: Path) -> set[str]:
     """The operator of each node of a model's main graph."""
     nodes = [v for n, v in fields(dict(fields(path.read_bytes()))[7]) if n == 1]
     return {dict(fields(encoded))[4].decode() for encoded in nodes}

@@ -85,7 +85,7 @@ static size_t read_window(struct lowering *at, const struct shape *weight,
 static void pad_window(struct lowering *at, struct window_axis *axes, size_t count)
 {
     for (size_t index = 0; index < count && pads_to_same(at); index++) {
-        size_t size = shape_of(at, 0)->sizes[2 + index], stride = axes[index].stride;
+        size_t size = shape_of(at, 0)->sizes[2 + index], stride = size_max(axes[index].stride, 1);
         int64_t last = (int64_t)round_up(size, stride) - (int64_t)stride;
         share_padding(at, last + window_span(&axes[index]) - (int64_t)size, &axes[index]);
     }

@@ -207,7 +207,7 @@ static void lower_top_k(struct lowering *at)
     size_t inner = sizes_product(&shape, axis + 1, shape.rank),
            size = type_bytes(plain_type(x->element), 1);
     bool largest = whole_attribute(at, "largest", 1);
-    for (size_t index = 0; line && count && index < value_count(x) / length; index++) {
+    for (size_t index = 0; line && count && length && index < value_count(x) / length; index++) {
         size_t from = index / inner * length * inner + index % inner;
         for (size_t place = 0; place < length; place++)
             line[place] = ranked_at(x, from + place * inner, place, largest);

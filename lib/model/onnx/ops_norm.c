@@ -44,7 +44,8 @@ static void lower_layer_norm(struct lowering *at)
         give(at, 0, graph_norm(at->graph, x, &norm, NULL));
         return;
     }
-    struct standardised parts = standardise(at, x, (1U << shape->rank) - (1U << axis), centre);
+    struct standardised parts = standardise(
+        at, x, (1U << size_min(shape->rank, MAX_RANK)) - (1U << size_min(axis, MAX_RANK)), centre);
     give(at, 0, affine(at, parts.x, scale, bias));
     if (output_of(at, 1))
         give(at, 1, parts.mean);

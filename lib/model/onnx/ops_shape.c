@@ -38,10 +38,9 @@ static void lower_reshape(struct lowering *at)
             sizes[open = axis] = 1;
     }
     struct shape shape = shape_from(at, (struct wholes){sizes, given.count});
+    size_t count = shape_count(&shape) ? shape_count(old) : count_without_empty_axes(old);
     if (open != ABSENT)
-        shape.sizes[open] = shape_count(&shape)
-                                ? shape_count(old) / shape_count(&shape)
-                                : count_without_empty_axes(old) / count_without_empty_axes(&shape);
+        shape.sizes[open] = count / size_max(count_without_empty_axes(&shape), 1);
     give_reshaped(at, shape);
 }
 
@@ -91,8 +90,8 @@ static void lower_transpose(struct lowering *at)
     if (given.items && given.count != rank)
         lowering_refuse(at, "its order has %zu axes, and its input %zu", given.count, rank);
     for (size_t axis = 0; axis < rank; axis++)
-        order[axis] =
-            axis < given.count ? axis_within(at, given.items[axis], rank) : rank - 1 - axis;
+        order[axis] = given.items && axis < given.count ? axis_within(at, given.items[axis], rank)
+                                                        : rank - 1 - axis;
     give(at, 0, graph_transpose(at->graph, operand(at, 0), order));
 }
 
@@ -154,8 +153,9 @@ static struct range range_of(int64_t start, int64_t end, int64_t step, int64_t s
     int64_t distance = step < 0 ? start - end : end - start;
     if (size == 0 || distance <= 0)
         return (struct range){0, 0, 1};
-    return (struct range){(size_t)start,
-                          divide_up((size_t)distance, (size_t)(step < 0 ? -step : step)), step};
+    return (struct range){
+        (size_t)start, divide_up((size_t)distance, size_max((size_t)(step < 0 ? -step : step), 1)),
+        step};
 }
 
 static void lower_slice(struct lowering *at)
