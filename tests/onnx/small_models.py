@@ -154,6 +154,14 @@ def opset_21() -> Series:
     return model(nodes, ["x"], ["y"], weights, opset=21), [[reals(2, 4, n)] for n in (7, 10)]
 
 
+def nearest_neighbours() -> Series:
+    """With these scales, some outputs lie exactly on the border between two inputs."""
+    floors = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    nodes = [node("y = Resize x _ scales", **floors), node("z = Resize x _ scales")]
+    runs = [[reals(30, 33), np.float32(scales)] for scales in ([1 / 3, 0.6], [1.2, 0.7], [2, 1.6])]
+    return model(nodes, ["x", "scales"], ["y", "z"]), runs
+
+
 def more_lengths_than_plans() -> Series:
     nodes = [node("y = Softmax x")]
     return model(nodes, ["x"], ["y"]), [[reals(2, n)] for n in [*range(1, 40), 1, 39]]
@@ -169,5 +177,6 @@ MODELS = [
     wide_integers,
     recurrent_layers,
     opset_21,
+    nearest_neighbours,
     more_lengths_than_plans,
 ]

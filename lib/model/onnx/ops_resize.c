@@ -14,18 +14,25 @@ struct stretch {
     double scale;
 };
 
+/* In fp32, as in onnxruntime and PyTorch. In double, 3 / 0.6F falls short of 5, and the nearest
+ * input would be another one. */
+static double unscaled(double position, const struct stretch *stretch)
+{
+    return (float)position / (float)stretch->scale;
+}
+
 static double source_of(const struct lowering *at, const struct stretch *stretch, size_t index)
 {
     double position = (double)index, from = (double)stretch->from;
     if (at->model->file.opset < FIRST_WITH_MODES || attribute_is(at, MODE, "asymmetric"))
-        return position / stretch->scale;
+        return unscaled(position, stretch);
     if (attribute_is(at, MODE, "align_corners"))
         return stretch->to > 1 ? position * (from - 1) / (double)(stretch->to - 1) : 0;
     if (attribute_is(at, MODE, "tf_half_pixel_for_nn"))
-        return (position + 0.5) / stretch->scale;
+        return unscaled(position + 0.5, stretch);
     if (attribute_is(at, MODE, "pytorch_half_pixel") && stretch->to == 1)
         return 0;
-    return (position + 0.5) / stretch->scale - 0.5;
+    return unscaled(position + 0.5, stretch) - 0.5;
 }
 
 static double nearest_to(const struct lowering *at, double source)
