@@ -183,7 +183,8 @@ void clause_copy(const struct clause *clause, char line[MAX_CLAUSE_SIZE + 1])
     for (struct cursor cursor = {clause->text, clause->text + clause->size};
          cursor.at < cursor.end;) {
         int32_t code = take(&cursor);
-        bool opens_phonemes = code == '[' && peek(cursor) == '[';
+        /* espeak-ng looks past a soft hyphen and its like for the second bracket. */
+        bool opens_phonemes = code == '[' && (peek(cursor) == '[' || peek(cursor) > '~');
         line += utf8proc_encode_char(is_space(code) || opens_phonemes ? ' ' : code,
                                      (utf8proc_uint8_t *)line);
     }
