@@ -178,10 +178,10 @@ static int say(struct speak *speak, const char *text, size_t size,
     struct path named = name_file(speak, text, size);
     struct recording own = {.voice = speak->recording.voice,
                             .sentences = speak->recording.sentences};
-    int status = path ? EXIT_DONE : path_make_parents(named.text);
+    if (!path && !path_try_parents(named.text))
+        return report_failure(EXIT_USAGE, speak->folder, "%s", strerror(errno));
     path = path ? path : named.text;
-    if (!status)
-        status = recording_open(&own, path);
+    int status = recording_open(&own, path);
     if (!status)
         status = recording_add(&own, text, size, *options);
     status = recording_close(&own, status);

@@ -111,6 +111,11 @@ class Tensors(Case):
         (self.out / "y.npy").symlink_to("/dev/full")
         self.assertIn("No space", self.onnx(SUBTRACT, reals(1, 3), reals(1, 3), status=1).stderr)
 
+    def test_a_folder_that_cannot_be_made(self):
+        self.out = self.write("file", "") / "below"
+        result = self.onnx(SUBTRACT, reals(1, 3), reals(1, 3), status=2)
+        self.assertRegex(result.stderr, r"error: .*/below: Not a directory\n\Z")
+
     def test_describe(self):
         self.assertIn("input  b: float32 [?, 3]\n", self.onnx(SUBTRACT, "--describe").stdout)
         reply = json.loads(self.onnx(SUBTRACT, "--describe", "--json").stdout)

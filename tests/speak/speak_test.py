@@ -80,6 +80,7 @@ class Speak(TestCase):
         self.assertFalse(trap.exists())
         self.assertEqual(self.phonemes("--", "-v"), [ipa("-v")])
         self.assertEqual(self.phonemes("if [[ test ]] then"), [ipa("if [ test ]] then")])
+        self.assertEqual(self.phonemes("[\xad[h@loU]]"), [ipa("[ h@loU]]")])
         self.assertEqual(self.phonemes(b"one\x0150S\xfftwo"), [ipa("one 50S two")])
 
     def test_long_text_loses_nothing(self):
@@ -145,6 +146,8 @@ class Speak(TestCase):
         )
         named = self.sound("-d", folder, "--output-dir-naming", "text", "../a/b?")
         self.assertEqual(named.decode(), f"{folder}/ab.wav\n")
+        blocked = folder / "ab.wav/below"
+        self.assertRegex(self.refusal("-d", blocked, "Hi"), r"error: .*/below: Not a directory\n\Z")
 
     def test_json_lines(self):
         own = self.folder / "own.wav"
