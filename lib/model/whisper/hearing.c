@@ -207,6 +207,15 @@ static clinfer_status divide(const struct listener *listener, const struct windo
     return whisper_find_words(&request, &hearing->segments, &hearing->words, error);
 }
 
+static clinfer_status decode(const struct listener *listener, const struct window *window,
+                             struct search *search, struct hearing *hearing, clinfer_error *error)
+{
+    clinfer_status status = prompt_with_history(listener, search, hearing, error);
+    if (status == CLINFER_OK)
+        status = search_until_good(listener, search, hearing, error);
+    return status == CLINFER_OK ? divide(listener, window, hearing, error) : status;
+}
+
 static clinfer_status attempt(struct listener *listener, const struct window *window,
                               struct hearing *hearing, clinfer_error *error)
 {
@@ -224,10 +233,14 @@ static clinfer_status attempt(struct listener *listener, const struct window *wi
     if (status == CLINFER_OK && listener->detects_language)
         status = detect_language(listener, error);
     if (status == CLINFER_OK)
-        status = prompt_with_history(listener, &search, hearing, error);
-    if (status == CLINFER_OK)
-        status = search_until_good(listener, &search, hearing, error);
-    return status == CLINFER_OK ? divide(listener, window, hearing, error) : status;
+        status = decode(listener, window, &search, hearing, error);
+    /* The model skips a sentence where the earlier text makes it expect the next. */
+    if (status == CLINFER_OK && listener->history_length > 0 &&
+        whisper_omits_speech(window, &hearing->segments)) {
+        listener->history_length = 0;
+        status = decode(listener, window, &search, hearing, error);
+    }
+    return status;
 }
 
 clinfer_status whisper_hear(struct listener *listener, const struct window *window,

@@ -5,6 +5,8 @@
 /* This much speech after the last segment is more than an inexact timestamp. */
 #define MISSED_SPEECH ((size_t)2 * AUDIO_RATE + SPEECH_MARGIN)
 #define LEAST_PROGRESS ((size_t)AUDIO_RATE / 5)
+/* Slower than most people speak. */
+#define TOKEN_SAMPLES ((size_t)AUDIO_RATE * 2 / 5)
 
 /* Returns whether the last segment has its closing timestamp. */
 static bool parse(int32_t zero, const struct hypothesis *hypothesis, size_t length,
@@ -53,6 +55,31 @@ static size_t settle_end(const struct window *window, bool finished, struct segm
     if (last->end >= LEAST_PROGRESS && (!window->closed || has_speech_after(window, last->end)))
         return last->end;
     return window->length;
+}
+
+/* Whether several stretches of speech lie between `from` and the segment's end, and are too long
+ * for its tokens. */
+static bool passes_over_speech(const struct window *window, size_t from,
+                               const struct segment *segment)
+{
+    size_t stretches = 0, speech = 0;
+    for (size_t index = 0; index < window->span_count; index++) {
+        size_t start = size_max(window->spans[index].start, from);
+        size_t end = size_min(window->spans[index].end, segment->end);
+        if (end >= start + MISSED_SPEECH) {
+            stretches++;
+            speech += end - start;
+        }
+    }
+    return stretches > 1 && speech > segment->count * TOKEN_SAMPLES;
+}
+
+bool whisper_omits_speech(const struct window *window, const struct segments *segments)
+{
+    for (size_t index = 0, from = 0; index < segments->count; from = segments->items[index++].end)
+        if (passes_over_speech(window, from, &segments->items[index]))
+            return true;
+    return false;
 }
 
 /* The model lets a segment start where the last one ended, however long the pause. */

@@ -19,3 +19,5 @@ struct segments {
  * did not get to, is left for the next window. */
 void whisper_split(const struct whisper_tokens *tokens, const struct hypothesis *hypothesis,
                    const struct window *window, struct segments *segments);
+/* Whether the text seems to leave out a sentence that the voice detector heard. */
+bool whisper_omits_speech(const struct window *window, const struct segments *segments);
