@@ -2,9 +2,9 @@
 #include "cli/doctor_report.h"
 #include "cli/input.h"
 #include "cli/json.h"
+#include "cli/output.h"
 #include "cli/report.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -77,17 +77,12 @@ static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
     int status = report_status(clinfer_diagnosis_snapshot(diagnosis, &json, &error), &error);
     if (status != EXIT_DONE)
         return status;
-    if (strcmp(path, "-") == 0) {
-        fputs(json, stdout);
-        return EXIT_DONE;
-    }
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return report_failure(EXIT_USAGE, path, "%s", strerror(errno));
-    bool written = fputs(json, file) >= 0;
-    if (fclose(file) != 0 || !written)
-        return report_failure(EXIT_FAILED, path, "%s", strerror(errno));
-    return EXIT_DONE;
+    struct output output;
+    status = output_open(path, &output);
+    if (status != EXIT_DONE)
+        return status;
+    fputs(json, output.stream);
+    return output_close(&output, EXIT_DONE);
 }
 
 static int print_json(const clinfer_diagnosis *diagnosis)
