@@ -5,8 +5,8 @@ import json
 import shutil
 import struct
 
-from harness import built_with, main, missing
-from server_case import Client, ServerCase
+from harness import CLINFER, built_with, main, missing
+from server_case import PATIENCE, Client, Server, ServerCase
 from tiny_encoders import write_encoder
 from tiny_voice import SAMPLE_RATE, write_voice
 
@@ -81,6 +81,23 @@ class Voices(ServerCase):
             ("audio-stop", {}),
         ):
             self.assertEqual(converse(self.server, event), (["error"], b""))
+
+
+class Stopping(ServerCase):
+    def test_ctrl_c_does_not_end_the_programs_that_a_request_needs(self):
+        espeak = shutil.which("espeak-ng") or missing("espeak-ng")
+        # As a terminal does, this signals the server's whole process group.
+        script = f'#!/bin/sh\n[ -e "$0.armed" ] && kill -INT -$PPID\nexec {espeak} "$@"\n'
+        self.write("bin/espeak-ng", script).chmod(0o755)
+        env = self.environment({"PATH": f"{self.folder}/bin:{self.env['PATH']}"})
+        arguments = ("--voice", write_voice(self.folder / "a.onnx"), "--platform", "cpu", "-t", 1)
+        server = Server(["setsid", CLINFER], arguments, env, self.folder)
+        self.addCleanup(server.stop)
+        body = {"input": "Hello.", "response_format": "wav"}
+        expected = server.ask(SPEECH, body)
+        self.write("bin/espeak-ng.armed", "")
+        self.assertEqual(server.ask(SPEECH, body), expected)
+        self.assertEqual(server.process.wait(PATIENCE), 0)
 
 
 class Embeddings(ServerCase):
