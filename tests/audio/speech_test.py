@@ -177,6 +177,7 @@ class Audio(SpeechCase):
 
 class Output(SpeechCase):
     def test_every_format_after_an_hour_of_silence(self):
+        self.use_decimal_comma()
         clip = clips()[3]
         path = self.write("é b.wav", wav(bytes(3605 * 2 * RATE) + pcm(clip.samples())))
         (result,) = self.results("-bs", "1", "-otxt", "-osrt", "-ovtt", "-oj", "-ml", 30, path)

@@ -1,6 +1,7 @@
 """The library as a guest in another program, and its maths on devices that fail."""
 
 import ctypes as C
+import locale
 import os
 import signal
 import subprocess
@@ -12,19 +13,25 @@ from binding import (
     NO_DEVICE,
     POINTER,
     SIZE,
+    TEXT,
     Compute,
     children,
     failure_of,
     floats,
     in_host,
+    struct,
 )
 from fake_drivers import AMD_APP, RUSTICL, RX_580_RUSTICL, RX_6700_XT_ROCM, MachineTestCase
 from harness import BUILD, TestCase, main
 from kernel_test import SOURCE, prepare
 from memory_test import starve
+from tiny_model import write_tiny_llama
 
 MATRIX, SQUARE = [1, 2, 3, 4], [7, 10, 15, 22]
 LIBC = C.CDLL(None)
+Message = struct(role=TEXT, content=TEXT)
+Chat = struct(size=SIZE, messages=C.POINTER(Message), count=SIZE, template=TEXT, variables=TEXT)
+Tokens = struct(ids=C.POINTER(C.c_int32), count=SIZE)
 
 
 def process_state():
@@ -125,6 +132,31 @@ class OnPocl(TestCase):
         values, report = in_host(self, lambda: scene(signal.SIG_IGN, 70_000))
         self.assertEqual((values, report["ops"]), ([3], [1, 1]))
         self.assertIn("ignores SIGCHLD", report["fallbacks"][0])
+
+
+class Locale(TestCase):
+    def test_a_host_that_writes_numbers_with_a_comma(self):
+        path = bytes(write_tiny_llama(self.folder / "tiny.gguf"))
+        self.use_drivers()
+        self.use_decimal_comma()
+
+        def scene():
+            locale.setlocale(locale.LC_ALL, "")
+            compute = Compute()
+            model = compute.make("model_load", path, None)
+            message = Message(b"user", b"")
+
+            def tokens_of(template):
+                chat = Chat(C.sizeof(Chat), C.pointer(message), 1, template, b'{"x": 0.25}')
+                tokens = Tokens()
+                compute.call("model_tokenize_chat", model, C.byref(chat), C.byref(tokens))
+                return tokens.ids[: tokens.count]
+
+            computed = tokens_of(b"{{ x + 1.5 }} {{ [x] | tojson }} {{ '2.5' | float }}")
+            return locale.str(0.5), computed, tokens_of(b"{{ '1.75 [0.25] 2.5' }}")
+
+        half, computed, written = in_host(self, scene)
+        self.assertEqual((half, computed), ("0,5", written))
 
 
 class OnFakes(MachineTestCase):

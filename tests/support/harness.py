@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -65,6 +66,16 @@ class TestCase(unittest.TestCase):
             self.env.update(variables)
         self.env["OCL_ICD_VENDORS"] = str(vendors)
         return vendors
+
+    def use_decimal_comma(self):
+        """Select a locale that writes 0,5. It is made here, since few machines have one."""
+        plain, made = Path("/usr/lib/locale/C.utf8"), self.folder / "locales" / "de_DE.UTF-8"
+        if not plain.exists():
+            missing("glibc's C.UTF-8 locale")
+        numeric = shutil.copytree(plain, made) / "LC_NUMERIC"
+        numeric.write_bytes(numeric.read_bytes().replace(b".\0", b",\0"))
+        self.env.update(LOCPATH=str(made.parent), LC_ALL=made.name)
+        self.assertEqual(subprocess.check_output(["locale", "decimal_point"], env=self.env), b",\n")
 
     def write(self, name, content):
         """Create a file in the test's folder from text or bytes, and return its path."""
