@@ -51,11 +51,22 @@ static const char *read_content(const json_t *message, struct buffer *joined,
     return joined->data;
 }
 
+/* The server's variables, which were checked at its start, with the request's over them. */
+static char *merge_variables(const char *defaults, const json_t *variables)
+{
+    json_t *merged = defaults ? json_loads(defaults, 0, NULL) : json_object();
+    bool updated = json_object_update(merged, (json_t *)variables) == 0;
+    char *text = updated ? json_dumps(merged, 0) : NULL;
+    json_decref(merged);
+    return text;
+}
+
 static void tokenize_messages(struct completion *completion, const clinfer_message *messages,
                               size_t count, const json_t *variables)
 {
     struct exchange *exchange = completion->exchange;
-    char *text = variables ? json_dumps(variables, 0) : NULL;
+    const char *defaults = exchange->server->settings->variables;
+    char *text = variables ? merge_variables(defaults, variables) : NULL;
     if (variables && !text)
         refuse_no_memory(&exchange->refusal);
     clinfer_tokens *prompt = completion_add_prompt(completion);

@@ -16,7 +16,7 @@ const struct option_row serve_model_rows[] = {
     {"--chat-template", "TEMPLATE", "Jinja or a name such as chatml, to replace the model's",
      FIELD(chat_template)},
     {"--chat-template-file", "FILE", "the same from a file", FIELD(chat_template_file)},
-    {"--chat-template-kwargs", "JSON", "the template's variables, unless a request has its own",
+    {"--chat-template-kwargs", "JSON", "the template's variables; a request may replace each",
      FIELD(variables)},
     {"--whisper", "MODEL", "a Whisper model, such as base, for speech to text", FIELD(whisper)},
     {"-l --language", "LANGUAGE", "of speech, unless a request names one (default: detect it)",

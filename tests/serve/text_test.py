@@ -57,7 +57,8 @@ class OpenAi(ServerCase):
         server = self.serve(
             "--chat-template-file", template, "--chat-template-kwargs", '{"word":1}'
         )
-        for options, tokens in ({}, "1"), ({"chat_template_kwargs": {"word": "1234"}}, "1234"):
+        for variables, tokens in (None, "1"), ({"other": 2}, "1"), ({"word": "1234"}, "1234"):
+            options = {"chat_template_kwargs": variables}
             expected = self.run_alone("x", "-n", 12, "--chat-template", "{{ " + tokens + " }}x")
             self.assertEqual(text_of(server.ask(CHAT, chat("x", **options))), expected["text"])
         self.clinfer("serve", "-m", MODEL, "--port", 0, "--chat-template", "{{ 1 +", status=2)
@@ -138,6 +139,7 @@ class OpenAi(ServerCase):
         self.assertEqual(error["code"], "context_length_exceeded")
 
     def test_metrics(self):
+        self.use_decimal_comma()
         server = self.serve("--model-id", 'a"b\\c\n')
         usages = [server.ask(CHAT, chat())["usage"] for _ in range(2)]
         server.ask(CHAT, {}, status=400)
