@@ -221,8 +221,10 @@ static int write_outputs(struct job *job)
     for (size_t index = 0; index < job->info->output_count && !status; index++) {
         struct output output = {0};
         status = output_open(job->paths[index], &output);
-        if (!status && !clinfer_array_write(&job->outputs[index], output.stream))
-            status = report_no_memory();
+        clinfer_error error;
+        if (!status)
+            status = report_status(clinfer_array_write(&job->outputs[index], output.stream, &error),
+                                   &error);
         status = output_close(&output, status);
     }
     return status;

@@ -103,6 +103,8 @@ clinfer_status clinfer_buffer_create(clinfer_compute *compute, size_t size, cons
                                      clinfer_buffer **buffer, clinfer_error *error)
 {
     *buffer = NULL;
+    if (!compute)
+        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "the compute handle is NULL");
     if (size == 0 || size > PTRDIFF_MAX)
         return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "it cannot have %zu bytes", size);
     clinfer_buffer *created = malloc(sizeof *created);

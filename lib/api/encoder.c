@@ -16,6 +16,8 @@ static clinfer_status load(clinfer_encoder *handle, const char *path,
     clinfer_encoder_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_encoder_options", error);
+    if (given.task != CLINFER_ENCODER_EMBED && given.task != CLINFER_ENCODER_CLASSIFY)
+        return FAIL(error, CLINFER_ERROR_INPUT, "encoder", "%d is not a task", (int)given.task);
     if (status == CLINFER_OK)
         status = encoder_load(path, &given, &handle->encoder, error);
     if (status == CLINFER_OK)

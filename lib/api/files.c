@@ -45,19 +45,26 @@ void clinfer_array_close(clinfer_array_file *opened)
     free(opened);
 }
 
-bool clinfer_array_write(const clinfer_array *array, FILE *stream)
+clinfer_status clinfer_array_write(const clinfer_array *array, FILE *stream, clinfer_error *error)
 {
     struct array plain = {.element = array->element};
-    array_shape_from(array->sizes, (size_t)array->rank, &plain.shape);
+    size_t size = element_size(array->element);
+    if (size == 0)
+        return FAIL(error, CLINFER_ERROR_UNSUPPORTED, "array", "the type %s is not supported",
+                    element_name(array->element));
+    if (!array_shape_from(array->sizes, (size_t)array->rank, &plain.shape) ||
+        (!array->data && shape_count(&plain.shape)))
+        return FAIL(error, CLINFER_ERROR_INPUT, "array",
+                    "it has no data, or a rank or size that is negative or too large");
     struct bytes header = {0};
     npy_append_header(&header, &plain);
     bool has_memory = !header.failed;
-    if (has_memory) {
+    if (has_memory)
         fwrite(header.data, 1, header.size, stream);
-        fwrite(array->data, element_size(array->element), shape_count(&plain.shape), stream);
-    }
+    if (has_memory && array->data)
+        fwrite(array->data, size, shape_count(&plain.shape), stream);
     bytes_free(&header);
-    return has_memory;
+    return has_memory ? CLINFER_OK : FAIL_MEMORY(error, "array");
 }
 
 const char *clinfer_element_name(clinfer_element element)

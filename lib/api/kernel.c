@@ -238,6 +238,8 @@ static clinfer_status run(clinfer_kernel *kernel, const clinfer_launch *given,
 clinfer_status clinfer_kernel_run(clinfer_kernel *kernel, const clinfer_launch *launch,
                                   clinfer_error *error)
 {
+    if (!kernel)
+        return FAIL(error, CLINFER_ERROR_INPUT, "kernel", "it is NULL");
     clinfer_launch given;
     struct custom_launch custom = {.read = read_argument, .user = &given};
     clinfer_status status = sized_copy(&given, sizeof given, launch, "clinfer_launch", error);

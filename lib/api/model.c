@@ -98,12 +98,16 @@ static clinfer_status hand_over(clinfer_status status, struct token_list *list,
 clinfer_status clinfer_model_tokenize(const clinfer_model *model, const char *text, size_t size,
                                       unsigned flags, clinfer_tokens *tokens, clinfer_error *error)
 {
+    struct token_list list = {0};
+    if (flags & ~(unsigned)(CLINFER_TOKENIZE_NO_BOS | CLINFER_TOKENIZE_PARSE_SPECIAL))
+        return hand_over(
+            FAIL(error, CLINFER_ERROR_INPUT, "tokenize", "%#x has an unknown flag", flags), &list,
+            tokens);
     struct encode_options options = {
         .add_bos = !(flags & CLINFER_TOKENIZE_NO_BOS),
         .add_eos = !(flags & CLINFER_TOKENIZE_NO_BOS),
         .parse_special = flags & CLINFER_TOKENIZE_PARSE_SPECIAL,
     };
-    struct token_list list = {0};
     clinfer_status status =
         tokenizer_encode(model_info(model->model)->tokenizer, (struct text_view){text, size},
                          &options, &list, error);

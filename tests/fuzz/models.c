@@ -52,7 +52,7 @@ static void write_away(const clinfer_array *array)
     FILE *stream = open_memstream(&text, &size);
     if (!stream)
         abort();
-    clinfer_array_write(array, stream);
+    clinfer_array_write(array, stream, NULL);
     fclose(stream);
     free(text);
 }

@@ -19,7 +19,7 @@ static clinfer_status write_outputs(const clinfer_array *outputs, size_t count, 
         char path[64];
         snprintf(path, sizeof path, "%d-%zu.npy", number, index);
         FILE *stream = fopen(path, "we");
-        bool written = stream && clinfer_array_write(&outputs[index], stream);
+        bool written = stream && clinfer_array_write(&outputs[index], stream, NULL) == CLINFER_OK;
         if ((stream && fclose(stream) != 0) || !written)
             return FAIL(error, CLINFER_ERROR_FAILED, path, "cannot write it");
     }

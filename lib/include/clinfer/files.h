@@ -21,8 +21,9 @@ typedef struct clinfer_array_file clinfer_array_file;
 CLINFER_API clinfer_status clinfer_array_open(const char *path, clinfer_array_file **opened,
                                               clinfer_array *array, clinfer_error *error);
 CLINFER_API void clinfer_array_close(clinfer_array_file *opened);
-/* As .npy. False when out of memory; the stream keeps its own errors. */
-CLINFER_API bool clinfer_array_write(const clinfer_array *array, FILE *stream);
+/* As .npy. Errors of the stream are left for ferror and fclose to tell. */
+CLINFER_API clinfer_status clinfer_array_write(const clinfer_array *array, FILE *stream,
+                                               clinfer_error *error);
 /* A constant text, such as "float32". */
 CLINFER_API const char *clinfer_element_name(clinfer_element element);
 
