@@ -54,10 +54,14 @@ static void begin_step(clinfer_generation *generation)
     state->piece = state->text + state->text_size;
     state->piece_size = 0;
     state->failure = NULL;
-    /* After a step that failed in choosing, the last token is computed again. */
-    if (!state->finish)
-        decoder_truncate(generation->owner->decoder, generation->sequence,
-                         known_count(generation) - 1);
+    if (state->finish)
+        return;
+    /* After a step that failed in choosing, the last token is computed again; so is whatever the
+     * caller has replaced in the sequence. */
+    struct decoder *decoder = generation->owner->decoder;
+    size_t kept = decoder_common(decoder, generation->sequence, generation->tokens,
+                                 known_count(generation) - 1);
+    decoder_truncate(decoder, generation->sequence, kept);
 }
 
 /* Before every turn, so that prompts which start alike and come together share the work too. */

@@ -154,10 +154,30 @@ static void an_answer_continues_after_another_prompt(void **unused)
     clinfer_generation_free(generation);
 }
 
+static void a_generation_recovers_a_sequence_that_another_has_used(void **unused)
+{
+    (void)unused;
+    clinfer_generation *first = start(0, prompt.ids, prompt.count);
+    step_until(first, 3);
+    clinfer_generation *second = start(0, prompt.ids + 3, prompt.count - 3);
+    step_until(second, ANSWER);
+    assert_greedy(prompt.ids, prompt.count, step_until(first, ANSWER)->tokens, ANSWER);
+    clinfer_generation_free(first);
+    clinfer_generation_free(second);
+}
+
 static bool refuse(void *user, size_t row, const float *logits)
 {
     (void)user, (void)row, (void)logits;
     return false;
+}
+
+static void an_unknown_flag_is_an_error(void **unused)
+{
+    (void)unused;
+    assert_int_equal(clinfer_model_tokenize(model, "a", 1, 1U << 20, &prompt, NULL),
+                     CLINFER_ERROR_INPUT);
+    assert_null(prompt.ids);
 }
 
 static void bad_rows_are_errors(void **unused)
@@ -212,7 +232,10 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(an_answer_continues_after_another_prompt, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(a_generation_recovers_a_sequence_that_another_has_used,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(bad_rows_are_errors, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(an_unknown_flag_is_an_error, set_up, tear_down),
         cmocka_unit_test(options_are_read_up_to_their_size),
         cmocka_unit_test(a_vocabulary_cannot_be_run),
     };
