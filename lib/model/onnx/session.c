@@ -221,14 +221,17 @@ clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_arra
     *outputs = NULL;
     uint64_t seed = random_next(&session->random_state);
     memcpy(session->draft.seed, &seed, sizeof seed);
-    clinfer_status status = compute(session, inputs, input_count, error);
+    clinfer_error problem; /* the caller's is not written for a failure that is overcome */
+    clinfer_status status = compute(session, inputs, input_count, &problem);
     while (is_device_fault(status)) {
         draft_free_plans(&session->draft);
-        status = scheduler_recover(session->draft.scheduler, error);
+        status = scheduler_recover(session->draft.scheduler, &problem);
         if (status != CLINFER_OK)
             break;
-        status = compute(session, inputs, input_count, error);
+        status = compute(session, inputs, input_count, &problem);
     }
+    if (status != CLINFER_OK && error)
+        *error = problem;
     if (status == CLINFER_OK)
         status = publish(session, outputs, error);
     graph_free(&session->host_graph);
