@@ -12,10 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    DEFAULT_BEAMS = 5
-};
-
 struct transcribe {
     struct source source;
     clinfer_device_options devices;

@@ -1,5 +1,6 @@
 #include "cli/serve/settings.h"
 
+#include "cli/audio/transcript.h"
 #include "cli/report.h"
 
 #include <clinfer/speech.h>

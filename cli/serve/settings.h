@@ -5,7 +5,6 @@
 
 #define MIB ((size_t)1 << 20)
 #define DEFAULT_SLOTS 8
-#define DEFAULT_BEAMS 5
 
 struct serve_settings {
     const char *model_id, *chat_template, *chat_template_file, *variables;

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define DEFAULT_BEAMS 5
-
 _Static_assert(CLINFER_SPEECH_MAX_BEAMS == WHISPER_MAX_BEAMS, "the public limit is the runner's");
 
 static void fill_info(clinfer_speech_model *model)
@@ -56,7 +54,15 @@ clinfer_status clinfer_speech_model_load(const char *path,
     clinfer_speech_model_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_speech_model_options", error);
-    return status == CLINFER_OK ? speech_model_create(whisper_load, path, model, error) : status;
+    if (status == CLINFER_OK)
+        status = speech_model_create(whisper_load, path, model, error);
+    if (status != CLINFER_OK)
+        return status;
+    const clinfer_speech_model_info *info = &(*model)->info;
+    struct logger logger = {given.log, given.log_user};
+    log_debug(&logger, "model: %s, with %zu encoder layers, %zu decoder layers and %zu mel bins",
+              info->name, info->encoder_layers, info->decoder_layers, info->mel_bins);
+    return CLINFER_OK;
 }
 
 const clinfer_speech_model_info *clinfer_speech_model_get_info(const clinfer_speech_model *model)
@@ -92,7 +98,7 @@ static clinfer_status start(clinfer_transcriber *transcriber, const struct whisp
                             const clinfer_transcriber_options *given, clinfer_error *error)
 {
     struct whisper_runner_options options = {.beams = given->max_beams ? given->max_beams
-                                                                       : DEFAULT_BEAMS};
+                                                                       : WHISPER_DEFAULT_BEAMS};
     if (options.beams > WHISPER_MAX_BEAMS)
         return FAIL(error, CLINFER_ERROR_INPUT, "beams", "the limit is %d", WHISPER_MAX_BEAMS);
     clinfer_status status = parse_compute_type(given->compute_type, &options.compute, error);
