@@ -1,4 +1,5 @@
-/* Option structs start with their size, so that callers built with other headers still work. */
+/* Option structs start with their size, so that callers built with other headers still work.
+ * A new member must lie past the released size: older callers may leave anything in the padding. */
 #pragma once
 
 #include "base/error.h"
