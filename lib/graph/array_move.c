@@ -111,30 +111,21 @@ static void append_sizes(struct shape *shape, const struct shape *from, size_t f
     }
 }
 
-static size_t product_of_sizes(const struct shape *shape, size_t first, size_t end)
-{
-    size_t product = 1;
-    for (size_t axis = first; axis < end; axis++)
-        product *= shape->sizes[axis];
-    return product;
-}
-
 /* Each of `count` tuples of indices chooses along `depth` axes of `x` from `axis` on. With
  * `batched`, the axes before have their own tuples. */
 static struct array_op by_tuples(const struct tensor *x, size_t axis, size_t depth, size_t count,
                                  bool batched)
 {
     const struct shape *shape = &x->shape;
-    size_t inner = product_of_sizes(shape, axis + depth, shape->rank);
+    size_t inner = shape_span(shape, axis + depth, shape->rank);
     struct array_op array = {.type = x->type, .indexing = {.depth = depth}};
-    array.walk.shape = SHAPE(product_of_sizes(shape, 0, axis), count, inner);
-    array.walk.views[0] =
-        (struct view){0, {(ptrdiff_t)product_of_sizes(shape, axis, shape->rank), 0, 1}};
+    array.walk.shape = SHAPE(shape_span(shape, 0, axis), count, inner);
+    array.walk.views[0] = (struct view){0, {(ptrdiff_t)shape_span(shape, axis, shape->rank), 0, 1}};
     array.walk.views[1] =
         (struct view){0, {batched ? (ptrdiff_t)(count * depth) : 0, (ptrdiff_t)depth, 0}};
     for (size_t index = 0; index < depth; index++) {
         array.indexing.limits[index] = shape->sizes[axis + index];
-        array.indexing.steps[index] = product_of_sizes(shape, axis + index + 1, shape->rank);
+        array.indexing.steps[index] = shape_span(shape, axis + index + 1, shape->rank);
     }
     return array;
 }
@@ -171,8 +162,7 @@ static bool by_rows_of_indices(struct graph *graph, const char *what, const stru
         fits = shape->sizes[axis] == x->shape.sizes[axis];
     if (!fits)
         return graph_refuse(graph, what, "the indices do not match the input's axes");
-    *array =
-        by_tuples(x, batch_axes, depth, product_of_sizes(shape, batch_axes, shape->rank - 1), true);
+    *array = by_tuples(x, batch_axes, depth, shape_span(shape, batch_axes, shape->rank - 1), true);
     append_sizes(&array->shape, shape, 0, shape->rank - 1);
     append_sizes(&array->shape, &x->shape, batch_axes + depth, x->shape.rank);
     return true;

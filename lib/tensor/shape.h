@@ -39,3 +39,12 @@ bool shape_bytes(const struct shape *shape, enum type type, size_t *bytes);
 bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape *out);
 /* The step in `shape` for each axis of `whole`, which it broadcasts to: 0 where it repeats. */
 void shape_strides(const struct shape *shape, const struct shape *whole, size_t strides[MAX_RANK]);
+
+/* The values under the axes from `first` up to `end`. */
+static inline size_t shape_span(const struct shape *shape, size_t first, size_t end)
+{
+    size_t product = 1;
+    for (size_t axis = first; axis < end; axis++)
+        product *= shape->sizes[axis];
+    return product;
+}

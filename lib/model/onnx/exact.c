@@ -257,7 +257,7 @@ void exact_cumulative_sum(struct lowering *at)
         return;
     bool exclusive = whole_attribute(at, "exclusive", 0),
          reverse = whole_attribute(at, "reverse", 0);
-    size_t length = x->shape.sizes[axis], inner = sizes_product(&x->shape, axis + 1, x->shape.rank);
+    size_t length = x->shape.sizes[axis], inner = shape_span(&x->shape, axis + 1, x->shape.rank);
     for (size_t line = 0; line < value_count(x) / length; line++) {
         uint64_t total = 0;
         for (size_t step = 0; step < length; step++) {

@@ -248,11 +248,3 @@ uint32_t axes_within(struct lowering *at, struct wholes axes, size_t rank)
         set |= 1U << axis_within(at, axes.items[index], rank);
     return set;
 }
-
-size_t sizes_product(const struct shape *shape, size_t first, size_t end)
-{
-    size_t product = 1;
-    for (size_t axis = first; axis < end; axis++)
-        product *= shape->sizes[axis];
-    return product;
-}

@@ -84,8 +84,6 @@ size_t axis_attribute(struct lowering *at, int64_t otherwise);
 uint32_t axes_within(struct lowering *at, struct wholes axes, size_t rank);
 /* Those of a Reduce operator. */
 uint32_t reduced_axes(struct lowering *at);
-/* The product of the sizes from `first` up to `end`. */
-size_t sizes_product(const struct shape *shape, size_t first, size_t end);
 
 /* In exact.c. Their variants are those of the float forms. */
 lower_fn exact_unary, exact_binary, exact_where, exact_clip, exact_reduce, exact_cumulative_sum;

@@ -113,7 +113,7 @@ static void lower_one_hot(struct lowering *at)
     int64_t *hot = lowering_allocate(at, shape_count(&shape), sizeof *hot);
     if (!hot)
         return;
-    size_t inner = sizes_product(&indices->shape, axis, rank);
+    size_t inner = shape_span(&indices->shape, axis, rank);
     for (size_t index = 0; index < value_count(indices); index++) {
         int64_t place = value_whole(indices, index);
         place += place < 0 ? depth : 0;
@@ -204,7 +204,7 @@ static void lower_top_k(struct lowering *at)
     struct ranked *line = lowering_allocate(at, length, sizeof *line);
     char *values = give_new(at, 0, shape);
     int64_t *places = give_new(at, 1, shape);
-    size_t inner = sizes_product(&shape, axis + 1, shape.rank),
+    size_t inner = shape_span(&shape, axis + 1, shape.rank),
            size = type_bytes(plain_type(x->element), 1);
     bool largest = whole_attribute(at, "largest", 1);
     for (size_t index = 0; line && count && length && index < value_count(x) / length; index++) {

@@ -59,7 +59,7 @@ static struct shape channel_layout(struct lowering *at)
     const struct shape *shape = shape_of(at, 0);
     if (shape->rank < 2)
         lowering_refuse(at, "its input has no channels");
-    return SHAPE(shape->sizes[0], shape->sizes[1], sizes_product(shape, 2, shape->rank));
+    return SHAPE(shape->sizes[0], shape->sizes[1], shape_span(shape, 2, shape->rank));
 }
 
 static struct tensor *per_channel(struct lowering *at, size_t input)

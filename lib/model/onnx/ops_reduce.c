@@ -77,8 +77,7 @@ static struct tensor *along_softmax_axis(struct lowering *at, size_t *axis)
     *axis = axis_attribute(at, joins ? 1 : -1);
     if (!joins || *axis + 1 >= shape->rank)
         return operand(at, 0);
-    struct shape matrix =
-        SHAPE(sizes_product(shape, 0, *axis), sizes_product(shape, *axis, shape->rank));
+    struct shape matrix = SHAPE(shape_span(shape, 0, *axis), shape_span(shape, *axis, shape->rank));
     *axis = 1;
     return graph_reshape(at->graph, operand(at, 0), matrix);
 }

@@ -49,7 +49,7 @@ static void lower_flatten(struct lowering *at)
     const struct shape *old = shape_of(at, 0);
     int64_t given = whole_attribute(at, "axis", 1);
     size_t axis = axis_within(at, given, old->rank + (given >= 0));
-    give_reshaped(at, SHAPE(sizes_product(old, 0, axis), sizes_product(old, axis, old->rank)));
+    give_reshaped(at, SHAPE(shape_span(old, 0, axis), shape_span(old, axis, old->rank)));
 }
 
 static void lower_squeeze(struct lowering *at)
