@@ -69,7 +69,8 @@ static void test_device(void *user, const struct device *device, struct selftest
     assert_false(scene->untested && strstr(scene->untested, name));
     *result = (struct selftest){.stage = SELFTEST_RUN, .outcome = SELFTEST_PASSED};
     if (scene->broken && strstr(scene->broken, name))
-        *result = (struct selftest){SELFTEST_BUILD, SELFTEST_FAILED, "no bitcode"};
+        *result = (struct selftest){
+            .stage = SELFTEST_BUILD, .outcome = SELFTEST_FAILED, .problem = "no bitcode"};
 }
 
 static void collect(void *user, clinfer_log_level level, const char *message)
