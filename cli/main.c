@@ -2,6 +2,8 @@
 #include "cli/nearest.h"
 #include "cli/report.h"
 
+#include <clinfer/device.h>
+
 #include <signal.h>
 #include <string.h>
 
@@ -80,7 +82,7 @@ int main(int count, char **arguments)
     }
     const char *name = arguments[1];
     if (strcmp(name, "--version") == 0) {
-        puts(PACKAGE_STRING);
+        printf("clinfer %s\n", clinfer_version());
         return report_finish(EXIT_DONE);
     }
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0)

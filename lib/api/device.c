@@ -180,3 +180,8 @@ void clinfer_drivers_release(void)
     if (clblast_load(&clblast, NULL) == CLINFER_OK)
         clblast->clear_cache();
 }
+
+const char *clinfer_version(void)
+{
+    return PACKAGE_VERSION;
+}

@@ -146,6 +146,8 @@ static clinfer_status start(struct engine *engine, clinfer_error *error)
         .forbid_fallback = settings->request.forbid_fallback,
         .open_spare = open_spare,
         .spare_user = engine,
+        .progress = settings->given.progress,
+        .progress_user = settings->given.progress_user,
         .logger = &engine->logger,
     };
     clinfer_error fault = {.status = CLINFER_OK};

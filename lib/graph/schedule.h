@@ -30,6 +30,7 @@ struct scheduler {
     struct block *blocks;
     uint8_t *block_backends;
     size_t block_count, scratch;
+    size_t uploaded; /* bytes of weights sent to devices, for the progress callback */
 
     struct tensor **residents; /* the weights and states that have storage somewhere */
     size_t resident_count, resident_capacity;

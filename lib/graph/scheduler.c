@@ -184,6 +184,23 @@ static clinfer_status move_state(struct scheduler *scheduler, struct tensor *sta
     return status;
 }
 
+/* Returns false if the caller cancels. */
+static bool announce_upload(struct scheduler *scheduler, const struct tensor *weight)
+{
+    const struct scheduler_options *options = &scheduler->options;
+    if (!options->progress)
+        return true;
+    size_t total = 0;
+    for (size_t index = 0; index < scheduler->block_count; index++)
+        if (scheduler->block_backends[index] != CPU && !scheduler->blocks[index].tied)
+            total += scheduler->blocks[index].weight_bytes;
+    if (scheduler->uploaded < total &&
+        !options->progress(options->progress_user, (double)scheduler->uploaded / (double)total))
+        return false;
+    scheduler->uploaded += scheduler_weight_bytes(scheduler, weight);
+    return true;
+}
+
 clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tensor *tensor,
                                        size_t backend, clinfer_error *error)
 {
@@ -192,6 +209,8 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
     if (!array_reserve(&scheduler->residents, &scheduler->resident_capacity,
                        scheduler->resident_count + 1, sizeof *scheduler->residents))
         return FAIL_MEMORY(error, "scheduler");
+    if (tensor->kind == TENSOR_WEIGHT && backend != CPU && !announce_upload(scheduler, tensor))
+        return FAIL(error, CLINFER_CANCELLED, "loading", "cancelled");
     size_t home = state_home(tensor);
     struct pooled item = {.size = tensor_bytes(tensor)};
     clinfer_status status =
@@ -297,6 +316,7 @@ clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *err
     bool keep = cause->status == CLINFER_ERROR_DEVICE_FULL && kept > 0 &&
                 ++scheduler->refusals[failed] < MAX_REFUSALS;
     forget_all(scheduler);
+    scheduler->uploaded = 0;
     scheduler->generation++;
     scheduler->failed = CPU;
     const char *refuge =

@@ -20,6 +20,8 @@ struct scheduler_options {
     bool forbid_fallback; /* a fault is CLINFER_ERROR_NO_DEVICE instead of CPU work */
     bool keep_on_cpu[OP_COUNT];
     const struct logger *logger;
+    bool (*progress)(void *user, double fraction); /* as in clinfer_device_options */
+    void *progress_user;
 };
 
 /* Of what really ran. Ops count once their whole plan has succeeded. */

@@ -29,6 +29,34 @@ static void plans_share_weights_and_states(void **state)
     assert_int_equal(rig->first.uploads, uploads);
 }
 
+struct watcher {
+    size_t calls, cancelling_call;
+    double fraction;
+};
+
+static bool watch(void *user, double fraction)
+{
+    struct watcher *watcher = user;
+    assert_true(fraction >= watcher->fraction && fraction < 1);
+    watcher->fraction = fraction;
+    return ++watcher->calls != watcher->cancelling_call;
+}
+
+static void uploads_report_progress_and_can_be_cancelled(void **state)
+{
+    struct rig *rig = *state;
+    struct watcher watcher = {.cancelling_call = 3};
+    rig->options.progress = watch;
+    rig->options.progress_user = &watcher;
+    struct toy *toy = toy_create(rig);
+    struct plan *plan;
+    toy_build(toy, 1);
+    assert_int_equal(plan_create(rig->scheduler, &rig->graph, &plan, NULL), CLINFER_CANCELLED);
+    assert_int_equal(rig->first.uploads, 2);
+    toy_check(toy, toy_plan(toy, 1), 0, 0, 1);
+    assert_true(watcher.fraction > 0.5);
+}
+
 static void a_forgotten_weight_is_released_and_comes_back(void **state)
 {
     struct rig *rig = *state;
@@ -216,6 +244,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(one_device_runs_everything_with_one_write_and_one_read),
         RIG_TEST(plans_share_weights_and_states),
+        RIG_TEST(uploads_report_progress_and_can_be_cancelled),
         RIG_TEST(a_forgotten_weight_is_released_and_comes_back),
         RIG_TEST(layers_split_over_two_devices_and_the_cpu),
         RIG_TEST(temporaries_share_memory_only_when_their_lives_are_apart),

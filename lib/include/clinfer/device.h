@@ -31,7 +31,15 @@ typedef struct clinfer_device_options {
     bool profile;         /* time each kernel launch, which is slower */
     clinfer_log_fn log;   /* must stay callable for as long as what was made with it lives */
     void *log_user;
+    /* Optional, and kept like `log`. Called before each of a model's weights moves to a device,
+     * with the fraction that is there already. Returning false ends that call with
+     * CLINFER_CANCELLED. */
+    bool (*progress)(void *user, double fraction);
+    void *progress_user;
 } clinfer_device_options;
+
+/* Of the library that is running, such as "0.1.0". */
+CLINFER_API const char *clinfer_version(void);
 
 /* Sets the policy's driver variables, and RUSTICL_ENABLE for this machine's GPUs, where they are
  * unset. No other function edits the environment. Call it before starting threads. */
