@@ -19,7 +19,7 @@ class Install(TestCase):
         self.use_private_cache()
         self.output_of("make", "-C", BUILD, "install", f"DESTDIR={self.folder}/staged")
         moved = (self.folder / "staged").rename(self.folder / "moved é")
-        (program,) = (path for path in moved.rglob("clinfer") if path.is_file())
+        (program,) = moved.rglob("bin/clinfer")
 
         self.assertRegex(self.output_of("ldd", program), f"libclinfer.* => {moved}/")
         model = write_tiny_llama(self.folder / "tiny.gguf")
