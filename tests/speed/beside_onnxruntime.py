@@ -77,9 +77,11 @@ class Race:
         sound = numpy.frombuffer(wav.read_bytes()[44:], "<i2") / 32767
         expected = numpy.concatenate([output / abs(output).max() for output in outputs])
         length = sum(map(len, outputs[WARM_UPS:])) / result["sample_rate"]
+        our_total, their_total = (numpy.median(t, 0)[WARM_UPS:].sum() for t in (ours, theirs))
         report(
             f"Piper, {len(sentences) - WARM_UPS} sentences, {length:.1f} s of sound",
-            *(numpy.median(times, 0)[WARM_UPS:].sum() for times in (ours, theirs)),
+            our_total,
+            their_total,
             distance(sound, expected),
         )
 
