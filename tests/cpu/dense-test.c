@@ -154,7 +154,7 @@ static void convolutions(void **state)
                                    .transposed = round % 3 == 0,
                                    .rectify_input = round & 2,
                                    .input_slope = 0.2F};
-        size_t inputs = between(&draw, 1, round % 10 == 1 ? 60 : 4), images = between(&draw, 1, 2);
+        size_t inputs = between(&draw, 1, round % 10 == 1 ? 90 : 4), images = between(&draw, 1, 2);
         size_t outputs = between(&draw, 1, round % 10 == 2 ? 110 : 7), rank = round % 7 < 3 ? 3 : 4;
         struct shape x = SHAPE(images, conv.groups * inputs),
                      y = SHAPE(images, conv.groups * outputs);

@@ -1,6 +1,9 @@
 /* OP_CONV. What the taps read is gathered one strip at a time, so no whole copy is made. */
 #include "backend/cpu/conv.h"
 
+/* Deeper than a product's strips, since each step also costs a pass over the taps. */
+#define CONV_DEPTH (2 * STRIP_DEPTH)
+
 /* Positions wrap around, so that one comparison finds the padding on both sides. */
 typedef uint32_t positions __attribute__((vector_size(16)));
 
@@ -9,8 +12,9 @@ struct tap {
     alignas(CACHE_LINE) int32_t mask[STRIP]; /* 0 in the padding, else -1 */
     uint32_t places[STRIP];
     ptrdiff_t start;
-    bool is_run;   /* place i is start + i wherever the mask is set */
-    bool is_whole; /* a run with nothing masked; the arrays are not filled */
+    uint32_t alternate; /* a bit for each four places that lie two apart */
+    bool is_run;        /* place i is start + i wherever the mask is set */
+    bool is_whole;      /* a run with nothing masked; the arrays are not filled */
 };
 
 /* Where the first tap lies for each pixel of a strip. */
@@ -40,11 +44,14 @@ static void fill_tap(const struct conv_job *conv, const struct corners *corners,
 {
     uint32_t height = (uint32_t)conv->down.inputs, width = (uint32_t)conv->across.inputs;
     positions strays = {0}, pixel = {0, 1, 2, 3};
+    tap->alternate = 0;
     for (size_t i = 0; i < STRIP / 4; i++, pixel += 4) {
         positions y = corners->y[i] + down, x = corners->x[i] + across;
         positions mask = (positions)((y < height) & (x < width) & (pixel < (uint32_t)columns));
         positions places = (y * width + x) & mask;
         strays |= (places ^ (pixel + (uint32_t)tap->start)) & mask;
+        positions apart = (places - places[0]) ^ (positions) { 0, 2, 4, 6 };
+        tap->alternate |= (uint32_t) !(apart[1] | apart[2] | apart[3]) << i;
         memcpy(tap->mask + 4 * i, &mask, sizeof mask);
         memcpy(tap->places + 4 * i, &places, sizeof places);
     }
@@ -75,13 +82,20 @@ static void locate_taps(const struct conv_job *conv, const struct strip_tile *ti
     }
 }
 
-static void gather_places(const float *plane, const uint32_t *places, size_t columns, float *out)
+static void gather_places(const float *plane, const struct tap *tap, size_t columns, float *out)
 {
-    typedef float quad __attribute__((vector_size(16)));
-    for (size_t i = 0; i < columns; i += 4) {
-        quad values = {plane[places[i]], plane[places[i + 1]], plane[places[i + 2]],
-                       plane[places[i + 3]]};
-        memcpy(out + i, &values, sizeof values);
+    typedef float quad __attribute__((vector_size(16), aligned(4)));
+    const uint32_t *places = tap->places;
+    uint32_t alternate = tap->alternate;
+    for (size_t i = 0; i < columns; i += 4, alternate >>= 1) {
+        const float *first = plane + places[i];
+        if (alternate & 1) {
+            quad low = *(const quad *)first, high = *(const quad *)(first + 3);
+            *(quad *)(out + i) = (quad){low[0], low[2], high[1], high[3]};
+        } else {
+            *(quad *)(out + i) =
+                (quad){*first, plane[places[i + 1]], plane[places[i + 2]], plane[places[i + 3]]};
+        }
     }
 }
 
@@ -95,6 +109,8 @@ static void gather_tap(const struct conv_job *conv, const struct tap *tap, size_
     size_t size = conv->down.inputs * conv->across.inputs;
     size_t total = conv->job.matrices * conv->channels * size;
     struct strip_source source = {.columns = columns,
+                                  .fetches_ahead =
+                                      conv->down.taps * conv->across.taps > 1 && tap->is_run,
                                   .mask = tap->is_whole ? NULL : tap->mask,
                                   .slope = params->rectify_input ? params->input_slope : 1};
     while (out.rows > 0) {
@@ -108,7 +124,7 @@ static void gather_tap(const struct conv_job *conv, const struct tap *tap, size_
         } else {
             rows = tap->is_run ? 1 : out.rows;
             for (size_t row = 0; size > 0 && row < rows; row++)
-                gather_places(image + (plane + row) * size, tap->places, columns,
+                gather_places(image + (plane + row) * size, tap, columns,
                               out.data + row * out.stride);
             source.data = out.data;
             source.stride = out.stride;
@@ -121,20 +137,47 @@ static void gather_tap(const struct conv_job *conv, const struct tap *tap, size_
     }
 }
 
-static const float *right(const struct strip_job *job, const struct strip_tile *tile, size_t first,
-                          size_t count, float *buffer)
+/* With one tap there is so little work for each value that memory would be waited for. */
+static struct strip_ahead next_source(const struct conv_job *conv, const struct strip_tile *tile,
+                                      size_t next)
+{
+    const struct tap *tap = tile->memory;
+    size_t size = conv->down.inputs * conv->across.inputs, start = (size_t)tap->start;
+    if (next == conv->channels)
+        next = 0, start += tile->columns;
+    if (!tap->is_run || start >= size)
+        return (struct strip_ahead){0};
+    const float *image = conv->job.call->operands.in[IN_X];
+    return (struct strip_ahead){image + (tile->matrix * conv->channels + next) * size + start,
+                                size};
+}
+
+static struct finish finish_of(const struct strip_job *job, const struct strip_tile *tile)
+{
+    return conv_finish(job->call, tile->matrix * job->rows + tile->row, tile->column);
+}
+
+static void right(const struct strip_job *job, const struct strip_tile *tile, size_t first,
+                  float *buffer, struct strip_product *product)
 {
     const struct conv_job *conv = (const struct conv_job *)job;
     struct tap *taps = tile->memory;
-    size_t tap_count = conv->down.taps * conv->across.taps;
+    size_t tap_count = conv->down.taps * conv->across.taps, next = first + product->depth;
     if (first == 0)
         locate_taps(conv, tile, taps);
-    for (size_t i = 0; i < tap_count; i++) {
-        gather_tap(conv, &taps[i], tile->matrix * conv->channels + first / tap_count,
-                   round_up(tile->columns, STRIP_UNIT),
-                   (struct floats){buffer + i * STRIP, count / tap_count, tap_count * STRIP});
+    for (size_t i = 0; i < tap_count; i++)
+        gather_tap(
+            conv, &taps[i], tile->matrix * conv->channels + first / tap_count,
+            round_up(tile->columns, STRIP_UNIT),
+            (struct floats){buffer + i * STRIP, product->depth / tap_count, tap_count * STRIP});
+    product->b = buffer;
+    if (tap_count == 1)
+        product->next_b = next_source(conv, tile, next);
+    if (next == job->depth && !job->call->node->params.sliding.transposed) {
+        struct finish finish = finish_of(job, tile);
+        product->finishing[0] = (struct strip_ahead){finish.out.data, finish.out.stride};
+        product->finishing[1] = (struct strip_ahead){finish.residual, finish.residual_stride};
     }
-    return buffer;
 }
 
 static struct strided left(const struct strip_job *job, size_t matrix)
@@ -162,8 +205,7 @@ struct finish conv_finish(const struct call *call, size_t plane, size_t pixel)
 
 static void finish(const struct strip_job *job, const struct strip_tile *tile, const float *sums)
 {
-    struct finish finish =
-        conv_finish(job->call, tile->matrix * job->rows + tile->row, tile->column);
+    struct finish finish = finish_of(job, tile);
     finish.sums = sums;
     finish.columns = tile->columns;
     finish.out.rows = tile->rows;
@@ -209,7 +251,7 @@ bool conv_run(struct conv_job *conv)
     size_t taps = conv->down.taps * conv->across.taps;
     conv->job.depth = conv->channels * taps;
     conv->job.columns = conv->down.outputs * conv->across.outputs;
-    conv->job.depth_step = size_max(STRIP_DEPTH / taps, 1) * taps;
+    conv->job.depth_step = size_max(CONV_DEPTH / taps, 1) * taps;
     conv->job.own_bytes = size_max(conv->job.own_bytes, taps * sizeof(struct tap));
     return strips_run(&conv->job);
 }

@@ -51,14 +51,17 @@ static void copy_strip(const struct strip_job *job, const struct strip_tile *til
                        sizeof *out);
 }
 
-static const float *right(const struct strip_job *job, const struct strip_tile *tile, size_t first,
-                          size_t count, float *buffer)
+static void right(const struct strip_job *job, const struct strip_tile *tile, size_t first,
+                  float *buffer, struct strip_product *product)
 {
     const float *packed = ((const struct gemm_job *)job)->packed;
-    if (packed)
-        return packed + (tile->strip * job->depth + first) * STRIP;
-    copy_strip(job, tile, first, count, buffer);
-    return buffer;
+    if (packed) {
+        product->b = packed + (tile->strip * job->depth + first) * STRIP;
+        product->next_b = (struct strip_ahead){product->b + product->depth * STRIP, STRIP};
+    } else {
+        copy_strip(job, tile, first, product->depth, buffer);
+        product->b = buffer;
+    }
 }
 
 /* For a result or a residual whose columns are not neighbours. */

@@ -21,6 +21,12 @@ struct strided {
     size_t row, column;
 };
 
+/* Rows of STRIP floats to fetch into the cache while the processor multiplies. NULL for none. */
+struct strip_ahead {
+    const float *data;
+    size_t stride;
+};
+
 /* sums = A B, or += with `accumulate`. A is [rows, depth]; B and the sums are strips. */
 struct strip_product {
     struct strided a;
@@ -28,7 +34,8 @@ struct strip_product {
     float *sums;
     size_t rows, depth, columns;
     bool accumulate;
-    bool b_continues; /* what follows B in memory is needed next */
+    struct strip_ahead next_b;       /* `depth` rows, from which the next B comes */
+    struct strip_ahead finishing[2]; /* `rows` rows: where the sums go, and their residual */
 };
 
 /* Rows to copy into a strip, through a leaky ReLU. */
@@ -37,6 +44,7 @@ struct strip_source {
     size_t stride, columns; /* the columns are whole units */
     const int32_t *mask;    /* optional: -1 for each column to keep, 0 for each to clear */
     float slope;
+    bool fetches_ahead; /* what follows each row, for the next strip */
 };
 
 /* out = alpha * sums + bias, then the activation and beta * residual as `params` orders them. The

@@ -7,13 +7,29 @@
 #define HELD_VECTORS (REGISTERS / 8)
 #define LINE_FLOATS 16
 
+ALWAYS_INLINE void fetch_for_finishing(const struct strip_product *product, size_t row, size_t rows,
+                                       size_t column)
+{
+    for (size_t which = 0; which < COUNT_OF(product->finishing) && product->finishing[which].data;
+         which++) {
+        struct strip_ahead ahead = product->finishing[which];
+        for (size_t i = row; i < row + rows; i++)
+            prefetch_far(ahead.data, (i * ahead.stride + column + LINE_FLOATS - 1) * sizeof(float));
+    }
+}
+
 /* `rows` from `row` on, and `vectors` from `column` on. The two counts are constants. */
 ALWAYS_INLINE void strip_block(const struct strip_product *product, size_t row, size_t rows,
-                               size_t column, size_t vectors, size_t fetched)
+                               size_t column, size_t vectors, size_t pass)
 {
     struct strided a = product->a;
     const float *left = a.data + row * a.row, *right = product->b + column;
     float *out = product->sums + row * STRIP + column;
+    /* Each of the first passes fetches one line of every row of the next B. */
+    bool fetches = product->next_b.data && pass < STRIP / LINE_FLOATS;
+    const float *next = fetches ? product->next_b.data : right;
+    size_t fetched = fetches ? (pass + 1) * LINE_FLOATS * sizeof(float) - 1 : 0;
+    size_t fetch_step = fetches ? product->next_b.stride * sizeof(float) : 0;
     vector sums[HELD_ROWS][HELD_VECTORS];
 #pragma GCC unroll 24
     for (size_t s = 0; s < rows * vectors; s++)
@@ -26,10 +42,12 @@ ALWAYS_INLINE void strip_block(const struct strip_product *product, size_t row, 
 #pragma GCC unroll 6
         for (size_t i = 0; i < rows; i++)
             prefetch(left, ((HELD_ROWS + i) * a.row + at) * sizeof(float));
+        if (column == 0 && product->depth - remaining < STRIP)
+            fetch_for_finishing(product, row, rows, product->depth - remaining);
         size_t steps = size_min(remaining, LINE_FLOATS);
         remaining -= steps;
-        for (; steps > 0; steps--, at += a.column, right += STRIP) {
-            prefetch_far(right, fetched);
+        for (; steps > 0; steps--, at += a.column, right += STRIP, fetched += fetch_step) {
+            prefetch_far(next, fetched);
             vector values[HELD_VECTORS];
 #pragma GCC unroll 4
             for (size_t v = 0; v < vectors; v++)
@@ -56,20 +74,17 @@ ALWAYS_INLINE size_t strip_rows(const struct strip_product *product, size_t row,
     size_t vectors = divide_up(product->columns, LANES);
     for (; row + rows <= product->rows; row += rows) {
         for (size_t first = 0; first < vectors; first += HELD_VECTORS, ++*passes) {
-            /* Each of the first passes fetches one line of every row that follows B. */
-            size_t column = first * LANES, fetched = 0, count = vectors - first;
-            if (product->b_continues && *passes < STRIP / LINE_FLOATS)
-                fetched = (product->depth * STRIP + *passes * LINE_FLOATS - column) * sizeof(float);
+            size_t column = first * LANES, count = vectors - first;
             if (count >= HELD_VECTORS)
-                strip_block(product, row, rows, column, HELD_VECTORS, fetched);
+                strip_block(product, row, rows, column, HELD_VECTORS, *passes);
 #if HELD_VECTORS == 4
             else if (count == 3)
-                strip_block(product, row, rows, column, 3, fetched);
+                strip_block(product, row, rows, column, 3, *passes);
             else if (count == 2)
-                strip_block(product, row, rows, column, 2, fetched);
+                strip_block(product, row, rows, column, 2, *passes);
 #endif
             else
-                strip_block(product, row, rows, column, 1, fetched);
+                strip_block(product, row, rows, column, 1, *passes);
         }
     }
     return row;
@@ -90,7 +105,8 @@ static void fill_strip(const struct strip_source *source, struct floats out)
     for (size_t row = 0; row < out.rows; row++) {
         const float *values = from.data + row * from.stride;
         for (size_t i = 0; i < from.columns; i += LANES) {
-            prefetch_far(values, (i + STRIP) * sizeof(float));
+            if (from.fetches_ahead)
+                prefetch_far(values, (i + STRIP) * sizeof(float));
             vector value = load(TYPE_F32, values, i, LANES);
             if (from.slope != 1)
                 value = activated(ACTIVATION_LEAKY_RELU, from.slope, value);
@@ -112,7 +128,6 @@ ALWAYS_INLINE void finish_vector(const struct finish *finish, size_t row, size_t
         value += load(TYPE_F32, finish->column_bias, i, count);
     if (finish->residual) {
         const float *residual = finish->residual + row * finish->residual_stride;
-        prefetch_far(residual, (i + STRIP) * sizeof(float));
         added = load(TYPE_F32, residual, i, count) * finish->beta;
     }
     if (params->residual_first) {
@@ -121,7 +136,6 @@ ALWAYS_INLINE void finish_vector(const struct finish *finish, size_t row, size_t
     }
     value = activated(params->activation, activation_constant(params), value) + added;
     float *out = finish->out.data + row * finish->out.stride;
-    prefetch_far(out, (i + STRIP) * sizeof(float));
     store(out + i, value, count);
 }
 

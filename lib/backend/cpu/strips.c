@@ -1,6 +1,7 @@
 #include "backend/cpu/strips.h"
 
-#define TASKS_PER_THREAD 4
+#define TILES_PER_THREAD 2
+#define TASKS_PER_THREAD 8
 /* With fewer rows, filling the strip takes too large a share of the time. */
 #define LEAST_TILE_ROWS 48
 #define ROWS_IN_REGISTERS 6
@@ -39,8 +40,7 @@ static void run_tile(const struct tiling *tiling, size_t index, size_t thread)
             .accumulate = first > 0,
         };
         product.a.data += tile.row * product.a.row + first * product.a.column;
-        product.b = job->right(job, &tile, first, product.depth, buffer);
-        product.b_continues = product.b != buffer;
+        job->right(job, &tile, first, buffer, &product);
         job->call->cpu->kernels.multiply_strip(&product);
     }
     job->finish(job, &tile, sums);
@@ -58,7 +58,7 @@ static void tiles_task(void *context, size_t index, size_t thread)
 static size_t choose_tile_rows(const struct strip_job *job, size_t strips, size_t threads)
 {
     size_t wanted =
-        threads == 1 ? 1 : divide_up(TASKS_PER_THREAD * threads, strips * job->matrices);
+        threads == 1 ? 1 : divide_up(TILES_PER_THREAD * threads, strips * job->matrices);
     size_t parts = size_max(size_min(wanted, job->rows / LEAST_TILE_ROWS),
                             divide_up(job->rows, MOST_TILE_ROWS));
     return round_up(round_up(divide_up(job->rows, parts), ROWS_IN_REGISTERS), job->row_unit);
@@ -74,7 +74,7 @@ bool strips_run(const struct strip_job *job)
     tiling.tile_rows = choose_tile_rows(job, tiling.strips, threads);
     tiling.row_tiles = divide_up(job->rows, tiling.tile_rows);
     tiling.tiles = job->matrices * tiling.row_tiles * tiling.strips;
-    tiling.tiles_per_task = size_max(tiling.tiles / (threads * TASKS_PER_THREAD * 2), 1);
+    tiling.tiles_per_task = size_max(tiling.tiles / (threads * TASKS_PER_THREAD), 1);
     tiling.scratch_bytes = (tiling.tile_rows + job->depth_step) * STRIP * sizeof(float) +
                            round_up(job->own_bytes, CACHE_LINE);
     tiling.scratch = scratch_reserve(&cpu->per_thread, threads, tiling.scratch_bytes);
