@@ -137,7 +137,7 @@ static void attend_by_strip(const struct work *work, size_t start, size_t end,
     const struct call *call = work->attention->call;
     const struct kernels *kernels = &call->cpu->kernels;
     size_t size = work->attention->head_size, columns = work->queries.rows;
-    float peaks[STRIP], totals[STRIP] = {0}, *queries = work->queries.data;
+    float peaks[STRIP] = {0}, totals[STRIP] = {0}, *queries = work->queries.data;
     float *scores = work->scores.data, *sums = work->strip_sums;
     memset(sums, 0, size * STRIP * sizeof *sums);
     for (size_t query = 0; query < round_up(columns, STRIP_UNIT); query++) {

@@ -123,7 +123,7 @@ static void gather_tap(const struct conv_job *conv, const struct tap *tap, size_
             source.stride = size;
         } else {
             rows = tap->is_run ? 1 : out.rows;
-            for (size_t row = 0; size > 0 && row < rows; row++)
+            for (size_t row = 0; row < rows; row++)
                 gather_places(image + (plane + row) * size, tap, columns,
                               out.data + row * out.stride);
             source.data = out.data;
