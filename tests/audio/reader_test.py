@@ -183,7 +183,8 @@ class Bad(ReaderCase):
                 for _ in range(4):
                     content[chance.randrange(reach)] = chance.randrange(256)
                 command = [DUMP, "bytes", self.write("damaged", content)]
-                result = subprocess.run(command, env=NO_FFMPEG, capture_output=True, check=False)
+                env = self.environment(NO_FFMPEG)
+                result = subprocess.run(command, env=env, capture_output=True, check=False)
                 self.assertIn(result.returncode, (0, 2), result.stderr)
 
     def test_playlists_are_not_followed(self):
