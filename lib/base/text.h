@@ -1,0 +1,53 @@
+/* Terminated strings, treated the same in every locale. */
+#pragma once
+
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool ascii_is_digit(char character)
+{
+    return character >= '0' && character <= '9';
+}
+
+static inline bool ascii_is_letter(char character)
+{
+    return (character >= 'a' && character <= 'z') || (character >= 'A' && character <= 'Z');
+}
+
+static inline char ascii_lower(char character)
+{
+    return (char)(character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character);
+}
+
+static inline char ascii_upper(char character)
+{
+    return (char)(character >= 'a' && character <= 'z' ? character - 'a' + 'A' : character);
+}
+
+static inline bool text_starts(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static inline bool text_ends(const char *text, const char *end)
+{
+    size_t length = strlen(text), end_length = strlen(end);
+    return length >= end_length && strcmp(text + length - end_length, end) == 0;
+}
+
+/* What follows the last slash. */
+static inline const char *text_file_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Copies as much as fits. */
+static inline void text_store(char *target, size_t size, const char *text)
+{
+    size_t length = strnlen(text, size - 1);
+    memmove(target, text, length);
+    target[length] = '\0';
+}
+
+#define STORE(array, text) text_store(array, sizeof(array), text)
