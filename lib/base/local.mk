@@ -8,4 +8,4 @@ lib_libcore_la_SOURCES += lib/base/log.c lib/base/log.h
 lib_libcore_la_SOURCES += lib/base/clock.h lib/base/random.h lib/base/reader.h lib/base/sizes.h
 lib_libcore_la_SOURCES += lib/base/cores.c lib/base/cores.h
 lib_libcore_la_SOURCES += lib/base/threads.c lib/base/threads.h
-lib_libcore_la_SOURCES += lib/base/json_parse.h lib/base/text.h
+lib_libcore_la_SOURCES += lib/base/json_parse.h lib/base/latch.h lib/base/text.h

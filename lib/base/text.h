@@ -35,6 +35,12 @@ static inline bool text_ends(const char *text, const char *end)
     return length >= end_length && strcmp(text + length - end_length, end) == 0;
 }
 
+/* Of the UTF-8 byte order mark that `size` bytes start with, or 0. They need no terminator. */
+static inline size_t text_bom_size(const void *data, size_t size)
+{
+    return size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 /* What follows the last slash. */
 static inline const char *text_file_name(const char *path)
 {

@@ -9,6 +9,8 @@
 
 #include <clinfer/report.h>
 
+#include <string.h>
+
 struct scheduler_options {
     struct backend *cpu; /* borrowed, like the devices and the logger */
     struct backend *devices[MAX_BACKENDS - 1];
@@ -34,6 +36,11 @@ struct scheduler_report {
 struct scheduler;
 struct plan;
 
+static inline bool backend_is_cpu(const struct backend *backend)
+{
+    return strcmp(backend->platform, "cpu") == 0;
+}
+
 clinfer_status scheduler_create(const struct scheduler_options *options,
                                 struct scheduler **scheduler, clinfer_error *error);
 /* Free the plans first. */
@@ -48,9 +55,14 @@ const struct backend *scheduler_backend_of(const struct scheduler *scheduler, si
 /* The most that a weight takes on any of the devices, which may lay it out their own way. */
 size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);
 
-/* Call after plan_create, plan_run or scheduler_copy_state failed with CLINFER_ERROR_DEVICE or
- * CLINFER_ERROR_DEVICE_FULL, and after freeing every plan. It moves work off that device and
- * reports it. All states are then lost: the caller replays its input.
+static inline bool is_device_failure(clinfer_status status)
+{
+    return status == CLINFER_ERROR_DEVICE || status == CLINFER_ERROR_DEVICE_FULL;
+}
+
+/* Call after such a failure of plan_create, plan_run or scheduler_copy_state, and after freeing
+ * every plan. It moves work off that device and reports it. All states are then lost: the caller
+ * replays its input.
  * Fails with CLINFER_ERROR_NO_DEVICE if fallback is forbidden. */
 clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error);
 

@@ -13,11 +13,6 @@ static inline size_t state_home(const struct tensor *state)
     return backend;
 }
 
-static inline bool is_device_failure(clinfer_status status)
-{
-    return status == CLINFER_ERROR_DEVICE || status == CLINFER_ERROR_DEVICE_FULL;
-}
-
 /* Of a state that has a home. Both return when they are done. */
 clinfer_status state_write(struct scheduler *scheduler, struct tensor *state, size_t offset,
                            const void *data, size_t size, clinfer_error *error);
