@@ -231,7 +231,8 @@ int command_transcribe(int count, char **arguments)
 {
     struct transcribe run = {
         .source.kind = MODEL_WHISPER,
-        .settings.decoding = {.beam_size = DEFAULT_BEAMS, .best_of = DEFAULT_BEAMS},
+        .settings.decoding = {.beam_size = CLINFER_SPEECH_DEFAULT_BEAMS,
+                              .best_of = CLINFER_SPEECH_DEFAULT_BEAMS},
         .format = -1,
         .max_context = -1,
     };

@@ -6,8 +6,6 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#define DEFAULT_BEAMS 5
-
 enum transcript_format {
     TRANSCRIPT_TXT,
     TRANSCRIPT_SRT,

@@ -83,8 +83,9 @@ int recogniser_start(struct recogniser *recogniser, const struct serve_settings 
     if (status)
         return status;
     recogniser->info = clinfer_speech_model_get_info(recogniser->model);
-    recogniser->max_beams =
-        settings->beam_size > DEFAULT_BEAMS ? settings->beam_size : DEFAULT_BEAMS;
+    recogniser->max_beams = settings->beam_size > CLINFER_SPEECH_DEFAULT_BEAMS
+                                ? settings->beam_size
+                                : CLINFER_SPEECH_DEFAULT_BEAMS;
     struct refusal refusal = {0};
     recogniser_options(recogniser, NULL, &refusal);
     if (refusal.status)

@@ -68,7 +68,7 @@ const struct option_row serve_limit_rows[] = {
 struct serve_settings serve_defaults(void)
 {
     return (struct serve_settings){
-        .beam_size = DEFAULT_BEAMS,
+        .beam_size = CLINFER_SPEECH_DEFAULT_BEAMS,
         .host = "127.0.0.1",
         .port = 8080,
         .body_mib = 4,

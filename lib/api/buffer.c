@@ -1,19 +1,17 @@
 #include "api/calls.h"
-
+#include "api/required.h"
 #include "backend/opencl/native.h"
 
 #include <stdlib.h>
 
 size_t clinfer_buffer_size(const clinfer_buffer *buffer)
 {
-    return buffer->state.shape.sizes[0];
+    return buffer ? buffer->state.shape.sizes[0] : 0;
 }
 
 clinfer_status buffer_check(const clinfer_buffer *buffer, const clinfer_compute *compute,
                             size_t size, const char *what, clinfer_error *error)
 {
-    if (!buffer)
-        return FAIL(error, CLINFER_ERROR_INPUT, what, "a buffer is NULL");
     if (buffer->compute != compute)
         return FAIL(error, CLINFER_ERROR_INPUT, what, "a buffer belongs to another compute handle");
     if (size > clinfer_buffer_size(buffer))
@@ -102,9 +100,9 @@ static clinfer_status hand_over(clinfer_buffer *created, clinfer_status status,
 clinfer_status clinfer_buffer_create(clinfer_compute *compute, size_t size, const void *data,
                                      clinfer_buffer **buffer, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, buffer);
     *buffer = NULL;
-    if (!compute)
-        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "the compute handle is NULL");
+    RETURN_IF_NULL(error, compute);
     if (size == 0 || size > PTRDIFF_MAX)
         return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "it cannot have %zu bytes", size);
     clinfer_buffer *created = malloc(sizeof *created);
@@ -143,8 +141,8 @@ static clinfer_status transfer_once(clinfer_buffer *buffer, size_t offset, const
 static clinfer_status transfer(clinfer_buffer *buffer, size_t offset, const void *from, void *to,
                                size_t size, clinfer_error *error)
 {
-    if (!buffer || (size && !from && !to) || size > SIZE_MAX - offset)
-        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "a pointer is NULL, or a size overflows");
+    if (size > SIZE_MAX - offset)
+        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "the sum of offset and size overflows");
     bool was_housed = state_home(&buffer->state) != MAX_BACKENDS;
     clinfer_error problem;
     clinfer_status status = transfer_once(buffer, offset, from, to, size, &problem);
@@ -161,12 +159,16 @@ static clinfer_status transfer(clinfer_buffer *buffer, size_t offset, const void
 clinfer_status clinfer_buffer_write(clinfer_buffer *buffer, size_t offset, const void *data,
                                     size_t size, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, buffer);
+    RETURN_IF_NULL_ARRAY(error, data, size);
     return transfer(buffer, offset, data, NULL, size, error);
 }
 
 clinfer_status clinfer_buffer_read(clinfer_buffer *buffer, size_t offset, void *data, size_t size,
                                    clinfer_error *error)
 {
+    RETURN_IF_NULL(error, buffer);
+    RETURN_IF_NULL_ARRAY(error, data, size);
     return transfer(buffer, offset, NULL, data, size, error);
 }
 
@@ -178,9 +180,10 @@ static clinfer_status refuse_cpu(clinfer_error *error)
 clinfer_status clinfer_buffer_native(clinfer_buffer *buffer, struct _cl_mem **memory,
                                      clinfer_error *error)
 {
+    RETURN_IF_NULL(error, memory);
     *memory = NULL;
-    clinfer_status status =
-        buffer_check(buffer, buffer ? buffer->compute : NULL, 0, "cl_mem", error);
+    RETURN_IF_NULL(error, buffer);
+    clinfer_status status = buffer_check(buffer, buffer->compute, 0, "cl_mem", error);
     if (status != CLINFER_OK)
         return status;
     struct scheduler *scheduler = buffer->compute->scheduler;
@@ -203,7 +206,10 @@ clinfer_status clinfer_buffer_native(clinfer_buffer *buffer, struct _cl_mem **me
 clinfer_status clinfer_buffer_wrap(clinfer_compute *compute, struct _cl_mem *memory,
                                    clinfer_buffer **buffer, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, buffer);
     *buffer = NULL;
+    RETURN_IF_NULL(error, compute);
+    RETURN_IF_NULL(error, memory);
     size_t backend = compute_backend(compute), size = 0;
     if (backend == CPU)
         return refuse_cpu(error);

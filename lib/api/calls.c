@@ -1,5 +1,6 @@
 #include "api/calls.h"
 
+#include "api/required.h"
 #include "backend/opencl/native.h"
 #include "graph/arrays.h"
 
@@ -14,6 +15,7 @@ _Static_assert(offsetof(struct call, epsilon) + sizeof(float) == sizeof(struct c
 clinfer_status clinfer_compute_create(const clinfer_device_options *options,
                                       clinfer_compute **compute, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, compute);
     *compute = NULL;
     clinfer_compute *created = calloc(1, sizeof *created);
     if (!created)
@@ -52,12 +54,12 @@ void clinfer_compute_free(clinfer_compute *compute)
 
 const clinfer_report *clinfer_compute_report(clinfer_compute *compute)
 {
-    return engine_report(compute->engine);
+    return compute ? engine_report(compute->engine) : NULL;
 }
 
 const clinfer_native *clinfer_compute_native(clinfer_compute *compute)
 {
-    size_t backend = compute_backend(compute);
+    size_t backend = compute ? compute_backend(compute) : CPU;
     if (backend == CPU)
         return NULL;
     compute->native = opencl_native(compute->scheduler->backends[backend]);
@@ -277,7 +279,7 @@ static clinfer_status check_floats(const struct call *call, const clinfer_buffer
     size_t size;
     if (!size_multiply(count, sizeof(float), &size))
         size = SIZE_MAX;
-    return buffer_check(buffer, out ? out->compute : NULL, size, call->name, error);
+    return buffer_check(buffer, out->compute, size, call->name, error);
 }
 
 clinfer_status call_run(struct call *call, clinfer_buffer *const in[CALL_INPUTS],

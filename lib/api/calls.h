@@ -1,5 +1,4 @@
-/* What a compute handle holds. Each maths call is a small graph over buffers, whose plan is kept.
- */
+/* What a compute handle holds. A maths call is a small graph over buffers, whose plan is kept. */
 #pragma once
 
 #include "api/engine.h"
@@ -81,7 +80,7 @@ clinfer_status call_run_on_host(clinfer_compute *compute, const struct call *cal
 clinfer_status call_run(struct call *call, clinfer_buffer *const in[CALL_INPUTS],
                         clinfer_buffer *out, clinfer_error *error);
 
-/* Fails unless the buffer is there, is this handle's, has its contents and holds `size` bytes. */
+/* Fails unless the buffer is this handle's, has its contents and holds `size` bytes. */
 clinfer_status buffer_check(const clinfer_buffer *buffer, const clinfer_compute *compute,
                             size_t size, const char *what, clinfer_error *error);
 /* After a call, whose status it passes on: returns a buffer to the cl_mem that the caller knows. */

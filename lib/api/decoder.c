@@ -1,4 +1,5 @@
 #include "api/handles.h"
+#include "api/required.h"
 #include "api/sized.h"
 
 #include <stdlib.h>
@@ -43,7 +44,9 @@ clinfer_status clinfer_decoder_create(const clinfer_model *model,
                                       const clinfer_decoder_options *options,
                                       clinfer_decoder **decoder, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, decoder);
     *decoder = NULL;
+    RETURN_IF_NULL(error, model);
     clinfer_decoder_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_decoder_options", error);
@@ -79,17 +82,17 @@ void clinfer_decoder_free(clinfer_decoder *decoder)
 
 size_t clinfer_decoder_context(const clinfer_decoder *decoder)
 {
-    return decoder_context(decoder->decoder);
+    return decoder ? decoder_context(decoder->decoder) : 0;
 }
 
 size_t clinfer_decoder_sequences(const clinfer_decoder *decoder)
 {
-    return decoder->sequences;
+    return decoder ? decoder->sequences : 0;
 }
 
 void clinfer_decoder_truncate(clinfer_decoder *decoder, size_t sequence, size_t length)
 {
-    if (sequence < decoder->sequences)
+    if (decoder && sequence < decoder->sequences)
         decoder_truncate(decoder->decoder, sequence, length);
 }
 
@@ -143,6 +146,8 @@ clinfer_status clinfer_decoder_evaluate(clinfer_decoder *decoder, const clinfer_
                                         size_t count, clinfer_logits_fn receive, void *user,
                                         clinfer_error *error)
 {
+    RETURN_IF_NULL(error, decoder);
+    RETURN_IF_NULL_ARRAY(error, rows, count);
     clinfer_status status = position_rows(decoder, rows, count, error);
     if (status != CLINFER_OK)
         return status;
@@ -152,6 +157,8 @@ clinfer_status clinfer_decoder_evaluate(clinfer_decoder *decoder, const clinfer_
 
 const char *clinfer_decoder_describe(clinfer_decoder *decoder)
 {
+    if (!decoder)
+        return NULL;
     bytes_free(&decoder->description);
     decoder_describe(decoder->decoder, &decoder->description);
     return decoder->description.failed ? NULL : decoder->description.data;
@@ -159,5 +166,5 @@ const char *clinfer_decoder_describe(clinfer_decoder *decoder)
 
 const clinfer_report *clinfer_decoder_report(clinfer_decoder *decoder)
 {
-    return engine_report(decoder->engine);
+    return decoder ? engine_report(decoder->engine) : NULL;
 }

@@ -1,3 +1,4 @@
+#include "api/required.h"
 #include "api/settings.h"
 #include "platform/clblast.h"
 #include "policy/environment.h"
@@ -129,6 +130,7 @@ static clinfer_status fill(clinfer_devices *list, clinfer_error *error)
 clinfer_status clinfer_devices_list(const clinfer_device_options *options,
                                     clinfer_devices **devices, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, devices);
     *devices = NULL;
     clinfer_devices *list = calloc(1, sizeof *list);
     if (!list)
@@ -146,20 +148,21 @@ clinfer_status clinfer_devices_list(const clinfer_device_options *options,
 const clinfer_platform_info *clinfer_devices_platform(const clinfer_devices *devices,
                                                       size_t platform)
 {
-    return platform < devices->platform_count ? &devices->platforms[platform] : NULL;
+    return devices && platform < devices->platform_count ? &devices->platforms[platform] : NULL;
 }
 
 const clinfer_device_info *clinfer_devices_device(const clinfer_devices *devices, size_t platform,
                                                   size_t device)
 {
-    if (platform >= devices->platform_count || device >= devices->platforms[platform].device_count)
+    const clinfer_platform_info *info = clinfer_devices_platform(devices, platform);
+    if (!info || device >= info->device_count)
         return NULL;
     return &devices->devices[devices->inventory.platforms[platform].first_device + device];
 }
 
 const clinfer_selection_info *clinfer_devices_selection(const clinfer_devices *devices)
 {
-    return &devices->choice;
+    return devices ? &devices->choice : NULL;
 }
 
 void clinfer_devices_free(clinfer_devices *devices)

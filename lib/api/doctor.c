@@ -1,5 +1,6 @@
 #include <clinfer/doctor.h>
 
+#include "api/required.h"
 #include "api/settings.h"
 #include "doctor/choice.h"
 #include "doctor/clinfo.h"
@@ -83,6 +84,7 @@ static clinfer_status examine_drivers(clinfer_diagnosis *handle,
 clinfer_status clinfer_diagnosis_of_host(const clinfer_device_options *options,
                                          clinfer_diagnosis **diagnosis, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, diagnosis);
     clinfer_diagnosis *handle = *diagnosis = calloc(1, sizeof *handle);
     if (!handle)
         return FAIL_MEMORY(error, WHAT);
@@ -99,6 +101,7 @@ clinfer_status clinfer_diagnosis_of_host(const clinfer_device_options *options,
 clinfer_status clinfer_diagnosis_update(clinfer_diagnosis *diagnosis,
                                         const clinfer_device_options *options, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, diagnosis);
     if (!diagnosis->variables.data)
         return FAIL(error, CLINFER_ERROR_INPUT, WHAT, "it is not of this machine");
     struct bytes variables = {0};
@@ -135,6 +138,10 @@ static clinfer_status read_snapshot(const char *name, const char *text, clinfer_
 clinfer_status clinfer_diagnosis_of_text(const char *name, const char *text, size_t size,
                                          clinfer_diagnosis **diagnosis, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, diagnosis);
+    *diagnosis = NULL;
+    RETURN_IF_NULL(error, name);
+    RETURN_IF_NULL_ARRAY(error, text, size);
     struct bytes plain = {0};
     text_from_pasted(text, size, &plain);
     clinfer_diagnosis *handle = *diagnosis = plain.failed ? NULL : calloc(1, sizeof *handle);
@@ -149,6 +156,9 @@ clinfer_status clinfer_diagnosis_of_text(const char *name, const char *text, siz
 clinfer_status clinfer_diagnosis_of_log(const char *text, size_t size,
                                         clinfer_diagnosis **diagnosis, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, diagnosis);
+    *diagnosis = NULL;
+    RETURN_IF_NULL_ARRAY(error, text, size);
     struct bytes plain = {0};
     text_from_pasted(text, size, &plain);
     clinfer_diagnosis *handle = *diagnosis = plain.failed ? NULL : calloc(1, sizeof *handle);
@@ -163,17 +173,22 @@ clinfer_status clinfer_diagnosis_of_log(const char *text, size_t size,
 
 const clinfer_finding *clinfer_diagnosis_finding(const clinfer_diagnosis *diagnosis, size_t index)
 {
-    return index < diagnosis->diagnosis.finding_count ? &diagnosis->findings[index] : NULL;
+    return diagnosis && index < diagnosis->diagnosis.finding_count ? &diagnosis->findings[index]
+                                                                   : NULL;
 }
 
 const clinfer_fact *clinfer_diagnosis_fact(const clinfer_diagnosis *diagnosis, size_t index)
 {
-    return index < diagnosis->overview.count ? &diagnosis->overview.facts[index] : NULL;
+    return diagnosis && index < diagnosis->overview.count ? &diagnosis->overview.facts[index]
+                                                          : NULL;
 }
 
 clinfer_status clinfer_diagnosis_snapshot(clinfer_diagnosis *diagnosis, const char **json,
                                           clinfer_error *error)
 {
+    RETURN_IF_NULL(error, json);
+    *json = NULL;
+    RETURN_IF_NULL(error, diagnosis);
     char host[HOST_NAME_MAX + 1] = "", room[4096];
     struct passwd entry, *account = NULL;
     gethostname(host, sizeof host - 1);

@@ -1,6 +1,7 @@
 #include "model/encoder/encoder.h"
 
 #include "api/engine.h"
+#include "api/required.h"
 #include "api/sized.h"
 
 #include <stdlib.h>
@@ -29,10 +30,14 @@ static clinfer_status load(clinfer_encoder *handle, const char *path,
 clinfer_status clinfer_encoder_load(const char *path, const clinfer_encoder_options *options,
                                     clinfer_encoder **encoder, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, encoder);
+    *encoder = NULL;
+    RETURN_IF_NULL(error, path);
     clinfer_encoder *handle = calloc(1, sizeof *handle);
     clinfer_status status = handle ? load(handle, path, options, error) : FAIL_MEMORY(error, path);
-    *encoder = status == CLINFER_OK ? handle : NULL;
-    if (!*encoder)
+    if (status == CLINFER_OK)
+        *encoder = handle;
+    else
         clinfer_encoder_free(handle);
     return status;
 }
@@ -49,13 +54,18 @@ void clinfer_encoder_free(clinfer_encoder *encoder)
 
 const clinfer_encoder_info *clinfer_encoder_get_info(const clinfer_encoder *encoder)
 {
-    return &encoder->encoder.description.info;
+    return encoder ? &encoder->encoder.description.info : NULL;
 }
 
 clinfer_status clinfer_encoder_run_texts(clinfer_encoder *encoder,
                                          const clinfer_encoder_text *texts, size_t count,
                                          float *results, size_t *token_counts, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, encoder);
+    RETURN_IF_NULL_ARRAY(error, texts, count);
+    RETURN_IF_NULL_ARRAY(error, results, count);
+    for (size_t i = 0; i < count; i++)
+        RETURN_IF_NULL_ARRAY(error, texts[i].text, texts[i].size);
     return encoder_run_texts(&encoder->encoder, texts, count, results, token_counts, error);
 }
 
@@ -63,10 +73,15 @@ clinfer_status clinfer_encoder_run_images(clinfer_encoder *encoder,
                                           const clinfer_encoder_image *images, size_t count,
                                           float *results, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, encoder);
+    RETURN_IF_NULL_ARRAY(error, images, count);
+    RETURN_IF_NULL_ARRAY(error, results, count);
+    for (size_t i = 0; i < count; i++)
+        RETURN_IF_NULL(error, images[i].pixels);
     return encoder_run_images(&encoder->encoder, images, count, results, error);
 }
 
 const clinfer_report *clinfer_encoder_report(clinfer_encoder *encoder)
 {
-    return engine_report(encoder->engine);
+    return encoder ? engine_report(encoder->engine) : NULL;
 }

@@ -1,5 +1,6 @@
 #include <clinfer/files.h>
 
+#include "api/required.h"
 #include "format/file_kind.h"
 #include "format/npy.h"
 #include "format/onnx_file.h"
@@ -13,6 +14,10 @@ struct clinfer_array_file {
 clinfer_status clinfer_array_open(const char *path, clinfer_array_file **opened,
                                   clinfer_array *array, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, opened);
+    *opened = NULL;
+    RETURN_IF_NULL(error, path);
+    RETURN_IF_NULL(error, array);
     *opened = calloc(1, sizeof **opened);
     if (!*opened)
         return FAIL_MEMORY(error, path);
@@ -47,6 +52,8 @@ void clinfer_array_close(clinfer_array_file *opened)
 
 clinfer_status clinfer_array_write(const clinfer_array *array, FILE *stream, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, array);
+    RETURN_IF_NULL(error, stream);
     struct array plain = {.element = array->element};
     size_t size = element_size(array->element);
     if (size == 0)
@@ -75,5 +82,5 @@ const char *clinfer_element_name(clinfer_element element)
 bool clinfer_file_explain(const char *path, const void *data, size_t size, const char *expected,
                           clinfer_error *error)
 {
-    return file_kind_explain(path, data, size, expected, error);
+    return path && data && expected && file_kind_explain(path, data, size, expected, error);
 }

@@ -1,5 +1,6 @@
 #include "api/generation.h"
 
+#include "api/required.h"
 #include "api/sized.h"
 
 #include <inttypes.h>
@@ -64,6 +65,10 @@ static clinfer_status choose_sequence(const clinfer_decoder *decoder, const int3
 static clinfer_status start(clinfer_generation *generation, const clinfer_generation_options *given,
                             clinfer_error *error)
 {
+    const char *const *stops = given->stops;
+    RETURN_IF_NULL_ARRAY(error, stops, given->stop_count);
+    for (size_t i = 0; i < given->stop_count; i++)
+        RETURN_IF_NULL(error, stops[i]);
     const struct model_info *model = model_info(generation->owner->model->model);
     struct sampler_options sampling = {
         .temperature = given->temperature,
@@ -83,7 +88,7 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
     if (status != CLINFER_OK)
         return status;
     struct text_stream_options streaming = {
-        .stops = given->stops,
+        .stops = stops,
         .stop_count = given->stop_count,
         .starts_text = !given->continues_text,
         .keep_stop = given->keep_stop,
@@ -103,6 +108,8 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
                                                  const int32_t *prompt, size_t count,
                                                  clinfer_error *error)
 {
+    RETURN_IF_NULL(error, generation);
+    RETURN_IF_NULL_ARRAY(error, prompt, count);
     clinfer_generation_state *state = &generation->state;
     clinfer_status status = check_prompt(generation->owner, count + state->token_count, error);
     if (status == CLINFER_OK)
@@ -127,7 +134,10 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
                                          size_t count, const clinfer_generation_options *options,
                                          clinfer_generation **generation, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, generation);
     *generation = NULL;
+    RETURN_IF_NULL(error, decoder);
+    RETURN_IF_NULL_ARRAY(error, prompt, count);
     clinfer_generation_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_generation_options", error);
@@ -235,7 +245,7 @@ clinfer_status generation_choose(clinfer_generation *generation, const float *lo
 
 const clinfer_generation_state *clinfer_generation_get_state(const clinfer_generation *generation)
 {
-    return &generation->state;
+    return generation ? &generation->state : NULL;
 }
 
 void clinfer_generation_free(clinfer_generation *generation)

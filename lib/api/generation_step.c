@@ -2,6 +2,7 @@
  * computed apart, because attention is much faster for many rows of a single sequence. */
 #include "api/generation.h"
 
+#include "api/required.h"
 #include "base/cores.h"
 
 #include <string.h>
@@ -259,6 +260,9 @@ static bool can_step_together(clinfer_generation *const *generations, size_t cou
 clinfer_status clinfer_generation_step_together(clinfer_generation *const *generations,
                                                 size_t count, clinfer_error *error)
 {
+    RETURN_IF_NULL_ARRAY(error, generations, count);
+    for (size_t i = 0; i < count; i++)
+        RETURN_IF_NULL(error, generations[i]);
     if (!can_step_together(generations, count))
         return FAIL(error, CLINFER_ERROR_INPUT, "generations",
                     "to step together they need different sequences of one decoder");
@@ -292,5 +296,6 @@ clinfer_status clinfer_generation_step_together(clinfer_generation *const *gener
 
 clinfer_status clinfer_generation_step(clinfer_generation *generation, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, generation);
     return clinfer_generation_step_together(&generation, 1, error);
 }

@@ -1,4 +1,5 @@
 #include "api/calls.h"
+#include "api/required.h"
 #include "api/sized.h"
 #include "backend/cpu/cpu.h"
 #include "backend/opencl/custom.h"
@@ -30,15 +31,17 @@ clinfer_status clinfer_kernel_create(clinfer_compute *compute,
                                      const clinfer_kernel_options *options, clinfer_kernel **kernel,
                                      clinfer_error *error)
 {
+    RETURN_IF_NULL(error, kernel);
     *kernel = NULL;
+    RETURN_IF_NULL(error, compute);
+    RETURN_IF_NULL(error, options);
     clinfer_kernel_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_kernel_options", error);
     if (status != CLINFER_OK)
         return status;
-    if (!compute || !given.source || !given.name)
-        return FAIL(error, CLINFER_ERROR_INPUT, "kernel",
-                    "it needs a compute handle, a source and a name");
+    if (!given.source || !given.name)
+        return FAIL(error, CLINFER_ERROR_INPUT, "kernel", "its source or its name is NULL");
     clinfer_kernel *created = malloc(sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, given.name);
@@ -238,8 +241,8 @@ static clinfer_status run(clinfer_kernel *kernel, const clinfer_launch *given,
 clinfer_status clinfer_kernel_run(clinfer_kernel *kernel, const clinfer_launch *launch,
                                   clinfer_error *error)
 {
-    if (!kernel)
-        return FAIL(error, CLINFER_ERROR_INPUT, "kernel", "it is NULL");
+    RETURN_IF_NULL(error, kernel);
+    RETURN_IF_NULL(error, launch);
     clinfer_launch given;
     struct custom_launch custom = {.read = read_argument, .user = &given};
     clinfer_status status = sized_copy(&given, sizeof given, launch, "clinfer_launch", error);

@@ -1,20 +1,26 @@
+pkginclude_HEADERS += lib/include/clinfer/clinfer.h lib/include/clinfer/report.h
+lib_libcore_la_SOURCES += lib/api/required.h lib/api/sized.h
+lib_libcore_la_SOURCES += lib/api/tools.c lib/api/tools.h
+
+# Devices.
 pkginclude_HEADERS += lib/include/clinfer/device.h
 lib_libcore_la_SOURCES += lib/api/device.c
 lib_libcore_la_SOURCES += lib/api/engine.c lib/api/engine.h
 lib_libcore_la_SOURCES += lib/api/settings.c lib/api/settings.h
+
+# Language models.
 pkginclude_HEADERS += lib/include/clinfer/model.h lib/include/clinfer/decoder.h
-pkginclude_HEADERS += lib/include/clinfer/generation.h lib/include/clinfer/report.h
-lib_libcore_la_SOURCES += lib/api/model.c lib/api/decoder.c lib/api/generation.c
-lib_libcore_la_SOURCES += lib/api/handles.h lib/api/sized.h
-lib_libcore_la_SOURCES += lib/api/tools.c lib/api/tools.h
-pkginclude_HEADERS += lib/include/clinfer/network.h
-lib_libcore_la_SOURCES += lib/api/network.c lib/api/files.c
-pkginclude_HEADERS += lib/include/clinfer/files.h
-lib_libcore_la_SOURCES += lib/api/generation.h lib/api/generation_step.c
-pkginclude_HEADERS += lib/include/clinfer/clinfer.h lib/include/clinfer/compute.h
-pkginclude_HEADERS += lib/include/clinfer/maths.h lib/include/clinfer/kernel.h
-pkginclude_HEADERS += lib/include/clinfer/native.h
+pkginclude_HEADERS += lib/include/clinfer/generation.h
+lib_libcore_la_SOURCES += lib/api/handles.h lib/api/model.c lib/api/decoder.c
+lib_libcore_la_SOURCES += lib/api/generation.c lib/api/generation.h lib/api/generation_step.c
+
+# ONNX models, voices and encoders.
+pkginclude_HEADERS += lib/include/clinfer/network.h lib/include/clinfer/files.h
+pkginclude_HEADERS += lib/include/clinfer/voice.h lib/include/clinfer/encoder.h
+lib_libcore_la_SOURCES += lib/api/network.c lib/api/files.c lib/api/voice.c lib/api/encoder.c
+
+# A program's own maths.
+pkginclude_HEADERS += lib/include/clinfer/compute.h lib/include/clinfer/maths.h
+pkginclude_HEADERS += lib/include/clinfer/kernel.h lib/include/clinfer/native.h
 lib_libcore_la_SOURCES += lib/api/calls.c lib/api/calls.h lib/api/buffer.c
 lib_libcore_la_SOURCES += lib/api/sgemm.c lib/api/maths.c lib/api/kernel.c
-pkginclude_HEADERS += lib/include/clinfer/voice.h lib/include/clinfer/encoder.h
-lib_libcore_la_SOURCES += lib/api/voice.c lib/api/encoder.c

@@ -1,5 +1,6 @@
 /* Weights, softmax, norms and activations. */
 #include "api/calls.h"
+#include "api/required.h"
 #include "graph/arrays.h"
 
 #include <clinfer/maths.h>
@@ -32,18 +33,15 @@ static void keep_result(struct graph *graph, const struct call *call, struct ten
 }
 
 static clinfer_status allocate_weights(clinfer_compute *compute, const char *name, size_t outputs,
-                                       size_t width, const void *given, clinfer_weights **weights,
+                                       size_t width, clinfer_weights **weights,
                                        clinfer_error *error)
 {
-    *weights = NULL;
-    enum type type = name ? type_from_name(name) : TYPE_NONE;
+    enum type type = type_from_name(name);
     struct shape shape = SHAPE(outputs, width);
     size_t size;
-    if (!compute || !given)
-        return FAIL(error, CLINFER_ERROR_INPUT, "weights", "a pointer is NULL");
     if (type != TYPE_F32 && type != TYPE_F16 && type != TYPE_BF16 && !type_is_quantised(type))
         return FAIL(error, CLINFER_ERROR_UNSUPPORTED, "weights", "clinfer has no type '%.80s'",
-                    name ? name : "");
+                    name);
     if (width % type_traits(type)->block_values != 0)
         return FAIL(error, CLINFER_ERROR_INPUT, "weights",
                     "rows of %s are a multiple of %zu values, and %zu is not", name,
@@ -73,7 +71,12 @@ clinfer_status clinfer_weights_create(clinfer_compute *compute, const char *type
                                       size_t width, const void *data, size_t size,
                                       clinfer_weights **weights, clinfer_error *error)
 {
-    clinfer_status status = allocate_weights(compute, type, outputs, width, data, weights, error);
+    RETURN_IF_NULL(error, weights);
+    *weights = NULL;
+    RETURN_IF_NULL(error, compute);
+    RETURN_IF_NULL(error, type);
+    RETURN_IF_NULL(error, data);
+    clinfer_status status = allocate_weights(compute, type, outputs, width, weights, error);
     if (status != CLINFER_OK)
         return status;
     size_t expected = tensor_bytes(&(*weights)->tensor);
@@ -89,7 +92,12 @@ clinfer_status clinfer_weights_quantize(clinfer_compute *compute, const char *ty
                                         size_t width, const float *values,
                                         clinfer_weights **weights, clinfer_error *error)
 {
-    clinfer_status status = allocate_weights(compute, type, outputs, width, values, weights, error);
+    RETURN_IF_NULL(error, weights);
+    *weights = NULL;
+    RETURN_IF_NULL(error, compute);
+    RETURN_IF_NULL(error, type);
+    RETURN_IF_NULL(error, values);
+    clinfer_status status = allocate_weights(compute, type, outputs, width, weights, error);
     if (status != CLINFER_OK)
         return status;
     const struct type_traits *traits = type_traits((*weights)->tensor.type);
@@ -117,9 +125,12 @@ static void build_multiply(struct graph *graph, const struct call *call)
 clinfer_status clinfer_weights_multiply(clinfer_weights *weights, clinfer_buffer *x, size_t rows,
                                         clinfer_buffer *y, clinfer_error *error)
 {
-    if (!weights || (y && y->compute != weights->compute))
+    RETURN_IF_NULL(error, weights);
+    RETURN_IF_NULL(error, x);
+    RETURN_IF_NULL(error, y);
+    if (y->compute != weights->compute)
         return FAIL(error, CLINFER_ERROR_INPUT, "matmul",
-                    "the weights are NULL, or belong to another compute handle");
+                    "the weights belong to another compute handle");
     size_t width = tensor_width(&weights->tensor);
     struct call call = {.build = build_multiply,
                         .name = "matmul",
@@ -145,6 +156,8 @@ static void build_softmax(struct graph *graph, const struct call *call)
 clinfer_status clinfer_buffer_softmax(clinfer_buffer *x, size_t rows, size_t width,
                                       clinfer_buffer *y, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, x);
+    RETURN_IF_NULL(error, y);
     struct call call = call_on_rows(build_softmax, "softmax", rows, width);
     return call_run(&call, (clinfer_buffer *[CALL_INPUTS]){x}, y, error);
 }
@@ -176,6 +189,9 @@ clinfer_status clinfer_buffer_rms_norm(clinfer_buffer *x, size_t rows, size_t wi
                                        clinfer_buffer *weight, float epsilon, clinfer_buffer *y,
                                        clinfer_error *error)
 {
+    RETURN_IF_NULL(error, x);
+    RETURN_IF_NULL(error, weight);
+    RETURN_IF_NULL(error, y);
     return normalise(NORM_RMS, (clinfer_buffer *[CALL_INPUTS]){x, weight}, rows, width, epsilon, y,
                      error);
 }
@@ -184,6 +200,9 @@ clinfer_status clinfer_buffer_layer_norm(clinfer_buffer *x, size_t rows, size_t 
                                          clinfer_buffer *weight, clinfer_buffer *bias,
                                          float epsilon, clinfer_buffer *y, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, x);
+    RETURN_IF_NULL(error, weight);
+    RETURN_IF_NULL(error, y);
     return normalise(NORM_LAYER, (clinfer_buffer *[CALL_INPUTS]){x, weight, bias}, rows, width,
                      epsilon, y, error);
 }
@@ -197,6 +216,8 @@ static void build_activation(struct graph *graph, const struct call *call)
 clinfer_status clinfer_buffer_activate(clinfer_activation activation, clinfer_buffer *x,
                                        size_t count, clinfer_buffer *y, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, x);
+    RETURN_IF_NULL(error, y);
     static const enum function functions[] = {
         [CLINFER_RELU] = FUNCTION_RELU, [CLINFER_SIGMOID] = FUNCTION_SIGMOID,
         [CLINFER_TANH] = FUNCTION_TANH, [CLINFER_SILU] = FUNCTION_SILU,

@@ -1,4 +1,5 @@
 #include "api/handles.h"
+#include "api/required.h"
 #include "api/sized.h"
 #include "base/json_parse.h"
 #include "text/chat.h"
@@ -33,7 +34,9 @@ static clinfer_model_info public_info(const struct model_info *info)
 clinfer_status clinfer_model_load(const char *path, const clinfer_model_options *options,
                                   clinfer_model **model, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, model);
     *model = NULL;
+    RETURN_IF_NULL(error, path);
     clinfer_model_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_model_options", error);
@@ -63,7 +66,7 @@ clinfer_status clinfer_model_load(const char *path, const clinfer_model_options 
 
 const clinfer_model_info *clinfer_model_get_info(const clinfer_model *model)
 {
-    return &model->info;
+    return model ? &model->info : NULL;
 }
 
 void clinfer_model_free(clinfer_model *model)
@@ -87,7 +90,6 @@ void clinfer_tokens_free(clinfer_tokens *tokens)
 static clinfer_status hand_over(clinfer_status status, struct token_list *list,
                                 clinfer_tokens *tokens)
 {
-    clinfer_tokens_free(tokens);
     if (status == CLINFER_OK)
         *tokens = (clinfer_tokens){list->ids, list->count};
     else
@@ -98,11 +100,13 @@ static clinfer_status hand_over(clinfer_status status, struct token_list *list,
 clinfer_status clinfer_model_tokenize(const clinfer_model *model, const char *text, size_t size,
                                       unsigned flags, clinfer_tokens *tokens, clinfer_error *error)
 {
-    struct token_list list = {0};
+    RETURN_IF_NULL(error, tokens);
+    clinfer_tokens_free(tokens);
+    RETURN_IF_NULL(error, model);
+    RETURN_IF_NULL_ARRAY(error, text, size);
     if (flags & ~(unsigned)(CLINFER_TOKENIZE_NO_BOS | CLINFER_TOKENIZE_PARSE_SPECIAL))
-        return hand_over(
-            FAIL(error, CLINFER_ERROR_INPUT, "tokenize", "%#x has an unknown flag", flags), &list,
-            tokens);
+        return FAIL(error, CLINFER_ERROR_INPUT, "tokenize", "%#x has an unknown flag", flags);
+    struct token_list list = {0};
     struct encode_options options = {
         .add_bos = !(flags & CLINFER_TOKENIZE_NO_BOS),
         .add_eos = !(flags & CLINFER_TOKENIZE_NO_BOS),
@@ -117,6 +121,7 @@ clinfer_status clinfer_model_tokenize(const clinfer_model *model, const char *te
 static clinfer_status convert_messages(const clinfer_chat *chat, json_t **messages,
                                        clinfer_error *error)
 {
+    RETURN_IF_NULL_ARRAY(error, chat->messages, chat->message_count);
     *messages = json_array();
     for (size_t i = 0; i < chat->message_count; i++) {
         const clinfer_message *message = &chat->messages[i];
@@ -159,6 +164,10 @@ static clinfer_status compile_template(const clinfer_model *model, const char *s
 clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model, const clinfer_chat *chat,
                                            clinfer_tokens *tokens, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, tokens);
+    clinfer_tokens_free(tokens);
+    RETURN_IF_NULL(error, model);
+    RETURN_IF_NULL(error, chat);
     clinfer_chat given;
     json_t *messages = NULL, *variables = NULL;
     struct chat_template *compiled = NULL;

@@ -1,4 +1,5 @@
 #include "api/engine.h"
+#include "api/required.h"
 #include "api/sized.h"
 #include "model/onnx/onnx.h"
 
@@ -13,7 +14,9 @@ struct clinfer_network {
 clinfer_status clinfer_network_load(const char *path, const clinfer_network_options *options,
                                     clinfer_network **network, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, network);
     *network = NULL;
+    RETURN_IF_NULL(error, path);
     clinfer_network_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_network_options", error);
@@ -49,17 +52,21 @@ void clinfer_network_free(clinfer_network *network)
 
 const clinfer_network_info *clinfer_network_get_info(const clinfer_network *network)
 {
-    return onnx_model_info(network->model);
+    return network ? onnx_model_info(network->model) : NULL;
 }
 
 clinfer_status clinfer_network_run(clinfer_network *network, const clinfer_array *inputs,
                                    size_t input_count, const clinfer_array **outputs,
                                    clinfer_error *error)
 {
+    RETURN_IF_NULL(error, outputs);
+    *outputs = NULL;
+    RETURN_IF_NULL(error, network);
+    RETURN_IF_NULL_ARRAY(error, inputs, input_count);
     return onnx_session_run(network->session, inputs, input_count, outputs, error);
 }
 
 const clinfer_report *clinfer_network_report(clinfer_network *network)
 {
-    return engine_report(network->engine);
+    return network ? engine_report(network->engine) : NULL;
 }

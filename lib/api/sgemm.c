@@ -1,5 +1,6 @@
 /* CBLAS's arguments as an OP_GEMM. */
 #include "api/calls.h"
+#include "api/required.h"
 
 #include <clinfer/maths.h>
 
@@ -173,6 +174,11 @@ clinfer_status clinfer_buffer_sgemm_batched(clinfer_layout layout, clinfer_trans
     clinfer_status status = describe(layout, operands, &product, error);
     if (status != CLINFER_OK || changes_nothing(&product))
         return status;
+    RETURN_IF_NULL(error, c);
+    if (!only_scales(&product)) {
+        RETURN_IF_NULL(error, a);
+        RETURN_IF_NULL(error, b);
+    }
     status = call_for(&product, &call, error);
     clinfer_buffer *in[CALL_INPUTS] = {product.swapped ? b : a, product.swapped ? a : b};
     return status == CLINFER_OK ? call_run(&call, in, c, error) : status;
@@ -278,6 +284,7 @@ clinfer_status clinfer_sgemm_batched(clinfer_compute *compute, clinfer_layout la
                                      size_t stride_b, float beta, float *c, size_t ldc,
                                      size_t stride_c, size_t count, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, compute);
     struct sgemm product = {.m = m, .n = n, .k = k, .count = count, .alpha = alpha, .beta = beta};
     const struct operand operands[] = {{transpose_a, 0, lda, stride_a},
                                        {transpose_b, 0, ldb, stride_b},
@@ -285,13 +292,15 @@ clinfer_status clinfer_sgemm_batched(clinfer_compute *compute, clinfer_layout la
     clinfer_status status = describe(layout, operands, &product, error);
     if (status != CLINFER_OK || changes_nothing(&product))
         return status;
-    if (!compute || !c || (!only_scales(&product) && (!a || !b)))
-        return FAIL(error, CLINFER_ERROR_INPUT, NAME, "a pointer is NULL");
-    if (!only_scales(&product))
-        return multiply_on_host(compute, &product, product.swapped ? b : a, product.swapped ? a : b,
-                                c, error);
-    scale_on_host(&product.of[C], c, beta);
-    return CLINFER_OK;
+    RETURN_IF_NULL(error, c);
+    if (only_scales(&product)) {
+        scale_on_host(&product.of[C], c, beta);
+        return CLINFER_OK;
+    }
+    RETURN_IF_NULL(error, a);
+    RETURN_IF_NULL(error, b);
+    return multiply_on_host(compute, &product, product.swapped ? b : a, product.swapped ? a : b, c,
+                            error);
 }
 
 clinfer_status clinfer_sgemm(clinfer_compute *compute, clinfer_layout layout,

@@ -1,3 +1,4 @@
+#include "api/required.h"
 #include "api/sized.h"
 #include "api/speech_handles.h"
 #include "model/whisper/published.h"
@@ -50,7 +51,9 @@ clinfer_status clinfer_speech_model_load(const char *path,
                                          const clinfer_speech_model_options *options,
                                          clinfer_speech_model **model, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, model);
     *model = NULL;
+    RETURN_IF_NULL(error, path);
     clinfer_speech_model_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_speech_model_options", error);
@@ -67,7 +70,7 @@ clinfer_status clinfer_speech_model_load(const char *path,
 
 const clinfer_speech_model_info *clinfer_speech_model_get_info(const clinfer_speech_model *model)
 {
-    return &model->info;
+    return model ? &model->info : NULL;
 }
 
 void clinfer_speech_model_free(clinfer_speech_model *model)
@@ -97,8 +100,8 @@ static clinfer_status parse_compute_type(const char *name, enum whisper_compute 
 static clinfer_status start(clinfer_transcriber *transcriber, const struct whisper *model,
                             const clinfer_transcriber_options *given, clinfer_error *error)
 {
-    struct whisper_runner_options options = {.beams = given->max_beams ? given->max_beams
-                                                                       : WHISPER_DEFAULT_BEAMS};
+    struct whisper_runner_options options = {
+        .beams = given->max_beams ? given->max_beams : CLINFER_SPEECH_DEFAULT_BEAMS};
     if (options.beams > WHISPER_MAX_BEAMS)
         return FAIL(error, CLINFER_ERROR_INPUT, "beams", "the limit is %d", WHISPER_MAX_BEAMS);
     clinfer_status status = parse_compute_type(given->compute_type, &options.compute, error);
@@ -116,7 +119,9 @@ clinfer_status clinfer_transcriber_create(const clinfer_speech_model *model,
                                           const clinfer_transcriber_options *options,
                                           clinfer_transcriber **transcriber, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, transcriber);
     *transcriber = NULL;
+    RETURN_IF_NULL(error, model);
     clinfer_transcriber_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_transcriber_options", error);
@@ -146,6 +151,8 @@ void clinfer_transcriber_free(clinfer_transcriber *transcriber)
 
 const char *clinfer_transcriber_describe(clinfer_transcriber *transcriber)
 {
+    if (!transcriber)
+        return NULL;
     const struct whisper_runner *runner = &transcriber->runner;
     struct bytes *text = &transcriber->description;
     bytes_free(text);
@@ -158,13 +165,15 @@ const char *clinfer_transcriber_describe(clinfer_transcriber *transcriber)
 
 const clinfer_report *clinfer_transcriber_report(clinfer_transcriber *transcriber)
 {
-    return engine_report(transcriber->engine);
+    return transcriber ? engine_report(transcriber->engine) : NULL;
 }
 
 clinfer_status clinfer_transcriber_run(clinfer_transcriber *transcriber, clinfer_audio_fn read,
                                        void *read_user, const clinfer_transcribe_options *options,
                                        clinfer_error *error)
 {
+    RETURN_IF_NULL(error, transcriber);
+    RETURN_IF_NULL(error, read);
     clinfer_transcribe_options given;
     clinfer_error problem; /* the caller's is not written for a failure that is overcome */
     clinfer_status status =
@@ -200,11 +209,12 @@ clinfer_status clinfer_transcriber_run_samples(clinfer_transcriber *transcriber,
                                                const clinfer_transcribe_options *options,
                                                clinfer_error *error)
 {
+    RETURN_IF_NULL_ARRAY(error, samples, count);
     return clinfer_transcriber_run(transcriber, read_held, &(struct held_audio){samples, count},
                                    options, error);
 }
 
 const clinfer_transcription *clinfer_transcriber_get_result(const clinfer_transcriber *transcriber)
 {
-    return &transcriber->result;
+    return transcriber ? &transcriber->result : NULL;
 }

@@ -1,4 +1,5 @@
 #include "api/engine.h"
+#include "api/required.h"
 #include "api/sized.h"
 #include "format/file_kind.h"
 #include "model/onnx/onnx.h"
@@ -104,12 +105,16 @@ static clinfer_status load(clinfer_voice *voice, const char *path,
 clinfer_status clinfer_voice_load(const char *path, const clinfer_voice_options *options,
                                   clinfer_voice **voice, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, voice);
     *voice = NULL;
+    RETURN_IF_NULL(error, path);
     clinfer_voice_options given;
-    if (sized_copy(&given, sizeof given, options, "clinfer_voice_options", error) != CLINFER_OK)
-        return CLINFER_ERROR_INPUT;
+    clinfer_status status =
+        sized_copy(&given, sizeof given, options, "clinfer_voice_options", error);
+    if (status != CLINFER_OK)
+        return status;
     clinfer_voice *loaded = calloc(1, sizeof *loaded);
-    clinfer_status status = loaded ? load(loaded, path, &given, error) : FAIL_MEMORY(error, path);
+    status = loaded ? load(loaded, path, &given, error) : FAIL_MEMORY(error, path);
     if (status == CLINFER_OK)
         *voice = loaded;
     else
@@ -130,7 +135,7 @@ void clinfer_voice_free(clinfer_voice *voice)
 
 const clinfer_voice_info *clinfer_voice_get_info(const clinfer_voice *voice)
 {
-    return &voice->config.info;
+    return voice ? &voice->config.info : NULL;
 }
 
 static clinfer_status refuse_speaker(const clinfer_voice_info *info, clinfer_error *error)
@@ -150,6 +155,9 @@ static clinfer_status refuse_speaker(const clinfer_voice_info *info, clinfer_err
 clinfer_status clinfer_voice_find_speaker(const clinfer_voice *voice, const char *name,
                                           size_t *speaker, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, voice);
+    RETURN_IF_NULL(error, name);
+    RETURN_IF_NULL(error, speaker);
     const clinfer_voice_info *info = &voice->config.info;
     size_t found = 0;
     while (found < info->speaker_count && strcmp(info->speaker_names[found], name) != 0)
@@ -189,8 +197,12 @@ clinfer_status clinfer_voice_speak_ids(clinfer_voice *voice, const int32_t *ids,
                                        const clinfer_voice_style *style, const float **samples,
                                        size_t *sample_count, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, samples);
     *samples = NULL;
+    RETURN_IF_NULL(error, sample_count);
     *sample_count = 0;
+    RETURN_IF_NULL(error, voice);
+    RETURN_IF_NULL_ARRAY(error, ids, count);
     clinfer_voice_style given;
     float scales[3];
     clinfer_status status = sized_copy(&given, sizeof given, style, "clinfer_voice_style", error);
@@ -223,8 +235,12 @@ clinfer_status clinfer_voice_speak(clinfer_voice *voice, const char *phonemes, s
                                    const clinfer_voice_style *style, const float **samples,
                                    size_t *sample_count, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, samples);
     *samples = NULL;
+    RETURN_IF_NULL(error, sample_count);
     *sample_count = 0;
+    RETURN_IF_NULL(error, voice);
+    RETURN_IF_NULL_ARRAY(error, phonemes, size);
     clinfer_status status = piper_spell(&voice->config, (struct text_view){phonemes, size},
                                         &voice->engine->logger, &voice->spelled, error);
     if (status != CLINFER_OK)
@@ -235,5 +251,5 @@ clinfer_status clinfer_voice_speak(clinfer_voice *voice, const char *phonemes, s
 
 const clinfer_report *clinfer_voice_report(clinfer_voice *voice)
 {
-    return engine_report(voice->engine);
+    return voice ? engine_report(voice->engine) : NULL;
 }

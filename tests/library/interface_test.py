@@ -149,6 +149,13 @@ class Help(TestCase):
             absent = {word for word in words if word.rstrip(":") not in page}
             self.assertLessEqual(absent, {"Usage:", "Example:", "Options:"}, command)
 
+    def test_the_help_states_the_librarys_number_of_beams(self):
+        header = (INCLUDE / "clinfer/speech.h").read_text()
+        (beams,) = re.findall(r"#define CLINFER_SPEECH_DEFAULT_BEAMS (\d+)", header)
+        page = self.clinfer("transcribe", "--help").stdout
+        stated = re.findall(r"(?m)^  -b[so],.*\(default (\d+)\)", page)
+        self.assertEqual(stated, [beams, beams])
+
     def test_the_written_pages(self):
         self.assertIn("clinfer_sgemm", self.render(PAGES / "libclinfer.3"))
         self.assertIn("CLINFER_CBLAS_THRESHOLD", self.render(PAGES / "libclinfer-cblas.3"))

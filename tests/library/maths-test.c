@@ -328,10 +328,6 @@ static void bad_arguments_are_named_and_change_nothing(void **state)
             "multiple of 32");
     REFUSED(clinfer_weights_create(compute, "q4_0", 1, 32, a, 17, &weights, &error), "18 bytes");
     REFUSED(clinfer_weights_quantize(compute, "q6_k", 1, 256, a, &weights, &error), "not to q6_k");
-    assert_int_equal(clinfer_buffer_softmax(NULL, 1, 1, NULL, NULL), CLINFER_ERROR_INPUT);
-    clinfer_buffer *orphan;
-    REFUSED(clinfer_buffer_create(NULL, 4, a, &orphan, &error), "NULL");
-    REFUSED(clinfer_kernel_run(NULL, NULL, &error), "NULL");
     REFUSED(clinfer_array_write(&(clinfer_array){.data = a, .element = 99}, stdout, &error),
             "not supported");
     clinfer_array open_ended = {.data = a, .element = CLINFER_FLOAT32, .rank = 1, .sizes = {-1}};

@@ -1,8 +1,9 @@
 /* All of libclinfer. Each header also stands alone.
  *
- * What a function creates belongs to the caller, and is NULL after a failure. Functions that free
- * accept NULL. Callbacks run on the thread that made the call. A handle is of no use in the child
- * of a fork. */
+ * What a function creates belongs to the caller, and is NULL after a failure. A NULL where a
+ * pointer is needed is CLINFER_ERROR_INPUT; a function without a status then does nothing, and
+ * returns NULL, 0 or false. Callbacks run on the thread that made the call. A handle is of no use
+ * in the child of a fork. */
 #ifndef CLINFER_CLINFER_H
 #define CLINFER_CLINFER_H
 

@@ -24,8 +24,9 @@ typedef enum clinfer_transpose {
 } clinfer_transpose;
 
 /* C = alpha op(A) op(B) + beta C in host memory, as cblas_sgemm: op(A) is m by k, op(B) is k by n.
- * With a beta of 0, C is not read; with an alpha of 0, A and B are not. What lies between the rows
- * of C is not touched. After a failure, the same call may be made again. */
+ * With a beta of 0, C is not read; with an alpha of 0, A and B are not. A matrix that is neither
+ * read nor written may be NULL. What lies between the rows of C is not touched. After a failure,
+ * the same call may be made again. */
 CLINFER_API clinfer_status clinfer_sgemm(clinfer_compute *compute, clinfer_layout layout,
                                          clinfer_transpose transpose_a,
                                          clinfer_transpose transpose_b, size_t m, size_t n,

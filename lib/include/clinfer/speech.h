@@ -11,6 +11,7 @@ extern "C" {
 #endif
 
 #define CLINFER_SPEECH_SAMPLE_RATE 16000
+#define CLINFER_SPEECH_DEFAULT_BEAMS 5
 #define CLINFER_SPEECH_MAX_BEAMS 16
 
 typedef struct clinfer_speech_model clinfer_speech_model;
@@ -30,8 +31,7 @@ typedef struct clinfer_speech_model_info {
     size_t encoder_layers, decoder_layers, mel_bins, parameter_count;
 } clinfer_speech_model_info;
 
-/* `path` is a Hugging Face folder, a whisper.cpp file or a CTranslate2 folder. No device is opened.
- */
+/* `path` is a whisper.cpp file, or a Hugging Face or CTranslate2 folder. No device is opened. */
 CLINFER_API clinfer_status clinfer_speech_model_load(const char *path,
                                                      const clinfer_speech_model_options *options,
                                                      clinfer_speech_model **model,
@@ -50,7 +50,7 @@ typedef struct clinfer_transcriber clinfer_transcriber;
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
 typedef struct clinfer_transcriber_options {
     size_t size;      /* sizeof(clinfer_transcriber_options) */
-    size_t max_beams; /* the most that beam_size and best_of will be; 0: 5 */
+    size_t max_beams; /* the most that beam_size and best_of will be; 0: the default */
     /* "exact" computes with the weights as they are stored; "float16" and "int8" round wider
      * matrices to that. "auto", also for NULL, is float16 if every layer then fits on a device,
      * else int8. */
@@ -79,8 +79,7 @@ typedef struct clinfer_word {
     float probability;
 } clinfer_word;
 
-/* The library allocates it, and may add members at its end. It lasts for the call it is given to.
- */
+/* The library allocates it, and may add members at its end. It lasts for the callback. */
 typedef struct clinfer_segment {
     double start, end;
     const char *text;
@@ -109,7 +108,7 @@ typedef struct clinfer_transcribe_options {
     size_t size;          /* sizeof(clinfer_transcribe_options) */
     const char *language; /* a code or an English name; NULL, "" or "auto" detects it */
     const char *prompt;   /* text that is taken to come before the audio; or NULL */
-    size_t beam_size;     /* 1 is greedy; 0: 5, or max_beams if that is less */
+    size_t beam_size;     /* 1 is greedy; 0: the default, or max_beams if that is less */
     size_t best_of;       /* candidates at a temperature above 0; 0: as for beam_size */
     float temperature;    /* the first one tried; a bad result is retried 0.2 higher, up to 1 */
     /* A result is bad above this ratio (0: 2.4) or below this mean log-probability (0: -1). */

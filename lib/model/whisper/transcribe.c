@@ -37,9 +37,9 @@ static clinfer_status settle_options(clinfer_transcribe_options *options, size_t
     if (!isfinite(options->temperature) || options->temperature < 0)
         return FAIL(error, CLINFER_ERROR_INPUT, "temperature", "it must be 0 or more");
     if (options->beam_size == 0)
-        options->beam_size = size_min(WHISPER_DEFAULT_BEAMS, beams);
+        options->beam_size = size_min(CLINFER_SPEECH_DEFAULT_BEAMS, beams);
     if (options->best_of == 0)
-        options->best_of = size_min(WHISPER_DEFAULT_BEAMS, beams);
+        options->best_of = size_min(CLINFER_SPEECH_DEFAULT_BEAMS, beams);
     if (options->compression_ratio_threshold == 0)
         options->compression_ratio_threshold = 2.4F;
     if (options->log_probability_threshold == 0)

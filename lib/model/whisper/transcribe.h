@@ -5,8 +5,6 @@
 
 #include <clinfer/speech.h>
 
-#define WHISPER_DEFAULT_BEAMS 5
-
 /* `result` is kept up to date while it runs. `error` is not NULL, and holds anything on success. */
 clinfer_status whisper_transcribe(struct whisper_runner *runner, clinfer_audio_fn read, void *user,
                                   const clinfer_transcribe_options *options,
