@@ -151,7 +151,7 @@ static int serve(struct runner *runner)
 
 static int print_placement(struct runner *runner)
 {
-    int status = language_open(&server.language, server.settings, runner, &usage);
+    int status = server_open(&server, runner, &usage);
     return status ? status : runner_print_placement(runner, false);
 }
 

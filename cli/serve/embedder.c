@@ -1,6 +1,6 @@
 #include "cli/serve/embedder.h"
 
-#include "cli/serve/sockets.h"
+#include "cli/report.h"
 
 #include <stdlib.h>
 
@@ -18,21 +18,20 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
                                 error);
 }
 
-static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+static int rehearse(struct resident *resident)
 {
     struct embedder *embedder = (struct embedder *)resident;
     const clinfer_encoder_info *info = clinfer_encoder_get_info(embedder->encoder);
     embedder->width = info->width;
     embedder->max_tokens = info->max_tokens;
     float *vector = calloc(info->width, sizeof *vector);
-    if (!vector) {
-        *error = (clinfer_error){.status = CLINFER_ERROR_MEMORY, .why = "out of memory"};
-        return error->status;
-    }
+    if (!vector)
+        return report_no_memory();
+    clinfer_error error;
     clinfer_status status = clinfer_encoder_run_texts(
-        embedder->encoder, &(clinfer_encoder_text){"a", 1}, 1, vector, NULL, error);
+        embedder->encoder, &(clinfer_encoder_text){"a", 1}, 1, vector, NULL, &error);
     free(vector);
-    return status;
+    return report_status(status, &error);
 }
 
 static void unload(struct resident *resident)
@@ -47,23 +46,19 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_encoder_report(((struct embedder *)resident)->encoder);
 }
 
-static const struct resident_calls calls = {"embedding", load, rehearse, unload, report};
+const struct resident_calls embedder_calls = {
+    .kind = "embedding",
+    .load = load,
+    .unload = unload,
+    .report = report,
+    .rehearse = rehearse,
+};
 
-int embedder_start(struct embedder *embedder, const struct serve_settings *settings,
-                   const clinfer_device_options *devices, const struct usage *usage)
-{
-    struct source source = {.model = settings->embed_model, .kind = MODEL_ENCODER};
-    int status = resident_open(&embedder->resident, &calls, settings, devices, source, usage);
-    return status ? status : resident_start(&embedder->resident);
-}
-
-static bool take_turn(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
+static void take_turn(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
                       int socket, float *vectors, size_t *token_count, struct refusal *refusal)
 {
-    if (peer_is_gone(socket))
-        return refuse_gone(refusal);
     if (!resident_take(&embedder->resident, socket, refusal))
-        return false;
+        return;
     size_t tokens[TEXTS_IN_A_TURN] = {0};
     clinfer_error error;
     clinfer_status status =
@@ -71,7 +66,7 @@ static bool take_turn(struct embedder *embedder, const clinfer_encoder_text *tex
     resident_give(&embedder->resident, 0);
     for (size_t i = 0; i < count; i++)
         *token_count += tokens[i] < embedder->max_tokens ? tokens[i] : embedder->max_tokens;
-    return refuse_unless_ok(refusal, status, &error);
+    refuse_unless_ok(refusal, status, &error);
 }
 
 bool embedder_run(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,

@@ -11,9 +11,8 @@ struct embedder {
     size_t width, max_tokens; /* copied from the encoder, which may be unloaded */
 };
 
-/* resident_close in any case. */
-int embedder_start(struct embedder *embedder, const struct serve_settings *settings,
-                   const clinfer_device_options *devices, const struct usage *usage);
+extern const struct resident_calls embedder_calls;
+
 /* Writes `width` numbers for each text. Stops if the peer of `socket` leaves. */
 bool embedder_run(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
                   int socket, float *vectors, size_t *token_count, struct refusal *refusal);

@@ -4,19 +4,31 @@
 
 #include <stdlib.h>
 
+#define DEFAULT_SLOTS 8
+
 static clinfer_status load(struct resident *resident, clinfer_error *error)
 {
     struct runner *runner = ((struct language *)resident)->runner;
     return clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, error);
 }
 
-static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+static int rehearse(struct resident *resident)
 {
-    clinfer_decoder *decoder = ((struct language *)resident)->runner->decoder;
-    clinfer_status status = clinfer_decoder_evaluate(decoder, &(clinfer_row){.wants_logits = true},
-                                                     1, NULL, NULL, error);
-    clinfer_decoder_truncate(decoder, 0, 0);
-    return status;
+    struct language *language = (struct language *)resident;
+    struct runner *runner = language->runner;
+    clinfer_error error;
+    clinfer_status status = clinfer_decoder_evaluate(
+        runner->decoder, &(clinfer_row){.wants_logits = true}, 1, NULL, NULL, &error);
+    if (status != CLINFER_OK)
+        return report_status(status, &error);
+    clinfer_decoder_truncate(runner->decoder, 0, 0);
+    /* Clients are told these limits, so later loads keep them. */
+    runner->decoding.context = language->context = clinfer_decoder_context(runner->decoder);
+    runner->decoding.sequences = language->slots = clinfer_decoder_sequences(runner->decoder);
+    runner->decoding.fit_sequences = false;
+    report_note("%s: %zu answer%s at a time, in a context of %zu tokens", resident->name,
+                language->slots, language->slots == 1 ? "" : "s", language->context);
+    return EXIT_DONE;
 }
 
 static void unload(struct resident *resident)
@@ -30,8 +42,6 @@ static const clinfer_report *report(struct resident *resident)
 {
     return clinfer_decoder_report(((struct language *)resident)->runner->decoder);
 }
-
-static const struct resident_calls calls = {"language", load, rehearse, unload, report};
 
 /* A template or variables that the user gave should fail now, and not with each request. */
 static int check_template(const struct language *language)
@@ -48,11 +58,11 @@ static int check_template(const struct language *language)
     return report_status(status, &error);
 }
 
-int language_open(struct language *language, const struct serve_settings *settings,
-                  struct runner *runner, const struct usage *usage)
+static int open_model(struct resident *resident)
 {
-    struct resident *resident = &language->resident;
-    language->runner = runner;
+    struct language *language = (struct language *)resident;
+    const struct serve_settings *settings = resident->settings;
+    struct runner *runner = language->runner;
     language->chat_template = settings->chat_template;
     runner->decoding.size = sizeof runner->decoding;
     runner->decoding.devices = &runner->devices;
@@ -60,12 +70,12 @@ int language_open(struct language *language, const struct serve_settings *settin
     runner->decoding.sequences = settings->slots ? settings->slots : DEFAULT_SLOTS;
     runner->decoding.fit_sequences = !settings->slots;
 
-    int status = resident_open(resident, &calls, settings, &runner->devices, runner->source, usage);
     runner->source.path = resident->path;
     resident->path = NULL;
     if (settings->model_id)
         snprintf(resident->name, sizeof resident->name, "%s", settings->model_id);
-    if (!status && settings->chat_template_file) {
+    int status = EXIT_DONE;
+    if (settings->chat_template_file) {
         status =
             input_read_file(settings->chat_template_file, INPUT_PROMPT, &language->template_file);
         language->chat_template = language->template_file.data;
@@ -75,26 +85,20 @@ int language_open(struct language *language, const struct serve_settings *settin
     return status ? status : check_template(language);
 }
 
-int language_start(struct language *language)
+static void free_template(struct resident *resident)
 {
-    struct runner *runner = language->runner;
-    int status = resident_start(&language->resident);
-    if (status)
-        return status;
-    /* Clients are told these limits, so later loads keep them. */
-    runner->decoding.context = language->context = clinfer_decoder_context(runner->decoder);
-    runner->decoding.sequences = language->slots = clinfer_decoder_sequences(runner->decoder);
-    runner->decoding.fit_sequences = false;
-    report_note("%s: %zu answer%s at a time, in a context of %zu tokens", language->resident.name,
-                language->slots, language->slots == 1 ? "" : "s", language->context);
-    return EXIT_DONE;
+    free(((struct language *)resident)->template_file.data);
 }
 
-void language_close(struct language *language)
-{
-    resident_close(&language->resident);
-    free(language->template_file.data);
-}
+const struct resident_calls language_calls = {
+    .kind = "language",
+    .open = open_model,
+    .close = free_template,
+    .load = load,
+    .unload = unload,
+    .report = report,
+    .rehearse = rehearse,
+};
 
 clinfer_status language_tokenize_chat(const struct language *language,
                                       const clinfer_message *messages, size_t count,

@@ -6,17 +6,13 @@
 
 struct language {
     struct resident resident;
-    struct runner *runner;
+    struct runner *runner; /* set before resident_open */
     struct text template_file;
     const char *chat_template;
     size_t context, slots; /* as settled by the first load */
 };
 
-/* Reads the model, and opens no device. language_close in any case. */
-int language_open(struct language *language, const struct serve_settings *settings,
-                  struct runner *runner, const struct usage *usage);
-int language_start(struct language *language);
-void language_close(struct language *language);
+extern const struct resident_calls language_calls;
 
 /* `variables` is JSON, or NULL for the server's own. */
 clinfer_status language_tokenize_chat(const struct language *language,

@@ -10,7 +10,7 @@
 
 /* One transcription. */
 struct hearing {
-    const struct recogniser *recogniser;
+    struct recogniser *recogniser;
     struct audio_feed feed;
     const float *samples; /* fed, and not yet read */
     size_t left, total;
@@ -36,7 +36,7 @@ static bool count_down(void *tokens_left, double seconds)
     return (*(size_t *)tokens_left)-- > 0;
 }
 
-static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+static int rehearse(struct resident *resident)
 {
     static const float silence[CLINFER_SPEECH_SAMPLE_RATE];
     size_t tokens_left = REHEARSED_TOKENS;
@@ -48,10 +48,11 @@ static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
         .on_progress = count_down,
         .user = &tokens_left,
     };
+    clinfer_error error;
     clinfer_status status =
         clinfer_transcriber_run_samples(((struct recogniser *)resident)->transcriber, silence,
-                                        CLINFER_SPEECH_SAMPLE_RATE, &options, error);
-    return status == CLINFER_CANCELLED ? CLINFER_OK : status;
+                                        CLINFER_SPEECH_SAMPLE_RATE, &options, &error);
+    return status == CLINFER_CANCELLED ? EXIT_DONE : report_status(status, &error);
 }
 
 static void unload(struct resident *resident)
@@ -66,19 +67,13 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_transcriber_report(((struct recogniser *)resident)->transcriber);
 }
 
-static const struct resident_calls calls = {"whisper", load, rehearse, unload, report};
-
-int recogniser_start(struct recogniser *recogniser, const struct serve_settings *settings,
-                     const clinfer_device_options *devices, const struct usage *usage)
+static int open_model(struct resident *resident)
 {
-    struct resident *resident = &recogniser->resident;
-    struct source source = {.model = settings->whisper, .kind = MODEL_WHISPER};
-    int status = resident_open(resident, &calls, settings, devices, source, usage);
-    if (status)
-        return status;
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    const struct serve_settings *settings = resident->settings;
     clinfer_speech_model_options options = {.size = sizeof options, .log = report_log};
     clinfer_error error;
-    status = report_status(
+    int status = report_status(
         clinfer_speech_model_load(resident->path, &options, &recogniser->model, &error), &error);
     if (status)
         return status;
@@ -91,14 +86,23 @@ int recogniser_start(struct recogniser *recogniser, const struct serve_settings 
     if (refusal.status)
         return report_failure(EXIT_USAGE, "--language", "%s does not know '%s'", resident->name,
                               settings->language);
-    return resident_start(resident);
+    return EXIT_DONE;
 }
 
-void recogniser_close(struct recogniser *recogniser)
+static void close_model(struct resident *resident)
 {
-    resident_close(&recogniser->resident);
-    clinfer_speech_model_free(recogniser->model);
+    clinfer_speech_model_free(((struct recogniser *)resident)->model);
 }
+
+const struct resident_calls recogniser_calls = {
+    .kind = "whisper",
+    .open = open_model,
+    .close = close_model,
+    .load = load,
+    .unload = unload,
+    .report = report,
+    .rehearse = rehearse,
+};
 
 static const char *find_language(const clinfer_speech_model_info *info, const char *wanted)
 {
@@ -173,11 +177,33 @@ static bool is_still_wanted(void *user, double seconds)
     return !peer_is_gone(((const struct hearing *)user)->socket);
 }
 
+static void take_turn(struct hearing *hearing, clinfer_transcribe_options options)
+{
+    struct recogniser *recogniser = hearing->recogniser;
+    struct transcript *transcript = hearing->transcript;
+    if (!resident_take(&recogniser->resident, hearing->socket, hearing->refusal))
+        return;
+    options.on_segment = keep_segment;
+    options.on_progress = is_still_wanted;
+    options.user = hearing;
+    clinfer_error error;
+    clinfer_status status =
+        clinfer_transcriber_run(recogniser->transcriber, read_samples, hearing, &options, &error);
+    if (status == CLINFER_OK) {
+        const clinfer_transcription *result =
+            clinfer_transcriber_get_result(recogniser->transcriber);
+        snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
+        transcript->duration = result->duration;
+    }
+    resident_give(&recogniser->resident, transcript->duration);
+    refuse_unless_ok(hearing->refusal, status, &error);
+}
+
 bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
                     clinfer_transcribe_options options, int socket, struct transcript *transcript,
                     struct refusal *refusal)
 {
-    if (!resident_take(&recogniser->resident, socket, refusal))
+    if (!resident_join(&recogniser->resident, refusal))
         return false;
     struct hearing hearing = {
         .recogniser = recogniser,
@@ -186,18 +212,7 @@ bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
         .transcript = transcript,
         .refusal = refusal,
     };
-    options.on_segment = keep_segment;
-    options.on_progress = is_still_wanted;
-    options.user = &hearing;
-    clinfer_error error;
-    clinfer_status status =
-        clinfer_transcriber_run(recogniser->transcriber, read_samples, &hearing, &options, &error);
-    if (status == CLINFER_OK) {
-        const clinfer_transcription *result =
-            clinfer_transcriber_get_result(recogniser->transcriber);
-        snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
-        transcript->duration = result->duration;
-    }
-    resident_give(&recogniser->resident, transcript->duration);
-    return refuse_unless_ok(refusal, status, &error);
+    take_turn(&hearing, options);
+    resident_part(&recogniser->resident);
+    return !refusal->status;
 }

@@ -19,10 +19,7 @@ struct audio_feed {
     void *source;
 };
 
-/* recogniser_close in any case. */
-int recogniser_start(struct recogniser *recogniser, const struct serve_settings *settings,
-                     const clinfer_device_options *devices, const struct usage *usage);
-void recogniser_close(struct recogniser *recogniser);
+extern const struct resident_calls recogniser_calls;
 
 /* The server's defaults. `language` may be NULL, "auto", a code, an English name, or a tag such as
  * en-GB; one that the model lacks is refused. */
@@ -30,7 +27,7 @@ clinfer_transcribe_options recogniser_options(const struct recogniser *recognise
                                               const char *language, struct refusal *refusal);
 bool recogniser_check_length(const struct recogniser *recogniser, double seconds,
                              struct refusal *refusal);
-/* Between resident_join and resident_part. Stops if the peer of `socket` leaves. */
+/* The feed is not read until the model is free. Stops if the peer of `socket` leaves. */
 bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
                     clinfer_transcribe_options options, int socket, struct transcript *transcript,
                     struct refusal *refusal);

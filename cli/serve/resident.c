@@ -55,7 +55,7 @@ int resident_open(struct resident *resident, const struct resident_calls *calls,
     choose_name(resident, &source);
     status = source_resolve(&source, false);
     resident->path = source.path;
-    return status;
+    return status || !calls->open ? status : calls->open(resident);
 }
 
 void resident_note(struct resident *resident)
@@ -97,18 +97,20 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
 int resident_start(struct resident *resident)
 {
     clinfer_error error;
-    clinfer_status status = load(resident, &error);
-    if (status == CLINFER_OK)
-        status = resident->calls->rehearse(resident, &error);
-    if (status == CLINFER_OK)
+    int status = report_status(load(resident, &error), &error);
+    if (!status)
+        status = resident->calls->rehearse(resident);
+    if (!status)
         resident_note(resident);
-    return report_status(status, &error);
+    return status;
 }
 
 void resident_close(struct resident *resident)
 {
     if (resident->counts.loaded)
         resident->calls->unload(resident);
+    if (resident->calls->close)
+        resident->calls->close(resident);
     free(resident->path);
 }
 
@@ -174,7 +176,7 @@ static void let_go(struct resident *resident, bool loaded, double audio_seconds)
 
 bool resident_take(struct resident *resident, int socket, struct refusal *refusal)
 {
-    if (!wait_in_line(resident, socket))
+    if (peer_is_gone(socket) || !wait_in_line(resident, socket))
         return refuse_gone(refusal);
     clinfer_error error;
     clinfer_status status = resident->counts.loaded ? CLINFER_OK : load(resident, &error);

@@ -11,14 +11,20 @@
 
 struct resident;
 
-/* Called by one thread at a time. The resident is the first member of what they work on. */
+/* What sets one kind of model apart. Called by one thread at a time, with a resident that is the
+ * first member of the kind's own struct. */
 struct resident_calls {
     const char *kind; /* "language", "whisper", "voice" or "embedding" */
+    /* For what stays on the host while the model is unloaded. Either may be NULL. */
+    int (*open)(struct resident *resident);
+    void (*close)(struct resident *resident);
+    /* For what is on the device. */
     clinfer_status (*load)(struct resident *resident, clinfer_error *error);
-    /* A little work, so that faults and the wait for kernels come before the first request. */
-    clinfer_status (*rehearse)(struct resident *resident, clinfer_error *error);
     void (*unload)(struct resident *resident);
     const clinfer_report *(*report)(struct resident *resident);
+    /* After the first load. Copies what clients may ask at any time, and does a little work, so
+     * that faults and the wait for kernels come before the first request. */
+    int (*rehearse)(struct resident *resident);
 };
 
 /* Totals run over every load. */
@@ -46,13 +52,13 @@ struct resident {
     struct resident_counts counts, before_load;
 };
 
-/* Downloads the model if need be, and names the resident after it. resident_close in any case. */
+/* Downloads the model if need be, names the resident after it, and opens no device. resident_close
+ * in any case. */
 int resident_open(struct resident *resident, const struct resident_calls *calls,
                   const struct serve_settings *settings, const clinfer_device_options *devices,
                   struct source source, const struct usage *usage);
 /* The first load, before other threads use it. */
 int resident_start(struct resident *resident);
-/* Does nothing to a zeroed one. */
 void resident_close(struct resident *resident);
 
 /* Refuses if the queue is full. The model is not unloaded until every user has parted. */

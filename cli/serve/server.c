@@ -4,28 +4,24 @@
 
 #include <string.h>
 
-static int start_language(struct server *server, struct runner *runner, const struct usage *usage)
+static int add_model(struct server *server, struct resident *resident,
+                     const struct resident_calls *calls, struct source source,
+                     const struct usage *usage)
 {
-    int status = language_open(&server->language, server->settings, runner, usage);
-    if (!status)
-        status = language_start(&server->language);
-    return status ? status : generator_start(&server->language, &server->generator);
+    const struct runner *runner = server->language.runner;
+    server->residents[server->resident_count++] = resident;
+    int status = resident_open(resident, calls, server->settings, &runner->devices, source, usage);
+    return status || runner->dry_run ? status : resident_start(resident);
 }
 
-static int start_speaker(struct server *server, const char *name,
-                         const clinfer_device_options *devices, const struct usage *usage)
+static int add_voice(struct server *server, const char *name, const struct usage *usage)
 {
     struct speaker *speaker = &server->speakers[server->speaker_count++];
-    int status = speaker_start(speaker, name, server->settings, devices, usage);
+    int status = add_model(server, &speaker->resident, &speaker_calls,
+                           (struct source){.model = name, .kind = MODEL_VOICE}, usage);
     if (!status && server_find_speaker(server, speaker->resident.name) != speaker)
         return report_failure(EXIT_USAGE, name, "another voice has the same name");
     return status;
-}
-
-static void enlist(struct server *server, struct resident *resident)
-{
-    if (resident->calls)
-        server->residents[server->resident_count++] = resident;
 }
 
 int server_open(struct server *server, struct runner *runner, const struct usage *usage)
@@ -33,31 +29,32 @@ int server_open(struct server *server, struct runner *runner, const struct usage
     const struct serve_settings *settings = server->settings;
     int status = EXIT_DONE;
     server->started_at = time(NULL);
-    if (runner->source.model || runner->source.repository)
-        status = start_language(server, runner, usage);
+    server->language.runner = runner;
+    if (runner->source.model || runner->source.repository || runner->dry_run) {
+        status =
+            add_model(server, &server->language.resident, &language_calls, runner->source, usage);
+        if (status || runner->dry_run)
+            return status;
+        status = generator_start(&server->language, &server->generator);
+    }
     if (!status && settings->whisper)
-        status = recogniser_start(&server->recogniser, settings, &runner->devices, usage);
+        status =
+            add_model(server, &server->recogniser.resident, &recogniser_calls,
+                      (struct source){.model = settings->whisper, .kind = MODEL_WHISPER}, usage);
     if (!status && settings->embed_model)
-        status = embedder_start(&server->embedder, settings, &runner->devices, usage);
+        status = add_model(server, &server->embedder.resident, &embedder_calls,
+                           (struct source){.model = settings->embed_model, .kind = MODEL_ENCODER},
+                           usage);
     for (size_t i = 0; !status && i < settings->voices.count; i++)
-        status = start_speaker(server, settings->voices.items[i], &runner->devices, usage);
-
-    enlist(server, &server->language.resident);
-    enlist(server, &server->recogniser.resident);
-    enlist(server, &server->embedder.resident);
-    for (size_t i = 0; i < server->speaker_count; i++)
-        enlist(server, &server->speakers[i].resident);
+        status = add_voice(server, settings->voices.items[i], usage);
     return status;
 }
 
 void server_close(struct server *server)
 {
     generator_free(server->generator);
-    language_close(&server->language);
-    recogniser_close(&server->recogniser);
-    resident_close(&server->embedder.resident);
-    for (size_t i = 0; i < server->speaker_count; i++)
-        speaker_close(&server->speakers[i]);
+    for (size_t i = 0; i < server->resident_count; i++)
+        resident_close(server->residents[i]);
 }
 
 struct speaker *server_find_speaker(struct server *server, const char *name)

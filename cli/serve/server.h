@@ -30,7 +30,7 @@ struct server {
     atomic_size_t http_connections, wyoming_connections;
 };
 
-/* Loads every model. server_close in any case. */
+/* Loads every model; under --dry-run, only reads the language model. server_close in any case. */
 int server_open(struct server *server, struct runner *runner, const struct usage *usage);
 /* After the last connection has ended. */
 void server_close(struct server *server);

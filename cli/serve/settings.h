@@ -4,7 +4,6 @@
 #include "cli/runner.h"
 
 #define MIB ((size_t)1 << 20)
-#define DEFAULT_SLOTS 8
 
 struct serve_settings {
     const char *model_id, *chat_template, *chat_template_file, *variables;

@@ -1,7 +1,6 @@
 #include "cli/serve/speaker.h"
 
 #include "cli/report.h"
-#include "cli/serve/sockets.h"
 #include "cli/voice/utterance.h"
 
 #include <stdlib.h>
@@ -14,18 +13,34 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
                               error);
 }
 
-static clinfer_status rehearse(struct resident *resident, clinfer_error *error)
+static int copy_info(struct speaker *speaker)
+{
+    const clinfer_voice_info *info = clinfer_voice_get_info(speaker->voice);
+    snprintf(speaker->resident.name, sizeof speaker->resident.name, "%s", info->name);
+    snprintf(speaker->language, sizeof speaker->language, "%s", info->language);
+    speaker->sample_rate = info->sample_rate;
+    speaker->names = json_array();
+    for (size_t i = 0; info->speaker_count > 1 && i < info->speaker_count; i++) {
+        const char *known = info->speaker_names[i];
+        json_append(&speaker->names, *known ? json_from_text(known) : json_sprintf("%zu", i));
+    }
+    return speaker->names ? EXIT_DONE : report_no_memory();
+}
+
+static int rehearse(struct resident *resident)
 {
     static const char text[] = "a";
+    struct speaker *speaker = (struct speaker *)resident;
     struct utterance *utterance = NULL;
     const int16_t *samples;
     size_t count;
-    clinfer_status status = utterance_start(((struct speaker *)resident)->voice, text, strlen(text),
-                                            &(struct utterance_options){0}, &utterance, error);
+    clinfer_error error;
+    clinfer_status status = utterance_start(speaker->voice, text, strlen(text),
+                                            &(struct utterance_options){0}, &utterance, &error);
     if (status == CLINFER_OK)
-        status = utterance_next(utterance, &samples, &count, error);
+        status = utterance_next(utterance, &samples, &count, &error);
     utterance_free(utterance);
-    return status;
+    return status == CLINFER_OK ? copy_info(speaker) : report_status(status, &error);
 }
 
 static void unload(struct resident *resident)
@@ -40,35 +55,19 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_voice_report(((struct speaker *)resident)->voice);
 }
 
-static const struct resident_calls calls = {"voice", load, rehearse, unload, report};
-
-int speaker_start(struct speaker *speaker, const char *name, const struct serve_settings *settings,
-                  const clinfer_device_options *devices, const struct usage *usage)
+static void free_names(struct resident *resident)
 {
-    struct resident *resident = &speaker->resident;
-    struct source source = {.model = name, .kind = MODEL_VOICE};
-    int status = resident_open(resident, &calls, settings, devices, source, usage);
-    if (!status)
-        status = resident_start(resident);
-    if (status)
-        return status;
-    const clinfer_voice_info *info = clinfer_voice_get_info(speaker->voice);
-    snprintf(resident->name, sizeof resident->name, "%s", info->name);
-    snprintf(speaker->language, sizeof speaker->language, "%s", info->language);
-    speaker->sample_rate = info->sample_rate;
-    speaker->names = json_array();
-    for (size_t i = 0; info->speaker_count > 1 && i < info->speaker_count; i++) {
-        const char *known = info->speaker_names[i];
-        json_append(&speaker->names, *known ? json_from_text(known) : json_sprintf("%zu", i));
-    }
-    return speaker->names ? EXIT_DONE : report_no_memory();
+    json_decref(((struct speaker *)resident)->names);
 }
 
-void speaker_close(struct speaker *speaker)
-{
-    resident_close(&speaker->resident);
-    json_decref(speaker->names);
-}
+const struct resident_calls speaker_calls = {
+    .kind = "voice",
+    .close = free_names,
+    .load = load,
+    .unload = unload,
+    .report = report,
+    .rehearse = rehearse,
+};
 
 bool speaker_check_length(const char *text, size_t size, struct refusal *refusal)
 {
@@ -99,8 +98,6 @@ static bool next_sentence(struct speaker *speaker, const struct speech *speech,
                           struct utterance **utterance, int16_t **copy, size_t *count,
                           struct refusal *refusal)
 {
-    if (peer_is_gone(speech->socket))
-        return refuse_gone(refusal);
     if (!resident_take(&speaker->resident, speech->socket, refusal))
         return false;
     clinfer_error error;

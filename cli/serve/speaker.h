@@ -27,10 +27,7 @@ struct speech {
     void *user;
 };
 
-/* speaker_close in any case. */
-int speaker_start(struct speaker *speaker, const char *name, const struct serve_settings *settings,
-                  const clinfer_device_options *devices, const struct usage *usage);
-void speaker_close(struct speaker *speaker);
+extern const struct resident_calls speaker_calls;
 
 bool speaker_check_length(const char *text, size_t size, struct refusal *refusal);
 bool speaker_say(struct speaker *speaker, const struct speech *speech, struct refusal *refusal);

@@ -101,8 +101,6 @@ static void transcribe(struct exchange *exchange, const clinfer_transcribe_optio
 {
     struct recogniser *recogniser = &exchange->server->recogniser;
     struct refusal *refusal = &exchange->refusal;
-    if (!resident_join(&recogniser->resident, refusal))
-        return;
     struct audio_reader *reader = NULL;
     struct transcript transcript = {0};
     clinfer_error error;
@@ -115,7 +113,6 @@ static void transcribe(struct exchange *exchange, const clinfer_transcribe_optio
         reply(exchange, &transcript, options, format);
     transcript_free(&transcript);
     audio_close(reader);
-    resident_part(&recogniser->resident);
 }
 
 static void read_openai_options(struct fields *fields, clinfer_transcribe_options *options,

@@ -92,8 +92,6 @@ static bool transcribe(struct session *session, struct transcript *transcript)
 {
     struct recogniser *recogniser = &session->server->recogniser;
     struct refusal *refusal = &session->refusal;
-    if (!resident_join(&recogniser->resident, refusal))
-        return false;
     struct playback playback = {.audio = &session->audio};
     clinfer_error error;
     if (refuse_unless_ok(refusal, pcm_create("the audio", &session->format, &playback.pcm, &error),
@@ -101,7 +99,6 @@ static bool transcribe(struct session *session, struct transcript *transcript)
         recogniser_run(recogniser, (struct audio_feed){play, &playback}, options_of(session),
                        session->socket, transcript, refusal);
     pcm_free(playback.pcm);
-    resident_part(&recogniser->resident);
     return !refusal->status;
 }
 
