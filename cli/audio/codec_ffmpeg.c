@@ -50,14 +50,14 @@ static void read_log(const struct ffmpeg *ffmpeg, bool from_end, char text[LOG_P
     text[size > 0 ? size : 0] = '\0';
 }
 
-/* From "Duration: 01:02:03.45". */
+/* From "Duration: 01:02:03.45". An estimate can be many times too long. */
 static double stated_seconds(const struct ffmpeg *ffmpeg)
 {
     static const char label[] = "  Duration:";
     char log[LOG_PIECE];
     read_log(ffmpeg, false, log);
     char *at = strstr(log, label);
-    if (!at)
+    if (!at || strstr(log, "Estimating duration from bitrate"))
         return 0;
     double seconds = 0;
     at += strlen(label) - 1;
@@ -105,10 +105,43 @@ static bool wait_for(struct ffmpeg *ffmpeg)
     return WIFEXITED(result) && WEXITSTATUS(result) == 0;
 }
 
+/* Returns an errno value. */
+static int spawn(struct ffmpeg *ffmpeg)
+{
+    int ends[2];
+    ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
+    if (ffmpeg->log < 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    ffmpeg->output = ends[0];
+    const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
+    int problem = program_start(arguments, streams, &ffmpeg->process);
+    close(ends[1]);
+    return problem;
+}
+
+static clinfer_status start(struct ffmpeg *ffmpeg, clinfer_error *error)
+{
+    struct audio_bytes *bytes = ffmpeg->codec.bytes;
+    clinfer_status status = audio_bytes_make_file(bytes, error);
+    if (status != CLINFER_OK)
+        return status;
+    int problem = spawn(ffmpeg);
+    if (!problem)
+        return CLINFER_OK;
+    if (problem != ENOENT)
+        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, bytes->name, "cannot start ffmpeg: %s",
+                          strerror(problem));
+    return AUDIO_FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name,
+                      BUILT_IN "; other formats need ffmpeg, which is not installed");
+}
+
 static clinfer_status read_ffmpeg(struct codec *codec, void *out, size_t capacity, size_t *size,
                                   clinfer_error *error)
 {
     struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
+    clinfer_status status = ffmpeg->output < 0 ? start(ffmpeg, error) : CLINFER_OK;
+    if (status != CLINFER_OK)
+        return status;
     if (!descriptor_fill(ffmpeg->output, out, capacity, size))
         return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, "ffmpeg", "%s", strerror(errno));
     if (!ffmpeg->size_read)
@@ -131,26 +164,9 @@ static void close_ffmpeg(struct codec *codec)
     free(ffmpeg);
 }
 
-/* Returns an errno value. */
-static int start(struct ffmpeg *ffmpeg)
-{
-    int ends[2];
-    ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
-    if (ffmpeg->log < 0 || pipe2(ends, O_CLOEXEC) != 0)
-        return errno;
-    ffmpeg->output = ends[0];
-    const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
-    int problem = program_start(arguments, streams, &ffmpeg->process);
-    close(ends[1]);
-    return problem;
-}
-
 clinfer_status codec_open_ffmpeg(struct audio_bytes *bytes, struct codec **codec,
                                  clinfer_error *error)
 {
-    clinfer_status status = audio_bytes_make_file(bytes, error);
-    if (status != CLINFER_OK)
-        return status;
     struct ffmpeg *ffmpeg = malloc(sizeof *ffmpeg);
     if (!ffmpeg)
         return AUDIO_FAIL_MEMORY(error, bytes->name);
@@ -159,15 +175,10 @@ clinfer_status codec_open_ffmpeg(struct audio_bytes *bytes, struct codec **codec
         .output = -1,
         .log = -1,
     };
-    int problem = start(ffmpeg);
-    if (!problem) {
+    clinfer_status status = bytes->memory ? CLINFER_OK : start(ffmpeg, error);
+    if (status == CLINFER_OK)
         *codec = &ffmpeg->codec;
-        return CLINFER_OK;
-    }
-    close_ffmpeg(&ffmpeg->codec);
-    if (problem != ENOENT)
-        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, bytes->name, "cannot start ffmpeg: %s",
-                          strerror(problem));
-    return AUDIO_FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name,
-                      BUILT_IN "; other formats need ffmpeg, which is not installed");
+    else
+        close_ffmpeg(&ffmpeg->codec);
+    return status;
 }

@@ -12,7 +12,8 @@ struct audio_reader;
  * CLINFER_ERROR_UNSUPPORTED means that ffmpeg or a library is missing. */
 clinfer_status audio_open_file(const char *path, struct audio_reader **reader,
                                clinfer_error *error);
-/* `name` is only what errors call it. It and the bytes must outlast the reader. */
+/* `name` is only what errors call it. It and the bytes must outlast the reader. If they need
+ * ffmpeg, it starts with the first read, so a reader that waits in a queue costs little. */
 clinfer_status audio_open_bytes(const char *name, const void *data, size_t size,
                                 struct audio_reader **reader, clinfer_error *error);
 void audio_close(struct audio_reader *reader);
