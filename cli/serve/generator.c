@@ -24,8 +24,7 @@ struct rate {
     double tokens, seconds;
 };
 
-/* The lock covers everything here and in the jobs, and is released only for the steps themselves.
- */
+/* The lock covers everything here and in the jobs. It is released for loading and for steps. */
 struct generator {
     struct language *language;
     pthread_t thread;
@@ -314,16 +313,24 @@ struct generator_counts generator_count(struct generator *generator)
     return counts;
 }
 
+size_t generator_capacity(const struct generator *generator)
+{
+    return generator->language->slots + generator->language->resident.settings->queue;
+}
+
 bool generator_submit(struct generator *generator, struct job *job, struct refusal *refusal)
 {
+    size_t capacity = generator_capacity(generator);
+    if (answer_count(job) > capacity)
+        return refuse(refusal, STATUS_BAD_REQUEST,
+                      "a request may ask for %zu answers at most (-np and --max-queue)", capacity);
     job->last_event = &job->events;
     job->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (job->bell < 0)
         return refuse(refusal, STATUS_UNAVAILABLE, "the server has too many open files");
-    const struct language *language = generator->language;
     pthread_mutex_lock(&generator->lock);
     struct generator_counts counts = count_locked(generator);
-    if (counts.running + counts.waiting < language->slots + language->resident.settings->queue) {
+    if (counts.running + counts.waiting + answer_count(job) <= capacity) {
         job->generator = generator;
         *find_in_queue(generator, NULL) = job;
         pthread_cond_signal(&generator->has_work);

@@ -50,6 +50,9 @@ int generator_start(struct language *language, struct generator **generator);
 void generator_free(struct generator *generator);
 struct generator_counts generator_count(struct generator *generator);
 
+/* The answers that may run or wait at once. */
+size_t generator_capacity(const struct generator *generator);
+/* Refuses a job unless all its answers fit. */
 bool generator_submit(struct generator *generator, struct job *job, struct refusal *refusal);
 /* Waits for events, which the caller then owns. `*done` says that none will follow. False if the
  * job failed, or the peer of `socket` left. */

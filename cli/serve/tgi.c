@@ -149,19 +149,20 @@ void route_info(struct exchange *exchange)
 {
     const struct language *language = &exchange->server->language;
     json_int_t context = (json_int_t)language->context, slots = (json_int_t)language->slots;
+    json_int_t capacity = (json_int_t)generator_capacity(exchange->server->generator);
     /* clang-format off */
     exchange_reply_json(exchange, json_pack(
-        "{s:o, s:n, s:s, s:I, s:I, s:i, s:i, s:I, s:I, s:i, s:i, s:s, s:s, s:n, s:n}",
+        "{s:o, s:n, s:s, s:I, s:I, s:i, s:i, s:I, s:I, s:I, s:i, s:s, s:s, s:n, s:n}",
         "model_id", json_from_text(language->resident.name),
         "model_sha",
         "model_pipeline_tag", "text-generation",
-        "max_concurrent_requests", slots + exchange->server->settings->queue,
+        "max_concurrent_requests", capacity,
         "max_batch_size", slots,
         "max_best_of", 1,
         "max_stop_sequences", MAX_STOPS,
         "max_input_tokens", context - 1,
         "max_total_tokens", context,
-        "max_client_batch_size", MAX_ANSWERS,
+        "max_client_batch_size", capacity < MAX_ANSWERS ? capacity : MAX_ANSWERS,
         "validation_workers", 1,
         "router", PACKAGE_NAME,
         "version", PACKAGE_VERSION,

@@ -114,6 +114,21 @@ class Limits(ServerCase):
         server.await_metric("clinfer_requests_running", 0)
         eventually(lambda: server.metric("clinfer_http_requests_total", '"499"') == 3)
 
+    def test_each_answer_takes_a_place_in_the_queue(self):
+        server = self.serve(*LONG_CONTEXT, "-np", 1, "--max-queue", 2)
+        self.assertEqual(len(server.ask(COMPLETIONS, {**SHORT, "n": 3})["choices"]), 3)
+        never = server.ask(COMPLETIONS, {"prompt": ["a", "b"], "n": 2}, status=400)
+        self.assertRegex(never["error"]["message"], "3 answers.*--max-queue")
+        info = server.ask("/info")
+        self.assertEqual((info["max_client_batch_size"], info["max_concurrent_requests"]), (3, 3))
+        running = self.occupy(server)
+        server.ask(COMPLETIONS, {**SHORT, "n": 3}, status=429)
+        fitting = server.send(COMPLETIONS, {**SHORT, "n": 2})
+        server.await_metric("clinfer_requests_queued", 2)
+        running.close()
+        self.assertEqual(len(json.load(fitting.getresponse())["choices"]), 2)
+        fitting.close()
+
     def test_connections(self):
         server = self.serve("--max-connections", 2)
         held = [server.send("/health") for _ in range(2)]
