@@ -1,6 +1,7 @@
 #include "cli/serve/language.h"
 
 #include "cli/report.h"
+#include "cli/serve/fields.h"
 
 #include <stdlib.h>
 
@@ -43,6 +44,29 @@ static const clinfer_report *report(struct resident *resident)
     return clinfer_decoder_report(((struct language *)resident)->runner->decoder);
 }
 
+bool language_check_variables(json_t *variables, struct refusal *refusal)
+{
+    /* The library sets the first five itself. Other servers take the rest as options. */
+    static const struct neutral fixed[] = {
+        {"messages", "[null]"},
+        {"tools", "[[]]"},
+        {"add_generation_prompt", "[true]"},
+        {"bos_token", "[null]"},
+        {"eos_token", "[null]"},
+        {"continue_final_message", "[false]"},
+        {"chat_template", "[null]"},
+        {0},
+    };
+    struct refusal inner = {0};
+    struct fields fields = fields_open(variables, &inner);
+    fields_expect_neutral(&fields, fixed);
+    if (fields_close_leniently(&fields))
+        return true;
+    if (inner.status != STATUS_BAD_REQUEST)
+        return refuse_no_memory(refusal);
+    return refuse_field(refusal, "chat_template_kwargs", "may not set '%s'", inner.field);
+}
+
 /* A template or variables that the user gave should fail now, and not with each request. */
 static int check_template(const struct language *language)
 {
@@ -55,7 +79,16 @@ static int check_template(const struct language *language)
     clinfer_status status = language_tokenize_chat(language, &(clinfer_message){"user", "Hello"}, 1,
                                                    NULL, &tokens, &error);
     clinfer_tokens_free(&tokens);
-    return report_status(status, &error);
+    if (status != CLINFER_OK)
+        return report_status(status, &error);
+    const char *given = language->resident.settings->variables;
+    json_t *variables = given ? json_loads(given, 0, NULL) : NULL;
+    struct refusal refusal = {0};
+    language_check_variables(variables, &refusal);
+    json_decref(variables);
+    return refusal.status
+               ? report_failure(EXIT_USAGE, "--chat-template-kwargs", "%s", refusal.message)
+               : EXIT_DONE;
 }
 
 static int open_model(struct resident *resident)

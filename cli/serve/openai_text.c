@@ -2,6 +2,8 @@
 #include "cli/serve/openai_prompts.h"
 #include "cli/serve/routes.h"
 
+#include <string.h>
+
 #define COMPLETION_DEFAULT_TOKENS 16
 
 static const char *const harmless[] = {
@@ -36,11 +38,11 @@ static const struct neutral unimplemented[] = {
     {0},
 };
 
-static const struct wording chat_wording, text_wording;
+static const struct wording text_wording;
 
 static bool is_chat(const struct completion *completion)
 {
-    return completion->wording == &chat_wording;
+    return completion->wording != &text_wording;
 }
 
 static const char *finish_reason(clinfer_finish finish)
@@ -136,6 +138,14 @@ static void write_delta(struct completion *completion, const struct job_event *e
         write_chunk(completion, event->answer, json_object(), event->finish, out);
 }
 
+/* Every delta has every member, and there is no [DONE]. */
+static void write_tgi_delta(struct completion *completion, const struct job_event *event, FILE *out)
+{
+    json_t *delta = assistant_json(json_from_bytes(event->piece, event->piece_size));
+    json_object_set_new(delta, "tool_calls", json_null());
+    write_chunk(completion, event->answer, delta, event->finish, out);
+}
+
 static void end(struct completion *completion, FILE *out)
 {
     if (completion->details)
@@ -144,6 +154,7 @@ static void end(struct completion *completion, FILE *out)
 }
 
 static const struct wording chat_wording = {whole, begin, write_delta, end};
+static const struct wording tgi_chat_wording = {.whole = whole, .event = write_tgi_delta};
 static const struct wording text_wording = {whole, begin, write_text, end};
 
 /* -1 is llama.cpp's "no limit". */
@@ -173,16 +184,26 @@ static void read_options(struct completion *completion, struct fields *fields, i
     fields_expect_neutral(fields, unimplemented);
 }
 
+/* The text-generation package cannot read OpenAI's stream, nor OpenAI's clients the one that it
+ * wants. They too may call the model "tgi", but do not spell out this option of TGI's own. */
+static bool is_from_tgi_client(const json_t *request)
+{
+    const char *model = json_string_value(json_object_get(request, "model"));
+    return model && strcmp(model, "tgi") == 0 && json_object_get(request, "repetition_penalty") &&
+           !json_object_get(request, "stream_options");
+}
+
 void route_chat(struct exchange *exchange)
 {
-    struct completion *completion = completion_create(exchange, &chat_wording);
+    struct completion *completion = completion_create(
+        exchange, is_from_tgi_client(exchange->object) ? &tgi_chat_wording : &chat_wording);
     if (!completion)
         return;
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
     read_options(completion, &fields, -1);
     const json_t *messages = fields_take(&fields, "messages");
-    const json_t *variables = fields_object(&fields, "chat_template_kwargs");
-    if (fields_close(&fields))
+    json_t *variables = fields_object(&fields, "chat_template_kwargs");
+    if (fields_close(&fields) && language_check_variables(variables, &exchange->refusal))
         openai_add_messages(completion, messages, variables);
     completion_run(completion);
 }
