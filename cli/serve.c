@@ -1,6 +1,8 @@
 #include "cli/commands.h"
+#include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/serve/http.h"
+#include "cli/serve/sockets.h"
 #include "cli/serve/wyoming.h"
 
 #include <errno.h>
@@ -12,7 +14,7 @@
 #include <unistd.h>
 
 #define MAX_URIS (sizeof(struct text_list){0}.items / sizeof(const char *))
-#define IDLE_CHECK_MILLISECONDS 250
+#define CLOCK_CHECK_MILLISECONDS 250
 #define DRAIN_CHECK_MILLISECONDS 20
 
 static const struct usage usage = {
@@ -37,9 +39,9 @@ static struct server server;
 static void stop_on_signal(int number)
 {
     (void)number;
-    if (atomic_exchange(&server.stopping, true))
-        _exit(EXIT_FAILED);
     int saved = errno;
+    if (atomic_exchange(&server.stopped_at, seconds_now()) > 0)
+        _exit(EXIT_FAILED);
     const uint64_t one = 1;
     if (write(server.stop_bell, &one, sizeof one) < 0)
         _exit(EXIT_FAILED);
@@ -101,18 +103,18 @@ static int open_doors(struct doors *doors)
     return EXIT_DONE;
 }
 
-/* HTTP has threads of its own. This one takes Wyoming's connections and unloads idle models. */
+/* HTTP has threads of its own. This one takes Wyoming's connections and watches the time. */
 static void serve_until_stopped(const struct doors *doors)
 {
     struct pollfd waits[MAX_URIS + 1] = {{.fd = server.stop_bell, .events = POLLIN}};
     for (size_t i = 0; i < doors->wyoming_count; i++)
         waits[i + 1] = (struct pollfd){.fd = doors->wyoming[i].socket, .events = POLLIN};
-    int patience = server.settings->idle_unload ? IDLE_CHECK_MILLISECONDS : -1;
-    while (!server.stopping) {
-        int ready = poll(waits, doors->wyoming_count + 1, patience);
+    while (!server_is_stopping(&server)) {
+        int ready = poll(waits, doors->wyoming_count + 1, CLOCK_CHECK_MILLISECONDS);
         for (size_t i = 1; ready > 0 && i <= doors->wyoming_count; i++)
             if (waits[i].revents)
                 wyoming_accept(&server, waits[i].fd);
+        http_drop_overdue(doors->http);
         for (size_t i = 0; i < server.resident_count; i++)
             resident_unload_if_idle(server.residents[i]);
     }
@@ -125,8 +127,10 @@ static void close_doors(struct doors *doors)
     listener_stop(&doors->http_listener);
     for (size_t i = 0; i < doors->wyoming_count; i++)
         listener_close(&doors->wyoming[i]);
-    while (server.http_requests || server.wyoming_connections)
+    while (server.http_requests || server.wyoming_connections) {
+        http_drop_overdue(doors->http);
         poll(NULL, 0, DRAIN_CHECK_MILLISECONDS);
+    }
     http_free(doors->http);
     listener_close(&doors->http_listener);
     guard_close(&doors->guard);
@@ -155,6 +159,17 @@ static int print_placement(struct runner *runner)
     return status ? status : runner_print_placement(runner, false);
 }
 
+/* To TGI's launcher, --model-id is the model to load: a path, or a repository on the hub. */
+static void take_model_id(struct source *source, const char *id)
+{
+    if (!id || source->model || source->repository)
+        return;
+    if (*id == '/' || *id == '.' || access(id, F_OK) == 0)
+        source->model = id;
+    else
+        source->repository = id;
+}
+
 int command_serve(int count, char **arguments)
 {
     static struct serve_settings settings;
@@ -167,6 +182,7 @@ int command_serve(int count, char **arguments)
                                     {0}};
     options_parse(&usage, groups, count, arguments);
     server.settings = &settings;
+    take_model_id(&runner.source, settings.model_id);
 
     int status =
         serve_settings_check(&settings, runner.source.model || runner.source.repository, &usage);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define WORTH_GIVING_BACK (1 << 18)
+
 bool buffer_reserve(struct buffer *buffer, size_t more)
 {
     if (buffer->data && more <= buffer->capacity - buffer->size)
@@ -31,6 +33,13 @@ void buffer_drop_front(struct buffer *buffer, size_t size)
     buffer->size -= size;
     if (size)
         memmove(buffer->data, buffer->data + size, buffer->size);
+    if (size < WORTH_GIVING_BACK)
+        return;
+    char *data = realloc(buffer->data, buffer->size + 1);
+    if (data) {
+        buffer->data = data;
+        buffer->capacity = buffer->size + 1;
+    }
 }
 
 void buffer_free(struct buffer *buffer)

@@ -21,7 +21,6 @@ void guard_close(struct guard *guard);
 
 /* A browser names the page behind each request that can do more than fetch. */
 bool guard_check_origin(const struct guard *guard, const char *origin, struct refusal *refusal);
-/* A page whose own name was pointed at 127.0.0.1 can fetch too, but the request carries that name.
- */
+/* A page whose name was pointed at 127.0.0.1 can fetch too, but the request carries that name. */
 bool guard_check_host(const struct guard *guard, const char *host, struct refusal *refusal);
 bool guard_check_key(const struct guard *guard, const char *authorization, struct refusal *refusal);

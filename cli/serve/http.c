@@ -2,11 +2,12 @@
 
 #include "cli/report.h"
 #include "cli/serve/http_body.h"
+#include "cli/serve/http_peers.h"
+#include "cli/serve/sockets.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define SURPLUS_SECONDS 2U /* for a connection past the limit to send its request */
 #define CONNECTION_MEMORY ((size_t)64 << 10) /* which bounds the headers */
 #define STREAM_BLOCK 4096
 
@@ -14,11 +15,13 @@ struct http {
     struct server *server;
     const struct guard *guard;
     struct MHD_Daemon *daemon;
+    struct http_peers peers;
 };
 
 struct request {
     struct exchange exchange;
     struct MHD_Connection *connection;
+    struct http_peer *peer;
     const struct route *route;
     const char *origin; /* if it is allowed */
     struct http_body body;
@@ -33,11 +36,6 @@ struct request {
 static const char *header(const struct request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
-}
-
-static int socket_of(struct MHD_Connection *connection)
-{
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
 /* libmicrohttpd would count the time that the server works as the client's idle time. */
@@ -134,13 +132,12 @@ static enum MHD_Result send_reply(struct request *request)
 static bool check_room(const struct request *request, struct refusal *refusal)
 {
     const struct server *server = request->exchange.server;
-    bool came_late =
-        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
-            ->socket_context;
-    if (server->stopping)
-        return refuse(refusal, STATUS_UNAVAILABLE, "the server is stopping");
-    return !came_late || server->http_connections <= server->settings->connections ||
-           refuse_connection(refusal);
+    if (server_is_stopping(server))
+        return refuse_stopping(refusal);
+    if (request->peer->surplus && server->http_connections > server->settings->connections)
+        return refuse_connection(refusal);
+    request->peer->surplus = false;
+    return true;
 }
 
 static bool check_method(const struct request *request, const char *method, struct refusal *refusal)
@@ -180,18 +177,24 @@ static bool admit(const struct guard *guard, struct request *request, const char
 static enum MHD_Result begin(struct http *http, struct MHD_Connection *connection, const char *path,
                              const char *method, void **state)
 {
-    struct request *request = *state = calloc(1, sizeof *request);
+    struct http_peer *peer =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct request *request = *state = peer ? calloc(1, sizeof *request) : NULL;
     if (!request)
         return MHD_NO;
     http->server->http_requests++;
     request->connection = connection;
+    request->peer = peer;
     request->route = route_find(path);
     request->exchange.server = http->server;
     request->exchange.dialect = request->route->dialect;
     request->exchange.path = path;
-    request->exchange.socket = socket_of(connection);
-    if (admit(http->guard, request, method))
+    request->exchange.socket = peer->socket;
+    http_peer_stop_clock(peer);
+    if (admit(http->guard, request, method)) {
+        http_peer_start_clock(peer);
         return MHD_YES;
+    }
     request->unread = header(request, "Content-Length") || header(request, "Transfer-Encoding");
     return send_reply(request);
 }
@@ -206,10 +209,12 @@ static enum MHD_Result handle(void *user, struct MHD_Connection *connection, con
     if (!request)
         return begin(user, connection, path, method, state);
     if (*size) {
+        request->peer->received += *size;
         bool goes_on = http_body_add(&request->body, data, *size);
         *size = 0;
         return goes_on ? MHD_YES : MHD_NO;
     }
+    http_peer_stop_clock(request->peer);
     set_working(request, true);
     if (http_body_end(&request->body) && !request->preflight)
         request->route->answer(&request->exchange);
@@ -228,32 +233,31 @@ static void finish(void *user, struct MHD_Connection *connection, void **state,
     struct exchange *exchange = &request->exchange;
     if (exchange->stream.free)
         exchange->stream.free(exchange->stream.state);
+    http_body_free(&request->body);
     if (why != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         refuse_gone(&exchange->refusal);
     else if (request->unread)
         peer_drain(exchange->socket);
+    http_peer_start_clock(request->peer);
     route_count_reply(request->route, exchange_status(exchange));
     report_debug("%s: %u %s", request->route->path, (unsigned)exchange_status(exchange),
                  exchange->refusal.message);
     json_decref(exchange->object);
-    http_body_free(&request->body);
     free(exchange->reply);
     free(request->piece);
     free(request);
     ((struct http *)user)->server->http_requests--;
 }
 
-/* The context of a connection that came past the limit is not NULL. */
-static void count_connection(void *user, struct MHD_Connection *connection, void **context,
+static void track_connection(void *peers, struct MHD_Connection *connection, void **context,
                              enum MHD_ConnectionNotificationCode what)
 {
-    struct server *server = user;
-    if (what != MHD_CONNECTION_NOTIFY_STARTED) {
-        server->http_connections--;
-    } else if (++server->http_connections > server->settings->connections) {
-        *context = server;
-        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, SURPLUS_SECONDS);
-    }
+    if (what == MHD_CONNECTION_NOTIFY_STARTED)
+        *context = http_peers_add(
+            peers,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    else
+        http_peers_remove(peers, *context);
 }
 
 int http_check_available(void)
@@ -266,7 +270,11 @@ int http_start(struct server *server, const struct guard *guard, int socket, str
     struct http *created = malloc(sizeof *created);
     if (!created)
         return report_no_memory();
-    *created = (struct http){.server = server, .guard = guard};
+    *created = (struct http){
+        .server = server,
+        .guard = guard,
+        .peers = {.server = server, .lock = PTHREAD_MUTEX_INITIALIZER},
+    };
     /* clang-format off */
     created->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
@@ -276,7 +284,7 @@ int http_start(struct server *server, const struct guard *guard, int socket, str
         MHD_OPTION_CONNECTION_TIMEOUT, server->settings->timeout,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
         MHD_OPTION_NOTIFY_COMPLETED, finish, created,
-        MHD_OPTION_NOTIFY_CONNECTION, count_connection, server,
+        MHD_OPTION_NOTIFY_CONNECTION, track_connection, &created->peers,
         MHD_OPTION_END);
     /* clang-format on */
     if (!created->daemon) {
@@ -285,6 +293,12 @@ int http_start(struct server *server, const struct guard *guard, int socket, str
     }
     *http = created;
     return EXIT_DONE;
+}
+
+void http_drop_overdue(struct http *http)
+{
+    if (http)
+        http_peers_drop_overdue(&http->peers);
 }
 
 void http_stop_accepting(struct http *http)

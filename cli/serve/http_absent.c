@@ -16,6 +16,11 @@ int http_start(struct server *server, const struct guard *guard, int socket, str
     return http_check_available();
 }
 
+void http_drop_overdue(struct http *http)
+{
+    (void)http;
+}
+
 void http_stop_accepting(struct http *http)
 {
     (void)http;

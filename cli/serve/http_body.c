@@ -1,5 +1,7 @@
 #include "cli/serve/http_body.h"
 
+#include "cli/serve/intake.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -9,11 +11,22 @@
 #define MAX_FORM_FIELDS 256
 #define DISCARD_LIMIT (64 * MIB)
 
-static bool refuse_size(struct http_body *body)
+static bool make_room(struct http_body *body, size_t size)
 {
-    return refuse(&body->exchange->refusal, STATUS_TOO_LARGE,
-                  "the request is larger than %zu MiB (%s)", body->limit / MIB,
-                  body->kind == BODY_FORM ? "--max-upload" : "--max-body");
+    struct exchange *exchange = body->exchange;
+    bool is_upload = body->kind == BODY_FORM;
+    if (size > body->limit)
+        return refuse(&exchange->refusal, STATUS_TOO_LARGE,
+                      "the request is larger than %zu MiB (%s)", body->limit / MIB,
+                      is_upload ? "--max-upload" : "--max-body");
+    return !is_upload || intake_hold(exchange->server, &body->held, size, &exchange->refusal);
+}
+
+static void drop_content(struct http_body *body)
+{
+    buffer_free(&body->content);
+    if (body->held)
+        intake_release(body->exchange->server, &body->held);
 }
 
 /* The values of a name that ends in [] are joined by spaces. */
@@ -86,8 +99,8 @@ bool http_body_begin(struct http_body *body, struct exchange *exchange, enum rou
     };
     const char *length =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    if (length && strtoull(length, NULL, 10) > body->limit)
-        return refuse_size(body);
+    if (length && !make_room(body, strtoul(length, NULL, 10)))
+        return false;
     const char *encoding =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_ENCODING);
     if (encoding && strcasecmp(encoding, "identity") != 0)
@@ -104,10 +117,8 @@ bool http_body_add(struct http_body *body, const char *data, size_t size)
 {
     struct refusal *refusal = &body->exchange->refusal;
     body->received += size;
-    if (body->received > body->limit)
-        refuse_size(body);
-    if (refusal->status)
-        buffer_free(&body->content);
+    if (refusal->status || !make_room(body, body->received))
+        drop_content(body);
     else if (body->form && MHD_post_process(body->form, data, size) != MHD_YES)
         refuse_form(body);
     else if (body->kind == BODY_JSON && !buffer_append(&body->content, data, size))
@@ -139,6 +150,6 @@ void http_body_free(struct http_body *body)
 {
     if (body->form)
         MHD_destroy_post_processor(body->form);
-    buffer_free(&body->content);
+    drop_content(body);
     buffer_free(&body->value);
 }

@@ -11,6 +11,7 @@ struct http_body {
     struct exchange *exchange;
     enum route_body kind;
     size_t limit, received;
+    size_t held;           /* of the memory for uploads */
     struct buffer content; /* the JSON, or the form's file */
     struct MHD_PostProcessor *form;
     struct buffer value; /* of the form's field that is arriving */

@@ -6,6 +6,7 @@ clinfer_SOURCES += cli/serve/exchange.c cli/serve/exchange.h
 clinfer_SOURCES += cli/serve/fields.c cli/serve/fields.h
 clinfer_SOURCES += cli/serve/generator.c cli/serve/generator.h
 clinfer_SOURCES += cli/serve/guard.c cli/serve/guard.h
+clinfer_SOURCES += cli/serve/intake.c cli/serve/intake.h
 clinfer_SOURCES += cli/serve/language.c cli/serve/language.h
 clinfer_SOURCES += cli/serve/openai_prompts.c cli/serve/openai_prompts.h
 clinfer_SOURCES += cli/serve/recogniser.c cli/serve/recogniser.h
@@ -25,6 +26,7 @@ clinfer_SOURCES += cli/serve/wyoming_info.c cli/serve/wyoming_listen.c cli/serve
 clinfer_SOURCES += cli/serve/wyoming_session.h cli/serve/http.h
 if HAVE_MHD
 clinfer_SOURCES += cli/serve/http.c cli/serve/http_body.c cli/serve/http_body.h
+clinfer_SOURCES += cli/serve/http_peers.c cli/serve/http_peers.h
 else
 clinfer_SOURCES += cli/serve/http_absent.c
 endif

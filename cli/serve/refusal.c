@@ -39,6 +39,11 @@ bool refuse_gone(struct refusal *refusal)
     return refuse(refusal, STATUS_CLIENT_GONE, "the client closed its connection");
 }
 
+bool refuse_stopping(struct refusal *refusal)
+{
+    return refuse(refusal, STATUS_UNAVAILABLE, "the server is stopping");
+}
+
 bool refuse_connection(struct refusal *refusal)
 {
     return refuse(refusal, STATUS_UNAVAILABLE,

@@ -39,6 +39,7 @@ bool refuse_field(struct refusal *refusal, const char *field, const char *format
     PRINTF_FORMAT(3);
 bool refuse_no_memory(struct refusal *refusal);
 bool refuse_gone(struct refusal *refusal);
+bool refuse_stopping(struct refusal *refusal);
 bool refuse_connection(struct refusal *refusal);
 bool refuse_full_queue(struct refusal *refusal);
 /* `kind` is "language", for example, and `flag` the option that loads one. */

@@ -24,16 +24,22 @@ struct server {
     size_t resident_count;
     time_t started_at;
 
-    int stop_bell; /* an eventfd that stays readable once the server is told to stop */
-    atomic_bool stopping;
+    int stop_bell;             /* an eventfd that stays readable once the server is told to stop */
+    _Atomic double stopped_at; /* by seconds_now; 0 before that */
     atomic_size_t http_requests; /* under way */
     atomic_size_t http_connections, wyoming_connections;
+    atomic_size_t upload_bytes; /* that all requests hold together */
 };
 
 /* Loads every model; under --dry-run, only reads the language model. server_close in any case. */
 int server_open(struct server *server, struct runner *runner, const struct usage *usage);
 /* After the last connection has ended. */
 void server_close(struct server *server);
+
+static inline bool server_is_stopping(const struct server *server)
+{
+    return server->stopped_at > 0;
+}
 
 /* By its name, or NULL. */
 struct speaker *server_find_speaker(struct server *server, const char *name);

@@ -8,8 +8,8 @@
 #define FIELD(member) OPTION_FIELD(struct serve_settings, member)
 
 const struct option_row serve_model_rows[] = {
-    {"--model-id -a --alias", "NAME", "what clients see the language model called",
-     FIELD(model_id)},
+    {"--model-id -a --alias", "NAME",
+     "the language model's name for clients; without -m, also the model", FIELD(model_id)},
     {"-c --ctx-size", "N", "tokens of context for each request (default 4096, or what fits)",
      FIELD(context)},
     {"-np --parallel", "N", "answers written at once (default 8, or as many as fit)", FIELD(slots),
@@ -53,15 +53,17 @@ const struct option_row serve_address_rows[] = {
 const struct option_row serve_limit_rows[] = {
     {"--max-body", "MIB", "size of a JSON request (default 4)", FIELD(body_mib), .minimum = 1,
      .maximum = 1024},
-    {"--max-upload", "MIB", "size of a request with audio (default 64)", FIELD(upload_mib),
+    {"--max-upload", "MIB",
+     "size of a request with audio (default 64); all together get 8 times it", FIELD(upload_mib),
      .minimum = 1, .maximum = 1024},
     {"--max-audio", "SECONDS", "length of that audio (default 3600)", FIELD(audio_seconds),
      .minimum = 1},
     {"--max-connections", "N", "open connections of each protocol (default 256)",
      FIELD(connections), .minimum = 1, .maximum = 16384},
     {"--max-queue", "N", "requests that wait for each model (default 64)", FIELD(queue)},
-    {"--timeout", "SECONDS", "how long a client may keep the server waiting (default 120)",
-     FIELD(timeout), .minimum = 1, .maximum = 86400},
+    {"--timeout", "SECONDS",
+     "how long a client may be silent, or take over a request (default 120)", FIELD(timeout),
+     .minimum = 1, .maximum = 86400},
     {0},
 };
 

@@ -1,10 +1,13 @@
 #include "cli/serve/wyoming.h"
 
+#include "cli/progress.h"
 #include "cli/report.h"
+#include "cli/serve/intake.h"
 #include "cli/serve/sockets.h"
 #include "cli/serve/wyoming_session.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +49,15 @@ bool session_send(struct session *session, const char *type, json_t *data, const
     return sent || refuse_gone(&session->refusal);
 }
 
+bool session_hold(struct session *session, size_t *held, size_t size)
+{
+    unsigned limit = session->server->settings->upload_mib;
+    if (size > limit * MIB)
+        return refuse(&session->refusal, STATUS_TOO_LARGE,
+                      "the audio is larger than %u MiB (--max-upload)", limit);
+    return intake_hold(session->server, held, size, &session->refusal);
+}
+
 static void on_ping(struct session *session, const struct wyoming_event *event)
 {
     session_send(session, "pong", json_pack("{s:O*}", "text", json_object_get(event->data, "text")),
@@ -75,20 +87,52 @@ static void dispatch(struct session *session, const struct wyoming_event *event)
             handlers[i].handle(session, event);
 }
 
-/* False at the end of the connection. A server that is stopping waits only for open requests. */
-static bool receive_more(struct session *session, struct buffer *input)
+static bool has_open_request(const struct session *session)
+{
+    return session->listening || session->speaker;
+}
+
+/* Between requests. False if the connection should end. */
+static bool await_request(struct session *session)
 {
     const struct server *server = session->server;
-    bool busy = session->listening || session->speaker || input->size;
     struct pollfd waits[] = {{.fd = session->socket, .events = POLLIN},
-                             {.fd = busy ? -1 : server->stop_bell, .events = POLLIN}};
-    int ready = poll(waits, 2, (int)server->settings->timeout * 1000);
-    if (ready < 0)
-        return errno == EINTR;
-    if (ready == 0 && busy)
-        return refuse(&session->refusal, STATUS_BAD_REQUEST,
-                      "nothing came for %u seconds (--timeout)", server->settings->timeout);
-    if (ready == 0 || waits[1].revents)
+                             {.fd = server->stop_bell, .events = POLLIN}};
+    int ready;
+    do
+        ready = poll(waits, 2, (int)server->settings->timeout * 1000);
+    while (ready < 0 && errno == EINTR);
+    session->began = seconds_now();
+    return ready > 0 && !waits[1].revents;
+}
+
+/* Within a request, of which `unparsed` bytes wait for more. Only audio earns lasting time, so that
+ * other events cannot keep a request open. */
+static bool await_rest(struct session *session, size_t unparsed)
+{
+    const struct server *server = session->server;
+    double silent_until = seconds_now() + server->settings->timeout;
+    for (;;) {
+        bool stopping = server_is_stopping(server);
+        double left =
+            fmin(silent_until - seconds_now(),
+                 intake_seconds_left(server, session->began, session->audio.size + unparsed));
+        if (left <= 0)
+            return stopping ? refuse_stopping(&session->refusal)
+                            : refuse(&session->refusal, STATUS_BAD_REQUEST,
+                                     "the request took too long to arrive (--timeout)");
+        struct pollfd waits[] = {{.fd = session->socket, .events = POLLIN},
+                                 {.fd = stopping ? -1 : server->stop_bell, .events = POLLIN}};
+        if (poll(waits, 2, (int)ceil(left * 1000)) > 0 && waits[0].revents)
+            return true;
+    }
+}
+
+/* False at the end of the connection. */
+static bool receive_more(struct session *session, struct buffer *input)
+{
+    bool begun = has_open_request(session) || input->size;
+    if (!(begun ? await_rest(session, input->size) : await_request(session)))
         return false;
     if (!buffer_reserve(input, READ_SIZE))
         return refuse_no_memory(&session->refusal);
@@ -100,19 +144,26 @@ static bool receive_more(struct session *session, struct buffer *input)
 static void converse(struct session *session)
 {
     struct buffer input = {0};
+    size_t payload_held = 0;
     for (bool open = true; open && !session->refusal.status;) {
         struct wyoming_event event;
         enum wyoming_parse result = wyoming_parse(input.data, input.size, &event);
-        if (result == WYOMING_MALFORMED)
+        if (result == WYOMING_MALFORMED) {
             refuse(&session->refusal, STATUS_BAD_REQUEST, "%s", event.problem);
-        while (result == WYOMING_INCOMPLETE && open && input.size < event.size)
-            open = receive_more(session, &input);
-        if (result == WYOMING_COMPLETE) {
+        } else if (result == WYOMING_INCOMPLETE) {
+            open = session_hold(session, &payload_held, event.payload_size);
+            while (open && input.size < event.size)
+                open = receive_more(session, &input);
+        } else {
+            intake_release(session->server, &payload_held);
             dispatch(session, &event);
             json_decref(event.data);
             buffer_drop_front(&input, event.size);
+            if (!has_open_request(session))
+                session->began = seconds_now();
         }
     }
+    intake_release(session->server, &payload_held);
     buffer_free(&input);
 }
 
@@ -137,6 +188,7 @@ static void session_free(struct session *session)
     json_decref(session->request);
     json_decref(session->voice);
     buffer_free(&session->audio);
+    intake_release(server, &session->audio_held);
     buffer_free(&session->text);
     free(session);
     server->wyoming_connections--;

@@ -1,5 +1,4 @@
-/* Wyoming's framing: a line of JSON, then more JSON and a payload if that line gives their sizes.
- */
+/* Wyoming's framing: a line of JSON, then more JSON and a payload if it gives their sizes. */
 #pragma once
 
 #include <jansson.h>

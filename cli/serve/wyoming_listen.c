@@ -1,4 +1,5 @@
 /* Speech to text: `transcribe`, `audio-start`, chunks and `audio-stop` get a `transcript`. */
+#include "cli/serve/intake.h"
 #include "cli/serve/wyoming_session.h"
 
 #define BYTES_IN_A_FEED (1 << 16)
@@ -61,14 +62,11 @@ void on_audio(struct session *session, const struct wyoming_event *event)
     if (!begin_listening(session) || !read_format(session, event))
         return;
     const struct pcm_format *format = &session->format;
-    unsigned limit = session->server->settings->upload_mib;
     size_t size = session->audio.size + event->payload_size;
     double seconds = (double)size / (double)(format->rate * format->width * format->channels);
-    if (size > limit * MIB)
-        refuse(&session->refusal, STATUS_TOO_LARGE,
-               "the audio is larger than %u MiB (--max-upload)", limit);
-    else if (recogniser_check_length(&session->server->recogniser, seconds, &session->refusal) &&
-             !buffer_append(&session->audio, event->payload, event->payload_size))
+    if (session_hold(session, &session->audio_held, size) &&
+        recogniser_check_length(&session->server->recogniser, seconds, &session->refusal) &&
+        !buffer_append(&session->audio, event->payload, event->payload_size))
         refuse_no_memory(&session->refusal);
 }
 
@@ -117,6 +115,7 @@ void on_audio_stop(struct session *session, const struct wyoming_event *event)
     }
     transcript_free(&transcript);
     buffer_free(&session->audio);
+    intake_release(session->server, &session->audio_held);
     json_decref(session->request);
     session->request = NULL;
     session->listening = false;

@@ -11,12 +11,14 @@ struct session {
     struct server *server;
     int socket;
     struct refusal refusal;
+    double began; /* the wait for a request, or for the next sentence of its text */
 
     /* From `transcribe` or the first audio, to `audio-stop`. */
     bool listening;
     json_t *request; /* the data of `transcribe`, or NULL */
     struct pcm_format format;
     struct buffer audio;
+    size_t audio_held; /* of the memory for uploads */
 
     /* From `synthesize-start` to `synthesize-stop`, and during a plain `synthesize`. */
     struct speaker *speaker;
@@ -28,6 +30,9 @@ struct session {
 /* Takes `data` over; NULL counts as being out of memory. */
 bool session_send(struct session *session, const char *type, json_t *data, const void *payload,
                   size_t size);
+
+/* intake_hold, for audio that is also within --max-upload. */
+bool session_hold(struct session *session, size_t *held, size_t size);
 
 typedef void event_fn(struct session *session, const struct wyoming_event *event);
 

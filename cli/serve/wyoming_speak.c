@@ -1,5 +1,6 @@
 /* Text to speech: a whole text in `synthesize`, or one that arrives in chunks as a language model
  * writes it. Either is answered by `audio-start`, chunks and `audio-stop`. */
+#include "cli/progress.h"
 #include "cli/serve/wyoming_session.h"
 #include "cli/voice/utterance.h"
 
@@ -77,6 +78,8 @@ static bool send_sentence(void *user, const int16_t *samples, size_t count)
 /* The first `size` bytes of the text that is waiting. */
 static bool say(struct session *session, size_t size)
 {
+    if (size == 0)
+        return true;
     const char *name = json_string_value(json_object_get(session->voice, "speaker"));
     const struct speech speech = {
         .text = session->text.data,
@@ -87,8 +90,9 @@ static bool say(struct session *session, size_t size)
         .hear = send_sentence,
         .user = session,
     };
-    bool said = size == 0 || speaker_say(session->speaker, &speech, &session->refusal);
+    bool said = speaker_say(session->speaker, &speech, &session->refusal);
     buffer_drop_front(&session->text, size);
+    session->began = seconds_now();
     return said;
 }
 

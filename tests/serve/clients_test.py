@@ -18,7 +18,7 @@ import openai  # noqa: E402
 import requests  # noqa: E402
 import text_generation  # noqa: E402
 from harness import DEMO_MODEL, main, missing  # noqa: E402
-from server_case import PATIENCE, Client, ServerCase, eventually, is_refused  # noqa: E402
+from server_case import MODEL, PATIENCE, Client, ServerCase, eventually, is_refused  # noqa: E402
 from wyoming.asr import Transcribe, Transcript  # noqa: E402
 from wyoming.audio import AudioChunk, AudioStart, AudioStop  # noqa: E402
 from wyoming.client import AsyncTcpClient  # noqa: E402
@@ -85,7 +85,7 @@ class ClientCase(ServerCase):
 
 class Text(ClientCase):
     def test_openai_and_tgi(self):
-        model = ("-m", DEMO_MODEL, "--quantize", "q8_0", "-c", 256)
+        model = ("--model-id", DEMO_MODEL[3:], "--quantize", "q8_0", "-c", 256)
         server, client = self.start_with_client(*model, "--api-key-file", self.write("k", "key\n"))
         self.assertEqual([model.id for model in client.models.list()], [DEMO_MODEL[3:]])
         self.assertRaises(openai.AuthenticationError, client.with_options(api_key="x").models.list)
@@ -122,6 +122,23 @@ class Text(ClientCase):
         self.assertIn("Paris", tgi.chat(messages, temperature=0).choices[0].message.content)
         with self.assertRaisesRegex(text_generation.errors.ValidationError, "watermark"):
             tgi.generate("Hello", watermark=True)
+
+    def test_each_client_can_read_a_streamed_chat(self):
+        server, client = self.start_with_client("-m", MODEL, "-t", 1)
+        question = {
+            "messages": [{"role": "user", "content": "Hi"}],
+            "temperature": 0,
+            "max_tokens": 9,
+        }
+        expected = self.run_alone("Hi", "-n", 9)
+        tgi = text_generation.Client(server.url, timeout=PATIENCE)
+        choices = [chunk.choices[0] for chunk in tgi.chat(**question, stream=True)]
+        self.assertEqual("".join(choice.delta.content for choice in choices), expected["text"])
+        self.assertEqual(choices[-1].finish_reason, expected["finish_reason"])
+        self.assertEqual(list(tgi.chat(**question, stream=True, logprobs=True)), [])  # refused
+        with client.chat.completions.stream(**question, model="tgi") as stream:
+            message = stream.until_done().current_completion_snapshot.choices[0].message
+        self.assertEqual((message.role, message.content), ("assistant", expected["text"]))
 
     def test_embeddings(self):
         server, client = self.start_with_client("--embed-model", EMBEDDER, "--idle-unload", 1)

@@ -63,6 +63,21 @@ class OpenAi(ServerCase):
             self.assertEqual(text_of(server.ask(CHAT, chat("x", **options))), expected["text"])
         self.clinfer("serve", "-m", MODEL, "--port", 0, "--chat-template", "{{ 1 +", status=2)
 
+    def test_variables_that_would_have_no_effect_are_refused(self):
+        server = self.serve()
+        refused = {"tools": [{"type": "function"}], "add_generation_prompt": False, "messages": []}
+        refused |= {"bos_token": "", "eos_token": "", "chat_template": "chatml"}
+        for name, value in {**refused, "continue_final_message": True}.items():
+            error = server.ask(CHAT, chat(chat_template_kwargs={name: value}), status=400)["error"]
+            self.assertEqual(error["param"], "chat_template_kwargs")
+            self.assertIn(f"'{name}'", error["message"])
+        neutral = {"tools": [], "add_generation_prompt": True, "continue_final_message": False}
+        reply = server.ask(CHAT, chat(chat_template_kwargs=neutral))
+        self.assertEqual(text_of(reply), text_of(server.ask(CHAT, chat())))
+        flag = ("--chat-template-kwargs", '{"add_generation_prompt": false}')
+        result = self.clinfer("serve", "-m", MODEL, "--dry-run", *flag, status=2)
+        self.assertIn("add_generation_prompt", result.stderr)
+
     def test_completions(self):
         server = self.serve("-c", 64)
         alone = self.run_alone(PROMPT, "--raw", "-n", 16)
@@ -186,6 +201,12 @@ class Tgi(ServerCase):
         info = server.ask("/info")
         self.assertEqual((info["model_id"], info["max_total_tokens"]), (MODEL.name, 128))
         server.ask("/health")
+
+    def test_model_id_alone_is_the_model(self):
+        server = self.start("--model-id", MODEL, "--platform", "cpu", "-t", 1)
+        self.assertEqual(server.ask("/info")["model_id"], str(MODEL))
+        alone = self.run_alone(PROMPT, "--raw", "-n", 20)
+        self.assertEqual(self.generate(server), {"generated_text": alone["text"]})
 
     def test_parameters(self):
         server = self.serve()

@@ -1,0 +1,42 @@
+#include "cli/serve/intake.h"
+
+#include "cli/progress.h"
+
+#include <math.h>
+
+/* Half the rate of telephone audio, so that a recording may be sent as it is made. */
+#define SLOWEST_BYTES_A_SECOND 8000
+/* For what is on its way when the server is told to stop. */
+#define LAST_CALL_SECONDS 5
+#define LARGEST_UPLOADS_AT_ONCE 8
+
+double intake_seconds_left(const struct server *server, double began, size_t size)
+{
+    double due = began + server->settings->timeout + (double)size / SLOWEST_BYTES_A_SECOND;
+    if (server_is_stopping(server))
+        due = fmin(due, server->stopped_at + LAST_CALL_SECONDS);
+    return due - seconds_now();
+}
+
+bool intake_hold(struct server *server, size_t *held, size_t size, struct refusal *refusal)
+{
+    if (size <= *held)
+        return true;
+    size_t limit_mib = (size_t)server->settings->upload_mib * LARGEST_UPLOADS_AT_ONCE;
+    size_t more = size - *held, all = server->upload_bytes;
+    do
+        if (more > limit_mib * MIB - all)
+            return refuse(refusal, STATUS_UNAVAILABLE,
+                          "all uploads together may have %zu MiB (%d times --max-upload); try "
+                          "again later",
+                          limit_mib, LARGEST_UPLOADS_AT_ONCE);
+    while (!atomic_compare_exchange_weak(&server->upload_bytes, &all, all + more));
+    *held = size;
+    return true;
+}
+
+void intake_release(struct server *server, size_t *held)
+{
+    server->upload_bytes -= *held;
+    *held = 0;
+}
