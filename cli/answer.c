@@ -20,6 +20,14 @@ static const char *option_seed(const struct option_row *row, const char *text, v
     return digits && !errno ? NULL : "a whole number below 2^63, or -1";
 }
 
+static const char *option_recent(const struct option_row *row, const char *text, void *field)
+{
+    *(size_t *)field = SIZE_MAX;
+    if (strcmp(text, "-1") != 0 && option_unsigned_long(row, text, field))
+        return "a number of tokens, or -1";
+    return NULL;
+}
+
 #define FIELD(member) OPTION_FIELD(struct answer_settings, member)
 
 const struct option_row answer_rows[] = {
@@ -40,15 +48,16 @@ const struct option_row answer_rows[] = {
      FIELD(variables)},
     {"--temp --temperature", "T", "temperature; 0 is greedy (default 0.8)",
      FIELD(generation.temperature)},
-    {"--top-k", "N", "keep the N likeliest tokens; 0 is off (default 40)", FIELD(generation.top_k)},
+    {"--top-k", "N", "keep the N likeliest tokens; 0 is off (default 40)",
+     OPTION_PARSED_BY(struct answer_settings, generation.top_k, option_count_or_none)},
     {"--top-p", "P", "keep the likeliest up to a total of P; 1 is off (default 0.95)",
      FIELD(generation.top_p), .maximum = 1},
     {"--min-p", "P", "drop tokens under P times the likeliest; 0 is off (default 0.05)",
      FIELD(generation.min_p), .maximum = 1},
     {"--repeat-penalty", "X", "penalty on recent tokens; 1 is off (default)",
      FIELD(generation.repeat_penalty), .minimum = 0.01},
-    {"--repeat-last-n", "N", "how many tokens count as recent (default 64)",
-     FIELD(generation.repeat_last_n)},
+    {"--repeat-last-n", "N", "how many tokens count as recent; -1 is all (default 64)",
+     OPTION_PARSED_BY(struct answer_settings, generation.repeat_last_n, option_recent)},
     {"-s --seed", "S", "seed for sampling (default -1: a new one each time)",
      OPTION_PARSED_BY(struct answer_settings, generation.seed, option_seed)},
     {0},

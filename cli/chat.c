@@ -163,11 +163,10 @@ static int converse(struct chat *chat)
     int status = check_opening(chat);
     if (!status && chat->settings.system)
         status = conversation_add(&chat->conversation, "system", chat->settings.system);
+    if (!status)
+        status = editor_create(&chat->editor);
     if (status)
         return status;
-    chat->editor = editor_create();
-    if (!chat->editor)
-        return report_no_memory();
     if (isatty(STDIN_FILENO))
         fputs(KEYS "\n", stderr);
     while (!status && !chat->ended && report_flush()) {

@@ -56,13 +56,13 @@ static int examine_host(const struct settings *settings, clinfer_diagnosis **dia
 static int examine_file(const struct settings *settings, clinfer_diagnosis **diagnosis)
 {
     const char *path = settings->from ? settings->from : settings->explain;
-    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
     struct text text;
     clinfer_error error;
     int status = input_read_file(path, 0, &text);
     if (status == EXIT_DONE && settings->from)
         status = report_status(
-            clinfer_diagnosis_of_text(name, text.data, text.size, diagnosis, &error), &error);
+            clinfer_diagnosis_of_text(input_origin(path), text.data, text.size, diagnosis, &error),
+            &error);
     else if (status == EXIT_DONE)
         status = report_status(clinfer_diagnosis_of_log(text.data, text.size, diagnosis, &error),
                                &error);
@@ -88,22 +88,16 @@ static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
 static int print_json(const clinfer_diagnosis *diagnosis)
 {
     json_t *facts = json_array(), *findings = json_array();
-    bool failed = false;
     const clinfer_fact *fact;
     for (size_t i = 0; (fact = clinfer_diagnosis_fact(diagnosis, i)); i++)
-        failed |= json_array_append_new(
-                      facts, json_pack("{ss,ss}", "topic", fact->topic, "text", fact->text)) != 0;
+        json_append(&facts, json_pack("{s:s, s:s}", "topic", fact->topic, "text", fact->text));
     const clinfer_finding *item;
     for (size_t i = 0; (item = clinfer_diagnosis_finding(diagnosis, i)); i++)
-        failed |= json_array_append_new(
-                      findings, json_pack("{ss,ss,ss,ss,ss,ss}", "id", item->id, "severity",
-                                          doctor_severity_name(item->severity), "summary",
-                                          item->summary, "evidence", item->evidence, "consequence",
-                                          item->consequence, "fix", item->fix)) != 0;
-    json_t *result = json_pack("{so,so}", "findings", findings, "facts", facts);
-    if (failed)
-        json_decref(result);
-    return json_print(failed ? NULL : result);
+        json_append(&findings, json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "id", item->id,
+                                         "severity", doctor_severity_name(item->severity),
+                                         "summary", item->summary, "evidence", item->evidence,
+                                         "consequence", item->consequence, "fix", item->fix));
+    return json_print(json_pack("{s:o, s:o}", "findings", findings, "facts", facts));
 }
 
 static bool is_same_file(const char *first, const char *second)

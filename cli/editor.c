@@ -14,6 +14,8 @@
 
 struct editor {
     const char *prompt;
+    FILE *stream;      /* standard input, or `whole` */
+    struct text whole; /* all of the input, unless it comes by lines */
 #ifdef HAVE_EDIT
     EditLine *line; /* NULL unless on a terminal */
     History *history;
@@ -34,11 +36,11 @@ static enum line_result read_plainly(const struct editor *editor, struct text *l
 {
     if (isatty(STDIN_FILENO))
         fputs(editor->prompt, stderr);
-    clearerr(stdin);
+    clearerr(editor->stream);
     size_t capacity = 0;
-    ssize_t length = getline(&line->data, &capacity, stdin);
-    if (length < 0 || ferror(stdin))
-        return after_no_line(feof(stdin));
+    ssize_t length = getline(&line->data, &capacity, editor->stream);
+    if (length < 0 || ferror(editor->stream))
+        return after_no_line(feof(editor->stream));
     line->size = (size_t)length;
     return LINE_READ;
 }
@@ -105,18 +107,35 @@ static void stop_editing(struct editor *editor)
 #define stop_editing(editor) (void)(editor)
 #endif
 
-struct editor *editor_create(void)
+static int hold_whole_input(struct editor *editor)
 {
-    struct editor *editor = calloc(1, sizeof *editor);
-    if (editor)
-        start_editing(editor);
-    return editor;
+    int status = input_read_file("-", INPUT_PLAIN_TEXT, &editor->whole);
+    if (status)
+        return status;
+    editor->stream = fmemopen(editor->whole.data, editor->whole.size, "r");
+    return editor->stream ? EXIT_DONE : report_no_memory();
+}
+
+int editor_create(struct editor **editor)
+{
+    *editor = calloc(1, sizeof **editor);
+    if (!*editor)
+        return report_no_memory();
+    if (!input_comes_by_lines())
+        return hold_whole_input(*editor);
+    (*editor)->stream = stdin;
+    start_editing(*editor);
+    return EXIT_DONE;
 }
 
 void editor_free(struct editor *editor)
 {
-    if (editor)
-        stop_editing(editor);
+    if (!editor)
+        return;
+    stop_editing(editor);
+    if (editor->stream && editor->stream != stdin)
+        fclose(editor->stream);
+    free(editor->whole.data);
     free(editor);
 }
 

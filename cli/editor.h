@@ -12,8 +12,8 @@ enum line_result {
     LINE_FAILED, /* and reported */
 };
 
-/* NULL when out of memory. */
-struct editor *editor_create(void);
+/* Free it after a failure too. */
+int editor_create(struct editor **editor);
 void editor_free(struct editor *editor);
 
 /* `prompt` is shown only on a terminal. The caller frees `line`, which has no line ending. */

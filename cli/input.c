@@ -6,6 +6,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define LIMIT_MIB 256
@@ -83,7 +84,7 @@ int input_tidy(const char *origin, unsigned flags, struct text *text)
     return EXIT_DONE;
 }
 
-static const char *origin_of(const char *path)
+const char *input_origin(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
@@ -91,7 +92,7 @@ static const char *origin_of(const char *path)
 int input_read_bytes(const char *path, struct text *text)
 {
     *text = (struct text){0};
-    const char *origin = origin_of(path);
+    const char *origin = input_origin(path);
     bool standard = origin != path;
     FILE *stream = standard ? stdin : fopen(path, "re");
     if (!stream)
@@ -104,12 +105,23 @@ int input_read_bytes(const char *path, struct text *text)
 
 int input_read_file(const char *path, unsigned flags, struct text *text)
 {
-    const char *origin = origin_of(path);
+    const char *origin = input_origin(path);
     int status = input_read_bytes(path, text);
     const char *encoding = status ? NULL : utf16_encoding(text, flags);
     if (encoding)
         status = convert(origin, encoding, text);
     return status ? status : input_tidy(origin, flags, text);
+}
+
+bool input_comes_by_lines(void)
+{
+    enum {
+        LOWEST_UTF16_BOM_BYTE = 0xfe
+    };
+    struct stat info;
+    if (fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode))
+        return false;
+    return isatty(STDIN_FILENO) || ungetc(getchar(), stdin) < LOWEST_UTF16_BOM_BYTE;
 }
 
 int input_read(const struct usage *usage, const char *typed, const char *path, unsigned flags,

@@ -20,6 +20,11 @@ struct text {
 int input_read_file(const char *path, unsigned flags, struct text *text);
 /* The same for a file that is not text. */
 int input_read_bytes(const char *path, struct text *text);
+/* What errors call that path. */
+const char *input_origin(const char *path);
+/* Whether standard input can be taken a line at a time, or else is a file or UTF-16 and should be
+ * read whole. Waits for the first byte of a pipe. */
+bool input_comes_by_lines(void);
 /* Applies `flags` to text that was read some other way. `origin` is what errors call it. */
 int input_tidy(const char *origin, unsigned flags, struct text *text);
 /* `typed` as it is, or the file at `path`, or else standard input unless that is a terminal. */

@@ -5,17 +5,15 @@ clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS) $(SNDFILE_L
 clinfer_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/"`realpath -ms --relative-to='$(bindir)' '$(libdir)'`"
 clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(PNG_CFLAGS) \
 	$(JPEG_CFLAGS) $(MHD_CFLAGS)
-clinfer_SOURCES = cli/main.c cli/commands.h
+clinfer_SOURCES = cli/main.c cli/commands.h cli/count.h
 
 clinfer_SOURCES += cli/device_flags.c cli/device_flags.h
-clinfer_SOURCES += cli/answer.c cli/answer.h
-clinfer_SOURCES += cli/conversation.c cli/conversation.h
-clinfer_SOURCES += cli/editor.c cli/editor.h
 clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h
 clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
 clinfer_SOURCES += cli/output.c cli/output.h
+clinfer_SOURCES += cli/path.c cli/path.h
 clinfer_SOURCES += cli/progress.c cli/progress.h
 clinfer_SOURCES += cli/report.c cli/report.h
 clinfer_SOURCES += cli/runner.c cli/runner.h
@@ -26,6 +24,7 @@ clinfer_SOURCES += cli/hub/aliases.c cli/hub/aliases.h
 clinfer_SOURCES += cli/hub/choose.c cli/hub/choose.h
 clinfer_SOURCES += cli/hub/hub.c cli/hub/hub.h cli/hub/http.h
 clinfer_SOURCES += cli/hub/names.c cli/hub/names.h
+clinfer_SOURCES += cli/hub/places.c cli/hub/places.h
 if HAVE_CURL
 clinfer_SOURCES += cli/hub/http.c
 else
@@ -38,13 +37,16 @@ include cli/voice/local.mk
 include cli/serve/local.mk
 
 # One file for each command.
-clinfer_SOURCES += cli/devices.c
-clinfer_SOURCES += cli/run.c cli/chat.c cli/tokenize.c cli/perplexity.c cli/bench.c
-clinfer_SOURCES += cli/onnx.c
-clinfer_SOURCES += cli/doctor.c cli/doctor_report.c cli/doctor_report.h
-clinfer_SOURCES += cli/speak.c cli/classify.c cli/embed.c cli/encoding.c cli/encoding.h
-clinfer_SOURCES += cli/pull.c
-clinfer_SOURCES += cli/transcribe.c
-clinfer_SOURCES += cli/tune.c cli/bench_profile.c cli/bench_profile.h
+clinfer_SOURCES += cli/bench.c cli/chat.c cli/classify.c cli/devices.c cli/doctor.c cli/embed.c
+clinfer_SOURCES += cli/onnx.c cli/perplexity.c cli/pull.c cli/run.c cli/speak.c cli/tokenize.c
+clinfer_SOURCES += cli/transcribe.c cli/tune.c
+
+# Parts of one or two commands.
+clinfer_SOURCES += cli/answer.c cli/answer.h
+clinfer_SOURCES += cli/bench_profile.c cli/bench_profile.h
 clinfer_SOURCES += cli/bench_speech.c cli/bench_speech.h cli/median.h
+clinfer_SOURCES += cli/conversation.c cli/conversation.h
+clinfer_SOURCES += cli/doctor_report.c cli/doctor_report.h
+clinfer_SOURCES += cli/editor.c cli/editor.h
+clinfer_SOURCES += cli/encoding.c cli/encoding.h
 clinfer_SOURCES += cli/measured_speech.c cli/measured_speech.h

@@ -1,9 +1,9 @@
 /* Runs any ONNX model on arrays from files. */
 #include "cli/commands.h"
 #include "cli/device_flags.h"
-#include "cli/hub/names.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "cli/path.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/source.h"
@@ -12,7 +12,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -67,7 +66,7 @@ struct job {
     clinfer_array_file **files;
     size_t input_count;
     const clinfer_array *outputs;
-    char (*paths)[PATH_MAX];      /* of each output */
+    struct path *paths;           /* of each output */
     double seconds, mean_seconds; /* of the repetitions, or else of the only run */
 };
 
@@ -80,13 +79,13 @@ static json_t *array_json(const clinfer_array *array)
                      clinfer_element_name(array->element), "shape", sizes);
 }
 
-static json_t *arrays_json(const clinfer_array *arrays, size_t count, char (*paths)[PATH_MAX])
+static json_t *arrays_json(const clinfer_array *arrays, size_t count, const struct path *paths)
 {
     json_t *list = json_array();
     for (size_t index = 0; index < count; index++) {
         json_t *item = array_json(&arrays[index]);
         if (paths)
-            json_object_set_new(item, "file", json_from_text(paths[index]));
+            json_object_set_new(item, "file", json_from_text(paths[index].text));
         json_append(&list, item);
     }
     return list;
@@ -168,7 +167,7 @@ static int open_inputs(struct job *job, char **operands, size_t operand_count)
 static bool is_taken(const struct job *job, size_t output)
 {
     for (size_t earlier = 0; earlier < output; earlier++) {
-        if (strcmp(job->paths[earlier], job->paths[output]) == 0)
+        if (strcmp(job->paths[earlier].text, job->paths[output].text) == 0)
             return true;
     }
     return false;
@@ -190,9 +189,9 @@ static int choose_paths(struct job *job)
             if (*letter == '/' || (unsigned char)*letter < ' ')
                 *letter = '_';
         }
-        snprintf(job->paths[output], PATH_MAX, "%s/%s.npy", folder, stem);
+        job->paths[output] = path_of("%s/%s.npy", folder, stem);
         for (size_t number = output; is_taken(job, output); number++)
-            snprintf(job->paths[output], PATH_MAX, "%s/%s-%zu.npy", folder, stem, number);
+            job->paths[output] = path_of("%s/%s-%zu.npy", folder, stem, number);
     }
     return EXIT_DONE;
 }
@@ -215,12 +214,12 @@ static int run_network(struct job *job)
 
 static int write_outputs(struct job *job)
 {
-    if (!path_try_parents(job->paths[0]))
+    if (!path_make_parents(job->paths[0].text))
         return report_failure(EXIT_USAGE, job->settings.folder, "%s", strerror(errno));
     int status = EXIT_DONE;
     for (size_t index = 0; index < job->info->output_count && !status; index++) {
         struct output output = {0};
-        status = output_open(job->paths[index], &output);
+        status = output_open(job->paths[index].text, &output);
         clinfer_error error;
         if (!status)
             status = report_status(clinfer_array_write(&job->outputs[index], output.stream, &error),
@@ -239,7 +238,7 @@ static int print_results(struct job *job)
                       "seconds", job->seconds, "mean_seconds", job->mean_seconds),
             clinfer_network_report(job->network));
     for (size_t index = 0; index < count; index++)
-        print_array("", job->paths[index], &job->outputs[index]);
+        print_array("", job->paths[index].text, &job->outputs[index]);
     if (job->settings.repetitions)
         report_note("a run took %.3f ms on average, and the fastest %.3f ms",
                     job->mean_seconds * 1e3, job->seconds * 1e3);

@@ -1,4 +1,5 @@
 /* The parsers of option values. The CLI never sets LC_NUMERIC, so the decimal mark is a point. */
+#include "cli/count.h"
 #include "cli/options.h"
 
 #include <float.h>
@@ -31,7 +32,7 @@ const char *option_list(const struct option_row *row, const char *text, void *fi
 {
     (void)row;
     struct text_list *list = field;
-    size_t limit = sizeof list->items / sizeof list->items[0];
+    size_t limit = COUNT_OF(list->items);
     if (list->count == limit) {
         snprintf(expectation, sizeof expectation, "at most %zu of these", limit);
         return expectation;
@@ -74,6 +75,11 @@ NUMBER_PARSER(option_unsigned, unsigned, true, UINT_MAX)
 NUMBER_PARSER(option_unsigned_long, unsigned long, true, fmin(LARGEST_WHOLE - 1, (double)ULONG_MAX))
 NUMBER_PARSER(option_float, float, false, FLT_MAX)
 
+const char *option_count_or_none(const struct option_row *row, const char *text, void *field)
+{
+    return option_unsigned_long(row, strcmp(text, "-1") == 0 ? "0" : text, field);
+}
+
 int option_find_choice(const char *choices, const char *text)
 {
     int index = 0;
@@ -95,4 +101,16 @@ const char *option_choice(const struct option_row *row, const char *text, void *
     }
     snprintf(expectation, sizeof expectation, "one of: %s", row->choices);
     return expectation;
+}
+
+const char *option_named_choice(const struct option_row *row, const char *text, void *field)
+{
+    *(const char **)field = text;
+    return option_choice(row, text, &(int){0});
+}
+
+const char *option_ignored(const struct option_row *row, const char *text, void *field)
+{
+    (void)field;
+    return *text ? option_choice(row, text, &(int){0}) : NULL;
 }

@@ -111,14 +111,16 @@ static bool parse_option(const struct usage *usage, const struct option_group *g
     void *field;
     const struct option_row *row = find_row(usage, groups, name, &field);
     const char *text = equals ? equals + 1 : next;
-    if (!row->value && equals)
+    bool has_value = row->value || (row->choices && text &&
+                                    (equals || option_find_choice(row->choices, text) >= 0));
+    if (!has_value && equals)
         exit(options_refuse(usage, name, "takes no value"));
-    if (row->value && !text)
+    if (has_value && !text)
         exit(options_refuse(usage, name, "needs a value"));
-    const char *expected = row->parse(row, row->value ? text : "", field);
+    const char *expected = row->parse(row, has_value ? text : "", field);
     if (expected)
         exit(report_failure(EXIT_USAGE, name, "expected %s, not '%s'", expected, text));
-    return row->value && !equals;
+    return has_value && !equals;
 }
 
 /* An option's name is one or two dashes, a letter, and then more of both, digits or underscores. */

@@ -34,14 +34,20 @@ struct option_row {
     size_t offset; /* of the field in the group's settings */
     option_parser *parse;
     double minimum, maximum; /* for numbers; a maximum of 0 leaves only the type's own limit */
-    const char *choices;     /* for option_choice: "auto portable dot" */
+    const char *choices;     /* "on off". Without a `value`, one of them may follow or not */
 };
 
 option_parser option_flag, option_text, option_list, option_int, option_unsigned,
     option_unsigned_long, option_float;
+/* Into a size_t. As in llama.cpp, -1 also means what 0 does. */
+option_parser option_count_or_none;
 /* Into an int or an enum: the index in `choices`, matched in any letter case. */
 option_parser option_choice;
-/* That index, or -1. */
+/* The same check, but the text itself is stored. */
+option_parser option_named_choice;
+/* For another program's option that changes nothing here. It has no field. */
+option_parser option_ignored;
+/* The index of `text` in `choices`, or -1. */
 int option_find_choice(const char *choices, const char *text);
 
 #define OPTION_PARSED_BY(type, member, parser) .offset = offsetof(type, member), .parse = (parser)

@@ -1,5 +1,7 @@
 #include "cli/output.h"
 
+#include "cli/count.h"
+#include "cli/path.h"
 #include "cli/report.h"
 
 #include <errno.h>
@@ -24,7 +26,7 @@ static void watch_signals(void)
     static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
     const struct sigaction action = {.sa_handler = remove_unfinished,
                                      .sa_flags = (int)SA_RESETHAND};
-    for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         struct sigaction old;
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
             sigaction(numbers[i], &action, NULL);
@@ -39,8 +41,7 @@ static FILE *open_temporary(struct output *output, const struct stat *old)
     output->target = old ? realpath(output->path, NULL) : strdup(output->path);
     if (!output->target || (old && access(output->target, W_OK) != 0))
         return NULL;
-    const char *slash = strrchr(output->target, '/');
-    int folder = slash ? (int)(slash + 1 - output->target) : 0;
+    int folder = (int)(path_file_name(output->target) - output->target);
     FILE *stream;
     watch_signals();
     do {

@@ -155,7 +155,7 @@ int command_perplexity(int count, char **arguments)
     struct text text = {0};
     int status = source_check(&runner.source, &usage);
     if (!status && !runner.dry_run)
-        status = settings.file ? input_read_file(settings.file, INPUT_DROP_FINAL_NEWLINE, &text)
+        status = settings.file ? input_read_file(settings.file, INPUT_PROMPT, &text)
                                : options_refuse(&usage, "no text", "give -f FILE");
     if (!status)
         status = runner_load(&runner);

@@ -5,13 +5,6 @@
 #include <stdlib.h>
 
 /* The library checks these names too; here a mistake is caught before any download. */
-static const char *option_named_choice(const struct option_row *row, const char *text, void *field)
-{
-    int index;
-    *(const char **)field = text;
-    return option_choice(row, text, &index);
-}
-
 #define CHOICE(member, names)                                                                      \
     OPTION_PARSED_BY(struct runner, member, option_named_choice), .choices = (names)
 
@@ -24,6 +17,8 @@ const struct option_row runner_rows[] = {
      CHOICE(decoding.value_type, "f16 f32 q8_0")},
     {"-b -ub --batch-size", "N", "tokens computed together (default and most: 512)",
      OPTION_FIELD(struct runner, decoding.batch), .minimum = 1},
+    {"-fa --flash-attn", NULL, "accepted and ignored, also with on, off or auto after it",
+     .parse = option_ignored, .choices = "on off auto 1 0"},
     {"--dry-run", NULL, "print what would go on which device, and stop",
      OPTION_FIELD(struct runner, dry_run)},
     {0},

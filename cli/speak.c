@@ -1,9 +1,9 @@
 /* The options are Piper's, of both its C++ and its Python program. */
 #include "cli/commands.h"
 #include "cli/device_flags.h"
-#include "cli/hub/names.h"
 #include "cli/input.h"
 #include "cli/json.h"
+#include "cli/path.h"
 #include "cli/report.h"
 #include "cli/source.h"
 #include "cli/voice/recording.h"
@@ -23,7 +23,7 @@ struct speak {
     struct utterance_options options;
     size_t seed;
     int names_by_text;
-    bool raw, json_input, json, quiet, ignored;
+    bool raw, json_input, json, quiet;
 
     struct recording recording;
     json_t *files; /* those that were written */
@@ -57,7 +57,7 @@ static const struct option_row rows[] = {
     {"--json", NULL, "print the files, the phonemes and the backend's report as JSON", FIELD(json)},
     {"-q --quiet", NULL, "print only errors on standard error", FIELD(quiet)},
     {"--debug", NULL, "as -v, which also shows the phonemes", FIELD(devices.verbose)},
-    {"--cuda --use-cuda", NULL, "ignored: the best device is the default", FIELD(ignored)},
+    {"--cuda --use-cuda", NULL, "ignored: the best device is the default", .parse = option_ignored},
     {0},
 };
 
@@ -111,6 +111,8 @@ static int check_settings(const struct speak *speak, int operands)
         return options_refuse(&usage, "no text", "give TEXT or -i FILE, or pipe it in");
     if (speak->raw + !!speak->file + !!speak->folder > 1)
         return options_refuse(&usage, "-f, -d and --output-raw", "give only one of them");
+    if (speak->folder && !*speak->folder)
+        return options_refuse(&usage, "-d", "the name is empty");
     if (goes_to_stdout(speak) && speak->json)
         return options_refuse(&usage, "--json", "needs -f FILE or -d DIR for the sound");
     /* Each line of JSON may name a file. */
@@ -145,12 +147,11 @@ static int load_voice(struct speak *speak)
     return status;
 }
 
-static struct path name_file(const struct speak *speak, const char *text, size_t size)
+static struct path stem_for(const struct speak *speak, const char *text, size_t size)
 {
     enum {
         LONGEST_NAME = 200
     };
-    const char *folder = speak->folder ? speak->folder : ".";
     char name[LONGEST_NAME + 4];
     size_t length = 0;
     for (const char *at = text; speak->names_by_text && at < text + size; at++) {
@@ -161,8 +162,20 @@ static struct path name_file(const struct speak *speak, const char *text, size_t
     }
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    return length ? path_of("%s/%.*s.wav", folder, (int)length, name)
-                  : path_of("%s/%lld%09ld.wav", folder, (long long)now.tv_sec, now.tv_nsec);
+    return length ? path_of("%s/%.*s", speak->folder, (int)length, name)
+                  : path_of("%s/%lld%09ld", speak->folder, (long long)now.tv_sec, now.tv_nsec);
+}
+
+/* Different texts can come to one name, so a file that is there is never replaced. */
+static struct path unused_file(struct path stem)
+{
+    if (!*stem.text)
+        return stem;
+    struct path path = path_of("%s.wav", stem.text);
+    struct stat info;
+    for (size_t number = 2; lstat(path.text, &info) == 0; number++)
+        path = path_of("%s-%zu.wav", stem.text, number);
+    return path;
 }
 
 /* With a `path`, or with -d, the text gets a file of its own. */
@@ -175,12 +188,15 @@ static int say(struct speak *speak, const char *text, size_t size,
             status = recording_open(&speak->recording, speak->raw ? NULL : "-");
         return status ? status : recording_add(&speak->recording, text, size, *options);
     }
-    struct path named = name_file(speak, text, size);
     struct recording own = {.voice = speak->recording.voice,
                             .sentences = speak->recording.sentences};
-    if (!path && !path_try_parents(named.text))
-        return report_failure(EXIT_USAGE, speak->folder, "%s", strerror(errno));
-    path = path ? path : named.text;
+    struct path named;
+    if (!path) {
+        named = unused_file(stem_for(speak, text, size));
+        path = named.text;
+        if (!path_make_parents(path))
+            return report_failure(EXIT_USAGE, speak->folder, "%s", strerror(errno));
+    }
     int status = recording_open(&own, path);
     if (!status)
         status = recording_add(&own, text, size, *options);
@@ -242,12 +258,7 @@ static int say_file(struct speak *speak, const char *path)
 /* A listener at the other end of a pipe hears each line as soon as it is complete. */
 static int say_standard_input(struct speak *speak)
 {
-    struct stat info;
-    if (!(speak->raw || speak->folder || speak->json_input) ||
-        (fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode)))
-        return say_file(speak, "-");
-    int first = ungetc(getchar(), stdin);
-    if (first >= 0xfe) /* the BOM of UTF-16 */
+    if (!(speak->raw || speak->folder || speak->json_input) || !input_comes_by_lines())
         return say_file(speak, "-");
     struct text line = {0};
     size_t capacity = 0;

@@ -10,7 +10,7 @@
 
 struct tokenize_settings {
     const char *prompt, *file;
-    bool no_bos, no_parse_special, json;
+    bool no_bos, no_parse_special;
 };
 
 #define FIELD(member) OPTION_FIELD(struct tokenize_settings, member)
@@ -21,7 +21,8 @@ static const struct option_row rows[] = {
     {"--no-bos", NULL, "leave out the BOS token that the model starts a text with", FIELD(no_bos)},
     {"--no-parse-special", NULL, "treat spellings such as <|im_end|> as ordinary text",
      FIELD(no_parse_special)},
-    {"--json --ids", NULL, "accepted for scripts; the output is always JSON", FIELD(json)},
+    {"--json --ids", NULL, "accepted for scripts; the output is always JSON",
+     .parse = option_ignored},
     {0},
 };
 

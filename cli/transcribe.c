@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 struct transcribe {
@@ -19,7 +20,8 @@ struct transcribe {
     struct destinations destinations;
     struct text_list files;
     int format; /* an enum transcript_format, or -1 */
-    int compute_type, max_context;
+    int max_context;
+    const char *compute_type;
     bool json, no_words, no_gpu;
 
     clinfer_speech_model *model;
@@ -29,10 +31,6 @@ struct transcribe {
 
 #define FIELD(member) OPTION_FIELD(struct transcribe, member)
 #define DECODING(member) FIELD(settings.decoding.member)
-#define CHOICE(member, names)                                                                      \
-    OPTION_PARSED_BY(struct transcribe, member, option_choice), .choices = (names)
-
-static const char *const compute_types[] = {"auto", "exact", "float16", "int8"};
 
 static const struct option_row input_rows[] = {
     {"-m --model", "MODEL",
@@ -71,14 +69,15 @@ static const struct option_row decoding_rows[] = {
     {"-s --seed", "N", "for temperatures above 0", DECODING(seed)},
     {"--compute-type", "TYPE",
      "exact, float16, int8, or auto (default): float16 if the model fits a device, else int8",
-     CHOICE(compute_type, "auto exact float16 int8")},
+     OPTION_PARSED_BY(struct transcribe, compute_type, option_named_choice),
+     .choices = "auto exact float16 int8"},
     {"-ng --no-gpu", NULL, "the same as --platform cpu", FIELD(no_gpu)},
     {0},
 };
 
 static const struct option_row output_rows[] = {
     {"--format --output-format", "FORMAT", "txt (default), srt, vtt or json",
-     CHOICE(format, "txt srt vtt json")},
+     OPTION_PARSED_BY(struct transcribe, format, option_choice), .choices = "txt srt vtt json"},
     {"--json", NULL, "print a line of JSON for each recording, with the backend's report",
      FIELD(json)},
     {"--output-dir", "DIR", "also save talk.wav's transcript as DIR/talk.FORMAT",
@@ -144,9 +143,8 @@ static int start(struct transcribe *run)
     clinfer_speech_model_options loading = {.size = sizeof loading, .log = report_log};
     clinfer_transcriber_options options = {
         .size = sizeof options,
-        .max_beams =
-            decoding->beam_size > decoding->best_of ? decoding->beam_size : decoding->best_of,
-        .compute_type = compute_types[run->compute_type],
+        .max_beams = MAX(decoding->beam_size, decoding->best_of),
+        .compute_type = run->compute_type,
         .devices = &run->devices,
     };
     int status = source_resolve(&run->source, false);

@@ -144,11 +144,12 @@ static int conclude(const struct tune *tune)
     }
     if (!tune->json)
         return EXIT_DONE;
-    return json_print(
-        json_pack("{s:O, s:{s:s, s:s, s:I, s:i, s:I, s:[]}}", "devices", tune->devices, "backend",
-                  "platform", text_of(first, "platform", "cpu"), "device",
-                  text_of(first, "device", "CPU"), "device_ops", (json_int_t)tune->launches,
-                  "cpu_ops", 0, "clblast_calls", (json_int_t)tune->clblast_calls, "fallbacks"));
+    const clinfer_report report = {.platform = text_of(first, "platform", "cpu"),
+                                   .device = text_of(first, "device", "CPU"),
+                                   .device_ops = tune->launches,
+                                   .clblast_calls = tune->clblast_calls,
+                                   .launches = tune->launches};
+    return json_print_with_backend(json_pack("{s:O}", "devices", tune->devices), &report);
 }
 
 static int prepare(struct tune *tune)

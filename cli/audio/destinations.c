@@ -1,13 +1,12 @@
 #include "cli/audio/destinations.h"
 
-#include "cli/hub/names.h"
 #include "cli/output.h"
+#include "cli/path.h"
 #include "cli/report.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *const extensions[TRANSCRIPT_FORMAT_COUNT] = {"txt", "srt", "vtt", "json"};
@@ -28,20 +27,30 @@ static struct path stem_of(const struct destinations *destinations, size_t index
     recording = strcmp(recording, "-") == 0 ? "stdin" : recording;
     if (!folder)
         return path_of("%s", recording);
-    const char *slash = strrchr(recording, '/'), *name = slash ? slash + 1 : recording;
-    const char *dot = strrchr(name, '.');
+    const char *name = path_file_name(recording), *dot = strrchr(name, '.');
     return path_of("%s/%.*s", folder,
                    (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)), name);
 }
 
 static int check_folder_of(const char *stem)
 {
-    const char *slash = strrchr(stem, '/');
-    struct path folder = slash ? path_of("%.*s/", (int)(slash - stem), stem) : path_of(".");
+    struct path folder = strchr(stem, '/') ? path_folder(stem) : path_of(".");
     if (access(folder.text, W_OK) == 0)
         return EXIT_DONE;
     return report_failure(EXIT_USAGE, folder.text, "cannot write transcripts there: %s",
                           strerror(errno));
+}
+
+static bool is_taken(const json_t *taken, const char *path)
+{
+    return json_object_get(taken, path_resolved(path).text) != NULL;
+}
+
+static int take(json_t *taken, const char *path)
+{
+    return json_object_set_new_nocheck(taken, path_resolved(path).text, json_true()) == 0
+               ? EXIT_DONE
+               : report_no_memory();
 }
 
 /* `taken` has the recordings as keys, and gains the transcripts. */
@@ -53,15 +62,16 @@ static int reserve_paths(const struct destinations *destinations, size_t index, 
         struct path path = path_of("%s.%s", stem.text, extensions[format]);
         if (!destinations->formats[format])
             continue;
-        if (json_object_get(taken, path.text)) {
+        if (is_taken(taken, path.text)) {
             report_failure(EXIT_USAGE, recording,
                            "its transcript would overwrite %s, which belongs to another recording",
                            path.text);
             report_hint("give each recording a name with -of");
             return EXIT_USAGE;
         }
-        if (json_object_set_new_nocheck(taken, path.text, json_true()) != 0)
-            return report_no_memory();
+        int status = take(taken, path.text);
+        if (status)
+            return status;
     }
     /* A recording that is not there gets its own message, and must not stop the others. */
     bool is_beside = !destinations->folder && !destinations->names.count;
@@ -78,14 +88,12 @@ int destinations_prepare(const struct destinations *destinations, const struct u
         return EXIT_DONE;
     if (destinations->folder && !*destinations->folder)
         return options_refuse(usage, "--output-dir", "the name is empty");
-    if (destinations->folder && !path_try_parents(path_of("%s/", destinations->folder).text))
+    if (destinations->folder && !path_make_parents(path_of("%s/", destinations->folder).text))
         return report_failure(EXIT_USAGE, destinations->folder, "%s", strerror(errno));
     json_t *taken = json_object();
     int status = EXIT_DONE;
-    for (size_t i = 0; !status && i < destinations->count; i++) {
-        if (json_object_set_new_nocheck(taken, destinations->recordings[i], json_true()) != 0)
-            status = report_no_memory();
-    }
+    for (size_t i = 0; !status && i < destinations->count; i++)
+        status = take(taken, destinations->recordings[i]);
     for (size_t i = 0; !status && i < destinations->count; i++)
         status = reserve_paths(destinations, i, taken);
     json_decref(taken);

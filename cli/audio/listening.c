@@ -1,6 +1,7 @@
 #include "cli/audio/listening.h"
 
 #include "cli/audio/failure.h"
+#include "cli/path.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 
@@ -80,9 +81,8 @@ static bool show_progress(void *user, double seconds)
     long done = (long)seconds;
     char time[64];
     snprintf(time, sizeof time, "%ld:%02ld:%02ld", done / 3600, done / 60 % 60, done % 60);
-    const char *slash = strrchr(recording->path, '/');
     if (!settings->is_quiet)
-        progress_show(slash ? slash + 1 : recording->path, total > 0 ? seconds / total : 0, time);
+        progress_show(path_file_name(recording->path), total > 0 ? seconds / total : 0, time);
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/hub/choose.h"
 
+#include "cli/count.h"
 #include "cli/json.h"
 #include "cli/report.h"
 
@@ -89,7 +90,7 @@ static const char *find_substitute(const json_t *available, const char *folder)
 {
     static const char *const quants[] = {"Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", NULL};
     const char *found = NULL;
-    for (size_t i = 0; !found && i < sizeof quants / sizeof quants[0]; i++)
+    for (size_t i = 0; !found && i < COUNT_OF(quants); i++)
         found = find_gguf(available, folder, quants[i]);
     return found;
 }
@@ -230,9 +231,8 @@ static bool choose_single_model(const struct folder *folder, struct choice *choi
 
 static bool choose_named_file(struct folder *folder, struct choice *choice)
 {
-    const char *file = folder->name->file, *slash = strrchr(file, '/');
-    const char *last = slash ? slash + 1 : file;
-    folder->path = path_of("%.*s", (int)(last - file), file);
+    const char *file = folder->name->file, *last = path_file_name(file);
+    folder->path = path_folder(file);
     if (text_ends_with(file, ".onnx"))
         return choose_onnx(folder, file, choice);
     bool safetensors = strcmp(last, "model.safetensors") == 0;

@@ -1,6 +1,7 @@
 #include "cli/hub/http.h"
 
 #include "cli/hub/names.h"
+#include "cli/hub/places.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 
@@ -307,9 +308,8 @@ static struct path encode_path(const char *file)
 int http_download(const char *repository, const char *commit, const char *file, long long size,
                   int descriptor)
 {
-    const char *slash = strrchr(file, '/');
     struct transfer transfer = {
-        .label = slash ? slash + 1 : file,
+        .label = path_file_name(file),
         .descriptor = descriptor,
         .size = size,
         .limit = size,

@@ -6,6 +6,7 @@
 #include "cli/hub/aliases.h"
 #include "cli/hub/choose.h"
 #include "cli/hub/http.h"
+#include "cli/hub/places.h"
 #include "cli/report.h"
 
 #include <dirent.h>
@@ -41,6 +42,15 @@ struct snapshot {
 static int fail_errno(const char *path)
 {
     return report_failure(EXIT_FAILED, path, "%s", strerror(errno));
+}
+
+static int make_parents_in_cache(const char *path)
+{
+    if (path_make_parents(path))
+        return EXIT_DONE;
+    report_failure(EXIT_FAILED, *path ? path : "the model cache", "%s", strerror(errno));
+    report_hint("XDG_CACHE_HOME sets where models are kept");
+    return EXIT_FAILED;
 }
 
 static long long size_in(const json_t *entry)
@@ -100,7 +110,7 @@ static int obtain_file(struct snapshot *snapshot, const char *file)
     if (!entry)
         return report_failure(EXIT_USAGE, snapshot->name->repository,
                               SHARD_INDEX " names '%s', which is not in the repository", file);
-    int status = path_make_parents(path.text);
+    int status = make_parents_in_cache(path.text);
     if (status || link_from_shared_cache(snapshot, file, entry, path.text))
         return status;
     return download(snapshot, file, entry, path.text);
@@ -115,13 +125,13 @@ static int obtain_shards(struct snapshot *snapshot, const char *index_file)
     if (!json_object_size(shards))
         status = snapshot->online ? report_failure(EXIT_USAGE, path.text, "it lists no weights")
                                   : NOT_HERE;
-    int folder_length = (int)(strlen(index_file) - strlen(SHARD_INDEX));
+    struct path folder = path_folder(index_file);
     const char *tensor;
     json_object_foreach(shards, tensor, shard)
     {
         const char *file = json_is_string(shard) ? json_string_value(shard) : "";
         if (!status)
-            status = obtain_file(snapshot, path_of("%.*s%s", folder_length, index_file, file).text);
+            status = obtain_file(snapshot, path_of("%s%s", folder.text, file).text);
     }
     json_decref(index);
     return status;
@@ -132,8 +142,8 @@ static int obtain_locations(struct snapshot *snapshot, const char *file, const c
                             size_t size)
 {
     static const char key[] = "\x0a\x08location\x12";
-    const char *slash = strrchr(file, '/'), *end = data + size;
-    int folder_length = slash ? (int)(slash + 1 - file) : 0, status = EXIT_DONE;
+    const char *end = data + size;
+    int status = EXIT_DONE;
     while (!status && (data = memmem(data, (size_t)(end - data), key, strlen(key))) &&
            (data += strlen(key)) < end) {
         int length = (unsigned char)*data++;
@@ -141,7 +151,7 @@ static int obtain_locations(struct snapshot *snapshot, const char *file, const c
             length += ((unsigned char)*data++ - 1) * 128;
         if (length > end - data)
             break;
-        struct path named = path_of("%.*s%.*s", folder_length, file, length, data);
+        struct path named = path_of("%s%.*s", path_folder(file).text, length, data);
         if (snapshot->partial || json_object_get(snapshot->files, named.text))
             status = obtain_file(snapshot, named.text);
     }
@@ -278,7 +288,7 @@ static int read_description(const json_t *description, struct snapshot *snapshot
 static int lock_cache(const char *cache, int *descriptor)
 {
     struct path path = path_of("%s/.lock", cache);
-    int status = path_make_parents(path.text);
+    int status = make_parents_in_cache(path.text);
     if (status)
         return status;
     *descriptor = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);

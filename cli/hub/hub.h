@@ -21,8 +21,7 @@ static inline bool kind_admits(enum model_kind wanted, enum model_kind kind)
 }
 
 /* `name` is a short name or [hf:]OWNER/REPO[/FILE|:QUANT]; `file`, unless NULL, replaces its last
- * part. Sets
- * `*path`, which the caller frees, to a complete file or folder. The network is used only for
- * what is not here yet. */
+ * part. Sets `*path`, which the caller frees, to a complete file or folder. The network is used
+ * only for what is not here yet. */
 int hub_fetch(const char *name, const char *file, enum model_kind kind, bool vocabulary_only,
               char **path);

@@ -1,14 +1,10 @@
 #include "cli/hub/names.h"
 
-#include "cli/hub/hub.h"
 #include "cli/report.h"
 
-#include <errno.h>
-#include <pwd.h>
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 bool name_is_plain(const char *name, size_t length)
 {
@@ -31,12 +27,6 @@ bool path_is_confined(const char *path)
         if (!*part)
             return true;
     }
-}
-
-bool text_ends_with(const char *text, const char *suffix)
-{
-    size_t length = strlen(text), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
 static bool copy_part(char *field, size_t size, const char *text, size_t length)
@@ -84,11 +74,26 @@ bool name_is_on_hub(const char *text)
     return strncmp(text, HUB_PREFIX, strlen(HUB_PREFIX)) == 0 || site_length(text);
 }
 
+/* A browser copies a space as %20. */
+static void decode_percents(char *text)
+{
+    char *out = text;
+    for (const char *at = text; *at;) {
+        bool is_escape =
+            *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+        long byte = is_escape ? strtol((char[]){at[1], at[2], '\0'}, NULL, 16) : 0;
+        *out++ = (char)(byte ? byte : *at);
+        at += byte ? strlen("%20") : 1;
+    }
+    *out = '\0';
+}
+
 /* OWNER/REPO/blob/main/FILE?download=true, from a browser, becomes OWNER/REPO/FILE. */
 static struct path name_in_address(const char *address)
 {
     static const char *const views[] = {"/blob/main/", "/resolve/main/", "/tree/main/", NULL};
     struct path page = path_of("%.*s/", (int)strcspn(address, "?#"), address);
+    decode_percents(page.text);
     const char *owner_end = strchr(page.text, '/');
     const char *end = owner_end ? strchr(owner_end + 1, '/') : NULL;
     if (!end)
@@ -108,96 +113,4 @@ int hub_name_parse(const char *text, const char *file, struct hub_name *name)
     report_failure(EXIT_USAGE, text, "not the name of a model on Hugging Face");
     report_hint("write hf:OWNER/REPO, hf:OWNER/REPO:QUANT or hf:OWNER/REPO/FILE");
     return EXIT_USAGE;
-}
-
-struct path path_of(const char *format, ...)
-{
-    struct path path;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(path.text, sizeof path.text, format, arguments);
-    va_end(arguments);
-    if (length < 0 || length >= (int)sizeof path.text)
-        *path.text = '\0';
-    return path;
-}
-
-const char *variable_text(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-static struct path inside(struct path folder, const char *name)
-{
-    return *folder.text ? path_of("%s/%s", folder.text, name) : folder;
-}
-
-static struct path cache_home(void)
-{
-    const char *cache = variable_text("XDG_CACHE_HOME"), *home = variable_text("HOME");
-    if (cache && *cache == '/')
-        return path_of("%s", cache);
-    const struct passwd *user = home ? NULL : getpwuid(getuid());
-    return inside(path_of("%s", home ? home : user ? user->pw_dir : ""), ".cache");
-}
-
-static struct path hub_home(void)
-{
-    const char *home = variable_text("HF_HOME");
-    return home ? path_of("%s", home) : inside(cache_home(), "huggingface");
-}
-
-struct path path_of_own_cache(const char *repository)
-{
-    return inside(inside(cache_home(), "clinfer/models"), repository);
-}
-
-struct path path_of_shared_cache(const char *repository)
-{
-    const char *cache = variable_text("HF_HUB_CACHE");
-    int owner = (int)strcspn(repository, "/");
-    struct path name = path_of("models--%.*s--%s", owner, repository, repository + owner + 1);
-    return inside(cache ? path_of("%s", cache) : inside(hub_home(), "hub"), name.text);
-}
-
-struct path path_of_saved_token(void)
-{
-    return inside(hub_home(), "token");
-}
-
-bool path_read_word(const char *path, char *line, size_t size)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    bool found = fgets(line, (int)size, file) != NULL;
-    fclose(file);
-    if (found)
-        line[strcspn(line, " \t\r\n")] = '\0';
-    return found && *line;
-}
-
-bool path_try_parents(const char *path)
-{
-    errno = ENAMETOOLONG;
-    struct path folder = path_of("%s", path);
-    if (!*folder.text)
-        return false;
-    for (char *slash = folder.text; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(folder.text, 0777) != 0 && errno != EEXIST)
-            return false;
-        *slash = '/';
-    }
-    return true;
-}
-
-int path_make_parents(const char *path)
-{
-    if (path_try_parents(path))
-        return EXIT_DONE;
-    report_failure(EXIT_FAILED, *path ? path : "the model cache", "%s", strerror(errno));
-    report_hint("XDG_CACHE_HOME sets where models are kept");
-    return EXIT_FAILED;
 }

@@ -1,5 +1,7 @@
 #include "cli/image/image.h"
 
+#include "cli/count.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,7 +95,7 @@ bool image_decode(const uint8_t *data, size_t size, struct image *image)
         return image_decode_png(data, size, image) && turn_upright(image);
     if (has_at(data, size, 0, "\xff\xd8\xff"))
         return image_decode_jpeg(data, size, image) && turn_upright(image);
-    for (size_t i = 0; i < sizeof others / sizeof others[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
         if (has_at(data, size, others[i].at, others[i].magic))
             return image_refuse(image, others[i].name,
                                 " is not supported; convert it to PNG or JPEG");

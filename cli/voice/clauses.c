@@ -1,10 +1,11 @@
 #include "cli/voice/clauses.h"
 
+#include "cli/count.h"
+
 #include <string.h>
 #include <strings.h>
 #include <utf8proc.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define ELLIPSIS 0x2026
 #define LONGEST_CHARACTER 4
 

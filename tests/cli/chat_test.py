@@ -34,6 +34,14 @@ class Piped(TinyCase):
         for lines in ["one\\\ntwo\n", "\ufeffone\\\r\ntwo", "\n  \none\\\ntwo\n/exit\nmore\n"]:
             self.assertEqual(self.chat(lines, *options).stdout, alone, lines)
 
+    def test_messages_from_a_file(self):
+        command = [CLINFER, *map(str, ("chat", "-m", MODEL, *GREEDY, "-n", 4))]
+        for lines in "", "one\\\ntwo\nthree":
+            with self.write("lines", lines.encode("utf-16-le")).open() as file:
+                printed = subprocess.check_output(command, stdin=file, env=self.env)
+            expected = self.chat(lines, "-n", 4).stdout
+            self.assertEqual(printed.decode(errors="surrogateescape"), expected)
+
     def test_the_cache_is_kept_and_changes_no_answer(self):
         template = "{% for m in messages if m.role == 'user' %}{{ m.content }}.{% endfor %}"
         options = ("--chat-template", template, "-n", 12)

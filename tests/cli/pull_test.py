@@ -97,7 +97,7 @@ class Choosing(HubCase):
         self.assertRegex(self.refused(f"{NAME}:Q4_K", status=2), "no Q4_K\n.*model-Q4_0.gguf")
 
     def test_addresses_from_a_browser_are_names(self):
-        self.start_hub(named("m-Q4_K_M.gguf", "m-Q8_0.gguf", "sub/m-Q6_K.gguf"))
+        self.start_hub(named("m-Q4_K_M.gguf", "m-Q8_0.gguf", "sub/m-Q6_K.gguf", "é 1%.gguf"))
         address = f"https://huggingface.co/{REPOSITORY}"
         for ending, expected in [
             ("", "m-Q4_K_M.gguf"),
@@ -106,12 +106,14 @@ class Choosing(HubCase):
             ("/tree/main", "m-Q4_K_M.gguf"),
             ("/tree/main/sub", "sub/m-Q6_K.gguf"),
             ("/blob/main/sub/m-Q6_K.gguf", "sub/m-Q6_K.gguf"),
+            ("/blob/main/%C3%A9%201%25.gguf", "é 1%.gguf"),
             ("/resolve/main/m-Q8_0.gguf?download=true", "m-Q8_0.gguf"),
         ]:
             self.assertEqual(self.pull(address + ending).read_text(), expected, ending)
         self.assertIn(
             "it has no blob/v2/", self.refused(f"{address}/blob/v2/m-Q8_0.gguf", status=2)
         )
+        self.assertIn("not the name", self.refused(f"{address}/blob/main/%2E%2E/x", status=2))
         result = self.clinfer("tokenize", "-m", address, "-p", "a", status=2)
         self.assertIn("m-Q4_K_M.gguf: not a GGUF file", result.stderr)
 

@@ -120,6 +120,19 @@ class Answers(Case):
         penalised = self.answer(*options, "--temp", 0, "--repeat-penalty", 1000)["tokens"]
         self.assertEqual(len(set(penalised)), len(penalised))
 
+    def test_flags_pasted_from_llama_cpp(self):
+        options = ("-p", "hi", "-n", 8, "--seed", 1, "--ignore-eos")
+        expected = self.answer(*options, "--top-k", 0)["tokens"]
+        for flags in ["-t -1", "-fa", "-fa on", "-fa 0", "--flash-attn=auto"]:
+            result = self.answer(*flags.split(), *options, "--top-k", -1)
+            self.assertEqual(result["tokens"], expected, flags)
+        self.assertIn("one of: on", self.clinfer("run", "--flash-attn=of", status=2).stderr)
+
+        long = ("-p", "hi", "-n", 150, *GREEDY, "--repeat-penalty", 1000, "--repeat-last-n")
+        whole, recent = (self.answer(*long, count)["tokens"] for count in (-1, 64))
+        self.assertEqual(whole, self.answer(*long, 1024)["tokens"])
+        self.assertNotEqual(whole, recent)
+
     def test_stop_strings(self):
         options = ("-p", "hi", "-n", 60, "--seed", 1, "--ignore-eos")
         whole = self.answer(*options)["text"]

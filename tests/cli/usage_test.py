@@ -60,6 +60,8 @@ class Usage(TestCase):
             "--temp": ["nan", "inf", "-0.1", "0,5", "1e99"],
             "--top-p": ["1.01"],
             "--seed": ["-2", "x", "9223372036854775808"],
+            "-t": ["-2", "1025"],
+            "--repeat-last-n": ["-2", "all"],
             "-ctk": ["q4_0"],
             "--quantize": ["q5_k"],
         }.items():
@@ -73,6 +75,15 @@ class Usage(TestCase):
         self.assertIn("-p and -f", self.mistake("run", "-m", "x", "-p", "x", "-f", "x"))
         self.assertIn("--raw", self.mistake("run", "-m", "x", "-p", "x", "--raw", "-sys", "x"))
         self.assertIn("give -f", self.mistake("perplexity", "-m", "x"))
+
+    def test_transcripts_cannot_share_a_file_by_another_spelling(self):
+        first, second = self.write("first.txt", ""), self.write("second.wav", "")
+        (self.folder / "link").symlink_to(".")
+        (self.folder / "alias.txt").symlink_to(self.write("old.txt", ""))
+        for names in ("a", "./a"), ("a", "link/a"), ("old", "alias"), ("a", "./first"):
+            options = [word for name in names for word in ("-of", f"{self.folder}/{name}")]
+            message = self.mistake("transcribe", "-m", "x", *options, first, second)
+            self.assertIn("would overwrite", message, names)
 
     def test_control_characters_are_spelled_out(self):
         message = self.mistake("tokenize", "-p", "x", "-m", b"\x1b[2J\xc2\x9b\r\xff\xc3\xa9%s")

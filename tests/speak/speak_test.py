@@ -149,6 +149,16 @@ class Speak(TestCase):
         blocked = folder / "ab.wav/below"
         self.assertRegex(self.refusal("-d", blocked, "Hi"), r"error: .*/below: Not a directory\n\Z")
 
+    def test_lines_that_come_to_one_name_keep_their_files(self):
+        folder = self.write("out/Yes-2.wav", "earlier").parent
+        options = ("-d", folder, "--output-dir-naming", "text", "--no-normalize")
+        paths = self.sound(*options, stdin="Yes?\nYes\n").decode().splitlines()
+        self.assertEqual(paths, [f"{folder}/Yes.wav", f"{folder}/Yes-3.wav"])
+        sounds = [self.frames((folder / name).read_bytes()) for name in ("Yes.wav", "Yes-3.wav")]
+        spoken = [sentence.phonemes for sentence in read_sentences(b"".join(sounds))]
+        self.assertEqual(spoken, [ipa("Yes") + "?", ipa("Yes")])
+        self.assertEqual((folder / "Yes-2.wav").read_text(), "earlier")
+
     def test_json_lines(self):
         own = self.folder / "own.wav"
         lines = [{"speaker": "bob"}, {"output_file": str(own)}, {"speaker_id": 2}, {}]
@@ -202,6 +212,7 @@ class Speak(TestCase):
         self.assertIn("names: Zoë, bob, 0", self.refusal("-s", "3", "Hi"))
         self.assertIn("did you mean '--speaker'", self.refusal("--speakr", "1"))
         self.assertIn("only one", self.refusal("-f", "a.wav", "--output-raw", "Hi"))
+        self.assertIn("-d: the name is empty", self.refusal("-d", "", "-i", self.folder / "none"))
         self.assertIn("needs -f", self.refusal("--json", "Hi"))
         for says, status, changes in (
             ("not a Piper voice's", 2, {"phoneme_id_map": {}}),
