@@ -1,5 +1,5 @@
 /* /metrics, in Prometheus's text format. */
-#include "cli/hub/names.h"
+#include "cli/path.h"
 #include "cli/serve/routes.h"
 
 #include <stdlib.h>

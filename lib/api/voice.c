@@ -1,6 +1,7 @@
 #include "api/engine.h"
 #include "api/required.h"
 #include "api/sized.h"
+#include "base/text.h"
 #include "format/file_kind.h"
 #include "model/onnx/onnx.h"
 #include "model/piper.h"
@@ -46,7 +47,7 @@ static clinfer_status find_model(clinfer_voice *voice, const char *path, clinfer
 static clinfer_status read_config(clinfer_voice *voice, const char *path, clinfer_error *error)
 {
     struct arena *arena = &voice->config.arena;
-    const char *slash = strrchr(voice->path, '/'), *name = slash ? slash + 1 : voice->path;
+    const char *name = text_file_name(voice->path);
     size_t cut = path_ends_with(name, EXTENSION) ? strlen(EXTENSION) : 0;
     voice->config.info.name = arena_copy_text(arena, name, strlen(name) - cut);
     const char *config = path ? path : arena_printf(arena, "%s.json", voice->path);
