@@ -162,6 +162,35 @@ class ExternalData(Case):
         self.assert_refused("Git LFS pointer", self.model(location="w.bin", offset=4096))
 
 
+class WhereOnnxruntimeDiffers(Case):
+    """The expected values are from onnx.reference, of ONNX 1.24."""
+
+    def check(self, operation, x, expected, **weights):
+        got = self.result(model([operation], ["x"], ["y"], weights), np.float32([[x]]))
+        np.testing.assert_allclose(got, [[expected]], rtol=1e-6)
+
+    def test_a_scale_that_leaves_the_size_still_moves_the_values(self):
+        resize, scales = node("y = Resize x _ s", mode="linear"), np.float32([1, 1, 1.2])
+        self.check(resize, [1, 2, 3, 4], [1, 1.75, 2.583333, 3.416667], s=scales)
+
+    def test_valid_pooling_ignores_ceil_mode(self):
+        pool = node("y = MaxPool x", kernel_shape=[2], strides=[2], auto_pad="VALID", ceil_mode=1)
+        self.check(pool, [1, 2, 3, 4, 5], [2, 4])
+
+    def test_a_transposed_convolution_with_gaps_is_centred(self):
+        for padding, stride, expected in [
+            ("SAME_UPPER", 3, [0.5, 1.5, 10.5, 0.5, 2.5, 20.5]),
+            ("SAME_LOWER", 3, [1.5, 10.5, 0.5, 2.5, 20.5, 0.5]),
+            ("SAME_LOWER", 4, [0.5, 1.5, 10.5, 0.5, 0.5, 2.5, 20.5, 0.5]),
+        ]:
+            spread = node("y = ConvTranspose x w b", strides=[stride], auto_pad=padding)
+            self.check(spread, [1, 2], expected, w=np.float32([[[1, 10]]]), b=np.float32([0.5]))
+
+    def test_slicing_backwards_to_the_largest_end_gives_nothing(self):
+        bounds = {"start": wholes(2), "end": wholes(2**63 - 1), "last": wholes(-1)}
+        self.check(node("y = Slice x start end last last"), [1, 2, 3], [], **bounds)
+
+
 class Models(Case):
     def test_everything_that_is_lacking_is_listed(self):
         body = graph([node("inner = Det x")], [], ["inner"])

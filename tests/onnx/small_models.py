@@ -162,6 +162,11 @@ def nearest_neighbours() -> Series:
     return model(nodes, ["x", "scales"], ["y", "z"]), runs
 
 
+def nearest_neighbours_in_opset_10() -> Series:
+    runs = [[reals(4, 7), np.float32(scales)] for scales in ([0.6, 0.75], [1.5, 0.5])]
+    return model([node("y = Resize x scales")], ["x", "scales"], ["y"], opset=10), runs
+
+
 def more_lengths_than_plans() -> Series:
     nodes = [node("y = Softmax x")]
     return model(nodes, ["x"], ["y"]), [[reals(2, n)] for n in [*range(1, 40), 1, 39]]
@@ -178,5 +183,6 @@ MODELS = [
     recurrent_layers,
     opset_21,
     nearest_neighbours,
+    nearest_neighbours_in_opset_10,
     more_lengths_than_plans,
 ]

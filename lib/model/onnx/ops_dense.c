@@ -91,8 +91,10 @@ static void pad_window(struct lowering *at, struct window_axis *axes, size_t cou
     }
 }
 
-/* Its padding is what has to be cut off to leave the size that is asked for. */
-static void pad_transposed_window(struct lowering *at, struct window_axis *axes, size_t count)
+/* Its padding is what has to be cut off to leave the size that is asked for. A result that falls
+ * short grows at its end, or with SAME at both: `zeros` then says what to put before the input. */
+static void pad_transposed_window(struct lowering *at, struct window_axis *axes, size_t count,
+                                  ptrdiff_t zeros[MAX_RANK])
 {
     size_t given = wholes_of(at, ABSENT, "output_shape").count;
     for (size_t index = 0; index < count && (given || pads_to_same(at)); index++) {
@@ -104,7 +106,14 @@ static void pad_transposed_window(struct lowering *at, struct window_axis *axes,
                              : size * axis->stride;
         int64_t excess = (size - 1) * axis->stride + window_span(axis) + axis->extra - wanted;
         share_padding(at, excess, axis);
-        axis->extra += excess < 0 ? (uint32_t)-excess : 0;
+        if (excess >= 0)
+            continue;
+        size_t missing = (size_t)-excess;
+        size_t first =
+            pads_to_same(at) ? (missing + attribute_is(at, "auto_pad", "SAME_UPPER")) / 2 : 0;
+        zeros[2 + index] = (ptrdiff_t)divide_up(first, axis->stride);
+        axis->before = (uint32_t)(round_up(first, axis->stride) - first);
+        axis->extra += (uint32_t)(missing - first);
     }
 }
 
@@ -113,8 +122,14 @@ static void lower_conv(struct lowering *at)
     struct convolution convolution = {.groups = window_number(at, "group", 1, 0, 1),
                                       .transposed = at->operation->op->variant};
     size_t count = read_window(at, shape_of(at, 1), convolution.axes);
-    (convolution.transposed ? pad_transposed_window : pad_window)(at, convolution.axes, count);
+    ptrdiff_t zeros[MAX_RANK] = {0}, none[MAX_RANK] = {0};
+    if (convolution.transposed)
+        pad_transposed_window(at, convolution.axes, count, zeros);
+    else
+        pad_window(at, convolution.axes, count);
     struct tensor *x = operand(at, 0);
+    if (zeros[2] || zeros[3])
+        x = graph_pad(at->graph, x, zeros, none, PAD_CONSTANT, 0);
     convolution.weight = operand(at, 1);
     convolution.epilogue.bias = operand(at, 2);
     if (!lowering_failed(at))

@@ -35,9 +35,12 @@ static double source_of(const struct lowering *at, const struct stretch *stretch
     return unscaled(position + 0.5, stretch) - 0.5;
 }
 
-static double nearest_to(const struct lowering *at, double source)
+static double nearest_to(const struct lowering *at, const struct stretch *stretch, double source)
 {
-    if (at->model->file.opset < FIRST_WITH_MODES || attribute_is(at, "nearest_mode", "floor"))
+    /* The specification of that time is silent, and onnxruntime rounds up when it shrinks. */
+    if (at->model->file.opset < FIRST_WITH_MODES)
+        return stretch->scale < 1 ? ceil(source) : floor(source);
+    if (attribute_is(at, "nearest_mode", "floor"))
         return floor(source);
     if (attribute_is(at, "nearest_mode", "ceil"))
         return ceil(source);
@@ -56,7 +59,7 @@ static void find_taps(const struct lowering *at, const struct stretch *stretch, 
                       size_t index, int64_t *places, float *weights)
 {
     double source = source_of(at, stretch, index), last = (double)stretch->from - 1, total = 0;
-    double first = taps == 1 ? nearest_to(at, source) : floor(source) - (taps == 4);
+    double first = taps == 1 ? nearest_to(at, stretch, source) : floor(source) - (taps == 4);
     for (size_t tap = 0; tap < taps; tap++) {
         double place = first + (double)tap, distance = fabs(place - source);
         double weight = taps == 4
