@@ -31,7 +31,6 @@ include lib/format/local.mk
 include lib/text/local.mk
 include lib/audio/local.mk
 include lib/model/local.mk
-include lib/model/whisper/local.mk
 include lib/api/local.mk
 include lib/probe/local.mk
 include lib/cblas/local.mk

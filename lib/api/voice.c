@@ -2,7 +2,6 @@
 #include "api/required.h"
 #include "api/sized.h"
 #include "base/text.h"
-#include "format/file_kind.h"
 #include "model/onnx/onnx.h"
 #include "model/piper.h"
 
@@ -26,7 +25,7 @@ struct clinfer_voice {
 
 static int is_model(const struct dirent *entry)
 {
-    return path_ends_with(entry->d_name, EXTENSION);
+    return text_ends(entry->d_name, EXTENSION);
 }
 
 static clinfer_status find_model(clinfer_voice *voice, const char *path, clinfer_error *error)
@@ -48,7 +47,7 @@ static clinfer_status read_config(clinfer_voice *voice, const char *path, clinfe
 {
     struct arena *arena = &voice->config.arena;
     const char *name = text_file_name(voice->path);
-    size_t cut = path_ends_with(name, EXTENSION) ? strlen(EXTENSION) : 0;
+    size_t cut = text_ends(name, EXTENSION) ? strlen(EXTENSION) : 0;
     voice->config.info.name = arena_copy_text(arena, name, strlen(name) - cut);
     const char *config = path ? path : arena_printf(arena, "%s.json", voice->path);
     if (!config || !voice->config.info.name)

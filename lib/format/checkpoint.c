@@ -1,6 +1,6 @@
 #include "format/checkpoint.h"
 
-#include "format/file_kind.h"
+#include "base/text.h"
 #include "format/gguf.h"
 #include "format/json_file.h"
 #include "format/safetensors.h"
@@ -35,8 +35,18 @@ clinfer_status checkpoint_add(struct checkpoint *checkpoint, const struct stored
 const char *checkpoint_file(struct checkpoint *checkpoint, const char *name)
 {
     const char *folder = checkpoint->path;
-    return arena_printf(&checkpoint->arena, "%s%s%s", folder,
-                        path_ends_with(folder, "/") ? "" : "/", name);
+    return arena_printf(&checkpoint->arena, "%s%s%s", folder, text_ends(folder, "/") ? "" : "/",
+                        name);
+}
+
+clinfer_status checkpoint_read_json(struct checkpoint *checkpoint, const char *name,
+                                    json_t **object, const char **path, clinfer_error *error)
+{
+    *object = NULL;
+    const char *file = checkpoint_file(checkpoint, name);
+    if (path)
+        *path = file;
+    return file ? json_file_read(file, false, object, error) : FAIL_MEMORY(error, checkpoint->path);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -70,10 +80,8 @@ static clinfer_status open_folder(struct checkpoint *checkpoint, const char *wei
                                   bool metadata_only, clinfer_error *error)
 {
     checkpoint->format = FORMAT_FOLDER;
-    const char *config = checkpoint_file(checkpoint, "config.json");
-    if (!config)
-        return FAIL_MEMORY(error, checkpoint->path);
-    clinfer_status status = json_file_read(config, false, &checkpoint->metadata, error);
+    clinfer_status status = checkpoint_read_json(checkpoint, "config.json", &checkpoint->metadata,
+                                                 &checkpoint->metadata_path, error);
     if (status != CLINFER_OK || metadata_only)
         return status;
     if (!checkpoint->metadata) {
@@ -94,7 +102,7 @@ static clinfer_status open_folder_of(struct checkpoint *checkpoint, const char *
         slash ? arena_copy_text(&checkpoint->arena, file, (size_t)(slash - file) + 1) : ".";
     if (!checkpoint->path)
         return FAIL_MEMORY(error, file);
-    const char *weights = path_ends_with(file, ".safetensors") ? file : NULL;
+    const char *weights = text_ends(file, ".safetensors") ? file : NULL;
     return open_folder(checkpoint, weights, metadata_only, error);
 }
 
@@ -112,7 +120,7 @@ clinfer_status checkpoint_open(const char *path, bool metadata_only, struct chec
     clinfer_status status;
     if (exists && S_ISDIR(info.st_mode))
         status = open_folder(checkpoint, NULL, metadata_only, error);
-    else if (exists && (path_ends_with(path, ".safetensors") || path_ends_with(path, ".json")))
+    else if (exists && (text_ends(path, ".safetensors") || text_ends(path, ".json")))
         status = open_folder_of(checkpoint, kept, metadata_only, error);
     else
         status = gguf_read(checkpoint, error);

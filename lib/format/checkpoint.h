@@ -3,11 +3,13 @@
 
 #include "base/arena.h"
 #include "base/file.h"
+#include "format/settings.h"
 #include "tensor/shape.h"
 
 #include <jansson.h>
 
 enum checkpoint_format {
+    FORMAT_OTHER, /* filled in by a reader that does not use checkpoint_open */
     FORMAT_GGUF,
     FORMAT_FOLDER, /* Hugging Face's: config.json and safetensors files */
 };
@@ -23,8 +25,9 @@ struct stored_tensor {
 
 struct checkpoint {
     enum checkpoint_format format;
-    const char *path;              /* the first GGUF file, or the folder */
-    json_t *metadata;              /* config.json, or the GGUF keys less their long arrays */
+    const char *path; /* the first GGUF file, or the folder */
+    json_t *metadata; /* config.json, or the GGUF keys less their long arrays */
+    const char *metadata_path;
     struct stored_tensor *tensors; /* sorted by name */
     size_t tensor_count, tensor_capacity;
     struct gguf_array *arrays;
@@ -44,6 +47,17 @@ void checkpoint_close(struct checkpoint *checkpoint);
 const struct stored_tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);
 /* The path of a file in a folder, which lasts as long as the checkpoint. NULL if out of memory. */
 const char *checkpoint_file(struct checkpoint *checkpoint, const char *name);
+/* The object in such a file, which the caller releases; NULL if there is no file. Sets `*path`
+ * unless that is NULL. */
+clinfer_status checkpoint_read_json(struct checkpoint *checkpoint, const char *name,
+                                    json_t **object, const char **path, clinfer_error *error);
+
+static inline struct settings checkpoint_settings(const struct checkpoint *checkpoint,
+                                                  clinfer_error *latch)
+{
+    return (struct settings){
+        .object = checkpoint->metadata, .source = checkpoint->metadata_path, .error = latch};
+}
 
 /* For the readers of each format. A mapping lasts until the checkpoint is closed. */
 clinfer_status checkpoint_map(struct checkpoint *checkpoint, const char *path,

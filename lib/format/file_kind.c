@@ -1,6 +1,7 @@
 #include "format/file_kind.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -28,15 +29,9 @@ static const struct {
     {"GGUF", "a GGUF file", "give it a name that ends in .gguf"},
 };
 
-bool path_ends_with(const char *path, const char *suffix)
-{
-    size_t length = strlen(path), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcmp(path + length - suffix_length, suffix) == 0;
-}
-
 static size_t leading_blanks(const char *text, size_t size)
 {
-    size_t count = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    size_t count = text_bom_size(text, size);
     while (count < size && text[count] && strchr(" \t\r\n", text[count]))
         count++;
     return count;

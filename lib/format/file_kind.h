@@ -6,8 +6,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-bool path_ends_with(const char *path, const char *suffix);
-
 /* If the contents are recognisably something else than `expected` ("a GGUF file"), fills `error`
  * with an input error that says what, and returns true. */
 bool file_kind_explain(const char *path, const void *data, size_t size, const char *expected,

@@ -1,5 +1,6 @@
 #include "format/gguf.h"
 
+#include "base/text.h"
 #include "format/file_kind.h"
 #include "format/settings.h"
 
@@ -212,7 +213,7 @@ static clinfer_status check_kind(struct part *part)
         if (file_kind_explain(part->path, reader->data, reader->size, "a GGUF file", part->error))
             return CLINFER_ERROR_INPUT;
         error_set(part->error, CLINFER_ERROR_INPUT, part->path, "%snot a GGUF file",
-                  path_ends_with(part->path, ".onnx") ? "this is an ONNX model, " : "");
+                  text_ends(part->path, ".onnx") ? "this is an ONNX model, " : "");
         error_hint(part->error, "name a .gguf file or a Hugging Face model folder");
         return CLINFER_ERROR_INPUT;
     }
@@ -235,7 +236,7 @@ static clinfer_status read_layout(struct part *part)
     part->alignment = settings_size(&settings, "general.alignment", 32);
     part->total = size_max(1, settings_size(&settings, "split.count", 1));
     part->number = settings_size(&settings, "split.no", 0);
-    if (problem.status != CLINFER_OK)
+    if (latched(&problem))
         return DAMAGED(part, "%s", problem.why);
     if (!part->alignment || (part->alignment & (part->alignment - 1)))
         return DAMAGED(part, "the alignment %zu is not a power of two", part->alignment);
@@ -339,7 +340,7 @@ static clinfer_status read_tensors(struct part *part)
 static clinfer_status take_part(struct part *part)
 {
     if (part->number == 0) {
-        part->checkpoint->path = part->path;
+        part->checkpoint->path = part->checkpoint->metadata_path = part->path;
         part->checkpoint->metadata = json_incref(part->keys);
     }
     return read_tensors(part);
@@ -373,7 +374,7 @@ static clinfer_status take_all_parts(struct part *named)
 {
     char suffix[64];
     snprintf(suffix, sizeof suffix, PART_SUFFIX, named->number + 1, named->total);
-    if (named->total > 1 && !path_ends_with(named->path, suffix))
+    if (named->total > 1 && !text_ends(named->path, suffix))
         return FAIL(named->error, CLINFER_ERROR_INPUT, named->path,
                     "this is part %zu of %zu of a split model, and its name must end in %s for "
                     "the others to be found",

@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/json_parse.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "format/file_kind.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 #define MAX_JSON_BYTES (256 * MIB)
@@ -19,10 +19,9 @@ static clinfer_status parse(const char *path, const char *text, size_t size, jso
     if (size > MAX_JSON_BYTES)
         return FAIL(error, CLINFER_ERROR_INPUT, path, "larger than the limit of %zu MiB for JSON",
                     MAX_JSON_BYTES / MIB);
-    if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
-        text += 3;
-        size -= 3;
-    }
+    size_t mark = text_bom_size(text, size);
+    text += mark;
+    size -= mark;
     json_error_t problem;
     json_t *parsed = json_parse(text, size, JSON_ALLOW_NUL, &problem);
     /* transformers writes "no limit" as the integer 10^30. */
@@ -37,7 +36,7 @@ static clinfer_status parse(const char *path, const char *text, size_t size, jso
         return FAIL(error, CLINFER_ERROR_INPUT, path, "not a JSON %s",
                     type == JSON_ARRAY ? "list" : "object");
     }
-    if (json_error_code(&problem) == json_error_out_of_memory)
+    if (json_ran_out(parsed, &problem))
         return FAIL_MEMORY(error, path);
     if (json_error_code(&problem) == json_error_premature_end_of_input)
         return file_truncated(path, size, "its JSON", error);

@@ -1,6 +1,7 @@
 /* The numbers of the fields are those of onnx.proto. */
 #include "format/onnx_file.h"
 
+#include "base/latch.h"
 #include "format/file_kind.h"
 #include "format/protobuf.h"
 
@@ -70,13 +71,12 @@ struct parser {
 
 static bool is_well(const struct parser *parser)
 {
-    return parser->error.status == CLINFER_OK;
+    return !latched(&parser->error);
 }
 
 static void refuse(struct parser *parser, const char *why)
 {
-    if (is_well(parser))
-        error_set(&parser->error, CLINFER_ERROR_INPUT, parser->file->path, "%s", why);
+    LATCH(&parser->error, CLINFER_ERROR_INPUT, parser->file->path, "%s", why);
 }
 
 static void refuse_damage(struct parser *parser)
@@ -99,8 +99,8 @@ static bool next(struct parser *parser, struct reader *message, struct field *fi
 static void *allocate(struct parser *parser, size_t count, size_t size)
 {
     void *memory = is_well(parser) ? arena_allocate(&parser->file->arena, count, size) : NULL;
-    if (!memory && is_well(parser))
-        error_set(&parser->error, CLINFER_ERROR_MEMORY, parser->file->path, "out of memory");
+    if (!memory)
+        LATCH_MEMORY(&parser->error, parser->file->path);
     return memory;
 }
 
@@ -301,7 +301,8 @@ clinfer_status onnx_file_open(const char *path, struct onnx_file *file, clinfer_
         return status;
     struct parser parser = {.file = file};
     struct reader message = {.data = file->mapping.data, .size = file->mapping.size};
-    if (protobuf_count_fields(message, MODEL_GRAPH) != 1)
+    if (protobuf_count_fields(message, MODEL_GRAPH) != 1 ||
+        protobuf_count_fields(message, MODEL_OPSET) == 0)
         refuse_damage(&parser);
     for (struct field field; next(&parser, &message, &field);) {
         if (field.number == MODEL_GRAPH)
@@ -309,12 +310,7 @@ clinfer_status onnx_file_open(const char *path, struct onnx_file *file, clinfer_
         else if (field.number == MODEL_OPSET)
             read_opset(&parser, field.content);
     }
-    if (protobuf_count_fields((struct reader){message.data, message.size, 0, false}, MODEL_OPSET) ==
-        0)
-        refuse_damage(&parser);
-    if (error && !is_well(&parser))
-        *error = parser.error;
-    return parser.error.status;
+    return latch_report(&parser.error, error);
 }
 
 void onnx_file_close(struct onnx_file *file)

@@ -63,7 +63,7 @@ struct onnx_file {
 
 /* These two fill a zeroed file. Close it after a failure too. */
 clinfer_status onnx_file_open(const char *path, struct onnx_file *file, clinfer_error *error);
-/* Only maps it, unless it is recognisably something else than `expected`. */
+/* Only maps it, and refuses what is recognisably something else than `expected`. */
 clinfer_status onnx_file_map(const char *path, const char *expected, struct onnx_file *file,
                              clinfer_error *error);
 void onnx_file_close(struct onnx_file *file);

@@ -28,12 +28,17 @@ static bool was_read(const struct settings *settings, const char *key)
 
 json_t *settings_get(struct settings *settings, const char *key)
 {
-    char name[256];
-    snprintf(name, sizeof name, "%s%s%s", SCOPED(settings), key);
-    json_t *value = json_object_get(settings->object, name);
+    char scoped[256];
+    snprintf(scoped, sizeof scoped, "%s%s%s", SCOPED(settings), key);
+    json_t *value = json_object_get(settings->object, settings->scope ? scoped : key);
     if (value && settings->read_count < MAX_SETTINGS_READ && !was_read(settings, key))
         settings->read[settings->read_count++] = key;
     return json_is_null(value) ? NULL : value;
+}
+
+struct settings settings_section(struct settings *settings, const char *key)
+{
+    return settings_within(settings, settings_get(settings, key));
 }
 
 /* Whether to use the value. */

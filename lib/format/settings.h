@@ -2,10 +2,9 @@
  * value that is missing or bad reads as its fallback, so callers check once at the end. */
 #pragma once
 
-#include "base/error.h"
+#include "base/latch.h"
 
 #include <jansson.h>
-#include <stdbool.h>
 
 #define MAX_SETTINGS_READ 64
 
@@ -13,21 +12,27 @@ struct settings {
     json_t *object;       /* may be NULL */
     const char *scope;    /* if set, every key is really "SCOPE.key" */
     const char *source;   /* the file that errors name */
-    clinfer_error *error; /* starts zeroed; never NULL */
+    clinfer_error *error; /* a latch */
     const char *read[MAX_SETTINGS_READ];
     size_t read_count;
 };
 
 #define SETTINGS_FAIL(settings, code, ...)                                                         \
-    ((settings)->error->status == CLINFER_OK                                                       \
-         ? error_set((settings)->error, code, (settings)->source, __VA_ARGS__)                     \
-         : (void)0)
+    LATCH((settings)->error, code, (settings)->source, __VA_ARGS__)
+
+/* Those of another object, which may be NULL, in the same file. */
+static inline struct settings settings_within(const struct settings *file, json_t *object)
+{
+    return (struct settings){.object = object, .source = file->source, .error = file->error};
+}
 
 /* Adds the keys of a JSON object (or NULL) that are not there yet. */
 void settings_add_defaults(struct settings *settings, const char *defaults);
 
 /* NULL if the key is absent or null. `key` must outlive the settings. */
 json_t *settings_get(struct settings *settings, const char *key);
+/* The settings of the object under `key`. */
+struct settings settings_section(struct settings *settings, const char *key);
 /* From 0 to INT32_MAX. */
 size_t settings_size(struct settings *settings, const char *key, size_t fallback);
 /* From 1 to INT32_MAX. With a fallback of 0 the key is required; the result is never 0. */

@@ -13,7 +13,7 @@ bool config_check_sizes(struct settings *settings, const struct config *config)
     check_limit(settings, "head size", config->head_size, MAX_HEAD_SIZE);
     check_limit(settings, "number of heads", config->heads, MAX_WIDTH / MAX_HEAD_SIZE);
     check_limit(settings, "width", config->width, MAX_WIDTH);
-    return settings->error->status == CLINFER_OK;
+    return !latched(settings->error);
 }
 
 void config_set_sliding(struct config *config, size_t period)
@@ -49,22 +49,17 @@ static void check_whole(struct settings *settings, const struct config *config)
     }
 }
 
-clinfer_status config_read(struct checkpoint *checkpoint, struct config *config,
+clinfer_status config_read(const struct checkpoint *checkpoint, struct config *config,
                            clinfer_error *error)
 {
     *config = (struct config){0};
     clinfer_error problem = {0};
-    struct settings settings = {
-        .object = checkpoint->metadata, .source = checkpoint->path, .error = &problem};
+    struct settings settings = checkpoint_settings(checkpoint, &problem);
     if (checkpoint->format == FORMAT_GGUF)
         config_read_gguf(checkpoint, &settings, config);
-    else if ((settings.source = checkpoint_file(checkpoint, "config.json")))
-        config_read_json(&settings, config);
     else
-        return FAIL_MEMORY(error, checkpoint->path);
-    if (problem.status == CLINFER_OK)
+        config_read_json(&settings, config);
+    if (!latched(&problem))
         check_whole(&settings, config);
-    if (problem.status != CLINFER_OK && error)
-        *error = problem;
-    return problem.status;
+    return latch_report(&problem, error);
 }

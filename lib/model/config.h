@@ -39,7 +39,7 @@ struct config {
 };
 
 /* Refuses, by name, any option that would change the result and that we do not implement. */
-clinfer_status config_read(struct checkpoint *checkpoint, struct config *config,
+clinfer_status config_read(const struct checkpoint *checkpoint, struct config *config,
                            clinfer_error *error);
 
 /* The rest is for the readers of each format, which latch their errors in the settings. */

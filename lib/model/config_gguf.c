@@ -141,7 +141,7 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
                       "this is an %s file, which accompanies a model and cannot be run", kind);
     if (!name)
         SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT, "general.architecture is missing");
-    if (!name || keys->error->status != CLINFER_OK ||
+    if (!name || latched(keys->error) ||
         !(config->architecture = architecture_from_gguf(name, keys->source, keys->error)))
         return;
     settings_add_defaults(keys, config->architecture->gguf_defaults);

@@ -1,4 +1,5 @@
 /* The configuration in config.json, read as transformers does. */
+#include "model/activations.h"
 #include "model/config.h"
 
 #include <math.h>
@@ -19,15 +20,6 @@ static const struct {
     {"num_experts", "num_local_experts"},
 };
 
-static const struct {
-    const char *name;
-    enum activation activation;
-} activations[] = {
-    {"silu", ACTIVATION_SILU},           {"swish", ACTIVATION_SILU},
-    {"gelu", ACTIVATION_GELU},           {"gelu_new", ACTIVATION_GELU_TANH},
-    {"gelu_fast", ACTIVATION_GELU_TANH}, {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
-};
-
 static const char *spelling(struct settings *json, const char *key)
 {
     for (size_t i = 0; i < COUNT_OF(aliases) && !settings_get(json, key); i++) {
@@ -45,12 +37,8 @@ static size_t read_count(struct settings *json, const char *key, size_t fallback
 static void read_activation(struct settings *json, const char *key, struct config *config)
 {
     const char *name = settings_text(json, key, NULL);
-    config->activation = name ? ACTIVATION_NONE : config->architecture->activation;
-    for (size_t i = 0; name && i < COUNT_OF(activations); i++) {
-        if (strcmp(activations[i].name, name) == 0)
-            config->activation = activations[i].activation;
-    }
-    if (name && config->activation == ACTIVATION_NONE)
+    config->activation = name ? activation_named(name) : config->architecture->activation;
+    if (name && (config->activation == ACTIVATION_NONE || config->activation == ACTIVATION_RELU))
         SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
                       "the activation \"%.100s\" is not supported; these are: silu, gelu, "
                       "gelu_new, gelu_pytorch_tanh",
@@ -114,7 +102,7 @@ void config_read_gemma(struct settings *json, struct config *config)
     read_activation(json, "hidden_activation", config);
 }
 
-/* transformers reads this key but does not apply it, so its meaning is in doubt. */
+/* transformers reads the cap but does not apply it, so its meaning is in doubt. */
 void config_read_gemma3(struct settings *json, struct config *config)
 {
     config_read_gemma(json, config);

@@ -58,7 +58,7 @@ static void read_one(struct settings *json, json_t *parameters, double default_b
                      enum rope_kind kind, struct config *config)
 {
     static const char original_key[] = "original_max_position_embeddings";
-    struct settings scaling = {.object = parameters, .source = json->source, .error = json->error};
+    struct settings scaling = settings_within(json, parameters);
     double share = settings_number(&scaling, "partial_rotary_factor",
                                    settings_number(json, "partial_rotary_factor", 1));
     if (share != 1 && !config->architecture->partial_rope)
@@ -98,9 +98,7 @@ static void read_one(struct settings *json, json_t *parameters, double default_b
 
 void config_read_json_rope(struct settings *json, struct config *config)
 {
-    struct settings saved = {.object = settings_get(json, "rope_parameters"),
-                             .source = json->source,
-                             .error = json->error};
+    struct settings saved = settings_section(json, "rope_parameters");
     json_t *parameters = settings_get(json, "rope_scaling");
     if (!parameters)
         parameters = saved.object;

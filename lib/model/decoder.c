@@ -56,6 +56,12 @@ static bool allocate(struct decoder *decoder)
     return transformer_create(&decoder->transformer, &model->config, &model->weights, &fit->cache);
 }
 
+static void build(void *user, const struct batch_shape *shape, struct graph *graph)
+{
+    struct decoder *decoder = user;
+    transformer_build(&decoder->transformer, shape, decoder->batch, decoder->logits, graph);
+}
+
 clinfer_status decoder_create(const struct model *model, struct scheduler *scheduler,
                               const struct decoder_options *options, struct decoder **decoder,
                               clinfer_error *error)
@@ -67,6 +73,8 @@ clinfer_status decoder_create(const struct model *model, struct scheduler *sched
     clinfer_status status = fit_model(&created->fit, model, scheduler, options, error);
     if (status == CLINFER_OK && !allocate(created))
         status = FAIL_MEMORY(error, model->checkpoint.path);
+    created->plans = (struct plans){
+        .scheduler = scheduler, .build = build, .user = created, .budget = created->fit.plan_bytes};
     if (status == CLINFER_OK)
         *decoder = created;
     else
@@ -106,11 +114,6 @@ size_t decoder_length(const struct decoder *decoder, size_t sequence)
     return decoder->sequences[sequence].length;
 }
 
-const int32_t *decoder_tokens(const struct decoder *decoder, size_t sequence)
-{
-    return decoder->sequences[sequence].tokens;
-}
-
 static struct batch_shape shape_of_batch(const struct decoder *decoder, size_t rows,
                                          size_t logit_rows)
 {
@@ -137,18 +140,8 @@ static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t log
 {
     struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
     shape.peak_span = only_peaks && logit_rows ? peak_span(decoder) : 0;
-    struct plan *plan = plans_find(&decoder->plans, &shape);
-    if (!plan) {
-        size_t bytes = fit_plan_bytes(&decoder->fit, rows, logit_rows);
-        plans_make_room(&decoder->plans, bytes, decoder->fit.plan_bytes);
-        struct graph graph = {0};
-        transformer_build(&decoder->transformer, &shape, decoder->batch, decoder->logits, &graph);
-        clinfer_status status = plan_create(decoder->fit.scheduler, &graph, &plan, error);
-        if (status != CLINFER_OK)
-            return status;
-        plans_add(&decoder->plans, plan, &shape, bytes);
-    }
-    return plan_run(plan, error);
+    return plans_run(&decoder->plans, &shape, fit_plan_bytes(&decoder->fit, rows, logit_rows),
+                     error);
 }
 
 /* Computes the keys and values that were lost, of the sequences that are about to grow. */
@@ -182,7 +175,7 @@ static void start_afresh(struct decoder *decoder)
 /* CLINFER_OK if the failure was a device's and the work can be repeated without it. */
 static clinfer_status recover(struct decoder *decoder, clinfer_status status, clinfer_error *error)
 {
-    if (status != CLINFER_ERROR_DEVICE && status != CLINFER_ERROR_DEVICE_FULL)
+    if (!is_device_failure(status))
         return status;
     start_afresh(decoder);
     return scheduler_recover(decoder->fit.scheduler, error);
@@ -415,11 +408,6 @@ clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, siz
     else if ((status = recover(decoder, status, &problem)) != CLINFER_OK && error)
         *error = problem;
     return status;
-}
-
-size_t decoder_shares(const struct decoder *decoder, struct decoder_share shares[MAX_BACKENDS])
-{
-    return fit_shares(&decoder->fit, shares);
 }
 
 void decoder_describe(const struct decoder *decoder, struct bytes *text)

@@ -45,8 +45,6 @@ size_t decoder_sequences(const struct decoder *decoder);
 /* The most rows with logits that are sure to be one batch. */
 size_t decoder_logit_rows(const struct decoder *decoder);
 size_t decoder_length(const struct decoder *decoder, size_t sequence);
-/* decoder_length of them. */
-const int32_t *decoder_tokens(const struct decoder *decoder, size_t sequence);
 
 /* Takes any number of rows. A device that fails is left behind and the work repeated elsewhere.
  * Bad rows change nothing; after other failures the batches that were finished are kept. */
@@ -73,16 +71,5 @@ clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, siz
 size_t decoder_common(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
                       size_t count);
 
-/* What one backend holds. */
-struct decoder_share {
-    const struct backend *backend;
-    bool embedding, head;
-    size_t first_layer, layer_count;
-    size_t expert_layer_count; /* layers whose experts are here */
-    size_t weight_bytes, cache_bytes, scratch_bytes;
-};
-
-/* Returns how many backends hold a part of the model. */
-size_t decoder_shares(const struct decoder *decoder, struct decoder_share shares[MAX_BACKENDS]);
-/* Appends the context and the shares as lines of text for a person. */
+/* Appends the context and what each backend holds, as lines of text for a person. */
 void decoder_describe(const struct decoder *decoder, struct bytes *text);

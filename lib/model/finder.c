@@ -1,29 +1,12 @@
 #include "model/finder.h"
 
-#include "format/file_kind.h"
+#include "base/text.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define NAME_BYTES 160
 #define NO_EXPERT SIZE_MAX
-
-#define LATCH(finder, code, file, ...)                                                             \
-    (failed(finder) ? (void)0 : error_set(&(finder)->error, code, file, __VA_ARGS__))
-
-static bool failed(const struct finder *finder)
-{
-    return finder->error.status != CLINFER_OK;
-}
-
-static void *allocate(struct finder *finder, size_t count, size_t size)
-{
-    void *memory = failed(finder) ? NULL : arena_allocate(finder->arena, count, size);
-    if (!memory)
-        LATCH(finder, CLINFER_ERROR_MEMORY, finder->checkpoint->path, "out of memory");
-    return memory;
-}
 
 /* False if the naming has no such spelling. */
 static bool spell(const struct finder *finder, enum part part, size_t spelling, size_t expert,
@@ -49,12 +32,12 @@ static const struct stored_tensor *look_up(struct finder *finder, enum part part
                                            const char *suffix)
 {
     char name[NAME_BYTES];
-    for (size_t i = 0; i < MAX_SPELLINGS && !failed(finder); i++) {
+    for (size_t i = 0; i < MAX_SPELLINGS && !fetch_failed(&finder->fetcher); i++) {
         const struct stored_tensor *tensor = spell(finder, part, i, expert, suffix, name)
-                                                 ? checkpoint_find(finder->checkpoint, name)
+                                                 ? checkpoint_find(finder->fetcher.checkpoint, name)
                                                  : NULL;
         if (tensor) {
-            finder->used[tensor - finder->checkpoint->tensors] = true;
+            finder->used[tensor - finder->fetcher.checkpoint->tensors] = true;
             return tensor;
         }
     }
@@ -76,77 +59,30 @@ void finder_start(struct finder *finder)
 {
     static const char *const roots[] = {"model.language_model.", "language_model.model.", "",
                                         "transformer.", "model."};
-    finder->error.status = threads_create(0, &finder->threads, &finder->error);
-    finder->used = allocate(finder, finder->checkpoint->tensor_count + 1, sizeof *finder->used);
+    threads_create(0, &finder->threads, &finder->fetcher.error);
+    finder->used = fetch_memory(&finder->fetcher, finder->fetcher.checkpoint->tensor_count + 1,
+                                sizeof *finder->used);
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        finder->root = finder->checkpoint->format == FORMAT_GGUF ? "" : roots[i];
+        finder->root = finder->fetcher.checkpoint->format == FORMAT_GGUF ? "" : roots[i];
         if (finder_peek(finder, PART_EMBEDDING))
             break;
     }
 }
 
-static bool holds_weights(enum type type)
-{
-    return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16 ||
-           (type != TYPE_NONE && type_is_quantised(type));
-}
-
-static void refuse_type(struct finder *finder, const struct stored_tensor *tensor)
-{
-    struct bytes known = {0};
-    bool quantised_too = finder->checkpoint->format == FORMAT_GGUF;
-    for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
-        if (holds_weights(type) && (quantised_too || !type_is_quantised(type)))
-            bytes_printf(&known, "%s%s", known.size ? ", " : "", type_traits(type)->name);
-    }
-    LATCH(finder, CLINFER_ERROR_UNSUPPORTED, tensor->file,
-          "tensor %s has the type %.40s, which is not supported; these are: %s", tensor->name,
-          tensor->type_name, known.failed ? "(out of memory)" : known.data);
-    bytes_free(&known);
-}
-
-static void refuse_shape(struct finder *finder, const struct stored_tensor *tensor,
-                         const struct shape *expected)
-{
-    struct bytes text = {0};
-    const struct shape *shapes[] = {&tensor->shape, expected};
-    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        bytes_append_text(&text, i ? "], but the configuration calls for [" : "[");
-        for (size_t axis = 0; axis < shapes[i]->rank; axis++)
-            bytes_printf(&text, "%s%zu", axis ? ", " : "", shapes[i]->sizes[axis]);
-    }
-    LATCH(finder, CLINFER_ERROR_INPUT, tensor->file, "tensor %s has the shape %s]", tensor->name,
-          text.failed ? "[?" : text.data);
-    bytes_free(&text);
-}
-
-const struct stored_tensor *finder_check(struct finder *finder, const struct stored_tensor *tensor,
-                                         struct shape shape)
-{
-    if (tensor && !holds_weights(tensor->type))
-        refuse_type(finder, tensor);
-    else if (tensor && !shape_equal(&tensor->shape, &shape))
-        refuse_shape(finder, tensor, &shape);
-    return failed(finder) ? NULL : tensor;
-}
-
 static const struct stored_tensor *require_weight(struct finder *finder, enum part part,
                                                   size_t expert, struct shape shape)
 {
-    const struct stored_tensor *tensor = look_up(finder, part, expert, "weight");
-    char name[NAME_BYTES];
-    if (!tensor && spell(finder, part, 0, expert, "weight", name))
-        LATCH(finder, CLINFER_ERROR_INPUT, finder->checkpoint->path, "tensor %s is missing", name);
-    return finder_check(finder, tensor, shape);
+    char name[NAME_BYTES] = "";
+    spell(finder, part, 0, expert, "weight", name);
+    return fetch_check(&finder->fetcher, look_up(finder, part, expert, "weight"), name, shape);
 }
 
 static struct tensor make_vector(struct finder *finder, const struct stored_tensor *tensor,
                                  struct row_range range, float added)
 {
-    float *values = tensor ? allocate(finder, tensor->shape.sizes[0], sizeof *values) : NULL;
+    float *values = fetch_floats(&finder->fetcher, tensor);
     if (!values)
         return (struct tensor){0};
-    type_decode(tensor->type, tensor->data, tensor->shape.sizes[0], values);
     for (size_t i = 0; i < range.count; i++)
         values[i] = values[row_in_range(range, i)] + added;
     return tensor_weight(TYPE_F32, SHAPE(range.count), values, false);
@@ -156,7 +92,9 @@ static struct tensor load_bias(struct finder *finder, enum part part, size_t siz
                                struct row_range range)
 {
     const struct stored_tensor *bias = look_up(finder, part, NO_EXPERT, "bias");
-    return make_vector(finder, finder_check(finder, bias, SHAPE(size)), range, 0);
+    if (bias)
+        bias = fetch_check(&finder->fetcher, bias, bias->name, SHAPE(size));
+    return make_vector(finder, bias, range, 0);
 }
 
 struct parameter finder_norm(struct finder *finder, enum part part, size_t width, bool biased)
@@ -179,8 +117,8 @@ static enum type type_to_keep(const struct finder *finder, enum type stored, siz
 static void copy_rows(struct finder *finder, const struct row_source *source,
                       struct row_range range, enum type type, void *out)
 {
-    if (!failed(finder) && !rows_copy(finder->threads, source, range, type, out))
-        LATCH(finder, CLINFER_ERROR_MEMORY, source->tensor->file, "out of memory");
+    if (!fetch_failed(&finder->fetcher) && !rows_copy(finder->threads, source, range, type, out))
+        LATCH_MEMORY(&finder->fetcher.error, source->tensor->file);
 }
 
 static struct tensor make_matrix(struct finder *finder, const struct row_source *source,
@@ -192,7 +130,7 @@ static struct tensor make_matrix(struct finder *finder, const struct row_source 
     size_t row_bytes = type_bytes(type, source->width);
     if (type == source->tensor->type && !source->transposed && range.run == range.count)
         return tensor_weight(type, shape, source->tensor->data + range.first * row_bytes, true);
-    void *data = allocate(finder, range.count, row_bytes);
+    void *data = fetch_memory(&finder->fetcher, range.count, row_bytes);
     copy_rows(finder, source, range, type, data);
     return tensor_weight(type, shape, data, false);
 }
@@ -219,14 +157,14 @@ static struct tensor stack_experts(struct finder *finder, enum part part, size_t
         return (struct tensor){0};
     enum type type = type_to_keep(finder, first->type, width);
     size_t bytes = type_bytes(type, rows * width);
-    unsigned char *data = allocate(finder, experts, bytes);
-    for (size_t expert = 0; expert < experts && data && !failed(finder); expert++) {
+    unsigned char *data = fetch_memory(&finder->fetcher, experts, bytes);
+    for (size_t expert = 0; expert < experts && data && !fetch_failed(&finder->fetcher); expert++) {
         struct row_source source = {.rows = rows, .width = width};
         source.tensor = require_weight(finder, part, expert, SHAPE(rows, width));
         if (!source.tensor)
             break;
         if (source.tensor->type != first->type)
-            LATCH(finder, CLINFER_ERROR_UNSUPPORTED, source.tensor->file,
+            LATCH(&finder->fetcher.error, CLINFER_ERROR_UNSUPPORTED, source.tensor->file,
                   "tensor %s has another type than its layer's first expert", source.tensor->name);
         copy_rows(finder, &source, rows_from(0, rows), type, data + expert * bytes);
     }
@@ -254,7 +192,7 @@ static bool is_harmless(const char *name)
                                           ".attn.masked_bias",        "rope_freqs.weight",
                                           "rope_factors_long.weight", "rope_factors_short.weight"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        if (path_ends_with(name, endings[i]))
+        if (text_ends(name, endings[i]))
             return true;
     }
     return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.");
@@ -262,15 +200,14 @@ static bool is_harmless(const char *name)
 
 clinfer_status finder_finish(struct finder *finder, clinfer_error *error)
 {
-    for (size_t i = 0; i < finder->checkpoint->tensor_count && !failed(finder); i++) {
-        const struct stored_tensor *tensor = &finder->checkpoint->tensors[i];
+    for (size_t i = 0;
+         i < finder->fetcher.checkpoint->tensor_count && !fetch_failed(&finder->fetcher); i++) {
+        const struct stored_tensor *tensor = &finder->fetcher.checkpoint->tensors[i];
         if (!finder->used[i] && !is_harmless(tensor->name))
-            LATCH(finder, CLINFER_ERROR_UNSUPPORTED, tensor->file,
+            LATCH(&finder->fetcher.error, CLINFER_ERROR_UNSUPPORTED, tensor->file,
                   "tensor %.200s has no place in this architecture as clinfer knows it",
                   tensor->name);
     }
     threads_free(finder->threads);
-    if (failed(finder) && error)
-        *error = finder->error;
-    return finder->error.status;
+    return latch_report(&finder->fetcher.error, error);
 }

@@ -1,24 +1,23 @@
-/* Finds a model's parts in its checkpoint and makes weights of them. The first error is latched
- * and later calls do nothing, so a layer is loaded as a plain list of its parts. */
+/* Finds a language model's parts under the names that its family gives them, and makes weights of
+ * them. Errors are latched in the fetcher. */
 #pragma once
 
+#include "model/fetch.h"
 #include "model/rows.h"
 #include "model/weights.h"
 
 struct finder {
-    const struct checkpoint *checkpoint;
+    struct fetcher fetcher;
     const struct naming *naming;
-    struct arena *arena;
     enum type quantize; /* for the matrices loaded from now on */
     size_t layer;       /* in which the parts of a layer are looked for */
-    clinfer_error error;
 
     struct threads *threads;
     const char *root; /* what comes before most names, such as "model." */
     bool *used;       /* for each of the checkpoint's tensors */
 };
 
-/* Set the first three fields beforehand. */
+/* Set the first two fields beforehand. */
 void finder_start(struct finder *finder);
 /* Refuses a tensor that was never used, and returns the latched error. */
 clinfer_status finder_finish(struct finder *finder, clinfer_error *error);
@@ -27,10 +26,6 @@ clinfer_status finder_finish(struct finder *finder, clinfer_error *error);
 bool finder_can_name(const struct finder *finder, enum part part);
 /* The part's weight as stored, or NULL. It counts as used. */
 const struct stored_tensor *finder_peek(struct finder *finder, enum part part);
-
-/* The tensor, if it is not NULL and holds weights of this shape. Needs no finder_start. */
-const struct stored_tensor *finder_check(struct finder *finder, const struct stored_tensor *tensor,
-                                         struct shape shape);
 
 /* Weights of these sizes; a bias is taken along if there is one. */
 struct parameter finder_norm(struct finder *finder, enum part part, size_t width, bool biased);

@@ -3,7 +3,6 @@
 #include "model/loaded.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define MAX_SEQUENCES 1024
@@ -13,10 +12,14 @@
 #define LEAST_CONTEXT_FOR_SPEED 1024
 #define LEAST_CONTEXT 256
 
-static bool is_device(const struct backend *backend)
-{
-    return strcmp(backend->platform, "cpu") != 0;
-}
+/* What one backend holds. */
+struct share {
+    const struct backend *backend;
+    bool embedding, head;
+    size_t first_layer, layer_count;
+    size_t expert_layer_count; /* layers whose experts are here */
+    size_t weight_bytes, cache_bytes, scratch_bytes;
+};
 
 size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_rows)
 {
@@ -36,22 +39,12 @@ static size_t scratch_bytes(const struct fit *fit)
     return bytes;
 }
 
-/* On the scheduler's devices, or with NULL on the host. */
-static size_t stored_bytes(const struct scheduler *devices, const struct parameter *parameter)
-{
-    const struct tensor *weight = &parameter->weight;
-    if (!devices || !tensor_exists(weight))
-        return parameter_bytes(parameter);
-    return parameter_bytes(parameter) - tensor_bytes(weight) +
-           scheduler_weight_bytes(devices, weight);
-}
-
 static size_t parts_bytes(const struct scheduler *devices, const struct layer *layer,
                           enum part first, enum part end)
 {
     size_t bytes = 0;
     for (enum part part = first; part < end; part++)
-        bytes += stored_bytes(devices, &layer->parts[part]);
+        bytes += parameter_bytes(devices, &layer->parts[part]);
     return bytes;
 }
 
@@ -63,15 +56,15 @@ static struct block describe_block(const struct fit *fit, size_t index, bool on_
     bool tied = !tensor_exists(&weights->head.weight);
     if (index == 0)
         return (struct block){.kind = BLOCK_EMBEDDING,
-                              .weight_bytes = stored_bytes(devices, &weights->embedding) +
-                                              stored_bytes(devices, &weights->positions),
+                              .weight_bytes = parameter_bytes(devices, &weights->embedding) +
+                                              parameter_bytes(devices, &weights->positions),
                               .tied = tied};
     /* A tied embedding goes where the head goes, so the head pays for all of it. */
     if (index == block_of_head(config))
         return (struct block){.kind = BLOCK_HEAD,
-                              .weight_bytes = stored_bytes(devices, &weights->output_norm) +
+                              .weight_bytes = parameter_bytes(devices, &weights->output_norm) +
                                               (tied ? describe_block(fit, 0, on_device).weight_bytes
-                                                    : stored_bytes(devices, &weights->head))};
+                                                    : parameter_bytes(devices, &weights->head))};
     size_t number = (index - 1) / (config->experts ? 2 : 1);
     const struct layer *layer = &weights->layers[number];
     if (index != block_of_layer(config, number))
@@ -111,21 +104,23 @@ static clinfer_status place(struct fit *fit, size_t context, size_t batch, clinf
 
 bool fit_has_head_on_device(const struct fit *fit)
 {
-    return is_device(scheduler_backend_of(fit->scheduler, block_of_head(&fit->model->config)));
+    return !backend_is_cpu(
+        scheduler_backend_of(fit->scheduler, block_of_head(&fit->model->config)));
 }
 
-size_t fit_shares(const struct fit *fit, struct decoder_share shares[MAX_BACKENDS])
+/* Returns how many backends hold a part of the model. */
+static size_t list_shares(const struct fit *fit, struct share shares[MAX_BACKENDS])
 {
     size_t count = 0, layer = 0, head = block_of_head(&fit->model->config);
     for (size_t index = 0; index <= head; index++) {
         const struct backend *backend = scheduler_backend_of(fit->scheduler, index);
-        struct decoder_share *share = shares;
+        struct share *share = shares;
         while (share < shares + count && share->backend != backend)
             share++;
         if (share == shares + count)
             shares[count++] =
-                (struct decoder_share){.backend = backend, .scratch_bytes = scratch_bytes(fit)};
-        struct block block = describe_block(fit, index, is_device(backend));
+                (struct share){.backend = backend, .scratch_bytes = scratch_bytes(fit)};
+        struct block block = describe_block(fit, index, !backend_is_cpu(backend));
         if (!block.tied || backend != scheduler_backend_of(fit->scheduler, head))
             share->weight_bytes += block.weight_bytes;
         share->cache_bytes += block.state_bytes;
@@ -139,20 +134,20 @@ size_t fit_shares(const struct fit *fit, struct decoder_share shares[MAX_BACKEND
     return count;
 }
 
-static struct decoder_share host_share(const struct fit *fit)
+static struct share host_share(const struct fit *fit)
 {
-    struct decoder_share shares[MAX_BACKENDS];
-    for (size_t i = fit_shares(fit, shares); i-- > 0;) {
-        if (!is_device(shares[i].backend))
+    struct share shares[MAX_BACKENDS];
+    for (size_t i = list_shares(fit, shares); i-- > 0;) {
+        if (backend_is_cpu(shares[i].backend))
             return shares[i];
     }
-    return (struct decoder_share){0};
+    return (struct share){0};
 }
 
 /* Looking up embeddings on the CPU costs next to nothing. */
 static bool fits_on_devices(const struct fit *fit)
 {
-    struct decoder_share host = host_share(fit);
+    struct share host = host_share(fit);
     return !host.layer_count && !host.expert_layer_count && !host.head;
 }
 
@@ -196,12 +191,12 @@ static clinfer_status fit_sequences(struct fit *fit, size_t context, size_t batc
     clinfer_status status = place(fit, context, batch, error);
     if (status != CLINFER_OK)
         return status;
-    struct decoder_share alone = host_share(fit);
+    struct share alone = host_share(fit);
     for (fit->cache.sequences = wanted; fit->cache.sequences > 1; fit->cache.sequences /= 2) {
         status = place(fit, context, batch, error);
         if (status != CLINFER_OK)
             return status;
-        struct decoder_share host = host_share(fit);
+        struct share host = host_share(fit);
         if (host.layer_count <= alone.layer_count && host.head <= alone.head &&
             host.expert_layer_count <= alone.expert_layer_count && fits_on_host(fit))
             break;
@@ -284,7 +279,7 @@ static void describe_bytes(struct bytes *text, const char *before, size_t bytes)
     bytes_printf(text, "%s %zu.%zu MiB", before, tenths / 10, tenths % 10);
 }
 
-static void describe_share(const struct decoder_share *share, struct bytes *text)
+static void describe_share(const struct share *share, struct bytes *text)
 {
     const struct backend *backend = share->backend;
     bytes_printf(text, "%s (%s):", backend->name, backend->platform);
@@ -302,12 +297,12 @@ static void describe_share(const struct decoder_share *share, struct bytes *text
         bytes_append_text(text, " head,");
     if (!text->failed)
         text->data[text->size - 1] = '\n';
-    size_t scratch = share->scratch_bytes + (is_device(backend) ? backend->workspace : 0);
+    size_t scratch = share->scratch_bytes + (backend_is_cpu(backend) ? 0 : backend->workspace);
     describe_bytes(text, "  weights", share->weight_bytes);
     describe_bytes(text, " + KV cache", share->cache_bytes);
     describe_bytes(text, " + scratch", scratch);
     describe_bytes(text, " =", share->weight_bytes + share->cache_bytes + scratch);
-    if (is_device(backend))
+    if (!backend_is_cpu(backend))
         describe_bytes(text, " of", backend->memory);
     bytes_append_text(text, "\n");
 }
@@ -320,8 +315,8 @@ void fit_describe(const struct fit *fit, struct bytes *text)
         bytes_printf(text, " in each of %zu sequences", cache->sequences);
     bytes_printf(text, ", keys in %s, values in %s\n", type_traits(cache->key_type)->name,
                  type_traits(cache->value_type)->name);
-    struct decoder_share shares[MAX_BACKENDS];
-    size_t count = fit_shares(fit, shares);
+    struct share shares[MAX_BACKENDS];
+    size_t count = list_shares(fit, shares);
     for (size_t i = 0; i < count; i++)
         describe_share(&shares[i], text);
 }

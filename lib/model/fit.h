@@ -20,5 +20,5 @@ clinfer_status fit_model(struct fit *fit, const struct model *model, struct sche
 size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_rows);
 
 bool fit_has_head_on_device(const struct fit *fit);
-size_t fit_shares(const struct fit *fit, struct decoder_share shares[MAX_BACKENDS]);
+
 void fit_describe(const struct fit *fit, struct bytes *text);

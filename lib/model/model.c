@@ -5,7 +5,7 @@
 
 static void count_parameter(struct model_info *info, const struct parameter *parameter)
 {
-    info->weight_bytes += parameter_bytes(parameter);
+    info->weight_bytes += parameter_bytes(NULL, parameter);
     if (tensor_exists(&parameter->weight))
         info->parameter_count += shape_count(&parameter->weight.shape);
     if (tensor_exists(&parameter->bias))

@@ -12,12 +12,6 @@
 #define MAX_SAMPLE_RATE 384000
 #define MAX_CLUSTERS 1024
 
-static struct settings section(struct settings *file, const char *key)
-{
-    return (struct settings){
-        .object = settings_get(file, key), .source = file->source, .error = file->error};
-}
-
 static void read_speakers(struct piper_config *config, struct settings *file)
 {
     size_t count = size_max(settings_size(file, "num_speakers", 1), 1);
@@ -33,7 +27,7 @@ static void read_speakers(struct piper_config *config, struct settings *file)
     }
     for (size_t i = 0; i < count; i++)
         names[i] = "";
-    struct settings map = section(file, "speaker_id_map");
+    struct settings map = settings_section(file, "speaker_id_map");
     for (void *at = json_object_iter(map.object); at; at = json_object_iter_next(map.object, at)) {
         const char *name = json_object_iter_key(at);
         size_t speaker = settings_size(&map, name, 0);
@@ -79,7 +73,7 @@ static void read_phonemes(struct piper_config *config, struct settings *file)
 
     /* Some trainers wrote the name of Python's enum member. */
     const char *type = settings_text(file, "phoneme_type", "espeak");
-    struct settings espeak = section(file, "espeak");
+    struct settings espeak = settings_section(file, "espeak");
     if (strcmp(type, "espeak") == 0 || strcmp(type, "PhonemeType.ESPEAK") == 0)
         config->info.espeak_voice = settings_text(&espeak, "voice", "en-us");
     else if (strcmp(type, "text") != 0)
@@ -96,8 +90,9 @@ clinfer_status piper_config_read(const char *path, struct piper_config *config,
         return status;
     clinfer_error problem = {0};
     struct settings file = {.object = config->file, .source = path, .error = &problem};
-    struct settings audio = section(&file, "audio"), language = section(&file, "language");
-    struct settings inference = section(&file, "inference");
+    struct settings audio = settings_section(&file, "audio"),
+                    language = settings_section(&file, "language");
+    struct settings inference = settings_section(&file, "inference");
     read_phonemes(config, &file);
     read_speakers(config, &file);
     clinfer_voice_info *info = &config->info;
@@ -109,9 +104,7 @@ clinfer_status piper_config_read(const char *path, struct piper_config *config,
     if (info->sample_rate > MAX_SAMPLE_RATE)
         SETTINGS_FAIL(&file, CLINFER_ERROR_INPUT, "sample_rate is over the limit of %d",
                       MAX_SAMPLE_RATE);
-    if (problem.status != CLINFER_OK && error)
-        *error = problem;
-    return problem.status;
+    return latch_report(&problem, error);
 }
 
 void piper_config_free(struct piper_config *config)

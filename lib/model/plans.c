@@ -1,6 +1,6 @@
 #include "model/plans.h"
 
-struct plan *plans_find(struct plans *plans, const struct batch_shape *shape)
+static struct plan *find(struct plans *plans, const struct batch_shape *shape)
 {
     for (struct kept_plan *kept = plans->kept; kept < plans->kept + plans->count; kept++) {
         if (kept->shape.rows == shape->rows && kept->shape.logit_rows == shape->logit_rows &&
@@ -13,29 +13,39 @@ struct plan *plans_find(struct plans *plans, const struct batch_shape *shape)
     return NULL;
 }
 
-void plans_make_room(struct plans *plans, size_t bytes, size_t budget)
+static void make_room(struct plans *plans, size_t cost)
 {
     while (plans->count) {
         struct kept_plan *largest = plans->kept, *oldest = plans->kept;
-        size_t total = bytes;
+        size_t total = cost;
         for (struct kept_plan *kept = plans->kept; kept < plans->kept + plans->count; kept++) {
-            total += kept->bytes;
-            largest = kept->bytes > largest->bytes ? kept : largest;
+            total += kept->cost;
+            largest = kept->cost > largest->cost ? kept : largest;
             oldest = kept->last_use < oldest->last_use ? kept : oldest;
         }
-        if (total <= budget && plans->count < MAX_PLANS)
+        if (total <= plans->budget && plans->count < MAX_PLANS)
             return;
-        struct kept_plan *leaving = total > budget ? largest : oldest;
+        struct kept_plan *leaving = total > plans->budget ? largest : oldest;
         plan_free(leaving->plan);
         *leaving = plans->kept[--plans->count];
     }
 }
 
-void plans_add(struct plans *plans, struct plan *plan, const struct batch_shape *shape,
-               size_t bytes)
+clinfer_status plans_run(struct plans *plans, const struct batch_shape *shape, size_t cost,
+                         clinfer_error *error)
 {
-    plans->kept[plans->count++] = (struct kept_plan){
-        .plan = plan, .shape = *shape, .bytes = bytes, .last_use = ++plans->uses};
+    struct plan *plan = find(plans, shape);
+    if (!plan) {
+        make_room(plans, cost);
+        struct graph graph = {0};
+        plans->build(plans->user, shape, &graph);
+        clinfer_status status = plan_create(plans->scheduler, &graph, &plan, error);
+        if (status != CLINFER_OK)
+            return status;
+        plans->kept[plans->count++] = (struct kept_plan){
+            .plan = plan, .shape = *shape, .cost = cost, .last_use = ++plans->uses};
+    }
+    return plan_run(plan, error);
 }
 
 void plans_clear(struct plans *plans)

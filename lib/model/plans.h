@@ -1,29 +1,39 @@
-/* The plans that a decoder has made, kept within the memory set aside for them. */
+/* A model's plans, one for each shape of batch, kept within the memory set aside for them. */
 #pragma once
 
-#include "model/transformer.h"
+#include "graph/scheduler.h"
 
 #define MAX_PLANS 16
+
+/* What a graph depends on; the rest of a batch is data. */
+struct batch_shape {
+    size_t rows, logit_rows, span;
+    bool one_sequence;
+    /* Unless 0, the output is only the largest of each this many logits. The rows' values come
+     * first, then an i64 for each with its place among those logits. */
+    size_t peak_span;
+};
 
 struct kept_plan {
     struct plan *plan;
     struct batch_shape shape;
-    size_t bytes;
+    size_t cost;
     uint64_t last_use;
 };
 
-/* Zeroed means empty. */
+/* The owner sets the first four fields and zeroes the rest. */
 struct plans {
+    struct scheduler *scheduler;
+    void (*build)(void *user, const struct batch_shape *shape, struct graph *graph);
+    void *user;
+    size_t budget; /* for all costs together, in a unit of the owner's choice */
+
     struct kept_plan kept[MAX_PLANS];
     size_t count;
     uint64_t uses;
 };
 
-/* NULL if there is none for this shape. */
-struct plan *plans_find(struct plans *plans, const struct batch_shape *shape);
-/* Frees plans until one more of `bytes` keeps them all within `budget`. */
-void plans_make_room(struct plans *plans, size_t bytes, size_t budget);
-/* After plans_make_room. Takes the plan over. */
-void plans_add(struct plans *plans, struct plan *plan, const struct batch_shape *shape,
-               size_t bytes);
+/* Runs the plan for this shape. If there is none it is made, and others make room for its cost. */
+clinfer_status plans_run(struct plans *plans, const struct batch_shape *shape, size_t cost,
+                         clinfer_error *error);
 void plans_clear(struct plans *plans);

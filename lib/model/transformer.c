@@ -14,17 +14,12 @@ struct pass {
     struct tensor *batch;
 };
 
-static struct tensor *optional(struct tensor *tensor)
-{
-    return tensor_exists(tensor) ? tensor : NULL;
-}
-
 static struct norm norm_of(const struct pass *pass, struct parameter *parameter)
 {
     return (struct norm){.kind = pass->config->architecture->norm,
                          .epsilon = pass->config->epsilon,
                          .weight = &parameter->weight,
-                         .bias = optional(&parameter->bias)};
+                         .bias = tensor_if_any(&parameter->bias)};
 }
 
 /* -> [rows, width] */
@@ -47,7 +42,7 @@ static struct tensor *rope_of(struct transformer *transformer, bool sliding)
 {
     if (sliding && tensor_exists(&transformer->ropes[ROPE_SLIDING]))
         return &transformer->ropes[ROPE_SLIDING];
-    return optional(&transformer->ropes[transformer->long_rope ? ROPE_LONG : ROPE_USUAL]);
+    return tensor_if_any(&transformer->ropes[transformer->long_rope ? ROPE_LONG : ROPE_USUAL]);
 }
 
 /* [rows, width] -> [rows, heads * head_size] */
@@ -62,8 +57,8 @@ static struct tensor *attend(const struct pass *pass, size_t layer, struct tenso
         .query = linear_of(&parts[PART_QUERY]),
         .key = linear_of(&parts[PART_KEY]),
         .value = linear_of(&parts[PART_VALUE]),
-        .query_norm = optional(&parts[PART_QUERY_NORM].weight),
-        .key_norm = optional(&parts[PART_KEY_NORM].weight),
+        .query_norm = tensor_if_any(&parts[PART_QUERY_NORM].weight),
+        .key_norm = tensor_if_any(&parts[PART_KEY_NORM].weight),
         .rope = rope_of(pass->transformer, config->sliding[layer] && config->window),
         .rope_style = config->rope_style,
         .key_cache = &cache->keys,
@@ -162,7 +157,8 @@ static struct tensor *predict(const struct pass *pass, struct tensor *x)
     float cap = pass->config->logit_cap;
     const struct projection head = {
         .norm = norm_of(pass, &weights->output_norm),
-        .linear = linear_of(optional(&weights->head.weight) ? &weights->head : &weights->embedding),
+        .linear =
+            linear_of(tensor_exists(&weights->head.weight) ? &weights->head : &weights->embedding),
         .activation = cap > 0 ? ACTIVATION_SOFT_CAP : ACTIVATION_NONE,
         .soft_cap = cap,
     };
@@ -255,20 +251,13 @@ bool transformer_create(struct transformer *transformer, const struct config *co
     return make_ropes(transformer, size->context);
 }
 
-void parameter_forget(struct scheduler *scheduler, struct parameter *parameter)
-{
-    scheduler_forget(scheduler, &parameter->weight);
-    scheduler_forget(scheduler, &parameter->bias);
-}
-
 void transformer_free(struct transformer *transformer, struct scheduler *scheduler)
 {
     struct weights *weights = &transformer->weights;
     for (size_t layer = 0; transformer->config && layer < transformer->config->layers; layer++) {
         for (size_t part = 0; part < LAYER_PART_COUNT; part++)
             parameter_forget(scheduler, &weights->layers[layer].parts[part]);
-        scheduler_forget(scheduler, &transformer->caches[layer].keys);
-        scheduler_forget(scheduler, &transformer->caches[layer].values);
+        layer_cache_forget(scheduler, &transformer->caches[layer]);
     }
     parameter_forget(scheduler, &weights->embedding);
     parameter_forget(scheduler, &weights->positions);

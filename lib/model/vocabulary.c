@@ -1,5 +1,6 @@
 #include "model/vocabulary.h"
 
+#include "base/text.h"
 #include "format/gguf.h"
 #include "format/json_file.h"
 #include "format/settings.h"
@@ -98,8 +99,7 @@ static clinfer_status load_from_gguf(const struct checkpoint *checkpoint,
                                      clinfer_error *error)
 {
     clinfer_error problem = {0};
-    struct settings keys = {
-        .object = checkpoint->metadata, .source = checkpoint->path, .error = &problem};
+    struct settings keys = checkpoint_settings(checkpoint, &problem);
     struct vocabulary words = {0};
     read_scalars(&keys, &words);
     struct text_view *tokens =
@@ -116,30 +116,18 @@ static clinfer_status load_from_gguf(const struct checkpoint *checkpoint,
                                      words.token_count);
     *chat_template = settings_text(&keys, "tokenizer.chat_template", NULL);
 
-    clinfer_status status = problem.status;
-    if (status == CLINFER_OK)
-        status = tokenizer_from_vocabulary(&words, checkpoint->path, tokenizer, &problem);
-    if (status == CLINFER_OK)
+    if (!latched(&problem) &&
+        tokenizer_from_vocabulary(&words, checkpoint->path, tokenizer, &problem) == CLINFER_OK)
         add_end_tokens(*tokenizer, settings_get(&keys, "tokenizer.ggml.eos_token_ids"));
-    else if (error)
-        *error = problem;
     free(tokens);
     free(merges);
-    return status;
-}
-
-static clinfer_status read_json(struct checkpoint *checkpoint, const char *name, json_t **object,
-                                clinfer_error *error)
-{
-    const char *path = checkpoint_file(checkpoint, name);
-    return path ? json_file_read(path, false, object, error) : FAIL_MEMORY(error, checkpoint->path);
+    return latch_report(&problem, error);
 }
 
 static clinfer_status keep_template(struct checkpoint *checkpoint, struct text_view text,
                                     const char **chat_template, clinfer_error *error)
 {
-    if (view_starts_with(text, view_of("\xef\xbb\xbf")))
-        text = view_slice(text, 3, text.size);
+    text = view_slice(text, text_bom_size(text.data, text.size), text.size);
     if (text.size && !(*chat_template = arena_copy_text(&checkpoint->arena, text.data, text.size)))
         return FAIL_MEMORY(error, checkpoint->path);
     return CLINFER_OK;
@@ -159,7 +147,7 @@ static clinfer_status load_template(struct checkpoint *checkpoint, const json_t 
         status = file_read(path, MAX_TEMPLATE_BYTES, &file, error);
         text = (struct text_view){file.data, file.size};
     } else if (!text.size) {
-        status = read_json(checkpoint, "chat_template.json", &separate, error);
+        status = checkpoint_read_json(checkpoint, "chat_template.json", &separate, NULL, error);
         text = chat_template_in_config(separate);
     }
     if (status == CLINFER_OK)
@@ -193,9 +181,10 @@ static clinfer_status load_from_folder(struct checkpoint *checkpoint, struct tok
     json_t *definition = NULL, *options = NULL, *generation = NULL;
     clinfer_status status = json_file_read(path, true, &definition, error);
     if (status == CLINFER_OK)
-        status = read_json(checkpoint, "tokenizer_config.json", &options, error);
+        status = checkpoint_read_json(checkpoint, "tokenizer_config.json", &options, NULL, error);
     if (status == CLINFER_OK)
-        status = read_json(checkpoint, "generation_config.json", &generation, error);
+        status =
+            checkpoint_read_json(checkpoint, "generation_config.json", &generation, NULL, error);
     if (status == CLINFER_OK)
         status = tokenizer_from_json(definition, options, path, tokenizer, error);
     if (status == CLINFER_OK) {

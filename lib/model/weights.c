@@ -129,10 +129,9 @@ clinfer_status weights_load(const struct checkpoint *checkpoint, const struct co
         return FAIL_MEMORY(error, checkpoint->path);
     const struct architecture *architecture = config->architecture;
     struct finder finder = {
-        .checkpoint = checkpoint,
+        .fetcher = {.checkpoint = checkpoint, .arena = arena},
         .naming = checkpoint->format == FORMAT_GGUF ? architecture->gguf_naming
                                                     : architecture->folder_naming,
-        .arena = arena,
     };
     finder_start(&finder);
     load_ends(&finder, config, quantize, weights);

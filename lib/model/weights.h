@@ -2,11 +2,7 @@
 #pragma once
 
 #include "model/config.h"
-
-/* An absent tensor has the type TYPE_NONE. Norms and biases are fp32. */
-struct parameter {
-    struct tensor weight, bias;
-};
+#include "model/parameter.h"
 
 struct layer {
     struct parameter parts[LAYER_PART_COUNT];
@@ -23,14 +19,3 @@ struct weights {
 clinfer_status weights_load(const struct checkpoint *checkpoint, const struct config *config,
                             enum type quantize, struct arena *arena, struct weights *weights,
                             clinfer_error *error);
-
-static inline bool tensor_exists(const struct tensor *tensor)
-{
-    return tensor->type != TYPE_NONE;
-}
-
-static inline size_t parameter_bytes(const struct parameter *parameter)
-{
-    return (tensor_exists(&parameter->weight) ? tensor_bytes(&parameter->weight) : 0) +
-           (tensor_exists(&parameter->bias) ? tensor_bytes(&parameter->bias) : 0);
-}

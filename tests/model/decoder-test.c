@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define VOCABULARY 384
@@ -169,7 +170,7 @@ static void interleaved_sequences_in_any_batches(void **state)
             decoder_evaluate(rig.decoder, rows, COUNT_OF(rows), check_row, &receiver, &rig.error),
             &rig.error);
         assert_int_equal(receiver.received, COUNT_OF(rows) / periods[trial]);
-        assert_memory_equal(decoder_tokens(rig.decoder, 2), tokens[2], sizeof tokens[2]);
+        assert_int_equal(decoder_common(rig.decoder, 2, tokens[2], LENGTH), LENGTH);
         stop(&rig);
     }
 }
@@ -277,34 +278,47 @@ static void cancelling_keeps_finished_batches(void **state)
     stop(&rig);
 }
 
-/* Of the only backend in use. */
-static struct decoder_share whole_share(struct decoder_options options)
+static bool describes(const struct rig *rig, const char *wanted)
+{
+    struct bytes text = {0};
+    decoder_describe(rig->decoder, &text);
+    require(text.data);
+    bool found = strstr(text.data, wanted) != NULL;
+    bytes_free(&text);
+    return found;
+}
+
+/* The figure after `label` when the model is all on the device, which is rounded up to 0.1 MiB. */
+static size_t described_bytes(struct decoder_options options, const char *label)
 {
     struct rig rig;
-    struct decoder_share shares[MAX_BACKENDS];
+    struct bytes text = {0};
     start(&rig, GIB, true, options);
-    assert_int_equal(decoder_shares(rig.decoder, shares), 1);
+    assert_false(describes(&rig, "(cpu)"));
+    decoder_describe(rig.decoder, &text);
+    const char *figure = text.data ? strstr(text.data, label) : NULL;
+    require(figure);
+    double mebibytes = strtod(figure + strlen(label), NULL);
+    bytes_free(&text);
     stop(&rig);
-    return shares[0];
+    return (size_t)ceil(mebibytes * (double)MIB);
 }
 
 static void only_the_default_context_shrinks_to_fit(void **state)
 {
     (void)state;
     struct decoder_options options = {.context = 2048, .sequences = 4};
-    struct decoder_share need = whole_share(options), shares[MAX_BACKENDS];
-    size_t memory = need.weight_bytes + need.cache_bytes + need.scratch_bytes;
+    size_t memory = described_bytes(options, "="), scratch = described_bytes(options, "scratch");
     struct rig rig;
 
     options.context = 0;
     start(&rig, memory, true, options);
     assert_int_equal(decoder_context(rig.decoder), 2048);
     assert_non_null(strstr(rig.warning, "2048 tokens instead of 4096"));
-    assert_int_equal(decoder_shares(rig.decoder, shares), 1);
-    assert_ptr_equal(shares[0].backend, rig.device);
+    assert_true(describes(&rig, "(fake): embedding, layers 0-1, head"));
     stop(&rig);
 
-    start(&rig, need.scratch_bytes, true, options);
+    start(&rig, scratch, true, options);
     assert_int_equal(decoder_context(rig.decoder), 4096);
     assert_string_equal(rig.warning, "");
     stop(&rig);
@@ -312,9 +326,8 @@ static void only_the_default_context_shrinks_to_fit(void **state)
     options.context = 4096;
     start(&rig, memory + MIB, true, options);
     assert_int_equal(decoder_context(rig.decoder), 4096);
-    assert_int_equal(decoder_shares(rig.decoder, shares), 2);
-    assert_int_equal(shares[0].layer_count, 1);
-    assert_int_equal(shares[1].first_layer, 1);
+    assert_true(describes(&rig, "(cpu): embedding, layer 0"));
+    assert_true(describes(&rig, "(fake): layer 1, head"));
     advance(&rig, 3, 1, 30);
     stop(&rig);
 }
@@ -322,11 +335,12 @@ static void only_the_default_context_shrinks_to_fit(void **state)
 static void cache_sizes_follow_their_types(void **state)
 {
     (void)state;
-    const size_t values = (size_t)2 * 2 * 64 * 4096; /* layers, keys and values, width, context */
-    assert_int_equal(whole_share((struct decoder_options){.key_type = TYPE_F16}).cache_bytes,
-                     values * 2);
-    assert_int_equal(whole_share((struct decoder_options){.key_type = TYPE_Q8_0}).cache_bytes,
-                     values / 32 * 34);
+    /* Layers, keys and values, width, context, sequences. */
+    const size_t values = (size_t)2 * 2 * 64 * 4096 * 16;
+    struct decoder_options options = {.sequences = 16, .key_type = TYPE_F16};
+    assert_int_equal(described_bytes(options, "KV cache"), values * 2);
+    options.key_type = TYPE_Q8_0;
+    assert_int_equal(described_bytes(options, "KV cache"), values / 32 * 34);
 }
 
 int main(void)

@@ -111,6 +111,10 @@ class Speak(TestCase):
         config = self.voice.with_suffix(".onnx.json").rename(self.folder / "other.json")
         self.assertEqual(len(self.heard("-c", config, "Hi")), 1)
 
+    def test_a_speaker_with_a_long_name(self):
+        write_voice(self.voice, speaker_id_map={"n" * 300: 2})
+        self.assertEqual(self.heard("-s", "n" * 300, "Hi")[0].speaker, 2)
+
     def test_voices_by_name_and_by_folder(self):
         expected = self.sound("Hi")
         self.assertEqual(self.sound("-m", "zoë", "--data-dir", self.voice.parent, "Hi"), expected)

@@ -167,7 +167,7 @@ class Refusals(SeededCase):
             ({"d_model": 2**30}, "its width is 1073741824"),
             ({"decoder_attention_heads": 3}, "whole number of heads"),
             ({"decoder_layers": 3}, "decoder.layers.2.self_attn_layer_norm.weight is missing"),
-            ({"num_mel_bins": 80}, "encoder.conv1.weight does not have the shape"),
+            ({"num_mel_bins": 80}, "encoder.conv1.weight has the shape [128, 128, 3], but"),
             ({"vocab_size": 51865}, "400 tokens of text"),
         ]:
             self.write("model/config.json", json.dumps(CONFIG | change))

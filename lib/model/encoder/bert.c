@@ -77,7 +77,7 @@ struct stack {
 static struct stack *start_stack(struct native *native, const struct dialect *dialect)
 {
     struct settings *config = &native->config;
-    struct stack *stack = native->weights = native_allocate(native, 1, sizeof *stack);
+    struct stack *stack = native->weights = fetch_memory(&native->fetcher, 1, sizeof *stack);
     if (!stack)
         return NULL;
     stack->dialect = dialect;
@@ -93,14 +93,15 @@ static struct stack *start_stack(struct native *native, const struct dialect *di
     if (stack->width % stack->heads)
         SETTINGS_FAIL(config, CLINFER_ERROR_INPUT, "%s is not a multiple of %s", dialect->width,
                       dialect->heads);
-    return native_failed(native) ? NULL : stack;
+    return fetch_failed(&native->fetcher) ? NULL : stack;
 }
 
 static void load_layer(struct native *native, struct stack *stack, size_t layer)
 {
     bool biased_inputs = settings_flag(&native->config, "qkv_bias", true);
     native_begin_block(native, BLOCK_LAYER);
-    for (enum piece piece = QUERY; piece < PIECE_COUNT && !native_failed(native); piece++) {
+    for (enum piece piece = QUERY; piece < PIECE_COUNT && !fetch_failed(&native->fetcher);
+         piece++) {
         char stem[100];
         snprintf(stem, sizeof stem, "%s.%zu.%s", stack->dialect->layers, layer,
                  stack->dialect->pieces[piece]);
@@ -117,7 +118,7 @@ static void load_rest(struct native *native, struct stack *stack, size_t tokens_
 {
     clinfer_encoder_info *info = &native->description->info;
     size_t width = stack->width;
-    for (size_t layer = 0; layer < stack->depth && !native_failed(native); layer++)
+    for (size_t layer = 0; layer < stack->depth && !fetch_failed(&native->fetcher); layer++)
         load_layer(native, stack, layer);
     native_begin_block(native, BLOCK_HEAD);
     if (stack->dialect->norms_first)
@@ -137,7 +138,7 @@ static void load_rest(struct native *native, struct stack *stack, size_t tokens_
 static struct shape table_shape(const struct native *native, const char *stem, size_t least)
 {
     const struct stack *stack = native->weights;
-    const struct stored_tensor *table = native_find(native, stem, "weight");
+    const struct stored_tensor *table = fetch_find(&native->fetcher, stem, "weight");
     return SHAPE(size_max(table ? table->shape.sizes[0] : 0, least), stack->width);
 }
 
@@ -151,7 +152,8 @@ static void load_texts(struct native *native, const struct dialect *dialect)
         return;
     size_t tokens = wordpiece_id_limit(native->description->wordpiece);
     size_t longest = native->description->info.max_tokens;
-    native->words = native_require(native, words, "weight", table_shape(native, words, tokens));
+    native->words =
+        fetch_named(&native->fetcher, words, "weight", table_shape(native, words, tokens));
     float *positions =
         native_values(native, places, "weight", table_shape(native, places, longest));
     if (dialect == &bert) {

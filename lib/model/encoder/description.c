@@ -1,5 +1,6 @@
 #include "model/encoder/description.h"
 
+#include "base/text.h"
 #include "format/file_kind.h"
 #include "format/json_file.h"
 #include "format/settings.h"
@@ -27,14 +28,14 @@ struct reading {
 
 static bool failed(const struct reading *reading)
 {
-    return reading->error.status != CLINFER_OK;
+    return latched(&reading->error);
 }
 
 static struct settings name_file(struct reading *reading, const char *name)
 {
     const char *path = name ? checkpoint_file(reading->folder, name) : NULL;
     if (!path)
-        SETTINGS_FAIL(&reading->config, CLINFER_ERROR_MEMORY, "out of memory");
+        LATCH_MEMORY(&reading->error, reading->folder->path);
     return (struct settings){.source = path, .error = &reading->error};
 }
 
@@ -133,10 +134,10 @@ static void read_modules(struct reading *reading, bool wants_pooling)
         file.object = json_array_get(modules, i);
         const char *type = settings_text(&file, "type", ""),
                    *path = settings_text(&file, "path", "");
-        bool pools = path_ends_with(type, ".Pooling");
-        if (path_ends_with(type, ".Normalize"))
+        bool pools = text_ends(type, ".Pooling");
+        if (text_ends(type, ".Normalize"))
             reading->description->finish = FINISH_UNIT_LENGTH;
-        else if (!pools && !path_ends_with(type, ".Transformer"))
+        else if (!pools && !text_ends(type, ".Transformer"))
             SETTINGS_FAIL(&file, CLINFER_ERROR_UNSUPPORTED, "the module '%.100s' is not supported",
                           type);
         else if (pools && (strchr(path, '/') || *path == '.'))
@@ -155,10 +156,9 @@ static void read_embedding(struct reading *reading, const clinfer_encoder_option
         description->pooling = POOLING_FIRST;
     else
         read_modules(reading, !options->pooling);
-    if (!failed(reading) && options->pooling &&
-        !find_pooling(options->pooling, &description->pooling))
-        error_set(&reading->error, CLINFER_ERROR_INPUT, "pooling",
-                  "expected mean, cls, max or last, not '%.40s'", options->pooling);
+    if (options->pooling && !find_pooling(options->pooling, &description->pooling))
+        LATCH(&reading->error, CLINFER_ERROR_INPUT, "pooling",
+              "expected mean, cls, max or last, not '%.40s'", options->pooling);
     if (options->normalize)
         description->finish = options->normalize > 0 ? FINISH_UNIT_LENGTH : FINISH_NONE;
 }
@@ -193,8 +193,8 @@ static void read_classifier(struct reading *reading)
 {
     struct settings *config = &reading->config;
     const char *class = json_string_value(json_array_get(settings_get(config, "architectures"), 0));
-    if (class && !path_ends_with(class, "ForSequenceClassification") &&
-        !path_ends_with(class, "ForImageClassification") && !failed(reading)) {
+    if (class && !text_ends(class, "ForSequenceClassification") &&
+        !text_ends(class, "ForImageClassification") && !failed(reading)) {
         error_set(&reading->error, CLINFER_ERROR_INPUT, reading->folder->path,
                   "a %.100s gives no label to a whole text or image", class);
         error_hint(&reading->error, "clinfer embed runs models without labels");
@@ -213,14 +213,12 @@ clinfer_status description_read(struct description *description, struct checkpoi
                                 const clinfer_encoder_options *options, clinfer_error *error)
 {
     struct reading reading = {.description = description, .folder = folder};
-    reading.config = (struct settings){.source = folder->path, .error = &reading.error};
-    reading.config = name_file(&reading, "config.json");
-    reading.config.object = folder->metadata;
+    reading.config = checkpoint_settings(folder, &reading.error);
     description->info.architecture = settings_text(&reading.config, "model_type", "");
     if (description->info.takes_images) {
         struct settings file = open_file(&reading, "preprocessor_config.json", true);
-        preprocess_read(&description->preprocess, file.object, file.source,
-                        strcmp(description->info.architecture, "resnet") == 0, file.error);
+        preprocess_read(&description->preprocess, &file,
+                        strcmp(description->info.architecture, "resnet") == 0);
         json_decref(file.object);
     } else {
         read_tokenizer(&reading);
@@ -229,7 +227,5 @@ clinfer_status description_read(struct description *description, struct checkpoi
         read_classifier(&reading);
     else
         read_embedding(&reading, options);
-    if (failed(&reading) && error)
-        *error = reading.error;
-    return reading.error.status;
+    return latch_report(&reading.error, error);
 }

@@ -1,9 +1,10 @@
-/* What the graphs of encoders share. Loading latches its first error, like the finder. */
+/* What the graphs of encoders share. Loading latches its first error in the fetcher. */
 #pragma once
 
 #include "format/settings.h"
 #include "model/encoder/native.h"
-#include "model/finder.h"
+#include "model/fetch.h"
+#include "model/parameter.h"
 #include "model/plans.h"
 
 #define MAX_BLOCKS 256
@@ -12,7 +13,7 @@ struct native {
     const struct family *family;
     struct description *description;
     const struct encoder_batch *batch;
-    struct finder finder;
+    struct fetcher fetcher;
     struct settings config;
     struct arena arena;
     void *weights; /* the family's own */
@@ -24,7 +25,6 @@ struct native {
     const struct stored_tensor *words;
     float *looked_up;
 
-    struct scheduler *scheduler;
     struct plans plans;
     size_t result_tokens; /* of an image; for a text, 0 stands for its length */
     float *results;
@@ -39,21 +39,9 @@ struct family {
 
 extern const struct family bert_family, distilbert_family, vit_family, resnet_family;
 
-static inline bool native_failed(const struct native *native)
-{
-    return native->finder.error.status != CLINFER_OK;
-}
-
-void *native_allocate(struct native *native, size_t count, size_t size);
 /* The weights loaded from now on belong to a new block. */
 void native_begin_block(struct native *native, enum block_kind kind);
-/* The tensor STEM.SUFFIX, with or without the family's prefix. NULL if there is none. */
-const struct stored_tensor *native_find(const struct native *native, const char *stem,
-                                        const char *suffix);
-/* The same, but it must be there with this shape. */
-const struct stored_tensor *native_require(struct native *native, const char *stem,
-                                           const char *suffix, struct shape shape);
-/* Its values in memory that the caller may change. */
+/* The values of STEM.SUFFIX, which the caller may change. */
 float *native_values(struct native *native, const char *stem, const char *suffix,
                      struct shape shape);
 /* Makes values a weight of the current block. */

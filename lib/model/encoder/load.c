@@ -1,5 +1,5 @@
 /* Finding an encoder's files. */
-#include "format/file_kind.h"
+#include "base/text.h"
 #include "model/encoder/encoder.h"
 
 #include <errno.h>
@@ -56,14 +56,14 @@ static clinfer_status open_files(struct encoder *encoder, const char *path, clin
     struct stat info;
     if (stat(path, &info) != 0)
         return FAIL(error, CLINFER_ERROR_INPUT, path, "%s", strerror(errno));
-    if (path_ends_with(path, ".gguf"))
+    if (text_ends(path, ".gguf"))
         return FAIL(error, CLINFER_ERROR_UNSUPPORTED, path,
                     "an encoder must be a Hugging Face folder or an ONNX export, not a GGUF file");
     bool is_folder = S_ISDIR(info.st_mode);
     const char *export = is_folder ? export_in(encoder, path) : NULL;
     if (export)
         return open_export(encoder, export, path, error);
-    if (!is_folder && !path_ends_with(path, ".safetensors") && !path_ends_with(path, ".json"))
+    if (!is_folder && !text_ends(path, ".safetensors") && !text_ends(path, ".json"))
         return open_export(encoder, arena_copy_text(&encoder->arena, path, strlen(path)),
                            folder_of_export(encoder, path), error);
     clinfer_status status = checkpoint_open(path, false, &encoder->folder, error);
@@ -81,8 +81,7 @@ static const char *name_of(struct encoder *encoder)
     char *snapshots = strstr(path, "/snapshots/");
     if (snapshots)
         *snapshots = '\0';
-    const char *name = strrchr(path, '/');
-    name = name ? name + 1 : path;
+    const char *name = text_file_name(path);
     for (const char *dashes; snapshots && (dashes = strstr(name, "--"));)
         name = dashes + 2;
     name = arena_copy_text(&encoder->arena, name, strlen(name));

@@ -1,12 +1,10 @@
 #include "graph/arrays.h"
 #include "graph/dense.h"
+#include "model/activations.h"
 #include "model/encoder/family.h"
 #include "text/json_fields.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-#define NAME_BYTES 200
 
 static const struct family *const families[] = {&bert_family, &distilbert_family, &vit_family,
                                                 &resnet_family};
@@ -36,14 +34,6 @@ clinfer_status native_inspect(const struct checkpoint *folder, bool *takes_image
     return CLINFER_ERROR_UNSUPPORTED;
 }
 
-void *native_allocate(struct native *native, size_t count, size_t size)
-{
-    void *memory = native_failed(native) ? NULL : arena_allocate(&native->arena, count, size);
-    if (!memory)
-        SETTINGS_FAIL(&native->config, CLINFER_ERROR_MEMORY, "out of memory");
-    return memory;
-}
-
 void native_begin_block(struct native *native, enum block_kind kind)
 {
     if (native->block_count < MAX_BLOCKS)
@@ -53,62 +43,37 @@ void native_begin_block(struct native *native, enum block_kind kind)
                       MAX_BLOCKS - 2);
 }
 
-const struct stored_tensor *native_find(const struct native *native, const char *stem,
-                                        const char *suffix)
-{
-    char name[NAME_BYTES];
-    const char *prefix = native->family->model_type;
-    snprintf(name, sizeof name, "%s.%s.%s", prefix, stem, suffix);
-    const struct stored_tensor *found = checkpoint_find(native->finder.checkpoint, name);
-    return found ? found : checkpoint_find(native->finder.checkpoint, name + strlen(prefix) + 1);
-}
-
-const struct stored_tensor *native_require(struct native *native, const char *stem,
-                                           const char *suffix, struct shape shape)
-{
-    const struct stored_tensor *found = native_find(native, stem, suffix);
-    if (!found && !native_failed(native))
-        error_set(&native->finder.error, CLINFER_ERROR_INPUT, native->finder.checkpoint->path,
-                  "tensor %s.%s is missing", stem, suffix);
-    return finder_check(&native->finder, found, shape);
-}
-
 float *native_values(struct native *native, const char *stem, const char *suffix,
                      struct shape shape)
 {
-    const struct stored_tensor *stored = native_require(native, stem, suffix, shape);
-    float *values = stored ? native_allocate(native, shape_count(&shape), sizeof *values) : NULL;
-    if (values) {
-        type_decode(stored->type, stored->data, shape_count(&shape), values);
-        file_release_pages(stored->data, type_bytes(stored->type, shape_count(&shape)));
-    }
-    return values;
+    return fetch_floats(&native->fetcher, fetch_named(&native->fetcher, stem, suffix, shape));
+}
+
+static struct tensor add_to_block(struct native *native, struct tensor weight)
+{
+    native->blocks[native->block_count - 1].weight_bytes += tensor_bytes(&weight);
+    return weight;
 }
 
 struct tensor native_weight(struct native *native, struct shape shape, const float *values)
 {
-    struct tensor weight = tensor_weight(TYPE_F32, shape, values, false);
-    native->blocks[native->block_count - 1].weight_bytes += tensor_bytes(&weight);
-    return weight;
+    return add_to_block(native, tensor_weight(TYPE_F32, shape, values, false));
 }
 
 static struct tensor load_weight(struct native *native, const char *stem, const char *suffix,
                                  struct shape shape)
 {
-    const struct stored_tensor *stored = native_require(native, stem, suffix, shape);
-    if (!stored || stored->type != TYPE_F32)
-        return native_weight(native, shape, native_values(native, stem, suffix, shape));
-    struct tensor weight = native_weight(native, shape, NULL);
-    weight.data = stored->data;
-    weight.mapped = true;
-    return weight;
+    const struct stored_tensor *stored = fetch_named(&native->fetcher, stem, suffix, shape);
+    if (stored && stored->type == TYPE_F32)
+        return add_to_block(native, fetch_in_place(&native->fetcher, stored));
+    return native_weight(native, shape, fetch_floats(&native->fetcher, stored));
 }
 
 struct parameter native_parameter(struct native *native, const char *stem, struct shape shape,
                                   bool biased)
 {
     /* The first BERT checkpoints keep TensorFlow's names for a norm's parts. */
-    bool old = native_find(native, stem, "gamma") != NULL;
+    bool old = fetch_find(&native->fetcher, stem, "gamma") != NULL;
     struct parameter parameter = {.weight =
                                       load_weight(native, stem, old ? "gamma" : "weight", shape)};
     if (biased)
@@ -118,25 +83,12 @@ struct parameter native_parameter(struct native *native, const char *stem, struc
 
 enum activation native_activation(struct native *native, const char *key, const char *fallback)
 {
-    static const struct {
-        const char *name;
-        enum activation activation;
-    } known[] = {
-        {"gelu", ACTIVATION_GELU},
-        {"gelu_new", ACTIVATION_GELU_TANH},
-        {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
-        {"relu", ACTIVATION_RELU},
-        {"silu", ACTIVATION_SILU},
-        {"swish", ACTIVATION_SILU},
-    };
     const char *name = settings_text(&native->config, key, fallback);
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (strcmp(name, known[i].name) == 0)
-            return known[i].activation;
-    }
-    SETTINGS_FAIL(&native->config, CLINFER_ERROR_UNSUPPORTED,
-                  "the activation %.40s is not supported", name);
-    return ACTIVATION_NONE;
+    enum activation activation = activation_named(name);
+    if (activation == ACTIVATION_NONE)
+        SETTINGS_FAIL(&native->config, CLINFER_ERROR_UNSUPPORTED,
+                      "the activation %.40s is not supported", name);
+    return activation;
 }
 
 struct tensor *native_linear(struct graph *graph, struct tensor *x, struct parameter *linear,
@@ -146,7 +98,7 @@ struct tensor *native_linear(struct graph *graph, struct tensor *x, struct param
         .transpose_b = true,
         .alpha = 1,
         .beta = 1,
-        .epilogue = {.bias = tensor_exists(&linear->bias) ? &linear->bias : NULL,
+        .epilogue = {.bias = tensor_if_any(&linear->bias),
                      .activation = activation,
                      .residual = residual},
     };
@@ -178,9 +130,9 @@ clinfer_status native_load(const struct checkpoint *folder, struct description *
     made->family = find_family(folder);
     made->description = description;
     made->batch = batch;
-    made->finder.checkpoint = folder;
-    made->config = (struct settings){
-        .object = folder->metadata, .source = folder->path, .error = &made->finder.error};
+    made->fetcher = (struct fetcher){
+        .checkpoint = folder, .arena = &made->arena, .prefix = made->family->model_type};
+    made->config = checkpoint_settings(folder, &made->fetcher.error);
     if (made->family->takes_images &&
         settings_count(&made->config, "num_channels", CHANNELS) != CHANNELS)
         SETTINGS_FAIL(&made->config, CLINFER_ERROR_UNSUPPORTED, "num_channels must be %d",
@@ -191,13 +143,11 @@ clinfer_status native_load(const struct checkpoint *folder, struct description *
     size_t rows = most_units(made);
     if (made->words)
         made->looked_up =
-            native_allocate(made, rows, shape_width(&made->words->shape) * sizeof(float));
+            fetch_memory(&made->fetcher, rows, shape_width(&made->words->shape) * sizeof(float));
     if (made->result_tokens)
         rows = made->result_tokens * size_min(rows, MAX_BATCH_TEXTS);
-    made->results = native_allocate(made, rows, description->info.width * sizeof(float));
-    if (native_failed(made) && error)
-        *error = made->finder.error;
-    return made->finder.error.status;
+    made->results = fetch_memory(&made->fetcher, rows, description->info.width * sizeof(float));
+    return latch_report(&made->fetcher.error, error);
 }
 
 void native_free(struct native *native)
@@ -208,12 +158,20 @@ void native_free(struct native *native)
     free(native);
 }
 
+static void build(void *user, const struct batch_shape *shape, struct graph *graph)
+{
+    (void)shape;
+    struct native *native = user;
+    graph_output(graph, native->family->build(native, graph), native->results);
+}
+
 clinfer_status native_start(struct native *native, struct scheduler *scheduler,
                             clinfer_error *error)
 {
-    native->scheduler = scheduler;
-    return scheduler_place(scheduler, native->blocks, native->block_count,
-                           most_units(native) * native->scratch, error);
+    size_t scratch = most_units(native) * native->scratch;
+    native->plans =
+        (struct plans){.scheduler = scheduler, .build = build, .user = native, .budget = scratch};
+    return scheduler_place(scheduler, native->blocks, native->block_count, scratch, error);
 }
 
 void native_stop(struct native *native)
@@ -234,18 +192,8 @@ static void look_up(struct native *native)
 static clinfer_status run_once(struct native *native, clinfer_error *error)
 {
     const struct batch_shape shape = {.rows = native->batch->count, .span = native->batch->length};
-    struct plan *plan = plans_find(&native->plans, &shape);
-    if (!plan) {
-        size_t bytes = shape.rows * size_max(shape.span, 1) * native->scratch;
-        plans_make_room(&native->plans, bytes, most_units(native) * native->scratch);
-        struct graph graph = {0};
-        graph_output(&graph, native->family->build(native, &graph), native->results);
-        clinfer_status status = plan_create(native->scheduler, &graph, &plan, error);
-        if (status != CLINFER_OK)
-            return status;
-        plans_add(&native->plans, plan, &shape, bytes);
-    }
-    return plan_run(plan, error);
+    return plans_run(&native->plans, &shape, shape.rows * size_max(shape.span, 1) * native->scratch,
+                     error);
 }
 
 clinfer_status native_run(struct native *native, struct features *features, clinfer_error *error)
@@ -254,9 +202,9 @@ clinfer_status native_run(struct native *native, struct features *features, clin
         look_up(native);
     clinfer_error problem; /* the caller's is written only if recovery fails too */
     clinfer_status status = run_once(native, &problem);
-    while (status == CLINFER_ERROR_DEVICE || status == CLINFER_ERROR_DEVICE_FULL) {
+    while (is_device_failure(status)) {
         plans_clear(&native->plans);
-        status = scheduler_recover(native->scheduler, &problem);
+        status = scheduler_recover(native->plans.scheduler, &problem);
         if (status != CLINFER_OK)
             break;
         status = run_once(native, &problem);

@@ -1,11 +1,10 @@
 #include "model/encoder/preprocess.h"
 
 #include "base/sizes.h"
-#include "format/settings.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define MAX_INPUT_SIDE 2048
 #define USUAL_SIDE 224
@@ -32,7 +31,7 @@ static const struct processor *find_processor(struct settings *settings, bool li
     if (!name)
         return &processors[like_convnext];
     for (size_t i = 0; i < COUNT_OF(processors); i++) {
-        if (strncmp(name, processors[i].prefix, strlen(processors[i].prefix)) == 0)
+        if (text_starts(name, processors[i].prefix))
             return &processors[i];
     }
     SETTINGS_FAIL(settings, CLINFER_ERROR_UNSUPPORTED,
@@ -45,9 +44,7 @@ static const struct processor *find_processor(struct settings *settings, bool li
 /* One number, which also sets `*single`, or a height and a width. */
 static struct extent read_extent(struct settings *settings, const char *key, size_t *single)
 {
-    struct settings inner = {.object = settings_get(settings, key),
-                             .source = settings->source,
-                             .error = settings->error};
+    struct settings inner = settings_section(settings, key);
     *single = json_is_object(inner.object) ? settings_size(&inner, "shortest_edge", 0)
                                            : settings_count(settings, key, USUAL_SIDE);
     struct extent extent = {settings_count(&inner, "width", *single),
@@ -90,13 +87,11 @@ static float read_for_channel(struct settings *settings, const char *key, size_t
     const json_t *value = json_array_size(all) == CHANNELS ? json_array_get(all, channel) : all;
     if (all && (!json_is_number(value) || fabs(json_number_value(value)) > 1e6))
         SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "%s must be one number, or three", key);
-    return settings->error->status || !all ? 0.5F : (float)json_number_value(value);
+    return latched(settings->error) || !all ? 0.5F : (float)json_number_value(value);
 }
 
-void preprocess_read(struct preprocess *preprocess, json_t *file, const char *path,
-                     bool like_convnext, clinfer_error *error)
+void preprocess_read(struct preprocess *preprocess, struct settings *settings, bool like_convnext)
 {
-    struct settings *settings = &(struct settings){.object = file, .source = path, .error = error};
     const struct processor *processor = find_processor(settings, like_convnext);
     *preprocess = (struct preprocess){0};
     read_geometry(preprocess, settings, processor);

@@ -1,9 +1,8 @@
 /* From an image to a model's input, as preprocessor_config.json says. */
 #pragma once
 
+#include "format/settings.h"
 #include "model/encoder/resample.h"
-
-#include <jansson.h>
 
 #define MAX_IMAGE_SIDE 65535
 
@@ -19,9 +18,8 @@ struct preprocess {
     float values[CHANNELS][UINT8_MAX + 1]; /* what each byte becomes */
 };
 
-/* `like_convnext` holds for a file that names no processor. The first error is latched. */
-void preprocess_read(struct preprocess *preprocess, json_t *file, const char *path,
-                     bool like_convnext, clinfer_error *error);
+/* `like_convnext` holds for a file that names no processor.  */
+void preprocess_read(struct preprocess *preprocess, struct settings *settings, bool like_convnext);
 /* Writes [CHANNELS, result.height, result.width]. */
 clinfer_status preprocess_apply(const struct preprocess *preprocess,
                                 const clinfer_encoder_image *image, float *planes,

@@ -57,7 +57,7 @@ static void load_unit(struct native *native, const char *name, size_t inputs, si
 {
     struct resnet *resnet = native->weights;
     native_begin_block(native, BLOCK_LAYER);
-    if (native_failed(native))
+    if (fetch_failed(&native->fetcher))
         return;
     struct unit *unit = &resnet->units[resnet->unit_count++];
     char part[108];
@@ -88,7 +88,7 @@ static size_t count_in_list(struct settings *config, const char *key, size_t ind
 static void load_resnet(struct native *native)
 {
     struct settings *config = &native->config;
-    struct resnet *resnet = native->weights = native_allocate(native, 1, sizeof *resnet);
+    struct resnet *resnet = native->weights = fetch_memory(&native->fetcher, 1, sizeof *resnet);
     if (!resnet)
         return;
     resnet->activation = native_activation(native, "hidden_act", "relu");
@@ -100,11 +100,11 @@ static void load_resnet(struct native *native)
     resnet->stem = load_bank(native, "embedder.embedder", CHANNELS, channels, 7, 2);
 
     size_t stages = size_max(json_array_size(settings_get(config, "depths")), 1);
-    for (size_t stage = 0; stage < stages && !native_failed(native); stage++) {
+    for (size_t stage = 0; stage < stages && !fetch_failed(&native->fetcher); stage++) {
         size_t outputs = count_in_list(config, "hidden_sizes", stage);
         size_t depth = count_in_list(config, "depths", stage);
         bool halves = stage > 0 || settings_flag(config, "downsample_in_first_stage", false);
-        for (size_t index = 0; index < depth && !native_failed(native); index++) {
+        for (size_t index = 0; index < depth && !fetch_failed(&native->fetcher); index++) {
             char name[80];
             snprintf(name, sizeof name, "encoder.stages.%zu.layers.%zu", stage, index);
             load_unit(native, name, channels, outputs, halves && index == 0 ? 2 : 1);

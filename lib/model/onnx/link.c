@@ -1,4 +1,6 @@
 /* Resolves names to numbered values, and lays the branches of each If out in one list. */
+#include "base/latch.h"
+#include "base/text.h"
 #include "model/onnx/operators.h"
 #include "model/onnx/plain.h"
 
@@ -18,21 +20,20 @@ struct linker {
 
 static bool is_sound(const struct linker *linker)
 {
-    return linker->error.status == CLINFER_OK;
+    return !latched(&linker->error);
 }
 
 static bool has_memory(struct linker *linker, bool allocated)
 {
-    if (!allocated && is_sound(linker))
-        error_set(&linker->error, CLINFER_ERROR_MEMORY, linker->model->file.path, "out of memory");
+    if (!allocated)
+        LATCH_MEMORY(&linker->error, linker->model->file.path);
     return is_sound(linker);
 }
 
 static void refuse_name(struct linker *linker, const char *name, const char *problem)
 {
-    if (is_sound(linker))
-        error_set(&linker->error, CLINFER_ERROR_INPUT, linker->model->file.path,
-                  "the model is not valid: '%.200s' %s", name, problem);
+    LATCH(&linker->error, CLINFER_ERROR_INPUT, linker->model->file.path,
+          "the model is not valid: '%.200s' %s", name, problem);
 }
 
 static void *allocate(struct linker *linker, size_t count, size_t size)
@@ -97,7 +98,7 @@ static void link_constant(struct linker *linker, const struct scope *scope,
         return;
     }
     const struct onnx_attribute *given = node->attributes;
-    bool whole = strncmp(given->name, "value_int", 9) == 0;
+    bool whole = text_starts(given->name, "value_int");
     struct array array = {.shape = SHAPE(whole ? given->integer_count : given->real_count),
                           .data = whole ? (const void *)given->integers : given->reals,
                           .element = whole ? CLINFER_INT64 : CLINFER_FLOAT32};
@@ -322,7 +323,5 @@ clinfer_status model_link(struct onnx_model *model, clinfer_error *error)
     }
     if (model->info.output_count == 0)
         refuse_name(&linker, "graph", "has no output");
-    if (error && !is_sound(&linker))
-        *error = linker.error;
-    return linker.error.status;
+    return latch_report(&linker.error, error);
 }

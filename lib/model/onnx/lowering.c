@@ -1,5 +1,6 @@
 #include "model/onnx/lowering.h"
 
+#include "base/latch.h"
 #include "model/onnx/segment.h"
 
 #include <inttypes.h>
@@ -20,8 +21,7 @@ void lowering_refuse(struct lowering *at, const char *why, ...)
 
 void lowering_lacks(struct lowering *at, const char *what)
 {
-    if (!lowering_failed(at))
-        error_set(&at->graph->error, CLINFER_ERROR_UNSUPPORTED, "", "not supported: %s", what);
+    LATCH(&at->graph->error, CLINFER_ERROR_UNSUPPORTED, "", "not supported: %s", what);
 }
 
 void *lowering_allocate(struct lowering *at, size_t count, size_t size)
@@ -34,7 +34,7 @@ void *lowering_allocate(struct lowering *at, size_t count, size_t size)
     at->memory->room -= bytes;
     void *memory = arena_allocate(at->memory->arena, count, size);
     if (!memory)
-        error_set(&at->graph->error, CLINFER_ERROR_MEMORY, "", "out of memory");
+        LATCH_MEMORY(&at->graph->error, "");
     return memory;
 }
 

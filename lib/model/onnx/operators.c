@@ -1,5 +1,7 @@
 #include "model/onnx/operators.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -40,7 +42,7 @@ static clinfer_element element_by_attribute(const struct onnx_node *node)
         const struct onnx_attribute *attribute = &node->attributes[index];
         if (attribute->tensor)
             return attribute->tensor->element;
-        if (strncmp(attribute->name, "value_int", 9) == 0)
+        if (text_starts(attribute->name, "value_int"))
             return CLINFER_INT64;
         if (attribute->integer_count &&
             (strcmp(attribute->name, "to") == 0 || strcmp(attribute->name, "dtype") == 0))

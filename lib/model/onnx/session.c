@@ -209,11 +209,6 @@ static clinfer_status publish(struct onnx_session *session, const clinfer_array 
     return arrays ? CLINFER_OK : FAIL_MEMORY(error, model->file.path);
 }
 
-static bool is_device_fault(clinfer_status status)
-{
-    return status == CLINFER_ERROR_DEVICE || status == CLINFER_ERROR_DEVICE_FULL;
-}
-
 clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_array *inputs,
                                 size_t input_count, const clinfer_array **outputs,
                                 clinfer_error *error)
@@ -223,7 +218,7 @@ clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_arra
     memcpy(session->draft.seed, &seed, sizeof seed);
     clinfer_error problem; /* the caller's is not written for a failure that is overcome */
     clinfer_status status = compute(session, inputs, input_count, &problem);
-    while (is_device_fault(status)) {
+    while (is_device_failure(status)) {
         draft_free_plans(&session->draft);
         status = scheduler_recover(session->draft.scheduler, &problem);
         if (status != CLINFER_OK)

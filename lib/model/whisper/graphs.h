@@ -1,7 +1,7 @@
 /* Whisper's encoder and decoder as graphs. */
 #pragma once
 
-#include "model/transformer.h"
+#include "model/plans.h"
 #include "model/whisper/whisper.h"
 
 struct whisper_caches {
@@ -50,8 +50,7 @@ static inline size_t whisper_block_of_head(const struct whisper_config *config)
 
 /* `mel` -> `encoded`, and the keys and values of the audio. */
 void whisper_build_encoder(struct whisper_network *network, struct graph *graph);
-/* `rows` -> `logits`. Unless they are one sequence, each is a beam and `ancestry` holds its past.
- */
+/* `rows` -> `logits`. Unless they are one sequence, each is a beam with its past in `ancestry`. */
 void whisper_build_decoder(struct whisper_network *network, const struct batch_shape *shape,
                            struct graph *graph);
 /* `count` rows of one sequence -> the products of their queries with the audio's keys,

@@ -29,7 +29,7 @@ struct hearing {
     struct words words;
 };
 
-/* A device that fails is left behind and the window is done again. Only the language changes in
- * the listener. `error` is not NULL. */
+/* A device that fails is left behind and the window is done again. In the listener it may set
+ * the language and drop the history. `error` is not NULL. */
 clinfer_status whisper_hear(struct listener *listener, const struct window *window,
                             struct hearing *hearing, clinfer_error *error);

@@ -1,5 +1,3 @@
-pkginclude_HEADERS += lib/include/clinfer/speech.h
-lib_libcore_la_SOURCES += lib/api/speech.c lib/api/speech_handles.h lib/api/speech_tools.c
 lib_libcore_la_SOURCES += lib/model/whisper/alignment.c lib/model/whisper/alignment.h
 lib_libcore_la_SOURCES += lib/model/whisper/bounds.h
 lib_libcore_la_SOURCES += lib/model/whisper/graphs.c lib/model/whisper/graphs.h

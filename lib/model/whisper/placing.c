@@ -41,13 +41,9 @@ static size_t list_blocks(const struct whisper_network *network, const struct sc
         blocks[index] = (struct block){.kind = index == 0 || index == embedding ? BLOCK_EMBEDDING
                                                                                 : BLOCK_LAYER};
     blocks[head] = (struct block){.kind = BLOCK_HEAD};
-    for (size_t index = 0; index < network->model->parameter_count; index++) {
-        const struct parameter *parameter = &network->parameters[index];
-        if (tensor_exists(&parameter->weight))
-            blocks[block_of_parameter(config, index)].weight_bytes +=
-                parameter_bytes(parameter) - tensor_bytes(&parameter->weight) +
-                scheduler_weight_bytes(scheduler, &parameter->weight);
-    }
+    for (size_t index = 0; index < network->model->parameter_count; index++)
+        blocks[block_of_parameter(config, index)].weight_bytes +=
+            parameter_bytes(scheduler, &network->parameters[index]);
     for (size_t layer = 0; layer < config->decoder_layers; layer++) {
         const struct whisper_caches *caches = &network->caches[layer];
         blocks[embedding + 1 + layer].state_bytes =
@@ -76,11 +72,6 @@ static size_t scratch_bytes(const struct whisper_network *network)
     return (rows * (2 * inner + 6 * config->width) + scores + logits) * sizeof(float);
 }
 
-static bool is_on_host(const struct scheduler *scheduler, size_t block)
-{
-    return strcmp(scheduler_backend_of(scheduler, block)->platform, "cpu") == 0;
-}
-
 /* Counts the layers that are left on the CPU. */
 static clinfer_status place_as(struct whisper_network *network, struct scheduler *scheduler,
                                enum whisper_compute compute, size_t *on_host, clinfer_error *error)
@@ -93,7 +84,8 @@ static clinfer_status place_as(struct whisper_network *network, struct scheduler
         scheduler_place(scheduler, blocks, count, scratch_bytes(network), error);
     *on_host = 0;
     for (size_t index = 0; index < count && status == CLINFER_OK; index++)
-        *on_host += blocks[index].kind == BLOCK_LAYER && is_on_host(scheduler, index);
+        *on_host += blocks[index].kind == BLOCK_LAYER &&
+                    backend_is_cpu(scheduler_backend_of(scheduler, index));
     return status;
 }
 

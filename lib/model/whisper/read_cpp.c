@@ -1,6 +1,7 @@
 /* whisper.cpp's .bin files: sizes, mel filters, tokens, and then tensors with OpenAI's names up to
  * the end of the file. */
 #include "base/reader.h"
+#include "base/text.h"
 #include "format/file_kind.h"
 #include "model/whisper/source.h"
 
@@ -64,7 +65,7 @@ static clinfer_status truncated(const struct cpp_file *file, const char *part)
 /* Moves `*name` past the start that the result replaces. */
 static const char *replace_start(const struct renaming *table, const char **name)
 {
-    while (strncmp(*name, table->start, strlen(table->start)) != 0)
+    while (!text_starts(*name, table->start))
         table++;
     *name += strlen(table->start);
     return table->replacement;
@@ -155,7 +156,7 @@ static clinfer_status read_tensor(struct cpp_file *file)
         return CLINFER_ERROR_UNSUPPORTED;
     }
     /* A convolution's bias is stored as a column. */
-    bool is_column = rank == 2 && tensor.shape.sizes[1] == 1 && path_ends_with(name, ".bias");
+    bool is_column = rank == 2 && tensor.shape.sizes[1] == 1 && text_ends(name, ".bias");
     tensor.shape.rank = is_column ? 1 : rank;
     if (!shape_bytes(&tensor.shape, tensor.type, &bytes))
         return DAMAGED(file, "%s has an impossible shape", name);

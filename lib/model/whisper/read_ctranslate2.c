@@ -1,9 +1,9 @@
 /* The folders of faster-whisper: model.bin, a vocabulary and config.json. The sizes are those of
  * the variables, and an attention's products are joined into one or two matrices. */
 #include "base/json_parse.h"
+#include "base/text.h"
 #include "format/ctranslate2.h"
 #include "format/file_kind.h"
-#include "format/json_file.h"
 #include "model/whisper/source.h"
 
 #include <stdio.h>
@@ -206,19 +206,17 @@ static clinfer_status read_vocabulary(struct whisper_source *source, clinfer_err
         return status;
     if (file_kind_explain(path, mapping.data, mapping.size, "a vocabulary", error))
         return CLINFER_ERROR_INPUT;
-    struct text_view text = {(const char *)mapping.data, mapping.size},
-                     mark = view_of("\xef\xbb\xbf");
-    text = view_slice(text, view_starts_with(text, mark) ? mark.size : 0, text.size);
+    struct text_view text = {(const char *)mapping.data, mapping.size};
+    text = view_slice(text, text_bom_size(text.data, text.size), text.size);
     return (path == json ? read_json_tokens : read_token_lines)(source, text, path, error);
 }
 
 static clinfer_status read_config(struct whisper_source *source, clinfer_error *error)
 {
-    const char *path = checkpoint_file(&source->checkpoint, "config.json");
-    if (!path)
-        return FAIL_MEMORY(error, source->checkpoint.path);
-    json_t *config = NULL;
-    clinfer_status status = json_file_read(path, false, &config, error);
+    const char *path;
+    json_t *config;
+    clinfer_status status =
+        checkpoint_read_json(&source->checkpoint, "config.json", &config, &path, error);
     if (status == CLINFER_OK)
         status = whisper_read_lists(source, json_object_get(config, "suppress_ids"),
                                     json_object_get(config, "alignment_heads"), path, error);

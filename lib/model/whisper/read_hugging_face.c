@@ -1,17 +1,12 @@
 /* A folder as transformers saves it. */
 #include "model/whisper/source.h"
 
-#include "format/json_file.h"
 #include "format/settings.h"
 
 static clinfer_status read_config(struct whisper_source *source, clinfer_error *error)
 {
     clinfer_error problem = {0};
-    struct settings settings = {.object = source->checkpoint.metadata,
-                                .source = checkpoint_file(&source->checkpoint, "config.json"),
-                                .error = &problem};
-    if (!settings.source)
-        return FAIL_MEMORY(error, source->checkpoint.path);
+    struct settings settings = checkpoint_settings(&source->checkpoint, &problem);
     const char *type = settings_text(&settings, "model_type", "");
     if (strcmp(type, "whisper") != 0)
         SETTINGS_FAIL(&settings, CLINFER_ERROR_INPUT,
@@ -31,18 +26,7 @@ static clinfer_status read_config(struct whisper_source *source, clinfer_error *
     config->encoder_heads = settings_count(&settings, "encoder_attention_heads", 6);
     config->decoder_layers = settings_count(&settings, "decoder_layers", 4);
     config->decoder_heads = settings_count(&settings, "decoder_attention_heads", 6);
-    if (problem.status != CLINFER_OK && error)
-        *error = problem;
-    return problem.status;
-}
-
-/* A missing file gives NULL. */
-static clinfer_status read_json(struct checkpoint *checkpoint, const char *name, const char **path,
-                                json_t **object, clinfer_error *error)
-{
-    *path = checkpoint_file(checkpoint, name);
-    return *path ? json_file_read(*path, false, object, error)
-                 : FAIL_MEMORY(error, checkpoint->path);
+    return latch_report(&problem, error);
 }
 
 static clinfer_status take_tokens(struct whisper_source *source, json_t *ids, const char *path,
@@ -71,10 +55,11 @@ static clinfer_status read_tokens(struct whisper_source *source, clinfer_error *
 {
     const char *path;
     json_t *file = NULL;
-    clinfer_status status = read_json(&source->checkpoint, "vocab.json", &path, &file, error);
+    clinfer_status status =
+        checkpoint_read_json(&source->checkpoint, "vocab.json", &file, &path, error);
     json_t *ids = file;
     if (status == CLINFER_OK && !file) {
-        status = read_json(&source->checkpoint, "tokenizer.json", &path, &file, error);
+        status = checkpoint_read_json(&source->checkpoint, "tokenizer.json", &file, &path, error);
         ids = json_object_get(json_object_get(file, "model"), "vocab");
     }
     if (status == CLINFER_OK && !file) {
@@ -93,7 +78,7 @@ static clinfer_status read_generation_config(struct whisper_source *source, clin
     const char *path;
     json_t *file = NULL;
     clinfer_status status =
-        read_json(&source->checkpoint, "generation_config.json", &path, &file, error);
+        checkpoint_read_json(&source->checkpoint, "generation_config.json", &file, &path, error);
     if (status == CLINFER_OK)
         status = whisper_read_lists(source, json_object_get(file, "suppress_tokens"),
                                     json_object_get(file, "alignment_heads"), path, error);

@@ -1,5 +1,7 @@
 #include "model/whisper/runner.h"
 
+#include <string.h>
+
 static struct layer_cache empty_cache(size_t sequences, size_t context, size_t width)
 {
     struct tensor state = tensor_state(TYPE_F16, SHAPE(sequences, context, width));
@@ -62,6 +64,11 @@ static void cut_out_aligners(struct whisper_network *network)
     }
 }
 
+static void build_decoder(void *network, const struct batch_shape *shape, struct graph *graph)
+{
+    whisper_build_decoder(network, shape, graph);
+}
+
 clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct whisper *model,
                                     struct scheduler *scheduler,
                                     const struct whisper_runner_options *options,
@@ -74,6 +81,10 @@ clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct 
     if (!allocate(network, &runner->arena))
         return FAIL_MEMORY(error, model->source.checkpoint.path);
     runner->scheduler = scheduler;
+    runner->plans = (struct plans){.scheduler = scheduler,
+                                   .build = build_decoder,
+                                   .user = network,
+                                   .budget = WHISPER_PLANNED_ROWS};
     runner->compute = options->compute;
     clinfer_status status =
         whisper_place(network, scheduler, &runner->compute, options->logger, error);
@@ -99,11 +110,9 @@ static void forget_tensors(struct scheduler *scheduler, struct whisper_network *
         parameter_forget(scheduler, &network->aligners[index].query);
         parameter_forget(scheduler, &network->aligners[index].key);
     }
-    for (size_t index = 0; index < 2 * network->config->decoder_layers; index++) {
-        struct whisper_caches *caches = &network->caches[index / 2];
-        struct layer_cache *cache = index % 2 ? &caches->own : &caches->audio;
-        scheduler_forget(scheduler, &cache->keys);
-        scheduler_forget(scheduler, &cache->values);
+    for (size_t layer = 0; layer < network->config->decoder_layers; layer++) {
+        layer_cache_forget(scheduler, &network->caches[layer].own);
+        layer_cache_forget(scheduler, &network->caches[layer].audio);
     }
 }
 
@@ -118,7 +127,7 @@ void whisper_runner_release(struct whisper_runner *runner)
 clinfer_status whisper_recover(struct whisper_runner *runner, clinfer_status status,
                                clinfer_error *error)
 {
-    if (status != CLINFER_ERROR_DEVICE && status != CLINFER_ERROR_DEVICE_FULL)
+    if (!is_device_failure(status))
         return status;
     free_plans(runner);
     return scheduler_recover(runner->scheduler, error);
@@ -133,22 +142,6 @@ clinfer_status whisper_encode(struct whisper_runner *runner, clinfer_error *erro
         status = plan_create(runner->scheduler, &graph, &runner->encoder, error);
     }
     return status == CLINFER_OK ? plan_run(runner->encoder, error) : status;
-}
-
-static clinfer_status decode(struct whisper_runner *runner, struct batch_shape shape,
-                             clinfer_error *error)
-{
-    struct plan *plan = plans_find(&runner->plans, &shape);
-    if (!plan) {
-        plans_make_room(&runner->plans, shape.rows, WHISPER_PLANNED_ROWS);
-        struct graph graph = {0};
-        whisper_build_decoder(&runner->network, &shape, &graph);
-        clinfer_status status = plan_create(runner->scheduler, &graph, &plan, error);
-        if (status != CLINFER_OK)
-            return status;
-        plans_add(&runner->plans, plan, &shape, shape.rows);
-    }
-    return plan_run(plan, error);
 }
 
 static void write_sequence(struct whisper_network *network, const int32_t *tokens, size_t count)
@@ -166,9 +159,9 @@ clinfer_status whisper_prompt(struct whisper_runner *runner, const int32_t *toke
     network->rows[0].output = (int32_t)marked;
     network->rows[logit_rows - 1].output = (int32_t)count - 1;
     memset(network->ancestry, 0, network->beams * network->config->text_context * sizeof(int32_t));
-    return decode(
-        runner, (struct batch_shape){.rows = count, .logit_rows = logit_rows, .one_sequence = true},
-        error);
+    const struct batch_shape shape = {
+        .rows = count, .logit_rows = logit_rows, .one_sequence = true};
+    return plans_run(&runner->plans, &shape, shape.rows, error);
 }
 
 /* A beam writes only its own slot of the newest position, so no past is ever overwritten. */
@@ -195,10 +188,9 @@ clinfer_status whisper_step(struct whisper_runner *runner, const int32_t *tokens
     inherit(network, parents, beams, position);
     for (size_t beam = 0; beam < beams; beam++)
         network->rows[beam] = (struct batch_row){tokens[beam], (int32_t)beam, (int32_t)position, 0};
-    return decode(
-        runner,
-        (struct batch_shape){.rows = beams, .logit_rows = beams, .one_sequence = beams == 1},
-        error);
+    const struct batch_shape shape = {
+        .rows = beams, .logit_rows = beams, .one_sequence = beams == 1};
+    return plans_run(&runner->plans, &shape, shape.rows, error);
 }
 
 clinfer_status whisper_align(struct whisper_runner *runner, const int32_t *tokens, size_t count,

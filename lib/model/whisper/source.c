@@ -1,6 +1,7 @@
 #include "model/whisper/source.h"
 
 #include "audio/mel.h"
+#include "base/text.h"
 #include "model/whisper/bounds.h"
 #include "text/tokenizer/byte_alphabet.h"
 
@@ -115,10 +116,9 @@ static bool starts_like_ggml(const char *path)
 
 bool whisper_source_recognise(const char *path)
 {
-    if (!is_folder(path) &&
-        (starts_like_ggml(path) || view_ends_with(view_of(path), view_of("model.bin"))))
+    if (!is_folder(path) && (starts_like_ggml(path) || text_ends(path, "model.bin")))
         return true;
-    if (view_ends_with(view_of(path), view_of(".gguf")))
+    if (text_ends(path, ".gguf"))
         return false;
     struct checkpoint checkpoint;
     bool found =
@@ -134,18 +134,17 @@ static clinfer_status read_any(const char *path, struct whisper_source *source,
                                clinfer_error *error)
 {
     struct checkpoint *checkpoint = &source->checkpoint;
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = text_file_name(path);
     if (is_folder(path)) {
         if (exists(checkpoint_file(checkpoint, "model.bin")) &&
             !exists(checkpoint_file(checkpoint, "model.safetensors")))
             return whisper_read_ctranslate2(source, error);
     } else if (strcmp(name, "model.bin") == 0 && exists(path) && !starts_like_ggml(path)) {
         checkpoint->path =
-            slash ? arena_copy_text(&checkpoint->arena, path, (size_t)(name - path)) : ".";
+            name > path ? arena_copy_text(&checkpoint->arena, path, (size_t)(name - path)) : ".";
         return checkpoint->path ? whisper_read_ctranslate2(source, error)
                                 : FAIL_MEMORY(error, path);
-    } else if (!view_ends_with(view_of(name), view_of(".safetensors")) &&
-               !view_ends_with(view_of(name), view_of(".json"))) {
+    } else if (!text_ends(name, ".safetensors") && !text_ends(name, ".json")) {
         return whisper_read_cpp(source, error);
     }
     checkpoint_close(checkpoint);

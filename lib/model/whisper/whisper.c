@@ -1,6 +1,7 @@
 #include "model/whisper/whisper.h"
 
 #include "base/random.h"
+#include "model/fetch.h"
 #include "model/whisper/published.h"
 
 #include <math.h>
@@ -10,28 +11,18 @@
 #define CONVOLUTION_SIZE 3
 #define RANDOM_PERIOD 65521 /* a prime, so that no two rows are alike */
 
-/* The first error is latched, and later calls do nothing. */
 struct loader {
     struct whisper *model;
     bool invents;
     uint64_t random;
-    clinfer_error error;
+    struct fetcher fetcher;
 };
-
-static void *allocate(struct loader *loader, size_t count, size_t size)
-{
-    struct checkpoint *checkpoint = &loader->model->source.checkpoint;
-    void *data = arena_allocate(&checkpoint->arena, count, size);
-    if (!data)
-        error_set(&loader->error, CLINFER_ERROR_MEMORY, checkpoint->path, "out of memory");
-    return data;
-}
 
 static struct tensor invent(struct loader *loader, struct shape shape, bool as_floats)
 {
     enum type type = as_floats ? TYPE_F32 : TYPE_F16;
     size_t count = shape_count(&shape), size = type_bytes(type, 1);
-    unsigned char *data = allocate(loader, count, size);
+    unsigned char *data = fetch_memory(&loader->fetcher, count, size);
     if (!data)
         return (struct tensor){0};
     double range = sqrt((double)shape.sizes[0] / (double)count);
@@ -43,61 +34,15 @@ static struct tensor invent(struct loader *loader, struct shape shape, bool as_f
     return tensor_weight(type, shape, data, false);
 }
 
-static bool is_mapped(const struct checkpoint *checkpoint, const void *data)
-{
-    for (size_t index = 0; index < checkpoint->mapping_count; index++) {
-        const struct mapping *mapping = &checkpoint->mappings[index];
-        if ((uintptr_t)data - (uintptr_t)mapping->data < mapping->size)
-            return true;
-    }
-    return false;
-}
-
-/* A model saved without its head has no "model." before its names. */
-static const struct stored_tensor *find(const struct loader *loader, const char *name)
-{
-    const struct checkpoint *checkpoint = &loader->model->source.checkpoint;
-    char full[160];
-    snprintf(full, sizeof full, "model.%s", name);
-    const struct stored_tensor *stored = checkpoint_find(checkpoint, full);
-    return stored ? stored : checkpoint_find(checkpoint, name);
-}
-
-static bool holds_reals(enum type type)
-{
-    return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16 || type_is_quantised(type);
-}
-
-static struct tensor take(struct loader *loader, const char *stem, const char *ending,
+static struct tensor take(struct loader *loader, const char *stem, const char *suffix,
                           struct shape shape, bool as_floats)
 {
-    if (loader->error.status != CLINFER_OK)
-        return (struct tensor){0};
     if (loader->invents)
         return invent(loader, shape, as_floats);
-    const struct checkpoint *checkpoint = &loader->model->source.checkpoint;
-    char name[128];
-    snprintf(name, sizeof name, "%s.%s", stem, ending);
-    const struct stored_tensor *stored = find(loader, name);
-    if (!stored)
-        error_set(&loader->error, CLINFER_ERROR_INPUT, checkpoint->path, "the tensor %s is missing",
-                  name);
-    else if (stored->type == TYPE_NONE || !holds_reals(stored->type))
-        error_set(&loader->error, CLINFER_ERROR_UNSUPPORTED, stored->file,
-                  "the tensor %s has the type %.40s, which is not supported", name,
-                  stored->type_name);
-    else if (!shape_equal(&stored->shape, &shape))
-        error_set(&loader->error, CLINFER_ERROR_INPUT, stored->file,
-                  "the tensor %s does not have the shape that the model's sizes call for", name);
-    if (!stored || loader->error.status != CLINFER_OK)
-        return (struct tensor){0};
-    if (!as_floats)
-        return tensor_weight(stored->type, shape, stored->data,
-                             is_mapped(checkpoint, stored->data));
-    float *values = allocate(loader, shape_count(&shape), sizeof *values);
-    if (values)
-        type_decode(stored->type, stored->data, shape_count(&shape), values);
-    return tensor_weight(TYPE_F32, shape, values, false);
+    struct fetcher *fetcher = &loader->fetcher;
+    const struct stored_tensor *stored = fetch_named(fetcher, stem, suffix, shape);
+    return as_floats ? tensor_weight(TYPE_F32, shape, fetch_floats(fetcher, stored), false)
+                     : fetch_in_place(fetcher, stored);
 }
 
 /* Only matrices keep their type. */
@@ -112,9 +57,9 @@ static struct parameter load(struct loader *loader, const char *stem, struct sha
 
 static size_t feed_width(const struct loader *loader, const char *side)
 {
-    char name[64];
-    snprintf(name, sizeof name, "%s.layers.0.fc1.weight", side);
-    const struct stored_tensor *stored = find(loader, name);
+    char stem[64];
+    snprintf(stem, sizeof stem, "%s.layers.0.fc1", side);
+    const struct stored_tensor *stored = fetch_find(&loader->fetcher, stem, "weight");
     size_t usual = FEED_FACTOR * loader->model->source.config.width;
     return stored && stored->shape.rank == 2 && stored->shape.sizes[0] ? stored->shape.sizes[0]
                                                                        : usual;
@@ -172,25 +117,28 @@ static void load_globals(struct loader *loader)
     globals[WHISPER_TEXT_POSITIONS].weight =
         take(loader, "decoder.embed_positions", "weight", SHAPE(config->text_context, width), true);
     globals[WHISPER_DECODER_NORM] = load(loader, "decoder.layer_norm", SHAPE(width), true);
-    if (find(loader, "proj_out.weight"))
+    if (fetch_find(&loader->fetcher, "proj_out", "weight"))
         globals[WHISPER_HEAD] = load(loader, "proj_out", table, false);
 }
 
 static clinfer_status load_weights(struct whisper *model, bool invents, clinfer_error *error)
 {
     const struct whisper_config *config = &model->source.config;
-    struct loader loader = {.model = model, .invents = invents};
+    struct checkpoint *checkpoint = &model->source.checkpoint;
+    struct loader loader = {
+        .model = model,
+        .invents = invents,
+        .fetcher = {.checkpoint = checkpoint, .arena = &checkpoint->arena, .prefix = "model"}};
     size_t layers = config->encoder_layers + config->decoder_layers;
     model->parameter_count = whisper_layer_start(layers);
-    model->parameters = allocate(&loader, model->parameter_count, sizeof *model->parameters);
+    model->parameters =
+        fetch_memory(&loader.fetcher, model->parameter_count, sizeof *model->parameters);
     if (model->parameters)
         load_globals(&loader);
-    for (size_t layer = 0; layer < layers && loader.error.status == CLINFER_OK; layer++)
+    for (size_t layer = 0; layer < layers && !fetch_failed(&loader.fetcher); layer++)
         load_layer(&loader, layer);
     model->alignment_head_count = whisper_alignment_heads(&model->source, model->alignment_heads);
-    if (loader.error.status != CLINFER_OK && error)
-        *error = loader.error;
-    return loader.error.status;
+    return latch_report(&loader.fetcher.error, error);
 }
 
 clinfer_status whisper_load(const char *path, struct whisper *model, clinfer_error *error)
