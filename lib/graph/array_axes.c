@@ -30,13 +30,10 @@ static struct tensor *reduce_run(struct graph *graph, enum reduction reduction, 
     struct array_op array = {.type = reduction < REDUCE_ARG_MAX ? TYPE_F32 : TYPE_I64,
                              .shape = x->shape,
                              .reduction = reduction};
-    size_t length = 1;
-    for (size_t axis = first; axis < end; axis++) {
-        length *= array.shape.sizes[axis];
+    for (size_t axis = first; axis < end; axis++)
         array.shape.sizes[axis] = 1;
-    }
     array.along = along_axis(&array.shape, first);
-    array.along.length = length;
+    array.along.length = shape_span(&x->shape, first, end);
     if (shape_count(&x->shape) == 0)
         return reduce_nothing(graph, reduction, array.shape);
     return array_append(graph, OP_REDUCE, &array, INPUTS(x));

@@ -22,9 +22,9 @@ struct maker {
 static struct tensor *new_input(struct maker *maker, enum type type, struct shape shape)
 {
     struct tensor *input = graph_input(maker->graph, type, shape, NULL);
-    void *data = input ? arena_allocate(&maker->graph->arena, tensor_bytes(input), 1) : NULL;
+    void *data = input ? graph_allocate(maker->graph, tensor_bytes(input), 1) : NULL;
     if (!data)
-        return graph_refuse(maker->graph, "example", "out of memory");
+        return NULL;
     type_fill_random(type, shape_count(&shape), &maker->random, data);
     input->data = data;
     return input;
@@ -49,11 +49,6 @@ static struct tensor *reals(struct maker *maker, struct shape shape, double low,
 static struct tensor *any_type(struct maker *maker, struct shape shape)
 {
     return new_input(maker, plain_types[maker->variety % PLAIN_TYPES], shape);
-}
-
-static bool is_rare(enum function function)
-{
-    return map_is_rare(&(struct map_program){1, {{.function = (uint8_t)function}}});
 }
 
 static struct tensor *operand_of(struct maker *maker, enum function function, struct shape shape)
@@ -137,7 +132,7 @@ static struct tensor *make_copy(struct maker *maker, size_t kind)
 static enum function nth_function(size_t index, bool rare)
 {
     enum function function = 0;
-    while (function < FUNCTION_COUNT && (is_rare(function) != rare || index-- > 0))
+    while (function < FUNCTION_COUNT && (function_is_rare(function) != rare || index-- > 0))
         function++;
     return function;
 }
@@ -274,8 +269,8 @@ static struct tensor *make(struct maker *maker, const struct form *form)
     }
 }
 
-clinfer_status array_example_create(const struct form *form, const struct extent *extent,
-                                    struct example *example, clinfer_error *error)
+void array_example_fill(const struct form *form, const struct extent *extent,
+                        struct example *example)
 {
     struct graph *graph = &example->graph;
     struct maker maker = {graph,           extent->rows,          extent->width,
@@ -283,10 +278,8 @@ clinfer_status array_example_create(const struct form *form, const struct extent
     /* Any address marks the result as needed; no plan runs this graph. */
     graph_output(graph, make(&maker, form), example);
     graph_fuse(graph);
-    if (graph->node_count != 1 && graph->error.status == CLINFER_OK)
+    if (graph->node_count == 1)
+        example->node = graph->nodes[0];
+    else
         graph_refuse(graph, "example", "it is not a single op");
-    if (graph->error.status != CLINFER_OK)
-        return FAIL(error, graph->error.status, graph->error.what, "%s", graph->error.why);
-    example->node = graph->nodes[0];
-    return CLINFER_OK;
 }

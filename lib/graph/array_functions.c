@@ -1,8 +1,45 @@
-/* The definitions of single values: functions, conversions, padding, indices, random numbers. */
+/* The definitions of single values: functions, padding, indices, random numbers. */
 #include "graph/array_op.h"
 
 #include <math.h>
-#include <string.h>
+
+size_t function_arity(enum function function)
+{
+    return function < FUNCTION_ADD ? 1 : function < FUNCTION_WHERE ? 2 : 3;
+}
+
+bool function_is_rare(enum function function)
+{
+    return (function >= FUNCTION_SIN && function <= FUNCTION_ATANH) || function == FUNCTION_POWER ||
+           function == FUNCTION_REMAINDER;
+}
+
+static const enum function activation_functions[] = {
+    [ACTIVATION_NONE] = FUNCTION_IDENTITY,
+    [ACTIVATION_SILU] = FUNCTION_SILU,
+    [ACTIVATION_GELU] = FUNCTION_GELU,
+    [ACTIVATION_GELU_TANH] = FUNCTION_GELU_TANH,
+    [ACTIVATION_SOFT_CAP] = FUNCTION_COUNT,
+    [ACTIVATION_RELU] = FUNCTION_RELU,
+    [ACTIVATION_LEAKY_RELU] = FUNCTION_LEAKY_RELU,
+    [ACTIVATION_TANH] = FUNCTION_TANH,
+    [ACTIVATION_SIGMOID] = FUNCTION_SIGMOID,
+};
+
+enum function activation_function(enum activation activation)
+{
+    return activation_functions[activation];
+}
+
+enum activation function_activation(enum function function)
+{
+    for (enum activation activation = 0; activation < COUNT_OF(activation_functions);
+         activation++) {
+        if (activation_functions[activation] == function)
+            return activation;
+    }
+    return ACTIVATION_NONE;
+}
 
 static double unary_value(enum function function, double x)
 {
@@ -95,41 +132,6 @@ double function_value(enum function function, double x, double y, double z)
     }
 }
 
-static int64_t load_integer(enum type type, const void *data, size_t index)
-{
-    int32_t narrow;
-    int64_t wide;
-    if (type == TYPE_I32) {
-        memcpy(&narrow, (const char *)data + index * sizeof narrow, sizeof narrow);
-        return narrow;
-    }
-    memcpy(&wide, (const char *)data + index * sizeof wide, sizeof wide);
-    return wide;
-}
-
-float plain_load(enum type type, const void *data, size_t index)
-{
-    if (type == TYPE_BOOL)
-        return ((const uint8_t *)data)[index] ? 1.0F : 0.0F;
-    if (type != TYPE_F32)
-        return (float)load_integer(type, data, index);
-    float value;
-    memcpy(&value, (const char *)data + index * sizeof value, sizeof value);
-    return value;
-}
-
-void plain_store(enum type type, void *data, size_t index, float value)
-{
-    if (type == TYPE_F32)
-        ((float *)data)[index] = value;
-    else if (type == TYPE_BOOL)
-        ((uint8_t *)data)[index] = value != 0;
-    else if (type == TYPE_I32)
-        ((int32_t *)data)[index] = (int32_t)float_to_integer(value);
-    else
-        ((int64_t *)data)[index] = float_to_integer(value);
-}
-
 size_t pad_source(const struct array_op *array, size_t index)
 {
     size_t length = array->along.length, before = array->before;
@@ -149,7 +151,7 @@ size_t indexed_offset(const struct node *node, const void *indices, size_t place
     const struct indexing *indexing = &node->array->indexing;
     size_t offset = 0;
     for (size_t axis = 0; axis < indexing->depth; axis++) {
-        int64_t index = load_integer(node->in[IN_Y]->type, indices, place + axis);
+        int64_t index = integer_at(node->in[IN_Y]->type, indices, place + axis);
         int64_t limit = (int64_t)indexing->limits[axis];
         index += index < 0 ? limit : 0;
         int64_t nearest = index < 0 ? 0 : index >= limit ? limit - 1 : index;

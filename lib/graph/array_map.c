@@ -31,18 +31,12 @@ static struct instruction on_constants(enum function function, float constant)
 
 struct tensor *graph_fill(struct graph *graph, enum type type, struct shape shape, float value)
 {
-    if (graph->error.status == CLINFER_OK && !type_is_plain(type))
+    if (!type_is_plain(type))
         return graph_refuse(graph, "fill", "the type is not f32, i32, i64 or bool");
     struct array_op array = {.type = type, .shape = shape, .walk = {.shape = shape}};
     add_instruction(&array.program, on_constants(FUNCTION_IDENTITY,
                                                  type == TYPE_BOOL ? (float)(value != 0) : value));
     return array_append(graph, OP_MAP, &array, INPUTS(NULL));
-}
-
-static bool is_known_scalar(const struct tensor *tensor)
-{
-    const struct tensor *root = tensor_root(tensor);
-    return (root->constant || root->kind == TENSOR_WEIGHT) && shape_count(&root->shape) == 1;
 }
 
 /* x * x and its like are exact, and far cheaper than pow. */
@@ -89,7 +83,7 @@ static struct tensor *apply(struct graph *graph, enum function function, enum ty
     bool has_constant = false;
     for (size_t index = 0; index < count; index++) {
         struct tensor *operand = operands[index];
-        if (!is_known_scalar(operand)) {
+        if (!tensor_is_known_scalar(operand)) {
             array.walk.views[ports] = view_broadcast(&operand->shape, &array.shape);
             inputs[ports] = operand;
             instruction.operands[index] = ports++;
@@ -151,7 +145,7 @@ struct tensor *graph_convert(struct graph *graph, struct tensor *x, enum type ty
 
 struct tensor *graph_reshape(struct graph *graph, struct tensor *x, struct shape shape)
 {
-    if (graph->error.status != CLINFER_OK)
+    if (latched(&graph->error))
         return NULL;
     if (!x || x->replaced)
         return graph_refuse(graph, "reshape", "an input is missing");
@@ -197,7 +191,7 @@ struct tensor *graph_fresh(struct graph *graph, struct tensor *x)
 {
     if (!array_accepts(graph, "copy", x))
         return NULL;
-    if (tensor_root(x)->kind == TENSOR_TEMPORARY && !tensor_root(x)->result)
+    if (tensor_is_unclaimed(x))
         return x;
     struct walk walk = walk_over(x);
     return append_copy(graph, x, x->shape, &walk);

@@ -45,7 +45,7 @@ struct tensor *graph_concat(struct graph *graph, struct tensor *const *parts, si
             return graph_refuse(graph, "concat", "the parts differ in type or along another axis");
     }
     struct tensor *joined = length ? join_all(graph, parts, count, axis) : parts[0];
-    return graph->error.status == CLINFER_OK ? joined : NULL;
+    return latched(&graph->error) ? NULL : joined;
 }
 
 static size_t positive_part(ptrdiff_t amount)
@@ -185,13 +185,12 @@ struct tensor *graph_take(struct graph *graph, struct tensor *x, struct tensor *
     append_sizes(&array.shape, &x->shape, 0, axis);
     append_sizes(&array.shape, &indices->shape, 0, indices->shape.rank);
     append_sizes(&array.shape, &x->shape, axis + 1, x->shape.rank);
-    const struct tensor *root = tensor_root(indices);
-    if (shape_count(&root->shape) != 1 || !(root->constant || root->kind == TENSOR_WEIGHT) ||
-        shape_count(&x->shape) == 0)
+    if (!tensor_is_known_scalar(indices) || shape_count(&x->shape) == 0)
         return take(graph, x, indices, &array);
     /* One known index is a slice, which fuses and needs no upload. */
     struct node known = {.in = {x, indices}, .array = &array};
-    size_t start = indexed_offset(&known, root->data, 0, NULL) / array.indexing.steps[0];
+    size_t start =
+        indexed_offset(&known, tensor_root(indices)->data, 0, NULL) / array.indexing.steps[0];
     return graph_reshape(graph, graph_narrow(graph, x, axis, start, 1), array.shape);
 }
 

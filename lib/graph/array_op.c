@@ -8,7 +8,7 @@
 bool array_accepts(struct graph *graph, const char *what, const struct tensor *x)
 {
     size_t bytes;
-    if (graph->error.status != CLINFER_OK)
+    if (latched(&graph->error))
         return false;
     if (!x || x->replaced)
         return graph_refuse(graph, what, "an input is missing");
@@ -62,8 +62,7 @@ const char *infer_array(const struct node *node, struct results *results)
     const struct array_op *array = node->array;
     if (!array)
         return "it was not made by its builder";
-    results->types[0] = array->type;
-    results->shapes[0] = array->shape;
+    produce(results, 0, array->type, array->shape);
     bool walks = node->op == OP_MAP || node->op == OP_TAKE || node->op == OP_SCATTER;
     for (size_t port = 0; walks && port < array_input_count(node); port++) {
         if (!stays_inside(&array->walk.views[port], &array->walk.shape,
@@ -75,12 +74,8 @@ const char *infer_array(const struct node *node, struct results *results)
 
 struct along along_axis(const struct shape *shape, size_t axis)
 {
-    struct along along = {1, shape->sizes[axis], 1};
-    for (size_t other = 0; other < shape->rank; other++) {
-        if (other != axis)
-            *(other < axis ? &along.outer : &along.inner) *= shape->sizes[other];
-    }
-    return along;
+    return (struct along){shape_span(shape, 0, axis), shape->sizes[axis],
+                          shape_span(shape, axis + 1, shape->rank)};
 }
 
 struct view view_broadcast(const struct shape *shape, const struct shape *whole)
@@ -144,11 +139,6 @@ struct walk walk_merged(const struct walk *walk, size_t views)
     return merged;
 }
 
-size_t function_arity(enum function function)
-{
-    return function < FUNCTION_ADD ? 1 : function < FUNCTION_WHERE ? 2 : 3;
-}
-
 bool map_assign_registers(const struct map_program *program, struct map_code *code)
 {
     size_t last_use[OPERAND_CONSTANT + 1] = {0}, free_from[MAP_REGISTERS] = {0};
@@ -179,9 +169,7 @@ bool map_assign_registers(const struct map_program *program, struct map_code *co
 bool map_is_rare(const struct map_program *program)
 {
     for (size_t index = 0; index < program->count; index++) {
-        enum function function = program->instructions[index].function;
-        if ((function >= FUNCTION_SIN && function <= FUNCTION_ATANH) ||
-            function == FUNCTION_POWER || function == FUNCTION_REMAINDER)
+        if (function_is_rare(program->instructions[index].function))
             return true;
     }
     return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/arrays.h"
+#include "tensor/plain.h"
 
 /* Array ops number their inputs from port 0 on, without gaps. */
 #define ARRAY_INPUTS 4
@@ -57,12 +58,12 @@ struct array_op {
             size_t before;      /* OP_PAD, like the next two */
             enum pad_mode mode;
             float value;
-            enum reduction reduction;
-            bool logarithm;          /* OP_SOFTMAX */
-            bool exclusive, reverse; /* OP_SCAN */
+            enum reduction reduction; /* OP_REDUCE */
+            bool logarithm;           /* OP_SOFTMAX */
+            bool exclusive, reverse;  /* OP_SCAN */
         };
         struct {
-            enum distribution distribution;
+            enum distribution distribution; /* OP_RANDOM, like the next */
             uint32_t stream;
         };
     };
@@ -91,8 +92,15 @@ bool view_is_dense(const struct view *view, const struct shape *shape);
 struct walk walk_merged(const struct walk *walk, size_t views);
 
 size_t function_arity(enum function function);
+/* Whether its code is large on a device, and few models need it. */
+bool function_is_rare(enum function function);
 /* The definition of each function. */
 double function_value(enum function function, double x, double y, double z);
+/* The function that defines an activation, with the slope as its `y`. FUNCTION_COUNT for
+ * ACTIVATION_SOFT_CAP, which has none. */
+enum function activation_function(enum activation activation);
+/* The reverse. ACTIVATION_NONE for a function that is no activation. */
+enum activation function_activation(enum function function);
 
 /* A program whose operands are registers or OPERAND_CONSTANT. Input i starts in register i. */
 struct map_code {
@@ -102,12 +110,9 @@ struct map_code {
 
 /* False if MAP_REGISTERS are too few. */
 bool map_assign_registers(const struct map_program *program, struct map_code *code);
-/* Whether it calls a function that is large on a device and that few models need. */
+/* Whether it calls a rare function. */
 bool map_is_rare(const struct map_program *program);
 
-/* Value `index` of a plain type, at any alignment. Stores convert as OP_CAST does. */
-float plain_load(enum type type, const void *data, size_t index);
-void plain_store(enum type type, void *data, size_t index, float value);
 /* The position that a padded tensor's `index` shows, or SIZE_MAX for the constant. */
 size_t pad_source(const struct array_op *array, size_t index);
 /* Where the indices from `place` on point. `inside` may be NULL. */

@@ -20,7 +20,9 @@ struct tensor *graph_fresh(struct graph *graph, struct tensor *x);
 
 /* Element-wise functions. Operands broadcast and may be of any plain type, but the arithmetic is
  * fp32, which is exact for integers up to 2^24. Tests and logic give bool, FUNCTION_WHERE gives
- * its branches' type if they agree, and the rest give f32. */
+ * its branches' type if they agree, and the rest give f32.
+ * A function's place decides its number of operands, whether it is a test, and whether it is rare.
+ * kernels/map.cl repeats this list. */
 enum function {
     /* Of one operand. */
     FUNCTION_IDENTITY,
@@ -175,6 +177,7 @@ enum distribution {
 struct tensor *graph_random(struct graph *graph, enum distribution distribution, struct shape shape,
                             struct tensor *seed, uint32_t stream);
 
-/* Rewrites a finished graph into fewer nodes with the same outputs and states, and drops the
+/* The fusion pass, which has nothing to do with the fused ops of op.h.
+ * Rewrites a finished graph into fewer nodes with the same outputs and states, and drops the
  * nodes that neither needs. Call it last, after graph_output and graph_keep. */
 void graph_fuse(struct graph *graph);

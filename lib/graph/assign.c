@@ -1,5 +1,5 @@
 /* Chooses a backend for each node. This is where per-kernel fallback is decided. */
-#include "graph/schedule.h"
+#include "graph/scheduler_private.h"
 
 #include "base/bytes.h"
 
@@ -29,10 +29,7 @@ static clinfer_status assign_parts(struct assignment *assignment, const struct n
 {
     struct node parts[MAX_PARTS];
     size_t count = graph_decompose(&assignment->tasks->parts, node, parts);
-    const clinfer_error *latched = &assignment->tasks->parts.error;
-    if (count == 0)
-        return FAIL(assignment->error, latched->status, latched->what, "%s", latched->why);
-    clinfer_status status = CLINFER_OK;
+    clinfer_status status = latch_report(&assignment->tasks->parts.error, assignment->error);
     for (size_t index = 0; index < count && status == CLINFER_OK; index++)
         status = assign_node(assignment, &parts[index], backend);
     return status;
@@ -41,7 +38,7 @@ static clinfer_status assign_parts(struct assignment *assignment, const struct n
 static bool touches_host_state(const struct node *node)
 {
     for (size_t index = 0; index < NODE_TENSORS; index++) {
-        if (node_tensor(node, index) && node_tensor(node, index)->needs_host)
+        if (node_storage(node, index) && node_storage(node, index)->needs_host)
             return true;
     }
     return false;
@@ -110,7 +107,7 @@ static bool pin_shared_states(const struct tasks *tasks)
     for (int pass = 0; pass < 2; pass++) {
         for (const struct task *task = tasks->items; task < tasks->items + tasks->count; task++) {
             for (size_t index = 0; index < NODE_TENSORS; index++) {
-                struct tensor *state = node_tensor(&task->node, index);
+                struct tensor *state = node_storage(&task->node, index);
                 if (!state || state->kind != TENSOR_STATE)
                     continue;
                 if (pass == 0)
@@ -136,7 +133,7 @@ static void release_weights(struct scheduler *scheduler, const struct node *node
 {
     for (size_t port = 0; port < PORT_COUNT; port++) {
         if (node->in[port] && node->in[port]->kind == TENSOR_WEIGHT)
-            scheduler_release(scheduler, node_tensor(node, port), backend);
+            scheduler_release(scheduler, node_storage(node, port), backend);
     }
 }
 

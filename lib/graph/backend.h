@@ -20,6 +20,12 @@ struct binding {
     struct buffer *out[MAX_RESULTS];
 };
 
+/* Where the buffer of node_tensor(node, index) goes. */
+static inline struct buffer **binding_at(struct binding *binding, size_t index)
+{
+    return index < PORT_COUNT ? &binding->in[index] : &binding->out[index - PORT_COUNT];
+}
+
 struct backend;
 
 struct backend_calls {
@@ -66,6 +72,12 @@ struct backend {
     uint64_t launches; /* counted by the backend, like the next */
     uint64_t clblast_calls;
 };
+
+static inline void backend_release(struct backend *backend, struct buffer *buffer)
+{
+    if (buffer)
+        backend->calls->release(backend, buffer);
+}
 
 static inline void backend_free(struct backend *backend)
 {

@@ -41,28 +41,23 @@ clinfer_status example_bind(struct example *example, struct backend *backend, si
 {
     example->backend = backend;
     example->guard = guard;
-    const struct node *node = &example->node;
     clinfer_status status = CLINFER_OK;
-    for (size_t port = 0; port < PORT_COUNT && status == CLINFER_OK; port++) {
-        if (node->in[port])
-            status = bind_tensor(example, node->in[port], &example->binding.in[port], error);
-    }
-    for (size_t index = 0; index < MAX_RESULTS && status == CLINFER_OK; index++) {
-        if (node->out[index])
-            status = bind_tensor(example, node->out[index], &example->binding.out[index], error);
+    for (size_t index = 0; index < NODE_TENSORS && status == CLINFER_OK; index++) {
+        const struct tensor *tensor = node_tensor(&example->node, index);
+        if (tensor)
+            status = bind_tensor(example, tensor, binding_at(&example->binding, index), error);
     }
     return status == CLINFER_OK ? backend->calls->finish(backend, error) : status;
 }
 
-/* Leaves each result in its tensor's `data`. */
-static bool run_reference(struct graph *graph, const struct node *node)
+void run_reference(struct graph *graph, const struct node *node)
 {
     if (op_traits(node->op)->decompose) {
         struct node parts[MAX_PARTS];
-        size_t count = graph_decompose(graph, node, parts), done = 0;
-        while (done < count && run_reference(graph, &parts[done]))
-            done++;
-        return count > 0 && done == count;
+        size_t count = graph_decompose(graph, node, parts);
+        for (size_t index = 0; index < count && !latched(&graph->error); index++)
+            run_reference(graph, &parts[index]);
+        return;
     }
     struct operands operands = {0};
     for (size_t port = 0; port < PORT_COUNT; port++)
@@ -70,13 +65,12 @@ static bool run_reference(struct graph *graph, const struct node *node)
     for (size_t index = 0; index < MAX_RESULTS && node->out[index]; index++) {
         struct tensor *result = node->out[index];
         if (!result->data)
-            result->data = arena_allocate(&graph->arena, tensor_bytes(result), 1);
+            result->data = graph_allocate(graph, tensor_bytes(result), 1);
         if (!result->data)
-            return false;
+            return;
         operands.out[index] = (void *)result->data;
     }
     op_traits(node->op)->reference(node, &operands);
-    return true;
 }
 
 struct difference {
@@ -108,7 +102,7 @@ static clinfer_status compare_values(const struct node *node, const struct tenso
                                      const char *got, bool integer_dot, clinfer_error *error)
 {
     const char *name = op_traits(node->op)->name;
-    if (result->type == TYPE_I32 || result->type == TYPE_I64 || result->type == TYPE_BOOL) {
+    if (type_is_plain(result->type) && result->type != TYPE_F32) {
         if (memcmp(got, result->data, tensor_bytes(result)) != 0)
             return FAIL(error, CLINFER_ERROR_DEVICE, name, "wrong results");
         return CLINFER_OK;
@@ -157,9 +151,8 @@ static clinfer_status check_result(struct example *example, size_t index, bool i
 
 clinfer_status example_check(struct example *example, bool integer_dot, clinfer_error *error)
 {
-    if (!run_reference(&example->graph, &example->node))
-        return FAIL_MEMORY(error, "example");
-    clinfer_status status = CLINFER_OK;
+    run_reference(&example->graph, &example->node);
+    clinfer_status status = latch_report(&example->graph.error, error);
     for (size_t index = 0; index < MAX_RESULTS && status == CLINFER_OK; index++) {
         if (example->node.out[index])
             status = check_result(example, index, integer_dot, error);
@@ -167,17 +160,9 @@ clinfer_status example_check(struct example *example, bool integer_dot, clinfer_
     return status;
 }
 
-static void release_all(struct backend *backend, struct buffer *const *buffers, size_t count)
-{
-    for (size_t index = 0; index < count; index++) {
-        if (buffers[index])
-            backend->calls->release(backend, buffers[index]);
-    }
-}
-
 void example_free(struct example *example)
 {
-    release_all(example->backend, example->binding.in, PORT_COUNT);
-    release_all(example->backend, example->binding.out, MAX_RESULTS);
+    for (size_t index = 0; index < NODE_TENSORS; index++)
+        backend_release(example->backend, *binding_at(&example->binding, index));
     graph_free(&example->graph);
 }

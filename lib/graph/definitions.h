@@ -2,8 +2,7 @@
 #pragma once
 
 #include "graph/op.h"
-
-#include <string.h>
+#include "tensor/plain.h"
 
 typedef const char *infer_fn(const struct node *node, struct results *results);
 typedef void reference_fn(const struct node *node, const struct operands *operands);
@@ -22,15 +21,14 @@ infer_fn infer_array;
 reference_fn reference_map, reference_concat, reference_pad, reference_take, reference_scatter,
     reference_reduce, reference_softmax, reference_scan, reference_random;
 
-double reference_activation(const struct op_params *params, double x);
-
-/* Inputs may lie unaligned in a mapped file. */
-static inline float float_at(const void *data, size_t index)
+static inline void produce(struct results *results, size_t index, enum type type,
+                           struct shape shape)
 {
-    float value;
-    memcpy(&value, (const char *)data + index * sizeof value, sizeof value);
-    return value;
+    results->types[index] = type;
+    results->shapes[index] = shape;
 }
+
+double reference_activation(const struct op_params *params, double x);
 
 static inline double optional_at(const void *data, size_t index)
 {

@@ -6,14 +6,6 @@ struct matrix_view view_of_rows(size_t rows, size_t columns)
         .row = (uint32_t)columns, .column = 1, .batch = {0, (uint32_t)(rows * columns)}};
 }
 
-struct matrix_view view_of_heads(size_t rows, size_t heads, size_t head_size)
-{
-    return (struct matrix_view){
-        .row = (uint32_t)(heads * head_size),
-        .column = 1,
-        .batch = {(uint32_t)(rows * heads * head_size), (uint32_t)head_size}};
-}
-
 struct matrix_view view_transposed(struct matrix_view view)
 {
     uint32_t row = view.row;
@@ -66,15 +58,6 @@ struct tensor *graph_gemm(struct graph *graph, const struct gemm *gemm)
     return graph_append(graph, &node);
 }
 
-/* The terms of a product, in the order of the arrays below. */
-enum {
-    TERM_A,
-    TERM_B,
-    TERM_RESIDUAL,
-    TERM_OUT,
-    TERMS
-};
-
 /* A run of axes along which every term moves by a fixed step. */
 struct run {
     size_t size, steps[TERMS];
@@ -113,9 +96,8 @@ static bool lay_out(const struct shape shapes[TERMS], const struct product *prod
         else
             runs[count++] = run;
     }
-    struct matrix_view *views[TERMS] = {&params->a, &params->b, &params->residual, &params->out};
     for (size_t term = 0; term < TERMS; term++)
-        *views[term] = (struct matrix_view){
+        *view_of_term(params, term) = (struct matrix_view){
             .row = (uint32_t)runs[0].steps[term],
             .column = (uint32_t)steps[term][rows + 1],
             .batch = {(uint32_t)runs[2].steps[term], (uint32_t)runs[1].steps[term]}};
@@ -127,11 +109,6 @@ static bool lay_out(const struct shape shapes[TERMS], const struct product *prod
     params->batches[0] = (uint32_t)runs[2].size;
     params->batches[1] = (uint32_t)runs[1].size;
     return count <= 3;
-}
-
-static size_t size_from_end(const struct shape *shape, size_t back)
-{
-    return shape->sizes[shape->rank - 1 - back];
 }
 
 /* NumPy drops the axis that it gave to a vector. */
@@ -166,15 +143,15 @@ struct tensor *graph_product(struct graph *graph, struct tensor *a, struct tenso
     bool row = a->shape.rank == 1, column = b->shape.rank == 1;
     struct shape shapes[TERMS] = {with_vector_axes(a->shape, row, false),
                                   with_vector_axes(b->shape, false, column)};
-    size_t k = size_from_end(&shapes[TERM_A], product->transpose_a);
+    size_t k = shape_from_end(&shapes[TERM_A], product->transpose_a);
     struct shape a_stack = shapes[TERM_A], b_stack = shapes[TERM_B], *whole = &shapes[TERM_OUT];
     a_stack.rank -= 2;
     b_stack.rank -= 2;
-    if (k != size_from_end(&shapes[TERM_B], !product->transpose_b) ||
+    if (k != shape_from_end(&shapes[TERM_B], !product->transpose_b) ||
         !shape_broadcast(&a_stack, &b_stack, whole))
         return graph_refuse(graph, "gemm", "the factors' shapes do not match");
-    whole->sizes[whole->rank++] = size_from_end(&shapes[TERM_A], !product->transpose_a);
-    whole->sizes[whole->rank++] = size_from_end(&shapes[TERM_B], product->transpose_b);
+    whole->sizes[whole->rank++] = shape_from_end(&shapes[TERM_A], !product->transpose_a);
+    whole->sizes[whole->rank++] = shape_from_end(&shapes[TERM_B], product->transpose_b);
     struct gemm gemm = {
         .a = a,
         .b = b,

@@ -15,10 +15,21 @@ struct epilogue {
 
 /* Matrices that lie one after another, each `rows` by `columns` in row-major order. */
 struct matrix_view view_of_rows(size_t rows, size_t columns);
-/* The heads of [sequences, rows, heads * head_size], each `rows` by `head_size`, for
- * batches = {sequences, heads}. */
-struct matrix_view view_of_heads(size_t rows, size_t heads, size_t head_size);
 struct matrix_view view_transposed(struct matrix_view view);
+
+/* The matrices of a product. A and B have the numbers of their ports. */
+enum gemm_term {
+    TERM_A = IN_X,
+    TERM_B = IN_Y,
+    TERM_RESIDUAL,
+    TERM_OUT,
+    TERMS,
+};
+
+static inline struct matrix_view *view_of_term(struct gemm_params *gemm, size_t term)
+{
+    return (struct matrix_view *[TERMS]){&gemm->a, &gemm->b, &gemm->residual, &gemm->out}[term];
+}
 
 /* Any product: see struct gemm_params, in which a batch size of 0 counts as 1. The result is a new
  * tensor of `shape`, which `params.out` must cover exactly. Or it is the caller's state `into`,
@@ -36,7 +47,7 @@ struct tensor *graph_gemm(struct graph *graph, const struct gemm *gemm);
 
 /* NumPy's matmul, with transposes of the last two axes as in ONNX's Gemm. The residual broadcasts
  * to the result. Leading axes broadcast too, if that leaves at most two runs of them with distinct
- * steps. Both factors must be set; 1 leaves a term as it is. */
+ * steps. `alpha` and `beta` must be set; 1 leaves a term as it is. */
 struct product {
     bool transpose_a, transpose_b;
     float alpha, beta; /* of the product, and of the residual */

@@ -4,13 +4,6 @@
 
 #include <math.h>
 
-struct form dense_form_of(const struct node *node)
-{
-    struct form form = {.op = node->op};
-    form.params.sliding.transposed = node->params.sliding.transposed;
-    return form;
-}
-
 struct maker {
     const struct form *form;
     struct example *example;
@@ -22,11 +15,9 @@ static void add_tensor(struct maker *maker, size_t port, enum tensor_kind kind, 
 {
     struct example *example = maker->example;
     size_t count = shape_count(&shape);
-    float *data = arena_allocate(&example->graph.arena, count, sizeof *data);
+    float *data = graph_allocate(&example->graph, count, sizeof *data);
     if (data)
         type_fill_random(TYPE_F32, count, &maker->random, data);
-    else
-        error_set(&example->graph.error, CLINFER_ERROR_MEMORY, "example", "out of memory");
     for (size_t index = 0; data && index < count; index++)
         data[index] *= scale;
     struct tensor *tensor = &example->tensors[port];
@@ -100,8 +91,8 @@ static void add_images(struct maker *maker, const struct extent *extent)
         add_optional(maker, IN_RESIDUAL, results.shapes[0]);
 }
 
-clinfer_status dense_example_create(const struct form *form, const struct extent *extent,
-                                    struct example *example, clinfer_error *error)
+void dense_example_fill(const struct form *form, const struct extent *extent,
+                        struct example *example)
 {
     struct maker maker = {form, example, extent->width + form->params.gemm.k * 1000003U};
     example->node = (struct node){.op = form->op, .params = form->params};
@@ -109,10 +100,7 @@ clinfer_status dense_example_create(const struct form *form, const struct extent
         add_factors(&maker);
     else
         add_images(&maker, extent);
-    const clinfer_error *latched = &example->graph.error;
-    if (!graph_append(&example->graph, &example->node))
-        return FAIL(error, latched->status, latched->what, "%s", latched->why);
-    return CLINFER_OK;
+    graph_append(&example->graph, &example->node);
 }
 
 static struct matrix_view stack_of(size_t rows, size_t columns, bool transposed)

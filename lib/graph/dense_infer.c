@@ -82,8 +82,7 @@ const char *infer_gemm(const struct node *node, struct results *results)
         (gemm_accumulates(node) ||
          m * n * params->batches[0] * params->batches[1] != shape_count(&out->shape)))
         return "the product does not fill its result";
-    results->types[0] = TYPE_F32;
-    results->shapes[0] = out->shape;
+    produce(results, 0, TYPE_F32, out->shape);
     return bias_has(node, n) ? NULL : "the bias does not have a value for each column";
 }
 
@@ -117,9 +116,9 @@ static const char *infer_windows(const struct node *node, size_t channels, struc
     size_t width = outputs_along(params, &params->axes[1], in.width);
     if (height == 0 || width == 0)
         return "the window is empty, or does not fit the padded input";
-    results->types[0] = TYPE_F32;
-    results->shapes[0] = node->in[IN_X]->shape.rank == 4 ? SHAPE(in.images, channels, height, width)
-                                                         : SHAPE(in.images, channels, width);
+    bool flat = node->in[IN_X]->shape.rank == 3;
+    produce(results, 0, TYPE_F32,
+            flat ? SHAPE(in.images, channels, width) : SHAPE(in.images, channels, height, width));
     return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* Shapes and random contents for an example of each op. */
+/* The form of every op, and shapes and random contents for those of graph.h. */
 #include "graph/example.h"
 
 #include "base/random.h"
@@ -17,7 +17,8 @@ static enum type type_of(const struct tensor *tensor)
 struct form form_of(const struct node *node)
 {
     if (op_is_dense(node->op))
-        return dense_form_of(node);
+        return (struct form){.op = node->op,
+                             .params.sliding.transposed = node->params.sliding.transposed};
     if (op_is_array(node->op))
         return (struct form){.op = node->op,
                              .rare = node->op == OP_MAP && map_is_rare(&node->array->program)};
@@ -178,11 +179,9 @@ static void fill(const struct sizes *sizes, size_t port, const struct tensor *te
 static struct tensor *add_tensor(struct example *example, const struct sizes *sizes, size_t port,
                                  struct tensor tensor, uint64_t *random)
 {
-    void *data = arena_allocate(&example->graph.arena, tensor_bytes(&tensor), 1);
+    void *data = graph_allocate(&example->graph, tensor_bytes(&tensor), 1);
     if (data)
         fill(sizes, port, &tensor, data, random);
-    else
-        error_set(&example->graph.error, CLINFER_ERROR_MEMORY, "example", "out of memory");
     example->tensors[port] = tensor;
     example->tensors[port].data = data;
     return &example->tensors[port];
@@ -213,13 +212,9 @@ static void add_results(struct example *example, const struct sizes *sizes, uint
     }
 }
 
-clinfer_status example_create(const struct form *form, const struct extent *extent,
-                              struct example *example, clinfer_error *error)
+static void fill_example(const struct form *form, const struct extent *extent,
+                         struct example *example)
 {
-    if (op_is_array(form->op))
-        return array_example_create(form, extent, example, error);
-    if (op_is_dense(form->op))
-        return dense_example_create(form, extent, example, error);
     /* A row of a quantised cache is a whole number of 32-value blocks. */
     size_t head_size = form->params.head_size ? form->params.head_size : 32;
     size_t key_heads = size_max(extent->key_heads, 1);
@@ -248,10 +243,20 @@ clinfer_status example_create(const struct form *form, const struct extent *exte
         node->in[port] = add_tensor(example, &sizes, port, tensor, &random);
     }
     add_results(example, &sizes, &random);
-    const clinfer_error *latched = &example->graph.error;
     if (!graph_append(&example->graph, node))
-        return FAIL(error, latched->status, latched->what, "%s", latched->why);
+        return;
     for (size_t port = IN_KEYS; port <= IN_VALUES && form->op == OP_ATTENTION; port++)
         spoil_unwritten_slots(&sizes, &example->tensors[port], node);
-    return CLINFER_OK;
+}
+
+clinfer_status example_create(const struct form *form, const struct extent *extent,
+                              struct example *example, clinfer_error *error)
+{
+    if (op_is_array(form->op))
+        array_example_fill(form, extent, example);
+    else if (op_is_dense(form->op))
+        dense_example_fill(form, extent, example);
+    else
+        fill_example(form, extent, example);
+    return latch_report(&example->graph.error, error);
 }

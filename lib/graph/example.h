@@ -35,7 +35,7 @@ struct form form_of(const struct node *node);
 struct example {
     struct graph graph;
     struct node node;
-    struct tensor tensors[PORT_COUNT + MAX_RESULTS];
+    struct tensor tensors[NODE_TENSORS];
     struct binding binding;
     struct backend *backend;
     size_t guard; /* bytes after each buffer that must stay untouched */
@@ -44,9 +44,7 @@ struct example {
 /* Fills a zeroed example, which must not move afterwards. Free it after a failure too. */
 clinfer_status example_create(const struct form *form, const struct extent *extent,
                               struct example *example, clinfer_error *error);
-/* What example_create does for an array op, and how many varieties that has. */
-clinfer_status array_example_create(const struct form *form, const struct extent *extent,
-                                    struct example *example, clinfer_error *error);
+/* How many examples an array op has. */
 uint32_t array_varieties(const struct form *form);
 /* Copies the tensors to a backend and fills `binding`. Results start as NaN. */
 clinfer_status example_bind(struct example *example, struct backend *backend, size_t guard,
@@ -55,10 +53,15 @@ clinfer_status example_bind(struct example *example, struct backend *backend, si
 clinfer_status example_check(struct example *example, bool integer_dot, clinfer_error *error);
 void example_free(struct example *example);
 
-/* form_of and example_create for the dense ops. */
-struct form dense_form_of(const struct node *node);
-clinfer_status dense_example_create(const struct form *form, const struct extent *extent,
-                                    struct example *example, clinfer_error *error);
+/* Computes a node by the references from its tensors' `data`, where it leaves the results too.
+ * Those without any get memory from `graph`, which also latches a failure. */
+void run_reference(struct graph *graph, const struct node *node);
+
+/* What example_create does for the dense and the array ops. Failures are latched in its graph. */
+void dense_example_fill(const struct form *form, const struct extent *extent,
+                        struct example *example);
+void array_example_fill(const struct form *form, const struct extent *extent,
+                        struct example *example);
 
 enum {
     TRANSPOSE_A = 1,

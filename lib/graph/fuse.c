@@ -1,8 +1,6 @@
 /* The fusion pass: who reads what, and the order of the rewrites. */
 #include "graph/fuse.h"
 
-#include <stdlib.h>
-
 #define DROPPED OP_COUNT
 
 struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *tensor)
@@ -46,7 +44,7 @@ static bool is_needed(const struct fusion *fusion, const struct node *node)
 static void count_reads(struct fusion *fusion, const struct node *node, bool add)
 {
     for (size_t port = 0; port < PORT_COUNT; port++) {
-        struct usage *usage = node->in[port] ? fusion_usage(fusion, node->in[port]) : NULL;
+        struct usage *usage = fusion_usage(fusion, node->in[port]);
         if (usage)
             usage->readers = add ? usage->readers + 1 : usage->readers - 1;
     }
@@ -66,7 +64,7 @@ static void drop_if_unneeded(struct fusion *fusion, struct node *node)
 static void drop_feeders(struct fusion *fusion, const struct node *node, size_t depth)
 {
     for (size_t port = 0; port < PORT_COUNT && depth > 0; port++) {
-        const struct usage *usage = node->in[port] ? fusion_usage(fusion, node->in[port]) : NULL;
+        const struct usage *usage = fusion_usage(fusion, node->in[port]);
         if (!usage || !usage->producer || usage->producer->op == DROPPED)
             continue;
         drop_if_unneeded(fusion, usage->producer);
@@ -78,8 +76,7 @@ static void drop_feeders(struct fusion *fusion, const struct node *node, size_t 
 bool fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement)
 {
     struct results results = {0};
-    if (fusion->graph->error.status != CLINFER_OK ||
-        op_traits(replacement->op)->infer(replacement, &results))
+    if (latched(&fusion->graph->error) || op_traits(replacement->op)->infer(replacement, &results))
         return false;
     const struct node old = *node;
     *node = *replacement;
@@ -128,35 +125,31 @@ static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite)
     struct graph *graph = fusion->graph;
     for (size_t index = 0; index < graph->node_count; index++) {
         struct node *node = &graph->nodes[index];
-        while (graph->error.status == CLINFER_OK && node->op != DROPPED && rewrite(fusion, node))
+        while (!latched(&graph->error) && node->op != DROPPED && rewrite(fusion, node))
             continue;
     }
 }
 
 void graph_fuse(struct graph *graph)
 {
-    if (graph->error.status != CLINFER_OK)
+    struct fusion fusion = {
+        .graph = graph,
+        .usages = graph_allocate(graph, graph->tensor_count, sizeof *fusion.usages),
+        .state_writes = graph_allocate(graph, graph->node_count + 1, sizeof *fusion.state_writes)};
+    if (latched(&graph->error))
         return;
-    struct fusion fusion = {graph, calloc(graph->tensor_count + 1, sizeof *fusion.usages),
-                            calloc(graph->node_count + 1, sizeof *fusion.state_writes)};
-    if (fusion.usages && fusion.state_writes) {
-        survey(&fusion);
-        sweep(&fusion);
-        /* Patterns are seen only while their steps are apart, so maps are joined last. */
-        rewrite_all(&fusion, fuse_pattern);
-        rewrite_all(&fusion, fuse_dense_inputs);
-        rewrite_all(&fusion, fuse_epilogue);
-        rewrite_all(&fusion, fuse_maps);
-        sweep(&fusion);
-        size_t kept = 0;
-        for (size_t index = 0; index < graph->node_count; index++) {
-            if (graph->nodes[index].op != DROPPED)
-                graph->nodes[kept++] = graph->nodes[index];
-        }
-        graph->node_count = kept;
-    } else {
-        error_set(&graph->error, CLINFER_ERROR_MEMORY, "graph", "out of memory");
+    survey(&fusion);
+    sweep(&fusion);
+    /* Patterns are seen only while their steps are apart, so maps are joined last. */
+    rewrite_all(&fusion, fuse_pattern);
+    rewrite_all(&fusion, fuse_dense_inputs);
+    rewrite_all(&fusion, fuse_epilogue);
+    rewrite_all(&fusion, fuse_maps);
+    sweep(&fusion);
+    size_t kept = 0;
+    for (size_t index = 0; index < graph->node_count; index++) {
+        if (graph->nodes[index].op != DROPPED)
+            graph->nodes[kept++] = graph->nodes[index];
     }
-    free(fusion.usages);
-    free(fusion.state_writes);
+    graph->node_count = kept;
 }

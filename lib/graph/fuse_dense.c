@@ -1,20 +1,10 @@
 /* Moves the small ops around a product, a convolution or a norm into it. */
+#include "graph/dense.h"
 #include "graph/fuse.h"
 
 /* A product as a walk over batches, then rows, columns and depth, with a view for each term. */
-enum term {
-    TERM_A,
-    TERM_B,
-    TERM_RESIDUAL,
-    TERM_OUT,
-};
-
-static const size_t row_axes[ARRAY_INPUTS] = {0, 2, 0, 0}, column_axes[ARRAY_INPUTS] = {2, 1, 1, 1};
-
-static struct matrix_view *view_of_term(struct gemm_params *gemm, size_t term)
-{
-    return (struct matrix_view *[]){&gemm->a, &gemm->b, &gemm->residual, &gemm->out}[term];
-}
+_Static_assert(TERMS == ARRAY_INPUTS, "a walk has a view for each term");
+static const size_t row_axes[TERMS] = {0, 2, 0, 0}, column_axes[TERMS] = {2, 1, 1, 1};
 
 static struct walk walk_of_product(struct gemm_params *gemm)
 {
@@ -22,7 +12,7 @@ static struct walk walk_of_product(struct gemm_params *gemm)
     struct walk walk = {
         .shape = batches == 2 ? SHAPE(gemm->batches[0], gemm->batches[1], gemm->m, gemm->n, gemm->k)
                               : SHAPE(gemm->batches[1], gemm->m, gemm->n, gemm->k)};
-    for (size_t term = 0; term < ARRAY_INPUTS; term++) {
+    for (size_t term = 0; term < TERMS; term++) {
         const struct matrix_view *matrix = view_of_term(gemm, term);
         struct view *view = &walk.views[term];
         view->offset = matrix->offset;
@@ -38,8 +28,8 @@ static struct walk walk_of_product(struct gemm_params *gemm)
 
 /* Term `from` looks into the positions of `source`. Makes term `to` look at where its first view
  * has them. One batch axis may become two for this. */
-static bool look_through(struct gemm_params *gemm, enum term from, const struct walk *source,
-                         enum term to)
+static bool look_through(struct gemm_params *gemm, enum gemm_term from, const struct walk *source,
+                         enum gemm_term to)
 {
     const struct walk merged = walk_merged(source, 1);
     struct walk walk = walk_of_product(gemm);
@@ -57,7 +47,7 @@ static bool look_through(struct gemm_params *gemm, enum term from, const struct 
     walk.views[to] = seen[0];
     gemm->batches[0] = batches == 2 ? (uint32_t)walk.shape.sizes[0] : 1;
     gemm->batches[1] = (uint32_t)walk.shape.sizes[batches - 1];
-    for (size_t term = 0; term < ARRAY_INPUTS; term++) {
+    for (size_t term = 0; term < TERMS; term++) {
         const ptrdiff_t *strides = walk.views[term].strides;
         view_of_term(gemm, term)->batch[0] = batches == 2 ? (uint32_t)strides[0] : 0;
         view_of_term(gemm, term)->batch[1] = (uint32_t)strides[batches - 1];
@@ -80,7 +70,7 @@ static bool is_whole(const struct node *node, const struct tensor *operand)
     return shape_count(&operand->shape) == shape_count(&node->array->shape);
 }
 
-static bool absorb_factor(struct fusion *fusion, struct node *node, enum term term)
+static bool absorb_factor(struct fusion *fusion, struct node *node, enum gemm_term term)
 {
     const struct node *source = fusion_producer(fusion, node, node->in[term]);
     if (!source)
@@ -147,15 +137,10 @@ bool fuse_dense_inputs(struct fusion *fusion, struct node *node)
 
 static bool take_activation(const struct function_call *call, struct node *host)
 {
-    static const enum activation activations[FUNCTION_COUNT] = {
-        [FUNCTION_RELU] = ACTIVATION_RELU,           [FUNCTION_LEAKY_RELU] = ACTIVATION_LEAKY_RELU,
-        [FUNCTION_TANH] = ACTIVATION_TANH,           [FUNCTION_SIGMOID] = ACTIVATION_SIGMOID,
-        [FUNCTION_SILU] = ACTIVATION_SILU,           [FUNCTION_GELU] = ACTIVATION_GELU,
-        [FUNCTION_GELU_TANH] = ACTIVATION_GELU_TANH,
-    };
-    if (host->op == OP_NORM || host->params.activation || !activations[call->function])
+    enum activation activation = function_activation(call->function);
+    if (host->op == OP_NORM || host->params.activation || !activation)
         return false;
-    host->params.activation = activations[call->function];
+    host->params.activation = activation;
     host->params.slope = call->function == FUNCTION_LEAKY_RELU ? call->constant : 0;
     host->params.residual_first = host->in[IN_RESIDUAL] != NULL;
     return true;

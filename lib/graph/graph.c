@@ -1,3 +1,4 @@
+/* A graph's memory, its latched error, and the checks that every node goes through. */
 #include "graph/graph.h"
 
 #include "base/bytes.h"
@@ -14,36 +15,38 @@ void graph_free(struct graph *graph)
 
 struct tensor *graph_refuse(struct graph *graph, const char *what, const char *problem)
 {
-    if (graph->error.status == CLINFER_OK)
-        error_set(&graph->error, CLINFER_ERROR_INPUT, what, "%s", problem);
+    LATCH(&graph->error, CLINFER_ERROR_INPUT, what, "%s", problem);
     return NULL;
 }
 
-static struct tensor *out_of_memory(struct graph *graph)
+static void *out_of_memory(struct graph *graph)
 {
-    error_set(&graph->error, CLINFER_ERROR_MEMORY, "graph", "out of memory");
+    LATCH_MEMORY(&graph->error, "graph");
     return NULL;
+}
+
+void *graph_allocate(struct graph *graph, size_t count, size_t size)
+{
+    void *memory = arena_allocate(&graph->arena, count, size);
+    return memory ? memory : out_of_memory(graph);
 }
 
 void *graph_hold(struct graph *graph, const void *data, size_t size)
 {
-    void *copy = arena_allocate(&graph->arena, size, 1);
-    if (!copy)
-        return out_of_memory(graph);
-    return size ? memcpy(copy, data, size) : copy;
+    void *copy = graph_allocate(graph, size, 1);
+    return copy && size ? memcpy(copy, data, size) : copy;
 }
 
 struct tensor *graph_temporary(struct graph *graph, enum type type, struct shape shape)
 {
     size_t bytes;
-    if (graph->error.status != CLINFER_OK)
+    if (latched(&graph->error))
         return NULL;
     if (!shape_bytes(&shape, type, &bytes))
         return graph_refuse(graph, "graph", "a tensor is too large or has too many axes");
-    struct tensor *tensor = arena_allocate(&graph->arena, 1, sizeof *tensor);
-    if (!tensor)
-        return out_of_memory(graph);
-    *tensor = (struct tensor){.type = type, .shape = shape, .id = graph->tensor_count++};
+    struct tensor *tensor = graph_allocate(graph, 1, sizeof *tensor);
+    if (tensor)
+        *tensor = (struct tensor){.type = type, .shape = shape, .id = graph->tensor_count++};
     return tensor;
 }
 
@@ -62,7 +65,7 @@ static const char *check_ports(const struct node *node)
 
 struct tensor *graph_append(struct graph *graph, struct node *node)
 {
-    if (graph->error.status != CLINFER_OK)
+    if (latched(&graph->error))
         return NULL;
     const struct op_traits *traits = op_traits(node->op);
     struct results results = {0};
@@ -84,8 +87,6 @@ struct tensor *graph_append(struct graph *graph, struct node *node)
     return node->out[0];
 }
 
-#define APPEND(...) graph_append(graph, &(struct node){__VA_ARGS__})
-
 struct tensor *graph_input(struct graph *graph, enum type type, struct shape shape,
                            const void *data)
 {
@@ -97,17 +98,11 @@ struct tensor *graph_input(struct graph *graph, enum type type, struct shape sha
     return input;
 }
 
-static bool is_unclaimed_result(const struct tensor *tensor)
-{
-    const struct tensor *root = tensor_root(tensor);
-    return root && root->kind == TENSOR_TEMPORARY && !root->result;
-}
-
 void graph_output(struct graph *graph, struct tensor *tensor, void *result)
 {
-    if (graph->error.status != CLINFER_OK)
+    if (latched(&graph->error))
         return;
-    if (is_unclaimed_result(tensor))
+    if (tensor_is_unclaimed(tensor))
         tensor_root(tensor)->result = result;
     else
         graph_refuse(graph, "graph", "only the result of an op can be an output, and only once");
@@ -120,21 +115,19 @@ static bool is_used_since(const struct graph *graph, const struct tensor *tensor
     bool used = false, found = false;
     for (size_t index = graph->node_count; index-- > 0 && !found;) {
         const struct node *node = &graph->nodes[index];
-        for (size_t port = 0; port < PORT_COUNT; port++)
-            used |= tensor_root(node->in[port]) == state;
-        for (size_t result = 0; result < MAX_RESULTS; result++) {
-            used |= tensor_root(node->out[result]) == state;
+        for (size_t place = 0; place < NODE_TENSORS; place++)
+            used |= tensor_root(node_tensor(node, place)) == state;
+        for (size_t result = 0; result < MAX_RESULTS; result++)
             found |= node->out[result] == tensor;
-        }
     }
     return used;
 }
 
 struct tensor *graph_keep(struct graph *graph, struct tensor *tensor, struct tensor *kept)
 {
-    if (graph->error.status != CLINFER_OK)
+    if (latched(&graph->error))
         return NULL;
-    if (!is_unclaimed_result(tensor) || kept->kind != TENSOR_STATE || kept->type != tensor->type ||
+    if (!tensor_is_unclaimed(tensor) || kept->kind != TENSOR_STATE || kept->type != tensor->type ||
         !shape_equal(&kept->shape, &tensor->shape))
         return graph_refuse(graph, "graph", "a result can be kept only in a state like it");
     if (is_used_since(graph, tensor_root(tensor), tensor_root(kept)))
@@ -152,153 +145,4 @@ struct tensor *graph_keep(struct graph *graph, struct tensor *tensor, struct ten
             node->out[index] = node->out[index] == tensor ? kept : node->out[index];
     }
     return kept;
-}
-
-struct tensor *graph_gather(struct graph *graph, struct tensor *table, struct tensor *batch,
-                            enum batch_column column, size_t count, float scale)
-{
-    return APPEND(.op = OP_GATHER,
-                  .params = {.column = column, .count = (uint32_t)count, .scale = scale},
-                  .in = {[IN_WEIGHT] = table, [IN_BATCH] = batch});
-}
-
-static struct node normed_node(enum op op, struct tensor *x, const struct norm *norm)
-{
-    return (struct node){
-        .op = op,
-        .params = {.norm = norm->kind, .epsilon = norm->epsilon},
-        .in = {[IN_X] = x, [IN_NORM_WEIGHT] = norm->weight, [IN_NORM_BIAS] = norm->bias}};
-}
-
-struct tensor *graph_norm(struct graph *graph, struct tensor *x, const struct norm *norm,
-                          struct tensor *residual)
-{
-    if (!norm->weight)
-        return residual ? graph_add(graph, x, residual) : x;
-    struct node node = normed_node(OP_NORM, x, norm);
-    node.in[IN_RESIDUAL] = residual;
-    return graph_append(graph, &node);
-}
-
-struct tensor *graph_matmul(struct graph *graph, struct tensor *x, struct tensor *weight,
-                            struct tensor *experts)
-{
-    return APPEND(.op = OP_MATMUL,
-                  .in = {[IN_X] = x, [IN_WEIGHT] = weight, [IN_EXPERTS] = experts});
-}
-
-struct tensor *graph_add(struct graph *graph, struct tensor *x, struct tensor *y)
-{
-    return APPEND(.op = OP_ADD, .in = {[IN_X] = x, [IN_Y] = y});
-}
-
-struct tensor *graph_multiply(struct graph *graph, struct tensor *x, struct tensor *y)
-{
-    return APPEND(.op = OP_MULTIPLY, .in = {[IN_X] = x, [IN_Y] = y});
-}
-
-struct tensor *graph_cast(struct graph *graph, struct tensor *x, enum type type)
-{
-    return APPEND(.op = OP_CAST, .in = {[IN_X] = x},
-                  .out = {x ? graph_temporary(graph, type, x->shape) : NULL});
-}
-
-static void connect_linear(struct node *node, size_t index, const struct linear *linear)
-{
-    node->in[IN_WEIGHT + index] = linear->weight;
-    node->in[IN_BIAS + index] = linear->bias;
-}
-
-struct tensor *graph_project(struct graph *graph, struct tensor *x,
-                             const struct projection *projection)
-{
-    struct node node = normed_node(OP_PROJECT, x, &projection->norm);
-    connect_linear(&node, 0, &projection->linear);
-    node.in[IN_RESIDUAL] = projection->residual;
-    node.params.activation = projection->activation;
-    node.params.soft_cap = projection->soft_cap;
-    return graph_append(graph, &node);
-}
-
-struct tensor *graph_gated(struct graph *graph, struct tensor *x, const struct gated *gated)
-{
-    struct node node = normed_node(OP_GATED, x, &gated->norm);
-    node.in[IN_WEIGHT] = gated->gate;
-    node.in[IN_WEIGHT + 1] = gated->up;
-    node.in[IN_EXPERTS] = gated->experts;
-    node.params.activation = gated->activation;
-    return graph_append(graph, &node);
-}
-
-struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
-                                    const struct self_attention *attention)
-{
-    struct node qkv = normed_node(OP_QKV, x, &attention->norm);
-    connect_linear(&qkv, 0, &attention->query);
-    connect_linear(&qkv, 1, &attention->key);
-    connect_linear(&qkv, 2, &attention->value);
-    qkv.in[IN_QUERY_NORM] = attention->query_norm;
-    qkv.in[IN_KEY_NORM] = attention->key_norm;
-    qkv.in[IN_ROPE] = attention->rope;
-    qkv.in[IN_BATCH] = attention->batch;
-    qkv.out[1] = attention->key_cache;
-    qkv.out[2] = attention->value_cache;
-    qkv.params.rope_style = attention->rope_style;
-    qkv.params.head_size = attention->head_size;
-    struct tensor *queries = graph_append(graph, &qkv);
-    return APPEND(.op = OP_ATTENTION,
-                  .params = {.head_size = attention->head_size,
-                             .window = attention->window,
-                             .span = attention->span,
-                             .one_sequence = attention->one_sequence,
-                             .scale = attention->scale,
-                             .soft_cap = attention->soft_cap},
-                  .in = {[IN_X] = queries,
-                         [IN_KEYS] = attention->key_cache,
-                         [IN_VALUES] = attention->value_cache,
-                         [IN_BATCH] = attention->batch,
-                         [IN_ANCESTRY] = attention->ancestry});
-}
-
-struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
-                                    const struct full_attention *attention)
-{
-    return APPEND(.op = OP_ATTENTION,
-                  .params = {.head_size = attention->head_size,
-                             .span = attention->span,
-                             .bidirectional = true,
-                             .scale = attention->scale},
-                  .in = {[IN_X] = queries,
-                         [IN_KEYS] = attention->keys,
-                         [IN_VALUES] = attention->values,
-                         [IN_LENGTHS] = attention->lengths});
-}
-
-struct route graph_route(struct graph *graph, struct tensor *logits, size_t used, bool renormalise)
-{
-    struct node node = {.op = OP_ROUTE,
-                        .params = {.count = (uint32_t)used, .renormalise = renormalise},
-                        .in = {[IN_X] = logits}};
-    graph_append(graph, &node);
-    return (struct route){node.out[0], node.out[1]};
-}
-
-struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
-                         struct tensor *residual)
-{
-    return APPEND(.op = OP_MIX, .in = {[IN_X] = x, [IN_Y] = weights, [IN_RESIDUAL] = residual});
-}
-
-size_t graph_decompose(struct graph *graph, const struct node *node,
-                       struct node parts[static MAX_PARTS])
-{
-    struct node fused = *node; /* appending may move the graph's nodes */
-    size_t first = graph->node_count;
-    graph->block = fused.block;
-    op_traits(fused.op)->decompose(graph, &fused);
-    size_t count = graph->error.status == CLINFER_OK ? graph->node_count - first : 0;
-    for (size_t index = 0; index < count; index++)
-        parts[index] = graph->nodes[first + index];
-    graph->node_count = first;
-    return count;
 }

@@ -1,8 +1,10 @@
 /* Building graphs. The first error is latched and later calls return NULL, so a model is written
- * as its equations and checked once, by plan_create. Shapes are validated here. */
+ * as its equations and checked once, by plan_create. Shapes are validated here.
+ * This has the ops of transformers; dense.h and arrays.h have the rest. */
 #pragma once
 
 #include "base/arena.h"
+#include "base/latch.h"
 #include "graph/op.h"
 
 struct graph {
@@ -104,7 +106,8 @@ struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *w
 
 /* Latches an error and returns NULL. */
 struct tensor *graph_refuse(struct graph *graph, const char *what, const char *problem);
-/* A copy that lives as long as the graph. */
+/* Zeroed memory, or a copy, that lives as long as the graph. NULL comes with a latched error. */
+void *graph_allocate(struct graph *graph, size_t count, size_t size);
 void *graph_hold(struct graph *graph, const void *data, size_t size);
 /* For an op whose builder decides what it produces. */
 struct tensor *graph_temporary(struct graph *graph, enum type type, struct shape shape);

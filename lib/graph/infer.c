@@ -1,12 +1,6 @@
-/* What each op accepts and what it produces. Backends rely on these checks. */
+/* What the ops of graph.h accept and produce. Backends rely on these checks. */
 #include "graph/attention.h"
 #include "graph/definitions.h"
-
-static void produce(struct results *results, size_t index, enum type type, struct shape shape)
-{
-    results->types[index] = type;
-    results->shapes[index] = shape;
-}
 
 static bool is_f32(const struct tensor *tensor, struct shape shape)
 {

@@ -9,7 +9,7 @@ static void find_lifetimes(struct memory_plan *memory, const struct tasks *tasks
     for (size_t step = 0; step < tasks->count; step++) {
         const struct task *task = &tasks->items[step];
         for (size_t index = 0; index < NODE_TENSORS; index++) {
-            struct tensor *tensor = node_tensor(&task->node, index);
+            struct tensor *tensor = node_storage(&task->node, index);
             if (!tensor_is_transient(tensor))
                 continue;
             struct value *value = &memory->values[tensor->id];
@@ -66,7 +66,7 @@ static bool take_slots(struct memory_plan *memory, const struct tasks *tasks)
     for (size_t step = 0; step < tasks->count; step++) {
         const struct task *task = &tasks->items[step];
         for (size_t index = 0; index < NODE_TENSORS; index++) {
-            const struct tensor *tensor = node_tensor(&task->node, index);
+            const struct tensor *tensor = node_storage(&task->node, index);
             if (!tensor_is_transient(tensor) || !node_mentions_first(&task->node, index))
                 continue;
             struct value *value = &memory->values[tensor->id];

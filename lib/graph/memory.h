@@ -1,7 +1,7 @@
 /* A plan's memory: temporaries whose lifetimes do not overlap share a slot. */
 #pragma once
 
-#include "graph/schedule.h"
+#include "graph/scheduler_private.h"
 
 struct slot {
     size_t backend, size;

@@ -1,6 +1,6 @@
 #include "graph/definitions.h"
 
-#include <strings.h>
+#include <string.h>
 
 #define BIT(index) (1U << (index))
 #define X_AND(ports) (BIT(IN_X) | (ports))
@@ -66,7 +66,7 @@ const struct op_traits *op_traits(enum op op)
 enum op op_from_name(const char *name)
 {
     enum op op = 0;
-    while (op < OP_COUNT && strcasecmp(table[op].name, name) != 0)
+    while (op < OP_COUNT && strcmp(table[op].name, name) != 0)
         op++;
     return op;
 }

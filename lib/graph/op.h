@@ -44,7 +44,8 @@ enum op {
     OP_CONV,
     OP_POOL, /* X, as in OP_CONV -> the maximum or average under each window of `sliding` */
 
-    /* Array ops, which node.array describes. See arrays.h and array_op.h. */
+    /* Array ops, which node.array describes; op_is_array needs them together. See arrays.h and
+     * array_op.h. */
 
     OP_MAP,     /* views of up to four inputs -> a short program's result for each position */
     OP_CONCAT,  /* up to four inputs -> joined along an axis */
@@ -112,6 +113,7 @@ enum norm_kind {
     NORM_LAYER,
 };
 
+/* As in kernels/common.cl. */
 enum activation {
     ACTIVATION_NONE,
     ACTIVATION_SILU,
@@ -165,6 +167,14 @@ struct node {
     const struct array_op *array; /* in the graph's arena; NULL but in array ops */
     size_t block;                 /* the part of the model that placement moves as one */
 };
+
+#define NODE_TENSORS (PORT_COUNT + MAX_RESULTS)
+
+/* A node's inputs and then its results, for `index` below NODE_TENSORS. May be NULL. */
+static inline struct tensor *node_tensor(const struct node *node, size_t index)
+{
+    return index < PORT_COUNT ? node->in[index] : node->out[index - PORT_COUNT];
+}
 
 /* A node's tensors in host memory. */
 struct operands {

@@ -63,15 +63,14 @@ static clinfer_status prepare_task(struct plan *plan, struct task *task, clinfer
 {
     struct binding binding;
     for (size_t index = 0; index < NODE_TENSORS; index++) {
-        struct tensor *tensor = node_tensor(&task->node, index);
+        struct tensor *tensor = node_storage(&task->node, index);
         if (tensor && !tensor_is_transient(tensor)) {
             clinfer_status status =
                 scheduler_make_resident(plan->scheduler, tensor, task->backend, error);
             if (status != CLINFER_OK)
                 return status;
         }
-        *(index < PORT_COUNT ? &binding.in[index] : &binding.out[index - PORT_COUNT]) =
-            memory_buffer(&plan->memory, tensor, task->backend);
+        *binding_at(&binding, index) = memory_buffer(&plan->memory, tensor, task->backend);
     }
     return BACKEND_CALL(plan->scheduler, task->backend, error, prepare, &task->node, &binding,
                         &task->step);
@@ -110,7 +109,7 @@ static void add_task(struct plan *plan, size_t index)
 {
     const struct task *task = &plan->tasks.items[index];
     for (size_t port = 0; port < PORT_COUNT; port++) {
-        const struct tensor *tensor = node_tensor(&task->node, port);
+        const struct tensor *tensor = node_storage(&task->node, port);
         if (!tensor || tensor->kind != TENSOR_TEMPORARY || !node_mentions_first(&task->node, port))
             continue;
         const struct value *value = &plan->memory.values[tensor->id];
@@ -183,10 +182,9 @@ clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, str
     created->scheduler = scheduler;
     created->graph = *graph;
     *graph = (struct graph){0};
-    const clinfer_error *latched = &created->graph.error;
-    clinfer_status status = latched->status == CLINFER_OK
-                                ? bind(created, error)
-                                : FAIL(error, latched->status, latched->what, "%s", latched->why);
+    clinfer_status status = latch_report(&created->graph.error, error);
+    if (status == CLINFER_OK)
+        status = bind(created, error);
     if (status == CLINFER_OK)
         *plan = created;
     else

@@ -2,7 +2,7 @@
  * shapes change with each input makes plans all the time, and fresh memory costs page faults on the
  * host and a slow call on a device. Plans run one at a time and their temporaries last one run, so
  * one buffer can serve them all. */
-#include "graph/schedule.h"
+#include "graph/scheduler_private.h"
 
 #include "base/bytes.h"
 
@@ -53,11 +53,6 @@ static struct pooled remove_item(struct pool *pool, struct pool_item *item)
     return pooled;
 }
 
-static void release(struct scheduler *scheduler, size_t backend, struct pooled pooled)
-{
-    scheduler->backends[backend]->calls->release(scheduler->backends[backend], pooled.buffer);
-}
-
 /* Keeps the newest idle buffers that fit in `limit`. Returns whether it freed any. */
 static bool trim(struct scheduler *scheduler, size_t backend, size_t limit)
 {
@@ -70,7 +65,7 @@ static bool trim(struct scheduler *scheduler, size_t backend, size_t limit)
         if (item->pooled.size <= limit && ++idle <= IDLE_BUFFERS)
             limit -= item->pooled.size;
         else
-            release(scheduler, backend, remove_item(pool, item));
+            backend_release(scheduler->backends[backend], remove_item(pool, item).buffer);
     }
     return pool->count < before;
 }
@@ -122,12 +117,12 @@ clinfer_status pool_take(struct scheduler *scheduler, size_t backend, uint64_t p
     }
     clinfer_status status;
     do
-        status = BACKEND_CALL(scheduler, backend, error, allocate, pooled->size, &pooled->buffer);
+        status = BACKEND_CALL(scheduler, backend, NULL, allocate, pooled->size, &pooled->buffer);
     while (status != CLINFER_OK && trim(scheduler, backend, 0));
     /* Without room in the list, it is simply the plan's own. */
     if (status == CLINFER_OK && plan && limit > 0)
         add_item(pool, (struct pool_item){*pooled, 1, plan});
-    return status;
+    return scheduler_blame(scheduler, backend, status, error);
 }
 
 void pool_give(struct scheduler *scheduler, size_t backend, struct pooled pooled)
@@ -143,6 +138,6 @@ void pool_give(struct scheduler *scheduler, size_t backend, struct pooled pooled
         break;
     }
     if (!add_item(pool, item))
-        release(scheduler, backend, pooled);
+        backend_release(scheduler->backends[backend], pooled.buffer);
     trim(scheduler, backend, limit_of(scheduler, backend));
 }

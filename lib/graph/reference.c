@@ -1,4 +1,5 @@
-/* The scalar definition of each primitive op: plain loops, with sums in double precision. */
+/* The scalar definitions of the primitive ops of graph.h, with sums in double precision. */
+#include "graph/array_op.h"
 #include "graph/attention.h"
 #include "graph/definitions.h"
 
@@ -117,27 +118,9 @@ void reference_binary(const struct node *node, const struct operands *operands)
 
 double reference_activation(const struct op_params *params, double x)
 {
-    switch (params->activation) {
-    case ACTIVATION_SILU:
-        return x / (1 + exp(-x));
-    case ACTIVATION_GELU:
-        return x * (1 + erf(x / M_SQRT2)) / 2;
-    case ACTIVATION_GELU_TANH:
-        return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
-    case ACTIVATION_SOFT_CAP:
+    if (params->activation == ACTIVATION_SOFT_CAP)
         return params->soft_cap * tanh(x / params->soft_cap);
-    case ACTIVATION_RELU:
-        return x < 0 ? 0 : x;
-    case ACTIVATION_LEAKY_RELU:
-        return x < 0 ? params->slope * x : x;
-    case ACTIVATION_TANH:
-        return tanh(x);
-    case ACTIVATION_SIGMOID:
-        return 1 / (1 + exp(-x));
-    case ACTIVATION_NONE:
-        break;
-    }
-    return x;
+    return function_value(activation_function(params->activation), x, params->slope, 0);
 }
 
 void reference_activate(const struct node *node, const struct operands *operands)
@@ -151,20 +134,15 @@ void reference_cast(const struct node *node, const struct operands *operands)
 {
     enum type from = node->in[IN_X]->type, to = node->out[0]->type;
     const void *x = operands->in[IN_X];
-    for (size_t i = 0; i < shape_count(&node->out[0]->shape); i++) {
-        int64_t whole = from == TYPE_F32   ? float_to_integer(float_at(x, i))
-                        : from == TYPE_I32 ? ((const int32_t *)x)[i]
-                        : from == TYPE_I64 ? ((const int64_t *)x)[i]
-                                           : ((const uint8_t *)x)[i];
-        float real = from == TYPE_F32 ? float_at(x, i) : (float)whole;
-        if (to == TYPE_F32)
-            ((float *)operands->out[0])[i] = real;
+    void *out = operands->out[0];
+    size_t count = shape_count(&node->out[0]->shape);
+    for (size_t i = 0; i < count; i++) {
+        if (from == TYPE_F32 || to == TYPE_F32 || to == TYPE_BOOL)
+            plain_store(to, out, i, plain_load(from, x, i));
         else if (to == TYPE_I32)
-            ((int32_t *)operands->out[0])[i] = (int32_t)whole;
-        else if (to == TYPE_I64)
-            ((int64_t *)operands->out[0])[i] = whole;
+            ((int32_t *)out)[i] = (int32_t)integer_at(from, x, i);
         else
-            ((uint8_t *)operands->out[0])[i] = real != 0;
+            ((int64_t *)out)[i] = integer_at(from, x, i);
     }
 }
 

@@ -1,4 +1,4 @@
-/* What outlives a plan: the place of each block, resident tensors, and the fallbacks. */
+/* Where each block is placed, how that changes when a device fails, and the report of it. */
 #include "graph/states.h"
 
 #include "base/bytes.h"
@@ -25,46 +25,11 @@ clinfer_status scheduler_create(const struct scheduler_options *options,
     return CLINFER_OK;
 }
 
-void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
-{
-    if (!tensor->resident[backend])
-        return;
-    if (tensor->kind == TENSOR_STATE)
-        pool_give(scheduler, backend,
-                  (struct pooled){tensor->resident[backend], tensor->state_bytes});
-    else
-        scheduler->backends[backend]->calls->release(scheduler->backends[backend],
-                                                     tensor->resident[backend]);
-    tensor->resident[backend] = NULL;
-    scheduler->generation++;
-    if (state_home(tensor) != MAX_BACKENDS)
-        return;
-    size_t index = --scheduler->resident_count;
-    while (scheduler->residents[index] != tensor)
-        index--;
-    scheduler->residents[index] = scheduler->residents[scheduler->resident_count];
-}
-
-void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor)
-{
-    for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
-        scheduler_release(scheduler, tensor, backend);
-    tensor->needs_host = false;
-}
-
-static void forget_all(struct scheduler *scheduler)
-{
-    while (scheduler->resident_count)
-        scheduler_forget(scheduler, scheduler->residents[scheduler->resident_count - 1]);
-    for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
-        pool_drain(scheduler, backend);
-}
-
 void scheduler_free(struct scheduler *scheduler)
 {
     if (!scheduler)
         return;
-    forget_all(scheduler);
+    scheduler_forget_all(scheduler);
     free(scheduler->residents);
     free(scheduler->blocks);
     free(scheduler->block_backends);
@@ -167,80 +132,6 @@ clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, cli
                            error);
 }
 
-static clinfer_status move_state(struct scheduler *scheduler, struct tensor *state, size_t from,
-                                 size_t to, clinfer_error *error)
-{
-    size_t size = tensor_bytes(state);
-    void *contents = malloc(size);
-    clinfer_status status = contents ? BACKEND_CALL(scheduler, from, error, read,
-                                                    state->resident[from], 0, contents, size)
-                                     : FAIL_MEMORY(error, "scheduler");
-    if (status == CLINFER_OK)
-        status = BACKEND_CALL(scheduler, to, error, write, state->resident[to], 0, contents, size);
-    if (status == CLINFER_OK)
-        status = scheduler_finish(scheduler, to, error);
-    free(contents);
-    scheduler_release(scheduler, state, status == CLINFER_OK ? from : to);
-    return status;
-}
-
-/* Returns false if the caller cancels. */
-static bool announce_upload(struct scheduler *scheduler, const struct tensor *weight)
-{
-    const struct scheduler_options *options = &scheduler->options;
-    if (!options->progress)
-        return true;
-    size_t total = 0;
-    for (size_t index = 0; index < scheduler->block_count; index++)
-        if (scheduler->block_backends[index] != CPU && !scheduler->blocks[index].tied)
-            total += scheduler->blocks[index].weight_bytes;
-    if (scheduler->uploaded < total &&
-        !options->progress(options->progress_user, (double)scheduler->uploaded / (double)total))
-        return false;
-    scheduler->uploaded += scheduler_weight_bytes(scheduler, weight);
-    return true;
-}
-
-clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tensor *tensor,
-                                       size_t backend, clinfer_error *error)
-{
-    if (tensor->resident[backend])
-        return CLINFER_OK;
-    if (!array_reserve(&scheduler->residents, &scheduler->resident_capacity,
-                       scheduler->resident_count + 1, sizeof *scheduler->residents))
-        return FAIL_MEMORY(error, "scheduler");
-    if (tensor->kind == TENSOR_WEIGHT && backend != CPU && !announce_upload(scheduler, tensor))
-        return FAIL(error, CLINFER_CANCELLED, "loading", "cancelled");
-    size_t home = state_home(tensor);
-    struct pooled item = {.size = tensor_bytes(tensor)};
-    clinfer_status status =
-        tensor->kind == TENSOR_WEIGHT
-            ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &item.buffer)
-            : pool_take(scheduler, backend, 0, &item, error);
-    if (status != CLINFER_OK)
-        return status;
-    tensor->resident[backend] = item.buffer;
-    tensor->state_bytes = home == MAX_BACKENDS ? item.size : tensor_bytes(tensor);
-    if (home == MAX_BACKENDS)
-        scheduler->residents[scheduler->resident_count++] = tensor;
-    else if (tensor->kind == TENSOR_STATE)
-        return move_state(scheduler, tensor, home, backend, error);
-    return CLINFER_OK;
-}
-
-clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
-                                    size_t to, size_t count, clinfer_error *error)
-{
-    size_t home = state_home(state), row = type_bytes(state->type, tensor_width(state));
-    size_t low = size_min(from, to), high = size_max(from, to);
-    if (high - low < count || high > tensor_rows(state) || count > tensor_rows(state) - high)
-        return FAIL(error, CLINFER_ERROR_INPUT, "cache", "the slots overlap or do not exist");
-    if (home == MAX_BACKENDS || count == 0)
-        return CLINFER_OK;
-    return BACKEND_CALL(scheduler, home, error, copy, state->resident[home], from * row, to * row,
-                        count * row);
-}
-
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason)
 {
     clinfer_fallback fallback;
@@ -315,7 +206,7 @@ clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *err
     size_t kept = bytes_placed(scheduler, failed) / 3 * 2;
     bool keep = cause->status == CLINFER_ERROR_DEVICE_FULL && kept > 0 &&
                 ++scheduler->refusals[failed] < MAX_REFUSALS;
-    forget_all(scheduler);
+    scheduler_forget_all(scheduler);
     scheduler->uploaded = 0;
     scheduler->generation++;
     scheduler->failed = CPU;
@@ -326,6 +217,42 @@ clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *err
     snprintf(what, sizeof what, "%s moved from %.160s (%s) to %s",
              keep ? "part of the model" : "all work", device->name, device->platform, refuge);
     scheduler_note_fallback(scheduler, what, cause->why);
+    return CLINFER_OK;
+}
+
+clinfer_status scheduler_excuse(struct scheduler *scheduler, size_t backend, const char *subject,
+                                const char *why, clinfer_error *error)
+{
+    clinfer_status status = scheduler_permit_fallback(scheduler, backend, why, error);
+    if (status != CLINFER_OK)
+        return status;
+    const struct backend *device = scheduler->backends[backend];
+    char what[sizeof error->what];
+    snprintf(what, sizeof what, "%.100s moved to the CPU from %s (%s)", subject, device->name,
+             device->platform);
+    scheduler_note_fallback(scheduler, what, why);
+    return CLINFER_OK;
+}
+
+clinfer_status scheduler_evacuate(struct scheduler *scheduler, clinfer_error *error)
+{
+    size_t failed = scheduler->failed;
+    if (failed == CPU || scheduler->room[failed] == 0)
+        return scheduler->failure.status;
+    clinfer_status status =
+        scheduler_excuse(scheduler, failed, "all work", scheduler->failure.why, error);
+    if (status != CLINFER_OK)
+        return status;
+    /* Backwards, because a tensor that leaves the list is replaced by the last. */
+    for (size_t index = scheduler->resident_count; index-- > 0;) {
+        struct tensor *tensor = scheduler->residents[index];
+        if (tensor->kind == TENSOR_STATE && tensor->resident[failed])
+            scheduler_make_resident(scheduler, tensor, CPU, NULL);
+        scheduler_release(scheduler, tensor, failed);
+    }
+    scheduler->room[failed] = 0;
+    scheduler->failed = CPU;
+    scheduler->generation++;
     return CLINFER_OK;
 }
 

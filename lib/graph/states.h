@@ -2,7 +2,7 @@
  * rescued from a failing device. */
 #pragma once
 
-#include "graph/schedule.h"
+#include "graph/scheduler_private.h"
 
 /* The first backend that holds a state or a weight, or MAX_BACKENDS. */
 static inline size_t state_home(const struct tensor *state)

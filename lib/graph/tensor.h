@@ -56,6 +56,20 @@ static inline struct tensor *tensor_root(const struct tensor *tensor)
     return (struct tensor *)tensor;
 }
 
+/* Whether it is the result of an op, and not yet an output or kept. */
+static inline bool tensor_is_unclaimed(const struct tensor *tensor)
+{
+    const struct tensor *root = tensor_root(tensor);
+    return root && root->kind == TENSOR_TEMPORARY && !root->result;
+}
+
+/* Whether it is a single value, which a builder can read from its root's `data`. */
+static inline bool tensor_is_known_scalar(const struct tensor *tensor)
+{
+    const struct tensor *root = tensor_root(tensor);
+    return (root->constant || root->kind == TENSOR_WEIGHT) && shape_count(&root->shape) == 1;
+}
+
 static inline size_t tensor_width(const struct tensor *tensor)
 {
     return shape_width(&tensor->shape);

@@ -20,16 +20,11 @@ bool shape_bytes(const struct shape *shape, enum type type, size_t *bytes)
     return size_multiply(count / traits->block_values, traits->block_bytes, bytes);
 }
 
-static size_t size_from_end(const struct shape *shape, size_t back)
-{
-    return back < shape->rank ? shape->sizes[shape->rank - 1 - back] : 1;
-}
-
 bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape *out)
 {
     *out = (struct shape){.rank = size_max(a->rank, b->rank)};
     for (size_t back = 0; back < out->rank; back++) {
-        size_t in_a = size_from_end(a, back), in_b = size_from_end(b, back);
+        size_t in_a = shape_from_end(a, back), in_b = shape_from_end(b, back);
         if (in_a != in_b && in_a != 1 && in_b != 1)
             return false;
         out->sizes[out->rank - 1 - back] = in_a == 1 ? in_b : in_a;
@@ -41,7 +36,7 @@ void shape_strides(const struct shape *shape, const struct shape *whole, size_t 
 {
     size_t step = 1;
     for (size_t back = 0; back < whole->rank; back++) {
-        size_t size = size_from_end(shape, back);
+        size_t size = shape_from_end(shape, back);
         strides[whole->rank - 1 - back] = size == 1 ? 0 : step;
         step *= size;
     }

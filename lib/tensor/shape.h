@@ -13,18 +13,30 @@ struct shape {
 
 #define SHAPE(...) ((struct shape){COUNT_OF(((size_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 
+/* The size `back` axes before the last, which is 1 beyond the first. */
+static inline size_t shape_from_end(const struct shape *shape, size_t back)
+{
+    return back < shape->rank ? shape->sizes[shape->rank - 1 - back] : 1;
+}
+
+/* The values under the axes from `first` up to `end`. */
+static inline size_t shape_span(const struct shape *shape, size_t first, size_t end)
+{
+    size_t product = 1;
+    for (size_t axis = first; axis < end; axis++)
+        product *= shape->sizes[axis];
+    return product;
+}
+
 static inline size_t shape_width(const struct shape *shape)
 {
-    return shape->rank ? shape->sizes[shape->rank - 1] : 1;
+    return shape_from_end(shape, 0);
 }
 
 /* The product of all sizes but the last. */
 static inline size_t shape_rows(const struct shape *shape)
 {
-    size_t rows = 1;
-    for (size_t axis = 0; axis + 1 < shape->rank; axis++)
-        rows *= shape->sizes[axis];
-    return rows;
+    return shape->rank ? shape_span(shape, 0, shape->rank - 1) : 1;
 }
 
 static inline size_t shape_count(const struct shape *shape)
@@ -39,12 +51,3 @@ bool shape_bytes(const struct shape *shape, enum type type, size_t *bytes);
 bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape *out);
 /* The step in `shape` for each axis of `whole`, which it broadcasts to: 0 where it repeats. */
 void shape_strides(const struct shape *shape, const struct shape *whole, size_t strides[MAX_RANK]);
-
-/* The values under the axes from `first` up to `end`. */
-static inline size_t shape_span(const struct shape *shape, size_t first, size_t end)
-{
-    size_t product = 1;
-    for (size_t axis = first; axis < end; axis++)
-        product *= shape->sizes[axis];
-    return product;
-}

@@ -2,7 +2,9 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "tensor/layouts.h"
+#include "tensor/plain.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,7 +18,7 @@ const struct type_traits *type_traits(enum type type)
 static bool name_matches(const char *name, const char *lower_case)
 {
     for (; *lower_case; name++, lower_case++)
-        if ((*name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name) != *lower_case)
+        if (ascii_lower(*name) != *lower_case)
             return false;
     return !*name;
 }
@@ -57,22 +59,11 @@ static void decode_block(const struct type_traits *traits, const uint8_t *data, 
 
 static float decode_element(enum type type, const uint8_t *data)
 {
-    int32_t narrow;
-    int64_t wide;
-    switch (type) {
-    case TYPE_F16:
+    if (type == TYPE_F16)
         return half_load(data);
-    case TYPE_BF16:
+    if (type == TYPE_BF16)
         return float_from_bits((uint32_t)data[0] << 16 | (uint32_t)data[1] << 24);
-    case TYPE_I32:
-        memcpy(&narrow, data, sizeof narrow);
-        return (float)narrow;
-    case TYPE_I64:
-        memcpy(&wide, data, sizeof wide);
-        return (float)wide;
-    default:
-        return *data ? 1.0F : 0.0F;
-    }
+    return plain_load(type, data, 0);
 }
 
 void type_decode(enum type type, const void *data, size_t count, float *out)

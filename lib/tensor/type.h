@@ -82,14 +82,6 @@ static inline bool type_is_plain(enum type type)
     return type == TYPE_F32 || type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL;
 }
 
-/* Towards zero, saturating, and 0 for NaN: OpenCL's convert_long_sat. */
-static inline int64_t float_to_integer(float value)
-{
-    if (__builtin_isnan(value))
-        return 0;
-    return value >= 0x1p63F ? INT64_MAX : value <= -0x1p63F ? INT64_MIN : (int64_t)value;
-}
-
 /* `count` is a multiple of block_values in both. `data` needs no alignment. */
 static inline size_t type_bytes(enum type type, size_t count)
 {

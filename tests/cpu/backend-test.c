@@ -219,9 +219,9 @@ static void spread_widely(struct example *example)
 static void activations_hold_far_from_zero(void **state)
 {
     (void)state;
-    for (enum activation kind = ACTIVATION_SILU; kind <= ACTIVATION_SOFT_CAP; kind++) {
+    for (enum activation kind = ACTIVATION_SILU; kind <= ACTIVATION_SIGMOID; kind++) {
         struct form form = {.op = OP_ACTIVATE,
-                            .params = {.activation = kind, .soft_cap = 30},
+                            .params = {.activation = kind, .soft_cap = 30, .slope = 0.25F},
                             .in = {[IN_X] = TYPE_F32},
                             .out = {TYPE_F32}};
         check_everywhere(&(struct trial){form, {.rows = 30, .width = 601}, spread_widely});

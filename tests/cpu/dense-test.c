@@ -2,6 +2,7 @@
 #include "backend/cpu/cpu.h"
 #include "base/random.h"
 #include "graph/dense.h"
+#include "graph/example.h"
 #include "tests/support/unit.h"
 
 #include <math.h>
@@ -54,9 +55,8 @@ static void compute(const struct node *node, struct cpu_options options, float *
     }
     require_ok(cpu->calls->read(cpu, binding.out[0], 0, result, size, &error), &error);
     cpu->calls->discard(cpu, step);
-    for (size_t port = 0; port < PORT_COUNT; port++)
-        cpu->calls->release(cpu, binding.in[port]);
-    cpu->calls->release(cpu, binding.out[0]);
+    for (size_t index = 0; index < NODE_TENSORS; index++)
+        backend_release(cpu, *binding_at(&binding, index));
     backend_free(cpu);
 }
 
@@ -66,13 +66,11 @@ static void check_last_node(struct draw *draw, int round)
         fail_msg("round %d: %s", round, draw->graph.error.why);
     const struct node *node = &draw->graph.nodes[draw->graph.node_count - 1];
     size_t count = shape_count(&node->out[0]->shape);
-    float *expected = calloc(3 * count + 1, sizeof *expected);
-    require(expected);
-    float *alone = expected + count, *together = alone + count;
-    struct operands operands = {.out = {expected}};
-    for (size_t port = 0; port < PORT_COUNT; port++)
-        operands.in[port] = node->in[port] ? node->in[port]->data : NULL;
-    op_traits(node->op)->reference(node, &operands);
+    run_reference(&draw->graph, node);
+    const float *expected = node->out[0]->data;
+    float *alone = graph_allocate(&draw->graph, 2 * count, sizeof *alone);
+    require(expected && alone);
+    float *together = alone + count;
     for (enum cpu_level level = CPU_LEVEL_PLAIN; level < CPU_LEVEL_COUNT; level++) {
         if (!cpu_level_available(level))
             continue;
@@ -84,13 +82,12 @@ static void check_last_node(struct draw *draw, int round)
                 fail_msg("round %d, %s: value %zu is %g, not %g", round, cpu_level_name(level), i,
                          (double)alone[i], (double)expected[i]);
     }
-    free(expected);
     for (size_t port = 0; port < PORT_COUNT; port++) {
-        free((void *)operands.in[port]);
+        if (node->in[port])
+            free((void *)node->in[port]->data);
         free(node->in[port]);
     }
     graph_free(&draw->graph);
-    draw->graph = (struct graph){0};
 }
 
 static struct epilogue random_epilogue(struct draw *draw, size_t biases, struct shape residual)

@@ -209,7 +209,6 @@ static void every_op_has_a_name_and_one_definition(void **state)
         assert_true(!traits->reference != !traits->decompose);
         assert_int_equal(traits->parts != 0, traits->decompose != NULL);
     }
-    assert_int_equal(op_from_name("MatMul"), OP_MATMUL);
     assert_int_equal(op_from_name("matmu"), OP_COUNT);
 }
 

@@ -1,6 +1,6 @@
 #include "tests/graph/fake.h"
 
-#include "graph/graph.h"
+#include "graph/example.h"
 #include "tests/support/unit.h"
 
 #include <stdio.h>
@@ -129,61 +129,24 @@ static clinfer_status prepare(struct backend *backend, const struct node *node,
     return CLINFER_OK;
 }
 
-/* Where the tensors of one step lie, those between the parts of a fused op included. */
-struct places {
-    struct graph graph;
-    struct {
-        const struct tensor *tensor;
-        void *data;
-    } items[64];
-    size_t count;
-};
-
-static void *place(struct places *places, const struct tensor *tensor, void *data)
+/* On copies of the step's tensors whose `data` is in its buffers. */
+static void evaluate(struct backend *backend, struct step *step)
 {
-    require(data && places->count < COUNT_OF(places->items));
-    places->items[places->count].tensor = tensor;
-    return places->items[places->count++].data = data;
-}
-
-static void *place_of(struct places *places, const struct tensor *tensor)
-{
-    for (size_t index = 0; index < places->count; index++) {
-        if (places->items[index].tensor == tensor)
-            return places->items[index].data;
+    struct node node = *step->node;
+    struct graph graph = {0};
+    for (size_t index = 0; index < NODE_TENSORS; index++) {
+        const struct tensor *tensor = node_tensor(&node, index);
+        if (!tensor)
+            continue;
+        struct tensor *bound = graph_hold(&graph, tensor, sizeof *tensor);
+        require(bound);
+        bound->data =
+            range_of(backend, *binding_at(&step->binding, index), 0, tensor_bytes(tensor));
+        *(index < PORT_COUNT ? &node.in[index] : &node.out[index - PORT_COUNT]) = bound;
     }
-    return tensor ? place(places, tensor,
-                          arena_allocate(&places->graph.arena, tensor_bytes(tensor), 1))
-                  : NULL;
-}
-
-static void evaluate(struct places *places, const struct node *node)
-{
-    if (op_traits(node->op)->decompose) {
-        struct node parts[MAX_PARTS];
-        size_t count = graph_decompose(&places->graph, node, parts);
-        require(count > 0);
-        for (size_t index = 0; index < count; index++)
-            evaluate(places, &parts[index]);
-        return;
-    }
-    struct operands operands;
-    for (size_t port = 0; port < PORT_COUNT; port++)
-        operands.in[port] = place_of(places, node->in[port]);
-    for (size_t index = 0; index < MAX_RESULTS; index++)
-        operands.out[index] = place_of(places, node->out[index]);
-    op_traits(node->op)->reference(node, &operands);
-}
-
-static void place_buffers(struct backend *backend, struct places *places,
-                          struct tensor *const *tensors, struct buffer *const *buffers,
-                          size_t count)
-{
-    for (size_t index = 0; index < count; index++) {
-        if (tensors[index])
-            place(places, tensors[index],
-                  range_of(backend, buffers[index], 0, tensor_bytes(tensors[index])));
-    }
+    run_reference(&graph, &node);
+    require_ok(graph.error.status, &graph.error);
+    graph_free(&graph);
 }
 
 static clinfer_status run(struct backend *backend, struct step *step, clinfer_error *error)
@@ -196,11 +159,7 @@ static clinfer_status run(struct backend *backend, struct step *step, clinfer_er
     fake->runs_left--;
     fake->ran[step->node->op]++;
     backend->launches++;
-    struct places places = {0};
-    place_buffers(backend, &places, step->node->in, step->binding.in, PORT_COUNT);
-    place_buffers(backend, &places, step->node->out, step->binding.out, MAX_RESULTS);
-    evaluate(&places, step->node);
-    graph_free(&places.graph);
+    evaluate(backend, step);
     return CLINFER_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Plans reuse the buffers of earlier ones, within bounds. */
 #include "graph/arrays.h"
+#include "graph/states.h"
 #include "tests/graph/rig.h"
 
 /* Plans, runs and frees a graph with an input, a temporary and a state of `count` values. */
@@ -63,6 +64,7 @@ static void idle_buffers_give_way_when_memory_is_short(void **state)
     run_once(rig, 15000);
     run_once(rig, 20000);
     assert_int_equal(scheduler_report(rig->scheduler).cpu_ops, 0);
+    assert_int_equal(rig->error.status, CLINFER_OK);
 }
 
 static void a_model_with_a_cache_keeps_none(void **state)
@@ -78,6 +80,21 @@ static void a_model_with_a_cache_keeps_none(void **state)
     assert_int_equal(rig->first.buffers, 0);
 }
 
+static void a_programs_own_buffer_is_not_kept(void **state)
+{
+    struct rig *rig = *state;
+    rig_start(rig);
+    rig->scheduler->lends_buffers = true;
+    struct backend *device = &rig->first.base;
+    struct tensor *wrapped = rig_state(rig, SHAPE(4));
+    struct buffer *storage;
+    require_ok(device->calls->allocate(device, tensor_bytes(wrapped), &storage, &rig->error),
+               &rig->error);
+    require_ok(state_adopt(rig->scheduler, wrapped, 1, storage, &rig->error), &rig->error);
+    scheduler_forget(rig->scheduler, wrapped);
+    assert_int_equal(rig->first.buffers, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -86,6 +103,7 @@ int main(void)
         RIG_TEST(idle_buffers_take_an_eighth_of_a_device_at_most),
         RIG_TEST(idle_buffers_give_way_when_memory_is_short),
         RIG_TEST(a_model_with_a_cache_keeps_none),
+        RIG_TEST(a_programs_own_buffer_is_not_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

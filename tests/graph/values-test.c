@@ -195,6 +195,8 @@ static void multiplies_as_numpy_does(void **state)
 static void multiplies_heads_where_they_lie(void **state)
 {
     struct rig *rig = *state;
+    /* Two sequences of three rows, with two heads side by side in each row. */
+    const struct matrix_view heads = {.row = 8, .column = 1, .batch = {24, 4}};
     struct gemm gemm = {.a = INPUT(1, 2, 3, 8),
                         .b = INPUT(2, 2, 3, 8),
                         .params = {.m = 3,
@@ -202,9 +204,9 @@ static void multiplies_heads_where_they_lie(void **state)
                                    .k = 4,
                                    .batches = {2, 2},
                                    .alpha = 1,
-                                   .a = view_of_heads(3, 2, 4),
-                                   .b = view_transposed(view_of_heads(3, 2, 4)),
-                                   .out = view_of_heads(3, 2, 3)},
+                                   .a = heads,
+                                   .b = view_transposed(heads),
+                                   .out = {.row = 6, .column = 1, .batch = {18, 3}}},
                         .shape = SHAPE(2, 3, 6)};
     EXPECT(head_product, graph_gemm(&rig->graph, &gemm));
 }

@@ -3,17 +3,7 @@
 
 #define F32 TYPE_F32
 
-struct visitor {
-    case_fn *visit;
-    void *user;
-};
-
 static const struct op_params usual = {.epsilon = 1e-5F, .scale = 0.125F, .head_size = 32};
-
-static void add(const struct visitor *visitor, struct form form, struct extent extent)
-{
-    visitor->visit(visitor->user, &(struct op_case){form, extent, false});
-}
 
 static uint32_t odd_width(enum type type)
 {
@@ -236,6 +226,6 @@ void for_each_case(case_fn *visit, void *user)
         add_head_cases(&visitor, rows, ROPE_HALVES);
     }
     add_attention_cases(&visitor);
-    for_each_dense_case(visit, user);
+    add_dense_cases(&visitor);
     add_encoder_decoder_cases(&visitor);
 }

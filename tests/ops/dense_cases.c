@@ -13,19 +13,9 @@
                      .width = (length),                                                            \
                      .outputs = (results)})
 
-struct sink {
-    case_fn *visit;
-    void *user;
-};
-
-static void put(const struct sink *sink, struct form form, struct extent extent)
+static void add_gemm(const struct visitor *visitor, struct form form)
 {
-    sink->visit(sink->user, &(struct op_case){.form = form, .extent = extent});
-}
-
-static void put_gemm(const struct sink *sink, struct form form)
-{
-    put(sink, form, (struct extent){.rows = form.params.gemm.m, .width = form.params.gemm.k});
+    add(visitor, form, (struct extent){.rows = form.params.gemm.m, .width = form.params.gemm.k});
 }
 
 /* As BLAS's callers have them: offsets, padded rows, and a result that is updated in place. */
@@ -46,19 +36,26 @@ static struct form in_place(struct form form, bool column_major)
     return form;
 }
 
-static void add_gemm_cases(const struct sink *sink)
+/* The heads of [sequences, rows, heads * head_size], for batches = {sequences, heads}. */
+static struct matrix_view view_of_heads(uint32_t rows, uint32_t heads, uint32_t head_size)
+{
+    return (struct matrix_view){
+        .row = heads * head_size, .column = 1, .batch = {rows * heads * head_size, head_size}};
+}
+
+static void add_gemm_cases(const struct visitor *visitor)
 {
     for (unsigned transposes = 0; transposes < 4; transposes++) {
-        put_gemm(sink, gemm_form(68, 12, 20, transposes));
-        put_gemm(sink, in_place(gemm_form(9, 67, 19, transposes), transposes % 2));
+        add_gemm(visitor, gemm_form(68, 12, 20, transposes));
+        add_gemm(visitor, in_place(gemm_form(9, 67, 19, transposes), transposes % 2));
     }
-    put_gemm(sink, gemm_form(1, 1, 1, 0));
-    put_gemm(sink, with_epilogue(gemm_form(120, 248, 12, TRANSPOSE_B), ACTIVATION_RELU, true));
-    put_gemm(sink, with_epilogue(gemm_form(1, 35, 301, TRANSPOSE_B), ACTIVATION_GELU, false));
+    add_gemm(visitor, gemm_form(1, 1, 1, 0));
+    add_gemm(visitor, with_epilogue(gemm_form(120, 248, 12, TRANSPOSE_B), ACTIVATION_RELU, true));
+    add_gemm(visitor, with_epilogue(gemm_form(1, 35, 301, TRANSPOSE_B), ACTIVATION_GELU, false));
     struct form form = in_place(gemm_form(7, 9, 259, 0), true);
     form.in[IN_BIAS] = TYPE_F32;
     form.params.activation = ACTIVATION_TANH;
-    put_gemm(sink, form);
+    add_gemm(visitor, form);
 
     /* Scores of three heads in two sequences, plus a mask for each sequence's keys. */
     form = with_epilogue(gemm_form(11, 13, 8, 0), ACTIVATION_NONE, false);
@@ -69,13 +66,13 @@ static void add_gemm_cases(const struct sink *sink)
     params->b = view_transposed(view_of_heads(13, 3, 8));
     params->residual = (struct matrix_view){.column = 1, .batch = {13, 0}};
     params->out.batch[0] = 3 * params->out.batch[1];
-    put_gemm(sink, form);
+    add_gemm(visitor, form);
     /* No unit step at all, and one B for the whole batch. */
     form = gemm_form(5, 6, 7, 0);
     params->batches[0] = 2;
     params->a = (struct matrix_view){.row = 15, .column = 2, .batch = {1, 0}};
     params->out = (struct matrix_view){.row = 12, .column = 2, .batch = {1, 0}};
-    put_gemm(sink, form);
+    add_gemm(visitor, form);
 }
 
 static struct form conv(struct window_axis down, struct window_axis across, uint32_t groups)
@@ -98,50 +95,51 @@ static struct form transposed(struct form form)
     return form;
 }
 
-static void add_conv_cases(const struct sink *sink)
+static void add_conv_cases(const struct visitor *visitor)
 {
     struct window_axis same = {3, 1, 1, 1, 1, 0}, stem = {7, 2, 1, 3, 3, 0};
-    put(sink, with_epilogue(conv(same, same, 1), ACTIVATION_RELU, true), IMAGES(1, 32, 7, 7, 36));
-    put(sink, conv(stem, stem, 1), IMAGES(1, 3, 19, 15, 9));
-    put(sink, conv(AXIS(1, 2, 1), AXIS(1, 2, 1), 1), IMAGES(2, 8, 5, 8, 67));
-    put(sink, conv(FLAT, FLAT, 1), IMAGES(1, 20, 4, 5, 12));
-    put(sink,
+    add(visitor, with_epilogue(conv(same, same, 1), ACTIVATION_RELU, true),
+        IMAGES(1, 32, 7, 7, 36));
+    add(visitor, conv(stem, stem, 1), IMAGES(1, 3, 19, 15, 9));
+    add(visitor, conv(AXIS(1, 2, 1), AXIS(1, 2, 1), 1), IMAGES(2, 8, 5, 8, 67));
+    add(visitor, conv(FLAT, FLAT, 1), IMAGES(1, 20, 4, 5, 12));
+    add(visitor,
         with_epilogue(conv(AXIS(2, 1, 3, 2, 0), AXIS(3, 2, 2, 0, 3), 2), ACTIVATION_SIGMOID, false),
         IMAGES(2, 6, 6, 9, 18));
-    put(sink, with_epilogue(rectified(conv(FLAT, AXIS(5, 1, 3, 6, 6), 1)), ACTIVATION_NONE, false),
+    add(visitor,
+        with_epilogue(rectified(conv(FLAT, AXIS(5, 1, 3, 6, 6), 1)), ACTIVATION_NONE, false),
         IMAGES(1, 5, 0, 139, 11));
-    put(sink, with_epilogue(conv(FLAT, AXIS(3, 1, 9, 9, 9), 7), ACTIVATION_LEAKY_RELU, false),
+    add(visitor, with_epilogue(conv(FLAT, AXIS(3, 1, 9, 9, 9), 7), ACTIVATION_LEAKY_RELU, false),
         IMAGES(2, 7, 0, 41, 7));
-    put(sink, conv(same, AXIS(3, 2, 1, 0, 1), 3), IMAGES(1, 3, 6, 11, 6));
-    put(sink, rectified(conv(FLAT, AXIS(7, 1, 1, 3, 3), 1)), IMAGES(1, 9, 0, 300, 1));
+    add(visitor, conv(same, AXIS(3, 2, 1, 0, 1), 3), IMAGES(1, 3, 6, 11, 6));
+    add(visitor, rectified(conv(FLAT, AXIS(7, 1, 1, 3, 3), 1)), IMAGES(1, 9, 0, 300, 1));
 
-    put(sink,
+    add(visitor,
         with_epilogue(rectified(transposed(conv(FLAT, AXIS(16, 8, 1, 4, 4), 1))), ACTIVATION_TANH,
                       false),
         IMAGES(1, 131, 0, 5, 9));
-    put(sink, transposed(conv(FLAT, AXIS(8, 4, 1, 2, 2), 1)), IMAGES(2, 3, 0, 69, 5));
-    put(sink, transposed(conv(AXIS(3, 2, 1, 3, 0, 1), AXIS(5, 3, 1, 1, 2, 2), 2)),
+    add(visitor, transposed(conv(FLAT, AXIS(8, 4, 1, 2, 2), 1)), IMAGES(2, 3, 0, 69, 5));
+    add(visitor, transposed(conv(AXIS(3, 2, 1, 3, 0, 1), AXIS(5, 3, 1, 1, 2, 2), 2)),
         IMAGES(2, 6, 5, 7, 6));
-    put(sink, transposed(conv(AXIS(2, 3, 1), AXIS(3, 2, 2, 1, 0, 1), 1)), IMAGES(1, 3, 4, 5, 9));
+    add(visitor, transposed(conv(AXIS(2, 3, 1), AXIS(3, 2, 2, 1, 0, 1), 1)), IMAGES(1, 3, 4, 5, 9));
 }
 
-static void add_pool_cases(const struct sink *sink)
+static void add_pool_cases(const struct visitor *visitor)
 {
     for (enum pool_kind kind = POOL_MAX; kind <= POOL_AVERAGE_PADDED; kind++) {
         struct form form = window_form(OP_POOL, AXIS(3, 2, 1, 1, 1), AXIS(3, 2, 2, 2, 1));
         form.params.sliding.pool = kind;
-        put(sink, form, IMAGES(2, 3, 14, 17, 0));
+        add(visitor, form, IMAGES(2, 3, 14, 17, 0));
         form.params.sliding.round_up = 1;
-        put(sink, form, IMAGES(1, 5, 8, 9, 0));
+        add(visitor, form, IMAGES(1, 5, 8, 9, 0));
         form.params.sliding.axes[0] = FLAT;
-        put(sink, form, IMAGES(1, 3, 0, 201, 0));
+        add(visitor, form, IMAGES(1, 3, 0, 201, 0));
     }
 }
 
-void for_each_dense_case(case_fn *visit, void *user)
+void add_dense_cases(const struct visitor *visitor)
 {
-    const struct sink sink = {visit, user};
-    add_gemm_cases(&sink);
-    add_conv_cases(&sink);
-    add_pool_cases(&sink);
+    add_gemm_cases(visitor);
+    add_conv_cases(visitor);
+    add_pool_cases(visitor);
 }

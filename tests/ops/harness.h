@@ -8,13 +8,24 @@
 struct op_case {
     struct form form;
     struct extent extent;
-    bool variation; /* differs from an earlier case only in its weight's type */
+    bool variation; /* repeats an earlier case's code with another type or size */
 };
 
-/* Calls `visit` for each case. */
 typedef void case_fn(void *user, const struct op_case *op_case);
+
+struct visitor {
+    case_fn *visit;
+    void *user;
+};
+
+static inline void add(const struct visitor *visitor, struct form form, struct extent extent)
+{
+    visitor->visit(visitor->user, &(struct op_case){form, extent, false});
+}
+
+/* These visit each case. */
 void for_each_case(case_fn *visit, void *user);
-void for_each_dense_case(case_fn *visit, void *user);
+void add_dense_cases(const struct visitor *visitor);
 
 /* False for an op that the command line left out. */
 bool is_chosen(const struct op_case *op_case);

@@ -12,7 +12,7 @@
 static void prefetch_next_stretch(const uint8_t *data, size_t count, size_t stride, size_t bytes)
 {
     for (size_t i = 0; i < count; i++)
-        for (size_t line = 0; line < bytes; line += 64)
+        for (size_t line = 0; line < bytes; line += CACHE_LINE)
             prefetch_far(data, (STRETCH + i) * stride + line);
 }
 

@@ -94,8 +94,6 @@ static clinfer_status upload(struct backend *backend, const struct tensor *weigh
 static void release(struct backend *backend, struct buffer *buffer)
 {
     (void)backend;
-    if (!buffer)
-        return;
     free(buffer->owned);
     free(buffer->packed.floats.data);
     free(buffer);

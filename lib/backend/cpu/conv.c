@@ -84,7 +84,6 @@ static void locate_taps(const struct conv_job *conv, const struct strip_tile *ti
 
 static void gather_places(const float *plane, const struct tap *tap, size_t columns, float *out)
 {
-    typedef float quad __attribute__((vector_size(16), aligned(4)));
     const uint32_t *places = tap->places;
     uint32_t alternate = tap->alternate;
     for (size_t i = 0; i < columns; i += 4, alternate >>= 1) {

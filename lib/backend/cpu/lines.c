@@ -1,11 +1,8 @@
-/* The array ops that work along an axis of [outer, length, inner], and random numbers. */
+/* The array ops that work along an axis of [outer, length, inner]. */
 #include "backend/cpu/ops.h"
 
 #include "graph/array_op.h"
 
-/* Fewer values than this take less time than handing them to another thread. */
-#define TASK_VALUES 8192
-#define RANDOM_TASK_VALUES 1024
 #define COLUMNS 64
 
 /* Computes `count` positions of the outer axis, from `x` to `out`. */
@@ -18,8 +15,8 @@ struct slab_job {
     float *spare; /* two lines for each thread */
 };
 
-static void run_reference(const struct call *call, const void *x, size_t count, void *out,
-                          float *spare) // NOLINT(readability-non-const-parameter): a slab_fn
+static void reference_lines(const struct call *call, const void *x, size_t count, void *out,
+                            float *spare) // NOLINT(readability-non-const-parameter): a slab_fn
 {
     (void)spare;
     struct array_op part = *call->node->array;
@@ -98,7 +95,7 @@ bool cpu_lines(struct call *call)
 {
     const struct array_op *array = call->node->array;
     const struct along *along = &array->along;
-    struct slab_job job = {call, run_reference,
+    struct slab_job job = {call, reference_lines,
                            divide_up(TASK_VALUES, along->length * along->inner), NULL};
     if (call->node->op == OP_REDUCE && array->reduction <= REDUCE_MEAN)
         job.compute = add_lines;
@@ -111,23 +108,5 @@ bool cpu_lines(struct call *call)
             return false;
     }
     threads_run(call->cpu->threads, divide_up(along->outer, job.slabs_per_task), slab_task, &job);
-    return true;
-}
-
-static void random_task(void *context, size_t index, size_t thread)
-{
-    (void)thread;
-    const struct call *call = context;
-    const struct array_op *array = call->node->array;
-    size_t end = size_min(shape_count(&array->shape), (index + 1) * RANDOM_TASK_VALUES);
-    for (size_t at = index * RANDOM_TASK_VALUES; at < end; at++)
-        ((float *)call->operands.out[0])[at] =
-            random_value(array, call->operands.in[0], (uint32_t)at);
-}
-
-bool cpu_random(struct call *call)
-{
-    size_t count = shape_count(&call->node->array->shape);
-    threads_run(call->cpu->threads, divide_up(count, RANDOM_TASK_VALUES), random_task, call);
     return true;
 }

@@ -9,8 +9,6 @@
 /* A transpose reads this many neighbours together: a cache line. */
 #define TILE 16
 
-typedef float quad __attribute__((vector_size(16), aligned(4)));
-
 struct map_job {
     const struct call *call;
     struct walk walk;

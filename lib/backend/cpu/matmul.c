@@ -1,3 +1,4 @@
+/* OP_MATMUL: sorts and quantises the inputs, and deals the tiles to the threads. */
 #include "backend/cpu/matmul.h"
 
 #include <limits.h>
@@ -194,7 +195,7 @@ bool cpu_matmul(struct call *call)
     };
     if (!product.scratch || !sort_by_expert(&product) || !arrange_inputs(&product))
         return false;
-    product.use_blas = !product.groups && product.largest_share >= BLAS_THRESHOLD && width > 0 &&
+    product.use_blas = !product.groups && product.largest_share >= BLAS_THRESHOLD &&
                        width <= INT_MAX && blas_enter(&cpu->blas);
     product.tile_rows = choose_tile_rows(&product, threads);
     product.tiles_per_share = divide_up(product.weights.rows, product.tile_rows);

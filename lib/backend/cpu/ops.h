@@ -6,6 +6,11 @@
 #include "base/threads.h"
 
 #define CACHE_LINE 64
+/* Fewer values than this take less time than handing them to another thread. */
+#define TASK_VALUES 8192
+
+/* Wide enough for ops that wait on memory, and part of every baseline. */
+typedef float quad __attribute__((vector_size(16), aligned(4)));
 
 /* Working memory that grows as needed and keeps nothing from one op to the next. */
 struct scratch {
@@ -37,8 +42,8 @@ struct packed {
 struct call {
     struct cpu *cpu;
     const struct node *node;
-    struct operands
-        operands; /* aligned to their elements, except matrices that are decoded or copied */
+    /* Aligned to their elements, except matrices that are decoded or copied. */
+    struct operands operands;
     struct packed *packed; /* of OP_GEMM's B or OP_CONV's filters */
 };
 

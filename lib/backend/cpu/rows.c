@@ -3,12 +3,6 @@
 
 #include <math.h>
 
-/* Fewer values than this take less time than handing them to another thread. */
-#define TASK_VALUES 8192
-
-/* Wide enough for ops that wait on memory, and part of every baseline. */
-typedef float quad __attribute__((vector_size(16), aligned(4)));
-
 struct row_job {
     const struct call *call;
     row_fn *compute;

@@ -7,6 +7,8 @@
 #define STRIP 64
 /* Kernels may touch columns up to the next multiple of this, the widest level's vector. */
 #define STRIP_UNIT 16
+/* The rows whose sums stay in registers together. */
+#define HELD_ROWS 6
 
 /* Rows of activations. */
 struct floats {

@@ -2,8 +2,7 @@
  * this file. */
 #pragma once
 
-/* The sums that stay in registers: 6 rows of 4 vectors, or of 2 where there are 16 registers. */
-#define HELD_ROWS 6
+/* For each of HELD_ROWS: 4, or 2 where there are 16 registers. */
 #define HELD_VECTORS (REGISTERS / 8)
 #define LINE_FLOATS 16
 

@@ -4,7 +4,6 @@
 #define TASKS_PER_THREAD 8
 /* With fewer rows, filling the strip takes too large a share of the time. */
 #define LEAST_TILE_ROWS 48
-#define ROWS_IN_REGISTERS 6
 
 struct tiling {
     const struct strip_job *job;
@@ -28,8 +27,6 @@ static void run_tile(const struct tiling *tiling, size_t index, size_t thread)
     };
     tile.rows = size_min(tiling->tile_rows, job->rows - tile.row);
     tile.columns = strip_start(job->columns, strip + 1) - tile.column;
-    if (job->depth == 0)
-        memset(sums, 0, tile.rows * STRIP * sizeof *sums);
     for (size_t first = 0; first < job->depth; first += job->depth_step) {
         struct strip_product product = {
             .a = job->left(job, tile.matrix),
@@ -61,13 +58,11 @@ static size_t choose_tile_rows(const struct strip_job *job, size_t strips, size_
         threads == 1 ? 1 : divide_up(TILES_PER_THREAD * threads, strips * job->matrices);
     size_t parts = size_max(size_min(wanted, job->rows / LEAST_TILE_ROWS),
                             divide_up(job->rows, MOST_TILE_ROWS));
-    return round_up(round_up(divide_up(job->rows, parts), ROWS_IN_REGISTERS), job->row_unit);
+    return round_up(round_up(divide_up(job->rows, parts), HELD_ROWS), job->row_unit);
 }
 
 bool strips_run(const struct strip_job *job)
 {
-    if (!job->matrices || !job->rows || !job->columns)
-        return true;
     struct cpu *cpu = job->call->cpu;
     size_t threads = threads_count(cpu->threads);
     struct tiling tiling = {.job = job, .strips = strip_count(job->columns)};

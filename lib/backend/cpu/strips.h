@@ -13,7 +13,7 @@ struct strip_tile {
     void *memory; /* `own_bytes` for this tile's callbacks */
 };
 
-/* `matrices` products of A [rows, depth] and B [depth, columns]. */
+/* `matrices` products of A [rows, depth] and B [depth, columns]. No size is 0. */
 struct strip_job {
     const struct call *call;
     size_t matrices, rows, depth, columns;

@@ -1,3 +1,4 @@
+/* One tile of OP_MATMUL, by each of its methods. */
 #include "backend/cpu/matmul.h"
 
 /* While a few inputs pass over them, this many rows stay in the first-level cache. */
@@ -21,7 +22,7 @@ static void prefetch_next_pass(const struct matrix *pass, size_t panel, size_t c
     size_t offset = type_bytes(pass->type, column);
     size_t bytes = PANEL_ROWS * type_bytes(pass->type, pass->width);
     size_t share = (pass->rows + panel * PANEL_ROWS) * pass->stride + offset * (PANEL_ROWS - 1);
-    for (size_t line = 0; line < bytes; line += 64)
+    for (size_t line = 0; line < bytes; line += CACHE_LINE)
         prefetch(pass->data, share + line);
 }
 

@@ -92,9 +92,8 @@ static bool fits_one_allocation(const struct target *target, const struct tensor
 /* Kernels count the values of all tensors but weights in 32 bits. */
 static bool fits_buffers(const struct target *target, const struct node *node)
 {
-    for (size_t index = 0; index < PORT_COUNT + MAX_RESULTS; index++) {
-        const struct tensor *tensor =
-            index < PORT_COUNT ? node->in[index] : node->out[index - PORT_COUNT];
+    for (size_t index = 0; index < NODE_TENSORS; index++) {
+        const struct tensor *tensor = node_tensor(node, index);
         bool is_matrix = index >= IN_WEIGHT && index < IN_BIAS && node->op != OP_CONV;
         if (!tensor || (is_matrix && tensor->kind == TENSOR_WEIGHT && !node->in[IN_EXPERTS] &&
                         !op_traits(node->op)->decompose))

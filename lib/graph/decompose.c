@@ -1,4 +1,4 @@
-/* The decomposition of each fused op. */
+/* The parts of each fused op. */
 #include "graph/definitions.h"
 #include "graph/graph.h"
 
@@ -14,7 +14,7 @@ static struct tensor *append_part(struct graph *graph, const struct node *fused,
 /* Makes the node just appended write the fused node's own result. */
 static void deliver(struct graph *graph, struct tensor *result)
 {
-    if (graph->error.status == CLINFER_OK)
+    if (!latched(&graph->error))
         graph->nodes[graph->node_count - 1].out[0] = result;
 }
 
@@ -112,4 +112,18 @@ void decompose_qkv(struct graph *graph, const struct node *node)
     heads.in[IN_KEYS] = project.out[1];
     heads.in[IN_VALUES] = project.out[2];
     graph_append(graph, &heads);
+}
+
+size_t graph_decompose(struct graph *graph, const struct node *node,
+                       struct node parts[static MAX_PARTS])
+{
+    struct node fused = *node; /* appending may move the graph's nodes */
+    size_t first = graph->node_count;
+    graph->block = fused.block;
+    op_traits(fused.op)->decompose(graph, &fused);
+    size_t count = latched(&graph->error) ? 0 : graph->node_count - first;
+    for (size_t index = 0; index < count; index++)
+        parts[index] = graph->nodes[first + index];
+    graph->node_count = first;
+    return count;
 }

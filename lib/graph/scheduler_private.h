@@ -1,5 +1,4 @@
-/* Shared by scheduler.c, assign.c, memory.c and plan.c. Backends are numbered, with the CPU first.
- */
+/* What the scheduler's files share. Backends are numbered, with the CPU first. */
 #pragma once
 
 #include "graph/scheduler.h"
@@ -66,6 +65,8 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
                                        size_t backend, clinfer_error *error);
 /* Frees a weight's or state's storage on one backend. Plans that used it bind again. */
 void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend);
+/* Frees the storage of every weight and state, and the idle buffers. */
+void scheduler_forget_all(struct scheduler *scheduler);
 /* Fails with the fault `why` of a backend if fallback is forbidden. */
 clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size_t backend,
                                          const char *why, clinfer_error *error);
@@ -98,19 +99,17 @@ static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t
                                                               __VA_ARGS__, &(scheduler)->failure), \
                     error)
 
-/* A node's inputs and then its results, for `index` below NODE_TENSORS, with aliases resolved.
- * May be NULL. */
-#define NODE_TENSORS (PORT_COUNT + MAX_RESULTS)
-static inline struct tensor *node_tensor(const struct node *node, size_t index)
+/* The tensor that owns the storage of node_tensor(node, index). */
+static inline struct tensor *node_storage(const struct node *node, size_t index)
 {
-    return tensor_root(index < PORT_COUNT ? node->in[index] : node->out[index - PORT_COUNT]);
+    return tensor_root(node_tensor(node, index));
 }
 
 /* False where an earlier port of the node has the same tensor. */
 static inline bool node_mentions_first(const struct node *node, size_t index)
 {
     for (size_t earlier = 0; earlier < index; earlier++) {
-        if (node_tensor(node, earlier) == node_tensor(node, index))
+        if (node_storage(node, earlier) == node_storage(node, index))
             return false;
     }
     return true;
