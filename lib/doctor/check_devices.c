@@ -313,7 +313,6 @@ static const struct device_facts *best_device(const struct snapshot *snapshot)
 
 void check_wrong_device(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-
     const struct device_facts *best = best_device(snapshot), *first = NULL;
     EACH_DEVICE (device, snapshot)
         if (!first && !device->needs_variables)

@@ -12,5 +12,5 @@ struct status_code {
 extern const struct status_code status_codes[];
 extern const size_t status_code_count;
 
-/* NULL for an unknown value. Where both use a number, OpenCL's meaning comes first. */
+/* NULL for an unknown value. */
 const struct status_code *status_code_find(int value);

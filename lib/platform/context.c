@@ -21,7 +21,7 @@ static clinfer_status find_device(struct context *context, cl_platform_id *platf
     cl_device_id devices[MAX_PLATFORM_DEVICES];
     size_t count = 0;
     if (device->platform_index < icd.platform_count)
-        icd_list_devices(&icd, device->platform_index, devices, &count);
+        count = icd_list_devices(&icd, device->platform_index, devices);
     if (device->index >= count)
         return FAIL(error, CLINFER_ERROR_DEVICE, device->name, "the driver no longer lists it");
     *platform = icd.platforms[device->platform_index];

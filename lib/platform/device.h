@@ -42,7 +42,6 @@ struct device {
     char pci_address[16]; /* "0000:03:00.0", or empty */
     char gfx[16];         /* "gfx1031", or empty */
     uint32_t vendor_id;
-    uint32_t language_version;  /* of OpenCL C: 110, 120, 200 or 300 */
     uint32_t nvidia_capability; /* 61 for 6.1; 0 on other drivers */
     uint32_t compute_units;
     bool integrated;

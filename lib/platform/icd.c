@@ -192,12 +192,10 @@ enum icd_state icd_start(const char *library, struct started_icd *icd, clinfer_e
     return ICD_NO_PLATFORM;
 }
 
-cl_int icd_list_devices(const struct started_icd *icd, size_t platform, cl_device_id *devices,
-                        size_t *count)
+size_t icd_list_devices(const struct started_icd *icd, size_t platform, cl_device_id *devices)
 {
     cl_uint found = 0;
     cl_int status = icd->calls[platform]->clGetDeviceIDs(
         icd->platforms[platform], CL_DEVICE_TYPE_ALL, MAX_PLATFORM_DEVICES, devices, &found);
-    *count = status == CL_SUCCESS ? size_min(found, MAX_PLATFORM_DEVICES) : 0;
-    return status;
+    return status == CL_SUCCESS ? size_min(found, MAX_PLATFORM_DEVICES) : 0;
 }

@@ -18,6 +18,5 @@ struct started_icd {
 /* Fills `error->why` unless the result is ICD_WORKS. Drivers stay loaded: few survive dlclose. */
 enum icd_state icd_start(const char *library, struct started_icd *icd, clinfer_error *error);
 
-/* Fills at most MAX_PLATFORM_DEVICES entries. */
-cl_int icd_list_devices(const struct started_icd *icd, size_t platform, cl_device_id *devices,
-                        size_t *count);
+/* Fills at most MAX_PLATFORM_DEVICES entries, and returns how many. */
+size_t icd_list_devices(const struct started_icd *icd, size_t platform, cl_device_id *devices);

@@ -8,7 +8,6 @@
 struct platform {
     enum driver driver;
     char name[128], vendor[128], version[256];
-    int32_t devices_status;            /* of clGetDeviceIDs */
     size_t icd;                        /* in inventory.icds */
     size_t first_device, device_count; /* in inventory.devices */
 };

@@ -69,14 +69,6 @@ static void query_text(const struct subject *subject, cl_uint name, char *out, s
         out[--length] = '\0';
 }
 
-/* "OpenCL C 1.2 PoCL" gives 120. */
-static uint32_t version_number(const char *text)
-{
-    char *end;
-    unsigned long major = strtoul(text + strcspn(text, "0123456789"), &end, 10);
-    return (uint32_t)(major * 100 + (*end == '.' ? strtoul(end + 1, NULL, 10) * 10 : 0));
-}
-
 static void set_address(struct device *device, uint32_t domain, uint32_t bus, uint32_t slot,
                         uint32_t function)
 {
@@ -142,11 +134,6 @@ static void describe_device(const struct subject *subject, struct device *device
     query_text(subject, CL_DEVICE_NAME, device->name, sizeof device->name);
     query_text(subject, CL_DRIVER_VERSION, device->driver_version, sizeof device->driver_version);
     query_text(subject, CL_DEVICE_VERSION, device->version, sizeof device->version);
-    char language[128];
-    query_text(subject, CL_DEVICE_OPENCL_C_VERSION, language, sizeof language);
-    /* A 3.0 device compiles OpenCL C 3.0, but this query names its newest older version. */
-    device->language_version =
-        version_number(device->version) >= 300 ? 300 : version_number(language);
     /* A simulator claims every type. */
     uint64_t type = query_number(subject, CL_DEVICE_TYPE, sizeof(cl_device_type));
     device->type = type & CL_DEVICE_TYPE_CPU   ? DEVICE_CPU
@@ -185,7 +172,7 @@ static void describe_platform(const struct started_icd *icd, size_t index,
     query_text(&subject, CL_PLATFORM_VERSION, platform->version, sizeof platform->version);
     platform->driver = driver_from_platform(platform->name);
     cl_device_id ids[MAX_PLATFORM_DEVICES];
-    platform->devices_status = icd_list_devices(icd, index, ids, &platform->device_count);
+    platform->device_count = icd_list_devices(icd, index, ids);
     uint64_t files_hash = 0;
     dl_iterate_phdr(add_loaded_file, &files_hash);
     for (size_t i = 0; i < platform->device_count; i++) {

@@ -27,13 +27,15 @@ clinfer_status probe_create(const struct device *device, const struct logger *lo
  * hangs is CLINFER_ERROR_DEVICE, with `why` saying which. */
 clinfer_status probe_ask(struct probe *probe, const struct probe_question *question,
                          struct bytes *reply, clinfer_error *error);
-/* How the last question ended. */
+
 enum probe_outcome {
     PROBE_PASSED,
     PROBE_FAILED,
     PROBE_CRASHED,
     PROBE_HUNG,
 };
+
+/* How the last question ended. */
 enum probe_outcome probe_outcome(const struct probe *probe);
 /* Ends the process, and so frees its share of the device, until the next question. */
 void probe_rest(struct probe *probe);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-void environment_rusticl_value(const struct pci_gpu *gpus, size_t gpu_count, char *value,
-                               size_t size)
+/* The value of RUSTICL_ENABLE that reaches these GPUs; empty if there is none. */
+static void rusticl_value(const struct pci_gpu *gpus, size_t gpu_count, char *value, size_t size)
 {
     value[0] = '\0';
     for (size_t i = 0; i < gpu_count; i++) {
@@ -51,7 +51,7 @@ clinfer_status environment_apply(const struct policy *policy, const struct pci_g
                   variable->value, getenv(variable->name));
     }
     char value[64];
-    environment_rusticl_value(gpus, gpu_count, value, sizeof value);
+    rusticl_value(gpus, gpu_count, value, sizeof value);
     return value[0] && !getenv("RUSTICL_ENABLE") ? enable_rusticl(value, logger, error)
                                                  : CLINFER_OK;
 }

@@ -17,8 +17,8 @@ struct chat_template {
 static clinfer_status refuse_name(struct text_view name, const char *origin, clinfer_error *error)
 {
     struct bytes names = {0};
-    for (size_t i = 0; chat_template_builtin_name(i); i++)
-        bytes_printf(&names, "%s%s", i ? ", " : "", chat_template_builtin_name(i));
+    for (size_t i = 0; chat_builtin_name(i); i++)
+        bytes_printf(&names, "%s%s", i ? ", " : "", chat_builtin_name(i));
     error_set(error, CLINFER_ERROR_INPUT, origin,
               "\"%.*s\" is neither Jinja nor a built-in chat template (%s)", VIEW_FORMAT(name),
               view_of_bytes(&names).data);

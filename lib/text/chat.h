@@ -13,8 +13,6 @@ clinfer_status chat_template_create(struct text_view source, const char *origin,
                                     struct chat_template **chat, clinfer_error *error);
 void chat_template_free(struct chat_template *chat);
 
-/* The built-in names in turn, then NULL. */
-const char *chat_template_builtin_name(size_t index);
 /* The "chat_template" of tokenizer_config.json (the default one of a list), or empty. */
 struct text_view chat_template_in_config(const json_t *config);
 

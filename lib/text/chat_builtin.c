@@ -1,7 +1,6 @@
 #include "text/chat_builtin.h"
 
 #include "base/sizes.h"
-#include "text/chat.h"
 
 /* Each argument is an expression, in which `turn` is the message. */
 #define EACH_TURN(text) "{% for turn in turns %}{{ " text " }}{% endfor %}"
@@ -61,7 +60,7 @@ static const struct {
 };
 /* clang-format on */
 
-const char *chat_template_builtin_name(size_t index)
+const char *chat_builtin_name(size_t index)
 {
     return index < COUNT_OF(builtins) ? builtins[index].name : NULL;
 }

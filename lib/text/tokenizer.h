@@ -63,8 +63,6 @@ void tokenizer_free(struct tokenizer *tokenizer);
 void tokenizer_add_end_token(struct tokenizer *tokenizer, int64_t token);
 void tokenizer_set_default_bos(struct tokenizer *tokenizer, int64_t token);
 
-/* A model may have more rows than this; those ids have no text. */
-size_t tokenizer_size(const struct tokenizer *tokenizer);
 int32_t tokenizer_bos(const struct tokenizer *tokenizer);
 int32_t tokenizer_eos(const struct tokenizer *tokenizer);
 bool tokenizer_adds_bos(const struct tokenizer *tokenizer);
@@ -75,7 +73,8 @@ const int32_t *tokenizer_end_tokens(const struct tokenizer *tokenizer, size_t *c
 bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token);
 /* Control tokens, such as BOS, structure a prompt and are not shown. */
 bool tokenizer_is_control(const struct tokenizer *tokenizer, int32_t token);
-/* The bytes that a token stands for (a control token's spelling); empty for an id out of range. */
+/* The bytes that a token stands for (a control token's spelling). A model may have more rows than
+ * its vocabulary has tokens; those ids give none. */
 struct text_view tokenizer_bytes(const struct tokenizer *tokenizer, int32_t token);
 
 /* Zeroed means empty. */

@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "text/chat.h"
+#include "text/chat_builtin.h"
 #include "text/json_fields.h"
 
 #define SYSTEM_CHAT                                                                                \
@@ -128,10 +129,10 @@ static void built_in_templates_give_their_formats(void **state)
     };
     json_t *chat = fixture_parse(SYSTEM_CHAT);
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        assert_string_equal(chat_template_builtin_name(i), formats[i][0]);
+        assert_string_equal(chat_builtin_name(i), formats[i][0]);
         expect_text(view_of(formats[i][0]), chat, formats[i][1]);
     }
-    assert_null(chat_template_builtin_name(COUNT_OF(formats)));
+    assert_null(chat_builtin_name(COUNT_OF(formats)));
     json_decref(chat);
 }
 

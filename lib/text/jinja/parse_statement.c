@@ -84,7 +84,6 @@ static void parse_for(struct parser *parser, struct node *node)
 
 static void parse_capture(struct parser *parser, struct node *node, const char *end)
 {
-    node->kind = NODE_CAPTURE;
     while (parser_accept(parser, "|"))
         node->subject = parse_filter(parser, node->subject);
     node->body = parse_block(parser);
@@ -95,6 +94,7 @@ static void parse_set(struct parser *parser, struct node *node)
 {
     node->target = parse_target(parser);
     if (!parser_accept(parser, "=")) {
+        node->kind = NODE_CAPTURE;
         parse_capture(parser, node, "endset");
         return;
     }

@@ -63,7 +63,8 @@ static bool is_enclosed(struct text_view spelling, const char *opening, const ch
            view_ends_with(spelling, view_of(closing));
 }
 
-bool spelling_marks_turn(struct text_view spelling)
+/* <|user|> and the like, which files do not always mark as control tokens. */
+static bool spelling_marks_turn(struct text_view spelling)
 {
     return is_enclosed(spelling, "<|", "|>") || is_enclosed(spelling, "<｜", "｜>") ||
            view_is(spelling, "<start_of_turn>") || spelling_ends_turn(spelling);
@@ -97,7 +98,7 @@ bool builder_start(struct tokenizer_builder *builder, size_t token_count)
     return check_memory(builder, tokenizer->tokens && tokenizer->slots);
 }
 
-struct text_view builder_copy(struct tokenizer_builder *builder, struct text_view text)
+static struct text_view keep(struct tokenizer_builder *builder, struct text_view text)
 {
     const char *copy = arena_copy_text(&builder->tokenizer->arena, text.data, text.size);
     return check_memory(builder, copy) ? (struct text_view){copy, text.size} : view_of("");
@@ -111,7 +112,7 @@ void builder_set_token(struct tokenizer_builder *builder, int32_t id, struct tex
         BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "two tokens have the id %d", id);
     if (builder->status != CLINFER_OK)
         return;
-    tokens[id] = (struct token){.spelling = builder_copy(builder, spelling), .type = type};
+    tokens[id] = (struct token){.spelling = keep(builder, spelling), .type = type};
     int32_t *slot = find_slot(builder->tokenizer, tokens[id].spelling);
     if (!*slot || type == TOKEN_NORMAL || tokens[*slot - 1].type != TOKEN_NORMAL)
         *slot = id + 1;
@@ -122,7 +123,7 @@ static struct text_view normalized_copy(struct tokenizer_builder *builder, struc
     struct marked_bytes scratch[2] = {0};
     struct marked_view view = {.text = text};
     if (check_memory(builder, normalizer_apply(&builder->tokenizer->normalizer, &view, scratch)))
-        text = builder_copy(builder, view.text);
+        text = keep(builder, view.text);
     marked_free(&scratch[0]);
     marked_free(&scratch[1]);
     return text;
@@ -140,7 +141,7 @@ void builder_add_token(struct tokenizer_builder *builder, struct added_token add
         return;
     struct token *token = &tokenizer->tokens[added.id];
     if (!view_equal(token->spelling, added.spelling))
-        token->spelling = builder_copy(builder, added.spelling);
+        token->spelling = keep(builder, added.spelling);
     token->type = added.control ? TOKEN_CONTROL : TOKEN_USER_DEFINED;
     added.reserved = added.control || spelling_marks_turn(added.spelling);
     added.spelling = normalized ? normalized_copy(builder, token->spelling) : token->spelling;
@@ -191,8 +192,8 @@ void builder_add_normalizer(struct tokenizer_builder *builder, struct normalizer
     if (normalizer->count == MAX_NORMALIZER_STEPS)
         BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED, "the normalizer has more than %d steps",
                      MAX_NORMALIZER_STEPS);
-    step.pattern = builder_copy(builder, step.pattern);
-    step.content = builder_copy(builder, step.content);
+    step.pattern = keep(builder, step.pattern);
+    step.content = keep(builder, step.content);
     if (builder->status == CLINFER_OK)
         normalizer->steps[normalizer->count++] = step;
     builder->tokenizer->adds_space_prefix |= step.kind == NORMALIZER_PREPEND;
@@ -222,8 +223,7 @@ static void decode_token(struct tokenizer_builder *builder, struct token *token,
     else if (token->type != TOKEN_UNUSED)
         bytes_append(&decoded->text, token->spelling.data, token->spelling.size);
     struct text_view bytes = view_of_bytes(&decoded->text);
-    token->bytes =
-        view_equal(bytes, token->spelling) ? token->spelling : builder_copy(builder, bytes);
+    token->bytes = view_equal(bytes, token->spelling) ? token->spelling : keep(builder, bytes);
 }
 
 static void decode_tokens(struct tokenizer_builder *builder)
@@ -253,8 +253,7 @@ static void find_byte_tokens(struct tokenizer_builder *builder)
         if (id == NO_TOKEN)
             continue;
         tokenizer->tokens[id].type = TOKEN_BYTE;
-        tokenizer->tokens[id].bytes =
-            builder_copy(builder, (struct text_view){&(char){(char)byte}, 1});
+        tokenizer->tokens[id].bytes = keep(builder, (struct text_view){&(char){(char)byte}, 1});
     }
 }
 

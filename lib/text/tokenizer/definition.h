@@ -61,8 +61,6 @@ int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spell
 int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling);
 /* Whether the spelling is one that chat models end a turn with, and never plain text. */
 bool spelling_ends_turn(struct text_view spelling);
-/* <|user|> and the like, which files do not always mark as control tokens. */
-bool spelling_marks_turn(struct text_view spelling);
 
 /* Latches the first error, after which every call does nothing. */
 struct tokenizer_builder {
@@ -81,7 +79,6 @@ struct tokenizer_builder {
 
 /* On failure there may be no tokenizer to fill in. */
 bool builder_start(struct tokenizer_builder *builder, size_t token_count);
-struct text_view builder_copy(struct tokenizer_builder *builder, struct text_view text);
 void builder_set_token(struct tokenizer_builder *builder, int32_t id, struct text_view spelling,
                        enum token_type type);
 /* After the normalizer is complete. The id need not have been set. */

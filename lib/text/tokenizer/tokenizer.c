@@ -34,11 +34,6 @@ void tokenizer_set_default_bos(struct tokenizer *tokenizer, int64_t token)
         tokenizer->bos = (int32_t)token;
 }
 
-size_t tokenizer_size(const struct tokenizer *tokenizer)
-{
-    return tokenizer->count;
-}
-
 int32_t tokenizer_bos(const struct tokenizer *tokenizer)
 {
     return tokenizer->bos;
