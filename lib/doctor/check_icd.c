@@ -34,7 +34,7 @@ static bool has_working_twin(const struct snapshot *snapshot, const struct icd_f
 /* The name without the bytes that no library's name has; the same text if there are none. */
 static const char *trimmed_library(struct diagnosis *diagnosis, const char *library)
 {
-    const char *start = library + (text_starts(library, "\xef\xbb\xbf") ? 3 : 0);
+    const char *start = library + text_bom_size(library, strlen(library));
     start += strspn(start, " \t\r\n\"'");
     size_t length = strcspn(start, "\r\n\"'");
     while (length && (start[length - 1] == ' ' || start[length - 1] == '\t'))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "doctor/fixes.h"
 #include "doctor/text.h"
 #include "platform/causes.h"

@@ -1,7 +1,7 @@
 #include "doctor/choice.h"
 
+#include "base/text.h"
 #include "doctor/facts.h"
-#include "doctor/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 #include "doctor/clinfo.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "doctor/facts.h"
 #include "doctor/text.h"
 #include "platform/causes.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -177,9 +177,8 @@ static void read_address(const char *value, struct device *device)
         at = end;
     }
     if (count >= 3)
-        snprintf(device->pci_address, sizeof device->pci_address, "%04lx:%02lx:%02lx.%lx",
-                 count == 4 ? parts[0] & 0xffff : 0, parts[count - 3] & 0xff,
-                 parts[count - 2] & 0x1f, parts[count - 1] & 7);
+        pci_write_address(device->pci_address, count == 4 ? parts[0] : 0, parts[count - 3],
+                          parts[count - 2], parts[count - 1]);
 }
 
 /* clinfo builds a kernel to ask it this, and prints the error in place of the number. */

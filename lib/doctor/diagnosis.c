@@ -1,6 +1,7 @@
 #include "doctor/diagnosis.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "doctor/fixes.h"
 #include "doctor/text.h"
 #include "platform/causes.h"

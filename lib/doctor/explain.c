@@ -1,6 +1,7 @@
 #include "doctor/explain.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "doctor/text.h"
 #include "platform/causes.h"
 #include "platform/codes.h"

@@ -1,7 +1,8 @@
 #include "doctor/facts.h"
 
-#include "doctor/text.h"
+#include "base/text.h"
 #include "platform/causes.h"
+#include "policy/ranking.h"
 
 #include <string.h>
 
@@ -127,11 +128,6 @@ bool uses_rocm(const struct snapshot *snapshot)
     return snapshot->source != SOURCE_HOST && platform && !platform->cut_off;
 }
 
-bool driver_is_mesa(enum driver driver)
-{
-    return driver == DRIVER_CLOVER || driver == DRIVER_RUSTICL;
-}
-
 bool driver_is_for(enum driver driver, const struct gpu_facts *gpu)
 {
     switch (gpu->pci.vendor_id) {
@@ -221,18 +217,14 @@ const struct device_facts *gpu_device(const struct snapshot *snapshot, const str
     return NULL;
 }
 
-static int driver_rank(enum driver driver)
-{
-    return driver == DRIVER_CLOVER ? 0 : driver == DRIVER_RUSTICL ? 1 : 2;
-}
-
 const struct device_facts *gpu_server(const struct snapshot *snapshot, const struct gpu_facts *gpu)
 {
     const struct device_facts *best = NULL;
     EACH_DEVICE (device, snapshot)
         if (device_works(device) && !device->needs_variables &&
             device_is_gpu(snapshot, device, gpu) &&
-            (!best || driver_rank(device->device.driver) > driver_rank(best->device.driver)))
+            (!best ||
+             ranking_of_driver(device->device.driver) < ranking_of_driver(best->device.driver)))
             best = device;
     return best;
 }

@@ -33,7 +33,6 @@ const struct platform_facts *find_platform(const struct snapshot *snapshot, enum
 bool uses_rocm(const struct snapshot *snapshot);
 bool rocm_lacks(const struct snapshot *snapshot, const struct gpu_facts *gpu);
 bool driver_is_for(enum driver driver, const struct gpu_facts *gpu);
-bool driver_is_mesa(enum driver driver);
 /* "Rusticl", "AMD-APP", ... */
 const char *driver_name(enum driver driver);
 

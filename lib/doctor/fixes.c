@@ -1,5 +1,6 @@
 #include "doctor/fixes.h"
 
+#include "base/text.h"
 #include "doctor/text.h"
 
 #include <stdlib.h>

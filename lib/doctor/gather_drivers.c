@@ -1,8 +1,8 @@
 #include "doctor/gather.h"
 
+#include "base/text.h"
 #include "doctor/choice.h"
 #include "doctor/facts.h"
-#include "doctor/text.h"
 #include "platform/clblast.h"
 #include "platform/hangs.h"
 
@@ -41,17 +41,12 @@ static void add_platform(const struct inventory *inventory, const struct platfor
     }
 }
 
-static bool is_dead(const struct icd *icd)
-{
-    return icd->state == ICD_CRASHED || icd->state == ICD_HUNG;
-}
-
 /* A driver that was off before may only now say what it lacks, or die. */
 static void update_icd(struct icd *icd, const struct icd *now)
 {
     if (!icd->output[0])
         STORE(icd->output, now->output);
-    if (is_dead(icd) || !is_dead(now))
+    if (icd_is_dead(icd) || !icd_is_dead(now))
         return;
     icd->state = now->state;
     snprintf(icd->problem, sizeof icd->problem, "with the variables that clinfer sets, %.960s",
@@ -129,7 +124,7 @@ static void start_jointly(const struct device *device, struct loader_facts *load
 static void try_joint_start(struct snapshot *snapshot)
 {
     EACH_ICD (icd, snapshot)
-        if (is_dead(&icd->icd) || icd->icd.state == ICD_WITHHELD)
+        if (icd_is_dead(&icd->icd) || icd->icd.state == ICD_WITHHELD)
             return;
     EACH_DEVICE (facts, snapshot) {
         if (facts->tested && facts->test.stage > SELFTEST_OPEN) {

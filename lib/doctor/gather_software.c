@@ -1,6 +1,7 @@
 #include "doctor/gather.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "doctor/facts.h"
 #include "doctor/text.h"
 #include "doctor/tree.h"

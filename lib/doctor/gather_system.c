@@ -1,6 +1,7 @@
 #include "doctor/gather.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "doctor/facts.h"
 #include "doctor/text.h"
 #include "doctor/tree.h"
@@ -145,11 +146,9 @@ static unsigned long keyed_number(const char *text, const char *key)
 static bool note_kfd_node(const char *root, const char *path, void *user)
 {
     struct snapshot *snapshot = user;
-    char *text = tree_read(root, path), address[32];
+    char *text = tree_read(root, path), address[PCI_ADDRESS_SIZE];
     unsigned long place = keyed_number(text, "location_id ");
-    snprintf(address, sizeof address, "%04lx:%02lx:%02lx.%lx",
-             keyed_number(text, "domain ") & 0xffff, place >> 8 & 0xff, place >> 3 & 0x1f,
-             place & 7);
+    pci_write_address(address, keyed_number(text, "domain "), place >> 8, place >> 3, place);
     for (size_t i = 0; i < snapshot->gpu_count; i++)
         snapshot->gpus[i].in_kfd |= strcmp(snapshot->gpus[i].pci.address, address) == 0;
     snapshot->system.has_kfd_topology = true;

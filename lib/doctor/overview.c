@@ -1,6 +1,6 @@
 #include "doctor/overview.h"
 
-#include "doctor/text.h"
+#include "base/text.h"
 
 #include <string.h>
 

@@ -1,15 +1,14 @@
 #include "doctor/redact.h"
 
 #include "base/sizes.h"
-#include "doctor/text.h"
+#include "base/text.h"
 
 #include <string.h>
 #include <utf8proc.h>
 
 static bool is_word_character(char character)
 {
-    return (character >= '0' && character <= '9') || (character >= 'a' && character <= 'z') ||
-           (character >= 'A' && character <= 'Z');
+    return ascii_is_digit(character) || ascii_is_letter(character);
 }
 
 /* `length` if that much of `word` stands at `at` and ends there; else 0. */

@@ -1,7 +1,7 @@
 #include "doctor/snapshot.h"
 
+#include "base/text.h"
 #include "doctor/facts.h"
-#include "doctor/text.h"
 #include "platform/causes.h"
 
 #include <stdio.h>

@@ -3,8 +3,8 @@
 
 #include "base/json_parse.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "doctor/redact.h"
-#include "doctor/text.h"
 
 #include <jansson.h>
 #include <stdio.h>

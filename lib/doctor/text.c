@@ -1,8 +1,9 @@
 #include "doctor/text.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
+#include "policy/words.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -11,7 +12,7 @@ static size_t colour_code_length(const char *data, size_t size)
     if (size < 3 || data[0] != '\033' || data[1] != '[')
         return 0;
     size_t at = 2;
-    while (at < size && ((data[at] >= '0' && data[at] <= '9') || data[at] == ';'))
+    while (at < size && (ascii_is_digit(data[at]) || data[at] == ';'))
         at++;
     return at < size && (data[at] == 'm' || data[at] == 'K') ? at + 1 : 0;
 }
@@ -84,60 +85,20 @@ void text_append_visible(struct bytes *out, const char *text)
     }
 }
 
-void text_store(char *target, size_t size, const char *text)
-{
-    size_t length = strnlen(text, size - 1);
-    memmove(target, text, length);
-    target[length] = '\0';
-}
-
 void text_sentence(char *target, size_t size, const char *clause)
 {
     text_store(target, size, clause);
     bool is_name = strcspn(clause, ".'") < strcspn(clause, " ") || text_starts(clause, "lib");
-    if (*clause >= 'a' && *clause <= 'z' && !is_name)
-        *target = (char)(*clause - 'a' + 'A');
-}
-
-bool text_starts(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-bool text_ends(const char *text, const char *end)
-{
-    size_t length = strlen(text), end_length = strlen(end);
-    return length >= end_length && strcmp(text + length - end_length, end) == 0;
-}
-
-const char *text_file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-static bool is_version(const char *version)
-{
-    return *version >= '0' && *version <= '9';
+    if (!is_name)
+        *target = ascii_upper(*target);
 }
 
 bool version_below(const char *version, const char *bound)
 {
-    if (!is_version(version))
-        return false;
-    while (*bound) {
-        char *version_end, *bound_end;
-        unsigned long have = strtoul(version, &version_end, 10);
-        unsigned long want = strtoul(bound, &bound_end, 10);
-        if (have != want)
-            return have < want;
-        version = *version_end == '.' ? version_end + 1 : "";
-        bound = *bound_end == '.' ? bound_end + 1 : "";
-    }
-    return false;
+    return ascii_is_digit(*version) && words_compare_versions(version, bound) < 0;
 }
 
 bool version_from(const char *version, const char *bound)
 {
-    return is_version(version) && !version_below(version, bound);
+    return ascii_is_digit(*version) && words_compare_versions(version, bound) >= 0;
 }

@@ -14,17 +14,8 @@ bool text_next_line(const char **cursor, char *line, size_t size);
 /* Appends `text` with control characters and bytes that are not UTF-8 spelled out. */
 void text_append_visible(struct bytes *out, const char *text);
 
-/* Copies as much as fits. */
-void text_store(char *target, size_t size, const char *text);
-#define STORE(array, text) text_store(array, sizeof(array), text)
-
-/* The same, with a capital unless it starts with a name. */
+/* Copies as much of a clause as fits, with a capital unless it starts with a name. */
 void text_sentence(char *target, size_t size, const char *clause);
-
-bool text_starts(const char *text, const char *start);
-bool text_ends(const char *text, const char *end);
-/* What follows the last slash. */
-const char *text_file_name(const char *path);
 
 /* Whether `version` is known, and below (or at least) `bound`. */
 bool version_below(const char *version, const char *bound);

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/sizes.h"
-#include "doctor/text.h"
+#include "base/text.h"
 
 #include <glob.h>
 #include <stdarg.h>

@@ -1,6 +1,7 @@
 #include "platform/clblast.h"
 
 #include "base/cache.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -24,7 +25,7 @@ static void load(void)
 {
     void *handle = dlopen("libclblast.so.1", RTLD_LAZY | RTLD_LOCAL);
     if (!handle) {
-        snprintf(problem, sizeof problem, "%s", dlerror());
+        STORE(problem, dlerror());
         return;
     }
     find(handle, "CLBlastSgemmWithTempBuffer", &loaded.sgemm);
@@ -34,10 +35,10 @@ static void load(void)
     Dl_info info;
     char resolved[PATH_MAX];
     if (!problem[0] && dladdr((void *)loaded.sgemm, &info) && realpath(info.dli_fname, resolved))
-        snprintf(loaded.path, sizeof loaded.path, "%.1023s", resolved);
+        STORE(loaded.path, resolved);
     struct bytes identity = {0};
     cache_key_add_file(&identity, loaded.path);
-    snprintf(loaded.identity, sizeof loaded.identity, "%s", identity.failed ? "" : identity.data);
+    STORE(loaded.identity, identity.failed ? "" : identity.data);
     bytes_free(&identity);
 }
 

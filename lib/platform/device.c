@@ -2,6 +2,7 @@
 
 #include "base/cache.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "platform/amd.h"
 
 #include <inttypes.h>
@@ -28,14 +29,14 @@ static const char *const variable_prefixes[] = {
     "POCL_", "ROC_", "ROCR_",    "OCLGRIND_", "RUSTICL_",   "ZE_",
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 const char *driver_id(enum driver driver)
 {
     return drivers[driver].id;
+}
+
+bool driver_is_mesa(enum driver driver)
+{
+    return driver == DRIVER_CLOVER || driver == DRIVER_RUSTICL;
 }
 
 const char *amd_stack_name(enum amd_stack stack)
@@ -47,19 +48,18 @@ const char *amd_stack_name(enum amd_stack stack)
 enum driver driver_from_platform(const char *name)
 {
     for (size_t i = 1; i < COUNT_OF(drivers); i++)
-        if (starts_with(name, drivers[i].platform_name))
+        if (text_starts(name, drivers[i].platform_name))
             return (enum driver)i;
     return DRIVER_OTHER;
 }
 
 enum driver driver_from_library(const char *library)
 {
-    const char *slash = strrchr(library, '/');
-    const char *name = slash ? slash + 1 : library;
+    const char *name = text_file_name(library);
     for (size_t i = 1; i < COUNT_OF(drivers); i++)
-        if (starts_with(name, drivers[i].library_name))
+        if (text_starts(name, drivers[i].library_name))
             return (enum driver)i;
-    return starts_with(name, "libintelocl") ? DRIVER_INTEL : DRIVER_OTHER;
+    return text_starts(name, "libintelocl") ? DRIVER_INTEL : DRIVER_OTHER;
 }
 
 static void find_gfx(struct device *device)
@@ -74,7 +74,7 @@ static void find_gfx(struct device *device)
         size_t length = strcspn(word, " (),/");
         const char *gfx = amd_chip_with_alias(word, length)->gfx;
         if (gfx[0])
-            snprintf(device->gfx, sizeof device->gfx, "%s", gfx);
+            STORE(device->gfx, gfx);
         word += length ? length : 1;
     }
 }
@@ -82,14 +82,13 @@ static void find_gfx(struct device *device)
 void device_identify(struct device *device)
 {
     /* Mesa can be told to call its software rasteriser a GPU. */
-    if (starts_with(device->name, "llvmpipe"))
+    if (text_starts(device->name, "llvmpipe"))
         device->type = DEVICE_CPU;
     if (device->driver == DRIVER_AMD_APP)
         device->amd_stack = strstr(device->driver_version, "(HSA")   ? AMD_STACK_ROCM
                             : strstr(device->driver_version, "(PAL") ? AMD_STACK_PAL
                                                                      : AMD_STACK_ORCA;
-    bool serves_amd = device->driver == DRIVER_AMD_APP || device->driver == DRIVER_CLOVER ||
-                      device->driver == DRIVER_RUSTICL;
+    bool serves_amd = device->driver == DRIVER_AMD_APP || driver_is_mesa(device->driver);
     if (serves_amd && device->type == DEVICE_GPU)
         find_gfx(device);
     device->integrated |= amd_chip_with_gfx(device->gfx)->integrated;
@@ -98,7 +97,7 @@ void device_identify(struct device *device)
 bool driver_owns_variable(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(variable_prefixes); i++)
-        if (starts_with(name, variable_prefixes[i]))
+        if (text_starts(name, variable_prefixes[i]))
             return true;
     return false;
 }

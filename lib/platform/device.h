@@ -55,6 +55,7 @@ struct device {
 
 /* As --platform spells it: "amd-app", "rusticl", ... */
 const char *driver_id(enum driver driver);
+bool driver_is_mesa(enum driver driver);
 /* "ROCm", "PAL", "Orca" or "". */
 const char *amd_stack_name(enum amd_stack stack);
 

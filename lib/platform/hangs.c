@@ -2,6 +2,7 @@
 
 #include "base/cache.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -23,7 +24,7 @@ static void stamp(struct hang *hang)
     hang->when = time(NULL);
     struct bytes boot = {0};
     if (file_read("/proc/sys/kernel/random/boot_id", 64, &boot, NULL) == CLINFER_OK && boot.data)
-        snprintf(hang->boot, sizeof hang->boot, "%s", boot.data);
+        STORE(hang->boot, boot.data);
     bytes_free(&boot);
 }
 
@@ -32,7 +33,7 @@ void hangs_remember(const struct bytes *key, double time_limit, const char *desc
     struct hang hang;
     stamp(&hang);
     hang.time_limit = time_limit;
-    snprintf(hang.description, sizeof hang.description, "%s", description);
+    STORE(hang.description, description);
     cache_write(SECTION, key->data, key->size, &hang, sizeof hang);
 }
 

@@ -1,11 +1,11 @@
 #include "platform/icd.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -156,7 +156,7 @@ static void note_path(void *handle, struct started_icd *icd)
     const struct link_map *map = NULL;
     char resolved[PATH_MAX];
     if (dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && realpath(map->l_name, resolved))
-        snprintf(icd->path, sizeof icd->path, "%.1023s", resolved);
+        STORE(icd->path, resolved);
 }
 
 enum icd_state icd_start(const char *library, struct started_icd *icd, clinfer_error *error)

@@ -2,13 +2,13 @@
 
 #include "base/cache.h"
 #include "base/reader.h"
+#include "base/text.h"
 #include "platform/amd.h"
 #include "platform/hangs.h"
 #include "platform/listing.h"
 #include "platform/pci.h"
 #include "platform/process.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,8 +53,8 @@ static void start_listing(struct survey *survey, struct icd *icd, struct process
 {
     if (is_rocm_on_hawaii(survey, icd)) {
         icd->state = ICD_WITHHELD;
-        snprintf(icd->problem, sizeof icd->problem,
-                 "ROCm can crash the kernel on a Hawaii card, so clinfer leaves it alone");
+        STORE(icd->problem,
+              "ROCm can crash the kernel on a Hawaii card, so clinfer leaves it alone");
         return;
     }
     struct bytes key = {0}, name = {0};
@@ -64,12 +64,12 @@ static void start_listing(struct survey *survey, struct icd *icd, struct process
     if (key.failed || name.failed)
         survey->out_of_memory = true;
     else if (survey->inventory->loader.kind == LOADER_NONE)
-        snprintf(icd->problem, sizeof icd->problem, "there is no OpenCL loader");
+        STORE(icd->problem, "there is no OpenCL loader");
     else if (!survey->fresh &&
              hangs_recall(&key, survey->time_limit, icd->problem, sizeof icd->problem))
         icd->state = ICD_HUNG;
     else if (process_start(process, &error) != CLINFER_OK)
-        snprintf(icd->problem, sizeof icd->problem, "%s", error.why);
+        STORE(icd->problem, error.why);
     else
         process_send(process, MESSAGE_LIST, &name, survey->time_limit);
     survey->out_of_memory |= error.status == CLINFER_ERROR_MEMORY;
@@ -117,7 +117,7 @@ static void add_listing(struct survey *survey, size_t index, const struct bytes 
     memcpy(icd->problem, listing.problem, sizeof icd->problem - 1);
     if (is_dropped_duplicate(survey->inventory, index)) {
         icd->state = ICD_DUPLICATE;
-        snprintf(icd->problem, sizeof icd->problem, "the same library is already registered");
+        STORE(icd->problem, "the same library is already registered");
         return;
     }
     for (size_t i = 0; i < size_min(listing.platform_count, MAX_ICD_PLATFORMS); i++)

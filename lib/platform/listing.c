@@ -2,6 +2,7 @@
 
 #include "base/cache.h"
 #include "base/sizes.h"
+#include "platform/pci.h"
 
 #include <link.h>
 #include <stdio.h>
@@ -69,13 +70,6 @@ static void query_text(const struct subject *subject, cl_uint name, char *out, s
         out[--length] = '\0';
 }
 
-static void set_address(struct device *device, uint32_t domain, uint32_t bus, uint32_t slot,
-                        uint32_t function)
-{
-    snprintf(device->pci_address, sizeof device->pci_address, "%04x:%02x:%02x.%x", domain & 0xffff,
-             bus & 0xff, slot & 0x1f, function & 7);
-}
-
 static void describe_amd(const struct subject *subject, struct device *device)
 {
     query_text(subject, QUERY_AMD_BOARD, device->board, sizeof device->board);
@@ -84,7 +78,7 @@ static void describe_amd(const struct subject *subject, struct device *device)
         cl_uchar unused[17], bus, slot, function;
     } place;
     if (query(subject, QUERY_AMD_TOPOLOGY, &place, sizeof place, NULL) && place.kind == 1)
-        set_address(device, 0, place.bus, place.slot, place.function);
+        pci_write_address(device->pci_address, 0, place.bus, place.slot, place.function);
     size_t free_kibibytes[4] = {0};
     if (query(subject, QUERY_AMD_FREE_MEMORY, free_kibibytes, sizeof free_kibibytes, NULL))
         device->free_memory = (uint64_t)free_kibibytes[0] * KIB;
@@ -96,8 +90,8 @@ static void describe_nvidia(const struct subject *subject, struct device *device
         query_u32(subject, QUERY_NVIDIA_MAJOR) * 10 + query_u32(subject, QUERY_NVIDIA_MINOR);
     cl_uint bus;
     if (query(subject, QUERY_NVIDIA_BUS, &bus, sizeof bus, NULL))
-        set_address(device, query_u32(subject, QUERY_NVIDIA_DOMAIN), bus,
-                    query_u32(subject, QUERY_NVIDIA_SLOT), 0);
+        pci_write_address(device->pci_address, query_u32(subject, QUERY_NVIDIA_DOMAIN), bus,
+                          query_u32(subject, QUERY_NVIDIA_SLOT), 0);
 }
 
 static void describe_integer_dot(const struct subject *subject, struct device *device)
@@ -125,7 +119,7 @@ static void describe_extensions(const struct subject *subject, struct device *de
     cl_uint place[4];
     if (strstr(extensions, "cl_khr_pci_bus_info") &&
         query(subject, QUERY_PCI_BUS, place, sizeof place, NULL))
-        set_address(device, place[0], place[1], place[2], place[3]);
+        pci_write_address(device->pci_address, place[0], place[1], place[2], place[3]);
     free(extensions);
 }
 

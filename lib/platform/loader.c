@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -20,10 +21,9 @@ struct list {
     size_t count;
 };
 
-static bool ends_with(const char *text, const char *end)
+static bool is_icd_name(const char *name)
 {
-    size_t length = strlen(text);
-    return length > strlen(end) && strcmp(text + length - strlen(end), end) == 0;
+    return text_ends(name, ".icd") && strlen(name) > strlen(".icd");
 }
 
 static bool is_directory(const char *path)
@@ -52,7 +52,7 @@ static void find_vendor_directory(const struct mapping *file, struct loader *loa
         if (!stop || stop > at + sizeof tail)
             continue;
         if (!found || (!is_directory(loader->vendor_directory) && is_directory(start)))
-            snprintf(loader->vendor_directory, sizeof loader->vendor_directory, "%s", start);
+            STORE(loader->vendor_directory, start);
         found = true;
     }
 }
@@ -71,7 +71,7 @@ static void read_rules(struct loader *loader)
     loader->reads_vendor_path = mentions(&file, "OPENCL_VENDOR_PATH");
     find_vendor_directory(&file, loader);
     loader->needs_final_slash = loader->kind == LOADER_KHRONOS &&
-                                ends_with(loader->vendor_directory, "/") &&
+                                text_ends(loader->vendor_directory, "/") &&
                                 !mentions(&file, "%s/%s");
     file_unmap(&file);
 }
@@ -83,10 +83,10 @@ void loader_identify(struct loader *loader)
     void *handle = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_LOCAL);
     const struct link_map *map = NULL;
     if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) {
-        snprintf(loader->path, sizeof loader->path, "%s", map->l_name);
+        STORE(loader->path, map->l_name);
         read_rules(loader);
     } else {
-        snprintf(loader->problem, sizeof loader->problem, "%s", dlerror());
+        STORE(loader->problem, dlerror());
     }
     if (handle)
         dlclose(handle);
@@ -123,13 +123,12 @@ static void add_file(struct list *list, const char *path)
     bytes_free(&content);
     if (!icd)
         return;
-    snprintf(icd->file, sizeof icd->file, "%.1023s", path);
+    STORE(icd->file, path);
     if (icd->library[0])
         return;
     icd->out_of_memory = error.status == CLINFER_ERROR_MEMORY;
     icd->state = readable ? ICD_FILE_EMPTY : ICD_FILE_UNREADABLE;
-    snprintf(icd->problem, sizeof icd->problem, "%s",
-             readable ? "the file names no library" : error.why);
+    STORE(icd->problem, readable ? "the file names no library" : error.why);
 }
 
 static void add_directory(struct list *list, const char *path)
@@ -137,10 +136,10 @@ static void add_directory(struct list *list, const char *path)
     DIR *directory = opendir(path);
     if (!directory)
         return;
-    const char *separator = list->loader->needs_final_slash || ends_with(path, "/") ? "" : "/";
+    const char *separator = list->loader->needs_final_slash || text_ends(path, "/") ? "" : "/";
     for (const struct dirent *entry; (entry = readdir(directory));) {
         char file[PATH_MAX];
-        if (ends_with(entry->d_name, ".icd") &&
+        if (is_icd_name(entry->d_name) &&
             snprintf(file, sizeof file, "%s%s%s", path, separator, entry->d_name) < PATH_MAX)
             add_file(list, file);
     }
@@ -164,7 +163,7 @@ static void list_like_ocl_icd(struct list *list)
         add_directory(list, directory);
     else if (is_directory(named))
         add_directory(list, named);
-    else if (!ends_with(named, ".icd"))
+    else if (!is_icd_name(named))
         add_library(list, named, strlen(named));
     else if (!strchr(named, '/') &&
              snprintf(inside, sizeof inside, "%s/%s", directory, named) < PATH_MAX &&

@@ -47,6 +47,11 @@ struct icd {
     char output[1024];  /* the end of what the driver printed while it started */
 };
 
+static inline bool icd_is_dead(const struct icd *icd)
+{
+    return icd->state == ICD_CRASHED || icd->state == ICD_HUNG;
+}
+
 void loader_identify(struct loader *loader);
 /* Fills at most MAX_ICDS entries in the loader's order, and returns how many. With no loader it
  * follows ocl-icd's rules. */

@@ -1,6 +1,7 @@
 #include "platform/pci.h"
 
 #include "base/file.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -12,6 +13,13 @@
 enum {
     CLASS_DISPLAY = 0x03
 };
+
+void pci_write_address(char address[static PCI_ADDRESS_SIZE], uint64_t domain, uint64_t bus,
+                       uint64_t slot, uint64_t function)
+{
+    snprintf(address, PCI_ADDRESS_SIZE, "%04x:%02x:%02x.%x", (unsigned)(domain & 0xffff),
+             (unsigned)(bus & 0xff), (unsigned)(slot & 0x1f), (unsigned)(function & 7));
+}
 
 static uint32_t read_hexadecimal(const char *folder, const char *name)
 {
@@ -31,8 +39,7 @@ static void read_kernel_driver(const char *folder, struct pci_gpu *gpu)
     if (snprintf(path, sizeof path, "%s/driver", folder) >= PATH_MAX ||
         readlink(path, target, sizeof target - 1) < 0)
         return;
-    const char *slash = strrchr(target, '/');
-    snprintf(gpu->kernel_driver, sizeof gpu->kernel_driver, "%.31s", slash ? slash + 1 : target);
+    STORE(gpu->kernel_driver, text_file_name(target));
 }
 
 static int by_address(const void *left, const void *right)
@@ -57,7 +64,7 @@ size_t pci_list_gpus(const char *root, struct pci_gpu *gpus)
         struct pci_gpu *gpu = &gpus[count++];
         *gpu = (struct pci_gpu){.vendor_id = read_hexadecimal(folder, "vendor"),
                                 .device_id = read_hexadecimal(folder, "device")};
-        snprintf(gpu->address, sizeof gpu->address, "%.15s", entry->d_name);
+        STORE(gpu->address, entry->d_name);
         read_kernel_driver(folder, gpu);
     }
     closedir(directory);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define MAX_PCI_GPUS 32
+#define PCI_ADDRESS_SIZE 16
 
 enum {
     PCI_VENDOR_AMD = 0x1002,
@@ -14,10 +15,14 @@ enum {
 };
 
 struct pci_gpu {
-    char address[16]; /* "0000:03:00.0" */
+    char address[PCI_ADDRESS_SIZE]; /* "0000:03:00.0" */
     uint32_t vendor_id, device_id;
     char kernel_driver[32]; /* "amdgpu", or empty if none is bound */
 };
+
+/* Spells an address as sysfs does. */
+void pci_write_address(char address[static PCI_ADDRESS_SIZE], uint64_t domain, uint64_t bus,
+                       uint64_t slot, uint64_t function);
 
 /* Reads ROOT/sys/bus/pci/devices; `root` is "" for this machine. Fills at most MAX_PCI_GPUS
  * entries, ordered by address, and returns how many. */

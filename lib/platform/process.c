@@ -1,6 +1,7 @@
 #include "platform/process.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "platform/causes.h"
 #include "platform/locate.h"
 #include "platform/messages.h"
@@ -49,7 +50,7 @@ static char **probe_environment(void)
     char *text = variables ? (char *)(variables + count + 1) : NULL;
     for (size_t i = 0; variables && i < count; i++) {
         variables[i] = environ[i];
-        if (strncmp(environ[i], preload, strlen(preload)) != 0 || !strstr(environ[i], unwanted))
+        if (!text_starts(environ[i], preload) || !strstr(environ[i], unwanted))
             continue;
         variables[i] = text;
         text = stpcpy(text, preload);
@@ -269,9 +270,9 @@ static void describe_crash(struct process *process, int status)
     if (status != -1 && WIFEXITED(status))
         snprintf(cause, sizeof cause, "ended the process with status %d", WEXITSTATUS(status));
     else if (status != -1 && WTERMSIG(status) == SIGABRT)
-        snprintf(cause, sizeof cause, "aborted (SIGABRT)");
+        STORE(cause, "aborted (SIGABRT)");
     else if (status != -1 && WTERMSIG(status) == SIGSEGV)
-        snprintf(cause, sizeof cause, "crashed (SIGSEGV)");
+        STORE(cause, "crashed (SIGSEGV)");
     else if (status != -1)
         snprintf(cause, sizeof cause, "crashed (signal %d)", WTERMSIG(status));
     read_output(process, output, sizeof output);

@@ -1,9 +1,9 @@
 #include "platform/selftest.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "platform/clblast.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -234,7 +234,7 @@ static void note_failure(const struct probe *probe, const clinfer_error *error,
                       : strstr(error->why, WRONG_NUMBERS) ? SELFTEST_WRONG
                                                           : SELFTEST_FAILED;
     result->out_of_memory = error->status == CLINFER_ERROR_MEMORY;
-    snprintf(result->problem, sizeof result->problem, "%s", error->why);
+    STORE(result->problem, error->why);
 }
 
 /* Sends `attachment` with the request, and replaces it with the reply. */

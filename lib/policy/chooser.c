@@ -1,5 +1,6 @@
 #include "policy/chooser.h"
 
+#include "base/text.h"
 #include "platform/messages.h"
 #include "policy/match.h"
 #include "policy/ranking.h"
@@ -105,7 +106,7 @@ void chooser_take(struct chooser *chooser, struct candidate *candidate, size_t e
     candidate->chosen = true;
     candidate->entry = entry;
     if (selection->chosen_count == 0)
-        snprintf(selection->reason, sizeof selection->reason, "%s", candidate->reason);
+        STORE(selection->reason, candidate->reason);
     selection->chosen[selection->chosen_count++] = candidate;
 }
 
@@ -123,7 +124,7 @@ const struct icd *chooser_dead_icd(const struct chooser *chooser, const char *pl
     const struct inventory *inventory = chooser->input->inventory;
     for (size_t i = 0; i < inventory->icd_count; i++) {
         const struct icd *icd = &inventory->icds[i];
-        if ((icd->state == ICD_CRASHED || icd->state == ICD_HUNG) && match_icd(icd, platform))
+        if (icd_is_dead(icd) && match_icd(icd, platform))
             return icd;
     }
     return NULL;

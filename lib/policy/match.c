@@ -1,5 +1,6 @@
 #include "policy/match.h"
 
+#include "base/text.h"
 #include "platform/icd.h"
 #include "policy/words.h"
 
@@ -66,10 +67,9 @@ bool match_icd(const struct icd *icd, const char *word)
     size_t index;
     if (!word || match_is_index(word, &index))
         return !word;
-    const char *slash = strrchr(icd->library, '/');
     enum driver driver = driver_from_library(icd->library);
     if (driver_named(word) != DRIVER_OTHER)
         return driver_named(word) == driver;
-    return words_contain(slash ? slash + 1 : icd->library, word) ||
+    return words_contain(text_file_name(icd->library), word) ||
            (driver == DRIVER_RUSTICL && words_equal(word, "mesa"));
 }

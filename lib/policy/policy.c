@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/sizes.h"
+#include "base/text.h"
 #include "platform/device.h"
 #include "policy/document.h"
 #include "policy/words.h"
@@ -203,8 +204,7 @@ static void read_variable(struct parser *parser, const yaml_node_pair_t *pair)
     const yaml_node_t *key = yaml_document_get_node(&parser->document, pair->key);
     char *name = read_text(parser, key, "a key");
     for (char *letter = name; letter && *letter; letter++)
-        if (*letter >= 'a' && *letter <= 'z')
-            *letter = (char)(*letter - 'a' + 'A');
+        *letter = ascii_upper(*letter);
     /* Others, like LD_PRELOAD, would let a policy copied from a forum run code. */
     if (!name || !driver_owns_variable(name) ||
         name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")]) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static int driver_rank(enum driver driver)
+int ranking_of_driver(enum driver driver)
 {
     switch (driver) {
     case DRIVER_AMD_APP:
@@ -34,7 +34,7 @@ int ranking_compare(const struct device *a, const struct device *b, const char *
                 &order, why) ||
         decides(a->type == DEVICE_CPU ? (b->driver == DRIVER_POCL) - (a->driver == DRIVER_POCL) : 0,
                 "on a CPU, PoCL ranks higher", &order, why) ||
-        decides(driver_rank(a->driver) - driver_rank(b->driver),
+        decides(ranking_of_driver(a->driver) - ranking_of_driver(b->driver),
                 "the vendor's driver ranks above Rusticl, and Rusticl above Clover", &order, why) ||
         decides((a->amd_stack == AMD_STACK_ORCA) - (b->amd_stack == AMD_STACK_ORCA),
                 "ROCm and PAL rank above Orca", &order, why) ||

@@ -3,6 +3,9 @@
 
 #include "platform/inventory.h"
 
+/* Among the drivers of one card, the lowest is best. */
+int ranking_of_driver(enum driver driver);
+
 /* Negative if `a` is better. `*why` says what decided, as the reason that the other one lost. */
 int ranking_compare(const struct device *a, const struct device *b, const char **why);
 

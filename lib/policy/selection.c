@@ -1,5 +1,6 @@
 #include "policy/selection.h"
 
+#include "base/text.h"
 #include "platform/messages.h"
 #include "policy/named.h"
 #include "policy/ranking.h"
@@ -118,11 +119,9 @@ static void explain_no_gpu(struct chooser *chooser)
         snprintf(trouble, size, "no OpenCL driver reaches the GPU at %s; run `clinfer doctor`",
                  gpu->address);
     else if (avoided)
-        snprintf(chooser->selection->reason, sizeof chooser->selection->reason,
-                 "the policy avoids every GPU");
+        STORE(chooser->selection->reason, "the policy avoids every GPU");
     else
-        snprintf(chooser->selection->reason, sizeof chooser->selection->reason,
-                 "OpenCL shows no GPU");
+        STORE(chooser->selection->reason, "OpenCL shows no GPU");
 }
 
 static void choose_best(struct chooser *chooser)
@@ -180,7 +179,7 @@ static void explain_ranking(const struct chooser *chooser, struct candidate *can
         snprintf(candidate->reason, sizeof candidate->reason, "this card is used through %s: %s",
                  driver_id(twin->device->driver), why);
     else
-        snprintf(candidate->reason, sizeof candidate->reason, "%s", why);
+        STORE(candidate->reason, why);
 }
 
 static void explain_loss(const struct chooser *chooser, struct candidate *candidate)
@@ -221,7 +220,7 @@ static void warn_of_faults(const struct chooser *chooser)
     for (size_t i = 0; i < inventory->icd_count; i++) {
         const struct icd *icd = &inventory->icds[i];
         describe_dead_icd(icd, text, sizeof text);
-        if ((icd->state == ICD_CRASHED || icd->state == ICD_HUNG) && needs_telling(chooser, icd))
+        if (icd_is_dead(icd) && needs_telling(chooser, icd))
             log_warning(chooser->input->logger, "%s", text);
     }
     for (size_t i = 0; i < chooser->selection->candidate_count; i++) {
@@ -253,7 +252,7 @@ static clinfer_status settle(struct chooser *chooser)
     struct selection *selection = chooser->selection;
     selection->fell_back = chooser->trouble[0] && !is_decided(chooser);
     if (selection->fell_back)
-        snprintf(selection->reason, sizeof selection->reason, "%s", chooser->trouble);
+        STORE(selection->reason, chooser->trouble);
     if ((is_decided(chooser) && !chooser->trouble[0]) ||
         !(input->request.forbid_fallback || input->policy->forbid_fallback))
         return CLINFER_OK;

@@ -1,6 +1,7 @@
 #include "policy/words.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -10,21 +11,9 @@
 #define LONGEST_TEXT 512
 #define LONGEST_NAME 32
 
-static char lower(char letter)
-{
-    if (letter >= 'A' && letter <= 'Z')
-        return (char)(letter - 'A' + 'a');
-    return letter;
-}
-
-static bool is_digit(char letter)
-{
-    return letter >= '0' && letter <= '9';
-}
-
 bool words_equal(const char *a, const char *b)
 {
-    for (; *a && lower(*a) == lower(*b); a++)
+    for (; *a && ascii_lower(*a) == ascii_lower(*b); a++)
         b++;
     return *a == *b;
 }
@@ -33,7 +22,7 @@ static void copy_lower(const char *text, char out[LONGEST_TEXT])
 {
     size_t length = strnlen(text, LONGEST_TEXT - 1);
     for (size_t i = 0; i < length; i++)
-        out[i] = lower(text[i]);
+        out[i] = ascii_lower(text[i]);
     out[length] = '\0';
 }
 
@@ -54,7 +43,7 @@ static size_t count_edits(const char *typed, const char *name)
     for (; *typed; typed++) {
         size_t diagonal = row[0]++;
         for (size_t i = 1; i <= length; i++) {
-            size_t replaced = diagonal + (lower(*typed) != name[i - 1]);
+            size_t replaced = diagonal + (ascii_lower(*typed) != name[i - 1]);
             diagonal = row[i];
             row[i] = size_min(replaced, size_min(row[i], row[i - 1]) + 1);
         }
@@ -80,10 +69,10 @@ bool words_read_number(const char **text, double *number)
 {
     const char *next = *text;
     double digits = 0, scale = 1;
-    for (; is_digit(*next); next++)
+    for (; ascii_is_digit(*next); next++)
         digits = digits * 10 + (*next - '0');
-    if (next[0] == '.' && is_digit(next[1])) {
-        for (next++; is_digit(*next); next++) {
+    if (next[0] == '.' && ascii_is_digit(next[1])) {
+        for (next++; ascii_is_digit(*next); next++) {
             digits = digits * 10 + (*next - '0');
             scale *= 10;
         }
@@ -102,12 +91,12 @@ bool words_parse_size(const char *text, uint64_t *size)
     if (!words_read_number(&text, &number))
         return false;
     text += strspn(text, " ");
-    const char *unit = *text ? strchr(units, lower(*text)) : NULL;
+    const char *unit = *text ? strchr(units, ascii_lower(*text)) : NULL;
     if (unit) {
         number *= (double)((uint64_t)1 << (10 * (unit - units + 1)));
-        text += lower(text[1]) == 'i' ? 2 : 1;
+        text += ascii_lower(text[1]) == 'i' ? 2 : 1;
     }
-    text += lower(*text) == 'b';
+    text += ascii_lower(*text) == 'b';
     /* A bare 6 or 6144 was surely not meant as bytes, and guessing its unit would be worse. */
     if (text[strspn(text, " ")] || number < (double)(unit ? KIB : MIB) || number >= 0x1p63)
         return false;
@@ -117,7 +106,7 @@ bool words_parse_size(const char *text, uint64_t *size)
 
 static unsigned long next_part(const char **text)
 {
-    if (!is_digit(**text))
+    if (!ascii_is_digit(**text))
         return 0;
     char *end;
     unsigned long part = strtoul(*text, &end, 10);
@@ -127,7 +116,7 @@ static unsigned long next_part(const char **text)
 
 int words_compare_versions(const char *a, const char *b)
 {
-    while (is_digit(*a) || is_digit(*b)) {
+    while (ascii_is_digit(*a) || ascii_is_digit(*b)) {
         unsigned long left = next_part(&a), right = next_part(&b);
         if (left != right)
             return left < right ? -1 : 1;

@@ -1,6 +1,7 @@
 #include "text/wordpiece.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "text/json_fields.h"
 #include "text/tokenizer/definition.h"
 #include "text/utf8.h"
@@ -274,9 +275,9 @@ static clinfer_status read_definition(struct wordpiece *wordpiece,
 static clinfer_status read_lines(struct wordpiece *wordpiece, const struct wordpiece_source *source,
                                  clinfer_error *error)
 {
-    struct text_view text = source->lines, bom = view_of("\xef\xbb\xbf");
+    struct text_view text = source->lines;
     wordpiece->vocabulary = json_object();
-    for (size_t at = view_starts_with(text, bom) ? bom.size : 0; at < text.size;) {
+    for (size_t at = text_bom_size(text.data, text.size); at < text.size;) {
         size_t end = view_find(text, at, view_of("\n"));
         struct text_view line = view_slice(text, at, end);
         line.size -= view_ends_with(line, view_of("\r"));

@@ -1,7 +1,7 @@
 /* Gathering, on directory trees laid out like real machines. */
+#include "base/text.h"
 #include "doctor/facts.h"
 #include "doctor/gather.h"
-#include "doctor/text.h"
 #include "doctor/tree.h"
 #include "tests/support/unit.h"
 

@@ -1,6 +1,7 @@
 #include "text/jinja/lexer.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "text/jinja/python_text.h"
 #include "text/utf8.h"
 
@@ -140,7 +141,7 @@ static void lex_string(struct lexer *lexer)
 
 static size_t end_of_digits(const char *source, size_t position)
 {
-    while (is_ascii_digit(source[position]) || source[position] == '_')
+    while (ascii_is_digit(source[position]) || source[position] == '_')
         position++;
     return position;
 }
@@ -150,12 +151,12 @@ static size_t end_of_number(const char *source, size_t start)
     size_t end = end_of_digits(source, start);
     if (source[start - 1] == '.') /* items.0.1 */
         return end;
-    if (source[end] == '.' && is_ascii_digit(source[end + 1]))
+    if (source[end] == '.' && ascii_is_digit(source[end + 1]))
         end = end_of_digits(source, end + 1);
-    if ((source[end] | 0x20) != 'e')
+    if (ascii_lower(source[end]) != 'e')
         return end;
     size_t exponent = end + 1 + (source[end + 1] == '-' || source[end + 1] == '+');
-    return is_ascii_digit(source[exponent]) ? end_of_digits(source, exponent) : end;
+    return ascii_is_digit(source[exponent]) ? end_of_digits(source, exponent) : end;
 }
 
 static void lex_symbol(struct lexer *lexer, int *open_braces)
@@ -206,7 +207,7 @@ static void lex_inside_tag(struct lexer *lexer, char closing_mark)
             compilation_fail(lexer->compilation, line, "a tag is never closed");
         } else if (source[end] == '"' || source[end] == '\'') {
             lex_string(lexer);
-        } else if (is_ascii_digit(source[end])) {
+        } else if (ascii_is_digit(source[end])) {
             add_until(lexer, LEXEME_NUMBER, end_of_number(source, end));
         } else if (is_name_character(source[end])) {
             while (is_name_character(source[end]))
@@ -318,10 +319,8 @@ static void lex_tag(struct lexer *lexer)
 /* As in Jinja, every line ends in LF and the last one in nothing. */
 static struct text_view normalize_source(struct compilation *compilation, struct text_view source)
 {
-    struct text_view byte_order_mark = view_of("\xef\xbb\xbf");
     struct bytes normal = {0};
-    size_t start = view_starts_with(source, byte_order_mark) ? byte_order_mark.size : 0;
-    for (size_t i = start; i < source.size; i++)
+    for (size_t i = text_bom_size(source.data, source.size); i < source.size; i++)
         if (source.data[i] != '\n' || i == 0 || source.data[i - 1] != '\r')
             bytes_append(&normal, source.data[i] == '\r' ? "\n" : &source.data[i], 1);
     normal.size -= view_ends_with(view_of_bytes(&normal), view_of("\n"));

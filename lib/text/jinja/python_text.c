@@ -1,5 +1,6 @@
 #include "text/jinja/python_text.h"
 
+#include "base/text.h"
 #include "text/utf8.h"
 
 #include <math.h>
@@ -58,7 +59,7 @@ bool python_parse_integer(struct text_view text, int64_t *integer)
     for (size_t i = start; i < text.size; i++) {
         if (text.data[i] == '_' && i > start && i + 1 < text.size)
             continue;
-        if (!is_ascii_digit(text.data[i]) || __builtin_mul_overflow(*integer, 10, integer) ||
+        if (!ascii_is_digit(text.data[i]) || __builtin_mul_overflow(*integer, 10, integer) ||
             __builtin_add_overflow(*integer, sign * (text.data[i] - '0'), integer))
             return false;
     }
@@ -74,10 +75,10 @@ bool python_parse_real(struct text_view text, double *real)
     size_t start = sign_size(text), size = 0, i = start;
     int64_t exponent = 0, decimals = 0;
     bool after_point = false;
-    for (; i < text.size && (text.data[i] | 0x20) != 'e'; i++) {
+    for (; i < text.size && ascii_lower(text.data[i]) != 'e'; i++) {
         if (text.data[i] == '.' && !after_point) {
             after_point = true;
-        } else if (is_ascii_digit(text.data[i])) {
+        } else if (ascii_is_digit(text.data[i])) {
             plain[size++] = text.data[i];
             decimals += after_point;
         } else if (text.data[i] != '_') {
@@ -104,7 +105,7 @@ static int shortest_digits(double magnitude, char digits[MAX_DIGITS + 1])
     }
     const char *letter = printed;
     for (; *letter != 'e'; letter++)
-        if (is_ascii_digit(*letter))
+        if (ascii_is_digit(*letter))
             *digits++ = *letter;
     *digits = '\0';
     return (int)strtol(letter + 1, NULL, 10);

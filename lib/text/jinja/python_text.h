@@ -1,6 +1,7 @@
 /* Python's rules for white space and numbers, whatever the locale. */
 #pragma once
 
+#include "base/text.h"
 #include "text/view.h"
 
 #include <stdint.h>
@@ -16,13 +17,7 @@ bool python_parse_real(struct text_view text, double *real);
 /* As repr() does: the shortest digits that read back the same. */
 void python_print_real(double real, struct bytes *out);
 
-static inline bool is_ascii_digit(char character)
-{
-    return character >= '0' && character <= '9';
-}
-
 static inline bool is_name_character(char character)
 {
-    return ((character | 0x20) >= 'a' && (character | 0x20) <= 'z') || character == '_' ||
-           is_ascii_digit(character);
+    return ascii_is_letter(character) || ascii_is_digit(character) || character == '_';
 }
