@@ -1,6 +1,7 @@
 #include "policy/policy.h"
 
 #include "base/file.h"
+#include "base/latch.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "platform/device.h"
@@ -13,12 +14,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* It latches its first error. */
 struct parser {
     yaml_document_t document;
     struct policy *policy;
-    clinfer_status status;
-    clinfer_error *error;
+    clinfer_error latch;
 };
 
 enum {
@@ -49,15 +48,14 @@ static size_t line_of(const yaml_node_t *node)
 
 #define REFUSE(parser, node, ...)                                                                  \
     do {                                                                                           \
-        if ((parser)->status == CLINFER_OK)                                                        \
-            (parser)->status = document_fail((parser)->error, (parser)->policy->path,              \
-                                             line_of(node), __VA_ARGS__);                          \
+        if (!latched(&(parser)->latch))                                                            \
+            document_fail(&(parser)->latch, (parser)->policy->path, line_of(node), __VA_ARGS__);   \
     } while (0)
 
 static void *check_memory(struct parser *parser, void *memory)
 {
-    if (!memory && parser->status == CLINFER_OK)
-        parser->status = FAIL_MEMORY(parser->error, parser->policy->path);
+    if (!memory)
+        LATCH_MEMORY(&parser->latch, parser->policy->path);
     return memory;
 }
 
@@ -116,7 +114,7 @@ static void read_mapping(struct parser *parser, const yaml_node_t *node, const c
 {
     size_t lines[TOP_KEY_COUNT] = {0};
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
-         pair < node->data.mapping.pairs.top && parser->status == CLINFER_OK; pair++) {
+         pair < node->data.mapping.pairs.top && !latched(&parser->latch); pair++) {
         const yaml_node_t *key = yaml_document_get_node(&parser->document, pair->key);
         char *name = read_text(parser, key, "a key");
         for (char *dash = name; dash && (dash = strchr(dash, '-'));)
@@ -278,15 +276,14 @@ clinfer_status policy_parse(const char *path, const char *text, size_t size, str
     policy->path = arena_copy_text(&policy->arena, path, strlen(path));
     if (!policy->path)
         return FAIL_MEMORY(error, path);
-    struct parser parser = {.policy = policy, .error = error};
-    parser.status = document_load(path, text, size, &parser.document, error);
-    if (parser.status == CLINFER_OK) {
+    struct parser parser = {.policy = policy};
+    if (document_load(path, text, size, &parser.document, &parser.latch) == CLINFER_OK) {
         read_policy(&parser);
         yaml_document_delete(&parser.document);
     }
-    if (parser.status != CLINFER_OK)
+    if (latched(&parser.latch))
         policy_free(policy);
-    return parser.status;
+    return latch_report(&parser.latch, error);
 }
 
 /* A relative base would mean the current directory, which anyone may have prepared. */

@@ -9,6 +9,8 @@ lib_libcore_la_SOURCES += \
 	lib/text/jinja/collections.c \
 	lib/text/jinja/evaluate.c \
 	lib/text/jinja/execute.c \
+	lib/text/jinja/failure.c \
+	lib/text/jinja/failure.h \
 	lib/text/jinja/format.c \
 	lib/text/jinja/functions.c \
 	lib/text/jinja/interpreter.h \
@@ -62,5 +64,8 @@ lib_libcore_la_SOURCES += \
 	lib/text/tokenizer/tokenizer.c \
 	lib/text/utf8.c \
 	lib/text/utf8.h \
-	lib/text/view.h lib/text/wordpiece.c lib/text/wordpiece.h
-lib_libcore_la_SOURCES += lib/text/weigh.c lib/text/weigh.h
+	lib/text/view.h \
+	lib/text/weigh.c \
+	lib/text/weigh.h \
+	lib/text/wordpiece.c \
+	lib/text/wordpiece.h

@@ -183,12 +183,12 @@ clinfer_status jinja_render(const struct jinja_template *compiled,
                             const struct jinja_variable *variables, size_t variable_count,
                             time_t now, struct marked_bytes *out, clinfer_error *error)
 {
-    struct machine machine = {.origin = compiled->origin, .error = error, .line = 1, .now = now};
+    struct machine machine = {.origin = compiled->origin, .line = 1, .now = now};
     struct scope scope = {0};
     for (size_t i = 0; i < variable_count; i++)
         dict_set(&machine, &scope.variables, value_text(view_of(variables[i].name)),
                  value_from_json(&machine, variables[i].value, variables[i].from_message));
     execute(&machine, &scope, compiled->body, out);
     arena_free(&machine.arena);
-    return machine.status;
+    return latch_report(&machine.latch, error);
 }

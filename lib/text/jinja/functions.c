@@ -155,10 +155,9 @@ static struct value raise_exception(struct call *call)
 {
     struct machine *machine = call->machine;
     struct text_view message = value_to_string(machine, call->parameters[0]).text;
-    if (machine_ok(machine))
-        machine->status = FAIL(machine->error, CLINFER_ERROR_INPUT, machine->origin,
-                               "the chat template refuses these messages: %.*s",
-                               (int)size_min(message.size, 900), message.data);
+    LATCH(&machine->latch, CLINFER_ERROR_INPUT, machine->origin,
+          "the chat template refuses these messages: %.*s", (int)size_min(message.size, 900),
+          message.data);
     return VALUE_OF_UNDEFINED;
 }
 

@@ -5,8 +5,6 @@
 #include "text/jinja/python_text.h"
 #include "text/utf8.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 struct lexer {
@@ -17,23 +15,10 @@ struct lexer {
     unsigned line;
 };
 
-void compilation_fail(struct compilation *compilation, unsigned line, const char *format, ...)
-{
-    if (compilation->status != CLINFER_OK)
-        return;
-    char cause[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    compilation->status = FAIL(compilation->error, CLINFER_ERROR_INPUT, compilation->origin,
-                               "line %u of the chat template: %s", line, cause);
-}
-
 void *compilation_check(struct compilation *compilation, void *memory)
 {
-    if (!memory && compilation->status == CLINFER_OK)
-        compilation->status = FAIL_MEMORY(compilation->error, compilation->origin);
+    if (!memory)
+        LATCH_MEMORY(&compilation->latch, compilation->origin);
     return memory;
 }
 
@@ -196,7 +181,7 @@ static void lex_inside_tag(struct lexer *lexer, char closing_mark)
 {
     const char *source = lexer->source.data;
     unsigned line = current_line(lexer);
-    for (int open_braces = 0; lexer->compilation->status == CLINFER_OK;) {
+    for (int open_braces = 0; compilation_ok(lexer->compilation);) {
         skip_spaces(lexer);
         size_t end = lexer->position;
         if (open_braces == 0 && skip_closing(lexer, closing_mark)) {
@@ -330,7 +315,7 @@ static struct text_view normalize_source(struct compilation *compilation, struct
 void lex_template(struct compilation *compilation, struct text_view source)
 {
     struct lexer lexer = {compilation, normalize_source(compilation, source), .line = 1};
-    while (rest(&lexer).size && compilation->status == CLINFER_OK) {
+    while (rest(&lexer).size && compilation_ok(compilation)) {
         add_text(&lexer, find_tag(lexer.source, lexer.position));
         if (rest(&lexer).size)
             lex_tag(&lexer);

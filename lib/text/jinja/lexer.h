@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "text/jinja/failure.h"
 #include "text/view.h"
 
 enum lexeme_kind {
@@ -26,14 +27,19 @@ struct lexeme {
 struct compilation {
     struct arena *arena;
     const char *origin;
-    clinfer_error *error;
-    clinfer_status status;
     struct lexeme *lexemes; /* malloc'ed; the last is LEXEME_END */
     size_t count, capacity;
+    clinfer_error latch;
 };
 
-void compilation_fail(struct compilation *compilation, unsigned line, const char *format, ...)
-    PRINTF_LIKE(3);
+static inline bool compilation_ok(const struct compilation *compilation)
+{
+    return !latched(&compilation->latch);
+}
+
+#define compilation_fail(compilation, line, ...)                                                   \
+    jinja_fail(&(compilation)->latch, (compilation)->origin, line, __VA_ARGS__)
+
 /* Latches the error if `memory` is NULL, and returns it. */
 void *compilation_check(struct compilation *compilation, void *memory);
 

@@ -1,21 +1,5 @@
 #include "text/jinja/machine.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-void machine_fail(struct machine *machine, const char *format, ...)
-{
-    if (!machine_ok(machine))
-        return;
-    char cause[900];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    machine->status = FAIL(machine->error, CLINFER_ERROR_INPUT, machine->origin,
-                           "line %u of the chat template: %s", machine->line, cause);
-}
-
 bool machine_step(struct machine *machine, size_t steps)
 {
     if (steps > JINJA_MAX_STEPS - machine->steps)
@@ -48,8 +32,8 @@ static bool count_memory(struct machine *machine, size_t count, size_t size)
 
 static void check_memory(struct machine *machine, bool allocated)
 {
-    if (!allocated && machine_ok(machine))
-        machine->status = FAIL_MEMORY(machine->error, machine->origin);
+    if (!allocated)
+        LATCH_MEMORY(&machine->latch, machine->origin);
 }
 
 void *machine_allocate(struct machine *machine, size_t count, size_t size)

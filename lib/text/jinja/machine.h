@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "text/jinja/failure.h"
 #include "text/jinja/jinja.h"
 
 /* Reading this much of a string counts as a step. */
@@ -11,19 +12,20 @@
 struct machine {
     struct arena arena;
     const char *origin;
-    clinfer_error *error;
-    clinfer_status status;
     unsigned line, depth;
     size_t steps, memory;
     time_t now;
+    clinfer_error latch;
 };
 
 static inline bool machine_ok(const struct machine *machine)
 {
-    return machine->status == CLINFER_OK;
+    return !latched(&machine->latch);
 }
 
-void machine_fail(struct machine *machine, const char *format, ...) PRINTF_LIKE(2);
+#define machine_fail(machine, ...)                                                                 \
+    jinja_fail(&(machine)->latch, (machine)->origin, (machine)->line, __VA_ARGS__)
+
 /* These return false once anything has failed. */
 bool machine_step(struct machine *machine, size_t steps);
 /* After true, the caller lowers `depth` again. */

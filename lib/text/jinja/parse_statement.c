@@ -207,7 +207,7 @@ static struct node *parse_template(struct compilation *compilation)
     if (parser_accept(&parser, "{%"))
         compilation_fail(compilation, parser_peek(&parser, 0)->line, "\"%.*s\" closes nothing",
                          VIEW_FORMAT(parser_peek(&parser, 0)->text));
-    return compilation->status == CLINFER_OK ? body : NULL;
+    return compilation_ok(compilation) ? body : NULL;
 }
 
 clinfer_status jinja_compile(struct text_view source, const char *origin,
@@ -220,17 +220,17 @@ clinfer_status jinja_compile(struct text_view source, const char *origin,
     struct jinja_template *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, origin);
-    struct compilation compilation = {&created->arena, origin, .error = error};
+    struct compilation compilation = {.arena = &created->arena, .origin = origin};
     created->origin = compilation_check(&compilation, arena_printf(&created->arena, "%s", origin));
     lex_template(&compilation, source);
-    if (compilation.status == CLINFER_OK)
+    if (compilation_ok(&compilation))
         created->body = parse_template(&compilation);
     free(compilation.lexemes);
-    if (compilation.status == CLINFER_OK)
+    if (compilation_ok(&compilation))
         *compiled = created;
     else
         jinja_free(created);
-    return compilation.status;
+    return latch_report(&compilation.latch, error);
 }
 
 void jinja_free(struct jinja_template *compiled)

@@ -8,9 +8,9 @@ const struct lexeme *parser_peek(const struct parser *parser, size_t ahead)
 {
     const struct compilation *compilation = parser->compilation;
     size_t last = compilation->count - 1;
-    return &compilation->lexemes[compilation->status == CLINFER_OK
-                                     ? size_min(parser->position + ahead, last)
-                                     : last];
+    return &compilation
+                ->lexemes[compilation_ok(compilation) ? size_min(parser->position + ahead, last)
+                                                      : last];
 }
 
 bool lexeme_is(const struct lexeme *lexeme, const char *text)
@@ -78,7 +78,7 @@ void parser_descend(struct parser *parser)
 bool parser_list_continues(struct parser *parser, bool first, const char *closing)
 {
     if (first || parser_accept(parser, ","))
-        return !parser_accept(parser, closing) && parser->compilation->status == CLINFER_OK;
+        return !parser_accept(parser, closing) && compilation_ok(parser->compilation);
     parser_expect(parser, closing);
     return false;
 }

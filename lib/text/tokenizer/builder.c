@@ -72,9 +72,9 @@ static bool spelling_marks_turn(struct text_view spelling)
 
 static bool check_memory(struct tokenizer_builder *builder, bool allocated)
 {
-    if (!allocated && builder->status == CLINFER_OK)
-        builder->status = FAIL_MEMORY(builder->error, builder->source);
-    return builder->status == CLINFER_OK;
+    if (!allocated)
+        LATCH_MEMORY(&builder->latch, builder->source);
+    return allocated && builder_ok(builder);
 }
 
 bool builder_start(struct tokenizer_builder *builder, size_t token_count)
@@ -85,7 +85,7 @@ bool builder_start(struct tokenizer_builder *builder, size_t token_count)
         BUILDER_FAIL(builder, CLINFER_ERROR_INPUT,
                      "the vocabulary has %zu tokens; the limit is %zu", token_count,
                      MAX_TOKEN_COUNT);
-    if (builder->status != CLINFER_OK)
+    if (!builder_ok(builder))
         return false;
     struct tokenizer *tokenizer = builder->tokenizer = calloc(1, sizeof *tokenizer);
     if (!tokenizer)
@@ -110,7 +110,7 @@ void builder_set_token(struct tokenizer_builder *builder, int32_t id, struct tex
     struct token *tokens = builder->tokenizer->tokens;
     if (tokens[id].type)
         BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "two tokens have the id %d", id);
-    if (builder->status != CLINFER_OK)
+    if (!builder_ok(builder))
         return;
     tokens[id] = (struct token){.spelling = keep(builder, spelling), .type = type};
     int32_t *slot = find_slot(builder->tokenizer, tokens[id].spelling);
@@ -194,7 +194,7 @@ void builder_add_normalizer(struct tokenizer_builder *builder, struct normalizer
                      MAX_NORMALIZER_STEPS);
     step.pattern = keep(builder, step.pattern);
     step.content = keep(builder, step.content);
-    if (builder->status == CLINFER_OK)
+    if (builder_ok(builder))
         normalizer->steps[normalizer->count++] = step;
     builder->tokenizer->adds_space_prefix |= step.kind == NORMALIZER_PREPEND;
 }
@@ -203,9 +203,8 @@ void builder_add_splitter(struct tokenizer_builder *builder, struct splitter_ste
                           struct text_view pattern)
 {
     struct tokenizer *tokenizer = builder->tokenizer;
-    if (builder->status == CLINFER_OK)
-        builder->status =
-            splitter_add(&tokenizer->splitter, step, pattern, builder->source, builder->error);
+    if (builder_ok(builder))
+        splitter_add(&tokenizer->splitter, step, pattern, builder->source, &builder->latch);
     tokenizer->byte_alphabet |= step.kind == SPLITTER_BYTE_ALPHABET;
     tokenizer->adds_space_prefix |= step.prefix != NULL;
 }
@@ -274,10 +273,11 @@ static void finish_added(struct tokenizer_builder *builder, struct added_list *l
                      added_set_create(&list->set, &tokenizer->arena, list->tokens, list->count));
 }
 
-clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenizer **tokenizer)
+clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenizer **tokenizer,
+                              clinfer_error *error)
 {
     struct tokenizer *built = builder->tokenizer;
-    if (builder->status == CLINFER_OK) {
+    if (builder_ok(builder)) {
         decode_tokens(builder);
         find_byte_tokens(builder);
         int32_t declared_eos = built->eos;
@@ -287,10 +287,10 @@ clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenize
         built->eos = declared_eos; /* a familiar spelling ends a turn, but is not EOS for that */
     }
     bytes_free(&builder->scratch);
-    if (builder->status != CLINFER_OK) {
+    if (!builder_ok(builder)) {
         tokenizer_free(built);
         built = NULL;
     }
     *tokenizer = built;
-    return builder->status;
+    return latch_report(&builder->latch, error);
 }

@@ -1,6 +1,7 @@
 /* The inside of a tokenizer, and the steps by which both file formats build one. */
 #pragma once
 
+#include "base/latch.h"
 #include "text/tokenizer.h"
 #include "text/tokenizer/added.h"
 #include "text/tokenizer/normalizer.h"
@@ -66,16 +67,17 @@ bool spelling_ends_turn(struct text_view spelling);
 struct tokenizer_builder {
     struct tokenizer *tokenizer;
     const char *source;
-    clinfer_error *error;
-    clinfer_status status;
     struct bytes scratch;
+    clinfer_error latch;
 };
 
 #define BUILDER_FAIL(builder, code, ...)                                                           \
-    do {                                                                                           \
-        if ((builder)->status == CLINFER_OK)                                                       \
-            (builder)->status = FAIL((builder)->error, code, (builder)->source, __VA_ARGS__);      \
-    } while (0)
+    LATCH(&(builder)->latch, code, (builder)->source, __VA_ARGS__)
+
+static inline bool builder_ok(const struct tokenizer_builder *builder)
+{
+    return !latched(&builder->latch);
+}
 
 /* On failure there may be no tokenizer to fill in. */
 bool builder_start(struct tokenizer_builder *builder, size_t token_count);
@@ -94,7 +96,8 @@ void builder_add_normalizer(struct tokenizer_builder *builder, struct normalizer
 void builder_add_splitter(struct tokenizer_builder *builder, struct splitter_step step,
                           struct text_view pattern);
 /* Hands over the tokenizer, or frees it and returns the latched error. */
-clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenizer **tokenizer);
+clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenizer **tokenizer,
+                              clinfer_error *error);
 
 /* The "normalizer" and "pre_tokenizer" of tokenizer.json. */
 void builder_read_pipeline(struct tokenizer_builder *builder, const json_t *definition);

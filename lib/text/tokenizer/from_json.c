@@ -169,7 +169,7 @@ static void read_post_processor(struct tokenizer_builder *builder, const json_t 
 static void read_merges(struct tokenizer_builder *builder, const json_t *merges)
 {
     builder_start_merges(builder, json_array_size(merges));
-    for (size_t i = 0; i < json_array_size(merges) && builder->status == CLINFER_OK; i++) {
+    for (size_t i = 0; i < json_array_size(merges) && builder_ok(builder); i++) {
         const json_t *merge = json_array_get(merges, i);
         if (json_array_size(merge) == 2)
             builder_add_merge(builder, i, view_of_json(json_array_get(merge, 0)),
@@ -183,7 +183,7 @@ clinfer_status tokenizer_from_json(const json_t *definition, const json_t *confi
                                    const char *source, struct tokenizer **tokenizer,
                                    clinfer_error *error)
 {
-    struct tokenizer_builder builder = {.source = source, .error = error};
+    struct tokenizer_builder builder = {.source = source};
     const json_t *model = json_object_get(definition, "model");
     check_model(&builder, model);
     if (builder_start(&builder, count_tokens(&builder, definition, config))) {
@@ -197,5 +197,5 @@ clinfer_status tokenizer_from_json(const json_t *definition, const json_t *confi
         read_post_processor(&builder, json_object_get(definition, "post_processor"));
         read_merges(&builder, json_object_get(model, "merges"));
     }
-    return builder_finish(&builder, tokenizer);
+    return builder_finish(&builder, tokenizer, error);
 }

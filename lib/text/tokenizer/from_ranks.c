@@ -6,7 +6,7 @@ clinfer_status tokenizer_from_ranks(const struct text_view *tokens, size_t count
                                     const char *source, struct tokenizer **tokenizer,
                                     clinfer_error *error)
 {
-    struct tokenizer_builder builder = {.source = source, .error = error};
+    struct tokenizer_builder builder = {.source = source};
     struct bytes spelling = {0};
     if (builder_start(&builder, count)) {
         for (size_t id = 0; id < count; id++) {
@@ -16,9 +16,9 @@ clinfer_status tokenizer_from_ranks(const struct text_view *tokens, size_t count
             builder.tokenizer->tokens[id].rank = (uint32_t)id;
         }
         if (spelling.failed)
-            BUILDER_FAIL(&builder, CLINFER_ERROR_MEMORY, "out of memory");
+            LATCH_MEMORY(&builder.latch, source);
         builder_use_preset(&builder, view_of("gpt-2"));
     }
     bytes_free(&spelling);
-    return builder_finish(&builder, tokenizer);
+    return builder_finish(&builder, tokenizer, error);
 }

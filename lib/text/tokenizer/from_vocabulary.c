@@ -75,7 +75,7 @@ static void read_merges(struct tokenizer_builder *builder, const struct vocabula
         return;
     }
     builder_start_merges(builder, vocabulary->merge_count);
-    for (size_t i = 0; i < vocabulary->merge_count && builder->status == CLINFER_OK; i++)
+    for (size_t i = 0; i < vocabulary->merge_count && builder_ok(builder); i++)
         builder_add_merge_line(builder, i, vocabulary->merges[i]);
 }
 
@@ -95,7 +95,7 @@ static void use_space_marks(struct tokenizer_builder *builder, bool prefix)
 static struct text_view preset_name(struct tokenizer_builder *builder,
                                     const struct vocabulary *vocabulary)
 {
-    if (vocabulary->pre.size)
+    if (vocabulary->pre.size || !builder_ok(builder))
         return vocabulary->pre;
     if (view_is(vocabulary->architecture, "gpt2"))
         return view_of("gpt-2");
@@ -105,7 +105,7 @@ static struct text_view preset_name(struct tokenizer_builder *builder,
         return view_of("llama3");
     BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
                  "tokenizer.ggml.pre is missing, so the file does not say how to split text");
-    error_hint(builder->error, "download a newer conversion of this model");
+    error_hint(&builder->latch, "download a newer conversion of this model");
     return vocabulary->pre;
 }
 
@@ -142,7 +142,7 @@ static void read_special_ids(struct tokenizer_builder *builder, const struct voc
 clinfer_status tokenizer_from_vocabulary(const struct vocabulary *vocabulary, const char *source,
                                          struct tokenizer **tokenizer, clinfer_error *error)
 {
-    struct tokenizer_builder builder = {.source = source, .error = error};
+    struct tokenizer_builder builder = {.source = source};
     bool by_score = view_is(vocabulary->model, "llama");
     bool byte_level = view_is(vocabulary->model, "gpt2");
     if (!by_score && !byte_level && !view_is(vocabulary->model, "gemma4"))
@@ -160,5 +160,5 @@ clinfer_status tokenizer_from_vocabulary(const struct vocabulary *vocabulary, co
             read_merges(&builder, vocabulary);
         read_special_ids(&builder, vocabulary);
     }
-    return builder_finish(&builder, tokenizer);
+    return builder_finish(&builder, tokenizer, error);
 }
