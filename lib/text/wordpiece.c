@@ -17,7 +17,7 @@ struct wordpiece {
     size_t id_limit, longest_word;
     struct text_view prefix; /* of a piece that continues a word */
     int32_t first, last, unknown;
-    struct added_list raw, normalized;
+    struct added_set raw, normalized;
     bool cleans, spaces_ideographs, strips_accents, lowers;
 };
 
@@ -158,13 +158,13 @@ static void emit_words(struct encoding *encoding, struct text_view text)
 }
 
 /* Emits the added tokens in the text, and hands what lies between them to `emit_rest`. */
-static void emit_added(struct encoding *encoding, const struct added_list *added,
+static void emit_added(struct encoding *encoding, const struct added_set *added,
                        struct text_view text,
                        void (*emit_rest)(struct encoding *, struct text_view))
 {
     for (size_t at = 0; at < text.size;) {
         struct added_match match =
-            added_set_find(&added->set, (struct marked_view){.text = text}, at, true);
+            added_set_find(added, (struct marked_view){.text = text}, at, true);
         emit_rest(encoding, view_slice(text, at, match.start));
         if (match.token)
             emit(encoding, match.token->id);
@@ -202,16 +202,13 @@ static bool note_id(struct wordpiece *wordpiece, const json_t *id)
 
 static bool add_token(struct wordpiece *wordpiece, struct added_token token, bool normalized)
 {
-    struct added_list *list = normalized ? &wordpiece->normalized : &wordpiece->raw;
+    struct added_set *set = normalized ? &wordpiece->normalized : &wordpiece->raw;
     struct bytes scratch = {0};
     if (normalized)
         token.spelling = normalize(wordpiece, token.spelling, &scratch);
     token.spelling.data =
         arena_copy_text(&wordpiece->arena, token.spelling.data, token.spelling.size);
-    bool stored = token.spelling.data && !scratch.failed &&
-                  array_reserve(&list->tokens, &list->capacity, list->count + 1, sizeof token);
-    if (stored)
-        list->tokens[list->count++] = token;
+    bool stored = token.spelling.data && !scratch.failed && added_set_append(set, token);
     bytes_free(&scratch);
     return stored;
 }
@@ -222,13 +219,7 @@ static clinfer_status read_added(struct wordpiece *wordpiece, const struct wordp
     const json_t *entries = json_object_get(source->definition, "added_tokens");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i), *id = json_object_get(entry, "id");
-        struct added_token token = {
-            .spelling = text_at(entry, "content"),
-            .id = (int32_t)json_integer_value(id),
-            .strip_left = flag_at(entry, "lstrip", false),
-            .strip_right = flag_at(entry, "rstrip", false),
-            .single_word = flag_at(entry, "single_word", false),
-        };
+        struct added_token token = added_token_from_json(entry, (int32_t)json_integer_value(id));
         if (!note_id(wordpiece, id) || !token.spelling.size ||
             token.spelling.size > MAX_ADDED_TOKEN_BYTES)
             return FAIL(error, CLINFER_ERROR_INPUT, source->name, "added token %zu is damaged", i);
@@ -307,9 +298,7 @@ static clinfer_status find_special_tokens(struct wordpiece *wordpiece,
         {"mask_token", "[MASK]", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(specials); i++) {
-        const json_t *given = json_object_get(source->overrides, specials[i].key);
-        struct text_view spelling =
-            json_is_object(given) ? text_at(given, "content") : view_of_json(given);
+        struct text_view spelling = token_at(source->overrides, specials[i].key);
         spelling = spelling.size ? spelling : view_of(specials[i].usual);
         struct added_token token = {.spelling = spelling, .id = find(wordpiece, spelling)};
         if (specials[i].id && token.id == NO_TOKEN)
@@ -348,11 +337,9 @@ clinfer_status wordpiece_create(const struct wordpiece_source *source, struct wo
         (source->definition ? read_definition : read_lines)(made, source, error);
     if (status == CLINFER_OK)
         status = find_special_tokens(made, source, error);
-    struct added_list *lists[] = {&made->raw, &made->normalized};
-    for (size_t i = 0; i < COUNT_OF(lists) && status == CLINFER_OK; i++) {
-        if (!added_set_create(&lists[i]->set, &made->arena, lists[i]->tokens, lists[i]->count))
-            status = FAIL_MEMORY(error, source->name);
-    }
+    if (status == CLINFER_OK && !(added_set_index(&made->raw, &made->arena) &&
+                                  added_set_index(&made->normalized, &made->arena)))
+        status = FAIL_MEMORY(error, source->name);
     if (status == CLINFER_OK)
         *wordpiece = made;
     else
@@ -365,8 +352,8 @@ void wordpiece_free(struct wordpiece *wordpiece)
     if (!wordpiece)
         return;
     json_decref(wordpiece->vocabulary);
-    free(wordpiece->raw.tokens);
-    free(wordpiece->normalized.tokens);
+    added_set_free(&wordpiece->raw);
+    added_set_free(&wordpiece->normalized);
     arena_free(&wordpiece->arena);
     free(wordpiece);
 }

@@ -1,20 +1,46 @@
 #include "text/tokenizer/added.h"
 
+#include "text/json_fields.h"
 #include "text/utf8.h"
 
-bool added_set_create(struct added_set *set, struct arena *arena, const struct added_token *tokens,
-                      size_t count)
+#include <stdlib.h>
+
+struct added_token added_token_from_json(const json_t *entry, int32_t id)
+{
+    return (struct added_token){
+        .spelling = text_at(entry, "content"),
+        .id = id,
+        .strip_left = flag_at(entry, "lstrip", false),
+        .strip_right = flag_at(entry, "rstrip", false),
+        .single_word = flag_at(entry, "single_word", false),
+    };
+}
+
+bool added_set_append(struct added_set *set, struct added_token token)
+{
+    if (!array_reserve(&set->tokens, &set->capacity, set->count + 1, sizeof token))
+        return false;
+    set->tokens[set->count++] = token;
+    return true;
+}
+
+void added_set_free(struct added_set *set)
+{
+    free(set->tokens);
+}
+
+bool added_set_index(struct added_set *set, struct arena *arena)
 {
     size_t most_nodes = 1;
-    for (size_t i = 0; i < count; i++)
-        most_nodes += tokens[i].spelling.size;
+    for (size_t i = 0; i < set->count; i++)
+        most_nodes += set->tokens[i].spelling.size;
     set->token_at_node = arena_allocate(arena, most_nodes, sizeof *set->token_at_node);
     if (most_nodes > INT32_MAX || !set->token_at_node ||
         !pair_table_create(&set->edges, arena, most_nodes))
         return false;
     int32_t last_node = 0;
-    for (size_t index = 0; index < count; index++) {
-        const struct added_token *token = &tokens[index];
+    for (size_t index = 0; index < set->count; index++) {
+        const struct added_token *token = &set->tokens[index];
         if (token->spelling.size == 0)
             continue;
         int32_t node = 0;

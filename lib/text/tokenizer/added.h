@@ -12,16 +12,23 @@ struct added_token {
     bool strip_left, strip_right, single_word;
 };
 
-/* A trie of spellings. Zeroed means empty. */
+/* The spelling and the rules for matching, from an entry of tokenizer.json's "added_tokens". */
+struct added_token added_token_from_json(const json_t *entry, int32_t id);
+
+/* The tokens, and a trie of their spellings. Zeroed means empty. */
 struct added_set {
+    struct added_token *tokens;
+    size_t count, capacity;
     struct pair_table edges; /* (node, byte) to node */
     const struct added_token **token_at_node;
     bool first_bytes[256];
 };
 
-/* Keeps pointers to `tokens`. False when out of memory. */
-bool added_set_create(struct added_set *set, struct arena *arena, const struct added_token *tokens,
-                      size_t count);
+/* These return false when out of memory. The token's spelling is not copied. */
+bool added_set_append(struct added_set *set, struct added_token token);
+/* After the last token, and before any search. */
+bool added_set_index(struct added_set *set, struct arena *arena);
+void added_set_free(struct added_set *set);
 
 struct added_match {
     const struct added_token *token; /* or NULL, with an empty range at the end of the text */

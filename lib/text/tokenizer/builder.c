@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Merging looks up every character, so the hash is one that costs little on a few bytes. */
 static int32_t *find_slot(const struct tokenizer *tokenizer, struct text_view spelling)
 {
     uint64_t hash = 0;
@@ -25,11 +26,11 @@ int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spell
 
 int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling)
 {
-    const struct added_list *lists[] = {&tokenizer->added_raw, &tokenizer->added_normalized};
-    for (size_t list = 0; list < COUNT_OF(lists); list++)
-        for (size_t i = 0; i < lists[list]->count; i++)
-            if (view_equal(tokenizer->tokens[lists[list]->tokens[i].id].spelling, spelling))
-                return lists[list]->tokens[i].id;
+    const struct added_set *sets[] = {&tokenizer->added_raw, &tokenizer->added_normalized};
+    for (size_t set = 0; set < COUNT_OF(sets); set++)
+        for (size_t i = 0; i < sets[set]->count; i++)
+            if (view_equal(tokenizer->tokens[sets[set]->tokens[i].id].spelling, spelling))
+                return sets[set]->tokens[i].id;
     return tokenizer_find(tokenizer, spelling);
 }
 
@@ -135,9 +136,7 @@ void builder_add_token(struct tokenizer_builder *builder, struct added_token add
     if (added.spelling.size > MAX_ADDED_TOKEN_BYTES)
         BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "added token %d is longer than %d bytes",
                      added.id, MAX_ADDED_TOKEN_BYTES);
-    struct added_list *list = normalized ? &tokenizer->added_normalized : &tokenizer->added_raw;
-    if (!check_memory(builder,
-                      array_reserve(&list->tokens, &list->capacity, list->count + 1, sizeof added)))
+    if (!builder_ok(builder))
         return;
     struct token *token = &tokenizer->tokens[added.id];
     if (!view_equal(token->spelling, added.spelling))
@@ -145,7 +144,9 @@ void builder_add_token(struct tokenizer_builder *builder, struct added_token add
     token->type = added.control ? TOKEN_CONTROL : TOKEN_USER_DEFINED;
     added.reserved = added.control || spelling_marks_turn(added.spelling);
     added.spelling = normalized ? normalized_copy(builder, token->spelling) : token->spelling;
-    list->tokens[list->count++] = added;
+    check_memory(
+        builder,
+        added_set_append(normalized ? &tokenizer->added_normalized : &tokenizer->added_raw, added));
 }
 
 void builder_start_merges(struct tokenizer_builder *builder, size_t count)
@@ -256,11 +257,11 @@ static void find_byte_tokens(struct tokenizer_builder *builder)
     }
 }
 
-static void finish_added(struct tokenizer_builder *builder, struct added_list *list)
+static void finish_added(struct tokenizer_builder *builder, struct added_set *set)
 {
     struct tokenizer *tokenizer = builder->tokenizer;
-    for (size_t i = 0; i < list->count; i++) {
-        struct added_token *added = &list->tokens[i];
+    for (size_t i = 0; i < set->count; i++) {
+        struct added_token *added = &set->tokens[i];
         struct text_view spelling = tokenizer->tokens[added->id].spelling;
         /* Some vocabularies have these two as HTML. */
         bool plain_end = view_is(spelling, "</s>") || view_is(spelling, "<eos>");
@@ -268,9 +269,7 @@ static void finish_added(struct tokenizer_builder *builder, struct added_list *l
             tokenizer_add_end_token(tokenizer, added->id);
         added->reserved |= tokenizer_is_end(tokenizer, added->id) || added->id == tokenizer->bos;
     }
-    if (list->count)
-        check_memory(builder,
-                     added_set_create(&list->set, &tokenizer->arena, list->tokens, list->count));
+    check_memory(builder, added_set_index(set, &tokenizer->arena));
 }
 
 clinfer_status builder_finish(struct tokenizer_builder *builder, struct tokenizer **tokenizer,

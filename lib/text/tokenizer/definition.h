@@ -18,12 +18,6 @@ struct token {
     uint32_t rank;        /* when merging by score: the lower, the earlier */
 };
 
-struct added_list {
-    struct added_token *tokens;
-    size_t count, capacity;
-    struct added_set set;
-};
-
 struct tokenizer {
     struct arena arena;
     struct token *tokens;
@@ -32,9 +26,9 @@ struct tokenizer {
     size_t slot_mask;
 
     /* In the order of use. */
-    struct added_list added_raw;
+    struct added_set added_raw;
     struct normalizer normalizer;
-    struct added_list added_normalized;
+    struct added_set added_normalized;
     struct splitter splitter;
 
     struct pair_table merges; /* no slots when merging by score */

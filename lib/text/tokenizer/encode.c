@@ -59,8 +59,8 @@ static clinfer_status encode_normalized(struct encoder *encoder, struct marked_v
 {
     if (!normalizer_apply(&encoder->tokenizer->normalizer, &text, encoder->normalized))
         return FAIL_MEMORY(encoder->error, ACTION);
-    return encode_around_added(encoder, &encoder->tokenizer->added_normalized.set, encode_plain,
-                               text, at_start);
+    return encode_around_added(encoder, &encoder->tokenizer->added_normalized, encode_plain, text,
+                               at_start);
 }
 
 static void drop_second_bos(struct token_list *tokens, size_t first)
@@ -87,7 +87,7 @@ clinfer_status tokenizer_encode(const struct tokenizer *tokenizer, struct text_v
     bool add_bos = options->add_bos && tokenizer_adds_bos(tokenizer);
     clinfer_status status = add_bos ? append(&encoder, tokenizer->bos) : CLINFER_OK;
     if (status == CLINFER_OK)
-        status = encode_around_added(&encoder, &tokenizer->added_raw.set, encode_normalized,
+        status = encode_around_added(&encoder, &tokenizer->added_raw, encode_normalized,
                                      (struct marked_view){text, options->from_message}, true);
     if (status == CLINFER_OK && add_bos)
         drop_second_bos(tokens, first);

@@ -78,17 +78,9 @@ static void read_vocabulary(struct tokenizer_builder *builder, const json_t *mod
 
 static void read_added_token(struct tokenizer_builder *builder, json_int_t id, const json_t *entry)
 {
-    bool special = flag_at(entry, "special", false);
-    builder_add_token(builder,
-                      (struct added_token){
-                          .spelling = text_at(entry, "content"),
-                          .id = (int32_t)id,
-                          .control = special,
-                          .strip_left = flag_at(entry, "lstrip", false),
-                          .strip_right = flag_at(entry, "rstrip", false),
-                          .single_word = flag_at(entry, "single_word", false),
-                      },
-                      flag_at(entry, "normalized", !special));
+    struct added_token token = added_token_from_json(entry, (int32_t)id);
+    token.control = flag_at(entry, "special", false);
+    builder_add_token(builder, token, flag_at(entry, "normalized", !token.control));
 }
 
 static void read_added_tokens(struct tokenizer_builder *builder, const json_t *definition,
@@ -109,13 +101,10 @@ static void read_added_tokens(struct tokenizer_builder *builder, const json_t *d
     }
 }
 
-/* The config spells a token as a string or as an added token's fields. */
 static int32_t read_named_token(struct tokenizer_builder *builder, const json_t *config,
                                 const char *key)
 {
-    const json_t *named = json_object_get(config, key);
-    struct text_view spelling =
-        json_is_object(named) ? text_at(named, "content") : view_of_json(named);
+    struct text_view spelling = token_at(config, key);
     int32_t id = spelling.size ? tokenizer_find_added(builder->tokenizer, spelling) : NO_TOKEN;
     if (id != NO_TOKEN && builder->tokenizer->tokens[id].type == TOKEN_NORMAL)
         builder_add_token(builder, (struct added_token){spelling, id, .control = true}, false);

@@ -7,8 +7,8 @@ void tokenizer_free(struct tokenizer *tokenizer)
     if (!tokenizer)
         return;
     splitter_free(&tokenizer->splitter);
-    free(tokenizer->added_raw.tokens);
-    free(tokenizer->added_normalized.tokens);
+    added_set_free(&tokenizer->added_raw);
+    added_set_free(&tokenizer->added_normalized);
     arena_free(&tokenizer->arena);
     free(tokenizer);
 }
