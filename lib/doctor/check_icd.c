@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#define NOT_FOUND ": cannot open shared object file"
-
 static enum severity icd_severity(const struct snapshot *snapshot, const struct icd_facts *icd)
 {
     return driver_severity(snapshot, icd_driver(snapshot, icd));

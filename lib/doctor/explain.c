@@ -133,10 +133,31 @@ static void explain_statuses(struct diagnosis *diagnosis, const struct log_place
     }
 }
 
+/* A program loads many libraries, and the linker fails for each in the same words. */
+static bool is_about_foreign_library(const char *line)
+{
+    static const char *const ours[] = {
+        "opencl",    "clblast",       "amdocl",         "intelocl",         "libpocl", "libhsa",
+        "amd_comgr", "libdrm",        "libigc",         "libigd",           "libLLVM", "libclang",
+        "libSPIRV",  "libtinfo.so.5", "libnvidia-nvvm", "libnvidia-ptxjit",
+    };
+    const char *end = strstr(line, NOT_FOUND);
+    end = end ? end : strstr(line, WRONG_CLASS);
+    /* With these words, ocl-icd says that it was loading a driver. */
+    if (!end || strstr(line, "dlopening the IDL"))
+        return false;
+    const char *start = end;
+    while (start > line && !strchr(" /", start[-1]))
+        start--;
+    char name[256];
+    text_store(name, size_min(sizeof name, (size_t)(end - start) + 1), start);
+    return !mentions_any(name, ours, COUNT_OF(ours));
+}
+
 static void explain_message(struct diagnosis *diagnosis, const struct log_place *place)
 {
     const struct known_cause *cause = known_cause_find(place->line);
-    if (!cause)
+    if (!cause || is_about_foreign_library(place->line))
         return;
     /* Programs go on after these. */
     bool survivable = strcasestr(place->line, "warning") || strstr(cause->text, "no version") ||

@@ -5,26 +5,22 @@
 #include <stdio.h>
 #include <string.h>
 
-#define NOT_FOUND "cannot open shared object file"
-
 /* The more specific of two rows that match one message comes first. */
 static const struct known_cause causes[] = {
-    {"no-loader", "libOpenCL.so.1: " NOT_FOUND, NULL, "no OpenCL loader is installed"},
-    {"no-dev-symlink", "libOpenCL.so: " NOT_FOUND, NULL, "the name libOpenCL.so is missing"},
+    {"no-loader", "libOpenCL.so.1" NOT_FOUND, NULL, "no OpenCL loader is installed"},
+    {"no-dev-symlink", "libOpenCL.so" NOT_FOUND, NULL, "the name libOpenCL.so is missing"},
     {"no-dev-symlink", "cannot find -lOpenCL", NULL, "the name libOpenCL.so is missing"},
     {"clblast-unusable", "libclblast.so", NOT_FOUND, "CLBlast is not installed"},
-    {"icd-stale-path", "/libamdocl64.so: " NOT_FOUND, NULL,
+    {"icd-stale-path", "/libamdocl64.so" NOT_FOUND, NULL,
      "an .icd file names a ROCm library that is gone"},
-    {"icd-library-not-on-path", "libamdocl64.so: " NOT_FOUND, NULL,
+    {"icd-library-not-on-path", "libamdocl64.so" NOT_FOUND, NULL,
      "ROCm's OpenCL library is not where the linker looks"},
-    {"clover-removed", "libMesaOpenCL.so.1: " NOT_FOUND, NULL,
+    {"clover-removed", "libMesaOpenCL.so.1" NOT_FOUND, NULL,
      "Clover is registered, but no longer installed"},
-    {"icd-stale-path", "OpenCL.so.1: " NOT_FOUND, NULL,
-     "an .icd file names a library that is gone"},
-    {"icd-stale-path", "opencl.so.1: " NOT_FOUND, NULL,
-     "an .icd file names a library that is gone"},
-    {"icd-unusable-file", "wrong ELF class", NULL, "a library is built for another word size"},
-    {"icd-missing-dependency", "libtinfo.so.5: " NOT_FOUND, NULL,
+    {"icd-stale-path", "OpenCL.so.1" NOT_FOUND, NULL, "an .icd file names a library that is gone"},
+    {"icd-stale-path", "opencl.so.1" NOT_FOUND, NULL, "an .icd file names a library that is gone"},
+    {"icd-unusable-file", WRONG_CLASS, NULL, "a library is built for another word size"},
+    {"icd-missing-dependency", "libtinfo.so.5" NOT_FOUND, NULL,
      "the driver needs libtinfo.so.5, which is not installed"},
     {"icd-missing-dependency", "libLLVM", NOT_FOUND, "the driver's LLVM library is missing"},
     {"icd-missing-dependency", "dlerror: ", NOT_FOUND, "a library that a driver needs is missing"},

@@ -3,6 +3,10 @@
 
 #include <stddef.h>
 
+/* What the dynamic linker puts after the name of a library. */
+#define NOT_FOUND ": cannot open shared object file"
+#define WRONG_CLASS ": wrong ELF class"
+
 struct known_cause {
     const char *fault;   /* the id of the doctor's finding */
     const char *text;    /* the message holds this, */

@@ -40,6 +40,10 @@ LIST_FORM = """Platform #0: Clover
 Platform #1: AMD Accelerated Parallel Processing
 Platform #2: rusticl
 """
+PRELOAD_NOISE = (
+    "ERROR: ld.so: object 'overlay.so' from LD_PRELOAD cannot be preloaded"
+    " (wrong ELF class: ELFCLASS32): ignored.\n"
+)
 
 
 class FileTestCase(DoctorTestCase):
@@ -80,6 +84,7 @@ class Clinfo(FileTestCase):
             "tagged": f"[code]{THREE_PLATFORMS}[/code]",
             "coloured": THREE_PLATFORMS.replace("Name", "\x1b[01;31m\x1b[KName\x1b[m"),
             "after a list": LIST_FORM + THREE_PLATFORMS,
+            "under a 32-bit preload": PRELOAD_NOISE + THREE_PLATFORMS,
             "twice": THREE_PLATFORMS * 2,
         }
         expected = self.report(THREE_PLATFORMS)
@@ -283,6 +288,22 @@ warning: plugin registered more than once
 """
         self.assertEqual(self.explain(log), {})
         self.assertIn("no OpenCL", self.clinfer("doctor", "--explain", "-", stdin=log).stdout)
+
+    def test_only_libraries_of_opencl_are_blamed_on_it(self):
+        for line, faults in [
+            (f"dlerror: libamd_comgr.so.2: {NOT_FOUND}", ["icd-missing-dependency"]),
+            (f"dlerror: libtinfo.so.5: {NOT_FOUND}", ["icd-missing-dependency"]),
+            (f"error while dlopening the IDL: 'libq.so: {NOT_FOUND}'", ["icd-missing-dependency"]),
+            (f"dlerror: /opt/rocm-3.1.0/lib/libamdocl64.so: {NOT_FOUND}", ["icd-stale-path"]),
+            ("libamdocl32.so: wrong ELF class: ELFCLASS32", ["icd-unusable-file"]),
+            (f"dlerror: libfoo.so.1: {NOT_FOUND}", []),
+            (f"dlerror: /opt/opencl-demo/libplugin.so: {NOT_FOUND}", []),
+            (f"dlerror: libcudart.so.11.0: {NOT_FOUND}; LD_LIBRARY_PATH: /opt/rocm/opencl/lib", []),
+            ("libfoo.so: wrong ELF class: ELFCLASS32", []),
+            (PRELOAD_NOISE, []),
+        ]:
+            with self.subTest(line):
+                self.assertEqual(list(self.explain(line)), faults)
 
     def test_a_cause_absorbs_its_status(self):
         log = f"OpenCL error -11\n{MISSING_BITCODE}\n"
