@@ -357,9 +357,13 @@ static clinfer_status record_from_json(const char *name, const struct section *s
     for (const struct field *field = section->fields; field->key; field++) {
         const json_t *value = json_object_get(object, field->key);
         const char *expected = value ? field_from_json(field, value, record + field->offset) : NULL;
-        if (expected)
-            return FAIL(error, CLINFER_ERROR_INPUT, name, "'%s' in '%s' is not %s", field->key,
-                        section->key, expected);
+        if (!expected)
+            continue;
+        char *found = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+        error_set(error, CLINFER_ERROR_INPUT, name, "'%s' in '%s' is %.80s, not %s", field->key,
+                  section->key, found ? found : "something else", expected);
+        free(found);
+        return CLINFER_ERROR_INPUT;
     }
     return CLINFER_OK;
 }
@@ -400,13 +404,17 @@ static clinfer_status link_records(const char *name, struct snapshot *snapshot,
 
 static clinfer_status check_marker(const char *name, const json_t *top, clinfer_error *error)
 {
-    json_int_t version = json_integer_value(json_object_get(top, MARKER));
+    const json_t *marker = json_object_get(top, MARKER);
+    json_int_t version = json_integer_value(marker);
     if (version == SNAPSHOT_VERSION)
         return CLINFER_OK;
     if (version > SNAPSHOT_VERSION)
         return FAIL(error, CLINFER_ERROR_INPUT, name,
                     "a snapshot of version %lld needs a newer clinfer; this one reads version %d",
                     (long long)version, SNAPSHOT_VERSION);
+    if (marker)
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "a damaged snapshot: '" MARKER "' is not a whole number from 1 on");
     error_set(error, CLINFER_ERROR_INPUT, name, "JSON, but not a snapshot");
     error_hint(error,
                "snapshots come from 'clinfer doctor --save FILE'; plain clinfo output works too");

@@ -22,8 +22,10 @@ void text_from_pasted(const char *data, size_t size, struct bytes *out)
     static const struct {
         const char *found, *meant;
     } changes[] = {
-        {"\r\n", "\n"},    {"\r", "\n"},          {"\xef\xbb\xbf", ""},  {"\xe2\x80\x8b", ""},
-        {"\xc2\xa0", " "}, {"\xe2\x80\xaf", " "}, {"\xe2\x80\x98", "'"}, {"\xe2\x80\x99", "'"},
+        {"\r\n", "\n"},         {"\r", "\n"},          {"\xef\xbb\xbf", ""},
+        {"\xe2\x80\x8b", ""},   {"\xc2\xa0", " "},     {"\xe2\x80\xaf", " "},
+        {"\xe2\x80\x98", "'"},  {"\xe2\x80\x99", "'"}, {"\xe2\x80\x9c", "\""},
+        {"\xe2\x80\x9d", "\""},
     };
     size_t kept_from = 0;
     for (size_t at = 0; at < size;) {

@@ -202,6 +202,8 @@ class Snapshots(FileTestCase):
         self.assertEqual(
             self.report(f"Here it is:\r\n```json\r\n{text}\r\n```\r\n"), self.report(text)
         )
+        typeset = re.sub('"(.*?)"', "\u201c\\1\u201d", text)
+        self.assertEqual(self.report(f"Here it is:\n{typeset}"), self.report(text))
 
     def test_bad_files_are_named(self):
         for text, cause in [
@@ -209,6 +211,8 @@ class Snapshots(FileTestCase):
             (b"\x7fELF\x00\xff", "neither a snapshot nor"),
             ('{"platforms": []}', "not a snapshot"),
             (json.dumps(GOOD.facts)[:200], "damaged snapshot: line 1"),
+            ('{"clinfer_snapshot": "1"}', "damaged snapshot: 'clinfer_snapshot' is not"),
+            ('{"clinfer_snapshot": 1, "nodes": [{"state": "Opens"}]}', 'is "Opens", not one of'),
             ('{"clinfer_snapshot": 2}', "needs a newer clinfer"),
             ('{"clinfer_snapshot": 1, "gpus": [{"vendor_id": -1}]}', "'vendor_id' in 'gpus'"),
             ('{"clinfer_snapshot": 1, "devices": [{"platform": 3}]}', "device 0 has no platform"),
