@@ -202,8 +202,7 @@ static void gather_gpus(const char *root, struct snapshot *snapshot)
               snapshot);
 }
 
-/* Each read gives one record, "PRIORITY,SEQUENCE,TIME,FLAGS;TEXT". Most systems let only root in.
- */
+/* Each read gives one record, "PRIORITY,SEQUENCE,TIME,FLAGS;TEXT". Often only root may read. */
 static void gather_kernel_log(const char *root, struct snapshot *snapshot)
 {
     int descriptor = open(tree_path(root, "/dev/kmsg").text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -46,8 +46,7 @@ struct tokenizer;
 /* `source` is the file that errors name. */
 clinfer_status tokenizer_from_vocabulary(const struct vocabulary *vocabulary, const char *source,
                                          struct tokenizer **tokenizer, clinfer_error *error);
-/* From tokenizer.json (parse it with JSON_ALLOW_NUL) and tokenizer_config.json, which may be NULL.
- */
+/* From tokenizer.json (parse it with JSON_ALLOW_NUL), and tokenizer_config.json or NULL. */
 clinfer_status tokenizer_from_json(const json_t *definition, const json_t *config,
                                    const char *source, struct tokenizer **tokenizer,
                                    clinfer_error *error);

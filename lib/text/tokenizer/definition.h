@@ -1,4 +1,4 @@
-/* The inside of a tokenizer, and the steps by which both file formats build one. */
+/* The inside of a tokenizer, and the steps by which each source builds one. */
 #pragma once
 
 #include "base/latch.h"
