@@ -7,8 +7,8 @@
 #define TILE 64
 #define QUADS ((HEAD_SIZE + 63) / 64)
 #define HEAD_QUADS (HEAD_SIZE / 4)
-#define VALUE_KEYS                                                                                 \
-    (QUADS == 1 ? 32 : QUADS == 2 ? 16 : 8) /* keys whose values are staged at once */
+/* Keys whose values are staged at once. */
+#define VALUE_KEYS (QUADS == 1 ? 32 : QUADS == 2 ? 16 : 8)
 #define SCORE_PITCH 17
 
 kernel GROUP_OF(256) void attention_tiles(global const float *queries, global const uchar *keys,

@@ -135,11 +135,7 @@ kernel GROUP_OF(GROUP) void conv(uint8 job, global const float *restrict weight,
                 walk_fetch(&pixels, TILE_COLUMNS, x, image, x_view.VIEW_ROW, wanted, taps);
         if (start > own.start)
             multiply_slices(left[buffer], right[buffer], sums);
-#if BUFFERS == 1
-        SYNC();
-#else
-        buffer ^= 1;
-#endif
+        buffer = free_buffer(buffer);
         unrolled_for (uint turn = 0; turn < TURNS(TILE_ROWS); turn++) {
 #if TRANSPOSED
             walk_stash(left[buffer], TILE_ROWS, turn, next_weights[turn]);

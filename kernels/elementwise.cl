@@ -34,10 +34,10 @@ kernel GROUP_OF(256) void binary(global const float *x, global const float *y, g
 }
 
 kernel GROUP_OF(256) void activation(global const float *x, global float *out, uint count,
-                                     uint kind, float soft_cap)
+                                     uint kind, float factor)
 {
     for_each_value (index) {
-        out[index] = activate(kind, x[index], soft_cap);
+        out[index] = activate(kind, x[index], factor);
     }
 }
 

@@ -17,11 +17,7 @@ kernel GROUP_OF(GROUP) void gemm(uint8 job, global const float *restrict a, uint
                                      (uint2)(job.s1, own.end), TILE_COLUMNS, turn);
         if (start > own.start)
             multiply_slices(left[buffer], right[buffer], sums);
-#if BUFFERS == 1
-        SYNC();
-#else
-        buffer ^= 1;
-#endif
+        buffer = free_buffer(buffer);
         unrolled_for (uint turn = 0; turn < TURNS(TILE_ROWS); turn++)
             stash_run(left[buffer], a_view.VIEW_FLAGS, TILE_ROWS, turn, next_a[turn]);
         unrolled_for (uint turn = 0; turn < TURNS(TILE_COLUMNS); turn++)

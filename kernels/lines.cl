@@ -1,5 +1,5 @@
 /* Reductions, softmax and cumulative sums of the lines along the middle axis of
- * [outer, length, inner], and random numbers. */
+ * [outer, length, inner]. */
 #define GROUP 128
 
 /* As in lib/graph/arrays.h. */
@@ -120,27 +120,4 @@ kernel GROUP_OF(GROUP) void scan(global const float *restrict x, global float *r
         total += x[at];
         out[at] = exclusive ? earlier : total;
     }
-}
-
-#define MIX(turn)                                                                                  \
-    bits.x += bits.y;                                                                              \
-    bits.y = rotate(bits.y, turn##U) ^ bits.x;
-#define FOUR_ROUNDS(a, b, c, d, injected) MIX(a) MIX(b) MIX(c) MIX(d) bits += injected;
-
-/* As random_value in lib/graph/array_functions.c. */
-kernel GROUP_OF(GROUP) void draw(global const uint *seed, global float *out, uint count,
-                                 uint stream, uint normal)
-{
-    const uint index = get_global_id(0);
-    if (index >= count)
-        return;
-    const uint key0 = seed[0], key1 = seed[1], key2 = key0 ^ key1 ^ 0x1bd11bda;
-    uint2 bits = (uint2)(index + key0, stream + key1);
-    FOUR_ROUNDS(13, 15, 26, 6, (uint2)(key1, key2 + 1))
-    FOUR_ROUNDS(17, 29, 16, 24, (uint2)(key2, key0 + 2))
-    FOUR_ROUNDS(13, 15, 26, 6, (uint2)(key0, key1 + 3))
-    FOUR_ROUNDS(17, 29, 16, 24, (uint2)(key1, key2 + 4))
-    FOUR_ROUNDS(13, 15, 26, 6, (uint2)(key2, key0 + 5))
-    const float unit = (bits.x >> 8) * 0x1p-24f;
-    out[index] = normal ? sqrt(-2.0f * log(1.0f - unit)) * cospi((bits.y >> 8) * 0x1p-23f) : unit;
 }

@@ -117,6 +117,17 @@ INLINE void multiply_slices(local const float4 *left, local const float4 *right,
     }
 }
 
+/* The buffer for the next slice. A lone one is free only once every work-item has multiplied. */
+INLINE uint free_buffer(uint multiplied)
+{
+#if BUFFERS == 1
+    SYNC();
+    return multiplied;
+#else
+    return multiplied ^ 1;
+#endif
+}
+
 INLINE void clear_sums(float4 sums[ROWS][QUADS])
 {
     unrolled_for (uint index = 0; index < ROWS * QUADS; index++)

@@ -118,8 +118,7 @@ INLINE float4 group_levels(const uint format, const group *from, const uint quad
     return (float4)(halves_to_floats(pair.x), halves_to_floats(pair.y));
 }
 
-/* value = level * scale + offset. Gives the scale of each sixteen values, then the offset of each.
- */
+/* value = level * scale + offset. The scale of each sixteen values, then the offset of each. */
 INLINE float4 group_scales(const uint format, const group *from)
 {
     const uint bits = FORMAT_BITS(format);

@@ -2,6 +2,7 @@
 
 #include "api/required.h"
 #include "backend/opencl/native.h"
+#include "backend/opencl/opencl.h"
 #include "graph/arrays.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  * needed: the lowering code runs against calls that only take notes. */
 #include "tests/ops/harness.h"
 
-#include "backend/opencl/step.h"
+#include "backend/opencl/lower.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -10,4 +10,4 @@ CLI_TESTS += $(SERVE_TESTS)
 SCRIPT_TESTS += tests/serve/crowd_test.py tests/serve/device_test.py tests/serve/deployment_test.py
 MODEL_TESTS += tests/serve/clients_test.py
 
-EXTRA_DIST += tests/serve/server_case.py tests/serve/container.py tests/speed/streams.py
+EXTRA_DIST += tests/serve/server_case.py tests/serve/container.py

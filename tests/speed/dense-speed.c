@@ -6,6 +6,7 @@
  * DOWN,ACROSS,ROWS,COLUMNS,DEPTH as in kernels/tiles.cl. */
 #include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/stopwatch.h"
+#include "backend/opencl/tile.h"
 #include "platform/inventory.h"
 
 #include <math.h>

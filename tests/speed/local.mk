@@ -1,4 +1,6 @@
-EXTRA_DIST += tests/speed/beside_llama.py
 check_PROGRAMS += tests/speed/dense-speed
-EXTRA_DIST += tests/speed/beside_onnxruntime.py
 EXTRA_DIST += tests/speed/beside_faster_whisper.py
+EXTRA_DIST += tests/speed/beside_llama.py
+EXTRA_DIST += tests/speed/beside_onnxruntime.py
+EXTRA_DIST += tests/speed/streams.py
+EXTRA_DIST += tests/speed/whisper_in_transformers.py

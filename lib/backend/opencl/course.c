@@ -1,6 +1,6 @@
 #include "backend/opencl/course.h"
 
-#include "backend/opencl/dense_recipes.h"
+#include "backend/opencl/tile.h"
 
 #define BATCH_ROWS 512
 #define CPU_BATCH_ROWS 128

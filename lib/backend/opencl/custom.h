@@ -38,6 +38,10 @@ struct custom_text {
 clinfer_status custom_load(struct backend *backend, const struct custom_text *text,
                            const struct custom_launch *launch, cl_kernel *kernel,
                            clinfer_error *error);
+/* From the binary that the probe built. */
+clinfer_status custom_create(struct backend *backend, const struct bytes *binary,
+                             const struct custom_text *text, cl_kernel *kernel,
+                             clinfer_error *error);
 /* If this fails, nothing has run. */
 clinfer_status custom_enqueue(struct backend *backend, cl_kernel kernel,
                               const struct custom_launch *launch, clinfer_error *error);

@@ -12,11 +12,6 @@
 #define MAX_SHARED_HEADS 4
 #define USUAL_BEAMS 5
 
-static bool is_nvidia(const struct device *device)
-{
-    return device->nvidia_capability != 0;
-}
-
 /* gfx803 to gfx90c; RDNA's numbers have four digits. */
 static bool is_gcn(const struct device *device)
 {

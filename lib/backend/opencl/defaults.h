@@ -3,6 +3,11 @@
 
 #include "backend/opencl/recipe.h"
 
+static inline bool is_nvidia(const struct device *device)
+{
+    return device->nvidia_capability != 0;
+}
+
 struct recipe default_matvec(const struct target *target, const struct node *node);
 struct recipe default_matmul(const struct target *target, const struct node *node);
 struct recipe default_clblast(const struct target *target);

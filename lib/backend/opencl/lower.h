@@ -1,7 +1,41 @@
 /* From a node and its recipe to launches. */
 #pragma once
 
+#include "backend/opencl/argument.h"
 #include "backend/opencl/step.h"
+
+clinfer_status step_create(struct opencl *opencl, const struct node *node,
+                           const struct binding *binding, const struct recipe *recipe,
+                           struct step **step, clinfer_error *error);
+
+/* Building a step. The first error is latched, and later calls do nothing. */
+struct lowering {
+    struct opencl *opencl;
+    const struct node *node;
+    const struct binding *binding;
+    const struct recipe *recipe;
+    struct launches *launches;
+    clinfer_status status;
+    clinfer_error *error;
+};
+
+/* An absent tensor is a null buffer: each real one makes a launch dearer. */
+struct argument pass_input(const struct lowering *lowering, size_t port);
+struct argument pass_result(const struct lowering *lowering, size_t index);
+
+/* `group` work-items in each of `groups` work-groups; an axis left at 0 has one. */
+struct grid {
+    size_t group, groups[3];
+};
+
+void add_launch(struct lowering *lowering, const struct variant *variant, const char *name,
+                struct grid grid, const struct argument *arguments, size_t count);
+#define LAUNCH(lowering, variant, name, grid, ...)                                                 \
+    add_launch(lowering, variant, name, grid, (struct argument[]){__VA_ARGS__},                    \
+               COUNT_OF(((struct argument[]){__VA_ARGS__})))
+void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm);
+/* A step has one of each kind, so its first request must be its largest. */
+cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size);
 
 typedef void lower_fn(struct lowering *lowering);
 
@@ -10,7 +44,6 @@ lower_fn lower_matvec, lower_matmul, lower_attention, lower_attention_tiles, low
 lower_fn lower_map, lower_concat, lower_pad, lower_indexed, lower_lines, lower_random;
 lower_fn lower_gemm, lower_conv, lower_conv_direct, lower_pool;
 
-clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *call, clinfer_error *error);
 /* The size of the slab that weights are dequantised into. */
 size_t slab_bytes(size_t device_memory);
 

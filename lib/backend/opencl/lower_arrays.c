@@ -3,27 +3,21 @@
 
 #include "graph/array_op.h"
 
-/* As in kernels/map.cl, move.cl and lines.cl. */
+/* As in kernels/map.cl, move.cl, lines.cl and random.cl. */
 #define GROUP 128
 #define VALUES_PER_ITEM 4
 #define CONSTANT_REGISTER 8
 
 static const struct variant move = {.family = FAMILY_MOVE};
-static const struct variant lines = {.family = FAMILY_LINES};
 
 static struct grid grid_for(size_t items)
 {
     return (struct grid){GROUP, {divide_up(items, GROUP)}};
 }
 
-static struct argument vector_of(size_t numbers)
-{
-    return (struct argument){.size = numbers * sizeof(cl_uint)};
-}
-
 static struct argument pass_sizes(const struct shape *shape)
 {
-    struct argument sizes = vector_of(MAX_RANK);
+    struct argument sizes = pass_zeros(MAX_RANK);
     for (size_t axis = 0; axis < shape->rank; axis++)
         sizes.numbers[shape->rank - 1 - axis] = (cl_uint)shape->sizes[axis];
     return sizes;
@@ -31,7 +25,7 @@ static struct argument pass_sizes(const struct shape *shape)
 
 static struct argument pass_steps(const struct walk *walk, size_t port)
 {
-    struct argument steps = vector_of(MAX_RANK);
+    struct argument steps = pass_zeros(MAX_RANK);
     for (size_t axis = 0; axis < walk->shape.rank; axis++)
         steps.numbers[walk->shape.rank - 1 - axis] = (cl_uint)walk->views[port].strides[axis];
     return steps;
@@ -56,14 +50,14 @@ void lower_map(struct lowering *lowering)
     const struct node *node = lowering->node;
     size_t inputs = array_input_count(node);
     const struct walk walk = walk_merged(&node->array->walk, inputs);
-    struct argument offsets = vector_of(ARRAY_INPUTS), types = offsets;
+    struct argument offsets = pass_zeros(ARRAY_INPUTS), types = offsets;
     for (size_t port = 0; port < inputs; port++) {
         offsets.numbers[port] = (cl_uint)walk.views[port].offset;
         types.numbers[port] = (cl_uint)plain_code(node->in[port]);
     }
     struct map_code code;
     map_assign_registers(&node->array->program, &code);
-    struct argument codes = vector_of(MAX_INSTRUCTIONS), constants = codes;
+    struct argument codes = pass_zeros(MAX_INSTRUCTIONS), constants = codes;
     for (size_t index = 0; index < code.program.count; index++) {
         codes.numbers[index] = encode(&code, index);
         constants.numbers[index] = pass_real(code.program.instructions[index].constant).number;
@@ -85,7 +79,7 @@ void lower_concat(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
     size_t count = shape_count(&node->array->shape), end = 0;
-    struct argument ends = vector_of(ARRAY_INPUTS);
+    struct argument ends = pass_zeros(ARRAY_INPUTS);
     for (size_t port = 0; port < ARRAY_INPUTS; port++) {
         end += node->in[port] ? shape_count(&node->in[port]->shape) / node->array->along.outer : 0;
         ends.numbers[port] = (cl_uint)end;
@@ -117,7 +111,7 @@ void lower_indexed(struct lowering *lowering)
     if (scatter)
         LAUNCH(lowering, &move, "duplicate", grid_for(whole), pass_input(lowering, 0),
                pass_result(lowering, 0), pass_type(node->out[0]), pass_number(whole));
-    struct argument limits = vector_of(MAX_RANK), jumps = limits;
+    struct argument limits = pass_zeros(MAX_RANK), jumps = limits;
     for (size_t axis = 0; axis < indexing->depth; axis++) {
         limits.numbers[axis] = (cl_uint)indexing->limits[axis];
         jumps.numbers[axis] = (cl_uint)indexing->steps[axis];
@@ -150,16 +144,17 @@ void lower_lines(struct lowering *lowering)
         options[0] = array->exclusive;
         options[1] = array->reverse;
     }
-    LAUNCH(lowering, &lines, op_traits(op)->name, grid_for(count * lanes), pass_input(lowering, 0),
-           pass_result(lowering, 0), pass_number(count), pass_number(along->length),
-           pass_number(along->inner), pass_number(options[0]), pass_number(options[1]));
+    LAUNCH(lowering, &(struct variant){.family = FAMILY_LINES}, op_traits(op)->name,
+           grid_for(count * lanes), pass_input(lowering, 0), pass_result(lowering, 0),
+           pass_number(count), pass_number(along->length), pass_number(along->inner),
+           pass_number(options[0]), pass_number(options[1]));
 }
 
 void lower_random(struct lowering *lowering)
 {
     const struct array_op *array = lowering->node->array;
     size_t count = shape_count(&array->shape);
-    LAUNCH(lowering, &lines, "draw", grid_for(count), pass_input(lowering, 0),
-           pass_result(lowering, 0), pass_number(count), pass_number(array->stream),
-           pass_number(array->distribution == RANDOM_NORMAL));
+    LAUNCH(lowering, &(struct variant){.family = FAMILY_RANDOM}, "draw", grid_for(count),
+           pass_input(lowering, 0), pass_result(lowering, 0), pass_number(count),
+           pass_number(array->stream), pass_number(array->distribution == RANDOM_NORMAL));
 }

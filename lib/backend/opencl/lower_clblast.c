@@ -2,6 +2,7 @@
  * buffer from its caller, and is another long build. */
 #include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/products.h"
+#include "backend/opencl/tile.h"
 #include "platform/clblast.h"
 
 /* CLBlast uses its tiled kernel from this size cubed. Its own threshold can be so high that the

@@ -1,6 +1,6 @@
 /* Convolutions and pooling: kernels/conv.cl and kernels/windows.cl. */
-#include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/products.h"
+#include "backend/opencl/tile.h"
 #include "graph/dense.h"
 
 #define DIRECT_GROUP 256

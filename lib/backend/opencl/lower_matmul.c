@@ -45,8 +45,7 @@ void lower_matmul(struct lowering *lowering)
     variant_define(&variant, "OUTPUTS", recipe->matmul.outputs);
     variant_define(&variant, "DEPTH", recipe->matmul.depth);
 
-    cl_mem input =
-        recipe->dot ? add_quantise(lowering) : storage_memory(lowering->binding->in[IN_X]);
+    cl_mem input = recipe->dot ? add_quantise(lowering) : pass_input(lowering, IN_X).memory;
     cl_mem order = has_experts ? add_sort(lowering, experts) : input;
     /* A work-group goes on to further tiles if its expert has more than its share of rows. */
     size_t token_tiles = divide_up(tensor_rows(node->out[0]), experts * 16 * recipe->matmul.tokens);

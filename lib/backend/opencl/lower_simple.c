@@ -43,7 +43,7 @@ void lower_binary(struct lowering *lowering)
     size_t x_strides[MAX_RANK], y_strides[MAX_RANK], rank = 0;
     shape_strides(&node->in[IN_X]->shape, whole, x_strides);
     shape_strides(&node->in[IN_Y]->shape, whole, y_strides);
-    struct argument sizes = {.size = sizeof(cl_uint8)}, x = sizes, y = sizes;
+    struct argument sizes = pass_zeros(MAX_RANK), x = sizes, y = sizes;
     /* Axes that both operands walk through evenly become one, which spares the divisions. */
     for (size_t axis = whole->rank; axis-- > 0;) {
         cl_uint size = (cl_uint)whole->sizes[axis];

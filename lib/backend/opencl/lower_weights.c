@@ -69,5 +69,5 @@ void lower_gather(struct lowering *lowering)
     struct chunk chunk;
     for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++)
         add_gather(lowering, &chunk, chunk.first_row, params->count, params->column, params->scale,
-                   storage_memory(lowering->binding->out[0]));
+                   pass_result(lowering, 0).memory);
 }

@@ -58,8 +58,3 @@ clinfer_status opencl_adopt(struct backend *backend, cl_mem memory, struct buffe
     *buffer = (void *)storage;
     return CLINFER_OK;
 }
-
-void opencl_rest(struct backend *backend)
-{
-    probe_rest(((struct opencl *)backend)->probe);
-}

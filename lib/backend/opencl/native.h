@@ -10,5 +10,3 @@ struct _cl_mem *opencl_memory(const struct buffer *buffer);
 /* A buffer that holds a reference to `memory`, which does not count towards the memory limit. */
 clinfer_status opencl_adopt(struct backend *backend, struct _cl_mem *memory, struct buffer **buffer,
                             size_t *size, clinfer_error *error);
-/* Ends the probe process until it is needed again. */
-void opencl_rest(struct backend *backend);

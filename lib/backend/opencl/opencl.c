@@ -1,6 +1,6 @@
 /* The backend's table, and its life. */
 #include "backend/opencl/lower.h"
-#include "backend/opencl/trial.h"
+#include "backend/opencl/verdict.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -148,4 +148,9 @@ clinfer_status opencl_backend_create(const struct opencl_options *options, struc
     else
         free_backend(&opencl->base);
     return status;
+}
+
+void opencl_rest(struct backend *backend)
+{
+    probe_rest(((struct opencl *)backend)->probe);
 }

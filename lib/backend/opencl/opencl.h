@@ -22,6 +22,9 @@ struct opencl_options {
 clinfer_status opencl_backend_create(const struct opencl_options *options, struct backend **backend,
                                      clinfer_error *error);
 
+/* Ends the probe process until it is needed again. */
+void opencl_rest(struct backend *backend);
+
 struct profile_entry {
     char name[64];
     uint64_t launches, bytes; /* of weights read */

@@ -1,6 +1,6 @@
 #include "backend/opencl/products.h"
 
-#include "backend/opencl/dense_recipes.h"
+#include "backend/opencl/tile.h"
 #include "graph/dense.h"
 
 /* As in kernels/epilogue.cl. */
@@ -11,20 +11,6 @@ enum {
 };
 
 #define FINISH_GROUP 256
-
-void arguments_add(struct arguments *arguments, const struct argument *items, size_t count)
-{
-    for (size_t index = 0; index < count; index++)
-        arguments->items[arguments->count++] = items[index];
-}
-
-struct argument pass_vector(const size_t *numbers, size_t count)
-{
-    struct argument argument = {.size = count * sizeof(cl_uint)};
-    for (size_t index = 0; index < count; index++)
-        argument.numbers[index] = (cl_uint)numbers[index];
-    return argument;
-}
 
 struct products products_with_epilogue(const struct lowering *lowering)
 {

@@ -21,20 +21,6 @@ struct products {
 /* The node's result, bias, residual and activation, without sizes or views. */
 struct products products_with_epilogue(const struct lowering *lowering);
 
-struct arguments {
-    struct argument items[32];
-    size_t count;
-};
-
-void arguments_add(struct arguments *arguments, const struct argument *items, size_t count);
-#define ADD_ARGUMENTS(arguments, ...)                                                              \
-    arguments_add(arguments, (struct argument[]){__VA_ARGS__},                                     \
-                  COUNT_OF(((struct argument[]){__VA_ARGS__})))
-
-/* A vector of 2, 4 or 8 numbers. */
-struct argument pass_vector(const size_t *numbers, size_t count);
-#define PASS_VECTOR(...) pass_vector((size_t[]){__VA_ARGS__}, COUNT_OF(((size_t[]){__VA_ARGS__})))
-
 /* A, B and the epilogue, as the kernels take them. */
 void add_operands(struct arguments *arguments, const struct products *products);
 

@@ -9,13 +9,12 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#define MAX_SPARE_KERNELS 1024
 #define MAX_FILES 4
 
 static const unsigned char *const files[FAMILY_COUNT][MAX_FILES] = {
-    [FAMILY_ATTENTION] = {common_cl, cache_cl, attention_cl},
-    [FAMILY_ATTENTION_MERGE] = {common_cl, cache_cl, attention_merge_cl},
-    [FAMILY_ATTENTION_TILES] = {common_cl, cache_cl, attention_tiles_cl},
+    [FAMILY_ATTENTION] = {common_cl, cache_cl, scores_cl, attention_cl},
+    [FAMILY_ATTENTION_MERGE] = {common_cl, scores_cl, attention_merge_cl},
+    [FAMILY_ATTENTION_TILES] = {common_cl, cache_cl, scores_cl, attention_tiles_cl},
     [FAMILY_CONV] = {common_cl, epilogue_cl, tiles_cl, conv_cl},
     [FAMILY_ELEMENTWISE] = {common_cl, elementwise_cl},
     [FAMILY_EXPERTS] = {common_cl, experts_cl},
@@ -30,6 +29,7 @@ static const unsigned char *const files[FAMILY_COUNT][MAX_FILES] = {
     [FAMILY_MOVE] = {common_cl, plain_cl, move_cl},
     [FAMILY_NORM] = {common_cl, norm_cl},
     [FAMILY_QUANTISE] = {common_cl, dot_cl, quantise_cl},
+    [FAMILY_RANDOM] = {common_cl, random_cl},
     [FAMILY_WINDOWS] = {common_cl, epilogue_cl, windows_cl},
 };
 
@@ -38,7 +38,7 @@ struct program {
     cl_program handle;
 };
 
-void family_source(enum family family, struct bytes *source)
+static void family_source(enum family family, struct bytes *source)
 {
     for (size_t index = 0; index < MAX_FILES && files[family][index]; index++)
         bytes_append_text(source, (const char *)files[family][index]);
@@ -146,56 +146,9 @@ clinfer_status programs_import(struct programs *programs, const struct bytes *ex
     return status;
 }
 
-/* The idle objects of one kernel. */
-struct spare_kernels {
-    cl_program program;
-    const char *name;
-    size_t count;
-    cl_kernel kernels[MAX_SPARE_KERNELS];
-};
-
-static struct spare_kernels *find_spares(struct programs *programs, cl_program program,
-                                         const char *name)
-{
-    for (size_t index = 0; index < programs->spare_count; index++) {
-        struct spare_kernels *spares = &programs->spares[index];
-        if (spares->program == program && strcmp(spares->name, name) == 0)
-            return spares;
-    }
-    return NULL;
-}
-
-cl_kernel spare_kernel_take(struct programs *programs, cl_program program, const char *name)
-{
-    struct spare_kernels *spares = find_spares(programs, program, name);
-    return spares && spares->count ? spares->kernels[--spares->count] : NULL;
-}
-
-bool spare_kernel_give(struct programs *programs, cl_program program, const char *name,
-                       cl_kernel kernel)
-{
-    struct spare_kernels *spares = find_spares(programs, program, name);
-    if (!spares && array_reserve(&programs->spares, &programs->spare_capacity,
-                                 programs->spare_count + 1, sizeof *spares)) {
-        spares = &programs->spares[programs->spare_count++];
-        *spares = (struct spare_kernels){.program = program, .name = name};
-    }
-    if (!spares || spares->count == MAX_SPARE_KERNELS)
-        return false;
-    spares->kernels[spares->count++] = kernel;
-    return true;
-}
-
 void programs_clear(struct programs *programs)
 {
-    while (programs->spare_count) {
-        struct spare_kernels *spares = &programs->spares[--programs->spare_count];
-        while (spares->count)
-            programs->context->cl->clReleaseKernel(spares->kernels[--spares->count]);
-    }
-    free(programs->spares);
-    programs->spares = NULL;
-    programs->spare_capacity = 0;
+    spares_clear(&programs->spares, programs->context);
     while (programs->count)
         programs->context->cl->clReleaseProgram(programs->items[--programs->count].handle);
     free(programs->items);

@@ -1,8 +1,8 @@
 /* Kernel programs. The probe builds them from source; the main process loads its binaries. */
 #pragma once
 
+#include "backend/opencl/spares.h"
 #include "base/bytes.h"
-#include "platform/context.h"
 
 enum family {
     FAMILY_ATTENTION,
@@ -22,6 +22,7 @@ enum family {
     FAMILY_MOVE,
     FAMILY_NORM,
     FAMILY_QUANTISE,
+    FAMILY_RANDOM,
     FAMILY_WINDOWS,
     FAMILY_COUNT,
 };
@@ -41,8 +42,7 @@ struct programs {
     bool from_source;
     struct program *items;
     size_t count, capacity;
-    struct spare_kernels *spares;
-    size_t spare_count, spare_capacity;
+    struct spares spares;
 };
 
 clinfer_status programs_get(struct programs *programs, const struct variant *variant,
@@ -54,14 +54,5 @@ clinfer_status programs_import(struct programs *programs, const struct bytes *ex
                                clinfer_error *error);
 void programs_clear(struct programs *programs);
 
-/* Kernel objects wait here for the next plan, since making one costs more than launching it.
- * `name` must be a literal. Taking gives NULL if there is none, and giving false if there is no
- * room. */
-cl_kernel spare_kernel_take(struct programs *programs, cl_program program, const char *name);
-bool spare_kernel_give(struct programs *programs, cl_program program, const char *name,
-                       cl_kernel kernel);
-
-/* Appends a family's whole source. */
-void family_source(enum family family, struct bytes *source);
 /* Changes when any kernel does. */
 uint64_t families_hash(void);

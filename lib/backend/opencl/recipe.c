@@ -4,6 +4,7 @@
 #include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/layout.h"
 #include "backend/opencl/storage.h"
+#include "backend/opencl/tile.h"
 #include "graph/attention.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "backend/opencl/stopwatch.h"
 
-#include "backend/opencl/step.h"
+#include "backend/opencl/lower.h"
 #include "base/clock.h"
 
 #include <math.h>

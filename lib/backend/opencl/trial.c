@@ -1,7 +1,7 @@
 /* The probe's side of a trial. */
 #include "backend/opencl/trial.h"
 
-#include "backend/opencl/step.h"
+#include "backend/opencl/lower.h"
 
 #include <string.h>
 

@@ -20,7 +20,3 @@ clinfer_status trial_run_all(struct opencl *opencl, const struct trial *trial,
 /* The same for the dense ops' kernels. `briefly` runs each program once. */
 clinfer_status trial_run_dense(struct opencl *opencl, const struct trial *trial, bool briefly,
                                clinfer_error *error);
-
-/* The first recipe for a node that passes, asking the probe once about each. */
-enum support verdict_choose(struct opencl *opencl, const struct node *node, struct recipe *recipe,
-                            clinfer_error *why);

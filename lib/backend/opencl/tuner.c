@@ -23,8 +23,7 @@
 #define SEARCHING_SHARE 0.85
 #define CANDIDATE_SECONDS 30.0
 
-/* Of the time, in the portable and in the dot tier, where CLBlast serves unquantised models only.
- */
+/* Of the time, for each tier. In the dot tier, CLBlast serves unquantised models only. */
 static const double shares[2][SEARCH_COUNT] = {{6, 4, 3, 6, 3, 1, 1}, {8, 6, 4, 3, 3, 1, 0}};
 
 struct tuner {

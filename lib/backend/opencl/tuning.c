@@ -5,10 +5,11 @@
 #include "backend/opencl/xgemm.h"
 #include "base/cache.h"
 #include "base/file.h"
+#include "base/json_parse.h"
 
 #include <errno.h>
-#include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -135,7 +136,7 @@ static clinfer_status parse(const struct bytes *text, struct tuning *tuning, cli
         return FAIL(error, CLINFER_ERROR_INPUT, "tuning", "it is empty");
     size_t start = strncmp(text->data, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
     json_error_t problem;
-    json_t *root = json_loadb(text->data + start, text->size - start, 0, &problem);
+    json_t *root = json_parse(text->data + start, text->size - start, 0, &problem);
     clinfer_status status = root ? read_tuning(root, tuning, error)
                                  : FAIL(error, CLINFER_ERROR_INPUT, "tuning", "line %d: %s",
                                         problem.line, problem.text);
@@ -164,36 +165,45 @@ bool tuning_load(const struct device *device, const struct logger *logger, struc
     return valid;
 }
 
-static void write_winners(const struct recipe *winners, struct bytes *text)
+/* Jansson's setters take a failed allocation as a failure of their own. */
+static bool write_winners(json_t *root, const char *tier, const struct recipe *winners)
 {
-    const char *separator = "";
-    for (enum tuned kind = 0; kind < TUNED_COUNT; kind++) {
+    bool written = json_object_set_new(root, tier, json_object()) == 0;
+    for (enum tuned kind = 0; kind < TUNED_COUNT && written; kind++) {
         if (winners[kind].method != kinds[kind].method)
             continue;
-        bytes_printf(text, "%s\"%s\": ", separator, kinds[kind].name);
-        for (size_t index = 0; index < kinds[kind].numbers; index++)
-            bytes_printf(text, "%s%u", index ? ", " : "[", winners[kind].numbers[index]);
-        bytes_append_text(text, "]");
-        separator = ", ";
+        json_t *numbers = json_array();
+        written = json_object_set_new(json_object_get(root, tier), kinds[kind].name, numbers) == 0;
+        for (size_t index = 0; index < kinds[kind].numbers && written; index++)
+            written =
+                json_array_append_new(numbers, json_integer(winners[kind].numbers[index])) == 0;
     }
+    return written;
+}
+
+static void write_tuning(const struct tuning *tuning, struct bytes *text)
+{
+    json_t *root = json_pack("{s:i, s:o*, s:o*}", "version", FORMAT_VERSION, "fused_is_faster",
+                             tuning->batch_compared ? json_boolean(tuning->fused_is_faster) : NULL,
+                             "gemm_is_faster",
+                             tuning->gemm_compared ? json_boolean(tuning->gemm_is_faster) : NULL);
+    bool written = root != NULL;
+    for (size_t tier = 0; tier < COUNT_OF(tier_names) && written; tier++)
+        written = write_winners(root, tier_names[tier], tuning->winners[tier]);
+    char *line = written ? json_dumps(root, 0) : NULL;
+    if (line)
+        bytes_printf(text, "%s\n", line);
+    else
+        text->failed = true;
+    free(line);
+    json_decref(root);
 }
 
 clinfer_status tuning_save(const struct device *device, const struct tuning *tuning,
                            clinfer_error *error)
 {
     struct bytes text = {0};
-    bytes_printf(&text, "{\"version\": %d", FORMAT_VERSION);
-    for (size_t tier = 0; tier < COUNT_OF(tier_names); tier++) {
-        bytes_printf(&text, ", \"%s\": {", tier_names[tier]);
-        write_winners(tuning->winners[tier], &text);
-        bytes_append_text(&text, "}");
-    }
-    if (tuning->batch_compared)
-        bytes_printf(&text, ", \"fused_is_faster\": %s",
-                     tuning->fused_is_faster ? "true" : "false");
-    if (tuning->gemm_compared)
-        bytes_printf(&text, ", \"gemm_is_faster\": %s", tuning->gemm_is_faster ? "true" : "false");
-    bytes_append_text(&text, "}\n");
+    write_tuning(tuning, &text);
     char name[NAME_BYTES], path[PATH_MAX];
     name_file(device, name);
     clinfer_status status =

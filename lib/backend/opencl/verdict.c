@@ -1,6 +1,6 @@
-/* The main process's side of a trial. */
-#include "backend/opencl/trial.h"
+#include "backend/opencl/verdict.h"
 
+#include "backend/opencl/trial.h"
 #include "platform/clblast.h"
 #include "platform/linking.h"
 

@@ -62,8 +62,7 @@ static bool is_in_range(size_t parameter, uint32_t value)
         return value == (parameter == XGEMM_KREG);
     if (xgemm_is_flag(parameter))
         return value <= 1;
-    return value > 0 && value <= (parameter >= XGEMM_VWM ? 8 : MAX_TILE) &&
-           (value & (value - 1)) == 0;
+    return is_power_of_two_up_to(value, parameter >= XGEMM_VWM ? 8 : MAX_TILE);
 }
 
 /* `loaders` work-items copy a side of the tile, and `computers` multiply it. */
