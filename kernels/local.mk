@@ -33,3 +33,6 @@ CLEANFILES += kernels/sources.inc
 kernels/sources.inc: $(KERNEL_FILES) kernels/embed.sh
 	$(AM_V_GEN)$(MKDIR_P) kernels && \
 	(cd $(srcdir) && $(SHELL) kernels/embed.sh $(KERNEL_FILES)) >$@.tmp && mv $@.tmp $@
+
+# BUILT_SOURCES serves only `all`, `check` and `install`.
+lib/backend/opencl/program.lo: kernels/sources.inc

@@ -14,7 +14,6 @@ if [[ ! -f Makefile ]]; then
     "$top/configure" --quiet CC="${CLANG:-$(command -v clang-15 || echo clang)}" \
         CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
 fi
-make -s -j"$(nproc)" kernels/sources.inc >/dev/null
 make -s -j"$(nproc)" tests/fuzz/fuzzer KERNEL_CFLAGS=-O0 >/dev/null
 [[ -d seeds ]] || python3 -B "$top/tests/fuzz/seeds.py" seeds
 (($#)) || { cd seeds && set -- * && cd ..; }
