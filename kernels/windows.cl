@@ -83,5 +83,6 @@ kernel GROUP_OF(GROUP) void pool(uint first, uint end, global const float *restr
             }
         }
     }
-    out[index] = kind == POOL_MAX ? peak : sum / (float)max(count, 1u);
+    /* Dividing by max(count, 1u) aborts PoCL 6.0's compiler. */
+    out[index] = kind == POOL_MAX ? peak : count ? sum / (float)count : 0.0f;
 }
