@@ -82,10 +82,10 @@ static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_
         return CLINFER_OK;
     if (strstr(log, "does not contain any stream"))
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "it has no sound track");
-    if (strstr(log, "Format not on whitelist"))
+    if (strstr(log, "Format not on whitelist") || strstr(log, "Not detecting m3u8"))
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
                           "not audio or video in a supported format; playlists are not followed");
-    if (strstr(log, "/0: Invalid data found"))
+    if (strstr(log, "/0: Invalid data found") || strstr(log, "opening input: Invalid data found"))
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
                           "not an audio or video file, or a damaged one");
     const char *line = strstr(log, "[error] ");

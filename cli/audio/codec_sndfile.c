@@ -7,13 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What the decoder finds when it seeks to the end. */
+enum shown_end {
+    END_REAL,
+    END_UNREACHABLE,
+    END_AT_START,
+};
+
 struct sound {
     struct codec codec;
     SNDFILE *file;
     SF_INFO info;
     sf_count_t frames_read;
     sf_count_t start, position; /* where libsndfile's file begins, and where it is in that */
-    bool hides_length;
+    enum shown_end end;
     clinfer_error failure; /* of reading the bytes */
 };
 
@@ -31,8 +38,8 @@ static sf_count_t get_position(void *user)
 static sf_count_t seek(sf_count_t offset, int whence, void *user)
 {
     struct sound *sound = user;
-    if (whence == SEEK_END && sound->hides_length)
-        return -1;
+    if (whence == SEEK_END && sound->end != END_REAL)
+        return sound->end == END_AT_START ? (sound->position = 0) : -1;
     sf_count_t from = whence == SEEK_SET   ? 0
                       : whence == SEEK_CUR ? sound->position
                                            : get_length(user);
@@ -69,6 +76,18 @@ static bool open_from(struct sound *sound, sf_count_t start)
         sound->codec.format = (struct pcm_format){
             (size_t)sound->info.samplerate, (size_t)sound->info.channels, sizeof(float), true};
     return sound->file != NULL;
+}
+
+/* Unless an MP3 file's first frame states its length, libsndfile guesses it from the size, and
+ * stops there. With the size hidden, version 1.2.0 reads to the end. 1.2.2 then fails, but counts
+ * the frames of a file that seems empty. */
+static bool open_mp3_from(struct sound *sound, sf_count_t start)
+{
+    sound->end = END_UNREACHABLE;
+    if (open_from(sound, start))
+        return true;
+    sound->end = END_AT_START;
+    return open_from(sound, start);
 }
 
 static double seconds_in(const struct sound *sound, sf_count_t frames)
@@ -152,7 +171,8 @@ static bool open_sequel(struct sound *sound)
     if (!mp3 && (sound->info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_OGG)
         return false;
     sf_count_t start = find_sequel(sound, sound->start + (mp3 ? sound->position : 1), mp3);
-    return start > sound->start && sound->frames_read && open_from(sound, start);
+    return start > sound->start && sound->frames_read &&
+           (mp3 ? open_mp3_from : open_from)(sound, start);
 }
 
 static clinfer_status read_sound(struct codec *codec, void *out, size_t capacity, size_t *size,
@@ -197,11 +217,10 @@ clinfer_status codec_open_sndfile(struct audio_bytes *bytes, struct codec **code
     }
     sound->codec.seconds = seconds_in(sound, sound->info.frames);
     *codec = &sound->codec;
-    /* Unless an MP3 file's first frame states its length, libsndfile guesses it from the size, and
-     * stops there. */
-    sound->hides_length = is_mp3(sound);
-    if (sound->hides_length && !open_from(sound, 0))
+    if (is_mp3(sound) && !open_mp3_from(sound, 0))
         return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "its first frames are damaged");
+    if (sound->end == END_AT_START)
+        sound->codec.seconds = seconds_in(sound, sound->info.frames);
     return CLINFER_OK;
 }
 
