@@ -236,6 +236,7 @@ class Models(Case):
 
     def test_hostile_numbers(self):
         huge = 1 << 62
+        corners = {"coordinate_transformation_mode": "align_corners"}
         for says, operation, weight in [
             ("negative size", node("y = ConstantOfShape w"), wholes(huge, huge)),
             ("negative size", node("y = Reshape x w"), wholes(-1, -1)),
@@ -250,6 +251,7 @@ class Models(Case):
             ("step is 0", node("y = Slice x w w w w"), wholes(0)),
             ("its strides", node("y = Conv x w", strides=[0]), reals(1, 1, 2)),
             ("does not fit", node("y = Conv x w"), reals(1, 1, 9)),
+            ("fractional size", node("y = Resize x _ w", **corners), np.float32([1, 1, 0.6])),
             ("out of range", node("y = Resize x _ w"), np.array([1, 1, np.inf], "f")),
             ("more than 2147483647", node("y = Neg w"), tensor_head("w", "float32", [huge])),
         ]:

@@ -6,8 +6,6 @@
 #define MODE "coordinate_transformation_mode"
 /* Before this opset there was one way to map and round coordinates, and the scales were input 1. */
 #define FIRST_WITH_MODES 11
-/* Before this one, ONNX's cases and onnxruntime disagree on where a rounded size has its corner. */
-#define FIRST_UNDISPUTED 18
 
 struct stretch {
     size_t from, to;
@@ -123,8 +121,7 @@ static void lower_resize(struct lowering *at)
         double size = sizes.count ? (double)sizes.items[index] : (double)(float)(from * scale);
         if (from == 0 || !(scale > 0 && size <= (double)ARRAY_LIMIT))
             lowering_refuse(at, "an axis is empty, or its new size is out of range");
-        else if (size != floor(size) && attribute_is(at, MODE, "align_corners") &&
-                 at->model->file.opset < FIRST_UNDISPUTED)
+        else if (size != floor(size) && attribute_is(at, MODE, "align_corners"))
             lowering_lacks(at, "Resize with align_corners to a fractional size");
         else if (scale != 1)
             x = stretch_axis(at, x, axis,
