@@ -48,6 +48,7 @@ class Live(MachineTestCase, DoctorTestCase):
 
     def test_the_real_clover_abort(self):
         self.use_drivers("pocl", "clover")
+        self.require_clover_device()
         self.without_clblast()
         found, findings = self.alarms()
         self.assertEqual(found, {"mesa-compiler-abort": "warning"})

@@ -30,6 +30,7 @@ class RealDrivers(AnswerTestCase):
 
     def test_clover_aborts_in_its_compiler(self):
         self.use_drivers("clover")
+        self.require_clover_device()
         self.assert_falls_back("--platform", "clover", says=["CPU", "(clover)", "SIGABRT"])
 
     def test_no_driver(self):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -66,6 +67,11 @@ class TestCase(unittest.TestCase):
             self.env.update(variables)
         self.env["OCL_ICD_VENDORS"] = str(vendors)
         return vendors
+
+    def require_clover_device(self):
+        listing = subprocess.check_output(["clinfo", "-l"], env=self.environment(), text=True)
+        if not re.search(r"Clover\n.*Device", listing):
+            missing("a Clover that runs on the CPU, as Debian 12's does,")
 
     def use_decimal_comma(self):
         """Select a locale that writes 0,5. It is made here, since few machines have one."""
