@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define CONNECTION_MEMORY ((size_t)64 << 10) /* which bounds the headers */
-#define STREAM_BLOCK 4096
+#define REPLY_BLOCK ((size_t)16 << 10)
 
 struct http {
     struct server *server;
@@ -38,13 +38,6 @@ static const char *header(const struct request *request, const char *name)
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
-/* libmicrohttpd would count the time that the server works as the client's idle time. */
-static void set_working(struct request *request, bool working)
-{
-    MHD_set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT,
-                              working ? 0U : request->exchange.server->settings->timeout);
-}
-
 static bool make_piece(struct request *request)
 {
     const struct reply_stream *stream = &request->exchange.stream;
@@ -54,9 +47,9 @@ static bool make_piece(struct request *request)
     FILE *out = open_memstream(&request->piece, &request->piece_size);
     if (!out)
         return false;
-    set_working(request, true);
+    http_peer_await(request->peer, AWAIT_NOTHING);
     request->stream_ended = !stream->more(stream->state, out);
-    set_working(request, false);
+    http_peer_await(request->peer, AWAIT_READING);
     return fclose(out) == 0 && request->exchange.refusal.status != STATUS_CLIENT_GONE;
 }
 
@@ -64,6 +57,7 @@ static ssize_t read_stream(void *user, uint64_t position, char *out, size_t room
 {
     (void)position;
     struct request *request = user;
+    http_peer_await(request->peer, AWAIT_READING);
     while (request->piece_sent == request->piece_size) {
         if (request->stream_ended)
             return MHD_CONTENT_READER_END_OF_STREAM;
@@ -74,6 +68,17 @@ static ssize_t read_stream(void *user, uint64_t position, char *out, size_t room
     size = size < room ? size : room;
     memcpy(out, request->piece + request->piece_sent, size);
     request->piece_sent += size;
+    return (ssize_t)size;
+}
+
+/* In blocks, to see whether the client still reads. */
+static ssize_t read_reply(void *user, uint64_t position, char *out, size_t room)
+{
+    struct request *request = user;
+    http_peer_await(request->peer, AWAIT_READING);
+    size_t size = request->exchange.reply_size - (size_t)position;
+    size = size < room ? size : room;
+    memcpy(out, (const char *)request->exchange.reply + position, size);
     return (ssize_t)size;
 }
 
@@ -115,15 +120,14 @@ static enum MHD_Result send_reply(struct request *request)
     enum http_status status = exchange_status(exchange);
     if (status == STATUS_OK && request->preflight)
         status = STATUS_NO_CONTENT;
-    struct MHD_Response *response =
-        status == STATUS_OK && exchange->stream.more
-            ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_stream,
-                                                request, NULL)
-            : MHD_create_response_from_buffer(exchange->reply_size, exchange->reply,
-                                              MHD_RESPMEM_PERSISTENT);
+    bool streams = status == STATUS_OK && exchange->stream.more;
+    struct MHD_Response *response = MHD_create_response_from_callback(
+        streams ? MHD_SIZE_UNKNOWN : exchange->reply_size, REPLY_BLOCK,
+        streams ? read_stream : read_reply, request, NULL);
     if (!response)
         return MHD_NO;
     add_headers(request, status, response);
+    http_peer_await(request->peer, AWAIT_READING);
     enum MHD_Result result = MHD_queue_response(request->connection, status, response);
     MHD_destroy_response(response);
     return result;
@@ -190,9 +194,9 @@ static enum MHD_Result begin(struct http *http, struct MHD_Connection *connectio
     request->exchange.dialect = request->route->dialect;
     request->exchange.path = path;
     request->exchange.socket = peer->socket;
-    http_peer_stop_clock(peer);
+    http_peer_await(peer, AWAIT_NOTHING);
     if (admit(http->guard, request, method)) {
-        http_peer_start_clock(peer);
+        http_peer_await(peer, AWAIT_BODY);
         return MHD_YES;
     }
     request->unread = header(request, "Content-Length") || header(request, "Transfer-Encoding");
@@ -209,16 +213,14 @@ static enum MHD_Result handle(void *user, struct MHD_Connection *connection, con
     if (!request)
         return begin(user, connection, path, method, state);
     if (*size) {
-        request->peer->received += *size;
+        http_peer_count_body(request->peer, *size);
         bool goes_on = http_body_add(&request->body, data, *size);
         *size = 0;
         return goes_on ? MHD_YES : MHD_NO;
     }
-    http_peer_stop_clock(request->peer);
-    set_working(request, true);
+    http_peer_await(request->peer, AWAIT_NOTHING);
     if (http_body_end(&request->body) && !request->preflight)
         request->route->answer(&request->exchange);
-    set_working(request, false);
     return send_reply(request);
 }
 
@@ -238,7 +240,7 @@ static void finish(void *user, struct MHD_Connection *connection, void **state,
         refuse_gone(&exchange->refusal);
     else if (request->unread)
         peer_drain(exchange->socket);
-    http_peer_start_clock(request->peer);
+    http_peer_await(request->peer, AWAIT_HEADERS);
     route_count_reply(request->route, exchange_status(exchange));
     report_debug("%s: %u %s", request->route->path, (unsigned)exchange_status(exchange),
                  exchange->refusal.message);
@@ -281,7 +283,6 @@ int http_start(struct server *server, const struct guard *guard, int socket, str
         handle, created,
         MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_CONNECTION_LIMIT, server->settings->connections + SURPLUS_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, server->settings->timeout,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
         MHD_OPTION_NOTIFY_COMPLETED, finish, created,
         MHD_OPTION_NOTIFY_CONNECTION, track_connection, &created->peers,

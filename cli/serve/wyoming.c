@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -106,6 +107,17 @@ static bool await_request(struct session *session)
     return ready > 0 && !waits[1].revents;
 }
 
+/* What came while the server was speaking is not late. It is counted once, so that a client that
+ * keeps sending cannot hold the server. */
+static bool has_backlog(struct session *session)
+{
+    int size;
+    if (!session->backlog_counted && ioctl(session->socket, FIONREAD, &size) == 0)
+        session->backlog = size;
+    session->backlog_counted = true;
+    return session->backlog > 0;
+}
+
 /* Within a request, of which `unparsed` bytes wait for more. Only audio earns lasting time, so that
  * other events cannot keep a request open. */
 static bool await_rest(struct session *session, size_t unparsed)
@@ -118,7 +130,7 @@ static bool await_rest(struct session *session, size_t unparsed)
             fmin(silent_until - seconds_now(),
                  intake_seconds_left(server, session->began, session->audio.size + unparsed));
         if (left <= 0)
-            return stopping ? refuse_stopping(&session->refusal)
+            return stopping ? has_backlog(session) || refuse_stopping(&session->refusal)
                             : refuse(&session->refusal, STATUS_BAD_REQUEST,
                                      "the request took too long to arrive (--timeout)");
         struct pollfd waits[] = {{.fd = session->socket, .events = POLLIN},
@@ -137,8 +149,12 @@ static bool receive_more(struct session *session, struct buffer *input)
     if (!buffer_reserve(input, READ_SIZE))
         return refuse_no_memory(&session->refusal);
     ssize_t size = recv(session->socket, input->data + input->size, READ_SIZE, 0);
-    input->size += size > 0 ? (size_t)size : 0;
-    return size > 0 || (size < 0 && errno == EINTR);
+    if (size <= 0)
+        return size < 0 && errno == EINTR;
+    input->size += (size_t)size;
+    if (session->backlog > 0)
+        session->backlog -= size;
+    return true;
 }
 
 static void converse(struct session *session)

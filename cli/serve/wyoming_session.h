@@ -12,6 +12,8 @@ struct session {
     int socket;
     struct refusal refusal;
     double began; /* the wait for a request, or for the next sentence of its text */
+    bool backlog_counted;
+    ssize_t backlog; /* bytes that were waiting when a stopping server's patience ended */
 
     /* From `transcribe` or the first audio, to `audio-stop`. */
     bool listening;

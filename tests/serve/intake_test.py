@@ -1,5 +1,6 @@
 """The time and the memory that requests may take while they arrive and wait."""
 
+import contextlib
 import json
 import select
 import shutil
@@ -24,6 +25,12 @@ until [ -e "$0.log" ]; do sleep 0.05; done
 cat "$0.log" >&2
 head -c 6400 /dev/zero
 """
+# While there is a gate, it leaves a mark in it and waits.
+SLOW_ESPEAK = """#!/bin/sh
+[ ! -e "$0.gate" ] || echo >>"$0.gate"
+while [ -e "$0.gate" ]; do sleep 0.05; done
+exec {real} "$@"
+"""
 
 
 def head(path, length):
@@ -41,15 +48,23 @@ def event(kind, data=None, payload=b""):
     return json.dumps(line).encode() + b"\n" + payload
 
 
+def last_words(peer):
+    words = b""
+    with contextlib.suppress(ConnectionError):
+        while more := peer.recv(MIB):
+            words += more
+    return words
+
+
 def trickle(peer, drop, count=int(PATIENCE / PAUSE)):
     """Sends `drop` again and again. Returns the server's reply, or None if it went on waiting."""
     try:
         for _ in range(count):
             if select.select([peer], [], [], PAUSE)[0]:
-                return peer.makefile("rb").read()
+                return last_words(peer)
             peer.sendall(drop)
     except ConnectionError:
-        return b""
+        return last_words(peer)
     return None
 
 
@@ -99,9 +114,20 @@ class Time(IntakeCase):
     def test_a_trickle_times_out(self):
         self.start_speech(*self.models, "--timeout", 1)
         http, wyoming = self.trickle_in_every_way()
-        self.assertEqual(set(http), {b""})
+        self.assertEqual([reply[:12] for reply in http], [b"", *[b"HTTP/1.1 408"] * 2])
         for reply in wyoming:
             self.assertRegex(reply, b"--timeout.*bad-request")
+
+    def test_what_has_come_earns_no_silence(self):
+        self.start_speech(*self.models, "--timeout", 1)
+        peer = self.begin(self.server, head("/v1/completions", 4 * MIB) + bytes(3 * MIB))
+        self.assertRegex(last_words(peer), b"(?s)408.*--timeout")
+
+    def test_a_client_that_does_not_read_is_dropped(self):
+        self.start_speech(*self.models, "--timeout", 1)
+        with self.server.connect() as peer, self.assertRaises(ConnectionError):
+            while True:
+                peer.sendall(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000)
 
     def test_what_has_come_earns_time(self):
         self.start_speech(*self.models, "--timeout", 3)
@@ -131,6 +157,25 @@ class Time(IntakeCase):
         self.assertRegex(b"".join(wyoming), b"stopping.*busy")
         running.close()
         self.assertEqual(waiting.getresponse().status, 200)
+        self.assertEqual(self.server.process.wait(PATIENCE), 0)
+
+    def test_sigterm_finishes_streamed_text_that_came_while_the_server_spoke(self):
+        espeak = self.write("bin/espeak-ng", SLOW_ESPEAK.format(real=shutil.which("espeak-ng")))
+        espeak.chmod(0o755)
+        self.env["PATH"] = f"{espeak.parent}:{self.env['PATH']}"
+        self.start_speech(*self.models, "--timeout", 86400)
+        gate = self.write("bin/espeak-ng.gate", "")
+        self.addCleanup(gate.unlink, missing_ok=True)
+        first = event("synthesize-chunk", {"text": "The sea is calm. And"})
+        peer = self.begin(self.wyoming, event("synthesize-start") + first)
+        eventually(gate.read_text)
+        peer.sendall(event("synthesize-chunk", {"text": " so on."}) + event("synthesize-stop"))
+        late = self.begin(self.wyoming, event("ping") + event("transcribe"))
+        self.assertIn(b"pong", late.recv(100))
+        self.server.process.terminate()
+        self.assertIn(b"stopping", last_words(late))
+        gate.unlink()
+        self.assertIn(b"synthesize-stopped", last_words(peer))
         self.assertEqual(self.server.process.wait(PATIENCE), 0)
 
 

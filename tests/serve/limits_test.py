@@ -147,13 +147,11 @@ class Limits(ServerCase):
         server.await_metric("clinfer_requests_running", 1)
         waiting = [server.send(COMPLETIONS, {**SHORT, "stream": s}) for s in (False, True)]
         server.await_metric("clinfer_requests_queued", 2)
-        for sent in (
-            b"",
-            b"POST /generate HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{",
-        ):
+        partial = b"POST /generate HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+        for sent, reply in (b"", b""), (partial, b"HTTP/1.1 408"):
             with server.connect() as idle:
                 idle.sendall(sent)
-                self.assertEqual(idle.recv(1), b"")
+                self.assertEqual(idle.recv(12), reply)
         running.close()
         self.assertIn("choices", json.load(waiting[0].getresponse()))
         self.assertEqual(read_events(waiting[1].getresponse())[-1], "[DONE]")
