@@ -77,7 +77,11 @@ NUMBER_PARSER(option_float, float, false, FLT_MAX)
 
 const char *option_count_or_none(const struct option_row *row, const char *text, void *field)
 {
-    return option_unsigned_long(row, strcmp(text, "-1") == 0 ? "0" : text, field);
+    if (!option_unsigned_long(row, strcmp(text, "-1") == 0 ? "0" : text, field))
+        return NULL;
+    size_t length = strlen(expectation);
+    snprintf(expectation + length, sizeof expectation - length, ", or -1");
+    return expectation;
 }
 
 int option_find_choice(const char *choices, const char *text)

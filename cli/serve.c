@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/path.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/serve/http.h"
@@ -164,7 +165,7 @@ static void take_model_id(struct source *source, const char *id)
 {
     if (!id || source->model || source->repository)
         return;
-    if (*id == '/' || *id == '.' || access(id, F_OK) == 0)
+    if (*id == '/' || *id == '.' || text_ends_with(id, ".gguf") || access(id, F_OK) == 0)
         source->model = id;
     else
         source->repository = id;

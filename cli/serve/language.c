@@ -105,8 +105,9 @@ static int open_model(struct resident *resident)
 
     runner->source.path = resident->path;
     resident->path = NULL;
-    if (settings->model_id)
-        snprintf(resident->name, sizeof resident->name, "%s", settings->model_id);
+    const char *alias = settings->alias ? settings->alias : settings->model_id;
+    if (alias)
+        snprintf(resident->name, sizeof resident->name, "%s", alias);
     int status = EXIT_DONE;
     if (settings->chat_template_file) {
         status =

@@ -8,8 +8,8 @@
 #define FIELD(member) OPTION_FIELD(struct serve_settings, member)
 
 const struct option_row serve_model_rows[] = {
-    {"--model-id -a --alias", "NAME",
-     "the language model's name for clients; without -m, also the model", FIELD(model_id)},
+    {"-a --alias", "NAME", "the language model's name for clients", FIELD(alias)},
+    {"--model-id", "NAME", "the same, and without -m also the model", FIELD(model_id)},
     {"-c --ctx-size", "N", "tokens of context for each request (default 4096, or what fits)",
      FIELD(context)},
     {"-np --parallel", "N", "answers written at once (default 8, or as many as fit)", FIELD(slots),

@@ -6,7 +6,7 @@
 #define MIB ((size_t)1 << 20)
 
 struct serve_settings {
-    const char *model_id, *chat_template, *chat_template_file, *variables;
+    const char *alias, *model_id, *chat_template, *chat_template_file, *variables;
     size_t context, slots;
 
     const char *whisper, *language, *prompt, *embed_model;

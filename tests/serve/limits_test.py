@@ -165,6 +165,8 @@ class Life(ServerCase):
             return self.clinfer("serve", *arguments, status=status).stderr
 
         self.assertIn("no model", mistake())
+        self.assertIn("no model", mistake("--alias", "mine"))
+        self.assertIn("No such file", mistake("--model-id", "models/absent.gguf", "--port", 0))
         self.assertIn("--uri", mistake("-m", MODEL, "--no-http"))
         self.assertIn("--whisper or --voice", mistake("-m", MODEL, "--uri", "tcp://127.0.0.1:0"))
         self.assertIn("HOST:PORT", mistake("--whisper", "x", "--no-http", "--uri", "10300"))

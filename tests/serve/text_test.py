@@ -155,7 +155,7 @@ class OpenAi(ServerCase):
 
     def test_metrics(self):
         self.use_decimal_comma()
-        server = self.serve("--model-id", 'a"b\\c\n')
+        server = self.serve("--alias", 'a"b\\c\n')
         usages = [server.ask(CHAT, chat())["usage"] for _ in range(2)]
         server.ask(CHAT, {}, status=400)
         page = server.ask("/metrics").decode()
