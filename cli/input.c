@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define LIMIT_MIB 256
-#define UTF8_BOM "\xef\xbb\xbf"
 
 static int read_stream(FILE *stream, const char *origin, struct text *text)
 {

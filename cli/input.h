@@ -3,6 +3,8 @@
 
 #include "cli/options.h"
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
 enum {
     INPUT_DROP_BOM = 1 << 0,
     INPUT_DROP_FINAL_NEWLINE = 1 << 1,

@@ -21,8 +21,7 @@ enum style {
     STYLE_YELLOW,
 };
 
-/* Lasts until STYLE_PLAIN. Writes nothing to a pipe, a file or a dumb terminal, or under NO_COLOR.
- */
+/* Lasts until STYLE_PLAIN. Does nothing to a pipe, file or dumb terminal, or under NO_COLOR. */
 void terminal_style(FILE *stream, enum style style);
 /* Whether the stream is a terminal that can redraw a line. */
 bool terminal_is_capable(FILE *stream);

@@ -1,11 +1,12 @@
 #include "cli/serve/exchange.h"
 
+#include "cli/input.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 /* Nine digits tell any two floats apart. */
 #define JSON_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(9))
-#define BOM "\xef\xbb\xbf"
 
 void exchange_reply_text(struct exchange *exchange, const char *type, char *text)
 {
@@ -59,7 +60,9 @@ json_t *exchange_error_json(const struct exchange *exchange)
 
 bool exchange_parse_json(struct exchange *exchange, const char *body, size_t size)
 {
-    size_t skipped = size >= strlen(BOM) && memcmp(body, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
+    size_t skipped = size >= strlen(UTF8_BOM) && memcmp(body, UTF8_BOM, strlen(UTF8_BOM)) == 0
+                         ? strlen(UTF8_BOM)
+                         : 0;
     json_error_t problem;
     exchange->object = json_loadb(body + skipped, size - skipped, 0, &problem);
     if (!exchange->object && json_error_code(&problem) == json_error_null_character)

@@ -1,5 +1,6 @@
 #include "cli/serve/http.h"
 
+#include "cli/count.h"
 #include "cli/report.h"
 #include "cli/serve/http_body.h"
 #include "cli/serve/http_peers.h"
@@ -103,7 +104,7 @@ static void add_headers(const struct request *request, enum http_status status,
         {"Access-Control-Allow-Methods", request->preflight ? methods : NULL},
         {"Access-Control-Allow-Headers", asked},
     };
-    for (size_t i = 0; i < sizeof headers / sizeof *headers; i++)
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
         if (headers[i][1])
             MHD_add_response_header(response, headers[i][0], headers[i][1]);
 }

@@ -1,5 +1,6 @@
 #include "cli/serve/refusal.h"
 
+#include "cli/path.h"
 #include "cli/report.h"
 
 #include <string.h>
@@ -72,7 +73,7 @@ bool refuse_unless_ok(struct refusal *refusal, clinfer_status status, const clin
     if (!clients)
         report_status(status, error);
     /* Where the server keeps its files is no business of a client's. */
-    const char *what = strrchr(error->what, '/');
+    const char *what = path_file_name(error->what);
     return refuse(refusal, clients ? STATUS_BAD_REQUEST : STATUS_FAILED, "%s: %s",
-                  what && what[1] ? what + 1 : error->what, error->why);
+                  *what ? what : error->what, error->why);
 }

@@ -1,5 +1,7 @@
 #include "cli/serve/routes.h"
 
+#include "cli/count.h"
+
 #include <string.h>
 
 #define ONE_MODEL "/v1/models/"
@@ -58,7 +60,7 @@ static const struct route routes[] = {
     {"*", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, NULL},
 };
 
-#define ROUTE_COUNT (sizeof routes / sizeof *routes)
+#define ROUTE_COUNT COUNT_OF(routes)
 
 static atomic_ulong replies[ROUTE_COUNT][STATUS_LIMIT];
 

@@ -1,5 +1,6 @@
 #include "cli/serve/wyoming.h"
 
+#include "cli/count.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/serve/intake.h"
@@ -83,7 +84,7 @@ static void dispatch(struct session *session, const struct wyoming_event *event)
         {"synthesize-chunk", on_synthesize_chunk},
         {"synthesize-stop", on_synthesize_stop},
     };
-    for (size_t i = 0; i < sizeof handlers / sizeof *handlers; i++)
+    for (size_t i = 0; i < COUNT_OF(handlers); i++)
         if (strcmp(handlers[i].type, event->type) == 0)
             handlers[i].handle(session, event);
 }

@@ -5,7 +5,5 @@
 #include <stdint.h>
 
 #define WAV_HEADER_SIZE 44
-/* For a stream whose length is not known yet. */
-#define WAV_ENDLESS SIZE_MAX
 
 void wav_header(uint8_t header[WAV_HEADER_SIZE], uint32_t sample_rate, size_t sample_count);

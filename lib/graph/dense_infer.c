@@ -44,8 +44,7 @@ static bool lies_within(const struct gemm_params *params, const struct matrix_vi
     return last < shape_count(&tensor->shape) && shape_count(&tensor->shape) <= UINT32_MAX;
 }
 
-/* Whether each step clears everything that the smaller steps reach, so no value is written twice.
- */
+/* Whether each step clears all that the smaller steps reach, so no value is written twice. */
 static bool is_nested(const struct stepping *stepping)
 {
     for (size_t axis = 0; axis < 4; axis++) {

@@ -1,5 +1,5 @@
 /* The storage of weights and states, which outlives plans. */
-#include "graph/states.h"
+#include "graph/residents.h"
 
 #include "base/bytes.h"
 

@@ -1,5 +1,5 @@
 /* Where each block is placed, how that changes when a device fails, and the report of it. */
-#include "graph/states.h"
+#include "graph/residents.h"
 
 #include "base/bytes.h"
 

@@ -26,8 +26,7 @@ void *fetch_memory(struct fetcher *fetcher, size_t count, size_t size);
 /* PREFIX.STEM.SUFFIX or else STEM.SUFFIX, unchecked. NULL, and no error, if there is neither. */
 const struct stored_tensor *fetch_find(const struct fetcher *fetcher, const char *stem,
                                        const char *suffix);
-/* `tensor`, which was looked for as `name`, must not be NULL and must hold weights of this shape.
- */
+/* `tensor`, looked for as `name`, must not be NULL and must hold weights of this shape. */
 const struct stored_tensor *fetch_check(struct fetcher *fetcher, const struct stored_tensor *tensor,
                                         const char *name, struct shape shape);
 /* Finds and checks. */

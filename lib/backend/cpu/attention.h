@@ -1,5 +1,4 @@
-/* What the two halves of attention share: attention.c divides the work, attention_part.c does it.
- */
+/* Shared by attention.c, which divides the work, and attention_part.c, which does it. */
 #pragma once
 
 #include "backend/cpu/ops.h"

@@ -4,13 +4,15 @@
 #include "backend/opencl/xgemm.h"
 #include "graph/attention.h"
 
+#include <clinfer/speech.h>
+
 #include <string.h>
 
 /* Below this span, one more launch costs more than splitting the context saves. */
 #define SPLIT_FROM 512
 #define PART_KEYS 64
 #define MAX_SHARED_HEADS 4
-#define USUAL_BEAMS 5
+#define USUAL_BEAMS CLINFER_SPEECH_DEFAULT_BEAMS
 
 /* gfx803 to gfx90c; RDNA's numbers have four digits. */
 static bool is_gcn(const struct device *device)

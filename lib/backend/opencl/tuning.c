@@ -6,6 +6,7 @@
 #include "base/cache.h"
 #include "base/file.h"
 #include "base/json_parse.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,7 +19,6 @@
 #define NAME_BYTES 200
 #define EXTENSION ".json"
 #define MAX_FILE_BYTES (64 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char *const tier_names[] = {"portable", "dot"};
 
@@ -131,10 +131,9 @@ static clinfer_status read_tuning(const json_t *root, struct tuning *tuning, cli
 
 static clinfer_status parse(const struct bytes *text, struct tuning *tuning, clinfer_error *error)
 {
-    size_t mark = strlen(BYTE_ORDER_MARK);
     if (text->size == 0)
         return FAIL(error, CLINFER_ERROR_INPUT, "tuning", "it is empty");
-    size_t start = strncmp(text->data, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    size_t start = text_bom_size(text->data, text->size);
     json_error_t problem;
     json_t *root = json_parse(text->data + start, text->size - start, 0, &problem);
     clinfer_status status = root ? read_tuning(root, tuning, error)

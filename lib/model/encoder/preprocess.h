@@ -18,7 +18,7 @@ struct preprocess {
     float values[CHANNELS][UINT8_MAX + 1]; /* what each byte becomes */
 };
 
-/* `like_convnext` holds for a file that names no processor.  */
+/* `like_convnext` holds for a file that names no processor. */
 void preprocess_read(struct preprocess *preprocess, struct settings *settings, bool like_convnext);
 /* Writes [CHANNELS, result.height, result.width]. */
 clinfer_status preprocess_apply(const struct preprocess *preprocess,

@@ -3,6 +3,7 @@
  * join the segment that goes to the scheduler. The first error is latched in the graph. */
 #pragma once
 
+#include "base/latch.h"
 #include "graph/arrays.h"
 #include "model/onnx/operators.h"
 #include "model/onnx/plain.h"
@@ -35,7 +36,7 @@ bool lower_on_host(struct lowering *at, size_t real_limit, size_t whole_limit);
 
 static inline bool lowering_failed(const struct lowering *at)
 {
-    return at->graph->error.status != CLINFER_OK;
+    return latched(&at->graph->error);
 }
 
 void lowering_refuse(struct lowering *at, const char *why, ...) PRINTF_LIKE(2);

@@ -23,6 +23,8 @@ clinfer_status state_read(struct scheduler *scheduler, struct tensor *state, siz
 clinfer_status state_adopt(struct scheduler *scheduler, struct tensor *state, size_t backend,
                            struct buffer *storage, clinfer_error *error);
 
+/* These two are in scheduler.c. */
+
 /* Reports that `subject` moves from a device to the CPU, or fails if that is forbidden. */
 clinfer_status scheduler_excuse(struct scheduler *scheduler, size_t backend, const char *subject,
                                 const char *why, clinfer_error *error);
