@@ -1,4 +1,5 @@
 /* /metrics, in Prometheus's text format. */
+#include "cli/count.h"
 #include "cli/path.h"
 #include "cli/serve/routes.h"
 
@@ -87,7 +88,7 @@ static double value_of(const struct resident_counts *counts, enum model_metric m
 
 static void write_models(FILE *out, struct server *server, const struct generator_counts *answers)
 {
-    struct resident_counts counts[sizeof server->residents / sizeof *server->residents];
+    struct resident_counts counts[COUNT_OF(server->residents)];
     size_t count = server->resident_count;
     const struct metric device = {"clinfer_device_info", "Where the model has run."};
     describe(out, device);
