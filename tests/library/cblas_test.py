@@ -52,14 +52,15 @@ class Preloaded(TestCase):
         """Runs a test program of the reference BLAS on SGEMM alone."""
         if not REFERENCE.exists():
             missing("libblas-test")
-        only = re.sub(r"(?im)^((cblas_)?s(sy|tr)\w+ +)T", r"\1F", (REFERENCE / data).read_text())
+        others = r"(?im)^((cblas_)?s(sy\w+|tr\w+|gemmtr) +)T"
+        only = re.sub(others, r"\1F", (REFERENCE / data).read_text())
         return self.run_preloaded(REFERENCE / program, stdin=only, **variables)
 
     def test_the_reference_test_of_sgemm(self):
         _, counts = self.reference("xblat3s", "sblat3.in", CLINFER_CBLAS_THRESHOLD=0)
         summary = (self.folder / "sblat3.out").read_text()
-        self.assertIn("SGEMM  PASSED THE TESTS OF ERROR-EXITS", summary)
-        self.assertIn("SGEMM  PASSED THE COMPUTATIONAL TESTS ( 17496 CALLS)", summary)
+        self.assertRegex(summary, "SGEMM +PASSED THE TESTS OF ERROR-EXITS")
+        self.assertRegex(summary, r"SGEMM +PASSED THE COMPUTATIONAL TESTS \( 17496 CALLS\)")
         # All but those with a size or an alpha of 0: five sizes, nine transposes, two alphas.
         self.assertEqual(counts[0][0], 5**3 * 9 * 2 * 3)
 
