@@ -57,13 +57,16 @@ static void write_away(const clinfer_array *array)
     free(text);
 }
 
+/* Not a bundle, whose runs would spend the time on megabytes of skipped protobuf fields. */
 bool fuzz_array(const uint8_t *data, size_t size)
 {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tensor", scratch_folder());
+    scratch_write(path, data, size);
     clinfer_array_file *file;
     clinfer_array array;
     clinfer_error error;
-    bool accepted =
-        clinfer_array_open(bundle_unpack(data, size), &file, &array, &error) == CLINFER_OK;
+    bool accepted = clinfer_array_open(path, &file, &array, &error) == CLINFER_OK;
     if (accepted)
         write_away(&array);
     clinfer_array_close(file);

@@ -113,8 +113,8 @@ def npy(_: Path) -> Seeds:
     for values in table, table.T.astype(">f2"), table > 2, np.float64(1), np.zeros((0, 2), "u1"):
         saved = io.BytesIO()
         np.save(saved, values)
-        yield bundle({"x.npy": saved.getvalue()})
-    yield bundle({"x.pb": onnx_wire.tensor(table.astype(np.float32), "x")})
+        yield saved.getvalue()
+    yield onnx_wire.tensor(table.astype(np.float32), "x")
 
 
 def encoder(folder: Path) -> Seeds:
