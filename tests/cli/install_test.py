@@ -32,8 +32,11 @@ class Install(TestCase):
             return [d["usable"] for platform in listed for d in platform["devices"]] == [True]
 
         # It must be the moved probe program that runs, and not the one in the build folder.
+        # It is replaced, since a missing one would give way to one that is really installed.
         (probe,) = moved.rglob("clinfer-probe")
         hidden = probe.rename(self.folder / "hidden")
+        probe.write_text("#!/bin/sh\nexit 1\n")
+        probe.chmod(0o755)
         self.assertFalse(usable())
         hidden.rename(probe)
         self.assertTrue(usable())
