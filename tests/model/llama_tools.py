@@ -22,7 +22,7 @@ def run(*command: object, folder: "Path | None" = None) -> str:
     )
     output = result.stdout.decode(errors="replace")
     if result.returncode != 0:
-        raise RuntimeError(f"{command} failed:\n{output[-4000:]}")
+        raise RuntimeError(f"{command} failed with status {result.returncode}:\n{output[-4000:]}")
     return output
 
 

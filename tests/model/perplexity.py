@@ -101,7 +101,9 @@ class Perplexity(LogitsCase):
         """The file, and llama.cpp's perplexity of it after each chunk."""
         model = self.folder / f"{recipe}.gguf"
         run(self.quantize, self.plain, model, recipe)
-        output = run(self.peer, "-m", model, "-f", self.text, "-c", CONTEXT, "-ngl", 0)
+        # Repacked weights take llama.cpp's AMX code, which traps when GCC 12 has built it.
+        plain_cpu = ("-ngl", 0, "--no-repack")
+        output = run(self.peer, "-m", model, "-f", self.text, "-c", CONTEXT, *plain_cpu)
         return model, [float(value) for value in re.findall(r"\[\d+\](\d+\.\d+),", output)]
 
     def assert_perplexity(self, by_chunk, platform, model, *flags):
