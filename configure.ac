@@ -24,7 +24,8 @@ PKG_CHECK_MODULES([DEPS], [jansson yaml-0.1 libpcre2-8 libutf8proc libxxhash zli
 
 CLINFER_CPU_LEVELS
 
-CLINFER_OPTIONAL([curl], [CURL], [libcurl], [model downloads], [libcurl4-openssl-dev])
+CLINFER_OPTIONAL([curl], [CURL], [libcurl nettle], [model downloads],
+  [libcurl4-openssl-dev nettle-dev])
 CLINFER_OPTIONAL([libedit], [EDIT], [libedit], [line editing in chat], [libedit-dev])
 CLINFER_OPTIONAL([sndfile], [SNDFILE], [sndfile soxr], [audio files], [libsndfile1-dev libsoxr-dev])
 CLINFER_OPTIONAL([png], [PNG], [libpng], [PNG images], [libpng-dev])

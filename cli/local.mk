@@ -26,7 +26,7 @@ clinfer_SOURCES += cli/hub/hub.c cli/hub/hub.h cli/hub/http.h
 clinfer_SOURCES += cli/hub/names.c cli/hub/names.h
 clinfer_SOURCES += cli/hub/places.c cli/hub/places.h
 if HAVE_CURL
-clinfer_SOURCES += cli/hub/http.c
+clinfer_SOURCES += cli/hub/http.c cli/hub/digest.c cli/hub/digest.h
 else
 clinfer_SOURCES += cli/hub/http_absent.c
 endif

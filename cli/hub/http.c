@@ -1,5 +1,6 @@
 #include "cli/hub/http.h"
 
+#include "cli/hub/digest.h"
 #include "cli/hub/names.h"
 #include "cli/hub/places.h"
 #include "cli/progress.h"
@@ -305,21 +306,49 @@ static struct path encode_path(const char *file)
     return encoded;
 }
 
-int http_download(const char *repository, const char *commit, const char *file, long long size,
-                  int descriptor)
+static int complete(const struct hub_file *file, int descriptor)
 {
     struct transfer transfer = {
-        .label = path_file_name(file),
+        .label = path_file_name(file->name),
         .descriptor = descriptor,
-        .size = size,
-        .limit = size,
+        .size = file->size,
+        .limit = file->size,
         .held = lseek(descriptor, 0, SEEK_END),
     };
-    if (transfer.held > 0 && transfer.held == size)
+    if (transfer.held > 0 && transfer.held == file->size)
         return EXIT_DONE;
     if (transfer.held > 0)
-        report_note("resuming %s after %.1f MB", file, (double)transfer.held / 1e6);
-    return fetch(&transfer,
-                 path_of("%s/resolve/%s/%s", repository, commit, encode_path(file).text).text,
-                 path_of("%s/%s", repository, file).text);
+        report_note("resuming %s after %.1f MB", file->name, (double)transfer.held / 1e6);
+    struct path resource =
+        path_of("%s/resolve/%s/%s", file->repository, file->commit, encode_path(file->name).text);
+    return fetch(&transfer, resource.text, path_of("%s/%s", file->repository, file->name).text);
+}
+
+/* Empties a file that turns out not to be `sound`. */
+static int complete_and_check(const struct hub_file *file, int descriptor, bool *sound)
+{
+    *sound = true;
+    int status = complete(file, descriptor);
+    if (!status && digest_is_sha256(file->hash))
+        status = digest_compare(descriptor, file->hash, path_file_name(file->name), sound);
+    if (!*sound && ftruncate(descriptor, 0) != 0)
+        return report_failure(EXIT_FAILED, file->name, "%s", strerror(errno));
+    return status;
+}
+
+int http_download(const struct hub_file *file, int descriptor)
+{
+    bool resumed = lseek(descriptor, 0, SEEK_END) > 0, sound;
+    int status = complete_and_check(file, descriptor, &sound);
+    /* A power cut can leave a part with its length but not its bytes. */
+    if (!status && !sound && resumed) {
+        report_note("%s is damaged; starting again", file->name);
+        status = complete_and_check(file, descriptor, &sound);
+    }
+    if (status || sound)
+        return status;
+    report_failure(EXIT_FAILED, path_of("%s/%s", file->repository, file->name).text,
+                   "download failed: its SHA-256 is not the one that the hub lists");
+    report_hint("try again; if it stays so, check HF_ENDPOINT and your proxy");
+    return EXIT_FAILED;
 }

@@ -6,6 +6,11 @@
 /* The hub's description of a repository: its commit and its files. */
 int http_describe(const char *repository, json_t **description);
 
-/* Continues what `descriptor` holds until it is the whole file. `size` is -1 if unknown. */
-int http_download(const char *repository, const char *commit, const char *file, long long size,
-                  int descriptor);
+struct hub_file {
+    const char *repository, *commit, *name;
+    long long size;   /* -1 if unknown */
+    const char *hash; /* as the hub lists it, or NULL */
+};
+
+/* Continues what `descriptor` holds until it is the whole file, and reads it back to check it. */
+int http_download(const struct hub_file *file, int descriptor);

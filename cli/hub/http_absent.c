@@ -5,7 +5,7 @@
 static int refuse(const char *repository)
 {
     report_failure(EXIT_FAILED, repository, "this clinfer was built without downloads");
-    report_hint("install libcurl's development package and build again, or use a local file");
+    report_hint("build it again with libcurl's and Nettle's headers, or use a local file");
     return EXIT_FAILED;
 }
 
@@ -15,9 +15,8 @@ int http_describe(const char *repository, json_t **description)
     return refuse(repository);
 }
 
-int http_download(const char *repository, const char *commit, const char *file, long long size,
-                  int descriptor)
+int http_download(const struct hub_file *file, int descriptor)
 {
-    (void)commit, (void)file, (void)size, (void)descriptor;
-    return refuse(repository);
+    (void)descriptor;
+    return refuse(file->repository);
 }

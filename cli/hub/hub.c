@@ -59,6 +59,11 @@ static long long size_in(const json_t *entry)
     return json_is_integer(size) ? json_integer_value(size) : -1;
 }
 
+static const char *hash_in(const json_t *entry)
+{
+    return json_string_value(json_object_get(entry, "hash"));
+}
+
 static bool is_whole(const char *path, const json_t *entry)
 {
     struct stat info;
@@ -71,7 +76,7 @@ static bool link_from_shared_cache(const struct snapshot *snapshot, const char *
 {
     struct path cache = path_of_shared_cache(snapshot->name->repository);
     struct path held = path_of("%s/snapshots/%s/%s", cache.text, snapshot->commit, file);
-    const char *hash = json_string_value(json_object_get(entry, "hash"));
+    const char *hash = hash_in(entry);
     if (!is_whole(held.text, entry) && hash && name_is_plain(hash, strlen(hash)))
         held = path_of("%s/blobs/%s", cache.text, hash);
     char absolute[PATH_MAX];
@@ -88,11 +93,12 @@ static int download(struct snapshot *snapshot, const char *file, const json_t *e
         report_note("downloading %s into %s", snapshot->name->repository, snapshot->folder.text);
     snapshot->announced = true;
     struct path part = path_of("%s.part", path);
-    int descriptor = open(part.text, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    int descriptor = open(part.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (descriptor < 0)
         return fail_errno(path);
-    int status = http_download(snapshot->name->repository, snapshot->commit, file, size_in(entry),
-                               descriptor);
+    const struct hub_file wanted = {snapshot->name->repository, snapshot->commit, file,
+                                    size_in(entry), hash_in(entry)};
+    int status = http_download(&wanted, descriptor);
     if (!status && (fsync(descriptor) != 0 || rename(part.text, path) != 0))
         status = fail_errno(path);
     close(descriptor);

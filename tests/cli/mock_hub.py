@@ -74,7 +74,7 @@ class MockHub(ThreadingHTTPServer):
         self.files = files
         self.repository, self.commit = REPOSITORY, COMMIT
         self.requests: list[Request] = []
-        self.token = self.redirect_to = ""
+        self.token = self.redirect_to = self.listed_hash = ""
         self.raw_description = b""
         self.states_sizes = self.honours_ranges = True
         self.failures: list[int] = []  # statuses of the next answers
@@ -91,7 +91,8 @@ class MockHub(ThreadingHTTPServer):
     def description(self) -> bytes:
         siblings: list[dict[str, Any]] = []
         for name, content in self.files.items():
-            facts = {"size": len(content), "lfs": {"sha256": hashlib.sha256(content).hexdigest()}}
+            sha256 = self.listed_hash or hashlib.sha256(content).hexdigest()
+            facts = {"size": len(content), "lfs": {"sha256": sha256}}
             siblings.append({"rfilename": name, **(facts if self.states_sizes else {})})
         whole = json.dumps({"sha": self.commit, "siblings": siblings}).encode()
         return self.raw_description or whole

@@ -288,6 +288,30 @@ class Transfers(HubCase):
         self.assertEqual(hub.requests[-1].range, "bytes=100000-")
         self.assertEqual(list(self.cache.rglob("*.part")), [])
 
+    def test_a_damaged_part_starts_again(self):
+        hub = self.start_hub(ONE_FILE)
+        for length in (100_000, len(WEIGHTS)):
+            self.interrupt_after(hub, 100_000)
+            next(self.cache.rglob("*.gguf.part")).write_bytes(bytes(length))
+            model = self.pull()
+            self.assertEqual(model.read_bytes(), WEIGHTS)
+            self.assertIsNone(hub.requests[-1].range)
+            model.unlink()
+
+    def test_a_file_with_another_hash_is_not_kept(self):
+        hub = self.start_hub(ONE_FILE)
+        hub.listed_hash = hashlib.sha256(WEIGHTS[:-1] + b"?").hexdigest()
+        self.assertRegex(self.refused(status=1), "m-Q4_K_M.gguf: .*SHA-256")
+        self.assertEqual([path.read_bytes() for path in self.cache.rglob("*.gguf*")], [b""])
+        self.assertEqual(hub.fetched(), list(ONE_FILE))
+
+    def test_what_is_no_sha256_is_not_compared(self):
+        hub = self.start_hub(ONE_FILE)
+        for hub.listed_hash in ("*" * 64, "0" * 40):
+            model = self.pull()
+            self.assertEqual(model.read_bytes(), WEIGHTS)
+            model.unlink()
+
     def test_a_server_without_ranges_starts_again(self):
         hub = self.start_hub(ONE_FILE)
         hub.honours_ranges = False
