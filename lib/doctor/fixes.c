@@ -131,9 +131,11 @@ void fix_as_usual(struct diagnosis *diagnosis)
 void fix_newer_mesa(struct diagnosis *diagnosis)
 {
     if (is_release_below(diagnosis->snapshot, "debian", "13")) {
-        finding_advice(diagnosis, "Take a newer Mesa from Debian 12's backports:");
+        finding_advice(diagnosis, "Take a newer Mesa from Debian 12's backports, on your mirror:");
+        finding_command(diagnosis, "sudo apt update");
         finding_command(diagnosis,
-                        "echo 'deb http://deb.debian.org/debian bookworm-backports main' "
+                        "apt-get indextargets --format 'deb $(REPO_URI) bookworm-backports main' "
+                        "'Label: Debian' | head -n 1 "
                         "| sudo tee /etc/apt/sources.list.d/backports.list");
         finding_command(diagnosis, "sudo apt update");
         finding_command(diagnosis, "sudo apt install -t bookworm-backports mesa-opencl-icd");
