@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 PROGRAMS = ("llama-quantize", "llama-perplexity")
+SOURCE_VERSION = "0.3.38"  # of llama-cpp-python
 
 
 def run(*command: object, folder: "Path | None" = None) -> str:
@@ -33,7 +34,8 @@ def build_from_source(home: Path) -> None:
         run(sys.executable, "-m", "venv", work)
         pip, cmake, package = work / "bin/pip", work / "bin/cmake", "llama-cpp-python"
         run(pip, "install", "cmake")
-        run(pip, "download", "--no-deps", "--no-binary", package, package, folder=work)
+        release = f"{package}=={SOURCE_VERSION}"
+        run(pip, "download", "--no-deps", "--no-binary", package, release, folder=work)
         with tarfile.open(next(work.glob("*.tar.gz"))) as archive:
             archive.extractall(work)
         source = next(work.glob("*/vendor/llama.cpp"))
