@@ -83,6 +83,7 @@ kernel GROUP_OF(GROUP) void pool(uint first, uint end, global const float *restr
             }
         }
     }
-    /* Dividing by max(count, 1u) aborts PoCL 6.0's compiler. */
-    out[index] = kind == POOL_MAX ? peak : count ? sum / (float)count : 0.0f;
+    /* PoCL 6.0's compiler aborts if the loop's results are used only behind a branch. */
+    const float mean = sum / (float)max(count, 1u);
+    out[index] = kind == POOL_MAX ? peak : mean;
 }
