@@ -12,6 +12,10 @@ class Staged(TestCase):
         result = subprocess.run(command, env=env, capture_output=True, text=True, cwd=self.folder)
         self.assertEqual(result.returncode, 0, result.stderr)
 
+    def test_installing_relinks_nothing_that_other_tests_are_using(self):
+        for library in "libclinfer.la", "libclinfer-cblas.la":
+            self.assertNotIn("relink_command", (BUILD / library).read_text())
+
     def test_install_use_and_uninstall(self):
         self.use_drivers("pocl")
         stage = self.folder / "stage"
