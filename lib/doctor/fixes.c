@@ -132,7 +132,8 @@ void fix_newer_mesa(struct diagnosis *diagnosis)
 {
     if (is_release_below(diagnosis->snapshot, "debian", "13")) {
         finding_advice(diagnosis, "Take a newer Mesa from Debian 12's backports, on your mirror:");
-        finding_command(diagnosis, "sudo apt update");
+        /* Spelled unlike the update below, as a fix drops repeated lines. */
+        finding_command(diagnosis, "sudo apt-get update");
         finding_command(diagnosis,
                         "apt-get indextargets --format 'deb $(REPO_URI) bookworm-backports main' "
                         "'Label: Debian' | head -n 1 "

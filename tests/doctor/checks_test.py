@@ -123,6 +123,12 @@ class Checks(DoctorTestCase):
         unknown = self.judge(Machine(RX_580, system={**NIXOS, "id": "void"}))["no-icd-files"]
         self.assertRegex(unknown["fix"], "(?s)apt .*dnf .*pacman ")
 
+    def test_apt_reads_the_backports_before_it_installs_from_them(self):
+        found = commands(self.judge(Machine(RX_580, system=DEBIAN_12))["no-icd-files"])
+        self.assertRegex(
+            "\n".join(found), r"backports\.list\n  sudo apt update\n  sudo apt install"
+        )
+
     def test_names_stay_text_in_commands_and_on_the_terminal(self):
         name = "/etc/OpenCL/vendors/it's $(touch x) `a`;b.icd"
         noise = "\x1b]0;title\x07\x9b2J\u202e\n  rm -rf x\r"
