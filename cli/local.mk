@@ -8,6 +8,7 @@ clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS
 clinfer_SOURCES = cli/main.c cli/commands.h cli/count.h
 
 clinfer_SOURCES += cli/device_flags.c cli/device_flags.h
+clinfer_SOURCES += cli/driver_guard.c cli/driver_guard.h cli/driver_hooks.c
 clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/driver_guard.h"
 #include "cli/nearest.h"
 #include "cli/report.h"
 
@@ -74,6 +75,7 @@ static int command_help(int count, char **arguments)
 
 int main(int count, char **arguments)
 {
+    driver_guard_start();
     /* A reader that went away is seen as EPIPE, so that the device is released in order. */
     signal(SIGPIPE, SIG_IGN);
     if (count < 2) {
@@ -87,5 +89,5 @@ int main(int count, char **arguments)
     }
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0)
         name = "help";
-    return report_finish(dispatch(name, count - 2, arguments + 2));
+    return driver_guard_finish(report_finish(dispatch(name, count - 2, arguments + 2)));
 }

@@ -1,18 +1,38 @@
 #include "api/engine.h"
 
+#include "api/tools.h"
 #include "backend/cpu/cpu.h"
+#include "platform/guarded.h"
 #include "platform/messages.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Each device has passed its self-test alone, which says nothing of two drivers in one process. */
+_Static_assert(CLINFER_TOOLS_MAX_DRIVERS == MAX_GUARDED, "the guard has room for every driver");
+
+void clinfer_tools_guard_drivers(bool (*enter)(size_t driver, sigjmp_buf *landing),
+                                 bool (*leave)(void))
+{
+    guarded_set_guard((struct guard){enter, leave});
+}
+
+const char *clinfer_tools_driver_died(size_t driver, int wait_status)
+{
+    return guarded_note_death(driver, wait_status);
+}
+
+/* Each device has passed its self-test alone, which says nothing of two drivers in one process.
+ * A driver that has died stays loaded. */
 static clinfer_status check_company(const struct engine *engine, const struct device *device,
                                     clinfer_error *error)
 {
-    for (size_t i = 0; i < engine->device_count; i++) {
-        const struct device *open = &engine->devices[i];
+    const struct device *company[MAX_GUARDED + MAX_CHOSEN];
+    size_t count = guarded_list_dead(company);
+    for (size_t i = 0; i < engine->device_count; i++)
+        company[count++] = &engine->devices[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct device *open = company[i];
         if (strcmp(open->library, device->library) == 0)
             continue;
         struct selftest result;
@@ -25,6 +45,57 @@ static clinfer_status check_company(const struct engine *engine, const struct de
                         result.problem);
     }
     return CLINFER_OK;
+}
+
+static size_t count_deaths(void)
+{
+    const struct device *dead[MAX_GUARDED];
+    return guarded_list_dead(dead);
+}
+
+/* A dead driver fails its self-test, so the choice that a new start would make takes its place. */
+static void choose_again(struct engine *engine)
+{
+    struct device_settings quiet = engine->settings;
+    struct inventory inventory;
+    struct selection selection;
+    clinfer_error error;
+    quiet.logger = (struct logger){0};
+    if (settings_select(&quiet, false, &inventory, &selection, &error) != CLINFER_OK ||
+        selection.chosen_count == 0) {
+        selection_free(&selection);
+        inventory_free(&inventory);
+        engine->next_choice = engine->selection.chosen_count;
+        return;
+    }
+    selection_free(&engine->selection);
+    inventory_free(&engine->inventory);
+    engine->inventory = inventory;
+    engine->selection = selection;
+    engine->next_choice = 0;
+}
+
+static bool is_open(const struct engine *engine, const struct device *device)
+{
+    for (const struct device *open = engine->devices; open < engine->devices + engine->device_count;
+         open++)
+        if (strcmp(open->library, device->library) == 0 &&
+            open->platform_index == device->platform_index && open->index == device->index)
+            return true;
+    return false;
+}
+
+static bool has_next_choice(struct engine *engine)
+{
+    const struct selection *selection = &engine->selection;
+    size_t deaths = count_deaths();
+    if (deaths > engine->known_deaths)
+        choose_again(engine);
+    engine->known_deaths = deaths;
+    while (engine->next_choice < selection->chosen_count &&
+           is_open(engine, selection->chosen[engine->next_choice]->device))
+        engine->next_choice++;
+    return engine->next_choice < selection->chosen_count && engine->device_count < MAX_CHOSEN;
 }
 
 /* On failure `error->what` is the device's title. */
@@ -65,10 +136,11 @@ static void announce(const struct engine *engine, const char *opening, size_t fi
 static struct backend *open_spare(void *user)
 {
     struct engine *engine = user;
-    while (engine->next_choice < engine->selection.chosen_count) {
+    while (has_next_choice(engine)) {
         clinfer_error error;
         if (open_next(engine, &error) == CLINFER_OK) {
-            announce(engine, "the model overflows onto ", engine->device_count - 1);
+            announce(engine, engine->known_deaths ? "going on with " : "the model overflows onto ",
+                     engine->device_count - 1);
             return engine->backends[engine->device_count - 1];
         }
         log_warning(&engine->logger, "%s cannot join: %s", error.what, error.why);
@@ -93,8 +165,7 @@ static clinfer_status open_devices(struct engine *engine, struct placement_rules
     const struct device_settings *settings = &engine->settings;
     const struct selection *selection = &engine->selection;
     rules->spread = selection->spread || settings->share_count > 1;
-    while (engine->next_choice < selection->chosen_count &&
-           (rules->spread || engine->device_count == 0)) {
+    while ((rules->spread || engine->device_count == 0) && has_next_choice(engine)) {
         size_t entry = selection->chosen[engine->next_choice]->entry;
         if (fault->status != CLINFER_OK)
             log_warning(&engine->logger, "%s: %s", fault->what, fault->why);
@@ -177,6 +248,7 @@ clinfer_status engine_create(const clinfer_device_options *options, struct engin
         return FAIL_MEMORY(error, "choosing a device");
     clinfer_status status = settings_read(options, &created->settings, error);
     created->logger = created->settings.logger;
+    created->known_deaths = count_deaths();
     if (status == CLINFER_OK)
         status = settings_select(&created->settings, false, &created->inventory,
                                  &created->selection, error);

@@ -16,6 +16,7 @@ struct engine {
     struct inventory inventory;
     struct selection selection;
     size_t next_choice;    /* in selection.chosen: the first that has not been opened */
+    size_t known_deaths;   /* of drivers, when the selection was made */
     clinfer_report report; /* lent to the caller */
 };
 

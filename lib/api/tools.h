@@ -1,9 +1,21 @@
-/* What `tune` and `bench` need beyond the public API. Not installed: it may change at any time. */
+/* What the clinfer program needs beyond the public API. Not installed: it may change at any time.
+ */
 #pragma once
 
 #include <clinfer/decoder.h>
 #include <clinfer/device.h>
 #include <clinfer/speech.h>
+
+#include <setjmp.h>
+
+#define CLINFER_TOOLS_MAX_DRIVERS 8
+
+/* Brackets every later call into a driver. Both say whether the driver lives. If it dies in
+ * between, a jump to `landing` makes the call fail. */
+CLINFER_API void clinfer_tools_guard_drivers(bool (*enter)(size_t driver, sigjmp_buf *landing),
+                                             bool (*leave)(void));
+/* Remembers a death, and returns a line that tells of it. Signal handlers may call it. */
+CLINFER_API const char *clinfer_tools_driver_died(size_t driver, int wait_status);
 
 /* Texts in these structs last for the callback. */
 typedef struct clinfer_tuned_device {

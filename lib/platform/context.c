@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "platform/causes.h"
 #include "platform/codes.h"
+#include "platform/guarded.h"
 #include "platform/icd.h"
 #include "platform/messages.h"
 
@@ -11,8 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static clinfer_status find_device(struct context *context, cl_platform_id *platform,
-                                  clinfer_error *error)
+static clinfer_status find_device(struct context *context, clinfer_error *error)
 {
     const struct device *device = &context->device;
     struct started_icd icd;
@@ -24,17 +24,16 @@ static clinfer_status find_device(struct context *context, cl_platform_id *platf
         count = icd_list_devices(&icd, device->platform_index, devices);
     if (device->index >= count)
         return FAIL(error, CLINFER_ERROR_DEVICE, device->name, "the driver no longer lists it");
-    *platform = icd.platforms[device->platform_index];
+    context->platform = icd.platforms[device->platform_index];
     context->cl = icd.calls[device->platform_index];
     context->device_id = devices[device->index];
     return CLINFER_OK;
 }
 
-static clinfer_status create_queue(struct context *context, cl_platform_id platform,
-                                   clinfer_error *error)
+static clinfer_status create_queue(struct context *context, clinfer_error *error)
 {
     const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
-                                                (cl_context_properties)platform, 0};
+                                                (cl_context_properties)context->platform, 0};
     cl_int status = CL_SUCCESS;
     context->handle =
         context->cl->clCreateContext(properties, 1, &context->device_id, NULL, NULL, &status);
@@ -55,14 +54,13 @@ clinfer_status context_open(const struct device *device, struct context **contex
     if (!opened)
         return FAIL_MEMORY(error, device->name);
     opened->device = *device;
-    cl_platform_id platform = NULL;
     /* Not every driver may be started by two threads at once. */
     static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&starting);
-    clinfer_status status = find_device(opened, &platform, error);
+    clinfer_status status = guarded_start(opened, find_device, error);
     pthread_mutex_unlock(&starting);
     if (status == CLINFER_OK)
-        status = create_queue(opened, platform, error);
+        status = create_queue(opened, error);
     if (status == CLINFER_OK)
         *context = opened;
     else
@@ -91,7 +89,10 @@ clinfer_status context_fail(const struct context *context, const char *call, cl_
     char what[DEVICE_TITLE_SIZE];
     device_title(&context->device, what);
     const struct status_code *code = status_code_find(status);
-    if (code)
+    const char *death = guarded_death(&context->device);
+    if (death)
+        error_set(error, result, what, "%s", death);
+    else if (code)
         error_set(error, result, what, "%s returned %s (%d): %s", call, code->name, status,
                   code->meaning);
     else

@@ -8,6 +8,7 @@
 
 struct context {
     const struct _cl_icd_dispatch *cl; /* every OpenCL call goes through this table */
+    cl_platform_id platform;
     cl_device_id device_id;
     cl_context handle;
     cl_command_queue queue; /* in order */

@@ -3,6 +3,7 @@ lib_libcore_la_SOURCES += lib/platform/clblast.c lib/platform/clblast.h
 lib_libcore_la_SOURCES += lib/platform/codes.c lib/platform/codes.h
 lib_libcore_la_SOURCES += lib/platform/context.c lib/platform/context.h
 lib_libcore_la_SOURCES += lib/platform/device.c lib/platform/device.h
+lib_libcore_la_SOURCES += lib/platform/guarded.c lib/platform/guarded.h
 lib_libcore_la_SOURCES += lib/platform/hangs.c lib/platform/hangs.h
 lib_libcore_la_SOURCES += lib/platform/icd.c lib/platform/icd.h
 lib_libcore_la_SOURCES += lib/platform/inventory.c lib/platform/inventory.h

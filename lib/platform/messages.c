@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 
 void device_title(const struct device *device, char title[DEVICE_TITLE_SIZE])
 {
@@ -16,9 +17,27 @@ void device_title(const struct device *device, char title[DEVICE_TITLE_SIZE])
         snprintf(title, DEVICE_TITLE_SIZE, "%s (%.120s)", device->name, driver);
 }
 
+void describe_death(int wait_status, char text[DEATH_SIZE])
+{
+    if (wait_status == -1)
+        snprintf(text, DEATH_SIZE, "the driver crashed");
+    else if (WIFEXITED(wait_status))
+        snprintf(text, DEATH_SIZE, "the driver ended the process with status %d",
+                 WEXITSTATUS(wait_status));
+    else if (WTERMSIG(wait_status) == SIGABRT)
+        snprintf(text, DEATH_SIZE, "the driver aborted (SIGABRT)");
+    else if (WTERMSIG(wait_status) == SIGSEGV)
+        snprintf(text, DEATH_SIZE, "the driver crashed (SIGSEGV)");
+    else
+        snprintf(text, DEATH_SIZE, "the driver crashed (signal %d)", WTERMSIG(wait_status));
+}
+
 void telling_line(const char *log, char *line, size_t size)
 {
-    static const char *const signs[] = {"error:", "assertion", "error ", "fatal", "terminate"};
+    /* What AMD's drivers say of the GPU comes first: an assertion or a farewell follows it. */
+    static const char *const signs[] = {"The CS has ", " by GPU node-", "HSA_STATUS_ERROR",
+                                        "error:",      "assertion",     "error ",
+                                        "fatal",       "terminate"};
     const char *start = NULL;
     for (size_t i = 0; i < COUNT_OF(signs) && !start; i++)
         start = strcasestr(log, signs[i]);

@@ -266,18 +266,11 @@ void process_stop(struct process *process)
 
 static void describe_crash(struct process *process, int status)
 {
-    char cause[64] = "crashed", output[16 * KIB], last_words[512];
-    if (status != -1 && WIFEXITED(status))
-        snprintf(cause, sizeof cause, "ended the process with status %d", WEXITSTATUS(status));
-    else if (status != -1 && WTERMSIG(status) == SIGABRT)
-        STORE(cause, "aborted (SIGABRT)");
-    else if (status != -1 && WTERMSIG(status) == SIGSEGV)
-        STORE(cause, "crashed (SIGSEGV)");
-    else if (status != -1)
-        snprintf(cause, sizeof cause, "crashed (signal %d)", WTERMSIG(status));
+    char cause[DEATH_SIZE], output[16 * KIB], last_words[512];
+    describe_death(status, cause);
     read_output(process, output, sizeof output);
     telling_line(output, last_words, sizeof last_words);
-    snprintf(process->description, sizeof process->description, "the driver %s%s%s", cause,
+    snprintf(process->description, sizeof process->description, "%s%s%s", cause,
              last_words[0] ? ": " : "", last_words);
     known_cause_append(process->description, sizeof process->description);
 }

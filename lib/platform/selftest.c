@@ -3,7 +3,11 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "platform/clblast.h"
+#include "platform/guarded.h"
+#include "platform/hangs.h"
+#include "platform/messages.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -256,9 +260,26 @@ static clinfer_status ask(struct probe *probe, struct request request,
     return status;
 }
 
+/* Such a driver passed every stage before it died, so another pass would prove nothing. */
+static bool has_died(const struct device *device, struct selftest *result)
+{
+    char earlier[DEATH_SIZE];
+    const char *death = guarded_death(device);
+    if (!death && !deaths_recall(device, earlier, sizeof earlier))
+        return false;
+    *result =
+        (struct selftest){.stage = SELFTEST_RUN, .outcome = SELFTEST_CRASHED, .died_in_use = true};
+    snprintf(result->problem, sizeof result->problem,
+             "%s in earlier use; `clinfer doctor` says how to try it again",
+             death ? death : earlier);
+    return true;
+}
+
 void selftest_run(const struct device *device, enum selftest_stage last, bool fresh,
                   const struct logger *logger, struct selftest *result)
 {
+    if (has_died(device, result))
+        return;
     *result = (struct selftest){.stage = SELFTEST_OPEN, .outcome = SELFTEST_PASSED};
     struct probe *probe;
     struct bytes carried = {0};

@@ -23,11 +23,12 @@ struct selftest {
     enum selftest_stage stage; /* the last one tried */
     enum selftest_outcome outcome;
     bool out_of_memory; /* ours, so the failure says nothing of the device */
+    bool died_in_use;   /* the driver has, so nothing was tried */
     char problem[1024]; /* with the compiler's telling line, or the driver's last words */
 };
 
-/* Runs the stages up to `last`. With `fresh` it neither reads nor writes the cache. Threads may
- * test different devices at once. */
+/* Runs the stages up to `last`. With `fresh` it neither reads nor writes the cache, but a
+ * remembered death still counts. Threads may test different devices at once. */
 void selftest_run(const struct device *device, enum selftest_stage last, bool fresh,
                   const struct logger *logger, struct selftest *result);
 
