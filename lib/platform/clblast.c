@@ -2,6 +2,7 @@
 
 #include "base/cache.h"
 #include "base/text.h"
+#include "platform/guarded.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -40,6 +41,7 @@ static void load(void)
     cache_key_add_file(&identity, loaded.path);
     STORE(loaded.identity, identity.failed ? "" : identity.data);
     bytes_free(&identity);
+    guarded_wrap_clblast(&loaded);
 }
 
 clinfer_status clblast_load(const struct clblast **clblast, clinfer_error *error)
