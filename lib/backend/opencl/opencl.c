@@ -1,6 +1,7 @@
 /* The backend's table, and its life. */
 #include "backend/opencl/lower.h"
 #include "backend/opencl/verdict.h"
+#include "platform/guarded.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +13,13 @@
 
 static enum support supports(struct backend *backend, const struct node *node, clinfer_error *why)
 {
+    struct opencl *opencl = (struct opencl *)backend;
     struct recipe recipe;
-    return verdict_choose((struct opencl *)backend, node, &recipe, why);
+    const struct device *device = &opencl->context->device;
+    /* A dead driver is no op's fault. Binding fails next, and that moves all work at once. */
+    enum support support =
+        guarded_death(device) ? SUPPORT_YES : verdict_choose(opencl, node, &recipe, why);
+    return guarded_death(device) ? SUPPORT_YES : support;
 }
 
 static clinfer_status prepare(struct backend *backend, const struct node *node,
@@ -21,6 +27,8 @@ static clinfer_status prepare(struct backend *backend, const struct node *node,
                               clinfer_error *error)
 {
     struct opencl *opencl = (struct opencl *)backend;
+    if (guarded_death(&opencl->context->device))
+        return context_fail(opencl->context, "clCreateKernel", CL_DEVICE_NOT_AVAILABLE, error);
     struct recipe recipe;
     clinfer_error why = {0};
     enum support support = verdict_choose(opencl, node, &recipe, &why);
