@@ -1,6 +1,8 @@
 /* Devices that are listed: their tests, limits and order. */
 #include "doctor/checks.h"
 
+#include "platform/hangs.h"
+
 #include <string.h>
 
 void report_device(struct diagnosis *diagnosis, const struct device_facts *device,
@@ -32,6 +34,31 @@ static bool failed_with(const struct diagnosis *diagnosis, const struct device_f
                         const char *status)
 {
     return is_open_failure(diagnosis, device) && strstr(device->test.problem, status);
+}
+
+/* With a known message of the current fault. */
+static bool failed_so(const struct diagnosis *diagnosis, const struct device_facts *device)
+{
+    return is_open_failure(diagnosis, device) &&
+           text_shows(device->test.problem, diagnosis->fault->id);
+}
+
+void check_driver_died(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    EACH_DEVICE (device, snapshot) {
+        if (!device_failed(device) || !device->test.died_in_use)
+            continue;
+        const char *problem = device->test.problem;
+        finding_raise(diagnosis, device_severity(snapshot, device),
+                      "%s died in use on an earlier run", driver_name(device->device.driver));
+        finding_evidence(diagnosis, "%s: %.*s", device_label(device).text,
+                         (int)strcspn(problem, ";"), problem);
+        explain_device(diagnosis, device);
+        fix_as_usual(diagnosis);
+        finding_command(diagnosis,
+                        "rm -r \"${XDG_CACHE_HOME:-$HOME/.cache}/clinfer/" DEATHS_SECTION "\"");
+        fix_read_kernel_log(diagnosis, "timeout|reset|fault");
+    }
 }
 
 void check_pocl_unknown_cpu(struct diagnosis *diagnosis, const struct snapshot *snapshot)
@@ -82,7 +109,7 @@ void check_out_of_device_memory(struct diagnosis *diagnosis, const struct snapsh
     EACH_DEVICE (facts, snapshot) {
         const struct device *device = &facts->device;
         const char *total = size_text(diagnosis, device->global_memory);
-        if (failed_with(diagnosis, facts, "(-4)") ||
+        if (failed_so(diagnosis, facts) || failed_with(diagnosis, facts, "(-4)") ||
             (failed_with(diagnosis, facts, "(-5)") &&
              strstr(facts->test.problem, "clCreateBuffer"))) {
             report_device(diagnosis, facts, "is out of memory");
@@ -118,12 +145,13 @@ void check_gpu_watchdog(struct diagnosis *diagnosis, const struct snapshot *snap
     if (line) {
         finding_raise(diagnosis, SEVERITY_WARNING, "The kernel has stopped a GPU job since boot");
         finding_evidence(diagnosis, "%s", line);
-        fix_watchdog(diagnosis, strstr(line, "amdgpu") ? PCI_VENDOR_AMD : PCI_VENDOR_INTEL);
+        bool is_amd = strstr(line, "amdgpu") || strstr(line, "The CS") || strstr(line, "GPU node");
+        fix_watchdog(diagnosis, is_amd ? PCI_VENDOR_AMD : PCI_VENDOR_INTEL);
     }
     EACH_DEVICE (device, snapshot) {
         bool stopped = (is_open_failure(diagnosis, device) && device->test.stage == SELFTEST_RUN &&
                         device->test.outcome == SELFTEST_HUNG) ||
-                       failed_with(diagnosis, device, "(-5)");
+                       failed_with(diagnosis, device, "(-5)") || failed_so(diagnosis, device);
         if (stopped && device->device.type == DEVICE_GPU) {
             report_device(diagnosis, device, "gets stuck or is reset");
             finding_advice(diagnosis, "Reboot.");
@@ -136,6 +164,22 @@ void check_gpu_watchdog(struct diagnosis *diagnosis, const struct snapshot *snap
                              device_label(device).text);
             fix_watchdog(diagnosis, device->device.vendor_id);
         }
+    }
+}
+
+void check_gpu_fault(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    const char *line = log_showing(snapshot, "gpu-fault");
+    if (line) {
+        finding_raise(diagnosis, SEVERITY_WARNING, "A GPU job has faulted");
+        finding_evidence(diagnosis, "%s", line);
+    }
+    EACH_DEVICE (device, snapshot) {
+        if (!failed_so(diagnosis, device))
+            continue;
+        report_device(diagnosis, device, "faults");
+        fix_other_driver_for(diagnosis, device);
+        fix_read_kernel_log(diagnosis, "amdgpu|kfd");
     }
 }
 

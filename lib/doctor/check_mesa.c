@@ -219,12 +219,18 @@ void check_clover_header_error(struct diagnosis *diagnosis, const struct snapsho
     }
 }
 
+static bool tells_of_the_gpu(const char *last_words)
+{
+    return text_shows(last_words, "gpu-watchdog") || text_shows(last_words, "gpu-fault") ||
+           text_shows(last_words, "out-of-device-memory");
+}
+
 void check_mesa_compiler_abort(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     EACH_DEVICE (device, snapshot) {
         if (!driver_is_mesa(device->device.driver) || !device_failed(device) ||
             device->test.outcome != SELFTEST_CRASHED || device->test.stage == SELFTEST_OPEN ||
-            device_is_explained(diagnosis, device))
+            tells_of_the_gpu(device->test.problem) || device_is_explained(diagnosis, device))
             continue;
         report_device(diagnosis, device, test_result_text(&device->test));
         if (device->device.driver == DRIVER_RUSTICL)

@@ -14,10 +14,10 @@ check_function check_wsl, check_flatpak_or_snap, check_nixos, check_container_no
     check_selinux_denies_gpu, check_device_node_permission, check_kernel_driver_missing;
 
 /* check_devices.c */
-check_function check_pocl_unknown_cpu, check_max_single_allocation, check_out_of_device_memory,
-    check_gpu_watchdog, check_clblast_work_group, check_clblast_gemmk1, check_clblast_amd_wrong,
-    check_clblast_unusable, check_device_self_test, check_probe_missing, check_gpu_not_reached,
-    check_wrong_device, check_device_works;
+check_function check_driver_died, check_pocl_unknown_cpu, check_max_single_allocation,
+    check_out_of_device_memory, check_gpu_watchdog, check_gpu_fault, check_clblast_work_group,
+    check_clblast_gemmk1, check_clblast_amd_wrong, check_clblast_unusable, check_device_self_test,
+    check_probe_missing, check_gpu_not_reached, check_wrong_device, check_device_works;
 
 /* check_icd.c */
 check_function check_icd_unusable_file, check_clover_removed, check_icd_library_not_on_path,

@@ -274,7 +274,7 @@ const char *test_result_text(const struct selftest *test)
         [SELFTEST_GEMM] = {"passes every test", "fails in CLBlast", "is wrong in CLBlast",
                            "crashes in CLBlast", "hangs in CLBlast"},
     };
-    return texts[test->stage][test->outcome];
+    return test->died_in_use ? "died in use" : texts[test->stage][test->outcome];
 }
 
 bool rocm_lacks(const struct snapshot *snapshot, const struct gpu_facts *gpu)

@@ -104,6 +104,10 @@ const struct fault faults[] = {
      .check = check_enumeration_hang,
      .effect = "Every OpenCL program hangs as it starts, except clinfer.",
      .advice = "Reboot; if it stays, try another kernel or driver version."},
+    {.id = "driver-died",
+     .check = check_driver_died,
+     .effect = "clinfer avoids this driver until it changes.",
+     .advice = "Update the driver, or try it again as it is:"},
     {.id = "nvidia-container-no-icd",
      .check = check_nvidia_container_no_icd,
      .effect = "Loaders that go by .icd files do not see the GPU.",
@@ -215,6 +219,13 @@ const struct fault faults[] = {
      .effect = "Long kernels are killed, and their program fails or hangs.",
      .advice = "Use smaller batches, or raise the limit: amdgpu.lockup_timeout or "
                "i915.request_timeout_ms on the kernel's command line."},
+    {.id = "gpu-fault",
+     .check = check_gpu_fault,
+     .from_clinfo = true,
+     .effect = "The driver ends the program.",
+     .advice =
+         "Unset HSA_OVERRIDE_GFX_VERSION, update the kernel and the driver, or choose another "
+         "platform. If only one program does this, it is more likely at fault."},
     {.id = "clblast-work-group",
      .check = check_clblast_work_group,
      .effect = "Matrix products fail, or in clinfer run slower.",

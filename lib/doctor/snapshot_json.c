@@ -191,6 +191,7 @@ static const struct field device_fields[] = {
     FLAG("tested", tested),
     ENUM("stage", test.stage, stages),
     ENUM("outcome", test.outcome, outcomes),
+    FLAG("died_in_use", test.died_in_use),
     TEXT("problem", test.problem),
     {0},
 };

@@ -1,12 +1,15 @@
 #include "platform/causes.h"
 
-#include "base/sizes.h"
-
 #include <stdio.h>
 #include <string.h>
 
+#define RESET "the kernel reset the GPU, and the driver lost its context"
+#define NO_ROOM "the GPU has no memory left for a launch"
+#define BAD_ADDRESS "a GPU kernel used an address that it may not"
+#define QUEUE_ERROR "ROCm ended the program after an error in a GPU queue"
+
 /* The more specific of two rows that match one message comes first. */
-static const struct known_cause causes[] = {
+const struct known_cause known_causes[] = {
     {"no-loader", "libOpenCL.so.1" NOT_FOUND, NULL, "no OpenCL loader is installed"},
     {"no-dev-symlink", "libOpenCL.so" NOT_FOUND, NULL, "the name libOpenCL.so is missing"},
     {"no-dev-symlink", "cannot find -lOpenCL", NULL, "the name libOpenCL.so is missing"},
@@ -97,17 +100,43 @@ static const struct known_cause causes[] = {
      "the kernel stopped a job that ran too long"},
     {"gpu-watchdog", "context reset due to GPU hang", NULL,
      "the kernel reset a GPU that seemed stuck"},
+    {"gpu-watchdog", "The CS has", "context is innocent",
+     "the kernel reset the GPU because of another program's job"},
+    {"gpu-watchdog", "The CS has cancelled", NULL, RESET},
+    {"gpu-watchdog", "The CS has been cancelled", NULL, RESET},
+    /* Mesa adds the kernel's errno: ECANCELED, ENOMEM, EINVAL. */
+    {"gpu-watchdog", "The CS has been rejected", "(-125)", RESET},
+    {"out-of-device-memory", "The CS has been rejected", "(-12)", NO_ROOM},
+    {"out-of-device-memory", "Not enough memory for command submission", NULL, NO_ROOM},
+    {"gpu-fault", "The CS has been rejected", "(-22)", "the kernel found Mesa's commands invalid"},
+    {"gpu-watchdog", "The CS has been rejected", NULL,
+     "the kernel refused Mesa's commands, as it does after a GPU reset"},
+    {"gpu-watchdog", "HW Exception by GPU node", "GPU Hang", RESET},
+    {"gpu-fault", "HW Exception by GPU node", NULL, "the GPU reported a hardware error"},
+    {"gpu-fault", "Memory access fault by GPU node", NULL, BAD_ADDRESS},
+    {"gpu-fault", "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION", NULL, BAD_ADDRESS},
+    {"gpu-fault", "HSA_STATUS_ERROR_MEMORY_FAULT", NULL, BAD_ADDRESS},
+    {"gpu-fault", "HSA_STATUS_ERROR_EXCEPTION", NULL, "a GPU kernel raised a hardware exception"},
+    {"gpu-fault", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION", NULL,
+     "a GPU kernel has an instruction that this chip lacks"},
+    {"hsa-override-or-mask", "HSA_STATUS_ERROR_INVALID_ISA", NULL,
+     "ROCm was given code for another chip"},
+    {"out-of-device-memory", "HSA_STATUS_ERROR_OUT_OF_RESOURCES", "aborting", NO_ROOM},
+    {"gpu-not-reached", "HSA_STATUS_ERROR_OUT_OF_RESOURCES", NULL,
+     "ROCm could not open the GPU, or ran out of memory"},
+    {"gpu-fault", "HSA_STATUS_ERROR", "aborting", QUEUE_ERROR},
+    {"gpu-fault", "callbackQueue aborting", NULL, QUEUE_ERROR},
+    {"opencl-status", "HSA_STATUS_ERROR", NULL, "a call into ROCm's runtime failed"},
     {"pocl-unknown-cpu", "unknown target CPU 'generic'", NULL,
      "PoCL's LLVM does not know this CPU"},
+    {0},
 };
 
 const struct known_cause *known_cause_find(const char *text)
 {
-    for (size_t i = 0; i < COUNT_OF(causes); i++) {
-        const struct known_cause *cause = &causes[i];
+    for (const struct known_cause *cause = known_causes; cause->text; cause++)
         if (strstr(text, cause->text) && (!cause->also || strstr(text, cause->also)))
             return cause;
-    }
     return NULL;
 }
 

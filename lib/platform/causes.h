@@ -14,6 +14,9 @@ struct known_cause {
     const char *meaning; /* a short clause */
 };
 
+/* It ends with a row of NULLs. */
+extern const struct known_cause known_causes[];
+
 /* The cause of the first known message that `text` holds, or NULL. */
 const struct known_cause *known_cause_find(const char *text);
 /* Adds the meaning in brackets, if it is known, to a message in a buffer of `size` bytes. */

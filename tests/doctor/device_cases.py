@@ -227,6 +227,29 @@ DEVICE_CASES = [
         "sudo dmesg",
     ),
     Case(
+        "gpu-watchdog",
+        "error",
+        POLARIS.rusticl(RX_580, **fails("run", "amdgpu: The CS has cancelled", "crashed")),
+        POLARIS.rusticl(RX_580, **fails("run", "the driver aborted (SIGABRT)", "crashed")),
+        "sudo dmesg",
+    ),
+    Case(
+        "gpu-fault",
+        "error",
+        NAVI.driver(
+            "rocm", RX_6700, **fails("run", "Memory access fault by GPU node-1", "crashed")
+        ),
+        NAVI.driver("rocm", RX_6700, **fails("run", "the driver aborted (SIGABRT)", "crashed")),
+        "sudo dmesg",
+    ),
+    Case(
+        "driver-died",
+        "error",
+        POLARIS.rusticl(RX_580, died_in_use=True, **fails("run", "it aborted", "crashed")),
+        POLARIS.rusticl(RX_580, **fails("run", "it aborted", "crashed")),
+        "clinfer/deaths",
+    ),
+    Case(
         "pocl-unknown-cpu",
         "error",
         Machine().driver("pocl", CPU, **fails("build", "error: unknown target CPU 'generic'")),

@@ -281,6 +281,40 @@ class Logs(DoctorTestCase):
                 self.assertEqual(findings[fault]["evidence"], f"Line 2: {line}")
                 self.assertTrue(findings[fault]["fix"])
 
+    def test_what_amds_drivers_say_after_a_reset_or_a_fault(self):
+        lost = "amdgpu: The CS has cancelled because the context is lost. This context is"
+        rejected = "amdgpu: The CS has been rejected, see dmesg for more information"
+        queue = (
+            ":0:rocdevice.cpp :2992: Callback: Queue 0x7f00 aborting with error : HSA_STATUS_ERROR"
+        )
+        for line, fault, words in [
+            (f"{lost} guilty of a hard recovery.", "gpu-watchdog", "reset the GPU"),
+            (f"{lost} innocent.", "gpu-watchdog", "another program"),
+            ("radv/amdgpu: The CS has been cancelled because", "gpu-watchdog", "reset the GPU"),
+            (f"{rejected} (-125).", "gpu-watchdog", "reset the GPU"),
+            (f"{rejected}.", "gpu-watchdog", "after a GPU reset"),
+            (f"{rejected} (-12).", "out-of-device-memory", "no memory"),
+            (f"{rejected} (-22).", "gpu-fault", "invalid"),
+            (
+                "HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang",
+                "gpu-watchdog",
+                "reset",
+            ),
+            ("Memory access fault by GPU node-1 on address 0x7f00.", "gpu-fault", "address"),
+            (f"{queue}_MEMORY_APERTURE_VIOLATION: The agent", "gpu-fault", "address"),
+            (f"{queue}_ILLEGAL_INSTRUCTION: The agent", "gpu-fault", "instruction"),
+            (f"{queue}_EXCEPTION: An HSAIL operation", "gpu-fault", "exception"),
+            (f"{queue}_INVALID_ISA: The instruction", "hsa-override-or-mask", "another chip"),
+            (f"{queue}_OUT_OF_RESOURCES: The runtime", "out-of-device-memory", "no memory"),
+            (f"{queue}_INVALID_PACKET_FORMAT: The AQL", "gpu-fault", "queue"),
+            ("Call returned HSA_STATUS_ERROR_OUT_OF_RESOURCES", "gpu-not-reached", "open the GPU"),
+            ("Call returned HSA_STATUS_ERROR_INVALID_AGENT", "opencl-status", "ROCm"),
+        ]:
+            with self.subTest(line):
+                findings = self.explain(f"{line}\n")
+                self.assertEqual(list(findings), [fault])
+                self.assertIn(words, findings[fault]["summary"])
+
     def test_other_numbers_are_not_statuses(self):
         log = """main: seed = -1, n_predict = -1
 ggml_opencl: selecting device: 'gfx1031', offset -5

@@ -156,6 +156,18 @@ class Live(MachineTestCase, DoctorTestCase):
         driver.configure()
         self.assertEqual(self.alarms()[0], {})
 
+    def test_a_reset_in_the_probe_is_not_taken_for_a_compiler_bug(self):
+        self.without_clblast()
+        self.env["RUSTICL_ENABLE"] = "radeonsi"
+        self.add_pci_gpu("0000:07:00.0", 0x1002, 0x67DF)
+        words = "amdgpu: The CS has been rejected (-125), but the context isn't robust."
+        self.add_driver(
+            RUSTICL, RX_580_RUSTICL, compiler="abort", message=words, chatter="error: x"
+        )
+        found, findings = self.alarms()
+        self.assertEqual(found, {"gpu-watchdog": "error"})
+        self.assertIn(f"{words} (the kernel reset the GPU", findings["gpu-watchdog"]["evidence"])
+
     def test_rocm_is_not_started_for_a_hawaii_card_alone(self):
         self.without_clblast()
         (self.vendors / "pocl.icd").write_bytes((VENDORS / "pocl.icd").read_bytes())
