@@ -168,6 +168,7 @@ static bool start(void)
     calls.clGetDeviceIDs = get_devices;
     calls.clGetDeviceInfo = get_device_info;
     intercept_work();
+    intercept_deaths();
     uint64_t tag = LOADER_MANAGED_TAG;
     memcpy((void *)&tag_only.clGetPlatformIDs, &tag, sizeof tag_only.clGetPlatformIDs);
     platform.calls = setting(WHOLE_PLATFORM, "loader_managed") ? &tag_only : &calls;

@@ -30,3 +30,5 @@ extern struct _cl_icd_dispatch calls;
 
 /* Replaces the entries of `calls` that make and use contexts. */
 void intercept_work(void);
+/* Then adds the deaths that the setting "at" asks for. */
+void intercept_deaths(void);

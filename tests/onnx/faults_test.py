@@ -35,6 +35,10 @@ class Faults(MachineTestCase):
         driver.configure(real_memory=0)
         self.assertIn("ALLOCATION_FAILURE", self.report(expected)["fallbacks"][0]["reason"])
 
+        driver.configure(dies="crash", at="launch", after=healthy["launches"] - 1)
+        (self.folder / "y.npy").unlink()
+        self.assertIn("SIGSEGV", self.report(expected)["fallbacks"][0]["reason"])
+
     def test_a_new_shape_compiles_nothing(self):
         driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
         data, compiled = convolutions_with_norms()[0], []

@@ -4,7 +4,7 @@ import re
 
 from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
 from harness import main
-from server_case import MODEL, ServerCase
+from server_case import MODEL, PATIENCE, ServerCase, eventually
 from tiny_model import write_tiny_llama
 
 PROMPTS = ["Red one", "Red two", "Blue"]
@@ -46,6 +46,29 @@ class Device(ServerCase, MachineTestCase):
         body = {"prompt": "a", "max_tokens": 99, "ignore_eos": True}
         error = server.ask("/v1/completions", body, status=500)["error"]
         self.assertIn("CL_OUT_OF_RESOURCES", error["message"])
+
+    def test_a_driver_that_dies_costs_no_request(self):
+        self.model = write_tiny_llama(self.folder / "tiny.gguf", "f16")
+        death = {"dies": "abort", "at": "read", "after": 12, "thread": "awaited"}
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM, **death)
+        server = self.serve_on_the_card("--idle-unload", 1)
+        self.assertNotIn("SIGABRT", server.log())
+        self.check_answers(server)
+        self.assertIn("SIGABRT", server.log())
+        server.await_metric("clinfer_model_loaded", 0)
+        self.check_answers(server)
+        self.assertEqual(server.metric("clinfer_device_info", 'platform="cpu"'), 1)
+        self.assertEqual(driver.events("context").count("main"), 1)
+
+    def test_a_second_signal_inside_the_driver_is_not_its_exit(self):
+        self.model = write_tiny_llama(self.folder / "tiny.gguf", "f16")
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM, dies="hang", at="release")
+        server = self.serve_on_the_card()
+        server.process.terminate()
+        eventually(lambda: driver.events("hang"))
+        server.process.terminate()
+        self.assertEqual(server.process.wait(PATIENCE), 1)
+        self.assertEqual(list(self.cache.glob("deaths/*")), [])
 
     def test_there_are_only_as_many_slots_as_fit_beside_the_layers(self):
         self.add_driver(AMD_APP, RX_6700_XT_ROCM)

@@ -8,6 +8,11 @@ Faults, as keywords of `add_driver` and `FakeDriver.configure`:
 
     listing, context, compiler   "crash", "abort", "exit", "hang", "spin" or "fail" at that step
     main_context                 the same, but not in the probe process
+    dies                         the same, or "null", "trap", "_exit" or "double_free", ...
+    at, after=N                  ... outside the probe, at "start", "context", "build", "write",
+                                 "launch", "clblast", "read", "release" or "exit", after N of those;
+                                 at "SIGUSR2", whichever code that interrupts aborts
+    thread                       ... on a thread of its own, which is "awaited" or "free"
     message                      its last words, or the log of a failed build
     helper=1                     first it forks a process that stays
     wrong=1                      launches report success and write nothing
