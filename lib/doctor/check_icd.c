@@ -34,8 +34,9 @@ static const char *trimmed_library(struct diagnosis *diagnosis, const char *libr
 {
     const char *start = library + text_bom_size(library, strlen(library));
     start += strspn(start, " \t\r\n\"'");
-    size_t length = strcspn(start, "\r\n\"'");
-    while (length && (start[length - 1] == ' ' || start[length - 1] == '\t'))
+    /* An apostrophe may be part of a folder's name. */
+    size_t length = strcspn(start, "\r\n\"");
+    while (length && strchr(" \t'", start[length - 1]))
         length--;
     return length == strlen(library) ? library : formatted(diagnosis, "%.*s", (int)length, start);
 }
