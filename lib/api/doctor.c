@@ -9,11 +9,8 @@
 #include "doctor/overview.h"
 #include "doctor/text.h"
 
-#include <limits.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define WHAT "the diagnosis"
 
@@ -189,20 +186,13 @@ clinfer_status clinfer_diagnosis_snapshot(clinfer_diagnosis *diagnosis, const ch
     RETURN_IF_NULL(error, json);
     *json = NULL;
     RETURN_IF_NULL(error, diagnosis);
-    char host[HOST_NAME_MAX + 1] = "", room[4096];
-    struct passwd entry, *account = NULL;
-    gethostname(host, sizeof host - 1);
-    getpwuid_r(geteuid(), &entry, room, sizeof room, &account);
-    const struct identity nobody = {0},
-                          identity = {
-                              .homes = {getenv("HOME"), account ? account->pw_dir : NULL},
-                              .users = {getenv("USER"), getenv("SUDO_USER"),
-                                        account ? account->pw_name : NULL},
-                              .host = host,
-                          };
+    struct identity identity = {0};
+    if (!diagnosis->was_saved)
+        identity_of_host(&identity);
     bytes_free(&diagnosis->json);
-    clinfer_status status = snapshot_write(
-        &diagnosis->snapshot, diagnosis->was_saved ? &nobody : &identity, &diagnosis->json, error);
+    clinfer_status status =
+        snapshot_write(&diagnosis->snapshot, &identity, &diagnosis->json, error);
+    identity_free(&identity);
     *json = status == CLINFER_OK ? diagnosis->json.data : NULL;
     return status;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "doctor/redact.h"
 #include "platform/inventory.h"
 #include "platform/pci.h"
 #include "platform/selftest.h"
@@ -166,12 +167,7 @@ struct snapshot {
 #define EACH_VARIABLE(item, snapshot)                                                              \
     EACH_OF(variable, item, (snapshot)->variables, (snapshot)->variable_count)
 
-/* What a saved snapshot must not hold. Each may be NULL. */
-struct identity {
-    const char *homes[2], *users[3], *host;
-};
-
-clinfer_status snapshot_write(const struct snapshot *snapshot, const struct identity *identity,
+clinfer_status snapshot_write(const struct snapshot *snapshot, struct identity *identity,
                               struct bytes *json, clinfer_error *error);
 /* Fills a zeroed snapshot. `name` is for messages. Absent keys stay zero; unknown ones are
  * skipped. */

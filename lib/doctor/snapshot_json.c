@@ -14,8 +14,9 @@
 #define MARKER "clinfer_snapshot"
 
 enum field_kind {
-    FIELD_TEXT, /* may hold a private name */
-    FIELD_WORD, /* cannot, and must survive a host that is called "fedora" */
+    FIELD_TEXT,  /* may hold a private name */
+    FIELD_WORD,  /* cannot, and must survive a host that is called "fedora" */
+    FIELD_GROUP, /* is left out unless it is a well-known one: its number says as much */
     FIELD_FLAG,
     FIELD_NUMBER,
     FIELD_ENUM,
@@ -32,6 +33,7 @@ struct field {
 /* clang-format off */
 #define TEXT(key, member) {key, FIELD_TEXT, MEMBER(member), NULL}
 #define WORD(key, member) {key, FIELD_WORD, MEMBER(member), NULL}
+#define GROUP(key, member) {key, FIELD_GROUP, MEMBER(member), NULL}
 #define FLAG(key, member) {key, FIELD_FLAG, MEMBER(member), NULL}
 #define NUMBER(key, member) {key, FIELD_NUMBER, MEMBER(member), NULL}
 #define ENUM(key, member, names) {key, FIELD_ENUM, MEMBER(member), names}
@@ -142,7 +144,7 @@ static const struct field node_fields[] = {
     ENUM("state", state, node_states),
     NUMBER("mode", mode),
     NUMBER("group_id", group_id),
-    TEXT("group", group),
+    GROUP("group", group),
     FLAG("mode_allows", mode_allows),
     {0},
 };
@@ -232,7 +234,7 @@ static const struct section sections[] = {
     {.key = "choice", .fields = choice_fields},
 };
 
-static json_t *text_to_json(const char *text, const struct identity *identity)
+static json_t *text_to_json(const char *text, struct identity *identity)
 {
     struct bytes clean = {0};
     redact(text, identity, &clean);
@@ -242,13 +244,15 @@ static json_t *text_to_json(const char *text, const struct identity *identity)
 }
 
 static json_t *field_to_json(const struct field *field, const void *member,
-                             const struct identity *identity)
+                             struct identity *identity)
 {
     switch (field->kind) {
     case FIELD_TEXT:
         return text_to_json(member, identity);
     case FIELD_WORD:
-        return text_to_json(member, &(struct identity){0});
+        return text_to_json(member, NULL);
+    case FIELD_GROUP:
+        return text_to_json(redact_is_public(member, strlen(member)) ? member : "", NULL);
     case FIELD_FLAG:
         return json_boolean(*(const bool *)member);
     case FIELD_NUMBER:
@@ -262,7 +266,7 @@ static json_t *field_to_json(const struct field *field, const void *member,
 
 /* Takes `object`, and returns it or NULL. */
 static json_t *record_to_json(json_t *object, const struct field *fields, const void *record,
-                              const struct identity *identity)
+                              struct identity *identity)
 {
     for (const struct field *field = fields; field->key; field++) {
         json_t *value = field_to_json(field, (const char *)record + field->offset, identity);
@@ -275,7 +279,7 @@ static json_t *record_to_json(json_t *object, const struct field *fields, const 
 }
 
 static json_t *section_to_json(const struct section *section, const char *snapshot,
-                               const struct identity *identity)
+                               struct identity *identity)
 {
     if (!section->capacity)
         return record_to_json(json_object(), section->fields, snapshot, identity);
@@ -297,8 +301,8 @@ static int append_json(const char *data, size_t size, void *out)
     return 0;
 }
 
-clinfer_status snapshot_write(const struct snapshot *snapshot, const struct identity *identity,
-                              struct bytes *json, clinfer_error *error)
+/* NULL if out of memory. */
+static json_t *snapshot_to_json(const struct snapshot *snapshot, struct identity *identity)
 {
     json_t *top = json_pack("{si,ss}", MARKER, SNAPSHOT_VERSION, "written_by", PACKAGE_STRING);
     top = record_to_json(top, top_fields, snapshot, identity);
@@ -307,8 +311,21 @@ clinfer_status snapshot_write(const struct snapshot *snapshot, const struct iden
         json_t *value = section_to_json(&sections[i], (const char *)snapshot, identity);
         whole = json_object_set_new(top, sections[i].key, value) == 0;
     }
-    whole =
-        whole && !json_dump_callback(top, append_json, json, JSON_INDENT(1) | JSON_ENSURE_ASCII);
+    if (whole)
+        return top;
+    json_decref(top);
+    return NULL;
+}
+
+clinfer_status snapshot_write(const struct snapshot *snapshot, struct identity *identity,
+                              struct bytes *json, clinfer_error *error)
+{
+    /* Twice, because a later field may give away a name that an earlier one holds. */
+    json_t *first = snapshot_to_json(snapshot, identity);
+    json_t *top = first ? snapshot_to_json(snapshot, identity) : NULL;
+    json_decref(first);
+    bool whole =
+        top && !json_dump_callback(top, append_json, json, JSON_INDENT(1) | JSON_ENSURE_ASCII);
     bytes_append_text(json, "\n");
     json_decref(top);
     return whole && !json->failed ? CLINFER_OK : FAIL_MEMORY(error, "snapshot");

@@ -17,6 +17,7 @@ from fake_drivers import (
 )
 from harness import VENDORS, main
 from machines import DoctorTestCase, alarms
+from scenes import POLARIS, RENDER
 
 
 class Live(MachineTestCase, DoctorTestCase):
@@ -221,6 +222,56 @@ class Live(MachineTestCase, DoctorTestCase):
             (entry["file"], entry["library"]), ("~/icd/a.icd", "/srv/USER/HOST/libgone.so")
         )
         self.assertNotRegex(text, r"\bada\b|grace|people|secret")
+
+    def test_the_snapshot_has_no_other_users_names(self):
+        self.without_clblast()
+        accounts = ["hopper:x:1001:1001::/data/g.murray:/bin/sh", "nvidia:x:1002:1002::/:/bin/sh"]
+        self.write("etc/passwd", "\n".join([*accounts, "daemon:x:1:1::/usr/sbin:/bin/sh"]))
+        self.write("etc/group", "turinglab:x:2000:hopper\n")
+        paths = [
+            "/home/ada-lovelace/lib",
+            "/run/media/edsger/disk",
+            "/media/barbara/disk",
+            "/mnt/c/Users/Kay O'Neil/lib",
+            "/mnt/old/home/niklaus/lib",
+            "/nix/var/nix/profiles/per-user/dennis/lib",
+            "~ken/lib",
+            "/data/g.murray/lib",
+            "/scratch/turinglab/hopper_build",
+        ]
+        for number, path in enumerate(paths):
+            (self.vendors / f"{number}.icd").write_text(f"{path}/libnvidia-opencl.so.1\n")
+        words = "cache of barbara is owned by hopper, not by daemon"
+        self.add_driver(AMD_APP, RX_6700_XT_ROCM, listing="abort", message=words)
+        env = {"HOME": "/home/ada", "USER": "ada", "CUDA_VISIBLE_DEVICES": "C:\\Users\\Bjarne"}
+        saved = self.folder / "saved.json"
+        live = self.findings("--save", saved, env=env)
+        text = saved.read_text()
+        names = (
+            "ada|lovelace|edsger|barbara|Kay|Neil|niklaus|dennis|ken|murray|turing|hopper|Bjarne"
+        )
+        self.assertNotRegex(text, rf"\b({names})")
+        self.assertRegex(text, r"cache of USER\d+ is owned by USER\d+, not by daemon")
+        libraries = [entry["library"] for entry in json.loads(text)["icds"]]
+        self.assertEqual(len(set(libraries)), len(paths) + 1)
+        self.assertEqual(sum("libnvidia-opencl.so.1" in name for name in libraries), len(paths))
+        again = self.findings("--from", saved)
+        self.assertEqual(
+            *([(f["id"], f["severity"], f["summary"]) for f in x.values()] for x in (live, again))
+        )
+        self.assertEqual(self.clinfer("doctor", "--from", saved, "--save", "-").stdout, text)
+
+    def test_a_private_group_is_saved_as_its_number(self):
+        for group, kept, joined in [("grace", "", "1001"), ("render", "render", "render")]:
+            machine = POLARIS.rusticl().node(
+                RENDER, state="denied", mode=0o660, mode_allows=False, group=group, group_id=1001
+            )
+            command = ["doctor", "--from", "-", "--save", "-"]
+            text = self.clinfer(*command, stdin=json.dumps(machine.facts), status=1).stdout
+            groups = {node["path"]: node["group"] for node in json.loads(text)["nodes"]}
+            self.assertEqual(groups[RENDER], kept)
+            fix = self.findings("--from", "-", stdin=text)["device-node-permission"]["fix"]
+            self.assertIn(f"usermod -aG {joined} ", fix)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ CLINFER_API const clinfer_finding *clinfer_diagnosis_finding(const clinfer_diagn
                                                              size_t index);
 CLINFER_API const clinfer_fact *clinfer_diagnosis_fact(const clinfer_diagnosis *diagnosis,
                                                        size_t index);
-/* The snapshot as JSON, without user name, host name or home path. It lives until the next call. */
+/* The snapshot as JSON, without the names of users or of the host. It lives until the next call. */
 CLINFER_API clinfer_status clinfer_diagnosis_snapshot(clinfer_diagnosis *diagnosis,
                                                       const char **json, clinfer_error *error);
 CLINFER_API void clinfer_diagnosis_free(clinfer_diagnosis *diagnosis);
