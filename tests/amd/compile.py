@@ -1,123 +1,161 @@
-"""Compile every kernel that each AMD card would get, and check what the compiler made of it.
+"""Compile every program that each AMD card would get, and check what the compiler made of it.
 
-    compile.py BUILD_FOLDER [--table] [GFX]...
+    compile.py BUILD_FOLDER [--mesa ROOT] [--table] [--decoding] [--only PATTERN] [TARGET]...
 
-Nothing is run. Needs clang and the ROCm device libraries.
+Nothing is run. Without --mesa the compiler is clang, as under ROCm.
 """
 
 import argparse
 import json
 import os
 import re
-import shutil
-import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-TARGETS = ["gfx803", "gfx900", "gfx906", "gfx90c", "gfx1010", "gfx1012", "gfx1031", "gfx1100"]
-WITH_DOT = {"gfx906", "gfx1012", "gfx1031", "gfx1100"}
-SYNTAX_ONLY = {"gfx1100"}  # Debian 12's device libraries do not know it
-MUST_NOT_SPILL = ("matvec", "matmul", "attention", "gemm", "conv", "finish")
+from listings import slots_a_weight
+from mesa import Mesa
+from programs import Compiled, Program
+from rocm import Rocm
+
+WITH_DOT = {"gfx906", "gfx1012", "gfx1031", "gfx1100", "navi21", "navi31"}
+IN_REGISTERS = ("matvec", "matmul", "attention", "gemm", "conv", "finish", "norm", "gather")
 LOCAL_MEMORY = 32 * 1024
+PROGRAMS_A_TASK = 24
 
 
-class Program(NamedTuple):
+class Card(NamedTuple):
+    """From AMD's specifications."""
+
+    name: str
+    compute_units: int
+    boost_clock: float
+    bandwidth: float
+
+    def slots_a_byte(self) -> float:
+        return 64 * self.compute_units * self.boost_clock / self.bandwidth
+
+
+# The shim has no navi22, whose instructions are navi21's.
+CARDS = {
+    "polaris10": Card("RX 580", 36, 1340e6, 256e9),
+    "navi10": Card("RX 5700 XT", 40, 1905e6, 448e9),
+    "navi21": Card("RX 6700 XT", 40, 2581e6, 384e9),
+}
+CARDS |= {"gfx803": CARDS["polaris10"], "gfx1010": CARDS["navi10"], "gfx1031": CARDS["navi21"]}
+
+
+def fewest_waves(target: str, program: Program) -> int:
+    """A SIMD idles while all its waves wait for memory or at a barrier. GCN's shapes are chosen for
+    three under Mesa. Shared heads and f32 weights need too many registers for that, but ask for
+    much memory at once."""
+    has_floats = program.kernel in ("matvec", "matmul") and program.weights == "f32"
+    is_gcn = target in ("polaris10", "renoir")
+    return 3 if is_gcn and not has_floats and program.kernel != "attention" else 2
+
+
+class Result(NamedTuple):
     target: str
-    source: str
-    options: str
+    program: Program
+    compiled: Compiled
+    slots: float | None
 
-    @property
-    def kernel(self) -> str:
-        return re.findall(r"\bkernel\s+GROUP_OF\(\w+\)\s+void\s+(\w+)", self.source)[0]
+    def decoding_limit(self) -> float | None:
+        """The instructions that the card issues while its memory delivers a weight."""
+        decodes = self.program.kernel == "matvec" and self.program.constant("TOKENS") == 1
+        if self.target not in CARDS or not decodes:
+            return None
+        return CARDS[self.target].slots_a_byte() * self.program.weight_bytes
 
-    def constant(self, name: str) -> int:
-        found = re.search(rf"-D{name}=(\d+)", self.options)
-        return int(found[1]) if found else 0
+    def problems(self) -> Iterator[str]:
+        program, compiled = self.program, self.compiled
+        is_quantised = program.weight_bytes < 2 and program.kernel in ("matvec", "matmul")
+        wants_dot = is_quantised and self.target in WITH_DOT
+        if wants_dot and not program.constant("DOT"):
+            yield "it is not in the dot tier"
+        if compiled.failure:
+            yield compiled.failure
+        if not compiled.registers:
+            return
+        if program.kernel.startswith(IN_REGISTERS):
+            if compiled.scratch or compiled.spills:
+                yield f"it uses {compiled.scratch} bytes of scratch, with {compiled.spills} spills"
+            if compiled.waves < fewest_waves(self.target, program):
+                yield f"a SIMD holds only {compiled.waves} of its waves"
+        if compiled.local_memory > LOCAL_MEMORY:
+            yield "it takes more than 32 KiB of local memory"
+        if wants_dot and "v_dot4" not in compiled.listing:
+            yield "it holds no v_dot4"
+        limit = self.decoding_limit()
+        if limit and self.slots and self.slots > limit:
+            yield f"arithmetic binds it: {self.slots:.2f} instructions a weight, not {limit:.2f}"
+
+    def row(self) -> str:
+        compiled = self.compiled
+        if not compiled.registers:
+            return "failed" if compiled.failure else "syntax only"
+        text = f"{compiled.registers} registers, {compiled.local_memory} bytes of local memory, "
+        text += f"occupancy {compiled.waves}, scratch {compiled.scratch}"
+        return text + (f", {self.slots:.2f} instructions a weight" if self.slots else "")
 
 
-def find_compiler() -> list[str]:
-    libraries = [*Path("/usr/lib").glob("*/amdgcn/bitcode"), *Path("/opt").glob("*/amdgcn/bitcode")]
-    clang = shutil.which("clang-15") or shutil.which("clang")
-    if not clang or not libraries:
-        sys.exit("clang and the ROCm device libraries are needed; ./bootstrap deps ci has them")
-    return [clang, f"--rocm-device-lib-path={libraries[0]}"]
+def title(target: str, program: Program) -> str:
+    return f"{target} {program.kernel} {program.weights} {program.options}"
 
 
-def programs_for(build: Path, target: str) -> list[Program]:
-    command = [str(build / "tests/amd/kernel-sources"), target]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    return [Program(target, **json.loads(line)) for line in lines]
+def results_for(compiler: Mesa | Rocm, target: str, only: str) -> Iterator[Result]:
+    listed = [Program(**json.loads(line)) for line in compiler.list_programs(target).splitlines()]
+    programs = [program for program in listed if re.search(only, title(target, program))]
+    tasks = [programs[i : i + PROGRAMS_A_TASK] for i in range(0, len(programs), PROGRAMS_A_TASK)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for task, results in zip(tasks, pool.map(partial(compiler.compile, target), tasks)):
+            for program, compiled in zip(task, results):
+                yield Result(target, program, compiled, slots_a_weight(program, compiled.listing))
 
 
-def run_clang(compiler: list[str], program: Program, *flags: str) -> tuple[str, str]:
-    """The output, and the complaints if it failed."""
-    command = [*compiler, "-x", "cl", "-Wall", "-Werror", "-Wno-pass-failed", *flags]
-    result = subprocess.run(
-        [*command, *program.options.split(), "-o", "-", "-"],
-        input=program.source,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    return result.stdout, (result.stderr or "clang failed") if result.returncode else ""
-
-
-def figure(assembly: str, name: str) -> int:
-    return max(int(number) for number in re.findall(rf"; {name}: (\d+)", assembly))
-
-
-def examine(compiler: list[str], program: Program) -> tuple[str, list[str]]:
-    """A line for the table, and the problems."""
-    target = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={program.target}"]
-    is_matrix = program.kernel in ("matvec", "matmul")
-    wants_dot = is_matrix and program.target in WITH_DOT and program.constant("FORMAT") & 63 <= 8
-    problems = []
-    if wants_dot and not program.constant("DOT"):
-        problems.append("it is not in the dot tier")
-    if program.target == TARGETS[0]:
-        problems.append(run_clang(compiler[:1], program, "-cl-std=CL1.1", "-fsyntax-only")[1])
-    if program.target in SYNTAX_ONLY:
-        problems.append(run_clang(compiler[:1], program, *target, "-nogpulib", "-fsyntax-only")[1])
-        return "syntax only", problems
-    assembly, complaints = run_clang(compiler, program, *target, "-O3", "-S")
-    if complaints:
-        return "failed", [complaints]
-    scratch = figure(assembly, "ScratchSize")
-    if scratch and program.kernel.startswith(MUST_NOT_SPILL):
-        problems.append(f"it spills {scratch} bytes")
-    if figure(assembly, "LDSByteSize") > LOCAL_MEMORY:
-        problems.append("it takes more than 32 KiB of local memory")
-    if wants_dot and "v_dot4" not in assembly:
-        problems.append("it holds no v_dot4")
-    registers, occupancy = figure(assembly, "NumVgprs"), figure(assembly, "Occupancy")
-    return f"{registers} registers, occupancy {occupancy}, scratch {scratch}", problems
+def print_decoding(worst: dict[tuple[str, str], tuple[float, float]]) -> None:
+    cards = list(dict.fromkeys(card for _, card in worst))
+    print("| Type |", " | ".join(cards), "|\n|---" + "|---" * len(cards) + "|")
+    for weights in dict.fromkeys(weights for weights, _ in worst):
+        cells = ["{:.1f} of {:.1f}".format(*worst[weights, card]) for card in cards]
+        print(f"| {weights.upper()} |", " | ".join(cells), "|")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Compile the kernels for AMD cards.")
     parser.add_argument("build", type=Path)
-    parser.add_argument("targets", nargs="*", default=TARGETS)
-    parser.add_argument("--table", action="store_true", help="print each kernel's figures")
-    arguments = parser.parse_intermixed_args()
-    compiler = find_compiler()
-    programs = [
-        program for target in arguments.targets for program in programs_for(arguments.build, target)
-    ]
-    failures = 0
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = pool.map(lambda program: examine(compiler, program), programs)
-        for program, (line, found) in zip(programs, results):
-            title = f"{program.target} {program.kernel} {program.options}"
-            problems = [problem for problem in found if problem]
+    parser.add_argument("targets", nargs="*", help="gfx targets, or Mesa's names of chips")
+    parser.add_argument("--mesa", type=Path, metavar="ROOT", help="made by mesa-root.sh")
+    parser.add_argument("--table", action="store_true", help="print each program's figures")
+    parser.add_argument("--decoding", action="store_true", help="print each type's cost and limit")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="of the table's titles")
+    parser.add_argument("--listings", type=Path, metavar="FOLDER", help="keep the machine code")
+    given = parser.parse_intermixed_args()
+    compiler = Mesa(given.build, given.mesa) if given.mesa else Rocm(given.build)
+    count = failures = 0
+    worst: dict[tuple[str, str], tuple[float, float]] = {}
+    for target in given.targets or compiler.targets:
+        for result in results_for(compiler, target, given.only):
+            name, problems = title(target, result.program), list(result.problems())
+            count += 1
             failures += bool(problems)
-            if arguments.table:
-                print(f"{title}: {line}", flush=True)
+            if given.table:
+                print(f"{name}: {result.row()}", flush=True)
+            if given.listings:
+                given.listings.mkdir(parents=True, exist_ok=True)
+                (given.listings / f"{count}.s").write_text(f"; {name}\n{result.compiled.listing}")
             for problem in problems:
-                print(f"FAIL {title}: {problem}", flush=True)
-    print(f"{len(programs)} programs compiled, {failures} with problems")
-    return int(failures > 0 or not programs)
+                print(f"FAIL {name}: {problem}", flush=True)
+            if result.slots and (limit := result.decoding_limit()):
+                key = (result.program.weights, CARDS[target].name)
+                worst[key] = max(worst.get(key, (0, 0)), (result.slots, limit))
+    if given.decoding:
+        print_decoding(worst)
+    print(f"{count} programs compiled, {failures} with problems")
+    return int(failures > 0 or count == 0)
 
 
 if __name__ == "__main__":

@@ -1,23 +1,28 @@
-/* kernel-sources GFX
+/* kernel-sources GFX | LIBRARY
  *
- * Prints, as JSON lines, every program that an AMD card would be given under ROCm. No driver is
- * needed: the lowering code runs against calls that only take notes. */
-#include "tests/ops/harness.h"
+ * Prints, as JSON lines, every program that an AMD card would be given: under ROCm for a gfx
+ * target, or as a driver's library describes its first device. The lowering code runs against calls
+ * that only take notes. */
+#include "tests/amd/card.h"
+#include "tests/amd/model_cases.h"
 
+#include "backend/opencl/layout.h"
 #include "backend/opencl/lower.h"
+#include "base/text.h"
 
 #include <jansson.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 static char handle;
 static json_t *program;
+static enum type weight_type;
 
 static cl_program create_program(cl_context context, cl_uint count, const char **sources,
                                  const size_t *lengths, cl_int *status)
 {
     (void)context, (void)count, (void)lengths;
-    program = json_pack("{s:s}", "source", sources[0]);
+    program = json_pack("{s:s, s:s, s:f}", "source", sources[0], "weights",
+                        type_traits(weight_type)->name, "weight_bytes",
+                        (double)layout_row_bytes(weight_type, 4096) / 4096);
     *status = CL_SUCCESS;
     return (void *)&handle;
 }
@@ -84,14 +89,6 @@ static struct context card = {.cl = &note_taker,
                                          .max_allocation = 2 * GIB}};
 static struct opencl opencl;
 
-static void check(clinfer_status status, const clinfer_error *error)
-{
-    if (status == CLINFER_OK)
-        return;
-    fprintf(stderr, "%s: %s\n", error->what, error->why);
-    exit(1);
-}
-
 static void lower(const struct node *node, struct buffer *buffer)
 {
     struct binding binding;
@@ -102,14 +99,15 @@ static void lower(const struct node *node, struct buffer *buffer)
     struct recipe recipes[MAX_RECIPES];
     const char *obstacle;
     size_t count = recipes_for(&opencl.target, node, recipes, &obstacle);
-    /* CLBlast's kernels are not ours. Ours comes next, and tuning may prefer it. */
-    size_t first = count > 1 && recipes[0].method == METHOD_CLBLAST;
-    struct step *step = NULL;
-    clinfer_error error = {.what = "lowering", .why = "no recipe"};
-    check(count ? step_create(&opencl, node, &binding, &recipes[first], &step, &error)
-                : CLINFER_ERROR_UNSUPPORTED,
-          &error);
-    step_discard(&opencl.base, step);
+    weight_type = node->in[IN_WEIGHT] ? node->in[IN_WEIGHT]->type : TYPE_F32;
+    /* CLBlast's kernels are not ours, and a lower tier's run only after a fault. */
+    for (size_t index = 0; index < count && recipes[index].dot == recipes[0].dot; index++) {
+        struct step *step = NULL;
+        clinfer_error error;
+        if (recipes[index].method != METHOD_CLBLAST)
+            check(step_create(&opencl, node, &binding, &recipes[index], &step, &error), &error);
+        step_discard(&opencl.base, step);
+    }
 }
 
 static void print_case(void *buffer, const struct op_case *op_case)
@@ -127,8 +125,7 @@ static void print_case(void *buffer, const struct op_case *op_case)
     card.device.compute_units = 1;
     lower(&example.node, buffer);
     card.device.compute_units = 60;
-    if (op_case->form.op == OP_ATTENTION || op_case->form.in[IN_WEIGHT] == TYPE_Q6_K)
-        lower(&example.node, buffer);
+    lower(&example.node, buffer);
     example_free(&example);
 }
 
@@ -136,12 +133,16 @@ int main(int count, char **arguments)
 {
     if (count != 2)
         return 2;
-    snprintf(card.device.gfx, sizeof card.device.gfx, "%s", arguments[1]);
+    if (text_starts(arguments[1], "gfx"))
+        STORE(card.device.gfx, arguments[1]);
+    else
+        card.device = first_device_of(arguments[1]);
     opencl_init(&opencl, &card);
     opencl.target.dot = dot_spelling_for(&card.device, TIER_AUTO);
     struct buffer *buffer = NULL;
     clinfer_error error;
     check(storage_allocate(&opencl.base, 1, &buffer, &error), &error);
+    add_model_cases(&(struct visitor){print_case, buffer});
     for_each_case(print_case, buffer);
     storage_release(&opencl.base, buffer);
     return 0;

@@ -1,0 +1,35 @@
+"""A program that a card would get, and what a compiler made of it."""
+
+import re
+from typing import NamedTuple
+
+
+class Program(NamedTuple):
+    source: str
+    options: str
+    weights: str  # their type
+    weight_bytes: float  # for each, on the device
+
+    @property
+    def kernel(self) -> str:
+        return re.findall(r"\bkernel\s+GROUP_OF\(\w+\)\s+void\s+(\w+)", self.source)[0]
+
+    def constant(self, name: str) -> int:
+        found = re.search(rf"-D{name}=(\d+)", self.options)
+        return int(found[1]) if found else 0
+
+
+class Compiled(NamedTuple):
+    """Where a program has several kernels, the worst of each figure."""
+
+    failure: str = ""
+    registers: int = 0
+    waves: int = 0  # that a SIMD holds at once
+    scratch: int = 0
+    spills: int = 0
+    local_memory: int = 0
+    listing: str = ""
+
+
+def figures(text: str, label: str) -> list[int]:
+    return [int(number) for number in re.findall(rf"^(?:; )?{label}: (\d+)", text, re.MULTILINE)]
