@@ -18,24 +18,24 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
                                       global const uchar *values, global const int4 *batch,
                                       global float *out, uint heads_per_key, uint key_width,
                                       uint context, uint window, float scale, float soft_cap,
-                                      uint rows, global const uint *ancestry)
+                                      uint rows, global const uint *ancestry, GRID_ARGUMENTS)
 {
     local float4 aligned[(SHARED_SIZE + 3) / 4];
     local float scores[HEADS * TILE], peaks[HEADS * SLOTS], totals[SLOTS];
     local float *shared = (local float *)aligned;
     const uint item = get_local_id(0), lane = item % LANES, slot = item / LANES;
-    const uint part = get_group_id(1), parts = get_num_groups(1);
+    const uint part = GROUP_ID(1), parts = GROUPS(1);
 #if BIDIRECTIONAL
-    const uint bands = (rows + HEADS - 1) / HEADS, first_row = get_group_id(2) % bands * HEADS;
-    const uint sequence = get_group_id(2) / bands, head_count = min((uint)HEADS, rows - first_row);
+    const uint bands = (rows + HEADS - 1) / HEADS, first_row = GROUP_ID(2) % bands * HEADS;
+    const uint sequence = GROUP_ID(2) / bands, head_count = min((uint)HEADS, rows - first_row);
     const uint position = keys_seen(batch, LENGTHS, sequence, context) - 1;
-    const uint head_step = get_num_groups(0), key_head = get_group_id(0) / heads_per_key;
-    const uint first_head = (sequence * rows + first_row) * head_step + get_group_id(0);
+    const uint head_step = GROUPS(0), key_head = GROUP_ID(0) / heads_per_key;
+    const uint first_head = (sequence * rows + first_row) * head_step + GROUP_ID(0);
 #else
-    const int4 at = batch[get_group_id(2)];
+    const int4 at = batch[GROUP_ID(2)];
     const uint sequence = at.y, position = at.z, head_count = HEADS;
-    const uint head_step = 1, key_head = get_group_id(0) * HEADS / heads_per_key;
-    const uint first_head = (get_group_id(2) * get_num_groups(0) + get_group_id(0)) * HEADS;
+    const uint head_step = 1, key_head = GROUP_ID(0) * HEADS / heads_per_key;
+    const uint first_head = (GROUP_ID(2) * GROUPS(0) + GROUP_ID(0)) * HEADS;
 #endif
 
     float8 query[HEADS], sum[HEADS];

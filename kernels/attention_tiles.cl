@@ -1,46 +1,48 @@
 /* Attention for consecutive positions of one sequence, as in a prompt. If BIDIRECTIONAL,
  * the third axis of the grid is the sequence, which has `rows` queries.
  *
- * A work-group takes 64 queries of one head through the keys, 64 at a time, with an online
- * softmax. Each of its 16 by 16 work-items scores 4 queries against 4 keys, then sums QUADS
- * vectors of values for those 4 queries. */
+ * A work-group takes 16 * QUERIES queries of one head through the keys, 64 at a time, with an
+ * online softmax. Each of its 16 by 16 work-items scores QUERIES queries against 4 keys, then sums
+ * QUADS vectors of values for those queries. The values of VALUE_KEYS keys are staged at once. */
 #define TILE 64
+#define TILE_QUERIES (16 * QUERIES)
 #define QUADS ((HEAD_SIZE + 63) / 64)
 #define HEAD_QUADS (HEAD_SIZE / 4)
-/* Keys whose values are staged at once. */
-#define VALUE_KEYS (QUADS == 1 ? 32 : QUADS == 2 ? 16 : 8)
+#define STAGED_SIZE (VALUE_KEYS * HEAD_QUADS > TILE * 4 ? VALUE_KEYS * HEAD_QUADS : TILE * 4)
 #define SCORE_PITCH 17
 
 kernel GROUP_OF(256) void attention_tiles(global const float *queries, global const uchar *keys,
                                           global const uchar *values, global const int4 *batch,
                                           global float *out, uint heads_per_key, uint key_width,
                                           uint context, uint window, float scale, float soft_cap,
-                                          uint rows)
+                                          uint rows, GRID_ARGUMENTS)
 {
     /* First 32 columns of the queries and of the keys, then the softmax weights. */
     local float4 shared[TILE * SCORE_PITCH];
-    local float4 staged_values[VALUE_KEYS * HEAD_QUADS], row_parts[TILE * 4];
+    local float4 staged_values[STAGED_SIZE];
+    /* Each work-item's peak or total for a query, while no values are staged. */
+    local float4 *row_parts = staged_values;
     const uint item = get_local_id(0), across = item % 16, down = item / 16;
-    const uint head = get_group_id(0), width = get_num_groups(0) * HEAD_SIZE;
+    const uint head = GROUP_ID(0), width = GROUPS(0) * HEAD_SIZE;
     /* The last queries have the most keys, so they start first. */
-    const uint first_row = (get_num_groups(1) - 1 - get_group_id(1)) * TILE;
+    const uint first_row = (GROUPS(1) - 1 - GROUP_ID(1)) * TILE_QUERIES;
 #if BIDIRECTIONAL
-    const int4 at = (int4)(0, (int)get_group_id(2), 0, 0);
+    const int4 at = (int4)(0, (int)GROUP_ID(2), 0, 0);
     const uint end = keys_seen(batch, LENGTHS, at.y, context);
     queries += at.y * rows * width;
     out += at.y * rows * width;
 #else
     const int4 at = batch[first_row];
-    const uint end = at.z + min((uint)TILE, rows - first_row);
+    const uint end = at.z + min((uint)TILE_QUERIES, rows - first_row);
 #endif
     const uint base = at.y * context * key_width + head / heads_per_key * HEAD_SIZE;
     global const float8 *own_query =
         (global const float8 *)(queries + min(first_row + item / 4, rows - 1) * width +
                                 head * HEAD_SIZE);
 
-    float4 sum[4][QUADS];
-    float peak[4], total[4];
-    unrolled_for (uint query = 0; query < 4; query++) {
+    float4 sum[QUERIES][QUADS];
+    float peak[QUERIES], total[QUERIES];
+    unrolled_for (uint query = 0; query < QUERIES; query++) {
         unrolled_for (uint quad = 0; quad < QUADS; quad++)
             sum[query][quad] = 0.0f;
         peak[query] = NO_SCORE;
@@ -48,8 +50,8 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
     }
 
     rolled_for (uint start = window_start(at.z, window); start < end; start += TILE) {
-        float score[4][4] = {{0}};
-        rolled_for (uint column = 0; column < HEAD_SIZE; column += 32) {
+        float score[QUERIES][4] = {{0}};
+        rolled_for (uint column = 0; column < ROLLED(HEAD_SIZE); column += 32) {
             uint own_column = column + item % 4 * 8;
             float8 q = 0.0f, k = 0.0f;
             if (own_column < HEAD_SIZE) {
@@ -70,7 +72,7 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
                 float4 ks[4];
                 unrolled_for (uint key = 0; key < 4; key++)
                     ks[key] = shared[(8 + quad) * (TILE + 1) + across + 16 * key];
-                unrolled_for (uint query = 0; query < 4; query++) {
+                unrolled_for (uint query = 0; query < QUERIES; query++) {
                     float4 qs = shared[quad * (TILE + 1) + down + 16 * query];
                     unrolled_for (uint key = 0; key < 4; key++)
                         score[query][key] = dot_add(qs, ks[key], score[query][key]);
@@ -78,7 +80,7 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
             }
         }
 
-        unrolled_for (uint query = 0; query < 4; query++) {
+        unrolled_for (uint query = 0; query < QUERIES; query++) {
             uint position = BIDIRECTIONAL ? end - 1 : at.z + down + 16 * query;
             uint oldest = BIDIRECTIONAL ? 0 : window_start(position, window);
             float best = NO_SCORE;
@@ -92,7 +94,7 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
             ((local float *)row_parts)[(down + 16 * query) * 16 + across] = best;
         }
         SYNC();
-        unrolled_for (uint query = 0; query < 4; query++) {
+        unrolled_for (uint query = 0; query < QUERIES; query++) {
             local const float4 *bests = row_parts + (down + 16 * query) * 4;
             float higher =
                 fmax(peak[query], max4(fmax(fmax(bests[0], bests[1]), fmax(bests[2], bests[3]))));
@@ -109,7 +111,7 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
             }
         }
 
-        rolled_for (uint first_key = 0; first_key < TILE; first_key += VALUE_KEYS) {
+        rolled_for (uint first_key = 0; first_key < ROLLED(TILE); first_key += VALUE_KEYS) {
             float8 v = 0.0f;
             if (item < VALUE_KEYS * HEAD_SIZE / 8) {
                 octet value;
@@ -124,9 +126,9 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
                 staged_values[2 * item + 1] = v.hi;
             }
             SYNC();
-            rolled_for (uint key = 0; key < VALUE_KEYS; key += 4) {
-                float4 weights[4];
-                unrolled_for (uint query = 0; query < 4; query++)
+            rolled_for (uint key = 0; key < ROLLED(VALUE_KEYS); key += 4) {
+                float4 weights[QUERIES];
+                unrolled_for (uint query = 0; query < QUERIES; query++)
                     weights[query] =
                         shared[(down + 16 * query) * SCORE_PITCH + (first_key + key) / 4];
                 unrolled_for (uint quad = 0; quad < QUADS; quad++) {
@@ -134,7 +136,7 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
                                                min(across + 16 * quad, (uint)HEAD_QUADS - 1);
                     float4 v0 = from[0], v1 = from[HEAD_QUADS];
                     float4 v2 = from[2 * HEAD_QUADS], v3 = from[3 * HEAD_QUADS];
-                    unrolled_for (uint query = 0; query < 4; query++) {
+                    unrolled_for (uint query = 0; query < QUERIES; query++) {
                         float4 w = weights[query];
                         sum[query][quad] =
                             sum[query][quad] + w.x * v0 + w.y * v1 + w.z * v2 + w.w * v3;
@@ -144,10 +146,11 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
         }
     }
 
-    unrolled_for (uint query = 0; query < 4; query++)
+    SYNC();
+    unrolled_for (uint query = 0; query < QUERIES; query++)
         ((local float *)row_parts)[(down + 16 * query) * 16 + across] = total[query];
     SYNC();
-    unrolled_for (uint query = 0; query < 4; query++) {
+    unrolled_for (uint query = 0; query < QUERIES; query++) {
         uint row = first_row + down + 16 * query;
         local const float4 *totals = row_parts + (down + 16 * query) * 4;
         float inverse = 1.0f / sum4(totals[0] + totals[1] + totals[2] + totals[3]);

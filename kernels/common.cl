@@ -1,15 +1,24 @@
 /* Included first by every kernel. All kernels are OpenCL C 1.1, with halves as storage only. */
 
-/* Inlining folds away the branches on constant formats. OpenCL C 1.1 has no `static`. */
+/* Inlining folds away the branches on constant formats. OpenCL C 1.1 has no `static`. With
+ * always_inline, Mesa would keep arrays in scratch memory. */
 #if __OPENCL_C_VERSION__ >= 120
-#define INLINE static __attribute__((always_inline, unused))
+#define INLINE static inline __attribute__((unused))
 #else
 #define INLINE __attribute__((always_inline))
 #endif
 #define unrolled_for _Pragma("unroll") for
 #define rolled_for _Pragma("unroll 1") for
+/* Mesa drops both pragmas, and unrolls what counts from 0 to a small constant. Every launch has
+ * three axes, so this hides the constant. */
+#define ROLLED(end) ((end) + 3 - get_work_dim())
 #define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+
+/* A long kernel takes these last, and its grid of work-groups may be cut into several launches. */
+#define GRID_ARGUMENTS uint4 grid_start, uint4 grid_size
+#define GROUP_ID(axis) (grid_start.s##axis + (uint)get_group_id(axis))
+#define GROUPS(axis) (grid_size.s##axis)
 
 /* As in lib/graph/op.h. A batch row is an int4: token, sequence, position, output. */
 #define ACTIVATION_SILU 1
@@ -27,11 +36,17 @@
 #define CACHE_Q8_0 2
 #define Q8_0_BYTES 34
 
+/* A vector may be read through another type; an integer may not. Mesa keeps the vector in a
+ * register only while nothing but its first element is read. */
+INLINE float low_half_to_float(uint bits)
+{
+    ushort2 halves = as_ushort2(bits);
+    return vload_half(0, (const half *)&halves);
+}
+
 INLINE float2 halves_to_floats(uint bits)
 {
-    /* A vector may be read through another type; an integer may not. */
-    ushort2 halves = as_ushort2(bits);
-    return vload_half2(0, (const half *)&halves);
+    return (float2)(low_half_to_float(bits), low_half_to_float(bits >> 16));
 }
 
 INLINE float sum4(float4 v)

@@ -79,7 +79,7 @@ INLINE void finish_phases(EPILOGUE_ARGUMENTS, uint8 job, share own, uint4 grid, 
         unrolled_for (uint quad = 0; quad < QUADS; quad++) {
             const uint column = column_of(own, quad);
             uint2 q = (uint2)(column / grid.x, column % grid.x);
-            float4 run = sums[0][quad];
+            float4 run = first_row_run(sums, quad);
             rolled_for (uint lane = 0; lane < 4; lane++) {
                 const uint2 at = q * grid.zw + phase;
                 if (row < job.s0 && column + lane < job.s1 && at.x < result.x && at.y < result.y)
@@ -97,10 +97,10 @@ INLINE void finish_phases(EPILOGUE_ARGUMENTS, uint8 job, share own, uint4 grid, 
 kernel GROUP_OF(GROUP) void conv(uint8 job, global const float *restrict weight, uint8 weight_view,
                                  global const float *restrict x, uint8 x_view, EPILOGUE_ARGUMENTS,
                                  uint channels, uint2 taps, uint4 image, uint4 steps, uint4 grid,
-                                 uint4 filter, uint4 result, float slope)
+                                 uint4 filter, uint4 result, float slope, GRID_ARGUMENTS)
 {
     local float4 left[BUFFERS][SLICE(TILE_ROWS)], right[BUFFERS][SLICE(TILE_COLUMNS)];
-    const share own = share_of(job);
+    const share own = share_of(job, GROUP_ID(0));
     walk pixels;
     const uint4 columns = walk_places(TILE_COLUMNS, own.column);
     pixels.y = columns / (uint4)(grid.x) * steps.xxxx + steps.zzzz;

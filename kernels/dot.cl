@@ -6,6 +6,18 @@
 #define DOT_PTX 4
 #define DOT_EMULATED 5
 
+#if DOT == DOT_PTX
+#define HAS_PERMUTE 1
+
+/* Each of the four low nibbles of `choices` picks one of eight bytes. */
+INLINE uint permute_bytes(uint low, uint high, uint choices)
+{
+    uint result;
+    __asm__("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(choices));
+    return result;
+}
+#endif
+
 #if DOT
 INLINE int dot_bytes(uint a, uint b, int sum)
 {

@@ -5,6 +5,10 @@ kernel GROUP_OF(64) void gather(global const uchar *table, uint stride, uint wid
                                 uint table_rows, global const int *batch, uint column, float scale,
                                 global float *out)
 {
+    local uint levels[CODEBOOK_WORDS];
+    fill_codebook(levels);
+    if (FORMAT & FORMAT_CODEBOOK)
+        SYNC();
     uint index = get_global_id(0) * 4, row = get_global_id(1);
     uint source = column < 4 ? (uint)batch[row * 4 + column] - first : first + row;
     if (index >= width || source >= table_rows)
@@ -15,7 +19,7 @@ kernel GROUP_OF(64) void gather(global const uchar *table, uint stride, uint wid
     /* The last one counts. Testing for equality makes a 3-bit switch, which Oclgrind misreads. */
     unrolled_for (uint quad = 0; quad < 8; quad++) {
         if (quad <= index / 4 % 8)
-            values = group_values(FORMAT, &from, scales, quad) * scale;
+            values = group_values(FORMAT, &from, scales, quad, levels) * scale;
     }
     out += (size_t)row * width + index;
     if (width % 4 == 0) {

@@ -1,9 +1,10 @@
 /* Products of fp32 matrices in any layout. `b_view` is that of B transposed. See tiles.cl. */
 kernel GROUP_OF(GROUP) void gemm(uint8 job, global const float *restrict a, uint8 a_view,
-                                 global const float *restrict b, uint8 b_view, EPILOGUE_ARGUMENTS)
+                                 global const float *restrict b, uint8 b_view, EPILOGUE_ARGUMENTS,
+                                 GRID_ARGUMENTS)
 {
     local float4 left[BUFFERS][SLICE(TILE_ROWS)], right[BUFFERS][SLICE(TILE_COLUMNS)];
-    const share own = share_of(job);
+    const share own = share_of(job, GROUP_ID(0));
     float4 sums[ROWS][QUADS], next_a[TURNS(TILE_ROWS)], next_b[TURNS(TILE_COLUMNS)];
     clear_sums(sums);
     uint buffer = 0;

@@ -23,16 +23,16 @@
 #define X_PLANE(vector) (DOT ? (vector) / TILE_TOKENS : (vector) % (DEPTH * PLANES))
 #define X_SWIZZLE(plane) (DOT ? 0 : (plane) % 8)
 
-INLINE void decode(const group *from, local float4 *to)
+INLINE void decode(const group *from, local float4 *to, codebook levels)
 {
     float4 scales = group_scales(FORMAT, from);
 #if DOT
-    to[0] = as_float4(group_sixteen(FORMAT, from, 0));
-    to[WEIGHT_PITCH] = as_float4(group_sixteen(FORMAT, from, 1));
+    to[0] = as_float4(group_sixteen(FORMAT, from, 0, levels));
+    to[WEIGHT_PITCH] = as_float4(group_sixteen(FORMAT, from, 1, levels));
     to[2 * WEIGHT_PITCH] = FORMAT & FORMAT_SPAN_16 ? scales : scales.xzxz;
 #else
     unrolled_for (uint quad = 0; quad < 8; quad++)
-        to[quad * WEIGHT_PITCH] = group_values(FORMAT, from, scales, quad);
+        to[quad * WEIGHT_PITCH] = group_values(FORMAT, from, scales, quad, levels);
 #endif
 }
 
@@ -68,12 +68,14 @@ INLINE void multiply(local const float4 *weights, local const float4 *xs, uint f
         }
     }
 #else
-    rolled_for (uint quad = 0; quad < 8; quad++) {
+    rolled_for (uint quad = 0; quad < ROLLED(8); quad++) {
+        local const float4 *w_at = weights + quad * WEIGHT_PITCH;
+        local const float4 *x_at = xs + quad * TILE_TOKENS + (first_token ^ X_SWIZZLE(quad));
         float4 w[OUTPUTS];
         unrolled_for (uint output = 0; output < OUTPUTS; output++)
-            w[output] = weights[quad * WEIGHT_PITCH + 16 * output];
+            w[output] = w_at[16 * output];
         unrolled_for (uint token = 0; token < TOKENS; token++) {
-            float4 x = xs[quad * TILE_TOKENS + (first_token ^ X_SWIZZLE(quad)) + 16 * token];
+            float4 x = x_at[16 * token];
             unrolled_for (uint output = 0; output < OUTPUTS; output++)
                 sums[token][output] = dot_add(w[output], x, sums[token][output]);
         }
@@ -84,22 +86,24 @@ INLINE void multiply(local const float4 *weights, local const float4 *xs, uint f
 kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *weight, uint stride,
                                    uint width, uint inputs, uint outputs, global float *out,
                                    uint first_output, uint all_outputs, global const uint *order,
-                                   uint rows_per_input)
+                                   uint rows_per_input, GRID_ARGUMENTS)
 {
     local float4 weights[DEPTH * PLANES * WEIGHT_PITCH];
     local float4 xs[X_VECTORS];
+    local uint levels[CODEBOOK_WORDS];
+    fill_codebook(levels);
     const uint item = get_local_id(0), across = item % 16, down = item / 16;
-    const uint groups = (width + 31) / 32, tile_output = get_group_id(1) * TILE_OUTPUTS;
+    const uint groups = (width + 31) / 32, tile_output = GROUP_ID(1) * TILE_OUTPUTS;
     uint tokens = inputs;
     if (EXPERTS) {
-        uint expert = get_group_id(2), begin = order[expert];
+        uint expert = GROUP_ID(2), begin = order[expert];
         tokens = order[expert + 1] - begin;
-        order += get_num_groups(2) + 1 + begin;
+        order += GROUPS(2) + 1 + begin;
         weight += (size_t)expert * outputs * stride;
     }
 
-    rolled_for (uint tile_token = get_group_id(0) * TILE_TOKENS; tile_token < tokens;
-                tile_token += get_num_groups(0) * TILE_TOKENS) {
+    rolled_for (uint tile_token = GROUP_ID(0) * TILE_TOKENS; tile_token < tokens;
+                tile_token += GROUPS(0) * TILE_TOKENS) {
         uint x_rows[X_EACH];
         unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
             uint token = min(tile_token + X_TOKEN(item + turn * GROUP), tokens - 1);
@@ -128,7 +132,7 @@ kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *we
                     next_xs[turn] = ((global const float4 *)
                                          x)[x_rows[turn] * (width / 4) + min(plane, width / 4 - 1)];
             }
-            rolled_for (uint depth = 0; depth < DEPTH; depth++) {
+            rolled_for (uint depth = 0; depth < ROLLED(DEPTH); depth++) {
                 if (start > 0 && start - DEPTH + depth < groups)
                     multiply(weights + depth * PLANES * WEIGHT_PITCH + across,
                              xs + depth * PLANES * TILE_TOKENS, down, sums);
@@ -138,7 +142,7 @@ kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *we
                 uint slot = item + turn * GROUP;
                 if (slot < TILE_OUTPUTS * DEPTH)
                     decode(&next_weights[turn],
-                           weights + slot % DEPTH * PLANES * WEIGHT_PITCH + slot / DEPTH);
+                           weights + slot % DEPTH * PLANES * WEIGHT_PITCH + slot / DEPTH, levels);
             }
             unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
                 uint vector = item + turn * GROUP, plane = X_PLANE(vector);

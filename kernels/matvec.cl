@@ -24,15 +24,25 @@
 #define TEAMS (GROUP / LANES)
 #define ROWS (2 * PAIRS)
 #define TILE (LANES * STEPS)
-#define UNITS (TOKENS * TILE * 2) /* of sixteen activations */
-#define UNITS_EACH ((UNITS + GROUP - 1) / GROUP)
 
-/* For each token and group: the values in PLANES vectors, then one vector with the scale of each
- * unit and the sum of each. The padding spreads the planes over the memory banks. */
+/* A work-item stages a unit of activations at a time. A lone row of floats goes in single vectors,
+ * which spreads the work over all waves and takes few registers. */
+#define UNIT_QUADS (DOT != 0 || TOKENS > 1 ? 4 : 1)
+#define TOKEN_UNITS (TILE * 8 / UNIT_QUADS)
+#define UNITS (TOKENS * TOKEN_UNITS)
+#define UNITS_EACH ((UNITS + GROUP - 1) / GROUP)
+/* Sums of squares for each token: a unit's, or with one token a work-item's. */
+#define SQUARES (TOKENS == 1 && UNITS > GROUP ? GROUP : TOKEN_UNITS)
+
+/* For each token and group: the values in PLANES vectors, then in the dot tier a vector with the
+ * scale and the sum of each unit, or else two with the sum of each vector. The padding spreads the
+ * planes over the memory banks. */
 #define PLANES (DOT ? 2 : 8)
-#define STAGED_AT(token, plane, index) (((token) * (PLANES + 1) + (plane)) * PITCH + (index))
+#define NEEDS_SUMS ((DOT != 0 || TOKENS == 1) && ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM) != 0)
+#define ALL_PLANES (PLANES + (DOT ? 1 : NEEDS_SUMS ? 2 : 0))
+#define STAGED_AT(token, plane, index) (((token)*ALL_PLANES + (plane)) * PITCH + (index))
 #define PITCH (TILE + (DOT ? 4 : 1))
-#define STAGED_SIZE (TOKENS * (PLANES + 1) * PITCH)
+#define STAGED_SIZE (TOKENS * ALL_PLANES * PITCH)
 
 /* Sums are reduced for a few tokens at a time. The row after the teams' holds the squares. */
 #define REDUCED (TOKENS < 2 ? TOKENS : 2)
@@ -40,24 +50,26 @@
 #define PARTIAL_SIZE PARTIAL_AT(REDUCED, 0)
 #define SHARED_SIZE (STAGED_SIZE > PARTIAL_SIZE ? STAGED_SIZE : PARTIAL_SIZE)
 
-/* Which vector of the tile is a unit's `quad`. Where no sum or scale ties a unit's four together,
+/* Which vector of the tile is a unit's `quad`. Where no scale ties a unit's four together,
  * neighbouring work-items take neighbouring vectors, which is the cheaper read. */
-#define SPREAD (!DOT && TOKENS > 1)
-#define NEEDS_SUMS (!SPREAD && ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM) != 0)
-#define UNIT_QUAD(unit, quad) (SPREAD ? (unit) + (quad)*2 * TILE : (unit)*4 + (quad))
+#define UNIT_QUAD(unit, quad) (DOT ? (unit)*4 + (quad) : (unit) + (quad)*TOKEN_UNITS)
 
 INLINE float4 load_input(global const float *row, uint column, uint width)
 {
     if (RAGGED)
         return load_quad(row, column, width);
-    return SPREAD && column >= width ? (float4)(0.0f) : *(global const float4 *)(row + column);
+#if !DOT && UNIT_QUADS > 1
+    if (column >= width)
+        return (float4)(0.0f);
+#endif
+    return *(global const float4 *)(row + column);
 }
 
 INLINE void stage(local float4 *staged, uint token, uint unit, const float4 *quads)
 {
+#if DOT
     const uint index = unit / 2, part = unit % 2;
     local float *numbers = (local float *)(staged + STAGED_AT(token, PLANES, index));
-#if DOT
     float largest = largest_of_sixteen(quads), scale = largest * (1.0f / 127.0f);
     uint4 bytes = quantise_sixteen(quads, largest);
     staged[STAGED_AT(token, part, index)] = as_float4(bytes);
@@ -65,17 +77,18 @@ INLINE void stage(local float4 *staged, uint token, uint unit, const float4 *qua
     if (NEEDS_SUMS)
         numbers[2 + part] = scale * sum_of_bytes(bytes);
 #else
-    unrolled_for (uint quad = 0; quad < 4; quad++)
+    unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
         staged[STAGED_AT(token, UNIT_QUAD(unit, quad) % 8, UNIT_QUAD(unit, quad) / 8)] =
             quads[quad];
     if (NEEDS_SUMS)
-        numbers[2 + part] = sum4(quads[0] + quads[1] + quads[2] + quads[3]);
+        ((local float *)(staged + STAGED_AT(0, PLANES + unit / 4 % 2, unit / 8)))[unit % 4] =
+            sum4(quads[0]);
 #endif
 }
 
 /* Adds one group of each row, times each token, to `sums`. */
 INLINE void accumulate(const uint format, const group *weights, local const float4 *staged,
-                       uint index, float sums[TOKENS][ROWS])
+                       uint index, codebook levels, float sums[TOKENS][ROWS])
 {
     float4 scales[ROWS];
     unrolled_for (uint row = 0; row < ROWS; row++)
@@ -83,8 +96,8 @@ INLINE void accumulate(const uint format, const group *weights, local const floa
 #if DOT
     uint4 low[ROWS], high[ROWS];
     unrolled_for (uint row = 0; row < ROWS; row++) {
-        low[row] = group_sixteen(format, weights + row, 0);
-        high[row] = group_sixteen(format, weights + row, 1);
+        low[row] = group_sixteen(format, weights + row, 0, levels);
+        high[row] = group_sixteen(format, weights + row, 1, levels);
     }
     unrolled_for (uint token = 0; token < TOKENS; token++) {
         uint4 x_low = as_uint4(staged[STAGED_AT(token, 0, index)]);
@@ -105,7 +118,7 @@ INLINE void accumulate(const uint format, const group *weights, local const floa
     unrolled_for (uint quad = 0; quad < 8; quad++) {
         float4 values[ROWS];
         unrolled_for (uint row = 0; row < ROWS; row++)
-            values[row] = group_values(format, weights + row, scales[row], quad);
+            values[row] = group_values(format, weights + row, scales[row], quad, levels);
         unrolled_for (uint token = 0; token < TOKENS; token++) {
             float4 x = staged[STAGED_AT(token, quad, index)];
             unrolled_for (uint row = 0; row < ROWS; row++)
@@ -115,21 +128,34 @@ INLINE void accumulate(const uint format, const group *weights, local const floa
 #else
     unrolled_for (uint part = 0; part < 2; part++) {
         float unscaled[ROWS] = {0};
-        unrolled_for (uint quad = part * 4; quad < part * 4 + 4; quad++) {
+        unrolled_for (uint within = 0; within < 4; within++) {
+            const uint quad = part * 4 + within;
             float4 x = staged[STAGED_AT(0, quad, index)];
             unrolled_for (uint row = 0; row < ROWS; row++)
                 unscaled[row] =
-                    dot_add(group_levels(format, weights + row, quad), x, unscaled[row]);
+                    dot_add(group_levels(format, weights + row, quad, levels), x, unscaled[row]);
         }
         unrolled_for (uint row = 0; row < ROWS; row++)
             sums[0][row] += unscaled[row] * (part ? scales[row].y : scales[row].x);
     }
     if (format & FORMAT_MINIMUM) {
-        float4 x = staged[STAGED_AT(0, PLANES, index)];
+        const float low = sum4(staged[STAGED_AT(0, PLANES, index)]);
+        const float high = sum4(staged[STAGED_AT(0, PLANES + 1, index)]);
         unrolled_for (uint row = 0; row < ROWS; row++)
-            sums[0][row] += scales[row].z * x.z + scales[row].w * x.w;
+            sums[0][row] = sums[0][row] + scales[row].z * low + scales[row].w * high;
     }
 #endif
+}
+
+INLINE void accumulate_steps(const uint format, group weights[STEPS][ROWS],
+                             local const float4 *staged, uint groups_left, codebook levels,
+                             float sums[TOKENS][ROWS])
+{
+    unrolled_for (uint step = 0; step < STEPS; step++) {
+        const uint index = step * LANES + get_local_id(0) % LANES;
+        if (index < groups_left)
+            accumulate(format, weights[step], staged, index, levels, sums);
+    }
 }
 
 INLINE uint2 rows_of_pair(uint pair, uint head_size, uint rotated_pairs, uint flags)
@@ -197,13 +223,15 @@ kernel GROUP_OF(GROUP) void matvec(
     uint width, uint tokens, uint flags, float epsilon, uint activation, float soft_cap,
     uint head_size, uint rotated_pairs, uint context, uint rows_per_input,
     uint first_output, /* where this chunk of a single weight starts */
-    uint all_outputs)
+    uint all_outputs, GRID_ARGUMENTS)
 {
     local float4 shared[SHARED_SIZE];
-    local float unit_squares[UNITS];
+    local float unit_squares[TOKENS * SQUARES];
+    local uint levels[CODEBOOK_WORDS];
+    fill_codebook(levels);
     const uint item = get_local_id(0), lane = item % LANES, team = item / LANES;
 
-    uint which = 0, first_pair = get_group_id(0) * (TEAMS * PAIRS);
+    uint which = 0, first_pair = GROUP_ID(0) * (TEAMS * PAIRS);
     if (ENDING != ENDING_GATED) {
         const uint whole = TEAMS * ROWS;
         uint pairs0 = (outputs0 + whole - 1) / whole * (whole / 2);
@@ -213,7 +241,7 @@ kernel GROUP_OF(GROUP) void matvec(
     }
     const uint outputs = OF_WEIGHT(outputs), groups = (width + 31) / 32;
     const bool other = FORMAT != OTHER_FORMAT && other_formats >> which & 1;
-    const uint first_token = get_group_id(1) * TOKENS;
+    const uint first_token = GROUP_ID(1) * TOKENS;
     uint expert_row = 0;
     if (flags & HAS_EXPERTS) {
         expert_row = indices[first_token] * outputs;
@@ -249,15 +277,16 @@ kernel GROUP_OF(GROUP) void matvec(
             }
         }
         unrolled_for (uint turn = 0; turn < UNITS_EACH; turn++) {
-            uint slot = item + turn * GROUP, token = slot / (2 * TILE), unit = slot % (2 * TILE);
+            uint slot = item + turn * GROUP, token = slot / TOKEN_UNITS, unit = slot % TOKEN_UNITS;
+            const uint own = TOKENS == 1 ? 0 : turn;
             if (UNITS % GROUP != 0 && slot >= UNITS)
                 continue;
             float4 quads[4] = {0.0f, 0.0f, 0.0f, 0.0f};
             if (start + UNIT_QUAD(unit, 0) / 8 < groups && first_token + token < tokens) {
-                unrolled_for (uint quad = 0; quad < 4; quad++)
+                unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
                     quads[quad] = load_input(x + token * width,
                                              start * 32 + UNIT_QUAD(unit, quad) * 4, width);
-                unrolled_for (uint quad = 0; quad < 4; quad++) {
+                unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++) {
                     uint column = start * 32 + UNIT_QUAD(unit, quad) * 4;
 #if LAYER_NORM
                     quads[quad] = (quads[quad] - moments[token].x) * moments[token].y *
@@ -267,24 +296,20 @@ kernel GROUP_OF(GROUP) void matvec(
 #else
                     if (!(flags & HAS_NORM))
                         continue;
-                    squares[turn] = dot_add(quads[quad], quads[quad], squares[turn]);
+                    squares[own] = dot_add(quads[quad], quads[quad], squares[own]);
                     quads[quad] *= load_input(norm, column, width);
 #endif
                 }
             }
             stage(shared, token, unit, quads);
-            unit_squares[slot] = squares[turn];
+            unit_squares[item + own * GROUP] = squares[own];
         }
         SYNC();
-        unrolled_for (uint step = 0; step < STEPS; step++) {
-            uint index = step * LANES + lane;
-            if (start + index >= groups)
-                continue;
-            if (other)
-                accumulate(OTHER_FORMAT, weights[step], shared, index, sums);
-            else
-                accumulate(FORMAT, weights[step], shared, index, sums);
-        }
+        /* Mesa would not unroll a loop that held both formats. */
+        if (other)
+            accumulate_steps(OTHER_FORMAT, weights, shared, groups - start, levels, sums);
+        else
+            accumulate_steps(FORMAT, weights, shared, groups - start, levels, sums);
         SYNC();
     }
 
@@ -301,8 +326,8 @@ kernel GROUP_OF(GROUP) void matvec(
                     sums[first + token][row];
             if (team == 0) {
                 float sum = 0.0f;
-                unrolled_for (uint unit = 0; unit < 2 * TILE; unit += LANES)
-                    sum += unit_squares[(first + token) * 2 * TILE + unit + lane];
+                unrolled_for (uint unit = 0; unit < SQUARES; unit += LANES)
+                    sum += unit_squares[(first + token) * SQUARES + unit + lane];
                 ((local float *)(shared + PARTIAL_AT(token, TEAMS * ROWS)))[lane] = sum;
             }
         }

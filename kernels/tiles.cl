@@ -22,12 +22,12 @@ typedef struct {
     uint row, column, part, start, end;
 } share;
 
-/* `job` is m, n, k, the inner batch size, the parts of a sum, their depth, and the first group. */
-INLINE share share_of(uint8 job)
+/* `job` is m, n, k, the inner batch size, the parts of a sum, and their depth. */
+INLINE share share_of(uint8 job, uint index)
 {
     const uint down = (job.s0 + TILE_ROWS - 1) / TILE_ROWS;
     const uint across = (job.s1 + TILE_COLUMNS - 1) / TILE_COLUMNS;
-    const uint index = job.s6 + get_group_id(0), plane = index / down / across;
+    const uint plane = index / down / across;
     const uint matrix = plane / job.s4;
     share own;
     own.batch = (uint2)(matrix / job.s3, matrix % job.s3);
@@ -142,6 +142,14 @@ INLINE void drop_first_row(float4 sums[ROWS][QUADS])
         sums[index / QUADS][index % QUADS] = sums[index / QUADS + 1][index % QUADS];
 }
 
+/* QUADS is 1 or 2. Mesa does not unroll a loop around the epilogue, so `quad` may be no constant.
+ */
+INLINE float4 first_row_run(float4 sums[ROWS][QUADS], uint quad)
+{
+    const float4 first = sums[0][0], last = sums[0][QUADS - 1];
+    return quad ? last : first;
+}
+
 INLINE uint row_of(share own, uint row)
 {
     return own.row + (row / 4 * DOWN + item_down()) * 4 + row % 4;
@@ -159,7 +167,8 @@ INLINE void finish_tile(EPILOGUE_ARGUMENTS, uint8 job, share own, float4 sums[RO
         unrolled_for (uint quad = 0; quad < QUADS; quad++) {
             const uint row = row_of(own, turn), column = column_of(own, quad);
             if (row < job.s0 && column < job.s1)
-                finish_run(EPILOGUE, own.batch, row, column, job.s1 - column, sums[0][quad]);
+                finish_run(EPILOGUE, own.batch, row, column, job.s1 - column,
+                           first_row_run(sums, quad));
         }
         drop_first_row(sums);
     }

@@ -7,9 +7,9 @@
 #define FORMAT_MINIMUM 0x200
 #define FORMAT_CODEBOOK 0x400
 
-#ifndef CODEBOOK_LOW
-#define CODEBOOK_LOW 0
-#define CODEBOOK_HIGH 0
+/* Whether rows may end within a group. */
+#ifndef RAGGED
+#define RAGGED 1
 #endif
 
 /* A group as loaded. The compiler drops the fields that a format does not use. */
@@ -19,6 +19,9 @@ typedef struct {
     uint one, factors, scales;
 } group;
 
+/* Offsets have 32 bits and are the same for every row, so a load costs one addition. */
+#define AT(type, offset) (*(global const type *)(row + (uint)(offset)))
+
 INLINE void load_group(const uint format, global const uchar *row, uint width, uint index,
                        group *out)
 {
@@ -26,29 +29,30 @@ INLINE void load_group(const uint format, global const uchar *row, uint width, u
     if (bits == 32) {
         unrolled_for (uint quad = 0; quad < 8; quad++)
             out->wide[quad] =
-                as_uint4(load_quad((global const float *)row, index * 32 + quad * 4, width));
+                RAGGED
+                    ? as_uint4(load_quad((global const float *)row, index * 32 + quad * 4, width))
+                    : (&AT(uint4, index * 128))[quad];
         return;
     }
     const uint groups = (width + 31) / 32;
     unrolled_for (uint plane = 0; plane < 4; plane++) {
         if (plane < bits / 4)
-            out->wide[plane] = ((global const uint4 *)row)[plane * groups + index];
+            out->wide[plane] = AT(uint4, (plane * groups + index) * 16);
     }
     if (bits == 16)
         return;
     if (bits & 2)
-        out->two = ((global const uint2 *)(row + bits / 4 * 16 * groups))[index];
+        out->two = AT(uint2, bits / 4 * 16 * groups + index * 8);
     if (bits & 1)
-        out->one = ((global const uint *)(row + (bits - 1) * 4 * groups))[index];
-    global const uchar *scales = row + bits * 4 * groups;
+        out->one = AT(uint, (bits - 1) * 4 * groups + index * 4);
+    uint scales = bits * 4 * groups;
     if (format & FORMAT_SUPERBLOCK) {
-        out->factors = ((global const uint *)scales)[index / 8];
+        out->factors = AT(uint, scales + index / 8 * 4);
         scales += groups / 2;
     }
     const bool four_bytes =
         format & FORMAT_MINIMUM && (format & FORMAT_SPAN_16 || !(format & FORMAT_SUPERBLOCK));
-    out->scales =
-        four_bytes ? ((global const uint *)scales)[index] : ((global const ushort *)scales)[index];
+    out->scales = four_bytes ? AT(uint, scales + index * 4) : AT(ushort, scales + index * 2);
 }
 
 INLINE uint word_of(uint4 words, const uint index)
@@ -56,18 +60,64 @@ INLINE uint word_of(uint4 words, const uint index)
     return index == 0 ? words.x : index == 1 ? words.y : index == 2 ? words.z : words.w;
 }
 
-INLINE uint look_up_level(uint code)
+/* A program has at most one codebook. Its 16 levels lie in as many banks of local memory, as
+ * floats or, in the dot tier, as bytes. */
+typedef local const uint *codebook;
+
+#ifdef CODEBOOK_LOW
+#define CODEBOOK_WORDS 16
+#else
+#define CODEBOOK_WORDS 1
+#define CODEBOOK_LOW 0
+#define CODEBOOK_HIGH 0
+#endif
+
+/* A barrier must follow. */
+INLINE void fill_codebook(local uint *levels)
 {
-    ulong levels = code & 8 ? (ulong)CODEBOOK_HIGH : (ulong)CODEBOOK_LOW;
-    return (uint)(levels >> (code & 7) * 8) & 0xff;
+#if CODEBOOK_WORDS > 1 && !HAS_PERMUTE
+    for (uint code = get_local_id(0); code < 16; code += get_local_size(0)) {
+        const char level =
+            ((code < 8 ? (ulong)CODEBOOK_LOW : (ulong)CODEBOOK_HIGH) >> code % 8 * 8);
+#if DOT
+        levels[code] = (uchar)level;
+#else
+        levels[code] = as_uint((float)level);
+#endif
+    }
+#endif
+}
+
+INLINE uint4 look_up_levels(const group *from, const uint quad, codebook levels)
+{
+    const uint codes = word_of(from->wide[0], quad / 2) >> quad % 2 * 16;
+    return (uint4)(levels[codes & 15], levels[codes >> 4 & 15], levels[codes >> 8 & 15],
+                   levels[codes >> 12 & 15]);
+}
+
+INLINE uint look_up_bytes(const group *from, const uint quad, codebook levels)
+{
+#if HAS_PERMUTE
+    const uint codes = word_of(from->wide[0], quad / 2), shift = quad % 2 * 16;
+    const uint within = (codes & 0x77777777) >> shift;
+    const uint halves = ((codes >> 1 & 0x44444444) | 0x32103210) >> shift;
+    return permute_bytes(
+        permute_bytes((uint)CODEBOOK_LOW, (uint)((ulong)CODEBOOK_LOW >> 32), within),
+        permute_bytes((uint)CODEBOOK_HIGH, (uint)((ulong)CODEBOOK_HIGH >> 32), within), halves);
+#else
+    const uint4 bytes = look_up_levels(from, quad, levels);
+    return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+#endif
 }
 
 /* Values 4 * quad to 4 * quad + 3 of a quantised group, as signed bytes. */
-INLINE uint group_bytes(const uint format, const group *from, const uint quad)
+INLINE uint group_bytes(const uint format, const group *from, const uint quad, codebook levels)
 {
     const uint bits = FORMAT_BITS(format);
     if (bits == 8)
         return word_of(from->wide[quad / 4], quad % 4);
+    if (format & FORMAT_CODEBOOK)
+        return look_up_bytes(from, quad, levels);
     uint bytes = 0;
     if (bits & 4)
         bytes = (word_of(from->wide[0], quad % 4) << (quad < 4 ? 0 : 4)) & 0xf0f0f0f0;
@@ -77,17 +127,15 @@ INLINE uint group_bytes(const uint format, const group *from, const uint quad)
     }
     if (bits & 1)
         bytes |= ((from->one << quad) >> (bits & 6)) & (0x80808080 >> (bits & 6));
-    if (format & FORMAT_CODEBOOK)
-        return look_up_level(bytes >> 4) | look_up_level(bytes >> 12) << 8 |
-               look_up_level(bytes >> 20) << 16 | look_up_level(bytes >> 28) << 24;
     return bytes;
 }
 
-INLINE uint4 group_sixteen(const uint format, const group *from, const uint part)
+INLINE uint4 group_sixteen(const uint format, const group *from, const uint part, codebook levels)
 {
-    return (uint4)(group_bytes(format, from, part * 4), group_bytes(format, from, part * 4 + 1),
-                   group_bytes(format, from, part * 4 + 2),
-                   group_bytes(format, from, part * 4 + 3));
+    return (uint4)(group_bytes(format, from, part * 4, levels),
+                   group_bytes(format, from, part * 4 + 1, levels),
+                   group_bytes(format, from, part * 4 + 2, levels),
+                   group_bytes(format, from, part * 4 + 3, levels));
 }
 
 INLINE float4 bytes_to_floats(uint bytes)
@@ -105,12 +153,14 @@ INLINE float4 bytes_to_floats(uint bytes)
 }
 
 /* Four values of any group, before its scale and offset. */
-INLINE float4 group_levels(const uint format, const group *from, const uint quad)
+INLINE float4 group_levels(const uint format, const group *from, const uint quad, codebook levels)
 {
     if (FORMAT_BITS(format) == 32)
         return as_float4(from->wide[quad]);
+    if (format & FORMAT_CODEBOOK)
+        return as_float4(look_up_levels(from, quad, levels));
     if (FORMAT_BITS(format) != 16)
-        return bytes_to_floats(group_bytes(format, from, quad));
+        return bytes_to_floats(group_bytes(format, from, quad, levels));
     uint2 pair = quad % 2 ? from->wide[quad / 2].zw : from->wide[quad / 2].xy;
     if (format & FORMAT_BRAIN_FLOAT)
         return as_float4(
@@ -143,8 +193,9 @@ INLINE float4 group_scales(const uint format, const group *from)
                     format & FORMAT_MINIMUM ? scale * middle - minimum : (float2)(0.0f));
 }
 
-INLINE float4 group_values(const uint format, const group *from, float4 scales, const uint quad)
+INLINE float4 group_values(const uint format, const group *from, float4 scales, const uint quad,
+                           codebook levels)
 {
-    float4 values = group_levels(format, from, quad) * (quad < 4 ? scales.x : scales.y);
+    float4 values = group_levels(format, from, quad, levels) * (quad < 4 ? scales.x : scales.y);
     return format & FORMAT_MINIMUM ? values + (quad < 4 ? scales.z : scales.w) : values;
 }

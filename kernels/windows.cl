@@ -26,12 +26,13 @@ INLINE uint source_of(uint8 axis, uint transposed, uint output, uint tap)
 }
 
 /* `sizes` is a group's outputs and inputs, and the number of groups. */
-kernel GROUP_OF(GROUP) void conv_direct(uint first, uint end, global const float *restrict weight,
+kernel GROUP_OF(GROUP) void conv_direct(uint end, global const float *restrict weight,
                                         uint8 weight_view, global const float *restrict x,
                                         uint8 x_view, EPILOGUE_ARGUMENTS, uint4 sizes, uint8 down,
-                                        uint8 across, uint transposed, float slope)
+                                        uint8 across, uint transposed, float slope, GRID_ARGUMENTS)
 {
-    const uint index = first + get_global_id(0), pixels = down.OUTPUTS * across.OUTPUTS;
+    const uint index = GROUP_ID(0) * GROUP + get_local_id(0),
+               pixels = down.OUTPUTS * across.OUTPUTS;
     if (index >= end)
         return;
     const uint pixel = index % pixels, row = index / pixels % sizes.x;
@@ -60,10 +61,11 @@ INLINE bool is_within_padding(uint8 axis, uint position)
     return position + axis.BEFORE < axis.BEFORE + axis.INPUTS + axis.AFTER;
 }
 
-kernel GROUP_OF(GROUP) void pool(uint first, uint end, global const float *restrict x,
-                                 global float *restrict out, uint8 down, uint8 across, uint kind)
+kernel GROUP_OF(GROUP) void pool(uint end, global const float *restrict x,
+                                 global float *restrict out, uint8 down, uint8 across, uint kind,
+                                 GRID_ARGUMENTS)
 {
-    const uint index = first + get_global_id(0), row = index / across.OUTPUTS;
+    const uint index = GROUP_ID(0) * GROUP + get_local_id(0), row = index / across.OUTPUTS;
     if (index >= end)
         return;
     x += row / down.OUTPUTS * down.INPUTS * across.INPUTS;

@@ -1,6 +1,6 @@
 #include "api/required.h"
 #include "api/settings.h"
-#include "platform/clblast.h"
+#include "platform/clblast_session.h"
 #include "policy/environment.h"
 
 #include <stdlib.h>
@@ -179,9 +179,7 @@ void clinfer_devices_free(clinfer_devices *devices)
 
 void clinfer_drivers_release(void)
 {
-    const struct clblast *clblast;
-    if (clblast_load(&clblast, NULL) == CLINFER_OK)
-        clblast->clear_cache();
+    clblast_forget();
 }
 
 const char *clinfer_version(void)

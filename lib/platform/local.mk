@@ -1,5 +1,6 @@
 lib_libcore_la_SOURCES += lib/platform/amd.c lib/platform/amd.h
 lib_libcore_la_SOURCES += lib/platform/clblast.c lib/platform/clblast.h
+lib_libcore_la_SOURCES += lib/platform/clblast_session.c lib/platform/clblast_session.h
 lib_libcore_la_SOURCES += lib/platform/codes.c lib/platform/codes.h
 lib_libcore_la_SOURCES += lib/platform/context.c lib/platform/context.h
 lib_libcore_la_SOURCES += lib/platform/device.c lib/platform/device.h

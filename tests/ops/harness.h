@@ -37,7 +37,7 @@ struct opencl_checks {
     const char *platform; /* a part of its name */
     bool simulated;       /* smaller sizes, and no guards to hide an overrun from the simulator */
     bool few_types;       /* skip the variations, where compiling is slow */
-    bool gpu_shapes;      /* also the kernel shapes that AMD and NVIDIA cards get */
+    bool gpu_shapes;      /* also the kernel shapes of every GPU profile */
 };
 
 void check_cpu_levels(void);

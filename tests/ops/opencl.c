@@ -10,10 +10,14 @@
 #include <stdio.h>
 #include <string.h>
 
+static const struct device cards[] = {
+    {.gfx = "gfx803"}, {.gfx = "gfx1010"}, {.nvidia_capability = 90}, {.driver = DRIVER_INTEL}};
+
 struct opencl_run {
     struct opencl opencl;
     const struct opencl_checks *checks;
-    struct device shaped_for[3]; /* the device itself, then cards that it stands in for */
+    struct device
+        shaped_for[1 + COUNT_OF(cards)]; /* the device itself, then cards that it stands in for */
     size_t shapings;
 };
 
@@ -60,8 +64,7 @@ static void check_shaping(struct opencl_run *run, const struct op_case *op_case,
     for (size_t index = 0; index < count; index++) {
         /* CLBlast's kernels are not ours to hold to the simulator's rules. */
         enum method method = recipes[index].method;
-        bool shapeless =
-            method == METHOD_SIMPLE || method == METHOD_CLBLAST || method == METHOD_ATTENTION_TILES;
+        bool shapeless = method == METHOD_SIMPLE || method == METHOD_CLBLAST;
         /* Each layout is a long build, and OP_MATMUL's is built anyway. */
         if (run->checks->few_types && method == METHOD_CLBLAST && node->op == OP_GEMM &&
             recipes[index].transposes != TRANSPOSE_B)
@@ -123,7 +126,8 @@ static void check_in_pieces(struct opencl_run *run, struct op_case op_case, stru
     struct device slow = run->shaped_for[0];
     slow.compute_units = 1;
     slow.integrated = true;
-    slow.max_allocation = 64 * KIB;
+    if (op_is_dense(op_case.form.op))
+        slow.max_allocation = 64 * KIB;
     run->opencl.target.device = &slow;
     uint64_t before = run->opencl.base.launches;
     clinfer_error error = {0};
@@ -149,23 +153,66 @@ static void check_long_work(struct opencl_run *run)
     check_in_pieces(run, line, (struct recipe){.method = METHOD_SIMPLE});
 }
 
+static void check_long_layer(struct opencl_run *run, struct op_case op_case)
+{
+    struct example example = {0};
+    clinfer_error error;
+    clinfer_status status = example_create(&op_case.form, &op_case.extent, &example, &error);
+    struct target target = {.device = &run->shaped_for[0]};
+    const struct node *node = &example.node;
+    bool is_batch = op_case.extent.rows > MATVEC_MAX_TOKENS;
+    if (status != CLINFER_OK)
+        report("in pieces", &op_case, status, &error);
+    else if (node->op == OP_MATMUL)
+        check_in_pieces(run, op_case, (is_batch ? default_matmul : default_matvec)(&target, node));
+    else
+        check_in_pieces(run, op_case,
+                        (is_batch ? default_attention_tiles : default_attention)(&target, node));
+    example_free(&example);
+}
+
+static void check_long_layers(struct opencl_run *run)
+{
+    struct form product = {.op = OP_MATMUL, .in = {[IN_X] = TYPE_F32, [IN_WEIGHT] = TYPE_Q4_0}};
+    check_long_layer(run,
+                     (struct op_case){product, {.rows = 65, .width = 4096, .outputs = 705}, 0});
+    check_long_layer(run,
+                     (struct op_case){product, {.rows = 13, .width = 4096, .outputs = 1601}, 0});
+    struct form attention = {
+        .op = OP_ATTENTION,
+        .params = {.scale = 0.125F, .head_size = 128},
+        .heads_per_key = 1,
+        .in = {TYPE_F32, [IN_BATCH] = TYPE_I32, [IN_KEYS] = TYPE_F16, [IN_VALUES] = TYPE_F16}};
+    check_long_layer(run,
+                     (struct op_case){attention, {.rows = 16, .key_heads = 7, .context = 450}, 0});
+    attention.params.one_sequence = 1;
+    check_long_layer(run,
+                     (struct op_case){attention, {.rows = 65, .key_heads = 9, .context = 800}, 0});
+}
+
 static void check_device(const struct opencl_checks *checks, struct context *context)
 {
     const struct device *device = &context->device;
-    struct opencl_run run = {.checks = checks, .shaped_for = {*device, *device, *device}};
-    run.shapings = checks->gpu_shapes ? 3 : 1;
-    for (size_t card = 1; card < 3; card++) {
-        run.shaped_for[card].type = DEVICE_GPU;
-        run.shaped_for[card].compute_units = 2;
-        run.shaped_for[card].nvidia_capability = card == 2 ? 90 : 0;
+    struct opencl_run run = {.checks = checks, .shaped_for = {*device}, .shapings = 1};
+    for (size_t card = 0; card < COUNT_OF(cards) && checks->gpu_shapes; card++) {
+        struct device *shaped = &run.shaped_for[run.shapings++];
+        *shaped = *device;
+        shaped->type = DEVICE_GPU;
+        shaped->compute_units = 2;
+        shaped->vendor_id = 0;
+        shaped->driver = cards[card].driver;
+        shaped->nvidia_capability = cards[card].nvidia_capability;
+        memcpy(shaped->gfx, cards[card].gfx, sizeof shaped->gfx);
     }
     opencl_init(&run.opencl, context);
     run.opencl.target.dot = dot_spelling_for(device, TIER_DOT);
     printf("checking %s on %s, dot spelling %d\n", device->name, device->platform_name,
            run.opencl.target.dot);
     for_each_case(check_case, &run);
-    if (!checks->simulated)
+    if (!checks->simulated) {
         check_long_work(&run);
+        check_long_layers(&run);
+    }
     opencl_release(&run.opencl);
 }
 

@@ -139,12 +139,61 @@ static void the_layer_shrinks_for_slow_and_small_devices(void **state)
     assert_int_equal(course_width(TUNED_ONE_ROW, &device, 8 * GIB), 512);
 }
 
+static void units_are_counted_alike_under_every_driver(void **state)
+{
+    (void)state;
+    static const struct {
+        enum driver driver;
+        const char *name;
+        uint32_t listed, units;
+    } cards[] = {
+        {DRIVER_AMD_APP, "gfx1031", 20, 40}, /* RX 6700 XT */
+        {DRIVER_RUSTICL, "AMD Radeon RX 6700 XT (radeonsi, navi22, ACO)", 40, 40},
+        {DRIVER_AMD_APP, "gfx906:sramecc+:xnack-", 60, 60},
+        {DRIVER_INTEL, "Intel(R) UHD Graphics 630", 24, 3}, /* 192 lanes */
+    };
+    for (size_t index = 0; index < COUNT_OF(cards); index++) {
+        struct device device = {.driver = cards[index].driver,
+                                .type = DEVICE_GPU,
+                                .compute_units = cards[index].listed};
+        snprintf(device.name, sizeof device.name, "%s", cards[index].name);
+        device_identify(&device);
+        assert_int_equal(device_units(&device), cards[index].units);
+    }
+}
+
+/* The limit on local memory under which format 1's files were written. */
+static bool could_be_stored(const struct matvec_shape *shape, bool dot)
+{
+    size_t tile = shape->lanes * shape->steps, tokens = shape->tokens;
+    size_t rows = shape->group / shape->lanes * shape->pairs * 2;
+    size_t staged = tokens * (dot ? 3 * (tile + 4) : 9 * (tile + 1));
+    size_t partial = size_min(tokens, 2) * (rows + 1) * (shape->lanes / 4 + 1);
+    return shape->pairs * tokens <= shape->lanes &&
+           size_max(staged, partial) * 16 + tokens * (tile + 1) * 8 <= 32768;
+}
+
+static void every_stored_shape_stays_valid(void **state)
+{
+    (void)state;
+    for (uint32_t code = 0; code < 2 * 7 * 7 * 4 * 8 * 4; code++) {
+        struct recipe recipe = {METHOD_MATVEC, code % 2 ? DOT_EMULATED : DOT_NONE,
+                                .matvec = {4U << code / 2 % 7, 4U << code / 14 % 7,
+                                           1U << code / 98 % 4, 1 + code / 392 % 8,
+                                           1U << code / 3136}};
+        if (recipe.matvec.lanes <= recipe.matvec.group && could_be_stored(&recipe.matvec, code % 2))
+            assert_true(recipe_is_valid(&recipe));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_set_meets_the_constraints_and_is_reached),
         cmocka_unit_test(the_chip_decides_where_clblast_would_miss_it),
         cmocka_unit_test(each_constraint_refuses),
+        cmocka_unit_test(units_are_counted_alike_under_every_driver),
+        cmocka_unit_test(every_stored_shape_stays_valid),
         cmocka_unit_test(searches_descend_from_a_default_that_failed),
         cmocka_unit_test(an_earlier_winner_is_tried_first),
         cmocka_unit_test(the_layer_shrinks_for_slow_and_small_devices),

@@ -47,7 +47,7 @@ static inline struct argument pass_vector(const size_t *numbers, size_t count)
 
 /* For a launch whose arguments come from several places. */
 struct arguments {
-    struct argument items[32];
+    struct argument items[40];
     size_t count;
 };
 

@@ -1,5 +1,6 @@
 #include "backend/opencl/course.h"
 
+#include "backend/opencl/device_profile.h"
 #include "backend/opencl/tile.h"
 
 #define BATCH_ROWS 512
@@ -16,7 +17,7 @@ static bool is_too_large(const struct layer_sizes *layer, size_t rows, const str
                          size_t memory)
 {
     size_t values = layer->width * layer->feed_width;
-    if (device->type == DEVICE_CPU && layer->width > CPU_WIDTH)
+    if (device_profile_of(device)->is_processor && layer->width > CPU_WIDTH)
         return true;
     return values * rows > launch_work(device) ||
            type_bytes(layer->type, values) > size_min(memory / 16, device->max_allocation / 2);
@@ -104,9 +105,9 @@ struct course course_for(enum tuned kind, const struct layer_sizes *layer,
                          const struct device *device, size_t memory)
 {
     bool batch = kind == TUNED_BATCH || kind == TUNED_CLBLAST;
-    size_t batch_rows = device->type == DEVICE_CPU ? CPU_BATCH_ROWS
-                        : layer->batch_rows        ? layer->batch_rows
-                                                   : BATCH_ROWS;
+    size_t batch_rows = device_profile_of(device)->is_processor ? CPU_BATCH_ROWS
+                        : layer->batch_rows                     ? layer->batch_rows
+                                                                : BATCH_ROWS;
     if (kind == TUNED_GEMM)
         return dense_course(layer->width, batch_rows, device, memory);
     size_t rows = batch ? batch_rows : kind == TUNED_ONE_ROW ? 1 : 8;

@@ -6,23 +6,17 @@
 
 #include <clinfer/speech.h>
 
-#include <string.h>
-
 /* Below this span, one more launch costs more than splitting the context saves. */
 #define SPLIT_FROM 512
 #define PART_KEYS 64
-#define MAX_SHARED_HEADS 4
 #define USUAL_BEAMS CLINFER_SPEECH_DEFAULT_BEAMS
 
-/* gfx803 to gfx90c; RDNA's numbers have four digits. */
-static bool is_gcn(const struct device *device)
-{
-    return strlen(device->gfx) == strlen("gfx803");
-}
+_Static_assert(USUAL_BEAMS <= MAX_SHARED_HEADS + 1, "a profile has keys for so many heads");
 
-bool conversion_is_slow(const struct device *device)
+static const struct tier_shapes *shapes_of(const struct target *target)
 {
-    return is_nvidia(device);
+    const struct device_profile *profile = device_profile_of(target->device);
+    return target->dot == DOT_NONE ? &profile->portable : &profile->dot;
 }
 
 static size_t product_outputs(const struct node *node)
@@ -37,77 +31,45 @@ static size_t product_outputs(const struct node *node)
 static bool has_many_outputs(const struct target *target, const struct node *node)
 {
     size_t outputs = product_outputs(node) * (node->in[IN_EXPERTS] ? tensor_rows(node->out[0]) : 1);
-    return outputs >= (size_t)64 * target->device->compute_units;
-}
-
-static struct matvec_shape single_row_shape(const struct target *target, const struct node *node)
-{
-    const struct tensor *weight = node->in[IN_WEIGHT];
-    struct matvec_shape shape = {.group = 256, .lanes = 32, .pairs = 1, .steps = 1, .tokens = 1};
-    if (!type_is_quantised(weight->type))
-        return shape;
-    shape.steps = 2;
-    if (has_many_outputs(target, node)) {
-        shape.pairs = 2;
-        /* Two steps of two pairs take so many registers that GCN would run one wave at a time. */
-        shape.steps = is_gcn(target->device) ? 1 : 2;
-        shape.group = target->dot == DOT_NONE && is_nvidia(target->device) ? 128 : 256;
-    }
-    return shape;
-}
-
-static struct matvec_shape several_rows_shape(const struct target *target, const struct node *node,
-                                              uint32_t tokens)
-{
-    struct matvec_shape shape = {
-        .group = 256, .lanes = 16, .pairs = 1, .steps = 1, .tokens = tokens};
-    if (target->dot == DOT_NONE) {
-        /* Sixteen rows of floats do not fit in local memory, so they take two passes. */
-        shape.tokens = tokens < MATVEC_MAX_TOKENS ? tokens : MATVEC_MAX_TOKENS / 2;
-        if (is_nvidia(target->device))
-            shape = (struct matvec_shape){128, 16, 2, 1, shape.tokens};
-    } else if (tokens < MATVEC_MAX_TOKENS && has_many_outputs(target, node)) {
-        shape.lanes = 8;
-        shape.steps = is_nvidia(target->device) ? 4 : 2;
-    } else {
-        shape.steps = 2;
-    }
-    return shape;
+    return outputs >= 64 * device_units(target->device);
 }
 
 struct recipe default_matvec(const struct target *target, const struct node *node)
 {
+    const struct tier_shapes *shapes = shapes_of(target);
+    bool quantised = type_is_quantised(node->in[IN_WEIGHT]->type);
     size_t rows = node->in[IN_EXPERTS] ? 1 : tensor_rows(node->out[0]);
     uint32_t tokens = rows == 1 ? 1 : rows <= 4 ? 4 : rows <= 8 ? 8 : MATVEC_MAX_TOKENS;
+    const struct matvec_choice *choice = tokens == 1                  ? &shapes->one_row
+                                         : tokens < MATVEC_MAX_TOKENS ? &shapes->several_rows
+                                                                      : &shapes->sixteen_rows;
     struct recipe recipe = {.method = METHOD_MATVEC, .dot = target->dot};
-    if (target->device->type == DEVICE_CPU)
-        /* Few and small variants, because compiling is what takes the time there. */
-        recipe.matvec = (struct matvec_shape){64, 8, 1, 1, tokens == 1 ? 1 : 4};
-    else
-        recipe.matvec =
-            rows == 1 ? single_row_shape(target, node) : several_rows_shape(target, node, tokens);
-    if (type_is_quantised(node->in[IN_WEIGHT]->type) && (tokens == 1 || tokens == 8))
+    recipe.matvec = has_many_outputs(target, node) ? choice->many : choice->few;
+    if (tokens == 1 && !quantised)
+        recipe.matvec = device_profile_of(target->device)->unquantised_row;
+    recipe.matvec.tokens = (uint32_t)size_min(tokens, shapes->most_tokens);
+    if (quantised && (tokens == 1 || tokens == 8))
         tuning_apply(target->tuning, tokens == 1 ? TUNED_ONE_ROW : TUNED_EIGHT_ROWS, &recipe);
     return recipe;
 }
 
 struct recipe default_matmul(const struct target *target, const struct node *node)
 {
-    const struct device *device = target->device;
-    uint32_t depth = target->dot != DOT_NONE ? 2 : 1;
+    const struct tier_shapes *shapes = shapes_of(target);
     struct recipe recipe = {.method = METHOD_MATMUL, .dot = target->dot};
-    recipe.matmul = (struct matmul_shape){4, 4, depth};
+    recipe.matmul = node->in[IN_EXPERTS] ? shapes->experts : shapes->small_batch;
     size_t rows = tensor_rows(node->out[0]), outputs = product_outputs(node);
-    if (node->in[IN_EXPERTS]) {
-        recipe.matmul.tokens = 2;
-        return recipe;
-    }
     /* Large tiles only where there are enough of them for nearly every compute unit. */
-    if (rows <= 64 ||
-        divide_up(rows, 128) * divide_up(outputs, 64) * 8 < device->compute_units * 7U)
+    if (node->in[IN_EXPERTS] || rows <= 64 ||
+        divide_up(rows, 128) * divide_up(outputs, 64) * 8 < device_units(target->device) * 7)
         return recipe;
-    if (device->type == DEVICE_GPU)
-        recipe.matmul = (struct matmul_shape){8, 4, depth};
+    return large_matmul(target);
+}
+
+struct recipe large_matmul(const struct target *target)
+{
+    struct recipe recipe = {.method = METHOD_MATMUL, .dot = target->dot};
+    recipe.matmul = shapes_of(target)->large_batch;
     tuning_apply(target->tuning, TUNED_BATCH, &recipe);
     return recipe;
 }
@@ -116,7 +78,7 @@ bool fused_matmul_is_faster(const struct target *target)
 {
     if (target->tuning && target->tuning->batch_compared)
         return target->tuning->fused_is_faster;
-    return is_nvidia(target->device);
+    return device_profile_of(target->device)->beats_clblast;
 }
 
 struct recipe default_clblast(const struct target *target)
@@ -132,7 +94,7 @@ size_t attention_parts(const struct device *device, const struct node *node, siz
     const struct op_params *params = &node->params;
     size_t span = params->window ? size_min(params->window, params->span) : params->span;
     size_t groups = divide_up(shape_count(&node->out[0]->shape) / params->head_size, heads);
-    return size_max(size_min(2 * device->compute_units / groups, span / PART_KEYS), 1);
+    return size_max(size_min(2 * device_units(device) / groups, span / PART_KEYS), 1);
 }
 
 struct recipe default_attention(const struct target *target, const struct node *node)
@@ -149,11 +111,21 @@ struct recipe default_attention(const struct target *target, const struct node *
         size_t rows = attention_queries(node);
         shape->heads = rows == 1 ? 1 : rows % USUAL_BEAMS == 0 ? USUAL_BEAMS : MAX_SHARED_HEADS;
     } else if (is_long ||
-               all_heads >= 4 * MAX_SHARED_HEADS * size_max(target->device->compute_units, 16)) {
+               all_heads >= 4 * MAX_SHARED_HEADS * size_max(device_units(target->device), 16)) {
         for (uint32_t heads = 2; heads <= MAX_SHARED_HEADS; heads++)
             shape->heads = per_key % heads == 0 ? heads : shape->heads;
     }
-    shape->keys = shape->heads > 2 || target->device->type == DEVICE_CPU ? 2 : 4;
+    shape->keys = device_profile_of(target->device)->attention.keys[shape->heads];
     shape->split = is_long && attention_parts(target->device, node, shape->heads) > 1;
     return recipe;
+}
+
+struct recipe default_attention_tiles(const struct target *target, const struct node *node)
+{
+    const struct attention_limits *limits = &device_profile_of(target->device)->attention;
+    uint32_t head_size = node->params.head_size, value_keys = 32;
+    while (value_keys * head_size > limits->staged_values)
+        value_keys /= 2;
+    return (struct recipe){.method = METHOD_ATTENTION_TILES,
+                           .attention_tiles = {limits->queries[(head_size - 1) / 64], value_keys}};
 }

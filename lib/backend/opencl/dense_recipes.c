@@ -13,16 +13,10 @@
 /* With fewer outputs in a group, nearly all of a tile would be padding. */
 #define TILED_OUTPUTS 8
 
-static const struct tile_shape large_tile = {16, 16, 8, 8, 16}, small_tile = {8, 16, 8, 4, 16};
-static const struct tile_shape flat_tile = {8, 16, 4, 4, 16};
-/* The only one there, because compiling is what takes the time. */
-static const struct tile_shape cpu_tile = {8, 8, 8, 8, 16};
-
 struct recipe default_gemm(const struct target *target)
 {
     struct recipe recipe = {.method = METHOD_GEMM};
-    recipe.gemm = target->device->type == DEVICE_CPU ? (struct gemm_shape){cpu_tile, cpu_tile}
-                                                     : (struct gemm_shape){large_tile, small_tile};
+    recipe.gemm = device_profile_of(target->device)->gemm;
     tuning_apply(target->tuning, TUNED_GEMM, &recipe);
     return recipe;
 }
@@ -31,7 +25,7 @@ bool gemm_kernel_is_faster(const struct target *target)
 {
     if (target->tuning && target->tuning->gemm_compared)
         return target->tuning->gemm_is_faster;
-    return is_nvidia(target->device);
+    return device_profile_of(target->device)->beats_clblast;
 }
 
 struct recipe default_slabs(const struct target *target)
@@ -99,10 +93,10 @@ static size_t conv_recipes(const struct target *target, const struct node *node,
         rows *= axis->dilation == 1 && axis->stride <= axis->size ? axis->stride : 0;
     }
     if (rows >= TILED_OUTPUTS) {
+        const struct device_profile *profile = device_profile_of(target->device);
         recipes[count] = (struct recipe){.method = METHOD_CONV};
-        recipes[count++].conv = target->device->type == DEVICE_CPU  ? cpu_tile
-                                : rows <= 32 && !params->transposed ? flat_tile
-                                                                    : small_tile;
+        recipes[count++].conv =
+            rows <= 32 && !params->transposed ? profile->flat_conv : profile->conv;
     }
     recipes[count++] = (struct recipe){.method = METHOD_SIMPLE};
     return count;

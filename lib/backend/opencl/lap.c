@@ -81,3 +81,20 @@ clinfer_status opencl_lap_job(struct context *context, const void *request, size
         bytes_append(reply, &result, sizeof result);
     return status;
 }
+
+clinfer_status lap_ask(struct probe *probe, struct probe_question question,
+                       const struct lap_request *request, struct lap_reply *reply,
+                       clinfer_error *error)
+{
+    question.job = OPENCL_LAP_JOB;
+    question.request = request;
+    question.request_size = sizeof *request;
+    struct bytes answer = {0};
+    clinfer_status status = probe_ask(probe, &question, &answer, error);
+    if (status == CLINFER_OK && answer.size != sizeof *reply)
+        status = FAIL(error, CLINFER_ERROR_DEVICE, "probe", "its reply is damaged");
+    if (status == CLINFER_OK)
+        memcpy(reply, answer.data, sizeof *reply);
+    bytes_free(&answer);
+    return status;
+}

@@ -8,7 +8,8 @@
  *   scales         2 or 4 bytes: the group's halves, or its small integer scales and minimums
  *
  * A code sits at the top of a signed byte, so that a shift and a mask give four values ready for
- * a dot product; the planes hold its bits from the top down. Rows of f32 stay as they are. */
+ * a dot product; the planes hold its bits from the top down. A codebook's indexes are instead
+ * nibbles in the values' order. Rows of f32 stay as they are. */
 #include "backend/opencl/layout.h"
 
 #include "base/sizes.h"
@@ -77,7 +78,12 @@ static void pack_codes(const struct type_traits *traits, const uint8_t *codes, s
                        size_t group, uint8_t *out)
 {
     unsigned bits = traits->bits;
-    uint32_t quads[8], sign = traits->codebook ? 0 : 0x80 * EVERY_BYTE;
+    if (traits->codebook) {
+        for (size_t pair = 0; pair < GROUP_VALUES / 2; pair++)
+            out[group * 16 + pair] = (uint8_t)(codes[2 * pair] | codes[2 * pair + 1] << 4);
+        return;
+    }
+    uint32_t quads[8], sign = 0x80 * EVERY_BYTE;
     memcpy(quads, codes, sizeof quads);
     for (size_t quad = 0; quad < 8; quad++)
         quads[quad] = quads[quad] << (8 - bits) ^ sign;

@@ -1,5 +1,7 @@
 #include "backend/opencl/lower.h"
 
+#include "backend/opencl/tile.h"
+
 #include <stdlib.h>
 
 struct argument pass_input(const struct lowering *lowering, size_t port)
@@ -27,8 +29,9 @@ static struct launch *append(struct lowering *lowering, struct launch launch)
     return &launches->items[launches->count++];
 }
 
-void add_launch(struct lowering *lowering, const struct variant *variant, const char *name,
-                struct grid grid, const struct argument *arguments, size_t count)
+static void add_kernel(struct lowering *lowering, const struct variant *variant, const char *name,
+                       struct grid grid, size_t work, const struct argument *arguments,
+                       size_t count)
 {
     struct opencl *opencl = lowering->opencl;
     struct launch *launch =
@@ -36,7 +39,8 @@ void add_launch(struct lowering *lowering, const struct variant *variant, const 
                (struct launch){.name = name,
                                .global = {grid.group * grid.groups[0], size_max(grid.groups[1], 1),
                                           size_max(grid.groups[2], 1)},
-                               .local = {grid.group, 1, 1}});
+                               .local = {grid.group, 1, 1},
+                               .work = work});
     if (!launch)
         return;
     clinfer_status status =
@@ -55,9 +59,50 @@ void add_launch(struct lowering *lowering, const struct variant *variant, const 
     lowering->status = status;
 }
 
+void add_launch(struct lowering *lowering, const struct variant *variant, const char *name,
+                struct grid grid, const struct argument *arguments, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t index = 0; index < NODE_TENSORS; index++) {
+        const struct tensor *tensor = node_tensor(lowering->node, index);
+        if (tensor && tensor->kind != TENSOR_WEIGHT && tensor->kind != TENSOR_STATE)
+            bytes += tensor_bytes(tensor);
+    }
+    add_kernel(lowering, variant, name, grid, bytes * WORK_PER_BYTE, arguments, count);
+}
+
+void add_long_launch(struct lowering *lowering, const struct variant *variant, const char *name,
+                     struct grid grid, size_t group_work, const struct arguments *arguments)
+{
+    const struct device *device = lowering->opencl->target.device;
+    /* Fewer work-groups than compute units would take no less time. */
+    size_t room = size_max(launch_work(device) / size_max(group_work, 1), device_units(device));
+    size_t whole[3], each[3], cuts[3];
+    for (size_t axis = 0; axis < 3; axis++) {
+        whole[axis] = size_max(grid.groups[axis], 1);
+        each[axis] = divide_up(whole[axis], divide_up(whole[axis], room));
+        cuts[axis] = divide_up(whole[axis], each[axis]);
+        room /= each[axis];
+    }
+    for (size_t piece = 0; piece < cuts[0] * cuts[1] * cuts[2]; piece++) {
+        size_t start[3], work = group_work;
+        for (size_t axis = 0, rest = piece; axis < 3; rest /= cuts[axis++]) {
+            start[axis] = rest % cuts[axis] * each[axis];
+            grid.groups[axis] = size_min(each[axis], whole[axis] - start[axis]);
+            work *= grid.groups[axis];
+        }
+        struct arguments all = *arguments;
+        ADD_ARGUMENTS(&all, PASS_VECTOR(start[0], start[1], start[2], 0),
+                      PASS_VECTOR(whole[0], whole[1], whole[2], 0));
+        add_kernel(lowering, variant, name, grid, work, all.items, all.count);
+    }
+}
+
 void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm)
 {
-    append(lowering, (struct launch){.name = "CLBlast SGEMM", .sgemm = *sgemm});
+    append(lowering, (struct launch){.name = "CLBlast SGEMM",
+                                     .work = sgemm->m * sgemm->n * sgemm->k,
+                                     .sgemm = *sgemm});
 }
 
 cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size)

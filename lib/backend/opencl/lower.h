@@ -28,11 +28,19 @@ struct grid {
     size_t group, groups[3];
 };
 
+/* A card does about so many multiplications while its memory delivers a byte. */
+#define WORK_PER_BYTE 16
+
+/* For a kernel whose time goes to moving the node's activations. */
 void add_launch(struct lowering *lowering, const struct variant *variant, const char *name,
                 struct grid grid, const struct argument *arguments, size_t count);
 #define LAUNCH(lowering, variant, name, grid, ...)                                                 \
     add_launch(lowering, variant, name, grid, (struct argument[]){__VA_ARGS__},                    \
                COUNT_OF(((struct argument[]){__VA_ARGS__})))
+/* For a kernel that takes GRID_ARGUMENTS after these, and `group_work` multiplications' time for
+ * each work-group. Its grid is cut into launches that no watchdog minds. */
+void add_long_launch(struct lowering *lowering, const struct variant *variant, const char *name,
+                     struct grid grid, size_t group_work, const struct arguments *arguments);
 void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm);
 /* A step has one of each kind, so its first request must be its largest. */
 cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size);

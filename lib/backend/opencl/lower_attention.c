@@ -4,7 +4,6 @@
 #include "backend/opencl/defaults.h"
 #include "graph/attention.h"
 
-#define TILE_QUERIES 64
 #define MAX_SLOTS 32
 
 static struct variant attention_variant(const struct node *node, enum family family)
@@ -20,29 +19,35 @@ static struct variant attention_variant(const struct node *node, enum family fam
 
 /* Both kernels take these, and the tiled one does without the last. */
 static void add_attention(struct lowering *lowering, const struct variant *variant,
-                          struct grid grid, cl_mem out)
+                          struct grid grid, size_t group_work, cl_mem out)
 {
     const struct node *node = lowering->node;
     const struct tensor *keys = node->in[IN_KEYS];
     bool bidirectional = node->params.bidirectional;
-    const struct argument arguments[] = {
-        pass_input(lowering, IN_X),
-        pass_input(lowering, IN_KEYS),
+    struct arguments arguments = {0};
+    ADD_ARGUMENTS(
+        &arguments, pass_input(lowering, IN_X), pass_input(lowering, IN_KEYS),
         pass_input(lowering, IN_VALUES),
-        pass_input(lowering, bidirectional ? IN_LENGTHS : IN_BATCH),
-        pass_memory(out),
+        pass_input(lowering, bidirectional ? IN_LENGTHS : IN_BATCH), pass_memory(out),
         pass_number(tensor_width(node->in[IN_X]) / tensor_width(keys)),
-        pass_number(tensor_width(keys)),
-        pass_number(attention_context(node)),
-        pass_number(node->params.window),
-        pass_real(node->params.scale),
+        pass_number(tensor_width(keys)), pass_number(attention_context(node)),
+        pass_number(node->params.window), pass_real(node->params.scale),
         pass_real(node->params.soft_cap),
-        pass_number(bidirectional ? attention_queries(node) : tensor_rows(node->in[IN_X])),
-        pass_input(lowering, IN_ANCESTRY),
-    };
+        pass_number(bidirectional ? attention_queries(node) : tensor_rows(node->in[IN_X])));
     bool tiled = variant->family == FAMILY_ATTENTION_TILES;
-    add_launch(lowering, variant, tiled ? "attention_tiles" : "attention", grid, arguments,
-               COUNT_OF(arguments) - tiled);
+    if (!tiled)
+        ADD_ARGUMENTS(&arguments, pass_input(lowering, IN_ANCESTRY));
+    add_long_launch(lowering, variant, tiled ? "attention_tiles" : "attention", grid, group_work,
+                    &arguments);
+}
+
+/* Of a work-group that takes so many queries through every key that they may see. */
+static size_t attention_work(const struct node *node, size_t queries)
+{
+    const struct op_params *params = &node->params;
+    size_t keys = params->window ? size_min(params->window + queries, params->span) : params->span;
+    size_t bytes = type_bytes(node->in[IN_KEYS]->type, round_up(params->head_size, 32));
+    return 2 * keys * (queries * params->head_size + bytes * WORK_PER_BYTE);
 }
 
 void lower_attention_tiles(struct lowering *lowering)
@@ -50,11 +55,14 @@ void lower_attention_tiles(struct lowering *lowering)
     const struct node *node = lowering->node;
     const struct tensor *x = node->in[IN_X];
     struct variant variant = attention_variant(node, FAMILY_ATTENTION_TILES);
-    size_t heads = tensor_width(x) / node->params.head_size;
+    const struct attention_tiles_shape *shape = &lowering->recipe->attention_tiles;
+    variant_define(&variant, "QUERIES", shape->queries);
+    variant_define(&variant, "VALUE_KEYS", shape->value_keys);
+    size_t heads = tensor_width(x) / node->params.head_size, queries = (size_t)16 * shape->queries;
     size_t sequences = node->params.bidirectional ? attention_sequences(node) : 1;
-    struct grid grid = {256,
-                        {heads, divide_up(tensor_rows(x) / sequences, TILE_QUERIES), sequences}};
-    add_attention(lowering, &variant, grid, pass_result(lowering, 0).memory);
+    struct grid grid = {256, {heads, divide_up(tensor_rows(x) / sequences, queries), sequences}};
+    add_attention(lowering, &variant, grid, attention_work(node, queries),
+                  pass_result(lowering, 0).memory);
 }
 
 void lower_attention(struct lowering *lowering)
@@ -81,7 +89,7 @@ void lower_attention(struct lowering *lowering)
         grid.groups[2] =
             attention_sequences(node) * divide_up(attention_queries(node), shape->heads);
     }
-    add_attention(lowering, &variant, grid, out);
+    add_attention(lowering, &variant, grid, attention_work(node, shape->heads) / parts, out);
     if (!shape->split)
         return;
     grid = (struct grid){256, {divide_up(head_size, 16), rows * heads}};

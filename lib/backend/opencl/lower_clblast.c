@@ -4,6 +4,7 @@
 #include "backend/opencl/products.h"
 #include "backend/opencl/tile.h"
 #include "platform/clblast.h"
+#include "platform/clblast_session.h"
 
 /* CLBlast uses its tiled kernel from this size cubed. Its own threshold can be so high that the
  * probe would never reach that kernel. */
@@ -35,15 +36,26 @@ static int transpose_code(const struct blas_matrix *matrix)
     return matrix->transposed ? CLBLAST_TRANSPOSE : CLBLAST_NO_TRANSPOSE;
 }
 
+static clinfer_status enter(const struct opencl *opencl, const struct clblast **clblast,
+                            cl_command_queue *queue, clinfer_error *error)
+{
+    clinfer_status status = clblast_load(clblast, error);
+    if (status == CLINFER_OK && !(*queue = clblast_enter(opencl->context, opencl->queue)))
+        status = FAIL_MEMORY(error, "CLBlast");
+    return status;
+}
+
 void conclude_clblast(struct lowering *lowering)
 {
     struct opencl *opencl = lowering->opencl;
     struct launches *launches = lowering->launches;
     const struct clblast *clblast = NULL;
+    cl_command_queue queue = NULL;
     if (lowering->status == CLINFER_OK)
-        lowering->status = clblast_load(&clblast, lowering->error);
-    if (lowering->status == CLINFER_OK)
-        lowering->status = set_parameters(opencl, clblast, lowering->recipe, lowering->error);
+        lowering->status = enter(opencl, &clblast, &queue, lowering->error);
+    if (lowering->status != CLINFER_OK)
+        return;
+    lowering->status = set_parameters(opencl, clblast, lowering->recipe, lowering->error);
     size_t largest = sizeof(float);
     for (size_t index = 0; index < launches->count && lowering->status == CLINFER_OK; index++) {
         const struct sgemm *call = &launches->items[index].sgemm;
@@ -53,11 +65,12 @@ void conclude_clblast(struct lowering *lowering)
         int code = clblast->sgemm_temporary_size(
             CLBLAST_ROW_MAJOR, transpose_code(&call->a), transpose_code(&call->b), call->m, call->n,
             call->k, call->a.offset, call->a.stride, call->b.offset, call->b.stride, call->c.offset,
-            call->c.stride, &opencl->queue, &size);
+            call->c.stride, &queue, &size);
         lowering->status =
             opencl_check(opencl, "CLBlastSGemmTempBufferSize", code, lowering->error);
         largest = size_max(largest, size);
     }
+    clblast_leave();
     cl_mem temporary = add_workspace(lowering, WORKSPACE_CLBLAST, largest);
     for (size_t index = 0; index < launches->count; index++)
         launches->items[index].sgemm.temporary = temporary;
@@ -138,7 +151,8 @@ void add_clblast_products(struct lowering *lowering, const struct products *prod
 clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *call, clinfer_error *error)
 {
     const struct clblast *clblast;
-    clinfer_status status = clblast_load(&clblast, error);
+    cl_command_queue queue = NULL;
+    clinfer_status status = enter(opencl, &clblast, &queue, error);
     if (status != CLINFER_OK)
         return status;
     opencl->base.clblast_calls++;
@@ -146,6 +160,7 @@ clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *call, cl
                               call->m, call->n, call->k, call->alpha, call->a.memory,
                               call->a.offset, call->a.stride, call->b.memory, call->b.offset,
                               call->b.stride, call->beta, call->c.memory, call->c.offset,
-                              call->c.stride, &opencl->queue, NULL, call->temporary);
+                              call->c.stride, &queue, NULL, call->temporary);
+    clblast_leave();
     return opencl_check(opencl, "CLBlast SGEMM", code, error);
 }

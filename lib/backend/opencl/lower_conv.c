@@ -1,6 +1,5 @@
 /* Convolutions and pooling: kernels/conv.cl and kernels/windows.cl. */
 #include "backend/opencl/products.h"
-#include "backend/opencl/tile.h"
 #include "graph/dense.h"
 
 #define DIRECT_GROUP 256
@@ -109,22 +108,15 @@ static void add_axes(struct arguments *arguments, const struct node *node)
     }
 }
 
-/* The first two arguments are left for the range of results that each launch computes. */
+/* The first argument is left for the number of results. */
 static void add_direct(struct lowering *lowering, const char *name, size_t terms,
                        struct arguments *arguments)
 {
-    const struct device *device = lowering->opencl->target.device;
     size_t count = shape_count(&lowering->node->out[0]->shape);
-    size_t each = size_max(launch_work(device) / DIRECT_COST / terms,
-                           (size_t)DIRECT_GROUP * device->compute_units);
-    for (size_t first = 0; first < count; first += each) {
-        size_t end = size_min(first + each, count);
-        arguments->items[0] = pass_number(first);
-        arguments->items[1] = pass_number(end);
-        add_launch(lowering, &(struct variant){.family = FAMILY_WINDOWS}, name,
-                   (struct grid){DIRECT_GROUP, {divide_up(end - first, DIRECT_GROUP)}},
-                   arguments->items, arguments->count);
-    }
+    arguments->items[0] = pass_number(count);
+    add_long_launch(lowering, &(struct variant){.family = FAMILY_WINDOWS}, name,
+                    (struct grid){DIRECT_GROUP, {divide_up(count, DIRECT_GROUP)}},
+                    terms * DIRECT_GROUP * DIRECT_COST, arguments);
 }
 
 void lower_conv_direct(struct lowering *lowering)
@@ -133,7 +125,7 @@ void lower_conv_direct(struct lowering *lowering)
     const struct window_params *params = &node->params.sliding;
     struct products products = products_of(lowering);
     view_by_channels(params, &products);
-    struct arguments arguments = {.count = 2};
+    struct arguments arguments = {.count = 1};
     add_operands(&arguments, &products);
     ADD_ARGUMENTS(&arguments,
                   PASS_VECTOR(products.m, node->in[IN_X]->shape.sizes[1] / params->groups,
@@ -146,7 +138,7 @@ void lower_conv_direct(struct lowering *lowering)
 void lower_pool(struct lowering *lowering)
 {
     const struct window_params *params = &lowering->node->params.sliding;
-    struct arguments arguments = {.count = 2};
+    struct arguments arguments = {.count = 1};
     ADD_ARGUMENTS(&arguments, pass_input(lowering, IN_X), pass_result(lowering, 0));
     add_axes(&arguments, lowering->node);
     ADD_ARGUMENTS(&arguments, pass_number(params->pool));

@@ -49,14 +49,22 @@ void lower_matmul(struct lowering *lowering)
     cl_mem order = has_experts ? add_sort(lowering, experts) : input;
     /* A work-group goes on to further tiles if its expert has more than its share of rows. */
     size_t token_tiles = divide_up(tensor_rows(node->out[0]), experts * 16 * recipe->matmul.tokens);
+    size_t group_work =
+        (size_t)256 * recipe->matmul.tokens * recipe->matmul.outputs * tensor_width(x);
+    /* A few experts may have all the rows, but each row has only so many of them. */
+    if (has_experts)
+        group_work *= divide_up(experts, tensor_width(node->in[IN_EXPERTS]));
     struct chunk chunk;
     for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
         struct grid grid = {
             256, {token_tiles, divide_up(chunk.rows, 16 * recipe->matmul.outputs), experts}};
-        LAUNCH(lowering, &variant, "matmul", grid, pass_memory(input), pass_memory(chunk.memory),
-               pass_number(chunk.stride), pass_number(tensor_width(x)), pass_number(tensor_rows(x)),
-               pass_number(chunk.rows), pass_result(lowering, 0), pass_number(chunk.first_row),
-               pass_number(tensor_width(node->out[0])), pass_memory(order),
-               pass_number(rows_per_input(node)));
+        struct arguments arguments = {0};
+        ADD_ARGUMENTS(&arguments, pass_memory(input), pass_memory(chunk.memory),
+                      pass_number(chunk.stride), pass_number(tensor_width(x)),
+                      pass_number(tensor_rows(x)), pass_number(chunk.rows),
+                      pass_result(lowering, 0), pass_number(chunk.first_row),
+                      pass_number(tensor_width(node->out[0])), pass_memory(order),
+                      pass_number(rows_per_input(node)));
+        add_long_launch(lowering, &variant, "matmul", grid, group_work, &arguments);
     }
 }

@@ -90,21 +90,24 @@ void lower_matvec(struct lowering *lowering)
         struct grid grid = {
             shape->group,
             {divide_up(rows, rows_per_group) + later_groups, divide_up(tokens, shape->tokens)}};
-        LAUNCH(lowering, &variant, "matvec", grid, pass_input(lowering, IN_X),
-               pass_input(lowering, IN_NORM_WEIGHT), pass_input(lowering, IN_NORM_BIAS),
-               pass_memory(chunk.memory), pass_input(lowering, IN_WEIGHT + 1),
-               pass_input(lowering, IN_WEIGHT + 2), pass_input(lowering, IN_BIAS),
-               pass_input(lowering, IN_BIAS + 1), pass_input(lowering, IN_BIAS + 2),
-               pass_input(lowering, IN_RESIDUAL),
-               pass_input(lowering, node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH),
-               pass_input(lowering, IN_ROPE), pass_result(lowering, 0), pass_result(lowering, 1),
-               pass_result(lowering, 2), pass_number(chunk.rows), pass_number(outputs[1]),
-               pass_number(outputs[2]), pass_number(chunk.stride),
-               pass_number(layout_row_bytes(other, width)), pass_number(other_formats),
-               pass_number(width), pass_number(tokens), pass_number(flags_of(node)),
-               pass_real(params->epsilon), pass_number(activation), pass_real(params->soft_cap),
-               pass_number(params->head_size), pass_number(rotated_pairs(node)),
-               pass_number(context_of(node->out[1])), pass_number(rows_per_input(node)),
-               pass_number(chunk.first_row), pass_number(tensor_width(node->out[0])));
+        struct arguments arguments = {0};
+        ADD_ARGUMENTS(&arguments, pass_input(lowering, IN_X), pass_input(lowering, IN_NORM_WEIGHT),
+                      pass_input(lowering, IN_NORM_BIAS), pass_memory(chunk.memory),
+                      pass_input(lowering, IN_WEIGHT + 1), pass_input(lowering, IN_WEIGHT + 2),
+                      pass_input(lowering, IN_BIAS), pass_input(lowering, IN_BIAS + 1),
+                      pass_input(lowering, IN_BIAS + 2), pass_input(lowering, IN_RESIDUAL),
+                      pass_input(lowering, node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH),
+                      pass_input(lowering, IN_ROPE), pass_result(lowering, 0),
+                      pass_result(lowering, 1), pass_result(lowering, 2), pass_number(chunk.rows),
+                      pass_number(outputs[1]), pass_number(outputs[2]), pass_number(chunk.stride),
+                      pass_number(layout_row_bytes(other, width)), pass_number(other_formats),
+                      pass_number(width), pass_number(tokens), pass_number(flags_of(node)),
+                      pass_real(params->epsilon), pass_number(activation),
+                      pass_real(params->soft_cap), pass_number(params->head_size),
+                      pass_number(rotated_pairs(node)), pass_number(context_of(node->out[1])),
+                      pass_number(rows_per_input(node)), pass_number(chunk.first_row),
+                      pass_number(tensor_width(node->out[0])));
+        size_t row_work = chunk.stride * WORK_PER_BYTE + width * shape->tokens;
+        add_long_launch(lowering, &variant, "matvec", grid, rows_per_group * row_work, &arguments);
     }
 }

@@ -1,7 +1,6 @@
 /* What every kernel that reads weights needs, and the one that only decodes them. */
 #include "backend/opencl/lower.h"
 
-#include "backend/opencl/defaults.h"
 #include "backend/opencl/layout.h"
 
 #include <string.h>
@@ -24,7 +23,8 @@ void define_arithmetic(struct variant *variant, const struct lowering *lowering)
     if (lowering->recipe->dot == DOT_KHRONOS)
         strcat(variant->options, " -cl-std=CL3.0"); // NOLINT(*.strcpy): options have room for all
     variant_define(variant, "DOT", lowering->recipe->dot);
-    variant_define(variant, "SLOW_CONVERSION", conversion_is_slow(lowering->opencl->target.device));
+    variant_define(variant, "SLOW_CONVERSION",
+                   device_profile_of(lowering->opencl->target.device)->slow_conversion);
 }
 
 bool weight_chunk(const struct lowering *lowering, size_t index, struct chunk *chunk)

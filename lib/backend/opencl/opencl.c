@@ -42,7 +42,7 @@ static clinfer_status read_buffer(struct backend *backend, struct buffer *buffer
                                   void *data, size_t size, clinfer_error *error)
 {
     struct opencl *opencl = (struct opencl *)backend;
-    opencl->unflushed = 0;
+    opencl->unflushed = (struct backlog){0};
     return OPENCL_CALL(opencl, error, clEnqueueReadBuffer, opencl->queue, storage_memory(buffer),
                        CL_TRUE, offset, size, data, 0, NULL, NULL);
 }
@@ -59,7 +59,7 @@ static clinfer_status copy_within(struct backend *backend, struct buffer *buffer
 static clinfer_status finish(struct backend *backend, clinfer_error *error)
 {
     struct opencl *opencl = (struct opencl *)backend;
-    opencl->unflushed = 0;
+    opencl->unflushed = (struct backlog){0};
     return OPENCL_CALL(opencl, error, clFinish, opencl->queue);
 }
 
@@ -132,8 +132,8 @@ clinfer_status opencl_backend_create(const struct opencl_options *options, struc
     opencl->logger = options->logger;
     opencl->programs.from_source = false;
     opencl->target.dot = dot_spelling_for(&context->device, options->tier);
-    if (tuning_load(&context->device, options->logger, &opencl->tuning))
-        opencl->target.tuning = &opencl->tuning;
+    tuning_load(&context->device, options->logger, &opencl->tuning);
+    opencl->target.tuning = &opencl->tuning;
     if (options->memory_limit) {
         opencl->allocation_limit = options->memory_limit;
         opencl->base.memory = size_min(options->memory_limit, context->device.global_memory);

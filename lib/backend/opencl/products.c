@@ -126,18 +126,14 @@ void add_tiled(struct lowering *lowering, const struct tiled_kernel *kernel,
         launched.alpha = 1;
     }
     struct variant variant = variant_of(kernel);
-    size_t groups = tiles * parts;
-    size_t most = size_max(launch_work(device) / (tile_area(tile) * depth), device->compute_units);
-    size_t each = divide_up(groups, divide_up(groups, most));
-    for (size_t first = 0; first < groups; first += each) {
-        struct arguments arguments = {0};
-        ADD_ARGUMENTS(&arguments, PASS_VECTOR(kernel->m, kernel->n, kernel->k, products->batches[1],
-                                              parts, depth, first, 0));
-        add_operands(&arguments, &launched);
-        arguments_add(&arguments, kernel->extra.items, kernel->extra.count);
-        struct grid grid = {(size_t)tile->down * tile->across, {size_min(each, groups - first)}};
-        add_launch(lowering, &variant, kernel->name, grid, arguments.items, arguments.count);
-    }
+    struct arguments arguments = {0};
+    ADD_ARGUMENTS(&arguments, PASS_VECTOR(kernel->m, kernel->n, kernel->k, products->batches[1],
+                                          parts, depth, 0, 0));
+    add_operands(&arguments, &launched);
+    arguments_add(&arguments, kernel->extra.items, kernel->extra.count);
+    add_long_launch(lowering, &variant, kernel->name,
+                    (struct grid){(size_t)tile->down * tile->across, {tiles * parts}},
+                    tile_area(tile) * depth, &arguments);
     if (parts > 1)
         add_finish(lowering, products, &launched.out, parts);
 }

@@ -2,6 +2,7 @@
 
 #include "backend/opencl/defaults.h"
 #include "backend/opencl/dense_recipes.h"
+#include "backend/opencl/device_profile.h"
 #include "backend/opencl/layout.h"
 #include "backend/opencl/storage.h"
 #include "backend/opencl/tile.h"
@@ -11,6 +12,7 @@
 #include <string.h>
 
 #define VECTOR_BYTES 16
+#define CODEBOOK_WORDS 16
 
 /* As in the kernels. */
 #define MAX_ATTENTION_HEAD 256
@@ -19,34 +21,6 @@
 
 /* Up to this many rows for each expert, reading an expert once per row is the cheaper way. */
 #define SPARSE_ROWS_PER_EXPERT 2
-
-static enum dot_spelling amd_spelling(const struct device *device)
-{
-    static const char *const with_sdot4[] = {"gfx906",  "gfx908",  "gfx90a", "gfx94",
-                                             "gfx1011", "gfx1012", "gfx103"};
-    if (device->driver != DRIVER_AMD_APP || device->amd_stack == AMD_STACK_ORCA ||
-        strstr(device->driver_version, "HSAIL"))
-        return DOT_NONE;
-    for (size_t index = 0; index < COUNT_OF(with_sdot4); index++) {
-        if (strncmp(device->gfx, with_sdot4[index], strlen(with_sdot4[index])) == 0)
-            return DOT_AMD;
-    }
-    bool recent = strncmp(device->gfx, "gfx11", 5) == 0 || strncmp(device->gfx, "gfx12", 5) == 0;
-    return recent ? DOT_AMD_MIXED : DOT_NONE;
-}
-
-enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier tier)
-{
-    if (tier == TIER_PORTABLE)
-        return DOT_NONE;
-    if (device->nvidia_capability >= 61)
-        return DOT_PTX;
-    if (amd_spelling(device) != DOT_NONE)
-        return amd_spelling(device);
-    if (device->integer_dot && (device->integer_dot_accelerated || tier == TIER_DOT))
-        return DOT_KHRONOS;
-    return tier == TIER_DOT ? DOT_EMULATED : DOT_NONE;
-}
 
 /* These two repeat the kernels' declarations of local memory. */
 static bool matvec_is_valid(const struct matvec_shape *shape, bool dot)
@@ -59,10 +33,13 @@ static bool matvec_is_valid(const struct matvec_shape *shape, bool dot)
         return false;
     size_t tile = shape->lanes * shape->steps,
            rows = shape->group / shape->lanes * shape->pairs * 2;
-    size_t staged = shape->tokens * (dot ? 3 * (tile + 4) : 9 * (tile + 1));
+    bool lone_floats = !dot && shape->tokens == 1;
+    size_t staged = shape->tokens * (dot ? 3 * (tile + 4) : (lone_floats ? 10 : 8) * (tile + 1));
     size_t partial = size_min(shape->tokens, 2) * (rows + 1) * (shape->lanes / 4 + 1);
-    size_t squares = shape->tokens * (tile + 1) * 2 * sizeof(float); /* and the moments */
-    return size_max(staged, partial) * VECTOR_BYTES + squares <= LOCAL_MEMORY;
+    size_t squares =
+        shape->tokens > 1 ? shape->tokens * tile * 2 : size_min(tile * (dot ? 2 : 8), shape->group);
+    size_t words = squares + 2 * shape->tokens + CODEBOOK_WORDS; /* with the moments */
+    return size_max(staged, partial) * VECTOR_BYTES + words * sizeof(float) <= LOCAL_MEMORY;
 }
 
 static bool matmul_is_valid(const struct matmul_shape *shape, bool dot)
@@ -177,7 +154,7 @@ static size_t attention_recipes(const struct target *target, const struct node *
     if (node->params.bidirectional)
         together = attention_queries(node);
     if (together > MATVEC_MAX_TOKENS && !node->in[IN_ANCESTRY])
-        recipes[count++] = (struct recipe){.method = METHOD_ATTENTION_TILES};
+        recipes[count++] = default_attention_tiles(target, node);
     recipes[count++] = default_attention(target, node);
     return count;
 }

@@ -28,6 +28,7 @@ enum dot_spelling {
 #define LOCAL_MEMORY (32 * KIB)
 #define MAX_GROUP 256
 #define MATVEC_MAX_TOKENS 16
+#define MAX_SHARED_HEADS 4
 #define XGEMM_PARAMETERS 16
 
 /* Each shape is explained at the top of its kernel. */
@@ -41,6 +42,10 @@ struct matmul_shape {
 
 struct attention_shape {
     uint32_t heads, keys, split;
+};
+
+struct attention_tiles_shape {
+    uint32_t queries, value_keys;
 };
 
 struct tile_shape {
@@ -63,6 +68,7 @@ struct recipe {
         struct matvec_shape matvec;
         struct matmul_shape matmul;
         struct attention_shape attention;
+        struct attention_tiles_shape attention_tiles;
         struct gemm_shape gemm;
         struct tile_shape conv;
     };
@@ -74,8 +80,6 @@ struct target {
     enum dot_spelling dot;       /* DOT_NONE in the portable tier */
     const struct tuning *tuning; /* may be NULL */
 };
-
-enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier tier);
 
 #define MAX_RECIPES 3
 

@@ -1,6 +1,7 @@
 /* The OpenCL backend's own state. */
 #pragma once
 
+#include "backend/opencl/device_profile.h"
 #include "backend/opencl/opencl.h"
 #include "backend/opencl/profile.h"
 #include "backend/opencl/program.h"
@@ -15,6 +16,11 @@ enum workspace {
     WORKSPACE_CLBLAST,
     WORKSPACE_SUMS,
     WORKSPACE_COUNT,
+};
+
+/* What has been queued since the last flush. */
+struct backlog {
+    size_t launches, work;
 };
 
 struct opencl {
@@ -33,7 +39,7 @@ struct opencl {
 
     size_t allocated, allocation_limit;
     struct allocation *workspaces[WORKSPACE_COUNT];
-    size_t unflushed;
+    struct backlog unflushed;
     struct profile profile;
 };
 

@@ -1,12 +1,12 @@
 #include "backend/opencl/step.h"
 
+#include "backend/opencl/tile.h"
 #include "base/clock.h"
 #include "platform/linking.h"
 
 #include <stdlib.h>
 
-/* Some drivers submit nothing until they are flushed. Flushing now and then starts the device
- * early, and keeps each submission well within a desktop's watchdog. */
+/* Some drivers submit nothing until they are flushed, so this starts the device early. */
 #define LAUNCHES_PER_FLUSH 32
 
 /* Some drivers keep a buffer alive while it is a kernel's argument. */
@@ -69,6 +69,22 @@ static clinfer_status enqueue_timed(struct opencl *opencl, const struct launches
     return status == CLINFER_OK ? profile_add(opencl, &timing, error) : status;
 }
 
+/* A watchdog times all that one flush submits: amdgpu's allows 2 s, and Mesa then aborts. */
+static clinfer_status make_room(struct opencl *opencl, size_t work, clinfer_error *error)
+{
+    struct backlog *unflushed = &opencl->unflushed;
+    bool is_full = unflushed->launches >= LAUNCHES_PER_FLUSH ||
+                   unflushed->work + work > launch_work(opencl->target.device);
+    clinfer_status status = CLINFER_OK;
+    if (is_full && unflushed->launches > 0) {
+        *unflushed = (struct backlog){0};
+        status = OPENCL_CALL(opencl, error, clFlush, opencl->queue);
+    }
+    unflushed->launches++;
+    unflushed->work += work;
+    return status;
+}
+
 clinfer_status step_run(struct backend *backend, struct step *step, clinfer_error *error)
 {
     struct opencl *opencl = (struct opencl *)backend;
@@ -76,13 +92,10 @@ clinfer_status step_run(struct backend *backend, struct step *step, clinfer_erro
     clinfer_status status = CLINFER_OK;
     for (size_t index = 0; index < launches->count && status == CLINFER_OK; index++) {
         const struct launch *launch = &launches->items[index];
-        status = opencl->profile.enabled ? enqueue_timed(opencl, launches, launch, error)
-                                         : enqueue(opencl, launch, NULL, error);
-    }
-    opencl->unflushed += launches->count;
-    if (status == CLINFER_OK && opencl->unflushed >= LAUNCHES_PER_FLUSH) {
-        opencl->unflushed = 0;
-        status = OPENCL_CALL(opencl, error, clFlush, opencl->queue);
+        status = make_room(opencl, launch->work, error);
+        if (status == CLINFER_OK)
+            status = opencl->profile.enabled ? enqueue_timed(opencl, launches, launch, error)
+                                             : enqueue(opencl, launch, NULL, error);
     }
     return status;
 }

@@ -23,6 +23,7 @@ struct launch {
     cl_program program;
     uint64_t buffer_arguments; /* a bit for each that has a buffer's size */
     size_t global[3], local[3];
+    size_t work; /* about as long as so many multiplications */
     struct sgemm sgemm;
 };
 

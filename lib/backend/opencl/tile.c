@@ -1,5 +1,7 @@
 #include "backend/opencl/tile.h"
 
+#include "backend/opencl/device_profile.h"
+
 /* In percent of the time that the large tile takes for the same area. */
 #define SMALL_TILE_COST 120
 /* Sums are split until each compute unit has so many work-groups or work-items, or parts are this
@@ -10,13 +12,12 @@
 /* 20 ms at the peak rate of an RX 580's compute unit. A kernel may be fifty times slower than that
  * before a launch lasts a second. */
 #define WORK_PER_UNIT ((size_t)1300 * 1000 * 1000)
-/* Integrated GPUs have slower units, and Intel's count far smaller ones. */
+/* Integrated GPUs have slower units, and share slow memory. */
 #define INTEGRATED_SLOWDOWN 4
 
 size_t launch_work(const struct device *device)
 {
-    return WORK_PER_UNIT / (device->integrated ? INTEGRATED_SLOWDOWN : 1) *
-           size_max(device->compute_units, 1);
+    return WORK_PER_UNIT / (device->integrated ? INTEGRATED_SLOWDOWN : 1) * device_units(device);
 }
 
 /* As kernels/tiles.cl lays one out. */
@@ -61,8 +62,7 @@ size_t tile_count(const struct tile_shape *tile, size_t m, size_t n)
 static size_t longest_share(const struct device *device, const struct tile_shape *tile, size_t m,
                             size_t n, size_t matrices)
 {
-    return divide_up(tile_count(tile, m, n) * matrices, size_max(device->compute_units, 1)) *
-           tile_area(tile);
+    return divide_up(tile_count(tile, m, n) * matrices, device_units(device)) * tile_area(tile);
 }
 
 struct tile_shape quicker_tile(const struct device *device, const struct gemm_shape *shape,
@@ -77,6 +77,6 @@ size_t sum_parts(const struct device *device, const struct tile_shape *tile, siz
                  size_t depth)
 {
     size_t held = size_min(GROUPS_PER_UNIT, ITEMS_PER_UNIT / (tile->down * tile->across));
-    size_t wanted = held * device->compute_units / tiles;
+    size_t wanted = held * device_units(device) / tiles;
     return size_max(size_min(wanted, depth / SHORTEST_PART), 1);
 }

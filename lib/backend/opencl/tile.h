@@ -13,5 +13,5 @@ struct tile_shape quicker_tile(const struct device *device, const struct gemm_sh
 /* Into how many parts sums of `depth` terms are cut, so that few tiles still fill the device. */
 size_t sum_parts(const struct device *device, const struct tile_shape *tile, size_t tiles,
                  size_t depth);
-/* The multiplications that one launch may hold. */
+/* The multiplications that one launch may hold, and that may be queued between two flushes. */
 size_t launch_work(const struct device *device);

@@ -2,6 +2,7 @@
 #include "backend/opencl/trial.h"
 
 #include "backend/opencl/lower.h"
+#include "platform/clblast_session.h"
 
 #include <string.h>
 
@@ -119,6 +120,8 @@ clinfer_status opencl_trial_job(struct context *context, const void *request, si
         status = programs_export(&opencl.programs, reply, error);
     /* The main process will start from these binaries, so that is tried too. */
     programs_clear(&opencl.programs);
+    if (trial.recipe.method == METHOD_CLBLAST)
+        clblast_forget();
     if (status == CLINFER_OK)
         status = programs_import(&opencl.programs, reply, error);
     if (status == CLINFER_OK)

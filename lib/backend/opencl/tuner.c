@@ -12,8 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A winner takes at most this share of the default's time. */
-#define CLEAR_MARGIN 0.97
 /* A candidate this much behind the best on the first product is not built for the others. */
 #define HOPELESS 1.15
 #define DUEL_ROUNDS 5
@@ -106,27 +104,17 @@ static bool ask(struct search *search, const struct lap_request *request, struct
             probe_rest(tuner->probe);
         tuner->clblast_overridden = overrides;
     }
-    struct probe_question question = {.job = OPENCL_LAP_JOB,
-                                      .request = request,
-                                      .request_size = sizeof *request,
-                                      .fresh = true,
-                                      .time_limit = search->time_limit};
-    struct bytes answer = {0};
+    struct probe_question question = {.fresh = true, .time_limit = search->time_limit};
     clinfer_status status = CLINFER_OK;
     if (!tuner->probe)
         status = probe_create(options->device, options->logger, &tuner->probe, &search->fault);
     if (status == CLINFER_OK)
-        status = probe_ask(tuner->probe, &question, &answer, &search->fault);
-    if (status == CLINFER_OK && answer.size != sizeof *reply)
-        status = FAIL(&search->fault, CLINFER_ERROR_DEVICE, "probe", "its reply is damaged");
-    if (status == CLINFER_OK) {
-        memcpy(reply, answer.data, sizeof *reply);
-    } else {
+        status = lap_ask(tuner->probe, question, request, reply, &search->fault);
+    if (status != CLINFER_OK) {
         /* A bad kernel may have spoilt the process, and a probe that has hung twice gives up. */
         probe_free(tuner->probe);
         tuner->probe = NULL;
     }
-    bytes_free(&answer);
     return status == CLINFER_OK;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/opencl/course.h"
+#include "backend/opencl/device_profile.h"
 
 /* The searches are those of enum tuned, then our gemm and fused kernels against their rivals. */
 #define SEARCH_DENSE TUNED_COUNT

@@ -1,5 +1,6 @@
 #include "backend/opencl/verdict.h"
 
+#include "backend/opencl/race.h"
 #include "backend/opencl/trial.h"
 #include "platform/clblast.h"
 #include "platform/linking.h"
@@ -80,6 +81,11 @@ static const clinfer_error *outcome_of(struct opencl *opencl, const struct trial
 enum support verdict_choose(struct opencl *opencl, const struct node *node, struct recipe *recipe,
                             clinfer_error *why)
 {
+    struct trial trial = {.form = form_of(node)};
+    if (race_is_due(opencl, node, &trial.recipe)) {
+        const clinfer_error *outcome = outcome_of(opencl, &trial);
+        race_run(opencl, node, outcome && outcome->status == CLINFER_OK);
+    }
     struct recipe recipes[MAX_RECIPES];
     const char *obstacle;
     size_t count = recipes_for(&opencl->target, node, recipes, &obstacle);
@@ -88,7 +94,6 @@ enum support verdict_choose(struct opencl *opencl, const struct node *node, stru
     if (count == 0)
         return obstacle ? SUPPORT_FAULT : SUPPORT_DECLINED;
     enum support support = SUPPORT_YES;
-    struct trial trial = {.form = form_of(node)};
     for (size_t index = 0; index < count; index++) {
         trial.recipe = *recipe = recipes[index];
         const clinfer_error *outcome = outcome_of(opencl, &trial);
