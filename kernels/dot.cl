@@ -9,7 +9,8 @@
 #if DOT == DOT_PTX
 #define HAS_PERMUTE 1
 
-/* Each of the four low nibbles of `choices` picks one of eight bytes. */
+/* Each of the four low nibbles of `choices` picks one of eight bytes, or with its top bit set
+ * fills a byte with that one's sign. */
 INLINE uint permute_bytes(uint low, uint high, uint choices)
 {
     uint result;

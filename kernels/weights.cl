@@ -19,8 +19,12 @@ typedef struct {
     uint one, factors, scales;
 } group;
 
-/* Offsets have 32 bits and are the same for every row, so a load costs one addition. */
-#define AT(type, offset) (*(global const type *)(row + (uint)(offset)))
+/* An entry of the plane at `start`. A 32-bit offset serves every row, which spares registers and
+ * additions where there are many planes. With few, NVIDIA is faster with a pointer to each. */
+#define AT(type, start, index)                                                                     \
+    (format & FORMAT_SUPERBLOCK                                                                    \
+         ? *(global const type *)(row + ((start) + (index) * (uint)sizeof(type)))                  \
+         : ((global const type *)(row + (start)))[index])
 
 INLINE void load_group(const uint format, global const uchar *row, uint width, uint index,
                        group *out)
@@ -31,28 +35,28 @@ INLINE void load_group(const uint format, global const uchar *row, uint width, u
             out->wide[quad] =
                 RAGGED
                     ? as_uint4(load_quad((global const float *)row, index * 32 + quad * 4, width))
-                    : (&AT(uint4, index * 128))[quad];
+                    : ((global const uint4 *)row + index * 8)[quad];
         return;
     }
     const uint groups = (width + 31) / 32;
     unrolled_for (uint plane = 0; plane < 4; plane++) {
         if (plane < bits / 4)
-            out->wide[plane] = AT(uint4, (plane * groups + index) * 16);
+            out->wide[plane] = AT(uint4, 0, plane * groups + index);
     }
     if (bits == 16)
         return;
     if (bits & 2)
-        out->two = AT(uint2, bits / 4 * 16 * groups + index * 8);
+        out->two = AT(uint2, bits / 4 * 16 * groups, index);
     if (bits & 1)
-        out->one = AT(uint, (bits - 1) * 4 * groups + index * 4);
+        out->one = AT(uint, (bits - 1) * 4 * groups, index);
     uint scales = bits * 4 * groups;
     if (format & FORMAT_SUPERBLOCK) {
-        out->factors = AT(uint, scales + index / 8 * 4);
+        out->factors = AT(uint, scales, index / 8);
         scales += groups / 2;
     }
     const bool four_bytes =
         format & FORMAT_MINIMUM && (format & FORMAT_SPAN_16 || !(format & FORMAT_SUPERBLOCK));
-    out->scales = four_bytes ? AT(uint, scales + index * 4) : AT(ushort, scales + index * 2);
+    out->scales = four_bytes ? AT(uint, scales, index) : AT(ushort, scales, index);
 }
 
 INLINE uint word_of(uint4 words, const uint index)
@@ -95,15 +99,30 @@ INLINE uint4 look_up_levels(const group *from, const uint quad, codebook levels)
                    levels[codes >> 12 & 15]);
 }
 
+#if HAS_PERMUTE
+INLINE uint negated_bytes(uint bytes)
+{
+    return (0x80808080 - (bytes & 0x7f7f7f7f)) ^ (~bytes & 0x80808080);
+}
+
+/* Of eight levels of one sign. A code with its top bit set gives 0. */
+INLINE uint look_up_magnitudes(const ulong levels, uint codes)
+{
+    const uint low = (uint)levels, high = (uint)(levels >> 32);
+    return levels >> 63 ? permute_bytes(negated_bytes(low), negated_bytes(high), codes)
+                        : permute_bytes(low, high, codes);
+}
+#endif
+
 INLINE uint look_up_bytes(const group *from, const uint quad, codebook levels)
 {
 #if HAS_PERMUTE
-    const uint codes = word_of(from->wide[0], quad / 2), shift = quad % 2 * 16;
-    const uint within = (codes & 0x77777777) >> shift;
-    const uint halves = ((codes >> 1 & 0x44444444) | 0x32103210) >> shift;
-    return permute_bytes(
-        permute_bytes((uint)CODEBOOK_LOW, (uint)((ulong)CODEBOOK_LOW >> 32), within),
-        permute_bytes((uint)CODEBOOK_HIGH, (uint)((ulong)CODEBOOK_HIGH >> 32), within), halves);
+    /* One half of a codebook is negative, and the other positive. The bias keeps bytes apart. */
+    const uint codes = word_of(from->wide[0], quad / 2) >> quad % 2 * 16;
+    const uint low = look_up_magnitudes(CODEBOOK_LOW, codes);
+    const uint high = look_up_magnitudes(CODEBOOK_HIGH, codes ^ 0x8888);
+    return ((ulong)CODEBOOK_LOW >> 63 ? 0x80808080 + high - low : 0x80808080 + low - high) ^
+           0x80808080;
 #else
     const uint4 bytes = look_up_levels(from, quad, levels);
     return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;

@@ -177,7 +177,7 @@ static void check_long_layers(struct opencl_run *run)
     check_long_layer(run,
                      (struct op_case){product, {.rows = 65, .width = 4096, .outputs = 705}, 0});
     check_long_layer(run,
-                     (struct op_case){product, {.rows = 13, .width = 4096, .outputs = 1601}, 0});
+                     (struct op_case){product, {.rows = 13, .width = 4096, .outputs = 2401}, 0});
     struct form attention = {
         .op = OP_ATTENTION,
         .params = {.scale = 0.125F, .head_size = 128},

@@ -31,7 +31,8 @@ clinfer_status workload_create(struct opencl *opencl, const struct form *form,
     /* A large batch is bound by arithmetic, wherever its weights come from. */
     size_t total = size_min(UNCACHED_BYTES, opencl->base.memory / 8);
     size_t most = device_profile_of(opencl->target.device)->is_processor ? CPU_COPIES : MAX_COPIES;
-    size_t wanted = bytes && extent->rows <= MATVEC_MAX_TOKENS ? size_min(total / bytes, most) : 1;
+    size_t wanted =
+        bytes && extent->rows <= MATVEC_MAX_TOKENS ? size_min(divide_up(total, bytes), most) : 1;
     workload->bindings[workload->copies++] = example->binding;
     while (workload->copies < wanted && status == CLINFER_OK) {
         struct binding *binding = &workload->bindings[workload->copies++];
