@@ -10,7 +10,7 @@ enum generation {
     GENERATION_GCN_1,
     GENERATION_GCN_2,
     GENERATION_GFX8, /* GCN 3 and Polaris */
-    GENERATION_VEGA,
+    GENERATION_VEGA, /* and CDNA */
     GENERATION_RDNA,
 };
 
@@ -22,7 +22,7 @@ struct chip {
     bool integrated;
     struct {
         uint16_t first, last;
-    } ids[3];
+    } ids[4];
 };
 
 /* These never return NULL: a chip that is not in the table gets empty names. */
