@@ -79,6 +79,17 @@ static void find_gfx(struct device *device)
     }
 }
 
+/* ROCm names a device after whatever chip HSA_OVERRIDE_GFX_VERSION tells it to. */
+static void see_through_override(struct device *device)
+{
+    const char *real = amd_chip_with_id(device->pci_id)->gfx;
+    device->override_gfx[0] = '\0';
+    if (!real[0] || strcmp(real, device->gfx) == 0)
+        return;
+    STORE(device->override_gfx, device->gfx);
+    STORE(device->gfx, real);
+}
+
 void device_identify(struct device *device)
 {
     /* Mesa can be told to call its software rasteriser a GPU. */
@@ -91,7 +102,22 @@ void device_identify(struct device *device)
     bool serves_amd = device->driver == DRIVER_AMD_APP || driver_is_mesa(device->driver);
     if (serves_amd && device->type == DEVICE_GPU)
         find_gfx(device);
+    if (device->amd_stack == AMD_STACK_ROCM)
+        see_through_override(device);
     device->integrated |= amd_chip_with_gfx(device->gfx)->integrated;
+}
+
+bool device_is_same_platform(const struct device *a, const struct device *b)
+{
+    return strcmp(a->library, b->library) == 0 && a->platform_index == b->platform_index;
+}
+
+/* The partitions of one card, which one platform lists, may share an address but no memory. */
+bool device_is_same_card(const struct device *a, const struct device *b)
+{
+    if (device_is_same_platform(a, b))
+        return a->index == b->index;
+    return a->pci_address[0] && strcmp(a->pci_address, b->pci_address) == 0;
 }
 
 bool driver_owns_variable(const char *name)

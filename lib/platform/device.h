@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "platform/pci.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -38,10 +39,12 @@ struct device {
     enum device_type type;
     char platform_name[128];
     char name[256], board[256], driver_version[128];
-    char version[128];    /* CL_DEVICE_VERSION */
-    char pci_address[16]; /* "0000:03:00.0", or empty */
-    char gfx[16];         /* "gfx1031", or empty */
+    char version[128];                  /* CL_DEVICE_VERSION */
+    char pci_address[PCI_ADDRESS_SIZE]; /* "0000:03:00.0", or empty */
+    char gfx[16];                       /* of the chip: "gfx1031", or empty */
+    char override_gfx[16];              /* what ROCm takes it for, if that is another chip */
     uint32_t vendor_id;
+    uint32_t pci_id;            /* the PCI device id; 0 if unknown */
     uint32_t nvidia_capability; /* 61 for 6.1; 0 on other drivers */
     uint32_t compute_units;
     bool integrated;
@@ -53,6 +56,12 @@ struct device {
     uint64_t files_hash;  /* of the identity of every library that its driver loads */
 };
 
+/* The gfx target that its driver compiles for. */
+static inline const char *device_target(const struct device *device)
+{
+    return device->override_gfx[0] ? device->override_gfx : device->gfx;
+}
+
 /* As --platform spells it: "amd-app", "rusticl", ... */
 const char *driver_id(enum driver driver);
 bool driver_is_mesa(enum driver driver);
@@ -62,8 +71,12 @@ const char *amd_stack_name(enum amd_stack stack);
 enum driver driver_from_platform(const char *name);
 /* A guess from the name of an ICD's library, for a driver that does not start. */
 enum driver driver_from_library(const char *library);
-/* Derives `amd_stack` and `gfx` from the driver and the texts, and marks known APUs integrated. */
+/* Derives `amd_stack` and the gfx targets from the driver, the texts and the PCI id, and marks
+ * known APUs integrated. */
 void device_identify(struct device *device);
+bool device_is_same_platform(const struct device *a, const struct device *b);
+/* Whether they are known to be one piece of hardware. */
+bool device_is_same_card(const struct device *a, const struct device *b);
 
 /* Whether an OpenCL driver reads this variable. */
 bool driver_owns_variable(const char *name);

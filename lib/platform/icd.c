@@ -2,12 +2,12 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "platform/dispatch.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Under cl_khr_icd 2.0 the first entry of a driver's own table holds this tag, and calls go
  * through a table that the loader fills and attaches to the platform. */
@@ -22,102 +22,8 @@ struct platform_object {
 };
 
 typedef void *(*find_extension_call)(const char *name);
-typedef void *(*find_platform_call)(cl_platform_id platform, const char *name);
 typedef cl_int (*attach_call)(cl_platform_id platform, void *table);
 typedef cl_int (*list_platforms_call)(cl_uint limit, cl_platform_id *platforms, cl_uint *count);
-
-#define CALL(name)                                                                                 \
-    {                                                                                              \
-#name, offsetof(struct _cl_icd_dispatch, name)                                             \
-    }
-
-/* What clinfer and CLBlast call, and what a program is likely to call on our context. */
-static const struct {
-    const char *name;
-    size_t offset;
-} managed_calls[] = {
-    CALL(clBuildProgram),
-    CALL(clCloneKernel),
-    CALL(clCompileProgram),
-    CALL(clCreateBuffer),
-    CALL(clCreateCommandQueue),
-    CALL(clCreateCommandQueueWithProperties),
-    CALL(clCreateContext),
-    CALL(clCreateImage),
-    CALL(clCreateKernel),
-    CALL(clCreateKernelsInProgram),
-    CALL(clCreateProgramWithBinary),
-    CALL(clCreateProgramWithIL),
-    CALL(clCreateProgramWithSource),
-    CALL(clCreateSampler),
-    CALL(clCreateSubBuffer),
-    CALL(clCreateUserEvent),
-    CALL(clEnqueueBarrier),
-    CALL(clEnqueueBarrierWithWaitList),
-    CALL(clEnqueueCopyBuffer),
-    CALL(clEnqueueCopyBufferRect),
-    CALL(clEnqueueCopyBufferToImage),
-    CALL(clEnqueueCopyImage),
-    CALL(clEnqueueCopyImageToBuffer),
-    CALL(clEnqueueFillBuffer),
-    CALL(clEnqueueFillImage),
-    CALL(clEnqueueMapBuffer),
-    CALL(clEnqueueMapImage),
-    CALL(clEnqueueMarker),
-    CALL(clEnqueueMarkerWithWaitList),
-    CALL(clEnqueueMigrateMemObjects),
-    CALL(clEnqueueNDRangeKernel),
-    CALL(clEnqueueReadBuffer),
-    CALL(clEnqueueReadBufferRect),
-    CALL(clEnqueueReadImage),
-    CALL(clEnqueueTask),
-    CALL(clEnqueueUnmapMemObject),
-    CALL(clEnqueueWaitForEvents),
-    CALL(clEnqueueWriteBuffer),
-    CALL(clEnqueueWriteBufferRect),
-    CALL(clEnqueueWriteImage),
-    CALL(clFinish),
-    CALL(clFlush),
-    CALL(clGetCommandQueueInfo),
-    CALL(clGetContextInfo),
-    CALL(clGetDeviceIDs),
-    CALL(clGetDeviceInfo),
-    CALL(clGetEventInfo),
-    CALL(clGetEventProfilingInfo),
-    CALL(clGetExtensionFunctionAddressForPlatform),
-    CALL(clGetImageInfo),
-    CALL(clGetKernelArgInfo),
-    CALL(clGetKernelInfo),
-    CALL(clGetKernelWorkGroupInfo),
-    CALL(clGetMemObjectInfo),
-    CALL(clGetPlatformInfo),
-    CALL(clGetProgramBuildInfo),
-    CALL(clGetProgramInfo),
-    CALL(clGetSamplerInfo),
-    CALL(clGetSupportedImageFormats),
-    CALL(clLinkProgram),
-    CALL(clReleaseCommandQueue),
-    CALL(clReleaseContext),
-    CALL(clReleaseDevice),
-    CALL(clReleaseEvent),
-    CALL(clReleaseKernel),
-    CALL(clReleaseMemObject),
-    CALL(clReleaseProgram),
-    CALL(clReleaseSampler),
-    CALL(clRetainCommandQueue),
-    CALL(clRetainContext),
-    CALL(clRetainDevice),
-    CALL(clRetainEvent),
-    CALL(clRetainKernel),
-    CALL(clRetainMemObject),
-    CALL(clRetainProgram),
-    CALL(clRetainSampler),
-    CALL(clSetEventCallback),
-    CALL(clSetKernelArg),
-    CALL(clSetMemObjectDestructorCallback),
-    CALL(clSetUserEventStatus),
-    CALL(clWaitForEvents),
-};
 
 /* Both loaders attach a plain dispatch table, so CLBlast's calls through either find ours. The
  * driver keeps it for the life of the process. */
@@ -130,10 +36,7 @@ static const struct _cl_icd_dispatch *attach_table(cl_platform_id platform,
     struct _cl_icd_dispatch *table = find && attach ? calloc(1, sizeof *table) : NULL;
     if (!table)
         return NULL;
-    for (size_t i = 0; i < COUNT_OF(managed_calls); i++) {
-        void *address = find(platform, managed_calls[i].name);
-        memcpy((char *)table + managed_calls[i].offset, &address, sizeof address);
-    }
+    dispatch_fill(table, platform, find);
     if (attach(platform, table) == CL_SUCCESS)
         return table;
     free(table);
@@ -180,13 +83,21 @@ enum icd_state icd_start(const char *library, struct started_icd *icd, clinfer_e
     count = (cl_uint)size_min(count, MAX_ICD_PLATFORMS);
     if (status == CL_SUCCESS && count > 0)
         status = list(count, platforms, NULL);
+    const char *gap = NULL;
     for (size_t i = 0; i < count && status == CL_SUCCESS; i++) {
+        const struct _cl_icd_dispatch *calls = calls_of(platforms[i], find);
+        if (!calls || (gap = dispatch_find_gap(calls)))
+            continue;
         icd->platforms[icd->platform_count] = platforms[i];
-        icd->calls[icd->platform_count] = calls_of(platforms[i], find);
-        icd->platform_count += icd->calls[icd->platform_count] != NULL;
+        icd->calls[icd->platform_count++] = calls;
     }
     if (icd->platform_count > 0)
         return ICD_WORKS;
+    if (gap) {
+        error_set(error, CLINFER_ERROR_DEVICE, library,
+                  "the driver lacks %s, which is part of OpenCL 1.0", gap);
+        return ICD_NO_PLATFORM;
+    }
     error_set(error, CLINFER_ERROR_DEVICE, library, "the driver offers no platform (status %d)",
               status);
     return ICD_NO_PLATFORM;

@@ -15,7 +15,8 @@ struct started_icd {
     size_t platform_count;
 };
 
-/* Fills `error->why` unless the result is ICD_WORKS. Drivers stay loaded: few survive dlclose. */
+/* Fills `error->why` unless the result is ICD_WORKS. A platform that lacks a function which clinfer
+ * calls is left out. Drivers stay loaded: few survive dlclose. */
 enum icd_state icd_start(const char *library, struct started_icd *icd, clinfer_error *error);
 
 /* Fills at most MAX_PLATFORM_DEVICES entries, and returns how many. */

@@ -4,6 +4,7 @@
 #include "base/reader.h"
 #include "base/text.h"
 #include "platform/amd.h"
+#include "platform/cards.h"
 #include "platform/hangs.h"
 #include "platform/listing.h"
 #include "platform/pci.h"
@@ -176,22 +177,13 @@ static void sort_platforms(struct inventory *inventory)
     }
 }
 
-/* Clover and older Rusticl state no address, but a vendor's only card can be just one. */
-static void complete_addresses(struct inventory *inventory, const struct pci_gpu *gpus,
-                               size_t gpu_count)
+static void complete_devices(const struct survey *survey)
 {
-    for (size_t i = 0; i < inventory->device_count; i++) {
-        struct device *device = &inventory->devices[i];
-        const struct pci_gpu *match = NULL;
-        size_t matches = 0;
-        for (size_t gpu = 0; gpu < gpu_count; gpu++) {
-            if (gpus[gpu].vendor_id == device->vendor_id) {
-                match = &gpus[gpu];
-                matches++;
-            }
-        }
-        if (matches == 1 && device->type == DEVICE_GPU && !device->pci_address[0])
-            memcpy(device->pci_address, match->address, sizeof device->pci_address);
+    for (size_t i = 0; i < survey->inventory->device_count; i++) {
+        struct device *device = &survey->inventory->devices[i];
+        if (device->type != DEVICE_GPU)
+            continue;
+        card_find(device, survey->gpus, survey->gpu_count);
     }
 }
 
@@ -223,7 +215,7 @@ clinfer_status inventory_take(struct inventory *inventory, bool fresh, const str
         log_debug(logger, "driver %s: %s", icd->library[0] ? icd->library : icd->file,
                   icd->state == ICD_WORKS ? "starts" : icd->problem);
     }
-    complete_addresses(inventory, survey->gpus, survey->gpu_count);
+    complete_devices(survey);
     bool out_of_memory = survey->out_of_memory;
     free(survey);
     if (out_of_memory) {

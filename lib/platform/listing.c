@@ -19,6 +19,7 @@ enum {
     QUERY_NVIDIA_BUS = 0x4008,
     QUERY_NVIDIA_SLOT = 0x4009,
     QUERY_NVIDIA_DOMAIN = 0x400a,
+    QUERY_AMD_PCI_ID = 0x4034,
     QUERY_AMD_TOPOLOGY = 0x4037,
     QUERY_AMD_BOARD = 0x4038,
     QUERY_AMD_FREE_MEMORY = 0x4039,
@@ -73,12 +74,14 @@ static void query_text(const struct subject *subject, cl_uint name, char *out, s
 static void describe_amd(const struct subject *subject, struct device *device)
 {
     query_text(subject, QUERY_AMD_BOARD, device->board, sizeof device->board);
+    device->pci_id = query_u32(subject, QUERY_AMD_PCI_ID);
     struct {
         cl_uint kind; /* 1 is PCI Express */
         cl_uchar unused[17], bus, slot, function;
     } place;
     if (query(subject, QUERY_AMD_TOPOLOGY, &place, sizeof place, NULL) && place.kind == 1)
-        pci_write_address(device->pci_address, 0, place.bus, place.slot, place.function);
+        snprintf(device->pci_address, sizeof device->pci_address, "%02x:%02x.%x", place.bus,
+                 place.slot, place.function);
     size_t free_kibibytes[4] = {0};
     if (query(subject, QUERY_AMD_FREE_MEMORY, free_kibibytes, sizeof free_kibibytes, NULL))
         device->free_memory = (uint64_t)free_kibibytes[0] * KIB;

@@ -4,7 +4,8 @@
 #include "platform/icd.h"
 #include "platform/inventory.h"
 
-/* Followed by the devices of each platform in turn. */
+/* Followed by the devices of each platform in turn. AMD's drivers state no PCI domain, so their
+ * addresses lack one until card_find. */
 struct listing {
     enum icd_state state;
     char path[1024], problem[1024];

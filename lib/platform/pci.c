@@ -17,7 +17,7 @@ enum {
 void pci_write_address(char address[static PCI_ADDRESS_SIZE], uint64_t domain, uint64_t bus,
                        uint64_t slot, uint64_t function)
 {
-    snprintf(address, PCI_ADDRESS_SIZE, "%04x:%02x:%02x.%x", (unsigned)(domain & 0xffff),
+    snprintf(address, PCI_ADDRESS_SIZE, "%04x:%02x:%02x.%x", (unsigned)(domain & 0xffffffff),
              (unsigned)(bus & 0xff), (unsigned)(slot & 0x1f), (unsigned)(function & 7));
 }
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #define MAX_PCI_GPUS 32
-#define PCI_ADDRESS_SIZE 16
+#define PCI_ADDRESS_SIZE sizeof "00000000:00:00.0" /* a domain has up to 32 bits */
 
 enum {
     PCI_VENDOR_AMD = 0x1002,

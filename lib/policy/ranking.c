@@ -46,11 +46,6 @@ int ranking_compare(const struct device *a, const struct device *b, const char *
     return strcmp(a->pci_address, b->pci_address);
 }
 
-static bool is_same_platform(const struct device *a, const struct device *b)
-{
-    return strcmp(a->library, b->library) == 0 && a->platform_index == b->platform_index;
-}
-
 static bool is_same_model(const struct device *a, const struct device *b)
 {
     return a->type == DEVICE_GPU && b->type == DEVICE_GPU &&
@@ -70,10 +65,8 @@ static size_t place_among_twins(const struct inventory *inventory, const struct 
 bool ranking_is_same_card(const struct inventory *inventory, const struct device *a,
                           const struct device *b)
 {
-    if (is_same_platform(a, b))
-        return a->index == b->index;
-    if (a->pci_address[0] && b->pci_address[0])
-        return strcmp(a->pci_address, b->pci_address) == 0;
+    if (device_is_same_platform(a, b) || (a->pci_address[0] && b->pci_address[0]))
+        return device_is_same_card(a, b);
     return is_same_model(a, b) &&
            place_among_twins(inventory, a) == place_among_twins(inventory, b);
 }
