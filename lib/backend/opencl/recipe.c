@@ -20,19 +20,26 @@
 /* Up to this many rows for each expert, reading an expert once per row is the cheaper way. */
 #define SPARSE_ROWS_PER_EXPERT 2
 
-static enum dot_spelling amd_spelling(const struct device *device)
+static enum dot_spelling gfx_spelling(const char *gfx)
 {
     static const char *const with_sdot4[] = {"gfx906",  "gfx908",  "gfx90a", "gfx94",
                                              "gfx1011", "gfx1012", "gfx103"};
+    for (size_t index = 0; index < COUNT_OF(with_sdot4); index++) {
+        if (strncmp(gfx, with_sdot4[index], strlen(with_sdot4[index])) == 0)
+            return DOT_AMD;
+    }
+    bool recent = strncmp(gfx, "gfx11", 5) == 0 || strncmp(gfx, "gfx12", 5) == 0;
+    return recent ? DOT_AMD_MIXED : DOT_NONE;
+}
+
+/* The chip must have the instruction, and the compiler must know it for its target. */
+static enum dot_spelling amd_spelling(const struct device *device)
+{
     if (device->driver != DRIVER_AMD_APP || device->amd_stack == AMD_STACK_ORCA ||
         strstr(device->driver_version, "HSAIL"))
         return DOT_NONE;
-    for (size_t index = 0; index < COUNT_OF(with_sdot4); index++) {
-        if (strncmp(device->gfx, with_sdot4[index], strlen(with_sdot4[index])) == 0)
-            return DOT_AMD;
-    }
-    bool recent = strncmp(device->gfx, "gfx11", 5) == 0 || strncmp(device->gfx, "gfx12", 5) == 0;
-    return recent ? DOT_AMD_MIXED : DOT_NONE;
+    enum dot_spelling spelling = gfx_spelling(device->gfx);
+    return spelling == gfx_spelling(device_target(device)) ? spelling : DOT_NONE;
 }
 
 enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier tier)

@@ -65,8 +65,9 @@ static void name_file(const struct device *device, char name[static NAME_BYTES])
 {
     bool mesa = device->driver == DRIVER_RUSTICL || device->driver == DRIVER_CLOVER;
     char words[sizeof device->name + 64];
-    snprintf(words, sizeof words, "%s %s %ucu %.*s", driver_id(device->driver), device->gfx,
-             device->compute_units, (int)strcspn(device->name, mesa ? "(" : ""), device->name);
+    snprintf(words, sizeof words, "%s %s %ucu %.*s", driver_id(device->driver),
+             device_target(device), device->compute_units,
+             (int)strcspn(device->name, mesa ? "(" : ""), device->name);
     size_t length = 0;
     bool in_word = true;
     for (const char *next = words; *next && length + 2 + sizeof EXTENSION <= NAME_BYTES; next++) {
