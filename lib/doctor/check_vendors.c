@@ -95,8 +95,9 @@ static void check_override(struct diagnosis *diagnosis, const struct variable *v
     const char *target = override_target(diagnosis, variable->value), *gfx = chip_of(gpu)->gfx;
     const struct device_facts *device = gpu_device(snapshot, gpu, DRIVER_AMD_APP);
     bool for_one_node = strcmp(variable->name, "HSA_OVERRIDE_GFX_VERSION") != 0;
-    if (target && (!*gfx || strcmp(target, gfx) == 0 ||
-                   (for_one_node && (!device || strcmp(device->device.gfx, target) != 0))))
+    if (target &&
+        (!*gfx || strcmp(target, gfx) == 0 ||
+         (for_one_node && (!device || strcmp(device_target(&device->device), target) != 0))))
         return;
     bool same_family = target && strncmp(target, gfx, strlen(gfx) - 1) == 0;
     bool harmless = same_family && device && device_works(device);

@@ -176,6 +176,7 @@ static const struct field device_fields[] = {
     WORD("board", device.board),
     ENUM("type", device.type, device_types),
     NUMBER("vendor_id", device.vendor_id),
+    NUMBER("pci_id", device.pci_id),
     WORD("pci_address", device.pci_address),
     TEXT("version", device.version),
     TEXT("driver_version", device.driver_version),
