@@ -97,7 +97,8 @@ static cl_int give_address(struct answer answer, int device, cl_device_info name
 {
     cl_uint bus = (cl_uint)setting_number(device, "bus", 0);
     if (name == CL_DEVICE_PCI_BUS_INFO_KHR)
-        return give(answer, (cl_uint[]){0, bus, 0, 0}, 4 * sizeof(cl_uint));
+        return give(answer, (cl_uint[]){(cl_uint)setting_number(device, "domain", 0), bus, 0, 0},
+                    4 * sizeof(cl_uint));
     unsigned char topology[24] = {[0] = 1, [21] = (unsigned char)bus};
     return give(answer, topology, sizeof topology);
 }
@@ -117,6 +118,7 @@ static cl_int get_device_info(cl_device_id id, cl_device_info name, size_t room,
         {CL_DEVICE_EXTENSIONS, "extensions", 0},
         {CL_DRIVER_VERSION, "driver", 0},
         {CL_DEVICE_VENDOR_ID, "vendor_id", sizeof(cl_uint)},
+        {CL_DEVICE_PCIE_ID_AMD, "pci_id", sizeof(cl_uint)},
         {CL_DEVICE_HOST_UNIFIED_MEMORY, "integrated", sizeof(cl_bool)},
         {CL_DEVICE_GLOBAL_MEM_SIZE, "memory", sizeof(cl_ulong)},
         {CL_DEVICE_MAX_MEM_ALLOC_SIZE, "max_allocation", sizeof(cl_ulong)},
@@ -168,6 +170,8 @@ static bool start(void)
     calls.clGetDeviceIDs = get_devices;
     calls.clGetDeviceInfo = get_device_info;
     intercept_work();
+    if (setting(WHOLE_PLATFORM, "lacks_flush"))
+        calls.clFlush = NULL;
     uint64_t tag = LOADER_MANAGED_TAG;
     memcpy((void *)&tag_only.clGetPlatformIDs, &tag, sizeof tag_only.clGetPlatformIDs);
     platform.calls = setting(WHOLE_PLATFORM, "loader_managed") ? &tag_only : &calls;
@@ -193,7 +197,7 @@ static void *find_for_platform(cl_platform_id unused, const char *name)
 #define OFFER(call)                                                                                \
     if (strcmp(name, #call) == 0)                                                                  \
     return (void *)calls.call
-    /* Enough to list devices and pass the self-test. */
+    /* What clinfer calls, and one of OpenCL 2.0 that it does not. */
     OFFER(clGetPlatformInfo);
     OFFER(clGetDeviceIDs);
     OFFER(clGetDeviceInfo);
@@ -211,6 +215,18 @@ static void *find_for_platform(cl_platform_id unused, const char *name)
     OFFER(clReleaseMemObject);
     OFFER(clReleaseKernel);
     OFFER(clReleaseProgram);
+    OFFER(clEnqueueCopyBuffer);
+    OFFER(clEnqueueWriteBuffer);
+    OFFER(clFinish);
+    OFFER(clFlush);
+    OFFER(clGetEventProfilingInfo);
+    OFFER(clGetMemObjectInfo);
+    OFFER(clGetProgramBuildInfo);
+    OFFER(clReleaseCommandQueue);
+    OFFER(clReleaseContext);
+    OFFER(clReleaseEvent);
+    OFFER(clRetainMemObject);
+    OFFER(clSVMAlloc);
     return NULL;
 }
 

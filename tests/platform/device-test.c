@@ -1,7 +1,9 @@
 /* The strings are from public clinfo dumps; the targets from LLVM's table of AMD processors. */
 #include "tests/support/unit.h"
 
+#include "backend/opencl/recipe.h"
 #include "base/sizes.h"
+#include "platform/amd.h"
 #include "platform/codes.h"
 #include "platform/messages.h"
 
@@ -31,6 +33,10 @@ static void identifies_real_devices(void **state)
          "23.1.7-1", "rusticl", "", "gfx1031", false},
         {"rusticl", "AMD Radeon Graphics (radeonsi, renoir, LLVM 18.1.8, DRM 3.54, 6.6.62-gentoo)",
          "24.2.8", "rusticl", "", "gfx90c", true},
+        {"rusticl", "AMD Radeon Graphics (radeonsi, gfx1201, ACO, DRM 3.54, 7.3.0)", "26.1.6",
+         "rusticl", "", "gfx1201", false},
+        {"rusticl", "AMD Radeon Graphics (radeonsi, gfx1153, ACO, DRM 3.54, 7.3.0)", "26.1.6",
+         "rusticl", "", "gfx1153", true},
         {"NVIDIA CUDA", "NVIDIA TITAN Xp", "570.133.07", "nvidia", "", "", false},
         {"Intel(R) OpenCL Graphics", "Intel(R) Arc(TM) B580 Graphics", "25.18.33578.6", "intel", "",
          "", false},
@@ -47,6 +53,54 @@ static void identifies_real_devices(void **state)
         assert_string_equal(amd_stack_name(device.amd_stack), cases[i].stack);
         assert_string_equal(device.gfx, cases[i].gfx);
         assert_int_equal(device.integrated, cases[i].integrated);
+    }
+}
+
+/* The ids are from the PCI ID Repository and the kernel's amdgpu_drv.c. */
+static void knows_chips_by_their_ids(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *gfx;
+        uint32_t id;
+        bool integrated;
+    } cases[] = {
+        {"gfx1036", 0x1506, true},  {"gfx1033", 0x1435, true},  {"gfx1036", 0x13c0, true},
+        {"gfx1013", 0x13fe, true},  {"gfx1151", 0x1586, true},  {"gfx1152", 0x1114, true},
+        {"gfx1102", 0x73f0, false}, {"gfx1032", 0x73ff, false}, {"gfx1201", 0x7550, false},
+        {"gfx1200", 0x7590, false}, {"gfx908", 0x738c, false},  {"gfx90a", 0x740f, false},
+        {"gfx942", 0x74a1, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct chip *chip = amd_chip_with_id(cases[i].id);
+        assert_string_equal(chip->gfx, cases[i].gfx);
+        assert_int_equal(chip->integrated, cases[i].integrated);
+        assert_int_equal(amd_chip_with_gfx(chip->gfx)->generation, chip->generation);
+    }
+}
+
+static void an_override_needs_the_instruction_in_chip_and_target(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name, *gfx;
+        uint32_t id;
+        enum dot_spelling dot;
+    } cases[] = {
+        {"gfx1030", "gfx1010", 0x731f, DOT_NONE}, {"gfx1010", "gfx1012", 0x7340, DOT_NONE},
+        {"gfx1030", "gfx1031", 0x73df, DOT_AMD},  {"gfx1100", "gfx1103", 0x15bf, DOT_AMD_MIXED},
+        {"gfx1030", "gfx1103", 0x15bf, DOT_NONE}, {"gfx1030", "gfx1030", 0xffff, DOT_AMD},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct device device = {.driver = DRIVER_AMD_APP,
+                                .type = DEVICE_GPU,
+                                .driver_version = "3635.0 (HSA1.1,LC)",
+                                .pci_id = cases[i].id};
+        snprintf(device.name, sizeof device.name, "%s", cases[i].name);
+        device_identify(&device);
+        assert_string_equal(device.gfx, cases[i].gfx);
+        assert_string_equal(device_target(&device), cases[i].name);
+        assert_int_equal(dot_spelling_for(&device, TIER_AUTO), cases[i].dot);
     }
 }
 
@@ -118,6 +172,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(identifies_real_devices),
+        cmocka_unit_test(knows_chips_by_their_ids),
+        cmocka_unit_test(an_override_needs_the_instruction_in_chip_and_target),
         cmocka_unit_test(a_software_rasteriser_is_a_cpu),
         cmocka_unit_test(the_cache_key_follows_the_driver),
         cmocka_unit_test(finds_the_telling_line),

@@ -18,6 +18,7 @@ Faults, as keywords of `add_driver` and `FakeDriver.configure`:
     chatter=TEXT                 it prints this on stdout when it starts
     clashes_with=LIBRARY         it aborts if that library is already loaded
     loader_managed=1             it follows cl_khr_icd 2.0
+    lacks_flush=1                its entry for clFlush is NULL
 
 A device's `memory` and `max_allocation` can be lowered: `{**RX_580_RUSTICL, "memory": 1 << 28}`.
 The first device's `max_allocation` is enforced. `events("peak")` gives the bytes held.
