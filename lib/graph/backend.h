@@ -34,6 +34,9 @@ struct backend_calls {
 
     /* What a weight takes once uploaded. NULL where that is its size in the file. */
     size_t (*weight_bytes)(const struct tensor *weight);
+    /* Optional. Keeps `size` bytes from the process's other models, in place of what it kept
+     * before. If they have taken the room meanwhile, it lowers `memory` and returns false. */
+    bool (*reserve)(struct backend *backend, size_t size);
     /* Uninitialised storage in the tensor's plain layout. */
     clinfer_status (*allocate)(struct backend *backend, size_t size, struct buffer **buffer,
                                clinfer_error *error);

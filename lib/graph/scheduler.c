@@ -65,7 +65,7 @@ static bool place_and_overflow(struct scheduler *scheduler)
     return count_offloaded(scheduler, room) < wanted;
 }
 
-static void fit_blocks(struct scheduler *scheduler)
+static void place_with_spares(struct scheduler *scheduler)
 {
     struct scheduler_options *options = &scheduler->options;
     while (place_and_overflow(scheduler) && options->open_spare &&
@@ -76,6 +76,39 @@ static void fit_blocks(struct scheduler *scheduler)
         options->devices[options->device_count++] = spare;
         scheduler->backends[options->device_count] = spare;
         scheduler->room[options->device_count] = spare->memory;
+    }
+}
+
+static size_t bytes_placed(const struct scheduler *scheduler, size_t backend)
+{
+    size_t bytes = 0;
+    for (size_t index = 0; index < scheduler->block_count; index++) {
+        const struct block *block = &scheduler->blocks[index];
+        if (scheduler->block_backends[index] == backend && !block->tied)
+            bytes += block->weight_bytes + block->state_bytes;
+    }
+    return bytes;
+}
+
+/* Weights are uploaded only at the first run, so other models must learn of them now. */
+static bool reserve_placed(struct scheduler *scheduler, size_t backend)
+{
+    struct backend *device = scheduler->backends[backend];
+    size_t placed = scheduler->room[backend] ? bytes_placed(scheduler, backend) : 0;
+    if (!device->calls->reserve ||
+        device->calls->reserve(device, placed ? placed + overhead_of(scheduler, backend) : 0))
+        return true;
+    scheduler->room[backend] = size_min(scheduler->room[backend], device->memory);
+    return false;
+}
+
+static void fit_blocks(struct scheduler *scheduler)
+{
+    for (bool reserved = false; !reserved;) {
+        place_with_spares(scheduler);
+        reserved = true;
+        for (size_t backend = 1; backend <= scheduler->options.device_count; backend++)
+            reserved &= reserve_placed(scheduler, backend);
     }
 }
 
@@ -161,17 +194,6 @@ clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size
     return CLINFER_ERROR_NO_DEVICE;
 }
 
-static size_t bytes_placed(const struct scheduler *scheduler, size_t backend)
-{
-    size_t bytes = 0;
-    for (size_t index = 0; index < scheduler->block_count; index++) {
-        const struct block *block = &scheduler->blocks[index];
-        if (scheduler->block_backends[index] == backend && !block->tied)
-            bytes += block->weight_bytes + block->state_bytes;
-    }
-    return bytes;
-}
-
 static size_t bytes_on_other_devices(const struct scheduler *scheduler, size_t backend)
 {
     size_t bytes = 0;
@@ -251,6 +273,7 @@ clinfer_status scheduler_evacuate(struct scheduler *scheduler, clinfer_error *er
         scheduler_release(scheduler, tensor, failed);
     }
     scheduler->room[failed] = 0;
+    reserve_placed(scheduler, failed);
     scheduler->failed = CPU;
     scheduler->generation++;
     return CLINFER_OK;

@@ -47,8 +47,8 @@ clinfer_status scheduler_create(const struct scheduler_options *options,
 void scheduler_free(struct scheduler *scheduler);
 
 /* Assigns each block (see graph.block) to a backend, leaving `scratch` bytes on each device for
- * plans. Allocates nothing on a device, so it may be repeated with other sizes before the first
- * plan. Blocks that were never placed go to the first device. */
+ * plans. It reserves that memory but allocates none, so it may be repeated with other sizes before
+ * the first plan. Blocks that were never placed go to the first device. */
 clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,
                                size_t count, size_t scratch, clinfer_error *error);
 const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);

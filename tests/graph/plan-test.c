@@ -239,6 +239,31 @@ static void scratch_and_workspace_take_room_from_blocks(void **state)
     }
 }
 
+static size_t reserved;
+
+/* Another thread's model has left only 60 bytes. */
+static bool reserve_up_to_60(struct backend *backend, size_t size)
+{
+    backend->memory = 60;
+    reserved = size <= 60 ? size : reserved;
+    return size <= 60;
+}
+
+static void blocks_are_placed_again_when_their_room_was_taken(void **state)
+{
+    struct rig *rig = *state;
+    static struct backend_calls calls;
+    calls = *rig->first.base.calls;
+    calls.reserve = reserve_up_to_60;
+    rig->first.base.calls = &calls;
+    rig_start(rig);
+    const struct block blocks[] = {{BLOCK_LAYER, 40, 0, false}, {BLOCK_LAYER, 40, 0, false}};
+    require_ok(scheduler_place(rig->scheduler, blocks, 2, 10, &rig->error), &rig->error);
+    assert_string_equal(scheduler_backend_of(rig->scheduler, 0)->name, "cpu");
+    assert_string_equal(scheduler_backend_of(rig->scheduler, 1)->name, "first");
+    assert_int_equal(reserved, 50);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -255,6 +280,7 @@ int main(void)
         RIG_TEST(slots_that_overlap_or_do_not_exist_are_not_copied),
         RIG_TEST(a_weight_counts_as_its_largest_layout),
         RIG_TEST(scratch_and_workspace_take_room_from_blocks),
+        RIG_TEST(blocks_are_placed_again_when_their_room_was_taken),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
