@@ -78,7 +78,7 @@ static clinfer_device_info describe_candidate(const struct candidate *candidate)
         .pci_address = device->pci_address,
         .stack = amd_stack_name(device->amd_stack),
         .reason = candidate->reason,
-        .memory = device->global_memory,
+        .memory = device_memory(device),
         .max_allocation = device->max_allocation,
         .compute_units = device->compute_units,
         .integrated = device->integrated,

@@ -30,6 +30,12 @@ static inline size_t size_max(size_t a, size_t b)
     return a > b ? a : b;
 }
 
+/* `a` - `b`, but not below 0. */
+static inline size_t size_less(size_t a, size_t b)
+{
+    return a - size_min(a, b);
+}
+
 static inline size_t divide_up(size_t value, size_t step)
 {
     return value / step + (value % step != 0);

@@ -52,9 +52,15 @@ struct device {
     bool integer_dot;             /* has cl_khr_integer_dot_product for packed bytes */
     bool integer_dot_accelerated; /* for signed packed bytes */
     uint64_t max_group_size, local_memory, global_memory, max_allocation;
-    uint64_t free_memory; /* when listed; 0 if the driver does not tell */
-    uint64_t files_hash;  /* of the identity of every library that its driver loads */
+    uint64_t unreported_memory; /* that its driver allocates from, beyond `global_memory` */
+    uint64_t free_memory;       /* when listed; 0 if neither the driver nor the kernel tells */
+    uint64_t files_hash;        /* of the identity of every library that its driver loads */
 };
+
+static inline uint64_t device_memory(const struct device *device)
+{
+    return device->global_memory + device->unreported_memory;
+}
 
 /* The gfx target that its driver compiles for. */
 static inline const char *device_target(const struct device *device)

@@ -7,6 +7,7 @@
 #include "platform/cards.h"
 #include "platform/hangs.h"
 #include "platform/listing.h"
+#include "platform/memory.h"
 #include "platform/pci.h"
 #include "platform/process.h"
 
@@ -184,6 +185,7 @@ static void complete_devices(const struct survey *survey)
         if (device->type != DEVICE_GPU)
             continue;
         card_find(device, survey->gpus, survey->gpu_count);
+        memory_complete(device);
     }
 }
 

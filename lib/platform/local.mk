@@ -1,4 +1,5 @@
 lib_libcore_la_SOURCES += lib/platform/amd.c lib/platform/amd.h
+lib_libcore_la_SOURCES += lib/platform/budget.c lib/platform/budget.h
 lib_libcore_la_SOURCES += lib/platform/cards.c lib/platform/cards.h
 lib_libcore_la_SOURCES += lib/platform/clblast.c lib/platform/clblast.h
 lib_libcore_la_SOURCES += lib/platform/codes.c lib/platform/codes.h
@@ -11,6 +12,7 @@ lib_libcore_la_SOURCES += lib/platform/inventory.c lib/platform/inventory.h
 lib_libcore_la_SOURCES += lib/platform/listing.c lib/platform/listing.h
 lib_libcore_la_SOURCES += lib/platform/loader.c lib/platform/loader.h
 lib_libcore_la_SOURCES += lib/platform/locate.c lib/platform/locate.h
+lib_libcore_la_SOURCES += lib/platform/memory.c lib/platform/memory.h
 lib_libcore_la_SOURCES += lib/platform/messages.c lib/platform/messages.h
 lib_libcore_la_SOURCES += lib/platform/pci.c lib/platform/pci.h
 lib_libcore_la_SOURCES += lib/platform/probe.c lib/platform/probe.h

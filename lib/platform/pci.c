@@ -21,14 +21,15 @@ void pci_write_address(char address[static PCI_ADDRESS_SIZE], uint64_t domain, u
              (unsigned)(bus & 0xff), (unsigned)(slot & 0x1f), (unsigned)(function & 7));
 }
 
-static uint32_t read_hexadecimal(const char *folder, const char *name)
+/* Ids start with 0x, and sizes do not. 0 if there is no such file. */
+static uint64_t read_number(const char *folder, const char *name)
 {
     char path[PATH_MAX];
     struct bytes text = {0};
-    uint32_t value = 0;
+    uint64_t value = 0;
     if (snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX &&
         file_read(path, 64, &text, NULL) == CLINFER_OK && text.data)
-        value = (uint32_t)strtoul(text.data, NULL, 16);
+        value = strtoull(text.data, NULL, 0);
     bytes_free(&text);
     return value;
 }
@@ -59,17 +60,28 @@ size_t pci_list_gpus(const char *root, struct pci_gpu *gpus)
     for (const struct dirent *entry; count < MAX_PCI_GPUS && (entry = readdir(directory));) {
         char folder[PATH_MAX];
         if (snprintf(folder, sizeof folder, "%s/%s", bus, entry->d_name) >= PATH_MAX ||
-            read_hexadecimal(folder, "class") >> 16 != CLASS_DISPLAY)
+            read_number(folder, "class") >> 16 != CLASS_DISPLAY)
             continue;
         struct pci_gpu *gpu = &gpus[count++];
-        *gpu = (struct pci_gpu){.vendor_id = read_hexadecimal(folder, "vendor"),
-                                .device_id = read_hexadecimal(folder, "device")};
+        *gpu = (struct pci_gpu){.vendor_id = (uint32_t)read_number(folder, "vendor"),
+                                .device_id = (uint32_t)read_number(folder, "device")};
         STORE(gpu->address, entry->d_name);
         read_kernel_driver(folder, gpu);
     }
     closedir(directory);
     qsort(gpus, count, sizeof *gpus, by_address);
     return count;
+}
+
+bool pci_read_memory(const char *root, const char *address, struct pci_memory *memory)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/sys/bus/pci/devices/%s", root, address);
+    *memory = (struct pci_memory){.vram_total = read_number(folder, "mem_info_vram_total"),
+                                  .vram_used = read_number(folder, "mem_info_vram_used"),
+                                  .gtt_total = read_number(folder, "mem_info_gtt_total"),
+                                  .gtt_used = read_number(folder, "mem_info_gtt_used")};
+    return memory->vram_total || memory->gtt_total;
 }
 
 const char *pci_gallium_driver(const struct pci_gpu *gpu)

@@ -28,6 +28,15 @@ void pci_write_address(char address[static PCI_ADDRESS_SIZE], uint64_t domain, u
  * entries, ordered by address, and returns how many. */
 size_t pci_list_gpus(const char *root, struct pci_gpu *gpus);
 
+/* amdgpu's counters, in bytes. An APU's VRAM is the firmware's carve-out. GTT is the part of the
+ * machine's memory that the GPU may take. */
+struct pci_memory {
+    uint64_t vram_total, vram_used, gtt_total, gtt_used;
+};
+
+/* False if the card has none. */
+bool pci_read_memory(const char *root, const char *address, struct pci_memory *memory);
+
 /* The name of Mesa's driver for RUSTICL_ENABLE: "radeonsi" or "iris"; NULL for other GPUs. */
 const char *pci_gallium_driver(const struct pci_gpu *gpu);
 

@@ -1,1 +1,1 @@
-UNIT_TESTS += tests/platform/cache-test tests/platform/device-test
+UNIT_TESTS += tests/platform/budget-test tests/platform/cache-test tests/platform/device-test

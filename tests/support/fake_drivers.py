@@ -10,6 +10,7 @@ Faults, as keywords of `add_driver` and `FakeDriver.configure`:
     main_context                 the same, but not in the probe process
     message                      its last words, or the log of a failed build
     helper=1                     first it forks a process that stays
+    delay=MILLISECONDS           each launch takes that much longer
     wrong=1                      launches report success and write nothing
     only, except                 limit `compiler` and `wrong` by part of a source or kernel name;
                                  `only` also by part of the build options
@@ -84,6 +85,14 @@ RX_580_RUSTICL = {
     "memory": 8 * GIB,
     "bus": 7,
 }
+RENOIR_RUSTICL = {
+    **RX_6700_XT_RUSTICL,
+    "device": "AMD Radeon Graphics (radeonsi, renoir, ACO, DRM 3.49, 6.12.0)",
+    "driver": "25.0.7-2",
+    "memory": GIB // 4,
+    "max_allocation": GIB,
+    "bus": 4,
+}
 MISSING_BITCODE = (
     "fatal error: cannot open file '/usr/lib/clc/gfx1031-amdgcn-mesa-mesa3d.bc': "
     "No such file or directory"
@@ -130,7 +139,10 @@ class MachineTestCase(TestCase):
         self.drivers.append(driver)
         return driver
 
-    def add_pci_gpu(self, address, vendor, device):
+    def add_pci_gpu(self, address, vendor, device, **memory):
+        """`memory` has amdgpu's counters, such as vram_used, in bytes."""
+        for name, value in memory.items():
+            self.write(f"sys/bus/pci/devices/{address}/mem_info_{name}", f"{value}\n")
         for name, value in {"class": 0x030000, "vendor": vendor, "device": device}.items():
             self.write(f"sys/bus/pci/devices/{address}/{name}", f"{value:#06x}\n")
 

@@ -5,11 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A desktop keeps a quarter of a small card, and this much of a large one. */
-#define DESKTOP_BYTES (768 * MIB)
-/* Of memory that the driver calls free, this is left for its own needs. */
-#define DRIVER_BYTES (256 * MIB)
-
 static enum support supports(struct backend *backend, const struct node *node, clinfer_error *why)
 {
     struct recipe recipe;
@@ -63,6 +58,38 @@ static clinfer_status finish(struct backend *backend, clinfer_error *error)
     return OPENCL_CALL(opencl, error, clFinish, opencl->queue);
 }
 
+/* Never 0, which would mean that the device is given up, and hide that it is full. */
+static void take_room(struct opencl *opencl)
+{
+    struct backend *base = &opencl->base;
+    base->memory = size_max(budget_room(&opencl->budget), 1);
+    /* Slabs and CLBlast's copies of them, each perhaps outgrown once. */
+    base->workspace = size_min(6 * slab_bytes(base->memory), base->memory / 8);
+}
+
+static bool reserve(struct backend *backend, size_t size)
+{
+    struct opencl *opencl = (struct opencl *)backend;
+    bool fits = budget_reserve(&opencl->budget, size);
+    if (!fits)
+        take_room(opencl);
+    return fits;
+}
+
+static clinfer_status open_budget(struct opencl *opencl, size_t limit, clinfer_error *error)
+{
+    const struct device *device = opencl->target.device;
+    clinfer_status status = budget_open(&opencl->budget, device, limit, error);
+    if (status != CLINFER_OK)
+        return status;
+    take_room(opencl);
+    size_t all = size_min(device_memory(device), limit ? limit : SIZE_MAX);
+    if (opencl->base.memory < all / 2)
+        log_info(opencl->logger, "other programs and models leave %zu of %zu MiB on %s",
+                 opencl->base.memory / MIB, all / MIB, device->name);
+    return CLINFER_OK;
+}
+
 void opencl_release(struct opencl *opencl)
 {
     opencl->cl->clFinish(opencl->queue);
@@ -77,12 +104,14 @@ static void free_backend(struct backend *backend)
     probe_free(opencl->probe);
     free(opencl->verdicts);
     context_close(opencl->context);
+    budget_close(&opencl->budget);
     free(opencl);
 }
 
 static const struct backend_calls calls = {
     .supports = supports,
     .weight_bytes = storage_bytes,
+    .reserve = reserve,
     .allocate = storage_allocate,
     .upload = storage_upload,
     .release = storage_release,
@@ -96,22 +125,15 @@ static const struct backend_calls calls = {
     .free = free_backend,
 };
 
-static size_t usable_memory(const struct device *device)
-{
-    size_t all = device->global_memory, free_now = device->free_memory;
-    size_t usable = all - size_min(all / 4, DESKTOP_BYTES);
-    return free_now ? size_min(usable, free_now - size_min(free_now / 4, DRIVER_BYTES)) : usable;
-}
-
 void opencl_init(struct opencl *opencl, struct context *context)
 {
-    *opencl = (struct opencl){.base = {.calls = &calls, .memory = usable_memory(&context->device)},
-                              .context = context,
-                              .cl = context->cl,
-                              .queue = context->queue,
-                              .target = {.device = &context->device},
-                              .programs = {.context = context, .from_source = true},
-                              .allocation_limit = SIZE_MAX};
+    *opencl =
+        (struct opencl){.base = {.calls = &calls, .memory = budget_of_listing(&context->device)},
+                        .context = context,
+                        .cl = context->cl,
+                        .queue = context->queue,
+                        .target = {.device = &context->device},
+                        .programs = {.context = context, .from_source = true}};
     struct backend *base = &opencl->base;
     snprintf(base->platform, sizeof base->platform, "%s", driver_id(context->device.driver));
     snprintf(base->name, sizeof base->name, "%s", context->device.name);
@@ -134,13 +156,9 @@ clinfer_status opencl_backend_create(const struct opencl_options *options, struc
     opencl->target.dot = dot_spelling_for(&context->device, options->tier);
     if (tuning_load(&context->device, options->logger, &opencl->tuning))
         opencl->target.tuning = &opencl->tuning;
-    if (options->memory_limit) {
-        opencl->allocation_limit = options->memory_limit;
-        opencl->base.memory = size_min(options->memory_limit, context->device.global_memory);
-    }
-    /* Slabs and CLBlast's copies of them, each perhaps outgrown once. */
-    opencl->base.workspace = size_min(6 * slab_bytes(opencl->base.memory), opencl->base.memory / 8);
-    status = probe_create(options->device, options->logger, &opencl->probe, error);
+    status = open_budget(opencl, options->memory_limit, error);
+    if (status == CLINFER_OK)
+        status = probe_create(options->device, options->logger, &opencl->probe, error);
     if (status == CLINFER_OK && options->profile)
         status = profile_enable(opencl, error);
     if (status == CLINFER_OK)

@@ -13,7 +13,7 @@ enum kernel_tier {
 struct opencl_options {
     const struct device *device;
     enum kernel_tier tier;
-    size_t memory_limit; /* 0: the device's memory, less room for a desktop */
+    size_t memory_limit; /* for the whole process; 0: what is free, less room for a desktop */
     bool profile;        /* time each launch */
     const struct logger *logger;
 };

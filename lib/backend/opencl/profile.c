@@ -113,7 +113,7 @@ size_t opencl_profile_take(struct backend *backend, const struct profile_entry *
 double opencl_bandwidth(struct backend *backend)
 {
     struct opencl *opencl = (struct opencl *)backend;
-    size_t spare = backend->memory - size_min(opencl->allocated, backend->memory);
+    size_t spare = backend->memory - size_min(opencl->budget.allocated, backend->memory);
     size_t half =
         size_min(size_min(spare, 2 * COPY_BYTES), opencl->target.device->max_allocation) / 2;
     half -= half % MIB;

@@ -6,6 +6,7 @@
 #include "backend/opencl/program.h"
 #include "backend/opencl/recipe.h"
 #include "backend/opencl/tuning.h"
+#include "platform/budget.h"
 
 /* Scratch space that steps share, since they run one after another. */
 enum workspace {
@@ -31,7 +32,7 @@ struct opencl {
     size_t verdict_count, verdict_capacity;
     struct programs programs;
 
-    size_t allocated, allocation_limit;
+    struct budget budget;
     struct allocation *workspaces[WORKSPACE_COUNT];
     size_t unflushed;
     struct profile profile;

@@ -12,23 +12,25 @@
 static clinfer_status allocation_create(struct opencl *opencl, size_t size,
                                         struct allocation **allocation, clinfer_error *error)
 {
-    if (size > opencl->allocation_limit - opencl->allocated)
-        return FAIL(error, CLINFER_ERROR_DEVICE_FULL, opencl->base.name,
-                    "the memory limit of %zu MiB is reached", opencl->allocation_limit / MIB);
     struct allocation *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, opencl->base.name);
+    if (!budget_take(&opencl->budget, size)) {
+        free(created);
+        return FAIL(error, CLINFER_ERROR_DEVICE_FULL, opencl->base.name,
+                    "the memory limit of %zu MiB is reached", opencl->budget.limit / MIB);
+    }
     cl_int code = CL_SUCCESS;
     created->memory =
         opencl->cl->clCreateBuffer(opencl->context->handle, CL_MEM_READ_WRITE, size, NULL, &code);
     clinfer_status status = opencl_check(opencl, "clCreateBuffer", code, error);
     if (status != CLINFER_OK) {
+        budget_give(&opencl->budget, size);
         free(created);
         return status;
     }
     created->size = size;
     created->references = 1;
-    opencl->allocated += size;
     *allocation = created;
     return CLINFER_OK;
 }
@@ -42,7 +44,7 @@ void allocation_release(struct opencl *opencl, struct allocation *allocation)
             opencl->workspaces[kind] = NULL;
     }
     opencl->cl->clReleaseMemObject(allocation->memory);
-    opencl->allocated -= allocation->size;
+    budget_give(&opencl->budget, allocation->size);
     free(allocation);
 }
 
