@@ -18,7 +18,7 @@ avoid:
 # What a fault leads to: cpu, or fail (exit status 3).
 fallback: cpu
 
-# The most that a model may take on each device.
+# The most that all models of a process may take on each device.
 #memory_limit: 6GiB
 
 # Ops to keep off the device.
