@@ -5,6 +5,7 @@ import re
 from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
 from harness import main
 from server_case import MODEL, ServerCase
+from tiny_encoders import write_encoder
 from tiny_model import write_tiny_llama
 
 PROMPTS = ["Red one", "Red two", "Blue"]
@@ -58,6 +59,17 @@ class Device(ServerCase, MachineTestCase):
         self.assertIn(slots, (2, 4))
         self.assertNotRegex(placement(), r"\(cpu\).*layer")
         self.assertRegex(placement("-np", 2 * slots), r"\(cpu\).*layer")
+
+    def test_its_models_share_the_memory_limit(self):
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        self.model = write_tiny_llama(self.folder / "deep.gguf", "f16", layers=24)
+        limit = self.model.stat().st_size // 2
+        encoder = write_encoder(self.folder, "bert")
+        options = ("--embed-model", encoder, "--memory-limit", f"{limit // 1024}K")
+        server = self.serve_on_the_card("--no-cpu-fallback", *options)
+        self.check_answers(server)
+        server.ask("/v1/embeddings", {"input": "Red one"})
+        self.assertTrue(limit / 2 < max(map(int, driver.events("peak"))) <= limit)
 
 
 if __name__ == "__main__":
