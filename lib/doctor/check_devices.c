@@ -77,28 +77,47 @@ void check_max_single_allocation(struct diagnosis *diagnosis, const struct snaps
     }
 }
 
+static void report_carve_out(struct diagnosis *diagnosis, const struct device_facts *facts)
+{
+    const struct device *device = &facts->device;
+    bool mesa = driver_is_mesa(device->driver);
+    finding_raise(diagnosis, device->unreported_memory ? SEVERITY_INFO : SEVERITY_WARNING,
+                  "%s %s only %s on the %s", driver_name(device->driver), mesa ? "reports" : "sees",
+                  size_text(diagnosis, device->global_memory), device_label(facts).text);
+    finding_evidence(diagnosis, "That looks like the firmware's share of memory alone.");
+    if (device->unreported_memory)
+        finding_evidence(diagnosis, "clinfer goes by the kernel's count, which is %s.",
+                         size_text(diagnosis, device_memory(device)));
+    else if (mesa)
+        finding_evidence(diagnosis,
+                         "clinfer adds the rest where it can read amdgpu's counters in /sys.");
+    if (mesa) {
+        finding_advice(diagnosis, "Mesa 26.1 and newer report all of it to every program.");
+        return;
+    }
+    finding_advice(diagnosis, "The firmware's setup may offer a larger share.");
+    fix_other_driver_for(diagnosis, facts);
+}
+
 void check_out_of_device_memory(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     EACH_DEVICE (facts, snapshot) {
         const struct device *device = &facts->device;
-        const char *total = size_text(diagnosis, device->global_memory);
+        const char *total = size_text(diagnosis, device_memory(device));
         if (failed_with(diagnosis, facts, "(-4)") ||
             (failed_with(diagnosis, facts, "(-5)") &&
              strstr(facts->test.problem, "clCreateBuffer"))) {
             report_device(diagnosis, facts, "is out of memory");
         } else if (device->type != DEVICE_GPU || !device_works(facts) || !device->global_memory) {
             continue;
-        } else if (device->integrated && device->global_memory <= 512 * MIB) {
-            finding_raise(diagnosis, SEVERITY_WARNING, "%s sees only %s on the %s",
-                          driver_name(device->driver), total, device_label(facts).text);
-            finding_evidence(diagnosis, "That looks like the firmware's share of memory alone.");
-            finding_advice(diagnosis, "The firmware's setup may offer a larger share.");
-            fix_other_driver_for(diagnosis, facts);
-        } else if (device->free_memory && device->free_memory < device->global_memory / 20) {
+        } else if (device->free_memory && device->free_memory < device_memory(device) / 20) {
             finding_raise(diagnosis, SEVERITY_WARNING, "The %s is nearly full",
                           device_label(facts).text);
             finding_evidence(diagnosis, "%s of %s is free.",
                              size_text(diagnosis, device->free_memory), total);
+        } else if (device->integrated && (device->global_memory <= 512 * MIB ||
+                                          device->unreported_memory > device->global_memory)) {
+            report_carve_out(diagnosis, facts);
         }
     }
 }

@@ -77,7 +77,7 @@ static const char *device_text(struct diagnosis *diagnosis, const struct device_
     return formatted(
         diagnosis, "%s%s%s%s", is_cpu ? "the CPU" : device_label(facts).text,
         !is_cpu && device->global_memory
-            ? optional(diagnosis, ", ", size_text(diagnosis, device->global_memory), "")
+            ? optional(diagnosis, ", ", size_text(diagnosis, device_memory(device)), "")
             : "",
         optional(diagnosis, ": ", state, ""), facts->needs_variables ? " once enabled" : "");
 }

@@ -181,6 +181,7 @@ static const struct field device_fields[] = {
     TEXT("version", device.version),
     TEXT("driver_version", device.driver_version),
     NUMBER("global_memory", device.global_memory),
+    NUMBER("unreported_memory", device.unreported_memory),
     NUMBER("free_memory", device.free_memory),
     NUMBER("max_allocation", device.max_allocation),
     NUMBER("max_group_size", device.max_group_size),
