@@ -1,6 +1,8 @@
 #include "api/settings.h"
 
 #include "api/sized.h"
+#include "base/cores.h"
+#include "base/threads.h"
 #include "policy/document.h"
 #include "policy/words.h"
 
@@ -153,6 +155,24 @@ static void test_device(void *logger, const struct device *device, struct selfte
     selftest_run(device, SELFTEST_RUN, false, logger, result);
 }
 
+bool settings_measure(const void *user, const struct device *device, struct speeds *speeds)
+{
+    const struct device_settings *settings = user;
+    size_t threads = settings->given.threads ? settings->given.threads : cores_available("");
+    struct speed_request request = {(uint32_t)size_min(threads, MAX_THREADS), settings->tier};
+    clinfer_error error;
+    if (speed_measure(device, request, &settings->logger, speeds, &error) != CLINFER_OK) {
+        log_debug(&settings->logger, "%s could not be timed: %s", device->name, error.why);
+        return false;
+    }
+    log_debug(&settings->logger,
+              "million weights a second on %s and the CPU: %.0f and %.0f decoding, "
+              "%.0f and %.0f in a prompt",
+              device->name, 1e-6 / speeds->device.decoding, 1e-6 / speeds->cpu.decoding,
+              1e-6 / speeds->device.prefill, 1e-6 / speeds->cpu.prefill);
+    return true;
+}
+
 clinfer_status settings_select(const struct device_settings *settings, bool test_all,
                                struct inventory *inventory, struct selection *selection,
                                clinfer_error *error)
@@ -175,6 +195,8 @@ clinfer_status settings_select(const struct device_settings *settings, bool test
         .gpu_count = pci_list_gpus(pci_root(), gpus),
         .test = test_device,
         .user = &logger,
+        .measure = settings_measure,
+        .measure_user = settings,
         .test_all = test_all,
         .logger = &logger,
     };

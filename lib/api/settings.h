@@ -25,6 +25,9 @@ clinfer_status settings_read(const clinfer_device_options *options,
                              struct device_settings *settings, clinfer_error *error);
 void settings_free(struct device_settings *settings);
 
+/* For selection_input.measure, with the settings as its user. */
+bool settings_measure(const void *user, const struct device *device, struct speeds *speeds);
+
 /* Lists devices and chooses. Unless `test_all`, asking for the CPU starts no driver. Always free
  * both results. */
 clinfer_status settings_select(const struct device_settings *settings, bool test_all,

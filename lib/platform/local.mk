@@ -18,6 +18,7 @@ lib_libcore_la_SOURCES += lib/platform/pci.c lib/platform/pci.h
 lib_libcore_la_SOURCES += lib/platform/probe.c lib/platform/probe.h
 lib_libcore_la_SOURCES += lib/platform/process.c lib/platform/process.h
 lib_libcore_la_SOURCES += lib/platform/selftest.c lib/platform/selftest.h
+lib_libcore_la_SOURCES += lib/platform/speed.c lib/platform/speed.h
 lib_libcore_la_SOURCES += lib/platform/protocol.h lib/platform/serve.c
 lib_libcore_la_SOURCES += lib/platform/causes.c lib/platform/causes.h
 lib_libcore_la_SOURCES += lib/platform/linking.c lib/platform/linking.h

@@ -39,7 +39,7 @@ bool chooser_passes(const struct chooser *chooser, const struct filter *filter,
     return match_platform(inventory, candidate->platform, filter->platform) &&
            match_device(candidate->device, filter->device) &&
            (!filter->only_platform || filter->only_platform == candidate->platform) &&
-           (!filter->only_gpus || candidate->device->type == DEVICE_GPU) &&
+           (!filter->automatic || candidate->device->type == DEVICE_GPU) &&
            (!filter->rule ||
             match_rule(inventory, candidate->platform, candidate->device, filter->rule));
 }
@@ -66,6 +66,24 @@ bool chooser_test(const struct chooser *chooser, struct candidate *candidate)
     return candidate->usable;
 }
 
+bool chooser_forbids_cpu(const struct chooser *chooser)
+{
+    return chooser->input->request.forbid_fallback || chooser->input->policy->forbid_fallback;
+}
+
+/* Any discrete card is taken to be worth using, but not every integrated GPU is. */
+static bool loses_to_cpu(const struct chooser *chooser, struct candidate *candidate)
+{
+    const struct selection_input *input = chooser->input;
+    if (!candidate->device->integrated || !input->measure || chooser_forbids_cpu(chooser))
+        return false;
+    struct speeds speeds;
+    if (!candidate->measured && input->measure(input->measure_user, candidate->device, &speeds))
+        candidate->cpu_lead = ranking_cpu_lead(&speeds);
+    candidate->measured = true;
+    return candidate->cpu_lead > 0;
+}
+
 /* A word like "mesa" that also matches what the policy allows does not name what it avoids. */
 static bool names_only_avoided(const struct chooser *chooser, const struct filter *filter)
 {
@@ -87,10 +105,10 @@ struct candidate *chooser_find(const struct chooser *chooser, const struct filte
             (!override && chooser_avoiding_rule(chooser, candidate)) ||
             chooser_twin_in_use(chooser, candidate))
             continue;
-        if (chooser_test(chooser, candidate))
+        if (!chooser_test(chooser, candidate))
+            *broken = *broken ? *broken : candidate;
+        else if (!filter->automatic || !loses_to_cpu(chooser, candidate))
             return candidate;
-        if (!*broken)
-            *broken = candidate;
     }
     return NULL;
 }

@@ -10,8 +10,8 @@ struct filter {
     const char *platform, *device;
     const struct platform *only_platform;
     const struct policy_rule *rule;
-    bool only_gpus;
-    bool named; /* by a flag or a variable, which overrides `avoid` */
+    bool automatic; /* only GPUs, and none that the CPU outruns */
+    bool named;     /* by a flag or a variable, which overrides `avoid` */
 };
 
 struct chooser {
@@ -36,6 +36,7 @@ bool chooser_passes(const struct chooser *chooser, const struct filter *filter,
 const struct candidate *chooser_twin_in_use(const struct chooser *chooser,
                                             const struct candidate *candidate);
 bool chooser_test(const struct chooser *chooser, struct candidate *candidate);
+bool chooser_forbids_cpu(const struct chooser *chooser);
 
 /* The best candidate that passes the filter, is on a card not yet in use, and works. Otherwise
  * NULL, and `*broken` is the best one that failed its test, if any did. */

@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+/* A usual job, as `clinfer bench` has it. */
+#define PROMPT_TOKENS 512
+#define ANSWER_TOKENS 128
+/* A GPU that is about as fast leaves the CPU free for other work. */
+#define CLEAR_LEAD 1.25
+
 int ranking_of_driver(enum driver driver)
 {
     switch (driver) {
@@ -38,12 +44,23 @@ int ranking_compare(const struct device *a, const struct device *b, const char *
                 "the vendor's driver ranks above Rusticl, and Rusticl above Clover", &order, why) ||
         decides((a->amd_stack == AMD_STACK_ORCA) - (b->amd_stack == AMD_STACK_ORCA),
                 "ROCm and PAL rank above Orca", &order, why) ||
-        decides((a->global_memory < b->global_memory) - (a->global_memory > b->global_memory),
+        decides((device_memory(a) < device_memory(b)) - (device_memory(a) > device_memory(b)),
                 "another device has more memory", &order, why))
         return order;
     /* By address, because the order of platforms changes from run to run. */
     *why = "an equal device comes first";
     return strcmp(a->pci_address, b->pci_address);
+}
+
+static double job_seconds(const struct speed *speed)
+{
+    return PROMPT_TOKENS * speed->prefill + ANSWER_TOKENS * speed->decoding;
+}
+
+double ranking_cpu_lead(const struct speeds *speeds)
+{
+    double device = job_seconds(&speeds->device), cpu = job_seconds(&speeds->cpu);
+    return cpu > 0 && device > cpu * CLEAR_LEAD ? device / cpu : 0;
 }
 
 static bool is_same_model(const struct device *a, const struct device *b)

@@ -6,6 +6,7 @@
 #include "policy/ranking.h"
 #include "policy/words.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -57,6 +58,21 @@ static bool is_decided(const struct chooser *chooser)
     return chooser->use_cpu || chooser->selection->chosen_count > 0;
 }
 
+static const struct candidate *find_outrun(const struct chooser *chooser)
+{
+    for (size_t i = 0; i < chooser->selection->candidate_count; i++)
+        if (chooser->ranked[i]->cpu_lead > 0)
+            return chooser->ranked[i];
+    return NULL;
+}
+
+static void take_faster_cpu(struct chooser *chooser)
+{
+    char title[DEVICE_TITLE_SIZE];
+    device_title(find_outrun(chooser)->device, title);
+    chooser_take_cpu(chooser, "faster than %s, as measured", title);
+}
+
 static void choose_preferred(struct chooser *chooser)
 {
     const struct policy *policy = chooser->input->policy;
@@ -69,11 +85,13 @@ static void choose_preferred(struct chooser *chooser)
         if (rule->platform && words_equal(rule->platform, "cpu"))
             chooser_take_cpu(chooser, "preferred by %s", chooser->origin);
         else
-            found = chooser_find(chooser, &(struct filter){.rule = rule, .only_gpus = automatic},
+            found = chooser_find(chooser, &(struct filter){.rule = rule, .automatic = automatic},
                                  &broken);
         if (found)
             chooser_take(chooser, found, 0, "preferred by %s", chooser->origin);
         first_broken = first_broken ? first_broken : broken;
+        if (automatic && !found && !broken && find_outrun(chooser))
+            take_faster_cpu(chooser);
     }
     if (is_decided(chooser))
         return;
@@ -127,7 +145,7 @@ static void explain_no_gpu(struct chooser *chooser)
 static void choose_best(struct chooser *chooser)
 {
     struct candidate *broken;
-    struct candidate *found = chooser_find(chooser, &(struct filter){.only_gpus = true}, &broken);
+    struct candidate *found = chooser_find(chooser, &(struct filter){.automatic = true}, &broken);
     const struct icd *dead = chooser_dead_icd(chooser, NULL);
     if (found)
         chooser_take(chooser, found, 0, "the best GPU that passes its self-test");
@@ -135,6 +153,8 @@ static void choose_best(struct chooser *chooser)
         chooser_blame_device(chooser, broken);
     else if (dead)
         chooser_blame_icd(chooser, dead);
+    else if (find_outrun(chooser))
+        take_faster_cpu(chooser);
     else
         explain_no_gpu(chooser);
 }
@@ -189,11 +209,16 @@ static void explain_loss(const struct chooser *chooser, struct candidate *candid
     const struct filter *filter = &chooser->filter;
     char *reason = candidate->reason;
     size_t size = sizeof candidate->reason;
+    long lead_tenths = lround(candidate->cpu_lead * 10); /* no locale changes whole numbers */
     if (candidate->tested && !candidate->usable)
         snprintf(reason, size, "failed its self-test: %s", candidate->test.problem);
     else if (avoided)
         snprintf(reason, size, "avoided by %s:%zu%s%s", policy->path, avoided->line,
                  avoided->reason ? ": " : "", avoided->reason ? avoided->reason : "");
+    else if (candidate->cpu_lead > 0)
+        snprintf(reason, size,
+                 "the CPU measured %ld.%ld times as fast; name it with --device to use it anyway",
+                 lead_tenths / 10, lead_tenths % 10);
     else if (chooser->use_cpu)
         snprintf(reason, size, "the CPU is %.1024s", chooser->selection->reason);
     else if (filter->named && (filter->device || chooser->selection->chosen_count == 0 ||
@@ -248,13 +273,11 @@ static void explain_candidates(const struct chooser *chooser)
 /* With the CPU forbidden, every wanted device must work. */
 static clinfer_status settle(struct chooser *chooser)
 {
-    const struct selection_input *input = chooser->input;
     struct selection *selection = chooser->selection;
     selection->fell_back = chooser->trouble[0] && !is_decided(chooser);
     if (selection->fell_back)
         STORE(selection->reason, chooser->trouble);
-    if ((is_decided(chooser) && !chooser->trouble[0]) ||
-        !(input->request.forbid_fallback || input->policy->forbid_fallback))
+    if ((is_decided(chooser) && !chooser->trouble[0]) || !chooser_forbids_cpu(chooser))
         return CLINFER_OK;
     error_set(chooser->error, CLINFER_ERROR_NO_DEVICE, "falling back to the CPU is forbidden", "%s",
               chooser->trouble[0] ? chooser->trouble : selection->reason);

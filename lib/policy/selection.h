@@ -4,6 +4,7 @@
 #include "platform/inventory.h"
 #include "platform/pci.h"
 #include "platform/selftest.h"
+#include "platform/speed.h"
 #include "policy/policy.h"
 
 #define MAX_CHOSEN 7
@@ -34,6 +35,10 @@ struct selection_input {
      * stages up to SELFTEST_RUN count. */
     void (*test)(void *user, const struct device *device, struct selftest *result);
     void *user;
+    /* Optional. Called at most once for a device, and only for a working integrated GPU that would
+     * be chosen without being named. False if the speeds cannot be had. */
+    bool (*measure)(const void *measure_user, const struct device *device, struct speeds *speeds);
+    const void *measure_user;
     bool test_all; /* also the devices that cannot win */
     const struct logger *logger;
 };
@@ -42,7 +47,9 @@ struct candidate {
     const struct device *device;
     const struct platform *platform;
     bool tested, usable, chosen;
-    size_t entry; /* if chosen: its place in the user's list, for its share of a split */
+    bool measured;
+    double cpu_lead; /* how many times as fast the CPU is, if that rules it out; else 0 */
+    size_t entry;    /* if chosen: its place in the user's list, for its share of a split */
     struct selftest test;
     char reason[1200]; /* why it was chosen, or lost */
 };

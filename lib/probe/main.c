@@ -5,6 +5,7 @@
 #include "doctor/gather.h"
 #include "platform/protocol.h"
 #include "platform/selftest.h"
+#include "probe/speed_job.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -13,7 +14,7 @@
 static const struct probe_job jobs[] = {
     {SELFTEST_JOB, selftest_job},       {OPENCL_TRIAL_JOB, opencl_trial_job},
     {OPENCL_LAP_JOB, opencl_lap_job},   {OPENCL_CUSTOM_JOB, opencl_custom_job},
-    {JOINT_START_JOB, joint_start_job},
+    {JOINT_START_JOB, joint_start_job}, {SPEED_JOB, speed_job},
 };
 
 int main(int count, char **arguments)

@@ -21,7 +21,7 @@ BELOW = {
     "lib/audio": ["lib/base"],
     "lib/model": ["lib/graph", "lib/format", "lib/text", "lib/audio"],
     "lib/api": ["lib/model", "lib/doctor", "lib/backend/cpu", "lib/backend/opencl"],
-    "lib/probe": ["lib/doctor", "lib/backend/opencl"],
+    "lib/probe": ["lib/doctor", "lib/backend/cpu", "lib/backend/opencl"],
     "lib/cblas": ["lib/include"],
     "kernels": [],
     "cli": ["lib/include"],

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static atomic_size_t bytes_held;
 static size_t peak_bytes, launches;
@@ -188,6 +189,8 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, con
 {
     if (!is_probe() && ++launches > setting_number(WHOLE_PLATFORM, "launches", SIZE_MAX))
         return CL_OUT_OF_RESOURCES;
+    if (setting(WHOLE_PLATFORM, "delay"))
+        usleep((useconds_t)setting_number(WHOLE_PLATFORM, "delay", 0) * 1000);
     if (setting(WHOLE_PLATFORM, "wrong") && kernel_is_targeted(kernel))
         return pocl->clEnqueueMarkerWithWaitList(queue, wait_count, waits, event);
     return pocl->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, wait_count,

@@ -45,8 +45,9 @@ struct scene {
     const char *outcome; /* the devices chosen; "cpu"; "fallback"; "absent"; "bad" */
     struct device_request request;
     const char *policy, *broken;
-    const char *untested; /* a device that must not be compiled for */
-    const char *said;     /* part of a warning, a reason or the error */
+    const char *untested;        /* a device that must not be compiled for */
+    const struct speeds *speeds; /* of the APU; with none, nothing may be timed */
+    const char *said;            /* part of a warning, a reason or the error */
 };
 
 struct run {
@@ -71,6 +72,15 @@ static void test_device(void *user, const struct device *device, struct selftest
     if (scene->broken && strstr(scene->broken, name))
         *result = (struct selftest){
             .stage = SELFTEST_BUILD, .outcome = SELFTEST_FAILED, .problem = "no bitcode"};
+}
+
+static bool measure(const void *user, const struct device *device, struct speeds *speeds)
+{
+    const struct scene *scene = user;
+    assert_true(device->integrated);
+    assert_non_null(scene->speeds);
+    *speeds = *scene->speeds;
+    return speeds->cpu.decoding > 0;
 }
 
 static void collect(void *user, clinfer_log_level level, const char *message)
@@ -110,6 +120,8 @@ static void play(const struct scene *scene, size_t number)
                                     .request = scene->request,
                                     .test = test_device,
                                     .user = &run,
+                                    .measure = measure,
+                                    .measure_user = scene,
                                     .logger = &(struct logger){collect, &run}};
     struct selection selection;
     char outcome[32];
@@ -138,10 +150,32 @@ static void ranks_and_counts_each_card_once(void **state)
         {"r2 r1", .broken = "a0",
          .said = "warning: gfx1031 (amd-app) failed its self-test: no bitcode"},
         {"r1 c0", .broken = "a0 r2"},
-        {"r0", .broken = "a0 r1 r2 c0 c1"},
         {"fallback", .broken = "a0 r0 r1 r2 c0 c1", .untested = "p0"},
         {"absent", {.forbid_fallback = true}, .broken = "a0 r0 r1 r2 c0 c1"},
         {"r2 r1", {.forbid_fallback = true}, .broken = "a0"},
+        {0},
+    });
+}
+
+static void an_integrated_gpu_must_keep_up_with_the_cpu(void **state)
+{
+    (void)state;
+    /* Invented times of a token, in decoding and in a prompt. */
+    const struct speeds good = {{110, 5}, {100, 20}}, even = {{100, 25}, {100, 20}},
+                        slow = {{250, 35}, {100, 10}}, unknown = {0};
+    const char *no_cards = "avoid: [device: RX, rocm]", *cards = "a0 r1 r2 c0 c1";
+    const char *automatic = "prefer: [nvidia, auto, pocl]\navoid: [device: RX, rocm]";
+    play_all((const struct scene[]){
+        {"r0", .policy = no_cards, .speeds = &good},
+        {"r0", .policy = no_cards, .speeds = &even},
+        {"r0", .policy = no_cards, .speeds = &unknown},
+        {"cpu", .policy = no_cards, .speeds = &slow, .said = "the CPU measured 2.8 times as fast"},
+        {"cpu", .policy = automatic, .speeds = &slow, .said = "faster than AMD Radeon Graphics"},
+        {"r0", .broken = cards, .speeds = &good},
+        {"fallback", .broken = cards, .speeds = &slow, .said = "no bitcode"},
+        {"r0", {.forbid_fallback = true}, .policy = no_cards},
+        {"r0", {.platform = "rusticl"}, .policy = no_cards},
+        {"r0", .policy = "prefer: {device: renoir}"},
         {0},
     });
 }
@@ -260,6 +294,7 @@ int main(void)
         device_identify(&devices[i]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_and_counts_each_card_once),
+        cmocka_unit_test(an_integrated_gpu_must_keep_up_with_the_cpu),
         cmocka_unit_test(flags_name_platforms_and_devices),
         cmocka_unit_test(lists_split_the_model),
         cmocka_unit_test(sources_keep_their_precedence),
