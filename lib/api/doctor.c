@@ -73,8 +73,11 @@ static clinfer_status examine_drivers(clinfer_diagnosis *handle,
 {
     struct device_settings settings;
     clinfer_status status = settings_read(options, &settings, error);
-    const struct selection_input wishes = {
-        .policy = &settings.policy, .request = settings.request, .logger = &settings.logger};
+    const struct selection_input wishes = {.policy = &settings.policy,
+                                           .request = settings.request,
+                                           .measure = settings_measure,
+                                           .measure_user = &settings,
+                                           .logger = &settings.logger};
     if (status == CLINFER_OK)
         status = gather_drivers(&wishes, again, &handle->snapshot, error);
     settings_free(&settings);

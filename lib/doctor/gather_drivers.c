@@ -141,6 +141,7 @@ static clinfer_status test_devices(struct selection_input input, struct snapshot
     struct trials trials = {.snapshot = snapshot};
     input.test = want_trial;
     input.user = &trials;
+    input.measure = NULL;
     input.test_all = true;
     input.logger = NULL;
     struct selection selection;
