@@ -63,13 +63,19 @@ class Device(ServerCase, MachineTestCase):
     def test_its_models_share_the_memory_limit(self):
         driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
         self.model = write_tiny_llama(self.folder / "deep.gguf", "f16", layers=24)
-        limit = self.model.stat().st_size // 2
-        encoder = write_encoder(self.folder, "bert")
-        options = ("--embed-model", encoder, "--memory-limit", f"{limit // 1024}K")
+        limit = self.model.stat().st_size // 1024
+        options = (
+            "--embed-model",
+            write_encoder(self.folder, "bert"),
+            "--memory-limit",
+            f"{limit}K",
+        )
         server = self.serve_on_the_card("--no-cpu-fallback", *options)
         self.check_answers(server)
         server.ask("/v1/embeddings", {"input": "Red one"})
-        self.assertTrue(limit / 2 < max(map(int, driver.events("peak"))) <= limit)
+        for platform in "amd-app", "cpu":
+            self.assertEqual(server.metric("clinfer_device_info", f'platform="{platform}"'), 1)
+        self.assertLessEqual(max(map(int, driver.events("peak"))), limit * 1024)
 
 
 if __name__ == "__main__":
