@@ -19,7 +19,7 @@ struct speeds {
     struct speed device, cpu;
 };
 
-/* Takes a second or two, and after that comes from the cache. */
+/* Takes a few seconds, and after that comes from the cache. */
 clinfer_status speed_measure(const struct device *device, struct speed_request request,
                              const struct logger *logger, struct speeds *speeds,
                              clinfer_error *error);

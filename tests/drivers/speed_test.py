@@ -35,7 +35,7 @@ class Speed(MachineTestCase):
 
     def test_a_fast_one_is_used(self):
         self.add_driver(RUSTICL, {**RAPHAEL, "memory": 128 << 20}, wrong=1, only="mat")
-        self.assertEqual(self.choice(), ("rusticl", True))
+        self.assertEqual(self.choice("-t", 1), ("rusticl", True))
 
     def test_one_that_cannot_be_timed_is_used(self):
         self.add_driver(RUSTICL, RAPHAEL, compiler="abort", only="matvec")
