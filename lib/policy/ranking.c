@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+/* A usual job, as `clinfer bench` has it. */
+#define PROMPT_TOKENS 512
+#define ANSWER_TOKENS 128
+/* A GPU that is about as fast leaves the CPU free for other work. */
+#define CLEAR_LEAD 1.25
+
 int ranking_of_driver(enum driver driver)
 {
     switch (driver) {
@@ -38,7 +44,7 @@ int ranking_compare(const struct device *a, const struct device *b, const char *
                 "the vendor's driver ranks above Rusticl, and Rusticl above Clover", &order, why) ||
         decides((a->amd_stack == AMD_STACK_ORCA) - (b->amd_stack == AMD_STACK_ORCA),
                 "ROCm and PAL rank above Orca", &order, why) ||
-        decides((a->global_memory < b->global_memory) - (a->global_memory > b->global_memory),
+        decides((device_memory(a) < device_memory(b)) - (device_memory(a) > device_memory(b)),
                 "another device has more memory", &order, why))
         return order;
     /* By address, because the order of platforms changes from run to run. */
@@ -46,9 +52,15 @@ int ranking_compare(const struct device *a, const struct device *b, const char *
     return strcmp(a->pci_address, b->pci_address);
 }
 
-static bool is_same_platform(const struct device *a, const struct device *b)
+static double job_seconds(const struct speed *speed)
 {
-    return strcmp(a->library, b->library) == 0 && a->platform_index == b->platform_index;
+    return PROMPT_TOKENS * speed->prefill + ANSWER_TOKENS * speed->decoding;
+}
+
+double ranking_cpu_lead(const struct speeds *speeds)
+{
+    double device = job_seconds(&speeds->device), cpu = job_seconds(&speeds->cpu);
+    return cpu > 0 && device > cpu * CLEAR_LEAD ? device / cpu : 0;
 }
 
 static bool is_same_model(const struct device *a, const struct device *b)
@@ -70,10 +82,8 @@ static size_t place_among_twins(const struct inventory *inventory, const struct 
 bool ranking_is_same_card(const struct inventory *inventory, const struct device *a,
                           const struct device *b)
 {
-    if (is_same_platform(a, b))
-        return a->index == b->index;
-    if (a->pci_address[0] && b->pci_address[0])
-        return strcmp(a->pci_address, b->pci_address) == 0;
+    if (device_is_same_platform(a, b) || (a->pci_address[0] && b->pci_address[0]))
+        return device_is_same_card(a, b);
     return is_same_model(a, b) &&
            place_among_twins(inventory, a) == place_among_twins(inventory, b);
 }

@@ -42,7 +42,7 @@ static double seconds_of(struct opencl *opencl, struct recipe recipe)
     const struct clblast *clblast;
     if (clblast_load(&clblast, NULL) != CLINFER_OK)
         return INFINITY;
-    struct course course = course_for(TUNED_CLBLAST, &usual_layer, device, device->global_memory);
+    struct course course = course_for(TUNED_CLBLAST, &usual_layer, device, device_memory(device));
     struct lap_request request = {.products = {course.products[RACED_PRODUCT]},
                                   .recipes = {recipe},
                                   .count = 1,

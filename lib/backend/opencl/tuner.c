@@ -302,7 +302,7 @@ static void compare_fused(struct search *search)
 static clinfer_status lay_course(struct search *search, enum tuned kind, clinfer_error *error)
 {
     const struct tuner_options *options = search->tuner->options;
-    size_t memory = options->device->global_memory;
+    size_t memory = device_memory(options->device);
     if (options->memory_limit)
         memory = size_min(memory, options->memory_limit);
     search->course = course_for(kind, &options->layer, options->device, memory);
