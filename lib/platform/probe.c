@@ -81,6 +81,7 @@ static clinfer_status ask_process(struct probe *probe, const struct probe_questi
     clinfer_status status = process->id == 0 ? process_start(process, error) : CLINFER_OK;
     if (status != CLINFER_OK)
         return status;
+    process->deadline = question->deadline;
     struct bytes body = {0};
     bytes_append(&body, &probe->device, sizeof probe->device);
     bytes_append(&body, question->job, strlen(question->job) + 1);

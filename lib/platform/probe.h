@@ -19,6 +19,7 @@ struct probe_question {
     const void *sample;
     bool fresh;        /* neither read nor write the cache */
     double time_limit; /* seconds; 0 for the usual limit of a build */
+    double deadline;   /* by clock_seconds: even a busy job is then stopped, as hung; 0 for none */
 };
 
 clinfer_status probe_create(const struct device *device, const struct logger *logger,

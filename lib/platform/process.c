@@ -158,6 +158,8 @@ static bool has_hung(struct process *process)
         process->busy_at = now;
         process->cpu_when_busy = cpu;
     }
+    if (process->deadline > 0 && now >= process->deadline)
+        return true;
     double waited = now - process->asked_at;
     return now - process->busy_at >= limit || waited >= STARVED_PATIENCE * limit ||
            (waited >= limit && cpu - process->cpu_when_asked >= limit);

@@ -12,6 +12,7 @@ struct process {
     int socket;
     int output; /* a memory file with the driver's standard output and error */
     double time_limit, asked_at, busy_at, cpu_when_asked, cpu_when_busy;
+    double deadline;        /* as in a probe's question */
     char description[1024]; /* of a crash or a hang */
     char last_output[1024]; /* after process_stop */
 };
