@@ -3,7 +3,11 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
+#include <limits.h>
+#include <pwd.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <utf8proc.h>
 
 static bool is_word_character(char character)
@@ -71,4 +75,22 @@ void redact(const char *text, const struct identity *identity, struct bytes *out
         bytes_append(out, encoded > 0 ? at : "?", length);
         at += length;
     }
+}
+
+void identity_of_host(struct identity *identity)
+{
+    static _Thread_local char host[HOST_NAME_MAX + 1], room[4096];
+    struct passwd entry, *account = NULL;
+    gethostname(host, sizeof host - 1);
+    getpwuid_r(geteuid(), &entry, room, sizeof room, &account);
+    *identity = (struct identity){
+        .homes = {getenv("HOME"), account ? account->pw_dir : NULL},
+        .users = {getenv("USER"), getenv("SUDO_USER"), account ? account->pw_name : NULL},
+        .host = host,
+    };
+}
+
+void identity_free(struct identity *identity)
+{
+    *identity = (struct identity){0};
 }
