@@ -1,8 +1,11 @@
 #include "cli/commands.h"
+#include "cli/device_flags.h"
 #include "cli/doctor_report.h"
+#include "cli/doctor_survey.h"
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "cli/report.h"
 
 #include <stdlib.h>
@@ -10,18 +13,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Within two minutes, with time to stop a driver that is stuck. */
+#define REPORT_SECONDS 115
+/* The kernels get this much of it even if a driver hangs in the tests before them. */
+#define LEAST_SHARE 0.25
+
 struct settings {
     const char *save, *from, *explain;
-    bool json;
+    bool json, report;
+    float seconds; /* 0 if not given */
+    struct text_list only;
     clinfer_device_options device;
 };
 
 static const struct usage usage = {
     .command = "doctor",
-    .synopsis = "[--json] [--save FILE] [--from FILE] [--explain FILE]",
+    .synopsis = "[--report | --from FILE | --explain FILE] [OPTION]...",
     .description = "Says what is wrong with this machine's OpenCL setup, and how to fix it.\n"
-                   "It needs no root and changes nothing. It exits with 1 if it finds an error.",
+                   "It needs no root and changes nothing. It exits with 1 if it finds an error.\n"
+                   "With -v it explains the info lines too.",
     .example = "clinfer doctor\n"
+               "clinfer doctor --report > report.md\n"
                "clinfer doctor --from clinfo.txt\n"
                "darktable-cltest 2>&1 | clinfer doctor --explain -",
 };
@@ -33,10 +45,17 @@ static const struct option_row rows[] = {
      OPTION_FIELD(struct settings, from)},
     {"--explain", "FILE", "explain the OpenCL errors in a log (-: stdin)",
      OPTION_FIELD(struct settings, explain)},
-    {"--policy", "FILE", "policy file", OPTION_FIELD(struct settings, device.policy)},
-    {"-v --verbose", NULL, "explain the info lines too",
-     OPTION_FIELD(struct settings, device.verbose)},
     {"--json", NULL, "print JSON", OPTION_FIELD(struct settings, json)},
+    {0},
+};
+
+static const struct option_row report_rows[] = {
+    {"--report", NULL, "check and time every kernel, and print Markdown without private names",
+     OPTION_FIELD(struct settings, report)},
+    {"--time", "SECONDS", "when to stop, and list what was not reached (default 115)",
+     OPTION_FIELD(struct settings, seconds), .minimum = 1, .maximum = 86400},
+    {"--only", "TEXT", "only the checks that it names, such as q4_k or prefill; may be repeated",
+     OPTION_FIELD(struct settings, only)},
     {0},
 };
 
@@ -85,7 +104,7 @@ static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
     return output_close(&output, EXIT_DONE);
 }
 
-static int print_json(const clinfer_diagnosis *diagnosis)
+static json_t *diagnosis_json(const clinfer_diagnosis *diagnosis)
 {
     json_t *facts = json_array(), *findings = json_array();
     const clinfer_fact *fact;
@@ -97,7 +116,7 @@ static int print_json(const clinfer_diagnosis *diagnosis)
                                          "severity", doctor_severity_name(item->severity),
                                          "summary", item->summary, "evidence", item->evidence,
                                          "consequence", item->consequence, "fix", item->fix));
-    return json_print(json_pack("{s:o, s:o}", "findings", findings, "facts", facts));
+    return json_pack("{s:o, s:o}", "findings", findings, "facts", facts);
 }
 
 static bool is_same_file(const char *first, const char *second)
@@ -112,7 +131,7 @@ static int print_result(const struct settings *settings, const clinfer_diagnosis
     if (settings->save && strcmp(settings->save, "-") == 0)
         return EXIT_DONE;
     if (settings->json)
-        return print_json(diagnosis);
+        return json_print(diagnosis_json(diagnosis));
     if (settings->explain && !clinfer_diagnosis_finding(diagnosis, 0))
         puts("The log holds no OpenCL or CLBlast error that clinfer knows.");
     else
@@ -120,11 +139,51 @@ static int print_result(const struct settings *settings, const clinfer_diagnosis
     return EXIT_DONE;
 }
 
+/* `spent` is the time that the diagnosis took. */
+static int print_survey(const struct settings *settings, const clinfer_diagnosis *diagnosis,
+                        double spent)
+{
+    double all = settings->seconds > 0 ? settings->seconds : REPORT_SECONDS;
+    double least = all * LEAST_SHARE, left = all - spent;
+    clinfer_device_options devices = settings->device;
+    devices.log = report_log;
+    report_set_verbose(devices.verbose);
+    const struct survey_request request = {&devices, &settings->only, left > least ? left : least};
+    json_t *result = diagnosis_json(diagnosis);
+    int status = doctor_survey(&request, &result);
+    if (result && settings->json)
+        return json_print(result) == EXIT_DONE ? status : EXIT_FAILED;
+    if (result)
+        doctor_print_markdown(result);
+    json_decref(result);
+    return status;
+}
+
+static int check_report_options(const struct settings *settings)
+{
+    if (settings->report && (settings->from || settings->explain))
+        return options_refuse(
+            &usage, "--report",
+            "it tests this machine, so it cannot be combined with --from or --explain");
+    if (settings->report && settings->save && strcmp(settings->save, "-") == 0)
+        return options_refuse(&usage, "--save -", "stdout is for the report; name a file");
+    if (!settings->report && (settings->seconds > 0 || settings->only.count))
+        return options_refuse(&usage, settings->only.count ? "--only" : "--time",
+                              "it needs --report");
+    return EXIT_DONE;
+}
+
 int command_doctor(int count, char **arguments)
 {
     struct settings settings = {.device.size = sizeof settings.device};
-    options_parse(&usage, (struct option_group[]){{"Options", rows, &settings}, {0}}, count,
-                  arguments);
+    double start = seconds_now();
+    struct option_group groups[] = {{"Options", rows, &settings},
+                                    {"For a bug report", report_rows, &settings},
+                                    DEVICE_GROUP(&settings.device),
+                                    {0}};
+    options_parse(&usage, groups, count, arguments);
+    if (check_report_options(&settings) != EXIT_DONE)
+        return EXIT_USAGE;
     if (settings.explain && (settings.from || settings.save))
         return options_refuse(&usage, "--explain", "it cannot be combined with --from or --save");
     if (settings.from && settings.save && is_same_file(settings.from, settings.save))
@@ -132,10 +191,12 @@ int command_doctor(int count, char **arguments)
     clinfer_diagnosis *diagnosis = NULL;
     int status = settings.from || settings.explain ? examine_file(&settings, &diagnosis)
                                                    : examine_host(&settings, &diagnosis);
-    if (status == EXIT_DONE)
+    if (status == EXIT_DONE && !settings.report)
         status = print_result(&settings, diagnosis);
     if (status == EXIT_DONE && settings.save)
         status = save_snapshot(diagnosis, settings.save);
+    if (status == EXIT_DONE && settings.report)
+        status = print_survey(&settings, diagnosis, seconds_now() - start);
     if (status == EXIT_DONE && doctor_count(diagnosis, CLINFER_SEVERITY_ERROR) > 0)
         status = EXIT_FAILED;
     clinfer_diagnosis_free(diagnosis);

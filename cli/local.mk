@@ -47,6 +47,7 @@ clinfer_SOURCES += cli/bench_profile.c cli/bench_profile.h
 clinfer_SOURCES += cli/bench_speech.c cli/bench_speech.h cli/median.h
 clinfer_SOURCES += cli/conversation.c cli/conversation.h
 clinfer_SOURCES += cli/doctor_report.c cli/doctor_report.h
+clinfer_SOURCES += cli/doctor_markdown.c cli/doctor_survey.c cli/doctor_survey.h
 clinfer_SOURCES += cli/editor.c cli/editor.h
 clinfer_SOURCES += cli/encoding.c cli/encoding.h
 clinfer_SOURCES += cli/measured_speech.c cli/measured_speech.h

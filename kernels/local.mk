@@ -11,6 +11,7 @@ KERNEL_FILES += kernels/epilogue.cl
 KERNEL_FILES += kernels/experts.cl
 KERNEL_FILES += kernels/finish.cl
 KERNEL_FILES += kernels/gather.cl
+KERNEL_FILES += kernels/gauges.cl
 KERNEL_FILES += kernels/gemm.cl
 KERNEL_FILES += kernels/heads.cl
 KERNEL_FILES += kernels/lines.cl

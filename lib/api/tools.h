@@ -41,6 +41,39 @@ typedef struct clinfer_tune_options {
 CLINFER_API clinfer_status clinfer_tools_tune(const clinfer_tune_options *options,
                                               clinfer_error *error);
 
+typedef struct clinfer_surveyed_device {
+    const char *platform, *name, *board, *chip, *driver, *version, *tier;
+    const char *tuning; /* the text of the file in use; may be empty */
+    uint64_t compute_units, memory, max_allocation;
+    bool integrated;
+} clinfer_surveyed_device;
+
+/* doc/troubleshooting.md lists the words that these texts can be. */
+typedef struct clinfer_surveyed_check {
+    const char *task, *subject, *kernel, *tier, *shape, *verdict, *why;
+    bool is_fault;
+    size_t rows, width, outputs; /* of a timed product */
+    const char *unit;
+    double amount, seconds, share; /* of one run; 0 if not measured */
+} clinfer_surveyed_check;
+
+typedef struct clinfer_survey_options {
+    const clinfer_device_options *devices;
+    const char *const *only; /* parts of the checks' labels; with none, all */
+    size_t only_count;
+    double seconds; /* for all devices together */
+    void (*device)(void *user, const clinfer_surveyed_device *device);
+    void (*progress)(void *user, const char *label, double fraction);
+    void (*check)(void *user, const clinfer_surveyed_check *check);
+    void *user;
+} clinfer_survey_options;
+
+/* Checks and times every kernel on the chosen devices. With none, it succeeds. */
+CLINFER_API clinfer_status clinfer_tools_survey(const clinfer_survey_options *options,
+                                                clinfer_error *error);
+/* The texts without private names, each terminated, in one block to free. NULL if out of memory. */
+CLINFER_API char *clinfer_tools_redact(const char *const *texts, size_t count);
+
 typedef struct clinfer_kernel_time {
     const char *name;
     uint64_t launches, weight_bytes;

@@ -1,5 +1,6 @@
 /* clinfer-probe: does for libclinfer whatever an OpenCL driver might not survive. */
 #include "backend/opencl/custom.h"
+#include "backend/opencl/gauge.h"
 #include "backend/opencl/lap.h"
 #include "backend/opencl/opencl.h"
 #include "doctor/gather.h"
@@ -13,7 +14,7 @@
 static const struct probe_job jobs[] = {
     {SELFTEST_JOB, selftest_job},       {OPENCL_TRIAL_JOB, opencl_trial_job},
     {OPENCL_LAP_JOB, opencl_lap_job},   {OPENCL_CUSTOM_JOB, opencl_custom_job},
-    {JOINT_START_JOB, joint_start_job},
+    {JOINT_START_JOB, joint_start_job}, {OPENCL_GAUGE_JOB, opencl_gauge_job},
 };
 
 int main(int count, char **arguments)

@@ -1,5 +1,6 @@
 UNIT_TESTS += tests/doctor/gather-test
 SCRIPT_TESTS += $(DOCTOR_TESTS) tests/doctor/live_test.py
+SCRIPT_TESTS += tests/doctor/report_test.py
 
 # These need no OpenCL driver, and also run under the sanitizers.
 DOCTOR_TESTS = tests/doctor/checks_test.py tests/doctor/files_test.py

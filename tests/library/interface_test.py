@@ -76,7 +76,10 @@ class Symbols(TestCase):
         private = re.compile(r'include "api/|clinfer_tools_')
         users = {f.name for f in (SOURCE / "cli").rglob("*.[ch]") if private.search(f.read_text())}
         self.assertIn("tune.c", users)
-        self.assertEqual([u for u in users if not u.startswith(("tune", "bench", "measured"))], [])
+        self.assertEqual(
+            [u for u in users if not u.startswith(("tune", "bench", "measured", "doctor_survey"))],
+            [],
+        )
         imported = names(symbols(BUILD / ".libs/clinfer", "--undefined-only"))
         self.assertLessEqual({"clinfer_model_load", "clinfer_decoder_create"}, imported)
 

@@ -20,6 +20,7 @@ static const unsigned char *const files[FAMILY_COUNT][MAX_FILES] = {
     [FAMILY_EXPERTS] = {common_cl, experts_cl},
     [FAMILY_FINISH] = {common_cl, epilogue_cl, finish_cl},
     [FAMILY_GATHER] = {common_cl, weights_cl, gather_cl},
+    [FAMILY_GAUGES] = {common_cl, dot_cl, gauges_cl},
     [FAMILY_GEMM] = {common_cl, epilogue_cl, tiles_cl, gemm_cl},
     [FAMILY_HEADS] = {common_cl, heads_cl},
     [FAMILY_LINES] = {common_cl, lines_cl},
