@@ -5,6 +5,7 @@ static struct plan *find(struct plans *plans, const struct batch_shape *shape)
     for (struct kept_plan *kept = plans->kept; kept < plans->kept + plans->count; kept++) {
         if (kept->shape.rows == shape->rows && kept->shape.logit_rows == shape->logit_rows &&
             kept->shape.span == shape->span && kept->shape.one_sequence == shape->one_sequence &&
+            kept->shape.long_rope == shape->long_rope &&
             kept->shape.peak_span == shape->peak_span) {
             kept->last_use = ++plans->uses;
             return kept->plan;

@@ -8,7 +8,7 @@
 /* What a graph depends on; the rest of a batch is data. */
 struct batch_shape {
     size_t rows, logit_rows, span;
-    bool one_sequence;
+    bool one_sequence, long_rope;
     /* Unless 0, the output is only the largest of each this many logits. The rows' values come
      * first, then an i64 for each with its place among those logits. */
     size_t peak_span;
