@@ -39,14 +39,16 @@ static clinfer_status check_tokens(const clinfer_model *model, const int32_t *pr
 /* The best is one whose last prompt this one repeats or continues, as the next turn of a chat does:
  * it loses at most an answer. Else the one that has been unused for longest makes way. */
 static clinfer_status choose_sequence(const clinfer_decoder *decoder, const int32_t *prompt,
-                                      size_t count, size_t *sequence, clinfer_error *error)
+                                      size_t count, uint64_t salt, size_t *sequence,
+                                      clinfer_error *error)
 {
     size_t best = SIZE_MAX, best_common = 0, oldest = SIZE_MAX;
     for (size_t i = 0; i < decoder->sequences; i++) {
         const struct tenancy *tenancy = &decoder->tenancies[i];
         if (tenancy->generations)
             continue;
-        size_t common = decoder_common(decoder->decoder, i, prompt, count);
+        size_t common =
+            tenancy->cache_salt == salt ? decoder_common(decoder->decoder, i, prompt, count) : 0;
         size_t asked = size_min(tenancy->prompt_count, decoder_length(decoder->decoder, i));
         if (common >= asked && (best == SIZE_MAX || common > best_common)) {
             best = i;
@@ -99,9 +101,21 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
 /* The prompt's last token is always computed again, because its logits were not kept. */
 size_t generation_held_in(const clinfer_generation *generation, size_t sequence)
 {
+    const struct decoder *decoder = generation->owner->decoder;
     size_t count = generation->prompt_count;
-    return decoder_common(generation->owner->decoder, sequence, generation->tokens,
-                          count ? count - 1 : 0);
+    if (generation->owner->tenancies[sequence].cache_salt != generation->cache_salt ||
+        decoder_holds_long_rope(decoder, sequence) !=
+            decoder_takes_long_rope(decoder, count + generation->state.token_count))
+        return 0;
+    return decoder_common(decoder, sequence, generation->tokens, count ? count - 1 : 0);
+}
+
+void generation_claim_sequence(clinfer_generation *generation)
+{
+    struct tenancy *tenancy = &generation->owner->tenancies[generation->sequence];
+    if (tenancy->cache_salt != generation->cache_salt)
+        decoder_truncate(generation->owner->decoder, generation->sequence, 0);
+    tenancy->cache_salt = generation->cache_salt;
 }
 
 clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
@@ -142,9 +156,9 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_generation_options", error);
     if (status == CLINFER_OK)
-        status = given.any_sequence
-                     ? choose_sequence(decoder, prompt, count, &given.sequence, error)
-                     : handle_check_sequence(decoder, given.sequence, error);
+        status = given.any_sequence ? choose_sequence(decoder, prompt, count, given.cache_salt,
+                                                      &given.sequence, error)
+                                    : handle_check_sequence(decoder, given.sequence, error);
     if (status != CLINFER_OK)
         return status;
 
@@ -155,6 +169,7 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
         .owner = decoder,
         .sequence = given.sequence,
         .max_tokens = given.max_tokens,
+        .cache_salt = given.cache_salt,
         .borrows = given.any_sequence,
         .log_probabilities = given.log_probabilities,
         .takes_likeliest = given.temperature == 0 && !given.log_probabilities &&

@@ -15,7 +15,8 @@ struct clinfer_generation {
     int32_t *tokens; /* the prompt, then the answer; with room for a full context */
     size_t prompt_count;
     uint64_t served_at; /* by the decoder's clock: when a part of its prompt was last computed */
-    bool borrows;       /* from other sequences */
+    uint64_t cache_salt;
+    bool borrows; /* from other sequences */
     bool log_probabilities, weighs_every_token;
     bool takes_likeliest; /* and needs nothing else of the logits */
     struct bytes text;
@@ -25,6 +26,8 @@ struct clinfer_generation {
 
 /* How much of the prompt could be taken from that sequence. */
 size_t generation_held_in(const clinfer_generation *generation, size_t sequence);
+/* Empties its sequence if that holds tokens of another salt. */
+void generation_claim_sequence(clinfer_generation *generation);
 /* Adds a token to the answer. */
 clinfer_status generation_add(clinfer_generation *generation, int32_t token, clinfer_error *error);
 /* Chooses one and adds it. Different generations may do so on different threads. */

@@ -22,6 +22,7 @@ struct batch {
     float *logits[DECODER_MAX_BATCH];
     struct decoder_row rows[DECODER_MAX_BATCH];
     size_t count, logits_count, row_count;
+    bool long_rope;
 };
 
 static size_t known_count(const clinfer_generation *generation)
@@ -41,6 +42,11 @@ static size_t rows_needed(const clinfer_generation *generation)
     return active ? known_count(generation) - computed_count(generation) : 0;
 }
 
+static bool takes_long_rope(const clinfer_generation *generation)
+{
+    return decoder_takes_long_rope(generation->owner->decoder, known_count(generation));
+}
+
 /* For a status whose error went to generation->failure. */
 static bool went_well(clinfer_generation *generation, clinfer_status status)
 {
@@ -57,6 +63,7 @@ static void begin_step(clinfer_generation *generation)
     state->failure = NULL;
     if (state->finish)
         return;
+    generation_claim_sequence(generation);
     /* After a step that failed in choosing, the last token is computed again; so is whatever the
      * caller has replaced in the sequence. */
     struct decoder *decoder = generation->owner->decoder;
@@ -87,12 +94,16 @@ static bool borrow_prefix(clinfer_generation *generation)
 
 static void compute_alone(clinfer_generation *generation, size_t count)
 {
-    size_t done = computed_count(generation);
-    bool last = done + count == known_count(generation);
+    struct decoder *decoder = generation->owner->decoder;
+    size_t done = computed_count(generation), known = known_count(generation);
+    const int32_t *tokens = generation->tokens + done;
+    bool last = done + count == known;
     float *logits = NULL;
-    if (!went_well(generation, decoder_append(generation->owner->decoder, generation->sequence,
-                                              generation->tokens + done, count,
-                                              last ? &logits : NULL, &generation->failure)))
+    clinfer_status status = last ? decoder_append(decoder, generation->sequence, tokens, count,
+                                                  &logits, &generation->failure)
+                                 : decoder_prefill(decoder, generation->sequence, tokens, count,
+                                                   known, &generation->failure);
+    if (!went_well(generation, status))
         return;
     generation->state.prompt_done = size_min(done + count, generation->prompt_count);
     if (last)
@@ -181,13 +192,15 @@ static void run_batch(struct batch *batch)
     batch->count = batch->row_count = 0;
 }
 
-/* The decoder keeps the logits of only one of its own batches, so this one may be no larger. */
+/* The decoder keeps the logits of only one of its own batches, so this must be only one. */
 static void add_to_batch(struct batch *batch, clinfer_generation *generation)
 {
     size_t known = known_count(generation);
     if (batch->count == decoder_logit_rows(batch->decoder->decoder) ||
-        batch->row_count + rows_needed(generation) > batch->decoder->batch)
+        batch->row_count + rows_needed(generation) > batch->decoder->batch ||
+        (batch->count && batch->long_rope != takes_long_rope(generation)))
         run_batch(batch);
+    batch->long_rope = takes_long_rope(generation);
     batch->generations[batch->count++] = generation;
     for (size_t position = computed_count(generation); position < known; position++)
         batch->rows[batch->row_count++] = (struct decoder_row){
@@ -205,7 +218,8 @@ static bool is_worth_waiting(const struct batch *batch, const clinfer_generation
     if (!generation->borrows || wanted >= generation->prompt_count)
         return false;
     for (size_t i = 0; i < batch->count; i++)
-        if (known_count(batch->generations[i]) >= wanted &&
+        if (batch->generations[i]->cache_salt == generation->cache_salt &&
+            known_count(batch->generations[i]) >= wanted &&
             memcmp(batch->generations[i]->tokens, generation->tokens, wanted * sizeof(int32_t)) ==
                 0)
             return true;
@@ -247,6 +261,15 @@ static void take_prompts(struct batch *batch, clinfer_generation *const *generat
     }
 }
 
+static void take_answers(struct batch *batch, clinfer_generation *const *generations, size_t count,
+                         uint64_t began, bool long_rope)
+{
+    for (size_t i = 0; i < count; i++)
+        if (rows_needed(generations[i]) == 1 && generations[i]->served_at <= began &&
+            takes_long_rope(generations[i]) == long_rope)
+            add_to_batch(batch, generations[i]);
+}
+
 static bool can_step_together(clinfer_generation *const *generations, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -278,9 +301,9 @@ clinfer_status clinfer_generation_step_together(clinfer_generation *const *gener
     }
     struct batch batch = {.decoder = decoder};
     take_prompts(&batch, generations, count, budget);
-    for (size_t i = 0; i < count; i++)
-        if (rows_needed(generations[i]) == 1 && generations[i]->served_at <= began)
-            add_to_batch(&batch, generations[i]);
+    /* In this order, since an answer that the step makes long must not get a second token. */
+    take_answers(&batch, generations, count, began, true);
+    take_answers(&batch, generations, count, began, false);
     if (batch.count)
         run_batch(&batch);
 

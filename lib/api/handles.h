@@ -17,6 +17,7 @@ struct clinfer_model {
 struct tenancy {
     size_t generations;  /* that have it now */
     size_t prompt_count; /* of the latest one */
+    uint64_t cache_salt; /* under which its tokens were computed */
     uint64_t left_at;    /* by the decoder's clock */
 };
 

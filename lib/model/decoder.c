@@ -19,6 +19,7 @@ struct sequence {
     size_t length;
     size_t cached;   /* tokens whose keys and values exist; the others are replayed */
     size_t promised; /* the length once the rows being checked are evaluated */
+    bool long_rope;  /* of the cached keys */
 };
 
 struct decoder {
@@ -37,6 +38,7 @@ struct request {
     const int32_t *tokens;
     struct decoder_row first; /* of the tokens; it says whether the last wants logits */
     size_t count;
+    size_t total; /* the length that the tokens' sequence will reach in later calls, or 0 */
     decoder_logits_fn receive;
     void *user;
     int32_t **likeliest; /* instead of `receive`: where the next such token goes */
@@ -114,11 +116,28 @@ size_t decoder_length(const struct decoder *decoder, size_t sequence)
     return decoder->sequences[sequence].length;
 }
 
+bool decoder_takes_long_rope(const struct decoder *decoder, size_t length)
+{
+    const struct config *config = &decoder->fit.model->config;
+    return tensor_exists(&decoder->transformer.ropes[ROPE_LONG]) &&
+           (!config->long_rope_by_length || length > config->long_rope_after);
+}
+
+bool decoder_holds_long_rope(const struct decoder *decoder, size_t sequence)
+{
+    return decoder->sequences[sequence].long_rope;
+}
+
 static struct batch_shape shape_of_batch(const struct decoder *decoder, size_t rows,
                                          size_t logit_rows)
 {
     struct batch_shape shape = {
-        .rows = rows, .logit_rows = logit_rows, .span = LEAST_SPAN, .one_sequence = true};
+        .rows = rows,
+        .logit_rows = logit_rows,
+        .span = LEAST_SPAN,
+        .one_sequence = true,
+        .long_rope = decoder->sequences[decoder->batch[0].sequence].long_rope,
+    };
     for (size_t i = 0; i < rows; i++) {
         shape.one_sequence &= decoder->batch[i].sequence == decoder->batch[0].sequence;
         while (shape.span <= (size_t)decoder->batch[i].position)
@@ -221,17 +240,17 @@ static clinfer_status check_rows(struct decoder *decoder, const struct request *
 }
 
 /* Keys are stored already turned, so other factors mean computing them again. */
-static void choose_rope(struct decoder *decoder)
+static void choose_ropes(struct decoder *decoder, const struct request *request)
 {
-    const struct config *config = &decoder->fit.model->config;
-    if (!config->long_rope_by_length)
-        return;
-    bool is_long = false;
-    for (size_t index = 0; index < decoder->fit.cache.sequences; index++)
-        is_long |= decoder->sequences[index].promised > config->long_rope_after;
-    if (is_long != decoder->transformer.long_rope)
-        start_afresh(decoder);
-    decoder->transformer.long_rope = is_long;
+    for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
+        struct sequence *sequence = &decoder->sequences[index];
+        bool is_long =
+            decoder_takes_long_rope(decoder, size_max(sequence->promised, request->total));
+        if (sequence->promised == sequence->length || is_long == sequence->long_rope)
+            continue;
+        sequence->long_rope = is_long;
+        sequence->cached = 0;
+    }
 }
 
 /* Takes as many rows from `first` on as one batch holds, and returns their number. */
@@ -240,9 +259,11 @@ static size_t fill_batch(struct decoder *decoder, const struct request *request,
 {
     size_t rows = 0;
     *logit_rows = 0;
+    bool long_rope = decoder->sequences[row_of(request, first).sequence].long_rope;
     for (; rows < decoder->fit.batch_rows && first + rows < request->count; rows++) {
         struct decoder_row row = row_of(request, first + rows);
-        if (row.wants_logits && *logit_rows == decoder->fit.logit_rows)
+        if ((row.wants_logits && *logit_rows == decoder->fit.logit_rows) ||
+            decoder->sequences[row.sequence].long_rope != long_rope)
             break;
         decoder->batch[rows] = (struct batch_row){row.token, row.sequence, row.position, 0};
         if (row.wants_logits)
@@ -295,7 +316,7 @@ static clinfer_status evaluate(struct decoder *decoder, const struct request *re
     clinfer_error error; /* the caller's is written only if recovery fails too */
     clinfer_status status = check_rows(decoder, request, &error);
     if (status == CLINFER_OK)
-        choose_rope(decoder);
+        choose_ropes(decoder, request);
     for (size_t done = 0; done < request->count && status == CLINFER_OK;) {
         size_t rows = 0, logit_rows = 0;
         status = replay(decoder, &error);
@@ -344,23 +365,33 @@ static clinfer_status check_sequence(const struct decoder *decoder, size_t seque
     return CLINFER_OK;
 }
 
-clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
-                              size_t count, float **logits, clinfer_error *error)
+static clinfer_status append(struct decoder *decoder, size_t sequence, struct request request,
+                             clinfer_error *error)
 {
     if (check_sequence(decoder, sequence, error) != CLINFER_OK)
         return CLINFER_ERROR_INPUT;
-    if (count == 0)
+    if (request.count == 0)
         return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there are no tokens to evaluate");
+    request.first.sequence = (int32_t)sequence;
+    request.first.position = (int32_t)decoder_length(decoder, sequence);
+    return evaluate(decoder, &request, error);
+}
+
+clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                              size_t count, float **logits, clinfer_error *error)
+{
     const struct request request = {
-        .tokens = tokens,
-        .count = count,
-        .first = {.sequence = (int32_t)sequence,
-                  .position = (int32_t)decoder_length(decoder, sequence),
-                  .wants_logits = logits != NULL},
-    };
+        .tokens = tokens, .count = count, .first.wants_logits = logits != NULL};
     if (logits)
         *logits = decoder->logits;
-    return evaluate(decoder, &request, error);
+    return append(decoder, sequence, request, error);
+}
+
+clinfer_status decoder_prefill(struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                               size_t count, size_t total, clinfer_error *error)
+{
+    const struct request request = {.tokens = tokens, .count = count, .total = total};
+    return append(decoder, sequence, request, error);
 }
 
 void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length)
@@ -389,6 +420,9 @@ clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, siz
     const struct sequence *source = &decoder->sequences[from];
     struct sequence *target = &decoder->sequences[to];
     length = size_min(length, source->length);
+    if (target->long_rope != source->long_rope)
+        target->cached = 0;
+    target->long_rope = source->long_rope;
     size_t kept = size_min(decoder_common(decoder, to, source->tokens, length), target->cached);
     size_t cached = size_max(kept, size_min(source->cached, length));
     memcpy(target->tokens, source->tokens, length * sizeof *source->tokens);

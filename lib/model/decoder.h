@@ -42,9 +42,14 @@ void decoder_free(struct decoder *decoder);
 
 size_t decoder_context(const struct decoder *decoder);
 size_t decoder_sequences(const struct decoder *decoder);
-/* The most rows with logits that are sure to be one batch. */
+/* The most rows with logits that are sure to be one batch, if they take the same RoPE. */
 size_t decoder_logit_rows(const struct decoder *decoder);
 size_t decoder_length(const struct decoder *decoder, size_t sequence);
+/* Whether a text of this length takes RoPE's long factors. Those that differ in it share neither a
+ * batch nor their keys. */
+bool decoder_takes_long_rope(const struct decoder *decoder, size_t length);
+/* Whether the sequence's keys were computed with them. */
+bool decoder_holds_long_rope(const struct decoder *decoder, size_t sequence);
 
 /* Takes any number of rows. A device that fails is left behind and the work repeated elsewhere.
  * Bad rows change nothing; after other failures the batches that were finished are kept. */
@@ -61,6 +66,9 @@ clinfer_status decoder_evaluate_likeliest(struct decoder *decoder, const struct 
  * set to the last token's, which are valid until the decoder next evaluates. */
 clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
                               size_t count, float **logits, clinfer_error *error);
+/* The same without logits, for a part of a prompt that has `total` tokens in all. */
+clinfer_status decoder_prefill(struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                               size_t count, size_t total, clinfer_error *error);
 
 /* Keeps at most the first `length` tokens. */
 void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length);

@@ -38,11 +38,12 @@ static struct tensor *embed(const struct pass *pass)
                                   BATCH_POSITION, rows, 1));
 }
 
-static struct tensor *rope_of(struct transformer *transformer, bool sliding)
+static struct tensor *rope_of(const struct pass *pass, bool sliding)
 {
-    if (sliding && tensor_exists(&transformer->ropes[ROPE_SLIDING]))
-        return &transformer->ropes[ROPE_SLIDING];
-    return tensor_if_any(&transformer->ropes[transformer->long_rope ? ROPE_LONG : ROPE_USUAL]);
+    struct tensor *ropes = pass->transformer->ropes;
+    if (sliding && tensor_exists(&ropes[ROPE_SLIDING]))
+        return &ropes[ROPE_SLIDING];
+    return tensor_if_any(&ropes[pass->shape->long_rope ? ROPE_LONG : ROPE_USUAL]);
 }
 
 /* [rows, width] -> [rows, heads * head_size] */
@@ -59,7 +60,7 @@ static struct tensor *attend(const struct pass *pass, size_t layer, struct tenso
         .value = linear_of(&parts[PART_VALUE]),
         .query_norm = tensor_if_any(&parts[PART_QUERY_NORM].weight),
         .key_norm = tensor_if_any(&parts[PART_KEY_NORM].weight),
-        .rope = rope_of(pass->transformer, config->sliding[layer] && config->window),
+        .rope = rope_of(pass, config->sliding[layer] && config->window),
         .rope_style = config->rope_style,
         .key_cache = &cache->keys,
         .value_cache = &cache->values,
@@ -225,8 +226,6 @@ static bool make_ropes(struct transformer *transformer, size_t context)
         transformer->ropes[kind] =
             tensor_weight(TYPE_F32, SHAPE(context, rope->pairs, 2), table, false);
     }
-    transformer->long_rope =
-        tensor_exists(&transformer->ropes[ROPE_LONG]) && !config->long_rope_by_length;
     return true;
 }
 

@@ -15,7 +15,6 @@ struct transformer {
     struct weights weights;
     struct layer_cache *caches;
     struct tensor ropes[ROPE_KIND_COUNT];
-    bool long_rope;
     struct arena arena;
 };
 

@@ -201,6 +201,29 @@ static void prompts_that_come_together_compute_their_common_start_once(void **un
     }
 }
 
+static void different_salts_share_nothing_even_in_one_batch(void **unused)
+{
+    (void)unused;
+    clinfer_generation *generations[SEQUENCES];
+    struct prompt prompt = make_prompt(20, 0, 30);
+    clinfer_generation_options options = greedy;
+    for (size_t round = 0; round < 2; round++) {
+        for (size_t i = 0; i < SEQUENCES; i++) {
+            options.cache_salt++;
+            require_ok(clinfer_generation_create(shared, prompt.ids, prompt.count, &options,
+                                                 &generations[i], &error),
+                       &error);
+        }
+        /* Waiting a step for another's prompt would give it away too. */
+        step(generations, SEQUENCES);
+        for (size_t i = 0; i < SEQUENCES; i++)
+            assert_int_equal(state_of(generations[i])->token_count, 1);
+        finish_all(generations, SEQUENCES);
+        for (size_t i = 0; i < SEQUENCES; i++)
+            assert_int_equal(check_and_free(generations[i], &prompt), prompt.count);
+    }
+}
+
 static void conversations_keep_their_sequences(void **unused)
 {
     (void)unused;
@@ -242,6 +265,7 @@ int main(void)
         cmocka_unit_test(a_step_of_many_answers_costs_the_ops_of_one),
         cmocka_unit_test(a_long_prompt_holds_up_neither_answers_nor_short_prompts),
         cmocka_unit_test(prompts_that_come_together_compute_their_common_start_once),
+        cmocka_unit_test(different_salts_share_nothing_even_in_one_batch),
         cmocka_unit_test(conversations_keep_their_sequences),
         cmocka_unit_test(mistakes_are_refused_before_they_reach_a_batch),
     };

@@ -18,7 +18,8 @@ extern "C" {
 
 typedef struct clinfer_generation clinfer_generation;
 
-/* Zero it and set `size`; a NULL pointer to it means the defaults. Each 0 turns its step off. */
+/* Zero it and set `size`; a NULL pointer to it means the defaults. Each 0 turns its step off. To
+ * sample as the model is meant to, copy the `sampling` of its clinfer_model_info. */
 typedef struct clinfer_generation_options {
     size_t size;       /* sizeof(clinfer_generation_options) */
     size_t sequence;   /* of the decoder */
@@ -39,6 +40,9 @@ typedef struct clinfer_generation_options {
     bool log_probabilities; /* set the state's `log_probability` */
     /* Taken from the logit of a token that the answer has: once, and for each time it has it. */
     float presence_penalty, frequency_penalty;
+    /* Only what was computed under the same salt is reused. Reuse shows in the time taken, so give
+     * different salts to users who must not learn each other's prompts. */
+    uint64_t cache_salt;
 } clinfer_generation_options;
 
 typedef enum clinfer_finish {
