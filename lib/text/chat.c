@@ -112,9 +112,10 @@ clinfer_status chat_template_render(const struct chat_template *chat,
     marked_clear(prompt);
     clinfer_status status =
         bos_json && eos_json && variables
-            ? jinja_render(chat->jinja, variables,
-                           list_variables(request, bos_json, eos_json, variables),
-                           request->now ? request->now : time(NULL), prompt, error)
+            ? jinja_render(
+                  chat->jinja, variables, list_variables(request, bos_json, eos_json, variables),
+                  request->now ? request->now : time(NULL),
+                  request->max_memory ? request->max_memory : JINJA_MAX_MEMORY_BYTES, prompt, error)
             : FAIL_MEMORY(error, ACTION);
     free(variables);
     json_decref(bos_json);

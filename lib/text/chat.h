@@ -21,7 +21,8 @@ struct chat_request {
     const json_t *tools;     /* or NULL */
     const json_t *variables; /* an object such as {"enable_thinking": false}, or NULL */
     bool add_generation_prompt;
-    time_t now; /* for strftime_now; 0 is the present */
+    time_t now;        /* for strftime_now; 0 is the present */
+    size_t max_memory; /* for rendering; 0 is JINJA_MAX_MEMORY_BYTES */
 };
 
 /* Replaces `prompt`. A template's raise_exception is an input error that carries its message. */
@@ -31,8 +32,9 @@ clinfer_status chat_template_render(const struct chat_template *chat,
                                     clinfer_error *error);
 
 /* Renders and appends the tokens. Control tokens come from the template alone, never from a
- * message; BOS comes first, once, if the model asks for it. Where the template refuses or drops a
- * leading system message, that text is put before the first user message instead. */
+ * message, and tags such as <think> also from the assistant's messages. BOS comes first, once, if
+ * the model asks for it. Where the template refuses or drops a leading system message, that text is
+ * put before the first user message instead. */
 clinfer_status chat_template_encode(const struct chat_template *chat,
                                     const struct chat_request *request,
                                     const struct tokenizer *tokenizer, struct token_list *tokens,

@@ -59,6 +59,8 @@ lib_libcore_la_SOURCES += \
 	lib/text/tokenizer/normalizer.h \
 	lib/text/tokenizer/pair_table.h \
 	lib/text/tokenizer/presets.c \
+	lib/text/tokenizer/spelling.c \
+	lib/text/tokenizer/spelling.h \
 	lib/text/tokenizer/splitter.c \
 	lib/text/tokenizer/splitter.h \
 	lib/text/tokenizer/tokenizer.c \

@@ -4,9 +4,15 @@
 
 #include "text/view.h"
 
+enum mark {
+    MARK_NONE,
+    MARK_MESSAGE,
+    MARK_ASSISTANT, /* an earlier answer, which keeps the tags that the model wrote in it */
+};
+
 struct marked_view {
     struct text_view text;
-    const char *from_message; /* one flag for each byte, or NULL for none */
+    const char *from_message; /* one mark for each byte, or NULL for none */
 };
 
 /* Zeroed means empty. */
@@ -20,9 +26,14 @@ static inline struct marked_view marked_slice(struct marked_view view, size_t st
                                 view.from_message ? view.from_message + start : NULL};
 }
 
-static inline bool marked_anywhere(struct marked_view view)
+/* The strictest that any byte has. */
+static inline enum mark mark_of(struct marked_view view)
 {
-    return view.from_message && memchr(view.from_message, true, view.text.size);
+    if (!view.from_message)
+        return MARK_NONE;
+    if (memchr(view.from_message, MARK_MESSAGE, view.text.size))
+        return MARK_MESSAGE;
+    return memchr(view.from_message, MARK_ASSISTANT, view.text.size) ? MARK_ASSISTANT : MARK_NONE;
 }
 
 static inline struct marked_view marked_contents(const struct marked_bytes *bytes)
@@ -36,7 +47,7 @@ static inline bool marked_failed(const struct marked_bytes *bytes)
 }
 
 void marked_append(struct marked_bytes *bytes, struct marked_view view);
-/* Gives one flag to all that was appended to `bytes->text` directly. */
-void marked_fill(struct marked_bytes *bytes, bool from_message);
+/* Gives one mark to all that was appended to `bytes->text` directly. */
+void marked_fill(struct marked_bytes *bytes, enum mark mark);
 void marked_clear(struct marked_bytes *bytes);
 void marked_free(struct marked_bytes *bytes);

@@ -87,9 +87,9 @@ void token_list_free(struct token_list *list);
 struct encode_options {
     /* Add BOS and EOS if the model asks for them. A text that starts with BOS gets no second. */
     bool add_bos, add_eos;
-    /* Spellings of control tokens become those tokens. */
+    /* Spellings of control tokens, and of tags such as <think>, become those tokens. */
     bool parse_special;
-    /* NULL, or one flag for each byte of the text: no control token may cover a flagged byte. */
+    /* NULL, or a mark (marked.h) for each byte of the text, which keeps those tokens off it. */
     const char *from_message;
 };
 

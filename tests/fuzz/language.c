@@ -81,7 +81,7 @@ bool fuzz_template(const uint8_t *data, size_t size)
                   "Be brief.", "role", "user", "content", " Grüße\n", "role", "assistant",
                   "content", "<think>a</think>b", "tool_calls", "function", "name", "f",
                   "arguments", "x", 1.5, "role", "tool", "content", "3");
-    struct chat_request request = {messages, messages, NULL, true, 1};
+    struct chat_request request = {messages, messages, NULL, true, 1, 0};
     struct marked_bytes prompt = {0};
     chat_template_render(chat, &request, (struct text_view){"<s>", 3},
                          (struct text_view){"</s>", 4}, &prompt, NULL);

@@ -144,13 +144,14 @@ def families() -> dict[str, Json]:
     }
 
 
-def assemble(recipe: Json, vocabulary: Json) -> Tokenizer:
+def assemble(recipe: Json, vocabulary: Json, flags: "Json | None" = None) -> Tokenizer:
     """fixtures.c does the same."""
     ids = {token: index for index, token in enumerate(vocabulary["tokens"])}
     plain = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     added = [
         {"id": len(ids) + index, "content": name, "special": name != "<think>", **plain}
         | recipe["added"].get(name, {})
+        | (flags or {})
         for index, name in enumerate(SPECIALS)
     ]
     definition = {
@@ -174,6 +175,8 @@ def main() -> None:
         tokenizer = assemble(recipe, vocabularies[recipe["vocabulary"]])
         recipe["checksums"] = encode_all(tokenizer)
         if name in ("llama3", "mistral", "token flags"):
+            # The package keeps only special tokens as text, and clinfer tags such as <think> too.
+            tokenizer = assemble(recipe, vocabularies[recipe["vocabulary"]], {"special": True})
             recipe["checksums_as_text"] = encode_all(tokenizer, parse_special=False)
     sections: dict[str, Json] = {
         "strings": {"fragments": FRAGMENTS, "specials": SPECIALS},

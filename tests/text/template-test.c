@@ -12,9 +12,12 @@
 static struct chat_request request_for(const json_t *chat)
 {
     struct tm today = {.tm_year = 2024 - 1900, .tm_mon = 6, .tm_mday = 4, .tm_hour = 12};
-    return (struct chat_request){json_object_get(chat, "messages"), json_object_get(chat, "tools"),
+    return (struct chat_request){json_object_get(chat, "messages"),
+                                 json_object_get(chat, "tools"),
                                  json_object_get(chat, "variables"),
-                                 flag_at(chat, "add_generation_prompt", true), mktime(&today)};
+                                 flag_at(chat, "add_generation_prompt", true),
+                                 mktime(&today),
+                                 0};
 }
 
 static clinfer_status render(struct text_view source, const json_t *chat,
@@ -250,11 +253,47 @@ static void messages_never_spell_control_tokens(void **state)
                   "{'messages': [{'content': 'b c <s>'}]}", "[<s>] a b c <s>[<s>]");
 }
 
+static size_t count_think_tokens(const char *family, const char *role)
+{
+    struct tokenizer *tokenizer = fixture_tokenizer(family);
+    json_t *messages =
+        json_pack("[{ssss}]", "role", role, "content", "\u0436e\u0301 <think>\u0436");
+    struct chat_template *compiled;
+    struct token_list tokens = {0};
+    clinfer_error error;
+    require_ok(chat_template_create(view_of("<think>{{ messages[0].content | trim ~ '.' }}"),
+                                    "test", &compiled, &error),
+               &error);
+    require_ok(chat_template_encode(compiled, &(struct chat_request){.messages = messages},
+                                    tokenizer, &tokens, &error),
+               &error);
+    size_t count = 0;
+    for (size_t i = 0; i < tokens.count; i++)
+        count += view_is(tokenizer_bytes(tokenizer, tokens.ids[i]), "<think>");
+    token_list_free(&tokens);
+    chat_template_free(compiled);
+    json_decref(messages);
+    tokenizer_free(tokenizer);
+    return count;
+}
+
+static void only_the_template_and_the_assistant_spell_tags(void **state)
+{
+    (void)state;
+    static const char *const families[] = {"qwen2", "llama3", "gemma", "token flags"};
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        assert_int_equal(count_think_tokens(families[i], "user"), 1);
+        assert_int_equal(count_think_tokens(families[i], "system"), 1);
+        assert_int_equal(count_think_tokens(families[i], "tool"), 1);
+        assert_int_equal(count_think_tokens(families[i], "assistant"), 2);
+    }
+}
+
 static void message_boundaries_do_not_change_the_tokens(void **state)
 {
     (void)state;
     struct tokenizer *tokenizer = fixture_tokenizer("llama2");
-    struct text_view text = view_of("Hello<think> the quick");
+    struct text_view text = view_of("Hello, I said the quick");
     struct token_list whole = fixture_encode(tokenizer, text, (struct encode_options){0});
     const char flags[32] = {[2] = 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     struct token_list marked =
@@ -299,6 +338,7 @@ int main(void)
         cmocka_unit_test(errors_name_the_line_and_the_cause),
         cmocka_unit_test(runaway_templates_meet_a_limit),
         cmocka_unit_test(messages_never_spell_control_tokens),
+        cmocka_unit_test(only_the_template_and_the_assistant_spell_tags),
         cmocka_unit_test(message_boundaries_do_not_change_the_tokens),
         cmocka_unit_test(a_system_message_is_never_lost),
         cmocka_unit_test(the_default_of_several_templates_is_used),

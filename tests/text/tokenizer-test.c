@@ -267,6 +267,57 @@ static void the_post_processor_adds_bos_and_eos(void **state)
     tokenizer_free(tokenizer);
 }
 
+static void expect_changed(const char *changes, const char *text, struct encode_options options,
+                           const char *expected)
+{
+    struct tokenizer *tokenizer;
+    clinfer_error error;
+    require_ok(load_changed(changes, &tokenizer, &error), &error);
+    expect_pieces(tokenizer, fixture_encode(tokenizer, view_of(text), options), true, expected);
+    tokenizer_free(tokenizer);
+}
+
+static void text_becomes_added_words_but_never_tags(void **state)
+{
+    (void)state;
+    const char *changes =
+        "{'normalizer': {'type': 'NFC'}, 'model': {'ignore_merges': true,"
+        " 'vocab': {'<': 6, '>': 7, '<ab': 8, '<ab>': 9, '\u00e9': 13},"
+        " 'merges': ['a b', '< ab', '<ab >']},"
+        " 'added_tokens': [{'id': 9, 'content': '<ab>'}, {'id': 10, 'content': '<b>'},"
+        " {'id': 11, 'content': '  '}, {'id': 12, 'content': 'ba'}]}";
+    const struct encode_options as_text = {0};
+    expect_changed(changes, "<ab>", with_specials, "[<ab>]");
+    expect_changed(changes, "<ab>", as_text, "[<ab][>]");
+    expect_changed(changes, "<b>  ba", as_text, "[<b>][  ][ba]");
+    /* A message that follows the template's tag is normalised together with its last byte. */
+    const char marks[] = {0, 0, 0, 0, 1, 1, 1, 1, 1};
+    const struct encode_options in_chat = {.parse_special = true, .from_message = marks};
+    expect_changed(changes, "<ab>\u00e9", in_chat, "[<ab>][\u00e9]");
+    expect_changed(changes, "<ab>\u00e9\u212b", in_chat, "[<ab>][\u00e9]");
+}
+
+/* The pairs are counted from the start of the run, and its last tokens depend on its end. */
+static void a_run_is_merged_alike_in_every_window(void **state)
+{
+    (void)state;
+    const char *changes = "{'model': {'vocab': {'aa': 6, 'aaaa': 7, 'aab': 8},"
+                          " 'merges': ['a b', 'a a', 'a ab', 'aa aa']}}";
+    for (size_t count = 90001; count < 90005; count++) {
+        struct bytes text = {0}, expected = {0};
+        for (size_t i = 0; i < count; i++)
+            bytes_append_text(&text, "a");
+        bytes_append_text(&text, "b");
+        for (size_t i = 0; i < (count - 1) / 4; i++)
+            bytes_append_text(&expected, "[aaaa]");
+        bytes_append_text(&expected, (count - 1) & 2 ? "[aa]" : "");
+        bytes_append_text(&expected, (count - 1) & 1 ? "[aab]" : "[ab]");
+        expect_changed(changes, text.data, with_specials, expected.data);
+        bytes_free(&text);
+        bytes_free(&expected);
+    }
+}
+
 static void bad_definitions_are_refused_by_name(void **state)
 {
     (void)state;
@@ -328,6 +379,8 @@ int main(void)
         cmocka_unit_test(every_end_of_turn_is_known),
         cmocka_unit_test(bad_gguf_vocabularies_are_refused_by_name),
         cmocka_unit_test(the_post_processor_adds_bos_and_eos),
+        cmocka_unit_test(text_becomes_added_words_but_never_tags),
+        cmocka_unit_test(a_run_is_merged_alike_in_every_window),
         cmocka_unit_test(bad_definitions_are_refused_by_name),
         cmocka_unit_test(a_runaway_pattern_is_stopped),
     };

@@ -181,13 +181,16 @@ struct value call_macro(struct machine *machine, struct value macro, struct argu
 
 clinfer_status jinja_render(const struct jinja_template *compiled,
                             const struct jinja_variable *variables, size_t variable_count,
-                            time_t now, struct marked_bytes *out, clinfer_error *error)
+                            time_t now, size_t max_memory, struct marked_bytes *out,
+                            clinfer_error *error)
 {
-    struct machine machine = {.origin = compiled->origin, .line = 1, .now = now};
+    struct machine machine = {
+        .origin = compiled->origin, .line = 1, .now = now, .max_memory = max_memory};
     struct scope scope = {0};
     for (size_t i = 0; i < variable_count; i++)
         dict_set(&machine, &scope.variables, value_text(view_of(variables[i].name)),
-                 value_from_json(&machine, variables[i].value, variables[i].from_message));
+                 value_from_json(&machine, variables[i].value,
+                                 variables[i].from_message ? MARK_MESSAGE : MARK_NONE));
     execute(&machine, &scope, compiled->body, out);
     arena_free(&machine.arena);
     return latch_report(&machine.latch, error);

@@ -178,7 +178,7 @@ static struct value format_time(struct call *call)
     freelocale(english);
     struct marked_bytes formatted = {0};
     bytes_append(&formatted.text, text, size);
-    machine_wrote(machine, &formatted, marked_anywhere(format));
+    machine_wrote(machine, &formatted, mark_of(format));
     return value_take_bytes(machine, &formatted);
 }
 

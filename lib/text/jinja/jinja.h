@@ -8,7 +8,7 @@
 
 #define JINJA_MAX_SOURCE_BYTES (4 * MIB)
 #define JINJA_MAX_OUTPUT_BYTES (32 * MIB)
-#define JINJA_MAX_MEMORY_BYTES (512 * MIB) /* all that one rendering ever allocates */
+#define JINJA_MAX_MEMORY_BYTES (512 * MIB) /* unless the caller sets another limit */
 #define JINJA_MAX_STEPS 20000000
 #define JINJA_MAX_DEPTH 400
 
@@ -28,7 +28,8 @@ struct jinja_variable {
     bool from_message;
 };
 
-/* Appends to `out`. */
+/* Appends to `out`. `max_memory` counts all that it ever allocates. */
 clinfer_status jinja_render(const struct jinja_template *compiled,
                             const struct jinja_variable *variables, size_t variable_count,
-                            time_t now, struct marked_bytes *out, clinfer_error *error);
+                            time_t now, size_t max_memory, struct marked_bytes *out,
+                            clinfer_error *error);

@@ -22,9 +22,10 @@ bool machine_descend(struct machine *machine)
 static bool count_memory(struct machine *machine, size_t count, size_t size)
 {
     size_t bytes;
-    if (!size_multiply(count, size, &bytes) || bytes > JINJA_MAX_MEMORY_BYTES - machine->memory)
-        machine_fail(machine, "rendering needs more than %zu MiB of memory",
-                     JINJA_MAX_MEMORY_BYTES / MIB);
+    if (!size_multiply(count, size, &bytes) || bytes > machine->max_memory - machine->memory)
+        machine_fail(machine,
+                     "rendering needs more than %zu MiB of memory; a shorter chat needs less",
+                     machine->max_memory / MIB);
     else
         machine->memory += bytes;
     return machine_ok(machine);
@@ -65,9 +66,9 @@ void machine_write_text(struct machine *machine, struct marked_bytes *out, const
     machine_write(machine, out, (struct marked_view){.text = view_of(text)});
 }
 
-void machine_wrote(struct machine *machine, struct marked_bytes *out, bool from_message)
+void machine_wrote(struct machine *machine, struct marked_bytes *out, enum mark mark)
 {
     count_written(machine, out->text.size, out->text.size - out->from_message.size);
-    marked_fill(out, from_message);
+    marked_fill(out, mark);
     check_memory(machine, !marked_failed(out));
 }

@@ -13,7 +13,7 @@ struct machine {
     struct arena arena;
     const char *origin;
     unsigned line, depth;
-    size_t steps, memory;
+    size_t steps, memory, max_memory;
     time_t now;
     clinfer_error latch;
 };
@@ -36,4 +36,4 @@ void *machine_allocate(struct machine *machine, size_t count, size_t size);
 void machine_write(struct machine *machine, struct marked_bytes *out, struct marked_view text);
 void machine_write_text(struct machine *machine, struct marked_bytes *out, const char *text);
 /* Counts and marks what the caller appended to `out->text` itself. */
-void machine_wrote(struct machine *machine, struct marked_bytes *out, bool from_message);
+void machine_wrote(struct machine *machine, struct marked_bytes *out, enum mark mark);

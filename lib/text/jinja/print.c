@@ -79,7 +79,7 @@ static void print_quoted(struct printer *printer, struct marked_view string)
         struct character character = utf8_at(string.text, start);
         struct marked_view original = marked_slice(string, start, start + character.size);
         if (escape(printer, character.code, *quote))
-            machine_wrote(printer->machine, printer->out, marked_anywhere(original));
+            machine_wrote(printer->machine, printer->out, mark_of(original));
         else
             machine_write(printer->machine, printer->out, original);
         start += character.size;
@@ -159,7 +159,7 @@ static void print_number(struct printer *printer, struct value number)
                                                   : "Infinity");
     else
         python_print_real(number.real, out);
-    machine_wrote(printer->machine, printer->out, false);
+    machine_wrote(printer->machine, printer->out, MARK_NONE);
 }
 
 static void print_nested(struct printer *printer, struct value value)

@@ -88,7 +88,7 @@ static struct value change_case(struct machine *machine, struct marked_view stri
         else
             utf8_append(&changed.text, upper ? utf8proc_toupper(character.code)
                                              : utf8proc_tolower(character.code));
-        machine_wrote(machine, &changed, marked_anywhere(marked_slice(string, start, start + 1)));
+        machine_wrote(machine, &changed, mark_of(marked_slice(string, start, start + 1)));
     }
     return value_take_bytes(machine, &changed);
 }

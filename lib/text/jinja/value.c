@@ -1,6 +1,7 @@
 #include "text/jinja/value.h"
 
 #include "text/jinja/python_text.h"
+#include "text/json_fields.h"
 #include "text/utf8.h"
 
 struct value value_new_dict(struct machine *machine)
@@ -29,7 +30,7 @@ struct value value_concatenate(struct machine *machine, struct marked_view left,
                                struct marked_view right)
 {
     size_t size = left.text.size + right.text.size;
-    bool marked = marked_anywhere(left) || marked_anywhere(right);
+    bool marked = mark_of(left) || mark_of(right);
     char *text = machine_allocate(machine, size, marked ? 2 : 1);
     if (!text)
         return value_text(view_of(""));
@@ -52,11 +53,11 @@ struct value value_take_bytes(struct machine *machine, struct marked_bytes *byte
     return string;
 }
 
-static struct value string_from_json(struct machine *machine, struct text_view text, bool marked)
+static struct value string_from_json(struct machine *machine, struct text_view text, enum mark mark)
 {
-    char *flags = marked ? machine_allocate(machine, text.size, 1) : NULL;
+    char *flags = mark ? machine_allocate(machine, text.size, 1) : NULL;
     if (flags)
-        memset(flags, true, text.size);
+        memset(flags, (int)mark, text.size);
     return value_string((struct marked_view){text, flags});
 }
 
@@ -71,8 +72,10 @@ static bool is_plain_role(const char *key, const json_t *json)
     return true;
 }
 
-static struct value dict_from_json(struct machine *machine, json_t *object, bool from_message)
+static struct value dict_from_json(struct machine *machine, json_t *object, enum mark mark)
 {
+    if (mark && view_is(text_at(object, "role"), "assistant"))
+        mark = MARK_ASSISTANT;
     struct value value = value_new_dict(machine);
     struct entry *entries = machine_allocate(machine, json_object_size(object), sizeof *entries);
     if (!entries || value.kind != VALUE_DICT)
@@ -82,25 +85,25 @@ static struct value dict_from_json(struct machine *machine, json_t *object, bool
         const char *key = json_object_iter_key(item);
         const json_t *json = json_object_iter_value(item);
         entries[value.dict->count++] = (struct entry){
-            string_from_json(machine, view_of(key), from_message),
-            value_from_json(machine, json, from_message && !is_plain_role(key, json)),
+            string_from_json(machine, view_of(key), mark),
+            value_from_json(machine, json, is_plain_role(key, json) ? MARK_NONE : mark),
         };
     }
     return value;
 }
 
-static struct value list_from_json(struct machine *machine, const json_t *array, bool from_message)
+static struct value list_from_json(struct machine *machine, const json_t *array, enum mark mark)
 {
     struct list list = list_create(machine, json_array_size(array), LIST_PLAIN);
     for (size_t i = 0; i < list.count; i++)
-        list.items[i] = value_from_json(machine, json_array_get(array, i), from_message);
+        list.items[i] = value_from_json(machine, json_array_get(array, i), mark);
     return value_list(list);
 }
 
-struct value value_from_json(struct machine *machine, const json_t *json, bool from_message)
+struct value value_from_json(struct machine *machine, const json_t *json, enum mark mark)
 {
     if (json_is_string(json))
-        return string_from_json(machine, view_of_json(json), from_message);
+        return string_from_json(machine, view_of_json(json), mark);
     if (json_is_integer(json))
         return value_integer(json_integer_value(json));
     if (json_is_real(json))
@@ -109,9 +112,8 @@ struct value value_from_json(struct machine *machine, const json_t *json, bool f
         return value_boolean(json_is_true(json));
     if (!json || json_is_null(json) || !machine_descend(machine))
         return VALUE_OF_NONE;
-    struct value value = json_is_array(json)
-                             ? list_from_json(machine, json, from_message)
-                             : dict_from_json(machine, (json_t *)json, from_message);
+    struct value value = json_is_array(json) ? list_from_json(machine, json, mark)
+                                             : dict_from_json(machine, (json_t *)json, mark);
     machine->depth--;
     return value;
 }

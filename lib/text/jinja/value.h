@@ -136,7 +136,7 @@ struct value value_concatenate(struct machine *machine, struct marked_view left,
                                struct marked_view right);
 /* Frees `bytes`. */
 struct value value_take_bytes(struct machine *machine, struct marked_bytes *bytes);
-struct value value_from_json(struct machine *machine, const json_t *json, bool from_message);
+struct value value_from_json(struct machine *machine, const json_t *json, enum mark mark);
 
 struct value *dict_find(struct machine *machine, const struct dict *dict, struct value key);
 void dict_set(struct machine *machine, struct dict *dict, struct value key, struct value value);

@@ -59,14 +59,15 @@ bool added_set_index(struct added_set *set, struct arena *arena)
 
 static bool is_permitted(struct added_match match, struct marked_view text, bool parse_special)
 {
-    if (match.token->control && !parse_special)
+    const struct added_token *token = match.token;
+    if (!parse_special && (token->control || token->reserved || token->tag))
         return false;
-    if (match.token->reserved && marked_anywhere(marked_slice(text, match.start, match.end)))
+    enum mark mark = mark_of(marked_slice(text, match.start, match.end));
+    if ((token->reserved && mark != MARK_NONE) || (token->tag && mark == MARK_MESSAGE))
         return false;
-    return !match.token->single_word ||
-           (!character_is_word(utf8_before(text.text, match.start).code) &&
-            (match.end == text.text.size ||
-             !character_is_word(utf8_at(text.text, match.end).code)));
+    return !token->single_word || (!character_is_word(utf8_before(text.text, match.start).code) &&
+                                   (match.end == text.text.size ||
+                                    !character_is_word(utf8_at(text.text, match.end).code)));
 }
 
 static struct added_match longest_at(const struct added_set *set, struct marked_view text,

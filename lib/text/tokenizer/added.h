@@ -9,6 +9,7 @@ struct added_token {
     int32_t id;
     bool control;
     bool reserved; /* structures a chat, so a message may not spell it */
+    bool tag;      /* such as <think>: of the messages, only the assistant's may spell it */
     bool strip_left, strip_right, single_word;
 };
 

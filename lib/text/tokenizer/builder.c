@@ -34,43 +34,6 @@ int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view
     return tokenizer_find(tokenizer, spelling);
 }
 
-bool spelling_ends_turn(struct text_view spelling)
-{
-    static const char *const spellings[] = {
-        "<|im_end|>",
-        "<|eot_id|>",
-        "<|eom_id|>",
-        "<|end|>",
-        "<|endoftext|>",
-        "<|eot|>",
-        "<end_of_turn>",
-        "<turn|>",
-        "<|end_of_text|>",
-        "<|eom|>",
-        "<|END_OF_TURN_TOKEN|>",
-        "<｜end▁of▁sentence｜>",
-    };
-    if (!view_starts_with(spelling, view_of("<")))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(spellings); i++)
-        if (view_is(spelling, spellings[i]))
-            return true;
-    return false;
-}
-
-static bool is_enclosed(struct text_view spelling, const char *opening, const char *closing)
-{
-    return view_starts_with(spelling, view_of(opening)) &&
-           view_ends_with(spelling, view_of(closing));
-}
-
-/* <|user|> and the like, which files do not always mark as control tokens. */
-static bool spelling_marks_turn(struct text_view spelling)
-{
-    return is_enclosed(spelling, "<|", "|>") || is_enclosed(spelling, "<｜", "｜>") ||
-           view_is(spelling, "<start_of_turn>") || spelling_ends_turn(spelling);
-}
-
 static bool check_memory(struct tokenizer_builder *builder, bool allocated)
 {
     if (!allocated)
@@ -143,6 +106,8 @@ void builder_add_token(struct tokenizer_builder *builder, struct added_token add
         token->spelling = keep(builder, added.spelling);
     token->type = added.control ? TOKEN_CONTROL : TOKEN_USER_DEFINED;
     added.reserved = added.control || spelling_marks_turn(added.spelling);
+    added.tag = spelling_is_tag(added.spelling);
+    token->markup = added.reserved || added.tag;
     added.spelling = normalized ? normalized_copy(builder, token->spelling) : token->spelling;
     check_memory(
         builder,
@@ -172,7 +137,7 @@ void builder_add_merge(struct tokenizer_builder *builder, size_t index, struct t
         BUILDER_FAIL(builder, CLINFER_ERROR_INPUT,
                      "merge %zu (\"%.*s\" + \"%.*s\") needs a token that is not in the vocabulary",
                      index, VIEW_FORMAT(left), VIEW_FORMAT(right));
-    else if (token_is_text(&tokenizer->tokens[merge.result]))
+    else if (token_comes_from_merging(&tokenizer->tokens[merge.result]))
         *pair_table_slot(&tokenizer->merges, merge.left, merge.right) = merge;
 }
 

@@ -5,6 +5,7 @@
 #include "text/tokenizer.h"
 #include "text/tokenizer/added.h"
 #include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/spelling.h"
 #include "text/tokenizer/splitter.h"
 
 #define MAX_TOKEN_COUNT ((size_t)1 << 22)
@@ -16,6 +17,7 @@ struct token {
     struct text_view bytes;
     enum token_type type; /* 0 for an id that the file skips */
     uint32_t rank;        /* when merging by score: the lower, the earlier */
+    bool markup;          /* an added token that plain text does not become */
 };
 
 struct tokenizer {
@@ -50,12 +52,15 @@ static inline bool token_is_text(const struct token *token)
     return token->type == TOKEN_NORMAL || token->type == TOKEN_USER_DEFINED;
 }
 
+static inline bool token_comes_from_merging(const struct token *token)
+{
+    return token_is_text(token) && !token->markup;
+}
+
 /* NO_TOKEN if the vocabulary proper has no such spelling. */
 int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spelling);
 /* The same, with the added tokens first. */
 int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling);
-/* Whether the spelling is one that chat models end a turn with, and never plain text. */
-bool spelling_ends_turn(struct text_view spelling);
 
 /* Latches the first error, after which every call does nothing. */
 struct tokenizer_builder {

@@ -2,9 +2,11 @@
  * that are matched in normal form, pre-tokenizer, merges. */
 #include "text/tokenizer/definition.h"
 
+#include "base/sizes.h"
 #include "text/tokenizer/merger.h"
 
 #define ACTION "tokenizing"
+#define MAX_INFLATED_KIB 64
 
 struct encoder {
     const struct tokenizer *tokenizer;
@@ -76,6 +78,11 @@ clinfer_status tokenizer_encode(const struct tokenizer *tokenizer, struct text_v
                                 const struct encode_options *options, struct token_list *tokens,
                                 clinfer_error *error)
 {
+    if (text.size > MAX_INFLATED_KIB * KIB && normalizer_inflates(&tokenizer->normalizer, text))
+        return FAIL(error, CLINFER_ERROR_INPUT, ACTION,
+                    "the text is mostly ligatures, which the model spells out; give it in parts of "
+                    "up to %d KiB",
+                    MAX_INFLATED_KIB);
     struct encoder encoder = {
         .tokenizer = tokenizer,
         .parse_special = options->parse_special,

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 
 #define NO_SYMBOL UINT32_MAX
+/* A symbol takes 44 bytes, so a longer run is merged in windows. The end of each is merged again
+ * with the next, since what follows can change it; that reaches back a few tokens in real text. */
+#define WINDOW_SYMBOLS 32768
+#define OVERLAP_SYMBOLS 4096
 
 struct symbol {
     uint32_t start, end; /* in the word */
@@ -27,7 +31,7 @@ bool token_list_append(struct token_list *list, int32_t id)
 static int32_t find_text_token(const struct tokenizer *tokenizer, struct text_view spelling)
 {
     int32_t id = tokenizer_find(tokenizer, spelling);
-    return id != NO_TOKEN && token_is_text(&tokenizer->tokens[id]) ? id : NO_TOKEN;
+    return id != NO_TOKEN && token_comes_from_merging(&tokenizer->tokens[id]) ? id : NO_TOKEN;
 }
 
 static void queue_push(struct merger *merger, uint64_t key)
@@ -128,7 +132,8 @@ static bool emit_symbol(struct merger *merger, const struct symbol *symbol)
     return true;
 }
 
-static bool flush_symbols(struct merger *merger)
+/* Emits the tokens that start before `*until`, and sets that to where they end. */
+static bool flush_symbols_until(struct merger *merger, size_t *until)
 {
     if (merger->symbol_count == 0)
         return true;
@@ -139,10 +144,20 @@ static bool flush_symbols(struct merger *merger)
     merger->symbols[merger->symbol_count - 1].next = NO_SYMBOL;
     merge_symbols(merger);
     merger->symbol_count = 0;
-    for (uint32_t i = 0; i != NO_SYMBOL; i = merger->symbols[i].next)
+    size_t end = 0;
+    for (uint32_t i = 0; i != NO_SYMBOL && merger->symbols[i].start < *until;
+         i = merger->symbols[i].next) {
         if (!emit_symbol(merger, &merger->symbols[i]))
             return false;
+        end = merger->symbols[i].end;
+    }
+    *until = end;
     return true;
+}
+
+static bool flush_symbols(struct merger *merger)
+{
+    return flush_symbols_until(merger, &(size_t){SIZE_MAX});
 }
 
 /* Where no token has the two bytes side by side, nothing can merge across them. Cutting there keeps
@@ -184,6 +199,11 @@ bool merger_encode_word(struct merger *merger, struct text_view word)
         end = start + utf8_at(word, start).size;
         int32_t id = find_text_token(tokenizer, view_slice(word, start, end));
         if ((id != NO_TOKEN || !skips) && !add_symbol(merger, start, end, id))
+            return false;
+        if (merger->symbol_count < WINDOW_SYMBOLS)
+            continue;
+        end = merger->symbols[WINDOW_SYMBOLS - OVERLAP_SYMBOLS].start;
+        if (!flush_symbols_until(merger, &end))
             return false;
     }
     return flush_symbols(merger);

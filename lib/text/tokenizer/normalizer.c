@@ -17,7 +17,7 @@ void replace_all(struct marked_view text, struct text_view pattern, struct text_
             break;
         position = found + pattern.size;
         bytes_append(&out->text, content.data, content.size);
-        marked_fill(out, marked_anywhere(marked_slice(text, found, position)));
+        marked_fill(out, mark_of(marked_slice(text, found, position)));
     }
 }
 
@@ -92,6 +92,7 @@ static void normalize_unicode(struct marked_view text, utf8proc_option_t form,
                               struct marked_bytes *out)
 {
     struct code_buffer buffer = {0};
+    struct bytes normal = {0};
     for (size_t start = 0, end; start < text.text.size; start = end) {
         struct character first = utf8_at(text.text, start);
         for (end = start + first.size; first.code >= 0 && end < text.text.size;) {
@@ -105,9 +106,22 @@ static void normalize_unicode(struct marked_view text, utf8proc_option_t form,
             marked_append(out, run);
             continue;
         }
-        out->text.failed |= !normalize_run(run.text, form | UTF8PROC_STABLE, &buffer, &out->text);
-        marked_fill(out, marked_anywhere(run));
+        normal.size = 0;
+        out->text.failed |=
+            !normalize_run(run.text, form | UTF8PROC_STABLE, &buffer, &normal) || normal.failed;
+        if (view_equal(view_of_bytes(&normal), run.text)) {
+            marked_append(out, run);
+            continue;
+        }
+        /* A first character that stays as it is may end a token of the template's. */
+        size_t kept = view_starts_with(view_of_bytes(&normal), view_slice(run.text, 0, first.size))
+                          ? first.size
+                          : 0;
+        marked_append(out, marked_slice(run, 0, kept));
+        bytes_append(&out->text, view_of_bytes(&normal).data + kept, normal.size - kept);
+        marked_fill(out, mark_of(run));
     }
+    bytes_free(&normal);
     free(buffer.codes);
     free(buffer.sort_keys);
 }
@@ -129,6 +143,25 @@ static void apply_step(const struct normalizer_step *step, struct marked_view te
     } else {
         normalize_unicode(text, forms[step->kind], out);
     }
+}
+
+bool normalizer_inflates(const struct normalizer *normalizer, struct text_view text)
+{
+    bool compatible = false;
+    for (size_t i = 0; i < normalizer->count; i++)
+        compatible |= normalizer->steps[i].kind == NORMALIZER_NFKC ||
+                      normalizer->steps[i].kind == NORMALIZER_NFKD;
+    size_t count = 0;
+    for (size_t at = 0; compatible && at < text.size && count <= text.size;) {
+        struct character character = utf8_at(text, at);
+        int32_t codes[LONGEST_DECOMPOSITION];
+        count += character.size == 1
+                     ? 1
+                     : (size_t)utf8proc_decompose_char(character.code, codes, LONGEST_DECOMPOSITION,
+                                                       UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT, NULL);
+        at += character.size;
+    }
+    return count > text.size;
 }
 
 bool normalizer_apply(const struct normalizer *normalizer, struct marked_view *text,

@@ -24,6 +24,8 @@ struct normalizer {
     size_t count;
 };
 
+/* Whether NFKC or NFKD would make more characters than the text has bytes. One can become 18. */
+bool normalizer_inflates(const struct normalizer *normalizer, struct text_view text);
 /* Afterwards `text` may point into `scratch`. False when out of memory. */
 bool normalizer_apply(const struct normalizer *normalizer, struct marked_view *text,
                       struct marked_bytes scratch[2]);
