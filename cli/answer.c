@@ -4,10 +4,14 @@
 #include "cli/report.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+/* No option parses to this. Like NAN in the others, it leaves the choice to the model. */
+#define NOT_GIVEN (SIZE_MAX - 1)
 
 static const char *option_seed(const struct option_row *row, const char *text, void *field)
 {
@@ -46,17 +50,20 @@ const struct option_row answer_rows[] = {
     {"--chat-template-file", "FILE", "read that template from a file", FIELD(chat_template_file)},
     {"--chat-template-kwargs", "JSON", "variables for the template: '{\"enable_thinking\": false}'",
      FIELD(variables)},
-    {"--temp --temperature", "T", "temperature; 0 is greedy (default 0.8)",
+    {"--temp --temperature", "T", "temperature; 0 is greedy (default: the model's, or 0.8)",
      FIELD(generation.temperature)},
-    {"--top-k", "N", "keep the N likeliest tokens; 0 is off (default 40)",
+    {"--top-k", "N", "keep the N likeliest tokens; 0 is off (default: the model's, or 40)",
      OPTION_PARSED_BY(struct answer_settings, generation.top_k, option_count_or_none)},
-    {"--top-p", "P", "keep the likeliest up to a total of P; 1 is off (default 0.95)",
+    {"--top-p", "P",
+     "keep the likeliest up to a total of P; 1 is off (default: the model's, or 0.95)",
      FIELD(generation.top_p), .maximum = 1},
-    {"--min-p", "P", "drop tokens under P times the likeliest; 0 is off (default 0.05)",
+    {"--min-p", "P",
+     "drop tokens under P times the likeliest; 0 is off (default: the model's, or 0.05)",
      FIELD(generation.min_p), .maximum = 1},
-    {"--repeat-penalty", "X", "penalty on recent tokens; 1 is off (default)",
+    {"--repeat-penalty", "X", "penalty on recent tokens; 1 is off (default: the model's, or 1)",
      FIELD(generation.repeat_penalty), .minimum = 0.01},
-    {"--repeat-last-n", "N", "how many tokens count as recent; -1 is all (default 64)",
+    {"--repeat-last-n", "N",
+     "how many tokens count as recent; -1 is all (default: the model's, or 64)",
      OPTION_PARSED_BY(struct answer_settings, generation.repeat_last_n, option_recent)},
     {"-s --seed", "S", "seed for sampling (default -1: a new one each time)",
      OPTION_PARSED_BY(struct answer_settings, generation.seed, option_seed)},
@@ -72,11 +79,12 @@ struct answer_settings answer_defaults(void)
         .generation =
             {
                 .size = sizeof(clinfer_generation_options),
-                .temperature = 0.8F,
-                .top_k = 40,
-                .top_p = 0.95F,
-                .min_p = 0.05F,
-                .repeat_last_n = 64,
+                .temperature = NAN,
+                .top_k = NOT_GIVEN,
+                .top_p = NAN,
+                .min_p = NAN,
+                .repeat_penalty = NAN,
+                .repeat_last_n = NOT_GIVEN,
                 /* 32 bits, so that any JSON reader can hand it back exactly. */
                 .seed = (uint32_t)(now.tv_nsec ^ now.tv_sec ^ ((long)getpid() << 8)),
             },
@@ -150,13 +158,32 @@ int answer_tokenize_question(const struct answer_settings *settings, const struc
     return answer_tokenize_chat(settings, runner, messages + first, 2 - first, prompt);
 }
 
+static clinfer_generation_options complete_sampling(clinfer_generation_options options,
+                                                    const clinfer_sampling *model)
+{
+    if (isnan(options.temperature))
+        options.temperature = model->temperature;
+    if (options.top_k == NOT_GIVEN)
+        options.top_k = model->top_k;
+    if (isnan(options.top_p))
+        options.top_p = model->top_p;
+    if (isnan(options.min_p))
+        options.min_p = model->min_p;
+    if (isnan(options.repeat_penalty))
+        options.repeat_penalty = model->repeat_penalty;
+    if (options.repeat_last_n == NOT_GIVEN)
+        options.repeat_last_n = model->repeat_last_n;
+    return options;
+}
+
 int answer_start(struct answer *answer, const struct answer_settings *settings,
                  struct runner *runner, const clinfer_tokens *prompt)
 {
+    clinfer_generation_options options =
+        complete_sampling(settings->generation, runner->info->sampling);
     clinfer_error error;
-    clinfer_status status =
-        clinfer_generation_create(runner->decoder, prompt->ids, prompt->count,
-                                  &settings->generation, &answer->generation, &error);
+    clinfer_status status = clinfer_generation_create(runner->decoder, prompt->ids, prompt->count,
+                                                      &options, &answer->generation, &error);
     if (status != CLINFER_OK)
         return report_status(status, &error);
     answer->state = clinfer_generation_get_state(answer->generation);

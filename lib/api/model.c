@@ -28,6 +28,7 @@ static clinfer_model_info public_info(const struct model_info *info)
         .layer_count = info->layer_count,
         .parameter_count = info->parameter_count,
         .weight_bytes = info->weight_bytes,
+        .sampling = &info->sampling,
     };
 }
 
@@ -184,6 +185,7 @@ clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model, const cli
             .messages = messages,
             .variables = variables,
             .add_generation_prompt = true,
+            .max_memory = given.max_memory,
         };
         status = chat_template_encode(compiled, &request, model_info(model->model)->tokenizer,
                                       &list, error);

@@ -8,6 +8,7 @@ lib_libcore_la_SOURCES += lib/model/model.c lib/model/model.h
 lib_libcore_la_SOURCES += lib/model/plans.c lib/model/plans.h
 lib_libcore_la_SOURCES += lib/model/rope.c lib/model/rope.h
 lib_libcore_la_SOURCES += lib/model/rows.c lib/model/rows.h
+lib_libcore_la_SOURCES += lib/model/sampling.c lib/model/sampling.h
 lib_libcore_la_SOURCES += lib/model/transformer.c lib/model/transformer.h
 lib_libcore_la_SOURCES += lib/model/vocabulary.c lib/model/vocabulary.h
 lib_libcore_la_SOURCES += lib/model/weights.c lib/model/weights.h

@@ -1,4 +1,5 @@
 #include "model/loaded.h"
+#include "model/sampling.h"
 #include "model/vocabulary.h"
 
 #include <stdlib.h>
@@ -89,6 +90,8 @@ static clinfer_status load(struct model *model, const char *path,
         status = config_read(checkpoint, &model->config, error);
     if (status == CLINFER_OK)
         status = vocabulary_load(checkpoint, &model->tokenizer, &info->chat_template, error);
+    if (status == CLINFER_OK)
+        status = sampling_read(checkpoint, options->logger, &info->sampling, error);
     if (status != CLINFER_OK)
         return status;
     info->tokenizer = model->tokenizer;

@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "tensor/type.h"
 
+#include <clinfer/model.h>
+
 struct model;
 struct tokenizer;
 
@@ -21,6 +23,7 @@ struct model_info {
     const char *chat_template; /* NULL if the model has none */
     const int32_t *end_tokens; /* every token that ends a text or a turn */
     size_t end_token_count;
+    clinfer_sampling sampling;
 
     /* Not set when only the vocabulary was loaded. */
     size_t vocabulary_size; /* logits in a row; may exceed the tokenizer's count */

@@ -24,6 +24,13 @@ typedef struct clinfer_model_options {
     void *log_user;
 } clinfer_model_options;
 
+/* As the members of clinfer_generation_options that have these names. The library allocates it, and
+ * may add members at its end. */
+typedef struct clinfer_sampling {
+    float temperature, top_p, min_p, repeat_penalty;
+    size_t top_k, repeat_last_n;
+} clinfer_sampling;
+
 /* The library allocates it, and may add members at its end. */
 typedef struct clinfer_model_info {
     const char *name, *architecture;
@@ -32,6 +39,8 @@ typedef struct clinfer_model_info {
     /* 0 when only the vocabulary was loaded. */
     size_t vocabulary_size; /* logits for each token */
     size_t trained_context, layer_count, parameter_count, weight_bytes;
+    /* What the model's files recommend, with general defaults for the rest. */
+    const clinfer_sampling *sampling;
 } clinfer_model_info;
 
 /* `path` is a GGUF file (any part of a split one) or a Hugging Face folder. No device is opened. */
@@ -53,7 +62,7 @@ CLINFER_API void clinfer_tokens_free(clinfer_tokens *tokens);
 
 enum {
     CLINFER_TOKENIZE_NO_BOS = 1 << 0,        /* leave out the BOS and EOS that the model asks for */
-    CLINFER_TOKENIZE_PARSE_SPECIAL = 1 << 1, /* spellings such as <|im_end|> become those tokens */
+    CLINFER_TOKENIZE_PARSE_SPECIAL = 1 << 1, /* <|im_end|>, <think> and such become those tokens */
 };
 
 /* `text` is any `size` bytes. */
@@ -74,9 +83,11 @@ typedef struct clinfer_chat {
     /* Jinja, or a built-in name such as "chatml". NULL: the model's, or ChatML if it has none. */
     const char *chat_template;
     const char *variables; /* a JSON object for the template: {"enable_thinking": false}; or NULL */
+    size_t max_memory;     /* bytes that rendering the template may take; 0: 512 MiB */
 } clinfer_chat;
 
-/* The prompt for the assistant's next turn. Spellings of special tokens in a message stay text. */
+/* The prompt for the assistant's next turn. Spellings of special tokens in a message stay text, and
+ * so do tags such as <think>, except in the assistant's own messages. */
 CLINFER_API clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model,
                                                        const clinfer_chat *chat,
                                                        clinfer_tokens *tokens,
