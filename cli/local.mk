@@ -10,6 +10,7 @@ clinfer_SOURCES = cli/main.c cli/commands.h cli/count.h
 clinfer_SOURCES += cli/device_flags.c cli/device_flags.h
 clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
+clinfer_SOURCES += cli/json_input.c cli/json_input.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h
 clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
 clinfer_SOURCES += cli/output.c cli/output.h

@@ -14,9 +14,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #define MAX_URIS (sizeof(struct text_list){0}.items / sizeof(const char *))
 #define CLOCK_CHECK_MILLISECONDS 250
 #define DRAIN_CHECK_MILLISECONDS 20
+#define LARGE_BLOCK (256 << 10)
 
 static const struct usage usage = {
     .command = "serve",
@@ -72,6 +77,30 @@ static void allow_more_files(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* Left to itself, glibc raises this threshold to 32 MiB, and each connection's thread then keeps
+ * what its largest request took. */
+static void give_large_blocks_back(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+#endif
+}
+
+/* A key file says that not everyone may use the models, and Wyoming cannot ask for a key. */
+static int bind_wyoming(struct listener *listener, const char *uri,
+                        const struct serve_settings *settings)
+{
+    int status = listener_bind_uri(listener, uri);
+    if (status || listener->loopback || !settings->key_file || settings->open_wyoming)
+        return status;
+    report_failure(
+        EXIT_USAGE, uri,
+        "Wyoming has no authentication, so --api-key-file would not keep anyone out of it");
+    report_hint("listen on tcp://127.0.0.1:PORT, or add --allow-open-wyoming if all who can reach "
+                "it may use it");
+    return EXIT_USAGE;
+}
+
 static int bind_doors(struct doors *doors, const struct serve_settings *settings)
 {
     int status = settings->no_http ? EXIT_DONE : http_check_available();
@@ -80,8 +109,8 @@ static int bind_doors(struct doors *doors, const struct serve_settings *settings
     if (!status)
         status = guard_open(&doors->guard, settings, doors->http_listener.loopback);
     for (size_t i = 0; !status && i < settings->uris.count; i++)
-        status =
-            listener_bind_uri(&doors->wyoming[doors->wyoming_count++], settings->uris.items[i]);
+        status = bind_wyoming(&doors->wyoming[doors->wyoming_count++], settings->uris.items[i],
+                              settings);
     return status;
 }
 
@@ -91,6 +120,9 @@ static int open_doors(struct doors *doors)
     for (size_t i = 0; i < doors->wyoming_count; i++) {
         if (listener_start(&doors->wyoming[i]))
             return EXIT_FAILED;
+        if (!doors->wyoming[i].loopback)
+            report_warning("anyone who can reach %s may use it; Wyoming asks for no key",
+                           doors->wyoming[i].address);
         report_note("listening on tcp://%s", doors->wyoming[i].address);
     }
     if (server.settings->no_http)
@@ -141,6 +173,7 @@ static int serve(struct runner *runner)
 {
     struct doors doors = {.http_listener.socket = -1};
     allow_more_files();
+    give_large_blocks_back();
     int status = bind_doors(&doors, server.settings);
     if (!status)
         status = server_open(&server, runner, &usage);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#define DEFAULT_REPEAT_LAST_N 64
+#define TOO_LONG "context_length_exceeded"
 
 struct completion *completion_create(struct exchange *exchange, const struct wording *wording)
 {
@@ -28,6 +28,7 @@ struct completion *completion_create(struct exchange *exchange, const struct wor
         .answers_each = 1,
         .options = {.size = sizeof(clinfer_generation_options),
                     .stops = completion->stops,
+                    .cache_salt = exchange->key,
                     .seed = (uint32_t)random[2]}, /* which any JSON reader can hand back exactly */
     };
     return completion;
@@ -57,29 +58,36 @@ static void read_stops(struct completion *completion, struct fields *fields)
     }
 }
 
-void completion_read_sampling(struct completion *completion, struct fields *fields)
+void completion_read_sampling(struct completion *completion, struct fields *fields,
+                              double highest_temperature)
 {
+    const clinfer_sampling *model = completion->exchange->server->language.runner->info->sampling;
     clinfer_generation_options *options = &completion->job.options;
-    int64_t top_k = fields_whole(fields, "top_k", -1, INT32_MAX, 0);
-    options->top_p = fields_number(fields, "top_p", 0, 1, 1);
+    options->temperature =
+        fields_number(fields, "temperature", 0, highest_temperature, model->temperature);
+    int64_t top_k = fields_whole(fields, "top_k", -1, INT32_MAX, (int64_t)model->top_k);
+    options->top_p = fields_number(fields, "top_p", 0, 1, model->top_p);
     /* To the library a top-p of 0 means off; to clients, the likeliest token alone. */
     options->top_k = options->top_p == 0 ? 1 : (size_t)(top_k > 0 ? top_k : 0);
-    options->min_p = fields_number(fields, "min_p", 0, 1, 0);
+    options->min_p = fields_number(fields, "min_p", 0, 1, model->min_p);
     options->presence_penalty = fields_number(fields, "presence_penalty", -2, 2, 0);
     options->frequency_penalty = fields_number(fields, "frequency_penalty", -2, 2, 0);
     options->ignore_end = fields_flag(fields, "ignore_eos", false);
 
     /* TGI's and vLLM's penalty looks at the whole context, and llama.cpp's at its end. */
     float over_all = fields_number(fields, "repetition_penalty", 0.01, 100, 0);
-    options->repeat_penalty = fields_number(fields, "repeat_penalty", 0.01, 100, over_all);
+    options->repeat_penalty = fields_number(fields, "repeat_penalty", 0.01, 100,
+                                            over_all != 0 ? over_all : model->repeat_penalty);
+    bool all = over_all != 0 || model->repeat_last_n == SIZE_MAX;
     int64_t last_n = fields_whole(fields, "repeat_last_n", -1, INT32_MAX,
-                                  over_all != 0 ? -1 : DEFAULT_REPEAT_LAST_N);
+                                  all ? -1 : (int64_t)model->repeat_last_n);
     options->repeat_last_n = last_n < 0 ? SIZE_MAX : (size_t)last_n;
 
     int64_t seed = fields_whole(fields, "seed", INT64_MIN, INT64_MAX, -1);
     if (seed != -1)
         options->seed = (uint64_t)seed;
     read_stops(completion, fields);
+    completion->job.uncached = !fields_flag(fields, "cache_prompt", true);
 }
 
 clinfer_tokens *completion_add_prompt(struct completion *completion)
@@ -92,10 +100,24 @@ clinfer_tokens *completion_add_prompt(struct completion *completion)
     return refusal->status ? NULL : &completion->prompts[job->prompt_count++];
 }
 
+bool completion_check_size(const struct completion *completion, size_t size)
+{
+    struct refusal *refusal = &completion->exchange->refusal;
+    size_t limit = completion->exchange->allowance.text;
+    if (refusal->status || size <= limit)
+        return !refusal->status;
+    refusal->code = TOO_LONG;
+    return refuse(
+        refusal, STATUS_BAD_REQUEST,
+        "the prompt has %zu bytes: the maximum context length is %zu tokens (-c), and this "
+        "request has room for %zu bytes (a larger -c or --max-body allows more)",
+        size, completion->exchange->server->language.context, limit);
+}
+
 void completion_add_text(struct completion *completion, const char *text)
 {
     clinfer_tokens *prompt = completion_add_prompt(completion);
-    if (!prompt)
+    if (!prompt || !completion_check_size(completion, strlen(text)))
         return;
     completion->job.options.continues_text = true;
     clinfer_error error;
@@ -127,7 +149,7 @@ static bool check_prompts(const struct completion *completion)
             refuse(refusal, STATUS_BAD_REQUEST, "the prompt is empty");
         if (count < context)
             continue;
-        refusal->code = "context_length_exceeded";
+        refusal->code = TOO_LONG;
         refuse(refusal, STATUS_BAD_REQUEST,
                "the prompt's %zu tokens leave no room for an answer: the maximum context length "
                "is %zu tokens (-c)",

@@ -34,12 +34,15 @@ struct completion {
 
 /* NULL after refusing. completion_run frees it. */
 struct completion *completion_create(struct exchange *exchange, const struct wording *wording);
-/* The options that both APIs spell alike: top_k, top_p, stop, seed and the penalties. */
-void completion_read_sampling(struct completion *completion, struct fields *fields);
+/* The options that both APIs spell alike. Those of sampling default to the model's. */
+void completion_read_sampling(struct completion *completion, struct fields *fields,
+                              double highest_temperature);
 
 /* The prompt to fill next, or NULL after refusing. */
 clinfer_tokens *completion_add_prompt(struct completion *completion);
 void completion_add_text(struct completion *completion, const char *text);
+/* Refuses a prompt of more bytes than the exchange's allowance. */
+bool completion_check_size(const struct completion *completion, size_t size);
 
 /* Unless something was refused, queues it and sets the exchange's reply or stream. */
 void completion_run(struct completion *completion);

@@ -1,6 +1,8 @@
 #include "cli/serve/exchange.h"
 
 #include "cli/input.h"
+#include "cli/json_input.h"
+#include "cli/serve/buffer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +22,34 @@ void exchange_reply_json(struct exchange *exchange, json_t *value)
 {
     exchange_reply_text(exchange, "application/json", json_dumps(value, JSON_STYLE));
     json_decref(value);
+}
+
+static int append_dumped(const char *text, size_t size, void *buffer)
+{
+    return buffer_append(buffer, text, size) ? 0 : -1;
+}
+
+static bool append_json(struct buffer *out, const char *before, json_t *value, size_t flags)
+{
+    bool stored = buffer_append(out, before, strlen(before)) &&
+                  json_dump_callback(value, append_dumped, out, JSON_STYLE | flags) == 0;
+    json_decref(value);
+    return stored;
+}
+
+void exchange_reply_list(struct exchange *exchange, json_t *object, size_t count,
+                         json_t *(*item)(const void *user, size_t index), const void *user)
+{
+    static const char opening[] = ",\"data\":[", closing[] = "]}";
+    struct buffer out = {0};
+    bool stored =
+        append_json(&out, "{", object, JSON_EMBED) && buffer_append(&out, opening, strlen(opening));
+    for (size_t i = 0; stored && i < count; i++)
+        stored = append_json(&out, i ? "," : "", item(user, i), 0);
+    if (stored && buffer_append(&out, closing, sizeof closing))
+        exchange_reply_text(exchange, "application/json", out.data);
+    else
+        buffer_free(&out);
 }
 
 void exchange_write_event(FILE *out, json_t *value)
@@ -58,8 +88,15 @@ json_t *exchange_error_json(const struct exchange *exchange)
                      refusal->code);
 }
 
-bool exchange_parse_json(struct exchange *exchange, const char *body, size_t size)
+bool exchange_parse_json(struct exchange *exchange, char *body, size_t size)
 {
+    size_t cost = json_input_prepare(body, size), limit = intake_values_limit(exchange->server);
+    if (cost > limit)
+        return refuse(&exchange->refusal, STATUS_BAD_REQUEST,
+                      "the body has too many values: they would take %zu MiB of memory, and may "
+                      "take %zu; send fewer at a time, or raise --max-body",
+                      (cost - 1) / MIB + 1, limit / MIB);
+    exchange->allowance = intake_allowance(exchange->server, cost + size);
     size_t skipped = size >= strlen(UTF8_BOM) && memcmp(body, UTF8_BOM, strlen(UTF8_BOM)) == 0
                          ? strlen(UTF8_BOM)
                          : 0;

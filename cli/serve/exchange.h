@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/serve/fields.h"
-#include "cli/serve/server.h"
+#include "cli/serve/intake.h"
 
 /* Whose way of writing errors a route has. */
 enum dialect {
@@ -24,8 +24,10 @@ struct exchange {
     enum dialect dialect;
     const char *path;
     int socket;
+    size_t key;     /* the number of the client's API key, from 1; 0 if none is needed */
     json_t *object; /* the body, or the texts of its form */
-    char *file;     /* the form's "file" */
+    struct allowance allowance; /* beside a JSON body */
+    char *file;                 /* the form's "file" */
     size_t file_size;
 
     /* A route sets one of these three. Setting none counts as being out of memory. */
@@ -39,10 +41,14 @@ struct exchange {
 /* Each takes its value over, and accepts NULL. */
 void exchange_reply_json(struct exchange *exchange, json_t *value);
 void exchange_reply_text(struct exchange *exchange, const char *type, char *text);
+/* Replies with `object`, which it takes over, and in it a list called "data". The items are made
+ * one at a time, since as Jansson's values they take several times the memory of their text. */
+void exchange_reply_list(struct exchange *exchange, json_t *object, size_t count,
+                         json_t *(*item)(const void *user, size_t index), const void *user);
 /* Writes one server-sent event. */
 void exchange_write_event(FILE *out, json_t *value);
 
 json_t *exchange_error_json(const struct exchange *exchange);
 enum http_status exchange_status(const struct exchange *exchange);
-/* Sets `object`. */
-bool exchange_parse_json(struct exchange *exchange, const char *body, size_t size);
+/* Sets `object`, and may change the body. */
+bool exchange_parse_json(struct exchange *exchange, char *body, size_t size);

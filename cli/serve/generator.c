@@ -35,6 +35,7 @@ struct generator {
     struct slot *slots;
     clinfer_generation **generations; /* of each slot */
     size_t used;
+    uint64_t last_salt; /* for uncached answers; it counts down, away from the keys' numbers */
     struct generator_counts counts;
     struct rate prompt_rate, generation_rate;
 };
@@ -99,6 +100,8 @@ static void fill_slots(struct generator *generator)
         const clinfer_tokens *prompt = &job->prompts[answer / job->answers_each];
         clinfer_generation_options options = job->options;
         options.any_sequence = true;
+        if (job->uncached)
+            options.cache_salt = --generator->last_salt;
         options.seed += answer % job->answers_each;
         clinfer_error error;
         clinfer_status status = clinfer_generation_create(
@@ -266,6 +269,7 @@ int generator_start(struct language *language, struct generator **generator)
         .language = language,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,
+        .last_salt = UINT64_MAX,
         .slots = calloc(language->slots, sizeof *created->slots),
         .generations = calloc(language->slots, sizeof *created->generations),
     };

@@ -27,6 +27,7 @@ struct job {
     size_t prompt_count, answers_each; /* answer i is to prompt i / answers_each */
     clinfer_generation_options options;
     bool streams;     /* events come as they happen, instead of all at the end */
+    bool uncached;    /* its answers share cached tokens with no other */
     bool every_token; /* there is one for each token, not only those that add text or end it */
 
     struct generator *generator;

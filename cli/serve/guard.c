@@ -12,7 +12,7 @@
 
 static int add_key(struct guard *guard, const char *key)
 {
-    size_t length = strlen(key);
+    size_t length = *key == '#' ? 0 : strlen(key);
     while (length && strchr(" \t", key[length - 1]))
         length--;
     if (length >= KEY_ROOM)
@@ -39,7 +39,8 @@ int guard_open(struct guard *guard, const struct serve_settings *settings, bool 
         status = add_key(guard, line + strspn(line, " \t"));
     free(text.data);
     if (!status && !guard->key_count)
-        return report_failure(EXIT_USAGE, settings->key_file, "it holds no key");
+        return report_failure(EXIT_USAGE, settings->key_file,
+                              "it holds no key; put each on a line that does not start with #");
     return status;
 }
 
@@ -85,20 +86,22 @@ bool guard_check_host(const struct guard *guard, const char *host, struct refusa
                   "this server is not called '%s'; --allow-host lets it be", name);
 }
 
-/* Every byte of every key is looked at, so the time tells neither a key's text nor its length. */
-static bool is_a_key(const struct guard *guard, const char padded[KEY_ROOM])
+/* Its number, or 0. Every byte of every key is looked at, so the time tells neither a key's text
+ * nor its length. */
+static size_t find_key(const struct guard *guard, const char padded[KEY_ROOM])
 {
-    bool found = false;
+    size_t found = 0;
     for (size_t key = 0; key < guard->key_count; key++) {
         volatile unsigned char difference = 0;
         for (size_t i = 0; i < KEY_ROOM; i++)
             difference |= (unsigned char)(guard->keys[key][i] ^ padded[i]);
-        found |= difference == 0;
+        found = difference == 0 ? key + 1 : found;
     }
     return found;
 }
 
-bool guard_check_key(const struct guard *guard, const char *authorization, struct refusal *refusal)
+bool guard_check_key(const struct guard *guard, const char *authorization, size_t *key,
+                     struct refusal *refusal)
 {
     if (!guard->key_count)
         return true;
@@ -108,7 +111,8 @@ bool guard_check_key(const struct guard *guard, const char *authorization, struc
         given += strspn(given, " ");
         memcpy(padded, given, strnlen(given, sizeof padded));
     }
-    if (is_a_key(guard, padded))
+    *key = find_key(guard, padded);
+    if (*key)
         return true;
     refusal->code = "invalid_api_key";
     return refuse(refusal, STATUS_UNAUTHORIZED,

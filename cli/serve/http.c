@@ -9,7 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #define CONNECTION_MEMORY ((size_t)64 << 10) /* which bounds the headers */
+#define LARGE_BODY ((size_t)256 << 10)
 #define REPLY_BLOCK ((size_t)16 << 10)
 
 struct http {
@@ -173,7 +178,7 @@ static bool admit(const struct guard *guard, struct request *request, const char
     if (request->preflight)
         return http_body_begin(&request->body, exchange, BODY_NONE, request->connection);
     return (route->needs == NEEDS_NOTHING ||
-            guard_check_key(guard, header(request, "Authorization"), refusal)) &&
+            guard_check_key(guard, header(request, "Authorization"), &exchange->key, refusal)) &&
            check_method(request, method, refusal) &&
            route_has_its_model(route, exchange->server, refusal) &&
            http_body_begin(&request->body, exchange, route->body, request->connection);
@@ -248,6 +253,11 @@ static void finish(void *user, struct MHD_Connection *connection, void **state,
     json_decref(exchange->object);
     free(exchange->reply);
     free(request->piece);
+#ifdef __GLIBC__
+    /* Its small values would otherwise stay in this thread's arena. */
+    if (request->body.received > LARGE_BODY)
+        malloc_trim(0);
+#endif
     free(request);
     ((struct http *)user)->server->http_requests--;
 }

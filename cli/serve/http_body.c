@@ -140,7 +140,7 @@ bool http_body_end(struct http_body *body)
         return body->has_file || refuse_field(&exchange->refusal, "file", "is required");
     }
     if (body->kind == BODY_JSON)
-        exchange_parse_json(exchange, body->content.size ? body->content.data : "",
+        exchange_parse_json(exchange, body->content.size ? body->content.data : (char[]){""},
                             body->content.size);
     buffer_free(&body->content);
     return !exchange->refusal.status;

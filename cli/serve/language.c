@@ -77,7 +77,7 @@ static int check_template(const struct language *language)
     clinfer_tokens tokens = {0};
     clinfer_error error;
     clinfer_status status = language_tokenize_chat(language, &(clinfer_message){"user", "Hello"}, 1,
-                                                   NULL, &tokens, &error);
+                                                   NULL, 0, &tokens, &error);
     clinfer_tokens_free(&tokens);
     if (status != CLINFER_OK)
         return report_status(status, &error);
@@ -136,8 +136,8 @@ const struct resident_calls language_calls = {
 
 clinfer_status language_tokenize_chat(const struct language *language,
                                       const clinfer_message *messages, size_t count,
-                                      const char *variables, clinfer_tokens *tokens,
-                                      clinfer_error *error)
+                                      const char *variables, size_t max_memory,
+                                      clinfer_tokens *tokens, clinfer_error *error)
 {
     clinfer_chat chat = {
         .size = sizeof chat,
@@ -145,6 +145,7 @@ clinfer_status language_tokenize_chat(const struct language *language,
         .message_count = count,
         .chat_template = language->chat_template,
         .variables = variables ? variables : language->resident.settings->variables,
+        .max_memory = max_memory,
     };
     return clinfer_model_tokenize_chat(language->runner->model, &chat, tokens, error);
 }

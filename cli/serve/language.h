@@ -19,5 +19,5 @@ bool language_check_variables(json_t *variables, struct refusal *refusal);
 /* `variables` is JSON, or NULL for the server's own. */
 clinfer_status language_tokenize_chat(const struct language *language,
                                       const clinfer_message *messages, size_t count,
-                                      const char *variables, clinfer_tokens *tokens,
-                                      clinfer_error *error);
+                                      const char *variables, size_t max_memory,
+                                      clinfer_tokens *tokens, clinfer_error *error);

@@ -1,5 +1,6 @@
 #include "cli/serve/openai_prompts.h"
 
+#include "cli/json_input.h"
 #include "cli/serve/buffer.h"
 
 #include <stdlib.h>
@@ -69,12 +70,20 @@ static void tokenize_messages(struct completion *completion, const clinfer_messa
     char *text = variables ? merge_variables(defaults, variables) : NULL;
     if (variables && !text)
         refuse_no_memory(&exchange->refusal);
+    size_t size = text ? strlen(text) : 0;
+    /* The library parses them again. */
+    if (json_input_prepare(text, size) > exchange->allowance.text)
+        refuse_field(&exchange->refusal, "chat_template_kwargs",
+                     "has too many values; a larger --max-body allows more");
+    for (size_t i = 0; i < count && !exchange->refusal.status; i++)
+        size += strlen(messages[i].content);
+    size_t max_memory = exchange->allowance.template_memory;
     clinfer_tokens *prompt = completion_add_prompt(completion);
     clinfer_error error;
-    if (prompt)
+    if (prompt && completion_check_size(completion, size))
         refuse_unless_ok(&exchange->refusal,
                          language_tokenize_chat(&exchange->server->language, messages, count, text,
-                                                prompt, &error),
+                                                max_memory, prompt, &error),
                          &error);
     free(text);
 }

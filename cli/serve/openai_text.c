@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define COMPLETION_DEFAULT_TOKENS 16
+#define HIGHEST_TEMPERATURE 2
 
 static const char *const harmless[] = {
     "model",
@@ -15,7 +16,6 @@ static const char *const harmless[] = {
     "safety_identifier",
     "prediction",
     "parallel_tool_calls",
-    "cache_prompt",
     "prompt_cache_key",
     "prompt_cache_options",
     "prompt_cache_retention",
@@ -172,8 +172,7 @@ static void read_options(struct completion *completion, struct fields *fields, i
     max_tokens = read_token_limit(fields, "max_tokens", max_tokens);
     max_tokens = read_token_limit(fields, "max_completion_tokens", max_tokens);
     job->options.max_tokens = max_tokens < 0 ? 0 : (size_t)max_tokens;
-    job->options.temperature = fields_number(fields, "temperature", 0, 2, 1);
-    completion_read_sampling(completion, fields);
+    completion_read_sampling(completion, fields, HIGHEST_TEMPERATURE);
     job->answers_each = (size_t)fields_whole(fields, "n", 1, MAX_ANSWERS, 1);
     job->streams = fields_flag(fields, "stream", false);
 

@@ -16,7 +16,7 @@ struct serve_settings {
 
     const char *host, *key_file;
     unsigned port;
-    bool no_http;
+    bool no_http, open_wyoming;
     struct text_list uris, origins, hosts;
 
     unsigned body_mib, upload_mib, audio_seconds, connections, queue, timeout;

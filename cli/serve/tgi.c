@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define DEFAULT_NEW_TOKENS 1024
+#define HIGHEST_TEMPERATURE 100
+#define TOKENS_AT_A_CUT 64 /* which may differ from those of the whole text */
 
 static const struct neutral unimplemented[] = {
     {"best_of", "[1]"},       {"typical_p", "[1]"},
@@ -71,13 +73,19 @@ static void write_token(struct completion *completion, const struct job_event *e
 static const struct wording plain_wording = {.whole = whole, .event = write_token};
 static const struct wording listed_wording = {.whole = whole_in_a_list, .event = write_token};
 
-/* As in TGI, any option that shapes the distribution turns sampling on. */
-static void read_temperature(clinfer_generation_options *options, struct fields *fields)
+/* As in TGI, answers are greedy unless the request has an option that shapes the distribution. */
+static void choose_sampling(clinfer_generation_options *options, struct fields *fields)
 {
-    float temperature = fields_number(fields, "temperature", 0, 100, 1);
-    bool samples = fields_flag(fields, "do_sample", false) || temperature != 1 || options->top_k ||
-                   options->top_p < 1 || options->min_p > 0;
-    options->temperature = samples ? temperature : 0;
+    bool has_temperature = fields_take(fields, "temperature");
+    bool samples = fields_flag(fields, "do_sample", false) ||
+                   (has_temperature && options->temperature != 1) ||
+                   (fields_take(fields, "top_k") && options->top_k) ||
+                   (fields_take(fields, "top_p") && options->top_p < 1) ||
+                   (fields_take(fields, "min_p") && options->min_p > 0);
+    if (!samples)
+        options->temperature = 0;
+    else if (!has_temperature && options->temperature == 0)
+        options->temperature = 1; /* for a model that is greedy by default */
 }
 
 /* Keeps the last tokens, and the one that every text starts with. */
@@ -91,13 +99,25 @@ static void truncate_prompt(clinfer_tokens *prompt, size_t count, int32_t first_
     prompt->count = count;
 }
 
+/* Of a text above the limit only the end is read, which must have more tokens than are kept. */
+static void add_truncated(struct completion *completion, const char *inputs, size_t count)
+{
+    const struct server *server = completion->exchange->server;
+    size_t size = strlen(inputs), limit = completion->exchange->allowance.text;
+    size_t skipped = size > limit && count < server->language.context ? size - limit : 0;
+    completion_add_text(completion, inputs + skipped);
+    if (skipped && completion->prompts[0].count < count + TOKENS_AT_A_CUT)
+        completion_check_size(completion, size);
+    truncate_prompt(&completion->prompts[0], count, server->language.runner->info->first_token);
+}
+
 static void read_parameters(struct completion *completion, json_t *parameters, const char *inputs)
 {
     struct exchange *exchange = completion->exchange;
     struct job *job = &completion->job;
     struct fields fields = fields_open(parameters, &exchange->refusal);
-    completion_read_sampling(completion, &fields);
-    read_temperature(&job->options, &fields);
+    completion_read_sampling(completion, &fields, HIGHEST_TEMPERATURE);
+    choose_sampling(&job->options, &fields);
     job->options.max_tokens =
         (size_t)fields_whole(&fields, "max_new_tokens", 1, UINT32_MAX, DEFAULT_NEW_TOKENS);
     job->options.keep_stop = true;
@@ -106,11 +126,8 @@ static void read_parameters(struct completion *completion, json_t *parameters, c
     completion->echo = fields_flag(&fields, "return_full_text", false) ? inputs : NULL;
     size_t truncate = (size_t)fields_whole(&fields, "truncate", 1, UINT32_MAX, UINT32_MAX);
     fields_expect_neutral(&fields, unimplemented);
-    if (!fields_close(&fields))
-        return;
-    completion_add_text(completion, inputs);
-    truncate_prompt(&completion->prompts[0], truncate,
-                    exchange->server->language.runner->info->first_token);
+    if (fields_close(&fields))
+        add_truncated(completion, inputs, truncate);
 }
 
 static void generate(struct exchange *exchange, const struct wording *wording, bool always_streams)

@@ -1,15 +1,34 @@
 #include "cli/serve/wyoming_event.h"
 
+#include "cli/json_input.h"
+
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
+#define MAX_VALUES_MEMORY (2 * WYOMING_MAX_JSON)
 #define NOT_WYOMING "an event must start with a line of JSON that has its type"
 
 static enum wyoming_parse malformed(struct wyoming_event *event, const char *problem)
 {
-    event->problem = problem;
+    if (!event->problem)
+        event->problem = problem;
     return WYOMING_MALFORMED;
+}
+
+static json_t *load(const char *text, size_t size, struct wyoming_event *event)
+{
+    char *copy = malloc(size);
+    json_t *value = NULL;
+    if (!copy)
+        malformed(event, "the server is out of memory");
+    else if (json_input_prepare(memcpy(copy, text, size), size) > MAX_VALUES_MEMORY)
+        malformed(event, "an event has too many values; they may take 512 KiB of memory");
+    else
+        value = json_loadb(copy, size, 0, NULL);
+    free(copy);
+    return value;
 }
 
 static bool read_size(const json_t *line, const char *name, size_t limit, size_t *size)
@@ -21,10 +40,10 @@ static bool read_size(const json_t *line, const char *name, size_t limit, size_t
 }
 
 /* What follows the line is merged over the line's own data. */
-static json_t *merge_data(json_t *own, const char *more, size_t size)
+static json_t *merge_data(json_t *own, const char *more, size_t size, struct wyoming_event *event)
 {
     json_t *data = !own || json_is_null(own) ? json_object() : json_incref(own);
-    json_t *added = size ? json_loadb(more, size, 0, NULL) : json_object();
+    json_t *added = size ? load(more, size, event) : json_object();
     if (json_object_update_new(data, added) == 0)
         return data;
     json_decref(data);
@@ -47,7 +66,7 @@ static enum wyoming_parse parse_rest(const json_t *line, const char *rest, size_
         return WYOMING_INCOMPLETE;
     memcpy(event->type, json_string_value(type), json_string_length(type) + 1);
     event->payload = rest + data_size;
-    event->data = merge_data(json_object_get(line, "data"), rest, data_size);
+    event->data = merge_data(json_object_get(line, "data"), rest, data_size, event);
     return event->data ? WYOMING_COMPLETE
                        : malformed(event, "an event's data must be a JSON object");
 }
@@ -62,7 +81,7 @@ enum wyoming_parse wyoming_parse(const char *bytes, size_t size, struct wyoming_
         return size < WYOMING_MAX_JSON ? WYOMING_INCOMPLETE
                                        : malformed(event, "an event's line may have 256 KiB");
     event->size = (size_t)(newline + 1 - bytes);
-    json_t *line = json_loadb(bytes, event->size, 0, NULL);
+    json_t *line = load(bytes, event->size, event);
     enum wyoming_parse result = parse_rest(line, newline + 1, size - event->size, event);
     json_decref(line);
     return result;

@@ -142,6 +142,7 @@ def exif(_: Path) -> Seeds:
 def wyoming(_: Path) -> Seeds:
     yield b'{"type": "describe"}\n{"type": "synthesize", "data": {"text": "Hi"}}\n'
     yield b'{"type": "audio-chunk", "data_length": 11, "payload_length": 2}\n{"rate": 8}ab'
+    yield rb'{"type": "ping", "data": {"text": "\ud83d\ude42\ud83d \\\udc00", "a": [[]]}}' + b"\n"
 
 
 def tokenizer(_: Path) -> Seeds:

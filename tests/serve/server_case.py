@@ -5,13 +5,17 @@ import json
 import re
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
 from pathlib import Path
 
-from harness import CLINFER, TestCase, built_with, missing
+from harness import CLINFER, SOURCE, TestCase, built_with, missing
 from tiny_model import write_tiny_llama
+
+sys.path.append(str(SOURCE / "tests/model"))
+from families import FAMILIES, folder_tensors, write_folder
 
 _folder = tempfile.TemporaryDirectory(prefix="clinfer-test-")
 unittest.addModuleCleanup(_folder.cleanup)
@@ -129,9 +133,14 @@ class ServerCase(TestCase):
         self.addCleanup(server.stop)
         return server
 
-    def serve(self, *options):
-        """The tiny model, on the CPU."""
-        return self.start("-m", MODEL, "--platform", "cpu", "-t", 1, *options)
+    def serve(self, *options, model=MODEL):
+        """On the CPU."""
+        return self.start("-m", model, "--platform", "cpu", "-t", 1, *options)
+
+    def write_family(self, family):
+        """A tiny model's folder."""
+        config = FAMILIES[family]
+        return write_folder(self.folder / family, config, folder_tensors(config))
 
     def occupy(self, server):
         """Starts an answer that goes on until the returned connection is closed."""
