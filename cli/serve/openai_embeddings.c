@@ -36,17 +36,24 @@ static json_t *numbers_json(const float *vector, size_t width)
     return numbers;
 }
 
-static json_t *result_json(const struct embedder *embedder, const float *vectors, size_t count,
-                           size_t tokens, bool base64)
+struct embeddings {
+    const float *vectors;
+    size_t width;
+    bool base64;
+};
+
+static json_t *embedding_json(const void *user, size_t index)
 {
-    json_t *data = json_array();
-    for (size_t i = 0; i < count; i++) {
-        json_t *vector =
-            (base64 ? base64_json : numbers_json)(vectors + i * embedder->width, embedder->width);
-        json_append(&data, json_pack("{s:s, s:I, s:o}", "object", "embedding", "index",
-                                     (json_int_t)i, "embedding", vector));
-    }
-    return json_pack("{s:s, s:o, s:o, s:{s:I, s:I}}", "object", "list", "data", data, "model",
+    const struct embeddings *all = user;
+    json_t *vector =
+        (all->base64 ? base64_json : numbers_json)(all->vectors + index * all->width, all->width);
+    return json_pack("{s:s, s:I, s:o}", "object", "embedding", "index", (json_int_t)index,
+                     "embedding", vector);
+}
+
+static json_t *summary_json(const struct embedder *embedder, size_t tokens)
+{
+    return json_pack("{s:s, s:o, s:{s:I, s:I}}", "object", "list", "model",
                      json_from_text(embedder->resident.name), "usage", "prompt_tokens",
                      (json_int_t)tokens, "total_tokens", (json_int_t)tokens);
 }
@@ -85,6 +92,7 @@ void route_embeddings(struct exchange *exchange)
     float *vectors = calloc(count, embedder->width * sizeof *vectors);
     if (vectors &&
         embedder_run(embedder, texts, count, exchange->socket, vectors, &tokens, refusal))
-        exchange_reply_json(exchange, result_json(embedder, vectors, count, tokens, base64));
+        exchange_reply_list(exchange, summary_json(embedder, tokens), count, embedding_json,
+                            &(struct embeddings){vectors, embedder->width, base64});
     free(vectors);
 }
