@@ -270,4 +270,5 @@ static const struct type_traits type_table[TYPE_COUNT] = {
     [TYPE_I32] = {LAYOUT("i32", 26, 1, 4)},
     [TYPE_I64] = {LAYOUT("i64", 27, 1, 8)},
     [TYPE_BOOL] = {LAYOUT("bool", -1, 1, 1)},
+    [TYPE_F64] = {LAYOUT("f64", -1, 1, 8)},
     QUANTISED_TYPES(TYPE_ROW)};

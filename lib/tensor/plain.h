@@ -51,3 +51,21 @@ static inline void plain_store(enum type type, void *data, size_t index, float v
     else
         ((int64_t *)data)[index] = float_to_integer(value);
 }
+
+/* These two also take f64. */
+static inline double wide_load(enum type type, const void *data, size_t index)
+{
+    double value;
+    if (type != TYPE_F64)
+        return plain_load(type, data, index);
+    memcpy(&value, (const char *)data + index * sizeof value, sizeof value);
+    return value;
+}
+
+static inline void wide_store(enum type type, void *data, size_t index, double value)
+{
+    if (type == TYPE_F64)
+        ((double *)data)[index] = value;
+    else
+        plain_store(type, data, index, (float)value);
+}

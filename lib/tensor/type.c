@@ -63,7 +63,7 @@ static float decode_element(enum type type, const uint8_t *data)
         return half_load(data);
     if (type == TYPE_BF16)
         return float_from_bits((uint32_t)data[0] << 16 | (uint32_t)data[1] << 24);
-    return plain_load(type, data, 0);
+    return (float)wide_load(type, data, 0);
 }
 
 void type_decode(enum type type, const void *data, size_t count, float *out)
@@ -94,6 +94,8 @@ static void fill_element(enum type type, uint64_t *state, uint8_t *out)
         type_table[type].encode(&value, 1, out);
     else if (type == TYPE_BF16)
         memcpy(out, (const uint8_t *)&bits + 2, 2);
+    else if (type == TYPE_F64)
+        memcpy(out, &(double){value}, sizeof(double));
     else if (type == TYPE_BOOL)
         *out = value < 0;
     else

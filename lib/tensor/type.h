@@ -28,6 +28,7 @@ enum type {
     TYPE_IQ4_NL,
     TYPE_IQ4_XS,
     TYPE_MXFP4,
+    TYPE_F64, /* only the references of array ops know it; no backend does */
     TYPE_COUNT,
 };
 
