@@ -5,6 +5,7 @@
 /* As in lib/graph/arrays.h. */
 enum function {
     F_IDENTITY,
+    F_HALF,
     F_NEGATE,
     F_ABS,
     F_SIGN,
@@ -77,9 +78,27 @@ INLINE float4 rectified(float4 x)
     return select(x, ZEROS, x < ZEROS);
 }
 
+/* `step` is the exponent of the distance between halves near x, so both products are exact. */
+INLINE float4 nearest_half(float4 x)
+{
+    uint4 step = clamp(as_uint4(x) >> 23 & 255, (uint4)(127 - 14), (uint4)(127 + 16)) - 10;
+    float4 rounded = rint(x * as_float4((254 - step) << 23)) * as_float4(step << 23);
+    return select(rounded, copysign((float4)(INFINITY), x), fabs(rounded) > (float4)(65504.0f));
+}
+
+/* A lane at a time: PoCL 3.1's vector forms spoil small angles that lie beside a huge one. */
+INLINE float4 trigonometric(uint function, float4 x)
+{
+    rolled_for (uint lane = 0; lane < 4; lane++)
+        x = (float4)(x.yzw, function == F_SIN ? sin(x.x) : function == F_COS ? cos(x.x) : tan(x.x));
+    return x;
+}
+
 INLINE float4 evaluate(uint function, float4 x, float4 y, float4 z)
 {
     switch (function) {
+    case F_HALF:
+        return nearest_half(x);
     case F_NEGATE:
         return -x;
     case F_ABS:
@@ -120,11 +139,9 @@ INLINE float4 evaluate(uint function, float4 x, float4 y, float4 z)
         return x * logistic(1.59576912f * (x + 0.044715f * x * x * x));
 #if RARE
     case F_SIN:
-        return sin(x);
     case F_COS:
-        return cos(x);
     case F_TAN:
-        return tan(x);
+        return trigonometric(function, x);
     case F_ASIN:
         return asin(x);
     case F_ACOS:

@@ -5,11 +5,11 @@
 
 static bool accepts_reals(struct graph *graph, const char *what, const struct tensor *x)
 {
-    return array_accepts(graph, what, x) &&
-           (x->type == TYPE_F32 || graph_refuse(graph, what, "the input is not fp32"));
+    return array_accepts(graph, what, x) && (x->type == TYPE_F32 || x->type == TYPE_F64 ||
+                                             graph_refuse(graph, what, "the input is not fp32"));
 }
 
-static struct tensor *reduce_nothing(struct graph *graph, enum reduction reduction,
+static struct tensor *reduce_nothing(struct graph *graph, enum reduction reduction, enum type type,
                                      struct shape shape)
 {
     static const float identities[] = {[REDUCE_SUM] = 0,
@@ -18,7 +18,7 @@ static struct tensor *reduce_nothing(struct graph *graph, enum reduction reducti
                                        [REDUCE_MAX] = -INFINITY,
                                        [REDUCE_MIN] = INFINITY};
     if (reduction < REDUCE_ARG_MAX)
-        return graph_fill(graph, TYPE_F32, shape, identities[reduction]);
+        return graph_fill(graph, type, shape, identities[reduction]);
     return shape_count(&shape) ? graph_refuse(graph, "reduce", "the axis is empty")
                                : graph_temporary(graph, TYPE_I64, shape);
 }
@@ -27,7 +27,7 @@ static struct tensor *reduce_nothing(struct graph *graph, enum reduction reducti
 static struct tensor *reduce_run(struct graph *graph, enum reduction reduction, struct tensor *x,
                                  size_t first, size_t end)
 {
-    struct array_op array = {.type = reduction < REDUCE_ARG_MAX ? TYPE_F32 : TYPE_I64,
+    struct array_op array = {.type = reduction < REDUCE_ARG_MAX ? x->type : TYPE_I64,
                              .shape = x->shape,
                              .reduction = reduction};
     for (size_t axis = first; axis < end; axis++)
@@ -35,7 +35,7 @@ static struct tensor *reduce_run(struct graph *graph, enum reduction reduction, 
     array.along = along_axis(&array.shape, first);
     array.along.length = shape_span(&x->shape, first, end);
     if (shape_count(&x->shape) == 0)
-        return reduce_nothing(graph, reduction, array.shape);
+        return reduce_nothing(graph, reduction, x->type, array.shape);
     return array_append(graph, OP_REDUCE, &array, INPUTS(x));
 }
 
@@ -72,7 +72,7 @@ static struct tensor *append_along(struct graph *graph, enum op op, struct tenso
     const char *name = op_traits(op)->name;
     if (!accepts_reals(graph, name, x) || !array_accepts_axis(graph, name, x, axis))
         return NULL;
-    array.type = TYPE_F32;
+    array.type = x->type;
     array.shape = x->shape;
     array.along = along_axis(&x->shape, axis);
     return array_append(graph, op, &array, INPUTS(x));

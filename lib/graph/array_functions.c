@@ -41,6 +41,13 @@ enum activation function_activation(enum function function)
     return ACTIVATION_NONE;
 }
 
+static double nearest_half(double x)
+{
+    double step = fabs(x) >= 0x1p-14 && isfinite(x) ? ldexp(1, ilogb(x) - 10) : 0x1p-24;
+    double rounded = nearbyint(x / step) * step;
+    return fabs(rounded) > 65504 ? copysign(INFINITY, x) : rounded;
+}
+
 static double unary_value(enum function function, double x)
 {
     static double (*const from_libm[FUNCTION_ADD])(double) = {
@@ -55,6 +62,8 @@ static double unary_value(enum function function, double x)
     switch (function) {
     case FUNCTION_IDENTITY:
         return x;
+    case FUNCTION_HALF:
+        return nearest_half(x);
     case FUNCTION_NEGATE:
         return -x;
     case FUNCTION_SIGN:

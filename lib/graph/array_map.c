@@ -31,7 +31,7 @@ static struct instruction on_constants(enum function function, float constant)
 
 struct tensor *graph_fill(struct graph *graph, enum type type, struct shape shape, float value)
 {
-    if (!type_is_plain(type))
+    if (!array_takes_type(type))
         return graph_refuse(graph, "fill", "the type is not f32, i32, i64 or bool");
     struct array_op array = {.type = type, .shape = shape, .walk = {.shape = shape}};
     add_instruction(&array.program, on_constants(FUNCTION_IDENTITY,
@@ -54,11 +54,14 @@ static void simplify_power(struct instruction *instruction)
 
 static enum type type_of_result(enum function function, struct tensor *const *operands)
 {
+    enum type real = TYPE_F32;
+    for (size_t index = 0; index < ARRAY_INPUTS && operands[index]; index++)
+        real = operands[index]->type == TYPE_F64 ? TYPE_F64 : real;
     if (operands[1] && operands[2])
-        return operands[1]->type == operands[2]->type ? operands[1]->type : TYPE_F32;
+        return operands[1]->type == operands[2]->type ? operands[1]->type : real;
     bool is_test =
         (function >= FUNCTION_IS_NAN && function <= FUNCTION_NOT) || function >= FUNCTION_EQUAL;
-    return is_test ? TYPE_BOOL : TYPE_F32;
+    return is_test ? TYPE_BOOL : real;
 }
 
 /* With TYPE_NONE, the function decides the type. */
@@ -83,7 +86,7 @@ static struct tensor *apply(struct graph *graph, enum function function, enum ty
     bool has_constant = false;
     for (size_t index = 0; index < count; index++) {
         struct tensor *operand = operands[index];
-        if (!tensor_is_known_scalar(operand)) {
+        if (!tensor_is_known_scalar(operand) || operand->type == TYPE_F64) {
             array.walk.views[ports] = view_broadcast(&operand->shape, &array.shape);
             inputs[ports] = operand;
             instruction.operands[index] = ports++;
@@ -127,18 +130,22 @@ struct tensor *graph_clip(struct graph *graph, struct tensor *x, struct tensor *
     return high ? graph_binary(graph, FUNCTION_MIN, x, high) : x;
 }
 
+static bool is_integer(enum type type)
+{
+    return type == TYPE_I32 || type == TYPE_I64;
+}
+
 struct tensor *graph_convert(struct graph *graph, struct tensor *x, enum type type)
 {
     if (!array_accepts(graph, "cast", x))
         return NULL;
-    if (!type_is_plain(type))
+    if (!array_takes_type(type))
         return graph_refuse(graph, "cast", "only f32, i32, i64 and bool can be cast");
     if (type == x->type)
         return x;
     if (type == TYPE_BOOL)
         return graph_binary(graph, FUNCTION_NOT_EQUAL, x, graph_scalar(graph, 0));
-    if (type == TYPE_F32 || x->type == TYPE_F32 || x->type == TYPE_BOOL ||
-        shape_count(&x->shape) == 0)
+    if (!is_integer(type) || !is_integer(x->type) || shape_count(&x->shape) == 0)
         return apply(graph, FUNCTION_IDENTITY, type, 1, INPUTS(x));
     return graph_cast(graph, x, type);
 }
@@ -157,7 +164,7 @@ struct tensor *graph_reshape(struct graph *graph, struct tensor *x, struct shape
     if (shape_count(&shape) != shape_count(&x->shape))
         return graph_refuse(graph, "reshape", "the number of values would change");
     /* A device lays such a weight out row by row. */
-    if (!type_is_plain(x->type) && shape_width(&shape) != tensor_width(x))
+    if (!array_takes_type(x->type) && shape_width(&shape) != tensor_width(x))
         return graph_refuse(graph, "reshape", "the rows of a packed tensor cannot change");
     alias->base = tensor_root(x);
     alias->kind = alias->base->kind;

@@ -12,7 +12,7 @@ bool array_accepts(struct graph *graph, const char *what, const struct tensor *x
         return false;
     if (!x || x->replaced)
         return graph_refuse(graph, what, "an input is missing");
-    if (!type_is_plain(x->type))
+    if (!array_takes_type(x->type))
         return graph_refuse(graph, what, "an input is not f32, i32, i64 or bool");
     if (!shape_bytes(&x->shape, x->type, &bytes))
         return graph_refuse(graph, what, "an input is too large");

@@ -73,6 +73,12 @@ struct array_op {
 struct tensor *array_append(struct graph *graph, enum op op, const struct array_op *array,
                             struct tensor *const inputs[static ARRAY_INPUTS]);
 #define INPUTS(...) ((struct tensor *[ARRAY_INPUTS]){__VA_ARGS__})
+
+static inline bool array_takes_type(enum type type)
+{
+    return type_is_plain(type) || type == TYPE_F64;
+}
+
 /* Whether the graph is sound so far and `x` exists and is plain. Otherwise an error is latched. */
 bool array_accepts(struct graph *graph, const char *what, const struct tensor *x);
 /* Likewise, and `x` has this axis. */

@@ -56,20 +56,24 @@ void reference_map(const struct node *node, const struct operands *operands)
     size_t count = shape_count(&node->array->shape), run = walker_run(&at);
     for (; program->count == 0 && at.index < count; walker_advance(&at, run))
         copy_values(node, operands, at.index, 0, (size_t)at.places[0], run);
-    float values[OPERAND_CONSTANT + 1] = {0};
+    bool wide = false;
+    for (size_t port = 0; port < at.count; port++)
+        wide |= node->in[port]->type == TYPE_F64;
+    double values[OPERAND_CONSTANT + 1] = {0};
     for (; at.index < count; walker_advance(&at, 1)) {
         for (size_t port = 0; port < at.count; port++)
             values[port] =
-                plain_load(node->in[port]->type, operands->in[port], (size_t)at.places[port]);
+                wide_load(node->in[port]->type, operands->in[port], (size_t)at.places[port]);
         for (size_t step = 0; step < program->count; step++) {
             const struct instruction *instruction = &program->instructions[step];
             const uint8_t *from = instruction->operands;
             values[OPERAND_CONSTANT] = instruction->constant;
-            values[ARRAY_INPUTS + step] = (float)function_value(
-                instruction->function, values[from[0]], values[from[1]], values[from[2]]);
+            double value = function_value(instruction->function, values[from[0]], values[from[1]],
+                                          values[from[2]]);
+            values[ARRAY_INPUTS + step] = wide ? value : (float)value;
         }
-        plain_store(node->array->type, operands->out[0], at.index,
-                    values[ARRAY_INPUTS + program->count - 1]);
+        wide_store(node->array->type, operands->out[0], at.index,
+                   values[ARRAY_INPUTS + program->count - 1]);
     }
 }
 
@@ -95,7 +99,7 @@ void reference_pad(const struct node *node, const struct operands *operands)
             size_t source = pad_source(array, position);
             run = position == array->before ? along.length : 1;
             for (size_t index = 0; source == SIZE_MAX && index < along.inner; index++)
-                plain_store(array->type, operands->out[0], to + index, array->value);
+                wide_store(array->type, operands->out[0], to + index, array->value);
             if (source != SIZE_MAX)
                 copy_values(node, operands, to, 0, (slab * along.length + source) * along.inner,
                             run * along.inner);
@@ -127,20 +131,43 @@ void reference_scatter(const struct node *node, const struct operands *operands)
     }
 }
 
-/* Where the `line`-th run along the axis starts. */
-static size_t line_start(const struct along *along, size_t line)
+/* One run of values along the axis. */
+struct line {
+    enum type type;
+    const void *values;
+    size_t start, step, length;
+};
+
+static struct line line_of(const struct node *node, const struct operands *operands, size_t number)
 {
-    return line / along->inner * along->length * along->inner + line % along->inner;
+    const struct along *along = &node->array->along;
+    size_t start = number / along->inner * along->length * along->inner + number % along->inner;
+    return (struct line){node->in[0]->type, operands->in[0], start, along->inner, along->length};
 }
 
-static size_t find_extreme(enum reduction reduction, const float *x, const struct along *along)
+static double value_at(const struct line *line, size_t index)
+{
+    return wide_load(line->type, line->values, line->start + index * line->step);
+}
+
+static void store_at(const struct line *line, void *out, size_t index, double value)
+{
+    wide_store(line->type, out, line->start + index * line->step, value);
+}
+
+static size_t count_lines(const struct node *node)
+{
+    return node->array->along.outer * node->array->along.inner;
+}
+
+static size_t find_extreme(enum reduction reduction, const struct line *x)
 {
     bool last = reduction >= REDUCE_LAST_ARG_MAX;
     bool largest =
         reduction == REDUCE_MAX || reduction == REDUCE_ARG_MAX || reduction == REDUCE_LAST_ARG_MAX;
     size_t best = 0;
-    for (size_t index = 1; index < along->length; index++) {
-        float value = x[index * along->inner], held = x[best * along->inner];
+    for (size_t index = 1; index < x->length; index++) {
+        double value = value_at(x, index), held = value_at(x, best);
         bool ties = value == held || (isnan(value) && isnan(held));
         if (ties ? last : isnan(value) || (largest ? value > held : value < held))
             best = index;
@@ -150,54 +177,49 @@ static size_t find_extreme(enum reduction reduction, const float *x, const struc
 
 void reference_reduce(const struct node *node, const struct operands *operands)
 {
-    const struct along *along = &node->array->along;
     enum reduction reduction = node->array->reduction;
-    for (size_t line = 0; line < along->outer * along->inner; line++) {
-        const float *x = (const float *)operands->in[0] + line_start(along, line);
+    for (size_t line = 0; line < count_lines(node); line++) {
+        const struct line x = line_of(node, operands, line);
         if (reduction >= REDUCE_ARG_MAX) {
-            ((int64_t *)operands->out[0])[line] = (int64_t)find_extreme(reduction, x, along);
+            ((int64_t *)operands->out[0])[line] = (int64_t)find_extreme(reduction, &x);
             continue;
         }
-        double total = x[0];
-        if (reduction >= REDUCE_MAX)
-            total = x[find_extreme(reduction, x, along) * along->inner];
-        for (size_t index = 1; reduction < REDUCE_MAX && index < along->length; index++) {
-            double value = x[index * along->inner];
+        double total = value_at(&x, reduction >= REDUCE_MAX ? find_extreme(reduction, &x) : 0);
+        for (size_t index = 1; reduction < REDUCE_MAX && index < x.length; index++) {
+            double value = value_at(&x, index);
             total = reduction == REDUCE_PRODUCT ? total * value : total + value;
         }
-        ((float *)operands->out[0])[line] =
-            (float)(reduction == REDUCE_MEAN ? total / (double)along->length : total);
+        wide_store(x.type, operands->out[0], line,
+                   reduction == REDUCE_MEAN ? total / (double)x.length : total);
     }
 }
 
 void reference_softmax(const struct node *node, const struct operands *operands)
 {
-    const struct along *along = &node->array->along;
-    size_t end = along->length * along->inner;
-    for (size_t line = 0; line < along->outer * along->inner; line++) {
-        const float *x = (const float *)operands->in[0] + line_start(along, line);
-        float *out = (float *)operands->out[0] + line_start(along, line);
-        double peak = x[find_extreme(REDUCE_MAX, x, along) * along->inner], total = 0;
-        for (size_t at = 0; at < end; at += along->inner)
-            total += exp(x[at] - peak);
-        for (size_t at = 0; at < end; at += along->inner)
-            out[at] = (float)(node->array->logarithm ? x[at] - peak - log(total)
-                                                     : exp(x[at] - peak) / total);
+    for (size_t line = 0; line < count_lines(node); line++) {
+        const struct line x = line_of(node, operands, line);
+        double peak = value_at(&x, find_extreme(REDUCE_MAX, &x)), total = 0;
+        for (size_t index = 0; index < x.length; index++)
+            total += exp(value_at(&x, index) - peak);
+        for (size_t index = 0; index < x.length; index++) {
+            double shifted = value_at(&x, index) - peak;
+            store_at(&x, operands->out[0], index,
+                     node->array->logarithm ? shifted - log(total) : exp(shifted) / total);
+        }
     }
 }
 
 void reference_scan(const struct node *node, const struct operands *operands)
 {
     const struct array_op *array = node->array;
-    const struct along *along = &array->along;
-    for (size_t line = 0; line < along->outer * along->inner; line++) {
+    for (size_t line = 0; line < count_lines(node); line++) {
+        const struct line x = line_of(node, operands, line);
         double total = 0;
-        for (size_t index = 0; index < along->length; index++) {
-            size_t at = line_start(along, line) +
-                        (array->reverse ? along->length - 1 - index : index) * along->inner;
+        for (size_t step = 0; step < x.length; step++) {
+            size_t index = array->reverse ? x.length - 1 - step : step;
             double earlier = total;
-            total += ((const float *)operands->in[0])[at];
-            ((float *)operands->out[0])[at] = (float)(array->exclusive ? earlier : total);
+            total += value_at(&x, index);
+            store_at(&x, operands->out[0], index, array->exclusive ? earlier : total);
         }
     }
 }

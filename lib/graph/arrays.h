@@ -1,5 +1,6 @@
 /* General array ops, with NumPy's and ONNX's meanings. As in graph.h, the first error is latched
  * and a NULL tensor is passed on. Axes count from 0. A "plain" type is f32, i32, i64 or bool.
+ * A graph that only references will evaluate may also have f64, wherever it may have f32.
  * Every builder here takes empty tensors, and adds no node for an empty result.
  * A builder may return its own input, or an alias of it, where there is nothing to compute. */
 #pragma once
@@ -20,12 +21,13 @@ struct tensor *graph_fresh(struct graph *graph, struct tensor *x);
 
 /* Element-wise functions. Operands broadcast and may be of any plain type, but the arithmetic is
  * fp32, which is exact for integers up to 2^24. Tests and logic give bool, FUNCTION_WHERE gives
- * its branches' type if they agree, and the rest give f32.
+ * its branches' type if they agree, and the rest give f32. An f64 operand makes all of that f64.
  * A function's place decides its number of operands, whether it is a test, and whether it is rare.
  * kernels/map.cl repeats this list. */
 enum function {
     /* Of one operand. */
     FUNCTION_IDENTITY,
+    FUNCTION_HALF, /* the nearest value that f16 has */
     FUNCTION_NEGATE,
     FUNCTION_ABS,
     FUNCTION_SIGN,

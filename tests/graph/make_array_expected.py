@@ -16,7 +16,8 @@ X = values(1, 2, 3, 4)
 def unary() -> Tensor:
     """In the order of enum function."""
     x = SPECIAL
-    results = [x, -x, x.abs(), torch.from_numpy(numpy.sign(x.numpy())), x.floor(), x.ceil()]
+    results = [x, x.half()]
+    results += [-x, x.abs(), torch.from_numpy(numpy.sign(x.numpy())), x.floor(), x.ceil()]
     results += [x.round(), x.trunc(), 1 / x, x.sqrt(), x.exp(), x.log(), x.erf(), x.tanh()]
     results += [x.sigmoid(), x.relu(), functional.softplus(x), x * x.sigmoid()]
     results += [x * (1 + (x / math.sqrt(2)).erf()) / 2, functional.gelu(x, approximate="tanh")]

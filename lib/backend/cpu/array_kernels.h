@@ -66,6 +66,15 @@ ALWAYS_INLINE vector error_function(vector x)
                  2.0F * normal_distribution(x * (float)M_SQRT2) - 1.0F);
 }
 
+/* Floats near `rounder` are spaced like halves near x, so the addition does the rounding. */
+ALWAYS_INLINE vector nearest_half(vector x)
+{
+    vector size = magnitude(x), power = (vector)((vector_bits)x & 0x7f800000U);
+    vector rounder = WHERE(size > 0x1p-14F, power, splat(0x1p-14F)) * 0x1p13F;
+    vector rounded = WHERE(size >= 65520.0F, splat(INFINITY), (size + rounder) - rounder);
+    return (vector)((vector_bits)rounded | ((vector_bits)x & SIGN_BIT));
+}
+
 ALWAYS_INLINE vector operand_at(struct map_operand operand, size_t index)
 {
     return load(TYPE_F32, operand.values, index & operand.mask, LANES);
@@ -87,6 +96,7 @@ static bool map_function(enum function function, const struct map_operand operan
     const struct map_operand first = operands[0], second = operands[1], third = operands[2];
     switch (function) {
         EACH(IDENTITY, x);
+        EACH(HALF, nearest_half(x));
         EACH(NEGATE, -x);
         EACH(ABS, magnitude(x));
         EACH(RECIPROCAL, 1.0F / x);
