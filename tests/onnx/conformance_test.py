@@ -11,7 +11,7 @@ from harness import BUILD, SOURCE, TestCase, main, missing
 from onnx_wire import operators, read_tensor
 
 DATA = Path(os.environ.get("ONNX_TEST_DATA", "/usr/share/libonnx-testdata/data"))
-AT_LEAST = 665
+AT_LEAST = 696
 # These move or relabel a tensor, or work on the host by design.
 NO_ARITHMETIC = {
     "Cast", "CastLike", "Concat", "Constant", "Dropout", "Expand", "EyeLike", "Flatten", "Identity",
@@ -103,6 +103,8 @@ class Conformance(TestCase):
         outputs = [read_tensor(path) for path in tensors(case, "output")]
         used = operators(case / "model.onnx") - {"Size", "NonZero"}
         if not inputs or inputs[0].dtype.kind != "f" or not (inputs[0].size and outputs[0].size):
+            return False
+        if inputs[0].dtype == np.float64:  # the host's work
             return False
         copies = any(np.array_equal(outputs[0].ravel(), x.ravel()) for x in inputs)
         return not copies and bool(used - NO_ARITHMETIC)

@@ -2,9 +2,10 @@
 
 import ctypes as c
 import os
+from unittest import mock
 
 from any_numpy import np
-from harness import BUILD
+from harness import BUILD, TestCase
 from onnx_wire import ELEMENTS, NUMBERS
 
 LIBRARY = c.CDLL(os.environ.get("CLINFER_LIBRARY", str(BUILD / ".libs/libclinfer.so")))
@@ -71,3 +72,14 @@ class Network:
 
     def report(self):
         return LIBRARY.clinfer_network_report(self.handle)[0]
+
+
+class NetworkCase(TestCase):
+    """Gives the test's environment to this process, where the library runs."""
+
+    platform = "cpu"
+
+    def setUp(self):
+        super().setUp()
+        self.use_drivers("pocl")
+        self.enterContext(mock.patch.dict(os.environ, self.env, clear=True))

@@ -5,14 +5,12 @@ from python_tools import use_python_tools
 
 use_python_tools()
 
-import os
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import onnxruntime
-from harness import TestCase, main
-from network import Array, Network
+from harness import main
+from network import Array, Network, NetworkCase
 from onnx_wire import model, node, port
 from small_models import MODELS, RANDOM, reals
 
@@ -28,14 +26,7 @@ def reference(path):
     return lambda inputs: session.run(None, dict(zip(names, map(np.array, inputs), strict=True)))
 
 
-class OnTheCpu(TestCase):
-    platform = "cpu"
-
-    def setUp(self):
-        super().setUp()
-        self.use_drivers("pocl")
-        self.enterContext(mock.patch.dict(os.environ, self.env, clear=True))
-
+class OnTheCpu(NetworkCase):
     def compare(self, path, runs, tolerance):
         expected = reference(path)
         with Network(path, self.platform) as network:

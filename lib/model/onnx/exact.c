@@ -44,9 +44,12 @@ static int compare(int64_t x, int64_t y, clinfer_element element)
     return (x > y) - (x < y);
 }
 
-static int64_t power(int64_t base, int64_t exponent)
+static int64_t power(struct lowering *at, int64_t base, int64_t exponent)
 {
-    if (exponent < 0 && base != 1 && base != -1)
+    bool inverts = exponent < 0 && input_of(at, 1)->element != CLINFER_UINT64;
+    if (inverts && base == 0)
+        lowering_refuse(at, "an integer is divided by zero");
+    if (inverts && base != 1 && base != -1)
         return 0;
     uint64_t result = 1, square = (uint64_t)base;
     for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
@@ -84,7 +87,7 @@ static int64_t combine(struct lowering *at, int function, int64_t x, int64_t y,
     case FUNCTION_MULTIPLY:
         return (int64_t)(a * b);
     case FUNCTION_POWER:
-        return power(x, y);
+        return power(at, x, y);
     case FUNCTION_MIN:
         return compare(x, y, element) < 0 ? x : y;
     case FUNCTION_MAX:
@@ -123,6 +126,9 @@ static void power_of_reals(struct lowering *at, const struct shape *whole, const
     for (size_t index = 0; index < count && !lowering_failed(at); index++) {
         double real = pow((double)bases[index], value_real(input_of(at, 1), index % exponents));
         out[index] = whole_wrapped(whole_from_real(real), input_of(at, 0)->element);
+        if ((double)out[index] != trunc(real))
+            lowering_refuse(at, "the power %g is not a value of %s", real,
+                            element_name(input_of(at, 0)->element));
     }
 }
 
@@ -206,10 +212,28 @@ void exact_clip(struct lowering *at)
     }
 }
 
+/* A mean is summed as a quotient and a remainder, neither of which can overflow. */
+static void add_to_mean(int64_t whole, int64_t divisor, clinfer_element element, int64_t *mean,
+                        int64_t *rest)
+{
+    uint64_t bits = (uint64_t)whole;
+    bool is_signed = element != CLINFER_UINT64;
+    uint64_t quotient = is_signed ? (uint64_t)(whole / divisor) : bits / (uint64_t)divisor;
+    *mean = (int64_t)((uint64_t)*mean + quotient);
+    *rest += is_signed ? whole % divisor : (int64_t)(bits % (uint64_t)divisor);
+}
+
+/* Towards zero. */
+static int64_t finish_mean(int64_t mean, int64_t rest, int64_t divisor, clinfer_element element)
+{
+    mean = (int64_t)((uint64_t)mean + (uint64_t)(rest / divisor));
+    int sign = compare(mean, 0, element);
+    return sign * (rest % divisor) < 0 ? mean - sign : mean;
+}
+
 void exact_reduce(struct lowering *at)
 {
     static const int functions[] = {[REDUCE_SUM] = FUNCTION_ADD,
-                                    [REDUCE_MEAN] = FUNCTION_ADD,
                                     [REDUCE_PRODUCT] = FUNCTION_MULTIPLY,
                                     [REDUCE_MAX] = FUNCTION_MAX,
                                     [REDUCE_MIN] = FUNCTION_MIN};
@@ -232,20 +256,25 @@ void exact_reduce(struct lowering *at)
     for (size_t index = 0; index < count; index++)
         out[index] = reduction == REDUCE_PRODUCT;
     shape_strides(&kept, &x->shape, strides);
+    int64_t divisor = (int64_t)size_max(value_count(x) / count, 1);
+    int64_t *rests = reduction == REDUCE_MEAN ? lowering_allocate(at, count, sizeof *rests) : NULL;
     /* Results meet their first values in order. */
-    for (size_t index = 0, started = 0; index < value_count(x); index++) {
+    for (size_t index = 0, started = 0; index < value_count(x) && !lowering_failed(at); index++) {
         size_t place = 0;
         for (size_t axis = kept.rank, left = index; axis-- > 0; left /= x->shape.sizes[axis])
             place += left % x->shape.sizes[axis] * strides[axis];
         int64_t whole = value_whole(x, index);
-        out[place] = place == started
-                         ? whole
-                         : combine(at, functions[reduction], out[place], whole, x->element);
+        if (rests)
+            add_to_mean(whole, divisor, x->element, &out[place], &rests[place]);
+        else
+            out[place] = place == started
+                             ? whole
+                             : combine(at, functions[reduction], out[place], whole, x->element);
         started += place == started;
     }
-    int64_t divisor = reduction == REDUCE_MEAN ? (int64_t)size_max(value_count(x) / count, 1) : 1;
     for (size_t index = 0; index < count; index++)
-        out[index] = whole_wrapped(out[index] / divisor, x->element);
+        out[index] = rests ? finish_mean(out[index], rests[index], divisor, x->element)
+                           : whole_wrapped(out[index], x->element);
 }
 
 void exact_cumulative_sum(struct lowering *at)

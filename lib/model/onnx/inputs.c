@@ -55,11 +55,21 @@ static bool has_declared_shape(const clinfer_array *declared, const clinfer_arra
     return declared->rank < 0 || declared->rank == given->rank;
 }
 
-static bool fits_type(const struct onnx_value *value)
+static bool is_same_kind(clinfer_element a, clinfer_element b)
 {
+    return element_is_real(a) ? element_is_real(b) : plain_type(a) == plain_type(b);
+}
+
+/* Whether the integers of `given` have survived their conversion. */
+static bool kept_values(const struct array *given, const struct onnx_value *value)
+{
+    bool signs_differ = element_is_signed(given->element) != element_is_signed(value->element);
     for (size_t index = 0; index < value_count(value); index++) {
-        int64_t whole = value_whole(value, index);
-        if (whole != whole_wrapped(whole, value->element))
+        int64_t whole;
+        elements_convert(given->element,
+                         (const char *)given->data + index * element_size(given->element), 1,
+                         CLINFER_INT64, &whole);
+        if (whole != value_whole(value, index) || (signs_differ && whole < 0))
             return false;
     }
     return true;
@@ -78,7 +88,7 @@ static clinfer_status bind(const struct onnx_model *model, const clinfer_array *
                     "input '%.200s' has no data, a negative size, more than %d axes or more than "
                     "%zu values",
                     name, MAX_RANK, ARRAY_LIMIT);
-    if (!element_size(array.element) || plain_type(array.element) != plain_type(declared->element))
+    if (!element_size(array.element) || !is_same_kind(array.element, declared->element))
         return FAIL(error, CLINFER_ERROR_INPUT, path, "input '%.200s' is %s, and must be %s", name,
                     element_name(array.element), element_name(declared->element));
     if (!has_declared_shape(declared, given))
@@ -88,7 +98,8 @@ static clinfer_status bind(const struct onnx_model *model, const clinfer_array *
                     sizes_text(declared->sizes, (size_t)declared->rank).text);
     if (!value_take_array(value, &array, arena))
         return FAIL_MEMORY(error, path);
-    if (array.element != value->element && !element_is_real(array.element) && !fits_type(value))
+    if (array.element != value->element && !element_is_real(array.element) &&
+        !kept_values(&array, value))
         return FAIL(error, CLINFER_ERROR_INPUT, path, "input '%.200s' has values that are not %s",
                     name, element_name(declared->element));
     return CLINFER_OK;

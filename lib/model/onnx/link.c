@@ -265,8 +265,6 @@ static void check_port(struct linker *linker, const struct onnx_port *port, clin
 {
     if (port->unsupported)
         gaps_add(&linker->gaps, "%s as an input or output", port->unsupported);
-    else if (element == CLINFER_FLOAT64)
-        gaps_add(&linker->gaps, "float64 as an input or output");
     else if (element || !*linker->gaps.text)
         gaps_check_element(&linker->gaps, element);
 }

@@ -1,6 +1,7 @@
 #include "model/onnx/lowering.h"
 
 #include "base/latch.h"
+#include "graph/array_op.h"
 #include "model/onnx/segment.h"
 
 #include <inttypes.h>
@@ -52,9 +53,16 @@ struct onnx_value *output_of(const struct lowering *at, size_t index)
     return present ? &at->values[operation->outputs[index]] : NULL;
 }
 
+static bool is_of(const struct onnx_value *value, clinfer_element element)
+{
+    return value && value->element == element;
+}
+
 struct tensor *operand(struct lowering *at, size_t index)
 {
     const struct onnx_value *value = input_of(at, index);
+    if (at->draft && is_of(value, CLINFER_FLOAT64))
+        lowering_refuse(at, "its inputs are floats of different types");
     if (!value || lowering_failed(at))
         return NULL;
     if (at->draft)
@@ -65,6 +73,13 @@ struct tensor *operand(struct lowering *at, size_t index)
     if (tensor && value->mapped)
         tensor->kind = TENSOR_WEIGHT;
     return tensor;
+}
+
+struct tensor *lowering_scalar(struct lowering *at, double value)
+{
+    return !at->draft && is_of(output_of(at, 0), CLINFER_FLOAT64)
+               ? graph_constant(at->graph, TYPE_F64, (struct shape){0}, &value)
+               : graph_scalar(at->graph, (float)value);
 }
 
 static struct onnx_value *start_result(struct lowering *at, size_t index, const struct shape *shape)
@@ -82,6 +97,18 @@ static struct onnx_value *start_result(struct lowering *at, size_t index, const 
     return value;
 }
 
+static bool only_copies(const struct lowering *at)
+{
+    for (size_t index = at->graph->node_count; index-- > at->first_node;) {
+        const struct node *node = &at->graph->nodes[index];
+        if (node->op == OP_MAP ? node->array->program.count > 0
+                               : node->op != OP_CONCAT && node->op != OP_PAD &&
+                                     node->op != OP_TAKE && node->op != OP_SCATTER)
+            return false;
+    }
+    return true;
+}
+
 void give(struct lowering *at, size_t index, struct tensor *tensor)
 {
     if (!tensor) {
@@ -91,6 +118,8 @@ void give(struct lowering *at, size_t index, struct tensor *tensor)
     struct onnx_value *value = start_result(at, index, &tensor->shape);
     if (!value)
         return;
+    if (value->element == CLINFER_FLOAT16 && !only_copies(at))
+        tensor = UNARY(HALF, tensor);
     if (value_count(value) == 0)
         value->data = lowering_allocate(at, 0, 1);
     else
@@ -125,13 +154,28 @@ void give_reshaped(struct lowering *at, struct shape shape)
     }
 }
 
-bool lowering_is_exact(const struct lowering *at)
+/* Whether the operator's `exact` form applies. */
+static bool is_exact(const struct lowering *at)
 {
     const struct onnx_value *result = output_of(at, 0), *x = input_of(at, 0);
     if (!at->operation->op->exact || !result)
         return false;
     return plain_type(result->element) == TYPE_I64 ||
            (result->element == CLINFER_BOOL && x && plain_type(x->element) == TYPE_I64);
+}
+
+bool lowering_needs_host(const struct lowering *at)
+{
+    const struct operation *operation = at->operation;
+    bool wide = is_of(output_of(at, 0), CLINFER_FLOAT64);
+    for (size_t index = 0; index < operation->input_count; index++)
+        wide |= is_of(input_of(at, index), CLINFER_FLOAT64);
+    if (operation->op->flags & (READS_SHAPE | NO_FLOAT64))
+        return false;
+    /* A backend would take the top bit for a sign. */
+    bool converts_unsigned = operation->op->exact && is_of(input_of(at, 0), CLINFER_UINT64);
+    return wide || converts_unsigned || is_exact(at) ||
+           (operation->op->needs_host && operation->op->needs_host(at));
 }
 
 static void evaluate(struct lowering *at, const struct node *node)
@@ -150,7 +194,7 @@ bool lower_on_host(struct lowering *at, size_t real_limit, size_t whole_limit)
 {
     const struct onnx_op *op = at->operation->op;
     struct graph *graph = at->graph;
-    (lowering_is_exact(at) ? op->exact : op->lower)(at);
+    (is_exact(at) ? op->exact : op->lower)(at);
     bool fits = true;
     for (size_t index = 0; index < graph->node_count; index++) {
         const struct tensor *result = graph->nodes[index].out[0];
@@ -185,7 +229,9 @@ int64_t whole_attribute(const struct lowering *at, const char *name, int64_t oth
 float real_attribute(const struct lowering *at, const char *name, float otherwise)
 {
     const struct onnx_attribute *found = node_attribute(at->operation->node, name);
-    return !found ? otherwise : found->real_count ? found->reals[0] : 0;
+    return !found              ? otherwise
+           : found->real_count ? found->reals[0]
+                               : (float)whole_attribute(at, name, 0);
 }
 
 bool attribute_is(const struct lowering *at, const char *name, const char *text)

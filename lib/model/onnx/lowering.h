@@ -25,11 +25,12 @@ struct lowering {
     struct draft *draft; /* NULL on the host */
     struct host_memory *memory;
     enum origin origin; /* of the results */
+    size_t first_node;  /* that this operation added to the graph */
     bool jumps;         /* set by an If whose condition is false */
 };
 
-/* Whether the operator's `exact` form applies. */
-bool lowering_is_exact(const struct lowering *at);
+/* Whether a backend, whose arithmetic is fp32, could give another result. */
+bool lowering_needs_host(const struct lowering *at);
 /* With every input on the host. False after an error, or if a result of floats or of another type
  * would have more values than its limit. */
 bool lower_on_host(struct lowering *at, size_t real_limit, size_t whole_limit);
@@ -49,6 +50,8 @@ void *lowering_allocate(struct lowering *at, size_t count, size_t size);
 struct onnx_value *input_of(const struct lowering *at, size_t index);
 struct onnx_value *output_of(const struct lowering *at, size_t index);
 struct tensor *operand(struct lowering *at, size_t index);
+/* A constant, as precise as the operation's result. */
+struct tensor *lowering_scalar(struct lowering *at, double value);
 
 /* Of an input that the operator requires. */
 static inline const struct shape *shape_of(const struct lowering *at, size_t index)
@@ -102,5 +105,5 @@ enum {
 /* For writing an operator as its equation. */
 #define UNARY(function, x) graph_unary(at->graph, FUNCTION_##function, x)
 #define BINARY(function, x, y) graph_binary(at->graph, FUNCTION_##function, x, y)
-#define SCALAR(value) graph_scalar(at->graph, value)
+#define SCALAR(value) lowering_scalar(at, value)
 #define RESHAPED(x, ...) graph_reshape(at->graph, x, SHAPE(__VA_ARGS__))

@@ -158,6 +158,8 @@ void gaps_check_operation(struct gaps *gaps, const struct onnx_model *model,
     clinfer_element first = element_of_input(model, operation, 0);
     if (op->flags & REAL_ONLY && element_size(first) && !element_is_real(first))
         gaps_add(gaps, "%s on %s", op->name, element_name(first));
+    if (op->flags & NO_FLOAT64 && operation_yields(model, operation, 0) == CLINFER_FLOAT64)
+        gaps_add(gaps, "%s on float64", op->name);
     if (strchr("al", op->yields[0]))
         gaps_check_element(gaps, element_by_attribute(node));
 }

@@ -14,6 +14,8 @@ enum {
     HOST_ONLY = 1 << 3,
     READS_SHAPE = 1 << 4, /* and not the contents of its input */
     DRAWS = 1 << 5,
+    NO_FLOAT64 = 1 << 6,
+    INDEXES = 1 << 7, /* input 1 has indices, which the host must see to check them */
 };
 
 #define ANY_NUMBER UINT8_MAX
@@ -34,6 +36,8 @@ struct onnx_op {
     uint8_t parameters; /* a bit for each input whose contents decide shapes or nodes */
     uint8_t flags;
     uint8_t since; /* the first opset with this meaning, if an earlier one has another */
+    /* Whether these inputs are among the few for which a backend could give another result. */
+    bool (*needs_host)(const struct lowering *at);
 };
 
 /* Each ends with {0}. */

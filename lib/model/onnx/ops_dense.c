@@ -1,14 +1,76 @@
 /* Products, convolutions and pooling. */
+#include "graph/array_op.h"
 #include "graph/dense.h"
 #include "model/onnx/lowering.h"
 
 /* Of a size, stride, dilation or pad. */
 #define MAX_WINDOW_NUMBER (1 << 24)
 
+/* A matrix, or a batch of them, that is on the host. */
+struct factor {
+    const struct onnx_value *value;
+    struct shape batch;
+    size_t outer, inner; /* the sum runs over `inner` */
+    size_t outer_step, inner_step;
+};
+
+static struct factor factor_of(const struct onnx_value *value, bool sums_columns)
+{
+    struct shape batch = value->shape;
+    size_t columns = shape_width(&batch), rows = batch.rank > 1 ? batch.sizes[batch.rank - 2] : 1;
+    sums_columns |= batch.rank < 2;
+    batch.rank -= size_min(batch.rank, 2);
+    return sums_columns ? (struct factor){value, batch, rows, columns, columns, 1}
+                        : (struct factor){value, batch, columns, rows, 1, columns};
+}
+
+/* Where the values start that matrix `matrix` of the result sums for its row or column `outer`. */
+static size_t factor_start(const struct factor *factor, const struct shape *batch, size_t matrix,
+                           size_t outer)
+{
+    struct view view = view_broadcast(&factor->batch, batch);
+    return (size_t)view_place(&view, batch, matrix) * factor->outer * factor->inner +
+           outer * factor->outer_step;
+}
+
+/* The graph's products are fp32. */
+static struct tensor *float64_product(struct lowering *at, const struct product *product)
+{
+    struct factor a = factor_of(input_of(at, 0), !product->transpose_a);
+    struct factor b = factor_of(input_of(at, 1), product->transpose_b);
+    struct shape batch = {0};
+    if (a.inner != b.inner || !shape_broadcast(&a.batch, &b.batch, &batch))
+        lowering_refuse(at, "the sizes of its factors do not match");
+    struct shape shape = batch;
+    if (a.value->shape.rank > 1)
+        shape.sizes[shape.rank++] = a.outer;
+    if (b.value->shape.rank > 1)
+        shape.sizes[shape.rank++] = b.outer;
+    size_t count = array_shape_fits(&shape) ? shape_count(&shape) : SIZE_MAX;
+    double *sums = lowering_allocate(at, count, sizeof *sums);
+    for (size_t index = 0; sums && index < count; index++) {
+        size_t row = index / b.outer, matrix = row / a.outer;
+        size_t left = factor_start(&a, &batch, matrix, row % a.outer);
+        size_t right = factor_start(&b, &batch, matrix, index % b.outer);
+        for (size_t term = 0; term < a.inner; term++)
+            sums[index] += value_real(a.value, left + term * a.inner_step) *
+                           value_real(b.value, right + term * b.inner_step);
+    }
+    struct tensor *x = graph_input(at->graph, TYPE_F64, shape, sums), *c = operand(at, 2);
+    x = BINARY(MULTIPLY, x, SCALAR(product->alpha));
+    return c && product->beta != 0 ? BINARY(ADD, x, BINARY(MULTIPLY, c, SCALAR(product->beta))) : x;
+}
+
+static void give_product(struct lowering *at, struct tensor *a, struct tensor *b,
+                         const struct product *product)
+{
+    give(at, 0, at->draft ? graph_product(at->graph, a, b, product) : float64_product(at, product));
+}
+
 static void lower_matmul(struct lowering *at)
 {
     struct tensor *a = operand(at, 0), *b = operand(at, 1);
-    give(at, 0, graph_product(at->graph, a, b, &(struct product){.alpha = 1, .beta = 1}));
+    give_product(at, a, b, &(struct product){.alpha = 1, .beta = 1});
 }
 
 static void lower_gemm(struct lowering *at)
@@ -23,7 +85,7 @@ static void lower_gemm(struct lowering *at)
     bool is_bias = c && product.beta == 1 && c->shape.rank == 1 &&
                    tensor_width(c) == shape_of(at, 1)->sizes[!product.transpose_b];
     *(is_bias ? &product.epilogue.bias : &product.epilogue.residual) = c;
-    give(at, 0, graph_product(at->graph, a, b, &product));
+    give_product(at, a, b, &product);
 }
 
 static uint32_t window_number(struct lowering *at, const char *name, size_t count, size_t index,
@@ -155,10 +217,10 @@ static void lower_pool(struct lowering *at)
 const struct onnx_op onnx_dense_ops[] = {
     {"MatMul", lower_matmul, NULL, "0", NULL, 0, 2, 2, .flags = DENSE},
     {"Gemm", lower_gemm, NULL, "0", "alpha beta transA transB broadcast", 0, 2, 3, .flags = DENSE},
-    {"Conv", lower_conv, NULL, "0", WINDOW " group", false, 2, 3, .flags = DENSE},
-    {"ConvTranspose", lower_conv, NULL, "0", WINDOW " group output_padding output_shape", true, 2, 3, .flags = DENSE},
-    {"MaxPool", lower_pool, NULL, "0", WINDOW " ceil_mode=0|1 storage_order", POOL_MAX, 1, 1, .flags = DENSE},
-    {"AveragePool", lower_pool, NULL, "0", WINDOW " ceil_mode=0|1 count_include_pad=0|1", POOL_AVERAGE, 1, 1, .flags = DENSE},
+    {"Conv", lower_conv, NULL, "0", WINDOW " group", false, 2, 3, .flags = DENSE | NO_FLOAT64},
+    {"ConvTranspose", lower_conv, NULL, "0", WINDOW " group output_padding output_shape", true, 2, 3, .flags = DENSE | NO_FLOAT64},
+    {"MaxPool", lower_pool, NULL, "0", WINDOW " ceil_mode=0|1 storage_order", POOL_MAX, 1, 1, .flags = DENSE | NO_FLOAT64},
+    {"AveragePool", lower_pool, NULL, "0", WINDOW " ceil_mode=0|1 count_include_pad=0|1", POOL_AVERAGE, 1, 1, .flags = DENSE | NO_FLOAT64},
     {0},
 };
 /* clang-format on */

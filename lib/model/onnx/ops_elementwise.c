@@ -1,7 +1,6 @@
 /* Arithmetic, activations, comparisons and casts. */
 #include "model/onnx/lowering.h"
 
-#include <float.h>
 #include <math.h>
 
 static enum function function_of(const struct lowering *at)
@@ -27,9 +26,35 @@ static void lower_binary(struct lowering *at)
     give(at, 0, combine_inputs(at));
 }
 
+static bool has_large_exponent(const struct lowering *at)
+{
+    const struct onnx_value *y = input_of(at, 1);
+    if (element_is_real(y->element))
+        return false;
+    bool large = !y->data;
+    for (size_t index = 0; !large && index < value_count(y); index++)
+        large = fabs(value_real(y, index)) > 0x1p24;
+    return large;
+}
+
+/* An integer exponent can decide the sign, so on the host it does not become an f32. */
+static void lower_power(struct lowering *at)
+{
+    const struct onnx_value *y = input_of(at, 1);
+    struct tensor *x = operand(at, 0), *exponent = operand(at, 1);
+    if (!at->draft && !element_is_real(y->element)) {
+        double *wide = lowering_allocate(at, value_count(y), sizeof *wide);
+        if (wide)
+            elements_convert(plain_element(y->element), y->data, value_count(y), CLINFER_FLOAT64,
+                             wide);
+        exponent = graph_input(at->graph, TYPE_F64, y->shape, wide);
+    }
+    give(at, 0, BINARY(POWER, x, exponent));
+}
+
 static void lower_mean(struct lowering *at)
 {
-    give(at, 0, BINARY(DIVIDE, combine_inputs(at), SCALAR((float)at->operation->input_count)));
+    give(at, 0, BINARY(DIVIDE, combine_inputs(at), SCALAR((double)at->operation->input_count)));
 }
 
 static void lower_modulo(struct lowering *at)
@@ -82,9 +107,12 @@ static void lower_selu(struct lowering *at)
 
 static void lower_celu(struct lowering *at)
 {
-    struct tensor *x = operand(at, 0), *alpha = SCALAR(real_attribute(at, "alpha", 1));
-    struct tensor *curve = BINARY(SUBTRACT, UNARY(EXP, BINARY(DIVIDE, x, alpha)), SCALAR(1));
-    struct tensor *below = BINARY(MIN, BINARY(MULTIPLY, curve, alpha), SCALAR(0));
+    float alpha = real_attribute(at, "alpha", 1);
+    struct tensor *x = operand(at, 0), *scaled = BINARY(DIVIDE, x, SCALAR(alpha));
+    /* ELU keeps the digits near 0, but only bends where its input is negative. */
+    struct tensor *curve = alpha > 0 ? BINARY(ELU, scaled, SCALAR(1))
+                                     : BINARY(SUBTRACT, UNARY(EXP, scaled), SCALAR(1));
+    struct tensor *below = BINARY(MIN, BINARY(MULTIPLY, curve, SCALAR(alpha)), SCALAR(0));
     give(at, 0, BINARY(ADD, UNARY(RELU, x), below));
 }
 
@@ -97,14 +125,15 @@ static void lower_thresholded_relu(struct lowering *at)
 
 static void lower_shrink(struct lowering *at)
 {
-    struct tensor *x = operand(at, 0);
-    struct tensor *outside =
-        BINARY(GREATER, UNARY(ABS, x), SCALAR(real_attribute(at, "lambd", 0.5F)));
-    struct tensor *step = BINARY(MULTIPLY, UNARY(SIGN, x), SCALAR(real_attribute(at, "bias", 0)));
-    give(at, 0, graph_where(at->graph, outside, BINARY(SUBTRACT, x, step), SCALAR(0)));
+    float threshold = real_attribute(at, "lambd", 0.5F);
+    struct tensor *x = operand(at, 0), *bias = SCALAR(real_attribute(at, "bias", 0));
+    struct tensor *above = BINARY(GREATER, x, SCALAR(threshold));
+    struct tensor *rest = graph_where(at->graph, above, BINARY(SUBTRACT, x, bias), SCALAR(0));
+    struct tensor *below = BINARY(LESS, x, SCALAR(-threshold));
+    give(at, 0, graph_where(at->graph, below, BINARY(ADD, x, bias), rest));
 }
 
-static struct tensor *hard_sigmoid(struct lowering *at, struct tensor *x, float alpha, float beta)
+static struct tensor *hard_sigmoid(struct lowering *at, struct tensor *x, double alpha, double beta)
 {
     struct tensor *line = BINARY(ADD, BINARY(MULTIPLY, x, SCALAR(alpha)), SCALAR(beta));
     return graph_clip(at->graph, line, SCALAR(0), SCALAR(1));
@@ -120,7 +149,7 @@ static void lower_hard_sigmoid(struct lowering *at)
 static void lower_hard_swish(struct lowering *at)
 {
     struct tensor *x = operand(at, 0);
-    give(at, 0, BINARY(MULTIPLY, x, hard_sigmoid(at, x, 1.0F / 6, 0.5F)));
+    give(at, 0, BINARY(MULTIPLY, x, hard_sigmoid(at, x, 1.0 / 6, 0.5)));
 }
 
 static void lower_softsign(struct lowering *at)
@@ -144,10 +173,11 @@ static void lower_gelu(struct lowering *at)
 static void lower_is_infinite(struct lowering *at)
 {
     struct tensor *x = operand(at, 0);
-    float high = whole_attribute(at, "detect_positive", 1) ? FLT_MAX : INFINITY;
-    float low = whole_attribute(at, "detect_negative", 1) ? -FLT_MAX : -INFINITY;
-    struct tensor *above = BINARY(GREATER, x, SCALAR(high));
-    give(at, 0, BINARY(OR, above, BINARY(LESS, x, SCALAR(low))));
+    /* Nothing equals NaN. */
+    double high = whole_attribute(at, "detect_positive", 1) ? INFINITY : NAN;
+    double low = whole_attribute(at, "detect_negative", 1) ? -INFINITY : NAN;
+    struct tensor *above = BINARY(EQUAL, x, SCALAR(high));
+    give(at, 0, BINARY(OR, above, BINARY(EQUAL, x, SCALAR(low))));
 }
 
 static void lower_cast(struct lowering *at)
@@ -155,27 +185,17 @@ static void lower_cast(struct lowering *at)
     const struct onnx_value *x = input_of(at, 0), *result = output_of(at, 0);
     if (!result)
         return;
-    clinfer_element from = plain_element(x->element), to = plain_element(result->element);
-    if (at->draft) {
-        give(at, 0, operand(at, 0));
-        return;
-    }
-    if (x->element == result->element ||
-        (from == to && element_size(result->element) >= element_size(to))) {
+    clinfer_element from = plain_element(x->element), to = result->element;
+    if (x->element == to || from == to) {
         give_reshaped(at, x->shape);
-        return;
+    } else if (at->draft) {
+        /* `give` rounds to float16 whatever was computed. */
+        give(at, 0, to == CLINFER_FLOAT16 ? UNARY(IDENTITY, operand(at, 0)) : operand(at, 0));
+    } else {
+        void *out = give_new(at, 0, x->shape);
+        if (out)
+            elements_hold(from, x->data, value_count(x), to, out);
     }
-    /* Through the declared type, which may round or wrap. */
-    size_t count = value_count(x);
-    void *out = give_new(at, 0, x->shape);
-    void *declared =
-        result->element == to ? out : lowering_allocate(at, count, element_size(result->element));
-    if (!out || !declared)
-        return;
-    elements_convert(x->element == CLINFER_UINT64 ? x->element : from, x->data, count,
-                     result->element, declared);
-    if (declared != out)
-        elements_convert(result->element, declared, count, to, out);
 }
 
 /* clang-format off */
@@ -196,7 +216,6 @@ const struct onnx_op onnx_elementwise_ops[] = {
     OF_NUMBERS("Sub", "0", SUBTRACT, 2, 2),
     OF_NUMBERS("Mul", "0", MULTIPLY, 2, 2),
     OF_NUMBERS("Div", "0", DIVIDE, 2, 2),
-    OF_NUMBERS("Pow", "0", POWER, 2, 2),
     OF_NUMBERS("Sum", "0", ADD, 1, ANY_NUMBER),
     OF_NUMBERS("Min", "0", MIN, 1, ANY_NUMBER),
     OF_NUMBERS("Max", "0", MAX, 1, ANY_NUMBER),
@@ -249,6 +268,7 @@ const struct onnx_op onnx_elementwise_ops[] = {
     OF_REAL("Softsign", lower_softsign, NULL, 0),
     OF_REAL("Mish", lower_mish, NULL, 0),
     OF_REAL("Gelu", lower_gelu, "approximate=none|tanh", 0),
+    {"Pow", lower_power, exact_binary, "0", NULL, FUNCTION_POWER, 2, 2, .needs_host = has_large_exponent},
     {"PRelu", lower_binary, NULL, "0", NULL, FUNCTION_LEAKY_RELU, 2, 2, .flags = REAL_ONLY, .since = 7},
     {"Mean", lower_mean, NULL, "0", NULL, FUNCTION_ADD, 1, ANY_NUMBER, .flags = REAL_ONLY},
     {"Mod", lower_modulo, exact_binary, "0", "fmod", WHOLE_MODULO, 2, 2, .flags = 0},

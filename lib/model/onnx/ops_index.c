@@ -1,18 +1,17 @@
 /* Operators that choose values by their position. */
+#include "graph/array_op.h"
 #include "model/onnx/lowering.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-/* Input 1 holds tuples of `depth` indices into input 0's axes from `axis` on. Indices that the
- * device has computed cannot be seen here; the graph keeps those within the tensor. */
+/* Input 1 holds tuples of `depth` indices into input 0's axes from `axis` on. */
 static struct tensor *checked_indices(struct lowering *at, size_t axis, size_t depth)
 {
     const struct shape *shape = shape_of(at, 0);
-    bool known =
-        input_of(at, 1)->data && depth && axis < shape->rank && depth <= shape->rank - axis;
-    struct wholes indices = known ? wholes_of(at, 1, NULL) : (struct wholes){0};
+    bool fits = depth && axis < shape->rank && depth <= shape->rank - axis;
+    struct wholes indices = fits ? wholes_of(at, 1, NULL) : (struct wholes){0};
     for (size_t index = 0; index < indices.count; index++) {
         int64_t size = (int64_t)shape->sizes[axis + index % depth];
         if (indices.items[index] < -size || indices.items[index] >= size)
@@ -43,6 +42,48 @@ static void lower_gather_nd(struct lowering *at)
     struct tensor *x = operand(at, 0);
     struct tensor *indices = checked_indices(at, batch_axes, shape_width(shape_of(at, 1)));
     give(at, 0, graph_take_nd(at->graph, x, indices, batch_axes));
+}
+
+/* Whether two tuples of input 1 point to one place. The last update must win, and on a device any
+ * may. Tuples compete if they have the same position before and after `along`. */
+static bool has_repeats(const struct lowering *at, size_t axis, size_t depth, struct along along)
+{
+    const struct onnx_value *x = input_of(at, 0), *indices = input_of(at, 1);
+    if (!indices->data || depth == 0 || axis >= x->shape.rank || depth > x->shape.rank - axis)
+        return false;
+    size_t places = shape_span(&x->shape, axis, axis + depth);
+    size_t total = along.outer * places * along.inner;
+    if (along.length < 2 || total == 0 || total > value_count(x))
+        return false;
+    uint8_t *seen = calloc(divide_up(total, 8), 1);
+    bool repeats = !seen;
+    for (size_t tuple = 0; !repeats && tuple < value_count(indices) / depth; tuple++) {
+        size_t place = tuple / along.inner / along.length;
+        for (size_t step = 0; step < depth; step++) {
+            int64_t size = (int64_t)x->shape.sizes[axis + step];
+            int64_t index = value_whole(indices, tuple * depth + step) % size;
+            place = place * (size_t)size + (size_t)(index < 0 ? index + size : index);
+        }
+        place = place * along.inner + tuple % along.inner;
+        repeats = seen[place / 8] >> place % 8 & 1;
+        seen[place / 8] |= (uint8_t)(1U << place % 8);
+    }
+    free(seen);
+    return repeats;
+}
+
+static bool repeats_elements(const struct lowering *at)
+{
+    const struct shape *shape = shape_of(at, 1);
+    int64_t given = whole_attribute(at, "axis", 0);
+    size_t axis = (size_t)given + (given < 0 ? shape->rank : 0);
+    return axis < shape->rank && has_repeats(at, axis, 1, along_axis(shape, axis));
+}
+
+static bool repeats_tuples(const struct lowering *at)
+{
+    size_t depth = shape_width(shape_of(at, 1)), count = value_count(input_of(at, 1));
+    return has_repeats(at, 0, depth, (struct along){1, count / size_max(depth, 1), 1});
 }
 
 static void lower_scatter_elements(struct lowering *at)
@@ -116,7 +157,7 @@ static void lower_one_hot(struct lowering *at)
     size_t inner = shape_span(&indices->shape, axis, rank);
     for (size_t index = 0; index < value_count(indices); index++) {
         int64_t place = value_whole(indices, index);
-        place += place < 0 ? depth : 0;
+        place += place < 0 && indices->element != CLINFER_UINT64 ? depth : 0;
         if (place >= 0 && place < depth)
             hot[(index / inner * (size_t)depth + (size_t)place) * inner + index % inner] = 1;
     }
@@ -189,6 +230,8 @@ static struct ranked ranked_at(const struct onnx_value *x, size_t index, size_t 
     double real = value_real(x, index);
     struct ranked ranked = {isnan(real) ? INFINITY : real, value_whole(x, index), place};
     ranked.whole = element_is_real(x->element) ? isnan(real) != 0 : ranked.whole;
+    if (x->element == CLINFER_UINT64)
+        ranked.whole ^= INT64_MIN;
     return largest ? (struct ranked){-ranked.real, -1 - ranked.whole, place} : ranked;
 }
 
@@ -225,12 +268,12 @@ static void lower_top_k(struct lowering *at)
 
 /* clang-format off */
 const struct onnx_op onnx_index_ops[] = {
-    {"Gather", lower_gather, NULL, "0", "axis", 0, 2, 2, .flags = 0},
-    {"GatherElements", lower_gather_elements, NULL, "0", "axis", 0, 2, 2, .flags = 0},
-    {"GatherND", lower_gather_nd, NULL, "0", "batch_dims", 0, 2, 2, .flags = 0},
-    {"Scatter", lower_scatter_elements, NULL, "0", "axis", 0, 3, 3, .flags = 0},
-    {"ScatterElements", lower_scatter_elements, NULL, "0", "axis reduction=none", 0, 3, 3, .flags = 0},
-    {"ScatterND", lower_scatter_nd, NULL, "0", "reduction=none", 0, 3, 3, .flags = 0},
+    {"Gather", lower_gather, NULL, "0", "axis", 0, 2, 2, .flags = INDEXES},
+    {"GatherElements", lower_gather_elements, NULL, "0", "axis", 0, 2, 2, .flags = INDEXES},
+    {"GatherND", lower_gather_nd, NULL, "0", "batch_dims", 0, 2, 2, .flags = INDEXES},
+    {"Scatter", lower_scatter_elements, NULL, "0", "axis", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_elements},
+    {"ScatterElements", lower_scatter_elements, NULL, "0", "axis reduction=none", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_elements},
+    {"ScatterND", lower_scatter_nd, NULL, "0", "reduction=none", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_tuples},
     {"NonZero", lower_non_zero, NULL, "i", NULL, 0, 1, 1, 0x1, .flags = HOST_ONLY},
     {"Compress", lower_compress, NULL, "0", "axis", 0, 2, 2, .parameters = 0x2},
     {"OneHot", lower_one_hot, NULL, "2", "axis", 0, 3, 3, .parameters = 0x3},

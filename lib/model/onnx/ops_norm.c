@@ -37,8 +37,9 @@ static void lower_layer_norm(struct lowering *at)
     bool centre = at->operation->op->variant == NORM_LAYER;
     struct tensor *x = operand(at, 0), *scale = operand(at, 1), *bias = operand(at, 2);
     struct shape row = SHAPE(shape_width(shape));
-    if (axis + 1 == shape->rank && shape_count(shape) && !output_of(at, 1) && !output_of(at, 2) &&
-        shape_equal(shape_of(at, 1), &row) && (!bias || shape_equal(&bias->shape, &row))) {
+    if (at->draft && axis + 1 == shape->rank && shape_count(shape) && !output_of(at, 1) &&
+        !output_of(at, 2) && shape_equal(shape_of(at, 1), &row) &&
+        (!bias || shape_equal(&bias->shape, &row))) {
         struct norm norm = {centre ? NORM_LAYER : NORM_RMS,
                             real_attribute(at, "epsilon", NORM_EPSILON), scale, bias};
         give(at, 0, graph_norm(at->graph, x, &norm, NULL));
@@ -126,7 +127,7 @@ const struct onnx_op onnx_norm_ops[] = {
     {"BatchNormalization", lower_batch_norm, NULL, "0", "epsilon momentum is_test=1 spatial=1 training_mode=0", 0, 5, 5, .flags = REAL_ONLY},
     {"InstanceNormalization", lower_group_norm, NULL, "0", "epsilon", 0, 3, 3, .flags = REAL_ONLY},
     {"GroupNormalization", lower_group_norm, NULL, "0", "epsilon num_groups stash_type=1", 0, 3, 3, .flags = REAL_ONLY, .since = 21},
-    {"LRN", lower_local_response_norm, NULL, "0", "alpha beta bias size", 0, 1, 1, .flags = REAL_ONLY | NEVER_FOLDS},
+    {"LRN", lower_local_response_norm, NULL, "0", "alpha beta bias size", 0, 1, 1, .flags = REAL_ONLY | NEVER_FOLDS | NO_FLOAT64},
     {0},
 };
 /* clang-format on */

@@ -175,7 +175,7 @@ static void lower_recurrent(struct lowering *at)
 /* clang-format off */
 #define RECURRENT(name, yields, attributes, kind, inputs) \
     {name, lower_recurrent, NULL, yields, "direction=forward|reverse|bidirectional hidden_size layout" attributes, \
-     kind, 3, inputs, 1 << LENGTHS, .flags = REAL_ONLY | NEVER_FOLDS, .since = 7}
+     kind, 3, inputs, 1 << LENGTHS, .flags = REAL_ONLY | NEVER_FOLDS | NO_FLOAT64, .since = 7}
 
 const struct onnx_op onnx_recurrent_ops[] = {
     RECURRENT("RNN", "00", "", PLAIN_RNN, 6),

@@ -22,8 +22,10 @@ uint32_t reduced_axes(struct lowering *at)
 
 static struct tensor *reduced(struct lowering *at, enum reduction reduction, struct tensor *x)
 {
-    return graph_reduce(at->graph, reduction, graph_convert(at->graph, x, TYPE_F32),
-                        reduced_axes(at), whole_attribute(at, "keepdims", 1));
+    if (x && x->type == TYPE_BOOL)
+        x = graph_convert(at->graph, x, TYPE_F32);
+    return graph_reduce(at->graph, reduction, x, reduced_axes(at),
+                        whole_attribute(at, "keepdims", 1));
 }
 
 static void lower_reduce(struct lowering *at)
@@ -45,7 +47,8 @@ static void lower_log_sum_exp(struct lowering *at)
 {
     struct tensor *x = operand(at, 0);
     struct tensor *shift = graph_reduce(at->graph, REDUCE_MAX, x, reduced_axes(at), true);
-    shift = graph_clip(at->graph, shift, SCALAR(-FLT_MAX), SCALAR(FLT_MAX));
+    double most = input_of(at, 0)->element == CLINFER_FLOAT64 ? DBL_MAX : FLT_MAX;
+    shift = graph_clip(at->graph, shift, SCALAR(-most), SCALAR(most));
     struct tensor *sum = reduced(at, REDUCE_SUM, UNARY(EXP, BINARY(SUBTRACT, x, shift)));
     if (sum)
         give(at, 0, BINARY(ADD, UNARY(LOG, sum), graph_reshape(at->graph, shift, sum->shape)));
@@ -90,13 +93,15 @@ static void lower_softmax(struct lowering *at)
     give(at, 0, graph_reshape(at->graph, x, *shape_of(at, 0)));
 }
 
-/* The first of the largest values is the one that no other precedes. */
+/* The first of the largest values is the one that no other precedes. As for ArgMax, NaN is the
+ * largest. */
 static void lower_hardmax(struct lowering *at)
 {
     size_t axis;
     struct tensor *x = along_softmax_axis(at, &axis);
     struct tensor *largest =
         BINARY(EQUAL, x, graph_reduce(at->graph, REDUCE_MAX, x, 1U << axis, true));
+    largest = BINARY(OR, largest, UNARY(IS_NAN, x));
     struct tensor *earlier = graph_cumulative_sum(
         at->graph, graph_convert(at->graph, largest, TYPE_F32), axis, true, false);
     x = BINARY(AND, largest, BINARY(EQUAL, earlier, SCALAR(0)));

@@ -136,8 +136,8 @@ const struct onnx_op onnx_resize_ops[] = {
      "mode=nearest|linear|cubic nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil "
      MODE "=half_pixel|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn "
      "cubic_coeff_a exclude_outside extrapolation_value axes antialias=0 keep_aspect_ratio_policy=stretch",
-     0, 1, 4, 0xe, .flags = REAL_ONLY},
-    {"Upsample", lower_resize, NULL, "0", "mode=nearest|linear", 0, 2, 2, 0x2, .flags = REAL_ONLY, .since = 9},
+     0, 1, 4, 0xe, .flags = REAL_ONLY | NO_FLOAT64},
+    {"Upsample", lower_resize, NULL, "0", "mode=nearest|linear", 0, 2, 2, 0x2, .flags = REAL_ONLY | NO_FLOAT64, .since = 9},
     {0},
 };
 /* clang-format on */

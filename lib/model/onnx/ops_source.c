@@ -1,5 +1,6 @@
 /* Operators that make a tensor from a shape or a few numbers, and If. */
 #include "model/onnx/segment.h"
+#include "tensor/plain.h"
 
 #include <math.h>
 
@@ -38,7 +39,7 @@ static void lower_constant_of_shape(struct lowering *at)
         lowering_refuse(at, "its attribute is not a tensor of one value");
     else if (array)
         elements_convert(element, array->data, 1, plain_element(element), &plain);
-    if (element_is_real(element)) {
+    if (plain_type(element) == TYPE_F32) {
         give(at, 0, graph_fill(at->graph, TYPE_F32, shape, float_from_bits((uint32_t)plain)));
         return;
     }
@@ -46,9 +47,8 @@ static void lower_constant_of_shape(struct lowering *at)
     give(at, 0, graph_expand(at->graph, one, shape));
 }
 
-static size_t range_length(struct lowering *at)
+static size_t range_length(struct lowering *at, double count)
 {
-    double count = ceil((scalar_of(at, 1, 0) - scalar_of(at, 0, 0)) / scalar_of(at, 2, 1));
     if (scalar_of(at, 2, 1) == 0 || !(count <= (double)ARRAY_LIMIT))
         lowering_refuse(at, "its step is 0, or it would have more than %zu values", ARRAY_LIMIT);
     return count > 0 && !lowering_failed(at) ? (size_t)count : 0;
@@ -56,27 +56,36 @@ static size_t range_length(struct lowering *at)
 
 static void lower_range(struct lowering *at)
 {
-    size_t count = range_length(at);
-    float *steps = lowering_allocate(at, count, sizeof *steps);
-    if (!steps)
+    double start = scalar_of(at, 0, 0), step = scalar_of(at, 2, 1);
+    size_t count = range_length(at, ceil((scalar_of(at, 1, 0) - start) / step));
+    enum type type = input_of(at, 0)->element == CLINFER_FLOAT64 ? TYPE_F64 : TYPE_F32;
+    void *distances = lowering_allocate(at, type_bytes(type, count), 1);
+    if (!distances)
         return;
     for (size_t index = 0; index < count; index++)
-        steps[index] = (float)index;
-    struct tensor *x = graph_constant(at->graph, TYPE_F32, SHAPE(count), steps);
-    x = BINARY(MULTIPLY, x, SCALAR((float)scalar_of(at, 2, 1)));
-    give(at, 0, BINARY(ADD, x, SCALAR((float)scalar_of(at, 0, 0))));
+        wide_store(type, distances, index, (double)index * step);
+    give(at, 0,
+         BINARY(ADD, graph_constant(at->graph, type, SHAPE(count), distances), SCALAR(start)));
+}
+
+static int64_t whole_scalar_of(struct lowering *at, size_t input)
+{
+    return scalar_of(at, input, 0) != 0 ? value_whole(input_of(at, input), 0) : 0;
 }
 
 static void exact_range(struct lowering *at)
 {
-    size_t count = range_length(at);
+    int64_t start = whole_scalar_of(at, 0), end = whole_scalar_of(at, 1),
+            step = whole_scalar_of(at, 2);
+    uint64_t distance =
+        step < 0 ? (uint64_t)start - (uint64_t)end : (uint64_t)end - (uint64_t)start;
+    uint64_t stride = step < 0 ? -(uint64_t)step : (uint64_t)step;
+    bool moves = step < 0 ? end < start : step > 0 && end > start;
+    uint64_t steps = moves ? (distance - 1) / stride + 1 : 0;
+    size_t count = range_length(at, (double)steps);
     int64_t *out = give_new(at, 0, SHAPE(count));
-    if (!out)
-        return;
-    uint64_t start = (uint64_t)value_whole(input_of(at, 0), 0);
-    uint64_t step = (uint64_t)value_whole(input_of(at, 2), 0);
-    for (size_t index = 0; index < count; index++)
-        out[index] = (int64_t)(start + index * step);
+    for (size_t index = 0; out && index < count; index++)
+        out[index] = (int64_t)((uint64_t)start + index * (uint64_t)step);
 }
 
 static void lower_eye(struct lowering *at)
@@ -119,8 +128,8 @@ const struct onnx_op onnx_source_ops[] = {
     {"EyeLike", lower_eye, NULL, "l", "dtype k", 0, 1, 1, .flags = HOST_ONLY | READS_SHAPE},
     {"ConstantOfShape", lower_constant_of_shape, NULL, "a", "value", 0, 1, 1, .parameters = 0x1},
     {"Range", lower_range, exact_range, "0", NULL, 0, 3, 3, .parameters = 0x7},
-    {"RandomNormal", lower_random_normal, NULL, "a", "dtype mean scale seed shape", 0, 0, 0, .flags = NEVER_FOLDS | DRAWS},
-    {"RandomNormalLike", lower_random_normal, NULL, "l", "dtype mean scale seed", 0, 1, 1, .flags = NEVER_FOLDS | DRAWS | READS_SHAPE},
+    {"RandomNormal", lower_random_normal, NULL, "a", "dtype mean scale seed shape", 0, 0, 0, .flags = NEVER_FOLDS | DRAWS | NO_FLOAT64},
+    {"RandomNormalLike", lower_random_normal, NULL, "l", "dtype mean scale seed", 0, 1, 1, .flags = NEVER_FOLDS | DRAWS | NO_FLOAT64 | READS_SHAPE},
     {"If", lower_if, NULL, "0*", "then_branch else_branch", 0, 1, 1, 0x1, .flags = HOST_ONLY},
     {0},
 };

@@ -1,5 +1,7 @@
 #include "model/onnx/plain.h"
 
+#include "graph/array_op.h"
+
 #include <math.h>
 
 /* Floats smaller than this are copied, so that only matrices stay unaligned in their file. */
@@ -49,16 +51,26 @@ static void store_real(clinfer_element element, char *out, size_t index, double 
 {
     float single = (float)real;
     if (element == CLINFER_FLOAT16)
-        half_store(out + index * 2, single);
+        half_store(out + index * 2, (float)function_value(FUNCTION_HALF, real, 0, 0));
     else if (element == CLINFER_FLOAT64)
         memcpy(out + index * sizeof real, &real, sizeof real);
     else
         memcpy(out + index * sizeof single, &single, sizeof single);
 }
 
-static double real_from_whole(int64_t whole, clinfer_element element)
+/* Rounds once: by way of a double, a float could be rounded twice. */
+static double real_from_whole(int64_t whole, clinfer_element from, clinfer_element to)
 {
-    return element == CLINFER_UINT64 ? (double)(uint64_t)whole : (double)whole;
+    if (to == CLINFER_FLOAT32)
+        return from == CLINFER_UINT64 ? (float)(uint64_t)whole : (float)whole;
+    return from == CLINFER_UINT64 ? (double)(uint64_t)whole : (double)whole;
+}
+
+static int64_t truncated(double real, clinfer_element to)
+{
+    if (to == CLINFER_UINT64 && real >= 0x1p63)
+        return real >= 0x1p64 ? -1 : (int64_t)(uint64_t)real;
+    return whole_from_real(real);
 }
 
 void elements_convert(clinfer_element from, const void *data, size_t count, clinfer_element to,
@@ -72,9 +84,9 @@ void elements_convert(clinfer_element from, const void *data, size_t count, clin
     bool from_real = element_is_real(from), to_real = element_is_real(to);
     for (size_t index = 0; index < count; index++) {
         double real = from_real ? load_real(from, data, index) : 0;
-        int64_t whole = from_real ? whole_from_real(real) : load_whole(from, data, index);
+        int64_t whole = from_real ? truncated(real, to) : load_whole(from, data, index);
         if (to_real)
-            store_real(to, out, index, from_real ? real : real_from_whole(whole, from));
+            store_real(to, out, index, from_real ? real : real_from_whole(whole, from, to));
         else if (to == CLINFER_BOOL)
             ((uint8_t *)out)[index] = whole != 0 || real != 0;
         else
@@ -82,30 +94,46 @@ void elements_convert(clinfer_element from, const void *data, size_t count, clin
     }
 }
 
+void elements_hold(clinfer_element from, const void *data, size_t count, clinfer_element to,
+                   void *out)
+{
+    clinfer_element held = plain_element(to);
+    if (held == to || from == to) {
+        elements_convert(from, data, count, held, out);
+        return;
+    }
+    int64_t declared[256];
+    for (size_t done = 0, run; done < count; done += run) {
+        run = size_min(count - done, COUNT_OF(declared));
+        elements_convert(from, (const char *)data + done * element_size(from), run, to, declared);
+        elements_convert(to, declared, run, held, (char *)out + done * element_size(held));
+    }
+}
+
 int64_t value_whole(const struct onnx_value *value, size_t index)
 {
-    return element_is_real(value->element)
-               ? whole_from_real(load_real(CLINFER_FLOAT32, value->data, index))
-               : load_whole(plain_element(value->element), value->data, index);
+    clinfer_element held = plain_element(value->element);
+    return element_is_real(held) ? whole_from_real(load_real(held, value->data, index))
+                                 : load_whole(held, value->data, index);
 }
 
 double value_real(const struct onnx_value *value, size_t index)
 {
-    return element_is_real(value->element)
-               ? load_real(CLINFER_FLOAT32, value->data, index)
-               : real_from_whole(value_whole(value, index), value->element);
+    clinfer_element held = plain_element(value->element);
+    return element_is_real(held)
+               ? load_real(held, value->data, index)
+               : real_from_whole(value_whole(value, index), held, CLINFER_FLOAT64);
 }
 
 bool value_take_array(struct onnx_value *value, const struct array *array, struct arena *arena)
 {
     value->shape = array->shape;
     bool aligned = (uintptr_t)array->data % sizeof(float) == 0;
-    bool in_place = array->element == CLINFER_FLOAT32 && value_bytes(value) >= IN_PLACE_BYTES &&
-                    (aligned || array->mapped);
+    bool in_place = array->element == CLINFER_FLOAT32 && value->element == CLINFER_FLOAT32 &&
+                    value_bytes(value) >= IN_PLACE_BYTES && (aligned || array->mapped);
     void *copy = in_place ? NULL : arena_allocate(arena, value_bytes(value), 1);
     if (copy)
-        elements_convert(array->element, array->data, value_count(value),
-                         plain_element(value->element), copy);
+        elements_hold(array->element, array->data, value_count(value), value->element, copy);
     value->data = in_place ? array->data : copy;
     value->mapped = in_place && array->mapped;
     return value->data != NULL;

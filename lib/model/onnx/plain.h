@@ -1,18 +1,22 @@
-/* Between ONNX's element types and the three that values are held in. */
+/* Between ONNX's element types and the four that values are held in. */
 #pragma once
 
 #include "model/onnx/program.h"
 
 static inline enum type plain_type(clinfer_element element)
 {
-    return element_is_real(element) ? TYPE_F32 : element == CLINFER_BOOL ? TYPE_BOOL : TYPE_I64;
+    return element == CLINFER_FLOAT64 ? TYPE_F64
+           : element_is_real(element) ? TYPE_F32
+           : element == CLINFER_BOOL  ? TYPE_BOOL
+                                      : TYPE_I64;
 }
 
+/* The element type that reads such a value's memory. */
 static inline clinfer_element plain_element(clinfer_element element)
 {
-    return element_is_real(element)  ? CLINFER_FLOAT32
-           : element == CLINFER_BOOL ? CLINFER_BOOL
-                                     : CLINFER_INT64;
+    if (element == CLINFER_FLOAT16)
+        return CLINFER_FLOAT32;
+    return plain_type(element) == TYPE_I64 && element != CLINFER_UINT64 ? CLINFER_INT64 : element;
 }
 
 static inline size_t value_count(const struct onnx_value *value)
@@ -25,10 +29,13 @@ static inline size_t value_bytes(const struct onnx_value *value)
     return type_bytes(plain_type(value->element), value_count(value));
 }
 
-/* Converts as C does, but a float beyond int64's range gives the nearest end, and NaN gives 0.
- * Neither side needs alignment. */
+/* Converts as C does, but a float beyond the range of 64 bits gives the nearest end, and NaN gives
+ * 0. Neither side needs alignment. */
 void elements_convert(clinfer_element from, const void *data, size_t count, clinfer_element to,
                       void *out);
+/* The same, rounded or wrapped as for `to`, but written as plain_element(to). */
+void elements_hold(clinfer_element from, const void *data, size_t count, clinfer_element to,
+                   void *out);
 /* What is left of an integer in a type that may be narrower. */
 int64_t whole_wrapped(int64_t whole, clinfer_element element);
 int64_t whole_from_real(double real);

@@ -11,7 +11,7 @@ enum origin {
     ORIGIN_DATA, /* the contents of an input, or chance */
 };
 
-/* Every kind of float is held as f32 and every kind of integer as i64: see plain_type. */
+/* float16 is held as f32 and every kind of integer as i64: see plain_type. */
 struct onnx_value {
     struct shape shape;
     const void *data;      /* NULL while only the graph being built has it */

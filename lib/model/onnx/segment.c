@@ -52,6 +52,7 @@ void draft_lower(struct draft *draft, struct lowering *at)
     }
     at->draft = draft;
     at->graph = &draft->graph;
+    at->first_node = draft->graph.node_count;
     draft->graph.block = operation->block;
     operation->op->lower(at);
 }

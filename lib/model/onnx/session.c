@@ -75,10 +75,12 @@ void onnx_session_seed(struct onnx_session *session, uint64_t seed)
 /* Whether the operation has to wait for the graph that is being built. */
 static bool needs_read_back(const struct lowering *at)
 {
-    bool exact = lowering_is_exact(at);
+    const struct onnx_op *op = at->operation->op;
+    bool on_host = lowering_needs_host(at);
     for (size_t index = 0; index < at->operation->input_count; index++) {
         const struct onnx_value *value = input_of(at, index);
-        if (value && !value->data && (exact || op_has_parameter(at->operation->op, index)))
+        bool checked = op->flags & INDEXES && index == 1;
+        if (value && !value->data && (on_host || checked || op_has_parameter(op, index)))
             return true;
     }
     return false;
@@ -103,7 +105,7 @@ static bool is_real(const struct onnx_value *value)
 static bool suits_host(const struct lowering *at)
 {
     uint8_t flags = at->operation->op->flags;
-    if (flags & HOST_ONLY || lowering_is_exact(at))
+    if (flags & HOST_ONLY)
         return true;
     for (size_t index = 0; index < at->operation->input_count; index++) {
         const struct onnx_value *value = input_of(at, index);
@@ -158,7 +160,10 @@ static clinfer_status advance(struct onnx_session *session, size_t *next, clinfe
     if (status != CLINFER_OK)
         return status;
     at.origin = origin_of_results(&at);
-    if (!(suits_host(&at) && lower_on_host(&at, HOST_REALS, HOST_WHOLES)) && !lowering_failed(&at))
+    if (lowering_needs_host(&at))
+        lower_on_host(&at, SIZE_MAX, SIZE_MAX);
+    else if (!(suits_host(&at) && lower_on_host(&at, HOST_REALS, HOST_WHOLES)) &&
+             !lowering_failed(&at))
         draft_lower(&session->draft, &at);
     check_result_sizes(&at, session->machine_bytes / 2);
     *next = at.jumps ? operation->jump : *next + 1;
