@@ -139,7 +139,8 @@ static clinfer_status scan_array(struct part *part, size_t depth, struct gguf_ar
     if (status != CLINFER_OK)
         return status;
     uint64_t count = reader_u64(reader);
-    if (count > reader_left(reader))
+    reader->failed |= count > reader_left(reader);
+    if (reader->failed)
         return truncated(part, array->key);
     if (depth > MAX_NESTING)
         return DAMAGED(part, "key %.200s nests arrays too deeply", array->key);
@@ -200,9 +201,13 @@ static clinfer_status read_key(struct part *part)
         value = read_scalar(&part->reader, tag);
     else if ((status = read_array(part, key, &value)) != CLINFER_OK)
         return status;
+    if (part->reader.failed) {
+        json_decref(value);
+        return truncated(part, key);
+    }
     if (json_object_set_new_nocheck(part->keys, key, value) != 0)
         return FAIL_MEMORY(part->error, part->path);
-    return part->reader.failed ? truncated(part, key) : CLINFER_OK;
+    return CLINFER_OK;
 }
 
 static clinfer_status check_kind(struct part *part)
@@ -246,14 +251,10 @@ static clinfer_status read_layout(struct part *part)
 }
 
 /* Reads as far as the end of the keys, which the caller releases. */
-static clinfer_status open_part(struct part *part)
+static clinfer_status read_keys(struct part *part)
 {
-    struct mapping file;
-    clinfer_status status = checkpoint_map(part->checkpoint, part->path, &file, part->error);
+    clinfer_status status = check_kind(part);
     if (status != CLINFER_OK)
-        return status;
-    part->reader = (struct reader){.data = file.data, .size = file.size};
-    if ((status = check_kind(part)) != CLINFER_OK)
         return status;
     uint64_t tensor_count = reader_u64(&part->reader), key_count = reader_u64(&part->reader);
     if (part->reader.failed)
@@ -267,6 +268,16 @@ static clinfer_status open_part(struct part *part)
     for (size_t i = 0; i < key_count && status == CLINFER_OK; i++)
         status = read_key(part);
     return status == CLINFER_OK ? read_layout(part) : status;
+}
+
+static clinfer_status open_part(struct part *part)
+{
+    struct mapping file;
+    clinfer_status status = checkpoint_map(part->checkpoint, part->path, &file, part->error);
+    if (status != CLINFER_OK)
+        return status;
+    part->reader = (struct reader){.data = file.data, .size = file.size};
+    return read_keys(part);
 }
 
 static const char *name_type(struct arena *arena, enum type type, uint32_t id)
@@ -401,5 +412,27 @@ clinfer_status gguf_read(struct checkpoint *checkpoint, clinfer_error *error)
     if (status == CLINFER_OK)
         status = take_all_parts(&named);
     json_decref(named.keys);
+    return status;
+}
+
+clinfer_status gguf_read_header(struct checkpoint *checkpoint, const void *data, size_t size,
+                                struct stored_tensor *unreadable, bool *is_cut,
+                                clinfer_error *error)
+{
+    checkpoint->format = FORMAT_GGUF;
+    struct part part = {.checkpoint = checkpoint,
+                        .path = checkpoint->path,
+                        .reader = {.data = data, .size = size},
+                        .error = error};
+    clinfer_status status = read_keys(&part);
+    checkpoint->metadata = part.keys;
+    for (size_t i = 0; i < part.tensor_count && status == CLINFER_OK; i++) {
+        struct stored_tensor tensor;
+        uint64_t offset;
+        status = read_description(&part, &tensor, &offset);
+        if (status == CLINFER_OK && tensor.type == TYPE_NONE && tensor.type_name)
+            *unreadable = tensor;
+    }
+    *is_cut = part.reader.failed;
     return status;
 }

@@ -31,6 +31,11 @@ struct gguf_array {
 
 /* Reads checkpoint->path and the other parts that it names. */
 clinfer_status gguf_read(struct checkpoint *checkpoint, clinfer_error *error);
+/* Reads the keys in the first `size` bytes of a file, as far as they are there, and keeps no
+ * tensor but one whose type is unknown. Sets `*is_cut` if it fails for want of more bytes. */
+clinfer_status gguf_read_header(struct checkpoint *checkpoint, const void *data, size_t size,
+                                struct stored_tensor *unreadable, bool *is_cut,
+                                clinfer_error *error);
 
 /* NULL if there is none. */
 const struct gguf_array *gguf_find_array(const struct checkpoint *checkpoint, const char *key);
