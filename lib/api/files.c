@@ -1,9 +1,11 @@
 #include <clinfer/files.h>
 
 #include "api/required.h"
+#include "api/tools.h"
 #include "format/file_kind.h"
 #include "format/npy.h"
 #include "format/onnx_file.h"
+#include "model/preview.h"
 
 #include <stdlib.h>
 
@@ -83,4 +85,13 @@ bool clinfer_file_explain(const char *path, const void *data, size_t size, const
                           clinfer_error *error)
 {
     return path && data && expected && file_kind_explain(path, data, size, expected, error);
+}
+
+clinfer_status clinfer_tools_preview_model(const char *name, const void *data, size_t size,
+                                           clinfer_model_uses uses, bool *wants_more,
+                                           clinfer_error *error)
+{
+    return model_preview(name, data, size,
+                         (struct model_uses){uses.language, uses.speech, uses.encoder}, wants_more,
+                         error);
 }

@@ -1,4 +1,5 @@
-/* What `tune` and `bench` need beyond the public API. Not installed: it may change at any time. */
+/* What `tune`, `bench` and downloads need beyond the public API. Not installed: it may change at
+ * any time. */
 #pragma once
 
 #include <clinfer/decoder.h>
@@ -63,6 +64,17 @@ CLINFER_API void clinfer_tools_take_profile(clinfer_engine *engine, size_t devic
                                             void (*visit)(void *user,
                                                           const clinfer_kernel_time *kernel),
                                             void *user);
+
+/* What a model that is being downloaded may be used as. */
+typedef struct clinfer_model_uses {
+    bool language, speech, encoder;
+} clinfer_model_uses;
+
+/* Refuses a model that none of the `uses` could load, by its config.json or the start of its GGUF
+ * file. Sets `*wants_more` if more of that file could change the answer. */
+CLINFER_API clinfer_status clinfer_tools_preview_model(const char *name, const void *data,
+                                                       size_t size, clinfer_model_uses uses,
+                                                       bool *wants_more, clinfer_error *error);
 
 /* Whether `path` looks like a Whisper model rather than another kind. */
 CLINFER_API bool clinfer_tools_is_speech_model(const char *path);

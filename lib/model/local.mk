@@ -14,6 +14,7 @@ lib_libcore_la_SOURCES += lib/model/weights.c lib/model/weights.h
 lib_libcore_la_SOURCES += lib/model/config_gguf.c lib/model/config_json.c
 lib_libcore_la_SOURCES += lib/model/config_json_rope.c lib/model/loaded.h
 lib_libcore_la_SOURCES += lib/model/activations.h lib/model/outline.c lib/model/parameter.h
+lib_libcore_la_SOURCES += lib/model/preview.c lib/model/preview.h
 lib_libcore_la_SOURCES += lib/model/piper.c lib/model/piper.h
 include lib/model/encoder/local.mk
 include lib/model/onnx/local.mk

@@ -1,7 +1,9 @@
 /* Language models, their tokenizers and their chat templates. */
 #include "tests/fuzz/targets.h"
 
+#include "base/file.h"
 #include "base/sizes.h"
+#include "model/preview.h"
 #include "text/chat.h"
 #include "text/stream.h"
 
@@ -11,10 +13,25 @@
 
 static const char sample[] = "<s>Hello,  wörld's 世界 🙂\r\n 1234<|im_end|>\xff";
 
+/* As a download sees it, cut anywhere. */
+static void preview(const char *path, size_t most)
+{
+    struct mapping file;
+    bool wants_more;
+    if (file_map(path, &file, NULL) != CLINFER_OK)
+        return;
+    for (size_t size = size_min(file.size, most); size > 0; size /= 3)
+        model_preview(path, file.data, size, (struct model_uses){true, true, true}, &wants_more,
+                      NULL);
+    file_unmap(&file);
+}
+
 bool fuzz_language_model(const uint8_t *data, size_t size)
 {
+    const char *path = bundle_unpack(data, size);
+    preview(path, size);
     clinfer_model *model;
-    if (clinfer_model_load(bundle_unpack(data, size), NULL, &model, NULL) != CLINFER_OK)
+    if (clinfer_model_load(path, NULL, &model, NULL) != CLINFER_OK)
         return false;
     clinfer_tokens tokens = {0};
     clinfer_model_tokenize(model, sample, sizeof sample, CLINFER_TOKENIZE_PARSE_SPECIAL, &tokens,
