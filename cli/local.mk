@@ -25,8 +25,11 @@ clinfer_SOURCES += cli/hub/choose.c cli/hub/choose.h
 clinfer_SOURCES += cli/hub/hub.c cli/hub/hub.h cli/hub/http.h
 clinfer_SOURCES += cli/hub/names.c cli/hub/names.h
 clinfer_SOURCES += cli/hub/places.c cli/hub/places.h
+clinfer_SOURCES += cli/hub/preview.c cli/hub/preview.h
+clinfer_SOURCES += cli/hub/snapshot.c cli/hub/snapshot.h
+clinfer_SOURCES += cli/hub/stamps.c cli/hub/stamps.h cli/hub/digest.h
 if HAVE_CURL
-clinfer_SOURCES += cli/hub/http.c cli/hub/digest.c cli/hub/digest.h
+clinfer_SOURCES += cli/hub/http.c cli/hub/digest.c
 else
 clinfer_SOURCES += cli/hub/http_absent.c
 endif

@@ -7,7 +7,7 @@
 
 static const struct usage usage = {
     .command = "pull",
-    .synopsis = "hf:OWNER/REPO[/FILE|:QUANT] | WHISPER_SIZE | PIPER_VOICE",
+    .synopsis = "hf:OWNER/REPO[@REVISION][/FILE|:QUANT] | WHISPER_SIZE | PIPER_VOICE",
     .description =
         "Downloads a model from Hugging Face, unless it is here already, and prints its path.\n"
         "HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE are honoured. An interrupted download resumes.",

@@ -5,6 +5,7 @@
 #include "cli/report.h"
 
 #include <ctype.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -44,21 +45,45 @@ static bool choose_file(const json_t *available, const char *name, struct choice
     int stem;
     size_t parts = count_parts(name, &stem);
     choice->target = path_of("%s", name);
+    if (text_ends_with(name, ".gguf"))
+        choice->header = choice->target;
     if (!parts)
         return add(available, name, choice);
     /* The first part comes last, so that where it exists the others do. */
     for (size_t part = parts; part > 0; part--) {
-        choice->target = path_of("%.*s-%05zu-of-%05zu.gguf", stem, name, part, parts);
+        choice->header = choice->target =
+            path_of("%.*s-%05zu-of-%05zu.gguf", stem, name, part, parts);
         if (!add(available, choice->target.text, choice))
             return false;
     }
     return true;
 }
 
+/* Projectors, importance matrices and the heads that draft tokens cannot run alone. */
 static bool is_gguf_model(const char *name)
 {
+    static const char *const heads[] = {"mtp-", "eagle3-", "dflash-", "dspark-"};
+    for (size_t i = 0; i < COUNT_OF(heads); i++) {
+        if (strncasecmp(path_file_name(name), heads[i], strlen(heads[i])) == 0)
+            return false;
+    }
     return text_ends_with(name, ".gguf") && !strcasestr(name, "mmproj") &&
            !text_ends_with(name, "imatrix.gguf");
+}
+
+/* Whole models have these words in their names too, so they count only beside one that has none. */
+static bool may_be_side_file(const char *name)
+{
+    static const char *const words[] = {"mtp",   "eagle", "eagle3",  "dflash", "dspark",
+                                        "draft", "lora",  "adapter", "vocab",  "imatrix"};
+    for (size_t length; *name; name += length + (name[length] != '\0')) {
+        length = strcspn(name, "-_./ ");
+        for (size_t i = 0; i < COUNT_OF(words); i++) {
+            if (length == strlen(words[i]) && strncasecmp(name, words[i], length) == 0)
+                return true;
+        }
+    }
+    return false;
 }
 
 /* As a whole word: Q4_K is not in Q4_K_M, nor F16 in BF16. */
@@ -72,29 +97,6 @@ static bool names_quant(const char *name, const char *quant)
     return false;
 }
 
-/* The shortest name under `folder` with that quantisation, or with any if `quant` is NULL. */
-static const char *find_gguf(const json_t *available, const char *folder, const char *quant)
-{
-    const char *best = NULL, *name;
-    const json_t *entry;
-    json_object_foreach((json_t *)available, name, entry)
-    {
-        if (strncmp(name, folder, strlen(folder)) == 0 && is_gguf_model(name) &&
-            (!quant || names_quant(name, quant)) && (!best || strlen(name) < strlen(best)))
-            best = name;
-    }
-    return best;
-}
-
-static const char *find_substitute(const json_t *available, const char *folder)
-{
-    static const char *const quants[] = {"Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0", NULL};
-    const char *found = NULL;
-    for (size_t i = 0; !found && i < COUNT_OF(quants); i++)
-        found = find_gguf(available, folder, quants[i]);
-    return found;
-}
-
 /* One folder of a repository. */
 struct folder {
     const struct hub_name *name;
@@ -102,6 +104,66 @@ struct folder {
     bool partial;
     struct path path; /* empty, or ending in a slash */
 };
+
+/* Lower is better: about 4 bits, then the nearest that lose little, and last what cannot run. */
+static size_t rank_of(const char *name)
+{
+    static const char *const quants[] = {
+        DEFAULT_QUANT, "Q4_K_S",  "Q4_K",      "Q4_K_L",
+        "Q4_K_XL",     "Q4_0",    "IQ4_XS",    "IQ4_NL",
+        "Q4_1",        "MXFP4",   "MXFP4_MOE", "Q4",
+        "Q5_K_M",      "Q5_K_S",  "Q5_K",      "Q5_K_L",
+        "Q5_K_XL",     "Q5_0",    "Q5_1",      "Q6_K",
+        "Q6_K_L",      "Q6_K_XL", "Q3_K_XL",   "Q3_K_L",
+        "Q3_K_M",      "Q3_K",    "Q3_K_S",    "Q8_0",
+        "Q8_K_XL",     "Q2_K_L",  "Q2_K",      NULL /* a name that says nothing */,
+        "F16",         "FP16",    "BF16",      "F32",
+        "FP32"};
+    static const char *const unreadable[] = {"IQ1_", "IQ2_",  "IQ3_", "TQ1_",
+                                             "TQ2_", "Q4_0_", "NVFP4"};
+    size_t unnamed = 0;
+    for (size_t i = 0; i < COUNT_OF(quants); i++) {
+        if (!quants[i])
+            unnamed = i;
+        else if (names_quant(name, quants[i]))
+            return i;
+    }
+    for (size_t i = 0; i < COUNT_OF(unreadable); i++) {
+        if (strcasestr(name, unreadable[i]))
+            return COUNT_OF(quants);
+    }
+    return unnamed;
+}
+
+static bool is_candidate(const struct folder *folder, const char *name)
+{
+    return strncmp(name, folder->path.text, strlen(folder->path.text)) == 0 && is_gguf_model(name);
+}
+
+/* The shortest name with that quantisation, or with the best one if `quant` is NULL. */
+static const char *find_gguf(const struct folder *folder, const char *quant)
+{
+    size_t start = strlen(folder->path.text), best_rank = SIZE_MAX;
+    const char *best = NULL, *name;
+    const json_t *entry;
+    bool has_plain = folder->partial;
+    json_object_foreach((json_t *)folder->available, name, entry)
+    {
+        has_plain |= is_candidate(folder, name) && !may_be_side_file(name + start);
+    }
+    json_object_foreach((json_t *)folder->available, name, entry)
+    {
+        if (!is_candidate(folder, name) || (has_plain && may_be_side_file(name + start)) ||
+            (quant && !names_quant(name, quant)))
+            continue;
+        size_t rank = quant ? 0 : rank_of(name);
+        if (!best || rank < best_rank || (rank == best_rank && strlen(name) < strlen(best))) {
+            best = name;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
 
 static bool holds(const struct folder *folder, const char *file)
 {
@@ -169,6 +231,7 @@ static bool choose_safetensors(const struct folder *folder, struct choice *choic
         (folder->partial && !looks_complete(folder)))
         return false;
     take_companions(folder, choice);
+    choice->header = path_of("%sconfig.json", folder->path.text);
     return take_model(folder, weights, choice);
 }
 
@@ -247,21 +310,22 @@ static bool choose_named_file(struct folder *folder, struct choice *choice)
 bool choose_files(const struct hub_name *name, const json_t *available, bool partial,
                   struct choice *choice)
 {
-    choice->files = json_array();
+    *choice = (struct choice){.files = json_array()};
     struct folder folder = {name, available, partial,
                             path_of("%s%s", name->file, *name->file ? "/" : "")};
     if (has(available, name->file))
         return choose_named_file(&folder, choice);
     bool takes_gguf = kind_admits(name->kind, MODEL_LANGUAGE);
     const char *quant = *name->quant ? name->quant : DEFAULT_QUANT;
-    const char *file = takes_gguf ? find_gguf(available, folder.path.text, quant) : NULL;
+    const char *file = takes_gguf ? find_gguf(&folder, quant) : NULL;
     if (file || *name->quant)
         return file && choose_file(available, file, choice);
     if (choose_safetensors(&folder, choice) || choose_ctranslate2(&folder, choice))
         return true;
     if (partial && name->kind == MODEL_ANY)
         return false;
-    file = takes_gguf && !partial ? find_substitute(available, folder.path.text) : NULL;
+    file = takes_gguf && !partial ? find_gguf(&folder, NULL) : NULL;
+    choice->is_substitute = file != NULL;
     return file ? choose_file(available, file, choice) : choose_single_model(&folder, choice);
 }
 
@@ -280,7 +344,8 @@ static const char *const lacks[] = {
 int choose_report_failure(const struct hub_name *name, const json_t *available)
 {
     const char *wanted = *name->quant ? name->quant : name->file;
-    if (has(available, name->file) || (*name->quant && find_gguf(available, "", name->quant)))
+    const struct folder top = {.name = name, .available = available};
+    if (has(available, name->file) || (*name->quant && find_gguf(&top, name->quant)))
         return report_failure(EXIT_USAGE, name->repository, "some parts of %s are missing", wanted);
     if (*wanted)
         report_failure(EXIT_USAGE, name->repository, "it has no %s", wanted);

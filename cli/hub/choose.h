@@ -10,6 +10,8 @@
 struct choice {
     json_t *files;      /* their names, in the order to fetch them; the caller releases it */
     struct path target; /* the file or folder to load; "" is the repository's top */
+    struct path header; /* the file that says what the model is; may be empty */
+    bool is_substitute; /* for a quantisation that the repository lacks */
 };
 
 /* `available` has a key for each file. If it is only what a cache happens to hold (`partial`),

@@ -1,10 +1,25 @@
-/* Checks a download against the hash that the hub lists for it. */
+/* The hashes that the hub lists for its files. A build without downloads has none: digest_of then
+ * gives an empty text. */
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
-/* The hub lists a SHA-256 for large files only, and a mirror may list none. Takes NULL. */
-bool digest_is_sha256(const char *hash);
+struct digest {
+    char text[65]; /* hexadecimal */
+};
 
-/* Reads the whole file, under a progress bar called `label`. */
-int digest_compare(int descriptor, const char *sha256, const char *label, bool *matches);
+enum digest_kind {
+    DIGEST_SHA256,   /* listed for large files, though a mirror may list none */
+    DIGEST_GIT_BLOB, /* listed for the others */
+};
+
+/* Takes NULL. */
+static inline bool digest_is(const char *hash, enum digest_kind kind)
+{
+    size_t length = kind == DIGEST_SHA256 ? 64 : 40;
+    return hash && strlen(hash) == length && strspn(hash, "0123456789abcdefABCDEF") == length;
+}
+
+/* Reads the whole file, under a progress bar called `label`. False on an error, in errno. */
+bool digest_of(int descriptor, enum digest_kind kind, const char *label, struct digest *digest);

@@ -1,8 +1,7 @@
 #include "cli/hub/http.h"
 
-#include "cli/hub/digest.h"
-#include "cli/hub/names.h"
 #include "cli/hub/places.h"
+#include "cli/hub/preview.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 
@@ -14,42 +13,67 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define DEFAULT_ENDPOINT "https://huggingface.co"
 #define MAX_DESCRIPTION_BYTES (64LL << 20)
 
 enum {
     STALL_SECONDS = 60,
     MAX_REDIRECTS = 10,
-    MAX_FRUITLESS_TRIES = 3,
+    MAX_FRUITLESS_TRIES = 6,
+    MAX_BACKOFF_SECONDS = 8,
+    MAX_WAIT_SECONDS = 600, /* the hub counts requests over five minutes */
 };
+
+static bool hub_was_reached;
 
 /* One body on its way into a file. */
 struct transfer {
     const char *label; /* of the progress bar; NULL for none */
     int descriptor;
-    long long size, limit; /* -1 if unknown */
-    long long held;        /* bytes in the file */
+    long long size, limit;   /* -1 if unknown */
+    long long held;          /* bytes in the file */
+    struct preview *preview; /* may be NULL */
+    bool only_preview;
+    struct path *unreachable; /* unless NULL, takes the cause of a failure to connect */
 
     CURL *curl;
     bool has_token;
     /* Of the latest try. */
     long status;
     long long range_start, held_at_start;
+    long long limit_resets; /* in so many seconds, says RateLimit; -1 if it has requests left */
     bool body_started;
     double started;
     const char *problem; /* ours, as opposed to libcurl's */
     char curl_problem[CURL_ERROR_SIZE];
 };
 
+/* RateLimit: "api";r=0;t=55 has the requests that are left, and the seconds until there are more.
+ */
+static void read_rate_limit(struct transfer *transfer, char *text)
+{
+    long long left = -1, seconds = -1;
+    char *rest;
+    for (char *item = strtok_r(text, ";, ", &rest); item; item = strtok_r(NULL, ";, ", &rest)) {
+        if (*item == '"')
+            left = seconds = -1;
+        else if (strncmp(item, "r=", 2) == 0 || strncmp(item, "t=", 2) == 0)
+            *(*item == 'r' ? &left : &seconds) = strtoll(item + 2, NULL, 10);
+        if (left == 0 && seconds > transfer->limit_resets)
+            transfer->limit_resets = seconds;
+    }
+}
+
 static size_t read_header(char *line, size_t unit, size_t count, void *user)
 {
     struct transfer *transfer = user;
-    static const char name[] = "content-range:";
-    char text[128];
+    static const char range[] = "content-range:", limit[] = "ratelimit:";
+    char text[512];
     snprintf(text, sizeof text, "%.*s", (int)(unit * count), line);
     const char *digits = strpbrk(text, "0123456789");
-    if (strncasecmp(text, name, strlen(name)) == 0 && digits)
+    if (strncasecmp(text, range, strlen(range)) == 0 && digits)
         transfer->range_start = strtoll(digits, NULL, 10);
+    if (strncasecmp(text, limit, strlen(limit)) == 0)
+        read_rate_limit(transfer, text + strlen(limit));
     return unit * count;
 }
 
@@ -97,6 +121,13 @@ static void show_progress(const struct transfer *transfer)
     progress_show(transfer->label, (double)transfer->held / (double)transfer->size, detail);
 }
 
+/* Whether the preview makes the rest of the file needless. */
+static bool has_seen_enough(const struct transfer *transfer)
+{
+    const struct preview *preview = transfer->preview;
+    return preview && (preview->status != CLINFER_OK || (transfer->only_preview && preview->done));
+}
+
 static size_t write_body(char *data, size_t unit, size_t count, void *user)
 {
     struct transfer *transfer = user;
@@ -118,20 +149,17 @@ static size_t write_body(char *data, size_t unit, size_t count, void *user)
         transfer->held += written;
     }
     show_progress(transfer);
-    return size;
+    if (transfer->preview)
+        preview_update(transfer->preview, transfer->descriptor, false);
+    return has_seen_enough(transfer) ? 0 : size;
 }
 
 /* libcurl keeps credentials from any other host, port or scheme that a redirect names. */
 static bool set_token(CURL *curl)
 {
     char token[1024];
-    const char *given = variable_text("HF_TOKEN");
-    if (given) {
-        given += strspn(given, " \t\r\n");
-        snprintf(token, sizeof token, "%.*s", (int)strcspn(given, " \t\r\n"), given);
-    } else if (!path_read_word(path_of_saved_token().text, token, sizeof token)) {
+    if (!find_token(token, sizeof token))
         return false;
-    }
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
     return true;
@@ -184,12 +212,17 @@ static CURLcode try_once(struct transfer *transfer)
     snprintf(range, sizeof range, "%lld-", transfer->held);
     curl_easy_setopt(transfer->curl, CURLOPT_RANGE, transfer->held ? range : NULL);
     transfer->held_at_start = transfer->held;
-    transfer->range_start = -1;
+    transfer->range_start = transfer->limit_resets = -1;
     transfer->body_started = false;
     transfer->started = seconds_now();
     *transfer->curl_problem = '\0';
     CURLcode code = curl_easy_perform(transfer->curl);
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    long sent = 0;
+    curl_easy_getinfo(transfer->curl, CURLINFO_REQUEST_SIZE, &sent);
+    hub_was_reached |= sent > 0;
+    if (has_seen_enough(transfer))
+        return CURLE_OK;
     if (code == CURLE_OK && !transfer->body_started && !begin_body(transfer))
         return CURLE_WRITE_ERROR;
     /* A body without a stated length ends without an error wherever the connection does. */
@@ -198,22 +231,55 @@ static CURLcode try_once(struct transfer *transfer)
     return code;
 }
 
+static bool failed_to_connect(CURLcode code)
+{
+    return code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST ||
+           code == CURLE_COULDNT_RESOLVE_PROXY || code == CURLE_SSL_CONNECT_ERROR;
+}
+
 static bool may_pass(const struct transfer *transfer, CURLcode code)
 {
     switch (code) {
     case CURLE_HTTP_RETURNED_ERROR:
-        return transfer->status == 416 || transfer->status == 429 || transfer->status >= 500;
+        return transfer->status == 408 || transfer->status == 416 || transfer->status == 429 ||
+               transfer->status >= 500;
     case CURLE_PARTIAL_FILE:
     case CURLE_RECV_ERROR:
     case CURLE_SEND_ERROR:
     case CURLE_GOT_NOTHING:
-    case CURLE_OPERATION_TIMEDOUT:
     case CURLE_HTTP2:
     case CURLE_HTTP2_STREAM:
         return true;
+    case CURLE_OPERATION_TIMEDOUT:
+        return hub_was_reached;
     default:
-        return false;
+        /* Without a network, waiting for the first connection would only delay the message. */
+        return failed_to_connect(code) && hub_was_reached;
     }
+}
+
+/* The seconds that the latest answer asks to wait, or 0. */
+static long long requested_wait(const struct transfer *transfer)
+{
+    /* The hub rounds its seconds down. */
+    if (transfer->status == 429 && transfer->limit_resets >= 0)
+        return transfer->limit_resets + (transfer->limit_resets < MAX_WAIT_SECONDS);
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
+    return transfer->status >= 400 && seconds > 0 ? seconds : 0;
+}
+
+/* False if the wait would be too long. */
+static bool wait_to_retry(const struct transfer *transfer, unsigned fruitless, const char *what)
+{
+    long long asked = requested_wait(transfer);
+    if (asked > MAX_WAIT_SECONDS)
+        return false;
+    unsigned backoff = transfer->status == 416 ? 0 : (1U << fruitless) / 2;
+    if (asked)
+        report_note("%s: the hub asks to wait %lld s (HTTP %ld)", what, asked, transfer->status);
+    sleep(asked ? (unsigned)asked : backoff < MAX_BACKOFF_SECONDS ? backoff : MAX_BACKOFF_SECONDS);
+    return true;
 }
 
 static int report_refusal(const struct transfer *transfer, const char *what)
@@ -233,10 +299,20 @@ static int report_problem(const struct transfer *transfer, CURLcode code, const 
     if (code == CURLE_HTTP_RETURNED_ERROR && (status == 401 || status == 403 || status == 404))
         return report_refusal(transfer, what);
     const char *why = *transfer->curl_problem ? transfer->curl_problem : curl_easy_strerror(code);
+    if (transfer->unreachable && (failed_to_connect(code) || code == CURLE_OPERATION_TIMEDOUT)) {
+        *transfer->unreachable = path_of("%s", why);
+        return HUB_UNREACHABLE;
+    }
     report_failure(EXIT_FAILED, what, "download failed: %s",
                    transfer->problem ? transfer->problem : why);
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         report_hint("install ca-certificates, or set SSL_CERT_FILE to your network's bundle");
+    else if (requested_wait(transfer) > MAX_WAIT_SECONDS)
+        report_hint("the hub asks to wait %lld s; the same command then resumes",
+                    requested_wait(transfer));
+    else if (status == 429)
+        report_hint("the hub limits requests; try again later%s",
+                    transfer->has_token ? "" : ", or set HF_TOKEN");
     else if (transfer->label && transfer->held)
         report_hint("%.1f MB are kept; the same command resumes", (double)transfer->held / 1e6);
     return EXIT_FAILED;
@@ -245,13 +321,10 @@ static int report_problem(const struct transfer *transfer, CURLcode code, const 
 /* `resource` follows the endpoint; `what` is what errors call it. */
 static int fetch(struct transfer *transfer, const char *resource, const char *what)
 {
-    const char *endpoint = variable_text("HF_ENDPOINT");
-    endpoint = endpoint ? endpoint : DEFAULT_ENDPOINT;
     transfer->curl = curl_easy_init();
     if (!transfer->curl)
         return report_no_memory();
-    configure(transfer,
-              path_of("%s%s%s", endpoint, text_ends_with(endpoint, "/") ? "" : "/", resource).text);
+    configure(transfer, path_of("%s%s", hub_endpoint().text, resource).text);
 
     CURLcode code = try_once(transfer);
     long long furthest = 0;
@@ -263,24 +336,33 @@ static int fetch(struct transfer *transfer, const char *resource, const char *wh
         if (fruitless == MAX_FRUITLESS_TRIES || (start_again && !restart(transfer)))
             break;
         report_debug("%s: %s; trying again", what, curl_easy_strerror(code));
-        sleep(fruitless);
+        if (!wait_to_retry(transfer, fruitless, what))
+            break;
     }
     progress_clear();
+    int status = code == CURLE_OK ? EXIT_DONE : report_problem(transfer, code, what);
     curl_easy_cleanup(transfer->curl);
-    return code == CURLE_OK ? EXIT_DONE : report_problem(transfer, code, what);
+    return status;
 }
 
-int http_describe(const char *repository, json_t **description)
+int http_describe(const struct hub_name *name, json_t **description, struct path *why)
 {
+    const char *repository = name->repository;
     *description = NULL;
     struct transfer transfer = {
         .descriptor = memfd_create("description", MFD_CLOEXEC),
         .size = -1,
         .limit = MAX_DESCRIPTION_BYTES,
+        .unreachable = why,
     };
     if (transfer.descriptor < 0)
         return report_failure(EXIT_FAILED, repository, "%s", strerror(errno));
-    int status = fetch(&transfer, path_of("api/models/%s?blobs=true", repository).text, repository);
+    struct path resource =
+        path_of("api/models/%s%s%s?blobs=true", repository, *name->revision ? "/revision/" : "",
+                percent_encoded(name->revision, "").text);
+    int status =
+        fetch(&transfer, resource.text,
+              path_of("%s%s%s", repository, *name->revision ? "@" : "", name->revision).text);
     FILE *stream = fdopen(transfer.descriptor, "r");
     if (!stream) {
         close(transfer.descriptor);
@@ -292,21 +374,7 @@ int http_describe(const char *repository, json_t **description)
     return status;
 }
 
-/* Percent-encodes all but the slashes. */
-static struct path encode_path(const char *file)
-{
-    struct path encoded = {""};
-    size_t used = 0;
-    for (const char *at = file; *at && used + sizeof "%00" < sizeof encoded.text; at++) {
-        if (*at == '/' || *at == '.' || name_is_plain(at, 1))
-            encoded.text[used++] = *at;
-        else
-            used += (size_t)sprintf(encoded.text + used, "%%%02X", (unsigned char)*at);
-    }
-    return encoded;
-}
-
-static int complete(const struct hub_file *file, int descriptor)
+static int complete(const struct hub_file *file, int descriptor, bool only_preview)
 {
     struct transfer transfer = {
         .label = path_file_name(file->name),
@@ -314,36 +382,52 @@ static int complete(const struct hub_file *file, int descriptor)
         .size = file->size,
         .limit = file->size,
         .held = lseek(descriptor, 0, SEEK_END),
+        .preview = file->preview,
+        .only_preview = only_preview,
     };
-    if (transfer.held > 0 && transfer.held == file->size)
-        return EXIT_DONE;
-    if (transfer.held > 0)
-        report_note("resuming %s after %.1f MB", file->name, (double)transfer.held / 1e6);
-    struct path resource =
-        path_of("%s/resolve/%s/%s", file->repository, file->commit, encode_path(file->name).text);
-    return fetch(&transfer, resource.text, path_of("%s/%s", file->repository, file->name).text);
+    if (file->preview)
+        preview_update(file->preview, descriptor, true);
+    int status = EXIT_DONE;
+    if (!has_seen_enough(&transfer) && !(transfer.held > 0 && transfer.held == file->size)) {
+        if (transfer.held > 0)
+            report_note("resuming %s after %.1f MB", file->name, (double)transfer.held / 1e6);
+        struct path resource = path_of("%s/resolve/%s/%s", file->repository, file->commit,
+                                       percent_encoded(file->name, "/").text);
+        status =
+            fetch(&transfer, resource.text, path_of("%s/%s", file->repository, file->name).text);
+    }
+    return status || !file->preview ? status : preview_finish(file->preview, descriptor);
+}
+
+int http_download_start(const struct hub_file *file, int descriptor)
+{
+    return complete(file, descriptor, true);
 }
 
 /* Empties a file that turns out not to be `sound`. */
-static int complete_and_check(const struct hub_file *file, int descriptor, bool *sound)
+static int complete_and_check(const struct hub_file *file, int descriptor, struct digest *sha256,
+                              bool *sound)
 {
     *sound = true;
-    int status = complete(file, descriptor);
-    if (!status && digest_is_sha256(file->hash))
-        status = digest_compare(descriptor, file->hash, path_file_name(file->name), sound);
+    int status = complete(file, descriptor, false);
+    if (status)
+        return status;
+    if (!digest_of(descriptor, DIGEST_SHA256, path_file_name(file->name), sha256))
+        return report_failure(EXIT_FAILED, file->name, "%s", strerror(errno));
+    *sound = !digest_is(file->hash, DIGEST_SHA256) || strcasecmp(file->hash, sha256->text) == 0;
     if (!*sound && ftruncate(descriptor, 0) != 0)
         return report_failure(EXIT_FAILED, file->name, "%s", strerror(errno));
-    return status;
+    return EXIT_DONE;
 }
 
-int http_download(const struct hub_file *file, int descriptor)
+int http_download(const struct hub_file *file, int descriptor, struct digest *sha256)
 {
     bool resumed = lseek(descriptor, 0, SEEK_END) > 0, sound;
-    int status = complete_and_check(file, descriptor, &sound);
+    int status = complete_and_check(file, descriptor, sha256, &sound);
     /* A power cut can leave a part with its length but not its bytes. */
     if (!status && !sound && resumed) {
         report_note("%s is damaged; starting again", file->name);
-        status = complete_and_check(file, descriptor, &sound);
+        status = complete_and_check(file, descriptor, sha256, &sound);
     }
     if (status || sound)
         return status;

@@ -9,14 +9,28 @@ static int refuse(const char *repository)
     return EXIT_FAILED;
 }
 
-int http_describe(const char *repository, json_t **description)
+int http_describe(const struct hub_name *name, json_t **description, struct path *why)
 {
+    (void)why;
     *description = NULL;
-    return refuse(repository);
+    return refuse(name->repository);
 }
 
-int http_download(const struct hub_file *file, int descriptor)
+int http_download(const struct hub_file *file, int descriptor, struct digest *sha256)
+{
+    (void)descriptor, (void)sha256;
+    return refuse(file->repository);
+}
+
+int http_download_start(const struct hub_file *file, int descriptor)
 {
     (void)descriptor;
     return refuse(file->repository);
+}
+
+bool digest_of(int descriptor, enum digest_kind kind, const char *label, struct digest *digest)
+{
+    (void)descriptor, (void)kind, (void)label;
+    *digest = (struct digest){""};
+    return true;
 }

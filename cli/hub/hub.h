@@ -20,8 +20,8 @@ static inline bool kind_admits(enum model_kind wanted, enum model_kind kind)
     return wanted == kind || wanted == MODEL_ANY;
 }
 
-/* `name` is a short name or [hf:]OWNER/REPO[/FILE|:QUANT]; `file`, unless NULL, replaces its last
- * part. Sets `*path`, which the caller frees, to a complete file or folder. The network is used
- * only for what is not here yet. */
+/* `name` is a short name or [hf:]OWNER/REPO[@REVISION][/FILE|:QUANT], or an address; `file`, unless
+ * NULL, replaces its last part. Sets `*path`, which the caller frees, to a complete file or folder.
+ * The network is used only for what is not here yet. */
 int hub_fetch(const char *name, const char *file, enum model_kind kind, bool vocabulary_only,
               char **path);

@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple, Optional
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 REPOSITORY = "owner/repo"
 COMMIT = "c0ffee" + "0" * 34
@@ -35,13 +35,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         hub, path = self.server, unquote(urlsplit(self.path).path)
         prefix = f"/{hub.repository}/resolve/{hub.commit}/"
+        revision = f"/revision/{quote(hub.revision, safe='')}" if hub.revision else ""
         file = path.removeprefix(prefix) if path.startswith(prefix) else None
         hub.requests.append(Request(file, self.headers["Range"], self.headers["Authorization"]))
         if hub.failures:
-            self.answer(hub.failures.pop(0), b"<html>an error page</html>")
+            self.answer(hub.failures.pop(0), b"<html>an error page</html>", **hub.failure_headers)
         elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.answer(401)
-        elif path == f"/api/models/{hub.repository}":
+        elif urlsplit(self.path).path == f"/api/models/{hub.repository}{revision}":
             self.answer(200, hub.description())
         elif file is None or file not in hub.files:
             self.answer(404)
@@ -69,15 +70,18 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class MockHub(ThreadingHTTPServer):
-    def __init__(self, files: dict[str, bytes], certificate: Optional[Path] = None) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(
+        self, files: dict[str, bytes], certificate: Optional[Path] = None, port: int = 0
+    ) -> None:
+        super().__init__(("127.0.0.1", port), Handler)
         self.files = files
         self.repository, self.commit = REPOSITORY, COMMIT
         self.requests: list[Request] = []
-        self.token = self.redirect_to = self.listed_hash = ""
+        self.revision = self.token = self.redirect_to = self.listed_hash = ""
         self.raw_description = b""
         self.states_sizes = self.honours_ranges = True
         self.failures: list[int] = []  # statuses of the next answers
+        self.failure_headers: dict[str, str] = {}
         self.cuts: list[int] = []  # where the next bodies break off,
         self.pauses = False  # or set `paused` and wait for `resume`
         self.paused, self.resume = threading.Event(), threading.Event()

@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import os
 import random
 import shutil
+import socket
+import struct
 import subprocess
 import time
+from email.utils import formatdate
 from pathlib import Path
 
 from harness import CLINFER, TestCase, built_with, main, missing
@@ -23,8 +27,37 @@ FOLDER = {
 }
 
 
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
+SILENCE = (
+    b"RIFF"
+    + struct.pack("<I8sIHHIIHH4sI", 38, b"WAVEfmt ", 16, 1, 1, 8000, 16000, 2, 16, b"data", 2)
+    + bytes(2)
+)
+
+
 def named(*names):
     return {name: name.encode() for name in names}
+
+
+def gguf(architecture, tensor_type=0):
+    """The header of a model with a long vocabulary, and some weights."""
+
+    def text(value):
+        return struct.pack("<Q", len(value)) + value.encode()
+
+    sizes = {"block_count": 1, "embedding_length": 32, "context_length": 8}
+    sizes |= {"attention.head_count": 1, "feed_forward_length": 32}
+    sizes["attention.layer_norm_rms_epsilon"] = 0
+    keys = [text("general.architecture") + struct.pack("<I", 8) + text(architecture)]
+    keys += [text(f"{architecture}.{key}") + struct.pack("<II", 4, n) for key, n in sizes.items()]
+    keys.append(text("tokenizer.ggml.tokens") + struct.pack("<IIQ", 9, 8, 9000) + text("a") * 9000)
+    tensor = text("token_embd.weight") + struct.pack("<IQIQ", 1, 256, tensor_type, 0)
+    return b"GGUF" + struct.pack("<IQQ", 3, 1, len(keys)) + b"".join(keys) + tensor + WEIGHTS
+
+
+def change_a_byte(path):
+    with path.open("r+b") as file:
+        file.write(b"?")
 
 
 class HubCase(TestCase):
@@ -36,8 +69,8 @@ class HubCase(TestCase):
         self.env = {k: v for k, v in self.env.items() if not k.startswith("HF_")}
         self.env["no_proxy"] = "*"
 
-    def start_hub(self, files, certificate=None):
-        hub = MockHub(files, certificate)
+    def start_hub(self, files, certificate=None, port=0):
+        hub = MockHub(files, certificate, port)
         self.addCleanup(hub.stop)
         self.env["HF_ENDPOINT"] = hub.url
         return hub
@@ -50,10 +83,10 @@ class HubCase(TestCase):
         self.assertEqual(result.stdout, "")
         return result.stderr
 
-    def start_pull(self):
+    def start_pull(self, **variables):
         pipe = subprocess.PIPE
         process = subprocess.Popen(
-            [CLINFER, "pull", NAME], env=self.env, stdout=pipe, stderr=pipe, text=True
+            [CLINFER, "pull", NAME], env=self.env | variables, stdout=pipe, stderr=pipe, text=True
         )
         self.addCleanup(process.communicate)
         self.addCleanup(process.kill)
@@ -110,9 +143,7 @@ class Choosing(HubCase):
             ("/resolve/main/m-Q8_0.gguf?download=true", "m-Q8_0.gguf"),
         ]:
             self.assertEqual(self.pull(address + ending).read_text(), expected, ending)
-        self.assertIn(
-            "it has no blob/v2/", self.refused(f"{address}/blob/v2/m-Q8_0.gguf", status=2)
-        )
+        self.assertIn("repo@v2: not found", self.refused(f"{address}/blob/v2/a.gguf", status=2))
         self.assertIn("not the name", self.refused(f"{address}/blob/main/%2E%2E/x", status=2))
         result = self.clinfer("tokenize", "-m", address, "-p", "a", status=2)
         self.assertIn("m-Q4_K_M.gguf: not a GGUF file", result.stderr)
@@ -120,6 +151,50 @@ class Choosing(HubCase):
     def test_without_the_default_a_small_one_is_taken(self):
         self.start_hub(named("m-f16.gguf", "model-q8_0.gguf"))
         self.assertEqual(self.pull().name, "model-q8_0.gguf")
+
+    def test_the_model_itself_is_taken_near_four_bits(self):
+        for expected, *others in [
+            ("model-Q4_K_M.gguf", "mtp-Q4_K_M.gguf", "MTP/m-Q4_K_M.gguf", "eagle3-Q4_K_M.gguf"),
+            ("model-MXFP4.gguf", "eagle3-m-Q8_0.gguf", "dflash-m-Q4_K_M.gguf", "m-lora-Q4_0.gguf"),
+            ("model-IQ4_XS.gguf", "m-F16.gguf", "m-Q8_0.gguf", "m-IQ2_M.gguf"),
+            ("model-UD-Q4_K_XL.gguf", "m-BF16.gguf", "m-Q6_K.gguf"),
+            ("model-Q3_K_M.gguf", "m-f16.gguf", "m-Q2_K.gguf"),
+            ("model-Q5_0.gguf", "m.gguf", "m-f32.gguf"),
+            ("model-F16.gguf", "m-F32.gguf", "m-IQ3_M.gguf"),
+            ("model-MTP-Q4_K_M.gguf", "m-MTP-Q8_0.gguf", "mtp-m-Q4_K_M.gguf"),
+        ]:
+            shutil.rmtree(self.cache, ignore_errors=True)
+            hub = self.start_hub(named(*others, expected))
+            self.pull()
+            self.assertEqual(hub.fetched(), [expected])
+        self.assertEqual(self.pull(f"{NAME}/{others[1]}").name, others[1])
+
+    def test_the_names_that_the_hubs_own_client_reads(self):
+        hub = self.start_hub(named("m-Q4_K_M.gguf", "m-Q8_0.gguf"))
+        for start in "hf.co/", "huggingface.co/", "HTTP://HF.co/", "hf://", "hf://models/":
+            self.assertEqual(self.pull(start + REPOSITORY).name, "m-Q4_K_M.gguf")
+        for name in f"hf:hf.co/{REPOSITORY}:Q8_0", f"{hub.url}/{REPOSITORY}/raw/main/m-Q8_0.gguf":
+            self.assertEqual(self.pull(name).name, "m-Q8_0.gguf")
+        result = self.clinfer("tokenize", "-m", f"hf.co/{REPOSITORY}:Q8_0", "-p", "a", status=2)
+        self.assertIn("m-Q8_0.gguf: not a GGUF file", result.stderr)
+        self.assertIn("not the name", self.refused(f"hf.co/datasets/{REPOSITORY}", status=2))
+
+    def test_revisions_stay_apart(self):
+        hub, names = self.start_hub({}), {}
+        for number, (hub.revision, name) in enumerate([
+            ("v2", f"https://huggingface.co/{REPOSITORY}/blob/v2/m.gguf"),
+            ("refs/pr/3", f"https://huggingface.co/{REPOSITORY}/resolve/refs%2Fpr%2F3/m.gguf"),
+            ("refs/pr/4", f"hf.co/{REPOSITORY}/tree/refs/pr/4"),
+            ("a/b", f"hf://{REPOSITORY}@a%2Fb/m.gguf"),
+            ("4" * 40, f"{NAME}@{'4' * 40}"),
+            ("", NAME),
+        ]):  # fmt: skip
+            hub.commit, hub.files = str(number) * 40, {"m.gguf": name.encode()}
+            names[name] = self.pull(name)
+        for name, path in names.items():
+            self.assertEqual(self.pull(name, env=OFFLINE), path)
+            self.assertEqual(path.read_text(), name)
+        self.assertIn("not the name", self.refused(f"{NAME}@..%2F..", status=2))
 
     def test_split_files_come_together(self):
         parts = [f"Q8_0/m-Q8_0-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
@@ -206,6 +281,60 @@ class Kinds(HubCase):
         self.assertIn("it has a.onnx, b.onnx", self.refused(status=2))
 
 
+class Unsupported(HubCase):
+    """A hub that pauses would hang a client that waited for the rest."""
+
+    def test_a_gguf_file_is_refused_from_its_header(self):
+        for content, cut, cause in [
+            (gguf("mamba9"), 200, 'architecture "mamba9" is not supported'),
+            (gguf("llama", tensor_type=16), 200_000, "has the type iq2_xxs"),
+        ]:
+            hub = self.start_hub({"m.gguf": content})
+            for command in ["pull", NAME], ["run", "-m", NAME, "-p", "a"]:
+                hub.cuts, hub.pauses = [cut], True
+                self.assertIn(cause, self.clinfer(*command, status=2, timeout=60).stderr)
+                self.assertEqual(list(self.cache.rglob("*.gguf*")), [])
+
+    def test_the_first_part_is_judged_before_the_others(self):
+        parts = [f"m-0000{number}-of-00002.gguf" for number in (1, 2)]
+        hub = self.start_hub({parts[0]: gguf("mamba9"), parts[1]: WEIGHTS})
+        self.assertIn("mamba9", self.refused(status=2))
+        self.assertEqual(hub.fetched(), parts[:1])
+        hub.files[parts[0]] = gguf("llama")
+        self.assertEqual(self.pull().read_bytes(), gguf("llama"))
+
+    def test_a_folder_is_refused_from_its_config(self):
+        quantised = {"model_type": "llama", "quantization_config": {"quant_method": "awq"}}
+        for config, command, cause in [
+            ({"model_type": "mamba9"}, ["pull", NAME], '"mamba9" is not supported'),
+            (quantised, ["pull", NAME], "quantised by awq"),
+            ({"model_type": "bert"}, ["run", "-m", NAME, "-p", "a"], '"bert" is not supported'),
+            ({"model_type": "mpnet"}, ["embed", "-m", NAME, "-p", "a"], "as an encoder"),
+            (
+                {"model_type": "llama"},
+                ["transcribe", "-m", NAME, self.write("a.wav", SILENCE)],
+                "not a Whisper model",
+            ),
+        ]:
+            hub = self.start_hub(FOLDER | {"config.json": json.dumps(config).encode()})
+            self.assertIn(cause, self.clinfer(*command, status=2).stderr)
+            self.assertEqual(hub.fetched(), ["config.json"])
+
+    def test_what_some_command_runs_is_pulled(self):
+        for kind in "bert", "whisper", "llama":
+            shutil.rmtree(self.cache, ignore_errors=True)
+            hub = self.start_hub(FOLDER | {"config.json": b'{"model_type": "%s"}' % kind.encode()})
+            self.pull()
+            self.assertEqual(hub.fetched(), sorted(FOLDER))
+
+    def test_any_vocabulary_is_fetched(self):
+        hub = self.start_hub(FOLDER | {"config.json": b'{"model_type": "mamba9"}'})
+        self.clinfer("tokenize", "-m", NAME, "-p", "a", status=2)
+        self.assertIn("tokenizer.json", hub.fetched())
+        self.assertIn("mamba9", self.refused(status=2))
+        self.assertNotIn("model.safetensors", hub.fetched())
+
+
 class Caches(HubCase):
     def hugging_face_cache(self, files, commit=COMMIT, name="owner--repo"):
         repository = f"cache/huggingface/hub/models--{name}"
@@ -219,18 +348,84 @@ class Caches(HubCase):
 
     def test_the_second_time_needs_no_network(self):
         hub = self.start_hub(named("m-Q8_0.gguf"))
-        self.assertIn("HF_HUB_OFFLINE", self.refused(status=2, env={"HF_HUB_OFFLINE": "1"}))
+        self.assertIn("HF_HUB_OFFLINE", self.refused(status=2, env=OFFLINE))
         self.assertEqual(hub.requests, [])
         path = self.pull()
         hub.requests.clear()
         self.assertEqual(self.pull(), path)
-        self.assertEqual(self.pull(env={"HF_HUB_OFFLINE": "1"}), path)
+        self.assertEqual(self.pull(env=OFFLINE), path)
         self.assertEqual(hub.requests, [])
 
     def test_a_file_that_was_cut_short_is_fetched_again(self):
         self.start_hub(ONE_FILE)
         self.pull().write_bytes(WEIGHTS[:100])
         self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+
+    def test_a_changed_byte_is_noticed_and_fetched_again(self):
+        hub = self.start_hub(FOLDER)
+        for hub.states_sizes in True, False:
+            shutil.rmtree(self.cache, ignore_errors=True)
+            for name in "model.safetensors", "tokenizer.json":
+                file = self.pull() / name
+                before = file.stat()
+                change_a_byte(file)
+                self.assertIn(f"{file}: damaged", self.refused(status=2, env=OFFLINE))
+                os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+                hub.requests.clear()
+                self.pull()
+                self.assertEqual((file.read_bytes(), hub.fetched()), (FOLDER[name], [name]))
+
+    def test_a_cache_that_was_copied_is_checked_and_kept(self):
+        hub = self.start_hub(FOLDER)
+        self.pull()
+        hub.requests.clear()
+        copy = self.folder / "copy"
+        shutil.copytree(self.cache, copy / "clinfer", copy_function=shutil.copy)
+        self.assertTrue(self.pull(env={"XDG_CACHE_HOME": copy}).is_relative_to(copy))
+        self.assertEqual(hub.requests, [])
+
+    def write_folder_without_stamps(self, listed, held):
+        """As the first release left it. The hub lists git's name for a small file."""
+        files = {}
+        for name, content in listed.items():
+            blob = hashlib.sha1(b"blob %d\0" % len(content) + content)
+            digest = blob if name.endswith(".json") else hashlib.sha256(content)
+            files[name] = {"size": len(content), "hash": digest.hexdigest()}
+        shutil.rmtree(self.cache, ignore_errors=True)
+        folder = self.cache / "models" / REPOSITORY / COMMIT
+        self.write(f"{folder}.json", json.dumps(files))
+        for name in held:
+            self.write(folder / name, listed[name])
+        return folder
+
+    def test_a_folder_without_stamps_opens_and_is_checked(self):
+        hub = self.start_hub(FOLDER)
+        for variables in OFFLINE, {}:
+            folder = self.write_folder_without_stamps(FOLDER, FOLDER)
+            self.assertEqual((self.pull(env=variables), hub.requests), (folder, []))
+        for name in "model.safetensors", "config.json":
+            change_a_byte(self.write_folder_without_stamps(FOLDER, FOLDER) / name)
+            self.assertEqual((self.pull() / name).read_bytes(), FOLDER[name])
+
+    def test_without_the_hub_a_substitute_that_is_here_serves(self):
+        folder = self.write_folder_without_stamps(
+            named("m-F16.gguf", "m-Q4_1.gguf"), ["m-F16.gguf"]
+        )
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            self.env["HF_ENDPOINT"] = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+            for variables in OFFLINE, {}:
+                self.assertEqual(self.pull(env=variables), folder / "m-F16.gguf")
+            self.assertIn("download failed", self.refused(f"{NAME}:Q4_1", status=1))
+
+    def test_changed_weights_in_the_hugging_face_cache_are_not_used(self):
+        hub = self.start_hub(ONE_FILE)
+        self.hugging_face_cache(ONE_FILE)
+        theirs = self.pull()
+        change_a_byte(theirs)
+        for _ in range(2):
+            self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+        self.assertEqual((theirs.read_bytes()[:1], hub.fetched()), (b"?", list(ONE_FILE)))
 
     def test_a_whole_model_in_the_hugging_face_cache_is_used_in_place(self):
         hub = self.start_hub(FOLDER)
@@ -283,7 +478,7 @@ class Transfers(HubCase):
         hub.states_sizes = False
         self.interrupt_after(hub, 100_000)
         self.assertEqual(list(self.cache.rglob("*.gguf")), [])
-        self.refused(status=2, env={"HF_HUB_OFFLINE": "1"})
+        self.refused(status=2, env=OFFLINE)
         self.assertEqual(self.pull().read_bytes(), WEIGHTS)
         self.assertEqual(hub.requests[-1].range, "bytes=100000-")
         self.assertEqual(list(self.cache.rglob("*.part")), [])
@@ -329,6 +524,53 @@ class Transfers(HubCase):
         hub.failures, hub.cuts = [503], [50_000] * 5
         self.assertEqual(self.pull().read_bytes(), WEIGHTS)
         self.assertEqual(hub.requests[-1].range, "bytes=250000-")
+
+    def test_it_waits_as_the_hub_says(self):
+        hub = self.start_hub(ONE_FILE)
+        for headers, seconds in [
+            ({"RateLimit": '"pages";r=5;t=90, "api";r=0;t=54', "Retry_After": "9"}, "55"),
+            ({"RateLimit": '"api";r=7;t=54', "Retry_After": "120"}, "120"),
+            ({"Retry_After": formatdate(time.time() + 599, usegmt=True)}, r"\d\d\d"),
+        ]:
+            hub.failures, hub.failure_headers = [429], headers
+            hub.requests.clear()
+            process = self.start_pull()
+            self.assertRegex(process.stderr.readline(), f"asks to wait {seconds} s")
+            self.assertEqual((process.poll(), len(hub.requests)), (None, 1))
+            process.kill()
+        hub.failures, hub.failure_headers = [429], {"Retry_After": "3600"}
+        self.assertIn("asks to wait 3600 s", self.refused(status=1))
+        hub.failures, hub.failure_headers = [429] * 3, {"RateLimit": '"api";r=0;t=0'}
+        self.assertEqual(self.pull().read_bytes(), WEIGHTS)
+
+    def test_a_refused_reconnection_is_tried_again(self):
+        hub = self.start_hub(ONE_FILE)
+        hub.cuts, hub.pauses = [1000], True
+        process = self.start_pull(CLINFER_VERBOSE="1", HF_HUB_DOWNLOAD_TIMEOUT="1")
+        self.assertTrue(hub.paused.wait(120))
+        hub.shutdown()
+        hub.socket.close()
+        self.assertTrue(any("connect to server; trying again" in line for line in process.stderr))
+        hub = self.start_hub(ONE_FILE, port=hub.server_port)
+        self.assertEqual(Path(process.stdout.read().rstrip()).read_bytes(), WEIGHTS)
+        self.assertEqual(hub.requests[-1].range, "bytes=1000-")
+
+    def test_the_token_is_found_as_the_hubs_own_client_finds_it(self):
+        hub = self.start_hub(ONE_FILE)
+        hub.token, self.env["HOME"] = "made-up", str(self.folder)
+        self.write("cache/huggingface/token", "not-this")
+        file = self.write("my secrets/token", "\n made-up\r\n")
+        for path in (
+            file,
+            "~/my secrets/token",
+            "$HOME/my secrets/token",
+            "${HOME}/my secrets/token",
+        ):
+            self.pull(env={"HF_TOKEN_PATH": path}).unlink()
+        self.pull(env={"HUGGING_FACE_HUB_TOKEN": "made-up"}).unlink()
+        for variables in {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, {"HF_TOKEN_PATH": "~/absent"}:
+            self.refused(status=2, env=variables)
+            self.assertIsNone(hub.requests[-1].authorization)
 
     def test_a_page_in_place_of_the_file_is_not_kept(self):
         hub = self.start_hub(dict(ONE_FILE))
