@@ -23,7 +23,7 @@ struct onnx_settings {
     const char *folder;
     unsigned long seed;
     int repetitions;
-    bool describe, json;
+    bool overwrite, describe, json;
 };
 
 #define FIELD(member) OPTION_FIELD(struct onnx_settings, member)
@@ -38,6 +38,7 @@ static const struct option_row rows[] = {
     {"-i --input", "[NAME=]FILE", "an .npy or .pb tensor; unnamed ones fill the inputs in order",
      FIELD(inputs)},
     {"-o --output-dir", "DIR", "where each output is written, as NAME.npy", FIELD(folder)},
+    {"--overwrite", NULL, "replace .npy files of those names", FIELD(overwrite)},
     {"--describe", NULL, "list the model's inputs and outputs instead of running it",
      FIELD(describe)},
     {"-s --seed", "N", "for random operators (default 0)", FIELD(seed)},
@@ -146,7 +147,7 @@ static int open_input(struct job *job, const char *argument)
     clinfer_status status =
         clinfer_array_open(path, &job->files[index], &job->inputs[index], &error);
     job->inputs[index].name = name;
-    return report_status(status, &error);
+    return status == CLINFER_OK ? output_protect(path) : report_status(status, &error);
 }
 
 static int open_inputs(struct job *job, char **operands, size_t operand_count)
@@ -173,6 +174,13 @@ static bool is_taken(const struct job *job, size_t output)
     return false;
 }
 
+static struct output_rule rule_of(const struct job *job)
+{
+    return (struct output_rule){
+        OUTPUT_NPY, job->settings.overwrite,
+        "give another --output-dir; --overwrite replaces .npy files that are not inputs"};
+}
+
 /* A name comes from the model, so it must not lead out of the folder or onto another output. */
 static int choose_paths(struct job *job)
 {
@@ -182,7 +190,8 @@ static int choose_paths(struct job *job)
     job->paths = calloc(job->info->output_count, sizeof *job->paths);
     if (!job->paths)
         return report_no_memory();
-    for (size_t output = 0; output < job->info->output_count; output++) {
+    int status = EXIT_DONE;
+    for (size_t output = 0; output < job->info->output_count && !status; output++) {
         char stem[MAX_STEM + 1];
         snprintf(stem, sizeof stem, "%s", job->info->outputs[output].name);
         for (char *letter = stem; *letter; letter++) {
@@ -192,8 +201,9 @@ static int choose_paths(struct job *job)
         job->paths[output] = path_of("%s/%s.npy", folder, stem);
         for (size_t number = output; is_taken(job, output); number++)
             job->paths[output] = path_of("%s/%s-%zu.npy", folder, stem, number);
+        status = output_check(job->paths[output].text, rule_of(job));
     }
-    return EXIT_DONE;
+    return status;
 }
 
 static int run_network(struct job *job)
@@ -216,16 +226,22 @@ static int write_outputs(struct job *job)
 {
     if (!path_make_parents(job->paths[0].text))
         return report_failure(EXIT_USAGE, job->settings.folder, "%s", strerror(errno));
+    size_t count = job->info->output_count;
+    struct output *files = calloc(count, sizeof *files);
+    if (!files)
+        return report_no_memory();
     int status = EXIT_DONE;
-    for (size_t index = 0; index < job->info->output_count && !status; index++) {
-        struct output output = {0};
-        status = output_open(job->paths[index].text, &output);
+    for (size_t index = 0; index < count && !status; index++) {
+        status = output_open(job->paths[index].text, rule_of(job), &files[index]);
         clinfer_error error;
         if (!status)
-            status = report_status(clinfer_array_write(&job->outputs[index], output.stream, &error),
-                                   &error);
-        status = output_close(&output, status);
+            status = report_status(
+                clinfer_array_write(&job->outputs[index], files[index].stream, &error), &error);
+        status = output_complete(&files[index], status);
     }
+    for (size_t index = 0; index < count; index++)
+        status = output_close(&files[index], status);
+    free(files);
     return status;
 }
 

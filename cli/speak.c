@@ -91,9 +91,16 @@ static const struct usage usage = {
     .takes_prose = true,
 };
 
+static const struct output_rule named_by_option = {
+    OUTPUT_WAV, true, "-f names the WAV file to write, and -i the text file to read"};
+static const struct output_rule named_by_line = {OUTPUT_WAV, true,
+                                                 "output_file names the WAV file to write"};
+static const struct output_rule numbered = {OUTPUT_WAV, false,
+                                            "give each running command a folder of its own"};
+
 static bool goes_to_stdout(const struct speak *speak)
 {
-    return !speak->folder && (!speak->file || strcmp(speak->file, "-") == 0);
+    return !speak->folder && (!speak->file || output_is_standard(speak->file));
 }
 
 static int check_listener(const struct speak *speak)
@@ -117,6 +124,14 @@ static int check_settings(const struct speak *speak, int operands)
         return options_refuse(&usage, "--json", "needs -f FILE or -d DIR for the sound");
     /* Each line of JSON may name a file. */
     return speak->json_input && !speak->file ? EXIT_DONE : check_listener(speak);
+}
+
+static int check_files(const struct speak *speak)
+{
+    int status = EXIT_DONE;
+    for (size_t i = 0; i < speak->inputs.count && !status; i++)
+        status = output_protect(speak->inputs.items[i]);
+    return status || !speak->file ? status : output_check(speak->file, named_by_option);
 }
 
 static int find_speaker(const struct speak *speak, const char *name, size_t *speaker)
@@ -185,7 +200,7 @@ static int say(struct speak *speak, const char *text, size_t size,
     if (!path && !speak->folder) {
         int status = check_listener(speak);
         if (!status && !speak->recording.output.stream)
-            status = recording_open(&speak->recording, speak->raw ? NULL : "-");
+            status = recording_open(&speak->recording, speak->raw ? NULL : "-", named_by_option);
         return status ? status : recording_add(&speak->recording, text, size, *options);
     }
     struct recording own = {.voice = speak->recording.voice,
@@ -197,9 +212,12 @@ static int say(struct speak *speak, const char *text, size_t size,
         if (!path_make_parents(path))
             return report_failure(EXIT_USAGE, speak->folder, "%s", strerror(errno));
     }
-    int status = recording_open(&own, path);
+    int status = recording_open(&own, path, path == named.text ? numbered : named_by_line);
     if (!status)
         status = recording_add(&own, text, size, *options);
+    /* Silence must not take the place of an earlier sound. */
+    if (!status && !own.count && own.output.temporary && access(path, F_OK) == 0)
+        status = report_failure(EXIT_USAGE, path, "not replaced: its line has nothing to speak");
     status = recording_close(&own, status);
     speak->recording.total += own.count;
     if (!status && speak->json)
@@ -290,7 +308,8 @@ static int say_words(struct speak *speak, char **words, int count)
 
 static int say_everything(struct speak *speak, char **words, int count)
 {
-    int status = speak->file ? recording_open(&speak->recording, speak->file) : EXIT_DONE;
+    int status =
+        speak->file ? recording_open(&speak->recording, speak->file, named_by_option) : EXIT_DONE;
     for (size_t i = 0; i < speak->inputs.count && !status; i++)
         status = say_file(speak, speak->inputs.items[i]);
     if (!status && !speak->inputs.count)
@@ -333,6 +352,8 @@ int command_speak(int count, char **arguments)
     int status = source_check(&speak.source, &usage);
     if (!status)
         status = check_settings(&speak, operands);
+    if (!status)
+        status = check_files(&speak);
     if (!status)
         status = load_voice(&speak);
     if (!status)

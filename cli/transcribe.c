@@ -92,6 +92,8 @@ static const struct option_row output_rows[] = {
      FIELD(destinations.formats[TRANSCRIPT_JSON])},
     {"-of --output-file", "NAME", "save as NAME.FORMAT; give it once for each recording",
      FIELD(destinations.names)},
+    {"--overwrite", NULL, "replace earlier transcripts, also those that -of does not name",
+     FIELD(destinations.overwrite)},
     {"-ml --max-len", "N", "cut segments between words, at N characters",
      FIELD(settings.max_length)},
     {"--word-timestamps", NULL, "time each word, and segments by their words (default for JSON)",
@@ -196,7 +198,8 @@ static int transcribe_recording(struct transcribe *run, size_t index, struct lis
     if (run->gave_up)
         return result == CLINFER_CANCELLED ? EXIT_DONE : report_status(result, &error);
     summarise(run, recording->path, seconds_now() - began);
-    int saved = destinations_save(&run->destinations, index, &recording->transcript);
+    int saved = destinations_save(&run->destinations, index, &recording->transcript,
+                                  recording->damage.status == CLINFER_OK);
     int printed = run->settings.format == TRANSCRIPT_JSON ? print_json(run, recording) : EXIT_DONE;
     run->gave_up = !report_flush() && !run->settings.is_saved;
     int read = report_status(recording->damage.status, &recording->damage);
@@ -210,8 +213,10 @@ static int transcribe_all(struct transcribe *run)
 {
     int first_failure = EXIT_DONE;
     for (size_t i = 0; i < run->destinations.count && !run->gave_up; i++) {
-        struct listening recording;
-        int status = listening_open(run->destinations.recordings[i], &run->settings, &recording);
+        struct listening recording = {0};
+        int status = destinations_check(&run->destinations, i);
+        if (!status)
+            status = listening_open(run->destinations.recordings[i], &run->settings, &recording);
         if (!status && !run->transcriber) {
             status = start(run);
             run->gave_up = status != EXIT_DONE;

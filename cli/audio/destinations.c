@@ -9,7 +9,15 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const extensions[TRANSCRIPT_FORMAT_COUNT] = {"txt", "srt", "vtt", "json"};
+static const struct {
+    const char *extension;
+    enum output_kind kind;
+} formats[TRANSCRIPT_FORMAT_COUNT] = {
+    [TRANSCRIPT_TXT] = {"txt", OUTPUT_TEXT},
+    [TRANSCRIPT_SRT] = {"srt", OUTPUT_SRT},
+    [TRANSCRIPT_VTT] = {"vtt", OUTPUT_VTT},
+    [TRANSCRIPT_JSON] = {"json", OUTPUT_JSON_TRANSCRIPT},
+};
 
 bool destinations_exist(const struct destinations *destinations)
 {
@@ -30,6 +38,21 @@ static struct path stem_of(const struct destinations *destinations, size_t index
     const char *name = path_file_name(recording), *dot = strrchr(name, '.');
     return path_of("%s/%.*s", folder,
                    (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)), name);
+}
+
+static struct path file_of(const struct destinations *destinations, size_t index,
+                           enum transcript_format format)
+{
+    return path_of("%s.%s", stem_of(destinations, index).text, formats[format].extension);
+}
+
+static struct output_rule rule_of(const struct destinations *destinations,
+                                  enum transcript_format format, bool is_whole)
+{
+    return (struct output_rule){
+        formats[format].kind, is_whole && (destinations->overwrite || destinations->names.count),
+        is_whole ? "-of NAME saves under another name; --overwrite replaces an earlier transcript"
+                 : "the transcript of a recording that breaks off is saved only under a new name"};
 }
 
 static int check_folder_of(const char *stem)
@@ -58,8 +81,8 @@ static int reserve_paths(const struct destinations *destinations, size_t index, 
 {
     const char *recording = destinations->recordings[index];
     struct path stem = stem_of(destinations, index);
-    for (size_t format = 0; format < TRANSCRIPT_FORMAT_COUNT; format++) {
-        struct path path = path_of("%s.%s", stem.text, extensions[format]);
+    for (enum transcript_format format = 0; format < TRANSCRIPT_FORMAT_COUNT; format++) {
+        struct path path = file_of(destinations, index, format);
         if (!destinations->formats[format])
             continue;
         if (is_taken(taken, path.text)) {
@@ -92,44 +115,63 @@ int destinations_prepare(const struct destinations *destinations, const struct u
         return report_failure(EXIT_USAGE, destinations->folder, "%s", strerror(errno));
     json_t *taken = json_object();
     int status = EXIT_DONE;
-    for (size_t i = 0; !status && i < destinations->count; i++)
-        status = take(taken, destinations->recordings[i]);
+    for (size_t i = 0; !status && i < destinations->count; i++) {
+        status = output_protect(destinations->recordings[i]);
+        if (!status)
+            status = take(taken, destinations->recordings[i]);
+    }
     for (size_t i = 0; !status && i < destinations->count; i++)
         status = reserve_paths(destinations, i, taken);
     json_decref(taken);
     return status;
 }
 
-static int save(const char *path, const struct transcript *transcript,
-                enum transcript_format format)
+int destinations_check(const struct destinations *destinations, size_t recording)
+{
+    int status = EXIT_DONE;
+    for (enum transcript_format format = 0; format < TRANSCRIPT_FORMAT_COUNT && !status; format++) {
+        if (destinations->formats[format])
+            status = output_check(file_of(destinations, recording, format).text,
+                                  rule_of(destinations, format, true));
+    }
+    return status;
+}
+
+static int write_transcript(FILE *stream, const struct transcript *transcript,
+                            enum transcript_format format)
 {
     json_t *json = format == TRANSCRIPT_JSON ? transcript_json(transcript) : NULL;
     char *text = format == TRANSCRIPT_JSON ? json_dumps(json, JSON_REAL_PRECISION(9))
                                            : transcript_text(transcript, format, 0);
-    struct output output;
-    int status = text ? output_open(path, &output) : report_no_memory();
-    if (text && !status) {
-        fprintf(output.stream, "%s%s", text, json ? "\n" : "");
-        status = output_close(&output, EXIT_DONE);
-    }
+    int status = text ? EXIT_DONE : report_no_memory();
+    if (text)
+        fprintf(stream, "%s%s", text, json ? "\n" : "");
     json_decref(json);
     free(text);
     return status;
 }
 
 int destinations_save(const struct destinations *destinations, size_t recording,
-                      const struct transcript *transcript)
+                      const struct transcript *transcript, bool is_whole)
 {
+    struct path paths[TRANSCRIPT_FORMAT_COUNT];
+    struct output files[TRANSCRIPT_FORMAT_COUNT] = {0};
     int status = EXIT_DONE;
-    for (enum transcript_format format = 0; format < TRANSCRIPT_FORMAT_COUNT; format++) {
+    for (enum transcript_format format = 0; format < TRANSCRIPT_FORMAT_COUNT && !status; format++) {
         if (!destinations->formats[format])
             continue;
-        struct path path =
-            path_of("%s.%s", stem_of(destinations, recording).text, extensions[format]);
-        int result = save(path.text, transcript, format);
-        if (!result)
-            report_debug("wrote %s", path.text);
-        status = status ? status : result;
+        paths[format] = file_of(destinations, recording, format);
+        status = output_open(paths[format].text, rule_of(destinations, format, is_whole),
+                             &files[format]);
+        if (!status)
+            status = write_transcript(files[format].stream, transcript, format);
+        status = output_complete(&files[format], status);
+    }
+    for (enum transcript_format format = 0; format < TRANSCRIPT_FORMAT_COUNT; format++) {
+        const char *path = files[format].path;
+        status = output_close(&files[format], status);
+        if (!status && path)
+            report_debug("wrote %s", path);
     }
     return status;
 }

@@ -18,11 +18,11 @@ static void write_header(const struct recording *recording)
     fwrite(header, 1, sizeof header, recording->output.stream);
 }
 
-int recording_open(struct recording *recording, const char *path)
+int recording_open(struct recording *recording, const char *path, struct output_rule rule)
 {
     recording->raw = !path;
     recording->count = 0;
-    int status = output_open(path ? path : "-", &recording->output);
+    int status = output_open(path ? path : "-", rule, &recording->output);
     if (status || recording->raw)
         return status;
     if (recording->output.temporary)

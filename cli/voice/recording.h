@@ -20,7 +20,7 @@ struct recording {
 };
 
 /* With a NULL path, raw samples. */
-int recording_open(struct recording *recording, const char *path);
+int recording_open(struct recording *recording, const char *path, struct output_rule rule);
 /* Stops early, without a failure, once standard output cannot be written. */
 int recording_add(struct recording *recording, const char *text, size_t size,
                   struct utterance_options options);

@@ -192,14 +192,15 @@ class Speak(TestCase):
         def limit_size():
             resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
-        path = self.write("out/old.wav", "old")
+        old = self.sound("Old")
+        path = self.write("out/old.wav", old)
         with self.start("-f", path, "--sentence-silence=9", "A! B!", preexec_fn=limit_size) as full:
             self.assertIn(b"File too large", full.communicate()[1])
         self.assertEqual(full.returncode, 1)
         self.assertIn("nothing in it", self.refusal("-f", path, " ... "))
         message = self.refusal("-f", path, "Hi", status=1, env={"PATH": self.folder})
         self.assertIn("install the package espeak-ng", message)
-        self.assertEqual([file.read_text() for file in path.parent.iterdir()], ["old"])
+        self.assertEqual([file.read_bytes() for file in path.parent.iterdir()], [old])
         self.assertIn("No space left", self.refusal("-f", "/dev/full", "Hi", status=1))
         self.assertIn("No such file", self.refusal("-f", self.folder / "no" / "a.wav", "Hi"))
 
