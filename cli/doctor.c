@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct settings {
@@ -70,6 +69,9 @@ static int examine_file(const struct settings *settings, clinfer_diagnosis **dia
     return status;
 }
 
+static const struct output_rule snapshot_rule = {OUTPUT_SNAPSHOT, true,
+                                                 "--save names the file to write; give a new name"};
+
 static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
 {
     const char *json;
@@ -78,7 +80,7 @@ static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
     if (status != EXIT_DONE)
         return status;
     struct output output;
-    status = output_open(path, &output);
+    status = output_open(path, snapshot_rule, &output);
     if (status != EXIT_DONE)
         return status;
     fputs(json, output.stream);
@@ -100,16 +102,9 @@ static int print_json(const clinfer_diagnosis *diagnosis)
     return json_print(json_pack("{s:o, s:o}", "findings", findings, "facts", facts));
 }
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static int print_result(const struct settings *settings, const clinfer_diagnosis *diagnosis)
 {
-    if (settings->save && strcmp(settings->save, "-") == 0)
+    if (settings->save && output_is_standard(settings->save))
         return EXIT_DONE;
     if (settings->json)
         return print_json(diagnosis);
@@ -127,8 +122,10 @@ int command_doctor(int count, char **arguments)
                   arguments);
     if (settings.explain && (settings.from || settings.save))
         return options_refuse(&usage, "--explain", "it cannot be combined with --from or --save");
-    if (settings.from && settings.save && is_same_file(settings.from, settings.save))
-        return options_refuse(&usage, settings.save, "--save would overwrite the file of --from");
+    if (settings.from && output_protect(settings.from))
+        return EXIT_FAILED;
+    if (settings.save && output_check(settings.save, snapshot_rule))
+        return EXIT_USAGE;
     clinfer_diagnosis *diagnosis = NULL;
     int status = settings.from || settings.explain ? examine_file(&settings, &diagnosis)
                                                    : examine_host(&settings, &diagnosis);
