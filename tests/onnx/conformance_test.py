@@ -64,7 +64,7 @@ class Conformance(TestCase):
     def run_command(self, case, platform):
         """Returns the backend's report, or None for a refusal."""
         inputs = [part for path in tensors(case, "input") for part in ("--input", path)]
-        options = ["--output-dir", self.folder, "--platform", platform, "-t", 1, "--json"]
+        options = ["-o", self.folder, "--overwrite", "--platform", platform, "-t", 1, "--json"]
         result = self.clinfer("onnx", "-m", case / "model.onnx", *inputs, *options, status=None)
         if result.returncode == 2:
             self.check_refusal(case, result.stderr)

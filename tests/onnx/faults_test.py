@@ -11,7 +11,7 @@ class Faults(MachineTestCase):
     def prepare(self, data, x):
         np.save(self.folder / "x.npy", x)
         self.command = ["onnx", "-m", self.write("model.onnx", data), self.folder / "x.npy"]
-        self.command += ["-o", self.folder]
+        self.command += ["-o", self.folder, "--overwrite"]
 
     def report(self, expected, *options):
         reply = self.clinfer_json(*self.command, *options)

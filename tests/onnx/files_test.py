@@ -32,7 +32,8 @@ class Case(TestCase):
         for index, argument in enumerate(arguments):
             is_array = isinstance(argument, np.ndarray)
             words += ["-i", self.write(f"{index}.npy", npy(argument))] if is_array else [argument]
-        return self.clinfer("onnx", "-m", path, "-o", self.out, "-t", 1, *words, **options)
+        words += ["-o", self.out, "--overwrite"]
+        return self.clinfer("onnx", "-m", path, "-t", 1, *words, **options)
 
     def result(self, *arguments, **options):
         self.onnx(*arguments, **options)
