@@ -1,4 +1,4 @@
-/* PNG and JPEG files as upright RGB pixels, with the values that Pillow would give a model. */
+/* PNG and JPEG files as upright RGB pixels over white, with the values that Pillow gives. */
 #pragma once
 
 #include <stdbool.h>

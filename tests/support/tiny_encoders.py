@@ -110,9 +110,9 @@ def write_encoder(folder: Path, name: str, **changes: object) -> Path:
     return folder
 
 
-def png(width: int, height: int, rows: bytes) -> bytes:
-    """Each row is a zero and then RGB bytes."""
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+def png(width: int, height: int, rows: bytes, bits: int = 8, colour: int = 2) -> bytes:
+    """Each row is a zero and then its samples: RGB, or with the colour type 6 RGBA."""
+    header = struct.pack(">IIBBBBB", width, height, bits, colour, 0, 0, 0)
     chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND")
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
