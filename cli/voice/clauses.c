@@ -13,7 +13,7 @@ struct cursor {
     const char *at, *end;
 };
 
-/* A byte that is not UTF-8 reads as a space, and the end as a line's end. */
+/* A byte that is not UTF-8 reads as a space, and the end or a CR alone as a line's end. */
 static int32_t take(struct cursor *cursor)
 {
     int32_t code;
@@ -22,6 +22,8 @@ static int32_t take(struct cursor *cursor)
     utf8proc_ssize_t size =
         utf8proc_iterate((const utf8proc_uint8_t *)cursor->at, cursor->end - cursor->at, &code);
     cursor->at += size > 0 ? size : 1;
+    if (size > 0 && code == '\r' && cursor->at < cursor->end && *cursor->at != '\n')
+        return '\n';
     return size > 0 ? code : ' ';
 }
 
@@ -184,10 +186,7 @@ void clause_copy(const struct clause *clause, char line[MAX_CLAUSE_SIZE + 1])
     for (struct cursor cursor = {clause->text, clause->text + clause->size};
          cursor.at < cursor.end;) {
         int32_t code = take(&cursor);
-        /* espeak-ng looks past a soft hyphen and its like for the second bracket. */
-        bool opens_phonemes = code == '[' && (peek(cursor) == '[' || peek(cursor) > '~');
-        line += utf8proc_encode_char(is_space(code) || opens_phonemes ? ' ' : code,
-                                     (utf8proc_uint8_t *)line);
+        line += utf8proc_encode_char(is_space(code) ? ' ' : code, (utf8proc_uint8_t *)line);
     }
     *line = '\0';
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define MAX_CLAUSE_SIZE 600 /* bytes; espeak-ng reads lines of up to 1,000 */
+#define MAX_CLAUSE_SIZE 600 /* bytes; espeak-ng cuts longer clauses itself */
 
 struct clause {
     const char *text;

@@ -3,6 +3,7 @@
 #include "cli/voice/espeak.h"
 
 #include "cli/audio/failure.h"
+#include "cli/path.h"
 #include "cli/program.h"
 
 #include <errno.h>
@@ -11,20 +12,23 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #define PROGRAM "espeak-ng"
-/* One line may come back as several. These phonemes, which no text gives, go before and between
- * the clauses, and the first line of the answer shows how they are spelled. */
-#define DIVIDER "[[ktpktp]]\n"
+#define HELPER "clinfer-espeak"
 
 static bool write_script(int file, const struct clause *clauses, size_t count)
 {
-    bool written = dprintf(file, DIVIDER) > 0;
+    bool written = true;
     for (size_t i = 0; i < count && written; i++) {
         char line[MAX_CLAUSE_SIZE + 1] = "";
         if (!clauses[i].is_phonemes)
             clause_copy(&clauses[i], line);
-        written = dprintf(file, "%s%.1s\n" DIVIDER, line, *line ? &clauses[i].mark : "") > 0;
+        /* Its rules know an accented letter only as one character. */
+        char *composed = (char *)utf8proc_NFC((const utf8proc_uint8_t *)line);
+        written =
+            composed && dprintf(file, "%s%.1s\n", composed, *line ? &clauses[i].mark : "") > 0;
+        free(composed);
     }
     return written && lseek(file, 0, SEEK_SET) == 0;
 }
@@ -38,65 +42,51 @@ static char *read_all(int file)
     return text;
 }
 
-/* Leaves one line for each clause, without switches of language such as (en). Returns their
- * number. */
-static size_t join_clauses(char *text)
+/* Drops switches of language such as (en), and spare spaces. Returns the number of lines. */
+static size_t tidy_lines(char *text)
 {
-    char divider[64];
-    size_t divider_size = strcspn(text, "\n") + 1, count = 0;
-    if (divider_size < 2 || divider_size > sizeof divider || !text[divider_size - 1])
-        return 0;
-    memcpy(divider, text, divider_size);
-    char *out = text, *clause = text;
-    for (const char *at = text + divider_size; *at;) {
-        if (strncmp(at, divider, divider_size) == 0) {
-            out -= out > clause && out[-1] == ' ';
+    size_t count = 0;
+    char *out = text, *line = text;
+    for (const char *at = text; *at; at++) {
+        size_t inside = *at == '(' ? strcspn(at, ")\n") : 0;
+        if (at[inside] == ')') {
+            at += inside;
+        } else if (*at == '\n') {
+            out -= out > line && out[-1] == ' ';
             *out++ = '\n';
-            clause = out;
-            at += divider_size;
+            line = out;
             count++;
-            continue;
-        }
-        for (bool ended = false; *at && !ended; at++) {
-            size_t inside = *at == '(' ? strcspn(at, ")\n") : 0;
-            ended = *at == '\n';
-            if (at[inside] == ')')
-                at += inside;
-            else if (!ended && *at != ' ')
-                *out++ = *at;
-            else if (out > clause && out[-1] != ' ')
-                *out++ = ' ';
+        } else if (*at != ' ' || (out > line && out[-1] != ' ')) {
+            *out++ = *at;
         }
     }
     *out = '\0';
     return count;
 }
 
+/* Relative to this program, so that an installed tree can be moved. In a build tree it is beside
+ * the program, or beside libtool's folder for it. */
+static struct path helper_path(void)
+{
+    struct path self = {0};
+    if (readlink("/proc/self/exe", self.text, sizeof self.text - 1) < 0)
+        return path_of(PKGLIBEXECDIR "/" HELPER);
+    struct path folder = path_folder(self.text);
+    struct path built =
+        path_of("%s%s" HELPER, folder.text, text_ends_with(folder.text, "/.libs/") ? "../" : "");
+    return access(built.text, X_OK) == 0 ? built
+                                         : path_of("%s" LIBEXEC_FROM_BIN "/" HELPER, folder.text);
+}
+
 static clinfer_status run(const struct espeak *espeak, const int streams[3], clinfer_error *error)
 {
-    /* It makes the sound even when quiet, so the fastest speech takes the least time. */
-    const char *arguments[] = {PROGRAM,
-                               "-q",
-                               "--ipa",
-                               "-b",
-                               "1",
-                               "-s",
-                               "440",
-                               "-v",
-                               espeak->voice,
-                               espeak->data_folder ? "--path" : NULL,
-                               espeak->data_folder,
-                               NULL};
+    struct path helper = helper_path();
+    const char *arguments[] = {helper.text, espeak->voice, espeak->data_folder, NULL};
     pid_t process;
     int problem = program_start((char *const *)arguments, streams, &process);
-    if (problem) {
-        audio_error_set(error, CLINFER_ERROR_FAILED, PROGRAM, "cannot run it: %s",
-                        strerror(problem));
-        if (error && problem == ENOENT)
-            snprintf(error->hint, sizeof error->hint,
-                     "this voice takes its phonemes from it; install the package " PROGRAM);
-        return CLINFER_ERROR_FAILED;
-    }
+    if (problem)
+        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, helper.text,
+                          "cannot run it: %s; reinstall clinfer", strerror(problem));
     while (waitpid(process, NULL, 0) < 0 && errno == EINTR)
         continue;
     return CLINFER_OK;
@@ -106,6 +96,9 @@ static clinfer_status explain(const struct espeak *espeak, int log, clinfer_erro
 {
     char *said = read_all(log);
     const char *text = said && *said ? said : "it stopped early";
+    /* The library's own complaints come before the helper's last word. */
+    for (const char *end; (end = strchr(text, '\n')) && end[1];)
+        text = end + 1;
     audio_error_set(error, CLINFER_ERROR_FAILED, PROGRAM, "no phonemes for the voice '%s': %.*s",
                     espeak->voice, (int)strcspn(text, "\n"), text);
     free(said);
@@ -135,7 +128,7 @@ clinfer_status espeak_transcribe(const struct espeak *espeak, const struct claus
             : AUDIO_FAIL(error, CLINFER_ERROR_FAILED, PROGRAM, "%s", strerror(errno));
     if (status == CLINFER_OK && !(*phonemes = read_all(streams[1])))
         status = AUDIO_FAIL_MEMORY(error, PROGRAM);
-    if (status == CLINFER_OK && join_clauses(*phonemes) != count)
+    if (status == CLINFER_OK && tidy_lines(*phonemes) != count)
         status = explain(espeak, streams[2], error);
     for (size_t i = 0; i < 3; i++) {
         if (streams[i] >= 0)

@@ -1,4 +1,4 @@
-/* Phonemes from the espeak-ng program, which is run and not linked because of its licence. */
+/* Phonemes from espeak-ng, which runs in a process of its own because of its licence. */
 #pragma once
 
 #include "cli/voice/clauses.h"

@@ -20,8 +20,8 @@ struct utterance;
 clinfer_status utterance_start(clinfer_voice *voice, const char *text, size_t size,
                                const struct utterance_options *options,
                                struct utterance **utterance, clinfer_error *error);
-/* The next sentence, valid until the next call; `*count` is 0 after the last. It runs the espeak-ng
- * program as needed. */
+/* The next sentence, valid until the next call; `*count` is 0 after the last. It runs
+ * espeak-ng as needed. */
 clinfer_status utterance_next(struct utterance *utterance, const int16_t **samples, size_t *count,
                               clinfer_error *error);
 /* Of the sentence that utterance_next last gave. */

@@ -5,6 +5,7 @@ import subprocess
 
 from harness import BUILD, TestCase, main
 from tiny_model import write_tiny_llama
+from tiny_voice import write_voice
 
 
 class Install(TestCase):
@@ -26,6 +27,9 @@ class Install(TestCase):
         options = ("-p", "hi", "-n", "3", "--ignore-eos", "--json", "--platform", "cpu")
         answer = json.loads(self.output_of(program, "run", "-m", model, *options))
         self.assertEqual(len(answer["tokens"]), 3)
+
+        voice = ("-m", write_voice(self.folder / "voice.onnx"), "--platform", "cpu")
+        self.output_of(program, "speak", *voice, "-f", "hi.wav", "Hi")
 
         def usable():
             listed = json.loads(self.output_of(program, "devices", "--json"))["platforms"]

@@ -4,26 +4,20 @@ import array
 import io
 import json
 import resource
-import shutil
 import signal
 import subprocess
 import time
 import wave
 
-from harness import CLINFER, TestCase, main, missing
+from espeak_library import ipa, library
+from harness import CLINFER, TestCase, main
 from tiny_voice import SAMPLE_RATE, SYMBOLS, read_sentences, write_voice
-
-
-def ipa(text):
-    command = ["espeak-ng", "-q", "--ipa", "-v", "en-us"]
-    return " ".join(subprocess.check_output(command, input=text, encoding="utf-8").split())
 
 
 class Speak(TestCase):
     def setUp(self):
         super().setUp()
-        if not shutil.which("espeak-ng"):
-            missing("espeak-ng")
+        library()
         self.env["CLINFER_PLATFORM"] = "cpu"
         self.voice = write_voice(self.folder / "my voices" / "zoë.onnx")
 
@@ -66,6 +60,19 @@ class Speak(TestCase):
         self.assertEqual(self.phonemes(f"{text}."), [f"{ipa(text)}."])
         self.assertEqual(self.phonemes("Say [[ hæ ]], then"), [f"{ipa('Say')} hæ, {ipa('then')}"])
 
+    def test_tones_and_stresses_are_the_librarys(self):
+        for voice, reference, text in [
+            ("cmn", "cmn-latn-pinyin", "你好我想买五百把小雨伞"),
+            ("cmn", "cmn-latn-pinyin", "妈妈骂马吗 123"),
+            ("vi", "vi", "Xin chào tôi là người Việt Nam"),
+            ("vi-vn-x-south", "vi-vn-x-south", "ma mà má mả mã mạ hello"),
+            ("en-us", "en-us", "what is it"),
+        ]:
+            write_voice(self.voice, espeak={"voice": voice})
+            result = self.clinfer_json("speak", "-m", self.voice, "-f", "/dev/null", text)
+            phonemes = [sentence["phonemes"] for sentence in result["sentences"]]
+            self.assertEqual(phonemes, [ipa(text, reference)])
+
     def test_awkward_text_is_just_spoken(self):
         trap = self.folder / "trap"
         for text in (
@@ -79,9 +86,9 @@ class Speak(TestCase):
             self.assertEqual(self.phonemes(text), [ipa(text)], text)
         self.assertFalse(trap.exists())
         self.assertEqual(self.phonemes("--", "-v"), [ipa("-v")])
-        self.assertEqual(self.phonemes("if [[ test ]] then"), [ipa("if [ test ]] then")])
-        self.assertEqual(self.phonemes("[\xad[h@loU]]"), [ipa("[ h@loU]]")])
-        self.assertEqual(self.phonemes(b"one\x0150S\xfftwo"), [ipa("one 50S two")])
+        self.assertEqual(self.phonemes("if [[ test ]] then"), [ipa("if [[ test ]] then")])
+        self.assertNotEqual(self.phonemes("[[h@l'oU]]"), [ipa("hello")])
+        self.assertEqual(self.phonemes("one\x0150S\x7ftwo"), [ipa("one 50S two")])
 
     def test_long_text_loses_nothing(self):
         words = self.phonemes(stdin="window " * 700)
@@ -93,6 +100,7 @@ class Speak(TestCase):
 
     def test_files_as_people_save_them(self):
         expected = self.phonemes("Café one.", "Two.")
+        self.assertEqual(self.phonemes("Cafe\u0301 one.", "Two."), expected)
         for encoding in ("utf-8-sig", "utf-16"):
             data = "Café one.\r\nTwo.\r\n".encode(encoding)
             self.assertEqual(self.phonemes("--input_file", self.write("a b.txt", data)), expected)
@@ -129,7 +137,8 @@ class Speak(TestCase):
             vowel_clusters=[["o", "u"]],
             phoneme_id_map={**ids, "ou": ids["w"]},
         )
-        result = self.phonemes("Café 77, FOUX!", env={"PATH": self.folder})
+        broken = self.write("lib/libespeak-ng.so.1", "").parent
+        result = self.phonemes("Café 77, FOUX!", env={"LD_LIBRARY_PATH": broken})
         self.assertEqual(result, ["cafe\u0301 , fwks!"])
         self.assertEqual(self.refusal("77", status=0).count("no phoneme '7'"), 1)
 
@@ -169,7 +178,7 @@ class Speak(TestCase):
         text = "".join(json.dumps({"text": "Hi", **line}) + "\n" for line in lines)
         self.assertEqual([s.speaker for s in self.heard("--json-input", stdin=text)], [1, 2, 0])
         self.assertEqual(len(read_sentences(self.frames(own.read_bytes()))), 1)
-        self.assertIn("text", self.refusal("--json-input", stdin="{}"))
+        self.assertRegex(self.refusal("--json-input", stdin="\n\n{}"), "line 3: .*text")
         self.assertIn("no speaker 7", self.refusal("--json-input", '{"text":"a","speaker_id":7}'))
 
     def start(self, *arguments, **options):
@@ -198,7 +207,8 @@ class Speak(TestCase):
             self.assertIn(b"File too large", full.communicate()[1])
         self.assertEqual(full.returncode, 1)
         self.assertIn("nothing in it", self.refusal("-f", path, " ... "))
-        message = self.refusal("-f", path, "Hi", status=1, env={"PATH": self.folder})
+        broken = self.write("lib/libespeak-ng.so.1", "").parent
+        message = self.refusal("-f", path, "Hi", status=1, env={"LD_LIBRARY_PATH": broken})
         self.assertIn("install the package espeak-ng", message)
         self.assertEqual([file.read_bytes() for file in path.parent.iterdir()], [old])
         self.assertIn("No space left", self.refusal("-f", "/dev/full", "Hi", status=1))
