@@ -3,6 +3,7 @@
 #include "cli/report.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* Others get the model in between, so that a query does not wait for a whole library. */
 #define TEXTS_IN_A_TURN 32
@@ -54,31 +55,62 @@ const struct resident_calls embedder_calls = {
     .rehearse = rehearse,
 };
 
-static void take_turn(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
-                      int socket, float *vectors, size_t *token_count, struct refusal *refusal)
+static void check_turn(struct embedder *embedder, struct embedding *embedding, size_t first,
+                       size_t count, struct refusal *refusal)
 {
-    if (!resident_take(&embedder->resident, socket, refusal))
-        return;
+    size_t most = MIN(embedder->max_tokens, embedding->truncate ? embedding->truncate : SIZE_MAX);
     size_t tokens[TEXTS_IN_A_TURN] = {0};
+    clinfer_encoder_text_options options = {.size = sizeof options, .truncate = most};
     clinfer_error error;
-    clinfer_status status =
-        clinfer_encoder_run_texts(embedder->encoder, texts, count, vectors, tokens, &error);
-    resident_give(&embedder->resident, 0);
-    for (size_t i = 0; i < count; i++)
-        *token_count += tokens[i] < embedder->max_tokens ? tokens[i] : embedder->max_tokens;
-    refuse_unless_ok(refusal, status, &error);
+    refuse_unless_ok(refusal,
+                     clinfer_encoder_check_texts(embedder->encoder, embedding->texts + first, count,
+                                                 &options, tokens, &error),
+                     &error);
+    for (size_t i = 0; i < count && !refusal->status; i++) {
+        embedding->token_count += MIN(tokens[i], most);
+        if (tokens[i] > most && !embedding->truncate) {
+            refuse_field(refusal, "input",
+                         "has %zu tokens at index %zu, and the model takes %zu; split the text, or "
+                         "ask for a cut with \"truncate\": true",
+                         tokens[i], first + i, most);
+            refusal->code = "context_length_exceeded";
+        }
+    }
 }
 
-bool embedder_run(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
-                  int socket, float *vectors, size_t *token_count, struct refusal *refusal)
+static void run_turn(struct embedder *embedder, struct embedding *embedding, size_t first,
+                     size_t count, struct refusal *refusal)
+{
+    clinfer_encoder_text_options options = {.size = sizeof options,
+                                            .truncate = embedding->truncate};
+    clinfer_error error;
+    refuse_unless_ok(
+        refusal,
+        clinfer_encoder_run_texts_with(embedder->encoder, embedding->texts + first, count, &options,
+                                       embedding->vectors + first * embedder->width, NULL, &error),
+        &error);
+}
+
+static void take_turns(struct embedder *embedder, struct embedding *embedding,
+                       void (*turn)(struct embedder *, struct embedding *, size_t, size_t,
+                                    struct refusal *),
+                       struct refusal *refusal)
+{
+    for (size_t done = 0; done < embedding->count && !refusal->status; done += TEXTS_IN_A_TURN) {
+        if (!resident_take(&embedder->resident, embedding->socket, refusal))
+            return;
+        turn(embedder, embedding, done, MIN(embedding->count - done, TEXTS_IN_A_TURN), refusal);
+        resident_give(&embedder->resident, 0);
+    }
+}
+
+bool embedder_run(struct embedder *embedder, struct embedding *embedding, struct refusal *refusal)
 {
     if (!resident_join(&embedder->resident, refusal))
         return false;
-    *token_count = 0;
-    for (size_t done = 0; done < count && !refusal->status; done += TEXTS_IN_A_TURN)
-        take_turn(embedder, texts + done,
-                  count - done < TEXTS_IN_A_TURN ? count - done : TEXTS_IN_A_TURN, socket,
-                  vectors + done * embedder->width, token_count, refusal);
+    embedding->token_count = 0;
+    take_turns(embedder, embedding, check_turn, refusal);
+    take_turns(embedder, embedding, run_turn, refusal);
     resident_part(&embedder->resident);
     return !refusal->status;
 }

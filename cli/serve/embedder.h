@@ -13,6 +13,13 @@ struct embedder {
 
 extern const struct resident_calls embedder_calls;
 
-/* Writes `width` numbers for each text. Stops if the peer of `socket` leaves. */
-bool embedder_run(struct embedder *embedder, const clinfer_encoder_text *texts, size_t count,
-                  int socket, float *vectors, size_t *token_count, struct refusal *refusal);
+struct embedding {
+    const clinfer_encoder_text *texts;
+    size_t count;
+    size_t truncate; /* as in clinfer_encoder_text_options */
+    int socket;      /* the work stops if its peer leaves */
+    float *vectors;  /* gets `width` numbers for each text */
+    size_t token_count;
+};
+
+bool embedder_run(struct embedder *embedder, struct embedding *embedding, struct refusal *refusal);

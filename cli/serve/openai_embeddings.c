@@ -68,13 +68,23 @@ static size_t read_texts(const json_t *input, clinfer_encoder_text texts[MAX_INP
     return refusal->status ? 0 : count;
 }
 
+/* `truncate` is text-embeddings-inference's field, and the other vLLM's, where -1 is the model's
+ * length. */
+static size_t read_truncation(struct fields *fields)
+{
+    bool wanted = fields_flag(fields, "truncate", false);
+    int64_t tokens = fields_whole(fields, "truncate_prompt_tokens", -1, INT32_MAX, wanted ? -1 : 0);
+    return tokens < 0 ? SIZE_MAX : (size_t)tokens;
+}
+
 void route_embeddings(struct exchange *exchange)
 {
     struct embedder *embedder = &exchange->server->embedder;
     struct refusal *refusal = &exchange->refusal;
     struct fields fields = fields_open(exchange->object, refusal);
     clinfer_encoder_text texts[MAX_INPUTS];
-    size_t count = read_texts(fields_take(&fields, "input"), texts, refusal), tokens;
+    size_t count = read_texts(fields_take(&fields, "input"), texts, refusal);
+    size_t truncate = read_truncation(&fields);
     bool base64 = fields_choice(&fields, "encoding_format", "float base64");
     int64_t width = (int64_t)embedder->width;
     if (fields_whole(&fields, "dimensions", 1, INT32_MAX, width) != width)
@@ -83,8 +93,9 @@ void route_embeddings(struct exchange *exchange)
     if (!fields_close(&fields) || !count)
         return;
     float *vectors = calloc(count, embedder->width * sizeof *vectors);
-    if (vectors &&
-        embedder_run(embedder, texts, count, exchange->socket, vectors, &tokens, refusal))
-        exchange_reply_json(exchange, result_json(embedder, vectors, count, tokens, base64));
+    struct embedding embedding = {texts, count, truncate, exchange->socket, vectors, 0};
+    if (vectors && embedder_run(embedder, &embedding, refusal))
+        exchange_reply_json(exchange,
+                            result_json(embedder, vectors, count, embedding.token_count, base64));
     free(vectors);
 }

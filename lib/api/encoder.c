@@ -57,16 +57,51 @@ const clinfer_encoder_info *clinfer_encoder_get_info(const clinfer_encoder *enco
     return encoder ? &encoder->encoder.description.info : NULL;
 }
 
+/* Without `results` it only checks. */
+static clinfer_status take_texts(clinfer_encoder *encoder, const clinfer_encoder_text *texts,
+                                 size_t count, const clinfer_encoder_text_options *options,
+                                 float *results, size_t *token_counts, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, encoder);
+    RETURN_IF_NULL_ARRAY(error, texts, count);
+    clinfer_encoder_text_options given;
+    clinfer_status status =
+        sized_copy(&given, sizeof given, options, "clinfer_encoder_text_options", error);
+    if (status != CLINFER_OK)
+        return status;
+    const clinfer_encoder_text *pairs = given.pairs;
+    for (size_t i = 0; i < count; i++) {
+        RETURN_IF_NULL_ARRAY(error, texts[i].text, texts[i].size);
+        if (pairs)
+            RETURN_IF_NULL_ARRAY(error, pairs[i].text, pairs[i].size);
+    }
+    return encoder_run_texts(&encoder->encoder, texts, count, &given, results, token_counts, error);
+}
+
 clinfer_status clinfer_encoder_run_texts(clinfer_encoder *encoder,
                                          const clinfer_encoder_text *texts, size_t count,
                                          float *results, size_t *token_counts, clinfer_error *error)
 {
-    RETURN_IF_NULL(error, encoder);
-    RETURN_IF_NULL_ARRAY(error, texts, count);
+    return clinfer_encoder_run_texts_with(encoder, texts, count, NULL, results, token_counts,
+                                          error);
+}
+
+clinfer_status clinfer_encoder_run_texts_with(clinfer_encoder *encoder,
+                                              const clinfer_encoder_text *texts, size_t count,
+                                              const clinfer_encoder_text_options *options,
+                                              float *results, size_t *token_counts,
+                                              clinfer_error *error)
+{
     RETURN_IF_NULL_ARRAY(error, results, count);
-    for (size_t i = 0; i < count; i++)
-        RETURN_IF_NULL_ARRAY(error, texts[i].text, texts[i].size);
-    return encoder_run_texts(&encoder->encoder, texts, count, results, token_counts, error);
+    return take_texts(encoder, texts, count, options, results, token_counts, error);
+}
+
+clinfer_status clinfer_encoder_check_texts(clinfer_encoder *encoder,
+                                           const clinfer_encoder_text *texts, size_t count,
+                                           const clinfer_encoder_text_options *options,
+                                           size_t *token_counts, clinfer_error *error)
+{
+    return take_texts(encoder, texts, count, options, NULL, token_counts, error);
 }
 
 clinfer_status clinfer_encoder_run_images(clinfer_encoder *encoder,

@@ -97,6 +97,7 @@ struct encoding {
     const struct wordpiece *wordpiece;
     int32_t *ids;
     size_t room, count;
+    bool has_separator;
     struct bytes normalized, piece;
 };
 
@@ -105,6 +106,7 @@ static void emit(struct encoding *encoding, int32_t id)
     if (encoding->count < encoding->room)
         encoding->ids[encoding->count] = id;
     encoding->count++;
+    encoding->has_separator |= id == encoding->wordpiece->last;
 }
 
 /* Emits the longest piece at `start`, and returns where it ends: at `start` if there is none. */
@@ -178,17 +180,42 @@ static void emit_normalized(struct encoding *encoding, struct text_view text)
                normalize(encoding->wordpiece, text, &encoding->normalized), emit_words);
 }
 
-size_t wordpiece_encode(const struct wordpiece *wordpiece, struct text_view text, int32_t *ids,
-                        size_t room)
+/* The strategy longest_first: the shorter text keeps up to half, and the longer takes the rest. */
+static void share_room(size_t counts[2], size_t room)
 {
-    struct encoding encoding = {.wordpiece = wordpiece, .ids = ids, .room = room};
-    emit(&encoding, wordpiece->first);
+    if (counts[0] + counts[1] <= room)
+        return;
+    size_t shorter = counts[0] > counts[1];
+    counts[shorter] = size_min(counts[shorter], room / 2);
+    counts[!shorter] = room - counts[shorter];
+}
+
+struct wordpiece_encoded wordpiece_encode(const struct wordpiece *wordpiece, struct text_view text,
+                                          const struct text_view *pair, int32_t *ids, size_t room)
+{
+    size_t frame = pair ? 3 : 2;
+    struct encoding encoding = {.wordpiece = wordpiece, .ids = ids + 1, .room = room - frame};
     emit_added(&encoding, &wordpiece->raw, text, emit_normalized);
-    ids[size_min(encoding.count++, room - 1)] = wordpiece->last;
-    bool failed = encoding.normalized.failed || encoding.piece.failed;
+    struct wordpiece_encoded encoded = {.has_separator = encoding.has_separator};
+    size_t counts[2] = {encoding.count, 0};
+    if (pair) {
+        encoding.ids = ids + room;
+        encoding.count = 0;
+        emit_added(&encoding, &wordpiece->raw, *pair, emit_normalized);
+        counts[1] = encoding.count;
+    }
+    if (!encoding.normalized.failed && !encoding.piece.failed)
+        encoded.needed = counts[0] + counts[1] + frame;
     bytes_free(&encoding.normalized);
     bytes_free(&encoding.piece);
-    return failed ? 0 : encoding.count;
+
+    share_room(counts, room - frame);
+    encoded.first_count = counts[0] + 2;
+    encoded.count = counts[0] + counts[1] + frame;
+    memcpy(ids + encoded.first_count, ids + room, counts[1] * sizeof *ids);
+    ids[0] = wordpiece->first;
+    ids[encoded.first_count - 1] = ids[encoded.count - 1] = wordpiece->last;
+    return encoded;
 }
 
 static bool note_id(struct wordpiece *wordpiece, const json_t *id)

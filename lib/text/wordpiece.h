@@ -20,7 +20,15 @@ void wordpiece_free(struct wordpiece *wordpiece);
 /* Every id is below this. */
 size_t wordpiece_id_limit(const struct wordpiece *wordpiece);
 
-/* Writes [CLS], as much of the text as fits in `room` ids (2 or more), and [SEP]. Returns how many
- * the whole text would take, or 0 when out of memory. */
-size_t wordpiece_encode(const struct wordpiece *wordpiece, struct text_view text, int32_t *ids,
-                        size_t room);
+struct wordpiece_encoded {
+    size_t needed;      /* ids of the whole input; 0 when out of memory */
+    size_t count;       /* ids written */
+    size_t first_count; /* of them, up to and with the [SEP] that ends the first text */
+    bool has_separator; /* the first text spells [SEP] itself */
+};
+
+/* Writes [CLS], the text and [SEP], and with a `pair` that text and another [SEP]. What does not
+ * fit in `room` ids, which the frame must, is cut from the end of the longer text first. `ids` has
+ * space for twice `room`. */
+struct wordpiece_encoded wordpiece_encode(const struct wordpiece *wordpiece, struct text_view text,
+                                          const struct text_view *pair, int32_t *ids, size_t room);

@@ -1,6 +1,7 @@
 /* Prints what an encoder's network would be given.
  *
  *     inputs tokens FOLDER FILE    a line of ids for each of the file's NUL-terminated texts
+ *     inputs pairs FOLDER FILE     the same for each two, after the number of ids of type 0
  *     inputs planes FOLDER IMAGE   the preprocessed floats
  *     inputs pixels - IMAGE        a line with the width and height, then RGB bytes
  */
@@ -10,13 +11,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void print_tokens(const struct description *description, const struct bytes *file)
+static void print_tokens(const struct description *description, const struct bytes *file,
+                         bool in_pairs)
 {
-    static int32_t ids[MAX_TEXT_TOKENS];
+    static int32_t ids[2 * MAX_TEXT_TOKENS];
     size_t room = description->info.max_tokens;
     for (const char *text = file->data; text < file->data + file->size; text += strlen(text) + 1) {
-        size_t count = wordpiece_encode(description->wordpiece, view_of(text), ids, room);
-        for (size_t i = 0; i < size_min(count, room); i++)
+        struct text_view first = view_of(text), second = {0};
+        if (in_pairs) {
+            text += first.size + 1;
+            second = view_of(text);
+        }
+        struct wordpiece_encoded encoded =
+            wordpiece_encode(description->wordpiece, first, in_pairs ? &second : NULL, ids, room);
+        if (in_pairs)
+            printf("%zu ", encoded.first_count);
+        for (size_t i = 0; i < encoded.count; i++)
             printf("%d ", ids[i]);
         putchar('\n');
     }
@@ -50,7 +60,9 @@ int main(int count, char **arguments)
     if (count != 4)
         return 2;
     struct checkpoint folder = {0};
-    struct description description = {.info.takes_images = strcmp(arguments[1], "tokens") != 0};
+    bool in_pairs = strcmp(arguments[1], "pairs") == 0;
+    struct description description = {.info.takes_images =
+                                          !in_pairs && strcmp(arguments[1], "tokens") != 0};
     struct bytes file = {0};
     clinfer_error error = {0};
     if (file_read(arguments[3], GIB, &file, &error) == CLINFER_OK &&
@@ -60,7 +72,7 @@ int main(int count, char **arguments)
     if (!error.status && description.info.takes_images)
         print_image(&description.preprocess, &file, &error);
     else if (!error.status)
-        print_tokens(&description, &file);
+        print_tokens(&description, &file, in_pairs);
     if (error.status)
         fprintf(stderr, "%s: %s\n", error.what, error.why);
     wordpiece_free(description.wordpiece);

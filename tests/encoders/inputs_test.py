@@ -7,6 +7,7 @@ use_python_tools()
 import io  # noqa: E402
 import json  # noqa: E402
 import random  # noqa: E402
+import struct  # noqa: E402
 import subprocess  # noqa: E402
 from pathlib import Path  # noqa: E402
 
@@ -14,6 +15,7 @@ import numpy  # noqa: E402
 import tokenizers  # noqa: E402
 from harness import BUILD, TestCase, main  # noqa: E402
 from PIL import Image, ImageOps  # noqa: E402
+from tiny_encoders import WORDS, png  # noqa: E402
 
 PIECES = [
     *"Hi unaffable WORLD naïve İstanbul STRAẞE ΟΔΟΣ Привет 東京タワー 한국어 مرحبا नमस्ते ﬁn".split(),
@@ -32,6 +34,11 @@ def saved(image, kind, **options):
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
+
+
+def over_white(image):
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
 def resized(image, width, height, resample):
@@ -74,8 +81,24 @@ class Inputs(TestCase):
         tokenizer.save(str(self.folder / "tokenizer.json"))
         self.check_tokens(tokenizer)
 
+    def test_pairs_of_every_length(self):
+        vocabulary = self.write("vocab.txt", "\n".join(WORDS))
+        tokenizer = tokenizers.BertWordPieceTokenizer(str(vocabulary))
+        choose = random.Random(1)
+        texts = [" ".join(choose.choices(WORDS[5:13], k=count)) for count in range(14)]
+        pairs = [(first, second) for first in texts for second in texts]
+        for room in 4, 11, 12:
+            self.write("tokenizer_config.json", json.dumps({"model_max_length": room}))
+            tokenizer.enable_truncation(room)
+            data = "".join(f"{first}\0{second}\0" for first, second in pairs)
+            lines = self.inputs("pairs", data).stdout.splitlines()
+            for pair, line in zip(pairs, lines, strict=True):
+                expected = tokenizer.encode(*pair)
+                numbers = list(map(int, line.split()))
+                self.assertEqual(numbers, [expected.type_ids.count(0), *expected.ids], (room, pair))
+
     def check_pixels(self, data, expected=None):
-        expected = expected or ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
+        expected = expected or over_white(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
         result = self.inputs("pixels", data)
         self.assertEqual(
             result.stdout, b"%d %d\n" % expected.size + expected.tobytes(), result.stderr
@@ -89,6 +112,18 @@ class Inputs(TestCase):
         deep = noise(13, 7, "I;16")
         scaled = Image.fromarray((numpy.asarray(deep) >> 8).astype("u1")).convert("RGB")
         self.check_pixels(saved(deep, "PNG"), scaled)
+
+    def test_transparency(self):
+        self.check_pixels(saved(noise(256, 256, "RGBA"), "PNG"))
+        self.check_pixels(saved(noise(13, 7).quantize(4), "PNG", transparency=b"\0\x40\xc0"))
+        for image in noise(13, 7, "L"), noise(13, 7):
+            self.check_pixels(saved(image, "PNG", transparency=image.getpixel((1, 1))))
+        white_then_black = Image.frombytes("L", (2, 1), b"\xff\0").convert("RGB")
+        deep = struct.pack(">B8H", 0, 0, 0, 0, 0, 0, 0, 0, 0xFFFF)
+        self.check_pixels(png(2, 1, deep, bits=16, colour=6), white_then_black)
+        # Only the low byte tells the clear grey from the other.
+        grey = Image.frombytes("I;16", (2, 1), struct.pack("<2H", 1, 2))
+        self.check_pixels(saved(grey, "PNG", transparency=1), white_then_black)
 
     def test_kinds_of_jpeg(self):
         for mode in ("L", "RGB", "CMYK"):

@@ -105,7 +105,7 @@ bool fuzz_onnx(const uint8_t *data, size_t size)
 
 bool fuzz_encoder(const uint8_t *data, size_t size)
 {
-    static const char text[] = "The cats sat, caf\xc3\xa9 \xe4\xb8\x96[MASK]\xff";
+    static const char text[] = "The cats sat, caf\xc3\xa9 \xe4\xb8\x96[MASK]";
     static const uint8_t pixels[5 * 7 * 3] = {1, 200};
     clinfer_encoder_options options = {.size = sizeof options,
                                        .task = size % 2 ? CLINFER_ENCODER_EMBED
@@ -117,13 +117,14 @@ bool fuzz_encoder(const uint8_t *data, size_t size)
     if (clinfer_encoder_load(scratch_folder(), &options, &encoder, &error) != CLINFER_OK)
         return false;
     const clinfer_encoder_info *info = clinfer_encoder_get_info(encoder);
+    const clinfer_encoder_text input = {text, sizeof text};
+    const clinfer_encoder_text_options how = {sizeof how, size % 4 < 2 ? &input : NULL, SIZE_MAX};
     float *results = calloc(info->width, sizeof *results);
     if (results && info->takes_images)
         clinfer_encoder_run_images(encoder, &(clinfer_encoder_image){pixels, 5, 7}, 1, results,
                                    &error);
     else if (results)
-        clinfer_encoder_run_texts(encoder, &(clinfer_encoder_text){text, sizeof text}, 1, results,
-                                  NULL, &error);
+        clinfer_encoder_run_texts_with(encoder, &input, 1, &how, results, NULL, &error);
     for (size_t i = 0; info->labels && i < info->width; i++)
         touch(info->labels[i], strlen(info->labels[i]));
     free(results);

@@ -5,7 +5,7 @@ import json
 import shutil
 import struct
 
-from harness import CLINFER, built_with, main, missing
+from harness import BUILD, built_with, main, missing
 from server_case import PATIENCE, Client, Server, ServerCase
 from tiny_encoders import write_encoder
 from tiny_voice import SAMPLE_RATE, write_voice
@@ -85,17 +85,18 @@ class Voices(ServerCase):
 
 class Stopping(ServerCase):
     def test_ctrl_c_does_not_end_the_programs_that_a_request_needs(self):
-        espeak = shutil.which("espeak-ng") or missing("espeak-ng")
+        espeak = BUILD / "clinfer-espeak"
         # As a terminal does, this signals the server's whole process group.
-        script = f'#!/bin/sh\n[ -e "$0.armed" ] && kill -INT -$PPID\nexec {espeak} "$@"\n'
-        self.write("bin/espeak-ng", script).chmod(0o755)
-        env = self.environment({"PATH": f"{self.folder}/bin:{self.env['PATH']}"})
+        script = f'#!/bin/sh\n[ -e "$0.armed" ] && kill -INT -$PPID\nexec "{espeak}" "$@"\n'
+        self.write("bin/clinfer-espeak", script).chmod(0o755)
+        program = shutil.copy(BUILD / ".libs/clinfer", self.folder / "bin")
+        env = self.environment({"LD_LIBRARY_PATH": BUILD / ".libs"})
         arguments = ("--voice", write_voice(self.folder / "a.onnx"), "--platform", "cpu", "-t", 1)
-        server = Server(["setsid", CLINFER], arguments, env, self.folder)
+        server = Server(["setsid", program], arguments, env, self.folder)
         self.addCleanup(server.stop)
         body = {"input": "Hello.", "response_format": "wav"}
         expected = server.ask(SPEECH, body)
-        self.write("bin/espeak-ng.armed", "")
+        self.write("bin/clinfer-espeak.armed", "")
         self.assertEqual(server.ask(SPEECH, body), expected)
         self.assertEqual(server.process.wait(PATIENCE), 0)
 
@@ -119,6 +120,20 @@ class Embeddings(ServerCase):
                 self.assertLess(max(abs(a - b) for a, b in zip(vector, wanted)), 1e-4)
         server.ask("/v1/embeddings", {"input": ["a"] * 2049}, status=400)
         self.assertIn("-m", server.ask("/v1/completions", {}, status=404)["error"]["message"])
+
+    def test_a_long_text_is_cut_only_on_request(self):
+        model = write_encoder(self.folder / "bert", "bert")
+        server = self.start("--embed-model", model, "--platform", "cpu")
+        request = {"input": ["cat"] * 40 + ["cat " * 23]}
+        error = server.ask("/v1/embeddings", request, status=400)["error"]
+        self.assertRegex(error["message"], "25 tokens at index 40.*takes 24.*truncate")
+        for cut, words in [
+            ({"truncate": True}, 22),
+            ({"truncate_prompt_tokens": -1}, 22),
+            ({"truncate_prompt_tokens": 7}, 5),
+        ]:
+            expected = server.ask("/v1/embeddings", {"input": "cat " * words})
+            self.assertEqual(server.ask("/v1/embeddings", {"input": "cat " * 23, **cut}), expected)
 
 
 if __name__ == "__main__":

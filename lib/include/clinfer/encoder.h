@@ -31,7 +31,7 @@ typedef struct clinfer_encoder_info {
     const char *name, *architecture;
     size_t width;              /* numbers in the result for one input */
     const char *const *labels; /* `width` of them when classifying; else NULL */
-    size_t max_tokens;         /* longer texts are cut; 0 for a model of images */
+    size_t max_tokens;         /* of a text or a pair; 0 for a model of images */
     bool takes_images;
 } clinfer_encoder_info;
 
@@ -45,16 +45,39 @@ CLINFER_API void clinfer_encoder_free(clinfer_encoder *encoder);
 CLINFER_API const clinfer_encoder_info *clinfer_encoder_get_info(const clinfer_encoder *encoder);
 
 typedef struct clinfer_encoder_text {
-    const char *text; /* UTF-8; other bytes are ignored */
+    const char *text; /* UTF-8 */
     size_t size;
 } clinfer_encoder_text;
 
-/* Takes any number of texts, and writes `width` numbers for each to `results`. `token_counts` may
- * be NULL; it gets each text's tokens before cutting, with the two that frame it. */
+/* Takes any number of texts, and writes `width` numbers for each to `results`. A text of more than
+ * `max_tokens` is refused. `token_counts` may be NULL; it gets each text's tokens, with those that
+ * frame it. */
 CLINFER_API clinfer_status clinfer_encoder_run_texts(clinfer_encoder *encoder,
                                                      const clinfer_encoder_text *texts,
                                                      size_t count, float *results,
                                                      size_t *token_counts, clinfer_error *error);
+
+/* Zero it and set `size`; a NULL pointer to it means the defaults. */
+typedef struct clinfer_encoder_text_options {
+    size_t size; /* sizeof(clinfer_encoder_text_options) */
+    /* NULL, or a second text for each text, such as a cross-encoder's passage for its question. */
+    const clinfer_encoder_text *pairs;
+    /* If not 0, an input is cut to this many tokens or to `max_tokens`, whichever is less, instead
+     * of being refused. Of a pair, the longer text is cut first. */
+    size_t truncate;
+} clinfer_encoder_text_options;
+
+/* As clinfer_encoder_run_texts. `token_counts` are those before any cut. */
+CLINFER_API clinfer_status
+clinfer_encoder_run_texts_with(clinfer_encoder *encoder, const clinfer_encoder_text *texts,
+                               size_t count, const clinfer_encoder_text_options *options,
+                               float *results, size_t *token_counts, clinfer_error *error);
+/* Refuses and counts as that does, without running the model. */
+CLINFER_API clinfer_status clinfer_encoder_check_texts(clinfer_encoder *encoder,
+                                                       const clinfer_encoder_text *texts,
+                                                       size_t count,
+                                                       const clinfer_encoder_text_options *options,
+                                                       size_t *token_counts, clinfer_error *error);
 
 typedef struct clinfer_encoder_image {
     const uint8_t *pixels; /* red, green and blue bytes, row after row from the top, unpadded */

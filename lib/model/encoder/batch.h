@@ -12,6 +12,7 @@ struct encoder_batch {
     size_t length;                    /* of every text with its padding; 0 for images */
     int32_t lengths[MAX_BATCH_TEXTS]; /* without */
     int32_t ids[MAX_TEXT_TOKENS];     /* [count, length] */
+    int32_t types[MAX_TEXT_TOKENS];   /* likewise: 1 in a pair's second text, if there are types */
     float *pixels;                    /* [count, CHANNELS, height, width] */
 };
 

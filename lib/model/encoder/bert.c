@@ -156,13 +156,10 @@ static void load_texts(struct native *native, const struct dialect *dialect)
         fetch_named(&native->fetcher, words, "weight", table_shape(native, words, tokens));
     float *positions =
         native_values(native, places, "weight", table_shape(native, places, longest));
-    if (dialect == &bert) {
-        /* A single text is all in the first segment. */
-        const float *segment =
-            native_values(native, segments, "weight", table_shape(native, segments, 1));
-        for (size_t i = 0; positions && segment && i < longest * stack->width; i++)
-            positions[i] += segment[i % stack->width];
-    }
+    size_t types = native->description->has_token_types ? 2 : 1;
+    if (dialect == &bert)
+        native->types =
+            native_values(native, segments, "weight", table_shape(native, segments, types));
     stack->positions = native_weight(native, SHAPE(longest, stack->width), positions);
     stack->outer_norm = native_parameter(native, "embeddings.LayerNorm", SHAPE(stack->width), true);
     load_rest(native, stack, 1);

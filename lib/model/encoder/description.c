@@ -85,6 +85,9 @@ static void read_tokenizer(struct reading *reading)
     if (most < 2)
         SETTINGS_FAIL(&reading->config, CLINFER_ERROR_INPUT, "it leaves no room for a text");
     reading->description->info.max_tokens = most;
+    size_t usual_types = strcmp(reading->description->info.architecture, "bert") == 0 ? 2 : 0;
+    reading->description->has_token_types =
+        settings_size(&reading->config, "type_vocab_size", usual_types) > 1;
     json_decref(tokenizer.object);
     json_decref(sentences.object);
 }
@@ -200,6 +203,10 @@ static void read_classifier(struct reading *reading)
         error_hint(&reading->error, "clinfer embed runs models without labels");
     }
     read_labels(reading);
+    /* What older and newer sentence-transformers write when they save a cross-encoder. */
+    reading->description->needs_pairs =
+        settings_get(config, "sbert_ce_default_activation_function") ||
+        json_object_get(settings_get(config, "sentence_transformers"), "activation_fn");
     const char *problem = settings_text(config, "problem_type", "");
     bool independent =
         strcmp(problem, "multi_label_classification") == 0 || reading->description->info.width == 1;

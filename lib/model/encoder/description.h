@@ -26,6 +26,8 @@ enum finish {
 struct description {
     clinfer_encoder_info info; /* an embedding's width is left to the network */
     struct wordpiece *wordpiece;
+    bool has_token_types; /* which tell the texts of a pair apart */
+    bool needs_pairs;     /* it says that it is a cross-encoder */
     struct preprocess preprocess;
     enum token_pooling pooling;
     enum finish finish;

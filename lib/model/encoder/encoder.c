@@ -1,9 +1,13 @@
 #include "model/encoder/encoder.h"
 
+#include "text/utf8.h"
+
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define SORTED_TOGETHER 256
+#define PAIR_HINT "give the second text with --pair or --pair-file (in C, `pairs`)"
 
 static void pool(enum token_pooling pooling, const float *tokens, size_t count, size_t width,
                  float *result)
@@ -69,7 +73,7 @@ static clinfer_status run_batch(struct encoder *encoder, float *const *results,
 
 struct tokenized {
     const int32_t *ids;
-    size_t length;
+    size_t length, first_length;
     float *result;
 };
 
@@ -97,8 +101,11 @@ static void fill_batch(struct encoder *encoder, const struct tokenized *texts, s
     batch->count = count;
     batch->length = length;
     memset(batch->ids, 0, count * length * sizeof *batch->ids);
+    memset(batch->types, 0, count * length * sizeof *batch->types);
     for (size_t i = 0; i < count; i++) {
         memcpy(batch->ids + i * length, texts[i].ids, texts[i].length * sizeof *batch->ids);
+        for (size_t at = texts[i].first_length; at < texts[i].length; at++)
+            batch->types[i * length + at] = encoder->description.has_token_types;
         batch->lengths[i] = (int32_t)texts[i].length;
         results[i] = texts[i].result;
     }
@@ -117,29 +124,99 @@ static clinfer_status run_sorted(struct encoder *encoder, struct tokenized *text
     return status;
 }
 
+static clinfer_status check_options(const struct encoder *encoder, bool has_pairs, size_t room,
+                                    clinfer_error *error)
+{
+    const struct description *description = &encoder->description;
+    const char *name = description->info.name;
+    if (description->info.takes_images)
+        return FAIL(error, CLINFER_ERROR_INPUT, name, "it takes images, not texts");
+    if (room < 2U + has_pairs)
+        return FAIL(error, CLINFER_ERROR_INPUT, name, "a length of %zu leaves no room for a text",
+                    room);
+    if (!has_pairs && description->needs_pairs) {
+        error_set(error, CLINFER_ERROR_INPUT, name, "a cross-encoder scores pairs of texts");
+        error_hint(error, PAIR_HINT);
+        return CLINFER_ERROR_INPUT;
+    }
+    if (has_pairs && description->has_token_types && !encoder->native &&
+        !encoder->exported.takes_types) {
+        error_set(error, CLINFER_ERROR_UNSUPPORTED, name,
+                  "a pair needs token_type_ids, which this export does not take");
+        error_hint(error, "use the model's safetensors");
+        return CLINFER_ERROR_UNSUPPORTED;
+    }
+    return CLINFER_OK;
+}
+
+static bool is_utf8(struct text_view text)
+{
+    size_t at = 0;
+    for (struct character next; at < text.size && (next = utf8_at(text, at)).code >= 0;)
+        at += next.size;
+    return at == text.size;
+}
+
+/* Refuses an input whose result would look right and be wrong. */
+static clinfer_status tokenize(const struct description *description,
+                               const clinfer_encoder_text *texts, size_t index,
+                               const clinfer_encoder_text_options *options, size_t room,
+                               int32_t *ids, struct wordpiece_encoded *encoded,
+                               clinfer_error *error)
+{
+    const clinfer_encoder_text *pair = options->pairs ? &options->pairs[index] : NULL;
+    struct text_view first = {texts[index].text, texts[index].size}, second = {0};
+    if (pair)
+        second = (struct text_view){pair->text, pair->size};
+    char what[32];
+    snprintf(what, sizeof what, "texts[%zu]", index);
+    *encoded = wordpiece_encode(description->wordpiece, first, pair ? &second : NULL, ids, room);
+    if (!encoded->needed)
+        return FAIL_MEMORY(error, what);
+    if (!is_utf8(first) || !is_utf8(second))
+        return FAIL(error, CLINFER_ERROR_INPUT, what, "it is not UTF-8");
+    if (encoded->needed > room && !options->truncate) {
+        error_set(error, CLINFER_ERROR_INPUT, what, "it has %zu tokens, and the model takes %zu",
+                  encoded->needed, room);
+        error_hint(error, "split it, or ask for a cut with --truncate (in C, `truncate`)");
+        return CLINFER_ERROR_INPUT;
+    }
+    if (encoded->has_separator && !pair && description->info.labels &&
+        description->has_token_types) {
+        error_set(error, CLINFER_ERROR_INPUT, what,
+                  "it holds the token that separates a pair, but would be scored as one text");
+        error_hint(error, PAIR_HINT);
+        return CLINFER_ERROR_INPUT;
+    }
+    return CLINFER_OK;
+}
+
 clinfer_status encoder_run_texts(struct encoder *encoder, const clinfer_encoder_text *texts,
-                                 size_t count, float *results, size_t *token_counts,
-                                 clinfer_error *error)
+                                 size_t count, const clinfer_encoder_text_options *options,
+                                 float *results, size_t *token_counts, clinfer_error *error)
 {
     const clinfer_encoder_info *info = &encoder->description.info;
-    if (info->takes_images)
-        return FAIL(error, CLINFER_ERROR_INPUT, info->name, "it takes images, not texts");
-    int32_t *ids = calloc(size_min(count + 1, SORTED_TOGETHER) * info->max_tokens, sizeof *ids);
-    clinfer_status status = ids ? CLINFER_OK : FAIL_MEMORY(error, info->name);
+    size_t room = size_min(info->max_tokens, options->truncate ? options->truncate : SIZE_MAX);
+    clinfer_status status = check_options(encoder, options->pairs != NULL, room, error);
+    if (status != CLINFER_OK)
+        return status;
+    /* Each input borrows the next one's place while it is tokenized. */
+    int32_t *ids = calloc(size_min(count, SORTED_TOGETHER) + 1, room * sizeof *ids);
+    if (!ids)
+        return FAIL_MEMORY(error, info->name);
     struct tokenized waiting[SORTED_TOGETHER];
     for (size_t i = 0; i < count && status == CLINFER_OK; i++) {
         size_t slot = i % SORTED_TOGETHER;
-        int32_t *own = ids + slot * info->max_tokens;
-        size_t length = wordpiece_encode(encoder->description.wordpiece,
-                                         (struct text_view){texts[i].text, texts[i].size}, own,
-                                         info->max_tokens);
-        waiting[slot] =
-            (struct tokenized){own, size_min(length, info->max_tokens), results + i * info->width};
+        int32_t *own = ids + slot * room;
+        struct wordpiece_encoded encoded;
+        status = tokenize(&encoder->description, texts, i, options, room, own, &encoded, error);
         if (token_counts)
-            token_counts[i] = length;
-        if (!length)
-            status = FAIL_MEMORY(error, info->name);
-        else if (slot + 1 == SORTED_TOGETHER || i + 1 == count)
+            token_counts[i] = encoded.needed;
+        if (status != CLINFER_OK || !results)
+            continue;
+        waiting[slot] =
+            (struct tokenized){own, encoded.count, encoded.first_count, results + i * info->width};
+        if (slot + 1 == SORTED_TOGETHER || i + 1 == count)
             status = run_sorted(encoder, waiting, slot + 1, error);
     }
     free(ids);

@@ -23,9 +23,9 @@ clinfer_status encoder_start(struct encoder *encoder, struct scheduler *schedule
 void encoder_stop(struct encoder *encoder);
 void encoder_close(struct encoder *encoder);
 
-/* As their public namesakes. */
+/* As their public namesakes. Without `results`, texts are only checked. */
 clinfer_status encoder_run_texts(struct encoder *encoder, const clinfer_encoder_text *texts,
-                                 size_t count, float *results, size_t *token_counts,
-                                 clinfer_error *error);
+                                 size_t count, const clinfer_encoder_text_options *options,
+                                 float *results, size_t *token_counts, clinfer_error *error);
 clinfer_status encoder_run_images(struct encoder *encoder, const clinfer_encoder_image *images,
                                   size_t count, float *results, clinfer_error *error);

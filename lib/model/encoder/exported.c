@@ -38,6 +38,7 @@ clinfer_status exported_load(const char *path, struct exported *exported, bool *
         if (role == ROLE_IDS && input->rank == 2 && input->sizes[1] > 0)
             exported->fixed_length = (size_t)input->sizes[1];
     }
+    exported->takes_types = roles >> ROLE_SEGMENTS & 1;
     *takes_images = roles == 1U << ROLE_PIXELS;
     if (!*takes_images && (roles & ~(1U << ROLE_MASK | 1U << ROLE_SEGMENTS)) != 1U << ROLE_IDS)
         return FAIL(error, CLINFER_ERROR_UNSUPPORTED, path,
@@ -93,6 +94,8 @@ clinfer_status exported_match(struct exported *exported, const struct checkpoint
                     "its texts must have from 2 to %d tokens", MAX_TEXT_TOKENS);
     if (exported->fixed_length)
         info->max_tokens = size_min(info->max_tokens, exported->fixed_length);
+    if (exported->takes_types && !json_object_get(folder->metadata, "type_vocab_size"))
+        description->has_token_types = true;
     exported->output = find_output(network, info->labels ? for_labels : for_tokens);
     if (info->labels)
         return CLINFER_OK;
@@ -142,7 +145,7 @@ clinfer_status exported_run(struct exported *exported, const struct description 
          {count, CHANNELS, (int64_t)size.height, (int64_t)size.width}},
         {NULL, batch->ids, CLINFER_INT32, 2, {count, length}},
         {NULL, exported->mask, CLINFER_INT32, 2, {count, length}},
-        {NULL, exported->segments, CLINFER_INT32, 2, {count, length}},
+        {NULL, batch->types, CLINFER_INT32, 2, {count, length}},
     };
     const clinfer_network_info *network = onnx_model_info(exported->model);
     clinfer_array inputs[ROLE_COUNT];

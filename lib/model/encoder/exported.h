@@ -12,7 +12,8 @@ struct exported {
     size_t output;       /* the one in use */
     size_t fixed_length; /* of every text, or 0 */
     bool takes_one;      /* no batches */
-    int32_t mask[MAX_TEXT_TOKENS], segments[MAX_TEXT_TOKENS];
+    bool takes_types;
+    int32_t mask[MAX_TEXT_TOKENS];
 };
 
 /* The caller frees `model`, after a failure too. */

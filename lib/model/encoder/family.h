@@ -23,6 +23,7 @@ struct native {
 
     /* Texts only: the tokens' rows are looked up on the host, so the table is never uploaded. */
     const struct stored_tensor *words;
+    const float *types; /* a row for each token type, if the model has any */
     float *looked_up;
 
     struct plans plans;

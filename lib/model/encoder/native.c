@@ -184,9 +184,14 @@ static void look_up(struct native *native)
 {
     const struct stored_tensor *words = native->words;
     size_t width = shape_width(&words->shape), row_bytes = type_bytes(words->type, width);
-    for (size_t i = 0; i < native->batch->count * native->batch->length; i++)
+    for (size_t i = 0; i < native->batch->count * native->batch->length; i++) {
+        float *row = native->looked_up + i * width;
         type_decode(words->type, words->data + (size_t)native->batch->ids[i] * row_bytes, width,
-                    native->looked_up + i * width);
+                    row);
+        size_t type = (size_t)native->batch->types[i];
+        for (size_t column = 0; native->types && column < width; column++)
+            row[column] += native->types[type * width + column];
+    }
 }
 
 static clinfer_status run_once(struct native *native, clinfer_error *error)
