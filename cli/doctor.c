@@ -2,6 +2,7 @@
 #include "cli/doctor_report.h"
 #include "cli/input.h"
 #include "cli/json.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/report.h"
 
@@ -57,7 +58,7 @@ static int examine_file(const struct settings *settings, clinfer_diagnosis **dia
     const char *path = settings->from ? settings->from : settings->explain;
     struct text text;
     clinfer_error error;
-    int status = input_read_file(path, 0, &text);
+    int status = input_read_file(path, INPUT_PLAIN_TEXT, &text);
     if (status == EXIT_DONE && settings->from)
         status = report_status(
             clinfer_diagnosis_of_text(input_origin(path), text.data, text.size, diagnosis, &error),

@@ -208,7 +208,7 @@ class Snapshots(FileTestCase):
     def test_bad_files_are_named(self):
         for text, cause in [
             ("", "neither a snapshot nor"),
-            (b"\x7fELF\x00\xff", "neither a snapshot nor"),
+            (b"\x7fELF\x00\xff", "line 1 is not text"),
             ('{"platforms": []}', "not a snapshot"),
             (json.dumps(GOOD.facts)[:200], "damaged snapshot: line 1"),
             ('{"clinfer_snapshot": "1"}', "damaged snapshot: 'clinfer_snapshot' is not"),
@@ -323,7 +323,7 @@ warning: plugin registered more than once
         self.assertLessEqual(ids, set(re.findall(r'\.id = "(.*?)"', faults)))
 
     def test_control_characters_do_not_reach_the_terminal(self):
-        log = b"\x00\x1b]0;x\x07\x1b[2J\xc2\x9b\xff\x08 OpenCL error -5 " + b"y" * 100000
+        log = b"\x1b]0;x\x07\x1b[2J\xc2\x9b\x08 OpenCL error -5 " + b"y" * 100000
         report = self.clinfer("doctor", "--explain", "-", stdin=log, status=1).stdout
         self.assertTrue(report.replace("\n", "").isprintable(), report)
         self.assertLessEqual(max(map(len, report.splitlines())), 80)
