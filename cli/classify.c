@@ -11,6 +11,10 @@ struct classify {
 };
 
 static const struct option_row rows[] = {
+    {"--pair", "TEXT", "a second text for each text, as a cross-encoder takes",
+     OPTION_FIELD(struct classify, encoding.pair)},
+    {"--pair-file", "FILE", "second texts, one on each line: for each text, or all for one",
+     OPTION_FIELD(struct classify, encoding.pair_file)},
     {"-k --top-k", "N", "labels to print for each input (default 5; 0 for all)",
      OPTION_FIELD(struct classify, top)},
     {0},
@@ -23,7 +27,9 @@ static const struct usage usage = {
         "Gives the likeliest labels of texts (BERT, DistilBERT) or images (ResNet, ViT).",
     .example = "clinfer classify -hf microsoft/resnet-50 --image cat.jpg\n"
                "clinfer classify -hf distilbert/distilbert-base-uncased-finetuned-sst-2-english -p "
-               "\"Lovely!\"",
+               "\"Lovely!\"\n"
+               "clinfer classify -hf cross-encoder/ms-marco-MiniLM-L6-v2 -p \"Why?\" --pair-file "
+               "answers.txt",
     .max_operands = INT_MAX,
 };
 

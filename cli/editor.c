@@ -14,35 +14,21 @@
 
 struct editor {
     const char *prompt;
-    FILE *stream;      /* standard input, or `whole` */
-    struct text whole; /* all of the input, unless it comes by lines */
+    struct input *input;
 #ifdef HAVE_EDIT
     EditLine *line; /* NULL unless on a terminal */
     History *history;
 #endif
 };
 
-static enum line_result after_no_line(bool ended)
-{
-    if (ended)
-        return LINE_END;
-    if (errno == EINTR)
-        return LINE_INTERRUPTED;
-    report_failure(EXIT_FAILED, "standard input", "%s", strerror(errno));
-    return LINE_FAILED;
-}
-
 static enum line_result read_plainly(const struct editor *editor, struct text *line)
 {
     if (isatty(STDIN_FILENO))
         fputs(editor->prompt, stderr);
-    clearerr(editor->stream);
-    size_t capacity = 0;
-    ssize_t length = getline(&line->data, &capacity, editor->stream);
-    if (length < 0 || ferror(editor->stream))
-        return after_no_line(feof(editor->stream));
-    line->size = (size_t)length;
-    return LINE_READ;
+    int status = input_read_line(editor->input, line);
+    if (status)
+        return status == INPUT_INTERRUPTED ? LINE_INTERRUPTED : LINE_FAILED;
+    return line->data ? LINE_READ : LINE_END;
 }
 
 #ifdef HAVE_EDIT
@@ -79,6 +65,16 @@ static void start_editing(struct editor *editor)
     el_source(editor->line, NULL);
 }
 
+static enum line_result after_no_line(bool ended)
+{
+    if (ended)
+        return LINE_END;
+    if (errno == EINTR)
+        return LINE_INTERRUPTED;
+    report_failure(EXIT_FAILED, "standard input", "%s", strerror(errno));
+    return LINE_FAILED;
+}
+
 static enum line_result read_line(struct editor *editor, struct text *line)
 {
     if (!editor->line)
@@ -90,8 +86,7 @@ static enum line_result read_line(struct editor *editor, struct text *line)
     HistEvent event;
     if (*typed != '\n')
         history(editor->history, &event, H_ENTER, typed);
-    *line = (struct text){strdup(typed), strlen(typed)};
-    return line->data ? LINE_READ : after_no_line(false);
+    return input_read_typed("the line", typed, INPUT_PROMPT, line) ? LINE_FAILED : LINE_READ;
 }
 
 static void stop_editing(struct editor *editor)
@@ -107,25 +102,13 @@ static void stop_editing(struct editor *editor)
 #define stop_editing(editor) (void)(editor)
 #endif
 
-static int hold_whole_input(struct editor *editor)
-{
-    int status = input_read_file("-", INPUT_PLAIN_TEXT, &editor->whole);
-    if (status)
-        return status;
-    editor->stream = fmemopen(editor->whole.data, editor->whole.size, "r");
-    return editor->stream ? EXIT_DONE : report_no_memory();
-}
-
 int editor_create(struct editor **editor)
 {
     *editor = calloc(1, sizeof **editor);
     if (!*editor)
         return report_no_memory();
-    if (!input_comes_by_lines())
-        return hold_whole_input(*editor);
-    (*editor)->stream = stdin;
     start_editing(*editor);
-    return EXIT_DONE;
+    return input_open_lines(&(*editor)->input);
 }
 
 void editor_free(struct editor *editor)
@@ -133,9 +116,7 @@ void editor_free(struct editor *editor)
     if (!editor)
         return;
     stop_editing(editor);
-    if (editor->stream && editor->stream != stdin)
-        fclose(editor->stream);
-    free(editor->whole.data);
+    input_close(editor->input);
     free(editor);
 }
 
@@ -144,9 +125,7 @@ enum line_result editor_read(struct editor *editor, const char *prompt, struct t
     *line = (struct text){0};
     editor->prompt = prompt;
     enum line_result result = read_line(editor, line);
-    if (result == LINE_READ)
-        return input_tidy("standard input", INPUT_PROMPT, line) ? LINE_FAILED : LINE_READ;
-    if (isatty(STDIN_FILENO))
+    if (result != LINE_READ && isatty(STDIN_FILENO))
         fputc('\n', stderr);
     return result;
 }

@@ -1,7 +1,8 @@
 #include "cli/encoding.h"
 
+#include "cli/encoding_texts.h"
 #include "cli/image/image.h"
-#include "cli/input.h"
+#include "cli/piped.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 
@@ -9,6 +10,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #define MAX_BATCH 256
 #define USUAL_IMAGE_BATCH 8
@@ -22,8 +25,10 @@ static const struct option_row model_rows[] = {
 };
 
 static const struct option_row input_rows[] = {
-    {"-p --prompt", "TEXT", "the text", FIELD(prompt)},
+    {"-p --prompt", "TEXT", "the text; lines that are piped in follow it", FIELD(prompt)},
     {"-f --file", "FILE", "a text on each line (default: standard input)", FIELD(file)},
+    {"--truncate", NULL, "cut texts that are longer than the model takes, instead of refusing them",
+     FIELD(truncate)},
     {"--image", "FILE...", "PNG or JPEG images; - is standard input", FIELD(images)},
     {"-b --batch-size", "N", "the most inputs to take at once (default: 256 texts or 8 images)",
      FIELD(batch), .minimum = 1, .maximum = MAX_BATCH},
@@ -35,9 +40,9 @@ struct job {
     struct encoding *encoding;
     clinfer_encoder *encoder;
     char **operands; /* more images */
-    struct text text;
-    size_t used, done, cut;
-    bool splits;
+    struct text_source texts, pairs;
+    struct text_cursor next_text, next_pair;
+    size_t done, cut;
     float *values;
     json_t *seconds; /* of each batch */
 };
@@ -81,22 +86,52 @@ static int run_images(struct job *job, size_t count)
     return status;
 }
 
+/* Takes the next inputs, and returns the options to run them with. */
+static clinfer_encoder_text_options
+take_texts(struct job *job, size_t count, clinfer_encoder_text *texts, clinfer_encoder_text *pairs)
+{
+    for (size_t i = 0; i < count; i++) {
+        texts[i] = text_source_next(&job->texts, &job->next_text);
+        if (job->pairs.count)
+            pairs[i] = text_source_next(&job->pairs, &job->next_pair);
+    }
+    return (clinfer_encoder_text_options){sizeof(clinfer_encoder_text_options),
+                                          job->pairs.count ? pairs : NULL,
+                                          job->encoding->truncate ? SIZE_MAX : 0};
+}
+
+/* So that a bad line is refused before anything is printed. */
+static int check_texts(struct job *job)
+{
+    clinfer_error error;
+    clinfer_encoder_text text, pair;
+    clinfer_encoder_text_options options = take_texts(job, 0, &text, &pair);
+    clinfer_status status =
+        clinfer_encoder_check_texts(job->encoder, NULL, 0, &options, NULL, &error);
+    bool by_pair = job->pairs.count > job->texts.count;
+    const struct text_cursor *place = by_pair ? &job->next_pair : &job->next_text;
+    for (size_t i = 0; i < job->encoding->count && status == CLINFER_OK; i++) {
+        size_t tokens = 0;
+        take_texts(job, 1, &text, &pair);
+        status = clinfer_encoder_check_texts(job->encoder, &text, 1, &options, &tokens, &error);
+        job->cut += tokens > job->encoding->info->max_tokens;
+        if (status != CLINFER_OK)
+            snprintf(error.what, sizeof error.what, "%.400s: line %zu",
+                     (by_pair ? &job->pairs : &job->texts)->origins[place->part], place->line);
+    }
+    job->next_text = job->next_pair = (struct text_cursor){0};
+    return report_status(status, &error);
+}
+
 static int run_texts(struct job *job, size_t count)
 {
-    clinfer_encoder_text texts[MAX_BATCH];
-    size_t tokens[MAX_BATCH] = {0};
-    for (size_t i = 0; i < count; i++) {
-        const char *line = job->text.data + job->used;
-        texts[i] = (clinfer_encoder_text){line, strcspn(line, job->splits ? "\n" : "")};
-        job->used += texts[i].size + 1;
-    }
+    clinfer_encoder_text texts[MAX_BATCH], pairs[MAX_BATCH];
+    clinfer_encoder_text_options options = take_texts(job, count, texts, pairs);
     clinfer_error error;
     double start = seconds_now();
-    clinfer_status status =
-        clinfer_encoder_run_texts(job->encoder, texts, count, job->values, tokens, &error);
+    clinfer_status status = clinfer_encoder_run_texts_with(job->encoder, texts, count, &options,
+                                                           job->values, NULL, &error);
     json_append(&job->seconds, json_real(seconds_now() - start));
-    for (size_t i = 0; i < count; i++)
-        job->cut += tokens[i] > job->encoding->info->max_tokens;
     return report_status(status, &error);
 }
 
@@ -131,28 +166,47 @@ static int run_all(struct job *job)
     return report_no_memory();
 }
 
+static int read_texts(struct job *job, const struct usage *usage)
+{
+    struct encoding *encoding = job->encoding;
+    const char *file = encoding->file;
+    if (encoding->prompt && file)
+        return options_refuse(usage, "-p and -f", "give only one of them");
+    if (encoding->pair && encoding->pair_file)
+        return options_refuse(usage, "--pair and --pair-file", "give only one of them");
+    if (!encoding->prompt && !file && isatty(STDIN_FILENO))
+        return options_refuse(usage, "no text", "give -p TEXT or -f FILE, or pipe it in");
+    job->texts.is_one_text = encoding->prompt_is_one_text;
+    job->pairs.is_one_text = true;
+    int status = encoding->pair || encoding->pair_file
+                     ? text_source_read(&job->pairs, "--pair", encoding->pair, encoding->pair_file)
+                     : EXIT_DONE;
+    if (status)
+        return status;
+    if (!file && (!encoding->prompt || piped_text_comes()))
+        file = "-";
+    status = text_source_read(&job->texts, "-p", encoding->prompt, file);
+    size_t texts = job->texts.count, pairs = job->pairs.count;
+    encoding->count = MAX(texts, pairs);
+    if (!status && texts > 1 && pairs > 1 && texts != pairs)
+        return report_failure(EXIT_USAGE, input_origin(encoding->pair_file),
+                              "it has %zu lines for %zu texts; give one for each", pairs, texts);
+    return status;
+}
+
 static int read_inputs(struct job *job, const struct usage *usage, int operands)
 {
     struct encoding *encoding = job->encoding;
     if (encoding->images.count) {
         encoding->count = encoding->images.count + (size_t)operands;
-        return encoding->prompt || encoding->file
+        return encoding->prompt || encoding->file || encoding->pair || encoding->pair_file
                    ? options_refuse(usage, "--image", "give either images or texts")
                    : EXIT_DONE;
     }
     if (operands)
         return options_refuse(usage, *job->operands,
                               "put -p before a text, or --image before images");
-    int status = input_read(usage, encoding->prompt, encoding->file,
-                            INPUT_DROP_BOM | INPUT_PLAIN_TEXT, &job->text);
-    if (status)
-        return status;
-    job->splits = !encoding->prompt || !encoding->prompt_is_one_text;
-    encoding->count = encoding->prompt || job->text.size;
-    for (size_t i = 0; job->splits && i + 1 < job->text.size; i++)
-        encoding->count += job->text.data[i] == '\n';
-    return encoding->count ? EXIT_DONE
-                           : report_failure(EXIT_USAGE, "no text", "the input is empty");
+    return read_texts(job, usage);
 }
 
 static int load(struct job *job)
@@ -193,13 +247,16 @@ int encoding_run(struct encoding *encoding, const struct usage *usage,
         status = read_inputs(&job, usage, operands);
     if (!status)
         status = load(&job);
+    if (!status && job.texts.count)
+        status = check_texts(&job);
     if (!status)
         status = run_all(&job);
     json_decref(encoding->results);
     json_decref(job.seconds);
     clinfer_encoder_free(job.encoder);
     free(job.values);
-    free(job.text.data);
+    text_source_free(&job.texts);
+    text_source_free(&job.pairs);
     free(encoding->source.path);
-    return status;
+    return piped_finish(status);
 }

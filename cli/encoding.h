@@ -11,10 +11,10 @@ struct encoding {
     struct source source;
     clinfer_device_options devices;
     clinfer_encoder_options options;
-    const char *prompt, *file;
+    const char *prompt, *file, *pair, *pair_file;
     struct text_list images;
     size_t batch;
-    bool json;
+    bool truncate, json;
     bool prompt_is_one_text; /* whatever lines it has */
 
     /* Prints one input's result, or with --json appends it to `results`. `image` is its path. */

@@ -1,18 +1,19 @@
-/* Text from -p, -f or standard input. UTF-16 becomes UTF-8. */
+/* Reading text. It is UTF-8, or what its byte-order mark declares, and comes out as UTF-8 without
+ * the mark. Anything else is refused. */
 #pragma once
 
-#include "cli/options.h"
+#include <stdbool.h>
+#include <stddef.h>
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
 enum {
-    INPUT_DROP_BOM = 1 << 0,
-    INPUT_DROP_FINAL_NEWLINE = 1 << 1,
-    INPUT_PLAIN_TEXT = 1 << 2, /* CRLF becomes LF, and NUL bytes are refused */
-    INPUT_PROMPT = INPUT_DROP_BOM | INPUT_DROP_FINAL_NEWLINE | INPUT_PLAIN_TEXT,
+    INPUT_DROP_FINAL_NEWLINE = 1 << 0,
+    INPUT_PLAIN_TEXT = 1 << 1, /* CRLF and CR become LF, and NUL is refused */
+    INPUT_PROMPT = INPUT_DROP_FINAL_NEWLINE | INPUT_PLAIN_TEXT,
 };
 
-/* Terminated; the caller frees `data`. */
+/* Terminated; the caller frees `data`, after a failure too. */
 struct text {
     char *data;
     size_t size;
@@ -22,13 +23,21 @@ struct text {
 int input_read_file(const char *path, unsigned flags, struct text *text);
 /* The same for a file that is not text. */
 int input_read_bytes(const char *path, struct text *text);
+/* The same for an argument or a typed line. `origin` is what errors call it. */
+int input_read_typed(const char *origin, const char *typed, unsigned flags, struct text *text);
 /* What errors call that path. */
 const char *input_origin(const char *path);
-/* Whether standard input can be taken a line at a time, or else is a file or UTF-16 and should be
- * read whole. Waits for the first byte of a pipe. */
-bool input_comes_by_lines(void);
-/* Applies `flags` to text that was read some other way. `origin` is what errors call it. */
-int input_tidy(const char *origin, unsigned flags, struct text *text);
-/* `typed` as it is, or the file at `path`, or else standard input unless that is a terminal. */
-int input_read(const struct usage *usage, const char *typed, const char *path, unsigned flags,
-               struct text *text);
+/* Whether standard input was read, under any name. */
+bool input_took_standard(void);
+
+/* Standard input as plain text, each line as soon as it is complete. */
+struct input;
+
+/* Not an exit status, and not reported: a signal came whose handler restarts no system calls. */
+#define INPUT_INTERRUPTED (-1)
+
+/* Close it after a failure too. */
+int input_open_lines(struct input **input);
+/* The line has no line end. After the last one its `data` is NULL. */
+int input_read_line(struct input *input, struct text *line);
+void input_close(struct input *input);

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "cli/input.h"
 #include "cli/nearest.h"
 #include "cli/report.h"
 
@@ -98,6 +99,18 @@ static const struct option_row *find_row(const struct usage *usage,
     exit(EXIT_USAGE);
 }
 
+/* Values that reach a model must be UTF-8. Paths and names may be any bytes. */
+static void check_text(const struct option_row *row, const char *name, const char *value)
+{
+    if (!row->value || (strcmp(row->value, "TEXT") != 0 && strcmp(row->value, "TEMPLATE") != 0))
+        return;
+    struct text text;
+    int status = input_read_typed(name, value, 0, &text);
+    free(text.data);
+    if (status)
+        exit(status);
+}
+
 /* Returns whether `next`, the following argument or NULL, was taken as the value. */
 static bool parse_option(const struct usage *usage, const struct option_group *groups,
                          const char *argument, const char *next)
@@ -117,7 +130,9 @@ static bool parse_option(const struct usage *usage, const struct option_group *g
         exit(options_refuse(usage, name, "takes no value"));
     if (has_value && !text)
         exit(options_refuse(usage, name, "needs a value"));
-    const char *expected = row->parse(row, has_value ? text : "", field);
+    const char *value = has_value ? text : "";
+    check_text(row, name, value);
+    const char *expected = row->parse(row, value, field);
     if (expected)
         exit(report_failure(EXIT_USAGE, name, "expected %s, not '%s'", expected, text));
     return has_value && !equals;

@@ -1,5 +1,6 @@
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/prompt.h"
 #include "cli/report.h"
 
 #include <stdlib.h>
@@ -10,7 +11,8 @@ struct run_settings {
 };
 
 static const struct option_row rows[] = {
-    {"-p --prompt", "TEXT", "the prompt", OPTION_FIELD(struct run_settings, prompt)},
+    {"-p --prompt", "TEXT", "the prompt; text that is piped in follows it",
+     OPTION_FIELD(struct run_settings, prompt)},
     {"-f --file", "FILE", "read the prompt from a file (default: standard input)",
      OPTION_FIELD(struct run_settings, file)},
     {"--raw -no-cnv", NULL, "continue the text as it is, without the chat template",
@@ -25,7 +27,7 @@ static const struct usage usage = {
     .synopsis = "-m MODEL (-p TEXT | -f FILE | stdin) [OPTION]...",
     .description = "Answers one prompt, on the best device that works.",
     .example = "clinfer run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p \"Why is the sky blue?\"\n"
-               "clinfer run -m model.gguf --platform rusticl -sys \"Summarise.\" < notes.txt",
+               "clinfer run -m model.gguf --platform rusticl -p \"Summarise:\" < notes.txt",
 };
 
 static int tokenize_prompt(const struct run_settings *run, struct answer_settings *settings,
@@ -86,7 +88,9 @@ static int read_prompt(const struct run_settings *run, const struct answer_setti
 {
     if (run->raw && (settings->system || settings->chat_template))
         return options_refuse(&usage, "--raw", "takes no system prompt and no chat template");
-    int status = input_read(&usage, run->prompt, run->file, INPUT_PROMPT, text);
+    int status = prompt_read(&usage, run->prompt, run->file, INPUT_PROMPT, text);
+    if (!status)
+        status = prompt_add_piped(INPUT_PROMPT, text);
     if (!status && !text->size && !run->raw)
         return options_refuse(&usage, "the prompt", "it is empty");
     return status;
@@ -115,5 +119,5 @@ int command_run(int count, char **arguments)
     free(text.data);
     answer_settings_free(&settings);
     runner_free(&runner);
-    return status;
+    return piped_finish(status);
 }

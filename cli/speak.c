@@ -4,6 +4,7 @@
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/path.h"
+#include "cli/piped.h"
 #include "cli/report.h"
 #include "cli/source.h"
 #include "cli/voice/recording.h"
@@ -25,6 +26,9 @@ struct speak {
     int names_by_text;
     bool raw, json_input, json, quiet;
 
+    bool is_piped_too;  /* beside TEXT */
+    const char *origin; /* of the text being spoken, and the place in it */
+    size_t line;
     struct recording recording;
     json_t *files; /* those that were written */
 };
@@ -83,7 +87,7 @@ static const struct option_row sound_rows[] = {
 static const struct usage usage = {
     .command = "speak",
     .synopsis = "-m VOICE [TEXT | -i FILE] [-f OUT.wav | -d DIR | --output-raw] [OPTION]...",
-    .description = "Speaks a text, or standard input, with a Piper voice.",
+    .description = "Speaks a text, and any that is piped in, with a Piper voice.",
     .example = "clinfer speak -m en_US-ljspeech-medium -f hello.wav \"Hello, world.\"\n"
                "clinfer speak -m en_US-ljspeech-medium --output-raw < book.txt | aplay -r 22050 -f "
                "S16_LE",
@@ -237,12 +241,15 @@ static int say_object(struct speak *speak, const char *line, size_t size)
     int status = EXIT_DONE;
     if (!object ||
         json_unpack_ex(object, &problem, 0, "{s:s, s?s, s?I, s?s}", "text", &text, "speaker",
-                       &speaker, "speaker_id", &number, "output_file", &path) != 0)
-        status = report_failure(EXIT_USAGE, "--json-input", "%s", problem.text);
-    else if (number != -1)
+                       &speaker, "speaker_id", &number, "output_file", &path) != 0) {
+        status =
+            report_failure(EXIT_USAGE, speak->origin, "line %zu: %s", speak->line, problem.text);
+        report_hint("each line is an object such as {\"text\": \"Hello\", \"speaker_id\": 0}");
+    } else if (number != -1) {
         options.style.speaker = (size_t)number;
-    else if (speaker)
+    } else if (speaker) {
         status = find_speaker(speak, speaker, &options.style.speaker);
+    }
     if (!status)
         status = say(speak, text, strlen(text), &options, path);
     json_decref(object);
@@ -254,17 +261,27 @@ static int say_text(struct speak *speak, const char *text)
     if (!speak->folder && !speak->json_input)
         return say(speak, text, strlen(text), &speak->options, NULL);
     int status = EXIT_DONE;
-    while (!status && *(text += strspn(text, " \t\r\n")) && report_flush()) {
+    for (bool more = true; more && !status && report_flush(); speak->line++) {
+        text += strspn(text, " \t");
         size_t size = strcspn(text, "\n");
-        status = speak->json_input ? say_object(speak, text, size)
-                                   : say(speak, text, size, &speak->options, NULL);
-        text += size;
+        if (size)
+            status = speak->json_input ? say_object(speak, text, size)
+                                       : say(speak, text, size, &speak->options, NULL);
+        more = text[size] != '\0';
+        text += size + more;
     }
     return status;
 }
 
+static void start_text(struct speak *speak, const char *origin)
+{
+    speak->origin = origin;
+    speak->line = 1;
+}
+
 static int say_file(struct speak *speak, const char *path)
 {
+    start_text(speak, input_origin(path));
     struct text text;
     int status = input_read_file(path, INPUT_PROMPT, &text);
     if (!status)
@@ -276,21 +293,22 @@ static int say_file(struct speak *speak, const char *path)
 /* A listener at the other end of a pipe hears each line as soon as it is complete. */
 static int say_standard_input(struct speak *speak)
 {
-    if (!(speak->raw || speak->folder || speak->json_input) || !input_comes_by_lines())
+    struct stat info;
+    if (!(speak->raw || speak->folder || speak->json_input) ||
+        (fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode)))
         return say_file(speak, "-");
-    struct text line = {0};
-    size_t capacity = 0;
-    int status = EXIT_DONE;
-    for (ssize_t size;
-         !status && report_flush() && (size = getline(&line.data, &capacity, stdin)) > 0;) {
-        line.size = (size_t)size;
-        status = input_tidy("standard input", INPUT_PROMPT, &line);
-        if (!status)
+    start_text(speak, input_origin("-"));
+    struct input *input;
+    int status = input_open_lines(&input);
+    for (bool more = true; more && !status && report_flush();) {
+        struct text line;
+        status = input_read_line(input, &line);
+        more = line.data != NULL;
+        if (more)
             status = say_text(speak, line.data);
+        free(line.data);
     }
-    free(line.data);
-    if (!status && ferror(stdin))
-        return report_failure(EXIT_USAGE, "standard input", "%s", strerror(errno));
+    input_close(input);
     return status;
 }
 
@@ -301,9 +319,21 @@ static int say_words(struct speak *speak, char **words, int count)
     FILE *stream = open_memstream(&text, &size);
     for (int i = 0; stream && i < count; i++)
         fprintf(stream, "%s%s", i ? " " : "", words[i]);
-    int status = stream && fclose(stream) == 0 ? say_text(speak, text) : report_no_memory();
+    start_text(speak, "TEXT");
+    struct text decoded = {0};
+    int status = stream && fclose(stream) == 0
+                     ? input_read_typed(speak->origin, text, INPUT_PLAIN_TEXT, &decoded)
+                     : report_no_memory();
+    if (decoded.data && !status)
+        status = say_text(speak, decoded.data);
+    free(decoded.data);
     free(text);
-    return status;
+    return status || !speak->is_piped_too ? status : say_standard_input(speak);
+}
+
+static bool has_words(char **words, int count)
+{
+    return count && !(count == 1 && strcmp(*words, "-") == 0);
 }
 
 static int say_everything(struct speak *speak, char **words, int count)
@@ -313,11 +343,11 @@ static int say_everything(struct speak *speak, char **words, int count)
     for (size_t i = 0; i < speak->inputs.count && !status; i++)
         status = say_file(speak, speak->inputs.items[i]);
     if (!status && !speak->inputs.count)
-        status = count && !(count == 1 && strcmp(*words, "-") == 0) ? say_words(speak, words, count)
-                                                                    : say_standard_input(speak);
+        status =
+            has_words(words, count) ? say_words(speak, words, count) : say_standard_input(speak);
     if (!status && !speak->recording.total && !speak->raw)
         status = report_failure(EXIT_USAGE, "no text", "there is nothing in it to speak");
-    return recording_close(&speak->recording, status);
+    return recording_close(&speak->recording, piped_finish(status));
 }
 
 static int print_result(struct speak *speak)
@@ -354,6 +384,7 @@ int command_speak(int count, char **arguments)
         status = check_settings(&speak, operands);
     if (!status)
         status = check_files(&speak);
+    speak.is_piped_too = !status && has_words(arguments, operands) && piped_text_comes();
     if (!status)
         status = load_voice(&speak);
     if (!status)

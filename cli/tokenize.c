@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "cli/input.h"
 #include "cli/json.h"
+#include "cli/prompt.h"
 #include "cli/report.h"
 #include "cli/source.h"
 
@@ -16,7 +16,7 @@ struct tokenize_settings {
 #define FIELD(member) OPTION_FIELD(struct tokenize_settings, member)
 
 static const struct option_row rows[] = {
-    {"-p --prompt", "TEXT", "the text", FIELD(prompt)},
+    {"-p --prompt", "TEXT", "the text; text that is piped in follows it", FIELD(prompt)},
     {"-f --file", "FILE", "read the text from a file (default: standard input)", FIELD(file)},
     {"--no-bos", NULL, "leave out the BOS token that the model starts a text with", FIELD(no_bos)},
     {"--no-parse-special", NULL, "treat spellings such as <|im_end|> as ordinary text",
@@ -65,7 +65,9 @@ int command_tokenize(int count, char **arguments)
     struct text text = {0};
     int status = source_check(&source, &usage);
     if (!status)
-        status = input_read(&usage, settings.prompt, settings.file, INPUT_DROP_BOM, &text);
+        status = prompt_read(&usage, settings.prompt, settings.file, 0, &text);
+    if (!status && settings.prompt)
+        status = prompt_add_piped(0, &text);
     if (!status)
         status = source_resolve(&source, true);
     if (!status)
@@ -75,5 +77,5 @@ int command_tokenize(int count, char **arguments)
                              (settings.no_parse_special ? 0U : CLINFER_TOKENIZE_PARSE_SPECIAL));
     free(source.path);
     free(text.data);
-    return status;
+    return piped_finish(status);
 }

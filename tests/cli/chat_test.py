@@ -37,7 +37,7 @@ class Piped(TinyCase):
     def test_messages_from_a_file(self):
         command = [CLINFER, *map(str, ("chat", "-m", MODEL, *GREEDY, "-n", 4))]
         for lines in "", "one\\\ntwo\nthree":
-            with self.write("lines", lines.encode("utf-16-le")).open() as file:
+            with self.write("lines", lines.encode("utf-16")).open() as file:
                 printed = subprocess.check_output(command, stdin=file, env=self.env)
             expected = self.chat(lines, "-n", 4).stdout
             self.assertEqual(printed.decode(errors="surrogateescape"), expected)

@@ -26,7 +26,9 @@ class Commands(EncoderCase):
         self.model = write_encoder(self.folder / "model", "bert")
 
     def embed(self, *flags, **options):
-        return self.clinfer_json("embed", "-m", self.model, *flags, **options)["embeddings"]
+        return self.clinfer_json("embed", "-m", self.model, "--truncate", *flags, **options)[
+            "embeddings"
+        ]
 
     def refusal(self, *arguments, command="embed"):
         result = self.clinfer(command, "-m", self.model, *arguments, status=2, stdin="cat")
@@ -38,10 +40,58 @@ class Commands(EncoderCase):
         for encoding in ("utf-8-sig", "utf-16"):
             self.assert_rows_close(self.embed(stdin=text.encode(encoding)), means)
         self.assert_rows_close(self.embed("-p", "\n".join(EXPECTED["inputs"])), means)
-        result = self.clinfer("embed", "-m", self.model, stdin=text * 60)
+        result = self.clinfer("embed", "-m", self.model, "--truncate", stdin=text * 60)
         rows = [list(map(float, line.split())) for line in result.stdout.splitlines()]
         self.assert_rows_close(rows, means * 60)
         self.assertIn("60 of 300 texts had more than the model's 24 tokens", result.stderr)
+
+    def test_a_long_text_is_refused_before_any_result(self):
+        fits = self.write("fits", "cat " * 22)
+        self.clinfer("embed", "-m", self.model, "-f", fits)
+        path = self.write("texts", "cat\n" * 300 + "cat " * 23)
+        for command in "embed", "classify":
+            message = self.refusal("-f", path, command=command)
+            self.assertRegex(message, "texts: line 301: it has 25 tokens.* 24\n.*--truncate")
+        self.assertEqual(self.embed("-p", "cat " * 23), self.embed("-f", fits))
+
+    def test_a_pair_is_never_scored_as_one_text(self):
+        self.assertIn("--pair", self.refusal("-p", "cat [SEP] dog", command="classify"))
+        write_encoder(self.model, "bert", sbert_ce_default_activation_function="Identity")
+        self.assertIn("--pair", self.refusal(command="classify"))
+        # It has no token types, so both ways come to the same.
+        untyped = ("classify", "-m", write_encoder(self.model, "distilbert"), "-p")
+        pair = self.clinfer(*untyped, "cat", "--pair", "dog").stdout
+        self.assertEqual(self.clinfer(*untyped, "cat [SEP] dog").stdout, pair)
+
+    def test_pairs_and_their_token_types(self):
+        """The export's one score is the sum of the ids of type 1."""
+        names = ["input_ids", "attention_mask", "token_type_ids"]
+        nodes = [
+            node("second = Mul input_ids token_type_ids"),
+            node("reals = Cast second", to=NUMBERS["float32"]),
+            node("logits = ReduceSum reals one"),
+        ]
+        inputs, weights = [port(n, "int64", ["batch", "n"]) for n in names], {"one": np.array([1])}
+        self.model = self.write("model/model.onnx", model(nodes, inputs, ["logits"], weights))
+        config = {"model_type": "bert", "num_labels": 1, "problem_type": "regression"}
+        self.write("model/config.json", json.dumps(config))
+
+        def scores(*options, stdin=""):
+            reply = self.clinfer_json("classify", "-m", self.model, *options, stdin=stdin)
+            return [result["labels"][0]["score"] for result in reply["results"]]
+
+        sep, the, dog, sat = map(WORDS.index, ("[SEP]", "the", "dog", "sat"))
+        file, each = self.write("second", "dog\nthe dog sat\n"), [dog + sep, the + dog + sat + sep]
+        self.assertEqual(scores("-p", "cat", "--pair-file", file), each)
+        self.assertEqual(scores("-p", "cat", "--pair-file", "-", stdin=file.read_text()), each)
+        self.assertEqual(scores("--pair-file", file, stdin="a cat\nmat"), each)
+        self.assertEqual(scores("--pair", "dog", stdin="a cat\nmat"), [dog + sep] * 2)
+        uneven = ("-p", "a", "--pair-file", file)
+        result = self.clinfer("classify", "-m", self.model, *uneven, stdin="a\na", status=2)
+        self.assertIn("2 lines for 3 texts", result.stderr)
+        nodes[0] = node("second = Identity input_ids")
+        self.model.write_bytes(model(nodes, inputs[:2], ["logits"], weights))
+        self.assertIn("needs token_type_ids", self.refusal("--pair", "dog", command="classify"))
 
     def test_the_models_files_choose_the_pooling_and_the_length(self):
         text, vectors = EXPECTED["inputs"][0], EXPECTED["embeddings"]
@@ -120,6 +170,17 @@ class Commands(EncoderCase):
         result = self.clinfer("classify", "-m", path, "-k", 1, "--image", blue, "-", stdin=red)
         score = math.e / (math.e + 2 / math.e)
         self.assertEqual(result.stdout, f"{blue}\t{score:.5f}\tblue\n-\t{score:.5f}\tred\n")
+
+    def test_a_drawing_on_nothing_is_one_on_white(self):
+        if not built_with("PNG"):
+            missing("libpng")
+        self.model = write_encoder(self.folder / "vit", "vit")
+        clear = self.write("clear.png", png(2, 1, b"\0" + b"\0\0\0\xff" + bytes(4), colour=6))
+        white = self.write("white.png", png(2, 1, b"\0" + bytes(3) + b"\xff" * 3))
+        first, second = self.clinfer(
+            "embed", "-m", self.model, "-b", 1, "--image", clear, white
+        ).stdout.splitlines()
+        self.assertEqual(first, second)
 
     def test_bad_models(self):
         for says, changes in {

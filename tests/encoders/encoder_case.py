@@ -16,6 +16,7 @@ class EncoderCase(TestCase):
         self.use_drivers(*([] if platform == "cpu" else [platform]))
         if isinstance(inputs[0], str):
             given = ["-f", self.write("texts.txt", "".join(f"{text}\n" for text in inputs))]
+            given.append("--truncate")
         else:
             if not built_with("PNG"):
                 missing("libpng")

@@ -5,5 +5,6 @@ tests_encoders_inputs_LDADD = lib/libcore.la $(PNG_LIBS) $(JPEG_LIBS)
 
 SCRIPT_TESTS += tests/encoders/tiny_test.py tests/encoders/commands_test.py
 MODEL_TESTS += tests/encoders/inputs_test.py tests/encoders/real_test.py
+MODEL_TESTS += tests/encoders/pairs_test.py
 EXTRA_DIST += tests/encoders/make_reference.py tests/encoders/reference.json
 EXTRA_DIST += tests/encoders/encoder_case.py tests/support/tiny_encoders.py

@@ -41,7 +41,7 @@ class Faults(MachineTestCase):
     def test_a_device_that_fails_in_mid_run_costs_no_result(self):
         self.add_driver(AMD_APP, RX_6700_XT_ROCM, launches=40)
         model, expected = write_encoder(self.folder / "model", "bert"), REFERENCE["tiny bert"]
-        command = ["classify", "-m", model, "-b", 1, "--platform", "amd-app"]
+        command = ["classify", "-m", model, "-b", 1, "--truncate", "--platform", "amd-app"]
         text = "\n".join(expected["inputs"])
         result = self.clinfer_json(*command, stdin=text)
         EncoderCase().assert_rows_close(scores_of(result), expected["scores"])
