@@ -115,7 +115,7 @@ int output_complete(struct output *output, int exit_status)
         return exit_status;
     bool written = fflush(stream) == 0 && !ferror(stream);
     /* After a power cut, a name that moved before its data would have lost both files. */
-    if (written && !exit_status && output->temporary && access(output->target, F_OK) == 0)
+    if (written && !exit_status && output->target && access(output->target, F_OK) == 0)
         written = fsync(fileno(stream)) == 0 || errno == EINVAL;
     int cause = errno;
     if (fclose(stream) != 0) {
@@ -141,7 +141,7 @@ static int take_name(const struct output *output)
 int output_close(struct output *output, int exit_status)
 {
     exit_status = output_complete(output, exit_status);
-    if (output->temporary && !exit_status)
+    if (output->temporary && output->target && !exit_status)
         exit_status = take_name(output);
     if (output->temporary && exit_status)
         unlink(output->temporary);
