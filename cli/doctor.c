@@ -4,13 +4,13 @@
 #include "cli/doctor_survey.h"
 #include "cli/input.h"
 #include "cli/json.h"
+#include "cli/options.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/report.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Within two minutes, with time to stop a driver that is stuck. */
@@ -77,7 +77,7 @@ static int examine_file(const struct settings *settings, clinfer_diagnosis **dia
     const char *path = settings->from ? settings->from : settings->explain;
     struct text text;
     clinfer_error error;
-    int status = input_read_file(path, 0, &text);
+    int status = input_read_file(path, INPUT_PLAIN_TEXT, &text);
     if (status == EXIT_DONE && settings->from)
         status = report_status(
             clinfer_diagnosis_of_text(input_origin(path), text.data, text.size, diagnosis, &error),
@@ -89,6 +89,9 @@ static int examine_file(const struct settings *settings, clinfer_diagnosis **dia
     return status;
 }
 
+static const struct output_rule snapshot_rule = {OUTPUT_SNAPSHOT, true,
+                                                 "--save names the file to write; give a new name"};
+
 static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
 {
     const char *json;
@@ -97,7 +100,7 @@ static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
     if (status != EXIT_DONE)
         return status;
     struct output output;
-    status = output_open(path, &output);
+    status = output_open(path, snapshot_rule, &output);
     if (status != EXIT_DONE)
         return status;
     fputs(json, output.stream);
@@ -119,16 +122,9 @@ static json_t *diagnosis_json(const clinfer_diagnosis *diagnosis)
     return json_pack("{s:o, s:o}", "findings", findings, "facts", facts);
 }
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static int print_result(const struct settings *settings, const clinfer_diagnosis *diagnosis)
 {
-    if (settings->save && strcmp(settings->save, "-") == 0)
+    if (settings->save && output_is_standard(settings->save))
         return EXIT_DONE;
     if (settings->json)
         return json_print(diagnosis_json(diagnosis));
@@ -186,8 +182,10 @@ int command_doctor(int count, char **arguments)
         return EXIT_USAGE;
     if (settings.explain && (settings.from || settings.save))
         return options_refuse(&usage, "--explain", "it cannot be combined with --from or --save");
-    if (settings.from && settings.save && is_same_file(settings.from, settings.save))
-        return options_refuse(&usage, settings.save, "--save would overwrite the file of --from");
+    if (settings.from && output_protect(settings.from))
+        return EXIT_FAILED;
+    if (settings.save && output_check(settings.save, snapshot_rule))
+        return EXIT_USAGE;
     clinfer_diagnosis *diagnosis = NULL;
     int status = settings.from || settings.explain ? examine_file(&settings, &diagnosis)
                                                    : examine_host(&settings, &diagnosis);

@@ -4,6 +4,7 @@
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/path.h"
+#include "cli/piped.h"
 #include "cli/report.h"
 #include "cli/source.h"
 #include "cli/voice/recording.h"
@@ -25,6 +26,9 @@ struct speak {
     int names_by_text;
     bool raw, json_input, json, quiet;
 
+    bool is_piped_too;  /* beside TEXT */
+    const char *origin; /* of the text being spoken, and the place in it */
+    size_t line;
     struct recording recording;
     json_t *files; /* those that were written */
 };
@@ -83,7 +87,7 @@ static const struct option_row sound_rows[] = {
 static const struct usage usage = {
     .command = "speak",
     .synopsis = "-m VOICE [TEXT | -i FILE] [-f OUT.wav | -d DIR | --output-raw] [OPTION]...",
-    .description = "Speaks a text, or standard input, with a Piper voice.",
+    .description = "Speaks a text, and any that is piped in, with a Piper voice.",
     .example = "clinfer speak -m en_US-ljspeech-medium -f hello.wav \"Hello, world.\"\n"
                "clinfer speak -m en_US-ljspeech-medium --output-raw < book.txt | aplay -r 22050 -f "
                "S16_LE",
@@ -91,9 +95,16 @@ static const struct usage usage = {
     .takes_prose = true,
 };
 
+static const struct output_rule named_by_option = {
+    OUTPUT_WAV, true, "-f names the WAV file to write, and -i the text file to read"};
+static const struct output_rule named_by_line = {OUTPUT_WAV, true,
+                                                 "output_file names the WAV file to write"};
+static const struct output_rule numbered = {OUTPUT_WAV, false,
+                                            "give each running command a folder of its own"};
+
 static bool goes_to_stdout(const struct speak *speak)
 {
-    return !speak->folder && (!speak->file || strcmp(speak->file, "-") == 0);
+    return !speak->folder && (!speak->file || output_is_standard(speak->file));
 }
 
 static int check_listener(const struct speak *speak)
@@ -117,6 +128,14 @@ static int check_settings(const struct speak *speak, int operands)
         return options_refuse(&usage, "--json", "needs -f FILE or -d DIR for the sound");
     /* Each line of JSON may name a file. */
     return speak->json_input && !speak->file ? EXIT_DONE : check_listener(speak);
+}
+
+static int check_files(const struct speak *speak)
+{
+    int status = EXIT_DONE;
+    for (size_t i = 0; i < speak->inputs.count && !status; i++)
+        status = output_protect(speak->inputs.items[i]);
+    return status || !speak->file ? status : output_check(speak->file, named_by_option);
 }
 
 static int find_speaker(const struct speak *speak, const char *name, size_t *speaker)
@@ -185,7 +204,7 @@ static int say(struct speak *speak, const char *text, size_t size,
     if (!path && !speak->folder) {
         int status = check_listener(speak);
         if (!status && !speak->recording.output.stream)
-            status = recording_open(&speak->recording, speak->raw ? NULL : "-");
+            status = recording_open(&speak->recording, speak->raw ? NULL : "-", named_by_option);
         return status ? status : recording_add(&speak->recording, text, size, *options);
     }
     struct recording own = {.voice = speak->recording.voice,
@@ -197,9 +216,12 @@ static int say(struct speak *speak, const char *text, size_t size,
         if (!path_make_parents(path))
             return report_failure(EXIT_USAGE, speak->folder, "%s", strerror(errno));
     }
-    int status = recording_open(&own, path);
+    int status = recording_open(&own, path, path == named.text ? numbered : named_by_line);
     if (!status)
         status = recording_add(&own, text, size, *options);
+    /* Silence must not take the place of an earlier sound. */
+    if (!status && !own.count && own.output.temporary && access(path, F_OK) == 0)
+        status = report_failure(EXIT_USAGE, path, "not replaced: its line has nothing to speak");
     status = recording_close(&own, status);
     speak->recording.total += own.count;
     if (!status && speak->json)
@@ -219,12 +241,15 @@ static int say_object(struct speak *speak, const char *line, size_t size)
     int status = EXIT_DONE;
     if (!object ||
         json_unpack_ex(object, &problem, 0, "{s:s, s?s, s?I, s?s}", "text", &text, "speaker",
-                       &speaker, "speaker_id", &number, "output_file", &path) != 0)
-        status = report_failure(EXIT_USAGE, "--json-input", "%s", problem.text);
-    else if (number != -1)
+                       &speaker, "speaker_id", &number, "output_file", &path) != 0) {
+        status =
+            report_failure(EXIT_USAGE, speak->origin, "line %zu: %s", speak->line, problem.text);
+        report_hint("each line is an object such as {\"text\": \"Hello\", \"speaker_id\": 0}");
+    } else if (number != -1) {
         options.style.speaker = (size_t)number;
-    else if (speaker)
+    } else if (speaker) {
         status = find_speaker(speak, speaker, &options.style.speaker);
+    }
     if (!status)
         status = say(speak, text, strlen(text), &options, path);
     json_decref(object);
@@ -236,17 +261,27 @@ static int say_text(struct speak *speak, const char *text)
     if (!speak->folder && !speak->json_input)
         return say(speak, text, strlen(text), &speak->options, NULL);
     int status = EXIT_DONE;
-    while (!status && *(text += strspn(text, " \t\r\n")) && report_flush()) {
+    for (bool more = true; more && !status && report_flush(); speak->line++) {
+        text += strspn(text, " \t");
         size_t size = strcspn(text, "\n");
-        status = speak->json_input ? say_object(speak, text, size)
-                                   : say(speak, text, size, &speak->options, NULL);
-        text += size;
+        if (size)
+            status = speak->json_input ? say_object(speak, text, size)
+                                       : say(speak, text, size, &speak->options, NULL);
+        more = text[size] != '\0';
+        text += size + more;
     }
     return status;
 }
 
+static void start_text(struct speak *speak, const char *origin)
+{
+    speak->origin = origin;
+    speak->line = 1;
+}
+
 static int say_file(struct speak *speak, const char *path)
 {
+    start_text(speak, input_origin(path));
     struct text text;
     int status = input_read_file(path, INPUT_PROMPT, &text);
     if (!status)
@@ -258,21 +293,22 @@ static int say_file(struct speak *speak, const char *path)
 /* A listener at the other end of a pipe hears each line as soon as it is complete. */
 static int say_standard_input(struct speak *speak)
 {
-    if (!(speak->raw || speak->folder || speak->json_input) || !input_comes_by_lines())
+    struct stat info;
+    if (!(speak->raw || speak->folder || speak->json_input) ||
+        (fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode)))
         return say_file(speak, "-");
-    struct text line = {0};
-    size_t capacity = 0;
-    int status = EXIT_DONE;
-    for (ssize_t size;
-         !status && report_flush() && (size = getline(&line.data, &capacity, stdin)) > 0;) {
-        line.size = (size_t)size;
-        status = input_tidy("standard input", INPUT_PROMPT, &line);
-        if (!status)
+    start_text(speak, input_origin("-"));
+    struct input *input;
+    int status = input_open_lines(&input);
+    for (bool more = true; more && !status && report_flush();) {
+        struct text line;
+        status = input_read_line(input, &line);
+        more = line.data != NULL;
+        if (more)
             status = say_text(speak, line.data);
+        free(line.data);
     }
-    free(line.data);
-    if (!status && ferror(stdin))
-        return report_failure(EXIT_USAGE, "standard input", "%s", strerror(errno));
+    input_close(input);
     return status;
 }
 
@@ -283,22 +319,35 @@ static int say_words(struct speak *speak, char **words, int count)
     FILE *stream = open_memstream(&text, &size);
     for (int i = 0; stream && i < count; i++)
         fprintf(stream, "%s%s", i ? " " : "", words[i]);
-    int status = stream && fclose(stream) == 0 ? say_text(speak, text) : report_no_memory();
+    start_text(speak, "TEXT");
+    struct text decoded = {0};
+    int status = stream && fclose(stream) == 0
+                     ? input_read_typed(speak->origin, text, INPUT_PLAIN_TEXT, &decoded)
+                     : report_no_memory();
+    if (decoded.data && !status)
+        status = say_text(speak, decoded.data);
+    free(decoded.data);
     free(text);
-    return status;
+    return status || !speak->is_piped_too ? status : say_standard_input(speak);
+}
+
+static bool has_words(char **words, int count)
+{
+    return count && !(count == 1 && strcmp(*words, "-") == 0);
 }
 
 static int say_everything(struct speak *speak, char **words, int count)
 {
-    int status = speak->file ? recording_open(&speak->recording, speak->file) : EXIT_DONE;
+    int status =
+        speak->file ? recording_open(&speak->recording, speak->file, named_by_option) : EXIT_DONE;
     for (size_t i = 0; i < speak->inputs.count && !status; i++)
         status = say_file(speak, speak->inputs.items[i]);
     if (!status && !speak->inputs.count)
-        status = count && !(count == 1 && strcmp(*words, "-") == 0) ? say_words(speak, words, count)
-                                                                    : say_standard_input(speak);
+        status =
+            has_words(words, count) ? say_words(speak, words, count) : say_standard_input(speak);
     if (!status && !speak->recording.total && !speak->raw)
         status = report_failure(EXIT_USAGE, "no text", "there is nothing in it to speak");
-    return recording_close(&speak->recording, status);
+    return recording_close(&speak->recording, piped_finish(status));
 }
 
 static int print_result(struct speak *speak)
@@ -333,6 +382,9 @@ int command_speak(int count, char **arguments)
     int status = source_check(&speak.source, &usage);
     if (!status)
         status = check_settings(&speak, operands);
+    if (!status)
+        status = check_files(&speak);
+    speak.is_piped_too = !status && has_words(arguments, operands) && piped_text_comes();
     if (!status)
         status = load_voice(&speak);
     if (!status)
