@@ -11,11 +11,14 @@ clinfer_SOURCES += cli/device_flags.c cli/device_flags.h
 clinfer_SOURCES += cli/driver_guard.c cli/driver_guard.h cli/driver_hooks.c
 clinfer_SOURCES += cli/input.c cli/input.h
 clinfer_SOURCES += cli/json.c cli/json.h
+clinfer_SOURCES += cli/json_input.c cli/json_input.h
 clinfer_SOURCES += cli/nearest.c cli/nearest.h
 clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
-clinfer_SOURCES += cli/output.c cli/output.h
+clinfer_SOURCES += cli/output.c cli/output.h cli/output_guard.c
 clinfer_SOURCES += cli/path.c cli/path.h
+clinfer_SOURCES += cli/piped.c cli/piped.h
 clinfer_SOURCES += cli/progress.c cli/progress.h
+clinfer_SOURCES += cli/prompt.c cli/prompt.h
 clinfer_SOURCES += cli/report.c cli/report.h
 clinfer_SOURCES += cli/runner.c cli/runner.h
 clinfer_SOURCES += cli/source.c cli/source.h
@@ -26,8 +29,11 @@ clinfer_SOURCES += cli/hub/choose.c cli/hub/choose.h
 clinfer_SOURCES += cli/hub/hub.c cli/hub/hub.h cli/hub/http.h
 clinfer_SOURCES += cli/hub/names.c cli/hub/names.h
 clinfer_SOURCES += cli/hub/places.c cli/hub/places.h
+clinfer_SOURCES += cli/hub/preview.c cli/hub/preview.h
+clinfer_SOURCES += cli/hub/snapshot.c cli/hub/snapshot.h
+clinfer_SOURCES += cli/hub/stamps.c cli/hub/stamps.h cli/hub/digest.h
 if HAVE_CURL
-clinfer_SOURCES += cli/hub/http.c cli/hub/digest.c cli/hub/digest.h
+clinfer_SOURCES += cli/hub/http.c cli/hub/digest.c
 else
 clinfer_SOURCES += cli/hub/http_absent.c
 endif
@@ -48,6 +54,7 @@ clinfer_SOURCES += cli/bench_profile.c cli/bench_profile.h
 clinfer_SOURCES += cli/bench_speech.c cli/bench_speech.h cli/median.h
 clinfer_SOURCES += cli/conversation.c cli/conversation.h
 clinfer_SOURCES += cli/doctor_report.c cli/doctor_report.h
+clinfer_SOURCES += cli/doctor_markdown.c cli/doctor_survey.c cli/doctor_survey.h
 clinfer_SOURCES += cli/editor.c cli/editor.h
-clinfer_SOURCES += cli/encoding.c cli/encoding.h
+clinfer_SOURCES += cli/encoding.c cli/encoding.h cli/encoding_texts.c cli/encoding_texts.h
 clinfer_SOURCES += cli/measured_speech.c cli/measured_speech.h

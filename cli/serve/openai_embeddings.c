@@ -36,17 +36,24 @@ static json_t *numbers_json(const float *vector, size_t width)
     return numbers;
 }
 
-static json_t *result_json(const struct embedder *embedder, const float *vectors, size_t count,
-                           size_t tokens, bool base64)
+struct embeddings {
+    const float *vectors;
+    size_t width;
+    bool base64;
+};
+
+static json_t *embedding_json(const void *user, size_t index)
 {
-    json_t *data = json_array();
-    for (size_t i = 0; i < count; i++) {
-        json_t *vector =
-            (base64 ? base64_json : numbers_json)(vectors + i * embedder->width, embedder->width);
-        json_append(&data, json_pack("{s:s, s:I, s:o}", "object", "embedding", "index",
-                                     (json_int_t)i, "embedding", vector));
-    }
-    return json_pack("{s:s, s:o, s:o, s:{s:I, s:I}}", "object", "list", "data", data, "model",
+    const struct embeddings *all = user;
+    json_t *vector =
+        (all->base64 ? base64_json : numbers_json)(all->vectors + index * all->width, all->width);
+    return json_pack("{s:s, s:I, s:o}", "object", "embedding", "index", (json_int_t)index,
+                     "embedding", vector);
+}
+
+static json_t *summary_json(const struct embedder *embedder, size_t tokens)
+{
+    return json_pack("{s:s, s:o, s:{s:I, s:I}}", "object", "list", "model",
                      json_from_text(embedder->resident.name), "usage", "prompt_tokens",
                      (json_int_t)tokens, "total_tokens", (json_int_t)tokens);
 }
@@ -68,13 +75,23 @@ static size_t read_texts(const json_t *input, clinfer_encoder_text texts[MAX_INP
     return refusal->status ? 0 : count;
 }
 
+/* `truncate` is text-embeddings-inference's field, and the other vLLM's, where -1 is the model's
+ * length. */
+static size_t read_truncation(struct fields *fields)
+{
+    bool wanted = fields_flag(fields, "truncate", false);
+    int64_t tokens = fields_whole(fields, "truncate_prompt_tokens", -1, INT32_MAX, wanted ? -1 : 0);
+    return tokens < 0 ? SIZE_MAX : (size_t)tokens;
+}
+
 void route_embeddings(struct exchange *exchange)
 {
     struct embedder *embedder = &exchange->server->embedder;
     struct refusal *refusal = &exchange->refusal;
     struct fields fields = fields_open(exchange->object, refusal);
     clinfer_encoder_text texts[MAX_INPUTS];
-    size_t count = read_texts(fields_take(&fields, "input"), texts, refusal), tokens;
+    size_t count = read_texts(fields_take(&fields, "input"), texts, refusal);
+    size_t truncate = read_truncation(&fields);
     bool base64 = fields_choice(&fields, "encoding_format", "float base64");
     int64_t width = (int64_t)embedder->width;
     if (fields_whole(&fields, "dimensions", 1, INT32_MAX, width) != width)
@@ -83,8 +100,9 @@ void route_embeddings(struct exchange *exchange)
     if (!fields_close(&fields) || !count)
         return;
     float *vectors = calloc(count, embedder->width * sizeof *vectors);
-    if (vectors &&
-        embedder_run(embedder, texts, count, exchange->socket, vectors, &tokens, refusal))
-        exchange_reply_json(exchange, result_json(embedder, vectors, count, tokens, base64));
+    struct embedding embedding = {texts, count, truncate, exchange->socket, vectors, 0};
+    if (vectors && embedder_run(embedder, &embedding, refusal))
+        exchange_reply_list(exchange, summary_json(embedder, embedding.token_count), count,
+                            embedding_json, &(struct embeddings){vectors, embedder->width, base64});
     free(vectors);
 }

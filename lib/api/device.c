@@ -1,6 +1,6 @@
 #include "api/required.h"
 #include "api/settings.h"
-#include "platform/clblast.h"
+#include "platform/clblast_session.h"
 #include "policy/environment.h"
 
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static clinfer_device_info describe_candidate(const struct candidate *candidate)
         .pci_address = device->pci_address,
         .stack = amd_stack_name(device->amd_stack),
         .reason = candidate->reason,
-        .memory = device->global_memory,
+        .memory = device_memory(device),
         .max_allocation = device->max_allocation,
         .compute_units = device->compute_units,
         .integrated = device->integrated,
@@ -179,9 +179,7 @@ void clinfer_devices_free(clinfer_devices *devices)
 
 void clinfer_drivers_release(void)
 {
-    const struct clblast *clblast;
-    if (clblast_load(&clblast, NULL) == CLINFER_OK)
-        clblast->clear_cache();
+    clblast_forget();
 }
 
 const char *clinfer_version(void)

@@ -1,5 +1,4 @@
-/* What the clinfer program needs beyond the public API. Not installed: it may change at any time.
- */
+/* What the program needs beyond the public API. Not installed: it may change at any time. */
 #pragma once
 
 #include <clinfer/decoder.h>
@@ -53,6 +52,39 @@ typedef struct clinfer_tune_options {
 CLINFER_API clinfer_status clinfer_tools_tune(const clinfer_tune_options *options,
                                               clinfer_error *error);
 
+typedef struct clinfer_surveyed_device {
+    const char *platform, *name, *board, *chip, *driver, *version, *tier;
+    const char *tuning; /* the text of the file in use; may be empty */
+    uint64_t compute_units, memory, max_allocation;
+    bool integrated;
+} clinfer_surveyed_device;
+
+/* doc/troubleshooting.md lists the words that these texts can be. */
+typedef struct clinfer_surveyed_check {
+    const char *task, *subject, *kernel, *tier, *shape, *verdict, *why;
+    bool is_fault;
+    size_t rows, width, outputs; /* of a timed product */
+    const char *unit;
+    double amount, seconds, share; /* of one run; 0 if not measured */
+} clinfer_surveyed_check;
+
+typedef struct clinfer_survey_options {
+    const clinfer_device_options *devices;
+    const char *const *only; /* parts of the checks' labels; with none, all */
+    size_t only_count;
+    double seconds; /* for all devices together */
+    void (*device)(void *user, const clinfer_surveyed_device *device);
+    void (*progress)(void *user, const char *label, double fraction);
+    void (*check)(void *user, const clinfer_surveyed_check *check);
+    void *user;
+} clinfer_survey_options;
+
+/* Checks and times every kernel on the chosen devices. With none, it succeeds. */
+CLINFER_API clinfer_status clinfer_tools_survey(const clinfer_survey_options *options,
+                                                clinfer_error *error);
+/* The texts without private names, each terminated, in one block to free. NULL if out of memory. */
+CLINFER_API char *clinfer_tools_redact(const char *const *texts, size_t count);
+
 typedef struct clinfer_kernel_time {
     const char *name;
     uint64_t launches, weight_bytes;
@@ -75,6 +107,17 @@ CLINFER_API void clinfer_tools_take_profile(clinfer_engine *engine, size_t devic
                                             void (*visit)(void *user,
                                                           const clinfer_kernel_time *kernel),
                                             void *user);
+
+/* What a model that is being downloaded may be used as. */
+typedef struct clinfer_model_uses {
+    bool language, speech, encoder;
+} clinfer_model_uses;
+
+/* Refuses a model that none of the `uses` could load, by its config.json or the start of its GGUF
+ * file. Sets `*wants_more` if more of that file could change the answer. */
+CLINFER_API clinfer_status clinfer_tools_preview_model(const char *name, const void *data,
+                                                       size_t size, clinfer_model_uses uses,
+                                                       bool *wants_more, clinfer_error *error);
 
 /* Whether `path` looks like a Whisper model rather than another kind. */
 CLINFER_API bool clinfer_tools_is_speech_model(const char *path);

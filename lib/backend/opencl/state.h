@@ -1,11 +1,13 @@
 /* The OpenCL backend's own state. */
 #pragma once
 
+#include "backend/opencl/device_profile.h"
 #include "backend/opencl/opencl.h"
 #include "backend/opencl/profile.h"
 #include "backend/opencl/program.h"
 #include "backend/opencl/recipe.h"
 #include "backend/opencl/tuning.h"
+#include "platform/budget.h"
 
 /* Scratch space that steps share, since they run one after another. */
 enum workspace {
@@ -15,6 +17,11 @@ enum workspace {
     WORKSPACE_CLBLAST,
     WORKSPACE_SUMS,
     WORKSPACE_COUNT,
+};
+
+/* What has been queued since the last flush. */
+struct backlog {
+    size_t launches, work;
 };
 
 struct opencl {
@@ -31,9 +38,9 @@ struct opencl {
     size_t verdict_count, verdict_capacity;
     struct programs programs;
 
-    size_t allocated, allocation_limit;
+    struct budget budget;
     struct allocation *workspaces[WORKSPACE_COUNT];
-    size_t unflushed;
+    struct backlog unflushed;
     struct profile profile;
 };
 
