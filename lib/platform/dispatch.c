@@ -29,6 +29,7 @@ static const struct entry needed[] = {
     CALL(clEnqueueWriteBuffer),
     CALL(clFinish),
     CALL(clFlush),
+    CALL(clGetCommandQueueInfo),
     CALL(clGetDeviceIDs),
     CALL(clGetDeviceInfo),
     CALL(clGetEventProfilingInfo),
@@ -43,6 +44,7 @@ static const struct entry needed[] = {
     CALL(clReleaseMemObject),
     CALL(clReleaseProgram),
     CALL(clRetainMemObject),
+    CALL(clRetainProgram),
     CALL(clSetKernelArg),
 };
 
@@ -107,7 +109,6 @@ static const struct entry others[] = {
     CALL(clEnqueueWaitForEvents),
     CALL(clEnqueueWriteBufferRect),
     CALL(clEnqueueWriteImage),
-    CALL(clGetCommandQueueInfo),
     CALL(clGetContextInfo),
     CALL(clGetDeviceAndHostTimer),
     CALL(clGetEventInfo),
@@ -137,7 +138,6 @@ static const struct entry others[] = {
     CALL(clRetainDeviceEXT),
     CALL(clRetainEvent),
     CALL(clRetainKernel),
-    CALL(clRetainProgram),
     CALL(clRetainSampler),
     CALL(clSVMAlloc),
     CALL(clSVMFree),

@@ -119,6 +119,7 @@ static cl_int get_device_info(cl_device_id id, cl_device_info name, size_t room,
         {CL_DRIVER_VERSION, "driver", 0},
         {CL_DEVICE_VENDOR_ID, "vendor_id", sizeof(cl_uint)},
         {CL_DEVICE_PCIE_ID_AMD, "pci_id", sizeof(cl_uint)},
+        {CL_DEVICE_MAX_COMPUTE_UNITS, "compute_units", sizeof(cl_uint)},
         {CL_DEVICE_HOST_UNIFIED_MEMORY, "integrated", sizeof(cl_bool)},
         {CL_DEVICE_GLOBAL_MEM_SIZE, "memory", sizeof(cl_ulong)},
         {CL_DEVICE_MAX_MEM_ALLOC_SIZE, "max_allocation", sizeof(cl_ulong)},
@@ -226,6 +227,8 @@ static void *find_for_platform(cl_platform_id unused, const char *name)
     OFFER(clReleaseContext);
     OFFER(clReleaseEvent);
     OFFER(clRetainMemObject);
+    OFFER(clRetainProgram);
+    OFFER(clGetCommandQueueInfo);
     OFFER(clSVMAlloc);
     return NULL;
 }

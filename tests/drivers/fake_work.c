@@ -172,15 +172,43 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     return buffer;
 }
 
+struct label {
+    char name[256], options[1024];
+};
+
+static struct label label_of(cl_kernel kernel)
+{
+    struct label label = {0};
+    cl_program program = NULL;
+    pocl->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof label.name, label.name, NULL);
+    pocl->clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
+    pocl->clGetProgramBuildInfo(program, pocl_device, CL_PROGRAM_BUILD_OPTIONS,
+                                sizeof label.options, label.options, NULL);
+    return label;
+}
+
 static bool kernel_is_targeted(cl_kernel kernel)
 {
-    char name[256] = "", options[1024] = "";
-    cl_program program = NULL;
-    pocl->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
-    pocl->clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), &program, NULL);
-    pocl->clGetProgramBuildInfo(program, pocl_device, CL_PROGRAM_BUILD_OPTIONS, sizeof options,
-                                options, NULL);
-    return is_targeted(name, options);
+    struct label label = label_of(kernel);
+    return is_targeted(label.name, label.options);
+}
+
+static cl_int trace_launch(cl_kernel kernel, cl_uint rank, const size_t *global,
+                           const size_t *local)
+{
+    size_t groups = 1;
+    for (cl_uint axis = 0; axis < rank; axis++)
+        groups *= global[axis] / local[axis];
+    struct label label = label_of(kernel);
+    record("launch %s %zu %s", label.name, groups, label.options);
+    return CL_SUCCESS;
+}
+
+static cl_int flush(cl_command_queue queue)
+{
+    if (!is_probe() && setting(WHOLE_PLATFORM, "trace"))
+        record("flush");
+    return pocl->clFlush(queue);
 }
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
@@ -189,7 +217,9 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, con
 {
     if (!is_probe() && ++launches > setting_number(WHOLE_PLATFORM, "launches", SIZE_MAX))
         return CL_OUT_OF_RESOURCES;
-    if (setting(WHOLE_PLATFORM, "delay"))
+    if (!is_probe() && setting(WHOLE_PLATFORM, "trace"))
+        return trace_launch(kernel, rank, global, local);
+    if (setting(WHOLE_PLATFORM, "delay") && kernel_is_targeted(kernel))
         usleep((useconds_t)setting_number(WHOLE_PLATFORM, "delay", 0) * 1000);
     if (setting(WHOLE_PLATFORM, "wrong") && kernel_is_targeted(kernel))
         return pocl->clEnqueueMarkerWithWaitList(queue, wait_count, waits, event);
@@ -209,5 +239,6 @@ void intercept_work(void)
     calls.clCreateKernel = create_kernel;
     calls.clGetKernelWorkGroupInfo = get_group_info;
     calls.clCreateBuffer = create_buffer;
+    calls.clFlush = flush;
     calls.clEnqueueNDRangeKernel = launch;
 }

@@ -12,5 +12,6 @@ EXTRA_DIST += tests/support/fake_drivers.py
 SCRIPT_TESTS += tests/drivers/devices_test.py tests/drivers/faults_test.py
 SCRIPT_TESTS += tests/drivers/cache_test.py tests/drivers/split_test.py
 SCRIPT_TESTS += tests/drivers/cards_test.py tests/drivers/memory_test.py
-SCRIPT_TESTS += tests/drivers/speed_test.py
+SCRIPT_TESTS += tests/drivers/speed_test.py tests/drivers/clblast_test.py
+SCRIPT_TESTS += tests/drivers/watchdog_test.py
 EXTRA_DIST += tests/drivers/answers.py tests/drivers/startup_benchmark.py

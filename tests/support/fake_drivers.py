@@ -11,9 +11,10 @@ Faults, as keywords of `add_driver` and `FakeDriver.configure`:
     message                      its last words, or the log of a failed build
     helper=1                     first it forks a process that stays
     delay=MILLISECONDS           each launch takes that much longer
+    trace=1                      but for the probe, launches and flushes are logged, and none runs
     wrong=1                      launches report success and write nothing
-    only, except                 limit `compiler` and `wrong` by part of a source or kernel name;
-                                 `only` also by part of the build options
+    only, except                 limit `compiler`, `delay` and `wrong` by part of a source or
+                                 kernel name; `only` also by part of the build options
     real_memory=BYTES            allocations past this total are refused, but not in the probe
     launches=N                   later launches fail, but not in the probe
     chatter=TEXT                 it prints this on stdout when it starts

@@ -14,8 +14,6 @@
 #define SCRAMBLE 1664525U
 /* Four times the largest cache, an RX 6900 XT's. */
 #define READ_BYTES (512 * MIB)
-/* Reading a byte takes as long as about so many multiplications. */
-#define READ_WORK 16
 
 #define PAIRS 8
 #define TURNS 16
@@ -83,7 +81,7 @@ static double lower_bandwidth(struct gauging *gauging, size_t memory)
 {
     const struct device *device = opencl.target.device;
     struct lowering *lowering = &gauging->lowering;
-    size_t bytes = size_min(size_min(READ_BYTES, launch_work(device) / READ_WORK),
+    size_t bytes = size_min(size_min(READ_BYTES, launch_work(device) / WORK_PER_BYTE),
                             size_min(memory / 2, device->max_allocation));
     struct grid grid = {GROUP, {size_max(bytes / GROUP_BYTES, 1)}};
     bytes = grid.groups[0] * GROUP_BYTES;
