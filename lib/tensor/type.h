@@ -77,6 +77,12 @@ static inline bool type_is_quantised(enum type type)
     return type_traits(type)->unpack != NULL;
 }
 
+/* The types that a product's weights may have. */
+static inline bool type_is_for_weights(enum type type)
+{
+    return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16 || type_is_quantised(type);
+}
+
 /* The types that ops write, and that every backend stores as they are. */
 static inline bool type_is_plain(enum type type)
 {

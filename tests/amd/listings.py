@@ -20,13 +20,13 @@ def blocks_of(listing: str) -> tuple[list[list[str]], Graph] | None:
     blocks: list[list[str]] = [[]]
     labels = {}
     for line in listing.splitlines():
-        if label := LABEL.match(line):
+        if line.startswith("\t") and line[1:2].islower():
+            blocks[-1].append(line.partition(";")[0].strip())
+            if "branch" in line:
+                blocks.append([])
+        elif label := LABEL.match(line):
             labels[label[1]] = len(blocks)
             blocks.append([])
-        elif re.match(r"\t[a-z]", line):
-            blocks[-1].append(line.split(";")[0].strip())
-            if BRANCH.match(blocks[-1][-1]):
-                blocks.append([])
     graph: Graph = {}
     for index, block in enumerate(blocks):
         last = block[-1] if block else ""
@@ -53,9 +53,13 @@ def reachable(graph: Graph, start: int, within: set[int]) -> set[int]:
 def innermost_loop(graph: Graph, block: int) -> set[int]:
     loop: set[int] = set()
     within = set(graph)
+    backwards: Graph = {index: set() for index in graph}
+    for index, successors in graph.items():
+        for successor in successors:
+            backwards[successor].add(index)
     while block in within and block in (ahead := reachable(graph, block, within)):
-        loop = {other for other in ahead if block in reachable(graph, other, within)}
-        headers = {entry for outer in set(graph) - loop for entry in graph[outer] & loop}
+        loop = ahead & reachable(backwards, block, within)
+        headers = {entry for entry in loop if backwards[entry] - loop}
         within = loop - headers
     return loop
 
@@ -83,10 +87,10 @@ def slots_a_weight(program: Program, listing: str) -> float | None:
     blocks, graph = parsed
     # Factors come from local memory, which tells the product from an activation's polynomial.
     reading = [index for index in graph if any(LOCAL_READ.match(i) for i in blocks[index])]
-    looping = [index for index in reading if index in reachable(graph, index, set(graph))]
-    busiest = max(looping, key=lambda index: sum(bool(MULTIPLY.match(i)) for i in blocks[index]))
+    reading.sort(key=lambda index: -sum(bool(MULTIPLY.match(i)) for i in blocks[index]))
+    loop = next(filter(None, (innermost_loop(graph, index) for index in reading)))
     vector = words = 0
-    for instruction in (i for index in innermost_loop(graph, busiest) for i in blocks[index]):
+    for instruction in (i for index in loop for i in blocks[index]):
         if instruction.startswith("v_"):
             vector += 4 if QUARTER_RATE.match(instruction) else 1
         elif access := LOCAL_ACCESS.match(instruction):

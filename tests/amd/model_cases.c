@@ -59,7 +59,7 @@ static void add_attention(const struct visitor *visitor, uint32_t head_size, enu
 void add_model_cases(const struct visitor *visitor)
 {
     for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
-        if (type < TYPE_I32 || type_is_quantised(type))
+        if (type_is_for_weights(type))
             add_weight_type(visitor, type);
     }
     static const uint32_t head_sizes[] = {64, 80, 96, 128, 256};

@@ -1,5 +1,6 @@
 """What one flush submits to a 2-CU APU, whose watchdog allows 2 s."""
 
+import json
 import re
 from unittest import mock
 
@@ -59,7 +60,8 @@ class Watchdog(MachineTestCase):
             "--platform",
             "rusticl",
         ]
-        self.assertEqual(self.clinfer_json(*bench)["backend"]["cpu_ops"], 0)
+        result = self.clinfer(*bench, "--json", "-v")
+        self.assertEqual(json.loads(result.stdout)["backend"]["cpu_ops"], 0, result.stderr)
 
         submissions, kernels = [0], set()
         for line in last_pass(driver.log.read_text()).splitlines():

@@ -31,7 +31,7 @@ static void add_weight_cases(const struct visitor *visitor, enum type type)
 static void add_product_cases(const struct visitor *visitor)
 {
     for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
-        if (type < TYPE_I32 || type_is_quantised(type))
+        if (type_is_for_weights(type))
             add_weight_cases(visitor, type);
     }
     struct form form = {.op = OP_MATMUL, .in = {[IN_X] = F32, [IN_WEIGHT] = TYPE_Q4_0}};

@@ -220,7 +220,7 @@ static void every_op_and_weight_type_is_checked(void **state)
             if (op != OP_GATED && count_of(list, op, TASK_OTHER, TYPE_NONE) == 0)
                 fail_msg("%s: %s is left out", cards[card].name, op_traits(op)->name);
         for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
-            if (type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL)
+            if (type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL || type == TYPE_F64)
                 continue;
             bool dot = rig.opencl.target.dot != DOT_NONE && type_is_quantised(type);
             assert_int_equal(count_of(list, OP_GATED, TASK_DECODING, type), 1);

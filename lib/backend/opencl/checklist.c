@@ -147,7 +147,7 @@ static void add_gather(struct listing *listing, enum type type)
 static void add_weight_types(struct listing *listing, enum task task)
 {
     for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
-        if (type != F32 && type_is_plain(type))
+        if (!type_is_for_weights(type))
             continue;
         if (task == TASK_OTHER)
             add_gather(listing, type);
