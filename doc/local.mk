@@ -8,7 +8,7 @@ dist_doc_DATA += doc/cpu.md doc/encoders.md doc/speak.md
 dist_doc_DATA += doc/troubleshooting.md
 dist_doc_DATA += doc/architecture.md
 dist_doc_DATA += doc/tuning.md
-dist_doc_DATA += doc/performance.md
+dist_doc_DATA += doc/performance.md doc/amd.md
 dist_doc_DATA += doc/library.md doc/limits.md
 
 examplesdir = $(docdir)/examples

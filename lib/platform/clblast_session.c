@@ -6,6 +6,7 @@
 
 #include "base/cache.h"
 #include "platform/clblast.h"
+#include "platform/guarded.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -135,6 +136,7 @@ cl_command_queue clblast_enter(const struct context *context, cl_command_queue q
         pthread_mutex_unlock(&lock);
         return NULL;
     }
+    guarded_lend_clblast(context);
     session.context = context;
     session.queue = queue;
     session.stand_in = found;

@@ -17,7 +17,6 @@ struct slot {
     struct device device; /* the first that was opened */
     size_t driver;        /* the first slot of its library, which holds the death */
     const struct _cl_icd_dispatch *own;
-    _Atomic(const void *) mark; /* the pointer that each of its objects begins with */
     struct _cl_icd_dispatch calls;
     atomic_bool dead;
     double died_at;
@@ -72,6 +71,8 @@ static atomic_size_t slot_count;
       size_t e, const void *f, EVENTS), (a, b, c, d, e, f, waiting, waits, event), DIED)           \
     X(n, cl_int, clFinish, (cl_command_queue a), (a), DIED)                                        \
     X(n, cl_int, clFlush, (cl_command_queue a), (a), DIED)                                         \
+    X(n, cl_int, clGetCommandQueueInfo, (cl_command_queue a, cl_command_queue_info b, ANSWER),     \
+      (a, b, room, value, needed), DIED)                                                           \
     X(n, cl_int, clGetDeviceInfo, (cl_device_id a, cl_device_info b, ANSWER),                      \
       (a, b, room, value, needed), DIED)                                                           \
     X(n, cl_int, clGetEventProfilingInfo, (cl_event a, cl_profiling_info b, ANSWER),               \
@@ -89,6 +90,7 @@ static atomic_size_t slot_count;
     X(n, cl_int, clReleaseMemObject, (cl_mem a), (a), DIED)                                        \
     X(n, cl_int, clReleaseProgram, (cl_program a), (a), DIED)                                      \
     X(n, cl_int, clRetainMemObject, (cl_mem a), (a), DIED)                                         \
+    X(n, cl_int, clRetainProgram, (cl_program a), (a), DIED)                                       \
     X(n, cl_int, clSetKernelArg, (cl_kernel a, cl_uint b, size_t c, const void *d),                \
       (a, b, c, d), DIED)
 /* clang-format on */
@@ -223,7 +225,6 @@ clinfer_status guarded_start(struct context *context,
         return status;
     if (!slot->own) {
         slot->own = context->cl;
-        slot->mark = *(const void **)context->device_id;
         /* An old driver's table ends with OpenCL 1.2. */
         memcpy(&slot->calls, slot->own,
                offsetof(struct _cl_icd_dispatch, clGetExtensionFunctionAddressForPlatform));
@@ -237,21 +238,16 @@ static struct clblast own_clblast;
 static _Atomic(const struct slot *) clblast_user; /* the latest */
 static atomic_bool clblast_stuck;                 /* a driver died while it held CLBlast's lock */
 
-/* Of a device or a queue. */
-static const struct slot *owner_of(const void *object)
+void guarded_lend_clblast(const struct context *context)
 {
-    for (size_t i = 0; i < slot_count; i++) {
-        if (slots[i].mark != *(const void *const *)object)
-            continue;
-        clblast_user = &slots[i];
-        return &slots[i];
-    }
-    return NULL;
+    for (size_t i = 0; i < slot_count; i++)
+        if (context->cl == &slots[i].calls)
+            clblast_user = &slots[i];
 }
 
-#define RETURN_CLBLAST(object, call)                                                               \
+#define RETURN_CLBLAST(call)                                                                       \
     do {                                                                                           \
-        const struct slot *volatile owner = owner_of(object);                                      \
+        const struct slot *volatile owner = clblast_user;                                          \
         volatile int code = 0;                                                                     \
         if (!owner || clblast_stuck)                                                               \
             return clblast_stuck ? DIED : own_clblast.call;                                        \
@@ -264,8 +260,7 @@ static int sgemm(int layout, int transpose_a, int transpose_b, size_t m, size_t 
                  size_t b_stride, float beta, cl_mem c, size_t c_offset, size_t c_stride,
                  cl_command_queue *queue, cl_event *event, cl_mem temporary)
 {
-    RETURN_CLBLAST(*queue,
-                   sgemm(layout, transpose_a, transpose_b, m, n, k, alpha, a, a_offset, a_stride, b,
+    RETURN_CLBLAST(sgemm(layout, transpose_a, transpose_b, m, n, k, alpha, a, a_offset, a_stride, b,
                          b_offset, b_stride, beta, c, c_offset, c_stride, queue, event, temporary));
 }
 
@@ -274,15 +269,15 @@ static int sgemm_temporary_size(int layout, int transpose_a, int transpose_b, si
                                 size_t b_stride, size_t c_offset, size_t c_stride,
                                 cl_command_queue *queue, size_t *size)
 {
-    RETURN_CLBLAST(*queue, sgemm_temporary_size(layout, transpose_a, transpose_b, m, n, k, a_offset,
-                                                a_stride, b_offset, b_stride, c_offset, c_stride,
-                                                queue, size));
+    RETURN_CLBLAST(sgemm_temporary_size(layout, transpose_a, transpose_b, m, n, k, a_offset,
+                                        a_stride, b_offset, b_stride, c_offset, c_stride, queue,
+                                        size));
 }
 
 static int override_parameters(cl_device_id device, const char *kernel, int precision, size_t count,
                                const char **names, const size_t *values)
 {
-    RETURN_CLBLAST(device, override_parameters(device, kernel, precision, count, names, values));
+    RETURN_CLBLAST(override_parameters(device, kernel, precision, count, names, values));
 }
 
 static int give_clblast_up(void)

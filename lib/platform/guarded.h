@@ -35,3 +35,5 @@ void guarded_wrap_clblast(struct clblast *clblast);
 const char *guarded_death(const struct device *device);
 /* Fills `devices` with one of each driver that has, and returns how many. */
 size_t guarded_list_dead(const struct device *devices[MAX_GUARDED]);
+/* Says whose driver the next calls to CLBlast enter. The caller holds CLBlast's lock. */
+void guarded_lend_clblast(const struct context *context);

@@ -15,6 +15,11 @@ class AnswerTestCase(MachineTestCase):
         self.model = write_tiny_llama(self.folder / "tiny.gguf", "f16", layers=4)
         self.prompt = SHORT_PROMPT
 
+    def prefer_clblast(self):
+        """In place of the probe's timing, on the device that would be chosen."""
+        tuning = self.clinfer_json("tune", "--reset")["devices"][0]["file"]
+        self.write(tuning, '{"version": 1, "gemm_is_faster": false, "fused_is_faster": false}')
+
     def command(self, *arguments):
         sampling = ["--raw", "--temp", "0", "-n", "12", "--ignore-eos", "-c", "128"]
         return ["run", "-m", self.model, "-p", self.prompt, *sampling, "--json", *arguments]

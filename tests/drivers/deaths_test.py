@@ -70,6 +70,7 @@ class Finishing(DeathTestCase):
     def test_in_clblast(self):
         self.prompt = LONG_PROMPT
         self.arm(dies="abort", at="clblast")
+        self.prefer_clblast()
         self.assertIn("SIGABRT", self.answer()["fallbacks"][-1]["reason"])
 
     def test_the_next_driver_takes_over(self):

@@ -1,6 +1,5 @@
 """Flags and policies that place layers: lists of devices, shares, limits and spare cards."""
 
-from pathlib import Path
 from unittest import mock
 
 from answers import LONG_PROMPT, AnswerTestCase
@@ -28,8 +27,7 @@ class SmallAllocations(AnswerTestCase):
         with mock.patch("tiny_model.FEED_WIDTH", 8224):
             self.model = write_tiny_llama(self.folder / "wide.gguf", "f16", layers=1)
         self.add_driver(AMD_APP, {**RX_6700_XT_ROCM, "max_allocation": 1536 * 1024})
-        tuning = Path(self.clinfer_json("tune", "--reset")["devices"][0]["file"])
-        self.write(tuning, '{"version": 1, "gemm_is_faster": false}')
+        self.prefer_clblast()
         self.assert_on_device("amd-app", "--no-cpu-fallback")
         self.prompt = LONG_PROMPT
         self.assertGreater(self.assert_on_device("amd-app", "-b", "20")["clblast_calls"], 0)
