@@ -1,6 +1,7 @@
 #include <clinfer/files.h>
 
 #include "api/required.h"
+#include "base/watch.h"
 #include "format/file_kind.h"
 #include "format/npy.h"
 #include "format/onnx_file.h"
@@ -10,6 +11,16 @@
 struct clinfer_array_file {
     struct onnx_file file;
 };
+
+void clinfer_files_guard(void)
+{
+    watch_guard();
+}
+
+clinfer_status clinfer_files_check(clinfer_error *error)
+{
+    return watch_check_all(error);
+}
 
 clinfer_status clinfer_array_open(const char *path, clinfer_array_file **opened,
                                   clinfer_array *array, clinfer_error *error)
@@ -34,6 +45,7 @@ clinfer_status clinfer_array_open(const char *path, clinfer_array_file **opened,
     if (status == CLINFER_OK && !tensor.array.data)
         status = FAIL(error, CLINFER_ERROR_UNSUPPORTED, path, "the type %s is not supported",
                       element_name(tensor.array.element));
+    status = onnx_file_confirm(file, status, error);
     if (status == CLINFER_OK) {
         *array = array_publish(&tensor.array, NULL);
     } else {

@@ -1,6 +1,7 @@
 #include "format/checkpoint.h"
 
 #include "base/text.h"
+#include "base/watch.h"
 #include "format/gguf.h"
 #include "format/json_file.h"
 #include "format/safetensors.h"
@@ -9,15 +10,30 @@
 #include <string.h>
 #include <sys/stat.h>
 
+/* Room for the keys of a GGUF file, with a vocabulary of several hundred thousand tokens. */
+#define METADATA_BYTES (32 * MIB)
+
 clinfer_status checkpoint_map(struct checkpoint *checkpoint, const char *path,
                               struct mapping *mapping, clinfer_error *error)
 {
     if (!array_reserve(&checkpoint->mappings, &checkpoint->mapping_capacity,
                        checkpoint->mapping_count + 1, sizeof *mapping))
         return FAIL_MEMORY(error, path);
-    clinfer_status status = file_map(path, mapping, error);
+    clinfer_status status =
+        file_map_start(path, checkpoint->metadata_only ? METADATA_BYTES : SIZE_MAX, mapping, error);
     if (status == CLINFER_OK)
         checkpoint->mappings[checkpoint->mapping_count++] = *mapping;
+    return status;
+}
+
+clinfer_status checkpoint_confirm(const struct checkpoint *checkpoint, clinfer_status status,
+                                  clinfer_error *error)
+{
+    for (size_t i = 0; i < checkpoint->mapping_count; i++) {
+        clinfer_status change = watch_check(checkpoint->mappings[i].data, error);
+        if (change != CLINFER_OK)
+            return change;
+    }
     return status;
 }
 
@@ -77,12 +93,12 @@ clinfer_status checkpoint_sort(struct checkpoint *checkpoint, clinfer_error *err
 
 /* `weights` is the safetensors file that the user named, or NULL. */
 static clinfer_status open_folder(struct checkpoint *checkpoint, const char *weights,
-                                  bool metadata_only, clinfer_error *error)
+                                  clinfer_error *error)
 {
     checkpoint->format = FORMAT_FOLDER;
     clinfer_status status = checkpoint_read_json(checkpoint, "config.json", &checkpoint->metadata,
                                                  &checkpoint->metadata_path, error);
-    if (status != CLINFER_OK || metadata_only)
+    if (status != CLINFER_OK || checkpoint->metadata_only)
         return status;
     if (!checkpoint->metadata) {
         error_set(error, CLINFER_ERROR_INPUT, weights ? weights : checkpoint->path,
@@ -95,7 +111,7 @@ static clinfer_status open_folder(struct checkpoint *checkpoint, const char *wei
 }
 
 static clinfer_status open_folder_of(struct checkpoint *checkpoint, const char *file,
-                                     bool metadata_only, clinfer_error *error)
+                                     clinfer_error *error)
 {
     const char *slash = strrchr(file, '/');
     checkpoint->path =
@@ -103,13 +119,13 @@ static clinfer_status open_folder_of(struct checkpoint *checkpoint, const char *
     if (!checkpoint->path)
         return FAIL_MEMORY(error, file);
     const char *weights = text_ends(file, ".safetensors") ? file : NULL;
-    return open_folder(checkpoint, weights, metadata_only, error);
+    return open_folder(checkpoint, weights, error);
 }
 
 clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,
                                clinfer_error *error)
 {
-    *checkpoint = (struct checkpoint){0};
+    *checkpoint = (struct checkpoint){.metadata_only = metadata_only};
     const char *kept = arena_copy_text(&checkpoint->arena, path, strlen(path));
     if (!kept)
         return FAIL_MEMORY(error, path);
@@ -119,9 +135,9 @@ clinfer_status checkpoint_open(const char *path, bool metadata_only, struct chec
     bool exists = stat(path, &info) == 0;
     clinfer_status status;
     if (exists && S_ISDIR(info.st_mode))
-        status = open_folder(checkpoint, NULL, metadata_only, error);
+        status = open_folder(checkpoint, NULL, error);
     else if (exists && (text_ends(path, ".safetensors") || text_ends(path, ".json")))
-        status = open_folder_of(checkpoint, kept, metadata_only, error);
+        status = open_folder_of(checkpoint, kept, error);
     else
         status = gguf_read(checkpoint, error);
     return status == CLINFER_OK ? checkpoint_sort(checkpoint, error) : status;

@@ -34,6 +34,7 @@ struct checkpoint {
     size_t array_count, array_capacity;
     struct mapping *mappings;
     size_t mapping_count, mapping_capacity;
+    bool metadata_only;
     struct arena arena;
 };
 
@@ -42,6 +43,11 @@ struct checkpoint {
 clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,
                                clinfer_error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
+
+/* Returns `status`, unless one of the files has changed since it was opened. Whatever reads the
+ * tensors or arrays calls it before and after. */
+clinfer_status checkpoint_confirm(const struct checkpoint *checkpoint, clinfer_status status,
+                                  clinfer_error *error);
 
 /* NULL if there is none. */
 const struct stored_tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name);

@@ -4,6 +4,7 @@
 #include "base/json_parse.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "base/watch.h"
 #include "format/file_kind.h"
 
 #include <errno.h>
@@ -54,6 +55,10 @@ static clinfer_status read_as(const char *path, bool required, json_type type, j
     clinfer_status status = file_map(path, &file, error);
     if (status == CLINFER_OK)
         status = parse(path, (const char *)file.data, file.size, type, object, error);
+    if (status == CLINFER_OK && (status = watch_check(file.data, error)) != CLINFER_OK) {
+        json_decref(*object);
+        *object = NULL;
+    }
     file_unmap(&file);
     return status;
 }

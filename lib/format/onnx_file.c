@@ -2,6 +2,7 @@
 #include "format/onnx_file.h"
 
 #include "base/latch.h"
+#include "base/watch.h"
 #include "format/file_kind.h"
 #include "format/protobuf.h"
 
@@ -311,6 +312,15 @@ clinfer_status onnx_file_open(const char *path, struct onnx_file *file, clinfer_
             read_opset(&parser, field.content);
     }
     return latch_report(&parser.error, error);
+}
+
+clinfer_status onnx_file_confirm(const struct onnx_file *file, clinfer_status status,
+                                 clinfer_error *error)
+{
+    clinfer_status change = watch_check(file->mapping.data, error);
+    for (size_t index = 0; index < file->external_count && change == CLINFER_OK; index++)
+        change = watch_check(file->externals[index].mapping.data, error);
+    return change == CLINFER_OK ? status : change;
 }
 
 void onnx_file_close(struct onnx_file *file)

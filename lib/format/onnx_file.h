@@ -67,6 +67,9 @@ clinfer_status onnx_file_open(const char *path, struct onnx_file *file, clinfer_
 clinfer_status onnx_file_map(const char *path, const char *expected, struct onnx_file *file,
                              clinfer_error *error);
 void onnx_file_close(struct onnx_file *file);
+/* Returns `status`, unless the file or one that holds its data has changed since it was opened. */
+clinfer_status onnx_file_confirm(const struct onnx_file *file, clinfer_status status,
+                                 clinfer_error *error);
 
 /* A TensorProto within the file. It lasts until that is closed. */
 clinfer_status onnx_read_tensor(struct onnx_file *file, struct reader message,

@@ -140,8 +140,12 @@ static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t log
 {
     struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
     shape.peak_span = only_peaks && logit_rows ? peak_span(decoder) : 0;
-    return plans_run(&decoder->plans, &shape, fit_plan_bytes(&decoder->fit, rows, logit_rows),
-                     error);
+    const struct checkpoint *files = &decoder->fit.model->checkpoint;
+    clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
+    if (status == CLINFER_OK)
+        status = plans_run(&decoder->plans, &shape, fit_plan_bytes(&decoder->fit, rows, logit_rows),
+                           error);
+    return checkpoint_confirm(files, status, error);
 }
 
 /* Computes the keys and values that were lost, of the sequences that are about to grow. */

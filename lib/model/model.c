@@ -103,7 +103,8 @@ clinfer_status model_load(const char *path, const struct model_options *options,
     struct model *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
         return FAIL_MEMORY(error, path);
-    clinfer_status status = load(loaded, path, options, error);
+    clinfer_status status =
+        checkpoint_confirm(&loaded->checkpoint, load(loaded, path, options, error), error);
     if (status == CLINFER_OK)
         *model = loaded;
     else

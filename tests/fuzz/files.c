@@ -103,13 +103,15 @@ const char *bundle_unpack(const uint8_t *data, size_t size)
 /* AddressSanitizer does not guard the end of a mapping, so the linker puts heap copies in their
  * place. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-clinfer_status __real_file_map(const char *path, struct mapping *mapping, clinfer_error *error);
+clinfer_status __real_file_map_start(const char *path, size_t wanted, struct mapping *mapping,
+                                     clinfer_error *error);
 void __real_file_unmap(struct mapping *mapping);
 
-clinfer_status __wrap_file_map(const char *path, struct mapping *mapping, clinfer_error *error)
+clinfer_status __wrap_file_map_start(const char *path, size_t wanted, struct mapping *mapping,
+                                     clinfer_error *error)
 {
     struct mapping real;
-    clinfer_status status = __real_file_map(path, &real, error);
+    clinfer_status status = __real_file_map_start(path, wanted, &real, error);
     *mapping = real;
     if (real.data) {
         void *copy = malloc(real.size);

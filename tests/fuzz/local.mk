@@ -5,7 +5,7 @@ tests_fuzz_libtargets_la_SOURCES = tests/fuzz/targets.c tests/fuzz/targets.h tes
 	cli/serve/wyoming_event.c $(AUDIO_READER) $(IMAGE_READER)
 tests_fuzz_libtargets_la_CPPFLAGS = $(AM_CPPFLAGS) $(SNDFILE_CFLAGS) $(PNG_CFLAGS) $(JPEG_CFLAGS)
 FUZZ_LINKED = tests/fuzz/libtargets.la lib/libcore.la $(SNDFILE_LIBS) $(PNG_LIBS) $(JPEG_LIBS)
-FUZZ_WRAPPERS = -Wl,--wrap=file_map,--wrap=file_unmap,--wrap=file_release_pages,--wrap=posix_memalign
+FUZZ_WRAPPERS = -Wl,--wrap=file_map_start,--wrap=file_unmap,--wrap=file_release_pages,--wrap=posix_memalign
 
 check_PROGRAMS += tests/fuzz/replay
 tests_fuzz_replay_LDADD = $(FUZZ_LINKED)

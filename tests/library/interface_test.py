@@ -68,7 +68,7 @@ class Symbols(TestCase):
             found = {f.relative_to(SOURCE) for f in files if re.search(pattern, f.read_text())}
             return {str(f) for f in found if f.parts[1] not in ("probe", "cblas")}
 
-        self.assertEqual(users(r"\bsigaction\((?!\w+, NULL,)"), set())
+        self.assertEqual(users(r"\bsigaction\((?!\w+, NULL,)"), {"lib/base/watch.c"})
         self.assertEqual(users(r"\bsetenv\("), {"lib/policy/environment.c"})
         self.assertEqual(users(r"\(stderr,|, stderr\)"), {"lib/api/settings.c"})
 

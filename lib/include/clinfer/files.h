@@ -15,6 +15,15 @@ extern "C" {
 CLINFER_API bool clinfer_file_explain(const char *path, const void *data, size_t size,
                                       const char *expected, clinfer_error *error);
 
+/* A model's files are copied into memory, so that nothing can change them or cut them short under
+ * the program. After this call those above 16 MiB are read in place instead, which is quicker and
+ * takes far less memory. For that it installs a handler of SIGBUS, which passes other faults on to
+ * the handler that the program had: call it after installing one, and before loading models. */
+CLINFER_API void clinfer_files_guard(void);
+/* CLINFER_ERROR_FAILED if a file that is read in place has changed. Every call that needs that file
+ * then fails likewise, until its model is freed and loaded again. */
+CLINFER_API clinfer_status clinfer_files_check(clinfer_error *error);
+
 typedef struct clinfer_array_file clinfer_array_file;
 
 /* An .npy or .pb tensor. `array` lasts until the file is closed. */

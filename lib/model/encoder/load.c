@@ -108,7 +108,8 @@ clinfer_status encoder_load(const char *path, const clinfer_encoder_options *opt
     }
     if (encoder->exported.model)
         return exported_match(&encoder->exported, &encoder->folder, description, error);
-    return native_load(&encoder->folder, description, &encoder->batch, &encoder->native, error);
+    status = native_load(&encoder->folder, description, &encoder->batch, &encoder->native, error);
+    return checkpoint_confirm(&encoder->folder, status, error);
 }
 
 clinfer_status encoder_start(struct encoder *encoder, struct scheduler *scheduler,

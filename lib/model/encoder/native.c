@@ -198,10 +198,13 @@ static clinfer_status run_once(struct native *native, clinfer_error *error)
 
 clinfer_status native_run(struct native *native, struct features *features, clinfer_error *error)
 {
+    clinfer_status status = checkpoint_confirm(native->fetcher.checkpoint, CLINFER_OK, error);
+    if (status != CLINFER_OK)
+        return status;
     if (native->words)
         look_up(native);
     clinfer_error problem; /* the caller's is written only if recovery fails too */
-    clinfer_status status = run_once(native, &problem);
+    status = run_once(native, &problem);
     while (is_device_failure(status)) {
         plans_clear(&native->plans);
         status = scheduler_recover(native->plans.scheduler, &problem);
@@ -213,5 +216,5 @@ clinfer_status native_run(struct native *native, struct features *features, clin
         *error = problem;
     *features = (struct features){native->results, native->result_tokens ? native->result_tokens
                                                                          : native->batch->length};
-    return status;
+    return checkpoint_confirm(native->fetcher.checkpoint, status, error);
 }

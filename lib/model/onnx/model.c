@@ -63,12 +63,14 @@ clinfer_status onnx_model_load(const char *path, struct onnx_model **model, clin
     clinfer_status status = onnx_file_open(path, &loaded->file, error);
     if (status == CLINFER_OK)
         status = model_link(loaded, error);
+    if (status == CLINFER_OK)
+        model_fold(loaded);
+    status = onnx_file_confirm(&loaded->file, status, error);
     if (status != CLINFER_OK) {
         onnx_model_free(loaded);
         return status;
     }
     loaded->info.opset = loaded->file.opset;
-    model_fold(loaded);
     find_last_uses(loaded);
     divide_into_blocks(loaded);
     *model = loaded;

@@ -3,6 +3,7 @@
 #include "model/onnx/segment.h"
 
 #include "base/random.h"
+#include "base/watch.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -209,6 +210,15 @@ static clinfer_status publish(struct onnx_session *session, const clinfer_array 
     return arrays ? CLINFER_OK : FAIL_MEMORY(error, model->file.path);
 }
 
+/* An input may lie in a file too. */
+static clinfer_status confirm_files(const struct onnx_session *session, const clinfer_array *inputs,
+                                    size_t input_count, clinfer_status status, clinfer_error *error)
+{
+    for (size_t index = 0; index < input_count && status == CLINFER_OK; index++)
+        status = watch_check(inputs[index].data, error);
+    return onnx_file_confirm(&session->model->file, status, error);
+}
+
 clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_array *inputs,
                                 size_t input_count, const clinfer_array **outputs,
                                 clinfer_error *error)
@@ -217,7 +227,9 @@ clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_arra
     uint64_t seed = random_next(&session->random_state);
     memcpy(session->draft.seed, &seed, sizeof seed);
     clinfer_error problem; /* the caller's is not written for a failure that is overcome */
-    clinfer_status status = compute(session, inputs, input_count, &problem);
+    clinfer_status status = confirm_files(session, inputs, input_count, CLINFER_OK, &problem);
+    if (status == CLINFER_OK)
+        status = compute(session, inputs, input_count, &problem);
     while (is_device_failure(status)) {
         draft_free_plans(&session->draft);
         status = scheduler_recover(session->draft.scheduler, &problem);
@@ -229,6 +241,9 @@ clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_arra
         *error = problem;
     if (status == CLINFER_OK)
         status = publish(session, outputs, error);
+    status = confirm_files(session, inputs, input_count, status, error);
+    if (status != CLINFER_OK)
+        *outputs = NULL;
     graph_free(&session->host_graph);
     arena_free(&session->host_values);
     return status;

@@ -249,8 +249,11 @@ clinfer_status whisper_hear(struct listener *listener, const struct window *wind
     struct whisper_network *network = &listener->runner->network;
     mel_compute(listener->mel, window->samples, window->length, 2 * network->config->audio_context,
                 network->mel);
+    const struct checkpoint *files = &network->model->source.checkpoint;
     for (;;) {
-        clinfer_status status = attempt(listener, window, hearing, error);
+        clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
+        if (status == CLINFER_OK)
+            status = checkpoint_confirm(files, attempt(listener, window, hearing, error), error);
         if (status == CLINFER_OK)
             return CLINFER_OK;
         status = whisper_recover(listener->runner, status, error);

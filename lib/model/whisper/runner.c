@@ -86,13 +86,14 @@ clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct 
                                    .user = network,
                                    .budget = WHISPER_PLANNED_ROWS};
     runner->compute = options->compute;
-    clinfer_status status =
-        whisper_place(network, scheduler, &runner->compute, options->logger, error);
+    clinfer_status status = checkpoint_confirm(&model->source.checkpoint, CLINFER_OK, error);
+    if (status == CLINFER_OK)
+        status = whisper_place(network, scheduler, &runner->compute, options->logger, error);
     if (status == CLINFER_OK)
         status = whisper_convert(network, options->threads, &runner->arena, error);
     if (status == CLINFER_OK)
         cut_out_aligners(network);
-    return status;
+    return checkpoint_confirm(&model->source.checkpoint, status, error);
 }
 
 static void free_plans(struct whisper_runner *runner)

@@ -107,7 +107,7 @@ static bool is_folder(const char *path)
 static bool starts_like_ggml(const char *path)
 {
     struct mapping mapping;
-    if (file_map(path, &mapping, NULL) != CLINFER_OK)
+    if (file_map_start(path, 4, &mapping, NULL) != CLINFER_OK)
         return false;
     bool found = mapping.size >= 4 && memcmp(mapping.data, "lmgg", 4) == 0;
     file_unmap(&mapping);

@@ -146,7 +146,9 @@ clinfer_status whisper_load(const char *path, struct whisper *model, clinfer_err
     clinfer_status status = whisper_source_open(path, &model->source, error);
     if (status == CLINFER_OK)
         status = whisper_tokens_load(&model->source, &model->tokens, error);
-    return status == CLINFER_OK ? load_weights(model, false, error) : status;
+    if (status == CLINFER_OK)
+        status = load_weights(model, false, error);
+    return checkpoint_confirm(&model->source.checkpoint, status, error);
 }
 
 clinfer_status whisper_invent(const char *name, struct whisper *model, clinfer_error *error)
