@@ -3,6 +3,7 @@
 #include "cli/report.h"
 
 #include <clinfer/device.h>
+#include <clinfer/files.h>
 
 #include <signal.h>
 #include <string.h>
@@ -76,6 +77,7 @@ int main(int count, char **arguments)
 {
     /* A reader that went away is seen as EPIPE, so that the device is released in order. */
     signal(SIGPIPE, SIG_IGN);
+    clinfer_files_guard();
     if (count < 2) {
         print_help(stderr);
         return EXIT_USAGE;
