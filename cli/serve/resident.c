@@ -83,6 +83,9 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     if (status != CLINFER_OK)
         resident->calls->unload(resident);
     pthread_mutex_unlock(&driver_lock);
+    pthread_mutex_lock(&resident->lock);
+    resident->counts.is_lost = status != CLINFER_OK;
+    pthread_mutex_unlock(&resident->lock);
     if (status != CLINFER_OK)
         return status;
     pthread_mutex_lock(&resident->lock);
@@ -92,6 +95,15 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     resident->changed_hands_at = seconds_now();
     pthread_mutex_unlock(&resident->lock);
     return CLINFER_OK;
+}
+
+clinfer_status resident_fail_replaced(const struct resident *resident, clinfer_error *error)
+{
+    *error = (clinfer_error){.status = CLINFER_ERROR_FAILED,
+                             .why = "its files hold another model than at the start",
+                             .hint = "restart the server"};
+    snprintf(error->what, sizeof error->what, "%s", resident->path);
+    return error->status;
 }
 
 int resident_start(struct resident *resident)

@@ -31,6 +31,7 @@ struct resident_calls {
 struct resident_counts {
     char platform[32], device[256];
     bool loaded;
+    bool is_lost; /* its last load failed */
     size_t running, waiting;
     uint64_t loads, device_ops, cpu_ops, clblast_calls, fallbacks;
     double busy_seconds, audio_seconds;
@@ -57,6 +58,8 @@ struct resident {
 int resident_open(struct resident *resident, const struct resident_calls *calls,
                   const struct serve_settings *settings, const clinfer_device_options *devices,
                   struct source source, const struct usage *usage);
+/* For a later load that does not fit what `rehearse` copied. */
+clinfer_status resident_fail_replaced(const struct resident *resident, clinfer_error *error);
 /* The first load, before other threads use it. */
 int resident_start(struct resident *resident);
 void resident_close(struct resident *resident);

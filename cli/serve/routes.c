@@ -2,13 +2,24 @@
 
 #include "cli/count.h"
 
+#include <clinfer/files.h>
+
 #include <string.h>
 
 #define ONE_MODEL "/v1/models/"
 
 static void route_health(struct exchange *exchange)
 {
-    exchange_reply_json(exchange, json_pack("{s:s}", "status", "ok"));
+    const struct server *server = exchange->server;
+    bool sound = clinfer_files_check(NULL) == CLINFER_OK;
+    for (size_t i = 0; i < server->resident_count; i++)
+        sound &= !resident_count(server->residents[i]).is_lost;
+    /* This route needs no key, so it names no file. */
+    if (sound)
+        exchange_reply_json(exchange, json_pack("{s:s}", "status", "ok"));
+    else
+        refuse(&exchange->refusal, STATUS_UNAVAILABLE,
+               "a model's file has changed, or it could not be loaded again; restart the server");
 }
 
 static json_t *model_json(const struct server *server, const struct resident *resident)
