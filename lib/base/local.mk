@@ -4,6 +4,7 @@ lib_libcore_la_SOURCES += lib/base/bytes.c lib/base/bytes.h
 lib_libcore_la_SOURCES += lib/base/cache.c lib/base/cache.h
 lib_libcore_la_SOURCES += lib/base/error.c lib/base/error.h
 lib_libcore_la_SOURCES += lib/base/file.c lib/base/file.h
+lib_libcore_la_SOURCES += lib/base/forks.c lib/base/forks.h
 lib_libcore_la_SOURCES += lib/base/log.c lib/base/log.h
 lib_libcore_la_SOURCES += lib/base/clock.h lib/base/random.h lib/base/reader.h lib/base/sizes.h
 lib_libcore_la_SOURCES += lib/base/cgroup.c lib/base/cgroup.h

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
+#include "base/forks.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -41,7 +42,7 @@ struct threads {
     size_t task_count;
 
     atomic_bool stopping;
-    bool launched;
+    unsigned launched; /* the fork_generation() that has the workers, or 0 */
     size_t count, worker_count;
     struct worker *workers;
 };
@@ -118,8 +119,17 @@ static void *work(void *argument)
     return NULL;
 }
 
+/* A forked child has no workers, but their places among the sleepers. */
+static void forget_workers(struct threads *pool)
+{
+    pool->unclaimed = pool->unfinished =
+        (struct event){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    pool->worker_count = 0;
+}
+
 static void launch_workers(struct threads *pool)
 {
+    forget_workers(pool);
     /* Signals sent to the process belong to the program's own threads. */
     sigset_t blocked, saved;
     sigfillset(&blocked);
@@ -133,7 +143,7 @@ static void launch_workers(struct threads *pool)
             break;
     }
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    pool->launched = true;
+    pool->launched = fork_generation();
 }
 
 clinfer_status threads_create(size_t count, struct threads **threads, clinfer_error *error)
@@ -151,12 +161,7 @@ clinfer_status threads_create(size_t count, struct threads **threads, clinfer_er
         free(workers);
         return FAIL_MEMORY(error, "cannot start the CPU threads");
     }
-    *pool = (struct threads){
-        .unclaimed = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
-        .unfinished = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
-        .count = count,
-        .workers = workers,
-    };
+    *pool = (struct threads){.count = count, .workers = workers};
     *threads = pool;
     return CLINFER_OK;
 }
@@ -165,6 +170,8 @@ void threads_free(struct threads *threads)
 {
     if (!threads)
         return;
+    if (threads->launched != fork_generation())
+        forget_workers(threads);
     atomic_store(&threads->stopping, true);
     atomic_store(&threads->unclaimed.counter, (long)threads->count);
     event_wake(&threads->unclaimed);
@@ -186,7 +193,7 @@ void threads_run(struct threads *threads, size_t count, task_fn *task, void *con
             task(context, index, 0);
         return;
     }
-    if (!threads->launched)
+    if (threads->launched != fork_generation())
         launch_workers(threads);
     threads->task = task;
     threads->context = context;

@@ -28,6 +28,18 @@ static struct {
 } openblas;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* Another thread may have held the lock, or been inside a product, as the program forked. */
+static void forget_other_threads(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    openblas.users = 0;
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_other_threads);
+}
+
 static bool find(void *library, const char *name, void *function)
 {
     void *symbol = dlsym(library, name);
