@@ -118,8 +118,7 @@ void clinfer_buffer_free(clinfer_buffer *buffer)
         return;
     compute_forget(buffer->compute, &buffer->state);
     struct backend *backend = buffer->compute->scheduler->backends[buffer->pin_backend];
-    if (buffer->pin)
-        backend->calls->release(backend, buffer->pin);
+    backend_release(backend, buffer->pin);
     free(buffer);
 }
 

@@ -174,6 +174,8 @@ static clinfer_status start_on_device(clinfer_kernel *kernel, const clinfer_laun
                                       clinfer_error *error)
 {
     struct scheduler *scheduler = kernel->compute->scheduler;
+    if (backend_is_inherited(scheduler->backends[backend]))
+        return fork_fail(kernel->text.name, error);
     const struct tried_form *tried = try_form(kernel, backend, launch);
     if (!tried)
         return FAIL_MEMORY(error, kernel->text.name);

@@ -1,6 +1,7 @@
 /* What the scheduler asks of a backend. Work runs in the order it was issued. */
 #pragma once
 
+#include "base/forks.h"
 #include "graph/op.h"
 
 /* Each backend defines these for itself and casts. */
@@ -71,16 +72,29 @@ struct backend {
     size_t workspace;  /* of that, what the backend may need for itself */
     uint64_t launches; /* counted by the backend, like the next */
     uint64_t clblast_calls;
+    unsigned owner; /* the only fork_generation() in which it works; 0 if it survives a fork */
 };
+
+extern const struct backend_calls inherited_calls;
+
+static inline bool backend_is_inherited(const struct backend *backend)
+{
+    return backend->owner && backend->owner != fork_generation();
+}
+
+static inline const struct backend_calls *backend_calls_of(const struct backend *backend)
+{
+    return backend_is_inherited(backend) ? &inherited_calls : backend->calls;
+}
 
 static inline void backend_release(struct backend *backend, struct buffer *buffer)
 {
     if (buffer)
-        backend->calls->release(backend, buffer);
+        backend_calls_of(backend)->release(backend, buffer);
 }
 
 static inline void backend_free(struct backend *backend)
 {
     if (backend)
-        backend->calls->free(backend);
+        backend_calls_of(backend)->free(backend);
 }

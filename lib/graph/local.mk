@@ -45,3 +45,4 @@ lib_libcore_la_SOURCES += lib/graph/scheduler.c
 lib_libcore_la_SOURCES += lib/graph/scheduler.h
 lib_libcore_la_SOURCES += lib/graph/scheduler_private.h
 lib_libcore_la_SOURCES += lib/graph/tensor.h
+lib_libcore_la_SOURCES += lib/graph/inherited.c

@@ -38,7 +38,7 @@ static void unbind(struct plan *plan)
         const struct task *task = &plan->tasks.items[index];
         struct backend *backend = plan->scheduler->backends[task->backend];
         if (task->step)
-            backend->calls->discard(backend, task->step);
+            backend_calls_of(backend)->discard(backend, task->step);
     }
     plan->tasks.count = 0;
     memory_plan_free(plan->scheduler, &plan->memory);
@@ -216,7 +216,7 @@ static void abandon_run(struct scheduler *scheduler)
     for (size_t device = 0; device < scheduler->options.device_count; device++) {
         struct backend *backend = scheduler->options.devices[device];
         if (scheduler->room[1 + device])
-            backend->calls->finish(backend, NULL);
+            backend_calls_of(backend)->finish(backend, NULL);
     }
 }
 

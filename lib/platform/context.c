@@ -1,5 +1,6 @@
 #include "platform/context.h"
 
+#include "base/forks.h"
 #include "base/sizes.h"
 #include "platform/causes.h"
 #include "platform/codes.h"
@@ -7,6 +8,7 @@
 #include "platform/messages.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,10 +49,21 @@ static clinfer_status create_queue(struct context *context, cl_platform_id platf
     return CLINFER_OK;
 }
 
+/* A driver's threads and its state in the kernel stay with the process that started it. */
+static bool was_started_before_fork(const struct device *device)
+{
+    static atomic_uint starter;
+    if (!starter && !fork_shares_library(device->library))
+        starter = fork_generation();
+    return starter != fork_generation();
+}
+
 clinfer_status context_open(const struct device *device, struct context **context,
                             clinfer_error *error)
 {
     *context = NULL;
+    if (was_started_before_fork(device))
+        return fork_fail(device->name, error);
     struct context *opened = calloc(1, sizeof *opened);
     if (!opened)
         return FAIL_MEMORY(error, device->name);

@@ -56,7 +56,7 @@ clinfer_status custom_enqueue(struct backend *backend, cl_kernel kernel,
 
 void custom_release(struct backend *backend, cl_kernel kernel)
 {
-    if (kernel)
+    if (kernel && !backend_is_inherited(backend))
         ((struct opencl *)backend)->cl->clReleaseKernel(kernel);
 }
 

@@ -129,6 +129,7 @@ clinfer_status opencl_backend_create(const struct opencl_options *options, struc
         return status;
     }
     opencl_init(opencl, context);
+    opencl->base.owner = fork_generation();
     opencl->logger = options->logger;
     opencl->programs.from_source = false;
     opencl->target.dot = dot_spelling_for(&context->device, options->tier);
@@ -152,5 +153,6 @@ clinfer_status opencl_backend_create(const struct opencl_options *options, struc
 
 void opencl_rest(struct backend *backend)
 {
-    probe_rest(((struct opencl *)backend)->probe);
+    if (!backend_is_inherited(backend))
+        probe_rest(((struct opencl *)backend)->probe);
 }
