@@ -6,6 +6,7 @@ tests_serve_wyoming_test_LDADD = $(DEPS_LIBS) $(CMOCKA_LIBS)
 
 SERVE_TESTS = tests/serve/text_test.py tests/serve/limits_test.py tests/serve/media_test.py
 SERVE_TESTS += tests/serve/intake_test.py
+SERVE_TESTS += tests/serve/changed_files_test.py
 CLI_TESTS += $(SERVE_TESTS)
 SCRIPT_TESTS += tests/serve/crowd_test.py tests/serve/device_test.py tests/serve/deployment_test.py
 MODEL_TESTS += tests/serve/clients_test.py
