@@ -77,7 +77,8 @@ static frame_vector apply(const struct filter *filter, const frame_vector *power
 void mel_compute(const struct mel *mel, const float *samples, size_t count, size_t frames,
                  float *out)
 {
-    struct signal signal = {samples, size_min(count, frames * AUDIO_HOP), frames * AUDIO_HOP};
+    struct signal signal =
+        signal_of(samples, size_min(count, frames * AUDIO_HOP), frames * AUDIO_HOP);
     size_t heard = size_min(frames, divide_up(signal.count + SPECTRUM_SPAN / 2, AUDIO_HOP));
     float largest = LEAST_LOG;
     for (size_t first = 0; first < heard; first += SPECTRUM_FRAMES) {

@@ -2,12 +2,15 @@
  * of a vector holds another frame, so no step needs a shuffle. */
 #include "audio/spectrum.h"
 
+#include <float.h>
 #include <math.h>
 
 #define POINTS (SPECTRUM_SPAN / 2)
 #define REACH ((SPECTRUM_FRAMES - 1) * AUDIO_HOP + SPECTRUM_SPAN)
 /* Far beyond any real sample, and small enough that no power overflows. */
 #define LOUDEST 1e9F
+/* Decoders and resamplers overshoot full scale, but not this far. */
+#define OVERLOAD 2.0F
 
 struct point {
     frame_vector real, imaginary;
@@ -88,6 +91,22 @@ static void pass_of_5(const struct spectrum *spectrum, size_t stride, const stru
     }
 }
 
+struct signal signal_of(const float *samples, size_t count, size_t length)
+{
+    size_t counts[FLT_MAX_EXP + 1] = {0}, louder = 0; /* by exponent */
+    for (size_t i = 0; i < count; i++) {
+        int exponent = 0;
+        if (fabsf(samples[i]) >= OVERLOAD && isfinite(samples[i]))
+            frexpf(samples[i], &exponent);
+        counts[exponent] += exponent > 0;
+    }
+    /* A few wild samples must not silence the rest. */
+    int exponent = FLT_MAX_EXP;
+    while (exponent > 0 && (louder += counts[exponent]) < AUDIO_HOP)
+        exponent--;
+    return (struct signal){samples, count, length, exponent ? ldexpf(0.5F, -exponent) : 1};
+}
+
 static float tame(float sample)
 {
     return fabsf(sample) < LOUDEST ? sample : 0;
@@ -99,13 +118,13 @@ static void gather(const struct signal *signal, size_t first_frame, float out[RE
     ptrdiff_t count = (ptrdiff_t)signal->count, length = (ptrdiff_t)signal->length;
     if (start >= 0 && start + REACH <= count) {
         for (size_t i = 0; i < REACH; i++)
-            out[i] = tame(signal->samples[(size_t)start + i]);
+            out[i] = tame(signal->gain * signal->samples[(size_t)start + i]);
         return;
     }
     for (ptrdiff_t i = 0; i < REACH; i++) {
         ptrdiff_t at = start + i;
         at = at < 0 ? -at : at >= length ? 2 * (length - 1) - at : at;
-        out[i] = at >= 0 && at < count ? tame(signal->samples[at]) : 0;
+        out[i] = at >= 0 && at < count ? tame(signal->gain * signal->samples[at]) : 0;
     }
 }
 

@@ -21,7 +21,12 @@ struct spectrum {
 struct signal {
     const float *samples;
     size_t count, length;
+    float gain;
 };
+
+/* Floats that were left on an integer's scale, such as up to 32,768, get the gain that undoes it.
+ */
+struct signal signal_of(const float *samples, size_t count, size_t length);
 
 void spectrum_init(struct spectrum *spectrum);
 /* Frame n is centred on sample n * AUDIO_HOP. Samples that are not finite count as zero. */

@@ -114,7 +114,8 @@ size_t vad_find(struct vad *vad, const float *samples, size_t count,
 {
     count = size_min(count, vad->max_samples);
     size_t steps = count / STEP, found = 0, run = 0;
-    measure(vad, &(struct signal){samples, count, count}, steps);
+    const struct signal signal = signal_of(samples, count, count);
+    measure(vad, &signal, steps);
     for (size_t at = 0; at < steps; at++) {
         run = stands_out(vad->steps, steps, at) ? run + 1 : 0;
         if (run < SHORTEST)

@@ -26,6 +26,15 @@ class Mel(AudioCase):
             self.assertEqual(set(self.floats("mel", 80, stdin=raw(np.array(samples)))), {-1.5})
         self.assertIn(b"129 bins", self.dump("mel", 129, status=2).stderr)
 
+    def test_floats_on_an_integers_scale_are_brought_back(self):
+        speech = clips()[1].samples()
+        expected = self.floats("mel", 80, stdin=raw(speech))
+        for scale in 2**15 - 1, 2**23, 2**31:
+            # A quarter is a factor of 10 in power.
+            np.testing.assert_allclose(
+                self.floats("mel", 80, stdin=raw(speech * scale)), expected, rtol=0, atol=0.3
+            )
+
 
 class Voice(AudioCase):
     def speech(self, samples):
