@@ -23,7 +23,8 @@ FFMPEG = """#!/bin/sh
 echo >>"$0.starts"
 until [ -e "$0.log" ]; do sleep 0.05; done
 cat "$0.log" >&2
-head -c 6400 /dev/zero
+printf '\\243\\131\\004\\201' # a Matroska block of 6,400 bytes
+head -c 6403 /dev/zero
 """
 # While there is a gate, it leaves a mark in it and waits.
 SLOW_ESPEAK = """#!/bin/sh
