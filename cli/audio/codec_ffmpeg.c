@@ -1,6 +1,7 @@
 /* ffmpeg gets the file as its standard input and never sees a name. It may use no network, and only
  * formats that hold their own data, so a playlist cannot make it open anything else. */
 #include "cli/audio/codec.h"
+#include "cli/audio/timeline.h"
 #include "cli/program.h"
 
 #include <errno.h>
@@ -25,21 +26,28 @@ static char containers[] =
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,eac3,flac,flv,loas,matroska,"
     "mov,mp3,mpc,mpc8,mpeg,mpegts,ogg,rm,truehd,tta,w64,wav,wv";
 
+/* Not to mono, in which channels may cancel. One channel is the centre, and keeps its level. */
+static char to_stereo[] = "aresample=16000:rematrix_maxval=1,"
+                          "aformat=sample_fmts=flt:channel_layouts=mono|stereo,"
+                          "pan=stereo|FL=FL+FC|FR=FR+FC";
+
 /* clang-format off */
 static char *const arguments[] = {
     "ffmpeg", "-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info",
     "-protocol_whitelist", "file", "-format_whitelist", containers,
     "-i", "file:/proc/self/fd/0", /* unlike pipe:0 it can seek, which MP4 needs */
-    "-vn", "-sn", "-dn", "-rematrix_maxval", "1", "-ac", "1", "-ar", "16000",
-    "-f", "f32le", "pipe:1", NULL,
+    "-vn", "-sn", "-dn", "-map_metadata", "-1", "-map_chapters", "-1", "-af", to_stereo,
+    "-c:a", "pcm_f32le", "-f", "matroska", "pipe:1",
+    /* In MPEG and Ogg files, time 0 is the start of the first stream that some output uses. */
+    "-map", "0:V:0?", "-map", "0:a:0?", "-c", "copy", "-f", "null", "-", NULL,
 };
 /* clang-format on */
 
 struct ffmpeg {
     struct codec codec;
     pid_t process; /* 0 once it was waited for */
-    int output, log;
-    uint64_t size_read;
+    int log;
+    struct timeline output;
 };
 
 static void read_log(const struct ffmpeg *ffmpeg, bool from_end, char text[LOG_PIECE])
@@ -66,10 +74,15 @@ static double stated_seconds(const struct ffmpeg *ffmpeg)
     return seconds;
 }
 
+static double seconds_read(const struct ffmpeg *ffmpeg)
+{
+    return (double)ffmpeg->output.position / TIMELINE_FRAME_BYTES / PCM_RATE;
+}
+
 static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_error *error)
 {
     const char *name = ffmpeg->codec.bytes->name;
-    double held = (double)ffmpeg->size_read / sizeof(float) / PCM_RATE;
+    double held = seconds_read(ffmpeg);
     char log[LOG_PIECE];
     read_log(ffmpeg, true, log);
     if (strstr(log, "moov atom not found"))
@@ -112,7 +125,7 @@ static int spawn(struct ffmpeg *ffmpeg)
     ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
     if (ffmpeg->log < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return errno;
-    ffmpeg->output = ends[0];
+    ffmpeg->output.descriptor = ends[0];
     const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
     int problem = program_start(arguments, streams, &ffmpeg->process);
     close(ends[1]);
@@ -139,14 +152,18 @@ static clinfer_status read_ffmpeg(struct codec *codec, void *out, size_t capacit
                                   clinfer_error *error)
 {
     struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
-    clinfer_status status = ffmpeg->output < 0 ? start(ffmpeg, error) : CLINFER_OK;
+    clinfer_status status = ffmpeg->output.descriptor < 0 ? start(ffmpeg, error) : CLINFER_OK;
     if (status != CLINFER_OK)
         return status;
-    if (!descriptor_fill(ffmpeg->output, out, capacity, size))
+    enum timeline_status result = timeline_read(&ffmpeg->output, out, capacity, size);
+    if (result == TIMELINE_LONG_GAP)
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, codec->bytes->name,
+                          "damaged after %.1f seconds: its times jump by more than %d hours",
+                          seconds_read(ffmpeg), TIMELINE_MAX_GAP_HOURS);
+    if (result != TIMELINE_OK)
         return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, "ffmpeg", "%s", strerror(errno));
-    if (!ffmpeg->size_read)
+    if (ffmpeg->output.position == *size)
         codec->seconds = stated_seconds(ffmpeg);
-    ffmpeg->size_read += *size;
     return *size || !ffmpeg->process ? CLINFER_OK : explain(ffmpeg, !wait_for(ffmpeg), error);
 }
 
@@ -157,8 +174,8 @@ static void close_ffmpeg(struct codec *codec)
         kill(ffmpeg->process, SIGKILL);
         wait_for(ffmpeg);
     }
-    if (ffmpeg->output >= 0)
-        close(ffmpeg->output);
+    if (ffmpeg->output.descriptor >= 0)
+        close(ffmpeg->output.descriptor);
     if (ffmpeg->log >= 0)
         close(ffmpeg->log);
     free(ffmpeg);
@@ -171,8 +188,12 @@ clinfer_status codec_open_ffmpeg(struct audio_bytes *bytes, struct codec **codec
     if (!ffmpeg)
         return AUDIO_FAIL_MEMORY(error, bytes->name);
     *ffmpeg = (struct ffmpeg){
-        .codec = {read_ffmpeg, close_ffmpeg, bytes, {PCM_RATE, 1, sizeof(float), true}, 0},
-        .output = -1,
+        .codec = {read_ffmpeg,
+                  close_ffmpeg,
+                  bytes,
+                  {PCM_RATE, TIMELINE_CHANNELS, sizeof(float), true},
+                  0},
+        .output.descriptor = -1,
         .log = -1,
     };
     clinfer_status status = bytes->memory ? CLINFER_OK : start(ffmpeg, error);

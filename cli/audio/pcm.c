@@ -1,5 +1,6 @@
 #include "cli/audio/pcm.h"
 
+#include "cli/audio/downmix.h"
 #include "cli/audio/failure.h"
 
 #include <math.h>
@@ -23,6 +24,7 @@ struct pcm {
     void *resampler;                                       /* NULL at PCM_RATE */
     unsigned char frame[PCM_MAX_CHANNELS * sizeof(float)]; /* one that was cut in two */
     size_t frame_filled;
+    struct downmix downmix;
 };
 
 static bool reserve(struct samples *samples, size_t wanted)
@@ -96,6 +98,7 @@ clinfer_status pcm_create(const char *name, const struct pcm_format *format, str
         return AUDIO_FAIL_MEMORY(error, name);
     made->name = name;
     made->format = *format;
+    made->downmix.rate = format->rate;
     clinfer_status status = format->rate == PCM_RATE ? CLINFER_OK : start_resampler(made, error);
     if (status == CLINFER_OK)
         *pcm = made;
@@ -131,10 +134,11 @@ static float sample_at(const struct pcm_format *format, const unsigned char *byt
 
 static void mix_frame(struct pcm *pcm, const unsigned char *frame)
 {
-    float total = 0;
+    float samples[PCM_MAX_CHANNELS];
     for (size_t channel = 0; channel < pcm->format.channels; channel++)
-        total += sample_at(&pcm->format, frame + channel * pcm->format.width);
-    pcm->mono.values[pcm->mono.count++] = total / (float)pcm->format.channels;
+        samples[channel] = sample_at(&pcm->format, frame + channel * pcm->format.width);
+    pcm->mono.values[pcm->mono.count++] =
+        downmix_frame(&pcm->downmix, samples, pcm->format.channels);
 }
 
 static void mix(struct pcm *pcm, const unsigned char *bytes, size_t size, size_t frame_size)

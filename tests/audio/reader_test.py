@@ -144,6 +144,69 @@ class Compressed(ReaderCase):
             self.assertAlmostEqual(len(self.floats("file", path)), len(samples), delta=RATE / 2)
 
 
+class Channels(ReaderCase):
+    def test_a_channel_of_the_opposite_polarity_cancels_nothing(self):
+        speech = clips()[1].samples()
+        for gains in [1, -1], [1, -0.7], [1, -1, 1, -1]:
+            content = pcm(np.outer(speech, gains))
+            for samples in (
+                self.read(wav(content, channels=len(gains))),
+                self.floats("pcm", RATE, len(gains), 2, stdin=content),
+            ):
+                np.testing.assert_array_equal(samples[160:], speech[160:])
+        source = self.write("source.wav", wav(pcm(np.outer(speech, [1, -1])), channels=2))
+        for path in self.encode(source, {"a.flac": "", "a.mka": "-c:a flac"}):
+            np.testing.assert_array_equal(self.floats("file", path)[160:], speech[160:])
+
+    def test_a_speaker_on_each_channel_and_polarity_that_changes(self):
+        first, second = clips()[0].samples()[: 5 * RATE], clips()[2].samples()[: 5 * RATE]
+        left = np.concatenate([first, first, 0 * first, first])
+        right = np.concatenate([first, -first, second, second])
+        samples = self.read(wav(pcm(np.stack([left, right], 1)), channels=2)).reshape(4, -1)
+        for heard, sound in zip(samples, (first, first, second / 2, (first + second) / 2)):
+            self.assertLess((heard - sound)[RATE:].std(), sound.std() / 10)
+
+
+class Times(ReaderCase):
+    def film(self, name, *options, before=()):
+        picture = ["-f", "lavfi", "-i", "color=s=32x32:r=25:d=9"]
+        command = ["ffmpeg", "-v", "error", *picture, *before, "-i", clips()[1].path, *options]
+        subprocess.run([*command, "-c:v", "mpeg2video", self.folder / name], check=True)
+        return self.folder / name
+
+    def assert_at(self, samples, part, seconds):
+        size = len(samples) + len(part)
+        match = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(part, size).conj(), size)
+        self.assertAlmostEqual(match.argmax() / RATE, seconds, delta=0.1)
+
+    def test_sound_that_starts_after_the_picture(self):
+        for name in "a.mkv", "a.mp4", "a.ts":
+            with self.subTest(name):
+                path = self.film(name, before=["-itsoffset", "5"])
+                self.assert_at(self.floats("bytes", path), clips()[1].samples(), 5)
+
+    def test_a_gap(self):
+        speech = clips()[1].samples()
+        for name, gap in ("a.mkv", 4), ("a.ts", 4), ("long.mkv", 100):
+            with self.subTest(name):
+                path = self.film(name, "-af", f"asetpts='PTS+gte(T,1.5)*{gap}/TB'")
+                samples = self.floats("file", path)
+                self.assert_at(samples, speech[:RATE], 0)
+                self.assert_at(samples, speech[2 * RATE :], 2 + gap)
+        path = self.film("wild.mkv", "-af", "asetpts='PTS+gte(T,1.5)*90000/TB'")
+        self.assertIn(b"more than 24 hours", self.dump("file", path, status=2).stderr)
+
+    def test_a_broadcast_that_changes_its_channels(self):
+        outputs = {f"{count}.ac3": f"-ac {count} -ar 48000" for count in (2, 6)}
+        content = b"".join(path.read_bytes() for path in self.encode(clips()[1].path, outputs))
+        samples, speech = self.floats("file", self.write("both", content)), clips()[1].samples()
+        self.assert_at(samples[len(speech) - RATE // 2 :], speech, 0.5)
+        self.assertAlmostEqual(len(samples), 2 * len(speech), delta=RATE / 10)
+
+    def test_a_film_without_sound(self):
+        self.assertIn(b"no sound", self.dump("file", self.film("a.mkv", "-an"), status=2).stderr)
+
+
 class Bad(ReaderCase):
     def test_what_is_not_audio_is_named(self):
         self.refused(b"", "empty")

@@ -139,6 +139,12 @@ def exif(_: Path) -> Seeds:
         yield mark + struct.pack(f"{order}HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, 6, 0, 0)
 
 
+def matroska(_: Path) -> Seeds:
+    cluster = bytes.fromhex("18538067 ff 1f43b675 ff e7 81 64")
+    yield cluster + bytes.fromhex("a3 8c 81 0000 80") + bytes(8)
+    yield cluster + bytes.fromhex("ec 82 0000 a0 8f a1 400c 81 00c8 00") + bytes(8)
+
+
 def wyoming(_: Path) -> Seeds:
     yield b'{"type": "describe"}\n{"type": "synthesize", "data": {"text": "Hi"}}\n'
     yield b'{"type": "audio-chunk", "data_length": 11, "payload_length": 2}\n{"rate": 8}ab'
@@ -212,6 +218,7 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     encoder,
     voice,
     wav,
+    matroska,
     exif,
     wyoming,
 ]

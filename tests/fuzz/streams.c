@@ -2,8 +2,13 @@
 #include "tests/fuzz/targets.h"
 
 #include "cli/audio/codec.h"
+#include "cli/audio/timeline.h"
 #include "cli/image/image.h"
 #include "cli/serve/wyoming_event.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 bool fuzz_audio(const uint8_t *data, size_t size)
 {
@@ -19,6 +24,20 @@ bool fuzz_audio(const uint8_t *data, size_t size)
         codec->close(codec);
     audio_bytes_close(&bytes);
     return accepted;
+}
+
+bool fuzz_timeline(const uint8_t *data, size_t size)
+{
+    static float piece[1 << 10];
+    struct timeline timeline = {.descriptor = memfd_create("input", MFD_CLOEXEC)};
+    if (pwrite(timeline.descriptor, data, size, 0) != (ssize_t)size)
+        abort();
+    /* A few bytes can stand for hours of silence. */
+    bool accepted = true;
+    for (size_t got = 1, reads = 0; accepted && got > 0 && reads < 1000; reads++)
+        accepted = timeline_read(&timeline, piece, sizeof piece, &got) == TIMELINE_OK;
+    close(timeline.descriptor);
+    return accepted && timeline.position > 0;
 }
 
 bool fuzz_exif(const uint8_t *data, size_t size)

@@ -20,7 +20,7 @@ static const struct {
     {"onnx", fuzz_onnx},           {"npy", fuzz_array},
     {"encoder", fuzz_encoder},     {"voice", fuzz_voice},
     {"wav", fuzz_audio},           {"exif", fuzz_exif},
-    {"wyoming", fuzz_wyoming},
+    {"wyoming", fuzz_wyoming},     {"matroska", fuzz_timeline},
 };
 
 target_fn *target_named(const char *name)
