@@ -128,6 +128,30 @@ static void a_window_that_ends_in_a_pause_is_done_unless_speech_was_missed(void 
                      SAMPLES(8));
 }
 
+static void any_times_in_order_get_lengths_and_sound_ones_stay(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    for (int round = 0; round < 2000; round++) {
+        struct speech_span times[20], before[COUNT_OF(times)];
+        size_t count = 1 + random_next(&random) % COUNT_OF(times), time = 0, least = 5;
+        size_t shortest = round % 2 ? least : 0;
+        for (size_t i = 0; i < count; i++) {
+            times[i].start = time += random_next(&random) % 3;
+            times[i].end = time += shortest + random_next(&random) % 8;
+        }
+        size_t limit = size_max(time, count);
+        memcpy(before, times, count * sizeof *times);
+        whisper_give_lengths(times, count, least, limit);
+        for (size_t i = 0; i < count; i++) {
+            assert_true(times[i].end >= times[i].start + size_min(least, limit / count));
+            assert_true(times[i].end <= (i + 1 < count ? times[i + 1].start : limit));
+        }
+        if (shortest)
+            assert_memory_equal(times, before, count * sizeof *times);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,6 +159,7 @@ int main(void)
         cmocka_unit_test(special_tokens_are_where_the_published_vocabularies_have_them),
         cmocka_unit_test(speech_across_the_edge_is_heard_again),
         cmocka_unit_test(a_window_that_ends_in_a_pause_is_done_unless_speech_was_missed),
+        cmocka_unit_test(any_times_in_order_get_lengths_and_sound_ones_stay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -90,6 +90,18 @@ class Decoding(SeededCase):
         self.assertGreaterEqual(result["windows"], 8)
         self.assertGreater(len({segment["window"] for segment in result["segments"]}), 1)
 
+    def test_every_segment_and_word_has_a_length(self):
+        for seconds, words in (9, True), (9, False), (0.3, True), (2.0001, True):
+            self.audio = self.write("long", raw_floats(chirp(seconds)))
+            for plain in True, False:
+                settings = {"no_timestamps": plain, "words": words, "temperature": 1, "best_of": 1}
+                segments = self.hear(**settings)["segments"]
+                self.assertTrue(segments or not plain)
+                for cues in segments, [word for s in segments for word in s["words"]]:
+                    times = [0, *(cue[key] for cue in cues for key in ("start", "end")), seconds]
+                    self.assertEqual(times, sorted(times))
+                    self.assertEqual([c for c in cues if c["end"] - c["start"] < 0.0015], [])
+
     def test_no_audio_gives_nothing(self):
         self.audio = self.write("empty", b"")
         result = self.hear(vad=True)

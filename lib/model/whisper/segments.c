@@ -7,6 +7,9 @@
 #define LEAST_PROGRESS ((size_t)AUDIO_RATE / 5)
 /* Slower than most people speak. */
 #define TOKEN_SAMPLES ((size_t)AUDIO_RATE * 2 / 5)
+#define SHORTEST_SEGMENT ((size_t)AUDIO_RATE / 5)
+/* With less for each token, a word could vanish from times that are rounded to milliseconds. */
+#define LEAST_TOKEN_SAMPLES ((size_t)AUDIO_RATE / 500)
 
 /* Returns whether the last segment has its closing timestamp. */
 static bool parse(int32_t zero, const struct hypothesis *hypothesis, size_t length,
@@ -108,11 +111,27 @@ static bool has_text(const struct whisper_tokens *tokens, const int32_t *ids, si
     return false;
 }
 
+void whisper_give_lengths(struct speech_span *times, size_t count, size_t least, size_t limit)
+{
+    least = size_min(least, limit / size_max(count, 1));
+    for (size_t index = 0; index < count; index++) {
+        times[index].start = size_max(times[index].start, index ? times[index - 1].end : 0);
+        times[index].end = size_max(times[index].end, times[index].start + least);
+    }
+    for (size_t index = count; index-- > 0; limit = times[index].start) {
+        times[index].end = size_min(times[index].end, limit);
+        times[index].start = size_min(times[index].start, times[index].end - least);
+    }
+}
+
 void whisper_split(const struct whisper_tokens *tokens, const struct hypothesis *hypothesis,
                    const struct window *window, struct segments *segments)
 {
     bool finished = parse(tokens->first_timestamp, hypothesis, window->length, segments);
     segments->covered = segments->count ? settle_end(window, finished, segments) : window->length;
+    if (segments->covered < hypothesis->count * LEAST_TOKEN_SAMPLES)
+        segments->count = 0;
+    struct speech_span times[WHISPER_MAX_TOKENS];
     size_t kept = 0;
     for (size_t index = 0; index < segments->count; index++) {
         struct segment segment = segments->items[index];
@@ -120,7 +139,13 @@ void whisper_split(const struct whisper_tokens *tokens, const struct hypothesis 
             !has_text(tokens, hypothesis->tokens + segment.first, segment.count))
             continue;
         leave_out_pauses(window, &segment);
+        times[kept] = (struct speech_span){segment.start, segment.end};
         segments->items[kept++] = segment;
     }
     segments->count = kept;
+    whisper_give_lengths(times, kept, SHORTEST_SEGMENT, segments->covered);
+    for (size_t index = 0; index < kept; index++) {
+        segments->items[index].start = times[index].start;
+        segments->items[index].end = times[index].end;
+    }
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define LONGEST_USUAL_WORD ((size_t)AUDIO_RATE * 7 / 10)
+#define SHORTEST_WORD ((size_t)AUDIO_RATE / 25)
 
 /* The text tokens of the segments. */
 struct spoken {
@@ -156,8 +157,15 @@ clinfer_status whisper_find_words(const struct word_request *request, struct seg
         return status;
     group(request, &spoken, words);
     trim_pauses(request->window, words);
+    /* The warping may put several words at one moment. */
+    struct speech_span times[WHISPER_MAX_TOKENS];
+    for (size_t index = 0; index < words->count; index++)
+        times[index] = (struct speech_span){words->items[index].start, words->items[index].end};
+    whisper_give_lengths(times, words->count, SHORTEST_WORD, segments->covered);
     for (size_t index = 0; index < words->count; index++) {
-        const struct word *word = &words->items[index];
+        struct word *word = &words->items[index];
+        word->start = times[index].start;
+        word->end = times[index].end;
         if (index == 0 || word[-1].segment != word->segment)
             segments->items[word->segment].start = word->start;
         segments->items[word->segment].end = word->end;

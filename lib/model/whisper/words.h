@@ -24,6 +24,7 @@ struct word_request {
     const struct window *window;
 };
 
-/* Every text token of the segments is in one word. The segments' times become their words'. */
+/* Every text token of the segments is in one word, and every word has a length. The segments' times
+ * become their words'. */
 clinfer_status whisper_find_words(const struct word_request *request, struct segments *segments,
                                   struct words *words, clinfer_error *error);
