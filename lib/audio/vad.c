@@ -1,8 +1,10 @@
 /* Speech rises and falls several times a second, and noise does not. So a moment is speech when
  * some bands are louder than they were shortly before and also than they will be shortly after.
- * Only ratios count, so loudness does not, and noise that starts or stops is no rise and fall. */
+ * Only ratios count, so loudness does not, and noise that starts or stops is no rise and fall.
+ * Music and bangs rise and fall too, so a voice must also be heard nearby. */
 #include "audio/vad.h"
 
+#include "audio/voice.h"
 #include "base/sizes.h"
 
 #include <math.h>
@@ -12,6 +14,9 @@ enum {
     STEP = SPECTRUM_FRAMES * AUDIO_HOP, /* 40 ms, the unit of the lengths below */
     REACH = 40,                         /* how far to look for a quieter moment */
     SHORTEST = 3,                       /* anything briefer is a click */
+    SYLLABLE_REACH = 2,                 /* to either side, for averaging the odds of a voice */
+    PHRASE_REACH = 12,
+    VOICE_REACH = 20, /* weak words lie this near to one that is heard */
     LEAD = 10,
     TAIL = 16, /* longer, because phrases fade out */
     BANDS = 12,
@@ -23,17 +28,24 @@ enum {
 #define STRAY 3.0F
 /* The sum of that over the bands. */
 #define THRESHOLD 2.5F
+/* Log-odds of a voice. */
+#define NO_VOICE (-2.0F)
+#define FAINT_VOICE 0.0F
+#define CLEAR_VOICE 3.0F
 /* What a band holds of noise below the last bit of 16-bit audio. */
 #define LEAST_POWER 1e-7F
 
 struct step {
     float power[BANDS];
     float smooth[BANDS]; /* the mean with the two neighbours */
+    float voice;
+    bool near_voice, clear_voice;
 };
 
 struct vad {
     size_t max_samples;
     struct spectrum spectrum;
+    struct voice *voice;
     struct step *steps;
     struct speech_span *spans;
 };
@@ -42,10 +54,11 @@ clinfer_status vad_create(size_t max_samples, struct vad **vad, clinfer_error *e
 {
     struct vad *made = calloc(1, sizeof *made);
     if (made) {
+        made->voice = voice_create(max_samples / STEP);
         made->steps = calloc(max_samples / STEP + 1, sizeof *made->steps);
         made->spans = calloc(max_samples / STEP / TAIL + 1, sizeof *made->spans);
     }
-    if (!made || !made->steps || !made->spans) {
+    if (!made || !made->voice || !made->steps || !made->spans) {
         vad_free(made);
         return FAIL_MEMORY(error, "voice detection");
     }
@@ -59,6 +72,7 @@ void vad_free(struct vad *vad)
 {
     if (!vad)
         return;
+    voice_free(vad->voice);
     free(vad->steps);
     free(vad->spans);
     free(vad);
@@ -70,6 +84,7 @@ static void measure(struct vad *vad, const struct signal *signal, size_t count)
     for (size_t at = 0; at < count; at++) {
         frame_vector power[SPECTRUM_BINS];
         spectrum_power(&vad->spectrum, signal, at * SPECTRUM_FRAMES, power);
+        voice_set_step(vad->voice, at, power);
         for (size_t band = 0; band < BANDS; band++) {
             frame_vector total = {0};
             for (size_t i = 0; i < BAND_BINS; i++)
@@ -109,6 +124,42 @@ static bool stands_out(const struct step *steps, size_t count, size_t at)
     return total > THRESHOLD;
 }
 
+static float mean_around(const float *values, size_t count, size_t at, size_t reach)
+{
+    size_t first = at - size_min(at, reach), end = size_min(at + reach + 1, count);
+    float total = 0;
+    for (size_t near = first; near < end; near++)
+        total += values[near];
+    return total / (float)(end - first);
+}
+
+/* Speech goes on from where a voice is heard until there has surely been none for a while. */
+static void spread_voices(struct step *steps, size_t count, bool backwards)
+{
+    for (size_t index = 0, left = 0; index < count; index++) {
+        struct step *step = &steps[backwards ? count - 1 - index : index];
+        if (step->voice > FAINT_VOICE)
+            left = VOICE_REACH;
+        else if (left > 0 && step->voice < NO_VOICE)
+            left--;
+        step->near_voice |= left > 0;
+    }
+}
+
+static void find_voices(struct vad *vad, size_t count)
+{
+    const float *odds = voice_judge(vad->voice, count);
+    for (size_t at = 0; at < count; at++) {
+        struct step *step = &vad->steps[at];
+        step->voice = mean_around(odds, count, at, SYLLABLE_REACH);
+        step->clear_voice = step->voice > CLEAR_VOICE ||
+                            mean_around(odds, count, at, PHRASE_REACH) > CLEAR_VOICE / 2;
+        step->near_voice = false;
+    }
+    spread_voices(vad->steps, count, false);
+    spread_voices(vad->steps, count, true);
+}
+
 size_t vad_find(struct vad *vad, const float *samples, size_t count,
                 const struct speech_span **spans)
 {
@@ -116,15 +167,30 @@ size_t vad_find(struct vad *vad, const float *samples, size_t count,
     size_t steps = count / STEP, found = 0, run = 0;
     const struct signal signal = signal_of(samples, count, count);
     measure(vad, &signal, steps);
+    bool judged = false; /* a silence is spared the network */
     for (size_t at = 0; at < steps; at++) {
         run = stands_out(vad->steps, steps, at) ? run + 1 : 0;
         if (run < SHORTEST)
             continue;
-        size_t first = at + 1 - run, start = (first - size_min(first, LEAD)) * STEP;
+        if (!judged)
+            find_voices(vad, steps);
+        judged = true;
+        if (!vad->steps[at].near_voice)
+            continue;
+        size_t first = at + 1 - SHORTEST, start = (first - size_min(first, LEAD)) * STEP;
         if (!found || start > vad->spans[found - 1].end)
             vad->spans[found++].start = start;
         vad->spans[found - 1].end = size_min((at + 1 + TAIL) * STEP, count);
     }
     *spans = vad->spans;
     return found;
+}
+
+bool vad_is_sure(const struct vad *vad, size_t count)
+{
+    for (size_t at = 0; at < count / STEP; at++) {
+        if (vad->steps[at].clear_voice)
+            return true;
+    }
+    return false;
 }

@@ -1,5 +1,4 @@
-/* Voice activity: tells speech from silence, hum, clicks and steady noise, at any loudness. It
- * errs towards speech, so music and a crowd count as speech.
+/* Voice activity: tells speech from silence, noises and music, at any loudness.
  *
  * It keeps nothing between calls. A stream is given window by window, in any overlap, and each
  * moment is judged against the seconds around it in the same call: so give all that is at hand. */
@@ -28,3 +27,6 @@ void vad_free(struct vad *vad);
  * window. */
 size_t vad_find(struct vad *vad, const float *samples, size_t count,
                 const struct speech_span **spans);
+/* After a call that found speech: whether a voice is beyond doubt in its first `count` samples.
+ * Otherwise it may be an instrument or an animal that sounds like one. */
+bool vad_is_sure(const struct vad *vad, size_t count);

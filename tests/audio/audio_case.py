@@ -7,7 +7,7 @@ from pathlib import Path
 
 from any_numpy import np
 from harness import BUILD, TestCase, built_with, missing
-from recordings import LIBRIVOX
+from recordings import LIBRIVOX, MUSIC, music
 
 DUMP = BUILD / "tests/audio/dump"
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
@@ -20,6 +20,11 @@ class AudioCase(TestCase):
             missing("pocketsphinx-testdata")
         if not built_with("SNDFILE"):
             missing("libsndfile")
+
+    def music(self, seconds):
+        if not MUSIC.exists():
+            missing("asterisk-moh-opsound-wav")
+        return music(seconds)
 
     def dump(self, *arguments, stdin=b"", status=0, env=None):
         result = subprocess.run(

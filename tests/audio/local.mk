@@ -8,6 +8,7 @@ SCRIPT_TESTS += $(AUDIO_TESTS)
 MODEL_TESTS += tests/audio/speech_test.py
 EXTRA_DIST += tests/audio/audio_case.py tests/audio/recordings.py tests/audio/whisper_formats.py \
 	tests/audio/make_reference.py tests/audio/reference.json
+EXTRA_DIST += tests/audio/train_voice.py tests/audio/voice_corpus.py
 
 UNIT_TESTS += tests/audio/transcript-test
 tests_audio_transcript_test_SOURCES = tests/audio/transcript-test.c cli/audio/transcript.c cli/json.c \

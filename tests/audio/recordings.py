@@ -10,6 +10,7 @@ import numpy as np
 
 RATE = 16000
 LIBRIVOX = Path("/usr/share/pocketsphinx/test/data/librivox")
+MUSIC = Path("/usr/share/asterisk/moh")
 
 
 class Clip(NamedTuple):
@@ -91,6 +92,24 @@ def melody(seconds: int) -> np.ndarray:
     fading = 0.4 * np.exp(-5 * np.arange(RATE // 2) / RATE)
     notes = (sum(tone(0.5, 220 * 2 ** (step / 12) * n) / n for n in (1, 2, 3)) for step in steps)
     return np.concatenate([note * fading for note in notes])
+
+
+def music(seconds: int) -> dict[str, np.ndarray]:
+    """From the start and the middle of the pieces of asterisk-moh-opsound-wav, which has 8 kHz."""
+    parts = {}
+    for path in sorted(MUSIC.glob("*.wav")):
+        samples = np.frombuffer(path.read_bytes()[44:], "<i2") / 32768
+        for start in 0, 40:
+            spectrum = np.fft.rfft(samples[start * 8000 :][: seconds * 8000])
+            parts[f"{path.stem} {start}"] = np.fft.irfft(spectrum, seconds * RATE) * 2
+    return parts
+
+
+def over(speech: np.ndarray, background: np.ndarray, start: int, decibels: float) -> np.ndarray:
+    """The speech starts after so many seconds, and is so much louder."""
+    mix = background * speech.std() / background.std() / 10 ** (decibels / 20)
+    mix[start * RATE :][: len(speech)] += speech
+    return mix
 
 
 def pcm(samples: np.ndarray, width: int = 2) -> bytes:

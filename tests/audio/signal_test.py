@@ -3,7 +3,7 @@
 from any_numpy import np
 from audio_case import REFERENCE, AudioCase
 from harness import main
-from recordings import RATE, clips, joined, noise, sounds_without_speech
+from recordings import RATE, clips, joined, knocks, melody, noise, over, sounds_without_speech
 
 
 def raw(samples):
@@ -70,6 +70,16 @@ class Voice(AudioCase):
                     found = self.speech(heard)
                     self.assertEqual((spoken & ~found).sum(), 0)
                     self.assertFalse(found[: 4 * RATE].any() or found[-4 * RATE :].any())
+
+    def test_tunes_and_knocks_are_not_speech_and_nearly_all_music_is_not(self):
+        self.assertFalse(self.speech(melody(30)).any() or self.speech(knocks(30, 20)).any())
+        self.assertLess(np.mean([self.speech(piece) for piece in self.music(30).values()]), 0.05)
+
+    def test_speech_over_music_is_kept(self):
+        for clip, (name, piece) in zip(clips() * 2, self.music(20).items()):
+            with self.subTest(name):
+                found = self.speech(over(clip.samples(), piece, 8, 5))[8 * RATE :]
+                self.assertTrue(found[RATE // 2 : len(clip.samples()) - RATE // 2].all())
 
     def test_a_word_without_any_pause_is_speech(self):
         self.assertTrue(self.speech(clips()[1].samples()[RATE * 2 : RATE * 5 // 2]).all())

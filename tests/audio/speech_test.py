@@ -21,6 +21,7 @@ from recordings import (  # noqa: E402
     joined,
     knocks,
     melody,
+    over,
     pcm,
     sounds_without_speech,
     wav,
@@ -151,13 +152,38 @@ class Audio(SpeechCase):
         self.assertEqual(self.texts(*paths), [""] * len(sounds))
         self.assertEqual(self.transcribe("--format", "vtt", paths[0]).stdout, "WEBVTT\n\n")
 
-    def test_sounds_that_pass_the_detector_give_no_text_and_no_echo(self):
+    def test_tunes_and_knocks_give_no_text_and_no_echo(self):
         clip = clips()[1]
         sounds = melody(10), np.concatenate([clip.samples(), np.zeros(2 * RATE), knocks(6, 4)])
         paths = [self.write(f"{i}.wav", wav(pcm(sound))) for i, sound in enumerate(sounds)]
         music, knocking = self.texts("-l", "en", *paths)
         self.assertEqual(music, "")
         self.assert_heard(clip, knocking)
+
+    def test_music_gives_no_text(self):
+        paths = [self.write(f"{n}.wav", wav(pcm(piece))) for n, piece in self.music(30).items()]
+        self.assertEqual(self.texts(*paths), [""] * 10)
+
+    def test_speech_amid_music_is_heard_at_its_time(self):
+        clip, pieces = clips()[3], list(self.music(30).values())[1::4]
+        mixes = [wav(pcm(over(clip.samples(), piece, 14, 10))) for piece in pieces]
+        paths = [self.write(f"{i}.wav", mix) for i, mix in enumerate(mixes)]
+        for result in self.results("-l", "en", *paths):
+            self.assert_heard(clip, result["text"])
+            self.assertAlmostEqual(result["segments"][0]["start"], 14.2, delta=1)
+
+    def test_opposite_channels_large_floats_and_a_late_sound_track(self):
+        clip, film = clips()[3], self.folder / "film.mkv"
+        stereo = wav(pcm(np.outer(clip.samples(), [1, -1])), channels=2)
+        large = wav((clip.samples() * 32768).astype("<f4").tobytes(), width=4, kind=3)
+        command = ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "color=s=32x32:d=11"]
+        command += ["-itsoffset", "5", "-i", clip.path, "-c:v", "mpeg4", "-c:a", "flac", film]
+        subprocess.run(command, check=True)
+        paths = self.write("stereo.wav", stereo), self.write("large.wav", large), film
+        for start, result in zip((0, 0, 5), self.results(*QUICK, *paths), strict=True):
+            with self.subTest(result["file"]):
+                self.assert_heard(clip, result["text"])
+                self.assertAlmostEqual(result["segments"][0]["start"], start + 0.2, delta=0.5)
 
     def test_bad_files_do_not_stop_the_others(self):
         clip = clips()[3]

@@ -25,6 +25,15 @@ Row = struct(token=C.c_int32, sequence=C.c_int32, wants_logits=C.c_bool)
 Receive = C.CFUNCTYPE(C.c_bool, POINTER, SIZE, C.POINTER(C.c_float))
 Text = struct(text=TEXT, size=SIZE)
 Array = struct(name=TEXT, data=POINTER)
+Hearing = struct(
+    size=SIZE,
+    texts=TEXT * 2,
+    beams=SIZE,
+    others=C.c_char * 35,
+    no_fallback=C.c_bool,
+    no_context=C.c_bool,
+    no_vad=C.c_bool,
+)
 Progress = C.CFUNCTYPE(C.c_bool, POINTER, C.c_double)
 Devices = struct(size=SIZE, platform=TEXT, others=SIZE * 10, progress=Progress)
 Decoder = struct(size=SIZE, others=SIZE * 5, devices=C.POINTER(Devices))
@@ -77,10 +86,11 @@ def encoder(host, path):
 def whisper(host, path):
     loaded = host.make("speech_model_load", bytes(path.parent), None)
     handle, samples = host.make("transcriber_create", loaded, None), floats(chirp(1.5))
+    options = Hearing(size=C.sizeof(Hearing), beams=1, no_fallback=True, no_vad=True)
     host.library.clinfer_transcriber_get_result.restype = POINTER
 
     def run():
-        host.call("transcriber_run_samples", handle, samples, len(samples), None)
+        host.call("transcriber_run_samples", handle, samples, len(samples), C.byref(options))
         # The language's probability, and the counts of segments and tokens.
         result = host.library.clinfer_transcriber_get_result(handle)
         return list(packing.unpack("8xf20x3Q", C.string_at(result, 56)))

@@ -2,6 +2,7 @@
 
 #include "model/whisper/languages.h"
 #include "model/whisper/logits.h"
+#include "model/whisper/published.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,6 +11,8 @@
 #define TEMPERATURE_STEP 0.2F
 #define HIGHEST_TEMPERATURE 1.001F
 #define ERRATIC_TEMPERATURE 0.5F
+/* Text that is made up for music mostly lies below this mean log-probability. */
+#define SURE_LOG_PROBABILITY (-0.8F)
 #define MAX_TASK_LENGTH 3
 
 static const struct whisper_tokens *tokens_of(const struct listener *listener)
@@ -39,6 +42,18 @@ static clinfer_status detect_language(struct listener *listener, clinfer_error *
     listener->language = (size_t)(best.token - range.start);
     listener->language_probability = probability_among(logits, range, best.token);
     return CLINFER_OK;
+}
+
+/* Asked to translate, turbo writes the speech down in its own language. */
+static clinfer_status check_task(const struct listener *listener, clinfer_error *error)
+{
+    const char *name = whisper_published_name(listener->runner->network.config);
+    if (!listener->options->translate || listener->language == whisper_language_find("en") ||
+        !name || strcmp(name, "large-v3-turbo") != 0)
+        return CLINFER_OK;
+    error_set(error, CLINFER_ERROR_INPUT, "translation",
+              "%s was not trained to translate; large-v3, medium and the smaller sizes were", name);
+    return CLINFER_ERROR_INPUT;
 }
 
 static size_t write_task(const struct listener *listener, int32_t task[static MAX_TASK_LENGTH])
@@ -123,7 +138,8 @@ static bool is_silence(const clinfer_transcribe_options *options, float no_speec
 }
 
 /* If no temperature gives a good result, the likeliest that does not repeat itself is kept. */
-static clinfer_status search_until_good(const struct listener *listener, struct search *search,
+static clinfer_status search_until_good(const struct listener *listener,
+                                        const struct window *window, struct search *search,
                                         struct hearing *hearing, clinfer_error *error)
 {
     const clinfer_transcribe_options *options = listener->options;
@@ -150,7 +166,7 @@ static clinfer_status search_until_good(const struct listener *listener, struct 
             hearing->compression_ratio = ratio;
         }
         hearing->was_erratic = search->temperature > ERRATIC_TEMPERATURE;
-        if (good || options->no_fallback ||
+        if (good || options->no_fallback || window->faint ||
             search->temperature + TEMPERATURE_STEP > HIGHEST_TEMPERATURE)
             return CLINFER_OK;
     }
@@ -168,6 +184,16 @@ static bool is_invented(const struct listener *listener, const struct window *wi
         spoken += hearing->hypothesis.tokens[index] < tokens_of(listener)->end;
     return is_doubtful(listener, hearing) && spoken * AUDIO_RATE < sound &&
            expf(hearing->average_log_probability) < hearing->no_speech_probability;
+}
+
+/* What the detector is not sure of counts only if the model is. */
+static bool is_unconfirmed(const struct listener *listener, const struct window *window,
+                           const struct hearing *hearing)
+{
+    return window->faint &&
+           (is_doubtful(listener, hearing) ||
+            hearing->average_log_probability < SURE_LOG_PROBABILITY ||
+            hearing->compression_ratio > listener->options->compression_ratio_threshold);
 }
 
 static void join(struct segments *segments)
@@ -188,7 +214,7 @@ static clinfer_status divide(const struct listener *listener, const struct windo
         hearing->hypothesis.count = 0;
     whisper_split(tokens_of(listener), &hearing->hypothesis, window, &hearing->segments);
     /* What the text did not cover is still heard again, since speech may follow the music. */
-    if (is_invented(listener, window, hearing))
+    if (is_invented(listener, window, hearing) || is_unconfirmed(listener, window, hearing))
         hearing->segments.count = 0;
     if (options->no_timestamps)
         join(&hearing->segments);
@@ -212,7 +238,7 @@ static clinfer_status decode(const struct listener *listener, const struct windo
 {
     clinfer_status status = prompt_with_history(listener, search, hearing, error);
     if (status == CLINFER_OK)
-        status = search_until_good(listener, search, hearing, error);
+        status = search_until_good(listener, window, search, hearing, error);
     return status == CLINFER_OK ? divide(listener, window, hearing, error) : status;
 }
 
@@ -232,6 +258,8 @@ static clinfer_status attempt(struct listener *listener, const struct window *wi
     clinfer_status status = whisper_encode(listener->runner, error);
     if (status == CLINFER_OK && listener->detects_language)
         status = detect_language(listener, error);
+    if (status == CLINFER_OK)
+        status = check_task(listener, error);
     if (status == CLINFER_OK)
         status = decode(listener, window, &search, hearing, error);
     /* The model skips a sentence where the earlier text makes it expect the next. */

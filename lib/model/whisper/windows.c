@@ -86,6 +86,7 @@ clinfer_status windows_next(struct windows *windows, struct window *window, bool
     window->span_count = vad_find(windows->vad, windows->samples, windows->count, &window->spans);
     if (window->span_count && window->spans[0].start <= KEPT_SILENCE) {
         end_at_pause(window, windows->most);
+        window->faint = !vad_is_sure(windows->vad, window->length);
         return CLINFER_OK;
     }
     size_t silence = windows->count - (windows->ended ? 0 : AUDIO_RATE);

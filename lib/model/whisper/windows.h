@@ -14,6 +14,7 @@ struct window {
     /* Where the speech is, counted from `start`, with margins; none if that is not known. */
     const struct speech_span *spans;
     size_t span_count;
+    bool faint; /* the detector is not sure that it is speech */
 };
 
 #define SPEECH_MARGIN ((size_t)AUDIO_RATE * 2 / 5)
