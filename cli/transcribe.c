@@ -41,7 +41,7 @@ static const struct option_row input_rows[] = {
     {"-ot --offset-t", "MS", "skip this many milliseconds", FIELD(settings.offset),
      .maximum = UINT_MAX},
     {"-d --duration", "MS", "stop after this many", FIELD(settings.duration), .maximum = UINT_MAX},
-    {"--no-vad", NULL, "give the model silences too", DECODING(no_vad)},
+    {"--no-vad", NULL, "give the model silence, noise and music too", DECODING(no_vad)},
     {0},
 };
 
