@@ -91,7 +91,8 @@ static void embed(struct voice *voice, size_t count, size_t at)
     float level = 0, features[FEATURES], sums[WIDTH];
     for (size_t near = first; near < end; near++)
         level += voice->steps[near].loudness;
-    level = level / (float)((end - first) * FEATURES) + 1e-9F;
+    size_t values = (end - first) * FEATURES;
+    level = level / (float)values + 1e-9F;
     for (size_t i = 0; i < FEATURES; i++)
         features[i] = logf(voice->steps[at].bands[i] / level + 3e-5F) / 4 + 1;
     memcpy(sums, voice->weights + FEATURES * WIDTH, sizeof sums);

@@ -1,4 +1,5 @@
 #include "base/cores.h"
+#include "base/memory.h"
 #include "base/sizes.h"
 #include "base/threads.h"
 #include "tests/support/unit.h"
@@ -176,6 +177,20 @@ static void cores_follow_either_kind_of_quota(void **state)
     assert_int_equal(cores_available(*state), 1);
 }
 
+static void memory_follows_the_machine_and_either_kind_of_group(void **state)
+{
+    put(*state, "proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:    8000 kB\n");
+    put(*state, "proc/self/status", "RssAnon:\t 1000 kB\n");
+    put(*state, "proc/self/cgroup", "0::/user/job\n");
+    put(*state, "sys/fs/cgroup/user/job/memory.max", "max\n");
+    assert_int_equal(memory_available(*state), 8000 * 1024);
+    put(*state, "sys/fs/cgroup/user/memory.max", "4096000\n");
+    assert_int_equal(memory_available(*state), 3000 * 1024);
+    put(*state, "proc/self/cgroup", "4:memory:/docker/abc\n");
+    put(*state, "sys/fs/cgroup/memory/memory.limit_in_bytes", "512000\n");
+    assert_int_equal(memory_available(*state), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +199,8 @@ int main(void)
         cmocka_unit_test(too_many_threads_are_refused),
         cmocka_unit_test_setup_teardown(cores_follow_affinity_and_topology, make_root, remove_root),
         cmocka_unit_test_setup_teardown(cores_follow_either_kind_of_quota, make_root, remove_root),
+        cmocka_unit_test_setup_teardown(memory_follows_the_machine_and_either_kind_of_group,
+                                        make_root, remove_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

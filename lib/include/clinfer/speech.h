@@ -71,8 +71,9 @@ CLINFER_API void clinfer_transcriber_free(clinfer_transcriber *transcriber);
 CLINFER_API const char *clinfer_transcriber_describe(clinfer_transcriber *transcriber);
 CLINFER_API const clinfer_report *clinfer_transcriber_report(clinfer_transcriber *transcriber);
 
-/* Times are seconds from the start of the audio. Texts are valid UTF-8, terminated, and start with
- * a space where the model wrote one, so that joining them gives the whole text. */
+/* Times are seconds from the start of the audio, and each end is after its start. Texts are valid
+ * UTF-8, terminated, and start with a space where the model wrote one, so that joining them gives
+ * the whole text. */
 typedef struct clinfer_word {
     double start, end;
     const char *text;
@@ -94,8 +95,8 @@ typedef struct clinfer_segment {
 } clinfer_segment;
 
 /* Writes up to `capacity` samples, mono at CLINFER_SPEECH_SAMPLE_RATE and from -1 to 1, and sets
- * `*count`; 0 means that the audio has ended. A failure ends the transcription with that status;
- * `error` is never NULL. */
+ * `*count`; 0 means that the audio has ended. A far larger scale, such as 32,768, is undone. A
+ * failure ends the transcription with that status; `error` is never NULL. */
 typedef clinfer_status (*clinfer_audio_fn)(void *user, float *samples, size_t capacity,
                                            size_t *count, clinfer_error *error);
 /* Returning false from either of these ends the transcription with CLINFER_CANCELLED. */
@@ -120,7 +121,7 @@ typedef struct clinfer_transcribe_options {
     bool no_timestamps;                     /* one segment for each window */
     bool no_fallback;                       /* only the first temperature */
     bool no_context;                        /* do not show the model its earlier text */
-    bool no_vad;                            /* give the model silences too */
+    bool no_vad;                            /* give the model silence and music too */
     clinfer_segment_fn on_segment;          /* in order, as soon as each is known; may be NULL */
     clinfer_speech_progress_fn on_progress; /* may be NULL */
     void *user;                             /* for those two */
