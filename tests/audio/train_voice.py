@@ -16,8 +16,8 @@ EDGES = [*range(2, 26), 26, 28, 31, 33, 36, 40, 43, 47, 51, 55, 60, 66, 71, 78, 
 BANDS, FRAMES, WIDTH, LEVEL_REACH = len(EDGES) - 1, 4, 40, 8
 DILATIONS = (1, 2, 4, 8, 12)
 
-ROUNDS, STEPS_IN_A_ROUND = 10_000, 2400
-BACKGROUNDS = {"music": 0.5, "effects": 0.2, "tunes": 0.12, "noises": 0.18}
+ROUNDS, STEPS_IN_A_ROUND = 7000, 2400
+BACKGROUNDS = {"music": 0.5, "effects": 0.2, "tunes": 0.17, "noises": 0.13}
 chance = np.random.default_rng(1)
 
 
@@ -44,7 +44,7 @@ class Mixer:
             if not (cache / f"{name}.npy").exists():
                 np.save(cache / f"{name}.npy", gather(share, name))
             self.sounds[name] = np.load(cache / f"{name}.npy")
-        self.filters = [filters(stretch) for stretch in np.geomspace(0.72, 1.27, 32)]
+        self.filters = [filters(stretch) for stretch in np.geomspace(0.8, 1.27, 32)]
         # Of the angle between two sounds, which averages out in a wide band.
         angles = chance.uniform(0, np.pi, (5000, BANDS))
         self.cosines = (np.cos(angles) / np.sqrt(np.diff(EDGES))).astype("f4")
@@ -72,9 +72,7 @@ class Mixer:
         kind = chance.random()
         if kind < 0.5:
             speech, labels = self.take("speech", frames)
-            # Whisper understands speech under more noise than music.
-            least = -12 if names[0] == "noises" else -4
-            sound = self.add(speech, sound, *((least, 12) if kind < 0.34 else (12, 60)))
+            sound = self.add(speech, sound, *((-4, 15) if kind < 0.38 else (15, 60)))
         elif kind < 0.62:
             sound = self.add(sound, self.take(names[1], frames)[0], 0, 20)
         if chance.random() < 0.3:

@@ -143,12 +143,12 @@ def tune() -> np.ndarray:
 def noise() -> np.ndarray:
     """Coloured, and steady, pulsing, in bursts or in knocks."""
     hertz, time = np.arange(2 * RATE + 1) / 4 + 20, np.arange(4 * RATE) / RATE
-    colour = hertz ** -chance.uniform(-0.2, 1.1)
+    colour = hertz ** -chance.uniform(0, 1.2)
     colour *= 1 + chance.choice([0, 10]) / (1 + (hertz / 2 ** chance.uniform(7, 12) - 1) ** 2 * 30)
     samples = np.fft.irfft(np.fft.rfft(chance.normal(size=len(time))) * colour)
     pace = 2 ** chance.uniform(-1, 3.5)
     turns = time * pace + chance.choice([0, 0.3]) * np.sin(time * pace * 2.3)
-    shapes = [1, 1, 1, 1.05 + np.sin(2 * np.pi * turns), turns % 1 < 0.5]
+    shapes = [1, 1.05 + np.sin(2 * np.pi * turns), turns % 1 < 0.5]
     shapes += [np.exp(-(turns % 1) / pace * chance.uniform(8, 80))] * 2
     return samples * shapes[chance.integers(len(shapes))]
 
