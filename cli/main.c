@@ -4,6 +4,7 @@
 #include "cli/report.h"
 
 #include <clinfer/device.h>
+#include <clinfer/files.h>
 
 #include <signal.h>
 #include <string.h>
@@ -78,6 +79,7 @@ int main(int count, char **arguments)
     driver_guard_start();
     /* A reader that went away is seen as EPIPE, so that the device is released in order. */
     signal(SIGPIPE, SIG_IGN);
+    clinfer_files_guard();
     if (count < 2) {
         print_help(stderr);
         return EXIT_USAGE;
