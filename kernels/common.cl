@@ -1,11 +1,11 @@
 /* Included first by every kernel. All kernels are OpenCL C 1.1, with halves as storage only. */
 
 /* Inlining folds away the branches on constant formats, and PoCL needs it around a barrier. Mesa,
- * which compiles through SPIR, inlines everything itself, and with always_inline would keep arrays
+ * which compiles to SPIR-V, inlines everything itself, and with always_inline would keep arrays
  * in scratch memory. OpenCL C 1.1 has no `static`. */
 #if __OPENCL_C_VERSION__ < 120
 #define INLINE __attribute__((always_inline))
-#elif defined(__SPIR64__) || defined(__SPIRV64__)
+#elif defined(__SPIRV64__)
 #define INLINE static inline
 #else
 #define INLINE static __attribute__((always_inline, unused))

@@ -167,7 +167,9 @@ INLINE float4 bytes_to_floats(uint bytes)
                     as_float((high & 0xff) ^ 0x4b000080) - 8388736.0f,
                     as_float((high & 0xff00) ^ 0x47008000) - 32896.0f);
 #else
-    return convert_float4(as_char4(bytes));
+    /* One instruction each on AMD. From a char4, LLVM makes three. */
+    return (float4)((float)((int)(bytes << 24) >> 24), (float)((int)(bytes << 16) >> 24),
+                    (float)((int)(bytes << 8) >> 24), (float)((int)bytes >> 24));
 #endif
 }
 

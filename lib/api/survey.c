@@ -89,7 +89,7 @@ static void announce(const clinfer_survey_options *options, const struct target 
                                        .tier = tier_name(target->dot),
                                        .tuning = tuned && tuning.data ? tuning.data : "",
                                        .compute_units = device->compute_units,
-                                       .memory = device->global_memory,
+                                       .memory = device_memory(device),
                                        .max_allocation = device->max_allocation,
                                        .integrated = device->integrated,
                                    });
@@ -119,6 +119,17 @@ static clinfer_status survey_device(clinfer_survey_options *options,
     return survey_run(&survey, error);
 }
 
+/* Its owner is the likeliest to send a report, and the rows say which kernels it gets wrong. */
+static const struct device *first_miscomputing(const struct selection *selection)
+{
+    for (size_t index = 0; index < selection->candidate_count && selection->fell_back; index++) {
+        const struct candidate *candidate = &selection->candidates[index];
+        if (candidate->tested && candidate->test.outcome == SELFTEST_WRONG)
+            return candidate->device;
+    }
+    return NULL;
+}
+
 clinfer_status clinfer_tools_survey(const clinfer_survey_options *options, clinfer_error *error)
 {
     double deadline = clock_seconds() + options->seconds;
@@ -135,6 +146,9 @@ clinfer_status clinfer_tools_survey(const clinfer_survey_options *options, clinf
         status = survey_device(&given, &settings, selection.chosen[index]->device,
                                now + (deadline - now) / (double)(count - index), error);
     }
+    const struct device *suspect = count == 0 ? first_miscomputing(&selection) : NULL;
+    if (status == CLINFER_OK && suspect)
+        status = survey_device(&given, &settings, suspect, deadline, error);
     selection_free(&selection);
     inventory_free(&inventory);
     settings_free(&settings);

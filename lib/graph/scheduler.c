@@ -208,6 +208,9 @@ static const char *shrink_room(struct scheduler *scheduler, size_t backend, size
     size_t on_cpu = bytes_placed(scheduler, CPU);
     size_t elsewhere = bytes_on_other_devices(scheduler, backend);
     scheduler->room[backend] = room;
+    /* The next choice may be the same card under another driver. */
+    if (room == 0)
+        reserve_placed(scheduler, backend);
     if (scheduler->block_count == 0)
         return scheduler_block_backend(scheduler, 0) == CPU ? "the CPU" : "another device";
     fit_blocks(scheduler);

@@ -1,6 +1,7 @@
 #include "platform/budget.h"
 
 #include "base/sizes.h"
+#include "platform/guarded.h"
 #include "platform/memory.h"
 
 #include <pthread.h>
@@ -61,6 +62,9 @@ static struct account *account_for(const struct device *device)
 static void look(struct account *account, const struct device *device)
 {
     size_t free_now = memory_free_now(device);
+    /* A dead driver gives nothing back, and the next cannot use what it kept. */
+    if (guarded_list_dead((const struct device *[MAX_GUARDED]){0}) > 0)
+        account->most_allocated = account->allocated;
     size_t held =
         size_min(account->most_allocated, account->allocated + memory_kept_by_driver(device));
     account->available =

@@ -5,10 +5,12 @@
 #include "platform/clblast_session.h"
 
 #include "base/cache.h"
+#include "base/forks.h"
 #include "platform/clblast.h"
 #include "platform/guarded.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +25,7 @@ struct stand_in {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct stand_in *contexts;
+static atomic_uint owner; /* the fork_generation() that has used CLBlast, or 0 */
 
 static struct {
     const struct context *context;
@@ -124,6 +127,7 @@ static const struct _cl_icd_dispatch calls = {
 cl_command_queue clblast_enter(const struct context *context, cl_command_queue queue)
 {
     static struct stand_in own_queue = {.calls = &calls};
+    owner = fork_generation();
     pthread_mutex_lock(&lock);
     struct stand_in *found = contexts;
     while (found && found->real != context->handle)
@@ -152,6 +156,9 @@ void clblast_leave(void)
 void clblast_forget(void)
 {
     const struct clblast *clblast;
+    /* A forked child has neither the driver's threads, nor perhaps the lock. */
+    if (owner && owner != fork_generation())
+        return;
     pthread_mutex_lock(&lock);
     if (clblast_load(&clblast, NULL) == CLINFER_OK)
         clblast->clear_cache();

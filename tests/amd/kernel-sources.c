@@ -142,7 +142,9 @@ int main(int count, char **arguments)
     struct buffer *buffer = NULL;
     clinfer_error error;
     check(storage_allocate(&opencl.base, 1, &buffer, &error), &error);
-    add_model_cases(&(struct visitor){print_case, buffer});
+    /* clang takes three times as long as Mesa, and the op tests have every weight type too. */
+    if (card.device.driver != DRIVER_AMD_APP)
+        add_model_cases(&(struct visitor){print_case, buffer});
     for_each_case(print_case, buffer);
     storage_release(&opencl.base, buffer);
     return 0;

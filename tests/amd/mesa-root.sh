@@ -6,6 +6,7 @@ suite=trixie
 [[ $version == 25 ]] || suite=trixie-backports
 
 installed() {
+    # shellcheck disable=SC2016 # dpkg-query expands it
     chroot "$root" dpkg-query -W -f '${Version}' mesa-drm-shim 2>/dev/null
 }
 

@@ -89,7 +89,7 @@ class Mixer:
 
 def forward(layers: list[np.ndarray], x: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """The input and the sums of each layer, whose last row is its bias."""
-    trace = []
+    trace: list[tuple[np.ndarray, np.ndarray]] = []
 
     def apply(rows: np.ndarray) -> np.ndarray:
         layer, flat = layers[len(trace)], rows.reshape(-1, rows.shape[2])
@@ -106,7 +106,8 @@ def forward(layers: list[np.ndarray], x: np.ndarray) -> list[tuple[np.ndarray, n
 
 def gradients(layers: list[np.ndarray], x: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
     """Of the cross entropy."""
-    trace, found = forward(layers, x), []
+    trace = forward(layers, x)
+    found: list[np.ndarray] = []
 
     def undo(slope: np.ndarray) -> np.ndarray:
         rows, sums = trace.pop()

@@ -127,6 +127,10 @@ class Report(MachineTestCase):
         self.assertEqual(rows[-2:], [("matvec", "dot", "wrong"), ("matvec", "portable", "passed")])
         self.assertIn(("peak", "dot", "wrong"), rows)
 
+    def test_a_card_that_fails_its_self_test_is_checked_too(self):
+        self.add_driver(RUSTICL, RX_580_RUSTICL, wrong=1)
+        self.assertEqual(self.verdicts("multiply", status=1), [("multiply", "wrong")])
+
     def test_a_wrong_limit_gives_no_share(self):
         self.add_driver(RUSTICL, DEVICE, wrong=1, only="bandwidth")
         limit, *_, product = self.checks("decoding q4_0", status=1)

@@ -63,7 +63,10 @@ struct recipe default_matmul(const struct target *target, const struct node *nod
     if (node->in[IN_EXPERTS] || rows <= 64 ||
         divide_up(rows, 128) * divide_up(outputs, 64) * 8 < device_units(target->device) * 7)
         return recipe;
-    return large_matmul(target);
+    recipe = large_matmul(target);
+    if (type_traits(node->in[IN_WEIGHT]->type)->codebook && !matmul_fits_codebook(&recipe))
+        recipe.matmul = shapes->large_batch;
+    return recipe;
 }
 
 struct recipe large_matmul(const struct target *target)

@@ -29,7 +29,7 @@ static const struct device_profile gcn = {
     .gemm = {{16, 16, 8, 4, 8}, {16, 16, 4, 4, 16}},
     .conv = {16, 16, 4, 4, 16},
     .flat_conv = {8, 32, 4, 4, 8},
-    .attention = {.keys = {0, 4, 2, 2, 2, 2}, .queries = {4, 3, 2, 2}, .staged_values = 1024},
+    .attention = {.keys = {0, 4, 2, 2, 2, 1}, .queries = {3, 3, 2, 2}, .staged_values = 1024},
 };
 
 /* Twice the registers and local memory for a SIMD. */
@@ -153,8 +153,8 @@ size_t device_units(const struct device *device)
 
 static enum dot_spelling gfx_spelling(const char *gfx)
 {
-    static const char *const with_sdot4[] = {"gfx906",  "gfx908",  "gfx90a", "gfx94", "gfx95",
-                                             "gfx1011", "gfx1012", "gfx103"};
+    static const char *const with_sdot4[] = {"gfx906", "gfx908",  "gfx90a",  "gfx94",
+                                             "gfx95",  "gfx1011", "gfx1012", "gfx103"};
     for (size_t index = 0; index < COUNT_OF(with_sdot4); index++) {
         if (strncmp(gfx, with_sdot4[index], strlen(with_sdot4[index])) == 0)
             return DOT_AMD;

@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+/* A compute unit works on about so many work-groups together, and fewer would leave it idle. */
+#define GROUPS_AT_ONCE 4
+
 struct argument pass_input(const struct lowering *lowering, size_t port)
 {
     const struct buffer *buffer = lowering->binding->in[port];
@@ -75,8 +78,8 @@ void add_long_launch(struct lowering *lowering, const struct variant *variant, c
                      struct grid grid, size_t group_work, const struct arguments *arguments)
 {
     const struct device *device = lowering->opencl->target.device;
-    /* Fewer work-groups than compute units would take no less time. */
-    size_t room = size_max(launch_work(device) / size_max(group_work, 1), device_units(device));
+    size_t room = size_max(launch_work(device) / size_max(group_work, 1),
+                           GROUPS_AT_ONCE * device_units(device));
     size_t whole[3], each[3], cuts[3];
     for (size_t axis = 0; axis < 3; axis++) {
         whole[axis] = size_max(grid.groups[axis], 1);

@@ -72,7 +72,7 @@ void race_run(struct opencl *opencl, const struct node *node, bool clblast_works
     bool gemm_wins = gemm_kernel_is_faster(&portable),
          fused_wins = fused_matmul_is_faster(&portable);
     double clblast = clblast_works ? seconds_of(opencl, default_clblast(&portable)) : INFINITY;
-    if (isfinite(clblast)) {
+    if (clblast_works) {
         double gemm = seconds_of(opencl, default_gemm(&portable));
         if (!tuning->gemm_compared)
             gemm_wins = wins(opencl, "gemm", gemm, clblast);

@@ -42,13 +42,23 @@ static bool matvec_is_valid(const struct matvec_shape *shape, bool dot)
     return size_max(staged, partial) * VECTOR_BYTES + words * sizeof(float) <= LOCAL_MEMORY;
 }
 
+static size_t matmul_bytes(const struct matmul_shape *shape, bool dot)
+{
+    size_t rows = 16 * (shape->tokens + shape->outputs);
+    return shape->depth * (dot ? 3 * (rows + 2) : 8 * rows) * VECTOR_BYTES;
+}
+
 static bool matmul_is_valid(const struct matmul_shape *shape, bool dot)
 {
-    if (!is_power_of_two_up_to(shape->tokens, 8) || !is_power_of_two_up_to(shape->outputs, 8) ||
-        !is_power_of_two_up_to(shape->depth, 4))
-        return false;
-    size_t rows = 16 * (shape->tokens + shape->outputs);
-    return shape->depth * (dot ? 3 * (rows + 2) : 8 * rows) * VECTOR_BYTES <= LOCAL_MEMORY;
+    return is_power_of_two_up_to(shape->tokens, 8) && is_power_of_two_up_to(shape->outputs, 8) &&
+           is_power_of_two_up_to(shape->depth, 4) && matmul_bytes(shape, dot) <= LOCAL_MEMORY;
+}
+
+bool matmul_fits_codebook(const struct recipe *recipe)
+{
+    return matmul_bytes(&recipe->matmul, recipe->dot != DOT_NONE) +
+               CODEBOOK_WORDS * sizeof(float) <=
+           LOCAL_MEMORY;
 }
 
 bool recipe_is_valid(const struct recipe *recipe)

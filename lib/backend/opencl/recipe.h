@@ -93,5 +93,7 @@ static inline bool is_power_of_two_up_to(uint32_t value, uint32_t limit)
     return value > 0 && value <= limit && (value & (value - 1)) == 0;
 }
 
+/* Whether a valid matmul recipe leaves local memory for a codebook. */
+bool matmul_fits_codebook(const struct recipe *recipe);
 /* Whether the kernel can be built in this shape within the baseline's limits. */
 bool recipe_is_valid(const struct recipe *recipe);

@@ -219,7 +219,7 @@ static double share_of(const struct survey *survey, const struct survey_result *
 clinfer_status survey_run(const struct survey_options *options, clinfer_error *error)
 {
     const struct device *device = options->target.device;
-    struct survey survey = {.options = options, .memory = device->global_memory};
+    struct survey survey = {.options = options, .memory = device_memory(device)};
     if (device->free_memory)
         survey.memory = size_min(survey.memory, device->free_memory);
     if (options->memory_limit)
