@@ -177,13 +177,14 @@ static int read_texts(struct job *job, const struct usage *usage)
     if (!encoding->prompt && !file && isatty(STDIN_FILENO))
         return options_refuse(usage, "no text", "give -p TEXT or -f FILE, or pipe it in");
     job->texts.is_one_text = encoding->prompt_is_one_text;
+    job->texts.takes_piped = true;
     job->pairs.is_one_text = true;
     int status = encoding->pair || encoding->pair_file
                      ? text_source_read(&job->pairs, "--pair", encoding->pair, encoding->pair_file)
                      : EXIT_DONE;
     if (status)
         return status;
-    if (!file && (!encoding->prompt || piped_text_comes()))
+    if (!file && !encoding->prompt)
         file = "-";
     status = text_source_read(&job->texts, "-p", encoding->prompt, file);
     size_t texts = job->texts.count, pairs = job->pairs.count;

@@ -5,11 +5,12 @@
 
 #include <clinfer/encoder.h>
 
-/* What was typed, and then the lines of a file. Either may be absent. Zero it to start with. */
+/* What was typed, the lines of a file, and those piped in. Any may be absent. Zero it first. */
 struct text_source {
-    struct text parts[2];
-    const char *origins[2]; /* what errors call them */
+    struct text parts[3];
+    const char *origins[3]; /* what errors call them */
     bool is_one_text;       /* the first part, whatever lines it has */
+    bool takes_piped;
     size_t count;
 };
 

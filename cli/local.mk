@@ -17,6 +17,7 @@ clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
 clinfer_SOURCES += cli/output.c cli/output.h cli/output_guard.c
 clinfer_SOURCES += cli/path.c cli/path.h
 clinfer_SOURCES += cli/piped.c cli/piped.h
+clinfer_SOURCES += cli/processes.c cli/processes.h
 clinfer_SOURCES += cli/progress.c cli/progress.h
 clinfer_SOURCES += cli/prompt.c cli/prompt.h
 clinfer_SOURCES += cli/report.c cli/report.h

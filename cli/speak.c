@@ -26,7 +26,6 @@ struct speak {
     int names_by_text;
     bool raw, json_input, json, quiet;
 
-    bool is_piped_too;  /* beside TEXT */
     const char *origin; /* of the text being spoken, and the place in it */
     size_t line;
     struct recording recording;
@@ -328,7 +327,7 @@ static int say_words(struct speak *speak, char **words, int count)
         status = say_text(speak, decoded.data);
     free(decoded.data);
     free(text);
-    return status || !speak->is_piped_too ? status : say_standard_input(speak);
+    return status;
 }
 
 static bool has_words(char **words, int count)
@@ -345,6 +344,8 @@ static int say_everything(struct speak *speak, char **words, int count)
     if (!status && !speak->inputs.count)
         status =
             has_words(words, count) ? say_words(speak, words, count) : say_standard_input(speak);
+    if (!status && piped_text_comes())
+        status = say_standard_input(speak);
     if (!status && !speak->recording.total && !speak->raw)
         status = report_failure(EXIT_USAGE, "no text", "there is nothing in it to speak");
     return recording_close(&speak->recording, piped_finish(status));
@@ -384,7 +385,6 @@ int command_speak(int count, char **arguments)
         status = check_settings(&speak, operands);
     if (!status)
         status = check_files(&speak);
-    speak.is_piped_too = !status && has_words(arguments, operands) && piped_text_comes();
     if (!status)
         status = load_voice(&speak);
     if (!status)

@@ -66,7 +66,7 @@ int command_tokenize(int count, char **arguments)
     int status = source_check(&source, &usage);
     if (!status)
         status = prompt_read(&usage, settings.prompt, settings.file, 0, &text);
-    if (!status && settings.prompt)
+    if (!status)
         status = prompt_add_piped(0, &text);
     if (!status)
         status = source_resolve(&source, true);

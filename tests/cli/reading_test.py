@@ -1,9 +1,12 @@
 """No command drops or misreads a part of its text."""
 
 import fcntl
+import os
 import random
+import shlex
 import socket
 import subprocess
+import sys
 import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -117,6 +120,27 @@ class Piped(Case):
         ]:
             joined = self.printed(name, text=f"Cat{between}Dog\nMat")
             self.assertTrue(self.printed(name, *option, "Cat", text="Dog\nMat") == joined, name)
+            from_file = "-i" if name == "speak" else "-f", self.write("first", "Cat")
+            self.assertTrue(self.printed(name, *from_file, text="Dog\nMat") == joined, name)
+
+    def test_a_caller_keeps_its_own_standard_input(self):
+        words = self.command("tokenize", "-p", "a")
+        call = shlex.join(map(str, words))
+        alone, joined = (self.printed("tokenize", text=text) for text in ("a", "a\n\nb\nc\n"))
+        program = f"import os; os.system({call!r}); print(input())"
+        added, left = b"adding the text", b"`cat | clinfer ...` adds"
+        for script, expected, note in [
+            (f"cat | while read l; do {call}; done", alone * 2, left),
+            (f"cat | while read l; do timeout 60 {call}; done", alone * 2, left),
+            (f"printf '%s\\n' {shlex.quote(call)} 'echo end' | bash", alone + b"end\n", left),
+            (shlex.join([sys.executable, "-c", program]), alone + b"b\n", left),
+            (f"cat | {call}; true", joined, added),
+            (f"cat | timeout 60 nice {call}; true", joined, added),
+            (f"cat | sh -c {shlex.quote(call)}; true", joined, added),
+        ]:
+            printed, notes = self.launch(["bash", "-c", script]).communicate(b"b\nc\n")
+            self.assertEqual(printed, expected, script)
+            self.assertIn(note, notes, script)
 
     def test_a_file_is_read_once_and_a_loop_keeps_its_list(self):
         for options, skipped, text in [
@@ -149,6 +173,14 @@ class Piped(Case):
         with ours, theirs:
             self.idle(theirs)
 
+    def hidden_writer(self):
+        """No process shows the write end, which is on its way through a socket."""
+        (reader, writer), (ours, theirs) = os.pipe(), socket.socketpair()
+        with ours, theirs, open(reader) as stdin:
+            socket.send_fds(ours, [b"x"], [writer])
+            os.close(writer)
+            self.idle(stdin)
+
     def late(self):
         """Its output fills the pipe, so it cannot end before the text is sent."""
         with self.launch(self.command("tokenize", "-p", "a" * 100000)) as process:
@@ -158,8 +190,8 @@ class Piped(Case):
 
     def test_silence(self):
         """Side by side, since each waits for seconds."""
-        with ThreadPoolExecutor(4) as pool:
-            scenes = self.slow_pipeline, self.idle, self.idle_socket, self.late
+        with ThreadPoolExecutor(5) as pool:
+            scenes = self.slow_pipeline, self.idle, self.idle_socket, self.hidden_writer, self.late
             for scene in [pool.submit(scene) for scene in scenes]:
                 scene.result()
 
