@@ -348,7 +348,14 @@ static int say_everything(struct speak *speak, char **words, int count)
         status = say_standard_input(speak);
     if (!status && !speak->recording.total && !speak->raw)
         status = report_failure(EXIT_USAGE, "no text", "there is nothing in it to speak");
-    return recording_close(&speak->recording, piped_finish(status));
+    status = piped_finish(status);
+    if (status || speak->recording.count || !speak->recording.output.temporary)
+        return recording_close(&speak->recording, status);
+    /* Silence must not take the place of an earlier sound. */
+    report_note("%s is not written: all the sound went to the lines' own files", speak->file);
+    recording_close(&speak->recording, EXIT_FAILED);
+    speak->file = NULL;
+    return EXIT_DONE;
 }
 
 static int print_result(struct speak *speak)

@@ -62,6 +62,10 @@ class Writing(CommandCase):
         self.assert_all_kept("nothing to speak", "speak", "--json-input", text=empty)
         both = ("speak", "--json-input", "-f", self.recording)
         self.assert_all_kept("two results", *both, text=spoken)
+        before, own = self.recording.read_bytes(), self.out / "own.wav"
+        line = json.dumps({"text": "Hi", "output_file": str(own)})
+        self.assertEqual(json.loads(self.succeed(*both, "--json", text=line))["files"], [str(own)])
+        self.assertEqual(self.recording.read_bytes(), before)
 
     def test_links_are_followed_and_stay(self):
         link = self.folder / "link.wav"
