@@ -389,7 +389,7 @@ static int complete(const struct hub_file *file, int descriptor, bool only_previ
         preview_update(file->preview, descriptor, true);
     int status = EXIT_DONE;
     if (!has_seen_enough(&transfer) && !(transfer.held > 0 && transfer.held == file->size)) {
-        if (transfer.held > 0)
+        if (transfer.held > 0 && !file->was_previewed)
             report_note("resuming %s after %.1f MB", file->name, (double)transfer.held / 1e6);
         struct path resource = path_of("%s/resolve/%s/%s", file->repository, file->commit,
                                        percent_encoded(file->name, "/").text);

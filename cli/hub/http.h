@@ -21,6 +21,7 @@ struct hub_file {
     const char *hash; /* as the hub lists it, or NULL */
     /* Unless NULL, judges the file from its first bytes, and the download ends if it is refused. */
     struct preview *preview;
+    bool was_previewed; /* by this command, so what is held of it is no news */
 };
 
 /* Continues what `descriptor` holds until it is the whole file, and reads it back to check it. */

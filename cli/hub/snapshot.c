@@ -95,7 +95,10 @@ static int download(struct snapshot *snapshot, const char *file, struct preview 
                                     file,
                                     size_in(entry),
                                     hash_in(entry),
-                                    preview};
+                                    preview,
+                                    strcmp(file, snapshot->previewed.text) == 0};
+    if (only_preview)
+        snapshot->previewed = path_of("%s", file);
     struct digest sha256;
     int status = only_preview ? http_download_start(&wanted, descriptor)
                               : http_download(&wanted, descriptor, &sha256);

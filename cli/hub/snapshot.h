@@ -21,7 +21,8 @@ struct snapshot {
     bool online;  /* files that are missing may be fetched */
     bool settles; /* for a quantisation that is here, where a better substitute is not */
     bool announced;
-    struct path *damaged; /* takes the path of a file that has changed */
+    struct path previewed; /* the file that this command left as a part */
+    struct path *damaged;  /* takes the path of a file that has changed */
 };
 
 /* Sets `model` to the file or folder to load. Releases the snapshot's list of files. */

@@ -303,6 +303,12 @@ class Unsupported(HubCase):
         hub.files[parts[0]] = gguf("llama")
         self.assertEqual(self.pull().read_bytes(), gguf("llama"))
 
+    def test_a_fresh_download_is_not_called_resumed(self):
+        parts = [f"m-0000{number}-of-00002.gguf" for number in (1, 2)]
+        hub = self.start_hub({parts[0]: gguf("llama") + bytes(1 << 20), parts[1]: WEIGHTS})
+        self.assertNotIn("resuming", self.clinfer("pull", NAME).stderr)
+        self.assertEqual(hub.fetched().count(parts[0]), 2)
+
     def test_a_folder_is_refused_from_its_config(self):
         quantised = {"model_type": "llama", "quantization_config": {"quant_method": "awq"}}
         for config, command, cause in [
