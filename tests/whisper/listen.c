@@ -86,6 +86,7 @@ static clinfer_status run(clinfer_transcriber *transcriber, const struct bytes *
         .size = sizeof options,
         .language = text(settings, "language"),
         .prompt = text(settings, "prompt"),
+        .truncate_prompt = flag(settings, "truncate"),
         .beam_size = (size_t)number(settings, "beams"),
         .best_of = (size_t)number(settings, "best_of"),
         .temperature = (float)number(settings, "temperature"),

@@ -169,6 +169,8 @@ class Refusals(SeededCase):
         self.assert_refused('knows no language "xx"', language="xx")
         self.assert_refused("does not know cantonese", language="yue")
         self.assert_refused("more than the 5 beams", beams=6)
+        self.assert_refused("24 tokens, and the model takes 23", prompt="1" * 23)
+        self.assertEqual(self.hear(prompt="1" * 22, language="de")["language"], "de")
         self.assert_refused("temperature", temperature=-1)
         self.assert_refused("expected auto, exact, float16 or int8", compute="int4")
         self.assertEqual(self.hear(language="pt-BR")["language"], "pt")

@@ -18,7 +18,13 @@ ENCODED_SAMPLES, ENCODED_STEP = 600, 7919 * 13  # as in listen.c
 TINY_CASES: dict[str, dict[str, Any]] = {
     "greedy": {"beams": 1},
     "beams": {"beams": 5},
-    "prompted": {"beams": 3, "language": "de", "translate": True, "prompt": "0123456789" * 3},
+    "prompted": {
+        "beams": 3,
+        "language": "de",
+        "translate": True,
+        "prompt": "0123456789" * 3,
+        "truncate": True,
+    },
 }
 REAL_CASES: dict[str, dict[str, Any]] = {
     "tiny": {"model": "tiny", "clip": "0870"},

@@ -125,6 +125,9 @@ typedef struct clinfer_transcribe_options {
     clinfer_segment_fn on_segment;          /* in order, as soon as each is known; may be NULL */
     clinfer_speech_progress_fn on_progress; /* may be NULL */
     void *user;                             /* for those two */
+    /* Keep the end of a prompt that is too long (Whisper takes 223 tokens) instead of refusing it.
+     */
+    bool truncate_prompt;
 } clinfer_transcribe_options;
 
 /* The library allocates it, and may add members at its end. */

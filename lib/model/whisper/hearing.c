@@ -104,8 +104,7 @@ static bool is_doubtful(const struct listener *listener, const struct hearing *h
 static clinfer_status prompt_with_history(const struct listener *listener, struct search *search,
                                           struct hearing *hearing, clinfer_error *error)
 {
-    size_t earlier =
-        size_min(listener->history_length, listener->runner->network.config->text_context / 2 - 1);
+    size_t earlier = size_min(listener->history_length, whisper_max_history(listener));
     clinfer_status status = prompt(listener, earlier, search, hearing, error);
     return status == CLINFER_OK && earlier > 0 && is_doubtful(listener, hearing)
                ? prompt(listener, 0, search, hearing, error)

@@ -21,6 +21,12 @@ struct listener {
     size_t history_length;
 };
 
+/* How many tokens of the prompt and the earlier text the model is shown. */
+static inline size_t whisper_max_history(const struct listener *listener)
+{
+    return listener->runner->network.config->text_context / 2 - 1;
+}
+
 struct hearing {
     struct hypothesis hypothesis;
     float temperature, average_log_probability, compression_ratio, no_speech_probability;

@@ -93,6 +93,7 @@ static clinfer_status take_prompt(struct listener *listener, const char *prompt,
         text.size--;
     if (text.size == 0)
         return CLINFER_OK;
+    bool is_cut = text.size > MAX_PROMPT_BYTES;
     text = view_slice(text, text.size - size_min(text.size, MAX_PROMPT_BYTES), text.size);
     struct bytes spaced = {0};
     struct token_list list = {0};
@@ -103,6 +104,14 @@ static clinfer_status take_prompt(struct listener *listener, const char *prompt,
             ? FAIL_MEMORY(error, "prompt")
             : tokenizer_encode(listener->runner->network.model->tokens.tokenizer,
                                view_of_bytes(&spaced), &(struct encode_options){0}, &list, error);
+    size_t most = whisper_max_history(listener);
+    if (status == CLINFER_OK && (is_cut || list.count > most) &&
+        !listener->options->truncate_prompt) {
+        status = FAIL(error, CLINFER_ERROR_INPUT, "prompt",
+                      "it has %s%zu tokens, and the model takes %zu", is_cut ? "over " : "",
+                      list.count, most);
+        error_hint(error, "shorten it to the names and words that matter most");
+    }
     if (status == CLINFER_OK)
         remember(listener, list.ids, list.count);
     token_list_free(&list);
