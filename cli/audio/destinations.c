@@ -49,9 +49,16 @@ static struct path file_of(const struct destinations *destinations, size_t index
 static struct output_rule rule_of(const struct destinations *destinations,
                                   enum transcript_format format, bool is_whole)
 {
+    /* By whether -of and --overwrite were given. -of names no file, as it has no extension. */
+    static const char *const hints[2][2] = {
+        {"-of NAME saves under another name; --overwrite replaces an earlier transcript",
+         "move that file away, or save under another name with -of NAME"},
+        {"choose another name; --overwrite replaces an earlier transcript",
+         "move that file away, or choose another name"},
+    };
     return (struct output_rule){
-        formats[format].kind, is_whole && (destinations->overwrite || destinations->names.count),
-        is_whole ? "-of NAME saves under another name; --overwrite replaces an earlier transcript"
+        formats[format].kind, is_whole && destinations->overwrite,
+        is_whole ? hints[destinations->names.count > 0][destinations->overwrite]
                  : "the transcript of a recording that breaks off is saved only under a new name"};
 }
 

@@ -93,18 +93,23 @@ class Writing(CommandCase):
 
     def test_a_named_transcript_replaces_only_its_kind(self):
         every = ("transcribe", "-otxt", "-ovtt", "-oj", "-of", self.out / "x")
+        notes = self.write(self.out / "x.txt", "Unrelated notes")
+        self.assert_all_kept("--overwrite", *every)
+        self.assertNotIn(b"-of", self.start(*every).stderr.splitlines()[-1])
+        notes.unlink()
         self.succeed(*every)
-        self.succeed(*every)
+        self.succeed(*every, "--overwrite")
         others = {"txt": b"\0\1", "srt": "notes", "vtt": CUE, "json": '{"name": "package"}'}
         for extension, content in others.items():
             path = self.write(self.out / f"x.{extension}", content)
             self.assert_all_kept("and is not", *every, "--overwrite")
+            self.assertNotIn(b"--overwrite", self.start(*every, "--overwrite").stderr)
             path.unlink()
 
     def test_a_recording_that_breaks_off_replaces_nothing(self):
         self.write(f"{self.recording}.srt", CUE)
         self.recording.write_bytes(self.recording.read_bytes()[:-9000])
-        for options in [], ["-of", self.recording]:
+        for options in ["--overwrite"], ["-of", self.recording, "--overwrite"]:
             self.assert_all_kept("not replaced", "transcribe", "-osrt", *options)
 
     def test_tensors(self):
@@ -126,7 +131,7 @@ class Writing(CommandCase):
         self.write(self.out / "y.txt", "old")
         for arguments in [
             ("onnx", "-m", network, "--overwrite"),
-            ("transcribe", "-otxt", "-oj", "-of", self.out / "y"),
+            ("transcribe", "-otxt", "-oj", "-of", self.out / "y", "--overwrite"),
             ("doctor", "--save", self.write("old.json", '{"clinfer_snapshot": 1}')),
         ]:
             self.assert_all_kept("File too large", *arguments, status=1, preexec_fn=limit_size)
