@@ -92,6 +92,9 @@ static int accept_decoded(struct input *input, const char *end)
     for (const char *at = text->data + text->size; at < end; at++) {
         char byte = *at, previous = input->previous;
         input->previous = byte;
+        /* glibc's iconv lets UTF-8 go on beyond U+10FFFF. */
+        if ((unsigned char)byte > 0xf4 || (previous == '\xf4' && (unsigned char)byte > 0x8f))
+            return refuse_encoding(input);
         if (plain && !byte)
             return refuse(input, "text: it holds a NUL",
                           "if it is UTF-16 without a byte-order mark", "-f", "UTF-16LE");

@@ -48,8 +48,9 @@ static bool add_to_field(struct http_body *body, const char *name, const char *d
                       "a form may have %d fields of %d bytes each, and its file in 'file'",
                       MAX_FORM_FIELDS, MAX_FORM_VALUE);
     if (!buffer_append(&body->value, data, size) ||
-        json_object_set_new_nocheck(exchange->object, name,
-                                    json_from_bytes(body->value.data, body->value.size)) != 0)
+        json_object_set_new_nocheck(
+            exchange->object, name,
+            json_stringn_nocheck(body->value.size ? body->value.data : "", body->value.size)) != 0)
         return refuse_no_memory(&exchange->refusal);
     return true;
 }
@@ -126,6 +127,21 @@ bool http_body_add(struct http_body *body, const char *data, size_t size)
     return body->received <= body->limit + DISCARD_LIMIT;
 }
 
+/* Only a whole value can be judged, as a piece may end within a character. */
+static bool check_fields(struct exchange *exchange)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(exchange->object, name, value)
+    {
+        json_t *checked = json_stringn(json_string_value(value), json_string_length(value));
+        if (!checked)
+            return refuse_field(&exchange->refusal, name, "is not UTF-8");
+        json_decref(checked);
+    }
+    return true;
+}
+
 bool http_body_end(struct http_body *body)
 {
     struct exchange *exchange = body->exchange;
@@ -137,7 +153,8 @@ bool http_body_end(struct http_body *body)
     if (body->kind == BODY_FORM) {
         exchange->file = body->content.data;
         exchange->file_size = body->content.size;
-        return body->has_file || refuse_field(&exchange->refusal, "file", "is required");
+        return body->has_file ? check_fields(exchange)
+                              : refuse_field(&exchange->refusal, "file", "is required");
     }
     if (body->kind == BODY_JSON)
         exchange_parse_json(exchange, body->content.size ? body->content.data : (char[]){""},

@@ -58,6 +58,8 @@ class Decoding(Case):
         for data, says in [
             ("a\rb\rcafé".encode()[:-1], "line 3 is not UTF-8"),
             (b"\xed\xa0\x80", "line 1 is not UTF-8"),
+            (b"\xf4\x90\x80\x80", "line 1 is not UTF-8"),
+            (b"a\n\xf8\x88\x80\x80\x80", "line 2 is not UTF-8"),
             (b"\xef\xbb", "line 1 is not UTF-8"),
             ("a\nb".encode("utf-16")[:-1], "line 2 is not the UTF-16LE"),
         ]:

@@ -4,11 +4,15 @@ import base64
 import json
 import shutil
 import struct
+import sys
 
-from harness import BUILD, built_with, main, missing
+from harness import BUILD, SOURCE, built_with, main, missing
 from server_case import PATIENCE, Client, Server, ServerCase
 from tiny_encoders import write_encoder
 from tiny_voice import SAMPLE_RATE, write_voice
+
+sys.path.append(str(SOURCE / "tests/whisper"))
+from tiny_whisper import write_tiny_whisper
 
 SPEECH, HEADER_SIZE = "/v1/audio/speech", 44
 
@@ -25,6 +29,18 @@ def converse(server, *events):
             sound += file.read(line["payload_length"])
             types.append(line["type"])
     return types, sound
+
+
+class Forms(ServerCase):
+    def test_a_field_must_be_utf8(self):
+        model = write_tiny_whisper(self.folder / "whisper")
+        server = self.start("--whisper", model, "--platform", "cpu")
+        part = b'--bb\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n'
+        kind = {"Content-Type": "multipart/form-data; boundary=bb"}
+        for name, encoding in (b"prompt", "cp1252"), (b"\xff", "cp1252"), (b"prompt", "utf-8"):
+            body = part % (name, "Zoë".encode(encoding)) + part % (b"file", b"x") + b"--bb--\r\n"
+            reply = server.ask("/inference", body, kind, status=400)
+            self.assertEqual("is not UTF-8" in str(reply), encoding != "utf-8", reply)
 
 
 class Voices(ServerCase):
