@@ -18,12 +18,12 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     struct embedder *embedder = (struct embedder *)resident;
     clinfer_status status =
         clinfer_encoder_load(resident->path, &options, &embedder->encoder, error);
-    if (status != CLINFER_OK || !resident->counts.loads)
+    if (status != CLINFER_OK)
         return status;
     const clinfer_encoder_info *info = clinfer_encoder_get_info(embedder->encoder);
-    return info->width == embedder->width && info->max_tokens == embedder->max_tokens
-               ? CLINFER_OK
-               : resident_fail_replaced(resident, error);
+    return resident_check_same(
+        resident, info->width == embedder->width && info->max_tokens == embedder->max_tokens,
+        error);
 }
 
 static int rehearse(struct resident *resident)

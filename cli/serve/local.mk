@@ -4,6 +4,7 @@ clinfer_SOURCES += cli/serve/completion.c cli/serve/completion.h
 clinfer_SOURCES += cli/serve/embedder.c cli/serve/embedder.h
 clinfer_SOURCES += cli/serve/exchange.c cli/serve/exchange.h
 clinfer_SOURCES += cli/serve/fields.c cli/serve/fields.h
+clinfer_SOURCES += cli/serve/fingerprint.c cli/serve/fingerprint.h
 clinfer_SOURCES += cli/serve/generator.c cli/serve/generator.h
 clinfer_SOURCES += cli/serve/guard.c cli/serve/guard.h
 clinfer_SOURCES += cli/serve/intake.c cli/serve/intake.h

@@ -2,6 +2,7 @@
 
 #include "cli/progress.h"
 #include "cli/report.h"
+#include "cli/serve/fingerprint.h"
 #include "cli/serve/sockets.h"
 
 #include <clinfer/device.h>
@@ -97,8 +98,15 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     return CLINFER_OK;
 }
 
-clinfer_status resident_fail_replaced(const struct resident *resident, clinfer_error *error)
+clinfer_status resident_check_same(struct resident *resident, bool fits, clinfer_error *error)
 {
+    uint64_t fingerprint = resident->settings->idle_unload ? fingerprint_of(resident->path) : 0;
+    if (!resident->counts.loads) {
+        resident->fingerprint = fingerprint;
+        return CLINFER_OK;
+    }
+    if (fits && fingerprint == resident->fingerprint)
+        return CLINFER_OK;
     *error = (clinfer_error){.status = CLINFER_ERROR_FAILED,
                              .why = "its files hold another model than at the start",
                              .hint = "restart the server"};

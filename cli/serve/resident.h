@@ -43,6 +43,7 @@ struct resident {
     const clinfer_device_options *devices;
     char name[256]; /* for clients */
     char *path;
+    uint64_t fingerprint; /* of its files at the first load */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -58,8 +59,9 @@ struct resident {
 int resident_open(struct resident *resident, const struct resident_calls *calls,
                   const struct serve_settings *settings, const clinfer_device_options *devices,
                   struct source source, const struct usage *usage);
-/* For a later load that does not fit what `rehearse` copied. */
-clinfer_status resident_fail_replaced(const struct resident *resident, clinfer_error *error);
+/* Ends a `load` that reads the files anew. A later one fails unless they are as at the first, and
+ * the model `fits` what `rehearse` copied. */
+clinfer_status resident_check_same(struct resident *resident, bool fits, clinfer_error *error);
 /* The first load, before other threads use it. */
 int resident_start(struct resident *resident);
 void resident_close(struct resident *resident);

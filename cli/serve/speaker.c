@@ -11,11 +11,11 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     clinfer_voice_options options = {.size = sizeof options, .devices = resident->devices};
     struct speaker *speaker = (struct speaker *)resident;
     clinfer_status status = clinfer_voice_load(resident->path, &options, &speaker->voice, error);
-    if (status != CLINFER_OK || !resident->counts.loads)
+    if (status != CLINFER_OK)
         return status;
-    return clinfer_voice_get_info(speaker->voice)->sample_rate == speaker->sample_rate
-               ? CLINFER_OK
-               : resident_fail_replaced(resident, error);
+    return resident_check_same(
+        resident, clinfer_voice_get_info(speaker->voice)->sample_rate == speaker->sample_rate,
+        error);
 }
 
 static int copy_info(struct speaker *speaker)

@@ -6,6 +6,7 @@ from harness import main
 from server_case import ServerCase, eventually, read_events
 from tiny_encoders import write_encoder
 from tiny_model import write_tiny_llama
+from tiny_voice import write_voice
 
 LARGE = 17 << 20  # smaller files are copied
 QUESTION = {"prompt": "a", "max_tokens": 8, "temperature": 0}
@@ -54,6 +55,18 @@ class Changed(ServerCase):
             weights.write_bytes(content[:size])
             server.ask("/v1/embeddings", {"input": "a"}, status=status)
             server.ask("/health", status=status)
+
+    def test_another_model_of_the_same_size_is_not_served_after_idling(self):
+        folder, voice = write_encoder(self.folder / "bert", "bert"), self.folder / "voice.onnx"
+        models = "--embed-model", folder, "--voice", write_voice(voice)
+        server = self.start(*models, "--platform", "cpu", "--idle-unload", 1)
+        eventually(lambda: server.log().count("unloaded") == 2)
+        weights = folder / "model.safetensors"
+        weights.write_bytes(weights.read_bytes()[:-4] + bytes([1, 2, 3, 4]))
+        write_voice(voice, espeak={"voice": "de"})
+        for route in "/v1/embeddings", "/v1/audio/speech":
+            reply = server.ask(route, {"input": "a"}, status=503)
+            self.assertIn("another model", reply["error"]["message"])
 
 
 if __name__ == "__main__":
