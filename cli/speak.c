@@ -1,4 +1,5 @@
 /* The options are Piper's, of both its C++ and its Python program. */
+#include "base/json_parse.h"
 #include "cli/commands.h"
 #include "cli/device_flags.h"
 #include "cli/input.h"
@@ -15,6 +16,8 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#define MAX_LINE_VALUES_MIB 16
 
 struct speak {
     struct source source;
@@ -233,7 +236,7 @@ static int say(struct speak *speak, const char *text, size_t size,
 static int say_object(struct speak *speak, const char *line, size_t size)
 {
     json_error_t problem;
-    json_t *object = json_loadb(line, size, 0, &problem);
+    json_t *object = json_parse_within(MAX_LINE_VALUES_MIB, line, size, 0, &problem);
     const char *text = "", *speaker = NULL, *path = NULL;
     json_int_t number = -1;
     struct utterance_options options = speak->options;

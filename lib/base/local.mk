@@ -12,4 +12,4 @@ lib_libcore_la_SOURCES += lib/base/cores.c lib/base/cores.h
 lib_libcore_la_SOURCES += lib/base/memory.c lib/base/memory.h
 lib_libcore_la_SOURCES += lib/base/watch.c lib/base/watch.h
 lib_libcore_la_SOURCES += lib/base/threads.c lib/base/threads.h
-lib_libcore_la_SOURCES += lib/base/json_parse.h lib/base/latch.h lib/base/text.h
+lib_libcore_la_SOURCES += lib/base/json_cost.h lib/base/json_parse.h lib/base/latch.h lib/base/text.h

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_VALUES_MIB 32
+
 #define MARKER "clinfer_snapshot"
 
 enum field_kind {
@@ -445,7 +447,8 @@ clinfer_status snapshot_read(const char *name, const char *json, struct snapshot
                              clinfer_error *error)
 {
     json_error_t problem;
-    json_t *top = json_parse(json, strlen(json), JSON_DISABLE_EOF_CHECK, &problem);
+    json_t *top =
+        json_parse_within(MAX_VALUES_MIB, json, strlen(json), JSON_DISABLE_EOF_CHECK, &problem);
     if (json_ran_out(top, &problem))
         return FAIL_MEMORY(error, name);
     if (!top)

@@ -1,5 +1,6 @@
 #include "model/preview.h"
 
+#include "base/json_parse.h"
 #include "base/text.h"
 #include "format/gguf.h"
 #include "model/config.h"
@@ -57,7 +58,7 @@ clinfer_status model_preview(const char *name, const void *data, size_t size,
     clinfer_error problem = {0};
     *wants_more = false;
     if (text_ends(name, ".json")) {
-        checkpoint.metadata = json_loadb(data, size, 0, NULL);
+        checkpoint.metadata = json_parse(data, size, 0, &(json_error_t){0});
         *wants_more = !checkpoint.metadata;
         check_folder(&checkpoint, uses, &problem);
     } else if (uses.language) {

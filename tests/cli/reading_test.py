@@ -105,6 +105,20 @@ class Decoding(Case):
                 self.assertEqual(printed, self.printed(name, text=plain), (encoding, text))
 
 
+class Values(Case):
+    def test_json_that_would_fill_the_memory_is_refused(self):
+        def crowded(count):
+            return '{"clinfer_snapshot": 1, "text": "a", "x": [' + "[]," * count + "[]]}"
+
+        config = self.commands["embed"][1] / "config.json"
+        config.write_text(crowded(5_000_000))
+        self.commands["doctor"] = "--from", "-"
+        for arguments in ["doctor"], ["speak", "--json-input"], ["embed"]:
+            result = self.start(*arguments, text=crowded(200_000))
+            self.assertEqual(result.returncode, 2, arguments)
+            self.assertIn(b"too many values", result.stderr)
+
+
 class Piped(Case):
     def prompt_of(self, *options, **more):
         return self.clinfer_json("run", *self.commands["run"], *options, **more)["prompt_tokens"]
