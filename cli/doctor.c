@@ -161,8 +161,8 @@ static int check_report_options(const struct settings *settings)
         return options_refuse(
             &usage, "--report",
             "it tests this machine, so it cannot be combined with --from or --explain");
-    if (settings->report && settings->save && strcmp(settings->save, "-") == 0)
-        return options_refuse(&usage, "--save -", "stdout is for the report; name a file");
+    if (settings->report && settings->save && output_is_standard(settings->save))
+        return options_refuse(&usage, "--save", "stdout is for the report; name a file");
     if (!settings->report && (settings->seconds > 0 || settings->only.count))
         return options_refuse(&usage, settings->only.count ? "--only" : "--time",
                               "it needs --report");

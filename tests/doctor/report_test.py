@@ -174,6 +174,7 @@ class Report(MachineTestCase):
             (["--report", "--from", "-"], "cannot be combined"),
             (["--report", "--explain", "-"], "cannot be combined"),
             (["--report", "--save", "-"], "name a file"),
+            (["--report", "--save", "/dev/stdout"], "name a file"),
             (["--only", "q4_0"], "needs --report"),
             (["--time", "5"], "needs --report"),
             (["--report", "--platform", "rusticl", "--only", "q9"], "not 'q9'"),
