@@ -35,6 +35,7 @@ static char to_stereo[] = "aresample=16000:rematrix_maxval=1,"
 static char *const arguments[] = {
     "ffmpeg", "-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info",
     "-protocol_whitelist", "file", "-format_whitelist", containers,
+    "-dts_delta_threshold", "3600", /* a shorter jump in an MPEG stream is a gap, not a cut */
     "-i", "file:/proc/self/fd/0", /* unlike pipe:0 it can seek, which MP4 needs */
     "-vn", "-sn", "-dn", "-map_metadata", "-1", "-map_chapters", "-1", "-af", to_stereo,
     "-c:a", "pcm_f32le", "-f", "matroska", "pipe:1",

@@ -187,7 +187,7 @@ class Times(ReaderCase):
 
     def test_a_gap(self):
         speech = clips()[1].samples()
-        for name, gap in ("a.mkv", 4), ("a.ts", 4), ("long.mkv", 100):
+        for name, gap in ("a.mkv", 4), ("a.ts", 4), ("long.mkv", 100), ("long.ts", 30):
             with self.subTest(name):
                 path = self.film(name, "-af", f"asetpts='PTS+gte(T,1.5)*{gap}/TB'")
                 samples = self.floats("file", path)
