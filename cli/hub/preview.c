@@ -3,7 +3,7 @@
 #include "api/tools.h"
 #include "cli/report.h"
 
-#include <sys/mman.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Several times the header of a model with a large vocabulary. */
@@ -16,9 +16,12 @@ void preview_update(struct preview *preview, int descriptor, bool at_once)
     if (held <= 0 ||
         (!at_once && size < preview->seen + preview->seen / 2 && size < MAX_HEADER_BYTES))
         return;
-    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED)
+    /* Not mapped: a file that is cut short meanwhile would raise SIGBUS. */
+    void *data = malloc(size);
+    if (!data || pread(descriptor, data, size, 0) != (ssize_t)size) {
+        free(data);
         return;
+    }
     enum model_kind kind = preview->model->kind;
     clinfer_model_uses uses = {kind_admits(kind, MODEL_LANGUAGE), kind_admits(kind, MODEL_WHISPER),
                                kind_admits(kind, MODEL_ENCODER)};
@@ -26,7 +29,7 @@ void preview_update(struct preview *preview, int descriptor, bool at_once)
     preview->status = clinfer_tools_preview_model(
         path_of("%s/%s", preview->model->repository, preview->file).text, data, size, uses,
         &wants_more, &preview->error);
-    munmap(data, size);
+    free(data);
     preview->seen = size;
     preview->done = preview->status != CLINFER_OK || !wants_more || size == MAX_HEADER_BYTES;
 }

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -207,15 +206,20 @@ static int obtain_external_data(struct snapshot *snapshot, const char *file)
     int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return fail_errno(path.text);
-    off_t size = lseek(descriptor, 0, SEEK_END);
-    int status = EXIT_DONE;
-    if (size > 0) {
-        char *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-        status = data == MAP_FAILED ? fail_errno(path.text)
-                                    : obtain_locations(snapshot, file, data, (size_t)size);
-        if (data != MAP_FAILED)
-            munmap(data, (size_t)size);
+    /* Not mapped: a file that is cut short meanwhile would raise SIGBUS. */
+    enum {
+        PIECE = 4 << 20,
+        OVERLAP = 64 << 10, /* more than any location with its key */
+    };
+    char *data = malloc(PIECE);
+    int status = data ? EXIT_DONE : report_no_memory();
+    ssize_t size = PIECE;
+    for (off_t at = 0; data && !status && size == PIECE; at += PIECE - OVERLAP) {
+        size = pread(descriptor, data, PIECE, at);
+        status =
+            size < 0 ? fail_errno(path.text) : obtain_locations(snapshot, file, data, (size_t)size);
     }
+    free(data);
     close(descriptor);
     return status;
 }
