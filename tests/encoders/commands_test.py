@@ -30,8 +30,8 @@ class Commands(EncoderCase):
             "embeddings"
         ]
 
-    def refusal(self, *arguments, command="embed"):
-        result = self.clinfer(command, "-m", self.model, *arguments, status=2, stdin="cat")
+    def refusal(self, *arguments, command="embed", stdin="cat"):
+        result = self.clinfer(command, "-m", self.model, *arguments, status=2, stdin=stdin)
         self.assertEqual(result.stdout, "")
         return result.stderr
 
@@ -58,6 +58,9 @@ class Commands(EncoderCase):
         self.assertIn("--pair", self.refusal("-p", "cat [SEP] dog", command="classify"))
         write_encoder(self.model, "bert", sbert_ce_default_activation_function="Identity")
         self.assertIn("--pair", self.refusal(command="classify"))
+        download = self.folder / "ranker/@v2" / ("0f" * 20)
+        self.model = write_encoder(download, "bert", sbert_ce_default_activation_function="")
+        self.assertIn("ranker: a cross-encoder", self.refusal(command="classify"))
         # It has no token types, so both ways come to the same.
         untyped = ("classify", "-m", write_encoder(self.model, "distilbert"), "-p")
         pair = self.clinfer(*untyped, "cat", "--pair", "dog").stdout
@@ -217,7 +220,7 @@ class Commands(EncoderCase):
         self.assertIn("takes texts", self.refusal("--image", good))
         self.assertIn("expected mean", self.refusal("--pooling", "sum"))
         self.assertIn("put -p before", self.refusal("cat"))
-        self.assertIn("input is empty", self.refusal("-f", self.write("empty", "")))
+        self.assertIn("input is empty", self.refusal("-f", self.write("empty", ""), stdin=""))
         self.model = write_encoder(self.folder / "resnet", "resnet")
         self.assertIn("takes images", self.refusal())
         for says, content in {

@@ -72,6 +72,8 @@ static clinfer_status open_files(struct encoder *encoder, const char *path, clin
     return native_inspect(&encoder->folder, &encoder->description.info.takes_images, error);
 }
 
+#define COMMIT_DIGITS 40
+
 /* The folder's name, or the repository's if the folder is a snapshot of one. */
 static const char *name_of(struct encoder *encoder)
 {
@@ -81,6 +83,15 @@ static const char *name_of(struct encoder *encoder)
     char *snapshots = strstr(path, "/snapshots/");
     if (snapshots)
         *snapshots = '\0';
+    /* clinfer's own downloads lie in REPO/COMMIT or REPO/@REVISION/COMMIT. */
+    char *last = strrchr(path, '/');
+    if (last && strlen(last + 1) == COMMIT_DIGITS &&
+        strspn(last + 1, "0123456789abcdef") == COMMIT_DIGITS) {
+        *last = '\0';
+        last = strrchr(path, '/');
+        if (last && last[1] == '@')
+            *last = '\0';
+    }
     const char *name = text_file_name(path);
     for (const char *dashes; snapshots && (dashes = strstr(name, "--"));)
         name = dashes + 2;
