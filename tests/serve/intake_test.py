@@ -7,7 +7,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import SOURCE, main, missing
+from harness import BUILD, SOURCE, main, missing
 from server_case import LONG_CONTEXT, MODEL, PATIENCE, Client, ServerCase, eventually
 from tiny_voice import write_voice
 
@@ -161,11 +161,12 @@ class Time(IntakeCase):
         self.assertEqual(self.server.process.wait(PATIENCE), 0)
 
     def test_sigterm_finishes_streamed_text_that_came_while_the_server_spoke(self):
-        espeak = self.write("bin/espeak-ng", SLOW_ESPEAK.format(real=shutil.which("espeak-ng")))
-        espeak.chmod(0o755)
-        self.env["PATH"] = f"{espeak.parent}:{self.env['PATH']}"
+        script = SLOW_ESPEAK.format(real=BUILD / "clinfer-espeak")
+        self.write("bin/clinfer-espeak", script).chmod(0o755)
+        self.program = shutil.copy(BUILD / ".libs/clinfer", self.folder / "bin")
+        self.env["LD_LIBRARY_PATH"] = str(BUILD / ".libs")
         self.start_speech(*self.models, "--timeout", 86400)
-        gate = self.write("bin/espeak-ng.gate", "")
+        gate = self.write("bin/clinfer-espeak.gate", "")
         self.addCleanup(gate.unlink, missing_ok=True)
         first = event("synthesize-chunk", {"text": "The sea is calm. And"})
         peer = self.begin(self.wyoming, event("synthesize-start") + first)

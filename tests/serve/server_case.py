@@ -123,13 +123,15 @@ class Server(Client):
 
 
 class ServerCase(TestCase):
+    program = CLINFER
+
     def setUp(self):
         if not built_with("MHD"):
             missing("libmicrohttpd")
         super().setUp()
 
     def start(self, *arguments):
-        server = Server([CLINFER], arguments, self.environment(), self.folder)
+        server = Server([self.program], arguments, self.environment(), self.folder)
         self.addCleanup(server.stop)
         return server
 
