@@ -1,4 +1,5 @@
 /* The options are Piper's, of both its C++ and its Python program. */
+#include "base/json_parse.h"
 #include "cli/commands.h"
 #include "cli/device_flags.h"
 #include "cli/input.h"
@@ -16,6 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define MAX_LINE_VALUES_MIB 16
+
 struct speak {
     struct source source;
     clinfer_device_options devices;
@@ -26,7 +29,6 @@ struct speak {
     int names_by_text;
     bool raw, json_input, json, quiet;
 
-    bool is_piped_too;  /* beside TEXT */
     const char *origin; /* of the text being spoken, and the place in it */
     size_t line;
     struct recording recording;
@@ -234,7 +236,7 @@ static int say(struct speak *speak, const char *text, size_t size,
 static int say_object(struct speak *speak, const char *line, size_t size)
 {
     json_error_t problem;
-    json_t *object = json_loadb(line, size, 0, &problem);
+    json_t *object = json_parse_within(MAX_LINE_VALUES_MIB, line, size, 0, &problem);
     const char *text = "", *speaker = NULL, *path = NULL;
     json_int_t number = -1;
     struct utterance_options options = speak->options;
@@ -328,7 +330,7 @@ static int say_words(struct speak *speak, char **words, int count)
         status = say_text(speak, decoded.data);
     free(decoded.data);
     free(text);
-    return status || !speak->is_piped_too ? status : say_standard_input(speak);
+    return status;
 }
 
 static bool has_words(char **words, int count)
@@ -345,9 +347,18 @@ static int say_everything(struct speak *speak, char **words, int count)
     if (!status && !speak->inputs.count)
         status =
             has_words(words, count) ? say_words(speak, words, count) : say_standard_input(speak);
+    if (!status && piped_text_comes())
+        status = say_standard_input(speak);
     if (!status && !speak->recording.total && !speak->raw)
         status = report_failure(EXIT_USAGE, "no text", "there is nothing in it to speak");
-    return recording_close(&speak->recording, piped_finish(status));
+    status = piped_finish(status);
+    if (status || speak->recording.count || !speak->recording.output.temporary)
+        return recording_close(&speak->recording, status);
+    /* Silence must not take the place of an earlier sound. */
+    report_note("%s is not written: all the sound went to the lines' own files", speak->file);
+    recording_close(&speak->recording, EXIT_FAILED);
+    speak->file = NULL;
+    return EXIT_DONE;
 }
 
 static int print_result(struct speak *speak)
@@ -384,7 +395,6 @@ int command_speak(int count, char **arguments)
         status = check_settings(&speak, operands);
     if (!status)
         status = check_files(&speak);
-    speak.is_piped_too = !status && has_words(arguments, operands) && piped_text_comes();
     if (!status)
         status = load_voice(&speak);
     if (!status)
