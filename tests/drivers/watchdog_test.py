@@ -34,7 +34,7 @@ def multiplications(kernel, groups, options):
 
 def last_pass(log):
     """Only there do the queries see the whole context."""
-    return log[log.rindex("launch gather") :]
+    return log[log.rindex("launch gather", 0, log.rindex("launch attention_tiles")) :]
 
 
 class Watchdog(MachineTestCase):

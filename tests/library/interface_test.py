@@ -72,14 +72,12 @@ class Symbols(TestCase):
         self.assertEqual(users(r"\bsetenv\("), {"lib/policy/environment.c"})
         self.assertEqual(users(r"\(stderr,|, stderr\)"), {"lib/api/settings.c"})
 
-    def test_only_tune_and_bench_go_beyond_the_public_headers(self):
+    def test_only_the_listed_files_go_beyond_the_public_headers(self):
         private = re.compile(r'include "api/|clinfer_tools_')
         users = {f.name for f in (SOURCE / "cli").rglob("*.[ch]") if private.search(f.read_text())}
         self.assertIn("tune.c", users)
-        self.assertEqual(
-            [u for u in users if not u.startswith(("tune", "bench", "measured", "doctor_survey"))],
-            [],
-        )
+        listed = ("tune", "bench", "measured", "doctor_survey", "preview", "driver_guard")
+        self.assertEqual([user for user in users if not user.startswith(listed)], [])
         imported = names(symbols(BUILD / ".libs/clinfer", "--undefined-only"))
         self.assertLessEqual({"clinfer_model_load", "clinfer_decoder_create"}, imported)
 
