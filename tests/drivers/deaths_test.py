@@ -73,6 +73,14 @@ class Finishing(DeathTestCase):
         self.prefer_clblast()
         self.assertIn("SIGABRT", self.answer()["fallbacks"][-1]["reason"])
 
+    def test_the_next_driver_gets_the_dead_ones_share_of_the_card(self):
+        self.add_driver(RUSTICL, RX_6700_XT_RUSTICL)
+        self.env["RUSTICL_ENABLE"] = "radeonsi"
+        limits = (["--memory-limit", f"{size}MiB"] for size in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32))
+        barely = next(limit for limit in limits if self.answer(*limit)["cpu_ops"] == 0)
+        self.arm(dies="abort", at="build")
+        self.assertEqual(self.answer(*barely, says=["(rusticl)"])["cpu_ops"], 0)
+
     def test_the_next_driver_takes_over(self):
         other = self.add_driver(RUSTICL, RX_6700_XT_RUSTICL)
         self.env["RUSTICL_ENABLE"] = "radeonsi"
