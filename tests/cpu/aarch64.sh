@@ -10,10 +10,9 @@ cd "$1"
 compile=(aarch64-linux-gnu-gcc -std=c11 -O2 -Wall -Wextra -Wconversion -Werror -pthread
     -D_GNU_SOURCE -DWITHOUT_OPENCL -I"$top" -I"$top/lib" -I"$top/lib/include")
 sources=()
-for source in "$top"/lib/base/{arena,bytes,cores,error,file,log,threads}.c \
-    "$top"/lib/{tensor,graph,backend/cpu}/*.c "$top"/tests/ops/*.c; do
+for source in "$top"/lib/{base,tensor,graph,backend/cpu}/*.c "$top"/tests/ops/*.c; do
     case ${source##*/} in
-    avx* | neon_dot.c | opencl.c) ;;
+    avx* | cache.c | neon_dot.c | opencl.c) ;;
     *) sources+=("$source") ;;
     esac
 done
