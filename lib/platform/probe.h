@@ -49,5 +49,9 @@ struct probe_job {
                           struct bytes *reply, clinfer_error *error);
 };
 
+/* Copies a request that must have `size` bytes. False, with CLINFER_ERROR_DEVICE, if it has not. */
+bool probe_read_request(const void *request, size_t request_size, void *out, size_t size,
+                        clinfer_error *error);
+
 /* Answers questions until the caller goes away. Returns the exit status. */
 int probe_serve(const struct probe_job *jobs, size_t job_count);

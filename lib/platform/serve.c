@@ -52,6 +52,16 @@ static bool answer(enum message_kind kind, void *body, size_t size)
     return transfer(false, &header, sizeof header) && transfer(false, body, size);
 }
 
+bool probe_read_request(const void *request, size_t request_size, void *out, size_t size,
+                        clinfer_error *error)
+{
+    if (request_size == size)
+        memcpy(out, request, size);
+    else
+        error_set(error, CLINFER_ERROR_DEVICE, "probe", "it belongs to another build of clinfer");
+    return request_size == size;
+}
+
 static clinfer_status run_job(struct server *server, const struct bytes *body, struct bytes *reply,
                               clinfer_error *error)
 {

@@ -99,9 +99,8 @@ clinfer_status speed_job(struct context *context, const void *request, size_t re
                          struct bytes *reply, clinfer_error *error)
 {
     struct speed_request asked;
-    if (request_size != sizeof asked)
-        return FAIL(error, CLINFER_ERROR_DEVICE, "probe", "it belongs to another build of clinfer");
-    memcpy(&asked, request, sizeof asked);
+    if (!probe_read_request(request, request_size, &asked, sizeof asked, error))
+        return CLINFER_ERROR_DEVICE;
     const struct cpu_options options = {.threads = asked.threads,
                                         .float_arithmetic = asked.tier == TIER_PORTABLE};
     struct backend *cpu = NULL;

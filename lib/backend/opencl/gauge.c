@@ -203,9 +203,8 @@ clinfer_status opencl_gauge_job(struct context *context, const void *request, si
                                 struct bytes *reply, clinfer_error *error)
 {
     struct gauging gauging = {0};
-    if (request_size != sizeof gauging.request)
-        return FAIL(error, CLINFER_ERROR_DEVICE, "probe", "it belongs to another build of clinfer");
-    memcpy(&gauging.request, request, request_size);
+    if (!probe_read_request(request, request_size, &gauging.request, sizeof gauging.request, error))
+        return CLINFER_ERROR_DEVICE;
     if (!opencl.context)
         opencl_init(&opencl, context);
     const struct node no_tensors = {0};

@@ -59,9 +59,8 @@ clinfer_status opencl_lap_job(struct context *context, const void *request, size
                               struct bytes *reply, clinfer_error *error)
 {
     struct lap_request lap;
-    if (request_size != sizeof lap)
-        return FAIL(error, CLINFER_ERROR_DEVICE, "probe", "it belongs to another build of clinfer");
-    memcpy(&lap, request, sizeof lap);
+    if (!probe_read_request(request, request_size, &lap, sizeof lap, error))
+        return CLINFER_ERROR_DEVICE;
     if (!track.opencl.context)
         opencl_init(&track.opencl, context);
     struct backend *backend = &track.opencl.base;

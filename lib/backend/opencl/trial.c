@@ -110,9 +110,8 @@ clinfer_status opencl_trial_job(struct context *context, const void *request, si
                                 struct bytes *reply, clinfer_error *error)
 {
     struct trial trial;
-    if (request_size != sizeof trial)
-        return FAIL(error, CLINFER_ERROR_DEVICE, "probe", "it belongs to another build of clinfer");
-    memcpy(&trial, request, sizeof trial);
+    if (!probe_read_request(request, request_size, &trial, sizeof trial, error))
+        return CLINFER_ERROR_DEVICE;
     struct opencl opencl;
     opencl_init(&opencl, context);
     clinfer_status status = trial_run_all(&opencl, &trial, error);
