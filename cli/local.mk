@@ -5,25 +5,25 @@ clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS) $(SNDFILE_L
 clinfer_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/"`realpath -ms --relative-to='$(bindir)' '$(libdir)'`"
 clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(PNG_CFLAGS) \
 	$(JPEG_CFLAGS) $(MHD_CFLAGS)
-clinfer_SOURCES = cli/main.c cli/commands.h cli/count.h
+clinfer_SOURCES = cli/main.c cli/commands/commands.h cli/support/count.h
 
-clinfer_SOURCES += cli/device_flags.c cli/device_flags.h
-clinfer_SOURCES += cli/driver_guard.c cli/driver_guard.h cli/driver_hooks.c
-clinfer_SOURCES += cli/input.c cli/input.h
-clinfer_SOURCES += cli/json.c cli/json.h
-clinfer_SOURCES += cli/json_input.c cli/json_input.h
-clinfer_SOURCES += cli/nearest.c cli/nearest.h
-clinfer_SOURCES += cli/options.c cli/options.h cli/option_values.c
-clinfer_SOURCES += cli/output.c cli/output.h cli/output_guard.c
-clinfer_SOURCES += cli/path.c cli/path.h
-clinfer_SOURCES += cli/piped.c cli/piped.h
-clinfer_SOURCES += cli/processes.c cli/processes.h
-clinfer_SOURCES += cli/progress.c cli/progress.h
-clinfer_SOURCES += cli/prompt.c cli/prompt.h
-clinfer_SOURCES += cli/report.c cli/report.h
-clinfer_SOURCES += cli/runner.c cli/runner.h
-clinfer_SOURCES += cli/source.c cli/source.h
-clinfer_SOURCES += cli/terminal.c cli/terminal.h
+clinfer_SOURCES += cli/support/device_flags.c cli/support/device_flags.h
+clinfer_SOURCES += cli/support/driver_guard.c cli/support/driver_guard.h cli/support/driver_hooks.c
+clinfer_SOURCES += cli/support/input.c cli/support/input.h
+clinfer_SOURCES += cli/support/json.c cli/support/json.h
+clinfer_SOURCES += cli/support/json_input.c cli/support/json_input.h
+clinfer_SOURCES += cli/support/nearest.c cli/support/nearest.h
+clinfer_SOURCES += cli/support/options.c cli/support/options.h cli/support/option_values.c
+clinfer_SOURCES += cli/support/output.c cli/support/output.h cli/support/output_guard.c
+clinfer_SOURCES += cli/support/path.c cli/support/path.h
+clinfer_SOURCES += cli/support/piped.c cli/support/piped.h
+clinfer_SOURCES += cli/support/processes.c cli/support/processes.h
+clinfer_SOURCES += cli/support/progress.c cli/support/progress.h
+clinfer_SOURCES += cli/support/prompt.c cli/support/prompt.h
+clinfer_SOURCES += cli/support/report.c cli/support/report.h
+clinfer_SOURCES += cli/support/runner.c cli/support/runner.h
+clinfer_SOURCES += cli/support/source.c cli/support/source.h
+clinfer_SOURCES += cli/support/terminal.c cli/support/terminal.h
 
 clinfer_SOURCES += cli/hub/aliases.c cli/hub/aliases.h
 clinfer_SOURCES += cli/hub/choose.c cli/hub/choose.h
@@ -45,17 +45,17 @@ include cli/voice/local.mk
 include cli/serve/local.mk
 
 # One file for each command.
-clinfer_SOURCES += cli/bench.c cli/chat.c cli/classify.c cli/devices.c cli/doctor.c cli/embed.c
-clinfer_SOURCES += cli/onnx.c cli/perplexity.c cli/pull.c cli/run.c cli/speak.c cli/tokenize.c
-clinfer_SOURCES += cli/transcribe.c cli/tune.c
+clinfer_SOURCES += cli/commands/bench.c cli/commands/chat.c cli/commands/classify.c cli/commands/devices.c cli/commands/doctor.c cli/commands/embed.c
+clinfer_SOURCES += cli/commands/onnx.c cli/commands/perplexity.c cli/commands/pull.c cli/commands/run.c cli/commands/speak.c cli/commands/tokenize.c
+clinfer_SOURCES += cli/commands/transcribe.c cli/commands/tune.c
 
 # Parts of one or two commands.
-clinfer_SOURCES += cli/answer.c cli/answer.h
-clinfer_SOURCES += cli/bench_profile.c cli/bench_profile.h
-clinfer_SOURCES += cli/bench_speech.c cli/bench_speech.h cli/median.h
-clinfer_SOURCES += cli/conversation.c cli/conversation.h
-clinfer_SOURCES += cli/doctor_report.c cli/doctor_report.h
-clinfer_SOURCES += cli/doctor_markdown.c cli/doctor_survey.c cli/doctor_survey.h
-clinfer_SOURCES += cli/editor.c cli/editor.h
-clinfer_SOURCES += cli/encoding.c cli/encoding.h cli/encoding_texts.c cli/encoding_texts.h
-clinfer_SOURCES += cli/measured_speech.c cli/measured_speech.h
+clinfer_SOURCES += cli/commands/answer.c cli/commands/answer.h
+clinfer_SOURCES += cli/commands/bench_profile.c cli/commands/bench_profile.h
+clinfer_SOURCES += cli/commands/bench_speech.c cli/commands/bench_speech.h cli/commands/median.h
+clinfer_SOURCES += cli/commands/conversation.c cli/commands/conversation.h
+clinfer_SOURCES += cli/commands/doctor_report.c cli/commands/doctor_report.h
+clinfer_SOURCES += cli/commands/doctor_markdown.c cli/commands/doctor_survey.c cli/commands/doctor_survey.h
+clinfer_SOURCES += cli/support/editor.c cli/support/editor.h
+clinfer_SOURCES += cli/commands/encoding.c cli/commands/encoding.h cli/commands/encoding_texts.c cli/commands/encoding_texts.h
+clinfer_SOURCES += cli/commands/measured_speech.c cli/commands/measured_speech.h

@@ -1,7 +1,7 @@
-#include "cli/commands.h"
-#include "cli/driver_guard.h"
-#include "cli/nearest.h"
-#include "cli/report.h"
+#include "cli/commands/commands.h"
+#include "cli/support/driver_guard.h"
+#include "cli/support/nearest.h"
+#include "cli/support/report.h"
 
 #include <clinfer/device.h>
 #include <clinfer/files.h>

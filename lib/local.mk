@@ -25,11 +25,12 @@ include lib/policy/local.mk
 include lib/doctor/local.mk
 include lib/tensor/local.mk
 include lib/graph/local.mk
+include lib/runtime/local.mk
 include lib/backend/cpu/local.mk
 include lib/backend/opencl/local.mk
 include lib/format/local.mk
 include lib/text/local.mk
-include lib/audio/local.mk
+include lib/signal/local.mk
 include lib/model/local.mk
 include lib/api/local.mk
 include lib/probe/local.mk

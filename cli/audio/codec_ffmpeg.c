@@ -2,7 +2,7 @@
  * formats that hold their own data, so a playlist cannot make it open anything else. */
 #include "cli/audio/codec.h"
 #include "cli/audio/timeline.h"
-#include "cli/program.h"
+#include "cli/support/program.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "cli/audio/destinations.h"
 
-#include "cli/output.h"
-#include "cli/path.h"
-#include "cli/report.h"
+#include "cli/support/output.h"
+#include "cli/support/path.h"
+#include "cli/support/report.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/audio/transcript.h"
-#include "cli/options.h"
+#include "cli/support/options.h"
 
 struct destinations {
     bool formats[TRANSCRIPT_FORMAT_COUNT];

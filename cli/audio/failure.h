@@ -1,7 +1,7 @@
 /* Errors about audio. They are returned and not printed, since a server sends them to a client. */
 #pragma once
 
-#include "cli/terminal.h"
+#include "cli/support/terminal.h"
 
 #include <clinfer/status.h>
 

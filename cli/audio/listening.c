@@ -1,9 +1,9 @@
 #include "cli/audio/listening.h"
 
 #include "cli/audio/failure.h"
-#include "cli/path.h"
-#include "cli/progress.h"
-#include "cli/report.h"
+#include "cli/support/path.h"
+#include "cli/support/progress.h"
+#include "cli/support/report.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "cli/audio/transcript.h"
 
-#include "cli/json.h"
+#include "cli/support/json.h"
 
 #include <math.h>
 #include <stdlib.h>

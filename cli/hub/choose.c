@@ -1,8 +1,8 @@
 #include "cli/hub/choose.h"
 
-#include "cli/count.h"
-#include "cli/json.h"
-#include "cli/report.h"
+#include "cli/support/count.h"
+#include "cli/support/json.h"
+#include "cli/support/report.h"
 
 #include <ctype.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 #include "cli/hub/digest.h"
 
-#include "cli/progress.h"
+#include "cli/support/progress.h"
 
 #include <nettle/base16.h>
 #include <nettle/nettle-meta.h>

@@ -2,8 +2,8 @@
 
 #include "cli/hub/places.h"
 #include "cli/hub/preview.h"
-#include "cli/progress.h"
-#include "cli/report.h"
+#include "cli/support/progress.h"
+#include "cli/support/report.h"
 
 #include <curl/curl.h>
 #include <errno.h>

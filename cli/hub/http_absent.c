@@ -1,6 +1,6 @@
 #include "cli/hub/http.h"
 
-#include "cli/report.h"
+#include "cli/support/report.h"
 
 static int refuse(const char *repository)
 {

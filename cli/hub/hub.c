@@ -7,7 +7,7 @@
 #include "cli/hub/http.h"
 #include "cli/hub/places.h"
 #include "cli/hub/snapshot.h"
-#include "cli/report.h"
+#include "cli/support/report.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "cli/hub/names.h"
 
 #include "cli/hub/places.h"
-#include "cli/report.h"
+#include "cli/support/report.h"
 
 #include <ctype.h>
 #include <stdlib.h>

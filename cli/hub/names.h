@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/hub/hub.h"
-#include "cli/path.h"
+#include "cli/support/path.h"
 
 struct hub_name {
     char repository[200]; /* OWNER/REPO */

@@ -1,7 +1,7 @@
 #include "cli/hub/preview.h"
 
 #include "api/tools.h"
-#include "cli/report.h"
+#include "cli/support/report.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include "cli/hub/http.h"
 #include "cli/hub/places.h"
 #include "cli/hub/preview.h"
-#include "cli/report.h"
+#include "cli/support/report.h"
 
 #include <errno.h>
 #include <fcntl.h>

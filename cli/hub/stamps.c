@@ -1,6 +1,6 @@
 #include "cli/hub/stamps.h"
 
-#include "cli/report.h"
+#include "cli/support/report.h"
 
 #include <errno.h>
 #include <fcntl.h>

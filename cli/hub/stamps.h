@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/hub/digest.h"
-#include "cli/path.h"
+#include "cli/support/path.h"
 
 #include <jansson.h>
 

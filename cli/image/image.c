@@ -1,6 +1,6 @@
 #include "cli/image/image.h"
 
-#include "cli/count.h"
+#include "cli/support/count.h"
 
 #include <stdio.h>
 #include <stdlib.h>

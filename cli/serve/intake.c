@@ -1,6 +1,6 @@
 #include "cli/serve/intake.h"
 
-#include "cli/progress.h"
+#include "cli/support/progress.h"
 
 #include <math.h>
 #include <sys/param.h>

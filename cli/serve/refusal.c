@@ -1,7 +1,7 @@
 #include "cli/serve/refusal.h"
 
-#include "cli/path.h"
-#include "cli/report.h"
+#include "cli/support/path.h"
+#include "cli/support/report.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Why a request was not served. The first reason is kept, so a handler can check once. */
 #pragma once
 
-#include "cli/terminal.h"
+#include "cli/support/terminal.h"
 
 #include <clinfer/status.h>
 

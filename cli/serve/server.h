@@ -1,10 +1,10 @@
 /* What every connection shares: the models, and whether the server is stopping. */
 #pragma once
 
-#include "cli/serve/embedder.h"
-#include "cli/serve/generator.h"
-#include "cli/serve/recogniser.h"
-#include "cli/serve/speaker.h"
+#include "cli/serve/models/embedder.h"
+#include "cli/serve/models/generator.h"
+#include "cli/serve/models/recogniser.h"
+#include "cli/serve/models/speaker.h"
 
 #include <stdatomic.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 #include "cli/serve/settings.h"
 
 #include "cli/audio/transcript.h"
-#include "cli/report.h"
+#include "cli/support/report.h"
 
 #include <clinfer/speech.h>
 

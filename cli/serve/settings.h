@@ -1,7 +1,7 @@
 /* The options of `clinfer serve`. They do not change while it runs. */
 #pragma once
 
-#include "cli/runner.h"
+#include "cli/support/runner.h"
 
 #define MIB ((size_t)1 << 20)
 

@@ -1,7 +1,7 @@
 #include "cli/serve/sockets.h"
 
-#include "cli/progress.h"
-#include "cli/report.h"
+#include "cli/support/progress.h"
+#include "cli/support/report.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,6 +1,6 @@
 #include "cli/voice/clauses.h"
 
-#include "cli/count.h"
+#include "cli/support/count.h"
 
 #include <string.h>
 #include <strings.h>

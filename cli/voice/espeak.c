@@ -3,8 +3,8 @@
 #include "cli/voice/espeak.h"
 
 #include "cli/audio/failure.h"
-#include "cli/path.h"
-#include "cli/program.h"
+#include "cli/support/path.h"
+#include "cli/support/program.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "cli/voice/recording.h"
 
-#include "cli/json.h"
-#include "cli/progress.h"
-#include "cli/report.h"
+#include "cli/support/json.h"
+#include "cli/support/progress.h"
+#include "cli/support/report.h"
 #include "cli/voice/wav.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Where `speak` puts its sound: a WAV file, or raw samples on standard output. */
 #pragma once
 
-#include "cli/output.h"
+#include "cli/support/output.h"
 #include "cli/voice/utterance.h"
 
 #include <jansson.h>

@@ -3,7 +3,7 @@
 
 #include "api/engine.h"
 #include "graph/dense.h"
-#include "graph/residents.h"
+#include "runtime/residents.h"
 
 #include <clinfer/native.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/settings.h"
-#include "graph/scheduler.h"
+#include "runtime/scheduler.h"
 
 struct engine {
     struct scheduler *scheduler; /* already knows the fallbacks that happened while choosing */

@@ -6,7 +6,7 @@
 #include "format/file_kind.h"
 #include "format/npy.h"
 #include "format/onnx_file.h"
-#include "model/preview.h"
+#include "model/language/preview.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/handles.h"
-#include "text/sampler.h"
+#include "text/search/sampler.h"
 #include "text/stream.h"
 
 #include <clinfer/generation.h>

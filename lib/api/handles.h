@@ -3,7 +3,7 @@
 
 #include "api/engine.h"
 #include "base/threads.h"
-#include "model/decoder.h"
+#include "model/decode/decoder.h"
 
 #include <clinfer/decoder.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backend/opencl/opencl.h"
-#include "graph/placement.h"
 #include "policy/selection.h"
+#include "runtime/placement.h"
 
 #include <clinfer/device.h>
 

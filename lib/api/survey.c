@@ -1,5 +1,5 @@
 /* The library's side of `clinfer doctor --report`. */
-#include "backend/opencl/survey.h"
+#include "backend/opencl/trial/survey.h"
 
 #include "api/settings.h"
 #include "api/tools.h"

@@ -2,7 +2,7 @@
 
 #include "api/handles.h"
 #include "api/speech_handles.h"
-#include "backend/opencl/tuner.h"
+#include "backend/opencl/tune/tuner.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "api/sized.h"
 #include "base/text.h"
 #include "model/onnx/onnx.h"
-#include "model/piper.h"
+#include "model/piper/piper.h"
 
 #include <dirent.h>
 #include <stdlib.h>

@@ -23,7 +23,7 @@ struct tensor *graph_fresh(struct graph *graph, struct tensor *x);
  * fp32, which is exact for integers up to 2^24. Tests and logic give bool, FUNCTION_WHERE gives
  * its branches' type if they agree, and the rest give f32. An f64 operand makes all of that f64.
  * A function's place decides its number of operands, whether it is a test, and whether it is rare.
- * kernels/map.cl repeats this list. */
+ * kernels/array/map.cl repeats this list. */
 enum function {
     /* Of one operand. */
     FUNCTION_IDENTITY,

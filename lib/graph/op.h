@@ -113,7 +113,7 @@ enum norm_kind {
     NORM_LAYER,
 };
 
-/* As in kernels/common.cl. */
+/* As in kernels/common/common.cl. */
 enum activation {
     ACTIVATION_NONE,
     ACTIVATION_SILU,

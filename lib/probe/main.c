@@ -1,8 +1,8 @@
 /* clinfer-probe: does for libclinfer whatever an OpenCL driver might not survive. */
 #include "backend/opencl/custom.h"
-#include "backend/opencl/gauge.h"
-#include "backend/opencl/lap.h"
 #include "backend/opencl/opencl.h"
+#include "backend/opencl/trial/gauge.h"
+#include "backend/opencl/tune/timing.h"
 #include "doctor/gather.h"
 #include "platform/protocol.h"
 #include "platform/selftest.h"

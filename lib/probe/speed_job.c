@@ -1,7 +1,7 @@
 #include "probe/speed_job.h"
 
 #include "backend/cpu/cpu.h"
-#include "backend/opencl/stopwatch.h"
+#include "backend/opencl/tune/stopwatch.h"
 #include "base/clock.h"
 
 #include <math.h>

@@ -1,73 +1,49 @@
-lib_libcore_la_SOURCES += \
-	lib/text/chat.c \
-	lib/text/chat.h \
-	lib/text/chat_builtin.c \
-	lib/text/chat_builtin.h \
-	lib/text/jinja/access.c \
-	lib/text/jinja/builtins.c \
-	lib/text/jinja/builtins.h \
-	lib/text/jinja/collections.c \
-	lib/text/jinja/evaluate.c \
-	lib/text/jinja/execute.c \
-	lib/text/jinja/failure.c \
-	lib/text/jinja/failure.h \
-	lib/text/jinja/format.c \
-	lib/text/jinja/functions.c \
-	lib/text/jinja/interpreter.h \
-	lib/text/jinja/jinja.h \
-	lib/text/jinja/lexer.c \
-	lib/text/jinja/lexer.h \
-	lib/text/jinja/machine.c \
-	lib/text/jinja/machine.h \
-	lib/text/jinja/operators.c \
-	lib/text/jinja/operators.h \
-	lib/text/jinja/parse_expression.c \
-	lib/text/jinja/parse_statement.c \
-	lib/text/jinja/parser.c \
-	lib/text/jinja/parser.h \
-	lib/text/jinja/predicates.c \
-	lib/text/jinja/print.c \
-	lib/text/jinja/print.h \
-	lib/text/jinja/python_text.c \
-	lib/text/jinja/python_text.h \
-	lib/text/jinja/strings.c \
-	lib/text/jinja/syntax.h \
-	lib/text/jinja/value.c \
-	lib/text/jinja/value.h \
-	lib/text/json_fields.h \
-	lib/text/marked.c \
-	lib/text/marked.h \
-	lib/text/sampler.c \
-	lib/text/sampler.h \
-	lib/text/stream.c \
-	lib/text/stream.h \
-	lib/text/tokenizer.h \
-	lib/text/tokenizer/added.c \
-	lib/text/tokenizer/added.h \
-	lib/text/tokenizer/builder.c \
-	lib/text/tokenizer/byte_alphabet.c \
-	lib/text/tokenizer/byte_alphabet.h \
-	lib/text/tokenizer/definition.h \
-	lib/text/tokenizer/encode.c \
-	lib/text/tokenizer/from_json.c \
-	lib/text/tokenizer/from_ranks.c \
-	lib/text/tokenizer/from_vocabulary.c \
-	lib/text/tokenizer/json_pipeline.c \
-	lib/text/tokenizer/merger.c \
-	lib/text/tokenizer/merger.h \
-	lib/text/tokenizer/normalizer.c \
-	lib/text/tokenizer/normalizer.h \
-	lib/text/tokenizer/pair_table.h \
-	lib/text/tokenizer/presets.c \
-	lib/text/tokenizer/spelling.c \
-	lib/text/tokenizer/spelling.h \
-	lib/text/tokenizer/splitter.c \
-	lib/text/tokenizer/splitter.h \
-	lib/text/tokenizer/tokenizer.c \
-	lib/text/utf8.c \
-	lib/text/utf8.h \
-	lib/text/view.h \
-	lib/text/weigh.c \
-	lib/text/weigh.h \
-	lib/text/wordpiece.c \
-	lib/text/wordpiece.h
+lib_libcore_la_SOURCES += lib/text/chat.c lib/text/chat.h
+lib_libcore_la_SOURCES += lib/text/chat_builtin.c lib/text/chat_builtin.h
+lib_libcore_la_SOURCES += lib/text/jinja/access.c
+lib_libcore_la_SOURCES += lib/text/jinja/builtins.c lib/text/jinja/builtins.h
+lib_libcore_la_SOURCES += lib/text/jinja/collections.c
+lib_libcore_la_SOURCES += lib/text/jinja/evaluate.c
+lib_libcore_la_SOURCES += lib/text/jinja/execute.c
+lib_libcore_la_SOURCES += lib/text/jinja/failure.c lib/text/jinja/failure.h
+lib_libcore_la_SOURCES += lib/text/jinja/format.c
+lib_libcore_la_SOURCES += lib/text/jinja/functions.c
+lib_libcore_la_SOURCES += lib/text/jinja/interpreter.h
+lib_libcore_la_SOURCES += lib/text/jinja/jinja.h
+lib_libcore_la_SOURCES += lib/text/jinja/lexer.c lib/text/jinja/lexer.h
+lib_libcore_la_SOURCES += lib/text/jinja/machine.c lib/text/jinja/machine.h
+lib_libcore_la_SOURCES += lib/text/jinja/operators.c lib/text/jinja/operators.h
+lib_libcore_la_SOURCES += lib/text/jinja/parse_expression.c
+lib_libcore_la_SOURCES += lib/text/jinja/parse_statement.c
+lib_libcore_la_SOURCES += lib/text/jinja/parser.c lib/text/jinja/parser.h
+lib_libcore_la_SOURCES += lib/text/jinja/predicates.c
+lib_libcore_la_SOURCES += lib/text/jinja/print.c lib/text/jinja/print.h
+lib_libcore_la_SOURCES += lib/text/jinja/python_text.c lib/text/jinja/python_text.h
+lib_libcore_la_SOURCES += lib/text/jinja/strings.c
+lib_libcore_la_SOURCES += lib/text/jinja/syntax.h
+lib_libcore_la_SOURCES += lib/text/jinja/value.c lib/text/jinja/value.h
+lib_libcore_la_SOURCES += lib/text/json_fields.h
+lib_libcore_la_SOURCES += lib/text/marked.c lib/text/marked.h
+lib_libcore_la_SOURCES += lib/text/search/sampler.c lib/text/search/sampler.h
+lib_libcore_la_SOURCES += lib/text/search/weigh.c lib/text/search/weigh.h
+lib_libcore_la_SOURCES += lib/text/stream.c lib/text/stream.h
+lib_libcore_la_SOURCES += lib/text/tokenizer.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/added.c lib/text/tokenizer/added.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/builder.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/byte_alphabet.c lib/text/tokenizer/byte_alphabet.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/definition.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/encode.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/from_json.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/from_ranks.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/from_vocabulary.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/json_pipeline.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/merger.c lib/text/tokenizer/merger.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/normalizer.c lib/text/tokenizer/normalizer.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/pair_table.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/presets.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/spelling.c lib/text/tokenizer/spelling.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/splitter.c lib/text/tokenizer/splitter.h
+lib_libcore_la_SOURCES += lib/text/tokenizer/tokenizer.c
+lib_libcore_la_SOURCES += lib/text/tokenizer/wordpiece.c lib/text/tokenizer/wordpiece.h
+lib_libcore_la_SOURCES += lib/text/utf8.c lib/text/utf8.h
+lib_libcore_la_SOURCES += lib/text/view.h

@@ -7,7 +7,7 @@
 #include "tests/amd/model_cases.h"
 
 #include "backend/opencl/layout.h"
-#include "backend/opencl/lower.h"
+#include "backend/opencl/ops/lower.h"
 #include "base/text.h"
 
 #include <jansson.h>

@@ -4,11 +4,11 @@
  *     dump mel BINS | vad             of the floats on stdin; vad prints its spans as text
  *     dump pcm RATE CHANNELS WIDTH    of the bytes on stdin, which are given seven at a time
  *     dump model PATH                 lines of text, each tensor's followed by its values */
-#include "audio/mel.h"
-#include "audio/vad.h"
 #include "cli/audio/pcm.h"
 #include "cli/audio/reader.h"
 #include "model/whisper/source.h"
+#include "signal/mel.h"
+#include "signal/vad.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-"""Trains the network of lib/audio/voice.c, in a few minutes on one core.
+"""Trains the network of lib/signal/voice.c, in a few minutes on one core.
 
-    train_voice.py /usr/share CACHE_FOLDER > lib/audio/voice_weights.inc
+    train_voice.py /usr/share CACHE_FOLDER > lib/signal/voice_weights.inc
 
 voice_corpus.py lists the packages that it needs."""
 

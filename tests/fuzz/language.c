@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/sizes.h"
-#include "model/preview.h"
+#include "model/language/preview.h"
 #include "text/chat.h"
 #include "text/stream.h"
 

@@ -2,7 +2,7 @@
 #include "tests/fuzz/targets.h"
 
 #include "backend/opencl/program.h"
-#include "backend/opencl/tuning.h"
+#include "backend/opencl/tune/tuning.h"
 #include "base/cache.h"
 #include "platform/hangs.h"
 #include "policy/policy.h"

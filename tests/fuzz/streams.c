@@ -4,7 +4,7 @@
 #include "cli/audio/codec.h"
 #include "cli/audio/timeline.h"
 #include "cli/image/image.h"
-#include "cli/serve/wyoming_event.h"
+#include "cli/serve/wyoming/event.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

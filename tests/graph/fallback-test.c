@@ -1,5 +1,5 @@
 /* Devices that decline ops, fault, run out of memory or die: the logits stay the same. */
-#include "graph/scheduler_private.h"
+#include "runtime/scheduler_private.h"
 #include "tests/graph/toy.h"
 
 #include <string.h>

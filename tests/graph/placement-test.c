@@ -1,6 +1,6 @@
 /* Which blocks go to which device. */
 #include "base/random.h"
-#include "graph/placement.h"
+#include "runtime/placement.h"
 #include "tests/support/unit.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Plans reuse the buffers of earlier ones, within bounds. */
 #include "graph/arrays.h"
-#include "graph/residents.h"
+#include "runtime/residents.h"
 #include "tests/graph/rig.h"
 
 /* Plans, runs and frees a graph with an input, a temporary and a state of `count` values. */

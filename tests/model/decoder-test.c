@@ -3,7 +3,7 @@
 #include "tests/support/unit.h"
 
 #include "backend/cpu/cpu.h"
-#include "model/decoder.h"
+#include "model/decode/decoder.h"
 
 #include <math.h>
 #include <stdio.h>

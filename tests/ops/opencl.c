@@ -1,10 +1,10 @@
 /* Every recipe of every case on one OpenCL device. There is no scheduler, so no fallback. */
 #include "harness.h"
 
-#include "backend/opencl/defaults.h"
-#include "backend/opencl/dense_recipes.h"
 #include "backend/opencl/layout.h"
-#include "backend/opencl/trial.h"
+#include "backend/opencl/ops/dense_recipes.h"
+#include "backend/opencl/trial/trial.h"
+#include "backend/opencl/tune/defaults.h"
 #include "platform/inventory.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The strings are from public clinfo dumps; the targets from LLVM's table of AMD processors. */
 #include "tests/support/unit.h"
 
-#include "backend/opencl/device_profile.h"
+#include "backend/opencl/tune/device_profile.h"
 #include "base/sizes.h"
 #include "platform/amd.h"
 #include "platform/codes.h"

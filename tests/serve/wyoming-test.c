@@ -1,7 +1,7 @@
 /* Wyoming's framing. */
 #include "tests/support/unit.h"
 
-#include "cli/serve/wyoming_event.h"
+#include "cli/serve/wyoming/event.h"
 
 #include <string.h>
 

@@ -3,10 +3,10 @@
  * Times fp32 products on device buffers, and the convolutions of ResNet-50 and of a Piper voice,
  * on the first device of a platform, by a part of its name. The columns are untuned CLBlast, the
  * recipe that a model would get (with the device's tuning), and each TILE, which is
- * DOWN,ACROSS,ROWS,COLUMNS,DEPTH as in kernels/tiles.cl. */
-#include "backend/opencl/dense_recipes.h"
-#include "backend/opencl/stopwatch.h"
-#include "backend/opencl/tile.h"
+ * DOWN,ACROSS,ROWS,COLUMNS,DEPTH as in kernels/product/tiles.cl. */
+#include "backend/opencl/ops/dense_recipes.h"
+#include "backend/opencl/ops/tile.h"
+#include "backend/opencl/tune/stopwatch.h"
 #include "platform/inventory.h"
 
 #include <math.h>

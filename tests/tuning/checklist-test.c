@@ -1,9 +1,9 @@
 /* What `doctor --report` checks on each kind of card. The driver only takes notes. */
 #include "tests/support/unit.h"
 
-#include "backend/opencl/checklist.h"
-#include "backend/opencl/lower.h"
-#include "backend/opencl/tile.h"
+#include "backend/opencl/ops/lower.h"
+#include "backend/opencl/ops/tile.h"
+#include "backend/opencl/trial/checklist.h"
 #include "base/reader.h"
 
 #include <string.h>

@@ -1,10 +1,10 @@
 /* Which shapes are valid, which are tried, and on what sizes. No driver is involved. */
 #include "tests/support/unit.h"
 
-#include "backend/opencl/candidates.h"
-#include "backend/opencl/course.h"
-#include "backend/opencl/defaults.h"
-#include "backend/opencl/xgemm.h"
+#include "backend/opencl/tune/candidates.h"
+#include "backend/opencl/tune/defaults.h"
+#include "backend/opencl/tune/workload.h"
+#include "backend/opencl/tune/xgemm.h"
 
 #include <math.h>
 #include <stdio.h>

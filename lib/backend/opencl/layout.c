@@ -16,7 +16,7 @@
 
 #include <string.h>
 
-/* As in kernels/weights.cl. The low bits are the bits per value. */
+/* As in kernels/common/weights.cl. The low bits are the bits per value. */
 enum {
     FORMAT_BRAIN_FLOAT = 0x40,
     FORMAT_SUPERBLOCK = 0x80,

@@ -1,4 +1,4 @@
-/* How weights lie in device memory. kernels/weights.cl reads them. */
+/* How weights lie in device memory. kernels/common/weights.cl reads them. */
 #pragma once
 
 #include "tensor/type.h"

@@ -1,6 +1,6 @@
 /* The backend's table, and its life. */
-#include "backend/opencl/lower.h"
-#include "backend/opencl/verdict.h"
+#include "backend/opencl/ops/lower.h"
+#include "backend/opencl/trial/verdict.h"
 #include "platform/guarded.h"
 
 #include <stdio.h>

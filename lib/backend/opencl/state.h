@@ -1,12 +1,12 @@
 /* The OpenCL backend's own state. */
 #pragma once
 
-#include "backend/opencl/device_profile.h"
+#include "backend/opencl/kernel_times.h"
 #include "backend/opencl/opencl.h"
-#include "backend/opencl/profile.h"
+#include "backend/opencl/ops/recipe.h"
 #include "backend/opencl/program.h"
-#include "backend/opencl/recipe.h"
-#include "backend/opencl/tuning.h"
+#include "backend/opencl/tune/device_profile.h"
+#include "backend/opencl/tune/tuning.h"
 #include "platform/budget.h"
 
 /* Scratch space that steps share, since they run one after another. */

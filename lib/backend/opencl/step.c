@@ -1,6 +1,6 @@
 #include "backend/opencl/step.h"
 
-#include "backend/opencl/tile.h"
+#include "backend/opencl/ops/tile.h"
 #include "base/clock.h"
 #include "platform/linking.h"
 

@@ -3,7 +3,7 @@
 
 #include "format/checkpoint.h"
 #include "model/encoder/preprocess.h"
-#include "text/wordpiece.h"
+#include "text/tokenizer/wordpiece.h"
 
 #define MAX_TEXT_TOKENS 8192
 #define MAX_RESULT_WIDTH MIB

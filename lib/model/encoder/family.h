@@ -2,10 +2,10 @@
 #pragma once
 
 #include "format/settings.h"
+#include "model/decode/plans.h"
 #include "model/encoder/native.h"
 #include "model/fetch.h"
-#include "model/parameter.h"
-#include "model/plans.h"
+#include "model/layers/parameter.h"
 
 #define MAX_BLOCKS 256
 

@@ -1,8 +1,8 @@
 /* An encoder that is built as a graph from a Hugging Face folder. */
 #pragma once
 
-#include "graph/scheduler.h"
 #include "model/encoder/batch.h"
+#include "runtime/scheduler.h"
 
 struct native;
 

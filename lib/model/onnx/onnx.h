@@ -2,7 +2,7 @@
  * it on a scheduler. */
 #pragma once
 
-#include "graph/scheduler.h"
+#include "runtime/scheduler.h"
 
 #include <clinfer/network.h>
 

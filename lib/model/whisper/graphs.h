@@ -1,7 +1,7 @@
 /* Whisper's encoder and decoder as graphs. */
 #pragma once
 
-#include "model/plans.h"
+#include "model/decode/plans.h"
 #include "model/whisper/whisper.h"
 
 struct whisper_caches {

@@ -3,7 +3,7 @@
 
 #include "model/whisper/words.h"
 
-#include "audio/mel.h"
+#include "signal/mel.h"
 
 /* What lasts from one window to the next. */
 struct listener {

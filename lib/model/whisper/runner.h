@@ -1,7 +1,7 @@
 /* Runs Whisper on a scheduler: one window of audio, and the tokens of its beams. */
 #pragma once
 
-#include "model/plans.h"
+#include "model/decode/plans.h"
 #include "model/whisper/placing.h"
 
 #define WHISPER_MAX_BEAMS 16

@@ -1,8 +1,8 @@
 #include "model/whisper/source.h"
 
-#include "audio/mel.h"
 #include "base/text.h"
 #include "model/whisper/bounds.h"
+#include "signal/mel.h"
 #include "text/tokenizer/byte_alphabet.h"
 
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* Cuts a stream of audio into the windows that Whisper hears, leaving out what is not speech. */
 #pragma once
 
-#include "audio/vad.h"
+#include "signal/vad.h"
 
 #include <clinfer/speech.h>
 

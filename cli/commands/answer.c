@@ -1,0 +1,259 @@
+#include "cli/commands/answer.h"
+
+#include "cli/support/progress.h"
+#include "cli/support/report.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+/* No option parses to this. Like NAN in the others, it leaves the choice to the model. */
+#define NOT_GIVEN (SIZE_MAX - 1)
+
+static const char *option_seed(const struct option_row *row, const char *text, void *field)
+{
+    (void)row;
+    if (strcmp(text, "-1") == 0)
+        return NULL;
+    errno = 0;
+    *(uint64_t *)field = (uint64_t)strtoll(text, NULL, 10);
+    bool digits = *text && !text[strspn(text, "0123456789")];
+    return digits && !errno ? NULL : "a whole number below 2^63, or -1";
+}
+
+static const char *option_recent(const struct option_row *row, const char *text, void *field)
+{
+    *(size_t *)field = SIZE_MAX;
+    if (strcmp(text, "-1") != 0 && option_unsigned_long(row, text, field))
+        return "a number of tokens, or -1";
+    return NULL;
+}
+
+#define FIELD(member) OPTION_FIELD(struct answer_settings, member)
+
+const struct option_row answer_rows[] = {
+    {"-sys --system-prompt", "TEXT", "the system prompt", FIELD(system)},
+    {"-sysf --system-prompt-file", "FILE", "read the system prompt from a file",
+     FIELD(system_file)},
+    {"-n --n-predict", "N", "most tokens in an answer (default -1: until the model stops)",
+     FIELD(max_tokens), .minimum = -2},
+    {"-c --ctx-size", "N", "tokens of context (default 0: 4096, or the model's if smaller)",
+     FIELD(context)},
+    {"-r --stop --reverse-prompt", "TEXT", "end the answer before this text; may be repeated",
+     FIELD(stops)},
+    {"--ignore-eos", NULL, "never let the model end the answer", FIELD(generation.ignore_end)},
+    {"--chat-template", "TEMPLATE", "Jinja or a name such as chatml, instead of the model's",
+     FIELD(chat_template)},
+    {"--chat-template-file", "FILE", "read that template from a file", FIELD(chat_template_file)},
+    {"--chat-template-kwargs", "JSON", "variables for the template: '{\"enable_thinking\": false}'",
+     FIELD(variables)},
+    {"--temp --temperature", "T", "temperature; 0 is greedy (default: the model's, or 0.8)",
+     FIELD(generation.temperature)},
+    {"--top-k", "N", "keep the N likeliest tokens; 0 is off (default: the model's, or 40)",
+     OPTION_PARSED_BY(struct answer_settings, generation.top_k, option_count_or_none)},
+    {"--top-p", "P",
+     "keep the likeliest up to a total of P; 1 is off (default: the model's, or 0.95)",
+     FIELD(generation.top_p), .maximum = 1},
+    {"--min-p", "P",
+     "drop tokens under P times the likeliest; 0 is off (default: the model's, or 0.05)",
+     FIELD(generation.min_p), .maximum = 1},
+    {"--repeat-penalty", "X", "penalty on recent tokens; 1 is off (default: the model's, or 1)",
+     FIELD(generation.repeat_penalty), .minimum = 0.01},
+    {"--repeat-last-n", "N",
+     "how many tokens count as recent; -1 is all (default: the model's, or 64)",
+     OPTION_PARSED_BY(struct answer_settings, generation.repeat_last_n, option_recent)},
+    {"-s --seed", "S", "seed for sampling (default -1: a new one each time)",
+     OPTION_PARSED_BY(struct answer_settings, generation.seed, option_seed)},
+    {0},
+};
+
+struct answer_settings answer_defaults(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (struct answer_settings){
+        .max_tokens = -1,
+        .generation =
+            {
+                .size = sizeof(clinfer_generation_options),
+                .temperature = NAN,
+                .top_k = NOT_GIVEN,
+                .top_p = NAN,
+                .min_p = NAN,
+                .repeat_penalty = NAN,
+                .repeat_last_n = NOT_GIVEN,
+                /* 32 bits, so that any JSON reader can hand it back exactly. */
+                .seed = (uint32_t)(now.tv_nsec ^ now.tv_sec ^ ((long)getpid() << 8)),
+            },
+    };
+}
+
+static int read_alternative(const struct usage *usage, const char *names, const char *path,
+                            struct text *storage, const char **text)
+{
+    if (!path)
+        return EXIT_DONE;
+    if (*text)
+        return options_refuse(usage, names, "give only one of them");
+    int status = input_read_file(path, INPUT_PROMPT, storage);
+    *text = storage->data;
+    return status;
+}
+
+int answer_prepare(struct answer_settings *settings, const struct usage *usage,
+                   struct runner *runner)
+{
+    runner->decoding.context = settings->context;
+    clinfer_generation_options *generation = &settings->generation;
+    generation->max_tokens = settings->max_tokens > 0 ? (size_t)settings->max_tokens : 0;
+    generation->stops = settings->stops.items;
+    generation->stop_count = settings->stops.count;
+    /* To the library 0 means off; to llama.cpp's users, the likeliest token alone. */
+    if (generation->top_p == 0)
+        generation->top_k = 1;
+    int status = read_alternative(usage, "-sys and -sysf", settings->system_file,
+                                  &settings->system_text, &settings->system);
+    if (status)
+        return status;
+    return read_alternative(usage, "--chat-template and --chat-template-file",
+                            settings->chat_template_file, &settings->template_text,
+                            &settings->chat_template);
+}
+
+void answer_settings_free(struct answer_settings *settings)
+{
+    free(settings->system_text.data);
+    free(settings->template_text.data);
+}
+
+void answer_warn_of_template(const struct answer_settings *settings, const struct runner *runner)
+{
+    if (!settings->chat_template && !runner->info->has_chat_template)
+        report_warning("%s has no chat template; using chatml (--chat-template sets another)",
+                       runner->source.path);
+}
+
+int answer_tokenize_chat(const struct answer_settings *settings, const struct runner *runner,
+                         const clinfer_message *messages, size_t count, clinfer_tokens *prompt)
+{
+    clinfer_chat chat = {
+        .size = sizeof chat,
+        .messages = messages,
+        .message_count = count,
+        .chat_template = settings->chat_template,
+        .variables = settings->variables,
+    };
+    clinfer_error error;
+    return report_status(clinfer_model_tokenize_chat(runner->model, &chat, prompt, &error), &error);
+}
+
+int answer_tokenize_question(const struct answer_settings *settings, const struct runner *runner,
+                             const char *question, clinfer_tokens *prompt)
+{
+    clinfer_message messages[] = {{"system", settings->system}, {"user", question}};
+    size_t first = settings->system ? 0 : 1;
+    return answer_tokenize_chat(settings, runner, messages + first, 2 - first, prompt);
+}
+
+static clinfer_generation_options complete_sampling(clinfer_generation_options options,
+                                                    const clinfer_sampling *model)
+{
+    if (isnan(options.temperature))
+        options.temperature = model->temperature;
+    if (options.top_k == NOT_GIVEN)
+        options.top_k = model->top_k;
+    if (isnan(options.top_p))
+        options.top_p = model->top_p;
+    if (isnan(options.min_p))
+        options.min_p = model->min_p;
+    if (isnan(options.repeat_penalty))
+        options.repeat_penalty = model->repeat_penalty;
+    if (options.repeat_last_n == NOT_GIVEN)
+        options.repeat_last_n = model->repeat_last_n;
+    return options;
+}
+
+int answer_start(struct answer *answer, const struct answer_settings *settings,
+                 struct runner *runner, const clinfer_tokens *prompt)
+{
+    clinfer_generation_options options =
+        complete_sampling(settings->generation, runner->info->sampling);
+    clinfer_error error;
+    clinfer_status status = clinfer_generation_create(runner->decoder, prompt->ids, prompt->count,
+                                                      &options, &answer->generation, &error);
+    if (status != CLINFER_OK)
+        return report_status(status, &error);
+    answer->state = clinfer_generation_get_state(answer->generation);
+    answer->prompt_count = prompt->count;
+    answer->wanted = settings->max_tokens != 0;
+    answer->started = seconds_now();
+    return EXIT_DONE;
+}
+
+bool answer_continues(const struct answer *answer)
+{
+    return answer->wanted && !answer->state->finish && report_flush();
+}
+
+int answer_step(struct answer *answer)
+{
+    const clinfer_generation_state *state = answer->state;
+    if (!state->token_count)
+        progress_show("reading the prompt",
+                      (double)state->prompt_done / (double)answer->prompt_count, NULL);
+    clinfer_error error;
+    clinfer_status status = clinfer_generation_step(answer->generation, &error);
+    if (status != CLINFER_OK || !state->token_count)
+        return report_status(status, &error);
+
+    answer->last_token_time = seconds_now();
+    if (answer->first_token_time == 0) {
+        answer->first_token_time = answer->last_token_time;
+        progress_clear();
+    }
+    if (!answer->silent)
+        report_stream(state->piece, state->piece_size);
+    return EXIT_DONE;
+}
+
+int answer_replace_prompt(struct answer *answer, const clinfer_tokens *prompt)
+{
+    clinfer_error error;
+    answer->prompt_count = prompt->count;
+    return report_status(
+        clinfer_generation_replace_prompt(answer->generation, prompt->ids, prompt->count, &error),
+        &error);
+}
+
+double answer_prefill_rate(const struct answer *answer)
+{
+    if (!answer->state->token_count)
+        return 0;
+    return (double)(answer->prompt_count - answer->state->prompt_reused) /
+           (answer->first_token_time - answer->started);
+}
+
+double answer_decode_rate(const struct answer *answer)
+{
+    if (answer->state->token_count < 2)
+        return 0;
+    return (double)(answer->state->token_count - 1) /
+           (answer->last_token_time - answer->first_token_time);
+}
+
+void answer_end(const struct answer *answer)
+{
+    const clinfer_generation_state *state = answer->state;
+    progress_clear();
+    if (!answer->silent && (!state->text_size || state->text[state->text_size - 1] != '\n'))
+        report_stream("\n", 1);
+    if (state->finish == CLINFER_FINISH_CONTEXT_FULL)
+        report_warning("the context is full, so the answer was cut short; -c sets a larger one");
+    report_debug("prompt: %zu tokens, %zu of them cached, %.1f a second; answer: %zu tokens, "
+                 "%.1f a second",
+                 answer->prompt_count, state->prompt_reused, answer_prefill_rate(answer),
+                 state->token_count, answer_decode_rate(answer));
+}

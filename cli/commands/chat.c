@@ -1,0 +1,203 @@
+#include "cli/commands/commands.h"
+#include "cli/commands/conversation.h"
+#include "cli/support/editor.h"
+#include "cli/support/report.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define KEYS                                                                                       \
+    "Ctrl-C stops an answer. End a line with \\ to continue it. /clear forgets the\n"              \
+    "conversation; /exit or Ctrl-D leaves."
+
+static const struct usage usage = {
+    .command = "chat",
+    .synopsis = "-m MODEL [-sys TEXT] [OPTION]...",
+    .description = "Talks with a model. When the context is full, the oldest turns go.\n" KEYS,
+    .example = "clinfer chat -hf HuggingFaceTB/SmolLM2-135M-Instruct -sys \"Answer briefly.\"",
+};
+
+struct chat {
+    struct answer_settings settings;
+    struct runner runner;
+    struct conversation conversation;
+    struct editor *editor;
+    bool ended;
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int signal_number)
+{
+    (void)signal_number;
+    interrupted = 1;
+}
+
+static void catch_interrupt(int flags)
+{
+    interrupted = 0;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt, .sa_flags = flags}, NULL);
+}
+
+/* Leaves `*message` NULL if the user gave it up, or left. */
+static int read_message(struct chat *chat, char **message)
+{
+    *message = NULL;
+    catch_interrupt(0);
+    for (bool more = true; more;) {
+        struct text line;
+        enum line_result result = editor_read(chat->editor, *message ? ". " : "> ", &line);
+        more = result == LINE_READ && line.size && line.data[line.size - 1] == '\\';
+        if (more)
+            line.data[line.size - 1] = '\n';
+        char *joined = NULL;
+        bool no_memory = result == LINE_READ &&
+                         asprintf(&joined, "%s%s", *message ? *message : "", line.data) < 0;
+        free(line.data);
+        chat->ended = result == LINE_END;
+        if (chat->ended)
+            break;
+        free(*message);
+        *message = no_memory ? NULL : joined;
+        if (no_memory || result == LINE_FAILED)
+            return no_memory ? report_no_memory() : EXIT_USAGE;
+    }
+    return EXIT_DONE;
+}
+
+/* A message that could never fit must not cost the turns before it. */
+static int check_alone(const struct chat *chat, const char *message, bool *fits)
+{
+    clinfer_tokens prompt = {0};
+    int status = answer_tokenize_question(&chat->settings, &chat->runner, message, &prompt);
+    size_t context = clinfer_decoder_context(chat->runner.decoder);
+    *fits = prompt.count < context;
+    if (!*fits)
+        report_warning("left out: with the template that message takes %zu tokens, and the context "
+                       "holds %zu; -c sets a larger one",
+                       prompt.count, context);
+    clinfer_tokens_free(&prompt);
+    return status;
+}
+
+/* Dropping turns means computing the rest again, so half the context is freed at a time. */
+static int make_room(struct chat *chat, struct answer *answer)
+{
+    struct conversation *conversation = &chat->conversation;
+    size_t context = clinfer_decoder_context(chat->runner.decoder);
+    size_t written = answer->state->token_count;
+    if (answer->prompt_count + written + 1 < context ||
+        !conversation_has_earlier_turns(conversation))
+        return EXIT_DONE;
+    int status = conversation_fit(conversation, 0, context / 2 - MIN(written, context / 2));
+    return status ? status : answer_replace_prompt(answer, &conversation->prompt);
+}
+
+static int reply(struct chat *chat, const char *message)
+{
+    struct conversation *conversation = &chat->conversation;
+    size_t context = clinfer_decoder_context(chat->runner.decoder);
+    struct answer answer = {0};
+    /* A second Ctrl-C ends the program, in case a driver hangs. */
+    catch_interrupt((int)(SA_RESTART | SA_RESETHAND));
+    int status = conversation_add(conversation, "user", message);
+    if (!status)
+        status = conversation_fit(conversation, context - 1 - context / 8, context / 2);
+    if (!status)
+        status = answer_start(&answer, &chat->settings, &chat->runner, &conversation->prompt);
+    while (!status && !interrupted && answer_continues(&answer)) {
+        status = make_room(chat, &answer);
+        if (!status)
+            status = answer_step(&answer);
+    }
+    if (!status) {
+        answer_end(&answer);
+        if (answer.state->token_count)
+            status = conversation_add(conversation, "assistant", answer.state->text);
+        else
+            conversation_remove_last(conversation);
+    }
+    clinfer_generation_free(answer.generation);
+    chat->settings.generation.seed++;
+    return status;
+}
+
+static int handle_message(struct chat *chat, const char *message)
+{
+    if (strcmp(message, "/exit") == 0 || strcmp(message, "/quit") == 0) {
+        chat->ended = true;
+    } else if (strcmp(message, "/clear") == 0) {
+        conversation_clear(&chat->conversation);
+        report_note("the conversation is forgotten");
+    } else if (strcmp(message, "/help") == 0) {
+        fputs(KEYS "\n", stderr);
+    } else if (message[strspn(message, " \t\n")]) {
+        bool fits;
+        int status = check_alone(chat, message, &fits);
+        return status || !fits ? status : reply(chat, message);
+    }
+    return EXIT_DONE;
+}
+
+/* A bad template or an overlong system prompt is found before the user has typed anything. */
+static int check_opening(struct chat *chat)
+{
+    clinfer_tokens prompt = {0};
+    struct answer trial = {0};
+    answer_warn_of_template(&chat->settings, &chat->runner);
+    int status = answer_tokenize_question(&chat->settings, &chat->runner, "?", &prompt);
+    if (!status)
+        status = runner_start(&chat->runner);
+    if (!status)
+        status = answer_start(&trial, &chat->settings, &chat->runner, &prompt);
+    clinfer_generation_free(trial.generation);
+    clinfer_tokens_free(&prompt);
+    return status;
+}
+
+static int converse(struct chat *chat)
+{
+    int status = check_opening(chat);
+    if (!status && chat->settings.system)
+        status = conversation_add(&chat->conversation, "system", chat->settings.system);
+    if (!status)
+        status = editor_create(&chat->editor);
+    if (status)
+        return status;
+    if (isatty(STDIN_FILENO))
+        fputs(KEYS "\n", stderr);
+    while (!status && !chat->ended && report_flush()) {
+        char *message;
+        status = read_message(chat, &message);
+        if (!status && message)
+            status = handle_message(chat, message);
+        free(message);
+    }
+    return status;
+}
+
+int command_chat(int count, char **arguments)
+{
+    struct chat chat = {.settings = answer_defaults()};
+    chat.conversation = (struct conversation){.settings = &chat.settings, .runner = &chat.runner};
+    struct option_group groups[] = {
+        {"Answers", answer_rows, &chat.settings}, RUNNER_GROUPS(&chat.runner), {0}};
+    options_parse(&usage, groups, count, arguments);
+
+    int status = source_check(&chat.runner.source, &usage);
+    if (!status)
+        status = answer_prepare(&chat.settings, &usage, &chat.runner);
+    if (!status)
+        status = runner_load(&chat.runner);
+    if (!status)
+        status =
+            chat.runner.dry_run ? runner_print_placement(&chat.runner, false) : converse(&chat);
+    editor_free(chat.editor);
+    conversation_free(&chat.conversation);
+    answer_settings_free(&chat.settings);
+    runner_free(&chat.runner);
+    return status;
+}

@@ -1,0 +1,123 @@
+#include "cli/commands/answer.h"
+#include "cli/commands/commands.h"
+#include "cli/support/prompt.h"
+#include "cli/support/report.h"
+
+#include <stdlib.h>
+
+struct run_settings {
+    const char *prompt, *file;
+    bool raw, json;
+};
+
+static const struct option_row rows[] = {
+    {"-p --prompt", "TEXT", "the prompt; text that is piped in follows it",
+     OPTION_FIELD(struct run_settings, prompt)},
+    {"-f --file", "FILE", "read the prompt from a file (default: standard input)",
+     OPTION_FIELD(struct run_settings, file)},
+    {"--raw -no-cnv", NULL, "continue the text as it is, without the chat template",
+     OPTION_FIELD(struct run_settings, raw)},
+    {"--json", NULL, "print the text, the tokens and the backend's report as JSON",
+     OPTION_FIELD(struct run_settings, json)},
+    {0},
+};
+
+static const struct usage usage = {
+    .command = "run",
+    .synopsis = "-m MODEL (-p TEXT | -f FILE | stdin) [OPTION]...",
+    .description = "Answers one prompt, on the best device that works.",
+    .example = "clinfer run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p \"Why is the sky blue?\"\n"
+               "clinfer run -m model.gguf --platform rusticl -p \"Summarise:\" < notes.txt",
+};
+
+static int tokenize_prompt(const struct run_settings *run, struct answer_settings *settings,
+                           const struct runner *runner, const struct text *text,
+                           clinfer_tokens *prompt)
+{
+    bool chat = runner->info->has_chat_template || settings->chat_template || settings->system;
+    if (chat && !run->raw) {
+        answer_warn_of_template(settings, runner);
+        return answer_tokenize_question(settings, runner, text->data, prompt);
+    }
+    if (!run->raw)
+        report_note("the model has no chat template, so it continues the prompt as under --raw");
+    settings->generation.continues_text = true;
+    clinfer_error error;
+    return report_status(clinfer_model_tokenize(runner->model, text->data, text->size,
+                                                CLINFER_TOKENIZE_PARSE_SPECIAL, prompt, &error),
+                         &error);
+}
+
+static json_t *result_json(const struct answer *answer, const clinfer_tokens *prompt, uint64_t seed)
+{
+    const clinfer_generation_state *state = answer->state;
+    bool stopped =
+        state->finish == CLINFER_FINISH_END_TOKEN || state->finish == CLINFER_FINISH_STOP_TEXT;
+    return json_pack("{s:o, s:o, s:o, s:s, s:I, s:f, s:f}", "text",
+                     json_from_bytes(state->text, state->text_size), "tokens",
+                     json_from_ids(state->tokens, state->token_count), "prompt_tokens",
+                     json_from_ids(prompt->ids, prompt->count), "finish_reason",
+                     stopped ? "stop" : "length", "seed", (json_int_t)seed, "prefill_tps",
+                     answer_prefill_rate(answer), "decode_tps", answer_decode_rate(answer));
+}
+
+static int answer_prompt(const struct run_settings *run, struct answer_settings *settings,
+                         struct runner *runner, const struct text *text)
+{
+    clinfer_tokens prompt = {0};
+    struct answer answer = {.silent = run->json};
+    int status = tokenize_prompt(run, settings, runner, text, &prompt);
+    if (!status)
+        status = runner_start(runner);
+    if (!status)
+        status = answer_start(&answer, settings, runner, &prompt);
+    while (!status && answer_continues(&answer))
+        status = answer_step(&answer);
+    if (!status)
+        answer_end(&answer);
+    if (!status && run->json)
+        status =
+            runner_print_json(runner, result_json(&answer, &prompt, settings->generation.seed));
+    clinfer_generation_free(answer.generation);
+    clinfer_tokens_free(&prompt);
+    return status;
+}
+
+static int read_prompt(const struct run_settings *run, const struct answer_settings *settings,
+                       struct text *text)
+{
+    if (run->raw && (settings->system || settings->chat_template))
+        return options_refuse(&usage, "--raw", "takes no system prompt and no chat template");
+    int status = prompt_read(&usage, run->prompt, run->file, INPUT_PROMPT, text);
+    if (!status)
+        status = prompt_add_piped(INPUT_PROMPT, text);
+    if (!status && !text->size && !run->raw)
+        return options_refuse(&usage, "the prompt", "it is empty");
+    return status;
+}
+
+int command_run(int count, char **arguments)
+{
+    struct run_settings run = {0};
+    struct answer_settings settings = answer_defaults();
+    struct runner runner = {0};
+    struct option_group groups[] = {
+        {"Prompt", rows, &run}, {"Answer", answer_rows, &settings}, RUNNER_GROUPS(&runner), {0}};
+    options_parse(&usage, groups, count, arguments);
+
+    struct text text = {0};
+    int status = source_check(&runner.source, &usage);
+    if (!status)
+        status = answer_prepare(&settings, &usage, &runner);
+    if (!status && !runner.dry_run)
+        status = read_prompt(&run, &settings, &text);
+    if (!status)
+        status = runner_load(&runner);
+    if (!status)
+        status = runner.dry_run ? runner_print_placement(&runner, run.json)
+                                : answer_prompt(&run, &settings, &runner, &text);
+    free(text.data);
+    answer_settings_free(&settings);
+    runner_free(&runner);
+    return piped_finish(status);
+}

@@ -1,0 +1,230 @@
+#include "cli/commands/commands.h"
+#include "cli/serve/http/http.h"
+#include "cli/serve/sockets.h"
+#include "cli/serve/wyoming/wyoming.h"
+#include "cli/support/path.h"
+#include "cli/support/progress.h"
+#include "cli/support/report.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#define MAX_URIS (sizeof(struct text_list){0}.items / sizeof(const char *))
+#define CLOCK_CHECK_MILLISECONDS 250
+#define DRAIN_CHECK_MILLISECONDS 20
+#define LARGE_BLOCK (256 << 10)
+
+static const struct usage usage = {
+    .command = "serve",
+    .synopsis = "[-m MODEL] [--whisper MODEL] [--voice VOICE]... [--embed-model MODEL]",
+    .description = "Serves models to clients of OpenAI, TGI, whisper.cpp and Wyoming (Home "
+                   "Assistant).",
+    .example = "clinfer serve -hf HuggingFaceTB/SmolLM2-135M-Instruct\n"
+               "clinfer serve --whisper base --voice en_US-ljspeech-medium --uri "
+               "tcp://0.0.0.0:10300",
+};
+
+struct doors {
+    struct guard guard;
+    struct listener http_listener, wyoming[MAX_URIS];
+    size_t wyoming_count;
+    struct http *http;
+};
+
+static struct server server;
+
+static void stop_on_signal(int number)
+{
+    (void)number;
+    int saved = errno;
+    if (atomic_exchange(&server.stopped_at, seconds_now()) > 0)
+        _exit(EXIT_FAILED);
+    const uint64_t one = 1;
+    if (write(server.stop_bell, &one, sizeof one) < 0)
+        _exit(EXIT_FAILED);
+    errno = saved;
+}
+
+/* Not before the models are loaded: until then there is nothing to finish. */
+static int catch_signals(void)
+{
+    server.stop_bell = eventfd(0, EFD_CLOEXEC);
+    if (server.stop_bell < 0)
+        return report_failure(EXIT_FAILED, "cannot start the server", "%s", strerror(errno));
+    struct sigaction action = {.sa_handler = stop_on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    return EXIT_DONE;
+}
+
+/* A request takes up to three descriptors, and the usual soft limit is 1,024. */
+static void allow_more_files(void)
+{
+    struct rlimit limit;
+    rlim_t wanted = 1024 + 8 * (rlim_t)server.settings->connections;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted)
+        return;
+    limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/* Left to itself, glibc raises this threshold to 32 MiB, and each connection's thread then keeps
+ * what its largest request took. */
+static void give_large_blocks_back(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+#endif
+}
+
+/* A key file says that not everyone may use the models, and Wyoming cannot ask for a key. */
+static int bind_wyoming(struct listener *listener, const char *uri,
+                        const struct serve_settings *settings)
+{
+    int status = listener_bind_uri(listener, uri);
+    if (status || listener->loopback || !settings->key_file || settings->open_wyoming)
+        return status;
+    report_failure(
+        EXIT_USAGE, uri,
+        "Wyoming has no authentication, so --api-key-file would not keep anyone out of it");
+    report_hint("listen on tcp://127.0.0.1:PORT, or add --allow-open-wyoming if all who can reach "
+                "it may use it");
+    return EXIT_USAGE;
+}
+
+static int bind_doors(struct doors *doors, const struct serve_settings *settings)
+{
+    int status = settings->no_http ? EXIT_DONE : http_check_available();
+    if (!status && !settings->no_http)
+        status = listener_bind(&doors->http_listener, settings->host, settings->port, "--port");
+    if (!status)
+        status = guard_open(&doors->guard, settings, doors->http_listener.loopback);
+    for (size_t i = 0; !status && i < settings->uris.count; i++)
+        status = bind_wyoming(&doors->wyoming[doors->wyoming_count++], settings->uris.items[i],
+                              settings);
+    return status;
+}
+
+static int open_doors(struct doors *doors)
+{
+    const struct listener *http = &doors->http_listener;
+    for (size_t i = 0; i < doors->wyoming_count; i++) {
+        if (listener_start(&doors->wyoming[i]))
+            return EXIT_FAILED;
+        if (!doors->wyoming[i].loopback)
+            report_warning("anyone who can reach %s may use it; Wyoming asks for no key",
+                           doors->wyoming[i].address);
+        report_note("listening on tcp://%s", doors->wyoming[i].address);
+    }
+    if (server.settings->no_http)
+        return EXIT_DONE;
+    if (listener_start(http) || http_start(&server, &doors->guard, http->socket, &doors->http))
+        return EXIT_FAILED;
+    if (!http->loopback && !server.settings->key_file)
+        report_warning("anyone who can reach %s may use it; --api-key-file asks for a key",
+                       http->address);
+    report_note("listening on http://%s", http->address);
+    return EXIT_DONE;
+}
+
+/* HTTP has threads of its own. This one takes Wyoming's connections and watches the time. */
+static void serve_until_stopped(const struct doors *doors)
+{
+    struct pollfd waits[MAX_URIS + 1] = {{.fd = server.stop_bell, .events = POLLIN}};
+    for (size_t i = 0; i < doors->wyoming_count; i++)
+        waits[i + 1] = (struct pollfd){.fd = doors->wyoming[i].socket, .events = POLLIN};
+    while (!server_is_stopping(&server)) {
+        int ready = poll(waits, doors->wyoming_count + 1, CLOCK_CHECK_MILLISECONDS);
+        for (size_t i = 1; ready > 0 && i <= doors->wyoming_count; i++)
+            if (waits[i].revents)
+                wyoming_accept(&server, waits[i].fd);
+        http_drop_overdue(doors->http);
+        for (size_t i = 0; i < server.resident_count; i++)
+            resident_unload_if_idle(server.residents[i]);
+    }
+    report_note("stopping once the running requests are done; another signal stops at once");
+}
+
+static void close_doors(struct doors *doors)
+{
+    http_stop_accepting(doors->http);
+    listener_stop(&doors->http_listener);
+    for (size_t i = 0; i < doors->wyoming_count; i++)
+        listener_close(&doors->wyoming[i]);
+    while (server.http_requests || server.wyoming_connections) {
+        http_drop_overdue(doors->http);
+        poll(NULL, 0, DRAIN_CHECK_MILLISECONDS);
+    }
+    http_free(doors->http);
+    listener_close(&doors->http_listener);
+    guard_close(&doors->guard);
+}
+
+static int serve(struct runner *runner)
+{
+    struct doors doors = {.http_listener.socket = -1};
+    allow_more_files();
+    give_large_blocks_back();
+    int status = bind_doors(&doors, server.settings);
+    if (!status)
+        status = server_open(&server, runner, &usage);
+    if (!status)
+        status = catch_signals();
+    if (!status)
+        status = open_doors(&doors);
+    if (!status)
+        serve_until_stopped(&doors);
+    close_doors(&doors);
+    return status;
+}
+
+static int print_placement(struct runner *runner)
+{
+    int status = server_open(&server, runner, &usage);
+    return status ? status : runner_print_placement(runner, false);
+}
+
+/* To TGI's launcher, --model-id is the model to load: a path, or a repository on the hub. */
+static void take_model_id(struct source *source, const char *id)
+{
+    if (!id || source->model || source->repository)
+        return;
+    if (*id == '/' || *id == '.' || text_ends_with(id, ".gguf") || access(id, F_OK) == 0)
+        source->model = id;
+    else
+        source->repository = id;
+}
+
+int command_serve(int count, char **arguments)
+{
+    static struct serve_settings settings;
+    settings = serve_defaults();
+    struct runner runner = {0};
+    struct option_group groups[] = {{"What to serve", serve_model_rows, &settings},
+                                    {"Where", serve_address_rows, &settings},
+                                    {"Limits", serve_limit_rows, &settings},
+                                    RUNNER_GROUPS(&runner),
+                                    {0}};
+    options_parse(&usage, groups, count, arguments);
+    server.settings = &settings;
+    take_model_id(&runner.source, settings.model_id);
+
+    int status =
+        serve_settings_check(&settings, runner.source.model || runner.source.repository, &usage);
+    if (!status)
+        status = device_flags_apply(&runner.devices);
+    if (!status)
+        status = runner.dry_run ? print_placement(&runner) : serve(&runner);
+    server_close(&server);
+    runner_free(&runner);
+    return status;
+}

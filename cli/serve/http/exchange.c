@@ -1,0 +1,113 @@
+#include "cli/serve/http/exchange.h"
+
+#include "cli/serve/buffer.h"
+#include "cli/support/input.h"
+#include "cli/support/json_input.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Nine digits tell any two floats apart. */
+#define JSON_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(9))
+
+void exchange_reply_text(struct exchange *exchange, const char *type, char *text)
+{
+    free(exchange->reply);
+    exchange->reply = text;
+    exchange->reply_size = text ? strlen(text) : 0;
+    exchange->reply_type = type;
+}
+
+void exchange_reply_json(struct exchange *exchange, json_t *value)
+{
+    exchange_reply_text(exchange, "application/json", json_dumps(value, JSON_STYLE));
+    json_decref(value);
+}
+
+static int append_dumped(const char *text, size_t size, void *buffer)
+{
+    return buffer_append(buffer, text, size) ? 0 : -1;
+}
+
+static bool append_json(struct buffer *out, const char *before, json_t *value, size_t flags)
+{
+    bool stored = buffer_append(out, before, strlen(before)) &&
+                  json_dump_callback(value, append_dumped, out, JSON_STYLE | flags) == 0;
+    json_decref(value);
+    return stored;
+}
+
+void exchange_reply_list(struct exchange *exchange, json_t *object, size_t count,
+                         json_t *(*item)(const void *user, size_t index), const void *user)
+{
+    static const char opening[] = ",\"data\":[", closing[] = "]}";
+    struct buffer out = {0};
+    bool stored =
+        append_json(&out, "{", object, JSON_EMBED) && buffer_append(&out, opening, strlen(opening));
+    for (size_t i = 0; stored && i < count; i++)
+        stored = append_json(&out, i ? "," : "", item(user, i), 0);
+    if (stored && buffer_append(&out, closing, sizeof closing))
+        exchange_reply_text(exchange, "application/json", out.data);
+    else
+        buffer_free(&out);
+}
+
+void exchange_write_event(FILE *out, json_t *value)
+{
+    fputs("data: ", out);
+    if (json_dumpf(value, out, JSON_STYLE) != 0)
+        fputs("{\"error\":\"the server is out of memory\"}", out);
+    fputs("\n\n", out);
+    json_decref(value);
+}
+
+enum http_status exchange_status(const struct exchange *exchange)
+{
+    enum http_status status = exchange->refusal.status;
+    if (status == STATUS_BAD_REQUEST && exchange->dialect == DIALECT_TGI)
+        return STATUS_UNPROCESSABLE;
+    return status ? status : STATUS_OK;
+}
+
+json_t *exchange_error_json(const struct exchange *exchange)
+{
+    const struct refusal *refusal = &exchange->refusal;
+    json_t *message = json_from_text(refusal->message);
+    bool failed = refusal->status >= STATUS_FAILED, full = refusal->status == STATUS_TOO_MANY;
+    if (exchange->dialect == DIALECT_WHISPER_CPP)
+        return json_pack("{s:o}", "error", message);
+    if (exchange->dialect == DIALECT_TGI) {
+        full |= refusal->status == STATUS_UNAVAILABLE;
+        const char *type = failed ? "generation" : "validation";
+        return json_pack("{s:o, s:s}", "error", message, "error_type", full ? "overloaded" : type);
+    }
+    const char *type = failed ? "server_error" : "invalid_request_error";
+    return json_pack("{s:{s:o, s:s, s:o?, s:s?}}", "error", "message", message, "type",
+                     full ? "rate_limit_error" : type, "param",
+                     *refusal->field ? json_from_text(refusal->field) : NULL, "code",
+                     refusal->code);
+}
+
+bool exchange_parse_json(struct exchange *exchange, char *body, size_t size)
+{
+    size_t cost = json_input_prepare(body, size), limit = intake_values_limit(exchange->server);
+    if (cost > limit)
+        return refuse(&exchange->refusal, STATUS_BAD_REQUEST,
+                      "the body has too many values: they would take %zu MiB of memory, and may "
+                      "take %zu; send fewer at a time, or raise --max-body",
+                      (cost - 1) / MIB + 1, limit / MIB);
+    exchange->allowance = intake_allowance(exchange->server, cost + size);
+    size_t skipped = size >= strlen(UTF8_BOM) && memcmp(body, UTF8_BOM, strlen(UTF8_BOM)) == 0
+                         ? strlen(UTF8_BOM)
+                         : 0;
+    json_error_t problem;
+    exchange->object = json_loadb(body + skipped, size - skipped, 0, &problem);
+    if (!exchange->object && json_error_code(&problem) == json_error_null_character)
+        return refuse(&exchange->refusal, STATUS_BAD_REQUEST, "a text may not contain \\u0000");
+    if (!exchange->object)
+        return refuse(&exchange->refusal, STATUS_BAD_REQUEST,
+                      "the body is not JSON: %s (line %d, column %d)", problem.text, problem.line,
+                      problem.column);
+    return json_is_object(exchange->object) ||
+           refuse(&exchange->refusal, STATUS_BAD_REQUEST, "the body must be a JSON object");
+}

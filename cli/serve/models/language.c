@@ -1,0 +1,151 @@
+#include "cli/serve/models/language.h"
+
+#include "cli/serve/routes/fields.h"
+#include "cli/support/report.h"
+
+#include <stdlib.h>
+
+#define DEFAULT_SLOTS 8
+
+static clinfer_status load(struct resident *resident, clinfer_error *error)
+{
+    struct runner *runner = ((struct language *)resident)->runner;
+    return clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, error);
+}
+
+static int rehearse(struct resident *resident)
+{
+    struct language *language = (struct language *)resident;
+    struct runner *runner = language->runner;
+    clinfer_error error;
+    clinfer_status status = clinfer_decoder_evaluate(
+        runner->decoder, &(clinfer_row){.wants_logits = true}, 1, NULL, NULL, &error);
+    if (status != CLINFER_OK)
+        return report_status(status, &error);
+    clinfer_decoder_truncate(runner->decoder, 0, 0);
+    /* Clients are told these limits, so later loads keep them. */
+    runner->decoding.context = language->context = clinfer_decoder_context(runner->decoder);
+    runner->decoding.sequences = language->slots = clinfer_decoder_sequences(runner->decoder);
+    runner->decoding.fit_sequences = false;
+    report_note("%s: %zu answer%s at a time, in a context of %zu tokens", resident->name,
+                language->slots, language->slots == 1 ? "" : "s", language->context);
+    return EXIT_DONE;
+}
+
+static void unload(struct resident *resident)
+{
+    struct runner *runner = ((struct language *)resident)->runner;
+    clinfer_decoder_free(runner->decoder);
+    runner->decoder = NULL;
+}
+
+static const clinfer_report *report(struct resident *resident)
+{
+    return clinfer_decoder_report(((struct language *)resident)->runner->decoder);
+}
+
+bool language_check_variables(json_t *variables, struct refusal *refusal)
+{
+    /* The library sets the first five itself. Other servers take the rest as options. */
+    static const struct neutral fixed[] = {
+        {"messages", "[null]"},
+        {"tools", "[[]]"},
+        {"add_generation_prompt", "[true]"},
+        {"bos_token", "[null]"},
+        {"eos_token", "[null]"},
+        {"continue_final_message", "[false]"},
+        {"chat_template", "[null]"},
+        {0},
+    };
+    struct refusal inner = {0};
+    struct fields fields = fields_open(variables, &inner);
+    fields_expect_neutral(&fields, fixed);
+    if (fields_close_leniently(&fields))
+        return true;
+    if (inner.status != STATUS_BAD_REQUEST)
+        return refuse_no_memory(refusal);
+    return refuse_field(refusal, "chat_template_kwargs", "may not set '%s'", inner.field);
+}
+
+/* A template or variables that the user gave should fail now, and not with each request. */
+static int check_template(const struct language *language)
+{
+    if (!language->chat_template && !language->runner->info->has_chat_template)
+        report_warning("the model has no chat template, so chats use chatml");
+    if (!language->chat_template && !language->resident.settings->variables)
+        return EXIT_DONE;
+    clinfer_tokens tokens = {0};
+    clinfer_error error;
+    clinfer_status status = language_tokenize_chat(language, &(clinfer_message){"user", "Hello"}, 1,
+                                                   NULL, 0, &tokens, &error);
+    clinfer_tokens_free(&tokens);
+    if (status != CLINFER_OK)
+        return report_status(status, &error);
+    const char *given = language->resident.settings->variables;
+    json_t *variables = given ? json_loads(given, 0, NULL) : NULL;
+    struct refusal refusal = {0};
+    language_check_variables(variables, &refusal);
+    json_decref(variables);
+    return refusal.status
+               ? report_failure(EXIT_USAGE, "--chat-template-kwargs", "%s", refusal.message)
+               : EXIT_DONE;
+}
+
+static int open_model(struct resident *resident)
+{
+    struct language *language = (struct language *)resident;
+    const struct serve_settings *settings = resident->settings;
+    struct runner *runner = language->runner;
+    language->chat_template = settings->chat_template;
+    runner->decoding.size = sizeof runner->decoding;
+    runner->decoding.devices = &runner->devices;
+    runner->decoding.context = settings->context;
+    runner->decoding.sequences = settings->slots ? settings->slots : DEFAULT_SLOTS;
+    runner->decoding.fit_sequences = !settings->slots;
+
+    runner->source.path = resident->path;
+    resident->path = NULL;
+    const char *alias = settings->alias ? settings->alias : settings->model_id;
+    if (alias)
+        snprintf(resident->name, sizeof resident->name, "%s", alias);
+    int status = EXIT_DONE;
+    if (settings->chat_template_file) {
+        status =
+            input_read_file(settings->chat_template_file, INPUT_PROMPT, &language->template_file);
+        language->chat_template = language->template_file.data;
+    }
+    if (!status)
+        status = runner_load(runner);
+    return status ? status : check_template(language);
+}
+
+static void free_template(struct resident *resident)
+{
+    free(((struct language *)resident)->template_file.data);
+}
+
+const struct resident_calls language_calls = {
+    .kind = "language",
+    .open = open_model,
+    .close = free_template,
+    .load = load,
+    .unload = unload,
+    .report = report,
+    .rehearse = rehearse,
+};
+
+clinfer_status language_tokenize_chat(const struct language *language,
+                                      const clinfer_message *messages, size_t count,
+                                      const char *variables, size_t max_memory,
+                                      clinfer_tokens *tokens, clinfer_error *error)
+{
+    clinfer_chat chat = {
+        .size = sizeof chat,
+        .messages = messages,
+        .message_count = count,
+        .chat_template = language->chat_template,
+        .variables = variables ? variables : language->resident.settings->variables,
+        .max_memory = max_memory,
+    };
+    return clinfer_model_tokenize_chat(language->runner->model, &chat, tokens, error);
+}

@@ -1,0 +1,23 @@
+/* The language model. Only its decoder is unloaded, so any thread may tokenize at any time. */
+#pragma once
+
+#include "cli/serve/models/resident.h"
+#include "cli/support/input.h"
+
+struct language {
+    struct resident resident;
+    struct runner *runner; /* set before resident_open */
+    struct text template_file;
+    const char *chat_template;
+    size_t context, slots; /* as settled by the first load */
+};
+
+extern const struct resident_calls language_calls;
+
+/* Refuses the template variables that would have no effect. `variables` may be NULL. */
+bool language_check_variables(json_t *variables, struct refusal *refusal);
+/* `variables` is JSON, or NULL for the server's own. */
+clinfer_status language_tokenize_chat(const struct language *language,
+                                      const clinfer_message *messages, size_t count,
+                                      const char *variables, size_t max_memory,
+                                      clinfer_tokens *tokens, clinfer_error *error);

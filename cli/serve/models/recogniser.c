@@ -1,0 +1,218 @@
+#include "cli/serve/models/recogniser.h"
+
+#include "cli/serve/sockets.h"
+#include "cli/support/report.h"
+
+#include <string.h>
+#include <strings.h>
+
+#define REHEARSED_TOKENS 3
+
+/* One transcription. */
+struct hearing {
+    struct recogniser *recogniser;
+    struct audio_feed feed;
+    const float *samples; /* fed, and not yet read */
+    size_t left, total;
+    int socket;
+    struct transcript *transcript;
+    struct refusal *refusal;
+};
+
+static clinfer_status load(struct resident *resident, clinfer_error *error)
+{
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    clinfer_transcriber_options options = {
+        .size = sizeof options,
+        .max_beams = recogniser->max_beams,
+        .devices = resident->devices,
+    };
+    return clinfer_transcriber_create(recogniser->model, &options, &recogniser->transcriber, error);
+}
+
+static bool count_down(void *tokens_left, double seconds)
+{
+    (void)seconds;
+    return (*(size_t *)tokens_left)-- > 0;
+}
+
+static int rehearse(struct resident *resident)
+{
+    static const float silence[CLINFER_SPEECH_SAMPLE_RATE];
+    size_t tokens_left = REHEARSED_TOKENS;
+    clinfer_transcribe_options options = {
+        .size = sizeof options,
+        .language = "en",
+        .beam_size = resident->settings->beam_size,
+        .no_vad = true,
+        .on_progress = count_down,
+        .user = &tokens_left,
+    };
+    clinfer_error error;
+    clinfer_status status =
+        clinfer_transcriber_run_samples(((struct recogniser *)resident)->transcriber, silence,
+                                        CLINFER_SPEECH_SAMPLE_RATE, &options, &error);
+    return status == CLINFER_CANCELLED ? EXIT_DONE : report_status(status, &error);
+}
+
+static void unload(struct resident *resident)
+{
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    clinfer_transcriber_free(recogniser->transcriber);
+    recogniser->transcriber = NULL;
+}
+
+static const clinfer_report *report(struct resident *resident)
+{
+    return clinfer_transcriber_report(((struct recogniser *)resident)->transcriber);
+}
+
+static int open_model(struct resident *resident)
+{
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    const struct serve_settings *settings = resident->settings;
+    clinfer_speech_model_options options = {.size = sizeof options, .log = report_log};
+    clinfer_error error;
+    int status = report_status(
+        clinfer_speech_model_load(resident->path, &options, &recogniser->model, &error), &error);
+    if (status)
+        return status;
+    recogniser->info = clinfer_speech_model_get_info(recogniser->model);
+    recogniser->max_beams = settings->beam_size > CLINFER_SPEECH_DEFAULT_BEAMS
+                                ? settings->beam_size
+                                : CLINFER_SPEECH_DEFAULT_BEAMS;
+    struct refusal refusal = {0};
+    recogniser_options(recogniser, NULL, &refusal);
+    if (refusal.status)
+        return report_failure(EXIT_USAGE, "--language", "%s does not know '%s'", resident->name,
+                              settings->language);
+    return EXIT_DONE;
+}
+
+static void close_model(struct resident *resident)
+{
+    clinfer_speech_model_free(((struct recogniser *)resident)->model);
+}
+
+const struct resident_calls recogniser_calls = {
+    .kind = "whisper",
+    .open = open_model,
+    .close = close_model,
+    .load = load,
+    .unload = unload,
+    .report = report,
+    .rehearse = rehearse,
+};
+
+static const char *find_language(const clinfer_speech_model_info *info, const char *wanted)
+{
+    size_t length = strcspn(wanted, "-_");
+    for (size_t i = 0; i < info->language_count; i++) {
+        const char *code = info->languages[i], *name = clinfer_speech_language_name(code);
+        if ((strlen(code) == length && strncasecmp(code, wanted, length) == 0) ||
+            (name && strcasecmp(name, wanted) == 0))
+            return code;
+    }
+    return NULL;
+}
+
+clinfer_transcribe_options recogniser_options(const struct recogniser *recogniser,
+                                              const char *language, struct refusal *refusal)
+{
+    const struct serve_settings *settings = recogniser->resident.settings;
+    clinfer_transcribe_options options = {
+        .size = sizeof options, .prompt = settings->prompt, .beam_size = settings->beam_size};
+    if (!language || !*language)
+        language = settings->language;
+    if (!language || strcasecmp(language, "auto") == 0)
+        return options;
+    options.language = find_language(recogniser->info, language);
+    if (!options.language)
+        refuse_field(refusal, "language", "is '%.40s', which %s does not know", language,
+                     recogniser->resident.name);
+    return options;
+}
+
+bool recogniser_check_length(const struct recogniser *recogniser, double seconds,
+                             struct refusal *refusal)
+{
+    unsigned limit = recogniser->resident.settings->audio_seconds;
+    return seconds <= limit || refuse(refusal, STATUS_TOO_LARGE,
+                                      "the audio is longer than %u seconds (--max-audio)", limit);
+}
+
+static clinfer_status read_samples(void *user, float *samples, size_t capacity, size_t *count,
+                                   clinfer_error *error)
+{
+    struct hearing *hearing = user;
+    if (!hearing->left) {
+        clinfer_status status =
+            hearing->feed.next(hearing->feed.source, &hearing->samples, &hearing->left, error);
+        if (status != CLINFER_OK)
+            return status;
+        hearing->total += hearing->left;
+        /* A file may hold more than it says. */
+        double seconds = (double)hearing->total / CLINFER_SPEECH_SAMPLE_RATE;
+        if (!recogniser_check_length(hearing->recogniser, seconds, hearing->refusal))
+            return error->status = CLINFER_CANCELLED;
+    }
+    *count = hearing->left < capacity ? hearing->left : capacity;
+    if (*count) {
+        memcpy(samples, hearing->samples, *count * sizeof *samples);
+        hearing->samples += *count;
+        hearing->left -= *count;
+    }
+    return CLINFER_OK;
+}
+
+static bool keep_segment(void *user, const clinfer_segment *segment)
+{
+    struct hearing *hearing = user;
+    return transcript_add(hearing->transcript, segment) || refuse_no_memory(hearing->refusal);
+}
+
+static bool is_still_wanted(void *user, double seconds)
+{
+    (void)seconds;
+    return !peer_is_gone(((const struct hearing *)user)->socket);
+}
+
+static void take_turn(struct hearing *hearing, clinfer_transcribe_options options)
+{
+    struct recogniser *recogniser = hearing->recogniser;
+    struct transcript *transcript = hearing->transcript;
+    if (!resident_take(&recogniser->resident, hearing->socket, hearing->refusal))
+        return;
+    options.on_segment = keep_segment;
+    options.on_progress = is_still_wanted;
+    options.user = hearing;
+    clinfer_error error;
+    clinfer_status status =
+        clinfer_transcriber_run(recogniser->transcriber, read_samples, hearing, &options, &error);
+    if (status == CLINFER_OK) {
+        const clinfer_transcription *result =
+            clinfer_transcriber_get_result(recogniser->transcriber);
+        snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
+        transcript->duration = result->duration;
+    }
+    resident_give(&recogniser->resident, transcript->duration);
+    refuse_unless_ok(hearing->refusal, status, &error);
+}
+
+bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
+                    clinfer_transcribe_options options, int socket, struct transcript *transcript,
+                    struct refusal *refusal)
+{
+    if (!resident_join(&recogniser->resident, refusal))
+        return false;
+    struct hearing hearing = {
+        .recogniser = recogniser,
+        .feed = feed,
+        .socket = socket,
+        .transcript = transcript,
+        .refusal = refusal,
+    };
+    take_turn(&hearing, options);
+    resident_part(&recogniser->resident);
+    return !refusal->status;
+}

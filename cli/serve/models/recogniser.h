@@ -1,0 +1,33 @@
+/* Speech to text for both protocols. Only the transcriber is unloaded. */
+#pragma once
+
+#include "cli/audio/transcript.h"
+#include "cli/serve/models/resident.h"
+
+struct recogniser {
+    struct resident resident;
+    clinfer_speech_model *model;
+    const clinfer_speech_model_info *info;
+    clinfer_transcriber *transcriber;
+    size_t max_beams;
+};
+
+/* Gives samples as audio_read does. */
+struct audio_feed {
+    clinfer_status (*next)(void *source, const float **samples, size_t *count,
+                           clinfer_error *error);
+    void *source;
+};
+
+extern const struct resident_calls recogniser_calls;
+
+/* The server's defaults. `language` may be NULL, "auto", a code, an English name, or a tag such as
+ * en-GB; one that the model lacks is refused. */
+clinfer_transcribe_options recogniser_options(const struct recogniser *recogniser,
+                                              const char *language, struct refusal *refusal);
+bool recogniser_check_length(const struct recogniser *recogniser, double seconds,
+                             struct refusal *refusal);
+/* The feed is not read until the model is free. Stops if the peer of `socket` leaves. */
+bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
+                    clinfer_transcribe_options options, int socket, struct transcript *transcript,
+                    struct refusal *refusal);

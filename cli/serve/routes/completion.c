@@ -1,0 +1,215 @@
+#include "cli/serve/routes/completion.h"
+
+#include "cli/serve/buffer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#define TOO_LONG "context_length_exceeded"
+
+struct completion *completion_create(struct exchange *exchange, const struct wording *wording)
+{
+    uint64_t random[3];
+    struct completion *completion = calloc(1, sizeof *completion);
+    if (!completion || getrandom(random, sizeof random, 0) != sizeof random) {
+        free(completion);
+        refuse_no_memory(&exchange->refusal);
+        return NULL;
+    }
+    completion->exchange = exchange;
+    completion->wording = wording;
+    completion->created = time(NULL);
+    snprintf(completion->id, sizeof completion->id, "%016" PRIx64 "%016" PRIx64, random[0],
+             random[1]);
+    completion->job = (struct job){
+        .prompts = completion->prompts,
+        .answers_each = 1,
+        .options = {.size = sizeof(clinfer_generation_options),
+                    .stops = completion->stops,
+                    .cache_salt = exchange->key,
+                    .seed = (uint32_t)random[2]}, /* which any JSON reader can hand back exactly */
+    };
+    return completion;
+}
+
+static void completion_free(void *state)
+{
+    struct completion *completion = state;
+    generator_withdraw(&completion->job);
+    for (size_t i = 0; i < completion->job.prompt_count; i++)
+        clinfer_tokens_free(&completion->prompts[i]);
+    free(completion);
+}
+
+static void read_stops(struct completion *completion, struct fields *fields)
+{
+    const json_t *given = fields_take(fields, "stop");
+    size_t count = json_is_array(given) ? json_array_size(given) : given != NULL;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *stop = json_is_array(given) ? json_array_get(given, i) : given;
+        if (i == MAX_STOPS || !json_is_string(stop) || json_string_length(stop) > MAX_STOP_BYTES) {
+            refuse_field(fields->refusal, "stop", "must be up to %d strings of up to %d bytes",
+                         MAX_STOPS, MAX_STOP_BYTES);
+            return;
+        }
+        completion->stops[completion->job.options.stop_count++] = json_string_value(stop);
+    }
+}
+
+void completion_read_sampling(struct completion *completion, struct fields *fields,
+                              double highest_temperature)
+{
+    const clinfer_sampling *model = completion->exchange->server->language.runner->info->sampling;
+    clinfer_generation_options *options = &completion->job.options;
+    options->temperature =
+        fields_number(fields, "temperature", 0, highest_temperature, model->temperature);
+    int64_t top_k = fields_whole(fields, "top_k", -1, INT32_MAX, (int64_t)model->top_k);
+    options->top_p = fields_number(fields, "top_p", 0, 1, model->top_p);
+    /* To the library a top-p of 0 means off; to clients, the likeliest token alone. */
+    options->top_k = options->top_p == 0 ? 1 : (size_t)(top_k > 0 ? top_k : 0);
+    options->min_p = fields_number(fields, "min_p", 0, 1, model->min_p);
+    options->presence_penalty = fields_number(fields, "presence_penalty", -2, 2, 0);
+    options->frequency_penalty = fields_number(fields, "frequency_penalty", -2, 2, 0);
+    options->ignore_end = fields_flag(fields, "ignore_eos", false);
+
+    /* TGI's and vLLM's penalty looks at the whole context, and llama.cpp's at its end. */
+    float over_all = fields_number(fields, "repetition_penalty", 0.01, 100, 0);
+    options->repeat_penalty = fields_number(fields, "repeat_penalty", 0.01, 100,
+                                            over_all != 0 ? over_all : model->repeat_penalty);
+    bool all = over_all != 0 || model->repeat_last_n == SIZE_MAX;
+    int64_t last_n = fields_whole(fields, "repeat_last_n", -1, INT32_MAX,
+                                  all ? -1 : (int64_t)model->repeat_last_n);
+    options->repeat_last_n = last_n < 0 ? SIZE_MAX : (size_t)last_n;
+
+    int64_t seed = fields_whole(fields, "seed", INT64_MIN, INT64_MAX, -1);
+    if (seed != -1)
+        options->seed = (uint64_t)seed;
+    read_stops(completion, fields);
+    completion->job.uncached = !fields_flag(fields, "cache_prompt", true);
+}
+
+clinfer_tokens *completion_add_prompt(struct completion *completion)
+{
+    struct refusal *refusal = &completion->exchange->refusal;
+    struct job *job = &completion->job;
+    if ((job->prompt_count + 1) * job->answers_each > MAX_ANSWERS)
+        refuse(refusal, STATUS_BAD_REQUEST, "a request may ask for %d answers at most",
+               MAX_ANSWERS);
+    return refusal->status ? NULL : &completion->prompts[job->prompt_count++];
+}
+
+bool completion_check_size(const struct completion *completion, size_t size)
+{
+    struct refusal *refusal = &completion->exchange->refusal;
+    size_t limit = completion->exchange->allowance.text;
+    if (refusal->status || size <= limit)
+        return !refusal->status;
+    refusal->code = TOO_LONG;
+    return refuse(
+        refusal, STATUS_BAD_REQUEST,
+        "the prompt has %zu bytes: the maximum context length is %zu tokens (-c), and this "
+        "request has room for %zu bytes (a larger -c or --max-body allows more)",
+        size, completion->exchange->server->language.context, limit);
+}
+
+void completion_add_text(struct completion *completion, const char *text)
+{
+    clinfer_tokens *prompt = completion_add_prompt(completion);
+    if (!prompt || !completion_check_size(completion, strlen(text)))
+        return;
+    completion->job.options.continues_text = true;
+    clinfer_error error;
+    clinfer_status status =
+        clinfer_model_tokenize(completion->exchange->server->language.runner->model, text,
+                               strlen(text), CLINFER_TOKENIZE_PARSE_SPECIAL, prompt, &error);
+    refuse_unless_ok(&completion->exchange->refusal, status, &error);
+}
+
+json_t *completion_text_json(const struct completion *completion, const struct job_event *last)
+{
+    const char *echo = completion->echo ? completion->echo : "";
+    struct buffer text = {0};
+    bool joined = buffer_append(&text, echo, strlen(echo)) &&
+                  buffer_append(&text, last->text, last->text_size);
+    json_t *value = joined ? json_from_bytes(text.data, text.size) : NULL;
+    buffer_free(&text);
+    return value;
+}
+
+/* Before it is queued, so that the refusal is quick and has a status of its own. */
+static bool check_prompts(const struct completion *completion)
+{
+    struct refusal *refusal = &completion->exchange->refusal;
+    size_t context = completion->exchange->server->language.context;
+    for (size_t i = 0; i < completion->job.prompt_count && !refusal->status; i++) {
+        size_t count = completion->prompts[i].count;
+        if (count == 0)
+            refuse(refusal, STATUS_BAD_REQUEST, "the prompt is empty");
+        if (count < context)
+            continue;
+        refusal->code = TOO_LONG;
+        refuse(refusal, STATUS_BAD_REQUEST,
+               "the prompt's %zu tokens leave no room for an answer: the maximum context length "
+               "is %zu tokens (-c)",
+               count, context);
+    }
+    return !refusal->status;
+}
+
+static bool wait_for_events(struct completion *completion, struct job_event **events, bool *done)
+{
+    struct exchange *exchange = completion->exchange;
+    if (!generator_wait(&completion->job, exchange->socket, events, done, &exchange->refusal))
+        return false;
+    for (const struct job_event *event = *events; event; event = event->next) {
+        if (!event->finish)
+            continue;
+        completion->answer_tokens += event->token_count;
+        if (event->answer % completion->job.answers_each == 0)
+            completion->reused_tokens += event->prompt_reused;
+    }
+    return true;
+}
+
+static bool stream_more(void *state, FILE *out)
+{
+    struct completion *completion = state;
+    const struct wording *wording = completion->wording;
+    if (!completion->begun && wording->begin) {
+        completion->begun = true;
+        wording->begin(completion, out);
+        return true;
+    }
+    struct job_event *events;
+    bool done;
+    if (!wait_for_events(completion, &events, &done)) {
+        exchange_write_event(out, exchange_error_json(completion->exchange));
+        return false;
+    }
+    for (const struct job_event *event = events; event; event = event->next)
+        wording->event(completion, event, out);
+    job_events_free(events);
+    if (done && wording->end)
+        wording->end(completion, out);
+    return !done;
+}
+
+void completion_run(struct completion *completion)
+{
+    struct exchange *exchange = completion->exchange;
+    bool queued =
+        check_prompts(completion) &&
+        generator_submit(exchange->server->generator, &completion->job, &exchange->refusal);
+    if (queued && completion->job.streams) {
+        exchange->stream = (struct reply_stream){stream_more, completion_free, completion};
+        return;
+    }
+    struct job_event *events = NULL;
+    bool done;
+    if (queued && wait_for_events(completion, &events, &done))
+        exchange_reply_json(exchange, completion->wording->whole(completion, events));
+    job_events_free(events);
+    completion_free(completion);
+}

@@ -1,0 +1,161 @@
+/* /metrics, in Prometheus's text format. */
+#include "cli/serve/routes/routes.h"
+#include "cli/support/count.h"
+#include "cli/support/path.h"
+
+#include <stdlib.h>
+
+enum model_metric {
+    LOADED,
+    LOADS,
+    FALLBACKS,
+    DEVICE_OPS,
+    CPU_OPS,
+    CLBLAST_CALLS,
+    RUNNING,
+    QUEUED,
+    BUSY_SECONDS,
+    AUDIO_SECONDS,
+    MODEL_METRIC_COUNT,
+};
+
+struct metric {
+    const char *name, *help; /* a counter if its name ends in _total, and else a gauge */
+};
+
+static const struct metric model_metrics[MODEL_METRIC_COUNT] = {
+    [LOADED] = {"clinfer_model_loaded", "0 while the model is unloaded for being idle."},
+    [LOADS] = {"clinfer_model_loads_total", "Times the model was put on its device."},
+    [FALLBACKS] = {"clinfer_fallbacks_total", "Faults that moved work; the log has each reason."},
+    [DEVICE_OPS] = {"clinfer_device_ops_total", "Ops that ran on an OpenCL device."},
+    [CPU_OPS] = {"clinfer_cpu_ops_total", "Ops that ran on the CPU."},
+    [CLBLAST_CALLS] = {"clinfer_clblast_calls_total", "Products that CLBlast computed."},
+    [RUNNING] = {"clinfer_requests_running", "Requests, or answers, being computed."},
+    [QUEUED] = {"clinfer_requests_queued", "Requests, or answers, waiting for the model."},
+    [BUSY_SECONDS] = {"clinfer_busy_seconds_total", "Time the model was in use."},
+    [AUDIO_SECONDS] = {"clinfer_audio_seconds_total", "Audio transcribed or spoken."},
+};
+
+static void describe(FILE *out, struct metric metric)
+{
+    const char *type = text_ends_with(metric.name, "_total") ? "counter" : "gauge";
+    fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", metric.name, metric.help, metric.name, type);
+}
+
+static void write_plain(FILE *out, const char *name, const char *help, double value)
+{
+    describe(out, (struct metric){name, help});
+    fprintf(out, "%s %.15g\n", name, value);
+}
+
+static void write_label(FILE *out, const char *before, const char *value)
+{
+    json_t *valid = json_from_text(value);
+    fprintf(out, "%s=\"", before);
+    for (const char *at = json_string_value(valid); at && *at; at++) {
+        if (*at == '"' || *at == '\\' || *at == '\n')
+            fputc('\\', out);
+        fputc(*at == '\n' ? 'n' : *at, out);
+    }
+    fputc('"', out);
+    json_decref(valid);
+}
+
+/* Leaves the braces open for more labels. */
+static void begin_sample(FILE *out, const char *name, const struct resident *resident)
+{
+    fputs(name, out);
+    write_label(out, "{kind", resident->calls->kind);
+    write_label(out, ",model", resident->name);
+}
+
+static double value_of(const struct resident_counts *counts, enum model_metric metric)
+{
+    const double values[MODEL_METRIC_COUNT] = {
+        [LOADED] = counts->loaded,
+        [LOADS] = (double)counts->loads,
+        [FALLBACKS] = (double)counts->fallbacks,
+        [DEVICE_OPS] = (double)counts->device_ops,
+        [CPU_OPS] = (double)counts->cpu_ops,
+        [CLBLAST_CALLS] = (double)counts->clblast_calls,
+        [RUNNING] = (double)counts->running,
+        [QUEUED] = (double)counts->waiting,
+        [BUSY_SECONDS] = counts->busy_seconds,
+        [AUDIO_SECONDS] = counts->audio_seconds,
+    };
+    return values[metric];
+}
+
+static void write_models(FILE *out, struct server *server, const struct generator_counts *answers)
+{
+    struct resident_counts counts[COUNT_OF(server->residents)];
+    size_t count = server->resident_count;
+    const struct metric device = {"clinfer_device_info", "Where the model has run."};
+    describe(out, device);
+    for (size_t i = 0; i < count; i++) {
+        counts[i] = resident_count(server->residents[i]);
+        if (server->residents[i] == &server->language.resident) {
+            counts[i].running = answers->running;
+            counts[i].waiting = answers->waiting;
+        }
+        begin_sample(out, device.name, server->residents[i]);
+        write_label(out, ",platform", counts[i].platform);
+        write_label(out, ",device", counts[i].device);
+        fputs("} 1\n", out);
+    }
+    for (enum model_metric metric = 0; metric < MODEL_METRIC_COUNT; metric++) {
+        describe(out, model_metrics[metric]);
+        for (size_t i = 0; i < count; i++) {
+            begin_sample(out, model_metrics[metric].name, server->residents[i]);
+            fprintf(out, "} %.15g\n", value_of(&counts[i], metric));
+        }
+    }
+}
+
+static void write_language(FILE *out, const struct language *language,
+                           const struct generator_counts *counts)
+{
+    write_plain(out, "clinfer_slots", "Answers that can be written at once.",
+                (double)language->slots);
+    write_plain(out, "clinfer_steps_total", "Steps of the batch.", (double)counts->steps);
+    write_plain(out, "clinfer_prompt_tokens_total", "Tokens of prompts that were computed.",
+                (double)counts->prompt_tokens);
+    write_plain(out, "clinfer_prompt_tokens_cached_total", "Tokens of prompts that were reused.",
+                (double)counts->reused_tokens);
+    write_plain(out, "clinfer_generated_tokens_total", "Tokens of answers.",
+                (double)counts->generated_tokens);
+    write_plain(out, "clinfer_prompt_tokens_per_second", "Over the latest seconds of such work.",
+                counts->prompt_rate);
+    write_plain(out, "clinfer_generated_tokens_per_second", "Likewise, of all answers together.",
+                counts->generation_rate);
+}
+
+static void write_all(FILE *out, struct server *server)
+{
+    struct generator_counts answers = {0};
+    if (server->generator) {
+        answers = generator_count(server->generator);
+        write_language(out, &server->language, &answers);
+    }
+    write_models(out, server, &answers);
+    write_plain(out, "clinfer_http_connections", "Open now.", (double)server->http_connections);
+    write_plain(out, "clinfer_wyoming_connections", "Open now.",
+                (double)server->wyoming_connections);
+    const struct metric requests = {"clinfer_http_requests_total", "499: the client left early."};
+    describe(out, requests);
+    route_write_counts(out, requests.name);
+}
+
+void route_metrics(struct exchange *exchange)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return;
+    write_all(out, exchange->server);
+    if (fclose(out) == 0)
+        exchange_reply_text(exchange, "text/plain; version=0.0.4; charset=utf-8", text);
+    else
+        free(text);
+}

@@ -1,0 +1,113 @@
+#include "cli/serve/routes/routes.h"
+
+#include "cli/support/count.h"
+
+#include <clinfer/files.h>
+
+#include <string.h>
+
+#define ONE_MODEL "/v1/models/"
+
+static void route_health(struct exchange *exchange)
+{
+    const struct server *server = exchange->server;
+    bool sound = clinfer_files_check(NULL) == CLINFER_OK;
+    for (size_t i = 0; i < server->resident_count; i++)
+        sound &= !resident_count(server->residents[i]).is_lost;
+    /* This route needs no key, so it names no file. */
+    if (sound)
+        exchange_reply_json(exchange, json_pack("{s:s}", "status", "ok"));
+    else
+        refuse(&exchange->refusal, STATUS_UNAVAILABLE,
+               "a model's file has changed, or it could not be loaded again; restart the server");
+}
+
+static json_t *model_json(const struct server *server, const struct resident *resident)
+{
+    return json_pack("{s:o, s:s, s:I, s:s, s:s}", "id", json_from_text(resident->name), "object",
+                     "model", "created", (json_int_t)server->started_at, "owned_by", PACKAGE_NAME,
+                     "kind", resident->calls->kind);
+}
+
+static void route_models(struct exchange *exchange)
+{
+    const struct server *server = exchange->server;
+    json_t *models = json_array();
+    for (size_t i = 0; i < server->resident_count; i++)
+        json_append(&models, model_json(server, server->residents[i]));
+    exchange_reply_json(exchange, json_pack("{s:s, s:o}", "object", "list", "data", models));
+}
+
+static void route_model(struct exchange *exchange)
+{
+    const struct server *server = exchange->server;
+    const char *name = exchange->path + strlen(ONE_MODEL);
+    for (size_t i = 0; i < server->resident_count; i++) {
+        if (strcmp(server->residents[i]->name, name) == 0) {
+            exchange_reply_json(exchange, model_json(server, server->residents[i]));
+            return;
+        }
+    }
+    exchange->refusal.code = "model_not_found";
+    refuse(&exchange->refusal, STATUS_NOT_FOUND, "there is no model '%.200s'", name);
+}
+
+static const struct route routes[] = {
+    {"/health", BODY_NONE, DIALECT_TGI, NEEDS_NOTHING, route_health},
+    {"/metrics", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, route_metrics},
+    {"/v1/models", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, route_models},
+    {ONE_MODEL "*", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, route_model},
+    {"/v1/chat/completions", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_chat},
+    {"/v1/completions", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_completions},
+    {"/v1/embeddings", BODY_JSON, DIALECT_OPENAI, NEEDS_EMBEDDER, route_embeddings},
+    {"/v1/audio/transcriptions", BODY_FORM, DIALECT_OPENAI, NEEDS_WHISPER, route_transcriptions},
+    {"/v1/audio/translations", BODY_FORM, DIALECT_OPENAI, NEEDS_WHISPER, route_translations},
+    {"/v1/audio/speech", BODY_JSON, DIALECT_OPENAI, NEEDS_VOICE, route_speech},
+    {"/", BODY_JSON, DIALECT_TGI, NEEDS_LANGUAGE, route_root},
+    {"/generate", BODY_JSON, DIALECT_TGI, NEEDS_LANGUAGE, route_generate},
+    {"/generate_stream", BODY_JSON, DIALECT_TGI, NEEDS_LANGUAGE, route_generate_stream},
+    {"/info", BODY_NONE, DIALECT_TGI, NEEDS_LANGUAGE, route_info},
+    {"/inference", BODY_FORM, DIALECT_WHISPER_CPP, NEEDS_WHISPER, route_transcriptions},
+    {"*", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, NULL},
+};
+
+#define ROUTE_COUNT COUNT_OF(routes)
+
+static atomic_ulong replies[ROUTE_COUNT][STATUS_LIMIT];
+
+const struct route *route_find(const char *path)
+{
+    for (const struct route *route = routes;; route++) {
+        size_t length = strcspn(route->path, "*");
+        if (strncmp(route->path, path, length) == 0 && (route->path[length] || !path[length]))
+            return route;
+    }
+}
+
+bool route_has_its_model(const struct route *route, const struct server *server,
+                         struct refusal *refusal)
+{
+    if (route->needs == NEEDS_LANGUAGE && !server->generator)
+        return refuse_no_model(refusal, "language", "-m");
+    if (route->needs == NEEDS_WHISPER && !server->settings->whisper)
+        return refuse_no_model(refusal, "Whisper", "--whisper");
+    if (route->needs == NEEDS_VOICE && !server->speaker_count)
+        return refuse_no_model(refusal, "voice", "--voice");
+    if (route->needs == NEEDS_EMBEDDER && !server->settings->embed_model)
+        return refuse_no_model(refusal, "embedding", "--embed-model");
+    return true;
+}
+
+void route_count_reply(const struct route *route, enum http_status status)
+{
+    replies[route - routes][status]++;
+}
+
+void route_write_counts(FILE *out, const char *name)
+{
+    for (size_t route = 0; route < ROUTE_COUNT; route++)
+        for (unsigned status = 0; status < STATUS_LIMIT; status++)
+            if (replies[route][status])
+                fprintf(out, "%s{route=\"%s\",status=\"%u\"} %lu\n", name, routes[route].path,
+                        status, atomic_load(&replies[route][status]));
+}

@@ -1,0 +1,44 @@
+/* Which function answers which path. */
+#pragma once
+
+#include "cli/serve/http/exchange.h"
+
+enum route_body {
+    BODY_NONE, /* GET; the others are POST */
+    BODY_JSON,
+    BODY_FORM,
+};
+
+enum route_needs {
+    NEEDS_NOTHING, /* not even the API key */
+    NEEDS_KEY,
+    NEEDS_LANGUAGE,
+    NEEDS_WHISPER,
+    NEEDS_VOICE,
+    NEEDS_EMBEDDER,
+};
+
+typedef void route_fn(struct exchange *exchange);
+
+struct route {
+    const char *path; /* a final * matches any rest */
+    enum route_body body;
+    enum dialect dialect;
+    enum route_needs needs;
+    route_fn *answer; /* NULL in the last, which matches all other paths */
+};
+
+const struct route *route_find(const char *path);
+bool route_has_its_model(const struct route *route, const struct server *server,
+                         struct refusal *refusal);
+
+void route_count_reply(const struct route *route, enum http_status status);
+/* The counts so far, as samples of the Prometheus metric `name`. */
+void route_write_counts(FILE *out, const char *name);
+
+route_fn route_chat, route_completions;                                 /* openai_text.c */
+route_fn route_embeddings;                                              /* openai_embeddings.c */
+route_fn route_speech;                                                  /* openai_speech.c */
+route_fn route_transcriptions, route_translations;                      /* transcriptions.c */
+route_fn route_generate, route_generate_stream, route_root, route_info; /* tgi.c */
+route_fn route_metrics;                                                 /* metrics.c */

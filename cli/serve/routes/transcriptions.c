@@ -1,0 +1,205 @@
+/* /v1/audio/transcriptions, /v1/audio/translations, and whisper.cpp's /inference. */
+#include "cli/audio/reader.h"
+#include "cli/serve/routes/routes.h"
+
+#include <math.h>
+#include <string.h>
+
+#define FORMAT_NAMES "json verbose_json text srt vtt"
+#define GRANULARITIES "timestamp_granularities[]"
+
+enum format {
+    FORMAT_JSON,
+    FORMAT_VERBOSE_JSON,
+    FORMAT_TEXT,
+    FORMAT_SRT,
+    FORMAT_VTT,
+};
+
+static const struct neutral openai_unimplemented[] = {
+    {"stream", "[false]"},
+    {"chunking_strategy", "[\"auto\"]"},
+    {0},
+};
+
+/* With whisper.cpp's defaults, which some of its clients spell out. */
+static const struct neutral whisper_cpp_unimplemented[] = {
+    {"offset_t", "[0]"},
+    {"offset_n", "[0]"},
+    {"duration", "[0]"},
+    {"max_context", "[-1]"},
+    {"max_len", "[0]"},
+    {"audio_ctx", "[0]"},
+    {"word_thold", "[0.01]"},
+    {"entropy_thold", "[2.4]"},
+    {"diarize", "[false]"},
+    {"tinydiarize", "[false]"},
+    {"split_on_word", "[false]"},
+    {"detect_language", "[false]"},
+    {0},
+};
+
+static json_t *verbose_json(const struct transcript *transcript,
+                            const clinfer_transcribe_options *options)
+{
+    json_t *result = transcript_json(transcript), *words = json_array();
+    const json_t *segments = json_object_get(result, "segments");
+    for (size_t i = 0; i < json_array_size(segments); i++)
+        json_array_extend(words, json_object_get(json_array_get(segments, i), "words"));
+    const char *language = clinfer_speech_language_name(transcript->language);
+    json_object_update_new(result, json_pack("{s:s, s:s, s:O*}", "task",
+                                             options->translate ? "translate" : "transcribe",
+                                             "language", language ? language : "", "words",
+                                             options->word_timestamps ? words : NULL));
+    json_decref(words);
+    return result;
+}
+
+/* whisper.cpp has a line for each segment, where OpenAI has one for all. */
+static void reply_plainly(struct exchange *exchange, const struct transcript *transcript, bool json)
+{
+    bool lines = exchange->dialect == DIALECT_WHISPER_CPP;
+    char *text = transcript_text(transcript, TRANSCRIPT_TXT, 0);
+    for (char *at = text; at && !lines && *at; at++)
+        if (*at == '\n' && at[1])
+            *at = ' ';
+    exchange_reply_text(exchange, "text/plain; charset=utf-8", text);
+    if (!json || !text)
+        return;
+    json_t *whole = lines ? NULL : transcript_json(transcript);
+    json_t *value = lines ? json_from_text(text) : json_incref(json_object_get(whole, "text"));
+    json_t *usage = lines ? NULL
+                          : json_pack("{s:s, s:I}", "type", "duration", "seconds",
+                                      (json_int_t)ceil(transcript->duration));
+    exchange_reply_json(exchange, json_pack("{s:o, s:o*}", "text", value, "usage", usage));
+    json_decref(whole);
+}
+
+static void reply(struct exchange *exchange, const struct transcript *transcript,
+                  const clinfer_transcribe_options *options, enum format format)
+{
+    if (format == FORMAT_VERBOSE_JSON)
+        exchange_reply_json(exchange, verbose_json(transcript, options));
+    else if (format == FORMAT_SRT)
+        exchange_reply_text(exchange, "application/x-subrip; charset=utf-8",
+                            transcript_text(transcript, TRANSCRIPT_SRT, 0));
+    else if (format == FORMAT_VTT)
+        exchange_reply_text(exchange, "text/vtt; charset=utf-8",
+                            transcript_text(transcript, TRANSCRIPT_VTT, 0));
+    else
+        reply_plainly(exchange, transcript, format == FORMAT_JSON);
+}
+
+struct upload {
+    struct exchange *exchange;
+    struct audio_reader *reader;
+};
+
+static bool check_length(const struct upload *upload)
+{
+    return recogniser_check_length(&upload->exchange->server->recogniser,
+                                   audio_seconds(upload->reader), &upload->exchange->refusal);
+}
+
+static clinfer_status read_upload(void *source, const float **samples, size_t *count,
+                                  clinfer_error *error)
+{
+    const struct upload *upload = source;
+    clinfer_status status = audio_read(upload->reader, samples, count, error);
+    /* ffmpeg tells the length only with the first samples. */
+    if (status == CLINFER_OK && !check_length(upload))
+        return error->status = CLINFER_CANCELLED;
+    return status;
+}
+
+static void transcribe(struct exchange *exchange, const clinfer_transcribe_options *options,
+                       enum format format)
+{
+    struct upload upload = {.exchange = exchange};
+    struct transcript transcript = {0};
+    clinfer_error error;
+    clinfer_status status = audio_open_bytes("the audio file", exchange->file, exchange->file_size,
+                                             &upload.reader, &error);
+    if (refuse_unless_ok(&exchange->refusal, status, &error) && check_length(&upload) &&
+        recogniser_run(&exchange->server->recogniser, (struct audio_feed){read_upload, &upload},
+                       *options, exchange->socket, &transcript, &exchange->refusal))
+        reply(exchange, &transcript, options, format);
+    transcript_free(&transcript);
+    audio_close(upload.reader);
+}
+
+static void read_openai_options(struct fields *fields, clinfer_transcribe_options *options,
+                                enum format format)
+{
+    const char *given = fields_text(fields, "timestamp_granularities", "");
+    given = fields_text(fields, GRANULARITIES, given);
+    for (; *(given += strspn(given, " ")); given += strcspn(given, " ")) {
+        size_t length = strcspn(given, " ");
+        bool word = length == strlen("word") && strncmp(given, "word", length) == 0;
+        bool segment = length == strlen("segment") && strncmp(given, "segment", length) == 0;
+        options->word_timestamps |= word;
+        if (!word && !segment)
+            refuse_field(fields->refusal, GRANULARITIES, "must be word or segment");
+    }
+    if (options->word_timestamps && format != FORMAT_VERBOSE_JSON)
+        refuse_field(fields->refusal, GRANULARITIES, "needs the response_format verbose_json");
+    fields_expect_neutral(fields, openai_unimplemented);
+}
+
+/* To whisper.cpp, -1 is the default. */
+static size_t read_beams(struct fields *fields, const char *name, size_t most, size_t absent)
+{
+    int64_t count = fields_whole(fields, name, -1, (int64_t)most, -1);
+    return count > 0 ? (size_t)count : absent;
+}
+
+static void read_whisper_cpp_options(const struct recogniser *recogniser, struct fields *fields,
+                                     clinfer_transcribe_options *options, enum format format)
+{
+    options->translate = fields_flag(fields, "translate", false);
+    options->beam_size = read_beams(fields, "beam_size", recogniser->max_beams, options->beam_size);
+    options->best_of = read_beams(fields, "best_of", recogniser->max_beams, 0);
+    options->no_timestamps = fields_flag(fields, "no_timestamps", false);
+    options->no_context = fields_flag(fields, "no_context", false);
+    options->no_vad = !fields_flag(fields, "vad", true);
+    options->word_timestamps = fields_flag(fields, "token_timestamps", !options->no_timestamps) &&
+                               format == FORMAT_VERBOSE_JSON;
+    options->log_probability_threshold = fields_number(fields, "logprob_thold", -100, -0.001, 0);
+    options->no_speech_threshold = fields_number(fields, "no_speech_thold", 0.001, 1, 0);
+    float increase = fields_number(fields, "temperature_inc", 0, 1, 0.2F);
+    options->no_fallback = increase == 0;
+    if (increase != 0 && increase != 0.2F)
+        refuse_field(fields->refusal, "temperature_inc", "can only be 0 or 0.2");
+    fields_ignore(fields, (const char *const[]){"debug_mode", "no_language_probabilities", NULL});
+    fields_expect_neutral(fields, whisper_cpp_unimplemented);
+}
+
+static void answer(struct exchange *exchange, bool translate)
+{
+    const struct recogniser *recogniser = &exchange->server->recogniser;
+    struct fields fields = fields_open(exchange->object, &exchange->refusal);
+    fields.textual = true;
+    clinfer_transcribe_options options =
+        recogniser_options(recogniser, fields_text(&fields, "language", NULL), &exchange->refusal);
+    options.translate = translate;
+    options.prompt = fields_text(&fields, "prompt", options.prompt);
+    options.temperature = fields_number(&fields, "temperature", 0, 1, 0);
+    enum format format = (enum format)fields_choice(&fields, "response_format", FORMAT_NAMES);
+    fields_take(&fields, "model");
+    if (exchange->dialect == DIALECT_WHISPER_CPP)
+        read_whisper_cpp_options(recogniser, &fields, &options, format);
+    else
+        read_openai_options(&fields, &options, format);
+    if (fields_close(&fields))
+        transcribe(exchange, &options, format);
+}
+
+void route_transcriptions(struct exchange *exchange)
+{
+    answer(exchange, false);
+}
+
+void route_translations(struct exchange *exchange)
+{
+    answer(exchange, true);
+}

@@ -1,0 +1,97 @@
+#include "cli/support/runner.h"
+
+#include "cli/support/report.h"
+
+#include <stdlib.h>
+
+/* The library checks these names too; here a mistake is caught before any download. */
+#define CHOICE(member, names)                                                                      \
+    OPTION_PARSED_BY(struct runner, member, option_named_choice), .choices = (names)
+
+const struct option_row runner_rows[] = {
+    {"--quantize", "TYPE", "quantise a safetensors model as it loads: q8_0 or q4_0",
+     CHOICE(quantize, "q8_0 q4_0")},
+    {"-ctk --cache-type-k", "TYPE", "type of the cached keys: f16 (default), f32 or q8_0",
+     CHOICE(decoding.key_type, "f16 f32 q8_0")},
+    {"-ctv --cache-type-v", "TYPE", "type of the cached values, likewise",
+     CHOICE(decoding.value_type, "f16 f32 q8_0")},
+    {"-b -ub --batch-size", "N", "tokens computed together (default and most: 512)",
+     OPTION_FIELD(struct runner, decoding.batch), .minimum = 1},
+    {"-fa --flash-attn", NULL, "accepted and ignored, also with on, off or auto after it",
+     .parse = option_ignored, .choices = "on off auto 1 0"},
+    {"--dry-run", NULL, "print what would go on which device, and stop",
+     OPTION_FIELD(struct runner, dry_run)},
+    {0},
+};
+
+static int load_model(struct runner *runner)
+{
+    clinfer_model_options options = {
+        .size = sizeof options,
+        .quantize = runner->quantize,
+        .log = report_log,
+    };
+    clinfer_error error;
+    int status = report_status(
+        clinfer_model_load(runner->source.path, &options, &runner->model, &error), &error);
+    if (!status)
+        runner->info = clinfer_model_get_info(runner->model);
+    return status;
+}
+
+int runner_load(struct runner *runner)
+{
+    int status = device_flags_apply(&runner->devices);
+    if (!status && !runner->source.path)
+        status = source_resolve(&runner->source, false);
+    return status ? status : load_model(runner);
+}
+
+void runner_unload(struct runner *runner)
+{
+    clinfer_decoder_free(runner->decoder);
+    clinfer_model_free(runner->model);
+    runner->decoder = NULL;
+    runner->model = NULL;
+}
+
+int runner_reload(struct runner *runner)
+{
+    int status = load_model(runner);
+    return status ? status : runner_start(runner);
+}
+
+int runner_start(struct runner *runner)
+{
+    runner->decoding.size = sizeof runner->decoding;
+    runner->decoding.devices = &runner->devices;
+    clinfer_error error;
+    return report_status(
+        clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, &error), &error);
+}
+
+int runner_print_placement(struct runner *runner, bool json)
+{
+    int status = runner_start(runner);
+    if (status)
+        return status;
+    const char *placement = clinfer_decoder_describe(runner->decoder);
+    if (!placement)
+        return report_no_memory();
+    if (json)
+        return json_print(json_pack("{s:o, s:I}", "placement", json_from_text(placement), "context",
+                                    (json_int_t)clinfer_decoder_context(runner->decoder)));
+    terminal_printf(stdout, "%s", placement);
+    return EXIT_DONE;
+}
+
+int runner_print_json(struct runner *runner, json_t *result)
+{
+    return json_print_with_backend(result, clinfer_decoder_report(runner->decoder));
+}
+
+void runner_free(struct runner *runner)
+{
+    runner_unload(runner);
+    free(runner->source.path);
+}

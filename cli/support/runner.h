@@ -1,0 +1,43 @@
+/* What the commands that run a language model share: options, loading, and the backend report. */
+#pragma once
+
+#include "cli/support/device_flags.h"
+#include "cli/support/json.h"
+#include "cli/support/source.h"
+
+#include <clinfer/decoder.h>
+
+/* Zero it, then let options_parse fill it through RUNNER_GROUPS. */
+struct runner {
+    struct source source;
+    const char *quantize;
+    bool dry_run;
+    clinfer_decoder_options decoding;
+    clinfer_device_options devices;
+
+    clinfer_model *model;
+    const clinfer_model_info *info;
+    clinfer_decoder *decoder;
+};
+
+extern const struct option_row runner_rows[];
+
+/* clang-format off */
+#define RUNNER_GROUPS(runner)                                                                      \
+    {"Model", source_rows, &(runner)->source},                                                     \
+    {NULL, runner_rows, (runner)},                                                                 \
+    DEVICE_GROUP(&(runner)->devices)
+/* clang-format on */
+
+/* Sets `model` and `info`, after source_resolve unless that was done. Opens no device. */
+int runner_load(struct runner *runner);
+/* Sets `decoder`. */
+int runner_start(struct runner *runner);
+/* Releases `model` and `decoder`, which runner_reload sets again. */
+void runner_unload(struct runner *runner);
+int runner_reload(struct runner *runner);
+/* For --dry-run, in place of runner_start. */
+int runner_print_placement(struct runner *runner, bool json);
+/* Adds "backend" to `result`, prints it and releases it. */
+int runner_print_json(struct runner *runner, json_t *result);
+void runner_free(struct runner *runner);

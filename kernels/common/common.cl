@@ -1,0 +1,134 @@
+/* Included first by every kernel. All kernels are OpenCL C 1.1, with halves as storage only. */
+
+/* Inlining folds away the branches on constant formats, and PoCL needs it around a barrier. Mesa,
+ * which compiles to SPIR-V, inlines everything itself, and with always_inline would keep arrays
+ * in scratch memory. OpenCL C 1.1 has no `static`. */
+#if __OPENCL_C_VERSION__ < 120
+#define INLINE __attribute__((always_inline))
+#elif defined(__SPIRV64__)
+#define INLINE static inline
+#else
+#define INLINE static __attribute__((always_inline, unused))
+#endif
+#define unrolled_for _Pragma("unroll") for
+#define rolled_for _Pragma("unroll 1") for
+/* Mesa drops both pragmas, and unrolls what counts from 0 to a small constant. Every launch has
+ * three axes, so this hides the constant. */
+#define ROLLED(end) ((end) + 3 - get_work_dim())
+#define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+
+/* A long kernel takes these last, and its grid of work-groups may be cut into several launches. */
+#define GRID_ARGUMENTS uint4 grid_start, uint4 grid_size
+#define GROUP_ID(axis) (grid_start.s##axis + (uint)get_group_id(axis))
+#define GROUPS(axis) (grid_size.s##axis)
+
+/* As in lib/graph/op.h. A batch row is an int4: token, sequence, position, output. */
+#define ACTIVATION_SILU 1
+#define ACTIVATION_GELU 2
+#define ACTIVATION_GELU_TANH 3
+#define ACTIVATION_SOFT_CAP 4
+#define ACTIVATION_RELU 5
+#define ACTIVATION_LEAKY_RELU 6
+#define ACTIVATION_TANH 7
+#define ACTIVATION_SIGMOID 8
+
+/* As in lib/backend/opencl/ops/lower.h. */
+#define CACHE_F32 0
+#define CACHE_F16 1
+#define CACHE_Q8_0 2
+#define Q8_0_BYTES 34
+
+/* A vector may be read through another type; an integer may not. Mesa keeps the vector in a
+ * register only while nothing but its first element is read. */
+INLINE float low_half_to_float(uint bits)
+{
+    ushort2 halves = as_ushort2(bits);
+    return vload_half(0, (const half *)&halves);
+}
+
+INLINE float2 halves_to_floats(uint bits)
+{
+    return (float2)(low_half_to_float(bits), low_half_to_float(bits >> 16));
+}
+
+INLINE float sum4(float4 v)
+{
+    return (v.x + v.y) + (v.z + v.w);
+}
+
+INLINE float max4(float4 v)
+{
+    return fmax(fmax(v.x, v.y), fmax(v.z, v.w));
+}
+
+INLINE float dot_add(float4 a, float4 b, float sum)
+{
+    sum += a.x * b.x;
+    sum += a.y * b.y;
+    sum += a.z * b.z;
+    return sum + a.w * b.w;
+}
+
+/* Values `index` to `index` + 3 of a row, with zeros past its end. */
+INLINE float4 load_quad(global const float *row, uint index, uint width)
+{
+    if (width % 4 == 0)
+        return index < width ? *(global const float4 *)(row + index) : (float4)(0.0f);
+    return (float4)(index < width ? row[index] : 0.0f, index + 1 < width ? row[index + 1] : 0.0f,
+                    index + 2 < width ? row[index + 2] : 0.0f,
+                    index + 3 < width ? row[index + 3] : 0.0f);
+}
+
+/* `factor` is the soft cap, or the slope of a leaky ReLU. */
+INLINE float activate(uint kind, float x, float factor)
+{
+    if (kind == ACTIVATION_RELU)
+        return x < 0.0f ? 0.0f : x;
+    if (kind == ACTIVATION_LEAKY_RELU)
+        return x < 0.0f ? factor * x : x;
+    if (kind == ACTIVATION_SIGMOID)
+        return 1.0f / (1.0f + exp(-x));
+    if (kind == ACTIVATION_SILU)
+        return x / (1.0f + exp(-x));
+    if (kind == ACTIVATION_GELU)
+        return 0.5f * x * (1.0f + erf(x * 0.70710678f));
+    if (kind == ACTIVATION_GELU_TANH)
+        return x / (1.0f + exp(-1.59576912f * (x + 0.044715f * x * x * x)));
+    if (kind == ACTIVATION_TANH)
+        factor = 1.0f;
+    if (kind == ACTIVATION_SOFT_CAP || kind == ACTIVATION_TANH)
+        return factor * tanh(x / factor);
+    return x;
+}
+
+/* Which two values of a head form pair `pair`. Pairs past the rotated ones are adjacent. */
+INLINE uint2 rope_pair(uint pair, uint rotated_pairs, uint halves)
+{
+    return halves && pair < rotated_pairs ? (uint2)(pair, pair + rotated_pairs)
+                                          : (uint2)(2 * pair, 2 * pair + 1);
+}
+
+INLINE float2 rope_turn(float2 value, float2 turn)
+{
+    return (float2)(value.x * turn.x - value.y * turn.y, value.x * turn.y + value.y * turn.x);
+}
+
+/* The sum over the work-group, for every work-item. `scratch` has a float for each. */
+INLINE float group_sum(local float *scratch, const uint size, float own)
+{
+    uint item = get_local_id(0);
+    scratch[item] = own;
+    SYNC();
+    if (item < 16) {
+        for (uint other = item + 16; other < size; other += 16)
+            own += scratch[other];
+        scratch[item] = own;
+    }
+    SYNC();
+    float sum = 0.0f;
+    unrolled_for (uint other = 0; other < 16; other++)
+        sum += scratch[other];
+    SYNC();
+    return sum;
+}

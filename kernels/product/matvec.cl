@@ -1,0 +1,379 @@
+/* Weights times up to TOKENS rows of activations, with what comes before and after fused in.
+ *
+ * A team of LANES work-items shares PAIRS pairs of weight rows, and a lane takes STEPS groups of
+ * each row per tile. The tile's activations are staged in local memory while its weights are on
+ * their way. An RMS norm's weight is applied in staging and its divisor at the very end, so it
+ * needs no pass of its own; for a LAYER_NORM, each work-group first measures the rows. A pair is
+ * two neighbouring rows, a gate row with its up row, or the two values that RoPE turns together.
+ *
+ * Up to three weights follow each other in the grid. Each is in FORMAT, or in OTHER_FORMAT if its
+ * bit in `other_formats` is set. */
+#define ENDING_PLAIN 0
+#define ENDING_GATED 1
+#define ENDING_HEADS 2
+
+/* Bits of `flags`, as in lib/backend/opencl/ops/matvec.c. */
+#define HAS_BIAS 1 /* and the next two */
+#define HAS_NORM 8 /* an RMS norm */
+#define HAS_RESIDUAL 16
+#define HAS_EXPERTS 32
+#define ROPE_HALVES 64
+#define CACHE_IS_F32 128
+#define HAS_NORM_BIAS 256
+
+#define TEAMS (GROUP / LANES)
+#define ROWS (2 * PAIRS)
+#define TILE (LANES * STEPS)
+
+/* A work-item stages a unit of activations at a time. A lone row of floats goes in single vectors,
+ * which spreads the work over all waves and takes few registers. */
+#define UNIT_QUADS (DOT != 0 || TOKENS > 1 ? 4 : 1)
+#define TOKEN_UNITS (TILE * 8 / UNIT_QUADS)
+#define UNITS (TOKENS * TOKEN_UNITS)
+#define UNITS_EACH ((UNITS + GROUP - 1) / GROUP)
+/* Sums of squares for each token: a unit's, or with one token a work-item's. */
+#define SQUARES (TOKENS == 1 && UNITS > GROUP ? GROUP : TOKEN_UNITS)
+
+/* For each token and group: the values in PLANES vectors, then in the dot tier a vector with the
+ * scale and the sum of each unit, or else two with the sum of each vector. The padding spreads the
+ * planes over the memory banks. */
+#define PLANES (DOT ? 2 : 8)
+#define NEEDS_SUMS ((DOT != 0 || TOKENS == 1) && ((FORMAT | OTHER_FORMAT) & FORMAT_MINIMUM) != 0)
+#define ALL_PLANES (PLANES + (DOT ? 1 : NEEDS_SUMS ? 2 : 0))
+#define STAGED_AT(token, plane, index) (((token)*ALL_PLANES + (plane)) * PITCH + (index))
+#define PITCH (TILE + (DOT ? 4 : 1))
+#define STAGED_SIZE (TOKENS * ALL_PLANES * PITCH)
+
+/* Sums are reduced for a few tokens at a time. The row after the teams' holds the squares. */
+#define REDUCED (TOKENS < 2 ? TOKENS : 2)
+#define PARTIAL_AT(token, row) (((token) * (TEAMS * ROWS + 1) + (row)) * (LANES / 4 + 1))
+#define PARTIAL_SIZE PARTIAL_AT(REDUCED, 0)
+#define SHARED_SIZE (STAGED_SIZE > PARTIAL_SIZE ? STAGED_SIZE : PARTIAL_SIZE)
+
+/* Which vector of the tile is a unit's `quad`. Where no scale ties a unit's four together,
+ * neighbouring work-items take neighbouring vectors, which is the cheaper read. */
+#define UNIT_QUAD(unit, quad) (DOT ? (unit)*4 + (quad) : (unit) + (quad)*TOKEN_UNITS)
+
+INLINE float4 load_input(global const float *row, uint column, uint width)
+{
+    if (RAGGED)
+        return load_quad(row, column, width);
+#if !DOT && UNIT_QUADS > 1
+    if (column >= width)
+        return (float4)(0.0f);
+#endif
+    return *(global const float4 *)(row + column);
+}
+
+INLINE void stage(local float4 *staged, uint token, uint unit, const float4 *quads)
+{
+#if DOT
+    const uint index = unit / 2, part = unit % 2;
+    local float *numbers = (local float *)(staged + STAGED_AT(token, PLANES, index));
+    float largest = largest_of_sixteen(quads), scale = largest * (1.0f / 127.0f);
+    uint4 bytes = quantise_sixteen(quads, largest);
+    staged[STAGED_AT(token, part, index)] = as_float4(bytes);
+    numbers[part] = scale;
+    if (NEEDS_SUMS)
+        numbers[2 + part] = scale * sum_of_bytes(bytes);
+#else
+    unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
+        staged[STAGED_AT(token, UNIT_QUAD(unit, quad) % 8, UNIT_QUAD(unit, quad) / 8)] =
+            quads[quad];
+    if (NEEDS_SUMS)
+        ((local float *)(staged + STAGED_AT(0, PLANES + unit / 4 % 2, unit / 8)))[unit % 4] =
+            sum4(quads[0]);
+#endif
+}
+
+/* Adds one group of each row, times each token, to `sums`. */
+INLINE void accumulate(const uint format, const group *weights, local const float4 *staged,
+                       uint index, codebook levels, float sums[TOKENS][ROWS])
+{
+    float4 scales[ROWS];
+    unrolled_for (uint row = 0; row < ROWS; row++)
+        scales[row] = group_scales(format, weights + row);
+#if DOT
+    uint4 low[ROWS], high[ROWS];
+    unrolled_for (uint row = 0; row < ROWS; row++) {
+        low[row] = group_sixteen(format, weights + row, 0, levels);
+        high[row] = group_sixteen(format, weights + row, 1, levels);
+    }
+    unrolled_for (uint token = 0; token < TOKENS; token++) {
+        uint4 x_low = as_uint4(staged[STAGED_AT(token, 0, index)]);
+        uint4 x_high = as_uint4(staged[STAGED_AT(token, 1, index)]);
+        float4 x = staged[STAGED_AT(token, PLANES, index)];
+        unrolled_for (uint row = 0; row < ROWS; row++) {
+            float first = x.x * (float)dot_sixteen(low[row], x_low, 0);
+            float second = x.y * (float)dot_sixteen(high[row], x_high, 0);
+            float4 w = scales[row];
+            sums[token][row] +=
+                format & FORMAT_SPAN_16 ? w.x * first + w.y * second : w.x * (first + second);
+            if (format & FORMAT_MINIMUM)
+                sums[token][row] +=
+                    format & FORMAT_SPAN_16 ? w.z * x.z + w.w * x.w : w.z * (x.z + x.w);
+        }
+    }
+#elif TOKENS > 1
+    unrolled_for (uint quad = 0; quad < 8; quad++) {
+        float4 values[ROWS];
+        unrolled_for (uint row = 0; row < ROWS; row++)
+            values[row] = group_values(format, weights + row, scales[row], quad, levels);
+        unrolled_for (uint token = 0; token < TOKENS; token++) {
+            float4 x = staged[STAGED_AT(token, quad, index)];
+            unrolled_for (uint row = 0; row < ROWS; row++)
+                sums[token][row] = dot_add(values[row], x, sums[token][row]);
+        }
+    }
+#else
+    unrolled_for (uint part = 0; part < 2; part++) {
+        float unscaled[ROWS] = {0};
+        unrolled_for (uint within = 0; within < 4; within++) {
+            const uint quad = part * 4 + within;
+            float4 x = staged[STAGED_AT(0, quad, index)];
+            unrolled_for (uint row = 0; row < ROWS; row++)
+                unscaled[row] =
+                    dot_add(group_levels(format, weights + row, quad, levels), x, unscaled[row]);
+        }
+        unrolled_for (uint row = 0; row < ROWS; row++)
+            sums[0][row] += unscaled[row] * (part ? scales[row].y : scales[row].x);
+    }
+    if (format & FORMAT_MINIMUM) {
+        const float low = sum4(staged[STAGED_AT(0, PLANES, index)]);
+        const float high = sum4(staged[STAGED_AT(0, PLANES + 1, index)]);
+        unrolled_for (uint row = 0; row < ROWS; row++)
+            sums[0][row] = sums[0][row] + scales[row].z * low + scales[row].w * high;
+    }
+#endif
+}
+
+INLINE void accumulate_steps(const uint format, group weights[STEPS][ROWS],
+                             local const float4 *staged, uint groups_left, codebook levels,
+                             float sums[TOKENS][ROWS])
+{
+    unrolled_for (uint step = 0; step < STEPS; step++) {
+        const uint index = step * LANES + get_local_id(0) % LANES;
+        if (index < groups_left)
+            accumulate(format, weights[step], staged, index, levels, sums);
+    }
+}
+
+INLINE uint2 rows_of_pair(uint pair, uint head_size, uint rotated_pairs, uint flags)
+{
+    if (ENDING == ENDING_GATED)
+        return (uint2)(pair);
+    if (ENDING == ENDING_PLAIN || !(flags & ROPE_HALVES))
+        return (uint2)(2 * pair, 2 * pair + 1);
+    uint within = pair % (head_size / 2);
+    return 2 * (pair - within) + rope_pair(within, rotated_pairs, 1);
+}
+
+INLINE float sum_of_lanes(local const float4 *partial)
+{
+    float4 sum = 0.0f;
+    unrolled_for (uint quad = 0; quad < LANES / 4; quad++)
+        sum += partial[quad];
+    return sum4(sum);
+}
+
+#define MEASURERS (GROUP / TOKENS < 64 ? GROUP / TOKENS : 64) /* work-items for each row */
+
+/* Finds the mean and the inverse deviation of each row in one pass. Sums are taken from a value
+ * within the row's range, so that a large mean does not swamp the variance. */
+INLINE void measure_rows(global const float *x, uint width, uint rows, float epsilon,
+                         local float2 *scratch, local float2 *moments)
+{
+    const uint item = get_local_id(0), token = item / MEASURERS;
+    if (token < TOKENS) {
+        global const float *row = x + min(token, rows - 1) * width;
+        const float origin = 0.25f * sum4(load_quad(row, 0, width));
+        float2 sums = 0.0f;
+        for (uint column = item % MEASURERS * 4; column < width; column += MEASURERS * 4) {
+            float4 offset = load_quad(row, column, width) - origin;
+            if (RAGGED)
+                offset =
+                    select((float4)(0.0f), offset, column + (uint4)(0, 1, 2, 3) < (uint4)(width));
+            sums = (float2)(sums.x + sum4(offset), dot_add(offset, offset, sums.y));
+        }
+        scratch[item] = sums;
+        if (item % MEASURERS == 0)
+            moments[token] = origin;
+    }
+    SYNC();
+    if (item < TOKENS) {
+        float2 sums = 0.0f;
+        unrolled_for (uint other = 0; other < MEASURERS; other++)
+            sums += scratch[item * MEASURERS + other];
+        sums /= (float)width;
+        moments[item] = (float2)(moments[item].x + sums.x,
+                                 rsqrt(fmax(sums.y - sums.x * sums.x, 0.0f) + epsilon));
+    }
+    SYNC();
+}
+
+#define OF_WEIGHT(name) (which == 0 ? name##0 : which == 1 ? name##1 : name##2)
+
+kernel GROUP_OF(GROUP) void matvec(
+    global const float *x, global const float *norm, global const float *norm_bias,
+    global const uchar *weight0, global const uchar *weight1, global const uchar *weight2,
+    global const float *bias0, global const float *bias1, global const float *bias2,
+    global const float *residual, global const int *indices, /* the batch, or the chosen experts */
+    global const float2 *rope, global float *out0, global float *out1, global float *out2,
+    uint outputs0, uint outputs1, uint outputs2, uint stride, uint other_stride, uint other_formats,
+    uint width, uint tokens, uint flags, float epsilon, uint activation, float soft_cap,
+    uint head_size, uint rotated_pairs, uint context, uint rows_per_input,
+    uint first_output, /* where this chunk of a single weight starts */
+    uint all_outputs, GRID_ARGUMENTS)
+{
+    local float4 shared[SHARED_SIZE];
+    local float unit_squares[TOKENS * SQUARES];
+    local uint levels[CODEBOOK_WORDS];
+    fill_codebook(levels);
+    const uint item = get_local_id(0), lane = item % LANES, team = item / LANES;
+
+    uint which = 0, first_pair = GROUP_ID(0) * (TEAMS * PAIRS);
+    if (ENDING != ENDING_GATED) {
+        const uint whole = TEAMS * ROWS;
+        uint pairs0 = (outputs0 + whole - 1) / whole * (whole / 2);
+        uint pairs1 = (outputs1 + whole - 1) / whole * (whole / 2);
+        which = (first_pair >= pairs0) + (first_pair >= pairs0 + pairs1);
+        first_pair -= which == 0 ? 0 : which == 1 ? pairs0 : pairs0 + pairs1;
+    }
+    const uint outputs = OF_WEIGHT(outputs), groups = (width + 31) / 32;
+    const bool other = FORMAT != OTHER_FORMAT && other_formats >> which & 1;
+    const uint first_token = GROUP_ID(1) * TOKENS;
+    uint expert_row = 0;
+    if (flags & HAS_EXPERTS) {
+        expert_row = indices[first_token] * outputs;
+        x += (size_t)(first_token / rows_per_input) * width;
+    } else {
+        x += (size_t)first_token * width;
+    }
+
+    global const uchar *rows[ROWS];
+    unrolled_for (uint pair = 0; pair < PAIRS; pair++) {
+        uint2 at = rows_of_pair(first_pair + team * PAIRS + pair, head_size, rotated_pairs, flags);
+        at = min(at, (uint2)(outputs - 1)) + expert_row;
+        size_t bytes = other ? other_stride : stride;
+        rows[2 * pair] = OF_WEIGHT(weight) + at.x * bytes;
+        rows[2 * pair + 1] = (ENDING == ENDING_GATED ? weight1 : OF_WEIGHT(weight)) + at.y * bytes;
+    }
+
+#if LAYER_NORM
+    local float2 moments[TOKENS];
+    measure_rows(x, width, tokens - first_token, epsilon, (local float2 *)shared, moments);
+#endif
+
+    float sums[TOKENS][ROWS] = {{0}}, squares[UNITS_EACH] = {0};
+    rolled_for (uint start = 0; start < groups; start += TILE) {
+        group weights[STEPS][ROWS];
+        unrolled_for (uint step = 0; step < STEPS; step++) {
+            uint index = min(start + step * LANES + lane, groups - 1);
+            unrolled_for (uint row = 0; row < ROWS; row++) {
+                if (other)
+                    load_group(OTHER_FORMAT, rows[row], width, index, &weights[step][row]);
+                else
+                    load_group(FORMAT, rows[row], width, index, &weights[step][row]);
+            }
+        }
+        unrolled_for (uint turn = 0; turn < UNITS_EACH; turn++) {
+            uint slot = item + turn * GROUP, token = slot / TOKEN_UNITS, unit = slot % TOKEN_UNITS;
+            const uint own = TOKENS == 1 ? 0 : turn;
+            if (UNITS % GROUP != 0 && slot >= UNITS)
+                continue;
+            float4 quads[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+            if (start + UNIT_QUAD(unit, 0) / 8 < groups && first_token + token < tokens) {
+                unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
+                    quads[quad] = load_input(x + token * width,
+                                             start * 32 + UNIT_QUAD(unit, quad) * 4, width);
+                unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++) {
+                    uint column = start * 32 + UNIT_QUAD(unit, quad) * 4;
+#if LAYER_NORM
+                    quads[quad] = (quads[quad] - moments[token].x) * moments[token].y *
+                                  load_input(norm, column, width);
+                    if (flags & HAS_NORM_BIAS)
+                        quads[quad] += load_input(norm_bias, column, width);
+#else
+                    if (!(flags & HAS_NORM))
+                        continue;
+                    squares[own] = dot_add(quads[quad], quads[quad], squares[own]);
+                    quads[quad] *= load_input(norm, column, width);
+#endif
+                }
+            }
+            stage(shared, token, unit, quads);
+            unit_squares[item + own * GROUP] = squares[own];
+        }
+        SYNC();
+        /* Mesa would not unroll a loop that held both formats. */
+        if (other)
+            accumulate_steps(OTHER_FORMAT, weights, shared, groups - start, levels, sums);
+        else
+            accumulate_steps(FORMAT, weights, shared, groups - start, levels, sums);
+        SYNC();
+    }
+
+    /* One work-item finishes each pair of each token. */
+    const uint own_pair = item % (TEAMS * PAIRS), own_token = item / (TEAMS * PAIRS);
+    const uint2 at = rows_of_pair(first_pair + own_pair, head_size, rotated_pairs, flags);
+    float2 value = 0.0f;
+    unrolled_for (uint first = 0; first < TOKENS; first += REDUCED) {
+        if (first > 0)
+            SYNC();
+        unrolled_for (uint token = 0; token < REDUCED; token++) {
+            unrolled_for (uint row = 0; row < ROWS; row++)
+                ((local float *)(shared + PARTIAL_AT(token, team * ROWS + row)))[lane] =
+                    sums[first + token][row];
+            if (team == 0) {
+                float sum = 0.0f;
+                unrolled_for (uint unit = 0; unit < SQUARES; unit += LANES)
+                    sum += unit_squares[(first + token) * SQUARES + unit + lane];
+                ((local float *)(shared + PARTIAL_AT(token, TEAMS * ROWS)))[lane] = sum;
+            }
+        }
+        SYNC();
+        uint token = own_token - first;
+        if (token < REDUCED) {
+            value = (float2)(sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair)),
+                             sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair + 1)));
+            if (flags & HAS_NORM)
+                value *=
+                    rsqrt(sum_of_lanes(shared + PARTIAL_AT(token, TEAMS * ROWS)) / width + epsilon);
+        }
+    }
+    const uint token = first_token + own_token;
+    if (own_token >= TOKENS || token >= tokens || at.x >= outputs)
+        return;
+    const bool both = at.y < outputs;
+    if (ENDING != ENDING_GATED && flags & HAS_BIAS << which)
+        value += (float2)(OF_WEIGHT(bias)[at.x], both ? OF_WEIGHT(bias)[at.y] : 0.0f);
+    global float *out = OF_WEIGHT(out);
+    size_t base = (size_t)token * (which == 0 ? all_outputs : outputs) + first_output;
+
+#if ENDING == ENDING_GATED
+    out[base + at.x] = activate(activation, value.x, soft_cap) * value.y;
+#elif ENDING == ENDING_HEADS
+    int4 row = ((global const int4 *)indices)[token];
+    uint within = (first_pair + own_pair) % (head_size / 2);
+    if (which < 2 && within < rotated_pairs)
+        value = rope_turn(value, rope[row.z * rotated_pairs + within]);
+    if (which > 0)
+        base = ((size_t)row.y * context + row.z) * outputs;
+    if (which == 0 || flags & CACHE_IS_F32) {
+        out[base + at.x] = value.x;
+        out[base + at.y] = value.y;
+    } else {
+        vstore_half(value.x, base + at.x, (global half *)out);
+        vstore_half(value.y, base + at.y, (global half *)out);
+    }
+#else
+    if (activation)
+        value = (float2)(activate(activation, value.x, soft_cap),
+                         activate(activation, value.y, soft_cap));
+    if (flags & HAS_RESIDUAL)
+        value += (float2)(residual[base + at.x], both ? residual[base + at.y] : 0.0f);
+    out[base + at.x] = value.x;
+    if (both)
+        out[base + at.y] = value.y;
+#endif
+}

@@ -1,0 +1,48 @@
+/* Batches of fp32 products in device memory: what gemm, conv and unquantised matmul lower to. */
+#pragma once
+
+#include "backend/opencl/ops/lower.h"
+
+struct matrices {
+    cl_mem memory; /* NULL if absent */
+    struct matrix_view view;
+};
+
+/* As in struct gemm_params. */
+struct products {
+    size_t m, n, k, batches[2];
+    float alpha, beta;
+    struct matrices a, b, bias, residual, out;
+    enum activation activation;
+    float factor;
+    bool residual_first;
+};
+
+/* The node's result, bias, residual and activation, without sizes or views. */
+struct products products_with_epilogue(const struct lowering *lowering);
+
+/* A, B and the epilogue, as the kernels take them. */
+void add_operands(struct arguments *arguments, const struct products *products);
+
+/* A kernel built on kernels/product/tiles.cl. */
+struct tiled_kernel {
+    const char *name;
+    struct variant variant;
+    struct tile_shape tile;
+    size_t m, n, k;         /* of the product that it walks, which a transposed conv rearranges */
+    struct arguments extra; /* after those of kernels/product/gemm.cl */
+};
+
+void add_tiled(struct lowering *lowering, const struct tiled_kernel *kernel,
+               const struct products *products);
+/* Applies the epilogue of `products` to `sums`, which may be their results' own place. */
+void add_finish(struct lowering *lowering, const struct products *products,
+                const struct matrices *sums, size_t parts);
+/* Room for `parts` sums of each result, valid until the step's next products. */
+struct matrices add_sums(struct lowering *lowering, const struct products *products, size_t parts);
+
+/* By the recipe's method. */
+void add_products(struct lowering *lowering, const struct products *products);
+void add_clblast_products(struct lowering *lowering, const struct products *products);
+/* After the step's last call to CLBlast: sets its parameters, and finds its temporary buffer. */
+void conclude_clblast(struct lowering *lowering);

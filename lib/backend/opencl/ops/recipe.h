@@ -1,0 +1,99 @@
+/* Which kernel runs a node, and in what shape. */
+#pragma once
+
+#include "backend/opencl/opencl.h"
+
+enum method {
+    METHOD_SIMPLE, /* the op has one kernel without shapes */
+    METHOD_MATVEC,
+    METHOD_MATMUL,
+    METHOD_CLBLAST,
+    METHOD_ATTENTION,
+    METHOD_ATTENTION_TILES,
+    METHOD_GEMM,
+    METHOD_CONV,
+    METHOD_COUNT,
+};
+
+/* As in kernels/common/dot.cl. */
+enum dot_spelling {
+    DOT_NONE,
+    DOT_KHRONOS,
+    DOT_AMD,
+    DOT_AMD_MIXED,
+    DOT_PTX,
+    DOT_EMULATED,
+};
+
+#define LOCAL_MEMORY (32 * KIB)
+#define MAX_GROUP 256
+#define MATVEC_MAX_TOKENS 16
+#define MAX_SHARED_HEADS 4
+#define XGEMM_PARAMETERS 16
+
+/* Each shape is explained at the top of its kernel. */
+struct matvec_shape {
+    uint32_t group, lanes, pairs, steps, tokens;
+};
+
+struct matmul_shape {
+    uint32_t tokens, outputs, depth;
+};
+
+struct attention_shape {
+    uint32_t heads, keys, split;
+};
+
+struct attention_tiles_shape {
+    uint32_t queries, value_keys;
+};
+
+struct tile_shape {
+    uint32_t down, across, rows, columns, depth;
+};
+
+/* Each product takes the tile that suits its size. */
+struct gemm_shape {
+    struct tile_shape large, small;
+};
+
+/* With a node's form, this decides every program that the node needs. Plain data. */
+struct recipe {
+    enum method method;
+    enum dot_spelling dot;
+    uint32_t ragged;     /* rows are not a multiple of 32 values */
+    uint32_t transposes; /* of OP_GEMM in CLBlast, which has other kernels for each */
+    union {
+        uint32_t numbers[XGEMM_PARAMETERS]; /* for CLBlast: Xgemm's, or zeros for its own choice */
+        struct matvec_shape matvec;
+        struct matmul_shape matmul;
+        struct attention_shape attention;
+        struct attention_tiles_shape attention_tiles;
+        struct gemm_shape gemm;
+        struct tile_shape conv;
+    };
+};
+
+/* What recipes are chosen for. */
+struct target {
+    const struct device *device;
+    enum dot_spelling dot;       /* DOT_NONE in the portable tier */
+    const struct tuning *tuning; /* may be NULL */
+};
+
+#define MAX_RECIPES 3
+
+/* Lists the ways to run a node, best first. With none, `obstacle` says why, or is NULL for a
+ * fused op that is better run as its parts. */
+size_t recipes_for(const struct target *target, const struct node *node,
+                   struct recipe recipes[static MAX_RECIPES], const char **obstacle);
+
+static inline bool is_power_of_two_up_to(uint32_t value, uint32_t limit)
+{
+    return value > 0 && value <= limit && (value & (value - 1)) == 0;
+}
+
+/* Whether a valid matmul recipe leaves local memory for a codebook. */
+bool matmul_fits_codebook(const struct recipe *recipe);
+/* Whether the kernel can be built in this shape within the baseline's limits. */
+bool recipe_is_valid(const struct recipe *recipe);

@@ -1,0 +1,38 @@
+/* What suits each family of devices. No test of a vendor stands anywhere else in this backend. */
+#pragma once
+
+#include "backend/opencl/ops/recipe.h"
+
+/* `many` is for weights whose rows keep every compute unit busy even so. `tokens` is left 0. */
+struct matvec_choice {
+    struct matvec_shape few, many;
+};
+
+struct tier_shapes {
+    struct matvec_choice one_row, several_rows, sixteen_rows;
+    uint32_t most_tokens; /* in one pass over the weights */
+    struct matmul_shape small_batch, large_batch, experts;
+};
+
+struct attention_limits {
+    uint32_t keys[MAX_SHARED_HEADS + 2]; /* by the heads that share them */
+    uint32_t queries[4];                 /* in attention_tiles, by a head's size in 64s */
+    uint32_t staged_values;              /* floats, in attention_tiles */
+};
+
+struct device_profile {
+    struct tier_shapes portable, dot;
+    struct matvec_shape unquantised_row;
+    struct gemm_shape gemm;
+    struct tile_shape conv, flat_conv; /* the second for at most 32 output channels */
+    struct attention_limits attention;
+    bool slow_conversion; /* turning an integer into a float costs more than an addition */
+    bool beats_clblast;   /* assumed until it has been timed */
+    bool is_processor;    /* builds and runs so slowly that nothing is timed unasked */
+};
+
+const struct device_profile *device_profile_of(const struct device *device);
+/* Its compute units, counted as GCN's are: 64 multiplications a clock, or a core or an SM. */
+size_t device_units(const struct device *device);
+/* How the device spells a dot product of bytes, or DOT_NONE for the portable tier. */
+enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier tier);

@@ -1,0 +1,155 @@
+/* The fusion pass: who reads what, and the order of the rewrites. */
+#include "graph/rewrite/fuse.h"
+
+#define DROPPED OP_COUNT
+
+struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *tensor)
+{
+    const struct tensor *root = tensor_root(tensor);
+    return root && root->kind == TENSOR_TEMPORARY ? &fusion->usages[root->id] : NULL;
+}
+
+static bool has_state(struct tensor *const *tensors, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        if (tensors[index] && tensor_root(tensors[index])->kind == TENSOR_STATE)
+            return true;
+    }
+    return false;
+}
+
+struct node *fusion_producer(const struct fusion *fusion, const struct node *consumer,
+                             const struct tensor *tensor)
+{
+    const struct usage *usage = fusion_usage(fusion, tensor);
+    struct node *producer = usage ? usage->producer : NULL;
+    if (!producer || producer->block != consumer->block)
+        return NULL;
+    const struct node *nodes = fusion->graph->nodes;
+    bool states_change =
+        fusion->state_writes[producer - nodes] != fusion->state_writes[consumer - nodes + 1];
+    return states_change && has_state(producer->in, PORT_COUNT) ? NULL : producer;
+}
+
+static bool is_needed(const struct fusion *fusion, const struct node *node)
+{
+    for (size_t index = 0; index < MAX_RESULTS && node->out[index]; index++) {
+        const struct usage *usage = fusion_usage(fusion, node->out[index]);
+        if (!usage || usage->readers > 0)
+            return true;
+    }
+    return false;
+}
+
+static void count_reads(struct fusion *fusion, const struct node *node, bool add)
+{
+    for (size_t port = 0; port < PORT_COUNT; port++) {
+        struct usage *usage = fusion_usage(fusion, node->in[port]);
+        if (usage)
+            usage->readers = add ? usage->readers + 1 : usage->readers - 1;
+    }
+}
+
+static void drop_if_unneeded(struct fusion *fusion, struct node *node)
+{
+    if (node->op == DROPPED || is_needed(fusion, node))
+        return;
+    count_reads(fusion, node, false);
+    node->op = DROPPED;
+}
+
+/* No rewrite swallows a longer chain, and the sweep would drop the rest of one. */
+#define DROP_DEPTH 16
+
+static void drop_feeders(struct fusion *fusion, const struct node *node, size_t depth)
+{
+    for (size_t port = 0; port < PORT_COUNT && depth > 0; port++) {
+        const struct usage *usage = fusion_usage(fusion, node->in[port]);
+        if (!usage || !usage->producer || usage->producer->op == DROPPED)
+            continue;
+        drop_if_unneeded(fusion, usage->producer);
+        if (usage->producer->op == DROPPED)
+            drop_feeders(fusion, usage->producer, depth - 1);
+    }
+}
+
+bool fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement)
+{
+    struct results results = {0};
+    if (latched(&fusion->graph->error) || op_traits(replacement->op)->infer(replacement, &results))
+        return false;
+    const struct node old = *node;
+    *node = *replacement;
+    if (replacement->array) {
+        *(struct array_op *)old.array = *replacement->array;
+        node->array = old.array;
+    }
+    node->block = old.block;
+    count_reads(fusion, node, true);
+    count_reads(fusion, &old, false);
+    drop_feeders(fusion, &old, DROP_DEPTH);
+    return true;
+}
+
+void fusion_forward(struct fusion *fusion, struct node *node, struct tensor *same)
+{
+    fusion_usage(fusion, same)->readers += fusion_usage(fusion, node->out[0])->readers;
+    tensor_root(node->out[0])->base = tensor_root(same);
+    count_reads(fusion, node, false);
+    node->op = DROPPED;
+}
+
+static void survey(struct fusion *fusion)
+{
+    for (size_t index = 0; index < fusion->graph->node_count; index++) {
+        struct node *node = &fusion->graph->nodes[index];
+        count_reads(fusion, node, true);
+        for (size_t result = 0; result < MAX_RESULTS; result++) {
+            struct usage *usage = fusion_usage(fusion, node->out[result]);
+            if (usage)
+                *usage = (struct usage){node, tensor_root(node->out[result])->result != NULL};
+        }
+        fusion->state_writes[index + 1] =
+            fusion->state_writes[index] + has_state(node->out, MAX_RESULTS);
+    }
+}
+
+static void sweep(struct fusion *fusion)
+{
+    for (size_t index = fusion->graph->node_count; index-- > 0;)
+        drop_if_unneeded(fusion, &fusion->graph->nodes[index]);
+}
+
+static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite)
+{
+    struct graph *graph = fusion->graph;
+    for (size_t index = 0; index < graph->node_count; index++) {
+        struct node *node = &graph->nodes[index];
+        while (!latched(&graph->error) && node->op != DROPPED && rewrite(fusion, node))
+            continue;
+    }
+}
+
+void graph_fuse(struct graph *graph)
+{
+    struct fusion fusion = {
+        .graph = graph,
+        .usages = graph_allocate(graph, graph->tensor_count, sizeof *fusion.usages),
+        .state_writes = graph_allocate(graph, graph->node_count + 1, sizeof *fusion.state_writes)};
+    if (latched(&graph->error))
+        return;
+    survey(&fusion);
+    sweep(&fusion);
+    /* Patterns are seen only while their steps are apart, so maps are joined last. */
+    rewrite_all(&fusion, fuse_pattern);
+    rewrite_all(&fusion, fuse_dense_inputs);
+    rewrite_all(&fusion, fuse_epilogue);
+    rewrite_all(&fusion, fuse_maps);
+    sweep(&fusion);
+    size_t kept = 0;
+    for (size_t index = 0; index < graph->node_count; index++) {
+        if (graph->nodes[index].op != DROPPED)
+            graph->nodes[kept++] = graph->nodes[index];
+    }
+    graph->node_count = kept;
+}

@@ -1,0 +1,242 @@
+#include "model/language/architecture.h"
+
+#include "base/bytes.h"
+#include "model/language/config.h"
+
+#include <string.h>
+
+static const struct naming gguf = {
+    .layers = "blk.",
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"attn_norm"},
+            [PART_QUERY] = {"attn_q"},
+            [PART_KEY] = {"attn_k"},
+            [PART_VALUE] = {"attn_v"},
+            [PART_JOINED_QKV] = {"attn_qkv"},
+            [PART_QUERY_NORM] = {"attn_q_norm"},
+            [PART_KEY_NORM] = {"attn_k_norm"},
+            [PART_ATTENTION_OUTPUT] = {"attn_output"},
+            [PART_AFTER_ATTENTION_NORM] = {"post_attention_norm"},
+            [PART_FEED_NORM] = {"ffn_norm"},
+            [PART_GATE] = {"ffn_gate"},
+            [PART_UP] = {"ffn_up"},
+            [PART_JOINED_GATE_UP] = {"ffn_up"},
+            [PART_DOWN] = {"ffn_down"},
+            [PART_AFTER_FEED_NORM] = {"post_ffw_norm"},
+            [PART_ROUTER] = {"ffn_gate_inp"},
+            [PART_EXPERT_GATE] = {"ffn_gate_exps"},
+            [PART_EXPERT_UP] = {"ffn_up_exps"},
+            [PART_EXPERT_DOWN] = {"ffn_down_exps"},
+            [PART_EMBEDDING] = {"token_embd"},
+            [PART_POSITIONS] = {"position_embd"},
+            [PART_OUTPUT_NORM] = {"output_norm"},
+            [PART_HEAD] = {"output"},
+        },
+};
+
+/* The 7B model has one norm for both blocks. */
+static const struct naming falcon_gguf = {
+    .base = &gguf,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"attn_norm_2", "attn_norm"},
+            [PART_FEED_NORM] = {"attn_norm"},
+        },
+};
+
+static const struct naming llama_folder = {
+    .layers = "layers.",
+    .experts = "mlp.experts.",
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"input_layernorm"},
+            [PART_QUERY] = {"self_attn.q_proj"},
+            [PART_KEY] = {"self_attn.k_proj"},
+            [PART_VALUE] = {"self_attn.v_proj"},
+            [PART_JOINED_QKV] = {"self_attn.qkv_proj"},
+            [PART_QUERY_NORM] = {"self_attn.q_norm"},
+            [PART_KEY_NORM] = {"self_attn.k_norm"},
+            [PART_ATTENTION_OUTPUT] = {"self_attn.o_proj"},
+            [PART_FEED_NORM] = {"post_attention_layernorm"},
+            [PART_GATE] = {"mlp.gate_proj"},
+            [PART_UP] = {"mlp.up_proj"},
+            [PART_JOINED_GATE_UP] = {"mlp.gate_up_proj"},
+            [PART_DOWN] = {"mlp.down_proj"},
+            [PART_ROUTER] = {"mlp.gate"},
+            [PART_EXPERT_GATE] = {"gate_proj"},
+            [PART_EXPERT_UP] = {"up_proj"},
+            [PART_EXPERT_DOWN] = {"down_proj"},
+            [PART_EMBEDDING] = {"embed_tokens"},
+            [PART_OUTPUT_NORM] = {"norm"},
+            [PART_HEAD] = {"lm_head", "language_model.lm_head"},
+        },
+};
+
+static const struct naming gemma_folder = {
+    .base = &llama_folder,
+    .norms_minus_one = true,
+    .parts =
+        {
+            [PART_AFTER_ATTENTION_NORM] = {"post_attention_layernorm"},
+            [PART_FEED_NORM] = {"pre_feedforward_layernorm"},
+            [PART_AFTER_FEED_NORM] = {"post_feedforward_layernorm"},
+        },
+};
+
+static const struct naming falcon_folder = {
+    .layers = "h.",
+    .grouped_qkv = true,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"ln_attn", "input_layernorm"},
+            [PART_JOINED_QKV] = {"self_attention.query_key_value"},
+            [PART_ATTENTION_OUTPUT] = {"self_attention.dense"},
+            [PART_FEED_NORM] = {"ln_mlp", "input_layernorm"},
+            [PART_UP] = {"mlp.dense_h_to_4h"},
+            [PART_DOWN] = {"mlp.dense_4h_to_h"},
+            [PART_EMBEDDING] = {"word_embeddings"},
+            [PART_OUTPUT_NORM] = {"ln_f"},
+            [PART_HEAD] = {"lm_head"},
+        },
+};
+
+static const struct naming gpt2_folder = {
+    .layers = "h.",
+    .transposed = true,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"ln_1"},
+            [PART_JOINED_QKV] = {"attn.c_attn"},
+            [PART_ATTENTION_OUTPUT] = {"attn.c_proj"},
+            [PART_FEED_NORM] = {"ln_2"},
+            [PART_UP] = {"mlp.c_fc"},
+            [PART_DOWN] = {"mlp.c_proj"},
+            [PART_EMBEDDING] = {"wte"},
+            [PART_POSITIONS] = {"wpe"},
+            [PART_OUTPUT_NORM] = {"ln_f"},
+            [PART_HEAD] = {"lm_head"},
+        },
+};
+
+#define LLAMA_LIKE                                                                                 \
+    .gguf_naming = &gguf, .folder_naming = &llama_folder, .activation = ACTIVATION_SILU
+#define GEMMA_LIKE                                                                                 \
+    .gguf_naming = &gguf, .folder_naming = &gemma_folder, .activation = ACTIVATION_GELU_TANH,      \
+    .after_norms = true, .scaled_embedding = true
+#define GEMMA_DEFAULTS                                                                             \
+    "\"num_attention_heads\": 8, \"num_key_value_heads\": 4, \"head_dim\": 256, "                  \
+    "\"query_pre_attn_scalar\": 256, \"sliding_window\": 4096, \"tie_word_embeddings\": true"
+
+static const struct architecture architectures[] = {
+    {.name = "llama",
+     .model_types = {"llama"},
+     LLAMA_LIKE,
+     .json_defaults = "{\"max_position_embeddings\": 2048}",
+     .adjacent_rope_in_gguf = true},
+    /* Its GGUF files say llama. */
+    {.name = "mistral",
+     .model_types = {"mistral"},
+     LLAMA_LIKE,
+     .read_json = config_read_window,
+     .json_defaults = "{\"num_key_value_heads\": 8, \"sliding_window\": 4096}",
+     .adjacent_rope_in_gguf = true},
+    {.name = "qwen2", .model_types = {"qwen2"}, LLAMA_LIKE, .read_json = config_read_qwen},
+    {.name = "qwen3",
+     .model_types = {"qwen3"},
+     LLAMA_LIKE,
+     .read_json = config_read_qwen,
+     .json_defaults = "{\"head_dim\": 128}",
+     .head_norms = true},
+    {.name = "qwen3moe",
+     .model_types = {"qwen3_moe"},
+     LLAMA_LIKE,
+     .read_json = config_read_qwen_experts,
+     .json_defaults = "{\"num_key_value_heads\": 4}",
+     .head_norms = true,
+     .experts = true},
+    {.name = "gemma2",
+     .model_types = {"gemma2"},
+     GEMMA_LIKE,
+     .read_json = config_read_gemma,
+     .json_defaults = "{" GEMMA_DEFAULTS ", \"attn_logit_softcapping\": 50, "
+                      "\"final_logit_softcapping\": 30}",
+     .gguf_defaults = "{\"gemma2.attention.sliding_window\": 4096, "
+                      "\"gemma2.attn_logit_softcapping\": 50, "
+                      "\"gemma2.final_logit_softcapping\": 30}",
+     .window_period = 2,
+     .layers_of_27b = 46},
+    {.name = "gemma3",
+     .model_types = {"gemma3_text", "gemma3"},
+     GEMMA_LIKE,
+     .read_json = config_read_gemma3,
+     .json_defaults = "{" GEMMA_DEFAULTS ", \"max_position_embeddings\": 131072, "
+                      "\"rope_theta\": 1000000}",
+     .head_norms = true,
+     .window_period = 6,
+     .window_base = 10000,
+     .layers_of_27b = 62},
+    {.name = "phi3",
+     .model_types = {"phi3"},
+     LLAMA_LIKE,
+     .read_json = config_read_window,
+     .json_defaults = "{\"rms_norm_eps\": 1e-5, \"original_max_position_embeddings\": 4096}",
+     .partial_rope = true,
+     .joined_gate_up = true},
+    {.name = "falcon",
+     .model_types = {"falcon"},
+     .gguf_naming = &falcon_gguf,
+     .folder_naming = &falcon_folder,
+     .read_json = config_read_falcon,
+     .json_defaults = "{\"max_position_embeddings\": 2048, \"tie_word_embeddings\": true}",
+     .norm = NORM_LAYER,
+     .activation = ACTIVATION_GELU,
+     .plain_feed = true,
+     .parallel_feed = true},
+    {.name = "gpt2",
+     .model_types = {"gpt2"},
+     .gguf_naming = &gguf,
+     .folder_naming = &gpt2_folder,
+     .read_json = config_read_gpt2,
+     .json_defaults = "{\"tie_word_embeddings\": true}",
+     .norm = NORM_LAYER,
+     .activation = ACTIVATION_GELU_TANH,
+     .learned_positions = true,
+     .plain_feed = true},
+};
+
+static const struct architecture *find(const char *name, bool by_model_type, const char *source,
+                                       clinfer_error *error)
+{
+    struct bytes known = {0};
+    const struct architecture *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(architectures); i++) {
+        const struct architecture *row = &architectures[i];
+        for (size_t j = 0; j < (by_model_type ? COUNT_OF(row->model_types) : 1); j++) {
+            const char *candidate = by_model_type ? row->model_types[j] : row->name;
+            if (!candidate)
+                continue;
+            if (strcmp(candidate, name) == 0)
+                found = row;
+            bytes_printf(&known, "%s%s", known.size ? ", " : "", candidate);
+        }
+    }
+    if (!found)
+        error_set(error, CLINFER_ERROR_UNSUPPORTED, source,
+                  "the architecture \"%.100s\" is not supported; these are: %s", name,
+                  known.failed ? "(out of memory)" : known.data);
+    bytes_free(&known);
+    return found;
+}
+
+const struct architecture *architecture_from_gguf(const char *name, const char *source,
+                                                  clinfer_error *error)
+{
+    return find(name, false, source, error);
+}
+
+const struct architecture *architecture_from_model_type(const char *model_type, const char *source,
+                                                        clinfer_error *error)
+{
+    return find(model_type, true, source, error);
+}

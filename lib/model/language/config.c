@@ -1,0 +1,65 @@
+#include "model/language/config.h"
+
+static void check_limit(struct settings *settings, const char *what, size_t value, size_t limit)
+{
+    if (value > limit)
+        SETTINGS_FAIL(settings, CLINFER_ERROR_UNSUPPORTED, "the %s is %zu; the limit is %zu", what,
+                      value, limit);
+}
+
+bool config_check_sizes(struct settings *settings, const struct config *config)
+{
+    check_limit(settings, "number of layers", config->layers, MAX_LAYERS);
+    check_limit(settings, "head size", config->head_size, MAX_HEAD_SIZE);
+    check_limit(settings, "number of heads", config->heads, MAX_WIDTH / MAX_HEAD_SIZE);
+    check_limit(settings, "width", config->width, MAX_WIDTH);
+    return !latched(settings->error);
+}
+
+void config_set_sliding(struct config *config, size_t period)
+{
+    for (size_t layer = 0; layer < config->layers; layer++)
+        config->sliding[layer] = period == 0 || (layer + 1) % period != 0;
+}
+
+size_t config_rope_pairs(struct settings *settings, const struct config *config, size_t rotated)
+{
+    if (rotated && rotated % 2 == 0 && rotated <= config->head_size)
+        return rotated / 2;
+    SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "RoPE cannot turn %zu of the %zu values in a head",
+                  rotated, config->head_size);
+    return 0;
+}
+
+static void check_whole(struct settings *settings, const struct config *config)
+{
+    check_limit(settings, "feed-forward width", size_max(config->feed_width, config->expert_width),
+                MAX_WIDTH);
+    check_limit(settings, "number of experts", config->experts, MAX_EXPERTS);
+    if (config->heads % config->key_heads != 0)
+        SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "%zu heads cannot share %zu key heads evenly",
+                      config->heads, config->key_heads);
+    if (config->experts_used > config->experts)
+        SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "a token cannot use %zu of %zu experts",
+                      config->experts_used, config->experts);
+    for (size_t kind = 0; kind < ROPE_KIND_COUNT; kind++) {
+        if (!rope_is_valid(&config->ropes[kind]))
+            SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT,
+                          "the RoPE base or a factor is out of range");
+    }
+}
+
+clinfer_status config_read(const struct checkpoint *checkpoint, struct config *config,
+                           clinfer_error *error)
+{
+    *config = (struct config){0};
+    clinfer_error problem = {0};
+    struct settings settings = checkpoint_settings(checkpoint, &problem);
+    if (checkpoint->format == FORMAT_GGUF)
+        config_read_gguf(checkpoint, &settings, config);
+    else
+        config_read_json(&settings, config);
+    if (!latched(&problem))
+        check_whole(&settings, config);
+    return latch_report(&problem, error);
+}

@@ -1,0 +1,168 @@
+/* The configuration in a GGUF file's keys, with llama.cpp's defaults. */
+#include "model/language/config.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Returns false if the file has no such tensor. */
+static bool divide_by_tensor(const struct checkpoint *checkpoint, struct settings *keys,
+                             const char *name, struct rope *rope)
+{
+    const struct stored_tensor *tensor = checkpoint_find(checkpoint, name);
+    if (!tensor)
+        return false;
+    if (tensor->type != TYPE_F32 || !shape_equal(&tensor->shape, &SHAPE(rope->pairs))) {
+        SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT, "tensor %s must hold %zu f32 values", name,
+                      rope->pairs);
+        return true;
+    }
+    float factors[MAX_HEAD_SIZE / 2];
+    type_decode(tensor->type, tensor->data, rope->pairs, factors);
+    for (size_t i = 0; i < rope->pairs; i++)
+        rope->frequencies[i] /= factors[i];
+    return true;
+}
+
+/* yarn_attn_factor is left unread, and so refused: the converter writes both a magnitude and a
+ * multiplier of the magnitude under that name. */
+static void read_yarn(struct settings *keys, struct yarn yarn, struct rope *rope)
+{
+    yarn.beta_fast = settings_number(keys, "rope.scaling.yarn_beta_fast", 32);
+    yarn.beta_slow = settings_number(keys, "rope.scaling.yarn_beta_slow", 1);
+    yarn.truncate = settings_flag(keys, "rope.scaling.yarn_truncate", true);
+    rope_scale_yarn(rope, &yarn);
+    if (settings_number(keys, "rope.scaling.yarn_ext_factor", 1) != 1)
+        SETTINGS_FAIL(keys, CLINFER_ERROR_UNSUPPORTED,
+                      "a rope.scaling.yarn_ext_factor other than 1 is not supported");
+}
+
+static void read_rope(const struct checkpoint *checkpoint, struct settings *keys,
+                      struct config *config)
+{
+    struct rope *usual = &config->ropes[ROPE_USUAL], *extended = &config->ropes[ROPE_LONG];
+    size_t pairs = config_rope_pairs(
+        keys, config, settings_size(keys, "rope.dimension_count", config->head_size));
+    double base = settings_number(keys, "rope.freq_base", 10000);
+    double factor =
+        settings_number(keys, "rope.scaling.factor", settings_number(keys, "rope.scale_linear", 0));
+    size_t original = settings_size(keys, "rope.scaling.original_context_length", 0);
+    const char *scaling = settings_text(keys, "rope.scaling.type", "linear");
+    factor = factor > 0 ? factor : 1;
+    original = original ? original : config->context;
+
+    rope_start(usual, pairs, base);
+    if (strcmp(scaling, "yarn") == 0)
+        read_yarn(
+            keys,
+            (struct yarn){.base = base, .factor = factor, .original_context = (double)original},
+            usual);
+    else if (strcmp(scaling, "linear") == 0 || strcmp(scaling, "longrope") == 0)
+        rope_scale_linearly(usual, factor);
+    else if (strcmp(scaling, "none") != 0)
+        SETTINGS_FAIL(keys, CLINFER_ERROR_UNSUPPORTED,
+                      "the RoPE scaling \"%.100s\" is not supported; these are: none, linear, "
+                      "yarn, longrope",
+                      scaling);
+    usual->magnitude *= settings_number(keys, "rope.scaling.attn_factor", 1);
+    divide_by_tensor(checkpoint, keys, "rope_freqs.weight", usual);
+
+    *extended = *usual;
+    bool has_long = divide_by_tensor(checkpoint, keys, "rope_factors_long.weight", extended);
+    if (has_long != divide_by_tensor(checkpoint, keys, "rope_factors_short.weight", usual))
+        SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT,
+                      "rope_factors_long and rope_factors_short must come together");
+    extended->pairs = has_long ? pairs : 0;
+    config->long_rope_after = original;
+
+    double window_base = config->architecture->window_base;
+    if (window_base > 0)
+        rope_start(&config->ropes[ROPE_SLIDING], pairs,
+                   settings_number(keys, "rope.freq_base_swa", window_base));
+    config->rope_style = config->architecture->adjacent_rope_in_gguf ? ROPE_ADJACENT : ROPE_HALVES;
+}
+
+static void read_window(struct settings *keys, struct config *config)
+{
+    static const char key[] = "attention.sliding_window_pattern";
+    size_t period = config->architecture->window_period;
+    config->window = settings_size(keys, "attention.sliding_window", 0);
+    const json_t *pattern = settings_get(keys, key);
+    if (json_array_size(pattern) != config->layers) {
+        config_set_sliding(config, settings_size(keys, key, period));
+        return;
+    }
+    for (size_t layer = 0; layer < config->layers; layer++) {
+        const json_t *item = json_array_get(pattern, layer);
+        config->sliding[layer] = json_is_true(item) || json_integer_value(item) != 0;
+    }
+}
+
+static void read_attention(struct settings *keys, struct config *config)
+{
+    if (settings_size(keys, "attention.value_length", config->head_size) != config->head_size)
+        SETTINGS_FAIL(keys, CLINFER_ERROR_UNSUPPORTED,
+                      "an attention.value_length unlike the key length is not supported");
+    settings_expect(keys, "attention.causal", true);
+    size_t scaled_by = config->layers == config->architecture->layers_of_27b
+                           ? size_max(config->width / config->heads, 1)
+                           : config->head_size;
+    config->attention_scale = (float)(1 / sqrt((double)scaled_by));
+    config->attention_cap = (float)settings_number(keys, "attn_logit_softcapping", 0);
+    read_window(keys, config);
+}
+
+static void read_sizes(struct settings *keys, struct config *config)
+{
+    config->layers = settings_count(keys, "block_count", 0);
+    config->width = settings_count(keys, "embedding_length", 0);
+    config->context = settings_count(keys, "context_length", 0);
+    config->heads = settings_count(keys, "attention.head_count", 0);
+    config->key_heads = settings_count(keys, "attention.head_count_kv", config->heads);
+    config->head_size = settings_count(keys, "attention.key_length", config->width / config->heads);
+    config->feed_width = settings_count(keys, "feed_forward_length", 0);
+    if (!config->architecture->experts)
+        return;
+    config->experts = settings_count(keys, "expert_count", 0);
+    config->experts_used = settings_count(keys, "expert_used_count", 0);
+    config->expert_width = settings_count(keys, "expert_feed_forward_length",
+                                          config->feed_width / config->experts_used);
+    config->renormalise_experts = settings_flag(keys, "expert_weights_norm", true);
+}
+
+void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys,
+                      struct config *config)
+{
+    static const char *const without_effect[] = {"vocab_size", "tensor_data_layout",
+                                                 "rope.scaling.finetuned", "use_parallel_residual"};
+    const char *name = settings_text(keys, "general.architecture", NULL);
+    const char *kind = settings_text(keys, "general.type", "model");
+    if (strcmp(kind, "adapter") == 0 || strcmp(kind, "mmproj") == 0 || strcmp(kind, "imatrix") == 0)
+        SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT,
+                      "this is an %s file, which accompanies a model and cannot be run", kind);
+    if (!name)
+        SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT, "general.architecture is missing");
+    if (!name || latched(keys->error) ||
+        !(config->architecture = architecture_from_gguf(name, keys->source, keys->error)))
+        return;
+    settings_add_defaults(keys, config->architecture->gguf_defaults);
+    keys->scope = name;
+    read_sizes(keys, config);
+    if (!config_check_sizes(keys, config))
+        return;
+
+    const char *epsilon = config->architecture->norm == NORM_RMS
+                              ? "attention.layer_norm_rms_epsilon"
+                              : "attention.layer_norm_epsilon";
+    if (!settings_get(keys, epsilon))
+        SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT, "%s.%s is missing", name, epsilon);
+    config->epsilon = (float)settings_number(keys, epsilon, 0);
+    config->logit_cap = (float)settings_number(keys, "final_logit_softcapping", 0);
+    config->activation = config->architecture->activation;
+    config->may_tie = true;
+    read_attention(keys, config);
+    if (!config->architecture->learned_positions)
+        read_rope(checkpoint, keys, config);
+    for (size_t i = 0; i < COUNT_OF(without_effect); i++)
+        settings_get(keys, without_effect[i]);
+    settings_refuse_unread(keys);
+}

@@ -1,0 +1,136 @@
+#include "model/language/loaded.h"
+#include "model/language/sampling.h"
+#include "model/language/vocabulary.h"
+
+#include <stdlib.h>
+
+static void count_parameter(struct model_info *info, const struct parameter *parameter)
+{
+    info->weight_bytes += parameter_bytes(NULL, parameter);
+    if (tensor_exists(&parameter->weight))
+        info->parameter_count += shape_count(&parameter->weight.shape);
+    if (tensor_exists(&parameter->bias))
+        info->parameter_count += shape_count(&parameter->bias.shape);
+}
+
+static void describe_weights(struct model *model)
+{
+    struct model_info *info = &model->info;
+    const struct weights *weights = &model->weights;
+    info->architecture = model->config.architecture->name;
+    info->vocabulary_size = tensor_rows(&weights->embedding.weight);
+    info->trained_context = model->config.context;
+    info->layer_count = model->config.layers;
+    count_parameter(info, &weights->embedding);
+    count_parameter(info, &weights->positions);
+    count_parameter(info, &weights->output_norm);
+    count_parameter(info, &weights->head);
+    for (size_t layer = 0; layer < model->config.layers; layer++) {
+        for (size_t part = 0; part < LAYER_PART_COUNT; part++)
+            count_parameter(info, &weights->layers[layer].parts[part]);
+    }
+}
+
+static clinfer_status load_weights(struct model *model, const struct model_options *options,
+                                   clinfer_error *error)
+{
+    const struct checkpoint *checkpoint = &model->checkpoint;
+    enum type quantize = options->quantize;
+    if (quantize != TYPE_NONE && quantize != TYPE_Q8_0 && quantize != TYPE_Q4_0)
+        return FAIL(error, CLINFER_ERROR_INPUT, type_traits(quantize)->name,
+                    "a model can be quantised to q8_0 or q4_0 as it loads, not to this");
+    if (checkpoint->tensor_count == 0)
+        return FAIL(error, CLINFER_ERROR_INPUT, checkpoint->path,
+                    "it holds no weights, so it can tokenize but not run");
+    if (quantize != TYPE_NONE && checkpoint->format == FORMAT_GGUF) {
+        log_warning(options->logger, "%s is used as it is: only safetensors models are quantised",
+                    checkpoint->path);
+        quantize = TYPE_NONE;
+    }
+    clinfer_status status =
+        weights_load(checkpoint, &model->config, quantize, &model->arena, &model->weights, error);
+    if (status == CLINFER_OK)
+        describe_weights(model);
+    return status;
+}
+
+static const char *last_component(struct arena *arena, const char *path)
+{
+    size_t end = strlen(path);
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && path[start - 1] != '/')
+        start--;
+    return arena_copy_text(arena, path + start, end - start);
+}
+
+static clinfer_status name_model(struct model *model, clinfer_error *error)
+{
+    const struct checkpoint *checkpoint = &model->checkpoint;
+    const char *key = checkpoint->format == FORMAT_GGUF ? "general.architecture" : "model_type";
+    const char *architecture = json_string_value(json_object_get(checkpoint->metadata, key));
+    const char *name = json_string_value(json_object_get(checkpoint->metadata, "general.name"));
+    model->info.architecture = architecture ? architecture : "unknown";
+    model->info.name = name ? name : last_component(&model->arena, checkpoint->path);
+    return model->info.name ? CLINFER_OK : FAIL_MEMORY(error, checkpoint->path);
+}
+
+/* The configuration comes first, since an unknown architecture explains any later trouble, and the
+ * weights last, since quantising them is slow. */
+static clinfer_status load(struct model *model, const char *path,
+                           const struct model_options *options, clinfer_error *error)
+{
+    struct checkpoint *checkpoint = &model->checkpoint;
+    struct model_info *info = &model->info;
+    clinfer_status status = checkpoint_open(path, options->vocabulary_only, checkpoint, error);
+    if (status == CLINFER_OK)
+        status = name_model(model, error);
+    if (status == CLINFER_OK && !options->vocabulary_only)
+        status = config_read(checkpoint, &model->config, error);
+    if (status == CLINFER_OK)
+        status = vocabulary_load(checkpoint, &model->tokenizer, &info->chat_template, error);
+    if (status == CLINFER_OK)
+        status = sampling_read(checkpoint, options->logger, &info->sampling, error);
+    if (status != CLINFER_OK)
+        return status;
+    info->tokenizer = model->tokenizer;
+    info->end_tokens = tokenizer_end_tokens(model->tokenizer, &info->end_token_count);
+    return options->vocabulary_only ? CLINFER_OK : load_weights(model, options, error);
+}
+
+clinfer_status model_load(const char *path, const struct model_options *options,
+                          struct model **model, clinfer_error *error)
+{
+    *model = NULL;
+    struct model *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
+        return FAIL_MEMORY(error, path);
+    clinfer_status status =
+        checkpoint_confirm(&loaded->checkpoint, load(loaded, path, options, error), error);
+    if (status == CLINFER_OK)
+        *model = loaded;
+    else
+        model_free(loaded);
+    return status;
+}
+
+void model_free(struct model *model)
+{
+    if (!model)
+        return;
+    tokenizer_free(model->tokenizer);
+    arena_free(&model->arena);
+    checkpoint_close(&model->checkpoint);
+    free(model);
+}
+
+const struct model_info *model_info(const struct model *model)
+{
+    return &model->info;
+}
+
+bool model_is_end_token(const struct model *model, int32_t token)
+{
+    return tokenizer_is_end(model->tokenizer, token);
+}

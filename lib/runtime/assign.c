@@ -1,0 +1,186 @@
+/* Chooses a backend for each node. This is where per-kernel fallback is decided. */
+#include "runtime/scheduler_private.h"
+
+#include "base/bytes.h"
+
+#include <stdio.h>
+
+struct assignment {
+    struct scheduler *scheduler;
+    struct tasks *tasks;
+    uint32_t kept_on_cpu; /* a bit for each op */
+    clinfer_error *error;
+};
+
+static clinfer_status assign_node(struct assignment *assignment, const struct node *node,
+                                  size_t backend);
+
+static clinfer_status emit(struct assignment *assignment, const struct node *node, size_t backend)
+{
+    struct tasks *tasks = assignment->tasks;
+    if (!array_reserve(&tasks->items, &tasks->capacity, tasks->count + 1, sizeof *tasks->items))
+        return FAIL_MEMORY(assignment->error, "plan");
+    tasks->items[tasks->count++] = (struct task){.node = *node, .backend = backend};
+    return CLINFER_OK;
+}
+
+static clinfer_status assign_parts(struct assignment *assignment, const struct node *node,
+                                   size_t backend)
+{
+    struct node parts[MAX_PARTS];
+    size_t count = graph_decompose(&assignment->tasks->parts, node, parts);
+    clinfer_status status = latch_report(&assignment->tasks->parts.error, assignment->error);
+    for (size_t index = 0; index < count && status == CLINFER_OK; index++)
+        status = assign_node(assignment, &parts[index], backend);
+    return status;
+}
+
+static bool touches_host_state(const struct node *node)
+{
+    for (size_t index = 0; index < NODE_TENSORS; index++) {
+        if (node_storage(node, index) && node_storage(node, index)->needs_host)
+            return true;
+    }
+    return false;
+}
+
+static clinfer_status report_fault(struct assignment *assignment, const struct node *node,
+                                   size_t backend, enum support support, const clinfer_error *why)
+{
+    struct scheduler *scheduler = assignment->scheduler;
+    const struct backend *device = scheduler->backends[backend];
+    const struct op_traits *traits = op_traits(node->op);
+    const char *outcome = support == SUPPORT_LOWER_TIER   ? "uses the portable kernels on"
+                          : support == SUPPORT_SUBSTITUTE ? "uses another kernel on"
+                          : traits->decompose             ? "was split into simpler ops on"
+                                                          : "moved to the CPU from";
+    char what[sizeof why->what];
+    snprintf(what, sizeof what, "%s %s %s (%s)", traits->name, outcome, device->name,
+             device->platform);
+    clinfer_status status = CLINFER_OK;
+    if (support != SUPPORT_LOWER_TIER)
+        status = scheduler_permit_fallback(scheduler, backend, why->why, assignment->error);
+    if (status == CLINFER_OK)
+        scheduler_note_fallback(scheduler, what, why->why);
+    return status;
+}
+
+/* A primitive op has no parts to offer instead, so declining one is a fallback like any other. */
+static enum support ask(struct backend *backend, const struct node *node, clinfer_error *why)
+{
+    enum support support = backend_calls_of(backend)->supports(backend, node, why);
+    if (support != SUPPORT_DECLINED || op_traits(node->op)->decompose)
+        return support;
+    error_set(why, CLINFER_ERROR_UNSUPPORTED, backend->name, "it has no kernel for %s",
+              op_traits(node->op)->name);
+    return SUPPORT_FAULT;
+}
+
+static clinfer_status assign_node(struct assignment *assignment, const struct node *node,
+                                  size_t backend)
+{
+    const struct op_traits *traits = op_traits(node->op);
+    if (assignment->kept_on_cpu >> node->op & 1)
+        backend = CPU;
+    enum support support = SUPPORT_DECLINED;
+    clinfer_error why = {0};
+    if (backend == CPU || !(touches_host_state(node) || traits->parts & assignment->kept_on_cpu))
+        support = ask(assignment->scheduler->backends[backend], node, &why);
+    if (why.status == CLINFER_ERROR_MEMORY)
+        return FAIL_MEMORY(assignment->error, "plan");
+    if (support != SUPPORT_YES && support != SUPPORT_DECLINED) {
+        clinfer_status status = report_fault(assignment, node, backend, support, &why);
+        if (status != CLINFER_OK)
+            return status;
+    }
+    if (support != SUPPORT_DECLINED && support != SUPPORT_FAULT)
+        return emit(assignment, node, backend);
+    return traits->decompose ? assign_parts(assignment, node, backend)
+                             : emit(assignment, node, CPU);
+}
+
+/* A state is too large to send back and forth, so one that two backends use stays on the host.
+ * Returns whether any state is new there. */
+static bool pin_shared_states(const struct tasks *tasks)
+{
+    bool changed = false;
+    for (int pass = 0; pass < 2; pass++) {
+        for (const struct task *task = tasks->items; task < tasks->items + tasks->count; task++) {
+            for (size_t index = 0; index < NODE_TENSORS; index++) {
+                struct tensor *state = node_storage(&task->node, index);
+                if (!state || state->kind != TENSOR_STATE)
+                    continue;
+                if (pass == 0)
+                    state->last_user = task->backend;
+                else if (state->last_user != task->backend && !state->needs_host)
+                    state->needs_host = changed = true;
+            }
+        }
+    }
+    return changed;
+}
+
+static size_t matrix_bytes(const struct node *node)
+{
+    size_t bytes = 0;
+    for (size_t port = IN_WEIGHT; port < IN_BIAS && node->op != OP_GATHER; port++)
+        bytes += node->in[port] ? tensor_bytes(node->in[port]) : 0;
+    return bytes;
+}
+
+/* Earlier plans may have uploaded them. One that another block shares is uploaded again. */
+static void release_weights(struct scheduler *scheduler, const struct node *node, size_t backend)
+{
+    for (size_t port = 0; port < PORT_COUNT; port++) {
+        if (node->in[port] && node->in[port]->kind == TENSOR_WEIGHT)
+            scheduler_release(scheduler, node_storage(node, port), backend);
+    }
+}
+
+/* Matrix products are what a device gains time on. Once most of a block's have left it, the rest
+ * no longer pays for the transfers. Returns whether a block moved. */
+static bool move_hollow_blocks(struct scheduler *scheduler, const struct tasks *tasks)
+{
+    bool changed = false;
+    for (size_t first = 0, end = 0; first < tasks->count; first = end) {
+        size_t block = tasks->items[first].node.block, on_cpu = 0, on_device = 0;
+        for (; end < tasks->count && tasks->items[end].node.block == block; end++) {
+            const struct task *task = &tasks->items[end];
+            *(task->backend == CPU ? &on_cpu : &on_device) += matrix_bytes(&task->node);
+        }
+        if (block >= scheduler->block_count || scheduler->block_backends[block] == CPU ||
+            on_cpu <= on_device)
+            continue;
+        if (!scheduler->options.keep_on_cpu[OP_MATMUL])
+            scheduler_note_fallback(scheduler, "whole layers moved to the CPU",
+                                    "without their matrix products, the rest would not repay the "
+                                    "transfers");
+        for (size_t index = first; index < end; index++)
+            release_weights(scheduler, &tasks->items[index].node, scheduler->block_backends[block]);
+        scheduler->block_backends[block] = CPU;
+        scheduler->generation++;
+        changed = true;
+    }
+    return changed;
+}
+
+clinfer_status assign_graph(struct scheduler *scheduler, const struct graph *graph,
+                            struct tasks *tasks, clinfer_error *error)
+{
+    struct assignment assignment = {scheduler, tasks, 0, error};
+    for (enum op op = 0; op < OP_COUNT; op++)
+        assignment.kept_on_cpu |= (uint32_t)scheduler->options.keep_on_cpu[op] << op;
+    do {
+        tasks->count = 0;
+        graph_free(&tasks->parts);
+        tasks->parts.tensor_count = graph->tensor_count;
+        for (size_t index = 0; index < graph->node_count; index++) {
+            const struct node *node = &graph->nodes[index];
+            clinfer_status status =
+                assign_node(&assignment, node, scheduler_block_backend(scheduler, node->block));
+            if (status != CLINFER_OK)
+                return status;
+        }
+    } while (move_hollow_blocks(scheduler, tasks) || pin_shared_states(tasks));
+    return CLINFER_OK;
+}

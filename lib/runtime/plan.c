@@ -1,0 +1,245 @@
+/* Turns assigned tasks into a flat list of actions, and runs it. */
+#include "runtime/memory.h"
+
+#include "base/bytes.h"
+
+#include <stdlib.h>
+
+enum action_kind {
+    ACTION_WRITE,
+    ACTION_READ,
+    ACTION_RUN,
+    ACTION_FINISH,
+};
+
+struct action {
+    enum action_kind kind;
+    size_t backend;
+    struct step *step;
+    struct buffer *buffer;
+    void *host;
+    size_t size;
+};
+
+struct plan {
+    struct scheduler *scheduler;
+    struct graph graph;
+    struct tasks tasks;
+    struct memory_plan memory;
+    struct bytes actions;
+    void *staging; /* for tensors on their way from one backend to another */
+    bool bound;
+    uint64_t generation;
+};
+
+static void unbind(struct plan *plan)
+{
+    for (size_t index = 0; index < plan->tasks.count; index++) {
+        const struct task *task = &plan->tasks.items[index];
+        struct backend *backend = plan->scheduler->backends[task->backend];
+        if (task->step)
+            backend_calls_of(backend)->discard(backend, task->step);
+    }
+    plan->tasks.count = 0;
+    memory_plan_free(plan->scheduler, &plan->memory);
+    bytes_free(&plan->actions);
+    free(plan->staging);
+    plan->staging = NULL;
+    plan->bound = false;
+}
+
+void plan_free(struct plan *plan)
+{
+    if (!plan)
+        return;
+    unbind(plan);
+    free(plan->tasks.items);
+    graph_free(&plan->tasks.parts);
+    graph_free(&plan->graph);
+    free(plan);
+}
+
+static clinfer_status prepare_task(struct plan *plan, struct task *task, clinfer_error *error)
+{
+    struct binding binding;
+    for (size_t index = 0; index < NODE_TENSORS; index++) {
+        struct tensor *tensor = node_storage(&task->node, index);
+        if (tensor && !tensor_is_transient(tensor)) {
+            clinfer_status status =
+                scheduler_make_resident(plan->scheduler, tensor, task->backend, error);
+            if (status != CLINFER_OK)
+                return status;
+        }
+        *binding_at(&binding, index) = memory_buffer(&plan->memory, tensor, task->backend);
+    }
+    return BACKEND_CALL(plan->scheduler, task->backend, error, prepare, &task->node, &binding,
+                        &task->step);
+}
+
+static void add_action(struct plan *plan, struct action action)
+{
+    bytes_append(&plan->actions, &action, sizeof action);
+}
+
+static void add_transfer(struct plan *plan, enum action_kind kind, const struct tensor *tensor,
+                         size_t backend, const void *host)
+{
+    add_action(plan, (struct action){.kind = kind,
+                                     .backend = backend,
+                                     .buffer = memory_buffer(&plan->memory, tensor, backend),
+                                     .host = (void *)host,
+                                     .size = tensor_bytes(tensor)});
+}
+
+static bool allocate_staging(struct plan *plan)
+{
+    size_t size = 1;
+    for (size_t id = 0; id < plan->memory.value_count; id++) {
+        const struct value *value = &plan->memory.values[id];
+        for (size_t backend = 0; backend < MAX_BACKENDS; backend++) {
+            if (value->on[backend].exists && backend != value->producer)
+                size = size_max(size, tensor_bytes(value->tensor));
+        }
+    }
+    plan->staging = malloc(size);
+    return plan->staging != NULL;
+}
+
+static void add_task(struct plan *plan, size_t index)
+{
+    const struct task *task = &plan->tasks.items[index];
+    for (size_t port = 0; port < PORT_COUNT; port++) {
+        const struct tensor *tensor = node_storage(&task->node, port);
+        if (!tensor || tensor->kind != TENSOR_TEMPORARY || !node_mentions_first(&task->node, port))
+            continue;
+        const struct value *value = &plan->memory.values[tensor->id];
+        if (value->on[task->backend].first_task != index)
+            continue;
+        add_transfer(plan, ACTION_READ, tensor, value->producer, plan->staging);
+        add_transfer(plan, ACTION_WRITE, tensor, task->backend, plan->staging);
+        add_action(plan, (struct action){.kind = ACTION_FINISH, .backend = task->backend});
+    }
+    add_action(plan,
+               (struct action){.kind = ACTION_RUN, .backend = task->backend, .step = task->step});
+}
+
+static void list_actions(struct plan *plan)
+{
+    const struct value *values = plan->memory.values, *end = values + plan->memory.value_count;
+    bool busy[MAX_BACKENDS] = {0};
+    for (const struct value *value = values; value < end; value++) {
+        for (size_t backend = 0; backend < MAX_BACKENDS; backend++) {
+            if (value->on[backend].exists && value->tensor->kind == TENSOR_INPUT)
+                add_transfer(plan, ACTION_WRITE, value->tensor, backend, value->tensor->data);
+        }
+    }
+    for (size_t index = 0; index < plan->tasks.count; index++) {
+        add_task(plan, index);
+        busy[plan->tasks.items[index].backend] = true;
+    }
+    for (const struct value *value = values; value < end; value++) {
+        if (value->tensor && value->tensor->result) {
+            add_transfer(plan, ACTION_READ, value->tensor, value->producer, value->tensor->result);
+            busy[value->producer] = false;
+        }
+    }
+    for (size_t backend = 0; backend < MAX_BACKENDS; backend++) {
+        if (busy[backend])
+            add_action(plan, (struct action){.kind = ACTION_FINISH, .backend = backend});
+    }
+}
+
+static clinfer_status bind(struct plan *plan, clinfer_error *error)
+{
+    struct scheduler *scheduler = plan->scheduler;
+    unbind(plan);
+    clinfer_status status = assign_graph(scheduler, &plan->graph, &plan->tasks, error);
+    if (status == CLINFER_OK)
+        status = memory_plan_create(scheduler, &plan->tasks, &plan->memory, error);
+    for (size_t index = 0; index < plan->tasks.count && status == CLINFER_OK; index++)
+        status = prepare_task(plan, &plan->tasks.items[index], error);
+    if (status != CLINFER_OK)
+        return status;
+    if (!allocate_staging(plan))
+        return FAIL_MEMORY(error, "plan");
+    list_actions(plan);
+    if (plan->actions.failed)
+        return FAIL_MEMORY(error, "plan");
+    plan->bound = true;
+    plan->generation = scheduler->generation;
+    return CLINFER_OK;
+}
+
+clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, struct plan **plan,
+                           clinfer_error *error)
+{
+    *plan = NULL;
+    struct plan *created = calloc(1, sizeof *created);
+    if (!created) {
+        graph_free(graph);
+        return FAIL_MEMORY(error, "plan");
+    }
+    created->scheduler = scheduler;
+    created->graph = *graph;
+    *graph = (struct graph){0};
+    clinfer_status status = latch_report(&created->graph.error, error);
+    if (status == CLINFER_OK)
+        status = bind(created, error);
+    if (status == CLINFER_OK)
+        *plan = created;
+    else
+        plan_free(created);
+    return status;
+}
+
+static clinfer_status perform(struct scheduler *scheduler, const struct action *action,
+                              clinfer_error *error)
+{
+    switch (action->kind) {
+    case ACTION_WRITE:
+        return BACKEND_CALL(scheduler, action->backend, error, write, action->buffer, 0,
+                            action->host, action->size);
+    case ACTION_READ:
+        return BACKEND_CALL(scheduler, action->backend, error, read, action->buffer, 0,
+                            action->host, action->size);
+    case ACTION_RUN:
+        return BACKEND_CALL(scheduler, action->backend, error, run, action->step);
+    case ACTION_FINISH:
+        break;
+    }
+    return scheduler_finish(scheduler, action->backend, error);
+}
+
+/* Queued writes still point at the caller's inputs, which it is free to change on return. */
+static void abandon_run(struct scheduler *scheduler)
+{
+    for (size_t device = 0; device < scheduler->options.device_count; device++) {
+        struct backend *backend = scheduler->options.devices[device];
+        if (scheduler->room[1 + device])
+            backend_calls_of(backend)->finish(backend, NULL);
+    }
+}
+
+/* A device reports errors late, so an op has run only once its whole plan has. */
+static void count_ops(const struct plan *plan)
+{
+    struct scheduler *scheduler = plan->scheduler;
+    for (size_t index = 0; index < plan->tasks.count; index++)
+        ++*(plan->tasks.items[index].backend == CPU ? &scheduler->cpu_ops : &scheduler->device_ops);
+}
+
+clinfer_status plan_run(struct plan *plan, clinfer_error *error)
+{
+    clinfer_status status = CLINFER_OK;
+    if (!plan->bound || plan->generation != plan->scheduler->generation)
+        status = bind(plan, error);
+    const struct action *actions = (const void *)plan->actions.data;
+    size_t count = plan->actions.size / sizeof *actions;
+    for (size_t index = 0; index < count && status == CLINFER_OK; index++)
+        status = perform(plan->scheduler, &actions[index], error);
+    if (status == CLINFER_OK)
+        count_ops(plan);
+    else
+        abandon_run(plan->scheduler);
+    return status;
+}

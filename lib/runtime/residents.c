@@ -1,0 +1,161 @@
+/* The storage of weights and states, which outlives plans. */
+#include "runtime/residents.h"
+
+#include "base/bytes.h"
+
+#include <stdlib.h>
+
+void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
+{
+    if (!tensor->resident[backend])
+        return;
+    if (tensor->kind == TENSOR_STATE)
+        pool_give(scheduler, backend,
+                  (struct pooled){tensor->resident[backend], tensor->state_bytes});
+    else
+        backend_release(scheduler->backends[backend], tensor->resident[backend]);
+    tensor->resident[backend] = NULL;
+    scheduler->generation++;
+    if (state_home(tensor) != MAX_BACKENDS)
+        return;
+    size_t index = --scheduler->resident_count;
+    while (scheduler->residents[index] != tensor)
+        index--;
+    scheduler->residents[index] = scheduler->residents[scheduler->resident_count];
+}
+
+void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor)
+{
+    for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
+        scheduler_release(scheduler, tensor, backend);
+    tensor->needs_host = false;
+}
+
+void scheduler_forget_all(struct scheduler *scheduler)
+{
+    while (scheduler->resident_count)
+        scheduler_forget(scheduler, scheduler->residents[scheduler->resident_count - 1]);
+    for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
+        pool_drain(scheduler, backend);
+}
+
+clinfer_status state_write(struct scheduler *scheduler, struct tensor *state, size_t offset,
+                           const void *data, size_t size, clinfer_error *error)
+{
+    size_t home = state_home(state);
+    clinfer_status status =
+        BACKEND_CALL(scheduler, home, error, write, state->resident[home], offset, data, size);
+    return status == CLINFER_OK ? scheduler_finish(scheduler, home, error) : status;
+}
+
+clinfer_status state_read(struct scheduler *scheduler, struct tensor *state, size_t offset,
+                          void *data, size_t size, clinfer_error *error)
+{
+    size_t home = state_home(state);
+    return BACKEND_CALL(scheduler, home, error, read, state->resident[home], offset, data, size);
+}
+
+/* Fills `storage` on `backend` from the state's buffer on `home`. */
+static clinfer_status copy_contents(struct scheduler *scheduler, const struct tensor *state,
+                                    size_t home, size_t backend, struct buffer *storage,
+                                    clinfer_error *error)
+{
+    size_t size = tensor_bytes(state);
+    void *contents = malloc(size);
+    if (!contents)
+        return FAIL_MEMORY(error, "scheduler");
+    clinfer_status status =
+        BACKEND_CALL(scheduler, home, error, read, state->resident[home], 0, contents, size);
+    if (status == CLINFER_OK)
+        status = BACKEND_CALL(scheduler, backend, error, write, storage, 0, contents, size);
+    if (status == CLINFER_OK)
+        status = scheduler_finish(scheduler, backend, error);
+    free(contents);
+    return status;
+}
+
+static clinfer_status reserve_resident(struct scheduler *scheduler, clinfer_error *error)
+{
+    if (!array_reserve(&scheduler->residents, &scheduler->resident_capacity,
+                       scheduler->resident_count + 1, sizeof *scheduler->residents))
+        return FAIL_MEMORY(error, "scheduler");
+    return CLINFER_OK;
+}
+
+clinfer_status state_adopt(struct scheduler *scheduler, struct tensor *state, size_t backend,
+                           struct buffer *storage, clinfer_error *error)
+{
+    size_t home = state_home(state);
+    clinfer_status status = reserve_resident(scheduler, error);
+    if (status == CLINFER_OK)
+        status = home == MAX_BACKENDS
+                     ? scheduler_finish(scheduler, backend, error)
+                     : copy_contents(scheduler, state, home, backend, storage, error);
+    if (status != CLINFER_OK) {
+        backend_release(scheduler->backends[backend], storage);
+        return status;
+    }
+    scheduler_forget(scheduler, state);
+    state->resident[backend] = storage;
+    state->state_bytes = tensor_bytes(state);
+    scheduler->residents[scheduler->resident_count++] = state;
+    return CLINFER_OK;
+}
+
+/* Returns false if the caller cancels. */
+static bool announce_upload(struct scheduler *scheduler, const struct tensor *weight)
+{
+    const struct scheduler_options *options = &scheduler->options;
+    if (!options->progress)
+        return true;
+    size_t total = 0;
+    for (size_t index = 0; index < scheduler->block_count; index++)
+        if (scheduler->block_backends[index] != CPU && !scheduler->blocks[index].tied)
+            total += scheduler->blocks[index].weight_bytes;
+    if (scheduler->uploaded < total &&
+        !options->progress(options->progress_user, (double)scheduler->uploaded / (double)total))
+        return false;
+    scheduler->uploaded += scheduler_weight_bytes(scheduler, weight);
+    return true;
+}
+
+clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tensor *tensor,
+                                       size_t backend, clinfer_error *error)
+{
+    if (tensor->resident[backend])
+        return CLINFER_OK;
+    clinfer_status status = reserve_resident(scheduler, error);
+    if (status != CLINFER_OK)
+        return status;
+    if (tensor->kind == TENSOR_WEIGHT && backend != CPU && !announce_upload(scheduler, tensor))
+        return FAIL(error, CLINFER_CANCELLED, "loading", "cancelled");
+    size_t home = state_home(tensor);
+    struct pooled item = {.size = tensor_bytes(tensor)};
+    status = tensor->kind == TENSOR_WEIGHT
+                 ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &item.buffer)
+                 : pool_take(scheduler, backend, 0, &item, error);
+    if (status != CLINFER_OK)
+        return status;
+    tensor->resident[backend] = item.buffer;
+    tensor->state_bytes = home == MAX_BACKENDS ? item.size : tensor_bytes(tensor);
+    if (home == MAX_BACKENDS) {
+        scheduler->residents[scheduler->resident_count++] = tensor;
+    } else if (tensor->kind == TENSOR_STATE) {
+        status = copy_contents(scheduler, tensor, home, backend, item.buffer, error);
+        scheduler_release(scheduler, tensor, status == CLINFER_OK ? home : backend);
+    }
+    return status;
+}
+
+clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
+                                    size_t to, size_t count, clinfer_error *error)
+{
+    size_t home = state_home(state), row = type_bytes(state->type, tensor_width(state));
+    size_t low = size_min(from, to), high = size_max(from, to);
+    if (high - low < count || high > tensor_rows(state) || count > tensor_rows(state) - high)
+        return FAIL(error, CLINFER_ERROR_INPUT, "cache", "the slots overlap or do not exist");
+    if (home == MAX_BACKENDS || count == 0)
+        return CLINFER_OK;
+    return BACKEND_CALL(scheduler, home, error, copy, state->resident[home], from * row, to * row,
+                        count * row);
+}

@@ -1,0 +1,85 @@
+/* Decides where each part of a graph runs, keeps weights and states there, and records every
+ * fallback. One scheduler serves one model and one thread at a time. */
+#pragma once
+
+#include "base/log.h"
+#include "graph/backend.h"
+#include "graph/graph.h"
+#include "runtime/placement.h"
+
+#include <clinfer/report.h>
+
+#include <string.h>
+
+struct scheduler_options {
+    struct backend *cpu; /* borrowed, like the devices and the logger */
+    struct backend *devices[MAX_BACKENDS - 1];
+    size_t device_count;
+    /* Optional. Opens one more device when a model overflows these; NULL if there is none. */
+    struct backend *(*open_spare)(void *user);
+    void *spare_user;
+    struct placement_rules rules;
+    bool forbid_fallback; /* a fault is CLINFER_ERROR_NO_DEVICE instead of CPU work */
+    bool keep_on_cpu[OP_COUNT];
+    const struct logger *logger;
+    bool (*progress)(void *user, double fraction); /* as in clinfer_device_options */
+    void *progress_user;
+};
+
+/* Of what really ran. Ops count once their whole plan has succeeded. */
+struct scheduler_report {
+    uint64_t device_ops, cpu_ops, clblast_calls, launches;
+    const clinfer_fallback *fallbacks;
+    size_t fallback_count;
+};
+
+struct scheduler;
+struct plan;
+
+static inline bool backend_is_cpu(const struct backend *backend)
+{
+    return strcmp(backend->platform, "cpu") == 0;
+}
+
+clinfer_status scheduler_create(const struct scheduler_options *options,
+                                struct scheduler **scheduler, clinfer_error *error);
+/* Free the plans first. */
+void scheduler_free(struct scheduler *scheduler);
+
+/* Assigns each block (see graph.block) to a backend, leaving `scratch` bytes on each device for
+ * plans. It reserves that memory but allocates none, so it may be repeated with other sizes before
+ * the first plan. Blocks that were never placed go to the first device. */
+clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,
+                               size_t count, size_t scratch, clinfer_error *error);
+const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);
+/* The most that a weight takes on any of the devices, which may lay it out their own way. */
+size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);
+
+static inline bool is_device_failure(clinfer_status status)
+{
+    return status == CLINFER_ERROR_DEVICE || status == CLINFER_ERROR_DEVICE_FULL;
+}
+
+/* Call after such a failure of plan_create, plan_run or scheduler_copy_state, and after freeing
+ * every plan. It moves work off that device and reports it. All states are then lost: the caller
+ * replays its input.
+ * Fails with CLINFER_ERROR_NO_DEVICE if fallback is forbidden. */
+clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error);
+
+/* Copies `count` rows of a state (KV slots) from row `from` to row `to`; no overlap. */
+clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
+                                    size_t to, size_t count, clinfer_error *error);
+/* Releases a weight's or state's storage. A plan that uses it gets new storage when it runs. */
+void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor);
+
+/* Records and logs a fallback that happened outside the scheduler. Repeats are dropped. */
+void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason);
+struct scheduler_report scheduler_report(const struct scheduler *scheduler);
+
+/* Takes the graph over, on failure too, and leaves `*graph` empty. In a model with a cache, a plan
+ * owns its temporaries, so keep few large ones; other models' plans share theirs. */
+clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, struct plan **plan,
+                           clinfer_error *error);
+/* Returns when the outputs are in host memory. */
+clinfer_status plan_run(struct plan *plan, clinfer_error *error);
+void plan_free(struct plan *plan);

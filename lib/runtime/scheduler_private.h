@@ -1,0 +1,116 @@
+/* What the scheduler's files share. Backends are numbered, with the CPU first. */
+#pragma once
+
+#include "runtime/scheduler.h"
+
+#define CPU 0
+/* A block that is never placed, and whose nodes stay off the devices. */
+#define BLOCK_ON_CPU SIZE_MAX
+
+struct pooled {
+    struct buffer *buffer;
+    size_t size;
+};
+
+/* One backend's shared and idle buffers. */
+struct pool {
+    struct pool_item *items;
+    size_t count, capacity;
+};
+
+struct scheduler {
+    struct scheduler_options options;
+    struct backend *backends[MAX_BACKENDS];
+    size_t room[MAX_BACKENDS]; /* what each device may hold; 0 once it is given up */
+    size_t refusals[MAX_BACKENDS];
+    clinfer_error failure; /* the last error of any backend */
+    size_t failed;         /* whose it was */
+
+    struct block *blocks;
+    uint8_t *block_backends;
+    size_t block_count, scratch;
+    size_t uploaded; /* bytes of weights sent to devices, for the progress callback */
+
+    struct tensor **residents; /* the weights and states that have storage somewhere */
+    size_t resident_count, resident_capacity;
+    uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
+    struct pool pools[MAX_BACKENDS];
+    uint64_t plans_made;
+    bool lends_buffers; /* to a program, which may still hold them once we are done: no pooling */
+
+    clinfer_fallback *fallbacks;
+    size_t fallback_count, fallback_capacity;
+    uint64_t device_ops, cpu_ops;
+};
+
+struct task {
+    struct node node;
+    size_t backend;
+    struct step *step;
+};
+
+struct tasks {
+    struct task *items;
+    size_t count, capacity;
+    struct graph parts; /* owns the temporaries of decomposed ops, numbered after the graph's */
+};
+
+/* Gives every node a backend that can run it, decomposing where that helps. */
+clinfer_status assign_graph(struct scheduler *scheduler, const struct graph *graph,
+                            struct tasks *tasks, clinfer_error *error);
+
+size_t scheduler_block_backend(const struct scheduler *scheduler, size_t block);
+/* Uploads a weight, or allocates or moves a state, unless it is on `backend` already. */
+clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tensor *tensor,
+                                       size_t backend, clinfer_error *error);
+/* Frees a weight's or state's storage on one backend. Plans that used it bind again. */
+void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend);
+/* Frees the storage of every weight and state, and the idle buffers. */
+void scheduler_forget_all(struct scheduler *scheduler);
+/* Fails with the fault `why` of a backend if fallback is forbidden. */
+clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size_t backend,
+                                         const char *why, clinfer_error *error);
+clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error);
+
+/* Fills in a buffer of at least `pooled->size` bytes, and its real size. Plans with different
+ * numbers may get the same one; with number 0 it is the caller's alone. */
+clinfer_status pool_take(struct scheduler *scheduler, size_t backend, uint64_t plan,
+                         struct pooled *pooled, clinfer_error *error);
+void pool_give(struct scheduler *scheduler, size_t backend, struct pooled pooled);
+/* Frees the idle buffers. */
+void pool_drain(struct scheduler *scheduler, size_t backend);
+
+/* Returns `status`. If it is an error, remembers which backend to blame and fills `error`. */
+static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t backend,
+                                             clinfer_status status, clinfer_error *error)
+{
+    if (status == CLINFER_OK)
+        return status;
+    scheduler->failed = backend;
+    if (error)
+        *error = scheduler->failure;
+    return status;
+}
+
+/* Calls a backend by number: BACKEND_CALL(scheduler, 1, error, run, step). */
+#define BACKEND_CALL(scheduler, index, error, call, ...)                                           \
+    scheduler_blame(scheduler, index,                                                              \
+                    backend_calls_of((scheduler)->backends[index])                                 \
+                        ->call((scheduler)->backends[index], __VA_ARGS__, &(scheduler)->failure),  \
+                    error)
+
+/* The tensor that owns the storage of node_tensor(node, index). */
+static inline struct tensor *node_storage(const struct node *node, size_t index)
+{
+    return tensor_root(node_tensor(node, index));
+}
+
+/* False where an earlier port of the node has the same tensor. */
+static inline bool node_mentions_first(const struct node *node, size_t index)
+{
+    for (size_t earlier = 0; earlier < index; earlier++) {
+        if (node_storage(node, earlier) == node_storage(node, index))
+            return false;
+    }
+    return true;
+}
