@@ -24,24 +24,10 @@ clinfer_SOURCES += cli/support/report.c cli/support/report.h
 clinfer_SOURCES += cli/support/runner.c cli/support/runner.h
 clinfer_SOURCES += cli/support/source.c cli/support/source.h
 clinfer_SOURCES += cli/support/terminal.c cli/support/terminal.h
+clinfer_SOURCES += cli/support/transcript.c cli/support/transcript.h
+clinfer_SOURCES += cli/support/wav.c cli/support/wav.h
 
-clinfer_SOURCES += cli/hub/aliases.c cli/hub/aliases.h
-clinfer_SOURCES += cli/hub/choose.c cli/hub/choose.h
-clinfer_SOURCES += cli/hub/hub.c cli/hub/hub.h cli/hub/http.h
-clinfer_SOURCES += cli/hub/names.c cli/hub/names.h
-clinfer_SOURCES += cli/hub/places.c cli/hub/places.h
-clinfer_SOURCES += cli/hub/preview.c cli/hub/preview.h
-clinfer_SOURCES += cli/hub/snapshot.c cli/hub/snapshot.h
-clinfer_SOURCES += cli/hub/stamps.c cli/hub/stamps.h cli/hub/digest.h
-if HAVE_CURL
-clinfer_SOURCES += cli/hub/http.c cli/hub/digest.c
-else
-clinfer_SOURCES += cli/hub/http_absent.c
-endif
-
-include cli/audio/local.mk
-include cli/image/local.mk
-include cli/voice/local.mk
+include lib/io/local.mk
 include cli/serve/local.mk
 
 # One file for each command.
@@ -59,3 +45,6 @@ clinfer_SOURCES += cli/commands/doctor_markdown.c cli/commands/doctor_survey.c c
 clinfer_SOURCES += cli/support/editor.c cli/support/editor.h
 clinfer_SOURCES += cli/commands/encoding.c cli/commands/encoding.h cli/commands/encoding_texts.c cli/commands/encoding_texts.h
 clinfer_SOURCES += cli/commands/measured_speech.c cli/commands/measured_speech.h
+clinfer_SOURCES += cli/commands/destinations.c cli/commands/destinations.h
+clinfer_SOURCES += cli/commands/listening.c cli/commands/listening.h
+clinfer_SOURCES += cli/commands/recording.c cli/commands/recording.h

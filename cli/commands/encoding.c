@@ -1,10 +1,10 @@
 #include "cli/commands/encoding.h"
 
 #include "cli/commands/encoding_texts.h"
-#include "cli/image/image.h"
 #include "cli/support/piped.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
+#include "io/image/image.h"
 
 #include <clinfer/files.h>
 

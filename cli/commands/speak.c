@@ -1,6 +1,7 @@
 /* The options are Piper's, of both its C++ and its Python program. */
 #include "base/json_parse.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/recording.h"
 #include "cli/support/device_flags.h"
 #include "cli/support/input.h"
 #include "cli/support/json.h"
@@ -8,7 +9,6 @@
 #include "cli/support/piped.h"
 #include "cli/support/report.h"
 #include "cli/support/source.h"
-#include "cli/voice/recording.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-#include "cli/audio/destinations.h"
-#include "cli/audio/listening.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/destinations.h"
+#include "cli/commands/listening.h"
 #include "cli/support/device_flags.h"
 #include "cli/support/json.h"
 #include "cli/support/progress.h"

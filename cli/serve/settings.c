@@ -1,7 +1,7 @@
 #include "cli/serve/settings.h"
 
-#include "cli/audio/transcript.h"
 #include "cli/support/report.h"
+#include "cli/support/transcript.h"
 
 #include <clinfer/speech.h>
 

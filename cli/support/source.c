@@ -1,7 +1,7 @@
 #include "cli/support/source.h"
 
-#include "cli/hub/aliases.h"
 #include "cli/support/report.h"
+#include "io/hub/aliases.h"
 
 #include <errno.h>
 #include <stdlib.h>

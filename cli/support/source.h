@@ -1,8 +1,8 @@
 /* The options that name a model, which is a file, a folder or a repository on the hub. */
 #pragma once
 
-#include "cli/hub/hub.h"
 #include "cli/support/options.h"
+#include "io/hub/hub.h"
 
 struct source {
     const char *model, *repository, *repository_file;

@@ -4,8 +4,8 @@
  *     dump mel BINS | vad             of the floats on stdin; vad prints its spans as text
  *     dump pcm RATE CHANNELS WIDTH    of the bytes on stdin, which are given seven at a time
  *     dump model PATH                 lines of text, each tensor's followed by its values */
-#include "cli/audio/pcm.h"
-#include "cli/audio/reader.h"
+#include "io/audio/pcm.h"
+#include "io/audio/reader.h"
 #include "model/whisper/source.h"
 #include "signal/mel.h"
 #include "signal/vad.h"

@@ -11,5 +11,5 @@ EXTRA_DIST += tests/audio/audio_case.py tests/audio/recordings.py tests/audio/wh
 EXTRA_DIST += tests/audio/train_voice.py tests/audio/voice_corpus.py
 
 UNIT_TESTS += tests/audio/transcript-test
-tests_audio_transcript_test_SOURCES = tests/audio/transcript-test.c cli/audio/transcript.c cli/support/json.c \
+tests_audio_transcript_test_SOURCES = tests/audio/transcript-test.c cli/support/transcript.c cli/support/json.c \
 	cli/support/progress.c cli/support/report.c cli/support/terminal.c

@@ -1,5 +1,5 @@
 /* What a model writes stays text in every format. */
-#include "cli/audio/transcript.h"
+#include "cli/support/transcript.h"
 #include "tests/support/unit.h"
 
 #include <math.h>

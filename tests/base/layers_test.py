@@ -38,6 +38,8 @@ def allowed(layer):
 
 
 def layer_of(path):
+    if path.startswith("lib/io/"):
+        return "cli"
     return next((layer for layer in BELOW if path.startswith(layer + "/")), None)
 
 

@@ -5,7 +5,7 @@
  *     inputs planes FOLDER IMAGE   the preprocessed floats
  *     inputs pixels - IMAGE        a line with the width and height, then RGB bytes
  */
-#include "cli/image/image.h"
+#include "io/image/image.h"
 #include "model/encoder/description.h"
 
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* The CLI's own parsers. Compressed audio and images are decoded by libraries. */
 #include "tests/fuzz/targets.h"
 
-#include "cli/audio/codec.h"
-#include "cli/audio/timeline.h"
-#include "cli/image/image.h"
 #include "cli/serve/wyoming/event.h"
+#include "io/audio/codec.h"
+#include "io/audio/timeline.h"
+#include "io/image/image.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

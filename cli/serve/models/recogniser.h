@@ -1,8 +1,8 @@
 /* Speech to text for both protocols. Only the transcriber is unloaded. */
 #pragma once
 
-#include "cli/audio/transcript.h"
 #include "cli/serve/models/resident.h"
+#include "cli/support/transcript.h"
 
 struct recogniser {
     struct resident resident;

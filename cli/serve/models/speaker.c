@@ -1,7 +1,7 @@
 #include "cli/serve/models/speaker.h"
 
 #include "cli/support/report.h"
-#include "cli/voice/utterance.h"
+#include "io/voice/utterance.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "cli/serve/routes/sound_file.h"
 
-#include "cli/voice/wav.h"
+#include "cli/support/wav.h"
 
 #include <stdlib.h>
 #include <string.h>

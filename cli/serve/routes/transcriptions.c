@@ -1,6 +1,6 @@
 /* /v1/audio/transcriptions, /v1/audio/translations, and whisper.cpp's /inference. */
-#include "cli/audio/reader.h"
 #include "cli/serve/routes/routes.h"
+#include "io/audio/reader.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 /* One Wyoming connection. A refusal is sent as an `error` event, and ends it. */
 #pragma once
 
-#include "cli/audio/pcm.h"
 #include "cli/serve/buffer.h"
 #include "cli/serve/routes/fields.h"
 #include "cli/serve/server.h"
 #include "cli/serve/wyoming/event.h"
+#include "io/audio/pcm.h"
 
 struct session {
     struct server *server;

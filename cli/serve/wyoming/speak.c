@@ -2,7 +2,7 @@
  * writes it. Either is answered by `audio-start`, chunks and `audio-stop`. */
 #include "cli/serve/wyoming/session.h"
 #include "cli/support/progress.h"
-#include "cli/voice/utterance.h"
+#include "io/voice/utterance.h"
 
 #include <string.h>
 #include <strings.h>

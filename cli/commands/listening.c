@@ -1,0 +1,181 @@
+#include "cli/commands/listening.h"
+
+#include "cli/support/path.h"
+#include "cli/support/progress.h"
+#include "cli/support/report.h"
+#include "io/audio/failure.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SAMPLES_IN_MILLISECOND ((uint64_t)CLINFER_SPEECH_SAMPLE_RATE / 1000)
+
+/* False at the end of the audio. */
+static bool refill(struct listening *recording)
+{
+    return recording->count || (audio_read(recording->reader, &recording->samples,
+                                           &recording->count, &recording->damage) == CLINFER_OK &&
+                                recording->count);
+}
+
+/* Passes up to `limit` samples by, and returns their number. */
+static size_t consume(struct listening *recording, uint64_t limit)
+{
+    size_t count = limit < recording->count ? (size_t)limit : recording->count;
+    recording->samples += count;
+    recording->count -= count;
+    recording->position += count;
+    return count;
+}
+
+int listening_open(const char *path, const struct listening_settings *settings,
+                   struct listening *recording)
+{
+    *recording = (struct listening){.settings = settings, .path = path};
+    if (audio_open_file(path, &recording->reader, &recording->damage) == CLINFER_OK) {
+        uint64_t start = settings->offset * SAMPLES_IN_MILLISECOND;
+        while (refill(recording) && recording->position < start)
+            consume(recording, start - recording->position);
+    }
+    if (recording->count)
+        return EXIT_DONE;
+    if (recording->damage.status != CLINFER_OK)
+        return report_status(recording->damage.status, &recording->damage);
+    return report_failure(EXIT_USAGE, path, "it ends after %.1f seconds, before the offset",
+                          (double)recording->position / CLINFER_SPEECH_SAMPLE_RATE);
+}
+
+void listening_close(struct listening *recording)
+{
+    audio_close(recording->reader);
+    transcript_free(&recording->transcript);
+    recording->reader = NULL;
+}
+
+static clinfer_status give_samples(void *user, float *samples, size_t capacity, size_t *count,
+                                   clinfer_error *error)
+{
+    (void)error;
+    struct listening *recording = user;
+    const struct listening_settings *settings = recording->settings;
+    uint64_t end = settings->duration
+                       ? (settings->offset + settings->duration) * SAMPLES_IN_MILLISECOND
+                       : UINT64_MAX;
+    uint64_t left = end - recording->position;
+    *count = 0;
+    if (left && refill(recording)) {
+        const float *first = recording->samples;
+        *count = consume(recording, left < capacity ? left : capacity);
+        memcpy(samples, first, *count * sizeof *samples);
+    }
+    return CLINFER_OK;
+}
+
+static bool show_progress(void *user, double seconds)
+{
+    const struct listening *recording = user;
+    const struct listening_settings *settings = recording->settings;
+    double total = audio_seconds(recording->reader) - (double)settings->offset / 1000;
+    if (settings->duration && (total <= 0 || total > (double)settings->duration / 1000))
+        total = (double)settings->duration / 1000;
+    long done = (long)seconds;
+    char time[64];
+    snprintf(time, sizeof time, "%ld:%02ld:%02ld", done / 3600, done / 60 % 60, done % 60);
+    if (!settings->is_quiet)
+        progress_show(path_file_name(recording->path), total > 0 ? seconds / total : 0, time);
+    return true;
+}
+
+static void print_from(struct listening *recording, size_t first)
+{
+    if (recording->settings->format == TRANSCRIPT_JSON)
+        return;
+    char *text = transcript_text(&recording->transcript, recording->settings->format, first);
+    progress_clear();
+    if (text)
+        report_stream(text, strlen(text));
+    recording->transcript.failed |= !text;
+    free(text);
+}
+
+static size_t characters_in(const char *text)
+{
+    size_t count = 0;
+    for (; *text; text++)
+        count += (*text & 0xc0) != 0x80;
+    return count;
+}
+
+/* As many of the words as fit in a line, and at least one. */
+static size_t count_fitting(const clinfer_word *words, size_t count, size_t max_length)
+{
+    size_t length = characters_in(words[0].text + (*words[0].text == ' ')), taken = 1;
+    while (taken < count && (length += characters_in(words[taken].text)) <= max_length)
+        taken++;
+    return taken;
+}
+
+/* NULL if out of memory. */
+static char *join_words(const clinfer_word *words, size_t count)
+{
+    size_t size = 1;
+    for (size_t i = 0; i < count; i++)
+        size += strlen(words[i].text);
+    char *text = calloc(size, 1), *end = text;
+    for (size_t i = 0; text && i < count; i++)
+        end = stpcpy(end, words[i].text);
+    return text;
+}
+
+static void add_in_pieces(struct transcript *transcript, const clinfer_segment *whole,
+                          size_t max_length)
+{
+    clinfer_segment piece = *whole;
+    piece.token_count = 0;
+    for (size_t left = whole->word_count; left && !transcript->failed; left -= piece.word_count) {
+        piece.words = whole->words + whole->word_count - left;
+        piece.word_count = count_fitting(piece.words, left, max_length);
+        piece.start = piece.words[0].start;
+        piece.end = piece.words[piece.word_count - 1].end;
+        char *text = join_words(piece.words, piece.word_count);
+        piece.text = text;
+        transcript->failed = !text || !transcript_add(transcript, &piece);
+        free(text);
+    }
+}
+
+static bool take_segment(void *user, const clinfer_segment *segment)
+{
+    struct listening *recording = user;
+    struct transcript *transcript = &recording->transcript;
+    size_t first = json_array_size(transcript->segments);
+    if (recording->settings->max_length && segment->word_count)
+        add_in_pieces(transcript, segment, recording->settings->max_length);
+    else
+        transcript_add(transcript, segment);
+    print_from(recording, first);
+    return !transcript->failed && (report_flush() || recording->settings->is_saved);
+}
+
+clinfer_status listening_run(struct listening *recording, clinfer_transcriber *transcriber,
+                             clinfer_error *error)
+{
+    struct transcript *transcript = &recording->transcript;
+    clinfer_transcribe_options options = recording->settings->decoding;
+    options.size = sizeof options;
+    options.on_segment = take_segment;
+    options.on_progress = show_progress;
+    options.user = recording;
+    transcript->offset = (double)recording->settings->offset / 1000;
+    clinfer_status status =
+        clinfer_transcriber_run(transcriber, give_samples, recording, &options, error);
+    progress_clear();
+    if (status == CLINFER_OK) {
+        const clinfer_transcription *result = clinfer_transcriber_get_result(transcriber);
+        snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
+        transcript->duration = result->duration;
+        if (!transcript->segments)
+            print_from(recording, 0); /* the header of a format that has one */
+    }
+    return transcript->failed ? AUDIO_FAIL_MEMORY(error, recording->path) : status;
+}

@@ -1,0 +1,206 @@
+/* ffmpeg gets the file as its standard input and never sees a name. It may use no network, and only
+ * formats that hold their own data, so a playlist cannot make it open anything else. */
+#include "cli/support/program.h"
+#include "io/audio/codec.h"
+#include "io/audio/timeline.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LOG_PIECE 8192
+
+#ifdef HAVE_SNDFILE
+#define BUILT_IN "not WAV, FLAC, Ogg, Opus or MP3 audio that can be read"
+#else
+#define BUILT_IN "not a 16 kHz WAV file (clinfer was built without libsndfile)"
+#endif
+
+static char containers[] =
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,eac3,flac,flv,loas,matroska,"
+    "mov,mp3,mpc,mpc8,mpeg,mpegts,ogg,rm,truehd,tta,w64,wav,wv";
+
+/* Not to mono, in which channels may cancel. One channel is the centre, and keeps its level. */
+static char to_stereo[] = "aresample=16000:rematrix_maxval=1,"
+                          "aformat=sample_fmts=flt:channel_layouts=mono|stereo,"
+                          "pan=stereo|FL=FL+FC|FR=FR+FC";
+
+/* clang-format off */
+static char *const arguments[] = {
+    "ffmpeg", "-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info",
+    "-protocol_whitelist", "file", "-format_whitelist", containers,
+    "-dts_delta_threshold", "3600", /* a shorter jump in an MPEG stream is a gap, not a cut */
+    "-i", "file:/proc/self/fd/0", /* unlike pipe:0 it can seek, which MP4 needs */
+    "-vn", "-sn", "-dn", "-map_metadata", "-1", "-map_chapters", "-1", "-af", to_stereo,
+    "-c:a", "pcm_f32le", "-f", "matroska", "pipe:1",
+    /* In MPEG and Ogg files, time 0 is the start of the first stream that some output uses. */
+    "-map", "0:V:0?", "-map", "0:a:0?", "-c", "copy", "-f", "null", "-", NULL,
+};
+/* clang-format on */
+
+struct ffmpeg {
+    struct codec codec;
+    pid_t process; /* 0 once it was waited for */
+    int log;
+    struct timeline output;
+};
+
+static void read_log(const struct ffmpeg *ffmpeg, bool from_end, char text[LOG_PIECE])
+{
+    struct stat info;
+    off_t start = from_end && fstat(ffmpeg->log, &info) == 0 ? info.st_size - (LOG_PIECE - 1) : 0;
+    ssize_t size = pread(ffmpeg->log, text, LOG_PIECE - 1, start > 0 ? start : 0);
+    text[size > 0 ? size : 0] = '\0';
+}
+
+/* From "Duration: 01:02:03.45". An estimate can be many times too long. */
+static double stated_seconds(const struct ffmpeg *ffmpeg)
+{
+    static const char label[] = "  Duration:";
+    char log[LOG_PIECE];
+    read_log(ffmpeg, false, log);
+    char *at = strstr(log, label);
+    if (!at || strstr(log, "Estimating duration from bitrate"))
+        return 0;
+    double seconds = 0;
+    at += strlen(label) - 1;
+    for (int part = 0; part < 3 && *at == ':'; part++)
+        seconds = seconds * 60 + (double)strtoul(at + 1, &at, 10);
+    return seconds;
+}
+
+static double seconds_read(const struct ffmpeg *ffmpeg)
+{
+    return (double)ffmpeg->output.position / TIMELINE_FRAME_BYTES / PCM_RATE;
+}
+
+static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_error *error)
+{
+    const char *name = ffmpeg->codec.bytes->name;
+    double held = seconds_read(ffmpeg);
+    char log[LOG_PIECE];
+    read_log(ffmpeg, true, log);
+    if (strstr(log, "moov atom not found"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
+                          "truncated: the index at the end of this MP4 file is missing");
+    if (strstr(log, ": partial file") || strstr(log, "] File ended prematurely"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
+                          "truncated: the audio breaks off after %.1f seconds", held);
+    if (!failed)
+        return CLINFER_OK;
+    if (strstr(log, "does not contain any stream"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "it has no sound track");
+    if (strstr(log, "Format not on whitelist") || strstr(log, "Not detecting m3u8"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
+                          "not audio or video in a supported format; playlists are not followed");
+    if (strstr(log, "/0: Invalid data found") || strstr(log, "opening input: Invalid data found"))
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
+                          "not an audio or video file, or a damaged one");
+    const char *line = strstr(log, "[error] ");
+    line = line ? line : strstr(log, "[fatal] ");
+    line = line ? line + strlen("[error] ") : "it gave no reason";
+    return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "ffmpeg cannot read it as audio: %.*s",
+                      (int)strcspn(line, "\n"), line);
+}
+
+/* Whether it succeeded. */
+static bool wait_for(struct ffmpeg *ffmpeg)
+{
+    int result = 0;
+    while (waitpid(ffmpeg->process, &result, 0) < 0 && errno == EINTR)
+        continue;
+    ffmpeg->process = 0;
+    return WIFEXITED(result) && WEXITSTATUS(result) == 0;
+}
+
+/* Returns an errno value. */
+static int spawn(struct ffmpeg *ffmpeg)
+{
+    int ends[2];
+    ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
+    if (ffmpeg->log < 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    ffmpeg->output.descriptor = ends[0];
+    const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
+    int problem = program_start(arguments, streams, &ffmpeg->process);
+    close(ends[1]);
+    return problem;
+}
+
+static clinfer_status start(struct ffmpeg *ffmpeg, clinfer_error *error)
+{
+    struct audio_bytes *bytes = ffmpeg->codec.bytes;
+    clinfer_status status = audio_bytes_make_file(bytes, error);
+    if (status != CLINFER_OK)
+        return status;
+    int problem = spawn(ffmpeg);
+    if (!problem)
+        return CLINFER_OK;
+    if (problem != ENOENT)
+        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, bytes->name, "cannot start ffmpeg: %s",
+                          strerror(problem));
+    return AUDIO_FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name,
+                      BUILT_IN "; other formats need ffmpeg, which is not installed");
+}
+
+static clinfer_status read_ffmpeg(struct codec *codec, void *out, size_t capacity, size_t *size,
+                                  clinfer_error *error)
+{
+    struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
+    clinfer_status status = ffmpeg->output.descriptor < 0 ? start(ffmpeg, error) : CLINFER_OK;
+    if (status != CLINFER_OK)
+        return status;
+    enum timeline_status result = timeline_read(&ffmpeg->output, out, capacity, size);
+    if (result == TIMELINE_LONG_GAP)
+        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, codec->bytes->name,
+                          "damaged after %.1f seconds: its times jump by more than %d hours",
+                          seconds_read(ffmpeg), TIMELINE_MAX_GAP_HOURS);
+    if (result != TIMELINE_OK)
+        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, "ffmpeg", "%s", strerror(errno));
+    if (ffmpeg->output.position == *size)
+        codec->seconds = stated_seconds(ffmpeg);
+    return *size || !ffmpeg->process ? CLINFER_OK : explain(ffmpeg, !wait_for(ffmpeg), error);
+}
+
+static void close_ffmpeg(struct codec *codec)
+{
+    struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
+    if (ffmpeg->process) {
+        kill(ffmpeg->process, SIGKILL);
+        wait_for(ffmpeg);
+    }
+    if (ffmpeg->output.descriptor >= 0)
+        close(ffmpeg->output.descriptor);
+    if (ffmpeg->log >= 0)
+        close(ffmpeg->log);
+    free(ffmpeg);
+}
+
+clinfer_status codec_open_ffmpeg(struct audio_bytes *bytes, struct codec **codec,
+                                 clinfer_error *error)
+{
+    struct ffmpeg *ffmpeg = malloc(sizeof *ffmpeg);
+    if (!ffmpeg)
+        return AUDIO_FAIL_MEMORY(error, bytes->name);
+    *ffmpeg = (struct ffmpeg){
+        .codec = {read_ffmpeg,
+                  close_ffmpeg,
+                  bytes,
+                  {PCM_RATE, TIMELINE_CHANNELS, sizeof(float), true},
+                  0},
+        .output.descriptor = -1,
+        .log = -1,
+    };
+    clinfer_status status = bytes->memory ? CLINFER_OK : start(ffmpeg, error);
+    if (status == CLINFER_OK)
+        *codec = &ffmpeg->codec;
+    else
+        close_ffmpeg(&ffmpeg->codec);
+    return status;
+}

@@ -1,0 +1,372 @@
+#include "io/hub/choose.h"
+
+#include "cli/support/count.h"
+#include "cli/support/json.h"
+#include "cli/support/report.h"
+
+#include <ctype.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define DEFAULT_QUANT "Q4_K_M"
+
+static bool has(const json_t *available, const char *name)
+{
+    return json_object_get(available, name) != NULL;
+}
+
+static bool add(const json_t *available, const char *name, struct choice *choice)
+{
+    if (!has(available, name))
+        return false;
+    json_append(&choice->files, json_string(name));
+    return true;
+}
+
+/* For NAME-00002-of-00003.gguf, the length of NAME and the number of parts; else 0 parts. */
+static size_t count_parts(const char *name, int *stem)
+{
+    static const char pattern[] = "-#####-of-#####.gguf";
+    *stem = (int)strlen(name) - (int)strlen(pattern);
+    if (*stem < 0)
+        return 0;
+    const char *suffix = name + *stem;
+    for (size_t i = 0; pattern[i]; i++) {
+        if (pattern[i] == '#' ? !isdigit((unsigned char)suffix[i]) : suffix[i] != pattern[i])
+            return 0;
+    }
+    return strtoul(strrchr(suffix, '-') + 1, NULL, 10);
+}
+
+static bool choose_file(const json_t *available, const char *name, struct choice *choice)
+{
+    int stem;
+    size_t parts = count_parts(name, &stem);
+    choice->target = path_of("%s", name);
+    if (text_ends_with(name, ".gguf"))
+        choice->header = choice->target;
+    if (!parts)
+        return add(available, name, choice);
+    /* The first part comes last, so that where it exists the others do. */
+    for (size_t part = parts; part > 0; part--) {
+        choice->header = choice->target =
+            path_of("%.*s-%05zu-of-%05zu.gguf", stem, name, part, parts);
+        if (!add(available, choice->target.text, choice))
+            return false;
+    }
+    return true;
+}
+
+/* Projectors, importance matrices and the heads that draft tokens cannot run alone. */
+static bool is_gguf_model(const char *name)
+{
+    static const char *const heads[] = {"mtp-", "eagle3-", "dflash-", "dspark-"};
+    for (size_t i = 0; i < COUNT_OF(heads); i++) {
+        if (strncasecmp(path_file_name(name), heads[i], strlen(heads[i])) == 0)
+            return false;
+    }
+    return text_ends_with(name, ".gguf") && !strcasestr(name, "mmproj") &&
+           !text_ends_with(name, "imatrix.gguf");
+}
+
+/* Whole models have these words in their names too, so they count only beside one that has none. */
+static bool may_be_side_file(const char *name)
+{
+    static const char *const words[] = {"mtp",   "eagle", "eagle3",  "dflash", "dspark",
+                                        "draft", "lora",  "adapter", "vocab",  "imatrix"};
+    for (size_t length; *name; name += length + (name[length] != '\0')) {
+        length = strcspn(name, "-_./ ");
+        for (size_t i = 0; i < COUNT_OF(words); i++) {
+            if (length == strlen(words[i]) && strncasecmp(name, words[i], length) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* As a whole word: Q4_K is not in Q4_K_M, nor F16 in BF16. */
+static bool names_quant(const char *name, const char *quant)
+{
+    for (const char *at = name; (at = strcasestr(at, quant)); at++) {
+        char after = at[strlen(quant)];
+        if ((at == name || !isalnum((unsigned char)at[-1])) && after && strchr(".-/", after))
+            return true;
+    }
+    return false;
+}
+
+/* One folder of a repository. */
+struct folder {
+    const struct hub_name *name;
+    const json_t *available;
+    bool partial;
+    struct path path; /* empty, or ending in a slash */
+};
+
+/* Lower is better: about 4 bits, then the nearest that lose little, and last what cannot run. */
+static size_t rank_of(const char *name)
+{
+    static const char *const quants[] = {
+        DEFAULT_QUANT, "Q4_K_S",  "Q4_K",      "Q4_K_L",
+        "Q4_K_XL",     "Q4_0",    "IQ4_XS",    "IQ4_NL",
+        "Q4_1",        "MXFP4",   "MXFP4_MOE", "Q4",
+        "Q5_K_M",      "Q5_K_S",  "Q5_K",      "Q5_K_L",
+        "Q5_K_XL",     "Q5_0",    "Q5_1",      "Q6_K",
+        "Q6_K_L",      "Q6_K_XL", "Q3_K_XL",   "Q3_K_L",
+        "Q3_K_M",      "Q3_K",    "Q3_K_S",    "Q8_0",
+        "Q8_K_XL",     "Q2_K_L",  "Q2_K",      NULL /* a name that says nothing */,
+        "F16",         "FP16",    "BF16",      "F32",
+        "FP32"};
+    static const char *const unreadable[] = {"IQ1_", "IQ2_",  "IQ3_", "TQ1_",
+                                             "TQ2_", "Q4_0_", "NVFP4"};
+    size_t unnamed = 0;
+    for (size_t i = 0; i < COUNT_OF(quants); i++) {
+        if (!quants[i])
+            unnamed = i;
+        else if (names_quant(name, quants[i]))
+            return i;
+    }
+    for (size_t i = 0; i < COUNT_OF(unreadable); i++) {
+        if (strcasestr(name, unreadable[i]))
+            return COUNT_OF(quants);
+    }
+    return unnamed;
+}
+
+static bool is_candidate(const struct folder *folder, const char *name)
+{
+    return strncmp(name, folder->path.text, strlen(folder->path.text)) == 0 && is_gguf_model(name);
+}
+
+/* The shortest name with that quantisation, or with the best one if `quant` is NULL. */
+static const char *find_gguf(const struct folder *folder, const char *quant)
+{
+    size_t start = strlen(folder->path.text), best_rank = SIZE_MAX;
+    const char *best = NULL, *name;
+    const json_t *entry;
+    bool has_plain = folder->partial;
+    json_object_foreach((json_t *)folder->available, name, entry)
+    {
+        has_plain |= is_candidate(folder, name) && !may_be_side_file(name + start);
+    }
+    json_object_foreach((json_t *)folder->available, name, entry)
+    {
+        if (!is_candidate(folder, name) || (has_plain && may_be_side_file(name + start)) ||
+            (quant && !names_quant(name, quant)))
+            continue;
+        size_t rank = quant ? 0 : rank_of(name);
+        if (!best || rank < best_rank || (rank == best_rank && strlen(name) < strlen(best))) {
+            best = name;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+static bool holds(const struct folder *folder, const char *file)
+{
+    return has(folder->available, path_of("%s%s", folder->path.text, file).text);
+}
+
+/* Those of `files`, which ends in NULL, that are there. */
+static void take(const struct folder *folder, const char *const *files, struct choice *choice)
+{
+    for (; *files; files++)
+        add(folder->available, path_of("%s%s", folder->path.text, *files).text, choice);
+}
+
+#define TAKE(folder, choice, ...) take(folder, (const char *const[]){__VA_ARGS__, NULL}, choice)
+
+/* config.json comes last, so that an unfinished folder does not look like a model. */
+static bool take_model(const struct folder *folder, const char *weights, struct choice *choice)
+{
+    if (!folder->name->vocabulary_only)
+        TAKE(folder, choice, weights);
+    TAKE(folder, choice, "config.json");
+    int length = (int)strlen(folder->path.text);
+    choice->target = path_of("%.*s", length ? length - 1 : 0, folder->path.text);
+    return true;
+}
+
+/* Whether the weights come with what turns an input into numbers. */
+static bool is_usable(const struct folder *folder)
+{
+    if (holds(folder, "tokenizer.json") || folder->name->kind == MODEL_ENCODER)
+        return true;
+    if (folder->name->kind == MODEL_WHISPER)
+        return holds(folder, "vocab.json");
+    return folder->name->kind == MODEL_ANY &&
+           (holds(folder, "vocab.txt") || holds(folder, "preprocessor_config.json"));
+}
+
+/* Someone may have fetched the weights alone, without the chat template or the pooling. */
+static bool looks_complete(const struct folder *folder)
+{
+    if (folder->name->kind == MODEL_ENCODER)
+        return holds(folder, "1_Pooling/config.json") || holds(folder, "preprocessor_config.json");
+    return holds(folder, "tokenizer_config.json") &&
+           (folder->name->kind != MODEL_WHISPER || holds(folder, "generation_config.json"));
+}
+
+static void take_companions(const struct folder *folder, struct choice *choice)
+{
+    enum model_kind kind = folder->name->kind;
+    TAKE(folder, choice, "tokenizer_config.json", "generation_config.json", "chat_template.jinja",
+         "chat_template.json", "tokenizer.json");
+    if (kind_admits(kind, MODEL_WHISPER) && !holds(folder, "tokenizer.json"))
+        TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
+    if (kind_admits(kind, MODEL_ENCODER))
+        TAKE(folder, choice, "vocab.txt", "preprocessor_config.json", "modules.json",
+             "sentence_bert_config.json", "1_Pooling/config.json");
+}
+
+static bool choose_safetensors(const struct folder *folder, struct choice *choice)
+{
+    enum model_kind kind = folder->name->kind;
+    const char *weights = holds(folder, "model.safetensors") ? "model.safetensors" : SHARD_INDEX;
+    if (kind == MODEL_VOICE || kind == MODEL_NETWORK || !holds(folder, "config.json") ||
+        !is_usable(folder) || !(folder->name->vocabulary_only || holds(folder, weights)) ||
+        (folder->partial && !looks_complete(folder)))
+        return false;
+    take_companions(folder, choice);
+    choice->header = path_of("%sconfig.json", folder->path.text);
+    return take_model(folder, weights, choice);
+}
+
+static bool choose_ctranslate2(const struct folder *folder, struct choice *choice)
+{
+    const char *vocabulary =
+        holds(folder, "vocabulary.json") ? "vocabulary.json" : "vocabulary.txt";
+    if (!kind_admits(folder->name->kind, MODEL_WHISPER) || !holds(folder, "model.bin") ||
+        !holds(folder, vocabulary) || !holds(folder, "config.json"))
+        return false;
+    TAKE(folder, choice, vocabulary);
+    return take_model(folder, "model.bin", choice);
+}
+
+/* A Piper voice has its settings beside it; an encoder has them there or at the top. */
+static bool choose_onnx(const struct folder *folder, const char *file, struct choice *choice)
+{
+    if (folder->name->kind == MODEL_ENCODER) {
+        struct folder settings = *folder;
+        if (!holds(folder, "config.json"))
+            *settings.path.text = '\0';
+        if (folder->partial && !looks_complete(&settings))
+            return false;
+        take_companions(&settings, choice);
+        TAKE(&settings, choice, "config.json");
+    }
+    return (add(folder->available, path_of("%s.json", file).text, choice) ||
+            folder->name->kind != MODEL_VOICE || !folder->partial) &&
+           choose_file(folder->available, file, choice);
+}
+
+/* Whether a file is a whole model of that kind, other than a GGUF one. */
+static bool is_single_model(const char *file, enum model_kind kind)
+{
+    if (text_ends_with(file, ".onnx"))
+        return kind != MODEL_LANGUAGE && kind != MODEL_WHISPER;
+    return kind_admits(kind, MODEL_WHISPER) && text_ends_with(file, ".bin") && strstr(file, "ggml");
+}
+
+/* The file with the usual name, or else the only one. */
+static bool choose_single_model(const struct folder *folder, struct choice *choice)
+{
+    const char *found = NULL, *file, *prefix = folder->path.text;
+    size_t count = 0;
+    const json_t *entry;
+    json_object_foreach((json_t *)folder->available, file, entry)
+    {
+        if (strncmp(file, prefix, strlen(prefix)) != 0 ||
+            !is_single_model(file, folder->name->kind))
+            continue;
+        const char *rest = file + strlen(prefix);
+        if (strcmp(rest, "model.onnx") == 0 ||
+            (strcmp(rest, "onnx/model.onnx") == 0 && !holds(folder, "model.onnx")))
+            return choose_onnx(folder, file, choice);
+        found = file;
+        count++;
+    }
+    return count == 1 && !folder->partial && choose_onnx(folder, found, choice);
+}
+
+static bool choose_named_file(struct folder *folder, struct choice *choice)
+{
+    const char *file = folder->name->file, *last = path_file_name(file);
+    folder->path = path_folder(file);
+    if (text_ends_with(file, ".onnx"))
+        return choose_onnx(folder, file, choice);
+    bool safetensors = strcmp(last, "model.safetensors") == 0;
+    bool ctranslate2 = strcmp(last, "model.bin") == 0;
+    if ((safetensors && choose_safetensors(folder, choice)) ||
+        (ctranslate2 && choose_ctranslate2(folder, choice)))
+        return true;
+    return !(folder->partial && (safetensors || ctranslate2)) &&
+           choose_file(folder->available, file, choice);
+}
+
+bool choose_files(const struct hub_name *name, const json_t *available, bool partial,
+                  struct choice *choice)
+{
+    *choice = (struct choice){.files = json_array()};
+    struct folder folder = {name, available, partial,
+                            path_of("%s%s", name->file, *name->file ? "/" : "")};
+    if (has(available, name->file))
+        return choose_named_file(&folder, choice);
+    bool takes_gguf = kind_admits(name->kind, MODEL_LANGUAGE);
+    const char *quant = *name->quant ? name->quant : DEFAULT_QUANT;
+    const char *file = takes_gguf ? find_gguf(&folder, quant) : NULL;
+    if (file || *name->quant)
+        return file && choose_file(available, file, choice);
+    if (choose_safetensors(&folder, choice) || choose_ctranslate2(&folder, choice))
+        return true;
+    if (partial && name->kind == MODEL_ANY)
+        return false;
+    file = takes_gguf && !partial ? find_gguf(&folder, NULL) : NULL;
+    choice->is_substitute = file != NULL;
+    return file ? choose_file(available, file, choice) : choose_single_model(&folder, choice);
+}
+
+static const char *const lacks[] = {
+    [MODEL_LANGUAGE] = "it has neither a whole GGUF model nor safetensors weights with config.json "
+                       "and tokenizer.json",
+    [MODEL_WHISPER] = "it has no safetensors weights with config.json and a tokenizer, no "
+                      "CTranslate2 model, and not exactly one whisper.cpp file",
+    [MODEL_VOICE] = "it does not have exactly one voice",
+    [MODEL_ENCODER] = "it has neither safetensors weights with config.json nor a model.onnx",
+    [MODEL_NETWORK] = "it has no model.onnx, and not exactly one other ONNX file",
+    [MODEL_ANY] = "it has neither a whole GGUF model nor safetensors weights with config.json and "
+                  "tokenizer.json, nor exactly one model of another kind",
+};
+
+int choose_report_failure(const struct hub_name *name, const json_t *available)
+{
+    const char *wanted = *name->quant ? name->quant : name->file;
+    const struct folder top = {.name = name, .available = available};
+    if (has(available, name->file) || (*name->quant && find_gguf(&top, name->quant)))
+        return report_failure(EXIT_USAGE, name->repository, "some parts of %s are missing", wanted);
+    if (*wanted)
+        report_failure(EXIT_USAGE, name->repository, "it has no %s", wanted);
+    else
+        report_failure(EXIT_USAGE, name->repository, "%s", lacks[name->kind]);
+
+    char list[1024] = "";
+    const char *file;
+    const json_t *entry;
+    json_object_foreach((json_t *)available, file, entry)
+    {
+        int stem;
+        size_t used = strlen(list);
+        bool later_part = count_parts(file, &stem) && !strstr(file + stem, "-00001-of-");
+        bool is_model =
+            is_single_model(file, name->kind) ||
+            (kind_admits(name->kind, MODEL_LANGUAGE) && is_gguf_model(file) && !later_part);
+        if (is_model && used + strlen(file) + 3 < sizeof list)
+            snprintf(list + used, sizeof list - used, "%s%s", used ? ", " : "", file);
+    }
+    if (*list)
+        report_hint("it has %s", list);
+    return EXIT_USAGE;
+}

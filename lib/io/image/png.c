@@ -1,0 +1,105 @@
+#include "io/image/image.h"
+
+#ifdef HAVE_PNG
+
+#include <png.h>
+#include <string.h>
+
+struct unread {
+    const uint8_t *data;
+    size_t size;
+};
+
+static void read_bytes(png_structp png, png_bytep out, size_t size)
+{
+    struct unread *unread = png_get_io_ptr(png);
+    if (size > unread->size)
+        png_error(png, "the file is truncated");
+    memcpy(out, unread->data, size);
+    unread->data += size;
+    unread->size -= size;
+}
+
+static void fail(png_structp png, png_const_charp message)
+{
+    image_refuse(png_get_error_ptr(png), "a damaged PNG image: ", message);
+    png_longjmp(png, 1);
+}
+
+static void ignore(png_structp png, png_const_charp message)
+{
+    (void)png, (void)message;
+}
+
+/* From RGBA to RGB in place. A viewer shows a page's white through a picture, while the colour
+ * stored under a clear pixel is anything, and often black. */
+static void lay_over_white(uint8_t *pixels, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        unsigned alpha = pixels[4 * i + 3];
+        for (size_t channel = 0; channel < 3; channel++)
+            pixels[3 * i + channel] =
+                (uint8_t)((pixels[4 * i + channel] * alpha + 255 * (255 - alpha) + 127) / 255);
+    }
+}
+
+/* As in Pillow, no gamma is applied. */
+static bool decode(png_structp png, png_infop info, struct image *image)
+{
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_read_info(png, info);
+    bool has_alpha = (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) ||
+                     png_get_valid(png, info, PNG_INFO_tRNS);
+    size_t channels = has_alpha ? 4 : 3;
+    if (!image_allocate(image, png_get_image_width(png, info), png_get_image_height(png, info),
+                        channels))
+        return false;
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_gray_to_rgb(png);
+    int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    if (png_get_rowbytes(png, info) != channels * image->width)
+        png_error(png, "its pixels cannot be turned into RGB");
+    for (size_t row = 0; row < (size_t)passes * image->height; row++)
+        png_read_row(png, image->pixels + row % image->height * image->width * channels, NULL);
+    if (has_alpha)
+        lay_over_white(image->pixels, image->width * image->height);
+    png_read_end(png, info);
+#ifdef PNG_eXIf_SUPPORTED
+    png_uint_32 size;
+    png_bytep exif;
+    if (png_get_eXIf_1(png, info, &size, &exif))
+        image_read_exif(image, exif, size);
+#endif
+    return true;
+}
+
+static bool decode_or_jump_back(png_structp png, png_infop info, struct image *image)
+{
+    if (setjmp(png_jmpbuf(png)))
+        return false;
+    return decode(png, info, image);
+}
+
+bool image_decode_png(const uint8_t *data, size_t size, struct image *image)
+{
+    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, image, fail, ignore);
+    png_infop info = png_create_info_struct(png);
+    struct unread unread = {data, size};
+    png_set_read_fn(png, &unread, read_bytes);
+    bool decoded =
+        info ? decode_or_jump_back(png, info, image) : image_refuse(image, "out of memory", "");
+    png_destroy_read_struct(&png, &info, NULL);
+    return decoded;
+}
+
+#else
+
+bool image_decode_png(const uint8_t *data, size_t size, struct image *image)
+{
+    (void)data, (void)size;
+    return image_refuse(image, "clinfer was built without libpng", "");
+}
+
+#endif
