@@ -20,6 +20,25 @@ static inline size_t attention_queries(const struct node *node)
     return tensor_rows(node->in[IN_X]) / attention_sequences(node);
 }
 
+/* How many values apart MASK has its sequences (axis 0), heads (1) or queries (2). */
+static inline size_t attention_mask_step(const struct node *node, size_t axis)
+{
+    const size_t *sizes = node->in[IN_MASK]->shape.sizes;
+    size_t step = sizes[axis] > 1;
+    while (++axis < 4)
+        step *= sizes[axis];
+    return step;
+}
+
+/* What MASK adds to the scores of one head of a row of X. */
+static inline const float *attention_mask(const struct node *node, const struct operands *operands,
+                                          size_t row, size_t head)
+{
+    size_t queries = attention_queries(node);
+    return (const float *)operands->in[IN_MASK] + row / queries * attention_mask_step(node, 0) +
+           head * attention_mask_step(node, 1) + row % queries * attention_mask_step(node, 2);
+}
+
 /* Positions from `start` up to `end` of a sequence. */
 struct sight {
     size_t sequence, start, end;

@@ -120,7 +120,8 @@ struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
                   .in = {[IN_X] = queries,
                          [IN_KEYS] = attention->keys,
                          [IN_VALUES] = attention->values,
-                         [IN_LENGTHS] = attention->lengths});
+                         [IN_LENGTHS] = attention->lengths,
+                         [IN_MASK] = attention->mask});
 }
 
 struct route graph_route(struct graph *graph, struct tensor *logits, size_t used, bool renormalise)

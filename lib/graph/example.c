@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "graph/array_op.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -80,6 +81,15 @@ static struct shape shape_of_cache(const struct sizes *sizes)
     return SHAPE(SEQUENCES, sizes->context, sizes->key_width);
 }
 
+/* The low bits of the number of queries say along which axes it varies. */
+static struct shape shape_of_mask(const struct sizes *sizes)
+{
+    size_t queries = sizes->rows / SEQUENCES;
+    size_t heads = sizes->query_width / sizes->form->params.head_size;
+    return SHAPE(queries & 1 ? SEQUENCES : 1, queries & 2 ? heads : 1, queries & 4 ? queries : 1,
+                 sizes->context);
+}
+
 static struct shape shape_of_port(const struct sizes *sizes, size_t port)
 {
     enum op op = sizes->form->op;
@@ -114,6 +124,8 @@ static struct shape shape_of_port(const struct sizes *sizes, size_t port)
         return SHAPE(SEQUENCES, sizes->context);
     case IN_LENGTHS:
         return SHAPE(SEQUENCES);
+    case IN_MASK:
+        return shape_of_mask(sizes);
     case IN_EXPERTS:
         return SHAPE(sizes->rows, sizes->used);
     default:
@@ -153,6 +165,18 @@ static void spoil_unwritten_slots(const struct sizes *sizes, const struct tensor
     }
 }
 
+/* A third of the rows hide all keys, as exporters do, and a third hide a run after the first. */
+static void hide_keys(size_t span, float *mask, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        size_t kind = index / span % 3, key = index % span;
+        if (kind == 1)
+            mask[index] = -FLT_MAX;
+        else if (kind == 0 && key > 0 && key < span * 3 / 4)
+            mask[index] = -INFINITY;
+    }
+}
+
 static void fill(const struct sizes *sizes, size_t port, const struct tensor *tensor, void *data,
                  uint64_t *random)
 {
@@ -169,6 +193,8 @@ static void fill(const struct sizes *sizes, size_t port, const struct tensor *te
     } else {
         type_fill_random(tensor->type, count, random, data);
     }
+    if (port == IN_MASK)
+        hide_keys(sizes->context, data, count);
     /* Products of about unit size keep activations off their flat ends and biases visible. */
     bool scales_product = sizes->form->in[IN_WEIGHT] &&
                           port == (sizes->form->in[IN_NORM_WEIGHT] ? IN_NORM_WEIGHT : IN_X);

@@ -70,10 +70,11 @@ struct self_attention {
     float scale, soft_cap;
 };
 
-/* Attention without a mask: an encoder's, or a decoder's over an encoder's result. */
+/* Attention that is not causal: an encoder's, or a decoder's over an encoder's result. */
 struct full_attention {
     struct tensor *keys, *values; /* [sequences * span, width], in any rank */
     struct tensor *lengths;       /* optional, i32 [sequences]: the keys that are not padding */
+    struct tensor *mask;          /* optional, added to the scores: see OP_ATTENTION */
     uint32_t head_size, span;
     float scale;
 };

@@ -161,6 +161,17 @@ static bool is_absent_or_i32(const struct tensor *tensor, struct shape shape)
     return !tensor || (tensor->type == TYPE_I32 && shape_equal(&tensor->shape, &shape));
 }
 
+static bool mask_fits(const struct node *node)
+{
+    const struct tensor *mask = node->in[IN_MASK];
+    struct shape joint, scores = SHAPE(attention_sequences(node),
+                                       tensor_width(node->in[IN_X]) / node->params.head_size,
+                                       attention_queries(node), node->params.span);
+    return mask->type == TYPE_F32 && mask->shape.rank == 4 &&
+           tensor_width(mask) == node->params.span &&
+           shape_broadcast(&mask->shape, &scores, &joint) && shape_equal(&joint, &scores);
+}
+
 static const char *check_full_attention(const struct node *node)
 {
     const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS],
@@ -178,6 +189,8 @@ static const char *check_full_attention(const struct node *node)
         tensor_rows(x) % attention_sequences(node) != 0 ||
         !is_absent_or_i32(node->in[IN_LENGTHS], SHAPE(attention_sequences(node))))
         return "the queries, keys and lengths are not those of the same sequences";
+    if (node->in[IN_MASK] && !mask_fits(node))
+        return "the mask is not an fp32 tensor that broadcasts to the scores";
     return node->in[IN_ANCESTRY] || params->window ? "only causal attention looks back" : NULL;
 }
 
@@ -190,6 +203,8 @@ const char *infer_attention(const struct node *node, struct results *results)
         return check_full_attention(node);
     if (!node->in[IN_BATCH])
         return "an input is missing";
+    if (node->in[IN_MASK])
+        return "only bidirectional attention takes a mask";
     if (!is_f32_matrix(x) || !are_caches(keys, node->in[IN_VALUES], key_width) ||
         tensor_width(x) % key_width != 0)
         return "the query heads are not a multiple of the cache's heads";

@@ -30,7 +30,9 @@ enum op {
      * (i32) names the sequence in whose slot each position lies, so that beams share their past.
      * If `bidirectional` there is no BATCH: KEYS and VALUES, which need not be states, have `span`
      * rows for each sequence, and the sequences have equal shares of the rows of X. A row sees all
-     * keys of its sequence, or the first LENGTHS? [sequences] (i32) of them and at least one. */
+     * keys of its sequence, or the first LENGTHS? [sequences] (i32) of them and at least one.
+     * MASK? [sequences or 1, heads or 1, queries or 1, span] is added to the scaled and capped
+     * scores in fp32. Only a row that is -infinity throughout gives NaN, as in OP_SOFTMAX. */
     OP_ATTENTION,
     /* X [rows, experts] -> 0: the `count` largest as i32 [rows, count], best first;
      * 1: their softmax weights, summing to 1 if `renormalise` */
@@ -89,6 +91,7 @@ enum port {
     IN_EXPERTS,
     IN_ANCESTRY,
     IN_LENGTHS,
+    IN_MASK,
     PORT_COUNT,
 };
 

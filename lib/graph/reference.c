@@ -201,6 +201,11 @@ static void attend(const struct node *node, const struct operands *operands, siz
         double score = params->scale * cursor_dot(&cursor, column, query, size);
         if (params->soft_cap != 0)
             score = params->soft_cap * tanh(score / params->soft_cap);
+        /* In fp32, where a huge mask swallows the score. */
+        if (node->in[IN_MASK])
+            score = (float)score + attention_mask(node, operands, row, head)[position];
+        if (score == -INFINITY)
+            continue;
         double higher = fmax(peak, score), weight = exp(score - higher);
         total = total * exp(peak - higher) + weight;
         peak = higher;
@@ -208,6 +213,8 @@ static void attend(const struct node *node, const struct operands *operands, siz
         for (size_t i = 0; i < size; i++)
             out[i] = (float)(out[i] + (cursor_at(&cursor, column + i) - out[i]) * weight / total);
     }
+    for (size_t i = 0; total == 0 && i < size; i++)
+        out[i] = NAN;
 }
 
 void reference_attention(const struct node *node, const struct operands *operands)

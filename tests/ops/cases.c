@@ -151,6 +151,12 @@ static void add_encoder_decoder_cases(const struct visitor *visitor)
     form.in[IN_LENGTHS] = TYPE_I32;
     add(visitor, form, (struct extent){.rows = 7, .key_heads = 2, .context = 75});
     add(visitor, form, (struct extent){.rows = 67, .key_heads = 1, .context = 139});
+
+    form.in[IN_LENGTHS] = TYPE_NONE;
+    form.in[IN_MASK] = F32;
+    add(visitor, form, (struct extent){.rows = 1, .key_heads = 2, .context = 601});
+    add(visitor, form, (struct extent){.rows = 7, .key_heads = 2, .context = 75});
+    add(visitor, form, (struct extent){.rows = 70, .key_heads = 1, .context = 139});
 }
 
 static void add_row_cases(const struct visitor *visitor)

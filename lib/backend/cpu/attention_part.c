@@ -57,6 +57,14 @@ static struct sight seen_in_stretch(const struct work *work, size_t query, size_
     return sight;
 }
 
+static const float *mask_of(const struct work *work, size_t query)
+{
+    const struct call *call = work->attention->call;
+    size_t group = work->attention->group;
+    return attention_mask(call->node, &call->operands, work->first_row + query / group,
+                          work->head * group + query % group);
+}
+
 /* Turns one query's scores into weights, which are 0 at the positions it may not see. */
 static void weigh(const struct work *work, size_t query, size_t position, size_t count,
                   const struct softmax *softmax)
@@ -74,6 +82,9 @@ static void weigh(const struct work *work, size_t query, size_t position, size_t
     if (soft_cap != 0)
         kernels->activate(ACTIVATION_SOFT_CAP, soft_cap, scores + start, end - start,
                           scores + start);
+    const float *mask = attention->call->node->in[IN_MASK] ? mask_of(work, query) : NULL;
+    for (size_t i = start; mask && i < end; i++)
+        scores[i] += mask[position + i];
     float total = kernels->exponentiate(scores + start, end - start, &softmax->peaks[query]);
     if (softmax->peaks[query] != old_peak && softmax->totals[query] != 0) {
         float shrink = expf(old_peak - softmax->peaks[query]);
@@ -112,7 +123,7 @@ static void attend_by_rows(const struct work *work, size_t start, size_t end,
     }
 }
 
-/* Caps the scores in a strip, and hides from each query the positions that it may not see. */
+/* Caps and masks the scores in a strip, and hides from each query what it may not see. */
 static void limit_scores(const struct work *work, size_t position, size_t count)
 {
     const struct call *call = work->attention->call;
@@ -120,6 +131,11 @@ static void limit_scores(const struct work *work, size_t position, size_t count)
     for (size_t i = 0; soft_cap != 0 && i < count; i++)
         call->cpu->kernels.activate(ACTIVATION_SOFT_CAP, soft_cap, scores + i * STRIP,
                                     work->queries.rows, scores + i * STRIP);
+    for (size_t query = 0; call->node->in[IN_MASK] && query < work->queries.rows; query++) {
+        const float *mask = mask_of(work, query) + position;
+        for (size_t i = 0; i < count; i++)
+            scores[i * STRIP + query] += mask[i];
+    }
     if (visible_start(work->attention, work->first_row + work->rows - 1) <= position &&
         visible_end(work->attention, work->first_row) >= position + count)
         return;
