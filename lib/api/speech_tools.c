@@ -2,7 +2,7 @@
 #include "api/speech_handles.h"
 #include "api/tools.h"
 #include "base/random.h"
-#include "model/whisper/search.h"
+#include "model/whisper/generate.h"
 
 bool clinfer_tools_is_speech_model(const char *path)
 {

@@ -25,7 +25,7 @@ Row = struct(token=C.c_int32, sequence=C.c_int32, wants_logits=C.c_bool)
 Receive = C.CFUNCTYPE(C.c_bool, POINTER, SIZE, C.POINTER(C.c_float))
 Text = struct(text=TEXT, size=SIZE)
 Array = struct(name=TEXT, data=POINTER)
-Hearing = struct(
+TranscribeOptions = struct(
     size=SIZE,
     texts=TEXT * 2,
     beams=SIZE,
@@ -86,7 +86,9 @@ def encoder(host, path):
 def whisper(host, path):
     loaded = host.make("speech_model_load", bytes(path.parent), None)
     handle, samples = host.make("transcriber_create", loaded, None), floats(chirp(1.5))
-    options = Hearing(size=C.sizeof(Hearing), beams=1, no_fallback=True, no_vad=True)
+    options = TranscribeOptions(
+        size=C.sizeof(TranscribeOptions), beams=1, no_fallback=True, no_vad=True
+    )
     host.library.clinfer_transcriber_get_result.restype = POINTER
 
     def run():

@@ -2,8 +2,8 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
+#include "text/search/logits.h"
 #include "text/search/sampler.h"
-#include "text/search/weigh.h"
 
 #include <math.h>
 

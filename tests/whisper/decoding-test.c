@@ -94,7 +94,7 @@ static void assert_split(struct segments segments, size_t count, double covered)
     assert_int_equal(segments.covered, SAMPLES(covered));
 }
 
-static void speech_across_the_edge_is_heard_again(void **state)
+static void speech_across_the_edge_is_decoded_again(void **state)
 {
     (void)state;
     const struct window open = {.length = SAMPLES(30)};
@@ -102,7 +102,7 @@ static void speech_across_the_edge_is_heard_again(void **state)
     assert_split(SPLIT(&open, AT(0), WORD, AT(20), AT(21), WORD), 1, 20);
     assert_split(SPLIT(&open, AT(0), WORD, AT(20), AT(20), WORD, AT(29.5)), 1, 20);
     assert_split(SPLIT(&open, AT(0), WORD, AT(20), AT(20), WORD, AT(27)), 2, 27);
-    /* Hearing these again would give the same. */
+    /* Decoding these again would give the same. */
     assert_split(SPLIT(&open, AT(0), WORD, AT(29.5)), 1, 29.5);
     assert_split(SPLIT(&open, AT(0), WORD), 1, 30);
     assert_split(SPLIT(&open, AT(0)), 0, 30);
@@ -157,7 +157,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(logits_agree_with_plain_loops),
         cmocka_unit_test(special_tokens_are_where_the_published_vocabularies_have_them),
-        cmocka_unit_test(speech_across_the_edge_is_heard_again),
+        cmocka_unit_test(speech_across_the_edge_is_decoded_again),
         cmocka_unit_test(a_window_that_ends_in_a_pause_is_done_unless_speech_was_missed),
         cmocka_unit_test(any_times_in_order_get_lengths_and_sound_ones_stay),
     };

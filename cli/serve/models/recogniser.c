@@ -8,8 +8,7 @@
 
 #define REHEARSED_TOKENS 3
 
-/* One transcription. */
-struct hearing {
+struct transcription {
     struct recogniser *recogniser;
     struct audio_feed feed;
     const float *samples; /* fed, and not yet read */
@@ -144,51 +143,52 @@ bool recogniser_check_length(const struct recogniser *recogniser, double seconds
 static clinfer_status read_samples(void *user, float *samples, size_t capacity, size_t *count,
                                    clinfer_error *error)
 {
-    struct hearing *hearing = user;
-    if (!hearing->left) {
-        clinfer_status status =
-            hearing->feed.next(hearing->feed.source, &hearing->samples, &hearing->left, error);
+    struct transcription *transcription = user;
+    if (!transcription->left) {
+        clinfer_status status = transcription->feed.next(
+            transcription->feed.source, &transcription->samples, &transcription->left, error);
         if (status != CLINFER_OK)
             return status;
-        hearing->total += hearing->left;
+        transcription->total += transcription->left;
         /* A file may hold more than it says. */
-        double seconds = (double)hearing->total / CLINFER_SPEECH_SAMPLE_RATE;
-        if (!recogniser_check_length(hearing->recogniser, seconds, hearing->refusal))
+        double seconds = (double)transcription->total / CLINFER_SPEECH_SAMPLE_RATE;
+        if (!recogniser_check_length(transcription->recogniser, seconds, transcription->refusal))
             return error->status = CLINFER_CANCELLED;
     }
-    *count = hearing->left < capacity ? hearing->left : capacity;
+    *count = transcription->left < capacity ? transcription->left : capacity;
     if (*count) {
-        memcpy(samples, hearing->samples, *count * sizeof *samples);
-        hearing->samples += *count;
-        hearing->left -= *count;
+        memcpy(samples, transcription->samples, *count * sizeof *samples);
+        transcription->samples += *count;
+        transcription->left -= *count;
     }
     return CLINFER_OK;
 }
 
 static bool keep_segment(void *user, const clinfer_segment *segment)
 {
-    struct hearing *hearing = user;
-    return transcript_add(hearing->transcript, segment) || refuse_no_memory(hearing->refusal);
+    struct transcription *transcription = user;
+    return transcript_add(transcription->transcript, segment) ||
+           refuse_no_memory(transcription->refusal);
 }
 
 static bool is_still_wanted(void *user, double seconds)
 {
     (void)seconds;
-    return !peer_is_gone(((const struct hearing *)user)->socket);
+    return !peer_is_gone(((const struct transcription *)user)->socket);
 }
 
-static void take_turn(struct hearing *hearing, clinfer_transcribe_options options)
+static void take_turn(struct transcription *transcription, clinfer_transcribe_options options)
 {
-    struct recogniser *recogniser = hearing->recogniser;
-    struct transcript *transcript = hearing->transcript;
-    if (!resident_take(&recogniser->resident, hearing->socket, hearing->refusal))
+    struct recogniser *recogniser = transcription->recogniser;
+    struct transcript *transcript = transcription->transcript;
+    if (!resident_take(&recogniser->resident, transcription->socket, transcription->refusal))
         return;
     options.on_segment = keep_segment;
     options.on_progress = is_still_wanted;
-    options.user = hearing;
+    options.user = transcription;
     clinfer_error error;
-    clinfer_status status =
-        clinfer_transcriber_run(recogniser->transcriber, read_samples, hearing, &options, &error);
+    clinfer_status status = clinfer_transcriber_run(recogniser->transcriber, read_samples,
+                                                    transcription, &options, &error);
     if (status == CLINFER_OK) {
         const clinfer_transcription *result =
             clinfer_transcriber_get_result(recogniser->transcriber);
@@ -196,7 +196,7 @@ static void take_turn(struct hearing *hearing, clinfer_transcribe_options option
         transcript->duration = result->duration;
     }
     resident_give(&recogniser->resident, transcript->duration);
-    refuse_unless_ok(hearing->refusal, status, &error);
+    refuse_unless_ok(transcription->refusal, status, &error);
 }
 
 bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
@@ -205,14 +205,14 @@ bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
 {
     if (!resident_join(&recogniser->resident, refusal))
         return false;
-    struct hearing hearing = {
+    struct transcription transcription = {
         .recogniser = recogniser,
         .feed = feed,
         .socket = socket,
         .transcript = transcript,
         .refusal = refusal,
     };
-    take_turn(&hearing, options);
+    take_turn(&transcription, options);
     resident_part(&recogniser->resident);
     return !refusal->status;
 }

@@ -132,7 +132,7 @@ bool speaker_say(struct speaker *speaker, const struct speech *speech, struct re
         int16_t *samples = NULL;
         size_t count = 0;
         more = next_sentence(speaker, speech, &utterance, &samples, &count, refusal) &&
-               (speech->hear(speech->user, samples, count) || refuse_gone(refusal));
+               (speech->on_audio(speech->user, samples, count) || refuse_gone(refusal));
         free(samples);
     }
     utterance_free(utterance);

@@ -23,7 +23,7 @@ struct speech {
     float speed;
     int socket; /* it stops if that peer leaves */
     /* Gets each sentence, while others may use the voice. Returns false to stop. */
-    bool (*hear)(void *user, const int16_t *samples, size_t count);
+    bool (*on_audio)(void *user, const int16_t *samples, size_t count);
     void *user;
 };
 

@@ -50,7 +50,7 @@ void route_speech(struct exchange *exchange)
         .text = json_string_value(input),
         .size = json_string_length(input),
         .socket = exchange->socket,
-        .hear = record,
+        .on_audio = record,
         .user = &recording,
     };
     speech.speaker = fields_text(&fields, "speaker", NULL);

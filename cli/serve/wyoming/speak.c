@@ -87,7 +87,7 @@ static bool say(struct session *session, size_t size)
         .speaker = name && *name ? name : NULL,
         .speed = 1,
         .socket = session->socket,
-        .hear = send_sentence,
+        .on_audio = send_sentence,
         .user = session,
     };
     bool said = speaker_say(session->speaker, &speech, &session->refusal);

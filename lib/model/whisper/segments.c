@@ -44,7 +44,7 @@ static bool has_speech_after(const struct window *window, size_t time)
                                   end_of_speech(window) > time + MISSED_SPEECH);
 }
 
-/* Drops the last segment if it is better heard again. */
+/* Drops the last segment if it is better decoded again. */
 static size_t settle_end(const struct window *window, bool finished, struct segments *segments)
 {
     const struct segment *last = &segments->items[segments->count - 1];

@@ -1,7 +1,7 @@
 /* From a window's tokens to its segments, and to where the next window starts. */
 #pragma once
 
-#include "model/whisper/search.h"
+#include "model/whisper/generate.h"
 #include "model/whisper/windows.h"
 
 struct segment {
@@ -22,5 +22,5 @@ void whisper_split(const struct whisper_tokens *tokens, const struct hypothesis 
 /* Moves times that are in order just enough that each lasts `least`, or its share of `limit` if
  * that is less, and that none overlaps the next or passes `limit`. */
 void whisper_give_lengths(struct speech_span *times, size_t count, size_t least, size_t limit);
-/* Whether the text seems to leave out a sentence that the voice detector heard. */
+/* Whether the text seems to leave out a sentence that the voice detector found. */
 bool whisper_omits_speech(const struct window *window, const struct segments *segments);

@@ -1,6 +1,6 @@
 #include "model/whisper/transcribe.h"
 
-#include "model/whisper/hearing.h"
+#include "model/whisper/decoding.h"
 #include "model/whisper/languages.h"
 
 #include <math.h>
@@ -15,8 +15,8 @@ struct transcription {
     clinfer_transcription *result;
     struct mel *mel;
     struct windows windows;
-    struct listener listener;
-    struct hearing hearing;
+    struct decoding_task task;
+    struct decoding_result decoded;
     struct bytes texts; /* of the segment being delivered, then of its words */
     clinfer_word words[WHISPER_MAX_TOKENS];
 };
@@ -49,42 +49,41 @@ static clinfer_status settle_options(clinfer_transcribe_options *options, size_t
     return CLINFER_OK;
 }
 
-static clinfer_status choose_language(struct listener *listener, const char *wanted,
+static clinfer_status choose_language(struct decoding_task *task, const char *wanted,
                                       clinfer_error *error)
 {
-    const struct whisper *model = listener->runner->network.model;
+    const struct whisper *model = task->runner->network.model;
     size_t known = model->tokens.language_count;
-    listener->language_probability = 1;
+    task->language_probability = 1;
     if (!wanted || !wanted[0] || strcasecmp(wanted, "auto") == 0) {
-        listener->detects_language = known > 0;
+        task->detects_language = known > 0;
         return CLINFER_OK;
     }
-    listener->language = whisper_language_find(wanted);
-    if (listener->language == WHISPER_LANGUAGES) {
+    task->language = whisper_language_find(wanted);
+    if (task->language == WHISPER_LANGUAGES) {
         error_set(error, CLINFER_ERROR_INPUT, "language", "Whisper knows no language \"%.80s\"",
                   wanted);
         error_hint(error, "give a code such as en or de, an English name, or auto");
         return CLINFER_ERROR_INPUT;
     }
-    if (listener->language >= size_max(known, 1))
+    if (task->language >= size_max(known, 1))
         return FAIL(error, CLINFER_ERROR_INPUT, "language", "this model %s %s",
                     known ? "does not know" : "knows only English, not",
-                    whisper_languages[listener->language].name);
+                    whisper_languages[task->language].name);
     return CLINFER_OK;
 }
 
-static void remember(struct listener *listener, const int32_t *ids, size_t count)
+static void remember(struct decoding_task *task, const int32_t *ids, size_t count)
 {
     size_t added = size_min(count, WHISPER_MAX_TOKENS);
-    size_t kept = size_min(listener->history_length, WHISPER_MAX_TOKENS - added);
-    memmove(listener->history, listener->history + listener->history_length - kept,
-            kept * sizeof *ids);
+    size_t kept = size_min(task->history_length, WHISPER_MAX_TOKENS - added);
+    memmove(task->history, task->history + task->history_length - kept, kept * sizeof *ids);
     if (added)
-        memcpy(listener->history + kept, ids + count - added, added * sizeof *ids);
-    listener->history_length = kept + added;
+        memcpy(task->history + kept, ids + count - added, added * sizeof *ids);
+    task->history_length = kept + added;
 }
 
-static clinfer_status take_prompt(struct listener *listener, const char *prompt,
+static clinfer_status take_prompt(struct decoding_task *task, const char *prompt,
                                   clinfer_error *error)
 {
     static const char blanks[] = " \t\r\n";
@@ -102,18 +101,17 @@ static clinfer_status take_prompt(struct listener *listener, const char *prompt,
     clinfer_status status =
         spaced.failed
             ? FAIL_MEMORY(error, "prompt")
-            : tokenizer_encode(listener->runner->network.model->tokens.tokenizer,
+            : tokenizer_encode(task->runner->network.model->tokens.tokenizer,
                                view_of_bytes(&spaced), &(struct encode_options){0}, &list, error);
-    size_t most = whisper_max_history(listener);
-    if (status == CLINFER_OK && (is_cut || list.count > most) &&
-        !listener->options->truncate_prompt) {
+    size_t most = whisper_max_history(task);
+    if (status == CLINFER_OK && (is_cut || list.count > most) && !task->options->truncate_prompt) {
         status = FAIL(error, CLINFER_ERROR_INPUT, "prompt",
                       "it has %s%zu tokens, and the model takes %zu", is_cut ? "over " : "",
                       list.count, most);
         error_hint(error, "shorten it to the names and words that matter most");
     }
     if (status == CLINFER_OK)
-        remember(listener, list.ids, list.count);
+        remember(task, list.ids, list.count);
     token_list_free(&list);
     bytes_free(&spaced);
     return status;
@@ -131,20 +129,20 @@ static bool report_progress(void *user)
 static size_t spell_segment(struct transcription *transcription, const struct window *window,
                             size_t index)
 {
-    const struct whisper_tokens *tokens = &transcription->listener.runner->network.model->tokens;
-    const struct hearing *hearing = &transcription->hearing;
-    const struct segment *segment = &hearing->segments.items[index];
+    const struct whisper_tokens *tokens = &transcription->task.runner->network.model->tokens;
+    const struct decoding_result *decoded = &transcription->decoded;
+    const struct segment *segment = &decoded->segments.items[index];
     struct bytes *texts = &transcription->texts;
     size_t count = 0, offsets[WHISPER_MAX_TOKENS];
     texts->size = 0;
-    whisper_tokens_text(tokens, hearing->hypothesis.tokens + segment->first, segment->count, texts);
-    for (const struct word *word = hearing->words.items;
-         word < hearing->words.items + hearing->words.count; word++) {
+    whisper_tokens_text(tokens, decoded->hypothesis.tokens + segment->first, segment->count, texts);
+    for (const struct word *word = decoded->words.items;
+         word < decoded->words.items + decoded->words.count; word++) {
         if (word->segment != index)
             continue;
         bytes_append(texts, "", 1);
         offsets[count] = texts->size;
-        whisper_tokens_text(tokens, hearing->hypothesis.tokens + word->first, word->count, texts);
+        whisper_tokens_text(tokens, decoded->hypothesis.tokens + word->first, word->count, texts);
         transcription->words[count++] =
             (clinfer_word){.start = seconds_of(window->start + word->start),
                            .end = seconds_of(window->start + word->end),
@@ -158,8 +156,8 @@ static size_t spell_segment(struct transcription *transcription, const struct wi
 static clinfer_status deliver(struct transcription *transcription, const struct window *window,
                               size_t index, clinfer_error *error)
 {
-    const struct hearing *hearing = &transcription->hearing;
-    const struct segment *segment = &hearing->segments.items[index];
+    const struct decoding_result *decoded = &transcription->decoded;
+    const struct segment *segment = &decoded->segments.items[index];
     size_t word_count = spell_segment(transcription, window, index);
     if (transcription->texts.failed)
         return FAIL_MEMORY(error, "transcription");
@@ -168,17 +166,17 @@ static clinfer_status deliver(struct transcription *transcription, const struct 
         .end = seconds_of(window->start + segment->end),
         .text = transcription->texts.data,
         .language = transcription->result->language,
-        .tokens = hearing->hypothesis.tokens + segment->first,
+        .tokens = decoded->hypothesis.tokens + segment->first,
         .token_count = segment->count,
         .words = transcription->words,
         .word_count = word_count,
         .window_start = seconds_of(window->start),
-        .temperature = hearing->temperature,
-        .average_log_probability = hearing->average_log_probability,
-        .compression_ratio = hearing->compression_ratio,
-        .no_speech_probability = hearing->no_speech_probability,
+        .temperature = decoded->temperature,
+        .average_log_probability = decoded->average_log_probability,
+        .compression_ratio = decoded->compression_ratio,
+        .no_speech_probability = decoded->no_speech_probability,
     };
-    remember(&transcription->listener, given.tokens, given.token_count);
+    remember(&transcription->task, given.tokens, given.token_count);
     transcription->result->segment_count++;
     transcription->result->token_count += given.token_count;
     const clinfer_transcribe_options *options = &transcription->options;
@@ -189,30 +187,30 @@ static clinfer_status deliver(struct transcription *transcription, const struct 
 
 static void settle_language(struct transcription *transcription)
 {
-    struct listener *listener = &transcription->listener;
-    listener->detects_language = false;
-    transcription->result->language = whisper_languages[listener->language].code;
-    transcription->result->language_probability = listener->language_probability;
+    struct decoding_task *task = &transcription->task;
+    task->detects_language = false;
+    transcription->result->language = whisper_languages[task->language].code;
+    transcription->result->language_probability = task->language_probability;
 }
 
 static clinfer_status take_window(struct transcription *transcription, const struct window *window,
                                   clinfer_error *error)
 {
-    const struct hearing *hearing = &transcription->hearing;
+    const struct decoding_result *decoded = &transcription->decoded;
     clinfer_status status =
-        whisper_hear(&transcription->listener, window, &transcription->hearing, error);
+        whisper_decode_window(&transcription->task, window, &transcription->decoded, error);
     if (status != CLINFER_OK)
         return status;
     transcription->result->window_count++;
-    windows_advance(&transcription->windows, hearing->segments.covered);
+    windows_advance(&transcription->windows, decoded->segments.covered);
     /* What was detected in a window of music does not count, and the prompt still applies. */
-    if (hearing->segments.count == 0)
+    if (decoded->segments.count == 0)
         return CLINFER_OK;
     settle_language(transcription);
-    for (size_t index = 0; index < hearing->segments.count && status == CLINFER_OK; index++)
+    for (size_t index = 0; index < decoded->segments.count && status == CLINFER_OK; index++)
         status = deliver(transcription, window, index, error);
-    if (transcription->options.no_context || hearing->was_erratic)
-        transcription->listener.history_length = 0;
+    if (transcription->options.no_context || decoded->was_erratic)
+        transcription->task.history_length = 0;
     return status;
 }
 
@@ -240,22 +238,22 @@ static clinfer_status start(struct transcription *transcription, struct whisper_
     const struct whisper_config *config = runner->network.config;
     clinfer_transcribe_options *options = &transcription->options;
     clinfer_status status = mel_create(config->mel_bins, &transcription->mel, error);
-    struct listener *listener = &transcription->listener;
-    *listener = (struct listener){.runner = runner,
-                                  .mel = transcription->mel,
-                                  .options = options,
-                                  .first_logits = malloc(config->vocabulary_size * sizeof(float)),
-                                  .keep_going = report_progress,
-                                  .user = transcription};
-    if (status == CLINFER_OK && !listener->first_logits)
+    struct decoding_task *task = &transcription->task;
+    *task = (struct decoding_task){.runner = runner,
+                                   .mel = transcription->mel,
+                                   .options = options,
+                                   .first_logits = malloc(config->vocabulary_size * sizeof(float)),
+                                   .keep_going = report_progress,
+                                   .user = transcription};
+    if (status == CLINFER_OK && !task->first_logits)
         status = FAIL_MEMORY(error, "transcription");
     if (status == CLINFER_OK)
         status = settle_options(options, runner->network.beams, error);
     if (status == CLINFER_OK)
-        status = choose_language(listener, options->language, error);
-    if (status == CLINFER_OK && !listener->detects_language)
+        status = choose_language(task, options->language, error);
+    if (status == CLINFER_OK && !task->detects_language)
         settle_language(transcription);
-    return status == CLINFER_OK ? take_prompt(listener, options->prompt, error) : status;
+    return status == CLINFER_OK ? take_prompt(task, options->prompt, error) : status;
 }
 
 clinfer_status whisper_transcribe(struct whisper_runner *runner, clinfer_audio_fn read, void *user,
@@ -277,7 +275,7 @@ clinfer_status whisper_transcribe(struct whisper_runner *runner, clinfer_audio_f
         status = take_all(transcription, error);
     windows_release(&transcription->windows);
     bytes_free(&transcription->texts);
-    free(transcription->listener.first_logits);
+    free(transcription->task.first_logits);
     mel_free(transcription->mel);
     free(transcription);
     return status;

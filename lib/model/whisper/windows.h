@@ -1,4 +1,4 @@
-/* Cuts a stream of audio into the windows that Whisper hears, leaving out what is not speech. */
+/* Cuts a stream of audio into the windows that Whisper decodes, leaving out what is not speech. */
 #pragma once
 
 #include "signal/vad.h"

@@ -29,7 +29,7 @@ static clinfer_status time_tokens(const struct word_request *request, size_t sam
     for (size_t index = 0; index < spoken->count; index++)
         ids[count++] = request->hypothesis->tokens[spoken->places[index]];
     ids[count++] = model->tokens.end;
-    /* A row listens for the token that follows it. */
+    /* A row attends to the sound of the token that follows it. */
     struct alignment alignment = {
         .scores =
             malloc(model->alignment_head_count * count * config->audio_context * sizeof(float)),

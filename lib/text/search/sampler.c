@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
-#include "text/search/weigh.h"
+#include "text/search/logits.h"
 
 #include <float.h>
 #include <math.h>

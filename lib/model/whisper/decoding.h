@@ -6,7 +6,7 @@
 #include "signal/mel.h"
 
 /* What lasts from one window to the next. */
-struct listener {
+struct decoding_task {
     struct whisper_runner *runner;
     const struct mel *mel;
     const clinfer_transcribe_options *options; /* with its defaults filled in */
@@ -22,12 +22,12 @@ struct listener {
 };
 
 /* How many tokens of the prompt and the earlier text the model is shown. */
-static inline size_t whisper_max_history(const struct listener *listener)
+static inline size_t whisper_max_history(const struct decoding_task *task)
 {
-    return listener->runner->network.config->text_context / 2 - 1;
+    return task->runner->network.config->text_context / 2 - 1;
 }
 
-struct hearing {
+struct decoding_result {
     struct hypothesis hypothesis;
     float temperature, average_log_probability, compression_ratio, no_speech_probability;
     bool was_erratic; /* it took so high a temperature that the text is no guide to what follows */
@@ -35,7 +35,7 @@ struct hearing {
     struct words words;
 };
 
-/* A device that fails is left behind and the window is done again. In the listener it may set
+/* A device that fails is left behind and the window is done again. In the task it may set
  * the language and drop the history. `error` is not NULL. */
-clinfer_status whisper_hear(struct listener *listener, const struct window *window,
-                            struct hearing *hearing, clinfer_error *error);
+clinfer_status whisper_decode_window(struct decoding_task *task, const struct window *window,
+                                     struct decoding_result *result, clinfer_error *error);

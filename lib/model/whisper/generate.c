@@ -1,4 +1,4 @@
-#include "model/whisper/search.h"
+#include "model/whisper/generate.h"
 
 #include "base/random.h"
 #include "model/whisper/logits.h"

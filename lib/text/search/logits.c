@@ -1,4 +1,4 @@
-#include "text/search/weigh.h"
+#include "text/search/logits.h"
 
 #include "base/sizes.h"
 

@@ -1,0 +1,291 @@
+#include "model/whisper/decoding.h"
+
+#include "model/whisper/languages.h"
+#include "model/whisper/logits.h"
+#include "model/whisper/published.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+#define TEMPERATURE_STEP 0.2F
+#define HIGHEST_TEMPERATURE 1.001F
+#define ERRATIC_TEMPERATURE 0.5F
+/* Text that is made up for music mostly lies below this mean log-probability. */
+#define SURE_LOG_PROBABILITY (-0.8F)
+#define MAX_SOT_LENGTH 3
+
+static const struct whisper_tokens *tokens_of(const struct decoding_task *task)
+{
+    return &task->runner->network.model->tokens;
+}
+
+static float probability_among(const float *logits, struct token_range range, int32_t token)
+{
+    struct scored_token best = {NO_TOKEN, -INFINITY};
+    logits_take_best(logits, range, &best, 1);
+    float probability =
+        expf(logits[token] - best.score) / logits_mass(logits, range, best.score, 1);
+    return isfinite(probability) ? probability : 0;
+}
+
+static clinfer_status detect_language(struct decoding_task *task, clinfer_error *error)
+{
+    const struct whisper_tokens *tokens = tokens_of(task);
+    clinfer_status status = whisper_prompt(task->runner, &tokens->start, 1, 0, error);
+    if (status != CLINFER_OK)
+        return status;
+    const float *logits = task->runner->network.logits;
+    struct token_range range = {tokens->first_language, tokens->translate};
+    struct scored_token best = {range.start, -INFINITY};
+    logits_take_best(logits, range, &best, 1);
+    task->language = (size_t)(best.token - range.start);
+    task->language_probability = probability_among(logits, range, best.token);
+    return CLINFER_OK;
+}
+
+/* Asked to translate, turbo writes the speech down in its own language. */
+static clinfer_status check_task(const struct decoding_task *task, clinfer_error *error)
+{
+    const char *name = whisper_published_name(task->runner->network.config);
+    if (!task->options->translate || task->language == whisper_language_find("en") || !name ||
+        strcmp(name, "large-v3-turbo") != 0)
+        return CLINFER_OK;
+    error_set(error, CLINFER_ERROR_INPUT, "translation",
+              "%s was not trained to translate; large-v3, medium and the smaller sizes were", name);
+    return CLINFER_ERROR_INPUT;
+}
+
+static size_t write_sot_sequence(const struct decoding_task *task,
+                                 int32_t sot[static MAX_SOT_LENGTH])
+{
+    const struct whisper_tokens *tokens = tokens_of(task);
+    sot[0] = tokens->start;
+    if (tokens->language_count == 0)
+        return 1;
+    sot[1] = tokens->first_language + (int32_t)task->language;
+    sot[2] = task->options->translate ? tokens->translate : tokens->transcribe;
+    return MAX_SOT_LENGTH;
+}
+
+static clinfer_status prompt(const struct decoding_task *task, size_t earlier,
+                             struct search *search, struct decoding_result *result,
+                             clinfer_error *error)
+{
+    const struct whisper_tokens *tokens = tokens_of(task);
+    const struct whisper_network *network = &task->runner->network;
+    int32_t ids[WHISPER_MAX_TEXT_CONTEXT];
+    size_t count = 0;
+    if (earlier > 0) {
+        ids[count++] = tokens->previous;
+        memcpy(ids + count, task->history + task->history_length - earlier, earlier * sizeof *ids);
+        count += earlier;
+    }
+    size_t start = count, size = network->config->vocabulary_size;
+    count += write_sot_sequence(task, ids + count);
+    if (!search->timestamps)
+        ids[count++] = tokens->no_timestamps;
+    search->prompt_length = count;
+    clinfer_status status = whisper_prompt(task->runner, ids, count, start, error);
+    if (status != CLINFER_OK)
+        return status;
+    result->no_speech_probability = probability_among(
+        network->logits, (struct token_range){0, (int32_t)size}, tokens->no_speech);
+    memcpy(search->first_logits, network->logits + (start + 1 < count ? size : 0),
+           size * sizeof(float));
+    return CLINFER_OK;
+}
+
+static bool is_doubtful(const struct decoding_task *task, const struct decoding_result *result)
+{
+    return result->no_speech_probability > task->options->no_speech_threshold;
+}
+
+/* Given noise, the model repeats the earlier text, and is too sure of it to be taken for silent. */
+static clinfer_status prompt_with_history(const struct decoding_task *task, struct search *search,
+                                          struct decoding_result *result, clinfer_error *error)
+{
+    size_t earlier = size_min(task->history_length, whisper_max_history(task));
+    clinfer_status status = prompt(task, earlier, search, result, error);
+    return status == CLINFER_OK && earlier > 0 && is_doubtful(task, result)
+               ? prompt(task, 0, search, result, error)
+               : status;
+}
+
+/* Text that repeats itself compresses well. */
+static clinfer_status measure_compression(const struct whisper_tokens *tokens,
+                                          const struct hypothesis *hypothesis, float *ratio,
+                                          clinfer_error *error)
+{
+    struct bytes text = {0};
+    whisper_tokens_text(tokens, hypothesis->tokens, hypothesis->count, &text);
+    size_t skipped = text.failed ? 0 : strspn(text.data, " "), size = text.size - skipped;
+    uLongf packed_size = compressBound(size);
+    Bytef *packed = text.failed ? NULL : malloc(packed_size);
+    bool done =
+        packed && compress(packed, &packed_size, (const Bytef *)text.data + skipped, size) == Z_OK;
+    *ratio = (float)size / (float)packed_size;
+    free(packed);
+    bytes_free(&text);
+    return done ? CLINFER_OK : FAIL_MEMORY(error, "transcription");
+}
+
+static bool is_silence(const clinfer_transcribe_options *options, float no_speech,
+                       float log_probability)
+{
+    return no_speech > options->no_speech_threshold &&
+           log_probability < options->log_probability_threshold;
+}
+
+/* If no temperature gives a good result, the likeliest that does not repeat itself is kept. */
+static clinfer_status search_until_good(const struct decoding_task *task,
+                                        const struct window *window, struct search *search,
+                                        struct decoding_result *result, clinfer_error *error)
+{
+    const clinfer_transcribe_options *options = task->options;
+    for (unsigned attempt = 0;; attempt++) {
+        search->temperature = options->temperature + (float)attempt * TEMPERATURE_STEP;
+        search->beams = search->temperature > 0 ? options->best_of : options->beam_size;
+        struct hypothesis found;
+        float ratio;
+        clinfer_status status = whisper_search(search, &found, error);
+        if (status == CLINFER_OK)
+            status = measure_compression(tokens_of(task), &found, &ratio, error);
+        if (status != CLINFER_OK)
+            return status;
+        float average = (float)(found.score / (double)(found.count + 1));
+        bool repeats = ratio > options->compression_ratio_threshold;
+        bool good = (!repeats && average >= options->log_probability_threshold) ||
+                    is_silence(options, result->no_speech_probability, average);
+        bool kept_repeats = result->compression_ratio > options->compression_ratio_threshold;
+        if (good || attempt == 0 ||
+            (repeats == kept_repeats ? average > result->average_log_probability : kept_repeats)) {
+            result->hypothesis = found;
+            result->temperature = search->temperature;
+            result->average_log_probability = average;
+            result->compression_ratio = ratio;
+        }
+        result->was_erratic = search->temperature > ERRATIC_TEMPERATURE;
+        if (good || options->no_fallback || window->faint ||
+            search->temperature + TEMPERATURE_STEP > HIGHEST_TEMPERATURE)
+            return CLINFER_OK;
+    }
+}
+
+/* Such as "Thank you." for music: fewer tokens than seconds of sound, and each of them less likely
+ * than that there is no speech. */
+static bool is_invented(const struct decoding_task *task, const struct window *window,
+                        const struct decoding_result *result)
+{
+    size_t sound = 0, spoken = 0;
+    for (size_t index = 0; index < window->span_count; index++)
+        sound += size_min(window->spans[index].end, window->length) - window->spans[index].start;
+    for (size_t index = 0; index < result->hypothesis.count; index++)
+        spoken += result->hypothesis.tokens[index] < tokens_of(task)->end;
+    return is_doubtful(task, result) && spoken * AUDIO_RATE < sound &&
+           expf(result->average_log_probability) < result->no_speech_probability;
+}
+
+/* What the detector is not sure of counts only if the model is. */
+static bool is_unconfirmed(const struct decoding_task *task, const struct window *window,
+                           const struct decoding_result *result)
+{
+    return window->faint &&
+           (is_doubtful(task, result) || result->average_log_probability < SURE_LOG_PROBABILITY ||
+            result->compression_ratio > task->options->compression_ratio_threshold);
+}
+
+static void join(struct segments *segments)
+{
+    if (segments->count < 2)
+        return;
+    struct segment *first = segments->items, *last = first + segments->count - 1;
+    first->count = last->first + last->count - first->first;
+    first->end = last->end;
+    segments->count = 1;
+}
+
+static clinfer_status divide(const struct decoding_task *task, const struct window *window,
+                             struct decoding_result *result, clinfer_error *error)
+{
+    const clinfer_transcribe_options *options = task->options;
+    if (is_silence(options, result->no_speech_probability, result->average_log_probability))
+        result->hypothesis.count = 0;
+    whisper_split(tokens_of(task), &result->hypothesis, window, &result->segments);
+    /* What the text did not cover is still decoded again, since speech may follow the music. */
+    if (is_invented(task, window, result) || is_unconfirmed(task, window, result))
+        result->segments.count = 0;
+    if (options->no_timestamps)
+        join(&result->segments);
+    result->words.count = 0;
+    if (!options->word_timestamps)
+        return CLINFER_OK;
+    int32_t sot[MAX_SOT_LENGTH];
+    const struct word_request request = {
+        .runner = task->runner,
+        .task = sot,
+        .task_length = write_sot_sequence(task, sot),
+        .has_spaces = options->translate || whisper_language_has_spaces(task->language),
+        .hypothesis = &result->hypothesis,
+        .window = window,
+    };
+    return whisper_find_words(&request, &result->segments, &result->words, error);
+}
+
+static clinfer_status decode(const struct decoding_task *task, const struct window *window,
+                             struct search *search, struct decoding_result *result,
+                             clinfer_error *error)
+{
+    clinfer_status status = prompt_with_history(task, search, result, error);
+    if (status == CLINFER_OK)
+        status = search_until_good(task, window, search, result, error);
+    return status == CLINFER_OK ? divide(task, window, result, error) : status;
+}
+
+static clinfer_status attempt(struct decoding_task *task, const struct window *window,
+                              struct decoding_result *result, clinfer_error *error)
+{
+    uint64_t random = task->options->seed ^ window->start;
+    struct search search = {
+        .runner = task->runner,
+        .first_logits = task->first_logits,
+        /* Where a window may end within a word, only timestamps tell how far its text goes. */
+        .timestamps = !task->options->no_timestamps || !window->closed,
+        .random = &random,
+        .keep_going = task->keep_going,
+        .user = task->user,
+    };
+    clinfer_status status = whisper_encode(task->runner, error);
+    if (status == CLINFER_OK && task->detects_language)
+        status = detect_language(task, error);
+    if (status == CLINFER_OK)
+        status = check_task(task, error);
+    if (status == CLINFER_OK)
+        status = decode(task, window, &search, result, error);
+    /* The model skips a sentence where the earlier text makes it expect the next. */
+    if (status == CLINFER_OK && task->history_length > 0 &&
+        whisper_omits_speech(window, &result->segments)) {
+        task->history_length = 0;
+        status = decode(task, window, &search, result, error);
+    }
+    return status;
+}
+
+clinfer_status whisper_decode_window(struct decoding_task *task, const struct window *window,
+                                     struct decoding_result *result, clinfer_error *error)
+{
+    struct whisper_network *network = &task->runner->network;
+    mel_compute(task->mel, window->samples, window->length, 2 * network->config->audio_context,
+                network->mel);
+    const struct checkpoint *files = &network->model->source.checkpoint;
+    for (;;) {
+        clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
+        if (status == CLINFER_OK)
+            status = checkpoint_confirm(files, attempt(task, window, result, error), error);
+        if (status == CLINFER_OK)
+            return CLINFER_OK;
+        status = whisper_recover(task->runner, status, error);
+        if (status != CLINFER_OK)
+            return status;
+    }
+}
