@@ -1,6 +1,6 @@
 #include "cli/commands/commands.h"
 #include "cli/support/driver_guard.h"
-#include "cli/support/nearest.h"
+#include "base/nearest.h"
 #include "cli/support/report.h"
 
 #include <clinfer/device.h>

@@ -1,7 +1,7 @@
 #include "cli/commands/destinations.h"
 
 #include "cli/support/output.h"
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "cli/support/report.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "cli/commands/listening.h"
 
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "io/audio/failure.h"

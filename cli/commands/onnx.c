@@ -3,7 +3,7 @@
 #include "cli/support/device_flags.h"
 #include "cli/support/json.h"
 #include "cli/support/output.h"
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "cli/support/source.h"

@@ -2,7 +2,7 @@
 #include "cli/serve/http/http.h"
 #include "cli/serve/sockets.h"
 #include "cli/serve/wyoming/wyoming.h"
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 

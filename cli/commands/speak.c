@@ -5,7 +5,7 @@
 #include "cli/support/device_flags.h"
 #include "cli/support/input.h"
 #include "cli/support/json.h"
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "cli/support/piped.h"
 #include "cli/support/report.h"
 #include "cli/support/source.h"

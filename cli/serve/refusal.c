@@ -1,6 +1,6 @@
 #include "cli/serve/refusal.h"
 
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "cli/support/report.h"
 
 #include <string.h>

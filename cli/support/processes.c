@@ -1,6 +1,6 @@
 #include "cli/support/processes.h"
 
-#include "cli/support/path.h"
+#include "base/path.h"
 
 #include <dirent.h>
 #include <fcntl.h>

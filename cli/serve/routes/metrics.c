@@ -1,7 +1,7 @@
 /* /metrics, in Prometheus's text format. */
 #include "cli/serve/routes/routes.h"
 #include "cli/support/count.h"
-#include "cli/support/path.h"
+#include "base/path.h"
 
 #include <stdlib.h>
 

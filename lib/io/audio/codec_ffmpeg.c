@@ -1,6 +1,6 @@
 /* ffmpeg gets the file as its standard input and never sees a name. It may use no network, and only
  * formats that hold their own data, so a playlist cannot make it open anything else. */
-#include "cli/support/program.h"
+#include "base/spawn.h"
 #include "io/audio/codec.h"
 #include "io/audio/timeline.h"
 

@@ -1,7 +1,7 @@
 /* A model's name on the hub, whose parts become paths. */
 #pragma once
 
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "io/hub/hub.h"
 
 struct hub_name {

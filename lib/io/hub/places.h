@@ -1,7 +1,7 @@
 /* Where the variables put the hub, downloaded models and the user's token. */
 #pragma once
 
-#include "cli/support/path.h"
+#include "base/path.h"
 
 /* These are empty if there is no home folder. */
 struct path path_of_own_cache(const char *repository, const char *revision);

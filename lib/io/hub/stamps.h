@@ -2,7 +2,7 @@
  * checked, and it is read again only once they differ. */
 #pragma once
 
-#include "cli/support/path.h"
+#include "base/path.h"
 #include "io/hub/digest.h"
 
 #include <jansson.h>

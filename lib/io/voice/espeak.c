@@ -2,8 +2,8 @@
  * files in memory, so neither side waits for the other. */
 #include "io/voice/espeak.h"
 
-#include "cli/support/path.h"
-#include "cli/support/program.h"
+#include "base/path.h"
+#include "base/spawn.h"
 #include "io/audio/failure.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "cli/support/program.h"
+#include "base/spawn.h"
 
 #include <spawn.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "cli/support/nearest.h"
+#include "base/nearest.h"
 
 #include <ctype.h>
 #include <string.h>

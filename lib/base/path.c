@@ -1,4 +1,4 @@
-#include "cli/support/path.h"
+#include "base/path.h"
 
 #include <errno.h>
 #include <stdlib.h>
