@@ -1,21 +1,19 @@
 bin_PROGRAMS += clinfer
-clinfer_LDADD = libclinfer.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS) $(SNDFILE_LIBS) $(PNG_LIBS) \
+clinfer_LDADD = libclinfer.la lib/libbase.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS) $(SNDFILE_LIBS) $(PNG_LIBS) \
 	$(JPEG_LIBS) $(MHD_LIBS)
 # The library is looked for relative to the program, so that the installed tree can be moved.
 clinfer_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/"`realpath -ms --relative-to='$(bindir)' '$(libdir)'`"
 clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(PNG_CFLAGS) \
 	$(JPEG_CFLAGS) $(MHD_CFLAGS)
-clinfer_SOURCES = cli/main.c cli/commands/commands.h cli/support/count.h
+clinfer_SOURCES = cli/main.c cli/commands/commands.h
 
 clinfer_SOURCES += cli/support/device_flags.c cli/support/device_flags.h
 clinfer_SOURCES += cli/support/driver_guard.c cli/support/driver_guard.h cli/support/driver_hooks.c
 clinfer_SOURCES += cli/support/input.c cli/support/input.h
 clinfer_SOURCES += cli/support/json.c cli/support/json.h
 clinfer_SOURCES += cli/support/json_input.c cli/support/json_input.h
-clinfer_SOURCES += lib/base/nearest.c lib/base/nearest.h
 clinfer_SOURCES += cli/support/options.c cli/support/options.h cli/support/option_values.c
 clinfer_SOURCES += cli/support/output.c cli/support/output.h cli/support/output_guard.c
-clinfer_SOURCES += lib/base/path.c lib/base/path.h
 clinfer_SOURCES += cli/support/piped.c cli/support/piped.h
 clinfer_SOURCES += cli/support/processes.c cli/support/processes.h
 clinfer_SOURCES += cli/support/progress.c cli/support/progress.h

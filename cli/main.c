@@ -1,6 +1,6 @@
+#include "base/nearest.h"
 #include "cli/commands/commands.h"
 #include "cli/support/driver_guard.h"
-#include "base/nearest.h"
 #include "cli/support/report.h"
 
 #include <clinfer/device.h>

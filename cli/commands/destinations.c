@@ -1,7 +1,8 @@
 #include "cli/commands/destinations.h"
 
-#include "cli/support/output.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "cli/support/output.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -35,7 +36,7 @@ static struct path stem_of(const struct destinations *destinations, size_t index
     recording = strcmp(recording, "-") == 0 ? "stdin" : recording;
     if (!folder)
         return path_of("%s", recording);
-    const char *name = path_file_name(recording), *dot = strrchr(name, '.');
+    const char *name = text_file_name(recording), *dot = strrchr(name, '.');
     return path_of("%s/%.*s", folder,
                    (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)), name);
 }
@@ -118,7 +119,7 @@ int destinations_prepare(const struct destinations *destinations, const struct u
         return EXIT_DONE;
     if (destinations->folder && !*destinations->folder)
         return options_refuse(usage, "--output-dir", "the name is empty");
-    if (destinations->folder && !path_make_parents(path_of("%s/", destinations->folder).text))
+    if (destinations->folder && !path_make_parents(path_of("%s/", destinations->folder).text, 0777))
         return report_failure(EXIT_USAGE, destinations->folder, "%s", strerror(errno));
     json_t *taken = json_object();
     int status = EXIT_DONE;

@@ -1,10 +1,9 @@
 /* The result of `doctor --report` in GitHub's Markdown. */
+#include "base/sizes.h"
 #include "cli/commands/doctor_survey.h"
 
 #include <ctype.h>
 #include <string.h>
-
-#define MIB (1024 * 1024)
 
 static const struct section {
     const char *task, *title, *header;

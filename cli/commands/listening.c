@@ -1,6 +1,8 @@
 #include "cli/commands/listening.h"
 
 #include "base/path.h"
+#include "base/text.h"
+#include "cli/audio/failure.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "io/audio/failure.h"
@@ -82,7 +84,7 @@ static bool show_progress(void *user, double seconds)
     char time[64];
     snprintf(time, sizeof time, "%ld:%02ld:%02ld", done / 3600, done / 60 % 60, done % 60);
     if (!settings->is_quiet)
-        progress_show(path_file_name(recording->path), total > 0 ? seconds / total : 0, time);
+        progress_show(text_file_name(recording->path), total > 0 ? seconds / total : 0, time);
     return true;
 }
 

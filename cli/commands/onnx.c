@@ -1,9 +1,9 @@
 /* Runs any ONNX model on arrays from files. */
+#include "base/path.h"
 #include "cli/commands/commands.h"
 #include "cli/support/device_flags.h"
 #include "cli/support/json.h"
 #include "cli/support/output.h"
-#include "base/path.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "cli/support/source.h"
@@ -224,7 +224,7 @@ static int run_network(struct job *job)
 
 static int write_outputs(struct job *job)
 {
-    if (!path_make_parents(job->paths[0].text))
+    if (!path_make_parents(job->paths[0].text, 0777))
         return report_failure(EXIT_USAGE, job->settings.folder, "%s", strerror(errno));
     size_t count = job->info->output_count;
     struct output *files = calloc(count, sizeof *files);

@@ -1,8 +1,9 @@
+#include "base/path.h"
+#include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/serve/http/http.h"
 #include "cli/serve/sockets.h"
 #include "cli/serve/wyoming/wyoming.h"
-#include "base/path.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 
@@ -198,7 +199,7 @@ static void take_model_id(struct source *source, const char *id)
 {
     if (!id || source->model || source->repository)
         return;
-    if (*id == '/' || *id == '.' || text_ends_with(id, ".gguf") || access(id, F_OK) == 0)
+    if (*id == '/' || *id == '.' || text_ends(id, ".gguf") || access(id, F_OK) == 0)
         source->model = id;
     else
         source->repository = id;

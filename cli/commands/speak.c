@@ -1,11 +1,11 @@
 /* The options are Piper's, of both its C++ and its Python program. */
 #include "base/json_parse.h"
+#include "base/path.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/recording.h"
 #include "cli/support/device_flags.h"
 #include "cli/support/input.h"
 #include "cli/support/json.h"
-#include "base/path.h"
 #include "cli/support/piped.h"
 #include "cli/support/report.h"
 #include "cli/support/source.h"
@@ -215,7 +215,7 @@ static int say(struct speak *speak, const char *text, size_t size,
     if (!path) {
         named = unused_file(stem_for(speak, text, size));
         path = named.text;
-        if (!path_make_parents(path))
+        if (!path_make_parents(path, 0777))
             return report_failure(EXIT_USAGE, speak->folder, "%s", strerror(errno));
     }
     int status = recording_open(&own, path, path == named.text ? numbered : named_by_line);

@@ -1,6 +1,7 @@
 #include "cli/serve/refusal.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "cli/support/report.h"
 
 #include <string.h>
@@ -73,7 +74,7 @@ bool refuse_unless_ok(struct refusal *refusal, clinfer_status status, const clin
     if (!clients)
         report_status(status, error);
     /* Where the server keeps its files is no business of a client's. */
-    const char *what = path_file_name(error->what);
+    const char *what = text_file_name(error->what);
     return refuse(refusal, clients ? STATUS_BAD_REQUEST : STATUS_FAILED, "%s: %s",
                   *what ? what : error->what, error->why);
 }

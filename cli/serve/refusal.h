@@ -33,10 +33,10 @@ struct refusal {
 
 /* All of these return false, for `return refuse(...)`. */
 bool refuse(struct refusal *refusal, enum http_status status, const char *format, ...)
-    PRINTF_FORMAT(3);
+    PRINTF_LIKE(3);
 /* A bad request, whose message is the field's name and then this. */
 bool refuse_field(struct refusal *refusal, const char *field, const char *format, ...)
-    PRINTF_FORMAT(3);
+    PRINTF_LIKE(3);
 bool refuse_no_memory(struct refusal *refusal);
 bool refuse_gone(struct refusal *refusal);
 bool refuse_stopping(struct refusal *refusal);

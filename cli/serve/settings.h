@@ -1,9 +1,8 @@
 /* The options of `clinfer serve`. They do not change while it runs. */
 #pragma once
 
+#include "base/sizes.h"
 #include "cli/support/runner.h"
-
-#define MIB ((size_t)1 << 20)
 
 struct serve_settings {
     const char *alias, *model_id, *chat_template, *chat_template_file, *variables;

@@ -1,7 +1,7 @@
 #include "cli/support/driver_guard.h"
 
 #include "api/tools.h"
-#include "cli/support/count.h"
+#include "base/sizes.h"
 #include "cli/support/report.h"
 
 #include <errno.h>

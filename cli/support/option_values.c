@@ -1,5 +1,5 @@
 /* The parsers of option values. The CLI never sets LC_NUMERIC, so the decimal mark is a point. */
-#include "cli/support/count.h"
+#include "base/sizes.h"
 #include "cli/support/options.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 #include "cli/support/options.h"
 
-#include "cli/support/input.h"
 #include "base/nearest.h"
+#include "cli/support/input.h"
 #include "cli/support/report.h"
 
 #include <ctype.h>

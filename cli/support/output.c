@@ -1,7 +1,8 @@
 #include "cli/support/output.h"
 
-#include "cli/support/count.h"
 #include "base/path.h"
+#include "base/sizes.h"
+#include "base/text.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -50,7 +51,7 @@ static FILE *open_temporary(struct output *output, const struct stat *old)
     static unsigned serial;
     if (old && access(output->target, W_OK) != 0)
         return NULL;
-    int folder = (int)(path_file_name(output->target) - output->target);
+    int folder = (int)(text_file_name(output->target) - output->target);
     FILE *stream;
     watch_signals();
     do {

@@ -1,6 +1,7 @@
 #include "cli/support/processes.h"
 
 #include "base/path.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -64,7 +65,7 @@ static char *words_of(long process, size_t *size)
 static bool is_shell_for_one_command(const char *words, size_t size)
 {
     static const char start[] = "sh\0-c";
-    const char *name = path_file_name(words), *end = words + size;
+    const char *name = text_file_name(words), *end = words + size;
     if ((size_t)(end - name) <= sizeof start || memcmp(name, start, sizeof start) != 0)
         return false;
     const char *command = name + sizeof start;

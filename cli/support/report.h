@@ -14,16 +14,16 @@ enum {
 };
 
 /* Prints "clinfer: error: WHAT: WHY" and returns `exit_status`. */
-int report_failure(int exit_status, const char *what, const char *why, ...) PRINTF_FORMAT(3);
-void report_hint(const char *format, ...) PRINTF_FORMAT(1);
+int report_failure(int exit_status, const char *what, const char *why, ...) PRINTF_LIKE(3);
+void report_hint(const char *format, ...) PRINTF_LIKE(1);
 int report_no_memory(void);
 /* Reports a library call's error, unless `status` is CLINFER_OK, and returns the exit status. */
 int report_status(clinfer_status status, const clinfer_error *error);
 
-void report_warning(const char *format, ...) PRINTF_FORMAT(1);
-void report_note(const char *format, ...) PRINTF_FORMAT(1);
+void report_warning(const char *format, ...) PRINTF_LIKE(1);
+void report_note(const char *format, ...) PRINTF_LIKE(1);
 /* Shown after report_set_verbose, or under CLINFER_VERBOSE. */
-void report_debug(const char *format, ...) PRINTF_FORMAT(1);
+void report_debug(const char *format, ...) PRINTF_LIKE(1);
 void report_set_verbose(bool verbose);
 
 /* A clinfer_log_fn. */

@@ -1,5 +1,6 @@
 #include "cli/support/source.h"
 
+#include "base/text.h"
 #include "cli/support/report.h"
 #include "io/hub/aliases.h"
 
@@ -46,8 +47,7 @@ static bool lacks_hub_prefix(const char *name)
 {
     const char *slash = strchr(name, '/');
     if (!slash || strchr(slash + 1, '/') || !name_is_plain(name, (size_t)(slash - name)) ||
-        text_ends_with(name, ".gguf") || text_ends_with(name, ".bin") ||
-        text_ends_with(name, ".onnx"))
+        text_ends(name, ".gguf") || text_ends(name, ".bin") || text_ends(name, ".onnx"))
         return false;
     return access(path_of("%.*s", (int)(slash - name), name).text, F_OK) != 0;
 }

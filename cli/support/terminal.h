@@ -2,14 +2,14 @@
  * than newline and tab are spelled out (\u001b), as are bytes that are not UTF-8 (\xff). */
 #pragma once
 
+#include "base/error.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 
-#define PRINTF_FORMAT(index) __attribute__((format(printf, index, (index) + 1)))
-
 void terminal_write(FILE *stream, const char *text, size_t size);
-void terminal_printf(FILE *stream, const char *format, ...) PRINTF_FORMAT(2);
+void terminal_printf(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
 void terminal_vprintf(FILE *stream, const char *format, va_list arguments);
 
 enum style {

@@ -1,6 +1,7 @@
 #include "base/cache.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/sizes.h"
 
 #include <dirent.h>
@@ -80,16 +81,6 @@ bool cache_read(const char *section, const void *key, size_t key_size, struct by
     return found && !value->failed;
 }
 
-static void make_folders(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    mkdir(path, 0700);
-}
-
 static int oldest_first(const void *left, const void *right)
 {
     const struct entry *a = left, *b = right;
@@ -126,18 +117,6 @@ static void shrink(const char *folder, size_t max_bytes, size_t max_entries)
     closedir(directory);
 }
 
-static bool write_all(int descriptor, const void *data, size_t size)
-{
-    for (const char *next = data; size > 0;) {
-        ssize_t written = write(descriptor, next, size);
-        if (written <= 0)
-            return false;
-        next += written;
-        size -= (size_t)written;
-    }
-    return true;
-}
-
 /* Readers see the old file or the new one, never a part. `sum` may be NULL. */
 static bool replace_file(const char *path, const void *value, size_t size, const checksum *sum)
 {
@@ -147,7 +126,7 @@ static bool replace_file(const char *path, const void *value, size_t size, const
     if (descriptor < 0)
         return false;
     bool written =
-        write_all(descriptor, value, size) && (!sum || write_all(descriptor, sum, sizeof *sum));
+        file_write(descriptor, value, size) && (!sum || file_write(descriptor, sum, sizeof *sum));
     written = close(descriptor) == 0 && written && rename(draft, path) == 0;
     if (!written)
         unlink(draft);
@@ -162,7 +141,7 @@ bool cache_write(const char *section, const void *key, size_t key_size, const vo
     if (value_size > MAX_VALUE_BYTES || !section_path(section, folder) ||
         !entry_path(folder, hash, path))
         return false;
-    make_folders(folder);
+    path_make_parents(path, 0700);
     shrink(folder, MAX_SECTION_BYTES - value_size - sizeof(checksum), MAX_SECTION_ENTRIES - 1);
     checksum sum = checksum_of(hash, value, value_size);
     return replace_file(path, value, value_size, &sum);
@@ -179,11 +158,9 @@ bool cache_file_path(const char *section, const char *name, char path[static PAT
 
 bool cache_file_write(const char *section, const char *name, const struct bytes *content)
 {
-    char folder[PATH_MAX], path[PATH_MAX];
-    if (!cache_file_path(section, name, path) || !section_path(section, folder))
-        return false;
-    make_folders(folder);
-    return replace_file(path, content->data, content->size, NULL);
+    char path[PATH_MAX];
+    return cache_file_path(section, name, path) && path_make_parents(path, 0700) &&
+           replace_file(path, content->data, content->size, NULL);
 }
 
 void cache_clear(const char *section)

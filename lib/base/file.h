@@ -1,31 +1,13 @@
-/* Whole files: mapped, or read up to a limit. Errors name the path. */
+/* Reading and writing files and descriptors. */
 #pragma once
 
 #include "base/bytes.h"
 
-#include <stdint.h>
-
-/* A copy, which nothing that is done to the file can change; or the file in place, which whoever
- * reads it checks with base/watch.h. */
-struct mapping {
-    const unsigned char *data; /* NULL for an empty file */
-    size_t size;
-    size_t copied; /* bytes at its start */
-};
-
-/* For a reader that should need only the first `wanted` bytes, at least 1: no more are copied. */
-clinfer_status file_map_start(const char *path, size_t wanted, struct mapping *mapping,
-                              clinfer_error *error);
-
-static inline clinfer_status file_map(const char *path, struct mapping *mapping,
-                                      clinfer_error *error)
-{
-    return file_map_start(path, SIZE_MAX, mapping, error);
-}
-
-void file_unmap(struct mapping *mapping);
-/* Gives back the memory behind part of a file in place; reading it again loads it from the file. */
-void file_release_pages(const void *data, size_t size);
-
+/* Fills `error` from errno, naming the path. */
+clinfer_status file_fail(const char *path, clinfer_error *error);
 /* Appends the file to `out`. Works on pipes and sysfs, which state no true size. */
 clinfer_status file_read(const char *path, size_t limit, struct bytes *out, clinfer_error *error);
+
+/* These go on after a signal, and fail with errno set. `*size` is short only at the end. */
+bool file_fill(int descriptor, void *out, size_t capacity, size_t *size);
+bool file_write(int descriptor, const void *data, size_t size);

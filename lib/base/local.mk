@@ -1,15 +1,25 @@
 pkginclude_HEADERS += lib/include/clinfer/status.h
-lib_libcore_la_SOURCES += lib/base/arena.c lib/base/arena.h
-lib_libcore_la_SOURCES += lib/base/bytes.c lib/base/bytes.h
+
+# The program and each library get their own copy of libbase, so it may hold no state.
+noinst_LTLIBRARIES += lib/libbase.la
+lib_libcore_la_LIBADD += lib/libbase.la
+lib_libbase_la_SOURCES = lib/base/clock.h lib/base/random.h lib/base/reader.h lib/base/sizes.h
+lib_libbase_la_SOURCES += lib/base/json_cost.h lib/base/json_parse.h lib/base/latch.h lib/base/text.h
+lib_libbase_la_SOURCES += lib/base/arena.c lib/base/arena.h
+lib_libbase_la_SOURCES += lib/base/bytes.c lib/base/bytes.h
+lib_libbase_la_SOURCES += lib/base/cgroup.c lib/base/cgroup.h
+lib_libbase_la_SOURCES += lib/base/cores.c lib/base/cores.h
+lib_libbase_la_SOURCES += lib/base/error.c lib/base/error.h
+lib_libbase_la_SOURCES += lib/base/file.c lib/base/file.h
+lib_libbase_la_SOURCES += lib/base/log.c lib/base/log.h
+lib_libbase_la_SOURCES += lib/base/memory.c lib/base/memory.h
+lib_libbase_la_SOURCES += lib/base/nearest.c lib/base/nearest.h
+lib_libbase_la_SOURCES += lib/base/path.c lib/base/path.h
+lib_libbase_la_SOURCES += lib/base/spawn.c lib/base/spawn.h
+
+# What a process has once, and what needs more than libc.
 lib_libcore_la_SOURCES += lib/base/cache.c lib/base/cache.h
-lib_libcore_la_SOURCES += lib/base/error.c lib/base/error.h
-lib_libcore_la_SOURCES += lib/base/file.c lib/base/file.h
 lib_libcore_la_SOURCES += lib/base/forks.c lib/base/forks.h
-lib_libcore_la_SOURCES += lib/base/log.c lib/base/log.h
-lib_libcore_la_SOURCES += lib/base/clock.h lib/base/random.h lib/base/reader.h lib/base/sizes.h
-lib_libcore_la_SOURCES += lib/base/cgroup.c lib/base/cgroup.h
-lib_libcore_la_SOURCES += lib/base/cores.c lib/base/cores.h
-lib_libcore_la_SOURCES += lib/base/memory.c lib/base/memory.h
-lib_libcore_la_SOURCES += lib/base/watch.c lib/base/watch.h
+lib_libcore_la_SOURCES += lib/base/mapping.c lib/base/mapping.h
 lib_libcore_la_SOURCES += lib/base/threads.c lib/base/threads.h
-lib_libcore_la_SOURCES += lib/base/json_cost.h lib/base/json_parse.h lib/base/latch.h lib/base/text.h
+lib_libcore_la_SOURCES += lib/base/watch.c lib/base/watch.h

@@ -1,6 +1,10 @@
 #include "base/path.h"
 
+#include "base/text.h"
+
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,15 +21,9 @@ struct path path_of(const char *format, ...)
     return path;
 }
 
-const char *path_file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 struct path path_folder(const char *path)
 {
-    return path_of("%.*s", (int)(path_file_name(path) - path), path);
+    return path_of("%.*s", (int)(text_file_name(path) - path), path);
 }
 
 struct path path_resolved(const char *path)
@@ -35,10 +33,10 @@ struct path path_resolved(const char *path)
         return real;
     if (!realpath(path_of("%s.", path_folder(path).text).text, real.text))
         return path_of("%s", path);
-    return path_of("%s/%s", real.text, path_file_name(path));
+    return path_of("%s/%s", real.text, text_file_name(path));
 }
 
-bool path_make_parents(const char *path)
+bool path_make_parents(const char *path, mode_t mode)
 {
     errno = ENAMETOOLONG;
     struct path folder = path_of("%s", path);
@@ -46,15 +44,9 @@ bool path_make_parents(const char *path)
         return false;
     for (char *slash = folder.text; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        if (mkdir(folder.text, 0777) != 0 && errno != EEXIST)
+        if (mkdir(folder.text, mode) != 0 && errno != EEXIST)
             return false;
         *slash = '/';
     }
     return true;
-}
-
-bool text_ends_with(const char *text, const char *suffix)
-{
-    size_t length = strlen(text), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }

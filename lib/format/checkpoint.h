@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/file.h"
+#include "base/bytes.h"
+#include "base/mapping.h"
 #include "format/settings.h"
 #include "tensor/shape.h"
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json_parse.h"
+#include "base/mapping.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "base/watch.h"

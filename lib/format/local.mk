@@ -1,4 +1,5 @@
 lib_libcore_la_SOURCES += lib/format/checkpoint.c lib/format/checkpoint.h
+lib_libcore_la_SOURCES += lib/format/ctranslate2.c lib/format/ctranslate2.h
 lib_libcore_la_SOURCES += lib/format/file_kind.c lib/format/file_kind.h
 lib_libcore_la_SOURCES += lib/format/gguf.c lib/format/gguf.h
 lib_libcore_la_SOURCES += lib/format/json_file.c lib/format/json_file.h

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/file.h"
+#include "base/bytes.h"
+#include "base/mapping.h"
 #include "base/reader.h"
 #include "format/array.h"
 

@@ -15,8 +15,7 @@ endif
 AUDIO_READER = lib/io/audio/bytes.c lib/io/audio/bytes.h lib/io/audio/codec.h lib/io/audio/codec_ffmpeg.c \
 	lib/io/audio/codec_sndfile.c lib/io/audio/codec_wav.c lib/io/audio/failure.c lib/io/audio/failure.h \
 	lib/io/audio/pcm.c lib/io/audio/pcm.h lib/io/audio/reader.c lib/io/audio/reader.h \
-	lib/io/audio/downmix.c lib/io/audio/downmix.h lib/io/audio/timeline.c lib/io/audio/timeline.h \
-	lib/base/spawn.c lib/base/spawn.h
+	lib/io/audio/downmix.c lib/io/audio/downmix.h lib/io/audio/timeline.c lib/io/audio/timeline.h
 clinfer_SOURCES += $(AUDIO_READER)
 IMAGE_READER = lib/io/image/image.c lib/io/image/image.h lib/io/image/jpeg.c lib/io/image/png.c
 clinfer_SOURCES += $(IMAGE_READER)

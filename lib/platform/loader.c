@@ -1,6 +1,7 @@
 #include "platform/loader.h"
 
 #include "base/file.h"
+#include "base/mapping.h"
 #include "base/sizes.h"
 #include "base/text.h"
 

@@ -1,6 +1,7 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/mapping.h"
 #include "base/random.h"
 #include "base/reader.h"
 #include "base/sizes.h"

@@ -25,12 +25,10 @@ BELOW = {
     "lib/probe": ["lib/doctor", "lib/backend/cpu", "lib/backend/opencl"],
     "lib/cblas": ["lib/include"],
     "kernels": [],
-    "cli": ["lib/include"],
+    "cli": ["lib/base"],
 }
 # The library's calls that are not installed and that the command line may use.
 TOOLS_HEADER = "lib/api/tools.h"
-# It shares the bound on JSON's memory too, which needs no symbol of the library.
-FOR_THE_CLI = (TOOLS_HEADER, "lib/base/json_cost.h", "lib/base/json_parse.h")
 
 
 def allowed(layer):
@@ -63,7 +61,7 @@ class Layers(unittest.TestCase):
             self.assertIsNotNone(layer, f"{path} is in a folder that has no place in BELOW")
             for included in project_includes(file):
                 seen += 1
-                tool = layer == "cli" and included in FOR_THE_CLI
+                tool = layer == "cli" and included == TOOLS_HEADER
                 if not tool and layer_of(included) not in allowed(layer):
                     wrong.append(f"{path} includes {included}")
         self.assertEqual(wrong, [])

@@ -1,7 +1,8 @@
 /* The files that targets read. */
 #include "tests/fuzz/targets.h"
 
-#include "base/file.h"
+#include "base/bytes.h"
+#include "base/mapping.h"
 #include "base/sizes.h"
 
 #include <ftw.h>

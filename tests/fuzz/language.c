@@ -1,7 +1,7 @@
 /* Language models, their tokenizers and their chat templates. */
 #include "tests/fuzz/targets.h"
 
-#include "base/file.h"
+#include "base/mapping.h"
 #include "base/sizes.h"
 #include "model/language/preview.h"
 #include "text/chat.h"

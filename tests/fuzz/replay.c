@@ -1,7 +1,7 @@
 /* replay TARGET FILE...: runs a target without libFuzzer, and says which files it accepted. */
 #include "tests/fuzz/targets.h"
 
-#include "base/file.h"
+#include "base/mapping.h"
 
 #include <stdio.h>
 

@@ -72,6 +72,11 @@ class Symbols(TestCase):
         self.assertEqual(users(r"\bsetenv\("), {"lib/policy/environment.c"})
         self.assertEqual(users(r"\(stderr,|, stderr\)"), {"lib/api/settings.c"})
 
+    def test_the_code_that_is_linked_twice_holds_no_state(self):
+        table = output_of("nm", "--format=sysv", BUILD / "lib/.libs/libbase.a")
+        self.assertIn("bytes_append", table)
+        self.assertEqual(re.findall(r"(?m)^.*OBJECT.*\|\.t?(?:bss|data)(?!\.rel\.ro).*", table), [])
+
     def test_only_the_listed_files_go_beyond_the_public_headers(self):
         private = re.compile(r'include "api/|clinfer_tools_')
         users = {f.name for f in (SOURCE / "cli").rglob("*.[ch]") if private.search(f.read_text())}

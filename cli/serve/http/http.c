@@ -1,9 +1,9 @@
 #include "cli/serve/http/http.h"
 
+#include "base/sizes.h"
 #include "cli/serve/http/body.h"
 #include "cli/serve/http/peers.h"
 #include "cli/serve/sockets.h"
-#include "cli/support/count.h"
 #include "cli/support/report.h"
 
 #include <stdlib.h>

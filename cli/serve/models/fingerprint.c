@@ -1,7 +1,7 @@
 #include "cli/serve/models/fingerprint.h"
 
-#include "cli/support/count.h"
 #include "base/path.h"
+#include "base/sizes.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

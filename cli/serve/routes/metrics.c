@@ -1,7 +1,8 @@
 /* /metrics, in Prometheus's text format. */
-#include "cli/serve/routes/routes.h"
-#include "cli/support/count.h"
 #include "base/path.h"
+#include "base/sizes.h"
+#include "base/text.h"
+#include "cli/serve/routes/routes.h"
 
 #include <stdlib.h>
 
@@ -38,7 +39,7 @@ static const struct metric model_metrics[MODEL_METRIC_COUNT] = {
 
 static void describe(FILE *out, struct metric metric)
 {
-    const char *type = text_ends_with(metric.name, "_total") ? "counter" : "gauge";
+    const char *type = text_ends(metric.name, "_total") ? "counter" : "gauge";
     fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", metric.name, metric.help, metric.name, type);
 }
 

@@ -1,6 +1,6 @@
 #include "cli/serve/routes/routes.h"
 
-#include "cli/support/count.h"
+#include "base/sizes.h"
 
 #include <clinfer/files.h>
 

@@ -1,9 +1,9 @@
 #include "cli/serve/wyoming/wyoming.h"
 
+#include "base/sizes.h"
 #include "cli/serve/intake.h"
 #include "cli/serve/sockets.h"
 #include "cli/serve/wyoming/session.h"
-#include "cli/support/count.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 

@@ -1,7 +1,7 @@
 #include "backend/opencl/storage.h"
 
 #include "backend/opencl/layout.h"
-#include "base/file.h"
+#include "base/mapping.h"
 
 #include <stdlib.h>
 #include <string.h>

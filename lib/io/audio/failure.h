@@ -6,7 +6,7 @@
 #include <clinfer/status.h>
 
 void audio_error_set(clinfer_error *error, clinfer_status status, const char *name, const char *why,
-                     ...) PRINTF_FORMAT(4);
+                     ...) PRINTF_LIKE(4);
 
 /* Fills `error` and evaluates to `status`. */
 #define AUDIO_FAIL(error, status, ...)                                                             \

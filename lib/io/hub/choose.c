@@ -1,6 +1,7 @@
 #include "io/hub/choose.h"
 
-#include "cli/support/count.h"
+#include "base/sizes.h"
+#include "base/text.h"
 #include "cli/support/json.h"
 #include "cli/support/report.h"
 
@@ -45,7 +46,7 @@ static bool choose_file(const json_t *available, const char *name, struct choice
     int stem;
     size_t parts = count_parts(name, &stem);
     choice->target = path_of("%s", name);
-    if (text_ends_with(name, ".gguf"))
+    if (text_ends(name, ".gguf"))
         choice->header = choice->target;
     if (!parts)
         return add(available, name, choice);
@@ -64,11 +65,11 @@ static bool is_gguf_model(const char *name)
 {
     static const char *const heads[] = {"mtp-", "eagle3-", "dflash-", "dspark-"};
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        if (strncasecmp(path_file_name(name), heads[i], strlen(heads[i])) == 0)
+        if (strncasecmp(text_file_name(name), heads[i], strlen(heads[i])) == 0)
             return false;
     }
-    return text_ends_with(name, ".gguf") && !strcasestr(name, "mmproj") &&
-           !text_ends_with(name, "imatrix.gguf");
+    return text_ends(name, ".gguf") && !strcasestr(name, "mmproj") &&
+           !text_ends(name, "imatrix.gguf");
 }
 
 /* Whole models have these words in their names too, so they count only beside one that has none. */
@@ -266,9 +267,9 @@ static bool choose_onnx(const struct folder *folder, const char *file, struct ch
 /* Whether a file is a whole model of that kind, other than a GGUF one. */
 static bool is_single_model(const char *file, enum model_kind kind)
 {
-    if (text_ends_with(file, ".onnx"))
+    if (text_ends(file, ".onnx"))
         return kind != MODEL_LANGUAGE && kind != MODEL_WHISPER;
-    return kind_admits(kind, MODEL_WHISPER) && text_ends_with(file, ".bin") && strstr(file, "ggml");
+    return kind_admits(kind, MODEL_WHISPER) && text_ends(file, ".bin") && strstr(file, "ggml");
 }
 
 /* The file with the usual name, or else the only one. */
@@ -294,9 +295,9 @@ static bool choose_single_model(const struct folder *folder, struct choice *choi
 
 static bool choose_named_file(struct folder *folder, struct choice *choice)
 {
-    const char *file = folder->name->file, *last = path_file_name(file);
+    const char *file = folder->name->file, *last = text_file_name(file);
     folder->path = path_folder(file);
-    if (text_ends_with(file, ".onnx"))
+    if (text_ends(file, ".onnx"))
         return choose_onnx(folder, file, choice);
     bool safetensors = strcmp(last, "model.safetensors") == 0;
     bool ctranslate2 = strcmp(last, "model.bin") == 0;

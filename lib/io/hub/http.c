@@ -1,5 +1,6 @@
 #include "io/hub/http.h"
 
+#include "base/text.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "io/hub/places.h"
@@ -377,7 +378,7 @@ int http_describe(const struct hub_name *name, json_t **description, struct path
 static int complete(const struct hub_file *file, int descriptor, bool only_preview)
 {
     struct transfer transfer = {
-        .label = path_file_name(file->name),
+        .label = text_file_name(file->name),
         .descriptor = descriptor,
         .size = file->size,
         .limit = file->size,
@@ -412,7 +413,7 @@ static int complete_and_check(const struct hub_file *file, int descriptor, struc
     int status = complete(file, descriptor, false);
     if (status)
         return status;
-    if (!digest_of(descriptor, DIGEST_SHA256, path_file_name(file->name), sha256))
+    if (!digest_of(descriptor, DIGEST_SHA256, text_file_name(file->name), sha256))
         return report_failure(EXIT_FAILED, file->name, "%s", strerror(errno));
     *sound = !digest_is(file->hash, DIGEST_SHA256) || strcasecmp(file->hash, sha256->text) == 0;
     if (!*sound && ftruncate(descriptor, 0) != 0)

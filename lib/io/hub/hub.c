@@ -3,6 +3,7 @@
  * without the network, and their stamps. The Hugging Face cache is read, and never written. */
 #include "io/hub/hub.h"
 
+#include "base/text.h"
 #include "cli/support/report.h"
 #include "io/hub/aliases.h"
 #include "io/hub/http.h"
@@ -38,7 +39,7 @@ static int find_in_own_cache(const struct hub_name *name, bool settles, struct s
         return NOT_HERE;
     int status = NOT_HERE;
     for (const struct dirent *entry; status == NOT_HERE && (entry = readdir(folder));) {
-        if (!text_ends_with(entry->d_name, LIST_SUFFIX))
+        if (!text_ends(entry->d_name, LIST_SUFFIX))
             continue;
         int length = (int)(strlen(entry->d_name) - strlen(LIST_SUFFIX));
         struct snapshot snapshot = {
@@ -68,7 +69,7 @@ static void list_folder(struct snapshot *snapshot, const char *prefix, int depth
         if (stat(path.text, &info) == 0 && S_ISREG(info.st_mode))
             json_object_set_new(snapshot->files, file.text,
                                 readlink(path.text, blob.text, sizeof blob.text - 1) > 0
-                                    ? json_pack("{s:s}", "hash", path_file_name(blob.text))
+                                    ? json_pack("{s:s}", "hash", text_file_name(blob.text))
                                     : json_object());
         else if (*entry->d_name != '.' && depth < MAX_FOLDER_DEPTH)
             list_folder(snapshot, path_of("%s/", file.text).text, depth + 1);

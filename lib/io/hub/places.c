@@ -1,8 +1,10 @@
 #include "io/hub/places.h"
 
+#include "base/text.h"
 #include "io/hub/names.h"
 
 #include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -121,7 +123,7 @@ struct path hub_endpoint(void)
 {
     const char *given = variable_text("HF_ENDPOINT");
     given = given ? given : "https://huggingface.co";
-    return path_of("%s%s", given, text_ends_with(given, "/") ? "" : "/");
+    return path_of("%s%s", given, text_ends(given, "/") ? "" : "/");
 }
 
 bool hub_is_offline(void)

@@ -1,5 +1,6 @@
 #include "io/hub/snapshot.h"
 
+#include "base/text.h"
 #include "cli/support/report.h"
 #include "io/hub/choose.h"
 #include "io/hub/http.h"
@@ -19,7 +20,7 @@ int fail_errno(const char *path)
 
 int make_parents_in_cache(const char *path)
 {
-    if (path_make_parents(path))
+    if (path_make_parents(path, 0777))
         return EXIT_DONE;
     report_failure(EXIT_FAILED, *path ? path : "the model cache", "%s", strerror(errno));
     report_hint("XDG_CACHE_HOME sets where models are kept");
@@ -233,9 +234,9 @@ static int obtain_choice(struct snapshot *snapshot, const struct choice *choice)
     for (size_t i = 0; !status && i < json_array_size(choice->files); i++) {
         const char *file = json_string_value(json_array_get(choice->files, i));
         status = obtain_file(snapshot, file);
-        if (!status && text_ends_with(file, SHARD_INDEX))
+        if (!status && text_ends(file, SHARD_INDEX))
             status = obtain_shards(snapshot, file);
-        if (!status && text_ends_with(file, ".onnx") && snapshot->name->kind != MODEL_VOICE)
+        if (!status && text_ends(file, ".onnx") && snapshot->name->kind != MODEL_VOICE)
             status = obtain_external_data(snapshot, file);
     }
     return status;

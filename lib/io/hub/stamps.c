@@ -1,5 +1,6 @@
 #include "io/hub/stamps.h"
 
+#include "base/text.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -48,7 +49,7 @@ static void record(struct stamps *stamps, const char *file, const char *stamp, c
     json_t *entry = json_pack("{s:s, s:s, s:b}", "stamp", stamp, "hash", hash, "sound", sound);
     load(stamps);
     if (json_object_set_new(stamps->files, file, entry) == 0 &&
-        path_make_parents(stamps->path.text))
+        path_make_parents(stamps->path.text, 0777))
         json_save(stamps->files, stamps->path.text);
 }
 
@@ -76,7 +77,7 @@ bool stamps_check(struct stamps *stamps, const char *file, const char *path, con
     enum digest_kind kind = digest_is(hash, DIGEST_GIT_BLOB) ? DIGEST_GIT_BLOB : DIGEST_SHA256;
     struct digest found;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_read = descriptor >= 0 && digest_of(descriptor, kind, path_file_name(file), &found);
+    bool is_read = descriptor >= 0 && digest_of(descriptor, kind, text_file_name(file), &found);
     if (!is_read)
         report_warning("%s: %s", path, strerror(errno));
     if (descriptor >= 0)

@@ -1,6 +1,6 @@
 #include "io/image/image.h"
 
-#include "cli/support/count.h"
+#include "base/sizes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

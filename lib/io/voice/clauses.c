@@ -1,6 +1,6 @@
 #include "io/voice/clauses.h"
 
-#include "cli/support/count.h"
+#include "base/sizes.h"
 
 #include <string.h>
 #include <strings.h>

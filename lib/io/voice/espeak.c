@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/spawn.h"
+#include "base/text.h"
 #include "io/audio/failure.h"
 
 #include <errno.h>
@@ -73,7 +74,7 @@ static struct path helper_path(void)
         return path_of(PKGLIBEXECDIR "/" HELPER);
     struct path folder = path_folder(self.text);
     struct path built =
-        path_of("%s%s" HELPER, folder.text, text_ends_with(folder.text, "/.libs/") ? "../" : "");
+        path_of("%s%s" HELPER, folder.text, text_ends(folder.text, "/.libs/") ? "../" : "");
     return access(built.text, X_OK) == 0 ? built
                                          : path_of("%s" LIBEXEC_FROM_BIN "/" HELPER, folder.text);
 }

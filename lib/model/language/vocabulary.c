@@ -1,5 +1,6 @@
 #include "model/language/vocabulary.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "format/gguf.h"
 #include "format/json_file.h"
