@@ -2,7 +2,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/audio/failure.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "io/audio/failure.h"
