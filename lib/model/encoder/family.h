@@ -5,7 +5,7 @@
 #include "model/decode/plans.h"
 #include "model/encoder/native.h"
 #include "model/fetch.h"
-#include "model/layers/parameter.h"
+#include "model/layers/weights.h"
 
 #define MAX_BLOCKS 256
 

@@ -1,6 +1,6 @@
 #include "graph/arrays.h"
 #include "graph/dense.h"
-#include "model/activations.h"
+#include "model/layers/activations.h"
 #include "model/encoder/family.h"
 #include "text/json_fields.h"
 

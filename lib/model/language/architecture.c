@@ -1,4 +1,4 @@
-#include "model/language/architecture.h"
+#include "model/layers/architecture.h"
 
 #include "base/bytes.h"
 #include "model/language/config.h"

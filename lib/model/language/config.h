@@ -3,7 +3,7 @@
 
 #include "format/checkpoint.h"
 #include "format/settings.h"
-#include "model/language/architecture.h"
+#include "model/layers/architecture.h"
 #include "model/layers/rope.h"
 
 #define MAX_LAYERS 1024

@@ -1,5 +1,5 @@
 /* The configuration in config.json, read as transformers does. */
-#include "model/activations.h"
+#include "model/layers/activations.h"
 #include "model/language/config.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "model/language/weights.h"
 
-#include "model/language/finder.h"
+#include "model/layers/loader.h"
 
 #include <string.h>
 

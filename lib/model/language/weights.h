@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/language/config.h"
-#include "model/layers/parameter.h"
+#include "model/layers/weights.h"
 
 struct layer {
     struct parameter parts[LAYER_PART_COUNT];

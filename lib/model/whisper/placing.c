@@ -1,6 +1,6 @@
 #include "model/whisper/placing.h"
 
-#include "model/rows.h"
+#include "model/layers/rows.h"
 
 #define MAX_BLOCKS (2 * WHISPER_MAX_LAYERS + 3)
 

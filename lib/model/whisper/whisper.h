@@ -1,7 +1,7 @@
 /* A loaded Whisper model. It does not change, and knows no device. */
 #pragma once
 
-#include "model/layers/parameter.h"
+#include "model/layers/weights.h"
 #include "model/whisper/bounds.h"
 #include "model/whisper/tokens.h"
 

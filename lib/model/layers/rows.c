@@ -1,4 +1,4 @@
-#include "model/rows.h"
+#include "model/layers/rows.h"
 
 #include <stdlib.h>
 #include <string.h>

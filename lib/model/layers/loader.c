@@ -1,4 +1,4 @@
-#include "model/language/finder.h"
+#include "model/layers/loader.h"
 
 #include "base/text.h"
 

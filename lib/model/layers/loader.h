@@ -4,7 +4,7 @@
 
 #include "model/fetch.h"
 #include "model/language/weights.h"
-#include "model/rows.h"
+#include "model/layers/rows.h"
 
 struct finder {
     struct fetcher fetcher;
