@@ -119,7 +119,9 @@ void clinfer_weights_free(clinfer_weights *weights)
 
 static void build_multiply(struct graph *graph, const struct call *call)
 {
-    keep_result(graph, call, graph_matmul(graph, rows_of(graph, call), call->in[1], NULL));
+    keep_result(
+        graph, call,
+        graph_matmul(graph, rows_of(graph, call), &(struct matmul){.linear = {{call->in[1]}}}));
 }
 
 clinfer_status clinfer_weights_multiply(clinfer_weights *weights, clinfer_buffer *x, size_t rows,

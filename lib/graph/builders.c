@@ -29,13 +29,6 @@ struct tensor *graph_norm(struct graph *graph, struct tensor *x, const struct no
     return graph_append(graph, &node);
 }
 
-struct tensor *graph_matmul(struct graph *graph, struct tensor *x, struct tensor *weight,
-                            struct tensor *experts)
-{
-    return APPEND(.op = OP_MATMUL,
-                  .in = {[IN_X] = x, [IN_WEIGHT] = weight, [IN_EXPERTS] = experts});
-}
-
 struct tensor *graph_add(struct graph *graph, struct tensor *x, struct tensor *y)
 {
     return APPEND(.op = OP_ADD, .in = {[IN_X] = x, [IN_Y] = y});
@@ -58,25 +51,21 @@ static void connect_linear(struct node *node, size_t index, const struct linear 
     node->in[IN_BIAS + index] = linear->bias;
 }
 
-struct tensor *graph_project(struct graph *graph, struct tensor *x,
-                             const struct projection *projection)
+struct tensor *graph_matmul(struct graph *graph, struct tensor *x, const struct matmul *matmul)
 {
-    struct node node = normed_node(OP_PROJECT, x, &projection->norm);
-    connect_linear(&node, 0, &projection->linear);
-    node.in[IN_RESIDUAL] = projection->residual;
-    node.params.activation = projection->activation;
-    node.params.soft_cap = projection->soft_cap;
-    return graph_append(graph, &node);
-}
-
-struct tensor *graph_gated(struct graph *graph, struct tensor *x, const struct gated *gated)
-{
-    struct node node = normed_node(OP_GATED, x, &gated->norm);
-    node.in[IN_WEIGHT] = gated->gate;
-    node.in[IN_WEIGHT + 1] = gated->up;
-    node.in[IN_EXPERTS] = gated->experts;
-    node.params.activation = gated->activation;
-    return graph_append(graph, &node);
+    struct node node = normed_node(OP_MATMUL, x, &matmul->norm);
+    for (size_t index = 0; index < MAX_RESULTS; index++)
+        connect_linear(&node, index, &matmul->linear[index]);
+    node.in[IN_EXPERTS] = matmul->experts;
+    node.in[IN_RESIDUAL] = matmul->residual;
+    node.params.gated = matmul->gated;
+    node.params.activation = matmul->activation;
+    node.params.soft_cap = matmul->soft_cap;
+    node.params.slope = matmul->slope;
+    struct tensor *first = graph_append(graph, &node);
+    for (size_t index = 0; matmul->results && index < MAX_RESULTS; index++)
+        matmul->results[index] = node.out[index];
+    return first;
 }
 
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,

@@ -52,7 +52,7 @@ clinfer_status example_bind(struct example *example, struct backend *backend, si
 
 void run_reference(struct graph *graph, const struct node *node)
 {
-    if (op_traits(node->op)->decompose) {
+    if (node_is_fused(node)) {
         struct node parts[MAX_PARTS];
         size_t count = graph_decompose(graph, node, parts);
         for (size_t index = 0; index < count && !latched(&graph->error); index++)

@@ -18,52 +18,59 @@ static void deliver(struct graph *graph, struct tensor *result)
         graph->nodes[graph->node_count - 1].out[0] = result;
 }
 
-static struct tensor *normed_input(struct graph *graph, const struct node *node)
+/* The norm becomes an op of its own, and the rest stays fused. */
+static void split_off_norm(struct graph *graph, const struct node *node)
 {
-    if (!node->in[IN_NORM_WEIGHT])
-        return node->in[IN_X];
-    return PART(OP_NORM, [IN_X] = node->in[IN_X], [IN_NORM_WEIGHT] = node->in[IN_NORM_WEIGHT],
-                [IN_NORM_BIAS] = node->in[IN_NORM_BIAS]);
-}
-
-/* Any norm but a plain RMS one becomes an op of its own, and the rest stays fused. Returns whether
- * that was the case. */
-static bool split_off_norm(struct graph *graph, const struct node *node)
-{
-    if (!node->in[IN_NORM_WEIGHT] || (node->params.norm == NORM_RMS && !node->in[IN_NORM_BIAS]))
-        return false;
+    struct norm norm = {node->params.norm, node->params.epsilon, node->in[IN_NORM_WEIGHT],
+                        node->in[IN_NORM_BIAS]};
     struct node rest = *node;
-    rest.in[IN_X] = normed_input(graph, node);
+    rest.in[IN_X] = graph_norm(graph, node->in[IN_X], &norm, NULL);
     rest.in[IN_NORM_WEIGHT] = rest.in[IN_NORM_BIAS] = NULL;
+    rest.params.norm = NORM_RMS;
     graph_append(graph, &rest);
-    return true;
 }
 
-void decompose_project(struct graph *graph, const struct node *node)
+/* The product with one weight, which keeps its bias and activation if `whole`. */
+static struct tensor *one_product(struct graph *graph, const struct node *node, size_t index,
+                                  bool whole)
 {
-    if (split_off_norm(graph, node))
-        return;
-    struct tensor *x = normed_input(graph, node);
-    for (size_t index = 0; index < MAX_RESULTS && node->in[IN_WEIGHT + index]; index++) {
-        struct tensor *y = graph_matmul(graph, x, node->in[IN_WEIGHT + index], NULL);
-        if (node->in[IN_BIAS + index])
-            y = graph_add(graph, y, node->in[IN_BIAS + index]);
-        if (node->params.activation != ACTIVATION_NONE)
-            y = PART(OP_ACTIVATE, [IN_X] = y);
-        if (node->in[IN_RESIDUAL])
-            graph_add(graph, y, node->in[IN_RESIDUAL]);
-        deliver(graph, node->out[index]);
+    struct matmul part = {.linear = {{node->in[IN_WEIGHT + index]}},
+                          .experts = node->in[IN_EXPERTS]};
+    if (whole)
+        part.linear[0].bias = node->in[IN_BIAS + index];
+    if (whole && index == 0) {
+        part.activation = node->params.activation;
+        part.soft_cap = node->params.soft_cap;
+        part.slope = node->params.slope;
     }
+    return graph_matmul(graph, node->in[IN_X], &part);
 }
 
-void decompose_gated(struct graph *graph, const struct node *node)
+/* A little at a time, so that a backend can take the largest piece that it runs well. */
+void decompose_matmul(struct graph *graph, const struct node *node)
 {
-    if (split_off_norm(graph, node))
+    if (node->in[IN_NORM_WEIGHT]) {
+        split_off_norm(graph, node);
         return;
-    struct tensor *x = normed_input(graph, node);
-    struct tensor *gate = graph_matmul(graph, x, node->in[IN_WEIGHT], node->in[IN_EXPERTS]);
-    struct tensor *up = graph_matmul(graph, x, node->in[IN_WEIGHT + 1], node->in[IN_EXPERTS]);
-    graph_multiply(graph, PART(OP_ACTIVATE, [IN_X] = gate), up);
+    }
+    if (node->out[1]) {
+        for (size_t index = 0; index < MAX_RESULTS && node->out[index]; index++) {
+            one_product(graph, node, index, true);
+            deliver(graph, node->out[index]);
+        }
+        return;
+    }
+    struct tensor *y = one_product(graph, node, 0, node->params.gated);
+    if (node->params.gated) {
+        y = graph_multiply(graph, y, one_product(graph, node, 1, true));
+    } else {
+        if (node->in[IN_BIAS])
+            y = graph_add(graph, y, node->in[IN_BIAS]);
+        if (node->params.activation)
+            y = PART(OP_ACTIVATE, [IN_X] = y);
+    }
+    if (node->in[IN_RESIDUAL])
+        graph_add(graph, y, node->in[IN_RESIDUAL]);
     deliver(graph, node->out[0]);
 }
 
@@ -99,10 +106,13 @@ void decompose_rope_store(struct graph *graph, const struct node *node)
 
 void decompose_qkv(struct graph *graph, const struct node *node)
 {
-    if (split_off_norm(graph, node))
+    /* A plain RMS norm is more likely to stay with the products than the heads are. */
+    if (node->in[IN_NORM_WEIGHT] && (node->params.norm != NORM_RMS || node->in[IN_NORM_BIAS])) {
+        split_off_norm(graph, node);
         return;
+    }
     /* The ports before IN_BATCH are the projection's, and the rest are the heads'. */
-    struct node project = {.op = OP_PROJECT, .params = node->params};
+    struct node project = {.op = OP_MATMUL, .params = node->params};
     struct node heads = {.op = OP_ROPE_STORE,
                          .params = node->params,
                          .out = {node->out[0], node->out[1], node->out[2]}};

@@ -1,5 +1,5 @@
 /* Builders for the dense fp32 ops: general products, convolutions and pooling. Any operand may be
- * a weight, a state, an input or a temporary. Weights of other types go through graph_project. */
+ * a weight, a state, an input or a temporary. Weights of other types go through graph_matmul. */
 #pragma once
 
 #include "graph/graph.h"

@@ -73,7 +73,7 @@ static size_t outputs_of(const struct sizes *sizes, size_t index)
         return sizes->context;
     if (sizes->form->op == OP_QKV)
         return index == 0 ? sizes->query_width : sizes->key_width;
-    return sizes->form->op == OP_PROJECT ? divide_up(sizes->outputs, 1 + index) : sizes->outputs;
+    return sizes->form->params.gated ? sizes->outputs : divide_up(sizes->outputs, 1 + index);
 }
 
 static struct shape shape_of_cache(const struct sizes *sizes)
@@ -109,7 +109,9 @@ static struct shape shape_of_port(const struct sizes *sizes, size_t port)
             return SHAPE(sizes->rows, sizes->used);
         return sizes->rows % 2 ? SHAPE(sizes->width) : SHAPE(sizes->rows, sizes->width);
     case IN_RESIDUAL:
-        return SHAPE(sizes->rows, op == OP_PROJECT ? sizes->outputs : sizes->width);
+        if (sizes->form->in[IN_EXPERTS])
+            return SHAPE(sizes->rows, sizes->used, sizes->outputs);
+        return SHAPE(sizes->rows, op == OP_MATMUL ? sizes->outputs : sizes->width);
     case IN_BATCH:
         return SHAPE(sizes->rows, BATCH_COLUMNS);
     case IN_ROPE:

@@ -41,19 +41,16 @@ struct linear {
     struct tensor *weight, *bias;
 };
 
-struct projection {
+/* What OP_MATMUL does with its input. All but the first weight is optional. */
+struct matmul {
     struct norm norm;
-    struct linear linear;
+    struct linear linear[MAX_RESULTS];
+    bool gated;             /* one result: activation(linear[0]) * linear[1] */
+    struct tensor *experts; /* from graph_route */
     enum activation activation;
-    float soft_cap;
+    float soft_cap, slope;
     struct tensor *residual;
-};
-
-struct gated {
-    struct norm norm;
-    struct tensor *gate, *up;
-    enum activation activation;
-    struct tensor *experts; /* from graph_route, or NULL */
+    struct tensor **results; /* receives MAX_RESULTS tensors, of which the first is returned */
 };
 
 struct self_attention {
@@ -87,14 +84,10 @@ struct tensor *graph_gather(struct graph *graph, struct tensor *table, struct te
                             enum batch_column column, size_t count, float scale);
 struct tensor *graph_norm(struct graph *graph, struct tensor *x, const struct norm *norm,
                           struct tensor *residual);
-struct tensor *graph_matmul(struct graph *graph, struct tensor *x, struct tensor *weight,
-                            struct tensor *experts);
+struct tensor *graph_matmul(struct graph *graph, struct tensor *x, const struct matmul *matmul);
 struct tensor *graph_add(struct graph *graph, struct tensor *x, struct tensor *y);
 struct tensor *graph_multiply(struct graph *graph, struct tensor *x, struct tensor *y);
 struct tensor *graph_cast(struct graph *graph, struct tensor *x, enum type type);
-struct tensor *graph_project(struct graph *graph, struct tensor *x,
-                             const struct projection *projection);
-struct tensor *graph_gated(struct graph *graph, struct tensor *x, const struct gated *gated);
 /* OP_QKV, then OP_ATTENTION. The output projection is the caller's. */
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                                     const struct self_attention *attention);

@@ -66,8 +66,11 @@ static const char *infer_product(const struct node *node, const struct tensor *w
     if (x->type != TYPE_F32 || !holds_numbers(weight) || tensor_width(x) != tensor_width(weight))
         return "the weight's rows and the input's differ in length or type";
     if (!experts) {
-        *shape = SHAPE(tensor_rows(x), tensor_rows(weight));
-        return x->shape.rank == 2 && weight->shape.rank == 2 ? NULL : "a factor is not a matrix";
+        if (x->shape.rank == 0 || weight->shape.rank != 2)
+            return "a factor is not a matrix";
+        *shape = x->shape;
+        shape->sizes[shape->rank - 1] = tensor_rows(weight);
+        return NULL;
     }
     size_t rows = tensor_rows(experts), used = tensor_width(experts), width = tensor_width(x);
     if (experts->type != TYPE_I32 || weight->shape.rank != 3 ||
@@ -75,12 +78,6 @@ static const char *infer_product(const struct node *node, const struct tensor *w
         return "the experts do not match the input";
     *shape = SHAPE(rows, used, weight->shape.sizes[1]);
     return NULL;
-}
-
-const char *infer_matmul(const struct node *node, struct results *results)
-{
-    results->types[0] = TYPE_F32;
-    return infer_product(node, node->in[IN_WEIGHT], &results->shapes[0]);
 }
 
 const char *infer_binary(const struct node *node, struct results *results)
@@ -236,7 +233,7 @@ const char *infer_mix(const struct node *node, struct results *results)
     return NULL;
 }
 
-const char *infer_project(const struct node *node, struct results *results)
+const char *infer_matmul(const struct node *node, struct results *results)
 {
     for (size_t index = 0; index < MAX_RESULTS && node->in[IN_WEIGHT + index]; index++) {
         struct shape *shape = &results->shapes[index];
@@ -245,22 +242,21 @@ const char *infer_project(const struct node *node, struct results *results)
             return problem;
         if (!is_absent_or_f32(node->in[IN_BIAS + index], SHAPE(shape_width(shape))))
             return "a bias does not match its weight";
+        if (node->in[IN_BIAS + index] && node->in[IN_EXPERTS])
+            return "experts take no bias";
         results->types[index] = TYPE_F32;
     }
-    if (node->in[IN_WEIGHT + 1] && (node->in[IN_RESIDUAL] || node->params.activation))
+    if (node->params.gated) {
+        if (!results->types[1] || results->types[2] ||
+            !shape_equal(&node->in[IN_WEIGHT]->shape, &node->in[IN_WEIGHT + 1]->shape))
+            return "the gate and up weights differ in shape";
+        results->types[1] = TYPE_NONE;
+    }
+    if (results->types[1] && (node->in[IN_RESIDUAL] || node->params.activation))
         return "only a single projection takes an activation or a residual";
     if (!is_absent_or_f32(node->in[IN_RESIDUAL], results->shapes[0]))
         return "the residual has another shape";
     return check_norm(node, tensor_width(node->in[IN_X]));
-}
-
-const char *infer_gated(const struct node *node, struct results *results)
-{
-    if (!shape_equal(&node->in[IN_WEIGHT]->shape, &node->in[IN_WEIGHT + 1]->shape) ||
-        !holds_numbers(node->in[IN_WEIGHT + 1]))
-        return "the gate and up weights differ in shape";
-    const char *problem = infer_matmul(node, results);
-    return problem ? problem : check_norm(node, tensor_width(node->in[IN_X]));
 }
 
 /* `results` holds the shapes of the queries, keys and values; the caches replace the last two. */
@@ -290,6 +286,6 @@ const char *infer_rope_store(const struct node *node, struct results *results)
 
 const char *infer_qkv(const struct node *node, struct results *results)
 {
-    const char *problem = infer_project(node, results);
+    const char *problem = infer_matmul(node, results);
     return problem ? problem : infer_stored_heads(node, results);
 }

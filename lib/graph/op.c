@@ -5,7 +5,8 @@
 #define BIT(index) (1U << (index))
 #define X_AND(ports) (BIT(IN_X) | (ports))
 #define KEYS_VALUES_BATCH (BIT(IN_KEYS) | BIT(IN_VALUES) | BIT(IN_BATCH))
-#define PROJECT_PARTS (BIT(OP_NORM) | BIT(OP_MATMUL) | BIT(OP_ADD) | BIT(OP_ACTIVATE))
+#define MATMUL_PARTS                                                                               \
+    (BIT(OP_NORM) | BIT(OP_MATMUL) | BIT(OP_ADD) | BIT(OP_ACTIVATE) | BIT(OP_MULTIPLY))
 #define ROPE_STORE_PARTS (BIT(OP_NORM) | BIT(OP_ROPE) | BIT(OP_STORE))
 
 #define PRIMITIVE(name, required, infer, reference)                                                \
@@ -23,7 +24,8 @@ static const struct op_traits table[OP_COUNT] = {
     [OP_GATHER] =
         PRIMITIVE("gather", BIT(IN_WEIGHT) | BIT(IN_BATCH), infer_gather, reference_gather),
     [OP_NORM] = PRIMITIVE("norm", X_AND(BIT(IN_NORM_WEIGHT)), infer_norm, reference_norm),
-    [OP_MATMUL] = PRIMITIVE("matmul", X_AND(BIT(IN_WEIGHT)), infer_matmul, reference_matmul),
+    [OP_MATMUL] = {"matmul", X_AND(BIT(IN_WEIGHT)), MATMUL_PARTS, infer_matmul, reference_matmul,
+                   decompose_matmul},
     [OP_ADD] = PRIMITIVE("add", X_AND(BIT(IN_Y)), infer_binary, reference_binary),
     [OP_MULTIPLY] = PRIMITIVE("multiply", X_AND(BIT(IN_Y)), infer_binary, reference_binary),
     [OP_ACTIVATE] = PRIMITIVE("activate", BIT(IN_X), infer_activate, reference_activate),
@@ -46,21 +48,31 @@ static const struct op_traits table[OP_COUNT] = {
     [OP_SOFTMAX] = PRIMITIVE("softmax", BIT(IN_X), infer_array, reference_softmax),
     [OP_SCAN] = PRIMITIVE("scan", BIT(IN_X), infer_array, reference_scan),
     [OP_RANDOM] = PRIMITIVE("random", BIT(IN_X), infer_array, reference_random),
-    [OP_PROJECT] =
-        FUSED("project", X_AND(BIT(IN_WEIGHT)), PROJECT_PARTS, infer_project, decompose_project),
-    [OP_GATED] = FUSED("gated", X_AND(3U << IN_WEIGHT),
-                       BIT(OP_NORM) | BIT(OP_MATMUL) | BIT(OP_ACTIVATE) | BIT(OP_MULTIPLY),
-                       infer_gated, decompose_gated),
     [OP_ROPE_STORE] = FUSED("rope_store", X_AND(KEYS_VALUES_BATCH), ROPE_STORE_PARTS,
                             infer_rope_store, decompose_rope_store),
-    [OP_QKV] = FUSED("qkv", X_AND(7U << IN_WEIGHT | BIT(IN_BATCH)),
-                     BIT(OP_PROJECT) | BIT(OP_ROPE_STORE) | PROJECT_PARTS | ROPE_STORE_PARTS,
-                     infer_qkv, decompose_qkv),
+    [OP_QKV] =
+        FUSED("qkv", X_AND(7U << IN_WEIGHT | BIT(IN_BATCH)),
+              BIT(OP_ROPE_STORE) | MATMUL_PARTS | ROPE_STORE_PARTS, infer_qkv, decompose_qkv),
 };
 
 const struct op_traits *op_traits(enum op op)
 {
     return &table[op];
+}
+
+bool node_is_fused(const struct node *node)
+{
+    if (node->op != OP_MATMUL)
+        return table[node->op].decompose;
+    return node->in[IN_NORM_WEIGHT] || node->in[IN_WEIGHT + 1] || node->in[IN_BIAS] ||
+           node->params.activation || node->in[IN_RESIDUAL];
+}
+
+const char *node_name(const struct node *node)
+{
+    if (node->op == OP_MATMUL && node_is_fused(node))
+        return node->params.gated ? "gated" : "project";
+    return table[node->op].name;
 }
 
 enum op op_from_name(const char *name)

@@ -11,9 +11,12 @@ enum op {
     /* X, NORM_WEIGHT [span], NORM_BIAS?, RESIDUAL? -> each run of `span` values normalised,
      * weighted and biased, plus the residual */
     OP_NORM,
-    /* X [rows, k], WEIGHT [n, k] of any type -> [rows, n].
-     * With EXPERTS [rows, used] (i32): X is [rows, k] or [rows, used, k], WEIGHT is
-     * [experts, n, k], and the result is [rows, used, n]. */
+    /* X [..., k], WEIGHT [n, k] of any type -> [..., n]. That alone is primitive; the rest is
+     * fused. Prologue: NORM_WEIGHT?, NORM_BIAS?, as in OP_NORM over whole rows. For up to three i,
+     * result i = X (WEIGHT + i)^T + (BIAS? + i). Epilogue, of a single result: `activation`, then
+     * plus RESIDUAL?. If `gated`, two weights give one result, activation(first) * second, plus
+     * RESIDUAL?. With EXPERTS [rows, used] (i32): X is [rows, k] or [rows, used, k], a weight is
+     * [experts, n, k] and has no bias, and a result is [rows, used, n]. */
     OP_MATMUL,
     OP_ADD,      /* X, Y -> their sum, broadcast */
     OP_MULTIPLY, /* X, Y -> their product, broadcast */
@@ -59,17 +62,12 @@ enum op {
     OP_SCAN,    /* X -> its cumulative sum along an axis */
     OP_RANDOM,  /* X (the seed) -> random values */
 
-    /* Fused ops. Each begins with an optional OP_NORM over whole rows of X, except ROPE_STORE. */
+    /* Fused ops. */
 
-    /* X, WEIGHT + i and BIAS? + i for up to three i -> result i = X WEIGHT^T + BIAS.
-     * With one weight: then `activation`, then plus RESIDUAL?. */
-    OP_PROJECT,
-    /* X, WEIGHT (gate), WEIGHT + 1 (up), EXPERTS? -> activation(gate) * up */
-    OP_GATED,
     /* X (queries), KEYS, VALUES (this batch's), QUERY_NORM?, KEY_NORM? (RMS, per head), ROPE?,
      * BATCH -> 0: the queries, normed and turned; 1, 2: the key and value states */
     OP_ROPE_STORE,
-    /* OP_PROJECT with three weights, then OP_ROPE_STORE, whose results it has */
+    /* OP_MATMUL with three weights, then OP_ROPE_STORE, whose results it has */
     OP_QKV,
     OP_COUNT,
 };
@@ -148,6 +146,7 @@ struct op_params {
     uint32_t span;         /* every position in the batch is below this */
     uint32_t one_sequence; /* the rows are consecutive positions of one sequence */
     uint32_t bidirectional;
+    uint32_t gated;
     uint32_t count;
     uint32_t renormalise;
     float slope;
@@ -216,5 +215,9 @@ static inline bool op_is_dense(enum op op)
 }
 
 const struct op_traits *op_traits(enum op op);
+/* Whether it has parts, which are asked for in turn if a backend declines it. */
+bool node_is_fused(const struct node *node);
+/* What the node does, which may say more than its op's name. */
+const char *node_name(const struct node *node);
 /* OP_COUNT for an unknown name. */
 enum op op_from_name(const char *name);

@@ -52,7 +52,7 @@ static clinfer_status report_fault(struct assignment *assignment, const struct n
     const struct op_traits *traits = op_traits(node->op);
     const char *outcome = support == SUPPORT_LOWER_TIER   ? "uses the portable kernels on"
                           : support == SUPPORT_SUBSTITUTE ? "uses another kernel on"
-                          : traits->decompose             ? "was split into simpler ops on"
+                          : node_is_fused(node)           ? "was split into simpler ops on"
                                                           : "moved to the CPU from";
     char what[sizeof why->what];
     snprintf(what, sizeof what, "%s %s %s (%s)", traits->name, outcome, device->name,
@@ -69,7 +69,7 @@ static clinfer_status report_fault(struct assignment *assignment, const struct n
 static enum support ask(struct backend *backend, const struct node *node, clinfer_error *why)
 {
     enum support support = backend_calls_of(backend)->supports(backend, node, why);
-    if (support != SUPPORT_DECLINED || op_traits(node->op)->decompose)
+    if (support != SUPPORT_DECLINED || node_is_fused(node))
         return support;
     error_set(why, CLINFER_ERROR_UNSUPPORTED, backend->name, "it has no kernel for %s",
               op_traits(node->op)->name);
@@ -84,7 +84,8 @@ static clinfer_status assign_node(struct assignment *assignment, const struct no
         backend = CPU;
     enum support support = SUPPORT_DECLINED;
     clinfer_error why = {0};
-    if (backend == CPU || !(touches_host_state(node) || traits->parts & assignment->kept_on_cpu))
+    if (backend == CPU || !(touches_host_state(node) ||
+                            (node_is_fused(node) && traits->parts & assignment->kept_on_cpu)))
         support = ask(assignment->scheduler->backends[backend], node, &why);
     if (why.status == CLINFER_ERROR_MEMORY)
         return FAIL_MEMORY(assignment->error, "plan");
@@ -95,8 +96,8 @@ static clinfer_status assign_node(struct assignment *assignment, const struct no
     }
     if (support != SUPPORT_DECLINED && support != SUPPORT_FAULT)
         return emit(assignment, node, backend);
-    return traits->decompose ? assign_parts(assignment, node, backend)
-                             : emit(assignment, node, CPU);
+    return node_is_fused(node) ? assign_parts(assignment, node, backend)
+                               : emit(assignment, node, CPU);
 }
 
 /* A state is too large to send back and forth, so one that two backends use stays on the host.

@@ -10,12 +10,13 @@ static void add_products(const struct visitor *visitor, enum type type, uint32_t
     struct extent extent = {.rows = rows, .width = 512, .outputs = 128, .key_heads = 1};
     struct form form = {.op = OP_MATMUL, .params = usual, .in = {[IN_X] = F32, [IN_WEIGHT] = type}};
     add(visitor, form, extent);
-    form.op = OP_GATED;
+    form.params.gated = true;
     form.params.activation = ACTIVATION_SILU;
     form.in[IN_WEIGHT + 1] = type;
     form.in[IN_NORM_WEIGHT] = F32;
     add(visitor, form, extent);
     form.op = OP_QKV;
+    form.params.gated = false;
     form.params.activation = ACTIVATION_NONE;
     form.rotated = usual.head_size;
     form.in[IN_WEIGHT + 2] = type;

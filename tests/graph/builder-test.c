@@ -32,7 +32,7 @@ static void the_first_error_is_latched_until_planning(void **state)
     struct tensor *x = graph_add(&graph, REALS(2, 3), REALS(2, 4));
     assert_null(x);
     assert_null(REALS(2));
-    assert_null(graph_matmul(&graph, x, WEIGHT(3, 3), NULL));
+    assert_null(graph_matmul(&graph, x, &(struct matmul){.linear = {{WEIGHT(3, 3)}}}));
     assert_null(graph_cast(&graph, x, TYPE_I32));
     assert_null(graph_route(&graph, x, 1, false).weights);
     assert_null(graph_self_attention(&graph, x, &(struct self_attention){0}));
@@ -61,8 +61,9 @@ static void impossible_tensors_are_refused(void **state)
     expect_refusal(graph_cast(&graph, NULL, TYPE_I32), "cast", "missing");
     expect_refusal(graph_add(&graph, REALS(1), WEIGHT(0)), "add", "empty");
     expect_refusal(
-        graph_matmul(&graph, REALS(1, 48), TENSOR(TENSOR_WEIGHT, TYPE_Q4_0, 2, 48), NULL), "matmul",
-        "whole number of blocks");
+        graph_matmul(&graph, REALS(1, 48),
+                     &(struct matmul){.linear = {{TENSOR(TENSOR_WEIGHT, TYPE_Q4_0, 2, 48)}}}),
+        "matmul", "whole number of blocks");
     struct tensor *deep = WEIGHT(1, 1, 1, 1, 1, 1, 1, 1);
     deep->shape.rank++;
     expect_refusal(graph_add(&graph, REALS(1), deep), "add", "too large");
@@ -77,19 +78,23 @@ static void mismatched_operands_are_refused(void **state)
                    "fewer rows");
     expect_refusal(graph_norm(&graph, REALS(2, 8), &(struct norm){.weight = WEIGHT(3)}, NULL),
                    "norm", "multiple");
-    expect_refusal(graph_matmul(&graph, REALS(2, 8), WEIGHT(4, 7), NULL), "matmul", "differ");
-    expect_refusal(graph_matmul(&graph, REALS(2, 8), INPUT(TYPE_F16, 4, 8), NULL), "matmul",
-                   "type");
-    expect_refusal(graph_matmul(&graph, REALS(2, 8), WEIGHT(3, 4, 8), INPUT(TYPE_I32, 3, 1)),
+    expect_refusal(graph_matmul(&graph, REALS(2, 8), &(struct matmul){.linear = {{WEIGHT(4, 7)}}}),
+                   "matmul", "differ");
+    expect_refusal(
+        graph_matmul(&graph, REALS(2, 8), &(struct matmul){.linear = {{INPUT(TYPE_F16, 4, 8)}}}),
+        "matmul", "type");
+    expect_refusal(graph_matmul(&graph, REALS(2, 8),
+                                &(struct matmul){.linear = {{WEIGHT(3, 4, 8)}},
+                                                 .experts = INPUT(TYPE_I32, 3, 1)}),
                    "matmul", "experts");
     expect_refusal(graph_route(&graph, REALS(2, 4), 5, false).experts, "route", "more experts");
     expect_refusal(graph_mix(&graph, REALS(2, 3, 8), REALS(2, 2), NULL), "mix", "do not match");
-    struct projection biased = {.linear = {WEIGHT(4, 8), WEIGHT(5)}};
-    expect_refusal(graph_project(&graph, REALS(2, 8), &biased), "project", "bias");
-    struct projection joined = {.linear = {WEIGHT(4, 8)}, .residual = REALS(1, 4)};
-    expect_refusal(graph_project(&graph, REALS(2, 8), &joined), "project", "residual");
-    struct gated gated = {.gate = WEIGHT(4, 8), .up = WEIGHT(5, 8)};
-    expect_refusal(graph_gated(&graph, REALS(2, 8), &gated), "gated", "differ");
+    struct matmul biased = {.linear = {{WEIGHT(4, 8), WEIGHT(5)}}};
+    expect_refusal(graph_matmul(&graph, REALS(2, 8), &biased), "matmul", "bias");
+    struct matmul joined = {.linear = {{WEIGHT(4, 8)}}, .residual = REALS(1, 4)};
+    expect_refusal(graph_matmul(&graph, REALS(2, 8), &joined), "matmul", "residual");
+    struct matmul gated = {.linear = {{WEIGHT(4, 8)}, {WEIGHT(5, 8)}}, .gated = true};
+    expect_refusal(graph_matmul(&graph, REALS(2, 8), &gated), "matmul", "differ");
 }
 
 static struct tensor *attend(struct self_attention attention, size_t batch_rows)
@@ -200,13 +205,13 @@ static void keeping_that_would_corrupt_values_is_refused(void **state)
     expect_refusal(graph_add(&graph, x, x), "add", "missing");
 }
 
-static void every_op_has_a_name_and_one_definition(void **state)
+static void every_op_has_a_name_and_a_definition(void **state)
 {
     (void)state;
     for (enum op op = 0; op < OP_COUNT; op++) {
         const struct op_traits *traits = op_traits(op);
         assert_int_equal(op_from_name(traits->name), op);
-        assert_true(!traits->reference != !traits->decompose);
+        assert_true(traits->reference || traits->decompose);
         assert_int_equal(traits->parts != 0, traits->decompose != NULL);
     }
     assert_int_equal(op_from_name("matmu"), OP_COUNT);
@@ -223,7 +228,7 @@ int main(void)
         cmocka_unit_test(impossible_windows_are_refused),
         cmocka_unit_test(outputs_that_would_stay_unwritten_are_refused),
         cmocka_unit_test(keeping_that_would_corrupt_values_is_refused),
-        cmocka_unit_test(every_op_has_a_name_and_one_definition),
+        cmocka_unit_test(every_op_has_a_name_and_a_definition),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,9 +22,16 @@ static struct fake *fake_of(struct backend *backend)
     return (struct fake *)backend;
 }
 
+static size_t kind_of(const struct node *node)
+{
+    if (node->op == OP_MATMUL && node_is_fused(node))
+        return node->params.gated ? FAKE_GATED : FAKE_PROJECT;
+    return node->op;
+}
+
 static enum support supports(struct backend *backend, const struct node *node, clinfer_error *why)
 {
-    enum support support = fake_of(backend)->support[node->op];
+    enum support support = fake_of(backend)->support[kind_of(node)];
     if (support == SUPPORT_YES || support == SUPPORT_DECLINED)
         return support;
     if (tensor_rows(node->out[0]) <= fake_of(backend)->most_rows)
@@ -157,7 +164,7 @@ static clinfer_status run(struct backend *backend, struct step *step, clinfer_er
         return fake->fails_late ? CLINFER_OK : health_of(backend, error);
     }
     fake->runs_left--;
-    fake->ran[step->node->op]++;
+    fake->ran[kind_of(step->node)]++;
     backend->launches++;
     evaluate(backend, step);
     return CLINFER_OK;
@@ -183,12 +190,18 @@ static const struct backend_calls calls = {
     .finish = finish,
 };
 
+void fake_set_fused(struct fake *fake, enum support support)
+{
+    fake->support[FAKE_PROJECT] = fake->support[FAKE_GATED] = support;
+    fake->support[OP_QKV] = fake->support[OP_ROPE_STORE] = support;
+}
+
 void fake_init(struct fake *fake, const char *name)
 {
     *fake = (struct fake){.base = {.calls = &calls, .platform = "fake", .memory = MIB},
                           .capacity = SIZE_MAX,
                           .runs_left = SIZE_MAX};
     snprintf(fake->base.name, sizeof fake->base.name, "%s", name);
-    for (enum op op = 0; op < OP_COUNT && strcmp(name, "cpu") == 0; op++)
-        fake->support[op] = op_traits(op)->decompose ? SUPPORT_DECLINED : SUPPORT_YES;
+    if (strcmp(name, "cpu") == 0)
+        fake_set_fused(fake, SUPPORT_DECLINED);
 }

@@ -7,14 +7,6 @@
 #define CRASHED "the compiler crashed"
 #define DIED "it fell off the bus"
 
-static void set_fused(struct fake *fake, enum support support)
-{
-    for (enum op op = 0; op < OP_COUNT; op++) {
-        if (op_traits(op)->decompose)
-            fake->support[op] = support;
-    }
-}
-
 static struct scheduler_report check_once(struct rig *rig)
 {
     struct toy *toy = toy_create(rig);
@@ -26,7 +18,7 @@ static void declined_fused_ops_run_as_parts_without_a_report(void **state)
 {
     struct rig *rig = *state;
     rig->options.forbid_fallback = true;
-    set_fused(&rig->first, SUPPORT_DECLINED);
+    fake_set_fused(&rig->first, SUPPORT_DECLINED);
     struct scheduler_report report = check_once(rig);
     assert_int_equal(report.cpu_ops + report.fallback_count, 0);
     assert_int_equal(rig->first.ran[OP_MATMUL], 7 * TOY_LAYERS + 1);
@@ -35,12 +27,12 @@ static void declined_fused_ops_run_as_parts_without_a_report(void **state)
 static void a_failed_fused_kernel_loses_only_its_fusion(void **state)
 {
     struct rig *rig = *state;
-    rig->first.support[OP_GATED] = SUPPORT_FAULT;
+    rig->first.support[FAKE_GATED] = SUPPORT_FAULT;
     struct scheduler_report report = check_once(rig);
-    assert_int_equal(report.cpu_ops + rig->first.ran[OP_GATED], 0);
+    assert_int_equal(report.cpu_ops + rig->first.ran[FAKE_GATED], 0);
     assert_int_equal(rig->first.ran[OP_QKV], TOY_LAYERS);
     assert_int_equal(report.fallback_count, 1);
-    assert_true(rig_reported(rig, "gated was split into simpler ops on first (fake)", CRASHED));
+    assert_true(rig_reported(rig, "matmul was split into simpler ops on first (fake)", CRASHED));
 }
 
 static void a_failed_primitive_kernel_loses_only_itself(void **state)
@@ -49,7 +41,7 @@ static void a_failed_primitive_kernel_loses_only_itself(void **state)
     const enum op ops[] = {OP_GATHER, OP_NORM, OP_ADD, OP_MULTIPLY, OP_ACTIVATE, OP_ROPE};
     for (size_t index = 0; index < COUNT_OF(ops); index++) {
         struct rig *rig = rig_create(1);
-        set_fused(&rig->first, SUPPORT_DECLINED);
+        fake_set_fused(&rig->first, SUPPORT_DECLINED);
         rig->first.support[ops[index]] = SUPPORT_FAULT;
         struct scheduler_report report = check_once(rig);
         assert_int_equal(rig->first.ran[ops[index]], 0);
@@ -86,7 +78,7 @@ static void ops_kept_on_the_cpu_leave_their_fused_ops_and_are_no_fault(void **st
     struct scheduler_report report = check_once(rig);
     assert_int_equal(report.cpu_ops, 2 * TOY_LAYERS);
     assert_int_equal(rig->cpu.ran[OP_ROPE], report.cpu_ops);
-    assert_int_equal(rig->first.ran[OP_GATED], TOY_LAYERS);
+    assert_int_equal(rig->first.ran[FAKE_GATED], TOY_LAYERS);
     assert_int_equal(report.fallback_count, 0);
 }
 
@@ -113,7 +105,7 @@ static void a_cache_moves_to_the_host_intact_and_older_plans_follow(void **state
 static void layers_without_their_products_move_whole(void **state)
 {
     struct rig *rig = *state;
-    set_fused(&rig->first, SUPPORT_DECLINED);
+    fake_set_fused(&rig->first, SUPPORT_DECLINED);
     rig->first.support[OP_MATMUL] = SUPPORT_FAULT;
     rig->first.most_rows = 1;
     struct toy *toy = toy_create(rig);
@@ -131,7 +123,7 @@ static void layers_without_their_products_move_whole(void **state)
 static void assigning_again_adds_no_tensors(void **state)
 {
     struct rig *rig = *state;
-    set_fused(&rig->first, SUPPORT_DECLINED);
+    fake_set_fused(&rig->first, SUPPORT_DECLINED);
     toy_build(toy_create(rig), 1);
     struct tasks tasks = {0};
     require_ok(assign_graph(rig->scheduler, &rig->graph, &tasks, &rig->error), &rig->error);

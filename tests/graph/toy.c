@@ -40,7 +40,7 @@ struct toy *toy_create(struct rig *rig)
 static struct tensor *project(struct graph *graph, struct tensor *x, struct tensor *weight,
                               struct tensor *residual)
 {
-    return graph_project(graph, x, &(struct projection){.linear = {weight}, .residual = residual});
+    return graph_matmul(graph, x, &(struct matmul){.linear = {{weight}}, .residual = residual});
 }
 
 void toy_build(struct toy *toy, size_t rows)
@@ -64,8 +64,11 @@ void toy_build(struct toy *toy, size_t rows)
                                            .span = TOY_CONTEXT,
                                            .scale = 0.25F};
         x = project(graph, graph_self_attention(graph, x, &attention), matrices[3], x);
-        struct gated gated = {norm, matrices[4], matrices[5], ACTIVATION_SILU, NULL};
-        x = project(graph, graph_gated(graph, x, &gated), matrices[6], x);
+        struct matmul gated = {.norm = norm,
+                               .linear = {{matrices[4]}, {matrices[5]}},
+                               .gated = true,
+                               .activation = ACTIVATION_SILU};
+        x = project(graph, graph_matmul(graph, x, &gated), matrices[6], x);
     }
     graph->block = TOY_HEAD;
     graph_output(graph, project(graph, x, toy->head, NULL), toy->logits);

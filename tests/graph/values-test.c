@@ -70,24 +70,24 @@ static void normalises(void **state)
 static void projects(void **state)
 {
     struct rig *rig = *state;
-    struct projection full = {.norm = {NORM_LAYER, EPSILON, WEIGHT(2, 8), WEIGHT(3, 8)},
-                              .linear = {WEIGHT(4, 5, 8), WEIGHT(5, 5)},
-                              .activation = ACTIVATION_GELU,
-                              .residual = rig_input(rig, 6, SHAPE(3, 5))};
-    EXPECT(project, graph_project(&rig->graph, X, &full));
-    struct projection capped = {
-        .linear = {WEIGHT(2, 5, 8)}, .activation = ACTIVATION_SOFT_CAP, .soft_cap = 0.75F};
-    EXPECT(soft_cap, graph_project(&rig->graph, X, &capped));
+    struct matmul full = {.norm = {NORM_LAYER, EPSILON, WEIGHT(2, 8), WEIGHT(3, 8)},
+                          .linear = {{WEIGHT(4, 5, 8), WEIGHT(5, 5)}},
+                          .activation = ACTIVATION_GELU,
+                          .residual = rig_input(rig, 6, SHAPE(3, 5))};
+    EXPECT(project, graph_matmul(&rig->graph, X, &full));
+    struct matmul capped = {
+        .linear = {{WEIGHT(2, 5, 8)}}, .activation = ACTIVATION_SOFT_CAP, .soft_cap = 0.75F};
+    EXPECT(soft_cap, graph_matmul(&rig->graph, X, &capped));
 }
 
 static void gates(void **state)
 {
     struct rig *rig = *state;
-    struct gated gated = {.norm = {NORM_RMS, EPSILON, WEIGHT(2, 8), NULL},
-                          .gate = WEIGHT(3, 5, 8),
-                          .up = WEIGHT(4, 5, 8),
-                          .activation = ACTIVATION_GELU_TANH};
-    EXPECT(gated, graph_gated(&rig->graph, X, &gated));
+    struct matmul gated = {.norm = {NORM_RMS, EPSILON, WEIGHT(2, 8), NULL},
+                           .linear = {{WEIGHT(3, 5, 8)}, {WEIGHT(4, 5, 8)}},
+                           .gated = true,
+                           .activation = ACTIVATION_GELU_TANH};
+    EXPECT(gated, graph_matmul(&rig->graph, X, &gated));
 }
 
 static struct tensor *mix_experts(struct rig *rig, bool renormalise)
@@ -95,13 +95,16 @@ static struct tensor *mix_experts(struct rig *rig, bool renormalise)
     struct graph *graph = &rig->graph;
     struct tensor *x = X;
     struct route route = graph_route(graph, rig_input(rig, 2, SHAPE(3, 5)), 2, renormalise);
-    struct gated gated = {.gate = WEIGHT(3, 5, 6, 8),
-                          .up = WEIGHT(4, 5, 6, 8),
-                          .activation = ACTIVATION_SILU,
-                          .experts = route.experts};
-    struct tensor *inner = graph_gated(graph, x, &gated);
-    return graph_mix(graph, graph_matmul(graph, inner, WEIGHT(5, 5, 8, 6), route.experts),
-                     route.weights, x);
+    struct matmul gated = {.linear = {{WEIGHT(3, 5, 6, 8)}, {WEIGHT(4, 5, 6, 8)}},
+                           .gated = true,
+                           .activation = ACTIVATION_SILU,
+                           .experts = route.experts};
+    struct tensor *inner = graph_matmul(graph, x, &gated);
+    return graph_mix(
+        graph,
+        graph_matmul(graph, inner,
+                     &(struct matmul){.linear = {{WEIGHT(5, 5, 8, 6)}}, .experts = route.experts}),
+        route.weights, x);
 }
 
 static void mixes_experts(void **state)

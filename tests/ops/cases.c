@@ -51,7 +51,7 @@ static void add_product_cases(const struct visitor *visitor)
 static void add_projection_cases(const struct visitor *visitor, uint32_t rows)
 {
     struct extent extent = {.rows = rows, .width = 256, .outputs = 45, .experts = 5, .used = 2};
-    struct form form = {.op = OP_PROJECT, .params = usual};
+    struct form form = {.op = OP_MATMUL, .params = usual};
     form.in[IN_X] = form.in[IN_BIAS] = form.in[IN_RESIDUAL] = F32;
     form.in[IN_WEIGHT] = TYPE_Q4_0;
     form.params.activation = ACTIVATION_GELU;
@@ -63,12 +63,12 @@ static void add_projection_cases(const struct visitor *visitor, uint32_t rows)
     add(visitor, form,
         (struct extent){.rows = rows, .width = odd_width(form.in[IN_WEIGHT]), .outputs = 45});
 
-    form = (struct form){.op = OP_PROJECT, .params = usual};
+    form = (struct form){.op = OP_MATMUL, .params = usual};
     form.in[IN_X] = form.in[IN_NORM_WEIGHT] = form.in[IN_BIAS + 1] = F32;
     form.in[IN_WEIGHT] = form.in[IN_WEIGHT + 1] = form.in[IN_WEIGHT + 2] = TYPE_Q4_0;
     add(visitor, form, extent);
 
-    form.op = OP_GATED;
+    form.params.gated = true;
     form.in[IN_WEIGHT + 2] = form.in[IN_BIAS + 1] = TYPE_NONE;
     form.params.activation = ACTIVATION_SILU;
     add(visitor, form, extent);

@@ -40,7 +40,7 @@ static void check_case(void *user, const struct op_case *op_case)
     clinfer_error error = {0};
     clinfer_status status = example_create(&op_case->form, &op_case->extent, &example, &error);
     bool left_to_parts =
-        status == CLINFER_OK && op_traits(op_case->form.op)->decompose &&
+        status == CLINFER_OK && node_is_fused(&example.node) &&
         run->backend->calls->supports(run->backend, &example.node, &error) == SUPPORT_DECLINED;
     if (!left_to_parts)
         report(run->name, op_case,

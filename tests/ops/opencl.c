@@ -37,7 +37,7 @@ static void check_recipe(struct opencl_run *run, const struct op_case *op_case,
     /* Once more, as on a device whose largest allocation holds only a few rows of the weight. */
     const struct form *form = &op_case->form;
     if ((form->op != OP_GATHER && form->op != OP_MATMUL) || form->in[IN_EXPERTS] ||
-        run->checks->simulated)
+        form->in[IN_WEIGHT + 1] || form->in[IN_BIAS] || run->checks->simulated)
         return;
     const struct device *whole = run->opencl.target.device;
     struct device cramped = *whole;

@@ -217,13 +217,13 @@ static void every_op_and_weight_type_is_checked(void **state)
         rig_init(&rig, &cards[card], 0);
         const struct checklist *list = &rig.list;
         for (enum op op = 0; op < OP_COUNT; op++)
-            if (op != OP_GATED && count_of(list, op, TASK_OTHER, TYPE_NONE) == 0)
+            if (count_of(list, op, TASK_OTHER, TYPE_NONE) == 0)
                 fail_msg("%s: %s is left out", cards[card].name, op_traits(op)->name);
         for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
             if (type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL || type == TYPE_F64)
                 continue;
             bool dot = rig.opencl.target.dot != DOT_NONE && type_is_quantised(type);
-            assert_int_equal(count_of(list, OP_GATED, TASK_DECODING, type), 1);
+            assert_int_equal(count_of(list, OP_MATMUL, TASK_DECODING, type), 1);
             assert_int_equal(count_of(list, OP_MATMUL, TASK_PREFILL, type), dot ? 1 : 2);
             assert_int_equal(count_of(list, OP_GATHER, TASK_OTHER, type), 1);
         }

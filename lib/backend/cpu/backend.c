@@ -57,7 +57,7 @@ float *packed_reserve(struct packed *packed, struct packing packing, size_t coun
 static enum support supports(struct backend *backend, const struct node *node, clinfer_error *why)
 {
     (void)backend, (void)why;
-    return op_traits(node->op)->reference ? SUPPORT_YES : SUPPORT_DECLINED;
+    return node_is_fused(node) ? SUPPORT_DECLINED : SUPPORT_YES;
 }
 
 static clinfer_status allocate(struct backend *backend, size_t size, struct buffer **buffer,

@@ -63,7 +63,7 @@ static void name_entry(const struct timing *timing, struct profile_entry *entry)
 {
     const struct node *node = timing->node;
     const struct tensor *weight = node->in[IN_WEIGHT];
-    const char *op = op_traits(node->op)->name;
+    const char *op = node_name(node);
     if (weight)
         snprintf(entry->name, sizeof entry->name, "%s: %s %s %zux%zu", timing->kernel, op,
                  type_traits(weight->type)->name, tensor_width(node->out[0]), tensor_width(weight));

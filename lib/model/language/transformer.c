@@ -81,11 +81,10 @@ static struct tensor *join_residual(const struct pass *pass, struct tensor *x,
                                     struct tensor *residual)
 {
     if (!pass->config->architecture->after_norms)
-        return graph_project(
-            pass->graph, x,
-            &(struct projection){.linear = linear_of(output), .residual = residual});
+        return graph_matmul(pass->graph, x,
+                            &(struct matmul){.linear = {linear_of(output)}, .residual = residual});
     struct norm norm = norm_of(pass, after_norm);
-    x = graph_project(pass->graph, x, &(struct projection){.linear = linear_of(output)});
+    x = graph_matmul(pass->graph, x, &(struct matmul){.linear = {linear_of(output)}});
     return graph_norm(pass->graph, x, &norm, residual);
 }
 
@@ -95,20 +94,23 @@ static struct tensor *mix_experts(const struct pass *pass, struct parameter *par
     const struct config *config = pass->config;
     struct graph *graph = pass->graph;
     struct norm norm = norm_of(pass, &parts[PART_FEED_NORM]);
-    struct tensor *scores = graph_project(
-        graph, x, &(struct projection){.norm = norm, .linear = linear_of(&parts[PART_ROUTER])});
+    struct tensor *scores = graph_matmul(
+        graph, x, &(struct matmul){.norm = norm, .linear = {linear_of(&parts[PART_ROUTER])}});
     struct route route =
         graph_route(graph, scores, config->experts_used, config->renormalise_experts);
 
     graph->block++;
-    struct tensor *inner = graph_gated(graph, x, /* [rows, used, expert_width] */
-                                       &(struct gated){.norm = norm,
-                                                       .gate = &parts[PART_EXPERT_GATE].weight,
-                                                       .up = &parts[PART_EXPERT_UP].weight,
-                                                       .activation = config->activation,
-                                                       .experts = route.experts});
-    struct tensor *each =
-        graph_matmul(graph, inner, &parts[PART_EXPERT_DOWN].weight, route.experts);
+    struct tensor *inner =
+        graph_matmul(graph, x, /* [rows, used, expert_width] */
+                     &(struct matmul){.norm = norm,
+                                      .linear = {{&parts[PART_EXPERT_GATE].weight},
+                                                 {&parts[PART_EXPERT_UP].weight}},
+                                      .gated = true,
+                                      .activation = config->activation,
+                                      .experts = route.experts});
+    struct tensor *each = graph_matmul(
+        graph, inner,
+        &(struct matmul){.linear = {{&parts[PART_EXPERT_DOWN].weight}}, .experts = route.experts});
     return graph_mix(graph, each, route.weights, x);
 }
 
@@ -121,16 +123,17 @@ static struct tensor *feed_forward(const struct pass *pass, struct parameter *pa
     enum activation activation = pass->config->activation;
     struct tensor *inner; /* [rows, feed_width] */
     if (pass->config->architecture->plain_feed)
-        inner = graph_project(pass->graph, x,
-                              &(struct projection){.norm = norm,
-                                                   .linear = linear_of(&parts[PART_UP]),
-                                                   .activation = activation});
+        inner = graph_matmul(pass->graph, x,
+                             &(struct matmul){.norm = norm,
+                                              .linear = {linear_of(&parts[PART_UP])},
+                                              .activation = activation});
     else
-        inner = graph_gated(pass->graph, x,
-                            &(struct gated){.norm = norm,
-                                            .gate = &parts[PART_GATE].weight,
-                                            .up = &parts[PART_UP].weight,
-                                            .activation = activation});
+        inner = graph_matmul(
+            pass->graph, x,
+            &(struct matmul){.norm = norm,
+                             .linear = {{&parts[PART_GATE].weight}, {&parts[PART_UP].weight}},
+                             .gated = true,
+                             .activation = activation});
     return join_residual(pass, inner, &parts[PART_DOWN], &parts[PART_AFTER_FEED_NORM], residual);
 }
 
@@ -156,14 +159,14 @@ static struct tensor *predict(const struct pass *pass, struct tensor *x)
 {
     struct weights *weights = &pass->transformer->weights;
     float cap = pass->config->logit_cap;
-    const struct projection head = {
+    const struct matmul head = {
         .norm = norm_of(pass, &weights->output_norm),
-        .linear =
-            linear_of(tensor_exists(&weights->head.weight) ? &weights->head : &weights->embedding),
+        .linear = {linear_of(tensor_exists(&weights->head.weight) ? &weights->head
+                                                                  : &weights->embedding)},
         .activation = cap > 0 ? ACTIVATION_SOFT_CAP : ACTIVATION_NONE,
         .soft_cap = cap,
     };
-    return graph_project(pass->graph, x, &head);
+    return graph_matmul(pass->graph, x, &head);
 }
 
 static void output_peaks(const struct pass *pass, struct tensor *logits, float *output)

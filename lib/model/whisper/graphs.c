@@ -26,10 +26,10 @@ static struct norm layer_norm(struct parameter *parameter)
 static struct tensor *project(const struct pass *pass, struct tensor *x, struct parameter *norm,
                               struct parameter *linear, struct tensor *residual)
 {
-    return graph_project(pass->graph, x,
-                         &(struct projection){.norm = norm ? layer_norm(norm) : (struct norm){0},
-                                              .linear = linear_of(linear),
-                                              .residual = residual});
+    return graph_matmul(pass->graph, x,
+                        &(struct matmul){.norm = norm ? layer_norm(norm) : (struct norm){0},
+                                         .linear = {linear_of(linear)},
+                                         .residual = residual});
 }
 
 static struct parameter *enter_layer(const struct pass *pass, size_t layer)
@@ -59,10 +59,10 @@ static struct tensor *feed_forward(const struct pass *pass, struct parameter *pa
                                    struct tensor *x)
 {
     struct tensor *inner =
-        graph_project(pass->graph, x,
-                      &(struct projection){.norm = layer_norm(&parts[WHISPER_FEED_NORM]),
-                                           .linear = linear_of(&parts[WHISPER_FEED_UP]),
-                                           .activation = ACTIVATION_GELU});
+        graph_matmul(pass->graph, x,
+                     &(struct matmul){.norm = layer_norm(&parts[WHISPER_FEED_NORM]),
+                                      .linear = {linear_of(&parts[WHISPER_FEED_UP])},
+                                      .activation = ACTIVATION_GELU});
     return project(pass, inner, NULL, &parts[WHISPER_FEED_DOWN], x);
 }
 
@@ -237,7 +237,7 @@ void whisper_build_aligner(struct whisper_network *network, size_t count, float 
             struct tensor *queries =
                 project(&pass, x, &parts[WHISPER_CROSS_NORM], &aligner->query, NULL);
             struct tensor *keys = project(&pass, encoded, NULL, &aligner->key, NULL);
-            graph_output(graph, graph_matmul(graph, queries, keys, NULL),
+            graph_output(graph, graph_matmul(graph, queries, &(struct matmul){.linear = {{keys}}}),
                          scores + head * count * config->audio_context);
             left--;
         }

@@ -48,7 +48,7 @@ static struct variant variant_of(const struct lowering *lowering, enum type othe
     define_format(&variant, "OTHER_FORMAT", other);
     define_arithmetic(&variant, lowering);
     variant_define(&variant, "ENDING",
-                   node->op == OP_GATED ? ENDING_GATED
+                   node->params.gated   ? ENDING_GATED
                    : node->op == OP_QKV ? ENDING_HEADS
                                         : ENDING_PLAIN);
     variant_define(&variant, "LAYER_NORM", has_layer_norm(node));
@@ -81,12 +81,10 @@ void lower_matvec(struct lowering *lowering)
         }
     }
     struct variant variant = variant_of(lowering, other);
-    /* A plain product may be a part of a fused op, whose parameters it then carries. */
-    enum activation activation = node->op == OP_MATMUL ? ACTIVATION_NONE : params->activation;
 
     struct chunk chunk;
     for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
-        size_t rows = node->op == OP_GATED ? 2 * chunk.rows : chunk.rows;
+        size_t rows = node->params.gated ? 2 * chunk.rows : chunk.rows;
         struct grid grid = {
             shape->group,
             {divide_up(rows, rows_per_group) + later_groups, divide_up(tokens, shape->tokens)}};
@@ -102,8 +100,8 @@ void lower_matvec(struct lowering *lowering)
                       pass_number(outputs[1]), pass_number(outputs[2]), pass_number(chunk.stride),
                       pass_number(layout_row_bytes(other, width)), pass_number(other_formats),
                       pass_number(width), pass_number(tokens), pass_number(flags_of(node)),
-                      pass_real(params->epsilon), pass_number(activation),
-                      pass_real(params->soft_cap), pass_number(params->head_size),
+                      pass_real(params->epsilon), pass_number(params->activation),
+                      pass_real(activation_constant(params)), pass_number(params->head_size),
                       pass_number(rotated_pairs(node)), pass_number(context_of(node->out[1])),
                       pass_number(rows_per_input(node)), pass_number(chunk.first_row),
                       pass_number(tensor_width(node->out[0])));

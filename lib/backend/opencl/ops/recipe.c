@@ -84,7 +84,7 @@ static bool fits_buffers(const struct target *target, const struct node *node)
         const struct tensor *tensor = node_tensor(node, index);
         bool is_matrix = index >= IN_WEIGHT && index < IN_BIAS && node->op != OP_CONV;
         if (!tensor || (is_matrix && tensor->kind == TENSOR_WEIGHT && !node->in[IN_EXPERTS] &&
-                        !op_traits(node->op)->decompose))
+                        !node_is_fused(node)))
             continue;
         if (!fits_one_allocation(target, tensor) ||
             (!is_matrix && shape_count(&tensor->shape) > INT32_MAX))
@@ -110,7 +110,7 @@ static bool formats_share_program(const struct node *node)
         enum type type = node->in[port]->type;
         if (type == first || type == other)
             continue;
-        if (other != first || node->op == OP_GATED ||
+        if (other != first || node->params.gated ||
             type_is_quantised(type) != type_is_quantised(first) ||
             (type_traits(type)->codebook && type_traits(first)->codebook))
             return false;
@@ -123,6 +123,9 @@ static bool fuses_into_matvec(const struct node *node)
 {
     if (!has_small_batch(node) || !formats_share_program(node) ||
         (node->in[IN_NORM_BIAS] && node->params.norm != NORM_LAYER))
+        return false;
+    if ((node->params.gated || node->in[IN_EXPERTS]) &&
+        (node->in[IN_BIAS] || node->in[IN_BIAS + 1] || node->in[IN_RESIDUAL] || node->out[1]))
         return false;
     return node->op != OP_QKV ||
            (!node->in[IN_QUERY_NORM] && !node->in[IN_KEY_NORM] && node->params.head_size % 2 == 0 &&
@@ -141,7 +144,7 @@ static size_t product_recipes(const struct target *target, const struct node *no
         recipes[count++] = small ? default_matvec(target, node) : default_matmul(target, node);
     if (small) {
         recipes[count++] = default_matvec(&portable, node);
-        if (node->op == OP_MATMUL)
+        if (!node_is_fused(node))
             recipes[count++] = default_matmul(&portable, node);
     } else if (node->in[IN_EXPERTS]) {
         recipes[count++] = default_matmul(&portable, node);
@@ -189,16 +192,15 @@ size_t recipes_for(const struct target *target, const struct node *node,
 {
     *obstacle = obstacle_to(target, node);
     if (*obstacle) {
-        *obstacle = op_traits(node->op)->decompose ? NULL : *obstacle;
+        *obstacle = node_is_fused(node) ? NULL : *obstacle;
         return 0;
     }
     switch (node->op) {
-    case OP_PROJECT:
-    case OP_GATED:
-    case OP_QKV:
-        return fuses_into_matvec(node) ? product_recipes(target, node, recipes) : 0;
     case OP_MATMUL:
-        return product_recipes(target, node, recipes);
+    case OP_QKV:
+        return !node_is_fused(node) || fuses_into_matvec(node)
+                   ? product_recipes(target, node, recipes)
+                   : 0;
     case OP_GEMM:
     case OP_CONV:
     case OP_POOL:

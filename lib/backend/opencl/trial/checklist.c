@@ -118,7 +118,7 @@ static void add_layer_product(struct listing *listing, enum task task, enum type
     struct check check = {.task = task, .product = course.products[0]};
     const struct form *form = &check.product.form;
     size_t rows = check.product.extent.rows, width = check.product.extent.width;
-    size_t outputs = check.product.extent.outputs, matrices = form->op == OP_GATED ? 2 : 1;
+    size_t outputs = check.product.extent.outputs, matrices = form->params.gated ? 2 : 1;
     struct tensor x = {.type = F32, .shape = SHAPE(rows, width)};
     struct tensor out = {.type = F32, .shape = SHAPE(rows, outputs)};
     struct tensor weight = tensor_weight(type, SHAPE(outputs, width), NULL, false);
@@ -175,7 +175,7 @@ static void add_gemm(struct listing *listing)
 static void add_product_forms(struct listing *listing)
 {
     struct extent extent = usual_extent;
-    struct form form = {.op = OP_PROJECT,
+    struct form form = {.op = OP_MATMUL,
                         .in = {[IN_X] = F32, [IN_WEIGHT] = usual_layer.type, [IN_RESIDUAL] = F32}};
     add(listing, "projection", form, extent);
     extent.rows = 8;

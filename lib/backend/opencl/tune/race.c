@@ -18,7 +18,7 @@ static bool has_quantised_weight(const struct node *node)
 bool race_is_due(const struct opencl *opencl, const struct node *node, struct recipe *clblast)
 {
     struct tuning tuning = opencl->tuning;
-    if ((node->op != OP_MATMUL && node->op != OP_GEMM) ||
+    if ((node->op != OP_MATMUL && node->op != OP_GEMM) || node_is_fused(node) ||
         device_profile_of(opencl->target.device)->is_processor ||
         (tuning.gemm_compared && (tuning.batch_compared || !has_quantised_weight(node))))
         return false;

@@ -56,7 +56,8 @@ static struct product product_of(enum op op, const struct layer_sizes *layer, si
 
 static struct product gate_and_up(const struct layer_sizes *layer, size_t rows)
 {
-    struct product product = product_of(OP_GATED, layer, rows, layer->feed_width, layer->width);
+    struct product product = product_of(OP_MATMUL, layer, rows, layer->feed_width, layer->width);
+    product.form.params.gated = true;
     product.form.params.activation = ACTIVATION_SILU;
     product.form.in[IN_NORM_WEIGHT] = TYPE_F32;
     product.form.in[IN_WEIGHT + 1] = layer->type;
@@ -65,7 +66,7 @@ static struct product gate_and_up(const struct layer_sizes *layer, size_t rows)
 
 static struct product onto_residual(const struct layer_sizes *layer, size_t rows, size_t width)
 {
-    struct product product = product_of(OP_PROJECT, layer, rows, layer->width, width);
+    struct product product = product_of(OP_MATMUL, layer, rows, layer->width, width);
     product.form.in[IN_RESIDUAL] = TYPE_F32;
     return product;
 }
