@@ -11,6 +11,7 @@ lib_libbase_la_SOURCES += lib/base/cgroup.c lib/base/cgroup.h
 lib_libbase_la_SOURCES += lib/base/cores.c lib/base/cores.h
 lib_libbase_la_SOURCES += lib/base/error.c lib/base/error.h
 lib_libbase_la_SOURCES += lib/base/file.c lib/base/file.h
+lib_libbase_la_SOURCES += lib/base/locate.c lib/base/locate.h
 lib_libbase_la_SOURCES += lib/base/log.c lib/base/log.h
 lib_libbase_la_SOURCES += lib/base/memory.c lib/base/memory.h
 lib_libbase_la_SOURCES += lib/base/nearest.c lib/base/nearest.h

@@ -13,7 +13,6 @@ lib_libcore_la_SOURCES += lib/platform/icd.c lib/platform/icd.h
 lib_libcore_la_SOURCES += lib/platform/inventory.c lib/platform/inventory.h
 lib_libcore_la_SOURCES += lib/platform/listing.c lib/platform/listing.h
 lib_libcore_la_SOURCES += lib/platform/loader.c lib/platform/loader.h
-lib_libcore_la_SOURCES += lib/platform/locate.c lib/platform/locate.h
 lib_libcore_la_SOURCES += lib/platform/memory.c lib/platform/memory.h
 lib_libcore_la_SOURCES += lib/platform/messages.c lib/platform/messages.h
 lib_libcore_la_SOURCES += lib/platform/pci.c lib/platform/pci.h

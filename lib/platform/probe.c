@@ -2,9 +2,9 @@
 
 #include "base/cache.h"
 #include "base/clock.h"
+#include "base/locate.h"
 #include "platform/hangs.h"
 #include "platform/linking.h"
-#include "platform/locate.h"
 #include "platform/messages.h"
 #include "platform/process.h"
 

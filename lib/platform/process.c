@@ -1,9 +1,9 @@
 #include "platform/process.h"
 
 #include "base/clock.h"
+#include "base/locate.h"
 #include "base/text.h"
 #include "platform/causes.h"
-#include "platform/locate.h"
 #include "platform/messages.h"
 
 #include <errno.h>

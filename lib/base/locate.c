@@ -1,4 +1,4 @@
-#include "platform/locate.h"
+#include "base/locate.h"
 
 #include <dlfcn.h>
 #include <link.h>
