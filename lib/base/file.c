@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -36,11 +37,9 @@ bool file_write(int descriptor, const void *data, size_t size)
     return true;
 }
 
-clinfer_status file_read(const char *path, size_t limit, struct bytes *out, clinfer_error *error)
+static clinfer_status read_rest(const char *path, int descriptor, size_t limit, struct bytes *out,
+                                clinfer_error *error)
 {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return file_fail(path, error);
     clinfer_status status = CLINFER_OK;
     char piece[16 * KIB];
     for (size_t got = sizeof piece, total = 0; got == sizeof piece && status == CLINFER_OK;) {
@@ -54,6 +53,22 @@ clinfer_status file_read(const char *path, size_t limit, struct bytes *out, clin
         if (out->failed)
             status = FAIL_MEMORY(error, path);
     }
+    return status;
+}
+
+clinfer_status file_read(const char *path, size_t limit, struct bytes *out, clinfer_error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return file_fail(path, error);
+    clinfer_status status = read_rest(path, descriptor, limit, out, error);
     close(descriptor);
     return status;
+}
+
+clinfer_status file_read_back(const char *name, int descriptor, struct bytes *out,
+                              clinfer_error *error)
+{
+    return lseek(descriptor, 0, SEEK_SET) == 0 ? read_rest(name, descriptor, SIZE_MAX, out, error)
+                                               : file_fail(name, error);
 }

@@ -7,6 +7,9 @@
 clinfer_status file_fail(const char *path, clinfer_error *error);
 /* Appends the file to `out`. Works on pipes and sysfs, which state no true size. */
 clinfer_status file_read(const char *path, size_t limit, struct bytes *out, clinfer_error *error);
+/* The same for all of a file that is open. */
+clinfer_status file_read_back(const char *name, int descriptor, struct bytes *out,
+                              clinfer_error *error);
 
 /* These go on after a signal, and fail with errno set. `*size` is short only at the end. */
 bool file_fill(int descriptor, void *out, size_t capacity, size_t *size);

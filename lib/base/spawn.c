@@ -1,34 +1,45 @@
 #include "base/spawn.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-/* In a group of its own, so that the Ctrl-C which asks a server to finish does not end it. */
-static int spawn(char *const *arguments, const posix_spawn_file_actions_t *actions, pid_t *process)
+/* The child's own process group keeps the terminal's Ctrl-C from it, and lets one signal end the
+ * programs that it starts. */
+int program_start(char *const *arguments, char *const *variables, const int *streams, int count,
+                  pid_t *process)
 {
+    posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
-    int problem = posix_spawnattr_init(&attributes);
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    int problem = 0;
+    for (int i = 0; !problem && i < count; i++)
+        problem = streams[i] < 0
+                      ? posix_spawn_file_actions_addopen(&actions, i, "/dev/null", O_RDWR, 0)
+                      : posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+    if (!problem)
+        problem = posix_spawnp(process, arguments[0], &actions, &attributes, arguments, variables);
     if (problem)
-        return problem;
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    problem = posix_spawnp(process, arguments[0], actions, &attributes, arguments, environ);
+        *process = 0;
     posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
     return problem;
 }
 
-int program_start(char *const *arguments, const int streams[3], pid_t *process)
+bool program_wait(pid_t process)
 {
-    *process = 0;
-    posix_spawn_file_actions_t actions;
-    int problem = posix_spawn_file_actions_init(&actions);
-    if (problem)
-        return problem;
-    for (int i = 0; !problem && i < 3; i++)
-        problem = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
-    pid_t started = 0;
-    if (!problem)
-        problem = spawn(arguments, &actions, &started);
-    *process = problem ? 0 : started;
-    posix_spawn_file_actions_destroy(&actions);
-    return problem;
+    int result = 0;
+    TEMP_FAILURE_RETRY(waitpid(process, &result, 0));
+    return WIFEXITED(result) && WEXITSTATUS(result) == 0;
 }

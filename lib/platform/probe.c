@@ -2,7 +2,6 @@
 
 #include "base/cache.h"
 #include "base/clock.h"
-#include "base/locate.h"
 #include "platform/hangs.h"
 #include "platform/linking.h"
 #include "platform/messages.h"
@@ -38,9 +37,7 @@ clinfer_status probe_create(const struct device *device, const struct logger *lo
     device_title(device, created->title);
     device_cache_key(device, &created->key);
     /* The kernels' source and their checks are part of the program. */
-    char program[PATH_MAX];
-    if (locate_probe_program(program, NULL) == CLINFER_OK)
-        cache_key_add_file(&created->key, program);
+    cache_key_add_file(&created->key, process_program().text);
     if (!created->key.failed)
         return CLINFER_OK;
     probe_free(created);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/locate.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "platform/causes.h"
 #include "platform/messages.h"
@@ -11,7 +12,6 @@
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,36 +65,24 @@ static char **probe_environment(void)
     return variables;
 }
 
-/* The child's own process group keeps the terminal's Ctrl-C from looking like a crash, and lets
- * one signal end the linkers that a driver starts. */
 static int spawn(char *program, int socket, struct process *process)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    bool prepared =
-        posix_spawn_file_actions_adddup2(&actions, process->output, STDOUT_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&actions, process->output, STDERR_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&actions, socket, PROBE_DESCRIPTOR) == 0 &&
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0;
+    const int streams[] = {-1, process->output, process->output, [PROBE_DESCRIPTOR] = socket};
     char greeting[] = PROBE_GREETING;
     char *arguments[] = {program, greeting, NULL};
-    char **variables = prepared ? probe_environment() : NULL;
+    char **variables = probe_environment();
     int failure =
-        variables ? posix_spawn(&process->id, program, &actions, &attributes, arguments, variables)
+        variables ? program_start(arguments, variables, streams, PROBE_DESCRIPTOR + 1, &process->id)
                   : ENOMEM;
     free(variables);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
     return failure;
+}
+
+struct path process_program(void)
+{
+    const char *named = secure_getenv("CLINFER_PROBE");
+    return named && *named ? path_of("%s%s", strchr(named, '/') ? "" : "./", named)
+                           : locate_program("clinfer-probe");
 }
 
 /* Out of the way of the numbers that the child gets, even if our own stdin or stdout is closed. */
@@ -116,10 +104,11 @@ static void close_if_open(int descriptor)
 clinfer_status process_start(struct process *process, clinfer_error *error)
 {
     *process = (struct process){0};
-    char program[PATH_MAX];
-    clinfer_status status = locate_probe_program(program, error);
-    if (status != CLINFER_OK)
-        return status;
+    struct path program = process_program();
+    if (access(program.text, X_OK) != 0)
+        return FAIL(error, CLINFER_ERROR_DEVICE, "clinfer-probe",
+                    "the probe program %.800s is missing; reinstall clinfer or set CLINFER_PROBE",
+                    program.text);
     int ends[2] = {-1, -1};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
     process->socket = move_up(ends[0]);
@@ -127,17 +116,16 @@ clinfer_status process_start(struct process *process, clinfer_error *error)
     process->output = move_up(memfd_create("clinfer-probe output", MFD_CLOEXEC));
     bool opened = process->socket >= 0 && far_end >= 0 && process->output >= 0 &&
                   fcntl(process->output, F_SETFL, O_APPEND) == 0;
-    int failure = opened ? spawn(program, far_end, process) : errno;
+    int failure = opened ? spawn(program.text, far_end, process) : errno;
     close_if_open(far_end);
     if (opened && failure == 0)
         return CLINFER_OK;
     close_if_open(process->socket);
     close_if_open(process->output);
-    process->id = 0;
     if (failure == ENOMEM)
         return FAIL_MEMORY(error, "clinfer-probe");
-    return FAIL(error, CLINFER_ERROR_DEVICE, "clinfer-probe", "cannot start %.800s: %s", program,
-                strerror(failure));
+    return FAIL(error, CLINFER_ERROR_DEVICE, "clinfer-probe", "cannot start %.800s: %s",
+                program.text, strerror(failure));
 }
 
 static double cpu_seconds(const struct process *process)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/path.h"
 #include "platform/protocol.h"
 
 #include <sys/types.h>
@@ -26,6 +27,8 @@ enum process_result {
 /* `usual`, unless CLINFER_PROBE_TIMEOUT replaces it. */
 double process_time_limit(double usual);
 
+/* $CLINFER_PROBE, or else the one that belongs to this library. */
+struct path process_program(void);
 clinfer_status process_start(struct process *process, clinfer_error *error);
 /* Starts the clock. A failure to send shows in process_receive. */
 void process_send(struct process *process, enum message_kind kind, const struct bytes *body,

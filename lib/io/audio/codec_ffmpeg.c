@@ -128,7 +128,7 @@ static int spawn(struct ffmpeg *ffmpeg)
         return errno;
     ffmpeg->output.descriptor = ends[0];
     const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
-    int problem = program_start(arguments, streams, &ffmpeg->process);
+    int problem = program_start(arguments, environ, streams, 3, &ffmpeg->process);
     close(ends[1]);
     return problem;
 }

@@ -84,7 +84,7 @@ static clinfer_status run(const struct espeak *espeak, const int streams[3], cli
     struct path helper = helper_path();
     const char *arguments[] = {helper.text, espeak->voice, espeak->data_folder, NULL};
     pid_t process;
-    int problem = program_start((char *const *)arguments, streams, &process);
+    int problem = program_start((char *const *)arguments, environ, streams, 3, &process);
     if (problem)
         return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, helper.text,
                           "cannot run it: %s; reinstall clinfer", strerror(problem));
