@@ -84,9 +84,10 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
         .seed = given->seed,
         .banned = model->end_tokens,
         .banned_count = given->ignore_end ? model->end_token_count : 0,
+        .log_probabilities = given->log_probabilities,
     };
     clinfer_status status =
-        sampler_create(&sampling, model->vocabulary_size, &generation->sampler, error);
+        sampler_start(&generation->sampler, &sampling, model->vocabulary_size, error);
     if (status != CLINFER_OK)
         return status;
     struct text_stream_options streaming = {
@@ -171,7 +172,6 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
         .max_tokens = given.max_tokens,
         .cache_salt = given.cache_salt,
         .borrows = given.any_sequence,
-        .log_probabilities = given.log_probabilities,
         .takes_likeliest = given.temperature == 0 && !given.log_probabilities &&
                            (given.repeat_penalty == 0 || given.repeat_penalty == 1) &&
                            given.presence_penalty == 0 && given.frequency_penalty == 0,
@@ -243,19 +243,19 @@ clinfer_status generation_add(clinfer_generation *generation, int32_t token, cli
     return status == CLINFER_OK ? publish(generation, ready, error) : status;
 }
 
-clinfer_status generation_choose(clinfer_generation *generation, const float *logits,
+clinfer_status generation_choose(clinfer_generation *generation, float *logits,
                                  clinfer_error *error)
 {
     clinfer_generation_state *state = &generation->state;
-    int32_t token;
-    clinfer_status status =
-        sampler_choose(generation->sampler, logits, generation->tokens,
-                       generation->prompt_count + state->token_count, &token, error);
-    if (status != CLINFER_OK)
-        return status;
-    if (generation->log_probabilities)
-        state->log_probability = sampler_log_probability(generation->sampler, logits, token);
-    return generation_add(generation, token, error);
+    const struct history history = {
+        generation->tokens, generation->prompt_count + state->token_count, state->token_count};
+    struct choice choice;
+    if (!sampler_choose(&generation->sampler, logits, history, &choice, 1))
+        return FAIL(error, CLINFER_ERROR_FAILED, "sampling",
+                    "the model gave no usable score to any token (all NaN or minus infinity)");
+    if (generation->sampler.options.log_probabilities)
+        state->log_probability = choice.log_probability;
+    return generation_add(generation, choice.token, error);
 }
 
 const clinfer_generation_state *clinfer_generation_get_state(const clinfer_generation *generation)
@@ -270,7 +270,7 @@ void clinfer_generation_free(clinfer_generation *generation)
     struct tenancy *tenancy = &generation->owner->tenancies[generation->sequence];
     tenancy->generations--;
     tenancy->left_at = ++generation->owner->clock;
-    sampler_free(generation->sampler);
+    sampler_release(&generation->sampler);
     text_stream_free(generation->stream);
     bytes_free(&generation->text);
     free(generation->tokens);

@@ -10,14 +10,14 @@
 struct clinfer_generation {
     clinfer_decoder *owner;
     size_t sequence, max_tokens;
-    struct sampler *sampler;
+    struct sampler sampler;
     struct text_stream *stream;
     int32_t *tokens; /* the prompt, then the answer; with room for a full context */
     size_t prompt_count;
     uint64_t served_at; /* by the decoder's clock: when a part of its prompt was last computed */
     uint64_t cache_salt;
     bool borrows; /* from other sequences */
-    bool log_probabilities, weighs_every_token;
+    bool weighs_every_token;
     bool takes_likeliest; /* and needs nothing else of the logits */
     struct bytes text;
     clinfer_generation_state state;
@@ -31,5 +31,5 @@ void generation_claim_sequence(clinfer_generation *generation);
 /* Adds a token to the answer. */
 clinfer_status generation_add(clinfer_generation *generation, int32_t token, clinfer_error *error);
 /* Chooses one and adds it. Different generations may do so on different threads. */
-clinfer_status generation_choose(clinfer_generation *generation, const float *logits,
+clinfer_status generation_choose(clinfer_generation *generation, float *logits,
                                  clinfer_error *error);

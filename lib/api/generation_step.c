@@ -160,7 +160,7 @@ static bool can_leave_logits(const struct batch *batch)
 static void take_likeliest(clinfer_generation *generation, int32_t token)
 {
     generation->state.prompt_done = generation->prompt_count;
-    if (token != NO_TOKEN && !sampler_bans(generation->sampler, token)) {
+    if (token != NO_TOKEN && !sampler_bans(&generation->sampler, token)) {
         went_well(generation, generation_add(generation, token, &generation->failure));
         return;
     }

@@ -56,17 +56,17 @@ clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tok
                                     clinfer_error *error)
 {
     struct whisper_runner *runner = &transcriber->runner;
-    const struct search search = {.runner = runner,
-                                  .prompt_length = 1,
-                                  .first_logits = runner->network.logits,
-                                  .beams = runner->network.beams,
-                                  .fixed_length = tokens};
+    struct generate_request request = {.runner = runner,
+                                       .prompt_length = 1,
+                                       .first_logits = runner->network.logits,
+                                       .beams = runner->network.beams,
+                                       .fixed_length = tokens};
     for (;;) {
         struct hypothesis best;
         clinfer_status status =
             whisper_prompt(runner, &runner->network.model->tokens.start, 1, 0, error);
         if (status == CLINFER_OK)
-            status = whisper_search(&search, &best, error);
+            status = whisper_generate(&request, &best, error);
         if (status == CLINFER_OK)
             return status;
         status = whisper_recover(runner, status, error);

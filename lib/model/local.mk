@@ -59,7 +59,6 @@ lib_libcore_la_SOURCES += lib/model/whisper/decoding.c lib/model/whisper/decodin
 lib_libcore_la_SOURCES += lib/model/whisper/generate.c lib/model/whisper/generate.h
 lib_libcore_la_SOURCES += lib/model/whisper/graphs.c lib/model/whisper/graphs.h
 lib_libcore_la_SOURCES += lib/model/whisper/languages.c lib/model/whisper/languages.h
-lib_libcore_la_SOURCES += lib/model/whisper/logits.c lib/model/whisper/logits.h
 lib_libcore_la_SOURCES += lib/model/whisper/placing.c lib/model/whisper/placing.h
 lib_libcore_la_SOURCES += lib/model/whisper/published.c lib/model/whisper/published.h
 lib_libcore_la_SOURCES += lib/model/whisper/read_cpp.c

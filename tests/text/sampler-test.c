@@ -2,10 +2,10 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
-#include "text/search/logits.h"
-#include "text/search/sampler.h"
+#include "text/search/search.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define COUNT 5
 #define DRAWS 20000
@@ -14,26 +14,32 @@ static const struct sampler_options plain = {.temperature = 1, .top_p = 1, .repe
 
 static struct sampler *create(struct sampler_options options, size_t count)
 {
-    struct sampler *sampler;
+    struct sampler *sampler = malloc(sizeof *sampler);
     clinfer_error error;
-    require_ok(sampler_create(&options, count, &sampler, &error), &error);
+    require_ok(sampler_start(sampler, &options, count, &error), &error);
     return sampler;
 }
 
-static int32_t choose(struct sampler *sampler, const float *logits)
+static void destroy(struct sampler *sampler)
 {
-    static const int32_t history[] = {3, 1, 1, 77, -1};
-    int32_t token;
-    clinfer_error error;
-    require_ok(sampler_choose(sampler, logits, history, COUNT_OF(history), &token, &error), &error);
-    return token;
+    sampler_release(sampler);
+    free(sampler);
 }
 
-static int32_t choose_once(struct sampler_options options, const float logits[COUNT])
+static int32_t choose(struct sampler *sampler, float *logits)
+{
+    static const int32_t tokens[] = {3, 1, 1, 77, -1};
+    struct choice choice;
+    const struct history history = {tokens, COUNT_OF(tokens), 0};
+    assert_int_equal(sampler_choose(sampler, logits, history, &choice, 1), 1);
+    return choice.token;
+}
+
+static int32_t choose_once(struct sampler_options options, float logits[COUNT])
 {
     struct sampler *sampler = create(options, COUNT);
     int32_t token = choose(sampler, logits);
-    sampler_free(sampler);
+    destroy(sampler);
     return token;
 }
 
@@ -41,7 +47,7 @@ static int32_t choose_once(struct sampler_options options, const float logits[CO
  * deviations of `weights`, which leaves none for a token that is cut. */
 static void expect_weights(struct sampler_options options, const double weights[COUNT])
 {
-    const float logits[COUNT] = {logf(2), logf(8), 0, logf(6), logf(3)};
+    float logits[COUNT] = {logf(2), logf(8), 0, logf(6), logf(3)};
     struct sampler *sampler = create(options, COUNT);
     double counts[COUNT] = {0}, total = 0;
     for (size_t i = 0; i < DRAWS; i++)
@@ -52,7 +58,7 @@ static void expect_weights(struct sampler_options options, const double weights[
         double share = weights[i] / total;
         assert_true(fabs(counts[i] - DRAWS * share) <= 4 * sqrt(DRAWS * share * (1 - share)));
     }
-    sampler_free(sampler);
+    destroy(sampler);
 }
 
 static void each_option_shapes_the_distribution(void **state)
@@ -101,11 +107,10 @@ static void nan_is_never_chosen(void **state)
         assert_int_equal(choose_once(options, (float[]){NAN, 1, 2, INFINITY, INFINITY}), 3);
     }
     struct sampler *sampler = create(plain, 2);
-    int32_t token;
-    clinfer_error error;
-    expect_error(sampler_choose(sampler, (float[]){NAN, NAN}, NULL, 0, &token, &error), &error,
-                 CLINFER_ERROR_FAILED, "NaN");
-    sampler_free(sampler);
+    struct choice choice;
+    assert_int_equal(sampler_choose(sampler, (float[]){NAN, NAN}, (struct history){0}, &choice, 1),
+                     0);
+    destroy(sampler);
 }
 
 static void a_seed_repeats_and_top_k_holds_on_a_large_vocabulary(void **state)
@@ -129,9 +134,9 @@ static void a_seed_repeats_and_top_k_holds_on_a_large_vocabulary(void **state)
         differences += token != choose(other, logits);
     }
     assert_true(differences > 10);
-    sampler_free(first);
-    sampler_free(same);
-    sampler_free(other);
+    destroy(first);
+    destroy(same);
+    destroy(other);
 }
 
 static void bad_options_are_named(void **state)
@@ -147,9 +152,9 @@ static void bad_options_are_named(void **state)
         {{.repeat_penalty = 0}, "penalty"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct sampler *sampler;
+        struct sampler sampler;
         clinfer_error error;
-        expect_error(sampler_create(&cases[i].options, COUNT, &sampler, &error), &error,
+        expect_error(sampler_start(&sampler, &cases[i].options, COUNT, &error), &error,
                      CLINFER_ERROR_INPUT, cases[i].words);
     }
 }
@@ -158,22 +163,26 @@ static void bad_options_are_named(void **state)
 static void earlier_choices_are_penalised(void **state)
 {
     (void)state;
-    const float logits[COUNT] = {4, 2.75F, 0, 1.4F, -1};
+    float logits[COUNT] = {4, 2.75F, 0, 1.4F, -1};
     const int32_t expected[] = {0, 1, 0, 0, 3, 0, 1};
     struct sampler_options options = plain;
     options.temperature = 0;
     options.presence_penalty = 1;
     options.frequency_penalty = 0.6F;
+    options.log_probabilities = true;
     struct sampler *sampler = create(options, COUNT);
     int32_t history[1 + COUNT_OF(expected)] = {0}; /* the prompt's token does not count */
+    double total = 0;
+    for (size_t i = 0; i < COUNT; i++)
+        total += exp((double)logits[i]);
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
-        assert_int_equal(sampler_choose(sampler, logits, history, i + 1, &history[i + 1], NULL),
-                         CLINFER_OK);
-        assert_int_equal(history[i + 1], expected[i]);
+        struct choice choice;
+        assert_int_equal(
+            sampler_choose(sampler, logits, (struct history){history, i + 1, i}, &choice, 1), 1);
+        assert_int_equal(history[i + 1] = choice.token, expected[i]);
+        assert_true(fabs(choice.log_probability - (logits[expected[i]] - log(total))) < 1e-6);
     }
-    const float odds[COUNT] = {logf(2), logf(8), 0, logf(6), logf(3)};
-    assert_true(fabsf(sampler_log_probability(sampler, odds, 3) - logf(0.3F)) < 1e-6F);
-    sampler_free(sampler);
+    destroy(sampler);
 }
 
 static void weights_sum_as_libm_has_them(void **state)
@@ -183,15 +192,15 @@ static void weights_sum_as_libm_has_them(void **state)
     for (size_t i = 0; i < COUNT_OF(logits); i++) {
         logits[i] = 3 - (float)(i * i) / 7000;
         double one = exp(((double)logits[i] - 3) / 2);
-        assert_true(fabs(weigh_logits(logits + i, 1, 3, 2) - one) <= 1e-5 * one + 1e-37);
+        assert_true(fabs(logits_weigh(logits + i, 1, 3, 2) - one) <= 1e-5 * one + 1e-37);
     }
     logits[5] = NAN;
     logits[1001] = -INFINITY;
     double total = 0;
     for (size_t i = 0; i < COUNT_OF(logits); i++)
         total += isnan(logits[i]) ? 0 : exp(((double)logits[i] - 3) / 0.5);
-    assert_true(fabs(weigh_logits(logits, COUNT_OF(logits), 3, 0.5F) / total - 1) < 1e-6);
-    assert_true(weigh_logits(logits, COUNT_OF(logits), 3, 1e-44F) == 1);
+    assert_true(fabs(logits_weigh(logits, COUNT_OF(logits), 3, 0.5F) / total - 1) < 1e-6);
+    assert_true(logits_weigh(logits, COUNT_OF(logits), 3, 1e-44F) == 1);
 }
 
 static void a_draw_reaches_every_part_of_a_large_vocabulary(void **state)
@@ -216,7 +225,85 @@ static void a_draw_reaches_every_part_of_a_large_vocabulary(void **state)
         assert_true(fabs((double)counts[likely[i]] - TRIES * share) <
                     4 * sqrt(TRIES * share * (1 - share)));
     }
-    sampler_free(sampler);
+    destroy(sampler);
+}
+
+static void the_best_and_the_softmax_agree_with_plain_loops(void **state)
+{
+    (void)state;
+    float logits[1003];
+    uint64_t random = 1;
+    for (size_t token = 0; token < COUNT_OF(logits); token++)
+        logits[token] = (float)random_unit(&random) * 30 - (token < 600 ? 20.0F : 50.0F);
+    logits[500] = logits[1002] = 12;
+    logits[40] = 11;
+    logits[41] = NAN;
+    logits[42] = -INFINITY;
+    double total = 0;
+    for (size_t token = 0; token < COUNT_OF(logits); token++)
+        total += isnan(logits[token]) ? 0 : exp((double)logits[token]);
+    struct sampler *sampler = create(
+        (struct sampler_options){.repeat_penalty = 1, .log_probabilities = true}, COUNT_OF(logits));
+    const int32_t expected[] = {500, 1002, 40};
+    struct choice choices[COUNT_OF(expected)];
+    assert_int_equal(sampler_choose(sampler, logits, (struct history){0}, choices, 3), 3);
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_int_equal(choices[i].token, expected[i]);
+        assert_true(fabs(choices[i].log_probability - (logits[expected[i]] - log(total))) < 1e-5);
+    }
+    assert_int_equal(logits_best(logits, COUNT_OF(logits)).id, 500);
+    destroy(sampler);
+}
+
+enum {
+    END = 2
+};
+
+static void forbid_repeats(const void *constraint, struct history history, float *logits)
+{
+    (void)constraint;
+    if (history.count)
+        logits[history.tokens[history.count - 1]] = -INFINITY;
+}
+
+/* The model's probabilities depend on the last token alone. */
+static void expect_search(struct sampler_options options, size_t width, const char *tokens,
+                          double probability)
+{
+    static const float odds[][3] = {{0.4F, 0.35F, 0.25F}, {0.04F, 0.06F, 0.9F}, {0.6F, 0.4F, 0}};
+    struct search *search;
+    clinfer_error error;
+    require_ok(search_create(&options, 3, width, 3, END, &search, &error), &error);
+    while (search->living_count) {
+        float logits[SEARCH_MAX_WIDTH * 3];
+        for (size_t at = 0; at < search->living_count * 3; at++) {
+            const struct hypothesis *past = &search->living[at / 3];
+            logits[at] = logf(odds[past->count ? past->tokens[past->count - 1] : END][at % 3]) + 7;
+        }
+        assert_true(search_advance(search, logits));
+    }
+    assert_int_equal(search->best.count, strlen(tokens));
+    for (size_t i = 0; tokens[i]; i++)
+        assert_int_equal(search->best.tokens[i], tokens[i] - '0');
+    assert_true(fabs(exp(search->best.score) - probability) < 1e-5);
+    search_free(search);
+}
+
+static void beams_find_what_greedy_misses_and_a_constraint_binds(void **state)
+{
+    (void)state;
+    struct sampler_options options = {.repeat_penalty = 1};
+    expect_search(options, 1, "000", 0.6 * 0.4 * 0.4);
+    /* "1" ends first and is likelier, but not for each token. */
+    expect_search(options, 2, "01", 0.6 * 0.35 * 0.9);
+    options.mask = forbid_repeats;
+    expect_search(options, 1, "01", 0.6 * (0.35 / 0.6) * (0.9 / 0.94));
+
+    struct search *search;
+    clinfer_error error;
+    expect_error(search_create(&options, 3, SEARCH_MAX_WIDTH + 1, 3, END, &search, &error), &error,
+                 CLINFER_ERROR_INPUT, "beams");
+    search_free(search);
 }
 
 int main(void)
@@ -230,6 +317,8 @@ int main(void)
         cmocka_unit_test(nan_is_never_chosen),
         cmocka_unit_test(a_seed_repeats_and_top_k_holds_on_a_large_vocabulary),
         cmocka_unit_test(bad_options_are_named),
+        cmocka_unit_test(the_best_and_the_softmax_agree_with_plain_loops),
+        cmocka_unit_test(beams_find_what_greedy_misses_and_a_constraint_binds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

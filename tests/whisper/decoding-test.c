@@ -1,14 +1,10 @@
-/* The parts of decoding that need no model: reading logits, and where windows are joined. */
+/* The parts of decoding that need no model: the special tokens, and where windows are joined. */
 #include "base/random.h"
-#include "model/whisper/logits.h"
 #include "model/whisper/published.h"
 #include "model/whisper/segments.h"
 #include "tests/support/unit.h"
 
-#include <math.h>
-
 enum {
-    LOGITS = 1003,
     ZERO = 1000,
     WORD = 0,
     BLANK = 1
@@ -16,39 +12,6 @@ enum {
 
 #define AT(seconds) (ZERO + (int32_t)((seconds)*50))
 #define SAMPLES(seconds) ((size_t)((seconds)*AUDIO_RATE))
-
-static void logits_agree_with_plain_loops(void **state)
-{
-    (void)state;
-    float logits[LOGITS];
-    uint64_t random = 1;
-    for (size_t token = 0; token < LOGITS; token++)
-        logits[token] = (float)random_unit(&random) * 30 - 20;
-    logits[1] = logits[LOGITS - 1] = 99;
-    logits[500] = logits[LOGITS - 2] = 12;
-    logits[40] = 11;
-    logits[41] = NAN;
-    logits[42] = -INFINITY;
-    const struct token_range range = {2, LOGITS - 1};
-    struct scored_token best[] = {{-1, -INFINITY}, {-1, -INFINITY}, {-1, -INFINITY}};
-    logits_take_best(logits, range, best, COUNT_OF(best));
-    assert_int_equal(best[0].token, 500);
-    assert_int_equal(best[1].token, LOGITS - 2);
-    assert_int_equal(best[2].token, 40);
-
-    for (int sharpness = 1; sharpness <= 5; sharpness += 4) {
-        double sum = 0;
-        for (int32_t token = range.start; token < range.end; token++) {
-            double weight = isnan(logits[token]) ? 0 : exp((logits[token] - 12.0) * sharpness);
-            if (weight > 1e-3)
-                assert_int_equal(logits_find_mass(logits, range, 12, (float)sharpness,
-                                                  (float)(sum + weight / 2)),
-                                 token);
-            sum += weight;
-        }
-        assert_true(fabs(logits_mass(logits, range, 12, (float)sharpness) / sum - 1) < 1e-5);
-    }
-}
 
 static void special_tokens_are_where_the_published_vocabularies_have_them(void **state)
 {
@@ -155,7 +118,6 @@ static void any_times_in_order_get_lengths_and_sound_ones_stay(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(logits_agree_with_plain_loops),
         cmocka_unit_test(special_tokens_are_where_the_published_vocabularies_have_them),
         cmocka_unit_test(speech_across_the_edge_is_decoded_again),
         cmocka_unit_test(a_window_that_ends_in_a_pause_is_done_unless_speech_was_missed),

@@ -1,7 +1,6 @@
 #include "model/whisper/decoding.h"
 
 #include "model/whisper/languages.h"
-#include "model/whisper/logits.h"
 #include "model/whisper/published.h"
 
 #include <math.h>
@@ -20,13 +19,10 @@ static const struct whisper_tokens *tokens_of(const struct decoding_task *task)
     return &task->runner->network.model->tokens;
 }
 
-static float probability_among(const float *logits, struct token_range range, int32_t token)
+static float probability_among(const float *logits, size_t count, int32_t index)
 {
-    struct scored_token best = {NO_TOKEN, -INFINITY};
-    logits_take_best(logits, range, &best, 1);
-    float probability =
-        expf(logits[token] - best.score) / logits_mass(logits, range, best.score, 1);
-    return isfinite(probability) ? probability : 0;
+    float offset = logits_log_sum_exp(logits, count, logits_best(logits, count).logit);
+    return isfinite(offset) && !isnan(logits[index]) ? expf(logits[index] - offset) : 0;
 }
 
 static clinfer_status detect_language(struct decoding_task *task, clinfer_error *error)
@@ -35,12 +31,10 @@ static clinfer_status detect_language(struct decoding_task *task, clinfer_error 
     clinfer_status status = whisper_prompt(task->runner, &tokens->start, 1, 0, error);
     if (status != CLINFER_OK)
         return status;
-    const float *logits = task->runner->network.logits;
-    struct token_range range = {tokens->first_language, tokens->translate};
-    struct scored_token best = {range.start, -INFINITY};
-    logits_take_best(logits, range, &best, 1);
-    task->language = (size_t)(best.token - range.start);
-    task->language_probability = probability_among(logits, range, best.token);
+    const float *logits = task->runner->network.logits + tokens->first_language;
+    int32_t best = logits_best(logits, tokens->language_count).id;
+    task->language = (size_t)best;
+    task->language_probability = probability_among(logits, tokens->language_count, best);
     return CLINFER_OK;
 }
 
@@ -68,9 +62,8 @@ static size_t write_sot_sequence(const struct decoding_task *task,
     return MAX_SOT_LENGTH;
 }
 
-static clinfer_status prompt(const struct decoding_task *task, size_t earlier,
-                             struct search *search, struct decoding_result *result,
-                             clinfer_error *error)
+static clinfer_status prompt(struct decoding_task *task, size_t earlier,
+                             struct decoding_result *result, clinfer_error *error)
 {
     const struct whisper_tokens *tokens = tokens_of(task);
     const struct whisper_network *network = &task->runner->network;
@@ -83,15 +76,14 @@ static clinfer_status prompt(const struct decoding_task *task, size_t earlier,
     }
     size_t start = count, size = network->config->vocabulary_size;
     count += write_sot_sequence(task, ids + count);
-    if (!search->timestamps)
+    if (!task->request.timestamps)
         ids[count++] = tokens->no_timestamps;
-    search->prompt_length = count;
+    task->request.prompt_length = count;
     clinfer_status status = whisper_prompt(task->runner, ids, count, start, error);
     if (status != CLINFER_OK)
         return status;
-    result->no_speech_probability = probability_among(
-        network->logits, (struct token_range){0, (int32_t)size}, tokens->no_speech);
-    memcpy(search->first_logits, network->logits + (start + 1 < count ? size : 0),
+    result->no_speech_probability = probability_among(network->logits, size, tokens->no_speech);
+    memcpy(task->request.first_logits, network->logits + (start + 1 < count ? size : 0),
            size * sizeof(float));
     return CLINFER_OK;
 }
@@ -102,13 +94,13 @@ static bool is_doubtful(const struct decoding_task *task, const struct decoding_
 }
 
 /* Given noise, the model repeats the earlier text, and is too sure of it to be taken for silent. */
-static clinfer_status prompt_with_history(const struct decoding_task *task, struct search *search,
+static clinfer_status prompt_with_history(struct decoding_task *task,
                                           struct decoding_result *result, clinfer_error *error)
 {
     size_t earlier = size_min(task->history_length, whisper_max_history(task));
-    clinfer_status status = prompt(task, earlier, search, result, error);
+    clinfer_status status = prompt(task, earlier, result, error);
     return status == CLINFER_OK && earlier > 0 && is_doubtful(task, result)
-               ? prompt(task, 0, search, result, error)
+               ? prompt(task, 0, result, error)
                : status;
 }
 
@@ -138,17 +130,17 @@ static bool is_silence(const clinfer_transcribe_options *options, float no_speec
 }
 
 /* If no temperature gives a good result, the likeliest that does not repeat itself is kept. */
-static clinfer_status search_until_good(const struct decoding_task *task,
-                                        const struct window *window, struct search *search,
+static clinfer_status search_until_good(struct decoding_task *task, const struct window *window,
                                         struct decoding_result *result, clinfer_error *error)
 {
     const clinfer_transcribe_options *options = task->options;
+    struct generate_request *request = &task->request;
     for (unsigned attempt = 0;; attempt++) {
-        search->temperature = options->temperature + (float)attempt * TEMPERATURE_STEP;
-        search->beams = search->temperature > 0 ? options->best_of : options->beam_size;
+        request->temperature = options->temperature + (float)attempt * TEMPERATURE_STEP;
+        request->beams = request->temperature > 0 ? options->best_of : options->beam_size;
         struct hypothesis found;
         float ratio;
-        clinfer_status status = whisper_search(search, &found, error);
+        clinfer_status status = whisper_generate(request, &found, error);
         if (status == CLINFER_OK)
             status = measure_compression(tokens_of(task), &found, &ratio, error);
         if (status != CLINFER_OK)
@@ -161,13 +153,13 @@ static clinfer_status search_until_good(const struct decoding_task *task,
         if (good || attempt == 0 ||
             (repeats == kept_repeats ? average > result->average_log_probability : kept_repeats)) {
             result->hypothesis = found;
-            result->temperature = search->temperature;
+            result->temperature = request->temperature;
             result->average_log_probability = average;
             result->compression_ratio = ratio;
         }
-        result->was_erratic = search->temperature > ERRATIC_TEMPERATURE;
+        result->was_erratic = request->temperature > ERRATIC_TEMPERATURE;
         if (good || options->no_fallback || window->faint ||
-            search->temperature + TEMPERATURE_STEP > HIGHEST_TEMPERATURE)
+            request->temperature + TEMPERATURE_STEP > HIGHEST_TEMPERATURE)
             return CLINFER_OK;
     }
 }
@@ -232,41 +224,33 @@ static clinfer_status divide(const struct decoding_task *task, const struct wind
     return whisper_find_words(&request, &result->segments, &result->words, error);
 }
 
-static clinfer_status decode(const struct decoding_task *task, const struct window *window,
-                             struct search *search, struct decoding_result *result,
-                             clinfer_error *error)
+static clinfer_status decode(struct decoding_task *task, const struct window *window,
+                             struct decoding_result *result, clinfer_error *error)
 {
-    clinfer_status status = prompt_with_history(task, search, result, error);
+    clinfer_status status = prompt_with_history(task, result, error);
     if (status == CLINFER_OK)
-        status = search_until_good(task, window, search, result, error);
+        status = search_until_good(task, window, result, error);
     return status == CLINFER_OK ? divide(task, window, result, error) : status;
 }
 
 static clinfer_status attempt(struct decoding_task *task, const struct window *window,
                               struct decoding_result *result, clinfer_error *error)
 {
-    uint64_t random = task->options->seed ^ window->start;
-    struct search search = {
-        .runner = task->runner,
-        .first_logits = task->first_logits,
-        /* Where a window may end within a word, only timestamps tell how far its text goes. */
-        .timestamps = !task->options->no_timestamps || !window->closed,
-        .random = &random,
-        .keep_going = task->keep_going,
-        .user = task->user,
-    };
+    task->request.seed = task->options->seed ^ window->start;
+    /* Where a window may end within a word, only timestamps tell how far its text goes. */
+    task->request.timestamps = !task->options->no_timestamps || !window->closed;
     clinfer_status status = whisper_encode(task->runner, error);
     if (status == CLINFER_OK && task->detects_language)
         status = detect_language(task, error);
     if (status == CLINFER_OK)
         status = check_task(task, error);
     if (status == CLINFER_OK)
-        status = decode(task, window, &search, result, error);
+        status = decode(task, window, result, error);
     /* The model skips a sentence where the earlier text makes it expect the next. */
     if (status == CLINFER_OK && task->history_length > 0 &&
         whisper_omits_speech(window, &result->segments)) {
         task->history_length = 0;
-        status = decode(task, window, &search, result, error);
+        status = decode(task, window, result, error);
     }
     return status;
 }

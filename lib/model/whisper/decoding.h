@@ -10,9 +10,7 @@ struct decoding_task {
     struct whisper_runner *runner;
     const struct mel *mel;
     const clinfer_transcribe_options *options; /* with its defaults filled in */
-    float *first_logits;                       /* room for one row */
-    bool (*keep_going)(void *user);
-    void *user;
+    struct generate_request request;           /* the owner sets its runner, logits and callback */
 
     bool detects_language;
     size_t language;

@@ -239,13 +239,16 @@ static clinfer_status start(struct transcription *transcription, struct whisper_
     clinfer_transcribe_options *options = &transcription->options;
     clinfer_status status = mel_create(config->mel_bins, &transcription->mel, error);
     struct decoding_task *task = &transcription->task;
-    *task = (struct decoding_task){.runner = runner,
-                                   .mel = transcription->mel,
-                                   .options = options,
-                                   .first_logits = malloc(config->vocabulary_size * sizeof(float)),
-                                   .keep_going = report_progress,
-                                   .user = transcription};
-    if (status == CLINFER_OK && !task->first_logits)
+    *task = (struct decoding_task){
+        .runner = runner,
+        .mel = transcription->mel,
+        .options = options,
+        .request = {.runner = runner,
+                    .first_logits = malloc(config->vocabulary_size * sizeof(float)),
+                    .keep_going = report_progress,
+                    .user = transcription},
+    };
+    if (status == CLINFER_OK && !task->request.first_logits)
         status = FAIL_MEMORY(error, "transcription");
     if (status == CLINFER_OK)
         status = settle_options(options, runner->network.beams, error);
@@ -275,7 +278,7 @@ clinfer_status whisper_transcribe(struct whisper_runner *runner, clinfer_audio_f
         status = take_all(transcription, error);
     windows_release(&transcription->windows);
     bytes_free(&transcription->texts);
-    free(transcription->task.first_logits);
+    free(transcription->task.request.first_logits);
     mel_free(transcription->mel);
     free(transcription);
     return status;

@@ -1,8 +1,21 @@
-/* The softmax's denominator, several times faster than by expf. */
+/* Reading a row of logits, quickly enough to do it for every beam and token. A NaN counts as minus
+ * infinity. */
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
-/* The sum of exp((logit - best) / temperature), to about six digits. No logit exceeds `best`, and a
- * NaN weighs nothing. */
-double weigh_logits(const float *logits, size_t count, float best, float temperature);
+struct scored_token {
+    float logit;
+    int32_t id;
+};
+
+/* The first index from `from` on whose logit is above `floor`, or `count`. */
+size_t logits_find_above(const float *logits, size_t from, size_t count, float floor);
+/* The first of the highest. */
+struct scored_token logits_best(const float *logits, size_t count);
+/* The sum of exp((logit - best) / temperature), to about six digits and several times faster than
+ * by expf. No logit exceeds `best`. */
+double logits_weigh(const float *logits, size_t count, float best, float temperature);
+/* What turns a logit into its log-probability when it is subtracted. */
+float logits_log_sum_exp(const float *logits, size_t count, float best);

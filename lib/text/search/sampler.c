@@ -2,7 +2,6 @@
 
 #include "base/random.h"
 #include "base/sizes.h"
-#include "text/search/logits.h"
 
 #include <float.h>
 #include <math.h>
@@ -10,25 +9,9 @@
 #include <string.h>
 
 #define ACTION "sampling"
-#define SCAN_BLOCK 64
 #define RUNS 256
 #define DEPTH_STEP 4.0F /* in logits below the best */
 #define MAX_DEPTHS 3
-
-struct candidate {
-    float logit;
-    int32_t id;
-};
-
-struct sampler {
-    struct sampler_options options;
-    uint64_t random;
-    size_t count;
-    size_t chosen_count;
-    int32_t *banned;
-    float *logits; /* after penalties and bans */
-    struct candidate *candidates;
-};
 
 static const char *find_bad_option(const struct sampler_options *options)
 {
@@ -45,45 +28,24 @@ static const char *find_bad_option(const struct sampler_options *options)
     return NULL;
 }
 
-clinfer_status sampler_create(const struct sampler_options *options, size_t count,
-                              struct sampler **sampler, clinfer_error *error)
+clinfer_status sampler_start(struct sampler *sampler, const struct sampler_options *options,
+                             size_t count, clinfer_error *error)
 {
-    *sampler = NULL;
+    *sampler = (struct sampler){.options = *options, .count = count};
     const char *problem = find_bad_option(options);
     if (problem)
         return FAIL(error, CLINFER_ERROR_INPUT, ACTION, "%s", problem);
     if (count == 0 || count > INT32_MAX)
         return FAIL(error, CLINFER_ERROR_INPUT, ACTION, "cannot choose among %zu tokens", count);
-    struct sampler *created = malloc(sizeof *created);
-    if (!created)
-        return FAIL_MEMORY(error, ACTION);
-    *created = (struct sampler){
-        .options = *options,
-        .random = options->seed,
-        .count = count,
-        .banned = calloc(options->banned_count + 1, sizeof *created->banned),
-        .logits = calloc(count, sizeof *created->logits),
-        .candidates = calloc(count, sizeof *created->candidates),
-    };
-    if (!created->banned || !created->logits || !created->candidates) {
-        sampler_free(created);
-        return FAIL_MEMORY(error, ACTION);
-    }
-    for (size_t i = 0; i < options->banned_count; i++)
-        created->banned[i] = options->banned[i];
-    created->options.banned = created->banned;
-    *sampler = created;
-    return CLINFER_OK;
+    sampler->logits = calloc(count, sizeof *sampler->logits);
+    sampler->candidates = calloc(count, sizeof *sampler->candidates);
+    return sampler->logits && sampler->candidates ? CLINFER_OK : FAIL_MEMORY(error, ACTION);
 }
 
-void sampler_free(struct sampler *sampler)
+void sampler_release(struct sampler *sampler)
 {
-    if (!sampler)
-        return;
-    free(sampler->banned);
     free(sampler->logits);
     free(sampler->candidates);
-    free(sampler);
 }
 
 static bool has_token(const struct sampler *sampler, int32_t id)
@@ -94,7 +56,7 @@ static bool has_token(const struct sampler *sampler, int32_t id)
 bool sampler_bans(const struct sampler *sampler, int32_t token)
 {
     for (size_t i = 0; i < sampler->options.banned_count; i++)
-        if (sampler->banned[i] == token)
+        if (sampler->options.banned[i] == token)
             return true;
     return false;
 }
@@ -104,51 +66,49 @@ static bool counts_choices(const struct sampler_options *options)
     return options->presence_penalty != 0 || options->frequency_penalty != 0;
 }
 
-/* The candidates are not in use yet, and lend their room for a count of each token. */
-static void penalise_choices(struct sampler *sampler, const int32_t *chosen, size_t count)
+static size_t repeat_window(const struct sampler_options *options, struct history history)
 {
-    for (size_t i = 0; i < count; i++)
-        if (has_token(sampler, chosen[i]))
-            sampler->candidates[chosen[i]].id = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!has_token(sampler, chosen[i]))
+    return options->repeat_penalty == 1 ? 0 : size_min(options->repeat_last_n, history.count);
+}
+
+/* The candidates are not in use yet, and lend their room for a count of each token. */
+static void penalise(struct sampler *sampler, struct history history, size_t latest, float factor,
+                     float presence, float frequency)
+{
+    for (size_t i = history.count - latest; i < history.count; i++)
+        if (has_token(sampler, history.tokens[i]))
+            sampler->candidates[history.tokens[i]].id = 0;
+    for (size_t i = history.count - latest; i < history.count; i++) {
+        if (!has_token(sampler, history.tokens[i]))
             continue;
-        bool first = sampler->candidates[chosen[i]].id++ == 0;
-        sampler->logits[chosen[i]] -=
-            sampler->options.frequency_penalty + (first ? sampler->options.presence_penalty : 0);
+        float *logit = &sampler->logits[history.tokens[i]];
+        if (sampler->candidates[history.tokens[i]].id++ == 0)
+            *logit = (*logit > 0 ? *logit / factor : *logit * factor) - (frequency + presence);
+        else
+            *logit -= frequency;
     }
 }
 
-static void adjust_logits(struct sampler *sampler, const float *logits, const int32_t *history,
-                          size_t history_count)
+static void adjust_logits(struct sampler *sampler, struct history history)
 {
     const struct sampler_options *options = &sampler->options;
-    memcpy(sampler->logits, logits, sampler->count * sizeof *logits);
-    size_t recent =
-        options->repeat_penalty == 1 ? 0 : size_min(options->repeat_last_n, history_count);
-    for (size_t i = history_count - recent; i < history_count; i++) {
-        int32_t id = history[i];
-        if (has_token(sampler, id))
-            sampler->logits[id] = logits[id] > 0 ? logits[id] / options->repeat_penalty
-                                                 : logits[id] * options->repeat_penalty;
-    }
-    size_t chosen = counts_choices(options) ? size_min(sampler->chosen_count, history_count) : 0;
-    if (chosen)
-        penalise_choices(sampler, history + history_count - chosen, chosen);
+    penalise(sampler, history, repeat_window(options, history), options->repeat_penalty, 0, 0);
+    penalise(sampler, history, counts_choices(options) ? history.generated : 0, 1,
+             options->presence_penalty, options->frequency_penalty);
     for (size_t i = 0; i < options->banned_count; i++)
         if (has_token(sampler, options->banned[i]))
             sampler->logits[options->banned[i]] = -INFINITY;
 }
 
-static bool is_worse(struct candidate a, struct candidate b)
+static bool is_worse(struct scored_token a, struct scored_token b)
 {
     return a.logit < b.logit || (a.logit == b.logit && a.id > b.id);
 }
 
 /* In a heap whose root is the worst candidate. */
-static void sift_down(struct candidate *heap, size_t count, size_t index)
+static void sift_down(struct scored_token *heap, size_t count, size_t index)
 {
-    struct candidate moved = heap[index];
+    struct scored_token moved = heap[index];
     for (size_t child = 2 * index + 1; child < count; index = child, child = 2 * index + 1) {
         child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
         if (!is_worse(heap[child], moved))
@@ -158,44 +118,27 @@ static void sift_down(struct candidate *heap, size_t count, size_t index)
     heap[index] = moved;
 }
 
-/* Compilers turn this into vector code, as its length is fixed. */
-static bool block_exceeds(const float *logits, float floor)
-{
-    int found = 0;
-    for (size_t i = 0; i < SCAN_BLOCK; i++)
-        found |= -(logits[i] > floor);
-    return found;
-}
-
 /* The `limit` best tokens, in no particular order. The comparisons leave out NaN. */
 static size_t gather(struct sampler *sampler, const float *logits, size_t limit)
 {
-    struct candidate *heap = sampler->candidates;
-    size_t count = 0, id = 0;
-    for (; id < sampler->count && count < limit; id++)
-        if (logits[id] > -INFINITY)
-            heap[count++] = (struct candidate){logits[id], (int32_t)id};
-    if (id == sampler->count)
+    struct scored_token *heap = sampler->candidates;
+    size_t count = 0, id = 0, end = sampler->count;
+    for (; count < limit && (id = logits_find_above(logits, id, end, -INFINITY)) < end; id++)
+        heap[count++] = (struct scored_token){logits[id], (int32_t)id};
+    if (id == end)
         return count;
     for (size_t i = count / 2; i--;)
         sift_down(heap, count, i);
-    for (; id < sampler->count; id += SCAN_BLOCK) {
-        size_t end = size_min(id + SCAN_BLOCK, sampler->count);
-        if (end - id == SCAN_BLOCK && !block_exceeds(logits + id, heap[0].logit))
-            continue;
-        for (size_t at = id; at < end; at++) {
-            if (logits[at] > heap[0].logit) {
-                heap[0] = (struct candidate){logits[at], (int32_t)at};
-                sift_down(heap, count, 0);
-            }
-        }
+    for (; (id = logits_find_above(logits, id, end, heap[0].logit)) < end; id++) {
+        heap[0] = (struct scored_token){logits[id], (int32_t)id};
+        sift_down(heap, count, 0);
     }
     return count;
 }
 
 static int compare_best_first(const void *a, const void *b)
 {
-    const struct candidate *left = a, *right = b;
+    const struct scored_token *left = a, *right = b;
     return is_worse(*left, *right) - is_worse(*right, *left);
 }
 
@@ -208,7 +151,7 @@ static size_t keep_from(struct sampler *sampler, size_t count, float floor)
     return kept;
 }
 
-static double weight_of(struct candidate candidate, float best, float temperature)
+static double weight_of(struct scored_token candidate, float best, float temperature)
 {
     return expf((candidate.logit - best) / temperature);
 }
@@ -248,11 +191,11 @@ static size_t keep_top_p(struct sampler *sampler, size_t count, float best, doub
     return kept;
 }
 
-static int32_t draw(struct sampler *sampler, size_t count, struct candidate best)
+static int32_t draw(struct sampler *sampler, size_t count, struct scored_token best)
 {
     float temperature = sampler->options.temperature;
     double left =
-        random_unit(&sampler->random) * total_weight(sampler, count, best.logit, temperature);
+        random_unit(&sampler->options.seed) * total_weight(sampler, count, best.logit, temperature);
     for (size_t i = 0; i < count; i++) {
         left -= weight_of(sampler->candidates[i], best.logit, temperature);
         if (left < 0)
@@ -261,7 +204,7 @@ static int32_t draw(struct sampler *sampler, size_t count, struct candidate best
     return best.id;
 }
 
-static int32_t draw_among_gathered(struct sampler *sampler, size_t count, struct candidate best)
+static int32_t draw_among_gathered(struct sampler *sampler, size_t count, struct scored_token best)
 {
     double total = total_weight(sampler, count, best.logit, 1);
     count = keep_from(sampler, count, likely_floor(&sampler->options, count, best.logit, total));
@@ -270,30 +213,25 @@ static int32_t draw_among_gathered(struct sampler *sampler, size_t count, struct
 
 static size_t gather_from(struct sampler *sampler, const float *logits, float floor)
 {
-    size_t count = 0;
+    size_t count = 0, end = sampler->count;
     float below = nextafterf(floor, -INFINITY);
-    for (size_t id = 0; id < sampler->count; id += SCAN_BLOCK) {
-        size_t end = size_min(id + SCAN_BLOCK, sampler->count);
-        if (end - id == SCAN_BLOCK && !block_exceeds(logits + id, below))
-            continue;
-        for (size_t at = id; at < end; at++)
-            if (logits[at] >= floor)
-                sampler->candidates[count++] = (struct candidate){logits[at], (int32_t)at};
-    }
+    for (size_t id = 0; (id = logits_find_above(logits, id, end, below)) < end; id++)
+        sampler->candidates[count++] = (struct scored_token){logits[id], (int32_t)id};
     return count;
 }
 
 /* First a run of tokens is drawn by its weight, then one of them. */
-static int32_t draw_among_all(struct sampler *sampler, const float *logits, struct candidate best)
+static int32_t draw_among_all(struct sampler *sampler, const float *logits,
+                              struct scored_token best)
 {
     float temperature = sampler->options.temperature;
     size_t length = divide_up(sampler->count, RUNS * 16) * 16, start = 0;
     double weights[RUNS] = {0}, total = 0;
     for (size_t run = 0; run * length < sampler->count; run++) {
         size_t count = size_min(length, sampler->count - run * length);
-        total += weights[run] = weigh_logits(logits + run * length, count, best.logit, temperature);
+        total += weights[run] = logits_weigh(logits + run * length, count, best.logit, temperature);
     }
-    double left = random_unit(&sampler->random) * total;
+    double left = random_unit(&sampler->options.seed) * total;
     for (size_t run = 0; run < RUNS && left >= weights[run]; run++, start += length)
         left -= weights[run];
     for (size_t id = start; id < size_min(start + length, sampler->count); id++) {
@@ -305,12 +243,12 @@ static int32_t draw_among_all(struct sampler *sampler, const float *logits, stru
 }
 
 static int32_t draw_without_top_k(struct sampler *sampler, const float *logits,
-                                  struct candidate best)
+                                  struct scored_token best)
 {
     const struct sampler_options *options = &sampler->options;
     if (options->top_p == 1 && options->min_p == 0)
         return draw_among_all(sampler, logits, best);
-    double total = options->top_p < 1 ? weigh_logits(logits, sampler->count, best.logit, 1) : 0;
+    double total = options->top_p < 1 ? logits_weigh(logits, sampler->count, best.logit, 1) : 0;
     float floor = likely_floor(options, sampler->count, best.logit, total);
     /* Mostly a few tokens near the best hold p already, and then only they are sorted. */
     size_t count = 0;
@@ -325,13 +263,11 @@ static int32_t draw_without_top_k(struct sampler *sampler, const float *logits,
 }
 
 /* Copying the logits takes as long as searching them, so `*logits` is replaced only if need be. */
-static size_t gather_adjusted(struct sampler *sampler, const float **logits, const int32_t *history,
-                              size_t history_count)
+static size_t gather_adjusted(struct sampler *sampler, const float **logits, struct history history,
+                              size_t limit)
 {
     const struct sampler_options *options = &sampler->options;
-    bool ranks = options->temperature > 0 && options->top_k,
-         weighs_all = options->temperature > 0 && !ranks;
-    size_t limit = ranks ? options->top_k : 1;
+    bool weighs_all = options->temperature > 0 && !options->top_k;
     if (options->repeat_penalty == 1 && !counts_choices(options) &&
         !(weighs_all && options->banned_count)) {
         size_t count = gather(sampler, *logits, limit), allowed = 0;
@@ -340,34 +276,40 @@ static size_t gather_adjusted(struct sampler *sampler, const float **logits, con
         if (allowed == count)
             return count;
     }
-    adjust_logits(sampler, *logits, history, history_count);
-    *logits = sampler->logits;
+    *logits = memcpy(sampler->logits, *logits, sampler->count * sizeof **logits);
+    adjust_logits(sampler, history);
     return gather(sampler, *logits, limit);
 }
 
-float sampler_log_probability(struct sampler *sampler, const float *logits, int32_t token)
+size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
+                      struct choice *choices, size_t most)
 {
-    float best = gather(sampler, logits, 1) ? sampler->candidates[0].logit : 0;
-    return logits[token] - best - (float)log(weigh_logits(logits, sampler->count, best, 1));
-}
-
-clinfer_status sampler_choose(struct sampler *sampler, const float *logits, const int32_t *history,
-                              size_t history_count, int32_t *token, clinfer_error *error)
-{
-    size_t count = gather_adjusted(sampler, &logits, history, history_count);
+    const struct sampler_options *options = &sampler->options;
+    if (options->mask)
+        options->mask(options->constraint, history, logits);
+    bool greedy = options->temperature == 0;
+    const float *adjusted = logits;
+    size_t count =
+        gather_adjusted(sampler, &adjusted, history, greedy ? most : size_max(options->top_k, 1));
     if (count == 0)
-        return FAIL(error, CLINFER_ERROR_FAILED, ACTION,
-                    "the model gave no usable score to any token (all NaN or minus infinity)");
-    struct candidate best = sampler->candidates[0];
+        return 0;
+    struct scored_token *candidates = sampler->candidates, best = candidates[0];
     for (size_t i = 1; i < count; i++)
-        if (is_worse(best, sampler->candidates[i]))
-            best = sampler->candidates[i];
-    if (sampler->options.temperature == 0 || isinf(best.logit))
-        *token = best.id;
-    else if (sampler->options.top_k)
-        *token = count == 1 ? best.id : draw_among_gathered(sampler, count, best);
+        if (is_worse(best, candidates[i]))
+            best = candidates[i];
+    if (greedy)
+        qsort(candidates, count, sizeof *candidates, compare_best_first);
+    else if (isinf(best.logit) || (options->top_k && count == 1))
+        candidates[0] = best;
     else
-        *token = draw_without_top_k(sampler, logits, best);
-    sampler->chosen_count++;
-    return CLINFER_OK;
+        candidates[0].id = options->top_k ? draw_among_gathered(sampler, count, best)
+                                          : draw_without_top_k(sampler, adjusted, best);
+    count = greedy ? count : 1;
+    if (options->log_probabilities && adjusted != logits)
+        best = logits_best(logits, sampler->count);
+    float offset =
+        options->log_probabilities ? logits_log_sum_exp(logits, sampler->count, best.logit) : 0;
+    for (size_t i = 0; i < count; i++)
+        choices[i] = (struct choice){candidates[i].id, logits[candidates[i].id] - offset};
+    return count;
 }

@@ -1,12 +1,17 @@
-/* Choosing the next token. The steps run in llama.cpp's order: penalties, top-k, top-p,
- * min-p, temperature. */
+/* Choosing the next token of one sequence. The steps run in llama.cpp's order: the constraint,
+ * penalties, top-k, top-p, min-p, temperature. */
 #pragma once
 
 #include "base/error.h"
+#include "text/search/logits.h"
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+struct history {
+    const int32_t *tokens;
+    size_t count;
+    size_t generated; /* how many of the latest were chosen, and are not the prompt's */
+};
 
 struct sampler_options {
     float temperature;    /* 0 is greedy */
@@ -15,24 +20,36 @@ struct sampler_options {
     float min_p;          /* 0 is off */
     float repeat_penalty; /* 1 is off */
     size_t repeat_last_n; /* how many of the latest tokens are penalised */
-    /* Subtracted for a token that this sampler has chosen: once, and for each time. */
+    /* Subtracted for a generated token: once, and for each time. */
     float presence_penalty, frequency_penalty;
-    uint64_t seed;
-    const int32_t *banned; /* copied; never chosen, as the end tokens under --ignore-eos */
+    uint64_t seed;         /* each draw moves it on */
+    const int32_t *banned; /* borrowed; never chosen, as the end tokens under --ignore-eos */
     size_t banned_count;
+    /* The constraint, or NULL: sets the logits of what may not follow to minus infinity. */
+    void (*mask)(const void *constraint, struct history history, float *logits);
+    const void *constraint;
+    bool log_probabilities;
 };
 
-struct sampler;
+struct sampler {
+    struct sampler_options options;
+    size_t count;  /* of logits */
+    float *logits; /* after penalties and bans */
+    struct scored_token *candidates;
+};
 
-/* `count` is the number of logits. An option out of range is an error that names it. */
-clinfer_status sampler_create(const struct sampler_options *options, size_t count,
-                              struct sampler **sampler, clinfer_error *error);
-void sampler_free(struct sampler *sampler);
+struct choice {
+    int32_t token;
+    float log_probability; /* if asked for: after the constraint, before all other steps */
+};
 
-/* `history` is the sequence so far, prompt included. A NaN is never chosen; it is an error if
- * nothing else is left. Ties go to the lowest id. */
-clinfer_status sampler_choose(struct sampler *sampler, const float *logits, const int32_t *history,
-                              size_t history_count, int32_t *token, clinfer_error *error);
+/* An option out of range is an error that names it. Release the sampler after a failure too. */
+clinfer_status sampler_start(struct sampler *sampler, const struct sampler_options *options,
+                             size_t count, clinfer_error *error);
+void sampler_release(struct sampler *sampler);
+
+/* Draws one token or, if greedy, takes up to `most`, best first and with ties to the lowest id.
+ * Returns their number, which is 0 if every logit is NaN or minus infinity. */
+size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
+                      struct choice *choices, size_t most);
 bool sampler_bans(const struct sampler *sampler, int32_t token);
-/* Of `token` in the softmax of the logits as they are. */
-float sampler_log_probability(struct sampler *sampler, const float *logits, int32_t token);
