@@ -57,4 +57,5 @@ include tests/amd/local.mk
 include tests/speed/local.mk
 include tests/tuning/local.mk
 include tests/library/local.mk
+include tests/release/local.mk
 include tests/fuzz/local.mk

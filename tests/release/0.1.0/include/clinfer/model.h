@@ -1,0 +1,89 @@
+/* Loading a language model, and turning text and conversations into its tokens. A model does not
+ * change once loaded, so threads and decoders may share it. */
+#ifndef CLINFER_MODEL_H
+#define CLINFER_MODEL_H
+
+#include <clinfer/status.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct clinfer_model clinfer_model;
+
+/* Zero it and set `size`; a NULL pointer to it means the defaults. */
+typedef struct clinfer_model_options {
+    size_t size;          /* sizeof(clinfer_model_options) */
+    const char *quantize; /* "q8_0" or "q4_0", for a safetensors model; NULL keeps its weights */
+    bool vocabulary_only; /* enough to tokenize, but not to run */
+    clinfer_log_fn log;   /* called only while loading */
+    void *log_user;
+} clinfer_model_options;
+
+/* The library allocates it, and may add members at its end. */
+typedef struct clinfer_model_info {
+    const char *name, *architecture;
+    int32_t first_token; /* the BOS token if texts start with one; else -1 */
+    bool has_chat_template;
+    /* 0 when only the vocabulary was loaded. */
+    size_t vocabulary_size; /* logits for each token */
+    size_t trained_context, layer_count, parameter_count, weight_bytes;
+} clinfer_model_info;
+
+/* `path` is a GGUF file (any part of a split one) or a Hugging Face folder. No device is opened. */
+CLINFER_API clinfer_status clinfer_model_load(const char *path,
+                                              const clinfer_model_options *options,
+                                              clinfer_model **model, clinfer_error *error);
+/* Lives as long as the model. */
+CLINFER_API const clinfer_model_info *clinfer_model_get_info(const clinfer_model *model);
+/* Free its decoders first. */
+CLINFER_API void clinfer_model_free(clinfer_model *model);
+
+/* Zeroed means empty. Functions that fill it first free what it held. */
+typedef struct clinfer_tokens {
+    int32_t *ids;
+    size_t count;
+} clinfer_tokens;
+
+CLINFER_API void clinfer_tokens_free(clinfer_tokens *tokens);
+
+enum {
+    CLINFER_TOKENIZE_NO_BOS = 1 << 0,        /* leave out the BOS and EOS that the model asks for */
+    CLINFER_TOKENIZE_PARSE_SPECIAL = 1 << 1, /* spellings such as <|im_end|> become those tokens */
+};
+
+/* `text` is any `size` bytes. */
+CLINFER_API clinfer_status clinfer_model_tokenize(const clinfer_model *model, const char *text,
+                                                  size_t size, unsigned flags,
+                                                  clinfer_tokens *tokens, clinfer_error *error);
+
+typedef struct clinfer_message {
+    const char *role; /* "system", "user" or "assistant" */
+    const char *content;
+} clinfer_message;
+
+/* Zero it and set `size`. */
+typedef struct clinfer_chat {
+    size_t size; /* sizeof(clinfer_chat) */
+    const clinfer_message *messages;
+    size_t message_count;
+    /* Jinja, or a built-in name such as "chatml". NULL: the model's, or ChatML if it has none. */
+    const char *chat_template;
+    const char *variables; /* a JSON object for the template: {"enable_thinking": false}; or NULL */
+} clinfer_chat;
+
+/* The prompt for the assistant's next turn. Spellings of special tokens in a message stay text. */
+CLINFER_API clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model,
+                                                       const clinfer_chat *chat,
+                                                       clinfer_tokens *tokens,
+                                                       clinfer_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
