@@ -96,7 +96,7 @@ static void any_times_in_order_get_lengths_and_sound_ones_stay(void **state)
     (void)state;
     uint64_t random = 1;
     for (int round = 0; round < 2000; round++) {
-        struct speech_span times[20], before[COUNT_OF(times)];
+        struct segment times[20] = {0}, before[COUNT_OF(times)];
         size_t count = 1 + random_next(&random) % COUNT_OF(times), time = 0, least = 5;
         size_t shortest = round % 2 ? least : 0;
         for (size_t i = 0; i < count; i++) {

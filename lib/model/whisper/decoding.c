@@ -62,8 +62,7 @@ static size_t write_sot_sequence(const struct decoding_task *task,
     return MAX_SOT_LENGTH;
 }
 
-static clinfer_status prompt(struct decoding_task *task, size_t earlier,
-                             struct decoding_result *result, clinfer_error *error)
+static clinfer_status prompt(struct decoding_task *task, size_t earlier, clinfer_error *error)
 {
     const struct whisper_tokens *tokens = tokens_of(task);
     const struct whisper_network *network = &task->runner->network;
@@ -82,26 +81,16 @@ static clinfer_status prompt(struct decoding_task *task, size_t earlier,
     clinfer_status status = whisper_prompt(task->runner, ids, count, start, error);
     if (status != CLINFER_OK)
         return status;
-    result->no_speech_probability = probability_among(network->logits, size, tokens->no_speech);
+    task->result.no_speech_probability =
+        probability_among(network->logits, size, tokens->no_speech);
     memcpy(task->request.first_logits, network->logits + (start + 1 < count ? size : 0),
            size * sizeof(float));
     return CLINFER_OK;
 }
 
-static bool is_doubtful(const struct decoding_task *task, const struct decoding_result *result)
+static bool is_doubtful(const struct decoding_task *task)
 {
-    return result->no_speech_probability > task->options->no_speech_threshold;
-}
-
-/* Given noise, the model repeats the earlier text, and is too sure of it to be taken for silent. */
-static clinfer_status prompt_with_history(struct decoding_task *task,
-                                          struct decoding_result *result, clinfer_error *error)
-{
-    size_t earlier = size_min(task->history_length, whisper_max_history(task));
-    clinfer_status status = prompt(task, earlier, result, error);
-    return status == CLINFER_OK && earlier > 0 && is_doubtful(task, result)
-               ? prompt(task, 0, result, error)
-               : status;
+    return task->result.no_speech_probability > task->options->no_speech_threshold;
 }
 
 /* Text that repeats itself compresses well. */
@@ -130,11 +119,11 @@ static bool is_silence(const clinfer_transcribe_options *options, float no_speec
 }
 
 /* If no temperature gives a good result, the likeliest that does not repeat itself is kept. */
-static clinfer_status search_until_good(struct decoding_task *task, const struct window *window,
-                                        struct decoding_result *result, clinfer_error *error)
+static clinfer_status decode_with_fallback(struct decoding_task *task, clinfer_error *error)
 {
     const clinfer_transcribe_options *options = task->options;
     struct generate_request *request = &task->request;
+    struct decoding_result *result = &task->result;
     for (unsigned attempt = 0;; attempt++) {
         request->temperature = options->temperature + (float)attempt * TEMPERATURE_STEP;
         request->beams = request->temperature > 0 ? options->best_of : options->beam_size;
@@ -158,7 +147,7 @@ static clinfer_status search_until_good(struct decoding_task *task, const struct
             result->compression_ratio = ratio;
         }
         result->was_erratic = request->temperature > ERRATIC_TEMPERATURE;
-        if (good || options->no_fallback || window->faint ||
+        if (good || options->no_fallback || task->window.faint ||
             request->temperature + TEMPERATURE_STEP > HIGHEST_TEMPERATURE)
             return CLINFER_OK;
     }
@@ -166,25 +155,25 @@ static clinfer_status search_until_good(struct decoding_task *task, const struct
 
 /* Such as "Thank you." for music: fewer tokens than seconds of sound, and each of them less likely
  * than that there is no speech. */
-static bool is_invented(const struct decoding_task *task, const struct window *window,
-                        const struct decoding_result *result)
+static bool is_invented(const struct decoding_task *task)
 {
+    const struct window *window = &task->window;
+    const struct decoding_result *result = &task->result;
     size_t sound = 0, spoken = 0;
     for (size_t index = 0; index < window->span_count; index++)
         sound += size_min(window->spans[index].end, window->length) - window->spans[index].start;
     for (size_t index = 0; index < result->hypothesis.count; index++)
         spoken += result->hypothesis.tokens[index] < tokens_of(task)->end;
-    return is_doubtful(task, result) && spoken * AUDIO_RATE < sound &&
+    return is_doubtful(task) && spoken * AUDIO_RATE < sound &&
            expf(result->average_log_probability) < result->no_speech_probability;
 }
 
 /* What the detector is not sure of counts only if the model is. */
-static bool is_unconfirmed(const struct decoding_task *task, const struct window *window,
-                           const struct decoding_result *result)
+static bool is_unconfirmed(const struct decoding_task *task)
 {
-    return window->faint &&
-           (is_doubtful(task, result) || result->average_log_probability < SURE_LOG_PROBABILITY ||
-            result->compression_ratio > task->options->compression_ratio_threshold);
+    return task->window.faint &&
+           (is_doubtful(task) || task->result.average_log_probability < SURE_LOG_PROBABILITY ||
+            task->result.compression_ratio > task->options->compression_ratio_threshold);
 }
 
 static void join(struct segments *segments)
@@ -197,15 +186,15 @@ static void join(struct segments *segments)
     segments->count = 1;
 }
 
-static clinfer_status divide(const struct decoding_task *task, const struct window *window,
-                             struct decoding_result *result, clinfer_error *error)
+static clinfer_status divide(struct decoding_task *task, clinfer_error *error)
 {
     const clinfer_transcribe_options *options = task->options;
+    struct decoding_result *result = &task->result;
     if (is_silence(options, result->no_speech_probability, result->average_log_probability))
         result->hypothesis.count = 0;
-    whisper_split(tokens_of(task), &result->hypothesis, window, &result->segments);
+    whisper_split(tokens_of(task), &result->hypothesis, &task->window, &result->segments);
     /* What the text did not cover is still decoded again, since speech may follow the music. */
-    if (is_invented(task, window, result) || is_unconfirmed(task, window, result))
+    if (is_invented(task) || is_unconfirmed(task))
         result->segments.count = 0;
     if (options->no_timestamps)
         join(&result->segments);
@@ -215,57 +204,58 @@ static clinfer_status divide(const struct decoding_task *task, const struct wind
     int32_t sot[MAX_SOT_LENGTH];
     const struct word_request request = {
         .runner = task->runner,
-        .task = sot,
-        .task_length = write_sot_sequence(task, sot),
+        .sot = sot,
+        .sot_length = write_sot_sequence(task, sot),
         .has_spaces = options->translate || whisper_language_has_spaces(task->language),
         .hypothesis = &result->hypothesis,
-        .window = window,
+        .window = &task->window,
     };
     return whisper_find_words(&request, &result->segments, &result->words, error);
 }
 
-static clinfer_status decode(struct decoding_task *task, const struct window *window,
-                             struct decoding_result *result, clinfer_error *error)
+static clinfer_status decode(struct decoding_task *task, clinfer_error *error)
 {
-    clinfer_status status = prompt_with_history(task, result, error);
+    size_t earlier = size_min(task->history_length, whisper_max_history(task));
+    clinfer_status status = prompt(task, earlier, error);
+    /* Given noise, the model repeats the earlier text, too surely to be taken for silent. */
+    if (status == CLINFER_OK && earlier > 0 && is_doubtful(task))
+        status = prompt(task, 0, error);
     if (status == CLINFER_OK)
-        status = search_until_good(task, window, result, error);
-    return status == CLINFER_OK ? divide(task, window, result, error) : status;
+        status = decode_with_fallback(task, error);
+    return status == CLINFER_OK ? divide(task, error) : status;
 }
 
-static clinfer_status attempt(struct decoding_task *task, const struct window *window,
-                              struct decoding_result *result, clinfer_error *error)
+static clinfer_status attempt(struct decoding_task *task, clinfer_error *error)
 {
-    task->request.seed = task->options->seed ^ window->start;
+    task->request.seed = task->options->seed ^ task->window.start;
     /* Where a window may end within a word, only timestamps tell how far its text goes. */
-    task->request.timestamps = !task->options->no_timestamps || !window->closed;
+    task->request.timestamps = !task->options->no_timestamps || !task->window.closed;
     clinfer_status status = whisper_encode(task->runner, error);
     if (status == CLINFER_OK && task->detects_language)
         status = detect_language(task, error);
     if (status == CLINFER_OK)
         status = check_task(task, error);
     if (status == CLINFER_OK)
-        status = decode(task, window, result, error);
+        status = decode(task, error);
     /* The model skips a sentence where the earlier text makes it expect the next. */
     if (status == CLINFER_OK && task->history_length > 0 &&
-        whisper_omits_speech(window, &result->segments)) {
+        whisper_omits_speech(&task->window, &task->result.segments)) {
         task->history_length = 0;
-        status = decode(task, window, result, error);
+        status = decode(task, error);
     }
     return status;
 }
 
-clinfer_status whisper_decode_window(struct decoding_task *task, const struct window *window,
-                                     struct decoding_result *result, clinfer_error *error)
+clinfer_status whisper_decode_window(struct decoding_task *task, clinfer_error *error)
 {
     struct whisper_network *network = &task->runner->network;
-    mel_compute(task->mel, window->samples, window->length, 2 * network->config->audio_context,
-                network->mel);
+    mel_compute(task->mel, task->window.samples, task->window.length,
+                2 * network->config->audio_context, network->mel);
     const struct checkpoint *files = &network->model->source.checkpoint;
     for (;;) {
         clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
         if (status == CLINFER_OK)
-            status = checkpoint_confirm(files, attempt(task, window, result, error), error);
+            status = checkpoint_confirm(files, attempt(task, error), error);
         if (status == CLINFER_OK)
             return CLINFER_OK;
         status = whisper_recover(task->runner, status, error);

@@ -5,13 +5,22 @@
 
 #include "signal/mel.h"
 
-/* What lasts from one window to the next. */
+struct decoding_result {
+    struct hypothesis hypothesis;
+    float temperature, average_log_probability, compression_ratio, no_speech_probability;
+    bool was_erratic; /* it took so high a temperature that the text is no guide to what follows */
+    struct segments segments, words;
+};
+
 struct decoding_task {
     struct whisper_runner *runner;
-    const struct mel *mel;
+    struct mel *mel;
     const clinfer_transcribe_options *options; /* with its defaults filled in */
     struct generate_request request;           /* the owner sets its runner, logits and callback */
+    struct window window;
+    struct decoding_result result;
 
+    /* What lasts from one window to the next. */
     bool detects_language;
     size_t language;
     float language_probability;
@@ -25,15 +34,6 @@ static inline size_t whisper_max_history(const struct decoding_task *task)
     return task->runner->network.config->text_context / 2 - 1;
 }
 
-struct decoding_result {
-    struct hypothesis hypothesis;
-    float temperature, average_log_probability, compression_ratio, no_speech_probability;
-    bool was_erratic; /* it took so high a temperature that the text is no guide to what follows */
-    struct segments segments;
-    struct words words;
-};
-
-/* A device that fails is left behind and the window is done again. In the task it may set
- * the language and drop the history. `error` is not NULL. */
-clinfer_status whisper_decode_window(struct decoding_task *task, const struct window *window,
-                                     struct decoding_result *result, clinfer_error *error);
+/* From the task's window to its result. A device that fails is left behind and the window is done
+ * again. It may set the language and drop the history. `error` is not NULL. */
+clinfer_status whisper_decode_window(struct decoding_task *task, clinfer_error *error);

@@ -111,7 +111,7 @@ static bool has_text(const struct whisper_tokens *tokens, const int32_t *ids, si
     return false;
 }
 
-void whisper_give_lengths(struct speech_span *times, size_t count, size_t least, size_t limit)
+void whisper_give_lengths(struct segment *times, size_t count, size_t least, size_t limit)
 {
     least = size_min(least, limit / size_max(count, 1));
     for (size_t index = 0; index < count; index++) {
@@ -131,7 +131,6 @@ void whisper_split(const struct whisper_tokens *tokens, const struct hypothesis 
     segments->covered = segments->count ? settle_end(window, finished, segments) : window->length;
     if (segments->covered < hypothesis->count * LEAST_TOKEN_SAMPLES)
         segments->count = 0;
-    struct speech_span times[WHISPER_MAX_TOKENS];
     size_t kept = 0;
     for (size_t index = 0; index < segments->count; index++) {
         struct segment segment = segments->items[index];
@@ -139,13 +138,8 @@ void whisper_split(const struct whisper_tokens *tokens, const struct hypothesis 
             !has_text(tokens, hypothesis->tokens + segment.first, segment.count))
             continue;
         leave_out_pauses(window, &segment);
-        times[kept] = (struct speech_span){segment.start, segment.end};
         segments->items[kept++] = segment;
     }
     segments->count = kept;
-    whisper_give_lengths(times, kept, SHORTEST_SEGMENT, segments->covered);
-    for (size_t index = 0; index < kept; index++) {
-        segments->items[index].start = times[index].start;
-        segments->items[index].end = times[index].end;
-    }
+    whisper_give_lengths(segments->items, kept, SHORTEST_SEGMENT, segments->covered);
 }

@@ -13,10 +13,8 @@
 struct transcription {
     clinfer_transcribe_options options;
     clinfer_transcription *result;
-    struct mel *mel;
     struct windows windows;
     struct decoding_task task;
-    struct decoding_result decoded;
     struct bytes texts; /* of the segment being delivered, then of its words */
     clinfer_word words[WHISPER_MAX_TOKENS];
 };
@@ -125,46 +123,37 @@ static bool report_progress(void *user)
            options->on_progress(options->user, seconds_of(transcription->windows.start));
 }
 
-/* Fills `words` and `texts`, and returns the number of words. */
-static size_t spell_segment(struct transcription *transcription, const struct window *window,
-                            size_t index)
+static clinfer_status deliver(struct transcription *transcription, size_t index,
+                              clinfer_error *error)
 {
     const struct whisper_tokens *tokens = &transcription->task.runner->network.model->tokens;
-    const struct decoding_result *decoded = &transcription->decoded;
+    const struct window *window = &transcription->task.window;
+    const struct decoding_result *decoded = &transcription->task.result;
     const struct segment *segment = &decoded->segments.items[index];
     struct bytes *texts = &transcription->texts;
-    size_t count = 0, offsets[WHISPER_MAX_TOKENS];
+    size_t word_count = 0, offsets[WHISPER_MAX_TOKENS];
     texts->size = 0;
     whisper_tokens_text(tokens, decoded->hypothesis.tokens + segment->first, segment->count, texts);
-    for (const struct word *word = decoded->words.items;
-         word < decoded->words.items + decoded->words.count; word++) {
-        if (word->segment != index)
+    for (size_t at = 0; at < decoded->words.count; at++) {
+        const struct segment *word = &decoded->words.items[at];
+        if (word->parent != index)
             continue;
         bytes_append(texts, "", 1);
-        offsets[count] = texts->size;
+        offsets[word_count] = texts->size;
         whisper_tokens_text(tokens, decoded->hypothesis.tokens + word->first, word->count, texts);
-        transcription->words[count++] =
+        transcription->words[word_count++] =
             (clinfer_word){.start = seconds_of(window->start + word->start),
                            .end = seconds_of(window->start + word->end),
                            .probability = word->probability};
     }
-    for (size_t word = 0; word < count && !texts->failed; word++)
-        transcription->words[word].text = texts->data + offsets[word];
-    return count;
-}
-
-static clinfer_status deliver(struct transcription *transcription, const struct window *window,
-                              size_t index, clinfer_error *error)
-{
-    const struct decoding_result *decoded = &transcription->decoded;
-    const struct segment *segment = &decoded->segments.items[index];
-    size_t word_count = spell_segment(transcription, window, index);
-    if (transcription->texts.failed)
+    if (texts->failed)
         return FAIL_MEMORY(error, "transcription");
+    for (size_t word = 0; word < word_count; word++)
+        transcription->words[word].text = texts->data + offsets[word];
     const clinfer_segment given = {
         .start = seconds_of(window->start + segment->start),
         .end = seconds_of(window->start + segment->end),
-        .text = transcription->texts.data,
+        .text = texts->data,
         .language = transcription->result->language,
         .tokens = decoded->hypothesis.tokens + segment->first,
         .token_count = segment->count,
@@ -193,12 +182,10 @@ static void settle_language(struct transcription *transcription)
     transcription->result->language_probability = task->language_probability;
 }
 
-static clinfer_status take_window(struct transcription *transcription, const struct window *window,
-                                  clinfer_error *error)
+static clinfer_status take_window(struct transcription *transcription, clinfer_error *error)
 {
-    const struct decoding_result *decoded = &transcription->decoded;
-    clinfer_status status =
-        whisper_decode_window(&transcription->task, window, &transcription->decoded, error);
+    const struct decoding_result *decoded = &transcription->task.result;
+    clinfer_status status = whisper_decode_window(&transcription->task, error);
     if (status != CLINFER_OK)
         return status;
     transcription->result->window_count++;
@@ -208,7 +195,7 @@ static clinfer_status take_window(struct transcription *transcription, const str
         return CLINFER_OK;
     settle_language(transcription);
     for (size_t index = 0; index < decoded->segments.count && status == CLINFER_OK; index++)
-        status = deliver(transcription, window, index, error);
+        status = deliver(transcription, index, error);
     if (transcription->options.no_context || decoded->was_erratic)
         transcription->task.history_length = 0;
     return status;
@@ -217,17 +204,17 @@ static clinfer_status take_window(struct transcription *transcription, const str
 static clinfer_status take_all(struct transcription *transcription, clinfer_error *error)
 {
     struct windows *windows = &transcription->windows;
+    struct window *window = &transcription->task.window;
     for (;;) {
-        struct window window;
         bool again;
-        clinfer_status status = windows_next(windows, &window, &again, error);
+        clinfer_status status = windows_next(windows, window, &again, error);
         transcription->result->duration = seconds_of(windows->start + windows->count);
         transcription->result->skipped = seconds_of(windows->skipped);
         if (status == CLINFER_OK && !report_progress(transcription))
             status = FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
-        if (status == CLINFER_OK && !again && window.length > 0)
-            status = take_window(transcription, &window, error);
-        if (status != CLINFER_OK || (!again && window.length == 0))
+        if (status == CLINFER_OK && !again && window->length > 0)
+            status = take_window(transcription, error);
+        if (status != CLINFER_OK || (!again && window->length == 0))
             return status;
     }
 }
@@ -237,17 +224,16 @@ static clinfer_status start(struct transcription *transcription, struct whisper_
 {
     const struct whisper_config *config = runner->network.config;
     clinfer_transcribe_options *options = &transcription->options;
-    clinfer_status status = mel_create(config->mel_bins, &transcription->mel, error);
     struct decoding_task *task = &transcription->task;
     *task = (struct decoding_task){
         .runner = runner,
-        .mel = transcription->mel,
         .options = options,
         .request = {.runner = runner,
                     .first_logits = malloc(config->vocabulary_size * sizeof(float)),
                     .keep_going = report_progress,
                     .user = transcription},
     };
+    clinfer_status status = mel_create(config->mel_bins, &task->mel, error);
     if (status == CLINFER_OK && !task->request.first_logits)
         status = FAIL_MEMORY(error, "transcription");
     if (status == CLINFER_OK)
@@ -279,7 +265,7 @@ clinfer_status whisper_transcribe(struct whisper_runner *runner, clinfer_audio_f
     windows_release(&transcription->windows);
     bytes_free(&transcription->texts);
     free(transcription->task.request.first_logits);
-    mel_free(transcription->mel);
+    mel_free(transcription->task.mel);
     free(transcription);
     return status;
 }

@@ -9,25 +9,18 @@
 #define LONGEST_USUAL_WORD ((size_t)AUDIO_RATE * 7 / 10)
 #define SHORTEST_WORD ((size_t)AUDIO_RATE / 25)
 
-/* The text tokens of the segments. */
-struct spoken {
-    size_t count;
-    size_t places[WHISPER_MAX_TOKENS]; /* in the hypothesis */
-    size_t segments[WHISPER_MAX_TOKENS];
-    size_t starts[WHISPER_MAX_TOKENS + 1]; /* in the encoder's rows; the last is the end of all */
-};
-
+/* For words of one token each. Each lasts until the next. */
 static clinfer_status time_tokens(const struct word_request *request, size_t samples,
-                                  struct spoken *spoken, clinfer_error *error)
+                                  struct segments *words, clinfer_error *error)
 {
     const struct whisper *model = request->runner->network.model;
     const struct whisper_config *config = &model->source.config;
     int32_t ids[WHISPER_MAX_TEXT_CONTEXT];
-    size_t count = request->task_length, head_size = config->width / config->decoder_heads;
-    memcpy(ids, request->task, count * sizeof *ids);
+    size_t count = request->sot_length, head_size = config->width / config->decoder_heads;
+    memcpy(ids, request->sot, count * sizeof *ids);
     ids[count++] = model->tokens.no_timestamps;
-    for (size_t index = 0; index < spoken->count; index++)
-        ids[count++] = request->hypothesis->tokens[spoken->places[index]];
+    for (size_t index = 0; index < words->count; index++)
+        ids[count++] = request->hypothesis->tokens[words->items[index].first];
     ids[count++] = model->tokens.end;
     /* A row attends to the sound of the token that follows it. */
     struct alignment alignment = {
@@ -38,14 +31,19 @@ static clinfer_status time_tokens(const struct word_request *request, size_t sam
         .stride = config->audio_context,
         .frames = size_max(samples / WHISPER_ROW_SAMPLES, 1),
         .scale = 1 / sqrtf((float)head_size),
-        .first_row = request->task_length,
-        .row_count = spoken->count + 1,
+        .first_row = request->sot_length,
+        .row_count = words->count + 1,
     };
+    size_t starts[WHISPER_MAX_TOKENS + 1];
     clinfer_status status =
         alignment.scores ? whisper_align(request->runner, ids, count, alignment.scores, error)
                          : FAIL_MEMORY(error, "word timestamps");
-    if (status == CLINFER_OK && !alignment_solve(&alignment, spoken->starts))
+    if (status == CLINFER_OK && !alignment_solve(&alignment, starts))
         status = FAIL_MEMORY(error, "word timestamps");
+    for (size_t index = 0; index < words->count && status == CLINFER_OK; index++) {
+        words->items[index].start = starts[index] * WHISPER_ROW_SAMPLES;
+        words->items[index].end = starts[index + 1] * WHISPER_ROW_SAMPLES;
+    }
     free(alignment.scores);
     return status;
 }
@@ -70,39 +68,33 @@ static bool starts_word(struct text_view bytes, bool has_spaces)
 }
 
 /* Punctuation belongs to the word before it, but the pause that it stands for does not. */
-static void group(const struct word_request *request, const struct spoken *spoken,
-                  struct words *words)
+static void merge_tokens(const struct word_request *request, struct segments *words)
 {
-    const struct hypothesis *hypothesis = request->hypothesis;
     const struct tokenizer *tokenizer = request->runner->network.model->tokens.tokenizer;
-    struct word *word = NULL;
+    struct segment *word = NULL;
+    size_t count = 0;
     float sounded = 0;
-    for (size_t index = 0; index < spoken->count; index++) {
-        size_t place = spoken->places[index];
-        struct text_view bytes = tokenizer_bytes(tokenizer, hypothesis->tokens[place]);
-        bool fresh = !word || word->segment != spoken->segments[index] ||
-                     starts_word(bytes, request->has_spaces);
-        if (fresh) {
-            word = &words->items[words->count++];
-            *word = (struct word){.segment = spoken->segments[index],
-                                  .first = place,
-                                  .start = spoken->starts[index] * WHISPER_ROW_SAMPLES};
-            sounded = 0;
+    for (size_t index = 0; index < words->count; index++) {
+        struct segment token = words->items[index];
+        struct text_view bytes =
+            tokenizer_bytes(tokenizer, request->hypothesis->tokens[token.first]);
+        if (!word || word->parent != token.parent || starts_word(bytes, request->has_spaces)) {
+            word = &words->items[count++];
+            *word = token;
+            sounded = 1;
+        } else if (!is_punctuation(bytes)) {
+            word->end = token.end;
+            word->probability += (token.probability - word->probability) / ++sounded;
         }
-        word->count = place + 1 - word->first;
-        if (fresh || !is_punctuation(bytes)) {
-            word->end = spoken->starts[index + 1] * WHISPER_ROW_SAMPLES;
-            sounded++;
-            word->probability +=
-                (expf(hypothesis->log_probabilities[place]) - word->probability) / sounded;
-        }
+        word->count = token.first + 1 - word->first;
     }
+    words->count = count;
 }
 
-static size_t usual_duration(const struct words *words)
+static size_t usual_duration(const struct segments *words)
 {
     size_t sorted[WHISPER_MAX_TOKENS], count = 0;
-    for (const struct word *word = words->items; word < words->items + words->count; word++) {
+    for (const struct segment *word = words->items; word < words->items + words->count; word++) {
         size_t duration = word->end - word->start, place = count;
         if (duration == 0)
             continue;
@@ -114,12 +106,12 @@ static size_t usual_duration(const struct words *words)
 }
 
 /* The warping gives every pause to some word: mostly to the one that follows it. */
-static void trim_pauses(const struct window *window, struct words *words)
+static void trim_pauses(const struct window *window, struct segments *words)
 {
     size_t longest = 2 * usual_duration(words);
     for (size_t index = 0; index < words->count; index++) {
-        struct word *word = &words->items[index];
-        bool opens = index == 0 || word[-1].segment != word->segment;
+        struct segment *word = &words->items[index];
+        bool opens = index == 0 || word[-1].parent != word->parent;
         for (size_t span = 1; span < window->span_count; span++) {
             size_t from = window->spans[span - 1].end, to = window->spans[span].start;
             if (word->start >= to || word->end <= from)
@@ -137,38 +129,32 @@ static void trim_pauses(const struct window *window, struct words *words)
 }
 
 clinfer_status whisper_find_words(const struct word_request *request, struct segments *segments,
-                                  struct words *words, clinfer_error *error)
+                                  struct segments *words, clinfer_error *error)
 {
-    struct spoken spoken = {0};
-    int32_t end = request->runner->network.model->tokens.end;
+    const struct hypothesis *hypothesis = request->hypothesis;
+    words->count = 0;
     for (size_t index = 0; index < segments->count; index++) {
         const struct segment *segment = &segments->items[index];
-        for (size_t place = segment->first; place < segment->first + segment->count; place++) {
-            if (request->hypothesis->tokens[place] >= end)
-                continue;
-            spoken.places[spoken.count] = place;
-            spoken.segments[spoken.count++] = index;
-        }
+        for (size_t at = segment->first; at < segment->first + segment->count; at++)
+            if (hypothesis->tokens[at] < request->runner->network.model->tokens.end)
+                words->items[words->count++] =
+                    (struct segment){.first = at,
+                                     .parent = index,
+                                     .probability = expf(hypothesis->log_probabilities[at])};
     }
-    words->count = 0;
     clinfer_status status =
-        spoken.count ? time_tokens(request, segments->covered, &spoken, error) : CLINFER_OK;
+        words->count ? time_tokens(request, segments->covered, words, error) : CLINFER_OK;
     if (status != CLINFER_OK)
         return status;
-    group(request, &spoken, words);
+    merge_tokens(request, words);
     trim_pauses(request->window, words);
     /* The warping may put several words at one moment. */
-    struct speech_span times[WHISPER_MAX_TOKENS];
-    for (size_t index = 0; index < words->count; index++)
-        times[index] = (struct speech_span){words->items[index].start, words->items[index].end};
-    whisper_give_lengths(times, words->count, SHORTEST_WORD, segments->covered);
+    whisper_give_lengths(words->items, words->count, SHORTEST_WORD, segments->covered);
     for (size_t index = 0; index < words->count; index++) {
-        struct word *word = &words->items[index];
-        word->start = times[index].start;
-        word->end = times[index].end;
-        if (index == 0 || word[-1].segment != word->segment)
-            segments->items[word->segment].start = word->start;
-        segments->items[word->segment].end = word->end;
+        struct segment *word = &words->items[index];
+        if (index == 0 || word[-1].parent != word->parent)
+            segments->items[word->parent].start = word->start;
+        segments->items[word->parent].end = word->end;
     }
     return CLINFER_OK;
 }
