@@ -21,14 +21,10 @@ static void fill_info(clinfer_speech_model *model)
         .encoder_layers = config->encoder_layers,
         .decoder_layers = config->decoder_layers,
         .mel_bins = config->mel_bins,
+        .parameter_count = weights_count_values(&whisper->weights, NULL),
     };
     for (size_t index = 0; index < WHISPER_LANGUAGES; index++)
         model->languages[index] = whisper_languages[index].code;
-    for (size_t index = 0; index < 2 * whisper->parameter_count; index++) {
-        const struct parameter *parameter = &whisper->parameters[index / 2];
-        const struct tensor *tensor = index % 2 ? &parameter->bias : &parameter->weight;
-        model->info.parameter_count += tensor_exists(tensor) ? shape_count(&tensor->shape) : 0;
-    }
 }
 
 clinfer_status

@@ -24,7 +24,7 @@ static struct layer_sizes layer_of(const struct model *model)
 static struct layer_sizes layer_of_speech(const struct whisper *model)
 {
     const struct whisper_config *config = &model->source.config;
-    const struct tensor *up = &model->parameters[whisper_layer_start(0) + WHISPER_FEED_UP].weight;
+    const struct tensor *up = &model->weights.blocks[1].parts[PART_UP].weight;
     return (struct layer_sizes){
         .type = type_is_quantised(up->type) ? up->type : TYPE_Q8_0,
         .width = config->width,

@@ -188,7 +188,7 @@ class Commands(EncoderCase):
     def test_bad_models(self):
         for says, changes in {
             "'llama' is not supported as an encoder": {"model_type": "llama"},
-            "layer.2.attention.self.query.weight is missing": {"num_hidden_layers": 2**31 - 1},
+            "2.attention.output.LayerNorm.weight is missing": {"num_hidden_layers": 2**31 - 1},
             "but the configuration calls for": {"hidden_size": 2**30},
             "not a multiple of": {"num_attention_heads": 5},
             "absolute positions": {"position_embedding_type": "relative_key"},

@@ -24,7 +24,6 @@ struct sequence {
 
 struct decoder {
     struct fit fit;
-    struct transformer transformer;
     struct plans plans;
     struct sequence *sequences;
     int32_t *tokens;
@@ -46,7 +45,7 @@ struct request {
 
 static bool allocate(struct decoder *decoder)
 {
-    const struct fit *fit = &decoder->fit;
+    struct fit *fit = &decoder->fit;
     const struct model *model = fit->model;
     decoder->sequences = calloc(fit->cache.sequences, sizeof *decoder->sequences);
     decoder->tokens = calloc(fit->cache.sequences * fit->cache.context, sizeof *decoder->tokens);
@@ -55,13 +54,13 @@ static bool allocate(struct decoder *decoder)
         return false;
     for (size_t i = 0; i < fit->cache.sequences; i++)
         decoder->sequences[i].tokens = decoder->tokens + i * fit->cache.context;
-    return transformer_create(&decoder->transformer, &model->config, &model->weights, &fit->cache);
+    return transformer_make_ropes(&fit->transformer, fit->cache.context);
 }
 
 static void build(void *user, const struct batch_shape *shape, struct graph *graph)
 {
     struct decoder *decoder = user;
-    transformer_build(&decoder->transformer, shape, decoder->batch, decoder->logits, graph);
+    transformer_build(&decoder->fit.transformer, shape, decoder->batch, decoder->logits, graph);
 }
 
 clinfer_status decoder_create(const struct model *model, struct scheduler *scheduler,
@@ -89,7 +88,7 @@ void decoder_free(struct decoder *decoder)
     if (!decoder)
         return;
     plans_clear(&decoder->plans);
-    transformer_free(&decoder->transformer, decoder->fit.scheduler);
+    transformer_free(&decoder->fit.transformer, decoder->fit.scheduler);
     free(decoder->logits);
     free(decoder->tokens);
     free(decoder->sequences);
@@ -119,7 +118,7 @@ size_t decoder_length(const struct decoder *decoder, size_t sequence)
 bool decoder_takes_long_rope(const struct decoder *decoder, size_t length)
 {
     const struct config *config = &decoder->fit.model->config;
-    return tensor_exists(&decoder->transformer.ropes[ROPE_LONG]) &&
+    return tensor_exists(&decoder->fit.transformer.ropes[ROPE_LONG]) &&
            (!config->long_rope_by_length || length > config->long_rope_after);
 }
 
@@ -435,8 +434,11 @@ clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, siz
 
     clinfer_error problem;
     size_t context = decoder_context(decoder);
-    for (size_t i = 0; i < 2 * decoder->fit.model->config.layers && status == CLINFER_OK; i++) {
-        struct layer_cache *cache = &decoder->transformer.caches[i / 2];
+    const struct weights *weights = &decoder->fit.transformer.weights;
+    for (size_t i = 0; i < 2 * weights->count && status == CLINFER_OK; i++) {
+        struct kv_cache *cache = &weights->blocks[i / 2].cache;
+        if (!tensor_exists(&cache->keys))
+            continue;
         status = scheduler_copy_state(decoder->fit.scheduler, i % 2 ? &cache->values : &cache->keys,
                                       from * context + kept, to * context + kept, cached - kept,
                                       &problem);

@@ -1,294 +1,222 @@
-/* BERT, DistilBERT and ViT: one stack of attention layers under different names. */
+/* BERT, DistilBERT and ViT: their names, and what comes before and after the layers. */
 #include "graph/arrays.h"
 #include "graph/dense.h"
 #include "model/encoder/family.h"
 
 #include <math.h>
-#include <stdio.h>
 
-enum piece {
-    QUERY,
-    KEY,
-    VALUE,
-    MIXED,
-    UP,
-    DOWN,
-    ATTENTION_NORM,
-    FEED_NORM,
-    PIECE_COUNT,
+static const struct naming bert_naming = {
+    .root = "bert.",
+    .layers = "encoder.layer.",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_QUERY] = {"attention.self.query"},
+            [PART_KEY] = {"attention.self.key"},
+            [PART_VALUE] = {"attention.self.value"},
+            [PART_ATTENTION_OUTPUT] = {"attention.output.dense"},
+            [PART_AFTER_ATTENTION_NORM] = {"attention.output.LayerNorm"},
+            [PART_UP] = {"intermediate.dense"},
+            [PART_DOWN] = {"output.dense"},
+            [PART_AFTER_FEED_NORM] = {"output.LayerNorm"},
+            [PART_EMBEDDING] = {"embeddings.word_embeddings"},
+            [PART_TOKEN_TYPES] = {"embeddings.token_type_embeddings"},
+            [PART_POSITIONS] = {"embeddings.position_embeddings"},
+            [PART_EMBEDDING_NORM] = {"embeddings.LayerNorm"},
+            [PART_POOLER] = {"pooler.dense"},
+            [PART_HEAD] = {"classifier"},
+        },
 };
 
-struct dialect {
-    const char *width, *inner, *heads, *depth, *activation; /* keys of config.json */
-    const char *layers, *pieces[PIECE_COUNT];
-    const char *pooler; /* between the first token and the classifier, or NULL */
-    enum activation pooler_activation;
-    bool norms_first; /* and one after the last layer, instead of one after the embedding */
+static const struct naming distilbert_naming = {
+    .base = &bert_naming,
+    .root = "distilbert.",
+    .layers = "transformer.layer.",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_QUERY] = {"attention.q_lin"},
+            [PART_KEY] = {"attention.k_lin"},
+            [PART_VALUE] = {"attention.v_lin"},
+            [PART_ATTENTION_OUTPUT] = {"attention.out_lin"},
+            [PART_AFTER_ATTENTION_NORM] = {"sa_layer_norm"},
+            [PART_UP] = {"ffn.lin1"},
+            [PART_DOWN] = {"ffn.lin2"},
+            [PART_AFTER_FEED_NORM] = {"output_layer_norm"},
+            [PART_POOLER] = {"pre_classifier"},
+        },
 };
 
-#define USUAL_KEYS                                                                                 \
-    "hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "hidden_act"
-
-static const struct dialect bert = {
-    USUAL_KEYS,
-    "encoder.layer",
-    {"attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense",
-     "intermediate.dense", "output.dense", "attention.output.LayerNorm", "output.LayerNorm"},
-    "pooler.dense",
-    ACTIVATION_TANH,
-    false,
+static const struct naming vit_naming = {
+    .base = &bert_naming,
+    .root = "vit.",
+    .layers = "encoder.layer.",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"layernorm_before"},
+            [PART_QUERY] = {"attention.attention.query"},
+            [PART_KEY] = {"attention.attention.key"},
+            [PART_VALUE] = {"attention.attention.value"},
+            [PART_FEED_NORM] = {"layernorm_after"},
+            [PART_STEM] = {"embeddings.patch_embeddings.projection"},
+            [PART_CLASS_TOKEN] = {"embeddings"},
+            [PART_POSITIONS] = {"embeddings"},
+            [PART_OUTPUT_NORM] = {"layernorm"},
+        },
 };
 
-static const struct dialect distilbert = {
-    "dim",
-    "hidden_dim",
-    "n_heads",
-    "n_layers",
-    "activation",
-    "transformer.layer",
-    {"attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin", "ffn.lin1",
-     "ffn.lin2", "sa_layer_norm", "output_layer_norm"},
-    "pre_classifier",
-    ACTIVATION_RELU,
-    false,
-};
-
-static const struct dialect vit = {
-    USUAL_KEYS,
-    "encoder.layer",
-    {"attention.attention.query", "attention.attention.key", "attention.attention.value",
-     "attention.output.dense", "intermediate.dense", "output.dense", "layernorm_before",
-     "layernorm_after"},
-    NULL,
-    ACTIVATION_NONE,
-    true,
-};
-
-struct stack {
-    const struct dialect *dialect;
-    size_t width, inner, heads, depth;
-    float epsilon;
-    enum activation activation;
-    struct tensor positions, class_token;
-    struct parameter patches, outer_norm, pooler, classifier;
-    struct parameter layers[MAX_BLOCKS][PIECE_COUNT];
-};
-
-static struct stack *start_stack(struct native *native, const struct dialect *dialect)
+/* False after an error. */
+static bool read_config(struct native *native)
 {
-    struct settings *config = &native->config;
-    struct stack *stack = native->weights = fetch_memory(&native->fetcher, 1, sizeof *stack);
-    if (!stack)
-        return NULL;
-    stack->dialect = dialect;
-    stack->width = settings_count(config, dialect->width, 768);
-    stack->inner = settings_count(config, dialect->inner, 3072);
-    stack->heads = settings_count(config, dialect->heads, 12);
-    stack->depth = settings_count(config, dialect->depth, dialect == &distilbert ? 6 : 12);
-    stack->epsilon = (float)settings_number(config, "layer_norm_eps", 1e-12);
-    stack->activation = native_activation(native, dialect->activation, "gelu");
-    settings_expect(config, "is_decoder", false);
-    if (strcmp(settings_text(config, "position_embedding_type", "absolute"), "absolute") != 0)
-        SETTINGS_FAIL(config, CLINFER_ERROR_UNSUPPORTED, "only absolute positions are supported");
-    if (stack->width % stack->heads)
-        SETTINGS_FAIL(config, CLINFER_ERROR_INPUT, "%s is not a multiple of %s", dialect->width,
-                      dialect->heads);
-    return fetch_failed(&native->fetcher) ? NULL : stack;
+    struct settings *json = &native->settings;
+    struct config *config = &native->config;
+    bool distilled = native->family == &distilbert_family;
+    const char *width = distilled ? "dim" : "hidden_size";
+    const char *heads = distilled ? "n_heads" : "num_attention_heads";
+    config->width = settings_count(json, width, 768);
+    config->feed_width = settings_count(json, distilled ? "hidden_dim" : "intermediate_size", 3072);
+    config->heads = config->key_heads = settings_count(json, heads, 12);
+    config->layers = distilled ? settings_count(json, "n_layers", 6)
+                               : settings_count(json, "num_hidden_layers", 12);
+    config->head_size = size_max(config->width / config->heads, 1);
+    config->attention_scale = 1 / sqrtf((float)config->head_size);
+    config->epsilon = (float)settings_number(json, "layer_norm_eps", 1e-12);
+    config->activation = native_activation(native, distilled ? "activation" : "hidden_act", "gelu");
+    for (size_t i = 0; i < COUNT_OF(config->unbiased); i++)
+        config->unbiased[i] = !settings_flag(json, "qkv_bias", true);
+    settings_expect(json, "is_decoder", false);
+    if (strcmp(settings_text(json, "position_embedding_type", "absolute"), "absolute") != 0)
+        SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED, "only absolute positions are supported");
+    if (config->width % config->heads)
+        SETTINGS_FAIL(json, CLINFER_ERROR_INPUT, "%s is not a multiple of %s", width, heads);
+    return !loader_failed(&native->loader);
 }
 
-static void load_layer(struct native *native, struct stack *stack, size_t layer)
+static void load_rest(struct native *native, size_t tokens_in_unit)
 {
-    bool biased_inputs = settings_flag(&native->config, "qkv_bias", true);
-    native_begin_block(native, BLOCK_LAYER);
-    for (enum piece piece = QUERY; piece < PIECE_COUNT && !fetch_failed(&native->fetcher);
-         piece++) {
-        char stem[100];
-        snprintf(stem, sizeof stem, "%s.%zu.%s", stack->dialect->layers, layer,
-                 stack->dialect->pieces[piece]);
-        struct shape shape = piece >= ATTENTION_NORM
-                                 ? SHAPE(stack->width)
-                                 : SHAPE(piece == UP ? stack->inner : stack->width,
-                                         piece == DOWN ? stack->inner : stack->width);
-        stack->layers[layer][piece] =
-            native_parameter(native, stem, shape, piece > VALUE || biased_inputs);
-    }
-}
-
-static void load_rest(struct native *native, struct stack *stack, size_t tokens_in_unit)
-{
-    clinfer_encoder_info *info = &native->description->info;
-    size_t width = stack->width;
-    for (size_t layer = 0; layer < stack->depth && !fetch_failed(&native->fetcher); layer++)
-        load_layer(native, stack, layer);
-    native_begin_block(native, BLOCK_HEAD);
-    if (stack->dialect->norms_first)
-        stack->outer_norm = native_parameter(native, "layernorm", SHAPE(width), true);
-    if (info->labels && stack->dialect->pooler)
-        stack->pooler = native_parameter(native, stack->dialect->pooler, SHAPE(width, width), true);
-    if (info->labels)
-        stack->classifier = native_parameter(native, "classifier", SHAPE(info->width, width), true);
-    else
-        info->width = width;
+    struct loader *loader = &native->loader;
+    const struct config *config = &native->config;
+    load_layers(loader, config);
+    loader_begin_block(loader, BLOCK_HEAD);
+    if (config->architecture->norm_place == PRE_NORM)
+        load_norm(loader, config, PART_OUTPUT_NORM);
+    if (native->description->info.labels && config->architecture->pooler_activation)
+        load_matrix(loader, PART_POOLER, config->width, config->width, true);
+    native_load_classifier(native, config->width);
     if (native->description->pooling == POOLING_FIRST)
         native->result_tokens = 1;
-    native->scratch = tokens_in_unit * (2 * stack->inner + 8 * width) * sizeof(float);
+    native->scratch = tokens_in_unit * (2 * config->feed_width + 8 * config->width) * sizeof(float);
 }
 
 /* A table of the model's width, with at least `least` rows. */
-static struct shape table_shape(const struct native *native, const char *stem, size_t least)
+static struct shape table_shape(struct native *native, enum part part, size_t least)
 {
-    const struct stack *stack = native->weights;
-    const struct stored_tensor *table = fetch_find(&native->fetcher, stem, "weight");
-    return SHAPE(size_max(table ? table->shape.sizes[0] : 0, least), stack->width);
+    const struct stored_tensor *table = loader_find(&native->loader, part, "weight");
+    return SHAPE(size_max(table ? table->shape.sizes[0] : 0, least), native->config.width);
 }
 
-static void load_texts(struct native *native, const struct dialect *dialect)
+static void load_texts(struct native *native)
 {
-    static const char words[] = "embeddings.word_embeddings";
-    static const char places[] = "embeddings.position_embeddings";
-    static const char segments[] = "embeddings.token_type_embeddings";
-    struct stack *stack = start_stack(native, dialect);
-    if (!stack)
+    if (!read_config(native))
         return;
+    struct loader *loader = &native->loader;
     size_t tokens = wordpiece_id_limit(native->description->wordpiece);
     size_t longest = native->description->info.max_tokens;
-    native->words =
-        fetch_named(&native->fetcher, words, "weight", table_shape(native, words, tokens));
-    float *positions =
-        native_values(native, places, "weight", table_shape(native, places, longest));
     size_t types = native->description->has_token_types ? 2 : 1;
-    if (dialect == &bert)
-        native->types =
-            native_values(native, segments, "weight", table_shape(native, segments, types));
-    stack->positions = native_weight(native, SHAPE(longest, stack->width), positions);
-    stack->outer_norm = native_parameter(native, "embeddings.LayerNorm", SHAPE(stack->width), true);
-    load_rest(native, stack, 1);
-}
-
-static void load_bert(struct native *native)
-{
-    load_texts(native, &bert);
-}
-
-static void load_distilbert(struct native *native)
-{
-    load_texts(native, &distilbert);
+    native->words = loader_require(loader, PART_EMBEDDING, "weight",
+                                   table_shape(native, PART_EMBEDDING, tokens));
+    loader_keep_floats(loader, PART_POSITIONS, SHAPE(longest, native->config.width),
+                       loader_values(loader, PART_POSITIONS, "weight",
+                                     table_shape(native, PART_POSITIONS, longest)));
+    if (native->family == &bert_family)
+        native->types = loader_values(loader, PART_TOKEN_TYPES, "weight",
+                                      table_shape(native, PART_TOKEN_TYPES, types));
+    load_norm(loader, &native->config, PART_EMBEDDING_NORM);
+    load_rest(native, 1);
 }
 
 static void load_vit(struct native *native)
 {
-    struct stack *stack = start_stack(native, &vit);
-    if (!stack)
+    if (!read_config(native))
         return;
+    struct loader *loader = &native->loader;
     struct extent size = native->description->preprocess.result;
-    size_t side = settings_count(&native->config, "image_size", 224), width = stack->width;
-    size_t patch = settings_count(&native->config, "patch_size", 16);
+    size_t side = settings_count(&native->settings, "image_size", 224),
+           width = native->config.width;
+    size_t patch = settings_count(&native->settings, "patch_size", 16);
     size_t tokens = 1 + (side / patch) * (side / patch);
     if (size.width != side || size.height != side || patch > side)
-        SETTINGS_FAIL(&native->config, CLINFER_ERROR_INPUT,
+        SETTINGS_FAIL(&native->settings, CLINFER_ERROR_INPUT,
                       "the model cuts %zu by %zu pixels into patches of %zu, and "
                       "preprocessor_config.json makes %zu by %zu",
                       side, side, patch, size.width, size.height);
-    stack->patches = native_parameter(native, "embeddings.patch_embeddings.projection",
-                                      SHAPE(width, CHANNELS, patch, patch), true);
-    stack->class_token =
-        native_weight(native, SHAPE(1, 1, width),
-                      native_values(native, "embeddings", "cls_token", SHAPE(1, 1, width)));
-    stack->positions = native_weight(
-        native, SHAPE(tokens, width),
-        native_values(native, "embeddings", "position_embeddings", SHAPE(1, tokens, width)));
+    load_floats(loader, PART_STEM, SHAPE(width, CHANNELS, patch, patch), true);
+    loader_keep_floats(loader, PART_CLASS_TOKEN, SHAPE(1, 1, width),
+                       loader_values(loader, PART_CLASS_TOKEN, "cls_token", SHAPE(1, 1, width)));
+    loader_keep_floats(
+        loader, PART_POSITIONS, SHAPE(tokens, width),
+        loader_values(loader, PART_POSITIONS, "position_embeddings", SHAPE(1, tokens, width)));
     native->result_tokens = tokens;
-    load_rest(native, stack, tokens);
+    load_rest(native, tokens);
 }
 
-static struct tensor *layer_norm(struct graph *graph, const struct stack *stack, struct tensor *x,
-                                 struct parameter *norm)
+/* [count, span, width] -> [count * span, width], or [count, width] if only first tokens count. */
+static struct tensor *build_rest(struct native *native, struct pass *pass, struct tensor *x)
 {
-    return graph_norm(graph, x,
-                      &(struct norm){NORM_LAYER, stack->epsilon, &norm->weight, &norm->bias}, NULL);
+    struct graph *graph = pass->graph;
+    size_t count = native->batch->count;
+    pass->output_rows = native->description->pooling == POOLING_FIRST ? count : count * pass->span;
+    x = graph_add(graph, x,
+                  graph_narrow(graph, &pass_part(pass, PART_POSITIONS)->weight, 0, 0, pass->span));
+    x = graph_reshape(graph, x, SHAPE(count * pass->span, pass->config->width));
+    x = stack_layers(pass, stack_norm(pass, x, PART_EMBEDDING_NORM));
+    graph->block = native->weights.count - 1;
+    x = stack_norm(pass, x, PART_OUTPUT_NORM);
+    if (!tensor_exists(&pass_part(pass, PART_POOLER)->weight))
+        return x;
+    return MATMUL(pass, x, .linear = {pass_linear(pass, PART_POOLER)},
+                  .activation = pass->config->architecture->pooler_activation);
 }
 
-/* From [count * tokens, width] to [count, width]. */
-static struct tensor *first_tokens(struct graph *graph, const struct stack *stack, struct tensor *x,
-                                   size_t count)
+static struct tensor *build_texts(struct native *native, struct pass *pass)
 {
-    size_t tokens = x ? tensor_rows(x) / count : 1;
-    x = graph_reshape(graph, x, SHAPE(count, tokens * stack->width));
-    return graph_narrow(graph, x, 1, 0, stack->width);
+    const struct encoder_batch *batch = native->batch;
+    pass->span = batch->length;
+    pass->lengths = graph_input(pass->graph, TYPE_I32, SHAPE(batch->count), batch->lengths);
+    struct shape shape = SHAPE(batch->count, batch->length, pass->config->width);
+    return build_rest(native, pass, graph_input(pass->graph, TYPE_F32, shape, native->looked_up));
 }
 
-/* `x` is [count * tokens, width]. */
-static struct tensor *build_stack(struct native *native, struct graph *graph, struct tensor *x,
-                                  size_t tokens, struct tensor *lengths)
+static struct tensor *build_vit(struct native *native, struct pass *pass)
 {
-    struct stack *stack = native->weights;
-    bool norms_first = stack->dialect->norms_first;
-    size_t head_size = stack->width / stack->heads;
-    struct full_attention attention = {.lengths = lengths,
-                                       .head_size = (uint32_t)head_size,
-                                       .span = (uint32_t)tokens,
-                                       .scale = 1 / sqrtf((float)head_size)};
-    for (size_t layer = 0; layer < stack->depth; layer++) {
-        struct parameter *pieces = stack->layers[layer];
-        graph->block++;
-        struct tensor *y = norms_first ? layer_norm(graph, stack, x, &pieces[ATTENTION_NORM]) : x;
-        attention.keys = native_linear(graph, y, &pieces[KEY], ACTIVATION_NONE, NULL);
-        attention.values = native_linear(graph, y, &pieces[VALUE], ACTIVATION_NONE, NULL);
-        if (layer + 1 == stack->depth && native->description->pooling == POOLING_FIRST) {
-            /* Nothing reads what the other tokens would become. */
-            x = first_tokens(graph, stack, x, native->batch->count);
-            y = norms_first ? first_tokens(graph, stack, y, native->batch->count) : x;
-        }
-        y = native_linear(graph, y, &pieces[QUERY], ACTIVATION_NONE, NULL);
-        y = graph_full_attention(graph, y, &attention);
-        x = native_linear(graph, y, &pieces[MIXED], ACTIVATION_NONE, x);
-        y = layer_norm(graph, stack, x, &pieces[norms_first ? FEED_NORM : ATTENTION_NORM]);
-        struct tensor *inner = native_linear(graph, y, &pieces[UP], stack->activation, NULL);
-        x = native_linear(graph, inner, &pieces[DOWN], ACTIVATION_NONE, norms_first ? x : y);
-        x = norms_first ? x : layer_norm(graph, stack, x, &pieces[FEED_NORM]);
-    }
-    graph->block++;
-    if (norms_first)
-        x = layer_norm(graph, stack, x, &stack->outer_norm);
-    if (tensor_exists(&stack->pooler.weight))
-        x = native_linear(graph, x, &stack->pooler, stack->dialect->pooler_activation, NULL);
-    if (tensor_exists(&stack->classifier.weight))
-        x = native_linear(graph, x, &stack->classifier, ACTIVATION_NONE, NULL);
-    return x;
-}
-
-static struct tensor *build_texts(struct native *native, struct graph *graph)
-{
-    struct stack *stack = native->weights;
-    size_t count = native->batch->count, tokens = native->batch->length;
-    struct tensor *x =
-        graph_input(graph, TYPE_F32, SHAPE(count, tokens, stack->width), native->looked_up);
-    x = graph_add(graph, x, graph_narrow(graph, &stack->positions, 0, 0, tokens));
-    x = graph_reshape(graph, x, SHAPE(count * tokens, stack->width));
-    x = layer_norm(graph, stack, x, &stack->outer_norm);
-    return build_stack(native, graph, x, tokens,
-                       graph_input(graph, TYPE_I32, SHAPE(count), native->batch->lengths));
-}
-
-static struct tensor *build_vit(struct native *native, struct graph *graph)
-{
-    struct stack *stack = native->weights;
-    size_t count = native->batch->count, tokens = tensor_rows(&stack->positions);
-    uint32_t patch = (uint32_t)tensor_width(&stack->patches.weight);
+    struct graph *graph = pass->graph;
+    struct parameter *patches = pass_part(pass, PART_STEM);
+    size_t count = native->batch->count, width = pass->config->width;
+    uint32_t patch = (uint32_t)tensor_width(&patches->weight);
+    pass->span = tensor_rows(&pass_part(pass, PART_POSITIONS)->weight);
     struct tensor *x =
         graph_conv(graph, native_pixels(native, graph),
-                   &(struct convolution){.weight = &stack->patches.weight,
+                   &(struct convolution){.weight = &patches->weight,
                                          .axes = {{.stride = patch}, {.stride = patch}},
-                                         .epilogue.bias = &stack->patches.bias});
-    x = graph_reshape(graph, x, SHAPE(count, stack->width, tokens - 1));
-    struct tensor *parts[] = {
-        graph_expand(graph, &stack->class_token, SHAPE(count, 1, stack->width)),
+                                         .epilogue.bias = &patches->bias});
+    x = graph_reshape(graph, x, SHAPE(count, width, pass->span - 1));
+    struct tensor *tokens[] = {
+        graph_expand(graph, &pass_part(pass, PART_CLASS_TOKEN)->weight, SHAPE(count, 1, width)),
         graph_transpose(graph, x, (size_t[]){0, 2, 1})};
-    x = graph_add(graph, graph_concat(graph, parts, COUNT_OF(parts), 1), &stack->positions);
-    x = graph_reshape(graph, x, SHAPE(count * tokens, stack->width));
-    return build_stack(native, graph, x, tokens, NULL);
+    return build_rest(native, pass, graph_concat(graph, tokens, COUNT_OF(tokens), 1));
 }
 
-const struct family bert_family = {"bert", false, load_bert, build_texts};
-const struct family distilbert_family = {"distilbert", false, load_distilbert, build_texts};
-const struct family vit_family = {"vit", true, load_vit, build_vit};
+#define BERT_LIKE(naming, place, pooler)                                                           \
+    {                                                                                              \
+        .folder_naming = &(naming), .norm = NORM_LAYER, .norm_place = (place),                     \
+        .mixer = MIXER_BIDIRECTIONAL, .pooler_activation = (pooler), .plain_feed = true            \
+    }
+
+const struct family bert_family = {"bert", BERT_LIKE(bert_naming, POST_NORM, ACTIVATION_TANH),
+                                   false, load_texts, build_texts};
+const struct family distilbert_family = {"distilbert",
+                                         BERT_LIKE(distilbert_naming, POST_NORM, ACTIVATION_RELU),
+                                         false, load_texts, build_texts};
+const struct family vit_family = {"vit", BERT_LIKE(vit_naming, PRE_NORM, ACTIVATION_NONE), true,
+                                  load_vit, build_vit};

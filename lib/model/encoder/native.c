@@ -1,7 +1,5 @@
-#include "graph/arrays.h"
-#include "graph/dense.h"
-#include "model/layers/activations.h"
 #include "model/encoder/family.h"
+#include "model/layers/activations.h"
 #include "text/json_fields.h"
 
 #include <stdlib.h>
@@ -34,75 +32,23 @@ clinfer_status native_inspect(const struct checkpoint *folder, bool *takes_image
     return CLINFER_ERROR_UNSUPPORTED;
 }
 
-void native_begin_block(struct native *native, enum block_kind kind)
-{
-    if (native->block_count < MAX_BLOCKS)
-        native->blocks[native->block_count++].kind = kind;
-    else
-        SETTINGS_FAIL(&native->config, CLINFER_ERROR_INPUT, "more than the limit of %d layers",
-                      MAX_BLOCKS - 2);
-}
-
-float *native_values(struct native *native, const char *stem, const char *suffix,
-                     struct shape shape)
-{
-    return fetch_floats(&native->fetcher, fetch_named(&native->fetcher, stem, suffix, shape));
-}
-
-static struct tensor add_to_block(struct native *native, struct tensor weight)
-{
-    native->blocks[native->block_count - 1].weight_bytes += tensor_bytes(&weight);
-    return weight;
-}
-
-struct tensor native_weight(struct native *native, struct shape shape, const float *values)
-{
-    return add_to_block(native, tensor_weight(TYPE_F32, shape, values, false));
-}
-
-static struct tensor load_weight(struct native *native, const char *stem, const char *suffix,
-                                 struct shape shape)
-{
-    const struct stored_tensor *stored = fetch_named(&native->fetcher, stem, suffix, shape);
-    if (stored && stored->type == TYPE_F32)
-        return add_to_block(native, fetch_in_place(&native->fetcher, stored));
-    return native_weight(native, shape, fetch_floats(&native->fetcher, stored));
-}
-
-struct parameter native_parameter(struct native *native, const char *stem, struct shape shape,
-                                  bool biased)
-{
-    /* The first BERT checkpoints keep TensorFlow's names for a norm's parts. */
-    bool old = fetch_find(&native->fetcher, stem, "gamma") != NULL;
-    struct parameter parameter = {.weight =
-                                      load_weight(native, stem, old ? "gamma" : "weight", shape)};
-    if (biased)
-        parameter.bias = load_weight(native, stem, old ? "beta" : "bias", SHAPE(shape.sizes[0]));
-    return parameter;
-}
-
 enum activation native_activation(struct native *native, const char *key, const char *fallback)
 {
-    const char *name = settings_text(&native->config, key, fallback);
+    const char *name = settings_text(&native->settings, key, fallback);
     enum activation activation = activation_named(name);
     if (activation == ACTIVATION_NONE)
-        SETTINGS_FAIL(&native->config, CLINFER_ERROR_UNSUPPORTED,
+        SETTINGS_FAIL(&native->settings, CLINFER_ERROR_UNSUPPORTED,
                       "the activation %.40s is not supported", name);
     return activation;
 }
 
-struct tensor *native_linear(struct graph *graph, struct tensor *x, struct parameter *linear,
-                             enum activation activation, struct tensor *residual)
+void native_load_classifier(struct native *native, size_t width)
 {
-    const struct product product = {
-        .transpose_b = true,
-        .alpha = 1,
-        .beta = 1,
-        .epilogue = {.bias = tensor_if_any(&linear->bias),
-                     .activation = activation,
-                     .residual = residual},
-    };
-    return graph_product(graph, x, &linear->weight, &product);
+    clinfer_encoder_info *info = &native->description->info;
+    if (info->labels)
+        load_matrix(&native->loader, PART_HEAD, info->width, width, true);
+    else
+        info->width = width;
 }
 
 struct tensor *native_pixels(const struct native *native, struct graph *graph)
@@ -130,30 +76,34 @@ clinfer_status native_load(const struct checkpoint *folder, struct description *
     made->family = find_family(folder);
     made->description = description;
     made->batch = batch;
-    made->fetcher = (struct fetcher){
-        .checkpoint = folder, .arena = &made->arena, .prefix = made->family->model_type};
-    made->config = checkpoint_settings(folder, &made->fetcher.error);
+    made->config.architecture = &made->family->architecture;
+    made->loader = (struct loader){.checkpoint = folder,
+                                   .arena = &made->arena,
+                                   .weights = &made->weights,
+                                   .naming = made->config.architecture->folder_naming};
+    made->settings = checkpoint_settings(folder, &made->loader.error);
     if (made->family->takes_images &&
-        settings_count(&made->config, "num_channels", CHANNELS) != CHANNELS)
-        SETTINGS_FAIL(&made->config, CLINFER_ERROR_UNSUPPORTED, "num_channels must be %d",
+        settings_count(&made->settings, "num_channels", CHANNELS) != CHANNELS)
+        SETTINGS_FAIL(&made->settings, CLINFER_ERROR_UNSUPPORTED, "num_channels must be %d",
                       CHANNELS);
-    native_begin_block(made, BLOCK_EMBEDDING);
+    loader_begin_block(&made->loader, BLOCK_EMBEDDING);
     made->family->load(made);
 
     size_t rows = most_units(made);
     if (made->words)
         made->looked_up =
-            fetch_memory(&made->fetcher, rows, shape_width(&made->words->shape) * sizeof(float));
+            loader_allocate(&made->loader, rows, shape_width(&made->words->shape) * sizeof(float));
     if (made->result_tokens)
         rows = made->result_tokens * size_min(rows, MAX_BATCH_TEXTS);
-    made->results = fetch_memory(&made->fetcher, rows, description->info.width * sizeof(float));
-    return latch_report(&made->fetcher.error, error);
+    made->results = loader_allocate(&made->loader, rows, description->info.width * sizeof(float));
+    return loader_finish(&made->loader, error);
 }
 
 void native_free(struct native *native)
 {
     if (!native)
         return;
+    weights_free(&native->weights, NULL);
     arena_free(&native->arena);
     free(native);
 }
@@ -162,7 +112,12 @@ static void build(void *user, const struct batch_shape *shape, struct graph *gra
 {
     (void)shape;
     struct native *native = user;
-    graph_output(graph, native->family->build(native, graph), native->results);
+    struct pass pass = {
+        .graph = graph, .config = &native->config, .blocks = native->weights.blocks};
+    struct tensor *x = native->family->build(native, &pass);
+    if (native->description->info.labels)
+        x = MATMUL(&pass, x, .linear = {pass_linear(&pass, PART_HEAD)});
+    graph_output(graph, x, native->results);
 }
 
 clinfer_status native_start(struct native *native, struct scheduler *scheduler,
@@ -171,7 +126,7 @@ clinfer_status native_start(struct native *native, struct scheduler *scheduler,
     size_t scratch = most_units(native) * native->scratch;
     native->plans =
         (struct plans){.scheduler = scheduler, .build = build, .user = native, .budget = scratch};
-    return scheduler_place(scheduler, native->blocks, native->block_count, scratch, error);
+    return weights_place(&native->weights, scheduler, scratch, error);
 }
 
 void native_stop(struct native *native)
@@ -203,7 +158,7 @@ static clinfer_status run_once(struct native *native, clinfer_error *error)
 
 clinfer_status native_run(struct native *native, struct features *features, clinfer_error *error)
 {
-    clinfer_status status = checkpoint_confirm(native->fetcher.checkpoint, CLINFER_OK, error);
+    clinfer_status status = checkpoint_confirm(native->loader.checkpoint, CLINFER_OK, error);
     if (status != CLINFER_OK)
         return status;
     if (native->words)
@@ -221,5 +176,5 @@ clinfer_status native_run(struct native *native, struct features *features, clin
         *error = problem;
     *features = (struct features){native->results, native->result_tokens ? native->result_tokens
                                                                          : native->batch->length};
-    return checkpoint_confirm(native->fetcher.checkpoint, status, error);
+    return checkpoint_confirm(native->loader.checkpoint, status, error);
 }

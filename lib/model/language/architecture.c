@@ -1,5 +1,4 @@
-#include "model/layers/architecture.h"
-
+/* The families of language models, and what their files call each tensor. */
 #include "base/bytes.h"
 #include "model/language/config.h"
 
@@ -38,6 +37,7 @@ static const struct naming gguf = {
 /* The 7B model has one norm for both blocks. */
 static const struct naming falcon_gguf = {
     .base = &gguf,
+    .layers = "blk.",
     .parts =
         {
             [PART_ATTENTION_NORM] = {"attn_norm_2", "attn_norm"},
@@ -75,6 +75,7 @@ static const struct naming llama_folder = {
 
 static const struct naming gemma_folder = {
     .base = &llama_folder,
+    .layers = "layers.",
     .norms_minus_one = true,
     .parts =
         {
@@ -85,6 +86,7 @@ static const struct naming gemma_folder = {
 };
 
 static const struct naming falcon_folder = {
+    .root = "transformer.",
     .layers = "h.",
     .grouped_qkv = true,
     .parts =
@@ -102,6 +104,7 @@ static const struct naming falcon_folder = {
 };
 
 static const struct naming gpt2_folder = {
+    .root = "transformer.",
     .layers = "h.",
     .transposed = true,
     .parts =
@@ -123,7 +126,7 @@ static const struct naming gpt2_folder = {
     .gguf_naming = &gguf, .folder_naming = &llama_folder, .activation = ACTIVATION_SILU
 #define GEMMA_LIKE                                                                                 \
     .gguf_naming = &gguf, .folder_naming = &gemma_folder, .activation = ACTIVATION_GELU_TANH,      \
-    .after_norms = true, .scaled_embedding = true
+    .norm_place = SANDWICH_NORM, .scaled_embedding = true
 #define GEMMA_DEFAULTS                                                                             \
     "\"num_attention_heads\": 8, \"num_key_value_heads\": 4, \"head_dim\": 256, "                  \
     "\"query_pre_attn_scalar\": 256, \"sliding_window\": 4096, \"tie_word_embeddings\": true"

@@ -2,7 +2,6 @@
 
 #include "model/language/loaded.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #define MAX_SEQUENCES 1024
@@ -11,15 +10,6 @@
 #define SMALL_PLAN_ROWS 16 /* kept beside the largest plan, so that decoding stays planned */
 #define LEAST_CONTEXT_FOR_SPEED 1024
 #define LEAST_CONTEXT 256
-
-/* What one backend holds. */
-struct share {
-    const struct backend *backend;
-    bool embedding, head;
-    size_t first_layer, layer_count;
-    size_t expert_layer_count; /* layers whose experts are here */
-    size_t weight_bytes, cache_bytes, scratch_bytes;
-};
 
 size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_rows)
 {
@@ -39,47 +29,6 @@ static size_t scratch_bytes(const struct fit *fit)
     return bytes;
 }
 
-static size_t parts_bytes(const struct scheduler *devices, const struct layer *layer,
-                          enum part first, enum part end)
-{
-    size_t bytes = 0;
-    for (enum part part = first; part < end; part++)
-        bytes += parameter_bytes(devices, &layer->parts[part]);
-    return bytes;
-}
-
-static struct block describe_block(const struct fit *fit, size_t index, bool on_device)
-{
-    const struct scheduler *devices = on_device ? fit->scheduler : NULL;
-    const struct config *config = &fit->model->config;
-    const struct weights *weights = &fit->model->weights;
-    bool tied = !tensor_exists(&weights->head.weight);
-    if (index == 0)
-        return (struct block){.kind = BLOCK_EMBEDDING,
-                              .weight_bytes = parameter_bytes(devices, &weights->embedding) +
-                                              parameter_bytes(devices, &weights->positions),
-                              .tied = tied};
-    /* A tied embedding goes where the head goes, so the head pays for all of it. */
-    if (index == block_of_head(config))
-        return (struct block){.kind = BLOCK_HEAD,
-                              .weight_bytes = parameter_bytes(devices, &weights->output_norm) +
-                                              (tied ? describe_block(fit, 0, on_device).weight_bytes
-                                                    : parameter_bytes(devices, &weights->head))};
-    size_t number = (index - 1) / (config->experts ? 2 : 1);
-    const struct layer *layer = &weights->layers[number];
-    if (index != block_of_layer(config, number))
-        return (struct block){.kind = BLOCK_EXPERTS,
-                              .weight_bytes =
-                                  parts_bytes(devices, layer, PART_EXPERT_GATE, LAYER_PART_COUNT)};
-    size_t values =
-        fit->cache.sequences * fit->cache.context * config->key_heads * config->head_size;
-    return (struct block){.kind = BLOCK_LAYER,
-                          .weight_bytes =
-                              parts_bytes(devices, layer, PART_ATTENTION_NORM, PART_EXPERT_GATE),
-                          .state_bytes = type_bytes(fit->cache.key_type, values) +
-                                         type_bytes(fit->cache.value_type, values)};
-}
-
 static clinfer_status place(struct fit *fit, size_t context, size_t batch, clinfer_error *error)
 {
     size_t logit_bytes = fit->model->info.vocabulary_size * sizeof(float);
@@ -89,66 +38,25 @@ static clinfer_status place(struct fit *fit, size_t context, size_t batch, clinf
     size_t small = size_min(fit->batch_rows, SMALL_PLAN_ROWS);
     fit->plan_bytes =
         fit_plan_bytes(fit, fit->batch_rows, fit->logit_rows) + fit_plan_bytes(fit, small, small);
-
-    size_t count = block_of_head(&fit->model->config) + 1;
-    struct block *blocks = calloc(count, sizeof *blocks);
-    if (!blocks)
-        return FAIL_MEMORY(error, fit->model->checkpoint.path);
-    for (size_t index = 0; index < count; index++)
-        blocks[index] = describe_block(fit, index, true);
-    clinfer_status status =
-        scheduler_place(fit->scheduler, blocks, count, scratch_bytes(fit), error);
-    free(blocks);
-    return status;
+    transformer_size_caches(&fit->transformer, &fit->cache);
+    return weights_place(&fit->transformer.weights, fit->scheduler, scratch_bytes(fit), error);
 }
 
 bool fit_has_head_on_device(const struct fit *fit)
 {
-    return !backend_is_cpu(
-        scheduler_backend_of(fit->scheduler, block_of_head(&fit->model->config)));
-}
-
-/* Returns how many backends hold a part of the model. */
-static size_t list_shares(const struct fit *fit, struct share shares[MAX_BACKENDS])
-{
-    size_t count = 0, layer = 0, head = block_of_head(&fit->model->config);
-    for (size_t index = 0; index <= head; index++) {
-        const struct backend *backend = scheduler_backend_of(fit->scheduler, index);
-        struct share *share = shares;
-        while (share < shares + count && share->backend != backend)
-            share++;
-        if (share == shares + count)
-            shares[count++] =
-                (struct share){.backend = backend, .scratch_bytes = scratch_bytes(fit)};
-        struct block block = describe_block(fit, index, !backend_is_cpu(backend));
-        if (!block.tied || backend != scheduler_backend_of(fit->scheduler, head))
-            share->weight_bytes += block.weight_bytes;
-        share->cache_bytes += block.state_bytes;
-        share->embedding |= block.kind == BLOCK_EMBEDDING;
-        share->head |= block.kind == BLOCK_HEAD;
-        share->expert_layer_count += block.kind == BLOCK_EXPERTS;
-        if (block.kind == BLOCK_LAYER && share->layer_count++ == 0)
-            share->first_layer = layer;
-        layer += block.kind == BLOCK_LAYER;
-    }
-    return count;
+    return !backend_is_cpu(scheduler_backend_of(fit->scheduler, fit->model->weights.count - 1));
 }
 
 static struct share host_share(const struct fit *fit)
 {
-    struct share shares[MAX_BACKENDS];
-    for (size_t i = list_shares(fit, shares); i-- > 0;) {
-        if (backend_is_cpu(shares[i].backend))
-            return shares[i];
-    }
-    return (struct share){0};
+    return weights_host_share(&fit->transformer.weights, fit->scheduler);
 }
 
 /* Looking up embeddings on the CPU costs next to nothing. */
 static bool fits_on_devices(const struct fit *fit)
 {
     struct share host = host_share(fit);
-    return !host.layer_count && !host.expert_layer_count && !host.head;
+    return !host.blocks[BLOCK_LAYER] && !host.blocks[BLOCK_EXPERTS] && !host.blocks[BLOCK_HEAD];
 }
 
 /* Mapped weights can be paged, but the cache cannot. */
@@ -197,8 +105,9 @@ static clinfer_status fit_sequences(struct fit *fit, size_t context, size_t batc
         if (status != CLINFER_OK)
             return status;
         struct share host = host_share(fit);
-        if (host.layer_count <= alone.layer_count && host.head <= alone.head &&
-            host.expert_layer_count <= alone.expert_layer_count && fits_on_host(fit))
+        if (host.blocks[BLOCK_LAYER] <= alone.blocks[BLOCK_LAYER] &&
+            host.blocks[BLOCK_HEAD] <= alone.blocks[BLOCK_HEAD] &&
+            host.blocks[BLOCK_EXPERTS] <= alone.blocks[BLOCK_EXPERTS] && fits_on_host(fit))
             break;
     }
     return CLINFER_OK;
@@ -224,7 +133,7 @@ static clinfer_status check_size(const struct fit *fit, const struct decoder_opt
 {
     const struct config *config = &fit->model->config;
     const char *path = fit->model->checkpoint.path;
-    if (!fit->model->weights.layers)
+    if (!fit->model->weights.count)
         return FAIL(error, CLINFER_ERROR_INPUT, path, "only its vocabulary was loaded");
     if (fit->cache.sequences > MAX_SEQUENCES)
         return FAIL(error, CLINFER_ERROR_INPUT, "sequences", "the limit is %d", MAX_SEQUENCES);
@@ -245,7 +154,8 @@ static clinfer_status check_size(const struct fit *fit, const struct decoder_opt
 clinfer_status fit_model(struct fit *fit, const struct model *model, struct scheduler *scheduler,
                          const struct decoder_options *options, clinfer_error *error)
 {
-    *fit = (struct fit){.model = model, .scheduler = scheduler};
+    *fit =
+        (struct fit){.model = model, .scheduler = scheduler, .transformer.config = &model->config};
     fit->cache.sequences = size_max(options->sequences, 1);
     fit->cache.key_type = options->key_type == TYPE_NONE ? TYPE_F16 : options->key_type;
     fit->cache.value_type = options->value_type == TYPE_NONE ? TYPE_F16 : options->value_type;
@@ -256,6 +166,8 @@ clinfer_status fit_model(struct fit *fit, const struct model *model, struct sche
         status = check_cache_type(&model->config, fit->cache.key_type, error);
     if (status == CLINFER_OK)
         status = check_cache_type(&model->config, fit->cache.value_type, error);
+    if (status == CLINFER_OK && !weights_copy(&model->weights, &fit->transformer.weights))
+        status = FAIL_MEMORY(error, model->checkpoint.path);
     if (status == CLINFER_OK && options->fit_sequences)
         status = fit_sequences(fit, options->context, batch, error);
     if (status == CLINFER_OK)
@@ -263,48 +175,32 @@ clinfer_status fit_model(struct fit *fit, const struct model *model, struct sche
                                   : place_default(fit, batch, options->logger, error);
     if (status != CLINFER_OK)
         return status;
-    size_t on_host = host_share(fit).layer_count, layers = model->config.layers;
+    struct share host = host_share(fit);
+    size_t on_host = host.blocks[BLOCK_LAYER], layers = model->config.layers;
     if (on_host > 0 && on_host < layers)
         log_info(options->logger, "%zu of %zu layers run on the CPU", on_host, layers);
-    else if (on_host == 0 && host_share(fit).expert_layer_count)
+    else if (on_host == 0 && host.blocks[BLOCK_EXPERTS])
         log_info(options->logger, "the experts of %zu of %zu layers run on the CPU",
-                 host_share(fit).expert_layer_count, layers);
+                 host.blocks[BLOCK_EXPERTS], layers);
     return CLINFER_OK;
-}
-
-/* In whole numbers, which no locale changes. */
-static void describe_bytes(struct bytes *text, const char *before, size_t bytes)
-{
-    size_t tenths = divide_up(bytes * 10, MIB);
-    bytes_printf(text, "%s %zu.%zu MiB", before, tenths / 10, tenths % 10);
 }
 
 static void describe_share(const struct share *share, struct bytes *text)
 {
-    const struct backend *backend = share->backend;
-    bytes_printf(text, "%s (%s):", backend->name, backend->platform);
-    if (share->embedding)
+    size_t layers = share->blocks[BLOCK_LAYER], experts = share->blocks[BLOCK_EXPERTS];
+    bytes_printf(text, "%s (%s):", share->backend->name, share->backend->platform);
+    if (share->blocks[BLOCK_EMBEDDING])
         bytes_append_text(text, " embedding,");
-    if (share->layer_count == 1)
+    if (layers == 1)
         bytes_printf(text, " layer %zu,", share->first_layer);
-    else if (share->layer_count)
-        bytes_printf(text, " layers %zu-%zu,", share->first_layer,
-                     share->first_layer + share->layer_count - 1);
-    if (share->expert_layer_count)
-        bytes_printf(text, " experts of %zu layer%s,", share->expert_layer_count,
-                     share->expert_layer_count == 1 ? "" : "s");
-    if (share->head)
+    else if (layers)
+        bytes_printf(text, " layers %zu-%zu,", share->first_layer, share->first_layer + layers - 1);
+    if (experts)
+        bytes_printf(text, " experts of %zu layer%s,", experts, experts == 1 ? "" : "s");
+    if (share->blocks[BLOCK_HEAD])
         bytes_append_text(text, " head,");
     if (!text->failed)
         text->data[text->size - 1] = '\n';
-    size_t scratch = share->scratch_bytes + (backend_is_cpu(backend) ? 0 : backend->workspace);
-    describe_bytes(text, "  weights", share->weight_bytes);
-    describe_bytes(text, " + KV cache", share->cache_bytes);
-    describe_bytes(text, " + scratch", scratch);
-    describe_bytes(text, " =", share->weight_bytes + share->cache_bytes + scratch);
-    if (!backend_is_cpu(backend))
-        describe_bytes(text, " of", backend->memory);
-    bytes_append_text(text, "\n");
 }
 
 void fit_describe(const struct fit *fit, struct bytes *text)
@@ -316,7 +212,9 @@ void fit_describe(const struct fit *fit, struct bytes *text)
     bytes_printf(text, ", keys in %s, values in %s\n", type_traits(cache->key_type)->name,
                  type_traits(cache->value_type)->name);
     struct share shares[MAX_BACKENDS];
-    size_t count = list_shares(fit, shares);
-    for (size_t i = 0; i < count; i++)
+    size_t count = weights_shares(&fit->transformer.weights, fit->scheduler, shares);
+    for (size_t i = 0; i < count; i++) {
         describe_share(&shares[i], text);
+        share_describe_memory(&shares[i], scratch_bytes(fit), text);
+    }
 }

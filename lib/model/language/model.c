@@ -4,31 +4,15 @@
 
 #include <stdlib.h>
 
-static void count_parameter(struct model_info *info, const struct parameter *parameter)
-{
-    info->weight_bytes += parameter_bytes(NULL, parameter);
-    if (tensor_exists(&parameter->weight))
-        info->parameter_count += shape_count(&parameter->weight.shape);
-    if (tensor_exists(&parameter->bias))
-        info->parameter_count += shape_count(&parameter->bias.shape);
-}
-
 static void describe_weights(struct model *model)
 {
     struct model_info *info = &model->info;
     const struct weights *weights = &model->weights;
     info->architecture = model->config.architecture->name;
-    info->vocabulary_size = tensor_rows(&weights->embedding.weight);
+    info->vocabulary_size = tensor_rows(&weights->blocks[0].parts[PART_EMBEDDING].weight);
     info->trained_context = model->config.context;
     info->layer_count = model->config.layers;
-    count_parameter(info, &weights->embedding);
-    count_parameter(info, &weights->positions);
-    count_parameter(info, &weights->output_norm);
-    count_parameter(info, &weights->head);
-    for (size_t layer = 0; layer < model->config.layers; layer++) {
-        for (size_t part = 0; part < LAYER_PART_COUNT; part++)
-            count_parameter(info, &weights->layers[layer].parts[part]);
-    }
+    info->parameter_count = weights_count_values(weights, &info->weight_bytes);
 }
 
 static clinfer_status load_weights(struct model *model, const struct model_options *options,
@@ -47,8 +31,7 @@ static clinfer_status load_weights(struct model *model, const struct model_optio
                     checkpoint->path);
         quantize = TYPE_NONE;
     }
-    clinfer_status status =
-        weights_load(checkpoint, &model->config, quantize, &model->arena, &model->weights, error);
+    clinfer_status status = model_load_weights(model, quantize, error);
     if (status == CLINFER_OK)
         describe_weights(model);
     return status;
@@ -120,6 +103,7 @@ void model_free(struct model *model)
     if (!model)
         return;
     tokenizer_free(model->tokenizer);
+    weights_free(&model->weights, NULL);
     arena_free(&model->arena);
     checkpoint_close(&model->checkpoint);
     free(model);

@@ -4,14 +4,13 @@ static enum type main_type(const struct model *model)
 {
     size_t values[TYPE_COUNT] = {0};
     enum type most = TYPE_NONE;
-    for (size_t layer = 0; layer < model->config.layers; layer++) {
-        for (size_t part = 0; part < LAYER_PART_COUNT; part++) {
-            const struct tensor *weight = &model->weights.layers[layer].parts[part].weight;
-            if (!tensor_exists(weight) || !type_is_quantised(weight->type))
-                continue;
-            values[weight->type] += shape_count(&weight->shape);
-            most = values[weight->type] > values[most] ? weight->type : most;
-        }
+    /* Of the layers only. */
+    for (size_t index = PART_COUNT; index < (model->weights.count - 1) * PART_COUNT; index++) {
+        const struct tensor *weight = &weights_part(&model->weights, index)->weight;
+        if (!tensor_exists(weight) || !type_is_quantised(weight->type))
+            continue;
+        values[weight->type] += shape_count(&weight->shape);
+        most = values[weight->type] > values[most] ? weight->type : most;
     }
     return most;
 }

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "format/gguf.h"
 #include "model/encoder/native.h"
-#include "model/fetch.h"
 #include "model/language/config.h"
+#include "model/layers/loader.h"
 
 #include <stdlib.h>
 
@@ -28,9 +28,9 @@ static void check_gguf(struct checkpoint *checkpoint, const void *data, size_t s
     if (name)
         architecture_from_gguf(name, checkpoint->path, problem);
     if (unreadable.name && !latched(problem)) {
-        struct fetcher fetcher = {.checkpoint = checkpoint};
-        fetch_check(&fetcher, &unreadable, unreadable.name, unreadable.shape);
-        *problem = fetcher.error;
+        struct loader loader = {.checkpoint = checkpoint};
+        loader_check(&loader, &unreadable, unreadable.shape);
+        *problem = loader.error;
     }
 }
 

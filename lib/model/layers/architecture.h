@@ -1,7 +1,11 @@
-/* What sets the supported families apart, and what their files call each tensor. */
+/* A stack of layers as data: a family's kind of layer, what its files call each tensor, and one
+ * model's sizes. */
 #pragma once
 
 #include "graph/op.h"
+#include "model/layers/rope.h"
+
+#define MAX_LAYERS 1024
 
 /* A part is a weight and, where the file has one, a bias. */
 enum part {
@@ -9,43 +13,75 @@ enum part {
     PART_QUERY,
     PART_KEY,
     PART_VALUE,
+    PART_JOINED_QKV, /* in files only: loading splits it */
     PART_QUERY_NORM,
     PART_KEY_NORM,
     PART_ATTENTION_OUTPUT,
     PART_AFTER_ATTENTION_NORM,
+
+    PART_CROSS_NORM,
+    PART_CROSS_QUERY,
+    PART_CROSS_KEY,
+    PART_CROSS_VALUE,
+    PART_CROSS_OUTPUT,
+    PART_AFTER_CROSS_NORM,
+
     PART_FEED_NORM,
     PART_GATE,
     PART_UP,
+    PART_JOINED_GATE_UP, /* in files only */
     PART_DOWN,
     PART_AFTER_FEED_NORM,
     PART_ROUTER,
     PART_EXPERT_GATE,
     PART_EXPERT_UP,
     PART_EXPERT_DOWN,
-    LAYER_PART_COUNT,
 
-    /* In files only: loading splits them. */
-    PART_JOINED_QKV = LAYER_PART_COUNT,
-    PART_JOINED_GATE_UP,
+    /* The convolutions of a residual unit. */
+    PART_SHORTCUT,
+    PART_FIRST_CONV,
+    PART_SECOND_CONV,
+    PART_THIRD_CONV,
 
-    /* Outside the layers. */
+    /* From here on, outside the layers. */
     PART_EMBEDDING,
+    PART_STEM, /* the convolution that reads sound or pixels */
+    PART_SECOND_STEM,
+    PART_CLASS_TOKEN,
+    PART_TOKEN_TYPES,
     PART_POSITIONS,
+    PART_EMBEDDING_NORM,
     PART_OUTPUT_NORM,
-    PART_HEAD,
+    PART_POOLER,
+    PART_HEAD, /* a decoder's is absent if it is tied to the embedding */
     PART_COUNT,
 };
 
 #define MAX_SPELLINGS 2
 
 struct naming {
-    const struct naming *base; /* supplies whatever is left out */
+    const struct naming *base; /* supplies the parts that are left out */
+    const char *root;          /* what most names may start with, unless that is "model." */
     const char *layers;        /* what comes before a layer's number */
     const char *experts;       /* before an expert's number, if each is a tensor of its own */
     const char *parts[PART_COUNT][MAX_SPELLINGS]; /* the first that the file has is used */
     bool norms_minus_one;                         /* norm weights are stored as w - 1 */
     bool transposed;                              /* a layer's matrices are [inputs, outputs] */
-    bool grouped_qkv; /* joined as Q...QKV for each key head, not as all Q, all K, all V */
+    bool grouped_qkv;  /* joined as Q...QKV for each key head, not as all Q, all K, all V */
+    bool needs_biases; /* a part that may have a bias must have one */
+};
+
+/* Where a layer normalises, for each sublayer f. */
+enum norm_place {
+    PRE_NORM,      /* x + f(norm(x)) */
+    SANDWICH_NORM, /* x + after_norm(f(norm(x))) */
+    POST_NORM,     /* after_norm(x + f(x)) */
+};
+
+/* How a layer's rows look at each other. */
+enum mixer {
+    MIXER_CAUSAL,        /* attention over the KV cache */
+    MIXER_BIDIRECTIONAL, /* attention over the whole sequence */
 };
 
 struct config;
@@ -61,15 +97,17 @@ struct architecture {
     const char *json_defaults, *gguf_defaults;
 
     enum norm_kind norm;
-    enum activation activation;
+    enum norm_place norm_place;
+    enum mixer mixer;
+    enum activation activation, pooler_activation;
+    bool cross_attention;       /* over an encoder's result, after the mixer */
     bool adjacent_rope_in_gguf; /* the converter permuted queries and keys */
     bool learned_positions;     /* instead of RoPE */
     bool plain_feed;            /* up, activation, down: no gate */
     bool parallel_feed;         /* the feed-forward block reads the layer's input */
     bool partial_rope;          /* transformers heeds partial_rotary_factor */
     bool joined_gate_up;
-    bool head_norms;  /* queries and keys are normalised for each head */
-    bool after_norms; /* each block's result is normalised before it joins the residual */
+    bool head_norms; /* queries and keys are normalised for each head */
     bool scaled_embedding;
     bool experts;
     size_t window_period; /* every n-th layer sees all positions; 0: none is exempt */
@@ -77,8 +115,32 @@ struct architecture {
     size_t layers_of_27b; /* GGUF has no key for the attention scale of Gemma's largest size */
 };
 
-/* NULL, with an error that names `source` and lists what is supported, for an unknown one. */
-const struct architecture *architecture_from_gguf(const char *name, const char *source,
-                                                  clinfer_error *error);
-const struct architecture *architecture_from_model_type(const char *model_type, const char *source,
-                                                        clinfer_error *error);
+enum rope_kind {
+    ROPE_USUAL,
+    ROPE_SLIDING, /* of the sliding layers, if they have their own */
+    ROPE_LONG,    /* replaces the usual one past `long_rope_after` */
+    ROPE_KIND_COUNT,
+};
+
+/* The same whichever format it came from. */
+struct config {
+    const struct architecture *architecture;
+    size_t layers, width, feed_width, context;
+    size_t heads, key_heads, head_size; /* with fewer key heads, attention is GQA */
+    size_t experts, experts_used, expert_width;
+    bool renormalise_experts;
+    bool may_tie;     /* the embedding serves as the head if there is none */
+    bool unbiased[3]; /* of the queries, keys and values: a bias in the file is not used */
+    enum activation activation;
+    float epsilon, attention_scale;
+    float attention_cap, logit_cap; /* 0 for none */
+
+    size_t window;
+    bool sliding[MAX_LAYERS];
+
+    enum rope_style rope_style;
+    struct rope ropes[ROPE_KIND_COUNT];
+    size_t long_rope_after;
+    /* transformers goes by the length of the text, llama.cpp by the size of the context. */
+    bool long_rope_by_length;
+};

@@ -1,213 +1,284 @@
 #include "model/layers/loader.h"
 
-#include "base/text.h"
+#include "base/random.h"
+#include "format/array.h"
 
+#include <math.h>
 #include <stdio.h>
-#include <string.h>
 
-#define NAME_BYTES 160
-#define NO_EXPERT SIZE_MAX
+#define NAME_BYTES 256
+#define RANDOM_PERIOD 65521 /* a prime, so that no two rows are alike */
 
-/* False if the naming has no such spelling. */
-static bool spell(const struct finder *finder, enum part part, size_t spelling, size_t expert,
-                  const char *suffix, char name[NAME_BYTES])
+clinfer_status loader_finish(struct loader *loader, clinfer_error *error)
 {
-    const struct naming *naming = finder->naming, *base = naming->base ? naming->base : naming;
-    const char *stem = (naming->parts[part][0] ? naming : base)->parts[part][spelling];
-    const char *root = part == PART_HEAD ? "" : finder->root;
-    if (!stem)
-        return false;
-    if (part >= PART_EMBEDDING)
-        snprintf(name, NAME_BYTES, "%s%s.%s", root, stem, suffix);
-    else if (expert == NO_EXPERT)
-        snprintf(name, NAME_BYTES, "%s%s%zu.%s.%s", root, base->layers, finder->layer, stem,
-                 suffix);
-    else
-        snprintf(name, NAME_BYTES, "%s%s%zu.%s%zu.%s.%s", root, base->layers, finder->layer,
-                 base->experts, expert, stem, suffix);
-    return true;
+    threads_free(loader->threads);
+    return latch_report(&loader->error, error);
 }
 
-static const struct stored_tensor *look_up(struct finder *finder, enum part part, size_t expert,
-                                           const char *suffix)
+void *loader_allocate(struct loader *loader, size_t count, size_t size)
 {
-    char name[NAME_BYTES];
-    for (size_t i = 0; i < MAX_SPELLINGS && !fetch_failed(&finder->fetcher); i++) {
-        const struct stored_tensor *tensor = spell(finder, part, i, expert, suffix, name)
-                                                 ? checkpoint_find(finder->fetcher.checkpoint, name)
-                                                 : NULL;
-        if (tensor) {
-            finder->used[tensor - finder->fetcher.checkpoint->tensors] = true;
+    void *memory = loader_failed(loader) ? NULL : arena_allocate(loader->arena, count, size);
+    if (!memory)
+        LATCH_MEMORY(&loader->error, loader->checkpoint->path);
+    return memory;
+}
+
+/* False if the naming has no such spelling. */
+static bool spell(const struct loader *loader, const char *root, enum part part, size_t spelling,
+                  const char *suffix, char name[NAME_BYTES])
+{
+    const struct naming *naming = loader->naming;
+    if (naming->base && !naming->parts[part][0])
+        naming = naming->base;
+    const char *stem = naming->parts[part][spelling];
+    return stem && snprintf(name, NAME_BYTES, "%s%s%s.%s", root,
+                            part < PART_EMBEDDING ? loader->scope : "", stem, suffix) < NAME_BYTES;
+}
+
+const struct stored_tensor *loader_find(struct loader *loader, enum part part, const char *suffix)
+{
+    /* A head has no root, nor has a model saved without one. Beside an image encoder it is longer.
+     */
+    const char *const roots[] = {"", loader->naming->root ? loader->naming->root : "model.",
+                                 "model.language_model.", "language_model.model."};
+    for (size_t i = 0; i < MAX_SPELLINGS * COUNT_OF(roots) && !loader_failed(loader); i++) {
+        char name[NAME_BYTES];
+        if (!spell(loader, roots[i % COUNT_OF(roots)], part, i / COUNT_OF(roots), suffix, name))
+            break;
+        const struct stored_tensor *tensor = checkpoint_find(loader->checkpoint, name);
+        if (tensor && loader->used)
+            loader->used[tensor - loader->checkpoint->tensors] = true;
+        if (tensor)
             return tensor;
-        }
     }
     return NULL;
 }
 
-bool finder_can_name(const struct finder *finder, enum part part)
+static bool holds_weights(enum type type)
 {
-    char name[NAME_BYTES];
-    return spell(finder, part, 0, NO_EXPERT, "weight", name);
+    return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16 ||
+           (type != TYPE_NONE && type_is_quantised(type));
 }
 
-const struct stored_tensor *finder_peek(struct finder *finder, enum part part)
+static void refuse_type(struct loader *loader, const struct stored_tensor *tensor)
 {
-    return look_up(finder, part, NO_EXPERT, "weight");
-}
-
-void finder_start(struct finder *finder)
-{
-    static const char *const roots[] = {"model.language_model.", "language_model.model.", "",
-                                        "transformer.", "model."};
-    threads_create(0, &finder->threads, &finder->fetcher.error);
-    finder->used = fetch_memory(&finder->fetcher, finder->fetcher.checkpoint->tensor_count + 1,
-                                sizeof *finder->used);
-    for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        finder->root = finder->fetcher.checkpoint->format == FORMAT_GGUF ? "" : roots[i];
-        if (finder_peek(finder, PART_EMBEDDING))
-            break;
+    struct bytes known = {0};
+    bool quantised_too = loader->checkpoint->format != FORMAT_FOLDER;
+    for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
+        if (holds_weights(type) && (quantised_too || !type_is_quantised(type)))
+            bytes_printf(&known, "%s%s", known.size ? ", " : "", type_traits(type)->name);
     }
+    LATCH(&loader->error, CLINFER_ERROR_UNSUPPORTED, tensor->file,
+          "tensor %s has the type %.40s, which is not supported; these are: %s", tensor->name,
+          tensor->type_name, known.failed ? "(out of memory)" : known.data);
+    bytes_free(&known);
 }
 
-static const struct stored_tensor *require_weight(struct finder *finder, enum part part,
-                                                  size_t expert, struct shape shape)
+const struct stored_tensor *loader_check(struct loader *loader, const struct stored_tensor *tensor,
+                                         struct shape shape)
 {
+    if (!holds_weights(tensor->type))
+        refuse_type(loader, tensor);
+    else if (!shape_equal(&tensor->shape, &shape))
+        LATCH(&loader->error, CLINFER_ERROR_INPUT, tensor->file,
+              "tensor %s has the shape %s, but the configuration calls for %s", tensor->name,
+              shape_text(&tensor->shape).text, shape_text(&shape).text);
+    return loader_failed(loader) ? NULL : tensor;
+}
+
+static const struct stored_tensor *invent(struct loader *loader, struct shape shape)
+{
+    size_t count = shape_count(&shape);
+    struct stored_tensor *tensor = loader_allocate(loader, 1, sizeof *tensor);
+    uint16_t *halves = loader_allocate(loader, count, sizeof *halves);
+    if (!tensor || !halves)
+        return NULL;
+    double range = sqrt((double)shape.sizes[0] / (double)count);
+    for (size_t index = 0; index < size_min(count, RANDOM_PERIOD); index++)
+        type_traits(TYPE_F16)->encode(
+            &(float){(float)((2 * random_unit(&loader->random) - 1) * range)}, 1, halves + index);
+    for (size_t done = RANDOM_PERIOD; done < count; done += RANDOM_PERIOD)
+        memcpy(halves + done, halves, size_min(RANDOM_PERIOD, count - done) * sizeof *halves);
+    *tensor = (struct stored_tensor){.type = TYPE_F16, .shape = shape, .data = (void *)halves};
+    return tensor;
+}
+
+const struct stored_tensor *loader_require(struct loader *loader, enum part part,
+                                           const char *suffix, struct shape shape)
+{
+    const struct stored_tensor *tensor =
+        loader->invents ? invent(loader, shape) : loader_find(loader, part, suffix);
+    if (tensor)
+        return loader_check(loader, tensor, shape);
     char name[NAME_BYTES] = "";
-    spell(finder, part, 0, expert, "weight", name);
-    return fetch_check(&finder->fetcher, look_up(finder, part, expert, "weight"), name, shape);
+    spell(loader, "", part, 0, suffix, name);
+    LATCH(&loader->error, CLINFER_ERROR_INPUT, loader->checkpoint->path, "tensor %s is missing",
+          name);
+    return NULL;
 }
 
-static struct tensor make_vector(struct finder *finder, const struct stored_tensor *tensor,
-                                 struct row_range range, float added)
+/* CTranslate2's integers are converted into memory, whose pages must never be released. */
+static bool is_mapped(const struct checkpoint *checkpoint, const struct stored_tensor *tensor)
 {
-    float *values = fetch_floats(&finder->fetcher, tensor);
+    for (size_t i = 0; i < checkpoint->mapping_count; i++) {
+        const struct mapping *mapping = &checkpoint->mappings[i];
+        if ((uintptr_t)tensor->data - (uintptr_t)mapping->data < mapping->size)
+            return true;
+    }
+    return false;
+}
+
+float *loader_values(struct loader *loader, enum part part, const char *suffix, struct shape shape)
+{
+    const struct stored_tensor *tensor = loader_require(loader, part, suffix, shape);
+    size_t count = shape_count(&shape);
+    float *values = tensor ? loader_allocate(loader, count, sizeof *values) : NULL;
     if (!values)
+        return NULL;
+    type_decode(tensor->type, tensor->data, count, values);
+    if (is_mapped(loader->checkpoint, tensor))
+        file_release_pages(tensor->data, type_bytes(tensor->type, count));
+    return values;
+}
+
+void loader_begin_block(struct loader *loader, enum block_kind kind)
+{
+    struct weights *weights = loader->weights;
+    if (array_reserve(&weights->blocks, &weights->capacity, weights->count + 1,
+                      sizeof *weights->blocks))
+        weights->blocks[weights->count++] = (struct block_weights){.kind = kind};
+    else
+        LATCH_MEMORY(&loader->error, loader->checkpoint->path);
+}
+
+void loader_keep(struct loader *loader, enum part part, struct parameter parameter)
+{
+    if (!loader_failed(loader))
+        loader->weights->blocks[loader->weights->count - 1].parts[part] = parameter;
+}
+
+void loader_keep_floats(struct loader *loader, enum part part, struct shape shape,
+                        const float *values)
+{
+    loader_keep(loader, part,
+                (struct parameter){.weight = tensor_weight(TYPE_F32, shape, values, false)});
+}
+
+static struct tensor make_bias(struct loader *loader, enum part part, const char *suffix,
+                               size_t size, struct row_range range)
+{
+    if (!loader->naming->needs_biases && !loader_find(loader, part, suffix))
         return (struct tensor){0};
-    for (size_t i = 0; i < range.count; i++)
-        values[i] = values[row_in_range(range, i)] + added;
+    float *values = loader_values(loader, part, suffix, SHAPE(size));
+    for (size_t i = 0; values && i < range.count; i++)
+        values[i] = values[row_in_range(range, i)];
     return tensor_weight(TYPE_F32, SHAPE(range.count), values, false);
 }
 
-static struct tensor load_bias(struct finder *finder, enum part part, size_t size,
-                               struct row_range range)
+void load_floats(struct loader *loader, enum part part, struct shape shape, bool biased)
 {
-    const struct stored_tensor *bias = look_up(finder, part, NO_EXPERT, "bias");
-    if (bias)
-        bias = fetch_check(&finder->fetcher, bias, bias->name, SHAPE(size));
-    return make_vector(finder, bias, range, 0);
-}
-
-struct parameter finder_norm(struct finder *finder, enum part part, size_t width, bool biased)
-{
-    const struct stored_tensor *weight = require_weight(finder, part, NO_EXPERT, SHAPE(width));
-    float added = finder->naming->norms_minus_one ? 1 : 0;
-    struct parameter norm = {.weight = make_vector(finder, weight, rows_from(0, width), added)};
+    /* The first BERT checkpoints keep TensorFlow's names for a norm's parts. */
+    bool old = loader_find(loader, part, "gamma") != NULL;
+    size_t rows = shape.sizes[0];
+    float *values = loader_values(loader, part, old ? "gamma" : "weight", shape);
+    for (size_t i = 0; values && shape.rank == 1 && loader->naming->norms_minus_one && i < rows;
+         i++)
+        values[i] += 1;
+    struct parameter parameter = {.weight = tensor_weight(TYPE_F32, shape, values, false)};
     if (biased)
-        norm.bias = load_bias(finder, part, width, rows_from(0, width));
-    return norm;
+        parameter.bias = make_bias(loader, part, old ? "beta" : "bias", rows, rows_from(0, rows));
+    loader_keep(loader, part, parameter);
 }
 
-static enum type type_to_keep(const struct finder *finder, enum type stored, size_t width)
+static enum type type_to_keep(const struct loader *loader, enum type stored, size_t width)
 {
-    bool quantise = finder->quantize != TYPE_NONE && !type_is_quantised(stored) &&
-                    width % type_traits(finder->quantize)->block_values == 0;
-    return quantise ? finder->quantize : stored;
+    bool quantise = loader->quantize != TYPE_NONE && !type_is_quantised(stored) &&
+                    width % type_traits(loader->quantize)->block_values == 0;
+    return quantise ? loader->quantize : stored;
 }
 
-static void copy_rows(struct finder *finder, const struct row_source *source,
-                      struct row_range range, enum type type, void *out)
+static void copy_rows(struct loader *loader, struct row_source source, struct row_range range,
+                      enum type type, void *out)
 {
-    if (!fetch_failed(&finder->fetcher) && !rows_copy(finder->threads, source, range, type, out))
-        LATCH_MEMORY(&finder->fetcher.error, source->tensor->file);
+    source.unmapped = !is_mapped(loader->checkpoint, source.tensor);
+    if (!loader_failed(loader) && !loader->threads)
+        threads_create(0, &loader->threads, &loader->error);
+    if (!loader_failed(loader) && !rows_copy(loader->threads, &source, range, type, out))
+        LATCH_MEMORY(&loader->error, source.tensor->file);
 }
 
-static struct tensor make_matrix(struct finder *finder, const struct row_source *source,
+static struct tensor make_matrix(struct loader *loader, struct row_source source,
                                  struct row_range range, struct shape shape)
 {
-    if (!source->tensor)
+    if (!source.tensor)
         return (struct tensor){0};
-    enum type type = type_to_keep(finder, source->tensor->type, source->width);
-    size_t row_bytes = type_bytes(type, source->width);
-    if (type == source->tensor->type && !source->transposed && range.run == range.count)
-        return tensor_weight(type, shape, source->tensor->data + range.first * row_bytes, true);
-    void *data = fetch_memory(&finder->fetcher, range.count, row_bytes);
-    copy_rows(finder, source, range, type, data);
+    enum type type = type_to_keep(loader, source.tensor->type, source.width);
+    size_t row_bytes = type_bytes(type, source.width);
+    if (type == source.tensor->type && !source.transposed && range.run == range.count)
+        return tensor_weight(type, shape, source.tensor->data + range.first * row_bytes,
+                             is_mapped(loader->checkpoint, source.tensor));
+    void *data = loader_allocate(loader, range.count, row_bytes);
+    copy_rows(loader, source, range, type, data);
     return tensor_weight(type, shape, data, false);
 }
 
-struct parameter finder_rows(struct finder *finder, enum part part, size_t rows, size_t width,
-                             struct row_range range, bool biased)
+void load_rows(struct loader *loader, enum part part, enum part joined, size_t rows, size_t width,
+               struct row_range range, bool biased)
 {
     struct row_source source = {.rows = rows, .width = width};
-    source.transposed = finder->naming->transposed && part < PART_EMBEDDING;
-    source.tensor = require_weight(finder, part, NO_EXPERT,
+    source.transposed = loader->naming->transposed && part < PART_EMBEDDING;
+    source.tensor = loader_require(loader, joined, "weight",
                                    source.transposed ? SHAPE(width, rows) : SHAPE(rows, width));
     struct parameter matrix = {.weight =
-                                   make_matrix(finder, &source, range, SHAPE(range.count, width))};
+                                   make_matrix(loader, source, range, SHAPE(range.count, width))};
     if (biased)
-        matrix.bias = load_bias(finder, part, rows, range);
-    return matrix;
+        matrix.bias = make_bias(loader, joined, "bias", rows, range);
+    loader_keep(loader, part, matrix);
 }
 
-static struct tensor stack_experts(struct finder *finder, enum part part, size_t experts,
+void load_matrix(struct loader *loader, enum part part, size_t rows, size_t width, bool biased)
+{
+    load_rows(loader, part, part, rows, width, rows_from(0, rows), biased);
+}
+
+static struct tensor stack_experts(struct loader *loader, enum part part, size_t experts,
                                    size_t rows, size_t width)
 {
-    const struct stored_tensor *first = require_weight(finder, part, 0, SHAPE(rows, width));
-    if (!first)
-        return (struct tensor){0};
-    enum type type = type_to_keep(finder, first->type, width);
-    size_t bytes = type_bytes(type, rows * width);
-    unsigned char *data = fetch_memory(&finder->fetcher, experts, bytes);
-    for (size_t expert = 0; expert < experts && data && !fetch_failed(&finder->fetcher); expert++) {
+    size_t scope_end = strlen(loader->scope);
+    enum type stored = TYPE_NONE, type = TYPE_NONE;
+    unsigned char *data = NULL;
+    for (size_t expert = 0; expert < experts; expert++) {
+        snprintf(loader->scope + scope_end, sizeof loader->scope - scope_end, "%s%zu.",
+                 loader->naming->experts, expert);
         struct row_source source = {.rows = rows, .width = width};
-        source.tensor = require_weight(finder, part, expert, SHAPE(rows, width));
-        if (!source.tensor)
+        source.tensor = loader_require(loader, part, "weight", SHAPE(rows, width));
+        if (source.tensor && expert == 0) {
+            stored = source.tensor->type;
+            type = type_to_keep(loader, stored, width);
+            data = loader_allocate(loader, experts, type_bytes(type, rows * width));
+        }
+        if (!source.tensor || !data)
             break;
-        if (source.tensor->type != first->type)
-            LATCH(&finder->fetcher.error, CLINFER_ERROR_UNSUPPORTED, source.tensor->file,
+        if (source.tensor->type != stored)
+            LATCH(&loader->error, CLINFER_ERROR_UNSUPPORTED, source.tensor->file,
                   "tensor %s has another type than its layer's first expert", source.tensor->name);
-        copy_rows(finder, &source, rows_from(0, rows), type, data + expert * bytes);
+        copy_rows(loader, source, rows_from(0, rows), type,
+                  data + expert * type_bytes(type, rows * width));
     }
+    loader->scope[scope_end] = '\0';
     return tensor_weight(type, SHAPE(experts, rows, width), data, false);
 }
 
-struct parameter finder_experts(struct finder *finder, enum part part, size_t experts, size_t rows,
-                                size_t width)
+void load_experts(struct loader *loader, enum part part, size_t experts, size_t rows, size_t width)
 {
-    if (finder->naming->experts)
-        return (struct parameter){.weight = stack_experts(finder, part, experts, rows, width)};
     struct shape shape = SHAPE(experts, rows, width);
-    struct row_source source = {.tensor = require_weight(finder, part, NO_EXPERT, shape),
-                                .rows = experts * rows,
-                                .width = width};
-    return (struct parameter){.weight =
-                                  make_matrix(finder, &source, rows_from(0, source.rows), shape)};
-}
-
-/* Buffers that old checkpoints saved, RoPE factors (read with the configuration), and Gemma 3's
- * image encoder. */
-static bool is_harmless(const char *name)
-{
-    static const char *const endings[] = {".rotary_emb.inv_freq",     ".attn.bias",
-                                          ".attn.masked_bias",        "rope_freqs.weight",
-                                          "rope_factors_long.weight", "rope_factors_short.weight"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        if (text_ends(name, endings[i]))
-            return true;
+    struct row_source source = {.rows = experts * rows, .width = width};
+    struct parameter parameter = {0};
+    if (loader->naming->experts) {
+        parameter.weight = stack_experts(loader, part, experts, rows, width);
+    } else {
+        source.tensor = loader_require(loader, part, "weight", shape);
+        parameter.weight = make_matrix(loader, source, rows_from(0, source.rows), shape);
     }
-    return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.");
-}
-
-clinfer_status finder_finish(struct finder *finder, clinfer_error *error)
-{
-    for (size_t i = 0;
-         i < finder->fetcher.checkpoint->tensor_count && !fetch_failed(&finder->fetcher); i++) {
-        const struct stored_tensor *tensor = &finder->fetcher.checkpoint->tensors[i];
-        if (!finder->used[i] && !is_harmless(tensor->name))
-            LATCH(&finder->fetcher.error, CLINFER_ERROR_UNSUPPORTED, tensor->file,
-                  "tensor %.200s has no place in this architecture as clinfer knows it",
-                  tensor->name);
-    }
-    threads_free(finder->threads);
-    return latch_report(&finder->fetcher.error, error);
+    loader_keep(loader, part, parameter);
 }

@@ -1,36 +1,59 @@
-/* Finds a language model's parts under the names that its family gives them, and makes weights of
- * them. Errors are latched in the fetcher. */
+/* Finds a model's parts under the names that its family gives them, and makes weights of them. The
+ * first error is latched and later calls do nothing, so a model is loaded as a list of its parts.
+ */
 #pragma once
 
-#include "model/fetch.h"
-#include "model/language/weights.h"
 #include "model/layers/rows.h"
+#include "model/layers/weights.h"
 
-struct finder {
-    struct fetcher fetcher;
+/* The caller sets the first four fields and zeroes the rest. */
+struct loader {
+    const struct checkpoint *checkpoint;
+    struct arena *arena; /* for what cannot be used where it lies */
+    struct weights *weights;
     const struct naming *naming;
-    enum type quantize; /* for the matrices loaded from now on */
-    size_t layer;       /* in which the parts of a layer are looked for */
 
+    enum type quantize; /* for the matrices loaded from now on */
+    char scope[96];     /* what the names of a layer's parts start with */
+    bool *used;         /* optional: marks each of the checkpoint's tensors that was found */
+    bool invents;       /* tensors are random fp16 values, to be timed */
+    uint64_t random;
     struct threads *threads;
-    const char *root; /* what comes before most names, such as "model." */
-    bool *used;       /* for each of the checkpoint's tensors */
+    clinfer_error error;
 };
 
-/* Set the first two fields beforehand. */
-void finder_start(struct finder *finder);
-/* Refuses a tensor that was never used, and returns the latched error. */
-clinfer_status finder_finish(struct finder *finder, clinfer_error *error);
+static inline bool loader_failed(const struct loader *loader)
+{
+    return latched(&loader->error);
+}
 
-/* Whether this family's files may hold the part at all. */
-bool finder_can_name(const struct finder *finder, enum part part);
-/* The part's weight as stored, or NULL. It counts as used. */
-const struct stored_tensor *finder_peek(struct finder *finder, enum part part);
+/* Returns the latched error. */
+clinfer_status loader_finish(struct loader *loader, clinfer_error *error);
+/* Zeroed, in the arena. */
+void *loader_allocate(struct loader *loader, size_t count, size_t size);
 
-/* Weights of these sizes; a bias is taken along if there is one. */
-struct parameter finder_norm(struct finder *finder, enum part part, size_t width, bool biased);
-struct parameter finder_rows(struct finder *finder, enum part part, size_t rows, size_t width,
-                             struct row_range range, bool biased);
+/* The tensor ROOT.SCOPE.PART.SUFFIX, unchecked. NULL, and no error, if there is none. */
+const struct stored_tensor *loader_find(struct loader *loader, enum part part, const char *suffix);
+/* It must be there, and hold weights of this shape. */
+const struct stored_tensor *loader_require(struct loader *loader, enum part part,
+                                           const char *suffix, struct shape shape);
+const struct stored_tensor *loader_check(struct loader *loader, const struct stored_tensor *tensor,
+                                         struct shape shape);
+/* A copy of its values, which the caller may change. */
+float *loader_values(struct loader *loader, enum part part, const char *suffix, struct shape shape);
+
+/* The rest add parts to the newest block. */
+
+void loader_begin_block(struct loader *loader, enum block_kind kind);
+void loader_keep(struct loader *loader, enum part part, struct parameter parameter);
+void loader_keep_floats(struct loader *loader, enum part part, struct shape shape,
+                        const float *values);
+/* A norm, a convolution or a small table, in fp32. */
+void load_floats(struct loader *loader, enum part part, struct shape shape, bool biased);
+/* A matrix keeps its type, and stays in its mapping where it can. */
+void load_matrix(struct loader *loader, enum part part, size_t rows, size_t width, bool biased);
+/* Some rows of the matrix `joined`. */
+void load_rows(struct loader *loader, enum part part, enum part joined, size_t rows, size_t width,
+               struct row_range range, bool biased);
 /* [experts, rows, width] */
-struct parameter finder_experts(struct finder *finder, enum part part, size_t experts, size_t rows,
-                                size_t width);
+void load_experts(struct loader *loader, enum part part, size_t experts, size_t rows, size_t width);

@@ -1,15 +1,31 @@
-/* The weights and caches that language models, Whisper and encoders are made of. */
+/* A model's weights and KV caches, in the blocks that placement moves as one. */
 #pragma once
 
+#include "base/bytes.h"
+#include "model/layers/architecture.h"
 #include "runtime/scheduler.h"
 
-/* An absent tensor has the type TYPE_NONE. Norms and biases are fp32. */
+/* An absent tensor has the type TYPE_NONE. Only matrices have types other than fp32. */
 struct parameter {
     struct tensor weight, bias;
+    uint32_t stride; /* in a residual unit */
 };
 
-struct layer_cache {
-    struct tensor keys, values;
+struct kv_cache {
+    struct tensor keys, values; /* [sequences, context, key_heads * head_size] */
+};
+
+struct block_weights {
+    enum block_kind kind;
+    struct parameter parts[PART_COUNT];
+    struct kv_cache cache, cross_cache;
+};
+
+/* In the order of the forward pass: an embedding, then each layer, followed by its experts if the
+ * model has any, and last the head. A decoder's embedding and layers follow its encoder's. */
+struct weights {
+    struct block_weights *blocks;
+    size_t count, capacity;
 };
 
 static inline bool tensor_exists(const struct tensor *tensor)
@@ -28,25 +44,34 @@ static inline struct linear linear_of(struct parameter *parameter)
     return (struct linear){.weight = &parameter->weight, .bias = tensor_if_any(&parameter->bias)};
 }
 
-/* On the scheduler's devices, or with NULL on the host. */
-static inline size_t parameter_bytes(const struct scheduler *devices,
-                                     const struct parameter *parameter)
+/* All parts of all blocks, for `index` below count * PART_COUNT. */
+static inline struct parameter *weights_part(const struct weights *weights, size_t index)
 {
-    const struct tensor *weight = &parameter->weight, *bias = &parameter->bias;
-    if (!tensor_exists(weight))
-        return 0;
-    return (devices ? scheduler_weight_bytes(devices, weight) : tensor_bytes(weight)) +
-           (tensor_exists(bias) ? tensor_bytes(bias) : 0);
+    return &weights->blocks[index / PART_COUNT].parts[index % PART_COUNT];
 }
 
-static inline void parameter_forget(struct scheduler *scheduler, struct parameter *parameter)
-{
-    scheduler_forget(scheduler, &parameter->weight);
-    scheduler_forget(scheduler, &parameter->bias);
-}
+/* For one scheduler, since each tensor records where it is resident. False when out of memory. */
+bool weights_copy(const struct weights *weights, struct weights *copy);
+/* Also releases what the scheduler holds of them, unless that is NULL. */
+void weights_free(struct weights *weights, struct scheduler *scheduler);
+void parameter_forget(struct scheduler *scheduler, struct parameter *parameter);
+/* Returns the number of values, and adds their size to `*bytes` unless that is NULL. */
+size_t weights_count_values(const struct weights *weights, size_t *bytes);
 
-static inline void layer_cache_forget(struct scheduler *scheduler, struct layer_cache *cache)
-{
-    scheduler_forget(scheduler, &cache->keys);
-    scheduler_forget(scheduler, &cache->values);
-}
+clinfer_status weights_place(const struct weights *weights, struct scheduler *scheduler,
+                             size_t scratch, clinfer_error *error);
+
+/* What one backend holds of weights that were placed. */
+struct share {
+    const struct backend *backend;
+    size_t blocks[BLOCK_HEAD + 1]; /* how many of each kind */
+    size_t first_layer, cached_layers;
+    size_t weight_bytes, cache_bytes;
+};
+
+/* Returns how many backends hold a part of the model. */
+size_t weights_shares(const struct weights *weights, const struct scheduler *scheduler,
+                      struct share shares[MAX_BACKENDS]);
+struct share weights_host_share(const struct weights *weights, const struct scheduler *scheduler);
+/* Appends a line for a person. */
+void share_describe_memory(const struct share *share, size_t scratch, struct bytes *text);

@@ -4,22 +4,16 @@
 #include "model/decode/plans.h"
 #include "model/whisper/whisper.h"
 
-struct whisper_caches {
-    struct layer_cache own;   /* [beams, text_context, width] */
-    struct layer_cache audio; /* [1, audio_context, width], which all beams share */
-};
-
 /* The rows of the cross attention's weights that belong to one alignment head. */
 struct whisper_aligner {
     struct parameter query, key;
 };
 
-/* A model on one scheduler. The tensors are copies, since each records where it is resident. */
+/* A model on one scheduler. */
 struct whisper_network {
     const struct whisper *model;
     const struct whisper_config *config;
-    struct parameter *parameters;
-    struct whisper_caches *caches; /* of each layer of the decoder */
+    struct weights weights; /* a copy, with the KV caches; all beams share the cross caches */
     struct whisper_aligner aligners[WHISPER_MAX_ALIGNMENT_HEADS];
     size_t beams;
 
@@ -30,23 +24,6 @@ struct whisper_network {
     int32_t *ancestry; /* [beams, text_context] */
     float *logits;     /* [beams or 2, vocabulary_size] */
 };
-
-/* Blocks are numbered: the convolutions, the encoder's layers, the embedding, the decoder's layers,
- * the head. `layer` counts as in whisper_layer_start. */
-static inline size_t whisper_block_of_layer(const struct whisper_config *config, size_t layer)
-{
-    return layer + (layer < config->encoder_layers ? 1 : 2);
-}
-
-static inline size_t whisper_block_of_embedding(const struct whisper_config *config)
-{
-    return config->encoder_layers + 1;
-}
-
-static inline size_t whisper_block_of_head(const struct whisper_config *config)
-{
-    return config->encoder_layers + config->decoder_layers + 2;
-}
 
 /* `mel` -> `encoded`, and the keys and values of the audio. */
 void whisper_build_encoder(struct whisper_network *network, struct graph *graph);

@@ -2,17 +2,15 @@
 
 #include "model/layers/rows.h"
 
-#define MAX_BLOCKS (2 * WHISPER_MAX_LAYERS + 3)
-
 const char *const whisper_compute_names[WHISPER_COMPUTE_COUNT] = {"auto", "exact", "float16",
                                                                   "int8"};
 
 /* Nothing is ever widened, and quantised matrices stay as they are. */
 static enum type type_for(const struct whisper *model, size_t index, enum whisper_compute compute)
 {
-    const struct tensor *stored = &model->parameters[index].weight;
+    const struct tensor *stored = &weights_part(&model->weights, index)->weight;
     if (stored->shape.rank != 2 || type_is_quantised(stored->type) ||
-        index == WHISPER_AUDIO_POSITIONS || index == WHISPER_TEXT_POSITIONS)
+        index % PART_COUNT == PART_POSITIONS)
         return stored->type;
     if (compute == WHISPER_COMPUTE_INT8 &&
         tensor_width(stored) % type_traits(TYPE_Q8_0)->block_values == 0)
@@ -20,50 +18,11 @@ static enum type type_for(const struct whisper *model, size_t index, enum whispe
     return compute == WHISPER_COMPUTE_FLOAT16 && stored->type == TYPE_F32 ? TYPE_F16 : stored->type;
 }
 
-static size_t block_of_parameter(const struct whisper_config *config, size_t index)
-{
-    if (index >= WHISPER_GLOBAL_COUNT)
-        return whisper_block_of_layer(config, (index - WHISPER_GLOBAL_COUNT) / WHISPER_PART_COUNT);
-    if (index == WHISPER_ENCODER_NORM)
-        return whisper_block_of_layer(config, config->encoder_layers - 1);
-    if (index == WHISPER_EMBEDDING || index == WHISPER_TEXT_POSITIONS)
-        return whisper_block_of_embedding(config);
-    return index < WHISPER_ENCODER_NORM ? 0 : whisper_block_of_head(config);
-}
-
-/* Returns their number. */
-static size_t list_blocks(const struct whisper_network *network, const struct scheduler *scheduler,
-                          struct block blocks[static MAX_BLOCKS])
-{
-    const struct whisper_config *config = network->config;
-    size_t embedding = whisper_block_of_embedding(config), head = whisper_block_of_head(config);
-    for (size_t index = 0; index < head; index++)
-        blocks[index] = (struct block){.kind = index == 0 || index == embedding ? BLOCK_EMBEDDING
-                                                                                : BLOCK_LAYER};
-    blocks[head] = (struct block){.kind = BLOCK_HEAD};
-    for (size_t index = 0; index < network->model->parameter_count; index++)
-        blocks[block_of_parameter(config, index)].weight_bytes +=
-            parameter_bytes(scheduler, &network->parameters[index]);
-    for (size_t layer = 0; layer < config->decoder_layers; layer++) {
-        const struct whisper_caches *caches = &network->caches[layer];
-        blocks[embedding + 1 + layer].state_bytes =
-            2 * (tensor_bytes(&caches->own.keys) + tensor_bytes(&caches->audio.keys));
-    }
-    /* A tied embedding goes where the head goes, so the head pays for it. */
-    blocks[embedding].tied = !tensor_exists(&network->parameters[WHISPER_HEAD].weight);
-    blocks[head].weight_bytes += blocks[embedding].tied ? blocks[embedding].weight_bytes : 0;
-    return head + 1;
-}
-
 /* An upper estimate of the temporaries of the encoder, the decoder and the aligner together. */
 static size_t scratch_bytes(const struct whisper_network *network)
 {
     const struct whisper_config *config = network->config;
-    size_t inner = 0;
-    for (size_t layer = 0; layer <= config->encoder_layers; layer += config->encoder_layers)
-        inner = size_max(
-            inner,
-            tensor_rows(&network->parameters[whisper_layer_start(layer) + WHISPER_FEED_UP].weight));
+    size_t inner = size_max(network->model->encoder.feed_width, network->model->decoder.feed_width);
     size_t aligned = config->text_context / 2;
     size_t rows = config->audio_context + WHISPER_PLANNED_ROWS + aligned;
     size_t scores =
@@ -76,16 +35,11 @@ static size_t scratch_bytes(const struct whisper_network *network)
 static clinfer_status place_as(struct whisper_network *network, struct scheduler *scheduler,
                                enum whisper_compute compute, size_t *on_host, clinfer_error *error)
 {
-    for (size_t index = 0; index < network->model->parameter_count; index++)
-        network->parameters[index].weight.type = type_for(network->model, index, compute);
-    struct block blocks[MAX_BLOCKS];
-    size_t count = list_blocks(network, scheduler, blocks);
-    clinfer_status status =
-        scheduler_place(scheduler, blocks, count, scratch_bytes(network), error);
-    *on_host = 0;
-    for (size_t index = 0; index < count && status == CLINFER_OK; index++)
-        *on_host += blocks[index].kind == BLOCK_LAYER &&
-                    backend_is_cpu(scheduler_backend_of(scheduler, index));
+    const struct weights *weights = &network->weights;
+    for (size_t index = 0; index < weights->count * PART_COUNT; index++)
+        weights_part(weights, index)->weight.type = type_for(network->model, index, compute);
+    clinfer_status status = weights_place(weights, scheduler, scratch_bytes(network), error);
+    *on_host = weights_host_share(weights, scheduler).blocks[BLOCK_LAYER];
     return status;
 }
 
@@ -115,9 +69,10 @@ clinfer_status whisper_convert(struct whisper_network *network, size_t thread_co
     const struct whisper *model = network->model;
     struct threads *threads = NULL;
     clinfer_status status = threads_create(thread_count, &threads, error);
-    for (size_t index = 0; index < model->parameter_count && status == CLINFER_OK; index++) {
-        const struct tensor *stored = &model->parameters[index].weight;
-        struct tensor *weight = &network->parameters[index].weight;
+    for (size_t index = 0; index < model->weights.count * PART_COUNT && status == CLINFER_OK;
+         index++) {
+        const struct tensor *stored = &weights_part(&model->weights, index)->weight;
+        struct tensor *weight = &weights_part(&network->weights, index)->weight;
         if (weight->type == stored->type)
             continue;
         const struct row_source source = {
@@ -135,38 +90,15 @@ clinfer_status whisper_convert(struct whisper_network *network, size_t thread_co
     return status;
 }
 
-static void describe_backend(const struct whisper_network *network,
-                             const struct scheduler *scheduler, const struct block *blocks,
-                             size_t first, struct bytes *text)
-{
-    const struct backend *backend = scheduler_backend_of(scheduler, first);
-    size_t head = whisper_block_of_head(network->config), layers[2] = {0}, weights = 0, caches = 0;
-    for (size_t index = first; index <= head; index++) {
-        if (scheduler_backend_of(scheduler, index) != backend)
-            continue;
-        layers[index > whisper_block_of_embedding(network->config)] +=
-            blocks[index].kind == BLOCK_LAYER;
-        if (!blocks[index].tied || scheduler_backend_of(scheduler, head) != backend)
-            weights += blocks[index].weight_bytes;
-        caches += blocks[index].state_bytes;
-    }
-    bytes_printf(text, "%s (%s): %zu layers of the encoder, %zu of the decoder\n", backend->name,
-                 backend->platform, layers[0], layers[1]);
-    bytes_printf(text, "  weights %zu MiB + KV cache %zu MiB + scratch %zu MiB\n",
-                 divide_up(weights, MIB), divide_up(caches, MIB),
-                 divide_up(scratch_bytes(network) + backend->workspace, MIB));
-}
-
 void whisper_describe(const struct whisper_network *network, const struct scheduler *scheduler,
                       struct bytes *text)
 {
-    struct block blocks[MAX_BLOCKS];
-    size_t count = list_blocks(network, scheduler, blocks);
-    for (size_t index = 0; index < count; index++) {
-        size_t first = 0;
-        while (scheduler_backend_of(scheduler, first) != scheduler_backend_of(scheduler, index))
-            first++;
-        if (first == index)
-            describe_backend(network, scheduler, blocks, first, text);
+    struct share shares[MAX_BACKENDS];
+    size_t count = weights_shares(&network->weights, scheduler, shares);
+    for (const struct share *share = shares; share < shares + count; share++) {
+        bytes_printf(text, "%s (%s): %zu layers of the encoder, %zu of the decoder\n",
+                     share->backend->name, share->backend->platform,
+                     share->blocks[BLOCK_LAYER] - share->cached_layers, share->cached_layers);
+        share_describe_memory(share, scratch_bytes(network), text);
     }
 }

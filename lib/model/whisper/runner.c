@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-static struct layer_cache empty_cache(size_t sequences, size_t context, size_t width)
+static struct kv_cache empty_cache(size_t sequences, size_t context, size_t width)
 {
     struct tensor state = tensor_state(TYPE_F16, SHAPE(sequences, context, width));
-    return (struct layer_cache){state, state};
+    return (struct kv_cache){state, state};
 }
 
 static bool allocate(struct whisper_network *network, struct arena *arena)
@@ -13,8 +13,6 @@ static bool allocate(struct whisper_network *network, struct arena *arena)
     const struct whisper *model = network->model;
     const struct whisper_config *config = network->config;
     size_t rows = config->audio_context;
-    network->parameters = arena_allocate(arena, model->parameter_count, sizeof *model->parameters);
-    network->caches = arena_allocate(arena, config->decoder_layers, sizeof *network->caches);
     network->mel = arena_allocate(arena, config->mel_bins * 2 * rows, sizeof(float));
     network->encoded = arena_allocate(arena, rows * config->width, sizeof(float));
     network->audio_rows = arena_allocate(arena, rows, sizeof(struct batch_row));
@@ -23,15 +21,14 @@ static bool allocate(struct whisper_network *network, struct arena *arena)
         arena_allocate(arena, network->beams * config->text_context, sizeof(int32_t));
     network->logits =
         arena_allocate(arena, size_max(network->beams, 2) * config->vocabulary_size, sizeof(float));
-    if (!network->parameters || !network->caches || !network->mel || !network->encoded ||
+    if (!weights_copy(&model->weights, &network->weights) || !network->mel || !network->encoded ||
         !network->audio_rows || !network->rows || !network->ancestry || !network->logits)
         return false;
-    memcpy(network->parameters, model->parameters,
-           model->parameter_count * sizeof *model->parameters);
-    for (size_t layer = 0; layer < config->decoder_layers; layer++)
-        network->caches[layer] = (struct whisper_caches){
-            .own = empty_cache(network->beams, config->text_context, config->width),
-            .audio = empty_cache(1, rows, config->width)};
+    struct block_weights *layers = network->weights.blocks + whisper_decoder_block(model) + 1;
+    for (size_t layer = 0; layer < config->decoder_layers; layer++) {
+        layers[layer].cache = empty_cache(network->beams, config->text_context, config->width);
+        layers[layer].cross_cache = empty_cache(1, rows, config->width);
+    }
     for (size_t row = 0; row < rows; row++)
         network->audio_rows[row].position = (int32_t)row;
     return true;
@@ -53,14 +50,14 @@ static void cut_out_aligners(struct whisper_network *network)
     for (size_t index = 0; index < network->model->alignment_head_count; index++) {
         struct alignment_head at = network->model->alignment_heads[index];
         const struct parameter *parts =
-            network->parameters + whisper_layer_start(config->encoder_layers + at.layer);
+            network->weights.blocks[whisper_decoder_block(network->model) + 1 + at.layer].parts;
         struct whisper_aligner *aligner = &network->aligners[index];
         aligner->query.weight =
-            head_of(&parts[WHISPER_CROSS_QUERY].weight, at.head, config->decoder_heads);
+            head_of(&parts[PART_CROSS_QUERY].weight, at.head, config->decoder_heads);
         aligner->query.bias =
-            head_of(&parts[WHISPER_CROSS_QUERY].bias, at.head, config->decoder_heads);
+            head_of(&parts[PART_CROSS_QUERY].bias, at.head, config->decoder_heads);
         aligner->key.weight =
-            head_of(&parts[WHISPER_CROSS_KEY].weight, at.head, config->decoder_heads);
+            head_of(&parts[PART_CROSS_KEY].weight, at.head, config->decoder_heads);
     }
 }
 
@@ -103,25 +100,15 @@ static void free_plans(struct whisper_runner *runner)
     runner->encoder = NULL;
 }
 
-static void forget_tensors(struct scheduler *scheduler, struct whisper_network *network)
-{
-    for (size_t index = 0; index < network->model->parameter_count; index++)
-        parameter_forget(scheduler, &network->parameters[index]);
-    for (size_t index = 0; index < network->model->alignment_head_count; index++) {
-        parameter_forget(scheduler, &network->aligners[index].query);
-        parameter_forget(scheduler, &network->aligners[index].key);
-    }
-    for (size_t layer = 0; layer < network->config->decoder_layers; layer++) {
-        layer_cache_forget(scheduler, &network->caches[layer].own);
-        layer_cache_forget(scheduler, &network->caches[layer].audio);
-    }
-}
-
 void whisper_runner_release(struct whisper_runner *runner)
 {
     free_plans(runner);
-    if (runner->scheduler)
-        forget_tensors(runner->scheduler, &runner->network);
+    struct whisper_network *network = &runner->network;
+    for (size_t index = 0; runner->scheduler && index < WHISPER_MAX_ALIGNMENT_HEADS; index++) {
+        parameter_forget(runner->scheduler, &network->aligners[index].query);
+        parameter_forget(runner->scheduler, &network->aligners[index].key);
+    }
+    weights_free(&network->weights, runner->scheduler);
     arena_free(&runner->arena);
 }
 

@@ -1,7 +1,6 @@
 #include "model/whisper/whisper.h"
 
-#include "base/random.h"
-#include "model/fetch.h"
+#include "model/layers/stack.h"
 #include "model/whisper/published.h"
 
 #include <math.h>
@@ -9,136 +8,105 @@
 
 #define FEED_FACTOR 4
 #define CONVOLUTION_SIZE 3
-#define RANDOM_PERIOD 65521 /* a prime, so that no two rows are alike */
 
-struct loader {
-    struct whisper *model;
-    bool invents;
-    uint64_t random;
-    struct fetcher fetcher;
+_Static_assert(WHISPER_MAX_LAYERS <= MAX_LAYERS, "a config has a flag for each layer");
+
+static const struct naming decoder_naming = {
+    .layers = "decoder.layers.",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"self_attn_layer_norm"},
+            [PART_QUERY] = {"self_attn.q_proj"},
+            [PART_KEY] = {"self_attn.k_proj"},
+            [PART_VALUE] = {"self_attn.v_proj"},
+            [PART_ATTENTION_OUTPUT] = {"self_attn.out_proj"},
+            [PART_CROSS_NORM] = {"encoder_attn_layer_norm"},
+            [PART_CROSS_QUERY] = {"encoder_attn.q_proj"},
+            [PART_CROSS_KEY] = {"encoder_attn.k_proj"},
+            [PART_CROSS_VALUE] = {"encoder_attn.v_proj"},
+            [PART_CROSS_OUTPUT] = {"encoder_attn.out_proj"},
+            [PART_FEED_NORM] = {"final_layer_norm"},
+            [PART_UP] = {"fc1"},
+            [PART_DOWN] = {"fc2"},
+            [PART_EMBEDDING] = {"decoder.embed_tokens"},
+            [PART_POSITIONS] = {"decoder.embed_positions"},
+            [PART_OUTPUT_NORM] = {"decoder.layer_norm"},
+            [PART_HEAD] = {"proj_out"},
+        },
 };
 
-static struct tensor invent(struct loader *loader, struct shape shape, bool as_floats)
-{
-    enum type type = as_floats ? TYPE_F32 : TYPE_F16;
-    size_t count = shape_count(&shape), size = type_bytes(type, 1);
-    unsigned char *data = fetch_memory(&loader->fetcher, count, size);
-    if (!data)
-        return (struct tensor){0};
-    double range = sqrt((double)shape.sizes[0] / (double)count);
-    for (size_t index = 0; index < size_min(count, RANDOM_PERIOD); index++)
-        type_traits(type)->encode(&(float){(float)((2 * random_unit(&loader->random) - 1) * range)},
-                                  1, data + index * size);
-    for (size_t done = RANDOM_PERIOD; done < count; done += RANDOM_PERIOD)
-        memcpy(data + done * size, data, size_min(RANDOM_PERIOD, count - done) * size);
-    return tensor_weight(type, shape, data, false);
-}
+static const struct naming encoder_naming = {
+    .base = &decoder_naming,
+    .layers = "encoder.layers.",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_STEM] = {"encoder.conv1"},
+            [PART_SECOND_STEM] = {"encoder.conv2"},
+            [PART_POSITIONS] = {"encoder.embed_positions"},
+            [PART_OUTPUT_NORM] = {"encoder.layer_norm"},
+        },
+};
 
-static struct tensor take(struct loader *loader, const char *stem, const char *suffix,
-                          struct shape shape, bool as_floats)
-{
-    if (loader->invents)
-        return invent(loader, shape, as_floats);
-    struct fetcher *fetcher = &loader->fetcher;
-    const struct stored_tensor *stored = fetch_named(fetcher, stem, suffix, shape);
-    return as_floats ? tensor_weight(TYPE_F32, shape, fetch_floats(fetcher, stored), false)
-                     : fetch_in_place(fetcher, stored);
-}
+#define WHISPER_LIKE .norm = NORM_LAYER, .learned_positions = true, .plain_feed = true
 
-/* Only matrices keep their type. */
-static struct parameter load(struct loader *loader, const char *stem, struct shape shape,
-                             bool biased)
-{
-    struct parameter parameter = {.weight = take(loader, stem, "weight", shape, shape.rank != 2)};
-    if (biased)
-        parameter.bias = take(loader, stem, "bias", SHAPE(shape.sizes[0]), true);
-    return parameter;
-}
+static const struct architecture encoder = {
+    .folder_naming = &encoder_naming, WHISPER_LIKE, .mixer = MIXER_BIDIRECTIONAL};
+static const struct architecture decoder = {
+    .folder_naming = &decoder_naming, WHISPER_LIKE, .cross_attention = true};
 
-static size_t feed_width(const struct loader *loader, const char *side)
+/* Of the encoder or the decoder, whose names the loader then uses. */
+static struct config start_half(struct loader *loader, const struct architecture *architecture,
+                                size_t layers, size_t width, size_t heads)
 {
-    char stem[64];
-    snprintf(stem, sizeof stem, "%s.layers.0.fc1", side);
-    const struct stored_tensor *stored = fetch_find(&loader->fetcher, stem, "weight");
-    size_t usual = FEED_FACTOR * loader->model->source.config.width;
-    return stored && stored->shape.rank == 2 && stored->shape.sizes[0] ? stored->shape.sizes[0]
-                                                                       : usual;
-}
-
-static void load_layer(struct loader *loader, size_t layer)
-{
-    static const char *const names[WHISPER_PART_COUNT] = {
-        [WHISPER_SELF_NORM] = "self_attn_layer_norm",
-        [WHISPER_SELF_QUERY] = "self_attn.q_proj",
-        [WHISPER_SELF_KEY] = "self_attn.k_proj",
-        [WHISPER_SELF_VALUE] = "self_attn.v_proj",
-        [WHISPER_SELF_OUTPUT] = "self_attn.out_proj",
-        [WHISPER_FEED_NORM] = "final_layer_norm",
-        [WHISPER_FEED_UP] = "fc1",
-        [WHISPER_FEED_DOWN] = "fc2",
-        [WHISPER_CROSS_NORM] = "encoder_attn_layer_norm",
-        [WHISPER_CROSS_QUERY] = "encoder_attn.q_proj",
-        [WHISPER_CROSS_KEY] = "encoder_attn.k_proj",
-        [WHISPER_CROSS_VALUE] = "encoder_attn.v_proj",
-        [WHISPER_CROSS_OUTPUT] = "encoder_attn.out_proj",
-    };
-    const struct whisper_config *config = &loader->model->source.config;
-    bool decodes = layer >= config->encoder_layers;
-    const char *side = decodes ? "decoder" : "encoder";
-    size_t width = config->width, inner = feed_width(loader, side);
-    struct parameter *parts = loader->model->parameters + whisper_layer_start(layer);
-    for (size_t part = 0; part < (decodes ? WHISPER_PART_COUNT : WHISPER_CROSS_NORM); part++) {
-        char stem[96];
-        snprintf(stem, sizeof stem, "%s.layers.%zu.%s", side,
-                 decodes ? layer - config->encoder_layers : layer, names[part]);
-        struct shape shape = SHAPE(part == WHISPER_FEED_UP ? inner : width,
-                                   part == WHISPER_FEED_DOWN ? inner : width);
-        if (part == WHISPER_SELF_NORM || part == WHISPER_FEED_NORM || part == WHISPER_CROSS_NORM)
-            shape = SHAPE(width);
-        parts[part] =
-            load(loader, stem, shape, part != WHISPER_SELF_KEY && part != WHISPER_CROSS_KEY);
-    }
-}
-
-static void load_globals(struct loader *loader)
-{
-    const struct whisper_config *config = &loader->model->source.config;
-    struct parameter *globals = loader->model->parameters;
-    size_t width = config->width;
-    struct shape table = SHAPE(config->vocabulary_size, width);
-    globals[WHISPER_FIRST_CONVOLUTION] =
-        load(loader, "encoder.conv1", SHAPE(width, config->mel_bins, CONVOLUTION_SIZE), true);
-    globals[WHISPER_SECOND_CONVOLUTION] =
-        load(loader, "encoder.conv2", SHAPE(width, width, CONVOLUTION_SIZE), true);
-    globals[WHISPER_AUDIO_POSITIONS].weight = take(loader, "encoder.embed_positions", "weight",
-                                                   SHAPE(config->audio_context, width), true);
-    globals[WHISPER_ENCODER_NORM] = load(loader, "encoder.layer_norm", SHAPE(width), true);
-    globals[WHISPER_EMBEDDING] = load(loader, "decoder.embed_tokens", table, false);
-    globals[WHISPER_TEXT_POSITIONS].weight =
-        take(loader, "decoder.embed_positions", "weight", SHAPE(config->text_context, width), true);
-    globals[WHISPER_DECODER_NORM] = load(loader, "decoder.layer_norm", SHAPE(width), true);
-    if (fetch_find(&loader->fetcher, "proj_out", "weight"))
-        globals[WHISPER_HEAD] = load(loader, "proj_out", table, false);
+    loader->naming = architecture->folder_naming;
+    loader_begin_block(loader, BLOCK_EMBEDDING);
+    /* Not every format states the feed-forward width. */
+    snprintf(loader->scope, sizeof loader->scope, "%s0.", loader->naming->layers);
+    const struct stored_tensor *up = loader_find(loader, PART_UP, "weight");
+    size_t inner = up && up->shape.rank == 2 ? up->shape.sizes[0] : 0, head_size = width / heads;
+    return (struct config){.architecture = architecture,
+                           .layers = layers,
+                           .width = width,
+                           .feed_width = inner ? inner : FEED_FACTOR * width,
+                           .heads = heads,
+                           .key_heads = heads,
+                           .head_size = head_size,
+                           .unbiased[PART_KEY - PART_QUERY] = true,
+                           .activation = ACTIVATION_GELU,
+                           .epsilon = 1e-5F,
+                           .attention_scale = 1 / sqrtf((float)head_size)};
 }
 
 static clinfer_status load_weights(struct whisper *model, bool invents, clinfer_error *error)
 {
     const struct whisper_config *config = &model->source.config;
     struct checkpoint *checkpoint = &model->source.checkpoint;
-    struct loader loader = {
-        .model = model,
-        .invents = invents,
-        .fetcher = {.checkpoint = checkpoint, .arena = &checkpoint->arena, .prefix = "model"}};
-    size_t layers = config->encoder_layers + config->decoder_layers;
-    model->parameter_count = whisper_layer_start(layers);
-    model->parameters =
-        fetch_memory(&loader.fetcher, model->parameter_count, sizeof *model->parameters);
-    if (model->parameters)
-        load_globals(&loader);
-    for (size_t layer = 0; layer < layers && !fetch_failed(&loader.fetcher); layer++)
-        load_layer(&loader, layer);
+    struct loader loader = {.checkpoint = checkpoint,
+                            .arena = &checkpoint->arena,
+                            .weights = &model->weights,
+                            .invents = invents};
+    size_t width = config->width;
+    model->encoder =
+        start_half(&loader, &encoder, config->encoder_layers, width, config->encoder_heads);
+    load_floats(&loader, PART_STEM, SHAPE(width, config->mel_bins, CONVOLUTION_SIZE), true);
+    load_floats(&loader, PART_SECOND_STEM, SHAPE(width, width, CONVOLUTION_SIZE), true);
+    load_floats(&loader, PART_POSITIONS, SHAPE(config->audio_context, width), false);
+    load_layers(&loader, &model->encoder);
+    load_norm(&loader, &model->encoder, PART_OUTPUT_NORM);
+
+    model->decoder =
+        start_half(&loader, &decoder, config->decoder_layers, width, config->decoder_heads);
+    load_matrix(&loader, PART_EMBEDDING, config->vocabulary_size, width, false);
+    load_floats(&loader, PART_POSITIONS, SHAPE(config->text_context, width), false);
+    load_layers(&loader, &model->decoder);
+    loader_begin_block(&loader, BLOCK_HEAD);
+    load_norm(&loader, &model->decoder, PART_OUTPUT_NORM);
+    if (loader_find(&loader, PART_HEAD, "weight"))
+        load_matrix(&loader, PART_HEAD, config->vocabulary_size, width, false);
     model->alignment_head_count = whisper_alignment_heads(&model->source, model->alignment_heads);
-    return latch_report(&loader.fetcher.error, error);
+    return loader_finish(&loader, error);
 }
 
 clinfer_status whisper_load(const char *path, struct whisper *model, clinfer_error *error)
@@ -165,6 +133,7 @@ clinfer_status whisper_invent(const char *name, struct whisper *model, clinfer_e
 
 void whisper_release(struct whisper *model)
 {
+    weights_free(&model->weights, NULL);
     whisper_tokens_free(&model->tokens);
     checkpoint_close(&model->source.checkpoint);
 }

@@ -1,0 +1,241 @@
+#include "model/layers/stack.h"
+
+#include "graph/arrays.h"
+
+#include <math.h>
+
+static struct tensor *weight_of(const struct pass *pass, enum part part)
+{
+    return tensor_if_any(&pass_part(pass, part)->weight);
+}
+
+struct norm pass_norm(const struct pass *pass, enum part part)
+{
+    if (!weight_of(pass, part))
+        return (struct norm){0};
+    return (struct norm){.kind = pass->config->architecture->norm,
+                         .epsilon = pass->config->epsilon,
+                         .weight = weight_of(pass, part),
+                         .bias = tensor_if_any(&pass_part(pass, part)->bias)};
+}
+
+/* Experts belong to the layer before them. */
+static void next_block(const struct pass *pass)
+{
+    pass->graph->block++;
+    pass->graph->block += pass->blocks[pass->graph->block].kind == BLOCK_EXPERTS;
+}
+
+struct tensor *stack_norm(const struct pass *pass, struct tensor *x, enum part part)
+{
+    struct norm norm = pass_norm(pass, part);
+    return graph_norm(pass->graph, x, &norm, NULL);
+}
+
+/* Ends a sublayer: residual + output(x), with the norm where enum norm_place says. */
+static struct tensor *add_to_residual(const struct pass *pass, struct tensor *x, enum part output,
+                                      enum part after_norm, struct tensor *residual)
+{
+    bool sandwich = pass->config->architecture->norm_place == SANDWICH_NORM;
+    struct norm norm = pass_norm(pass, after_norm);
+    x = MATMUL(pass, x, .linear = {pass_linear(pass, output)},
+               .residual = sandwich ? NULL : residual);
+    return graph_norm(pass->graph, x, &norm, sandwich ? residual : NULL);
+}
+
+struct tensor *stack_embed(const struct pass *pass)
+{
+    struct graph *graph = pass->graph;
+    const struct architecture *architecture = pass->config->architecture;
+    size_t rows = pass->batch ? tensor_rows(pass->batch) : 0;
+    float scale = architecture->scaled_embedding ? sqrtf((float)pass->config->width) : 1;
+    struct tensor *x =
+        graph_gather(graph, weight_of(pass, PART_EMBEDDING), pass->batch, BATCH_TOKEN, rows, scale);
+    if (!architecture->learned_positions)
+        return x;
+    return graph_add(
+        graph, x,
+        graph_gather(graph, weight_of(pass, PART_POSITIONS), pass->batch, BATCH_POSITION, rows, 1));
+}
+
+/* softmax(queries keys^T * scale) values, for each head of each sequence of `span` keys. */
+static struct tensor *attend_to_all(const struct pass *pass, struct tensor *queries,
+                                    struct tensor *keys, struct tensor *values, size_t span)
+{
+    return graph_full_attention(
+        pass->graph, queries,
+        &(struct full_attention){.keys = keys,
+                                 .values = values,
+                                 .lengths = pass->lengths,
+                                 .head_size = (uint32_t)pass->config->head_size,
+                                 .span = (uint32_t)span,
+                                 .scale = pass->config->attention_scale});
+}
+
+/* [rows, n] -> [output_rows, n] */
+static struct tensor *output_rows_of(const struct pass *pass, struct tensor *x)
+{
+    if (pass->batch)
+        return graph_gather(pass->graph, x, pass->batch, BATCH_OUTPUT, pass->output_rows, 1);
+    size_t width = pass->config->width;
+    x = graph_reshape(pass->graph, x, SHAPE(pass->output_rows, pass->span * width));
+    return graph_narrow(pass->graph, x, 1, 0, width);
+}
+
+/* Each of these mixers gives [rows, heads * head_size], and if it `narrows` only the output rows of
+ * that and of `*x`. */
+
+static struct tensor *attend_causally(const struct pass *pass, size_t layer, struct tensor **x,
+                                      bool narrows)
+{
+    const struct config *config = pass->config;
+    struct kv_cache *cache = &pass->blocks[pass->graph->block].cache;
+    bool slides = config->sliding[layer] && config->window;
+    const struct self_attention attention = {
+        .norm = pass_norm(pass, PART_ATTENTION_NORM),
+        .query = pass_linear(pass, PART_QUERY),
+        .key = pass_linear(pass, PART_KEY),
+        .value = pass_linear(pass, PART_VALUE),
+        .query_norm = weight_of(pass, PART_QUERY_NORM),
+        .key_norm = weight_of(pass, PART_KEY_NORM),
+        .rope = slides && pass->sliding_rope ? pass->sliding_rope : pass->rope,
+        .rope_style = config->rope_style,
+        .key_cache = &cache->keys,
+        .value_cache = &cache->values,
+        .batch = pass->batch,
+        .ancestry = pass->ancestry,
+        .head_size = (uint32_t)config->head_size,
+        .window = slides && config->window < pass->span ? (uint32_t)config->window : 0,
+        .span = (uint32_t)pass->span,
+        .one_sequence = pass->one_sequence,
+        .scale = config->attention_scale,
+        .soft_cap = config->attention_cap,
+    };
+    struct tensor *attended = graph_self_attention(pass->graph, *x, &attention);
+    if (!narrows || pass->output_rows == 0)
+        return narrows ? NULL : attended;
+    attended = output_rows_of(pass, attended);
+    *x = output_rows_of(pass, *x);
+    return attended;
+}
+
+static struct tensor *attend_both_ways(const struct pass *pass, struct tensor **x, bool narrows)
+{
+    struct norm norm = pass_norm(pass, PART_ATTENTION_NORM);
+    struct linear query = pass_linear(pass, PART_QUERY), none = {0};
+    struct tensor *kvq[MAX_RESULTS];
+    MATMUL(pass, *x, .norm = norm, .results = kvq,
+           .linear = {pass_linear(pass, PART_KEY), pass_linear(pass, PART_VALUE),
+                      narrows ? none : query});
+    if (narrows) {
+        *x = output_rows_of(pass, *x);
+        kvq[2] = MATMUL(pass, *x, .norm = norm, .linear = {query});
+    }
+    return attend_to_all(pass, kvq[2], kvq[0], kvq[1], pass->span);
+}
+
+struct tensor *layer_mix(struct pass *pass, size_t layer, struct tensor *x)
+{
+    next_block(pass);
+    /* Once the last layer has every row's keys and values, only the output rows matter. */
+    bool narrows = x && layer + 1 == pass->config->layers && pass->output_rows < tensor_rows(x);
+    struct tensor *mixed = pass->config->architecture->mixer == MIXER_CAUSAL
+                               ? attend_causally(pass, layer, &x, narrows)
+                               : attend_both_ways(pass, &x, narrows);
+    if (!mixed)
+        return NULL;
+    pass->layer_input = x;
+    return add_to_residual(pass, mixed, PART_ATTENTION_OUTPUT, PART_AFTER_ATTENTION_NORM, x);
+}
+
+static struct tensor *attend_across(const struct pass *pass, struct tensor *x)
+{
+    struct kv_cache *encoded = &pass->blocks[pass->graph->block].cross_cache;
+    struct tensor *queries = MATMUL(pass, x, .norm = pass_norm(pass, PART_CROSS_NORM),
+                                    .linear = {pass_linear(pass, PART_CROSS_QUERY)});
+    struct tensor *attended = attend_to_all(pass, queries, &encoded->keys, &encoded->values,
+                                            encoded->keys.shape.sizes[1]);
+    return add_to_residual(pass, attended, PART_CROSS_OUTPUT, PART_AFTER_CROSS_NORM, x);
+}
+
+/* x + the weighted sum of the feed-forward blocks that the router picks for each row. */
+static struct tensor *mix_experts(const struct pass *pass, struct tensor *x)
+{
+    const struct config *config = pass->config;
+    struct norm norm = pass_norm(pass, PART_FEED_NORM);
+    struct tensor *scores = /* [rows, experts] */
+        MATMUL(pass, x, .norm = norm, .linear = {pass_linear(pass, PART_ROUTER)});
+    struct route route =
+        graph_route(pass->graph, scores, config->experts_used, config->renormalise_experts);
+
+    pass->graph->block++;
+    struct tensor *inner = /* [rows, used, expert_width] */
+        MATMUL(pass, x, .norm = norm,
+               .linear = {pass_linear(pass, PART_EXPERT_GATE), pass_linear(pass, PART_EXPERT_UP)},
+               .gated = true, .activation = config->activation, .experts = route.experts);
+    struct tensor *each = /* [rows, used, width] */
+        MATMUL(pass, inner, .linear = {pass_linear(pass, PART_EXPERT_DOWN)},
+               .experts = route.experts);
+    return graph_mix(pass->graph, each, route.weights, x);
+}
+
+/* residual + down(activation(up(x))), or residual + down(activation(gate(x)) * up(x)) */
+static struct tensor *feed_forward(const struct pass *pass, struct tensor *x,
+                                   struct tensor *residual)
+{
+    bool gated = !pass->config->architecture->plain_feed;
+    struct linear up = pass_linear(pass, PART_UP), none = {0};
+    struct tensor *inner = /* [rows, feed_width] */
+        MATMUL(pass, x, .norm = pass_norm(pass, PART_FEED_NORM),
+               .linear = {gated ? pass_linear(pass, PART_GATE) : up, gated ? up : none},
+               .gated = gated, .activation = pass->config->activation);
+    return add_to_residual(pass, inner, PART_DOWN, PART_AFTER_FEED_NORM, residual);
+}
+
+struct tensor *layer_finish(const struct pass *pass, struct tensor *x)
+{
+    const struct architecture *architecture = pass->config->architecture;
+    if (architecture->cross_attention)
+        x = attend_across(pass, x);
+    if (weight_of(pass, PART_ROUTER))
+        return mix_experts(pass, x);
+    return feed_forward(pass, architecture->parallel_feed ? pass->layer_input : x, x);
+}
+
+struct tensor *stack_layers(struct pass *pass, struct tensor *x)
+{
+    for (size_t layer = 0; layer < pass->config->layers; layer++) {
+        x = layer_mix(pass, layer, x);
+        x = x ? layer_finish(pass, x) : NULL;
+    }
+    return x;
+}
+
+struct tensor *stack_decode(struct pass *pass)
+{
+    struct linear embedding = pass_linear(pass, PART_EMBEDDING);
+    struct tensor *x = stack_layers(pass, stack_embed(pass));
+    if (!x)
+        return NULL;
+    next_block(pass);
+    float cap = pass->config->logit_cap;
+    return MATMUL(pass, x, .norm = pass_norm(pass, PART_OUTPUT_NORM),
+                  .linear = {weight_of(pass, PART_HEAD) ? pass_linear(pass, PART_HEAD) : embedding},
+                  .activation = cap > 0 ? ACTIVATION_SOFT_CAP : ACTIVATION_NONE, .soft_cap = cap);
+}
+
+void stack_store_encoded(const struct pass *pass, struct tensor *encoded)
+{
+    for (size_t layer = 0; layer < pass->config->layers; layer++) {
+        next_block(pass);
+        struct kv_cache *cache = &pass->blocks[pass->graph->block].cross_cache;
+        struct tensor *kv[MAX_RESULTS];
+        MATMUL(pass, encoded, .results = kv,
+               .linear = {pass_linear(pass, PART_CROSS_KEY), pass_linear(pass, PART_CROSS_VALUE)});
+        for (size_t i = 0; i < 2; i++)
+            graph_append(pass->graph,
+                         &(struct node){.op = OP_STORE,
+                                        .in = {[IN_X] = kv[i], [IN_BATCH] = pass->batch},
+                                        .out = {i ? &cache->values : &cache->keys}});
+    }
+}

@@ -1,0 +1,102 @@
+/* Which parts a layer has, and their shapes. */
+#include "model/layers/stack.h"
+
+#include <stdio.h>
+
+void load_norm(struct loader *loader, const struct config *config, enum part part)
+{
+    load_floats(loader, part, SHAPE(config->width), config->architecture->norm == NORM_LAYER);
+}
+
+/* `query` is followed by the parts of the keys and values. */
+static void load_qkv(struct loader *loader, const struct config *config, enum part query)
+{
+    const struct naming *naming = loader->naming;
+    size_t keys = config->key_heads * config->head_size;
+    const size_t sizes[] = {config->heads * config->head_size, keys, keys};
+    size_t total = sizes[0] + 2 * keys, groups = naming->grouped_qkv ? config->key_heads : 1;
+    bool joined = query == PART_QUERY && ((!naming->base && !naming->parts[query][0]) ||
+                                          loader_find(loader, PART_JOINED_QKV, "weight"));
+    struct row_range range = {.stride = total / groups};
+    for (unsigned i = 0; i < COUNT_OF(sizes); i++) {
+        range.first += range.run;
+        range.count = sizes[i];
+        range.run = range.count / groups;
+        if (joined)
+            load_rows(loader, query + i, PART_JOINED_QKV, total, config->width, range, true);
+        else
+            load_matrix(loader, query + i, range.count, config->width, !config->unbiased[i]);
+    }
+}
+
+static void load_norms(struct loader *loader, const struct config *config, enum part before,
+                       enum part after)
+{
+    if (config->architecture->norm_place != POST_NORM)
+        load_norm(loader, config, before);
+    if (config->architecture->norm_place != PRE_NORM)
+        load_norm(loader, config, after);
+}
+
+static void load_attention(struct loader *loader, const struct config *config)
+{
+    size_t attended = config->heads * config->head_size;
+    load_norms(loader, config, PART_ATTENTION_NORM, PART_AFTER_ATTENTION_NORM);
+    load_qkv(loader, config, PART_QUERY);
+    if (config->architecture->head_norms) {
+        load_floats(loader, PART_QUERY_NORM, SHAPE(config->head_size), false);
+        load_floats(loader, PART_KEY_NORM, SHAPE(config->head_size), false);
+    }
+    load_matrix(loader, PART_ATTENTION_OUTPUT, config->width, attended, true);
+    if (!config->architecture->cross_attention)
+        return;
+    load_norms(loader, config, PART_CROSS_NORM, PART_AFTER_CROSS_NORM);
+    load_qkv(loader, config, PART_CROSS_QUERY);
+    load_matrix(loader, PART_CROSS_OUTPUT, config->width, attended, true);
+}
+
+static void load_mixture(struct loader *loader, const struct config *config)
+{
+    size_t experts = config->experts, inner = config->expert_width, width = config->width;
+    /* The router is small, and its rounding would change which experts run. */
+    enum type quantize = loader->quantize;
+    loader->quantize = TYPE_NONE;
+    load_matrix(loader, PART_ROUTER, experts, width, false);
+    loader->quantize = quantize;
+    loader_begin_block(loader, BLOCK_EXPERTS);
+    load_experts(loader, PART_EXPERT_GATE, experts, inner, width);
+    load_experts(loader, PART_EXPERT_UP, experts, inner, width);
+    load_experts(loader, PART_EXPERT_DOWN, experts, width, inner);
+}
+
+static void load_feed(struct loader *loader, const struct config *config)
+{
+    const struct architecture *architecture = config->architecture;
+    size_t inner = config->feed_width, width = config->width;
+    if (architecture->joined_gate_up) {
+        for (unsigned i = 0; i < 2; i++)
+            load_rows(loader, PART_GATE + i, PART_JOINED_GATE_UP, 2 * inner, width,
+                      rows_from(i * inner, inner), false);
+    } else {
+        if (!architecture->plain_feed)
+            load_matrix(loader, PART_GATE, inner, width, false);
+        load_matrix(loader, PART_UP, inner, width, architecture->plain_feed);
+    }
+    load_matrix(loader, PART_DOWN, width, inner, true);
+    if (config->experts)
+        loader_begin_block(loader, BLOCK_EXPERTS);
+}
+
+void load_layers(struct loader *loader, const struct config *config)
+{
+    for (size_t layer = 0; layer < config->layers && !loader_failed(loader); layer++) {
+        snprintf(loader->scope, sizeof loader->scope, "%s%zu.", loader->naming->layers, layer);
+        loader_begin_block(loader, BLOCK_LAYER);
+        load_attention(loader, config);
+        load_norms(loader, config, PART_FEED_NORM, PART_AFTER_FEED_NORM);
+        if (config->experts && loader_find(loader, PART_ROUTER, "weight"))
+            load_mixture(loader, config);
+        else
+            load_feed(loader, config);
+    }
+}

@@ -1,0 +1,144 @@
+#include "model/layers/weights.h"
+
+#include <stdlib.h>
+
+bool weights_copy(const struct weights *weights, struct weights *copy)
+{
+    *copy = (struct weights){.blocks = calloc(weights->count, sizeof *copy->blocks)};
+    for (; copy->blocks && copy->count < weights->count; copy->count++)
+        copy->blocks[copy->count] = weights->blocks[copy->count];
+    return copy->blocks != NULL;
+}
+
+void parameter_forget(struct scheduler *scheduler, struct parameter *parameter)
+{
+    scheduler_forget(scheduler, &parameter->weight);
+    scheduler_forget(scheduler, &parameter->bias);
+}
+
+void weights_free(struct weights *weights, struct scheduler *scheduler)
+{
+    for (size_t index = 0; scheduler && index < weights->count; index++) {
+        struct block_weights *block = &weights->blocks[index];
+        for (size_t part = 0; part < PART_COUNT; part++)
+            parameter_forget(scheduler, &block->parts[part]);
+        scheduler_forget(scheduler, &block->cache.keys);
+        scheduler_forget(scheduler, &block->cache.values);
+        scheduler_forget(scheduler, &block->cross_cache.keys);
+        scheduler_forget(scheduler, &block->cross_cache.values);
+    }
+    free(weights->blocks);
+    *weights = (struct weights){0};
+}
+
+/* On the scheduler's devices, or with NULL on the host. */
+static size_t bytes_of(const struct scheduler *devices, const struct tensor *tensor)
+{
+    if (!tensor_exists(tensor))
+        return 0;
+    return devices ? scheduler_weight_bytes(devices, tensor) : tensor_bytes(tensor);
+}
+
+size_t weights_count_values(const struct weights *weights, size_t *bytes)
+{
+    size_t values = 0;
+    for (size_t index = 0; index < 2 * weights->count * PART_COUNT; index++) {
+        const struct parameter *parameter = weights_part(weights, index / 2);
+        const struct tensor *tensor = index % 2 ? &parameter->bias : &parameter->weight;
+        values += tensor_exists(tensor) ? shape_count(&tensor->shape) : 0;
+        if (bytes)
+            *bytes += bytes_of(NULL, tensor);
+    }
+    return values;
+}
+
+static bool is_tied(const struct weights *weights, size_t index)
+{
+    return tensor_exists(&weights->blocks[index].parts[PART_EMBEDDING].weight) &&
+           !tensor_exists(&weights->blocks[weights->count - 1].parts[PART_HEAD].weight);
+}
+
+static struct block measure(const struct weights *weights, size_t index,
+                            const struct scheduler *devices)
+{
+    const struct block_weights *own = &weights->blocks[index];
+    struct block block = {
+        .kind = own->kind,
+        .state_bytes = bytes_of(NULL, &own->cache.keys) + bytes_of(NULL, &own->cache.values) +
+                       2 * bytes_of(NULL, &own->cross_cache.keys),
+        .tied = is_tied(weights, index),
+    };
+    for (const struct parameter *part = own->parts; part < own->parts + PART_COUNT; part++)
+        block.weight_bytes += bytes_of(devices, &part->weight) + bytes_of(NULL, &part->bias);
+    /* A tied embedding goes where the head goes, so the head pays for all of it. */
+    for (size_t other = 0; own->kind == BLOCK_HEAD && other < index; other++)
+        block.weight_bytes +=
+            is_tied(weights, other) ? measure(weights, other, devices).weight_bytes : 0;
+    return block;
+}
+
+clinfer_status weights_place(const struct weights *weights, struct scheduler *scheduler,
+                             size_t scratch, clinfer_error *error)
+{
+    struct block *blocks = calloc(weights->count, sizeof *blocks);
+    if (!blocks)
+        return FAIL_MEMORY(error, "placement");
+    for (size_t index = 0; index < weights->count; index++)
+        blocks[index] = measure(weights, index, scheduler);
+    clinfer_status status = scheduler_place(scheduler, blocks, weights->count, scratch, error);
+    free(blocks);
+    return status;
+}
+
+size_t weights_shares(const struct weights *weights, const struct scheduler *scheduler,
+                      struct share shares[MAX_BACKENDS])
+{
+    size_t count = 0;
+    for (size_t index = 0, layer = 0; index < weights->count; index++) {
+        const struct backend *backend = scheduler_backend_of(scheduler, index);
+        struct share *share = shares;
+        while (share < shares + count && share->backend != backend)
+            share++;
+        if (share == shares + count)
+            shares[count++] = (struct share){.backend = backend};
+        struct block block = measure(weights, index, backend_is_cpu(backend) ? NULL : scheduler);
+        if (!block.tied || backend != scheduler_backend_of(scheduler, weights->count - 1))
+            share->weight_bytes += block.weight_bytes;
+        share->cache_bytes += block.state_bytes;
+        share->cached_layers += block.state_bytes > 0;
+        if (share->blocks[block.kind]++ == 0 && block.kind == BLOCK_LAYER)
+            share->first_layer = layer;
+        layer += block.kind == BLOCK_LAYER;
+    }
+    return count;
+}
+
+struct share weights_host_share(const struct weights *weights, const struct scheduler *scheduler)
+{
+    struct share shares[MAX_BACKENDS];
+    for (size_t i = weights_shares(weights, scheduler, shares); i-- > 0;) {
+        if (backend_is_cpu(shares[i].backend))
+            return shares[i];
+    }
+    return (struct share){0};
+}
+
+/* In whole numbers, which no locale changes. */
+static void describe_bytes(struct bytes *text, const char *before, size_t bytes)
+{
+    size_t tenths = divide_up(bytes * 10, MIB);
+    bytes_printf(text, "%s %zu.%zu MiB", before, tenths / 10, tenths % 10);
+}
+
+void share_describe_memory(const struct share *share, size_t scratch, struct bytes *text)
+{
+    const struct backend *backend = share->backend;
+    scratch += backend_is_cpu(backend) ? 0 : backend->workspace;
+    describe_bytes(text, "  weights", share->weight_bytes);
+    describe_bytes(text, " + KV cache", share->cache_bytes);
+    describe_bytes(text, " + scratch", scratch);
+    describe_bytes(text, " =", share->weight_bytes + share->cache_bytes + scratch);
+    if (!backend_is_cpu(backend))
+        describe_bytes(text, " of", backend->memory);
+    bytes_append_text(text, "\n");
+}
