@@ -1,8 +1,8 @@
 #!/bin/sh
-# Writes the given OpenCL C files as C arrays named after them.
+# Writes the given files as the rows of a C table: each one's name without its folder, and its text.
 set -eu
 for file in "$@"; do
-    echo "static const unsigned char $(basename "$file" .cl)_cl[] = {"
+    echo "{\"$(basename "$file")\", (const unsigned char[]){"
     od -A n -v -t u1 "$file" | sed 's/[0-9][0-9]*/&,/g'
-    echo "0};"
+    echo "0}},"
 done

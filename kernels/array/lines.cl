@@ -1,6 +1,8 @@
 /* Reductions, softmax and cumulative sums of the lines along the middle axis of
  * [outer, length, inner]. */
-#define GROUP 128
+#include "common.cl"
+
+#define GROUP ARRAY_GROUP
 
 /* As in lib/graph/arrays.h. */
 #define REDUCE_SUM 0
@@ -68,56 +70,57 @@ INLINE void combine_lanes(uint kind, local float *values, local uint *places, ui
 }
 
 /* There are no more lanes than values in a line. */
-kernel GROUP_OF(GROUP) void reduce(global const float *x, global uchar *out, uint lines,
-                                   uint length, uint inner, uint lanes, uint kind)
+kernel GROUP_OF(GROUP) void reduce(struct lines_args args, global const float *x, global uchar *out)
 {
     local float values[GROUP];
     local uint places[GROUP];
-    const share own = share_of(lines, length, inner, lanes);
+    const share own = share_of(args.lines, args.length, args.inner, args.lanes);
     uint place = own.lane;
-    float held = own.length ? x[own.start + place * inner] : 0.0f;
-    for (uint index = own.lane + lanes; index < own.length; index += lanes)
-        combine(kind, &held, &place, x[own.start + index * inner], index);
-    combine_lanes(kind, values, places, lanes, own.lane, own.distance, &held, &place);
+    float held = own.length ? x[own.start + place * args.inner] : 0.0f;
+    for (uint index = own.lane + args.lanes; index < own.length; index += args.lanes)
+        combine(args.reduction, &held, &place, x[own.start + index * args.inner], index);
+    combine_lanes(args.reduction, values, places, args.lanes, own.lane, own.distance, &held,
+                  &place);
     if (own.lane != 0 || own.length == 0)
         return;
-    if (kind >= REDUCE_ARG_MAX)
+    if (args.reduction >= REDUCE_ARG_MAX)
         ((global long *)out)[own.line] = place;
     else
-        ((global float *)out)[own.line] = kind == REDUCE_MEAN ? held / length : held;
+        ((global float *)out)[own.line] = args.reduction == REDUCE_MEAN ? held / args.length : held;
 }
 
-kernel GROUP_OF(GROUP) void softmax(global const float *x, global float *out, uint lines,
-                                    uint length, uint inner, uint lanes, uint logarithm)
+kernel GROUP_OF(GROUP) void softmax(struct lines_args args, global const float *x,
+                                    global float *out)
 {
     local float values[GROUP];
     local uint places[GROUP];
-    const share own = share_of(lines, length, inner, lanes);
+    const share own = share_of(args.lines, args.length, args.inner, args.lanes);
     uint unused = 0;
     float peak = -INFINITY, total = 0.0f;
-    for (uint index = own.lane; index < own.length; index += lanes)
-        peak = fmax(peak, x[own.start + index * inner]);
-    combine_lanes(REDUCE_MAX, values, places, lanes, own.lane, own.distance, &peak, &unused);
-    for (uint index = own.lane; index < own.length; index += lanes)
-        total += exp(x[own.start + index * inner] - peak);
-    combine_lanes(REDUCE_SUM, values, places, lanes, own.lane, own.distance, &total, &unused);
-    const float factor = logarithm ? log(total) : 1.0f / total;
-    for (uint index = own.lane; index < own.length; index += lanes) {
-        float shifted = x[own.start + index * inner] - peak;
-        out[own.start + index * inner] = logarithm ? shifted - factor : exp(shifted) * factor;
+    for (uint index = own.lane; index < own.length; index += args.lanes)
+        peak = fmax(peak, x[own.start + index * args.inner]);
+    combine_lanes(REDUCE_MAX, values, places, args.lanes, own.lane, own.distance, &peak, &unused);
+    for (uint index = own.lane; index < own.length; index += args.lanes)
+        total += exp(x[own.start + index * args.inner] - peak);
+    combine_lanes(REDUCE_SUM, values, places, args.lanes, own.lane, own.distance, &total, &unused);
+    const float factor = args.logarithm ? log(total) : 1.0f / total;
+    for (uint index = own.lane; index < own.length; index += args.lanes) {
+        float shifted = x[own.start + index * args.inner] - peak;
+        out[own.start + index * args.inner] =
+            args.logarithm ? shifted - factor : exp(shifted) * factor;
     }
 }
 
 /* A work-item takes a whole line. */
-kernel GROUP_OF(GROUP) void scan(global const float *restrict x, global float *restrict out,
-                                 uint lines, uint length, uint inner, uint exclusive, uint reverse)
+kernel GROUP_OF(GROUP) void scan(struct lines_args args, global const float *restrict x,
+                                 global float *restrict out)
 {
-    const share own = share_of(lines, length, inner, 1);
+    const share own = share_of(args.lines, args.length, args.inner, 1);
     float total = 0.0f;
     for (uint index = 0; index < own.length; index++) {
-        uint at = own.start + (reverse ? length - 1 - index : index) * inner;
+        uint at = own.start + (args.reverse ? args.length - 1 - index : index) * args.inner;
         float earlier = total;
         total += x[at];
-        out[at] = exclusive ? earlier : total;
+        out[at] = args.exclusive ? earlier : total;
     }
 }

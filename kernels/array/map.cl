@@ -1,6 +1,7 @@
 /* Element-wise programs over strided views, interpreted: every work-item takes the same branches,
  * so one binary runs every chain at every size. A work-item has four neighbours in a row.
  * RARE adds the large functions that few models need. */
+#include "plain.cl"
 
 /* As in lib/graph/arrays.h. */
 enum function {
@@ -241,33 +242,30 @@ INLINE void store_values(global uchar *out, uint type, uint first, uint count, f
 
 /* The registers are variables, because an array that is indexed would live in slow memory. */
 #define READ(name)                                                                                 \
-    ((name)&8   ? (float4)(constants.s0)                                                           \
-     : (name)&4 ? ((name)&2 ? ((name)&1 ? r7 : r6) : ((name)&1 ? r5 : r4))                         \
-                : ((name)&2 ? ((name)&1 ? r3 : r2) : ((name)&1 ? r1 : r0)))
+    ((name)&CONSTANT_REGISTER ? (float4)(constants.s0)                                             \
+     : (name)&4               ? ((name)&2 ? ((name)&1 ? r7 : r6) : ((name)&1 ? r5 : r4))           \
+                              : ((name)&2 ? ((name)&1 ? r3 : r2) : ((name)&1 ? r1 : r0)))
 #define WRITE(index) r##index = target == index ? result : r##index
 
+#define STEPS_OF(axis)                                                                             \
+    (uint4)(args.steps[0][axis], args.steps[1][axis], args.steps[2][axis], args.steps[3][axis])
 #define MAP_AXIS(axis)                                                                             \
-    if (axis < rank) {                                                                             \
-        uint position = axis + 1 < rank ? rest % sizes.s##axis : rest;                             \
-        at += position * (uint4)(steps0.s##axis, steps1.s##axis, steps2.s##axis, steps3.s##axis);  \
-        rest = axis + 1 < rank ? rest / sizes.s##axis : 0;                                         \
+    if (axis < args.rank) {                                                                        \
+        at += (axis + 1 < args.rank ? rest % args.sizes[axis] : rest) * STEPS_OF(axis);            \
+        rest = axis + 1 < args.rank ? rest / args.sizes[axis] : 0;                                 \
     }
 
-/* Sizes and steps list the innermost axis first, and negative steps wrap around. An instruction's
- * code has the function in its low byte, then four bits each for three operands and the target. */
-kernel GROUP_OF(128) void map(global const uchar *in0, global const uchar *in1,
-                              global const uchar *in2, global const uchar *in3, global uchar *out,
-                              uint16 codes, float16 constants, uint8 sizes, uint8 steps0,
-                              uint8 steps1, uint8 steps2, uint8 steps3, uint4 offsets, uint4 types,
-                              uint out_type, uint inputs, uint instructions, uint rank, uint rows)
+kernel GROUP_OF(ARRAY_GROUP) void map(struct map_args args, global const uchar *in0,
+                                      global const uchar *in1, global const uchar *in2,
+                                      global const uchar *in3, global uchar *out)
 {
-    const uint quads = (sizes.s0 + 3) / 4, item = get_global_id(0);
-    if (item >= quads * rows)
+    const uint quads = (args.sizes[0] + 3) / 4, item = get_global_id(0);
+    if (item >= quads * args.rows)
         return;
-    uint rest = rank > 1 ? item / quads : 0;
-    const uint column = (item - rest * quads) * 4, count = min(sizes.s0 - column, 4U);
-    const uint first = rest * sizes.s0 + column;
-    uint4 at = offsets + column * (uint4)(steps0.s0, steps1.s0, steps2.s0, steps3.s0);
+    uint rest = args.rank > 1 ? item / quads : 0;
+    const uint column = (item - rest * quads) * 4, count = min(args.sizes[0] - column, 4U);
+    const uint first = rest * args.sizes[0] + column;
+    uint4 at = (uint4)(FOUR_OF(args.offsets, 0)) + column * STEPS_OF(0);
     MAP_AXIS(1)
     MAP_AXIS(2)
     MAP_AXIS(3)
@@ -275,17 +273,23 @@ kernel GROUP_OF(128) void map(global const uchar *in0, global const uchar *in1,
     MAP_AXIS(5)
     MAP_AXIS(6)
     MAP_AXIS(7)
-    if (instructions == 0 && out_type != 0) {
+    if (args.instructions == 0 && args.out_type != 0) {
         rolled_for (uint index = 0; index < count; index++)
-            copy_plain(out, first + index, in0, at.x + index * steps0.s0, out_type);
+            copy_plain(out, first + index, in0, at.x + index * args.steps[0][0], args.out_type);
         return;
     }
-    float4 r0 = inputs > 0 ? load_values(in0, types.x, at.x, steps0.s0, count) : ZEROS;
-    float4 r1 = inputs > 1 ? load_values(in1, types.y, at.y, steps1.s0, count) : ZEROS;
-    float4 r2 = inputs > 2 ? load_values(in2, types.z, at.z, steps2.s0, count) : ZEROS;
-    float4 r3 = inputs > 3 ? load_values(in3, types.w, at.w, steps3.s0, count) : ZEROS;
+    float4 r0 =
+        args.inputs > 0 ? load_values(in0, args.types[0], at.x, args.steps[0][0], count) : ZEROS;
+    float4 r1 =
+        args.inputs > 1 ? load_values(in1, args.types[1], at.y, args.steps[1][0], count) : ZEROS;
+    float4 r2 =
+        args.inputs > 2 ? load_values(in2, args.types[2], at.z, args.steps[2][0], count) : ZEROS;
+    float4 r3 =
+        args.inputs > 3 ? load_values(in3, args.types[3], at.w, args.steps[3][0], count) : ZEROS;
     float4 r4 = ZEROS, r5 = ZEROS, r6 = ZEROS, r7 = ZEROS, result = r0;
-    rolled_for (uint index = 0; index < instructions; index++) {
+    uint16 codes = (uint16)(EIGHT_OF(args.codes, 0), EIGHT_OF(args.codes, 8));
+    float16 constants = (float16)(EIGHT_OF(args.constants, 0), EIGHT_OF(args.constants, 8));
+    rolled_for (uint index = 0; index < args.instructions; index++) {
         const uint code = codes.s0, function = code & 255, target = code >> 20;
         float4 x = READ(code >> 8), y = x, z = x;
         if (function >= F_ADD)
@@ -293,7 +297,7 @@ kernel GROUP_OF(128) void map(global const uchar *in0, global const uchar *in1,
         if (function == F_WHERE)
             z = READ(code >> 16);
         result = evaluate(function, x, y, z);
-        if (index + 1 == instructions)
+        if (index + 1 == args.instructions)
             break;
         WRITE(0);
         WRITE(1);
@@ -306,5 +310,5 @@ kernel GROUP_OF(128) void map(global const uchar *in0, global const uchar *in1,
         codes = codes.s123456789abcdef0;
         constants = constants.s123456789abcdef0;
     }
-    store_values(out, out_type, first, count, result);
+    store_values(out, args.out_type, first, count, result);
 }

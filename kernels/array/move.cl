@@ -1,21 +1,24 @@
 /* Joining, padding and indexing. A work-item moves one value. */
+#include "plain.cl"
 
-/* `ends` are where each input's part of a row of the result ends. */
-kernel GROUP_OF(128) void concat(global const uchar *in0, global const uchar *in1,
-                                 global const uchar *in2, global const uchar *in3,
-                                 global uchar *out, uint4 ends, uint type, uint count)
+kernel GROUP_OF(ARRAY_GROUP) void concat(struct concat_args args, global const uchar *in0,
+                                         global const uchar *in1, global const uchar *in2,
+                                         global const uchar *in3, global uchar *out)
 {
-    const uint index = get_global_id(0), row = index / ends.w, column = index % ends.w;
-    if (index >= count)
+    const uint index = get_global_id(0), row = index / args.ends[3], column = index % args.ends[3];
+    if (index >= args.count)
         return;
-    if (column < ends.x)
-        copy_plain(out, index, in0, row * ends.x + column, type);
-    else if (column < ends.y)
-        copy_plain(out, index, in1, row * (ends.y - ends.x) + column - ends.x, type);
-    else if (column < ends.z)
-        copy_plain(out, index, in2, row * (ends.z - ends.y) + column - ends.y, type);
+    if (column < args.ends[0])
+        copy_plain(out, index, in0, row * args.ends[0] + column, args.type);
+    else if (column < args.ends[1])
+        copy_plain(out, index, in1, row * (args.ends[1] - args.ends[0]) + column - args.ends[0],
+                   args.type);
+    else if (column < args.ends[2])
+        copy_plain(out, index, in2, row * (args.ends[2] - args.ends[1]) + column - args.ends[1],
+                   args.type);
     else
-        copy_plain(out, index, in3, row * (ends.w - ends.z) + column - ends.z, type);
+        copy_plain(out, index, in3, row * (args.ends[3] - args.ends[2]) + column - args.ends[2],
+                   args.type);
 }
 
 /* As in lib/graph/arrays.h. */
@@ -23,41 +26,43 @@ kernel GROUP_OF(128) void concat(global const uchar *in0, global const uchar *in
 #define PAD_EDGE 2
 #define PAD_WRAP 3
 
-kernel GROUP_OF(128) void pad(global const uchar *x, global uchar *out, uint type, uint count,
-                              uint length, uint padded, uint inner, uint before, uint mode,
-                              float value)
+kernel GROUP_OF(ARRAY_GROUP) void pad(struct pad_args args, global const uchar *x,
+                                      global uchar *out)
 {
-    const uint index = get_global_id(0), row = index / inner, position = row % padded;
-    if (index >= count)
+    const uint index = get_global_id(0), row = index / args.inner, position = row % args.padded;
+    const uint length = args.length, before = args.before;
+    if (index >= args.count)
         return;
     uint source = position - before;
-    if (source >= length && mode == PAD_CONSTANT) {
-        store_plain(out, type, index, value);
+    if (source >= length && args.mode == PAD_CONSTANT) {
+        store_plain(out, args.type, index, args.value);
         return;
     }
-    if (source >= length && (mode == PAD_EDGE || length == 1)) {
+    if (source >= length && (args.mode == PAD_EDGE || length == 1)) {
         source = position < before ? 0 : length - 1;
     } else if (source >= length) {
-        uint period = mode == PAD_WRAP ? length : 2 * (length - 1);
+        uint period = args.mode == PAD_WRAP ? length : 2 * (length - 1);
         uint phase = position < before ? period - (before - position) % period : source;
         phase %= period;
         source = phase < length ? phase : period - phase;
     }
-    copy_plain(out, index, x, (row / padded * length + source) * inner + index % inner, type);
+    copy_plain(out, index, x,
+               (row / args.padded * length + source) * args.inner + index % args.inner, args.type);
 }
 
-/* Takes the values that the indices point at from `data`, or scatters `data` to there. Sizes and
- * steps list the innermost axis first. */
-kernel GROUP_OF(128) void indexed(global const uchar *data, global const uchar *indices,
-                                  global uchar *out, uint8 sizes, uint8 own_steps,
-                                  uint8 index_steps, uint8 limits, uint8 jumps, uint rank,
-                                  uint depth, uint type, uint index_type, uint count, uint scatter)
+/* Takes the values that the indices point at from `data`, or scatters `data` to there. */
+kernel GROUP_OF(ARRAY_GROUP) void indexed(struct indexed_args args, global const uchar *data,
+                                          global const uchar *indices, global uchar *out)
 {
     const uint item = get_global_id(0);
-    if (item >= count)
+    if (item >= args.count)
         return;
+    uint8 sizes = (uint8)(EIGHT_OF(args.sizes, 0)),
+          own_steps = (uint8)(EIGHT_OF(args.own_steps, 0));
+    uint8 index_steps = (uint8)(EIGHT_OF(args.index_steps, 0));
+    uint8 limits = (uint8)(EIGHT_OF(args.limits, 0)), jumps = (uint8)(EIGHT_OF(args.jumps, 0));
     uint rest = item, place = 0, at = 0;
-    rolled_for (uint axis = 0; axis < rank; axis++) {
+    rolled_for (uint axis = 0; axis < args.rank; axis++) {
         place += rest % sizes.s0 * own_steps.s0;
         at += rest % sizes.s0 * index_steps.s0;
         rest /= sizes.s0;
@@ -66,10 +71,10 @@ kernel GROUP_OF(128) void indexed(global const uchar *data, global const uchar *
         index_steps = index_steps.s12345670;
     }
     bool inside = true;
-    rolled_for (uint end = at + depth; at < end; at++) {
+    rolled_for (uint end = at + args.depth; at < end; at++) {
         long limit = limits.s0;
-        long index = index_type == 8 ? ((global const long *)indices)[at]
-                                     : ((global const int *)indices)[at];
+        long index = args.index_type == 8 ? ((global const long *)indices)[at]
+                                          : ((global const int *)indices)[at];
         index += index < 0 ? limit : 0;
         long nearest = index < 0 ? 0 : index >= limit ? limit - 1 : index;
         inside = inside && nearest == index;
@@ -77,15 +82,16 @@ kernel GROUP_OF(128) void indexed(global const uchar *data, global const uchar *
         limits = limits.s12345670;
         jumps = jumps.s12345670;
     }
-    if (!scatter)
-        copy_plain(out, item, data, place, type);
+    if (!args.scatter)
+        copy_plain(out, item, data, place, args.type);
     else if (inside)
-        copy_plain(out, place, data, item, type);
+        copy_plain(out, place, data, item, args.type);
 }
 
-kernel GROUP_OF(128) void duplicate(global const uchar *x, global uchar *out, uint type, uint count)
+kernel GROUP_OF(ARRAY_GROUP) void duplicate(struct concat_args args, global const uchar *x,
+                                            global uchar *out)
 {
     const uint index = get_global_id(0);
-    if (index < count)
-        copy_plain(out, index, x, index, type);
+    if (index < args.count)
+        copy_plain(out, index, x, index, args.type);
 }

@@ -1,12 +1,15 @@
-/* Attention for rows that each have their own sequence, as in decoding.
+/* Flash attention for rows that each have their own sequence, as in decoding.
  *
- * A work-group takes HEADS query heads that share one key head, and one part of the context.
+ * A work-group takes HEADS query heads that share one key head (GQA), and one part of the context.
  * LANES work-items share a key, eight values each; there are SLOTS such teams, and each keeps an
  * online softmax over its own KEYS keys per tile. With one part the result is final. With more,
  * each part writes its unnormalised sum, its peak and its total for attention_merge.cl.
  *
  * If BIDIRECTIONAL, the HEADS are instead the same head in neighbouring rows of one sequence, which
  * has `rows` of them. */
+#include "cache.cl"
+#include "scores.cl"
+
 #define LANES (HEAD_SIZE / 8)
 #define GROUP (LANES * SLOTS)
 #define TILE (SLOTS * KEYS)
@@ -14,57 +17,58 @@
 #define PARTIAL_SIZE (HEADS * TILE * PITCH)
 #define SHARED_SIZE (PARTIAL_SIZE > GROUP * 8 ? PARTIAL_SIZE : GROUP * 8)
 
-kernel GROUP_OF(GROUP) void attention(global const float *queries, global const uchar *keys,
-                                      global const uchar *values, global const int4 *batch,
-                                      global float *out, uint heads_per_key, uint key_width,
-                                      uint context, uint window, float scale, float soft_cap,
-                                      uint rows, global const uint *ancestry, GRID_ARGUMENTS)
+kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFFERS)
 {
     local float4 aligned[(SHARED_SIZE + 3) / 4];
     local float scores[HEADS * TILE], peaks[HEADS * SLOTS], totals[SLOTS];
     local float *shared = (local float *)aligned;
     const uint item = get_local_id(0), lane = item % LANES, slot = item / LANES;
-    const uint part = GROUP_ID(1), parts = GROUPS(1);
+    const uint part = GROUP_ID(args.grid, 1), parts = args.grid.whole[1];
 #if BIDIRECTIONAL
-    const uint bands = (rows + HEADS - 1) / HEADS, first_row = GROUP_ID(2) % bands * HEADS;
-    const uint sequence = GROUP_ID(2) / bands, head_count = min((uint)HEADS, rows - first_row);
-    const uint position = keys_seen(batch, LENGTHS, sequence, context) - 1;
-    const uint head_step = GROUPS(0), key_head = GROUP_ID(0) / heads_per_key;
-    const uint first_head = (sequence * rows + first_row) * head_step + GROUP_ID(0);
+    const uint bands = (args.rows + HEADS - 1) / HEADS,
+               first_row = GROUP_ID(args.grid, 2) % bands * HEADS;
+    const uint sequence = GROUP_ID(args.grid, 2) / bands,
+               head_count = min((uint)HEADS, args.rows - first_row);
+    const uint position = keys_seen(batch, LENGTHS, sequence, args.context) - 1;
+    const uint head_step = args.grid.whole[0],
+               key_head = GROUP_ID(args.grid, 0) / args.heads_per_key;
+    const uint first_head = (sequence * args.rows + first_row) * head_step + GROUP_ID(args.grid, 0);
 #else
-    const int4 at = batch[GROUP_ID(2)];
+    const int4 at = batch[GROUP_ID(args.grid, 2)];
     const uint sequence = at.y, position = at.z, head_count = HEADS;
-    const uint head_step = 1, key_head = GROUP_ID(0) * HEADS / heads_per_key;
-    const uint first_head = (GROUP_ID(2) * GROUPS(0) + GROUP_ID(0)) * HEADS;
+    const uint head_step = 1, key_head = GROUP_ID(args.grid, 0) * HEADS / args.heads_per_key;
+    const uint first_head =
+        (GROUP_ID(args.grid, 2) * args.grid.whole[0] + GROUP_ID(args.grid, 0)) * HEADS;
 #endif
 
     float8 query[HEADS], sum[HEADS];
     float peak[HEADS], total[HEADS];
     unrolled_for (uint head = 0; head < HEADS; head++) {
         uint own_head = first_head + min(head, head_count - 1) * head_step;
-        query[head] = ((global const float8 *)queries)[own_head * LANES + lane] * scale;
+        query[head] = ((global const float8 *)queries)[own_head * LANES + lane] * args.scale;
         sum[head] = 0.0f;
         peak[head] = NO_SCORE;
         total[head] = 0.0f;
     }
     const uint base =
-        (ANCESTRY ? 0 : sequence * context * key_width) + key_head * HEAD_SIZE + lane * 8;
-    const uint oldest = window_start(position, window);
+        (ANCESTRY ? 0 : sequence * args.context * args.key_width) + key_head * HEAD_SIZE + lane * 8;
+    const uint oldest = window_start(position, args.window);
     const uint share = (position - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
     const uint begin = oldest + part * share, end = min(begin + share, position + 1);
 
     rolled_for (uint start = begin; start < end; start += TILE) {
-        octet key[KEYS], value[KEYS];
+        kv_bits key[KEYS], value[KEYS];
         unrolled_for (uint own = 0; own < KEYS; own++) {
             uint cache_row = min(start + own * SLOTS + slot, end - 1);
             if (ANCESTRY)
-                cache_row += ancestry[sequence * context + cache_row] * context;
-            uint index = base + cache_row * key_width;
-            load_octet(KEY_TYPE, keys, index, &key[own]);
-            load_octet(VALUE_TYPE, values, index, &value[own]);
+                cache_row += ((global const uint *)extra)[sequence * args.context + cache_row] *
+                             args.context;
+            uint index = base + cache_row * args.key_width;
+            load_kv(KEY_TYPE, keys, index, &key[own]);
+            load_kv(VALUE_TYPE, values, index, &value[own]);
         }
         unrolled_for (uint own = 0; own < KEYS; own++) {
-            float8 k = octet_values(KEY_TYPE, &key[own]);
+            float8 k = kv_values(KEY_TYPE, &key[own]);
             unrolled_for (uint head = 0; head < HEADS; head++)
                 shared[(head * TILE + own * SLOTS + slot) * PITCH + lane] =
                     dot_add(query[head].hi, k.hi, dot_add(query[head].lo, k.lo, 0.0f));
@@ -74,7 +78,13 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
             float score = 0.0f;
             unrolled_for (uint other = 0; other < LANES; other++)
                 score += shared[index * PITCH + other];
-            scores[index] = start + index % TILE < end ? cap_score(score, soft_cap) : 2 * NO_SCORE;
+            const uint key = start + index % TILE;
+            score = cap_score(score, args.soft_cap);
+#if MASK
+            score = masked_score(score, mask_row(args, extra, sequence, GROUP_ID(args.grid, 0),
+                                                 first_row + index / TILE)[min(key, end - 1)]);
+#endif
+            scores[index] = key < end ? score : HIDDEN;
         }
         SYNC();
         float weight[HEADS][KEYS];
@@ -90,7 +100,7 @@ kernel GROUP_OF(GROUP) void attention(global const float *queries, global const 
             total[head] *= decay;
         }
         unrolled_for (uint own = 0; own < KEYS; own++) {
-            float8 v = octet_values(VALUE_TYPE, &value[own]);
+            float8 v = kv_values(VALUE_TYPE, &value[own]);
             unrolled_for (uint head = 0; head < HEADS; head++) {
                 float factor = softmax_weight(weight[head][own] - peak[head]);
                 sum[head] += factor * v;

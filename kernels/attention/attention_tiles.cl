@@ -1,9 +1,12 @@
-/* Attention for consecutive positions of one sequence, as in a prompt. If BIDIRECTIONAL,
+/* Flash attention for consecutive positions of one sequence, as in prefill. If BIDIRECTIONAL,
  * the third axis of the grid is the sequence, which has `rows` queries.
  *
  * A work-group takes 16 * QUERIES queries of one head through the keys, 64 at a time, with an
  * online softmax. Each of its 16 by 16 work-items scores QUERIES queries against 4 keys, then sums
  * QUADS vectors of values for those queries. The values of VALUE_KEYS keys are staged at once. */
+#include "cache.cl"
+#include "scores.cl"
+
 #define TILE 64
 #define TILE_QUERIES (16 * QUERIES)
 #define QUADS ((HEAD_SIZE + 63) / 64)
@@ -11,11 +14,7 @@
 #define STAGED_SIZE (VALUE_KEYS * HEAD_QUADS > TILE * 4 ? VALUE_KEYS * HEAD_QUADS : TILE * 4)
 #define SCORE_PITCH 17
 
-kernel GROUP_OF(256) void attention_tiles(global const float *queries, global const uchar *keys,
-                                          global const uchar *values, global const int4 *batch,
-                                          global float *out, uint heads_per_key, uint key_width,
-                                          uint context, uint window, float scale, float soft_cap,
-                                          uint rows, GRID_ARGUMENTS)
+kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_BUFFERS)
 {
     /* First 32 columns of the queries and of the keys, then the softmax weights. */
     local float4 shared[TILE * SCORE_PITCH];
@@ -23,21 +22,21 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
     /* Each work-item's peak or total for a query, while no values are staged. */
     local float4 *row_parts = staged_values;
     const uint item = get_local_id(0), across = item % 16, down = item / 16;
-    const uint head = GROUP_ID(0), width = GROUPS(0) * HEAD_SIZE;
+    const uint head = GROUP_ID(args.grid, 0), width = args.grid.whole[0] * HEAD_SIZE;
     /* The last queries have the most keys, so they start first. */
-    const uint first_row = (GROUPS(1) - 1 - GROUP_ID(1)) * TILE_QUERIES;
+    const uint first_row = (args.grid.whole[1] - 1 - GROUP_ID(args.grid, 1)) * TILE_QUERIES;
 #if BIDIRECTIONAL
-    const int4 at = (int4)(0, (int)GROUP_ID(2), 0, 0);
-    const uint end = keys_seen(batch, LENGTHS, at.y, context);
-    queries += at.y * rows * width;
-    out += at.y * rows * width;
+    const int4 at = (int4)(0, (int)GROUP_ID(args.grid, 2), 0, 0);
+    const uint end = keys_seen(batch, LENGTHS, at.y, args.context);
+    queries += at.y * args.rows * width;
+    out += at.y * args.rows * width;
 #else
     const int4 at = batch[first_row];
-    const uint end = at.z + min((uint)TILE_QUERIES, rows - first_row);
+    const uint end = at.z + min((uint)TILE_QUERIES, args.rows - first_row);
 #endif
-    const uint base = at.y * context * key_width + head / heads_per_key * HEAD_SIZE;
+    const uint base = at.y * args.context * args.key_width + head / args.heads_per_key * HEAD_SIZE;
     global const float8 *own_query =
-        (global const float8 *)(queries + min(first_row + item / 4, rows - 1) * width +
+        (global const float8 *)(queries + min(first_row + item / 4, args.rows - 1) * width +
                                 head * HEAD_SIZE);
 
     float4 sum[QUERIES][QUADS];
@@ -49,16 +48,16 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
         total[query] = 0.0f;
     }
 
-    rolled_for (uint start = window_start(at.z, window); start < end; start += TILE) {
+    rolled_for (uint start = window_start(at.z, args.window); start < end; start += TILE) {
         float score[QUERIES][4] = {{0}};
         rolled_for (uint column = 0; column < ROLLED(HEAD_SIZE); column += 32) {
             uint own_column = column + item % 4 * 8;
             float8 q = 0.0f, k = 0.0f;
             if (own_column < HEAD_SIZE) {
-                octet key;
-                load_octet(KEY_TYPE, keys,
-                           base + min(start + item / 4, end - 1) * key_width + own_column, &key);
-                k = octet_values(KEY_TYPE, &key);
+                kv_bits key;
+                load_kv(KEY_TYPE, keys,
+                        base + min(start + item / 4, end - 1) * args.key_width + own_column, &key);
+                k = kv_values(KEY_TYPE, &key);
                 q = own_query[own_column / 8];
             }
             SYNC();
@@ -82,13 +81,16 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
 
         unrolled_for (uint query = 0; query < QUERIES; query++) {
             uint position = BIDIRECTIONAL ? end - 1 : at.z + down + 16 * query;
-            uint oldest = BIDIRECTIONAL ? 0 : window_start(position, window);
+            uint oldest = BIDIRECTIONAL ? 0 : window_start(position, args.window);
             float best = NO_SCORE;
             unrolled_for (uint key = 0; key < 4; key++) {
                 uint index = start + across + 16 * key;
-                score[query][key] = index >= oldest && index <= position
-                                        ? cap_score(score[query][key] * scale, soft_cap)
-                                        : 2 * NO_SCORE;
+                float own = cap_score(score[query][key] * args.scale, args.soft_cap);
+                if (MASK)
+                    own = masked_score(
+                        own, mask_row(args, extra, at.y, head,
+                                      first_row + down + 16 * query)[min(index, end - 1)]);
+                score[query][key] = index >= oldest && index <= position ? own : HIDDEN;
                 best = fmax(best, score[query][key]);
             }
             ((local float *)row_parts)[(down + 16 * query) * 16 + across] = best;
@@ -114,11 +116,11 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
         rolled_for (uint first_key = 0; first_key < ROLLED(TILE); first_key += VALUE_KEYS) {
             float8 v = 0.0f;
             if (item < VALUE_KEYS * HEAD_SIZE / 8) {
-                octet value;
+                kv_bits value;
                 uint key = min(start + first_key + item / (HEAD_SIZE / 8), end - 1);
-                load_octet(VALUE_TYPE, values, base + key * key_width + item % (HEAD_SIZE / 8) * 8,
-                           &value);
-                v = octet_values(VALUE_TYPE, &value);
+                load_kv(VALUE_TYPE, values,
+                        base + key * args.key_width + item % (HEAD_SIZE / 8) * 8, &value);
+                v = kv_values(VALUE_TYPE, &value);
             }
             SYNC();
             if (item < VALUE_KEYS * HEAD_SIZE / 8) {
@@ -155,7 +157,7 @@ kernel GROUP_OF(256) void attention_tiles(global const float *queries, global co
         local const float4 *totals = row_parts + (down + 16 * query) * 4;
         float inverse = 1.0f / sum4(totals[0] + totals[1] + totals[2] + totals[3]);
         unrolled_for (uint quad = 0; quad < QUADS; quad++) {
-            if (row < rows && across + 16 * quad < HEAD_QUADS)
+            if (row < args.rows && across + 16 * quad < HEAD_QUADS)
                 ((global float4 *)(out + row * width + head * HEAD_SIZE))[across + 16 * quad] =
                     sum[query][quad] * inverse;
         }

@@ -1,10 +1,12 @@
 /* Reads the KV cache eight values at a time. `type` is a constant. */
+#include "common.cl"
+
 typedef struct {
     uint4 first, second;
-} octet;
+} kv_bits;
 
 /* `index` counts values from the start of the cache, and is a multiple of eight. */
-INLINE void load_octet(const uint type, global const uchar *cache, uint index, octet *out)
+INLINE void load_kv(const uint type, global const uchar *cache, uint index, kv_bits *out)
 {
     if (type == CACHE_Q8_0) {
         global const ushort *block = (global const ushort *)cache + index / 32 * (Q8_0_BYTES / 2);
@@ -19,7 +21,7 @@ INLINE void load_octet(const uint type, global const uchar *cache, uint index, o
     }
 }
 
-INLINE float8 octet_values(const uint type, const octet *from)
+INLINE float8 kv_values(const uint type, const kv_bits *from)
 {
     uint4 bits = from->first;
     if (type == CACHE_Q8_0)

@@ -1,6 +1,6 @@
 /* Norms and turns heads, and writes keys and values to the cache. A work-group takes one head of
  * one row: first the query heads, then the key heads, then the value heads. */
-#define MAX_HEAD_SIZE 512
+#include "common.cl"
 
 INLINE void store_q8_0(local const float *head, uint index, global uchar *cache, size_t at)
 {
@@ -16,22 +16,21 @@ INLINE void store_q8_0(local const float *head, uint index, global uchar *cache,
 
 #define OF_PART(name) (part == 0 ? name##0 : part == 1 ? name##1 : name##2)
 
-kernel GROUP_OF(64) void heads(global const float *in0, global const float *in1,
-                               global const float *in2, global uchar *out0, global uchar *out1,
-                               global uchar *out2, uint heads0, uint heads1, uint heads2,
-                               uint key_type, uint value_type, global const float *query_norm,
-                               global const float *key_norm, uint normed_parts, float epsilon,
-                               global const float2 *rope, uint rotated_pairs, uint halves,
-                               global const int4 *batch, uint head_size, uint context)
+kernel GROUP_OF(64) void heads(struct heads_args args, global const float *in0,
+                               global const float *in1, global const float *in2,
+                               global const float *query_norm, global const float *key_norm,
+                               global const float2 *rope, global const int4 *batch,
+                               global uchar *out0, global uchar *out1, global uchar *out2)
 {
-    local float head[MAX_HEAD_SIZE], scratch[64];
-    const uint item = get_local_id(0), row = get_group_id(1);
-    const uint part = (get_group_id(0) >= heads0) + (get_group_id(0) >= heads0 + heads1);
+    local float head[MAX_ROPE_HEAD], scratch[64];
+    const uint item = get_local_id(0), row = get_group_id(1), head_size = args.head_size;
+    const uint part =
+        (get_group_id(0) >= args.heads0) + (get_group_id(0) >= args.heads0 + args.heads1);
     const uint column = (get_group_id(0) - (part == 0   ? 0
-                                            : part == 1 ? heads0
-                                                        : heads0 + heads1)) *
+                                            : part == 1 ? args.heads0
+                                                        : args.heads0 + args.heads1)) *
                         head_size;
-    const uint width = OF_PART(heads) * head_size;
+    const uint width = OF_PART(args.heads) * head_size;
     const int4 at = batch[row];
 
     float squares = 0.0f;
@@ -39,22 +38,22 @@ kernel GROUP_OF(64) void heads(global const float *in0, global const float *in1,
         head[index] = OF_PART(in)[row * width + column + index];
         squares += head[index] * head[index];
     }
-    const float factor = rsqrt(group_sum(scratch, 64, squares) / head_size + epsilon);
+    const float factor = rsqrt(group_sum(scratch, 64, squares) / head_size + args.epsilon);
     for (uint pair = item; pair < head_size / 2; pair += 64) {
-        uint2 index = rope_pair(pair, rotated_pairs, halves);
+        uint2 index = rope_pair(pair, args.rotated_pairs, args.turns_halves);
         float2 value = (float2)(head[index.x], head[index.y]);
         global const float *weight = part == 0 ? query_norm : key_norm;
-        if (normed_parts >> part & 1)
+        if (args.normed_parts >> part & 1)
             value *= factor * (float2)(weight[index.x], weight[index.y]);
-        if (part < 2 && pair < rotated_pairs)
-            value = rope_turn(value, rope[at.z * rotated_pairs + pair]);
+        if (part < 2 && pair < args.rotated_pairs)
+            value = rope_turn(value, rope[at.z * args.rotated_pairs + pair]);
         head[index.x] = value.x;
         head[index.y] = value.y;
     }
     SYNC();
 
-    const uint type = part == 0 ? CACHE_F32 : part == 1 ? key_type : value_type;
-    const size_t start = (part == 0 ? row : (size_t)at.y * context + at.z) * width + column;
+    const uint type = part == 0 ? CACHE_F32 : part == 1 ? args.key_type : args.value_type;
+    const size_t start = (part == 0 ? row : (size_t)at.y * args.context + at.z) * width + column;
     for (uint index = item; index < head_size; index += 64) {
         if (type == CACHE_F32)
             ((global float *)OF_PART(out))[start + index] = head[index];

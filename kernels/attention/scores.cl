@@ -1,7 +1,27 @@
 /* What the attention kernels share: which keys a query sees, and the softmax of their scores. */
+#include "common.cl"
 
 /* Stands for minus infinity, whose difference from itself would be NaN. */
 #define NO_SCORE (-1e30f)
+#define HIDDEN (2 * NO_SCORE)
+
+/* `extra` is the mask, or the ancestry of beams. */
+#define ATTENTION_BUFFERS                                                                          \
+    global const float *queries, global const uchar *keys, global const uchar *values,             \
+        global const int4 *batch, global const float *extra, global float *out
+
+INLINE global const float *mask_row(struct attention_args args, global const float *mask,
+                                    uint sequence, uint head, uint query)
+{
+    return mask + sequence * args.mask_sequence + head * args.mask_head +
+           min(query, args.rows - 1) * args.mask_query;
+}
+
+/* Keys that a huge mask hides still share the weight of a row that has no others. */
+INLINE float masked_score(float score, float mask)
+{
+    return mask == -INFINITY ? HIDDEN : score + mask < NO_SCORE ? NO_SCORE : score + mask;
+}
 
 INLINE float cap_score(float score, float soft_cap)
 {

@@ -1,4 +1,5 @@
 /* Included first by every kernel. All kernels are OpenCL C 1.1, with halves as storage only. */
+#include "abi.h"
 
 /* Inlining folds away the branches on constant formats, and PoCL needs it around a barrier. Mesa,
  * which compiles to SPIR-V, inlines everything itself, and with always_inline would keep arrays
@@ -18,10 +19,11 @@
 #define GROUP_OF(size) __attribute__((reqd_work_group_size(size, 1, 1)))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 
-/* A long kernel takes these last, and its grid of work-groups may be cut into several launches. */
-#define GRID_ARGUMENTS uint4 grid_start, uint4 grid_size
-#define GROUP_ID(axis) (grid_start.s##axis + (uint)get_group_id(axis))
-#define GROUPS(axis) (grid_size.s##axis)
+#define GROUP_ID(grid, axis) ((grid).start[axis] + (uint)get_group_id(axis))
+
+/* A private array that is indexed would live in slow memory, so it is read as a vector. */
+#define FOUR_OF(array, first) array[first], array[first + 1], array[first + 2], array[first + 3]
+#define EIGHT_OF(array, first) FOUR_OF(array, first), FOUR_OF(array, first + 4)
 
 /* As in lib/graph/op.h. A batch row is an int4: token, sequence, position, output. */
 #define ACTIVATION_SILU 1
@@ -33,10 +35,6 @@
 #define ACTIVATION_TANH 7
 #define ACTIVATION_SIGMOID 8
 
-/* As in lib/backend/opencl/ops/lower.h. */
-#define CACHE_F32 0
-#define CACHE_F16 1
-#define CACHE_Q8_0 2
 #define Q8_0_BYTES 34
 
 /* A vector may be read through another type; an integer may not. Mesa keeps the vector in a

@@ -1,10 +1,5 @@
-/* The dot tier: activations rounded to signed bytes, and a dot product of four such bytes.
- * DOT is 0 for the portable tier, or names a spelling as in lib/backend/opencl/ops/recipe.h. */
-#define DOT_KHRONOS 1
-#define DOT_AMD 2
-#define DOT_AMD_MIXED 3
-#define DOT_PTX 4
-#define DOT_EMULATED 5
+/* The dot tier: activations rounded to signed bytes, and a dot product of four such bytes. */
+#include "common.cl"
 
 #if DOT == DOT_PTX
 #define HAS_PERMUTE 1

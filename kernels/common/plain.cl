@@ -1,4 +1,5 @@
-/* Single values of f32, i32, i64 and bool. A type is its size in bytes, or 0 for float. */
+/* Single values of f32, i32, i64 and bool. */
+#include "common.cl"
 
 INLINE void copy_plain(global uchar *out, uint to, global const uchar *data, uint from, uint type)
 {

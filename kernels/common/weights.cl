@@ -1,11 +1,6 @@
 /* Reads weights of every type, 32 values (a group) at a time. lib/backend/opencl/layout.c writes
  * this layout and explains it. A `format` is always a constant. */
-#define FORMAT_BITS(format) ((format)&63)
-#define FORMAT_BRAIN_FLOAT 0x40 /* of the values, or of a quantised type's scale */
-#define FORMAT_SUPERBLOCK 0x80
-#define FORMAT_SPAN_16 0x100
-#define FORMAT_MINIMUM 0x200
-#define FORMAT_CODEBOOK 0x400
+#include "dot.cl"
 
 /* Whether rows may end within a group. */
 #ifndef RAGGED
@@ -69,7 +64,7 @@ INLINE uint word_of(uint4 words, const uint index)
 typedef local const uint *codebook;
 
 #ifdef CODEBOOK_LOW
-#define CODEBOOK_WORDS 16
+#define CODEBOOK_WORDS CODEBOOK_LEVELS
 #else
 #define CODEBOOK_WORDS 1
 #define CODEBOOK_LOW 0
@@ -80,7 +75,7 @@ typedef local const uint *codebook;
 INLINE void fill_codebook(local uint *levels)
 {
 #if CODEBOOK_WORDS > 1 && !HAS_PERMUTE
-    for (uint code = get_local_id(0); code < 16; code += get_local_size(0)) {
+    for (uint code = get_local_id(0); code < CODEBOOK_LEVELS; code += get_local_size(0)) {
         const char level =
             ((code < 8 ? (ulong)CODEBOOK_LOW : (ulong)CODEBOOK_HIGH) >> code % 8 * 8);
 #if DOT

@@ -8,6 +8,7 @@
  *
  * Pairs of numbers are down, then across. Negative ones wrap, and so fail the test for being
  * within the image. */
+#include "tiles.cl"
 
 /* A work-item gathers four places of a tile's side, at every `walk_step`th depth. */
 typedef struct {
@@ -67,72 +68,75 @@ INLINE void walk_stash(local float4 *slice, const uint side, uint turn, float4 r
         spread_run(slice, depth * 4 * PITCH(side) + get_local_id(0) % (side / 4), side / 4, run);
 }
 
-/* `grid` is the number of q across, then the phases; `result` is the output's size, then how much
- * of the first q is cut off. */
-INLINE void finish_phases(EPILOGUE_ARGUMENTS, uint8 job, share own, uint4 grid, uint4 result,
+INLINE void finish_phases(struct conv_args args, EPILOGUE_BUFFERS, share own,
                           float4 sums[ROWS][QUADS])
 {
-    out += own.part * out_view.VIEW_PART;
+    const uint2 phases = (uint2)(args.y.phases, args.x.phases);
+    out += own.part * args.gemm.epilogue.out.part;
     rolled_for (uint turn = 0; turn < ROWS; turn++) {
-        const uint row = row_of(own, turn), channel = row / grid.w / grid.z;
-        const uint2 phase = (uint2)(row / grid.w % grid.z, row % grid.w) - result.zw;
+        const uint row = row_of(own, turn), channel = row / phases.y / phases.x;
+        const uint2 phase =
+            (uint2)(row / phases.y % phases.x, row % phases.y) - (uint2)(args.y.cut, args.x.cut);
         unrolled_for (uint quad = 0; quad < QUADS; quad++) {
             const uint column = column_of(own, quad);
-            uint2 q = (uint2)(column / grid.x, column % grid.x);
+            uint2 q = (uint2)(column / args.x.columns, column % args.x.columns);
             float4 run = first_row_run(sums, quad);
             rolled_for (uint lane = 0; lane < 4; lane++) {
-                const uint2 at = q * grid.zw + phase;
-                if (row < job.s0 && column + lane < job.s1 && at.x < result.x && at.y < result.y)
-                    finish_value(EPILOGUE, own.batch, channel, at.x * result.y + at.y, run.x);
+                const uint2 at = q * phases + phase;
+                if (row < args.gemm.m && column + lane < args.gemm.n && at.x < args.down.outputs &&
+                    at.y < args.across.outputs)
+                    finish_value(EPILOGUE(args.gemm.epilogue), own.batch, channel,
+                                 at.x * args.across.outputs + at.y, run.x);
                 run = run.yzwx;
-                q = q.y + 1 < grid.x ? (uint2)(q.x, q.y + 1) : (uint2)(q.x + 1, 0);
+                q = q.y + 1 < args.x.columns ? (uint2)(q.x, q.y + 1) : (uint2)(q.x + 1, 0);
             }
         }
         drop_first_row(sums);
     }
 }
 
-/* `image` and `filter` are planes as in walk_fetch; `steps` is how far a column moves in the image,
- * then where the first one lies. Inputs below 0 are multiplied by `slope`. */
-kernel GROUP_OF(GROUP) void conv(uint8 job, global const float *restrict weight, uint8 weight_view,
-                                 global const float *restrict x, uint8 x_view, EPILOGUE_ARGUMENTS,
-                                 uint channels, uint2 taps, uint4 image, uint4 steps, uint4 grid,
-                                 uint4 filter, uint4 result, float slope, GRID_ARGUMENTS)
+kernel GROUP_OF(GROUP) void conv(struct conv_args args, global const float *restrict weight,
+                                 global const float *restrict x, EPILOGUE_BUFFERS)
 {
     local float4 left[BUFFERS][SLICE(TILE_ROWS)], right[BUFFERS][SLICE(TILE_COLUMNS)];
-    const share own = share_of(job, GROUP_ID(0));
+    const share own = share_of(args.gemm);
+    const uint2 taps = (uint2)(args.y.taps, args.x.taps);
+    const uint4 image =
+        (uint4)(args.down.inputs, args.across.inputs, args.y.tap_step, args.x.tap_step);
     walk pixels;
     const uint4 columns = walk_places(TILE_COLUMNS, own.column);
-    pixels.y = columns / (uint4)(grid.x) * steps.xxxx + steps.zzzz;
-    pixels.x = columns % (uint4)(grid.x) * steps.yyyy + steps.wwww;
-    pixels.index = (uint4)(view_index(x_view, own.batch, 0, 0)) + pixels.y * image.yyyy + pixels.x;
+    pixels.y = columns / (uint4)(args.x.columns) * args.y.column_step + args.y.origin;
+    pixels.x = columns % (uint4)(args.x.columns) * args.x.column_step + args.x.origin;
+    pixels.index =
+        (uint4)(view_index(args.gemm.b, own.batch, 0, 0)) + pixels.y * image.yyyy + pixels.x;
     walk_start(&pixels, TILE_COLUMNS, own.start, taps);
 #if TRANSPOSED
     walk phases;
-    const uint4 rows = min(walk_places(TILE_ROWS, own.row), (uint4)(job.s0 - 1));
-    phases.y = rows / grid.wwww % grid.zzzz;
-    phases.x = rows % grid.wwww;
-    phases.index = (uint4)(view_index(weight_view, own.batch, 0, 0)) + phases.x +
-                   (rows / grid.wwww / grid.zzzz * filter.xxxx + phases.y) * filter.yyyy;
+    const uint4 filter = (uint4)(args.down.size, args.across.size, args.y.phases, args.x.phases);
+    const uint4 rows = min(walk_places(TILE_ROWS, own.row), (uint4)(args.gemm.m - 1));
+    phases.y = rows / filter.wwww % filter.zzzz;
+    phases.x = rows % filter.wwww;
+    phases.index = (uint4)(view_index(args.gemm.a, own.batch, 0, 0)) + phases.x +
+                   (rows / filter.wwww / filter.zzzz * filter.xxxx + phases.y) * filter.yyyy;
     walk_start(&phases, TILE_ROWS, own.start, taps);
 #endif
     float4 sums[ROWS][QUADS], next_weights[TURNS(TILE_ROWS)], next_pixels[TURNS(TILE_COLUMNS)];
     clear_sums(sums);
     uint buffer = 0;
     rolled_for (uint start = own.start; start < own.end + DEPTH; start += DEPTH) {
-        const uint wanted = start < own.end ? channels : 0;
+        const uint wanted = start < own.end ? args.channels : 0;
         unrolled_for (uint turn = 0; turn < TURNS(TILE_ROWS); turn++) {
 #if TRANSPOSED
-            next_weights[turn] = walk_fetch(&phases, TILE_ROWS, weight, filter,
-                                            weight_view.VIEW_COLUMN, wanted, taps);
+            next_weights[turn] =
+                walk_fetch(&phases, TILE_ROWS, weight, filter, args.gemm.a.column, wanted, taps);
 #else
-            next_weights[turn] = fetch_run(weight, weight_view, own.batch, (uint2)(own.row, start),
-                                           (uint2)(job.s0, own.end), TILE_ROWS, turn);
+            next_weights[turn] = fetch_run(weight, args.gemm.a, own.batch, (uint2)(own.row, start),
+                                           (uint2)(args.gemm.m, own.end), TILE_ROWS, turn);
 #endif
         }
         unrolled_for (uint turn = 0; turn < TURNS(TILE_COLUMNS); turn++)
             next_pixels[turn] =
-                walk_fetch(&pixels, TILE_COLUMNS, x, image, x_view.VIEW_ROW, wanted, taps);
+                walk_fetch(&pixels, TILE_COLUMNS, x, image, args.gemm.b.row, wanted, taps);
         if (start > own.start)
             multiply_slices(left[buffer], right[buffer], sums);
         buffer = free_buffer(buffer);
@@ -140,19 +144,19 @@ kernel GROUP_OF(GROUP) void conv(uint8 job, global const float *restrict weight,
 #if TRANSPOSED
             walk_stash(left[buffer], TILE_ROWS, turn, next_weights[turn]);
 #else
-            stash_run(left[buffer], weight_view.VIEW_FLAGS, TILE_ROWS, turn, next_weights[turn]);
+            stash_run(left[buffer], args.gemm.a.flags, TILE_ROWS, turn, next_weights[turn]);
 #endif
         }
         unrolled_for (uint turn = 0; turn < TURNS(TILE_COLUMNS); turn++) {
             const float4 run = next_pixels[turn];
             walk_stash(right[buffer], TILE_COLUMNS, turn,
-                       select(run, slope * run, run < (float4)(0.0f)));
+                       select(run, args.slope * run, run < (float4)(0.0f)));
         }
         SYNC();
     }
 #if TRANSPOSED
-    finish_phases(EPILOGUE, job, own, grid, result, sums);
+    finish_phases(args, bias, residual, out, own, sums);
 #else
-    finish_tile(EPILOGUE, job, own, sums);
+    finish_tile(args.gemm, bias, residual, out, own, sums);
 #endif
 }

@@ -1,19 +1,19 @@
 /* Adds up the parts of split sums, or takes CLBlast's products, and applies the epilogue. */
-#define GROUP 256
+#include "epilogue.cl"
 
-kernel GROUP_OF(GROUP) void finish(global const float *sums, uint8 sums_view, uint parts, uint rows,
-                                   uint columns, uint inner_batch, uint count, EPILOGUE_ARGUMENTS)
+kernel GROUP_OF(DIRECT_GROUP) void finish(struct finish_args args, global const float *sums,
+                                          EPILOGUE_BUFFERS)
 {
     const uint index = get_global_id(0);
-    if (index >= count)
+    if (index >= args.count)
         return;
-    const uint column = index % columns, row = index / columns % rows;
-    const uint matrix = index / columns / rows;
-    const uint2 batch = (uint2)(matrix / inner_batch, matrix % inner_batch);
-    const uint first = view_index(sums_view, batch, row, column);
+    const uint column = index % args.columns, row = index / args.columns % args.rows;
+    const uint matrix = index / args.columns / args.rows;
+    const uint2 batch = (uint2)(matrix / args.inner_batch, matrix % args.inner_batch);
+    const uint first = view_index(args.sums, batch, row, column);
     float sum = 0.0f;
-    for (uint part = 0; part < parts; part += 4)
-        sum += sum4(load_run(sums, first + part * sums_view.VIEW_PART, sums_view.VIEW_PART,
-                             parts - part, 0));
-    finish_value(EPILOGUE, batch, row, column, sum);
+    for (uint part = 0; part < args.parts; part += 4)
+        sum += sum4(
+            load_run(sums, first + part * args.sums.part, args.sums.part, args.parts - part, 0));
+    finish_value(EPILOGUE(args.epilogue), batch, row, column, sum);
 }

@@ -6,6 +6,8 @@
  *
  * With EXPERTS, the third axis of the grid is the expert, and `order` is what experts.cl sorted:
  * where each expert's rows start, then the rows. */
+#include "weights.cl"
+
 #define GROUP 256
 #define TILE_TOKENS (16 * TOKENS)
 #define TILE_OUTPUTS (16 * OUTPUTS)
@@ -83,31 +85,32 @@ INLINE void multiply(local const float4 *weights, local const float4 *xs, uint f
 #endif
 }
 
-kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *weight, uint stride,
-                                   uint width, uint inputs, uint outputs, global float *out,
-                                   uint first_output, uint all_outputs, global const uint *order,
-                                   uint rows_per_input, GRID_ARGUMENTS)
+kernel GROUP_OF(GROUP) void matmul(struct product_args args, global const float *x,
+                                   global const uchar *weight, global const uint *order,
+                                   global float *out)
 {
     local float4 weights[DEPTH * PLANES * WEIGHT_PITCH];
     local float4 xs[X_VECTORS];
     local uint levels[CODEBOOK_WORDS];
     fill_codebook(levels);
     const uint item = get_local_id(0), across = item % 16, down = item / 16;
-    const uint groups = (width + 31) / 32, tile_output = GROUP_ID(1) * TILE_OUTPUTS;
+    const uint width = args.width, outputs = args.outputs0,
+               inputs = args.tokens / args.rows_per_input;
+    const uint groups = (width + 31) / 32, tile_output = GROUP_ID(args.grid, 1) * TILE_OUTPUTS;
     uint tokens = inputs;
     if (EXPERTS) {
-        uint expert = GROUP_ID(2), begin = order[expert];
+        uint expert = GROUP_ID(args.grid, 2), begin = order[expert];
         tokens = order[expert + 1] - begin;
-        order += GROUPS(2) + 1 + begin;
-        weight += (size_t)expert * outputs * stride;
+        order += args.grid.whole[2] + 1 + begin;
+        weight += (size_t)expert * outputs * args.stride;
     }
 
-    rolled_for (uint tile_token = GROUP_ID(0) * TILE_TOKENS; tile_token < tokens;
-                tile_token += GROUPS(0) * TILE_TOKENS) {
+    rolled_for (uint tile_token = GROUP_ID(args.grid, 0) * TILE_TOKENS; tile_token < tokens;
+                tile_token += args.grid.whole[0] * TILE_TOKENS) {
         uint x_rows[X_EACH];
         unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
             uint token = min(tile_token + X_TOKEN(item + turn * GROUP), tokens - 1);
-            x_rows[turn] = EXPERTS ? order[token] / rows_per_input : token;
+            x_rows[turn] = EXPERTS ? order[token] / args.rows_per_input : token;
         }
         float sums[TOKENS][OUTPUTS] = {{0}};
         group next_weights[WEIGHTS_EACH];
@@ -117,7 +120,7 @@ kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *we
             unrolled_for (uint turn = 0; turn < WEIGHTS_EACH; turn++) {
                 uint slot = item + turn * GROUP, row = min(tile_output + slot / DEPTH, outputs - 1);
                 if (slot < TILE_OUTPUTS * DEPTH)
-                    load_group(FORMAT, weight + (size_t)row * stride, width,
+                    load_group(FORMAT, weight + (size_t)row * args.stride, width,
                                min(start + slot % DEPTH, groups - 1), &next_weights[turn]);
             }
             unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
@@ -155,11 +158,11 @@ kernel GROUP_OF(GROUP) void matmul(global const float *x, global const uchar *we
             uint row = tile_token + down + 16 * token;
             if (row >= tokens)
                 continue;
-            global float *to = out + (size_t)(EXPERTS ? order[row] : row) * all_outputs;
+            global float *to = out + (size_t)(EXPERTS ? order[row] : row) * args.all_outputs;
             unrolled_for (uint output = 0; output < OUTPUTS; output++) {
                 uint column = tile_output + across + 16 * output;
                 if (column < outputs)
-                    to[first_output + column] = sums[token][output];
+                    to[args.first_output + column] = sums[token][output];
             }
         }
     }

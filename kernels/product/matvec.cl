@@ -4,22 +4,8 @@
  * each row per tile. The tile's activations are staged in local memory while its weights are on
  * their way. An RMS norm's weight is applied in staging and its divisor at the very end, so it
  * needs no pass of its own; for a LAYER_NORM, each work-group first measures the rows. A pair is
- * two neighbouring rows, a gate row with its up row, or the two values that RoPE turns together.
- *
- * Up to three weights follow each other in the grid. Each is in FORMAT, or in OTHER_FORMAT if its
- * bit in `other_formats` is set. */
-#define ENDING_PLAIN 0
-#define ENDING_GATED 1
-#define ENDING_HEADS 2
-
-/* Bits of `flags`, as in lib/backend/opencl/ops/matvec.c. */
-#define HAS_BIAS 1 /* and the next two */
-#define HAS_NORM 8 /* an RMS norm */
-#define HAS_RESIDUAL 16
-#define HAS_EXPERTS 32
-#define ROPE_HALVES 64
-#define CACHE_IS_F32 128
-#define HAS_NORM_BIAS 256
+ * two neighbouring rows, a gate row with its up row, or the two values that RoPE turns together. */
+#include "weights.cl"
 
 #define TEAMS (GROUP / LANES)
 #define ROWS (2 * PAIRS)
@@ -162,7 +148,7 @@ INLINE uint2 rows_of_pair(uint pair, uint head_size, uint rotated_pairs, uint fl
 {
     if (ENDING == ENDING_GATED)
         return (uint2)(pair);
-    if (ENDING == ENDING_PLAIN || !(flags & ROPE_HALVES))
+    if (ENDING == ENDING_PLAIN || !(flags & TURNS_HALVES))
         return (uint2)(2 * pair, 2 * pair + 1);
     uint within = pair % (head_size / 2);
     return 2 * (pair - within) + rope_pair(within, rotated_pairs, 1);
@@ -213,55 +199,55 @@ INLINE void measure_rows(global const float *x, uint width, uint rows, float eps
 
 #define OF_WEIGHT(name) (which == 0 ? name##0 : which == 1 ? name##1 : name##2)
 
-kernel GROUP_OF(GROUP) void matvec(
-    global const float *x, global const float *norm, global const float *norm_bias,
-    global const uchar *weight0, global const uchar *weight1, global const uchar *weight2,
-    global const float *bias0, global const float *bias1, global const float *bias2,
-    global const float *residual, global const int *indices, /* the batch, or the chosen experts */
-    global const float2 *rope, global float *out0, global float *out1, global float *out2,
-    uint outputs0, uint outputs1, uint outputs2, uint stride, uint other_stride, uint other_formats,
-    uint width, uint tokens, uint flags, float epsilon, uint activation, float soft_cap,
-    uint head_size, uint rotated_pairs, uint context, uint rows_per_input,
-    uint first_output, /* where this chunk of a single weight starts */
-    uint all_outputs, GRID_ARGUMENTS)
+kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float *x,
+                                   global const float *norm, global const float *norm_bias,
+                                   global const uchar *weight0, global const uchar *weight1,
+                                   global const uchar *weight2, global const float *bias0,
+                                   global const float *bias1, global const float *bias2,
+                                   global const float *residual,
+                                   global const int *indices, /* the batch, or the chosen experts */
+                                   global const float2 *rope, global float *out0,
+                                   global float *out1, global float *out2)
 {
     local float4 shared[SHARED_SIZE];
     local float unit_squares[TOKENS * SQUARES];
     local uint levels[CODEBOOK_WORDS];
     fill_codebook(levels);
     const uint item = get_local_id(0), lane = item % LANES, team = item / LANES;
+    const uint width = args.width, tokens = args.tokens, flags = args.flags;
 
-    uint which = 0, first_pair = GROUP_ID(0) * (TEAMS * PAIRS);
+    uint which = 0, first_pair = GROUP_ID(args.grid, 0) * (TEAMS * PAIRS);
     if (ENDING != ENDING_GATED) {
         const uint whole = TEAMS * ROWS;
-        uint pairs0 = (outputs0 + whole - 1) / whole * (whole / 2);
-        uint pairs1 = (outputs1 + whole - 1) / whole * (whole / 2);
+        uint pairs0 = (args.outputs0 + whole - 1) / whole * (whole / 2);
+        uint pairs1 = (args.outputs1 + whole - 1) / whole * (whole / 2);
         which = (first_pair >= pairs0) + (first_pair >= pairs0 + pairs1);
         first_pair -= which == 0 ? 0 : which == 1 ? pairs0 : pairs0 + pairs1;
     }
-    const uint outputs = OF_WEIGHT(outputs), groups = (width + 31) / 32;
-    const bool other = FORMAT != OTHER_FORMAT && other_formats >> which & 1;
-    const uint first_token = GROUP_ID(1) * TOKENS;
+    const uint outputs = OF_WEIGHT(args.outputs), groups = (width + 31) / 32;
+    const bool other = FORMAT != OTHER_FORMAT && args.other_formats >> which & 1;
+    const uint first_token = GROUP_ID(args.grid, 1) * TOKENS;
     uint expert_row = 0;
     if (flags & HAS_EXPERTS) {
         expert_row = indices[first_token] * outputs;
-        x += (size_t)(first_token / rows_per_input) * width;
+        x += (size_t)(first_token / args.rows_per_input) * width;
     } else {
         x += (size_t)first_token * width;
     }
 
     global const uchar *rows[ROWS];
     unrolled_for (uint pair = 0; pair < PAIRS; pair++) {
-        uint2 at = rows_of_pair(first_pair + team * PAIRS + pair, head_size, rotated_pairs, flags);
+        uint2 at = rows_of_pair(first_pair + team * PAIRS + pair, args.head_size,
+                                args.rotated_pairs, flags);
         at = min(at, (uint2)(outputs - 1)) + expert_row;
-        size_t bytes = other ? other_stride : stride;
+        size_t bytes = other ? args.other_stride : args.stride;
         rows[2 * pair] = OF_WEIGHT(weight) + at.x * bytes;
         rows[2 * pair + 1] = (ENDING == ENDING_GATED ? weight1 : OF_WEIGHT(weight)) + at.y * bytes;
     }
 
 #if LAYER_NORM
     local float2 moments[TOKENS];
-    measure_rows(x, width, tokens - first_token, epsilon, (local float2 *)shared, moments);
+    measure_rows(x, width, tokens - first_token, args.epsilon, (local float2 *)shared, moments);
 #endif
 
     float sums[TOKENS][ROWS] = {{0}}, squares[UNITS_EACH] = {0};
@@ -294,7 +280,7 @@ kernel GROUP_OF(GROUP) void matvec(
                     if (flags & HAS_NORM_BIAS)
                         quads[quad] += load_input(norm_bias, column, width);
 #else
-                    if (!(flags & HAS_NORM))
+                    if (!(flags & HAS_RMS_NORM))
                         continue;
                     squares[own] = dot_add(quads[quad], quads[quad], squares[own]);
                     quads[quad] *= load_input(norm, column, width);
@@ -315,7 +301,7 @@ kernel GROUP_OF(GROUP) void matvec(
 
     /* One work-item finishes each pair of each token. */
     const uint own_pair = item % (TEAMS * PAIRS), own_token = item / (TEAMS * PAIRS);
-    const uint2 at = rows_of_pair(first_pair + own_pair, head_size, rotated_pairs, flags);
+    const uint2 at = rows_of_pair(first_pair + own_pair, args.head_size, args.rotated_pairs, flags);
     float2 value = 0.0f;
     unrolled_for (uint first = 0; first < TOKENS; first += REDUCED) {
         if (first > 0)
@@ -336,9 +322,9 @@ kernel GROUP_OF(GROUP) void matvec(
         if (token < REDUCED) {
             value = (float2)(sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair)),
                              sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair + 1)));
-            if (flags & HAS_NORM)
-                value *=
-                    rsqrt(sum_of_lanes(shared + PARTIAL_AT(token, TEAMS * ROWS)) / width + epsilon);
+            if (flags & HAS_RMS_NORM)
+                value *= rsqrt(sum_of_lanes(shared + PARTIAL_AT(token, TEAMS * ROWS)) / width +
+                               args.epsilon);
         }
     }
     const uint token = first_token + own_token;
@@ -348,17 +334,17 @@ kernel GROUP_OF(GROUP) void matvec(
     if (ENDING != ENDING_GATED && flags & HAS_BIAS << which)
         value += (float2)(OF_WEIGHT(bias)[at.x], both ? OF_WEIGHT(bias)[at.y] : 0.0f);
     global float *out = OF_WEIGHT(out);
-    size_t base = (size_t)token * (which == 0 ? all_outputs : outputs) + first_output;
+    size_t base = (size_t)token * (which == 0 ? args.all_outputs : outputs) + args.first_output;
 
 #if ENDING == ENDING_GATED
-    out[base + at.x] = activate(activation, value.x, soft_cap) * value.y;
+    out[base + at.x] = activate(args.activation, value.x, args.factor) * value.y;
 #elif ENDING == ENDING_HEADS
     int4 row = ((global const int4 *)indices)[token];
-    uint within = (first_pair + own_pair) % (head_size / 2);
-    if (which < 2 && within < rotated_pairs)
-        value = rope_turn(value, rope[row.z * rotated_pairs + within]);
+    uint within = (first_pair + own_pair) % (args.head_size / 2);
+    if (which < 2 && within < args.rotated_pairs)
+        value = rope_turn(value, rope[row.z * args.rotated_pairs + within]);
     if (which > 0)
-        base = ((size_t)row.y * context + row.z) * outputs;
+        base = ((size_t)row.y * args.context + row.z) * outputs;
     if (which == 0 || flags & CACHE_IS_F32) {
         out[base + at.x] = value.x;
         out[base + at.y] = value.y;
@@ -367,9 +353,9 @@ kernel GROUP_OF(GROUP) void matvec(
         vstore_half(value.y, base + at.y, (global half *)out);
     }
 #else
-    if (activation)
-        value = (float2)(activate(activation, value.x, soft_cap),
-                         activate(activation, value.y, soft_cap));
+    if (args.activation)
+        value = (float2)(activate(args.activation, value.x, args.factor),
+                         activate(args.activation, value.y, args.factor));
     if (flags & HAS_RESIDUAL)
         value += (float2)(residual[base + at.x], both ? residual[base + at.y] : 0.0f);
     out[base + at.x] = value.x;

@@ -5,6 +5,8 @@
  * registers while the current one is multiplied. With two BUFFERS, a slice needs one barrier.
  *
  * Layouts, sizes and the epilogue are all arguments, so one program serves every product. */
+#include "epilogue.cl"
+
 #define GROUP (DOWN * ACROSS)
 #define TILE_ROWS (DOWN * ROWS)
 #define TILE_COLUMNS (ACROSS * COLUMNS)
@@ -22,20 +24,20 @@ typedef struct {
     uint row, column, part, start, end;
 } share;
 
-/* `job` is m, n, k, the inner batch size, the parts of a sum, and their depth. */
-INLINE share share_of(uint8 job, uint index)
+INLINE share share_of(struct gemm_args job)
 {
-    const uint down = (job.s0 + TILE_ROWS - 1) / TILE_ROWS;
-    const uint across = (job.s1 + TILE_COLUMNS - 1) / TILE_COLUMNS;
+    const uint index = GROUP_ID(job.grid, 0);
+    const uint down = (job.m + TILE_ROWS - 1) / TILE_ROWS;
+    const uint across = (job.n + TILE_COLUMNS - 1) / TILE_COLUMNS;
     const uint plane = index / down / across;
-    const uint matrix = plane / job.s4;
+    const uint matrix = plane / job.parts;
     share own;
-    own.batch = (uint2)(matrix / job.s3, matrix % job.s3);
+    own.batch = (uint2)(matrix / job.inner_batch, matrix % job.inner_batch);
     own.row = index % down * TILE_ROWS;
     own.column = index / down % across * TILE_COLUMNS;
-    own.part = plane % job.s4;
-    own.start = own.part * job.s5;
-    own.end = min(own.start + job.s5, job.s2);
+    own.part = plane % job.parts;
+    own.start = own.part * job.depth;
+    own.end = min(own.start + job.depth, job.k);
     return own;
 }
 
@@ -64,16 +66,15 @@ INLINE bool has_run(const uint side, uint turn)
 }
 
 /* One run of the slice at `corner` of a matrix of `size`, whose columns are the depth. */
-INLINE float4 fetch_run(global const float *data, uint8 view, uint2 batch, uint2 corner, uint2 size,
-                        const uint side, uint turn)
+INLINE float4 fetch_run(global const float *data, struct operand_view view, uint2 batch,
+                        uint2 corner, uint2 size, const uint side, uint turn)
 {
-    const uint flags = view.VIEW_FLAGS;
+    const uint flags = view.flags;
     const uint2 at = corner + run_place(side, flags, turn);
     const bool inside = at.x < size.x && at.y < size.y && has_run(side, turn);
     const uint left = flags & VIEW_BY_ROWS ? size.y - at.y : size.x - at.x;
     return load_run(data, view_index(view, batch, at.x, at.y),
-                    flags & VIEW_BY_ROWS ? view.VIEW_COLUMN : view.VIEW_ROW, inside ? left : 0,
-                    flags);
+                    flags & VIEW_BY_ROWS ? view.column : view.row, inside ? left : 0, flags);
 }
 
 INLINE void spread_run(local float4 *slice, uint index, const uint step, float4 run)
@@ -160,14 +161,14 @@ INLINE uint column_of(share own, uint quad)
     return own.column + (quad * ACROSS + item_across()) * 4;
 }
 
-INLINE void finish_tile(EPILOGUE_ARGUMENTS, uint8 job, share own, float4 sums[ROWS][QUADS])
+INLINE void finish_tile(struct gemm_args job, EPILOGUE_BUFFERS, share own, float4 sums[ROWS][QUADS])
 {
-    out += own.part * out_view.VIEW_PART;
+    out += own.part * job.epilogue.out.part;
     rolled_for (uint turn = 0; turn < ROWS; turn++) {
         unrolled_for (uint quad = 0; quad < QUADS; quad++) {
             const uint row = row_of(own, turn), column = column_of(own, quad);
-            if (row < job.s0 && column < job.s1)
-                finish_run(EPILOGUE, own.batch, row, column, job.s1 - column,
+            if (row < job.m && column < job.n)
+                finish_run(EPILOGUE(job.epilogue), own.batch, row, column, job.n - column,
                            first_row_run(sums, quad));
         }
         drop_first_row(sums);

@@ -11,7 +11,7 @@
 
 #define MAX_TUNING_BYTES (64 * KIB)
 
-static const char *tier_name(enum dot_spelling dot)
+static const char *tier_name(unsigned dot)
 {
     return dot == DOT_NONE ? "portable" : "dot";
 }

@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 static const struct probe_job jobs[] = {
-    {SELFTEST_JOB, selftest_job},         {OPENCL_TRIAL_JOB, opencl_trial_job},
-    {OPENCL_LAP_JOB, opencl_lap_job},     {OPENCL_CUSTOM_JOB, opencl_custom_job},
-    {JOINT_START_JOB, joint_start_job},   {SPEED_JOB, speed_job},
+    {SELFTEST_JOB, selftest_job},           {OPENCL_TRIAL_JOB, opencl_trial_job},
+    {OPENCL_TIMING_JOB, opencl_timing_job}, {OPENCL_CUSTOM_JOB, opencl_custom_job},
+    {JOINT_START_JOB, joint_start_job},     {SPEED_JOB, speed_job},
     {OPENCL_GAUGE_JOB, opencl_gauge_job},
 };
 

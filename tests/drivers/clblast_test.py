@@ -23,7 +23,7 @@ class Race(AnswerTestCase):
     def start(self):
         """(whether CLBlast was used, whether the probe timed anything)"""
         report = self.assert_on_device("rusticl", "--platform", "rusticl", "-v")
-        return report["clblast_calls"] > 0, ": lap passed" in report["stderr"]
+        return report["clblast_calls"] > 0, ": timing passed" in report["stderr"]
 
     def test_clblast_stays_where_it_is_faster_and_is_compiled_once(self):
         driver = self.add_driver(RUSTICL, CARD, delay=700, only="-DDEPTH")

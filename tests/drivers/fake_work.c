@@ -107,7 +107,9 @@ static bool compiler_refuses(cl_program program, const char *options)
         return false;
     pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, size, source, NULL);
     record("compile %s", is_probe() ? "probe" : "main");
-    bool targeted = is_targeted(source, options ? options : "");
+    /* The shared declarations name every kernel. */
+    const char *own = strstr(source, "kernel GROUP_OF");
+    bool targeted = is_targeted(own ? own : source, options ? options : "");
     free(source);
     return targeted && misbehave("compiler");
 }

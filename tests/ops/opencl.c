@@ -2,9 +2,8 @@
 #include "harness.h"
 
 #include "backend/opencl/layout.h"
-#include "backend/opencl/ops/dense_recipes.h"
 #include "backend/opencl/trial/trial.h"
-#include "backend/opencl/tune/defaults.h"
+#include "backend/opencl/tune/device_profile.h"
 #include "platform/inventory.h"
 
 #include <stdio.h>
@@ -156,18 +155,17 @@ static void check_long_work(struct opencl_run *run)
 static void check_long_layer(struct opencl_run *run, struct op_case op_case)
 {
     struct example example = {0};
-    clinfer_error error;
+    clinfer_error error = {.why = "no kernel"};
     clinfer_status status = example_create(&op_case.form, &op_case.extent, &example, &error);
     struct target target = {.device = &run->shaped_for[0]};
     const struct node *node = &example.node;
-    bool is_batch = op_case.extent.rows > MATVEC_MAX_TOKENS;
-    if (status != CLINFER_OK)
-        report("in pieces", &op_case, status, &error);
-    else if (node->op == OP_MATMUL)
-        check_in_pieces(run, op_case, (is_batch ? default_matmul : default_matvec)(&target, node));
+    struct recipe recipes[MAX_RECIPES];
+    const char *obstacle;
+    size_t count = status == CLINFER_OK ? recipes_for(&target, node, recipes, &obstacle) : 0;
+    if (count == 0)
+        report("in pieces", &op_case, CLINFER_ERROR_FAILED, &error);
     else
-        check_in_pieces(run, op_case,
-                        (is_batch ? default_attention_tiles : default_attention)(&target, node));
+        check_in_pieces(run, op_case, recipes[recipes->method == METHOD_CLBLAST]);
     example_free(&example);
 }
 

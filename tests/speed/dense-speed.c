@@ -4,8 +4,8 @@
  * on the first device of a platform, by a part of its name. The columns are untuned CLBlast, the
  * recipe that a model would get (with the device's tuning), and each TILE, which is
  * DOWN,ACROSS,ROWS,COLUMNS,DEPTH as in kernels/product/tiles.cl. */
-#include "backend/opencl/ops/dense_recipes.h"
 #include "backend/opencl/ops/tile.h"
+#include "backend/opencl/tune/device_profile.h"
 #include "backend/opencl/tune/stopwatch.h"
 #include "platform/inventory.h"
 
@@ -87,7 +87,8 @@ static void lay_out(struct bench *bench, struct form form, struct extent extent,
 static struct recipe recipe_in(const struct bench *bench, const struct node *node, size_t column)
 {
     struct recipe recipes[MAX_RECIPES];
-    dense_recipes(&bench->opencl.target, node, recipes);
+    const char *obstacle;
+    recipes_for(&bench->opencl.target, node, recipes, &obstacle);
     if (column == 0 || recipes->method == METHOD_SIMPLE)
         return recipes[0];
     struct tile_shape tile = bench->tiles[column - 1];

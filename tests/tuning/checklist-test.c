@@ -158,42 +158,44 @@ static void lower(struct opencl *opencl, const struct check *check)
     example_free(&example);
 }
 
-static void note_families(const struct programs *programs, bool built[static FAMILY_COUNT])
+static bool is_built(const struct programs *programs, const char *file)
 {
+    bool built = false;
     struct bytes exported = {0};
     clinfer_error error;
     require_ok(programs_export(programs, &exported, &error), &error);
     struct reader reader = {.data = (const unsigned char *)exported.data, .size = exported.size};
     while (reader_left(&reader)) {
-        struct variant variant;
-        reader_copy(&reader, &variant, sizeof variant);
+        struct build build;
+        reader_copy(&reader, &build, sizeof build);
         require(reader_take(&reader, reader_u64(&reader)));
-        built[variant.family] = true;
+        built |= strcmp(build.file, file) == 0;
     }
     bytes_free(&exported);
+    return built;
 }
 
-static void every_family_is_built_from_few_programs(void **state)
+static void every_kernel_file_is_built_from_few_programs(void **state)
 {
     (void)state;
     for (size_t card = 0; card < COUNT_OF(cards); card++) {
         struct rig rig;
         rig_init(&rig, &cards[card], MIB);
-        bool built[FAMILY_COUNT] = {0};
         for (size_t index = 0; index < rig.list.count; index++) {
             const struct check *check = &rig.list.items[index];
-            if (check->task == TASK_LIMIT)
-                built[FAMILY_GAUGES] = true;
-            else if (!check->stands_in && check->recipe.method != METHOD_CLBLAST)
+            if (check->task != TASK_LIMIT && !check->stands_in &&
+                check->recipe.method != METHOD_CLBLAST)
                 lower(&rig.opencl, check);
         }
-        note_families(&rig.opencl.programs, built);
-        /* The portable tier rounds no activations. */
-        for (enum family family = 0; family < FAMILY_COUNT; family++)
-            if (built[family] != (family != FAMILY_QUANTISE || rig.opencl.target.dot != DOT_NONE))
-                fail_msg("%s: family %d is amiss", cards[card].name, (int)family);
+        size_t files = 0;
+        for (const char *file; (file = kernel_file(files)); files++) {
+            /* The portable tier rounds no activations. */
+            bool wanted = strcmp(file, "quantise.cl") != 0 || rig.opencl.target.dot != DOT_NONE;
+            if (strcmp(file, "gauges.cl") != 0 && is_built(&rig.opencl.programs, file) != wanted)
+                fail_msg("%s: %s is amiss", cards[card].name, file);
+        }
         /* At a second each, more would not leave time to measure. */
-        assert_in_range(rig.opencl.programs.count, FAMILY_COUNT, 80);
+        assert_in_range(rig.opencl.programs.count, files, 80);
         rig_free(&rig);
     }
 }
@@ -274,7 +276,7 @@ static void amounts_are_those_of_a_real_layer(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_family_is_built_from_few_programs),
+        cmocka_unit_test(every_kernel_file_is_built_from_few_programs),
         cmocka_unit_test(every_op_and_weight_type_is_checked),
         cmocka_unit_test(products_are_short_and_fit_the_card),
         cmocka_unit_test(amounts_are_those_of_a_real_layer),

@@ -2,7 +2,7 @@
 #include "tests/support/unit.h"
 
 #include "backend/opencl/tune/candidates.h"
-#include "backend/opencl/tune/defaults.h"
+#include "backend/opencl/tune/device_profile.h"
 #include "backend/opencl/tune/workload.h"
 #include "backend/opencl/tune/xgemm.h"
 
@@ -122,7 +122,7 @@ static void an_earlier_winner_is_tried_first(void **state)
 
 static size_t course_width(enum tuned kind, const struct device *device, size_t memory)
 {
-    return course_for(kind, &usual_layer, device, memory).products->extent.width;
+    return layer_products_for(kind, &usual_layer, device, memory).products->extent.width;
 }
 
 static void the_layer_shrinks_for_slow_and_small_devices(void **state)
@@ -182,7 +182,7 @@ static void every_stored_shape_stays_valid(void **state)
                                            1U << code / 98 % 4, 1 + code / 392 % 8,
                                            1U << code / 3136}};
         if (recipe.matvec.lanes <= recipe.matvec.group && could_be_stored(&recipe.matvec, code % 2))
-            assert_true(recipe_is_valid(&recipe));
+            assert_true(matvec_is_valid(&recipe));
     }
 }
 

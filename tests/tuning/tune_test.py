@@ -138,7 +138,7 @@ class Tune(MachineTestCase):
         self.reset().mkdir()
         result = self.tune(status=1)
         self.assertIn("cannot be written", result.stderr)
-        self.assertNotIn(" lap ", result.stderr)
+        self.assertNotIn(" timing ", result.stderr)
 
     def test_without_a_device(self):
         result = self.clinfer("tune", "--platform", "cpu", "--json")

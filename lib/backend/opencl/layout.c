@@ -16,15 +16,6 @@
 
 #include <string.h>
 
-/* As in kernels/common/weights.cl. The low bits are the bits per value. */
-enum {
-    FORMAT_BRAIN_FLOAT = 0x40,
-    FORMAT_SUPERBLOCK = 0x80,
-    FORMAT_SPAN_16 = 0x100,
-    FORMAT_MINIMUM = 0x200,
-    FORMAT_CODEBOOK = 0x400,
-};
-
 #define ROW_ALIGNMENT 32
 #define EVERY_BYTE 0x01010101U
 
@@ -62,15 +53,15 @@ size_t layout_row_bytes(enum type type, size_t width)
 static void pack_halves(size_t width, const uint8_t *row, uint8_t *out)
 {
     size_t groups = divide_up(width, GROUP_VALUES);
-    for (size_t octet = 0; octet < groups * 4; octet++) {
-        uint8_t *to = out + (octet % 4 * groups + octet / 4) * 16;
-        if ((octet + 1) * 8 <= width) {
-            memcpy(to, row + octet * 16, 16);
+    for (size_t eighth = 0; eighth < groups * 4; eighth++) {
+        uint8_t *to = out + (eighth % 4 * groups + eighth / 4) * 16;
+        if ((eighth + 1) * 8 <= width) {
+            memcpy(to, row + eighth * 16, 16);
             continue;
         }
         memset(to, 0, 16);
-        if (octet * 8 < width)
-            memcpy(to, row + octet * 16, (width - octet * 8) * 2);
+        if (eighth * 8 < width)
+            memcpy(to, row + eighth * 16, (width - eighth * 8) * 2);
     }
 }
 

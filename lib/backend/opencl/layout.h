@@ -1,9 +1,8 @@
 /* How weights lie in device memory. kernels/common/weights.cl reads them. */
 #pragma once
 
+#include "kernels/abi.h"
 #include "tensor/type.h"
-
-#define GROUP_VALUES 32
 
 /* The constant that describes a type to the kernels. */
 uint32_t layout_format(enum type type);

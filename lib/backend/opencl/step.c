@@ -13,9 +13,9 @@
 static void retire_kernel(struct opencl *opencl, const struct launch *launch)
 {
     bool clean = true;
-    for (uint64_t left = launch->buffer_arguments; left && clean; left &= left - 1)
-        clean = opencl->cl->clSetKernelArg(launch->kernel, (cl_uint)__builtin_ctzll(left),
-                                           sizeof(cl_mem), &(cl_mem){NULL}) == CL_SUCCESS;
+    for (cl_uint index = 1; index <= launch->buffers && clean; index++)
+        clean = opencl->cl->clSetKernelArg(launch->kernel, index, sizeof(cl_mem),
+                                           &(cl_mem){NULL}) == CL_SUCCESS;
     if (!clean ||
         !spares_give(&opencl->programs.spares, launch->program, launch->name, launch->kernel))
         opencl->cl->clReleaseKernel(launch->kernel);

@@ -21,7 +21,7 @@ struct launch {
     const char *name;
     cl_kernel kernel; /* NULL for a call to CLBlast */
     cl_program program;
-    uint64_t buffer_arguments; /* a bit for each that has a buffer's size */
+    size_t buffers; /* among its arguments, after the struct */
     size_t global[3], local[3];
     size_t work; /* about as long as so many multiplications */
     struct sgemm sgemm;
@@ -34,7 +34,7 @@ struct launches {
     const struct node *node;
 };
 
-/* In lower_clblast.c, beside the code that plans such calls. */
+/* In ops/clblast.c, beside the code that plans such calls. */
 clinfer_status enqueue_sgemm(struct opencl *opencl, const struct sgemm *call, clinfer_error *error);
 
 clinfer_status step_run(struct backend *backend, struct step *step, clinfer_error *error);

@@ -1,44 +1,114 @@
-/* Attention: kernels/attention/attention.cl and its tiled form. */
+/* Flash attention, for decoding and for prefill: kernels/attention. */
 #include "backend/opencl/ops/lower.h"
 
-#include "backend/opencl/tune/defaults.h"
 #include "graph/attention.h"
 
-#define MAX_SLOTS 32
+#include <clinfer/speech.h>
 
-static struct variant attention_variant(const struct node *node, enum family family)
+#define MAX_HEAD_SIZE 256
+#define MAX_SLOTS 32
+/* Below this span, one more launch costs more than splitting the context saves. */
+#define SPLIT_FROM 512
+#define PART_KEYS 64
+#define USUAL_BEAMS CLINFER_SPEECH_DEFAULT_BEAMS
+
+_Static_assert(USUAL_BEAMS <= MAX_SHARED_HEADS + 1, "a profile has keys for so many heads");
+
+/* Into how many parts the context is cut. */
+static size_t attention_parts(const struct device *device, const struct node *node, size_t heads)
 {
-    struct variant variant = {.family = family};
-    variant_define(&variant, "HEAD_SIZE", node->params.head_size);
-    variant_define(&variant, "KEY_TYPE", cache_code(node->in[IN_KEYS]));
-    variant_define(&variant, "VALUE_TYPE", cache_code(node->in[IN_VALUES]));
-    variant_define(&variant, "BIDIRECTIONAL", node->params.bidirectional);
-    variant_define(&variant, "LENGTHS", node->in[IN_LENGTHS] != NULL);
-    return variant;
+    const struct op_params *params = &node->params;
+    size_t span = params->window ? size_min(params->window, params->span) : params->span;
+    size_t groups = divide_up(shape_count(&node->out[0]->shape) / params->head_size, heads);
+    return size_max(size_min(2 * device_units(device) / groups, span / PART_KEYS), 1);
 }
 
-/* Both kernels take these, and the tiled one does without the last. */
-static void add_attention(struct lowering *lowering, const struct variant *variant,
-                          struct grid grid, size_t group_work, cl_mem out)
+static bool has_usual_heads(const struct node *node)
+{
+    return node->params.head_size % 8 == 0 && node->params.head_size <= MAX_HEAD_SIZE;
+}
+
+enum fit choose_attention(struct choice *choice)
+{
+    const struct target *target = choice->target;
+    const struct node *node = choice->node;
+    if (!has_usual_heads(node))
+        return refuse(choice, "the kernels take heads of up to 256 values, in steps of 8");
+    const struct op_params *params = &node->params;
+    size_t per_key = tensor_width(node->in[IN_X]) / tensor_width(node->in[IN_KEYS]);
+    size_t all_heads = shape_count(&node->out[0]->shape) / params->head_size;
+    bool is_long = params->span >= SPLIT_FROM && (!params->window || params->window >= SPLIT_FROM);
+    struct attention_shape *shape = &choice->recipe.attention;
+    /* The heads of GQA share their reads once there is enough work without giving each its own
+     * group. */
+    shape->heads = 1;
+    if (params->bidirectional) {
+        size_t rows = attention_queries(node);
+        shape->heads = rows == 1 ? 1 : rows % USUAL_BEAMS == 0 ? USUAL_BEAMS : MAX_SHARED_HEADS;
+    } else if (is_long ||
+               all_heads >= 4 * MAX_SHARED_HEADS * size_max(device_units(target->device), 16)) {
+        for (uint32_t heads = 2; heads <= MAX_SHARED_HEADS; heads++)
+            shape->heads = per_key % heads == 0 ? heads : shape->heads;
+    }
+    shape->keys = device_profile_of(target->device)->attention.keys[shape->heads];
+    shape->split = is_long && attention_parts(target->device, node, shape->heads) > 1;
+    return FIT_WELL;
+}
+
+/* How many queries look at the same keys. */
+static size_t queries_together(const struct node *node)
+{
+    if (node->params.bidirectional)
+        return attention_queries(node);
+    return node->params.one_sequence && !node->in[IN_ANCESTRY] ? tensor_rows(node->in[IN_X]) : 1;
+}
+
+enum fit choose_attention_tiles(struct choice *choice)
+{
+    if (!has_usual_heads(choice->node) || queries_together(choice->node) <= MATVEC_MAX_TOKENS)
+        return FIT_NOT;
+    const struct attention_limits *limits = &device_profile_of(choice->target->device)->attention;
+    uint32_t head_size = choice->node->params.head_size, value_keys = 32;
+    while (value_keys * head_size > limits->staged_values)
+        value_keys /= 2;
+    choice->recipe.attention_tiles =
+        (struct attention_tiles_shape){limits->queries[(head_size - 1) / 64], value_keys};
+    return FIT_WELL;
+}
+
+static struct build attention_build(const struct node *node, struct build file)
+{
+    build_define(&file, "HEAD_SIZE", node->params.head_size);
+    build_define(&file, "KEY_TYPE", cache_code(node->in[IN_KEYS]));
+    build_define(&file, "VALUE_TYPE", cache_code(node->in[IN_VALUES]));
+    build_define(&file, "BIDIRECTIONAL", node->params.bidirectional);
+    build_define(&file, "LENGTHS", node->in[IN_LENGTHS] != NULL);
+    build_define(&file, "MASK", node->in[IN_MASK] != NULL);
+    return file;
+}
+
+static void add_attention(struct lowering *lowering, const struct build *build, struct grid grid,
+                          size_t group_work, cl_mem out)
 {
     const struct node *node = lowering->node;
-    const struct tensor *keys = node->in[IN_KEYS];
-    bool bidirectional = node->params.bidirectional;
-    struct arguments arguments = {0};
-    ADD_ARGUMENTS(
-        &arguments, pass_input(lowering, IN_X), pass_input(lowering, IN_KEYS),
-        pass_input(lowering, IN_VALUES),
-        pass_input(lowering, bidirectional ? IN_LENGTHS : IN_BATCH), pass_memory(out),
-        pass_number(tensor_width(node->in[IN_X]) / tensor_width(keys)),
-        pass_number(tensor_width(keys)), pass_number(attention_context(node)),
-        pass_number(node->params.window), pass_real(node->params.scale),
-        pass_real(node->params.soft_cap),
-        pass_number(bidirectional ? attention_queries(node) : tensor_rows(node->in[IN_X])));
-    bool tiled = variant->family == FAMILY_ATTENTION_TILES;
-    if (!tiled)
-        ADD_ARGUMENTS(&arguments, pass_input(lowering, IN_ANCESTRY));
-    add_long_launch(lowering, variant, tiled ? "attention_tiles" : "attention", grid, group_work,
-                    &arguments);
+    size_t key_width = tensor_width(node->in[IN_KEYS]);
+    struct attention_args args = {.heads_per_key = u32(tensor_width(node->in[IN_X]) / key_width),
+                                  .key_width = u32(key_width),
+                                  .context = u32(attention_context(node)),
+                                  .window = node->params.window,
+                                  .rows = u32(queries_together(node)),
+                                  .scale = node->params.scale,
+                                  .soft_cap = node->params.soft_cap};
+    if (node->in[IN_MASK]) {
+        args.mask_sequence = u32(attention_mask_step(node, 0));
+        args.mask_head = u32(attention_mask_step(node, 1));
+        args.mask_query = u32(attention_mask_step(node, 2));
+    }
+    bool causal = !node->params.bidirectional;
+    add_long_launch(lowering, build, method_name(lowering->recipe->method), grid, group_work,
+                    ARGUMENTS(args, IN(IN_X), IN(IN_KEYS), IN(IN_VALUES),
+                              IN(causal ? IN_BATCH : IN_LENGTHS),
+                              IN(causal ? IN_ANCESTRY : IN_MASK), out));
 }
 
 /* Of a work-group that takes so many queries through every key that they may see. */
@@ -54,15 +124,14 @@ void lower_attention_tiles(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
     const struct tensor *x = node->in[IN_X];
-    struct variant variant = attention_variant(node, FAMILY_ATTENTION_TILES);
+    struct build build = attention_build(node, (struct build){.file = "attention_tiles.cl"});
     const struct attention_tiles_shape *shape = &lowering->recipe->attention_tiles;
-    variant_define(&variant, "QUERIES", shape->queries);
-    variant_define(&variant, "VALUE_KEYS", shape->value_keys);
+    build_define(&build, "QUERIES", shape->queries);
+    build_define(&build, "VALUE_KEYS", shape->value_keys);
     size_t heads = tensor_width(x) / node->params.head_size, queries = (size_t)16 * shape->queries;
     size_t sequences = node->params.bidirectional ? attention_sequences(node) : 1;
     struct grid grid = {256, {heads, divide_up(tensor_rows(x) / sequences, queries), sequences}};
-    add_attention(lowering, &variant, grid, attention_work(node, queries),
-                  pass_result(lowering, 0).memory);
+    add_attention(lowering, &build, grid, attention_work(node, queries), OUT(0));
 }
 
 void lower_attention(struct lowering *lowering)
@@ -72,12 +141,12 @@ void lower_attention(struct lowering *lowering)
     size_t head_size = node->params.head_size, lanes = head_size / 8;
     size_t rows = tensor_rows(node->in[IN_X]), heads = tensor_width(node->in[IN_X]) / head_size;
     size_t slots = size_min(256 / lanes, MAX_SLOTS), parts = 1;
-    struct variant variant = attention_variant(node, FAMILY_ATTENTION);
-    variant_define(&variant, "HEADS", shape->heads);
-    variant_define(&variant, "KEYS", shape->keys);
-    variant_define(&variant, "SLOTS", slots);
-    variant_define(&variant, "ANCESTRY", node->in[IN_ANCESTRY] != NULL);
-    cl_mem out = pass_result(lowering, 0).memory;
+    struct build build = attention_build(node, (struct build){.file = "attention.cl"});
+    build_define(&build, "HEADS", shape->heads);
+    build_define(&build, "KEYS", shape->keys);
+    build_define(&build, "SLOTS", slots);
+    build_define(&build, "ANCESTRY", node->in[IN_ANCESTRY] != NULL);
+    cl_mem out = OUT(0);
     if (shape->split) {
         parts = size_max(attention_parts(lowering->opencl->target.device, node, shape->heads), 2);
         out = add_workspace(lowering, WORKSPACE_ACTIVATIONS,
@@ -89,10 +158,11 @@ void lower_attention(struct lowering *lowering)
         grid.groups[2] =
             attention_sequences(node) * divide_up(attention_queries(node), shape->heads);
     }
-    add_attention(lowering, &variant, grid, attention_work(node, shape->heads) / parts, out);
+    add_attention(lowering, &build, grid, attention_work(node, shape->heads) / parts, out);
     if (!shape->split)
         return;
     grid = (struct grid){256, {divide_up(head_size, 16), rows * heads}};
-    LAUNCH(lowering, &(struct variant){.family = FAMILY_ATTENTION_MERGE}, "attention_merge", grid,
-           pass_memory(out), pass_result(lowering, 0), pass_number(head_size), pass_number(parts));
+    struct merge_args args = {u32(head_size), u32(parts)};
+    add_launch(lowering, &(struct build){.file = "attention_merge.cl"}, "attention_merge", grid,
+               ARGUMENTS(args, out, OUT(0)));
 }

@@ -1,9 +1,9 @@
 /* Products in CLBlast. A batch is a call for each matrix: the batched routine takes no temporary
  * buffer from its caller, and is another long build. */
 #include "platform/clblast.h"
-#include "backend/opencl/ops/dense_recipes.h"
 #include "backend/opencl/ops/products.h"
 #include "backend/opencl/ops/tile.h"
+#include "backend/opencl/tune/xgemm.h"
 #include "platform/clblast_session.h"
 
 /* CLBlast uses its tiled kernel from this size cubed. Its own threshold can be so high that the
@@ -11,6 +11,14 @@
 #define TILED_FROM 192
 /* Blocks stay large enough for the tiled kernel. */
 #define SMALLEST_SIDE 512
+
+struct recipe default_clblast(const struct target *target)
+{
+    struct recipe recipe = {.method = METHOD_CLBLAST};
+    xgemm_default(target->device, recipe.numbers);
+    tuning_apply(target->tuning, TUNED_CLBLAST, &recipe);
+    return recipe;
+}
 
 static clinfer_status set_parameters(struct opencl *opencl, const struct clblast *clblast,
                                      const struct recipe *recipe, clinfer_error *error)
@@ -51,6 +59,8 @@ void conclude_clblast(struct lowering *lowering)
     struct launches *launches = lowering->launches;
     const struct clblast *clblast = NULL;
     cl_command_queue queue = NULL;
+    if (lowering->recipe->method != METHOD_CLBLAST)
+        return;
     if (lowering->status == CLINFER_OK)
         lowering->status = enter(opencl, &clblast, &queue, lowering->error);
     if (lowering->status != CLINFER_OK)

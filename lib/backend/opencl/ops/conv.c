@@ -2,9 +2,23 @@
 #include "backend/opencl/ops/products.h"
 #include "graph/dense.h"
 
-#define DIRECT_GROUP 256
 /* A term costs the direct kernels about as much as this many multiplications in a tile. */
 #define DIRECT_COST 32
+/* With fewer outputs in a group, nearly all of a tile would be padding. */
+#define TILED_OUTPUTS 8
+
+enum fit choose_conv(struct choice *choice)
+{
+    const struct window_params *params = &choice->node->params.sliding;
+    size_t rows = choice->node->out[0]->shape.sizes[1] / params->groups;
+    for (size_t index = 0; index < 2 && params->transposed; index++) {
+        const struct window_axis *axis = &params->axes[index];
+        rows *= axis->dilation == 1 && axis->stride <= axis->size ? axis->stride : 0;
+    }
+    const struct device_profile *profile = device_profile_of(choice->target->device);
+    choice->recipe.conv = rows <= 32 && !params->transposed ? profile->flat_conv : profile->conv;
+    return rows >= TILED_OUTPUTS ? FIT_WELL : FIT_NOT;
+}
 
 /* Each image and group is one product of the weights and the windows. */
 static struct products products_of(const struct lowering *lowering)
@@ -20,12 +34,12 @@ static struct products products_of(const struct lowering *lowering)
     products.k = inputs * taps;
     products.batches[0] = in.images;
     products.batches[1] = params->groups;
-    products.a.memory = pass_input(lowering, IN_WEIGHT).memory;
+    products.a.memory = IN(IN_WEIGHT);
     products.a.view = view_of_rows(products.m, products.k);
     /* The kernels are given B transposed, and want the image itself: a channel in each row. */
     struct matrix_view image = view_of_rows(inputs, in.height * in.width);
     image.batch[0] = image.batch[1] * params->groups;
-    products.b = (struct matrices){pass_input(lowering, IN_X).memory, view_transposed(image)};
+    products.b = (struct matrices){IN(IN_X), view_transposed(image)};
     products.out.view = view_of_rows(products.m, products.n);
     products.out.view.batch[0] = products.out.view.batch[1] * params->groups;
     products.residual.view = products.out.view;
@@ -41,106 +55,86 @@ static void view_by_channels(const struct window_params *params, struct products
     products->a.view.column = params->transposed ? (uint32_t)products->m * taps : taps;
 }
 
-static struct argument pass_slope(const struct window_params *params)
+static struct image_axis axis_of(const struct window_axis *axis, size_t inputs, size_t outputs)
 {
-    return pass_real(params->rectify_input ? params->input_slope : 1);
+    return (struct image_axis){axis->size,  axis->stride, axis->dilation, axis->before,
+                               axis->after, u32(inputs),  u32(outputs)};
 }
 
-/* How kernels/product/conv.cl walks along one axis. Negative numbers wrap. */
-struct walk {
-    size_t columns, phases, taps, column_step, tap_step, origin, cut;
-};
-
-static struct walk walk_along(const struct window_axis *axis, bool transposed, size_t outputs)
+static struct axis_walk walk_along(const struct image_axis *axis, bool transposed)
 {
     if (!transposed)
-        return (struct walk){.columns = outputs,
-                             .phases = 1,
-                             .taps = axis->size,
-                             .column_step = axis->stride,
-                             .tap_step = axis->dilation,
-                             .origin = -(size_t)axis->before};
-    size_t cut = axis->before % axis->stride;
-    return (struct walk){.columns = divide_up(outputs + cut, axis->stride),
-                         .phases = axis->stride,
-                         .taps = divide_up(axis->size, axis->stride),
-                         .column_step = 1,
-                         .tap_step = SIZE_MAX,
-                         .origin = axis->before / axis->stride,
-                         .cut = cut};
+        return (struct axis_walk){.columns = axis->outputs,
+                                  .phases = 1,
+                                  .taps = axis->size,
+                                  .column_step = axis->stride,
+                                  .tap_step = axis->dilation,
+                                  .origin = -axis->before};
+    unsigned cut = axis->before % axis->stride;
+    return (struct axis_walk){.columns = u32(divide_up(axis->outputs + cut, axis->stride)),
+                              .phases = axis->stride,
+                              .taps = u32(divide_up(axis->size, axis->stride)),
+                              .column_step = 1,
+                              .tap_step = -1U,
+                              .origin = axis->before / axis->stride,
+                              .cut = cut};
+}
+
+static struct conv_args conv_args_of(const struct node *node)
+{
+    const struct window_params *params = &node->params.sliding;
+    struct image_sizes in = image_sizes_of(node->in[IN_X]), out = image_sizes_of(node->out[0]);
+    struct conv_args args = {.down = axis_of(&params->axes[0], in.height, out.height),
+                             .across = axis_of(&params->axes[1], in.width, out.width),
+                             .channels = u32(in.channels / size_max(params->groups, 1)),
+                             .count = u32(shape_count(&node->out[0]->shape)),
+                             .transposed = params->transposed,
+                             .pool = params->pool,
+                             .slope = params->rectify_input ? params->input_slope : 1};
+    args.y = walk_along(&args.down, params->transposed);
+    args.x = walk_along(&args.across, params->transposed);
+    return args;
 }
 
 void lower_conv(struct lowering *lowering)
 {
-    const struct node *node = lowering->node;
-    const struct window_params *params = &node->params.sliding;
-    struct image_sizes in = image_sizes_of(node->in[IN_X]), out = image_sizes_of(node->out[0]);
-    struct walk y = walk_along(&params->axes[0], params->transposed, out.height);
-    struct walk x = walk_along(&params->axes[1], params->transposed, out.width);
+    struct conv_args args = conv_args_of(lowering->node);
     struct products products = products_of(lowering);
-    size_t inputs = in.channels / params->groups;
     struct tiled_kernel kernel = {.name = "conv",
-                                  .variant.family = FAMILY_CONV,
+                                  .build.file = "conv.cl",
                                   .tile = lowering->recipe->conv,
-                                  .m = products.m * y.phases * x.phases,
-                                  .n = y.columns * x.columns,
-                                  .k = inputs * y.taps * x.taps};
-    variant_define(&kernel.variant, "TRANSPOSED", params->transposed);
-    if (params->transposed)
-        view_by_channels(params, &products);
-    ADD_ARGUMENTS(&kernel.extra, pass_number(inputs), PASS_VECTOR(y.taps, x.taps),
-                  PASS_VECTOR(in.height, in.width, y.tap_step, x.tap_step),
-                  PASS_VECTOR(y.column_step, x.column_step, y.origin, x.origin),
-                  PASS_VECTOR(x.columns, 0, y.phases, x.phases),
-                  PASS_VECTOR(params->axes[0].size, params->axes[1].size, y.phases, x.phases),
-                  PASS_VECTOR(out.height, out.width, y.cut, x.cut), pass_slope(params));
+                                  .m = products.m * args.y.phases * args.x.phases,
+                                  .n = (size_t)args.y.columns * args.x.columns,
+                                  .k = (size_t)args.channels * args.y.taps * args.x.taps,
+                                  .conv = &args};
+    build_define(&kernel.build, "TRANSPOSED", args.transposed);
+    if (args.transposed)
+        view_by_channels(&lowering->node->params.sliding, &products);
     add_tiled(lowering, &kernel, &products);
 }
 
-static void add_axes(struct arguments *arguments, const struct node *node)
-{
-    struct image_sizes in = image_sizes_of(node->in[IN_X]), out = image_sizes_of(node->out[0]);
-    for (size_t index = 0; index < 2; index++) {
-        const struct window_axis *axis = &node->params.sliding.axes[index];
-        ADD_ARGUMENTS(arguments, PASS_VECTOR(axis->size, axis->stride, axis->dilation, axis->before,
-                                             axis->after, index ? in.width : in.height,
-                                             index ? out.width : out.height, 0));
-    }
-}
-
-/* The first argument is left for the number of results. */
 static void add_direct(struct lowering *lowering, const char *name, size_t terms,
-                       struct arguments *arguments)
+                       struct arguments arguments)
 {
     size_t count = shape_count(&lowering->node->out[0]->shape);
-    arguments->items[0] = pass_number(count);
-    add_long_launch(lowering, &(struct variant){.family = FAMILY_WINDOWS}, name,
+    add_long_launch(lowering, &(struct build){.file = "windows.cl"}, name,
                     (struct grid){DIRECT_GROUP, {divide_up(count, DIRECT_GROUP)}},
                     terms * DIRECT_GROUP * DIRECT_COST, arguments);
 }
 
 void lower_conv_direct(struct lowering *lowering)
 {
-    const struct node *node = lowering->node;
-    const struct window_params *params = &node->params.sliding;
     struct products products = products_of(lowering);
-    view_by_channels(params, &products);
-    struct arguments arguments = {.count = 1};
-    add_operands(&arguments, &products);
-    ADD_ARGUMENTS(&arguments,
-                  PASS_VECTOR(products.m, node->in[IN_X]->shape.sizes[1] / params->groups,
-                              params->groups, 0));
-    add_axes(&arguments, node);
-    ADD_ARGUMENTS(&arguments, pass_number(params->transposed), pass_slope(params));
-    add_direct(lowering, "conv_direct", products.k, &arguments);
+    view_by_channels(&lowering->node->params.sliding, &products);
+    struct conv_args args = conv_args_of(lowering->node);
+    args.gemm = gemm_args_of(&products);
+    add_direct(lowering, "conv_direct", products.k,
+               ARGUMENTS(args, IN(IN_WEIGHT), IN(IN_X), IN(IN_BIAS), IN(IN_RESIDUAL), OUT(0)));
 }
 
 void lower_pool(struct lowering *lowering)
 {
-    const struct window_params *params = &lowering->node->params.sliding;
-    struct arguments arguments = {.count = 1};
-    ADD_ARGUMENTS(&arguments, pass_input(lowering, IN_X), pass_result(lowering, 0));
-    add_axes(&arguments, lowering->node);
-    ADD_ARGUMENTS(&arguments, pass_number(params->pool));
-    add_direct(lowering, "pool", (size_t)params->axes[0].size * params->axes[1].size, &arguments);
+    struct conv_args args = conv_args_of(lowering->node);
+    add_direct(lowering, "pool", (size_t)args.down.size * args.across.size,
+               ARGUMENTS(args, IN(IN_X), OUT(0)));
 }

@@ -1,6 +1,18 @@
 /* RoPE, and writing the KV cache: kernels/attention/heads.cl. */
 #include "backend/opencl/ops/lower.h"
 
+enum fit choose_heads(struct choice *choice)
+{
+    const struct node *node = choice->node;
+    size_t head_size = node->params.head_size;
+    if (head_size % 2 != 0 || head_size > MAX_ROPE_HEAD)
+        return refuse(choice, "the kernels turn heads of up to 512 values, in steps of 2");
+    /* A block of a quantised cache must lie within one head. */
+    bool has_blocks =
+        cache_code(node->out[1]) == CACHE_Q8_0 || cache_code(node->out[2]) == CACHE_Q8_0;
+    return has_blocks && head_size % GROUP_VALUES != 0 ? FIT_NOT : FIT_WELL;
+}
+
 /* OP_ROPE is the kernel's query part alone, and OP_STORE its value part. */
 void lower_heads(struct lowering *lowering)
 {
@@ -13,17 +25,21 @@ void lower_heads(struct lowering *lowering)
     size_t key_heads = node->in[IN_KEYS] ? tensor_width(node->in[IN_KEYS]) / head_size : 0;
     size_t value_heads = only_store ? width / head_size : key_heads;
     const struct tensor *values = node->out[only_store ? 0 : 2];
-    size_t normed_parts = (node->in[IN_QUERY_NORM] ? 1U : 0U) | (node->in[IN_KEY_NORM] ? 2U : 0U);
+    struct heads_args args = {.heads0 = u32(query_heads),
+                              .heads1 = u32(key_heads),
+                              .heads2 = u32(value_heads),
+                              .key_type = cache_code(node->out[1]),
+                              .value_type = cache_code(values),
+                              .normed_parts = (node->in[IN_QUERY_NORM] ? 1U : 0U) |
+                                              (node->in[IN_KEY_NORM] ? 2U : 0U),
+                              .head_size = u32(head_size),
+                              .rotated_pairs = rotated_pairs(node),
+                              .turns_halves = node->params.rope_style == ROPE_HALVES,
+                              .context = context_of(values),
+                              .epsilon = node->params.epsilon};
     struct grid grid = {64, {query_heads + key_heads + value_heads, tensor_rows(node->in[IN_X])}};
-    LAUNCH(lowering, &(struct variant){.family = FAMILY_HEADS}, "heads", grid,
-           pass_input(lowering, IN_X), pass_input(lowering, IN_KEYS),
-           pass_input(lowering, only_store ? IN_X : IN_VALUES), pass_result(lowering, 0),
-           pass_result(lowering, 1), pass_result(lowering, only_store ? 0 : 2),
-           pass_number(query_heads), pass_number(key_heads), pass_number(value_heads),
-           pass_number(cache_code(node->out[1])), pass_number(cache_code(values)),
-           pass_input(lowering, IN_QUERY_NORM), pass_input(lowering, IN_KEY_NORM),
-           pass_number(normed_parts), pass_real(node->params.epsilon),
-           pass_input(lowering, IN_ROPE), pass_number(rotated_pairs(node)),
-           pass_number(node->params.rope_style == ROPE_HALVES), pass_input(lowering, IN_BATCH),
-           pass_number(head_size), pass_number(context_of(values)));
+    add_launch(lowering, &(struct build){.file = "heads.cl"}, "heads", grid,
+               ARGUMENTS(args, IN(IN_X), IN(IN_KEYS), IN(only_store ? IN_X : IN_VALUES),
+                         IN(IN_QUERY_NORM), IN(IN_KEY_NORM), IN(IN_ROPE), IN(IN_BATCH), OUT(0),
+                         OUT(1), OUT(only_store ? 0 : 2)));
 }

@@ -1,7 +1,6 @@
 /* From a node and its recipe to launches. */
 #pragma once
 
-#include "backend/opencl/argument.h"
 #include "backend/opencl/step.h"
 
 clinfer_status step_create(struct opencl *opencl, const struct node *node,
@@ -19,9 +18,17 @@ struct lowering {
     clinfer_error *error;
 };
 
-/* An absent tensor is a null buffer: each real one makes a launch dearer. */
-struct argument pass_input(const struct lowering *lowering, size_t port);
-struct argument pass_result(const struct lowering *lowering, size_t index);
+/* NULL for an absent tensor: each real buffer makes a launch dearer. */
+cl_mem input_memory(const struct lowering *lowering, size_t port);
+cl_mem result_memory(const struct lowering *lowering, size_t index);
+#define IN(port) input_memory(lowering, port)
+#define OUT(index) result_memory(lowering, index)
+
+/* Tensors that a kernel could not count in 32 bits never get a recipe. */
+static inline unsigned u32(size_t number)
+{
+    return (unsigned)number;
+}
 
 /* `group` work-items in each of `groups` work-groups; an axis left at 0 has one. */
 struct grid {
@@ -31,34 +38,79 @@ struct grid {
 /* A card does about so many multiplications while its memory delivers a byte. */
 #define WORK_PER_BYTE 16
 
+/* A kernel's struct from kernels/abi.h, and its buffers. */
+struct arguments {
+    void *args;
+    size_t size;
+    const cl_mem *buffers;
+    size_t count;
+};
+
+#define ARGUMENTS(args, ...)                                                                       \
+    (struct arguments)                                                                             \
+    {                                                                                              \
+        &(args), sizeof(args), (cl_mem[]){__VA_ARGS__},                                            \
+            sizeof((cl_mem[]){__VA_ARGS__}) / sizeof(cl_mem)                                       \
+    }
+
 /* For a kernel whose time goes to moving the node's activations. */
-void add_launch(struct lowering *lowering, const struct variant *variant, const char *name,
-                struct grid grid, const struct argument *arguments, size_t count);
-#define LAUNCH(lowering, variant, name, grid, ...)                                                 \
-    add_launch(lowering, variant, name, grid, (struct argument[]){__VA_ARGS__},                    \
-               COUNT_OF(((struct argument[]){__VA_ARGS__})))
-/* For a kernel that takes GRID_ARGUMENTS after these, and `group_work` multiplications' time for
- * each work-group. Its grid is cut into launches that no watchdog minds. */
-void add_long_launch(struct lowering *lowering, const struct variant *variant, const char *name,
-                     struct grid grid, size_t group_work, const struct arguments *arguments);
+void add_launch(struct lowering *lowering, const struct build *build, const char *name,
+                struct grid grid, struct arguments arguments);
+/* For a kernel whose struct starts with a grid_cut, and which takes `group_work` multiplications'
+ * time for each work-group. Its grid is cut into launches that no watchdog minds. */
+void add_long_launch(struct lowering *lowering, const struct build *build, const char *name,
+                     struct grid grid, size_t group_work, struct arguments arguments);
 void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm);
 /* A step has one of each kind, so its first request must be its largest. */
 cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size);
 
+/* How well a variant suits a node. */
+enum fit {
+    FIT_NOT,
+    FIT_WELL,
+    FIT_AS_SPARE, /* only after the others have failed, and never in place of a fused op's parts */
+};
+
+/* `target` has only the variant's own tier. The recipe comes with its method and that tier. */
+struct choice {
+    const struct target *target;
+    const struct node *node;
+    struct recipe recipe;
+    const char *obstacle; /* why no variant will do, if that is so */
+};
+
+static inline enum fit refuse(struct choice *choice, const char *obstacle)
+{
+    choice->obstacle = obstacle;
+    return FIT_NOT;
+}
+
+typedef enum fit choose_fn(struct choice *choice);
 typedef void lower_fn(struct lowering *lowering);
 
+choose_fn choose_matvec, choose_matmul, choose_slabs, choose_gemm, choose_clblast, choose_conv;
+choose_fn choose_attention, choose_attention_tiles, choose_heads, choose_route;
 lower_fn lower_matvec, lower_matmul, lower_attention, lower_attention_tiles, lower_gather,
     lower_norm, lower_binary, lower_activate, lower_cast, lower_heads, lower_route, lower_mix;
 lower_fn lower_map, lower_concat, lower_pad, lower_indexed, lower_lines, lower_random;
-lower_fn lower_gemm, lower_conv, lower_conv_direct, lower_pool;
+lower_fn lower_slabs, lower_gemm, lower_conv, lower_conv_direct, lower_pool;
+
+/* From the recipe's row in the table of variants. */
+lower_fn *recipe_lowering(enum op op, const struct recipe *recipe);
 
 /* The size of the slab that weights are dequantised into. */
 size_t slab_bytes(size_t device_memory);
 
-/* Defines the constants with which a kernel reads `type` as `name`. */
-void define_format(struct variant *variant, const char *name, enum type type);
 /* Defines the dot product's spelling, and how bytes become floats. */
-void define_arithmetic(struct variant *variant, const struct lowering *lowering);
+void define_arithmetic(struct build *build, const struct lowering *lowering);
+/* Whether reading each weight once for every few rows is the cheaper way. */
+bool has_small_batch(const struct node *node);
+/* Of all its weights; with experts, of one of them. */
+size_t product_outputs(const struct node *node);
+/* Whether one launch can take all its weights, biases and results. */
+bool product_is_one_launch(const struct node *node);
+/* With the constants by which `file` reads the node's weights. */
+struct build product_build(const struct lowering *lowering, struct build file);
 
 /* One allocation of a weight. */
 struct chunk {
@@ -68,34 +120,31 @@ struct chunk {
 
 /* False after the last. With experts there is one, and `rows` are those of one expert. */
 bool weight_chunk(const struct lowering *lowering, size_t index, struct chunk *chunk);
+struct product_args product_args_of(const struct node *node, const struct chunk *chunk);
+/* How many work-groups of `rows` weight rows cover them. */
+size_t product_tiles(const struct node *node, const struct product_args *args, size_t rows);
 /* Decodes `count` rows of a chunk to `out`, from its row `first`. */
 void add_dequantise(struct lowering *lowering, const struct chunk *chunk, size_t first,
                     size_t count, cl_mem out);
 
-/* As in kernels/common/common.cl. */
-static inline size_t cache_code(const struct tensor *cache)
+static inline unsigned cache_code(const struct tensor *cache)
 {
-    return !cache || cache->type == TYPE_F32 ? 0 : cache->type == TYPE_F16 ? 1 : 2;
+    return !cache || cache->type == TYPE_F32 ? CACHE_F32
+           : cache->type == TYPE_F16         ? CACHE_F16
+                                             : CACHE_Q8_0;
 }
 
-/* As in kernels/common/plain.cl. */
-static inline size_t plain_code(const struct tensor *tensor)
+static inline unsigned plain_code(const struct tensor *tensor)
 {
-    return tensor->type == TYPE_F32 ? 0 : type_bytes(tensor->type, 1);
+    return tensor->type == TYPE_F32 ? 0 : u32(type_bytes(tensor->type, 1));
 }
 
-static inline size_t context_of(const struct tensor *cache)
+static inline unsigned context_of(const struct tensor *cache)
 {
-    return cache ? cache->shape.sizes[1] : 0;
+    return cache ? u32(cache->shape.sizes[1]) : 0;
 }
 
-static inline size_t rotated_pairs(const struct node *node)
+static inline unsigned rotated_pairs(const struct node *node)
 {
-    return node->in[IN_ROPE] ? node->in[IN_ROPE]->shape.sizes[1] : 0;
-}
-
-/* How many rows of a product share one row of its input. */
-static inline size_t rows_per_input(const struct node *node)
-{
-    return tensor_rows(node->out[0]) / tensor_rows(node->in[IN_X]);
+    return node->in[IN_ROPE] ? u32(node->in[IN_ROPE]->shape.sizes[1]) : 0;
 }

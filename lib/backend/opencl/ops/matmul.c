@@ -1,31 +1,89 @@
 /* Products of many rows in our own kernel: kernels/product/matmul.cl. */
 #include "backend/opencl/ops/lower.h"
 
-#include "backend/opencl/layout.h"
-
 #define QUANTISED_GROUP_BYTES 48
+
+/* This repeats the kernel's declarations of local memory. */
+static size_t local_bytes(const struct recipe *recipe)
+{
+    size_t rows = 16 * (recipe->matmul.tokens + recipe->matmul.outputs);
+    return recipe->matmul.depth * (recipe->dot ? 3 * (rows + 2) : 8 * rows) * VECTOR_BYTES;
+}
+
+bool matmul_is_valid(const struct recipe *recipe)
+{
+    const struct matmul_shape *shape = &recipe->matmul;
+    return is_power_of_two_up_to(shape->tokens, 8) && is_power_of_two_up_to(shape->outputs, 8) &&
+           is_power_of_two_up_to(shape->depth, 4) && local_bytes(recipe) <= LOCAL_MEMORY;
+}
+
+struct recipe default_matmul(const struct target *target, const struct node *node)
+{
+    const struct tier_shapes *shapes = shapes_of(target);
+    struct recipe recipe = {.method = METHOD_MATMUL, .dot = target->dot};
+    recipe.matmul = node->in[IN_EXPERTS] ? shapes->experts : shapes->small_batch;
+    size_t rows = tensor_rows(node->out[0]), outputs = product_outputs(node);
+    /* Large tiles only where there are enough of them for nearly every compute unit. */
+    if (node->in[IN_EXPERTS] || rows <= 64 ||
+        divide_up(rows, 128) * divide_up(outputs, 64) * 8 < device_units(target->device) * 7)
+        return recipe;
+    recipe = large_matmul(target);
+    if (type_traits(node->in[IN_WEIGHT]->type)->codebook &&
+        local_bytes(&recipe) + CODEBOOK_LEVELS * sizeof(float) > LOCAL_MEMORY)
+        recipe.matmul = shapes->large_batch;
+    return recipe;
+}
+
+struct recipe large_matmul(const struct target *target)
+{
+    struct recipe recipe = {.method = METHOD_MATMUL, .dot = target->dot};
+    recipe.matmul = shapes_of(target)->large_batch;
+    tuning_apply(target->tuning, TUNED_BATCH, &recipe);
+    return recipe;
+}
+
+bool fused_matmul_is_faster(const struct target *target)
+{
+    if (target->tuning && target->tuning->batch_compared)
+        return target->tuning->fused_is_faster;
+    return device_profile_of(target->device)->beats_clblast;
+}
+
+enum fit choose_matmul(struct choice *choice)
+{
+    const struct node *node = choice->node;
+    const struct target *target = choice->target;
+    bool small = has_small_batch(node), quantised = type_is_quantised(node->in[IN_WEIGHT]->type);
+    if (node_is_fused(node) || (target->dot && (small || !quantised)))
+        return FIT_NOT;
+    choice->recipe = default_matmul(target, node);
+    choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
+    bool is_best =
+        target->dot || node->in[IN_EXPERTS] || (quantised && fused_matmul_is_faster(target));
+    return is_best && !small ? FIT_WELL : FIT_AS_SPARE;
+}
 
 static cl_mem add_quantise(struct lowering *lowering)
 {
     const struct tensor *x = lowering->node->in[IN_X];
-    size_t rows = tensor_rows(x), groups = tensor_width(x) / GROUP_VALUES;
+    struct norm_args args = {.width = u32(tensor_width(x)), .rows = u32(tensor_rows(x))};
+    size_t groups = args.width / GROUP_VALUES;
     cl_mem out =
-        add_workspace(lowering, WORKSPACE_ACTIVATIONS, rows * groups * QUANTISED_GROUP_BYTES);
-    struct variant variant = {.family = FAMILY_QUANTISE};
-    define_arithmetic(&variant, lowering);
-    struct grid grid = {64, {divide_up(rows, 16), divide_up(groups, 4)}};
-    LAUNCH(lowering, &variant, "quantise", grid, pass_input(lowering, IN_X),
-           pass_number(tensor_width(x)), pass_number(rows), pass_memory(out));
+        add_workspace(lowering, WORKSPACE_ACTIVATIONS, args.rows * groups * QUANTISED_GROUP_BYTES);
+    struct build build = {.file = "quantise.cl"};
+    define_arithmetic(&build, lowering);
+    struct grid grid = {64, {divide_up(args.rows, 16), divide_up(groups, 4)}};
+    add_launch(lowering, &build, "quantise", grid, ARGUMENTS(args, IN(IN_X), out));
     return out;
 }
 
 static cl_mem add_sort(struct lowering *lowering, size_t experts)
 {
-    size_t rows = tensor_rows(lowering->node->out[0]);
-    cl_mem order = add_workspace(lowering, WORKSPACE_ORDER, (experts + 1 + rows) * sizeof(cl_uint));
-    struct grid grid = {64, {experts}};
-    LAUNCH(lowering, &(struct variant){.family = FAMILY_EXPERTS}, "sort_rows", grid,
-           pass_input(lowering, IN_EXPERTS), pass_number(rows), pass_memory(order));
+    struct experts_args args = {.rows = u32(tensor_rows(lowering->node->out[0]))};
+    cl_mem order =
+        add_workspace(lowering, WORKSPACE_ORDER, (experts + 1 + args.rows) * sizeof(cl_uint));
+    add_launch(lowering, &(struct build){.file = "experts.cl"}, "sort_rows",
+               (struct grid){64, {experts}}, ARGUMENTS(args, IN(IN_EXPERTS), order));
     return order;
 }
 
@@ -36,17 +94,14 @@ void lower_matmul(struct lowering *lowering)
     const struct tensor *x = node->in[IN_X], *weight = node->in[IN_WEIGHT];
     bool has_experts = node->in[IN_EXPERTS] != NULL;
     size_t experts = has_experts ? weight->shape.sizes[0] : 1;
-    struct variant variant = {.family = FAMILY_MATMUL};
-    define_format(&variant, "FORMAT", weight->type);
-    define_arithmetic(&variant, lowering);
-    variant_define(&variant, "EXPERTS", has_experts);
-    variant_define(&variant, "RAGGED", recipe->ragged);
-    variant_define(&variant, "TOKENS", recipe->matmul.tokens);
-    variant_define(&variant, "OUTPUTS", recipe->matmul.outputs);
-    variant_define(&variant, "DEPTH", recipe->matmul.depth);
+    struct build build = product_build(lowering, (struct build){.file = "matmul.cl"});
+    build_define(&build, "EXPERTS", has_experts);
+    build_define(&build, "TOKENS", recipe->matmul.tokens);
+    build_define(&build, "OUTPUTS", recipe->matmul.outputs);
+    build_define(&build, "DEPTH", recipe->matmul.depth);
 
-    cl_mem input = recipe->dot ? add_quantise(lowering) : pass_input(lowering, IN_X).memory;
-    cl_mem order = has_experts ? add_sort(lowering, experts) : input;
+    cl_mem input = recipe->dot ? add_quantise(lowering) : IN(IN_X);
+    cl_mem order = has_experts ? add_sort(lowering, experts) : NULL;
     /* A work-group goes on to further tiles if its expert has more than its share of rows. */
     size_t token_tiles = divide_up(tensor_rows(node->out[0]), experts * 16 * recipe->matmul.tokens);
     size_t group_work =
@@ -58,13 +113,8 @@ void lower_matmul(struct lowering *lowering)
     for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
         struct grid grid = {
             256, {token_tiles, divide_up(chunk.rows, 16 * recipe->matmul.outputs), experts}};
-        struct arguments arguments = {0};
-        ADD_ARGUMENTS(&arguments, pass_memory(input), pass_memory(chunk.memory),
-                      pass_number(chunk.stride), pass_number(tensor_width(x)),
-                      pass_number(tensor_rows(x)), pass_number(chunk.rows),
-                      pass_result(lowering, 0), pass_number(chunk.first_row),
-                      pass_number(tensor_width(node->out[0])), pass_memory(order),
-                      pass_number(rows_per_input(node)));
-        add_long_launch(lowering, &variant, "matmul", grid, group_work, &arguments);
+        struct product_args args = product_args_of(node, &chunk);
+        add_long_launch(lowering, &build, "matmul", grid, group_work,
+                        ARGUMENTS(args, input, chunk.memory, order, OUT(0)));
     }
 }

@@ -1,111 +1,102 @@
-/* Products of a few rows, with their fused neighbours: kernels/product/matvec.cl. */
+/* Products of a few rows, as in decoding, with their fused neighbours: kernels/product/matvec.cl.
+ */
 #include "backend/opencl/ops/lower.h"
 
-#include "backend/opencl/layout.h"
-
-/* As in the kernel. */
-enum {
-    ENDING_PLAIN,
-    ENDING_GATED,
-    ENDING_HEADS,
-};
-
-enum {
-    HAS_BIAS = 1,
-    HAS_NORM = 8,
-    HAS_RESIDUAL = 16,
-    HAS_EXPERTS = 32,
-    TURNS_HALVES = 64,
-    CACHE_IS_F32 = 128,
-    HAS_NORM_BIAS = 256,
-};
-
-static bool has_layer_norm(const struct node *node)
+/* This repeats the kernel's declarations of local memory. */
+bool matvec_is_valid(const struct recipe *recipe)
 {
-    return node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER;
+    const struct matvec_shape *shape = &recipe->matvec;
+    bool dot = recipe->dot != DOT_NONE;
+    if (!is_power_of_two_up_to(shape->group, MAX_GROUP) ||
+        !is_power_of_two_up_to(shape->lanes, shape->group) || shape->lanes < 4 ||
+        !is_power_of_two_up_to(shape->pairs, 8) || shape->steps == 0 || shape->steps > 8 ||
+        !is_power_of_two_up_to(shape->tokens, MATVEC_MAX_TOKENS) ||
+        shape->pairs * shape->tokens > shape->lanes)
+        return false;
+    size_t tile = shape->lanes * shape->steps,
+           rows = shape->group / shape->lanes * shape->pairs * 2;
+    bool lone_floats = !dot && shape->tokens == 1;
+    size_t staged = shape->tokens * (dot ? 3 * (tile + 4) : (lone_floats ? 10 : 8) * (tile + 1));
+    size_t partial = size_min(shape->tokens, 2) * (rows + 1) * (shape->lanes / 4 + 1);
+    size_t squares =
+        shape->tokens > 1 ? shape->tokens * tile * 2 : size_min(tile * (dot ? 2 : 8), shape->group);
+    size_t words = squares + 2 * shape->tokens + CODEBOOK_LEVELS; /* with the moments */
+    return size_max(staged, partial) * VECTOR_BYTES + words * sizeof(float) <= LOCAL_MEMORY;
 }
 
-static size_t flags_of(const struct node *node)
+/* Whether work-groups of twice as many rows still keep every compute unit busy. */
+static bool has_many_outputs(const struct target *target, const struct node *node)
 {
-    size_t flags = 0;
-    for (size_t index = 0; index < MAX_RESULTS; index++)
-        flags |= node->in[IN_BIAS + index] ? (size_t)HAS_BIAS << index : 0;
-    flags |= node->in[IN_NORM_WEIGHT] && !has_layer_norm(node) ? HAS_NORM : 0;
-    flags |= node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0;
-    flags |= node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0;
-    flags |= node->in[IN_EXPERTS] ? HAS_EXPERTS : 0;
-    flags |= node->params.rope_style == ROPE_HALVES ? TURNS_HALVES : 0;
-    flags |= node->op == OP_QKV && node->out[1]->type == TYPE_F32 ? CACHE_IS_F32 : 0;
-    return flags;
+    size_t outputs = product_outputs(node) * (node->in[IN_EXPERTS] ? tensor_rows(node->out[0]) : 1);
+    return outputs >= 64 * device_units(target->device);
 }
 
-static struct variant variant_of(const struct lowering *lowering, enum type other)
+struct recipe default_matvec(const struct target *target, const struct node *node)
 {
-    const struct node *node = lowering->node;
-    const struct matvec_shape *shape = &lowering->recipe->matvec;
-    struct variant variant = {.family = FAMILY_MATVEC};
-    define_format(&variant, "FORMAT", node->in[IN_WEIGHT]->type);
-    define_format(&variant, "OTHER_FORMAT", other);
-    define_arithmetic(&variant, lowering);
-    variant_define(&variant, "ENDING",
-                   node->params.gated   ? ENDING_GATED
-                   : node->op == OP_QKV ? ENDING_HEADS
-                                        : ENDING_PLAIN);
-    variant_define(&variant, "LAYER_NORM", has_layer_norm(node));
-    variant_define(&variant, "RAGGED", lowering->recipe->ragged);
-    variant_define(&variant, "GROUP", shape->group);
-    variant_define(&variant, "LANES", shape->lanes);
-    variant_define(&variant, "PAIRS", shape->pairs);
-    variant_define(&variant, "STEPS", shape->steps);
-    variant_define(&variant, "TOKENS", shape->tokens);
-    return variant;
+    const struct tier_shapes *shapes = shapes_of(target);
+    bool quantised = type_is_quantised(node->in[IN_WEIGHT]->type);
+    size_t rows = node->in[IN_EXPERTS] ? 1 : tensor_rows(node->out[0]);
+    uint32_t tokens = rows == 1 ? 1 : rows <= 4 ? 4 : rows <= 8 ? 8 : MATVEC_MAX_TOKENS;
+    const struct matvec_choice *choice = tokens == 1                  ? &shapes->one_row
+                                         : tokens < MATVEC_MAX_TOKENS ? &shapes->several_rows
+                                                                      : &shapes->sixteen_rows;
+    struct recipe recipe = {.method = METHOD_MATVEC, .dot = target->dot};
+    recipe.matvec = has_many_outputs(target, node) ? choice->many : choice->few;
+    if (tokens == 1 && !quantised)
+        recipe.matvec = device_profile_of(target->device)->unquantised_row;
+    recipe.matvec.tokens = (uint32_t)size_min(tokens, shapes->most_tokens);
+    if (quantised && (tokens == 1 || tokens == 8))
+        tuning_apply(target->tuning, tokens == 1 ? TUNED_ONE_ROW : TUNED_EIGHT_ROWS, &recipe);
+    return recipe;
+}
+
+static bool turns_and_stores(const struct node *node)
+{
+    return !node->in[IN_QUERY_NORM] && !node->in[IN_KEY_NORM] && node->params.head_size % 2 == 0 &&
+           node->out[1]->type == node->out[2]->type && node->out[1]->type != TYPE_Q8_0;
+}
+
+enum fit choose_matvec(struct choice *choice)
+{
+    const struct node *node = choice->node;
+    if (!has_small_batch(node) || !product_is_one_launch(node) ||
+        (choice->target->dot && !type_is_quantised(node->in[IN_WEIGHT]->type)) ||
+        (node->in[IN_NORM_BIAS] && node->params.norm != NORM_LAYER) ||
+        (node->op == OP_QKV && !turns_and_stores(node)))
+        return FIT_NOT;
+    choice->recipe = default_matvec(choice->target, node);
+    choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
+    return FIT_WELL;
 }
 
 void lower_matvec(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
-    const struct op_params *params = &node->params;
     const struct matvec_shape *shape = &lowering->recipe->matvec;
-    size_t width = tensor_width(node->in[IN_X]), tokens = tensor_rows(node->out[0]);
-    size_t rows_per_group = shape->group / shape->lanes * shape->pairs * 2;
-
-    enum type other = node->in[IN_WEIGHT]->type;
-    size_t outputs[MAX_RESULTS] = {0}, other_formats = 0, later_groups = 0;
-    for (size_t index = 1; index < MAX_RESULTS && node->out[index]; index++) {
-        const struct tensor *weight = node->in[IN_WEIGHT + index];
-        outputs[index] = tensor_rows(weight);
-        later_groups += divide_up(outputs[index], rows_per_group);
-        if (weight->type != node->in[IN_WEIGHT]->type) {
-            other = weight->type;
-            other_formats |= 1U << index;
-        }
-    }
-    struct variant variant = variant_of(lowering, other);
-
+    struct build build = product_build(lowering, (struct build){.file = "matvec.cl"});
+    build_define(&build, "ENDING",
+                 node->params.gated   ? ENDING_GATED
+                 : node->op == OP_QKV ? ENDING_HEADS
+                                      : ENDING_PLAIN);
+    build_define(&build, "LAYER_NORM", node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER);
+    build_define(&build, "GROUP", shape->group);
+    build_define(&build, "LANES", shape->lanes);
+    build_define(&build, "PAIRS", shape->pairs);
+    build_define(&build, "STEPS", shape->steps);
+    build_define(&build, "TOKENS", shape->tokens);
+    size_t rows = shape->group / shape->lanes * shape->pairs * 2;
     struct chunk chunk;
     for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
-        size_t rows = node->params.gated ? 2 * chunk.rows : chunk.rows;
+        struct product_args args = product_args_of(node, &chunk);
         struct grid grid = {
             shape->group,
-            {divide_up(rows, rows_per_group) + later_groups, divide_up(tokens, shape->tokens)}};
-        struct arguments arguments = {0};
-        ADD_ARGUMENTS(&arguments, pass_input(lowering, IN_X), pass_input(lowering, IN_NORM_WEIGHT),
-                      pass_input(lowering, IN_NORM_BIAS), pass_memory(chunk.memory),
-                      pass_input(lowering, IN_WEIGHT + 1), pass_input(lowering, IN_WEIGHT + 2),
-                      pass_input(lowering, IN_BIAS), pass_input(lowering, IN_BIAS + 1),
-                      pass_input(lowering, IN_BIAS + 2), pass_input(lowering, IN_RESIDUAL),
-                      pass_input(lowering, node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH),
-                      pass_input(lowering, IN_ROPE), pass_result(lowering, 0),
-                      pass_result(lowering, 1), pass_result(lowering, 2), pass_number(chunk.rows),
-                      pass_number(outputs[1]), pass_number(outputs[2]), pass_number(chunk.stride),
-                      pass_number(layout_row_bytes(other, width)), pass_number(other_formats),
-                      pass_number(width), pass_number(tokens), pass_number(flags_of(node)),
-                      pass_real(params->epsilon), pass_number(params->activation),
-                      pass_real(activation_constant(params)), pass_number(params->head_size),
-                      pass_number(rotated_pairs(node)), pass_number(context_of(node->out[1])),
-                      pass_number(rows_per_input(node)), pass_number(chunk.first_row),
-                      pass_number(tensor_width(node->out[0])));
-        size_t row_work = chunk.stride * WORK_PER_BYTE + width * shape->tokens;
-        add_long_launch(lowering, &variant, "matvec", grid, rows_per_group * row_work, &arguments);
+            {product_tiles(node, &args, rows), divide_up(args.tokens, shape->tokens)}};
+        size_t row_work = chunk.stride * WORK_PER_BYTE + (size_t)args.width * shape->tokens;
+        add_long_launch(lowering, &build, "matvec", grid, rows * row_work,
+                        ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS),
+                                  chunk.memory, IN(IN_WEIGHT + 1), IN(IN_WEIGHT + 2), IN(IN_BIAS),
+                                  IN(IN_BIAS + 1), IN(IN_BIAS + 2), IN(IN_RESIDUAL),
+                                  IN(node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH), IN(IN_ROPE),
+                                  OUT(0), OUT(1), OUT(2)));
     }
 }

@@ -3,23 +3,14 @@
 #include "backend/opencl/ops/tile.h"
 #include "graph/dense.h"
 
-/* As in kernels/common/epilogue.cl. */
-enum {
-    VIEW_PRESENT = 1,
-    VIEW_BY_ROWS = 2,
-    VIEW_ALIGNED = 4,
-};
-
-#define FINISH_GROUP 256
-
 struct products products_with_epilogue(const struct lowering *lowering)
 {
     const struct op_params *params = &lowering->node->params;
     return (struct products){.alpha = 1,
                              .beta = 1,
-                             .bias.memory = pass_input(lowering, IN_BIAS).memory,
-                             .residual.memory = pass_input(lowering, IN_RESIDUAL).memory,
-                             .out.memory = pass_result(lowering, 0).memory,
+                             .bias.memory = IN(IN_BIAS),
+                             .residual.memory = IN(IN_RESIDUAL),
+                             .out.memory = OUT(0),
                              .activation = params->activation,
                              .factor = activation_constant(params),
                              .residual_first = params->residual_first};
@@ -31,43 +22,53 @@ static size_t results_of(const struct products *products)
 }
 
 /* Kernels move runs of four values: along rows of `length`, or else down columns of that length. */
-static void add_matrices(struct arguments *arguments, const struct matrices *matrices, bool by_rows,
-                         size_t length, size_t part_step)
+static struct operand_view view_of(const struct matrices *matrices, bool by_rows, size_t length,
+                                   size_t part_step)
 {
     const struct matrix_view *view = &matrices->view;
     size_t starts = view->offset | view->batch[0] | view->batch[1] | part_step | length |
                     (by_rows ? view->row : view->column);
     bool aligned = (by_rows ? view->column : view->row) == 1 && starts % 4 == 0;
-    size_t flags = VIEW_PRESENT | (by_rows ? VIEW_BY_ROWS : 0U) | (aligned ? VIEW_ALIGNED : 0U);
-    ADD_ARGUMENTS(arguments, pass_memory(matrices->memory),
-                  PASS_VECTOR(view->offset, view->row, view->column, view->batch[0], view->batch[1],
-                              part_step, matrices->memory ? flags : 0, 0));
+    unsigned flags = VIEW_PRESENT | (by_rows ? VIEW_BY_ROWS : 0) | (aligned ? VIEW_ALIGNED : 0);
+    return (struct operand_view){view->offset,
+                                 view->row,
+                                 view->column,
+                                 view->batch[0],
+                                 view->batch[1],
+                                 u32(part_step),
+                                 matrices->memory ? flags : 0};
 }
 
-static void add_factor(struct arguments *arguments, struct matrices factor, size_t side,
-                       size_t depth)
+static struct operand_view factor_view(struct matrices factor, size_t side, size_t depth)
 {
     bool by_rows = factor.view.row != 1 || factor.view.column == 1;
-    add_matrices(arguments, &factor, by_rows, by_rows ? depth : side, 0);
+    return view_of(&factor, by_rows, by_rows ? depth : side, 0);
 }
 
-static void add_epilogue(struct arguments *arguments, const struct products *products)
+static struct epilogue_args epilogue_args_of(const struct products *products)
 {
     /* Parts of a split sum lie a whole result apart, and an aligned row makes that aligned too. */
-    add_matrices(arguments, &products->out, true, products->n, results_of(products));
-    add_matrices(arguments, &products->bias, true, products->n, 0);
-    add_matrices(arguments, &products->residual, true, products->n, 0);
-    ADD_ARGUMENTS(arguments, pass_real(products->alpha), pass_real(products->beta),
-                  pass_number(products->activation), pass_real(products->factor),
-                  pass_number(products->residual_first));
+    return (struct epilogue_args){
+        .out = view_of(&products->out, true, products->n, results_of(products)),
+        .bias = view_of(&products->bias, true, products->n, 0),
+        .residual = view_of(&products->residual, true, products->n, 0),
+        .alpha = products->alpha,
+        .beta = products->beta,
+        .factor = products->factor,
+        .activation = products->activation,
+        .residual_first = products->residual_first};
 }
 
-void add_operands(struct arguments *arguments, const struct products *products)
+struct gemm_args gemm_args_of(const struct products *products)
 {
-    add_factor(arguments, products->a, products->m, products->k);
-    add_factor(arguments, (struct matrices){products->b.memory, view_transposed(products->b.view)},
-               products->n, products->k);
-    add_epilogue(arguments, products);
+    struct matrices b = {products->b.memory, view_transposed(products->b.view)};
+    return (struct gemm_args){.m = u32(products->m),
+                              .n = u32(products->n),
+                              .k = u32(products->k),
+                              .inner_batch = u32(products->batches[1]),
+                              .a = factor_view(products->a, products->m, products->k),
+                              .b = factor_view(b, products->n, products->k),
+                              .epilogue = epilogue_args_of(products)};
 }
 
 struct matrices add_sums(struct lowering *lowering, const struct products *products, size_t parts)
@@ -83,26 +84,29 @@ void add_finish(struct lowering *lowering, const struct products *products,
                 const struct matrices *sums, size_t parts)
 {
     size_t count = results_of(products);
-    struct arguments arguments = {0};
-    add_matrices(&arguments, sums, true, products->n, count);
-    ADD_ARGUMENTS(&arguments, pass_number(parts), pass_number(products->m),
-                  pass_number(products->n), pass_number(products->batches[1]), pass_number(count));
-    add_epilogue(&arguments, products);
-    add_launch(lowering, &(struct variant){.family = FAMILY_FINISH}, "finish",
-               (struct grid){FINISH_GROUP, {divide_up(count, FINISH_GROUP)}}, arguments.items,
-               arguments.count);
+    struct finish_args args = {.parts = u32(parts),
+                               .rows = u32(products->m),
+                               .columns = u32(products->n),
+                               .inner_batch = u32(products->batches[1]),
+                               .count = u32(count),
+                               .sums = view_of(sums, true, products->n, count),
+                               .epilogue = epilogue_args_of(products)};
+    add_launch(lowering, &(struct build){.file = "finish.cl"}, "finish",
+               (struct grid){DIRECT_GROUP, {divide_up(count, DIRECT_GROUP)}},
+               ARGUMENTS(args, sums->memory, products->bias.memory, products->residual.memory,
+                         products->out.memory));
 }
 
-static struct variant variant_of(const struct tiled_kernel *kernel)
+static struct build tile_build(const struct tiled_kernel *kernel)
 {
-    struct variant variant = kernel->variant;
-    variant_define(&variant, "DOWN", kernel->tile.down);
-    variant_define(&variant, "ACROSS", kernel->tile.across);
-    variant_define(&variant, "ROWS", kernel->tile.rows);
-    variant_define(&variant, "COLUMNS", kernel->tile.columns);
-    variant_define(&variant, "DEPTH", kernel->tile.depth);
-    variant_define(&variant, "BUFFERS", tile_buffers(&kernel->tile));
-    return variant;
+    struct build build = kernel->build;
+    build_define(&build, "DOWN", kernel->tile.down);
+    build_define(&build, "ACROSS", kernel->tile.across);
+    build_define(&build, "ROWS", kernel->tile.rows);
+    build_define(&build, "COLUMNS", kernel->tile.columns);
+    build_define(&build, "DEPTH", kernel->tile.depth);
+    build_define(&build, "BUFFERS", tile_buffers(&kernel->tile));
+    return build;
 }
 
 void add_tiled(struct lowering *lowering, const struct tiled_kernel *kernel,
@@ -125,15 +129,24 @@ void add_tiled(struct lowering *lowering, const struct tiled_kernel *kernel,
         launched.activation = ACTIVATION_NONE;
         launched.alpha = 1;
     }
-    struct variant variant = variant_of(kernel);
-    struct arguments arguments = {0};
-    ADD_ARGUMENTS(&arguments, PASS_VECTOR(kernel->m, kernel->n, kernel->k, products->batches[1],
-                                          parts, depth, 0, 0));
-    add_operands(&arguments, &launched);
-    arguments_add(&arguments, kernel->extra.items, kernel->extra.count);
-    add_long_launch(lowering, &variant, kernel->name,
+    struct build build = tile_build(kernel);
+    struct gemm_args args = gemm_args_of(&launched);
+    args.m = u32(kernel->m);
+    args.n = u32(kernel->n);
+    args.k = u32(kernel->k);
+    args.parts = u32(parts);
+    args.depth = u32(depth);
+    struct arguments arguments =
+        ARGUMENTS(args, launched.a.memory, launched.b.memory, launched.bias.memory,
+                  launched.residual.memory, launched.out.memory);
+    if (kernel->conv) {
+        kernel->conv->gemm = args;
+        arguments.args = kernel->conv;
+        arguments.size = sizeof *kernel->conv;
+    }
+    add_long_launch(lowering, &build, kernel->name,
                     (struct grid){(size_t)tile->down * tile->across, {tiles * parts}},
-                    tile_area(tile) * depth, &arguments);
+                    tile_area(tile) * depth, arguments);
     if (parts > 1)
         add_finish(lowering, products, &launched.out, parts);
 }
@@ -146,7 +159,7 @@ void add_products(struct lowering *lowering, const struct products *products)
     }
     struct tiled_kernel kernel = {
         .name = "gemm",
-        .variant.family = FAMILY_GEMM,
+        .build.file = "gemm.cl",
         .tile = quicker_tile(lowering->opencl->target.device, &lowering->recipe->gemm, products->m,
                              products->n, products->batches[0] * products->batches[1]),
         .m = products->m,

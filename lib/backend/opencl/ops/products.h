@@ -21,16 +21,16 @@ struct products {
 /* The node's result, bias, residual and activation, without sizes or views. */
 struct products products_with_epilogue(const struct lowering *lowering);
 
-/* A, B and the epilogue, as the kernels take them. */
-void add_operands(struct arguments *arguments, const struct products *products);
+/* Their sizes, views and epilogue as the kernels take them. */
+struct gemm_args gemm_args_of(const struct products *products);
 
 /* A kernel built on kernels/product/tiles.cl. */
 struct tiled_kernel {
     const char *name;
-    struct variant variant;
+    struct build build;
     struct tile_shape tile;
     size_t m, n, k;         /* of the product that it walks, which a transposed conv rearranges */
-    struct arguments extra; /* after those of kernels/product/gemm.cl */
+    struct conv_args *conv; /* NULL for gemm.cl */
 };
 
 void add_tiled(struct lowering *lowering, const struct tiled_kernel *kernel,
@@ -41,8 +41,14 @@ void add_finish(struct lowering *lowering, const struct products *products,
 /* Room for `parts` sums of each result, valid until the step's next products. */
 struct matrices add_sums(struct lowering *lowering, const struct products *products, size_t parts);
 
+/* In BLAS's sense, for row-major calls. */
+static inline bool view_is_transposed(const struct matrix_view *view)
+{
+    return view->column > 1;
+}
+
 /* By the recipe's method. */
 void add_products(struct lowering *lowering, const struct products *products);
 void add_clblast_products(struct lowering *lowering, const struct products *products);
-/* After the step's last call to CLBlast: sets its parameters, and finds its temporary buffer. */
+/* After the step's last products: sets CLBlast's parameters, and finds its temporary buffer. */
 void conclude_clblast(struct lowering *lowering);

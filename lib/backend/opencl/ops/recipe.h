@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/opencl/opencl.h"
+#include "kernels/abi.h"
 
 enum method {
     METHOD_SIMPLE, /* the op has one kernel without shapes */
@@ -15,16 +16,7 @@ enum method {
     METHOD_COUNT,
 };
 
-/* As in kernels/common/dot.cl. */
-enum dot_spelling {
-    DOT_NONE,
-    DOT_KHRONOS,
-    DOT_AMD,
-    DOT_AMD_MIXED,
-    DOT_PTX,
-    DOT_EMULATED,
-};
-
+#define VECTOR_BYTES 16
 #define LOCAL_MEMORY (32 * KIB)
 #define MAX_GROUP 256
 #define MATVEC_MAX_TOKENS 16
@@ -60,7 +52,7 @@ struct gemm_shape {
 /* With a node's form, this decides every program that the node needs. Plain data. */
 struct recipe {
     enum method method;
-    enum dot_spelling dot;
+    uint32_t dot;        /* a spelling from kernels/abi.h */
     uint32_t ragged;     /* rows are not a multiple of 32 values */
     uint32_t transposes; /* of OP_GEMM in CLBlast, which has other kernels for each */
     union {
@@ -77,11 +69,11 @@ struct recipe {
 /* What recipes are chosen for. */
 struct target {
     const struct device *device;
-    enum dot_spelling dot;       /* DOT_NONE in the portable tier */
+    unsigned dot;                /* DOT_NONE in the portable tier */
     const struct tuning *tuning; /* may be NULL */
 };
 
-#define MAX_RECIPES 3
+#define MAX_RECIPES 5
 
 /* Lists the ways to run a node, best first. With none, `obstacle` says why, or is NULL for a
  * fused op that is better run as its parts. */
@@ -93,7 +85,22 @@ static inline bool is_power_of_two_up_to(uint32_t value, uint32_t limit)
     return value > 0 && value <= limit && (value & (value - 1)) == 0;
 }
 
-/* Whether a valid matmul recipe leaves local memory for a codebook. */
-bool matmul_fits_codebook(const struct recipe *recipe);
-/* Whether the kernel can be built in this shape within the baseline's limits. */
-bool recipe_is_valid(const struct recipe *recipe);
+/* "matvec", "clblast"; NULL for METHOD_SIMPLE. */
+const char *method_name(enum method method);
+
+/* Shapes from the device's profile, or from `clinfer tune` where it has run. */
+struct recipe default_matvec(const struct target *target, const struct node *node);
+struct recipe default_matmul(const struct target *target, const struct node *node);
+/* What that gives for a product that fills the device. */
+struct recipe large_matmul(const struct target *target);
+struct recipe default_gemm(const struct target *target);
+struct recipe default_clblast(const struct target *target);
+
+/* Whether a kernel can be built in this shape within the baseline's limits. */
+bool matvec_is_valid(const struct recipe *recipe);
+bool matmul_is_valid(const struct recipe *recipe);
+
+/* Whether kernels/product/gemm.cl beats CLBlast, and whether the portable matmul.cl beats decoding
+ * weights for the better of those two. */
+bool gemm_kernel_is_faster(const struct target *target);
+bool fused_matmul_is_faster(const struct target *target);

@@ -34,18 +34,9 @@ const char *check_kernel(const struct check *check)
                                          [GAUGE_PEAK] = "peak",
                                          [GAUGE_QUEUE] = "idle",
                                          [GAUGE_CHAIN] = "idle"};
-    static const char *const methods[METHOD_COUNT] = {
-        [METHOD_MATVEC] = "matvec",
-        [METHOD_MATMUL] = "matmul",
-        [METHOD_CLBLAST] = "clblast",
-        [METHOD_GEMM] = "gemm",
-        [METHOD_CONV] = "conv",
-        [METHOD_ATTENTION] = "attention",
-        [METHOD_ATTENTION_TILES] = "attention_tiles",
-    };
     if (check->task == TASK_LIMIT)
         return gauges[check->gauge];
-    const char *method = methods[check->recipe.method];
+    const char *method = method_name(check->recipe.method);
     enum op op = check->product.form.op;
     return method ? method : op == OP_CONV ? "conv_direct" : op_traits(op)->name;
 }
@@ -113,9 +104,10 @@ static void add_layer_product(struct listing *listing, enum task task, enum type
 {
     struct layer_sizes layer = usual_layer;
     layer.type = type;
-    struct course course = course_for(task == TASK_DECODING ? TUNED_ONE_ROW : TUNED_BATCH, &layer,
-                                      listing->target->device, listing->memory);
-    struct check check = {.task = task, .product = course.products[0]};
+    struct layer_products timed =
+        layer_products_for(task == TASK_DECODING ? TUNED_ONE_ROW : TUNED_BATCH, &layer,
+                           listing->target->device, listing->memory);
+    struct check check = {.task = task, .product = timed.products[0]};
     const struct form *form = &check.product.form;
     size_t rows = check.product.extent.rows, width = check.product.extent.width;
     size_t outputs = check.product.extent.outputs, matrices = form->params.gated ? 2 : 1;
@@ -158,10 +150,10 @@ static void add_weight_types(struct listing *listing, enum task task)
 
 static void add_gemm(struct listing *listing)
 {
-    struct course course =
-        course_for(TUNED_GEMM, &usual_layer, listing->target->device, listing->memory);
+    struct layer_products timed =
+        layer_products_for(TUNED_GEMM, &usual_layer, listing->target->device, listing->memory);
     /* As in a layer, whose weight has a row for each output. */
-    const struct gemm_params *layer = &course.products[1].form.params.gemm;
+    const struct gemm_params *layer = &timed.products[1].form.params.gemm;
     size_t m = layer->m, n = layer->n, k = layer->k;
     add_example(listing,
                 (struct check){.task = TASK_GEMM,

@@ -21,6 +21,8 @@
 #define ITEM_STEPS ((size_t)2 * PAIRS * TURNS * ROUNDS)
 #define FORTH_BYTES 0x02fd0103U
 #define BACK_BYTES 0xff0402fbU
+#define FLOAT_ONE 0x3f800000U
+#define FLOAT_MINUS_ONE 0xbf800000U
 #define PEAKS_PER_LAUNCH_WORK 8
 
 /* An idle card needs a while to raise its clocks. */
@@ -36,7 +38,8 @@ static struct opencl opencl;
 struct gauging {
     struct gauge_request request;
     struct lowering lowering;
-    struct variant variant;
+    struct build build;
+    struct gauge_args args;
     size_t groups;
     struct buffer *data, *out;
 };
@@ -49,10 +52,10 @@ static cl_mem add_buffer(struct gauging *gauging, size_t size, struct buffer **b
     return *buffer ? storage_memory(*buffer) : NULL;
 }
 
-static struct argument add_results(struct gauging *gauging, size_t groups)
+static cl_mem add_results(struct gauging *gauging, size_t groups)
 {
     gauging->groups = groups;
-    return pass_memory(add_buffer(gauging, groups * GROUP * sizeof(cl_uint), &gauging->out));
+    return add_buffer(gauging, groups * GROUP * sizeof(cl_uint), &gauging->out);
 }
 
 /* Runs what has been lowered, `runs` times. */
@@ -85,13 +88,13 @@ static double lower_bandwidth(struct gauging *gauging, size_t memory)
                             size_min(memory / 2, device->max_allocation));
     struct grid grid = {GROUP, {size_max(bytes / GROUP_BYTES, 1)}};
     bytes = grid.groups[0] * GROUP_BYTES;
-    struct argument data = pass_memory(add_buffer(gauging, bytes, &gauging->data));
-    struct argument out = add_results(gauging, grid.groups[0]);
-    LAUNCH(lowering, &gauging->variant, "scribble", grid, data);
+    cl_mem data = add_buffer(gauging, bytes, &gauging->data);
+    cl_mem out = add_results(gauging, grid.groups[0]);
+    add_launch(lowering, &gauging->build, "scribble", grid, ARGUMENTS(gauging->args, data));
     double ignored;
     run(lowering, 1, &ignored, &ignored);
     renew_launches(lowering);
-    LAUNCH(lowering, &gauging->variant, "bandwidth", grid, data, out);
+    add_launch(lowering, &gauging->build, "bandwidth", grid, ARGUMENTS(gauging->args, data, out));
     return (double)bytes;
 }
 
@@ -101,10 +104,10 @@ static double lower_peak(struct gauging *gauging, size_t memory)
     size_t items = size_min(launch_work(opencl.target.device) / PEAKS_PER_LAUNCH_WORK / ITEM_STEPS,
                             memory / 2 / sizeof(cl_uint));
     struct grid grid = {GROUP, {size_max(items / GROUP, 1)}};
-    struct argument out = add_results(gauging, grid.groups[0]);
-    LAUNCH(&gauging->lowering, &gauging->variant, "peak", grid, out,
-           dot ? pass_number(FORTH_BYTES) : pass_real(1),
-           dot ? pass_number(BACK_BYTES) : pass_real(-1), pass_number(ROUNDS));
+    cl_mem out = add_results(gauging, grid.groups[0]);
+    struct gauge_args args = {dot ? FORTH_BYTES : FLOAT_ONE, dot ? BACK_BYTES : FLOAT_MINUS_ONE,
+                              ROUNDS};
+    add_launch(&gauging->lowering, &gauging->build, "peak", grid, ARGUMENTS(args, out));
     return (double)(grid.groups[0] * GROUP * ITEM_STEPS * (dot ? 8 : 2));
 }
 
@@ -112,21 +115,22 @@ static double lower_peak(struct gauging *gauging, size_t memory)
 static double lower_gauge(struct gauging *gauging)
 {
     size_t memory = size_min(opencl.base.memory, gauging->request.memory);
-    struct variant *variant = &gauging->variant;
-    *variant = (struct variant){.family = FAMILY_GAUGES};
-    define_arithmetic(variant, &gauging->lowering);
-    variant_define(variant, "GROUP", GROUP);
-    variant_define(variant, "READS", READS);
-    variant_define(variant, "SCRAMBLE", SCRAMBLE);
-    variant_define(variant, "PAIRS", PAIRS);
-    variant_define(variant, "TURNS", TURNS);
+    struct build *build = &gauging->build;
+    *build = (struct build){.file = "gauges.cl"};
+    define_arithmetic(build, &gauging->lowering);
+    build_define(build, "GROUP", GROUP);
+    build_define(build, "READS", READS);
+    build_define(build, "SCRAMBLE", SCRAMBLE);
+    build_define(build, "PAIRS", PAIRS);
+    build_define(build, "TURNS", TURNS);
     renew_launches(&gauging->lowering);
     if (gauging->request.gauge == GAUGE_BANDWIDTH)
         return lower_bandwidth(gauging, memory);
     if (gauging->request.gauge == GAUGE_PEAK)
         return lower_peak(gauging, memory);
-    struct argument out = add_results(gauging, 1);
-    LAUNCH(&gauging->lowering, variant, "idle", ((struct grid){GROUP, {1}}), out);
+    cl_mem out = add_results(gauging, 1);
+    add_launch(&gauging->lowering, build, "idle", (struct grid){GROUP, {1}},
+               ARGUMENTS(gauging->args, out));
     return 1;
 }
 

@@ -14,7 +14,7 @@ enum gauge {
 
 struct gauge_request {
     enum gauge gauge;
-    enum dot_spelling dot;
+    unsigned dot;
     uint64_t memory;
 };
 

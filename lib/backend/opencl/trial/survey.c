@@ -125,18 +125,18 @@ static void run_gauge(struct survey *survey, struct survey_result *result)
     result->seconds = reply.seconds;
 }
 
-/* Every check is a lap, because laps share their programs and trials do not. */
-static void run_lap(struct survey *survey, struct survey_result *result)
+/* Every check is a timing job, because those share their programs and trials do not. */
+static void time_entrant(struct survey *survey, struct survey_result *result)
 {
     const struct check *check = result->check;
-    struct lap_request request = {.products = {check->product},
-                                  .recipes = {check->recipe},
-                                  .count = 1,
-                                  .memory = survey->memory,
-                                  .check = true};
+    struct timing_request request = {.products = {check->product},
+                                     .recipes = {check->recipe},
+                                     .count = 1,
+                                     .memory = survey->memory,
+                                     .check = true};
     struct probe_question question = {
-        .job = OPENCL_LAP_JOB, .request = &request, .request_size = sizeof request};
-    struct lap_reply reply;
+        .job = OPENCL_TIMING_JOB, .request = &request, .request_size = sizeof request};
+    struct timing_reply reply;
     if (!ask(survey, question, &reply, sizeof reply, result) || check->task == TASK_OTHER)
         return;
     /* Not so near the deadline that a kernel which has passed could be stopped. */
@@ -165,7 +165,7 @@ static void run_check(struct survey *survey, size_t index)
         run_gauge(survey, result);
     } else if (result->check->recipe.method != METHOD_CLBLAST ||
                clblast_load(&clblast, &absence) == CLINFER_OK) {
-        run_lap(survey, result);
+        time_entrant(survey, result);
     } else {
         result->verdict = SURVEY_ABSENT;
         STORE(result->why, absence.why);

@@ -14,17 +14,6 @@ struct verdict {
     clinfer_error outcome;
 };
 
-static const char *const method_names[METHOD_COUNT] = {
-    [METHOD_SIMPLE] = "its kernel",
-    [METHOD_MATVEC] = "the matvec kernel",
-    [METHOD_MATMUL] = "the matmul kernel",
-    [METHOD_CLBLAST] = "CLBlast",
-    [METHOD_GEMM] = "the gemm kernel",
-    [METHOD_CONV] = "the conv kernel",
-    [METHOD_ATTENTION] = "the attention kernel",
-    [METHOD_ATTENTION_TILES] = "the attention_tiles kernel",
-};
-
 static clinfer_status ask_probe(struct opencl *opencl, const struct trial *trial,
                                 clinfer_error *error)
 {
@@ -37,7 +26,7 @@ static clinfer_status ask_probe(struct opencl *opencl, const struct trial *trial
             return status;
     }
     char depends_on[sizeof clblast->identity + 32];
-    snprintf(depends_on, sizeof depends_on, "%016" PRIx64 " %s", families_hash(),
+    snprintf(depends_on, sizeof depends_on, "%016" PRIx64 " %s", kernels_hash(),
              clblast ? clblast->identity : "");
     struct probe_question question = {.job = OPENCL_TRIAL_JOB,
                                       .request = trial,
@@ -68,7 +57,11 @@ static const clinfer_error *outcome_of(struct opencl *opencl, const struct trial
     clinfer_status status = ask_probe(opencl, trial, &error);
     if (status == CLINFER_ERROR_MEMORY)
         return NULL;
-    const char *method = method_names[trial->recipe.method];
+    char method[48] = "its kernel";
+    if (trial->recipe.method != METHOD_SIMPLE)
+        snprintf(method, sizeof method,
+                 trial->recipe.method == METHOD_CLBLAST ? "CLBlast" : "the %s kernel",
+                 method_name(trial->recipe.method));
     if (status != CLINFER_OK)
         error_set(&verdict->outcome, CLINFER_ERROR_DEVICE, opencl->base.name, "%s: %s", method,
                   error.why);

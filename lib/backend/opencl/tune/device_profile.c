@@ -151,7 +151,7 @@ size_t device_units(const struct device *device)
     return listed;
 }
 
-static enum dot_spelling gfx_spelling(const char *gfx)
+static unsigned gfx_spelling(const char *gfx)
 {
     static const char *const with_sdot4[] = {"gfx906", "gfx908",  "gfx90a",  "gfx94",
                                              "gfx95",  "gfx1011", "gfx1012", "gfx103"};
@@ -164,16 +164,16 @@ static enum dot_spelling gfx_spelling(const char *gfx)
 }
 
 /* The chip must have the instruction, and the compiler must know it for its target. */
-static enum dot_spelling amd_spelling(const struct device *device)
+static unsigned amd_spelling(const struct device *device)
 {
     if (device->driver != DRIVER_AMD_APP || device->amd_stack == AMD_STACK_ORCA ||
         strstr(device->driver_version, "HSAIL"))
         return DOT_NONE;
-    enum dot_spelling spelling = gfx_spelling(device->gfx);
+    unsigned spelling = gfx_spelling(device->gfx);
     return spelling == gfx_spelling(device_target(device)) ? spelling : DOT_NONE;
 }
 
-enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier tier)
+unsigned dot_spelling_for(const struct device *device, enum kernel_tier tier)
 {
     if (tier == TIER_PORTABLE)
         return DOT_NONE;

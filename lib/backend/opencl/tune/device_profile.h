@@ -32,7 +32,13 @@ struct device_profile {
 };
 
 const struct device_profile *device_profile_of(const struct device *device);
+static inline const struct tier_shapes *shapes_of(const struct target *target)
+{
+    const struct device_profile *profile = device_profile_of(target->device);
+    return target->dot == DOT_NONE ? &profile->portable : &profile->dot;
+}
+
 /* Its compute units, counted as GCN's are: 64 multiplications a clock, or a core or an SM. */
 size_t device_units(const struct device *device);
 /* How the device spells a dot product of bytes, or DOT_NONE for the portable tier. */
-enum dot_spelling dot_spelling_for(const struct device *device, enum kernel_tier tier);
+unsigned dot_spelling_for(const struct device *device, enum kernel_tier tier);

@@ -1,13 +1,12 @@
 #include "backend/opencl/tune/race.h"
 
-#include "backend/opencl/ops/dense_recipes.h"
-#include "backend/opencl/tune/defaults.h"
+#include "backend/opencl/tune/device_profile.h"
 #include "backend/opencl/tune/timing.h"
 #include "platform/clblast.h"
 
 #include <math.h>
 
-/* Of a batch's course: the square one, which is the quickest that fills the device. */
+/* Of a layer's products: the square one, which is the quickest that fills the device. */
 #define RACED_PRODUCT 2
 
 static bool has_quantised_weight(const struct node *node)
@@ -42,16 +41,18 @@ static double seconds_of(struct opencl *opencl, struct recipe recipe)
     const struct clblast *clblast;
     if (clblast_load(&clblast, NULL) != CLINFER_OK)
         return INFINITY;
-    struct course course = course_for(TUNED_CLBLAST, &usual_layer, device, device_memory(device));
-    struct lap_request request = {.products = {course.products[RACED_PRODUCT]},
-                                  .recipes = {recipe},
-                                  .count = 1,
-                                  .memory = SIZE_MAX,
-                                  .check = recipe.method != METHOD_CLBLAST};
-    struct lap_reply reply;
+    struct layer_products timed =
+        layer_products_for(TUNED_CLBLAST, &usual_layer, device, device_memory(device));
+    struct timing_request request = {.products = {timed.products[RACED_PRODUCT]},
+                                     .recipes = {recipe},
+                                     .count = 1,
+                                     .memory = SIZE_MAX,
+                                     .check = recipe.method != METHOD_CLBLAST};
+    struct timing_reply reply;
     struct probe_question question = {.depends_on = clblast->identity};
-    return lap_ask(opencl->probe, question, &request, &reply, NULL) == CLINFER_OK ? reply.seconds[0]
-                                                                                  : INFINITY;
+    return timing_ask(opencl->probe, question, &request, &reply, NULL) == CLINFER_OK
+               ? reply.seconds[0]
+               : INFINITY;
 }
 
 static bool wins(const struct opencl *opencl, const char *name, double ours, double rival)

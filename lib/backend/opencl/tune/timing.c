@@ -5,74 +5,73 @@
 #include <math.h>
 #include <string.h>
 
-/* Making the weights takes longer than timing them, so they stay from one lap to the next, as do
+/* Making the weights takes longer than timing them, so they stay from one job to the next, as do
  * the programs. They go when the probe process does. */
 static struct {
     struct opencl opencl;
-    struct product products[COURSE_PRODUCTS];
-    struct workload workloads[COURSE_PRODUCTS];
-} track;
+    struct product products[LAYER_PRODUCTS];
+    struct workload workloads[LAYER_PRODUCTS];
+} kept;
 
 static void clear_workload(size_t index)
 {
-    workload_free(&track.opencl, &track.workloads[index]);
-    track.workloads[index] = (struct workload){0};
-    track.products[index] = (struct product){0};
+    workload_free(&kept.opencl, &kept.workloads[index]);
+    kept.workloads[index] = (struct workload){0};
+    kept.products[index] = (struct product){0};
 }
 
 static clinfer_status lay_out(size_t index, const struct product *product, clinfer_error *error)
 {
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): no padding, and no NaN
-    if (memcmp(&track.products[index], product, sizeof *product) == 0)
+    if (memcmp(&kept.products[index], product, sizeof *product) == 0)
         return CLINFER_OK;
     clear_workload(index);
-    clinfer_status status = workload_create(&track.opencl, &product->form, &product->extent,
-                                            &track.workloads[index], error);
+    clinfer_status status = workload_create(&kept.opencl, &product->form, &product->extent,
+                                            &kept.workloads[index], error);
     if (status == CLINFER_OK)
-        track.products[index] = *product;
+        kept.products[index] = *product;
     return status;
 }
 
-static bool repeats_previous(const struct lap_request *lap, size_t index)
+static bool repeats_previous(const struct timing_request *asked, size_t index)
 {
-    return index > 0 && lap->products[index].form.op == lap->products[index - 1].form.op &&
-           memcmp(lap->recipes[index].numbers, lap->recipes[index - 1].numbers,
-                  sizeof lap->recipes->numbers) == 0;
+    return index > 0 && asked->products[index].form.op == asked->products[index - 1].form.op &&
+           memcmp(asked->recipes[index].numbers, asked->recipes[index - 1].numbers,
+                  sizeof asked->recipes->numbers) == 0;
 }
 
-static clinfer_status run_product(const struct lap_request *lap, size_t index, double *seconds,
+static clinfer_status run_product(const struct timing_request *asked, size_t index, double *seconds,
                                   clinfer_error *error)
 {
-    struct trial trial = {lap->products[index].form, lap->recipes[index]};
+    struct trial trial = {asked->products[index].form, asked->recipes[index]};
     clinfer_status status = CLINFER_OK;
-    if (lap->check && !repeats_previous(lap, index))
-        status = trial_run_all(&track.opencl, &trial, error);
+    if (asked->check && !repeats_previous(asked, index))
+        status = trial_run_all(&kept.opencl, &trial, error);
     if (status == CLINFER_OK)
-        status = lay_out(index, &lap->products[index], error);
+        status = lay_out(index, &asked->products[index], error);
     if (status == CLINFER_OK)
-        status =
-            workload_time(&track.opencl, &track.workloads[index], &trial.recipe, seconds, error);
+        status = workload_time(&kept.opencl, &kept.workloads[index], &trial.recipe, seconds, error);
     return status;
 }
 
-clinfer_status opencl_lap_job(struct context *context, const void *request, size_t request_size,
-                              struct bytes *reply, clinfer_error *error)
+clinfer_status opencl_timing_job(struct context *context, const void *request, size_t request_size,
+                                 struct bytes *reply, clinfer_error *error)
 {
-    struct lap_request lap;
-    if (!probe_read_request(request, request_size, &lap, sizeof lap, error))
+    struct timing_request asked;
+    if (!probe_read_request(request, request_size, &asked, sizeof asked, error))
         return CLINFER_ERROR_DEVICE;
-    if (!track.opencl.context)
-        opencl_init(&track.opencl, context);
-    struct backend *backend = &track.opencl.base;
-    backend->memory = size_min(backend->memory, lap.memory);
+    if (!kept.opencl.context)
+        opencl_init(&kept.opencl, context);
+    struct backend *backend = &kept.opencl.base;
+    backend->memory = size_min(backend->memory, asked.memory);
     backend->launches = backend->clblast_calls = 0;
 
-    struct lap_reply result;
+    struct timing_reply result;
     clinfer_status status = CLINFER_OK;
-    for (size_t index = 0; index < COURSE_PRODUCTS && status == CLINFER_OK; index++) {
+    for (size_t index = 0; index < LAYER_PRODUCTS && status == CLINFER_OK; index++) {
         result.seconds[index] = INFINITY;
-        if (index == 0 || (index < lap.count && result.seconds[0] <= lap.give_up))
-            status = run_product(&lap, index, &result.seconds[index], error);
+        if (index == 0 || (index < asked.count && result.seconds[0] <= asked.give_up))
+            status = run_product(&asked, index, &result.seconds[index], error);
     }
     result.launches = backend->launches;
     result.clblast_calls = backend->clblast_calls;
@@ -81,11 +80,11 @@ clinfer_status opencl_lap_job(struct context *context, const void *request, size
     return status;
 }
 
-clinfer_status lap_ask(struct probe *probe, struct probe_question question,
-                       const struct lap_request *request, struct lap_reply *reply,
-                       clinfer_error *error)
+clinfer_status timing_ask(struct probe *probe, struct probe_question question,
+                          const struct timing_request *request, struct timing_reply *reply,
+                          clinfer_error *error)
 {
-    question.job = OPENCL_LAP_JOB;
+    question.job = OPENCL_TIMING_JOB;
     question.request = request;
     question.request_size = sizeof *request;
     struct bytes answer = {0};

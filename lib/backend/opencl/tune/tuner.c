@@ -1,8 +1,7 @@
 #include "backend/opencl/tune/tuner.h"
 
-#include "backend/opencl/ops/dense_recipes.h"
 #include "backend/opencl/tune/candidates.h"
-#include "backend/opencl/tune/defaults.h"
+#include "backend/opencl/tune/device_profile.h"
 #include "backend/opencl/tune/timing.h"
 #include "base/clock.h"
 #include "platform/clblast.h"
@@ -15,7 +14,7 @@
 /* A candidate this much behind the best on the first product is not built for the others. */
 #define HOPELESS 1.15
 #define DUEL_ROUNDS 5
-/* Where laps are slow, no more rounds begin this long after the first. */
+/* Where timings are slow, no more rounds begin this long after the first. */
 #define DUEL_SECONDS 2.0
 /* Of a search's time, this much goes to candidates and the rest to the duel. */
 #define SEARCHING_SHARE 0.85
@@ -35,21 +34,21 @@ struct tuner {
 struct search {
     struct tuner *tuner;
     struct target target; /* untuned */
-    struct course course;
-    struct example examples[COURSE_PRODUCTS];
+    struct layer_products timed;
+    struct example examples[LAYER_PRODUCTS];
     struct candidates candidates;
     double best_first;   /* the fastest candidate's seconds on the first product */
     double time_limit;   /* of a question; 0 for the probe's own */
-    clinfer_error fault; /* of the last lap that was rejected */
+    clinfer_error fault; /* of the last timing that was rejected */
     struct search_result result;
 };
 
-/* One way to run the course. */
+/* One way to run the layer's products. */
 struct entrant {
-    struct recipe recipes[COURSE_PRODUCTS];
+    struct recipe recipes[LAYER_PRODUCTS];
     size_t passed; /* on so many products */
     bool rejected;
-    double first; /* seconds for the first product in its last lap */
+    double first; /* seconds for the first product in its last timing */
 };
 
 const char *search_name(size_t search)
@@ -74,7 +73,7 @@ static struct entrant entrant_for(const struct search *search, enum tuned kind,
     struct target target = search->target;
     target.tuning = tuning;
     struct entrant entrant = {0};
-    for (size_t index = 0; index < COURSE_PRODUCTS; index++) {
+    for (size_t index = 0; index < LAYER_PRODUCTS; index++) {
         const struct node *node = &search->examples[index].node;
         entrant.recipes[index] = kind == TUNED_CLBLAST ? default_clblast(&target)
                                  : kind == TUNED_GEMM  ? default_gemm(&target)
@@ -92,7 +91,8 @@ static struct entrant entrant_of(const struct search *search, const struct recip
     return entrant_for(search, kind, &tuning);
 }
 
-static bool ask(struct search *search, const struct lap_request *request, struct lap_reply *reply)
+static bool ask(struct search *search, const struct timing_request *request,
+                struct timing_reply *reply)
 {
     struct tuner *tuner = search->tuner;
     const struct tuner_options *options = tuner->options;
@@ -109,7 +109,7 @@ static bool ask(struct search *search, const struct lap_request *request, struct
     if (!tuner->probe)
         status = probe_create(options->device, options->logger, &tuner->probe, &search->fault);
     if (status == CLINFER_OK)
-        status = lap_ask(tuner->probe, question, request, reply, &search->fault);
+        status = timing_ask(tuner->probe, question, request, reply, &search->fault);
     if (status != CLINFER_OK) {
         /* A bad kernel may have spoilt the process, and a probe that has hung twice gives up. */
         probe_free(tuner->probe);
@@ -119,17 +119,18 @@ static bool ask(struct search *search, const struct lap_request *request, struct
 }
 
 /* Seconds for the first `count` products of a layer. INFINITY if rejected or given up. */
-static double run_lap(struct search *search, struct entrant *entrant, size_t count, double give_up)
+static double time_entrant(struct search *search, struct entrant *entrant, size_t count,
+                           double give_up)
 {
     const struct tuner_options *options = search->tuner->options;
-    struct lap_request request = {.count = count,
-                                  .memory =
-                                      options->memory_limit ? options->memory_limit : SIZE_MAX,
-                                  .give_up = give_up,
-                                  .check = entrant->passed < count};
-    memcpy(request.products, search->course.products, sizeof request.products);
+    struct timing_request request = {.count = count,
+                                     .memory =
+                                         options->memory_limit ? options->memory_limit : SIZE_MAX,
+                                     .give_up = give_up,
+                                     .check = entrant->passed < count};
+    memcpy(request.products, search->timed.products, sizeof request.products);
     memcpy(request.recipes, entrant->recipes, sizeof request.recipes);
-    struct lap_reply reply;
+    struct timing_reply reply;
     entrant->rejected = entrant->rejected || !ask(search, &request, &reply);
     if (entrant->rejected)
         return INFINITY;
@@ -137,7 +138,7 @@ static double run_lap(struct search *search, struct entrant *entrant, size_t cou
     search->result.clblast_calls += reply.clblast_calls;
     double total = 0;
     for (size_t index = 0; index < count; index++)
-        total += search->course.repeats[index] * reply.seconds[index];
+        total += search->timed.repeats[index] * reply.seconds[index];
     entrant->first = reply.seconds[0];
     if (isfinite(total))
         entrant->passed = size_max(entrant->passed, count);
@@ -149,7 +150,7 @@ static void try_shape(struct search *search, const struct recipe *shape, struct 
     struct candidates *candidates = &search->candidates;
     const struct logger *logger = search->tuner->options->logger;
     double seconds =
-        run_lap(search, entrant, search->course.telling, search->best_first * HOPELESS);
+        time_entrant(search, entrant, search->timed.telling, search->best_first * HOPELESS);
     candidates->tried[candidates->count++] = (struct candidate_shape){*shape, seconds};
     if (isfinite(seconds) && seconds <= candidates_fastest(candidates)->seconds)
         search->best_first = entrant->first;
@@ -187,8 +188,8 @@ static void duel(struct search *search, struct entrant *holder, struct entrant *
     double best = INFINITY, deadline = INFINITY;
     search->time_limit = 0;
     for (; rounds < most && clock_seconds() < deadline; rounds++) {
-        double theirs = run_lap(search, challenger, COURSE_PRODUCTS, INFINITY);
-        double ours = run_lap(search, holder, COURSE_PRODUCTS, INFINITY);
+        double theirs = time_entrant(search, challenger, LAYER_PRODUCTS, INFINITY);
+        double ours = time_entrant(search, holder, LAYER_PRODUCTS, INFINITY);
         wins += theirs < ours * CLEAR_MARGIN;
         best = fmin(best, theirs);
         result->before = fmin(result->before, ours);
@@ -209,8 +210,8 @@ static void duel(struct search *search, struct entrant *holder, struct entrant *
 static void try_candidates(struct search *search, double deadline)
 {
     struct recipe shape;
-    double lap_seconds = 0;
-    while ((search->candidates.count == 1 || clock_seconds() + lap_seconds / 2 < deadline) &&
+    double each_seconds = 0;
+    while ((search->candidates.count == 1 || clock_seconds() + each_seconds / 2 < deadline) &&
            candidates_next(&search->candidates, &shape)) {
         struct entrant entrant = entrant_of(search, &shape);
         if (memcmp(entrant.recipes->numbers, shape.numbers, sizeof shape.numbers) != 0) {
@@ -220,7 +221,7 @@ static void try_candidates(struct search *search, double deadline)
         }
         double start = clock_seconds();
         try_shape(search, &shape, &entrant);
-        lap_seconds = clock_seconds() - start;
+        each_seconds = clock_seconds() - start;
     }
 }
 
@@ -243,10 +244,10 @@ static void search_shapes(struct search *search, enum tuned kind, double seconds
 
     const struct candidate_shape *fastest = candidates_fastest(candidates);
     struct entrant challenger = entrant_of(search, &fastest->recipe);
-    challenger.passed = search->course.telling;
+    challenger.passed = search->timed.telling;
     challenger.rejected = fastest == candidates->tried;
     if (challenger.rejected)
-        result->before = result->after = run_lap(search, &holder, COURSE_PRODUCTS, INFINITY);
+        result->before = result->after = time_entrant(search, &holder, LAYER_PRODUCTS, INFINITY);
     else
         duel(search, &holder, &challenger);
     if (holder.rejected)
@@ -299,18 +300,18 @@ static void compare_fused(struct search *search)
     }
 }
 
-static clinfer_status lay_course(struct search *search, enum tuned kind, clinfer_error *error)
+static clinfer_status make_examples(struct search *search, enum tuned kind, clinfer_error *error)
 {
     const struct tuner_options *options = search->tuner->options;
     size_t memory = device_memory(options->device);
     if (options->memory_limit)
         memory = size_min(memory, options->memory_limit);
-    search->course = course_for(kind, &options->layer, options->device, memory);
-    search->result.layer = search->course.layer;
-    search->result.rows = search->course.products->extent.rows;
+    search->timed = layer_products_for(kind, &options->layer, options->device, memory);
+    search->result.layer = search->timed.layer;
+    search->result.rows = search->timed.products->extent.rows;
     clinfer_status status = CLINFER_OK;
-    for (size_t index = 0; index < COURSE_PRODUCTS && status == CLINFER_OK; index++) {
-        const struct product *product = &search->course.products[index];
+    for (size_t index = 0; index < LAYER_PRODUCTS && status == CLINFER_OK; index++) {
+        const struct product *product = &search->timed.products[index];
         status = example_create(&product->form, &product->extent, &search->examples[index], error);
     }
     return status;
@@ -332,7 +333,7 @@ static clinfer_status run_search(struct tuner *tuner, size_t which, double secon
                       : which == SEARCH_DENSE ? TUNED_GEMM
                                               : (enum tuned)which;
     const struct clblast *clblast;
-    clinfer_status status = lay_course(search, kind, error);
+    clinfer_status status = make_examples(search, kind, error);
     if (status != CLINFER_OK)
         goto cleanup;
     if ((kind == TUNED_CLBLAST || which == SEARCH_DENSE) &&
@@ -347,7 +348,7 @@ static clinfer_status run_search(struct tuner *tuner, size_t which, double secon
     options->finished(options->user, &search->result);
     status = tuning_save(options->device, &tuner->tuning, error);
 cleanup:
-    for (size_t index = 0; index < COURSE_PRODUCTS; index++)
+    for (size_t index = 0; index < LAYER_PRODUCTS; index++)
         example_free(&search->examples[index]);
     free(search);
     return status;

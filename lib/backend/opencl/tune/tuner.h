@@ -23,7 +23,7 @@ struct search_result {
 
 struct tuner_options {
     const struct device *device;
-    enum dot_spelling dot;
+    unsigned dot;
     size_t memory_limit; /* 0 for none */
     struct layer_sizes layer;
     bool wanted[SEARCH_COUNT];

@@ -2,6 +2,7 @@
  * still has to pass the probe's test under each version. */
 #include "backend/opencl/tune/tuning.h"
 
+#include "backend/opencl/ops/tile.h"
 #include "backend/opencl/tune/xgemm.h"
 #include "base/cache.h"
 #include "base/file.h"
@@ -49,8 +50,11 @@ bool tuning_admits(enum tuned kind, const struct recipe *recipe)
 {
     if (kind == TUNED_CLBLAST)
         return xgemm_is_valid(recipe->numbers);
-    return recipe_is_valid(recipe) && (recipe->method != METHOD_MATVEC ||
-                                       recipe->matvec.tokens <= (kind == TUNED_ONE_ROW ? 1 : 8));
+    if (kind == TUNED_GEMM)
+        return tile_is_valid(&recipe->gemm.large) && tile_is_valid(&recipe->gemm.small);
+    if (kind == TUNED_BATCH)
+        return matmul_is_valid(recipe);
+    return matvec_is_valid(recipe) && recipe->matvec.tokens <= (kind == TUNED_ONE_ROW ? 1 : 8);
 }
 
 void tuning_apply(const struct tuning *tuning, enum tuned kind, struct recipe *recipe)

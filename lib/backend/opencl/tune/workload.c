@@ -86,46 +86,47 @@ static struct product queries_keys_values(const struct layer_sizes *layer, size_
 }
 
 /* Square fp32 matrices, in each layout that has its own way into local memory. */
-static struct course dense_course(size_t width, size_t rows, const struct device *device,
-                                  size_t memory)
+static struct layer_products dense_products(size_t width, size_t rows, const struct device *device,
+                                            size_t memory)
 {
     struct layer_sizes square = {.type = TYPE_F32, .width = width, .feed_width = width};
     square = fitted(square, rows, device, memory);
     width = square.width;
-    return (struct course){
+    return (struct layer_products){
         {{gemm_form(TALL * rows, width, width, 0), {.rows = TALL * (uint32_t)rows}},
          {.form = gemm_form(rows, width, width, 0)},
          {.form = gemm_form(rows, width, width, TRANSPOSE_B)},
          {.form = gemm_form(rows, width, width, TRANSPOSE_A)}},
         .repeats = {1, 1, 2, 1},
-        .telling = COURSE_PRODUCTS,
+        .telling = LAYER_PRODUCTS,
         .layer = square};
 }
 
-struct course course_for(enum tuned kind, const struct layer_sizes *layer,
-                         const struct device *device, size_t memory)
+struct layer_products layer_products_for(enum tuned kind, const struct layer_sizes *layer,
+                                         const struct device *device, size_t memory)
 {
     bool batch = kind == TUNED_BATCH || kind == TUNED_CLBLAST;
     size_t batch_rows = device_profile_of(device)->is_processor ? CPU_BATCH_ROWS
                         : layer->batch_rows                     ? layer->batch_rows
                                                                 : BATCH_ROWS;
     if (kind == TUNED_GEMM)
-        return dense_course(layer->width, batch_rows, device, memory);
+        return dense_products(layer->width, batch_rows, device, memory);
     size_t rows = batch ? batch_rows : kind == TUNED_ONE_ROW ? 1 : 8;
     struct layer_sizes fit = fitted(*layer, rows, device, memory);
     size_t key_width = fit.key_heads * fit.head_size, query_width = key_width * fit.heads_per_key;
     if (batch)
-        return (struct course){{product_of(OP_MATMUL, &fit, rows, fit.feed_width, fit.width),
-                                product_of(OP_MATMUL, &fit, rows, fit.width, fit.feed_width),
-                                product_of(OP_MATMUL, &fit, rows, query_width, fit.width),
-                                product_of(OP_MATMUL, &fit, rows, key_width, fit.width)},
-                               .repeats = {2, 1, 2, 2},
-                               .telling = COURSE_PRODUCTS,
-                               .layer = fit};
-    return (struct course){{gate_and_up(&fit, rows), onto_residual(&fit, rows, fit.feed_width),
-                            onto_residual(&fit, rows, query_width),
-                            queries_keys_values(&fit, rows)},
-                           .repeats = {1, 1, 1, 1},
-                           .telling = COURSE_PRODUCTS - 1,
-                           .layer = fit};
+        return (struct layer_products){
+            {product_of(OP_MATMUL, &fit, rows, fit.feed_width, fit.width),
+             product_of(OP_MATMUL, &fit, rows, fit.width, fit.feed_width),
+             product_of(OP_MATMUL, &fit, rows, query_width, fit.width),
+             product_of(OP_MATMUL, &fit, rows, key_width, fit.width)},
+            .repeats = {2, 1, 2, 2},
+            .telling = LAYER_PRODUCTS,
+            .layer = fit};
+    return (struct layer_products){
+        {gate_and_up(&fit, rows), onto_residual(&fit, rows, fit.feed_width),
+         onto_residual(&fit, rows, query_width), queries_keys_values(&fit, rows)},
+        .repeats = {1, 1, 1, 1},
+        .telling = LAYER_PRODUCTS - 1,
+        .layer = fit};
 }

@@ -4,7 +4,7 @@
 #include "backend/opencl/tune/tuning.h"
 #include "graph/example.h"
 
-#define COURSE_PRODUCTS 4
+#define LAYER_PRODUCTS 4
 
 struct layer_sizes {
     enum type type; /* quantised */
@@ -21,13 +21,13 @@ struct product {
 };
 
 /* The largest product comes first. */
-struct course {
-    struct product products[COURSE_PRODUCTS];
-    uint32_t repeats[COURSE_PRODUCTS]; /* how often a layer has each */
+struct layer_products {
+    struct product products[LAYER_PRODUCTS];
+    uint32_t repeats[LAYER_PRODUCTS]; /* how often a layer has each */
     /* The first so many tell candidates apart; the rest would cost each another build. */
     size_t telling;
     struct layer_sizes layer; /* as shrunk for the device */
 };
 
-struct course course_for(enum tuned kind, const struct layer_sizes *layer,
-                         const struct device *device, size_t memory);
+struct layer_products layer_products_for(enum tuned kind, const struct layer_sizes *layer,
+                                         const struct device *device, size_t memory);

@@ -1,0 +1,208 @@
+/* What the host and the kernels agree on. C and OpenCL C both include it.
+ *
+ * A kernel takes one of these structs and then its buffers, of which an absent one is null. Every
+ * field is four bytes wide, so both languages lay them out alike. */
+#ifndef CLINFER_ABI_H
+#define CLINFER_ABI_H
+
+/* A long kernel's struct starts with this, since its grid of work-groups may be cut into several
+ * launches. */
+struct grid_cut {
+    unsigned start[3], whole[3];
+};
+
+/* How a device spells a dot product of four bytes. */
+#define DOT_NONE 0
+#define DOT_KHRONOS 1
+#define DOT_AMD 2
+#define DOT_AMD_MIXED 3
+#define DOT_PTX 4
+#define DOT_EMULATED 5
+
+/* Weights. lib/backend/opencl/layout.c explains them. */
+
+#define GROUP_VALUES 32
+#define CODEBOOK_LEVELS 16
+#define FORMAT_BITS(format) ((format)&63)
+#define FORMAT_BRAIN_FLOAT 0x40U /* of the values, or of a quantised type's scale */
+#define FORMAT_SUPERBLOCK 0x80U
+#define FORMAT_SPAN_16 0x100U
+#define FORMAT_MINIMUM 0x200U
+#define FORMAT_CODEBOOK 0x400U
+
+/* With `column` below 4 the batch names the rows, and those outside this chunk of the table are
+ * left to another launch. Otherwise they follow on from `first`. */
+struct gather_args {
+    unsigned stride, width, first, table_rows, column;
+    float scale;
+};
+
+/* Products with weights. */
+
+#define ENDING_PLAIN 0
+#define ENDING_GATED 1
+#define ENDING_HEADS 2
+
+#define HAS_BIAS 1U /* and the next two bits, for the other weights */
+#define HAS_RMS_NORM 8U
+#define HAS_NORM_BIAS 16U
+#define HAS_RESIDUAL 32U
+#define HAS_EXPERTS 64U
+#define TURNS_HALVES 128U
+#define CACHE_IS_F32 256U
+
+/* Up to three weights follow each other in the grid. Each is in FORMAT, or in OTHER_FORMAT if its
+ * bit in `other_formats` is set. */
+struct product_args {
+    struct grid_cut grid;
+    unsigned outputs0, outputs1, outputs2;
+    unsigned stride, other_stride, other_formats;
+    unsigned first_output, all_outputs; /* where this chunk lies within a single weight */
+    unsigned width, tokens;
+    unsigned rows_per_input; /* so many tokens, one for each expert, share a row of X */
+    unsigned flags, activation;
+    float factor, epsilon;
+    unsigned head_size, rotated_pairs, context; /* for ENDING_HEADS */
+};
+
+struct norm_args {
+    unsigned width, rows, centre, flags;
+    float epsilon;
+};
+
+#define MAX_EXPERTS 1024
+
+struct experts_args {
+    unsigned rows, width, used, renormalise, has_residual;
+};
+
+/* Products of fp32 matrices, and convolutions. */
+
+#define VIEW_PRESENT 1U
+#define VIEW_BY_ROWS 2U /* runs of four values lie along a row, not down a column */
+#define VIEW_ALIGNED 4U /* and each run is a whole, aligned float4 */
+
+/* Matrices in a buffer: steps for a row, a column, two batch axes and a part of a split sum. */
+struct operand_view {
+    unsigned offset, row, column, outer, inner, part, flags;
+};
+
+struct epilogue_args {
+    struct operand_view out, bias, residual;
+    float alpha, beta, factor;
+    unsigned activation, residual_first;
+};
+
+/* Each sum of `k` terms is cut into `parts` of `depth`. `b` is that of B transposed. */
+struct gemm_args {
+    struct grid_cut grid;
+    unsigned m, n, k, inner_batch, parts, depth;
+    struct operand_view a, b;
+    struct epilogue_args epilogue;
+};
+
+struct finish_args {
+    unsigned parts, rows, columns, inner_batch, count;
+    struct operand_view sums;
+    struct epilogue_args epilogue;
+};
+
+/* One axis of an image and of the window that slides over it. */
+struct image_axis {
+    unsigned size, stride, dilation, before, after, inputs, outputs;
+};
+
+/* How a tiled convolution walks along it. Negative numbers wrap. */
+struct axis_walk {
+    unsigned columns, phases, taps, column_step, tap_step, origin, cut;
+};
+
+/* Inputs below 0 are multiplied by `slope`. */
+struct conv_args {
+    struct gemm_args gemm;
+    struct image_axis down, across;
+    struct axis_walk y, x;
+    unsigned channels, count, transposed, pool;
+    float slope;
+};
+
+#define DIRECT_GROUP 256
+
+/* Attention. */
+
+#define CACHE_F32 0
+#define CACHE_F16 1
+#define CACHE_Q8_0 2
+
+#define MAX_ROPE_HEAD 512
+
+/* Part 0 is the queries, 1 the keys and 2 the values. */
+struct heads_args {
+    unsigned heads0, heads1, heads2, key_type, value_type, normed_parts;
+    unsigned head_size, rotated_pairs, turns_halves, context;
+    float epsilon;
+};
+
+struct attention_args {
+    struct grid_cut grid;
+    unsigned heads_per_key, key_width, context, window, rows;
+    unsigned mask_sequence, mask_head, mask_query; /* steps */
+    float scale, soft_cap;
+};
+
+struct merge_args {
+    unsigned head_size, parts;
+};
+
+/* Arrays. A type is its size in bytes, or 0 for float. Sizes and steps list the innermost axis
+ * first, and negative steps wrap around. */
+
+#define ARRAY_GROUP 128
+#define ARRAY_AXES 8
+#define MAP_LENGTH 16
+#define CONSTANT_REGISTER 8
+
+/* A code has the function in its low byte, then four bits each for three operands and a target. */
+struct map_args {
+    unsigned codes[MAP_LENGTH];
+    float constants[MAP_LENGTH];
+    unsigned sizes[ARRAY_AXES], steps[4][ARRAY_AXES], offsets[4], types[4];
+    unsigned out_type, inputs, instructions, rank, rows;
+};
+
+/* `ends` are where each input's part of a row of the result ends. */
+struct concat_args {
+    unsigned ends[4], type, count;
+};
+
+struct pad_args {
+    unsigned type, count, length, padded, inner, before, mode;
+    float value;
+};
+
+struct indexed_args {
+    unsigned sizes[ARRAY_AXES], own_steps[ARRAY_AXES], index_steps[ARRAY_AXES];
+    unsigned limits[ARRAY_AXES], jumps[ARRAY_AXES];
+    unsigned rank, depth, type, index_type, count, scatter;
+};
+
+/* `lanes` work-items share each line along the middle axis of [outer, length, inner]. */
+struct lines_args {
+    unsigned lines, length, inner, lanes, reduction, logarithm, exclusive, reverse;
+};
+
+struct elementwise_args {
+    unsigned count, kind, rank, from, to, sizes[ARRAY_AXES], x_steps[ARRAY_AXES],
+        y_steps[ARRAY_AXES];
+    float factor;
+};
+
+struct random_args {
+    unsigned count, stream, normal;
+};
+
+struct gauge_args {
+    unsigned forth, back, rounds; /* the first two are bytes, or the bits of a float */
+};
+
+#endif
