@@ -54,11 +54,11 @@ clinfer_status buffer_settle(clinfer_buffer *buffer, clinfer_status status, clin
 
 /* Gives a buffer without a home one. With `data`, which fills it, a driver that allocates late has
  * had to make up its mind. */
-static clinfer_status house(clinfer_buffer *buffer, size_t backend, const void *data,
-                            clinfer_error *error)
+static clinfer_status house(clinfer_buffer *buffer, const void *data, clinfer_error *error)
 {
     struct scheduler *scheduler = buffer->compute->scheduler;
     struct tensor *state = &buffer->state;
+    size_t backend = compute_backend(buffer->compute);
     clinfer_status status = is_pinned(buffer)
                                 ? move_to_pin(buffer, error)
                                 : scheduler_make_resident(scheduler, state, backend, error);
@@ -69,22 +69,39 @@ static clinfer_status house(clinfer_buffer *buffer, size_t backend, const void *
     return status;
 }
 
-static clinfer_status house_anywhere(clinfer_buffer *buffer, const void *data, clinfer_error *error)
+/* Writes `from`, or else reads into `to`. With neither, the buffer is only housed. */
+struct transfer {
+    clinfer_buffer *buffer;
+    size_t offset, size;
+    const void *from;
+    void *to;
+};
+
+static clinfer_status attempt_transfer(void *user, clinfer_error *error)
 {
+    const struct transfer *transfer = user;
+    clinfer_buffer *buffer = transfer->buffer;
+    size_t offset = transfer->offset, size = transfer->size;
+    if (!transfer->to && offset == 0 && size == clinfer_buffer_size(buffer) &&
+        state_home(&buffer->state) == MAX_BACKENDS)
+        return house(buffer, transfer->from, error);
+    clinfer_status status = buffer_check(buffer, buffer->compute, offset + size, "buffer", error);
+    if (status != CLINFER_OK || size == 0)
+        return status;
     struct scheduler *scheduler = buffer->compute->scheduler;
-    clinfer_error problem;
-    clinfer_status status = house(buffer, compute_backend(buffer->compute), data, &problem);
-    if (is_device_failure(status)) {
-        status = status == CLINFER_ERROR_DEVICE_FULL && !is_pinned(buffer)
-                     ? scheduler_excuse(scheduler, scheduler->failed, "a buffer",
-                                        scheduler->failure.why, &problem)
-                     : compute_evacuate(buffer->compute, &problem);
-        if (status == CLINFER_OK)
-            status = house(buffer, CPU, data, &problem);
-    }
-    if (status != CLINFER_OK && error)
-        *error = problem;
-    return status;
+    return transfer->to
+               ? state_read(scheduler, &buffer->state, offset, transfer->to, size, error)
+               : state_write(scheduler, &buffer->state, offset, transfer->from, size, error);
+}
+
+static clinfer_status run_transfer(struct transfer transfer, clinfer_error *error)
+{
+    if (transfer.size > SIZE_MAX - transfer.offset)
+        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "the sum of offset and size overflows");
+    const clinfer_buffer *buffer = transfer.buffer;
+    bool goes_anywhere = state_home(&buffer->state) == MAX_BACKENDS && !is_pinned(buffer);
+    return executor_attempt_in_place(buffer->compute->scheduler, goes_anywhere ? "a buffer" : NULL,
+                                     attempt_transfer, &transfer, error);
 }
 
 static clinfer_status hand_over(clinfer_buffer *created, clinfer_status status,
@@ -109,50 +126,18 @@ clinfer_status clinfer_buffer_create(clinfer_compute *compute, size_t size, cons
     if (!created)
         return FAIL_MEMORY(error, "buffer");
     *created = (clinfer_buffer){.compute = compute, .state = state_of_bytes(size)};
-    return hand_over(created, house_anywhere(created, data, error), buffer);
+    const struct transfer first = {created, 0, size, data, NULL};
+    return hand_over(created, run_transfer(first, error), buffer);
 }
 
 void clinfer_buffer_free(clinfer_buffer *buffer)
 {
     if (!buffer)
         return;
-    compute_forget(buffer->compute, &buffer->state);
+    executor_forget(buffer->compute->scheduler, &buffer->state);
     struct backend *backend = buffer->compute->scheduler->backends[buffer->pin_backend];
     backend_release(backend, buffer->pin);
     free(buffer);
-}
-
-/* Writes `from`, or else reads into `to`. */
-static clinfer_status transfer_once(clinfer_buffer *buffer, size_t offset, const void *from,
-                                    void *to, size_t size, clinfer_error *error)
-{
-    struct scheduler *scheduler = buffer->compute->scheduler;
-    if (from && offset == 0 && size == clinfer_buffer_size(buffer) &&
-        state_home(&buffer->state) == MAX_BACKENDS)
-        return house_anywhere(buffer, from, error);
-    clinfer_status status = buffer_check(buffer, buffer->compute, offset + size, "buffer", error);
-    if (status != CLINFER_OK || size == 0)
-        return status;
-    return from ? state_write(scheduler, &buffer->state, offset, from, size, error)
-                : state_read(scheduler, &buffer->state, offset, to, size, error);
-}
-
-static clinfer_status transfer(clinfer_buffer *buffer, size_t offset, const void *from, void *to,
-                               size_t size, clinfer_error *error)
-{
-    if (size > SIZE_MAX - offset)
-        return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "the sum of offset and size overflows");
-    bool was_housed = state_home(&buffer->state) != MAX_BACKENDS;
-    clinfer_error problem;
-    clinfer_status status = transfer_once(buffer, offset, from, to, size, &problem);
-    if (is_device_failure(status) && was_housed) {
-        status = compute_evacuate(buffer->compute, &problem);
-        if (status == CLINFER_OK)
-            status = transfer_once(buffer, offset, from, to, size, &problem);
-    }
-    if (status != CLINFER_OK && error)
-        *error = problem;
-    return status;
 }
 
 clinfer_status clinfer_buffer_write(clinfer_buffer *buffer, size_t offset, const void *data,
@@ -160,7 +145,7 @@ clinfer_status clinfer_buffer_write(clinfer_buffer *buffer, size_t offset, const
 {
     RETURN_IF_NULL(error, buffer);
     RETURN_IF_NULL_ARRAY(error, data, size);
-    return transfer(buffer, offset, data, NULL, size, error);
+    return run_transfer((struct transfer){buffer, offset, size, data, NULL}, error);
 }
 
 clinfer_status clinfer_buffer_read(clinfer_buffer *buffer, size_t offset, void *data, size_t size,
@@ -168,7 +153,7 @@ clinfer_status clinfer_buffer_read(clinfer_buffer *buffer, size_t offset, void *
 {
     RETURN_IF_NULL(error, buffer);
     RETURN_IF_NULL_ARRAY(error, data, size);
-    return transfer(buffer, offset, NULL, data, size, error);
+    return run_transfer((struct transfer){buffer, offset, size, NULL, data}, error);
 }
 
 static clinfer_status refuse_cpu(clinfer_error *error)

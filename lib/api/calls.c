@@ -27,28 +27,14 @@ clinfer_status clinfer_compute_create(const clinfer_device_options *options,
         return status;
     }
     created->scheduler = created->engine->scheduler;
-    created->scheduler->lends_buffers = true;
     *compute = created;
     return CLINFER_OK;
-}
-
-static void drop_plan(clinfer_compute *compute, size_t index)
-{
-    plan_free(compute->kept[index].plan);
-    compute->kept[index] = compute->kept[--compute->kept_count];
-}
-
-static void drop_plans(clinfer_compute *compute)
-{
-    while (compute->kept_count)
-        drop_plan(compute, 0);
 }
 
 void clinfer_compute_free(clinfer_compute *compute)
 {
     if (!compute)
         return;
-    drop_plans(compute);
     engine_free(compute->engine);
     free(compute);
 }
@@ -67,33 +53,9 @@ const clinfer_native *clinfer_compute_native(clinfer_compute *compute)
     return &compute->native;
 }
 
-static bool call_uses(const struct call *call, const struct tensor *tensor)
-{
-    for (size_t index = 0; index < CALL_INPUTS; index++) {
-        if (call->in[index] == tensor)
-            return true;
-    }
-    return call->out == tensor;
-}
-
-void compute_forget(clinfer_compute *compute, struct tensor *tensor)
-{
-    for (size_t index = compute->kept_count; index-- > 0;) {
-        if (call_uses(&compute->kept[index].call, tensor))
-            drop_plan(compute, index);
-    }
-    scheduler_forget(compute->scheduler, tensor);
-}
-
-clinfer_status compute_evacuate(clinfer_compute *compute, clinfer_error *error)
-{
-    drop_plans(compute);
-    return scheduler_evacuate(compute->scheduler, error);
-}
-
 static void resize_scratch(clinfer_compute *compute, size_t index, size_t size)
 {
-    compute_forget(compute, &compute->scratch[index]);
+    executor_forget(compute->scheduler, &compute->scratch[index]);
     compute->scratch[index] = state_of_bytes(size);
 }
 
@@ -112,70 +74,9 @@ struct tensor *call_view(struct graph *graph, struct tensor *state, struct shape
     return state ? graph_hold(graph, &view, sizeof view) : NULL;
 }
 
-static struct plan *find_plan(clinfer_compute *compute, const struct call *call)
-{
-    for (struct kept_call *kept = compute->kept; kept < compute->kept + compute->kept_count;
-         kept++) {
-        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the same bits, the same plan
-        if (memcmp(&kept->call, call, sizeof *call) == 0) {
-            kept->last_use = ++compute->uses;
-            return kept->plan;
-        }
-    }
-    return NULL;
-}
-
-static clinfer_status make_plan(clinfer_compute *compute, const struct call *call, size_t block,
-                                struct plan **plan, clinfer_error *error)
-{
-    if (compute->kept_count == MAX_KEPT_CALLS) {
-        size_t oldest = 0;
-        for (size_t index = 1; index < MAX_KEPT_CALLS; index++)
-            oldest =
-                compute->kept[index].last_use < compute->kept[oldest].last_use ? index : oldest;
-        drop_plan(compute, oldest);
-    }
-    struct graph graph = {.block = block};
-    call->build(&graph, call);
-    clinfer_status status = plan_create(compute->scheduler, &graph, plan, error);
-    /* The program may well wait for all its children, or want the probe's device memory. */
-    for (size_t index = 0; index < compute->engine->device_count; index++)
-        opencl_rest(compute->engine->backends[index]);
-    if (status == CLINFER_OK)
-        compute->kept[compute->kept_count++] = (struct kept_call){*call, *plan, ++compute->uses};
-    return status;
-}
-
 static uint64_t count_launches(const clinfer_compute *compute)
 {
     return compute->engine->cpu->launches + scheduler_report(compute->scheduler).launches;
-}
-
-/* `spoiled` tells whether a failure may have left half a result in place of one that is read. */
-static clinfer_status attempt(clinfer_compute *compute, const struct call *call,
-                              const struct transfers *transfers, size_t block, bool *spoiled,
-                              clinfer_error *error)
-{
-    struct scheduler *scheduler = compute->scheduler;
-    struct plan *plan = find_plan(compute, call);
-    clinfer_status status = plan ? CLINFER_OK : make_plan(compute, call, block, &plan, error);
-    for (size_t index = 0; index < CALL_INPUTS && status == CLINFER_OK; index++) {
-        if (transfers->in[index])
-            status = state_write(scheduler, call->in[index], 0, transfers->in[index],
-                                 call->in_counts[index] * sizeof(float), error);
-    }
-    size_t out_size = call->out_count * sizeof(float);
-    if (status == CLINFER_OK && transfers->out_before)
-        status = state_write(scheduler, call->out, 0, transfers->out_before, out_size, error);
-    if (status != CLINFER_OK)
-        return status;
-    uint64_t launches = count_launches(compute);
-    status = plan_run(plan, error);
-    *spoiled = status != CLINFER_OK && call->gemm.beta != 0 && !transfers->out_after &&
-               count_launches(compute) > launches;
-    if (status == CLINFER_OK && transfers->out_after)
-        status = state_read(scheduler, call->out, 0, transfers->out_after, out_size, error);
-    return status;
 }
 
 static bool is_lost(const struct tensor *tensor)
@@ -192,38 +93,75 @@ static bool has_lost_input(const struct call *call)
     return false;
 }
 
-/* A full device first gets back what other plans hold, and then loses only this call. */
-static clinfer_status run_with_recovery(clinfer_compute *compute, const struct call *call,
-                                        const struct transfers *transfers, clinfer_error *error)
+struct invocation {
+    clinfer_compute *compute;
+    const struct call *call;
+    const struct transfers *transfers;
+    bool had_result;
+    clinfer_error cause; /* of the last attempt's failure */
+};
+
+static void build_call(struct job *job, struct graph *graph)
+{
+    const struct call *call = job->key;
+    call->build(graph, call);
+}
+
+static clinfer_status run_once(clinfer_compute *compute, const struct call *call,
+                               const struct transfers *transfers, clinfer_error *error)
 {
     struct scheduler *scheduler = compute->scheduler;
-    size_t block = 0;
-    bool had_result = !is_lost(call->out);
-    for (bool first = true;; first = false) {
-        bool spoiled = false, had_plans = first && compute->kept_count > 0;
-        clinfer_status status = attempt(compute, call, transfers, block, &spoiled, error);
-        if (spoiled)
-            compute_forget(compute, call->out);
-        if (!is_device_failure(status))
-            return status;
-        clinfer_error cause = scheduler->failure;
-        drop_plans(compute);
-        if (status == CLINFER_ERROR_DEVICE || block == BLOCK_ON_CPU) {
-            status = scheduler_evacuate(scheduler, error);
-        } else if (had_plans) {
-            status = CLINFER_OK;
-        } else {
-            status = scheduler_excuse(scheduler, scheduler->failed, call->name, cause.why, error);
-            block = BLOCK_ON_CPU;
-        }
-        if (status != CLINFER_OK)
-            return status;
-        if (!transfers->out_after && (has_lost_input(call) || (had_result && is_lost(call->out))))
-            return FAIL(error, CLINFER_ERROR_DEVICE, cause.what,
-                        "a buffer's contents were lost: %.900s", cause.why);
-        for (size_t index = 0; index < CALL_INPUTS && transfers->out_after; index++)
-            scheduler_forget(scheduler, &compute->scratch[index]);
+    struct job job = {.build = build_call, .key = call, .key_size = sizeof *call};
+    clinfer_status status = executor_prepare(scheduler, &job, error);
+    /* The program may well wait for all its children, or want the probe's device memory. */
+    for (size_t index = 0; index < compute->engine->device_count; index++)
+        opencl_rest(compute->engine->backends[index]);
+    for (size_t index = 0; index < CALL_INPUTS && status == CLINFER_OK; index++) {
+        if (transfers->in[index])
+            status = state_write(scheduler, call->in[index], 0, transfers->in[index],
+                                 call->in_counts[index] * sizeof(float), error);
     }
+    size_t out_size = call->out_count * sizeof(float);
+    if (status == CLINFER_OK && transfers->out_before)
+        status = state_write(scheduler, call->out, 0, transfers->out_before, out_size, error);
+    if (status != CLINFER_OK)
+        return status;
+    uint64_t launches = count_launches(compute);
+    status = executor_launch(scheduler, error);
+    if (status == CLINFER_OK && transfers->out_after)
+        return state_read(scheduler, call->out, 0, transfers->out_after, out_size, error);
+    /* A failure may have left half a result in place of one that is read. */
+    if (status != CLINFER_OK && call->gemm.beta != 0 && !transfers->out_after &&
+        count_launches(compute) > launches)
+        executor_forget(scheduler, call->out);
+    return status;
+}
+
+static clinfer_status attempt_call(void *user, clinfer_error *error)
+{
+    struct invocation *invocation = user;
+    const struct call *call = invocation->call;
+    const clinfer_error *cause = &invocation->cause;
+    if (cause->status != CLINFER_OK && invocation->transfers->out_after) {
+        for (size_t index = 0; index < CALL_INPUTS; index++)
+            executor_forget(invocation->compute->scheduler, &invocation->compute->scratch[index]);
+    } else if (cause->status != CLINFER_OK &&
+               (has_lost_input(call) || (invocation->had_result && is_lost(call->out)))) {
+        return FAIL(error, CLINFER_ERROR_DEVICE, cause->what,
+                    "a buffer's contents were lost: %.900s", cause->why);
+    }
+    clinfer_status status = run_once(invocation->compute, call, invocation->transfers, error);
+    if (status != CLINFER_OK)
+        invocation->cause = *error;
+    return status;
+}
+
+static clinfer_status invoke(clinfer_compute *compute, const struct call *call,
+                             const struct transfers *transfers, clinfer_error *error)
+{
+    struct invocation invocation = {compute, call, transfers, .had_result = !is_lost(call->out)};
+    return executor_attempt_in_place(compute->scheduler, call->name, attempt_call, &invocation,
+                                     error);
 }
 
 /* Scratch that has left the device, perhaps for its size, must not drag the next call along. */
@@ -238,11 +176,8 @@ static void release_strays(clinfer_compute *compute)
 clinfer_status call_run_on_host(clinfer_compute *compute, const struct call *call,
                                 const struct transfers *transfers, clinfer_error *error)
 {
-    clinfer_error problem;
-    clinfer_status status = run_with_recovery(compute, call, transfers, &problem);
+    clinfer_status status = invoke(compute, call, transfers, error);
     release_strays(compute);
-    if (status != CLINFER_OK && error)
-        *error = problem;
     return status;
 }
 
@@ -261,7 +196,7 @@ static clinfer_status run_apart(clinfer_compute *compute, struct call *call, cli
     for (size_t index = 0; index < CALL_INPUTS; index++)
         count = size_max(count, call->in[index] == call->out ? call->in_counts[index] : 0);
     if (count == 0)
-        return run_with_recovery(compute, call, &none, error);
+        return invoke(compute, call, &none, error);
     struct call copy = {.build = build_copy,
                         .name = call->name,
                         .in = {call->out},
@@ -270,8 +205,8 @@ static clinfer_status run_apart(clinfer_compute *compute, struct call *call, cli
                         .out_count = count};
     for (size_t index = 0; index < CALL_INPUTS; index++)
         call->in[index] = call->in[index] == call->out ? copy.out : call->in[index];
-    clinfer_status status = run_with_recovery(compute, &copy, &none, error);
-    return status == CLINFER_OK ? run_with_recovery(compute, call, &none, error) : status;
+    clinfer_status status = invoke(compute, &copy, &none, error);
+    return status == CLINFER_OK ? invoke(compute, call, &none, error) : status;
 }
 
 static clinfer_status check_floats(const struct call *call, const clinfer_buffer *buffer,
@@ -296,13 +231,9 @@ clinfer_status call_run(struct call *call, clinfer_buffer *const in[CALL_INPUTS]
     if (status != CLINFER_OK || call->out_count == 0)
         return status;
     call->out = &out->state;
-    clinfer_error problem;
-    status = run_apart(out->compute, call, &problem);
+    status = run_apart(out->compute, call, error);
     release_strays(out->compute);
     for (size_t index = 0; index < CALL_INPUTS; index++)
-        status = call->in_counts[index] ? buffer_settle(in[index], status, &problem) : status;
-    status = buffer_settle(out, status, &problem);
-    if (status != CLINFER_OK && error)
-        *error = problem;
-    return status;
+        status = call->in_counts[index] ? buffer_settle(in[index], status, error) : status;
+    return buffer_settle(out, status, error);
 }

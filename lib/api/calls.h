@@ -3,12 +3,11 @@
 
 #include "api/engine.h"
 #include "graph/dense.h"
-#include "runtime/residents.h"
+#include "runtime/scheduler_private.h"
 
 #include <clinfer/native.h>
 
 #define CALL_INPUTS 3
-#define MAX_KEPT_CALLS 64
 
 struct call;
 /* Adds nodes that write `call->out`. */
@@ -31,18 +30,9 @@ struct transfers {
     void *out_after;
 };
 
-struct kept_call {
-    struct call call;
-    struct plan *plan;
-    uint64_t last_use;
-};
-
 struct clinfer_compute {
     struct engine *engine;
     struct scheduler *scheduler;
-    struct kept_call kept[MAX_KEPT_CALLS];
-    size_t kept_count;
-    uint64_t uses;
     struct tensor scratch[CALL_INPUTS]; /* for host operands, and for inputs that are overwritten */
     clinfer_native native;              /* lent to the caller */
 };
@@ -62,13 +52,9 @@ static inline struct tensor state_of_bytes(size_t size)
 /* Where the work goes: the first device that has not been given up, or else CPU. */
 static inline size_t compute_backend(const clinfer_compute *compute)
 {
-    return scheduler_block_backend(compute->scheduler, 0);
+    return scheduler_block_backend(compute->scheduler, compute->scheduler->first_block);
 }
 
-/* Releases a state or weight, and the plans that use it. */
-void compute_forget(clinfer_compute *compute, struct tensor *tensor);
-/* After a device has failed; see scheduler_evacuate. */
-clinfer_status compute_evacuate(clinfer_compute *compute, clinfer_error *error);
 struct tensor *compute_scratch(clinfer_compute *compute, size_t index, size_t floats);
 
 /* For builders: the first floats of a state, in a shape. NULL for NULL. */

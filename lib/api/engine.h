@@ -24,7 +24,6 @@ struct engine {
  * CLINFER_ERROR_INPUT; an absent device or a forbidden CPU is CLINFER_ERROR_NO_DEVICE. */
 clinfer_status engine_create(const clinfer_device_options *options, struct engine **engine,
                              clinfer_error *error);
-/* Free every plan first. */
 void engine_free(struct engine *engine);
 
 /* It names the first device that has run anything, or else the CPU. */

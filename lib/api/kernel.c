@@ -197,9 +197,9 @@ static clinfer_status finish_on_device(clinfer_compute *compute, const clinfer_l
         return status;
     for (size_t index = 0; index < given->argument_count; index++) {
         if (given->arguments[index].buffer)
-            compute_forget(compute, &given->arguments[index].buffer->state);
+            executor_forget(compute->scheduler, &given->arguments[index].buffer->state);
     }
-    compute_evacuate(compute, NULL);
+    scheduler_evacuate(compute->scheduler, NULL);
     return CLINFER_ERROR_DEVICE;
 }
 

@@ -112,7 +112,7 @@ void clinfer_weights_free(clinfer_weights *weights)
 {
     if (!weights)
         return;
-    compute_forget(weights->compute, &weights->tensor);
+    executor_forget(weights->compute->scheduler, &weights->tensor);
     free(weights->data);
     free(weights);
 }

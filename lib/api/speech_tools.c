@@ -30,11 +30,12 @@ size_t clinfer_tools_most_speech_tokens(const clinfer_speech_model *model)
     return model->whisper.source.config.text_context / 2;
 }
 
-static clinfer_status encode_noise(struct whisper_runner *runner, clinfer_error *error)
+static clinfer_status encode_noise(void *user, clinfer_error *error)
 {
+    struct whisper_runner *runner = user;
     const struct whisper_config *config = runner->network.config;
     uint64_t random = 0;
-    for (size_t index = 0; index < config->mel_bins * 2 * config->audio_context && !runner->encoder;
+    for (size_t index = 0; index < config->mel_bins * 2 * config->audio_context && !runner->encoded;
          index++)
         runner->network.mel[index] = (float)(2 * random_unit(&random) - 1);
     return whisper_encode(runner, error);
@@ -42,14 +43,19 @@ static clinfer_status encode_noise(struct whisper_runner *runner, clinfer_error 
 
 clinfer_status clinfer_tools_encode(clinfer_transcriber *transcriber, clinfer_error *error)
 {
-    struct whisper_runner *runner = &transcriber->runner;
-    clinfer_status status;
-    while ((status = encode_noise(runner, error)) != CLINFER_OK) {
-        status = whisper_recover(runner, status, error);
-        if (status != CLINFER_OK)
-            break;
-    }
-    return status;
+    return executor_attempt(transcriber->runner.scheduler, encode_noise, &transcriber->runner,
+                            error);
+}
+
+static clinfer_status decode_noise(void *user, clinfer_error *error)
+{
+    struct generate_request *request = user;
+    struct whisper_runner *runner = request->runner;
+    struct hypothesis best;
+    clinfer_status status = runner->encoded ? CLINFER_OK : encode_noise(runner, error);
+    if (status == CLINFER_OK)
+        status = whisper_prompt(runner, &runner->network.model->tokens.start, 1, 0, error);
+    return status == CLINFER_OK ? whisper_generate(request, &best, error) : status;
 }
 
 clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tokens,
@@ -61,18 +67,5 @@ clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tok
                                        .first_logits = runner->network.logits,
                                        .beams = runner->network.beams,
                                        .fixed_length = tokens};
-    for (;;) {
-        struct hypothesis best;
-        clinfer_status status =
-            whisper_prompt(runner, &runner->network.model->tokens.start, 1, 0, error);
-        if (status == CLINFER_OK)
-            status = whisper_generate(&request, &best, error);
-        if (status == CLINFER_OK)
-            return status;
-        status = whisper_recover(runner, status, error);
-        if (status == CLINFER_OK)
-            status = clinfer_tools_encode(transcriber, error);
-        if (status != CLINFER_OK)
-            return status;
-    }
+    return executor_attempt(runner->scheduler, decode_noise, &request, error);
 }

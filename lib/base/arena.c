@@ -60,6 +60,14 @@ char *arena_printf(struct arena *arena, const char *format, ...)
     return text;
 }
 
+size_t arena_bytes(const struct arena *arena)
+{
+    size_t bytes = 0;
+    for (const struct arena_page *page = arena->pages; page; page = page->next)
+        bytes += page->capacity;
+    return bytes;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->pages) {

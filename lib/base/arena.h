@@ -14,4 +14,5 @@ void *arena_allocate(struct arena *arena, size_t count, size_t size);
 /* A terminated copy of `length` bytes. */
 char *arena_copy_text(struct arena *arena, const char *text, size_t length);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
+size_t arena_bytes(const struct arena *arena);
 void arena_free(struct arena *arena);

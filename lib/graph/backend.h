@@ -73,6 +73,7 @@ struct backend {
     char name[256];
     size_t memory;     /* what a model may take here; unused on the CPU */
     size_t workspace;  /* of that, what the backend may need for itself */
+    size_t outgrown;   /* workspace that it has replaced, but older steps may hold */
     uint64_t launches; /* counted by the backend, like the next */
     uint64_t clblast_calls;
     unsigned owner; /* the only fork_generation() in which it works; 0 if it survives a fork */

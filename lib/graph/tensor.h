@@ -28,7 +28,6 @@ struct tensor {
     /* The rest belongs to the graph and the scheduler. */
     size_t id;
     struct buffer *resident[MAX_BACKENDS];
-    size_t state_bytes; /* what its buffer holds at least */
     size_t last_user;
     bool needs_host;
     bool replaced; /* by graph_keep, so nothing computes it any more */

@@ -1,5 +1,5 @@
 lib_libcore_la_SOURCES += lib/model/decode/decoder.c lib/model/decode/decoder.h
-lib_libcore_la_SOURCES += lib/model/decode/plans.c lib/model/decode/plans.h
+lib_libcore_la_SOURCES += lib/model/decode/batch.h
 lib_libcore_la_SOURCES += lib/model/encoder/batch.h
 lib_libcore_la_SOURCES += lib/model/encoder/bert.c
 lib_libcore_la_SOURCES += lib/model/encoder/description.c lib/model/encoder/description.h

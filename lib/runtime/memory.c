@@ -90,24 +90,13 @@ clinfer_status memory_plan_create(struct scheduler *scheduler, const struct task
     if (!take_slots(memory, tasks))
         return FAIL_MEMORY(error, "plan");
     clinfer_status status = CLINFER_OK;
-    uint64_t plan = ++scheduler->plans_made;
-    for (size_t index = 0; index < memory->slot_count && status == CLINFER_OK; index++) {
-        struct slot *slot = &memory->slots[index];
-        struct pooled item = {.size = slot->size};
-        status = pool_take(scheduler, slot->backend, plan, &item, error);
-        slot->buffer = item.buffer;
-        slot->size = item.size;
-    }
+    for (size_t backend = 0; backend < MAX_BACKENDS && status == CLINFER_OK; backend++)
+        status = pool_assign(scheduler, backend, memory, error);
     return status;
 }
 
-void memory_plan_free(struct scheduler *scheduler, struct memory_plan *memory)
+void memory_plan_free(struct memory_plan *memory)
 {
-    for (size_t index = 0; index < memory->slot_count; index++) {
-        const struct slot *slot = &memory->slots[index];
-        if (slot->buffer)
-            pool_give(scheduler, slot->backend, (struct pooled){slot->buffer, slot->size});
-    }
     free(memory->slots);
     free(memory->values);
     *memory = (struct memory_plan){0};

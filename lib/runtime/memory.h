@@ -34,10 +34,15 @@ static inline bool tensor_is_transient(const struct tensor *tensor)
     return tensor && (tensor->kind == TENSOR_TEMPORARY || tensor->kind == TENSOR_INPUT);
 }
 
-/* Plans the slots and allocates them. Free the plan after a failure too. */
+/* Plans the slots and finds buffers for them. Free the plan after a failure too. */
 clinfer_status memory_plan_create(struct scheduler *scheduler, const struct tasks *tasks,
                                   struct memory_plan *memory, clinfer_error *error);
-void memory_plan_free(struct scheduler *scheduler, struct memory_plan *memory);
+void memory_plan_free(struct memory_plan *memory);
+
+/* Gives the slots on one backend their buffers. Other plans may be unbound to make room. */
+clinfer_status pool_assign(struct scheduler *scheduler, size_t backend, struct memory_plan *memory,
+                           clinfer_error *error);
+void pool_clear(struct scheduler *scheduler);
 
 /* Of any tensor that a task on `backend` uses. */
 struct buffer *memory_buffer(const struct memory_plan *memory, const struct tensor *tensor,

@@ -1,9 +1,10 @@
 /* Turns assigned tasks into a flat list of actions, and runs it. */
-#include "runtime/memory.h"
-
-#include "base/bytes.h"
+#include "runtime/plan.h"
 
 #include <stdlib.h>
+
+/* Allowed for what a backend and its driver keep of a step, which they do not tell. */
+#define STEP_BYTES KIB
 
 enum action_kind {
     ACTION_WRITE,
@@ -21,18 +22,7 @@ struct action {
     size_t size;
 };
 
-struct plan {
-    struct scheduler *scheduler;
-    struct graph graph;
-    struct tasks tasks;
-    struct memory_plan memory;
-    struct bytes actions;
-    void *staging; /* for tensors on their way from one backend to another */
-    bool bound;
-    uint64_t generation;
-};
-
-static void unbind(struct plan *plan)
+void plan_unbind(struct plan *plan)
 {
     for (size_t index = 0; index < plan->tasks.count; index++) {
         const struct task *task = &plan->tasks.items[index];
@@ -41,7 +31,7 @@ static void unbind(struct plan *plan)
             backend_calls_of(backend)->discard(backend, task->step);
     }
     plan->tasks.count = 0;
-    memory_plan_free(plan->scheduler, &plan->memory);
+    memory_plan_free(&plan->memory);
     bytes_free(&plan->actions);
     free(plan->staging);
     plan->staging = NULL;
@@ -52,7 +42,7 @@ void plan_free(struct plan *plan)
 {
     if (!plan)
         return;
-    unbind(plan);
+    plan_unbind(plan);
     free(plan->tasks.items);
     graph_free(&plan->tasks.parts);
     graph_free(&plan->graph);
@@ -102,6 +92,7 @@ static bool allocate_staging(struct plan *plan)
         }
     }
     plan->staging = malloc(size);
+    plan->host_bytes = size;
     return plan->staging != NULL;
 }
 
@@ -149,10 +140,32 @@ static void list_actions(struct plan *plan)
     }
 }
 
-static clinfer_status bind(struct plan *plan, clinfer_error *error)
+static size_t record_bytes(const struct plan *plan)
+{
+    return sizeof *plan + arena_bytes(&plan->graph.arena) + arena_bytes(&plan->tasks.parts.arena) +
+           plan->graph.node_count * sizeof(struct node) + plan->actions.size +
+           plan->tasks.count * (sizeof(struct task) + STEP_BYTES) +
+           plan->memory.value_count * sizeof(struct value);
+}
+
+/* Old steps hold on to the workspaces that a backend has outgrown, until they are bound again. */
+static void shed_workspaces(struct scheduler *scheduler)
+{
+    for (size_t device = 0; device < scheduler->options.device_count; device++) {
+        struct backend *backend = scheduler->options.devices[device];
+        if (backend->outgrown > backend->workspace / 4) {
+            executor_unbind(scheduler, NULL);
+            backend->outgrown = 0;
+        }
+    }
+}
+
+clinfer_status plan_bind(struct plan *plan, clinfer_error *error)
 {
     struct scheduler *scheduler = plan->scheduler;
-    unbind(plan);
+    if (plan->bound && plan->generation == scheduler->generation)
+        return CLINFER_OK;
+    plan_unbind(plan);
     clinfer_status status = assign_graph(scheduler, &plan->graph, &plan->tasks, error);
     if (status == CLINFER_OK)
         status = memory_plan_create(scheduler, &plan->tasks, &plan->memory, error);
@@ -165,6 +178,8 @@ static clinfer_status bind(struct plan *plan, clinfer_error *error)
     list_actions(plan);
     if (plan->actions.failed)
         return FAIL_MEMORY(error, "plan");
+    shed_workspaces(scheduler);
+    plan->host_bytes += record_bytes(plan);
     plan->bound = true;
     plan->generation = scheduler->generation;
     return CLINFER_OK;
@@ -184,7 +199,7 @@ clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, str
     *graph = (struct graph){0};
     clinfer_status status = latch_report(&created->graph.error, error);
     if (status == CLINFER_OK)
-        status = bind(created, error);
+        status = plan_bind(created, error);
     if (status == CLINFER_OK)
         *plan = created;
     else
@@ -230,9 +245,7 @@ static void count_ops(const struct plan *plan)
 
 clinfer_status plan_run(struct plan *plan, clinfer_error *error)
 {
-    clinfer_status status = CLINFER_OK;
-    if (!plan->bound || plan->generation != plan->scheduler->generation)
-        status = bind(plan, error);
+    clinfer_status status = plan_bind(plan, error);
     const struct action *actions = (const void *)plan->actions.data;
     size_t count = plan->actions.size / sizeof *actions;
     for (size_t index = 0; index < count && status == CLINFER_OK; index++)
@@ -242,4 +255,22 @@ clinfer_status plan_run(struct plan *plan, clinfer_error *error)
     else
         abandon_run(plan->scheduler);
     return status;
+}
+
+bool plan_uses_tensor(const struct plan *plan, const struct tensor *tensor)
+{
+    for (size_t index = 0; index < plan->graph.node_count * NODE_TENSORS; index++) {
+        if (node_storage(&plan->graph.nodes[index / NODE_TENSORS], index % NODE_TENSORS) == tensor)
+            return true;
+    }
+    return false;
+}
+
+bool plan_uses_buffer(const struct plan *plan, const struct buffer *buffer)
+{
+    for (size_t index = 0; index < plan->memory.slot_count; index++) {
+        if (plan->memory.slots[index].buffer == buffer)
+            return true;
+    }
+    return false;
 }

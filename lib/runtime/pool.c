@@ -1,143 +1,145 @@
-/* Buffers that plans share, and that wait for the next plan when none uses them. A model whose
- * shapes change with each input makes plans all the time, and fresh memory costs page faults on the
- * host and a slow call on a device. Plans run one at a time and their temporaries last one run, so
- * one buffer can serve them all. */
-#include "runtime/scheduler_private.h"
+/* The buffers of temporaries. Plans run one at a time and their temporaries last one run, so all
+ * plans share one set, which the largest of them make grow. Within the budget it never shrinks:
+ * fresh memory costs page faults on the host and a slow call on a device. */
+#include "runtime/memory.h"
 
 #include "base/bytes.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#define SMALLEST (4 * KIB)
-#define POOL_BYTES (512 * MIB)
-#define IDLE_BUFFERS 256
+#define SPARE_BYTES (512 * MIB)
 #define SHARE_OF_DEVICE 8
 
 struct pool_item {
-    struct pooled pooled;
-    size_t plans;
-    uint64_t last_plan; /* which cannot have it twice */
+    struct buffer *buffer;
+    size_t size;
+    uint64_t attempt; /* that last bound a plan to it */
+    bool matched;     /* to the plan that is being bound */
 };
 
-/* Nothing for a model with a cache, which has counted its memory to the byte and keeps its plans.
- * On a device, only what the weights leave free. */
-static size_t limit_of(const struct scheduler *scheduler, size_t backend)
+/* A model with a KV cache has counted its memory to the byte. Others, whose shapes know no bound,
+ * also get some of what their weights leave free. */
+static size_t budget_of(const struct scheduler *scheduler, size_t backend)
 {
-    if (scheduler->lends_buffers)
-        return 0;
     size_t room = scheduler->room[backend], taken = scheduler->scratch;
     for (size_t index = 0; index < scheduler->block_count; index++) {
         if (scheduler->blocks[index].state_bytes)
-            return 0;
+            return scheduler->model.budget ? scheduler->model.budget : scheduler->scratch;
         if (scheduler->block_backends[index] == backend)
             taken += scheduler->blocks[index].weight_bytes;
     }
     size_t spare = size_min(room / SHARE_OF_DEVICE, room - size_min(room, taken));
-    return backend == CPU ? POOL_BYTES : size_min(POOL_BYTES, spare);
+    return scheduler->scratch + size_min(SPARE_BYTES, backend == CPU ? SIZE_MAX : spare);
 }
 
-/* Four sizes to each power of two. What is too large to keep is not rounded. */
-static size_t size_class(size_t size, size_t limit)
+/* Gives each buffer, from the smallest up, to the largest slot that it holds. Returns what the pool
+ * will take once the other slots have buffers too. */
+static size_t match(struct pool *pool, size_t backend, struct memory_plan *memory)
 {
-    size_t step = SMALLEST;
-    while (step < size / 8)
-        step *= 2;
-    return size <= limit / 2 ? round_up(size, step) : size;
+    size_t bytes = 0;
+    for (size_t index = 0; index < memory->slot_count; index++) {
+        if (memory->slots[index].backend == backend) {
+            memory->slots[index].buffer = NULL;
+            bytes += memory->slots[index].size;
+        }
+    }
+    for (size_t number = 0; number < pool->count; number++) {
+        struct pool_item *item = &pool->items[number];
+        struct slot *best = NULL;
+        for (size_t index = 0; index < memory->slot_count; index++) {
+            struct slot *slot = &memory->slots[index];
+            if (slot->backend == backend && !slot->buffer && slot->size <= item->size &&
+                (!best || slot->size > best->size))
+                best = slot;
+        }
+        item->matched = best;
+        bytes += item->size - (best ? best->size : 0);
+        if (best)
+            best->buffer = item->buffer;
+    }
+    return bytes;
 }
 
-static struct pooled remove_item(struct pool *pool, struct pool_item *item)
-{
-    struct pooled pooled = item->pooled;
-    memmove(item, item + 1, (--pool->count - (size_t)(item - pool->items)) * sizeof *item);
-    return pooled;
-}
-
-/* Keeps the newest idle buffers that fit in `limit`. Returns whether it freed any. */
-static bool trim(struct scheduler *scheduler, size_t backend, size_t limit)
+/* Frees the largest buffer, if possible one that is not matched. Those of this attempt stay, or
+ * plans that exceed the budget would unbind each other on every run. False if there is none. */
+static bool release_one(struct scheduler *scheduler, size_t backend)
 {
     struct pool *pool = &scheduler->pools[backend];
-    size_t before = pool->count, idle = 0;
-    for (size_t index = before; index-- > 0;) {
-        struct pool_item *item = &pool->items[index];
-        if (item->plans > 0)
-            continue;
-        if (item->pooled.size <= limit && ++idle <= IDLE_BUFFERS)
-            limit -= item->pooled.size;
-        else
-            backend_release(scheduler->backends[backend], remove_item(pool, item).buffer);
-    }
-    return pool->count < before;
-}
-
-void pool_drain(struct scheduler *scheduler, size_t backend)
-{
-    struct pool *pool = &scheduler->pools[backend];
-    trim(scheduler, backend, 0);
-    if (pool->count == 0) {
-        free(pool->items);
-        *pool = (struct pool){0};
-    }
-}
-
-/* The tightest, if it wastes no more than half. With `plan` 0, only an idle one. */
-static struct pool_item *find_fit(struct pool *pool, size_t size, uint64_t plan)
-{
-    struct pool_item *best = NULL;
+    struct pool_item *victim = NULL;
     for (size_t index = 0; index < pool->count; index++) {
         struct pool_item *item = &pool->items[index];
-        size_t own = item->pooled.size;
-        if (own >= size && own / 2 <= size && (plan ? item->last_plan != plan : item->plans == 0) &&
-            (!best || own < best->pooled.size))
-            best = item;
+        if (item->attempt != scheduler->attempt && (!victim || victim->matched || !item->matched))
+            victim = item;
     }
-    return best;
-}
-
-static bool add_item(struct pool *pool, struct pool_item item)
-{
-    if (!array_reserve(&pool->items, &pool->capacity, pool->count + 1, sizeof item))
+    if (!victim)
         return false;
-    pool->items[pool->count++] = item;
+    executor_unbind(scheduler, victim->buffer);
+    backend_release(scheduler->backends[backend], victim->buffer);
+    memmove(victim, victim + 1, (--pool->count - (size_t)(victim - pool->items)) * sizeof *victim);
     return true;
 }
 
-clinfer_status pool_take(struct scheduler *scheduler, size_t backend, uint64_t plan,
-                         struct pooled *pooled, clinfer_error *error)
+/* Four sizes to each power of two, so that a slightly larger plan needs nothing new. */
+static size_t size_class(size_t size)
 {
-    struct pool *pool = &scheduler->pools[backend];
-    size_t limit = limit_of(scheduler, backend);
-    pooled->size = size_class(pooled->size, limit);
-    struct pool_item *item = find_fit(pool, pooled->size, plan);
-    if (item) {
-        item->plans++;
-        item->last_plan = plan;
-        *pooled = plan ? item->pooled : remove_item(pool, item);
-        return CLINFER_OK;
-    }
-    clinfer_status status;
-    do
-        status = BACKEND_CALL(scheduler, backend, NULL, allocate, pooled->size, &pooled->buffer);
-    while (status != CLINFER_OK && trim(scheduler, backend, 0));
-    /* Without room in the list, it is simply the plan's own. */
-    if (status == CLINFER_OK && plan && limit > 0)
-        add_item(pool, (struct pool_item){*pooled, 1, plan});
-    return scheduler_blame(scheduler, backend, status, error);
+    size_t step = 1;
+    while (step < size / 8)
+        step *= 2;
+    return round_up(size, step);
 }
 
-void pool_give(struct scheduler *scheduler, size_t backend, struct pooled pooled)
+static clinfer_status add_buffer(struct scheduler *scheduler, struct slot *slot, size_t size,
+                                 clinfer_error *error)
+{
+    struct pool *pool = &scheduler->pools[slot->backend];
+    if (!array_reserve(&pool->items, &pool->capacity, pool->count + 1, sizeof *pool->items))
+        return FAIL_MEMORY(error, "plan");
+    clinfer_status status =
+        BACKEND_CALL(scheduler, slot->backend, error, allocate, size, &slot->buffer);
+    if (status != CLINFER_OK)
+        return status;
+    size_t index = pool->count++;
+    for (; index > 0 && pool->items[index - 1].size > size; index--)
+        pool->items[index] = pool->items[index - 1];
+    pool->items[index] = (struct pool_item){slot->buffer, size, scheduler->attempt, true};
+    return CLINFER_OK;
+}
+
+clinfer_status pool_assign(struct scheduler *scheduler, size_t backend, struct memory_plan *memory,
+                           clinfer_error *error)
 {
     struct pool *pool = &scheduler->pools[backend];
-    struct pool_item item = {pooled, 0, 0};
+    size_t budget = budget_of(scheduler, backend), bytes;
+    clinfer_error problem; /* a refusal that is overcome is not the caller's */
+    clinfer_status status;
+    do {
+        do
+            bytes = match(pool, backend, memory);
+        while (bytes > budget && release_one(scheduler, backend));
+        status = CLINFER_OK;
+        for (size_t index = 0; index < memory->slot_count && status == CLINFER_OK; index++) {
+            struct slot *slot = &memory->slots[index];
+            size_t size = bytes <= budget / 2 ? size_class(slot->size) : slot->size;
+            if (slot->backend == backend && !slot->buffer)
+                status = add_buffer(scheduler, slot, size, &problem);
+        }
+    } while (status != CLINFER_OK && release_one(scheduler, backend));
     for (size_t index = 0; index < pool->count; index++) {
-        if (pool->items[index].pooled.buffer != pooled.buffer)
-            continue;
-        if (--pool->items[index].plans > 0)
-            return;
-        remove_item(pool, &pool->items[index]);
-        break;
+        if (pool->items[index].matched)
+            pool->items[index].attempt = scheduler->attempt;
     }
-    if (!add_item(pool, item))
-        backend_release(scheduler->backends[backend], pooled.buffer);
-    trim(scheduler, backend, limit_of(scheduler, backend));
+    if (status != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}
+
+void pool_clear(struct scheduler *scheduler)
+{
+    for (size_t backend = 0; backend < MAX_BACKENDS; backend++) {
+        struct pool *pool = &scheduler->pools[backend];
+        for (size_t index = 0; index < pool->count; index++)
+            backend_release(scheduler->backends[backend], pool->items[index].buffer);
+        free(pool->items);
+        *pool = (struct pool){0};
+    }
 }

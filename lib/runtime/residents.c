@@ -1,5 +1,5 @@
 /* The storage of weights and states, which outlives plans. */
-#include "runtime/residents.h"
+#include "runtime/scheduler_private.h"
 
 #include "base/bytes.h"
 
@@ -9,11 +9,7 @@ void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_
 {
     if (!tensor->resident[backend])
         return;
-    if (tensor->kind == TENSOR_STATE)
-        pool_give(scheduler, backend,
-                  (struct pooled){tensor->resident[backend], tensor->state_bytes});
-    else
-        backend_release(scheduler->backends[backend], tensor->resident[backend]);
+    backend_release(scheduler->backends[backend], tensor->resident[backend]);
     tensor->resident[backend] = NULL;
     scheduler->generation++;
     if (state_home(tensor) != MAX_BACKENDS)
@@ -29,14 +25,6 @@ void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor)
     for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
         scheduler_release(scheduler, tensor, backend);
     tensor->needs_host = false;
-}
-
-void scheduler_forget_all(struct scheduler *scheduler)
-{
-    while (scheduler->resident_count)
-        scheduler_forget(scheduler, scheduler->residents[scheduler->resident_count - 1]);
-    for (size_t backend = 0; backend < MAX_BACKENDS; backend++)
-        pool_drain(scheduler, backend);
 }
 
 clinfer_status state_write(struct scheduler *scheduler, struct tensor *state, size_t offset,
@@ -95,9 +83,9 @@ clinfer_status state_adopt(struct scheduler *scheduler, struct tensor *state, si
         backend_release(scheduler->backends[backend], storage);
         return status;
     }
-    scheduler_forget(scheduler, state);
+    if (home != MAX_BACKENDS)
+        scheduler_release(scheduler, state, home);
     state->resident[backend] = storage;
-    state->state_bytes = tensor_bytes(state);
     scheduler->residents[scheduler->resident_count++] = state;
     return CLINFER_OK;
 }
@@ -129,22 +117,19 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
         return status;
     if (tensor->kind == TENSOR_WEIGHT && backend != CPU && !announce_upload(scheduler, tensor))
         return FAIL(error, CLINFER_CANCELLED, "loading", "cancelled");
-    size_t home = state_home(tensor);
-    struct pooled item = {.size = tensor_bytes(tensor)};
-    status = tensor->kind == TENSOR_WEIGHT
-                 ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &item.buffer)
-                 : pool_take(scheduler, backend, 0, &item, error);
+    struct buffer *storage;
+    status =
+        tensor->kind == TENSOR_WEIGHT
+            ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &storage)
+            : BACKEND_CALL(scheduler, backend, error, allocate, tensor_bytes(tensor), &storage);
     if (status != CLINFER_OK)
         return status;
-    tensor->resident[backend] = item.buffer;
-    tensor->state_bytes = home == MAX_BACKENDS ? item.size : tensor_bytes(tensor);
-    if (home == MAX_BACKENDS) {
+    if (state_home(tensor) == MAX_BACKENDS)
         scheduler->residents[scheduler->resident_count++] = tensor;
-    } else if (tensor->kind == TENSOR_STATE) {
-        status = copy_contents(scheduler, tensor, home, backend, item.buffer, error);
-        scheduler_release(scheduler, tensor, status == CLINFER_OK ? home : backend);
-    }
-    return status;
+    else if (tensor->kind == TENSOR_STATE)
+        return state_adopt(scheduler, tensor, backend, storage, error);
+    tensor->resident[backend] = storage;
+    return CLINFER_OK;
 }
 
 clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,

@@ -1,5 +1,5 @@
 /* Where each block is placed, how that changes when a device fails, and the report of it. */
-#include "runtime/residents.h"
+#include "runtime/scheduler_private.h"
 
 #include "base/bytes.h"
 
@@ -13,6 +13,9 @@
 clinfer_status scheduler_create(const struct scheduler_options *options,
                                 struct scheduler **scheduler, clinfer_error *error)
 {
+    *scheduler = NULL;
+    if (options->device_count >= MAX_BACKENDS)
+        return FAIL(error, CLINFER_ERROR_INPUT, "devices", "the limit is %d", MAX_BACKENDS - 1);
     struct scheduler *created = *scheduler = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, "scheduler");
@@ -29,7 +32,7 @@ void scheduler_free(struct scheduler *scheduler)
 {
     if (!scheduler)
         return;
-    scheduler_forget_all(scheduler);
+    executor_reset(scheduler);
     free(scheduler->residents);
     free(scheduler->blocks);
     free(scheduler->block_backends);
@@ -231,9 +234,8 @@ clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *err
     size_t kept = bytes_placed(scheduler, failed) / 3 * 2;
     bool keep = cause->status == CLINFER_ERROR_DEVICE_FULL && kept > 0 &&
                 ++scheduler->refusals[failed] < MAX_REFUSALS;
-    scheduler_forget_all(scheduler);
+    executor_reset(scheduler);
     scheduler->uploaded = 0;
-    scheduler->generation++;
     scheduler->failed = CPU;
     const char *refuge =
         shrink_room(scheduler, failed, keep ? kept + overhead_of(scheduler, failed) : 0);
@@ -268,6 +270,7 @@ clinfer_status scheduler_evacuate(struct scheduler *scheduler, clinfer_error *er
         scheduler_excuse(scheduler, failed, "all work", scheduler->failure.why, error);
     if (status != CLINFER_OK)
         return status;
+    executor_clear(scheduler);
     /* Backwards, because a tensor that leaves the list is replaced by the last. */
     for (size_t index = scheduler->resident_count; index-- > 0;) {
         struct tensor *tensor = scheduler->residents[index];
@@ -278,7 +281,6 @@ clinfer_status scheduler_evacuate(struct scheduler *scheduler, clinfer_error *er
     scheduler->room[failed] = 0;
     reserve_placed(scheduler, failed);
     scheduler->failed = CPU;
-    scheduler->generation++;
     return CLINFER_OK;
 }
 

@@ -34,7 +34,6 @@ struct scheduler_report {
 };
 
 struct scheduler;
-struct plan;
 
 static inline bool backend_is_cpu(const struct backend *backend)
 {
@@ -43,7 +42,6 @@ static inline bool backend_is_cpu(const struct backend *backend)
 
 clinfer_status scheduler_create(const struct scheduler_options *options,
                                 struct scheduler **scheduler, clinfer_error *error);
-/* Free the plans first. */
 void scheduler_free(struct scheduler *scheduler);
 
 /* Assigns each block (see graph.block) to a backend, leaving `scratch` bytes on each device for
@@ -60,26 +58,10 @@ static inline bool is_device_failure(clinfer_status status)
     return status == CLINFER_ERROR_DEVICE || status == CLINFER_ERROR_DEVICE_FULL;
 }
 
-/* Call after such a failure of plan_create, plan_run or scheduler_copy_state, and after freeing
- * every plan. It moves work off that device and reports it. All states are then lost: the caller
- * replays its input.
- * Fails with CLINFER_ERROR_NO_DEVICE if fallback is forbidden. */
-clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error);
-
 /* Copies `count` rows of a state (KV slots) from row `from` to row `to`; no overlap. */
 clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
                                     size_t to, size_t count, clinfer_error *error);
-/* Releases a weight's or state's storage. A plan that uses it gets new storage when it runs. */
-void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor);
 
 /* Records and logs a fallback that happened outside the scheduler. Repeats are dropped. */
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason);
 struct scheduler_report scheduler_report(const struct scheduler *scheduler);
-
-/* Takes the graph over, on failure too, and leaves `*graph` empty. In a model with a cache, a plan
- * owns its temporaries, so keep few large ones; other models' plans share theirs. */
-clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, struct plan **plan,
-                           clinfer_error *error);
-/* Returns when the outputs are in host memory. */
-clinfer_status plan_run(struct plan *plan, clinfer_error *error);
-void plan_free(struct plan *plan);

@@ -1,18 +1,15 @@
 /* What the scheduler's files share. Backends are numbered, with the CPU first. */
 #pragma once
 
-#include "runtime/scheduler.h"
+#include "runtime/executor.h"
 
 #define CPU 0
 /* A block that is never placed, and whose nodes stay off the devices. */
 #define BLOCK_ON_CPU SIZE_MAX
 
-struct pooled {
-    struct buffer *buffer;
-    size_t size;
-};
+_Static_assert(MAX_BACKENDS <= UINT8_MAX, "a block's backend is a byte");
 
-/* One backend's shared and idle buffers. */
+/* One backend's buffers for temporaries, the smallest first. */
 struct pool {
     struct pool_item *items;
     size_t count, capacity;
@@ -34,9 +31,12 @@ struct scheduler {
     struct tensor **residents; /* the weights and states that have storage somewhere */
     size_t resident_count, resident_capacity;
     uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
+
+    struct executor_options model;
+    struct cache_entry *cache; /* of plans, the most recently used first */
     struct pool pools[MAX_BACKENDS];
-    uint64_t plans_made;
-    bool lends_buffers; /* to a program, which may still hold them once we are done: no pooling */
+    uint64_t attempt;   /* counts them */
+    size_t first_block; /* of new graphs: 0, or BLOCK_ON_CPU for work that a full device lost */
 
     clinfer_fallback *fallbacks;
     size_t fallback_count, fallback_capacity;
@@ -65,20 +65,44 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
                                        size_t backend, clinfer_error *error);
 /* Frees a weight's or state's storage on one backend. Plans that used it bind again. */
 void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend);
-/* Frees the storage of every weight and state, and the idle buffers. */
-void scheduler_forget_all(struct scheduler *scheduler);
+void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor); /* on all of them */
 /* Fails with the fault `why` of a backend if fallback is forbidden. */
 clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size_t backend,
                                          const char *why, clinfer_error *error);
 clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error);
 
-/* Fills in a buffer of at least `pooled->size` bytes, and its real size. Plans with different
- * numbers may get the same one; with number 0 it is the caller's alone. */
-clinfer_status pool_take(struct scheduler *scheduler, size_t backend, uint64_t plan,
-                         struct pooled *pooled, clinfer_error *error);
-void pool_give(struct scheduler *scheduler, size_t backend, struct pooled pooled);
-/* Frees the idle buffers. */
-void pool_drain(struct scheduler *scheduler, size_t backend);
+/* Reports that `subject` moves from a device to the CPU, or fails if that is forbidden. */
+clinfer_status scheduler_excuse(struct scheduler *scheduler, size_t backend, const char *subject,
+                                const char *why, clinfer_error *error);
+/* After a device has failed: moves work off it and reports that. All plans and states are lost. */
+clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error);
+/* The same, but gives the device up at once, and moves its states to the CPU. Those that cannot be
+ * read are left without a home. */
+clinfer_status scheduler_evacuate(struct scheduler *scheduler, clinfer_error *error);
+
+/* Frees all plans and their buffers. */
+void executor_clear(struct scheduler *scheduler);
+/* Unbinds the plans that use a buffer, or with NULL all. */
+void executor_unbind(struct scheduler *scheduler, const struct buffer *buffer);
+
+/* The first backend that holds a state or a weight, or MAX_BACKENDS. */
+static inline size_t state_home(const struct tensor *state)
+{
+    size_t backend = 0;
+    while (backend < MAX_BACKENDS && !state->resident[backend])
+        backend++;
+    return backend;
+}
+
+/* Of a state that has a home. Both return when they are done. */
+clinfer_status state_write(struct scheduler *scheduler, struct tensor *state, size_t offset,
+                           const void *data, size_t size, clinfer_error *error);
+clinfer_status state_read(struct scheduler *scheduler, struct tensor *state, size_t offset,
+                          void *data, size_t size, clinfer_error *error);
+/* Makes `storage`, which it takes over even on failure, the state's home. If the state had another,
+ * its contents come along. */
+clinfer_status state_adopt(struct scheduler *scheduler, struct tensor *state, size_t backend,
+                           struct buffer *storage, clinfer_error *error);
 
 /* Returns `status`. If it is an error, remembers which backend to blame and fills `error`. */
 static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t backend,

@@ -67,6 +67,12 @@ class Layers(unittest.TestCase):
         self.assertEqual(wrong, [])
         self.assertGreater(seen, len(files))
 
+    def test_only_the_executor_makes_plans_and_recovers(self):
+        call = re.compile(r"\b(plan_(create|bind|run|free)|scheduler_recover)\(")
+        files = [file for top in ("lib", "cli") for file in (SOURCE / top).rglob("*.[ch]")]
+        callers = {file.parent for file in files if call.search(file.read_text())}
+        self.assertEqual(callers, {SOURCE / "lib/runtime"})
+
 
 if __name__ == "__main__":
     main()

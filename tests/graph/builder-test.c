@@ -1,6 +1,6 @@
 /* What graphs refuse, and how the first refusal is kept. */
 #include "graph/dense.h"
-#include "runtime/scheduler.h"
+#include "runtime/plan.h"
 #include "tests/support/unit.h"
 
 #include <string.h>

@@ -1,5 +1,4 @@
 /* Devices that decline ops, fault, run out of memory or die: the logits stay the same. */
-#include "runtime/scheduler_private.h"
 #include "tests/graph/toy.h"
 
 #include <string.h>

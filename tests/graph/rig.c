@@ -24,6 +24,8 @@ void rig_free_plans(struct rig *rig)
 {
     while (rig->plan_count > 0)
         plan_free(rig->plans[--rig->plan_count]);
+    if (rig->scheduler)
+        executor_clear(rig->scheduler);
 }
 
 void rig_free(struct rig *rig)

@@ -1,7 +1,7 @@
 /* A scheduler over fake backends, with a graph to build and seeded tensors to build it from. */
 #pragma once
 
-#include "runtime/scheduler.h"
+#include "runtime/plan.h"
 #include "tests/graph/fake.h"
 #include "tests/support/unit.h"
 

@@ -23,6 +23,11 @@ static struct {
     const struct backend_calls *real;
     struct backend_calls calls;
     size_t runs_left, prepared;
+    struct {
+        struct buffer *buffer;
+        size_t size;
+    } held[256];
+    size_t allocated, peak;
 } fake;
 
 struct rig {
@@ -50,6 +55,36 @@ static clinfer_status fake_prepare(struct backend *backend, const struct node *n
     return fake.real->prepare(backend, node, binding, step, error);
 }
 
+static size_t find_held(const struct buffer *buffer)
+{
+    size_t index = 0;
+    while (index < COUNT_OF(fake.held) && fake.held[index].buffer != buffer)
+        index++;
+    return index;
+}
+
+static clinfer_status fake_allocate(struct backend *backend, size_t size, struct buffer **buffer,
+                                    clinfer_error *error)
+{
+    size_t index = find_held(NULL);
+    require(index < COUNT_OF(fake.held));
+    require_ok(fake.real->allocate(backend, size, buffer, error), error);
+    fake.held[index].buffer = *buffer;
+    fake.allocated += fake.held[index].size = size;
+    fake.peak = size_max(fake.peak, fake.allocated);
+    return CLINFER_OK;
+}
+
+static void fake_release(struct backend *backend, struct buffer *buffer)
+{
+    size_t index = find_held(buffer);
+    if (index < COUNT_OF(fake.held)) {
+        fake.allocated -= fake.held[index].size;
+        fake.held[index].buffer = NULL;
+    }
+    fake.real->release(backend, buffer);
+}
+
 static void keep_warning(void *user, clinfer_log_level level, const char *message)
 {
     struct rig *rig = user;
@@ -68,6 +103,9 @@ static void start(struct rig *rig, size_t memory, bool forbid_fallback,
     fake.calls = *fake.real;
     fake.calls.run = fake_run;
     fake.calls.prepare = fake_prepare;
+    fake.calls.allocate = fake_allocate;
+    fake.calls.release = fake_release;
+    fake.peak = 0;
     fake.runs_left = SIZE_MAX;
     rig->device->calls = &fake.calls;
     rig->device->memory = memory;
@@ -332,6 +370,47 @@ static void only_the_default_context_shrinks_to_fit(void **state)
     stop(&rig);
 }
 
+/* Two steps for each number of clients, for their logits and for the likeliest tokens. */
+static void serve_clients(struct rig *rig, size_t clients)
+{
+    struct decoder_row rows[40];
+    int32_t likeliest[COUNT_OF(rows)];
+    require(clients <= COUNT_OF(rows));
+    for (size_t count = 1; count <= clients; count++) {
+        for (size_t i = 0; i < count; i++)
+            decoder_truncate(rig->decoder, i, 0);
+        for (int32_t step = 0; step < 4; step++) {
+            for (size_t i = 0; i < count; i++)
+                rows[i] = (struct decoder_row){tokens[0][step], (int32_t)i, step, true};
+            require_ok(
+                step % 2
+                    ? decoder_evaluate(rig->decoder, rows, count, NULL, NULL, &rig->error)
+                    : decoder_evaluate_likeliest(rig->decoder, rows, count, likeliest, &rig->error),
+                &rig->error);
+        }
+    }
+}
+
+static void a_busy_server_keeps_80_plans_within_its_scratch(void **state)
+{
+    (void)state;
+    const struct decoder_options options = {.context = LENGTH, .sequences = 40, .batch = 256};
+    size_t limit = described_bytes(options, "KV cache") + described_bytes(options, "scratch");
+    struct rig rig;
+    start(&rig, GIB, true, options);
+    for (size_t round = 0; round < 4; round++) {
+        for (size_t prompt = 0; prompt < 10; prompt++) {
+            decoder_truncate(rig.decoder, 0, 0);
+            advance(&rig, 0, 1, round == 0 ? 166 + 10 * prompt : 10 * round + prompt);
+        }
+        fake.prepared = 0;
+        serve_clients(&rig, options.sequences);
+        assert_true(round < 2 || fake.prepared == 0);
+    }
+    assert_in_range(fake.peak, limit / 2, limit);
+    stop(&rig);
+}
+
 static void cache_sizes_follow_their_types(void **state)
 {
     (void)state;
@@ -354,6 +433,7 @@ int main(void)
         cmocka_unit_test(bad_rows_change_nothing),
         cmocka_unit_test(cancelling_keeps_finished_batches),
         cmocka_unit_test(only_the_default_context_shrinks_to_fit),
+        cmocka_unit_test(a_busy_server_keeps_80_plans_within_its_scratch),
         cmocka_unit_test(cache_sizes_follow_their_types),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

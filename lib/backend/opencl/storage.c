@@ -54,6 +54,7 @@ clinfer_status storage_share(struct opencl *opencl, enum workspace kind, size_t 
     struct allocation **shared = &opencl->workspaces[kind];
     clinfer_status status = CLINFER_OK;
     /* An outgrown workspace lasts as long as the steps that were bound to it. */
+    opencl->base.outgrown += *shared && (*shared)->size < size ? (*shared)->size : 0;
     if (*shared && (*shared)->size >= size)
         (*shared)->references++;
     else

@@ -1,8 +1,8 @@
 #include "model/decode/decoder.h"
 
-#include "model/decode/plans.h"
 #include "model/language/fit.h"
 #include "model/language/loaded.h"
+#include "runtime/executor.h"
 #include "text/tokenizer.h"
 
 #include <inttypes.h>
@@ -24,7 +24,6 @@ struct sequence {
 
 struct decoder {
     struct fit fit;
-    struct plans plans;
     struct sequence *sequences;
     int32_t *tokens;
     float *logits;
@@ -33,14 +32,15 @@ struct decoder {
 
 /* The rows of one call: given in full, or as more tokens of one sequence. */
 struct request {
+    struct decoder *decoder;
     const struct decoder_row *rows;
     const int32_t *tokens;
     struct decoder_row first; /* of the tokens; it says whether the last wants logits */
-    size_t count;
+    size_t count, done;
     size_t total; /* the length that the tokens' sequence will reach in later calls, or 0 */
     decoder_logits_fn receive;
     void *user;
-    int32_t **likeliest; /* instead of `receive`: where the next such token goes */
+    int32_t *likeliest; /* instead of `receive`: where the next such token goes */
 };
 
 static bool allocate(struct decoder *decoder)
@@ -57,10 +57,17 @@ static bool allocate(struct decoder *decoder)
     return transformer_make_ropes(&fit->transformer, fit->cache.context);
 }
 
-static void build(void *user, const struct batch_shape *shape, struct graph *graph)
+static void build(struct job *job, struct graph *graph)
+{
+    struct decoder *decoder = job->user;
+    transformer_build(&decoder->fit.transformer, job->key, decoder->batch, decoder->logits, graph);
+}
+
+static void lose_cache(void *user)
 {
     struct decoder *decoder = user;
-    transformer_build(&decoder->fit.transformer, shape, decoder->batch, decoder->logits, graph);
+    for (size_t index = 0; index < decoder->fit.cache.sequences; index++)
+        decoder->sequences[index].cached = 0;
 }
 
 clinfer_status decoder_create(const struct model *model, struct scheduler *scheduler,
@@ -74,8 +81,8 @@ clinfer_status decoder_create(const struct model *model, struct scheduler *sched
     clinfer_status status = fit_model(&created->fit, model, scheduler, options, error);
     if (status == CLINFER_OK && !allocate(created))
         status = FAIL_MEMORY(error, model->checkpoint.path);
-    created->plans = (struct plans){
-        .scheduler = scheduler, .build = build, .user = created, .budget = created->fit.plan_bytes};
+    executor_configure(scheduler,
+                       (struct executor_options){created->fit.plan_bytes, lose_cache, created});
     if (status == CLINFER_OK)
         *decoder = created;
     else
@@ -87,8 +94,9 @@ void decoder_free(struct decoder *decoder)
 {
     if (!decoder)
         return;
-    plans_clear(&decoder->plans);
-    transformer_free(&decoder->fit.transformer, decoder->fit.scheduler);
+    executor_reset(decoder->fit.scheduler);
+    executor_configure(decoder->fit.scheduler, (struct executor_options){0});
+    transformer_free(&decoder->fit.transformer);
     free(decoder->logits);
     free(decoder->tokens);
     free(decoder->sequences);
@@ -158,49 +166,27 @@ static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t log
 {
     struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
     shape.peak_span = only_peaks && logit_rows ? peak_span(decoder) : 0;
+    struct job job = {.build = build, .user = decoder, .key = &shape, .key_size = BATCH_KEY_SIZE};
     const struct checkpoint *files = &decoder->fit.model->checkpoint;
     clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
     if (status == CLINFER_OK)
-        status = plans_run(&decoder->plans, &shape, fit_plan_bytes(&decoder->fit, rows, logit_rows),
-                           error);
+        status = executor_run(decoder->fit.scheduler, &job, error);
     return checkpoint_confirm(files, status, error);
 }
 
-/* Computes the keys and values that were lost, of the sequences that are about to grow. */
-static clinfer_status replay(struct decoder *decoder, clinfer_error *error)
+/* Computes the next batch of a sequence's keys and values that were lost. */
+static clinfer_status replay(struct decoder *decoder, size_t index, clinfer_error *error)
 {
-    for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
-        struct sequence *sequence = &decoder->sequences[index];
-        while (sequence->cached < sequence->length && sequence->length < sequence->promised) {
-            size_t rows = size_min(sequence->length - sequence->cached, decoder->fit.batch_rows);
-            for (size_t i = 0; i < rows; i++)
-                decoder->batch[i] =
-                    (struct batch_row){.token = sequence->tokens[sequence->cached + i],
-                                       .sequence = (int32_t)index,
-                                       .position = (int32_t)(sequence->cached + i)};
-            clinfer_status status = run_batch(decoder, rows, 0, false, error);
-            if (status != CLINFER_OK)
-                return status;
-            sequence->cached += rows;
-        }
-    }
-    return CLINFER_OK;
-}
-
-static void start_afresh(struct decoder *decoder)
-{
-    plans_clear(&decoder->plans);
-    for (size_t index = 0; index < decoder->fit.cache.sequences; index++)
-        decoder->sequences[index].cached = 0;
-}
-
-/* CLINFER_OK if the failure was a device's and the work can be repeated without it. */
-static clinfer_status recover(struct decoder *decoder, clinfer_status status, clinfer_error *error)
-{
-    if (!is_device_failure(status))
-        return status;
-    start_afresh(decoder);
-    return scheduler_recover(decoder->fit.scheduler, error);
+    struct sequence *sequence = &decoder->sequences[index];
+    size_t rows = size_min(sequence->length - sequence->cached, decoder->fit.batch_rows);
+    for (size_t i = 0; i < rows; i++)
+        decoder->batch[i] = (struct batch_row){.token = sequence->tokens[sequence->cached + i],
+                                               .sequence = (int32_t)index,
+                                               .position = (int32_t)(sequence->cached + i)};
+    clinfer_status status = run_batch(decoder, rows, 0, false, error);
+    if (status == CLINFER_OK)
+        sequence->cached += rows;
+    return status;
 }
 
 static struct decoder_row row_of(const struct request *request, size_t index)
@@ -300,11 +286,11 @@ static int32_t likeliest_of_peaks(const struct decoder *decoder, size_t row, siz
     return peaks[best] > -INFINITY && place < span ? (int32_t)(best * span + place) : NO_TOKEN;
 }
 
-static clinfer_status deliver(struct decoder *decoder, const struct request *request, size_t first,
+static clinfer_status deliver(struct decoder *decoder, struct request *request, size_t first,
                               size_t logit_rows, clinfer_error *error)
 {
     for (size_t i = 0; request->likeliest && i < logit_rows; i++)
-        *(*request->likeliest)++ = likeliest_of_peaks(decoder, i, logit_rows);
+        *request->likeliest++ = likeliest_of_peaks(decoder, i, logit_rows);
     for (size_t i = 0; request->receive && i < logit_rows; i++) {
         float *logits = decoder->logits + i * decoder->fit.model->info.vocabulary_size;
         if (!request->receive(request->user, first + (size_t)decoder->batch[i].output, logits))
@@ -313,30 +299,35 @@ static clinfer_status deliver(struct decoder *decoder, const struct request *req
     return CLINFER_OK;
 }
 
-static clinfer_status evaluate(struct decoder *decoder, const struct request *request,
-                               clinfer_error *caller_error)
+/* A sequence that is about to grow catches up first. */
+static clinfer_status next_batch(void *user, clinfer_error *error)
 {
-    clinfer_error error; /* the caller's is written only if recovery fails too */
-    clinfer_status status = check_rows(decoder, request, &error);
-    if (status == CLINFER_OK)
-        choose_ropes(decoder, request);
-    for (size_t done = 0; done < request->count && status == CLINFER_OK;) {
-        size_t rows = 0, logit_rows = 0;
-        status = replay(decoder, &error);
-        if (status == CLINFER_OK) {
-            rows = fill_batch(decoder, request, done, &logit_rows);
-            status = run_batch(decoder, rows, logit_rows, request->likeliest, &error);
-        }
-        if (status != CLINFER_OK) {
-            status = recover(decoder, status, &error);
-            continue;
-        }
-        keep_batch(decoder, rows);
-        status = deliver(decoder, request, done, logit_rows, &error);
-        done += rows;
+    struct request *request = user;
+    struct decoder *decoder = request->decoder;
+    for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
+        const struct sequence *sequence = &decoder->sequences[index];
+        if (sequence->cached < sequence->length && sequence->length < sequence->promised)
+            return replay(decoder, index, error);
     }
-    if (status != CLINFER_OK && caller_error)
-        *caller_error = error;
+    size_t first = request->done, logit_rows;
+    size_t rows = fill_batch(decoder, request, first, &logit_rows);
+    clinfer_status status = run_batch(decoder, rows, logit_rows, request->likeliest, error);
+    if (status != CLINFER_OK)
+        return status;
+    keep_batch(decoder, rows);
+    request->done += rows;
+    return deliver(decoder, request, first, logit_rows, error);
+}
+
+static clinfer_status evaluate(struct decoder *decoder, struct request request,
+                               clinfer_error *error)
+{
+    request.decoder = decoder;
+    clinfer_status status = check_rows(decoder, &request, error);
+    if (status == CLINFER_OK)
+        choose_ropes(decoder, &request);
+    while (request.done < request.count && status == CLINFER_OK)
+        status = executor_attempt(decoder->fit.scheduler, next_batch, &request, error);
     return status;
 }
 
@@ -345,7 +336,7 @@ clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_ro
                                 clinfer_error *error)
 {
     const struct request request = {.rows = rows, .count = count, .receive = receive, .user = user};
-    return evaluate(decoder, &request, error);
+    return evaluate(decoder, request, error);
 }
 
 bool decoder_finds_likeliest(const struct decoder *decoder)
@@ -356,8 +347,8 @@ bool decoder_finds_likeliest(const struct decoder *decoder)
 clinfer_status decoder_evaluate_likeliest(struct decoder *decoder, const struct decoder_row *rows,
                                           size_t count, int32_t *tokens, clinfer_error *error)
 {
-    const struct request request = {.rows = rows, .count = count, .likeliest = &tokens};
-    return evaluate(decoder, &request, error);
+    const struct request request = {.rows = rows, .count = count, .likeliest = tokens};
+    return evaluate(decoder, request, error);
 }
 
 static clinfer_status check_sequence(const struct decoder *decoder, size_t sequence,
@@ -377,7 +368,7 @@ static clinfer_status append(struct decoder *decoder, size_t sequence, struct re
         return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there are no tokens to evaluate");
     request.first.sequence = (int32_t)sequence;
     request.first.position = (int32_t)decoder_length(decoder, sequence);
-    return evaluate(decoder, &request, error);
+    return evaluate(decoder, request, error);
 }
 
 clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
@@ -414,6 +405,34 @@ size_t decoder_common(const struct decoder *decoder, size_t sequence, const int3
     return common;
 }
 
+struct copy {
+    struct decoder *decoder;
+    size_t from, to;
+};
+
+/* Copies the keys and values that the target lacks, as far as the source has them. */
+static clinfer_status copy_cache(void *user, clinfer_error *error)
+{
+    const struct copy *copy = user;
+    struct decoder *decoder = copy->decoder;
+    struct sequence *target = &decoder->sequences[copy->to];
+    size_t context = decoder_context(decoder), kept = target->cached;
+    size_t cached = size_max(kept, size_min(decoder->sequences[copy->from].cached, target->length));
+    clinfer_status status = CLINFER_OK;
+    const struct weights *weights = &decoder->fit.transformer.weights;
+    for (size_t i = 0; i < 2 * weights->count && status == CLINFER_OK; i++) {
+        struct kv_cache *cache = &weights->blocks[i / 2].cache;
+        if (!tensor_exists(&cache->keys))
+            continue;
+        status = scheduler_copy_state(decoder->fit.scheduler, i % 2 ? &cache->values : &cache->keys,
+                                      copy->from * context + kept, copy->to * context + kept,
+                                      cached - kept, error);
+    }
+    if (status == CLINFER_OK)
+        target->cached = cached;
+    return status;
+}
+
 clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, size_t length,
                             clinfer_error *error)
 {
@@ -426,28 +445,11 @@ clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, siz
     if (target->long_rope != source->long_rope)
         target->cached = 0;
     target->long_rope = source->long_rope;
-    size_t kept = size_min(decoder_common(decoder, to, source->tokens, length), target->cached);
-    size_t cached = size_max(kept, size_min(source->cached, length));
+    target->cached = size_min(decoder_common(decoder, to, source->tokens, length), target->cached);
     memcpy(target->tokens, source->tokens, length * sizeof *source->tokens);
     target->length = length;
-    target->cached = kept;
-
-    clinfer_error problem;
-    size_t context = decoder_context(decoder);
-    const struct weights *weights = &decoder->fit.transformer.weights;
-    for (size_t i = 0; i < 2 * weights->count && status == CLINFER_OK; i++) {
-        struct kv_cache *cache = &weights->blocks[i / 2].cache;
-        if (!tensor_exists(&cache->keys))
-            continue;
-        status = scheduler_copy_state(decoder->fit.scheduler, i % 2 ? &cache->values : &cache->keys,
-                                      from * context + kept, to * context + kept, cached - kept,
-                                      &problem);
-    }
-    if (status == CLINFER_OK)
-        target->cached = cached;
-    else if ((status = recover(decoder, status, &problem)) != CLINFER_OK && error)
-        *error = problem;
-    return status;
+    return executor_attempt(decoder->fit.scheduler, copy_cache, &(struct copy){decoder, from, to},
+                            error);
 }
 
 void decoder_describe(const struct decoder *decoder, struct bytes *text)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "format/settings.h"
-#include "model/decode/plans.h"
 #include "model/encoder/native.h"
 #include "model/layers/stack.h"
 
@@ -22,7 +21,7 @@ struct native {
     const float *types; /* a row for each token type, if the model has any */
     float *looked_up;
 
-    struct plans plans;
+    struct scheduler *scheduler;
     size_t result_tokens; /* of an image; for a text, 0 stands for its length */
     float *results;
 };

@@ -134,7 +134,6 @@ clinfer_status encoder_start(struct encoder *encoder, struct scheduler *schedule
 
 void encoder_stop(struct encoder *encoder)
 {
-    native_stop(encoder->native);
     onnx_session_free(encoder->exported.session);
     encoder->exported.session = NULL;
 }

@@ -1,5 +1,6 @@
 #include "model/encoder/family.h"
 #include "model/layers/activations.h"
+#include "runtime/executor.h"
 #include "text/json_fields.h"
 
 #include <stdlib.h>
@@ -103,15 +104,14 @@ void native_free(struct native *native)
 {
     if (!native)
         return;
-    weights_free(&native->weights, NULL);
+    weights_free(&native->weights);
     arena_free(&native->arena);
     free(native);
 }
 
-static void build(void *user, const struct batch_shape *shape, struct graph *graph)
+static void build(struct job *job, struct graph *graph)
 {
-    (void)shape;
-    struct native *native = user;
+    struct native *native = job->user;
     struct pass pass = {
         .graph = graph, .config = &native->config, .blocks = native->weights.blocks};
     struct tensor *x = native->family->build(native, &pass);
@@ -124,15 +124,8 @@ clinfer_status native_start(struct native *native, struct scheduler *scheduler,
                             clinfer_error *error)
 {
     size_t scratch = most_units(native) * native->scratch;
-    native->plans =
-        (struct plans){.scheduler = scheduler, .build = build, .user = native, .budget = scratch};
+    native->scheduler = scheduler;
     return weights_place(&native->weights, scheduler, scratch, error);
-}
-
-void native_stop(struct native *native)
-{
-    if (native)
-        plans_clear(&native->plans);
 }
 
 static void look_up(struct native *native)
@@ -149,11 +142,12 @@ static void look_up(struct native *native)
     }
 }
 
-static clinfer_status run_once(struct native *native, clinfer_error *error)
+static clinfer_status run_batch(void *user, clinfer_error *error)
 {
-    const struct batch_shape shape = {.rows = native->batch->count, .span = native->batch->length};
-    return plans_run(&native->plans, &shape, shape.rows * size_max(shape.span, 1) * native->scratch,
-                     error);
+    struct native *native = user;
+    const size_t key[] = {native->batch->count, native->batch->length};
+    struct job job = {.build = build, .user = native, .key = key, .key_size = sizeof key};
+    return executor_run(native->scheduler, &job, error);
 }
 
 clinfer_status native_run(struct native *native, struct features *features, clinfer_error *error)
@@ -163,17 +157,7 @@ clinfer_status native_run(struct native *native, struct features *features, clin
         return status;
     if (native->words)
         look_up(native);
-    clinfer_error problem; /* the caller's is written only if recovery fails too */
-    status = run_once(native, &problem);
-    while (is_device_failure(status)) {
-        plans_clear(&native->plans);
-        status = scheduler_recover(native->plans.scheduler, &problem);
-        if (status != CLINFER_OK)
-            break;
-        status = run_once(native, &problem);
-    }
-    if (status != CLINFER_OK && error)
-        *error = problem;
+    status = executor_attempt(native->scheduler, run_batch, native, error);
     *features = (struct features){native->results, native->result_tokens ? native->result_tokens
                                                                          : native->batch->length};
     return checkpoint_confirm(native->loader.checkpoint, status, error);

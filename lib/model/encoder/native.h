@@ -17,7 +17,5 @@ clinfer_status native_load(const struct checkpoint *folder, struct description *
 void native_free(struct native *native);
 clinfer_status native_start(struct native *native, struct scheduler *scheduler,
                             clinfer_error *error);
-/* Before the scheduler is freed. Takes NULL. */
-void native_stop(struct native *native);
 /* Runs what is now in the batch. The features last until the next run. */
 clinfer_status native_run(struct native *native, struct features *features, clinfer_error *error);

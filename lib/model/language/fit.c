@@ -11,7 +11,8 @@
 #define LEAST_CONTEXT_FOR_SPEED 1024
 #define LEAST_CONTEXT 256
 
-size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_rows)
+/* An upper estimate of one plan's temporaries. */
+static size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_rows)
 {
     const struct config *config = &fit->model->config;
     size_t attention = (2 * config->heads + 2 * config->key_heads) * config->head_size;

@@ -18,9 +18,6 @@ struct fit {
 clinfer_status fit_model(struct fit *fit, const struct model *model, struct scheduler *scheduler,
                          const struct decoder_options *options, clinfer_error *error);
 
-/* An upper estimate of one plan's temporaries. */
-size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_rows);
-
 bool fit_has_head_on_device(const struct fit *fit);
 
 void fit_describe(const struct fit *fit, struct bytes *text);

@@ -103,7 +103,7 @@ void model_free(struct model *model)
     if (!model)
         return;
     tokenizer_free(model->tokenizer);
-    weights_free(&model->weights, NULL);
+    weights_free(&model->weights);
     arena_free(&model->arena);
     checkpoint_close(&model->checkpoint);
     free(model);

@@ -66,10 +66,8 @@ void transformer_size_caches(struct transformer *transformer, const struct cache
     }
 }
 
-void transformer_free(struct transformer *transformer, struct scheduler *scheduler)
+void transformer_free(struct transformer *transformer)
 {
-    weights_free(&transformer->weights, scheduler);
-    for (size_t kind = 0; kind < ROPE_KIND_COUNT; kind++)
-        scheduler_forget(scheduler, &transformer->ropes[kind]);
+    weights_free(&transformer->weights);
     arena_free(&transformer->arena);
 }

@@ -1,7 +1,7 @@
 /* A language model on one scheduler, and its forward pass. */
 #pragma once
 
-#include "model/decode/plans.h"
+#include "model/decode/batch.h"
 #include "model/layers/weights.h"
 
 struct cache_size {
@@ -20,8 +20,7 @@ struct transformer {
 void transformer_size_caches(struct transformer *transformer, const struct cache_size *size);
 /* False when out of memory. */
 bool transformer_make_ropes(struct transformer *transformer, size_t context);
-/* Also releases what the scheduler holds of it. */
-void transformer_free(struct transformer *transformer, struct scheduler *scheduler);
+void transformer_free(struct transformer *transformer);
 
 void transformer_build(struct transformer *transformer, const struct batch_shape *shape,
                        const struct batch_row *rows, float *logits, struct graph *graph);

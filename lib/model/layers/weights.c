@@ -10,23 +10,8 @@ bool weights_copy(const struct weights *weights, struct weights *copy)
     return copy->blocks != NULL;
 }
 
-void parameter_forget(struct scheduler *scheduler, struct parameter *parameter)
+void weights_free(struct weights *weights)
 {
-    scheduler_forget(scheduler, &parameter->weight);
-    scheduler_forget(scheduler, &parameter->bias);
-}
-
-void weights_free(struct weights *weights, struct scheduler *scheduler)
-{
-    for (size_t index = 0; scheduler && index < weights->count; index++) {
-        struct block_weights *block = &weights->blocks[index];
-        for (size_t part = 0; part < PART_COUNT; part++)
-            parameter_forget(scheduler, &block->parts[part]);
-        scheduler_forget(scheduler, &block->cache.keys);
-        scheduler_forget(scheduler, &block->cache.values);
-        scheduler_forget(scheduler, &block->cross_cache.keys);
-        scheduler_forget(scheduler, &block->cross_cache.values);
-    }
     free(weights->blocks);
     *weights = (struct weights){0};
 }

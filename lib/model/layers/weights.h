@@ -52,9 +52,8 @@ static inline struct parameter *weights_part(const struct weights *weights, size
 
 /* For one scheduler, since each tensor records where it is resident. False when out of memory. */
 bool weights_copy(const struct weights *weights, struct weights *copy);
-/* Also releases what the scheduler holds of them, unless that is NULL. */
-void weights_free(struct weights *weights, struct scheduler *scheduler);
-void parameter_forget(struct scheduler *scheduler, struct parameter *parameter);
+/* After executor_reset, if a scheduler has used them. */
+void weights_free(struct weights *weights);
 /* Returns the number of values, and adds their size to `*bytes` unless that is NULL. */
 size_t weights_count_values(const struct weights *weights, size_t *bytes);
 

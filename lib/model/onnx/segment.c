@@ -1,20 +1,8 @@
 #include "model/onnx/segment.h"
 
-#include <stdlib.h>
-
-/* Of the plans that are kept from earlier runs. */
-#define KEPT_BYTES (256 * MIB)
-/* A plan's memory, in multiples of its largest tensor. */
-#define LIVE_TENSORS 4
-
+/* The host memory that a plan is bound to. It lasts as long as the plan. */
 struct segment {
-    struct segment *next;
-    struct bytes signature;
-    struct plan *plan;
-    struct arena arena;
-    void **uploads, **results; /* the host memory that the plan is bound to */
-    size_t bytes;
-    uint64_t last_run;
+    void **uploads, **results;
 };
 
 struct upload {
@@ -94,96 +82,34 @@ void draft_note_result(struct draft *draft, size_t number)
     bytes_append(&draft->touched, &number, sizeof number);
 }
 
-static void segment_free(struct segment *segment)
-{
-    plan_free(segment->plan);
-    bytes_free(&segment->signature);
-    arena_free(&segment->arena);
-    free(segment);
-}
-
-/* Frees the least recently used, but none whose results this run may still read. */
-static void make_room(struct draft *draft, size_t bytes)
-{
-    size_t count = 1;
-    for (struct segment **link = &draft->kept; *link;) {
-        struct segment *segment = *link;
-        bytes += segment->bytes;
-        if (segment->last_run == draft->run || (++count <= MAX_SEGMENTS && bytes <= KEPT_BYTES)) {
-            link = &segment->next;
-        } else {
-            *link = segment->next;
-            segment_free(segment);
-        }
-    }
-}
-
-static struct segment *take_equal(struct draft *draft)
-{
-    for (struct segment **link = &draft->kept; *link; link = &(*link)->next) {
-        struct segment *segment = *link;
-        if (segment->signature.size == draft->signature.size &&
-            memcmp(segment->signature.data, draft->signature.data, draft->signature.size) == 0) {
-            *link = segment->next;
-            return segment;
-        }
-    }
-    return NULL;
-}
-
 static bool is_read_back(const struct onnx_value *value, size_t next)
 {
     return !value->data && value->needed_until > next;
 }
 
-static bool bind_host_memory(struct draft *draft, size_t next, struct segment *segment)
+/* Hands the draft's graph over, bound to memory of its own. */
+static void build_segment(struct job *job, struct graph *graph)
 {
+    struct draft *draft = job->user;
+    *graph = draft->graph;
+    draft->graph = (struct graph){0};
     size_t uploads = ITEM_COUNT(struct upload, draft->uploads);
     size_t touched = ITEM_COUNT(size_t, draft->touched);
-    segment->uploads = arena_allocate(&segment->arena, uploads, sizeof(void *));
-    segment->results = arena_allocate(&segment->arena, touched, sizeof(void *));
-    if (!segment->uploads || !segment->results)
-        return false;
-    for (size_t index = 0; index < uploads; index++) {
+    struct segment segment = {graph_allocate(graph, uploads, sizeof(void *)),
+                              graph_allocate(graph, touched, sizeof(void *))};
+    for (size_t index = 0; index < uploads && segment.uploads; index++) {
         const struct upload *upload = &ITEMS(struct upload, draft->uploads)[index];
-        upload->tensor->data = segment->uploads[index] =
-            arena_allocate(&segment->arena, upload->size, 1);
-        if (!segment->uploads[index])
-            return false;
+        upload->tensor->data = segment.uploads[index] = graph_allocate(graph, upload->size, 1);
     }
-    for (size_t index = 0; index < touched; index++) {
+    for (size_t index = 0; index < touched && segment.results; index++) {
         const struct onnx_value *value = &draft->values[ITEMS(size_t, draft->touched)[index]];
-        segment->bytes = size_max(segment->bytes, LIVE_TENSORS * value_bytes(value));
-        if (!is_read_back(value, next))
+        if (!is_read_back(value, draft->next))
             continue;
-        segment->results[index] = arena_allocate(&segment->arena, value_bytes(value), 1);
-        if (!segment->results[index])
-            return false;
-        graph_output(&draft->graph, graph_fresh(&draft->graph, value->tensor),
-                     segment->results[index]);
+        segment.results[index] = graph_allocate(graph, value_bytes(value), 1);
+        graph_output(graph, graph_fresh(graph, value->tensor), segment.results[index]);
     }
-    return true;
-}
-
-static clinfer_status plan_segment(struct draft *draft, size_t next, struct segment **planned,
-                                   clinfer_error *error)
-{
-    struct segment *segment = calloc(1, sizeof *segment);
-    if (!segment)
-        return FAIL_MEMORY(error, "plan");
-    bytes_append(&segment->signature, draft->signature.data, draft->signature.size);
-    if (segment->signature.failed || !bind_host_memory(draft, next, segment)) {
-        segment_free(segment);
-        return FAIL_MEMORY(error, "plan");
-    }
-    make_room(draft, segment->bytes);
-    graph_fuse(&draft->graph);
-    clinfer_status status = plan_create(draft->scheduler, &draft->graph, &segment->plan, error);
-    if (status == CLINFER_OK)
-        *planned = segment;
-    else
-        segment_free(segment);
-    return status;
+    job->memo = graph_hold(graph, &segment, sizeof segment);
+    graph_fuse(graph);
 }
 
 static void empty_graph(struct draft *draft)
@@ -199,13 +125,12 @@ static clinfer_status run_graph(struct draft *draft, size_t next, clinfer_error 
     sign(draft, next);
     if (draft->signature.failed || draft->touched.failed || draft->uploads.failed)
         return FAIL_MEMORY(error, "plan");
-    struct segment *segment = take_equal(draft);
-    clinfer_status status = segment ? CLINFER_OK : plan_segment(draft, next, &segment, error);
-    if (!segment)
+    draft->next = next;
+    struct job job = {build_segment, draft, draft->signature.data, draft->signature.size, NULL};
+    clinfer_status status = executor_prepare(draft->scheduler, &job, error);
+    if (status != CLINFER_OK)
         return status;
-    segment->next = draft->kept;
-    segment->last_run = draft->run;
-    draft->kept = segment;
+    const struct segment *segment = job.memo;
     for (size_t index = 0; index < ITEM_COUNT(struct upload, draft->uploads); index++) {
         const struct upload *upload = &ITEMS(struct upload, draft->uploads)[index];
         memcpy(segment->uploads[index], upload->data, upload->size);
@@ -214,7 +139,7 @@ static clinfer_status run_graph(struct draft *draft, size_t next, clinfer_error 
         if (segment->results[index])
             draft->values[ITEMS(size_t, draft->touched)[index]].data = segment->results[index];
     }
-    return plan_run(segment->plan, error);
+    return executor_launch(draft->scheduler, error);
 }
 
 clinfer_status draft_flush(struct draft *draft, size_t next, clinfer_error *error)
@@ -231,21 +156,10 @@ void draft_restart(struct draft *draft)
 {
     empty_graph(draft);
     draft->signature.failed = draft->touched.failed = draft->uploads.failed = false;
-    draft->run++;
-}
-
-void draft_free_plans(struct draft *draft)
-{
-    while (draft->kept) {
-        struct segment *next = draft->kept->next;
-        segment_free(draft->kept);
-        draft->kept = next;
-    }
 }
 
 void draft_free(struct draft *draft)
 {
-    draft_free_plans(draft);
     graph_free(&draft->graph);
     bytes_free(&draft->signature);
     bytes_free(&draft->touched);

@@ -3,12 +3,9 @@
 #pragma once
 
 #include "model/onnx/lowering.h"
+#include "runtime/executor.h"
 
-#define MAX_SEGMENTS 32
-
-struct segment;
-
-/* The segment being built, and the plans of earlier ones. */
+/* The segment being built. */
 struct draft {
     struct graph graph;
     struct scheduler *scheduler;
@@ -19,9 +16,7 @@ struct draft {
     struct bytes signature; /* all that the graph was built from */
     struct bytes touched;   /* the numbers of the values that have a tensor in it */
     struct bytes uploads;   /* its input tensors */
-
-    struct segment *kept; /* the most recently used first */
-    uint64_t run;
+    size_t next;            /* the operation before which it ends */
 };
 
 /* Lowers an operation into the graph. */
@@ -35,5 +30,4 @@ void draft_note_result(struct draft *draft, size_t number);
 clinfer_status draft_flush(struct draft *draft, size_t next, clinfer_error *error);
 /* Starts a run with an empty graph. */
 void draft_restart(struct draft *draft);
-void draft_free_plans(struct draft *draft);
 void draft_free(struct draft *draft);

@@ -17,6 +17,8 @@
 struct onnx_session {
     const struct onnx_model *model;
     struct draft draft;
+    const clinfer_array *inputs; /* of this run */
+    size_t input_count;
     struct graph host_graph;
     struct arena host_values; /* of one run */
     struct host_memory memory;
@@ -58,10 +60,7 @@ void onnx_session_free(struct onnx_session *session)
         return;
     struct draft *draft = &session->draft;
     draft_free(draft);
-    for (size_t number = session->model->value_count; draft->weights && number-- > 0;) {
-        if (draft->weights[number].type != TYPE_NONE)
-            scheduler_forget(draft->scheduler, &draft->weights[number]);
-    }
+    executor_reset(draft->scheduler);
     free(draft->values);
     free(draft->weights);
     arena_free(&session->outputs);
@@ -171,14 +170,14 @@ static clinfer_status advance(struct onnx_session *session, size_t *next, clinfe
     return lowering_failed(&at) ? blame_node(&at, error) : CLINFER_OK;
 }
 
-static clinfer_status compute(struct onnx_session *session, const clinfer_array *inputs,
-                              size_t input_count, clinfer_error *error)
+static clinfer_status compute(void *user, clinfer_error *error)
 {
+    struct onnx_session *session = user;
     const struct onnx_model *model = session->model;
     draft_restart(&session->draft);
     session->memory = (struct host_memory){&session->host_values, session->machine_bytes / 2};
-    clinfer_status status = inputs_bind(model, inputs, input_count, session->draft.values,
-                                        &session->host_values, error);
+    clinfer_status status = inputs_bind(model, session->inputs, session->input_count,
+                                        session->draft.values, &session->host_values, error);
     for (size_t next = 0; next < model->operation_count && status == CLINFER_OK;) {
         const struct operation *operation = &model->operations[next];
         if (operation->op)
@@ -231,19 +230,11 @@ clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_arra
     *outputs = NULL;
     uint64_t seed = random_next(&session->random_state);
     memcpy(session->draft.seed, &seed, sizeof seed);
-    clinfer_error problem; /* the caller's is not written for a failure that is overcome */
-    clinfer_status status = confirm_files(session, inputs, input_count, CLINFER_OK, &problem);
+    session->inputs = inputs;
+    session->input_count = input_count;
+    clinfer_status status = confirm_files(session, inputs, input_count, CLINFER_OK, error);
     if (status == CLINFER_OK)
-        status = compute(session, inputs, input_count, &problem);
-    while (is_device_failure(status)) {
-        draft_free_plans(&session->draft);
-        status = scheduler_recover(session->draft.scheduler, &problem);
-        if (status != CLINFER_OK)
-            break;
-        status = compute(session, inputs, input_count, &problem);
-    }
-    if (status != CLINFER_OK && error)
-        *error = problem;
+        status = executor_attempt(session->draft.scheduler, compute, session, error);
     if (status == CLINFER_OK)
         status = publish(session, outputs, error);
     status = confirm_files(session, inputs, input_count, status, error);

@@ -246,20 +246,18 @@ static clinfer_status attempt(struct decoding_task *task, clinfer_error *error)
     return status;
 }
 
+static clinfer_status attempt_window(void *user, clinfer_error *error)
+{
+    struct decoding_task *task = user;
+    const struct checkpoint *files = &task->runner->network.model->source.checkpoint;
+    clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
+    return status == CLINFER_OK ? checkpoint_confirm(files, attempt(task, error), error) : status;
+}
+
 clinfer_status whisper_decode_window(struct decoding_task *task, clinfer_error *error)
 {
     struct whisper_network *network = &task->runner->network;
     mel_compute(task->mel, task->window.samples, task->window.length,
                 2 * network->config->audio_context, network->mel);
-    const struct checkpoint *files = &network->model->source.checkpoint;
-    for (;;) {
-        clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
-        if (status == CLINFER_OK)
-            status = checkpoint_confirm(files, attempt(task, error), error);
-        if (status == CLINFER_OK)
-            return CLINFER_OK;
-        status = whisper_recover(task->runner, status, error);
-        if (status != CLINFER_OK)
-            return status;
-    }
+    return executor_attempt(task->runner->scheduler, attempt_window, task, error);
 }

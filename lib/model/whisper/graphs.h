@@ -1,7 +1,7 @@
 /* Whisper's encoder and decoder as graphs. */
 #pragma once
 
-#include "model/decode/plans.h"
+#include "model/decode/batch.h"
 #include "model/whisper/whisper.h"
 
 /* The rows of the cross attention's weights that belong to one alignment head. */

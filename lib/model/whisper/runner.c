@@ -61,9 +61,9 @@ static void cut_out_aligners(struct whisper_network *network)
     }
 }
 
-static void build_decoder(void *network, const struct batch_shape *shape, struct graph *graph)
+static void lose_audio(void *runner)
 {
-    whisper_build_decoder(network, shape, graph);
+    ((struct whisper_runner *)runner)->encoded = false;
 }
 
 clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct whisper *model,
@@ -78,10 +78,7 @@ clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct 
     if (!allocate(network, &runner->arena))
         return FAIL_MEMORY(error, model->source.checkpoint.path);
     runner->scheduler = scheduler;
-    runner->plans = (struct plans){.scheduler = scheduler,
-                                   .build = build_decoder,
-                                   .user = network,
-                                   .budget = WHISPER_PLANNED_ROWS};
+    executor_configure(scheduler, (struct executor_options){.replay = lose_audio, .user = runner});
     runner->compute = options->compute;
     clinfer_status status = checkpoint_confirm(&model->source.checkpoint, CLINFER_OK, error);
     if (status == CLINFER_OK)
@@ -93,43 +90,30 @@ clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct 
     return checkpoint_confirm(&model->source.checkpoint, status, error);
 }
 
-static void free_plans(struct whisper_runner *runner)
-{
-    plans_clear(&runner->plans);
-    plan_free(runner->encoder);
-    runner->encoder = NULL;
-}
-
 void whisper_runner_release(struct whisper_runner *runner)
 {
-    free_plans(runner);
-    struct whisper_network *network = &runner->network;
-    for (size_t index = 0; runner->scheduler && index < WHISPER_MAX_ALIGNMENT_HEADS; index++) {
-        parameter_forget(runner->scheduler, &network->aligners[index].query);
-        parameter_forget(runner->scheduler, &network->aligners[index].key);
-    }
-    weights_free(&network->weights, runner->scheduler);
+    if (runner->scheduler)
+        executor_reset(runner->scheduler);
+    weights_free(&runner->network.weights);
     arena_free(&runner->arena);
 }
 
-clinfer_status whisper_recover(struct whisper_runner *runner, clinfer_status status,
-                               clinfer_error *error)
+static void build_encoder(struct job *job, struct graph *graph)
 {
-    if (!is_device_failure(status))
-        return status;
-    free_plans(runner);
-    return scheduler_recover(runner->scheduler, error);
+    whisper_build_encoder(job->user, graph);
 }
 
 clinfer_status whisper_encode(struct whisper_runner *runner, clinfer_error *error)
 {
-    clinfer_status status = CLINFER_OK;
-    if (!runner->encoder) {
-        struct graph graph = {0};
-        whisper_build_encoder(&runner->network, &graph);
-        status = plan_create(runner->scheduler, &graph, &runner->encoder, error);
-    }
-    return status == CLINFER_OK ? plan_run(runner->encoder, error) : status;
+    struct job job = {.build = build_encoder, .user = &runner->network, .key = ""};
+    clinfer_status status = executor_run(runner->scheduler, &job, error);
+    runner->encoded = status == CLINFER_OK;
+    return status;
+}
+
+static void build_decoder(struct job *job, struct graph *graph)
+{
+    whisper_build_decoder(job->user, job->key, graph);
 }
 
 static void write_sequence(struct whisper_network *network, const int32_t *tokens, size_t count)
@@ -149,7 +133,8 @@ clinfer_status whisper_prompt(struct whisper_runner *runner, const int32_t *toke
     memset(network->ancestry, 0, network->beams * network->config->text_context * sizeof(int32_t));
     const struct batch_shape shape = {
         .rows = count, .logit_rows = logit_rows, .one_sequence = true};
-    return plans_run(&runner->plans, &shape, shape.rows, error);
+    struct job job = {build_decoder, network, &shape, BATCH_KEY_SIZE, NULL};
+    return executor_run(runner->scheduler, &job, error);
 }
 
 /* A beam writes only its own slot of the newest position, so no past is ever overwritten. */
@@ -178,19 +163,26 @@ clinfer_status whisper_step(struct whisper_runner *runner, const int32_t *tokens
         network->rows[beam] = (struct batch_row){tokens[beam], (int32_t)beam, (int32_t)position, 0};
     const struct batch_shape shape = {
         .rows = beams, .logit_rows = beams, .one_sequence = beams == 1};
-    return plans_run(&runner->plans, &shape, shape.rows, error);
+    struct job job = {build_decoder, network, &shape, BATCH_KEY_SIZE, NULL};
+    return executor_run(runner->scheduler, &job, error);
+}
+
+struct aligner_key {
+    size_t count;
+    float *scores;
+};
+
+static void build_aligner(struct job *job, struct graph *graph)
+{
+    const struct aligner_key *key = job->key;
+    whisper_build_aligner(job->user, key->count, key->scores, graph);
 }
 
 clinfer_status whisper_align(struct whisper_runner *runner, const int32_t *tokens, size_t count,
                              float *scores, clinfer_error *error)
 {
-    struct graph graph = {0};
-    struct plan *plan;
     write_sequence(&runner->network, tokens, count);
-    whisper_build_aligner(&runner->network, count, scores, &graph);
-    clinfer_status status = plan_create(runner->scheduler, &graph, &plan, error);
-    if (status == CLINFER_OK)
-        status = plan_run(plan, error);
-    plan_free(plan);
-    return status;
+    const struct aligner_key key = {count, scores};
+    struct job job = {build_aligner, &runner->network, &key, sizeof key, NULL};
+    return executor_run(runner->scheduler, &job, error);
 }

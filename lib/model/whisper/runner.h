@@ -1,8 +1,8 @@
 /* Runs Whisper on a scheduler: one window of audio, and the tokens of its beams. */
 #pragma once
 
-#include "model/decode/plans.h"
 #include "model/whisper/placing.h"
+#include "runtime/executor.h"
 
 #define WHISPER_MAX_BEAMS 16
 
@@ -17,8 +17,7 @@ struct whisper_runner {
     struct whisper_network network;
     struct scheduler *scheduler;
     enum whisper_compute compute; /* never WHISPER_COMPUTE_AUTO */
-    struct plan *encoder;
-    struct plans plans;
+    bool encoded;                 /* the audio's keys and values exist */
     struct arena arena;
 };
 
@@ -31,7 +30,7 @@ clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct 
 /* Before its scheduler. */
 void whisper_runner_release(struct whisper_runner *runner);
 
-/* Takes the window in network.mel. What follows refers to it. */
+/* Takes the window in network.mel. What follows refers to it, in the same executor_attempt. */
 clinfer_status whisper_encode(struct whisper_runner *runner, clinfer_error *error);
 /* Starts every beam with these tokens. network.logits gets those that follow tokens[marked] and,
  * unless that is the last token, those that follow the last. */
@@ -45,7 +44,3 @@ clinfer_status whisper_step(struct whisper_runner *runner, const int32_t *tokens
 /* See whisper_build_aligner. The beams are lost. */
 clinfer_status whisper_align(struct whisper_runner *runner, const int32_t *tokens, size_t count,
                              float *scores, clinfer_error *error);
-
-/* CLINFER_OK if `status` was a device's failure, and the window can be done again without it. */
-clinfer_status whisper_recover(struct whisper_runner *runner, clinfer_status status,
-                               clinfer_error *error);

@@ -133,7 +133,7 @@ clinfer_status whisper_invent(const char *name, struct whisper *model, clinfer_e
 
 void whisper_release(struct whisper *model)
 {
-    weights_free(&model->weights, NULL);
+    weights_free(&model->weights);
     whisper_tokens_free(&model->tokens);
     checkpoint_close(&model->source.checkpoint);
 }

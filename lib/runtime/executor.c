@@ -1,0 +1,183 @@
+#include "runtime/plan.h"
+
+#include <stdlib.h>
+
+/* Plans share their temporaries (pool.c), so what one more costs is host memory. */
+#define HOST_BUDGET (128 * MIB)
+/* As in a 2Q cache, plans that were wanted only once are on probation, so that prompts and
+ * sentences of every length push out no plan of decoding. Ghosts are keys that outlive their plans,
+ * and show that one is wanted again. */
+#define MAX_ON_PROBATION 8
+#define MAX_GHOSTS 256
+
+struct cache_entry {
+    struct cache_entry *next;
+    struct plan *plan; /* NULL in a ghost */
+    struct job job;
+    uint64_t attempt; /* that used it last */
+    bool reused;
+    char key[];
+};
+
+void executor_configure(struct scheduler *scheduler, struct executor_options options)
+{
+    scheduler->model = options;
+}
+
+static void make_ghost(struct cache_entry *entry)
+{
+    plan_free(entry->plan);
+    entry->plan = NULL;
+}
+
+static void remove_entry(struct cache_entry **link)
+{
+    struct cache_entry *entry = *link;
+    *link = entry->next;
+    plan_free(entry->plan);
+    free(entry);
+}
+
+void executor_clear(struct scheduler *scheduler)
+{
+    while (scheduler->cache)
+        remove_entry(&scheduler->cache);
+    pool_clear(scheduler);
+}
+
+void executor_reset(struct scheduler *scheduler)
+{
+    executor_clear(scheduler);
+    while (scheduler->resident_count)
+        scheduler_forget(scheduler, scheduler->residents[scheduler->resident_count - 1]);
+}
+
+void executor_forget(struct scheduler *scheduler, struct tensor *tensor)
+{
+    for (struct cache_entry *entry = scheduler->cache; entry; entry = entry->next) {
+        if (entry->plan && plan_uses_tensor(entry->plan, tensor))
+            make_ghost(entry);
+    }
+    scheduler_forget(scheduler, tensor);
+}
+
+void executor_unbind(struct scheduler *scheduler, const struct buffer *buffer)
+{
+    for (struct cache_entry *entry = scheduler->cache; entry; entry = entry->next) {
+        if (entry->plan && entry->plan->bound && (!buffer || plan_uses_buffer(entry->plan, buffer)))
+            plan_unbind(entry->plan);
+    }
+}
+
+static void evict(struct scheduler *scheduler)
+{
+    size_t bytes = 0, on_probation = 0, ghosts = 0;
+    for (struct cache_entry **link = &scheduler->cache; *link;) {
+        struct cache_entry *entry = *link;
+        if (entry->plan && entry->attempt != scheduler->attempt &&
+            (bytes + entry->plan->host_bytes > HOST_BUDGET ||
+             (!entry->reused && ++on_probation > MAX_ON_PROBATION)))
+            make_ghost(entry);
+        bytes += entry->plan ? entry->plan->host_bytes : 0;
+        if (!entry->plan && ++ghosts > MAX_GHOSTS)
+            remove_entry(link);
+        else
+            link = &entry->next;
+    }
+}
+
+/* Takes the job's entry out of the cache, or makes one. */
+static struct cache_entry *take_entry(struct scheduler *scheduler, const struct job *job)
+{
+    for (struct cache_entry **link = &scheduler->cache; *link; link = &(*link)->next) {
+        struct cache_entry *entry = *link;
+        if (entry->job.build == job->build && entry->job.key_size == job->key_size &&
+            memcmp(entry->key, job->key, job->key_size) == 0) {
+            *link = entry->next;
+            entry->reused = true;
+            return entry;
+        }
+    }
+    struct cache_entry *entry = calloc(1, sizeof *entry + job->key_size);
+    if (entry)
+        memcpy(entry->key, job->key, job->key_size);
+    return entry;
+}
+
+clinfer_status executor_prepare(struct scheduler *scheduler, struct job *job, clinfer_error *error)
+{
+    struct cache_entry *entry = take_entry(scheduler, job);
+    if (!entry)
+        return FAIL_MEMORY(error, "plan");
+    entry->attempt = scheduler->attempt;
+    entry->next = scheduler->cache;
+    scheduler->cache = entry;
+    if (entry->plan) {
+        job->memo = entry->job.memo;
+        return plan_bind(entry->plan, error);
+    }
+    evict(scheduler);
+    struct graph graph = {.block = scheduler->first_block};
+    job->build(job, &graph);
+    entry->job = *job;
+    return plan_create(scheduler, &graph, &entry->plan, error);
+}
+
+clinfer_status executor_launch(struct scheduler *scheduler, clinfer_error *error)
+{
+    return plan_run(scheduler->cache->plan, error);
+}
+
+clinfer_status executor_run(struct scheduler *scheduler, struct job *job, clinfer_error *error)
+{
+    clinfer_status status = executor_prepare(scheduler, job, error);
+    return status == CLINFER_OK ? executor_launch(scheduler, error) : status;
+}
+
+/* A full device first gets back what plans hold, and then loses only this work. */
+static clinfer_status recover_in_place(struct scheduler *scheduler, clinfer_status status,
+                                       bool had_plans, const char *subject, clinfer_error *error)
+{
+    executor_clear(scheduler);
+    if (status == CLINFER_ERROR_DEVICE_FULL && had_plans)
+        return CLINFER_OK;
+    if (status == CLINFER_ERROR_DEVICE || !subject || scheduler->first_block == BLOCK_ON_CPU)
+        return scheduler_evacuate(scheduler, error);
+    scheduler->first_block = BLOCK_ON_CPU;
+    return scheduler_excuse(scheduler, scheduler->failed, subject, scheduler->failure.why, error);
+}
+
+static clinfer_status repeat(struct scheduler *scheduler, bool in_place, const char *subject,
+                             attempt_fn *attempt, void *user, clinfer_error *error)
+{
+    clinfer_error problem;
+    clinfer_status status;
+    do {
+        bool had_plans = scheduler->cache;
+        scheduler->attempt++;
+        scheduler->failed = CPU;
+        status = attempt(user, &problem);
+        if (!is_device_failure(status) || scheduler->failed == CPU)
+            break;
+        if (scheduler->model.replay)
+            scheduler->model.replay(scheduler->model.user);
+        status = in_place ? recover_in_place(scheduler, status, had_plans, subject, &problem)
+                          : scheduler_recover(scheduler, &problem);
+    } while (status == CLINFER_OK);
+    scheduler->first_block = 0;
+    if (status != CLINFER_OK && error)
+        *error = problem;
+    return status;
+}
+
+clinfer_status executor_attempt(struct scheduler *scheduler, attempt_fn *attempt, void *user,
+                                clinfer_error *error)
+{
+    return repeat(scheduler, false, NULL, attempt, user, error);
+}
+
+clinfer_status executor_attempt_in_place(struct scheduler *scheduler, const char *subject,
+                                         attempt_fn *attempt, void *user, clinfer_error *error)
+{
+    return repeat(scheduler, true, subject, attempt, user, error);
+}
