@@ -3,37 +3,36 @@
 #include "api/handles.h"
 #include "api/speech_handles.h"
 #include "backend/opencl/tune/tuner.h"
+#include "model/language/loaded.h"
 
 #include <math.h>
 #include <string.h>
 
-static struct layer_sizes layer_of(const struct model *model)
+/* Only quantised products have shapes to tune, so other models are tuned as if of type `usual`. */
+static struct layer_sizes sizes_of(const struct config *config, const struct weights *weights,
+                                   enum type usual, size_t batch_rows)
 {
-    struct layer_outline outline = model_outline(model);
+    enum type type = weights_main_type(weights);
     return (struct layer_sizes){
-        .type = outline.type == TYPE_NONE ? usual_layer.type : outline.type,
-        .width = outline.width,
-        .feed_width = outline.feed_width,
-        .heads_per_key = outline.heads_per_key,
-        .key_heads = outline.key_heads,
-        .head_size = outline.head_size,
+        .type = type == TYPE_NONE ? usual : type,
+        .width = config->width,
+        .feed_width = config->experts ? config->expert_width : config->feed_width,
+        .heads_per_key = config->heads / config->key_heads,
+        .key_heads = config->key_heads,
+        .head_size = config->head_size,
+        .batch_rows = batch_rows,
     };
 }
 
-/* Only quantised products have shapes to tune, and CLBlast is given floats whatever the type. */
+static struct layer_sizes layer_of(const struct model *model)
+{
+    return sizes_of(&model->config, &model->weights, usual_layer.type, 0);
+}
+
 static struct layer_sizes layer_of_speech(const struct whisper *model)
 {
-    const struct whisper_config *config = &model->source.config;
-    const struct tensor *up = &model->weights.blocks[1].parts[PART_UP].weight;
-    return (struct layer_sizes){
-        .type = type_is_quantised(up->type) ? up->type : TYPE_Q8_0,
-        .width = config->width,
-        .feed_width = tensor_rows(up),
-        .heads_per_key = 1,
-        .key_heads = config->encoder_heads,
-        .head_size = config->width / config->encoder_heads,
-        .batch_rows = config->audio_context,
-    };
+    return sizes_of(&model->encoder, &model->weights, TYPE_Q8_0,
+                    model->source.config.audio_context);
 }
 
 static clinfer_status choose_searches(const clinfer_tune_options *options, bool *wanted,

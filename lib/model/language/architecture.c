@@ -208,8 +208,8 @@ static const struct architecture architectures[] = {
      .plain_feed = true},
 };
 
-static const struct architecture *find(const char *name, bool by_model_type, const char *source,
-                                       clinfer_error *error)
+const struct architecture *architecture_find(const char *name, bool by_model_type,
+                                             const char *source, clinfer_error *error)
 {
     struct bytes known = {0};
     const struct architecture *found = NULL;
@@ -230,16 +230,4 @@ static const struct architecture *find(const char *name, bool by_model_type, con
                   known.failed ? "(out of memory)" : known.data);
     bytes_free(&known);
     return found;
-}
-
-const struct architecture *architecture_from_gguf(const char *name, const char *source,
-                                                  clinfer_error *error)
-{
-    return find(name, false, source, error);
-}
-
-const struct architecture *architecture_from_model_type(const char *model_type, const char *source,
-                                                        clinfer_error *error)
-{
-    return find(model_type, true, source, error);
 }

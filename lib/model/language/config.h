@@ -8,11 +8,10 @@
 #define MAX_EXPERTS 1024
 #define MAX_WIDTH ((size_t)1 << 24) /* of any matrix, either way */
 
-/* NULL, with an error that names `source` and lists what is supported, for an unknown one. */
-const struct architecture *architecture_from_gguf(const char *name, const char *source,
-                                                  clinfer_error *error);
-const struct architecture *architecture_from_model_type(const char *model_type, const char *source,
-                                                        clinfer_error *error);
+/* By config.json's model_type, or else GGUF's general.architecture. NULL, with an error that names
+ * `source` and lists what is supported, for an unknown one. */
+const struct architecture *architecture_find(const char *name, bool by_model_type,
+                                             const char *source, clinfer_error *error);
 
 /* Refuses, by name, any option that would change the result and that we do not implement. */
 clinfer_status config_read(const struct checkpoint *checkpoint, struct config *config,

@@ -142,7 +142,7 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
     if (!name)
         SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT, "general.architecture is missing");
     if (!name || latched(keys->error) ||
-        !(config->architecture = architecture_from_gguf(name, keys->source, keys->error)))
+        !(config->architecture = architecture_find(name, false, keys->source, keys->error)))
         return;
     settings_add_defaults(keys, config->architecture->gguf_defaults);
     keys->scope = name;

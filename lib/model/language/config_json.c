@@ -1,6 +1,6 @@
 /* The configuration in config.json, read as transformers does. */
-#include "model/layers/activations.h"
 #include "model/language/config.h"
+#include "model/layers/activations.h"
 
 #include <math.h>
 #include <string.h>
@@ -163,7 +163,7 @@ void config_read_json(struct settings *json, struct config *config)
         return;
     }
     const struct architecture *architecture =
-        architecture_from_model_type(type, json->source, json->error);
+        architecture_find(type, true, json->source, json->error);
     if (!architecture)
         return;
     config->architecture = architecture;

@@ -39,7 +39,7 @@ static clinfer_status place(struct fit *fit, size_t context, size_t batch, clinf
     size_t small = size_min(fit->batch_rows, SMALL_PLAN_ROWS);
     fit->plan_bytes =
         fit_plan_bytes(fit, fit->batch_rows, fit->logit_rows) + fit_plan_bytes(fit, small, small);
-    transformer_size_caches(&fit->transformer, &fit->cache);
+    weights_size_caches(&fit->transformer.weights, 0, &fit->model->config, &fit->cache);
     return weights_place(&fit->transformer.weights, fit->scheduler, scratch_bytes(fit), error);
 }
 

@@ -1,4 +1,4 @@
-/* The inside of a model, for the rest of this folder. */
+/* The inside of a model, and the steps of loading it. */
 #pragma once
 
 #include "model/language/config.h"
@@ -14,6 +14,13 @@ struct model {
     struct model_info info;
 };
 
+/* `*chat_template` lasts as long as the checkpoint, and is NULL if there is none. The caller frees
+ * the tokenizer, after a failure too. */
+clinfer_status vocabulary_load(struct checkpoint *checkpoint, struct tokenizer **tokenizer,
+                               const char **chat_template, clinfer_error *error);
+/* What the files leave out gets a general default; so does a bad value, with a warning. */
+clinfer_status sampling_read(struct checkpoint *checkpoint, const struct logger *logger,
+                             clinfer_sampling *sampling, clinfer_error *error);
 /* Every tensor in the checkpoint must be used, or be known not to matter. `quantize` may be
  * TYPE_NONE. */
 clinfer_status model_load_weights(struct model *model, enum type quantize, clinfer_error *error);

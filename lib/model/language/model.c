@@ -1,7 +1,7 @@
 #include "model/language/loaded.h"
-#include "model/language/sampling.h"
-#include "model/language/vocabulary.h"
+#include "text/tokenizer.h"
 
+#include <libgen.h>
 #include <stdlib.h>
 
 static void describe_weights(struct model *model)
@@ -37,17 +37,6 @@ static clinfer_status load_weights(struct model *model, const struct model_optio
     return status;
 }
 
-static const char *last_component(struct arena *arena, const char *path)
-{
-    size_t end = strlen(path);
-    while (end > 1 && path[end - 1] == '/')
-        end--;
-    size_t start = end;
-    while (start > 0 && path[start - 1] != '/')
-        start--;
-    return arena_copy_text(arena, path + start, end - start);
-}
-
 static clinfer_status name_model(struct model *model, clinfer_error *error)
 {
     const struct checkpoint *checkpoint = &model->checkpoint;
@@ -55,8 +44,11 @@ static clinfer_status name_model(struct model *model, clinfer_error *error)
     const char *architecture = json_string_value(json_object_get(checkpoint->metadata, key));
     const char *name = json_string_value(json_object_get(checkpoint->metadata, "general.name"));
     model->info.architecture = architecture ? architecture : "unknown";
-    model->info.name = name ? name : last_component(&model->arena, checkpoint->path);
-    return model->info.name ? CLINFER_OK : FAIL_MEMORY(error, checkpoint->path);
+    char *path = arena_printf(&model->arena, "%s", checkpoint->path);
+    if (!path)
+        return FAIL_MEMORY(error, checkpoint->path);
+    model->info.name = name ? name : basename(path);
+    return CLINFER_OK;
 }
 
 /* The configuration comes first, since an unknown architecture explains any later trouble, and the

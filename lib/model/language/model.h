@@ -41,11 +41,3 @@ void model_free(struct model *model);
 
 const struct model_info *model_info(const struct model *model);
 bool model_is_end_token(const struct model *model, int32_t token);
-
-struct layer_outline {
-    enum type type; /* the quantised type that holds most weights, or TYPE_NONE */
-    size_t width, feed_width, heads_per_key, key_heads, head_size;
-};
-
-/* For a model that can be run. With experts, `feed_width` is one expert's. */
-struct layer_outline model_outline(const struct model *model);

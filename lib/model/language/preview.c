@@ -26,7 +26,7 @@ static void check_gguf(struct checkpoint *checkpoint, const void *data, size_t s
     const char *name =
         json_string_value(json_object_get(checkpoint->metadata, "general.architecture"));
     if (name)
-        architecture_from_gguf(name, checkpoint->path, problem);
+        architecture_find(name, false, checkpoint->path, problem);
     if (unreadable.name && !latched(problem)) {
         struct loader loader = {.checkpoint = checkpoint};
         loader_check(&loader, &unreadable, unreadable.shape);

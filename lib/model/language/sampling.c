@@ -1,6 +1,5 @@
-#include "model/language/sampling.h"
-
-#include "base/sizes.h"
+/* How a model's makers recommend sampling from it. */
+#include "model/language/loaded.h"
 
 enum setting {
     TEMPERATURE,

@@ -53,19 +53,6 @@ bool transformer_make_ropes(struct transformer *transformer, size_t context)
     return true;
 }
 
-void transformer_size_caches(struct transformer *transformer, const struct cache_size *size)
-{
-    const struct config *config = transformer->config;
-    struct shape shape =
-        SHAPE(size->sequences, size->context, config->key_heads * config->head_size);
-    for (size_t index = 0; index < transformer->weights.count; index++) {
-        struct block_weights *block = &transformer->weights.blocks[index];
-        if (block->kind == BLOCK_LAYER)
-            block->cache = (struct kv_cache){tensor_state(size->key_type, shape),
-                                             tensor_state(size->value_type, shape)};
-    }
-}
-
 void transformer_free(struct transformer *transformer)
 {
     weights_free(&transformer->weights);

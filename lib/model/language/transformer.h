@@ -4,11 +4,6 @@
 #include "model/decode/batch.h"
 #include "model/layers/weights.h"
 
-struct cache_size {
-    size_t sequences, context;
-    enum type key_type, value_type;
-};
-
 struct transformer {
     const struct config *config;
     struct weights weights; /* a copy, with the KV caches */
@@ -16,8 +11,6 @@ struct transformer {
     struct arena arena;
 };
 
-/* Allocates nothing, so it may be repeated with other sizes before the first plan. */
-void transformer_size_caches(struct transformer *transformer, const struct cache_size *size);
 /* False when out of memory. */
 bool transformer_make_ropes(struct transformer *transformer, size_t context);
 void transformer_free(struct transformer *transformer);

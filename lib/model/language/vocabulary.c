@@ -1,11 +1,12 @@
-#include "model/language/vocabulary.h"
-
+/* The tokenizer and chat template of a checkpoint. */
 #include "base/file.h"
 #include "base/text.h"
 #include "format/gguf.h"
 #include "format/json_file.h"
 #include "format/settings.h"
+#include "model/language/loaded.h"
 #include "text/chat.h"
+#include "text/tokenizer.h"
 
 #include <stdlib.h>
 #include <unistd.h>

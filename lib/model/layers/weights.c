@@ -16,6 +16,37 @@ void weights_free(struct weights *weights)
     *weights = (struct weights){0};
 }
 
+void weights_size_caches(struct weights *weights, size_t first, const struct config *config,
+                         const struct cache_size *size)
+{
+    size_t width = config->key_heads * config->head_size;
+    struct shape own = SHAPE(size->sequences, size->context, width);
+    struct tensor cross = tensor_state(size->key_type, SHAPE(1, size->cross_context, width));
+    for (size_t index = first; index < weights->count; index++) {
+        struct block_weights *block = &weights->blocks[index];
+        if (block->kind != BLOCK_LAYER)
+            continue;
+        block->cache = (struct kv_cache){tensor_state(size->key_type, own),
+                                         tensor_state(size->value_type, own)};
+        if (size->cross_context)
+            block->cross_cache = (struct kv_cache){cross, cross};
+    }
+}
+
+enum type weights_main_type(const struct weights *weights)
+{
+    size_t values[TYPE_COUNT] = {0};
+    enum type most = TYPE_NONE;
+    for (size_t index = 0; index < weights->count * PART_COUNT; index++) {
+        const struct tensor *weight = &weights_part(weights, index)->weight;
+        if (index % PART_COUNT < PART_EMBEDDING && tensor_exists(weight) &&
+            type_is_quantised(weight->type))
+            values[weight->type] += shape_count(&weight->shape);
+        most = values[weight->type] > values[most] ? weight->type : most;
+    }
+    return most;
+}
+
 /* On the scheduler's devices, or with NULL on the host. */
 static size_t bytes_of(const struct scheduler *devices, const struct tensor *tensor)
 {

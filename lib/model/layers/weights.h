@@ -8,7 +8,7 @@
 /* An absent tensor has the type TYPE_NONE. Only matrices have types other than fp32. */
 struct parameter {
     struct tensor weight, bias;
-    uint32_t stride; /* in a residual unit */
+    uint32_t stride; /* of a convolution in a residual unit or its stem */
 };
 
 struct kv_cache {
@@ -19,6 +19,12 @@ struct block_weights {
     enum block_kind kind;
     struct parameter parts[PART_COUNT];
     struct kv_cache cache, cross_cache;
+};
+
+struct cache_size {
+    size_t sequences, context;
+    enum type key_type, value_type;
+    size_t cross_context; /* the rows of an encoder's result, which all sequences share; or 0 */
 };
 
 /* In the order of the forward pass: an embedding, then each layer, followed by its experts if the
@@ -54,6 +60,12 @@ static inline struct parameter *weights_part(const struct weights *weights, size
 bool weights_copy(const struct weights *weights, struct weights *copy);
 /* After executor_reset, if a scheduler has used them. */
 void weights_free(struct weights *weights);
+/* Gives each layer from block `first` on its KV caches. It allocates nothing, so it may be repeated
+ * with other sizes before the first plan. */
+void weights_size_caches(struct weights *weights, size_t first, const struct config *config,
+                         const struct cache_size *size);
+/* The quantised type that holds most of the layers' weights, or TYPE_NONE. */
+enum type weights_main_type(const struct weights *weights);
 /* Returns the number of values, and adds their size to `*bytes` unless that is NULL. */
 size_t weights_count_values(const struct weights *weights, size_t *bytes);
 

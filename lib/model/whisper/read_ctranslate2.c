@@ -211,19 +211,6 @@ static clinfer_status read_vocabulary(struct whisper_source *source, clinfer_err
     return (path == json ? read_json_tokens : read_token_lines)(source, text, path, error);
 }
 
-static clinfer_status read_config(struct whisper_source *source, clinfer_error *error)
-{
-    const char *path;
-    json_t *config;
-    clinfer_status status =
-        checkpoint_read_json(&source->checkpoint, "config.json", &config, &path, error);
-    if (status == CLINFER_OK)
-        status = whisper_read_lists(source, json_object_get(config, "suppress_ids"),
-                                    json_object_get(config, "alignment_heads"), path, error);
-    json_decref(config);
-    return status;
-}
-
 clinfer_status whisper_read_ctranslate2(struct whisper_source *source, clinfer_error *error)
 {
     const char *path = checkpoint_file(&source->checkpoint, "model.bin");
@@ -238,5 +225,6 @@ clinfer_status whisper_read_ctranslate2(struct whisper_source *source, clinfer_e
                     "this CTranslate2 model is a %.100s, not Whisper", importer.file.spec);
     add_weights(&importer, &source->config);
     status = importer.status == CLINFER_OK ? read_vocabulary(source, error) : importer.status;
-    return status == CLINFER_OK ? read_config(source, error) : status;
+    return status == CLINFER_OK ? whisper_read_lists(source, "config.json", "suppress_ids", error)
+                                : status;
 }

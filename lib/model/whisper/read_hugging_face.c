@@ -73,19 +73,6 @@ static clinfer_status read_tokens(struct whisper_source *source, clinfer_error *
     return status;
 }
 
-static clinfer_status read_generation_config(struct whisper_source *source, clinfer_error *error)
-{
-    const char *path;
-    json_t *file = NULL;
-    clinfer_status status =
-        checkpoint_read_json(&source->checkpoint, "generation_config.json", &file, &path, error);
-    if (status == CLINFER_OK)
-        status = whisper_read_lists(source, json_object_get(file, "suppress_tokens"),
-                                    json_object_get(file, "alignment_heads"), path, error);
-    json_decref(file);
-    return status;
-}
-
 clinfer_status whisper_read_hugging_face(const char *path, struct whisper_source *source,
                                          clinfer_error *error)
 {
@@ -94,5 +81,7 @@ clinfer_status whisper_read_hugging_face(const char *path, struct whisper_source
         status = read_config(source, error);
     if (status == CLINFER_OK)
         status = read_tokens(source, error);
-    return status == CLINFER_OK ? read_generation_config(source, error) : status;
+    if (status != CLINFER_OK)
+        return status;
+    return whisper_read_lists(source, "generation_config.json", "suppress_tokens", error);
 }

@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-static struct kv_cache empty_cache(size_t sequences, size_t context, size_t width)
-{
-    struct tensor state = tensor_state(TYPE_F16, SHAPE(sequences, context, width));
-    return (struct kv_cache){state, state};
-}
-
 static bool allocate(struct whisper_network *network, struct arena *arena)
 {
     const struct whisper *model = network->model;
@@ -24,11 +18,8 @@ static bool allocate(struct whisper_network *network, struct arena *arena)
     if (!weights_copy(&model->weights, &network->weights) || !network->mel || !network->encoded ||
         !network->audio_rows || !network->rows || !network->ancestry || !network->logits)
         return false;
-    struct block_weights *layers = network->weights.blocks + whisper_decoder_block(model) + 1;
-    for (size_t layer = 0; layer < config->decoder_layers; layer++) {
-        layers[layer].cache = empty_cache(network->beams, config->text_context, config->width);
-        layers[layer].cross_cache = empty_cache(1, rows, config->width);
-    }
+    const struct cache_size size = {network->beams, config->text_context, TYPE_F16, TYPE_F16, rows};
+    weights_size_caches(&network->weights, whisper_decoder_block(model), &model->decoder, &size);
     for (size_t row = 0; row < rows; row++)
         network->audio_rows[row].position = (int32_t)row;
     return true;
@@ -36,8 +27,6 @@ static bool allocate(struct whisper_network *network, struct arena *arena)
 
 static struct tensor head_of(const struct tensor *whole, size_t head, size_t heads)
 {
-    if (!tensor_exists(whole))
-        return *whole;
     struct tensor part = tensor_weight(whole->type, whole->shape, NULL, false);
     part.shape.sizes[0] /= heads;
     part.data = (const char *)whole->data + head * tensor_bytes(&part);
@@ -46,18 +35,15 @@ static struct tensor head_of(const struct tensor *whole, size_t head, size_t hea
 
 static void cut_out_aligners(struct whisper_network *network)
 {
-    const struct whisper_config *config = network->config;
+    size_t heads = network->config->decoder_heads;
     for (size_t index = 0; index < network->model->alignment_head_count; index++) {
         struct alignment_head at = network->model->alignment_heads[index];
         const struct parameter *parts =
             network->weights.blocks[whisper_decoder_block(network->model) + 1 + at.layer].parts;
         struct whisper_aligner *aligner = &network->aligners[index];
-        aligner->query.weight =
-            head_of(&parts[PART_CROSS_QUERY].weight, at.head, config->decoder_heads);
-        aligner->query.bias =
-            head_of(&parts[PART_CROSS_QUERY].bias, at.head, config->decoder_heads);
-        aligner->key.weight =
-            head_of(&parts[PART_CROSS_KEY].weight, at.head, config->decoder_heads);
+        aligner->query.weight = head_of(&parts[PART_CROSS_QUERY].weight, at.head, heads);
+        aligner->query.bias = head_of(&parts[PART_CROSS_QUERY].bias, at.head, heads);
+        aligner->key.weight = head_of(&parts[PART_CROSS_KEY].weight, at.head, heads);
     }
 }
 

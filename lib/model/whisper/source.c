@@ -29,9 +29,9 @@ static bool is_index(const json_t *value)
            json_integer_value(value) <= INT32_MAX;
 }
 
-clinfer_status whisper_read_lists(struct whisper_source *source, const json_t *suppressed,
-                                  const json_t *alignment_heads, const char *file,
-                                  clinfer_error *error)
+static clinfer_status take_lists(struct whisper_source *source, const json_t *suppressed,
+                                 const json_t *alignment_heads, const char *file,
+                                 clinfer_error *error)
 {
     struct arena *arena = &source->checkpoint.arena;
     size_t ids = json_array_size(suppressed), heads = json_array_size(alignment_heads);
@@ -59,6 +59,19 @@ clinfer_status whisper_read_lists(struct whisper_source *source, const json_t *s
     }
     source->alignment_head_count = heads;
     return CLINFER_OK;
+}
+
+clinfer_status whisper_read_lists(struct whisper_source *source, const char *name,
+                                  const char *suppressed_key, clinfer_error *error)
+{
+    const char *path;
+    json_t *file = NULL;
+    clinfer_status status = checkpoint_read_json(&source->checkpoint, name, &file, &path, error);
+    if (status == CLINFER_OK)
+        status = take_lists(source, json_object_get(file, suppressed_key),
+                            json_object_get(file, "alignment_heads"), path, error);
+    json_decref(file);
+    return status;
 }
 
 static clinfer_status check_config(const struct whisper_config *config, const char *path,

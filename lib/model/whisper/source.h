@@ -55,7 +55,7 @@ clinfer_status whisper_read_hugging_face(const char *path, struct whisper_source
 
 /* Replaces each of source->tokens, spelled as in vocab.json ("Ġthe"), by the bytes it means. */
 clinfer_status whisper_unspell_tokens(struct whisper_source *source, clinfer_error *error);
-/* From a JSON array of ids and one of [layer, head] pairs; either may be NULL or null. */
-clinfer_status whisper_read_lists(struct whisper_source *source, const json_t *suppressed,
-                                  const json_t *alignment_heads, const char *file,
-                                  clinfer_error *error);
+/* From the folder's JSON file of this name, if it has one: the ids under `suppressed_key`, and
+ * alignment_heads. */
+clinfer_status whisper_read_lists(struct whisper_source *source, const char *name,
+                                  const char *suppressed_key, clinfer_error *error);
