@@ -31,11 +31,12 @@ class Usage(TestCase):
 
     def test_the_manual_names_only_options_that_exist(self):
         pages = "".join(self.clinfer(command, "--help").stdout for command in self.commands())
-        manual = (SOURCE / "doc/cli.md").read_text()
+        for_users = "cli models speech speak encoders onnx server devices troubleshooting tuning"
+        manual = "".join((SOURCE / f"doc/{name}.md").read_text() for name in for_users.split())
         named = set(re.findall(r"`(--?[a-z][a-z-]*)", manual))
         self.assertGreater(len(named), 20)
         known = set(re.findall(r"--?[a-z][a-z-]*", pages)) | {"--help", "--version"}
-        self.assertEqual(named - known, set())
+        self.assertEqual(named - known, {"--phoneme"})  # named as the one that Piper has alone
 
     def test_mistyped_names_get_the_nearest(self):
         self.assertIn("Usage:", self.mistake())

@@ -161,7 +161,7 @@ class Checks(DoctorTestCase):
 
 class Manual(DoctorTestCase):
     def test_it_has_a_row_for_each_finding(self):
-        findings = MANUAL.split("## Findings")[1]
+        findings = MANUAL.split("## Findings")[1].split("\n## ")[0]
         self.assertCountEqual(re.findall(r"^\| `([a-z0-9.-]+)` \|", findings, re.M), IDS)
 
     def test_its_cards_get_the_driver_that_it_names(self):

@@ -11,7 +11,7 @@ from pathlib import Path  # noqa: E402
 
 import numpy  # noqa: E402
 import onnxruntime  # noqa: E402
-from harness import TestCase, main  # noqa: E402
+from harness import SOURCE, TestCase, main  # noqa: E402
 
 VOICE = "en_US-ljspeech-medium"
 
@@ -79,6 +79,12 @@ class Piper(TestCase):
             "good morning she said your train number 42 leaves soon "
             "please close the window and turn off the kitchen light",
         )
+
+    def test_the_readmes_sentence_comes_back(self):
+        (text,) = re.findall(r'clinfer speak .* "(.*)"', (SOURCE / "README.md").read_text())
+        self.speak(text)
+        heard = self.clinfer("transcribe", "-m", "base", "--platform", "cpu", self.wav).stdout
+        self.assertEqual(heard.strip(), text)
 
 
 if __name__ == "__main__":
