@@ -4,7 +4,8 @@ pkginclude_HEADERS += lib/include/clinfer/status.h
 noinst_LTLIBRARIES += lib/libbase.la
 lib_libcore_la_LIBADD += lib/libbase.la
 lib_libbase_la_SOURCES = lib/base/clock.h lib/base/random.h lib/base/reader.h lib/base/sizes.h
-lib_libbase_la_SOURCES += lib/base/json_cost.h lib/base/json_parse.h lib/base/latch.h lib/base/text.h
+lib_libbase_la_SOURCES += lib/base/view.h
+lib_libbase_la_LIBADD = $(DEPS_LIBS)
 lib_libbase_la_SOURCES += lib/base/arena.c lib/base/arena.h
 lib_libbase_la_SOURCES += lib/base/bytes.c lib/base/bytes.h
 lib_libbase_la_SOURCES += lib/base/cgroup.c lib/base/cgroup.h
@@ -12,13 +13,14 @@ lib_libbase_la_SOURCES += lib/base/cores.c lib/base/cores.h
 lib_libbase_la_SOURCES += lib/base/error.c lib/base/error.h
 lib_libbase_la_SOURCES += lib/base/file.c lib/base/file.h
 lib_libbase_la_SOURCES += lib/base/locate.c lib/base/locate.h
+lib_libbase_la_SOURCES += lib/base/utf8.c lib/base/utf8.h
 lib_libbase_la_SOURCES += lib/base/log.c lib/base/log.h
 lib_libbase_la_SOURCES += lib/base/memory.c lib/base/memory.h
 lib_libbase_la_SOURCES += lib/base/nearest.c lib/base/nearest.h
 lib_libbase_la_SOURCES += lib/base/path.c lib/base/path.h
 lib_libbase_la_SOURCES += lib/base/spawn.c lib/base/spawn.h
 
-# What a process has once, and what needs more than libc.
+# What a process has once, and the cache, which is the core's own.
 lib_libcore_la_SOURCES += lib/base/cache.c lib/base/cache.h
 lib_libcore_la_SOURCES += lib/base/forks.c lib/base/forks.h
 lib_libcore_la_SOURCES += lib/base/mapping.c lib/base/mapping.h

@@ -1,7 +1,7 @@
 /* Templates for the common prompt formats, for files that have none or a broken one. */
 #pragma once
 
-#include "text/view.h"
+#include "base/view.h"
 
 /* The names in turn, then NULL. */
 const char *chat_builtin_name(size_t index);

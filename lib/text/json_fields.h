@@ -1,7 +1,7 @@
 /* Optional fields of a JSON object, which may itself be absent. */
 #pragma once
 
-#include "text/view.h"
+#include "base/view.h"
 
 static inline struct text_view text_at(const json_t *object, const char *key)
 {

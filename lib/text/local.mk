@@ -46,5 +46,3 @@ lib_libcore_la_SOURCES += lib/text/tokenizer/spelling.c lib/text/tokenizer/spell
 lib_libcore_la_SOURCES += lib/text/tokenizer/splitter.c lib/text/tokenizer/splitter.h
 lib_libcore_la_SOURCES += lib/text/tokenizer/tokenizer.c
 lib_libcore_la_SOURCES += lib/text/tokenizer/wordpiece.c lib/text/tokenizer/wordpiece.h
-lib_libcore_la_SOURCES += lib/text/utf8.c lib/text/utf8.h
-lib_libcore_la_SOURCES += lib/text/view.h

@@ -2,7 +2,7 @@
  * token. */
 #pragma once
 
-#include "text/view.h"
+#include "base/view.h"
 
 enum mark {
     MARK_NONE,

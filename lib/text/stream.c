@@ -2,7 +2,7 @@
 
 #include "base/arena.h"
 #include "base/sizes.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 

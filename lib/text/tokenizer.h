@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "text/view.h"
+#include "base/view.h"
 
 #include <jansson.h>
 #include <stdint.h>

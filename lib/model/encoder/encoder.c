@@ -1,6 +1,6 @@
 #include "model/encoder/encoder.h"
 
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <math.h>
 #include <stdio.h>

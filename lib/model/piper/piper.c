@@ -3,7 +3,7 @@
 #include "base/sizes.h"
 #include "format/json_file.h"
 #include "format/settings.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "base/log.h"
-#include "text/view.h"
+#include "base/view.h"
 
 #include <clinfer/voice.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/checkpoint.h"
-#include "text/view.h"
+#include "base/view.h"
 
 struct whisper_config {
     size_t vocabulary_size; /* which also says where the special tokens are */

@@ -2,7 +2,7 @@
 #include "text/jinja/operators.h"
 
 #include "text/jinja/builtins.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 static struct value loop_attribute(struct value loop, struct text_view name)
 {

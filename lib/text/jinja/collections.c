@@ -4,7 +4,7 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
 #include "text/jinja/python_text.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 enum selection {
     SELECTION_KEEPS = 1,

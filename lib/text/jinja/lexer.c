@@ -3,7 +3,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "text/jinja/python_text.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "text/jinja/failure.h"
-#include "text/view.h"
+#include "base/view.h"
 
 enum lexeme_kind {
     LEXEME_END,

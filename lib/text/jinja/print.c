@@ -1,7 +1,7 @@
 #include "text/jinja/print.h"
 
 #include "text/jinja/python_text.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <inttypes.h>
 #include <math.h>

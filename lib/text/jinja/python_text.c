@@ -1,7 +1,7 @@
 #include "text/jinja/python_text.h"
 
 #include "base/text.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "text/view.h"
+#include "base/view.h"
 
 #include <stdint.h>
 

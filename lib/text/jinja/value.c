@@ -2,7 +2,7 @@
 
 #include "text/jinja/python_text.h"
 #include "text/json_fields.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 struct value value_new_dict(struct machine *machine)
 {

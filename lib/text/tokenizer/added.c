@@ -1,7 +1,7 @@
 #include "text/tokenizer/added.h"
 
 #include "text/json_fields.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "text/tokenizer/byte_alphabet.h"
 
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 /* Printable Latin-1 keeps its code; the other bytes are numbered from 256 in order. */
 enum {

@@ -1,7 +1,7 @@
 /* GPT-2's alphabet, which gives every byte a printable character. */
 #pragma once
 
-#include "text/view.h"
+#include "base/view.h"
 
 void byte_alphabet_encode(struct text_view bytes, struct bytes *out);
 /* Characters outside the alphabet stand for themselves. */

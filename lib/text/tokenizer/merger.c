@@ -1,7 +1,7 @@
 #include "text/tokenizer/merger.h"
 
 #include "text/tokenizer/definition.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "text/tokenizer/spelling.h"
 
 #include "base/sizes.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #define SPACE_MARK_CODE 0x2581
 

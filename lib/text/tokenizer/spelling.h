@@ -1,7 +1,7 @@
 /* What an added token is for, told by its spelling, since files often do not say. */
 #pragma once
 
-#include "text/view.h"
+#include "base/view.h"
 
 /* One that chat models end a turn with, and never plain text. */
 bool spelling_ends_turn(struct text_view spelling);

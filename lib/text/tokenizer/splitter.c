@@ -3,7 +3,7 @@
 #include "base/sizes.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/normalizer.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #define WHITE_SPACE "\\t-\\r\\x{85}\\p{Z}"
 #define ACTION "tokenizing"

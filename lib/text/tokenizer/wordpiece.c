@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "text/json_fields.h"
 #include "text/tokenizer/definition.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

@@ -1,7 +1,7 @@
 /* BERT's tokenizer, as the `tokenizers` package runs it. It does not change once made. */
 #pragma once
 
-#include "text/view.h"
+#include "base/view.h"
 
 #include <stdint.h>
 

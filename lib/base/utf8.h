@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "text/view.h"
+#include "base/view.h"
 
 #include <stdint.h>
 
