@@ -30,7 +30,8 @@ CLINFER_OPTIONAL([libedit], [EDIT], [libedit], [line editing in chat], [libedit-
 CLINFER_OPTIONAL([sndfile], [SNDFILE], [sndfile soxr], [audio files], [libsndfile1-dev libsoxr-dev])
 CLINFER_OPTIONAL([png], [PNG], [libpng], [PNG images], [libpng-dev])
 CLINFER_OPTIONAL([jpeg], [JPEG], [libjpeg], [JPEG images], [libjpeg-dev])
-CLINFER_OPTIONAL([microhttpd], [MHD], [libmicrohttpd], [serving HTTP], [libmicrohttpd-dev])
+CLINFER_OPTIONAL([microhttpd], [MHD], [libmicrohttpd nettle], [serving HTTP],
+  [libmicrohttpd-dev nettle-dev])
 CLINFER_OPTIONAL([cmocka], [CMOCKA], [cmocka], [make check], [libcmocka-dev])
 
 AM_CONDITIONAL([NATIVE_BUILD], [test "$cross_compiling" != yes])

@@ -1,5 +1,6 @@
 #include "cli/commands/answer.h"
 
+#include "base/clock.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 
@@ -92,7 +93,7 @@ struct answer_settings answer_defaults(void)
 }
 
 static int read_alternative(const struct usage *usage, const char *names, const char *path,
-                            struct text *storage, const char **text)
+                            struct bytes *storage, const char **text)
 {
     if (!path)
         return EXIT_DONE;
@@ -189,7 +190,7 @@ int answer_start(struct answer *answer, const struct answer_settings *settings,
     answer->state = clinfer_generation_get_state(answer->generation);
     answer->prompt_count = prompt->count;
     answer->wanted = settings->max_tokens != 0;
-    answer->started = seconds_now();
+    answer->started = clock_seconds();
     return EXIT_DONE;
 }
 
@@ -209,7 +210,7 @@ int answer_step(struct answer *answer)
     if (status != CLINFER_OK || !state->token_count)
         return report_status(status, &error);
 
-    answer->last_token_time = seconds_now();
+    answer->last_token_time = clock_seconds();
     if (answer->first_token_time == 0) {
         answer->first_token_time = answer->last_token_time;
         progress_clear();

@@ -13,7 +13,7 @@ struct answer_settings {
     size_t context;
     struct text_list stops;
     clinfer_generation_options generation;
-    struct text system_text, template_text; /* read from the files */
+    struct bytes system_text, template_text; /* read from the files */
 };
 
 extern const struct option_row answer_rows[];

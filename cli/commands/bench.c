@@ -1,4 +1,5 @@
 /* Measures as llama-bench does: random tokens, a warm-up, logits read back and nothing sampled. */
+#include "base/clock.h"
 #include "cli/commands/bench_profile.h"
 #include "cli/commands/bench_speech.h"
 #include "cli/commands/commands.h"
@@ -130,27 +131,29 @@ static int measure(struct bench *bench, const struct test *test, struct rates *r
         return EXIT_DONE;
     double samples[MAX_REPETITIONS];
     size_t count = bench->repetitions;
-    clinfer_engine *engine = clinfer_tools_decoder_engine(bench->runner.decoder);
+
     progress_show(test->name, 0, "warming up");
     rewind_to(bench, bench->depth);
     int status = test->run(bench, test->warm_up_length);
     if (bench->profiles)
-        profile_restart(engine);
+        json_decref(clinfer_tools_profile(bench->runner.decoder, NULL, 0));
     for (size_t i = 0; i < count && !status; i++) {
         progress_show(test->name, (double)i / (double)count, NULL);
         rewind_to(bench, bench->depth);
-        double start = seconds_now();
+        double start = clock_seconds();
         status = test->run(bench, test->length);
-        samples[i] = (double)(test->length * test->sequences) / (seconds_now() - start);
+        samples[i] = (double)(test->length * test->sequences) / (clock_seconds() - start);
     }
     progress_clear();
     if (status)
         return status;
     double median = median_of(samples, count);
     *rates = (struct rates){median, samples[0], samples[count - 1]};
-    return bench->profiles ? profile_add(bench->profiles, test->name, engine,
-                                         test->length * test->sequences * count)
-                           : EXIT_DONE;
+    return bench->profiles
+               ? profile_add(bench->profiles, test->name,
+                             clinfer_tools_profile(bench->runner.decoder, NULL,
+                                                   test->length * test->sequences * count))
+               : EXIT_DONE;
 }
 
 static void print_rates(const struct bench *bench, const struct test *test,
@@ -164,11 +167,6 @@ static void print_rates(const struct bench *bench, const struct test *test,
     if (bench->depth)
         printf(" at depth %zu", bench->depth);
     printf("; %zu runs, %.2f to %.2f)\n", bench->repetitions, rates->slowest, rates->fastest);
-}
-
-static json_t *rate_json(const struct rates *rates)
-{
-    return rates->median > 0 ? json_real(rates->median) : json_null();
 }
 
 static int run_tests(struct bench *bench)
@@ -191,11 +189,12 @@ static int run_tests(struct bench *bench)
         return runner_print_json(
             &bench->runner,
             json_pack("{s:o, s:o, s:f, s:f, s:I, s:I, s:I, s:I, s:O*}", "prefill_tps",
-                      rate_json(&prefill_rates), "decode_tps", rate_json(&decode_rates),
-                      "load_seconds", bench->load_seconds, "first_load_seconds",
-                      bench->first_load_seconds, "n_prompt", (json_int_t)bench->prompt, "n_gen",
-                      (json_int_t)bench->generated, "n_depth", (json_int_t)bench->depth,
-                      "n_parallel", (json_int_t)bench->sequences, "profile", bench->profiles));
+                      json_from_measure(prefill_rates.median), "decode_tps",
+                      json_from_measure(decode_rates.median), "load_seconds", bench->load_seconds,
+                      "first_load_seconds", bench->first_load_seconds, "n_prompt",
+                      (json_int_t)bench->prompt, "n_gen", (json_int_t)bench->generated, "n_depth",
+                      (json_int_t)bench->depth, "n_parallel", (json_int_t)bench->sequences,
+                      "profile", bench->profiles));
     printf("%-8s%10.2f s         (the first took %.2f)\n", "load", bench->load_seconds,
            bench->first_load_seconds);
     print_rates(bench, &prefill_test, &prefill_rates);
@@ -210,11 +209,11 @@ static int load_again(struct bench *bench, size_t known, double *seconds)
 {
     runner_unload(&bench->runner);
     report_set_quiet(true);
-    double start = seconds_now();
+    double start = clock_seconds();
     int status = runner_reload(&bench->runner);
     if (!status)
         status = fill(bench, 0, 1);
-    *seconds = seconds_now() - start;
+    *seconds = clock_seconds() - start;
     report_set_quiet(false);
     if (status)
         return status;
@@ -242,7 +241,7 @@ static int measure_loading(struct bench *bench)
 /* Loading counts up to the first logits, since weights reach a device only when first used. */
 static int load_and_run(struct bench *bench)
 {
-    double start = seconds_now();
+    double start = clock_seconds();
     int status = runner_load(&bench->runner);
     if (status)
         return status;
@@ -253,7 +252,7 @@ static int load_and_run(struct bench *bench)
     status = bench->rows ? runner_start(&bench->runner) : report_no_memory();
     if (!status)
         status = fill(bench, 0, 1);
-    bench->first_load_seconds = seconds_now() - start;
+    bench->first_load_seconds = clock_seconds() - start;
     if (!status)
         status = measure_loading(bench);
     return status ? status : run_tests(bench);

@@ -1,5 +1,6 @@
 #include "cli/commands/bench_speech.h"
 
+#include "base/clock.h"
 #include "cli/commands/bench_profile.h"
 #include "cli/commands/median.h"
 #include "cli/support/progress.h"
@@ -23,15 +24,15 @@ static int run_once(clinfer_transcriber *transcriber, size_t tokens)
 static int measure(clinfer_transcriber *transcriber, size_t count, struct timing *timing,
                    json_t *profiles)
 {
-    clinfer_engine *engine = clinfer_tools_transcriber_engine(transcriber);
+
     double samples[MAX_REPETITIONS];
     int status = EXIT_DONE;
-    profile_restart(engine);
+    json_decref(clinfer_tools_profile(NULL, transcriber, 0));
     for (size_t i = 0; i < count && !status; i++) {
         progress_show(timing->name, (double)i / (double)count, NULL);
-        double start = seconds_now();
+        double start = clock_seconds();
         status = run_once(transcriber, timing->tokens);
-        samples[i] = seconds_now() - start;
+        samples[i] = clock_seconds() - start;
     }
     progress_clear();
     if (status)
@@ -39,9 +40,11 @@ static int measure(clinfer_transcriber *transcriber, size_t count, struct timing
     timing->median = median_of(samples, count);
     timing->shortest = samples[0];
     timing->longest = samples[count - 1];
-    return profiles ? profile_add(profiles, timing->name, engine,
-                                  count * (timing->tokens ? timing->tokens : 1))
-                    : EXIT_DONE;
+    return profiles
+               ? profile_add(profiles, timing->name,
+                             clinfer_tools_profile(NULL, transcriber,
+                                                   count * (timing->tokens ? timing->tokens : 1)))
+               : EXIT_DONE;
 }
 
 static void print_timings(const struct speech_bench *bench, const struct timing *encode,
@@ -65,7 +68,7 @@ static int run_tests(const struct speech_bench *bench, clinfer_transcriber *tran
                *type = clinfer_tools_compute_type(transcriber);
     progress_show("load", 0, "warming up");
     int status = run_once(transcriber, 0);
-    double load_seconds = seconds_now() - start;
+    double load_seconds = clock_seconds() - start;
     if (!status && decode.tokens)
         status = run_once(transcriber, 2);
     progress_clear();
@@ -78,9 +81,7 @@ static int run_tests(const struct speech_bench *bench, clinfer_transcriber *tran
     if (bench->json)
         return json_print_with_backend(
             json_pack("{s:f, s:o, s:f, s:I, s:I, s:s, s:s, s:O*}", "encode_seconds", encode.median,
-                      "decode_tps",
-                      decode.tokens ? json_real((double)decode.tokens / decode.median)
-                                    : json_null(),
+                      "decode_tps", json_from_measure((double)decode.tokens / decode.median),
                       "load_seconds", load_seconds, "n_gen", (json_int_t)decode.tokens, "beam_size",
                       (json_int_t)bench->options.max_beams, "model", name, "compute_type", type,
                       "profile", profiles),
@@ -110,7 +111,7 @@ int bench_speech(const struct speech_bench *bench)
     if (bench->tokens > most)
         return report_failure(EXIT_USAGE, "-n", "this model writes at most %zu tokens for a window",
                               most);
-    double start = seconds_now();
+    double start = clock_seconds();
     clinfer_transcriber *transcriber = NULL;
     clinfer_error error;
     int status = report_status(

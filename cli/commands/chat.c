@@ -42,30 +42,25 @@ static void catch_interrupt(int flags)
     sigaction(SIGINT, &(struct sigaction){.sa_handler = note_interrupt, .sa_flags = flags}, NULL);
 }
 
-/* Leaves `*message` NULL if the user gave it up, or left. */
-static int read_message(struct chat *chat, char **message)
+/* Leaves `message` without data if the user gave it up, or left. */
+static int read_message(struct chat *chat, struct bytes *message)
 {
-    *message = NULL;
     catch_interrupt(0);
+    enum line_result result = LINE_READ;
     for (bool more = true; more;) {
-        struct text line;
-        enum line_result result = editor_read(chat->editor, *message ? ". " : "> ", &line);
+        struct bytes line;
+        result = editor_read(chat->editor, message->data ? ". " : "> ", &line);
         more = result == LINE_READ && line.size && line.data[line.size - 1] == '\\';
         if (more)
             line.data[line.size - 1] = '\n';
-        char *joined = NULL;
-        bool no_memory = result == LINE_READ &&
-                         asprintf(&joined, "%s%s", *message ? *message : "", line.data) < 0;
-        free(line.data);
-        chat->ended = result == LINE_END;
-        if (chat->ended)
-            break;
-        free(*message);
-        *message = no_memory ? NULL : joined;
-        if (no_memory || result == LINE_FAILED)
-            return no_memory ? report_no_memory() : EXIT_USAGE;
+        if (result == LINE_READ)
+            bytes_append(message, line.data, line.size);
+        else if (result != LINE_END)
+            bytes_free(message);
+        bytes_free(&line);
     }
-    return EXIT_DONE;
+    chat->ended = result == LINE_END;
+    return message->failed ? report_no_memory() : result == LINE_FAILED ? EXIT_USAGE : EXIT_DONE;
 }
 
 /* A message that could never fit must not cost the turns before it. */
@@ -170,11 +165,11 @@ static int converse(struct chat *chat)
     if (isatty(STDIN_FILENO))
         fputs(KEYS "\n", stderr);
     while (!status && !chat->ended && report_flush()) {
-        char *message;
+        struct bytes message = {0};
         status = read_message(chat, &message);
-        if (!status && message)
-            status = handle_message(chat, message);
-        free(message);
+        if (!status && message.data)
+            status = handle_message(chat, message.data);
+        bytes_free(&message);
     }
     return status;
 }

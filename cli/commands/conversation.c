@@ -11,15 +11,12 @@ enum {
 
 int conversation_add(struct conversation *conversation, const char *role, const char *content)
 {
-    clinfer_message *grown =
-        reallocarray(conversation->messages, conversation->count + 1, sizeof *grown);
-    if (!grown)
-        return report_no_memory();
-    conversation->messages = grown;
-    char *copy = strdup(content);
+    bool has_room = array_reserve(&conversation->messages, &conversation->capacity,
+                                  conversation->count + 1, sizeof(clinfer_message));
+    char *copy = has_room ? strdup(content) : NULL;
     if (!copy)
         return report_no_memory();
-    grown[conversation->count++] = (clinfer_message){role, copy};
+    conversation->messages[conversation->count++] = (clinfer_message){role, copy};
     return EXIT_DONE;
 }
 

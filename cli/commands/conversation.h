@@ -7,7 +7,7 @@ struct conversation {
     const struct answer_settings *settings;
     const struct runner *runner;
     clinfer_message *messages; /* owns their contents */
-    size_t count;
+    size_t count, capacity;
     clinfer_tokens prompt; /* after conversation_fit */
 };
 

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/doctor_report.h"
 #include "cli/commands/doctor_survey.h"
@@ -6,7 +7,6 @@
 #include "cli/support/json.h"
 #include "cli/support/options.h"
 #include "cli/support/output.h"
-#include "cli/support/progress.h"
 #include "cli/support/report.h"
 
 #include <stdlib.h>
@@ -75,7 +75,7 @@ static int examine_host(const struct settings *settings, clinfer_diagnosis **dia
 static int examine_file(const struct settings *settings, clinfer_diagnosis **diagnosis)
 {
     const char *path = settings->from ? settings->from : settings->explain;
-    struct text text;
+    struct bytes text;
     clinfer_error error;
     int status = input_read_file(path, INPUT_PLAIN_TEXT, &text);
     if (status == EXIT_DONE && settings->from)
@@ -144,9 +144,9 @@ static int print_survey(const struct settings *settings, const clinfer_diagnosis
     clinfer_device_options devices = settings->device;
     devices.log = report_log;
     report_set_verbose(devices.verbose);
-    const struct survey_request request = {&devices, &settings->only, left > least ? left : least};
+
     json_t *result = diagnosis_json(diagnosis);
-    int status = doctor_survey(&request, &result);
+    int status = doctor_survey(&devices, &settings->only, left > least ? left : least, &result);
     if (result && settings->json)
         return json_print(result) == EXIT_DONE ? status : EXIT_FAILED;
     if (result)
@@ -172,7 +172,7 @@ static int check_report_options(const struct settings *settings)
 int command_doctor(int count, char **arguments)
 {
     struct settings settings = {.device.size = sizeof settings.device};
-    double start = seconds_now();
+    double start = clock_seconds();
     struct option_group groups[] = {{"Options", rows, &settings},
                                     {"For a bug report", report_rows, &settings},
                                     DEVICE_GROUP(&settings.device),
@@ -194,7 +194,7 @@ int command_doctor(int count, char **arguments)
     if (status == EXIT_DONE && settings.save)
         status = save_snapshot(diagnosis, settings.save);
     if (status == EXIT_DONE && settings.report)
-        status = print_survey(&settings, diagnosis, seconds_now() - start);
+        status = print_survey(&settings, diagnosis, clock_seconds() - start);
     if (status == EXIT_DONE && doctor_count(diagnosis, CLINFER_SEVERITY_ERROR) > 0)
         status = EXIT_FAILED;
     clinfer_diagnosis_free(diagnosis);

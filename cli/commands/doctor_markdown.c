@@ -1,4 +1,5 @@
 /* The result of `doctor --report` in GitHub's Markdown. */
+#include "base/json.h"
 #include "base/sizes.h"
 #include "cli/commands/doctor_survey.h"
 
@@ -19,19 +20,9 @@ static const struct section {
 static const char product_header[] =
     "| Type | Kernel | Verdict | Rows, width, outputs | Rate | Share |\n|---|---|---|---|--:|--:|";
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-static double number_of(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
 static bool says(const json_t *object, const char *key, const char *text)
 {
-    return strcmp(text_of(object, key), text) == 0;
+    return strcmp(json_text_at(object, key), text) == 0;
 }
 
 /* So that it neither ends its cell nor is taken for markup. */
@@ -55,9 +46,9 @@ static void print_text(const char *text)
 /* Nothing if the text is empty. */
 static void print_after(const char *before, const json_t *object, const char *key)
 {
-    if (*text_of(object, key))
+    if (*json_text_at(object, key))
         fputs(before, stdout);
-    print_text(text_of(object, key));
+    print_text(json_text_at(object, key));
 }
 
 static void print_diagnosis(const json_t *result)
@@ -67,8 +58,8 @@ static void print_diagnosis(const json_t *result)
     puts("\n| Machine | |\n|---|---|");
     for (size_t index = 0; (item = json_array_get(json_object_get(result, "facts"), index));
          index++) {
-        printf("| %s | ", text_of(item, "topic"));
-        print_text(text_of(item, "text"));
+        printf("| %s | ", json_text_at(item, "topic"));
+        print_text(json_text_at(item, "text"));
         puts(" |");
     }
     puts("\n### Findings\n");
@@ -78,10 +69,10 @@ static void print_diagnosis(const json_t *result)
             continue;
         if (shown++ == 0)
             puts("| Severity | Finding | Seen |\n|---|---|---|");
-        printf("| %s | %s: ", text_of(item, "severity"), text_of(item, "id"));
-        print_text(text_of(item, "summary"));
+        printf("| %s | %s: ", json_text_at(item, "severity"), json_text_at(item, "id"));
+        print_text(json_text_at(item, "summary"));
         fputs(" | ", stdout);
-        print_text(text_of(item, "evidence"));
+        print_text(json_text_at(item, "evidence"));
         puts(" |");
     }
     if (shown == 0)
@@ -90,7 +81,7 @@ static void print_diagnosis(const json_t *result)
 
 static void print_rate(const json_t *check)
 {
-    double seconds = number_of(check, "seconds"), amount = number_of(check, "amount");
+    double seconds = json_number_at(check, "seconds"), amount = json_number_at(check, "amount");
     if (seconds <= 0)
         return;
     double rate = amount / seconds / 1e9;
@@ -108,26 +99,26 @@ static void print_rate(const json_t *check)
 static void print_check(const json_t *check, const struct section *section)
 {
     bool is_limit = says(check, "task", "limit");
-    printf("| %s | ", text_of(check, "subject"));
+    printf("| %s | ", json_text_at(check, "subject"));
     if (!is_limit) {
-        printf("%s%s", text_of(check, "kernel"), says(check, "tier", "dot") ? " (dot)" : "");
+        printf("%s%s", json_text_at(check, "kernel"), says(check, "tier", "dot") ? " (dot)" : "");
         print_after(" ", check, "shape");
         fputs(" | ", stdout);
     }
     const char *stress = says(check, "verdict", "passed") ? "" : "**";
-    printf("%s%s%s", stress, text_of(check, "verdict"), stress);
+    printf("%s%s%s", stress, json_text_at(check, "verdict"), stress);
     print_after(": ", check, "why");
     if (section->is_product)
-        printf(" | %.0f, %.0f, %.0f", number_of(check, "rows"), number_of(check, "width"),
-               number_of(check, "outputs"));
+        printf(" | %.0f, %.0f, %.0f", json_number_at(check, "rows"), json_number_at(check, "width"),
+               json_number_at(check, "outputs"));
     if (section->is_product || is_limit) {
         fputs(" | ", stdout);
         print_rate(check);
     }
     if (section->is_product)
         fputs(" | ", stdout);
-    if (number_of(check, "share") > 0)
-        printf("%.0f%%", 100 * number_of(check, "share"));
+    if (json_number_at(check, "share") > 0)
+        printf("%.0f%%", 100 * json_number_at(check, "share"));
     puts(" |");
 }
 
@@ -159,7 +150,7 @@ static void print_tally(const json_t *checks)
     static const char *const others[] = {"wrong", "failed", "crashed",
                                          "hung",  "absent", "not reached"};
     printf("| Checks | %zu passed", count_verdicts(checks, "passed"));
-    for (size_t index = 0; index < sizeof others / sizeof *others; index++) {
+    for (size_t index = 0; index < COUNT_OF(others); index++) {
         size_t count = count_verdicts(checks, others[index]);
         if (count)
             printf(", **%zu %s**", count, others[index]);
@@ -171,30 +162,30 @@ static void print_device(const json_t *device)
 {
     const json_t *checks = json_object_get(device, "checks");
     printf("\n### Kernels on %s\n\n| Device | |\n|---|---|\n| Card | ",
-           text_of(device, "platform"));
-    print_text(text_of(device, "device"));
+           json_text_at(device, "platform"));
+    print_text(json_text_at(device, "device"));
     print_after(", ", device, "board");
-    if (!strstr(text_of(device, "device"), text_of(device, "chip")))
+    if (!strstr(json_text_at(device, "device"), json_text_at(device, "chip")))
         print_after(", ", device, "chip");
     printf(
         " |\n| Size | %.0f compute units, %.0f MiB%s, %.0f MiB in one allocation |\n| Driver | %s",
-        number_of(device, "compute_units"), number_of(device, "memory") / MIB,
+        json_number_at(device, "compute_units"), json_number_at(device, "memory") / MIB,
         json_is_true(json_object_get(device, "integrated")) ? " (integrated)" : "",
-        number_of(device, "max_allocation") / MIB, text_of(device, "platform"));
+        json_number_at(device, "max_allocation") / MIB, json_text_at(device, "platform"));
     print_after(" ", device, "driver");
     print_after(", ", device, "version");
-    printf(" |\n| Tier | %s |\n| Tuning | ", text_of(device, "kernels"));
-    print_text(*text_of(device, "tuning") ? text_of(device, "tuning") : "none");
+    printf(" |\n| Tier | %s |\n| Tuning | ", json_text_at(device, "kernels"));
+    print_text(*json_text_at(device, "tuning") ? json_text_at(device, "tuning") : "none");
     puts(" |");
     print_tally(checks);
-    for (size_t index = 0; index < sizeof sections / sizeof *sections; index++)
+    for (size_t index = 0; index < COUNT_OF(sections); index++)
         print_section(checks, &sections[index]);
 }
 
 void doctor_print_markdown(const json_t *result)
 {
     const json_t *item;
-    printf("## Report of clinfer %s\n", text_of(result, "version"));
+    printf("## Report of clinfer %s\n", json_text_at(result, "version"));
     print_diagnosis(result);
     const json_t *only = json_object_get(result, "only");
     for (size_t index = 0; (item = json_array_get(only, index)); index++) {

@@ -6,15 +6,10 @@
 
 #include <clinfer/doctor.h>
 
-struct survey_request {
-    const clinfer_device_options *devices;
-    const struct text_list *only;
-    double seconds;
-};
-
 /* Checks the chosen devices, and adds "version", "only" and "devices" to the doctor's own result.
  * After a failure that leaves nothing to print, it releases that and leaves NULL. */
-int doctor_survey(const struct survey_request *request, json_t **result);
+int doctor_survey(const clinfer_device_options *devices, const struct text_list *only,
+                  double seconds, json_t **result);
 
 /* Prints that result for a bug report. In doctor_markdown.c. */
 void doctor_print_markdown(const json_t *result);

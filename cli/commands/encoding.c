@@ -1,5 +1,6 @@
 #include "cli/commands/encoding.h"
 
+#include "base/clock.h"
 #include "cli/commands/encoding_texts.h"
 #include "cli/support/piped.h"
 #include "cli/support/progress.h"
@@ -55,7 +56,7 @@ static const char *image_path(const struct job *job, size_t index)
 
 static int read_image(const char *path, struct image *image)
 {
-    struct text file;
+    struct bytes file;
     clinfer_error error;
     int status = input_read_bytes(path, &file);
     if (!status && !image_decode((const uint8_t *)file.data, file.size, image))
@@ -76,11 +77,11 @@ static int run_images(struct job *job, size_t count)
         images[i] = (clinfer_encoder_image){image.pixels, image.width, image.height};
     }
     clinfer_error error;
-    double start = seconds_now();
+    double start = clock_seconds();
     if (!status)
         status = report_status(
             clinfer_encoder_run_images(job->encoder, images, count, job->values, &error), &error);
-    json_append(&job->seconds, json_real(seconds_now() - start));
+    json_append(&job->seconds, json_real(clock_seconds() - start));
     for (size_t i = 0; i < count; i++)
         free((void *)images[i].pixels);
     return status;
@@ -128,10 +129,10 @@ static int run_texts(struct job *job, size_t count)
     clinfer_encoder_text texts[MAX_BATCH], pairs[MAX_BATCH];
     clinfer_encoder_text_options options = take_texts(job, count, texts, pairs);
     clinfer_error error;
-    double start = seconds_now();
+    double start = clock_seconds();
     clinfer_status status = clinfer_encoder_run_texts_with(job->encoder, texts, count, &options,
                                                            job->values, NULL, &error);
-    json_append(&job->seconds, json_real(seconds_now() - start));
+    json_append(&job->seconds, json_real(clock_seconds() - start));
     return report_status(status, &error);
 }
 
@@ -159,11 +160,9 @@ static int run_all(struct job *job)
             encoding->count, info->max_tokens);
     if (status || !encoding->json)
         return status;
-    json_t *result = encoding->describe(encoding->results);
-    if (json_object_set(result, "batch_seconds", job->seconds) == 0)
-        return json_print_with_backend(result, clinfer_encoder_report(job->encoder));
-    json_decref(result);
-    return report_no_memory();
+    return json_print_with_backend(json_merge(encoding->describe(encoding->results),
+                                              json_pack("{s:O}", "batch_seconds", job->seconds)),
+                                   clinfer_encoder_report(job->encoder));
 }
 
 static int read_texts(struct job *job, const struct usage *usage)

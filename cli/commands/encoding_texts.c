@@ -12,7 +12,7 @@ enum {
     PIPED,
 };
 
-static size_t count_lines(const struct text *text)
+static size_t count_lines(const struct bytes *text)
 {
     size_t count = 1;
     for (size_t i = 0; i + 1 < text->size; i++)
@@ -21,7 +21,7 @@ static size_t count_lines(const struct text *text)
 }
 
 /* Blank lines between texts keep results and lines in step. Those after the last are no texts. */
-static void drop_blank_end(struct text *text)
+static void drop_blank_end(struct bytes *text)
 {
     while (text->size && strchr(" \t\n", text->data[text->size - 1]))
         text->size--;
@@ -30,7 +30,7 @@ static void drop_blank_end(struct text *text)
 int text_source_read(struct text_source *source, const char *option, const char *typed,
                      const char *path)
 {
-    struct text *parts = source->parts;
+    struct bytes *parts = source->parts;
     source->origins[TYPED] = option;
     source->origins[FILED] = path ? input_origin(path) : NULL;
     source->origins[PIPED] = input_origin("-");
@@ -60,7 +60,7 @@ void text_source_free(struct text_source *source)
 
 clinfer_encoder_text text_source_next(const struct text_source *source, struct text_cursor *cursor)
 {
-    const struct text *typed = &source->parts[TYPED];
+    const struct bytes *typed = &source->parts[TYPED];
     if (source->count == 1)
         *cursor = (struct text_cursor){0};
     if (cursor->part == TYPED && (!typed->data || (cursor->line && cursor->offset >= typed->size)))

@@ -7,7 +7,7 @@
 
 /* What was typed, the lines of a file, and those piped in. Any may be absent. Zero it first. */
 struct text_source {
-    struct text parts[3];
+    struct bytes parts[3];
     const char *origins[3]; /* what errors call them */
     bool is_one_text;       /* the first part, whatever lines it has */
     bool takes_piped;

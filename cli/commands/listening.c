@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "io/audio/failure.h"
@@ -99,33 +100,13 @@ static void print_from(struct listening *recording, size_t first)
     free(text);
 }
 
-static size_t characters_in(const char *text)
-{
-    size_t count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
-}
-
 /* As many of the words as fit in a line, and at least one. */
 static size_t count_fitting(const clinfer_word *words, size_t count, size_t max_length)
 {
-    size_t length = characters_in(words[0].text + (*words[0].text == ' ')), taken = 1;
-    while (taken < count && (length += characters_in(words[taken].text)) <= max_length)
+    size_t length = utf8_count(view_of(words[0].text + (*words[0].text == ' '))), taken = 1;
+    while (taken < count && (length += utf8_count(view_of(words[taken].text))) <= max_length)
         taken++;
     return taken;
-}
-
-/* NULL if out of memory. */
-static char *join_words(const clinfer_word *words, size_t count)
-{
-    size_t size = 1;
-    for (size_t i = 0; i < count; i++)
-        size += strlen(words[i].text);
-    char *text = calloc(size, 1), *end = text;
-    for (size_t i = 0; text && i < count; i++)
-        end = stpcpy(end, words[i].text);
-    return text;
 }
 
 static void add_in_pieces(struct transcript *transcript, const clinfer_segment *whole,
@@ -138,10 +119,12 @@ static void add_in_pieces(struct transcript *transcript, const clinfer_segment *
         piece.word_count = count_fitting(piece.words, left, max_length);
         piece.start = piece.words[0].start;
         piece.end = piece.words[piece.word_count - 1].end;
-        char *text = join_words(piece.words, piece.word_count);
-        piece.text = text;
-        transcript->failed = !text || !transcript_add(transcript, &piece);
-        free(text);
+        struct bytes text = {0};
+        for (size_t i = 0; i < piece.word_count; i++)
+            bytes_append_text(&text, piece.words[i].text);
+        piece.text = text.data;
+        transcript->failed = text.failed || !transcript_add(transcript, &piece);
+        bytes_free(&text);
     }
 }
 

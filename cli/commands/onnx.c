@@ -1,10 +1,10 @@
 /* Runs any ONNX model on arrays from files. */
+#include "base/clock.h"
 #include "base/path.h"
 #include "cli/commands/commands.h"
 #include "cli/support/device_flags.h"
 #include "cli/support/json.h"
 #include "cli/support/output.h"
-#include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "cli/support/source.h"
 
@@ -212,9 +212,9 @@ static int run_network(struct job *job)
     clinfer_status status = CLINFER_OK;
     const clinfer_array *outputs = NULL;
     for (int run = 0; run <= job->settings.repetitions && status == CLINFER_OK; run++) {
-        double start = seconds_now();
+        double start = clock_seconds();
         status = clinfer_network_run(job->network, job->inputs, job->input_count, &outputs, &error);
-        double seconds = seconds_now() - start;
+        double seconds = clock_seconds() - start;
         job->seconds = run <= 1 || seconds < job->seconds ? seconds : job->seconds;
         job->mean_seconds += (seconds - job->mean_seconds) / (run ? run : 1);
     }

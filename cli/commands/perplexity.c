@@ -50,9 +50,9 @@ static bool score_row(void *user, size_t row, const float *logits)
     double total = 0;
     for (size_t i = 0; i < score->vocabulary_size; i++)
         total += expf(logits[i] - largest);
-    double surprise = log(total) - (logits[score->chunk[row + 1]] - largest);
-    score->sum += surprise;
-    score->sum_of_squares += surprise * surprise;
+    double loss = log(total) - (logits[score->chunk[row + 1]] - largest);
+    score->sum += loss;
+    score->sum_of_squares += loss * loss;
     score->count++;
     return true;
 }
@@ -116,7 +116,7 @@ static int print_score(struct runner *runner, const struct score *score, bool js
 }
 
 static int measure(const struct perplexity_settings *settings, struct runner *runner,
-                   const struct text *text)
+                   const struct bytes *text)
 {
     clinfer_tokens tokens = {0};
     clinfer_error error;
@@ -152,7 +152,7 @@ int command_perplexity(int count, char **arguments)
     options_parse(&usage, groups, count, arguments);
     runner.decoding.context = settings.context;
 
-    struct text text = {0};
+    struct bytes text = {0};
     int status = source_check(&runner.source, &usage);
     if (!status && !runner.dry_run)
         status = settings.file ? input_read_file(settings.file, INPUT_PROMPT, &text)

@@ -1,7 +1,7 @@
 #include "cli/commands/recording.h"
 
+#include "base/clock.h"
 #include "cli/support/json.h"
-#include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "cli/support/wav.h"
 
@@ -56,11 +56,11 @@ int recording_add(struct recording *recording, const char *text, size_t size,
     while (!status && report_flush()) {
         const int16_t *samples;
         size_t count;
-        double start = seconds_now();
+        double start = clock_seconds();
         status = report_status(utterance_next(utterance, &samples, &count, &error), &error);
         if (status || !count)
             break;
-        double seconds = seconds_now() - start;
+        double seconds = clock_seconds() - start;
         report_debug("%s", utterance_phonemes(utterance));
         if (recording->sentences &&
             json_array_append_new(recording->sentences,

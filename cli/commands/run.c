@@ -31,7 +31,7 @@ static const struct usage usage = {
 };
 
 static int tokenize_prompt(const struct run_settings *run, struct answer_settings *settings,
-                           const struct runner *runner, const struct text *text,
+                           const struct runner *runner, const struct bytes *text,
                            clinfer_tokens *prompt)
 {
     bool chat = runner->info->has_chat_template || settings->chat_template || settings->system;
@@ -62,7 +62,7 @@ static json_t *result_json(const struct answer *answer, const clinfer_tokens *pr
 }
 
 static int answer_prompt(const struct run_settings *run, struct answer_settings *settings,
-                         struct runner *runner, const struct text *text)
+                         struct runner *runner, const struct bytes *text)
 {
     clinfer_tokens prompt = {0};
     struct answer answer = {.silent = run->json};
@@ -84,7 +84,7 @@ static int answer_prompt(const struct run_settings *run, struct answer_settings 
 }
 
 static int read_prompt(const struct run_settings *run, const struct answer_settings *settings,
-                       struct text *text)
+                       struct bytes *text)
 {
     if (run->raw && (settings->system || settings->chat_template))
         return options_refuse(&usage, "--raw", "takes no system prompt and no chat template");
@@ -105,7 +105,7 @@ int command_run(int count, char **arguments)
         {"Prompt", rows, &run}, {"Answer", answer_rows, &settings}, RUNNER_GROUPS(&runner), {0}};
     options_parse(&usage, groups, count, arguments);
 
-    struct text text = {0};
+    struct bytes text = {0};
     int status = source_check(&runner.source, &usage);
     if (!status)
         status = answer_prepare(&settings, &usage, &runner);

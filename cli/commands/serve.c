@@ -1,10 +1,10 @@
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/serve/http/http.h"
 #include "cli/serve/sockets.h"
 #include "cli/serve/wyoming/wyoming.h"
-#include "cli/support/progress.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -19,7 +19,6 @@
 #include <malloc.h>
 #endif
 
-#define MAX_URIS (sizeof(struct text_list){0}.items / sizeof(const char *))
 #define CLOCK_CHECK_MILLISECONDS 250
 #define DRAIN_CHECK_MILLISECONDS 20
 #define LARGE_BLOCK (256 << 10)
@@ -34,9 +33,9 @@ static const struct usage usage = {
                "tcp://0.0.0.0:10300",
 };
 
-struct doors {
+struct listeners {
     struct guard guard;
-    struct listener http_listener, wyoming[MAX_URIS];
+    struct listener http_listener, wyoming[MAX_LISTED];
     size_t wyoming_count;
     struct http *http;
 };
@@ -47,10 +46,10 @@ static void stop_on_signal(int number)
 {
     (void)number;
     int saved = errno;
-    if (atomic_exchange(&server.stopped_at, seconds_now()) > 0)
+    if (atomic_exchange(&server.stopped_at, clock_seconds()) > 0)
         _exit(EXIT_FAILED);
     const uint64_t one = 1;
-    if (write(server.stop_bell, &one, sizeof one) < 0)
+    if (write(server.stop_event, &one, sizeof one) < 0)
         _exit(EXIT_FAILED);
     errno = saved;
 }
@@ -58,8 +57,8 @@ static void stop_on_signal(int number)
 /* Not before the models are loaded: until then there is nothing to finish. */
 static int catch_signals(void)
 {
-    server.stop_bell = eventfd(0, EFD_CLOEXEC);
-    if (server.stop_bell < 0)
+    server.stop_event = eventfd(0, EFD_CLOEXEC);
+    if (server.stop_event < 0)
         return report_failure(EXIT_FAILED, "cannot start the server", "%s", strerror(errno));
     struct sigaction action = {.sa_handler = stop_on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGTERM, &action, NULL);
@@ -102,33 +101,34 @@ static int bind_wyoming(struct listener *listener, const char *uri,
     return EXIT_USAGE;
 }
 
-static int bind_doors(struct doors *doors, const struct serve_settings *settings)
+static int bind_listeners(struct listeners *listeners, const struct serve_settings *settings)
 {
     int status = settings->no_http ? EXIT_DONE : http_check_available();
     if (!status && !settings->no_http)
-        status = listener_bind(&doors->http_listener, settings->host, settings->port, "--port");
+        status = listener_bind(&listeners->http_listener, settings->host, settings->port, "--port");
     if (!status)
-        status = guard_open(&doors->guard, settings, doors->http_listener.loopback);
+        status = guard_open(&listeners->guard, settings, listeners->http_listener.loopback);
     for (size_t i = 0; !status && i < settings->uris.count; i++)
-        status = bind_wyoming(&doors->wyoming[doors->wyoming_count++], settings->uris.items[i],
-                              settings);
+        status = bind_wyoming(&listeners->wyoming[listeners->wyoming_count++],
+                              settings->uris.items[i], settings);
     return status;
 }
 
-static int open_doors(struct doors *doors)
+static int open_listeners(struct listeners *listeners)
 {
-    const struct listener *http = &doors->http_listener;
-    for (size_t i = 0; i < doors->wyoming_count; i++) {
-        if (listener_start(&doors->wyoming[i]))
+    const struct listener *http = &listeners->http_listener;
+    for (size_t i = 0; i < listeners->wyoming_count; i++) {
+        if (listener_start(&listeners->wyoming[i]))
             return EXIT_FAILED;
-        if (!doors->wyoming[i].loopback)
+        if (!listeners->wyoming[i].loopback)
             report_warning("anyone who can reach %s may use it; Wyoming asks for no key",
-                           doors->wyoming[i].address);
-        report_note("listening on tcp://%s", doors->wyoming[i].address);
+                           listeners->wyoming[i].address);
+        report_note("listening on tcp://%s", listeners->wyoming[i].address);
     }
     if (server.settings->no_http)
         return EXIT_DONE;
-    if (listener_start(http) || http_start(&server, &doors->guard, http->socket, &doors->http))
+    if (listener_start(http) ||
+        http_start(&server, &listeners->guard, http->socket, &listeners->http))
         return EXIT_FAILED;
     if (!http->loopback && !server.settings->key_file)
         report_warning("anyone who can reach %s may use it; --api-key-file asks for a key",
@@ -138,53 +138,53 @@ static int open_doors(struct doors *doors)
 }
 
 /* HTTP has threads of its own. This one takes Wyoming's connections and watches the time. */
-static void serve_until_stopped(const struct doors *doors)
+static void serve_until_stopped(const struct listeners *listeners)
 {
-    struct pollfd waits[MAX_URIS + 1] = {{.fd = server.stop_bell, .events = POLLIN}};
-    for (size_t i = 0; i < doors->wyoming_count; i++)
-        waits[i + 1] = (struct pollfd){.fd = doors->wyoming[i].socket, .events = POLLIN};
+    struct pollfd waits[MAX_LISTED + 1] = {{.fd = server.stop_event, .events = POLLIN}};
+    for (size_t i = 0; i < listeners->wyoming_count; i++)
+        waits[i + 1] = (struct pollfd){.fd = listeners->wyoming[i].socket, .events = POLLIN};
     while (!server_is_stopping(&server)) {
-        int ready = poll(waits, doors->wyoming_count + 1, CLOCK_CHECK_MILLISECONDS);
-        for (size_t i = 1; ready > 0 && i <= doors->wyoming_count; i++)
+        int ready = poll(waits, listeners->wyoming_count + 1, CLOCK_CHECK_MILLISECONDS);
+        for (size_t i = 1; ready > 0 && i <= listeners->wyoming_count; i++)
             if (waits[i].revents)
                 wyoming_accept(&server, waits[i].fd);
-        http_drop_overdue(doors->http);
+        http_drop_overdue(listeners->http);
         for (size_t i = 0; i < server.resident_count; i++)
             resident_unload_if_idle(server.residents[i]);
     }
     report_note("stopping once the running requests are done; another signal stops at once");
 }
 
-static void close_doors(struct doors *doors)
+static void close_listeners(struct listeners *listeners)
 {
-    http_stop_accepting(doors->http);
-    listener_stop(&doors->http_listener);
-    for (size_t i = 0; i < doors->wyoming_count; i++)
-        listener_close(&doors->wyoming[i]);
+    http_stop_accepting(listeners->http);
+    listener_stop(&listeners->http_listener);
+    for (size_t i = 0; i < listeners->wyoming_count; i++)
+        listener_close(&listeners->wyoming[i]);
     while (server.http_requests || server.wyoming_connections) {
-        http_drop_overdue(doors->http);
+        http_drop_overdue(listeners->http);
         poll(NULL, 0, DRAIN_CHECK_MILLISECONDS);
     }
-    http_free(doors->http);
-    listener_close(&doors->http_listener);
-    guard_close(&doors->guard);
+    http_free(listeners->http);
+    listener_close(&listeners->http_listener);
+    guard_close(&listeners->guard);
 }
 
 static int serve(struct runner *runner)
 {
-    struct doors doors = {.http_listener.socket = -1};
+    struct listeners listeners = {.http_listener.socket = -1};
     allow_more_files();
     give_large_blocks_back();
-    int status = bind_doors(&doors, server.settings);
+    int status = bind_listeners(&listeners, server.settings);
     if (!status)
         status = server_open(&server, runner, &usage);
     if (!status)
         status = catch_signals();
     if (!status)
-        status = open_doors(&doors);
+        status = open_listeners(&listeners);
     if (!status)
-        serve_until_stopped(&doors);
-    close_doors(&doors);
+        serve_until_stopped(&listeners);
+    close_listeners(&listeners);
     return status;
 }
 

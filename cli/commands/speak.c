@@ -284,7 +284,7 @@ static void start_text(struct speak *speak, const char *origin)
 static int say_file(struct speak *speak, const char *path)
 {
     start_text(speak, input_origin(path));
-    struct text text;
+    struct bytes text;
     int status = input_read_file(path, INPUT_PROMPT, &text);
     if (!status)
         status = say_text(speak, text.data);
@@ -303,7 +303,7 @@ static int say_standard_input(struct speak *speak)
     struct input *input;
     int status = input_open_lines(&input);
     for (bool more = true; more && !status && report_flush();) {
-        struct text line;
+        struct bytes line;
         status = input_read_line(input, &line);
         more = line.data != NULL;
         if (more)
@@ -316,20 +316,17 @@ static int say_standard_input(struct speak *speak)
 
 static int say_words(struct speak *speak, char **words, int count)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
-    for (int i = 0; stream && i < count; i++)
-        fprintf(stream, "%s%s", i ? " " : "", words[i]);
+    struct bytes typed = {0}, text = {0};
+    for (int i = 0; i < count; i++)
+        bytes_printf(&typed, "%s%s", i ? " " : "", words[i]);
     start_text(speak, "TEXT");
-    struct text decoded = {0};
-    int status = stream && fclose(stream) == 0
-                     ? input_read_typed(speak->origin, text, INPUT_PLAIN_TEXT, &decoded)
-                     : report_no_memory();
-    if (decoded.data && !status)
-        status = say_text(speak, decoded.data);
-    free(decoded.data);
-    free(text);
+    int status = typed.failed
+                     ? report_no_memory()
+                     : input_read_typed(speak->origin, typed.data, INPUT_PLAIN_TEXT, &text);
+    if (text.data && !status)
+        status = say_text(speak, text.data);
+    bytes_free(&text);
+    bytes_free(&typed);
     return status;
 }
 

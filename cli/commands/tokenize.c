@@ -33,7 +33,7 @@ static const struct usage usage = {
     .example = "clinfer tokenize -m model.gguf -p \"Hello, world\"",
 };
 
-static int print_tokens(const char *path, const struct text *text, unsigned flags)
+static int print_tokens(const char *path, const struct bytes *text, unsigned flags)
 {
     clinfer_model_options options = {
         .size = sizeof options,
@@ -62,7 +62,7 @@ int command_tokenize(int count, char **arguments)
         {"Text", rows, &settings}, {"Model", source_rows, &source}, {0}};
     options_parse(&usage, groups, count, arguments);
 
-    struct text text = {0};
+    struct bytes text = {0};
     int status = source_check(&source, &usage);
     if (!status)
         status = prompt_read(&usage, settings.prompt, settings.file, 0, &text);

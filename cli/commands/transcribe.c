@@ -1,9 +1,9 @@
+#include "base/clock.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/destinations.h"
 #include "cli/commands/listening.h"
 #include "cli/support/device_flags.h"
 #include "cli/support/json.h"
-#include "cli/support/progress.h"
 #include "cli/support/report.h"
 #include "cli/support/source.h"
 
@@ -182,21 +182,19 @@ static int print_json(const struct transcribe *run, const struct listening *reco
     json_t *more = json_pack("{s:o, s:f, s:f}", "file", json_from_text(recording->path),
                              "language_probability", (double)result->language_probability,
                              "skipped", result->skipped);
-    if (json_object_update_new(json, more) == 0)
-        return json_print_with_backend(json, clinfer_transcriber_report(run->transcriber));
-    json_decref(json);
-    return report_no_memory();
+    return json_print_with_backend(json_merge(json, more),
+                                   clinfer_transcriber_report(run->transcriber));
 }
 
 static int transcribe_recording(struct transcribe *run, size_t index, struct listening *recording)
 {
     clinfer_error error;
-    double began = seconds_now();
+    double began = clock_seconds();
     clinfer_status result = listening_run(recording, run->transcriber, &error);
     run->gave_up = result != CLINFER_OK;
     if (run->gave_up)
         return result == CLINFER_CANCELLED ? EXIT_DONE : report_status(result, &error);
-    summarise(run, recording->path, seconds_now() - began);
+    summarise(run, recording->path, clock_seconds() - began);
     int saved = destinations_save(&run->destinations, index, &recording->transcript,
                                   recording->damage.status == CLINFER_OK);
     int printed = run->settings.format == TRANSCRIPT_JSON ? print_json(run, recording) : EXIT_DONE;

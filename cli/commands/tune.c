@@ -6,15 +6,14 @@
 #include "cli/support/runner.h"
 
 struct tune {
+    clinfer_tool tool;
     struct runner runner;
     struct measured_speech speech;
     struct text_list searches;
     float seconds;
     bool json, reset;
 
-    json_t *devices; /* NULL once out of memory */
     size_t measured; /* searches in which something worked */
-    uint64_t launches, clblast_calls;
 };
 
 #define FIELD(member) OPTION_FIELD(struct tune, member)
@@ -40,22 +39,13 @@ static const struct usage usage = {
                "clinfer tune -m model.gguf --platform rusticl --time 300",
 };
 
-static json_t *last_device(const struct tune *tune)
+static void begin_device(clinfer_tool *tool, const json_t *device)
 {
-    return json_array_get(tune->devices, json_array_size(tune->devices) - 1);
-}
-
-static void begin_device(void *user, const clinfer_tuned_device *device)
-{
-    struct tune *tune = user;
-    json_append(&tune->devices,
-                json_pack("{s:s, s:o, s:s, s:o, s:[]}", "platform", device->platform, "device",
-                          json_from_text(device->name), "kernels", device->kernels, "file",
-                          json_from_text(device->file), "searches"));
+    const struct tune *tune = (struct tune *)tool;
     if (tune->reset)
         return;
-    report_note("tuning the %s kernels of %s (%s)", device->kernels, device->name,
-                device->platform);
+    report_note("tuning the %s kernels of %s (%s)", json_text_at(device, "kernels"),
+                json_text_at(device, "device"), json_text_at(device, "platform"));
     if (!tune->json)
         printf("%-17s%-25s%10s%10s%7s%7s%10s  %s\n", "search", "layer", "before", "after", "gain",
                "tried", "rejected", "choice");
@@ -77,79 +67,62 @@ static void print_time(double seconds)
         printf("%7.2f ms", seconds * 1e3);
 }
 
-static void print_result(const clinfer_search_result *result)
+static void print_result(const json_t *search)
 {
+    double before = json_number_at(search, "before_seconds"),
+           after = json_number_at(search, "after_seconds");
     char layer[80];
-    snprintf(layer, sizeof layer, "%s %zux%zux%zu", result->type, result->rows, result->width,
-             result->feed_width);
-    printf("%-17s%-25s", result->name, layer);
-    print_time(result->before);
-    print_time(result->after);
-    if (result->before > 0)
-        printf("%6.2fx", result->before / result->after);
+    snprintf(layer, sizeof layer, "%s %.0fx%.0fx%.0f", json_text_at(search, "type"),
+             json_number_at(search, "rows"), json_number_at(search, "width"),
+             json_number_at(search, "feed_width"));
+    printf("%-17s%-25s", json_text_at(search, "name"), layer);
+    print_time(before);
+    print_time(after);
+    if (before > 0)
+        printf("%6.2fx", before / after);
     else
         printf("%7s", "-");
-    printf("%7zu%10zu  %s\n", result->tried, result->rejected, result->choice);
+    printf("%7.0f%10.0f  %s\n", json_number_at(search, "tried"), json_number_at(search, "rejected"),
+           json_text_at(search, "choice"));
     report_flush();
 }
 
-static json_t *seconds_json(double seconds)
+static void take_result(clinfer_tool *tool, const json_t *search)
 {
-    return seconds > 0 ? json_real(seconds) : json_null();
-}
-
-static void add_result(void *user, const clinfer_search_result *result)
-{
-    struct tune *tune = user;
+    struct tune *tune = (struct tune *)tool;
     progress_clear();
-    tune->measured += result->after > 0;
-    tune->launches += result->launches;
-    tune->clblast_calls += result->clblast_calls;
+    tune->measured += json_number_at(search, "after_seconds") > 0;
     if (!tune->json)
-        print_result(result);
-    if (result->problem[0])
-        report_warning("%s: %s", result->name, result->problem);
-    json_t *search = json_pack(
-        "{s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:b, s:s, s:I, s:I, s:o}", "name", result->name,
-        "type", result->type, "rows", (json_int_t)result->rows, "width", (json_int_t)result->width,
-        "feed_width", (json_int_t)result->feed_width, "before_seconds",
-        seconds_json(result->before), "after_seconds", seconds_json(result->after), "changed",
-        result->changed, "choice", result->choice, "tried", (json_int_t)result->tried, "rejected",
-        (json_int_t)result->rejected, "problem", json_from_text(result->problem));
-    if (json_array_append_new(json_object_get(last_device(tune), "searches"), search) != 0)
-        json_append(&tune->devices, NULL);
-}
-
-static const char *text_of(const json_t *device, const char *key, const char *otherwise)
-{
-    return device ? json_string_value(json_object_get(device, key)) : otherwise;
+        print_result(search);
+    if (*json_text_at(search, "problem"))
+        report_warning("%s: %s", json_text_at(search, "name"), json_text_at(search, "problem"));
 }
 
 static int conclude(const struct tune *tune)
 {
-    if (!tune->devices)
+    if (!tune->tool.results)
         return report_no_memory();
-    const json_t *first = json_array_get(tune->devices, 0);
+    const json_t *first = json_array_get(tune->tool.results, 0);
     if (first && !tune->reset && !tune->measured) {
         report_failure(EXIT_FAILED, "tune", "no kernel that was tried works on this device");
         report_hint("run `clinfer doctor`");
         return EXIT_FAILED;
     }
-    for (size_t index = 0; index < json_array_size(tune->devices); index++) {
-        const json_t *device = json_array_get(tune->devices, index);
+    for (size_t index = 0; index < json_array_size(tune->tool.results); index++) {
+        const json_t *device = json_array_get(tune->tool.results, index);
         if (tune->reset)
-            report_note("%s is back to its defaults", text_of(device, "device", NULL));
+            report_note("%s is back to its defaults", json_text_at(device, "device"));
         else
-            report_note("saved in %s", text_of(device, "file", NULL));
+            report_note("saved in %s", json_text_at(device, "file"));
     }
     if (!tune->json)
         return EXIT_DONE;
-    const clinfer_report report = {.platform = text_of(first, "platform", "cpu"),
-                                   .device = text_of(first, "device", "CPU"),
-                                   .device_ops = tune->launches,
-                                   .clblast_calls = tune->clblast_calls,
-                                   .launches = tune->launches};
-    return json_print_with_backend(json_pack("{s:O}", "devices", tune->devices), &report);
+    const clinfer_report report = {.platform = first ? json_text_at(first, "platform") : "cpu",
+                                   .device = first ? json_text_at(first, "device") : "CPU",
+                                   .device_ops = tune->tool.launches,
+                                   .clblast_calls = tune->tool.clblast_calls,
+                                   .launches = tune->tool.launches};
+    return json_print_with_backend(json_pack("{s:O}", "devices", tune->tool.results), &report);
 }
 
 static int prepare(struct tune *tune)
@@ -167,21 +140,13 @@ static int prepare(struct tune *tune)
 
 static int run_tuner(struct tune *tune)
 {
-    clinfer_tune_options options = {
-        .devices = &tune->runner.devices,
-        .model = tune->runner.model,
-        .speech_model = tune->speech.model,
-        .searches = tune->searches.items,
-        .search_count = tune->searches.count,
-        .seconds = tune->seconds,
-        .reset = tune->reset,
-        .device = begin_device,
-        .progress = show_progress,
-        .result = add_result,
-        .user = tune,
-    };
+    tune->tool = (clinfer_tool){&tune->runner.devices, tune->searches.items,   tune->searches.count,
+                                tune->seconds,         show_progress,          begin_device,
+                                take_result,           .results = json_array()};
     clinfer_error error;
-    int status = report_status(clinfer_tools_tune(&options, &error), &error);
+    int status = report_status(clinfer_tools_tune(&tune->tool, tune->runner.model,
+                                                  tune->speech.model, tune->reset, &error),
+                               &error);
     return status ? status : conclude(tune);
 }
 
@@ -194,11 +159,11 @@ int command_tune(int count, char **arguments)
                                     DEVICE_GROUP(&tune.runner.devices),
                                     {0}};
     options_parse(&usage, groups, count, arguments);
-    tune.devices = json_array();
+
     int status = prepare(&tune);
     if (!status)
         status = run_tuner(&tune);
-    json_decref(tune.devices);
+    json_decref(tune.tool.results);
     clinfer_speech_model_free(tune.speech.model);
     runner_free(&tune.runner);
     return status;

@@ -1,6 +1,6 @@
 #include "cli/serve/intake.h"
 
-#include "cli/support/progress.h"
+#include "base/clock.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -24,7 +24,7 @@ double intake_seconds_left(const struct server *server, double began, size_t siz
     double due = began + server->settings->timeout + (double)size / SLOWEST_BYTES_A_SECOND;
     if (server_is_stopping(server))
         due = fmin(due, server->stopped_at + LAST_CALL_SECONDS);
-    return due - seconds_now();
+    return due - clock_seconds();
 }
 
 static size_t longest_text(const struct server *server)

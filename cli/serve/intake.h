@@ -3,7 +3,7 @@
 
 #include "cli/serve/server.h"
 
-/* For a request that began at `began`, by seconds_now, and of which `size` bytes have come. */
+/* For a request that began at `began`, by clock_seconds, and of which `size` bytes have come. */
 double intake_seconds_left(const struct server *server, double began, size_t size);
 
 /* Of json_input_prepare's result. */

@@ -9,8 +9,6 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#define MAX_VOICES (sizeof(struct text_list){0}.items / sizeof(const char *))
-
 /* A model that was not asked for is zeroed. */
 struct server {
     const struct serve_settings *settings;
@@ -18,14 +16,14 @@ struct server {
     struct generator *generator; /* NULL without a language model */
     struct recogniser recogniser;
     struct embedder embedder;
-    struct speaker speakers[MAX_VOICES];
+    struct speaker speakers[MAX_LISTED];
     size_t speaker_count;
-    struct resident *residents[MAX_VOICES + 3];
+    struct resident *residents[MAX_LISTED + 3];
     size_t resident_count;
     time_t started_at;
 
-    int stop_bell;             /* an eventfd that stays readable once the server is told to stop */
-    _Atomic double stopped_at; /* by seconds_now; 0 before that */
+    int stop_event;            /* an eventfd that stays readable once the server is told to stop */
+    _Atomic double stopped_at; /* by clock_seconds; 0 before that */
     atomic_size_t http_requests; /* under way */
     atomic_size_t http_connections, wyoming_connections;
     atomic_size_t upload_bytes; /* that all requests hold together */

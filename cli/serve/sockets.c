@@ -1,6 +1,6 @@
 #include "cli/serve/sockets.h"
 
-#include "cli/support/progress.h"
+#include "base/clock.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -126,8 +126,8 @@ void peer_drain(int socket)
 {
     shutdown(socket, SHUT_WR);
     char discarded[1 << 14];
-    double deadline = seconds_now() + DRAIN_SECONDS;
-    for (double left; (left = deadline - seconds_now()) > 0;)
+    double deadline = clock_seconds() + DRAIN_SECONDS;
+    for (double left; (left = deadline - clock_seconds()) > 0;)
         if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, (int)(left * 1000)) <= 0 ||
             recv(socket, discarded, sizeof discarded, MSG_DONTWAIT) <= 0)
             return;

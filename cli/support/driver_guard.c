@@ -39,7 +39,7 @@ static struct driver drivers[CLINFER_TOOLS_MAX_DRIVERS];
 static pid_t process; /* drivers fork, and their children may end as they like */
 static atomic_bool any_started;
 static atomic_int final_status = -1; /* once the exit handlers run */
-static const char *_Atomic obituary;
+static const char *_Atomic death_message;
 
 static _Thread_local volatile struct {
     struct driver *driver;
@@ -170,7 +170,7 @@ static _Noreturn void say_and_end(int exit_status, const char *const *texts)
 static _Noreturn void give_up(int number)
 {
     (void)number;
-    say_and_end(EXIT_FAILED, (const char *[]){"clinfer: error: ", obituary,
+    say_and_end(EXIT_FAILED, (const char *[]){"clinfer: error: ", death_message,
                                               "\n  hint: it has damaged this process too; run the "
                                               "command again\n",
                                               NULL});
@@ -209,7 +209,7 @@ _Noreturn void driver_guard_catch(int wait_status)
     unblock_signals();
     if (atomic_compare_exchange_strong(&driver->state, &(int){ALIVE}, DYING)) {
         const char *line = clinfer_tools_driver_died((size_t)(driver - drivers), wait_status);
-        obituary = line;
+        death_message = line;
         vacate();
         recall_callers(driver);
         check_c_library();

@@ -21,7 +21,7 @@ struct editor {
 #endif
 };
 
-static enum line_result read_plainly(const struct editor *editor, struct text *line)
+static enum line_result read_plainly(const struct editor *editor, struct bytes *line)
 {
     if (isatty(STDIN_FILENO))
         fputs(editor->prompt, stderr);
@@ -75,7 +75,7 @@ static enum line_result after_no_line(bool ended)
     return LINE_FAILED;
 }
 
-static enum line_result read_line(struct editor *editor, struct text *line)
+static enum line_result read_line(struct editor *editor, struct bytes *line)
 {
     if (!editor->line)
         return read_plainly(editor, line);
@@ -120,9 +120,9 @@ void editor_free(struct editor *editor)
     free(editor);
 }
 
-enum line_result editor_read(struct editor *editor, const char *prompt, struct text *line)
+enum line_result editor_read(struct editor *editor, const char *prompt, struct bytes *line)
 {
-    *line = (struct text){0};
+    *line = (struct bytes){0};
     editor->prompt = prompt;
     enum line_result result = read_line(editor, line);
     if (result != LINE_READ && isatty(STDIN_FILENO))

@@ -17,4 +17,4 @@ int editor_create(struct editor **editor);
 void editor_free(struct editor *editor);
 
 /* `prompt` is shown only on a terminal. The caller frees `line`, which has no line ending. */
-enum line_result editor_read(struct editor *editor, const char *prompt, struct text *line);
+enum line_result editor_read(struct editor *editor, const char *prompt, struct bytes *line);

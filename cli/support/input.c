@@ -1,5 +1,6 @@
 #include "cli/support/input.h"
 
+#include "base/file.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -34,8 +35,8 @@ struct input {
     size_t held; /* bytes read since a line was last handed out */
     const struct encoding *encoding;
     iconv_t converter;
-    struct text text;
-    size_t capacity, taken;
+    struct bytes text;
+    size_t taken;
     size_t line_ends;
     char previous;
 };
@@ -47,11 +48,12 @@ static int refuse(const struct input *input, const char *why, const char *when, 
                   const char *encoding)
 {
     report_failure(EXIT_USAGE, input->origin, "line %zu is not %s", input->line_ends + 1, why);
-    char quoted[4 * PATH_MAX] = "", *end = quoted;
-    for (const char *at = input->path; at && *at && at < input->path + PATH_MAX - 1; at++)
-        end = *at == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, at, 1);
-    report_hint("%s: iconv %s %s -t UTF-8%s%s%s", when, flag, encoding, *quoted ? " < '" : "",
-                quoted, *quoted ? "'" : "");
+    struct bytes quoted = {0};
+    if (input->path)
+        bytes_append_quoted(&quoted, input->path);
+    report_hint("%s: iconv %s %s -t UTF-8%s%s", when, flag, encoding, quoted.size ? " < " : "",
+                quoted.size && !quoted.failed ? quoted.data : "");
+    bytes_free(&quoted);
     return EXIT_USAGE;
 }
 
@@ -87,7 +89,7 @@ static int read_mark(struct input *input)
 /* Takes what was decoded, which lies between the text's end and `end`, into the text. */
 static int accept_decoded(struct input *input, const char *end)
 {
-    struct text *text = &input->text;
+    struct bytes *text = &input->text;
     bool plain = input->flags & INPUT_PLAIN_TEXT;
     for (const char *at = text->data + text->size; at < end; at++) {
         char byte = *at, previous = input->previous;
@@ -120,28 +122,13 @@ static int decode_piece(struct input *input)
     if (!input->encoding)
         return status;
     char *in = input->piece, *out = input->text.data + input->text.size;
-    size_t room = input->capacity - input->text.size - 1;
+    size_t room = input->text.capacity - input->text.size - 1;
     bool stopped = iconv(input->converter, &in, &input->piece_size, &out, &room) == (size_t)-1;
     /* EINVAL is a character that the next piece completes. */
     bool invalid = stopped && (errno != EINVAL || input->ended);
     memmove(input->piece, in, input->piece_size);
     status = accept_decoded(input, out);
     return status || !invalid ? status : refuse_encoding(input);
-}
-
-static bool make_room(struct input *input)
-{
-    /* UTF-16 grows by half at most. */
-    size_t needed = input->text.size + 2 * input->piece_size + 1;
-    if (needed <= input->capacity)
-        return true;
-    size_t capacity = MAX(needed, 2 * input->capacity);
-    char *grown = realloc(input->text.data, capacity);
-    if (grown) {
-        input->text.data = grown;
-        input->capacity = capacity;
-    }
-    return grown != NULL;
 }
 
 static ssize_t read_some(struct input *input)
@@ -167,17 +154,17 @@ static int read_piece(struct input *input)
     if (input->held > (size_t)LIMIT_MIB << 20)
         return report_failure(EXIT_USAGE, input->origin, "larger than the limit of %d MiB",
                               LIMIT_MIB);
-    if (!make_room(input))
+    /* UTF-16 grows by half at most. */
+    if (!bytes_reserve(&input->text, 2 * input->piece_size))
         return report_no_memory();
     if (!input->is_bytes)
         return decode_piece(input);
-    memcpy(input->text.data + input->text.size, input->piece, input->piece_size);
-    input->text.size += input->piece_size;
+    bytes_append(&input->text, input->piece, input->piece_size);
     input->piece_size = 0;
     return EXIT_DONE;
 }
 
-static int read_whole(struct input *input, struct text *text)
+static int read_whole(struct input *input, struct bytes *text)
 {
     int status = EXIT_DONE;
     while (!input->ended && (!status || status == INPUT_INTERRUPTED))
@@ -198,12 +185,12 @@ static bool is_standard(int descriptor)
 {
     struct stat file, standard;
     return fstat(descriptor, &file) == 0 && fstat(STDIN_FILENO, &standard) == 0 &&
-           file.st_dev == standard.st_dev && file.st_ino == standard.st_ino;
+           file_is_same(&file, &standard);
 }
 
-static int read_path(const char *path, struct input *input, struct text *text)
+static int read_path(const char *path, struct input *input, struct bytes *text)
 {
-    *text = (struct text){0};
+    *text = (struct bytes){0};
     input->origin = input_origin(path);
     input->path = input->origin == path ? path : NULL;
     input->descriptor = input->path ? open(path, O_RDONLY | O_CLOEXEC) : STDIN_FILENO;
@@ -216,17 +203,17 @@ static int read_path(const char *path, struct input *input, struct text *text)
     return status;
 }
 
-int input_read_file(const char *path, unsigned flags, struct text *text)
+int input_read_file(const char *path, unsigned flags, struct bytes *text)
 {
     return read_path(path, &(struct input){.flags = flags}, text);
 }
 
-int input_read_bytes(const char *path, struct text *text)
+int input_read_bytes(const char *path, struct bytes *text)
 {
     return read_path(path, &(struct input){.is_bytes = true}, text);
 }
 
-int input_read_typed(const char *origin, const char *typed, unsigned flags, struct text *text)
+int input_read_typed(const char *origin, const char *typed, unsigned flags, struct bytes *text)
 {
     return read_whole(&(struct input){.origin = origin, .typed = typed, .flags = flags}, text);
 }
@@ -250,13 +237,13 @@ int input_open_lines(struct input **input)
     (*input)->descriptor = STDIN_FILENO;
     (*input)->flags = INPUT_PLAIN_TEXT;
     took_standard = true;
-    return make_room(*input) ? EXIT_DONE : report_no_memory();
+    return bytes_reserve(&(*input)->text, 0) ? EXIT_DONE : report_no_memory();
 }
 
-int input_read_line(struct input *input, struct text *line)
+int input_read_line(struct input *input, struct bytes *line)
 {
-    *line = (struct text){0};
-    struct text *text = &input->text;
+    *line = (struct bytes){0};
+    struct bytes *text = &input->text;
     size_t searched = input->taken;
     const char *end;
     while (!(end = memchr(text->data + searched, '\n', text->size - searched)) && !input->ended) {
@@ -271,8 +258,7 @@ int input_read_line(struct input *input, struct text *line)
     if (input->taken == text->size)
         return EXIT_DONE;
     const char *start = text->data + input->taken;
-    line->size = end ? (size_t)(end - start) : text->size - input->taken;
-    line->data = strndup(start, line->size);
+    bytes_append(line, start, end ? (size_t)(end - start) : text->size - input->taken);
     input->taken += line->size + (end != NULL);
     input->held = 0;
     return line->data ? EXIT_DONE : report_no_memory();

@@ -2,8 +2,7 @@
  * the mark. Anything else is refused. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/bytes.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 
@@ -13,18 +12,12 @@ enum {
     INPUT_PROMPT = INPUT_DROP_FINAL_NEWLINE | INPUT_PLAIN_TEXT,
 };
 
-/* Terminated; the caller frees `data`, after a failure too. */
-struct text {
-    char *data;
-    size_t size;
-};
-
-/* The path "-" is standard input. */
-int input_read_file(const char *path, unsigned flags, struct text *text);
+/* The caller frees `text`, after a failure too. The path "-" is standard input. */
+int input_read_file(const char *path, unsigned flags, struct bytes *text);
 /* The same for a file that is not text. */
-int input_read_bytes(const char *path, struct text *text);
+int input_read_bytes(const char *path, struct bytes *text);
 /* The same for an argument or a typed line. `origin` is what errors call it. */
-int input_read_typed(const char *origin, const char *typed, unsigned flags, struct text *text);
+int input_read_typed(const char *origin, const char *typed, unsigned flags, struct bytes *text);
 /* What errors call that path. */
 const char *input_origin(const char *path);
 /* Whether standard input was read, under any name. */
@@ -39,5 +32,5 @@ struct input;
 /* Close it after a failure too. */
 int input_open_lines(struct input **input);
 /* The line has no line end. After the last one its `data` is NULL. */
-int input_read_line(struct input *input, struct text *line);
+int input_read_line(struct input *input, struct bytes *line);
 void input_close(struct input *input);

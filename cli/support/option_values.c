@@ -1,5 +1,6 @@
 /* The parsers of option values. The CLI never sets LC_NUMERIC, so the decimal mark is a point. */
 #include "base/sizes.h"
+#include "base/text.h"
 #include "cli/support/options.h"
 
 #include <float.h>
@@ -86,14 +87,7 @@ const char *option_count_or_none(const struct option_row *row, const char *text,
 
 int option_find_choice(const char *choices, const char *text)
 {
-    int index = 0;
-    for (const char *choice = choices; *choice; index++) {
-        size_t length = strcspn(choice, " ");
-        if (strlen(text) == length && strncasecmp(choice, text, length) == 0)
-            return index;
-        choice += length + (choice[length] == ' ');
-    }
-    return -1;
+    return text_find_word(choices, text, strlen(text));
 }
 
 const char *option_choice(const struct option_row *row, const char *text, void *field)

@@ -104,7 +104,7 @@ static void check_text(const struct option_row *row, const char *name, const cha
 {
     if (!row->value || (strcmp(row->value, "TEXT") != 0 && strcmp(row->value, "TEMPLATE") != 0))
         return;
-    struct text text;
+    struct bytes text;
     int status = input_read_typed(name, value, 0, &text);
     free(text.data);
     if (status)

@@ -16,9 +16,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define MAX_LISTED 32
+
 /* The values of an option that may be repeated. */
 struct text_list {
-    const char *items[32];
+    const char *items[MAX_LISTED];
     size_t count;
 };
 

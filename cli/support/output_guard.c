@@ -1,4 +1,5 @@
 /* Which files may be replaced. */
+#include "base/file.h"
 #include "cli/support/output.h"
 #include "cli/support/report.h"
 
@@ -27,34 +28,28 @@ static const struct {
     [OUTPUT_SNAPSHOT] = {"a doctor snapshot", TEXT_START "[{].*\"clinfer_snapshot\""},
 };
 
-static struct identity {
-    dev_t device;
-    ino_t inode;
-} * inputs;
-static size_t input_count;
+static struct stat *inputs;
+static size_t input_count, input_capacity;
 
 int output_protect(const char *path)
 {
     struct stat info;
     if (strcmp(path, "-") == 0 || stat(path, &info) != 0)
         return EXIT_DONE;
-    struct identity *grown = reallocarray(inputs, input_count + 1, sizeof *grown);
-    if (!grown)
+    if (!array_reserve(&inputs, &input_capacity, input_count + 1, sizeof info))
         return report_no_memory();
-    inputs = grown;
-    inputs[input_count++] = (struct identity){info.st_dev, info.st_ino};
+    inputs[input_count++] = info;
     return EXIT_DONE;
 }
 
 static bool is_input(const struct stat *file)
 {
     for (size_t i = 0; i < input_count; i++) {
-        if (inputs[i].device == file->st_dev && inputs[i].inode == file->st_ino)
+        if (file_is_same(&inputs[i], file))
             return true;
     }
     struct stat standard;
-    return fstat(STDIN_FILENO, &standard) == 0 && standard.st_dev == file->st_dev &&
-           standard.st_ino == file->st_ino;
+    return fstat(STDIN_FILENO, &standard) == 0 && file_is_same(&standard, file);
 }
 
 static int refuse(const char *path, struct output_rule rule, const char *why, const char *more)

@@ -1,6 +1,8 @@
 #include "cli/support/processes.h"
 
+#include "base/file.h"
 #include "base/path.h"
+#include "base/sizes.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -10,23 +12,10 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool is_same(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 /* 0 if there is none to be seen. */
 static long parent_of(long process)
 {
-    FILE *status = fopen(path_of("/proc/%ld/status", process).text, "re");
-    long parent = 0;
-    for (char line[256]; status && !parent && fgets(line, sizeof line, status);) {
-        if (strncmp(line, "PPid:", strlen("PPid:")) == 0)
-            parent = strtol(line + strlen("PPid:"), NULL, 10);
-    }
-    if (status)
-        fclose(status);
-    return parent;
+    return (long)file_number(path_of("/proc/%ld/status", process).text, "\nPPid:", 0);
 }
 
 static bool can_write(long process, const struct stat *pipe)
@@ -38,26 +27,19 @@ static bool can_write(long process, const struct stat *pipe)
         struct stat link, file;
         found = fstatat(dirfd(folder), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
                 (link.st_mode & S_IWUSR) && fstatat(dirfd(folder), entry->d_name, &file, 0) == 0 &&
-                is_same(&file, pipe);
+                file_is_same(&file, pipe);
     }
     if (folder)
         closedir(folder);
     return found;
 }
 
-/* Each word ends in a NUL. NULL if they cannot be seen. */
-static char *words_of(long process, size_t *size)
+/* Each word ends in a NUL. Without data if they cannot be seen. */
+static struct bytes words_of(long process)
 {
-    char *words = NULL;
-    FILE *file = fopen(path_of("/proc/%ld/cmdline", process).text, "re");
-    if (!file)
-        return NULL;
-    FILE *copy = open_memstream(&words, size);
-    for (int byte; copy && (byte = getc(file)) != EOF;)
-        putc(byte, copy);
-    if (copy)
-        fclose(copy);
-    fclose(file);
+    struct bytes words = {0};
+    if (file_read(path_of("/proc/%ld/cmdline", process).text, SIZE_MAX, &words, NULL) != CLINFER_OK)
+        bytes_free(&words);
     return words;
 }
 
@@ -76,14 +58,14 @@ static bool is_shell_for_one_command(const char *words, size_t size)
 /* The command line of timeout, sudo, time and their like ends in our own arguments. */
 static bool is_wrapper(long process)
 {
-    size_t size = 0, own_size = 0;
-    char *words = words_of(process, &size), *own = words_of(getpid(), &own_size);
-    size_t tail = own ? own_size - strlen(own) : 0;
-    bool wraps = words && own &&
-                 ((size > tail && memcmp(words + size - tail, own + strlen(own), tail) == 0) ||
-                  is_shell_for_one_command(words, size));
-    free(words);
-    free(own);
+    struct bytes words = words_of(process), own = words_of(getpid());
+    size_t tail = own.data ? own.size - strlen(own.data) : 0;
+    bool wraps = words.data && own.data &&
+                 ((words.size > tail &&
+                   memcmp(words.data + words.size - tail, own.data + own.size - tail, tail) == 0) ||
+                  is_shell_for_one_command(words.data, words.size));
+    bytes_free(&words);
+    bytes_free(&own);
     return wraps;
 }
 
@@ -91,8 +73,8 @@ bool processes_ancestor_reads(const struct stat *pipe)
 {
     for (long process = getppid(); process; process = parent_of(process)) {
         struct stat input;
-        if (stat(path_of("/proc/%ld/fd/0", process).text, &input) == 0 && is_same(&input, pipe) &&
-            !is_wrapper(process))
+        if (stat(path_of("/proc/%ld/fd/0", process).text, &input) == 0 &&
+            file_is_same(&input, pipe) && !is_wrapper(process))
             return true;
     }
     return false;

@@ -1,26 +1,19 @@
 #include "cli/support/progress.h"
 
+#include "base/clock.h"
 #include "cli/support/terminal.h"
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #define SECONDS_BETWEEN_DRAWS 0.1
 
 static bool visible;
 static double last_draw;
 
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 void progress_show(const char *label, double fraction, const char *detail)
 {
-    double now = seconds_now();
+    double now = clock_seconds();
     if ((visible && now - last_draw < SECONDS_BETWEEN_DRAWS) || !terminal_is_capable(stderr))
         return;
     visible = true;

@@ -4,6 +4,3 @@
 /* `fraction` runs from 0 to 1. `detail` follows the bar and may be NULL. Cheap to call often. */
 void progress_show(const char *label, double fraction, const char *detail);
 void progress_clear(void);
-
-/* Monotonic, from an arbitrary start. */
-double seconds_now(void);

@@ -6,12 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BLANK_LINE "\n\n"
-
 int prompt_read(const struct usage *usage, const char *typed, const char *path, unsigned flags,
-                struct text *text)
+                struct bytes *text)
 {
-    *text = (struct text){0};
+    *text = (struct bytes){0};
     if (typed && path)
         return options_refuse(usage, "-p and -f", "give only one of them");
     if (typed)
@@ -21,23 +19,14 @@ int prompt_read(const struct usage *usage, const char *typed, const char *path, 
     return input_read_file(path ? path : "-", flags, text);
 }
 
-static int append(struct text *text, const struct text *more)
+int prompt_add_piped(unsigned flags, struct bytes *text)
 {
-    size_t gap = text->size ? strlen(BLANK_LINE) : 0;
-    char *joined = realloc(text->data, text->size + gap + more->size + 1);
-    if (!joined)
-        return report_no_memory();
-    memcpy(mempcpy(joined + text->size, BLANK_LINE, gap), more->data, more->size + 1);
-    *text = (struct text){joined, text->size + gap + more->size};
-    return EXIT_DONE;
-}
-
-int prompt_add_piped(unsigned flags, struct text *text)
-{
-    struct text piped = {0};
+    struct bytes piped = {0};
     int status = piped_text_comes() ? input_read_file("-", flags, &piped) : EXIT_DONE;
-    if (!status && piped.size)
-        status = append(text, &piped);
+    if (!status && piped.size) {
+        bytes_append_text(text, text->size ? "\n\n" : "");
+        status = bytes_append(text, piped.data, piped.size) ? EXIT_DONE : report_no_memory();
+    }
     free(piped.data);
     return status;
 }

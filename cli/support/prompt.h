@@ -8,6 +8,6 @@
 /* `typed`, or the file at `path`, or else standard input unless that is a terminal. `flags` do not
  * apply to what was typed. */
 int prompt_read(const struct usage *usage, const char *typed, const char *path, unsigned flags,
-                struct text *text);
+                struct bytes *text);
 /* Adds what is piped in beside that text, after a blank line. */
-int prompt_add_piped(unsigned flags, struct text *text);
+int prompt_add_piped(unsigned flags, struct bytes *text);

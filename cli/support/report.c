@@ -1,5 +1,6 @@
 #include "cli/support/report.h"
 
+#include "base/log.h"
 #include "cli/support/progress.h"
 
 #include <errno.h>
@@ -89,15 +90,9 @@ void report_set_verbose(bool verbose)
     verbose_flag = verbose;
 }
 
-static bool is_verbose(void)
-{
-    const char *variable = getenv("CLINFER_VERBOSE");
-    return verbose_flag || (variable && *variable && strcmp(variable, "0") != 0);
-}
-
 void report_debug(const char *format, ...)
 {
-    if (!is_verbose())
+    if (!verbose_flag && !log_is_verbose())
         return;
     begin_line(STYLE_PLAIN, NULL);
     END_LINE(format);

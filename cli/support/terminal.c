@@ -1,5 +1,7 @@
 #include "cli/support/terminal.h"
 
+#include "base/utf8.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -15,19 +17,16 @@ void terminal_write(FILE *stream, const char *text, size_t size)
 {
     size_t written = 0;
     for (size_t at = 0; at < size;) {
-        utf8proc_int32_t point;
-        utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text + at,
-                                                   (utf8proc_ssize_t)(size - at), &point);
-        size_t next = at + (length > 0 ? (size_t)length : 1);
-        if (length <= 0 || is_control(point)) {
+        struct character next = utf8_at((struct text_view){text, size}, at);
+        if (next.code < 0 || is_control(next.code)) {
             fwrite(text + written, 1, at - written, stream);
-            if (length > 0)
-                fprintf(stream, "\\u%04x", (unsigned)point);
+            if (next.code >= 0)
+                fprintf(stream, "\\u%04x", (unsigned)next.code);
             else
                 fprintf(stream, "\\x%02x", (unsigned char)text[at]);
-            written = next;
+            written = at + next.size;
         }
-        at = next;
+        at += next.size;
     }
     fwrite(text + written, 1, size - written, stream);
 }

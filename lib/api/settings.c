@@ -12,12 +12,6 @@
 
 _Static_assert(MAX_CHOSEN == MAX_BACKENDS - 1, "every chosen device gets a backend");
 
-static bool is_verbose_variable_set(void)
-{
-    const char *value = getenv("CLINFER_VERBOSE");
-    return value && value[0] && strcmp(value, "0") != 0;
-}
-
 static void forward_log(void *user, clinfer_log_level level, const char *message)
 {
     const clinfer_device_options *given = user;
@@ -40,7 +34,7 @@ static void log_to_stderr(void *user, clinfer_log_level level, const char *messa
 
 static void set_up_logger(struct device_settings *settings)
 {
-    bool asked = is_verbose_variable_set();
+    bool asked = log_is_verbose();
     settings->given.verbose |= asked;
     if (settings->given.log)
         settings->logger = (struct logger){forward_log, &settings->given};

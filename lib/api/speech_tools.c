@@ -15,11 +15,6 @@ clinfer_status clinfer_tools_invent_speech_model(const char *size, clinfer_speec
     return speech_model_create(whisper_invent, size, model, error);
 }
 
-clinfer_engine *clinfer_tools_transcriber_engine(clinfer_transcriber *transcriber)
-{
-    return transcriber->engine;
-}
-
 const char *clinfer_tools_compute_type(const clinfer_transcriber *transcriber)
 {
     return whisper_compute_names[transcriber->runner.compute];

@@ -5,6 +5,7 @@
 #include <clinfer/device.h>
 #include <clinfer/speech.h>
 
+#include <jansson.h>
 #include <setjmp.h>
 
 #define CLINFER_TOOLS_MAX_DRIVERS 8
@@ -16,97 +17,33 @@ CLINFER_API void clinfer_tools_guard_drivers(bool (*enter)(size_t driver, sigjmp
 /* Remembers a death, and returns a line that tells of it. Signal handlers may call it. */
 CLINFER_API const char *clinfer_tools_driver_died(size_t driver, int wait_status);
 
-/* Texts in these structs last for the callback. */
-typedef struct clinfer_tuned_device {
-    const char *platform, *name, *kernels;
-    const char *file; /* that holds its tuning */
-} clinfer_tuned_device;
-
-typedef struct clinfer_search_result {
-    const char *name;
-    const char *type; /* of the weights that were timed, with these sizes */
-    size_t rows, width, feed_width;
-    double before, after; /* seconds for a layer's products; 0 if they could not be computed */
-    bool changed;
-    const char *choice;
-    const char *problem; /* may be empty */
-    size_t tried, rejected;
-    uint64_t launches, clblast_calls;
-} clinfer_search_result;
-
-typedef struct clinfer_tune_options {
+/* A run of the tuner or of the survey. Its results are the JSON that the program prints. */
+typedef struct clinfer_tool {
     const clinfer_device_options *devices;
-    const clinfer_model *model;               /* may be NULL */
-    const clinfer_speech_model *speech_model; /* instead of that; may be NULL */
-    const char *const *searches;              /* by name; with none, all */
-    size_t search_count;
-    double seconds; /* for each device */
-    bool reset;     /* delete the tuning instead */
-    void (*device)(void *user, const clinfer_tuned_device *device);
-    void (*progress)(void *user, const char *search, double fraction);
-    void (*result)(void *user, const clinfer_search_result *result);
-    void *user;
-} clinfer_tune_options;
-
-/* Where the CPU is the proper choice, it logs that there is nothing to tune and succeeds. */
-CLINFER_API clinfer_status clinfer_tools_tune(const clinfer_tune_options *options,
-                                              clinfer_error *error);
-
-typedef struct clinfer_surveyed_device {
-    const char *platform, *name, *board, *chip, *driver, *version, *tier;
-    const char *tuning; /* the text of the file in use; may be empty */
-    uint64_t compute_units, memory, max_allocation;
-    bool integrated;
-} clinfer_surveyed_device;
-
-/* doc/troubleshooting.md lists the words that these texts can be. */
-typedef struct clinfer_surveyed_check {
-    const char *task, *subject, *kernel, *tier, *shape, *verdict, *why;
-    bool is_fault;
-    size_t rows, width, outputs; /* of a timed product */
-    const char *unit;
-    double amount, seconds, share; /* of one run; 0 if not measured */
-} clinfer_surveyed_check;
-
-typedef struct clinfer_survey_options {
-    const clinfer_device_options *devices;
-    const char *const *only; /* parts of the checks' labels; with none, all */
+    const char *const *only; /* searches by name, or parts of the checks' labels; with none, all */
     size_t only_count;
-    double seconds; /* for all devices together */
-    void (*device)(void *user, const clinfer_surveyed_device *device);
-    void (*progress)(void *user, const char *label, double fraction);
-    void (*check)(void *user, const clinfer_surveyed_check *check);
-    void *user;
-} clinfer_survey_options;
+    double seconds; /* to tune each device, or to survey them all */
+    void (*on_progress)(void *tool, const char *label, double fraction);
+    void (*on_device)(struct clinfer_tool *tool, const json_t *device);
+    void (*on_result)(struct clinfer_tool *tool, const json_t *result);
+    json_t *results; /* the caller's array, which gets each device; NULL once out of memory */
+    uint64_t launches, clblast_calls; /* of the tuner */
+} clinfer_tool;
 
+/* Times a layer of either model, or without one of a usual 7B model. `reset` deletes the tuning
+ * instead. Where the CPU is the proper choice, it logs that there is nothing to tune. */
+CLINFER_API clinfer_status clinfer_tools_tune(clinfer_tool *tool, const clinfer_model *model,
+                                              const clinfer_speech_model *speech_model, bool reset,
+                                              clinfer_error *error);
 /* Checks and times every kernel on the chosen devices. With none, it succeeds. */
-CLINFER_API clinfer_status clinfer_tools_survey(const clinfer_survey_options *options,
-                                                clinfer_error *error);
-/* The texts without private names, each terminated, in one block to free. NULL if out of memory. */
-CLINFER_API char *clinfer_tools_redact(const char *const *texts, size_t count);
+CLINFER_API clinfer_status clinfer_tools_survey(clinfer_tool *tool, clinfer_error *error);
+/* Takes private names out of the texts of a report. False if out of memory. */
+CLINFER_API bool clinfer_tools_redact(json_t *report);
 
-typedef struct clinfer_kernel_time {
-    const char *name;
-    uint64_t launches, weight_bytes;
-    double seconds;
-} clinfer_kernel_time;
-
-/* The devices behind a handle, for as long as that lives. */
-typedef struct engine clinfer_engine;
-
-CLINFER_API clinfer_engine *clinfer_tools_decoder_engine(clinfer_decoder *decoder);
-CLINFER_API clinfer_engine *clinfer_tools_transcriber_engine(clinfer_transcriber *transcriber);
-
-/* The name of one of the OpenCL devices, or NULL past the last. */
-CLINFER_API const char *clinfer_tools_device_name(const clinfer_engine *engine, size_t device);
-/* Bytes read and written per second in a large copy, or 0 if there is no room to measure it. */
-CLINFER_API double clinfer_tools_bandwidth(clinfer_engine *engine, size_t device);
-/* Reports each kernel that ran since the last call, under the device option `profile`. `visit`
- * may be NULL. */
-CLINFER_API void clinfer_tools_take_profile(clinfer_engine *engine, size_t device,
-                                            void (*visit)(void *user,
-                                                          const clinfer_kernel_time *kernel),
-                                            void *user);
+/* Under the device option `profile`, for whichever handle is not NULL: the kernels that each device
+ * has run since the last call, for each of `tokens`. With 0 it only starts anew. */
+CLINFER_API json_t *clinfer_tools_profile(clinfer_decoder *decoder,
+                                          clinfer_transcriber *transcriber, size_t tokens);
 
 /* What a model that is being downloaded may be used as. */
 typedef struct clinfer_model_uses {

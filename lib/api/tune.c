@@ -1,11 +1,12 @@
+/* The library's side of `clinfer tune`. */
 #include "api/tools.h"
 
 #include "api/handles.h"
 #include "api/speech_handles.h"
+#include "api/tool_results.h"
 #include "backend/opencl/tune/tuner.h"
 #include "model/language/loaded.h"
 
-#include <math.h>
 #include <string.h>
 
 /* Only quantised products have shapes to tune, so other models are tuned as if of type `usual`. */
@@ -35,50 +36,38 @@ static struct layer_sizes layer_of_speech(const struct whisper *model)
                     model->source.config.audio_context);
 }
 
-static clinfer_status choose_searches(const clinfer_tune_options *options, bool *wanted,
-                                      clinfer_error *error)
+static clinfer_status choose_searches(const clinfer_tool *tool, bool *wanted, clinfer_error *error)
 {
     for (size_t search = 0; search < SEARCH_COUNT; search++)
-        wanted[search] = options->search_count == 0;
-    for (size_t index = 0; index < options->search_count; index++) {
+        wanted[search] = tool->only_count == 0;
+    for (size_t index = 0; index < tool->only_count; index++) {
         size_t search = 0;
-        while (search < SEARCH_COUNT && strcmp(search_name(search), options->searches[index]) != 0)
+        while (search < SEARCH_COUNT && strcmp(search_name(search), tool->only[index]) != 0)
             search++;
         if (search == SEARCH_COUNT)
             return FAIL(error, CLINFER_ERROR_INPUT, "--search",
                         "expected one_row, eight_rows, batch, clblast, gemm, gemm_or_clblast or "
                         "fused_or_clblast, not '%s'",
-                        options->searches[index]);
+                        tool->only[index]);
         wanted[search] = true;
     }
     return CLINFER_OK;
 }
 
-static void pass_progress(void *user, const char *search, double fraction)
+static void add_result(void *user, const struct search_result *result)
 {
-    const clinfer_tune_options *options = user;
-    options->progress(options->user, search, fraction);
-}
-
-static void pass_result(void *user, const struct search_result *result)
-{
-    const clinfer_tune_options *options = user;
-    options->result(options->user, &(clinfer_search_result){
-                                       .name = result->name,
-                                       .type = type_traits(result->layer.type)->name,
-                                       .rows = result->rows,
-                                       .width = result->layer.width,
-                                       .feed_width = result->layer.feed_width,
-                                       .before = isfinite(result->before) ? result->before : 0,
-                                       .after = isfinite(result->after) ? result->after : 0,
-                                       .changed = result->changed,
-                                       .choice = result->choice,
-                                       .problem = result->problem,
-                                       .tried = result->tried,
-                                       .rejected = result->rejected,
-                                       .launches = result->launches,
-                                       .clblast_calls = result->clblast_calls,
-                                   });
+    clinfer_tool *tool = user;
+    tool->launches += result->launches;
+    tool->clblast_calls += result->clblast_calls;
+    json_t *search = json_pack(
+        "{s:s, s:s, s:I, s:I, s:I, s:o, s:o, s:b, s:s, s:I, s:I, s:o}", "name", result->name,
+        "type", type_traits(result->layer.type)->name, "rows", (json_int_t)result->rows, "width",
+        (json_int_t)result->layer.width, "feed_width", (json_int_t)result->layer.feed_width,
+        "before_seconds", json_from_measure(result->before), "after_seconds",
+        json_from_measure(result->after), "changed", result->changed, "choice", result->choice,
+        "tried", (json_int_t)result->tried, "rejected", (json_int_t)result->rejected, "problem",
+        json_from_text(result->problem));
+    tool_add_result(tool, "searches", search);
 }
 
 static clinfer_status without_device(const struct device_settings *settings,
@@ -94,39 +83,42 @@ static clinfer_status without_device(const struct device_settings *settings,
     return CLINFER_ERROR_NO_DEVICE;
 }
 
-static clinfer_status tune_device(const clinfer_tune_options *options,
-                                  const struct tuner_options *tuner, clinfer_error *error)
+static clinfer_status tune_device(const struct tuner_options *tuner, bool reset,
+                                  clinfer_error *error)
 {
     const struct device *device = tuner->device;
     char path[PATH_MAX];
     clinfer_status status = tuning_path(device, path, error);
     if (status != CLINFER_OK)
         return status;
-    options->device(options->user,
-                    &(clinfer_tuned_device){driver_id(device->driver), device->name,
-                                            tuner->dot == DOT_NONE ? "portable" : "dot", path});
-    return options->reset ? tuning_remove(device, error) : tuner_run(tuner, error);
+    tool_add_device(tuner->user,
+                    json_pack("{s:s, s:o, s:s, s:o, s:[]}", "platform", driver_id(device->driver),
+                              "device", json_from_text(device->name), "kernels",
+                              tuner->dot == DOT_NONE ? "portable" : "dot", "file",
+                              json_from_text(path), "searches"));
+    return reset ? tuning_remove(device, error) : tuner_run(tuner, error);
 }
 
-clinfer_status clinfer_tools_tune(const clinfer_tune_options *options, clinfer_error *error)
+clinfer_status clinfer_tools_tune(clinfer_tool *tool, const clinfer_model *model,
+                                  const clinfer_speech_model *speech_model, bool reset,
+                                  clinfer_error *error)
 {
-    clinfer_tune_options given = *options;
     struct device_settings settings;
     struct inventory inventory = {0};
     struct selection selection = {0};
     struct tuner_options tuner = {
-        .layer = options->model          ? layer_of(options->model->model)
-                 : options->speech_model ? layer_of_speech(&options->speech_model->whisper)
-                                         : usual_layer,
-        .seconds = options->seconds,
+        .layer = model          ? layer_of(model->model)
+                 : speech_model ? layer_of_speech(&speech_model->whisper)
+                                : usual_layer,
+        .seconds = tool->seconds,
         .logger = &settings.logger,
-        .progress = pass_progress,
-        .finished = pass_result,
-        .user = &given,
+        .progress = tool->on_progress,
+        .finished = add_result,
+        .user = tool,
     };
-    clinfer_status status = settings_read(options->devices, &settings, error);
+    clinfer_status status = settings_read(tool->devices, &settings, error);
     if (status == CLINFER_OK)
-        status = choose_searches(options, tuner.wanted, error);
+        status = choose_searches(tool, tuner.wanted, error);
     if (status == CLINFER_OK)
         status = settings_select(&settings, false, &inventory, &selection, error);
     if (status == CLINFER_OK && selection.chosen_count == 0)
@@ -137,38 +129,10 @@ clinfer_status clinfer_tools_tune(const clinfer_tune_options *options, clinfer_e
         tuner.device = selection.chosen[index]->device;
         tuner.dot = dot_spelling_for(tuner.device, settings.tier);
         tuner.memory_limit = settings.memory_limit;
-        status = tune_device(options, &tuner, error);
+        status = tune_device(&tuner, reset, error);
     }
     selection_free(&selection);
     inventory_free(&inventory);
     settings_free(&settings);
     return status;
-}
-
-clinfer_engine *clinfer_tools_decoder_engine(clinfer_decoder *decoder)
-{
-    return decoder->engine;
-}
-
-const char *clinfer_tools_device_name(const clinfer_engine *engine, size_t device)
-{
-    return device < engine->device_count ? engine->backends[device]->name : NULL;
-}
-
-double clinfer_tools_bandwidth(clinfer_engine *engine, size_t device)
-{
-    return opencl_bandwidth(engine->backends[device]);
-}
-
-void clinfer_tools_take_profile(clinfer_engine *engine, size_t device,
-                                void (*visit)(void *user, const clinfer_kernel_time *kernel),
-                                void *user)
-{
-    const struct profile_entry *entries;
-    size_t count = opencl_profile_take(engine->backends[device], &entries);
-    for (size_t index = 0; index < count && visit; index++) {
-        const struct profile_entry *entry = &entries[index];
-        visit(user,
-              &(clinfer_kernel_time){entry->name, entry->launches, entry->bytes, entry->seconds});
-    }
 }

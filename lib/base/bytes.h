@@ -14,9 +14,15 @@ struct bytes {
     bool failed;
 };
 
-void bytes_append(struct bytes *bytes, const void *data, size_t size);
-void bytes_append_text(struct bytes *bytes, const char *text);
+bool bytes_append(struct bytes *bytes, const void *data, size_t size);
+bool bytes_append_text(struct bytes *bytes, const char *text);
 void bytes_printf(struct bytes *bytes, const char *format, ...) PRINTF_LIKE(2);
+/* As one word for a shell. */
+void bytes_append_quoted(struct bytes *bytes, const char *word);
+/* Makes room for `more` bytes after `size`, and a terminator. */
+bool bytes_reserve(struct bytes *bytes, size_t more);
+/* After dropping much, it gives the room back, so `data` may move. */
+void bytes_drop_front(struct bytes *bytes, size_t size);
 /* Appends `size` unwritten bytes and returns them, or NULL. */
 void *bytes_extend(struct bytes *bytes, size_t size);
 void bytes_free(struct bytes *bytes);

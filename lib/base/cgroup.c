@@ -5,25 +5,7 @@
 #include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-void cgroup_read_numbers(const char *folder, const char *name, long numbers[2])
-{
-    numbers[0] = numbers[1] = -1;
-    char path[PATH_MAX], line[64];
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
-        return;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    char *next = fgets(line, sizeof line, file);
-    for (size_t i = 0; i < 2 && next && *next >= '0' && *next <= '9'; i++) {
-        numbers[i] = strtol(next, &next, 10);
-        next += *next == ' ';
-    }
-    fclose(file);
-}
 
 /* A group is held to its ancestors' limits too. In a container only the top one is visible. */
 static size_t inherited_limit(const char *root, const char *mount, const char *group,

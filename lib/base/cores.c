@@ -1,12 +1,12 @@
 #include "base/cores.h"
 
 #include "base/cgroup.h"
+#include "base/file.h"
+#include "base/path.h"
 #include "base/sizes.h"
 
-#include <limits.h>
 #include <sched.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static size_t physical_cores(const char *root)
@@ -21,26 +21,23 @@ static size_t physical_cores(const char *root)
         if (!CPU_ISSET(cpu, &allowed))
             continue;
         /* A core is known by the first of its hardware threads. */
-        char folder[PATH_MAX];
-        long siblings[2];
-        snprintf(folder, sizeof folder, "%s/sys/devices/system/cpu/cpu%zu/topology", root, cpu);
-        cgroup_read_numbers(folder, "thread_siblings_list", siblings);
-        CPU_SET(siblings[0] >= 0 && siblings[0] < CPU_SETSIZE ? (size_t)siblings[0] : cpu, &cores);
+        struct path siblings =
+            path_of("%s/sys/devices/system/cpu/cpu%zu/topology/thread_siblings_list", root, cpu);
+        size_t first = file_number(siblings.text, "", cpu);
+        CPU_SET(first < CPU_SETSIZE ? first : cpu, &cores);
     }
     return (size_t)CPU_COUNT(&cores);
 }
 
 static size_t group_quota(const char *folder)
 {
-    long limit[2];
-    cgroup_read_numbers(folder, "cpu.max", limit);
-    if (limit[0] <= 0) {
-        long period[2];
-        cgroup_read_numbers(folder, "cpu.cfs_quota_us", limit);
-        cgroup_read_numbers(folder, "cpu.cfs_period_us", period);
-        limit[1] = period[0];
+    size_t quota = file_number(path_of("%s/cpu.max", folder).text, "", 0);
+    size_t period = file_number(path_of("%s/cpu.max", folder).text, " ", 0);
+    if (!quota) {
+        quota = file_number(path_of("%s/cpu.cfs_quota_us", folder).text, "", 0);
+        period = file_number(path_of("%s/cpu.cfs_period_us", folder).text, "", 0);
     }
-    return limit[0] > 0 && limit[1] > 0 ? divide_up((size_t)limit[0], (size_t)limit[1]) : SIZE_MAX;
+    return quota && period ? divide_up(quota, period) : SIZE_MAX;
 }
 
 size_t cores_available(const char *root)

@@ -1,10 +1,12 @@
 #include "base/file.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -71,4 +73,15 @@ clinfer_status file_read_back(const char *name, int descriptor, struct bytes *ou
 {
     return lseek(descriptor, 0, SEEK_SET) == 0 ? read_rest(name, descriptor, SIZE_MAX, out, error)
                                                : file_fail(name, error);
+}
+
+uint64_t file_number(const char *path, const char *label, uint64_t absent)
+{
+    struct bytes text = {0};
+    const char *at = file_read(path, MIB, &text, NULL) == CLINFER_OK ? text.data : NULL;
+    at = at ? strstr(at, label) : NULL;
+    at = at ? at + strlen(label) + strspn(at + strlen(label), " \t") : "";
+    uint64_t number = ascii_is_digit(*at) ? strtoull(at, NULL, at[1] == 'x' ? 16 : 10) : absent;
+    bytes_free(&text);
+    return number;
 }

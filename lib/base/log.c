@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 void log_message(const struct logger *logger, clinfer_log_level level, const char *format, ...)
 {
@@ -13,4 +15,10 @@ void log_message(const struct logger *logger, clinfer_log_level level, const cha
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     logger->write(logger->user, level, message);
+}
+
+bool log_is_verbose(void)
+{
+    const char *value = getenv("CLINFER_VERBOSE");
+    return value && value[0] && strcmp(value, "0") != 0;
 }

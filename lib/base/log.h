@@ -3,10 +3,15 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
 struct logger {
     clinfer_log_fn write;
     void *user;
 };
+
+/* Whether CLINFER_VERBOSE asks for debug messages. */
+bool log_is_verbose(void);
 
 /* Does nothing if `logger` or its callback is NULL. */
 void log_message(const struct logger *logger, clinfer_log_level level, const char *format, ...)

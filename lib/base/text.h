@@ -35,6 +35,21 @@ static inline bool text_ends(const char *text, const char *end)
     return length >= end_length && strcmp(text + length - end_length, end) == 0;
 }
 
+/* The place of a word, in any letter case, in a list separated by spaces; or -1. */
+static inline int text_find_word(const char *list, const char *word, size_t length)
+{
+    for (int index = 0; *list; index++) {
+        size_t listed = strcspn(list, " "), same = 0;
+        while (listed == length && same < length &&
+               ascii_lower(list[same]) == ascii_lower(word[same]))
+            same++;
+        if (listed == length && same == length)
+            return index;
+        list += listed + (list[listed] == ' ');
+    }
+    return -1;
+}
+
 /* Of the UTF-8 byte order mark that `size` bytes start with, or 0. They need no terminator. */
 static inline size_t text_bom_size(const void *data, size_t size)
 {

@@ -41,6 +41,19 @@ void utf8_append(struct bytes *out, int32_t code)
     bytes_append(out, encoded, (size_t)utf8proc_encode_char(code, encoded));
 }
 
+void utf8_append_valid(struct bytes *out, struct text_view text, const char *replacement)
+{
+    bytes_append_text(out, "");
+    for (size_t at = 0; at < text.size;) {
+        struct character next = utf8_at(text, at);
+        if (next.code < 0)
+            bytes_append_text(out, replacement);
+        else
+            bytes_append(out, text.data + at, next.size);
+        at += next.size;
+    }
+}
+
 static bool category_within(int32_t code, utf8proc_category_t first, utf8proc_category_t last)
 {
     utf8proc_category_t category = utf8proc_category(code);

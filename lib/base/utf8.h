@@ -19,6 +19,8 @@ struct character utf8_at(struct text_view text, size_t position);
 struct character utf8_before(struct text_view text, size_t position);
 size_t utf8_count(struct text_view text);
 void utf8_append(struct bytes *out, int32_t code);
+/* With `replacement` for each byte that starts no character. */
+void utf8_append_valid(struct bytes *out, struct text_view text, const char *replacement);
 
 /* Unicode's White_Space. */
 bool character_is_space(int32_t code);

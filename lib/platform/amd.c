@@ -1,6 +1,7 @@
 #include "platform/amd.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <string.h>
 #include <strings.h>
@@ -127,21 +128,10 @@ const struct chip *amd_chip_with_gfx(const char *gfx)
     return &unknown;
 }
 
-static bool list_has_word(const char *list, const char *word, size_t length)
-{
-    while (*list) {
-        size_t listed = strcspn(list, " ");
-        if (listed == length && strncasecmp(list, word, length) == 0)
-            return true;
-        list += listed + (list[listed] == ' ');
-    }
-    return false;
-}
-
 const struct chip *amd_chip_with_alias(const char *word, size_t length)
 {
     for (size_t i = 0; i < COUNT_OF(chips); i++)
-        if (list_has_word(chips[i].aliases, word, length))
+        if (text_find_word(chips[i].aliases, word, length) >= 0)
             return &chips[i];
     return &unknown;
 }

@@ -1,6 +1,7 @@
 #include "platform/memory.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/sizes.h"
 
 #include <limits.h>
@@ -11,24 +12,13 @@
 /* radeonsi's cache of buffers holds up to this part of VRAM and GTT together. */
 #define MESA_CACHE_SHARE 8
 
-static size_t meminfo_bytes(const char *meminfo, const char *key, size_t otherwise)
-{
-    const char *line = meminfo ? strstr(meminfo, key) : NULL;
-    return line ? strtoull(line + strlen(key), NULL, 10) * KIB : otherwise;
-}
-
 /* SIZE_MAX if unknown. MemAvailable leaves out the pages that the kernel pools for GPUs. */
 static size_t host_available(void)
 {
-    char path[PATH_MAX];
-    struct bytes text = {0};
-    snprintf(path, sizeof path, "%s/proc/meminfo", pci_root());
-    const char *meminfo = file_read(path, 64 * KIB, &text, NULL) == CLINFER_OK ? text.data : NULL;
-    size_t available = meminfo_bytes(meminfo, "MemAvailable:", SIZE_MAX);
-    if (available != SIZE_MAX)
-        available += meminfo_bytes(meminfo, "GPUReclaim:", 0);
-    bytes_free(&text);
-    return available;
+    struct path meminfo = path_of("%s/proc/meminfo", pci_root());
+    size_t available = file_number(meminfo.text, "MemAvailable:", SIZE_MAX);
+    return available == SIZE_MAX ? SIZE_MAX
+                                 : (available + file_number(meminfo.text, "GPUReclaim:", 0)) * KIB;
 }
 
 static bool read_counters(const struct device *device, struct pci_memory *counters)

@@ -1,6 +1,7 @@
 #include "platform/pci.h"
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -21,17 +22,10 @@ void pci_write_address(char address[static PCI_ADDRESS_SIZE], uint64_t domain, u
              (unsigned)(bus & 0xff), (unsigned)(slot & 0x1f), (unsigned)(function & 7));
 }
 
-/* Ids start with 0x, and sizes do not. 0 if there is no such file. */
+/* 0 if there is no such file. */
 static uint64_t read_number(const char *folder, const char *name)
 {
-    char path[PATH_MAX];
-    struct bytes text = {0};
-    uint64_t value = 0;
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX &&
-        file_read(path, 64, &text, NULL) == CLINFER_OK && text.data)
-        value = strtoull(text.data, NULL, 0);
-    bytes_free(&text);
-    return value;
+    return file_number(path_of("%s/%s", folder, name).text, "", 0);
 }
 
 static void read_kernel_driver(const char *folder, struct pci_gpu *gpu)

@@ -1,5 +1,6 @@
 #include "policy/words.h"
 
+#include "base/nearest.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
@@ -9,7 +10,6 @@
 #include <string.h>
 
 #define LONGEST_TEXT 512
-#define LONGEST_NAME 32
 
 bool words_equal(const char *a, const char *b)
 {
@@ -35,28 +35,12 @@ bool words_contain(const char *text, const char *pattern)
     return text[0] && (strstr(haystack, needle) || fnmatch(glob, haystack, 0) == 0);
 }
 
-static size_t count_edits(const char *typed, const char *name)
-{
-    size_t length = strnlen(name, LONGEST_NAME), row[LONGEST_NAME + 1];
-    for (size_t i = 0; i <= LONGEST_NAME; i++)
-        row[i] = i;
-    for (; *typed; typed++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t replaced = diagonal + (ascii_lower(*typed) != name[i - 1]);
-            diagonal = row[i];
-            row[i] = size_min(replaced, size_min(row[i], row[i - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
 const char *words_nearest(const char *typed, const char *const *names, size_t *edits)
 {
     const char *nearest = NULL;
     *edits = SIZE_MAX;
     for (; *names; names++) {
-        size_t count = count_edits(typed, *names);
+        size_t count = edit_distance(typed, strlen(typed), *names, strlen(*names), false);
         if (count < *edits) {
             *edits = count;
             nearest = *names;

@@ -24,7 +24,7 @@ static bool make_room(struct http_body *body, size_t size)
 
 static void drop_content(struct http_body *body)
 {
-    buffer_free(&body->content);
+    bytes_free(&body->content);
     if (body->held)
         intake_release(body->exchange->server, &body->held);
 }
@@ -38,8 +38,8 @@ static bool add_to_field(struct http_body *body, const char *name, const char *d
     if (begins) {
         body->value.size = 0;
         if (earlier && strstr(name, "[]")) {
-            buffer_append(&body->value, json_string_value(earlier), json_string_length(earlier));
-            buffer_append(&body->value, " ", 1);
+            bytes_append(&body->value, json_string_value(earlier), json_string_length(earlier));
+            bytes_append(&body->value, " ", 1);
         }
     }
     body->field_count += begins;
@@ -47,7 +47,7 @@ static bool add_to_field(struct http_body *body, const char *name, const char *d
         return refuse(&exchange->refusal, STATUS_TOO_LARGE,
                       "a form may have %d fields of %d bytes each, and its file in 'file'",
                       MAX_FORM_FIELDS, MAX_FORM_VALUE);
-    if (!buffer_append(&body->value, data, size) ||
+    if (!bytes_append(&body->value, data, size) ||
         json_object_set_new_nocheck(
             exchange->object, name,
             json_stringn_nocheck(body->value.size ? body->value.data : "", body->value.size)) != 0)
@@ -68,7 +68,7 @@ static enum MHD_Result add_part(void *user, enum MHD_ValueKind kind, const char 
         add_to_field(body, name, data, size, offset == 0);
     else if (offset != body->content.size)
         refuse_field(refusal, name, "may be given only once");
-    else if (!buffer_append(&body->content, data, size))
+    else if (!bytes_append(&body->content, data, size))
         refuse_no_memory(refusal);
     else
         body->has_file = true;
@@ -122,7 +122,7 @@ bool http_body_add(struct http_body *body, const char *data, size_t size)
         drop_content(body);
     else if (body->form && MHD_post_process(body->form, data, size) != MHD_YES)
         refuse_form(body);
-    else if (body->kind == BODY_JSON && !buffer_append(&body->content, data, size))
+    else if (body->kind == BODY_JSON && !bytes_append(&body->content, data, size))
         refuse_no_memory(refusal);
     return body->received <= body->limit + DISCARD_LIMIT;
 }
@@ -159,7 +159,7 @@ bool http_body_end(struct http_body *body)
     if (body->kind == BODY_JSON)
         exchange_parse_json(exchange, body->content.size ? body->content.data : (char[]){""},
                             body->content.size);
-    buffer_free(&body->content);
+    bytes_free(&body->content);
     return !exchange->refusal.status;
 }
 
@@ -168,5 +168,5 @@ void http_body_free(struct http_body *body)
     if (body->form)
         MHD_destroy_post_processor(body->form);
     drop_content(body);
-    buffer_free(&body->value);
+    bytes_free(&body->value);
 }

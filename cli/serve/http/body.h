@@ -1,7 +1,7 @@
 /* Receiving the body of a request: JSON, or a multipart form with one file. */
 #pragma once
 
-#include "cli/serve/buffer.h"
+#include "base/bytes.h"
 #include "cli/serve/routes/routes.h"
 
 #include <microhttpd.h>
@@ -11,10 +11,10 @@ struct http_body {
     struct exchange *exchange;
     enum route_body kind;
     size_t limit, received;
-    size_t held;           /* of the memory for uploads */
-    struct buffer content; /* the JSON, or the form's file */
+    size_t held;          /* of the memory for uploads */
+    struct bytes content; /* the JSON, or the form's file */
     struct MHD_PostProcessor *form;
-    struct buffer value; /* of the form's field that is arriving */
+    struct bytes value; /* of the form's field that is arriving */
     size_t field_count;
     bool has_file;
 };

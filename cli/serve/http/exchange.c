@@ -1,7 +1,7 @@
 #include "cli/serve/http/exchange.h"
 
-#include "cli/serve/buffer.h"
-#include "cli/support/input.h"
+#include "base/bytes.h"
+#include "base/text.h"
 #include "cli/support/json_input.h"
 
 #include <stdlib.h>
@@ -24,32 +24,19 @@ void exchange_reply_json(struct exchange *exchange, json_t *value)
     json_decref(value);
 }
 
-static int append_dumped(const char *text, size_t size, void *buffer)
-{
-    return buffer_append(buffer, text, size) ? 0 : -1;
-}
-
-static bool append_json(struct buffer *out, const char *before, json_t *value, size_t flags)
-{
-    bool stored = buffer_append(out, before, strlen(before)) &&
-                  json_dump_callback(value, append_dumped, out, JSON_STYLE | flags) == 0;
-    json_decref(value);
-    return stored;
-}
-
 void exchange_reply_list(struct exchange *exchange, json_t *object, size_t count,
                          json_t *(*item)(const void *user, size_t index), const void *user)
 {
-    static const char opening[] = ",\"data\":[", closing[] = "]}";
-    struct buffer out = {0};
-    bool stored =
-        append_json(&out, "{", object, JSON_EMBED) && buffer_append(&out, opening, strlen(opening));
-    for (size_t i = 0; stored && i < count; i++)
-        stored = append_json(&out, i ? "," : "", item(user, i), 0);
-    if (stored && buffer_append(&out, closing, sizeof closing))
+    struct bytes out = {0};
+    bytes_append_text(&out, "{");
+    json_write(&out, object, JSON_STYLE | JSON_EMBED);
+    bytes_append_text(&out, ",\"data\":[");
+    for (size_t i = 0; i < count && bytes_append_text(&out, i ? "," : ""); i++)
+        json_write(&out, item(user, i), JSON_STYLE);
+    if (bytes_append_text(&out, "]}"))
         exchange_reply_text(exchange, "application/json", out.data);
     else
-        buffer_free(&out);
+        bytes_free(&out);
 }
 
 void exchange_write_event(FILE *out, json_t *value)
@@ -97,9 +84,7 @@ bool exchange_parse_json(struct exchange *exchange, char *body, size_t size)
                       "take %zu; send fewer at a time, or raise --max-body",
                       (cost - 1) / MIB + 1, limit / MIB);
     exchange->allowance = intake_allowance(exchange->server, cost + size);
-    size_t skipped = size >= strlen(UTF8_BOM) && memcmp(body, UTF8_BOM, strlen(UTF8_BOM)) == 0
-                         ? strlen(UTF8_BOM)
-                         : 0;
+    size_t skipped = text_bom_size(body, size);
     json_error_t problem;
     exchange->object = json_loadb(body + skipped, size - skipped, 0, &problem);
     if (!exchange->object && json_error_code(&problem) == json_error_null_character)

@@ -33,7 +33,7 @@ int guard_open(struct guard *guard, const struct serve_settings *settings, bool 
     *guard = (struct guard){.settings = settings, .checks_host = loopback && !settings->key_file};
     if (!settings->key_file)
         return EXIT_DONE;
-    struct text text = {0};
+    struct bytes text = {0};
     int status = input_read_file(settings->key_file, INPUT_PROMPT, &text);
     for (char *rest = text.data, *line; !status && (line = strsep(&rest, "\n"));)
         status = add_key(guard, line + strspn(line, " \t"));

@@ -1,7 +1,7 @@
 #include "cli/serve/http/peers.h"
 
+#include "base/clock.h"
 #include "cli/serve/intake.h"
-#include "cli/support/progress.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,7 +44,7 @@ static bool is_overdue(const struct server *server, const struct http_peer *peer
 {
     /* In this order, a clock that is restarted meanwhile can only err in the client's favour. */
     size_t received = peer->received;
-    double began = peer->began, now = seconds_now();
+    double began = peer->began, now = clock_seconds();
     if (awaited == AWAIT_NOTHING)
         return false;
     if (now - peer->heard >= server->settings->timeout)
@@ -83,13 +83,13 @@ void http_peers_drop_overdue(struct http_peers *peers)
 
 void http_peer_await(struct http_peer *peer, enum http_awaited awaited)
 {
-    peer->began = peer->heard = seconds_now();
+    peer->began = peer->heard = clock_seconds();
     peer->received = 0;
     peer->awaited = awaited;
 }
 
 void http_peer_count_body(struct http_peer *peer, size_t size)
 {
-    peer->heard = seconds_now();
+    peer->heard = clock_seconds();
     peer->received += size;
 }

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* Others get the model in between, so that a query does not wait for a whole library. */
-#define TEXTS_IN_A_TURN 32
+#define BATCH_TEXTS 32
 
 static clinfer_status load(struct resident *resident, clinfer_error *error)
 {
@@ -26,7 +26,7 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
         error);
 }
 
-static int rehearse(struct resident *resident)
+static int warm_up(struct resident *resident)
 {
     struct embedder *embedder = (struct embedder *)resident;
     const clinfer_encoder_info *info = clinfer_encoder_get_info(embedder->encoder);
@@ -59,14 +59,14 @@ const struct resident_calls embedder_calls = {
     .load = load,
     .unload = unload,
     .report = report,
-    .rehearse = rehearse,
+    .warm_up = warm_up,
 };
 
-static void check_turn(struct embedder *embedder, struct embedding *embedding, size_t first,
-                       size_t count, struct refusal *refusal)
+static void check_batch(struct embedder *embedder, struct embedding *embedding, size_t first,
+                        size_t count, struct refusal *refusal)
 {
     size_t most = MIN(embedder->max_tokens, embedding->truncate ? embedding->truncate : SIZE_MAX);
-    size_t tokens[TEXTS_IN_A_TURN] = {0};
+    size_t tokens[BATCH_TEXTS] = {0};
     clinfer_encoder_text_options options = {.size = sizeof options, .truncate = most};
     clinfer_error error;
     refuse_unless_ok(refusal,
@@ -85,8 +85,8 @@ static void check_turn(struct embedder *embedder, struct embedding *embedding, s
     }
 }
 
-static void run_turn(struct embedder *embedder, struct embedding *embedding, size_t first,
-                     size_t count, struct refusal *refusal)
+static void run_batch(struct embedder *embedder, struct embedding *embedding, size_t first,
+                      size_t count, struct refusal *refusal)
 {
     clinfer_encoder_text_options options = {.size = sizeof options,
                                             .truncate = embedding->truncate};
@@ -98,15 +98,15 @@ static void run_turn(struct embedder *embedder, struct embedding *embedding, siz
         &error);
 }
 
-static void take_turns(struct embedder *embedder, struct embedding *embedding,
-                       void (*turn)(struct embedder *, struct embedding *, size_t, size_t,
+static void each_batch(struct embedder *embedder, struct embedding *embedding,
+                       void (*step)(struct embedder *, struct embedding *, size_t, size_t,
                                     struct refusal *),
                        struct refusal *refusal)
 {
-    for (size_t done = 0; done < embedding->count && !refusal->status; done += TEXTS_IN_A_TURN) {
+    for (size_t done = 0; done < embedding->count && !refusal->status; done += BATCH_TEXTS) {
         if (!resident_take(&embedder->resident, embedding->socket, refusal))
             return;
-        turn(embedder, embedding, done, MIN(embedding->count - done, TEXTS_IN_A_TURN), refusal);
+        step(embedder, embedding, done, MIN(embedding->count - done, BATCH_TEXTS), refusal);
         resident_give(&embedder->resident, 0);
     }
 }
@@ -116,8 +116,8 @@ bool embedder_run(struct embedder *embedder, struct embedding *embedding, struct
     if (!resident_join(&embedder->resident, refusal))
         return false;
     embedding->token_count = 0;
-    take_turns(embedder, embedding, check_turn, refusal);
-    take_turns(embedder, embedding, run_turn, refusal);
+    each_batch(embedder, embedding, check_batch, refusal);
+    each_batch(embedder, embedding, run_batch, refusal);
     resident_part(&embedder->resident);
     return !refusal->status;
 }

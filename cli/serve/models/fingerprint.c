@@ -7,9 +7,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
-
-#define FNV_BASIS 0xcbf29ce484222325U
-#define FNV_PRIME 0x100000001b3U
+#include <xxhash.h>
 
 static uint64_t hash_file(const char *path)
 {
@@ -17,12 +15,11 @@ static uint64_t hash_file(const char *path)
     FILE *file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "re") : NULL;
     if (!file)
         return 0;
-    uint64_t hash = FNV_BASIS;
+    uint64_t hash = 0;
     unsigned char piece[BUFSIZ];
     for (size_t size = sizeof piece; size == sizeof piece;) {
         size = fread(piece, 1, sizeof piece, file);
-        for (size_t i = 0; i < size; i++)
-            hash = (hash ^ piece[i]) * FNV_PRIME;
+        hash = XXH3_64bits_withSeed(piece, size, hash);
     }
     fclose(file);
     return hash;

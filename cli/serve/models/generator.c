@@ -1,6 +1,6 @@
 #include "cli/serve/models/generator.h"
 
-#include "cli/support/progress.h"
+#include "base/clock.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -73,7 +73,7 @@ static void forget(struct generator *generator, struct job *job)
 static void give_up(struct generator *generator, struct job *job)
 {
     forget(generator, job);
-    eventfd_write(job->bell, 1);
+    eventfd_write(job->wakeup, 1);
 }
 
 static void free_unwanted_slots(struct generator *generator)
@@ -166,7 +166,7 @@ static void publish(struct generator *generator, struct slot *slot,
         slot->job = NULL;
     }
     if (job->streams ? was_empty : is_done(job))
-        eventfd_write(job->bell, 1);
+        eventfd_write(job->wakeup, 1);
 }
 
 static void add_to_rate(struct rate *rate, size_t tokens, double seconds)
@@ -211,11 +211,11 @@ static void decode_until_idle(struct generator *generator)
 {
     for (fill_slots(generator); generator->used; fill_slots(generator)) {
         pthread_mutex_unlock(&generator->lock);
-        double began = seconds_now();
+        double began = clock_seconds();
         clinfer_generation_step_together(generator->generations, generator->used, NULL);
         resident_note(&generator->language->resident);
         pthread_mutex_lock(&generator->lock);
-        collect_step(generator, seconds_now() - began);
+        collect_step(generator, clock_seconds() - began);
         free_unwanted_slots(generator);
     }
 }
@@ -329,8 +329,8 @@ bool generator_submit(struct generator *generator, struct job *job, struct refus
         return refuse(refusal, STATUS_BAD_REQUEST,
                       "a request may ask for %zu answers at most (-np and --max-queue)", capacity);
     job->last_event = &job->events;
-    job->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (job->bell < 0)
+    job->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (job->wakeup < 0)
         return refuse(refusal, STATUS_UNAVAILABLE, "the server has too many open files");
     pthread_mutex_lock(&generator->lock);
     struct generator_counts counts = count_locked(generator);
@@ -342,20 +342,20 @@ bool generator_submit(struct generator *generator, struct job *job, struct refus
     pthread_mutex_unlock(&generator->lock);
     if (job->generator)
         return true;
-    close(job->bell);
+    close(job->wakeup);
     return refuse_full_queue(refusal);
 }
 
 bool generator_wait(struct job *job, int socket, struct job_event **events, bool *done,
                     struct refusal *refusal)
 {
-    struct pollfd waits[] = {{.fd = job->bell, .events = POLLIN},
+    struct pollfd waits[] = {{.fd = job->wakeup, .events = POLLIN},
                              {.fd = socket, .events = POLLRDHUP}};
-    eventfd_t rings;
+    eventfd_t wakeups;
     do
         if (poll(waits, 2, -1) > 0 && waits[1].revents)
             return refuse_gone(refusal);
-    while (eventfd_read(job->bell, &rings) != 0);
+    while (eventfd_read(job->wakeup, &wakeups) != 0);
 
     pthread_mutex_lock(&job->generator->lock);
     *done = is_done(job);
@@ -378,7 +378,7 @@ void generator_withdraw(struct job *job)
     forget(job->generator, job);
     pthread_mutex_unlock(&job->generator->lock);
     job_events_free(job->events);
-    close(job->bell);
+    close(job->wakeup);
     job->generator = NULL;
 }
 

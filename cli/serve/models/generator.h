@@ -35,7 +35,7 @@ struct job {
     size_t started, ended;
     struct job_event *events, **last_event;
     struct refusal failure;
-    int bell; /* an eventfd */
+    int wakeup; /* an eventfd */
 };
 
 struct generator_counts {

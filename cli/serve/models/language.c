@@ -13,7 +13,7 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     return clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, error);
 }
 
-static int rehearse(struct resident *resident)
+static int warm_up(struct resident *resident)
 {
     struct language *language = (struct language *)resident;
     struct runner *runner = language->runner;
@@ -131,7 +131,7 @@ const struct resident_calls language_calls = {
     .load = load,
     .unload = unload,
     .report = report,
-    .rehearse = rehearse,
+    .warm_up = warm_up,
 };
 
 clinfer_status language_tokenize_chat(const struct language *language,

@@ -7,7 +7,7 @@
 struct language {
     struct resident resident;
     struct runner *runner; /* set before resident_open */
-    struct text template_file;
+    struct bytes template_file;
     const char *chat_template;
     size_t context, slots; /* as settled by the first load */
 };

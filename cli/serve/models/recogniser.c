@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#define REHEARSED_TOKENS 3
+#define WARM_UP_TOKENS 3
 
 struct transcription {
     struct recogniser *recogniser;
@@ -35,10 +35,10 @@ static bool count_down(void *tokens_left, double seconds)
     return (*(size_t *)tokens_left)-- > 0;
 }
 
-static int rehearse(struct resident *resident)
+static int warm_up(struct resident *resident)
 {
     static const float silence[CLINFER_SPEECH_SAMPLE_RATE];
-    size_t tokens_left = REHEARSED_TOKENS;
+    size_t tokens_left = WARM_UP_TOKENS;
     clinfer_transcribe_options options = {
         .size = sizeof options,
         .language = "en",
@@ -77,9 +77,7 @@ static int open_model(struct resident *resident)
     if (status)
         return status;
     recogniser->info = clinfer_speech_model_get_info(recogniser->model);
-    recogniser->max_beams = settings->beam_size > CLINFER_SPEECH_DEFAULT_BEAMS
-                                ? settings->beam_size
-                                : CLINFER_SPEECH_DEFAULT_BEAMS;
+    recogniser->max_beams = size_max(settings->beam_size, CLINFER_SPEECH_DEFAULT_BEAMS);
     struct refusal refusal = {0};
     recogniser_options(recogniser, NULL, &refusal);
     if (refusal.status)
@@ -100,7 +98,7 @@ const struct resident_calls recogniser_calls = {
     .load = load,
     .unload = unload,
     .report = report,
-    .rehearse = rehearse,
+    .warm_up = warm_up,
 };
 
 static const char *find_language(const clinfer_speech_model_info *info, const char *wanted)

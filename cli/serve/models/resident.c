@@ -1,8 +1,9 @@
 #include "cli/serve/models/resident.h"
 
+#include "base/clock.h"
+#include "base/text.h"
 #include "cli/serve/models/fingerprint.h"
 #include "cli/serve/sockets.h"
-#include "cli/support/progress.h"
 #include "cli/support/report.h"
 
 #include <clinfer/device.h>
@@ -29,7 +30,7 @@ static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 static void choose_name(struct resident *resident, const struct source *source)
 {
     const char *name = source->model ? source->model : source->repository;
-    bool prefixed = strncmp(name, HUB_PREFIX, strlen(HUB_PREFIX)) == 0;
+    bool prefixed = text_starts(name, HUB_PREFIX);
     name += prefixed ? strlen(HUB_PREFIX) : 0;
     const char *end = name + strlen(name), *start = name;
     while (end > name + 1 && end[-1] == '/')
@@ -64,7 +65,7 @@ void resident_note(struct resident *resident)
     const clinfer_report *report = resident->calls->report(resident);
     const struct resident_counts *before = &resident->before_load;
     struct resident_counts *counts = &resident->counts;
-    double now = seconds_now();
+    double now = clock_seconds();
     pthread_mutex_lock(&resident->lock);
     snprintf(counts->platform, sizeof counts->platform, "%s", report->platform);
     snprintf(counts->device, sizeof counts->device, "%s", report->device);
@@ -86,16 +87,14 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     pthread_mutex_unlock(&driver_lock);
     pthread_mutex_lock(&resident->lock);
     resident->counts.is_lost = status != CLINFER_OK;
+    if (status == CLINFER_OK) {
+        resident->before_load = resident->counts;
+        resident->counts.loaded = true;
+        resident->counts.loads++;
+        resident->changed_hands_at = clock_seconds();
+    }
     pthread_mutex_unlock(&resident->lock);
-    if (status != CLINFER_OK)
-        return status;
-    pthread_mutex_lock(&resident->lock);
-    resident->before_load = resident->counts;
-    resident->counts.loaded = true;
-    resident->counts.loads++;
-    resident->changed_hands_at = seconds_now();
-    pthread_mutex_unlock(&resident->lock);
-    return CLINFER_OK;
+    return status;
 }
 
 clinfer_status resident_check_same(struct resident *resident, bool fits, clinfer_error *error)
@@ -107,11 +106,10 @@ clinfer_status resident_check_same(struct resident *resident, bool fits, clinfer
     }
     if (fits && fingerprint == resident->fingerprint)
         return CLINFER_OK;
-    *error = (clinfer_error){.status = CLINFER_ERROR_FAILED,
-                             .why = "its files hold another model than at the start",
-                             .hint = "restart the server"};
-    snprintf(error->what, sizeof error->what, "%s", resident->path);
-    return error->status;
+    error_set(error, CLINFER_ERROR_FAILED, resident->path,
+              "its files hold another model than at the start");
+    error_hint(error, "restart the server");
+    return CLINFER_ERROR_FAILED;
 }
 
 int resident_start(struct resident *resident)
@@ -119,7 +117,7 @@ int resident_start(struct resident *resident)
     clinfer_error error;
     int status = report_status(load(resident, &error), &error);
     if (!status)
-        status = resident->calls->rehearse(resident);
+        status = resident->calls->warm_up(resident);
     if (!status)
         resident_note(resident);
     return status;
@@ -178,7 +176,7 @@ static bool wait_in_line(struct resident *resident, int socket)
         pthread_cond_broadcast(&resident->changed);
     } else {
         resident->busy = true;
-        resident->changed_hands_at = seconds_now();
+        resident->changed_hands_at = clock_seconds();
     }
     pthread_mutex_unlock(&resident->lock);
     return !gone;
@@ -219,7 +217,7 @@ void resident_unload_if_idle(struct resident *resident)
     unsigned patience = resident->settings->idle_unload;
     pthread_mutex_lock(&resident->lock);
     bool idle = patience && resident->counts.loaded && !resident->users &&
-                seconds_now() - resident->changed_hands_at >= patience;
+                clock_seconds() - resident->changed_hands_at >= patience;
     idle = idle && pthread_mutex_trylock(&driver_lock) == 0;
     resident->busy |= idle;
     pthread_mutex_unlock(&resident->lock);

@@ -24,7 +24,7 @@ struct resident_calls {
     const clinfer_report *(*report)(struct resident *resident);
     /* After the first load. Copies what clients may ask at any time, and does a little work, so
      * that faults and the wait for kernels come before the first request. */
-    int (*rehearse)(struct resident *resident);
+    int (*warm_up)(struct resident *resident);
 };
 
 /* Totals run over every load. */
@@ -60,7 +60,7 @@ int resident_open(struct resident *resident, const struct resident_calls *calls,
                   const struct serve_settings *settings, const clinfer_device_options *devices,
                   struct source source, const struct usage *usage);
 /* Ends a `load` that reads the files anew. A later one fails unless they are as at the first, and
- * the model `fits` what `rehearse` copied. */
+ * the model `fits` what `warm_up` copied. */
 clinfer_status resident_check_same(struct resident *resident, bool fits, clinfer_error *error);
 /* The first load, before other threads use it. */
 int resident_start(struct resident *resident);

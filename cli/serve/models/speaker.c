@@ -1,5 +1,6 @@
 #include "cli/serve/models/speaker.h"
 
+#include "base/utf8.h"
 #include "cli/support/report.h"
 #include "io/voice/utterance.h"
 
@@ -32,7 +33,7 @@ static int copy_info(struct speaker *speaker)
     return speaker->names ? EXIT_DONE : report_no_memory();
 }
 
-static int rehearse(struct resident *resident)
+static int warm_up(struct resident *resident)
 {
     static const char text[] = "a";
     struct speaker *speaker = (struct speaker *)resident;
@@ -71,15 +72,12 @@ const struct resident_calls speaker_calls = {
     .load = load,
     .unload = unload,
     .report = report,
-    .rehearse = rehearse,
+    .warm_up = warm_up,
 };
 
 bool speaker_check_length(const char *text, size_t size, struct refusal *refusal)
 {
-    size_t characters = 0;
-    for (size_t i = 0; i < size; i++)
-        characters += (text[i] & 0xc0) != 0x80;
-    return characters <= MAX_SPOKEN_CHARACTERS ||
+    return utf8_count((struct text_view){text, size}) <= MAX_SPOKEN_CHARACTERS ||
            refuse(refusal, STATUS_BAD_REQUEST, "the text has more than %d characters",
                   MAX_SPOKEN_CHARACTERS);
 }

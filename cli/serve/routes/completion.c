@@ -1,6 +1,6 @@
 #include "cli/serve/routes/completion.h"
 
-#include "cli/serve/buffer.h"
+#include "base/bytes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,7 +9,8 @@
 
 #define TOO_LONG "context_length_exceeded"
 
-struct completion *completion_create(struct exchange *exchange, const struct wording *wording)
+struct completion *completion_create(struct exchange *exchange,
+                                     const struct reply_format *reply_format)
 {
     uint64_t random[3];
     struct completion *completion = calloc(1, sizeof *completion);
@@ -19,7 +20,7 @@ struct completion *completion_create(struct exchange *exchange, const struct wor
         return NULL;
     }
     completion->exchange = exchange;
-    completion->wording = wording;
+    completion->reply_format = reply_format;
     completion->created = time(NULL);
     snprintf(completion->id, sizeof completion->id, "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
@@ -130,11 +131,11 @@ void completion_add_text(struct completion *completion, const char *text)
 json_t *completion_text_json(const struct completion *completion, const struct job_event *last)
 {
     const char *echo = completion->echo ? completion->echo : "";
-    struct buffer text = {0};
-    bool joined = buffer_append(&text, echo, strlen(echo)) &&
-                  buffer_append(&text, last->text, last->text_size);
+    struct bytes text = {0};
+    bool joined =
+        bytes_append(&text, echo, strlen(echo)) && bytes_append(&text, last->text, last->text_size);
     json_t *value = joined ? json_from_bytes(text.data, text.size) : NULL;
-    buffer_free(&text);
+    bytes_free(&text);
     return value;
 }
 
@@ -176,10 +177,10 @@ static bool wait_for_events(struct completion *completion, struct job_event **ev
 static bool stream_more(void *state, FILE *out)
 {
     struct completion *completion = state;
-    const struct wording *wording = completion->wording;
-    if (!completion->begun && wording->begin) {
+    const struct reply_format *reply_format = completion->reply_format;
+    if (!completion->begun && reply_format->begin) {
         completion->begun = true;
-        wording->begin(completion, out);
+        reply_format->begin(completion, out);
         return true;
     }
     struct job_event *events;
@@ -189,10 +190,10 @@ static bool stream_more(void *state, FILE *out)
         return false;
     }
     for (const struct job_event *event = events; event; event = event->next)
-        wording->event(completion, event, out);
+        reply_format->event(completion, event, out);
     job_events_free(events);
-    if (done && wording->end)
-        wording->end(completion, out);
+    if (done && reply_format->end)
+        reply_format->end(completion, out);
     return !done;
 }
 
@@ -209,7 +210,7 @@ void completion_run(struct completion *completion)
     struct job_event *events = NULL;
     bool done;
     if (queued && wait_for_events(completion, &events, &done))
-        exchange_reply_json(exchange, completion->wording->whole(completion, events));
+        exchange_reply_json(exchange, completion->reply_format->whole(completion, events));
     job_events_free(events);
     completion_free(completion);
 }

@@ -9,7 +9,7 @@
 
 struct completion;
 
-struct wording {
+struct reply_format {
     /* A reply that is not streamed, from all the events. */
     json_t *(*whole)(struct completion *completion, const struct job_event *events);
     /* The parts of a stream; the first and the last may be NULL. */
@@ -20,7 +20,7 @@ struct wording {
 
 struct completion {
     struct exchange *exchange;
-    const struct wording *wording;
+    const struct reply_format *reply_format;
     struct job job;
     clinfer_tokens prompts[MAX_ANSWERS];
     const char *stops[MAX_STOPS];
@@ -33,7 +33,8 @@ struct completion {
 };
 
 /* NULL after refusing. completion_run frees it. */
-struct completion *completion_create(struct exchange *exchange, const struct wording *wording);
+struct completion *completion_create(struct exchange *exchange,
+                                     const struct reply_format *reply_format);
 /* The options that both APIs spell alike. Those of sampling default to the model's. */
 void completion_read_sampling(struct completion *completion, struct fields *fields,
                               double highest_temperature);

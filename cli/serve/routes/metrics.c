@@ -6,35 +6,21 @@
 
 #include <stdlib.h>
 
-enum model_metric {
-    LOADED,
-    LOADS,
-    FALLBACKS,
-    DEVICE_OPS,
-    CPU_OPS,
-    CLBLAST_CALLS,
-    RUNNING,
-    QUEUED,
-    BUSY_SECONDS,
-    AUDIO_SECONDS,
-    MODEL_METRIC_COUNT,
-};
-
 struct metric {
     const char *name, *help; /* a counter if its name ends in _total, and else a gauge */
 };
 
-static const struct metric model_metrics[MODEL_METRIC_COUNT] = {
-    [LOADED] = {"clinfer_model_loaded", "0 while the model is unloaded for being idle."},
-    [LOADS] = {"clinfer_model_loads_total", "Times the model was put on its device."},
-    [FALLBACKS] = {"clinfer_fallbacks_total", "Faults that moved work; the log has each reason."},
-    [DEVICE_OPS] = {"clinfer_device_ops_total", "Ops that ran on an OpenCL device."},
-    [CPU_OPS] = {"clinfer_cpu_ops_total", "Ops that ran on the CPU."},
-    [CLBLAST_CALLS] = {"clinfer_clblast_calls_total", "Products that CLBlast computed."},
-    [RUNNING] = {"clinfer_requests_running", "Requests, or answers, being computed."},
-    [QUEUED] = {"clinfer_requests_queued", "Requests, or answers, waiting for the model."},
-    [BUSY_SECONDS] = {"clinfer_busy_seconds_total", "Time the model was in use."},
-    [AUDIO_SECONDS] = {"clinfer_audio_seconds_total", "Audio transcribed or spoken."},
+static const struct metric model_metrics[] = {
+    {"clinfer_model_loaded", "0 while the model is unloaded for being idle."},
+    {"clinfer_model_loads_total", "Times the model was put on its device."},
+    {"clinfer_fallbacks_total", "Faults that moved work; the log has each reason."},
+    {"clinfer_device_ops_total", "Ops that ran on an OpenCL device."},
+    {"clinfer_cpu_ops_total", "Ops that ran on the CPU."},
+    {"clinfer_clblast_calls_total", "Products that CLBlast computed."},
+    {"clinfer_requests_running", "Requests, or answers, being computed."},
+    {"clinfer_requests_queued", "Requests, or answers, waiting for the model."},
+    {"clinfer_busy_seconds_total", "Time the model was in use."},
+    {"clinfer_audio_seconds_total", "Audio transcribed or spoken."},
 };
 
 static void describe(FILE *out, struct metric metric)
@@ -70,20 +56,20 @@ static void begin_sample(FILE *out, const char *name, const struct resident *res
     write_label(out, ",model", resident->name);
 }
 
-static double value_of(const struct resident_counts *counts, enum model_metric metric)
+/* In the order of model_metrics. */
+static double value_of(const struct resident_counts *counts, size_t metric)
 {
-    const double values[MODEL_METRIC_COUNT] = {
-        [LOADED] = counts->loaded,
-        [LOADS] = (double)counts->loads,
-        [FALLBACKS] = (double)counts->fallbacks,
-        [DEVICE_OPS] = (double)counts->device_ops,
-        [CPU_OPS] = (double)counts->cpu_ops,
-        [CLBLAST_CALLS] = (double)counts->clblast_calls,
-        [RUNNING] = (double)counts->running,
-        [QUEUED] = (double)counts->waiting,
-        [BUSY_SECONDS] = counts->busy_seconds,
-        [AUDIO_SECONDS] = counts->audio_seconds,
-    };
+    const double values[] = {counts->loaded,
+                             (double)counts->loads,
+                             (double)counts->fallbacks,
+                             (double)counts->device_ops,
+                             (double)counts->cpu_ops,
+                             (double)counts->clblast_calls,
+                             (double)counts->running,
+                             (double)counts->waiting,
+                             counts->busy_seconds,
+                             counts->audio_seconds};
+    _Static_assert(COUNT_OF(values) == COUNT_OF(model_metrics), "each metric has a value");
     return values[metric];
 }
 
@@ -104,7 +90,7 @@ static void write_models(FILE *out, struct server *server, const struct generato
         write_label(out, ",device", counts[i].device);
         fputs("} 1\n", out);
     }
-    for (enum model_metric metric = 0; metric < MODEL_METRIC_COUNT; metric++) {
+    for (size_t metric = 0; metric < COUNT_OF(model_metrics); metric++) {
         describe(out, model_metrics[metric]);
         for (size_t i = 0; i < count; i++) {
             begin_sample(out, model_metrics[metric].name, server->residents[i]);

@@ -1,6 +1,7 @@
 /* /v1/embeddings. */
 #include "cli/serve/routes/routes.h"
 
+#include <nettle/base64.h>
 #include <stdlib.h>
 
 #define MAX_INPUTS 2048
@@ -8,21 +9,10 @@
 /* Of the floats as a little-endian host holds them. */
 static json_t *base64_json(const float *vector, size_t width)
 {
-    static const char digits[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
-    enum {
-        PADDING = 64
-    };
-    const unsigned char *bytes = (const unsigned char *)vector;
-    size_t size = width * sizeof *vector, length = 0;
-    char *text = malloc(size / 3 * 4 + 4);
-    for (size_t at = 0; text && at < size; at += 3) {
-        uint32_t group = 0;
-        for (size_t i = 0; i < 3; i++)
-            group = group << 8 | (at + i < size ? bytes[at + i] : 0U);
-        for (size_t i = 0; i < 4; i++)
-            text[length++] = digits[at + i <= size ? group >> (18 - 6 * i) & 63 : PADDING];
-    }
+    size_t size = width * sizeof *vector, length = BASE64_ENCODE_RAW_LENGTH(size);
+    char *text = malloc(length);
+    if (text)
+        base64_encode_raw(text, size, (const uint8_t *)vector);
     json_t *value = text ? json_stringn(text, length) : NULL;
     free(text);
     return value;

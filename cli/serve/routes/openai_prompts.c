@@ -1,6 +1,7 @@
 #include "cli/serve/routes/openai_prompts.h"
 
-#include "cli/serve/buffer.h"
+#include "base/bytes.h"
+#include "base/json.h"
 #include "cli/support/json_input.h"
 
 #include <stdlib.h>
@@ -8,15 +9,9 @@
 
 #define MAX_MESSAGES 4096
 
-static const char *text_of(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
 static const char *read_role(const json_t *message, struct refusal *refusal)
 {
-    const char *role = text_of(message, "role");
+    const char *role = json_text_at(message, "role");
     const json_t *calls = json_object_get(message, "tool_calls");
     if (strcmp(role, "tool") == 0 || strcmp(role, "function") == 0 || json_array_size(calls) ||
         json_is_object(calls) || json_is_object(json_object_get(message, "function_call")))
@@ -30,7 +25,7 @@ static const char *read_role(const json_t *message, struct refusal *refusal)
 }
 
 /* Parts are joined by newlines, in `joined`. */
-static const char *read_content(const json_t *message, struct buffer *joined,
+static const char *read_content(const json_t *message, struct bytes *joined,
                                 struct refusal *refusal)
 {
     const json_t *content = json_object_get(message, "content");
@@ -38,16 +33,16 @@ static const char *read_content(const json_t *message, struct buffer *joined,
         return json_string_value(content);
     if (!json_is_array(content))
         refuse_field(refusal, "messages", "must each have a content: a string or a list of parts");
-    bool stored = true;
-    for (size_t i = 0; i < json_array_size(content) && stored; i++) {
+
+    for (size_t i = 0; i < json_array_size(content); i++) {
         const json_t *part = json_array_get(content, i), *text = json_object_get(part, "text");
-        if (strcmp(text_of(part, "type"), "text") != 0 || !json_is_string(text))
+        if (strcmp(json_text_at(part, "type"), "text") != 0 || !json_is_string(text))
             refuse_field(refusal, "messages", "has a part of type '%.40s'; only text is supported",
-                         text_of(part, "type"));
-        stored = buffer_append(joined, "\n", i > 0) &&
-                 buffer_append(joined, json_string_value(text), json_string_length(text));
+                         json_text_at(part, "type"));
+        bytes_append(joined, "\n", i > 0);
+        bytes_append(joined, json_string_value(text), json_string_length(text));
     }
-    if (!stored || !buffer_append(joined, "", 1))
+    if (!bytes_append_text(joined, ""))
         refuse_no_memory(refusal);
     return joined->data;
 }
@@ -56,8 +51,8 @@ static const char *read_content(const json_t *message, struct buffer *joined,
 static char *merge_variables(const char *defaults, const json_t *variables)
 {
     json_t *merged = defaults ? json_loads(defaults, 0, NULL) : json_object();
-    bool updated = json_object_update(merged, (json_t *)variables) == 0;
-    char *text = updated ? json_dumps(merged, 0) : NULL;
+    merged = json_merge(merged, json_incref((json_t *)variables));
+    char *text = json_dumps(merged, 0);
     json_decref(merged);
     return text;
 }
@@ -98,7 +93,7 @@ void openai_add_messages(struct completion *completion, const json_t *messages,
         return;
     }
     clinfer_message *read = calloc(count, sizeof *read);
-    struct buffer *joined = calloc(count, sizeof *joined);
+    struct bytes *joined = calloc(count, sizeof *joined);
     for (size_t i = 0; read && joined && i < count; i++) {
         read[i].role = read_role(json_array_get(messages, i), refusal);
         read[i].content = read_content(json_array_get(messages, i), &joined[i], refusal);
@@ -108,7 +103,7 @@ void openai_add_messages(struct completion *completion, const json_t *messages,
     else
         refuse_no_memory(refusal);
     for (size_t i = 0; joined && i < count; i++)
-        buffer_free(&joined[i]);
+        bytes_free(&joined[i]);
     free(joined);
     free(read);
 }

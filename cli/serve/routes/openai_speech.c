@@ -12,14 +12,14 @@ static const struct neutral unimplemented[] = {
 };
 
 struct recording {
-    struct buffer samples;
+    struct bytes samples;
     struct refusal *refusal;
 };
 
 static bool record(void *user, const int16_t *samples, size_t count)
 {
     struct recording *recording = user;
-    return buffer_append(&recording->samples, samples, count * sizeof *samples) ||
+    return bytes_append(&recording->samples, samples, count * sizeof *samples) ||
            refuse_no_memory(recording->refusal);
 }
 
@@ -59,13 +59,13 @@ void route_speech(struct exchange *exchange)
         (enum sound_format)fields_choice(&fields, "response_format", SOUND_FORMAT_NAMES);
     fields_expect_neutral(&fields, unimplemented);
 
-    struct buffer file = {0};
+    struct bytes file = {0};
     if (fields_close(&fields) && sound_check_format(format, speaker->sample_rate, refusal) &&
         speaker_say(speaker, &speech, refusal))
         sound_encode(format, (const void *)recording.samples.data,
                      recording.samples.size / sizeof(int16_t), speaker->sample_rate, &file,
                      refusal);
-    buffer_free(&recording.samples);
+    bytes_free(&recording.samples);
     exchange->reply = file.data;
     exchange->reply_size = file.size;
     exchange->reply_type = sound_media_type(format);

@@ -38,11 +38,11 @@ static const struct neutral unimplemented[] = {
     {0},
 };
 
-static const struct wording text_wording;
+static const struct reply_format text_format;
 
 static bool is_chat(const struct completion *completion)
 {
-    return completion->wording != &text_wording;
+    return completion->reply_format != &text_format;
 }
 
 static const char *finish_reason(clinfer_finish finish)
@@ -153,9 +153,9 @@ static void end(struct completion *completion, FILE *out)
     fputs("data: [DONE]\n\n", out);
 }
 
-static const struct wording chat_wording = {whole, begin, write_delta, end};
-static const struct wording tgi_chat_wording = {.whole = whole, .event = write_tgi_delta};
-static const struct wording text_wording = {whole, begin, write_text, end};
+static const struct reply_format chat_format = {whole, begin, write_delta, end};
+static const struct reply_format tgi_chat_format = {.whole = whole, .event = write_tgi_delta};
+static const struct reply_format text_format = {whole, begin, write_text, end};
 
 /* -1 is llama.cpp's "no limit". */
 static int64_t read_token_limit(struct fields *fields, const char *name, int64_t absent)
@@ -195,7 +195,7 @@ static bool is_from_tgi_client(const json_t *request)
 void route_chat(struct exchange *exchange)
 {
     struct completion *completion = completion_create(
-        exchange, is_from_tgi_client(exchange->object) ? &tgi_chat_wording : &chat_wording);
+        exchange, is_from_tgi_client(exchange->object) ? &tgi_chat_format : &chat_format);
     if (!completion)
         return;
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
@@ -209,7 +209,7 @@ void route_chat(struct exchange *exchange)
 
 void route_completions(struct exchange *exchange)
 {
-    struct completion *completion = completion_create(exchange, &text_wording);
+    struct completion *completion = completion_create(exchange, &text_format);
     if (!completion)
         return;
     struct fields fields = fields_open(exchange->object, &exchange->refusal);

@@ -23,7 +23,7 @@ static bool refuse_format(struct refusal *refusal, const char *why)
 #define FRAMES_IN_A_WRITE 4096
 
 struct memory_file {
-    struct buffer *bytes;
+    struct bytes *bytes;
     sf_count_t position;
     bool failed;
 };
@@ -49,7 +49,7 @@ static sf_count_t memory_seek(sf_count_t offset, int whence, void *user)
 static sf_count_t memory_write(const void *data, sf_count_t count, void *user)
 {
     struct memory_file *file = user;
-    if (!buffer_reserve(file->bytes, (size_t)count)) {
+    if (!bytes_reserve(file->bytes, (size_t)count)) {
         file->failed = true;
         return 0;
     }
@@ -61,7 +61,7 @@ static sf_count_t memory_write(const void *data, sf_count_t count, void *user)
 }
 
 static bool compress(enum sound_format format, const int16_t *samples, size_t count, uint32_t rate,
-                     struct buffer *bytes, struct refusal *refusal)
+                     struct bytes *bytes, struct refusal *refusal)
 {
     static const int codes[] = {
         [SOUND_MP3] = FORMAT_MP3,
@@ -82,18 +82,18 @@ static bool compress(enum sound_format format, const int16_t *samples, size_t co
             count - done < FRAMES_IN_A_WRITE ? (sf_count_t)(count - done) : FRAMES_IN_A_WRITE;
         memory.failed |= sf_write_short(file, samples + done, size) != size;
     }
-    if (sf_close(file) != 0 || memory.failed || !buffer_reserve(bytes, 0))
+    if (sf_close(file) != 0 || memory.failed || !bytes_reserve(bytes, 0))
         return refuse(refusal, STATUS_FAILED, "the speech could not be encoded");
     return true;
 }
 
-static bool resample(const int16_t *samples, size_t count, uint32_t rate, struct buffer *out,
+static bool resample(const int16_t *samples, size_t count, uint32_t rate, struct bytes *out,
                      struct refusal *refusal)
 {
     size_t room = count * OPENAI_RATE / rate + 2, made = 0;
     soxr_io_spec_t types = soxr_io_spec(SOXR_INT16_I, SOXR_INT16_I);
     types.flags |= SOXR_NO_DITHER;
-    if (!buffer_reserve(out, room * sizeof *samples) ||
+    if (!bytes_reserve(out, room * sizeof *samples) ||
         (count && soxr_oneshot(rate, OPENAI_RATE, 1, samples, count, NULL, out->data, room, &made,
                                &types, NULL, NULL)))
         return refuse_no_memory(refusal);
@@ -103,24 +103,24 @@ static bool resample(const int16_t *samples, size_t count, uint32_t rate, struct
 
 /* Opus and MP3 know only a few rates, and raw samples have no way to tell theirs. */
 static bool convert(enum sound_format format, const int16_t *samples, size_t count, uint32_t rate,
-                    struct buffer *file, struct refusal *refusal)
+                    struct bytes *file, struct refusal *refusal)
 {
     if (format == SOUND_FLAC)
         return compress(format, samples, count, rate, file, refusal);
     if (format == SOUND_PCM)
         return resample(samples, count, rate, file, refusal);
-    struct buffer even = {0};
+    struct bytes even = {0};
     bool done = resample(samples, count, rate, &even, refusal) &&
                 compress(format, (const void *)even.data, even.size / sizeof *samples, OPENAI_RATE,
                          file, refusal);
-    buffer_free(&even);
+    bytes_free(&even);
     return done;
 }
 
 #else
 
 static bool convert(enum sound_format format, const int16_t *samples, size_t count, uint32_t rate,
-                    struct buffer *file, struct refusal *refusal)
+                    struct bytes *file, struct refusal *refusal)
 {
     (void)format, (void)samples, (void)count, (void)rate, (void)file;
     return refuse_format(refusal, "clinfer was built without libsndfile");
@@ -137,20 +137,20 @@ const char *sound_media_type(enum sound_format format)
 
 bool sound_check_format(enum sound_format format, uint32_t rate, struct refusal *refusal)
 {
-    struct buffer file = {0};
+    struct bytes file = {0};
     bool can = sound_encode(format, NULL, 0, rate, &file, refusal);
-    buffer_free(&file);
+    bytes_free(&file);
     return can;
 }
 
 bool sound_encode(enum sound_format format, const int16_t *samples, size_t count, uint32_t rate,
-                  struct buffer *file, struct refusal *refusal)
+                  struct bytes *file, struct refusal *refusal)
 {
     if (format != SOUND_WAV)
         return convert(format, samples, count, rate, file, refusal);
     uint8_t header[WAV_HEADER_SIZE];
     wav_header(header, rate, count);
-    return (buffer_append(file, header, sizeof header) &&
-            buffer_append(file, samples, count * sizeof *samples)) ||
+    return (bytes_append(file, header, sizeof header) &&
+            bytes_append(file, samples, count * sizeof *samples)) ||
            refuse_no_memory(refusal);
 }

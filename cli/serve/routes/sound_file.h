@@ -1,7 +1,7 @@
 /* Speech in the formats of OpenAI's API. */
 #pragma once
 
-#include "cli/serve/buffer.h"
+#include "base/bytes.h"
 #include "cli/serve/refusal.h"
 
 #include <stdint.h>
@@ -21,4 +21,4 @@ const char *sound_media_type(enum sound_format format);
 bool sound_check_format(enum sound_format format, uint32_t rate, struct refusal *refusal);
 /* Fills the empty `file`, which the caller frees in any case. */
 bool sound_encode(enum sound_format format, const int16_t *samples, size_t count, uint32_t rate,
-                  struct buffer *file, struct refusal *refusal);
+                  struct bytes *file, struct refusal *refusal);

@@ -70,8 +70,8 @@ static void write_token(struct completion *completion, const struct job_event *e
                                         "generated_text", text, "details", details));
 }
 
-static const struct wording plain_wording = {.whole = whole, .event = write_token};
-static const struct wording listed_wording = {.whole = whole_in_a_list, .event = write_token};
+static const struct reply_format plain_format = {.whole = whole, .event = write_token};
+static const struct reply_format listed_format = {.whole = whole_in_a_list, .event = write_token};
 
 /* As in TGI, answers are greedy unless the request has an option that shapes the distribution. */
 static void choose_sampling(clinfer_generation_options *options, struct fields *fields)
@@ -130,9 +130,10 @@ static void read_parameters(struct completion *completion, json_t *parameters, c
         add_truncated(completion, inputs, truncate);
 }
 
-static void generate(struct exchange *exchange, const struct wording *wording, bool always_streams)
+static void generate(struct exchange *exchange, const struct reply_format *reply_format,
+                     bool always_streams)
 {
-    struct completion *completion = completion_create(exchange, wording);
+    struct completion *completion = completion_create(exchange, reply_format);
     if (!completion)
         return;
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
@@ -149,17 +150,17 @@ static void generate(struct exchange *exchange, const struct wording *wording, b
 
 void route_generate(struct exchange *exchange)
 {
-    generate(exchange, &plain_wording, false);
+    generate(exchange, &plain_format, false);
 }
 
 void route_generate_stream(struct exchange *exchange)
 {
-    generate(exchange, &plain_wording, true);
+    generate(exchange, &plain_format, true);
 }
 
 void route_root(struct exchange *exchange)
 {
-    generate(exchange, &listed_wording, false);
+    generate(exchange, &listed_format, false);
 }
 
 void route_info(struct exchange *exchange)

@@ -1,5 +1,6 @@
 #include "cli/serve/wyoming/event.h"
 
+#include "base/json.h"
 #include "cli/support/json_input.h"
 
 #include <stdbool.h>
@@ -43,11 +44,7 @@ static bool read_size(const json_t *line, const char *name, size_t limit, size_t
 static json_t *merge_data(json_t *own, const char *more, size_t size, struct wyoming_event *event)
 {
     json_t *data = !own || json_is_null(own) ? json_object() : json_incref(own);
-    json_t *added = size ? load(more, size, event) : json_object();
-    if (json_object_update_new(data, added) == 0)
-        return data;
-    json_decref(data);
-    return NULL;
+    return json_merge(data, size ? load(more, size, event) : json_object());
 }
 
 static enum wyoming_parse parse_rest(const json_t *line, const char *rest, size_t available,

@@ -10,10 +10,7 @@ static json_t *artifact(const char *name, const char *maker, const char *home, j
     json_t *all = json_pack("{s:o, s:o, s:{s:s, s:s}, s:b, s:s}", "name", json_from_text(name),
                             "description", json_from_text(name), "attribution", "name", maker,
                             "url", home, "installed", true, "version", PACKAGE_VERSION);
-    if (json_object_update_new(all, rest) == 0)
-        return all;
-    json_decref(all);
-    return NULL;
+    return json_merge(all, rest);
 }
 
 static json_t *recognition(const struct recogniser *recogniser)

@@ -7,7 +7,7 @@
 /* The audio is kept as it came, and converted as Whisper reads it. */
 struct playback {
     struct pcm *pcm;
-    const struct buffer *audio;
+    const struct bytes *audio;
     size_t position;
     bool ended;
 };
@@ -66,7 +66,7 @@ void on_audio(struct session *session, const struct wyoming_event *event)
     double seconds = (double)size / (double)(format->rate * format->width * format->channels);
     if (session_hold(session, &session->audio_held, size) &&
         recogniser_check_length(&session->server->recogniser, seconds, &session->refusal) &&
-        !buffer_append(&session->audio, event->payload, event->payload_size))
+        !bytes_append(&session->audio, event->payload, event->payload_size))
         refuse_no_memory(&session->refusal);
 }
 
@@ -114,7 +114,7 @@ void on_audio_stop(struct session *session, const struct wyoming_event *event)
         json_decref(whole);
     }
     transcript_free(&transcript);
-    buffer_free(&session->audio);
+    bytes_free(&session->audio);
     intake_release(session->server, &session->audio_held);
     json_decref(session->request);
     session->request = NULL;

@@ -1,7 +1,7 @@
 /* One Wyoming connection. A refusal is sent as an `error` event, and ends it. */
 #pragma once
 
-#include "cli/serve/buffer.h"
+#include "base/bytes.h"
 #include "cli/serve/routes/fields.h"
 #include "cli/serve/server.h"
 #include "cli/serve/wyoming/event.h"
@@ -19,13 +19,13 @@ struct session {
     bool listening;
     json_t *request; /* the data of `transcribe`, or NULL */
     struct pcm_format format;
-    struct buffer audio;
+    struct bytes audio;
     size_t audio_held; /* of the memory for uploads */
 
     /* From `synthesize-start` to `synthesize-stop`, and during a plain `synthesize`. */
     struct speaker *speaker;
-    json_t *voice;      /* as it was asked for, or NULL */
-    struct buffer text; /* not yet spoken */
+    json_t *voice;     /* as it was asked for, or NULL */
+    struct bytes text; /* not yet spoken */
     bool audio_started;
 };
 

@@ -1,7 +1,7 @@
 /* Text to speech: a whole text in `synthesize`, or one that arrives in chunks as a language model
  * writes it. Either is answered by `audio-start`, chunks and `audio-stop`. */
+#include "base/clock.h"
 #include "cli/serve/wyoming/session.h"
-#include "cli/support/progress.h"
 #include "io/voice/utterance.h"
 
 #include <string.h>
@@ -91,8 +91,8 @@ static bool say(struct session *session, size_t size)
         .user = session,
     };
     bool said = speaker_say(session->speaker, &speech, &session->refusal);
-    buffer_drop_front(&session->text, size);
-    session->began = seconds_now();
+    bytes_drop_front(&session->text, size);
+    session->began = clock_seconds();
     return said;
 }
 
@@ -101,7 +101,7 @@ static bool add_text(struct session *session, const struct wyoming_event *event)
     const json_t *text = json_object_get(event->data, "text");
     if (!json_is_string(text))
         return refuse_field(&session->refusal, "text", "must be a string");
-    if (!buffer_append(&session->text, json_string_value(text), json_string_length(text)))
+    if (!bytes_append(&session->text, json_string_value(text), json_string_length(text)))
         return refuse_no_memory(&session->refusal);
     return speaker_check_length(session->text.data, session->text.size, &session->refusal);
 }

@@ -1,10 +1,11 @@
 #include "cli/serve/wyoming/wyoming.h"
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/sizes.h"
 #include "cli/serve/intake.h"
 #include "cli/serve/sockets.h"
 #include "cli/serve/wyoming/session.h"
-#include "cli/support/progress.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -19,35 +20,20 @@
 #define READ_SIZE (1 << 16)
 #define PAUSE_WITHOUT_FILES_MILLISECONDS 100
 
-static bool send_all(const struct session *session, const void *data, size_t size, int flags)
-{
-    for (const char *at = data; size;) {
-        ssize_t sent = send(session->socket, at, size, flags | MSG_NOSIGNAL);
-        if (sent < 0 && errno == EINTR)
-            continue;
-        if (sent <= 0)
-            return false;
-        at += sent;
-        size -= (size_t)sent;
-    }
-    return true;
-}
-
 /* The data follows the line, since the reference reader takes only short lines. */
 bool session_send(struct session *session, const char *type, json_t *data, const void *payload,
                   size_t size)
 {
-    char *text = json_dumps(data, JSON_COMPACT);
-    json_decref(data);
-    if (!text)
-        return refuse_no_memory(&session->refusal);
-    char line[192];
-    snprintf(line, sizeof line, "{\"type\":\"%s\",\"data_length\":%zu,\"payload_length\":%zu}\n",
-             type, strlen(text), size);
-    bool sent = send_all(session, line, strlen(line), MSG_MORE) &&
-                send_all(session, text, strlen(text), size ? MSG_MORE : 0) &&
-                send_all(session, payload, size, 0);
-    free(text);
+    struct bytes text = {0}, event = {0};
+    event.failed = !json_write(&text, data, JSON_COMPACT);
+    bytes_printf(&event, "{\"type\":\"%s\",\"data_length\":%zu,\"payload_length\":%zu}\n", type,
+                 text.size, size);
+    bytes_append(&event, text.data, text.size);
+    bool sent = bytes_append(&event, payload, size)
+                    ? file_write(session->socket, event.data, event.size)
+                    : refuse_no_memory(&session->refusal);
+    bytes_free(&event);
+    bytes_free(&text);
     return sent || refuse_gone(&session->refusal);
 }
 
@@ -99,12 +85,12 @@ static bool await_request(struct session *session)
 {
     const struct server *server = session->server;
     struct pollfd waits[] = {{.fd = session->socket, .events = POLLIN},
-                             {.fd = server->stop_bell, .events = POLLIN}};
+                             {.fd = server->stop_event, .events = POLLIN}};
     int ready;
     do
         ready = poll(waits, 2, (int)server->settings->timeout * 1000);
     while (ready < 0 && errno == EINTR);
-    session->began = seconds_now();
+    session->began = clock_seconds();
     return ready > 0 && !waits[1].revents;
 }
 
@@ -124,30 +110,30 @@ static bool has_backlog(struct session *session)
 static bool await_rest(struct session *session, size_t unparsed)
 {
     const struct server *server = session->server;
-    double silent_until = seconds_now() + server->settings->timeout;
+    double silent_until = clock_seconds() + server->settings->timeout;
     for (;;) {
         bool stopping = server_is_stopping(server);
         double left =
-            fmin(silent_until - seconds_now(),
+            fmin(silent_until - clock_seconds(),
                  intake_seconds_left(server, session->began, session->audio.size + unparsed));
         if (left <= 0)
             return stopping ? has_backlog(session) || refuse_stopping(&session->refusal)
                             : refuse(&session->refusal, STATUS_BAD_REQUEST,
                                      "the request took too long to arrive (--timeout)");
         struct pollfd waits[] = {{.fd = session->socket, .events = POLLIN},
-                                 {.fd = stopping ? -1 : server->stop_bell, .events = POLLIN}};
+                                 {.fd = stopping ? -1 : server->stop_event, .events = POLLIN}};
         if (poll(waits, 2, (int)ceil(left * 1000)) > 0 && waits[0].revents)
             return true;
     }
 }
 
 /* False at the end of the connection. */
-static bool receive_more(struct session *session, struct buffer *input)
+static bool receive_more(struct session *session, struct bytes *input)
 {
     bool begun = has_open_request(session) || input->size;
     if (!(begun ? await_rest(session, input->size) : await_request(session)))
         return false;
-    if (!buffer_reserve(input, READ_SIZE))
+    if (!bytes_reserve(input, READ_SIZE))
         return refuse_no_memory(&session->refusal);
     ssize_t size = recv(session->socket, input->data + input->size, READ_SIZE, 0);
     if (size <= 0)
@@ -160,7 +146,7 @@ static bool receive_more(struct session *session, struct buffer *input)
 
 static void converse(struct session *session)
 {
-    struct buffer input = {0};
+    struct bytes input = {0};
     size_t payload_held = 0;
     for (bool open = true; open && !session->refusal.status;) {
         struct wyoming_event event;
@@ -175,13 +161,13 @@ static void converse(struct session *session)
             intake_release(session->server, &payload_held);
             dispatch(session, &event);
             json_decref(event.data);
-            buffer_drop_front(&input, event.size);
+            bytes_drop_front(&input, event.size);
             if (!has_open_request(session))
-                session->began = seconds_now();
+                session->began = clock_seconds();
         }
     }
     intake_release(session->server, &payload_held);
-    buffer_free(&input);
+    bytes_free(&input);
 }
 
 static bool send_refusal(struct session *session)
@@ -204,9 +190,9 @@ static void session_free(struct session *session)
     close(session->socket);
     json_decref(session->request);
     json_decref(session->voice);
-    buffer_free(&session->audio);
+    bytes_free(&session->audio);
     intake_release(server, &session->audio_held);
-    buffer_free(&session->text);
+    bytes_free(&session->text);
     free(session);
     server->wyoming_connections--;
 }

@@ -1,5 +1,6 @@
 #include "io/hub/http.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
@@ -115,7 +116,7 @@ static void show_progress(const struct transfer *transfer)
     if (!transfer->label || transfer->size <= 0)
         return;
     double rate =
-        (double)(transfer->held - transfer->held_at_start) / (seconds_now() - transfer->started);
+        (double)(transfer->held - transfer->held_at_start) / (clock_seconds() - transfer->started);
     char detail[64];
     snprintf(detail, sizeof detail, "of %.1f MB, %.1f MB/s", (double)transfer->size / 1e6,
              rate / 1e6);
@@ -215,7 +216,7 @@ static CURLcode try_once(struct transfer *transfer)
     transfer->held_at_start = transfer->held;
     transfer->range_start = transfer->limit_resets = -1;
     transfer->body_started = false;
-    transfer->started = seconds_now();
+    transfer->started = clock_seconds();
     *transfer->curl_problem = '\0';
     CURLcode code = curl_easy_perform(transfer->curl);
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);

@@ -1,9 +1,9 @@
 #include "model/piper/piper.h"
 
 #include "base/sizes.h"
+#include "base/utf8.h"
 #include "format/json_file.h"
 #include "format/settings.h"
-#include "base/utf8.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

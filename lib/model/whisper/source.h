@@ -1,8 +1,8 @@
 /* A Whisper model's files, whatever their format. */
 #pragma once
 
-#include "format/checkpoint.h"
 #include "base/view.h"
+#include "format/checkpoint.h"
 
 struct whisper_config {
     size_t vocabulary_size; /* which also says where the special tokens are */

@@ -1,7 +1,7 @@
 #include "model/whisper/words.h"
 
-#include "model/whisper/alignment.h"
 #include "base/utf8.h"
+#include "model/whisper/alignment.h"
 
 #include <math.h>
 #include <stdlib.h>

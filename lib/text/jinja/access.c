@@ -1,8 +1,8 @@
 /* Dots, brackets and slices. */
 #include "text/jinja/operators.h"
 
-#include "text/jinja/builtins.h"
 #include "base/utf8.h"
+#include "text/jinja/builtins.h"
 
 static struct value loop_attribute(struct value loop, struct text_view name)
 {

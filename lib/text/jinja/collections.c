@@ -1,10 +1,10 @@
 /* Filters and methods of lists, mappings and loops. */
 #include "text/jinja/builtins.h"
 
+#include "base/utf8.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
 #include "text/jinja/python_text.h"
-#include "base/utf8.h"
 
 enum selection {
     SELECTION_KEEPS = 1,

@@ -2,8 +2,8 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "text/jinja/python_text.h"
 #include "base/utf8.h"
+#include "text/jinja/python_text.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
-#include "text/jinja/failure.h"
 #include "base/view.h"
+#include "text/jinja/failure.h"
 
 enum lexeme_kind {
     LEXEME_END,

@@ -1,7 +1,7 @@
 #include "text/jinja/print.h"
 
-#include "text/jinja/python_text.h"
 #include "base/utf8.h"
+#include "text/jinja/python_text.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,10 +1,10 @@
 /* Methods and filters of strings. Each byte keeps its mark wherever it goes. */
 #include "text/jinja/builtins.h"
 
+#include "base/utf8.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
 #include "text/jinja/python_text.h"
-#include "base/utf8.h"
 
 #include <utf8proc.h>
 

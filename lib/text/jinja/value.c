@@ -1,8 +1,8 @@
 #include "text/jinja/value.h"
 
+#include "base/utf8.h"
 #include "text/jinja/python_text.h"
 #include "text/json_fields.h"
-#include "base/utf8.h"
 
 struct value value_new_dict(struct machine *machine)
 {

@@ -1,7 +1,7 @@
 #include "text/tokenizer/added.h"
 
-#include "text/json_fields.h"
 #include "base/utf8.h"
+#include "text/json_fields.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "text/tokenizer/merger.h"
 
-#include "text/tokenizer/definition.h"
 #include "base/utf8.h"
+#include "text/tokenizer/definition.h"
 
 #include <stdlib.h>
 

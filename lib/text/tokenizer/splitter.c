@@ -1,9 +1,9 @@
 #include "text/tokenizer/splitter.h"
 
 #include "base/sizes.h"
+#include "base/utf8.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/normalizer.h"
-#include "base/utf8.h"
 
 #define WHITE_SPACE "\\t-\\r\\x{85}\\p{Z}"
 #define ACTION "tokenizing"

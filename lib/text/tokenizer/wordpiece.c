@@ -2,9 +2,9 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "text/json_fields.h"
 #include "text/tokenizer/definition.h"
-#include "base/utf8.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
