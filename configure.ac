@@ -28,14 +28,14 @@ CLINFER_OPTIONAL([curl], [CURL], [libcurl nettle], [model downloads],
   [libcurl4-openssl-dev nettle-dev])
 CLINFER_OPTIONAL([libedit], [EDIT], [libedit], [line editing in chat], [libedit-dev])
 CLINFER_OPTIONAL([sndfile], [SNDFILE], [sndfile soxr], [audio files], [libsndfile1-dev libsoxr-dev])
-CLINFER_OPTIONAL([png], [PNG], [libpng], [PNG images], [libpng-dev])
-CLINFER_OPTIONAL([jpeg], [JPEG], [libjpeg], [JPEG images], [libjpeg-dev])
+CLINFER_OPTIONAL([png], [PNG], [libpng libexif], [PNG images], [libpng-dev libexif-dev])
+CLINFER_OPTIONAL([jpeg], [JPEG], [libjpeg libexif], [JPEG images], [libjpeg-dev libexif-dev])
 CLINFER_OPTIONAL([microhttpd], [MHD], [libmicrohttpd nettle], [serving HTTP],
   [libmicrohttpd-dev nettle-dev])
 CLINFER_OPTIONAL([cmocka], [CMOCKA], [cmocka], [make check], [libcmocka-dev])
 
 AM_CONDITIONAL([NATIVE_BUILD], [test "$cross_compiling" != yes])
 
-AC_CONFIG_FILES([Makefile lib/clinfer.pc])
+AC_CONFIG_FILES([Makefile lib/clinfer.pc lib/io/clinfer-io.pc])
 AC_OUTPUT
 CLINFER_SUMMARY

@@ -1,10 +1,9 @@
 bin_PROGRAMS += clinfer
-clinfer_LDADD = libclinfer.la lib/libbase.la $(DEPS_LIBS) $(CURL_LIBS) $(EDIT_LIBS) $(SNDFILE_LIBS) $(PNG_LIBS) \
-	$(JPEG_LIBS) $(MHD_LIBS)
+clinfer_LDADD = libclinfer-io.la libclinfer.la lib/libbase.la $(DEPS_LIBS) $(EDIT_LIBS) \
+	$(SNDFILE_LIBS) $(MHD_LIBS)
 # The library is looked for relative to the program, so that the installed tree can be moved.
 clinfer_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/"`realpath -ms --relative-to='$(bindir)' '$(libdir)'`"
-clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(CURL_CFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(PNG_CFLAGS) \
-	$(JPEG_CFLAGS) $(MHD_CFLAGS)
+clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(MHD_CFLAGS)
 clinfer_SOURCES = cli/main.c cli/commands/commands.h
 
 clinfer_SOURCES += cli/support/device_flags.c cli/support/device_flags.h
@@ -23,9 +22,8 @@ clinfer_SOURCES += cli/support/runner.c cli/support/runner.h
 clinfer_SOURCES += cli/support/source.c cli/support/source.h
 clinfer_SOURCES += cli/support/terminal.c cli/support/terminal.h
 clinfer_SOURCES += cli/support/transcript.c cli/support/transcript.h
-clinfer_SOURCES += cli/support/wav.c cli/support/wav.h
+clinfer_SOURCES += cli/support/wav.h
 
-include lib/io/local.mk
 include cli/serve/local.mk
 
 # One file for each command.

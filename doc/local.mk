@@ -4,7 +4,8 @@ dist_doc_DATA += doc/server.md doc/speak.md doc/speech.md doc/troubleshooting.md
 dist_doc_DATA += doc/policy.yaml
 
 examplesdir = $(docdir)/examples
-dist_examples_DATA = doc/examples/gemm.c doc/examples/kernel.c doc/examples/generate.c
+dist_examples_DATA = doc/examples/gemm.c doc/examples/kernel.c doc/examples/generate.c \
+	doc/examples/speak.c
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = doc/completion/clinfer

@@ -15,9 +15,10 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = lib/clinfer.pc
 
 .PHONY: update-exports
-update-exports: libclinfer.la
-	nm -D --defined-only .libs/libclinfer.so | awk '$$2 != "A" { print $$3 }' | \
-		LC_ALL=C sort >$(srcdir)/lib/exports.txt
+LIST_EXPORTS = awk '$$2 != "A" { print $$3 }' | LC_ALL=C sort
+update-exports: libclinfer.la libclinfer-io.la
+	nm -D --defined-only .libs/libclinfer.so | $(LIST_EXPORTS) >$(srcdir)/lib/exports.txt
+	nm -D --defined-only .libs/libclinfer-io.so | $(LIST_EXPORTS) >$(srcdir)/lib/io/exports.txt
 
 include lib/base/local.mk
 include lib/platform/local.mk
@@ -35,3 +36,4 @@ include lib/model/local.mk
 include lib/api/local.mk
 include lib/probe/local.mk
 include lib/cblas/local.mk
+include lib/io/local.mk

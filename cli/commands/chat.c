@@ -177,6 +177,7 @@ static int converse(struct chat *chat)
 int command_chat(int count, char **arguments)
 {
     struct chat chat = {.settings = answer_defaults()};
+    chat.runner.source.kind = CLINFER_SOURCE_LANGUAGE;
     chat.conversation = (struct conversation){.settings = &chat.settings, .runner = &chat.runner};
     struct option_group groups[] = {
         {"Answers", answer_rows, &chat.settings}, RUNNER_GROUPS(&chat.runner), {0}};

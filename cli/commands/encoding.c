@@ -5,7 +5,6 @@
 #include "cli/support/piped.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
-#include "io/image/image.h"
 
 #include <clinfer/files.h>
 
@@ -54,15 +53,15 @@ static const char *image_path(const struct job *job, size_t index)
     return index < named->count ? named->items[index] : job->operands[index - named->count];
 }
 
-static int read_image(const char *path, struct image *image)
+static int read_image(const char *path, clinfer_encoder_image *image)
 {
     struct bytes file;
     clinfer_error error;
     int status = input_read_bytes(path, &file);
-    if (!status && !image_decode((const uint8_t *)file.data, file.size, image))
-        status = clinfer_file_explain(path, file.data, file.size, "an image", &error)
-                     ? report_failure(EXIT_USAGE, path, "%s", error.why)
-                     : report_failure(EXIT_USAGE, path, "%s", image->problem);
+    const clinfer_image_options options = {sizeof options, path};
+    if (!status)
+        status = report_status(clinfer_image_decode(file.data, file.size, &options, image, &error),
+                               &error);
     free(file.data);
     return status;
 }
@@ -71,11 +70,8 @@ static int run_images(struct job *job, size_t count)
 {
     clinfer_encoder_image images[MAX_BATCH] = {0};
     int status = EXIT_DONE;
-    for (size_t i = 0; i < count && !status; i++) {
-        struct image image = {0};
-        status = read_image(image_path(job, job->done + i), &image);
-        images[i] = (clinfer_encoder_image){image.pixels, image.width, image.height};
-    }
+    for (size_t i = 0; i < count && !status; i++)
+        status = read_image(image_path(job, job->done + i), &images[i]);
     clinfer_error error;
     double start = clock_seconds();
     if (!status)
@@ -83,7 +79,7 @@ static int run_images(struct job *job, size_t count)
             clinfer_encoder_run_images(job->encoder, images, count, job->values, &error), &error);
     json_append(&job->seconds, json_real(clock_seconds() - start));
     for (size_t i = 0; i < count; i++)
-        free((void *)images[i].pixels);
+        clinfer_image_free(&images[i]);
     return status;
 }
 
@@ -240,7 +236,7 @@ int encoding_run(struct encoding *encoding, const struct usage *usage,
     };
     int operands = options_parse(usage, groups, count, arguments);
     struct job job = {.encoding = encoding, .operands = arguments, .seconds = json_array()};
-    encoding->source.kind = MODEL_ENCODER;
+    encoding->source.kind = CLINFER_SOURCE_ENCODER;
     encoding->results = json_array();
     int status = source_check(&encoding->source, usage);
     if (!status)

@@ -1,31 +1,25 @@
 #include "cli/commands/listening.h"
 
 #include "base/path.h"
+#include "base/sizes.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
-#include "io/audio/failure.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define SAMPLES_IN_MILLISECOND ((uint64_t)CLINFER_SPEECH_SAMPLE_RATE / 1000)
 
-/* False at the end of the audio. */
-static bool refill(struct listening *recording)
+/* Reads no further than `end`. 0 there, at the end of the audio, and where it breaks off. */
+static size_t read_until(struct listening *recording, uint64_t end, float *samples, size_t capacity)
 {
-    return recording->count || (audio_read(recording->reader, &recording->samples,
-                                           &recording->count, &recording->damage) == CLINFER_OK &&
-                                recording->count);
-}
-
-/* Passes up to `limit` samples by, and returns their number. */
-static size_t consume(struct listening *recording, uint64_t limit)
-{
-    size_t count = limit < recording->count ? (size_t)limit : recording->count;
-    recording->samples += count;
-    recording->count -= count;
+    uint64_t left = end - recording->position;
+    size_t count = 0;
+    if (left)
+        clinfer_audio_read(recording->audio, samples, left < capacity ? (size_t)left : capacity,
+                           &count, &recording->damage);
     recording->position += count;
     return count;
 }
@@ -34,12 +28,14 @@ int listening_open(const char *path, const struct listening_settings *settings,
                    struct listening *recording)
 {
     *recording = (struct listening){.settings = settings, .path = path};
-    if (audio_open_file(path, &recording->reader, &recording->damage) == CLINFER_OK) {
-        uint64_t start = settings->offset * SAMPLES_IN_MILLISECOND;
-        while (refill(recording) && recording->position < start)
-            consume(recording, start - recording->position);
+    if (clinfer_audio_open(path, NULL, &recording->audio, &recording->damage) == CLINFER_OK) {
+        float skipped[1 << 12];
+        while (read_until(recording, settings->offset * SAMPLES_IN_MILLISECOND, skipped,
+                          COUNT_OF(skipped)))
+            continue;
+        recording->holds_first = read_until(recording, UINT64_MAX, &recording->first, 1);
     }
-    if (recording->count)
+    if (recording->holds_first)
         return EXIT_DONE;
     if (recording->damage.status != CLINFER_OK)
         return report_status(recording->damage.status, &recording->damage);
@@ -49,9 +45,9 @@ int listening_open(const char *path, const struct listening_settings *settings,
 
 void listening_close(struct listening *recording)
 {
-    audio_close(recording->reader);
+    clinfer_audio_close(recording->audio);
     transcript_free(&recording->transcript);
-    recording->reader = NULL;
+    recording->audio = NULL;
 }
 
 static clinfer_status give_samples(void *user, float *samples, size_t capacity, size_t *count,
@@ -63,13 +59,9 @@ static clinfer_status give_samples(void *user, float *samples, size_t capacity, 
     uint64_t end = settings->duration
                        ? (settings->offset + settings->duration) * SAMPLES_IN_MILLISECOND
                        : UINT64_MAX;
-    uint64_t left = end - recording->position;
-    *count = 0;
-    if (left && refill(recording)) {
-        const float *first = recording->samples;
-        *count = consume(recording, left < capacity ? left : capacity);
-        memcpy(samples, first, *count * sizeof *samples);
-    }
+    *samples = recording->first;
+    *count = recording->holds_first ? 1 : read_until(recording, end, samples, capacity);
+    recording->holds_first = false;
     return CLINFER_OK;
 }
 
@@ -77,7 +69,7 @@ static bool show_progress(void *user, double seconds)
 {
     const struct listening *recording = user;
     const struct listening_settings *settings = recording->settings;
-    double total = audio_seconds(recording->reader) - (double)settings->offset / 1000;
+    double total = clinfer_audio_seconds(recording->audio) - (double)settings->offset / 1000;
     if (settings->duration && (total <= 0 || total > (double)settings->duration / 1000))
         total = (double)settings->duration / 1000;
     long done = (long)seconds;
@@ -161,5 +153,5 @@ clinfer_status listening_run(struct listening *recording, clinfer_transcriber *t
         if (!transcript->segments)
             print_from(recording, 0); /* the header of a format that has one */
     }
-    return transcript->failed ? AUDIO_FAIL_MEMORY(error, recording->path) : status;
+    return transcript->failed ? FAIL_MEMORY(error, recording->path) : status;
 }

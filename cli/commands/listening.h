@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cli/support/transcript.h"
-#include "io/audio/reader.h"
+
+#include <clinfer/io.h>
 
 struct listening_settings {
     clinfer_transcribe_options decoding;
@@ -20,10 +21,10 @@ struct listening {
     clinfer_error damage;
     const struct listening_settings *settings;
     const char *path;
-    struct audio_reader *reader;
-    const float *samples; /* read and not yet handed on */
-    size_t count;
-    uint64_t position; /* of `samples` in the file */
+    clinfer_audio *audio;
+    uint64_t position; /* samples read */
+    float first;       /* the first that is wanted */
+    bool holds_first;
 };
 
 /* Reads up to the first sample that is wanted, so that most bad files are refused here. */

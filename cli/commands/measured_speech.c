@@ -20,7 +20,7 @@ int measured_speech_load(struct measured_speech *speech, struct source *source,
     if (speech->random_size)
         return report_status(
             clinfer_tools_invent_speech_model(speech->random_size, &speech->model, &error), &error);
-    source->kind = MODEL_ANY;
+    source->kind = CLINFER_SOURCE_ANY;
     int status = source_check(source, usage);
     if (!status)
         status = source_resolve(source, false);

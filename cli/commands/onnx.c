@@ -288,7 +288,7 @@ static int load_network(struct job *job, const char *path, const clinfer_device_
 int command_onnx(int count, char **arguments)
 {
     struct job job = {0};
-    struct source source = {.kind = MODEL_NETWORK};
+    struct source source = {.kind = CLINFER_SOURCE_NETWORK};
     clinfer_device_options devices = {0};
     struct option_group groups[] = {{"Model", model_rows, &source},
                                     {NULL, source_hub_rows, &source},

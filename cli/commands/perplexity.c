@@ -147,7 +147,7 @@ static int measure(const struct perplexity_settings *settings, struct runner *ru
 int command_perplexity(int count, char **arguments)
 {
     struct perplexity_settings settings = {.context = 512, .chunks = -1};
-    struct runner runner = {0};
+    struct runner runner = {.source.kind = CLINFER_SOURCE_LANGUAGE};
     struct option_group groups[] = {{"Text", rows, &settings}, RUNNER_GROUPS(&runner), {0}};
     options_parse(&usage, groups, count, arguments);
     runner.decoding.context = settings.context;

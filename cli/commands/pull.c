@@ -19,7 +19,7 @@ static const struct usage usage = {
 
 int command_pull(int count, char **arguments)
 {
-    struct source source = {.kind = MODEL_ANY};
+    struct source source = {.kind = CLINFER_SOURCE_ANY};
     struct option_group groups[] = {{"Options", source_hub_rows, &source}, {0}};
     if (options_parse(&usage, groups, count, arguments)) {
         if (source.repository)

@@ -13,9 +13,9 @@
 
 static void write_header(const struct recording *recording)
 {
-    uint8_t header[WAV_HEADER_SIZE];
-    wav_header(header, clinfer_voice_get_info(recording->voice)->sample_rate, recording->count);
-    fwrite(header, 1, sizeof header, recording->output.stream);
+    struct wav_header header =
+        wav_header(clinfer_voice_get_info(recording->voice)->sample_rate, recording->count);
+    fwrite(&header, sizeof header, 1, recording->output.stream);
 }
 
 int recording_open(struct recording *recording, const char *path, struct output_rule rule)
@@ -36,7 +36,7 @@ static int write_samples(struct recording *recording, const int16_t *samples, si
 {
     recording->count += count;
     recording->total += count;
-    if (!recording->raw && recording->count >= MAX_WAV_SAMPLES - WAV_HEADER_SIZE)
+    if (!recording->raw && recording->count >= MAX_WAV_SAMPLES - sizeof(struct wav_header))
         return report_failure(EXIT_USAGE, recording->output.path,
                               "over the limit of 2 GiB for a WAV file; use --output-raw or -d");
     FILE *stream = recording->held ? recording->held : recording->output.stream;
@@ -46,33 +46,33 @@ static int write_samples(struct recording *recording, const int16_t *samples, si
 }
 
 int recording_add(struct recording *recording, const char *text, size_t size,
-                  struct utterance_options options)
+                  clinfer_utterance_options options)
 {
-    struct utterance *utterance;
+    clinfer_utterance *utterance;
     clinfer_error error;
     options.continues = recording->count > 0;
     int status = report_status(
-        utterance_start(recording->voice, text, size, &options, &utterance, &error), &error);
+        clinfer_utterance_create(recording->voice, text, size, &options, &utterance, &error),
+        &error);
     while (!status && report_flush()) {
-        const int16_t *samples;
-        size_t count;
+        const clinfer_sentence *sentence;
         double start = clock_seconds();
-        status = report_status(utterance_next(utterance, &samples, &count, &error), &error);
-        if (status || !count)
+        status = report_status(clinfer_utterance_next(utterance, &sentence, &error), &error);
+        if (!sentence)
             break;
         double seconds = clock_seconds() - start;
-        report_debug("%s", utterance_phonemes(utterance));
+        report_debug("%s", sentence->phonemes);
         if (recording->sentences &&
             json_array_append_new(recording->sentences,
                                   json_pack("{s:o, s:I, s:f}", "phonemes",
-                                            json_from_text(utterance_phonemes(utterance)),
-                                            "samples", (json_int_t)count, "compute_seconds",
+                                            json_from_text(sentence->phonemes), "samples",
+                                            (json_int_t)sentence->sample_count, "compute_seconds",
                                             seconds)) != 0)
             status = report_no_memory();
         else
-            status = write_samples(recording, samples, count);
+            status = write_samples(recording, sentence->samples, sentence->sample_count);
     }
-    utterance_free(utterance);
+    clinfer_utterance_free(utterance);
     return status;
 }
 

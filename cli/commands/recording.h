@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cli/support/output.h"
-#include "io/voice/utterance.h"
+
+#include <clinfer/io.h>
 
 #include <jansson.h>
 
@@ -23,6 +24,6 @@ struct recording {
 int recording_open(struct recording *recording, const char *path, struct output_rule rule);
 /* Stops early, without a failure, once standard output cannot be written. */
 int recording_add(struct recording *recording, const char *text, size_t size,
-                  struct utterance_options options);
+                  clinfer_utterance_options options);
 /* As output_close. Takes one that is not open. */
 int recording_close(struct recording *recording, int exit_status);

@@ -100,7 +100,7 @@ int command_run(int count, char **arguments)
 {
     struct run_settings run = {0};
     struct answer_settings settings = answer_defaults();
-    struct runner runner = {0};
+    struct runner runner = {.source.kind = CLINFER_SOURCE_LANGUAGE};
     struct option_group groups[] = {
         {"Prompt", rows, &run}, {"Answer", answer_rows, &settings}, RUNNER_GROUPS(&runner), {0}};
     options_parse(&usage, groups, count, arguments);

@@ -24,7 +24,8 @@ struct speak {
     clinfer_device_options devices;
     struct text_list inputs, data_folders;
     const char *config, *file, *folder, *speaker;
-    struct utterance_options options;
+    clinfer_utterance_options options;
+    clinfer_voice_style style;
     size_t seed;
     int names_by_text;
     bool raw, json_input, json, quiet;
@@ -69,12 +70,12 @@ static const struct option_row rows[] = {
 
 static const struct option_row sound_rows[] = {
     {"-s --speaker", "WHO", "a speaker's name or number (default 0)", FIELD(speaker)},
-    {"--length-scale", "X", "above 1 is slower (default: the voice's)",
-     FIELD(options.style.length_scale), .minimum = 0.01, .maximum = 10},
+    {"--length-scale", "X", "above 1 is slower (default: the voice's)", FIELD(style.length_scale),
+     .minimum = 0.01, .maximum = 10},
     {"--noise-scale", "X", "how much the sound varies (default: the voice's)",
-     FIELD(options.style.noise_scale), .maximum = 3},
+     FIELD(style.noise_scale), .maximum = 3},
     {"--noise-w-scale --noise-w", "X", "how much the phonemes' lengths vary (default: the voice's)",
-     FIELD(options.style.noise_w_scale), .maximum = 3},
+     FIELD(style.noise_w_scale), .maximum = 3},
     {"--seed", "N", "of the noise (default 0)", FIELD(seed)},
     {"--sentence-silence", "SECONDS", "silence between sentences (default 0)",
      FIELD(options.sentence_silence), .maximum = 60},
@@ -164,7 +165,7 @@ static int load_voice(struct speak *speak)
         status = report_status(
             clinfer_voice_load(source->path, &options, &speak->recording.voice, &error), &error);
     if (!status && speak->speaker)
-        status = find_speaker(speak, speak->speaker, &speak->options.style.speaker);
+        status = find_speaker(speak, speak->speaker, &speak->style.speaker);
     return status;
 }
 
@@ -201,7 +202,7 @@ static struct path unused_file(struct path stem)
 
 /* With a `path`, or with -d, the text gets a file of its own. */
 static int say(struct speak *speak, const char *text, size_t size,
-               const struct utterance_options *options, const char *path)
+               const clinfer_utterance_options *options, const char *path)
 {
     if (!path && !speak->folder) {
         int status = check_listener(speak);
@@ -239,7 +240,9 @@ static int say_object(struct speak *speak, const char *line, size_t size)
     json_t *object = json_parse_within(MAX_LINE_VALUES_MIB, line, size, 0, &problem);
     const char *text = "", *speaker = NULL, *path = NULL;
     json_int_t number = -1;
-    struct utterance_options options = speak->options;
+    clinfer_utterance_options options = speak->options;
+    clinfer_voice_style style = speak->style;
+    options.style = &style;
     int status = EXIT_DONE;
     if (!object ||
         json_unpack_ex(object, &problem, 0, "{s:s, s?s, s?I, s?s}", "text", &text, "speaker",
@@ -248,9 +251,9 @@ static int say_object(struct speak *speak, const char *line, size_t size)
             report_failure(EXIT_USAGE, speak->origin, "line %zu: %s", speak->line, problem.text);
         report_hint("each line is an object such as {\"text\": \"Hello\", \"speaker_id\": 0}");
     } else if (number != -1) {
-        options.style.speaker = (size_t)number;
+        style.speaker = (size_t)number;
     } else if (speaker) {
-        status = find_speaker(speak, speaker, &options.style.speaker);
+        status = find_speaker(speak, speaker, &style.speaker);
     }
     if (!status)
         status = say(speak, text, strlen(text), &options, path);
@@ -372,15 +375,17 @@ static int print_result(struct speak *speak)
 
 int command_speak(int count, char **arguments)
 {
-    struct speak speak = {.source.kind = MODEL_VOICE,
-                          .options.style = {.noise_scale = -1, .noise_w_scale = -1}};
+    struct speak speak = {
+        .source.kind = CLINFER_SOURCE_VOICE,
+        .options = {.size = sizeof speak.options, .style = &speak.style},
+        .style = {.size = sizeof speak.style, .noise_scale = -1, .noise_w_scale = -1}};
     const struct option_group groups[] = {
         {"Voice", voice_rows, &speak},      {NULL, source_hub_rows, &speak.source},
         {"Input and output", rows, &speak}, {"Sound", sound_rows, &speak},
         DEVICE_GROUP(&speak.devices),       {0},
     };
     int operands = options_parse(&usage, groups, count, arguments);
-    clinfer_voice_style *style = &speak.options.style;
+    clinfer_voice_style *style = &speak.style;
     style->set_noise_scale = style->noise_scale >= 0;
     style->set_noise_w_scale = style->noise_w_scale >= 0;
     report_set_quiet(speak.quiet);

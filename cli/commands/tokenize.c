@@ -57,7 +57,7 @@ static int print_tokens(const char *path, const struct bytes *text, unsigned fla
 int command_tokenize(int count, char **arguments)
 {
     struct tokenize_settings settings = {0};
-    struct source source = {0};
+    struct source source = {.kind = CLINFER_SOURCE_LANGUAGE};
     struct option_group groups[] = {
         {"Text", rows, &settings}, {"Model", source_rows, &source}, {0}};
     options_parse(&usage, groups, count, arguments);

@@ -230,7 +230,7 @@ static int transcribe_all(struct transcribe *run)
 int command_transcribe(int count, char **arguments)
 {
     struct transcribe run = {
-        .source.kind = MODEL_WHISPER,
+        .source.kind = CLINFER_SOURCE_WHISPER,
         .settings.decoding = {.beam_size = CLINFER_SPEECH_DEFAULT_BEAMS,
                               .best_of = CLINFER_SPEECH_DEFAULT_BEAMS},
         .format = -1,

@@ -18,7 +18,7 @@ static int add_voice(struct server *server, const char *name, const struct usage
 {
     struct speaker *speaker = &server->speakers[server->speaker_count++];
     int status = add_model(server, &speaker->resident, &speaker_calls,
-                           (struct source){.model = name, .kind = MODEL_VOICE}, usage);
+                           (struct source){.model = name, .kind = CLINFER_SOURCE_VOICE}, usage);
     if (!status && server_find_speaker(server, speaker->resident.name) != speaker)
         return report_failure(EXIT_USAGE, name, "another voice has the same name");
     return status;
@@ -30,6 +30,7 @@ int server_open(struct server *server, struct runner *runner, const struct usage
     int status = EXIT_DONE;
     server->started_at = time(NULL);
     server->language.runner = runner;
+    runner->source.kind = CLINFER_SOURCE_LANGUAGE;
     if (runner->source.model || runner->source.repository || runner->dry_run) {
         status =
             add_model(server, &server->language.resident, &language_calls, runner->source, usage);
@@ -38,13 +39,13 @@ int server_open(struct server *server, struct runner *runner, const struct usage
         status = generator_start(&server->language, &server->generator);
     }
     if (!status && settings->whisper)
-        status =
-            add_model(server, &server->recogniser.resident, &recogniser_calls,
-                      (struct source){.model = settings->whisper, .kind = MODEL_WHISPER}, usage);
+        status = add_model(
+            server, &server->recogniser.resident, &recogniser_calls,
+            (struct source){.model = settings->whisper, .kind = CLINFER_SOURCE_WHISPER}, usage);
     if (!status && settings->embed_model)
-        status = add_model(server, &server->embedder.resident, &embedder_calls,
-                           (struct source){.model = settings->embed_model, .kind = MODEL_ENCODER},
-                           usage);
+        status = add_model(
+            server, &server->embedder.resident, &embedder_calls,
+            (struct source){.model = settings->embed_model, .kind = CLINFER_SOURCE_ENCODER}, usage);
     for (size_t i = 0; !status && i < settings->voices.count; i++)
         status = add_voice(server, settings->voices.items[i], usage);
     return status;

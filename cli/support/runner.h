@@ -7,7 +7,7 @@
 
 #include <clinfer/decoder.h>
 
-/* Zero it, then let options_parse fill it through RUNNER_GROUPS. */
+/* Zero it and set its source's kind, then let options_parse fill it through RUNNER_GROUPS. */
 struct runner {
     struct source source;
     const char *quantize;

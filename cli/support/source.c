@@ -1,11 +1,11 @@
 #include "cli/support/source.h"
 
+#include "base/path.h"
 #include "base/text.h"
+#include "cli/support/progress.h"
 #include "cli/support/report.h"
-#include "io/hub/aliases.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -24,29 +24,11 @@ static const char *name_of(const struct source *source)
     return source->model ? source->model : source->repository;
 }
 
-/* Piper finds a voice's name in the current folder too. */
-static struct path local_path(const struct source *source)
-{
-    struct path voice = path_of("%s.onnx", source->model);
-    bool found = source->kind == MODEL_VOICE && access(source->model, F_OK) != 0 &&
-                 access(voice.text, F_OK) == 0;
-    return found ? voice : path_of("%s", source->model);
-}
-
-/* A file or folder of the same name wins over a short name. */
-static bool is_on_hub(const struct source *source)
-{
-    struct alias alias;
-    return !source->model || name_is_on_hub(source->model) ||
-           (alias_find(source->model, source->kind, &alias) &&
-            access(local_path(source).text, F_OK) != 0);
-}
-
 /* OWNER/REPO as other programs take it, where there is no folder called OWNER. */
 static bool lacks_hub_prefix(const char *name)
 {
     const char *slash = strchr(name, '/');
-    if (!slash || strchr(slash + 1, '/') || !name_is_plain(name, (size_t)(slash - name)) ||
+    if (!slash || strchr(slash + 1, '/') || !(ascii_is_letter(*name) || ascii_is_digit(*name)) ||
         text_ends(name, ".gguf") || text_ends(name, ".bin") || text_ends(name, ".onnx"))
         return false;
     return access(path_of("%.*s", (int)(slash - name), name).text, F_OK) != 0;
@@ -58,22 +40,55 @@ int source_check(const struct source *source, const struct usage *usage)
         return options_refuse(usage, "-m and -hf", "give only one of them");
     if (!name_of(source) || !*name_of(source))
         return options_refuse(usage, "no model", "give -m MODEL or -hf OWNER/REPO");
-    if (source->repository_file && !is_on_hub(source))
+    if (!source->model || clinfer_source_is_remote(source->model, source->kind))
+        return EXIT_DONE;
+    if (source->repository_file)
         return options_refuse(usage, "-hff", "needs -hf OWNER/REPO");
-    if (!is_on_hub(source) && lacks_hub_prefix(source->model)) {
+    if (lacks_hub_prefix(source->model)) {
         report_failure(EXIT_USAGE, source->model, "%s", strerror(ENOENT));
-        report_hint("for the model on Hugging Face, write -m " HUB_PREFIX "%s", source->model);
+        report_hint("for the model on Hugging Face, write -m " CLINFER_HUB_PREFIX "%s",
+                    source->model);
         return EXIT_USAGE;
     }
     return EXIT_DONE;
 }
 
+static bool show_progress(void *unused, const clinfer_source_progress *progress)
+{
+    (void)unused;
+    char detail[64];
+    snprintf(detail, sizeof detail, "of %.1f MB, %.1f MB/s", (double)progress->total / 1e6,
+             progress->bytes_per_second / 1e6);
+    if (progress->total)
+        progress_show(text_file_name(progress->file),
+                      (double)progress->done / (double)progress->total,
+                      progress->is_checking ? "checking" : detail);
+    return true;
+}
+
+/* A download is worth a word even from a command that is quiet about devices. */
+static void show_message(void *unused, clinfer_log_level level, const char *message)
+{
+    (void)unused;
+    (level == CLINFER_LOG_WARNING ? report_warning
+     : level == CLINFER_LOG_INFO  ? report_note
+                                  : report_debug)("%s", message);
+}
+
 int source_resolve(struct source *source, bool vocabulary_only)
 {
-    if (is_on_hub(source))
-        return hub_fetch(name_of(source), source->repository_file, source->kind, vocabulary_only,
-                         &source->path);
-    struct path local = local_path(source);
-    source->path = strdup(*local.text ? local.text : source->model);
-    return source->path ? EXIT_DONE : report_no_memory();
+    const clinfer_source_options options = {
+        .size = sizeof options,
+        .kind = source->kind,
+        .file = source->repository_file,
+        .is_remote = !source->model,
+        .vocabulary_only = vocabulary_only,
+        .on_progress = show_progress,
+        .log = show_message,
+    };
+    clinfer_error error;
+    clinfer_status status =
+        clinfer_source_resolve(name_of(source), &options, &source->path, &error);
+    progress_clear();
+    return report_status(status, &error);
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "cli/support/options.h"
-#include "io/hub/hub.h"
+
+#include <clinfer/io.h>
 
 struct source {
     const char *model, *repository, *repository_file;
     char *path; /* on this machine, after source_resolve; the caller frees it */
-    enum model_kind kind;
+    clinfer_source_kind kind;
 };
 
 extern const struct option_row source_rows[];

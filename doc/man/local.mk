@@ -1,4 +1,5 @@
-dist_man_MANS = doc/man/libclinfer.3 doc/man/libclinfer-cblas.3 doc/man/clinfer-policy.5
+dist_man_MANS = doc/man/libclinfer.3 doc/man/libclinfer-cblas.3 doc/man/clinfer-policy.5 \
+	doc/man/libclinfer-io.3
 PAGE_MAKERS = doc/man/generate.sh doc/man/command.awk doc/man/clinfer.1.in
 EXTRA_DIST += $(PAGE_MAKERS)
 CLEANFILES += doc/man/*.1

@@ -2,13 +2,14 @@
  *
  *     dump file PATH | bytes PATH     the samples
  *     dump mel BINS | vad             of the floats on stdin; vad prints its spans as text
- *     dump pcm RATE CHANNELS WIDTH    of the bytes on stdin, which are given seven at a time
+ *     dump pcm RATE CHANNELS WIDTH    of the bytes on stdin, which are read seven samples at a time
  *     dump model PATH                 lines of text, each tensor's followed by its values */
-#include "io/audio/pcm.h"
-#include "io/audio/reader.h"
+#include "base/file.h"
 #include "model/whisper/source.h"
 #include "signal/mel.h"
 #include "signal/vad.h"
+
+#include <clinfer/io.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,34 +25,36 @@ static void put(const float *values, size_t count)
         fwrite(values, sizeof *values, count, stdout);
 }
 
+/* `audio` is NULL if it did not open. */
+static void dump_samples(clinfer_audio *audio, size_t at_once)
+{
+    static float samples[1 << 15];
+    size_t count;
+    while (audio && clinfer_audio_read(audio, samples, at_once, &count, &error) == CLINFER_OK &&
+           count)
+        put(samples, count);
+    clinfer_audio_close(audio);
+}
+
 static void dump_audio(const char *path, bool from_memory)
 {
-    struct audio_reader *reader = NULL;
-    if (from_memory ? file_read(path, GIB, &input, &error) ||
-                          audio_open_bytes("the upload", input.data, input.size, &reader, &error)
-                    : audio_open_file(path, &reader, &error) != CLINFER_OK)
-        return;
-    const float *samples;
-    size_t count;
-    while (audio_read(reader, &samples, &count, &error) == CLINFER_OK && count)
-        put(samples, count);
-    audio_close(reader);
+    const clinfer_audio_options options = {.size = sizeof options, .name = "the upload"};
+    clinfer_audio *audio = NULL;
+    if (!from_memory)
+        clinfer_audio_open(path, NULL, &audio, &error);
+    else if (file_read(path, GIB, &input, &error) == CLINFER_OK)
+        clinfer_audio_open_bytes(input.data, input.size, &options, &audio, &error);
+    dump_samples(audio, from_memory ? 1000 : 1 << 15);
 }
 
 static void dump_pcm(char **numbers)
 {
-    struct pcm_format format = {strtoul(numbers[0], NULL, 10), strtoul(numbers[1], NULL, 10),
-                                strtoul(numbers[2], NULL, 10), false};
-    struct pcm *pcm = NULL;
-    pcm_create("the stream", &format, &pcm, &error);
-    for (size_t at = 0, size = 1; size && !error.status; at += size) {
-        const float *samples = NULL;
-        size_t count;
-        size = size_min(7, input.size - at);
-        pcm_convert(pcm, size ? input.data + at : NULL, size, &samples, &count, &error);
-        put(samples, count);
-    }
-    pcm_free(pcm);
+    const clinfer_audio_options options = {
+        sizeof options, "the stream", strtoul(numbers[0], NULL, 10), strtoul(numbers[1], NULL, 10),
+        strtoul(numbers[2], NULL, 10)};
+    clinfer_audio *audio;
+    clinfer_audio_open_bytes(input.data, input.size, &options, &audio, &error);
+    dump_samples(audio, 7);
 }
 
 static void dump_mel(size_t bins)

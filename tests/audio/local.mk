@@ -1,7 +1,5 @@
 check_PROGRAMS += tests/audio/dump
-tests_audio_dump_SOURCES = tests/audio/dump.c $(AUDIO_READER)
-tests_audio_dump_CPPFLAGS = $(AM_CPPFLAGS) $(SNDFILE_CFLAGS)
-tests_audio_dump_LDADD = lib/libcore.la $(SNDFILE_LIBS)
+tests_audio_dump_LDADD = lib/io/libio.la lib/libcore.la
 
 AUDIO_TESTS = tests/audio/signal_test.py tests/audio/reader_test.py tests/audio/formats_test.py
 SCRIPT_TESTS += $(AUDIO_TESTS)

@@ -24,11 +24,17 @@ BELOW = {
     "lib/api": ["lib/model", "lib/doctor", "lib/backend/cpu", "lib/backend/opencl"],
     "lib/probe": ["lib/doctor", "lib/backend/cpu", "lib/backend/opencl"],
     "lib/cblas": ["lib/include"],
+    "lib/io": ["lib/base"],
     "kernels": [],
     "cli": ["lib/base"],
 }
 # The library's calls that are not installed and that the command line may use.
 TOOLS_HEADER = "lib/api/tools.h"
+# libclinfer-io checks its arguments as the core does, with headers that need no symbol of that.
+FROM_THE_API = {
+    "cli": [TOOLS_HEADER],
+    "lib/io": [TOOLS_HEADER, "lib/api/required.h", "lib/api/sized.h"],
+}
 
 
 def allowed(layer):
@@ -36,8 +42,6 @@ def allowed(layer):
 
 
 def layer_of(path):
-    if path.startswith("lib/io/"):
-        return "cli"
     return next((layer for layer in BELOW if path.startswith(layer + "/")), None)
 
 
@@ -61,7 +65,7 @@ class Layers(unittest.TestCase):
             self.assertIsNotNone(layer, f"{path} is in a folder that has no place in BELOW")
             for included in project_includes(file):
                 seen += 1
-                tool = layer == "cli" and included == TOOLS_HEADER
+                tool = included in FROM_THE_API.get(layer, [])
                 if not tool and layer_of(included) not in allowed(layer):
                     wrong.append(f"{path} includes {included}")
         self.assertEqual(wrong, [])

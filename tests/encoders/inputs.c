@@ -5,8 +5,10 @@
  *     inputs planes FOLDER IMAGE   the preprocessed floats
  *     inputs pixels - IMAGE        a line with the width and height, then RGB bytes
  */
-#include "io/image/image.h"
+#include "base/file.h"
 #include "model/encoder/description.h"
+
+#include <clinfer/io.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,23 +37,22 @@ static void print_tokens(const struct description *description, const struct byt
 static clinfer_status print_image(const struct preprocess *preprocess, const struct bytes *file,
                                   clinfer_error *error)
 {
-    struct image image;
+    clinfer_encoder_image image;
     struct bytes planes = {0};
-    clinfer_status status = CLINFER_OK;
+    clinfer_status status = clinfer_image_decode(file->data, file->size, NULL, &image, error);
     size_t count = preprocess->result.width * preprocess->result.height * CHANNELS;
-    if (!image_decode((const uint8_t *)file->data, file->size, &image)) {
-        status = FAIL(error, CLINFER_ERROR_INPUT, "image", "%s", image.problem);
-    } else if (count) {
-        status = preprocess_apply(preprocess,
-                                  &(clinfer_encoder_image){image.pixels, image.width, image.height},
-                                  bytes_extend(&planes, count * sizeof(float)), error);
+    if (status != CLINFER_OK)
+        return status;
+    if (count) {
+        status = preprocess_apply(preprocess, &image, bytes_extend(&planes, count * sizeof(float)),
+                                  error);
         fwrite(planes.data, 1, planes.size, stdout);
     } else {
         printf("%zu %zu\n", image.width, image.height);
         fwrite(image.pixels, CHANNELS, image.width * image.height, stdout);
     }
     bytes_free(&planes);
-    free(image.pixels);
+    clinfer_image_free(&image);
     return status;
 }
 

@@ -141,6 +141,9 @@ class Inputs(TestCase):
                 exif.endian = order
                 exif.update({0x10F: "maker", 0x112: orientation})
                 self.check_pixels(saved(noise(19, 10), kind, exif=exif))
+        as_long = b"Exif\0\0MM" + struct.pack(">HIHHHIII", 42, 8, 1, 0x112, 4, 1, 6, 0)
+        for exif in as_long, as_long[:20]:
+            self.check_pixels(saved(noise(19, 10), "JPEG", exif=exif))
 
     def test_resizing_and_cropping(self):
         plain = {"do_normalize": False, "do_rescale": False}

@@ -1,7 +1,5 @@
 check_PROGRAMS += tests/encoders/inputs
-tests_encoders_inputs_SOURCES = tests/encoders/inputs.c $(IMAGE_READER)
-tests_encoders_inputs_CPPFLAGS = $(AM_CPPFLAGS) $(PNG_CFLAGS) $(JPEG_CFLAGS)
-tests_encoders_inputs_LDADD = lib/libcore.la $(PNG_LIBS) $(JPEG_LIBS)
+tests_encoders_inputs_LDADD = lib/io/libio.la lib/libcore.la
 
 SCRIPT_TESTS += tests/encoders/tiny_test.py tests/encoders/commands_test.py
 MODEL_TESTS += tests/encoders/inputs_test.py tests/encoders/real_test.py

@@ -134,11 +134,6 @@ def wav(_: Path) -> Seeds:
     yield recordings.wav(bytes(96), 8000, 3, 4, kind=3)
 
 
-def exif(_: Path) -> Seeds:
-    for mark, order in (b"II", "<"), (b"MM", ">"):
-        yield mark + struct.pack(f"{order}HIHHHIHHI", 42, 8, 1, 0x112, 3, 1, 6, 0, 0)
-
-
 def matroska(_: Path) -> Seeds:
     cluster = bytes.fromhex("18538067 ff 1f43b675 ff e7 81 64")
     yield cluster + bytes.fromhex("a3 8c 81 0000 80") + bytes(8)
@@ -220,7 +215,6 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     voice,
     wav,
     matroska,
-    exif,
     wyoming,
 ]
 

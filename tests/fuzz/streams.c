@@ -1,10 +1,10 @@
-/* The CLI's own parsers. Compressed audio and images are decoded by libraries. */
+/* The parsers of libclinfer-io and the CLI. Compressed audio and images are decoded by libraries.
+ */
 #include "tests/fuzz/targets.h"
 
 #include "cli/serve/wyoming/event.h"
 #include "io/audio/codec.h"
 #include "io/audio/timeline.h"
-#include "io/image/image.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,16 +13,18 @@
 bool fuzz_audio(const uint8_t *data, size_t size)
 {
     static struct audio_bytes bytes;
-    static float piece[1 << 14];
+    static float piece[CODEC_PIECE];
     struct codec *codec = NULL;
     clinfer_error error;
-    audio_bytes_wrap("input", data, size, &bytes);
+    audio_bytes_wrap(size ? data : (const uint8_t *)"", size, &bytes);
     bool accepted = codec_open_wav(&bytes, &codec, &error) == CLINFER_OK && codec;
-    for (size_t got = 1; accepted && got > 0;)
-        accepted = codec->read(codec, piece, sizeof piece, &got, &error) == CLINFER_OK;
     if (codec)
         codec->close(codec);
-    audio_bytes_close(&bytes);
+    clinfer_audio *audio = NULL;
+    accepted = accepted && clinfer_audio_open_bytes(data, size, NULL, &audio, &error) == CLINFER_OK;
+    for (size_t got = 1; accepted && got > 0;)
+        accepted = clinfer_audio_read(audio, piece, CODEC_PIECE, &got, &error) == CLINFER_OK;
+    clinfer_audio_close(audio);
     return accepted;
 }
 
@@ -38,13 +40,6 @@ bool fuzz_timeline(const uint8_t *data, size_t size)
         accepted = timeline_read(&timeline, piece, sizeof piece, &got) == TIMELINE_OK;
     close(timeline.descriptor);
     return accepted && timeline.position > 0;
-}
-
-bool fuzz_exif(const uint8_t *data, size_t size)
-{
-    struct image image = {0};
-    image_read_exif(&image, data, size);
-    return image.orientation != 0;
 }
 
 bool fuzz_wyoming(const uint8_t *data, size_t size)

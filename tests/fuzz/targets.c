@@ -19,8 +19,8 @@ static const struct {
     {"whisper_cpp", fuzz_whisper}, {"ctranslate2", fuzz_whisper},
     {"onnx", fuzz_onnx},           {"npy", fuzz_array},
     {"encoder", fuzz_encoder},     {"voice", fuzz_voice},
-    {"wav", fuzz_audio},           {"exif", fuzz_exif},
-    {"wyoming", fuzz_wyoming},     {"matroska", fuzz_timeline},
+    {"wav", fuzz_audio},           {"wyoming", fuzz_wyoming},
+    {"matroska", fuzz_timeline},
 };
 
 target_fn *target_named(const char *name)

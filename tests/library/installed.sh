@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# installed.sh PREFIX MODEL: uses an installation as its owner would, with nothing else at hand.
+# installed.sh PREFIX MODEL VOICE: uses an installation as its owner would, with nothing else at hand.
 # The current folder is for scratch, and the machine must have PoCL.
 set -euo pipefail
-prefix=$1 model=$2
+prefix=$1 model=$2 voice=$3
 export CLINFER_PLATFORM=pocl
 
 expect() {
@@ -28,6 +28,14 @@ run=("$prefix/bin/clinfer" run -m "$model" -p Hello -n 64 --temp 0 --no-cpu-fall
 (($(wc -c <answer) > 8))
 expect "$(tr -d '\0' <answer)" "$(tr -d '\0' <streamed)"
 
+read -ra flags < <(PKG_CONFIG_PATH=${pc%/*} pkg-config --define-prefix --cflags --libs clinfer-io)
+cc -std=c99 -Wall -Wextra -Werror "$prefix/share/doc/clinfer/examples/speak.c" "${flags[@]}" \
+    -Wl,-rpath,"$libdir" -o speak
+CLINFER_PLATFORM=cpu ./speak "${voice%.onnx}" "One. Two." >spoken
+"$prefix/bin/clinfer" speak -m "$voice" --platform cpu --output-raw "One. Two." | cmp - spoken
+test -s spoken
+
+test -s "$prefix/share/man/man3/libclinfer-io.3"
 test -s "$prefix/share/man/man1/clinfer-run.1"
 test -s "$prefix/share/bash-completion/completions/clinfer"
 expect "$libdir/libclinfer.so.0" \

@@ -3,13 +3,17 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from harness import BUILD, CLINFER, SOURCE, TestCase, main, missing
 
 LIBRARY = BUILD / ".libs/libclinfer.so"
 CBLAS = BUILD / ".libs/libclinfer-cblas.so"
+IO = BUILD / ".libs/libclinfer-io.so"
 INCLUDE = SOURCE / "lib/include"
 HEADERS = sorted((INCLUDE / "clinfer").glob("*.h"))
+IO_HEADER = INCLUDE / "clinfer/io.h"
+CORE_HEADERS = [header for header in HEADERS if header != IO_HEADER]
 PAGES = SOURCE / "doc/man"
 
 
@@ -43,9 +47,17 @@ class Symbols(TestCase):
         self.assertEqual(symbols(CBLAS, "--defined-only"), {"cblas_sgemm", "sgemm_"})
 
     def test_exports_are_what_the_headers_declare(self):
-        expected = {f"{name}@@CLINFER_0" for name in declared(*HEADERS)}
+        expected = {f"{name}@@CLINFER_0" for name in declared(*CORE_HEADERS)}
         expected |= {f"{name}@@CLINFER_PRIVATE" for name in declared(SOURCE / "lib/api/tools.h")}
         self.assertEqual(symbols(LIBRARY, "--defined-only"), expected)
+
+    def test_the_input_library(self):
+        exported = symbols(IO, "--defined-only")
+        self.assertEqual(exported, set((SOURCE / "lib/io/exports.txt").read_text().split()))
+        self.assertEqual(exported, {f"{name}@@CLINFER_IO_0" for name in declared(IO_HEADER)})
+        self.assertIn("soname: [libclinfer-io.so.0]", output_of("readelf", "-d", IO))
+        used = {re.sub(r"^__|_chk$", "", n) for n in names(symbols(IO, "--undefined-only"))}
+        self.assertEqual(used & {"sigaction", "setenv", "stderr", "fprintf", "getpwuid"}, set())
 
     def test_sonames_and_dependencies(self):
         dynamic = output_of("readelf", "-d", LIBRARY)
@@ -57,7 +69,8 @@ class Symbols(TestCase):
         self.assertEqual(needed - allowed, set())
 
     def test_the_library_cannot_exit_print_or_install_handlers(self):
-        used = {re.sub(r"^__|_chk$", "", n) for n in names(symbols(LIBRARY, "--undefined-only"))}
+        imported = symbols(LIBRARY, "--undefined-only") | symbols(IO, "--undefined-only")
+        used = {re.sub(r"^__|_chk$", "", name) for name in names(imported)}
         forbidden = "exit _exit _Exit quick_exit abort assert_fail atexit signal sigset stdout"
         forbidden += " printf puts putchar perror putenv unsetenv setlocale chdir umask fork system"
         self.assertIn("malloc", used)
@@ -66,6 +79,7 @@ class Symbols(TestCase):
         def users(pattern):
             files = (SOURCE / "lib").rglob("*.c")
             found = {f.relative_to(SOURCE) for f in files if re.search(pattern, f.read_text())}
+            found -= {Path("lib/io/voice/espeak_main.c")}
             return {str(f) for f in found if f.parts[1] not in ("probe", "cblas")}
 
         self.assertEqual(users(r"\bsigaction\((?!\w+, NULL,)"), {"lib/base/watch.c"})
@@ -81,7 +95,7 @@ class Symbols(TestCase):
         private = re.compile(r'include "api/|clinfer_tools_')
         users = {f.name for f in (SOURCE / "cli").rglob("*.[ch]") if private.search(f.read_text())}
         self.assertIn("tune.c", users)
-        listed = ("tune", "bench", "measured", "doctor_survey", "preview", "driver_guard")
+        listed = ("tune", "bench", "measured", "doctor_survey", "driver_guard")
         self.assertEqual([user for user in users if not user.startswith(listed)], [])
         imported = names(symbols(BUILD / ".libs/clinfer", "--undefined-only"))
         self.assertLessEqual({"clinfer_model_load", "clinfer_decoder_create"}, imported)
@@ -103,7 +117,7 @@ class Headers(TestCase):
             output_of("c++", "-std=c++11", *strict, "-xc++", "-", stdin=text)
 
     def test_cpp_links_every_function_through_the_umbrella(self):
-        uses = "".join(f"keep = (void (*)())&{name};\n" for name in sorted(declared(*HEADERS)))
+        uses = "".join(f"keep = (void (*)())&{name};\n" for name in sorted(declared(*CORE_HEADERS)))
         text = f"#include <clinfer/clinfer.h>\nvoid (*volatile keep)();\nint main() {{\n{uses}}}\n"
         program = ("-o", self.folder / "program", f"-L{LIBRARY.parent}", "-lclinfer")
         output_of("c++", f"-I{INCLUDE}", "-xc++", "-", *program, stdin=text)
@@ -120,9 +134,9 @@ class Headers(TestCase):
         output_of("c++", *flags, "-xc++", "-", stdin=text)
 
     def test_each_speaks_of_threads_and_is_in_the_manual(self):
-        manual = (PAGES / "libclinfer.3").read_text()
         for header in HEADERS:
-            self.assertIn(header.name, manual)
+            page = "libclinfer-io.3" if header == IO_HEADER else "libclinfer.3"
+            self.assertIn(header.name, (PAGES / page).read_text())
             if declared(header):
                 self.assertRegex(header.read_text(), "(?i)thread", header.name)
 
@@ -164,6 +178,7 @@ class Help(TestCase):
 
     def test_the_written_pages(self):
         self.assertIn("clinfer_sgemm", self.render(PAGES / "libclinfer.3"))
+        self.assertIn("clinfer_audio_open", self.render(PAGES / "libclinfer-io.3"))
         self.assertIn("CLINFER_CBLAS_THRESHOLD", self.render(PAGES / "libclinfer-cblas.3"))
         policy = self.render(PAGES / "clinfer-policy.5")
         example = (SOURCE / "doc/policy.yaml").read_text()

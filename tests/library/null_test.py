@@ -31,7 +31,8 @@ def stand_in(kind):
 
 
 def call(name, parameters, result=C.c_int, /, **given):
-    function = C.CDLL(str(BUILD / ".libs/libclinfer.so"))[f"clinfer_{name}"]
+    # libclinfer's functions are found through it too.
+    function = C.CDLL(str(BUILD / ".libs/libclinfer-io.so"))[f"clinfer_{name}"]
     function.restype = result
     return function(*(given.get(key, stand_in(kind)) for kind, key in parameters))
 

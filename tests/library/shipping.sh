@@ -30,7 +30,7 @@ install_and_use() {
     as_user 'test "$(id -u)" != 0
         (cd source && ./configure --prefix="$HOME/$1" CFLAGS=-O0 && make -j"$2" install)
         rm -rf source
-        bash installed.sh "$HOME/$1" tiny.gguf' "$1" "$jobs"
+        bash installed.sh "$HOME/$1" tiny.gguf voice.onnx' "$1" "$jobs"
     echo "from the $1: installed and used"
 }
 
@@ -52,6 +52,7 @@ left_out=$(comm -23 <(git -C "$top" ls-files | grep -vE '(^|/)\.' | sort) \
 mkdir "$work/home"
 cp "$top/tests/library/installed.sh" "$work/home"
 python3 -B "$top/tests/support/tiny_model.py" "$work/home/tiny.gguf"
+python3 -B "$top/tests/support/tiny_voice.py" "$work/home/voice.onnx"
 git init --quiet --bare "$work/home/clinfer.git"
 git -C "$work/home/clinfer.git" fetch --quiet --depth 1 "file://$top" HEAD:refs/heads/shipped
 chmod a+rx "$work" "$work/clinfer.tar.gz"

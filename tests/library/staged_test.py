@@ -4,6 +4,7 @@ import subprocess
 
 from harness import BUILD, SOURCE, TestCase, main
 from tiny_model import write_tiny_llama
+from tiny_voice import write_voice
 
 
 class Staged(TestCase):
@@ -13,7 +14,7 @@ class Staged(TestCase):
         self.assertEqual(result.returncode, 0, result.stderr)
 
     def test_installing_relinks_nothing_that_other_tests_are_using(self):
-        for library in "libclinfer.la", "libclinfer-cblas.la":
+        for library in "libclinfer.la", "libclinfer-cblas.la", "libclinfer-io.la":
             self.assertNotIn("relink_command", (BUILD / library).read_text())
 
     def test_install_use_and_uninstall(self):
@@ -25,7 +26,9 @@ class Staged(TestCase):
         self.assertEqual({header.name for header in headers.iterdir()}, public)
 
         model = write_tiny_llama(self.folder / "tiny.gguf")
-        self.run_here("bash", SOURCE / "tests/library/installed.sh", headers.parents[1], model)
+        voice = write_voice(self.folder / "voice.onnx")
+        script = SOURCE / "tests/library/installed.sh"
+        self.run_here("bash", script, headers.parents[1], model, voice)
 
         self.run_here("make", "-C", BUILD, "uninstall", f"DESTDIR={stage}")
         self.assertEqual([path for path in stage.rglob("*") if not path.is_dir()], [])

@@ -164,7 +164,8 @@ class Time(IntakeCase):
         script = SLOW_ESPEAK.format(real=BUILD / "clinfer-espeak")
         self.write("bin/clinfer-espeak", script).chmod(0o755)
         self.program = shutil.copy(BUILD / ".libs/clinfer", self.folder / "bin")
-        self.env["LD_LIBRARY_PATH"] = str(BUILD / ".libs")
+        shutil.copy(BUILD / ".libs/libclinfer-io.so.0", self.folder / "bin")
+        self.env["LD_LIBRARY_PATH"] = f"{self.folder}/bin:{BUILD}/.libs"
         self.start_speech(*self.models, "--timeout", 86400)
         gate = self.write("bin/clinfer-espeak.gate", "")
         self.addCleanup(gate.unlink, missing_ok=True)

@@ -106,7 +106,8 @@ class Stopping(ServerCase):
         script = f'#!/bin/sh\n[ -e "$0.armed" ] && kill -INT -$PPID\nexec "{espeak}" "$@"\n'
         self.write("bin/clinfer-espeak", script).chmod(0o755)
         program = shutil.copy(BUILD / ".libs/clinfer", self.folder / "bin")
-        env = self.environment({"LD_LIBRARY_PATH": BUILD / ".libs"})
+        shutil.copy(BUILD / ".libs/libclinfer-io.so.0", self.folder / "bin")
+        env = self.environment({"LD_LIBRARY_PATH": f"{self.folder}/bin:{BUILD}/.libs"})
         arguments = ("--voice", write_voice(self.folder / "a.onnx"), "--platform", "cpu", "-t", 1)
         server = Server(["setsid", program], arguments, env, self.folder)
         self.addCleanup(server.stop)

@@ -2,6 +2,7 @@
 
 import array
 import json
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,3 +75,7 @@ def read_sentences(sound: bytes) -> list[Sentence]:
         sentences.append(Sentence(start - at, ids, [scale / 100 for scale in scales], speaker))
         at = end + 5
     return sentences
+
+
+if __name__ == "__main__":
+    write_voice(Path(sys.argv[1]))

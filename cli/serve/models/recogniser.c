@@ -3,6 +3,7 @@
 #include "cli/serve/sockets.h"
 #include "cli/support/report.h"
 
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -10,9 +11,8 @@
 
 struct transcription {
     struct recogniser *recogniser;
-    struct audio_feed feed;
-    const float *samples; /* fed, and not yet read */
-    size_t left, total;
+    clinfer_audio *audio;
+    size_t total; /* samples read */
     int socket;
     struct transcript *transcript;
     struct refusal *refusal;
@@ -142,24 +142,17 @@ static clinfer_status read_samples(void *user, float *samples, size_t capacity, 
                                    clinfer_error *error)
 {
     struct transcription *transcription = user;
-    if (!transcription->left) {
-        clinfer_status status = transcription->feed.next(
-            transcription->feed.source, &transcription->samples, &transcription->left, error);
-        if (status != CLINFER_OK)
-            return status;
-        transcription->total += transcription->left;
-        /* A file may hold more than it says. */
-        double seconds = (double)transcription->total / CLINFER_SPEECH_SAMPLE_RATE;
-        if (!recogniser_check_length(transcription->recogniser, seconds, transcription->refusal))
-            return error->status = CLINFER_CANCELLED;
-    }
-    *count = transcription->left < capacity ? transcription->left : capacity;
-    if (*count) {
-        memcpy(samples, transcription->samples, *count * sizeof *samples);
-        transcription->samples += *count;
-        transcription->left -= *count;
-    }
-    return CLINFER_OK;
+    clinfer_status status =
+        clinfer_audio_read(transcription->audio, samples, capacity, count, error);
+    transcription->total += *count;
+    /* A file may hold more than it says, and ffmpeg tells the length only with the first samples.
+     */
+    double seconds = fmax((double)transcription->total / CLINFER_SPEECH_SAMPLE_RATE,
+                          clinfer_audio_seconds(transcription->audio));
+    if (status == CLINFER_OK &&
+        !recogniser_check_length(transcription->recogniser, seconds, transcription->refusal))
+        return error->status = CLINFER_CANCELLED;
+    return status;
 }
 
 static bool keep_segment(void *user, const clinfer_segment *segment)
@@ -197,15 +190,16 @@ static void take_turn(struct transcription *transcription, clinfer_transcribe_op
     refuse_unless_ok(transcription->refusal, status, &error);
 }
 
-bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
+bool recogniser_run(struct recogniser *recogniser, clinfer_audio *audio,
                     clinfer_transcribe_options options, int socket, struct transcript *transcript,
                     struct refusal *refusal)
 {
-    if (!resident_join(&recogniser->resident, refusal))
+    if (!recogniser_check_length(recogniser, clinfer_audio_seconds(audio), refusal) ||
+        !resident_join(&recogniser->resident, refusal))
         return false;
     struct transcription transcription = {
         .recogniser = recogniser,
-        .feed = feed,
+        .audio = audio,
         .socket = socket,
         .transcript = transcript,
         .refusal = refusal,

@@ -12,13 +12,6 @@ struct recogniser {
     size_t max_beams;
 };
 
-/* Gives samples as audio_read does. */
-struct audio_feed {
-    clinfer_status (*next)(void *source, const float **samples, size_t *count,
-                           clinfer_error *error);
-    void *source;
-};
-
 extern const struct resident_calls recogniser_calls;
 
 /* The server's defaults. `language` may be NULL, "auto", a code, an English name, or a tag such as
@@ -27,7 +20,7 @@ clinfer_transcribe_options recogniser_options(const struct recogniser *recognise
                                               const char *language, struct refusal *refusal);
 bool recogniser_check_length(const struct recogniser *recogniser, double seconds,
                              struct refusal *refusal);
-/* The feed is not read until the model is free. Stops if the peer of `socket` leaves. */
-bool recogniser_run(struct recogniser *recogniser, struct audio_feed feed,
+/* The audio is not read until the model is free. Stops if the peer of `socket` leaves. */
+bool recogniser_run(struct recogniser *recogniser, clinfer_audio *audio,
                     clinfer_transcribe_options options, int socket, struct transcript *transcript,
                     struct refusal *refusal);

@@ -30,8 +30,8 @@ static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 static void choose_name(struct resident *resident, const struct source *source)
 {
     const char *name = source->model ? source->model : source->repository;
-    bool prefixed = text_starts(name, HUB_PREFIX);
-    name += prefixed ? strlen(HUB_PREFIX) : 0;
+    bool prefixed = text_starts(name, CLINFER_HUB_PREFIX);
+    name += prefixed ? strlen(CLINFER_HUB_PREFIX) : 0;
     const char *end = name + strlen(name), *start = name;
     while (end > name + 1 && end[-1] == '/')
         end--;

@@ -2,7 +2,6 @@
 
 #include "base/utf8.h"
 #include "cli/support/report.h"
-#include "io/voice/utterance.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,15 +36,14 @@ static int warm_up(struct resident *resident)
 {
     static const char text[] = "a";
     struct speaker *speaker = (struct speaker *)resident;
-    struct utterance *utterance = NULL;
-    const int16_t *samples;
-    size_t count;
+    clinfer_utterance *utterance = NULL;
+    const clinfer_sentence *sentence;
     clinfer_error error;
-    clinfer_status status = utterance_start(speaker->voice, text, strlen(text),
-                                            &(struct utterance_options){0}, &utterance, &error);
+    clinfer_status status =
+        clinfer_utterance_create(speaker->voice, text, strlen(text), NULL, &utterance, &error);
     if (status == CLINFER_OK)
-        status = utterance_next(utterance, &samples, &count, &error);
-    utterance_free(utterance);
+        status = clinfer_utterance_next(utterance, &sentence, &error);
+    clinfer_utterance_free(utterance);
     return status == CLINFER_OK ? copy_info(speaker) : report_status(status, &error);
 }
 
@@ -83,36 +81,39 @@ bool speaker_check_length(const char *text, size_t size, struct refusal *refusal
 }
 
 static clinfer_status start_utterance(clinfer_voice *voice, const struct speech *speech,
-                                      struct utterance **utterance, clinfer_error *error)
+                                      clinfer_utterance **utterance, clinfer_error *error)
 {
-    struct utterance_options options = {
-        .style.length_scale = clinfer_voice_get_info(voice)->length_scale / speech->speed};
+    clinfer_voice_style style = {.size = sizeof style,
+                                 .length_scale =
+                                     clinfer_voice_get_info(voice)->length_scale / speech->speed};
+    const clinfer_utterance_options options = {.size = sizeof options, .style = &style};
     if (speech->speaker) {
         clinfer_status status =
-            clinfer_voice_find_speaker(voice, speech->speaker, &options.style.speaker, error);
+            clinfer_voice_find_speaker(voice, speech->speaker, &style.speaker, error);
         if (status != CLINFER_OK)
             return status;
     }
-    return utterance_start(voice, speech->text, speech->size, &options, utterance, error);
+    return clinfer_utterance_create(voice, speech->text, speech->size, &options, utterance, error);
 }
 
 /* `*copy` outlasts the turn with the voice; it is NULL after the last sentence. */
 static bool next_sentence(struct speaker *speaker, const struct speech *speech,
-                          struct utterance **utterance, int16_t **copy, size_t *count,
+                          clinfer_utterance **utterance, int16_t **copy, size_t *count,
                           struct refusal *refusal)
 {
     if (!resident_take(&speaker->resident, speech->socket, refusal))
         return false;
     clinfer_error error;
-    const int16_t *samples = NULL;
+    const clinfer_sentence *sentence = NULL;
     clinfer_status status =
         *utterance ? CLINFER_OK : start_utterance(speaker->voice, speech, utterance, &error);
     if (status == CLINFER_OK)
-        status = utterance_next(*utterance, &samples, count, &error);
-    if (refuse_unless_ok(refusal, status, &error) && *count) {
-        *copy = malloc(*count * sizeof *samples);
+        status = clinfer_utterance_next(*utterance, &sentence, &error);
+    if (refuse_unless_ok(refusal, status, &error) && sentence) {
+        *count = sentence->sample_count;
+        *copy = malloc(*count * sizeof **copy);
         if (*copy)
-            memcpy(*copy, samples, *count * sizeof *samples);
+            memcpy(*copy, sentence->samples, *count * sizeof **copy);
         else
             refuse_no_memory(refusal);
     }
@@ -125,7 +126,7 @@ bool speaker_say(struct speaker *speaker, const struct speech *speech, struct re
     if (!speaker_check_length(speech->text, speech->size, refusal) ||
         !resident_join(&speaker->resident, refusal))
         return false;
-    struct utterance *utterance = NULL;
+    clinfer_utterance *utterance = NULL;
     for (bool more = true; more;) {
         int16_t *samples = NULL;
         size_t count = 0;
@@ -133,7 +134,7 @@ bool speaker_say(struct speaker *speaker, const struct speech *speech, struct re
                (speech->on_audio(speech->user, samples, count) || refuse_gone(refusal));
         free(samples);
     }
-    utterance_free(utterance);
+    clinfer_utterance_free(utterance);
     resident_part(&speaker->resident);
     return !refusal->status;
 }

@@ -148,9 +148,8 @@ bool sound_encode(enum sound_format format, const int16_t *samples, size_t count
 {
     if (format != SOUND_WAV)
         return convert(format, samples, count, rate, file, refusal);
-    uint8_t header[WAV_HEADER_SIZE];
-    wav_header(header, rate, count);
-    return (bytes_append(file, header, sizeof header) &&
+    struct wav_header header = wav_header(rate, count);
+    return (bytes_append(file, &header, sizeof header) &&
             bytes_append(file, samples, count * sizeof *samples)) ||
            refuse_no_memory(refusal);
 }

@@ -1,6 +1,5 @@
 /* /v1/audio/transcriptions, /v1/audio/translations, and whisper.cpp's /inference. */
 #include "cli/serve/routes/routes.h"
-#include "io/audio/reader.h"
 
 #include <math.h>
 #include <string.h>
@@ -90,42 +89,21 @@ static void reply(struct exchange *exchange, const struct transcript *transcript
         reply_plainly(exchange, transcript, format == FORMAT_JSON);
 }
 
-struct upload {
-    struct exchange *exchange;
-    struct audio_reader *reader;
-};
-
-static bool check_length(const struct upload *upload)
-{
-    return recogniser_check_length(&upload->exchange->server->recogniser,
-                                   audio_seconds(upload->reader), &upload->exchange->refusal);
-}
-
-static clinfer_status read_upload(void *source, const float **samples, size_t *count,
-                                  clinfer_error *error)
-{
-    const struct upload *upload = source;
-    clinfer_status status = audio_read(upload->reader, samples, count, error);
-    /* ffmpeg tells the length only with the first samples. */
-    if (status == CLINFER_OK && !check_length(upload))
-        return error->status = CLINFER_CANCELLED;
-    return status;
-}
-
 static void transcribe(struct exchange *exchange, const clinfer_transcribe_options *options,
                        enum format format)
 {
-    struct upload upload = {.exchange = exchange};
+    const clinfer_audio_options upload = {.size = sizeof upload, .name = "the audio file"};
+    clinfer_audio *audio;
     struct transcript transcript = {0};
     clinfer_error error;
-    clinfer_status status = audio_open_bytes("the audio file", exchange->file, exchange->file_size,
-                                             &upload.reader, &error);
-    if (refuse_unless_ok(&exchange->refusal, status, &error) && check_length(&upload) &&
-        recogniser_run(&exchange->server->recogniser, (struct audio_feed){read_upload, &upload},
-                       *options, exchange->socket, &transcript, &exchange->refusal))
+    clinfer_status status =
+        clinfer_audio_open_bytes(exchange->file, exchange->file_size, &upload, &audio, &error);
+    if (refuse_unless_ok(&exchange->refusal, status, &error) &&
+        recogniser_run(&exchange->server->recogniser, audio, *options, exchange->socket,
+                       &transcript, &exchange->refusal))
         reply(exchange, &transcript, options, format);
     transcript_free(&transcript);
-    audio_close(upload.reader);
+    clinfer_audio_close(audio);
 }
 
 static void read_openai_options(struct fields *fields, clinfer_transcribe_options *options,

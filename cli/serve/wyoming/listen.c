@@ -2,16 +2,6 @@
 #include "cli/serve/intake.h"
 #include "cli/serve/wyoming/session.h"
 
-#define BYTES_IN_A_FEED (1 << 16)
-
-/* The audio is kept as it came, and converted as Whisper reads it. */
-struct playback {
-    struct pcm *pcm;
-    const struct bytes *audio;
-    size_t position;
-    bool ended;
-};
-
 static bool begin_listening(struct session *session)
 {
     session->listening = true;
@@ -39,19 +29,20 @@ void on_transcribe(struct session *session, const struct wyoming_event *event)
 static bool read_format(struct session *session, const struct wyoming_event *event)
 {
     struct fields fields = fields_open(event->data, &session->refusal);
-    struct pcm_format *known = &session->format, given = {0};
-    given.rate =
-        (size_t)fields_whole(&fields, "rate", PCM_MIN_RATE, PCM_MAX_RATE, (int64_t)known->rate);
-    given.width = (size_t)fields_whole(&fields, "width", 1, 4, (int64_t)known->width);
-    given.channels =
-        (size_t)fields_whole(&fields, "channels", 1, PCM_MAX_CHANNELS, (int64_t)known->channels);
+    clinfer_audio_options *known = &session->format, given = {sizeof given, .name = "the audio"};
+    given.raw_rate = (size_t)fields_whole(&fields, "rate", CLINFER_AUDIO_MIN_RATE,
+                                          CLINFER_AUDIO_MAX_RATE, (int64_t)known->raw_rate);
+    given.raw_width = (size_t)fields_whole(&fields, "width", 1, 4, (int64_t)known->raw_width);
+    given.raw_channels = (size_t)fields_whole(&fields, "channels", 1, CLINFER_AUDIO_MAX_CHANNELS,
+                                              (int64_t)known->raw_channels);
     if (!fields_close_leniently(&fields))
         return false;
-    if (!given.rate || !given.width || !given.channels)
+    if (!given.raw_rate || !given.raw_width || !given.raw_channels)
         return refuse(&session->refusal, STATUS_BAD_REQUEST,
                       "audio needs its rate, width and channels");
-    if (session->audio.size && (given.rate != known->rate || given.width != known->width ||
-                                given.channels != known->channels))
+    if (session->audio.size &&
+        (given.raw_rate != known->raw_rate || given.raw_width != known->raw_width ||
+         given.raw_channels != known->raw_channels))
         return refuse(&session->refusal, STATUS_BAD_REQUEST, "the audio changed its format");
     *known = given;
     return true;
@@ -61,42 +52,28 @@ void on_audio(struct session *session, const struct wyoming_event *event)
 {
     if (!begin_listening(session) || !read_format(session, event))
         return;
-    const struct pcm_format *format = &session->format;
+    const clinfer_audio_options *format = &session->format;
     size_t size = session->audio.size + event->payload_size;
-    double seconds = (double)size / (double)(format->rate * format->width * format->channels);
+    double seconds =
+        (double)size / (double)(format->raw_rate * format->raw_width * format->raw_channels);
     if (session_hold(session, &session->audio_held, size) &&
         recogniser_check_length(&session->server->recogniser, seconds, &session->refusal) &&
         !bytes_append(&session->audio, event->payload, event->payload_size))
         refuse_no_memory(&session->refusal);
 }
 
-static clinfer_status play(void *source, const float **samples, size_t *count, clinfer_error *error)
-{
-    struct playback *playback = source;
-    clinfer_status status = CLINFER_OK;
-    for (*count = 0; status == CLINFER_OK && !*count && !playback->ended;) {
-        size_t size = playback->audio->size - playback->position;
-        size = size < BYTES_IN_A_FEED ? size : BYTES_IN_A_FEED;
-        playback->ended = size == 0;
-        status =
-            pcm_convert(playback->pcm, size ? playback->audio->data + playback->position : NULL,
-                        size, samples, count, error);
-        playback->position += size;
-    }
-    return status;
-}
-
 static bool transcribe(struct session *session, struct transcript *transcript)
 {
     struct recogniser *recogniser = &session->server->recogniser;
     struct refusal *refusal = &session->refusal;
-    struct playback playback = {.audio = &session->audio};
+    clinfer_audio *audio;
     clinfer_error error;
-    if (refuse_unless_ok(refusal, pcm_create("the audio", &session->format, &playback.pcm, &error),
-                         &error))
-        recogniser_run(recogniser, (struct audio_feed){play, &playback}, options_of(session),
-                       session->socket, transcript, refusal);
-    pcm_free(playback.pcm);
+    clinfer_status status = clinfer_audio_open_bytes(session->audio.data, session->audio.size,
+                                                     &session->format, &audio, &error);
+    if (refuse_unless_ok(refusal, status, &error))
+        recogniser_run(recogniser, audio, options_of(session), session->socket, transcript,
+                       refusal);
+    clinfer_audio_close(audio);
     return !refusal->status;
 }
 

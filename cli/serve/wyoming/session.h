@@ -5,7 +5,6 @@
 #include "cli/serve/routes/fields.h"
 #include "cli/serve/server.h"
 #include "cli/serve/wyoming/event.h"
-#include "io/audio/pcm.h"
 
 struct session {
     struct server *server;
@@ -18,7 +17,7 @@ struct session {
     /* From `transcribe` or the first audio, to `audio-stop`. */
     bool listening;
     json_t *request; /* the data of `transcribe`, or NULL */
-    struct pcm_format format;
+    clinfer_audio_options format;
     struct bytes audio;
     size_t audio_held; /* of the memory for uploads */
 

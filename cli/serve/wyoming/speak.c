@@ -2,7 +2,6 @@
  * writes it. Either is answered by `audio-start`, chunks and `audio-stop`. */
 #include "base/clock.h"
 #include "cli/serve/wyoming/session.h"
-#include "io/voice/utterance.h"
 
 #include <string.h>
 #include <strings.h>
@@ -139,7 +138,7 @@ static bool is_streaming(struct session *session, const struct wyoming_event *ev
 void on_synthesize_chunk(struct session *session, const struct wyoming_event *event)
 {
     if (is_streaming(session, event) && add_text(session, event))
-        say(session, utterance_finished_size(session->text.data, session->text.size));
+        say(session, clinfer_utterance_ready_size(session->text.data, session->text.size));
 }
 
 void on_synthesize_stop(struct session *session, const struct wyoming_event *event)

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 struct audio_bytes {
-    const char *name;
+    char name[512];
     const unsigned char *memory; /* or NULL */
     int descriptor;              /* or -1 */
     bool is_pipe;                /* then it is read in order, and `size` is what has come so far */
@@ -17,9 +17,9 @@ struct audio_bytes {
     unsigned char head[1 << 16]; /* a copy of the start */
 };
 
-/* Close after a failure too. */
+/* These take it zeroed, with its name set. Close after a failure too. */
 clinfer_status audio_bytes_open(const char *path, struct audio_bytes *bytes, clinfer_error *error);
-void audio_bytes_wrap(const char *name, const void *data, size_t size, struct audio_bytes *bytes);
+void audio_bytes_wrap(const void *data, size_t size, struct audio_bytes *bytes);
 void audio_bytes_close(struct audio_bytes *bytes);
 
 /* `*size` is less than `capacity` only at the end. */
@@ -27,6 +27,3 @@ clinfer_status audio_bytes_read(struct audio_bytes *bytes, uint64_t offset, void
                                 size_t capacity, size_t *size, clinfer_error *error);
 /* Copies memory, or a pipe of which only the head was read, into a file that has no name. */
 clinfer_status audio_bytes_make_file(struct audio_bytes *bytes, clinfer_error *error);
-
-/* Reads until `out` is full or the input ends. False on an error, which is in errno. */
-bool descriptor_fill(int descriptor, void *out, size_t capacity, size_t *size);

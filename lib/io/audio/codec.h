@@ -1,19 +1,22 @@
-/* The ways to get raw samples out of a file. */
+/* The ways to get samples out of a file. */
 #pragma once
 
+#include "base/error.h"
 #include "io/audio/bytes.h"
-#include "io/audio/failure.h"
-#include "io/audio/pcm.h"
+
+#include <clinfer/io.h>
+
+#define CODEC_PIECE (1 << 14) /* samples, of all channels together */
 
 /* The first member of each codec's own state. */
 struct codec {
-    /* `*size` is 0 only at the end. `out` is aligned for floats, and holds many frames. */
-    clinfer_status (*read)(struct codec *codec, void *out, size_t capacity, size_t *size,
+    /* Interleaved. `*frames` is 0 only at the end, after which it is not called again. */
+    clinfer_status (*read)(struct codec *codec, float out[CODEC_PIECE], size_t *frames,
                            clinfer_error *error);
     void (*close)(struct codec *codec);
     struct audio_bytes *bytes;
-    struct pcm_format format; /* of what was read last */
-    double seconds;           /* 0 if unknown */
+    size_t rate, channels; /* of what was read last */
+    double seconds;        /* 0 if unknown */
 };
 
 /* Success with `*codec` left NULL means that the file is for another codec. */
@@ -25,7 +28,10 @@ codec_open_fn codec_open_wav;
 codec_open_fn codec_open_sndfile;
 /* The last resort: it gives a codec or fails. */
 codec_open_fn codec_open_ffmpeg;
+/* WAV's samples without its header. */
+clinfer_status codec_open_raw(struct audio_bytes *bytes, const clinfer_audio_options *options,
+                              struct codec **codec, clinfer_error *error);
 
 #define CODEC_TRUNCATED(error, codec, held)                                                        \
-    AUDIO_FAIL(error, CLINFER_ERROR_INPUT, (codec)->bytes->name,                                   \
-               "truncated: the audio ends after %.1f of its %.1f seconds", held, (codec)->seconds)
+    FAIL(error, CLINFER_ERROR_INPUT, (codec)->bytes->name,                                         \
+         "truncated: the audio ends after %.1f of its %.1f seconds", held, (codec)->seconds)

@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define LOG_PIECE 8192
@@ -77,7 +76,7 @@ static double stated_seconds(const struct ffmpeg *ffmpeg)
 
 static double seconds_read(const struct ffmpeg *ffmpeg)
 {
-    return (double)ffmpeg->output.position / TIMELINE_FRAME_BYTES / PCM_RATE;
+    return (double)ffmpeg->output.position / TIMELINE_FRAME_BYTES / CLINFER_SPEECH_SAMPLE_RATE;
 }
 
 static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_error *error)
@@ -87,48 +86,39 @@ static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_
     char log[LOG_PIECE];
     read_log(ffmpeg, true, log);
     if (strstr(log, "moov atom not found"))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
-                          "truncated: the index at the end of this MP4 file is missing");
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "truncated: the index at the end of this MP4 file is missing");
     if (strstr(log, ": partial file") || strstr(log, "] File ended prematurely"))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
-                          "truncated: the audio breaks off after %.1f seconds", held);
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "truncated: the audio breaks off after %.1f seconds", held);
     if (!failed)
         return CLINFER_OK;
     if (strstr(log, "does not contain any stream"))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "it has no sound track");
+        return FAIL(error, CLINFER_ERROR_INPUT, name, "it has no sound track");
     if (strstr(log, "Format not on whitelist") || strstr(log, "Not detecting m3u8"))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
-                          "not audio or video in a supported format; playlists are not followed");
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "not audio or video in a supported format; playlists are not followed");
     if (strstr(log, "/0: Invalid data found") || strstr(log, "opening input: Invalid data found"))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
-                          "not an audio or video file, or a damaged one");
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "not an audio or video file, or a damaged one");
     const char *line = strstr(log, "[error] ");
     line = line ? line : strstr(log, "[fatal] ");
     line = line ? line + strlen("[error] ") : "it gave no reason";
-    return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "ffmpeg cannot read it as audio: %.*s",
-                      (int)strcspn(line, "\n"), line);
-}
-
-/* Whether it succeeded. */
-static bool wait_for(struct ffmpeg *ffmpeg)
-{
-    int result = 0;
-    while (waitpid(ffmpeg->process, &result, 0) < 0 && errno == EINTR)
-        continue;
-    ffmpeg->process = 0;
-    return WIFEXITED(result) && WEXITSTATUS(result) == 0;
+    return FAIL(error, CLINFER_ERROR_INPUT, name, "ffmpeg cannot read it as audio: %.*s",
+                (int)strcspn(line, "\n"), line);
 }
 
 /* Returns an errno value. */
 static int spawn(struct ffmpeg *ffmpeg)
 {
     int ends[2];
-    ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
-    if (ffmpeg->log < 0 || pipe2(ends, O_CLOEXEC) != 0)
+    if (pipe2(ends, O_CLOEXEC) != 0)
         return errno;
     ffmpeg->output.descriptor = ends[0];
+    ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
     const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
-    int problem = program_start(arguments, environ, streams, 3, &ffmpeg->process);
+    int problem =
+        ffmpeg->log < 0 ? errno : program_start(arguments, environ, streams, 3, &ffmpeg->process);
     close(ends[1]);
     return problem;
 }
@@ -143,29 +133,36 @@ static clinfer_status start(struct ffmpeg *ffmpeg, clinfer_error *error)
     if (!problem)
         return CLINFER_OK;
     if (problem != ENOENT)
-        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, bytes->name, "cannot start ffmpeg: %s",
-                          strerror(problem));
-    return AUDIO_FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name,
-                      BUILT_IN "; other formats need ffmpeg, which is not installed");
+        return FAIL(error, CLINFER_ERROR_FAILED, bytes->name, "cannot start ffmpeg: %s",
+                    strerror(problem));
+    return FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name,
+                BUILT_IN "; other formats need ffmpeg, which is not installed");
 }
 
-static clinfer_status read_ffmpeg(struct codec *codec, void *out, size_t capacity, size_t *size,
+static clinfer_status read_ffmpeg(struct codec *codec, float out[CODEC_PIECE], size_t *frames,
                                   clinfer_error *error)
 {
     struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
     clinfer_status status = ffmpeg->output.descriptor < 0 ? start(ffmpeg, error) : CLINFER_OK;
     if (status != CLINFER_OK)
         return status;
-    enum timeline_status result = timeline_read(&ffmpeg->output, out, capacity, size);
+    size_t size;
+    enum timeline_status result =
+        timeline_read(&ffmpeg->output, out, CODEC_PIECE * sizeof *out, &size);
+    *frames = size / TIMELINE_FRAME_BYTES;
     if (result == TIMELINE_LONG_GAP)
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, codec->bytes->name,
-                          "damaged after %.1f seconds: its times jump by more than %d hours",
-                          seconds_read(ffmpeg), TIMELINE_MAX_GAP_HOURS);
+        return FAIL(error, CLINFER_ERROR_INPUT, codec->bytes->name,
+                    "damaged after %.1f seconds: its times jump by more than %d hours",
+                    seconds_read(ffmpeg), TIMELINE_MAX_GAP_HOURS);
     if (result != TIMELINE_OK)
-        return AUDIO_FAIL(error, CLINFER_ERROR_FAILED, "ffmpeg", "%s", strerror(errno));
-    if (ffmpeg->output.position == *size)
+        return FAIL(error, CLINFER_ERROR_FAILED, "ffmpeg", "%s", strerror(errno));
+    if (ffmpeg->output.position == size)
         codec->seconds = stated_seconds(ffmpeg);
-    return *size || !ffmpeg->process ? CLINFER_OK : explain(ffmpeg, !wait_for(ffmpeg), error);
+    if (*frames)
+        return CLINFER_OK;
+    bool succeeded = program_wait(ffmpeg->process);
+    ffmpeg->process = 0;
+    return explain(ffmpeg, !succeeded, error);
 }
 
 static void close_ffmpeg(struct codec *codec)
@@ -173,7 +170,7 @@ static void close_ffmpeg(struct codec *codec)
     struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
     if (ffmpeg->process) {
         kill(ffmpeg->process, SIGKILL);
-        wait_for(ffmpeg);
+        program_wait(ffmpeg->process);
     }
     if (ffmpeg->output.descriptor >= 0)
         close(ffmpeg->output.descriptor);
@@ -187,12 +184,9 @@ clinfer_status codec_open_ffmpeg(struct audio_bytes *bytes, struct codec **codec
 {
     struct ffmpeg *ffmpeg = malloc(sizeof *ffmpeg);
     if (!ffmpeg)
-        return AUDIO_FAIL_MEMORY(error, bytes->name);
+        return FAIL_MEMORY(error, bytes->name);
     *ffmpeg = (struct ffmpeg){
-        .codec = {read_ffmpeg,
-                  close_ffmpeg,
-                  bytes,
-                  {PCM_RATE, TIMELINE_CHANNELS, sizeof(float), true},
+        .codec = {read_ffmpeg, close_ffmpeg, bytes, CLINFER_SPEECH_SAMPLE_RATE, TIMELINE_CHANNELS,
                   0},
         .output.descriptor = -1,
         .log = -1,

@@ -72,9 +72,8 @@ static bool open_from(struct sound *sound, sf_count_t start)
     pthread_mutex_lock(&lock);
     sound->file = sf_open_virtual(&functions, SFM_READ, &sound->info, sound);
     pthread_mutex_unlock(&lock);
-    if (sound->file)
-        sound->codec.format = (struct pcm_format){
-            (size_t)sound->info.samplerate, (size_t)sound->info.channels, sizeof(float), true};
+    sound->codec.rate = (size_t)sound->info.samplerate;
+    sound->codec.channels = (size_t)sound->info.channels;
     return sound->file != NULL;
 }
 
@@ -134,15 +133,15 @@ static clinfer_status check_end(struct sound *sound, clinfer_error *error)
     const char *name = sound->codec.bytes->name;
     double held = seconds_in(sound, sound->frames_read);
     if (sound->failure.status != CLINFER_OK)
-        return AUDIO_FAIL(error, sound->failure.status, name, "%s", sound->failure.why);
+        return FAIL(error, sound->failure.status, name, "%s", sound->failure.why);
     if (sound->position < get_length(sound) && sf_error(sound->file))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name, "damaged after %.1f seconds: %s", held,
-                          sf_strerror(sound->file));
+        return FAIL(error, CLINFER_ERROR_INPUT, name, "damaged after %.1f seconds: %s", held,
+                    sf_strerror(sound->file));
     if (sound->info.frames < SF_COUNT_MAX && !sound->start && held < sound->codec.seconds - 0.2)
         return CODEC_TRUNCATED(error, &sound->codec, held);
     if ((sound->info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG && !ogg_is_whole(sound))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, name,
-                          "truncated: the audio breaks off after %.1f seconds", held);
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "truncated: the audio breaks off after %.1f seconds", held);
     return CLINFER_OK;
 }
 
@@ -175,19 +174,17 @@ static bool open_sequel(struct sound *sound)
            (mp3 ? open_mp3_from : open_from)(sound, start);
 }
 
-static clinfer_status read_sound(struct codec *codec, void *out, size_t capacity, size_t *size,
+static clinfer_status read_sound(struct codec *codec, float out[CODEC_PIECE], size_t *frames,
                                  clinfer_error *error)
 {
     struct sound *sound = (struct sound *)codec;
     clinfer_status status;
     do {
-        size_t frame_size = codec->format.channels * sizeof(float);
-        sf_count_t frames = sf_readf_float(sound->file, out, (sf_count_t)(capacity / frame_size));
-        *size = frames > 0 ? (size_t)frames * frame_size : 0;
-        if (*size) {
-            sound->frames_read += frames;
+        sf_count_t got = sf_readf_float(sound->file, out, CODEC_PIECE / sound->info.channels);
+        *frames = got > 0 ? (size_t)got : 0;
+        sound->frames_read += (sf_count_t)*frames;
+        if (*frames)
             return CLINFER_OK;
-        }
         status = check_end(sound, error);
     } while (status == CLINFER_OK && open_sequel(sound));
     return status;
@@ -209,7 +206,7 @@ clinfer_status codec_open_sndfile(struct audio_bytes *bytes, struct codec **code
         return status;
     struct sound *sound = calloc(1, sizeof *sound);
     if (!sound)
-        return AUDIO_FAIL_MEMORY(error, bytes->name);
+        return FAIL_MEMORY(error, bytes->name);
     sound->codec = (struct codec){.read = read_sound, .close = close_sound, .bytes = bytes};
     if (!open_from(sound, 0) || sound->info.frames == 0) {
         close_sound(&sound->codec);
@@ -218,7 +215,7 @@ clinfer_status codec_open_sndfile(struct audio_bytes *bytes, struct codec **code
     sound->codec.seconds = seconds_in(sound, sound->info.frames);
     *codec = &sound->codec;
     if (is_mp3(sound) && !open_mp3_from(sound, 0))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "its first frames are damaged");
+        return FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "its first frames are damaged");
     if (sound->end == END_AT_START)
         sound->codec.seconds = seconds_in(sound, sound->info.frames);
     return CLINFER_OK;

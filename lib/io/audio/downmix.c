@@ -13,13 +13,11 @@ static void follow(double *mean, double value, double share)
     *mean += (value + FLOOR - *mean) * share;
 }
 
-float downmix_frame(struct downmix *downmix, const float *samples, size_t channels)
+static float mix_frame(struct downmix *downmix, const float *samples)
 {
-    if (channels == 1)
-        return samples[0];
     const double step = 1 / (double)downmix->rate, fade = step * (1 / FADE_SECONDS);
     double total = 0, swing = 0, weight = 0;
-    for (size_t index = 0; index < channels; index++) {
+    for (size_t index = 0; index < downmix->count; index++) {
         struct downmix_channel *channel = &downmix->channels[index];
         follow(&channel->offset, samples[index], step * (1 / OFFSET_SECONDS));
         double own = samples[index] - channel->offset;
@@ -35,4 +33,12 @@ float downmix_frame(struct downmix *downmix, const float *samples, size_t channe
         weight += gain;
     }
     return (float)(total / weight);
+}
+
+void downmix_in_place(struct downmix *downmix, float *samples, size_t frames)
+{
+    for (size_t i = 0; i < frames * downmix->count; i++)
+        samples[i] = isfinite(samples[i]) ? samples[i] : 0;
+    for (size_t i = 0; downmix->count > 1 && i < frames; i++)
+        samples[i] = mix_frame(downmix, samples + i * downmix->count);
 }

@@ -2,17 +2,18 @@
  * the opposite polarity does. */
 #pragma once
 
-#include "io/audio/pcm.h"
+#include <clinfer/io.h>
 
-/* Zero it and set `rate`. */
+/* Zero it and set `rate` and `count`. */
 struct downmix {
-    size_t rate;
+    size_t rate, count;
     struct downmix_channel {
         /* Running means: of the channel, and of its product with the sum of those before it, and
          * of the squares of both. */
         double offset, product, power;
         double muting; /* from 0 to 1 */
-    } channels[PCM_MAX_CHANNELS];
+    } channels[CLINFER_AUDIO_MAX_CHANNELS];
 };
 
-float downmix_frame(struct downmix *downmix, const float *samples, size_t channels);
+/* Leaves one sample for each frame. What is not finite counts as silence. */
+void downmix_in_place(struct downmix *downmix, float *samples, size_t frames);

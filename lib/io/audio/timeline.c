@@ -2,13 +2,14 @@
  * again whenever a broadcast changes its number of channels. */
 #include "io/audio/timeline.h"
 
-#include "io/audio/bytes.h"
-#include "io/audio/pcm.h"
+#include "base/file.h"
+
+#include <clinfer/speech.h>
 
 #include <string.h>
 #include <sys/param.h>
 
-#define MILLISECOND_BYTES (PCM_RATE / 1000 * TIMELINE_FRAME_BYTES)
+#define MILLISECOND_BYTES (CLINFER_SPEECH_SAMPLE_RATE / 1000 * TIMELINE_FRAME_BYTES)
 /* Timestamps waver by up to about a packet, and filling that in would chop the speech. */
 #define SLACK_BYTES (100 * MILLISECOND_BYTES)
 #define MAX_GAP_BYTES ((uint64_t)TIMELINE_MAX_GAP_HOURS * 3600 * 1000 * MILLISECOND_BYTES)
@@ -32,7 +33,7 @@ struct cursor {
 static size_t take_bytes(struct cursor *cursor, void *out, size_t count)
 {
     size_t size = 0;
-    cursor->failed |= !cursor->ended && !descriptor_fill(cursor->descriptor, out, count, &size);
+    cursor->failed |= !cursor->ended && !file_fill(cursor->descriptor, out, count, &size);
     cursor->ended |= cursor->failed || size < count;
     return size;
 }

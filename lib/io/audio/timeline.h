@@ -1,8 +1,7 @@
 /* Samples at the times that a container gives them, with silence where it has none. They come from
- * ffmpeg as Matroska: one track of stereo floats at PCM_RATE. */
+ * ffmpeg as Matroska: one track of stereo floats at 16 kHz. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -1,6 +1,4 @@
-#include "io/hub/aliases.h"
-
-#include <string.h>
+#include "io/hub/hub.h"
 
 #define OPENAI "openai/whisper-"
 #define DISTIL "distil-whisper/distil-"
@@ -32,10 +30,9 @@ static const struct {
 static bool find_whisper(const char *text, struct alias *alias)
 {
     for (size_t i = 0; whisper_sizes[i].size; i++) {
-        size_t length = strlen(whisper_sizes[i].size);
-        if (strncmp(text, whisper_sizes[i].size, length) != 0)
+        if (!text_starts(text, whisper_sizes[i].size))
             continue;
-        const char *rest = text + length;
+        const char *rest = text + strlen(whisper_sizes[i].size);
         if (!*rest)
             *alias = (struct alias){path_of("%s", whisper_sizes[i].repository),
                                     path_of("%s", whisper_sizes[i].spare)};
@@ -53,9 +50,9 @@ static bool find_whisper(const char *text, struct alias *alias)
 /* Files are named after the full size, so turbo-q5_0 is large-v3-turbo-q5_0. */
 static bool find_whisper_by_nickname(const char *text, struct alias *alias)
 {
-    if (strncmp(text, "turbo", strlen("turbo")) == 0)
+    if (text_starts(text, "turbo"))
         return find_whisper(path_of("large-v3-%s", text).text, alias);
-    return strncmp(text, "large", strlen("large")) == 0 &&
+    return text_starts(text, "large") &&
            find_whisper(path_of("large-v3%s", text + strlen("large")).text, alias);
 }
 
@@ -77,10 +74,10 @@ static bool find_voice(const char *text, struct alias *alias)
     return true;
 }
 
-bool alias_find(const char *text, enum model_kind kind, struct alias *alias)
+bool alias_find(const char *text, clinfer_source_kind kind, struct alias *alias)
 {
     *alias->spare.text = '\0';
-    return (kind_admits(kind, MODEL_WHISPER) &&
+    return (kind_admits(kind, CLINFER_SOURCE_WHISPER) &&
             (find_whisper(text, alias) || find_whisper_by_nickname(text, alias))) ||
-           (kind_admits(kind, MODEL_VOICE) && find_voice(text, alias));
+           (kind_admits(kind, CLINFER_SOURCE_VOICE) && find_voice(text, alias));
 }

@@ -1,14 +1,10 @@
-#include "io/hub/choose.h"
+#include "io/hub/hub.h"
 
 #include "base/sizes.h"
-#include "base/text.h"
-#include "cli/support/json.h"
-#include "cli/support/report.h"
 
 #include <ctype.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #define DEFAULT_QUANT "Q4_K_M"
@@ -22,7 +18,10 @@ static bool add(const json_t *available, const char *name, struct choice *choice
 {
     if (!has(available, name))
         return false;
-    json_append(&choice->files, json_string(name));
+    if (json_array_append_new(choice->files, json_string(name)) != 0) {
+        json_decref(choice->files);
+        choice->files = NULL;
+    }
     return true;
 }
 
@@ -138,7 +137,7 @@ static size_t rank_of(const char *name)
 
 static bool is_candidate(const struct folder *folder, const char *name)
 {
-    return strncmp(name, folder->path.text, strlen(folder->path.text)) == 0 && is_gguf_model(name);
+    return text_starts(name, folder->path.text) && is_gguf_model(name);
 }
 
 /* The shortest name with that quantisation, or with the best one if `quant` is NULL. */
@@ -194,41 +193,43 @@ static bool take_model(const struct folder *folder, const char *weights, struct 
 /* Whether the weights come with what turns an input into numbers. */
 static bool is_usable(const struct folder *folder)
 {
-    if (holds(folder, "tokenizer.json") || folder->name->kind == MODEL_ENCODER)
+    if (holds(folder, "tokenizer.json") || folder->name->kind == CLINFER_SOURCE_ENCODER)
         return true;
-    if (folder->name->kind == MODEL_WHISPER)
+    if (folder->name->kind == CLINFER_SOURCE_WHISPER)
         return holds(folder, "vocab.json");
-    return folder->name->kind == MODEL_ANY &&
+    return folder->name->kind == CLINFER_SOURCE_ANY &&
            (holds(folder, "vocab.txt") || holds(folder, "preprocessor_config.json"));
 }
 
 /* Someone may have fetched the weights alone, without the chat template or the pooling. */
 static bool looks_complete(const struct folder *folder)
 {
-    if (folder->name->kind == MODEL_ENCODER)
+    if (folder->name->kind == CLINFER_SOURCE_ENCODER)
         return holds(folder, "1_Pooling/config.json") || holds(folder, "preprocessor_config.json");
     return holds(folder, "tokenizer_config.json") &&
-           (folder->name->kind != MODEL_WHISPER || holds(folder, "generation_config.json"));
+           (folder->name->kind != CLINFER_SOURCE_WHISPER ||
+            holds(folder, "generation_config.json"));
 }
 
 static void take_companions(const struct folder *folder, struct choice *choice)
 {
-    enum model_kind kind = folder->name->kind;
+    clinfer_source_kind kind = folder->name->kind;
     TAKE(folder, choice, "tokenizer_config.json", "generation_config.json", "chat_template.jinja",
          "chat_template.json", "tokenizer.json");
-    if (kind_admits(kind, MODEL_WHISPER) && !holds(folder, "tokenizer.json"))
+    if (kind_admits(kind, CLINFER_SOURCE_WHISPER) && !holds(folder, "tokenizer.json"))
         TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
-    if (kind_admits(kind, MODEL_ENCODER))
+    if (kind_admits(kind, CLINFER_SOURCE_ENCODER))
         TAKE(folder, choice, "vocab.txt", "preprocessor_config.json", "modules.json",
              "sentence_bert_config.json", "1_Pooling/config.json");
 }
 
 static bool choose_safetensors(const struct folder *folder, struct choice *choice)
 {
-    enum model_kind kind = folder->name->kind;
+    clinfer_source_kind kind = folder->name->kind;
     const char *weights = holds(folder, "model.safetensors") ? "model.safetensors" : SHARD_INDEX;
-    if (kind == MODEL_VOICE || kind == MODEL_NETWORK || !holds(folder, "config.json") ||
-        !is_usable(folder) || !(folder->name->vocabulary_only || holds(folder, weights)) ||
+    if (kind == CLINFER_SOURCE_VOICE || kind == CLINFER_SOURCE_NETWORK ||
+        !holds(folder, "config.json") || !is_usable(folder) ||
+        !(folder->name->vocabulary_only || holds(folder, weights)) ||
         (folder->partial && !looks_complete(folder)))
         return false;
     take_companions(folder, choice);
@@ -240,7 +241,7 @@ static bool choose_ctranslate2(const struct folder *folder, struct choice *choic
 {
     const char *vocabulary =
         holds(folder, "vocabulary.json") ? "vocabulary.json" : "vocabulary.txt";
-    if (!kind_admits(folder->name->kind, MODEL_WHISPER) || !holds(folder, "model.bin") ||
+    if (!kind_admits(folder->name->kind, CLINFER_SOURCE_WHISPER) || !holds(folder, "model.bin") ||
         !holds(folder, vocabulary) || !holds(folder, "config.json"))
         return false;
     TAKE(folder, choice, vocabulary);
@@ -250,7 +251,7 @@ static bool choose_ctranslate2(const struct folder *folder, struct choice *choic
 /* A Piper voice has its settings beside it; an encoder has them there or at the top. */
 static bool choose_onnx(const struct folder *folder, const char *file, struct choice *choice)
 {
-    if (folder->name->kind == MODEL_ENCODER) {
+    if (folder->name->kind == CLINFER_SOURCE_ENCODER) {
         struct folder settings = *folder;
         if (!holds(folder, "config.json"))
             *settings.path.text = '\0';
@@ -260,16 +261,17 @@ static bool choose_onnx(const struct folder *folder, const char *file, struct ch
         TAKE(&settings, choice, "config.json");
     }
     return (add(folder->available, path_of("%s.json", file).text, choice) ||
-            folder->name->kind != MODEL_VOICE || !folder->partial) &&
+            folder->name->kind != CLINFER_SOURCE_VOICE || !folder->partial) &&
            choose_file(folder->available, file, choice);
 }
 
 /* Whether a file is a whole model of that kind, other than a GGUF one. */
-static bool is_single_model(const char *file, enum model_kind kind)
+static bool is_single_model(const char *file, clinfer_source_kind kind)
 {
     if (text_ends(file, ".onnx"))
-        return kind != MODEL_LANGUAGE && kind != MODEL_WHISPER;
-    return kind_admits(kind, MODEL_WHISPER) && text_ends(file, ".bin") && strstr(file, "ggml");
+        return kind != CLINFER_SOURCE_LANGUAGE && kind != CLINFER_SOURCE_WHISPER;
+    return kind_admits(kind, CLINFER_SOURCE_WHISPER) && text_ends(file, ".bin") &&
+           strstr(file, "ggml");
 }
 
 /* The file with the usual name, or else the only one. */
@@ -280,8 +282,7 @@ static bool choose_single_model(const struct folder *folder, struct choice *choi
     const json_t *entry;
     json_object_foreach((json_t *)folder->available, file, entry)
     {
-        if (strncmp(file, prefix, strlen(prefix)) != 0 ||
-            !is_single_model(file, folder->name->kind))
+        if (!text_starts(file, prefix) || !is_single_model(file, folder->name->kind))
             continue;
         const char *rest = file + strlen(prefix);
         if (strcmp(rest, "model.onnx") == 0 ||
@@ -316,14 +317,14 @@ bool choose_files(const struct hub_name *name, const json_t *available, bool par
                             path_of("%s%s", name->file, *name->file ? "/" : "")};
     if (has(available, name->file))
         return choose_named_file(&folder, choice);
-    bool takes_gguf = kind_admits(name->kind, MODEL_LANGUAGE);
+    bool takes_gguf = kind_admits(name->kind, CLINFER_SOURCE_LANGUAGE);
     const char *quant = *name->quant ? name->quant : DEFAULT_QUANT;
     const char *file = takes_gguf ? find_gguf(&folder, quant) : NULL;
     if (file || *name->quant)
         return file && choose_file(available, file, choice);
     if (choose_safetensors(&folder, choice) || choose_ctranslate2(&folder, choice))
         return true;
-    if (partial && name->kind == MODEL_ANY)
+    if (partial && name->kind == CLINFER_SOURCE_ANY)
         return false;
     file = takes_gguf && !partial ? find_gguf(&folder, NULL) : NULL;
     choice->is_substitute = file != NULL;
@@ -331,29 +332,33 @@ bool choose_files(const struct hub_name *name, const json_t *available, bool par
 }
 
 static const char *const lacks[] = {
-    [MODEL_LANGUAGE] = "it has neither a whole GGUF model nor safetensors weights with config.json "
-                       "and tokenizer.json",
-    [MODEL_WHISPER] = "it has no safetensors weights with config.json and a tokenizer, no "
-                      "CTranslate2 model, and not exactly one whisper.cpp file",
-    [MODEL_VOICE] = "it does not have exactly one voice",
-    [MODEL_ENCODER] = "it has neither safetensors weights with config.json nor a model.onnx",
-    [MODEL_NETWORK] = "it has no model.onnx, and not exactly one other ONNX file",
-    [MODEL_ANY] = "it has neither a whole GGUF model nor safetensors weights with config.json and "
-                  "tokenizer.json, nor exactly one model of another kind",
+    [CLINFER_SOURCE_LANGUAGE] =
+        "it has neither a whole GGUF model nor safetensors weights with config.json "
+        "and tokenizer.json",
+    [CLINFER_SOURCE_WHISPER] = "it has no safetensors weights with config.json and a tokenizer, no "
+                               "CTranslate2 model, and not exactly one whisper.cpp file",
+    [CLINFER_SOURCE_VOICE] = "it does not have exactly one voice",
+    [CLINFER_SOURCE_ENCODER] =
+        "it has neither safetensors weights with config.json nor a model.onnx",
+    [CLINFER_SOURCE_NETWORK] = "it has no model.onnx, and not exactly one other ONNX file",
+    [CLINFER_SOURCE_ANY] =
+        "it has neither a whole GGUF model nor safetensors weights with config.json and "
+        "tokenizer.json, nor exactly one model of another kind",
 };
 
-int choose_report_failure(const struct hub_name *name, const json_t *available)
+clinfer_status choose_explain(const struct hub_name *name, const json_t *available,
+                              clinfer_error *error)
 {
     const char *wanted = *name->quant ? name->quant : name->file;
     const struct folder top = {.name = name, .available = available};
     if (has(available, name->file) || (*name->quant && find_gguf(&top, name->quant)))
-        return report_failure(EXIT_USAGE, name->repository, "some parts of %s are missing", wanted);
-    if (*wanted)
-        report_failure(EXIT_USAGE, name->repository, "it has no %s", wanted);
-    else
-        report_failure(EXIT_USAGE, name->repository, "%s", lacks[name->kind]);
+        return FAIL(error, CLINFER_ERROR_INPUT, name->repository, "some parts of %s are missing",
+                    wanted);
+    error_set(error, CLINFER_ERROR_INPUT, name->repository, "%s%s",
+              *wanted ? "it has no " : lacks[name->kind], wanted);
 
-    char list[1024] = "";
+    char list[sizeof error->hint - sizeof "it has  and others"] = "";
+    bool is_cut = false;
     const char *file;
     const json_t *entry;
     json_object_foreach((json_t *)available, file, entry)
@@ -361,13 +366,15 @@ int choose_report_failure(const struct hub_name *name, const json_t *available)
         int stem;
         size_t used = strlen(list);
         bool later_part = count_parts(file, &stem) && !strstr(file + stem, "-00001-of-");
-        bool is_model =
-            is_single_model(file, name->kind) ||
-            (kind_admits(name->kind, MODEL_LANGUAGE) && is_gguf_model(file) && !later_part);
+        bool is_model = is_single_model(file, name->kind) ||
+                        (kind_admits(name->kind, CLINFER_SOURCE_LANGUAGE) && is_gguf_model(file) &&
+                         !later_part);
         if (is_model && used + strlen(file) + 3 < sizeof list)
             snprintf(list + used, sizeof list - used, "%s%s", used ? ", " : "", file);
+        else
+            is_cut |= is_model;
     }
     if (*list)
-        report_hint("it has %s", list);
-    return EXIT_USAGE;
+        error_hint(error, "it has %s%s", list, is_cut ? " and others" : "");
+    return CLINFER_ERROR_INPUT;
 }

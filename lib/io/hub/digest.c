@@ -1,20 +1,16 @@
-#include "io/hub/digest.h"
-
-#include "cli/support/progress.h"
+#include "io/hub/hub.h"
 
 #include <nettle/base16.h>
 #include <nettle/nettle-meta.h>
 #include <nettle/sha1.h>
 #include <nettle/sha2.h>
 #include <nettle/version.h>
-#include <stdio.h>
 #include <unistd.h>
 
-enum {
-    BLOCK_BYTES = 1 << 16,
-};
+#define BLOCK_BYTES (1 << 16)
 
-bool digest_of(int descriptor, enum digest_kind kind, const char *label, struct digest *digest)
+bool digest_of(struct fetch *fetch, const char *file, int descriptor, enum digest_kind kind,
+               struct digest *digest)
 {
     const struct nettle_hash *hash = kind == DIGEST_SHA256 ? &nettle_sha256 : &nettle_sha1;
     union {
@@ -29,12 +25,12 @@ bool digest_of(int descriptor, enum digest_kind kind, const char *label, struct 
         hash->update(&context, (size_t)length + 1, block);
     }
     for (ssize_t got; (got = pread(descriptor, block, sizeof block, done)) != 0; done += got) {
-        if (got < 0)
+        if (got < 0 ||
+            !fetch_progress(fetch, (clinfer_source_progress){file, (uint64_t)done, (uint64_t)size,
+                                                             .is_checking = true}))
             return false;
         hash->update(&context, (size_t)got, block);
-        progress_show(label, (double)done / (double)size, "checking");
     }
-    progress_clear();
 #if NETTLE_VERSION_MAJOR >= 4
     hash->digest(&context, block);
 #else

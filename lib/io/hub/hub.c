@@ -3,54 +3,71 @@
  * without the network, and their stamps. The Hugging Face cache is read, and never written. */
 #include "io/hub/hub.h"
 
-#include "base/text.h"
-#include "cli/support/report.h"
-#include "io/hub/aliases.h"
-#include "io/hub/http.h"
-#include "io/hub/places.h"
-#include "io/hub/snapshot.h"
+#include "api/required.h"
+#include "api/sized.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/json_parse.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define LIST_SUFFIX ".json"
 #define STAMPS_SUFFIX ".stamps"
+#define MAX_FOLDER_DEPTH 4
+#define MAX_COMMIT_LENGTH 127
+#define MAX_DESCRIPTION_BYTES (64 << 20)
+#define TICK_SECONDS 0.1
 
-enum {
-    MAX_FOLDER_DEPTH = 4,
-};
+bool fetch_progress(struct fetch *fetch, clinfer_source_progress progress)
+{
+    if (fetch->options.on_progress && !fetch->cancelled)
+        fetch->cancelled = !fetch->options.on_progress(fetch->options.user, &progress);
+    return !fetch->cancelled;
+}
 
-struct search {
-    struct path model;
-    struct path damaged;     /* a file that would have served, had it not changed */
-    struct path unreachable; /* why the hub is */
-};
+bool fetch_wait(struct fetch *fetch, double seconds)
+{
+    double end = clock_seconds() + seconds;
+    while (fetch_progress(fetch, (clinfer_source_progress){0}) && clock_seconds() < end)
+        usleep((useconds_t)(TICK_SECONDS * 1e6));
+    return !fetch->cancelled;
+}
 
-static int find_in_own_cache(const struct hub_name *name, bool settles, struct search *search)
+clinfer_status fetch_make_parents(struct fetch *fetch, const char *path)
+{
+    if (path_make_parents(path, 0777))
+        return CLINFER_OK;
+    clinfer_status status = FAIL_ERRNO(fetch, *path ? path : "the model cache");
+    error_hint(fetch->error, "XDG_CACHE_HOME sets where models are kept");
+    return status;
+}
+
+static clinfer_status find_in_own_cache(struct fetch *fetch, const struct hub_name *name,
+                                        bool settles)
 {
     struct path cache = path_of_own_cache(name->repository, name->revision);
     DIR *folder = opendir(cache.text);
     if (!folder)
         return NOT_HERE;
-    int status = NOT_HERE;
+    clinfer_status status = NOT_HERE;
     for (const struct dirent *entry; status == NOT_HERE && (entry = readdir(folder));) {
         if (!text_ends(entry->d_name, LIST_SUFFIX))
             continue;
         int length = (int)(strlen(entry->d_name) - strlen(LIST_SUFFIX));
-        struct snapshot snapshot = {
+        status = snapshot_obtain_model(&(struct snapshot){
+            .fetch = fetch,
             .name = name,
             .folder = path_of("%s/%.*s", cache.text, length, entry->d_name),
             .files = json_load_file(path_of("%s/%s", cache.text, entry->d_name).text, 0, NULL),
-            .stamps.path = path_of("%s/%.*s" STAMPS_SUFFIX, cache.text, length, entry->d_name),
+            .stamps_path = path_of("%s/%.*s" STAMPS_SUFFIX, cache.text, length, entry->d_name),
             .settles = settles,
-            .damaged = &search->damaged,
-        };
-        status = snapshot_obtain_model(&snapshot, &search->model);
+        });
     }
     closedir(folder);
     return status;
@@ -59,12 +76,12 @@ static int find_in_own_cache(const struct hub_name *name, bool settles, struct s
 /* `prefix` is empty or ends in a slash. Each file is a link to a blob that is named by its hash. */
 static void list_folder(struct snapshot *snapshot, const char *prefix, int depth)
 {
-    DIR *folder = opendir(path_of("%s/%s", snapshot->folder.text, prefix).text);
+    DIR *folder = opendir(snapshot_path(snapshot, prefix).text);
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct path file = path_of("%s%s", prefix, entry->d_name);
-        struct path path = path_of("%s/%s", snapshot->folder.text, file.text), blob = {""};
+        struct path path = snapshot_path(snapshot, file.text), blob = {""};
         struct stat info;
         if (stat(path.text, &info) == 0 && S_ISREG(info.st_mode))
             json_object_set_new(snapshot->files, file.text,
@@ -77,40 +94,43 @@ static void list_folder(struct snapshot *snapshot, const char *prefix, int depth
     closedir(folder);
 }
 
-static int find_in_shared_cache(const struct hub_name *name, struct search *search)
+static bool is_commit(const char *text)
+{
+    return text && name_is_plain(text, strlen(text)) && strlen(text) <= MAX_COMMIT_LENGTH;
+}
+
+static clinfer_status find_in_shared_cache(struct fetch *fetch, const struct hub_name *name)
 {
     struct path cache = path_of_shared_cache(name->repository);
-    struct snapshot snapshot = {
-        .name = name, .shared = true, .partial = !hub_is_offline(), .damaged = &search->damaged};
+    struct snapshot snapshot = {fetch, name, .shared = true, .partial = !hub_is_offline()};
     struct path ref = path_of("%s/refs/%s", cache.text, *name->revision ? name->revision : "main");
-    if (digest_is(name->revision, DIGEST_GIT_BLOB))
-        memcpy(snapshot.commit, name->revision, strlen(name->revision));
-    else if (!path_read_word(ref.text, snapshot.commit, sizeof snapshot.commit))
+    snapshot.commit = digest_is(name->revision, DIGEST_GIT_BLOB) ? path_of("%s", name->revision)
+                                                                 : first_word_in(ref.text);
+    const char *commit = snapshot.commit.text;
+    if (!*cache.text || !is_commit(commit))
         return NOT_HERE;
-    if (!*cache.text || !name_is_plain(snapshot.commit, strlen(snapshot.commit)))
-        return NOT_HERE;
-    snapshot.folder = path_of("%s/snapshots/%s", cache.text, snapshot.commit);
+    snapshot.folder = path_of("%s/snapshots/%s", cache.text, commit);
     struct path own = path_of_own_cache(name->repository, "");
     if (*own.text)
-        snapshot.stamps.path = path_of("%s/%s.shared" STAMPS_SUFFIX, own.text, snapshot.commit);
+        snapshot.stamps_path = path_of("%s/%s.shared" STAMPS_SUFFIX, own.text, commit);
     snapshot.files = json_object();
     list_folder(&snapshot, "", 0);
-    return snapshot_obtain_model(&snapshot, &search->model);
+    return snapshot_obtain_model(&snapshot);
 }
 
 /* Names that would leave the cache folder are left out, so they can never be chosen. */
-static int read_description(const json_t *description, struct snapshot *snapshot)
+static clinfer_status read_description(const json_t *description, struct snapshot *snapshot)
 {
+    clinfer_error *error = snapshot->fetch->error;
     const char *commit = json_string_value(json_object_get(description, "sha"));
     const json_t *siblings = json_object_get(description, "siblings");
-    if (!commit || !name_is_plain(commit, strlen(commit)) ||
-        strlen(commit) >= sizeof snapshot->commit || !json_is_array(siblings)) {
-        report_failure(EXIT_FAILED, snapshot->name->repository,
-                       "the server's answer does not describe a repository");
-        report_hint("check HF_ENDPOINT, and whether the network wants you to sign in");
-        return EXIT_FAILED;
+    if (!is_commit(commit) || !json_is_array(siblings)) {
+        error_set(error, CLINFER_ERROR_FAILED, snapshot->name->repository,
+                  "the server's answer does not describe a repository");
+        error_hint(error, "check HF_ENDPOINT, and whether the network wants you to sign in");
+        return CLINFER_ERROR_FAILED;
     }
-    snprintf(snapshot->commit, sizeof snapshot->commit, "%s", commit);
+    snapshot->commit = path_of("%s", commit);
     snapshot->files = json_object();
     for (size_t i = 0; i < json_array_size(siblings); i++) {
         const json_t *sibling = json_array_get(siblings, i);
@@ -121,96 +141,166 @@ static int read_description(const json_t *description, struct snapshot *snapshot
         json_t *entry = json_pack("{s:O*, s:O*}", "size", json_object_get(sibling, "size"), "hash",
                                   hash ? hash : json_object_get(sibling, "blobId"));
         if (json_object_set_new(snapshot->files, file, entry) != 0)
-            return report_no_memory();
+            return FAIL_MEMORY(error, snapshot->name->repository);
     }
-    return EXIT_DONE;
+    return CLINFER_OK;
 }
 
-/* One process at a time downloads from a repository. The lock ends with the descriptor. */
-static int lock_cache(const char *cache, int *descriptor)
+/* Asks the hub for the snapshot's commit and files. */
+static clinfer_status describe(struct snapshot *snapshot)
+{
+    const char *repository = snapshot->name->repository, *revision = snapshot->name->revision;
+    struct request request = {
+        .fetch = snapshot->fetch,
+        .resource = path_of("api/models/%s%s%s?blobs=true", repository,
+                            *revision ? "/revision/" : "", percent_encoded(revision, "").text),
+        .what = path_of("%s%s%s", repository, *revision ? "@" : "", revision),
+        .descriptor = memfd_create("description", MFD_CLOEXEC),
+        .size = -1,
+        .limit = MAX_DESCRIPTION_BYTES,
+    };
+    if (request.descriptor < 0)
+        return FAIL_ERRNO(snapshot->fetch, repository);
+    struct bytes text = {0};
+    clinfer_status status = http_get(&request);
+    if (!status)
+        status = file_read_back(repository, request.descriptor, &text, snapshot->fetch->error);
+    json_t *description = status ? NULL : json_parse(text.data, text.size, 0, &(json_error_t){0});
+    if (!status)
+        status = read_description(description, snapshot);
+    json_decref(description);
+    bytes_free(&text);
+    close(request.descriptor);
+    return status;
+}
+
+/* One call at a time downloads from a repository. The lock ends with the descriptor. */
+static clinfer_status lock_cache(struct fetch *fetch, const char *cache, int *descriptor)
 {
     struct path path = path_of("%s/.lock", cache);
-    int status = make_parents_in_cache(path.text);
+    clinfer_status status = fetch_make_parents(fetch, path.text);
     if (status)
         return status;
     *descriptor = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*descriptor < 0)
-        return fail_errno(path.text);
-    if (flock(*descriptor, LOCK_EX | LOCK_NB) == 0)
-        return EXIT_DONE;
-    report_note("waiting for another download into %s", cache);
-    return flock(*descriptor, LOCK_EX) == 0 ? EXIT_DONE : fail_errno(path.text);
+    for (bool first = true; *descriptor < 0 || flock(*descriptor, LOCK_EX | LOCK_NB) != 0;
+         first = false) {
+        if (*descriptor < 0 || errno != EWOULDBLOCK)
+            return FAIL_ERRNO(fetch, path.text);
+        if (first)
+            log_info(&fetch->logger, "waiting for another download into %s", cache);
+        if (!fetch_wait(fetch, TICK_SECONDS))
+            return CLINFER_CANCELLED;
+    }
+    return CLINFER_OK;
 }
 
-static int find_on_hub(const struct hub_name *name, struct search *search)
+static clinfer_status find_on_hub(struct fetch *fetch, const struct hub_name *name)
 {
     struct path cache = path_of_own_cache(name->repository, name->revision);
     if (!*cache.text) {
-        report_failure(EXIT_FAILED, name->repository, "there is no folder to download it into");
-        report_hint("set HOME or XDG_CACHE_HOME");
-        return EXIT_FAILED;
+        error_set(fetch->error, CLINFER_ERROR_FAILED, name->repository,
+                  "there is no folder to download it into");
+        error_hint(fetch->error, "set HOME or XDG_CACHE_HOME");
+        return CLINFER_ERROR_FAILED;
     }
-    struct snapshot snapshot = {.name = name, .online = true, .damaged = &search->damaged};
-    json_t *description;
+    struct snapshot snapshot = {fetch, name, .online = true};
     int lock = -1;
-    int status = http_describe(name, &description, &search->unreachable);
-    if (!status)
-        status = read_description(description, &snapshot);
-    snapshot.folder = path_of("%s/%s", cache.text, snapshot.commit);
-    snapshot.stamps.path = path_of("%s" STAMPS_SUFFIX, snapshot.folder.text);
+    clinfer_status status = describe(&snapshot);
+    snapshot.folder = path_of("%s/%s", cache.text, snapshot.commit.text);
+    snapshot.stamps_path = path_of("%s" STAMPS_SUFFIX, snapshot.folder.text);
     struct path list = path_of("%s" LIST_SUFFIX, snapshot.folder.text);
     if (!status)
-        status = lock_cache(cache.text, &lock);
+        status = lock_cache(fetch, cache.text, &lock);
     if (!status && !json_save(snapshot.files, list.text))
-        status = fail_errno(list.text);
+        status = FAIL_ERRNO(fetch, list.text);
     if (!status)
-        status = snapshot_obtain_model(&snapshot, &search->model);
+        status = snapshot_obtain_model(&snapshot);
     else
         json_decref(snapshot.files);
     if (lock >= 0)
         close(lock);
-    json_decref(description);
     return status;
 }
 
-static int do_without_hub(const struct hub_name *name, const char *given, struct search *search)
+static clinfer_status do_without_hub(struct fetch *fetch, const struct hub_name *name,
+                                     const char *given)
 {
-    int status = *search->damaged.text ? NOT_HERE : find_in_own_cache(name, true, search);
+    clinfer_status status = *fetch->damaged.text ? NOT_HERE : find_in_own_cache(fetch, name, true);
     if (!status)
-        report_warning("without the hub, %s is used", search->model.text);
+        log_warning(&fetch->logger, "without the hub, %s is used", fetch->model.text);
     if (status != NOT_HERE)
         return status;
-    if (*search->unreachable.text)
-        return report_failure(EXIT_FAILED, name->repository, "download failed: %s",
-                              search->unreachable.text);
-    if (!*search->damaged.text)
-        return report_failure(EXIT_USAGE, given, "not downloaded yet, and HF_HUB_OFFLINE is set");
-    report_failure(EXIT_USAGE, search->damaged.text,
-                   "damaged: it has changed since it was downloaded");
-    report_hint("run once without HF_HUB_OFFLINE to fetch it again");
-    return EXIT_USAGE;
+    if (*fetch->unreachable.text)
+        return FAIL(fetch->error, CLINFER_ERROR_FAILED, name->repository, "download failed: %s",
+                    fetch->unreachable.text);
+    if (!*fetch->damaged.text)
+        return FAIL(fetch->error, CLINFER_ERROR_INPUT, given,
+                    "not downloaded yet, and HF_HUB_OFFLINE is set");
+    error_set(fetch->error, CLINFER_ERROR_INPUT, fetch->damaged.text,
+              "damaged: it has changed since it was downloaded");
+    error_hint(fetch->error, "run once without HF_HUB_OFFLINE to fetch it again");
+    return CLINFER_ERROR_INPUT;
 }
 
-int hub_fetch(const char *name, const char *file, enum model_kind kind, bool vocabulary_only,
-              char **path)
+static clinfer_status find_remote(struct fetch *fetch, const char *given)
 {
-    struct hub_name parsed = {.kind = kind, .vocabulary_only = vocabulary_only}, spare = parsed;
+    const clinfer_source_options *options = &fetch->options;
+    struct hub_name name = {.kind = options->kind, .vocabulary_only = options->vocabulary_only};
+    struct hub_name spare = name;
     struct alias alias;
-    bool is_short = alias_find(name, kind, &alias);
-    struct search search = {0};
-    int status = hub_name_parse(is_short ? alias.name.text : name, file, &parsed);
+    const char *text = alias_find(given, options->kind, &alias) ? alias.name.text : given;
+    clinfer_status status = name_parse(text, options->file, &name, fetch->error);
     if (!status)
-        status = find_in_own_cache(&parsed, false, &search);
+        status = find_in_own_cache(fetch, &name, false);
     if (status == NOT_HERE)
-        status = find_in_shared_cache(&parsed, &search);
-    if (status == NOT_HERE && *alias.spare.text && !hub_name_parse(alias.spare.text, file, &spare))
-        status = find_in_shared_cache(&spare, &search);
+        status = find_in_shared_cache(fetch, &name);
+    if (status == NOT_HERE && !name_parse(alias.spare.text, options->file, &spare, NULL))
+        status = find_in_shared_cache(fetch, &spare);
+    if (status == NOT_HERE && !hub_is_offline())
+        status = find_on_hub(fetch, &name);
     if (status == NOT_HERE)
-        status = hub_is_offline() ? HUB_UNREACHABLE : find_on_hub(&parsed, &search);
-    if (status == HUB_UNREACHABLE)
-        status = do_without_hub(&parsed, name, &search);
+        status = do_without_hub(fetch, &name, given);
+    return fetch->cancelled ? FAIL(fetch->error, CLINFER_CANCELLED, given, "cancelled") : status;
+}
+
+/* Piper finds a voice's name in the current folder too. */
+static struct path local_path(const char *name, clinfer_source_kind kind)
+{
+    struct path voice = path_of("%s.onnx", name);
+    bool found =
+        kind == CLINFER_SOURCE_VOICE && access(name, F_OK) != 0 && access(voice.text, F_OK) == 0;
+    return found ? voice : path_of("%s", name);
+}
+
+bool clinfer_source_is_remote(const char *name, clinfer_source_kind kind)
+{
+    struct alias alias;
+    return name && (name_is_on_hub(name) || (alias_find(name, kind, &alias) &&
+                                             access(local_path(name, kind).text, F_OK) != 0));
+}
+
+clinfer_status clinfer_source_resolve(const char *name, const clinfer_source_options *options,
+                                      char **path, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, path);
+    *path = NULL;
+    RETURN_IF_NULL(error, name);
+    struct fetch fetch = {.error = error};
+    clinfer_status status =
+        sized_copy(&fetch.options, sizeof fetch.options, options, "clinfer_source_options", error);
     if (status)
         return status;
-    *path = strdup(search.model.text);
-    return *path ? EXIT_DONE : report_no_memory();
+    options = &fetch.options;
+    fetch.logger = (struct logger){options->log, options->user};
+    if (options->kind > CLINFER_SOURCE_NETWORK)
+        return FAIL(error, CLINFER_ERROR_INPUT, "clinfer_source_options", "its kind is unknown");
+    if (options->is_remote || clinfer_source_is_remote(name, options->kind))
+        status = find_remote(&fetch, name);
+    else if (options->file)
+        status = FAIL(error, CLINFER_ERROR_INPUT, name, "not a repository to take a file from");
+    else
+        fetch.model = local_path(name, options->kind);
+    if (!status && !(*path = strdup(*fetch.model.text ? fetch.model.text : name)))
+        status = FAIL_MEMORY(error, name);
+    return status;
 }

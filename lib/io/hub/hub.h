@@ -1,27 +1,174 @@
-/* Models on the Hugging Face hub. */
+/* The parts of clinfer_source_resolve. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/log.h"
+#include "base/path.h"
+#include "base/text.h"
 
-#define HUB_PREFIX "hf:"
+#include <clinfer/io.h>
 
-/* What a command can run. It decides which of a repository's files are taken. */
-enum model_kind {
-    MODEL_LANGUAGE,
-    MODEL_WHISPER,
-    MODEL_VOICE,
-    MODEL_ENCODER, /* for embeddings or labels, of text or images */
-    MODEL_NETWORK, /* an ONNX file */
-    MODEL_ANY,
+#include <errno.h>
+#include <jansson.h>
+
+/* Beside the statuses: not everything is on this machine or within reach. No error was filled. */
+#define NOT_HERE ((clinfer_status)100)
+#define SHARD_INDEX "model.safetensors.index.json"
+
+/* One call. */
+struct fetch {
+    clinfer_source_options options;
+    struct logger logger;
+    clinfer_error *error;
+    bool cancelled, hub_was_reached;
+    struct path model;       /* the result */
+    struct path damaged;     /* a file that would have served, had it not changed */
+    struct path unreachable; /* why the hub is */
 };
 
-static inline bool kind_admits(enum model_kind wanted, enum model_kind kind)
+/* Both are false once the caller has cancelled. */
+bool fetch_progress(struct fetch *fetch, clinfer_source_progress progress);
+bool fetch_wait(struct fetch *fetch, double seconds);
+clinfer_status fetch_make_parents(struct fetch *fetch, const char *path);
+#define FAIL_ERRNO(fetch, path)                                                                    \
+    FAIL((fetch)->error, CLINFER_ERROR_FAILED, path, "%s", strerror(errno))
+
+/* names.c: a model's name on the hub, whose parts become paths. */
+struct hub_name {
+    char repository[200]; /* OWNER/REPO */
+    char revision[256];   /* a branch, tag or commit; empty for main */
+    char file[1024];      /* or empty */
+    char quant[64];       /* or empty */
+    clinfer_source_kind kind;
+    bool vocabulary_only;
+};
+
+static inline bool kind_admits(clinfer_source_kind wanted, clinfer_source_kind kind)
 {
-    return wanted == kind || wanted == MODEL_ANY;
+    return wanted == kind || wanted == CLINFER_SOURCE_ANY;
 }
 
-/* `name` is a short name or [hf:]OWNER/REPO[@REVISION][/FILE|:QUANT], or an address; `file`, unless
- * NULL, replaces its last part. Sets `*path`, which the caller frees, to a complete file or folder.
- * The network is used only for what is not here yet. */
-int hub_fetch(const char *name, const char *file, enum model_kind kind, bool vocabulary_only,
-              char **path);
+/* Whether it starts with hf: or is the address of a page on the hub. An address without its scheme
+ * may also be the path of a file, which then wins. */
+bool name_is_on_hub(const char *text);
+clinfer_status name_parse(const char *text, const char *file, struct hub_name *name,
+                          clinfer_error *error);
+/* Letters, digits, '-', '_' and '.', not starting with a dot: an owner, a commit or a hash. */
+bool name_is_plain(const char *name, size_t length);
+/* Whether `path` stays inside any folder that it is joined to. */
+bool path_is_confined(const char *path);
+/* For an address: all is encoded but letters, digits, "-_." and what is in `kept`. */
+struct path percent_encoded(const char *text, const char *kept);
+
+/* aliases.c: Whisper's sizes and Piper's voices. */
+struct alias {
+    struct path name;  /* OWNER/REPO[/FILE] */
+    struct path spare; /* the same model as another program may have downloaded it, or empty */
+};
+
+bool alias_find(const char *text, clinfer_source_kind kind, struct alias *alias);
+
+/* places.c: what the variables say. Each result is empty if there is no such thing. */
+struct path path_of_own_cache(const char *repository, const char *revision);
+struct path path_of_shared_cache(const char *repository);
+struct path first_word_in(const char *file);
+struct path hub_token(void);
+struct path hub_endpoint(void); /* ending in a slash */
+bool hub_is_offline(void);
+const char *variable_text(const char *name); /* NULL if it is unset or empty */
+
+/* choose.c: which of a repository's files a model needs. */
+struct choice {
+    json_t *files;      /* their names, in the order to fetch them; the caller releases it */
+    struct path target; /* the file or folder to load; "" is the repository's top */
+    struct path header; /* the file that says what the model is; may be empty */
+    bool is_substitute; /* for a quantisation that the repository lacks */
+};
+
+/* `available` has a key for each file. If it is only what a cache happens to hold (`partial`),
+ * nothing is chosen that the whole list might have bettered. False if no model is there. */
+bool choose_files(const struct hub_name *name, const json_t *available, bool partial,
+                  struct choice *choice);
+/* After choose_files failed on the whole list: says why, and what the repository has. */
+clinfer_status choose_explain(const struct hub_name *name, const json_t *available,
+                              clinfer_error *error);
+
+/* snapshot.c: a repository at one commit, and getting a model's files from it. */
+struct snapshot {
+    struct fetch *fetch;
+    const struct hub_name *name;
+    struct path commit, folder;
+    json_t *files; /* name -> {"size": bytes, "hash": name of the blob}; both optional */
+    struct path stamps_path;
+    json_t *stamps; /* name -> {"stamp": size and times, "hash": the right one, "sound": bool} */
+    bool shared;    /* it is in the Hugging Face cache */
+    bool partial;   /* the hub may have more than `files` */
+    bool online;    /* files that are missing may be fetched */
+    bool settles;   /* for a quantisation that is here, where a better substitute is not */
+    bool announced;
+    struct path previewed; /* the file that this call left as a part */
+};
+
+/* Sets the fetch's `model`, and releases the snapshot's `files`. */
+clinfer_status snapshot_obtain_model(struct snapshot *snapshot);
+struct path snapshot_path(const struct snapshot *snapshot, const char *file);
+long long snapshot_size(const struct snapshot *snapshot, const char *file);   /* or -1 */
+const char *snapshot_hash(const struct snapshot *snapshot, const char *file); /* or NULL */
+
+/* digest.c: the hashes that the hub lists. In a build without downloads they come out empty. */
+struct digest {
+    char text[65]; /* hexadecimal */
+};
+
+enum digest_kind {
+    DIGEST_SHA256,   /* listed for large files, though a mirror may list none */
+    DIGEST_GIT_BLOB, /* listed for the others */
+};
+
+static inline bool digest_is(const char *hash, enum digest_kind kind)
+{
+    size_t length = kind == DIGEST_SHA256 ? 64 : 40;
+    return hash && strlen(hash) == length && strspn(hash, "0123456789abcdefABCDEF") == length;
+}
+
+/* False if cancelled, or on an error, which is in errno. */
+bool digest_of(struct fetch *fetch, const char *file, int descriptor, enum digest_kind kind,
+               struct digest *digest);
+
+/* stamps.c: whether `file` still has the hash that it was downloaded with, or else the listed one.
+ */
+bool stamps_check(struct snapshot *snapshot, const char *file);
+/* For a file that has just been downloaded. */
+void stamps_note(struct snapshot *snapshot, const char *file, const struct digest *sha256);
+/* Whole or not at all. False on an error, which is in errno. */
+bool json_save(const json_t *value, const char *path);
+
+/* download.c: a preview refuses a model that cannot run while little of it has come. */
+struct preview {
+    const struct hub_name *model;
+    const char *file; /* its config.json, or its first GGUF file */
+    bool stops;       /* the download once it has seen enough, which leaves the file a part */
+    size_t seen;
+    bool done;
+    clinfer_error error;
+};
+
+/* Looks at what `descriptor` holds so far: at once, or else only if that has grown by half. Returns
+ * whether the rest of the file is needless. `preview` may be NULL. */
+bool preview_update(struct preview *preview, int descriptor, bool at_once);
+/* Takes a last look, and gives the verdict. */
+clinfer_status preview_finish(struct preview *preview, int descriptor, clinfer_error *error);
+/* The file gets its name only once it is whole and checked. */
+clinfer_status download_file(struct snapshot *snapshot, const char *file, struct preview *preview);
+
+/* http.c: an answer on its way into a file, which it continues. */
+struct request {
+    struct fetch *fetch;
+    struct path resource; /* after the endpoint */
+    struct path what;     /* errors call it */
+    const char *file;     /* NULL for a description: NOT_HERE then means that nothing answered */
+    int descriptor;
+    long long size, limit; /* -1 if unknown */
+    struct preview *preview;
+};
+
+clinfer_status http_get(struct request *request);

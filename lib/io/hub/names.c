@@ -1,11 +1,7 @@
-#include "io/hub/names.h"
-
-#include "cli/support/report.h"
-#include "io/hub/places.h"
+#include "io/hub/hub.h"
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -85,8 +81,7 @@ static size_t site_length(const char *text)
 
 bool name_is_on_hub(const char *text)
 {
-    return strncmp(text, HUB_PREFIX, strlen(HUB_PREFIX)) == 0 ||
-           (site_length(text) && access(text, F_OK) != 0);
+    return text_starts(text, CLINFER_HUB_PREFIX) || (site_length(text) && access(text, F_OK) != 0);
 }
 
 /* Returns what follows it, or NULL. Only the hub's own refs have slashes that are not encoded. */
@@ -132,10 +127,11 @@ static bool split_name(const char *text, bool is_address, const char *file, stru
     return path_is_confined(name->file);
 }
 
-int hub_name_parse(const char *text, const char *file, struct hub_name *name)
+clinfer_status name_parse(const char *text, const char *file, struct hub_name *name,
+                          clinfer_error *error)
 {
-    size_t uri = START_LENGTH(text, HUB_PREFIX "//");
-    const char *rest = text + (uri ? uri : START_LENGTH(text, HUB_PREFIX));
+    size_t uri = START_LENGTH(text, CLINFER_HUB_PREFIX "//");
+    const char *rest = text + (uri ? uri : START_LENGTH(text, CLINFER_HUB_PREFIX));
     size_t site = site_length(rest);
     rest += site;
     size_t length = site ? strcspn(rest, "?#") : strlen(rest);
@@ -146,8 +142,8 @@ int hub_name_parse(const char *text, const char *file, struct hub_name *name)
     bool is_other =
         (site || uri) && START_LENGTH(page.text, "datasets/", "spaces/", "collections/");
     if (!is_other && split_name(page.text + type, site, file, name))
-        return EXIT_DONE;
-    report_failure(EXIT_USAGE, text, "not the name of a model on Hugging Face");
-    report_hint("write hf:OWNER/REPO, hf:OWNER/REPO:QUANT or hf:OWNER/REPO/FILE");
-    return EXIT_USAGE;
+        return CLINFER_OK;
+    error_set(error, CLINFER_ERROR_INPUT, text, "not the name of a model on Hugging Face");
+    error_hint(error, "write hf:OWNER/REPO, hf:OWNER/REPO:QUANT or hf:OWNER/REPO/FILE");
+    return CLINFER_ERROR_INPUT;
 }

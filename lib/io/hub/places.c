@@ -1,15 +1,14 @@
-#include "io/hub/places.h"
+#include "io/hub/hub.h"
 
-#include "base/text.h"
-#include "io/hub/names.h"
+#include "base/file.h"
 
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
+#define MAX_WORD_FILE_BYTES (1 << 16)
 #define SPACE " \t\r\n"
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
@@ -38,7 +37,10 @@ static struct path inside(struct path folder, const char *name)
 static struct path user_home(void)
 {
     const char *home = variable_text("HOME");
-    const struct passwd *user = home ? NULL : getpwuid(getuid());
+    char strings[PATH_MAX];
+    struct passwd entry, *user = NULL;
+    if (!home)
+        getpwuid_r(getuid(), &entry, strings, sizeof strings, &user);
     return path_of("%s", home ? home : user ? user->pw_dir : "");
 }
 
@@ -91,32 +93,29 @@ struct path path_of_shared_cache(const char *repository)
     return inside(cache ? expanded(cache) : inside(hub_home(), "hub"), name.text);
 }
 
-static bool copy_word(const char *text, char *word, size_t size)
+static struct path first_word(const char *text)
 {
-    text += strspn(text, SPACE);
-    snprintf(word, size, "%.*s", (int)strcspn(text, SPACE), text);
-    return *word;
+    text = text ? text + strspn(text, SPACE) : "";
+    return path_of("%.*s", (int)strcspn(text, SPACE), text);
 }
 
-bool path_read_word(const char *path, char *line, size_t size)
+struct path first_word_in(const char *file)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    char text[4096];
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
-    return copy_word(text, line, size);
+    struct bytes text = {0};
+    file_read(file, MAX_WORD_FILE_BYTES, &text, NULL);
+    struct path word = first_word(text.data);
+    bytes_free(&text);
+    return word;
 }
 
-bool find_token(char *token, size_t size)
+struct path hub_token(void)
 {
-    const char *given = either_variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
+    if (is_true(variable_text("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
+        return (struct path){""};
+    struct path given = first_word(either_variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"));
     const char *file = variable_text("HF_TOKEN_PATH");
-    return !is_true(variable_text("HF_HUB_DISABLE_IMPLICIT_TOKEN")) &&
-           ((given && copy_word(given, token, size)) ||
-            path_read_word((file ? expanded(file) : inside(hub_home(), "token")).text, token,
-                           size));
+    return *given.text ? given
+                       : first_word_in((file ? expanded(file) : inside(hub_home(), "token")).text);
 }
 
 struct path hub_endpoint(void)

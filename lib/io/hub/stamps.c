@@ -1,9 +1,7 @@
-#include "io/hub/stamps.h"
+/* Notices that a downloaded file has changed. Its size and times are noted when its hash is
+ * checked, and it is read again only once they differ. */
+#include "io/hub/hub.h"
 
-#include "base/text.h"
-#include "cli/support/report.h"
-
-#include <errno.h>
 #include <fcntl.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -12,7 +10,7 @@
 
 bool json_save(const json_t *value, const char *path)
 {
-    struct path part = path_of("%s.%ld.part", path, (long)getpid());
+    struct path part = path_of("%s.%ld.part", path, (long)gettid());
     if (json_dump_file(value, part.text, 0) == 0 && rename(part.text, path) == 0)
         return true;
     int cause = errno;
@@ -32,54 +30,57 @@ static struct path stamp_of(const char *path)
                    (long long)info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
 }
 
-static void load(struct stamps *stamps)
+static void load(struct snapshot *snapshot)
 {
-    json_decref(stamps->files);
-    stamps->files = json_load_file(stamps->path.text, 0, NULL);
-    if (!json_is_object(stamps->files)) {
-        json_decref(stamps->files);
-        stamps->files = json_object();
+    json_decref(snapshot->stamps);
+    snapshot->stamps = json_load_file(snapshot->stamps_path.text, 0, NULL);
+    if (!json_is_object(snapshot->stamps)) {
+        json_decref(snapshot->stamps);
+        snapshot->stamps = json_object();
     }
 }
 
 /* A stamp that cannot be saved, as in a read-only cache, costs only another check. */
-static void record(struct stamps *stamps, const char *file, const char *stamp, const char *hash,
+static void record(struct snapshot *snapshot, const char *file, const char *stamp, const char *hash,
                    bool sound)
 {
     json_t *entry = json_pack("{s:s, s:s, s:b}", "stamp", stamp, "hash", hash, "sound", sound);
-    load(stamps);
-    if (json_object_set_new(stamps->files, file, entry) == 0 &&
-        path_make_parents(stamps->path.text, 0777))
-        json_save(stamps->files, stamps->path.text);
+    load(snapshot);
+    if (json_object_set_new(snapshot->stamps, file, entry) == 0 &&
+        path_make_parents(snapshot->stamps_path.text, 0777))
+        json_save(snapshot->stamps, snapshot->stamps_path.text);
 }
 
-void stamps_note(struct stamps *stamps, const char *file, const char *path,
-                 const struct digest *sha256)
+void stamps_note(struct snapshot *snapshot, const char *file, const struct digest *sha256)
 {
+    struct path path = snapshot_path(snapshot, file);
     /* File times are coarse, so a write right after the download might leave them as they are. */
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) - 2}};
-    utimensat(AT_FDCWD, path, times, 0);
-    record(stamps, file, stamp_of(path).text, sha256->text, true);
+    utimensat(AT_FDCWD, path.text, times, 0);
+    record(snapshot, file, stamp_of(path.text).text, sha256->text, true);
 }
 
-bool stamps_check(struct stamps *stamps, const char *file, const char *path, const char *listed)
+bool stamps_check(struct snapshot *snapshot, const char *file)
 {
-    if (!stamps->files)
-        load(stamps);
-    const json_t *entry = json_object_get(stamps->files, file);
+    struct fetch *fetch = snapshot->fetch;
+    struct path path = snapshot_path(snapshot, file);
+    const char *listed = snapshot_hash(snapshot, file);
+    if (!snapshot->stamps)
+        load(snapshot);
+    const json_t *entry = json_object_get(snapshot->stamps, file);
     const char *noted = json_string_value(json_object_get(entry, "stamp"));
     const char *hash = json_string_value(json_object_get(entry, "hash"));
-    struct path stamp = stamp_of(path);
+    struct path stamp = stamp_of(path.text);
     if (noted && strcmp(noted, stamp.text) == 0)
         return json_is_true(json_object_get(entry, "sound"));
 
     hash = hash && !digest_is(listed, DIGEST_SHA256) ? hash : listed;
     enum digest_kind kind = digest_is(hash, DIGEST_GIT_BLOB) ? DIGEST_GIT_BLOB : DIGEST_SHA256;
     struct digest found;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_read = descriptor >= 0 && digest_of(descriptor, kind, text_file_name(file), &found);
-    if (!is_read)
-        report_warning("%s: %s", path, strerror(errno));
+    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    bool is_read = descriptor >= 0 && digest_of(fetch, file, descriptor, kind, &found);
+    if (!is_read && !fetch->cancelled)
+        log_warning(&fetch->logger, "%s: %s", path.text, strerror(errno));
     if (descriptor >= 0)
         close(descriptor);
     if (!is_read || !*found.text)
@@ -88,7 +89,7 @@ bool stamps_check(struct stamps *stamps, const char *file, const char *path, con
     hash = digest_is(hash, kind) ? hash : found.text;
     bool sound = strcasecmp(hash, found.text) == 0;
     if (!sound)
-        report_warning("%s has changed since it was downloaded", path);
-    record(stamps, file, stamp.text, hash, sound);
+        log_warning(&fetch->logger, "%s has changed since it was downloaded", path.text);
+    record(snapshot, file, stamp.text, hash, sound);
     return sound;
 }

@@ -1,61 +1,59 @@
 #include "io/image/image.h"
 
-#include "base/sizes.h"
+#include "api/required.h"
+#include "api/sized.h"
+#include "base/bytes.h"
 
-#include <stdio.h>
+#include <clinfer/files.h>
+#include <clinfer/io.h>
+
 #include <stdlib.h>
-#include <string.h>
 
-bool image_refuse(struct image *image, const char *what, const char *detail)
-{
-    snprintf(image->problem, sizeof image->problem, "%s%s", what, detail);
-    return false;
-}
+#define MAX_PIXELS ((size_t)1 << 27)
+#define MAX_SIDE 65535
+#define PNG_MAGIC "\x89PNG"
+#define JPEG_MAGIC "\xff\xd8\xff"
+#define CONVERT " is not supported; convert it to PNG or JPEG"
 
 bool image_allocate(struct image *image, size_t width, size_t height, size_t channels)
 {
-    if (!width || !height || width > IMAGE_MAX_SIDE || height > IMAGE_MAX_SIDE ||
-        width * height > IMAGE_MAX_PIXELS) {
-        snprintf(image->problem, sizeof image->problem,
-                 "%zu by %zu pixels is over the limit of %zu in all, or %d on a side", width,
-                 height, IMAGE_MAX_PIXELS, IMAGE_MAX_SIDE);
-        return false;
-    }
+    if (!width || !height || width > MAX_SIDE || height > MAX_SIDE || width * height > MAX_PIXELS)
+        return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT,
+                            "%zu by %zu pixels is over the limit of %zu in all, or %d on a side",
+                            width, height, MAX_PIXELS, MAX_SIDE);
     image->width = width;
     image->height = height;
     image->pixels = calloc(width * height, channels);
-    return image->pixels || image_refuse(image, "out of memory", "");
+    return image->pixels || IMAGE_REFUSE(image, CLINFER_ERROR_MEMORY, "out of memory");
 }
 
-/* 0 past the end. */
-static size_t tiff_number(const uint8_t *tiff, size_t size, size_t at, size_t bytes)
-{
-    size_t number = 0;
-    for (size_t i = 0; i < bytes && at < size && bytes <= size - at; i++)
-        number = number << 8 | tiff[at + (*tiff == 'I' ? bytes - 1 - i : i)];
-    return number;
-}
+#if defined HAVE_PNG || defined HAVE_JPEG
+#include <libexif/exif-data.h>
 
-void image_read_exif(struct image *image, const uint8_t *tiff, size_t size)
+bool image_read_exif(struct image *image, const uint8_t *tiff, size_t size)
 {
-    enum {
-        ENTRY_SIZE = 12,
-        ORIENTATION = 0x112,
-        TYPE_LONG = 4,
-    };
-    size_t folder = tiff_number(tiff, size, 4, 4), count = tiff_number(tiff, size, folder, 2);
-    for (size_t at = folder + 2; count-- && at < size; at += ENTRY_SIZE) {
-        size_t bytes = tiff_number(tiff, size, at + 2, 2) == TYPE_LONG ? 4 : 2;
-        size_t value = tiff_number(tiff, size, at + 8, bytes);
-        if (tiff_number(tiff, size, at, 2) == ORIENTATION && value <= 8)
-            image->orientation = (unsigned)value;
-    }
+    struct bytes marker = {0};
+    bytes_append(&marker, EXIF_HEADER, sizeof EXIF_HEADER);
+    bytes_append(&marker, tiff, size);
+    ExifData *exif = marker.failed ? NULL
+                                   : exif_data_new_from_data((unsigned char *)marker.data,
+                                                             (unsigned)marker.size);
+    bytes_free(&marker);
+    if (!exif)
+        return IMAGE_REFUSE(image, CLINFER_ERROR_MEMORY, "out of memory");
+    /* libexif has made a short of one that was stored in another type. */
+    const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+    if (entry && entry->size >= sizeof(ExifShort))
+        image->orientation = exif_get_short(entry->data, exif_data_get_byte_order(exif));
+    exif_data_unref(exif);
+    return true;
 }
+#endif
 
 static bool turn_upright(struct image *image)
 {
     unsigned how = image->orientation;
-    if (how < 2)
+    if (how < 2 || how > 8)
         return true;
     /* What happens to the stored image's own axes. */
     bool swaps = how >= 5;
@@ -80,25 +78,65 @@ static bool has_at(const uint8_t *data, size_t size, size_t at, const char *magi
     return size >= at + strlen(magic) && memcmp(data + at, magic, strlen(magic)) == 0;
 }
 
-bool image_decode(const uint8_t *data, size_t size, struct image *image)
+static bool decode(const uint8_t *data, size_t size, struct image *image)
 {
     static const struct {
         size_t at;
-        const char *magic, *name;
+        const char *magic, *why;
     } others[] = {
-        {0, "GIF8", "GIF"},     {8, "WEBP", "WebP"},     {4, "ftypavif", "AVIF"},
-        {4, "ftyphei", "HEIC"}, {4, "ftypmif1", "HEIF"}, {0, "II*", "TIFF"},
-        {0, "BM", "BMP"},
+        {0, "GIF8", "GIF" CONVERT},
+        {8, "WEBP", "WebP" CONVERT},
+        {4, "ftypavif", "AVIF" CONVERT},
+        {4, "ftyphei", "HEIC" CONVERT},
+        {4, "ftypmif1", "HEIF" CONVERT},
+        {0, "II*", "TIFF" CONVERT},
+        {0, "BM", "BMP" CONVERT},
+        {0, PNG_MAGIC, "clinfer was built without libpng and libexif"},
+        {0, JPEG_MAGIC, "clinfer was built without libjpeg and libexif"},
     };
-    *image = (struct image){0};
-    if (has_at(data, size, 0, "\x89PNG"))
-        return image_decode_png(data, size, image) && turn_upright(image);
-    if (has_at(data, size, 0, "\xff\xd8\xff"))
-        return image_decode_jpeg(data, size, image) && turn_upright(image);
+#ifdef HAVE_PNG
+    if (has_at(data, size, 0, PNG_MAGIC))
+        return image_decode_png(data, size, image);
+#endif
+#ifdef HAVE_JPEG
+    if (has_at(data, size, 0, JPEG_MAGIC))
+        return image_decode_jpeg(data, size, image);
+#endif
+    clinfer_error kind; /* whose hints are about models */
+    if (clinfer_file_explain(image->name, data, size, "an image", &kind))
+        return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT, "%s", kind.why);
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         if (has_at(data, size, others[i].at, others[i].magic))
-            return image_refuse(image, others[i].name,
-                                " is not supported; convert it to PNG or JPEG");
+            return IMAGE_REFUSE(image, CLINFER_ERROR_UNSUPPORTED, "%s", others[i].why);
     }
-    return image_refuse(image, "not a PNG or JPEG image", "");
+    return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT, "not a PNG or JPEG image");
+}
+
+clinfer_status clinfer_image_decode(const void *data, size_t size,
+                                    const clinfer_image_options *given,
+                                    clinfer_encoder_image *image, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, image);
+    *image = (clinfer_encoder_image){0};
+    RETURN_IF_NULL_ARRAY(error, data, size);
+    clinfer_image_options options;
+    clinfer_status status =
+        sized_copy(&options, sizeof options, given, "clinfer_image_options", error);
+    if (status != CLINFER_OK)
+        return status;
+    struct image made = {.name = options.name ? options.name : "image"};
+    if (decode(size ? data : "", size, &made) && turn_upright(&made)) {
+        *image = (clinfer_encoder_image){made.pixels, made.width, made.height};
+        return CLINFER_OK;
+    }
+    free(made.pixels);
+    return FAIL(error, made.error.status, made.name, "%s", made.error.why);
+}
+
+void clinfer_image_free(clinfer_encoder_image *image)
+{
+    if (!image)
+        return;
+    free((void *)image->pixels);
+    *image = (clinfer_encoder_image){0};
 }

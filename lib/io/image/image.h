@@ -1,29 +1,27 @@
-/* PNG and JPEG files as upright RGB pixels over white, with the values that Pillow gives. */
+/* What the decoders share. They leave the pixels as they are stored. */
 #pragma once
+
+#include "base/error.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define IMAGE_MAX_PIXELS ((size_t)1 << 27)
-#define IMAGE_MAX_SIDE 65535
+#define EXIF_HEADER "Exif\0" /* and its terminator */
 
-/* The caller frees `pixels`, after a failure too. */
 struct image {
+    const char *name;
     uint8_t *pixels;
     size_t width, height;
-    unsigned orientation; /* EXIF's, from 1 to 8; 0 without one. It has been applied. */
-    char problem[256];
+    unsigned orientation; /* EXIF's, from 1 to 8; 0 without one */
+    clinfer_error error;  /* why a function here gave false */
 };
 
-/* False with a `problem`. */
-bool image_decode(const uint8_t *data, size_t size, struct image *image);
-
-/* For the decoders, which leave the pixels as they are stored. */
 bool image_decode_png(const uint8_t *data, size_t size, struct image *image);
 bool image_decode_jpeg(const uint8_t *data, size_t size, struct image *image);
-/* Always false. */
-bool image_refuse(struct image *image, const char *what, const char *detail);
 bool image_allocate(struct image *image, size_t width, size_t height, size_t channels);
-/* `tiff` is what follows "Exif\0\0". Whatever is damaged in it is ignored. */
-void image_read_exif(struct image *image, const uint8_t *tiff, size_t size);
+/* `tiff` is what follows EXIF_HEADER. Whatever is damaged in it is ignored. */
+bool image_read_exif(struct image *image, const uint8_t *tiff, size_t size);
+
+#define IMAGE_REFUSE(image, status, ...)                                                           \
+    (error_set(&(image)->error, status, (image)->name, __VA_ARGS__), false)

@@ -1,7 +1,5 @@
 #include "io/image/image.h"
 
-#ifdef HAVE_JPEG
-
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,7 +22,8 @@ struct decoder {
 static void give_up(j_common_ptr jpeg, const char *why)
 {
     struct decoder *decoder = (struct decoder *)jpeg;
-    image_refuse(decoder->image, "a damaged or unusual JPEG image: ", why);
+    error_set(&decoder->image->error, CLINFER_ERROR_INPUT, "",
+              "a damaged or unusual JPEG image: %s", why);
     longjmp(decoder->way_out, 1);
 }
 
@@ -61,7 +60,6 @@ static void inks_to_light(uint8_t *pixels, size_t count)
 
 static bool decode(struct decoder *decoder, const uint8_t *data, size_t size)
 {
-    static const char exif[] = "Exif\0";
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
     struct image *image = decoder->image;
     jpeg_create_decompress(jpeg);
@@ -70,8 +68,10 @@ static bool decode(struct decoder *decoder, const uint8_t *data, size_t size)
     jpeg_save_markers(jpeg, EXIF_MARKER, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
-        if (marker->data_length > sizeof exif && memcmp(marker->data, exif, sizeof exif) == 0)
-            image_read_exif(image, marker->data + sizeof exif, marker->data_length - sizeof exif);
+        size_t skip = sizeof EXIF_HEADER;
+        if (marker->data_length > skip && memcmp(marker->data, EXIF_HEADER, skip) == 0 &&
+            !image_read_exif(image, marker->data + skip, marker->data_length - skip))
+            return false;
     }
     size_t channels = jpeg->num_components == 4 ? 4 : 3;
     jpeg->out_color_space = channels == 4 ? JCS_CMYK : JCS_RGB;
@@ -104,13 +104,3 @@ bool image_decode_jpeg(const uint8_t *data, size_t size, struct image *image)
     jpeg_destroy_decompress(&decoder.jpeg);
     return decoded;
 }
-
-#else
-
-bool image_decode_jpeg(const uint8_t *data, size_t size, struct image *image)
-{
-    (void)data, (void)size;
-    return image_refuse(image, "clinfer was built without libjpeg", "");
-}
-
-#endif

@@ -1,7 +1,5 @@
 #include "io/image/image.h"
 
-#ifdef HAVE_PNG
-
 #include <png.h>
 #include <string.h>
 
@@ -22,7 +20,8 @@ static void read_bytes(png_structp png, png_bytep out, size_t size)
 
 static void fail(png_structp png, png_const_charp message)
 {
-    image_refuse(png_get_error_ptr(png), "a damaged PNG image: ", message);
+    struct image *image = png_get_error_ptr(png);
+    error_set(&image->error, CLINFER_ERROR_INPUT, "", "a damaged PNG image: %s", message);
     png_longjmp(png, 1);
 }
 
@@ -70,7 +69,7 @@ static bool decode(png_structp png, png_infop info, struct image *image)
     png_uint_32 size;
     png_bytep exif;
     if (png_get_eXIf_1(png, info, &size, &exif))
-        image_read_exif(image, exif, size);
+        return image_read_exif(image, exif, size);
 #endif
     return true;
 }
@@ -88,18 +87,8 @@ bool image_decode_png(const uint8_t *data, size_t size, struct image *image)
     png_infop info = png_create_info_struct(png);
     struct unread unread = {data, size};
     png_set_read_fn(png, &unread, read_bytes);
-    bool decoded =
-        info ? decode_or_jump_back(png, info, image) : image_refuse(image, "out of memory", "");
+    bool decoded = info ? decode_or_jump_back(png, info, image)
+                        : IMAGE_REFUSE(image, CLINFER_ERROR_MEMORY, "out of memory");
     png_destroy_read_struct(&png, &info, NULL);
     return decoded;
 }
-
-#else
-
-bool image_decode_png(const uint8_t *data, size_t size, struct image *image)
-{
-    (void)data, (void)size;
-    return image_refuse(image, "clinfer was built without libpng", "");
-}
-
-#endif

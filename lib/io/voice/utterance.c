@@ -1,11 +1,12 @@
-#include "io/voice/utterance.h"
-
-#include "io/audio/failure.h"
+#include "api/required.h"
+#include "api/sized.h"
 #include "io/voice/espeak.h"
 
+#include <clinfer/io.h>
+
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define WHAT "speech"
 /* Text goes to espeak-ng in portions, so that a long one starts to sound at once. */
@@ -15,53 +16,66 @@
 #define MAX_SENTENCE_SIZE 700
 #define MAX_SILENCE_SECONDS 60
 
-struct utterance {
+struct clinfer_utterance {
     clinfer_voice *voice;
-    struct utterance_options options;
-    char *text;
-    size_t size, used;
-    char *sentences, *unspoken; /* the phonemes of one portion, a line for each sentence */
-    char spoken[MAX_SENTENCE_SIZE + 1];
-    int16_t *samples;
+    clinfer_utterance_options options; /* whose pointers are replaced by the next two */
+    clinfer_voice_style style;
+    struct bytes espeak_data;
+    struct bytes text;
+    struct bytes sentences; /* the phonemes of one portion, a line for each sentence */
+    size_t text_used, sentences_used;
+    char phonemes[MAX_SENTENCE_SIZE + 1];
+    clinfer_sentence sentence;
 };
 
-clinfer_status utterance_start(clinfer_voice *voice, const char *text, size_t size,
-                               const struct utterance_options *options,
-                               struct utterance **utterance, clinfer_error *error)
+clinfer_status clinfer_utterance_create(clinfer_voice *voice, const char *text, size_t size,
+                                        const clinfer_utterance_options *options,
+                                        clinfer_utterance **utterance, clinfer_error *error)
 {
+    RETURN_IF_NULL(error, utterance);
     *utterance = NULL;
-    if (!(options->sentence_silence >= 0 && options->sentence_silence <= MAX_SILENCE_SECONDS))
-        return AUDIO_FAIL(error, CLINFER_ERROR_INPUT, "sentence silence",
-                          "it must be from 0 to %d seconds", MAX_SILENCE_SECONDS);
-    struct utterance *made = malloc(sizeof *made);
-    char *copy = malloc(size + 1);
-    if (!made || !copy) {
-        free(made);
-        free(copy);
-        return AUDIO_FAIL_MEMORY(error, WHAT);
+    RETURN_IF_NULL(error, voice);
+    RETURN_IF_NULL_ARRAY(error, text, size);
+    clinfer_utterance made = {.voice = voice};
+    clinfer_status status =
+        sized_copy(&made.options, sizeof made.options, options, "clinfer_utterance_options", error);
+    if (status == CLINFER_OK)
+        status = sized_copy(&made.style, sizeof made.style, made.options.style,
+                            "clinfer_voice_style", error);
+    if (status != CLINFER_OK)
+        return status;
+    made.style.size = sizeof made.style;
+    float silence = made.options.sentence_silence;
+    if (!(silence >= 0 && silence <= MAX_SILENCE_SECONDS))
+        return FAIL(error, CLINFER_ERROR_INPUT, "sentence silence",
+                    "it must be from 0 to %d seconds", MAX_SILENCE_SECONDS);
+    bytes_append(&made.text, text, size);
+    if (made.options.espeak_data)
+        bytes_append_text(&made.espeak_data, made.options.espeak_data);
+    if (made.text.failed || made.espeak_data.failed || !(*utterance = malloc(sizeof made))) {
+        bytes_free(&made.text);
+        bytes_free(&made.espeak_data);
+        return FAIL_MEMORY(error, WHAT);
     }
-    if (size)
-        memcpy(copy, text, size);
-    *made = (struct utterance){.voice = voice, .options = *options, .text = copy, .size = size};
-    made->options.style.size = sizeof made->options.style;
-    *utterance = made;
+    **utterance = made;
     return CLINFER_OK;
 }
 
-void utterance_free(struct utterance *utterance)
+void clinfer_utterance_free(clinfer_utterance *utterance)
 {
     if (!utterance)
         return;
-    free(utterance->text);
-    free(utterance->sentences);
-    free(utterance->samples);
+    bytes_free(&utterance->espeak_data);
+    bytes_free(&utterance->text);
+    bytes_free(&utterance->sentences);
+    free((void *)utterance->sentence.samples);
     free(utterance);
 }
 
-size_t utterance_finished_size(const char *text, size_t size)
+size_t clinfer_utterance_ready_size(const char *text, size_t size)
 {
     size_t finished = 0;
-    for (size_t used = 0; used < size;) {
+    for (size_t used = 0; text && used < size;) {
         struct clause clause = clause_first(text + used, size - used);
         used += clause.used;
         /* Only the next word shows whether a full stop was an abbreviation's. */
@@ -72,7 +86,7 @@ size_t utterance_finished_size(const char *text, size_t size)
 }
 
 /* `phonemes` has a line for each clause, or is NULL if the clauses stand for themselves. */
-static void write_sentences(FILE *out, const struct clause *clauses, size_t count,
+static void write_sentences(struct bytes *out, const struct clause *clauses, size_t count,
                             const char *phonemes)
 {
     bool started = false;
@@ -84,45 +98,39 @@ static void write_sentences(FILE *out, const struct clause *clauses, size_t coun
         if (phonemes)
             phonemes += strcspn(phonemes, "\n") + 1;
         if (size)
-            fprintf(out, "%s%.*s%.1s", started ? " " : "", size, line, &clause->mark);
+            bytes_printf(out, "%s%.*s%.1s", started ? " " : "", size, line, &clause->mark);
         started |= size > 0;
         if (started && clause->ends_sentence) {
-            fputc('\n', out);
+            bytes_append_text(out, "\n");
             started = false;
         }
     }
 }
 
-static clinfer_status read_portion(struct utterance *utterance, clinfer_error *error)
+static clinfer_status read_portion(clinfer_utterance *utterance, clinfer_error *error)
 {
     struct clause clauses[MAX_CLAUSES];
     size_t count = 0;
     bool has_words = false;
-    while (utterance->used < utterance->size && count < MAX_CLAUSES &&
+    while (utterance->text_used < utterance->text.size && count < MAX_CLAUSES &&
            (count < USUAL_CLAUSES || !clauses[count - 1].ends_sentence)) {
         struct clause *clause = &clauses[count++];
-        *clause =
-            clause_first(utterance->text + utterance->used, utterance->size - utterance->used);
-        utterance->used += clause->used;
+        *clause = clause_first(utterance->text.data + utterance->text_used,
+                               utterance->text.size - utterance->text_used);
+        utterance->text_used += clause->used;
         has_words |= clause->size && !clause->is_phonemes;
     }
-    const struct espeak espeak = {clinfer_voice_get_info(utterance->voice)->espeak_voice,
-                                  utterance->options.espeak_data};
-    char *phonemes = NULL;
-    clinfer_status status = espeak.voice && has_words
-                                ? espeak_transcribe(&espeak, clauses, count, &phonemes, error)
+    const char *voice = clinfer_voice_get_info(utterance->voice)->espeak_voice;
+    struct bytes phonemes = {0};
+    clinfer_status status = voice && has_words
+                                ? espeak_transcribe(voice, utterance->espeak_data.data, clauses,
+                                                    count, &phonemes, error)
                                 : CLINFER_OK;
-    free(utterance->sentences);
-    utterance->sentences = NULL;
-    size_t size;
-    FILE *out = status == CLINFER_OK ? open_memstream(&utterance->sentences, &size) : NULL;
-    if (out)
-        write_sentences(out, clauses, count, phonemes);
-    if (status == CLINFER_OK && (!out || fclose(out) != 0))
-        status = AUDIO_FAIL_MEMORY(error, WHAT);
-    utterance->unspoken = status == CLINFER_OK ? utterance->sentences : NULL;
-    free(phonemes);
-    return status;
+    utterance->sentences.size = utterance->sentences_used = 0;
+    if (status == CLINFER_OK)
+        write_sentences(&utterance->sentences, clauses, count, phonemes.data);
+    bytes_free(&phonemes);
+    return utterance->sentences.failed ? FAIL_MEMORY(error, WHAT) : status;
 }
 
 /* Where to cut a sentence that is too long: after a clause, or else a word, or else a character. */
@@ -139,66 +147,62 @@ static size_t find_cut(const char *sentence)
     return size;
 }
 
-static clinfer_status convert(struct utterance *utterance, const float *samples, size_t count,
-                              size_t silence, clinfer_error *error)
+static clinfer_status speak(clinfer_utterance *utterance, clinfer_error *error)
 {
+    const clinfer_voice_info *info = clinfer_voice_get_info(utterance->voice);
+    clinfer_utterance_options *options = &utterance->options;
+    const float *sound;
+    size_t count;
+    clinfer_status status =
+        clinfer_voice_speak(utterance->voice, utterance->phonemes, strlen(utterance->phonemes),
+                            &utterance->style, &sound, &count, error);
+    if (status != CLINFER_OK)
+        return status;
     float peak = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!isfinite(samples[i]))
-            return AUDIO_FAIL(error, CLINFER_ERROR_FAILED,
-                              clinfer_voice_get_info(utterance->voice)->name,
-                              "its samples are not finite");
-        peak = fabsf(samples[i]) > peak ? fabsf(samples[i]) : peak;
+        if (!isfinite(sound[i]))
+            return FAIL(error, CLINFER_ERROR_FAILED, info->name, "its samples are not finite");
+        peak = fabsf(sound[i]) > peak ? fabsf(sound[i]) : peak;
     }
-    float gain = utterance->options.volume != 0 ? utterance->options.volume : 1;
-    if (!utterance->options.keep_level && peak > 1e-8F)
+    float gain = options->volume != 0 ? options->volume : 1;
+    if (!options->keep_level && peak > 1e-8F)
         gain /= peak;
-    free(utterance->samples);
-    utterance->samples = calloc(silence + count + 1, sizeof *utterance->samples);
-    if (!utterance->samples)
-        return AUDIO_FAIL_MEMORY(error, WHAT);
+    size_t silence =
+        options->continues ? (size_t)((float)info->sample_rate * options->sentence_silence) : 0;
+    int16_t *samples = calloc(silence + count + 1, sizeof *samples);
+    if (!samples)
+        return FAIL_MEMORY(error, WHAT);
     for (size_t i = 0; i < count; i++) {
-        float value = samples[i] * gain;
+        float value = sound[i] * gain;
         value = (value > 1 ? 1 : value > -1 ? value : -1) * INT16_MAX;
-        utterance->samples[silence + i] = (int16_t)(value + copysignf(0.5F, value));
+        samples[silence + i] = (int16_t)(value + copysignf(0.5F, value));
     }
+    utterance->sentence.samples = samples;
+    utterance->sentence.sample_count = silence + count;
+    options->continues = true;
     return CLINFER_OK;
 }
 
-clinfer_status utterance_next(struct utterance *utterance, const int16_t **samples, size_t *count,
-                              clinfer_error *error)
+clinfer_status clinfer_utterance_next(clinfer_utterance *utterance,
+                                      const clinfer_sentence **sentence, clinfer_error *error)
 {
-    *samples = NULL;
-    *count = 0;
+    RETURN_IF_NULL(error, sentence);
+    *sentence = NULL;
+    RETURN_IF_NULL(error, utterance);
     clinfer_status status = CLINFER_OK;
-    while (!utterance->unspoken || !*utterance->unspoken) {
-        if (utterance->used == utterance->size ||
+    while (utterance->sentences_used == utterance->sentences.size) {
+        if (utterance->text_used == utterance->text.size ||
             (status = read_portion(utterance, error)) != CLINFER_OK)
             return status;
     }
-    size_t size = strcspn(utterance->unspoken, "\n");
-    size = size > MAX_SENTENCE_SIZE ? find_cut(utterance->unspoken) : size;
-    snprintf(utterance->spoken, sizeof utterance->spoken, "%.*s", (int)size, utterance->unspoken);
-    utterance->unspoken += size + strspn(utterance->unspoken + size, " \n");
-
-    const float *sound;
-    float rate = (float)clinfer_voice_get_info(utterance->voice)->sample_rate;
-    size_t length, silence = utterance->options.continues
-                                 ? (size_t)(rate * utterance->options.sentence_silence)
-                                 : 0;
-    status = clinfer_voice_speak(utterance->voice, utterance->spoken, size,
-                                 &utterance->options.style, &sound, &length, error);
-    if (status == CLINFER_OK)
-        status = convert(utterance, sound, length, silence, error);
-    if (status == CLINFER_OK) {
-        *samples = utterance->samples;
-        *count = silence + length;
-        utterance->options.continues = true;
-    }
+    const char *rest = utterance->sentences.data + utterance->sentences_used;
+    size_t size = strcspn(rest, "\n");
+    size = size > MAX_SENTENCE_SIZE ? find_cut(rest) : size;
+    snprintf(utterance->phonemes, sizeof utterance->phonemes, "%.*s", (int)size, rest);
+    utterance->sentences_used += size + strspn(rest + size, " \n");
+    free((void *)utterance->sentence.samples);
+    utterance->sentence = (clinfer_sentence){.phonemes = utterance->phonemes};
+    if (utterance->options.phonemes_only || (status = speak(utterance, error)) == CLINFER_OK)
+        *sentence = &utterance->sentence;
     return status;
-}
-
-const char *utterance_phonemes(const struct utterance *utterance)
-{
-    return utterance->spoken;
 }
