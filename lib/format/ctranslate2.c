@@ -1,6 +1,7 @@
 #include "format/ctranslate2.h"
 
 #include "base/reader.h"
+#include "base/text.h"
 #include "format/file_kind.h"
 
 #include <stdio.h>
@@ -152,12 +153,6 @@ clinfer_status ctranslate2_open(struct checkpoint *checkpoint, const char *path,
     return status == CLINFER_OK ? read_aliases(file, &reader, error) : status;
 }
 
-const void *ctranslate2_find(const struct ctranslate2 *file, const char *name)
-{
-    const struct ctranslate2_variable *variable = find(file, name);
-    return variable ? variable->data : NULL;
-}
-
 static int32_t integer_at(const struct ctranslate2_variable *variable, size_t index)
 {
     size_t size = storages[variable->storage].size;
@@ -227,20 +222,44 @@ static clinfer_status convert(struct ctranslate2 *file, const struct ctranslate2
     return CLINFER_OK;
 }
 
-clinfer_status ctranslate2_tensor(struct ctranslate2 *file, const char *name,
-                                  struct stored_tensor *tensor, clinfer_error *error)
+static clinfer_status add_tensor(struct ctranslate2 *file,
+                                 const struct ctranslate2_variable *variable, const char *suffix,
+                                 clinfer_error *error)
 {
-    const struct ctranslate2_variable *variable = find(file, name);
-    if (!variable)
-        return DAMAGED(file, error, "it has no %.200s", name);
-    *tensor = (struct stored_tensor){
+    int stem = (int)(text_file_name(variable->name) - variable->name);
+    char *name = arena_printf(&file->checkpoint->arena, "%.*s%s", stem, variable->name, suffix);
+    for (char *slash = name; slash && (slash = strchr(slash, '/'));)
+        *slash = '.';
+    struct stored_tensor tensor = {
+        .name = name,
         .file = file->path,
         .type = storages[variable->storage].type,
         .shape = variable->shape,
         .data = variable->data,
     };
     clinfer_status status =
-        tensor->type == TYPE_NONE ? convert(file, variable, tensor, error) : CLINFER_OK;
-    tensor->type_name = type_traits(tensor->type)->name;
-    return status;
+        tensor.type == TYPE_NONE ? convert(file, variable, &tensor, error) : CLINFER_OK;
+    tensor.type_name = type_traits(tensor.type)->name;
+    return status == CLINFER_OK ? checkpoint_add(file->checkpoint, &tensor, error) : status;
+}
+
+clinfer_status ctranslate2_add_tensors(struct ctranslate2 *file, clinfer_error *error)
+{
+    static const char *const suffixes[][2] = {{"/weight", "weight"},
+                                              {"/encodings", "weight"},
+                                              {"/bias", "bias"},
+                                              {"/gamma", "weight"},
+                                              {"/beta", "bias"}};
+    const struct ctranslate2_variable *head = find(file, "decoder/projection/weight");
+    const struct ctranslate2_variable *embedding = find(file, "decoder/embeddings/weight");
+    bool tied = head && embedding && head->data == embedding->data;
+    clinfer_status status = CLINFER_OK;
+    for (const struct ctranslate2_variable *at = file->variables;
+         at < file->variables + file->count; at++) {
+        for (size_t i = 0; i < COUNT_OF(suffixes) && status == CLINFER_OK; i++) {
+            if (text_ends(at->name, suffixes[i][0]) && !(tied && at == head))
+                status = add_tensor(file, at, suffixes[i][1], error);
+        }
+    }
+    return status == CLINFER_OK ? checkpoint_sort(file->checkpoint, error) : status;
 }

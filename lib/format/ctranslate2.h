@@ -16,11 +16,9 @@ struct ctranslate2 {
 clinfer_status ctranslate2_open(struct checkpoint *checkpoint, const char *path,
                                 struct ctranslate2 *file, clinfer_error *error);
 
-/* Where a variable lies, which is the same for its aliases; NULL if there is none. */
-const void *ctranslate2_find(const struct ctranslate2 *file, const char *name);
 /* 0 unless there is such a whole number. */
 size_t ctranslate2_number(const struct ctranslate2 *file, const char *name);
-/* Fills in all but the name. Integers are joined with their scales: int8 matrices become q8_0 with
- * the same codes, and the rest f32. */
-clinfer_status ctranslate2_tensor(struct ctranslate2 *file, const char *name,
-                                  struct stored_tensor *tensor, clinfer_error *error);
+/* Adds the weights and biases to the checkpoint, sorted, with dots in their names for slashes. A
+ * head that is the embedding is left out. Integers are joined with their scales: int8 matrices
+ * become q8_0 with the same codes, and the rest f32. */
+clinfer_status ctranslate2_add_tensors(struct ctranslate2 *file, clinfer_error *error);

@@ -5,7 +5,7 @@
  *     dump pcm RATE CHANNELS WIDTH    of the bytes on stdin, which are read seven samples at a time
  *     dump model PATH                 lines of text, each tensor's followed by its values */
 #include "base/file.h"
-#include "model/whisper/source.h"
+#include "model/whisper/whisper.h"
 #include "signal/mel.h"
 #include "signal/vad.h"
 
@@ -80,13 +80,15 @@ static void dump_speech(void)
     vad_free(vad);
 }
 
-static void dump_tensor(const struct stored_tensor *tensor)
+static void dump_tensor(const char *stem, const char *suffix, const struct tensor *tensor)
 {
+    if (!tensor_exists(tensor))
+        return;
     size_t count = shape_count(&tensor->shape);
     float *values = calloc(count + 1, sizeof *values);
     if (!values)
         abort();
-    printf("%s %s", tensor->name, tensor->type_name);
+    printf("%s.%s %s", stem, suffix, type_traits(tensor->type)->name);
     for (size_t axis = 0; axis < tensor->shape.rank; axis++)
         printf(" %zu", tensor->shape.sizes[axis]);
     putchar('\n');
@@ -95,24 +97,43 @@ static void dump_tensor(const struct stored_tensor *tensor)
     free(values);
 }
 
+/* Under transformers' names, whatever the file calls them. */
+static void dump_part(const struct whisper *model, size_t block, enum part part)
+{
+    size_t decoder = whisper_decoder_block(model);
+    const char *half = block < decoder ? "encoder" : "decoder";
+    const char *name = whisper_naming.parts[part][0] ? whisper_naming.parts[part][0] : "unnamed";
+    char stem[128];
+    if (part == PART_HEAD)
+        snprintf(stem, sizeof stem, "%s", name);
+    else if (part >= PART_EMBEDDING)
+        snprintf(stem, sizeof stem, "model.%s.%s", half, name);
+    else
+        snprintf(stem, sizeof stem, "model.%s.layers.%zu.%s", half,
+                 block - 1 - (block < decoder ? 0 : decoder), name);
+    dump_tensor(stem, "weight", &model->weights.blocks[block].parts[part].weight);
+    dump_tensor(stem, "bias", &model->weights.blocks[block].parts[part].bias);
+}
+
 static void dump_model(const char *path)
 {
-    struct whisper_source source;
-    if (whisper_source_open(path, &source, &error) == CLINFER_OK) {
-        const struct whisper_config *config = &source.config;
+    static struct whisper model;
+    if (whisper_load(path, &model, &error) == CLINFER_OK) {
+        const struct whisper_source *source = &model.source;
+        const struct whisper_config *config = &source->config;
         printf("%zu %zu %zu %zu %zu %zu %zu %zu %zu %zu %zu\n", config->vocabulary_size,
                config->audio_context, config->width, config->encoder_heads, config->encoder_layers,
                config->text_context, config->decoder_heads, config->decoder_layers,
-               config->mel_bins, source.suppressed_count, source.alignment_head_count);
-        for (size_t i = 0; i < source.token_count; i++) {
-            for (size_t at = 0; at < source.tokens[i].size; at++)
-                printf("%02x", (unsigned char)source.tokens[i].data[at]);
-            putchar(i + 1 < source.token_count ? ' ' : '\n');
+               config->mel_bins, source->suppressed_count, source->alignment_head_count);
+        for (size_t i = 0; i < source->token_count; i++) {
+            for (size_t at = 0; at < source->tokens[i].size; at++)
+                printf("%02x", (unsigned char)source->tokens[i].data[at]);
+            putchar(i + 1 < source->token_count ? ' ' : '\n');
         }
-        for (size_t i = 0; i < source.checkpoint.tensor_count; i++)
-            dump_tensor(&source.checkpoint.tensors[i]);
+        for (size_t i = 0; i < model.weights.count * PART_COUNT; i++)
+            dump_part(&model, i / PART_COUNT, (enum part)(i % PART_COUNT));
     }
-    checkpoint_close(&source.checkpoint);
+    whisper_release(&model);
 }
 
 int main(int count, char **arguments)

@@ -54,7 +54,7 @@ class FormatCase(AudioCase):
             name, kind, *numbers = line.split()
             self.types[name], shape = kind, [int(size) for size in numbers]
             tensors[name] = np.frombuffer(stream.read(4 * math.prod(shape)), "<f4").reshape(shape)
-        return {name: values for name, values in tensors.items() if "k_proj.bias" not in name}
+        return tensors
 
     def assert_tensors(self, tensors, expected):
         self.assertEqual(sorted(tensors), sorted(expected))
@@ -139,7 +139,7 @@ class CTranslate2(FormatCase):
             (patched(whole, 22, 2**32 - 1), "claims 4294967295 variables"),
             (patched(whole, first_size, 2**32 - 1), "no variable starts at byte 26"),
             (ctranslate2_file({}, {}, "TransformerSpec"), "TransformerSpec, not Whisper"),
-            (ctranslate2_file({}, {}), "it has no encoder/conv1/weight"),
+            (ctranslate2_file({}, {}), "it has no encoder.conv1.weight"),
             (ctranslate2_file(VARIABLES, {"a": "b"}), "an alias names no variable"),
             (ctranslate2_file(integers, TIED | copies), "far more weights than it holds"),
         ]:
@@ -147,7 +147,7 @@ class CTranslate2(FormatCase):
         for name, values, message in [
             (f"{MATRIX}_scale", np.ones(5, np.float32), "no scales that fit"),
             (f"{MATRIX}_scale", np.zeros(128, np.float32), "not positive"),
-            (MATRIX, np.ones((127, 64), np.float32), "wrong shape"),
+            (MATRIX, np.ones((127, 64), np.float32), "linear_1.weight has the shape [127, 64]"),
         ]:
             self.refused(self.save(ctranslate2_file(integers | {name: values}, TIED)), message)
 

@@ -23,6 +23,7 @@ enum part {
     PART_CROSS_QUERY,
     PART_CROSS_KEY,
     PART_CROSS_VALUE,
+    PART_JOINED_CROSS_KV, /* in files only */
     PART_CROSS_OUTPUT,
     PART_AFTER_CROSS_NORM,
 

@@ -31,7 +31,7 @@ static bool spell(const struct loader *loader, const char *root, enum part part,
     if (naming->base && !naming->parts[part][0])
         naming = naming->base;
     const char *stem = naming->parts[part][spelling];
-    return stem && snprintf(name, NAME_BYTES, "%s%s%s.%s", root,
+    return stem && snprintf(name, NAME_BYTES, "%s%s%s%s.%s", root, loader->half ? loader->half : "",
                             part < PART_EMBEDDING ? loader->scope : "", stem, suffix) < NAME_BYTES;
 }
 

@@ -14,6 +14,7 @@ struct loader {
     const struct naming *naming;
 
     enum type quantize; /* for the matrices loaded from now on */
+    const char *half;   /* optional: what all names start with, such as "encoder." */
     char scope[96];     /* what the names of a layer's parts start with */
     bool *used;         /* optional: marks each of the checkpoint's tensors that was found */
     bool invents;       /* tensors are random fp16 values, to be timed */
@@ -32,7 +33,7 @@ clinfer_status loader_finish(struct loader *loader, clinfer_error *error);
 /* Zeroed, in the arena. */
 void *loader_allocate(struct loader *loader, size_t count, size_t size);
 
-/* The tensor ROOT.SCOPE.PART.SUFFIX, unchecked. NULL, and no error, if there is none. */
+/* The tensor ROOT.HALF.SCOPE.PART.SUFFIX, unchecked. NULL, and no error, if there is none. */
 const struct stored_tensor *loader_find(struct loader *loader, enum part part, const char *suffix);
 /* It must be there, and hold weights of this shape. */
 const struct stored_tensor *loader_require(struct loader *loader, enum part part,

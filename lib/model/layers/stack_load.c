@@ -8,24 +8,28 @@ void load_norm(struct loader *loader, const struct config *config, enum part par
     load_floats(loader, part, SHAPE(config->width), config->architecture->norm == NORM_LAYER);
 }
 
-/* `query` is followed by the parts of the keys and values. */
+/* The parts of the keys and values follow `query`. A file may hold all three in one matrix, or in
+ * cross attention the last two. */
 static void load_qkv(struct loader *loader, const struct config *config, enum part query)
 {
     const struct naming *naming = loader->naming;
     size_t keys = config->key_heads * config->head_size;
     const size_t sizes[] = {config->heads * config->head_size, keys, keys};
-    size_t total = sizes[0] + 2 * keys, groups = naming->grouped_qkv ? config->key_heads : 1;
-    bool joined = query == PART_QUERY && ((!naming->base && !naming->parts[query][0]) ||
-                                          loader_find(loader, PART_JOINED_QKV, "weight"));
+    size_t total = 2 * keys + (query == PART_QUERY ? sizes[0] : 0);
+    size_t groups = naming->grouped_qkv ? config->key_heads : 1;
+    enum part joined = query == PART_QUERY ? PART_JOINED_QKV : PART_JOINED_CROSS_KV;
+    bool is_joined =
+        (!naming->base && !naming->parts[query + 1][0]) || loader_find(loader, joined, "weight");
     struct row_range range = {.stride = total / groups};
     for (unsigned i = 0; i < COUNT_OF(sizes); i++) {
+        if (!is_joined || query + i == PART_CROSS_QUERY) {
+            load_matrix(loader, query + i, sizes[i], config->width, !config->unbiased[i]);
+            continue;
+        }
         range.first += range.run;
         range.count = sizes[i];
         range.run = range.count / groups;
-        if (joined)
-            load_rows(loader, query + i, PART_JOINED_QKV, total, config->width, range, true);
-        else
-            load_matrix(loader, query + i, range.count, config->width, !config->unbiased[i]);
+        load_rows(loader, query + i, joined, total, config->width, range, !config->unbiased[i]);
     }
 }
 

@@ -14,36 +14,31 @@ enum {
     QUANT_VERSION_FACTOR = 1000,
 };
 
-struct renaming {
-    const char *start, *replacement;
-};
-
-static const struct renaming outer_names[] = {
-    {"encoder.positional_embedding", "encoder.embed_positions.weight"},
-    {"decoder.positional_embedding", "decoder.embed_positions.weight"},
-    {"decoder.token_embedding.", "decoder.embed_tokens."},
-    {"encoder.ln_post.", "encoder.layer_norm."},
-    {"decoder.ln.", "decoder.layer_norm."},
-    {"encoder.blocks.", "encoder.layers."},
-    {"decoder.blocks.", "decoder.layers."},
-    {"", ""},
-};
-
-static const struct renaming layer_names[] = {
-    {".attn_ln.", ".self_attn_layer_norm."},
-    {".attn.query.", ".self_attn.q_proj."},
-    {".attn.key.", ".self_attn.k_proj."},
-    {".attn.value.", ".self_attn.v_proj."},
-    {".attn.out.", ".self_attn.out_proj."},
-    {".cross_attn_ln.", ".encoder_attn_layer_norm."},
-    {".cross_attn.query.", ".encoder_attn.q_proj."},
-    {".cross_attn.key.", ".encoder_attn.k_proj."},
-    {".cross_attn.value.", ".encoder_attn.v_proj."},
-    {".cross_attn.out.", ".encoder_attn.out_proj."},
-    {".mlp_ln.", ".final_layer_norm."},
-    {".mlp.0.", ".fc1."},
-    {".mlp.2.", ".fc2."},
-    {"", ""},
+static const struct naming naming = {
+    .layers = "blocks.",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"attn_ln"},
+            [PART_QUERY] = {"attn.query"},
+            [PART_KEY] = {"attn.key"},
+            [PART_VALUE] = {"attn.value"},
+            [PART_ATTENTION_OUTPUT] = {"attn.out"},
+            [PART_CROSS_NORM] = {"cross_attn_ln"},
+            [PART_CROSS_QUERY] = {"cross_attn.query"},
+            [PART_CROSS_KEY] = {"cross_attn.key"},
+            [PART_CROSS_VALUE] = {"cross_attn.value"},
+            [PART_CROSS_OUTPUT] = {"cross_attn.out"},
+            [PART_FEED_NORM] = {"mlp_ln"},
+            [PART_UP] = {"mlp.0"},
+            [PART_DOWN] = {"mlp.2"},
+            [PART_STEM] = {"conv1"},
+            [PART_SECOND_STEM] = {"conv2"},
+            [PART_EMBEDDING] = {"token_embedding"},
+            [PART_POSITIONS] = {"positional_embedding"},
+            [PART_OUTPUT_NORM] = {"ln_post", "ln"},
+            [PART_HEAD] = {"proj_out"},
+        },
 };
 
 struct cpp_file {
@@ -60,24 +55,6 @@ struct cpp_file {
 static clinfer_status truncated(const struct cpp_file *file, const char *part)
 {
     return file_truncated(file->path, file->reader.size, part, file->error);
-}
-
-/* Moves `*name` past the start that the result replaces. */
-static const char *replace_start(const struct renaming *table, const char **name)
-{
-    while (!text_starts(*name, table->start))
-        table++;
-    *name += strlen(table->start);
-    return table->replacement;
-}
-
-static const char *translate_name(struct arena *arena, const char *name)
-{
-    const char *outer = replace_start(outer_names, &name), *number = name;
-    int digits = (int)strspn(name, "0123456789");
-    name += digits;
-    const char *inner = replace_start(layer_names, &name);
-    return arena_printf(arena, "model.%s%.*s%s%s", outer, digits, number, inner, name);
 }
 
 static clinfer_status read_sizes(struct cpp_file *file)
@@ -163,7 +140,8 @@ static clinfer_status read_tensor(struct cpp_file *file)
     tensor.data = reader_take(reader, bytes);
     if (!tensor.data)
         return truncated(file, name);
-    tensor.name = translate_name(&checkpoint->arena, name);
+    tensor.name = arena_printf(&checkpoint->arena, "%s%s", name,
+                               text_ends(name, "_embedding") ? ".weight" : "");
     tensor.type_name = type_traits(tensor.type)->name;
     return checkpoint_add(checkpoint, &tensor, file->error);
 }
@@ -183,6 +161,7 @@ clinfer_status whisper_read_cpp(struct whisper_source *source, clinfer_error *er
 {
     struct cpp_file file = {.source = source, .path = source->checkpoint.path, .error = error};
     struct mapping mapping;
+    source->naming = &naming;
     clinfer_status status = checkpoint_map(&source->checkpoint, file.path, &mapping, error);
     if (status != CLINFER_OK)
         return status;

@@ -13,135 +13,65 @@ enum {
     MAX_TOKENS = 1 << 20
 };
 
-/* A weight and a bias, which are cut into equal parts if there are several names for them. */
-struct module {
-    const char *stored, *names[3];
+static const struct naming naming = {
+    .layers = "layer_",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"self_attention.layer_norm"},
+            [PART_JOINED_QKV] = {"self_attention.linear_0"},
+            [PART_ATTENTION_OUTPUT] = {"self_attention.linear_1"},
+            [PART_CROSS_NORM] = {"attention.layer_norm"},
+            [PART_CROSS_QUERY] = {"attention.linear_0"},
+            [PART_JOINED_CROSS_KV] = {"attention.linear_1"},
+            [PART_CROSS_OUTPUT] = {"attention.linear_2"},
+            [PART_FEED_NORM] = {"ffn.layer_norm"},
+            [PART_UP] = {"ffn.linear_0"},
+            [PART_DOWN] = {"ffn.linear_1"},
+            [PART_STEM] = {"conv1"},
+            [PART_SECOND_STEM] = {"conv2"},
+            [PART_EMBEDDING] = {"embeddings"},
+            [PART_POSITIONS] = {"position_encodings"},
+            [PART_OUTPUT_NORM] = {"layer_norm"},
+            [PART_HEAD] = {"decoder.projection"},
+        },
 };
 
-static const struct module encoder_modules[] = {
-    {"conv1", {"conv1"}},
-    {"conv2", {"conv2"}},
-    {"layer_norm", {"layer_norm"}},
-};
-
-static const struct module layer_modules[] = {
-    {"self_attention/layer_norm", {"self_attn_layer_norm"}},
-    {"self_attention/linear_0", {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"}},
-    {"self_attention/linear_1", {"self_attn.out_proj"}},
-    {"ffn/layer_norm", {"final_layer_norm"}},
-    {"ffn/linear_0", {"fc1"}},
-    {"ffn/linear_1", {"fc2"}},
-};
-
-static const struct module cross_modules[] = {
-    {"attention/layer_norm", {"encoder_attn_layer_norm"}},
-    {"attention/linear_0", {"encoder_attn.q_proj"}},
-    {"attention/linear_1", {"encoder_attn.k_proj", "encoder_attn.v_proj"}},
-    {"attention/linear_2", {"encoder_attn.out_proj"}},
-};
-
-/* Latches the first failure. */
-struct importer {
-    struct ctranslate2 file;
-    clinfer_status status;
-    clinfer_error *error;
-};
-
-static struct stored_tensor load(struct importer *importer, const char *stored)
-{
-    struct stored_tensor tensor = {0};
-    if (importer->status == CLINFER_OK)
-        importer->status = ctranslate2_tensor(&importer->file, stored, &tensor, importer->error);
-    return tensor;
-}
-
-static void add(struct importer *importer, struct stored_tensor tensor, const char *name)
-{
-    tensor.name = name;
-    if (importer->status == CLINFER_OK)
-        importer->status = checkpoint_add(importer->file.checkpoint, &tensor, importer->error);
-}
-
-/* Returns its first size. */
-static size_t add_table(struct importer *importer, const char *stored, const char *name)
-{
-    struct stored_tensor tensor = load(importer, stored);
-    add(importer, tensor, name);
-    return tensor.shape.sizes[0];
-}
-
-static void add_parts(struct importer *importer, const char *stored_prefix, const char *prefix,
-                      const struct module *module, bool is_bias)
-{
-    const char *suffix = is_bias ? "bias" : "weight";
-    const char *stored_suffix = !strstr(module->stored, "norm") ? suffix
-                                : is_bias                       ? "beta"
-                                                                : "gamma";
-    char stored[128];
-    snprintf(stored, sizeof stored, "%s/%s/%s", stored_prefix, module->stored, stored_suffix);
-    struct stored_tensor tensor = load(importer, stored);
-    size_t parts = module->names[2] ? 3 : module->names[1] ? 2 : 1;
-    if (importer->status == CLINFER_OK && (!tensor.shape.rank || tensor.shape.sizes[0] % parts))
-        importer->status = FAIL(importer->error, CLINFER_ERROR_INPUT, importer->file.path,
-                                "damaged: %s has the wrong shape", stored);
-    tensor.shape.sizes[0] /= parts;
-    for (size_t i = 0; i < parts && importer->status == CLINFER_OK; i++) {
-        add(importer, tensor,
-            arena_printf(&importer->file.checkpoint->arena, "%s.%s.%s", prefix, module->names[i],
-                         suffix));
-        tensor.data += type_bytes(tensor.type, shape_count(&tensor.shape));
-    }
-}
-
-static void add_modules(struct importer *importer, const char *stored_prefix, const char *prefix,
-                        const struct module *modules, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        add_parts(importer, stored_prefix, prefix, &modules[i], false);
-        add_parts(importer, stored_prefix, prefix, &modules[i], true);
-    }
-}
-
-/* Returns their number. */
-static size_t add_layers(struct importer *importer, const char *side, bool has_cross_attention)
+static size_t count_layers(const struct checkpoint *checkpoint, const char *half)
 {
     for (size_t layer = 0;; layer++) {
-        char stored[64], prefix[64], sign[128];
-        snprintf(stored, sizeof stored, "%s/layer_%zu", side, layer);
-        snprintf(prefix, sizeof prefix, "model.%s.layers.%zu", side, layer);
-        snprintf(sign, sizeof sign, "%s/ffn/linear_0/weight", stored);
-        if (importer->status != CLINFER_OK || !ctranslate2_find(&importer->file, sign))
+        char name[64];
+        snprintf(name, sizeof name, "%s.layer_%zu.ffn.linear_0.weight", half, layer);
+        if (!checkpoint_find(checkpoint, name))
             return layer;
-        add_modules(importer, stored, prefix, layer_modules, COUNT_OF(layer_modules));
-        if (has_cross_attention)
-            add_modules(importer, stored, prefix, cross_modules, COUNT_OF(cross_modules));
     }
 }
 
-static void add_weights(struct importer *importer, struct whisper_config *config)
+static clinfer_status read_sizes(const struct ctranslate2 *file, struct whisper_config *config,
+                                 clinfer_error *error)
 {
-    static const char embeddings[] = "decoder/embeddings/weight",
-                      head[] = "decoder/projection/weight";
-    const struct ctranslate2 *file = &importer->file;
-    add_modules(importer, "encoder", "model.encoder", encoder_modules, COUNT_OF(encoder_modules));
-    if (importer->status == CLINFER_OK) {
-        const struct shape *first_convolution = &file->checkpoint->tensors[0].shape;
-        config->width = first_convolution->sizes[0];
-        config->mel_bins = first_convolution->sizes[1];
+    const struct {
+        const char *tensor;
+        size_t axis, *size;
+    } sizes[] = {
+        {"encoder.conv1.weight", 0, &config->width},
+        {"encoder.conv1.weight", 1, &config->mel_bins},
+        {"encoder.position_encodings.weight", 0, &config->audio_context},
+        {"decoder.position_encodings.weight", 0, &config->text_context},
+        {"decoder.embeddings.weight", 0, &config->vocabulary_size},
+    };
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        const struct stored_tensor *tensor = checkpoint_find(file->checkpoint, sizes[i].tensor);
+        if (!tensor)
+            return FAIL(error, CLINFER_ERROR_INPUT, file->path, "damaged: it has no %s",
+                        sizes[i].tensor);
+        *sizes[i].size = tensor->shape.sizes[sizes[i].axis];
     }
     config->encoder_heads = ctranslate2_number(file, "encoder/num_heads");
     config->decoder_heads = ctranslate2_number(file, "decoder/num_heads");
-    config->audio_context = add_table(importer, "encoder/position_encodings/encodings",
-                                      "model.encoder.embed_positions.weight");
-    config->text_context = add_table(importer, "decoder/position_encodings/encodings",
-                                     "model.decoder.embed_positions.weight");
-    config->vocabulary_size = add_table(importer, embeddings, "model.decoder.embed_tokens.weight");
-    config->encoder_layers = add_layers(importer, "encoder", false);
-    config->decoder_layers = add_layers(importer, "decoder", true);
-    add_modules(importer, "decoder", "model.decoder",
-                &(struct module){"layer_norm", {"layer_norm"}}, 1);
-    if (ctranslate2_find(file, head) != ctranslate2_find(file, embeddings))
-        add_table(importer, head, "proj_out.weight");
+    config->encoder_layers = count_layers(file->checkpoint, "encoder");
+    config->decoder_layers = count_layers(file->checkpoint, "decoder");
+    return CLINFER_OK;
 }
 
 static clinfer_status allocate_tokens(struct whisper_source *source, size_t count, const char *path,
@@ -216,15 +146,19 @@ clinfer_status whisper_read_ctranslate2(struct whisper_source *source, clinfer_e
     const char *path = checkpoint_file(&source->checkpoint, "model.bin");
     if (!path)
         return FAIL_MEMORY(error, source->checkpoint.path);
-    struct importer importer = {.error = error};
-    clinfer_status status = ctranslate2_open(&source->checkpoint, path, &importer.file, error);
+    struct ctranslate2 file;
+    source->naming = &naming;
+    clinfer_status status = ctranslate2_open(&source->checkpoint, path, &file, error);
     if (status != CLINFER_OK)
         return status;
-    if (strcmp(importer.file.spec, "WhisperSpec") != 0)
+    if (strcmp(file.spec, "WhisperSpec") != 0)
         return FAIL(error, CLINFER_ERROR_UNSUPPORTED, path,
-                    "this CTranslate2 model is a %.100s, not Whisper", importer.file.spec);
-    add_weights(&importer, &source->config);
-    status = importer.status == CLINFER_OK ? read_vocabulary(source, error) : importer.status;
+                    "this CTranslate2 model is a %.100s, not Whisper", file.spec);
+    status = ctranslate2_add_tensors(&file, error);
+    if (status == CLINFER_OK)
+        status = read_sizes(&file, &source->config, error);
+    if (status == CLINFER_OK)
+        status = read_vocabulary(source, error);
     return status == CLINFER_OK ? whisper_read_lists(source, "config.json", "suppress_ids", error)
                                 : status;
 }

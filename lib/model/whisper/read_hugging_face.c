@@ -3,6 +3,33 @@
 
 #include "format/settings.h"
 
+const struct naming whisper_naming = {
+    .layers = "layers.",
+    .needs_biases = true,
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"self_attn_layer_norm"},
+            [PART_QUERY] = {"self_attn.q_proj"},
+            [PART_KEY] = {"self_attn.k_proj"},
+            [PART_VALUE] = {"self_attn.v_proj"},
+            [PART_ATTENTION_OUTPUT] = {"self_attn.out_proj"},
+            [PART_CROSS_NORM] = {"encoder_attn_layer_norm"},
+            [PART_CROSS_QUERY] = {"encoder_attn.q_proj"},
+            [PART_CROSS_KEY] = {"encoder_attn.k_proj"},
+            [PART_CROSS_VALUE] = {"encoder_attn.v_proj"},
+            [PART_CROSS_OUTPUT] = {"encoder_attn.out_proj"},
+            [PART_FEED_NORM] = {"final_layer_norm"},
+            [PART_UP] = {"fc1"},
+            [PART_DOWN] = {"fc2"},
+            [PART_STEM] = {"conv1"},
+            [PART_SECOND_STEM] = {"conv2"},
+            [PART_EMBEDDING] = {"embed_tokens"},
+            [PART_POSITIONS] = {"embed_positions"},
+            [PART_OUTPUT_NORM] = {"layer_norm"},
+            [PART_HEAD] = {"proj_out"},
+        },
+};
+
 static clinfer_status read_config(struct whisper_source *source, clinfer_error *error)
 {
     clinfer_error problem = {0};
@@ -76,6 +103,7 @@ static clinfer_status read_tokens(struct whisper_source *source, clinfer_error *
 clinfer_status whisper_read_hugging_face(const char *path, struct whisper_source *source,
                                          clinfer_error *error)
 {
+    source->naming = &whisper_naming;
     clinfer_status status = checkpoint_open(path, false, &source->checkpoint, error);
     if (status == CLINFER_OK)
         status = read_config(source, error);

@@ -3,6 +3,7 @@
 
 #include "base/view.h"
 #include "format/checkpoint.h"
+#include "model/layers/architecture.h"
 
 struct whisper_config {
     size_t vocabulary_size; /* which also says where the special tokens are */
@@ -16,14 +17,10 @@ struct alignment_head {
     size_t layer, head;
 };
 
-/* Everything lies in the checkpoint's mappings or arena.
- *
- * Tensors have Hugging Face's names and shapes: "model.encoder.conv1.weight" is
- * [width, mel_bins, 3], "model.decoder.layers.0.fc1.weight" is [inner, width], biases and norms
- * have rank 1. Matrices are of any type and need no alignment; the others are of any float type.
- * A k_proj has no bias (one that is there is ignored), and "proj_out.weight" may be left out. */
+/* Everything lies in the checkpoint's mappings or arena. Tensors have PyTorch's shapes. */
 struct whisper_source {
     struct checkpoint checkpoint;
+    const struct naming *naming; /* of what follows "encoder." or "decoder.", and of the head */
     struct whisper_config config;
     /* The bytes of the text tokens, by id. Any from <|endoftext|> on are ignored. */
     struct text_view *tokens;
@@ -35,6 +32,9 @@ struct whisper_source {
     struct alignment_head *alignment_heads;
     size_t alignment_head_count;
 };
+
+/* transformers' names. */
+extern const struct naming whisper_naming;
 
 /* Whether `path` looks like a Whisper model rather than another kind. Reads next to nothing. */
 bool whisper_source_recognise(const char *path);

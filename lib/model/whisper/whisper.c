@@ -11,56 +11,16 @@
 
 _Static_assert(WHISPER_MAX_LAYERS <= MAX_LAYERS, "a config has a flag for each layer");
 
-static const struct naming decoder_naming = {
-    .layers = "decoder.layers.",
-    .needs_biases = true,
-    .parts =
-        {
-            [PART_ATTENTION_NORM] = {"self_attn_layer_norm"},
-            [PART_QUERY] = {"self_attn.q_proj"},
-            [PART_KEY] = {"self_attn.k_proj"},
-            [PART_VALUE] = {"self_attn.v_proj"},
-            [PART_ATTENTION_OUTPUT] = {"self_attn.out_proj"},
-            [PART_CROSS_NORM] = {"encoder_attn_layer_norm"},
-            [PART_CROSS_QUERY] = {"encoder_attn.q_proj"},
-            [PART_CROSS_KEY] = {"encoder_attn.k_proj"},
-            [PART_CROSS_VALUE] = {"encoder_attn.v_proj"},
-            [PART_CROSS_OUTPUT] = {"encoder_attn.out_proj"},
-            [PART_FEED_NORM] = {"final_layer_norm"},
-            [PART_UP] = {"fc1"},
-            [PART_DOWN] = {"fc2"},
-            [PART_EMBEDDING] = {"decoder.embed_tokens"},
-            [PART_POSITIONS] = {"decoder.embed_positions"},
-            [PART_OUTPUT_NORM] = {"decoder.layer_norm"},
-            [PART_HEAD] = {"proj_out"},
-        },
-};
-
-static const struct naming encoder_naming = {
-    .base = &decoder_naming,
-    .layers = "encoder.layers.",
-    .needs_biases = true,
-    .parts =
-        {
-            [PART_STEM] = {"encoder.conv1"},
-            [PART_SECOND_STEM] = {"encoder.conv2"},
-            [PART_POSITIONS] = {"encoder.embed_positions"},
-            [PART_OUTPUT_NORM] = {"encoder.layer_norm"},
-        },
-};
-
 #define WHISPER_LIKE .norm = NORM_LAYER, .learned_positions = true, .plain_feed = true
 
-static const struct architecture encoder = {
-    .folder_naming = &encoder_naming, WHISPER_LIKE, .mixer = MIXER_BIDIRECTIONAL};
-static const struct architecture decoder = {
-    .folder_naming = &decoder_naming, WHISPER_LIKE, .cross_attention = true};
+static const struct architecture encoder = {WHISPER_LIKE, .mixer = MIXER_BIDIRECTIONAL};
+static const struct architecture decoder = {WHISPER_LIKE, .cross_attention = true};
 
 /* Of the encoder or the decoder, whose names the loader then uses. */
 static struct config start_half(struct loader *loader, const struct architecture *architecture,
                                 size_t layers, size_t width, size_t heads)
 {
-    loader->naming = architecture->folder_naming;
+    loader->half = architecture == &encoder ? "encoder." : "decoder.";
     loader_begin_block(loader, BLOCK_EMBEDDING);
     /* Not every format states the feed-forward width. */
     snprintf(loader->scope, sizeof loader->scope, "%s0.", loader->naming->layers);
@@ -86,6 +46,7 @@ static clinfer_status load_weights(struct whisper *model, bool invents, clinfer_
     struct loader loader = {.checkpoint = checkpoint,
                             .arena = &checkpoint->arena,
                             .weights = &model->weights,
+                            .naming = invents ? &whisper_naming : model->source.naming,
                             .invents = invents};
     size_t width = config->width;
     model->encoder =
@@ -103,6 +64,7 @@ static clinfer_status load_weights(struct whisper *model, bool invents, clinfer_
     load_layers(&loader, &model->decoder);
     loader_begin_block(&loader, BLOCK_HEAD);
     load_norm(&loader, &model->decoder, PART_OUTPUT_NORM);
+    loader.half = NULL;
     if (loader_find(&loader, PART_HEAD, "weight"))
         load_matrix(&loader, PART_HEAD, config->vocabulary_size, width, false);
     model->alignment_head_count = whisper_alignment_heads(&model->source, model->alignment_heads);
