@@ -209,7 +209,6 @@ static clinfer_status start(struct engine *engine, clinfer_error *error)
     struct cpu_options cpu = {
         .threads = settings->given.threads,
         .float_arithmetic = settings->tier == TIER_PORTABLE,
-        .logger = &engine->logger,
     };
     struct scheduler_options options = {
         .rules = {.limit_layers = settings->given.limit_gpu_layers,

@@ -3,7 +3,6 @@
 #include "graph/example.h"
 #include "tests/support/unit.h"
 
-#include <dlfcn.h>
 #include <math.h>
 #include <string.h>
 
@@ -109,6 +108,8 @@ static void products_that_span_several_tiles(void **state)
          .extent = {.rows = 130, .width = 1031, .outputs = 9}},
         {.form = matmul_form(TYPE_F32, false),
          .extent = {.rows = 650, .width = 21, .outputs = 131}},
+        {.form = matmul_form(TYPE_F32, true),
+         .extent = {.rows = 30, .width = 300, .outputs = 101, .experts = 5, .used = 2}},
         {.form = matmul_form(TYPE_Q8_0, true),
          .extent = {.rows = 20, .width = 96, .outputs = 37, .experts = 16, .used = 3}},
         {.form = matmul_form(TYPE_MXFP4, true),
@@ -116,6 +117,25 @@ static void products_that_span_several_tiles(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(trials); i++)
         check_everywhere(&trials[i]);
+}
+
+/* With weights that want the inputs in three different forms. */
+static void products_apply_their_epilogues(void **state)
+{
+    (void)state;
+    for (uint32_t rows = 1; rows < 80; rows += 33) {
+        struct trial three = {matmul_form(TYPE_Q8_0, false),
+                              .extent = {.rows = rows, .width = 288, .outputs = 103}};
+        three.form.in[IN_WEIGHT + 1] = three.form.in[IN_BIAS] = three.form.in[IN_BIAS + 1] =
+            TYPE_F32;
+        struct trial gated = three;
+        three.form.in[IN_WEIGHT + 2] = TYPE_F16;
+        check_everywhere(&three);
+        gated.form.in[IN_WEIGHT] = TYPE_BF16;
+        gated.form.in[IN_RESIDUAL] = TYPE_F32;
+        gated.form.params = (struct op_params){.gated = true, .activation = ACTIVATION_SILU};
+        check_everywhere(&gated);
+    }
 }
 
 static void attention_over_bands_and_parts(void **state)
@@ -250,26 +270,9 @@ static void weights_need_no_alignment(void **state)
         {.op = OP_NORM, .in = {[IN_X] = TYPE_F32, [IN_NORM_WEIGHT] = TYPE_F32}, .out = {TYPE_F32}},
     };
     for (size_t i = 0; i < COUNT_OF(forms); i++)
-        check_everywhere(
-            &(struct trial){forms[i], {.rows = 2, .width = 256, .outputs = 9}, misalign_weights});
-}
-
-static void the_hosts_openblas_setting_survives(void **state)
-{
-    (void)state;
-    void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_NODELETE);
-    if (!library && !getenv("CI"))
-        skip();
-    require(library);
-    void (*set_threads)(int) = (void (*)(int))dlsym(library, "openblas_set_num_threads");
-    int (*get_threads)(void) = (int (*)(void))dlsym(library, "openblas_get_num_threads");
-    require(set_threads && get_threads);
-    set_threads(3);
-    int before = get_threads();
-    check_everywhere(&(struct trial){.form = matmul_form(TYPE_F32, false),
-                                     .extent = {.rows = 300, .width = 8, .outputs = 8}});
-    assert_int_equal(get_threads(), before);
-    dlclose(library);
+        for (uint32_t rows = 2; rows < 80; rows += 64)
+            check_everywhere(&(struct trial){
+                forms[i], {.rows = rows, .width = 256, .outputs = 9}, misalign_weights});
 }
 
 static void a_missing_level_is_refused_by_name(void **state)
@@ -287,13 +290,13 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_that_span_several_tiles),
+        cmocka_unit_test(products_apply_their_epilogues),
         cmocka_unit_test(attention_over_bands_and_parts),
         cmocka_unit_test(extreme_codes_do_not_overflow),
         cmocka_unit_test(empty_and_tiny_blocks_are_harmless),
         cmocka_unit_test(a_nan_reaches_its_own_row_and_no_other),
         cmocka_unit_test(activations_hold_far_from_zero),
         cmocka_unit_test(weights_need_no_alignment),
-        cmocka_unit_test(the_hosts_openblas_setting_survives),
         cmocka_unit_test(a_missing_level_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

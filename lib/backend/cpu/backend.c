@@ -53,11 +53,12 @@ float *packed_reserve(struct packed *packed, struct packing packing, size_t coun
     return scratch_reserve(&packed->floats, count, sizeof(float));
 }
 
-/* Fused ops are declined: the passes that they would save are about 2% of the time here. */
+/* Only a product's epilogue is fused: the other passes cost too little to repay it here. */
 static enum support supports(struct backend *backend, const struct node *node, clinfer_error *why)
 {
     (void)backend, (void)why;
-    return node_is_fused(node) ? SUPPORT_DECLINED : SUPPORT_YES;
+    bool declined = node->op == OP_MATMUL ? node->in[IN_NORM_WEIGHT] != NULL : node_is_fused(node);
+    return declined ? SUPPORT_DECLINED : SUPPORT_YES;
 }
 
 static clinfer_status allocate(struct backend *backend, size_t size, struct buffer **buffer,
@@ -143,7 +144,7 @@ static clinfer_status prepare(struct backend *backend, const struct node *node,
     for (enum port port = 0; port < PORT_COUNT; port++) {
         if (!node->in[port])
             continue;
-        bool is_matrix = port == (node->op == OP_GEMM ? IN_Y : IN_WEIGHT);
+        bool is_matrix = node->op == OP_GEMM ? port == IN_Y : port >= IN_WEIGHT && port < IN_BIAS;
         if (is_matrix)
             call.packed = &binding->in[port]->packed;
         if ((!is_matrix || node->op == OP_CONV) &&
@@ -226,7 +227,6 @@ clinfer_status cpu_backend_create(const struct cpu_options *options, struct back
     *cpu = (struct cpu){
         .backend = {.calls = &calls, .platform = "cpu"},
         .kernels = kernels_for(options->level),
-        .blas = {.logger = options->logger},
         .float_arithmetic = options->float_arithmetic,
     };
     clinfer_status status = threads_create(options->threads, &cpu->threads, error);

@@ -1,7 +1,6 @@
 /* The CPU backend. */
 #pragma once
 
-#include "base/log.h"
 #include "graph/backend.h"
 
 enum cpu_level {
@@ -18,7 +17,6 @@ struct cpu_options {
     size_t threads; /* 0: one for each core the process may use */
     enum cpu_level level;
     bool float_arithmetic; /* never quantise activations, as in the portable kernels */
-    const struct logger *logger;
 };
 
 bool cpu_level_available(enum cpu_level level);

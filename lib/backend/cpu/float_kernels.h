@@ -75,6 +75,8 @@ static void decode(enum type type, const void *data, size_t count, float *out)
         decode_elements(TYPE_F16, data, count, out);
     else if (type == TYPE_BF16)
         decode_elements(TYPE_BF16, data, count, out);
+    else if (type == TYPE_F32)
+        decode_elements(TYPE_F32, data, count, out);
     else if (type == TYPE_Q8_0)
         decode_q8_0(data, count, out);
     else

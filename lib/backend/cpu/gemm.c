@@ -1,12 +1,6 @@
-/* OP_GEMM. A is read where it lies. B is copied into strips: once if it is a weight, which costs
- * its size again in memory, and otherwise as each tile needs it. */
+/* OP_GEMM. A is read where it lies, and B is copied into strips as each tile needs it. */
 #include "backend/cpu/strips.h"
 #include "graph/dense.h"
-
-struct gemm_job {
-    struct strip_job job;
-    float *packed; /* all strips of B, or NULL */
-};
 
 static const struct gemm_params *params_of(const struct strip_job *job)
 {
@@ -28,39 +22,24 @@ static struct strided left(const struct strip_job *job, size_t matrix)
     return (struct strided){data + place(job, a, matrix, 0, 0), a->row, a->column};
 }
 
-/* B may be misaligned in its file. */
-static void copy_strip(const struct strip_job *job, const struct strip_tile *tile, size_t first,
-                       size_t count, float *out)
-{
-    const struct matrix_view *b = &params_of(job)->b;
-    const uint8_t *data = (const uint8_t *)job->call->operands.in[IN_Y] +
-                          place(job, b, tile->matrix, first, tile->column) * sizeof(float);
-    size_t row_bytes = b->row * sizeof(float), column_bytes = b->column * sizeof(float);
-    if (tile->columns % STRIP_UNIT)
-        memset(out, 0, count * STRIP * sizeof *out);
-    if (b->column == 1) {
-        for (size_t row = 0; row < count; row++)
-            memcpy(out + row * STRIP, data + row * row_bytes, tile->columns * sizeof *out);
-        return;
-    }
-    /* A few columns at a time, so that both sides move through whole cache lines. */
-    for (size_t start = 0; start < tile->columns; start += 8)
-        for (size_t row = 0, end = size_min(start + 8, tile->columns); row < count; row++)
-            for (size_t i = start; i < end; i++)
-                memcpy(out + row * STRIP + i, data + row * row_bytes + i * column_bytes,
-                       sizeof *out);
-}
-
 static void right(const struct strip_job *job, const struct strip_tile *tile, size_t first,
                   float *buffer, struct strip_product *product)
 {
-    const float *packed = ((const struct gemm_job *)job)->packed;
-    if (packed) {
-        product->b = packed + (tile->strip * job->depth + first) * STRIP;
-        product->next_b = (struct strip_ahead){product->b + product->depth * STRIP, STRIP};
-    } else {
-        copy_strip(job, tile, first, product->depth, buffer);
-        product->b = buffer;
+    const struct matrix_view *b = &params_of(job)->b;
+    const unaligned_float *data = job->call->operands.in[IN_Y];
+    data += place(job, b, tile->matrix, first, tile->column);
+    product->b = buffer;
+    if (tile->columns % STRIP_UNIT)
+        memset(buffer, 0, product->depth * STRIP * sizeof *buffer);
+    if (b->row == 1) {
+        transpose_floats(data, b->column, tile->columns, product->depth, buffer, STRIP);
+        return;
+    }
+    for (size_t row = 0; row < product->depth; row++, data += b->row, buffer += STRIP) {
+        if (b->column == 1)
+            memcpy(buffer, (const void *)data, tile->columns * sizeof *buffer);
+        else
+            transpose_floats(data, b->column, tile->columns, 1, buffer, STRIP);
     }
 }
 
@@ -107,51 +86,19 @@ static void finish(const struct strip_job *job, const struct strip_tile *tile, c
         finish_apart(job, finish, gemm->residual.column);
 }
 
-static void pack_task(void *context, size_t strip, size_t thread)
-{
-    (void)thread;
-    const struct gemm_job *gemm = context;
-    const struct strip_job *job = &gemm->job;
-    struct strip_tile tile = {.column = strip_start(job->columns, strip)};
-    tile.columns = strip_start(job->columns, strip + 1) - tile.column;
-    for (size_t first = 0; first < job->depth; first += STRIP_DEPTH)
-        copy_strip(job, &tile, first, size_min(STRIP_DEPTH, job->depth - first),
-                   gemm->packed + (strip * job->depth + first) * STRIP);
-}
-
-static bool is_worth_packing(const struct call *call)
-{
-    const struct gemm_params *gemm = &call->node->params.gemm;
-    return call->node->in[IN_Y]->kind == TENSOR_WEIGHT && gemm->n >= STRIP / 2 &&
-           (gemm->batches[0] == 1 || gemm->b.batch[0] == 0) &&
-           (gemm->batches[1] == 1 || gemm->b.batch[1] == 0);
-}
-
 bool cpu_gemm(struct call *call)
 {
     const struct gemm_params *params = &call->node->params.gemm;
-    struct gemm_job gemm = {.job = {
-                                .call = call,
-                                .matrices = (size_t)params->batches[0] * params->batches[1],
-                                .rows = params->m,
-                                .depth = params->k,
-                                .columns = params->n,
-                                .row_unit = 1,
-                                .depth_step = STRIP_DEPTH,
-                                .left = left,
-                                .right = right,
-                                .finish = finish,
-                            }};
-    if (is_worth_packing(call)) {
-        struct packing packing = {
-            {OP_GEMM, params->k, params->n, params->b.offset, params->b.row, params->b.column}};
-        size_t strips = strip_count(params->n);
-        bool is_new;
-        gemm.packed = packed_reserve(call->packed, packing, strips * params->k * STRIP, &is_new);
-        if (!gemm.packed)
-            return false;
-        if (is_new)
-            threads_run(call->cpu->threads, strips, pack_task, &gemm);
-    }
-    return strips_run(&gemm.job);
+    return strips_run(&(struct strip_job){
+        .call = call,
+        .matrices = (size_t)params->batches[0] * params->batches[1],
+        .rows = params->m,
+        .depth = params->k,
+        .columns = params->n,
+        .row_unit = 1,
+        .depth_step = STRIP_DEPTH,
+        .left = left,
+        .right = right,
+        .finish = finish,
+    });
 }

@@ -5,6 +5,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/strip.h"
 #include "graph/arrays.h"
+#include "tensor/transpose.h"
 
 #include <stdalign.h>
 
@@ -52,6 +53,17 @@ struct panel_product {
     struct floats out;
 };
 
+/* A sliver is as many inputs as have their sums in registers, transposed: one value of each, then
+ * the next. sums = fp32 weights times a sliver, or += with `accumulate`. The sums are laid out
+ * likewise, and have room for the weights' rows to be rounded up to HELD_ROWS. */
+struct sliver_product {
+    struct matrix weights;
+    const float *inputs, *next; /* the second is only fetched into the cache */
+    size_t count;
+    float *sums;
+    bool accumulate;
+};
+
 /* A multiple of every level's lanes. */
 #define MAP_STEP 16
 
@@ -77,6 +89,8 @@ struct kernels {
     double (*sum)(const float *x, size_t count);
     void (*softmax)(const float *x, size_t count, bool take_logarithm, float *out);
     void (*multiply_strip)(const struct strip_product *product);
+    void (*multiply_sliver)(const struct sliver_product *product);
+    size_t sliver_inputs; /* a divisor of STRIP */
     void (*fill_strip)(const struct strip_source *source, struct floats out);
     void (*finish_strip)(const struct finish *finish);
     void (*weigh_strip)(const struct strip_softmax *softmax);

@@ -1,36 +1,39 @@
-/* OP_MATMUL: sorts and quantises the inputs, and deals the tiles to the threads. */
+/* OP_MATMUL without its norm: sorts and arranges the inputs, deals the tiles to the threads, and
+ * applies the epilogue as each tile is written. */
 #include "backend/cpu/matmul.h"
 
-#include <limits.h>
-#include <stdatomic.h>
-
-/* With fewer inputs, decoding the weights for OpenBLAS costs more than it saves. */
-#define BLAS_THRESHOLD 64
 #define TASKS_PER_THREAD 8
 #define INPUTS_PER_TASK 8
+#define COLUMNS_PER_TASK 256
+/* The fewest inputs for which slivers beat dot products: with fp32 weights, and with others, which
+ * must first be decoded. */
+#define SLIVER_THRESHOLD 12
+#define DECODED_SLIVER_THRESHOLD 64
 
 /* Up to TILE_INPUTS neighbours in the sorted order that have the same expert. */
 struct share {
     size_t expert, first, count;
+    size_t place; /* of its first input among the floats */
 };
 
 struct product {
     const struct call *call;
+    size_t index;          /* of the weight being multiplied */
     struct matrix weights; /* of expert 0 */
     size_t *order;         /* the result's rows, sorted by expert */
     size_t count;
     struct share *shares;
-    size_t share_count, largest_share;
+    size_t share_count, largest_share, places;
 
     /* The input of each row in `order`, as one or the other. */
-    struct floats floats;
+    float *floats;
+    size_t threshold;    /* a share with this many has them as slivers */
+    size_t task_columns; /* that are packed at a time */
     struct input_group *groups;
     size_t group_stride;
 
-    bool use_blas;
     size_t tile_rows, tiles_per_share;
     struct tile_scratch *scratch;
-    atomic_size_t next_tile;
 };
 
 static size_t expert_of(const struct product *product, size_t row)
@@ -42,7 +45,8 @@ static size_t expert_of(const struct product *product, size_t row)
 /* A counting sort, which also lists the shares. */
 static bool sort_by_expert(struct product *product)
 {
-    size_t experts = tensor_rows(product->call->node->in[IN_WEIGHT]) / product->weights.rows;
+    const struct node *node = product->call->node;
+    size_t experts = node->in[IN_EXPERTS] ? node->in[IN_WEIGHT]->shape.sizes[0] : 1;
     size_t most_shares = experts + product->count / TILE_INPUTS;
     product->shares = scratch_reserve(&product->call->cpu->indices, 1,
                                       most_shares * sizeof(struct share) +
@@ -58,7 +62,9 @@ static bool sort_by_expert(struct product *product)
         places[expert] = first;
         while (first < end) {
             size_t count = size_min(TILE_INPUTS, end - first);
-            product->shares[product->share_count++] = (struct share){expert, first, count};
+            product->shares[product->share_count++] =
+                (struct share){expert, first, count, product->places};
+            product->places += count < SLIVER_THRESHOLD ? count : round_up(count, STRIP);
             product->largest_share = size_max(product->largest_share, count);
             first += count;
         }
@@ -68,25 +74,55 @@ static bool sort_by_expert(struct product *product)
     return true;
 }
 
-static void input_task(void *context, size_t index, size_t thread)
+/* The row of X that the i-th row in `order` is computed from. */
+static const float *input_of(const struct product *product, size_t i)
+{
+    const struct call *call = product->call;
+    size_t rows_per_input = product->count / tensor_rows(call->node->in[IN_X]);
+    return (const float *)call->operands.in[IN_X] +
+           product->order[i] / rows_per_input * product->weights.width;
+}
+
+static void quantise_task(void *context, size_t index, size_t thread)
 {
     (void)thread;
     const struct product *product = context;
-    const struct call *call = product->call;
     size_t width = product->weights.width;
-    size_t rows_per_input = product->count / tensor_rows(call->node->in[IN_X]);
     size_t end = size_min(product->count, (index + 1) * INPUTS_PER_TASK);
     for (size_t i = index * INPUTS_PER_TASK; i < end; i++) {
-        const float *x =
-            (const float *)call->operands.in[IN_X] + product->order[i] / rows_per_input * width;
-        if (!product->groups) {
-            memcpy(product->floats.data + i * width, x, width * sizeof *x);
-            continue;
-        }
+        const float *x = input_of(product, i);
         for (size_t column = 0; column < width; column += GROUP_VALUES)
-            call->cpu->kernels.quantise(
+            product->call->cpu->kernels.quantise(
                 x + column, size_min(GROUP_VALUES, width - column),
                 &product->groups[column / GROUP_VALUES * product->group_stride + i]);
+    }
+}
+
+/* Some columns of one share: as slivers, or as the rows that they are if those are few. */
+static void pack_task(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    const struct product *product = context;
+    const struct share *share = &product->shares[index % product->share_count];
+    size_t width = product->weights.width,
+           column = index / product->share_count * product->task_columns;
+    size_t columns = size_min(product->task_columns, width - column);
+    float *x = product->floats + share->place * width;
+    size_t stride = product->call->cpu->kernels.sliver_inputs;
+    bool is_few = share->count < product->threshold;
+    for (size_t i = 0; is_few && i < share->count; i++)
+        memcpy(x + i * width + column, input_of(product, share->first + i) + column,
+               columns * sizeof *x);
+    for (size_t first = 0; !is_few && first < share->count; first += stride) {
+        size_t count = size_min(stride, share->count - first);
+        float *out = x + first * width + column * stride;
+        if (count < stride)
+            memset(out, 0, columns * stride * sizeof *out);
+        /* An expert's inputs are not neighbours in X. */
+        size_t run = product->call->node->in[IN_EXPERTS] ? 1 : count;
+        for (size_t i = 0; i < count; i += run)
+            transpose_floats(input_of(product, share->first + first + i) + column, width, run,
+                             columns, out + i, stride);
     }
 }
 
@@ -106,105 +142,121 @@ static bool reserve_groups(struct product *product)
     return product->groups != NULL;
 }
 
+/* Weights that meet the inputs in the same form share this work. */
 static bool arrange_inputs(struct product *product)
 {
-    const struct call *call = product->call;
-    struct cpu *cpu = call->cpu;
-    size_t width = product->weights.width;
-    product->floats = (struct floats){(float *)call->operands.in[IN_X], product->count, width};
-    if (type_is_quantised(product->weights.type) && cpu->kernels.quantise &&
-        !cpu->float_arithmetic) {
+    struct cpu *cpu = product->call->cpu;
+    bool quantises =
+        type_is_quantised(product->weights.type) && cpu->kernels.quantise && !cpu->float_arithmetic;
+    size_t threshold =
+        product->weights.type == TYPE_F32 ? SLIVER_THRESHOLD : DECODED_SLIVER_THRESHOLD;
+    if (quantises && !product->groups) {
+        product->threshold = 0;
         if (!reserve_groups(product))
             return false;
-    } else if (call->node->in[IN_EXPERTS]) {
-        product->floats.data = scratch_reserve(&cpu->shared, product->count, width * sizeof(float));
-        if (!product->floats.data)
+        threads_run(cpu->threads, divide_up(product->count, INPUTS_PER_TASK), quantise_task,
+                    product);
+    } else if (!quantises && product->threshold != threshold) {
+        product->threshold = threshold;
+        product->groups = NULL;
+        product->floats =
+            scratch_reserve(&cpu->shared, product->places, product->weights.width * sizeof(float));
+        if (!product->floats)
             return false;
-    } else {
-        return true;
+        /* Decoding copies too little to wake the threads for. */
+        product->task_columns =
+            product->count < threshold ? product->weights.width : COLUMNS_PER_TASK;
+        threads_run(cpu->threads,
+                    product->share_count * divide_up(product->weights.width, product->task_columns),
+                    pack_task, product);
     }
-    threads_run(cpu->threads, divide_up(product->count, INPUTS_PER_TASK), input_task, product);
     return true;
 }
 
-static void multiply_tile(const struct product *product, const struct share *share, size_t first,
-                          size_t rows, struct tile_scratch *scratch)
+/* A gated product first writes the gate to its result, and then multiplies it there. */
+static void write_tile(const struct product *product, const struct share *share,
+                       const struct tile *tile, size_t column)
 {
-    struct matrix expert = product->weights;
-    expert.data += share->expert * expert.rows * expert.stride;
-    struct tile tile = {
-        .kernels = &product->call->cpu->kernels,
-        .weights = matrix_part(&expert, first, rows, 0, SIZE_MAX),
-        .scratch = scratch,
-        .out = {scratch->sums, share->count, round_up(rows, PANEL_ROWS)},
-    };
-    struct floats x = product->floats;
-    if (!product->groups)
-        x = (struct floats){x.data + share->first * x.stride, share->count, x.stride};
-
-    if (product->groups)
-        tile_multiply_integers(&tile, product->groups + share->first, product->group_stride);
-    else if (product->use_blas && share->count >= BLAS_THRESHOLD)
-        tile_multiply_blas(&tile, x);
-    else
-        tile_multiply_floats(&tile, x);
-
-    float *result = product->call->operands.out[0];
-    for (size_t i = 0; i < share->count; i++)
-        memcpy(result + product->order[share->first + i] * expert.rows + first,
-               tile.out.data + i * tile.out.stride, tile.weights.rows * sizeof(float));
+    static const struct op_params no_activation;
+    const struct call *call = product->call;
+    bool gated = call->node->params.gated, is_up = gated && product->index == 1;
+    const float *bias = call->operands.in[IN_BIAS + product->index];
+    const float *residual = gated && !is_up ? NULL : call->operands.in[IN_RESIDUAL];
+    float *result = call->operands.out[gated ? 0 : product->index];
+    for (size_t i = 0; i < share->count; i++) {
+        size_t at = product->order[share->first + i] * product->weights.rows + column;
+        tile->kernels->finish_strip(
+            &(struct finish){.params = is_up ? &no_activation : &call->node->params,
+                             .alpha = 1,
+                             .beta = 1,
+                             .sums = tile->out.data + i * tile->out.stride,
+                             .column_bias = bias ? bias + column : NULL,
+                             .gate = is_up ? result + at : NULL,
+                             .residual = residual ? residual + at : NULL,
+                             .columns = tile->weights.rows,
+                             .out = {result + at, 1, 0}});
+    }
 }
 
 static void tile_task(void *context, size_t index, size_t thread)
 {
     const struct product *product = context;
     const struct share *share = &product->shares[index / product->tiles_per_share];
-    multiply_tile(product, share, index % product->tiles_per_share * product->tile_rows,
-                  product->tile_rows, &product->scratch[thread]);
-}
-
-static void blas_caller_task(void *context, size_t index, size_t thread)
-{
-    struct product *product = context;
-    while ((index = atomic_fetch_add(&product->next_tile, 1)) <
-           product->share_count * product->tiles_per_share)
-        tile_task(product, index, thread);
+    size_t first = index % product->tiles_per_share * product->tile_rows;
+    struct matrix expert = product->weights;
+    expert.data += share->expert * expert.rows * expert.stride;
+    struct tile tile = {
+        .kernels = &product->call->cpu->kernels,
+        .weights = matrix_part(&expert, first, product->tile_rows, 0, SIZE_MAX),
+        .scratch = &product->scratch[thread],
+        .out = {product->scratch[thread].sums, share->count, product->tile_rows},
+    };
+    float *x = product->groups ? NULL : product->floats + share->place * expert.width;
+    if (product->groups)
+        tile_multiply_integers(&tile, product->groups + share->first, product->group_stride);
+    else if (share->count < product->threshold)
+        tile_multiply_floats(&tile, (struct floats){x, share->count, expert.width});
+    else
+        tile_multiply_slivers(&tile, x);
+    write_tile(product, share, &tile, first);
 }
 
 static size_t choose_tile_rows(const struct product *product, size_t threads)
 {
-    /* OpenBLAS rounds differently for different sizes, so they must not follow the threads. */
-    if (product->use_blas)
-        return TILE_ROWS;
     size_t rows = product->weights.rows * product->share_count / (threads * TASKS_PER_THREAD);
+    size_t unit = PANEL_ROWS;
     size_t most = product->largest_share > FEW_INPUTS ? PANELS_PER_PASS * PANEL_ROWS : TILE_ROWS;
-    return size_min(round_up(size_max(rows, 1), PANEL_ROWS), most);
+    if (!product->groups && product->largest_share >= product->threshold) {
+        unit = (size_t)4 * HELD_ROWS;
+        most = 4 * unit;
+    }
+    return size_min(round_up(size_max(rows, 1), unit), most);
 }
 
 bool cpu_matmul(struct call *call)
 {
     struct cpu *cpu = call->cpu;
-    const struct tensor *weight = call->node->in[IN_WEIGHT], *result = call->node->out[0];
-    size_t width = tensor_width(weight), threads = threads_count(cpu->threads);
+    size_t threads = threads_count(cpu->threads);
     struct product product = {
         .call = call,
-        .weights = {weight->type, call->operands.in[IN_WEIGHT], tensor_width(result), width,
-                    type_bytes(weight->type, width)},
-        .count = tensor_rows(result),
+        .count = tensor_rows(call->node->out[0]),
         .scratch = scratch_reserve(&cpu->per_thread, threads, sizeof(struct tile_scratch)),
     };
-    if (!product.scratch || !sort_by_expert(&product) || !arrange_inputs(&product))
+    if (!product.scratch || !sort_by_expert(&product))
         return false;
-    product.use_blas = !product.groups && product.largest_share >= BLAS_THRESHOLD &&
-                       width <= INT_MAX && blas_enter(&cpu->blas);
-    product.tile_rows = choose_tile_rows(&product, threads);
-    product.tiles_per_share = divide_up(product.weights.rows, product.tile_rows);
-    size_t tiles = product.share_count * product.tiles_per_share;
-    if (product.use_blas) {
-        threads_run(cpu->threads, size_min(tiles, BLAS_MAX_CALLERS), blas_caller_task, &product);
-        blas_leave();
-    } else {
-        threads_run(cpu->threads, tiles, tile_task, &product);
+    for (; product.index < MAX_RESULTS && call->node->in[IN_WEIGHT + product.index];
+         product.index++) {
+        const struct tensor *weight = call->node->in[IN_WEIGHT + product.index];
+        size_t width = tensor_width(weight);
+        product.weights = (struct matrix){
+            weight->type, call->operands.in[IN_WEIGHT + product.index],
+            shape_from_end(&weight->shape, 1), width, type_bytes(weight->type, width)};
+        if (!arrange_inputs(&product))
+            return false;
+        product.tile_rows = choose_tile_rows(&product, threads);
+        product.tiles_per_share = divide_up(product.weights.rows, product.tile_rows);
+        threads_run(cpu->threads, product.share_count * product.tiles_per_share, tile_task,
+                    &product);
     }
     return true;
 }

@@ -14,6 +14,7 @@
 struct tile_scratch {
     struct panel panels[PANELS_PER_PASS];
     float sums[TILE_INPUTS * TILE_ROWS];
+    float sliver_sums[TILE_INPUTS * TILE_ROWS];
     float slab[TILE_ROWS * SLAB_WIDTH];
 };
 
@@ -27,4 +28,5 @@ struct tile {
 /* Group g of input i is x[g * stride + i]; the inputs too are rounded up to a whole panel. */
 void tile_multiply_integers(const struct tile *tile, const struct input_group *x, size_t stride);
 void tile_multiply_floats(const struct tile *tile, struct floats x);
-void tile_multiply_blas(const struct tile *tile, struct floats x);
+/* The sliver of the inputs from i on starts at x[i * width]. */
+void tile_multiply_slivers(const struct tile *tile, const float *x);

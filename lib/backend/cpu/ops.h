@@ -1,7 +1,6 @@
 /* The CPU's ops, and what they share. */
 #pragma once
 
-#include "backend/cpu/blas.h"
 #include "backend/cpu/kernels.h"
 #include "base/threads.h"
 
@@ -22,7 +21,6 @@ struct cpu {
     struct backend backend;
     struct kernels kernels;
     struct threads *threads;
-    struct blas blas;
     bool float_arithmetic;
     struct scratch indices, shared, per_thread;
 };
@@ -44,7 +42,7 @@ struct call {
     const struct node *node;
     /* Aligned to their elements, except matrices that are decoded or copied. */
     struct operands operands;
-    struct packed *packed; /* of OP_GEMM's B or OP_CONV's filters */
+    struct packed *packed; /* of OP_CONV's filters */
 };
 
 /* Aligned to a cache line; NULL when out of memory. */

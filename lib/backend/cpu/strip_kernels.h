@@ -98,6 +98,81 @@ static void multiply_strip(const struct strip_product *product)
     strip_rows(product, row, 1, &passes);
 }
 
+#define SLIVER ((size_t)HELD_VECTORS * LANES)
+
+ALWAYS_INLINE void sliver_step(const unaligned_float *const left[HELD_ROWS], size_t at,
+                               const float *right, size_t vectors,
+                               vector sums[HELD_ROWS][HELD_VECTORS])
+{
+    vector values[HELD_VECTORS];
+#pragma GCC unroll 4
+    for (size_t v = 0; v < vectors; v++)
+        values[v] = load(TYPE_F32, right, at * SLIVER + v * LANES, LANES);
+#pragma GCC unroll 6
+    for (size_t i = 0; i < HELD_ROWS; i++) {
+        vector factor = splat(left[i][at]);
+#pragma GCC unroll 4
+        for (size_t v = 0; v < vectors; v++)
+            sums[i][v] = multiply_add(factor, values[v], sums[i][v]);
+    }
+}
+
+/* As strip_block, but constant steps spare a quarter of the instructions. */
+ALWAYS_INLINE void sliver_block(const struct sliver_product *product, size_t row, size_t vectors)
+{
+    const struct matrix *weights = &product->weights;
+    const unaligned_float *left[HELD_ROWS];
+    vector sums[HELD_ROWS][HELD_VECTORS];
+    float *out = product->sums + row * SLIVER;
+#pragma GCC unroll 6
+    for (size_t i = 0; i < HELD_ROWS; i++)
+        left[i] = (const void *)matrix_row(weights, row + i);
+#pragma GCC unroll 24
+    for (size_t s = 0; s < HELD_ROWS * vectors; s++)
+        sums[s / vectors][s % vectors] =
+            product->accumulate
+                ? load(TYPE_F32, out, s / vectors * SLIVER + s % vectors * LANES, LANES)
+                : splat(0);
+    const float *right = product->inputs;
+    /* Each block fetches a line of the next sliver for each line of its weights. */
+    const float *next = product->next;
+    size_t at = 0, fetched = row / HELD_ROWS * weights->width * sizeof(float);
+    size_t ahead = HELD_ROWS * weights->stride, width = weights->width;
+    while (at + LINE_FLOATS <= width) {
+        prefetch_far(next, fetched + at * sizeof(float));
+#pragma GCC unroll 6
+        for (size_t i = 0; i < HELD_ROWS; i++)
+            prefetch(left[i] + at, ahead);
+#pragma GCC unroll 16
+        for (size_t step = 0; step < LINE_FLOATS; step++)
+            sliver_step(left, at + step, right, vectors, sums);
+        at += LINE_FLOATS;
+    }
+    for (; at < width; at++)
+        sliver_step(left, at, right, vectors, sums);
+#pragma GCC unroll 24
+    for (size_t s = 0; s < HELD_ROWS * vectors; s++)
+        store(out + s / vectors * SLIVER + s % vectors * LANES, sums[s / vectors][s % vectors],
+              LANES);
+}
+
+static void multiply_sliver(const struct sliver_product *product)
+{
+    size_t vectors = divide_up(product->count, LANES);
+    for (size_t row = 0; row < product->weights.rows; row += HELD_ROWS) {
+        if (vectors == 1)
+            sliver_block(product, row, 1);
+        else if (vectors == 2)
+            sliver_block(product, row, 2);
+#if HELD_VECTORS == 4
+        else if (vectors == 3)
+            sliver_block(product, row, 3);
+        else
+            sliver_block(product, row, 4);
+#endif
+    }
+}
+
 static void fill_strip(const struct strip_source *source, struct floats out)
 {
     struct strip_source from = *source;
@@ -133,9 +208,11 @@ ALWAYS_INLINE void finish_vector(const struct finish *finish, size_t row, size_t
         value += added;
         added = splat(0);
     }
-    value = activated(params->activation, activation_constant(params), value) + added;
+    value = activated(params->activation, activation_constant(params), value);
+    if (finish->gate)
+        value *= load(TYPE_F32, finish->gate, i, count);
     float *out = finish->out.data + row * finish->out.stride;
-    store(out + i, value, count);
+    store(out + i, value + added, count);
 }
 
 static void finish_strip(const struct finish *shared)
@@ -186,6 +263,8 @@ static void weigh_strip(const struct strip_softmax *softmax)
 static void use_strip_kernels(struct kernels *kernels)
 {
     kernels->multiply_strip = multiply_strip;
+    kernels->multiply_sliver = multiply_sliver;
+    kernels->sliver_inputs = SLIVER;
     kernels->fill_strip = fill_strip;
     kernels->finish_strip = finish_strip;
     kernels->weigh_strip = weigh_strip;

@@ -21,7 +21,7 @@ struct strip_job {
     size_t depth_step; /* B is asked for in runs of this many rows */
     size_t own_bytes;
     struct strided (*left)(const struct strip_job *job, size_t matrix);
-    /* Gives the product its rows of B, from `first` on: in `buffer`, or in a strip made before. */
+    /* Gives the product its rows of B, from `first` on, in `buffer`. */
     void (*right)(const struct strip_job *job, const struct strip_tile *tile, size_t first,
                   float *buffer, struct strip_product *product);
     void (*finish)(const struct strip_job *job, const struct strip_tile *tile, const float *sums);

@@ -3,6 +3,8 @@
 
 /* While a few inputs pass over them, this many rows stay in the first-level cache. */
 #define CACHED_ROWS 4
+/* So do this many columns of a sliver, or half as many of a wide one. */
+#define SLIVER_DEPTH 256
 
 static void multiply_rows(const struct tile *tile, const struct input_group *x, size_t stride)
 {
@@ -62,23 +64,26 @@ void tile_multiply_integers(const struct tile *tile, const struct input_group *x
             multiply_panels(tile, first, rows, column, x + column / GROUP_VALUES * stride);
 }
 
-static struct floats decode_slab(const struct tile *tile, const struct matrix *part)
+static struct matrix decode_slab(const struct tile *tile, const struct matrix *part)
 {
-    struct floats slab = {tile->scratch->slab, part->rows, part->width};
-    for (size_t row = 0; row < part->rows; row++)
+    float *slab = tile->scratch->slab;
+    size_t bytes = type_bytes(part->type, part->width);
+    for (size_t row = 0; row < part->rows; row++) {
+        for (size_t line = 0; line < bytes; line += CACHE_LINE)
+            prefetch_far(part->data, (row + CACHED_ROWS) * part->stride + line);
         tile->kernels->decode(part->type, part->data + row * part->stride, part->width,
-                              slab.data + row * slab.stride);
-    return slab;
+                              slab + row * part->width);
+    }
+    return (struct matrix){TYPE_F32, (const uint8_t *)slab, part->rows, part->width,
+                           part->width * sizeof *slab};
 }
 
 /* Adds the product of a few rows that the float kernel cannot read as they are. */
 static void add_decoded(const struct tile *tile, size_t first, size_t column, struct floats x)
 {
     struct matrix part = matrix_part(&tile->weights, first, CACHED_ROWS, column, SLAB_WIDTH);
-    struct floats slab = decode_slab(tile, &part);
-    struct floats sums = {slab.data + CACHED_ROWS * SLAB_WIDTH, x.rows, CACHED_ROWS};
-    struct matrix decoded = {TYPE_F32, (const uint8_t *)slab.data, part.rows, part.width,
-                             slab.stride * sizeof(float)};
+    struct matrix decoded = decode_slab(tile, &part);
+    struct floats sums = {tile->scratch->slab + CACHED_ROWS * SLAB_WIDTH, x.rows, CACHED_ROWS};
     x.data += column;
     tile->kernels->dot_floats(&decoded, x, sums);
     for (size_t i = 0; i < x.rows; i++)
@@ -99,11 +104,31 @@ void tile_multiply_floats(const struct tile *tile, struct floats x)
             add_decoded(tile, first, column, x);
 }
 
-void tile_multiply_blas(const struct tile *tile, struct floats x)
+/* The weights keep their layout, so none is stored twice, and the sums come out transposed. A
+ * sliver stays in the first-level cache while the weights stream by. */
+void tile_multiply_slivers(const struct tile *tile, const float *x)
 {
-    for (size_t column = 0; column < tile->weights.width; column += SLAB_WIDTH) {
-        struct matrix part = matrix_part(&tile->weights, 0, TILE_ROWS, column, SLAB_WIDTH);
-        blas_multiply(decode_slab(tile, &part), (struct floats){x.data + column, x.rows, x.stride},
-                      part.width, column > 0, tile->out);
+    size_t inputs = tile->out.rows, rows = tile->weights.rows, width = tile->weights.width;
+    size_t sliver = tile->kernels->sliver_inputs;
+    size_t depth = size_min(inputs, sliver) > FEW_INPUTS ? SLIVER_DEPTH / 2 : SLIVER_DEPTH;
+    for (size_t column = 0; column < width; column += depth) {
+        struct matrix part = matrix_part(&tile->weights, 0, rows, column, depth);
+        if (part.type != TYPE_F32)
+            part = decode_slab(tile, &part);
+        for (size_t first = 0; first < inputs; first += sliver) {
+            size_t next = first + sliver < inputs ? first + sliver : 0;
+            size_t next_column = next || column + depth >= width ? column : column + depth;
+            struct sliver_product product = {.weights = part,
+                                             .inputs = x + first * width + column * sliver,
+                                             .next = x + next * width + next_column * sliver,
+                                             .count = size_min(sliver, inputs - first),
+                                             .sums = tile->scratch->sliver_sums +
+                                                     first * round_up(rows, HELD_ROWS),
+                                             .accumulate = column > 0};
+            tile->kernels->multiply_sliver(&product);
+            if (column + depth >= width)
+                transpose_floats(product.sums, sliver, rows, product.count,
+                                 tile->out.data + first * tile->out.stride, tile->out.stride);
+        }
     }
 }
