@@ -28,3 +28,4 @@ lib_libcore_la_SOURCES += lib/graph/rewrite/fuse_dense.c
 lib_libcore_la_SOURCES += lib/graph/rewrite/fuse_maps.c
 lib_libcore_la_SOURCES += lib/graph/rewrite/fuse_patterns.c
 lib_libcore_la_SOURCES += lib/graph/tensor.h
+lib_libcore_la_SOURCES += lib/graph/rewrite/fuse_attention.c lib/graph/rewrite/fuse_matmul.c

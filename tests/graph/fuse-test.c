@@ -4,6 +4,7 @@
 #include "graph/dense.h"
 #include "tests/graph/values.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -106,24 +107,102 @@ static void products_take_bias_activation_and_residual(void **state)
     check(state, activated_product, 4, "gemm map"); /* nearly a GELU */
 }
 
-static struct tensor *heads(struct rig *rig, size_t seed, size_t batch)
+static struct tensor *linear(struct rig *rig, struct tensor *x, size_t seed, size_t outputs)
 {
-    return TRANSPOSE(RESHAPE(INPUT(seed, batch, 5, 12), batch, 5, 3, 4), 0, 2, 1, 3);
+    struct matmul matmul = {.linear = {{WEIGHT(seed, outputs, tensor_width(x))}}};
+    return PAIR(ADD, graph_matmul(GRAPH, x, &matmul), WEIGHT(seed + 1, outputs));
 }
 
-static struct tensor *attention(struct rig *rig, uint64_t batch)
+/* How an exporter spells attention. */
+enum {
+    BATCHED = 1 << 0,
+    SCALED_FACTORS = 1 << 1,
+    ADDED_MASK = 1 << 2,
+    MASKED_FILL = 1 << 3,
+    CAUSAL_WHERE = 1 << 4,
+    THREE_AXES = 1 << 5, /* the products have sequences and heads in one */
+    SPELLINGS = 1 << 6,
+    /* These are something else. */
+    SMALL_FILL = SPELLINGS,
+    ALONG_QUERIES = SPELLINGS << 1,
+    WEIGHTS_READ = SPELLINGS << 2,
+    ODD_HEADS = SPELLINGS << 3,
+};
+
+static struct tensor *heads(struct rig *rig, struct tensor *x, size_t seed, uint64_t spelling)
 {
-    struct tensor *scores =
-        TIMES(WITH(DIVIDE, heads(rig, 1, batch), 2), TRANSPOSE(heads(rig, 2, batch), 0, 1, 3, 2));
-    scores = PAIR(ADD, WITH(MULTIPLY, scores, 3), INPUT(4, batch, 1, 1, 5));
-    struct tensor *mixed = TIMES(graph_softmax(GRAPH, scores, 3), heads(rig, 3, batch));
-    return RESHAPE(TRANSPOSE(mixed, 0, 2, 1, 3), batch, 5, 12);
+    size_t batch = x->shape.sizes[0], size = spelling & ODD_HEADS ? 4 : 8;
+    x = TRANSPOSE(RESHAPE(linear(rig, x, seed, 3 * size), batch, 5, 3, size), 0, 2, 1, 3);
+    return spelling & THREE_AXES ? RESHAPE(x, batch * 3, 5, size) : x;
 }
 
-static void attention_copies_no_heads(void **state)
+static struct tensor *attention(struct rig *rig, uint64_t spelling)
 {
-    check(state, attention, 1, "gemm softmax gemm");
-    check(state, attention, 2, "gemm softmax gemm");
+    size_t batch = spelling & BATCHED ? 2 : 1;
+    struct tensor *input = INPUT(1, batch, 5, 6);
+    struct tensor *x =
+        graph_norm(GRAPH, input, &(struct norm){NORM_LAYER, 0.01F, WEIGHT(2, 6), NULL}, NULL);
+    struct tensor *queries = heads(rig, x, 3, spelling), *keys = heads(rig, x, 5, spelling);
+    struct tensor *values = heads(rig, x, 7, spelling);
+    keys = spelling & THREE_AXES ? TRANSPOSE(keys, 0, 2, 1) : TRANSPOSE(keys, 0, 1, 3, 2);
+    struct tensor *scores = spelling & SCALED_FACTORS
+                                ? TIMES(WITH(MULTIPLY, queries, 0.5F), WITH(DIVIDE, keys, 3))
+                                : WITH(DIVIDE, TIMES(queries, keys), 4);
+    struct shape own = scores->shape;
+    scores = RESHAPE(scores, batch, 3, 5, 5);
+    struct tensor *lowest = graph_scalar(GRAPH, spelling & SMALL_FILL ? -2 : -FLT_MAX);
+    static const uint8_t causal[25] = {1, 0, 0, 0, 0, 1, 1, 0, 0, 0, 1, 1, 1,
+                                       0, 0, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1};
+    static const uint8_t padding[10] = {0, 0, 0, 1, 1, 1, 1, 1, 1, 1};
+    if (spelling & CAUSAL_WHERE)
+        scores =
+            graph_where(GRAPH, graph_input(GRAPH, TYPE_BOOL, SHAPE(5, 5), causal), scores, lowest);
+    if (spelling & ADDED_MASK)
+        scores = PAIR(ADD, INPUT(9, batch, 1, 1, 5), scores);
+    if (spelling & MASKED_FILL)
+        scores = graph_where(GRAPH, graph_input(GRAPH, TYPE_BOOL, SHAPE(batch, 1, 1, 5), padding),
+                             lowest, scores);
+    scores = graph_softmax(GRAPH, scores, spelling & ALONG_QUERIES ? 2 : 3);
+    x = RESHAPE(TIMES(graph_reshape(GRAPH, scores, own), values), batch, 3, 5,
+                tensor_width(values));
+    x = linear(rig, RESHAPE(TRANSPOSE(x, 0, 2, 1, 3), batch, 5, 3 * tensor_width(x)), 10, 6);
+    return PAIR(ADD, x,
+                spelling & WEIGHTS_READ ? graph_reduce(GRAPH, REDUCE_MAX, scores, 15, false)
+                                        : input);
+}
+
+static void attention_is_one_node_in_every_spelling(void **state)
+{
+    for (uint64_t spelling = 0; spelling < SPELLINGS; spelling++)
+        check(state, attention, spelling,
+              spelling & (MASKED_FILL | CAUSAL_WHERE) ? "matmul map attention matmul"
+                                                      : "matmul attention matmul");
+}
+
+static void what_only_resembles_attention_stays(void **state)
+{
+    check(state, attention, MASKED_FILL | SMALL_FILL, "matmul gemm map softmax gemm map matmul");
+    check(state, attention, ALONG_QUERIES, "matmul gemm softmax gemm map matmul");
+    check(state, attention, ODD_HEADS | BATCHED, "matmul gemm softmax gemm map matmul");
+    check(state, attention, WEIGHTS_READ, "matmul gemm softmax gemm map matmul reduce map");
+}
+
+static struct tensor *feed_forward(struct rig *rig, uint64_t variant)
+{
+    struct tensor *input = INPUT(1, 2, 3, 6);
+    struct tensor *x =
+        graph_norm(GRAPH, input, &(struct norm){NORM_RMS, 0.01F, WEIGHT(2, 6), NULL}, NULL);
+    struct tensor *gate = linear(rig, x, 3, 7);
+    x = PAIR(MULTIPLY, linear(rig, x, 5, 7), PAIR(MULTIPLY, gate, CALL(SIGMOID, gate)));
+    x = PAIR(ADD, linear(rig, variant == 1 ? PAIR(ADD, x, WEIGHT(9, 7)) : x, 7, 6), input);
+    return variant == 2 ? CALL(RELU, x) : x;
+}
+
+static void weight_products_take_norm_gate_and_residual(void **state)
+{
+    check(state, feed_forward, 0, "matmul matmul");
+    check(state, feed_forward, 1, "matmul map matmul"); /* no bias follows a gate */
+    check(state, feed_forward, 2, "matmul matmul map"); /* nor an activation a residual */
 }
 
 static struct tensor *residual_block(struct rig *rig, uint64_t variant)
@@ -251,6 +330,8 @@ static struct tensor *random_step(struct rig *rig, struct dice *dice, struct ten
     case 4:
         return PAIR(MAX, random_partner(rig, dice, x), x);
     case 5:
+        if (roll(dice, 2))
+            return linear(rig, x, roll(dice, 99), roll(dice, 2) ? sizes[3] : 4);
         return roll(dice, 2) ? TIMES(x, WEIGHT(7, sizes[3], 4))
                              : TIMES(INPUT(8, sizes[0], sizes[1], 2, sizes[2]), x);
     case 6:
@@ -280,9 +361,14 @@ static void random_graphs_keep_their_results(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(joins_chains_and_views),           TEST(products_take_bias_activation_and_residual),
-        TEST(attention_copies_no_heads),        TEST(convolutions_take_what_surrounds_them),
-        TEST(norms_are_recognised_at_any_rank), TEST(reads_of_a_state_stay_before_its_writes),
+        TEST(joins_chains_and_views),
+        TEST(products_take_bias_activation_and_residual),
+        TEST(attention_is_one_node_in_every_spelling),
+        TEST(what_only_resembles_attention_stays),
+        TEST(weight_products_take_norm_gate_and_residual),
+        TEST(convolutions_take_what_surrounds_them),
+        TEST(norms_are_recognised_at_any_rank),
+        TEST(reads_of_a_state_stay_before_its_writes),
         TEST(random_graphs_keep_their_results),
     };
     return check_on_host(tests, COUNT_OF(tests));

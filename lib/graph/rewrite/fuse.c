@@ -1,6 +1,8 @@
 /* The fusion pass: who reads what, and the order of the rewrites. */
 #include "graph/rewrite/fuse.h"
 
+#include <stdlib.h>
+
 #define DROPPED OP_COUNT
 
 struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *tensor)
@@ -25,7 +27,7 @@ struct node *fusion_producer(const struct fusion *fusion, const struct node *con
     struct node *producer = usage ? usage->producer : NULL;
     if (!producer || producer->block != consumer->block)
         return NULL;
-    const struct node *nodes = fusion->graph->nodes;
+    const struct node *nodes = fusion->nodes;
     bool states_change =
         fusion->state_writes[producer - nodes] != fusion->state_writes[consumer - nodes + 1];
     return states_change && has_state(producer->in, PORT_COUNT) ? NULL : producer;
@@ -50,12 +52,16 @@ static void count_reads(struct fusion *fusion, const struct node *node, bool add
     }
 }
 
-static void drop_if_unneeded(struct fusion *fusion, struct node *node)
+void fusion_drop(struct fusion *fusion, struct node *node)
 {
-    if (node->op == DROPPED || is_needed(fusion, node))
-        return;
     count_reads(fusion, node, false);
     node->op = DROPPED;
+}
+
+static void drop_if_unneeded(struct fusion *fusion, struct node *node)
+{
+    if (node->op != DROPPED && !is_needed(fusion, node))
+        fusion_drop(fusion, node);
 }
 
 /* No rewrite swallows a longer chain, and the sweep would drop the rest of one. */
@@ -91,33 +97,48 @@ bool fusion_replace(struct fusion *fusion, struct node *node, const struct node 
     return true;
 }
 
-void fusion_forward(struct fusion *fusion, struct node *node, struct tensor *same)
+bool fusion_forward(struct fusion *fusion, struct node *node, struct tensor *same)
 {
-    fusion_usage(fusion, same)->readers += fusion_usage(fusion, node->out[0])->readers;
-    tensor_root(node->out[0])->base = tensor_root(same);
-    count_reads(fusion, node, false);
-    node->op = DROPPED;
-}
-
-static void survey(struct fusion *fusion)
-{
-    for (size_t index = 0; index < fusion->graph->node_count; index++) {
-        struct node *node = &fusion->graph->nodes[index];
-        count_reads(fusion, node, true);
-        for (size_t result = 0; result < MAX_RESULTS; result++) {
-            struct usage *usage = fusion_usage(fusion, node->out[result]);
-            if (usage)
-                *usage = (struct usage){node, tensor_root(node->out[result])->result != NULL};
-        }
-        fusion->state_writes[index + 1] =
-            fusion->state_writes[index] + has_state(node->out, MAX_RESULTS);
-    }
+    struct tensor *result = tensor_root(node->out[0]);
+    if (!tensor_is_unclaimed(result) || !fusion_usage(fusion, same) || same->type != result->type ||
+        shape_count(&same->shape) != shape_count(&result->shape))
+        return false;
+    fusion_usage(fusion, same)->readers += fusion_usage(fusion, result)->readers;
+    result->base = tensor_root(same);
+    fusion_drop(fusion, node);
+    return true;
 }
 
 static void sweep(struct fusion *fusion)
 {
     for (size_t index = fusion->graph->node_count; index-- > 0;)
-        drop_if_unneeded(fusion, &fusion->graph->nodes[index]);
+        drop_if_unneeded(fusion, &fusion->nodes[index]);
+}
+
+static bool survey(struct graph *graph, struct fusion *fusion)
+{
+    *fusion = (struct fusion){
+        .graph = graph,
+        .nodes = graph->nodes,
+        .usages = graph_allocate(graph, graph->tensor_count, sizeof *fusion->usages),
+        .products = graph_allocate(graph, graph->tensor_count, sizeof(struct node *)),
+        .state_writes = graph_allocate(graph, graph->node_count + 1, sizeof *fusion->state_writes)};
+    if (latched(&graph->error))
+        return false;
+    for (size_t index = 0; index < graph->node_count; index++) {
+        struct node *node = &graph->nodes[index];
+        count_reads(fusion, node, true);
+        for (size_t result = 0; result < MAX_RESULTS; result++) {
+            struct usage *usage = fusion_usage(fusion, node->out[result]);
+            if (usage)
+                *usage = (struct usage){.producer = node,
+                                        .readers = tensor_root(node->out[result])->result != NULL};
+        }
+        fusion->state_writes[index + 1] =
+            fusion->state_writes[index] + has_state(node->out, MAX_RESULTS);
+    }
+    sweep(fusion);
+    return true;
 }
 
 static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite)
@@ -130,21 +151,36 @@ static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite)
     }
 }
 
+/* Lists the nodes anew, without the dropped ones, since an attention takes several new ones. */
+static void rebuild(struct fusion *fusion)
+{
+    struct graph *graph = fusion->graph;
+    size_t count = graph->node_count;
+    graph->nodes = NULL;
+    graph->node_count = graph->node_capacity = 0;
+    for (size_t index = 0; index < count; index++) {
+        struct node *node = &fusion->nodes[index];
+        graph->block = node->block;
+        if (node->op != DROPPED && !append_attention(fusion, node))
+            graph_append(graph, node);
+    }
+    free(fusion->nodes);
+}
+
 void graph_fuse(struct graph *graph)
 {
-    struct fusion fusion = {
-        .graph = graph,
-        .usages = graph_allocate(graph, graph->tensor_count, sizeof *fusion.usages),
-        .state_writes = graph_allocate(graph, graph->node_count + 1, sizeof *fusion.state_writes)};
-    if (latched(&graph->error))
+    /* Patterns are seen only while their steps are apart, so maps are joined after them. */
+    static rewrite_fn *const rewrites[] = {fuse_dense_inputs,     fuse_epilogue, fuse_maps,
+                                           fuse_attention_scales, fuse_siblings, fuse_prologue};
+    struct fusion fusion;
+    if (!survey(graph, &fusion))
         return;
-    survey(&fusion);
-    sweep(&fusion);
-    /* Patterns are seen only while their steps are apart, so maps are joined last. */
     rewrite_all(&fusion, fuse_pattern);
-    rewrite_all(&fusion, fuse_dense_inputs);
-    rewrite_all(&fusion, fuse_epilogue);
-    rewrite_all(&fusion, fuse_maps);
+    rebuild(&fusion);
+    if (!survey(graph, &fusion))
+        return;
+    for (size_t index = 0; index < COUNT_OF(rewrites); index++)
+        rewrite_all(&fusion, rewrites[index]);
     sweep(&fusion);
     size_t kept = 0;
     for (size_t index = 0; index < graph->node_count; index++) {

@@ -11,7 +11,10 @@ struct usage {
 
 struct fusion {
     struct graph *graph;
+    struct node *nodes;   /* the graph's when it was surveyed */
     struct usage *usages; /* by tensor id */
+    struct node *
+        *products; /* likewise: the last OP_MATMUL that reads it and that siblings may join */
     size_t *state_writes; /* for each node, how many before it write a state */
 };
 
@@ -23,8 +26,14 @@ struct node *fusion_producer(const struct fusion *fusion, const struct node *con
 /* Puts `replacement`, which writes the same result, in the place of `node`, unless its op refuses
  * it. Its array_op is copied over the node's. Nodes that nothing reads any more are dropped. */
 bool fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement);
-/* Drops `node`, whose result becomes an alias of the temporary `same`. */
-void fusion_forward(struct fusion *fusion, struct node *node, struct tensor *same);
+void fusion_drop(struct fusion *fusion, struct node *node);
+/* Drops `node`, whose result becomes an alias of `same`, if both are temporaries of one size. */
+bool fusion_forward(struct fusion *fusion, struct node *node, struct tensor *same);
+
+static inline bool is_same_tensor(const struct tensor *a, const struct tensor *b)
+{
+    return a && b && tensor_root(a) == tensor_root(b) && shape_equal(&a->shape, &b->shape);
+}
 
 /* The view of `port` in `walk` looks into the positions of `source`. Fills `seen` with where the
  * first `views` of `source` have those, splitting axes of `walk` as needed. False if no strides
@@ -41,9 +50,16 @@ struct function_call {
 
 /* `node` may be NULL. */
 bool as_call(const struct node *node, struct function_call *call);
-/* Whether it multiplies or divides by an ordinary constant. */
-bool call_scales(const struct function_call *call, float *factor);
+/* Whether it gives all of its one input, in order, times an ordinary constant. It may be NULL. */
+bool map_scales(const struct node *node, float *factor);
+/* Makes one product, a copy that is spoilt otherwise, the gate of another. */
+bool take_gated(struct node *gate, const struct node *up);
+
+/* If `node` ends an attention, appends nodes that give its result from the queries, keys and
+ * values. It may append nodes that nothing reads in either case. */
+bool append_attention(struct fusion *fusion, const struct node *node);
 
 /* Each of these tries to make `node` do the work of those that feed it, and says if it did. */
 typedef bool rewrite_fn(struct fusion *fusion, struct node *node);
-rewrite_fn fuse_pattern, fuse_epilogue, fuse_dense_inputs, fuse_maps;
+rewrite_fn fuse_pattern, fuse_epilogue, fuse_dense_inputs, fuse_maps, fuse_attention_scales,
+    fuse_siblings, fuse_prologue;

@@ -77,10 +77,8 @@ static bool absorb_factor(struct fusion *fusion, struct node *node, enum gemm_te
         return false;
     struct node product = *node;
     struct gemm_params *gemm = &product.params.gemm;
-    struct function_call call;
     float factor;
-    if (as_call(source, &call) && call_scales(&call, &factor) &&
-        is_whole(source, call.operands[0])) {
+    if (map_scales(source, &factor)) {
         gemm->alpha *= factor;
     } else if (!is_copy(source) || !look_through(gemm, term, &source->array->walk, term) ||
                (view_of_term(gemm, term)->row > 1 && view_of_term(gemm, term)->column > 1)) {
@@ -138,7 +136,8 @@ bool fuse_dense_inputs(struct fusion *fusion, struct node *node)
 static bool take_activation(const struct function_call *call, struct node *host)
 {
     enum activation activation = function_activation(call->function);
-    if (host->op == OP_NORM || host->params.activation || !activation)
+    if (host->op == OP_NORM || host->params.activation || !activation ||
+        (host->op == OP_MATMUL && (host->in[IN_RESIDUAL] || host->params.gated)))
         return false;
     host->params.activation = activation;
     host->params.slope = call->function == FUNCTION_LEAKY_RELU ? call->constant : 0;
@@ -171,9 +170,9 @@ static bool take_addend(struct graph *graph, const struct node *sum, struct tens
             count == gemm.n && view->column == 1 && !(view->row | view->batch[0] | view->batch[1]);
     } else {
         is_bias = runs_along(&walk, along_axis(own, host->op == OP_CONV ? 1 : own->rank - 1)) &&
-                  (host->op == OP_CONV || count == tensor_width(host->in[IN_NORM_WEIGHT]));
+                  (host->op != OP_NORM || count == tensor_width(host->in[IN_NORM_WEIGHT]));
     }
-    if (is_bias && !*bias && !host->params.activation) {
+    if (is_bias && !*bias && !host->params.activation && !host->params.gated) {
         *bias = graph_reshape(graph, addend, SHAPE(count));
         return true;
     }
@@ -186,44 +185,13 @@ static bool take_addend(struct graph *graph, const struct node *sum, struct tens
     return true;
 }
 
-static bool take_scale(const struct function_call *call, struct node *host)
+static bool take_scale(const struct node *node, struct node *host)
 {
     float factor;
     if (host->op != OP_GEMM || host->in[IN_BIAS] || host->in[IN_RESIDUAL] ||
-        host->params.activation || !call_scales(call, &factor))
+        host->params.activation || !map_scales(node, &factor))
         return false;
     host->params.gemm.alpha *= factor;
-    return true;
-}
-
-/* If a copy only permutes axes, `inverse` tells where each of its input's values goes. */
-static bool invert(const struct node *copy, struct walk *inverse)
-{
-    const struct walk walk = walk_merged(&copy->array->walk, 1);
-    const struct view dense = view_broadcast(&walk.shape, &walk.shape);
-    *inverse = (struct walk){.shape = {.rank = walk.shape.rank}};
-    size_t step = 1;
-    for (size_t back = walk.shape.rank; back-- > 0; step *= inverse->shape.sizes[back]) {
-        size_t axis = 0;
-        while (axis < walk.shape.rank && walk.views[0].strides[axis] != (ptrdiff_t)step)
-            axis++;
-        if (axis == walk.shape.rank)
-            return false;
-        inverse->shape.sizes[back] = walk.shape.sizes[axis];
-        inverse->views[0].strides[back] = dense.strides[axis];
-    }
-    return step == shape_count(&copy->in[0]->shape);
-}
-
-static bool take_transpose(const struct node *copy, struct node *host)
-{
-    struct gemm_params *gemm = &host->params.gemm;
-    struct walk inverse;
-    if (host->op != OP_GEMM || !invert(copy, &inverse) ||
-        !look_through(gemm, TERM_OUT, &inverse, TERM_OUT) || gemm->out.column != 1)
-        return false;
-    if (!host->in[IN_RESIDUAL])
-        gemm->residual = gemm->out;
     return true;
 }
 
@@ -232,7 +200,9 @@ static bool find_host(const struct fusion *fusion, const struct node *node,
                       const struct tensor *operand, struct node *host)
 {
     const struct node *source = fusion_producer(fusion, node, operand);
-    if (!source || (source->op != OP_GEMM && source->op != OP_CONV && source->op != OP_NORM) ||
+    if (!source || source->out[1] ||
+        (source->op != OP_MATMUL && source->op != OP_GEMM && source->op != OP_CONV &&
+         source->op != OP_NORM) ||
         fusion_usage(fusion, operand)->readers != 1 || !is_whole(node, operand))
         return false;
     *host = *source;
@@ -248,19 +218,20 @@ static bool hand_over(struct fusion *fusion, struct node *node, struct node *hos
 bool fuse_epilogue(struct fusion *fusion, struct node *node)
 {
     struct function_call call;
-    struct node host;
-    if (is_copy(node))
-        return find_host(fusion, node, node->in[0], &host) && take_transpose(node, &host) &&
-               hand_over(fusion, node, &host);
+    struct node host, up;
     if (!as_call(node, &call))
         return false;
     if (!call.operands[1])
         return find_host(fusion, node, call.operands[0], &host) &&
-               (take_activation(&call, &host) || take_scale(&call, &host)) &&
+               (take_activation(&call, &host) || take_scale(node, &host)) &&
                hand_over(fusion, node, &host);
-    for (size_t side = 0; side < 2 && call.function == FUNCTION_ADD; side++) {
+    for (size_t side = 0; side < 2; side++) {
+        struct tensor *other = call.operands[1 - side];
         if (find_host(fusion, node, call.operands[side], &host) &&
-            take_addend(fusion->graph, node, call.operands[1 - side], &host) &&
+            (call.function == FUNCTION_ADD
+                 ? take_addend(fusion->graph, node, other, &host)
+                 : call.function == FUNCTION_MULTIPLY && find_host(fusion, node, other, &up) &&
+                       take_gated(&host, &up)) &&
             hand_over(fusion, node, &host))
             return true;
     }

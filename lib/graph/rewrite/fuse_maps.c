@@ -184,5 +184,7 @@ bool fuse_maps(struct fusion *fusion, struct node *node)
             join(fusion, node, port, producer))
             return true;
     }
-    return false;
+    /* Transposes that undo each other leave a plain copy. */
+    float factor;
+    return map_scales(node, &factor) && factor == 1 && fusion_forward(fusion, node, node->in[0]);
 }

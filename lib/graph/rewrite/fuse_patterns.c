@@ -35,11 +35,29 @@ bool as_call(const struct node *node, struct function_call *call)
     return call->operands[0] != NULL;
 }
 
-bool call_scales(const struct function_call *call, float *factor)
+/* Whether it multiplies or divides by an ordinary constant. */
+static bool call_scales(const struct function_call *call, float *factor)
 {
     *factor = call->function == FUNCTION_DIVIDE ? 1 / call->constant : call->constant;
     return (call->function == FUNCTION_MULTIPLY || call->function == FUNCTION_DIVIDE) &&
            !call->operands[1] && isnormal(*factor);
+}
+
+bool map_scales(const struct node *node, float *factor)
+{
+    const struct array_op *array = node && node->op == OP_MAP ? node->array : NULL;
+    if (!array || array->program.count > 1 || array_input_count(node) != 1 ||
+        array->type != TYPE_F32 || node->in[0]->type != TYPE_F32 ||
+        shape_count(&node->in[0]->shape) != shape_count(&array->shape) ||
+        !view_is_dense(array->walk.views, &array->walk.shape))
+        return false;
+    *factor = 1;
+    if (array->program.count == 0)
+        return true;
+    const struct instruction *step = array->program.instructions;
+    size_t constant = step->function != FUNCTION_MULTIPLY || step->operands[0] == 0;
+    return step->operands[1 - constant] == 0 && step->operands[constant] == OPERAND_CONSTANT &&
+           call_scales(&(struct function_call){{0}, step->function, step->constant}, factor);
 }
 
 struct matcher {
@@ -58,11 +76,6 @@ static bool is_call(const struct matcher *matcher, const struct tensor *tensor,
                     enum function function, struct function_call *call)
 {
     return as_call(maker_of(matcher, tensor), call) && call->function == function;
-}
-
-static bool is_same(const struct tensor *a, const struct tensor *b)
-{
-    return a && b && tensor_root(a) == tensor_root(b) && shape_equal(&a->shape, &b->shape);
 }
 
 /* However its multiplications are nested. */
@@ -125,7 +138,7 @@ static bool is_scaled_power(const struct matcher *matcher, const struct tensor *
     struct factors factors = factors_of(matcher, tensor);
     bool matches = factors.count == power && is_near(factors.constant, constant);
     for (size_t index = 0; matches && index < power; index++)
-        matches = is_same(factors.tensors[index], x);
+        matches = is_same_tensor(factors.tensors[index], x);
     return matches;
 }
 
@@ -137,8 +150,8 @@ static bool is_gelu_polynomial(const struct matcher *matcher, const struct tenso
     if (factors.count != 1 || !is_near(factors.constant, sqrt(2 / M_PI)) ||
         !is_call(matcher, factors.tensors[0], FUNCTION_ADD, &sum) || !sum.operands[1])
         return false;
-    size_t linear = is_same(sum.operands[1], x);
-    return is_same(sum.operands[linear], x) &&
+    size_t linear = is_same_tensor(sum.operands[1], x);
+    return is_same_tensor(sum.operands[linear], x) &&
            is_scaled_power(matcher, sum.operands[1 - linear], 0.044715, x, 3);
 }
 
@@ -148,7 +161,7 @@ static enum function gated_function(const struct matcher *matcher, double consta
 {
     struct function_call call, curve;
     if (constant == 1 && is_call(matcher, gate, FUNCTION_SIGMOID, &call) &&
-        is_same(call.operands[0], x))
+        is_same_tensor(call.operands[0], x))
         return FUNCTION_SILU;
     if (constant != 0.5 || !is_call(matcher, gate, FUNCTION_ADD, &call) || call.operands[1] ||
         call.constant != 1)
@@ -213,13 +226,13 @@ static bool is_normalised(const struct matcher *matcher, const struct tensor *te
         !is_call(matcher, ratio.operands[1], FUNCTION_SQRT, &root) ||
         !is_call(matcher, root.operands[0], FUNCTION_ADD, &sum) || sum.operands[1] ||
         !is_call(matcher, rows_averaged(matcher, sum.operands[0]), FUNCTION_MULTIPLY, &square) ||
-        !is_same(square.operands[0], ratio.operands[0]) ||
-        !is_same(square.operands[1], ratio.operands[0]))
+        !is_same_tensor(square.operands[0], ratio.operands[0]) ||
+        !is_same_tensor(square.operands[1], ratio.operands[0]))
         return false;
     norm->in[IN_X] = ratio.operands[0];
     norm->params.epsilon = sum.constant;
     if (is_call(matcher, ratio.operands[0], FUNCTION_SUBTRACT, &difference) &&
-        is_same(rows_averaged(matcher, difference.operands[1]), difference.operands[0])) {
+        is_same_tensor(rows_averaged(matcher, difference.operands[1]), difference.operands[0])) {
         norm->in[IN_X] = difference.operands[0];
         norm->params.norm = NORM_LAYER;
     }
@@ -271,13 +284,8 @@ static bool match_fill(const struct matcher *matcher, const struct function_call
 /* Exporters start sums from zeros. The readers of such a sum read its other term instead. */
 static bool match_nothing(const struct matcher *matcher, const struct function_call *call)
 {
-    struct tensor *result = tensor_root(matcher->node->out[0]), *x = call->operands[0];
-    if (call->function != FUNCTION_ADD || call->operands[1] || call->constant != 0 ||
-        result->kind != TENSOR_TEMPORARY || result->result || !fusion_usage(matcher->fusion, x) ||
-        shape_count(&x->shape) != shape_count(&result->shape))
-        return false;
-    fusion_forward(matcher->fusion, matcher->node, x);
-    return true;
+    return call->function == FUNCTION_ADD && !call->operands[1] && call->constant == 0 &&
+           fusion_forward(matcher->fusion, matcher->node, call->operands[0]);
 }
 
 bool fuse_pattern(struct fusion *fusion, struct node *node)

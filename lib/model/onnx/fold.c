@@ -2,6 +2,8 @@
  * may never reach it. */
 #include "model/onnx/lowering.h"
 
+#include "tensor/transpose.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -148,8 +150,82 @@ static void fold_norms(struct onnx_model *model)
     free(usage);
 }
 
+/* A value like `number`, whose matrix has the values of each sum in a row. ABSENT without room. */
+static size_t add_matrix(struct onnx_model *model, size_t number, bool transposes, size_t *room)
+{
+    struct onnx_value value = model->values[number];
+    size_t rows = value.shape.sizes[transposes], width = value.shape.sizes[!transposes];
+    enum type type = value.element == CLINFER_FLOAT16 ? TYPE_F16 : TYPE_F32;
+    struct tensor matrix = tensor_weight(type, SHAPE(rows, width), value.data, value.mapped);
+    if (transposes || type == TYPE_F16) {
+        size_t bytes = tensor_bytes(&matrix);
+        void *data = bytes <= *room ? arena_allocate(&model->arena, bytes, 1) : NULL;
+        if (!data)
+            return ABSENT;
+        *room -= bytes;
+        matrix = tensor_weight(type, matrix.shape, data, false);
+        for (size_t row = 0; type == TYPE_F16 && row < rows; row++) {
+            for (size_t i = 0; i < width; i++)
+                half_store(
+                    (uint16_t *)data + row * width + i,
+                    (float)value_real(&value, transposes ? i * rows + row : row * width + i));
+        }
+        if (type == TYPE_F32)
+            transpose_floats(value.data, rows, width, rows, data, width);
+        if (value.mapped)
+            file_release_pages(value.data, bytes);
+    }
+    struct tensor *kept = arena_allocate(&model->arena, 1, sizeof *kept);
+    number = kept ? model_add_value(model, value.element) : ABSENT;
+    if (number != ABSENT) {
+        value.matrix = memcpy(kept, &matrix, sizeof matrix);
+        model->values[number] = value;
+    }
+    return number;
+}
+
+static bool is_constant_matrix(const struct onnx_value *value)
+{
+    return value->origin == ORIGIN_CONSTANT && value->shape.rank == 2 && value_count(value) > 1 &&
+           plain_type(value->element) == TYPE_F32;
+}
+
+static void fold_products(struct onnx_model *model)
+{
+    /* Layers that share a weight reach it through an Identity each, and share its matrices. */
+    struct layouts {
+        struct layouts *original;
+        size_t matrices[2]; /* as it is, and transposed; 0 for none yet */
+    } *layouts = calloc(model->value_count + 1, sizeof *layouts);
+    size_t room = SPARE_BYTES + 2 * model->info.weight_bytes;
+    for (size_t index = 0; layouts && index < model->operation_count; index++) {
+        struct operation *operation = &model->operations[index];
+        const char *type = operation->node->type;
+        size_t *inputs = operation->inputs;
+        if (!operation->op && strcmp(type, "Identity") == 0 && operation->outputs[0] != ABSENT)
+            layouts[operation->outputs[0]].original = &layouts[inputs[0]];
+        if (strcmp(type, "MatMul") != 0 && strcmp(type, "Gemm") != 0)
+            continue;
+        size_t side = is_constant_matrix(&model->values[inputs[1]]);
+        const struct onnx_value *value = &model->values[inputs[side]];
+        const struct lowering at = {.operation = operation};
+        bool transposes =
+            side ? !whole_attribute(&at, "transB", 0) : whole_attribute(&at, "transA", 0) != 0;
+        /* That is a weight as it is, which a Gather may share. */
+        if (!is_constant_matrix(value) ||
+            (side && !transposes && value->element == CLINFER_FLOAT32))
+            continue;
+        struct layouts *own = &layouts[inputs[side]];
+        size_t *matrix = &(own->original ? own->original : own)->matrices[transposes];
+        *matrix = *matrix ? *matrix : add_matrix(model, inputs[side], transposes, &room);
+        inputs[side] = *matrix == ABSENT ? inputs[side] : *matrix;
+    }
+    free(layouts);
+}
+
 void model_fold(struct onnx_model *model)
 {
     fold_constants(model);
     fold_norms(model);
+    fold_products(model);
 }

@@ -61,10 +61,50 @@ static struct tensor *float64_product(struct lowering *at, const struct product 
     return c && product->beta != 0 ? BINARY(ADD, x, BINARY(MULTIPLY, c, SCALAR(product->beta))) : x;
 }
 
+static struct tensor *swap_last_axes(struct lowering *at, struct tensor *x)
+{
+    size_t order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    if (!x || x->shape.rank < 2)
+        return x;
+    order[x->shape.rank - 2]++;
+    order[x->shape.rank - 1]--;
+    return graph_transpose(at->graph, x, order);
+}
+
+/* With a weight as factor `side`. On the left, it is W X = (X^T W^T)^T. */
+static struct tensor *weight_product(struct lowering *at, size_t side, struct tensor *weight,
+                                     struct tensor *x, const struct product *product)
+{
+    if (side ? product->transpose_a : !product->transpose_b)
+        x = swap_last_axes(at, x);
+    if (x && (x->shape.rank == 0 || tensor_width(x) != tensor_width(weight)))
+        lowering_refuse(at, "the factors' shapes do not match");
+    bool is_direct = side && product->alpha == 1;
+    struct tensor *bias = product->epilogue.bias, *c = product->epilogue.residual;
+    x = graph_matmul(at->graph, x, &(struct matmul){.linear = {{weight, is_direct ? bias : NULL}}});
+    x = side ? x : swap_last_axes(at, x);
+    x = product->alpha == 1 ? x : BINARY(MULTIPLY, x, SCALAR(product->alpha));
+    c = c || is_direct ? c : bias;
+    if (!x || !c || product->beta == 0)
+        return x;
+    struct tensor *sum =
+        BINARY(ADD, x, product->beta == 1 ? c : BINARY(MULTIPLY, c, SCALAR(product->beta)));
+    if (sum && !shape_equal(&sum->shape, &x->shape))
+        lowering_refuse(at, "the residual does not broadcast to the product");
+    return sum;
+}
+
 static void give_product(struct lowering *at, struct tensor *a, struct tensor *b,
                          const struct product *product)
 {
-    give(at, 0, at->draft ? graph_product(at->graph, a, b, product) : float64_product(at, product));
+    if (!at->draft)
+        give(at, 0, float64_product(at, product));
+    else if (b && (input_of(at, 1)->matrix || (product->transpose_b && b->kind == TENSOR_WEIGHT)))
+        give(at, 0, weight_product(at, 1, b, a, product));
+    else if (a && input_of(at, 0)->matrix)
+        give(at, 0, weight_product(at, 0, a, b, product));
+    else
+        give(at, 0, graph_product(at->graph, a, b, product));
 }
 
 static void lower_matmul(struct lowering *at)

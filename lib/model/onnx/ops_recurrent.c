@@ -1,5 +1,4 @@
 /* RNN, GRU and LSTM, unrolled over time. */
-#include "graph/dense.h"
 #include "model/onnx/lowering.h"
 
 #define MAX_STEPS 16384
@@ -33,9 +32,7 @@ struct cell {
 static struct tensor *linear(struct lowering *at, struct tensor *x, struct tensor *weights,
                              struct tensor *bias)
 {
-    return graph_product(
-        at->graph, x, weights,
-        &(struct product){.transpose_b = true, .alpha = 1, .beta = 1, .epilogue.bias = bias});
+    return graph_matmul(at->graph, x, &(struct matmul){.linear = {{weights, bias}}});
 }
 
 static struct tensor *gate(struct lowering *at, const struct cell *cell, struct tensor *gates,

@@ -16,7 +16,9 @@ struct onnx_value {
     struct shape shape;
     const void *data;      /* NULL while only the graph being built has it */
     struct tensor *tensor; /* in that graph, once it is there */
-    size_t needed_until;   /* the operation after the last that reads its contents */
+    /* Of a constant factor of a product: the same values as OP_MATMUL takes them. */
+    const struct tensor *matrix;
+    size_t needed_until; /* the operation after the last that reads its contents */
     clinfer_element element;
     enum origin origin;
     bool mapped; /* `data` is in a file, and may be unaligned */
@@ -56,5 +58,6 @@ struct onnx_model {
 size_t model_add_value(struct onnx_model *model, clinfer_element element);
 /* Turns the file's graph into values and operations, and refuses what cannot be run. */
 clinfer_status model_link(struct onnx_model *model, clinfer_error *error);
-/* Computes what depends on no input, and merges batch normalisations into convolutions. */
+/* Computes what depends on no input, merges batch normalisations into convolutions, and lays the
+ * constant factors of products out as weights. */
 void model_fold(struct onnx_model *model);

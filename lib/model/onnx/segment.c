@@ -65,7 +65,9 @@ struct tensor *draft_operand(struct draft *draft, size_t number)
         return graph_constant(&draft->graph, type, value->shape, value->data);
     if (value->origin == ORIGIN_CONSTANT) {
         if (draft->weights[number].type == TYPE_NONE)
-            draft->weights[number] = tensor_weight(type, value->shape, value->data, value->mapped);
+            draft->weights[number] =
+                value->matrix ? *value->matrix
+                              : tensor_weight(type, value->shape, value->data, value->mapped);
         return &draft->weights[number];
     }
     draft_note_result(draft, number);

@@ -1,0 +1,79 @@
+"""Weight products and attention as exporters write them. Expected values are NumPy's."""
+
+import itertools
+
+from any_numpy import np
+from harness import main
+from network import Network, NetworkCase
+from onnx_wire import model, node, port
+
+RANDOM = np.random.default_rng(5)
+LOWEST = np.finfo(np.float32).min
+
+
+def reals(*shape, dtype=np.float32):
+    return (RANDOM.normal(size=shape) / 4).astype(dtype)
+
+
+class Products(NetworkCase):
+    def check(self, expected, nodes, weights, ops=None, tolerance=1e-5, **inputs):
+        ports = [port(name, str(x.dtype)) for name, x in inputs.items()]
+        with Network(self.write("model.onnx", model(nodes, ports, ["y"], weights))) as network:
+            (y,) = network.run(*inputs.values())
+            if ops:
+                self.assertEqual(network.report().cpu_ops, ops)
+        self.assertEqual(y.shape, expected.shape)
+        np.testing.assert_allclose(y, expected, rtol=tolerance, atol=tolerance)
+
+    def test_gemm_with_a_constant_on_either_side(self):
+        for constant, turn_a, turn_b, alpha, addend, dtype in itertools.product(
+            "ab", (0, 1), (0, 1), (1.0, 0.5), [(7,), (13, 1)], (np.float32, np.float16)
+        ):
+            a, b = reals(13, 5, dtype=dtype), reals(5, 7, dtype=dtype)
+            c = reals(*addend, dtype=dtype)
+            inputs = {"a": a.T if turn_a else a, "b": b.T if turn_b else b}
+            weights = {constant: inputs.pop(constant), "c": c}
+            gemm = node("y = Gemm a b c", transA=turn_a, transB=turn_b, alpha=alpha)
+            expected = alpha * a.astype(float) @ b + c
+            tolerance = np.finfo(dtype).resolution
+            self.check(expected, [gemm], weights, tolerance=tolerance, **inputs)
+
+    def test_matmul_of_a_constant_with_vectors_and_stacks(self):
+        w = reals(131, 133)  # large enough to stay in the file
+        for x in (reals(131), reals(2, 9, 131)):
+            self.check(x @ w, [node("y = MatMul x w")], {"w": w}, ops=1, x=x)
+        for x in (reals(133), reals(2, 133, 9)):
+            self.check(w @ x, [node("y = MatMul w x")], {"w": w}, x=x)
+        with self.assertRaisesRegex(ValueError, "shapes do not match"):
+            self.check(w, [node("y = MatMul x w")], {"w": w}, x=reals(2, 133))
+
+    def test_a_weight_that_has_other_uses(self):
+        w, x = reals(6, 6), reals(6, 6)
+        nodes = [node("same = Identity w"), node("a = MatMul x w"), node("b = MatMul a same")]
+        nodes += [node("c = MatMul w b"), node("y = Add c w")]
+        self.check(w @ (x @ w @ w) + w, nodes, {"w": w}, x=x)
+
+    def test_a_layer_of_attention_is_three_ops(self):
+        x, mask = reals(2, 5, 16), np.zeros((2, 1, 1, 5), np.float32)
+        mask[0, ..., 3:] = mask[1] = LOWEST
+        weights = {f"w{name}": reals(16, 16) for name in "qkvo"}
+        weights |= {"split": np.array([0, 0, 2, 8]), "merge": np.array([0, 0, 16])}
+        weights["root"] = np.float32(8**-0.25)
+        nodes = []
+        for name, order in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])):
+            nodes.append(node(f"{name}1 = MatMul x w{name}"))
+            nodes.append(node(f"{name}2 = Reshape {name}1 split"))
+            nodes.append(node(f"{name} = Transpose {name}2", perm=order))
+        nodes += map(node, ["qs = Mul q root", "ks = Mul k root", "s = MatMul qs ks"])
+        nodes += map(node, ["m = Add s mask", "p = Softmax m", "h = MatMul p v"])
+        nodes.append(node("t = Transpose h", perm=[0, 2, 1, 3]))
+        nodes += map(node, ["r = Reshape t merge", "o = MatMul r wo", "y = Add o x"])
+        q, k, v = ((x @ weights[f"w{name}"]).reshape(2, 5, 2, 8) for name in "qkv")
+        scores = np.einsum("bqhd,bkhd->bhqk", q, k) * np.float32(8**-0.5) + mask
+        terms = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = np.einsum("bhqk,bkhd->bqhd", terms / terms.sum(-1, keepdims=True), v)
+        expected = mixed.reshape(x.shape) @ weights["wo"] + x
+        self.check(expected, nodes, weights, ops=3, x=x, mask=mask)
+
+
+main()
