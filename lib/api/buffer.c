@@ -54,7 +54,7 @@ clinfer_status buffer_settle(clinfer_buffer *buffer, clinfer_status status, clin
 
 /* Gives a buffer without a home one. With `data`, which fills it, a driver that allocates late has
  * had to make up its mind. */
-static clinfer_status house(clinfer_buffer *buffer, const void *data, clinfer_error *error)
+static clinfer_status make_home(clinfer_buffer *buffer, const void *data, clinfer_error *error)
 {
     struct scheduler *scheduler = buffer->compute->scheduler;
     struct tensor *state = &buffer->state;
@@ -69,7 +69,7 @@ static clinfer_status house(clinfer_buffer *buffer, const void *data, clinfer_er
     return status;
 }
 
-/* Writes `from`, or else reads into `to`. With neither, the buffer is only housed. */
+/* Writes `from`, or else reads into `to`. With neither, the buffer only gets a home. */
 struct transfer {
     clinfer_buffer *buffer;
     size_t offset, size;
@@ -84,7 +84,7 @@ static clinfer_status attempt_transfer(void *user, clinfer_error *error)
     size_t offset = transfer->offset, size = transfer->size;
     if (!transfer->to && offset == 0 && size == clinfer_buffer_size(buffer) &&
         state_home(&buffer->state) == MAX_BACKENDS)
-        return house(buffer, transfer->from, error);
+        return make_home(buffer, transfer->from, error);
     clinfer_status status = buffer_check(buffer, buffer->compute, offset + size, "buffer", error);
     if (status != CLINFER_OK || size == 0)
         return status;
@@ -100,8 +100,8 @@ static clinfer_status run_transfer(struct transfer transfer, clinfer_error *erro
         return FAIL(error, CLINFER_ERROR_INPUT, "buffer", "the sum of offset and size overflows");
     const clinfer_buffer *buffer = transfer.buffer;
     bool goes_anywhere = state_home(&buffer->state) == MAX_BACKENDS && !is_pinned(buffer);
-    return executor_attempt_in_place(buffer->compute->scheduler, goes_anywhere ? "a buffer" : NULL,
-                                     attempt_transfer, &transfer, error);
+    return executor_attempt_part(buffer->compute->scheduler, goes_anywhere ? "a buffer" : NULL,
+                                 attempt_transfer, &transfer, error);
 }
 
 static clinfer_status hand_over(clinfer_buffer *created, clinfer_status status,

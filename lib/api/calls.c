@@ -27,6 +27,7 @@ clinfer_status clinfer_compute_create(const clinfer_device_options *options,
         return status;
     }
     created->scheduler = created->engine->scheduler;
+    executor_configure(created->scheduler, (struct executor_options){.evacuate = true});
     *compute = created;
     return CLINFER_OK;
 }
@@ -160,8 +161,7 @@ static clinfer_status invoke(clinfer_compute *compute, const struct call *call,
                              const struct transfers *transfers, clinfer_error *error)
 {
     struct invocation invocation = {compute, call, transfers, .had_result = !is_lost(call->out)};
-    return executor_attempt_in_place(compute->scheduler, call->name, attempt_call, &invocation,
-                                     error);
+    return executor_attempt_part(compute->scheduler, call->name, attempt_call, &invocation, error);
 }
 
 /* Scratch that has left the device, perhaps for its size, must not drag the next call along. */

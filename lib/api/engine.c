@@ -276,27 +276,8 @@ void engine_free(struct engine *engine)
     free(engine);
 }
 
-static const struct backend *backend_used(const struct engine *engine)
-{
-    for (size_t i = 0; i < engine->device_count; i++)
-        if (engine->backends[i]->launches > 0 || engine->backends[i]->clblast_calls > 0)
-            return engine->backends[i];
-    return engine->cpu;
-}
-
 const clinfer_report *engine_report(struct engine *engine)
 {
-    struct scheduler_report counts = scheduler_report(engine->scheduler);
-    const struct backend *used = backend_used(engine);
-    engine->report = (clinfer_report){
-        .platform = used->platform,
-        .device = used->name,
-        .device_ops = counts.device_ops,
-        .cpu_ops = counts.cpu_ops,
-        .clblast_calls = counts.clblast_calls,
-        .launches = counts.launches,
-        .fallbacks = counts.fallbacks,
-        .fallback_count = counts.fallback_count,
-    };
+    engine->report = scheduler_report(engine->scheduler);
     return &engine->report;
 }

@@ -99,10 +99,8 @@ static void compute_alone(clinfer_generation *generation, size_t count)
     const int32_t *tokens = generation->tokens + done;
     bool last = done + count == known;
     float *logits = NULL;
-    clinfer_status status = last ? decoder_append(decoder, generation->sequence, tokens, count,
-                                                  &logits, &generation->failure)
-                                 : decoder_prefill(decoder, generation->sequence, tokens, count,
-                                                   known, &generation->failure);
+    clinfer_status status = decoder_prefill(decoder, generation->sequence, tokens, count, known,
+                                            last ? &logits : NULL, &generation->failure);
     if (!went_well(generation, status))
         return;
     generation->state.prompt_done = size_min(done + count, generation->prompt_count);

@@ -236,7 +236,7 @@ static clinfer_status run(clinfer_kernel *kernel, const clinfer_launch *given,
         return FAIL(error, status, kernel->text.name, "%s", problem.why);
     char subject[128];
     snprintf(subject, sizeof subject, "kernel %s", kernel->text.name);
-    status = scheduler_excuse(kernel->compute->scheduler, backend, subject, problem.why, error);
+    status = scheduler_fall_back(kernel->compute->scheduler, backend, subject, problem.why, error);
     return status == CLINFER_OK ? run_on_cpu(kernel, given, launch, error) : status;
 }
 

@@ -28,6 +28,7 @@ struct tensor {
     /* The rest belongs to the graph and the scheduler. */
     size_t id;
     struct buffer *resident[MAX_BACKENDS];
+    struct tensor *next_resident;
     size_t last_user;
     bool needs_host;
     bool replaced; /* by graph_keep, so nothing computes it any more */

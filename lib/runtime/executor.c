@@ -48,8 +48,8 @@ void executor_clear(struct scheduler *scheduler)
 void executor_reset(struct scheduler *scheduler)
 {
     executor_clear(scheduler);
-    while (scheduler->resident_count)
-        scheduler_forget(scheduler, scheduler->residents[scheduler->resident_count - 1]);
+    while (scheduler->residents)
+        scheduler_forget(scheduler, scheduler->residents);
 }
 
 void executor_forget(struct scheduler *scheduler, struct tensor *tensor)
@@ -135,8 +135,8 @@ clinfer_status executor_run(struct scheduler *scheduler, struct job *job, clinfe
 }
 
 /* A full device first gets back what plans hold, and then loses only this work. */
-static clinfer_status recover_in_place(struct scheduler *scheduler, clinfer_status status,
-                                       bool had_plans, const char *subject, clinfer_error *error)
+static clinfer_status evacuate(struct scheduler *scheduler, clinfer_status status, bool had_plans,
+                               const char *subject, clinfer_error *error)
 {
     executor_clear(scheduler);
     if (status == CLINFER_ERROR_DEVICE_FULL && had_plans)
@@ -144,11 +144,12 @@ static clinfer_status recover_in_place(struct scheduler *scheduler, clinfer_stat
     if (status == CLINFER_ERROR_DEVICE || !subject || scheduler->first_block == BLOCK_ON_CPU)
         return scheduler_evacuate(scheduler, error);
     scheduler->first_block = BLOCK_ON_CPU;
-    return scheduler_excuse(scheduler, scheduler->failed, subject, scheduler->failure.why, error);
+    return scheduler_fall_back(scheduler, scheduler->failed, subject, scheduler->failure.why,
+                               error);
 }
 
-static clinfer_status repeat(struct scheduler *scheduler, bool in_place, const char *subject,
-                             attempt_fn *attempt, void *user, clinfer_error *error)
+clinfer_status executor_attempt_part(struct scheduler *scheduler, const char *subject,
+                                     attempt_fn *attempt, void *user, clinfer_error *error)
 {
     clinfer_error problem;
     clinfer_status status;
@@ -161,8 +162,9 @@ static clinfer_status repeat(struct scheduler *scheduler, bool in_place, const c
             break;
         if (scheduler->model.replay)
             scheduler->model.replay(scheduler->model.user);
-        status = in_place ? recover_in_place(scheduler, status, had_plans, subject, &problem)
-                          : scheduler_recover(scheduler, &problem);
+        status = scheduler->model.evacuate
+                     ? evacuate(scheduler, status, had_plans, subject, &problem)
+                     : scheduler_recover(scheduler, &problem);
     } while (status == CLINFER_OK);
     scheduler->first_block = 0;
     if (status != CLINFER_OK && error)
@@ -173,11 +175,5 @@ static clinfer_status repeat(struct scheduler *scheduler, bool in_place, const c
 clinfer_status executor_attempt(struct scheduler *scheduler, attempt_fn *attempt, void *user,
                                 clinfer_error *error)
 {
-    return repeat(scheduler, false, NULL, attempt, user, error);
-}
-
-clinfer_status executor_attempt_in_place(struct scheduler *scheduler, const char *subject,
-                                         attempt_fn *attempt, void *user, clinfer_error *error)
-{
-    return repeat(scheduler, true, subject, attempt, user, error);
+    return executor_attempt_part(scheduler, NULL, attempt, user, error);
 }

@@ -11,6 +11,7 @@ struct executor_options {
     /* Called when every state is lost, so that the next attempts compute them again. */
     void (*replay)(void *user);
     void *user;
+    bool evacuate; /* the states are a program's buffers: nobody can replay them, so they move */
 };
 
 void executor_configure(struct scheduler *scheduler, struct executor_options options);
@@ -27,10 +28,10 @@ typedef clinfer_status attempt_fn(void *user, clinfer_error *error);
  * writes `error`. */
 clinfer_status executor_attempt(struct scheduler *scheduler, attempt_fn *attempt, void *user,
                                 clinfer_error *error);
-/* The same where the states are a program's buffers, which are evacuated as nobody can replay them.
- * A full device loses only this work, reported as `subject`; with NULL it is given up. */
-clinfer_status executor_attempt_in_place(struct scheduler *scheduler, const char *subject,
-                                         attempt_fn *attempt, void *user, clinfer_error *error);
+/* The same where states are evacuated, but a device that is full loses only this work, which is
+ * reported as `subject`. With NULL it is given up. */
+clinfer_status executor_attempt_part(struct scheduler *scheduler, const char *subject,
+                                     attempt_fn *attempt, void *user, clinfer_error *error);
 
 /* Jobs with the same `build` and the same bytes in their keys share a plan. */
 struct job {

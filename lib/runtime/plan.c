@@ -18,7 +18,7 @@ struct action {
     size_t backend;
     struct step *step;
     struct buffer *buffer;
-    void *host;
+    void *host; /* NULL for the staging memory */
     size_t size;
 };
 
@@ -35,6 +35,7 @@ void plan_unbind(struct plan *plan)
     bytes_free(&plan->actions);
     free(plan->staging);
     plan->staging = NULL;
+    plan->staging_size = 0;
     plan->bound = false;
 }
 
@@ -81,21 +82,6 @@ static void add_transfer(struct plan *plan, enum action_kind kind, const struct 
                                      .size = tensor_bytes(tensor)});
 }
 
-static bool allocate_staging(struct plan *plan)
-{
-    size_t size = 1;
-    for (size_t id = 0; id < plan->memory.value_count; id++) {
-        const struct value *value = &plan->memory.values[id];
-        for (size_t backend = 0; backend < MAX_BACKENDS; backend++) {
-            if (value->on[backend].exists && backend != value->producer)
-                size = size_max(size, tensor_bytes(value->tensor));
-        }
-    }
-    plan->staging = malloc(size);
-    plan->host_bytes = size;
-    return plan->staging != NULL;
-}
-
 static void add_task(struct plan *plan, size_t index)
 {
     const struct task *task = &plan->tasks.items[index];
@@ -106,8 +92,9 @@ static void add_task(struct plan *plan, size_t index)
         const struct value *value = &plan->memory.values[tensor->id];
         if (value->on[task->backend].first_task != index)
             continue;
-        add_transfer(plan, ACTION_READ, tensor, value->producer, plan->staging);
-        add_transfer(plan, ACTION_WRITE, tensor, task->backend, plan->staging);
+        plan->staging_size = size_max(plan->staging_size, tensor_bytes(tensor));
+        add_transfer(plan, ACTION_READ, tensor, value->producer, NULL);
+        add_transfer(plan, ACTION_WRITE, tensor, task->backend, NULL);
         add_action(plan, (struct action){.kind = ACTION_FINISH, .backend = task->backend});
     }
     add_action(plan,
@@ -140,10 +127,10 @@ static void list_actions(struct plan *plan)
     }
 }
 
-static size_t record_bytes(const struct plan *plan)
+static size_t host_bytes(const struct plan *plan)
 {
     return sizeof *plan + arena_bytes(&plan->graph.arena) + arena_bytes(&plan->tasks.parts.arena) +
-           plan->graph.node_count * sizeof(struct node) + plan->actions.size +
+           plan->graph.node_count * sizeof(struct node) + plan->actions.size + plan->staging_size +
            plan->tasks.count * (sizeof(struct task) + STEP_BYTES) +
            plan->memory.value_count * sizeof(struct value);
 }
@@ -173,13 +160,12 @@ clinfer_status plan_bind(struct plan *plan, clinfer_error *error)
         status = prepare_task(plan, &plan->tasks.items[index], error);
     if (status != CLINFER_OK)
         return status;
-    if (!allocate_staging(plan))
-        return FAIL_MEMORY(error, "plan");
     list_actions(plan);
-    if (plan->actions.failed)
+    plan->staging = malloc(size_max(plan->staging_size, 1));
+    if (plan->actions.failed || !plan->staging)
         return FAIL_MEMORY(error, "plan");
     shed_workspaces(scheduler);
-    plan->host_bytes += record_bytes(plan);
+    plan->host_bytes = host_bytes(plan);
     plan->bound = true;
     plan->generation = scheduler->generation;
     return CLINFER_OK;
@@ -207,16 +193,18 @@ clinfer_status plan_create(struct scheduler *scheduler, struct graph *graph, str
     return status;
 }
 
-static clinfer_status perform(struct scheduler *scheduler, const struct action *action,
+static clinfer_status perform(const struct plan *plan, const struct action *action,
                               clinfer_error *error)
 {
+    struct scheduler *scheduler = plan->scheduler;
+    void *host = action->host ? action->host : plan->staging;
     switch (action->kind) {
     case ACTION_WRITE:
-        return BACKEND_CALL(scheduler, action->backend, error, write, action->buffer, 0,
-                            action->host, action->size);
+        return BACKEND_CALL(scheduler, action->backend, error, write, action->buffer, 0, host,
+                            action->size);
     case ACTION_READ:
-        return BACKEND_CALL(scheduler, action->backend, error, read, action->buffer, 0,
-                            action->host, action->size);
+        return BACKEND_CALL(scheduler, action->backend, error, read, action->buffer, 0, host,
+                            action->size);
     case ACTION_RUN:
         return BACKEND_CALL(scheduler, action->backend, error, run, action->step);
     case ACTION_FINISH:
@@ -249,7 +237,7 @@ clinfer_status plan_run(struct plan *plan, clinfer_error *error)
     const struct action *actions = (const void *)plan->actions.data;
     size_t count = plan->actions.size / sizeof *actions;
     for (size_t index = 0; index < count && status == CLINFER_OK; index++)
-        status = perform(plan->scheduler, &actions[index], error);
+        status = perform(plan, &actions[index], error);
     if (status == CLINFER_OK)
         count_ops(plan);
     else

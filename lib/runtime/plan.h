@@ -11,7 +11,7 @@ struct plan {
     struct memory_plan memory;
     struct bytes actions;
     void *staging; /* for tensors on their way from one backend to another */
-    size_t host_bytes;
+    size_t staging_size, host_bytes;
     bool bound;
     uint64_t generation;
 };

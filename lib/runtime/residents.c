@@ -1,8 +1,6 @@
 /* The storage of weights and states, which outlives plans. */
 #include "runtime/scheduler_private.h"
 
-#include "base/bytes.h"
-
 #include <stdlib.h>
 
 void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_t backend)
@@ -14,10 +12,10 @@ void scheduler_release(struct scheduler *scheduler, struct tensor *tensor, size_
     scheduler->generation++;
     if (state_home(tensor) != MAX_BACKENDS)
         return;
-    size_t index = --scheduler->resident_count;
-    while (scheduler->residents[index] != tensor)
-        index--;
-    scheduler->residents[index] = scheduler->residents[scheduler->resident_count];
+    struct tensor **link = &scheduler->residents;
+    while (*link != tensor)
+        link = &(*link)->next_resident;
+    *link = tensor->next_resident;
 }
 
 void scheduler_forget(struct scheduler *scheduler, struct tensor *tensor)
@@ -62,31 +60,30 @@ static clinfer_status copy_contents(struct scheduler *scheduler, const struct te
     return status;
 }
 
-static clinfer_status reserve_resident(struct scheduler *scheduler, clinfer_error *error)
+static void add_storage(struct scheduler *scheduler, struct tensor *tensor, size_t backend,
+                        struct buffer *storage)
 {
-    if (!array_reserve(&scheduler->residents, &scheduler->resident_capacity,
-                       scheduler->resident_count + 1, sizeof *scheduler->residents))
-        return FAIL_MEMORY(error, "scheduler");
-    return CLINFER_OK;
+    if (state_home(tensor) == MAX_BACKENDS) {
+        tensor->next_resident = scheduler->residents;
+        scheduler->residents = tensor;
+    }
+    tensor->resident[backend] = storage;
 }
 
 clinfer_status state_adopt(struct scheduler *scheduler, struct tensor *state, size_t backend,
                            struct buffer *storage, clinfer_error *error)
 {
     size_t home = state_home(state);
-    clinfer_status status = reserve_resident(scheduler, error);
-    if (status == CLINFER_OK)
-        status = home == MAX_BACKENDS
-                     ? scheduler_finish(scheduler, backend, error)
-                     : copy_contents(scheduler, state, home, backend, storage, error);
+    clinfer_status status = home == MAX_BACKENDS
+                                ? scheduler_finish(scheduler, backend, error)
+                                : copy_contents(scheduler, state, home, backend, storage, error);
     if (status != CLINFER_OK) {
         backend_release(scheduler->backends[backend], storage);
         return status;
     }
     if (home != MAX_BACKENDS)
         scheduler_release(scheduler, state, home);
-    state->resident[backend] = storage;
-    scheduler->residents[scheduler->resident_count++] = state;
+    add_storage(scheduler, state, backend, storage);
     return CLINFER_OK;
 }
 
@@ -112,23 +109,18 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
 {
     if (tensor->resident[backend])
         return CLINFER_OK;
-    clinfer_status status = reserve_resident(scheduler, error);
-    if (status != CLINFER_OK)
-        return status;
     if (tensor->kind == TENSOR_WEIGHT && backend != CPU && !announce_upload(scheduler, tensor))
         return FAIL(error, CLINFER_CANCELLED, "loading", "cancelled");
     struct buffer *storage;
-    status =
+    clinfer_status status =
         tensor->kind == TENSOR_WEIGHT
             ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &storage)
             : BACKEND_CALL(scheduler, backend, error, allocate, tensor_bytes(tensor), &storage);
     if (status != CLINFER_OK)
         return status;
-    if (state_home(tensor) == MAX_BACKENDS)
-        scheduler->residents[scheduler->resident_count++] = tensor;
-    else if (tensor->kind == TENSOR_STATE)
+    if (tensor->kind == TENSOR_STATE && state_home(tensor) != MAX_BACKENDS)
         return state_adopt(scheduler, tensor, backend, storage, error);
-    tensor->resident[backend] = storage;
+    add_storage(scheduler, tensor, backend, storage);
     return CLINFER_OK;
 }
 

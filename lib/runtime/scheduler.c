@@ -33,7 +33,6 @@ void scheduler_free(struct scheduler *scheduler)
     if (!scheduler)
         return;
     executor_reset(scheduler);
-    free(scheduler->residents);
     free(scheduler->blocks);
     free(scheduler->block_backends);
     free(scheduler->fallbacks);
@@ -247,8 +246,8 @@ clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *err
     return CLINFER_OK;
 }
 
-clinfer_status scheduler_excuse(struct scheduler *scheduler, size_t backend, const char *subject,
-                                const char *why, clinfer_error *error)
+clinfer_status scheduler_fall_back(struct scheduler *scheduler, size_t backend, const char *subject,
+                                   const char *why, clinfer_error *error)
 {
     clinfer_status status = scheduler_permit_fallback(scheduler, backend, why, error);
     if (status != CLINFER_OK)
@@ -267,13 +266,12 @@ clinfer_status scheduler_evacuate(struct scheduler *scheduler, clinfer_error *er
     if (failed == CPU || scheduler->room[failed] == 0)
         return scheduler->failure.status;
     clinfer_status status =
-        scheduler_excuse(scheduler, failed, "all work", scheduler->failure.why, error);
+        scheduler_fall_back(scheduler, failed, "all work", scheduler->failure.why, error);
     if (status != CLINFER_OK)
         return status;
     executor_clear(scheduler);
-    /* Backwards, because a tensor that leaves the list is replaced by the last. */
-    for (size_t index = scheduler->resident_count; index-- > 0;) {
-        struct tensor *tensor = scheduler->residents[index];
+    for (struct tensor *tensor = scheduler->residents, *next; tensor; tensor = next) {
+        next = tensor->next_resident;
         if (tensor->kind == TENSOR_STATE && tensor->resident[failed])
             scheduler_make_resident(scheduler, tensor, CPU, NULL);
         scheduler_release(scheduler, tensor, failed);
@@ -284,15 +282,20 @@ clinfer_status scheduler_evacuate(struct scheduler *scheduler, clinfer_error *er
     return CLINFER_OK;
 }
 
-struct scheduler_report scheduler_report(const struct scheduler *scheduler)
+clinfer_report scheduler_report(const struct scheduler *scheduler)
 {
-    struct scheduler_report report = {.device_ops = scheduler->device_ops,
-                                      .cpu_ops = scheduler->cpu_ops,
-                                      .fallbacks = scheduler->fallbacks,
-                                      .fallback_count = scheduler->fallback_count};
-    for (size_t device = 0; device < scheduler->options.device_count; device++) {
-        report.clblast_calls += scheduler->options.devices[device]->clblast_calls;
-        report.launches += scheduler->options.devices[device]->launches;
+    clinfer_report report = {.device_ops = scheduler->device_ops,
+                             .cpu_ops = scheduler->cpu_ops,
+                             .fallbacks = scheduler->fallbacks,
+                             .fallback_count = scheduler->fallback_count};
+    const struct backend *used = scheduler->backends[CPU];
+    for (size_t backend = scheduler->options.device_count; backend > CPU; backend--) {
+        const struct backend *device = scheduler->backends[backend];
+        report.clblast_calls += device->clblast_calls;
+        report.launches += device->launches;
+        used = device->launches || device->clblast_calls ? device : used;
     }
+    report.platform = used->platform;
+    report.device = used->name;
     return report;
 }

@@ -26,13 +26,6 @@ struct scheduler_options {
     void *progress_user;
 };
 
-/* Of what really ran. Ops count once their whole plan has succeeded. */
-struct scheduler_report {
-    uint64_t device_ops, cpu_ops, clblast_calls, launches;
-    const clinfer_fallback *fallbacks;
-    size_t fallback_count;
-};
-
 struct scheduler;
 
 static inline bool backend_is_cpu(const struct backend *backend)
@@ -64,4 +57,6 @@ clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *
 
 /* Records and logs a fallback that happened outside the scheduler. Repeats are dropped. */
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason);
-struct scheduler_report scheduler_report(const struct scheduler *scheduler);
+/* Of what really ran: ops count once their whole plan has succeeded. It names the first device that
+ * has run anything, or else the CPU. */
+clinfer_report scheduler_report(const struct scheduler *scheduler);

@@ -28,9 +28,8 @@ struct scheduler {
     size_t block_count, scratch;
     size_t uploaded; /* bytes of weights sent to devices, for the progress callback */
 
-    struct tensor **residents; /* the weights and states that have storage somewhere */
-    size_t resident_count, resident_capacity;
-    uint64_t generation; /* grows when storage or a block moves, which outdates the plans */
+    struct tensor *residents; /* a list of the weights and states that have storage somewhere */
+    uint64_t generation;      /* grows when storage or a block moves, which outdates the plans */
 
     struct executor_options model;
     struct cache_entry *cache; /* of plans, the most recently used first */
@@ -72,8 +71,8 @@ clinfer_status scheduler_permit_fallback(const struct scheduler *scheduler, size
 clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error);
 
 /* Reports that `subject` moves from a device to the CPU, or fails if that is forbidden. */
-clinfer_status scheduler_excuse(struct scheduler *scheduler, size_t backend, const char *subject,
-                                const char *why, clinfer_error *error);
+clinfer_status scheduler_fall_back(struct scheduler *scheduler, size_t backend, const char *subject,
+                                   const char *why, clinfer_error *error);
 /* After a device has failed: moves work off it and reports that. All plans and states are lost. */
 clinfer_status scheduler_recover(struct scheduler *scheduler, clinfer_error *error);
 /* The same, but gives the device up at once, and moves its states to the CPU. Those that cannot be

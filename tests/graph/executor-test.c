@@ -68,7 +68,8 @@ static void start_with_cache(struct rig *rig, size_t budget)
     rig_start(rig);
     const struct block layer = {.kind = BLOCK_LAYER, .state_bytes = KIB};
     require_ok(scheduler_place(rig->scheduler, &layer, 1, budget + KIB, &rig->error), &rig->error);
-    executor_configure(rig->scheduler, (struct executor_options){budget, count_replay, &replays});
+    executor_configure(rig->scheduler,
+                       (struct executor_options){budget, count_replay, &replays, false});
     replays = 0;
 }
 
@@ -201,14 +202,15 @@ static void a_failed_attempt_is_replayed_elsewhere(void **state)
     assert_true(rig_reported(rig, "all work moved from first (fake) to the CPU", "bus"));
 }
 
-static void a_full_device_loses_only_the_work_in_place(void **state)
+static void a_full_device_loses_only_what_is_too_large(void **state)
 {
     struct rig *rig = *state;
     rig->first.capacity = KIB;
     rig_start(rig);
+    executor_configure(rig->scheduler, (struct executor_options){.evacuate = true});
     run(rig, 3);
     struct work work = {rig, &(struct chain){1000, 1, 0}, 1};
-    require_ok(executor_attempt_in_place(rig->scheduler, "negate", attempt, &work, &rig->error),
+    require_ok(executor_attempt_part(rig->scheduler, "negate", attempt, &work, &rig->error),
                &rig->error);
     assert_true(rig_reported(rig, "negate moved to the CPU from first (fake)", "full"));
     run(rig, 3);
@@ -242,7 +244,7 @@ int main(void)
         RIG_TEST(other_plans_give_way_when_memory_is_short),
         RIG_TEST(outgrown_workspaces_are_let_go),
         RIG_TEST(a_failed_attempt_is_replayed_elsewhere),
-        RIG_TEST(a_full_device_loses_only_the_work_in_place),
+        RIG_TEST(a_full_device_loses_only_what_is_too_large),
         RIG_TEST(a_programs_own_buffer_is_not_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

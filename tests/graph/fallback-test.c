@@ -6,7 +6,7 @@
 #define CRASHED "the compiler crashed"
 #define DIED "it fell off the bus"
 
-static struct scheduler_report check_once(struct rig *rig)
+static clinfer_report check_once(struct rig *rig)
 {
     struct toy *toy = toy_create(rig);
     toy_check(toy, toy_plan(toy, 3), 0, 0, 3);
@@ -18,7 +18,7 @@ static void declined_fused_ops_run_as_parts_without_a_report(void **state)
     struct rig *rig = *state;
     rig->options.forbid_fallback = true;
     fake_set_fused(&rig->first, SUPPORT_DECLINED);
-    struct scheduler_report report = check_once(rig);
+    clinfer_report report = check_once(rig);
     assert_int_equal(report.cpu_ops + report.fallback_count, 0);
     assert_int_equal(rig->first.ran[OP_MATMUL], 7 * TOY_LAYERS + 1);
 }
@@ -27,7 +27,7 @@ static void a_failed_fused_kernel_loses_only_its_fusion(void **state)
 {
     struct rig *rig = *state;
     rig->first.support[FAKE_GATED] = SUPPORT_FAULT;
-    struct scheduler_report report = check_once(rig);
+    clinfer_report report = check_once(rig);
     assert_int_equal(report.cpu_ops + rig->first.ran[FAKE_GATED], 0);
     assert_int_equal(rig->first.ran[OP_QKV], TOY_LAYERS);
     assert_int_equal(report.fallback_count, 1);
@@ -42,7 +42,7 @@ static void a_failed_primitive_kernel_loses_only_itself(void **state)
         struct rig *rig = rig_create(1);
         fake_set_fused(&rig->first, SUPPORT_DECLINED);
         rig->first.support[ops[index]] = SUPPORT_FAULT;
-        struct scheduler_report report = check_once(rig);
+        clinfer_report report = check_once(rig);
         assert_int_equal(rig->first.ran[ops[index]], 0);
         assert_int_equal(rig->cpu.ran[ops[index]], report.cpu_ops);
         assert_int_equal(report.fallback_count, 1);
@@ -74,7 +74,7 @@ static void ops_kept_on_the_cpu_leave_their_fused_ops_and_are_no_fault(void **st
     struct rig *rig = *state;
     rig->options.forbid_fallback = true;
     rig->options.keep_on_cpu[OP_ROPE] = true;
-    struct scheduler_report report = check_once(rig);
+    clinfer_report report = check_once(rig);
     assert_int_equal(report.cpu_ops, 2 * TOY_LAYERS);
     assert_int_equal(rig->cpu.ran[OP_ROPE], report.cpu_ops);
     assert_int_equal(rig->first.ran[FAKE_GATED], TOY_LAYERS);

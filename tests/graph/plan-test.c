@@ -8,7 +8,7 @@ static void one_device_runs_everything_with_one_write_and_one_read(void **state)
     struct plan *plan = toy_plan(toy, 1);
     for (size_t position = 0; position < 3; position++)
         toy_check(toy, plan, 0, position, 1);
-    struct scheduler_report report = scheduler_report(rig->scheduler);
+    clinfer_report report = scheduler_report(rig->scheduler);
     assert_int_equal(report.device_ops, 3 * TOY_FUSED_OPS);
     assert_int_equal(report.launches, 3 * TOY_FUSED_OPS);
     assert_int_equal(report.cpu_ops + report.fallback_count + rig->cpu.buffers, 0);

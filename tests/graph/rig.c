@@ -96,7 +96,7 @@ void rig_run(struct rig *rig, struct plan *plan)
 
 bool rig_reported(const struct rig *rig, const char *what, const char *reason)
 {
-    struct scheduler_report report = scheduler_report(rig->scheduler);
+    clinfer_report report = scheduler_report(rig->scheduler);
     for (size_t index = 0; index < report.fallback_count; index++) {
         if (strcmp(report.fallbacks[index].what, what) == 0 &&
             strstr(report.fallbacks[index].reason, reason))

@@ -141,9 +141,9 @@ static void advance(struct rig *rig, size_t sequence, size_t text, size_t count)
 {
     size_t length = decoder_length(rig->decoder, sequence);
     float *logits;
-    require_ok(
-        decoder_append(rig->decoder, sequence, tokens[text] + length, count, &logits, &rig->error),
-        &rig->error);
+    require_ok(decoder_prefill(rig->decoder, sequence, tokens[text] + length, count, 0, &logits,
+                               &rig->error),
+               &rig->error);
     assert_as_alone(logits, text, length + count - 1);
 }
 
@@ -159,7 +159,7 @@ static int set_up(void **state)
         for (size_t i = 0; i < LENGTH; i++) {
             float *logits;
             tokens[text][i] = (int32_t)((i * i + 101 * text) % VOCABULARY);
-            require_ok(decoder_append(rig.decoder, 0, &tokens[text][i], 1, &logits, &error),
+            require_ok(decoder_prefill(rig.decoder, 0, &tokens[text][i], 1, 0, &logits, &error),
                        &error);
             memcpy(alone[text][i], logits, sizeof alone[text][i]);
         }
@@ -270,7 +270,7 @@ static void forbidden_fallback_is_an_error(void **state)
     struct rig rig;
     start(&rig, GIB, true, (struct decoder_options){.context = LENGTH});
     fake.runs_left = 0;
-    assert_int_equal(decoder_append(rig.decoder, 0, tokens[0], 4, NULL, &rig.error),
+    assert_int_equal(decoder_prefill(rig.decoder, 0, tokens[0], 4, 0, NULL, &rig.error),
                      CLINFER_ERROR_NO_DEVICE);
     assert_string_equal(rig.error.why, "it broke");
     assert_int_equal(decoder_length(rig.decoder, 0), 0);
@@ -292,7 +292,7 @@ static void bad_rows_change_nothing(void **state)
         assert_int_equal(decoder_evaluate(rig.decoder, rows, 2, NULL, NULL, NULL),
                          CLINFER_ERROR_INPUT);
     }
-    assert_int_equal(decoder_append(rig.decoder, 0, tokens[0], 5, NULL, &rig.error),
+    assert_int_equal(decoder_prefill(rig.decoder, 0, tokens[0], 5, 0, NULL, &rig.error),
                      CLINFER_ERROR_INPUT);
     assert_string_equal(rig.error.why, "the context of 8 tokens is full");
     assert_int_equal(decoder_copy(rig.decoder, 0, 1, SIZE_MAX, NULL), CLINFER_ERROR_INPUT);

@@ -54,7 +54,7 @@ static clinfer_status run_model(struct scheduler *scheduler, const struct onnx_m
 
 static void run_case(struct scheduler *scheduler, const char *folder, int number)
 {
-    struct scheduler_report before = scheduler_report(scheduler);
+    clinfer_report before = scheduler_report(scheduler);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/model.onnx", folder);
     clinfer_error error = {0};
@@ -63,7 +63,7 @@ static void run_case(struct scheduler *scheduler, const char *folder, int number
     if (status == CLINFER_OK)
         status = run_model(scheduler, model, folder, number, &error);
     onnx_model_free(model);
-    struct scheduler_report after = scheduler_report(scheduler);
+    clinfer_report after = scheduler_report(scheduler);
     bool fell_back = after.fallback_count > before.fallback_count;
     printf("%s %" PRIu64 " %" PRIu64 " %zu %s\n",
            status == CLINFER_OK                  ? "done"

@@ -81,8 +81,9 @@ clinfer_status decoder_create(const struct model *model, struct scheduler *sched
     clinfer_status status = fit_model(&created->fit, model, scheduler, options, error);
     if (status == CLINFER_OK && !allocate(created))
         status = FAIL_MEMORY(error, model->checkpoint.path);
-    executor_configure(scheduler,
-                       (struct executor_options){created->fit.plan_bytes, lose_cache, created});
+    executor_configure(scheduler, (struct executor_options){.budget = created->fit.plan_bytes,
+                                                            .replay = lose_cache,
+                                                            .user = created});
     if (status == CLINFER_OK)
         *decoder = created;
     else
@@ -228,7 +229,7 @@ static clinfer_status check_rows(struct decoder *decoder, const struct request *
     return CLINFER_OK;
 }
 
-/* Keys are stored already turned, so other factors mean computing them again. */
+/* Keys are stored already rotated, so other factors mean computing them again. */
 static void choose_ropes(struct decoder *decoder, const struct request *request)
 {
     for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
@@ -359,33 +360,20 @@ static clinfer_status check_sequence(const struct decoder *decoder, size_t seque
     return CLINFER_OK;
 }
 
-static clinfer_status append(struct decoder *decoder, size_t sequence, struct request request,
-                             clinfer_error *error)
+clinfer_status decoder_prefill(struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                               size_t count, size_t total, float **logits, clinfer_error *error)
 {
     if (check_sequence(decoder, sequence, error) != CLINFER_OK)
         return CLINFER_ERROR_INPUT;
-    if (request.count == 0)
+    if (count == 0)
         return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there are no tokens to evaluate");
-    request.first.sequence = (int32_t)sequence;
-    request.first.position = (int32_t)decoder_length(decoder, sequence);
-    return evaluate(decoder, request, error);
-}
-
-clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
-                              size_t count, float **logits, clinfer_error *error)
-{
-    const struct request request = {
-        .tokens = tokens, .count = count, .first.wants_logits = logits != NULL};
+    struct request request = {.tokens = tokens, .count = count, .total = total};
+    request.first = (struct decoder_row){.sequence = (int32_t)sequence,
+                                         .position = (int32_t)decoder_length(decoder, sequence),
+                                         .wants_logits = logits != NULL};
     if (logits)
         *logits = decoder->logits;
-    return append(decoder, sequence, request, error);
-}
-
-clinfer_status decoder_prefill(struct decoder *decoder, size_t sequence, const int32_t *tokens,
-                               size_t count, size_t total, clinfer_error *error)
-{
-    const struct request request = {.tokens = tokens, .count = count, .total = total};
-    return append(decoder, sequence, request, error);
+    return evaluate(decoder, request, error);
 }
 
 void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length)

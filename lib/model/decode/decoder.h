@@ -1,4 +1,4 @@
-/* Runs a language model over one or more sequences, and keeps their keys and values. */
+/* Runs a language model over one or more sequences, and keeps their KV cache. */
 #pragma once
 
 #include "base/bytes.h"
@@ -62,13 +62,11 @@ bool decoder_finds_likeliest(const struct decoder *decoder);
  * order. It is the first of equals, or NO_TOKEN if a logit is NaN or none is above -infinity. */
 clinfer_status decoder_evaluate_likeliest(struct decoder *decoder, const struct decoder_row *rows,
                                           size_t count, int32_t *tokens, clinfer_error *error);
-/* Evaluates `count` (at least one) more tokens of one sequence. Unless it is NULL, `*logits` is
- * set to the last token's, which are valid until the decoder next evaluates. */
-clinfer_status decoder_append(struct decoder *decoder, size_t sequence, const int32_t *tokens,
-                              size_t count, float **logits, clinfer_error *error);
-/* The same without logits, for a part of a prompt that has `total` tokens in all. */
+/* Evaluates `count` (at least one) more tokens of one sequence. If they are a chunk of a prompt,
+ * `total` is the length of all of it. Unless it is NULL, `*logits` is set to the last token's,
+ * which are valid until the decoder next evaluates. */
 clinfer_status decoder_prefill(struct decoder *decoder, size_t sequence, const int32_t *tokens,
-                               size_t count, size_t total, clinfer_error *error);
+                               size_t count, size_t total, float **logits, clinfer_error *error);
 
 /* Keeps at most the first `length` tokens. */
 void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length);
