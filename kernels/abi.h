@@ -191,12 +191,6 @@ struct lines_args {
     unsigned lines, length, inner, lanes, reduction, logarithm, exclusive, reverse;
 };
 
-struct elementwise_args {
-    unsigned count, kind, rank, from, to, sizes[ARRAY_AXES], x_steps[ARRAY_AXES],
-        y_steps[ARRAY_AXES];
-    float factor;
-};
-
 struct random_args {
     unsigned count, stream, normal;
 };

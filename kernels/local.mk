@@ -1,5 +1,4 @@
 KERNEL_FILES = kernels/abi.h
-KERNEL_FILES += kernels/array/elementwise.cl
 KERNEL_FILES += kernels/array/lines.cl
 KERNEL_FILES += kernels/array/map.cl
 KERNEL_FILES += kernels/array/move.cl

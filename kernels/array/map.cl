@@ -1,9 +1,9 @@
 /* Element-wise programs over strided views, interpreted: every work-item takes the same branches,
  * so one binary runs every chain at every size. A work-item has four neighbours in a row.
- * RARE adds the large functions that few models need. */
+ * RARE adds the large functions that few models need. INTEGERS computes one function in 64 bits. */
 #include "plain.cl"
 
-/* As in lib/graph/arrays.h. */
+/* As in lib/graph/functions.h. */
 enum function {
     F_IDENTITY,
     F_HALF,
@@ -240,6 +240,51 @@ INLINE void store_values(global uchar *out, uint type, uint first, uint count, f
         store_plain(out, type, at, values.x);
 }
 
+INLINE long load_integer(global const uchar *data, uint type, uint at)
+{
+    return type == 8   ? ((global const long *)data)[at]
+           : type == 4 ? ((global const int *)data)[at]
+                       : data[at] != 0;
+}
+
+/* Sums and products are unsigned, so that they wrap. */
+INLINE long evaluate_integers(uint function, long x, long y, long z)
+{
+    switch (function) {
+    case F_NEGATE:
+    case F_ABS:
+        return x < 0 || function == F_NEGATE ? as_long(0 - as_ulong(x)) : x;
+    case F_RELU:
+        return x < 0 ? 0 : x;
+    case F_ADD:
+        return as_long(as_ulong(x) + as_ulong(y));
+    case F_SUBTRACT:
+        return as_long(as_ulong(x) - as_ulong(y));
+    case F_MULTIPLY:
+        return as_long(as_ulong(x) * as_ulong(y));
+    case F_REMAINDER:
+        return x % (y == 0 || y == -1 ? 1 : y);
+    case F_MIN:
+    case F_MAX:
+        return (x < y) == (function == F_MIN) ? x : y;
+    case F_EQUAL:
+    case F_NOT_EQUAL:
+        return (x == y) == (function == F_EQUAL);
+    case F_LESS:
+    case F_GREATER_EQUAL:
+        return (x < y) == (function == F_LESS);
+    case F_GREATER:
+    case F_LESS_EQUAL:
+        return (x > y) == (function == F_GREATER);
+    case F_WHERE:
+        return x != 0 ? y : z;
+    default:
+        return x;
+    }
+}
+
+#define READ_INTEGER(name) ((name)&2 ? n2 : (name)&1 ? n1 : n0)
+
 /* The registers are variables, because an array that is indexed would live in slow memory. */
 #define READ(name)                                                                                 \
     ((name)&CONSTANT_REGISTER ? (float4)(constants.s0)                                             \
@@ -273,6 +318,19 @@ kernel GROUP_OF(ARRAY_GROUP) void map(struct map_args args, global const uchar *
     MAP_AXIS(5)
     MAP_AXIS(6)
     MAP_AXIS(7)
+#if INTEGERS
+    rolled_for (uint index = 0; index < count; index++) {
+        long n0 = load_integer(in0, args.types[0], at.x + index * args.steps[0][0]);
+        long n1 =
+            args.inputs > 1 ? load_integer(in1, args.types[1], at.y + index * args.steps[1][0]) : 0;
+        long n2 =
+            args.inputs > 2 ? load_integer(in2, args.types[2], at.z + index * args.steps[2][0]) : 0;
+        const uint code = args.codes[0];
+        store_integer(out, args.out_type, first + index,
+                      evaluate_integers(code & 255, READ_INTEGER(code >> 8),
+                                        READ_INTEGER(code >> 12), READ_INTEGER(code >> 16)));
+    }
+#else
     if (args.instructions == 0 && args.out_type != 0) {
         rolled_for (uint index = 0; index < count; index++)
             copy_plain(out, first + index, in0, at.x + index * args.steps[0][0], args.out_type);
@@ -311,4 +369,5 @@ kernel GROUP_OF(ARRAY_GROUP) void map(struct map_args args, global const uchar *
         constants = constants.s123456789abcdef0;
     }
     store_values(out, args.out_type, first, count, result);
+#endif
 }

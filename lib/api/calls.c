@@ -3,7 +3,7 @@
 #include "api/required.h"
 #include "backend/opencl/native.h"
 #include "backend/opencl/opencl.h"
-#include "graph/arrays.h"
+#include "graph/graph.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/engine.h"
-#include "graph/dense.h"
+#include "graph/graph.h"
 #include "runtime/scheduler_private.h"
 
 #include <clinfer/native.h>

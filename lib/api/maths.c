@@ -1,7 +1,7 @@
 /* Weights, softmax, norms and activations. */
 #include "api/calls.h"
 #include "api/required.h"
-#include "graph/arrays.h"
+#include "graph/graph.h"
 
 #include <clinfer/maths.h>
 

@@ -94,9 +94,12 @@ static clinfer_status read_shares(struct device_settings *settings, clinfer_erro
 
 static clinfer_status read_cpu_ops(struct device_settings *settings, clinfer_error *error)
 {
-    const char *names[OP_COUNT + 1] = {0};
-    for (size_t op = 0; op < OP_COUNT; op++)
-        names[op] = op_traits((enum op)op)->name;
+    const char *names[OP_COUNT * (1 + MAX_ROLES) + 1] = {0};
+    size_t count = 0;
+    for (enum op op = 0; op < OP_COUNT; op++) {
+        for (size_t bit = 0; op_work_name(op, bit); bit++)
+            names[count++] = op_work_name(op, bit);
+    }
     const struct policy *policy = &settings->policy;
     for (size_t i = 0; i < policy->cpu_op_count; i++) {
         size_t edits;
@@ -105,7 +108,7 @@ static clinfer_status read_cpu_ops(struct device_settings *settings, clinfer_err
             return document_fail(error, policy->path, policy->cpu_ops[i].line,
                                  "unknown op '%.80s'; the nearest is '%s'", policy->cpu_ops[i].text,
                                  nearest);
-        settings->keep_on_cpu[op_from_name(nearest)] = true;
+        work_add(settings->keep_on_cpu, nearest);
     }
     return CLINFER_OK;
 }

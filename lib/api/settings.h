@@ -17,7 +17,7 @@ struct device_settings {
     size_t memory_limit;
     float shares[MAX_CHOSEN];
     size_t share_count;
-    bool keep_on_cpu[OP_COUNT];
+    uint64_t keep_on_cpu[OP_COUNT]; /* a set of work: see op.h */
 };
 
 /* Always free them. */

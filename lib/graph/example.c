@@ -1,14 +1,10 @@
-/* The form of every op, and shapes and random contents for those of graph.h. */
+/* Forms, and random tensors for examples. */
 #include "graph/example.h"
 
 #include "base/random.h"
-#include "graph/array_op.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
-
-#define SEQUENCES 3
 
 static enum type type_of(const struct tensor *tensor)
 {
@@ -17,274 +13,124 @@ static enum type type_of(const struct tensor *tensor)
 
 struct form form_of(const struct node *node)
 {
-    if (op_is_dense(node->op))
-        return (struct form){.op = node->op,
-                             .params.sliding.transposed = node->params.sliding.transposed};
-    if (op_is_array(node->op))
-        return (struct form){.op = node->op,
-                             .rare = node->op == OP_MAP && map_is_rare(&node->array->program)};
-    struct form form = {.op = node->op, .params = node->params};
+    const struct op_traits *traits = op_traits(node->op);
+    return traits->form_of ? traits->form_of(node) : traits->forms[0];
+}
+
+struct form form_of_ports(const struct node *node)
+{
+    struct form form = {.op = node->op, .heads_per_key = 1};
     for (size_t port = 0; port < PORT_COUNT; port++)
         form.in[port] = type_of(node->in[port]);
     for (size_t index = 0; index < MAX_RESULTS; index++)
         form.out[index] = type_of(node->out[index]);
-    struct op_params *params = &form.params;
+    struct op_params *params =
+        memcpy(&form.params, &node->params, offsetof(struct op_params, roles));
     params->epsilon = 1e-5F;
     params->scale = params->slope = 0.125F;
     params->soft_cap = params->soft_cap != 0 ? 2 : 0;
     params->window = params->window ? 21 : 0;
     params->span = params->count = 0;
-    form.heads_per_key = 1;
-    if (node->op == OP_ATTENTION)
-        form.heads_per_key =
-            (uint32_t)(tensor_width(node->in[IN_X]) / tensor_width(node->in[IN_KEYS]));
     form.input_per_expert = node->in[IN_EXPERTS] && node->in[IN_X]->shape.rank == 3;
     form.rotated = node->in[IN_ROPE] ? 2 * (uint32_t)node->in[IN_ROPE]->shape.sizes[1] : 0;
     return form;
 }
 
-struct sizes {
-    const struct form *form;
-    size_t rows, width, outputs, context, experts, used;
-    size_t query_width, key_width;
-};
-
-static struct shape shape_of_x(const struct sizes *sizes)
+struct form with_epilogue(struct form form, enum activation activation, bool residual_first)
 {
-    switch (sizes->form->op) {
-    case OP_ROPE:
-    case OP_ROPE_STORE:
-    case OP_ATTENTION:
-        return SHAPE(sizes->rows, sizes->query_width);
-    case OP_STORE:
-        return SHAPE(sizes->rows, sizes->key_width);
-    case OP_ROUTE:
-        return SHAPE(sizes->rows, sizes->experts);
-    default:
-        if (sizes->form->op == OP_MIX || sizes->form->input_per_expert)
-            return SHAPE(sizes->rows, sizes->used, sizes->width);
-        return SHAPE(sizes->rows, sizes->width);
+    form.in[IN_BIAS] = form.in[IN_RESIDUAL] = TYPE_F32;
+    form.params.activation = activation;
+    form.params.slope = 0.25F;
+    form.params.residual_first = residual_first;
+    if (form.op == OP_GEMM)
+        form.params.gemm.beta = 0.5F;
+    return form;
+}
+
+struct tensor *example_tensor(struct example *example, enum tensor_kind kind, enum type type,
+                              struct shape shape)
+{
+    struct tensor *tensor = type ? graph_temporary(&example->graph, type, shape) : NULL;
+    void *data = tensor ? graph_allocate(&example->graph, tensor_bytes(tensor), 1) : NULL;
+    if (!data)
+        return NULL;
+    type_fill_random(type, shape_count(&shape), &example->random, data);
+    tensor->kind = kind;
+    tensor->data = data;
+    return tensor;
+}
+
+struct tensor *example_any_type(struct example *example, struct shape shape)
+{
+    static const enum type types[PLAIN_TYPES] = {TYPE_F32, TYPE_I32, TYPE_I64, TYPE_BOOL};
+    return example_tensor(example, TENSOR_INPUT, types[example->extent.variety % PLAIN_TYPES],
+                          shape);
+}
+
+struct tensor *example_reals(struct example *example, struct shape shape, double low, double high)
+{
+    static const float extremes[] = {NAN, INFINITY, -INFINITY, 0};
+    struct tensor *input = example_tensor(example, TENSOR_INPUT, TYPE_F32, shape);
+    for (size_t index = 0; input && index < shape_count(&shape); index++) {
+        double value = low + (high - low) * random_unit(&example->random);
+        double half = nearbyint(2 * value) / 2;
+        uint64_t choice = random_next(&example->random) % 48;
+        value = choice % 3 == 0 && half >= low && half <= high ? half : value;
+        ((float *)input->data)[index] = example->extent.extremes && choice < COUNT_OF(extremes)
+                                            ? extremes[choice]
+                                            : (float)value;
     }
+    return input;
 }
 
-static size_t outputs_of(const struct sizes *sizes, size_t index)
+struct tensor *example_port(struct example *example, size_t port, struct shape shape)
 {
-    if (sizes->form->op == OP_GATHER && sizes->form->params.column == BATCH_POSITION)
-        return sizes->context;
-    if (sizes->form->op == OP_QKV)
-        return index == 0 ? sizes->query_width : sizes->key_width;
-    return sizes->form->params.gated ? sizes->outputs : divide_up(sizes->outputs, 1 + index);
+    bool constant = (port >= IN_NORM_WEIGHT && port < IN_RESIDUAL) || port == IN_ROPE ||
+                    port == IN_QUERY_NORM || port == IN_KEY_NORM;
+    return example->node.in[port] = example_tensor(example, constant ? TENSOR_WEIGHT : TENSOR_INPUT,
+                                                   example->form.in[port], shape);
 }
 
-static struct shape shape_of_cache(const struct sizes *sizes)
+void example_choices(struct example *example, size_t port, struct shape shape, size_t limit)
 {
-    return SHAPE(SEQUENCES, sizes->context, sizes->key_width);
-}
-
-/* The low bits of the number of queries say along which axes it varies. */
-static struct shape shape_of_mask(const struct sizes *sizes)
-{
-    size_t queries = sizes->rows / SEQUENCES;
-    size_t heads = sizes->query_width / sizes->form->params.head_size;
-    return SHAPE(queries & 1 ? SEQUENCES : 1, queries & 2 ? heads : 1, queries & 4 ? queries : 1,
-                 sizes->context);
-}
-
-static struct shape shape_of_port(const struct sizes *sizes, size_t port)
-{
-    enum op op = sizes->form->op;
-    if (port >= IN_WEIGHT && port < IN_BIAS) {
-        size_t outputs = outputs_of(sizes, port - IN_WEIGHT);
-        return sizes->form->in[IN_EXPERTS] ? SHAPE(sizes->experts, outputs, sizes->width)
-                                           : SHAPE(outputs, sizes->width);
-    }
-    if (port >= IN_BIAS && port < IN_RESIDUAL)
-        return SHAPE(outputs_of(sizes, port - IN_BIAS));
-    switch (port) {
-    case IN_X:
-        return shape_of_x(sizes);
-    case IN_Y:
-        /* Elementwise ops are tried with Y both whole and broadcast. */
-        if (op == OP_MIX)
-            return SHAPE(sizes->rows, sizes->used);
-        return sizes->rows % 2 ? SHAPE(sizes->width) : SHAPE(sizes->rows, sizes->width);
-    case IN_RESIDUAL:
-        if (sizes->form->in[IN_EXPERTS])
-            return SHAPE(sizes->rows, sizes->used, sizes->outputs);
-        return SHAPE(sizes->rows, op == OP_MATMUL ? sizes->outputs : sizes->width);
-    case IN_BATCH:
-        return SHAPE(sizes->rows, BATCH_COLUMNS);
-    case IN_ROPE:
-        return SHAPE(sizes->context, sizes->form->rotated / 2, 2);
-    case IN_KEYS:
-    case IN_VALUES:
-        return op == OP_ATTENTION ? shape_of_cache(sizes) : SHAPE(sizes->rows, sizes->key_width);
-    case IN_QUERY_NORM:
-    case IN_KEY_NORM:
-        return SHAPE(sizes->form->params.head_size);
-    case IN_ANCESTRY:
-        return SHAPE(SEQUENCES, sizes->context);
-    case IN_LENGTHS:
-        return SHAPE(SEQUENCES);
-    case IN_MASK:
-        return shape_of_mask(sizes);
-    case IN_EXPERTS:
-        return SHAPE(sizes->rows, sizes->used);
-    default:
-        return SHAPE(sizes->width);
-    }
+    struct tensor *choices = example_port(example, port, shape);
+    for (size_t index = 0; choices && index < shape_count(&shape); index++)
+        ((int32_t *)choices->data)[index] = (int32_t)(random_next(&example->random) % limit);
 }
 
 /* Rows of several sequences take turns, and the first sequence starts from position 0. */
-static void fill_batch(const struct sizes *sizes, struct batch_row *batch, uint64_t *random)
+void example_batch(struct example *example)
 {
-    bool one = sizes->form->params.one_sequence;
-    for (size_t row = 0; row < sizes->rows; row++) {
-        size_t sequence = one ? 1 : (row + 1) % SEQUENCES;
-        size_t position = sequence == 0 ? row / SEQUENCES : sizes->context - 1 - sizes->rows + row;
-        int32_t table_row = (int32_t)(random_next(random) % size_max(sizes->outputs, 1));
-        batch[row] = (struct batch_row){table_row, (int32_t)sequence, (int32_t)position, table_row};
+    const struct extent *extent = &example->extent;
+    struct tensor *batch = example_port(example, IN_BATCH, SHAPE(extent->rows, BATCH_COLUMNS));
+    for (uint32_t row = 0; batch && row < extent->rows; row++) {
+        uint32_t sequence = example->form.params.one_sequence ? 1 : (row + 1) % EXAMPLE_SEQUENCES;
+        uint32_t position =
+            sequence == 0 ? row / EXAMPLE_SEQUENCES : extent->context - 1 - extent->rows + row;
+        int32_t token = (int32_t)(random_next(&example->random) % size_max(extent->outputs, 1));
+        ((struct batch_row *)batch->data)[row] =
+            (struct batch_row){token, (int32_t)sequence, (int32_t)position, token};
     }
 }
 
-/* Slots that nothing has written hold anything, so a kernel must not let them count. */
-static void spoil_unwritten_slots(const struct sizes *sizes, const struct tensor *cache,
-                                  const struct node *node)
+struct tensor *example_scale(struct tensor *factor, size_t terms)
 {
-    if (!node->in[IN_LENGTHS] && (!node->in[IN_BATCH] || node->in[IN_ANCESTRY]))
-        return;
-    const int32_t *lengths = node->in[IN_LENGTHS] ? node->in[IN_LENGTHS]->data : NULL;
-    size_t slot_bytes = type_bytes(cache->type, sizes->key_width);
-    for (size_t sequence = 0; sequence < SEQUENCES; sequence++) {
-        size_t length = lengths ? (size_t)lengths[sequence] : 0;
-        for (size_t row = 0; row < sizes->rows && !lengths; row++) {
-            const struct batch_row *batch = node->in[IN_BATCH]->data;
-            if ((size_t)batch[row].sequence == sequence)
-                length = (size_t)batch[row].position + 1;
-        }
-        memset((char *)cache->data + (sequence * sizes->context + length) * slot_bytes, 0xff,
-               (sizes->context - length) * slot_bytes);
-    }
-}
-
-/* A third of the rows hide all keys, as exporters do, and a third hide a run after the first. */
-static void hide_keys(size_t span, float *mask, size_t count)
-{
-    for (size_t index = 0; index < count; index++) {
-        size_t kind = index / span % 3, key = index % span;
-        if (kind == 1)
-            mask[index] = -FLT_MAX;
-        else if (kind == 0 && key > 0 && key < span * 3 / 4)
-            mask[index] = -INFINITY;
-    }
-}
-
-static void fill(const struct sizes *sizes, size_t port, const struct tensor *tensor, void *data,
-                 uint64_t *random)
-{
-    size_t count = shape_count(&tensor->shape);
-    if (port == IN_BATCH) {
-        fill_batch(sizes, data, random);
-    } else if (port == IN_EXPERTS || port == IN_ANCESTRY) {
-        size_t choices = port == IN_EXPERTS ? sizes->experts : SEQUENCES;
-        for (size_t index = 0; index < count; index++)
-            ((int32_t *)data)[index] = (int32_t)(random_next(random) % choices);
-    } else if (port == IN_LENGTHS) {
-        for (size_t index = 0; index < count; index++)
-            ((int32_t *)data)[index] = (int32_t)size_max(sizes->context * index / 2, 1);
-    } else {
-        type_fill_random(tensor->type, count, random, data);
-    }
-    if (port == IN_MASK)
-        hide_keys(sizes->context, data, count);
-    /* Products of about unit size keep activations off their flat ends and biases visible. */
-    bool scales_product = sizes->form->in[IN_WEIGHT] &&
-                          port == (sizes->form->in[IN_NORM_WEIGHT] ? IN_NORM_WEIGHT : IN_X);
-    for (size_t index = 0; scales_product && index < count; index++)
-        ((float *)data)[index] /= sqrtf((float)sizes->width);
-}
-
-static struct tensor *add_tensor(struct example *example, const struct sizes *sizes, size_t port,
-                                 struct tensor tensor, uint64_t *random)
-{
-    void *data = graph_allocate(&example->graph, tensor_bytes(&tensor), 1);
-    if (data)
-        fill(sizes, port, &tensor, data, random);
-    example->tensors[port] = tensor;
-    example->tensors[port].data = data;
-    return &example->tensors[port];
-}
-
-static enum tensor_kind kind_of_port(enum op op, size_t port)
-{
-    if (op == OP_ATTENTION && (port == IN_KEYS || port == IN_VALUES))
-        return TENSOR_STATE;
-    bool constant = (port >= IN_NORM_WEIGHT && port < IN_RESIDUAL) || port == IN_ROPE ||
-                    port == IN_QUERY_NORM || port == IN_KEY_NORM;
-    return constant ? TENSOR_WEIGHT : TENSOR_INPUT;
-}
-
-static void add_results(struct example *example, const struct sizes *sizes, uint64_t *random)
-{
-    const struct form *form = sizes->form;
-    if (form->op == OP_CAST) {
-        example->tensors[PORT_COUNT] =
-            (struct tensor){.type = form->out[0], .shape = shape_of_x(sizes)};
-        example->node.out[0] = &example->tensors[PORT_COUNT];
-    }
-    for (size_t index = 0; index < MAX_RESULTS; index++) {
-        if (index == 0 ? form->op == OP_STORE : form->op == OP_ROPE_STORE || form->op == OP_QKV)
-            example->node.out[index] =
-                add_tensor(example, sizes, PORT_COUNT + index,
-                           tensor_state(form->out[index], shape_of_cache(sizes)), random);
-    }
-}
-
-static void fill_example(const struct form *form, const struct extent *extent,
-                         struct example *example)
-{
-    /* A row of a quantised cache is a whole number of 32-value blocks. */
-    size_t head_size = form->params.head_size ? form->params.head_size : 32;
-    size_t key_heads = size_max(extent->key_heads, 1);
-    while (key_heads * head_size % 32 != 0)
-        key_heads++;
-    struct sizes sizes = {.form = form,
-                          .rows =
-                              (size_t)extent->rows * (form->params.bidirectional ? SEQUENCES : 1),
-                          .width = extent->width,
-                          .outputs = extent->outputs,
-                          .context = size_max(extent->context, extent->rows + 1),
-                          .experts = extent->experts,
-                          .used = extent->used,
-                          .query_width = key_heads * head_size * size_max(form->heads_per_key, 1),
-                          .key_width = key_heads * head_size};
-    uint64_t random = extent->rows * 1000003U + extent->width;
-    struct node *node = &example->node;
-    *node = (struct node){.op = form->op, .params = form->params};
-    node->params.span = (uint32_t)sizes.context;
-    node->params.count = form->op == OP_ROUTE ? extent->used : extent->rows;
-    for (size_t port = 0; port < PORT_COUNT; port++) {
-        struct tensor tensor = {.kind = kind_of_port(form->op, port), .type = form->in[port]};
-        if (tensor.type == TYPE_NONE)
-            continue;
-        tensor.shape = shape_of_port(&sizes, port);
-        node->in[port] = add_tensor(example, &sizes, port, tensor, &random);
-    }
-    add_results(example, &sizes, &random);
-    if (!graph_append(&example->graph, node))
-        return;
-    for (size_t port = IN_KEYS; port <= IN_VALUES && form->op == OP_ATTENTION; port++)
-        spoil_unwritten_slots(&sizes, &example->tensors[port], node);
+    for (size_t index = 0; factor && index < shape_count(&factor->shape); index++)
+        ((float *)factor->data)[index] /= sqrtf((float)terms);
+    return factor;
 }
 
 clinfer_status example_create(const struct form *form, const struct extent *extent,
                               struct example *example, clinfer_error *error)
 {
-    if (op_is_array(form->op))
-        array_example_fill(form, extent, example);
-    else if (op_is_dense(form->op))
-        dense_example_fill(form, extent, example);
+    example->form = *form;
+    example->extent = *extent;
+    example->extent.context = (uint32_t)size_max(extent->context, extent->rows + 1);
+    example->random = (extent->rows + 1009U * extent->variety) * 1000003U + extent->width;
+    example->node = (struct node){.op = form->op, .params = form->params};
+    if (op_traits(form->op)->example(example) && example->graph.node_count == 1)
+        example->node = example->graph.nodes[0];
     else
-        fill_example(form, extent, example);
+        graph_refuse(&example->graph, "example", "it is not a single op");
     return latch_report(&example->graph.error, error);
 }

@@ -5,17 +5,26 @@
 #include "graph/backend.h"
 #include "graph/graph.h"
 
-/* An op without its sizes. Plain data without padding, so it can be hashed and sent. */
+/* An op without its sizes: what decides its kernels. Plain data without padding, so it can be
+ * hashed and sent. An op whose kernel takes all options as arguments needs only `op`, and has
+ * numbered examples that use every option between them. */
 struct form {
-    enum op op;
     struct op_params params;
+    enum op op;
     enum type in[PORT_COUNT]; /* TYPE_NONE where nothing is connected */
     enum type out[MAX_RESULTS];
     uint32_t heads_per_key;    /* query heads that share one key head */
     uint32_t input_per_expert; /* X has a row for each chosen expert */
     uint32_t rotated;          /* values of a head that RoPE turns */
-    uint32_t rare;             /* OP_MAP: see map_is_rare */
+    uint32_t variant;          /* the op's own to define */
+    uint32_t varieties; /* how many numbered examples it has, which take only rows and width */
+    uint32_t unused[1 + PORT_COUNT % 2];
 };
+
+/* Fills `forms` and `form_count` of an op's traits. */
+#define FORMS(...)                                                                                 \
+    .forms = (const struct form[]){__VA_ARGS__},                                                   \
+    .form_count = COUNT_OF(((const struct form[]){__VA_ARGS__}))
 
 struct extent {
     uint32_t rows;      /* in bidirectional attention, of each sequence */
@@ -25,17 +34,21 @@ struct extent {
     uint32_t context;   /* ops with a batch; the rows sit at its end */
     uint32_t experts, used;
     uint32_t images, channels; /* conv and pool, whose `rows` are 0 in one dimension */
-    uint32_t variety;          /* array ops: which of their examples */
-    uint32_t extremes;         /* array ops: some values are NaN or infinite */
+    uint32_t variety;          /* which of the numbered examples */
+    uint32_t extremes;         /* some of example_reals are NaN or infinite */
 };
 
 /* Drops what cannot matter to a kernel, so that like nodes have one form. */
 struct form form_of(const struct node *node);
+/* For an op's `form_of`: the types of its ports, and which of the shared parameters it uses. */
+struct form form_of_ports(const struct node *node);
 
 struct example {
     struct graph graph;
     struct node node;
-    struct tensor tensors[NODE_TENSORS];
+    struct form form;
+    struct extent extent;
+    uint64_t random;
     struct binding binding;
     struct backend *backend;
     size_t guard; /* bytes after each buffer that must stay untouched */
@@ -44,8 +57,6 @@ struct example {
 /* Fills a zeroed example, which must not move afterwards. Free it after a failure too. */
 clinfer_status example_create(const struct form *form, const struct extent *extent,
                               struct example *example, clinfer_error *error);
-/* How many examples an array op has. */
-uint32_t array_varieties(const struct form *form);
 /* Copies the tensors to a backend and fills `binding`. Results start as NaN. */
 clinfer_status example_bind(struct example *example, struct backend *backend, size_t guard,
                             clinfer_error *error);
@@ -57,18 +68,34 @@ void example_free(struct example *example);
  * Those without any get memory from `graph`, which also latches a failure. */
 void run_reference(struct graph *graph, const struct node *node);
 
-/* What example_create does for the dense and the array ops. Failures are latched in its graph. */
-void dense_example_fill(const struct form *form, const struct extent *extent,
-                        struct example *example);
-void array_example_fill(const struct form *form, const struct extent *extent,
-                        struct example *example);
+/* For an op's `example`, which either calls a builder or fills the example's node and appends it.
+ * These give random tensors, and NULL for TYPE_NONE or after an error in the example's graph. */
+
+#define PLAIN_TYPES 4
+#define EXAMPLE_SEQUENCES 3
+
+struct tensor *example_tensor(struct example *example, enum tensor_kind kind, enum type type,
+                              struct shape shape);
+/* Of the plain type that the variety picks. */
+struct tensor *example_any_type(struct example *example, struct shape shape);
+/* Between `low` and `high`. A third are whole or halves, so that some are equal or zero. */
+struct tensor *example_reals(struct example *example, struct shape shape, double low, double high);
+/* Connects a port of the node, if the form has it. */
+struct tensor *example_port(struct example *example, size_t port, struct shape shape);
+/* Likewise, with i32 values below `limit`. */
+void example_choices(struct example *example, size_t port, struct shape shape, size_t limit);
+/* Likewise IN_BATCH, whose tokens and outputs are below the extent's `outputs`. */
+void example_batch(struct example *example);
+/* Scales an f32 factor so that sums of `terms` products have about unit size, which keeps
+ * activations off their flat ends and biases visible. */
+struct tensor *example_scale(struct tensor *factor, size_t terms);
 
 enum {
     TRANSPOSE_A = 1,
     TRANSPOSE_B = 2,
 };
 
-/* Forms of the dense ops, which hold the sizes of a product or a window too. */
+/* Forms of OP_GEMM, OP_CONV and OP_POOL, which hold the sizes of a product or a window too. */
 struct form gemm_form(size_t m, size_t n, size_t k, unsigned transposes);
 struct form window_form(enum op op, struct window_axis down, struct window_axis across);
 /* Adds a bias, an activation and a residual. */

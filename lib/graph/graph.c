@@ -55,7 +55,7 @@ static const char *check_ports(const struct node *node)
     for (size_t port = 0; port < PORT_COUNT; port++) {
         const struct tensor *input = node->in[port];
         size_t bytes;
-        if (input ? input->replaced : op_traits(node->op)->required >> port & 1)
+        if (input ? input->replaced : op_traits(node->op)->required[port])
             return "an input is missing";
         if (input && (!shape_bytes(&input->shape, input->type, &bytes) || bytes == 0))
             return "an input is empty, too large or not a whole number of blocks";
@@ -70,7 +70,7 @@ struct tensor *graph_append(struct graph *graph, struct node *node)
     const struct op_traits *traits = op_traits(node->op);
     struct results results = {0};
     const char *problem = check_ports(node);
-    if (!problem)
+    if (!problem && traits->infer)
         problem = traits->infer(node, &results);
     if (problem)
         return graph_refuse(graph, traits->name, problem);
@@ -87,6 +87,29 @@ struct tensor *graph_append(struct graph *graph, struct node *node)
     return node->out[0];
 }
 
+struct tensor *graph_append_unless_empty(struct graph *graph, enum type type, struct shape shape,
+                                         struct node *node)
+{
+    node->out[0] = graph_temporary(graph, type, shape);
+    return node->out[0] && shape_count(&shape) > 0 ? graph_append(graph, node) : node->out[0];
+}
+
+size_t graph_decompose(struct graph *graph, const struct node *node,
+                       struct node parts[static MAX_PARTS])
+{
+    struct node fused = *node; /* appending may move the graph's nodes */
+    size_t first = graph->node_count;
+    graph->block = fused.block;
+    op_traits(fused.op)->decompose(graph, &fused);
+    if (graph->node_count - first > MAX_PARTS)
+        graph_refuse(graph, op_traits(fused.op)->name, "it has too many parts");
+    size_t count = latched(&graph->error) ? 0 : graph->node_count - first;
+    for (size_t index = 0; index < count; index++)
+        parts[index] = graph->nodes[first + index];
+    graph->node_count = first;
+    return count;
+}
+
 struct tensor *graph_input(struct graph *graph, enum type type, struct shape shape,
                            const void *data)
 {
@@ -96,6 +119,44 @@ struct tensor *graph_input(struct graph *graph, enum type type, struct shape sha
         input->data = data;
     }
     return input;
+}
+
+struct tensor *graph_constant(struct graph *graph, enum type type, struct shape shape,
+                              const void *data)
+{
+    struct tensor *constant = graph_input(graph, type, shape, NULL);
+    if (!constant)
+        return NULL;
+    constant->constant = true;
+    constant->data = graph_hold(graph, data, tensor_bytes(constant));
+    return constant->data ? constant : NULL;
+}
+
+struct tensor *graph_scalar(struct graph *graph, float value)
+{
+    return graph_constant(graph, TYPE_F32, (struct shape){0}, &value);
+}
+
+struct tensor *graph_reshape(struct graph *graph, struct tensor *x, struct shape shape)
+{
+    if (latched(&graph->error))
+        return NULL;
+    if (!x || x->replaced)
+        return graph_refuse(graph, "reshape", "an input is missing");
+    if (shape.rank <= MAX_RANK && shape_equal(&shape, &x->shape))
+        return x;
+    struct tensor *alias = graph_temporary(graph, x->type, shape);
+    if (!alias)
+        return NULL;
+    if (shape_count(&shape) != shape_count(&x->shape))
+        return graph_refuse(graph, "reshape", "the number of values would change");
+    /* A device lays such a weight out row by row. */
+    if (!type_is_array(x->type) && shape_width(&shape) != tensor_width(x))
+        return graph_refuse(graph, "reshape", "the rows of a packed tensor cannot change");
+    alias->base = tensor_root(x);
+    alias->kind = alias->base->kind;
+    alias->data = alias->base->data;
+    return alias;
 }
 
 void graph_output(struct graph *graph, struct tensor *tensor, void *result)

@@ -8,7 +8,7 @@
 struct assignment {
     struct scheduler *scheduler;
     struct tasks *tasks;
-    uint32_t kept_on_cpu; /* a bit for each op */
+    bool keeps_any; /* whether the policy keeps any work on the CPU */
     clinfer_error *error;
 };
 
@@ -42,6 +42,20 @@ static bool touches_host_state(const struct node *node)
             return true;
     }
     return false;
+}
+
+/* However deep. Also true after an error, which assign_parts then reports. */
+static bool has_kept_part(struct assignment *assignment, const struct node *node)
+{
+    if (!assignment->keeps_any || !node_is_fused(node))
+        return false;
+    struct node parts[MAX_PARTS];
+    size_t count = graph_decompose(&assignment->tasks->parts, node, parts);
+    bool kept = count == 0;
+    for (size_t index = 0; index < count && !kept; index++)
+        kept = node_is_in(&parts[index], assignment->scheduler->options.keep_on_cpu) ||
+               has_kept_part(assignment, &parts[index]);
+    return kept;
 }
 
 static clinfer_status report_fault(struct assignment *assignment, const struct node *node,
@@ -79,13 +93,11 @@ static enum support ask(struct backend *backend, const struct node *node, clinfe
 static clinfer_status assign_node(struct assignment *assignment, const struct node *node,
                                   size_t backend)
 {
-    const struct op_traits *traits = op_traits(node->op);
-    if (assignment->kept_on_cpu >> node->op & 1)
+    if (node_is_in(node, assignment->scheduler->options.keep_on_cpu))
         backend = CPU;
     enum support support = SUPPORT_DECLINED;
     clinfer_error why = {0};
-    if (backend == CPU || !(touches_host_state(node) ||
-                            (node_is_fused(node) && traits->parts & assignment->kept_on_cpu)))
+    if (backend == CPU || !(touches_host_state(node) || has_kept_part(assignment, node)))
         support = ask(assignment->scheduler->backends[backend], node, &why);
     if (why.status == CLINFER_ERROR_MEMORY)
         return FAIL_MEMORY(assignment->error, "plan");
@@ -168,9 +180,9 @@ static bool move_hollow_blocks(struct scheduler *scheduler, const struct tasks *
 clinfer_status assign_graph(struct scheduler *scheduler, const struct graph *graph,
                             struct tasks *tasks, clinfer_error *error)
 {
-    struct assignment assignment = {scheduler, tasks, 0, error};
+    struct assignment assignment = {scheduler, tasks, false, error};
     for (enum op op = 0; op < OP_COUNT; op++)
-        assignment.kept_on_cpu |= (uint32_t)scheduler->options.keep_on_cpu[op] << op;
+        assignment.keeps_any |= scheduler->options.keep_on_cpu[op] != 0;
     do {
         tasks->count = 0;
         graph_free(&tasks->parts);

@@ -19,8 +19,8 @@ struct scheduler_options {
     struct backend *(*open_spare)(void *user);
     void *spare_user;
     struct placement_rules rules;
-    bool forbid_fallback; /* a fault is CLINFER_ERROR_NO_DEVICE instead of CPU work */
-    bool keep_on_cpu[OP_COUNT];
+    bool forbid_fallback;           /* a fault is CLINFER_ERROR_NO_DEVICE instead of CPU work */
+    uint64_t keep_on_cpu[OP_COUNT]; /* a set of work: see op.h */
     const struct logger *logger;
     bool (*progress)(void *user, double fraction); /* as in clinfer_device_options */
     void *progress_user;

@@ -33,23 +33,30 @@ static inline float plain_load(enum type type, const void *data, size_t index)
 }
 
 /* Towards zero, saturating, and 0 for NaN: OpenCL's convert_long_sat. */
-static inline int64_t float_to_integer(float value)
+static inline int64_t float_to_integer(double value)
 {
     if (__builtin_isnan(value))
         return 0;
-    return value >= 0x1p63F ? INT64_MAX : value <= -0x1p63F ? INT64_MIN : (int64_t)value;
+    return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
 }
 
-static inline void plain_store(enum type type, void *data, size_t index, float value)
+/* To any plain type but f32. An i32 wraps. */
+static inline void integer_store(enum type type, void *data, size_t index, int64_t value)
 {
-    if (type == TYPE_F32)
-        ((float *)data)[index] = value;
-    else if (type == TYPE_BOOL)
+    if (type == TYPE_BOOL)
         ((uint8_t *)data)[index] = value != 0;
     else if (type == TYPE_I32)
-        ((int32_t *)data)[index] = (int32_t)float_to_integer(value);
+        ((int32_t *)data)[index] = (int32_t)value;
     else
-        ((int64_t *)data)[index] = float_to_integer(value);
+        ((int64_t *)data)[index] = value;
+}
+
+static inline void plain_store(enum type type, void *data, size_t index, double value)
+{
+    if (type == TYPE_F32)
+        ((float *)data)[index] = (float)value;
+    else
+        integer_store(type, data, index, type == TYPE_BOOL ? value != 0 : float_to_integer(value));
 }
 
 /* These two also take f64. */
@@ -57,7 +64,7 @@ static inline double wide_load(enum type type, const void *data, size_t index)
 {
     double value;
     if (type != TYPE_F64)
-        return plain_load(type, data, index);
+        return type == TYPE_F32 ? float_at(data, index) : (double)integer_at(type, data, index);
     memcpy(&value, (const char *)data + index * sizeof value, sizeof value);
     return value;
 }
@@ -67,5 +74,5 @@ static inline void wide_store(enum type type, void *data, size_t index, double v
     if (type == TYPE_F64)
         ((double *)data)[index] = value;
     else
-        plain_store(type, data, index, (float)value);
+        plain_store(type, data, index, value);
 }

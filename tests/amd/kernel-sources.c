@@ -113,7 +113,7 @@ static void lower(const struct node *node, struct buffer *buffer)
 static void print_case(void *buffer, const struct op_case *op_case)
 {
     struct extent extent = op_case->extent;
-    if (!op_is_dense(op_case->form.op)) {
+    if (extent.images == 0) {
         extent.outputs = 128;
         extent.width = extent.width % 32 ? 517 : 512;
         extent.rows = extent.rows > MATVEC_MAX_TOKENS ? 128 : extent.rows;

@@ -10,7 +10,7 @@ cd "$1"
 compile=(aarch64-linux-gnu-gcc -std=c11 -O2 -Wall -Wextra -Wconversion -Werror -pthread
     -D_GNU_SOURCE -DWITHOUT_OPENCL -I"$top" -I"$top/lib" -I"$top/lib/include")
 sources=()
-for source in "$top"/lib/{base,tensor,graph,backend/cpu}/*.c "$top"/tests/ops/*.c; do
+for source in "$top"/lib/{base,tensor,graph,graph/ops,graph/rewrite,backend/cpu}/*.c "$top"/tests/ops/*.c; do
     case ${source##*/} in
     avx* | cache.c | json.c | locate.c | neon_dot.c | opencl.c | utf8.c) ;;
     *) sources+=("$source") ;;

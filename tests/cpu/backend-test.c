@@ -158,13 +158,13 @@ static void attention_over_bands_and_parts(void **state)
 
 static float *x_of(struct example *example)
 {
-    return (float *)example->tensors[IN_X].data;
+    return (float *)example->node.in[IN_X]->data;
 }
 
 /* The largest codes and activations together, which is when 16-bit sums would overflow. */
 static void saturate(struct example *example)
 {
-    const struct tensor *weight = &example->tensors[IN_WEIGHT];
+    const struct tensor *weight = example->node.in[IN_WEIGHT];
     const struct type_traits *traits = type_traits(weight->type);
     for (size_t i = 0; i < shape_count(&weight->shape) / traits->block_values; i++) {
         uint8_t *block = (uint8_t *)weight->data + i * traits->block_bytes;
@@ -175,7 +175,7 @@ static void saturate(struct example *example)
         if (traits->power_of_two_scale)
             block[traits->scale_offset] = 127;
     }
-    for (size_t i = 0; i < shape_count(&example->tensors[IN_X].shape); i++)
+    for (size_t i = 0; i < shape_count(&example->node.in[IN_X]->shape); i++)
         x_of(example)[i] = i / 256 % 2 ? 1 : -1;
 }
 
@@ -230,9 +230,15 @@ static void a_nan_reaches_its_own_row_and_no_other(void **state)
     }
 }
 
+/* Makes the example the activation that its form names. */
 static void spread_widely(struct example *example)
 {
-    for (size_t i = 0; i < shape_count(&example->tensors[IN_X].shape); i++)
+    const struct op_params *params = &example->form.params;
+    struct graph *graph = &example->graph;
+    struct tensor *x = example_tensor(example, TENSOR_INPUT, TYPE_F32, SHAPE(30, 601));
+    require(graph_activate(graph, x, params->activation, activation_constant(params)));
+    example->node = graph->nodes[graph->node_count - 1];
+    for (size_t i = 0; i < shape_count(&example->node.in[IN_X]->shape); i++)
         x_of(example)[i] = ldexpf(x_of(example)[i], (int)(i % 60) - 20);
 }
 
@@ -240,11 +246,9 @@ static void activations_hold_far_from_zero(void **state)
 {
     (void)state;
     for (enum activation kind = ACTIVATION_SILU; kind <= ACTIVATION_SIGMOID; kind++) {
-        struct form form = {.op = OP_ACTIVATE,
-                            .params = {.activation = kind, .soft_cap = 30, .slope = 0.25F},
-                            .in = {[IN_X] = TYPE_F32},
-                            .out = {TYPE_F32}};
-        check_everywhere(&(struct trial){form, {.rows = 30, .width = 601}, spread_widely});
+        struct form form = {.op = OP_MAP,
+                            .params = {.activation = kind, .soft_cap = 30, .slope = 0.25F}};
+        check_everywhere(&(struct trial){form, {.rows = 3, .width = 8}, spread_widely});
     }
 }
 

@@ -1,7 +1,6 @@
 /* Products, convolutions and pooling of random shapes, at every level, against the references. */
 #include "backend/cpu/cpu.h"
 #include "base/random.h"
-#include "graph/dense.h"
 #include "graph/example.h"
 #include "tests/support/unit.h"
 
@@ -112,7 +111,7 @@ static void products(void **state)
         size_t m = between(&draw, 1, round % 20 ? 30 : 600), n = between(&draw, 1, 150);
         size_t k = between(&draw, 1, round % 4 == 1 ? 300 : 20), batch = between(&draw, 1, 2);
         size_t b_batch = between(&draw, 1, (uint32_t)batch);
-        struct product product = {
+        struct product_options product = {
             .transpose_a = round & 2, .transpose_b = round & 4, .alpha = 0.5F, .beta = -2};
         product.epilogue = random_epilogue(&draw, n, SHAPE(m, round % 3 ? n : 1));
         struct tensor *a =

@@ -1,6 +1,5 @@
 /* The array ops against PyTorch and NumPy: on the references and the CPU backend, or on the OpenCL
  * platform that the argument names. */
-#include "graph/arrays.h"
 #include "tests/graph/values.h"
 
 #include <math.h>

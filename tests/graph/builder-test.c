@@ -1,5 +1,5 @@
 /* What graphs refuse, and how the first refusal is kept. */
-#include "graph/dense.h"
+#include "graph/example.h"
 #include "runtime/plan.h"
 #include "tests/support/unit.h"
 
@@ -33,7 +33,7 @@ static void the_first_error_is_latched_until_planning(void **state)
     assert_null(x);
     assert_null(REALS(2));
     assert_null(graph_matmul(&graph, x, &(struct matmul){.linear = {{WEIGHT(3, 3)}}}));
-    assert_null(graph_cast(&graph, x, TYPE_I32));
+    assert_null(graph_convert(&graph, x, TYPE_I32));
     assert_null(graph_route(&graph, x, 1, false).weights);
     assert_null(graph_self_attention(&graph, x, &(struct self_attention){0}));
     assert_null(graph_keep(&graph, x, STATE(2, 3)));
@@ -46,7 +46,7 @@ static void the_first_error_is_latched_until_planning(void **state)
     require_ok(scheduler_create(&(struct scheduler_options){0}, &scheduler, &error), &error);
     assert_int_equal(plan_create(scheduler, &graph, &plan, &error), CLINFER_ERROR_INPUT);
     assert_null(plan);
-    assert_string_equal(error.what, "add");
+    assert_string_equal(error.what, "map");
     assert_int_equal(graph.error.status, CLINFER_OK);
     scheduler_free(scheduler);
 }
@@ -54,26 +54,26 @@ static void the_first_error_is_latched_until_planning(void **state)
 static void impossible_tensors_are_refused(void **state)
 {
     (void)state;
-    expect_refusal(graph_add(&graph, REALS(2, 0), REALS(1)), "add", "empty");
+    expect_refusal(graph_mix(&graph, REALS(2, 0), REALS(1), NULL), "mix", "empty");
     expect_refusal(REALS(SIZE_MAX / 2, 3), "graph", "too large");
     expect_refusal(graph_add(&graph, REALS(SIZE_MAX / 8, 1), REALS(3)), "graph", "too large");
-    expect_refusal(graph_add(&graph, REALS(2), NULL), "add", "missing");
-    expect_refusal(graph_cast(&graph, NULL, TYPE_I32), "cast", "missing");
-    expect_refusal(graph_add(&graph, REALS(1), WEIGHT(0)), "add", "empty");
+    expect_refusal(graph_add(&graph, REALS(2), NULL), "map", "missing");
+    expect_refusal(graph_convert(&graph, NULL, TYPE_I32), "cast", "missing");
+    expect_refusal(graph_mix(&graph, REALS(1), WEIGHT(0), NULL), "mix", "empty");
     expect_refusal(
         graph_matmul(&graph, REALS(1, 48),
                      &(struct matmul){.linear = {{TENSOR(TENSOR_WEIGHT, TYPE_Q4_0, 2, 48)}}}),
         "matmul", "whole number of blocks");
     struct tensor *deep = WEIGHT(1, 1, 1, 1, 1, 1, 1, 1);
     deep->shape.rank++;
-    expect_refusal(graph_add(&graph, REALS(1), deep), "add", "too large");
+    expect_refusal(graph_add(&graph, REALS(1), deep), "map", "too large");
 }
 
 static void mismatched_operands_are_refused(void **state)
 {
     (void)state;
-    expect_refusal(graph_multiply(&graph, REALS(2), INPUT(TYPE_I32, 2)), "multiply", "fp32");
-    expect_refusal(graph_cast(&graph, REALS(2), TYPE_F16), "cast", "only f32");
+    expect_refusal(graph_multiply(&graph, REALS(2), INPUT(TYPE_F16, 2)), "map", "not f32");
+    expect_refusal(graph_convert(&graph, REALS(2), TYPE_F16), "cast", "only f32");
     expect_refusal(graph_gather(&graph, WEIGHT(4, 4), BATCH(2), BATCH_TOKEN, 3, 1), "gather",
                    "fewer rows");
     expect_refusal(graph_norm(&graph, REALS(2, 8), &(struct norm){.weight = WEIGHT(3)}, NULL),
@@ -136,7 +136,7 @@ static struct tensor *sum(void)
 static void impossible_products_are_refused(void **state)
 {
     (void)state;
-    struct product plain = {.alpha = 1, .beta = 1};
+    struct product_options plain = {.alpha = 1, .beta = 1};
     expect_refusal(graph_product(&graph, REALS(2, 3), REALS(4, 2), &plain), "gemm", "do not match");
     expect_refusal(graph_product(&graph, REALS(2, 1, 2, 3, 3), REALS(2, 2, 3, 3), &plain), "gemm",
                    "more than two ways");
@@ -202,7 +202,24 @@ static void keeping_that_would_corrupt_values_is_refused(void **state)
     expect_refusal(graph_keep(&graph, x, kept), "graph", "in use");
     x = graph_add(&graph, graph_add(&graph, kept, kept), REALS(2));
     assert_ptr_equal(graph_keep(&graph, x, kept), kept);
-    expect_refusal(graph_add(&graph, x, x), "add", "missing");
+    expect_refusal(graph_add(&graph, x, x), "map", "missing");
+}
+
+static void costs_count_what_is_read(void **state)
+{
+    (void)state;
+    struct tensor *gate = WEIGHT(5, 6, 8), *up = WEIGHT(5, 6, 8), *filters = WEIGHT(6, 2, 3);
+    graph_matmul(&graph, REALS(1, 8),
+                 &(struct matmul){
+                     .linear = {{gate}, {up}}, .gated = true, .experts = INPUT(TYPE_I32, 1, 2)});
+    graph_conv(&graph, REALS(1, 4, 9), &(struct convolution){.weight = filters, .groups = 2});
+    require_ok(graph.error.status, &graph.error);
+    struct cost product = node_cost(&graph.nodes[0]), convolution = node_cost(&graph.nodes[1]);
+    graph_free(&graph);
+    /* Two of the five experts, in each of two weights; then X, the choices and the result. */
+    assert_int_equal(product.multiplications, 2 * 2 * 6 * 8);
+    assert_int_equal(product.bytes, 4 * (2 * 2 * 6 * 8 + 8 + 2 + 2 * 6));
+    assert_int_equal(convolution.multiplications, 6 * 7 * 2 * 3);
 }
 
 static void every_op_has_a_name_and_a_definition(void **state)
@@ -212,7 +229,9 @@ static void every_op_has_a_name_and_a_definition(void **state)
         const struct op_traits *traits = op_traits(op);
         assert_int_equal(op_from_name(traits->name), op);
         assert_true(traits->reference || traits->decompose);
-        assert_int_equal(traits->parts != 0, traits->decompose != NULL);
+        assert_true(traits->example && traits->form_count > 0);
+        for (size_t index = 0; index < traits->form_count; index++)
+            assert_int_equal(traits->forms[index].op, op);
     }
     assert_int_equal(op_from_name("matmu"), OP_COUNT);
 }
@@ -228,6 +247,7 @@ int main(void)
         cmocka_unit_test(impossible_windows_are_refused),
         cmocka_unit_test(outputs_that_would_stay_unwritten_are_refused),
         cmocka_unit_test(keeping_that_would_corrupt_values_is_refused),
+        cmocka_unit_test(costs_count_what_is_read),
         cmocka_unit_test(every_op_has_a_name_and_a_definition),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,4 @@
 /* The plan cache, the buffers that plans share, and their budgets. */
-#include "graph/arrays.h"
 #include "tests/graph/rig.h"
 
 #define MOST_VALUES 400000

@@ -26,6 +26,13 @@ static size_t kind_of(const struct node *node)
 {
     if (node->op == OP_MATMUL && node_is_fused(node))
         return node->params.gated ? FAKE_GATED : FAKE_PROJECT;
+    if (node->op == OP_MAP) {
+        enum function function = node->params.map.program.instructions[0].function;
+        return function == FUNCTION_ADD        ? FAKE_ADD
+               : function == FUNCTION_MULTIPLY ? FAKE_MULTIPLY
+               : function_activation(function) ? FAKE_ACTIVATE
+                                               : OP_MAP;
+    }
     return node->op;
 }
 

@@ -8,6 +8,9 @@
 enum {
     FAKE_PROJECT = OP_COUNT,
     FAKE_GATED,
+    FAKE_ADD,
+    FAKE_MULTIPLY,
+    FAKE_ACTIVATE,
     FAKE_KINDS,
 };
 

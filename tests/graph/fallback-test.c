@@ -37,7 +37,7 @@ static void a_failed_fused_kernel_loses_only_its_fusion(void **state)
 static void a_failed_primitive_kernel_loses_only_itself(void **state)
 {
     (void)state;
-    const enum op ops[] = {OP_GATHER, OP_NORM, OP_ADD, OP_MULTIPLY, OP_ACTIVATE, OP_ROPE};
+    const size_t ops[] = {OP_GATHER, OP_NORM, FAKE_ADD, FAKE_MULTIPLY, FAKE_ACTIVATE, OP_ROPE};
     for (size_t index = 0; index < COUNT_OF(ops); index++) {
         struct rig *rig = rig_create(1);
         fake_set_fused(&rig->first, SUPPORT_DECLINED);
@@ -79,6 +79,48 @@ static void ops_kept_on_the_cpu_leave_their_fused_ops_and_are_no_fault(void **st
     assert_int_equal(rig->cpu.ran[OP_ROPE], report.cpu_ops);
     assert_int_equal(rig->first.ran[FAKE_GATED], TOY_LAYERS);
     assert_int_equal(report.fallback_count, 0);
+}
+
+static void a_name_keeps_its_own_work_on_the_cpu(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name;
+        size_t kind, count;
+    } cases[] = {{"add", FAKE_ADD, 2 * TOY_LAYERS},
+                 {"multiply", FAKE_MULTIPLY, TOY_LAYERS},
+                 {"activate", FAKE_ACTIVATE, TOY_LAYERS},
+                 {"silu", FAKE_ACTIVATE, TOY_LAYERS},
+                 {"norm", OP_NORM, 2 * TOY_LAYERS},
+                 {"gelu", OP_MAP, 0},
+                 {"cast", OP_MAP, 0}};
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct rig *rig = rig_create(1);
+        work_add(rig->options.keep_on_cpu, cases[index].name);
+        assert_int_equal(check_once(rig).cpu_ops, cases[index].count);
+        assert_int_equal(rig->cpu.ran[cases[index].kind], cases[index].count);
+        rig_free(rig);
+    }
+}
+
+static void projections_and_gates_are_kept_apart(void **state)
+{
+    struct rig *rig = *state;
+    uint64_t work[OP_COUNT] = {0};
+    work_add(work, "project");
+    toy_build(toy_create(rig), 1);
+    size_t projections = 0, gated = 0;
+    uint64_t gates[OP_COUNT] = {0};
+    work_add(gates, "gated");
+    for (size_t index = 0; index < rig->graph.node_count; index++) {
+        const struct node *node = &rig->graph.nodes[index];
+        projections += node_is_in(node, work);
+        gated += node_is_in(node, gates);
+        assert_false(node_is_in(node, gates) && node_is_in(node, work));
+    }
+    assert_int_equal(projections, 2 * TOY_LAYERS + 1);
+    assert_int_equal(gated, TOY_LAYERS);
+    rig_plan(rig);
 }
 
 static void a_cache_moves_to_the_host_intact_and_older_plans_follow(void **state)
@@ -268,6 +310,8 @@ int main(void)
         RIG_TEST(a_declined_primitive_is_reported),
         RIG_TEST(other_kernels_on_the_device_are_reported),
         RIG_TEST(ops_kept_on_the_cpu_leave_their_fused_ops_and_are_no_fault),
+        RIG_TEST(a_name_keeps_its_own_work_on_the_cpu),
+        RIG_TEST(projections_and_gates_are_kept_apart),
         RIG_TEST(a_cache_moves_to_the_host_intact_and_older_plans_follow),
         RIG_TEST(layers_without_their_products_move_whole),
         RIG_TEST(assigning_again_adds_no_tensors),

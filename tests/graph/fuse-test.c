@@ -1,7 +1,5 @@
 /* graph_fuse leaves the nodes that it should, and every graph's results as they were. */
 #include "base/random.h"
-#include "graph/arrays.h"
-#include "graph/dense.h"
 #include "tests/graph/values.h"
 
 #include <float.h>
@@ -14,7 +12,7 @@
 #define WITH(function, x, value) PAIR(function, x, graph_scalar(GRAPH, value))
 #define RESHAPE(x, ...) graph_reshape(GRAPH, x, SHAPE(__VA_ARGS__))
 #define TRANSPOSE(x, ...) graph_transpose(GRAPH, x, (size_t[]){__VA_ARGS__})
-#define TIMES(a, b) graph_product(GRAPH, a, b, &(struct product){.alpha = 1, .beta = 1})
+#define TIMES(a, b) graph_product(GRAPH, a, b, &(struct product_options){.alpha = 1, .beta = 1})
 
 typedef struct tensor *build_fn(struct rig *rig, uint64_t variant);
 
@@ -76,7 +74,7 @@ static struct tensor *long_chain(struct rig *rig, uint64_t length)
 static struct tensor *through_integers(struct rig *rig, uint64_t variant)
 {
     (void)variant;
-    return CALL(NEGATE, graph_convert(GRAPH, WITH(MULTIPLY, INPUT(1, 9), 5), TYPE_I32));
+    return WITH(MULTIPLY, graph_convert(GRAPH, WITH(MULTIPLY, INPUT(1, 9), 5), TYPE_I32), -1);
 }
 
 static void joins_chains_and_views(void **state)

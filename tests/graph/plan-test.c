@@ -112,7 +112,7 @@ static void temporaries_share_memory_only_when_their_lives_are_apart(void **stat
 static void an_output_that_another_backend_uses_crosses_once(void **state)
 {
     struct rig *rig = *state;
-    rig->options.keep_on_cpu[OP_MULTIPLY] = true;
+    work_add(rig->options.keep_on_cpu, "multiply");
     rig_start(rig);
     struct graph *graph = &rig->graph;
     float one = 1, middle, last;
@@ -144,7 +144,7 @@ static void a_plan_is_cut_where_a_shape_depends_on_data(void **state)
     struct tensor *kept = graph_keep(graph, doubled, rig_state(rig, SHAPE(4, 2)));
     struct tensor *half = graph_input(graph, TYPE_F32, SHAPE(1), &half_count);
     int64_t count = 0;
-    graph_output(graph, graph_cast(graph, graph_add(graph, half, half), TYPE_I64), &count);
+    graph_output(graph, graph_convert(graph, graph_add(graph, half, half), TYPE_I64), &count);
     rig_run(rig, rig_plan(rig));
     rig_free_plans(rig);
     assert_true(count == 3 && squares[7] == 128);
@@ -160,7 +160,7 @@ static void a_plan_is_cut_where_a_shape_depends_on_data(void **state)
 static void a_state_follows_the_plan_that_runs(void **state)
 {
     struct rig *rig = *state;
-    rig->options.keep_on_cpu[OP_MULTIPLY] = true;
+    work_add(rig->options.keep_on_cpu, "multiply");
     rig_start(rig);
     struct graph *graph = &rig->graph;
     float value = 0, square = 0;
@@ -175,7 +175,7 @@ static void a_state_follows_the_plan_that_runs(void **state)
         rig_run(rig, on_cpu);
         assert_true(square == 4 * value * value);
     }
-    assert_int_equal(rig->first.ran[OP_ADD], 3);
+    assert_int_equal(rig->first.ran[FAKE_ADD], 3);
 }
 
 static void a_copied_sequence_continues_like_its_source(void **state)

@@ -1,6 +1,5 @@
 /* Every op against PyTorch: on the scalar references, and on the CPU backend. Given a part of a
  * platform's name, it checks broadcasting, casts and dense ops on that OpenCL platform instead. */
-#include "graph/dense.h"
 #include "tests/graph/values.h"
 
 #include <math.h>
@@ -28,7 +27,8 @@ static void check_cast(struct rig *rig, enum type from, const void *x, enum type
 {
     int64_t out[4];
     struct tensor *input = graph_input(&rig->graph, from, SHAPE(1, 1, 1, 2, 1, 1, 1, 2), x);
-    compute(rig, graph_cast(&rig->graph, input, to), out, type_bytes(to, 4));
+    compute(rig, graph_fresh(&rig->graph, graph_convert(&rig->graph, input, to)), out,
+            type_bytes(to, 4));
     assert_memory_equal(out, expected, type_bytes(to, 4));
 }
 
@@ -50,6 +50,50 @@ static void casts_integers_and_booleans(void **state)
     check_cast(*state, TYPE_I32, small, TYPE_BOOL, (uint8_t[]){1, 0, 1, 1});
     check_cast(*state, TYPE_BOOL, flags, TYPE_F32, (float[]){1, 0, 0, 1});
     check_cast(*state, TYPE_BOOL, flags, TYPE_I64, (int64_t[]){1, 0, 0, 1});
+}
+
+#define HUGE_ODD ((1LL << 53) + 1)
+
+static void check_integers(struct rig *rig, enum function function, const int64_t expected[4])
+{
+    static const int64_t x[] = {HUGE_ODD, -HUGE_ODD, INT64_MAX, (1 << 24) + 1};
+    static const int64_t y[] = {HUGE_ODD - 1, 2, 1, (1 << 24) + 1};
+    struct graph *graph = &rig->graph;
+    struct tensor *z = graph_binary(graph, function, graph_input(graph, TYPE_I64, SHAPE(4), x),
+                                    graph_input(graph, TYPE_I64, SHAPE(4), y));
+    int64_t out[4];
+    compute(rig, graph_convert(graph, z, TYPE_I64), out, sizeof out);
+    assert_memory_equal(out, expected, sizeof out);
+}
+
+static void integers_are_exact(void **state)
+{
+    struct rig *rig = *state;
+    check_integers(rig, FUNCTION_ADD,
+                   (int64_t[]){2 * HUGE_ODD - 1, 2 - HUGE_ODD, INT64_MIN, (1 << 25) + 2});
+    check_integers(rig, FUNCTION_SUBTRACT, (int64_t[]){1, -HUGE_ODD - 2, INT64_MAX - 1, 0});
+    check_integers(rig, FUNCTION_MULTIPLY,
+                   (int64_t[]){1LL << 53, -2 * HUGE_ODD, INT64_MAX, (1LL << 48) + (1 << 25) + 1});
+    check_integers(rig, FUNCTION_REMAINDER, (int64_t[]){1, -1, 0, 0});
+    check_integers(rig, FUNCTION_MIN, (int64_t[]){HUGE_ODD - 1, -HUGE_ODD, 1, (1 << 24) + 1});
+    check_integers(rig, FUNCTION_EQUAL, (int64_t[]){0, 0, 0, 1});
+    check_integers(rig, FUNCTION_GREATER, (int64_t[]){1, 0, 1, 0});
+    check_integers(rig, FUNCTION_LESS_EQUAL, (int64_t[]){0, 1, 0, 1});
+
+    /* With a constant, and beside float maps that the fusion pass would join. */
+    struct graph *graph = &rig->graph;
+    const int32_t large[] = {(1 << 30) + 1, (1 << 30) + 3}, step = (1 << 24) + 1;
+    struct tensor *x = graph_input(graph, TYPE_I32, SHAPE(2), large);
+    struct tensor *negative = graph_binary(
+        graph, FUNCTION_LESS, graph_constant(graph, TYPE_F32, SHAPE(2), (float[]){-1, 1}),
+        graph_scalar(graph, 0));
+    struct tensor *sum = graph_add(graph, x, graph_constant(graph, TYPE_I32, SHAPE(1), &step));
+    int32_t out[2];
+    graph_output(graph, graph_where(graph, negative, sum, x), out);
+    graph_fuse(graph);
+    rig_run(rig, rig_plan(rig));
+    assert_int_equal(out[0], large[0] + step);
+    assert_int_equal(out[1], large[1]);
 }
 
 static void gathers(void **state)
@@ -180,9 +224,9 @@ static void multiplies_as_numpy_does(void **state)
 {
     struct rig *rig = *state;
     struct graph *graph = &rig->graph;
-    struct product product = {true, true, 2, 0.5F, {.residual = WEIGHT(3, 3, 1)}};
+    struct product_options product = {true, true, 2, 0.5F, {.residual = WEIGHT(3, 3, 1)}};
     EXPECT(gemm, graph_product(graph, INPUT(1, 4, 3), WEIGHT(2, 5, 4), &product));
-    product = (struct product){.alpha = 1, .beta = 1};
+    product = (struct product_options){.alpha = 1, .beta = 1};
     EXPECT(broadcast_product,
            graph_product(graph, INPUT(1, 2, 1, 2, 4), INPUT(2, 3, 4, 2), &product));
     EXPECT(dot_product, graph_product(graph, INPUT(1, 4), INPUT(2, 4), &product));
@@ -265,6 +309,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(broadcasts_up_to_rank_8),
         TEST(casts_integers_and_booleans),
+        TEST(integers_are_exact),
         TEST(gathers),
         TEST(normalises),
         TEST(projects),

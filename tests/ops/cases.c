@@ -161,51 +161,38 @@ static void add_encoder_decoder_cases(const struct visitor *visitor)
 
 static void add_row_cases(const struct visitor *visitor)
 {
-    struct extent extent = {
-        .rows = 3, .width = 1037, .key_heads = 3, .context = 9, .experts = 131, .used = 5};
-    struct form form = {
-        .op = OP_NORM, .params = usual, .in = {[IN_X] = F32, [IN_NORM_WEIGHT] = F32}};
-    add(visitor, form, extent);
-    form.params.norm = NORM_LAYER;
-    form.in[IN_NORM_BIAS] = form.in[IN_RESIDUAL] = F32;
-    add(visitor, form, extent);
-
-    form = (struct form){.op = OP_ROUTE, .in = {[IN_X] = F32}};
-    for (; form.params.renormalise < 2; form.params.renormalise++)
-        add(visitor, form, extent);
-    add(visitor, (struct form){.op = OP_MIX, .in = {F32, F32}}, extent);
-    add(visitor, (struct form){.op = OP_MIX, .in = {F32, F32, [IN_RESIDUAL] = F32}}, extent);
+    struct extent extent = {.rows = 3, .width = 1037, .key_heads = 3, .context = 9};
+    static const enum op ops[] = {OP_NORM, OP_ROUTE, OP_MIX};
+    for (size_t index = 0; index < COUNT_OF(ops); index++) {
+        struct form own = op_traits(ops[index])->forms[0];
+        for (extent.variety = 0; extent.variety < own.varieties; extent.variety++)
+            add(visitor, own, extent);
+    }
 
     static const enum type caches[] = {TYPE_F32, TYPE_F16, TYPE_Q8_0};
-    form = (struct form){.op = OP_STORE, .in = {[IN_X] = F32, [IN_BATCH] = TYPE_I32}};
+    struct form form = {.op = OP_STORE, .in = {[IN_X] = F32, [IN_BATCH] = TYPE_I32}};
     for (size_t index = 0; index < COUNT_OF(caches); index++) {
         form.out[0] = caches[index];
         add(visitor, form, extent);
     }
 }
 
-static void add_elementwise_cases(const struct visitor *visitor)
+/* An op's own examples. Each variety runs with rows that are whole vectors, with odd ones, and
+ * with NaN and infinity. */
+static void add_own_cases(const struct visitor *visitor, struct form form)
 {
-    struct extent extent = {.rows = 2, .width = 1037};
-    for (; extent.rows < 4; extent.rows++) {
-        add(visitor, (struct form){.op = OP_ADD, .in = {F32, F32}}, extent);
-        add(visitor, (struct form){.op = OP_MULTIPLY, .in = {F32, F32}}, extent);
-    }
-    struct form form = {
-        .op = OP_ACTIVATE, .params = {.soft_cap = 1.5F, .slope = 0.2F}, .in = {F32}};
-    while (form.params.activation++ < ACTIVATION_SIGMOID)
-        add(visitor, form, extent);
-    static const enum type plain[] = {TYPE_F32, TYPE_I32, TYPE_I64, TYPE_BOOL};
-    for (size_t pair = 0; pair < 16; pair++)
-        add(visitor,
-            (struct form){.op = OP_CAST, .in = {plain[pair / 4]}, .out = {plain[pair % 4]}},
-            extent);
-}
-
-/* Each variety with rows that are whole vectors, with odd ones, and with NaN and infinity. */
-static void add_array_cases(const struct visitor *visitor, struct form form)
-{
-    for (uint32_t variety = 0; variety < array_varieties(&form); variety++) {
+    if (form.varieties == 0)
+        add(visitor, form,
+            (struct extent){.rows = 3,
+                            .width = 256,
+                            .outputs = 19,
+                            .key_heads = 1,
+                            .context = 11,
+                            .experts = 5,
+                            .used = 2,
+                            .images = 1,
+                            .channels = 4});
+    for (uint32_t variety = 0; variety < form.varieties; variety++) {
         struct op_case op_case = {form, {.rows = 3, .width = 37, .variety = variety}, false};
         visitor->visit(visitor->user, &op_case);
         op_case.extent.width = 12;
@@ -220,10 +207,10 @@ static void add_array_cases(const struct visitor *visitor, struct form form)
 void for_each_case(case_fn *visit, void *user)
 {
     const struct visitor visitor = {visit, user};
-    add_elementwise_cases(&visitor);
-    for (enum op op = OP_MAP; op_is_array(op); op++)
-        add_array_cases(&visitor, (struct form){.op = op});
-    add_array_cases(&visitor, (struct form){.op = OP_MAP, .rare = true});
+    for (enum op op = 0; op < OP_COUNT; op++) {
+        for (size_t index = 0; index < op_traits(op)->form_count; index++)
+            add_own_cases(&visitor, op_traits(op)->forms[index]);
+    }
     add_row_cases(&visitor);
     add_product_cases(&visitor);
     for (uint32_t rows = 1; rows <= 3; rows += 2) {

@@ -1,8 +1,6 @@
 /* The cases of products, convolutions and pooling. */
 #include "harness.h"
 
-#include "graph/dense.h"
-
 /* Size, stride, dilation, then the padding before and after and the extra outputs, if any. */
 #define AXIS(...) ((struct window_axis){.size = __VA_ARGS__})
 #define FLAT AXIS(1, 1, 1, 0, 0, 0)

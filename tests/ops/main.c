@@ -9,11 +9,11 @@
 #include <string.h>
 
 static size_t passed, failed;
-static uint64_t chosen_ops;
+static bool any_chosen, chosen_ops[OP_COUNT + 1];
 
 bool is_chosen(const struct op_case *op_case)
 {
-    return !chosen_ops || chosen_ops >> op_case->form.op & 1;
+    return !any_chosen || chosen_ops[op_case->form.op];
 }
 
 void report(const char *backend, const struct op_case *op_case, clinfer_status status,
@@ -33,8 +33,8 @@ void report(const char *backend, const struct op_case *op_case, clinfer_status s
         printf(": %s %s, %u rows, width %u, context %u", op_traits(form->op)->name,
                type_traits(type)->name, op_case->extent.rows, op_case->extent.width,
                op_case->extent.context);
-        if (op_is_array(form->op))
-            printf(", variety %u%s", op_case->extent.variety, form->rare ? " (rare)" : "");
+        if (form->varieties)
+            printf(", variant %u, variety %u", form->variant, op_case->extent.variety);
     }
     printf(": %s\n", error->why);
 }
@@ -51,7 +51,7 @@ int main(int count, char **arguments)
         else if (strcmp(arguments[index], "--simulated") == 0)
             checks.simulated = true;
         else if (strcmp(arguments[index], "--op") == 0 && index + 1 < count)
-            chosen_ops |= (uint64_t)1 << op_from_name(arguments[++index]);
+            any_chosen = chosen_ops[op_from_name(arguments[++index])] = true;
         else
             checks.platform = arguments[index];
     }

@@ -78,8 +78,6 @@ static struct op_case shrunk(struct op_case op_case)
 {
     struct extent *extent = &op_case.extent;
     struct form *form = &op_case.form;
-    if (op_is_dense(form->op))
-        return op_case;
     if (form->in[IN_WEIGHT]) {
         bool superblocks = type_traits(form->in[IN_WEIGHT])->block_values > 32;
         extent->width = (uint32_t)size_min(extent->width, superblocks ? 256 : 288);
@@ -125,7 +123,7 @@ static void check_in_pieces(struct opencl_run *run, struct op_case op_case, stru
     struct device slow = run->shaped_for[0];
     slow.compute_units = 1;
     slow.integrated = true;
-    if (op_is_dense(op_case.form.op))
+    if (op_case.form.op == OP_GEMM || op_case.form.op == OP_CONV)
         slow.max_allocation = 64 * KIB;
     run->opencl.target.device = &slow;
     uint64_t before = run->opencl.base.launches;

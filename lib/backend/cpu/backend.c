@@ -11,6 +11,7 @@ struct buffer {
 
 struct step {
     struct call call;
+    bool has_f64; /* which only the references compute */
 };
 
 /* Ops with neither run as their definition. */
@@ -18,15 +19,13 @@ static const struct {
     bool (*whole)(struct call *call);
     row_fn *row;
 } implementations[OP_COUNT] = {
-    [OP_MATMUL] = {.whole = cpu_matmul},     [OP_ATTENTION] = {.whole = cpu_attention},
-    [OP_NORM] = {.row = cpu_norm_row},       [OP_ADD] = {.row = cpu_binary_row},
-    [OP_MULTIPLY] = {.row = cpu_binary_row}, [OP_ACTIVATE] = {.row = cpu_activate_row},
-    [OP_ROPE] = {.row = cpu_rope_row},       [OP_STORE] = {.row = cpu_store_row},
-    [OP_MAP] = {.whole = cpu_map},           [OP_REDUCE] = {.whole = cpu_lines},
-    [OP_SOFTMAX] = {.whole = cpu_lines},     [OP_SCAN] = {.whole = cpu_lines},
-    [OP_RANDOM] = {.whole = cpu_random},     [OP_MIX] = {.row = cpu_mix_row},
-    [OP_GEMM] = {.whole = cpu_gemm},         [OP_CONV] = {.whole = cpu_conv},
-    [OP_POOL] = {.row = cpu_pool_row},
+    [OP_MATMUL] = {.whole = cpu_matmul}, [OP_ATTENTION] = {.whole = cpu_attention},
+    [OP_NORM] = {.row = cpu_norm_row},   [OP_ROPE] = {.row = cpu_rope_row},
+    [OP_STORE] = {.row = cpu_store_row}, [OP_MAP] = {.whole = cpu_map},
+    [OP_REDUCE] = {.whole = cpu_lines},  [OP_SOFTMAX] = {.whole = cpu_lines},
+    [OP_SCAN] = {.whole = cpu_lines},    [OP_RANDOM] = {.whole = cpu_random},
+    [OP_MIX] = {.row = cpu_mix_row},     [OP_GEMM] = {.whole = cpu_gemm},
+    [OP_CONV] = {.whole = cpu_conv},     [OP_POOL] = {.row = cpu_pool_row},
 };
 
 void *allocate_aligned(size_t size)
@@ -157,7 +156,7 @@ static clinfer_status prepare(struct backend *backend, const struct node *node,
     *step = malloc(sizeof **step);
     if (!*step)
         return FAIL_MEMORY(error, "cpu");
-    (*step)->call = call;
+    **step = (struct step){call, node_has_type(node, TYPE_F64)};
     return CLINFER_OK;
 }
 
@@ -168,10 +167,10 @@ static clinfer_status run(struct backend *backend, struct step *step, clinfer_er
     backend->launches++;
     if (shape_count(&call->node->out[0]->shape) == 0)
         return CLINFER_OK;
-    if (implementations[op].row)
-        cpu_each_row(call, implementations[op].row);
-    else if (!implementations[op].whole)
+    if (!(implementations[op].row || implementations[op].whole) || step->has_f64)
         op_traits(op)->reference(call->node, &call->operands);
+    else if (implementations[op].row)
+        cpu_each_row(call, implementations[op].row);
     else if (!implementations[op].whole(call))
         return FAIL(error, CLINFER_ERROR_MEMORY, "cpu", "out of memory in %s", op_traits(op)->name);
     return CLINFER_OK;

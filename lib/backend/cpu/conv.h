@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/cpu/strips.h"
-#include "graph/dense.h"
+#include "graph/graph.h"
 
 struct conv_axis {
     size_t taps, stride, dilation, inputs, outputs;

@@ -1,6 +1,5 @@
 /* OP_GEMM. A is read where it lies, and B is copied into strips as each tile needs it. */
 #include "backend/cpu/strips.h"
-#include "graph/dense.h"
 
 static const struct gemm_params *params_of(const struct strip_job *job)
 {

@@ -4,7 +4,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/strip.h"
-#include "graph/arrays.h"
+#include "graph/graph.h"
 #include "tensor/transpose.h"
 
 #include <stdalign.h>

@@ -1,7 +1,5 @@
-/* The array ops that work along an axis of [outer, length, inner]. */
+/* The ops that work along an axis of [outer, length, inner]. */
 #include "backend/cpu/ops.h"
-
-#include "graph/array_op.h"
 
 #define COLUMNS 64
 
@@ -19,11 +17,8 @@ static void reference_lines(const struct call *call, const void *x, size_t count
                             float *spare) // NOLINT(readability-non-const-parameter): a slab_fn
 {
     (void)spare;
-    struct array_op part = *call->node->array;
-    part.shape = SHAPE(shape_count(&part.shape) / part.along.outer * count);
-    part.along.outer = count;
     struct node node = *call->node;
-    node.array = &part;
+    node.params.along.outer = count;
     op_traits(node.op)->reference(&node, &(struct operands){.in = {x}, .out = {out}});
 }
 
@@ -43,8 +38,8 @@ static void add_lines(const struct call *call, const void *x, size_t count, void
                       float *spare) // NOLINT(readability-non-const-parameter): a slab_fn
 {
     (void)spare;
-    const struct along *along = &call->node->array->along;
-    double divisor = call->node->array->reduction == REDUCE_MEAN ? (double)along->length : 1;
+    const struct along *along = &call->node->params.along;
+    double divisor = call->node->params.reduction == REDUCE_MEAN ? (double)along->length : 1;
     for (size_t slab = 0; slab < count; slab++) {
         const float *from = (const float *)x + slab * along->length * along->inner;
         float *to = (float *)out + slab * along->inner;
@@ -59,19 +54,19 @@ static void add_lines(const struct call *call, const void *x, size_t count, void
 static void soften_lines(const struct call *call, const void *x, size_t count, void *out,
                          float *spare)
 {
-    const struct array_op *array = call->node->array;
-    size_t length = array->along.length, inner = array->along.inner;
+    const struct op_params *params = &call->node->params;
+    size_t length = params->along.length, inner = params->along.inner;
     for (size_t line = 0; line < count * inner; line++) {
         size_t start = inner == 1 ? line * length : line / inner * length * inner + line % inner;
         const float *from = (const float *)x + start;
         float *to = (float *)out + start;
         if (inner == 1) {
-            call->cpu->kernels.softmax(from, length, array->logarithm, to);
+            call->cpu->kernels.softmax(from, length, params->logarithm, to);
             continue;
         }
         for (size_t i = 0; i < length; i++)
             spare[i] = from[i * inner];
-        call->cpu->kernels.softmax(spare, length, array->logarithm, spare + length);
+        call->cpu->kernels.softmax(spare, length, params->logarithm, spare + length);
         for (size_t i = 0; i < length; i++)
             to[i * inner] = spare[length + i];
     }
@@ -81,7 +76,7 @@ static void slab_task(void *context, size_t index, size_t thread)
 {
     const struct slab_job *job = context;
     const struct call *call = job->call;
-    const struct along *along = &call->node->array->along;
+    const struct along *along = &call->node->params.along;
     size_t first = index * job->slabs_per_task;
     size_t from = first * (tensor_bytes(call->node->in[0]) / along->outer);
     size_t to = first * (tensor_bytes(call->node->out[0]) / along->outer);
@@ -93,11 +88,11 @@ static void slab_task(void *context, size_t index, size_t thread)
 
 bool cpu_lines(struct call *call)
 {
-    const struct array_op *array = call->node->array;
-    const struct along *along = &array->along;
+    const struct op_params *params = &call->node->params;
+    const struct along *along = &params->along;
     struct slab_job job = {call, reference_lines,
                            divide_up(TASK_VALUES, along->length * along->inner), NULL};
-    if (call->node->op == OP_REDUCE && array->reduction <= REDUCE_MEAN)
+    if (call->node->op == OP_REDUCE && params->reduction <= REDUCE_MEAN)
         job.compute = add_lines;
     if (call->node->op == OP_SOFTMAX)
         job.compute = soften_lines;

@@ -2,7 +2,7 @@
  * cache, so choosing the next function costs nothing beside running it. */
 #include "backend/cpu/ops.h"
 
-#include "graph/array_op.h"
+#include "tensor/plain.h"
 
 #define BLOCK 512
 #define TASK_BLOCKS 16
@@ -107,7 +107,7 @@ static void run_block(const struct map_job *job, size_t first, size_t count)
     struct map_operand registers[OPERAND_CONSTANT + 1];
     for (size_t port = 0; port < job->inputs; port++)
         registers[port] = fetch(job, port, first, count, memory[MAP_REGISTERS + port]);
-    enum type type = job->call->node->array->type;
+    enum type type = job->call->node->out[0]->type;
     void *result = job->call->operands.out[0];
     bool in_place = type == TYPE_F32 && count % MAP_STEP == 0;
     float *out = memory[0];
@@ -200,21 +200,22 @@ static bool run_as_transpose(struct map_job *job)
 
 bool cpu_map(struct call *call)
 {
-    const struct array_op *array = call->node->array;
-    if (array->program.count == 0 && array->type != TYPE_F32) {
+    const struct map_params *map = &call->node->params.map;
+    const struct tensor *out = call->node->out[0];
+    if (map->program.count == 0 ? out->type != TYPE_F32 : map_kind(call->node) == MAP_INTEGERS) {
         op_traits(OP_MAP)->reference(call->node, &call->operands);
         return true;
     }
     struct map_job job = {
-        .call = call, .inputs = array_input_count(call->node), .count = shape_count(&array->shape)};
-    job.walk = walk_merged(&array->walk, job.inputs);
-    if (array->program.count == 0 && run_as_transpose(&job))
+        .call = call, .inputs = node_input_count(call->node), .count = shape_count(&out->shape)};
+    job.walk = walk_merged(&map->walk, job.inputs);
+    if (map->program.count == 0 && run_as_transpose(&job))
         return true;
-    map_assign_registers(&array->program, &job.code);
+    map_assign_registers(&map->program, &job.code);
     for (size_t port = 0; port < job.inputs; port++)
         job.dense[port] = view_is_dense(&job.walk.views[port], &job.walk.shape);
-    for (size_t index = 0; index < array->program.count; index++)
-        fill(job.constants[index], array->program.instructions[index].constant, MAP_STEP);
+    for (size_t index = 0; index < map->program.count; index++)
+        fill(job.constants[index], map->program.instructions[index].constant, MAP_STEP);
     threads_run(call->cpu->threads, divide_up(job.count, (size_t)TASK_BLOCKS * BLOCK), map_task,
                 &job);
     return true;

@@ -1,6 +1,5 @@
 /* OP_POOL, a line of the result at a time. */
 #include "backend/cpu/ops.h"
-#include "graph/dense.h"
 
 #include <math.h>
 

@@ -103,42 +103,6 @@ void cpu_norm_row(const struct call *call, size_t row)
         add_scaled(out, (const float *)in[IN_RESIDUAL] + row * width, 1, width, out);
 }
 
-/* The input's row that is broadcast to a row of the result. */
-static const float *broadcast_row(const struct call *call, enum port port, size_t row)
-{
-    const struct shape *whole = &call->node->out[0]->shape;
-    size_t strides[MAX_RANK];
-    shape_strides(&call->node->in[port]->shape, whole, strides);
-    const float *start = call->operands.in[port];
-    for (size_t axis = whole->rank ? whole->rank - 1 : 0; axis-- > 0; row /= whole->sizes[axis])
-        start += row % whole->sizes[axis] * strides[axis];
-    return start;
-}
-
-void cpu_binary_row(const struct call *call, size_t row)
-{
-    const float *x = broadcast_row(call, IN_X, row), *y = broadcast_row(call, IN_Y, row);
-    size_t width = result_width(call), i = 0;
-    size_t x_step = tensor_width(call->node->in[IN_X]) == width;
-    size_t y_step = tensor_width(call->node->in[IN_Y]) == width;
-    bool add = call->node->op == OP_ADD;
-    float *out = result_row(call, row);
-    for (; x_step && y_step && i + 4 <= width; i += 4) {
-        quad a = *(const quad *)(x + i), b = *(const quad *)(y + i);
-        *(quad *)(out + i) = add ? a + b : a * b;
-    }
-    for (; i < width; i++)
-        out[i] = add ? x[i * x_step] + y[i * y_step] : x[i * x_step] * y[i * y_step];
-}
-
-void cpu_activate_row(const struct call *call, size_t row)
-{
-    const struct op_params *params = &call->node->params;
-    call->cpu->kernels.activate(params->activation, activation_constant(params),
-                                input_row(call, IN_X, row), result_width(call),
-                                result_row(call, row));
-}
-
 void cpu_rope_row(const struct call *call, size_t row)
 {
     const struct op_params *params = &call->node->params;

@@ -86,10 +86,6 @@ bool fusion_replace(struct fusion *fusion, struct node *node, const struct node 
         return false;
     const struct node old = *node;
     *node = *replacement;
-    if (replacement->array) {
-        *(struct array_op *)old.array = *replacement->array;
-        node->array = old.array;
-    }
     node->block = old.block;
     count_reads(fusion, node, true);
     count_reads(fusion, &old, false);

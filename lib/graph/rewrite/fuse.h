@@ -1,7 +1,7 @@
 /* What the parts of graph_fuse share. */
 #pragma once
 
-#include "graph/array_op.h"
+#include "graph/graph.h"
 
 /* A temporary's place in the graph. */
 struct usage {
@@ -24,7 +24,7 @@ struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *ten
 struct node *fusion_producer(const struct fusion *fusion, const struct node *consumer,
                              const struct tensor *tensor);
 /* Puts `replacement`, which writes the same result, in the place of `node`, unless its op refuses
- * it. Its array_op is copied over the node's. Nodes that nothing reads any more are dropped. */
+ * it. Nodes that nothing reads any more are dropped. */
 bool fusion_replace(struct fusion *fusion, struct node *node, const struct node *replacement);
 void fusion_drop(struct fusion *fusion, struct node *node);
 /* Drops `node`, whose result becomes an alias of `same`, if both are temporaries of one size. */

@@ -1,6 +1,5 @@
 /* Recognises softmax(scale Q K + mask) V, however an exporter has spelled it. The transposes that
  * are put around the attention meet the exporter's own, and fuse_maps cancels them. */
-#include "graph/dense.h"
 #include "graph/rewrite/fuse.h"
 
 /* The heads that every backend has kernels for. */
@@ -54,7 +53,7 @@ static bool is_bare_product(const struct node *node)
 static struct tensor *as_mask(const struct scores *scores, const struct node *map, size_t port)
 {
     struct walk walk = {scores->shape, {view_broadcast(&scores->shape, &scores->shape)}};
-    const struct walk source = {map->array->walk.shape, {map->array->walk.views[port]}};
+    const struct walk source = {map->params.map.walk.shape, {map->params.map.walk.views[port]}};
     const struct walk merged = walk_merged(&source, 1);
     struct view seen[ARRAY_INPUTS];
     if (!walk_through(&walk, 0, &merged, 1, seen) || walk.shape.rank != 4 || seen->offset != 0)
@@ -73,7 +72,7 @@ static bool match_scores(struct scores *scores, const struct tensor *tensor, siz
 static bool match_operand(struct scores *scores, const struct node *map, size_t port, size_t steps)
 {
     return port < ARRAY_INPUTS &&
-           view_is_dense(&map->array->walk.views[port], &map->array->walk.shape) &&
+           view_is_dense(&map->params.map.walk.views[port], &map->params.map.walk.shape) &&
            match_scores(scores, map->in[port], steps);
 }
 
@@ -81,7 +80,7 @@ static bool match_operand(struct scores *scores, const struct node *map, size_t 
 static bool match_mask(struct scores *scores, const struct node *map, size_t steps)
 {
     struct graph *graph = scores->fusion->graph;
-    const struct instruction *step = map->array->program.instructions;
+    const struct instruction *step = map->params.map.program.instructions;
     const uint8_t *ports = step->operands;
     for (size_t side = 0; side < 2; side++) {
         struct scores inner = *scores;
@@ -118,8 +117,8 @@ static bool match_scores(struct scores *scores, const struct tensor *tensor, siz
         scores->scale = first->alpha;
         return first->m == last->m && first->n == last->k && first->k == last->n;
     }
-    if (!step || steps == 0 || step->op != OP_MAP || step->array->program.count != 1 ||
-        step->array->type != TYPE_F32)
+    if (!step || steps == 0 || step->op != OP_MAP || step->params.map.program.count != 1 ||
+        step->out[0]->type != TYPE_F32)
         return false;
     if (!map_scales(step, &factor))
         return match_mask(scores, step, steps - 1);
@@ -163,8 +162,8 @@ bool append_attention(struct fusion *fusion, const struct node *node)
         return false;
     struct scores scores = {.fusion = fusion, .last = node, .shape = shape_of_scores(fusion, node)};
     const struct node *softmax = step_before(&scores, node->in[IN_X]);
-    if (!softmax || softmax->op != OP_SOFTMAX || softmax->array->logarithm ||
-        softmax->array->along.length != gemm->k || softmax->array->along.inner != 1 ||
+    if (!softmax || softmax->op != OP_SOFTMAX || softmax->params.logarithm ||
+        softmax->params.along.length != gemm->k || softmax->params.along.inner != 1 ||
         !match_scores(&scores, softmax->in[IN_X], MAX_STEPS))
         return false;
     struct graph *graph = fusion->graph;

@@ -1,5 +1,4 @@
 /* Moves the small ops around a product, a convolution or a norm into it. */
-#include "graph/dense.h"
 #include "graph/rewrite/fuse.h"
 
 /* A product as a walk over batches, then rows, columns and depth, with a view for each term. */
@@ -61,13 +60,13 @@ static bool look_through(struct gemm_params *gemm, enum gemm_term from, const st
 
 static bool is_copy(const struct node *node)
 {
-    return node && node->op == OP_MAP && node->array->program.count == 0;
+    return node && node->op == OP_MAP && node->params.map.program.count == 0;
 }
 
 /* The call's operand is all that it reads, in order. */
 static bool is_whole(const struct node *node, const struct tensor *operand)
 {
-    return shape_count(&operand->shape) == shape_count(&node->array->shape);
+    return shape_count(&operand->shape) == shape_count(&node->out[0]->shape);
 }
 
 static bool absorb_factor(struct fusion *fusion, struct node *node, enum gemm_term term)
@@ -80,7 +79,7 @@ static bool absorb_factor(struct fusion *fusion, struct node *node, enum gemm_te
     float factor;
     if (map_scales(source, &factor)) {
         gemm->alpha *= factor;
-    } else if (!is_copy(source) || !look_through(gemm, term, &source->array->walk, term) ||
+    } else if (!is_copy(source) || !look_through(gemm, term, &source->params.map.walk, term) ||
                (view_of_term(gemm, term)->row > 1 && view_of_term(gemm, term)->column > 1)) {
         return false;
     }
@@ -90,9 +89,9 @@ static bool absorb_factor(struct fusion *fusion, struct node *node, enum gemm_te
 
 static bool absorb_padding(const struct node *pad, struct node *conv)
 {
-    const struct array_op *array = pad->array;
-    const struct shape *padded = &array->shape, *bare = &pad->in[IN_X]->shape;
-    if (array->mode != PAD_CONSTANT || array->value != 0 || conv->params.sliding.transposed ||
+    const struct pad_params *params = &pad->params.pad;
+    const struct shape *padded = &pad->out[0]->shape, *bare = &pad->in[IN_X]->shape;
+    if (params->mode != PAD_CONSTANT || params->value != 0 || conv->params.sliding.transposed ||
         !shape_equal(padded, &conv->in[IN_X]->shape))
         return false;
     size_t axis = 0;
@@ -102,8 +101,8 @@ static bool absorb_padding(const struct node *pad, struct node *conv)
     if (axis < 2 || added > UINT16_MAX)
         return false;
     struct window_axis *window = &conv->params.sliding.axes[axis + 2 - padded->rank];
-    window->before += (uint32_t)array->before;
-    window->after += (uint32_t)(added - array->before);
+    window->before += (uint32_t)params->before;
+    window->after += (uint32_t)(added - params->before);
     conv->in[IN_X] = pad->in[IN_X];
     return true;
 }
@@ -150,13 +149,13 @@ static bool runs_along(const struct walk *addend, struct along along)
 {
     const struct walk wanted = {SHAPE(along.outer, along.length, along.inner), {{0, {0, 1, 0}}}};
     struct walk a = walk_merged(addend, 1), b = walk_merged(&wanted, 1);
-    return shape_equal(&a.shape, &b.shape) && view_equal(a.views, b.views, a.shape.rank);
+    return shape_equal(&a.shape, &b.shape) && views_match(a.views, b.views, a.shape.rank);
 }
 
 static bool take_addend(struct graph *graph, const struct node *sum, struct tensor *addend,
                         struct node *host)
 {
-    const struct shape *whole = &sum->array->shape, *own = &host->out[0]->shape;
+    const struct shape *whole = &sum->out[0]->shape, *own = &host->out[0]->shape;
     const struct walk walk = {*whole, {view_broadcast(&addend->shape, whole)}};
     size_t count = shape_count(&addend->shape);
     struct tensor **bias = &host->in[host->op == OP_NORM ? IN_NORM_BIAS : IN_BIAS];
@@ -178,8 +177,9 @@ static bool take_addend(struct graph *graph, const struct node *sum, struct tens
     }
     if (host->in[IN_RESIDUAL] || (host->op != OP_GEMM && !is_whole(sum, addend)))
         return false;
-    gemm.beta = host->op == OP_GEMM ? 1 : 0;
-    host->params.gemm = gemm;
+    gemm.beta = 1;
+    if (host->op == OP_GEMM)
+        host->params.gemm = gemm;
     host->params.residual_first = false;
     host->in[IN_RESIDUAL] = host->op == OP_GEMM ? addend : graph_reshape(graph, addend, *own);
     return true;

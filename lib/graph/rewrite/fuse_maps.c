@@ -100,7 +100,7 @@ static uint8_t add_input(struct joined *joined, struct tensor *tensor, const str
 {
     size_t index = 0;
     while (index < joined->count && (tensor_root(joined->inputs[index]) != tensor_root(tensor) ||
-                                     !view_equal(&joined->views[index], view, joined->shape.rank)))
+                                     !views_match(&joined->views[index], view, joined->shape.rank)))
         index++;
     joined->inputs[index] = tensor;
     joined->views[index] = *view;
@@ -126,27 +126,30 @@ static uint8_t append_program(struct map_program *to, const struct map_program *
 static bool is_worth_joining(const struct fusion *fusion, const struct node *node,
                              const struct node *producer)
 {
-    const struct array_op *source = producer->array;
+    const struct map_params *source = &producer->params.map;
     if (source->program.count == 0)
         return true;
+    if (map_kind(node) == MAP_INTEGERS || map_kind(producer) == MAP_INTEGERS)
+        return false;
     /* Between two instructions a value is a float, which holds no more than these exactly. */
-    if ((source->type != TYPE_F32 && source->type != TYPE_BOOL) ||
-        source->program.count + node->array->program.count > MAX_INSTRUCTIONS)
+    if ((producer->out[0]->type != TYPE_F32 && producer->out[0]->type != TYPE_BOOL) ||
+        source->program.count + node->params.map.program.count > MAX_INSTRUCTIONS)
         return false;
     if (!producer->in[0] && source->program.count == 1)
         return true;
     size_t reads = 0;
-    for (size_t port = 0; port < array_input_count(node); port++)
+    for (size_t port = 0; port < node_input_count(node); port++)
         reads += tensor_root(node->in[port]) == tensor_root(producer->out[0]);
     return reads == fusion_usage(fusion, producer->out[0])->readers &&
-           shape_count(&node->array->shape) <= size_max(shape_count(&source->shape), CHEAP_VALUES);
+           shape_count(&node->out[0]->shape) <=
+               size_max(shape_count(&producer->out[0]->shape), CHEAP_VALUES);
 }
 
 static bool join(struct fusion *fusion, struct node *node, size_t port, const struct node *producer)
 {
-    size_t own_inputs = array_input_count(node), source_inputs = array_input_count(producer);
-    const struct walk source = walk_merged(&producer->array->walk, source_inputs);
-    struct walk walk = walk_merged(&node->array->walk, own_inputs);
+    size_t own_inputs = node_input_count(node), source_inputs = node_input_count(producer);
+    const struct walk source = walk_merged(&producer->params.map.walk, source_inputs);
+    struct walk walk = walk_merged(&node->params.map.walk, own_inputs);
     struct view seen[ARRAY_INPUTS];
     if (!walk_through(&walk, port, &source, source_inputs, seen))
         return false;
@@ -154,31 +157,31 @@ static bool join(struct fusion *fusion, struct node *node, size_t port, const st
     uint8_t names[OPERAND_CONSTANT + 1] = {0};
     for (size_t input = 0; input < source_inputs; input++)
         names[input] = add_input(&joined, producer->in[input], &seen[input]);
-    struct array_op array = {.type = node->array->type, .shape = node->array->shape};
-    uint8_t produced = append_program(&array.program, &producer->array->program, names);
+    struct node replacement = {.op = OP_MAP, .out = {node->out[0]}};
+    struct map_params *map = &replacement.params.map;
+    uint8_t produced = append_program(&map->program, &producer->params.map.program, names);
     for (size_t input = 0; input < own_inputs; input++) {
         bool same = tensor_root(node->in[input]) == tensor_root(node->in[port]) &&
-                    view_equal(&walk.views[input], &walk.views[port], walk.shape.rank);
+                    views_match(&walk.views[input], &walk.views[port], walk.shape.rank);
         names[input] = same ? produced : add_input(&joined, node->in[input], &walk.views[input]);
     }
     if (joined.count > ARRAY_INPUTS)
         return false;
-    append_program(&array.program, &node->array->program, names);
+    append_program(&map->program, &node->params.map.program, names);
     struct map_code code;
-    if (!map_assign_registers(&array.program, &code))
+    if (!map_assign_registers(&map->program, &code))
         return false;
-    struct node replacement = {.op = OP_MAP, .out = {node->out[0]}, .array = &array};
-    array.walk.shape = joined.shape;
+    map->walk.shape = joined.shape;
     for (size_t input = 0; input < joined.count; input++) {
         replacement.in[input] = joined.inputs[input];
-        array.walk.views[input] = joined.views[input];
+        map->walk.views[input] = joined.views[input];
     }
     return fusion_replace(fusion, node, &replacement);
 }
 
 bool fuse_maps(struct fusion *fusion, struct node *node)
 {
-    for (size_t port = 0; node->op == OP_MAP && port < array_input_count(node); port++) {
+    for (size_t port = 0; node->op == OP_MAP && port < node_input_count(node); port++) {
         const struct node *producer = fusion_producer(fusion, node, node->in[port]);
         if (producer && producer->op == OP_MAP && is_worth_joining(fusion, node, producer) &&
             join(fusion, node, port, producer))

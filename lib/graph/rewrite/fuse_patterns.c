@@ -7,11 +7,11 @@
 
 bool as_call(const struct node *node, struct function_call *call)
 {
-    const struct array_op *array = node && node->op == OP_MAP ? node->array : NULL;
-    if (!array || array->program.count != 1 || array->type != TYPE_F32 ||
-        !shape_equal(&array->walk.shape, &array->shape))
+    const struct map_params *map = node && node->op == OP_MAP ? &node->params.map : NULL;
+    if (!map || map->program.count != 1 || node->out[0]->type != TYPE_F32 ||
+        !shape_equal(&map->walk.shape, &node->out[0]->shape))
         return false;
-    const struct instruction *instruction = &array->program.instructions[0];
+    const struct instruction *instruction = &map->program.instructions[0];
     *call = (struct function_call){.function = instruction->function,
                                    .constant = instruction->constant};
     for (size_t index = 0; index < 2; index++) {
@@ -20,11 +20,12 @@ bool as_call(const struct node *node, struct function_call *call)
             continue;
         struct tensor *operand = call->operands[index] = node->in[port];
         struct shape joint;
-        if (operand->type != TYPE_F32 || !shape_broadcast(&operand->shape, &array->shape, &joint) ||
-            !shape_equal(&joint, &array->shape))
+        if (operand->type != TYPE_F32 ||
+            !shape_broadcast(&operand->shape, &node->out[0]->shape, &joint) ||
+            !shape_equal(&joint, &node->out[0]->shape))
             return false;
-        struct view plain = view_broadcast(&operand->shape, &array->shape);
-        if (!view_equal(&plain, &array->walk.views[port], array->shape.rank))
+        struct view plain = view_broadcast(&operand->shape, &node->out[0]->shape);
+        if (!views_match(&plain, &map->walk.views[port], node->out[0]->shape.rank))
             return false;
     }
     bool commutes = call->function == FUNCTION_ADD || call->function == FUNCTION_MULTIPLY;
@@ -45,16 +46,16 @@ static bool call_scales(const struct function_call *call, float *factor)
 
 bool map_scales(const struct node *node, float *factor)
 {
-    const struct array_op *array = node && node->op == OP_MAP ? node->array : NULL;
-    if (!array || array->program.count > 1 || array_input_count(node) != 1 ||
-        array->type != TYPE_F32 || node->in[0]->type != TYPE_F32 ||
-        shape_count(&node->in[0]->shape) != shape_count(&array->shape) ||
-        !view_is_dense(array->walk.views, &array->walk.shape))
+    const struct map_params *map = node && node->op == OP_MAP ? &node->params.map : NULL;
+    if (!map || map->program.count > 1 || node_input_count(node) != 1 ||
+        node->out[0]->type != TYPE_F32 || node->in[0]->type != TYPE_F32 ||
+        shape_count(&node->in[0]->shape) != shape_count(&node->out[0]->shape) ||
+        !view_is_dense(map->walk.views, &map->walk.shape))
         return false;
     *factor = 1;
-    if (array->program.count == 0)
+    if (map->program.count == 0)
         return true;
-    const struct instruction *step = array->program.instructions;
+    const struct instruction *step = map->program.instructions;
     size_t constant = step->function != FUNCTION_MULTIPLY || step->operands[0] == 0;
     return step->operands[1 - constant] == 0 && step->operands[constant] == OPERAND_CONSTANT &&
            call_scales(&(struct function_call){{0}, step->function, step->constant}, factor);
@@ -179,13 +180,12 @@ static enum function gated_function(const struct matcher *matcher, double consta
 static bool become(const struct matcher *matcher, struct instruction instruction,
                    const struct tensor *x)
 {
-    const struct shape *shape = &matcher->node->array->shape;
-    struct array_op array = {.type = TYPE_F32,
-                             .shape = *shape,
-                             .walk = {*shape, {view_broadcast(&x->shape, shape)}},
-                             .program = {1, {instruction}}};
+    const struct shape *shape = &matcher->node->out[0]->shape;
     struct node node = {
-        .op = OP_MAP, .in = {(struct tensor *)x}, .out = {matcher->node->out[0]}, .array = &array};
+        .op = OP_MAP,
+        .params.map = {{*shape, {view_broadcast(&x->shape, shape)}}, {1, {instruction}}},
+        .in = {(struct tensor *)x},
+        .out = {matcher->node->out[0]}};
     return fusion_replace(matcher->fusion, matcher->node, &node);
 }
 
@@ -211,8 +211,8 @@ static bool match_activation(const struct matcher *matcher, const struct functio
 static struct tensor *rows_averaged(const struct matcher *matcher, const struct tensor *means)
 {
     const struct node *mean = maker_of(matcher, means);
-    if (!mean || mean->op != OP_REDUCE || mean->array->reduction != REDUCE_MEAN ||
-        mean->array->along.inner != 1 || mean->array->along.length != tensor_width(mean->in[IN_X]))
+    if (!mean || mean->op != OP_REDUCE || mean->params.reduction != REDUCE_MEAN ||
+        mean->params.along.inner != 1 || mean->params.along.length != tensor_width(mean->in[IN_X]))
         return NULL;
     return mean->in[IN_X];
 }
@@ -261,10 +261,10 @@ static bool match_norm(const struct matcher *matcher, const struct function_call
 static bool is_filled(const struct matcher *matcher, const struct tensor *tensor, float *value)
 {
     const struct node *fill = fusion_producer(matcher->fusion, matcher->node, tensor);
-    if (!fill || fill->op != OP_MAP || fill->in[0] || fill->array->program.count != 1)
+    if (!fill || fill->op != OP_MAP || fill->in[0] || fill->params.map.program.count != 1)
         return false;
-    *value = fill->array->program.instructions[0].constant;
-    return fill->array->program.instructions[0].function == FUNCTION_IDENTITY;
+    *value = fill->params.map.program.instructions[0].constant;
+    return fill->params.map.program.instructions[0].function == FUNCTION_IDENTITY;
 }
 
 /* A filled operand becomes the instruction's constant. */

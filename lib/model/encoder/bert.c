@@ -1,6 +1,5 @@
 /* BERT, DistilBERT and ViT: their names, and what comes before and after the layers. */
-#include "graph/arrays.h"
-#include "graph/dense.h"
+#include "graph/graph.h"
 #include "model/encoder/family.h"
 
 #include <math.h>

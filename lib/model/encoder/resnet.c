@@ -1,6 +1,5 @@
 /* ResNet, with each batch norm folded into the convolution before it. */
-#include "graph/arrays.h"
-#include "graph/dense.h"
+#include "graph/graph.h"
 #include "model/encoder/family.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "model/language/transformer.h"
 
-#include "graph/arrays.h"
+#include "graph/graph.h"
 #include "model/layers/stack.h"
 
 static void output_peaks(struct graph *graph, struct tensor *logits, size_t span, float *output)

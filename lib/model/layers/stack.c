@@ -1,6 +1,6 @@
 #include "model/layers/stack.h"
 
-#include "graph/arrays.h"
+#include "graph/graph.h"
 
 #include <math.h>
 

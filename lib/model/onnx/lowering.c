@@ -1,7 +1,6 @@
 #include "model/onnx/lowering.h"
 
 #include "base/latch.h"
-#include "graph/array_op.h"
 #include "model/onnx/segment.h"
 
 #include <inttypes.h>
@@ -101,7 +100,7 @@ static bool only_copies(const struct lowering *at)
 {
     for (size_t index = at->graph->node_count; index-- > at->first_node;) {
         const struct node *node = &at->graph->nodes[index];
-        if (node->op == OP_MAP ? node->array->program.count > 0
+        if (node->op == OP_MAP ? node->params.map.program.count > 0
                                : node->op != OP_CONCAT && node->op != OP_PAD &&
                                      node->op != OP_TAKE && node->op != OP_SCATTER)
             return false;

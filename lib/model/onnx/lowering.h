@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/latch.h"
-#include "graph/arrays.h"
+#include "graph/graph.h"
 #include "model/onnx/operators.h"
 #include "model/onnx/plain.h"
 

@@ -1,6 +1,4 @@
 /* Products, convolutions and pooling. */
-#include "graph/array_op.h"
-#include "graph/dense.h"
 #include "model/onnx/lowering.h"
 
 /* Of a size, stride, dilation or pad. */
@@ -34,7 +32,7 @@ static size_t factor_start(const struct factor *factor, const struct shape *batc
 }
 
 /* The graph's products are fp32. */
-static struct tensor *float64_product(struct lowering *at, const struct product *product)
+static struct tensor *float64_product(struct lowering *at, const struct product_options *product)
 {
     struct factor a = factor_of(input_of(at, 0), !product->transpose_a);
     struct factor b = factor_of(input_of(at, 1), product->transpose_b);
@@ -73,7 +71,7 @@ static struct tensor *swap_last_axes(struct lowering *at, struct tensor *x)
 
 /* With a weight as factor `side`. On the left, it is W X = (X^T W^T)^T. */
 static struct tensor *weight_product(struct lowering *at, size_t side, struct tensor *weight,
-                                     struct tensor *x, const struct product *product)
+                                     struct tensor *x, const struct product_options *product)
 {
     if (side ? product->transpose_a : !product->transpose_b)
         x = swap_last_axes(at, x);
@@ -95,7 +93,7 @@ static struct tensor *weight_product(struct lowering *at, size_t side, struct te
 }
 
 static void give_product(struct lowering *at, struct tensor *a, struct tensor *b,
-                         const struct product *product)
+                         const struct product_options *product)
 {
     if (!at->draft)
         give(at, 0, float64_product(at, product));
@@ -110,16 +108,16 @@ static void give_product(struct lowering *at, struct tensor *a, struct tensor *b
 static void lower_matmul(struct lowering *at)
 {
     struct tensor *a = operand(at, 0), *b = operand(at, 1);
-    give_product(at, a, b, &(struct product){.alpha = 1, .beta = 1});
+    give_product(at, a, b, &(struct product_options){.alpha = 1, .beta = 1});
 }
 
 static void lower_gemm(struct lowering *at)
 {
     struct tensor *a = operand(at, 0), *b = operand(at, 1), *c = operand(at, 2);
-    struct product product = {.transpose_a = whole_attribute(at, "transA", 0),
-                              .transpose_b = whole_attribute(at, "transB", 0),
-                              .alpha = real_attribute(at, "alpha", 1),
-                              .beta = real_attribute(at, "beta", 1)};
+    struct product_options product = {.transpose_a = whole_attribute(at, "transA", 0),
+                                      .transpose_b = whole_attribute(at, "transB", 0),
+                                      .alpha = real_attribute(at, "alpha", 1),
+                                      .beta = real_attribute(at, "beta", 1)};
     if (shape_of(at, 0)->rank != 2 || shape_of(at, 1)->rank != 2)
         lowering_lacks(at, "Gemm of anything but two matrices");
     bool is_bias = c && product.beta == 1 && c->shape.rank == 1 &&

@@ -1,5 +1,4 @@
 /* Operators that choose values by their position. */
-#include "graph/array_op.h"
 #include "model/onnx/lowering.h"
 
 #include <inttypes.h>

@@ -1,5 +1,4 @@
 /* Normalisations. */
-#include "graph/dense.h"
 #include "model/onnx/lowering.h"
 
 struct standardised {

@@ -1,7 +1,5 @@
 #include "model/onnx/plain.h"
 
-#include "graph/array_op.h"
-
 #include <math.h>
 
 /* Floats smaller than this are copied, so that only matrices stay unaligned in their file. */

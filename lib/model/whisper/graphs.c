@@ -1,7 +1,6 @@
 #include "model/whisper/graphs.h"
 
-#include "graph/arrays.h"
-#include "graph/dense.h"
+#include "graph/graph.h"
 #include "model/layers/stack.h"
 
 static struct tensor *convolve(const struct pass *pass, struct tensor *x, enum part part,

@@ -1,8 +1,6 @@
 /* The array ops. */
 #include "backend/opencl/ops/lower.h"
 
-#include "graph/array_op.h"
-
 #define VALUES_PER_ITEM 4
 
 _Static_assert(MAX_RANK <= ARRAY_AXES && MAX_INSTRUCTIONS <= MAP_LENGTH, "kernels/abi.h has room");
@@ -39,10 +37,10 @@ static cl_uint encode(const struct map_code *code, size_t index)
 void lower_map(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
-    size_t inputs = array_input_count(node);
-    const struct walk walk = walk_merged(&node->array->walk, inputs);
+    size_t inputs = node_input_count(node);
+    const struct walk walk = walk_merged(&node->params.map.walk, inputs);
     struct map_code code;
-    map_assign_registers(&node->array->program, &code);
+    map_assign_registers(&node->params.map.program, &code);
     struct map_args args = {.out_type = plain_code(node->out[0]),
                             .inputs = u32(inputs),
                             .instructions = u32(code.program.count),
@@ -59,7 +57,8 @@ void lower_map(struct lowering *lowering)
         args.constants[index] = code.program.instructions[index].constant;
     }
     struct build build = {.file = "map.cl"};
-    build_define(&build, "RARE", map_is_rare(&code.program));
+    build_define(&build, "RARE", map_kind(node) == MAP_RARE);
+    build_define(&build, "INTEGERS", map_kind(node) == MAP_INTEGERS);
     add_launch(lowering, &build, "map",
                grid_for(args.rows * divide_up(shape_width(&walk.shape), VALUES_PER_ITEM)),
                ARGUMENTS(args, IN(0), IN(1), IN(2), IN(3), OUT(0)));
@@ -69,9 +68,9 @@ void lower_concat(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
     struct concat_args args = {.type = plain_code(node->out[0]),
-                               .count = u32(shape_count(&node->array->shape))};
+                               .count = u32(shape_count(&node->out[0]->shape))};
     for (size_t port = 0, end = 0; port < COUNT_OF(args.ends); port++) {
-        end += node->in[port] ? shape_count(&node->in[port]->shape) / node->array->along.outer : 0;
+        end += node->in[port] ? shape_count(&node->in[port]->shape) / node->params.along.outer : 0;
         args.ends[port] = u32(end);
     }
     add_launch(lowering, &move, "concat", grid_for(args.count),
@@ -80,32 +79,32 @@ void lower_concat(struct lowering *lowering)
 
 void lower_pad(struct lowering *lowering)
 {
-    const struct array_op *array = lowering->node->array;
-    const struct along *along = &array->along;
-    size_t count = shape_count(&array->shape);
+    const struct op_params *params = &lowering->node->params;
+    const struct along *along = &params->along;
+    size_t count = shape_count(&lowering->node->out[0]->shape);
     struct pad_args args = {.type = plain_code(lowering->node->out[0]),
                             .count = u32(count),
                             .length = u32(along->length),
                             .padded = u32(count / along->outer / along->inner),
                             .inner = u32(along->inner),
-                            .before = u32(array->before),
-                            .mode = array->mode,
-                            .value = array->value};
+                            .before = u32(params->pad.before),
+                            .mode = params->pad.mode,
+                            .value = params->pad.value};
     add_launch(lowering, &move, "pad", grid_for(count), ARGUMENTS(args, IN(0), OUT(0)));
 }
 
 void lower_indexed(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
-    const struct indexing *indexing = &node->array->indexing;
-    const struct walk walk = walk_merged(&node->array->walk, 2);
+    const struct indexing *indexing = &node->params.indexing;
+    const struct walk walk = walk_merged(&indexing->walk, 2);
     struct indexed_args args = {.rank = u32(walk.shape.rank),
                                 .depth = u32(indexing->depth),
                                 .type = plain_code(node->out[0]),
                                 .index_type = plain_code(node->in[1]),
                                 .count = u32(shape_count(&walk.shape)),
                                 .scatter = node->op == OP_SCATTER};
-    struct concat_args whole = {.type = args.type, .count = u32(shape_count(&node->array->shape))};
+    struct concat_args whole = {.type = args.type, .count = u32(shape_count(&node->out[0]->shape))};
     if (args.scatter)
         add_launch(lowering, &move, "duplicate", grid_for(whole.count),
                    ARGUMENTS(whole, IN(0), OUT(0)));
@@ -131,26 +130,26 @@ static size_t lanes_for(const struct along *along)
 
 void lower_lines(struct lowering *lowering)
 {
-    const struct array_op *array = lowering->node->array;
-    const struct along *along = &array->along;
+    const struct op_params *params = &lowering->node->params;
+    const struct along *along = &params->along;
     enum op op = lowering->node->op;
     struct lines_args args = {.lines = u32(along->outer * along->inner),
                               .length = u32(along->length),
                               .inner = u32(along->inner),
                               .lanes = op == OP_SCAN ? 1 : u32(lanes_for(along)),
-                              .reduction = array->reduction,
-                              .logarithm = array->logarithm,
-                              .exclusive = array->exclusive,
-                              .reverse = array->reverse};
+                              .reduction = op == OP_REDUCE ? params->reduction : 0,
+                              .logarithm = op == OP_SOFTMAX && params->logarithm,
+                              .exclusive = op == OP_SCAN && params->scan.exclusive,
+                              .reverse = op == OP_SCAN && params->scan.reverse};
     add_launch(lowering, &(struct build){.file = "lines.cl"}, op_traits(op)->name,
                grid_for((size_t)args.lines * args.lanes), ARGUMENTS(args, IN(0), OUT(0)));
 }
 
 void lower_random(struct lowering *lowering)
 {
-    const struct array_op *array = lowering->node->array;
-    struct random_args args = {u32(shape_count(&array->shape)), array->stream,
-                               array->distribution == RANDOM_NORMAL};
+    const struct op_params *params = &lowering->node->params;
+    struct random_args args = {u32(shape_count(&lowering->node->out[0]->shape)),
+                               params->random.stream, params->random.distribution == RANDOM_NORMAL};
     add_launch(lowering, &(struct build){.file = "random.cl"}, "draw", grid_for(args.count),
                ARGUMENTS(args, IN(0), OUT(0)));
 }

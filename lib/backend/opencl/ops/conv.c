@@ -1,6 +1,5 @@
 /* Convolutions and pooling: kernels/product/conv.cl and kernels/product/windows.cl. */
 #include "backend/opencl/ops/products.h"
-#include "graph/dense.h"
 
 /* A term costs the direct kernels about as much as this many multiplications in a tile. */
 #define DIRECT_COST 32

@@ -2,7 +2,6 @@
  * Weights other than f32 are decoded a slab at a time. A recipe here does not depend on the length
  * of the input, so a new length builds nothing. */
 #include "backend/opencl/ops/products.h"
-#include "graph/dense.h"
 #include "graph/example.h"
 
 /* Slabs of whole tiles spare some padding. */

@@ -1,7 +1,6 @@
 #include "backend/opencl/ops/products.h"
 
 #include "backend/opencl/ops/tile.h"
-#include "graph/dense.h"
 
 struct products products_with_epilogue(const struct lowering *lowering)
 {

@@ -29,10 +29,6 @@ static const struct variant variants[] = {
     {OP_POOL, .lower = lower_pool},
     {OP_GATHER, .lower = lower_gather},
     {OP_NORM, .lower = lower_norm},
-    {OP_ADD, .lower = lower_binary},
-    {OP_MULTIPLY, .lower = lower_binary},
-    {OP_ACTIVATE, .lower = lower_activate},
-    {OP_CAST, .lower = lower_cast},
     {OP_ROPE, .choose = choose_heads, .lower = lower_heads},
     {OP_ROPE_STORE, .choose = choose_heads, .lower = lower_heads},
     {OP_STORE, .lower = lower_heads},
@@ -112,6 +108,10 @@ size_t recipes_for(const struct target *target, const struct node *node,
     bool fits = fits_buffers(target, node), fused = node_is_fused(node);
     *obstacle = fits ? "there is no kernel for it"
                      : "a tensor is larger than the device's largest allocation";
+    if (node_has_type(node, TYPE_F64)) {
+        *obstacle = "the kernels have no float64";
+        return 0;
+    }
     size_t count = 0;
     for (enum fit wanted = FIT_WELL; fits && wanted <= (fused && !count ? FIT_WELL : FIT_AS_SPARE);
          wanted++) {

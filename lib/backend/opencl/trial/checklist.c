@@ -230,21 +230,13 @@ static void add_attention(struct listing *listing)
 
 static void add_rows(struct listing *listing)
 {
-    static const struct form forms[] = {
-        {.op = OP_NORM, .params.epsilon = 1e-5F, .in = {[IN_X] = F32, [IN_NORM_WEIGHT] = F32}},
-        {.op = OP_ADD, .in = {F32, F32}},
-        {.op = OP_MULTIPLY, .in = {F32, F32}},
-        {.op = OP_ACTIVATE, .params.activation = ACTIVATION_GELU, .in = {F32}},
-        {.op = OP_CAST, .in = {F32}, .out = {TYPE_I64}},
-        {.op = OP_ROUTE, .in = {F32}},
-        {.op = OP_MIX, .in = {F32, F32}},
-    };
-    for (size_t index = 0; index < COUNT_OF(forms); index++)
-        add(listing, op_traits(forms[index].op)->name, forms[index], usual_extent);
     const struct extent extent = {.rows = 3, .width = 8};
-    for (enum op op = OP_MAP; op_is_array(op); op++)
-        add(listing, op_traits(op)->name, (struct form){.op = op}, extent);
-    add(listing, "map, rare functions", (struct form){.op = OP_MAP, .rare = true}, extent);
+    for (enum op op = 0; op < OP_COUNT; op++) {
+        if (op_traits(op)->forms->varieties)
+            add(listing, op_traits(op)->name, op_traits(op)->forms[0], extent);
+    }
+    add(listing, "map, rare functions", op_traits(OP_MAP)->forms[MAP_RARE], extent);
+    add(listing, "map, integers", op_traits(OP_MAP)->forms[MAP_INTEGERS], extent);
 }
 
 static void add_windows(struct listing *listing)

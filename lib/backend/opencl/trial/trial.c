@@ -75,7 +75,7 @@ static clinfer_status run_varieties(struct opencl *opencl, const struct trial *t
 {
     bool small = size == SIZE_SMALL;
     struct extent extent = {.rows = small ? 3 : 5, .width = small ? 8 : 523};
-    uint32_t varieties = small ? 1 : array_varieties(&trial->form);
+    uint32_t varieties = small ? 1 : trial->form.varieties;
     clinfer_status status = CLINFER_OK;
     for (; extent.variety < varieties && status == CLINFER_OK; extent.variety++)
         status = trial_run(opencl, trial, &extent, TRIAL_GUARD_BYTES, error);
@@ -85,9 +85,10 @@ static clinfer_status run_varieties(struct opencl *opencl, const struct trial *t
 static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
                                enum trial_size size, clinfer_error *error)
 {
-    if (op_is_array(trial->form.op))
+    if (trial->form.varieties)
         return run_varieties(opencl, trial, size, error);
-    bool dense = op_is_dense(trial->form.op);
+    bool dense =
+        trial->form.op == OP_GEMM || trial->form.op == OP_CONV || trial->form.op == OP_POOL;
     clinfer_status status = CLINFER_OK;
     if ((dense || trial->recipe.method == METHOD_GEMM) && size != SIZE_EVEN)
         status = trial_run_dense(opencl, trial, size == SIZE_SMALL, error);

@@ -11,6 +11,9 @@ struct trial {
     struct recipe recipe;
 };
 
+_Static_assert(sizeof(struct trial) == sizeof(struct form) + sizeof(struct recipe),
+               "a trial is hashed, so it has no padding");
+
 /* Runs one example with the recipe and checks the result. */
 clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
                          const struct extent *extent, size_t guard, clinfer_error *error);

@@ -1,0 +1,210 @@
+#include "graph/attention.h"
+#include "graph/heads.h"
+
+#include <float.h>
+
+struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
+                                    const struct full_attention *attention)
+{
+    return graph_append(graph, &(struct node){.op = OP_ATTENTION,
+                                              .params = {.head_size = attention->head_size,
+                                                         .span = attention->span,
+                                                         .bidirectional = true,
+                                                         .scale = attention->scale},
+                                              .in = {[IN_X] = queries,
+                                                     [IN_KEYS] = attention->keys,
+                                                     [IN_VALUES] = attention->values,
+                                                     [IN_LENGTHS] = attention->lengths,
+                                                     [IN_MASK] = attention->mask}});
+}
+
+static bool mask_fits(const struct node *node)
+{
+    const struct tensor *mask = node->in[IN_MASK];
+    struct shape joint, scores = SHAPE(attention_sequences(node),
+                                       tensor_width(node->in[IN_X]) / node->params.head_size,
+                                       attention_queries(node), node->params.span);
+    return mask->type == TYPE_F32 && mask->shape.rank == 4 &&
+           tensor_width(mask) == node->params.span &&
+           shape_broadcast(&mask->shape, &scores, &joint) && shape_equal(&joint, &scores);
+}
+
+static const char *check_full_attention(const struct node *node)
+{
+    const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS],
+                        *values = node->in[IN_VALUES];
+    const struct op_params *params = &node->params;
+    size_t key_width = tensor_width(keys);
+    if ((keys->type != TYPE_F32 && !is_cache(keys, key_width)) ||
+        (values->type != TYPE_F32 && !is_cache(values, key_width)) ||
+        !shape_equal(&keys->shape, &values->shape))
+        return "the keys and values are not fp32 tensors or caches of one shape";
+    if (x->type != TYPE_F32 || params->head_size == 0 || key_width % params->head_size != 0 ||
+        tensor_width(x) % key_width != 0)
+        return "the query heads are not a multiple of the key heads";
+    if (params->span == 0 || tensor_rows(keys) % params->span != 0 ||
+        tensor_rows(x) % attention_sequences(node) != 0 ||
+        !is_absent_or_i32(node->in[IN_LENGTHS], SHAPE(attention_sequences(node))))
+        return "the queries, keys and lengths are not those of the same sequences";
+    if (node->in[IN_MASK] && !mask_fits(node))
+        return "the mask is not an fp32 tensor that broadcasts to the scores";
+    return node->in[IN_ANCESTRY] || params->window ? "only causal attention looks back" : NULL;
+}
+
+static const char *infer(const struct node *node, struct results *results)
+{
+    const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS];
+    size_t key_width = tensor_width(keys);
+    produce(results, 0, TYPE_F32, x->shape);
+    if (node->params.bidirectional)
+        return check_full_attention(node);
+    if (!node->in[IN_BATCH])
+        return "an input is missing";
+    if (node->in[IN_MASK])
+        return "only bidirectional attention takes a mask";
+    if (!is_f32_matrix(x) || !are_caches(keys, node->in[IN_VALUES], key_width) ||
+        tensor_width(x) % key_width != 0)
+        return "the query heads are not a multiple of the cache's heads";
+    if (node->params.span == 0 || node->params.span > keys->shape.sizes[1])
+        return "the span is outside the cache";
+    if (!is_absent_or_i32(node->in[IN_ANCESTRY], SHAPE(keys->shape.sizes[0], keys->shape.sizes[1])))
+        return "the ancestry does not match the cache";
+    return check_heads(node, tensor_rows(x), key_width);
+}
+
+static void attend(const struct node *node, const struct operands *operands, size_t row,
+                   size_t head)
+{
+    const struct op_params *params = &node->params;
+    const struct tensor *keys = node->in[IN_KEYS];
+    struct sight sight = attention_sight(node, operands, row);
+    size_t size = params->head_size, width = tensor_width(node->in[IN_X]);
+    size_t column = head / (width / tensor_width(keys)) * size;
+    const float *query = (const float *)operands->in[IN_X] + row * width + head * size;
+    float *out = (float *)operands->out[0] + row * width + head * size;
+
+    /* `out` is the weighted mean of the values so far; `total` is the weights' sum over e^peak. */
+    double peak = -INFINITY, total = 0;
+    memset(out, 0, size * sizeof *out);
+    for (size_t position = sight.start; position < sight.end; position++) {
+        size_t slot = attention_slot(node, operands, sight.sequence, position);
+        struct cursor cursor;
+        cursor_open(&cursor, keys, operands->in[IN_KEYS], slot);
+        double score = params->scale * cursor_dot(&cursor, column, query, size);
+        if (params->soft_cap != 0)
+            score = params->soft_cap * tanh(score / params->soft_cap);
+        /* In fp32, where a huge mask swallows the score. */
+        if (node->in[IN_MASK])
+            score = (float)score + attention_mask(node, operands, row, head)[position];
+        if (score == -INFINITY)
+            continue;
+        double higher = fmax(peak, score), weight = exp(score - higher);
+        total = total * exp(peak - higher) + weight;
+        peak = higher;
+        cursor_open(&cursor, node->in[IN_VALUES], operands->in[IN_VALUES], slot);
+        for (size_t i = 0; i < size; i++)
+            out[i] = (float)(out[i] + (cursor_at(&cursor, column + i) - out[i]) * weight / total);
+    }
+    for (size_t i = 0; total == 0 && i < size; i++)
+        out[i] = NAN;
+}
+
+static void reference(const struct node *node, const struct operands *operands)
+{
+    const struct tensor *x = node->in[IN_X];
+    for (size_t row = 0; row < tensor_rows(x); row++) {
+        for (size_t head = 0; head < tensor_width(x) / node->params.head_size; head++)
+            attend(node, operands, row, head);
+    }
+}
+
+/* At most: how far a causal row looks is known only when it runs. */
+static void add_cost(const struct node *node, struct cost *cost)
+{
+    const struct op_params *params = &node->params;
+    const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS];
+    size_t seen = params->window ? size_min(params->window, params->span) : params->span;
+    size_t sequences =
+        params->one_sequence ? 1 : size_min(tensor_rows(x), attention_sequences(node));
+    cost->multiplications += 2 * shape_count(&x->shape) * seen;
+    if (keys->kind == TENSOR_STATE)
+        cost->bytes += 2 * sequences * seen * type_bytes(keys->type, tensor_width(keys));
+}
+
+static struct form form(const struct node *node)
+{
+    struct form form = form_of_ports(node);
+    form.heads_per_key = (uint32_t)(tensor_width(node->in[IN_X]) / tensor_width(node->in[IN_KEYS]));
+    return form;
+}
+
+/* Slots that nothing has written hold anything, so a kernel must not let them count. */
+static void spoil_unwritten_slots(const struct node *node, const struct tensor *cache)
+{
+    if (!node->in[IN_LENGTHS] && (!node->in[IN_BATCH] || node->in[IN_ANCESTRY]))
+        return;
+    const int32_t *lengths = node->in[IN_LENGTHS] ? node->in[IN_LENGTHS]->data : NULL;
+    size_t slot_bytes = type_bytes(cache->type, tensor_width(cache));
+    for (size_t sequence = 0; sequence < EXAMPLE_SEQUENCES; sequence++) {
+        size_t length = lengths ? (size_t)lengths[sequence] : 0;
+        for (size_t row = 0; row < tensor_rows(node->in[IN_X]) && !lengths; row++) {
+            const struct batch_row *batch = node->in[IN_BATCH]->data;
+            if ((size_t)batch[row].sequence == sequence)
+                length = (size_t)batch[row].position + 1;
+        }
+        memset((char *)cache->data + (sequence * node->params.span + length) * slot_bytes, 0xff,
+               (node->params.span - length) * slot_bytes);
+    }
+}
+
+/* A third of the rows hide all keys, as exporters do, and a third hide a run after the first. */
+static void hide_keys(size_t span, float *mask, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        size_t kind = index / span % 3, key = index % span;
+        if (kind == 1)
+            mask[index] = -FLT_MAX;
+        else if (kind == 0 && key > 0 && key < span * 3 / 4)
+            mask[index] = -INFINITY;
+    }
+}
+
+static struct tensor *make_example(struct example *example)
+{
+    struct node *node = &example->node;
+    struct head_widths widths = example_heads(example, 0, 0);
+    size_t rows = example->extent.rows, span = node->params.span = example->extent.context;
+    size_t sequences = EXAMPLE_SEQUENCES, heads = widths.queries / node->params.head_size;
+    example_port(example, IN_X,
+                 SHAPE(node->params.bidirectional ? sequences * rows : rows, widths.queries));
+    example_choices(example, IN_ANCESTRY, SHAPE(sequences, span), sequences);
+    struct tensor *lengths = example_port(example, IN_LENGTHS, SHAPE(sequences));
+    for (size_t index = 0; lengths && index < sequences; index++)
+        ((int32_t *)lengths->data)[index] = (int32_t)size_max(span * index / 2, 1);
+    /* The low bits of the number of queries say along which axes the mask varies. */
+    struct tensor *mask = example_port(
+        example, IN_MASK,
+        SHAPE(rows & 1 ? sequences : 1, rows & 2 ? heads : 1, rows & 4 ? rows : 1, span));
+    if (mask)
+        hide_keys(span, (float *)mask->data, shape_count(&mask->shape));
+    for (size_t port = IN_KEYS; port <= IN_VALUES; port++) {
+        node->in[port] = example_cache(example, example->form.in[port], widths.keys);
+        if (node->in[port])
+            spoil_unwritten_slots(node, node->in[port]);
+    }
+    return graph_append(&example->graph, &example->node);
+}
+
+const struct op_traits attention_op = {
+    .name = "attention",
+    .required = {[IN_X] = true, [IN_KEYS] = true, [IN_VALUES] = true},
+    .infer = infer,
+    .reference = reference,
+    .cost = add_cost,
+    FORMS({.op = OP_ATTENTION,
+           .params = {.scale = 0.125F, .head_size = 128},
+           .in = {TYPE_F32, [IN_BATCH] = TYPE_I32, [IN_KEYS] = TYPE_F16, [IN_VALUES] = TYPE_F16},
+           .heads_per_key = 4}),
+    .form_of = form,
+    .example = make_example,
+};

@@ -1,0 +1,25 @@
+/* X [rows, heads * head_size], KEYS and VALUES (states as in OP_STORE), BATCH -> causal
+ * attention of each row over its own sequence, shaped like X. ANCESTRY? [sequences, context]
+ * (i32) names the sequence in whose slot each position lies, so that beams share their past.
+ * If `bidirectional` there is no BATCH: KEYS and VALUES, which need not be states, have `span`
+ * rows for each sequence, and the sequences have equal shares of the rows of X. A row sees all
+ * keys of its sequence, or the first LENGTHS? [sequences] (i32) of them and at least one.
+ * MASK? [sequences or 1, heads or 1, queries or 1, span] is added to the scaled and capped
+ * scores in fp32. Only a row that is -infinity throughout gives NaN, as in OP_SOFTMAX. */
+#pragma once
+
+#include "graph/ports.h"
+
+/* Attention that is not causal: an encoder's, or a decoder's over an encoder's result. */
+struct full_attention {
+    struct tensor *keys, *values; /* [sequences * span, width], in any rank */
+    struct tensor *lengths;       /* optional, i32 [sequences]: the keys that are not padding */
+    struct tensor *mask;          /* optional, added to the scores: see OP_ATTENTION */
+    uint32_t head_size, span;
+    float scale;
+};
+
+/* `queries` is [sequences * any number, width], and so is the result. */
+struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
+                                    const struct full_attention *attention);
+/* Causal attention comes from graph_self_attention, in qkv.h. */

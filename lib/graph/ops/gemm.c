@@ -1,0 +1,319 @@
+#include "graph/define.h"
+
+struct matrix_view view_of_rows(size_t rows, size_t columns)
+{
+    return (struct matrix_view){
+        .row = (uint32_t)columns, .column = 1, .batch = {0, (uint32_t)(rows * columns)}};
+}
+
+struct matrix_view view_transposed(struct matrix_view view)
+{
+    uint32_t row = view.row;
+    view.row = view.column;
+    view.column = row;
+    return view;
+}
+
+bool gemm_accumulates(const struct node *node)
+{
+    return !node->in[IN_RESIDUAL] && node->params.gemm.beta != 0;
+}
+
+struct tensor *graph_gemm(struct graph *graph, const struct gemm *gemm)
+{
+    struct node node = {.op = OP_GEMM,
+                        .params.gemm = gemm->params,
+                        .in = {[IN_X] = gemm->a, [IN_Y] = gemm->b},
+                        .out = {gemm->into}};
+    struct gemm_params *params = &node.params.gemm;
+    connect_epilogue(&node, &gemm->epilogue);
+    if (params->beta == 0)
+        node.in[IN_RESIDUAL] = NULL;
+    if (!node.in[IN_RESIDUAL] && !gemm->into)
+        params->beta = 0;
+    if (!node.in[IN_RESIDUAL])
+        params->residual = params->out;
+    for (size_t axis = 0; axis < 2; axis++)
+        params->batches[axis] += params->batches[axis] == 0;
+    if (gemm->into && gemm->into->kind != TENSOR_STATE)
+        return graph_refuse(graph, "gemm", "a product can be written only into a state");
+    if (!gemm->into)
+        node.out[0] = graph_temporary(graph, TYPE_F32, gemm->shape);
+    return graph_append(graph, &node);
+}
+
+/* A run of axes along which every term moves by a fixed step. */
+struct run {
+    size_t size, steps[TERMS];
+};
+
+static bool continues(const struct run *outer, const struct run *inner)
+{
+    for (size_t term = 0; term < TERMS; term++) {
+        if (outer->steps[term] != inner->steps[term] * inner->size)
+            return false;
+    }
+    return true;
+}
+
+/* Fills the sizes and views from shapes whose last two axes are those of the matrices. */
+static bool lay_out(const struct shape shapes[TERMS], const struct product_options *product,
+                    struct gemm_params *params)
+{
+    const struct shape *whole = &shapes[TERM_OUT];
+    size_t steps[TERMS][MAX_RANK], rows = whole->rank - 2, count = 1;
+    for (size_t term = 0; term < TERMS; term++)
+        shape_strides(&shapes[term], whole, steps[term]);
+    size_t a_along = rows + !product->transpose_a, b_along = rows + product->transpose_b;
+    /* The rows are the first run, so that a stack of matrices times one matrix is one product. */
+    struct run runs[MAX_RANK] = {{whole->sizes[rows],
+                                  {steps[TERM_A][rows + product->transpose_a], 0,
+                                   steps[TERM_RESIDUAL][rows], steps[TERM_OUT][rows]}}};
+    for (size_t axis = rows; axis-- > 0;) {
+        struct run run = {.size = whole->sizes[axis]}, *last = &runs[count - 1];
+        for (size_t term = 0; term < TERMS; term++)
+            run.steps[term] = steps[term][axis];
+        if (last->size == 1 && run.steps[TERM_B] == 0)
+            *last = run;
+        else if (run.size == 1 || continues(&run, last))
+            last->size *= run.size;
+        else
+            runs[count++] = run;
+    }
+    for (size_t term = 0; term < TERMS; term++)
+        *view_of_term(params, term) = (struct matrix_view){
+            .row = (uint32_t)runs[0].steps[term],
+            .column = (uint32_t)steps[term][rows + 1],
+            .batch = {(uint32_t)runs[2].steps[term], (uint32_t)runs[1].steps[term]}};
+    params->a.column = (uint32_t)steps[TERM_A][a_along];
+    params->b.row = (uint32_t)steps[TERM_B][b_along];
+    params->b.column = (uint32_t)steps[TERM_B][rows + !product->transpose_b];
+    params->m = (uint32_t)runs[0].size;
+    params->n = (uint32_t)shape_width(whole);
+    params->batches[0] = (uint32_t)runs[2].size;
+    params->batches[1] = (uint32_t)runs[1].size;
+    return count <= 3;
+}
+
+/* NumPy drops the axis that it gave to a vector. */
+static struct shape without_vector_axes(struct shape shape, bool rows, bool columns)
+{
+    if (rows) {
+        shape.sizes[shape.rank - 2] = shape.sizes[shape.rank - 1];
+        shape.sizes[--shape.rank] = 0;
+    }
+    if (columns)
+        shape.sizes[--shape.rank] = 0;
+    return shape;
+}
+
+/* The reverse, for a shape that broadcasts to the result. */
+static struct shape with_vector_axes(struct shape shape, bool rows, bool columns)
+{
+    if (columns)
+        shape.sizes[shape.rank++] = 1;
+    if (rows && shape.rank > 0) {
+        shape.sizes[shape.rank] = shape.sizes[shape.rank - 1];
+        shape.sizes[shape.rank++ - 1] = 1;
+    }
+    return shape;
+}
+
+struct tensor *graph_product(struct graph *graph, struct tensor *a, struct tensor *b,
+                             const struct product_options *product)
+{
+    if (!a || !b || a->shape.rank == 0 || b->shape.rank == 0)
+        return graph_refuse(graph, "gemm", "a factor is missing or has no axes");
+    bool row = a->shape.rank == 1, column = b->shape.rank == 1;
+    struct shape shapes[TERMS] = {with_vector_axes(a->shape, row, false),
+                                  with_vector_axes(b->shape, false, column)};
+    size_t k = shape_from_end(&shapes[TERM_A], product->transpose_a);
+    struct shape a_stack = shapes[TERM_A], b_stack = shapes[TERM_B], *whole = &shapes[TERM_OUT];
+    a_stack.rank -= 2;
+    b_stack.rank -= 2;
+    if (k != shape_from_end(&shapes[TERM_B], !product->transpose_b) ||
+        !shape_broadcast(&a_stack, &b_stack, whole))
+        return graph_refuse(graph, "gemm", "the factors' shapes do not match");
+    whole->sizes[whole->rank++] = shape_from_end(&shapes[TERM_A], !product->transpose_a);
+    whole->sizes[whole->rank++] = shape_from_end(&shapes[TERM_B], product->transpose_b);
+    struct gemm gemm = {
+        .a = a,
+        .b = b,
+        .params = {.k = (uint32_t)k, .alpha = product->alpha, .beta = product->beta},
+        .epilogue = product->epilogue,
+        .shape = without_vector_axes(*whole, row, column)};
+    const struct tensor *residual = product->epilogue.residual;
+    struct shape joint;
+    if (residual && (!shape_broadcast(&residual->shape, &gemm.shape, &joint) ||
+                     !shape_equal(&joint, &gemm.shape)))
+        return graph_refuse(graph, "gemm", "the residual does not broadcast to the product");
+    shapes[TERM_RESIDUAL] = residual ? with_vector_axes(residual->shape, row, column) : *whole;
+    if (!lay_out(shapes, product, &gemm.params))
+        return graph_refuse(graph, "gemm", "the leading axes broadcast in more than two ways");
+    return graph_gemm(graph, &gemm);
+}
+
+struct stepping {
+    size_t sizes[4], steps[4];
+};
+
+static struct stepping stepping_of(const struct gemm_params *params, const struct matrix_view *view,
+                                   size_t rows, size_t columns)
+{
+    return (struct stepping){{params->batches[0], params->batches[1], rows, columns},
+                             {view->batch[0], view->batch[1], view->row, view->column}};
+}
+
+static bool lies_within(const struct gemm_params *params, const struct matrix_view *view,
+                        size_t rows, size_t columns, const struct tensor *tensor)
+{
+    struct stepping stepping = stepping_of(params, view, rows, columns);
+    size_t last = view->offset, reach;
+    for (size_t axis = 0; axis < 4; axis++) {
+        if (stepping.sizes[axis] == 0 ||
+            !size_multiply(stepping.sizes[axis] - 1, stepping.steps[axis], &reach) ||
+            !size_add(last, reach, &last))
+            return false;
+    }
+    return last < shape_count(&tensor->shape) && shape_count(&tensor->shape) <= UINT32_MAX;
+}
+
+/* Whether each step clears all that the smaller steps reach, so no value is written twice. */
+static bool is_nested(const struct stepping *stepping)
+{
+    for (size_t axis = 0; axis < 4; axis++) {
+        size_t reach = 0;
+        for (size_t other = 0; other < 4; other++) {
+            if (other != axis && stepping->steps[other] <= stepping->steps[axis])
+                reach += (stepping->sizes[other] - 1) * stepping->steps[other];
+        }
+        if (stepping->sizes[axis] > 1 && stepping->steps[axis] <= reach)
+            return false;
+    }
+    return true;
+}
+
+static const char *infer(const struct node *node, struct results *results)
+{
+    const struct gemm_params *params = &node->params.gemm;
+    const struct tensor *out = node->out[0], *residual = node->in[IN_RESIDUAL];
+    size_t m = params->m, n = params->n, k = params->k;
+    if (!out || out->type != TYPE_F32 || !all_are_f32(node))
+        return "an operand is not fp32";
+    if (!lies_within(params, &params->a, m, k, node->in[IN_X]) ||
+        !lies_within(params, &params->b, k, n, node->in[IN_Y]) ||
+        !lies_within(params, &params->out, m, n, out) ||
+        (residual && !lies_within(params, &params->residual, m, n, residual)))
+        return "a matrix is empty, too large, or reaches beyond its tensor";
+    struct stepping written = stepping_of(params, &params->out, m, n);
+    if (!is_nested(&written))
+        return "the results overlap";
+    if (out == node->in[IN_X] || out == node->in[IN_Y] || out == residual ||
+        out == node->in[IN_BIAS])
+        return "the result is also an operand";
+    if (out->kind != TENSOR_STATE &&
+        (gemm_accumulates(node) ||
+         m * n * params->batches[0] * params->batches[1] != shape_count(&out->shape)))
+        return "the product does not fill its result";
+    produce(results, 0, TYPE_F32, out->shape);
+    return bias_has(node, n) ? NULL : "the bias does not have a value for each column";
+}
+
+static size_t place_in(const struct matrix_view *view, const size_t batch[2], size_t row,
+                       size_t column)
+{
+    return view->offset + batch[0] * view->batch[0] + batch[1] * view->batch[1] + row * view->row +
+           column * view->column;
+}
+
+static void reference(const struct node *node, const struct operands *operands)
+{
+    const struct gemm_params *gemm = &node->params.gemm;
+    const void *old = gemm_accumulates(node) ? operands->out[0] : operands->in[IN_RESIDUAL];
+    size_t rows = (size_t)gemm->batches[0] * gemm->batches[1] * gemm->m;
+    for (size_t index = 0; index < rows; index++) {
+        size_t row = index % gemm->m, matrix = index / gemm->m;
+        size_t batch[2] = {matrix / gemm->batches[1], matrix % gemm->batches[1]};
+        for (size_t column = 0; column < gemm->n; column++) {
+            size_t a = place_in(&gemm->a, batch, row, 0), b = place_in(&gemm->b, batch, 0, column);
+            double sum = 0;
+            for (size_t i = 0; i < gemm->k; i++)
+                sum += (double)float_at(operands->in[IN_X], a + i * gemm->a.column) *
+                       float_at(operands->in[IN_Y], b + i * gemm->b.row);
+            ((float *)operands->out[0])[place_in(&gemm->out, batch, row, column)] = apply_epilogue(
+                &node->params, gemm->alpha * sum + optional_at(operands->in[IN_BIAS], column),
+                gemm->beta * optional_at(old, place_in(&gemm->residual, batch, row, column)));
+        }
+    }
+}
+
+static void add_cost(const struct node *node, struct cost *cost)
+{
+    const struct gemm_params *gemm = &node->params.gemm;
+    cost->multiplications +=
+        (size_t)gemm->batches[0] * gemm->batches[1] * gemm->m * gemm->n * gemm->k;
+    cost->bytes += node->in[IN_Y]->kind == TENSOR_WEIGHT ? tensor_bytes(node->in[IN_Y]) : 0;
+}
+
+static struct matrix_view stack_of(size_t rows, size_t columns, bool transposed)
+{
+    return transposed ? view_transposed(view_of_rows(columns, rows)) : view_of_rows(rows, columns);
+}
+
+struct form gemm_form(size_t m, size_t n, size_t k, unsigned transposes)
+{
+    struct form form = {.op = OP_GEMM};
+    form.params.gemm = (struct gemm_params){.m = (uint32_t)m,
+                                            .n = (uint32_t)n,
+                                            .k = (uint32_t)k,
+                                            .alpha = 1,
+                                            .a = stack_of(m, k, transposes & TRANSPOSE_A),
+                                            .b = stack_of(k, n, transposes & TRANSPOSE_B),
+                                            .residual = view_of_rows(m, n),
+                                            .out = view_of_rows(m, n)};
+    return form;
+}
+
+static struct shape holding(const struct gemm_params *params, const struct matrix_view *view,
+                            size_t rows, size_t columns)
+{
+    size_t last = (size_t)(params->batches[0] - 1) * view->batch[0] +
+                  (size_t)(params->batches[1] - 1) * view->batch[1];
+    return SHAPE(view->offset + last + (rows - 1) * view->row + (columns - 1) * view->column + 1);
+}
+
+/* The sizes and views are those of the form, or else of the extent. */
+static struct tensor *make_example(struct example *example)
+{
+    const struct extent *extent = &example->extent;
+    struct node *node = &example->node;
+    struct gemm_params *params = &node->params.gemm;
+    if (params->m == 0)
+        *params = gemm_form(extent->rows, extent->outputs, extent->width, TRANSPOSE_B).params.gemm;
+    size_t m = params->m, n = params->n, k = params->k;
+    for (size_t axis = 0; axis < 2; axis++)
+        params->batches[axis] += params->batches[axis] == 0;
+    if (!example->form.in[IN_RESIDUAL])
+        params->residual = params->out;
+    example->form.in[IN_X] = example->form.in[IN_Y] = TYPE_F32;
+    example_scale(example_port(example, IN_X, holding(params, &params->a, m, k)), k);
+    example_port(example, IN_Y, holding(params, &params->b, k, n));
+    example_port(example, IN_BIAS, SHAPE(n));
+    example_port(example, IN_RESIDUAL, holding(params, &params->residual, m, n));
+    struct shape out = holding(params, &params->out, m, n);
+    bool in_place = gemm_accumulates(node) ||
+                    shape_count(&out) != m * n * params->batches[0] * params->batches[1];
+    node->out[0] = in_place ? example_tensor(example, TENSOR_STATE, TYPE_F32, out)
+                            : graph_temporary(&example->graph, TYPE_F32, out);
+    return graph_append(&example->graph, &example->node);
+}
+
+const struct op_traits gemm_op = {
+    .name = "gemm",
+    .required = {[IN_X] = true, [IN_Y] = true},
+    .infer = infer,
+    .reference = reference,
+    .cost = add_cost,
+    FORMS({.op = OP_GEMM}),
+    .example = make_example,
+};

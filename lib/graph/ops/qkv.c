@@ -1,0 +1,88 @@
+#include "graph/heads.h"
+
+struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
+                                    const struct self_attention *attention)
+{
+    struct node qkv = matmul_node(
+        x, &(struct matmul){.norm = attention->norm,
+                            .linear = {attention->query, attention->key, attention->value}});
+    qkv.op = OP_QKV;
+    qkv.in[IN_QUERY_NORM] = attention->query_norm;
+    qkv.in[IN_KEY_NORM] = attention->key_norm;
+    qkv.in[IN_ROPE] = attention->rope;
+    qkv.in[IN_BATCH] = attention->batch;
+    qkv.out[1] = attention->key_cache;
+    qkv.out[2] = attention->value_cache;
+    qkv.params.rope_style = attention->rope_style;
+    qkv.params.head_size = attention->head_size;
+    struct tensor *queries = graph_append(graph, &qkv);
+    return graph_append(graph, &(struct node){.op = OP_ATTENTION,
+                                              .params = {.head_size = attention->head_size,
+                                                         .window = attention->window,
+                                                         .span = attention->span,
+                                                         .one_sequence = attention->one_sequence,
+                                                         .scale = attention->scale,
+                                                         .soft_cap = attention->soft_cap},
+                                              .in = {[IN_X] = queries,
+                                                     [IN_KEYS] = attention->key_cache,
+                                                     [IN_VALUES] = attention->value_cache,
+                                                     [IN_BATCH] = attention->batch,
+                                                     [IN_ANCESTRY] = attention->ancestry}});
+}
+
+static const char *infer(const struct node *node, struct results *results)
+{
+    const char *problem = op_traits(OP_MATMUL)->infer(node, results);
+    return problem ? problem : infer_stored_heads(node, results);
+}
+
+static void decompose(struct graph *graph, const struct node *node)
+{
+    /* A plain RMS norm is more likely to stay with the products than the heads are. */
+    if (node->in[IN_NORM_WEIGHT] && (node->params.norm != NORM_RMS || node->in[IN_NORM_BIAS])) {
+        split_off_norm(graph, node);
+        return;
+    }
+    /* The ports before IN_BATCH are the projection's, and the rest are the heads'. */
+    struct node project = {.op = OP_MATMUL, .params = node->params};
+    struct node heads = {.op = OP_ROPE_STORE,
+                         .params = node->params,
+                         .out = {node->out[0], node->out[1], node->out[2]}};
+    for (size_t port = 0; port < PORT_COUNT; port++)
+        (port < IN_BATCH ? &project : &heads)->in[port] = node->in[port];
+    project.params.roles = MATMUL_PROJECT;
+    heads.in[IN_X] = graph_append(graph, &project);
+    heads.in[IN_KEYS] = project.out[1];
+    heads.in[IN_VALUES] = project.out[2];
+    graph_append(graph, &heads);
+}
+
+static void add_cost(const struct node *node, struct cost *cost)
+{
+    op_traits(OP_MATMUL)->cost(node, cost);
+}
+
+static struct tensor *make_example(struct example *example)
+{
+    struct head_widths widths = example_heads(example, 1, 2);
+    example_products(example, (size_t[]){widths.queries, widths.keys, widths.keys});
+    return graph_append(&example->graph, &example->node);
+}
+
+const struct op_traits qkv_op = {
+    .name = "qkv",
+    .required = {[IN_X] = true,
+                 [IN_WEIGHT] = true,
+                 [IN_WEIGHT + 1] = true,
+                 [IN_WEIGHT + 2] = true,
+                 [IN_BATCH] = true},
+    .infer = infer,
+    .decompose = decompose,
+    .cost = add_cost,
+    FORMS({.op = OP_QKV,
+           .params.head_size = 32,
+           .in = {TYPE_F32, [IN_WEIGHT] = TYPE_Q4_K, TYPE_Q4_K, TYPE_Q6_K, [IN_BATCH] = TYPE_I32},
+           .out = {TYPE_F32, TYPE_F16, TYPE_F16}}),
+    .form_of = form_of_ports,
+    .example = make_example,
+};
