@@ -2,6 +2,7 @@
 
 #include "api/tools.h"
 #include "base/sizes.h"
+#include "cli/support/options.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -27,6 +28,8 @@ enum {
     DYING,
     DEAD,
 };
+
+_Static_assert(MAX_CALLERS > 2 * MAX_LISTED, "room for a server with every model that it takes");
 
 struct driver {
     atomic_int state;

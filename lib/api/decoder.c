@@ -36,8 +36,8 @@ static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_opti
     if (status != CLINFER_OK)
         return status;
     decoder->sequences = decoder_sequences(decoder->decoder);
-    decoder->tenancies = calloc(decoder->sequences, sizeof *decoder->tenancies);
-    return decoder->tenancies ? CLINFER_OK : FAIL_MEMORY(error, decoder->model->path);
+    decoder->sequence_uses = calloc(decoder->sequences, sizeof *decoder->sequence_uses);
+    return decoder->sequence_uses ? CLINFER_OK : FAIL_MEMORY(error, decoder->model->path);
 }
 
 clinfer_status clinfer_decoder_create(const clinfer_model *model,
@@ -47,18 +47,14 @@ clinfer_status clinfer_decoder_create(const clinfer_model *model,
     RETURN_IF_NULL(error, decoder);
     *decoder = NULL;
     RETURN_IF_NULL(error, model);
-    clinfer_decoder_options given;
-    clinfer_status status =
-        sized_copy(&given, sizeof given, options, "clinfer_decoder_options", error);
-    if (status != CLINFER_OK)
-        return status;
+    COPY_OR_RETURN(error, clinfer_decoder_options, given, options);
     if (!model->info.vocabulary_size)
         return FAIL(error, CLINFER_ERROR_INPUT, model->path, "only its vocabulary was loaded");
     clinfer_decoder *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, model->path);
     created->model = model;
-    status = start(created, &given, error);
+    clinfer_status status = start(created, &given, error);
     if (status == CLINFER_OK)
         *decoder = created;
     else
@@ -74,7 +70,7 @@ void clinfer_decoder_free(clinfer_decoder *decoder)
     engine_free(decoder->engine);
     bytes_free(&decoder->description);
     threads_free(decoder->samplers);
-    free(decoder->tenancies);
+    free(decoder->sequence_uses);
     free(decoder->rows);
     free(decoder->lengths);
     free(decoder);

@@ -2,6 +2,7 @@
 
 #include "api/required.h"
 #include "api/settings.h"
+#include "base/view.h"
 #include "doctor/choice.h"
 #include "doctor/clinfo.h"
 #include "doctor/explain.h"
@@ -18,28 +19,27 @@ struct clinfer_diagnosis {
     struct snapshot snapshot;
     struct diagnosis diagnosis;
     struct overview overview;
-    clinfer_finding findings[MAX_FINDINGS];
-    struct bytes variables; /* the drivers' own, when this machine was examined */
+    clinfer_finding *findings; /* in the diagnosis's arena */
+    struct bytes variables;    /* the drivers' own, when this machine was examined */
     struct bytes json;
     bool was_saved; /* so this machine's names mean nothing in it */
 };
 
-static const char *text_of(const struct bytes *bytes)
-{
-    return bytes->data ? bytes->data : "";
-}
-
 static clinfer_status publish(clinfer_diagnosis *handle, clinfer_error *error)
 {
+    handle->findings = arena_allocate(&handle->diagnosis.arena, handle->diagnosis.finding_count,
+                                      sizeof *handle->findings);
+    if (!handle->findings)
+        return FAIL_MEMORY(error, WHAT);
     for (size_t i = 0; i < handle->diagnosis.finding_count; i++) {
         const struct finding *finding = &handle->diagnosis.findings[i];
         handle->findings[i] = (clinfer_finding){
             .id = finding->fault->id,
             .severity = (clinfer_severity)finding->severity,
-            .summary = text_of(&finding->summary),
-            .evidence = text_of(&finding->evidence),
+            .summary = view_of_bytes(&finding->summary).data,
+            .evidence = view_of_bytes(&finding->evidence).data,
             .consequence = finding->fault->effect,
-            .fix = text_of(&finding->fix),
+            .fix = view_of_bytes(&finding->fix).data,
         };
     }
     return handle->diagnosis.failed ? FAIL_MEMORY(error, WHAT) : CLINFER_OK;
@@ -70,13 +70,13 @@ static clinfer_status examine_drivers(clinfer_diagnosis *handle,
 {
     struct device_settings settings;
     clinfer_status status = settings_read(options, &settings, error);
-    const struct selection_input wishes = {.policy = &settings.policy,
-                                           .request = settings.request,
-                                           .measure = settings_measure,
-                                           .measure_user = &settings,
-                                           .logger = &settings.logger};
+    const struct selection_input choosing = {.policy = &settings.policy,
+                                             .request = settings.request,
+                                             .measure = settings_measure,
+                                             .measure_user = &settings,
+                                             .logger = &settings.logger};
     if (status == CLINFER_OK)
-        status = gather_drivers(&wishes, again, &handle->snapshot, error);
+        status = gather_drivers(&choosing, again, &handle->snapshot, error);
     settings_free(&settings);
     return status;
 }
@@ -106,7 +106,7 @@ clinfer_status clinfer_diagnosis_update(clinfer_diagnosis *diagnosis,
         return FAIL(error, CLINFER_ERROR_INPUT, WHAT, "it is not of this machine");
     struct bytes variables = {0};
     driver_variables_cache_key(&variables);
-    bool changed = strcmp(text_of(&variables), diagnosis->variables.data) != 0;
+    bool changed = strcmp(view_of_bytes(&variables).data, diagnosis->variables.data) != 0;
     bytes_free(&variables);
     if (!changed)
         return CLINFER_OK;
@@ -173,8 +173,9 @@ clinfer_status clinfer_diagnosis_of_log(const char *text, size_t size,
 
 const clinfer_finding *clinfer_diagnosis_finding(const clinfer_diagnosis *diagnosis, size_t index)
 {
-    return diagnosis && index < diagnosis->diagnosis.finding_count ? &diagnosis->findings[index]
-                                                                   : NULL;
+    return diagnosis && diagnosis->findings && index < diagnosis->diagnosis.finding_count
+               ? &diagnosis->findings[index]
+               : NULL;
 }
 
 const clinfer_fact *clinfer_diagnosis_fact(const clinfer_diagnosis *diagnosis, size_t index)

@@ -64,11 +64,7 @@ static clinfer_status take_texts(clinfer_encoder *encoder, const clinfer_encoder
 {
     RETURN_IF_NULL(error, encoder);
     RETURN_IF_NULL_ARRAY(error, texts, count);
-    clinfer_encoder_text_options given;
-    clinfer_status status =
-        sized_copy(&given, sizeof given, options, "clinfer_encoder_text_options", error);
-    if (status != CLINFER_OK)
-        return status;
+    COPY_OR_RETURN(error, clinfer_encoder_text_options, given, options);
     const clinfer_encoder_text *pairs = given.pairs;
     for (size_t i = 0; i < count; i++) {
         RETURN_IF_NULL_ARRAY(error, texts[i].text, texts[i].size);

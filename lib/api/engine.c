@@ -24,15 +24,15 @@ const char *clinfer_tools_driver_died(size_t driver, int wait_status)
 
 /* Each device has passed its self-test alone, which says nothing of two drivers in one process.
  * A driver that has died stays loaded. */
-static clinfer_status check_company(const struct engine *engine, const struct device *device,
-                                    clinfer_error *error)
+static clinfer_status check_coexistence(const struct engine *engine, const struct device *device,
+                                        clinfer_error *error)
 {
-    const struct device *company[MAX_GUARDED + MAX_CHOSEN];
-    size_t count = guarded_list_dead(company);
+    const struct device *loaded[MAX_GUARDED + MAX_CHOSEN];
+    size_t count = guarded_list_dead(loaded);
     for (size_t i = 0; i < engine->device_count; i++)
-        company[count++] = &engine->devices[i];
+        loaded[count++] = &engine->devices[i];
     for (size_t i = 0; i < count; i++) {
-        const struct device *open = company[i];
+        const struct device *open = loaded[i];
         if (strcmp(open->library, device->library) == 0)
             continue;
         struct selftest result;
@@ -109,7 +109,7 @@ static clinfer_status open_next(struct engine *engine, clinfer_error *error)
         .profile = engine->settings.given.profile,
         .logger = &engine->logger,
     };
-    clinfer_status status = check_company(engine, device, error);
+    clinfer_status status = check_coexistence(engine, device, error);
     if (status == CLINFER_OK)
         status = opencl_backend_create(&options, &engine->backends[engine->device_count], error);
     if (status == CLINFER_OK)

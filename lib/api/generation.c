@@ -44,17 +44,18 @@ static clinfer_status choose_sequence(const clinfer_decoder *decoder, const int3
 {
     size_t best = SIZE_MAX, best_common = 0, oldest = SIZE_MAX;
     for (size_t i = 0; i < decoder->sequences; i++) {
-        const struct tenancy *tenancy = &decoder->tenancies[i];
-        if (tenancy->generations)
+        const struct sequence_use *sequence_use = &decoder->sequence_uses[i];
+        if (sequence_use->generations)
             continue;
-        size_t common =
-            tenancy->cache_salt == salt ? decoder_common(decoder->decoder, i, prompt, count) : 0;
-        size_t asked = size_min(tenancy->prompt_count, decoder_length(decoder->decoder, i));
+        size_t common = sequence_use->cache_salt == salt
+                            ? decoder_common(decoder->decoder, i, prompt, count)
+                            : 0;
+        size_t asked = size_min(sequence_use->prompt_count, decoder_length(decoder->decoder, i));
         if (common >= asked && (best == SIZE_MAX || common > best_common)) {
             best = i;
             best_common = common;
         }
-        if (oldest == SIZE_MAX || tenancy->left_at < decoder->tenancies[oldest].left_at)
+        if (oldest == SIZE_MAX || sequence_use->left_at < decoder->sequence_uses[oldest].left_at)
             oldest = i;
     }
     *sequence = best != SIZE_MAX ? best : oldest;
@@ -104,7 +105,7 @@ size_t generation_held_in(const clinfer_generation *generation, size_t sequence)
 {
     const struct decoder *decoder = generation->owner->decoder;
     size_t count = generation->prompt_count;
-    if (generation->owner->tenancies[sequence].cache_salt != generation->cache_salt ||
+    if (generation->owner->sequence_uses[sequence].cache_salt != generation->cache_salt ||
         decoder_holds_long_rope(decoder, sequence) !=
             decoder_takes_long_rope(decoder, count + generation->state.token_count))
         return 0;
@@ -113,10 +114,10 @@ size_t generation_held_in(const clinfer_generation *generation, size_t sequence)
 
 void generation_claim_sequence(clinfer_generation *generation)
 {
-    struct tenancy *tenancy = &generation->owner->tenancies[generation->sequence];
-    if (tenancy->cache_salt != generation->cache_salt)
+    struct sequence_use *sequence_use = &generation->owner->sequence_uses[generation->sequence];
+    if (sequence_use->cache_salt != generation->cache_salt)
         decoder_truncate(generation->owner->decoder, generation->sequence, 0);
-    tenancy->cache_salt = generation->cache_salt;
+    sequence_use->cache_salt = generation->cache_salt;
 }
 
 clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
@@ -141,7 +142,7 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
     size_t common = generation_held_in(generation, generation->sequence);
     decoder_truncate(decoder, generation->sequence, common);
     state->prompt_reused = state->prompt_done = common;
-    generation->owner->tenancies[generation->sequence].prompt_count = count;
+    generation->owner->sequence_uses[generation->sequence].prompt_count = count;
     return CLINFER_OK;
 }
 
@@ -179,7 +180,7 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
         .tokens = calloc(clinfer_decoder_context(decoder), sizeof *created->tokens),
         .state = {.text = "", .piece = ""},
     };
-    decoder->tenancies[given.sequence].generations++;
+    decoder->sequence_uses[given.sequence].generations++;
     status = created->tokens ? start(created, &given, error) : FAIL_MEMORY(error, "generation");
     if (status == CLINFER_OK)
         status = clinfer_generation_replace_prompt(created, prompt, count, error);
@@ -267,9 +268,9 @@ void clinfer_generation_free(clinfer_generation *generation)
 {
     if (!generation)
         return;
-    struct tenancy *tenancy = &generation->owner->tenancies[generation->sequence];
-    tenancy->generations--;
-    tenancy->left_at = ++generation->owner->clock;
+    struct sequence_use *sequence_use = &generation->owner->sequence_uses[generation->sequence];
+    sequence_use->generations--;
+    sequence_use->left_at = ++generation->owner->clock;
     sampler_release(&generation->sampler);
     text_stream_free(generation->stream);
     bytes_free(&generation->text);

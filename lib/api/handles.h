@@ -14,7 +14,7 @@ struct clinfer_model {
 };
 
 /* How generations use one of a decoder's sequences. */
-struct tenancy {
+struct sequence_use {
     size_t generations;  /* that have it now */
     size_t prompt_count; /* of the latest one */
     uint64_t cache_salt; /* under which its tokens were computed */
@@ -31,9 +31,9 @@ struct clinfer_decoder {
     size_t *lengths;          /* of each sequence, while rows get their positions */
     struct bytes description; /* lent to the caller */
 
-    struct tenancy *tenancies; /* one for each sequence */
-    uint64_t clock;            /* counts what happens to generations, to order it */
-    struct threads *samplers;  /* made when first needed */
+    struct sequence_use *sequence_uses; /* one for each sequence */
+    uint64_t clock;                     /* counts what happens to generations, to order it */
+    struct threads *samplers;           /* made when first needed */
 };
 
 clinfer_status handle_check_sequence(const clinfer_decoder *decoder, size_t sequence,

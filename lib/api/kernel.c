@@ -35,11 +35,7 @@ clinfer_status clinfer_kernel_create(clinfer_compute *compute,
     *kernel = NULL;
     RETURN_IF_NULL(error, compute);
     RETURN_IF_NULL(error, options);
-    clinfer_kernel_options given;
-    clinfer_status status =
-        sized_copy(&given, sizeof given, options, "clinfer_kernel_options", error);
-    if (status != CLINFER_OK)
-        return status;
+    COPY_OR_RETURN(error, clinfer_kernel_options, given, options);
     if (!given.source || !given.name)
         return FAIL(error, CLINFER_ERROR_INPUT, "kernel", "its source or its name is NULL");
     clinfer_kernel *created = malloc(sizeof *created);

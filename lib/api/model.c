@@ -154,7 +154,7 @@ static clinfer_status parse_variables(const char *text, json_t **variables, clin
 
 /* Not done while loading, so that a broken template does not get in the way of raw prompts. */
 static clinfer_status compile_template(const clinfer_model *model, const char *source,
-                                       struct chat_template **compiled, clinfer_error *error)
+                                       struct jinja_template **compiled, clinfer_error *error)
 {
     if (source)
         return chat_template_create(view_of(source), "--chat-template", compiled, error);
@@ -171,7 +171,7 @@ clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model, const cli
     RETURN_IF_NULL(error, chat);
     clinfer_chat given;
     json_t *messages = NULL, *variables = NULL;
-    struct chat_template *compiled = NULL;
+    struct jinja_template *compiled = NULL;
     struct token_list list = {0};
     clinfer_status status = sized_copy(&given, sizeof given, chat, "clinfer_chat", error);
     if (status == CLINFER_OK)
@@ -190,7 +190,7 @@ clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model, const cli
         status = chat_template_encode(compiled, &request, model_info(model->model)->tokenizer,
                                       &list, error);
     }
-    chat_template_free(compiled);
+    jinja_free(compiled);
     json_decref(variables);
     json_decref(messages);
     return hand_over(status, &list, tokens);

@@ -17,15 +17,11 @@ clinfer_status clinfer_network_load(const char *path, const clinfer_network_opti
     RETURN_IF_NULL(error, network);
     *network = NULL;
     RETURN_IF_NULL(error, path);
-    clinfer_network_options given;
-    clinfer_status status =
-        sized_copy(&given, sizeof given, options, "clinfer_network_options", error);
-    if (status != CLINFER_OK)
-        return status;
+    COPY_OR_RETURN(error, clinfer_network_options, given, options);
     clinfer_network *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
         return FAIL_MEMORY(error, path);
-    status = onnx_model_load(path, &loaded->model, error);
+    clinfer_status status = onnx_model_load(path, &loaded->model, error);
     if (status == CLINFER_OK)
         status = engine_create(given.devices, &loaded->engine, error);
     if (status == CLINFER_OK)

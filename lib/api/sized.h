@@ -21,3 +21,9 @@ static inline clinfer_status sized_copy(void *copy, size_t size, const void *giv
     memcpy(copy, given, size_min(size, given_size));
     return CLINFER_OK;
 }
+
+/* Declares `copy` as that copy of `given`, or returns the error. */
+#define COPY_OR_RETURN(error, type, copy, given)                                                   \
+    type copy; /* NOLINT(bugprone-macro-parentheses) */                                            \
+    if (sized_copy(&(copy), sizeof(copy), given, #type, error) != CLINFER_OK)                      \
+    return CLINFER_ERROR_INPUT

@@ -118,16 +118,12 @@ clinfer_status clinfer_transcriber_create(const clinfer_speech_model *model,
     RETURN_IF_NULL(error, transcriber);
     *transcriber = NULL;
     RETURN_IF_NULL(error, model);
-    clinfer_transcriber_options given;
-    clinfer_status status =
-        sized_copy(&given, sizeof given, options, "clinfer_transcriber_options", error);
-    if (status != CLINFER_OK)
-        return status;
+    COPY_OR_RETURN(error, clinfer_transcriber_options, given, options);
     clinfer_transcriber *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, model->whisper.source.checkpoint.path);
     created->result.language = "";
-    status = start(created, &model->whisper, &given, error);
+    clinfer_status status = start(created, &model->whisper, &given, error);
     if (status == CLINFER_OK)
         *transcriber = created;
     else

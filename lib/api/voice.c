@@ -108,13 +108,9 @@ clinfer_status clinfer_voice_load(const char *path, const clinfer_voice_options 
     RETURN_IF_NULL(error, voice);
     *voice = NULL;
     RETURN_IF_NULL(error, path);
-    clinfer_voice_options given;
-    clinfer_status status =
-        sized_copy(&given, sizeof given, options, "clinfer_voice_options", error);
-    if (status != CLINFER_OK)
-        return status;
+    COPY_OR_RETURN(error, clinfer_voice_options, given, options);
     clinfer_voice *loaded = calloc(1, sizeof *loaded);
-    status = loaded ? load(loaded, path, &given, error) : FAIL_MEMORY(error, path);
+    clinfer_status status = loaded ? load(loaded, path, &given, error) : FAIL_MEMORY(error, path);
     if (status == CLINFER_OK)
         *voice = loaded;
     else

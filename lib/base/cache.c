@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -29,22 +30,20 @@ struct entry {
     size_t size;
 };
 
-static bool section_path(const char *section, char path[PATH_MAX])
+/* Empty if there is no cache. */
+static struct path section_path(const char *section, const char *name)
 {
-    const char *base = getenv("XDG_CACHE_HOME");
-    const char *below = "";
-    if (!base || base[0] != '/') {
-        base = getenv("HOME");
-        below = "/.cache";
-    }
-    return base && base[0] &&
-           snprintf(path, PATH_MAX, "%s%s/clinfer/%s", base, below, section) < PATH_MAX;
+    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (base && base[0] == '/')
+        return path_of("%s/clinfer/%s/%s", base, section, name);
+    return home && home[0] ? path_of("%s/.cache/clinfer/%s/%s", home, section, name)
+                           : (struct path){""};
 }
 
-static bool entry_path(const char *folder, XXH128_hash_t hash, char path[PATH_MAX])
+static struct path entry_path(const char *section, XXH128_hash_t hash)
 {
-    return snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64, folder, hash.high64,
-                    hash.low64) < PATH_MAX;
+    return section_path(section,
+                        path_of("%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64).text);
 }
 
 /* Seeded with the key, so that a whole file under the wrong name is refused too. */
@@ -65,17 +64,17 @@ static bool is_intact(XXH128_hash_t key, const struct bytes *file)
 bool cache_read(const char *section, const void *key, size_t key_size, struct bytes *value)
 {
     XXH128_hash_t hash = XXH3_128bits(key, key_size);
-    char folder[PATH_MAX], path[PATH_MAX];
+    struct path path = entry_path(section, hash);
     struct stat info;
-    if (!section_path(section, folder) || !entry_path(folder, hash, path) ||
-        stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+    if (stat(path.text, &info) != 0 || !S_ISREG(info.st_mode))
         return false;
     struct bytes file = {0};
-    bool found = file_read(path, MAX_VALUE_BYTES + sizeof(checksum), &file, NULL) == CLINFER_OK &&
-                 is_intact(hash, &file);
+    bool found =
+        file_read(path.text, MAX_VALUE_BYTES + sizeof(checksum), &file, NULL) == CLINFER_OK &&
+        is_intact(hash, &file);
     if (found) {
         bytes_append(value, file.data, file.size - sizeof(checksum));
-        utimensat(AT_FDCWD, path, NULL, 0);
+        utimensat(AT_FDCWD, path.text, NULL, 0);
     }
     bytes_free(&file);
     return found && !value->failed;
@@ -137,23 +136,20 @@ bool cache_write(const char *section, const void *key, size_t key_size, const vo
                  size_t value_size)
 {
     XXH128_hash_t hash = XXH3_128bits(key, key_size);
-    char folder[PATH_MAX], path[PATH_MAX];
-    if (value_size > MAX_VALUE_BYTES || !section_path(section, folder) ||
-        !entry_path(folder, hash, path))
+    struct path path = entry_path(section, hash);
+    if (value_size > MAX_VALUE_BYTES || !path_make_parents(path.text, 0700))
         return false;
-    path_make_parents(path, 0700);
-    shrink(folder, MAX_SECTION_BYTES - value_size - sizeof(checksum), MAX_SECTION_ENTRIES - 1);
+    shrink(section_path(section, "").text, MAX_SECTION_BYTES - value_size - sizeof(checksum),
+           MAX_SECTION_ENTRIES - 1);
     checksum sum = checksum_of(hash, value, value_size);
-    return replace_file(path, value, value_size, &sum);
+    return replace_file(path.text, value, value_size, &sum);
 }
 
 bool cache_file_path(const char *section, const char *name, char path[static PATH_MAX])
 {
-    char folder[PATH_MAX];
-    if (section_path(section, folder) && snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX)
-        return true;
+    text_store(path, PATH_MAX, section_path(section, name).text);
     errno = ENOENT;
-    return false;
+    return *path;
 }
 
 bool cache_file_write(const char *section, const char *name, const struct bytes *content)
@@ -165,9 +161,7 @@ bool cache_file_write(const char *section, const char *name, const struct bytes 
 
 void cache_clear(const char *section)
 {
-    char folder[PATH_MAX];
-    if (section_path(section, folder))
-        shrink(folder, 0, 0);
+    shrink(section_path(section, "").text, 0, 0);
 }
 
 void cache_key_add_file(struct bytes *key, const char *path)

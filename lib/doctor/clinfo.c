@@ -35,6 +35,8 @@ enum key {
     KEY_TRIAL_KERNEL,
 };
 
+_Static_assert(KEY_TRIAL_KERNEL < 32, "device_keys has a bit for each key");
+
 /* Forums collapse the gap between key and value, so keys are known by their words. Each row
  * gives the spellings of the default form, --raw and AMD's; longer ones come first. */
 static const struct {

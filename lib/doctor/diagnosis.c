@@ -8,6 +8,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define LINE_SIZE (4 * KIB)
@@ -30,10 +31,13 @@ static struct finding *finding_with(struct diagnosis *diagnosis, const char *sum
         if (finding->fault == diagnosis->fault && strcmp(finding->summary.data, summary) == 0)
             return finding;
     }
-    if (diagnosis->finding_count == MAX_FINDINGS)
+    if (!array_reserve(&diagnosis->findings, &diagnosis->finding_capacity,
+                       diagnosis->finding_count + 1, sizeof(struct finding))) {
+        diagnosis->failed = true;
         return NULL;
+    }
     struct finding *finding = &diagnosis->findings[diagnosis->finding_count];
-    finding->fault = diagnosis->fault;
+    *finding = (struct finding){.fault = diagnosis->fault};
     bytes_append_text(&finding->summary, summary);
     diagnosis->failed |= finding->summary.failed;
     diagnosis->finding_count += !finding->summary.failed;
@@ -150,11 +154,10 @@ const char *quoted(struct diagnosis *diagnosis, const char *word)
     size_t home = text_starts(word, "~/") ? 2 : 0;
     bytes_append(&text, word, home);
     word += home;
-    bool needs_quotes = !*word || word[strspn(word, plain)];
-    bytes_append_text(&text, needs_quotes ? "'" : "");
-    for (; *word; word++)
-        bytes_append(&text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    bytes_append_text(&text, needs_quotes ? "'" : "");
+    if (!*word || word[strspn(word, plain)])
+        bytes_append_quoted(&text, word);
+    else
+        bytes_append_text(&text, word);
     return keep(diagnosis, &text);
 }
 
@@ -294,11 +297,13 @@ void diagnosis_finish(struct diagnosis *diagnosis)
 
 void diagnosis_free(struct diagnosis *diagnosis)
 {
-    for (size_t i = 0; diagnosis && i < diagnosis->finding_count; i++) {
+    if (!diagnosis)
+        return;
+    for (size_t i = 0; i < diagnosis->finding_count; i++) {
         bytes_free(&diagnosis->findings[i].summary);
         bytes_free(&diagnosis->findings[i].evidence);
         bytes_free(&diagnosis->findings[i].fix);
     }
-    if (diagnosis)
-        arena_free(&diagnosis->arena);
+    free(diagnosis->findings);
+    arena_free(&diagnosis->arena);
 }

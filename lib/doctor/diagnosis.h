@@ -55,13 +55,11 @@ struct finding {
     struct bytes summary, evidence, fix;
 };
 
-#define MAX_FINDINGS 128
-
 /* Start it zeroed but for `snapshot`. */
 struct diagnosis {
     const struct snapshot *snapshot;
-    struct finding findings[MAX_FINDINGS];
-    size_t finding_count;
+    struct finding *findings;
+    size_t finding_count, finding_capacity;
     const struct fault *fault; /* the one being checked */
     struct finding *current;
     /* What a finding has already accounted for, so that its symptoms are not reported. */

@@ -12,10 +12,10 @@ void gather_system(const char *root, struct snapshot *snapshot);
 /* Versions, libclc, and what lies near the snapshot's loader and ICDs. */
 void gather_software(const char *root, struct snapshot *snapshot);
 
-/* Starts and tests every driver afresh, in probe processes. `wishes` gives the policy, request and
- * logger; a device that the policy avoids is not tested. A second call, after the drivers'
+/* Starts and tests every driver afresh, in probe processes. `choosing` gives the policy, request
+ * and logger; a device that the policy avoids is not tested. A second call, after the drivers'
  * variables have changed, adds what they bring. Each call records what clinfer would choose. */
-clinfer_status gather_drivers(const struct selection_input *wishes, bool again,
+clinfer_status gather_drivers(const struct selection_input *choosing, bool again,
                               struct snapshot *snapshot, clinfer_error *error);
 
 /* The probe job that starts all drivers through the loader. */

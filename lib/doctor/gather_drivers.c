@@ -186,17 +186,17 @@ static void gather_libraries(struct snapshot *snapshot)
         dlclose(loader);
 }
 
-clinfer_status gather_drivers(const struct selection_input *wishes, bool again,
+clinfer_status gather_drivers(const struct selection_input *choosing, bool again,
                               struct snapshot *snapshot, clinfer_error *error)
 {
     struct inventory inventory;
     struct pci_gpu gpus[MAX_PCI_GPUS];
-    struct selection_input input = *wishes;
+    struct selection_input input = *choosing;
     input.inventory = &inventory;
     input.gpus = gpus;
     input.gpu_count = pci_list_gpus(pci_root(), gpus);
     hangs_forget();
-    clinfer_status status = inventory_take(&inventory, true, wishes->logger, error);
+    clinfer_status status = inventory_take(&inventory, true, choosing->logger, error);
     if (status != CLINFER_OK)
         return status;
     add_inventory(&inventory, again, snapshot);

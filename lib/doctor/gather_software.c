@@ -35,10 +35,10 @@ static struct path find_system_library(const char *root, const char *name)
     struct utsname system;
     struct path found = {""};
     if (uname(&system) == 0)
-        found = tree_find(root, tree_path("", "/usr/lib/%s-linux-*/%s", system.machine, name).text);
+        found = tree_find(root, path_of("/usr/lib/%s-linux-*/%s", system.machine, name).text);
     if (!found.text[0])
-        found = tree_find(root, tree_path("", "/usr/lib64/%s", name).text);
-    return found.text[0] ? found : tree_find(root, tree_path("", "/usr/lib/%s", name).text);
+        found = tree_find(root, path_of("/usr/lib64/%s", name).text);
+    return found.text[0] ? found : tree_find(root, path_of("/usr/lib/%s", name).text);
 }
 
 static struct path find_library(const char *root, const char *name)
@@ -52,7 +52,7 @@ static struct path find_library(const char *root, const char *name)
     };
     struct path found = find_system_library(root, name);
     for (size_t i = 0; i < COUNT_OF(places) && !found.text[0]; i++)
-        found = tree_find(root, tree_path("", "%s/%s", places[i], name).text);
+        found = tree_find(root, path_of("%s/%s", places[i], name).text);
     return found;
 }
 
@@ -140,9 +140,9 @@ static void gather_libclc(const char *root, struct software_facts *software)
     static const char *const places[] = {"/usr/lib/clc", "/usr/lib64/clc", "/usr/share/clc"};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         software->has_libclc_spirv |=
-            tree_has(root, tree_path(places[i], "/spirv64-mesa3d-.spv").text);
+            tree_has(root, path_of("%s/spirv64-mesa3d-.spv", places[i]).text);
         if (!software->libclc_targets[0])
-            tree_each(root, tree_path(places[i], "/*-amdgcn-mesa-mesa3d.bc").text, note_bitcode,
+            tree_each(root, path_of("%s/*-amdgcn-mesa-mesa3d.bc", places[i]).text, note_bitcode,
                       software);
     }
     software->has_libclc_headers = tree_has(root, "/usr/include/clc/clc.h");
@@ -196,19 +196,17 @@ static void gather_unread(const char *root, struct snapshot *snapshot)
     const char *own = snapshot->loader.loader.vendor_directory;
     const char *used = named && named->names == PATH_DIRECTORY ? named->value : own;
     if (*used)
-        tree_each(root, tree_path(used, text_ends(used, "/") ? "*" : "/*").text, note_unread,
+        tree_each(root, path_of("%s%s*", used, text_ends(used, "/") ? "" : "/").text, note_unread,
                   snapshot);
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        tree_each(root, tree_path(others[i], "/*.icd").text, note_unread, snapshot);
+        tree_each(root, path_of("%s/*.icd", others[i]).text, note_unread, snapshot);
 }
 
 void gather_software(const char *root, struct snapshot *snapshot)
 {
     struct loader_facts *loader = &snapshot->loader;
     STORE(loader->system_path, find_system_library(root, "libOpenCL.so.1").text);
-    struct path beside = tree_path("", "%.*slibOpenCL.so",
-                                   (int)(text_file_name(loader->loader.path) - loader->loader.path),
-                                   loader->loader.path);
+    struct path beside = path_of("%slibOpenCL.so", path_folder(loader->loader.path).text);
     loader->has_unversioned_name =
         tree_has(root, beside.text) || find_system_library(root, "libOpenCL.so").text[0];
     for (size_t i = 0; i < snapshot->icd_count; i++) {

@@ -110,7 +110,7 @@ static bool mode_allows(const struct stat *info)
 static void gather_node(const char *root, const char *path, struct snapshot *snapshot)
 {
     struct node_facts *node = &snapshot->nodes[snapshot->node_count++];
-    struct path whole = tree_path(root, "%s", path);
+    struct path whole = path_of("%s%s", root, path);
     struct stat info;
     STORE(node->path, path);
     if (stat(whole.text, &info) != 0)
@@ -160,7 +160,7 @@ static bool note_kfd_node(const char *root, const char *path, void *user)
 static void name_from_libdrm(const char *root, struct gpu_facts *gpu)
 {
     char revision[16] = "", key[32];
-    store_first_line(root, tree_path("", "/sys/bus/pci/devices/%s/revision", gpu->pci.address).text,
+    store_first_line(root, path_of("/sys/bus/pci/devices/%s/revision", gpu->pci.address).text,
                      revision, sizeof revision);
     snprintf(key, sizeof key, "%04X, %02lX, ", gpu->pci.device_id, strtoul(revision, NULL, 16));
     char *text = tree_read(root, "/usr/share/libdrm/amdgpu.ids");
@@ -170,8 +170,8 @@ static void name_from_libdrm(const char *root, struct gpu_facts *gpu)
 
 static void name_from_nvidia(const char *root, struct gpu_facts *gpu)
 {
-    char *text = tree_read(
-        root, tree_path("", "/proc/driver/nvidia/gpus/%s/information", gpu->pci.address).text);
+    char *text =
+        tree_read(root, path_of("/proc/driver/nvidia/gpus/%s/information", gpu->pci.address).text);
     store_keyed(text, "Model: ", gpu->name, sizeof gpu->name);
     free(text);
 }
@@ -189,11 +189,11 @@ static void gather_gpus(const char *root, struct snapshot *snapshot)
             name_from_libdrm(root, gpu);
         else
             name_from_nvidia(root, gpu);
-        struct path node = tree_find(
-            root, tree_path("", "/sys/bus/pci/devices/%s/drm/renderD*", gpu->pci.address).text);
+        struct path node =
+            tree_find(root, path_of("/sys/bus/pci/devices/%s/drm/renderD*", gpu->pci.address).text);
         if (!node.text[0])
             continue;
-        STORE(gpu->render_node, tree_path("", "/dev/dri/%s", text_file_name(node.text)).text);
+        STORE(gpu->render_node, path_of("/dev/dri/%s", text_file_name(node.text)).text);
         gather_node(root, gpu->render_node, snapshot);
     }
     for (size_t i = 0; i < COUNT_OF(shared_nodes); i++)
@@ -205,7 +205,7 @@ static void gather_gpus(const char *root, struct snapshot *snapshot)
 /* Each read gives one record, "PRIORITY,SEQUENCE,TIME,FLAGS;TEXT". Often only root may read. */
 static void gather_kernel_log(const char *root, struct snapshot *snapshot)
 {
-    int descriptor = open(tree_path(root, "/dev/kmsg").text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int descriptor = open(path_of("%s/dev/kmsg", root).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return;
     char record[8 * KIB], line[512];

@@ -156,6 +156,19 @@ static void add_choice(struct diagnosis *diagnosis, struct overview *overview)
         add(overview, "clinfer", formatted(diagnosis, "will refuse to run: %s", choice->reason));
 }
 
+static void add_limits(struct diagnosis *diagnosis, struct overview *overview)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    if (snapshot->gpu_count == MAX_PCI_GPUS || snapshot->icd_count == MAX_ICDS ||
+        snapshot->unread_count == MAX_ICDS || snapshot->platform_count == MAX_PLATFORMS ||
+        snapshot->device_count == MAX_DEVICES || snapshot->variable_count == MAX_VARIABLES)
+        add(overview, "Unknown",
+            formatted(diagnosis,
+                      "whatever lies beyond the first %d GPUs, %d .icd files, %d platforms, %d "
+                      "devices and %d variables",
+                      MAX_PCI_GPUS, MAX_ICDS, MAX_PLATFORMS, MAX_DEVICES, MAX_VARIABLES));
+}
+
 void overview_make(struct diagnosis *diagnosis, struct overview *overview)
 {
     enum source source = diagnosis->snapshot->source;
@@ -166,6 +179,7 @@ void overview_make(struct diagnosis *diagnosis, struct overview *overview)
     add_platforms(diagnosis, overview);
     add_failed_drivers(diagnosis, overview);
     add_choice(diagnosis, overview);
+    add_limits(diagnosis, overview);
     if (source != SOURCE_HOST)
         add(overview, "Unknown",
             formatted(

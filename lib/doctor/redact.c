@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "doctor/tree.h"
 #include "platform/amd.h"
 #include "platform/causes.h"
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <utf8proc.h>
 
 #define FIRST_PERSONAL_ID 1000
 #define NOBODY_ID 65534
@@ -257,10 +257,9 @@ void redact(const char *text, struct identity *identity, struct bytes *out)
     for (const char *at = text; *at;) {
         size_t length = identity ? replace(text, at, identity, out) : 0;
         if (!length) {
-            utf8proc_int32_t point;
-            utf8proc_ssize_t encoded = utf8proc_iterate((const utf8proc_uint8_t *)at, -1, &point);
-            length = encoded > 0 ? (size_t)encoded : 1;
-            bytes_append(out, encoded > 0 ? at : "?", length);
+            struct character next = utf8_at((struct text_view){at, strnlen(at, 4)}, 0);
+            length = next.size;
+            bytes_append(out, next.code >= 0 ? at : "?", length);
         }
         at += length;
     }

@@ -10,9 +10,10 @@
 void snapshot_note_line(struct snapshot *snapshot, const char *line)
 {
     const struct known_cause *cause = known_cause_find(line);
-    if (cause && !log_showing(snapshot, cause->fault) && snapshot->log_count < MAX_LOG_LINES) {
+    if (cause && !log_showing(snapshot, cause->fault)) {
         STORE(snapshot->log[snapshot->log_count].text, line);
-        snapshot->log_count++;
+        /* A line that was cut before its message would be kept again and again. */
+        snapshot->log_count += text_shows(snapshot->log[snapshot->log_count].text, cause->fault);
     }
 }
 

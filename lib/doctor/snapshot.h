@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "doctor/redact.h"
+#include "platform/causes.h"
 #include "platform/inventory.h"
 #include "platform/pci.h"
 #include "platform/selftest.h"
@@ -13,7 +14,7 @@
 #define MAX_DEVICES 64
 #define MAX_NODES (MAX_PCI_GPUS + 4)
 #define MAX_VARIABLES 48
-#define MAX_LOG_LINES 16
+#define MAX_LOG_LINES MAX_CAUSES /* one for each fault at most */
 
 enum source {
     SOURCE_HOST,

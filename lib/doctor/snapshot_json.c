@@ -1,6 +1,7 @@
 /* The saved form of a snapshot. One table of fields drives both writing and reading. */
 #include "doctor/snapshot.h"
 
+#include "base/json.h"
 #include "base/json_parse.h"
 #include "base/sizes.h"
 #include "base/text.h"
@@ -274,10 +275,7 @@ static json_t *record_to_json(json_t *object, const struct field *fields, const 
 {
     for (const struct field *field = fields; field->key; field++) {
         json_t *value = field_to_json(field, (const char *)record + field->offset, identity);
-        if (json_object_set_new(object, field->key, value) != 0) {
-            json_decref(object);
-            return NULL;
-        }
+        object = json_merge(object, json_pack("{so}", field->key, value));
     }
     return object;
 }
@@ -290,19 +288,9 @@ static json_t *section_to_json(const struct section *section, const char *snapsh
     json_t *list = json_array();
     for (size_t i = 0; i < *(const size_t *)(snapshot + section->count_offset); i++) {
         const char *record = snapshot + section->offset + i * section->item_size;
-        json_t *item = record_to_json(json_object(), section->fields, record, identity);
-        if (json_array_append_new(list, item) != 0) {
-            json_decref(list);
-            return NULL;
-        }
+        json_append(&list, record_to_json(json_object(), section->fields, record, identity));
     }
     return list;
-}
-
-static int append_json(const char *data, size_t size, void *out)
-{
-    bytes_append(out, data, size);
-    return 0;
 }
 
 /* NULL if out of memory. */
@@ -310,15 +298,11 @@ static json_t *snapshot_to_json(const struct snapshot *snapshot, struct identity
 {
     json_t *top = json_pack("{si,ss}", MARKER, SNAPSHOT_VERSION, "written_by", PACKAGE_STRING);
     top = record_to_json(top, top_fields, snapshot, identity);
-    bool whole = top;
-    for (size_t i = 0; i < COUNT_OF(sections) && whole; i++) {
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
         json_t *value = section_to_json(&sections[i], (const char *)snapshot, identity);
-        whole = json_object_set_new(top, sections[i].key, value) == 0;
+        top = json_merge(top, json_pack("{so}", sections[i].key, value));
     }
-    if (whole)
-        return top;
-    json_decref(top);
-    return NULL;
+    return top;
 }
 
 clinfer_status snapshot_write(const struct snapshot *snapshot, struct identity *identity,
@@ -328,11 +312,8 @@ clinfer_status snapshot_write(const struct snapshot *snapshot, struct identity *
     json_t *first = snapshot_to_json(snapshot, identity);
     json_t *top = first ? snapshot_to_json(snapshot, identity) : NULL;
     json_decref(first);
-    bool whole =
-        top && !json_dump_callback(top, append_json, json, JSON_INDENT(1) | JSON_ENSURE_ASCII);
-    bytes_append_text(json, "\n");
-    json_decref(top);
-    return whole && !json->failed ? CLINFER_OK : FAIL_MEMORY(error, "snapshot");
+    json_write(json, top, JSON_INDENT(1) | JSON_ENSURE_ASCII);
+    return bytes_append_text(json, "\n") ? CLINFER_OK : FAIL_MEMORY(error, "snapshot");
 }
 
 static bool number_from_json(const struct field *field, const json_t *value, void *member)

@@ -12,26 +12,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct path tree_path(const char *root, const char *format, ...)
-{
-    struct path path;
-    STORE(path.text, root);
-    size_t length = strlen(path.text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(path.text + length, sizeof path.text - length, format, arguments);
-    va_end(arguments);
-    return path;
-}
-
 bool tree_has(const char *root, const char *path)
 {
-    return access(tree_path(root, "%s", path).text, F_OK) == 0;
+    return access(path_of("%s%s", root, path).text, F_OK) == 0;
 }
 
 char *tree_read(const char *root, const char *path)
 {
-    struct path whole = tree_path(root, "%s", path);
+    struct path whole = path_of("%s%s", root, path);
     struct bytes content = {0};
     struct stat info;
     if (stat(whole.text, &info) != 0 || !S_ISREG(info.st_mode) ||
@@ -43,10 +31,9 @@ char *tree_read(const char *root, const char *path)
 struct path tree_resolve(const char *root, const char *path)
 {
     struct path resolved;
-    if (!*path || !realpath(tree_path(root, "%s", path).text, resolved.text))
+    if (!*path || !realpath(path_of("%s%s", root, path).text, resolved.text))
         resolved.text[0] = '\0';
-    return tree_path("", "%s",
-                     resolved.text + (text_starts(resolved.text, root) ? strlen(root) : 0));
+    return path_of("%s", resolved.text + (text_starts(resolved.text, root) ? strlen(root) : 0));
 }
 
 bool tree_each(const char *root, const char *pattern,
@@ -54,7 +41,7 @@ bool tree_each(const char *root, const char *pattern,
 {
     glob_t found;
     bool done = false;
-    if (glob(tree_path(root, "%s", pattern).text, 0, NULL, &found) == 0)
+    if (glob(path_of("%s%s", root, pattern).text, 0, NULL, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc && !done; i++)
             done = visit(root, found.gl_pathv[i] + strlen(root), user);
     globfree(&found);

@@ -1,15 +1,8 @@
 /* Looking at files under a root directory. Paths are given and returned without the root. */
 #pragma once
 
-#include "base/bytes.h"
+#include "base/path.h"
 
-#include <limits.h>
-
-struct path {
-    char text[PATH_MAX];
-};
-
-struct path tree_path(const char *root, const char *format, ...) PRINTF_LIKE(2);
 bool tree_has(const char *root, const char *path);
 /* The text of a regular file, to be freed; NULL if it cannot be read. */
 char *tree_read(const char *root, const char *path);

@@ -15,6 +15,8 @@ static const struct {
     {"float8e5m2fnuz", 0}, {"uint4", 0},        {"int4", 0},           {"float4e2m1", 0},
 };
 
+_Static_assert(COUNT_OF((clinfer_array){0}.sizes) == MAX_RANK, "shapes are copied both ways");
+
 size_t element_size(clinfer_element element)
 {
     return (size_t)element < COUNT_OF(elements) ? elements[element].size : 0;

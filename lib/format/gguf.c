@@ -1,5 +1,6 @@
 #include "format/gguf.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "format/file_kind.h"
 #include "format/settings.h"
@@ -160,12 +161,8 @@ static clinfer_status scan_array(struct part *part, size_t depth, struct gguf_ar
 static json_t *copy_items(struct gguf_array array)
 {
     json_t *items = json_array();
-    for (size_t i = 0; i < array.count; i++) {
-        if (json_array_append_new(items, read_scalar(&array.items, array.tag)) != 0) {
-            json_decref(items);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < array.count; i++)
+        json_append(&items, read_scalar(&array.items, array.tag));
     return items;
 }
 

@@ -1,6 +1,7 @@
 /* Tensors kept in other files. A model must not read, and hand out, whatever its user can. */
 #include "format/onnx_file.h"
 
+#include "base/path.h"
 #include "format/file_kind.h"
 #include "format/protobuf.h"
 
@@ -73,15 +74,11 @@ static bool climbs(const char *location)
 static clinfer_status resolve(const struct onnx_file *file, const char *location,
                               char real[static PATH_MAX], clinfer_error *error)
 {
-    const char *slash = strrchr(file->path, '/');
-    int length = slash ? (int)(slash - file->path + 1) : 0;
-    char path[PATH_MAX], folder[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s.", length, file->path);
+    struct path beside = path_folder(file->path);
+    char folder[PATH_MAX];
     if (!climbs(location)) {
-        errno = ENAMETOOLONG;
-        if (strlen(path) + strlen(location) >= sizeof path || !realpath(path, folder) ||
-            snprintf(path, sizeof path, "%.*s%s", length, file->path, location) < 0 ||
-            !realpath(path, real)) {
+        if (!realpath(path_of("%s.", beside.text).text, folder) ||
+            !realpath(path_of("%s%s", beside.text, location).text, real)) {
             error_set(error, CLINFER_ERROR_INPUT, file->path, "its data file '%.400s': %s",
                       location, strerror(errno));
             error_hint(error, "put that file in the model's folder");

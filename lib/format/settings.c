@@ -111,6 +111,9 @@ static bool is_switched_off(const json_t *value)
 
 void settings_refuse_unread(struct settings *settings)
 {
+    if (settings->read_count == MAX_SETTINGS_READ)
+        SETTINGS_FAIL(settings, CLINFER_ERROR_UNSUPPORTED,
+                      "clinfer can check at most %d of a model's options", MAX_SETTINGS_READ - 1);
     size_t skipped = settings->scope ? strlen(settings->scope) + 1 : 0;
     for (void *at = json_object_iter(settings->object); at;
          at = json_object_iter_next(settings->object, at)) {

@@ -1,5 +1,7 @@
 #include "platform/causes.h"
 
+#include "base/sizes.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -131,6 +133,8 @@ const struct known_cause known_causes[] = {
      "PoCL's LLVM does not know this CPU"},
     {0},
 };
+
+_Static_assert(COUNT_OF(known_causes) <= MAX_CAUSES, "a snapshot has room for every cause");
 
 const struct known_cause *known_cause_find(const char *text)
 {

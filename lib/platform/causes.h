@@ -14,6 +14,8 @@ struct known_cause {
     const char *meaning; /* a short clause */
 };
 
+#define MAX_CAUSES 128
+
 /* It ends with a row of NULLs. */
 extern const struct known_cause known_causes[];
 

@@ -17,20 +17,20 @@
 #define SECTION "probe"
 
 /* Never freed: CLBlast files its programs under this address. */
-struct stand_in {
+struct proxy {
     const struct _cl_icd_dispatch *calls;
     cl_context real;
-    struct stand_in *next;
+    struct proxy *next;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct stand_in *contexts;
+static struct proxy *contexts;
 static atomic_uint owner; /* the fork_generation() that has used CLBlast, or 0 */
 
 static struct {
     const struct context *context;
     cl_command_queue queue;
-    struct stand_in *stand_in;
+    struct proxy *proxy;
     cl_program compiled; /* from source, to be stored under `key` */
     struct bytes key;
 } session;
@@ -102,7 +102,7 @@ static cl_int get_queue_info(cl_command_queue queue, cl_command_queue_info name,
     cl_int status =
         session.context->cl->clGetCommandQueueInfo(session.queue, name, room, value, needed);
     if (status == CL_SUCCESS && name == CL_QUEUE_CONTEXT && value)
-        *(cl_context *)value = (cl_context)session.stand_in;
+        *(cl_context *)value = (cl_context)session.proxy;
     return status;
 }
 
@@ -126,14 +126,14 @@ static const struct _cl_icd_dispatch calls = {
 
 cl_command_queue clblast_enter(const struct context *context, cl_command_queue queue)
 {
-    static struct stand_in own_queue = {.calls = &calls};
+    static struct proxy own_queue = {.calls = &calls};
     owner = fork_generation();
     pthread_mutex_lock(&lock);
-    struct stand_in *found = contexts;
+    struct proxy *found = contexts;
     while (found && found->real != context->handle)
         found = found->next;
     if (!found && (found = malloc(sizeof *found))) {
-        *found = (struct stand_in){&calls, context->handle, contexts};
+        *found = (struct proxy){&calls, context->handle, contexts};
         contexts = found;
     }
     if (!found) {
@@ -143,7 +143,7 @@ cl_command_queue clblast_enter(const struct context *context, cl_command_queue q
     guarded_lend_clblast(context);
     session.context = context;
     session.queue = queue;
-    session.stand_in = found;
+    session.proxy = found;
     return (cl_command_queue)&own_queue;
 }
 

@@ -15,38 +15,9 @@ struct entry {
     }
 
 /* What clinfer calls. All are in OpenCL 1.0, so even the shortest table has a place for them. */
-static const struct entry needed[] = {
-    CALL(clBuildProgram),
-    CALL(clCreateBuffer),
-    CALL(clCreateCommandQueue),
-    CALL(clCreateContext),
-    CALL(clCreateKernel),
-    CALL(clCreateProgramWithBinary),
-    CALL(clCreateProgramWithSource),
-    CALL(clEnqueueCopyBuffer),
-    CALL(clEnqueueNDRangeKernel),
-    CALL(clEnqueueReadBuffer),
-    CALL(clEnqueueWriteBuffer),
-    CALL(clFinish),
-    CALL(clFlush),
-    CALL(clGetCommandQueueInfo),
-    CALL(clGetDeviceIDs),
-    CALL(clGetDeviceInfo),
-    CALL(clGetEventProfilingInfo),
-    CALL(clGetMemObjectInfo),
-    CALL(clGetPlatformInfo),
-    CALL(clGetProgramBuildInfo),
-    CALL(clGetProgramInfo),
-    CALL(clReleaseCommandQueue),
-    CALL(clReleaseContext),
-    CALL(clReleaseEvent),
-    CALL(clReleaseKernel),
-    CALL(clReleaseMemObject),
-    CALL(clReleaseProgram),
-    CALL(clRetainMemObject),
-    CALL(clRetainProgram),
-    CALL(clSetKernelArg),
-};
+#define NEEDED(n, type, name, ...) CALL(name),
+static const struct entry needed[] = {EACH_CALL(NEEDED, 0) CALL(clGetDeviceIDs),
+                                      CALL(clGetPlatformInfo)};
 
 /* CLBlast, or a program that shares our context, may call any of the rest through the loader.
  * Only Windows's are left out. */

@@ -19,7 +19,7 @@
 struct survey {
     struct inventory *inventory;
     size_t platform_capacity, device_capacity;
-    bool fresh, out_of_memory;
+    bool fresh, out_of_memory, at_limit;
     double time_limit;
     struct process processes[MAX_ICDS];
     struct pci_gpu gpus[MAX_PCI_GPUS];
@@ -100,6 +100,7 @@ static void add_platform(struct survey *survey, size_t icd, struct platform plat
         survey->out_of_memory = true;
         return;
     }
+    survey->at_limit |= count == MAX_PLATFORM_DEVICES;
     platform.icd = icd;
     platform.first_device = inventory->device_count;
     platform.device_count = count;
@@ -114,6 +115,7 @@ static void add_listing(struct survey *survey, size_t index, const struct bytes 
     struct reader reader = {.data = (const unsigned char *)reply->data, .size = reply->size};
     struct listing listing;
     reader_copy(&reader, &listing, sizeof listing);
+    survey->at_limit |= listing.platform_count == MAX_ICD_PLATFORMS;
     icd->state = listing.state;
     memcpy(icd->path, listing.path, sizeof icd->path - 1);
     memcpy(icd->problem, listing.problem, sizeof icd->problem - 1);
@@ -218,6 +220,12 @@ clinfer_status inventory_take(struct inventory *inventory, bool fresh, const str
                   icd->state == ICD_WORKS ? "starts" : icd->problem);
     }
     complete_devices(survey);
+    if (survey->at_limit || inventory->icd_count == MAX_ICDS || survey->gpu_count == MAX_PCI_GPUS)
+        log_warning(logger,
+                    "clinfer sees at most %d drivers, %d platforms a driver, %d devices a platform "
+                    "and %d GPUs, and leaves out any more; OCL_ICD_VENDORS and the drivers' own "
+                    "variables choose among them",
+                    MAX_ICDS, MAX_ICD_PLATFORMS, MAX_PLATFORM_DEVICES, MAX_PCI_GPUS);
     bool out_of_memory = survey->out_of_memory;
     free(survey);
     if (out_of_memory) {

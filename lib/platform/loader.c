@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/mapping.h"
+#include "base/path.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
@@ -13,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define USUAL_DIRECTORY "/etc/OpenCL/vendors"
 
@@ -138,12 +140,9 @@ static void add_directory(struct list *list, const char *path)
     if (!directory)
         return;
     const char *separator = list->loader->needs_final_slash || text_ends(path, "/") ? "" : "/";
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        char file[PATH_MAX];
-        if (is_icd_name(entry->d_name) &&
-            snprintf(file, sizeof file, "%s%s%s", path, separator, entry->d_name) < PATH_MAX)
-            add_file(list, file);
-    }
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (is_icd_name(entry->d_name))
+            add_file(list, path_of("%s%s%s", path, separator, entry->d_name).text);
     closedir(directory);
 }
 
@@ -158,18 +157,15 @@ static void list_like_ocl_icd(struct list *list)
     if (!directory || !directory[0])
         directory = list->loader->vendor_directory;
     const char *named = variable(list->loader->reads_vendors, "OCL_ICD_VENDORS");
-    char inside[PATH_MAX];
-    struct stat info;
+
     if (!named || !named[0])
         add_directory(list, directory);
     else if (is_directory(named))
         add_directory(list, named);
     else if (!is_icd_name(named))
         add_library(list, named, strlen(named));
-    else if (!strchr(named, '/') &&
-             snprintf(inside, sizeof inside, "%s/%s", directory, named) < PATH_MAX &&
-             stat(inside, &info) == 0)
-        add_file(list, inside);
+    else if (!strchr(named, '/') && access(path_of("%s/%s", directory, named).text, F_OK) == 0)
+        add_file(list, path_of("%s/%s", directory, named).text);
     else
         add_file(list, named);
 }

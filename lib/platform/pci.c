@@ -30,11 +30,9 @@ static uint64_t read_number(const char *folder, const char *name)
 
 static void read_kernel_driver(const char *folder, struct pci_gpu *gpu)
 {
-    char path[PATH_MAX], target[PATH_MAX] = "";
-    if (snprintf(path, sizeof path, "%s/driver", folder) >= PATH_MAX ||
-        readlink(path, target, sizeof target - 1) < 0)
-        return;
-    STORE(gpu->kernel_driver, text_file_name(target));
+    char target[PATH_MAX] = "";
+    if (readlink(path_of("%s/driver", folder).text, target, sizeof target - 1) > 0)
+        STORE(gpu->kernel_driver, text_file_name(target));
 }
 
 static int by_address(const void *left, const void *right)
@@ -45,22 +43,19 @@ static int by_address(const void *left, const void *right)
 
 size_t pci_list_gpus(const char *root, struct pci_gpu *gpus)
 {
-    char bus[PATH_MAX];
-    snprintf(bus, sizeof bus, "%s/sys/bus/pci/devices", root);
-    DIR *directory = opendir(bus);
+    DIR *directory = opendir(path_of("%s/sys/bus/pci/devices", root).text);
     if (!directory)
         return 0;
     size_t count = 0;
     for (const struct dirent *entry; count < MAX_PCI_GPUS && (entry = readdir(directory));) {
-        char folder[PATH_MAX];
-        if (snprintf(folder, sizeof folder, "%s/%s", bus, entry->d_name) >= PATH_MAX ||
-            read_number(folder, "class") >> 16 != CLASS_DISPLAY)
+        struct path folder = path_of("%s/sys/bus/pci/devices/%s", root, entry->d_name);
+        if (read_number(folder.text, "class") >> 16 != CLASS_DISPLAY)
             continue;
         struct pci_gpu *gpu = &gpus[count++];
-        *gpu = (struct pci_gpu){.vendor_id = (uint32_t)read_number(folder, "vendor"),
-                                .device_id = (uint32_t)read_number(folder, "device")};
+        *gpu = (struct pci_gpu){.vendor_id = (uint32_t)read_number(folder.text, "vendor"),
+                                .device_id = (uint32_t)read_number(folder.text, "device")};
         STORE(gpu->address, entry->d_name);
-        read_kernel_driver(folder, gpu);
+        read_kernel_driver(folder.text, gpu);
     }
     closedir(directory);
     qsort(gpus, count, sizeof *gpus, by_address);
@@ -69,12 +64,11 @@ size_t pci_list_gpus(const char *root, struct pci_gpu *gpus)
 
 bool pci_read_memory(const char *root, const char *address, struct pci_memory *memory)
 {
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s/sys/bus/pci/devices/%s", root, address);
-    *memory = (struct pci_memory){.vram_total = read_number(folder, "mem_info_vram_total"),
-                                  .vram_used = read_number(folder, "mem_info_vram_used"),
-                                  .gtt_total = read_number(folder, "mem_info_gtt_total"),
-                                  .gtt_used = read_number(folder, "mem_info_gtt_used")};
+    struct path folder = path_of("%s/sys/bus/pci/devices/%s", root, address);
+    *memory = (struct pci_memory){.vram_total = read_number(folder.text, "mem_info_vram_total"),
+                                  .vram_used = read_number(folder.text, "mem_info_vram_used"),
+                                  .gtt_total = read_number(folder.text, "mem_info_gtt_total"),
+                                  .gtt_used = read_number(folder.text, "mem_info_gtt_used")};
     return memory->vram_total || memory->gtt_total;
 }
 

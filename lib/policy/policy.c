@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/latch.h"
+#include "base/path.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "platform/device.h"
@@ -112,6 +113,7 @@ static void *allocate_items(struct parser *parser, size_t count, size_t size)
 static void read_mapping(struct parser *parser, const yaml_node_t *node, const char *const *keys,
                          const yaml_node_t **values)
 {
+    _Static_assert((int)RULE_KEY_COUNT <= TOP_KEY_COUNT, "room for the keys of either mapping");
     size_t lines[TOP_KEY_COUNT] = {0};
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          pair < node->data.mapping.pairs.top && !latched(&parser->latch); pair++) {
@@ -287,28 +289,25 @@ clinfer_status policy_parse(const char *path, const char *text, size_t size, str
 }
 
 /* A relative base would mean the current directory, which anyone may have prepared. */
-static bool exists_under(const char *base, const char *below, char path[PATH_MAX])
+static const char *find_policy(struct path *found)
 {
-    return base && base[0] == '/' &&
-           snprintf(path, PATH_MAX, "%s%s/clinfer/policy.yaml", base, below) < PATH_MAX &&
-           access(path, F_OK) == 0;
-}
-
-static const char *find_policy(char path[PATH_MAX])
-{
-    const char *named = getenv("CLINFER_POLICY"), *config = getenv("XDG_CONFIG_HOME");
+    const char *named = getenv("CLINFER_POLICY"), *config = getenv("XDG_CONFIG_HOME"),
+               *home = getenv("HOME");
     if (named && named[0])
         return named;
-    bool found = config && config[0] == '/' ? exists_under(config, "", path)
-                                            : exists_under(getenv("HOME"), "/.config", path);
-    return found || exists_under(SYSCONFDIR, "", path) ? path : NULL;
+    *found = config && config[0] == '/'
+                 ? path_of("%s/clinfer/policy.yaml", config)
+                 : path_of("%s/.config/clinfer/policy.yaml", home && home[0] == '/' ? home : ".");
+    if (found->text[0] != '/' || access(found->text, F_OK) != 0)
+        *found = path_of("%s/clinfer/policy.yaml", SYSCONFDIR);
+    return found->text[0] == '/' && access(found->text, F_OK) == 0 ? found->text : NULL;
 }
 
 clinfer_status policy_load(const char *path, struct policy *policy, clinfer_error *error)
 {
     *policy = (struct policy){0};
-    char found[PATH_MAX];
-    if (!path && !(path = find_policy(found)))
+    struct path found;
+    if (!path && !(path = find_policy(&found)))
         return CLINFER_OK;
     struct bytes text = {0};
     clinfer_status status = file_read(path, MIB, &text, error);

@@ -9,10 +9,6 @@
 #define ACTION "the chat"
 #define STANDARD_VARIABLES 6
 
-struct chat_template {
-    struct jinja_template *jinja;
-};
-
 /* Without a tag it would ignore every message, so it is a mistyped name or a path. */
 static clinfer_status refuse_name(struct text_view name, const char *origin, clinfer_error *error)
 {
@@ -27,7 +23,7 @@ static clinfer_status refuse_name(struct text_view name, const char *origin, cli
 }
 
 /* Whether a chat with a system message fails, or loses it, while one without renders. */
-static bool lacks_system_role(const struct chat_template *chat)
+static bool lacks_system_role(const struct jinja_template *chat)
 {
     static const char probe[] = "a7e1 system text";
     json_t *messages = json_pack("[{ssss}{ssss}]", "role", "system", "content", probe, "role",
@@ -45,30 +41,14 @@ static bool lacks_system_role(const struct chat_template *chat)
 }
 
 clinfer_status chat_template_create(struct text_view source, const char *origin,
-                                    struct chat_template **chat, clinfer_error *error)
+                                    struct jinja_template **chat, clinfer_error *error)
 {
     *chat = NULL;
     if (chat_builtin_source(source))
         source = view_of(chat_builtin_source(source));
     else if (!view_contains(source, view_of("{{")) && !view_contains(source, view_of("{%")))
         return refuse_name(source, origin, error);
-    struct chat_template *created = calloc(1, sizeof *created);
-    if (!created)
-        return FAIL_MEMORY(error, origin);
-    clinfer_status status = jinja_compile(source, origin, &created->jinja, error);
-    if (status == CLINFER_OK)
-        *chat = created;
-    else
-        free(created);
-    return status;
-}
-
-void chat_template_free(struct chat_template *chat)
-{
-    if (!chat)
-        return;
-    jinja_free(chat->jinja);
-    free(chat);
+    return jinja_compile(source, origin, chat, error);
 }
 
 struct text_view chat_template_in_config(const json_t *config)
@@ -98,7 +78,7 @@ static size_t list_variables(const struct chat_request *request, const json_t *b
     return count;
 }
 
-clinfer_status chat_template_render(const struct chat_template *chat,
+clinfer_status chat_template_render(const struct jinja_template *chat,
                                     const struct chat_request *request, struct text_view bos,
                                     struct text_view eos, struct marked_bytes *prompt,
                                     clinfer_error *error)
@@ -112,10 +92,10 @@ clinfer_status chat_template_render(const struct chat_template *chat,
     marked_clear(prompt);
     clinfer_status status =
         bos_json && eos_json && variables
-            ? jinja_render(
-                  chat->jinja, variables, list_variables(request, bos_json, eos_json, variables),
-                  request->now ? request->now : time(NULL),
-                  request->max_memory ? request->max_memory : JINJA_MAX_MEMORY_BYTES, prompt, error)
+            ? jinja_render(chat, variables, list_variables(request, bos_json, eos_json, variables),
+                           request->now ? request->now : time(NULL),
+                           request->max_memory ? request->max_memory : JINJA_MAX_MEMORY_BYTES,
+                           prompt, error)
             : FAIL_MEMORY(error, ACTION);
     free(variables);
     json_decref(bos_json);
@@ -150,7 +130,7 @@ static json_t *fold_system_into_user(const json_t *messages)
     return folded;
 }
 
-clinfer_status chat_template_encode(const struct chat_template *chat,
+clinfer_status chat_template_encode(const struct jinja_template *chat,
                                     const struct chat_request *request,
                                     const struct tokenizer *tokenizer, struct token_list *tokens,
                                     clinfer_error *error)

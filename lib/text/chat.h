@@ -1,17 +1,15 @@
 /* Chat templates: messages to a prompt, as transformers' apply_chat_template renders it. */
 #pragma once
 
+#include "text/jinja/jinja.h"
 #include "text/marked.h"
 #include "text/tokenizer.h"
 
 #include <time.h>
 
-struct chat_template;
-
 /* `source` is Jinja, or the name of a built-in template. `origin` is what errors call it. */
 clinfer_status chat_template_create(struct text_view source, const char *origin,
-                                    struct chat_template **chat, clinfer_error *error);
-void chat_template_free(struct chat_template *chat);
+                                    struct jinja_template **chat, clinfer_error *error);
 
 /* The "chat_template" of tokenizer_config.json (the default one of a list), or empty. */
 struct text_view chat_template_in_config(const json_t *config);
@@ -26,7 +24,7 @@ struct chat_request {
 };
 
 /* Replaces `prompt`. A template's raise_exception is an input error that carries its message. */
-clinfer_status chat_template_render(const struct chat_template *chat,
+clinfer_status chat_template_render(const struct jinja_template *chat,
                                     const struct chat_request *request, struct text_view bos,
                                     struct text_view eos, struct marked_bytes *prompt,
                                     clinfer_error *error);
@@ -35,7 +33,7 @@ clinfer_status chat_template_render(const struct chat_template *chat,
  * message, and tags such as <think> also from the assistant's messages. BOS comes first, once, if
  * the model asks for it. Where the template refuses or drops a leading system message, that text is
  * put before the first user message instead. */
-clinfer_status chat_template_encode(const struct chat_template *chat,
+clinfer_status chat_template_encode(const struct jinja_template *chat,
                                     const struct chat_request *request,
                                     const struct tokenizer *tokenizer, struct token_list *tokens,
                                     clinfer_error *error);

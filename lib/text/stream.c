@@ -57,13 +57,6 @@ void text_stream_free(struct text_stream *stream)
     free(stream);
 }
 
-static void drop_front(struct bytes *bytes, size_t size)
-{
-    bytes->size -= size;
-    if (size)
-        memmove(bytes->data, bytes->data + size, bytes->size);
-}
-
 /* Whether more bytes can make a character of these. Continuation bytes are restricted from below
  * or from above, so trying both extremes is enough. */
 static bool may_become_character(struct text_view start)
@@ -96,7 +89,7 @@ static void take_characters(struct text_stream *stream, bool last)
         }
         start = end;
     }
-    drop_front(&stream->partial, start);
+    bytes_drop_front(&stream->partial, start);
 }
 
 /* How much of the held text can go out. */
@@ -134,7 +127,7 @@ static clinfer_status advance(struct text_stream *stream, struct text_view bytes
     else
         bytes_append_text(&stream->ready, "");
     stream->shown = end - safe;
-    drop_front(&stream->held, safe);
+    bytes_drop_front(&stream->held, safe);
     if (stream->partial.failed || stream->held.failed || stream->ready.failed)
         return FAIL_MEMORY(error, ACTION);
     *ready = view_of_bytes(&stream->ready);

@@ -20,7 +20,7 @@ static struct snapshot snapshot;
 
 static struct path make_parents(const char *path)
 {
-    struct path whole = tree_path(root, "%s", path);
+    struct path whole = path_of("%s%s", root, path);
     for (char *slash = whole.text + strlen(root); (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(whole.text, 0755);
@@ -133,7 +133,7 @@ static void nodes_that_this_user_may_not_open(void **state)
     const char *const paths[] = {"/dev/dri/renderD129", "/dev/kfd"};
     for (size_t i = 0; i < 2; i++) {
         put(paths[i], "");
-        require(chmod(tree_path(root, "%s", paths[i]).text, 0400) == 0);
+        require(chmod(path_of("%s%s", root, paths[i]).text, 0400) == 0);
     }
     bool is_root = geteuid() == 0;
     require(!is_root || seteuid(NOBODY) == 0);

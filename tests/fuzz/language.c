@@ -89,7 +89,7 @@ bool fuzz_tokenizer(const uint8_t *data, size_t size)
 
 bool fuzz_template(const uint8_t *data, size_t size)
 {
-    struct chat_template *chat;
+    struct jinja_template *chat;
     if (chat_template_create((struct text_view){(const char *)data, size}, "input", &chat, NULL) !=
         CLINFER_OK)
         return false;
@@ -104,6 +104,6 @@ bool fuzz_template(const uint8_t *data, size_t size)
                          (struct text_view){"</s>", 4}, &prompt, NULL);
     marked_free(&prompt);
     json_decref(messages);
-    chat_template_free(chat);
+    jinja_free(chat);
     return true;
 }

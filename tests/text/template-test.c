@@ -23,13 +23,13 @@ static struct chat_request request_for(const json_t *chat)
 static clinfer_status render(struct text_view source, const json_t *chat,
                              struct marked_bytes *prompt, clinfer_error *error)
 {
-    struct chat_template *compiled;
+    struct jinja_template *compiled;
     struct chat_request request = request_for(chat);
     clinfer_status status = chat_template_create(source, "test", &compiled, error);
     if (status == CLINFER_OK)
         status = chat_template_render(compiled, &request, view_of("<s>"), view_of("</s>"), prompt,
                                       error);
-    chat_template_free(compiled);
+    jinja_free(compiled);
     return status;
 }
 
@@ -197,13 +197,13 @@ static void expect_tokens(const char *family, const char *source, const char *ch
     struct tokenizer *tokenizer = fixture_tokenizer(family);
     json_t *chat = fixture_parse(chat_json);
     struct chat_request request = request_for(chat);
-    struct chat_template *compiled;
+    struct jinja_template *compiled;
     struct token_list tokens = {0};
     clinfer_error error;
     require_ok(chat_template_create(view_of(source), "test", &compiled, &error), &error);
     require_ok(chat_template_encode(compiled, &request, tokenizer, &tokens, &error), &error);
     expect_pieces(tokenizer, tokens, false, expected);
-    chat_template_free(compiled);
+    jinja_free(compiled);
     json_decref(chat);
     tokenizer_free(tokenizer);
 }
@@ -258,7 +258,7 @@ static size_t count_think_tokens(const char *family, const char *role)
     struct tokenizer *tokenizer = fixture_tokenizer(family);
     json_t *messages =
         json_pack("[{ssss}]", "role", role, "content", "\u0436e\u0301 <think>\u0436");
-    struct chat_template *compiled;
+    struct jinja_template *compiled;
     struct token_list tokens = {0};
     clinfer_error error;
     require_ok(chat_template_create(view_of("<think>{{ messages[0].content | trim ~ '.' }}"),
@@ -271,7 +271,7 @@ static size_t count_think_tokens(const char *family, const char *role)
     for (size_t i = 0; i < tokens.count; i++)
         count += view_is(tokenizer_bytes(tokenizer, tokens.ids[i]), "<think>");
     token_list_free(&tokens);
-    chat_template_free(compiled);
+    jinja_free(compiled);
     json_decref(messages);
     tokenizer_free(tokenizer);
     return count;

@@ -26,7 +26,8 @@ static void bind_parameters(struct call *call)
     struct text_view names = view_of(call->builtin->parameters);
     const struct arguments *arguments = &call->arguments;
     size_t bound = 0;
-    for (size_t i = 0, start = 0, end; start < names.size; i++, start = end + 1) {
+    for (size_t i = 0, start = 0, end; start < names.size && i < MAX_PARAMETERS;
+         i++, start = end + 1) {
         end = view_find(names, start, view_of(" "));
         const struct value *given = i < arguments->positional.count
                                         ? &arguments->positional.items[i]

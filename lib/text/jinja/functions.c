@@ -165,16 +165,16 @@ static struct value format_time(struct call *call)
 {
     struct machine *machine = call->machine;
     struct marked_view format = call_string(call, 0);
-    char *pattern = machine_allocate(machine, format.text.size + 1, 1);
+    size_t room = 1024 + 64 * format.text.size; /* no conversion makes more of its two bytes */
+    char *pattern = machine_allocate(machine, format.text.size + 1 + room, 1);
     struct tm local;
     locale_t english = pattern ? newlocale(LC_TIME_MASK, "C", (locale_t)0) : (locale_t)0;
     if (!english)
         return VALUE_FAIL(machine, "cannot format the time");
     memcpy(pattern, format.text.data, format.text.size);
-    char text[1024];
-    size_t size = localtime_r(&machine->now, &local)
-                      ? strftime_l(text, sizeof text, pattern, &local, english)
-                      : 0;
+    char *text = pattern + format.text.size + 1;
+    size_t size =
+        localtime_r(&machine->now, &local) ? strftime_l(text, room, pattern, &local, english) : 0;
     freelocale(english);
     struct marked_bytes formatted = {0};
     bytes_append(&formatted.text, text, size);

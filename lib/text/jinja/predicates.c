@@ -6,6 +6,8 @@
 #define KIND(name) (1 << VALUE_##name)
 #define SEQUENCES (KIND(UNDEFINED) | KIND(STRING) | KIND(LIST) | KIND(DICT))
 
+_Static_assert(VALUE_FUNCTION < 31, "a variant has a bit for each kind");
+
 static struct value has_kind(struct call *call)
 {
     return value_boolean(call->builtin->variant & 1 << call->self.kind);

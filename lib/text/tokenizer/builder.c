@@ -59,7 +59,8 @@ bool builder_start(struct tokenizer_builder *builder, size_t token_count)
     tokenizer->slot_mask = table_slot_count(token_count) - 1;
     tokenizer->tokens = arena_allocate(&tokenizer->arena, token_count, sizeof(struct token));
     tokenizer->slots = arena_allocate(&tokenizer->arena, tokenizer->slot_mask + 1, sizeof(int32_t));
-    return check_memory(builder, tokenizer->tokens && tokenizer->slots);
+    tokenizer->ends = arena_allocate(&tokenizer->arena, token_count, sizeof(int32_t));
+    return check_memory(builder, tokenizer->tokens && tokenizer->slots && tokenizer->ends);
 }
 
 static struct text_view keep(struct tokenizer_builder *builder, struct text_view text)

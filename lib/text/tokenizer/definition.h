@@ -10,14 +10,14 @@
 
 #define MAX_TOKEN_COUNT ((size_t)1 << 22)
 #define MAX_ADDED_TOKEN_BYTES 1024
-#define MAX_END_TOKENS 64
 
 struct token {
     struct text_view spelling; /* as in the file */
     struct text_view bytes;
     enum token_type type; /* 0 for an id that the file skips */
     uint32_t rank;        /* when merging by score: the lower, the earlier */
-    bool markup;          /* an added token that plain text does not become */
+    bool is_end;
+    bool markup; /* an added token that plain text does not become */
 };
 
 struct tokenizer {
@@ -43,7 +43,7 @@ struct tokenizer {
 
     int32_t bos, eos, unknown;
     bool add_bos, add_eos;
-    int32_t ends[MAX_END_TOKENS];
+    int32_t *ends; /* with room for every token */
     size_t end_count;
 };
 

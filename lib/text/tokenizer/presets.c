@@ -3,6 +3,7 @@
 #include "text/tokenizer/definition.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 #define WORD_LEAD "[^\\r\\n\\p{L}\\p{N}]?"
@@ -46,17 +47,6 @@ static const struct preset {
     {"default ", .patterns = {"[\\p{P}$+<=>^~|]+", GPT2_PATTERN, "\\p{N}+", "[0-9][0-9][0-9]"}},
 };
 
-static bool has_name(const struct preset *preset, struct text_view name)
-{
-    struct text_view names = view_of(preset->names);
-    for (size_t start = 0, end; start < names.size; start = end + 1) {
-        end = view_find(names, start, view_of(" "));
-        if (view_equal(view_slice(names, start, end), name))
-            return true;
-    }
-    return false;
-}
-
 static void refuse(struct tokenizer_builder *builder, struct text_view name)
 {
     struct bytes names = {0};
@@ -72,7 +62,7 @@ static void refuse(struct tokenizer_builder *builder, struct text_view name)
 void builder_use_preset(struct tokenizer_builder *builder, struct text_view name)
 {
     for (const struct preset *preset = presets; preset < presets + COUNT_OF(presets); preset++) {
-        if (!has_name(preset, name))
+        if (text_find_word(preset->names, name.data, name.size) < 0)
             continue;
         for (size_t i = 0; i < COUNT_OF(preset->patterns) && preset->patterns[i]; i++)
             builder_add_splitter(builder, (struct splitter_step){.kind = SPLITTER_PATTERN},

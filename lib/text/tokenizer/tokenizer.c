@@ -24,8 +24,9 @@ void tokenizer_add_end_token(struct tokenizer *tokenizer, int64_t token)
         return;
     if (tokenizer->eos == NO_TOKEN)
         tokenizer->eos = (int32_t)token;
-    if (!tokenizer_is_end(tokenizer, (int32_t)token) && tokenizer->end_count < MAX_END_TOKENS)
+    if (!tokenizer->tokens[token].is_end)
         tokenizer->ends[tokenizer->end_count++] = (int32_t)token;
+    tokenizer->tokens[token].is_end = true;
 }
 
 void tokenizer_set_default_bos(struct tokenizer *tokenizer, int64_t token)
@@ -62,10 +63,7 @@ const int32_t *tokenizer_end_tokens(const struct tokenizer *tokenizer, size_t *c
 
 bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token)
 {
-    for (size_t i = 0; i < tokenizer->end_count; i++)
-        if (tokenizer->ends[i] == token)
-            return true;
-    return false;
+    return has_token(tokenizer, token) && tokenizer->tokens[token].is_end;
 }
 
 bool tokenizer_is_control(const struct tokenizer *tokenizer, int32_t token)
