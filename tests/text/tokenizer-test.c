@@ -183,6 +183,29 @@ static void scores_and_switches_decide_gguf_pieces(void **state)
     expect_scored(vocabulary, "a", with_specials, "[a][</s>]");
 }
 
+static void any_number_of_tokens_can_end_a_turn(void **state)
+{
+    (void)state;
+    char spellings[200][8];
+    struct text_view tokens[COUNT_OF(spellings)];
+    for (size_t id = 0; id < COUNT_OF(tokens); id++) {
+        snprintf(spellings[id], sizeof *spellings, "t%zu", id);
+        tokens[id] = view_of(spellings[id]);
+    }
+    struct tokenizer *tokenizer;
+    clinfer_error error;
+    require_ok(tokenizer_from_ranks(tokens, COUNT_OF(tokens), "test", &tokenizer, &error), &error);
+    for (int64_t id = 1; id < 200; id++)
+        tokenizer_add_end_token(tokenizer, id);
+    size_t count;
+    const int32_t *ends = tokenizer_end_tokens(tokenizer, &count);
+    assert_int_equal(count, 199);
+    assert_int_equal(ends[198], 199);
+    assert_true(tokenizer_is_end(tokenizer, 199));
+    assert_false(tokenizer_is_end(tokenizer, 0));
+    tokenizer_free(tokenizer);
+}
+
 static void every_end_of_turn_is_known(void **state)
 {
     (void)state;
@@ -376,6 +399,7 @@ int main(void)
         cmocka_unit_test(each_family_matches_the_tokenizers_package),
         cmocka_unit_test(any_bytes_and_long_words_survive),
         cmocka_unit_test(scores_and_switches_decide_gguf_pieces),
+        cmocka_unit_test(any_number_of_tokens_can_end_a_turn),
         cmocka_unit_test(every_end_of_turn_is_known),
         cmocka_unit_test(bad_gguf_vocabularies_are_refused_by_name),
         cmocka_unit_test(the_post_processor_adds_bos_and_eos),
