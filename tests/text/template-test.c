@@ -53,6 +53,7 @@ static void snippets_render_as_in_python(void **state)
     json_t *all = fixture_json("templates.json"), *snippets = json_object_get(all, "snippets");
     json_t *chat = fixture_parse("{'messages': []}");
     require(json_object_size(snippets));
+    expect_text(view_of("{{ strftime_now('%Y' * 500) | length }}"), chat, "2000");
     for (void *item = json_object_iter(snippets); item;
          item = json_object_iter_next(snippets, item)) {
         struct text_view source = view_of(json_object_iter_key(item));
