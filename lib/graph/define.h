@@ -6,6 +6,9 @@
 
 #include <math.h>
 
+/* Appends a node with these members to `graph`, and gives its first result. */
+#define APPEND(...) graph_append(graph, &(struct node){__VA_ARGS__})
+
 static inline void produce(struct results *results, size_t index, enum type type,
                            struct shape shape)
 {

@@ -110,6 +110,16 @@ size_t graph_decompose(struct graph *graph, const struct node *node,
     return count;
 }
 
+void graph_give_role(struct graph *graph, enum op op, const char *role)
+{
+    uint64_t work[OP_COUNT] = {0};
+    work_add(work, role);
+    for (size_t index = 0; index < graph->node_count; index++) {
+        if (graph->nodes[index].op == op)
+            graph->nodes[index].params.roles |= (uint32_t)(work[op] >> 1);
+    }
+}
+
 struct tensor *graph_input(struct graph *graph, enum type type, struct shape shape,
                            const void *data)
 {

@@ -39,6 +39,9 @@ struct tensor *graph_scalar(struct graph *graph, float value);
 /* Free: the result is an alias, which any op, graph_output and graph_keep accept. */
 struct tensor *graph_reshape(struct graph *graph, struct tensor *x, struct shape shape);
 
+/* Lets a policy that names `role` keep the nodes of `op` so far on the CPU. See op_traits. */
+void graph_give_role(struct graph *graph, enum op op, const char *role);
+
 /* The fusion pass, which has nothing to do with the nodes that decompose.
  * Rewrites a finished graph into fewer nodes with the same outputs and states, and drops the
  * nodes that neither needs. Call it last, after graph_output and graph_keep. */

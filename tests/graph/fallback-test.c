@@ -103,7 +103,7 @@ static void a_name_keeps_its_own_work_on_the_cpu(void **state)
     }
 }
 
-static void projections_and_gates_are_kept_apart(void **state)
+static void roles_tell_products_apart(void **state)
 {
     struct rig *rig = *state;
     uint64_t work[OP_COUNT] = {0};
@@ -120,6 +120,13 @@ static void projections_and_gates_are_kept_apart(void **state)
     }
     assert_int_equal(projections, 2 * TOY_LAYERS + 1);
     assert_int_equal(gated, TOY_LAYERS);
+
+    uint64_t gemms[OP_COUNT] = {0};
+    work_add(gemms, "gemm");
+    const struct node *head = &rig->graph.nodes[rig->graph.node_count - 1];
+    assert_false(node_is_in(head, gemms));
+    graph_give_role(&rig->graph, OP_MATMUL, "gemm");
+    assert_true(node_is_in(head, gemms));
     rig_plan(rig);
 }
 
@@ -311,7 +318,7 @@ int main(void)
         RIG_TEST(other_kernels_on_the_device_are_reported),
         RIG_TEST(ops_kept_on_the_cpu_leave_their_fused_ops_and_are_no_fault),
         RIG_TEST(a_name_keeps_its_own_work_on_the_cpu),
-        RIG_TEST(projections_and_gates_are_kept_apart),
+        RIG_TEST(roles_tell_products_apart),
         RIG_TEST(a_cache_moves_to_the_host_intact_and_older_plans_follow),
         RIG_TEST(layers_without_their_products_move_whole),
         RIG_TEST(assigning_again_adds_no_tensors),

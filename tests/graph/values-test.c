@@ -96,6 +96,26 @@ static void integers_are_exact(void **state)
     assert_int_equal(out[1], large[1]);
 }
 
+static void float64_is_exact_or_leaves_the_device(void **state)
+{
+    struct rig *rig = *state;
+    struct graph *graph = &rig->graph;
+    const int64_t x[] = {(1LL << 50) + 1, 3};
+    struct tensor *wide = graph_convert(graph, graph_input(graph, TYPE_I64, SHAPE(2), x), TYPE_F64);
+    struct tensor *sum = graph_reduce(graph, REDUCE_SUM, graph_add(graph, wide, wide), 1, true);
+    int64_t out = 0;
+    graph_output(graph, graph_convert(graph, sum, TYPE_I64), &out);
+    if (rig->options.devices[0]) {
+        /* The rig forbids the fallback. */
+        struct plan *plan;
+        assert_int_not_equal(plan_create(rig->scheduler, graph, &plan, &rig->error), CLINFER_OK);
+        assert_non_null(strstr(rig->error.why, "no float64"));
+        return;
+    }
+    rig_run(rig, rig_plan(rig));
+    assert_int_equal(out, (1LL << 51) + 8);
+}
+
 static void gathers(void **state)
 {
     struct rig *rig = *state;
@@ -310,6 +330,7 @@ int main(int argc, char **argv)
         TEST(broadcasts_up_to_rank_8),
         TEST(casts_integers_and_booleans),
         TEST(integers_are_exact),
+        TEST(float64_is_exact_or_leaves_the_device),
         TEST(gathers),
         TEST(normalises),
         TEST(projects),

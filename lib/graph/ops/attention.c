@@ -6,16 +6,16 @@
 struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
                                     const struct full_attention *attention)
 {
-    return graph_append(graph, &(struct node){.op = OP_ATTENTION,
-                                              .params = {.head_size = attention->head_size,
-                                                         .span = attention->span,
-                                                         .bidirectional = true,
-                                                         .scale = attention->scale},
-                                              .in = {[IN_X] = queries,
-                                                     [IN_KEYS] = attention->keys,
-                                                     [IN_VALUES] = attention->values,
-                                                     [IN_LENGTHS] = attention->lengths,
-                                                     [IN_MASK] = attention->mask}});
+    return APPEND(.op = OP_ATTENTION,
+                  .params = {.head_size = attention->head_size,
+                             .span = attention->span,
+                             .bidirectional = true,
+                             .scale = attention->scale},
+                  .in = {[IN_X] = queries,
+                         [IN_KEYS] = attention->keys,
+                         [IN_VALUES] = attention->values,
+                         [IN_LENGTHS] = attention->lengths,
+                         [IN_MASK] = attention->mask});
 }
 
 static bool mask_fits(const struct node *node)
@@ -201,6 +201,7 @@ const struct op_traits attention_op = {
     .infer = infer,
     .reference = reference,
     .cost = add_cost,
+    .roles = (const char *const[]){"gemm", "softmax", NULL},
     FORMS({.op = OP_ATTENTION,
            .params = {.scale = 0.125F, .head_size = 128},
            .in = {TYPE_F32, [IN_BATCH] = TYPE_I32, [IN_KEYS] = TYPE_F16, [IN_VALUES] = TYPE_F16},

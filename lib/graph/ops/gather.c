@@ -3,11 +3,9 @@
 struct tensor *graph_gather(struct graph *graph, struct tensor *table, struct tensor *batch,
                             enum batch_column column, size_t count, float scale)
 {
-    return graph_append(
-        graph,
-        &(struct node){.op = OP_GATHER,
-                       .params = {.column = column, .count = (uint32_t)count, .scale = scale},
-                       .in = {[IN_WEIGHT] = table, [IN_BATCH] = batch}});
+    return APPEND(.op = OP_GATHER,
+                  .params = {.column = column, .count = (uint32_t)count, .scale = scale},
+                  .in = {[IN_WEIGHT] = table, [IN_BATCH] = batch});
 }
 
 static const char *infer(const struct node *node, struct results *results)

@@ -194,7 +194,7 @@ const struct op_traits matmul_op = {
     .decompose = decompose,
     .is_fused = is_fused,
     .cost = add_cost,
-    .roles = (const char *const[]){"project", "gated", NULL},
+    .roles = (const char *const[]){"project", "gated", "gemm", NULL},
     FORMS({.op = OP_MATMUL, .in = {TYPE_F32, [IN_WEIGHT] = TYPE_Q4_0}}),
     .form_of = form_of_ports,
     .example = make_example,

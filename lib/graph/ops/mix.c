@@ -3,9 +3,7 @@
 struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
                          struct tensor *residual)
 {
-    return graph_append(
-        graph, &(struct node){.op = OP_MIX,
-                              .in = {[IN_X] = x, [IN_Y] = weights, [IN_RESIDUAL] = residual}});
+    return APPEND(.op = OP_MIX, .in = {[IN_X] = x, [IN_Y] = weights, [IN_RESIDUAL] = residual});
 }
 
 static const char *infer(const struct node *node, struct results *results)

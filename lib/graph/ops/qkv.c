@@ -16,18 +16,18 @@ struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
     qkv.params.rope_style = attention->rope_style;
     qkv.params.head_size = attention->head_size;
     struct tensor *queries = graph_append(graph, &qkv);
-    return graph_append(graph, &(struct node){.op = OP_ATTENTION,
-                                              .params = {.head_size = attention->head_size,
-                                                         .window = attention->window,
-                                                         .span = attention->span,
-                                                         .one_sequence = attention->one_sequence,
-                                                         .scale = attention->scale,
-                                                         .soft_cap = attention->soft_cap},
-                                              .in = {[IN_X] = queries,
-                                                     [IN_KEYS] = attention->key_cache,
-                                                     [IN_VALUES] = attention->value_cache,
-                                                     [IN_BATCH] = attention->batch,
-                                                     [IN_ANCESTRY] = attention->ancestry}});
+    return APPEND(.op = OP_ATTENTION,
+                  .params = {.head_size = attention->head_size,
+                             .window = attention->window,
+                             .span = attention->span,
+                             .one_sequence = attention->one_sequence,
+                             .scale = attention->scale,
+                             .soft_cap = attention->soft_cap},
+                  .in = {[IN_X] = queries,
+                         [IN_KEYS] = attention->key_cache,
+                         [IN_VALUES] = attention->value_cache,
+                         [IN_BATCH] = attention->batch,
+                         [IN_ANCESTRY] = attention->ancestry});
 }
 
 static const char *infer(const struct node *node, struct results *results)

@@ -21,20 +21,17 @@ static struct tensor *turned_heads(struct graph *graph, const struct node *node,
                        NULL);
     if (!node->in[IN_ROPE])
         return x;
-    return graph_append(
-        graph,
-        &(struct node){
-            .op = OP_ROPE,
-            .params = {.rope_style = node->params.rope_style, .head_size = node->params.head_size},
-            .in = {[IN_X] = x, [IN_ROPE] = node->in[IN_ROPE], [IN_BATCH] = node->in[IN_BATCH]}});
+    return APPEND(.op = OP_ROPE,
+                  .params = {.rope_style = node->params.rope_style,
+                             .head_size = node->params.head_size},
+                  .in = {
+                      [IN_X] = x, [IN_ROPE] = node->in[IN_ROPE], [IN_BATCH] = node->in[IN_BATCH]});
 }
 
 static void store(struct graph *graph, const struct node *node, struct tensor *x,
                   struct tensor *cache)
 {
-    graph_append(graph, &(struct node){.op = OP_STORE,
-                                       .in = {[IN_X] = x, [IN_BATCH] = node->in[IN_BATCH]},
-                                       .out = {cache}});
+    APPEND(.op = OP_STORE, .in = {[IN_X] = x, [IN_BATCH] = node->in[IN_BATCH]}, .out = {cache});
 }
 
 static void decompose(struct graph *graph, const struct node *node)

@@ -118,6 +118,7 @@ static void build(struct job *job, struct graph *graph)
     if (native->description->info.labels)
         x = MATMUL(&pass, x, .linear = {pass_linear(&pass, PART_HEAD)});
     graph_output(graph, x, native->results);
+    graph_give_role(graph, OP_MATMUL, "gemm");
 }
 
 clinfer_status native_start(struct native *native, struct scheduler *scheduler,

@@ -112,6 +112,10 @@ static void build_segment(struct job *job, struct graph *graph)
     }
     job->memo = graph_hold(graph, &segment, sizeof segment);
     graph_fuse(graph);
+    /* A policy names the work as the model spells it, whichever op does it. */
+    graph_give_role(graph, OP_MATMUL, "gemm");
+    graph_give_role(graph, OP_ATTENTION, "gemm");
+    graph_give_role(graph, OP_ATTENTION, "softmax");
 }
 
 static void empty_graph(struct draft *draft)
