@@ -191,6 +191,14 @@ struct lines_args {
     unsigned lines, length, inner, lanes, reduction, logarithm, exclusive, reverse;
 };
 
+#define TOP_K_GROUP 256
+#define TOP_K_LISTED 3072
+
+/* With `paired`, each value is followed by its index. */
+struct top_k_args {
+    unsigned width, k, paired;
+};
+
 struct random_args {
     unsigned count, stream, normal;
 };

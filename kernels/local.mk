@@ -4,6 +4,7 @@ KERNEL_FILES += kernels/array/map.cl
 KERNEL_FILES += kernels/array/move.cl
 KERNEL_FILES += kernels/array/norm.cl
 KERNEL_FILES += kernels/array/random.cl
+KERNEL_FILES += kernels/array/top_k.cl
 KERNEL_FILES += kernels/attention/attention.cl
 KERNEL_FILES += kernels/attention/attention_merge.cl
 KERNEL_FILES += kernels/attention/attention_tiles.cl

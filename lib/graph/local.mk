@@ -33,6 +33,7 @@ lib_libcore_la_SOURCES += lib/graph/ops/scatter.c lib/graph/ops/scatter.h
 lib_libcore_la_SOURCES += lib/graph/ops/softmax.c lib/graph/ops/softmax.h
 lib_libcore_la_SOURCES += lib/graph/ops/store.c
 lib_libcore_la_SOURCES += lib/graph/ops/take.c lib/graph/ops/take.h
+lib_libcore_la_SOURCES += lib/graph/ops/top_k.c lib/graph/ops/top_k.h
 lib_libcore_la_SOURCES += lib/graph/ports.h
 lib_libcore_la_SOURCES += lib/graph/rewrite/fuse.c lib/graph/rewrite/fuse.h
 lib_libcore_la_SOURCES += lib/graph/rewrite/fuse_attention.c

@@ -20,6 +20,7 @@
 #include "graph/ops/scatter.h"
 #include "graph/ops/softmax.h"
 #include "graph/ops/take.h"
+#include "graph/ops/top_k.h"
 
 /* An op's number, its traits, and the member of op_params that holds its own parameters, if any. */
 /* clang-format off */
@@ -45,5 +46,6 @@
     OP(OP_REDUCE, reduce_op, enum reduction reduction;) \
     OP(OP_SOFTMAX, softmax_op, bool logarithm;) \
     OP(OP_SCAN, scan_op, struct scan_params scan;) \
+    OP(OP_TOP_K, top_k_op, ) \
     OP(OP_RANDOM, random_op, struct random_params random;)
 /* clang-format on */

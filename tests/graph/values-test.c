@@ -188,6 +188,43 @@ static void routes_ties_to_the_lower_expert_and_nan_last(void **state)
     assert_memory_equal(chosen, ((int32_t[]){2, 4, 1}), sizeof chosen);
 }
 
+static void top_k_gives_ties_to_the_lower_index_and_nan_last(void **state)
+{
+    struct rig *rig = *state;
+    const float x[] = {NAN, -0.0F, 2, -INFINITY, 0, 2, -1};
+    const struct {
+        float value;
+        int32_t index;
+    } expected[] = {{2, 2}, {2, 5}, {0, 1}, {0, 4}, {-1, 6}, {-INFINITY, 0}};
+    int32_t best[2 * COUNT_OF(expected)];
+    struct tensor *input = graph_input(&rig->graph, TYPE_F32, SHAPE(1, COUNT_OF(x)), x);
+    compute(rig, graph_top_k(&rig->graph, input, COUNT_OF(expected)), best, sizeof best);
+    assert_memory_equal(best, expected, sizeof best);
+}
+
+/* Rising values, equal ones, and ones that fill a work-group's list: half of its work-items hold
+ * all the large ones, and one of them holds nothing larger than those. */
+static void top_k_takes_the_most_of_the_widest_rows(void **state)
+{
+    struct rig *rig = *state;
+    static float x[3][TOP_K_MAX_WIDTH];
+    int32_t best[3][TOP_K_MAX_COUNT][2];
+    for (size_t at = 0; at < TOP_K_MAX_WIDTH; at++) {
+        x[0][at] = (float)at;
+        x[1][at] = -1;
+        x[2][at] = at % 256 < 127 ? 2.0F : at % 256 == 127 ? 1.0F : 0.0F;
+    }
+    struct tensor *input = graph_input(&rig->graph, TYPE_F32, SHAPE(3, TOP_K_MAX_WIDTH), x);
+    compute(rig, graph_top_k(&rig->graph, input, TOP_K_MAX_COUNT), best, sizeof best);
+    for (int32_t rank = 0; rank < TOP_K_MAX_COUNT; rank++) {
+        const int32_t expected[] = {TOP_K_MAX_WIDTH - 1 - rank, rank, rank < 127 ? rank : 256};
+        for (size_t row = 0; row < COUNT_OF(expected); row++) {
+            assert_int_equal(best[row][rank][1], expected[row]);
+            assert_memory_equal(best[row][rank], &x[row][expected[row]], sizeof(float));
+        }
+    }
+}
+
 /* Four query heads of six values share two key heads. */
 static struct self_attention attention_of(struct rig *rig, const struct batch_row rows[static 4])
 {
@@ -337,11 +374,15 @@ int main(int argc, char **argv)
         TEST(gates),
         TEST(mixes_experts),
         TEST(routes_ties_to_the_lower_expert_and_nan_last),
+        TEST(top_k_gives_ties_to_the_lower_index_and_nan_last),
+        TEST(top_k_takes_the_most_of_the_widest_rows),
         TEST(attends),
         TEST(attends_within_a_window_of_each_rows_sequence),
         DENSE_TESTS,
     };
-    const struct CMUnitTest on_device[] = {TEST(broadcasts_up_to_rank_8),
+    const struct CMUnitTest on_device[] = {TEST(top_k_gives_ties_to_the_lower_index_and_nan_last),
+                                           TEST(top_k_takes_the_most_of_the_widest_rows),
+                                           TEST(broadcasts_up_to_rank_8),
                                            TEST(casts_integers_and_booleans), DENSE_TESTS};
     return argc > 1 ? check_on_platform(argv[1], on_device, COUNT_OF(on_device))
                     : check_on_host(tests, COUNT_OF(tests));

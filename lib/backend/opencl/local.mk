@@ -16,6 +16,7 @@ lib_libcore_la_SOURCES += lib/backend/opencl/ops/products.c lib/backend/opencl/o
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/recipe.h
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/rows.c
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/tile.c lib/backend/opencl/ops/tile.h
+lib_libcore_la_SOURCES += lib/backend/opencl/ops/top_k.c
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/variants.c
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/weights.c
 lib_libcore_la_SOURCES += lib/backend/opencl/program.c lib/backend/opencl/program.h

@@ -42,6 +42,7 @@ static const struct variant variants[] = {
     {OP_REDUCE, .lower = lower_lines},
     {OP_SOFTMAX, .lower = lower_lines},
     {OP_SCAN, .lower = lower_lines},
+    {OP_TOP_K, .choose = choose_top_k, .lower = lower_top_k},
     {OP_RANDOM, .lower = lower_random},
 };
 
