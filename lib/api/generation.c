@@ -173,10 +173,6 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
         .max_tokens = given.max_tokens,
         .cache_salt = given.cache_salt,
         .borrows = given.any_sequence,
-        .takes_likeliest = given.temperature == 0 && !given.log_probabilities &&
-                           (given.repeat_penalty == 0 || given.repeat_penalty == 1) &&
-                           given.presence_penalty == 0 && given.frequency_penalty == 0,
-        .weighs_every_token = given.log_probabilities || (given.temperature > 0 && !given.top_k),
         .tokens = calloc(clinfer_decoder_context(decoder), sizeof *created->tokens),
         .state = {.text = "", .piece = ""},
     };
@@ -217,7 +213,7 @@ static clinfer_finish finish_after_text(const clinfer_generation *generation)
     return CLINFER_FINISH_NONE;
 }
 
-clinfer_status generation_add(clinfer_generation *generation, int32_t token, clinfer_error *error)
+static clinfer_status add_token(clinfer_generation *generation, int32_t token, clinfer_error *error)
 {
     clinfer_generation_state *state = &generation->state;
     clinfer_status status = CLINFER_OK;
@@ -244,19 +240,28 @@ clinfer_status generation_add(clinfer_generation *generation, int32_t token, cli
     return status == CLINFER_OK ? publish(generation, ready, error) : status;
 }
 
-clinfer_status generation_choose(clinfer_generation *generation, float *logits,
+struct history generation_history(const clinfer_generation *generation)
+{
+    size_t generated = generation->state.token_count;
+    return (struct history){generation->tokens, generation->prompt_count + generated, generated};
+}
+
+clinfer_status generation_choose(clinfer_generation *generation,
+                                 const struct decoder_logits *logits, size_t row,
                                  clinfer_error *error)
 {
-    clinfer_generation_state *state = &generation->state;
-    const struct history history = {
-        generation->tokens, generation->prompt_count + state->token_count, state->token_count};
-    struct choice choice;
-    if (!sampler_choose(&generation->sampler, logits, history, &choice, 1))
+    struct sampler *sampler = &generation->sampler;
+    struct history history = generation_history(generation);
+    struct next_token choice;
+    if (!(logits->top_k
+              ? sampler_choose_among(sampler, logits->best + row * logits->top_k, logits->top_k,
+                                     history, &choice)
+              : sampler_choose(sampler, logits->all + row * sampler->count, history, &choice, 1)))
         return FAIL(error, CLINFER_ERROR_FAILED, "sampling",
                     "the model gave no usable score to any token (all NaN or minus infinity)");
-    if (generation->sampler.options.log_probabilities)
-        state->log_probability = choice.log_probability;
-    return generation_add(generation, choice.token, error);
+    if (sampler->options.log_probabilities)
+        generation->state.log_probability = choice.log_probability;
+    return add_token(generation, choice.token, error);
 }
 
 const clinfer_generation_state *clinfer_generation_get_state(const clinfer_generation *generation)

@@ -17,8 +17,6 @@ struct clinfer_generation {
     uint64_t served_at; /* by the decoder's clock: when a part of its prompt was last computed */
     uint64_t cache_salt;
     bool borrows; /* from other sequences */
-    bool weighs_every_token;
-    bool takes_likeliest; /* and needs nothing else of the logits */
     struct bytes text;
     clinfer_generation_state state;
     clinfer_error failure;
@@ -28,8 +26,8 @@ struct clinfer_generation {
 size_t generation_held_in(const clinfer_generation *generation, size_t sequence);
 /* Empties its sequence if that holds tokens of another salt. */
 void generation_claim_sequence(clinfer_generation *generation);
-/* Adds a token to the answer. */
-clinfer_status generation_add(clinfer_generation *generation, int32_t token, clinfer_error *error);
-/* Chooses one and adds it. Different generations may do so on different threads. */
-clinfer_status generation_choose(clinfer_generation *generation, float *logits,
+struct history generation_history(const clinfer_generation *generation);
+/* Adds a token to the answer, by that row. Each generation may do so on a thread of its own. */
+clinfer_status generation_choose(clinfer_generation *generation,
+                                 const struct decoder_logits *logits, size_t row,
                                  clinfer_error *error);

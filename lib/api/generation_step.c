@@ -19,9 +19,10 @@
 struct batch {
     clinfer_decoder *decoder;
     clinfer_generation *generations[DECODER_MAX_BATCH];
-    float *logits[DECODER_MAX_BATCH];
+    struct decoder_logits logits;
     struct decoder_row rows[DECODER_MAX_BATCH];
-    size_t count, logits_count, row_count;
+    size_t count, row_count;
+    size_t needed; /* of each row's highest logits */
     bool long_rope;
 };
 
@@ -98,22 +99,14 @@ static void compute_alone(clinfer_generation *generation, size_t count)
     size_t done = computed_count(generation), known = known_count(generation);
     const int32_t *tokens = generation->tokens + done;
     bool last = done + count == known;
-    float *logits = NULL;
+    struct decoder_logits logits = {0};
     clinfer_status status = decoder_prefill(decoder, generation->sequence, tokens, count, known,
-                                            last ? &logits : NULL, &generation->failure);
+                                            last ? &logits.all : NULL, &generation->failure);
     if (!went_well(generation, status))
         return;
     generation->state.prompt_done = size_min(done + count, generation->prompt_count);
     if (last)
-        went_well(generation, generation_choose(generation, logits, &generation->failure));
-}
-
-static bool keep_logits(void *user, size_t row, float *logits)
-{
-    (void)row;
-    struct batch *batch = user;
-    batch->logits[batch->logits_count++] = logits;
-    return true;
+        went_well(generation, generation_choose(generation, &logits, 0, &generation->failure));
 }
 
 static void choose_one(void *context, size_t index, size_t thread)
@@ -123,7 +116,7 @@ static void choose_one(void *context, size_t index, size_t thread)
     clinfer_generation *generation = batch->generations[index];
     generation->state.prompt_done = generation->prompt_count;
     went_well(generation,
-              generation_choose(generation, batch->logits[index], &generation->failure));
+              generation_choose(generation, &batch->logits, index, &generation->failure));
 }
 
 /* The device waits while tokens are chosen, so slow choices are made side by side. */
@@ -131,8 +124,10 @@ static void choose_all(struct batch *batch)
 {
     clinfer_decoder *decoder = batch->decoder;
     size_t slow = 0;
-    for (size_t i = 0; i < batch->count; i++)
-        slow += batch->generations[i]->weighs_every_token;
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct sampler_options *options = &batch->generations[i]->sampler.options;
+        slow += options->log_probabilities || (options->temperature > 0 && !options->top_k);
+    }
     bool parallel = slow > 1 && decoder->model->info.vocabulary_size >= LEAST_LOGITS_FOR_A_THREAD;
     if (parallel && !decoder->samplers) {
         size_t threads = decoder->engine->settings.given.threads;
@@ -146,48 +141,19 @@ static void choose_all(struct batch *batch)
             choose_one(batch, i, 0);
 }
 
-/* Reading and searching the logits of many rows would take a tenth of a fast card's step. */
-static bool can_leave_logits(const struct batch *batch)
-{
-    for (size_t i = 0; i < batch->count; i++)
-        if (!batch->generations[i]->takes_likeliest)
-            return false;
-    return batch->count > 1 && decoder_finds_likeliest(batch->decoder->decoder);
-}
-
-static void take_likeliest(clinfer_generation *generation, int32_t token)
-{
-    generation->state.prompt_done = generation->prompt_count;
-    if (token != NO_TOKEN && !sampler_bans(&generation->sampler, token)) {
-        went_well(generation, generation_add(generation, token, &generation->failure));
-        return;
-    }
-    decoder_truncate(generation->owner->decoder, generation->sequence, known_count(generation) - 1);
-    compute_alone(generation, 1);
-}
-
+/* Reading and searching all logits of many rows would take a tenth of a fast card's step. */
 static void run_batch(struct batch *batch)
 {
-    struct decoder *decoder = batch->decoder->decoder;
     clinfer_error error;
-    clinfer_status status;
-    if (can_leave_logits(batch)) {
-        int32_t tokens[DECODER_MAX_BATCH];
-        status = decoder_evaluate_likeliest(decoder, batch->rows, batch->row_count, tokens, &error);
-        for (size_t i = 0; i < batch->count && status == CLINFER_OK; i++)
-            take_likeliest(batch->generations[i], tokens[i]);
-    } else {
-        batch->logits_count = 0;
-        status =
-            decoder_evaluate(decoder, batch->rows, batch->row_count, keep_logits, batch, &error);
-        if (status == CLINFER_OK)
-            choose_all(batch);
-    }
+    clinfer_status status = decoder_step(batch->decoder->decoder, batch->rows, batch->row_count,
+                                         batch->needed, &batch->logits, &error);
+    if (status == CLINFER_OK)
+        choose_all(batch);
     for (size_t i = 0; i < batch->count && status != CLINFER_OK; i++) {
         batch->generations[i]->failure = error;
         went_well(batch->generations[i], status);
     }
-    batch->count = batch->row_count = 0;
+    batch->count = batch->row_count = batch->needed = 0;
 }
 
 /* The decoder keeps the logits of only one of its own batches, so this must be only one. */
@@ -200,6 +166,8 @@ static void add_to_batch(struct batch *batch, clinfer_generation *generation)
         run_batch(batch);
     batch->long_rope = takes_long_rope(generation);
     batch->generations[batch->count++] = generation;
+    batch->needed = size_max(
+        batch->needed, sampler_logits_needed(&generation->sampler, generation_history(generation)));
     for (size_t position = computed_count(generation); position < known; position++)
         batch->rows[batch->row_count++] = (struct decoder_row){
             .token = generation->tokens[position],

@@ -370,11 +370,11 @@ static void only_the_default_context_shrinks_to_fit(void **state)
     stop(&rig);
 }
 
-/* Two steps for each number of clients, for their logits and for the likeliest tokens. */
+/* Two steps for each number of clients, for their logits and for the highest of them. */
 static void serve_clients(struct rig *rig, size_t clients)
 {
     struct decoder_row rows[40];
-    int32_t likeliest[COUNT_OF(rows)];
+    struct decoder_logits logits;
     require(clients <= COUNT_OF(rows));
     for (size_t count = 1; count <= clients; count++) {
         for (size_t i = 0; i < count; i++)
@@ -382,11 +382,10 @@ static void serve_clients(struct rig *rig, size_t clients)
         for (int32_t step = 0; step < 4; step++) {
             for (size_t i = 0; i < count; i++)
                 rows[i] = (struct decoder_row){tokens[0][step], (int32_t)i, step, true};
-            require_ok(
-                step % 2
-                    ? decoder_evaluate(rig->decoder, rows, count, NULL, NULL, &rig->error)
-                    : decoder_evaluate_likeliest(rig->decoder, rows, count, likeliest, &rig->error),
-                &rig->error);
+            size_t needed = step % 2 ? SIZE_MAX : 1;
+            require_ok(decoder_step(rig->decoder, rows, count, needed, &logits, &rig->error),
+                       &rig->error);
+            assert_int_equal(logits.top_k > 0, needed == 1);
         }
     }
 }

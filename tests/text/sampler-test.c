@@ -29,7 +29,7 @@ static void destroy(struct sampler *sampler)
 static int32_t choose(struct sampler *sampler, float *logits)
 {
     static const int32_t tokens[] = {3, 1, 1, 77, -1};
-    struct choice choice;
+    struct next_token choice;
     const struct history history = {tokens, COUNT_OF(tokens), 0};
     assert_int_equal(sampler_choose(sampler, logits, history, &choice, 1), 1);
     return choice.token;
@@ -107,7 +107,7 @@ static void nan_is_never_chosen(void **state)
         assert_int_equal(choose_once(options, (float[]){NAN, 1, 2, INFINITY, INFINITY}), 3);
     }
     struct sampler *sampler = create(plain, 2);
-    struct choice choice;
+    struct next_token choice;
     assert_int_equal(sampler_choose(sampler, (float[]){NAN, NAN}, (struct history){0}, &choice, 1),
                      0);
     destroy(sampler);
@@ -176,7 +176,7 @@ static void earlier_choices_are_penalised(void **state)
     for (size_t i = 0; i < COUNT; i++)
         total += exp((double)logits[i]);
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
-        struct choice choice;
+        struct next_token choice;
         assert_int_equal(
             sampler_choose(sampler, logits, (struct history){history, i + 1, i}, &choice, 1), 1);
         assert_int_equal(history[i + 1] = choice.token, expected[i]);
@@ -245,7 +245,7 @@ static void the_best_and_the_softmax_agree_with_plain_loops(void **state)
     struct sampler *sampler = create(
         (struct sampler_options){.repeat_penalty = 1, .log_probabilities = true}, COUNT_OF(logits));
     const int32_t expected[] = {500, 1002, 40};
-    struct choice choices[COUNT_OF(expected)];
+    struct next_token choices[COUNT_OF(expected)];
     assert_int_equal(sampler_choose(sampler, logits, (struct history){0}, choices, 3), 3);
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         assert_int_equal(choices[i].token, expected[i]);
@@ -253,6 +253,62 @@ static void the_best_and_the_softmax_agree_with_plain_loops(void **state)
     }
     assert_int_equal(logits_best(logits, COUNT_OF(logits)).id, 500);
     destroy(sampler);
+}
+
+static int compare_best_first(const void *left, const void *right)
+{
+    const struct scored_token *a = left, *b = right;
+    return a->logit != b->logit ? (a->logit < b->logit ? 1 : -1) : a->id - b->id;
+}
+
+#define PICK(...)                                                                                  \
+    ((const float[]){__VA_ARGS__})[random_next(&random) % COUNT_OF(((const float[]){__VA_ARGS__}))]
+
+/* The history is the likeliest tokens, so that penalties bring up those behind them. */
+static void the_needed_logits_give_the_choice_that_all_would(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    size_t compared = 0;
+    for (size_t round = 0; round < 4000; round++) {
+        float logits[200];
+        struct scored_token best[COUNT_OF(logits)];
+        for (int32_t id = 0; id < (int32_t)COUNT_OF(logits); id++) {
+            logits[id] =
+                random_next(&random) % 16 ? (float)(random_next(&random) % 64) / 16 - 3 : NAN;
+            best[id] = (struct scored_token){fmaxf(logits[id], -INFINITY), id};
+        }
+        qsort(best, COUNT_OF(best), sizeof *best, compare_best_first);
+        int32_t tokens[12];
+        for (size_t i = 0; i < COUNT_OF(tokens); i++)
+            tokens[i] = best[round % 2 ? COUNT_OF(tokens) + 1 - i : random_next(&random) % 20].id;
+        const struct history history = {tokens, COUNT_OF(tokens), round % COUNT_OF(tokens)};
+        struct sampler_options options = {.seed = round,
+                                          .banned = (int32_t[]){best[0].id, best[1].id}};
+        options.temperature = PICK(0, 0.8F, 5);
+        options.top_k = (size_t)PICK(0, 1, 3, 40);
+        options.top_p = PICK(0.5F, 0.99F, 1);
+        options.min_p = PICK(0, 0.8F);
+        options.repeat_penalty = PICK(1, 1, 3, 0.5F);
+        options.repeat_last_n = (size_t)PICK(0, 5, 64);
+        options.presence_penalty = PICK(0, 0, 2, -1);
+        options.frequency_penalty = PICK(0, 0, 1.5F, -1);
+        options.banned_count = (size_t)PICK(0, 2);
+        struct sampler *whole = create(options, COUNT_OF(logits)),
+                       *part = create(options, COUNT_OF(logits));
+        size_t needed = sampler_logits_needed(part, history);
+        if (needed != SIZE_MAX) {
+            struct next_token expected, got;
+            assert_int_equal(sampler_choose(whole, logits, history, &expected, 1), 1);
+            assert_int_equal(sampler_choose_among(part, best, needed, history, &got), 1);
+            assert_int_equal(got.token, expected.token);
+            assert_int_equal(part->options.seed, whole->options.seed);
+            compared++;
+        }
+        destroy(whole);
+        destroy(part);
+    }
+    assert_true(compared > 1000);
 }
 
 enum {
@@ -318,6 +374,7 @@ int main(void)
         cmocka_unit_test(a_seed_repeats_and_top_k_holds_on_a_large_vocabulary),
         cmocka_unit_test(bad_options_are_named),
         cmocka_unit_test(the_best_and_the_softmax_agree_with_plain_loops),
+        cmocka_unit_test(the_needed_logits_give_the_choice_that_all_would),
         cmocka_unit_test(beams_find_what_greedy_misses_and_a_constraint_binds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

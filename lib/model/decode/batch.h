@@ -6,9 +6,7 @@
 
 struct batch_shape {
     size_t rows, logit_rows, span;
-    /* Unless 0, the output is only the largest of each this many logits. The rows' values come
-     * first, then an i64 for each with its place among those logits. */
-    size_t peak_span;
+    size_t top_k; /* unless 0, the output is only so many of each row's logits, as from that op */
     bool one_sequence, long_rope;
 };
 

@@ -3,16 +3,15 @@
 #include "model/language/fit.h"
 #include "model/language/loaded.h"
 #include "runtime/executor.h"
-#include "text/tokenizer.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LEAST_SPAN 256
-#define LEAST_PEAK_SPAN 32
-#define MOST_PEAK_SPAN 512
+/* Each k has plans of its own, so there are few. */
+#define LEAST_TOP_K 8
+#define TOP_K_STEP 64
 
 struct sequence {
     int32_t *tokens;
@@ -40,7 +39,7 @@ struct request {
     size_t total; /* the length that the tokens' sequence will reach in later calls, or 0 */
     decoder_logits_fn receive;
     void *user;
-    int32_t *likeliest; /* instead of `receive`: where the next such token goes */
+    size_t top_k;
 };
 
 static bool allocate(struct decoder *decoder)
@@ -155,18 +154,11 @@ static struct batch_shape shape_of_batch(const struct decoder *decoder, size_t r
     return shape;
 }
 
-/* The largest power of two that divides the vocabulary. */
-static size_t peak_span(const struct decoder *decoder)
-{
-    size_t size = decoder->fit.model->info.vocabulary_size;
-    return size_min(size & -size, MOST_PEAK_SPAN);
-}
-
 static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t logit_rows,
-                                bool only_peaks, clinfer_error *error)
+                                size_t top_k, clinfer_error *error)
 {
     struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
-    shape.peak_span = only_peaks && logit_rows ? peak_span(decoder) : 0;
+    shape.top_k = logit_rows ? top_k : 0;
     struct job job = {.build = build, .user = decoder, .key = &shape, .key_size = BATCH_KEY_SIZE};
     const struct checkpoint *files = &decoder->fit.model->checkpoint;
     clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
@@ -184,7 +176,7 @@ static clinfer_status replay(struct decoder *decoder, size_t index, clinfer_erro
         decoder->batch[i] = (struct batch_row){.token = sequence->tokens[sequence->cached + i],
                                                .sequence = (int32_t)index,
                                                .position = (int32_t)(sequence->cached + i)};
-    clinfer_status status = run_batch(decoder, rows, 0, false, error);
+    clinfer_status status = run_batch(decoder, rows, 0, 0, error);
     if (status == CLINFER_OK)
         sequence->cached += rows;
     return status;
@@ -271,27 +263,9 @@ static void keep_batch(struct decoder *decoder, size_t rows)
     }
 }
 
-static int32_t likeliest_of_peaks(const struct decoder *decoder, size_t row, size_t logit_rows)
-{
-    size_t span = peak_span(decoder), count = decoder->fit.model->info.vocabulary_size / span;
-    const float *peaks = decoder->logits + row * count;
-    size_t best = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (isnan(peaks[i]))
-            return NO_TOKEN;
-        best = peaks[i] > peaks[best] ? i : best;
-    }
-    uint64_t place;
-    const char *places = (const char *)(decoder->logits + logit_rows * count);
-    memcpy(&place, places + (row * count + best) * sizeof place, sizeof place);
-    return peaks[best] > -INFINITY && place < span ? (int32_t)(best * span + place) : NO_TOKEN;
-}
-
-static clinfer_status deliver(struct decoder *decoder, struct request *request, size_t first,
+static clinfer_status deliver(struct decoder *decoder, const struct request *request, size_t first,
                               size_t logit_rows, clinfer_error *error)
 {
-    for (size_t i = 0; request->likeliest && i < logit_rows; i++)
-        *request->likeliest++ = likeliest_of_peaks(decoder, i, logit_rows);
     for (size_t i = 0; request->receive && i < logit_rows; i++) {
         float *logits = decoder->logits + i * decoder->fit.model->info.vocabulary_size;
         if (!request->receive(request->user, first + (size_t)decoder->batch[i].output, logits))
@@ -312,7 +286,7 @@ static clinfer_status next_batch(void *user, clinfer_error *error)
     }
     size_t first = request->done, logit_rows;
     size_t rows = fill_batch(decoder, request, first, &logit_rows);
-    clinfer_status status = run_batch(decoder, rows, logit_rows, request->likeliest, error);
+    clinfer_status status = run_batch(decoder, rows, logit_rows, request->top_k, error);
     if (status != CLINFER_OK)
         return status;
     keep_batch(decoder, rows);
@@ -340,16 +314,17 @@ clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_ro
     return evaluate(decoder, request, error);
 }
 
-bool decoder_finds_likeliest(const struct decoder *decoder)
+clinfer_status decoder_step(struct decoder *decoder, const struct decoder_row *rows, size_t count,
+                            size_t needed, struct decoder_logits *logits, clinfer_error *error)
 {
-    return peak_span(decoder) >= LEAST_PEAK_SPAN && fit_has_head_on_device(&decoder->fit);
-}
-
-clinfer_status decoder_evaluate_likeliest(struct decoder *decoder, const struct decoder_row *rows,
-                                          size_t count, int32_t *tokens, clinfer_error *error)
-{
-    const struct request request = {.rows = rows, .count = count, .likeliest = tokens};
-    return evaluate(decoder, request, error);
+    size_t size = decoder->fit.model->info.vocabulary_size;
+    size_t top_k =
+        needed <= LEAST_TOP_K ? LEAST_TOP_K : round_up(size_min(needed, size), TOP_K_STEP);
+    if (top_k > TOP_K_MAX_COUNT || top_k * sizeof *logits->best > size * sizeof *logits->all ||
+        size > TOP_K_MAX_WIDTH || !fit_has_head_on_device(&decoder->fit))
+        top_k = 0;
+    *logits = (struct decoder_logits){top_k, decoder->logits, (const void *)decoder->logits};
+    return evaluate(decoder, (struct request){.rows = rows, .count = count, .top_k = top_k}, error);
 }
 
 static clinfer_status check_sequence(const struct decoder *decoder, size_t sequence,

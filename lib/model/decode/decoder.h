@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "model/language/model.h"
 #include "runtime/scheduler.h"
+#include "text/search/logits.h"
 
 #define DECODER_DEFAULT_CONTEXT 4096
 #define DECODER_MAX_BATCH 512
@@ -29,6 +30,13 @@ struct decoder_row {
  * in place. Those of the last batch (so always the last row's) stay valid until the decoder next
  * evaluates; others only during the call. Returning false stops with CLINFER_CANCELLED. */
 typedef bool (*decoder_logits_fn)(void *user, size_t row, float *logits);
+
+/* The logits of a batch's rows: all of them, or only the `top_k` highest of each, best first. */
+struct decoder_logits {
+    size_t top_k; /* 0 for all */
+    float *all;
+    const struct scored_token *best;
+};
 
 struct decoder;
 
@@ -56,12 +64,11 @@ bool decoder_holds_long_rope(const struct decoder *decoder, size_t sequence);
 clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_row *rows,
                                 size_t count, decoder_logits_fn receive, void *user,
                                 clinfer_error *error);
-/* Whether a device computes the logits, and can search them too, so that they need not be read. */
-bool decoder_finds_likeliest(const struct decoder *decoder);
-/* If so, this is decoder_evaluate with the likeliest token for each row that wants logits, in their
- * order. It is the first of equals, or NO_TOKEN if a logit is NaN or none is above -infinity. */
-clinfer_status decoder_evaluate_likeliest(struct decoder *decoder, const struct decoder_row *rows,
-                                          size_t count, int32_t *tokens, clinfer_error *error);
+/* The same for rows that are one batch, of whose logits the `needed` highest would do. A device
+ * then picks at least those, and the rest are never read. Valid until the decoder next evaluates.
+ */
+clinfer_status decoder_step(struct decoder *decoder, const struct decoder_row *rows, size_t count,
+                            size_t needed, struct decoder_logits *logits, clinfer_error *error);
 /* Evaluates `count` (at least one) more tokens of one sequence. If they are a chunk of a prompt,
  * `total` is the length of all of it. Unless it is NULL, `*logits` is set to the last token's,
  * which are valid until the decoder next evaluates. */

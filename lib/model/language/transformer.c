@@ -3,17 +3,6 @@
 #include "graph/graph.h"
 #include "model/layers/stack.h"
 
-static void output_peaks(struct graph *graph, struct tensor *logits, size_t span, float *output)
-{
-    size_t count = shape_count(&logits->shape) / span;
-    const uint32_t last_axis = 1 << 1;
-    logits = graph_reshape(graph, logits, SHAPE(count, span));
-    struct tensor *values = graph_reduce(graph, REDUCE_MAX, logits, last_axis, false);
-    struct tensor *places = graph_reduce(graph, REDUCE_ARG_MAX, logits, last_axis, false);
-    graph_output(graph, values, output);
-    graph_output(graph, places, output + count);
-}
-
 void transformer_build(struct transformer *transformer, const struct batch_shape *shape,
                        const struct batch_row *rows, float *logits, struct graph *graph)
 {
@@ -29,10 +18,9 @@ void transformer_build(struct transformer *transformer, const struct batch_shape
         .one_sequence = shape->one_sequence,
     };
     struct tensor *predicted = stack_decode(&pass);
-    if (predicted && shape->peak_span)
-        output_peaks(graph, predicted, shape->peak_span, logits);
-    else if (predicted)
-        graph_output(graph, predicted, logits);
+    if (predicted)
+        graph_output(graph, shape->top_k ? graph_top_k(graph, predicted, shape->top_k) : predicted,
+                     logits);
 }
 
 bool transformer_make_ropes(struct transformer *transformer, size_t context)

@@ -53,7 +53,7 @@ static bool has_token(const struct sampler *sampler, int32_t id)
     return id >= 0 && (size_t)id < sampler->count;
 }
 
-bool sampler_bans(const struct sampler *sampler, int32_t token)
+static bool is_banned(const struct sampler *sampler, int32_t token)
 {
     for (size_t i = 0; i < sampler->options.banned_count; i++)
         if (sampler->options.banned[i] == token)
@@ -206,6 +206,8 @@ static int32_t draw(struct sampler *sampler, size_t count, struct scored_token b
 
 static int32_t draw_among_gathered(struct sampler *sampler, size_t count, struct scored_token best)
 {
+    if (count == 1 || isinf(best.logit))
+        return best.id;
     double total = total_weight(sampler, count, best.logit, 1);
     count = keep_from(sampler, count, likely_floor(&sampler->options, count, best.logit, total));
     return draw(sampler, keep_top_p(sampler, count, best.logit, total), best);
@@ -246,6 +248,8 @@ static int32_t draw_without_top_k(struct sampler *sampler, const float *logits,
                                   struct scored_token best)
 {
     const struct sampler_options *options = &sampler->options;
+    if (isinf(best.logit))
+        return best.id;
     if (options->top_p == 1 && options->min_p == 0)
         return draw_among_all(sampler, logits, best);
     double total = options->top_p < 1 ? logits_weigh(logits, sampler->count, best.logit, 1) : 0;
@@ -271,7 +275,7 @@ static size_t gather_adjusted(struct sampler *sampler, const float **logits, str
     if (options->repeat_penalty == 1 && !counts_choices(options) &&
         !(weighs_all && options->banned_count)) {
         size_t count = gather(sampler, *logits, limit), allowed = 0;
-        while (allowed < count && !sampler_bans(sampler, sampler->candidates[allowed].id))
+        while (allowed < count && !is_banned(sampler, sampler->candidates[allowed].id))
             allowed++;
         if (allowed == count)
             return count;
@@ -282,7 +286,7 @@ static size_t gather_adjusted(struct sampler *sampler, const float **logits, str
 }
 
 size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
-                      struct choice *choices, size_t most)
+                      struct next_token *choices, size_t most)
 {
     const struct sampler_options *options = &sampler->options;
     if (options->mask)
@@ -299,8 +303,6 @@ size_t sampler_choose(struct sampler *sampler, float *logits, struct history his
             best = candidates[i];
     if (greedy)
         qsort(candidates, count, sizeof *candidates, compare_best_first);
-    else if (isinf(best.logit) || (options->top_k && count == 1))
-        candidates[0] = best;
     else
         candidates[0].id = options->top_k ? draw_among_gathered(sampler, count, best)
                                           : draw_without_top_k(sampler, adjusted, best);
@@ -310,6 +312,49 @@ size_t sampler_choose(struct sampler *sampler, float *logits, struct history his
     float offset =
         options->log_probabilities ? logits_log_sum_exp(logits, sampler->count, best.logit) : 0;
     for (size_t i = 0; i < count; i++)
-        choices[i] = (struct choice){candidates[i].id, logits[candidates[i].id] - offset};
+        choices[i] = (struct next_token){candidates[i].id, logits[candidates[i].id] - offset};
     return count;
+}
+
+static size_t kept_count(const struct sampler_options *options)
+{
+    return options->temperature == 0 ? 1 : options->top_k;
+}
+
+/* Each token that is penalised or banned may make way for one more, but one that is raised could
+ * come from anywhere. Unless top-p sorts them, a seed's draw depends on the order in which the scan
+ * of the whole row leaves the candidates. */
+size_t sampler_logits_needed(const struct sampler *sampler, struct history history)
+{
+    const struct sampler_options *options = &sampler->options;
+    size_t kept = kept_count(options);
+    bool raises = options->repeat_penalty < 1 || options->frequency_penalty < 0 ||
+                  options->frequency_penalty + options->presence_penalty < 0;
+    if (options->mask || options->log_probabilities || raises || kept == 0 ||
+        kept >= sampler->count || (kept > 1 && options->top_p == 1))
+        return SIZE_MAX;
+    return kept + options->banned_count +
+           size_max(repeat_window(options, history),
+                    counts_choices(options) ? history.generated : 0);
+}
+
+size_t sampler_choose_among(struct sampler *sampler, const struct scored_token *best, size_t count,
+                            struct history history, struct next_token *choice)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!has_token(sampler, best[i].id))
+            return 0;
+        sampler->logits[best[i].id] = best[i].logit;
+    }
+    adjust_logits(sampler, history);
+    struct scored_token *candidates = sampler->candidates;
+    for (size_t i = 0; i < count; i++)
+        candidates[i] = (struct scored_token){sampler->logits[best[i].id], best[i].id};
+    count = keep_from(sampler, count, -FLT_MAX);
+    if (count == 0)
+        return 0;
+    qsort(candidates, count, sizeof *candidates, compare_best_first);
+    count = size_min(count, kept_count(&sampler->options));
+    *choice = (struct next_token){.token = draw_among_gathered(sampler, count, candidates[0])};
+    return 1;
 }

@@ -38,7 +38,7 @@ struct sampler {
     struct scored_token *candidates;
 };
 
-struct choice {
+struct next_token {
     int32_t token;
     float log_probability; /* if asked for: after the constraint, before all other steps */
 };
@@ -51,5 +51,9 @@ void sampler_release(struct sampler *sampler);
 /* Draws one token or, if greedy, takes up to `most`, best first and with ties to the lowest id.
  * Returns their number, which is 0 if every logit is NaN or minus infinity. */
 size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
-                      struct choice *choices, size_t most);
-bool sampler_bans(const struct sampler *sampler, int32_t token);
+                      struct next_token *choices, size_t most);
+/* How many of a row's highest logits decide the next token, or SIZE_MAX if it takes all. */
+size_t sampler_logits_needed(const struct sampler *sampler, struct history history);
+/* The same choice from at least so many of them. */
+size_t sampler_choose_among(struct sampler *sampler, const struct scored_token *best, size_t count,
+                            struct history history, struct next_token *choice);

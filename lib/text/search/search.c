@@ -12,7 +12,7 @@ struct successors {
     struct successor {
         double score;
         size_t parent;
-        struct choice choice;
+        struct next_token choice;
     } items[SEARCH_MAX_WIDTH * MAX_CHOICES]; /* best first */
     size_t count;
 };
@@ -49,7 +49,7 @@ static bool propose(struct search *search, size_t parent, float *logits,
                     struct successors *successors)
 {
     const struct hypothesis *past = &search->living[parent];
-    struct choice choices[MAX_CHOICES];
+    struct next_token choices[MAX_CHOICES];
     size_t count = sampler_choose(&search->sampler, logits,
                                   (struct history){past->tokens, past->count, past->count}, choices,
                                   search->width + (search->width > 1));
