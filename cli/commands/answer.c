@@ -147,8 +147,7 @@ int answer_tokenize_chat(const struct answer_settings *settings, const struct ru
         .chat_template = settings->chat_template,
         .variables = settings->variables,
     };
-    clinfer_error error;
-    return report_status(clinfer_model_tokenize_chat(runner->model, &chat, prompt, &error), &error);
+    return REPORT_CALL(clinfer_model_tokenize_chat, runner->model, &chat, prompt);
 }
 
 int answer_tokenize_question(const struct answer_settings *settings, const struct runner *runner,
@@ -182,11 +181,10 @@ int answer_start(struct answer *answer, const struct answer_settings *settings,
 {
     clinfer_generation_options options =
         complete_sampling(settings->generation, runner->info->sampling);
-    clinfer_error error;
-    clinfer_status status = clinfer_generation_create(runner->decoder, prompt->ids, prompt->count,
-                                                      &options, &answer->generation, &error);
-    if (status != CLINFER_OK)
-        return report_status(status, &error);
+    int status = REPORT_CALL(clinfer_generation_create, runner->decoder, prompt->ids, prompt->count,
+                             &options, &answer->generation);
+    if (status)
+        return status;
     answer->state = clinfer_generation_get_state(answer->generation);
     answer->prompt_count = prompt->count;
     answer->wanted = settings->max_tokens != 0;
@@ -222,11 +220,9 @@ int answer_step(struct answer *answer)
 
 int answer_replace_prompt(struct answer *answer, const clinfer_tokens *prompt)
 {
-    clinfer_error error;
     answer->prompt_count = prompt->count;
-    return report_status(
-        clinfer_generation_replace_prompt(answer->generation, prompt->ids, prompt->count, &error),
-        &error);
+    return REPORT_CALL(clinfer_generation_replace_prompt, answer->generation, prompt->ids,
+                       prompt->count);
 }
 
 double answer_prefill_rate(const struct answer *answer)

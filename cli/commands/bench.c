@@ -80,10 +80,8 @@ static int32_t random_token(struct bench *bench)
 
 static int evaluate(struct bench *bench, size_t count)
 {
-    clinfer_error error;
-    return report_status(
-        clinfer_decoder_evaluate(bench->runner.decoder, bench->rows, count, NULL, NULL, &error),
-        &error);
+    return REPORT_CALL(clinfer_decoder_evaluate, bench->runner.decoder, bench->rows, count, NULL,
+                       NULL);
 }
 
 static int fill(struct bench *bench, size_t sequence, size_t count)

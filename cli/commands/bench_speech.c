@@ -113,9 +113,8 @@ int bench_speech(const struct speech_bench *bench)
                               most);
     double start = clock_seconds();
     clinfer_transcriber *transcriber = NULL;
-    clinfer_error error;
-    int status = report_status(
-        clinfer_transcriber_create(bench->model, &bench->options, &transcriber, &error), &error);
+    int status =
+        REPORT_CALL(clinfer_transcriber_create, bench->model, &bench->options, &transcriber);
     json_t *profiles = bench->options.devices->profile ? json_object() : NULL;
     if (!status && bench->options.devices->profile && !profiles)
         status = report_no_memory();

@@ -4,7 +4,6 @@
 #include "cli/support/report.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>

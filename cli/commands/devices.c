@@ -127,9 +127,8 @@ int command_devices(int count, char **arguments)
                   count, arguments);
     int status = device_flags_apply(&options);
     clinfer_devices *list = NULL;
-    clinfer_error error;
     if (!status)
-        status = report_status(clinfer_devices_list(&options, &list, &error), &error);
+        status = REPORT_CALL(clinfer_devices_list, &options, &list);
     if (status)
         return status;
     status = json ? print_json(list) : print_text(list);

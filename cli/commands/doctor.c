@@ -10,7 +10,6 @@
 #include "cli/support/report.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* Within two minutes, with time to stop a driver that is stuck. */
@@ -76,15 +75,12 @@ static int examine_file(const struct settings *settings, clinfer_diagnosis **dia
 {
     const char *path = settings->from ? settings->from : settings->explain;
     struct bytes text;
-    clinfer_error error;
     int status = input_read_file(path, INPUT_PLAIN_TEXT, &text);
     if (status == EXIT_DONE && settings->from)
-        status = report_status(
-            clinfer_diagnosis_of_text(input_origin(path), text.data, text.size, diagnosis, &error),
-            &error);
+        status = REPORT_CALL(clinfer_diagnosis_of_text, input_origin(path), text.data, text.size,
+                             diagnosis);
     else if (status == EXIT_DONE)
-        status = report_status(clinfer_diagnosis_of_log(text.data, text.size, diagnosis, &error),
-                               &error);
+        status = REPORT_CALL(clinfer_diagnosis_of_log, text.data, text.size, diagnosis);
     free(text.data);
     return status;
 }
@@ -95,8 +91,7 @@ static const struct output_rule snapshot_rule = {OUTPUT_SNAPSHOT, true,
 static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
 {
     const char *json;
-    clinfer_error error;
-    int status = report_status(clinfer_diagnosis_snapshot(diagnosis, &json, &error), &error);
+    int status = REPORT_CALL(clinfer_diagnosis_snapshot, diagnosis, &json);
     if (status != EXIT_DONE)
         return status;
     struct output output;

@@ -9,7 +9,6 @@
 #include <clinfer/files.h>
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -56,12 +55,10 @@ static const char *image_path(const struct job *job, size_t index)
 static int read_image(const char *path, clinfer_encoder_image *image)
 {
     struct bytes file;
-    clinfer_error error;
     int status = input_read_bytes(path, &file);
     const clinfer_image_options options = {sizeof options, path};
     if (!status)
-        status = report_status(clinfer_image_decode(file.data, file.size, &options, image, &error),
-                               &error);
+        status = REPORT_CALL(clinfer_image_decode, file.data, file.size, &options, image);
     free(file.data);
     return status;
 }
@@ -72,11 +69,9 @@ static int run_images(struct job *job, size_t count)
     int status = EXIT_DONE;
     for (size_t i = 0; i < count && !status; i++)
         status = read_image(image_path(job, job->done + i), &images[i]);
-    clinfer_error error;
     double start = clock_seconds();
     if (!status)
-        status = report_status(
-            clinfer_encoder_run_images(job->encoder, images, count, job->values, &error), &error);
+        status = REPORT_CALL(clinfer_encoder_run_images, job->encoder, images, count, job->values);
     json_append(&job->seconds, json_real(clock_seconds() - start));
     for (size_t i = 0; i < count; i++)
         clinfer_image_free(&images[i]);
@@ -210,14 +205,12 @@ static int load(struct job *job)
     struct encoding *encoding = job->encoding;
     encoding->options.size = sizeof encoding->options;
     encoding->options.devices = &encoding->devices;
-    clinfer_error error;
     int status = device_flags_apply(&encoding->devices);
     if (!status)
         status = source_resolve(&encoding->source, false);
     if (!status)
-        status = report_status(
-            clinfer_encoder_load(encoding->source.path, &encoding->options, &job->encoder, &error),
-            &error);
+        status = REPORT_CALL(clinfer_encoder_load, encoding->source.path, &encoding->options,
+                             &job->encoder);
     if (!status)
         encoding->info = clinfer_encoder_get_info(job->encoder);
     return status;

@@ -14,12 +14,10 @@ const struct option_row measured_speech_rows[] = {
 int measured_speech_load(struct measured_speech *speech, struct source *source,
                          const struct usage *usage)
 {
-    clinfer_error error;
     if (speech->random_size && (source->model || source->repository || source->repository_file))
         return options_refuse(usage, "--random-whisper", "give it instead of a model");
     if (speech->random_size)
-        return report_status(
-            clinfer_tools_invent_speech_model(speech->random_size, &speech->model, &error), &error);
+        return REPORT_CALL(clinfer_tools_invent_speech_model, speech->random_size, &speech->model);
     source->kind = CLINFER_SOURCE_ANY;
     int status = source_check(source, usage);
     if (!status)
@@ -27,6 +25,5 @@ int measured_speech_load(struct measured_speech *speech, struct source *source,
     if (status || !clinfer_tools_is_speech_model(source->path))
         return status;
     const clinfer_speech_model_options options = {.size = sizeof options, .log = report_log};
-    return report_status(clinfer_speech_model_load(source->path, &options, &speech->model, &error),
-                         &error);
+    return REPORT_CALL(clinfer_speech_model_load, source->path, &options, &speech->model);
 }

@@ -233,10 +233,8 @@ static int write_outputs(struct job *job)
     int status = EXIT_DONE;
     for (size_t index = 0; index < count && !status; index++) {
         status = output_open(job->paths[index].text, rule_of(job), &files[index]);
-        clinfer_error error;
         if (!status)
-            status = report_status(
-                clinfer_array_write(&job->outputs[index], files[index].stream, &error), &error);
+            status = REPORT_CALL(clinfer_array_write, &job->outputs[index], files[index].stream);
         status = output_complete(&files[index], status);
     }
     for (size_t index = 0; index < count; index++)

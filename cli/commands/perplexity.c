@@ -119,9 +119,8 @@ static int measure(const struct perplexity_settings *settings, struct runner *ru
                    const struct bytes *text)
 {
     clinfer_tokens tokens = {0};
-    clinfer_error error;
-    int status = report_status(
-        clinfer_model_tokenize(runner->model, text->data, text->size, 0, &tokens, &error), &error);
+    int status =
+        REPORT_CALL(clinfer_model_tokenize, runner->model, text->data, text->size, 0, &tokens);
     struct score score = {
         .vocabulary_size = runner->info->vocabulary_size,
         .chunks = tokens.count / settings->context,

@@ -1,6 +1,7 @@
 /* Where `speak` puts its sound: a WAV file, or raw samples on standard output. */
 #pragma once
 
+#include "base/bytes.h"
 #include "cli/support/output.h"
 
 #include <clinfer/io.h>
@@ -14,10 +15,8 @@ struct recording {
     size_t total;      /* samples in every file together */
     size_t count;      /* samples in the one that is open */
     struct output output;
-    FILE *held; /* what cannot be sent before its header, which needs its length */
-    char *held_data;
-    size_t held_size;
-    bool raw;
+    struct bytes held; /* what cannot be sent before its header, which needs its length */
+    bool raw, holds;
 };
 
 /* With a NULL path, raw samples. */

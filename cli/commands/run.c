@@ -42,10 +42,8 @@ static int tokenize_prompt(const struct run_settings *run, struct answer_setting
     if (!run->raw)
         report_note("the model has no chat template, so it continues the prompt as under --raw");
     settings->generation.continues_text = true;
-    clinfer_error error;
-    return report_status(clinfer_model_tokenize(runner->model, text->data, text->size,
-                                                CLINFER_TOKENIZE_PARSE_SPECIAL, prompt, &error),
-                         &error);
+    return REPORT_CALL(clinfer_model_tokenize, runner->model, text->data, text->size,
+                       CLINFER_TOKENIZE_PARSE_SPECIAL, prompt);
 }
 
 static json_t *result_json(const struct answer *answer, const clinfer_tokens *prompt, uint64_t seed)

@@ -1,5 +1,4 @@
 #include "base/clock.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/serve/http/http.h"

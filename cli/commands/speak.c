@@ -143,9 +143,7 @@ static int check_files(const struct speak *speak)
 
 static int find_speaker(const struct speak *speak, const char *name, size_t *speaker)
 {
-    clinfer_error error;
-    return report_status(clinfer_voice_find_speaker(speak->recording.voice, name, speaker, &error),
-                         &error);
+    return REPORT_CALL(clinfer_voice_find_speaker, speak->recording.voice, name, speaker);
 }
 
 static int load_voice(struct speak *speak)
@@ -160,10 +158,8 @@ static int load_voice(struct speak *speak)
     if (!status && !source->path)
         status = source_resolve(source, false);
     clinfer_voice_options options = {sizeof options, speak->config, &speak->devices, speak->seed};
-    clinfer_error error;
     if (!status)
-        status = report_status(
-            clinfer_voice_load(source->path, &options, &speak->recording.voice, &error), &error);
+        status = REPORT_CALL(clinfer_voice_load, source->path, &options, &speak->recording.voice);
     if (!status && speak->speaker)
         status = find_speaker(speak, speak->speaker, &speak->style.speaker);
     return status;

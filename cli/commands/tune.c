@@ -143,10 +143,8 @@ static int run_tuner(struct tune *tune)
     tune->tool = (clinfer_tool){&tune->runner.devices, tune->searches.items,   tune->searches.count,
                                 tune->seconds,         show_progress,          begin_device,
                                 take_result,           .results = json_array()};
-    clinfer_error error;
-    int status = report_status(clinfer_tools_tune(&tune->tool, tune->runner.model,
-                                                  tune->speech.model, tune->reset, &error),
-                               &error);
+    int status = REPORT_CALL(clinfer_tools_tune, &tune->tool, tune->runner.model,
+                             tune->speech.model, tune->reset);
     return status ? status : conclude(tune);
 }
 

@@ -1,10 +1,7 @@
 #include "cli/serve/refusal.h"
 
-#include "base/path.h"
 #include "base/text.h"
 #include "cli/support/report.h"
-
-#include <string.h>
 
 bool refuse(struct refusal *refusal, enum http_status status, const char *format, ...)
 {

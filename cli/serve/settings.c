@@ -1,7 +1,6 @@
 #include "cli/serve/settings.h"
 
 #include "cli/support/report.h"
-#include "cli/support/transcript.h"
 
 #include <clinfer/speech.h>
 

@@ -48,6 +48,5 @@ int device_flags_apply(clinfer_device_options *options)
     options->size = sizeof *options;
     options->log = report_log;
     report_set_verbose(options->verbose);
-    clinfer_error error;
-    return report_status(clinfer_environment_apply(options, &error), &error);
+    return REPORT_CALL(clinfer_environment_apply, options);
 }

@@ -8,7 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* Beyond this, a double no longer holds every whole number. */
 #define LARGEST_WHOLE 0x1p53

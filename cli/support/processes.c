@@ -2,12 +2,10 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "base/sizes.h"
 #include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -3,7 +3,6 @@
 #include "cli/support/report.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 int prompt_read(const struct usage *usage, const char *typed, const char *path, unsigned flags,

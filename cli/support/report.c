@@ -4,7 +4,6 @@
 #include "cli/support/progress.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -19,6 +19,12 @@ void report_hint(const char *format, ...) PRINTF_LIKE(1);
 int report_no_memory(void);
 /* Reports a library call's error, unless `status` is CLINFER_OK, and returns the exit status. */
 int report_status(clinfer_status status, const clinfer_error *error);
+/* Calls a function whose last parameter is its error with the others, and does the same. */
+#define REPORT_CALL(function, ...)                                                                 \
+    __extension__({                                                                                \
+        clinfer_error reported;                                                                    \
+        report_status(function(__VA_ARGS__, &reported), &reported);                                \
+    })
 
 void report_warning(const char *format, ...) PRINTF_LIKE(1);
 void report_note(const char *format, ...) PRINTF_LIKE(1);

@@ -31,9 +31,7 @@ static int load_model(struct runner *runner)
         .quantize = runner->quantize,
         .log = report_log,
     };
-    clinfer_error error;
-    int status = report_status(
-        clinfer_model_load(runner->source.path, &options, &runner->model, &error), &error);
+    int status = REPORT_CALL(clinfer_model_load, runner->source.path, &options, &runner->model);
     if (!status)
         runner->info = clinfer_model_get_info(runner->model);
     return status;
@@ -65,9 +63,7 @@ int runner_start(struct runner *runner)
 {
     runner->decoding.size = sizeof runner->decoding;
     runner->decoding.devices = &runner->devices;
-    clinfer_error error;
-    return report_status(
-        clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, &error), &error);
+    return REPORT_CALL(clinfer_decoder_create, runner->model, &runner->decoding, &runner->decoder);
 }
 
 int runner_print_placement(struct runner *runner, bool json)

@@ -1,9 +1,9 @@
 #include "cli/support/transcript.h"
 
+#include "base/view.h"
 #include "cli/support/json.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define BLANKS " \t\r\n"
@@ -57,54 +57,31 @@ void transcript_free(struct transcript *transcript)
     *transcript = (struct transcript){0};
 }
 
-static const char *text_of(const json_t *segment)
-{
-    return json_string_value(json_object_get(segment, "text"));
-}
-
-/* Returns the text of a memory stream, or NULL. */
-static char *finish(FILE *stream, char **text)
-{
-    bool failed = ferror(stream);
-    if (fclose(stream) == 0 && !failed)
-        return *text;
-    free(*text);
-    return NULL;
-}
-
 /* Without blanks at the ends, and without what would end a cue or be markup in it. */
-static void write_line(FILE *stream, const char *text, enum transcript_format format)
+static void write_line(struct bytes *out, const char *text, enum transcript_format format)
 {
     const char *start = text + strspn(text, BLANKS), *end = start + strlen(start);
     while (end > start && strchr(BLANKS, end[-1]))
         end--;
     for (const char *at = start; at < end; at++) {
         if (format == TRANSCRIPT_VTT && strchr("&<>", *at))
-            fputs(*at == '&' ? "&amp;" : *at == '<' ? "&lt;" : "&gt;", stream);
+            bytes_append_text(out, *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : "&gt;");
         else if (format != TRANSCRIPT_SRT || *at != '-' || at[1] != '-' ||
                  at[strspn(at, "-")] != '>')
-            fputc(strchr(BLANKS, *at) ? ' ' : *at, stream);
+            bytes_append(out, strchr(BLANKS, *at) ? " " : at, 1);
     }
 }
 
 static json_t *whole_text(const struct transcript *transcript)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream)
-        return NULL;
+    struct bytes text = {0};
     for (size_t i = 0; i < json_array_size(transcript->segments); i++)
-        fputs(text_of(json_array_get(transcript->segments, i)), stream);
-    if (!finish(stream, &text))
-        return NULL;
-    for (char *at = text; (at = strpbrk(at, "\t\r\n"));)
-        *at = ' ';
-    size_t start = strspn(text, " ");
-    while (size > start && text[size - 1] == ' ')
-        size--;
-    json_t *result = json_stringn(text + start, size - start);
-    free(text);
+        bytes_append_text(&text, json_text_at(json_array_get(transcript->segments, i), "text"));
+    struct bytes line = {0};
+    write_line(&line, view_of_bytes(&text).data, TRANSCRIPT_TXT);
+    json_t *result = text.failed || line.failed ? NULL : json_string(view_of_bytes(&line).data);
+    bytes_free(&line);
+    bytes_free(&text);
     return result;
 }
 
@@ -118,35 +95,33 @@ json_t *transcript_json(const struct transcript *transcript)
                      transcript->segments ? json_incref(transcript->segments) : json_array());
 }
 
-static void write_time(FILE *stream, const json_t *seconds, enum transcript_format format)
+static void write_time(struct bytes *out, const json_t *seconds, enum transcript_format format)
 {
     long long time = llround(json_real_value(seconds) * 1000);
-    fprintf(stream, "%02lld:%02lld:%02lld%c%03lld", time / 3600000, time / 60000 % 60,
-            time / 1000 % 60, format == TRANSCRIPT_SRT ? ',' : '.', time % 1000);
+    bytes_printf(out, "%02lld:%02lld:%02lld%c%03lld", time / 3600000, time / 60000 % 60,
+                 time / 1000 % 60, format == TRANSCRIPT_SRT ? ',' : '.', time % 1000);
 }
 
 char *transcript_text(const struct transcript *transcript, enum transcript_format format,
                       size_t first)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = transcript->failed ? NULL : open_memstream(&text, &size);
-    if (!stream)
-        return NULL;
+    struct bytes text = {.failed = transcript->failed}, *out = &text;
     if (format == TRANSCRIPT_VTT && first == 0)
-        fputs("WEBVTT\n\n", stream);
+        bytes_append_text(out, "WEBVTT\n\n");
     for (size_t i = first; i < json_array_size(transcript->segments); i++) {
         const json_t *segment = json_array_get(transcript->segments, i);
         if (format == TRANSCRIPT_SRT)
-            fprintf(stream, "%zu\n", i + 1);
+            bytes_printf(out, "%zu\n", i + 1);
         if (format != TRANSCRIPT_TXT) {
-            write_time(stream, json_object_get(segment, "start"), format);
-            fputs(" --> ", stream);
-            write_time(stream, json_object_get(segment, "end"), format);
-            fputc('\n', stream);
+            write_time(out, json_object_get(segment, "start"), format);
+            bytes_append_text(out, " --> ");
+            write_time(out, json_object_get(segment, "end"), format);
+            bytes_append_text(out, "\n");
         }
-        write_line(stream, text_of(segment), format);
-        fputs(format == TRANSCRIPT_TXT ? "\n" : "\n\n", stream);
+        write_line(out, json_text_at(segment, "text"), format);
+        bytes_append_text(out, format == TRANSCRIPT_TXT ? "\n" : "\n\n");
     }
-    return finish(stream, &text);
+    if (!bytes_append_text(out, ""))
+        bytes_free(out);
+    return text.data;
 }

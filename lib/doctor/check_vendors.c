@@ -1,7 +1,6 @@
 /* ROCm, and NVIDIA's and Intel's drivers. */
 #include "doctor/checks.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

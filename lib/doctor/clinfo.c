@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "doctor/facts.h"
 #include "doctor/text.h"
-#include "platform/causes.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "doctor/choice.h"
-#include "doctor/facts.h"
 #include "platform/clblast.h"
 #include "platform/hangs.h"
 

@@ -1,4 +1,3 @@
-#include "doctor/gather.h"
 
 #include "base/sizes.h"
 #include "base/text.h"

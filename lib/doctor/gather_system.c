@@ -2,7 +2,6 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "doctor/facts.h"
 #include "doctor/text.h"
 #include "doctor/tree.h"
 

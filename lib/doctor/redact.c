@@ -9,7 +9,6 @@
 #include "platform/pci.h"
 
 #include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 

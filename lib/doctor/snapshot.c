@@ -5,7 +5,6 @@
 #include "platform/causes.h"
 
 #include <stdio.h>
-#include <string.h>
 
 void snapshot_note_line(struct snapshot *snapshot, const char *line)
 {

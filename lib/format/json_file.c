@@ -1,6 +1,5 @@
 #include "format/json_file.h"
 
-#include "base/file.h"
 #include "base/json_parse.h"
 #include "base/mapping.h"
 #include "base/sizes.h"

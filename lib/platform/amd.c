@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <string.h>
-#include <strings.h>
 
 static const struct chip chips[] = {
     {"Tahiti", "gfx600", "tahiti", GENERATION_GCN_1, false, {{0x6780, 0x679f}}},

@@ -5,9 +5,6 @@
 #include "base/sizes.h"
 
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* radeonsi's cache of buffers holds up to this part of VRAM and GTT together. */
 #define MESA_CACHE_SHARE 8

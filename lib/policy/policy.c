@@ -9,8 +9,6 @@
 #include "policy/document.h"
 #include "policy/words.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -17,11 +17,10 @@ static int warm_up(struct resident *resident)
 {
     struct language *language = (struct language *)resident;
     struct runner *runner = language->runner;
-    clinfer_error error;
-    clinfer_status status = clinfer_decoder_evaluate(
-        runner->decoder, &(clinfer_row){.wants_logits = true}, 1, NULL, NULL, &error);
-    if (status != CLINFER_OK)
-        return report_status(status, &error);
+    int status = REPORT_CALL(clinfer_decoder_evaluate, runner->decoder,
+                             &(clinfer_row){.wants_logits = true}, 1, NULL, NULL);
+    if (status)
+        return status;
     clinfer_decoder_truncate(runner->decoder, 0, 0);
     /* Clients are told these limits, so later loads keep them. */
     runner->decoding.context = language->context = clinfer_decoder_context(runner->decoder);

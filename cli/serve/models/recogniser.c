@@ -71,9 +71,8 @@ static int open_model(struct resident *resident)
     struct recogniser *recogniser = (struct recogniser *)resident;
     const struct serve_settings *settings = resident->settings;
     clinfer_speech_model_options options = {.size = sizeof options, .log = report_log};
-    clinfer_error error;
-    int status = report_status(
-        clinfer_speech_model_load(resident->path, &options, &recogniser->model, &error), &error);
+    int status =
+        REPORT_CALL(clinfer_speech_model_load, resident->path, &options, &recogniser->model);
     if (status)
         return status;
     recogniser->info = clinfer_speech_model_get_info(recogniser->model);

@@ -114,8 +114,7 @@ clinfer_status resident_check_same(struct resident *resident, bool fits, clinfer
 
 int resident_start(struct resident *resident)
 {
-    clinfer_error error;
-    int status = report_status(load(resident, &error), &error);
+    int status = REPORT_CALL(load, resident);
     if (!status)
         status = resident->calls->warm_up(resident);
     if (!status)

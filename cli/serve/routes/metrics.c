@@ -1,5 +1,4 @@
 /* /metrics, in Prometheus's text format. */
-#include "base/path.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "cli/serve/routes/routes.h"

@@ -2,7 +2,6 @@
 
 #include "cli/support/wav.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define OPENAI_RATE 24000
