@@ -2,7 +2,7 @@ UNIT_TESTS += tests/serve/batch-test tests/serve/wyoming-test
 tests_serve_batch_test_LDADD = libclinfer.la $(CMOCKA_LIBS)
 EXTRA_tests_serve_batch_test_DEPENDENCIES = tests/model/tiny.gguf
 tests_serve_wyoming_test_SOURCES = tests/serve/wyoming-test.c cli/support/json_input.c cli/serve/wyoming/event.c
-tests_serve_wyoming_test_LDADD = $(DEPS_LIBS) $(CMOCKA_LIBS)
+tests_serve_wyoming_test_LDADD = lib/libbase.la $(DEPS_LIBS) $(CMOCKA_LIBS)
 
 SERVE_TESTS = tests/serve/text_test.py tests/serve/limits_test.py tests/serve/media_test.py
 SERVE_TESTS += tests/serve/intake_test.py tests/serve/defaults_test.py tests/serve/isolation_test.py
