@@ -40,6 +40,7 @@ class OnTheCpu(NetworkCase):
             if self.platform != "cpu":
                 self.assertEqual(report.cpu_ops, 0)
                 self.assertTrue(report.device_ops or wanted.dtype.kind != "f")
+            return report.cpu_ops
 
     def download(self, name):
         return Path(self.clinfer("pull", name).stdout.strip())
@@ -63,7 +64,10 @@ class OnTheCpu(NetworkCase):
         for lengths in ([9], [4, 7], [7, 2]):
             mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
             runs.append([RANDOM.integers(1000, 20000, mask.shape) * mask, mask, mask * 0])
-        self.compare(self.download(MINILM), runs, 1e-4)
+        ops = self.compare(self.download(MINILM), runs, 1e-4)
+        if self.platform == "cpu":
+            # Each of six layers is four products, one attention and two norms.
+            self.assertLess(ops, len(runs) * (6 * 7 + 8))
 
     def test_outputs_as_the_next_inputs_and_a_run_after_an_error(self):
         nodes = [node("row = Gather x index"), node("y = Add x row")]

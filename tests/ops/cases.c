@@ -157,6 +157,8 @@ static void add_encoder_decoder_cases(const struct visitor *visitor)
     add(visitor, form, (struct extent){.rows = 1, .key_heads = 2, .context = 601});
     add(visitor, form, (struct extent){.rows = 7, .key_heads = 2, .context = 75});
     add(visitor, form, (struct extent){.rows = 70, .key_heads = 1, .context = 139});
+    form.heads_per_key = 1;
+    add(visitor, form, (struct extent){.rows = 17, .key_heads = 2, .context = 75});
 }
 
 static void add_row_cases(const struct visitor *visitor)

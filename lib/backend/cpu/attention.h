@@ -55,7 +55,10 @@ static inline size_t query_offset(const struct work *work, size_t query)
 
 static inline void scale_floats(const float *x, float factor, size_t count, float *out)
 {
-    for (size_t i = 0; i < count; i++)
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        *(quad *)(out + i) = *(const quad *)(x + i) * factor;
+    for (; i < count; i++)
         out[i] = x[i] * factor;
 }
 

@@ -32,7 +32,7 @@ static struct matrix read_stretch(const struct work *work, enum port port, size_
     const uint8_t *data =
         first + attention_slot(call->node, &call->operands, sequence, position) * stride;
     bool scattered = call->node->in[IN_ANCESTRY] != NULL;
-    if (!scattered)
+    if (!scattered && position + count < attention->call->node->params.span)
         prefetch_next_stretch(data, count, stride, type_bytes(cache->type, round_up(size, block)));
     if (!scattered &&
         (cache->type == TYPE_F32 || (block == 1 && work->queries.rows <= DIRECT_QUERIES)))
@@ -95,9 +95,13 @@ static void weigh(const struct work *work, size_t query, size_t position, size_t
     softmax->totals[query] += total;
 }
 
-static const float *query_values(const struct work *work, size_t query)
+static void scale_queries(const struct work *work, float *out)
 {
-    return (const float *)work->attention->call->operands.in[IN_X] + query_offset(work, query);
+    const struct call *call = work->attention->call;
+    size_t size = work->attention->head_size;
+    for (size_t query = 0; query < work->queries.rows; query++)
+        scale_floats((const float *)call->operands.in[IN_X] + query_offset(work, query),
+                     call->node->params.scale, size, out + query * size);
 }
 
 static void attend_by_rows(const struct work *work, size_t start, size_t end,
@@ -106,9 +110,8 @@ static void attend_by_rows(const struct work *work, size_t start, size_t end,
     const struct call *call = work->attention->call;
     size_t size = work->attention->head_size;
     memset(softmax->sums.data, 0, work->queries.rows * size * sizeof(float));
+    scale_queries(work, work->queries.data);
     for (size_t query = 0; query < work->queries.rows; query++) {
-        scale_floats(query_values(work, query), call->node->params.scale, size,
-                     work->queries.data + query * size);
         softmax->peaks[query] = -FLT_MAX;
         softmax->totals[query] = 0;
     }
@@ -123,6 +126,27 @@ static void attend_by_rows(const struct work *work, size_t start, size_t end,
     }
 }
 
+/* Four queries at a time. Those past the end repeat the last. */
+static void mask_strip(const struct work *work, size_t position, size_t count)
+{
+    const struct attention *attention = work->attention;
+    bool is_shared = attention->group == 1 && attention_mask_step(attention->call->node, 2) == 0;
+    const float *masks[4] = {mask_of(work, 0) + position};
+    for (size_t query = 0; query < work->queries.rows; query += 4) {
+        float *scores = work->scores.data + query;
+        if (is_shared) {
+            for (size_t i = 0; i < count; i++)
+                *(quad *)(scores + i * STRIP) += masks[0][i];
+            continue;
+        }
+        for (size_t j = 0; j < 4; j++)
+            masks[j] = mask_of(work, size_min(query + j, work->queries.rows - 1)) + position;
+        for (size_t i = 0; i < count; i++)
+            *(quad *)(scores + i * STRIP) +=
+                (quad){masks[0][i], masks[1][i], masks[2][i], masks[3][i]};
+    }
+}
+
 /* Caps and masks the scores in a strip, and hides from each query what it may not see. */
 static void limit_scores(const struct work *work, size_t position, size_t count)
 {
@@ -131,11 +155,8 @@ static void limit_scores(const struct work *work, size_t position, size_t count)
     for (size_t i = 0; soft_cap != 0 && i < count; i++)
         call->cpu->kernels.activate(ACTIVATION_SOFT_CAP, soft_cap, scores + i * STRIP,
                                     work->queries.rows, scores + i * STRIP);
-    for (size_t query = 0; call->node->in[IN_MASK] && query < work->queries.rows; query++) {
-        const float *mask = mask_of(work, query) + position;
-        for (size_t i = 0; i < count; i++)
-            scores[i * STRIP + query] += mask[i];
-    }
+    if (call->node->in[IN_MASK])
+        mask_strip(work, position, count);
     if (visible_start(work->attention, work->first_row + work->rows - 1) <= position &&
         visible_end(work->attention, work->first_row) >= position + count)
         return;
@@ -156,12 +177,13 @@ static void attend_by_strip(const struct work *work, size_t start, size_t end,
     float peaks[STRIP] = {0}, totals[STRIP] = {0}, *queries = work->queries.data;
     float *scores = work->scores.data, *sums = work->strip_sums;
     memset(sums, 0, size * STRIP * sizeof *sums);
-    for (size_t query = 0; query < round_up(columns, STRIP_UNIT); query++) {
-        const float *values = query < columns ? query_values(work, query) : NULL;
-        for (size_t i = 0; i < size; i++)
-            queries[i * STRIP + query] = values ? values[i] * call->node->params.scale : 0;
+    if (columns % STRIP_UNIT)
+        memset(queries, 0, size * STRIP * sizeof *queries);
+    /* The softmax's sums are free until the end. */
+    scale_queries(work, softmax->sums.data);
+    transpose_floats(softmax->sums.data, size, columns, size, queries, STRIP);
+    for (size_t query = 0; query < STRIP; query++)
         peaks[query] = -FLT_MAX;
-    }
     for (size_t position = start; position < end; position += STRETCH) {
         size_t count = size_min(STRETCH, end - position);
         struct matrix keys = read_stretch(work, IN_KEYS, position, count);
@@ -185,12 +207,9 @@ static void attend_by_strip(const struct work *work, size_t start, size_t end,
                                                         .columns = columns,
                                                         .accumulate = true});
     }
-    for (size_t query = 0; query < columns; query++) {
-        softmax->peaks[query] = peaks[query];
-        softmax->totals[query] = totals[query];
-        for (size_t i = 0; i < size; i++)
-            softmax->sums.data[query * size + i] = sums[i * STRIP + query];
-    }
+    memcpy(softmax->peaks, peaks, columns * sizeof *peaks);
+    memcpy(softmax->totals, totals, columns * sizeof *totals);
+    transpose_floats(sums, STRIP, size, columns, softmax->sums.data, size);
 }
 
 void attend_part(const struct work *work, size_t part, const struct softmax *softmax)
