@@ -107,3 +107,10 @@ void file_release_pages(const void *data, size_t size)
     if (watch_covers(data))
         madvise((char *)data - into_page, size + into_page, MADV_DONTNEED);
 }
+
+void memory_discard(const void *data, size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)data % page;
+    if (size >= skipped + page)
+        madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}

@@ -27,3 +27,5 @@ static inline clinfer_status file_map(const char *path, struct mapping *mapping,
 void file_unmap(struct mapping *mapping);
 /* Gives back the memory behind part of a file in place; reading it again loads it from the file. */
 void file_release_pages(const void *data, size_t size);
+/* Gives back the whole pages within any memory that will not be read again, a copy's too. */
+void memory_discard(const void *data, size_t size);

@@ -15,16 +15,23 @@ def reals(*shape, dtype=np.float32):
     return (RANDOM.normal(size=shape) / 4).astype(dtype)
 
 
-class Products(NetworkCase):
+class Case(NetworkCase):
     def check(self, expected, nodes, weights, ops=None, tolerance=1e-5, **inputs):
         ports = [port(name, str(x.dtype)) for name, x in inputs.items()]
-        with Network(self.write("model.onnx", model(nodes, ports, ["y"], weights))) as network:
+        path = self.write("model.onnx", model(nodes, ports, ["y"], weights))
+        with Network(path, self.platform) as network:
             (y,) = network.run(*inputs.values())
-            if ops:
-                self.assertEqual(network.report().cpu_ops, ops)
+            report = network.report()
+            self.assertEqual(report.fallback_count, 0)
+            if self.platform != "cpu":
+                self.assertEqual(report.cpu_ops, 0)
+            elif ops:
+                self.assertEqual(report.cpu_ops, ops)
         self.assertEqual(y.shape, expected.shape)
         np.testing.assert_allclose(y, expected, rtol=tolerance, atol=tolerance)
 
+
+class Products(Case):
     def test_gemm_with_a_constant_on_either_side(self):
         for constant, turn_a, turn_b, alpha, addend, dtype in itertools.product(
             "ab", (0, 1), (0, 1), (1.0, 0.5), [(7,), (13, 1)], (np.float32, np.float16)
@@ -48,11 +55,15 @@ class Products(NetworkCase):
             self.check(w, [node("y = MatMul x w")], {"w": w}, x=reals(2, 133))
 
     def test_a_weight_that_has_other_uses(self):
-        w, x = reals(6, 6), reals(6, 6)
+        w, x = reals(130, 130) / 4, reals(130, 130)
         nodes = [node("same = Identity w"), node("a = MatMul x w"), node("b = MatMul a same")]
         nodes += [node("c = MatMul w b"), node("y = Add c w")]
         self.check(w @ (x @ w @ w) + w, nodes, {"w": w}, x=x)
+        nodes = [node("same = Identity w"), node("a = MatMul x w"), node("y = Add a same")]
+        self.check(x @ w + w, nodes, {"w": w}, x=x)
 
+
+class Attention(Case):
     def test_a_layer_of_attention_is_three_ops(self):
         x, mask = reals(2, 5, 16), np.zeros((2, 1, 1, 5), np.float32)
         mask[0, ..., 3:] = mask[1] = LOWEST
@@ -74,6 +85,10 @@ class Products(NetworkCase):
         mixed = np.einsum("bhqk,bkhd->bqhd", terms / terms.sum(-1, keepdims=True), v)
         expected = mixed.reshape(x.shape) @ weights["wo"] + x
         self.check(expected, nodes, weights, ops=3, x=x, mask=mask)
+
+
+class AttentionOnPocl(Attention):
+    platform = "pocl"
 
 
 main()

@@ -179,6 +179,7 @@ static size_t add_matrix(struct onnx_model *model, size_t number, bool transpose
     number = kept ? model_add_value(model, value.element) : ABSENT;
     if (number != ABSENT) {
         value.matrix = memcpy(kept, &matrix, sizeof matrix);
+        value.data = matrix.data;
         model->values[number] = value;
     }
     return number;
@@ -204,11 +205,11 @@ static void fold_products(struct onnx_model *model)
         size_t *inputs = operation->inputs;
         if (!operation->op && strcmp(type, "Identity") == 0 && operation->outputs[0] != ABSENT)
             layouts[operation->outputs[0]].original = &layouts[inputs[0]];
-        if (strcmp(type, "MatMul") != 0 && strcmp(type, "Gemm") != 0)
+        const struct lowering at = {.operation = operation, .values = model->values};
+        if ((strcmp(type, "MatMul") != 0 && strcmp(type, "Gemm") != 0) || lowering_needs_host(&at))
             continue;
         size_t side = is_constant_matrix(&model->values[inputs[1]]);
         const struct onnx_value *value = &model->values[inputs[side]];
-        const struct lowering at = {.operation = operation};
         bool transposes =
             side ? !whole_attribute(&at, "transB", 0) : whole_attribute(&at, "transA", 0) != 0;
         /* That is a weight as it is, which a Gather may share. */

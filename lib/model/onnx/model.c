@@ -1,3 +1,4 @@
+#include "base/mapping.h"
 #include "model/onnx/operators.h"
 #include "model/onnx/plain.h"
 
@@ -18,6 +19,37 @@ static void find_last_uses(struct onnx_model *model)
     }
     for (size_t index = 0; index < model->info.output_count; index++)
         model->values[model->outputs[index]].needed_until = SIZE_MAX;
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)((const struct onnx_value *)left)->data;
+    uintptr_t b = (uintptr_t)((const struct onnx_value *)right)->data;
+    return (a > b) - (a < b);
+}
+
+/* Gives back the memory of the constants that folding has replaced. Several may share theirs. */
+static void discard_unread(const struct onnx_model *model)
+{
+    size_t count = model->value_count;
+    struct onnx_value *sorted = count ? calloc(count, sizeof *sorted) : NULL;
+    if (!sorted)
+        return;
+    qsort(memcpy(sorted, model->values, count * sizeof *sorted), count, sizeof *sorted,
+          compare_addresses);
+    for (size_t first = 0, next = 0; first < count; first = next) {
+        uintptr_t start = (uintptr_t)sorted[first].data, end = start + 1;
+        bool is_read = !start;
+        for (; next < count && (uintptr_t)sorted[next].data < end; next++) {
+            const struct onnx_value *value = &sorted[next];
+            size_t bytes = value->matrix ? tensor_bytes(value->matrix) : value_bytes(value);
+            end = size_max(end, (uintptr_t)value->data + bytes);
+            is_read |= value->needed_until > 0;
+        }
+        if (!is_read)
+            memory_discard(sorted[first].data, end - start);
+    }
+    free(sorted);
 }
 
 /* Of the constants that an operation is the last to read, so that each counts once. */
@@ -72,6 +104,7 @@ clinfer_status onnx_model_load(const char *path, struct onnx_model **model, clin
     }
     loaded->info.opset = loaded->file.opset;
     find_last_uses(loaded);
+    discard_unread(loaded);
     divide_into_blocks(loaded);
     *model = loaded;
     return CLINFER_OK;

@@ -16,7 +16,7 @@ struct onnx_value {
     struct shape shape;
     const void *data;      /* NULL while only the graph being built has it */
     struct tensor *tensor; /* in that graph, once it is there */
-    /* Of a constant factor of a product: the same values as OP_MATMUL takes them. */
+    /* Of a constant factor of a product, in which only this says how `data` is laid out. */
     const struct tensor *matrix;
     size_t needed_until; /* the operation after the last that reads its contents */
     clinfer_element element;
