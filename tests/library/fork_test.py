@@ -9,7 +9,7 @@ from harness import TestCase, main
 from host_test import MATRIX, SQUARE, OwnOpenCL
 
 PATIENCE = 120
-SIDE = 200  # enough for several threads, and for OpenBLAS
+SIDE = 200  # enough for several threads
 
 
 def in_child(scene):

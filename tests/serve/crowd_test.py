@@ -69,7 +69,6 @@ class Crowd(ServerCase):
         cases = [(prompt, 4 + index % 13) for index, prompt in enumerate(make_prompts())]
         expected = [self.run_alone(p, "--raw", "-n", n, *options)["text"] for p, n in cases]
         self.assertGreater(len(set(expected)), 35)
-        self.env["OPENBLAS_NUM_THREADS"] = "1"  # or the first long prompt starts its threads
         server = self.serve(*options)
         process = Path(f"/proc/{server.process.pid}")
 
