@@ -4,7 +4,7 @@
 
 #define GROUP ARRAY_GROUP
 
-/* As in lib/graph/arrays.h. */
+/* As in lib/graph/ops/reduce.h. */
 #define REDUCE_SUM 0
 #define REDUCE_MEAN 1
 #define REDUCE_PRODUCT 2

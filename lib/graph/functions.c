@@ -142,7 +142,8 @@ double function_value(enum function function, double x, double y, double z)
 
 bool function_takes_integers(enum function function)
 {
-    return (function <= FUNCTION_TRUNCATE && function != FUNCTION_HALF && function != FUNCTION_SIGN) ||
+    return (function <= FUNCTION_TRUNCATE && function != FUNCTION_HALF &&
+            function != FUNCTION_SIGN) ||
            (function >= FUNCTION_ADD && function <= FUNCTION_MULTIPLY) ||
            (function >= FUNCTION_REMAINDER && function <= FUNCTION_MAX) ||
            (function >= FUNCTION_EQUAL && function <= FUNCTION_GREATER_EQUAL) ||

@@ -28,7 +28,7 @@ enum type {
     TYPE_IQ4_NL,
     TYPE_IQ4_XS,
     TYPE_MXFP4,
-    TYPE_F64, /* only the references of array ops know it; no backend does */
+    TYPE_F64, /* only references compute it, which the CPU then runs */
     TYPE_COUNT,
 };
 

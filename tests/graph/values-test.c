@@ -383,7 +383,10 @@ int main(int argc, char **argv)
     const struct CMUnitTest on_device[] = {TEST(top_k_gives_ties_to_the_lower_index_and_nan_last),
                                            TEST(top_k_takes_the_most_of_the_widest_rows),
                                            TEST(broadcasts_up_to_rank_8),
-                                           TEST(casts_integers_and_booleans), DENSE_TESTS};
+                                           TEST(casts_integers_and_booleans),
+                                           TEST(integers_are_exact),
+                                           TEST(float64_is_exact_or_leaves_the_device),
+                                           DENSE_TESTS};
     return argc > 1 ? check_on_platform(argv[1], on_device, COUNT_OF(on_device))
                     : check_on_host(tests, COUNT_OF(tests));
 }

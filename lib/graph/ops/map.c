@@ -151,7 +151,8 @@ struct tensor *graph_activate(struct graph *graph, struct tensor *x, enum activa
     bool caps = activation == ACTIVATION_SOFT_CAP;
     const enum function steps[] = {caps ? FUNCTION_DIVIDE : activation_function(activation),
                                    FUNCTION_TANH, FUNCTION_MULTIPLY};
-    for (uint8_t step = 0, last = 0; step < (caps ? 3 : 1); step++) {
+    uint8_t last = 0;
+    for (size_t step = 0; step < (caps ? COUNT_OF(steps) : 1); step++) {
         struct instruction instruction = on_constants(steps[step], constant);
         instruction.operands[0] = last;
         last = add_instruction(&node.params.map.program, instruction);
