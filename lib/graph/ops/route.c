@@ -12,24 +12,11 @@ struct route graph_route(struct graph *graph, struct tensor *logits, size_t used
 static const char *infer(const struct node *node, struct results *results)
 {
     const struct tensor *x = node->in[IN_X];
-    if (!is_f32_matrix(x) || node->params.count > tensor_width(x))
-        return "more experts are used than exist";
+    if (!is_f32_matrix(x) || node->params.count == 0 || node->params.count > tensor_width(x))
+        return "more experts are used than exist, or none";
     produce(results, 0, TYPE_I32, SHAPE(tensor_rows(x), node->params.count));
     produce(results, 1, TYPE_F32, results->shapes[0]);
     return NULL;
-}
-
-/* How many logits come before this one. Ties go to the lower index and NaN comes last, so every
- * place is taken exactly once. */
-static size_t place_of(const float *logits, size_t count, size_t index)
-{
-    float own = fmaxf(logits[index], -INFINITY);
-    size_t place = 0;
-    for (size_t other = 0; other < count; other++) {
-        float rival = fmaxf(logits[other], -INFINITY);
-        place += rival > own || (rival == own && other < index);
-    }
-    return place;
 }
 
 static void reference(const struct node *node, const struct operands *operands)
@@ -39,11 +26,7 @@ static void reference(const struct node *node, const struct operands *operands)
         const float *logits = (const float *)operands->in[IN_X] + row * count;
         int32_t *experts = (int32_t *)operands->out[0] + row * used;
         float *weights = (float *)operands->out[1] + row * used;
-        for (size_t index = 0; index < count; index++) {
-            size_t place = place_of(logits, count, index);
-            if (place < used)
-                experts[place] = (int32_t)index;
-        }
+        top_k_of_row(logits, count, used, weights, experts, 1);
         double peak = logits[experts[0]], total = 0;
         bool among_used = node->params.renormalise;
         for (size_t i = 0; i < (among_used ? used : count); i++)

@@ -1,10 +1,5 @@
 #include "graph/define.h"
 
-struct ranked {
-    float value;
-    int32_t index;
-};
-
 struct tensor *graph_top_k(struct graph *graph, struct tensor *x, size_t count)
 {
     return graph_append(
@@ -20,19 +15,30 @@ static const char *infer(const struct node *node, struct results *results)
     return NULL;
 }
 
+void top_k_of_row(const float *x, size_t width, size_t count, float *values, int32_t *indices,
+                  size_t step)
+{
+    for (size_t index = 0; index < width; index++) {
+        float value = isnan(x[index]) ? -INFINITY : x[index] + 0.0F;
+        if (index >= count && value <= values[(count - 1) * step])
+            continue;
+        size_t place = size_min(index, count - 1) * step;
+        for (; place > 0 && value > values[place - step]; place -= step) {
+            values[place] = values[place - step];
+            indices[place] = indices[place - step];
+        }
+        values[place] = value;
+        indices[place] = (int32_t)index;
+    }
+}
+
 static void reference(const struct node *node, const struct operands *operands)
 {
     size_t width = tensor_width(node->in[IN_X]), count = node->params.count;
-    for (size_t at = 0; at < shape_count(&node->in[IN_X]->shape); at++) {
-        struct ranked *best = (struct ranked *)operands->out[0] + at / width * count;
-        float x = float_at(operands->in[IN_X], at), value = isnan(x) ? -INFINITY : x + 0.0F;
-        size_t place = size_min(at % width, count);
-        for (; place > 0 && value > best[place - 1].value; place--)
-            if (place < count)
-                best[place] = best[place - 1];
-        if (place < count)
-            best[place] = (struct ranked){value, (int32_t)(at % width)};
-    }
+    for (size_t row = 0; row < tensor_rows(node->in[IN_X]); row++)
+        top_k_of_row((const float *)operands->in[IN_X] + row * width, width, count,
+                     (float *)operands->out[0] + row * count * 2,
+                     (int32_t *)operands->out[0] + row * count * 2 + 1, 2);
 }
 
 /* The last variety is too wide for one work-group. */

@@ -10,3 +10,6 @@
 #define TOP_K_MAX_WIDTH 294912
 
 struct tensor *graph_top_k(struct graph *graph, struct tensor *x, size_t count);
+/* One row's on the host, written `step` apart. */
+void top_k_of_row(const float *x, size_t width, size_t count, float *values, int32_t *indices,
+                  size_t step);
