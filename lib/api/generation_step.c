@@ -28,7 +28,7 @@ struct batch {
 
 static size_t known_count(const clinfer_generation *generation)
 {
-    return generation->prompt_count + generation->state.token_count;
+    return generation_history(generation).count;
 }
 
 static size_t computed_count(const clinfer_generation *generation)

@@ -72,4 +72,4 @@ lib_libcore_la_SOURCES += lib/model/whisper/tokens.c lib/model/whisper/tokens.h
 lib_libcore_la_SOURCES += lib/model/whisper/transcribe.c lib/model/whisper/transcribe.h
 lib_libcore_la_SOURCES += lib/model/whisper/whisper.c lib/model/whisper/whisper.h
 lib_libcore_la_SOURCES += lib/model/whisper/windows.c lib/model/whisper/windows.h
-lib_libcore_la_SOURCES += lib/model/whisper/words.c lib/model/whisper/words.h
+lib_libcore_la_SOURCES += lib/model/whisper/words.c

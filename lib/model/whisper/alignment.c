@@ -1,7 +1,8 @@
 #include "model/whisper/alignment.h"
 
+#include "text/search/logits.h"
+
 #include <math.h>
-#include <stdint.h>
 #include <stdlib.h>
 
 #define FILTER_WIDTH 7
@@ -15,9 +16,7 @@ enum move {
 
 static void softmax(float *row, size_t count, float scale)
 {
-    float peak = row[0], total = 0;
-    for (size_t at = 1; at < count; at++)
-        peak = row[at] > peak ? row[at] : peak;
+    float peak = logits_best(row, count).logit, total = 0;
     for (size_t at = 0; at < count; at++)
         total += row[at] = expf((row[at] - peak) * scale);
     for (size_t at = 0; at < count; at++)

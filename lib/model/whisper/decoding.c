@@ -12,7 +12,6 @@
 #define ERRATIC_TEMPERATURE 0.5F
 /* Text that is made up for music mostly lies below this mean log-probability. */
 #define SURE_LOG_PROBABILITY (-0.8F)
-#define MAX_SOT_LENGTH 3
 
 static const struct whisper_tokens *tokens_of(const struct decoding_task *task)
 {
@@ -45,21 +44,9 @@ static clinfer_status check_task(const struct decoding_task *task, clinfer_error
     if (!task->options->translate || task->language == whisper_language_find("en") || !name ||
         strcmp(name, "large-v3-turbo") != 0)
         return CLINFER_OK;
-    error_set(error, CLINFER_ERROR_INPUT, "translation",
-              "%s was not trained to translate; large-v3, medium and the smaller sizes were", name);
-    return CLINFER_ERROR_INPUT;
-}
-
-static size_t write_sot_sequence(const struct decoding_task *task,
-                                 int32_t sot[static MAX_SOT_LENGTH])
-{
-    const struct whisper_tokens *tokens = tokens_of(task);
-    sot[0] = tokens->start;
-    if (tokens->language_count == 0)
-        return 1;
-    sot[1] = tokens->first_language + (int32_t)task->language;
-    sot[2] = task->options->translate ? tokens->translate : tokens->transcribe;
-    return MAX_SOT_LENGTH;
+    return FAIL(error, CLINFER_ERROR_INPUT, "translation",
+                "%s was not trained to translate; large-v3, medium and the smaller sizes were",
+                name);
 }
 
 static clinfer_status prompt(struct decoding_task *task, size_t earlier, clinfer_error *error)
@@ -74,7 +61,12 @@ static clinfer_status prompt(struct decoding_task *task, size_t earlier, clinfer
         count += earlier;
     }
     size_t start = count, size = network->config->vocabulary_size;
-    count += write_sot_sequence(task, ids + count);
+    task->sot[0] = tokens->start;
+    task->sot[1] = tokens->first_language + (int32_t)task->language;
+    task->sot[2] = task->options->translate ? tokens->translate : tokens->transcribe;
+    task->sot_length = tokens->language_count ? COUNT_OF(task->sot) : 1;
+    memcpy(ids + count, task->sot, task->sot_length * sizeof *ids);
+    count += task->sot_length;
     if (!task->request.timestamps)
         ids[count++] = tokens->no_timestamps;
     task->request.prompt_length = count;
@@ -111,11 +103,9 @@ static clinfer_status measure_compression(const struct whisper_tokens *tokens,
     return done ? CLINFER_OK : FAIL_MEMORY(error, "transcription");
 }
 
-static bool is_silence(const clinfer_transcribe_options *options, float no_speech,
-                       float log_probability)
+static bool is_silence(const struct decoding_task *task, float log_probability)
 {
-    return no_speech > options->no_speech_threshold &&
-           log_probability < options->log_probability_threshold;
+    return is_doubtful(task) && log_probability < task->options->log_probability_threshold;
 }
 
 /* If no temperature gives a good result, the likeliest that does not repeat itself is kept. */
@@ -137,7 +127,7 @@ static clinfer_status decode_with_fallback(struct decoding_task *task, clinfer_e
         float average = (float)(found.score / (double)(found.count + 1));
         bool repeats = ratio > options->compression_ratio_threshold;
         bool good = (!repeats && average >= options->log_probability_threshold) ||
-                    is_silence(options, result->no_speech_probability, average);
+                    is_silence(task, average);
         bool kept_repeats = result->compression_ratio > options->compression_ratio_threshold;
         if (good || attempt == 0 ||
             (repeats == kept_repeats ? average > result->average_log_probability : kept_repeats)) {
@@ -190,7 +180,7 @@ static clinfer_status divide(struct decoding_task *task, clinfer_error *error)
 {
     const clinfer_transcribe_options *options = task->options;
     struct decoding_result *result = &task->result;
-    if (is_silence(options, result->no_speech_probability, result->average_log_probability))
+    if (is_silence(task, result->average_log_probability))
         result->hypothesis.count = 0;
     whisper_split(tokens_of(task), &result->hypothesis, &task->window, &result->segments);
     /* What the text did not cover is still decoded again, since speech may follow the music. */
@@ -198,19 +188,7 @@ static clinfer_status divide(struct decoding_task *task, clinfer_error *error)
         result->segments.count = 0;
     if (options->no_timestamps)
         join(&result->segments);
-    result->words.count = 0;
-    if (!options->word_timestamps)
-        return CLINFER_OK;
-    int32_t sot[MAX_SOT_LENGTH];
-    const struct word_request request = {
-        .runner = task->runner,
-        .sot = sot,
-        .sot_length = write_sot_sequence(task, sot),
-        .has_spaces = options->translate || whisper_language_has_spaces(task->language),
-        .hypothesis = &result->hypothesis,
-        .window = &task->window,
-    };
-    return whisper_find_words(&request, &result->segments, &result->words, error);
+    return options->word_timestamps ? whisper_find_words(task, error) : CLINFER_OK;
 }
 
 static clinfer_status decode(struct decoding_task *task, clinfer_error *error)
@@ -225,12 +203,16 @@ static clinfer_status decode(struct decoding_task *task, clinfer_error *error)
     return status == CLINFER_OK ? divide(task, error) : status;
 }
 
-static clinfer_status attempt(struct decoding_task *task, clinfer_error *error)
+static clinfer_status attempt(void *user, clinfer_error *error)
 {
+    struct decoding_task *task = user;
+    const struct checkpoint *files = &task->runner->network.model->source.checkpoint;
     task->request.seed = task->options->seed ^ task->window.start;
     /* Where a window may end within a word, only timestamps tell how far its text goes. */
     task->request.timestamps = !task->options->no_timestamps || !task->window.closed;
-    clinfer_status status = whisper_encode(task->runner, error);
+    clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
+    if (status == CLINFER_OK)
+        status = whisper_encode(task->runner, error);
     if (status == CLINFER_OK && task->detects_language)
         status = detect_language(task, error);
     if (status == CLINFER_OK)
@@ -243,15 +225,7 @@ static clinfer_status attempt(struct decoding_task *task, clinfer_error *error)
         task->history_length = 0;
         status = decode(task, error);
     }
-    return status;
-}
-
-static clinfer_status attempt_window(void *user, clinfer_error *error)
-{
-    struct decoding_task *task = user;
-    const struct checkpoint *files = &task->runner->network.model->source.checkpoint;
-    clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
-    return status == CLINFER_OK ? checkpoint_confirm(files, attempt(task, error), error) : status;
+    return checkpoint_confirm(files, status, error);
 }
 
 clinfer_status whisper_decode_window(struct decoding_task *task, clinfer_error *error)
@@ -259,5 +233,5 @@ clinfer_status whisper_decode_window(struct decoding_task *task, clinfer_error *
     struct whisper_network *network = &task->runner->network;
     mel_compute(task->mel, task->window.samples, task->window.length,
                 2 * network->config->audio_context, network->mel);
-    return executor_attempt(task->runner->scheduler, attempt_window, task, error);
+    return executor_attempt(task->runner->scheduler, attempt, task, error);
 }

@@ -206,15 +206,14 @@ static clinfer_status take_all(struct transcription *transcription, clinfer_erro
     struct windows *windows = &transcription->windows;
     struct window *window = &transcription->task.window;
     for (;;) {
-        bool again;
-        clinfer_status status = windows_next(windows, window, &again, error);
+        clinfer_status status = windows_next(windows, window, error);
         transcription->result->duration = seconds_of(windows->start + windows->count);
         transcription->result->skipped = seconds_of(windows->skipped);
         if (status == CLINFER_OK && !report_progress(transcription))
             status = FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
-        if (status == CLINFER_OK && !again && window->length > 0)
+        if (status == CLINFER_OK && window->length > 0)
             status = take_window(transcription, error);
-        if (status != CLINFER_OK || (!again && window->length == 0))
+        if (status != CLINFER_OK || (window->length == 0 && windows->count == 0))
             return status;
     }
 }

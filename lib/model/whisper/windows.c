@@ -72,10 +72,8 @@ static void end_at_pause(struct window *window, size_t most)
         window->length = size_min(window->length, last[1].start);
 }
 
-clinfer_status windows_next(struct windows *windows, struct window *window, bool *again,
-                            clinfer_error *error)
+clinfer_status windows_next(struct windows *windows, struct window *window, clinfer_error *error)
 {
-    *again = false;
     clinfer_status status = fill(windows, error);
     *window = (struct window){.samples = windows->samples,
                               .start = windows->start,
@@ -94,6 +92,6 @@ clinfer_status windows_next(struct windows *windows, struct window *window, bool
         silence = window->spans[0].start / WHISPER_ROW_SAMPLES * WHISPER_ROW_SAMPLES;
     windows->skipped += silence;
     windows_advance(windows, silence);
-    *again = true;
+    window->length = 0;
     return CLINFER_OK;
 }

@@ -1,7 +1,8 @@
-#include "model/whisper/words.h"
-
+/* The words of a window's segments, and when each is spoken. */
 #include "base/utf8.h"
 #include "model/whisper/alignment.h"
+#include "model/whisper/decoding.h"
+#include "model/whisper/languages.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,17 +11,17 @@
 #define SHORTEST_WORD ((size_t)AUDIO_RATE / 25)
 
 /* For words of one token each. Each lasts until the next. */
-static clinfer_status time_tokens(const struct word_request *request, size_t samples,
-                                  struct segments *words, clinfer_error *error)
+static clinfer_status time_tokens(const struct decoding_task *task, struct segments *words,
+                                  clinfer_error *error)
 {
-    const struct whisper *model = request->runner->network.model;
+    const struct whisper *model = task->runner->network.model;
     const struct whisper_config *config = &model->source.config;
     int32_t ids[WHISPER_MAX_TEXT_CONTEXT];
-    size_t count = request->sot_length, head_size = config->width / config->decoder_heads;
-    memcpy(ids, request->sot, count * sizeof *ids);
+    size_t count = task->sot_length, head_size = config->width / config->decoder_heads;
+    memcpy(ids, task->sot, count * sizeof *ids);
     ids[count++] = model->tokens.no_timestamps;
     for (size_t index = 0; index < words->count; index++)
-        ids[count++] = request->hypothesis->tokens[words->items[index].first];
+        ids[count++] = task->result.hypothesis.tokens[words->items[index].first];
     ids[count++] = model->tokens.end;
     /* A row attends to the sound of the token that follows it. */
     struct alignment alignment = {
@@ -29,15 +30,15 @@ static clinfer_status time_tokens(const struct word_request *request, size_t sam
         .heads = model->alignment_head_count,
         .rows = count,
         .stride = config->audio_context,
-        .frames = size_max(samples / WHISPER_ROW_SAMPLES, 1),
+        .frames = size_max(task->result.segments.covered / WHISPER_ROW_SAMPLES, 1),
         .scale = 1 / sqrtf((float)head_size),
-        .first_row = request->sot_length,
+        .first_row = task->sot_length,
         .row_count = words->count + 1,
     };
     size_t starts[WHISPER_MAX_TOKENS + 1];
-    clinfer_status status =
-        alignment.scores ? whisper_align(request->runner, ids, count, alignment.scores, error)
-                         : FAIL_MEMORY(error, "word timestamps");
+    clinfer_status status = alignment.scores
+                                ? whisper_align(task->runner, ids, count, alignment.scores, error)
+                                : FAIL_MEMORY(error, "word timestamps");
     if (status == CLINFER_OK && !alignment_solve(&alignment, starts))
         status = FAIL_MEMORY(error, "word timestamps");
     for (size_t index = 0; index < words->count && status == CLINFER_OK; index++) {
@@ -68,17 +69,18 @@ static bool starts_word(struct text_view bytes, bool has_spaces)
 }
 
 /* Punctuation belongs to the word before it, but the pause that it stands for does not. */
-static void merge_tokens(const struct word_request *request, struct segments *words)
+static void merge_tokens(const struct decoding_task *task, struct segments *words)
 {
-    const struct tokenizer *tokenizer = request->runner->network.model->tokens.tokenizer;
+    const struct tokenizer *tokenizer = task->runner->network.model->tokens.tokenizer;
+    bool has_spaces = task->options->translate || whisper_language_has_spaces(task->language);
     struct segment *word = NULL;
     size_t count = 0;
     float sounded = 0;
     for (size_t index = 0; index < words->count; index++) {
         struct segment token = words->items[index];
         struct text_view bytes =
-            tokenizer_bytes(tokenizer, request->hypothesis->tokens[token.first]);
-        if (!word || word->parent != token.parent || starts_word(bytes, request->has_spaces)) {
+            tokenizer_bytes(tokenizer, task->result.hypothesis.tokens[token.first]);
+        if (!word || word->parent != token.parent || starts_word(bytes, has_spaces)) {
             word = &words->items[count++];
             *word = token;
             sounded = 1;
@@ -128,26 +130,25 @@ static void trim_pauses(const struct window *window, struct segments *words)
     }
 }
 
-clinfer_status whisper_find_words(const struct word_request *request, struct segments *segments,
-                                  struct segments *words, clinfer_error *error)
+clinfer_status whisper_find_words(struct decoding_task *task, clinfer_error *error)
 {
-    const struct hypothesis *hypothesis = request->hypothesis;
+    struct segments *segments = &task->result.segments, *words = &task->result.words;
+    const struct hypothesis *hypothesis = &task->result.hypothesis;
     words->count = 0;
     for (size_t index = 0; index < segments->count; index++) {
         const struct segment *segment = &segments->items[index];
         for (size_t at = segment->first; at < segment->first + segment->count; at++)
-            if (hypothesis->tokens[at] < request->runner->network.model->tokens.end)
+            if (hypothesis->tokens[at] < task->runner->network.model->tokens.end)
                 words->items[words->count++] =
                     (struct segment){.first = at,
                                      .parent = index,
                                      .probability = expf(hypothesis->log_probabilities[at])};
     }
-    clinfer_status status =
-        words->count ? time_tokens(request, segments->covered, words, error) : CLINFER_OK;
+    clinfer_status status = words->count ? time_tokens(task, words, error) : CLINFER_OK;
     if (status != CLINFER_OK)
         return status;
-    merge_tokens(request, words);
-    trim_pauses(request->window, words);
+    merge_tokens(task, words);
+    trim_pauses(&task->window, words);
     /* The warping may put several words at one moment. */
     whisper_give_lengths(words->items, words->count, SHORTEST_WORD, segments->covered);
     for (size_t index = 0; index < words->count; index++) {

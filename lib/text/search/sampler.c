@@ -118,12 +118,13 @@ static void sift_down(struct scored_token *heap, size_t count, size_t index)
     heap[index] = moved;
 }
 
-/* The `limit` best tokens, in no particular order. The comparisons leave out NaN. */
-static size_t gather(struct sampler *sampler, const float *logits, size_t limit)
+/* The `limit` best tokens from `floor` up, in no particular order. NaN is left out. */
+static size_t gather(struct sampler *sampler, const float *logits, float floor, size_t limit)
 {
     struct scored_token *heap = sampler->candidates;
     size_t count = 0, id = 0, end = sampler->count;
-    for (; count < limit && (id = logits_find_above(logits, id, end, -INFINITY)) < end; id++)
+    float below = nextafterf(floor, -INFINITY);
+    for (; count < limit && (id = logits_find_above(logits, id, end, below)) < end; id++)
         heap[count++] = (struct scored_token){logits[id], (int32_t)id};
     if (id == end)
         return count;
@@ -178,21 +179,18 @@ static float likely_floor(const struct sampler_options *options, size_t count, f
     return fmaxf(floor, best + (float)log(negligible));
 }
 
-static size_t keep_top_p(struct sampler *sampler, size_t count, float best, double total)
+/* Among the candidates that top-p keeps of the `total` weight. */
+static int32_t draw(struct sampler *sampler, size_t count, struct scored_token best, double total)
 {
-    if (sampler->options.top_p == 1)
-        return count;
-    qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
-    double missing = total * sampler->options.top_p;
-    size_t kept = 0;
-    do
-        missing -= weight_of(sampler->candidates[kept++], best, 1);
-    while (kept < count && missing > 0);
-    return kept;
-}
-
-static int32_t draw(struct sampler *sampler, size_t count, struct scored_token best)
-{
+    if (sampler->options.top_p < 1) {
+        qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
+        double missing = total * sampler->options.top_p;
+        size_t kept = 0;
+        do
+            missing -= weight_of(sampler->candidates[kept++], best.logit, 1);
+        while (kept < count && missing > 0);
+        count = kept;
+    }
     float temperature = sampler->options.temperature;
     double left =
         random_unit(&sampler->options.seed) * total_weight(sampler, count, best.logit, temperature);
@@ -210,16 +208,7 @@ static int32_t draw_among_gathered(struct sampler *sampler, size_t count, struct
         return best.id;
     double total = total_weight(sampler, count, best.logit, 1);
     count = keep_from(sampler, count, likely_floor(&sampler->options, count, best.logit, total));
-    return draw(sampler, keep_top_p(sampler, count, best.logit, total), best);
-}
-
-static size_t gather_from(struct sampler *sampler, const float *logits, float floor)
-{
-    size_t count = 0, end = sampler->count;
-    float below = nextafterf(floor, -INFINITY);
-    for (size_t id = 0; (id = logits_find_above(logits, id, end, below)) < end; id++)
-        sampler->candidates[count++] = (struct scored_token){logits[id], (int32_t)id};
-    return count;
+    return draw(sampler, count, best, total);
 }
 
 /* First a run of tokens is drawn by its weight, then one of them. */
@@ -257,13 +246,14 @@ static int32_t draw_without_top_k(struct sampler *sampler, const float *logits,
     /* Mostly a few tokens near the best hold p already, and then only they are sorted. */
     size_t count = 0;
     for (int depth = 1; options->top_p < 1 && !count && depth <= MAX_DEPTHS; depth++) {
-        count = gather_from(sampler, logits, fmaxf(floor, best.logit - (float)depth * DEPTH_STEP));
+        count =
+            gather(sampler, logits, fmaxf(floor, best.logit - (float)depth * DEPTH_STEP), SIZE_MAX);
         if (total_weight(sampler, count, best.logit, 1) < total * options->top_p)
             count = 0;
     }
     if (!count)
-        count = gather_from(sampler, logits, floor);
-    return draw(sampler, keep_top_p(sampler, count, best.logit, total), best);
+        count = gather(sampler, logits, floor, SIZE_MAX);
+    return draw(sampler, count, best, total);
 }
 
 /* Copying the logits takes as long as searching them, so `*logits` is replaced only if need be. */
@@ -274,7 +264,7 @@ static size_t gather_adjusted(struct sampler *sampler, const float **logits, str
     bool weighs_all = options->temperature > 0 && !options->top_k;
     if (options->repeat_penalty == 1 && !counts_choices(options) &&
         !(weighs_all && options->banned_count)) {
-        size_t count = gather(sampler, *logits, limit), allowed = 0;
+        size_t count = gather(sampler, *logits, -FLT_MAX, limit), allowed = 0;
         while (allowed < count && !is_banned(sampler, sampler->candidates[allowed].id))
             allowed++;
         if (allowed == count)
@@ -282,7 +272,7 @@ static size_t gather_adjusted(struct sampler *sampler, const float **logits, str
     }
     *logits = memcpy(sampler->logits, *logits, sampler->count * sizeof **logits);
     adjust_logits(sampler, history);
-    return gather(sampler, *logits, limit);
+    return gather(sampler, *logits, -FLT_MAX, limit);
 }
 
 size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
@@ -333,9 +323,8 @@ size_t sampler_logits_needed(const struct sampler *sampler, struct history histo
     if (options->mask || options->log_probabilities || raises || kept == 0 ||
         kept >= sampler->count || (kept > 1 && options->top_p == 1))
         return SIZE_MAX;
-    return kept + options->banned_count +
-           size_max(repeat_window(options, history),
-                    counts_choices(options) ? history.generated : 0);
+    size_t counted = counts_choices(options) ? history.generated : 0;
+    return kept + options->banned_count + size_max(repeat_window(options, history), counted);
 }
 
 size_t sampler_choose_among(struct sampler *sampler, const struct scored_token *best, size_t count,
