@@ -1,6 +1,6 @@
 /* Building graphs. The first error is latched and later calls return NULL, so a model is written
  * as its equations and checked once, by plan_create. Shapes are validated here.
- * Each op's header in graph/ops has its builders. */
+ * The ops' builders are in ops.h. */
 #pragma once
 
 #include "base/arena.h"

@@ -1,26 +1,240 @@
-/* The list of ops. Each is defined by its file in graph/ops, whose header declares its builders. */
+/* The ops: what each computes, its parameters and its builders, and at the end their list. Each is
+ * defined by its file in graph/ops. Attention, gemm and map are long enough for their own headers.
+ */
 #pragma once
 
 #include "graph/ops/attention.h"
-#include "graph/ops/concat.h"
-#include "graph/ops/conv.h"
-#include "graph/ops/gather.h"
 #include "graph/ops/gemm.h"
 #include "graph/ops/map.h"
-#include "graph/ops/matmul.h"
-#include "graph/ops/mix.h"
-#include "graph/ops/norm.h"
 #include "graph/ops/pad.h"
-#include "graph/ops/pool.h"
-#include "graph/ops/qkv.h"
-#include "graph/ops/random.h"
 #include "graph/ops/reduce.h"
-#include "graph/ops/route.h"
-#include "graph/ops/scan.h"
-#include "graph/ops/scatter.h"
-#include "graph/ops/softmax.h"
-#include "graph/ops/take.h"
-#include "graph/ops/top_k.h"
+#include "graph/windows.h"
+
+/* OP_GATHER: WEIGHT [n, width] of any type (a temporary too), BATCH -> scale * the rows that
+ * `column` of the batch names, [count, width] */
+struct tensor *graph_gather(struct graph *graph, struct tensor *table, struct tensor *batch,
+                            enum batch_column column, size_t count, float scale);
+
+/* OP_NORM: X, NORM_WEIGHT [span], NORM_BIAS?, RESIDUAL? -> each run of `span` values normalised,
+ * weighted and biased, plus the residual */
+
+/* With a NULL weight, no norm. Weight and bias are fp32. */
+struct norm {
+    enum norm_kind kind;
+    float epsilon;
+    struct tensor *weight, *bias;
+};
+
+struct tensor *graph_norm(struct graph *graph, struct tensor *x, const struct norm *norm,
+                          struct tensor *residual);
+
+/* For the ops that have a norm as their prologue. */
+void connect_norm(struct node *node, const struct norm *norm);
+const char *check_norm(const struct node *node, size_t span);
+/* In a decomposition: appends the norm, and then the rest of the node. */
+void split_off_norm(struct graph *graph, const struct node *node);
+
+/* OP_MATMUL: X [..., k], WEIGHT [n, k] of any type -> [..., n]. That alone is primitive; the rest
+ * is fused. Prologue: NORM_WEIGHT?, NORM_BIAS?, as in OP_NORM over whole rows. For up to three i,
+ * result i = X (WEIGHT + i)^T + (BIAS? + i). Epilogue, of a single result: `activation`, then plus
+ * RESIDUAL?. If `gated`, two weights give one result, activation(first) * second, plus RESIDUAL?.
+ * With EXPERTS [rows, used] (i32): X is [rows, k] or [rows, used, k], a weight is [experts, n, k]
+ * and has no bias, and a result is [rows, used, n]. */
+
+/* The bias is optional and fp32. */
+struct linear {
+    struct tensor *weight, *bias;
+};
+
+/* What OP_MATMUL does with its input. All but the first weight is optional. */
+struct matmul {
+    struct norm norm;
+    struct linear linear[MAX_RESULTS];
+    bool gated;             /* one result: activation(linear[0]) * linear[1] */
+    struct tensor *experts; /* from graph_route */
+    enum activation activation;
+    float soft_cap, slope;
+    struct tensor *residual;
+    struct tensor **results; /* receives MAX_RESULTS tensors, of which the first is returned */
+};
+
+struct tensor *graph_matmul(struct graph *graph, struct tensor *x, const struct matmul *matmul);
+
+/* The bits of its roles. The products that a node comes apart into have none. */
+enum {
+    MATMUL_PROJECT = 1,
+    MATMUL_GATED = 2,
+};
+
+/* For OP_QKV, which begins as an OP_MATMUL. */
+struct node matmul_node(struct tensor *x, const struct matmul *matmul);
+void example_products(struct example *example, const size_t outputs[static MAX_RESULTS]);
+
+/* OP_QKV: OP_MATMUL with three weights, then OP_ROPE_STORE, whose results it has */
+struct self_attention {
+    struct norm norm;
+    struct linear query, key, value;
+    struct tensor *query_norm, *key_norm; /* optional; they use norm.epsilon */
+    struct tensor *rope;                  /* optional */
+    enum rope_style rope_style;
+    struct tensor *key_cache, *value_cache;
+    struct tensor *batch;
+    struct tensor *ancestry; /* optional */
+    uint32_t head_size, window, span;
+    bool one_sequence;
+    float scale, soft_cap;
+};
+
+/* OP_QKV, then OP_ATTENTION. The output projection is the caller's. */
+struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
+                                    const struct self_attention *attention);
+
+/* OP_ROUTE: X [rows, experts] -> 0: the `count` largest as i32 [rows, count], best first; 1: their
+ * softmax weights, summing to 1 if `renormalise` */
+struct route {
+    struct tensor *experts, *weights;
+};
+
+struct route graph_route(struct graph *graph, struct tensor *logits, size_t used, bool renormalise);
+
+/* OP_MIX: X [rows, used, n], Y [rows, used], RESIDUAL? -> sum over `used` of X * Y, plus residual
+ * */
+struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
+                         struct tensor *residual);
+
+/* OP_CONV: X, WEIGHT, BIAS?, RESIDUAL? -> the fp32 convolution that `sliding` describes, plus the
+ * bias; then `activation` and the residual */
+
+/* WEIGHT is [outputs, channels / groups, size...], or if transposed
+ * [channels, outputs / groups, size...]. The axes' sizes are taken from it. */
+struct convolution {
+    struct tensor *weight;
+    struct window_axis axes[2];
+    uint32_t groups; /* 0 counts as 1 */
+    bool transposed;
+    bool rectify_input; /* X first goes through a leaky ReLU of `input_slope` */
+    float input_slope;
+    struct epilogue epilogue; /* its residual has the result's shape */
+};
+
+struct tensor *graph_conv(struct graph *graph, struct tensor *x,
+                          const struct convolution *convolution);
+
+/* OP_POOL: X -> the maximum or average under each window of `sliding` */
+struct pooling {
+    enum pool_kind kind;
+    struct window_axis axes[2];
+    bool round_up; /* ceil mode: a last window may hang over the end if it starts before the pad */
+};
+
+struct tensor *graph_pool(struct graph *graph, struct tensor *x, const struct pooling *pooling);
+
+/* OP_CONCAT: Up to four inputs -> joined along an axis */
+struct tensor *graph_concat(struct graph *graph, struct tensor *const *parts, size_t count,
+                            size_t axis);
+
+/* OP_PAD: X -> X padded along one axis */
+struct pad_params {
+    size_t before;
+    enum pad_mode mode;
+    float value;
+};
+
+/* With an amount for each axis; a negative one crops. */
+struct tensor *graph_pad(struct graph *graph, struct tensor *x, const ptrdiff_t *before,
+                         const ptrdiff_t *after, enum pad_mode mode, float value);
+
+/* OP_TAKE: X, Y (indices) -> the values that they point at: ONNX's Gather, GatherElements and
+ * GatherND. Indices are i32 or i64, and negative ones count from the end. One that is out of range
+ * reads the nearest end. */
+
+/* `depth` consecutive indices each choose a position below `limits`, `steps` values apart. */
+struct indexing {
+    struct walk walk; /* over the result, or over a scatter's updates */
+    size_t depth, limits[MAX_RANK], steps[MAX_RANK];
+};
+
+struct tensor *graph_take(struct graph *graph, struct tensor *x, struct tensor *indices,
+                          size_t axis);
+struct tensor *graph_take_elements(struct graph *graph, struct tensor *x, struct tensor *indices,
+                                   size_t axis);
+struct tensor *graph_take_nd(struct graph *graph, struct tensor *x, struct tensor *indices,
+                             size_t batch_axes);
+
+/* For OP_SCATTER, whose updates lie as the result of a take would. */
+
+/* What a take reads. Errors are latched. */
+struct lookup {
+    struct indexing indexing;
+    struct shape shape;
+};
+
+struct lookup lookup_elements(struct graph *graph, const char *what, const struct tensor *x,
+                              const struct tensor *indices, size_t axis);
+struct lookup lookup_tuples(struct graph *graph, const char *what, const struct tensor *x,
+                            const struct tensor *indices, size_t batch_axes);
+const char *infer_indexed(const struct node *node, struct results *results);
+/* Where the indices from `place` on point. `inside` may be NULL. */
+size_t indexed_offset(const struct node *node, const void *indices, size_t place, bool *inside);
+/* All different even when wrapped, as long as there are at most `limit`; some negative, and some
+ * out of range. */
+struct tensor *example_indices(struct example *example, struct shape shape, size_t limit);
+
+/* OP_SCATTER: X, Y (indices), updates -> X with the updates where the indices point: ONNX's
+ * ScatterElements and ScatterND. Indices are as in OP_TAKE, but one that is out of range writes
+ * nothing. Of updates to one place, any may win. */
+struct tensor *graph_scatter_elements(struct graph *graph, struct tensor *x, struct tensor *indices,
+                                      struct tensor *updates, size_t axis);
+struct tensor *graph_scatter_nd(struct graph *graph, struct tensor *x, struct tensor *indices,
+                                struct tensor *updates);
+
+/* OP_REDUCE: X -> one value or position for each run along an axis */
+
+/* `axes` has a bit for each axis to reduce, which stays with size 1 if `keep_axes`. */
+struct tensor *graph_reduce(struct graph *graph, enum reduction reduction, struct tensor *x,
+                            uint32_t axes, bool keep_axes);
+
+/* OP_SOFTMAX: X -> its softmax along an axis, or the logarithm of that */
+struct tensor *graph_softmax(struct graph *graph, struct tensor *x, size_t axis);
+struct tensor *graph_log_softmax(struct graph *graph, struct tensor *x, size_t axis);
+
+/* OP_SCAN: X -> its cumulative sum along an axis */
+struct scan_params {
+    bool exclusive, reverse;
+};
+
+struct tensor *graph_cumulative_sum(struct graph *graph, struct tensor *x, size_t axis,
+                                    bool exclusive, bool reverse);
+
+/* OP_TOP_K: X [rows, width] -> i32 [rows, count, 2]: each row's `count` largest values, best first,
+ * as the bits of the value and its index. They are one tensor so that one read fetches both. Ties
+ * go to the lower index. NaN becomes minus infinity, and -0 becomes 0. */
+
+/* What devices take. */
+#define TOP_K_MAX_COUNT 128
+#define TOP_K_MAX_WIDTH 294912
+
+struct tensor *graph_top_k(struct graph *graph, struct tensor *x, size_t count);
+/* One row's on the host, written `step` apart. */
+void top_k_of_row(const float *x, size_t width, size_t count, float *values, int32_t *indices,
+                  size_t step);
+
+/* OP_RANDOM: X (the seed) -> random values */
+enum distribution {
+    RANDOM_UNIFORM, /* in [0, 1) */
+    RANDOM_NORMAL,  /* with mean 0 and variance 1 */
+};
+
+struct random_params {
+    enum distribution distribution;
+    uint32_t stream;
+};
+
+/* `seed` is i32 [2], usually an input. Values depend only on it, on `stream` and on their index,
+ * so every backend draws the same ones; give each random node of a model its own stream. */
+struct tensor *graph_random(struct graph *graph, enum distribution distribution, struct shape shape,
+                            struct tensor *seed, uint32_t stream);
+float random_value(const struct random_params *params, const uint32_t seed[2], uint32_t index);
 
 /* An op's number, its traits, and the member of op_params that holds its own parameters, if any. */
 /* clang-format off */

@@ -22,4 +22,4 @@ struct full_attention {
 /* `queries` is [sequences * any number, width], and so is the result. */
 struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
                                     const struct full_attention *attention);
-/* Causal attention comes from graph_self_attention, in qkv.h. */
+/* Causal attention comes from graph_self_attention. */

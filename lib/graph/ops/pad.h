@@ -1,7 +1,5 @@
-/* X -> X padded along one axis */
+/* The options of OP_PAD. */
 #pragma once
-
-#include "graph/ports.h"
 
 enum pad_mode {
     PAD_CONSTANT,
@@ -9,13 +7,3 @@ enum pad_mode {
     PAD_EDGE,
     PAD_WRAP,
 };
-
-struct pad_params {
-    size_t before;
-    enum pad_mode mode;
-    float value;
-};
-
-/* With an amount for each axis; a negative one crops. */
-struct tensor *graph_pad(struct graph *graph, struct tensor *x, const ptrdiff_t *before,
-                         const ptrdiff_t *after, enum pad_mode mode, float value);

@@ -1,7 +1,5 @@
-/* X -> one value or position for each run along an axis */
+/* The options of OP_REDUCE. */
 #pragma once
-
-#include "graph/ports.h"
 
 enum reduction {
     REDUCE_SUM,
@@ -15,7 +13,3 @@ enum reduction {
     REDUCE_LAST_ARG_MAX,
     REDUCE_LAST_ARG_MIN,
 };
-
-/* `axes` has a bit for each axis to reduce, which stays with size 1 if `keep_axes`. */
-struct tensor *graph_reduce(struct graph *graph, enum reduction reduction, struct tensor *x,
-                            uint32_t axes, bool keep_axes);
