@@ -79,26 +79,21 @@ struct backend {
     unsigned owner; /* the only fork_generation() in which it works; 0 if it survives a fork */
 };
 
-extern const struct backend_calls inherited_calls;
-
+/* To a forked child a device has failed. Its driver would wait for threads that are not there, so
+ * it is not called even to free anything. */
 static inline bool backend_is_inherited(const struct backend *backend)
 {
     return backend->owner && backend->owner != fork_generation();
 }
 
-static inline const struct backend_calls *backend_calls_of(const struct backend *backend)
-{
-    return backend_is_inherited(backend) ? &inherited_calls : backend->calls;
-}
-
 static inline void backend_release(struct backend *backend, struct buffer *buffer)
 {
-    if (buffer)
-        backend_calls_of(backend)->release(backend, buffer);
+    if (buffer && !backend_is_inherited(backend))
+        backend->calls->release(backend, buffer);
 }
 
 static inline void backend_free(struct backend *backend)
 {
-    if (backend)
-        backend_calls_of(backend)->free(backend);
+    if (backend && !backend_is_inherited(backend))
+        backend->calls->free(backend);
 }

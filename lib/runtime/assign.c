@@ -82,7 +82,9 @@ static clinfer_status report_fault(struct assignment *assignment, const struct n
 /* A primitive op has no parts to offer instead, so declining one is a fallback like any other. */
 static enum support ask(struct backend *backend, const struct node *node, clinfer_error *why)
 {
-    enum support support = backend_calls_of(backend)->supports(backend, node, why);
+    if (backend_is_inherited(backend))
+        return SUPPORT_YES; /* binding it then fails, which moves all work */
+    enum support support = backend->calls->supports(backend, node, why);
     if (support != SUPPORT_DECLINED || node_is_fused(node))
         return support;
     error_set(why, CLINFER_ERROR_UNSUPPORTED, backend->name, "it has no kernel for %s",

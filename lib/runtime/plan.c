@@ -27,8 +27,8 @@ void plan_unbind(struct plan *plan)
     for (size_t index = 0; index < plan->tasks.count; index++) {
         const struct task *task = &plan->tasks.items[index];
         struct backend *backend = plan->scheduler->backends[task->backend];
-        if (task->step)
-            backend_calls_of(backend)->discard(backend, task->step);
+        if (task->step && !backend_is_inherited(backend))
+            backend->calls->discard(backend, task->step);
     }
     plan->tasks.count = 0;
     memory_plan_free(&plan->memory);
@@ -218,8 +218,8 @@ static void abandon_run(struct scheduler *scheduler)
 {
     for (size_t device = 0; device < scheduler->options.device_count; device++) {
         struct backend *backend = scheduler->options.devices[device];
-        if (scheduler->room[1 + device])
-            backend_calls_of(backend)->finish(backend, NULL);
+        if (scheduler->room[1 + device] && !backend_is_inherited(backend))
+            backend->calls->finish(backend, NULL);
     }
 }
 

@@ -163,8 +163,10 @@ size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct te
 clinfer_status scheduler_finish(struct scheduler *scheduler, size_t backend, clinfer_error *error)
 {
     struct backend *target = scheduler->backends[backend];
-    return scheduler_blame(scheduler, backend,
-                           backend_calls_of(target)->finish(target, &scheduler->failure), error);
+    clinfer_status status = backend_is_inherited(target)
+                                ? fork_fail(target->name, &scheduler->failure)
+                                : target->calls->finish(target, &scheduler->failure);
+    return scheduler_blame(scheduler, backend, status, error);
 }
 
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason)

@@ -118,8 +118,10 @@ static inline clinfer_status scheduler_blame(struct scheduler *scheduler, size_t
 /* Calls a backend by number: BACKEND_CALL(scheduler, 1, error, run, step). */
 #define BACKEND_CALL(scheduler, index, error, call, ...)                                           \
     scheduler_blame(scheduler, index,                                                              \
-                    backend_calls_of((scheduler)->backends[index])                                 \
-                        ->call((scheduler)->backends[index], __VA_ARGS__, &(scheduler)->failure),  \
+                    backend_is_inherited((scheduler)->backends[index])                             \
+                        ? fork_fail((scheduler)->backends[index]->name, &(scheduler)->failure)     \
+                        : (scheduler)->backends[index]->calls->call(                               \
+                              (scheduler)->backends[index], __VA_ARGS__, &(scheduler)->failure),   \
                     error)
 
 /* The tensor that owns the storage of node_tensor(node, index). */
