@@ -1,9 +1,9 @@
 #include "graph/define.h"
 
-bool all_are_f32(const struct node *node)
+bool all_are(const struct node *node, enum type type)
 {
     for (size_t port = 0; port < PORT_COUNT; port++) {
-        if (node->in[port] && node->in[port]->type != TYPE_F32)
+        if (node->in[port] && node->in[port]->type != type)
             return false;
     }
     return true;
@@ -62,10 +62,10 @@ static double activated(const struct op_params *params, double x)
     return function_value(activation_function(params->activation), x, params->slope, 0);
 }
 
-float apply_epilogue(const struct op_params *params, double value, double residual)
+double apply_epilogue(const struct op_params *params, double value, double residual)
 {
-    return (float)(params->residual_first ? activated(params, value + residual)
-                                          : activated(params, value) + residual);
+    return params->residual_first ? activated(params, value + residual)
+                                  : activated(params, value) + residual;
 }
 
 void copy_values(const struct node *node, const struct operands *operands, size_t to, size_t port,

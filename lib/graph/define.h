@@ -52,7 +52,7 @@ static inline bool holds_numbers(const struct tensor *table)
     return table->type == TYPE_F32 || (table->kind == TENSOR_WEIGHT && !type_is_plain(table->type));
 }
 
-bool all_are_f32(const struct node *node);
+bool all_are(const struct node *node, enum type type);
 bool bias_has(const struct node *node, size_t count);
 
 /* For builders that take empty tensors: whether the graph is sound so far, and `x` exists and is
@@ -68,7 +68,7 @@ void deliver(struct graph *graph, struct tensor *result);
 
 void connect_epilogue(struct node *node, const struct epilogue *epilogue);
 /* A biased sum after the activation and the residual. */
-float apply_epilogue(const struct op_params *params, double value, double residual);
+double apply_epilogue(const struct op_params *params, double value, double residual);
 
 /* Between an input and result 0, which have one type. */
 void copy_values(const struct node *node, const struct operands *operands, size_t to, size_t port,

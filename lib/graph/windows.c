@@ -50,7 +50,7 @@ const char *infer_windows(const struct node *node, size_t channels, struct resul
 {
     const struct window_params *params = &node->params.sliding;
     size_t rank = node->in[IN_X]->shape.rank;
-    if (!all_are_f32(node) || (rank != 3 && rank != 4))
+    if (!all_are(node, TYPE_F32) || (rank != 3 && rank != 4))
         return "the input is not fp32 with one or two axes after its channels";
     struct image_sizes in = image_sizes_of(node->in[IN_X]);
     channels = channels ? channels : in.channels;

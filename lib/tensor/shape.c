@@ -32,6 +32,12 @@ bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape 
     return true;
 }
 
+bool shape_broadcasts_to(const struct shape *shape, const struct shape *whole)
+{
+    struct shape joint;
+    return shape_broadcast(shape, whole, &joint) && shape_equal(&joint, whole);
+}
+
 void shape_strides(const struct shape *shape, const struct shape *whole, size_t strides[MAX_RANK])
 {
     size_t step = 1;

@@ -49,5 +49,6 @@ bool shape_equal(const struct shape *a, const struct shape *b);
 bool shape_bytes(const struct shape *shape, enum type type, size_t *bytes);
 /* NumPy's rule. False if the shapes do not broadcast. */
 bool shape_broadcast(const struct shape *a, const struct shape *b, struct shape *out);
+bool shape_broadcasts_to(const struct shape *shape, const struct shape *whole);
 /* The step in `shape` for each axis of `whole`, which it broadcasts to: 0 where it repeats. */
 void shape_strides(const struct shape *shape, const struct shape *whole, size_t strides[MAX_RANK]);

@@ -6,19 +6,11 @@ static const struct gemm_params *params_of(const struct strip_job *job)
     return &job->call->node->params.gemm;
 }
 
-static size_t place(const struct strip_job *job, const struct matrix_view *view, size_t matrix,
-                    size_t row, size_t column)
-{
-    size_t inner = params_of(job)->batches[1];
-    return view->offset + matrix / inner * view->batch[0] + matrix % inner * view->batch[1] +
-           row * view->row + column * view->column;
-}
-
 static struct strided left(const struct strip_job *job, size_t matrix)
 {
     const struct matrix_view *a = &params_of(job)->a;
     const float *data = job->call->operands.in[IN_X];
-    return (struct strided){data + place(job, a, matrix, 0, 0), a->row, a->column};
+    return (struct strided){data + gemm_place(params_of(job), a, matrix, 0, 0), a->row, a->column};
 }
 
 static void right(const struct strip_job *job, const struct strip_tile *tile, size_t first,
@@ -26,7 +18,7 @@ static void right(const struct strip_job *job, const struct strip_tile *tile, si
 {
     const struct matrix_view *b = &params_of(job)->b;
     const unaligned_float *data = job->call->operands.in[IN_Y];
-    data += place(job, b, tile->matrix, first, tile->column);
+    data += gemm_place(params_of(job), b, tile->matrix, first, tile->column);
     product->b = buffer;
     if (tile->columns % STRIP_UNIT)
         memset(buffer, 0, product->depth * STRIP * sizeof *buffer);
@@ -73,12 +65,12 @@ static void finish(const struct strip_job *job, const struct strip_tile *tile, c
         .column_bias = bias ? bias + tile->column : NULL,
         .residual_stride = gemm->residual.row,
         .columns = tile->columns,
-        .out = {out + place(job, &gemm->out, tile->matrix, tile->row, tile->column), tile->rows,
-                gemm->out.row},
+        .out = {out + gemm_place(gemm, &gemm->out, tile->matrix, tile->row, tile->column),
+                tile->rows, gemm->out.row},
     };
     if (residual && gemm->beta != 0)
         finish.residual =
-            residual + place(job, &gemm->residual, tile->matrix, tile->row, tile->column);
+            residual + gemm_place(gemm, &gemm->residual, tile->matrix, tile->row, tile->column);
     if (gemm->out.column == 1 && (!finish.residual || gemm->residual.column == 1))
         call->cpu->kernels.finish_strip(&finish);
     else
@@ -90,7 +82,7 @@ bool cpu_gemm(struct call *call)
     const struct gemm_params *params = &call->node->params.gemm;
     return strips_run(&(struct strip_job){
         .call = call,
-        .matrices = (size_t)params->batches[0] * params->batches[1],
+        .matrices = gemm_matrices(params),
         .rows = params->m,
         .depth = params->k,
         .columns = params->n,

@@ -21,12 +21,11 @@ struct tensor *graph_full_attention(struct graph *graph, struct tensor *queries,
 static bool mask_fits(const struct node *node)
 {
     const struct tensor *mask = node->in[IN_MASK];
-    struct shape joint, scores = SHAPE(attention_sequences(node),
-                                       tensor_width(node->in[IN_X]) / node->params.head_size,
-                                       attention_queries(node), node->params.span);
+    struct shape scores =
+        SHAPE(attention_sequences(node), tensor_width(node->in[IN_X]) / node->params.head_size,
+              attention_queries(node), node->params.span);
     return mask->type == TYPE_F32 && mask->shape.rank == 4 &&
-           tensor_width(mask) == node->params.span &&
-           shape_broadcast(&mask->shape, &scores, &joint) && shape_equal(&joint, &scores);
+           tensor_width(mask) == node->params.span && shape_broadcasts_to(&mask->shape, &scores);
 }
 
 static const char *check_full_attention(const struct node *node)

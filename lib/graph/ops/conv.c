@@ -73,8 +73,8 @@ static void reference(const struct node *node, const struct operands *operands)
     for (size_t index = 0; index < shape_count(&node->out[0]->shape); index++) {
         struct pixel at = pixel_at(&out, index);
         double sum = convolve(node, operands, at) + optional_at(operands->in[IN_BIAS], at.channel);
-        ((float *)operands->out[0])[index] =
-            apply_epilogue(&node->params, sum, optional_at(operands->in[IN_RESIDUAL], index));
+        ((float *)operands->out[0])[index] = (float)apply_epilogue(
+            &node->params, sum, optional_at(operands->in[IN_RESIDUAL], index));
     }
 }
 

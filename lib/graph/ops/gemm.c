@@ -38,7 +38,7 @@ struct tensor *graph_gemm(struct graph *graph, const struct gemm *gemm)
     if (gemm->into && gemm->into->kind != TENSOR_STATE)
         return graph_refuse(graph, "gemm", "a product can be written only into a state");
     if (!gemm->into)
-        node.out[0] = graph_temporary(graph, TYPE_F32, gemm->shape);
+        node.out[0] = graph_temporary(graph, gemm->a ? gemm->a->type : TYPE_F32, gemm->shape);
     return graph_append(graph, &node);
 }
 
@@ -143,10 +143,10 @@ struct tensor *graph_product(struct graph *graph, struct tensor *a, struct tenso
         .epilogue = product->epilogue,
         .shape = without_vector_axes(*whole, row, column)};
     const struct tensor *residual = product->epilogue.residual;
-    struct shape joint;
-    if (residual && (!shape_broadcast(&residual->shape, &gemm.shape, &joint) ||
-                     !shape_equal(&joint, &gemm.shape)))
+    if (residual && !shape_broadcasts_to(&residual->shape, &gemm.shape))
         return graph_refuse(graph, "gemm", "the residual does not broadcast to the product");
+    if (shape_count(whole) == 0 || (k == 0 && !residual && !product->epilogue.bias))
+        return graph_fill(graph, a->type, gemm.shape, 0);
     shapes[TERM_RESIDUAL] = residual ? with_vector_axes(residual->shape, row, column) : *whole;
     if (!lay_out(shapes, product, &gemm.params))
         return graph_refuse(graph, "gemm", "the leading axes broadcast in more than two ways");
@@ -198,7 +198,7 @@ static const char *infer(const struct node *node, struct results *results)
     const struct gemm_params *params = &node->params.gemm;
     const struct tensor *out = node->out[0], *residual = node->in[IN_RESIDUAL];
     size_t m = params->m, n = params->n, k = params->k;
-    if (!out || out->type != TYPE_F32 || !all_are_f32(node))
+    if (!out || (out->type != TYPE_F32 && out->type != TYPE_F64) || !all_are(node, out->type))
         return "an operand is not fp32";
     if (!lies_within(params, &params->a, m, k, node->in[IN_X]) ||
         !lies_within(params, &params->b, k, n, node->in[IN_Y]) ||
@@ -212,46 +212,39 @@ static const char *infer(const struct node *node, struct results *results)
         out == node->in[IN_BIAS])
         return "the result is also an operand";
     if (out->kind != TENSOR_STATE &&
-        (gemm_accumulates(node) ||
-         m * n * params->batches[0] * params->batches[1] != shape_count(&out->shape)))
+        (gemm_accumulates(node) || m * n * gemm_matrices(params) != shape_count(&out->shape)))
         return "the product does not fill its result";
-    produce(results, 0, TYPE_F32, out->shape);
+    produce(results, 0, out->type, out->shape);
     return bias_has(node, n) ? NULL : "the bias does not have a value for each column";
-}
-
-static size_t place_in(const struct matrix_view *view, const size_t batch[2], size_t row,
-                       size_t column)
-{
-    return view->offset + batch[0] * view->batch[0] + batch[1] * view->batch[1] + row * view->row +
-           column * view->column;
 }
 
 static void reference(const struct node *node, const struct operands *operands)
 {
     const struct gemm_params *gemm = &node->params.gemm;
+    enum type type = node->out[0]->type;
+    const void *bias = operands->in[IN_BIAS];
     const void *old = gemm_accumulates(node) ? operands->out[0] : operands->in[IN_RESIDUAL];
-    size_t rows = (size_t)gemm->batches[0] * gemm->batches[1] * gemm->m;
-    for (size_t index = 0; index < rows; index++) {
-        size_t row = index % gemm->m, matrix = index / gemm->m;
-        size_t batch[2] = {matrix / gemm->batches[1], matrix % gemm->batches[1]};
-        for (size_t column = 0; column < gemm->n; column++) {
-            size_t a = place_in(&gemm->a, batch, row, 0), b = place_in(&gemm->b, batch, 0, column);
-            double sum = 0;
-            for (size_t i = 0; i < gemm->k; i++)
-                sum += (double)float_at(operands->in[IN_X], a + i * gemm->a.column) *
-                       float_at(operands->in[IN_Y], b + i * gemm->b.row);
-            ((float *)operands->out[0])[place_in(&gemm->out, batch, row, column)] = apply_epilogue(
-                &node->params, gemm->alpha * sum + optional_at(operands->in[IN_BIAS], column),
-                gemm->beta * optional_at(old, place_in(&gemm->residual, batch, row, column)));
-        }
+    for (size_t index = 0; index < gemm_matrices(gemm) * gemm->m * gemm->n; index++) {
+        size_t column = index % gemm->n, row = index / gemm->n % gemm->m,
+               matrix = index / gemm->n / gemm->m;
+        size_t a = gemm_place(gemm, &gemm->a, matrix, row, 0),
+               b = gemm_place(gemm, &gemm->b, matrix, 0, column);
+        double sum = 0;
+        for (size_t i = 0; i < gemm->k; i++)
+            sum += wide_load(type, operands->in[IN_X], a + i * gemm->a.column) *
+                   wide_load(type, operands->in[IN_Y], b + i * gemm->b.row);
+        sum = gemm->alpha * sum + (bias ? wide_load(type, bias, column) : 0);
+        double residual =
+            old ? wide_load(type, old, gemm_place(gemm, &gemm->residual, matrix, row, column)) : 0;
+        wide_store(type, operands->out[0], gemm_place(gemm, &gemm->out, matrix, row, column),
+                   apply_epilogue(&node->params, sum, gemm->beta * residual));
     }
 }
 
 static void add_cost(const struct node *node, struct cost *cost)
 {
     const struct gemm_params *gemm = &node->params.gemm;
-    cost->multiplications +=
-        (size_t)gemm->batches[0] * gemm->batches[1] * gemm->m * gemm->n * gemm->k;
+    cost->multiplications += gemm_matrices(gemm) * gemm->m * gemm->n * gemm->k;
     cost->bytes += node->in[IN_Y]->kind == TENSOR_WEIGHT ? tensor_bytes(node->in[IN_Y]) : 0;
 }
 
@@ -277,9 +270,7 @@ struct form gemm_form(size_t m, size_t n, size_t k, unsigned transposes)
 static struct shape holding(const struct gemm_params *params, const struct matrix_view *view,
                             size_t rows, size_t columns)
 {
-    size_t last = (size_t)(params->batches[0] - 1) * view->batch[0] +
-                  (size_t)(params->batches[1] - 1) * view->batch[1];
-    return SHAPE(view->offset + last + (rows - 1) * view->row + (columns - 1) * view->column + 1);
+    return SHAPE(gemm_place(params, view, gemm_matrices(params) - 1, rows - 1, columns - 1) + 1);
 }
 
 /* The sizes and views are those of the form, or else of the extent. */
@@ -301,8 +292,7 @@ static struct tensor *make_example(struct example *example)
     example_port(example, IN_BIAS, SHAPE(n));
     example_port(example, IN_RESIDUAL, holding(params, &params->residual, m, n));
     struct shape out = holding(params, &params->out, m, n);
-    bool in_place = gemm_accumulates(node) ||
-                    shape_count(&out) != m * n * params->batches[0] * params->batches[1];
+    bool in_place = gemm_accumulates(node) || shape_count(&out) != m * n * gemm_matrices(params);
     node->out[0] = in_place ? example_tensor(example, TENSOR_STATE, TYPE_F32, out)
                             : graph_temporary(&example->graph, TYPE_F32, out);
     return graph_append(&example->graph, &example->node);

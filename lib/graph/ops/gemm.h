@@ -1,5 +1,5 @@
-/* X (A), Y (B), BIAS?, RESIDUAL? -> the fp32 products that `gemm` describes. Any operand may be a
- * weight, a state, an input or a temporary. Weights of other types go through OP_MATMUL. */
+/* X (A), Y (B), BIAS?, RESIDUAL? -> the fp32 or f64 products that `gemm` describes. Any operand may
+ * be a weight, a state, an input or a temporary. Weights of other types go through OP_MATMUL. */
 #pragma once
 
 #include "graph/ports.h"
@@ -17,6 +17,18 @@ struct gemm_params {
     float alpha, beta;
     struct matrix_view a, b, residual, out;
 };
+
+static inline size_t gemm_matrices(const struct gemm_params *gemm)
+{
+    return (size_t)gemm->batches[0] * gemm->batches[1];
+}
+
+static inline size_t gemm_place(const struct gemm_params *gemm, const struct matrix_view *view,
+                                size_t matrix, size_t row, size_t column)
+{
+    return view->offset + matrix / gemm->batches[1] * view->batch[0] +
+           matrix % gemm->batches[1] * view->batch[1] + row * view->row + column * view->column;
+}
 
 /* Matrices that lie one after another, each `rows` by `columns` in row-major order. */
 struct matrix_view view_of_rows(size_t rows, size_t columns);

@@ -19,10 +19,8 @@ bool as_call(const struct node *node, struct function_call *call)
         if (port == OPERAND_CONSTANT)
             continue;
         struct tensor *operand = call->operands[index] = node->in[port];
-        struct shape joint;
         if (operand->type != TYPE_F32 ||
-            !shape_broadcast(&operand->shape, &node->out[0]->shape, &joint) ||
-            !shape_equal(&joint, &node->out[0]->shape))
+            !shape_broadcasts_to(&operand->shape, &node->out[0]->shape))
             return false;
         struct view plain = view_broadcast(&operand->shape, &node->out[0]->shape);
         if (!views_match(&plain, &map->walk.views[port], node->out[0]->shape.rank))

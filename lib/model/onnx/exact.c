@@ -1,4 +1,5 @@
-/* Integer arithmetic, on the host. Sums and products wrap. */
+/* Integer arithmetic, on the host. It adds to the graph's functions those that only integers have,
+ * uint64, and wrapping to narrow types. */
 #include "model/onnx/lowering.h"
 
 #include <math.h>
@@ -23,18 +24,6 @@ static const int64_t *spread(struct lowering *at, size_t input, const struct sha
         }
     }
     return out;
-}
-
-/* Starts the result, in the shape that all inputs broadcast to. */
-static void *give_broadcast(struct lowering *at, struct shape *whole)
-{
-    *whole = (struct shape){0};
-    for (size_t index = 0; index < at->operation->input_count; index++) {
-        struct shape so_far = *whole;
-        if (input_of(at, index) && !shape_broadcast(&so_far, shape_of(at, index), whole))
-            lowering_refuse(at, "the operands do not broadcast");
-    }
-    return give_new(at, 0, *whole);
 }
 
 static int compare(int64_t x, int64_t y, clinfer_element element)
@@ -79,29 +68,25 @@ static int64_t combine(struct lowering *at, int function, int64_t x, int64_t y,
                        clinfer_element element)
 {
     uint64_t a = (uint64_t)x, b = (uint64_t)y;
+    if (function >= FUNCTION_EQUAL && function <= FUNCTION_GREATER_EQUAL)
+        return function_integer((enum function)function, compare(x, y, element), 0, 0);
     switch (function) {
-    case FUNCTION_ADD:
-        return (int64_t)(a + b);
-    case FUNCTION_SUBTRACT:
-        return (int64_t)(a - b);
-    case FUNCTION_MULTIPLY:
-        return (int64_t)(a * b);
+    case FUNCTION_SIGN:
+        return compare(x, 0, element);
+    case FUNCTION_ABS:
+    case FUNCTION_RELU:
+        return element == CLINFER_UINT64 ? x : function_integer((enum function)function, x, 0, 0);
+    case FUNCTION_MIN:
+    case FUNCTION_MAX:
+        return (compare(x, y, element) < 0) == (function == FUNCTION_MIN) ? x : y;
     case FUNCTION_POWER:
         return power(at, x, y);
-    case FUNCTION_MIN:
-        return compare(x, y, element) < 0 ? x : y;
-    case FUNCTION_MAX:
-        return compare(x, y, element) > 0 ? x : y;
-    case FUNCTION_EQUAL:
-        return x == y;
-    case FUNCTION_LESS:
-        return compare(x, y, element) < 0;
-    case FUNCTION_LESS_EQUAL:
-        return compare(x, y, element) <= 0;
-    case FUNCTION_GREATER:
-        return compare(x, y, element) > 0;
-    case FUNCTION_GREATER_EQUAL:
-        return compare(x, y, element) >= 0;
+    case FUNCTION_DIVIDE:
+    case FUNCTION_REMAINDER:
+    case WHOLE_MODULO:
+        return divide(at, function, x, y, element);
+    case WHOLE_NOT:
+        return (int64_t)~a;
     case WHOLE_SHIFT:
         if (attribute_is(at, "direction", "LEFT"))
             return b > 63 ? 0 : (int64_t)(a << b);
@@ -113,7 +98,7 @@ static int64_t combine(struct lowering *at, int function, int64_t x, int64_t y,
     case WHOLE_XOR:
         return (int64_t)(a ^ b);
     default:
-        return divide(at, function, x, y, element);
+        return function_integer((enum function)function, x, y, 0);
     }
 }
 
@@ -125,7 +110,7 @@ static void power_of_reals(struct lowering *at, const struct shape *whole, const
         lowering_lacks(at, "Pow of integers with a float exponent that is broadcast");
     for (size_t index = 0; index < count && !lowering_failed(at); index++) {
         double real = pow((double)bases[index], value_real(input_of(at, 1), index % exponents));
-        out[index] = whole_wrapped(whole_from_real(real), input_of(at, 0)->element);
+        out[index] = whole_wrapped(float_to_integer(real), input_of(at, 0)->element);
         if ((double)out[index] != trunc(real))
             lowering_refuse(at, "the power %g is not a value of %s", real,
                             element_name(input_of(at, 0)->element));
@@ -135,8 +120,13 @@ static void power_of_reals(struct lowering *at, const struct shape *whole, const
 /* Of one input or more, from left to right. */
 void exact_binary(struct lowering *at)
 {
-    struct shape whole;
-    void *out = give_broadcast(at, &whole);
+    struct shape whole = {0};
+    for (size_t input = 0; input < at->operation->input_count; input++) {
+        struct shape so_far = whole;
+        if (input_of(at, input) && !shape_broadcast(&so_far, shape_of(at, input), &whole))
+            lowering_refuse(at, "the operands do not broadcast");
+    }
+    void *out = give_new(at, 0, whole);
     const int64_t *left = out ? spread(at, 0, &whole) : NULL;
     if (!left)
         return;
@@ -152,15 +142,19 @@ void exact_binary(struct lowering *at)
     size_t count = shape_count(&whole);
     if (at->operation->input_count == 1)
         output_of(at, 0)->data = left;
-    for (size_t input = 1; input < at->operation->input_count; input++, left = out) {
+    for (size_t input = 1; input < at->operation->input_count; input++) {
+        if (!input_of(at, input))
+            continue;
+        int step = function != WHOLE_CLIP ? function : input == 1 ? FUNCTION_MAX : FUNCTION_MIN;
         const int64_t *right = spread(at, input, &whole);
         for (size_t index = 0; right && index < count; index++) {
-            int64_t result = combine(at, function, left[index], right[index], element);
+            int64_t result = combine(at, step, left[index], right[index], element);
             if (tests)
                 ((uint8_t *)out)[index] = result != 0;
             else
                 ((int64_t *)out)[index] = whole_wrapped(result, element);
         }
+        left = out;
     }
 }
 
@@ -169,47 +163,9 @@ void exact_unary(struct lowering *at)
     const struct onnx_value *x = input_of(at, 0);
     int function = at->operation->op->variant;
     int64_t *out = give_new(at, 0, x->shape);
-    for (size_t index = 0; out && index < value_count(x); index++) {
-        int64_t whole = value_whole(x, index), sign = compare(whole, 0, x->element);
-        if (function == FUNCTION_NEGATE || (function == FUNCTION_ABS && sign < 0))
-            whole = (int64_t) - (uint64_t)whole;
-        else if (function == FUNCTION_SIGN)
-            whole = sign;
-        else if (function == FUNCTION_RELU && sign < 0)
-            whole = 0;
-        else if (function == WHOLE_NOT)
-            whole = (int64_t) ~(uint64_t)whole;
-        out[index] = whole_wrapped(whole, x->element);
-    }
-}
-
-void exact_where(struct lowering *at)
-{
-    struct shape whole;
-    int64_t *out = give_broadcast(at, &whole);
-    const int64_t *operands[3] = {0};
-    for (size_t input = 0; out && input < 3; input++)
-        operands[input] = spread(at, input, &whole);
-    if (!out || !operands[0] || !operands[1] || !operands[2])
-        return;
-    if (output_of(at, 0)->element == CLINFER_BOOL)
-        lowering_refuse(at, "the condition is not boolean");
-    for (size_t index = 0; index < shape_count(&whole) && !lowering_failed(at); index++)
-        out[index] = operands[operands[0][index] ? 1 : 2][index];
-}
-
-void exact_clip(struct lowering *at)
-{
-    struct shape whole;
-    int64_t *out = give_broadcast(at, &whole);
-    clinfer_element element = input_of(at, 0)->element;
-    for (size_t input = 0; out && input < at->operation->input_count; input++) {
-        const int64_t *values = input_of(at, input) ? spread(at, input, &whole) : NULL;
-        int function = input == 1 ? FUNCTION_MAX : FUNCTION_MIN;
-        for (size_t index = 0; values && index < shape_count(&whole); index++)
-            out[index] =
-                input ? combine(at, function, out[index], values[index], element) : values[index];
-    }
+    for (size_t index = 0; out && index < value_count(x); index++)
+        out[index] =
+            whole_wrapped(combine(at, function, value_whole(x, index), 0, x->element), x->element);
 }
 
 /* A mean is summed as a quotient and a remainder, neither of which can overflow. */
@@ -280,7 +236,7 @@ void exact_reduce(struct lowering *at)
 void exact_cumulative_sum(struct lowering *at)
 {
     const struct onnx_value *x = input_of(at, 0);
-    size_t axis = axis_within(at, whole_from_real(scalar_of(at, 1, 0)), x->shape.rank);
+    size_t axis = axis_within(at, float_to_integer(scalar_of(at, 1, 0)), x->shape.rank);
     int64_t *out = give_new(at, 0, x->shape);
     if (!out || value_count(x) == 0)
         return;

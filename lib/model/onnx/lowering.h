@@ -90,7 +90,7 @@ uint32_t axes_within(struct lowering *at, struct wholes axes, size_t rank);
 uint32_t reduced_axes(struct lowering *at);
 
 /* In exact.c. Their variants are those of the float forms. */
-lower_fn exact_unary, exact_binary, exact_where, exact_clip, exact_reduce, exact_cumulative_sum;
+lower_fn exact_unary, exact_binary, exact_reduce, exact_cumulative_sum;
 
 /* Operators that only exist for integers, numbered after the graph's functions. */
 enum {
@@ -100,6 +100,7 @@ enum {
     WHOLE_OR,
     WHOLE_XOR,
     WHOLE_NOT,
+    WHOLE_CLIP,
 };
 
 /* For writing an operator as its equation. */

@@ -23,8 +23,8 @@ enum {
 struct onnx_op {
     const char *name;
     lower_fn *lower;
-    /* Replaces `lower` for a result of integers, or a comparison of integers: the graph's
-     * arithmetic is fp32. All its inputs are on the host. */
+    /* Replaces `lower` for a result of integers, or a comparison of integers: the graph has no
+     * narrow or unsigned ones. All its inputs are on the host. */
     lower_fn *exact;
     /* A letter for each output's type: that of input '0' to '2', 'b'ool, 'i'nt64, 'f'loat32, or as
      * an 'a'ttribute says; 'l'ike input 0 unless one does. A final '*' repeats the last. */

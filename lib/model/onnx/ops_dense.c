@@ -4,61 +4,6 @@
 /* Of a size, stride, dilation or pad. */
 #define MAX_WINDOW_NUMBER (1 << 24)
 
-/* A matrix, or a batch of them, that is on the host. */
-struct factor {
-    const struct onnx_value *value;
-    struct shape batch;
-    size_t outer, inner; /* the sum runs over `inner` */
-    size_t outer_step, inner_step;
-};
-
-static struct factor factor_of(const struct onnx_value *value, bool sums_columns)
-{
-    struct shape batch = value->shape;
-    size_t columns = shape_width(&batch), rows = batch.rank > 1 ? batch.sizes[batch.rank - 2] : 1;
-    sums_columns |= batch.rank < 2;
-    batch.rank -= size_min(batch.rank, 2);
-    return sums_columns ? (struct factor){value, batch, rows, columns, columns, 1}
-                        : (struct factor){value, batch, columns, rows, 1, columns};
-}
-
-/* Where the values start that matrix `matrix` of the result sums for its row or column `outer`. */
-static size_t factor_start(const struct factor *factor, const struct shape *batch, size_t matrix,
-                           size_t outer)
-{
-    struct view view = view_broadcast(&factor->batch, batch);
-    return (size_t)view_place(&view, batch, matrix) * factor->outer * factor->inner +
-           outer * factor->outer_step;
-}
-
-/* The graph's products are fp32. */
-static struct tensor *float64_product(struct lowering *at, const struct product_options *product)
-{
-    struct factor a = factor_of(input_of(at, 0), !product->transpose_a);
-    struct factor b = factor_of(input_of(at, 1), product->transpose_b);
-    struct shape batch = {0};
-    if (a.inner != b.inner || !shape_broadcast(&a.batch, &b.batch, &batch))
-        lowering_refuse(at, "the sizes of its factors do not match");
-    struct shape shape = batch;
-    if (a.value->shape.rank > 1)
-        shape.sizes[shape.rank++] = a.outer;
-    if (b.value->shape.rank > 1)
-        shape.sizes[shape.rank++] = b.outer;
-    size_t count = array_shape_fits(&shape) ? shape_count(&shape) : SIZE_MAX;
-    double *sums = lowering_allocate(at, count, sizeof *sums);
-    for (size_t index = 0; sums && index < count; index++) {
-        size_t row = index / b.outer, matrix = row / a.outer;
-        size_t left = factor_start(&a, &batch, matrix, row % a.outer);
-        size_t right = factor_start(&b, &batch, matrix, index % b.outer);
-        for (size_t term = 0; term < a.inner; term++)
-            sums[index] += value_real(a.value, left + term * a.inner_step) *
-                           value_real(b.value, right + term * b.inner_step);
-    }
-    struct tensor *x = graph_input(at->graph, TYPE_F64, shape, sums), *c = operand(at, 2);
-    x = BINARY(MULTIPLY, x, SCALAR(product->alpha));
-    return c && product->beta != 0 ? BINARY(ADD, x, BINARY(MULTIPLY, c, SCALAR(product->beta))) : x;
-}
-
 static struct tensor *swap_last_axes(struct lowering *at, struct tensor *x)
 {
     size_t order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -95,9 +40,7 @@ static struct tensor *weight_product(struct lowering *at, size_t side, struct te
 static void give_product(struct lowering *at, struct tensor *a, struct tensor *b,
                          const struct product_options *product)
 {
-    if (!at->draft)
-        give(at, 0, float64_product(at, product));
-    else if (b && (input_of(at, 1)->matrix || (product->transpose_b && b->kind == TENSOR_WEIGHT)))
+    if (b && (input_of(at, 1)->matrix || (product->transpose_b && b->kind == TENSOR_WEIGHT)))
         give(at, 0, weight_product(at, 1, b, a, product));
     else if (a && input_of(at, 0)->matrix)
         give(at, 0, weight_product(at, 0, a, b, product));

@@ -88,14 +88,10 @@ static void lower_clip(struct lowering *at)
     give(at, 0, graph_clip(at->graph, x, low, bound_of(at, 2, "max")));
 }
 
-static void lower_leaky_relu(struct lowering *at)
+static void lower_with_alpha(struct lowering *at)
 {
-    give(at, 0, BINARY(LEAKY_RELU, operand(at, 0), SCALAR(real_attribute(at, "alpha", 0.01F))));
-}
-
-static void lower_elu(struct lowering *at)
-{
-    give(at, 0, BINARY(ELU, operand(at, 0), SCALAR(real_attribute(at, "alpha", 1))));
+    float alpha = real_attribute(at, "alpha", function_of(at) == FUNCTION_ELU ? 1 : 0.01F);
+    give(at, 0, graph_binary(at->graph, function_of(at), operand(at, 0), SCALAR(alpha)));
 }
 
 static void lower_selu(struct lowering *at)
@@ -257,8 +253,8 @@ const struct onnx_op onnx_elementwise_ops[] = {
     REAL_FUNCTION("Asinh", ASINH),
     REAL_FUNCTION("Acosh", ACOSH),
     REAL_FUNCTION("Atanh", ATANH),
-    OF_REAL("LeakyRelu", lower_leaky_relu, "alpha", 0),
-    OF_REAL("Elu", lower_elu, "alpha", 0),
+    OF_REAL("LeakyRelu", lower_with_alpha, "alpha", FUNCTION_LEAKY_RELU),
+    OF_REAL("Elu", lower_with_alpha, "alpha", FUNCTION_ELU),
     OF_REAL("Selu", lower_selu, "alpha gamma", 0),
     OF_REAL("Celu", lower_celu, "alpha", 0),
     OF_REAL("ThresholdedRelu", lower_thresholded_relu, "alpha", 0),
@@ -276,8 +272,8 @@ const struct onnx_op onnx_elementwise_ops[] = {
     {"Not", lower_unary, NULL, "b", NULL, FUNCTION_NOT, 1, 1, .flags = 0},
     {"IsNaN", lower_unary, NULL, "b", NULL, FUNCTION_IS_NAN, 1, 1, .flags = REAL_ONLY},
     {"IsInf", lower_is_infinite, NULL, "b", "detect_negative detect_positive", 0, 1, 1, .flags = REAL_ONLY},
-    {"Where", lower_where, exact_where, "1", NULL, 0, 3, 3, .flags = 0},
-    {"Clip", lower_clip, exact_clip, "0", "min max", 0, 1, 3, .flags = 0},
+    {"Where", lower_where, lower_where, "1", NULL, 0, 3, 3, .flags = 0},
+    {"Clip", lower_clip, exact_binary, "0", "min max", WHOLE_CLIP, 1, 3, .flags = 0},
     {"Cast", lower_cast, lower_cast, "a", "to saturate round_mode", 0, 1, 1, .flags = STAYS_PUT},
     {"CastLike", lower_cast, lower_cast, "1", "saturate round_mode", 0, 2, 2, .flags = STAYS_PUT},
     {0},

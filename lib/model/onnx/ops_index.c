@@ -24,14 +24,9 @@ static void lower_gather(struct lowering *at)
 {
     size_t axis = axis_attribute(at, 0);
     struct tensor *x = operand(at, 0);
-    give(at, 0, graph_take(at->graph, x, checked_indices(at, axis, 1), axis));
-}
-
-static void lower_gather_elements(struct lowering *at)
-{
-    size_t axis = axis_attribute(at, 0);
-    struct tensor *x = operand(at, 0);
-    give(at, 0, graph_take_elements(at->graph, x, checked_indices(at, axis, 1), axis));
+    give(at, 0,
+         (at->operation->op->variant ? graph_take_elements : graph_take)(
+             at->graph, x, checked_indices(at, axis, 1), axis));
 }
 
 static void lower_gather_nd(struct lowering *at)
@@ -143,7 +138,7 @@ static void lower_one_hot(struct lowering *at)
     const struct onnx_value *indices = input_of(at, 0);
     size_t rank = indices->shape.rank,
            axis = axis_within(at, whole_attribute(at, "axis", -1), rank + 1);
-    int64_t sizes[MAX_RANK + 1], depth = whole_from_real(scalar_of(at, 1, 0));
+    int64_t sizes[MAX_RANK + 1], depth = float_to_integer(scalar_of(at, 1, 0));
     for (size_t index = 0; index <= rank; index++)
         sizes[index] =
             index == axis ? depth : (int64_t)indices->shape.sizes[index - (index > axis)];
@@ -164,47 +159,24 @@ static void lower_one_hot(struct lowering *at)
     give(at, 0, graph_take(at->graph, operand(at, 2), choices, 0));
 }
 
-static bool is_in_triangle(size_t row, size_t column, double diagonal, bool upper)
-{
-    double offset = (double)column - (double)row;
-    return upper ? offset >= diagonal : offset <= diagonal;
-}
-
-static bool has_matrices(struct lowering *at)
-{
-    if (shape_of(at, 0)->rank < 2)
-        lowering_refuse(at, "its input has fewer than two axes");
-    return !lowering_failed(at);
-}
-
 static void lower_triangle(struct lowering *at)
 {
-    if (!has_matrices(at))
-        return;
     const struct shape *shape = shape_of(at, 0);
-    size_t rows = shape->sizes[shape->rank - 2], columns = shape_width(shape);
+    if (shape->rank < 2)
+        lowering_refuse(at, "its input has fewer than two axes");
+    size_t rows = shape_from_end(shape, 1), columns = shape_width(shape);
     double diagonal = scalar_of(at, 1, 0);
     bool upper = whole_attribute(at, "upper", 1);
     uint8_t *mask = lowering_allocate(at, rows * columns, 1);
-    for (size_t index = 0; mask && index < rows * columns; index++)
-        mask[index] = is_in_triangle(index / columns, index % columns, diagonal, upper);
-    struct tensor *inside = graph_constant(at->graph, TYPE_BOOL, SHAPE(rows, columns), mask);
-    give(at, 0, graph_where(at->graph, inside, operand(at, 0), SCALAR(0)));
-}
-
-static void exact_triangle(struct lowering *at)
-{
-    const struct onnx_value *x = input_of(at, 0);
-    int64_t *out = has_matrices(at) ? give_new(at, 0, x->shape) : NULL;
-    if (!out)
-        return;
-    size_t rows = x->shape.sizes[x->shape.rank - 2], columns = shape_width(&x->shape);
-    double diagonal = scalar_of(at, 1, 0);
-    bool upper = whole_attribute(at, "upper", 1);
-    for (size_t index = 0; index < value_count(x); index++) {
-        if (is_in_triangle(index / columns % rows, index % columns, diagonal, upper))
-            out[index] = value_whole(x, index);
+    for (size_t index = 0; mask && index < rows * columns; index++) {
+        size_t row = index / columns;
+        double offset = (double)(index % columns) - (double)row;
+        mask[index] = upper ? offset >= diagonal : offset <= diagonal;
     }
+    struct tensor *inside = graph_constant(at->graph, TYPE_BOOL, SHAPE(rows, columns), mask);
+    struct tensor *zero = graph_constant(at->graph, plain_type(input_of(at, 0)->element),
+                                         (struct shape){0}, &(int64_t){0});
+    give(at, 0, graph_where(at->graph, inside, operand(at, 0), zero));
 }
 
 struct ranked {
@@ -238,7 +210,7 @@ static void lower_top_k(struct lowering *at)
 {
     const struct onnx_value *x = input_of(at, 0);
     size_t axis = axis_attribute(at, -1), length = x->shape.sizes[axis];
-    size_t count = (size_t)whole_from_real(scalar_of(at, 1, 0));
+    size_t count = (size_t)float_to_integer(scalar_of(at, 1, 0));
     if (count > length)
         lowering_refuse(at, "k is not between 0 and the %zu values of the axis", length);
     struct shape shape = x->shape;
@@ -267,8 +239,8 @@ static void lower_top_k(struct lowering *at)
 
 /* clang-format off */
 const struct onnx_op onnx_index_ops[] = {
-    {"Gather", lower_gather, NULL, "0", "axis", 0, 2, 2, .flags = INDEXES},
-    {"GatherElements", lower_gather_elements, NULL, "0", "axis", 0, 2, 2, .flags = INDEXES},
+    {"Gather", lower_gather, NULL, "0", "axis", false, 2, 2, .flags = INDEXES},
+    {"GatherElements", lower_gather, NULL, "0", "axis", true, 2, 2, .flags = INDEXES},
     {"GatherND", lower_gather_nd, NULL, "0", "batch_dims", 0, 2, 2, .flags = INDEXES},
     {"Scatter", lower_scatter_elements, NULL, "0", "axis", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_elements},
     {"ScatterElements", lower_scatter_elements, NULL, "0", "axis reduction=none", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_elements},
@@ -276,7 +248,7 @@ const struct onnx_op onnx_index_ops[] = {
     {"NonZero", lower_non_zero, NULL, "i", NULL, 0, 1, 1, 0x1, .flags = HOST_ONLY},
     {"Compress", lower_compress, NULL, "0", "axis", 0, 2, 2, .parameters = 0x2},
     {"OneHot", lower_one_hot, NULL, "2", "axis", 0, 3, 3, .parameters = 0x3},
-    {"Trilu", lower_triangle, exact_triangle, "0", "upper", 0, 1, 2, .parameters = 0x2},
+    {"Trilu", lower_triangle, lower_triangle, "0", "upper", 0, 1, 2, .parameters = 0x2},
     {"TopK", lower_top_k, NULL, "0i", "axis largest=0|1 sorted", 0, 2, 2, 0x3, .flags = HOST_ONLY, .since = 10},
     {0},
 };

@@ -110,7 +110,7 @@ static void lower_hardmax(struct lowering *at)
 
 static void lower_cumulative_sum(struct lowering *at)
 {
-    size_t axis = axis_within(at, whole_from_real(scalar_of(at, 1, 0)), shape_of(at, 0)->rank);
+    size_t axis = axis_within(at, float_to_integer(scalar_of(at, 1, 0)), shape_of(at, 0)->rank);
     give(at, 0,
          graph_cumulative_sum(at->graph, operand(at, 0), axis, whole_attribute(at, "exclusive", 0),
                               whole_attribute(at, "reverse", 0)));

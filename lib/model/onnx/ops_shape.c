@@ -181,30 +181,6 @@ static void lower_slice(struct lowering *at)
     give(at, 0, graph_slice(at->graph, operand(at, 0), ranges));
 }
 
-/* For a constant that the graph's padding, which takes an f32, cannot hold. */
-static struct tensor *pad_by_joining(struct lowering *at, const ptrdiff_t *before,
-                                     const ptrdiff_t *after)
-{
-    const struct onnx_value *value = input_of(at, 2);
-    struct tensor *one =
-        graph_constant(at->graph, plain_type(value->element), (struct shape){0}, value->data);
-    ptrdiff_t crops[2][MAX_RANK];
-    for (size_t axis = 0; axis < MAX_RANK; axis++) {
-        crops[0][axis] = before[axis] < 0 ? before[axis] : 0;
-        crops[1][axis] = after[axis] < 0 ? after[axis] : 0;
-    }
-    struct tensor *x = graph_pad(at->graph, operand(at, 0), crops[0], crops[1], PAD_CONSTANT, 0);
-    for (size_t axis = 0; x && axis < x->shape.rank; axis++) {
-        struct shape head = x->shape, tail = x->shape;
-        head.sizes[axis] = (size_t)(before[axis] - crops[0][axis]);
-        tail.sizes[axis] = (size_t)(after[axis] - crops[1][axis]);
-        struct tensor *parts[] = {graph_expand(at->graph, one, head), x,
-                                  graph_expand(at->graph, one, tail)};
-        x = graph_concat(at->graph, parts, COUNT_OF(parts), axis);
-    }
-    return x;
-}
-
 static void lower_pad(struct lowering *at)
 {
     size_t rank = shape_of(at, 0)->rank;
@@ -225,13 +201,18 @@ static void lower_pad(struct lowering *at)
                                                              : PAD_CONSTANT;
     double value = scalar_of(at, 2, real_attribute(at, "value", 0));
     const struct onnx_value *given = input_of(at, 2);
-    bool joins =
-        mode == PAD_CONSTANT && given && plain_type(given->element) != TYPE_F32 && value != 0;
-    if (!lowering_failed(at))
-        give(at, 0,
-             joins ? pad_by_joining(at, amounts[0], amounts[1])
-                   : graph_pad(at->graph, operand(at, 0), amounts[0], amounts[1], mode,
-                               (float)value));
+    struct tensor *x =
+        graph_pad(at->graph, operand(at, 0), amounts[0], amounts[1], mode, (float)value);
+    /* The graph pads with an f32, which may not hold such a constant. */
+    if (x && mode == PAD_CONSTANT && given && plain_type(given->element) != TYPE_F32 &&
+        value != 0) {
+        struct tensor *inside = graph_fill(at->graph, TYPE_BOOL, *shape_of(at, 0), 1);
+        inside = graph_pad(at->graph, inside, amounts[0], amounts[1], mode, 0);
+        x = graph_where(
+            at->graph, inside, x,
+            graph_constant(at->graph, plain_type(given->element), (struct shape){0}, given->data));
+    }
+    give(at, 0, x);
 }
 
 /* 0 after an error. */

@@ -1,6 +1,5 @@
 /* Operators that make a tensor from a shape or a few numbers, and If. */
 #include "model/onnx/segment.h"
-#include "tensor/plain.h"
 
 #include <math.h>
 

@@ -1,7 +1,5 @@
 #include "model/onnx/plain.h"
 
-#include <math.h>
-
 /* Floats smaller than this are copied, so that only matrices stay unaligned in their file. */
 #define IN_PLACE_BYTES (64 * KIB)
 
@@ -16,30 +14,17 @@ int64_t whole_wrapped(int64_t whole, clinfer_element element)
     return element_is_signed(element) ? (int64_t)high >> spare : (int64_t)(high >> spare);
 }
 
-int64_t whole_from_real(double real)
-{
-    return isnan(real)       ? 0
-           : real >= 0x1p63  ? INT64_MAX
-           : real <= -0x1p63 ? INT64_MIN
-                             : (int64_t)real;
-}
-
 static double load_real(clinfer_element element, const char *data, size_t index)
 {
-    float single;
-    double wide;
-    if (element == CLINFER_FLOAT16)
-        return half_load(data + index * 2);
-    if (element == CLINFER_FLOAT64)
-        return *(double *)memcpy(&wide, data + index * sizeof wide, sizeof wide);
-    return *(float *)memcpy(&single, data + index * sizeof single, sizeof single);
+    return element == CLINFER_FLOAT16 ? half_load(data + index * 2)
+                                      : wide_load(plain_type(element), data, index);
 }
 
 static int64_t load_whole(clinfer_element element, const char *data, size_t index)
 {
     int64_t whole = 0;
     if (element == CLINFER_INT64)
-        return *(int64_t *)memcpy(&whole, data + index * sizeof whole, sizeof whole);
+        return integer_at(TYPE_I64, data, index);
     size_t size = element_size(element);
     memcpy(&whole, data + index * size, size);
     return whole_wrapped(whole, element);
@@ -68,7 +53,7 @@ static int64_t truncated(double real, clinfer_element to)
 {
     if (to == CLINFER_UINT64 && real >= 0x1p63)
         return real >= 0x1p64 ? -1 : (int64_t)(uint64_t)real;
-    return whole_from_real(real);
+    return float_to_integer(real);
 }
 
 void elements_convert(clinfer_element from, const void *data, size_t count, clinfer_element to,
@@ -110,17 +95,16 @@ void elements_hold(clinfer_element from, const void *data, size_t count, clinfer
 
 int64_t value_whole(const struct onnx_value *value, size_t index)
 {
-    clinfer_element held = plain_element(value->element);
-    return element_is_real(held) ? whole_from_real(load_real(held, value->data, index))
-                                 : load_whole(held, value->data, index);
+    return element_is_real(value->element)
+               ? float_to_integer(value_real(value, index))
+               : integer_at(plain_type(value->element), value->data, index);
 }
 
 double value_real(const struct onnx_value *value, size_t index)
 {
-    clinfer_element held = plain_element(value->element);
-    return element_is_real(held)
-               ? load_real(held, value->data, index)
-               : real_from_whole(value_whole(value, index), held, CLINFER_FLOAT64);
+    return value->element == CLINFER_UINT64
+               ? (double)(uint64_t)integer_at(TYPE_I64, value->data, index)
+               : wide_load(plain_type(value->element), value->data, index);
 }
 
 bool value_take_array(struct onnx_value *value, const struct array *array, struct arena *arena)

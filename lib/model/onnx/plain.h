@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/onnx/program.h"
+#include "tensor/plain.h"
 
 static inline enum type plain_type(clinfer_element element)
 {
@@ -38,7 +39,6 @@ void elements_hold(clinfer_element from, const void *data, size_t count, clinfer
                    void *out);
 /* What is left of an integer in a type that may be narrower. */
 int64_t whole_wrapped(int64_t whole, clinfer_element element);
-int64_t whole_from_real(double real);
 
 /* Of a value that is known on the host. */
 int64_t value_whole(const struct onnx_value *value, size_t index);
