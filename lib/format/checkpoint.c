@@ -4,7 +4,6 @@
 #include "base/watch.h"
 #include "format/gguf.h"
 #include "format/json_file.h"
-#include "format/safetensors.h"
 
 #include <stdlib.h>
 #include <string.h>

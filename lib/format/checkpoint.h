@@ -66,6 +66,10 @@ static inline struct settings checkpoint_settings(const struct checkpoint *check
         .object = checkpoint->metadata, .source = checkpoint->metadata_path, .error = latch};
 }
 
+/* `named` is the file that the user gave, or NULL. It must last as long as the checkpoint. */
+clinfer_status safetensors_read_folder(struct checkpoint *checkpoint, const char *named,
+                                       clinfer_error *error);
+
 /* For the readers of each format. A mapping lasts until the checkpoint is closed. */
 clinfer_status checkpoint_map(struct checkpoint *checkpoint, const char *path,
                               struct mapping *mapping, clinfer_error *error);

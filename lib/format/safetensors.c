@@ -1,4 +1,5 @@
-#include "format/safetensors.h"
+/* The safetensors files of a folder, sharded or not. */
+#include "format/checkpoint.h"
 
 #include "base/json_parse.h"
 #include "base/reader.h"

@@ -85,7 +85,8 @@ struct op_traits {
     /* Fused nodes: appends simpler nodes that write the same result tensors. */
     void (*decompose)(struct graph *graph, const struct node *node);
     bool (*is_fused)(const struct node *node); /* if the op has both */
-    /* Optional. Adds the multiplications, and the bytes that it moves of weights and states. */
+    /* For the ops that tests/speed times: adds the multiplications, and the bytes that it moves of
+     * weights and states. */
     void (*cost)(const struct node *node, struct cost *cost);
 
     /* Optional. Names for what only some of its nodes do, which a policy may keep on the CPU.

@@ -208,18 +208,16 @@ static void keeping_that_would_corrupt_values_is_refused(void **state)
 static void costs_count_what_is_read(void **state)
 {
     (void)state;
-    struct tensor *gate = WEIGHT(5, 6, 8), *up = WEIGHT(5, 6, 8), *filters = WEIGHT(6, 2, 3);
+    struct tensor *gate = WEIGHT(5, 6, 8), *up = WEIGHT(5, 6, 8);
     graph_matmul(&graph, REALS(1, 8),
                  &(struct matmul){
                      .linear = {{gate}, {up}}, .gated = true, .experts = INPUT(TYPE_I32, 1, 2)});
-    graph_conv(&graph, REALS(1, 4, 9), &(struct convolution){.weight = filters, .groups = 2});
     require_ok(graph.error.status, &graph.error);
-    struct cost product = node_cost(&graph.nodes[0]), convolution = node_cost(&graph.nodes[1]);
+    struct cost product = node_cost(&graph.nodes[0]);
     graph_free(&graph);
     /* Two of the five experts, in each of two weights; then X, the choices and the result. */
     assert_int_equal(product.multiplications, 2 * 2 * 6 * 8);
     assert_int_equal(product.bytes, 4 * (2 * 2 * 6 * 8 + 8 + 2 + 2 * 6));
-    assert_int_equal(convolution.multiplications, 6 * 7 * 2 * 3);
 }
 
 static void every_op_has_a_name_and_a_definition(void **state)

@@ -139,29 +139,6 @@ static void map_task(void *context, size_t index, size_t thread)
         run_block(job, first, size_min(BLOCK, end - first));
 }
 
-/* out[i][j] = x[j][i] */
-static void transpose_tile(const float *x, ptrdiff_t x_stride, size_t rows, size_t columns,
-                           float *out, size_t out_stride)
-{
-    size_t j = 0;
-    for (; j + 4 <= columns && rows % 4 == 0; j += 4) {
-        const float *from = x + (ptrdiff_t)j * x_stride;
-        for (size_t i = 0; i < rows; i += 4) {
-            quad a = *(const quad *)(from + i), b = *(const quad *)(from + x_stride + i);
-            quad c = *(const quad *)(from + 2 * x_stride + i);
-            quad d = *(const quad *)(from + 3 * x_stride + i);
-#pragma GCC unroll 4
-            for (size_t lane = 0; lane < 4; lane++)
-                *(quad *)(out + (i + lane) * out_stride + j) =
-                    (quad){a[lane], b[lane], c[lane], d[lane]};
-        }
-    }
-    for (; j < columns; j++) {
-        for (size_t i = 0; i < rows; i++)
-            out[i * out_stride + j] = x[(ptrdiff_t)j * x_stride + (ptrdiff_t)i];
-    }
-}
-
 /* A task has one tile's rows, for all positions of the axes within. */
 static void transpose_task(void *context, size_t index, size_t thread)
 {
@@ -173,9 +150,10 @@ static void transpose_task(void *context, size_t index, size_t thread)
     size_t tiles = divide_up(along.length, TILE), row = index % tiles * TILE;
     size_t first = (index / tiles * along.length + row) * along.inner, width = shape_width(shape);
     for (size_t at = first; at < first + along.inner; at += width)
-        transpose_tile((const float *)job->call->operands.in[0] + view_place(view, shape, at),
-                       view->strides[shape->rank - 1], size_min(TILE, along.length - row), width,
-                       (float *)job->call->operands.out[0] + at, along.inner);
+        transpose_floats((const float *)job->call->operands.in[0] + view_place(view, shape, at),
+                         (size_t)view->strides[shape->rank - 1], width,
+                         size_min(TILE, along.length - row),
+                         (float *)job->call->operands.out[0] + at, along.inner);
 }
 
 static bool run_as_transpose(struct map_job *job)
@@ -186,7 +164,7 @@ static bool run_as_transpose(struct map_job *job)
     while (axis < last && strides[axis] != 1)
         axis++;
     struct along along = along_axis(shape, axis);
-    if (axis == last || strides[last] == 0 || along.length < 4 || along.inner < TILE)
+    if (axis == last || strides[last] <= 0 || along.length < 4 || along.inner < TILE)
         return false;
     job->dense_axis = axis;
     size_t tasks = along.outer * divide_up(along.length, TILE);

@@ -78,15 +78,6 @@ static void reference(const struct node *node, const struct operands *operands)
     }
 }
 
-static void add_cost(const struct node *node, struct cost *cost)
-{
-    const struct tensor *weight = node->in[IN_WEIGHT];
-    const struct tensor *walked = node->params.sliding.transposed ? node->in[IN_X] : node->out[0];
-    cost->multiplications +=
-        shape_count(&walked->shape) * shape_span(&weight->shape, 1, weight->shape.rank);
-    cost->bytes += weight->kind == TENSOR_WEIGHT ? tensor_bytes(weight) : 0;
-}
-
 static struct form form(const struct node *node)
 {
     return op_traits(OP_CONV)->forms[node->params.sliding.transposed];
@@ -117,7 +108,6 @@ const struct op_traits conv_op = {
     .required = {[IN_X] = true, [IN_WEIGHT] = true},
     .infer = infer,
     .reference = reference,
-    .cost = add_cost,
     FORMS({.op = OP_CONV,
            .params.sliding = {.axes = {{3, 2, 1, 1, 1, 0}, {3, 1, 1, 1, 1, 0}}, .groups = 1}},
           {.op = OP_CONV,

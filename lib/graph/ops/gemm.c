@@ -241,13 +241,6 @@ static void reference(const struct node *node, const struct operands *operands)
     }
 }
 
-static void add_cost(const struct node *node, struct cost *cost)
-{
-    const struct gemm_params *gemm = &node->params.gemm;
-    cost->multiplications += gemm_matrices(gemm) * gemm->m * gemm->n * gemm->k;
-    cost->bytes += node->in[IN_Y]->kind == TENSOR_WEIGHT ? tensor_bytes(node->in[IN_Y]) : 0;
-}
-
 static struct matrix_view stack_of(size_t rows, size_t columns, bool transposed)
 {
     return transposed ? view_transposed(view_of_rows(columns, rows)) : view_of_rows(rows, columns);
@@ -303,7 +296,6 @@ const struct op_traits gemm_op = {
     .required = {[IN_X] = true, [IN_Y] = true},
     .infer = infer,
     .reference = reference,
-    .cost = add_cost,
     FORMS({.op = OP_GEMM}),
     .example = make_example,
 };

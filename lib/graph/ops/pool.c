@@ -46,12 +46,6 @@ static void reference(const struct node *node, const struct operands *operands)
             (float)pool(node, operands->in[IN_X], pixel_at(&out, index));
 }
 
-static void add_cost(const struct node *node, struct cost *cost)
-{
-    const struct window_axis *axes = node->params.sliding.axes;
-    cost->multiplications += shape_count(&node->out[0]->shape) * axes[0].size * axes[1].size;
-}
-
 static struct tensor *make_example(struct example *example)
 {
     example_images(example);
@@ -63,7 +57,6 @@ const struct op_traits pool_op = {
     .required = {[IN_X] = true},
     .infer = infer,
     .reference = reference,
-    .cost = add_cost,
     FORMS({.op = OP_POOL, .params.sliding = {.axes = {{3, 2, 1, 1, 1, 0}, {3, 1, 1, 1, 1, 0}}}}),
     .example = make_example,
 };

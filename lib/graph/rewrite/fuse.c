@@ -11,15 +11,6 @@ struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *ten
     return root && root->kind == TENSOR_TEMPORARY ? &fusion->usages[root->id] : NULL;
 }
 
-static bool has_state(struct tensor *const *tensors, size_t count)
-{
-    for (size_t index = 0; index < count; index++) {
-        if (tensors[index] && tensor_root(tensors[index])->kind == TENSOR_STATE)
-            return true;
-    }
-    return false;
-}
-
 struct node *fusion_producer(const struct fusion *fusion, const struct node *consumer,
                              const struct tensor *tensor)
 {
@@ -27,10 +18,12 @@ struct node *fusion_producer(const struct fusion *fusion, const struct node *con
     struct node *producer = usage ? usage->producer : NULL;
     if (!producer || producer->block != consumer->block)
         return NULL;
-    const struct node *nodes = fusion->nodes;
-    bool states_change =
-        fusion->state_writes[producer - nodes] != fusion->state_writes[consumer - nodes + 1];
-    return states_change && has_state(producer->in, PORT_COUNT) ? NULL : producer;
+    /* A state may be written in between. */
+    for (size_t port = 0; port < PORT_COUNT; port++) {
+        if (producer->in[port] && tensor_root(producer->in[port])->kind == TENSOR_STATE)
+            return NULL;
+    }
+    return producer;
 }
 
 static bool is_needed(const struct fusion *fusion, const struct node *node)
@@ -108,17 +101,15 @@ bool fusion_forward(struct fusion *fusion, struct node *node, struct tensor *sam
 static void sweep(struct fusion *fusion)
 {
     for (size_t index = fusion->graph->node_count; index-- > 0;)
-        drop_if_unneeded(fusion, &fusion->nodes[index]);
+        drop_if_unneeded(fusion, &fusion->graph->nodes[index]);
 }
 
 static bool survey(struct graph *graph, struct fusion *fusion)
 {
     *fusion = (struct fusion){
         .graph = graph,
-        .nodes = graph->nodes,
         .usages = graph_allocate(graph, graph->tensor_count, sizeof *fusion->usages),
-        .products = graph_allocate(graph, graph->tensor_count, sizeof(struct node *)),
-        .state_writes = graph_allocate(graph, graph->node_count + 1, sizeof *fusion->state_writes)};
+        .products = graph_allocate(graph, graph->tensor_count, sizeof(struct node *))};
     if (latched(&graph->error))
         return false;
     for (size_t index = 0; index < graph->node_count; index++) {
@@ -130,8 +121,6 @@ static bool survey(struct graph *graph, struct fusion *fusion)
                 *usage = (struct usage){.producer = node,
                                         .readers = tensor_root(node->out[result])->result != NULL};
         }
-        fusion->state_writes[index + 1] =
-            fusion->state_writes[index] + has_state(node->out, MAX_RESULTS);
     }
     sweep(fusion);
     return true;
@@ -151,16 +140,17 @@ static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite)
 static void rebuild(struct fusion *fusion)
 {
     struct graph *graph = fusion->graph;
+    struct node *old = graph->nodes;
     size_t count = graph->node_count;
     graph->nodes = NULL;
     graph->node_count = graph->node_capacity = 0;
     for (size_t index = 0; index < count; index++) {
-        struct node *node = &fusion->nodes[index];
+        struct node *node = &old[index];
         graph->block = node->block;
         if (node->op != DROPPED && !append_attention(fusion, node))
             graph_append(graph, node);
     }
-    free(fusion->nodes);
+    free(old);
 }
 
 void graph_fuse(struct graph *graph)

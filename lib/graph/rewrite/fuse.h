@@ -11,11 +11,9 @@ struct usage {
 
 struct fusion {
     struct graph *graph;
-    struct node *nodes;   /* the graph's when it was surveyed */
     struct usage *usages; /* by tensor id */
-    struct node *
-        *products; /* likewise: the last OP_MATMUL that reads it and that siblings may join */
-    size_t *state_writes; /* for each node, how many before it write a state */
+    /* Likewise: the last OP_MATMUL that reads it and that siblings may join. */
+    struct node **products;
 };
 
 /* NULL unless `tensor` is a temporary, or an alias of one. */

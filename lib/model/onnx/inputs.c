@@ -1,5 +1,4 @@
-#include "model/onnx/inputs.h"
-
+/* Matching a caller's arrays to a model's inputs. */
 #include "model/onnx/plain.h"
 
 static clinfer_status refuse_listing(const struct onnx_model *model, const char *name,

@@ -61,3 +61,6 @@ clinfer_status model_link(struct onnx_model *model, clinfer_error *error);
 /* Computes what depends on no input, merges batch normalisations into convolutions, and lays the
  * constant factors of products out as weights. */
 void model_fold(struct onnx_model *model);
+/* Sets each input's value, with any conversion in the arena. */
+clinfer_status inputs_bind(const struct onnx_model *model, const clinfer_array *given, size_t count,
+                           struct onnx_value *values, struct arena *arena, clinfer_error *error);

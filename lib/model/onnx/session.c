@@ -1,5 +1,4 @@
 /* Walks the operations, and decides for each whether the host or the graph computes it. */
-#include "model/onnx/inputs.h"
 #include "model/onnx/segment.h"
 
 #include "base/random.h"
