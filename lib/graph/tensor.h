@@ -20,6 +20,7 @@ struct tensor {
     struct shape shape;
     const void *data; /* borrowed; needs no alignment in a weight */
     bool mapped;      /* `data` is in a file mapping, whose pages may be released after upload */
+    bool transposed;  /* an fp32 matrix whose `data` is its transpose, which `upload` turns */
     bool constant;    /* an input whose `data` never changes */
     /* In an alias: the tensor whose storage this one shares from its start, under another shape. */
     struct tensor *base;

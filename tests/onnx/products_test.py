@@ -1,9 +1,11 @@
 """Weight products and attention as exporters write them. Expected values are NumPy's."""
 
 import itertools
+import subprocess
+import sys
 
 from any_numpy import np
-from harness import main
+from harness import CLINFER, main
 from network import Network, NetworkCase
 from onnx_wire import model, node, port
 
@@ -61,6 +63,41 @@ class Products(Case):
         self.check(w @ (x @ w @ w) + w, nodes, {"w": w}, x=x)
         nodes = [node("same = Identity w"), node("a = MatMul x w"), node("y = Add a same")]
         self.check(x @ w + w, nodes, {"w": w}, x=x)
+
+
+class LargeFile(NetworkCase):
+    """The program reads a large file in place, where the library would copy it."""
+
+    # From a small process, since a child's peak is at least its parent's size.
+    PEAK = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss * 1024)"
+    )
+
+    def peak_bytes(self, platform, weights, turned):
+        x = expected = reals(3, 1100)
+        nodes, stored = [], {}
+        for index, w in enumerate(weights):
+            nodes.append(node(f"x{index + 1} = Gemm x{index} w{index}", transB=int(turned)))
+            stored[f"w{index}"] = w.T if turned else w
+            expected = expected @ w
+        data = model(nodes, [port("x0", "float32")], [f"x{len(weights)}"], stored)
+        np.save(self.folder / "x.npy", x)
+        command = [CLINFER, "onnx", "-m", self.write("large.onnx", data), self.folder / "x.npy"]
+        command += ["--platform", platform, "--no-fallback", "-o", self.folder]
+        output = subprocess.check_output([sys.executable, "-c", self.PEAK, *command], env=self.env)
+        y = np.load(self.folder / f"x{len(weights)}.npy")
+        np.testing.assert_allclose(y, expected, atol=1e-5)
+        return int(output.split()[-1])
+
+    def test_a_weight_that_must_be_transposed_is_held_once(self):
+        weights = [reals(1100, 1300) / 9, reals(1300, 1100) / 9] * 10
+        size = sum(w.nbytes for w in weights)
+        for platform in "cpu", "pocl":
+            with self.subTest(platform):
+                self.peak_bytes(platform, weights[:2], True)  # compiles the kernels
+                as_stored = self.peak_bytes(platform, weights, True)
+                self.assertLess(self.peak_bytes(platform, weights, False), as_stored + size / 2)
 
 
 class Attention(Case):

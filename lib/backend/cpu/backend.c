@@ -1,5 +1,7 @@
 #include "backend/cpu/ops.h"
 
+#include "base/mapping.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -83,7 +85,14 @@ void *cpu_buffer_data(const struct buffer *buffer)
 static clinfer_status upload(struct backend *backend, const struct tensor *weight,
                              struct buffer **buffer, clinfer_error *error)
 {
-    (void)backend;
+    if (weight->transposed) {
+        size_t rows = tensor_rows(weight), width = tensor_width(weight);
+        clinfer_status status = allocate(backend, tensor_bytes(weight), buffer, error);
+        if (status == CLINFER_OK)
+            transpose_floats(weight->data, rows, width, rows, (*buffer)->owned, width);
+        file_release_pages(weight->data, tensor_bytes(weight));
+        return status;
+    }
     *buffer = malloc(sizeof **buffer);
     if (!*buffer)
         return FAIL_MEMORY(error, "cpu");

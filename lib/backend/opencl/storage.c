@@ -2,6 +2,7 @@
 
 #include "backend/opencl/layout.h"
 #include "base/mapping.h"
+#include "tensor/transpose.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -127,10 +128,14 @@ static clinfer_status send_chunk(struct opencl *opencl, const struct tensor *wei
         for (size_t row = 0; row < count && is_packed(weight); row++)
             layout_pack_row(weight->type, width, source + row * file_bytes,
                             piece + row * row_bytes);
-        status = OPENCL_CALL(opencl, error, clEnqueueWriteBuffer, opencl->queue, chunk->memory,
-                             CL_TRUE, first * row_bytes, count * row_bytes,
-                             is_packed(weight) ? piece : source, 0, NULL, NULL);
-        if (weight->mapped)
+        if (weight->transposed)
+            transpose_floats((const unaligned_float *)weight->data + first_row + first,
+                             tensor_rows(weight), width, count, (void *)piece, width);
+        status =
+            OPENCL_CALL(opencl, error, clEnqueueWriteBuffer, opencl->queue, chunk->memory, CL_TRUE,
+                        first * row_bytes, count * row_bytes,
+                        is_packed(weight) || weight->transposed ? piece : source, 0, NULL, NULL);
+        if (weight->mapped && !weight->transposed)
             file_release_pages(source, count * file_bytes);
     }
     return status;
@@ -156,6 +161,8 @@ clinfer_status storage_upload(struct backend *backend, const struct tensor *weig
         status = send_chunk(opencl, weight, chunk * storage->chunk_rows, storage->chunks[chunk],
                             piece, piece_rows, error);
     free(piece);
+    if (weight->transposed)
+        file_release_pages(weight->data, tensor_bytes(weight));
     if (status == CLINFER_OK)
         *buffer = created;
     else

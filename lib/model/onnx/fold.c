@@ -2,6 +2,7 @@
  * may never reach it. */
 #include "model/onnx/lowering.h"
 
+#include "base/watch.h"
 #include "tensor/transpose.h"
 
 #include <math.h>
@@ -157,12 +158,17 @@ static size_t add_matrix(struct onnx_model *model, size_t number, bool transpose
     size_t rows = value.shape.sizes[transposes], width = value.shape.sizes[!transposes];
     enum type type = value.element == CLINFER_FLOAT16 ? TYPE_F16 : TYPE_F32;
     struct tensor matrix = tensor_weight(type, SHAPE(rows, width), value.data, value.mapped);
-    if (transposes || type == TYPE_F16) {
-        size_t bytes = tensor_bytes(&matrix);
-        void *data = bytes <= *room ? arena_allocate(&model->arena, bytes, 1) : NULL;
+    bool converts = transposes || type == TYPE_F16;
+    size_t bytes = converts ? tensor_bytes(&matrix) : 0;
+    if (bytes > *room)
+        return ABSENT;
+    *room -= bytes;
+    /* What can be read from its file again is turned as it is uploaded, and needs no copy here. */
+    matrix.transposed = transposes && type == TYPE_F32 && watch_covers(value.data);
+    if (converts && !matrix.transposed) {
+        void *data = arena_allocate(&model->arena, bytes, 1);
         if (!data)
             return ABSENT;
-        *room -= bytes;
         matrix = tensor_weight(type, matrix.shape, data, false);
         for (size_t row = 0; type == TYPE_F16 && row < rows; row++) {
             for (size_t i = 0; i < width; i++)
@@ -172,8 +178,6 @@ static size_t add_matrix(struct onnx_model *model, size_t number, bool transpose
         }
         if (type == TYPE_F32)
             transpose_floats(value.data, rows, width, rows, data, width);
-        if (value.mapped)
-            file_release_pages(value.data, bytes);
     }
     struct tensor *kept = arena_allocate(&model->arena, 1, sizeof *kept);
     number = kept ? model_add_value(model, value.element) : ABSENT;
