@@ -102,26 +102,43 @@ class LargeFile(NetworkCase):
 
 class Attention(Case):
     def test_a_layer_of_attention_is_three_ops(self):
+        self.check_layer(LOWEST, ["p = Softmax m"], ops=3)
+
+    def test_a_guard_clears_the_rows_that_see_no_key(self):
+        guarded = ["raw = Softmax m", "nan = IsNaN raw", "p = Where nan zero raw"]
+        self.check_layer(-np.inf, guarded, ops=5)
+
+    def test_a_guard_hides_no_bad_value(self):
+        q, k, v = reals(1, 2, 3, 8), reals(1, 2, 8, 3), reals(1, 2, 3, 8)
+        q[0, 0, 1, 0], v[0, 0, 2, 5], v[0, 1, 0, 1] = np.nan, np.nan, np.nan
+        nodes = ["s = MatMul q k", "raw = Softmax s", "nan = IsNaN raw", "p = Where nan zero raw"]
+        nodes = [*map(node, nodes), node("y = MatMul p v")]
+        terms = np.exp(q @ k)
+        expected = np.nan_to_num(terms / terms.sum(-1, keepdims=True)) @ v
+        self.check(expected, nodes, {"zero": np.float32(0)}, q=q, k=k, v=v)
+
+    def check_layer(self, hidden, softmax, ops):
         x, mask = reals(2, 5, 16), np.zeros((2, 1, 1, 5), np.float32)
-        mask[0, ..., 3:] = mask[1] = LOWEST
+        mask[0, ..., 3:] = mask[1] = hidden
         weights = {f"w{name}": reals(16, 16) for name in "qkvo"}
         weights |= {"split": np.array([0, 0, 2, 8]), "merge": np.array([0, 0, 16])}
-        weights["root"] = np.float32(8**-0.25)
+        weights |= {"root": np.float32(8**-0.25), "zero": np.float32([0])}
         nodes = []
         for name, order in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])):
             nodes.append(node(f"{name}1 = MatMul x w{name}"))
             nodes.append(node(f"{name}2 = Reshape {name}1 split"))
             nodes.append(node(f"{name} = Transpose {name}2", perm=order))
         nodes += map(node, ["qs = Mul q root", "ks = Mul k root", "s = MatMul qs ks"])
-        nodes += map(node, ["m = Add s mask", "p = Softmax m", "h = MatMul p v"])
+        nodes += map(node, ["m = Add s mask", *softmax, "h = MatMul p v"])
         nodes.append(node("t = Transpose h", perm=[0, 2, 1, 3]))
         nodes += map(node, ["r = Reshape t merge", "o = MatMul r wo", "y = Add o x"])
         q, k, v = ((x @ weights[f"w{name}"]).reshape(2, 5, 2, 8) for name in "qkv")
         scores = np.einsum("bqhd,bkhd->bhqk", q, k) * np.float32(8**-0.5) + mask
-        terms = np.exp(scores - scores.max(-1, keepdims=True))
-        mixed = np.einsum("bhqk,bkhd->bqhd", terms / terms.sum(-1, keepdims=True), v)
+        with np.errstate(invalid="ignore"):
+            terms = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = np.einsum("bhqk,bkhd->bqhd", np.nan_to_num(terms / terms.sum(-1, keepdims=True)), v)
         expected = mixed.reshape(x.shape) @ weights["wo"] + x
-        self.check(expected, nodes, weights, ops=3, x=x, mask=mask)
+        self.check(expected, nodes, weights, ops=ops, x=x, mask=mask)
 
 
 class AttentionOnPocl(Attention):

@@ -128,6 +128,37 @@ static bool match_scores(struct scores *scores, const struct tensor *tensor, siz
     return true;
 }
 
+/* Whether it is a map of one `function` of inputs that are as large as the scores. */
+static bool is_step(const struct scores *scores, const struct node *map, enum function function)
+{
+    bool matches = map && map->op == OP_MAP && map->params.map.program.count == 1 &&
+                   map->params.map.program.instructions->function == function;
+    for (size_t port = 0; matches && port < node_input_count(map); port++)
+        matches = shape_count(&map->in[port]->shape) == shape_count(&scores->shape);
+    return matches;
+}
+
+/* The node before Where(IsNaN(p), 0, p), with which PyTorch clears rows that see no key. */
+static const struct node *behind_guard(const struct scores *scores, const struct node *guard)
+{
+    const struct instruction *step = guard->params.map.program.instructions;
+    const struct node *test = step_before(scores, guard->in[0]);
+    const struct usage *usage = fusion_usage(scores->fusion, guard->in[1]);
+    bool matches = step->operands[1] == OPERAND_CONSTANT && step->constant == 0 && usage &&
+                   usage->readers == 2 && is_step(scores, test, FUNCTION_IS_NAN) &&
+                   is_same_tensor(test->in[0], guard->in[1]);
+    return matches ? fusion_producer(scores->fusion, scores->last, guard->in[1]) : NULL;
+}
+
+/* Such a row is NaN in `x`, and must be 0 times the values: still NaN where one is not finite. */
+static struct tensor *guarded(struct graph *graph, struct tensor *x, struct tensor *values,
+                              struct shape by_key)
+{
+    values = graph_reduce(graph, REDUCE_SUM, graph_reshape(graph, values, by_key), 1U << 1, true);
+    return graph_where(graph, graph_unary(graph, FUNCTION_IS_NAN, x),
+                       graph_multiply(graph, values, graph_scalar(graph, 0)), x);
+}
+
 /* Any division of the batch into sequences and heads is right, but only the exporter's own needs no
  * copies. Where its products have both in one axis, the transpose of the values tells. */
 static struct shape shape_of_scores(const struct fusion *fusion, const struct node *last)
@@ -162,6 +193,8 @@ bool append_attention(struct fusion *fusion, const struct node *node)
         return false;
     struct scores scores = {.fusion = fusion, .last = node, .shape = shape_of_scores(fusion, node)};
     const struct node *softmax = step_before(&scores, node->in[IN_X]);
+    bool has_guard = is_step(&scores, softmax, FUNCTION_WHERE);
+    softmax = has_guard ? behind_guard(&scores, softmax) : softmax;
     if (!softmax || softmax->op != OP_SOFTMAX || softmax->params.logarithm ||
         softmax->params.along.length != gemm->k || softmax->params.along.inner != 1 ||
         !match_scores(&scores, softmax->in[IN_X], MAX_STEPS))
@@ -174,6 +207,9 @@ bool append_attention(struct fusion *fusion, const struct node *node)
     attention.values = by_token(&scores, node->in[IN_Y], gemm->k, false);
     x = graph_reshape(graph, graph_full_attention(graph, x, &attention),
                       SHAPE(scores.shape.sizes[0], gemm->m, scores.shape.sizes[1], gemm->n));
+    if (has_guard)
+        x = guarded(graph, x, attention.values,
+                    SHAPE(scores.shape.sizes[0], gemm->k, scores.shape.sizes[1], gemm->n));
     if (graph_transpose(graph, x, (size_t[]){0, 2, 1, 3})) {
         struct tensor **result = graph->nodes[graph->node_count - 1].out;
         *result = graph_reshape(graph, node->out[0], (*result)->shape);
