@@ -1,5 +1,5 @@
 /* What the op harness does not try: thread counts, the edges of tiles, and rough inputs. */
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/kernels.h"
 #include "graph/example.h"
 #include "tests/support/unit.h"
 
@@ -87,6 +87,24 @@ static void check_everywhere(const struct trial *trial)
             assert_memory_equal(alone, together, count * sizeof *alone);
             free(alone);
             free(together);
+        }
+    }
+}
+
+static void every_half_is_decoded(void **state)
+{
+    (void)state;
+    static uint16_t halves[1 << 16];
+    static float floats[1 << 16];
+    for (size_t bits = 0; bits < COUNT_OF(halves); bits++)
+        halves[bits] = (uint16_t)bits;
+    FOR_EACH_LEVEL(level)
+    {
+        kernels_for(level).decode(TYPE_F16, halves, COUNT_OF(halves), floats);
+        for (size_t bits = 0; bits < COUNT_OF(halves); bits++) {
+            float expected = half_to_float(halves[bits]);
+            assert_true(isnan(expected) ? isnan(floats[bits])
+                                        : float_bits(floats[bits]) == float_bits(expected));
         }
     }
 }
@@ -293,6 +311,7 @@ static void a_missing_level_is_refused_by_name(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_half_is_decoded),
         cmocka_unit_test(products_that_span_several_tiles),
         cmocka_unit_test(products_apply_their_epilogues),
         cmocka_unit_test(attention_over_bands_and_parts),

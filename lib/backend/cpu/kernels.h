@@ -112,6 +112,7 @@ struct kernels {
 struct kernels kernels_for(enum cpu_level level);
 
 void kernels_use_plain(struct kernels *kernels);
+void kernels_use_avx(struct kernels *kernels);
 void kernels_use_avx2(struct kernels *kernels);
 void kernels_use_avx2_integers(struct kernels *kernels);
 void kernels_use_avx512(struct kernels *kernels);

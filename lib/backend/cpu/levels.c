@@ -9,6 +9,8 @@
 bool cpu_level_available(enum cpu_level level)
 {
 #if defined(__x86_64__)
+    if (level == CPU_LEVEL_AVX)
+        return __builtin_cpu_supports("avx");
     if (level == CPU_LEVEL_AVX2) {
         unsigned eax, ebx, ecx, edx;
         return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -39,9 +41,9 @@ static enum cpu_level resolve(enum cpu_level level)
 const char *cpu_level_name(enum cpu_level level)
 {
     static const char *const names[CPU_LEVEL_COUNT] = {
-        [CPU_LEVEL_PLAIN] = "plain",           [CPU_LEVEL_AVX2] = "avx2",
-        [CPU_LEVEL_AVX512] = "avx512",         [CPU_LEVEL_NEON] = "neon",
-        [CPU_LEVEL_NEON_DOT] = "neon-dotprod",
+        [CPU_LEVEL_PLAIN] = "plain", [CPU_LEVEL_AVX] = "avx",
+        [CPU_LEVEL_AVX2] = "avx2",   [CPU_LEVEL_AVX512] = "avx512",
+        [CPU_LEVEL_NEON] = "neon",   [CPU_LEVEL_NEON_DOT] = "neon-dotprod",
     };
     return names[resolve(level)];
 }
@@ -54,6 +56,10 @@ struct kernels kernels_for(enum cpu_level level)
     if (level == CPU_LEVEL_PLAIN)
         return kernels;
 #if defined(__x86_64__)
+    if (level == CPU_LEVEL_AVX) {
+        kernels_use_avx(&kernels);
+        return kernels;
+    }
     kernels_use_avx2(&kernels);
     kernels_use_avx2_integers(&kernels);
     if (level == CPU_LEVEL_AVX512) {

@@ -18,6 +18,10 @@ lib/backend/cpu/plai%.lo: override CFLAGS += $(KERNEL_CFLAGS)
 
 # Only these libraries are compiled for more than the baseline, and levels.c guards their use.
 if CPU_X86
+noinst_LTLIBRARIES += lib/libavx.la
+lib_libcore_la_LIBADD += lib/libavx.la
+lib_libavx_la_SOURCES = lib/backend/cpu/plain.c
+lib_libavx_la_CFLAGS = $(AM_CFLAGS) -mavx -DFOR_AVX
 noinst_LTLIBRARIES += lib/libavx2.la
 lib_libcore_la_LIBADD += lib/libavx2.la
 lib_libavx2_la_SOURCES = lib/backend/cpu/avx2.c lib/backend/cpu/avx2_integers.c \
