@@ -84,7 +84,7 @@ class LargeFile(NetworkCase):
         data = model(nodes, [port("x0", "float32")], [f"x{len(weights)}"], stored)
         np.save(self.folder / "x.npy", x)
         command = [CLINFER, "onnx", "-m", self.write("large.onnx", data), self.folder / "x.npy"]
-        command += ["--platform", platform, "--no-fallback", "-o", self.folder]
+        command += ["--platform", platform, "--no-cpu-fallback", "--overwrite", "-o", self.folder]
         output = subprocess.check_output([sys.executable, "-c", self.PEAK, *command], env=self.env)
         y = np.load(self.folder / f"x{len(weights)}.npy")
         np.testing.assert_allclose(y, expected, atol=1e-5)
