@@ -25,7 +25,7 @@ static const struct {
     [OP_NORM] = {.row = cpu_norm_row},   [OP_ROPE] = {.row = cpu_rope_row},
     [OP_STORE] = {.row = cpu_store_row}, [OP_MAP] = {.whole = cpu_map},
     [OP_REDUCE] = {.whole = cpu_lines},  [OP_SOFTMAX] = {.whole = cpu_lines},
-    [OP_SCAN] = {.whole = cpu_lines},    [OP_RANDOM] = {.whole = cpu_random},
+    [OP_SCAN] = {.whole = cpu_lines},    [OP_RANDOM] = {.row = cpu_random_row},
     [OP_MIX] = {.row = cpu_mix_row},     [OP_GEMM] = {.whole = cpu_gemm},
     [OP_CONV] = {.whole = cpu_conv},     [OP_POOL] = {.row = cpu_pool_row},
 };

@@ -7,7 +7,7 @@ lib_libcore_la_SOURCES += lib/backend/cpu/strip.h lib/backend/cpu/strip_kernels.
 	lib/backend/cpu/pooling.c
 lib_libcore_la_SOURCES += lib/backend/cpu/attention.h lib/backend/cpu/attention_part.c
 lib_libcore_la_SOURCES += lib/backend/cpu/array_kernels.h lib/backend/cpu/map.c \
-	lib/backend/cpu/lines.c lib/backend/cpu/random.c
+	lib/backend/cpu/lines.c
 lib_libcore_la_SOURCES += lib/backend/cpu/levels.c lib/backend/cpu/kernels.h
 lib_libcore_la_SOURCES += lib/backend/cpu/plain.c lib/backend/cpu/float_kernels.h
 

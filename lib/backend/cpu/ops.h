@@ -58,10 +58,8 @@ bool cpu_gemm(struct call *call);
 bool cpu_conv(struct call *call);
 bool cpu_map(struct call *call);
 bool cpu_lines(struct call *call);
-bool cpu_random(struct call *call);
 
 /* Each of these computes one row of the result, or of X if the result is a cache. */
 typedef void row_fn(const struct call *call, size_t row);
-row_fn cpu_norm_row, cpu_rope_row, cpu_store_row, cpu_mix_row;
-row_fn cpu_pool_row;
+row_fn cpu_norm_row, cpu_rope_row, cpu_store_row, cpu_mix_row, cpu_pool_row, cpu_random_row;
 void cpu_each_row(const struct call *call, row_fn *compute);

@@ -146,3 +146,10 @@ void cpu_mix_row(const struct call *call, size_t row)
     for (size_t part = 0; part < used; part++)
         add_scaled(out, input_row(call, IN_X, row * used + part), weights[part], width, out);
 }
+
+void cpu_random_row(const struct call *call, size_t row)
+{
+    float *out = call->operands.out[0];
+    for (size_t width = result_width(call), at = row * width; at < (row + 1) * width; at++)
+        out[at] = random_value(&call->node->params.random, call->operands.in[0], (uint32_t)at);
+}

@@ -42,57 +42,44 @@ struct tensor *graph_gemm(struct graph *graph, const struct gemm *gemm)
     return graph_append(graph, &node);
 }
 
-/* A run of axes along which every term moves by a fixed step. */
-struct run {
-    size_t size, steps[TERMS];
-};
-
-static bool continues(const struct run *outer, const struct run *inner)
+/* The step along the axis `back` before the walk's last. */
+static uint32_t step_from_end(const struct walk *walk, size_t term, size_t back)
 {
-    for (size_t term = 0; term < TERMS; term++) {
-        if (outer->steps[term] != inner->steps[term] * inner->size)
-            return false;
-    }
-    return true;
+    return back < walk->shape.rank
+               ? (uint32_t)walk->views[term].strides[walk->shape.rank - 1 - back]
+               : 0;
 }
 
 /* Fills the sizes and views from shapes whose last two axes are those of the matrices. */
 static bool lay_out(const struct shape shapes[TERMS], const struct product_options *product,
                     struct gemm_params *params)
 {
-    const struct shape *whole = &shapes[TERM_OUT];
-    size_t steps[TERMS][MAX_RANK], rows = whole->rank - 2, count = 1;
-    for (size_t term = 0; term < TERMS; term++)
-        shape_strides(&shapes[term], whole, steps[term]);
-    size_t a_along = rows + !product->transpose_a, b_along = rows + product->transpose_b;
-    /* The rows are the first run, so that a stack of matrices times one matrix is one product. */
-    struct run runs[MAX_RANK] = {{whole->sizes[rows],
-                                  {steps[TERM_A][rows + product->transpose_a], 0,
-                                   steps[TERM_RESIDUAL][rows], steps[TERM_OUT][rows]}}};
-    for (size_t axis = rows; axis-- > 0;) {
-        struct run run = {.size = whole->sizes[axis]}, *last = &runs[count - 1];
-        for (size_t term = 0; term < TERMS; term++)
-            run.steps[term] = steps[term][axis];
-        if (last->size == 1 && run.steps[TERM_B] == 0)
-            *last = run;
-        else if (run.size == 1 || continues(&run, last))
-            last->size *= run.size;
-        else
-            runs[count++] = run;
+    struct walk walk = {.shape = shapes[TERM_OUT]};
+    const bool transposed[TERMS] = {product->transpose_a, product->transpose_b};
+    size_t rows = --walk.shape.rank - 1;
+    for (size_t term = 0; term < TERMS; term++) {
+        walk.views[term] = view_broadcast(&shapes[term], &shapes[TERM_OUT]);
+        ptrdiff_t *steps = &walk.views[term].strides[rows];
+        view_of_term(params, term)->column = (uint32_t)steps[!transposed[term]];
+        steps[0] = steps[transposed[term]];
     }
-    for (size_t term = 0; term < TERMS; term++)
-        *view_of_term(params, term) = (struct matrix_view){
-            .row = (uint32_t)runs[0].steps[term],
-            .column = (uint32_t)steps[term][rows + 1],
-            .batch = {(uint32_t)runs[2].steps[term], (uint32_t)runs[1].steps[term]}};
-    params->a.column = (uint32_t)steps[TERM_A][a_along];
-    params->b.row = (uint32_t)steps[TERM_B][b_along];
-    params->b.column = (uint32_t)steps[TERM_B][rows + !product->transpose_b];
-    params->m = (uint32_t)runs[0].size;
-    params->n = (uint32_t)shape_width(whole);
-    params->batches[0] = (uint32_t)runs[2].size;
-    params->batches[1] = (uint32_t)runs[1].size;
-    return count <= 3;
+    /* The rows merge with the batches, so that a stack of matrices times one is one product. */
+    uint32_t depth_step = step_from_end(&walk, TERM_B, 0);
+    walk.views[TERM_B].strides[rows] = 0;
+    walk = walk_merged(&walk, TERMS);
+    if (step_from_end(&walk, TERM_B, 0) != 0)
+        walk.shape.sizes[walk.shape.rank++] = 1;
+    for (size_t term = 0; term < TERMS; term++) {
+        struct matrix_view *view = view_of_term(params, term);
+        view->row = term == TERM_B ? depth_step : step_from_end(&walk, term, 0);
+        view->batch[1] = step_from_end(&walk, term, 1);
+        view->batch[0] = step_from_end(&walk, term, 2);
+    }
+    params->m = (uint32_t)shape_from_end(&walk.shape, 0);
+    params->n = (uint32_t)shape_width(&shapes[TERM_OUT]);
+    params->batches[1] = (uint32_t)shape_from_end(&walk.shape, 1);
+    params->batches[0] = (uint32_t)shape_from_end(&walk.shape, 2);
+    return walk.shape.rank <= 3;
 }
 
 /* NumPy drops the axis that it gave to a vector. */

@@ -204,21 +204,19 @@ void exact_reduce(struct lowering *at)
             rest.sizes[rest.rank++] = kept.sizes[axis];
     }
     int64_t *out = give_new(at, 0, whole_attribute(at, "keepdims", 1) ? kept : rest);
-    size_t count = shape_count(&kept), strides[MAX_RANK];
+    size_t count = shape_count(&kept);
     if (!out || count == 0)
         return;
     if (value_count(x) == 0 && reduction != REDUCE_SUM && reduction != REDUCE_PRODUCT)
         lowering_lacks(at, "this reduction of no integers at all");
     for (size_t index = 0; index < count; index++)
         out[index] = reduction == REDUCE_PRODUCT;
-    shape_strides(&kept, &x->shape, strides);
+    struct view results = view_broadcast(&kept, &x->shape);
     int64_t divisor = (int64_t)size_max(value_count(x) / count, 1);
     int64_t *rests = reduction == REDUCE_MEAN ? lowering_allocate(at, count, sizeof *rests) : NULL;
     /* Results meet their first values in order. */
     for (size_t index = 0, started = 0; index < value_count(x) && !lowering_failed(at); index++) {
-        size_t place = 0;
-        for (size_t axis = kept.rank, left = index; axis-- > 0; left /= x->shape.sizes[axis])
-            place += left % x->shape.sizes[axis] * strides[axis];
+        size_t place = (size_t)view_place(&results, &x->shape, index);
         int64_t whole = value_whole(x, index);
         if (rests)
             add_to_mean(whole, divisor, x->element, &out[place], &rests[place]);
