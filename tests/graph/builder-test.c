@@ -138,7 +138,8 @@ static void impossible_products_are_refused(void **state)
     (void)state;
     struct product_options plain = {.alpha = 1, .beta = 1};
     expect_refusal(graph_product(&graph, REALS(2, 3), REALS(4, 2), &plain), "gemm", "do not match");
-    expect_refusal(graph_product(&graph, REALS(2, 1, 2, 3, 3), REALS(2, 2, 3, 3), &plain), "gemm",
+    struct product_options added = {.alpha = 1, .beta = 1, .epilogue.residual = REALS(3)};
+    expect_refusal(graph_product(&graph, REALS(2, 1, 2, 3, 3), REALS(2, 2, 3, 3), &added), "gemm",
                    "more than two ways");
     plain.epilogue.residual = WEIGHT(3);
     expect_refusal(graph_product(&graph, REALS(3, 3), REALS(3, 2), &plain), "gemm", "residual");

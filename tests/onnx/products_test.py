@@ -56,6 +56,11 @@ class Products(Case):
         with self.assertRaisesRegex(ValueError, "shapes do not match"):
             self.check(w, [node("y = MatMul x w")], {"w": w}, x=reals(2, 133))
 
+    def test_stacks_that_broadcast_in_any_way_or_are_empty(self):
+        for dtype, (m, k) in itertools.product((np.float32, np.float64), [(2, 3), (0, 3), (2, 0)]):
+            a, b = reals(2, 1, 2, m, k, dtype=dtype), reals(3, 1, k, 4, dtype=dtype)
+            self.check(a @ b, [node("y = MatMul a b")], {}, a=a, b=b)
+
     def test_a_weight_that_has_other_uses(self):
         w, x = reals(130, 130) / 4, reals(130, 130)
         nodes = [node("same = Identity w"), node("a = MatMul x w"), node("b = MatMul a same")]

@@ -135,9 +135,15 @@ struct tensor *graph_product(struct graph *graph, struct tensor *a, struct tenso
     if (shape_count(whole) == 0 || (k == 0 && !residual && !product->epilogue.bias))
         return graph_fill(graph, a->type, gemm.shape, 0);
     shapes[TERM_RESIDUAL] = residual ? with_vector_axes(residual->shape, row, column) : *whole;
-    if (!lay_out(shapes, product, &gemm.params))
+    if (lay_out(shapes, product, &gemm.params))
+        return graph_gemm(graph, &gemm);
+    if (residual)
         return graph_refuse(graph, "gemm", "the leading axes broadcast in more than two ways");
-    return graph_gemm(graph, &gemm);
+    /* Factors that are copied out to every matrix have one run. */
+    struct shape stack = *whole;
+    stack.sizes[stack.rank - 2] = stack.sizes[stack.rank - 1] = 1;
+    a = graph_expand(graph, a, stack);
+    return graph_product(graph, a, graph_expand(graph, b, stack), product);
 }
 
 struct stepping {
@@ -222,7 +228,9 @@ static void reference(const struct node *node, const struct operands *operands)
                    wide_load(type, operands->in[IN_Y], b + i * gemm->b.row);
         sum = gemm->alpha * sum + (bias ? wide_load(type, bias, column) : 0);
         double residual =
-            old ? wide_load(type, old, gemm_place(gemm, &gemm->residual, matrix, row, column)) : 0;
+            gemm->beta != 0
+                ? wide_load(type, old, gemm_place(gemm, &gemm->residual, matrix, row, column))
+                : 0;
         wide_store(type, operands->out[0], gemm_place(gemm, &gemm->out, matrix, row, column),
                    apply_epilogue(&node->params, sum, gemm->beta * residual));
     }

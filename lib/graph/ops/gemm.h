@@ -63,7 +63,7 @@ struct gemm {
 struct tensor *graph_gemm(struct graph *graph, const struct gemm *gemm);
 
 /* NumPy's matmul, with transposes of the last two axes as in ONNX's Gemm. The residual broadcasts
- * to the result. Leading axes broadcast too, if that leaves at most two runs of them with distinct
+ * to the result. Leading axes broadcast too: with a residual, in at most two runs with distinct
  * steps. `alpha` and `beta` must be set; 1 leaves a term as it is. */
 struct product_options {
     bool transpose_a, transpose_b;
