@@ -111,7 +111,7 @@ clinfer_status scheduler_make_resident(struct scheduler *scheduler, struct tenso
         return CLINFER_OK;
     if (tensor->kind == TENSOR_WEIGHT && backend != CPU && !announce_upload(scheduler, tensor))
         return FAIL(error, CLINFER_CANCELLED, "loading", "cancelled");
-    struct buffer *storage;
+    struct buffer *storage = NULL;
     clinfer_status status =
         tensor->kind == TENSOR_WEIGHT
             ? BACKEND_CALL(scheduler, backend, error, upload, tensor, &storage)
