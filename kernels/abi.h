@@ -19,6 +19,23 @@ struct grid_cut {
 #define DOT_PTX 4
 #define DOT_EMULATED 5
 
+/* How it does arithmetic on pairs of halves. */
+#define HALVES_NONE 0
+#define HALVES_PACKED 1 /* cl_khr_fp16 */
+#define HALVES_DOT2 2   /* and AMD's v_dot2_f32_f16 */
+#define HALVES_PTX 3
+
+/* Its matrix units: the lanes of a wave, and how many of them share a row. */
+#define MATRIX_NONE 0
+#define MATRIX_PTX 1
+#define MATRIX_RDNA3 2
+#define MATRIX_RDNA4 3
+#define MATRIX_INTEL_8 4
+#define MATRIX_INTEL_16 5
+#define MATRIX_WAVE(matrix)                                                                        \
+    ((matrix) == MATRIX_INTEL_8 ? 8U : (matrix) == MATRIX_INTEL_16 ? 16U : 32U)
+#define MATRIX_SHARERS(matrix) ((matrix) == MATRIX_PTX ? 4U : (matrix) == MATRIX_RDNA4 ? 2U : 1U)
+
 /* Weights. lib/backend/opencl/layout.c explains them. */
 
 #define GROUP_VALUES 32
@@ -44,12 +61,17 @@ struct gather_args {
 #define ENDING_HEADS 2
 
 #define HAS_BIAS 1U /* and the next two bits, for the other weights */
-#define HAS_RMS_NORM 8U
+#define HAS_NORM 8U
 #define HAS_NORM_BIAS 16U
 #define HAS_RESIDUAL 32U
 #define HAS_EXPERTS 64U
 #define TURNS_HALVES 128U
 #define CACHE_IS_F32 256U
+#define HAS_GATE 512U
+#define PAIRS_APART 1024U /* quantised weights decode to pairs of every other value */
+
+#define JOIN_GROUP 128
+#define ROW_GROUP 256
 
 /* Up to three weights follow each other in the grid. Each is in FORMAT, or in OTHER_FORMAT if its
  * bit in `other_formats` is set. */
@@ -59,7 +81,8 @@ struct product_args {
     unsigned stride, other_stride, other_formats;
     unsigned first_output, all_outputs; /* where this chunk lies within a single weight */
     unsigned width, tokens;
-    unsigned rows_per_input; /* so many tokens, one for each expert, share a row of X */
+    unsigned rows_per_input;     /* so many tokens, one for each expert, share a row of X */
+    unsigned parts, part_groups; /* of a split sum */
     unsigned flags, activation;
     float factor, epsilon;
     unsigned head_size, rotated_pairs, context; /* for ENDING_HEADS */
@@ -127,6 +150,7 @@ struct conv_args {
 };
 
 #define DIRECT_GROUP 256
+#define PEAK_GROUPS 128
 
 /* Attention. */
 

@@ -32,7 +32,7 @@ const struct option_row device_rows[] = {
     {"-ngl --gpu-layers --n-gpu-layers", "N", "layers on devices (default: all that fit)",
      .parse = option_layers},
     {"--memory-limit", "SIZE", "memory to use on each device, such as 4GiB", FIELD(memory_limit)},
-    {"--kernels", "TIER", "auto, portable (fp32 arithmetic) or dot (int8 dot products)",
+    {"--kernels", "TIER", "auto, portable (fp32), dot (int8 products) or matrix (matrix units)",
      FIELD(kernels)},
     {"-t --threads", "N", "CPU threads (default -1: one for each core)",
      OPTION_PARSED_BY(clinfer_device_options, threads, option_count_or_none), .maximum = 1024},

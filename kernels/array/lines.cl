@@ -4,14 +4,6 @@
 
 #define GROUP ARRAY_GROUP
 
-/* As in lib/graph/ops/reduce.h. */
-#define REDUCE_SUM 0
-#define REDUCE_MEAN 1
-#define REDUCE_PRODUCT 2
-#define REDUCE_MAX 3
-#define REDUCE_ARG_MAX 5
-#define REDUCE_LAST_ARG_MAX 7
-
 /* `lanes` work-items share a line. Neighbouring work-items read neighbouring values. */
 typedef struct {
     uint line, lane, start;

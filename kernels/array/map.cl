@@ -3,65 +3,6 @@
  * RARE adds the large functions that few models need. INTEGERS computes one function in 64 bits. */
 #include "plain.cl"
 
-/* As in lib/graph/functions.h. */
-enum function {
-    F_IDENTITY,
-    F_HALF,
-    F_NEGATE,
-    F_ABS,
-    F_SIGN,
-    F_FLOOR,
-    F_CEIL,
-    F_ROUND,
-    F_TRUNCATE,
-    F_RECIPROCAL,
-    F_SQRT,
-    F_EXP,
-    F_LOG,
-    F_ERF,
-    F_TANH,
-    F_SIGMOID,
-    F_RELU,
-    F_SOFTPLUS,
-    F_SILU,
-    F_GELU,
-    F_GELU_TANH,
-    F_SIN,
-    F_COS,
-    F_TAN,
-    F_ASIN,
-    F_ACOS,
-    F_ATAN,
-    F_SINH,
-    F_COSH,
-    F_ASINH,
-    F_ACOSH,
-    F_ATANH,
-    F_IS_NAN,
-    F_IS_INFINITE,
-    F_NOT,
-    F_ADD,
-    F_SUBTRACT,
-    F_MULTIPLY,
-    F_DIVIDE,
-    F_POWER,
-    F_REMAINDER,
-    F_MIN,
-    F_MAX,
-    F_LEAKY_RELU,
-    F_ELU,
-    F_EQUAL,
-    F_NOT_EQUAL,
-    F_LESS,
-    F_LESS_EQUAL,
-    F_GREATER,
-    F_GREATER_EQUAL,
-    F_AND,
-    F_OR,
-    F_XOR,
-    F_WHERE,
-};
-
 #define ZEROS ((float4)(0.0f))
 
 INLINE float4 truth(int4 test)
@@ -91,120 +32,122 @@ INLINE float4 nearest_half(float4 x)
 INLINE float4 trigonometric(uint function, float4 x)
 {
     rolled_for (uint lane = 0; lane < 4; lane++)
-        x = (float4)(x.yzw, function == F_SIN ? sin(x.x) : function == F_COS ? cos(x.x) : tan(x.x));
+        x = (float4)(x.yzw, function == FUNCTION_SIN   ? sin(x.x)
+                            : function == FUNCTION_COS ? cos(x.x)
+                                                       : tan(x.x));
     return x;
 }
 
 INLINE float4 evaluate(uint function, float4 x, float4 y, float4 z)
 {
     switch (function) {
-    case F_HALF:
+    case FUNCTION_HALF:
         return nearest_half(x);
-    case F_NEGATE:
+    case FUNCTION_NEGATE:
         return -x;
-    case F_ABS:
+    case FUNCTION_ABS:
         return fabs(x);
-    case F_SIGN:
+    case FUNCTION_SIGN:
         return select(x, truth(x > ZEROS) - truth(x < ZEROS), !isnan(x));
-    case F_FLOOR:
+    case FUNCTION_FLOOR:
         return floor(x);
-    case F_CEIL:
+    case FUNCTION_CEIL:
         return ceil(x);
-    case F_ROUND:
+    case FUNCTION_ROUND:
         return rint(x);
-    case F_TRUNCATE:
+    case FUNCTION_TRUNCATE:
         return trunc(x);
-    case F_RECIPROCAL:
+    case FUNCTION_RECIPROCAL:
         return 1.0f / x;
-    case F_SQRT:
+    case FUNCTION_SQRT:
         return sqrt(x);
-    case F_EXP:
+    case FUNCTION_EXP:
         return exp(x);
-    case F_LOG:
+    case FUNCTION_LOG:
         return log(x);
-    case F_ERF:
+    case FUNCTION_ERF:
         return erf(x);
-    case F_TANH:
+    case FUNCTION_TANH:
         return tanh(x);
-    case F_SIGMOID:
+    case FUNCTION_SIGMOID:
         return logistic(x);
-    case F_RELU:
+    case FUNCTION_RELU:
         return rectified(x);
-    case F_SOFTPLUS:
+    case FUNCTION_SOFTPLUS:
         return rectified(x) + log1p(exp(-fabs(x)));
-    case F_SILU:
+    case FUNCTION_SILU:
         return x * logistic(x);
-    case F_GELU:
+    case FUNCTION_GELU:
         return 0.5f * x * (1.0f + erf(x * 0.70710678f));
-    case F_GELU_TANH:
+    case FUNCTION_GELU_TANH:
         return x * logistic(1.59576912f * (x + 0.044715f * x * x * x));
 #if RARE
-    case F_SIN:
-    case F_COS:
-    case F_TAN:
+    case FUNCTION_SIN:
+    case FUNCTION_COS:
+    case FUNCTION_TAN:
         return trigonometric(function, x);
-    case F_ASIN:
+    case FUNCTION_ASIN:
         return asin(x);
-    case F_ACOS:
+    case FUNCTION_ACOS:
         return acos(x);
-    case F_ATAN:
+    case FUNCTION_ATAN:
         return atan(x);
-    case F_SINH:
+    case FUNCTION_SINH:
         return sinh(x);
-    case F_COSH:
+    case FUNCTION_COSH:
         return cosh(x);
-    case F_ASINH:
+    case FUNCTION_ASINH:
         return asinh(x);
-    case F_ACOSH:
+    case FUNCTION_ACOSH:
         return acosh(x);
-    case F_ATANH:
+    case FUNCTION_ATANH:
         return atanh(x);
-    case F_POWER:
+    case FUNCTION_POWER:
         return pow(x, y);
-    case F_REMAINDER:
+    case FUNCTION_REMAINDER:
         return fmod(x, y);
 #endif
-    case F_IS_NAN:
+    case FUNCTION_IS_NAN:
         return truth(isnan(x));
-    case F_IS_INFINITE:
+    case FUNCTION_IS_INFINITE:
         return truth(isinf(x));
-    case F_NOT:
+    case FUNCTION_NOT:
         return truth(x == ZEROS);
-    case F_ADD:
+    case FUNCTION_ADD:
         return x + y;
-    case F_SUBTRACT:
+    case FUNCTION_SUBTRACT:
         return x - y;
-    case F_MULTIPLY:
+    case FUNCTION_MULTIPLY:
         return x * y;
-    case F_DIVIDE:
+    case FUNCTION_DIVIDE:
         return x / y;
-    case F_MIN:
+    case FUNCTION_MIN:
         return select(y, x, (x < y) | isnan(x));
-    case F_MAX:
+    case FUNCTION_MAX:
         return select(y, x, (x > y) | isnan(x));
-    case F_LEAKY_RELU:
+    case FUNCTION_LEAKY_RELU:
         return select(x, x * y, x < ZEROS);
-    case F_ELU:
+    case FUNCTION_ELU:
         return select(x, y * expm1(x), x < ZEROS);
-    case F_EQUAL:
+    case FUNCTION_EQUAL:
         return truth(x == y);
-    case F_NOT_EQUAL:
+    case FUNCTION_NOT_EQUAL:
         return truth(x != y);
-    case F_LESS:
+    case FUNCTION_LESS:
         return truth(x < y);
-    case F_LESS_EQUAL:
+    case FUNCTION_LESS_EQUAL:
         return truth(x <= y);
-    case F_GREATER:
+    case FUNCTION_GREATER:
         return truth(x > y);
-    case F_GREATER_EQUAL:
+    case FUNCTION_GREATER_EQUAL:
         return truth(x >= y);
-    case F_AND:
+    case FUNCTION_AND:
         return truth((x != ZEROS) & (y != ZEROS));
-    case F_OR:
+    case FUNCTION_OR:
         return truth((x != ZEROS) | (y != ZEROS));
-    case F_XOR:
+    case FUNCTION_XOR:
         return truth((x != ZEROS) ^ (y != ZEROS));
-    case F_WHERE:
+    case FUNCTION_WHERE:
         return select(z, y, x != ZEROS);
     default:
         return x;
@@ -251,32 +194,32 @@ INLINE long load_integer(global const uchar *data, uint type, uint at)
 INLINE long evaluate_integers(uint function, long x, long y, long z)
 {
     switch (function) {
-    case F_NEGATE:
-    case F_ABS:
-        return x < 0 || function == F_NEGATE ? as_long(0 - as_ulong(x)) : x;
-    case F_RELU:
+    case FUNCTION_NEGATE:
+    case FUNCTION_ABS:
+        return x < 0 || function == FUNCTION_NEGATE ? as_long(0 - as_ulong(x)) : x;
+    case FUNCTION_RELU:
         return x < 0 ? 0 : x;
-    case F_ADD:
+    case FUNCTION_ADD:
         return as_long(as_ulong(x) + as_ulong(y));
-    case F_SUBTRACT:
+    case FUNCTION_SUBTRACT:
         return as_long(as_ulong(x) - as_ulong(y));
-    case F_MULTIPLY:
+    case FUNCTION_MULTIPLY:
         return as_long(as_ulong(x) * as_ulong(y));
-    case F_REMAINDER:
+    case FUNCTION_REMAINDER:
         return x % (y == 0 || y == -1 ? 1 : y);
-    case F_MIN:
-    case F_MAX:
-        return (x < y) == (function == F_MIN) ? x : y;
-    case F_EQUAL:
-    case F_NOT_EQUAL:
-        return (x == y) == (function == F_EQUAL);
-    case F_LESS:
-    case F_GREATER_EQUAL:
-        return (x < y) == (function == F_LESS);
-    case F_GREATER:
-    case F_LESS_EQUAL:
-        return (x > y) == (function == F_GREATER);
-    case F_WHERE:
+    case FUNCTION_MIN:
+    case FUNCTION_MAX:
+        return (x < y) == (function == FUNCTION_MIN) ? x : y;
+    case FUNCTION_EQUAL:
+    case FUNCTION_NOT_EQUAL:
+        return (x == y) == (function == FUNCTION_EQUAL);
+    case FUNCTION_LESS:
+    case FUNCTION_GREATER_EQUAL:
+        return (x < y) == (function == FUNCTION_LESS);
+    case FUNCTION_GREATER:
+    case FUNCTION_LESS_EQUAL:
+        return (x > y) == (function == FUNCTION_GREATER);
+    case FUNCTION_WHERE:
         return x != 0 ? y : z;
     default:
         return x;
@@ -350,9 +293,9 @@ kernel GROUP_OF(ARRAY_GROUP) void map(struct map_args args, global const uchar *
     rolled_for (uint index = 0; index < args.instructions; index++) {
         const uint code = codes.s0, function = code & 255, target = code >> 20;
         float4 x = READ(code >> 8), y = x, z = x;
-        if (function >= F_ADD)
+        if (function >= FUNCTION_ADD)
             y = READ(code >> 12);
-        if (function == F_WHERE)
+        if (function == FUNCTION_WHERE)
             z = READ(code >> 16);
         result = evaluate(function, x, y, z);
         if (index + 1 == args.instructions)

@@ -21,11 +21,6 @@ kernel GROUP_OF(ARRAY_GROUP) void concat(struct concat_args args, global const u
                    args.type);
 }
 
-/* As in lib/graph/ops/pad.h. */
-#define PAD_CONSTANT 0
-#define PAD_EDGE 2
-#define PAD_WRAP 3
-
 kernel GROUP_OF(ARRAY_GROUP) void pad(struct pad_args args, global const uchar *x,
                                       global uchar *out)
 {

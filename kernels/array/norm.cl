@@ -1,26 +1,19 @@
-/* RMS or layer norm. A work-group takes one run of `span` values. */
-#include "common.cl"
+/* RMS or layer norm. */
+#include "rows.cl"
 
-kernel GROUP_OF(GROUP) void norm(struct norm_args args, global const float *x,
-                                 global const float *weight, global const float *bias,
-                                 global const float *residual, global float *out)
+kernel GROUP_OF(ROW_GROUP) void norm(struct norm_args args, ROW_BUFFERS(restrict),
+                                     global const float *restrict residual,
+                                     global float *restrict out)
 {
-    local float scratch[GROUP];
-    const uint item = get_local_id(0), span = args.width, start = get_group_id(0) * span;
-    float own = 0.0f;
-    for (uint index = item; index < span && args.centre; index += GROUP)
-        own += x[start + index];
-    const float mean = group_sum(scratch, GROUP, own) / span;
-    own = 0.0f;
-    for (uint index = item; index < span; index += GROUP)
-        own += (x[start + index] - mean) * (x[start + index] - mean);
-    const float factor = rsqrt(group_sum(scratch, GROUP, own) / span + args.epsilon);
-    for (uint index = item; index < span; index += GROUP) {
-        float value = (x[start + index] - mean) * factor * weight[index];
-        if (args.flags & HAS_NORM_BIAS)
-            value += bias[index];
+    local float4 scratch[ROW_GROUP];
+    const uint start = get_group_id(0) * args.width;
+    const moments row = measure_row(args, x + start, weight, bias, scratch);
+    for_each_quad(column)
+    {
+        float4 quad = normed_quad(args, x + start, weight, bias, row, column);
         if (args.flags & HAS_RESIDUAL)
-            value += residual[start + index];
-        out[start + index] = value;
+            quad += load_quad(residual + start, column, args.width);
+        if (column < args.width)
+            store_quad(out + start, column, args.width, quad);
     }
 }

@@ -1,11 +1,10 @@
-/* Flash attention for consecutive positions of one sequence, as in prefill. If BIDIRECTIONAL,
- * the third axis of the grid is the sequence, which has `rows` queries.
+/* Flash attention for consecutive positions of one sequence, as in prefill.
  *
  * A work-group takes 16 * QUERIES queries of one head through the keys, 64 at a time, with an
  * online softmax. Each of its 16 by 16 work-items scores QUERIES queries against 4 keys, then sums
  * QUADS vectors of values for those queries. The values of VALUE_KEYS keys are staged at once. */
 #include "cache.cl"
-#include "scores.cl"
+#include "prefill.cl"
 
 #define TILE 64
 #define TILE_QUERIES (16 * QUERIES)
@@ -22,22 +21,11 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
     /* Each work-item's peak or total for a query, while no values are staged. */
     local float4 *row_parts = staged_values;
     const uint item = get_local_id(0), across = item % 16, down = item / 16;
-    const uint head = GROUP_ID(args.grid, 0), width = args.grid.whole[0] * HEAD_SIZE;
-    /* The last queries have the most keys, so they start first. */
-    const uint first_row = (args.grid.whole[1] - 1 - GROUP_ID(args.grid, 1)) * TILE_QUERIES;
-#if BIDIRECTIONAL
-    const int4 at = (int4)(0, (int)GROUP_ID(args.grid, 2), 0, 0);
-    const uint end = keys_seen(batch, LENGTHS, at.y, args.context);
-    queries += at.y * args.rows * width;
-    out += at.y * args.rows * width;
-#else
-    const int4 at = batch[first_row];
-    const uint end = at.z + min((uint)TILE_QUERIES, args.rows - first_row);
-#endif
-    const uint base = at.y * args.context * args.key_width + head / args.heads_per_key * HEAD_SIZE;
+    const tile own = tile_of(args, batch, TILE_QUERIES);
+    const uint base = own.keys, end = own.end;
     global const float8 *own_query =
-        (global const float8 *)(queries + min(first_row + item / 4, args.rows - 1) * width +
-                                head * HEAD_SIZE);
+        (global const float8 *)(queries + own.queries +
+                                min(own.row + item / 4, args.rows - 1) * own.width);
 
     float4 sum[QUERIES][QUADS];
     float peak[QUERIES], total[QUERIES];
@@ -48,7 +36,7 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
         total[query] = 0.0f;
     }
 
-    rolled_for (uint start = window_start(at.z, args.window); start < end; start += TILE) {
+    rolled_for (uint start = window_start(own.position, args.window); start < end; start += TILE) {
         float score[QUERIES][4] = {{0}};
         rolled_for (uint column = 0; column < ROLLED(HEAD_SIZE); column += 32) {
             uint own_column = column + item % 4 * 8;
@@ -80,17 +68,11 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
         }
 
         unrolled_for (uint query = 0; query < QUERIES; query++) {
-            uint position = BIDIRECTIONAL ? end - 1 : at.z + down + 16 * query;
-            uint oldest = BIDIRECTIONAL ? 0 : window_start(position, args.window);
             float best = NO_SCORE;
             unrolled_for (uint key = 0; key < 4; key++) {
-                uint index = start + across + 16 * key;
-                float own = cap_score(score[query][key] * args.scale, args.soft_cap);
-                if (MASK)
-                    own = masked_score(
-                        own, mask_row(args, extra, at.y, head,
-                                      first_row + down + 16 * query)[min(index, end - 1)]);
-                score[query][key] = index >= oldest && index <= position ? own : HIDDEN;
+                score[query][key] =
+                    seen_score(args, extra, own, down + 16 * query, start + across + 16 * key,
+                               score[query][key] * args.scale);
                 best = fmax(best, score[query][key]);
             }
             ((local float *)row_parts)[(down + 16 * query) * 16 + across] = best;
@@ -153,12 +135,12 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
         ((local float *)row_parts)[(down + 16 * query) * 16 + across] = total[query];
     SYNC();
     unrolled_for (uint query = 0; query < QUERIES; query++) {
-        uint row = first_row + down + 16 * query;
+        uint row = own.row + down + 16 * query;
         local const float4 *totals = row_parts + (down + 16 * query) * 4;
         float inverse = 1.0f / sum4(totals[0] + totals[1] + totals[2] + totals[3]);
         unrolled_for (uint quad = 0; quad < QUADS; quad++) {
             if (row < args.rows && across + 16 * quad < HEAD_QUADS)
-                ((global float4 *)(out + row * width + head * HEAD_SIZE))[across + 16 * quad] =
+                ((global float4 *)(out + own.queries + row * own.width))[across + 16 * quad] =
                     sum[query][quad] * inverse;
         }
     }

@@ -38,7 +38,10 @@ kernel GROUP_OF(64) void heads(struct heads_args args, global const float *in0,
         head[index] = OF_PART(in)[row * width + column + index];
         squares += head[index] * head[index];
     }
-    const float factor = rsqrt(group_sum(scratch, 64, squares) / head_size + args.epsilon);
+    SYNC();
+    const float factor = args.normed_parts
+                             ? rsqrt(group_sum(scratch, 64, squares) / head_size + args.epsilon)
+                             : 1.0f;
     for (uint pair = item; pair < head_size / 2; pair += 64) {
         uint2 index = rope_pair(pair, args.rotated_pairs, args.turns_halves);
         float2 value = (float2)(head[index.x], head[index.y]);

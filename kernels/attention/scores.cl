@@ -1,6 +1,10 @@
 /* What the attention kernels share: which keys a query sees, and the softmax of their scores. */
 #include "common.cl"
 
+#ifndef CAPPED
+#define CAPPED 0
+#endif
+
 /* Stands for minus infinity, whose difference from itself would be NaN. */
 #define NO_SCORE (-1e30f)
 #define HIDDEN (2 * NO_SCORE)
@@ -25,7 +29,7 @@ INLINE float masked_score(float score, float mask)
 
 INLINE float cap_score(float score, float soft_cap)
 {
-    return soft_cap != 0.0f ? soft_cap * tanh(score / soft_cap) : score;
+    return CAPPED ? soft_cap * tanh(score / soft_cap) : score;
 }
 
 INLINE uint window_start(uint position, uint window)
@@ -43,4 +47,15 @@ INLINE uint keys_seen(global const int4 *batch, const uint has_lengths, uint seq
 INLINE float softmax_weight(float difference)
 {
     return difference < -80.0f ? 0.0f : native_exp(difference);
+}
+
+/* The same in base 2, for the matrix tier, whose devices all give 0 far below the range. */
+INLINE float power_of_two(float exponent)
+{
+#if MATRIX == MATRIX_PTX && !EMULATED
+    __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+    return exponent;
+#else
+    return native_exp2(exponent);
+#endif
 }

@@ -1,5 +1,11 @@
-/* Included first by every kernel. All kernels are OpenCL C 1.1, with halves as storage only. */
+/* Included first by every kernel. The portable ones are OpenCL C 1.1, with halves as storage only.
+ * A row of the batch is an int4: token, sequence, position, output. */
 #include "abi.h"
+#include "codes.h"
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#endif
 
 /* Inlining folds away the branches on constant formats, and PoCL needs it around a barrier. Mesa,
  * which compiles to SPIR-V, inlines everything itself, and with always_inline would keep arrays
@@ -24,16 +30,6 @@
 /* A private array that is indexed would live in slow memory, so it is read as a vector. */
 #define FOUR_OF(array, first) array[first], array[first + 1], array[first + 2], array[first + 3]
 #define EIGHT_OF(array, first) FOUR_OF(array, first), FOUR_OF(array, first + 4)
-
-/* As in lib/graph/op.h. A batch row is an int4: token, sequence, position, output. */
-#define ACTIVATION_SILU 1
-#define ACTIVATION_GELU 2
-#define ACTIVATION_GELU_TANH 3
-#define ACTIVATION_SOFT_CAP 4
-#define ACTIVATION_RELU 5
-#define ACTIVATION_LEAKY_RELU 6
-#define ACTIVATION_TANH 7
-#define ACTIVATION_SIGMOID 8
 
 #define Q8_0_BYTES 34
 
@@ -78,6 +74,26 @@ INLINE float4 load_quad(global const float *row, uint index, uint width)
                     index + 3 < width ? row[index + 3] : 0.0f);
 }
 
+INLINE void store_quad(global float *row, uint index, uint width, float4 values)
+{
+    if (width % 4 == 0) {
+        *(global float4 *)(row + index) = values;
+        return;
+    }
+    row[index] = values.x;
+    if (index + 1 < width)
+        row[index + 1] = values.y;
+    if (index + 2 < width)
+        row[index + 2] = values.z;
+    if (index + 3 < width)
+        row[index + 3] = values.w;
+}
+
+INLINE uint word_of(uint4 words, const uint index)
+{
+    return index == 0 ? words.x : index == 1 ? words.y : index == 2 ? words.z : words.w;
+}
+
 /* `factor` is the soft cap, or the slope of a leaky ReLU. */
 INLINE float activate(uint kind, float x, float factor)
 {
@@ -110,6 +126,60 @@ INLINE uint2 rope_pair(uint pair, uint rotated_pairs, uint halves)
 INLINE float2 rope_turn(float2 value, float2 turn)
 {
     return (float2)(value.x * turn.x - value.y * turn.y, value.x * turn.y + value.y * turn.x);
+}
+
+/* The value of the work-item whose number differs from ours by the bits of `mask`, below 32. */
+#if EMULATED
+#elif DOT == DOT_PTX
+#define HAS_SWAP 1
+INLINE float swap_lanes(float own, const uint mask)
+{
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(own) : "r"(mask));
+    return own;
+}
+#elif DOT == DOT_AMD || DOT == DOT_AMD_MIXED
+#define HAS_SWAP 1
+#define swap_lanes(own, mask) as_float(__builtin_amdgcn_ds_swizzle(as_int(own), (mask) << 10 | 31))
+#elif DOT == DOT_KHRONOS && WIDE_WAVES && defined(cl_khr_subgroup_shuffle)
+#define HAS_SWAP 1
+#define swap_lanes(own, mask) sub_group_shuffle_xor(own, mask)
+#endif
+
+INLINE float4 sum_and_largest(float4 a, float4 b)
+{
+    return (float4)(a.x + b.x, fmax(a.y, b.y), fmax(a.z, b.z), 0.0f);
+}
+
+#define SWAPPED(own, mask)                                                                         \
+    (float4)(swap_lanes(own.x, mask), swap_lanes(own.y, mask), swap_lanes(own.z, mask), 0.0f)
+
+/* Over a work-group of ROW_GROUP, for every work-item: the sum of x, and the largest y and z. */
+INLINE float4 group_sum_and_largest(local float4 *scratch, float4 own)
+{
+    const uint item = get_local_id(0);
+#if HAS_SWAP
+    own = sum_and_largest(own, SWAPPED(own, 1));
+    own = sum_and_largest(own, SWAPPED(own, 2));
+    own = sum_and_largest(own, SWAPPED(own, 4));
+    own = sum_and_largest(own, SWAPPED(own, 8));
+    own = sum_and_largest(own, SWAPPED(own, 16));
+    if (item % 32 == 0)
+        scratch[item / 32] = own;
+#else
+    scratch[item] = own;
+    SYNC();
+    if (item < ROW_GROUP / 32) {
+        for (uint other = item + ROW_GROUP / 32; other < ROW_GROUP; other += ROW_GROUP / 32)
+            own = sum_and_largest(own, scratch[other]);
+        scratch[item] = own;
+    }
+#endif
+    SYNC();
+    own = scratch[0];
+    unrolled_for (uint other = 1; other < ROW_GROUP / 32; other++)
+        own = sum_and_largest(own, scratch[other]);
+    SYNC();
+    return own;
 }
 
 /* The sum over the work-group, for every work-item. `scratch` has a float for each. */

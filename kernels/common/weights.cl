@@ -1,6 +1,7 @@
 /* Reads weights of every type, 32 values (a group) at a time. lib/backend/opencl/layout.c writes
  * this layout and explains it. A `format` is always a constant. */
 #include "dot.cl"
+#include "halves.cl"
 
 /* Whether rows may end within a group. */
 #ifndef RAGGED
@@ -54,13 +55,19 @@ INLINE void load_group(const uint format, global const uchar *row, uint width, u
     out->scales = four_bytes ? AT(uint, scales, index) : AT(ushort, scales, index);
 }
 
-INLINE uint word_of(uint4 words, const uint index)
+/* Only values 8 * chunk to 8 * chunk + 7 of an unquantised group. */
+INLINE void load_chunk(const uint format, global const uchar *row, uint width, uint index,
+                       const uint chunk, group *out)
 {
-    return index == 0 ? words.x : index == 1 ? words.y : index == 2 ? words.z : words.w;
+    const uint planes = FORMAT_BITS(format) / 16;
+    group whole;
+    load_group(format, row, width, index, &whole);
+    unrolled_for (uint plane = 0; plane < planes; plane++)
+        out->wide[chunk * planes + plane] = whole.wide[chunk * planes + plane];
 }
 
 /* A program has at most one codebook. Its 16 levels lie in as many banks of local memory, as
- * floats or, in the dot tier, as bytes. */
+ * floats in the portable tier and otherwise as bytes. */
 typedef local const uint *codebook;
 
 #ifdef CODEBOOK_LOW
@@ -78,7 +85,7 @@ INLINE void fill_codebook(local uint *levels)
     for (uint code = get_local_id(0); code < CODEBOOK_LEVELS; code += get_local_size(0)) {
         const char level =
             ((code < 8 ? (ulong)CODEBOOK_LOW : (ulong)CODEBOOK_HIGH) >> code % 8 * 8);
-#if DOT
+#if DOT || HALVES
         levels[code] = (uchar)level;
 #else
         levels[code] = as_uint((float)level);
@@ -215,3 +222,36 @@ INLINE float4 group_values(const uint format, const group *from, float4 scales, 
     float4 values = group_levels(format, from, quad, levels) * (quad < 4 ? scales.x : scales.y);
     return format & FORMAT_MINIMUM ? values + (quad < 4 ? scales.z : scales.w) : values;
 }
+
+#if HALVES
+/* group_scales for group_halves: each twice, as halves. */
+INLINE uint4 group_half_scales(const uint format, const group *from)
+{
+    const float4 scales = group_scales(format, from) * (float4)(256.0f, 256.0f, 1.0f, 1.0f);
+    return (uint4)(pack_halves(scales.x, scales.x), pack_halves(scales.y, scales.y),
+                   pack_halves(scales.z, scales.z), pack_halves(scales.w, scales.w));
+}
+
+/* Bytes 0 and 2 become the mantissas of halves near 4.5, which less 4.5 are the bytes over 256. */
+INLINE uint bytes_to_halves(uint bytes, uint scale, uint offset)
+{
+    return halves_fma(halves_add((bytes & 0x00ff00ff) ^ 0x44804480, 0xc480c480), scale, offset);
+}
+
+/* Values 8 * chunk to 8 * chunk + 7 of any group. Quantised ones come in the order 0, 2, 1, 3. */
+INLINE uint4 group_halves(const uint format, const group *from, uint4 scales, const uint chunk,
+                          codebook levels)
+{
+    if (format == 16)
+        return from->wide[chunk];
+    if (FORMAT_BITS(format) >= 16)
+        return pack_eight(group_levels(format, from, 2 * chunk, levels),
+                          group_levels(format, from, 2 * chunk + 1, levels));
+    const uint low = group_bytes(format, from, 2 * chunk, levels),
+               high = group_bytes(format, from, 2 * chunk + 1, levels);
+    const uint scale = chunk < 2 ? scales.x : scales.y,
+               offset = format & FORMAT_MINIMUM ? chunk < 2 ? scales.z : scales.w : 0;
+    return (uint4)(bytes_to_halves(low, scale, offset), bytes_to_halves(low >> 8, scale, offset),
+                   bytes_to_halves(high, scale, offset), bytes_to_halves(high >> 8, scale, offset));
+}
+#endif

@@ -22,16 +22,5 @@ kernel GROUP_OF(64) void gather(struct gather_args args, global const uchar *tab
         if (quad <= index / 4 % 8)
             values = group_values(FORMAT, &from, scales, quad, levels) * args.scale;
     }
-    out += (size_t)row * args.width + index;
-    if (args.width % 4 == 0) {
-        *(global float4 *)out = values;
-        return;
-    }
-    out[0] = values.x;
-    if (index + 1 < args.width)
-        out[1] = values.y;
-    if (index + 2 < args.width)
-        out[2] = values.z;
-    if (index + 3 < args.width)
-        out[3] = values.w;
+    store_quad(out + (size_t)row * args.width, index, args.width, values);
 }

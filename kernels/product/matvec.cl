@@ -280,7 +280,7 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
                     if (flags & HAS_NORM_BIAS)
                         quads[quad] += load_input(norm_bias, column, width);
 #else
-                    if (!(flags & HAS_RMS_NORM))
+                    if (!(flags & HAS_NORM))
                         continue;
                     squares[own] = dot_add(quads[quad], quads[quad], squares[own]);
                     quads[quad] *= load_input(norm, column, width);
@@ -322,7 +322,7 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
         if (token < REDUCED) {
             value = (float2)(sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair)),
                              sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair + 1)));
-            if (flags & HAS_RMS_NORM)
+            if (!LAYER_NORM && flags & HAS_NORM)
                 value *= rsqrt(sum_of_lanes(shared + PARTIAL_AT(token, TEAMS * ROWS)) / width +
                                args.epsilon);
         }

@@ -4,10 +4,6 @@
  * Positions before the input wrap, and so lie beyond it. */
 #include "epilogue.cl"
 
-/* As in lib/graph/dense_params.h. */
-#define POOL_MAX 0
-#define POOL_AVERAGE_PADDED 2
-
 INLINE uint source_of(struct image_axis axis, uint transposed, uint output, uint tap)
 {
     if (!transposed)

@@ -52,9 +52,11 @@ static clinfer_status read_tier(struct device_settings *settings, clinfer_error 
         settings->tier = TIER_PORTABLE;
     else if (words_equal(name, "dot"))
         settings->tier = TIER_DOT;
+    else if (words_equal(name, "matrix"))
+        settings->tier = TIER_MATRIX;
     else
         return FAIL(error, CLINFER_ERROR_INPUT, flag ? "--kernels" : "CLINFER_KERNELS",
-                    "expected auto, portable or dot, not '%.80s'", name);
+                    "expected auto, portable, dot or matrix, not '%.80s'", name);
     return CLINFER_OK;
 }
 

@@ -12,11 +12,6 @@
 
 #define MAX_TUNING_BYTES (64 * KIB)
 
-static const char *tier_name(unsigned dot)
-{
-    return dot == DOT_NONE ? "portable" : "dot";
-}
-
 /* As in a tuning file, but without the zeros that fill a recipe. */
 static void describe_shape(const struct recipe *recipe, char *text, size_t size)
 {
@@ -48,14 +43,15 @@ static void add_result(void *user, const struct survey_result *result)
     const struct check *check = result->check;
     char shape[128] = "";
     describe_shape(&check->recipe, shape, sizeof shape);
-    json_t *row = json_pack(
-        "{s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:I, s:I, s:I, s:s, s:o, s:o, s:o}", "task",
-        task_name(check->task), "subject", check->subject, "kernel", check_kernel(check), "tier",
-        tier_name(check->recipe.dot), "shape", shape, "verdict", verdicts[result->verdict], "why",
-        json_from_text(result->why), "rows", (json_int_t)check->sizes[0], "width",
-        (json_int_t)check->sizes[1], "outputs", (json_int_t)check->sizes[2], "unit", unit_of(check),
-        "amount", json_from_measure(result->amount), "seconds", json_from_measure(result->seconds),
-        "share", json_from_measure(result->share));
+    json_t *row =
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:o, s:I, s:I, s:I, s:s, s:o, s:o, s:o}", "task",
+                  task_name(check->task), "subject", check->subject, "kernel", check_kernel(check),
+                  "tier", tier_name(recipe_tier(&check->recipe)), "shape", shape, "verdict",
+                  verdicts[result->verdict], "why", json_from_text(result->why), "rows",
+                  (json_int_t)check->sizes[0], "width", (json_int_t)check->sizes[1], "outputs",
+                  (json_int_t)check->sizes[2], "unit", unit_of(check), "amount",
+                  json_from_measure(result->amount), "seconds", json_from_measure(result->seconds),
+                  "share", json_from_measure(result->share));
     tool_add_result(user, "checks", row);
 }
 
@@ -73,8 +69,10 @@ static void add_device(clinfer_tool *tool, const struct target *target)
         json_from_text(device->driver_version), "version", json_from_text(device->version),
         "compute_units", (json_int_t)device->compute_units, "memory",
         (json_int_t)device_memory(device), "max_allocation", (json_int_t)device->max_allocation,
-        "integrated", device->integrated, "kernels", tier_name(target->dot), "tuning",
-        json_from_text(tuned && tuning.data ? tuning.data : ""), "checks");
+        "integrated", device->integrated, "kernels",
+        tier_name(recipe_tier(&(struct recipe){
+            .dot = target->dot, .halves = target->halves, .matrix = target->matrix})),
+        "tuning", json_from_text(tuned && tuning.data ? tuning.data : ""), "checks");
     tool_add_device(tool, described);
     bytes_free(&tuning);
 }
@@ -84,10 +82,10 @@ static clinfer_status survey_device(clinfer_tool *tool, const struct device_sett
                                     clinfer_error *error)
 {
     struct tuning tuning;
+    struct target target = target_for(device, settings->tier);
+    target.tuning = tuning_load(device, &settings->logger, &tuning) ? &tuning : NULL;
     const struct survey_options survey = {
-        .target = {.device = device,
-                   .dot = dot_spelling_for(device, settings->tier),
-                   .tuning = tuning_load(device, &settings->logger, &tuning) ? &tuning : NULL},
+        .target = target,
         .memory_limit = settings->memory_limit,
         .only = tool->only,
         .only_count = tool->only_count,

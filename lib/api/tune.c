@@ -127,7 +127,7 @@ clinfer_status clinfer_tools_tune(clinfer_tool *tool, const clinfer_model *model
     size_t count = selection.spread ? selection.chosen_count : size_min(selection.chosen_count, 1);
     for (size_t index = 0; index < count && status == CLINFER_OK; index++) {
         tuner.device = selection.chosen[index]->device;
-        tuner.dot = dot_spelling_for(tuner.device, settings.tier);
+        tuner.dot = target_for(tuner.device, settings.tier).dot;
         tuner.memory_limit = settings.memory_limit;
         status = tune_device(&tuner, reset, error);
     }

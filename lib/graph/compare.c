@@ -11,6 +11,7 @@
 /* Relative L2 errors. Rounding to 8 bits costs about 0.005 by itself. */
 #define FLOAT_TOLERANCE 2e-5
 #define INTEGER_DOT_TOLERANCE 0.02
+#define HALVES_TOLERANCE 2e-3
 /* A value on the edge between two steps of a narrow cache may round either way. */
 #define F16_TOLERANCE 3e-4
 #define Q8_0_TOLERANCE 3e-3
@@ -99,7 +100,7 @@ static void add_row(struct difference *difference, const struct tensor *result, 
 }
 
 static clinfer_status compare_values(const struct node *node, const struct tensor *result,
-                                     const char *got, bool integer_dot, clinfer_error *error)
+                                     const char *got, enum rounding rounding, clinfer_error *error)
 {
     const char *name = op_traits(node->op)->name;
     if (type_is_plain(result->type) && result->type != TYPE_F32) {
@@ -117,10 +118,11 @@ static clinfer_status compare_values(const struct node *node, const struct tenso
     free(scratch);
     if (difference.error_squares == 0)
         return CLINFER_OK;
-    double tolerance = integer_dot                 ? INTEGER_DOT_TOLERANCE
-                       : result->type == TYPE_Q8_0 ? Q8_0_TOLERANCE
-                       : result->type == TYPE_F16  ? F16_TOLERANCE
-                                                   : FLOAT_TOLERANCE;
+    double tolerance = rounding == ROUNDING_BYTES    ? INTEGER_DOT_TOLERANCE
+                       : rounding == ROUNDING_HALVES ? HALVES_TOLERANCE
+                       : result->type == TYPE_Q8_0   ? Q8_0_TOLERANCE
+                       : result->type == TYPE_F16    ? F16_TOLERANCE
+                                                     : FLOAT_TOLERANCE;
     double relative = sqrt(difference.error_squares / difference.squares);
     double outlier = difference.worst / sqrt(difference.squares / (double)difference.count);
     if (relative <= tolerance && outlier <= OUTLIER_FACTOR * tolerance)
@@ -129,7 +131,7 @@ static clinfer_status compare_values(const struct node *node, const struct tenso
                 "wrong results (relative error %.2g, at worst %.2g)", relative, outlier);
 }
 
-static clinfer_status check_result(struct example *example, size_t index, bool integer_dot,
+static clinfer_status check_result(struct example *example, size_t index, enum rounding rounding,
                                    clinfer_error *error)
 {
     const struct tensor *result = example->node.out[index];
@@ -146,16 +148,16 @@ static clinfer_status check_result(struct example *example, size_t index, bool i
             return FAIL(error, CLINFER_ERROR_DEVICE, op_traits(example->node.op)->name,
                         "wrong results (written past the end)");
     }
-    return compare_values(&example->node, result, (const char *)got, integer_dot, error);
+    return compare_values(&example->node, result, (const char *)got, rounding, error);
 }
 
-clinfer_status example_check(struct example *example, bool integer_dot, clinfer_error *error)
+clinfer_status example_check(struct example *example, enum rounding rounding, clinfer_error *error)
 {
     run_reference(&example->graph, &example->node);
     clinfer_status status = latch_report(&example->graph.error, error);
     for (size_t index = 0; index < MAX_RESULTS && status == CLINFER_OK; index++) {
         if (example->node.out[index])
-            status = check_result(example, index, integer_dot, error);
+            status = check_result(example, index, rounding, error);
     }
     return status;
 }

@@ -60,8 +60,16 @@ clinfer_status example_create(const struct form *form, const struct extent *exte
 /* Copies the tensors to a backend and fills `binding`. Results start as NaN. */
 clinfer_status example_bind(struct example *example, struct backend *backend, size_t guard,
                             clinfer_error *error);
-/* After the op has run. `integer_dot` allows for activations rounded to 8 bits. */
-clinfer_status example_check(struct example *example, bool integer_dot, clinfer_error *error);
+
+/* What a kernel rounds activations to. */
+enum rounding {
+    ROUNDING_NONE,
+    ROUNDING_HALVES,
+    ROUNDING_BYTES,
+};
+
+/* After the op has run. */
+clinfer_status example_check(struct example *example, enum rounding rounding, clinfer_error *error);
 void example_free(struct example *example);
 
 /* Computes a node by the references from its tensors' `data`, where it leaves the results too.

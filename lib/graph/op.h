@@ -27,8 +27,9 @@ struct op_params {
     uint32_t span;         /* every position in the batch is below this */
     uint32_t one_sequence; /* the rows are consecutive positions of one sequence */
     uint32_t bidirectional;
-    uint32_t roles;     /* those that only its builder knows; see op_traits */
-    struct along along; /* of X, in an op along one axis */
+    uint32_t half_precision; /* fp32 keys and values may be rounded to halves, as in a KV cache */
+    uint32_t roles;          /* those that only its builder knows; see op_traits */
+    struct along along;      /* of X, in an op along one axis */
     union {
         EACH_OP(OP_PARAMS)
     };

@@ -6,8 +6,6 @@
 #include "graph/ops/attention.h"
 #include "graph/ops/gemm.h"
 #include "graph/ops/map.h"
-#include "graph/ops/pad.h"
-#include "graph/ops/reduce.h"
 #include "graph/windows.h"
 
 /* OP_GATHER: WEIGHT [n, width] of any type (a temporary too), BATCH -> scale * the rows that

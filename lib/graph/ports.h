@@ -2,6 +2,7 @@
  * shapes and ? marks an optional port. */
 #pragma once
 
+#include "graph/codes.h"
 #include "graph/tensor.h"
 
 struct example;
@@ -50,19 +51,6 @@ enum batch_column {
 enum norm_kind {
     NORM_RMS,
     NORM_LAYER,
-};
-
-/* As in kernels/common/common.cl. */
-enum activation {
-    ACTIVATION_NONE,
-    ACTIVATION_SILU,
-    ACTIVATION_GELU,
-    ACTIVATION_GELU_TANH,
-    ACTIVATION_SOFT_CAP, /* soft_cap * tanh(x / soft_cap) */
-    ACTIVATION_RELU,
-    ACTIVATION_LEAKY_RELU, /* slope * x below 0 */
-    ACTIVATION_TANH,
-    ACTIVATION_SIGMOID,
 };
 
 enum rope_style {

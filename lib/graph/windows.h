@@ -3,6 +3,7 @@
  * channels, in which a stride or dilation of 0 counts as 1. */
 #pragma once
 
+#include "graph/codes.h"
 #include "graph/ports.h"
 
 /* Tap t of output i reads input i * stride + t * dilation - before. A transposed convolution swaps
@@ -11,12 +12,6 @@ struct window_axis {
     uint32_t size, stride, dilation;
     uint32_t before, after; /* padding; if transposed, what is cut off */
     uint32_t extra;         /* transposed only: outputs added at the end */
-};
-
-enum pool_kind {
-    POOL_MAX,
-    POOL_AVERAGE,        /* of the values under the window */
-    POOL_AVERAGE_PADDED, /* in which padding counts as zeros */
 };
 
 struct window_params {

@@ -46,6 +46,7 @@ struct device {
     uint32_t vendor_id;
     uint32_t pci_id;            /* the PCI device id; 0 if unknown */
     uint32_t nvidia_capability; /* 61 for 6.1; 0 on other drivers */
+    uint32_t matrix_lanes;      /* of a subgroup in Intel's matrix extension; 0 without it */
     uint32_t compute_units;
     bool integrated;
     bool has_fp16;                /* cl_khr_fp16, which clinfer itself does not need */

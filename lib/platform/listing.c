@@ -14,6 +14,7 @@
 enum {
     QUERY_DOT_CAPABILITIES = 0x1073,
     QUERY_DOT_PACKED_ACCELERATION = 0x1075,
+    QUERY_INTEL_SUBGROUP_SIZES = 0x4108,
     QUERY_NVIDIA_MAJOR = 0x4000,
     QUERY_NVIDIA_MINOR = 0x4001,
     QUERY_NVIDIA_BUS = 0x4008,
@@ -119,6 +120,10 @@ static void describe_extensions(const struct subject *subject, struct device *de
         describe_nvidia(subject, device);
     if (strstr(extensions, "cl_khr_integer_dot_product"))
         describe_integer_dot(subject, device);
+    size_t lanes[8]; /* the extension takes the smallest, which comes first */
+    if (strstr(extensions, "cl_intel_subgroup_matrix_multiply_accumulate") &&
+        query(subject, QUERY_INTEL_SUBGROUP_SIZES, lanes, sizeof lanes, NULL))
+        device->matrix_lanes = (uint32_t)lanes[0];
     cl_uint place[4];
     if (strstr(extensions, "cl_khr_pci_bus_info") &&
         query(subject, QUERY_PCI_BUS, place, sizeof place, NULL))

@@ -106,7 +106,7 @@ clinfer_status speed_job(struct context *context, const void *request, size_t re
     struct backend *cpu = NULL;
     struct opencl opencl;
     opencl_init(&opencl, context);
-    opencl.target.dot = dot_spelling_for(&context->device, (enum kernel_tier)asked.tier);
+    opencl.target = target_for(&context->device, (enum kernel_tier)asked.tier);
     struct speeds speeds = {0};
     clinfer_status status = cpu_backend_create(&options, &cpu, error);
     if (status == CLINFER_OK)

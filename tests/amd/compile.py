@@ -2,7 +2,7 @@
 
     compile.py BUILD_FOLDER [--mesa ROOT] [--table] [--decoding] [--only PATTERN] [TARGET]...
 
-Nothing is run. Without --mesa the compiler is clang, as under ROCm.
+Nothing is run. Without --mesa or --intel the compiler is clang, as under ROCm.
 """
 
 import argparse
@@ -16,13 +16,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from intel import Intel
 from listings import slots_a_weight
 from mesa import Mesa
 from programs import Compiled, Program
 from rocm import Rocm
 
-WITH_DOT = {"gfx906", "gfx1012", "gfx1031", "gfx1100", "navi21", "navi31"}
-IN_REGISTERS = ("matvec", "matmul", "attention", "gemm", "conv", "finish", "norm", "gather")
+WITH_DOT = {"gfx906", "gfx1012", "gfx1031", "gfx1100", "gfx1201", "navi21", "navi31"}
+IN_REGISTERS = ("mat", "attention", "gemm", "conv", "finish", "join", "norm", "to_", "gather")
 LOCAL_MEMORY = 32 * 1024
 PROGRAMS_A_TASK = 24
 
@@ -57,6 +58,14 @@ def fewest_waves(target: str, program: Program) -> int:
     return 3 if is_gcn and not has_floats and program.kernel != "attention" else 2
 
 
+def wanted_instruction(program: Program) -> str:
+    """What a kernel of the matrix or half tier is there for."""
+    if "matrix" in program.kernel:
+        return "v_wmma"
+    halves = program.constant("HALVES") if program.kernel == "matmul" else 0
+    return ("", "v_pk_fmac?_f16", "v_dot2c?_f32_f16|v_dot2acc_f32_f16")[halves]
+
+
 class Result(NamedTuple):
     target: str
     program: Program
@@ -89,6 +98,9 @@ class Result(NamedTuple):
             yield "it takes more than 32 KiB of local memory"
         if wants_dot and "v_dot4" not in compiled.listing:
             yield "it holds no v_dot4"
+        if instruction := wanted_instruction(program):
+            if not re.search(instruction, compiled.listing):
+                yield f"it holds no {instruction}"
         limit = self.decoding_limit()
         if limit and self.slots and self.slots > limit:
             yield f"arithmetic binds it: {self.slots:.2f} instructions a weight, not {limit:.2f}"
@@ -96,7 +108,7 @@ class Result(NamedTuple):
     def row(self) -> str:
         compiled = self.compiled
         if not compiled.registers:
-            return "failed" if compiled.failure else "syntax only"
+            return "failed" if compiled.failure else "compiled"
         text = f"{compiled.registers} registers, {compiled.local_memory} bytes of local memory, "
         text += f"occupancy {compiled.waves}, scratch {compiled.scratch}"
         return text + (f", {self.slots:.2f} instructions a weight" if self.slots else "")
@@ -106,7 +118,7 @@ def title(target: str, program: Program) -> str:
     return f"{target} {program.kernel} {program.weights} {program.options}"
 
 
-def results_for(compiler: Mesa | Rocm, target: str, only: str) -> Iterator[Result]:
+def results_for(compiler: Mesa | Rocm | Intel, target: str, only: str) -> Iterator[Result]:
     listed = [Program(**json.loads(line)) for line in compiler.list_programs(target).splitlines()]
     programs = [program for program in listed if re.search(only, title(target, program))]
     tasks = [programs[i : i + PROGRAMS_A_TASK] for i in range(0, len(programs), PROGRAMS_A_TASK)]
@@ -129,12 +141,21 @@ def main() -> int:
     parser.add_argument("build", type=Path)
     parser.add_argument("targets", nargs="*", help="gfx targets, or Mesa's names of chips")
     parser.add_argument("--mesa", type=Path, metavar="ROOT", help="made by mesa-root.sh")
+    parser.add_argument(
+        "--intel", type=Path, metavar="FOLDER", help="the unpacked package of ocloc"
+    )
     parser.add_argument("--table", action="store_true", help="print each program's figures")
     parser.add_argument("--decoding", action="store_true", help="print each type's cost and limit")
     parser.add_argument("--only", default="", metavar="PATTERN", help="of the table's titles")
     parser.add_argument("--listings", type=Path, metavar="FOLDER", help="keep the machine code")
     given = parser.parse_intermixed_args()
-    compiler = Mesa(given.build, given.mesa) if given.mesa else Rocm(given.build)
+    compiler = (
+        Mesa(given.build, given.mesa)
+        if given.mesa
+        else Intel(given.build, given.intel)
+        if given.intel
+        else Rocm(given.build)
+    )
     count = failures = 0
     worst: dict[tuple[str, str], tuple[float, float]] = {}
     for target in given.targets or compiler.targets:

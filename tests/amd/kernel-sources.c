@@ -1,4 +1,4 @@
-/* kernel-sources GFX | LIBRARY
+/* kernel-sources GFX | LIBRARY | intel8 | intel16
  *
  * Prints, as JSON lines, every program that an AMD card would be given: under ROCm for a gfx
  * target, or as a driver's library describes its first device. The lowering code runs against calls
@@ -100,8 +100,11 @@ static void lower(const struct node *node, struct buffer *buffer)
     const char *obstacle;
     size_t count = recipes_for(&opencl.target, node, recipes, &obstacle);
     weight_type = node->in[IN_WEIGHT] ? node->in[IN_WEIGHT]->type : TYPE_F32;
-    /* CLBlast's kernels are not ours, and a lower tier's run only after a fault. */
-    for (size_t index = 0; index < count && recipes[index].dot == recipes[0].dot; index++) {
+    /* CLBlast's kernels are not ours, and a lower tier's run only after a fault or a lost race. */
+    for (size_t index = 0; index < count; index++) {
+        enum kernel_tier before = recipe_tier(&recipes[index - (index > 0)]);
+        if (recipe_tier(&recipes[index]) != before && !tier_is_raced(before))
+            break;
         struct step *step = NULL;
         clinfer_error error;
         if (recipes[index].method != METHOD_CLBLAST)
@@ -135,10 +138,13 @@ int main(int count, char **arguments)
         return 2;
     if (text_starts(arguments[1], "gfx"))
         STORE(card.device.gfx, arguments[1]);
+    else if (text_starts(arguments[1], "intel"))
+        card.device.matrix_lanes = arguments[1][5] == '8' ? 8 : 16;
     else
         card.device = first_device_of(arguments[1]);
+    card.device.has_fp16 |= card.device.driver == DRIVER_AMD_APP;
     opencl_init(&opencl, &card);
-    opencl.target.dot = dot_spelling_for(&card.device, TIER_AUTO);
+    opencl.target = target_for(&card.device, TIER_MATRIX);
     struct buffer *buffer = NULL;
     clinfer_error error;
     check(storage_allocate(&opencl.base, 1, &buffer, &error), &error);

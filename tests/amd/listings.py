@@ -6,7 +6,7 @@ from programs import Program
 
 LABEL = re.compile(r"\s*(\.?L?BB[\d_]+):")
 BRANCH = re.compile(r"s_(c?)branch\w*\s+(\S+)")
-MULTIPLY = re.compile(r"v_(dual_)?(mac|mad|fma|dot)")
+MULTIPLY = re.compile(r"v_(dual_|pk_)?(mac|mad|fma|dot)")
 # As AMD's ISA guides have them.
 QUARTER_RATE = re.compile(r"v_(mul_(lo|hi)_[ui]32|mad_[ui]64|\w+_[bif]64|rcp|rsq|sqrt|exp|log)")
 LOCAL_ACCESS = re.compile(r"ds_(?:read|load|write|store)_?(2?)\w*?_[bui](\d+)")
@@ -70,7 +70,11 @@ def products_a_round(program: Program) -> int:
     if program.kernel == "matvec" and number("FORMAT") == number("OTHER_FORMAT"):
         return 64 * number("PAIRS") * number("STEPS") * number("TOKENS")
     if program.kernel == "matmul":
-        return (32 if number("DOT") else 4) * number("TOKENS") * number("OUTPUTS")
+        return (
+            (32 if number("DOT") else 8 if number("HALVES") else 4)
+            * number("TOKENS")
+            * number("OUTPUTS")
+        )
     if program.kernel in ("gemm", "conv"):
         return number("ROWS") * number("COLUMNS") * number("DEPTH")
     return 0

@@ -12,7 +12,7 @@ class Program(NamedTuple):
 
     @property
     def kernel(self) -> str:
-        return re.findall(r"\bkernel\s+GROUP_OF\(\w+\)\s+void\s+(\w+)", self.source)[0]
+        return re.findall(r"\bkernel\s+\w+_OF\(\w+\)\s+void\s+(\w+)", self.source)[0]
 
     def constant(self, name: str) -> int:
         found = re.search(rf"-D{name}=(\d+)", self.options)

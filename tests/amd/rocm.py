@@ -8,9 +8,17 @@ from pathlib import Path
 from programs import Compiled, Program, figures
 
 
+# Debian 12's device libraries end with RDNA 2, whose bitcode serves later chips too.
+LIBRARIES = """opencl ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finite_only_off
+    oclc_correctly_rounded_sqrt_off oclc_wavefrontsize64_off oclc_isa_version_1030
+    oclc_abi_version_400""".split()
+
+
 class Rocm:
-    targets = ("gfx803", "gfx900", "gfx906", "gfx90c", "gfx1010", "gfx1012", "gfx1031", "gfx1100")
-    syntax_only = ("gfx1100",)  # Debian 12's device libraries do not know it
+    targets = (
+        *("gfx803", "gfx900", "gfx906", "gfx90c", "gfx1010", "gfx1012", "gfx1031"),
+        *("gfx1100", "gfx1201"),
+    )
 
     def __init__(self, build: Path) -> None:
         self.lister = build / "tests/amd/kernel-sources"
@@ -19,14 +27,17 @@ class Rocm:
             *Path("/opt").glob("*/amdgcn/bitcode"),
         ]
         self.clang = shutil.which("clang-15") or shutil.which("clang") or ""
+        self.newer_clang = shutil.which("clang-19") or self.clang
         if not self.clang or not self.libraries:
             sys.exit("clang and the ROCm device libraries are needed; ./bootstrap deps ci has them")
 
     def list_programs(self, target: str) -> str:
-        return subprocess.check_output([self.lister, target], text=True)
+        lines = subprocess.check_output([self.lister, target], text=True).splitlines()
+        # RDNA 4 differs from RDNA 3 only in its matrix units.
+        return "\n".join(line for line in lines if target != "gfx1201" or "-DMATRIX=" in line)
 
-    def run(self, program: Program, *flags: str) -> Compiled:
-        command = [self.clang, "-x", "cl", "-Wall", "-Werror", "-Wno-pass-failed", *flags]
+    def run(self, clang: str, program: Program, *flags: str) -> Compiled:
+        command = [clang, "-x", "cl", "-Wall", "-Werror", "-Wno-pass-failed", *flags]
         result = subprocess.run(
             [*command, *program.options.split(), "-o", "-", "-"],
             input=program.source,
@@ -39,14 +50,17 @@ class Rocm:
 
     def compile_one(self, target: str, program: Program) -> Compiled:
         machine = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}"]
-        if target in self.syntax_only:
-            return self.run(program, *machine, "-nogpulib", "-fsyntax-only")
         if target == self.targets[0]:
-            oldest = self.run(program, "-cl-std=CL1.1", "-fsyntax-only")
+            oldest = self.run(self.clang, program, "-cl-std=CL1.1", "-fsyntax-only")
             if oldest.failure:
                 return oldest
-        libraries = f"--rocm-device-lib-path={self.libraries[0]}"
-        compiled = self.run(program, libraries, *machine, "-O3", "-S")
+        clang, libraries = self.clang, [f"--rocm-device-lib-path={self.libraries[0]}"]
+        if target.startswith(("gfx11", "gfx12")):
+            clang, libraries = self.newer_clang, ["-nogpulib", "-mcode-object-version=4"]
+            for name in LIBRARIES:
+                bitcode = str(self.libraries[0] / f"{name}.bc")
+                libraries += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", bitcode]
+        compiled = self.run(clang, program, *libraries, *machine, "-O3", "-S")
         if compiled.failure:
             return compiled
         return compiled._replace(

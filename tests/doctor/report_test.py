@@ -129,7 +129,7 @@ class Report(MachineTestCase):
 
     def test_a_card_that_fails_its_self_test_is_checked_too(self):
         self.add_driver(RUSTICL, RX_580_RUSTICL, wrong=1)
-        self.assertEqual(self.verdicts("multiply", status=1), [("multiply", "wrong")])
+        self.assertEqual(self.verdicts("softmax", status=1), [("softmax", "wrong")])
 
     def test_a_wrong_limit_gives_no_share(self):
         self.add_driver(RUSTICL, DEVICE, wrong=1, only="bandwidth")

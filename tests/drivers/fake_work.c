@@ -108,7 +108,7 @@ static bool compiler_refuses(cl_program program, const char *options)
     pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, size, source, NULL);
     record("compile %s", is_probe() ? "probe" : "main");
     /* The shared declarations name every kernel. */
-    const char *own = strstr(source, "kernel GROUP_OF");
+    const char *own = strstr(source, "\nkernel ");
     bool targeted = is_targeted(own ? own : source, options ? options : "");
     free(source);
     return targeted && misbehave("compiler");

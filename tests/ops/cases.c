@@ -220,6 +220,7 @@ void for_each_case(case_fn *visit, void *user)
         add_head_cases(&visitor, rows, ROPE_ADJACENT);
         add_head_cases(&visitor, rows, ROPE_HALVES);
     }
+    add_projection_cases(&visitor, 37);
     add_attention_cases(&visitor);
     add_dense_cases(&visitor);
     add_encoder_decoder_cases(&visitor);

@@ -25,7 +25,7 @@ static clinfer_status run_example(const struct cpu_run *run, struct example *exa
     if (status == CLINFER_OK)
         status = backend->calls->run(backend, step, error);
     if (status == CLINFER_OK)
-        status = example_check(example, integer_dot, error);
+        status = example_check(example, integer_dot ? ROUNDING_BYTES : ROUNDING_NONE, error);
     if (step)
         backend->calls->discard(backend, step);
     return status;

@@ -28,9 +28,10 @@ static void check_recipe(struct opencl_run *run, const struct op_case *op_case,
     size_t guard = run->checks->simulated ? 0 : GUARD_BYTES;
     clinfer_status status = trial_run(&run->opencl, &trial, &op_case->extent, guard, &error);
     char name[96];
-    snprintf(name, sizeof name, "%s method %d dot %d shape %u,%u,%u,%u,%u",
-             run->opencl.base.platform, recipe->method, recipe->dot, recipe->numbers[0],
-             recipe->numbers[1], recipe->numbers[2], recipe->numbers[3], recipe->numbers[4]);
+    snprintf(name, sizeof name, "%s method %d, %s tier, shape %u,%u,%u,%u,%u",
+             run->opencl.base.platform, recipe->method, tier_name(recipe_tier(recipe)),
+             recipe->numbers[0], recipe->numbers[1], recipe->numbers[2], recipe->numbers[3],
+             recipe->numbers[4]);
     report(name, op_case, status, &error);
 
     /* Once more, as on a device whose largest allocation holds only a few rows of the weight. */
@@ -201,7 +202,10 @@ static void check_device(const struct opencl_checks *checks, struct context *con
         memcpy(shaped->gfx, cards[card].gfx, sizeof shaped->gfx);
     }
     opencl_init(&run.opencl, context);
-    run.opencl.target.dot = dot_spelling_for(device, TIER_DOT);
+    run.opencl.target = target_for(device, TIER_MATRIX);
+    run.opencl.target.dot = target_for(device, TIER_DOT).dot;
+    if (device->nvidia_capability >= 80)
+        run.opencl.target.halves = HALVES_PTX;
     printf("checking %s on %s, dot spelling %d\n", device->name, device->platform_name,
            run.opencl.target.dot);
     for_each_case(check_case, &run);

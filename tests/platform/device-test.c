@@ -85,7 +85,7 @@ static void an_override_needs_the_instruction_in_chip_and_target(void **state)
     static const struct {
         const char *name, *gfx;
         uint32_t id;
-        enum dot_spelling dot;
+        unsigned dot;
     } cases[] = {
         {"gfx1030", "gfx1010", 0x731f, DOT_NONE}, {"gfx1010", "gfx1012", 0x7340, DOT_NONE},
         {"gfx1030", "gfx1031", 0x73df, DOT_AMD},  {"gfx1100", "gfx1103", 0x15bf, DOT_AMD_MIXED},
@@ -100,7 +100,7 @@ static void an_override_needs_the_instruction_in_chip_and_target(void **state)
         device_identify(&device);
         assert_string_equal(device.gfx, cases[i].gfx);
         assert_string_equal(device_target(&device), cases[i].name);
-        assert_int_equal(dot_spelling_for(&device, TIER_AUTO), cases[i].dot);
+        assert_int_equal(target_for(&device, TIER_AUTO).dot, cases[i].dot);
     }
 }
 

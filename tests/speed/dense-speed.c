@@ -7,7 +7,7 @@
 #include "backend/opencl/ops/tile.h"
 #include "backend/opencl/tune/device_profile.h"
 #include "backend/opencl/tune/stopwatch.h"
-#include "platform/inventory.h"
+#include "tests/speed/device.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -185,30 +185,17 @@ int main(int count, char **arguments)
         fprintf(stderr, "usage: dense-speed PLATFORM [DOWN,ACROSS,ROWS,COLUMNS,DEPTH]...\n");
         return 2;
     }
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    struct inventory inventory = {0};
-    struct context *context = NULL;
-    clinfer_error error = {.why = "it has no device"};
-    clinfer_status status = inventory_take(&inventory, false, NULL, &error);
-    for (size_t index = 0; index < inventory.device_count && status == CLINFER_OK && !context;
-         index++) {
-        if (strcasestr(inventory.devices[index].platform_name, arguments[1]))
-            status = context_open(&inventory.devices[index], &context, &error);
-    }
-    if (context) {
-        opencl_init(&bench.opencl, context);
-        if (tuning_load(&context->device, NULL, &bench.opencl.tuning))
-            bench.opencl.target.tuning = &bench.opencl.tuning;
-        printf("%s, %s\n", context->device.name, bench.opencl.target.tuning ? "tuned" : "untuned");
-        time_products(&bench);
-        time_layers(&bench, resnet, COUNT_OF(resnet), true);
-        time_layers(&bench, piper, COUNT_OF(piper), false);
-        opencl_release(&bench.opencl);
-    } else {
-        fprintf(stderr, "%s: %s\n", arguments[1], error.why);
-    }
-    int code = !context || bench.failed;
+    struct context *context = open_device(arguments[1]);
+    if (!context)
+        return 1;
+    opencl_init(&bench.opencl, context);
+    if (tuning_load(&context->device, NULL, &bench.opencl.tuning))
+        bench.opencl.target.tuning = &bench.opencl.tuning;
+    printf("%s, %s\n", context->device.name, bench.opencl.target.tuning ? "tuned" : "untuned");
+    time_products(&bench);
+    time_layers(&bench, resnet, COUNT_OF(resnet), true);
+    time_layers(&bench, piper, COUNT_OF(piper), false);
+    opencl_release(&bench.opencl);
     context_close(context);
-    inventory_free(&inventory);
-    return code;
+    return bench.failed;
 }

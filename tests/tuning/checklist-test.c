@@ -127,7 +127,7 @@ static void rig_init(struct rig *rig, const struct device *card, size_t memory)
     device->max_allocation = device->global_memory / 4;
     device_identify(device);
     opencl_init(&rig->opencl, &rig->context);
-    rig->opencl.target.dot = dot_spelling_for(device, TIER_AUTO);
+    rig->opencl.target = target_for(device, TIER_MATRIX);
     clinfer_error error;
     require_ok(checklist_make(&rig->opencl.target, memory ? memory : device->global_memory,
                               &rig->list, &error),
@@ -189,8 +189,11 @@ static void every_kernel_file_is_built_from_few_programs(void **state)
         }
         size_t files = 0;
         for (const char *file; (file = kernel_file(files)); files++) {
-            /* The portable tier rounds no activations. */
-            bool wanted = strcmp(file, "quantise.cl") != 0 || rig.opencl.target.dot != DOT_NONE;
+            const struct target *tiers = &rig.opencl.target;
+            bool wanted = strstr(file, "matrix")      ? tiers->matrix
+                          : strstr(file, "to_halves") ? tiers->matrix || tiers->halves
+                          : strstr(file, "to_bytes")  ? tiers->dot
+                                                      : true;
             if (strcmp(file, "gauges.cl") != 0 && is_built(&rig.opencl.programs, file) != wanted)
                 fail_msg("%s: %s is amiss", cards[card].name, file);
         }

@@ -162,7 +162,11 @@ clinfer_status opencl_backend_create(const struct opencl_options *options, struc
     opencl->base.owner = fork_generation();
     opencl->logger = options->logger;
     opencl->programs.from_source = false;
-    opencl->target.dot = dot_spelling_for(&context->device, options->tier);
+    opencl->target = target_for(&context->device, options->tier);
+    if (options->tier == TIER_MATRIX && !opencl->target.matrix)
+        log_warning(options->logger,
+                    "%s has no matrix units that its driver offers, so it takes the next tier",
+                    context->device.name);
     tuning_load(&context->device, options->logger, &opencl->tuning);
     opencl->target.tuning = &opencl->tuning;
     status = open_budget(opencl, options->memory_limit, error);

@@ -7,7 +7,9 @@
 enum kernel_tier {
     TIER_AUTO,
     TIER_PORTABLE, /* fp32 arithmetic */
+    TIER_HALF,     /* pairs of halves in prefill, summed in fp32 */
     TIER_DOT,      /* int8 dot products for quantised weights */
+    TIER_MATRIX,   /* matrix units */
 };
 
 struct opencl_options {

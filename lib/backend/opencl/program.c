@@ -42,7 +42,7 @@ static void append_file(const char *name, size_t length, bool *included, struct 
 const char *kernel_file(size_t index)
 {
     for (size_t file = 0; file < COUNT_OF(files); file++) {
-        if (strstr((const char *)files[file].text, "kernel GROUP_OF") && index-- == 0)
+        if (strstr((const char *)files[file].text, "\nkernel ") && index-- == 0)
             return files[file].name;
     }
     return NULL;

@@ -31,6 +31,7 @@ struct opencl {
     cl_command_queue queue;
     struct target target;
     struct tuning tuning;
+    bool has_raced[METHOD_COUNT][2]; /* like the target's `is_beaten` */
     const struct logger *logger;
 
     struct probe *probe; /* NULL in the probe itself, which builds from source */

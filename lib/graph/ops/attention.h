@@ -17,6 +17,7 @@ struct full_attention {
     struct tensor *mask;          /* optional, added to the scores: see OP_ATTENTION */
     uint32_t head_size, span;
     float scale;
+    bool half_precision; /* see op_params */
 };
 
 /* `queries` is [sequences * any number, width], and so is the result. */

@@ -20,7 +20,7 @@ typedef struct clinfer_device_options {
     const char *platform;     /* "auto", "cpu", "rusticl", an index, part of a name */
     const char *device;       /* an index, part of a name, a PCI address, "none"; a comma list */
     const char *policy;       /* path of a policy file */
-    const char *kernels;      /* "auto", "portable" or "dot" */
+    const char *kernels;      /* "auto", "portable", "dot" or "matrix" */
     const char *memory_limit; /* for all of the process's handles on each device: "6GiB" */
     const char *tensor_split; /* each device's share of the layers: "3,1" */
     size_t threads;           /* on the CPU; 0 for one on each core */

@@ -69,7 +69,7 @@ CLINFER_API clinfer_status clinfer_weights_quantize(clinfer_compute *compute, co
                                                     clinfer_error *error);
 CLINFER_API void clinfer_weights_free(clinfer_weights *weights);
 /* Y = X W^T, row-major: X is `rows` by width, and Y is `rows` by outputs. With quantised weights X
- * may be rounded to 8 bits, unless the device option `kernels` is "portable". */
+ * may be rounded to 8 or 16 bits, unless the device option `kernels` is "portable". */
 CLINFER_API clinfer_status clinfer_weights_multiply(clinfer_weights *weights, clinfer_buffer *x,
                                                     size_t rows, clinfer_buffer *y,
                                                     clinfer_error *error);

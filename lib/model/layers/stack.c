@@ -69,6 +69,7 @@ static struct tensor *attend_to_all(const struct pass *pass, struct tensor *quer
                                  .lengths = pass->lengths,
                                  .head_size = (uint32_t)pass->config->head_size,
                                  .span = (uint32_t)span,
+                                 .half_precision = weight_of(pass, PART_KEY)->type != TYPE_F32,
                                  .scale = pass->config->attention_scale});
 }
 

@@ -76,6 +76,19 @@ enum fit choose_attention_tiles(struct choice *choice)
     return FIT_WELL;
 }
 
+/* Keys and values in fp32 keep their precision, unless the model says that halves will do. */
+enum fit choose_attention_matrix(struct choice *choice)
+{
+    const struct node *node = choice->node;
+    bool is_wide = node->in[IN_KEYS]->type == TYPE_F32 || node->in[IN_VALUES]->type == TYPE_F32;
+    if (!has_usual_heads(node) || queries_together(node) <= MATVEC_MAX_TOKENS ||
+        (is_wide && !node->params.half_precision && !choice->target->insists))
+        return FIT_NOT;
+    choice->recipe.attention_matrix =
+        matrix_profile_of(choice->recipe.matrix)->attention[(node->params.head_size - 1) / 64];
+    return choice->recipe.attention_matrix.waves ? FIT_WELL : FIT_NOT;
+}
+
 static struct build attention_build(const struct node *node, struct build file)
 {
     build_define(&file, "HEAD_SIZE", node->params.head_size);
@@ -83,6 +96,7 @@ static struct build attention_build(const struct node *node, struct build file)
     build_define(&file, "VALUE_TYPE", cache_code(node->in[IN_VALUES]));
     build_define(&file, "BIDIRECTIONAL", node->params.bidirectional);
     build_define(&file, "LENGTHS", node->in[IN_LENGTHS] != NULL);
+    build_define(&file, "CAPPED", node->params.soft_cap != 0);
     build_define(&file, "MASK", node->in[IN_MASK] != NULL);
     return file;
 }
@@ -120,18 +134,39 @@ static size_t attention_work(const struct node *node, size_t queries)
     return 2 * keys * (queries * params->head_size + bytes * WORK_PER_BYTE);
 }
 
-void lower_attention_tiles(struct lowering *lowering)
+/* For a kernel whose work-groups each take so many queries of a head. */
+static void add_prefill(struct lowering *lowering, const struct build *build, size_t group,
+                        size_t queries)
 {
     const struct node *node = lowering->node;
-    const struct tensor *x = node->in[IN_X];
-    struct build build = attention_build(node, (struct build){.file = "attention_tiles.cl"});
+    size_t heads = tensor_width(node->in[IN_X]) / node->params.head_size,
+           rows = queries_together(node);
+    struct grid grid = {group,
+                        {heads, divide_up(rows, queries), tensor_rows(node->in[IN_X]) / rows}};
+    add_attention(lowering, build, grid, attention_work(node, queries), OUT(0));
+}
+
+void lower_attention_tiles(struct lowering *lowering)
+{
+    struct build build =
+        attention_build(lowering->node, (struct build){.file = "attention_tiles.cl"});
     const struct attention_tiles_shape *shape = &lowering->recipe->attention_tiles;
     build_define(&build, "QUERIES", shape->queries);
     build_define(&build, "VALUE_KEYS", shape->value_keys);
-    size_t heads = tensor_width(x) / node->params.head_size, queries = (size_t)16 * shape->queries;
-    size_t sequences = node->params.bidirectional ? attention_sequences(node) : 1;
-    struct grid grid = {256, {heads, divide_up(tensor_rows(x) / sequences, queries), sequences}};
-    add_attention(lowering, &build, grid, attention_work(node, queries), OUT(0));
+    add_prefill(lowering, &build, 256, (size_t)16 * shape->queries);
+}
+
+void lower_attention_matrix(struct lowering *lowering)
+{
+    struct build build =
+        attention_build(lowering->node, (struct build){.file = "attention_matrix.cl"});
+    const struct attention_matrix_shape *shape = &lowering->recipe->attention_matrix;
+    define_arithmetic(&build, lowering);
+    build_define(&build, "QUERIES", shape->queries);
+    build_define(&build, "WAVES", shape->waves);
+    build_define(&build, "KEYS", shape->keys);
+    add_prefill(lowering, &build, (size_t)shape->waves * MATRIX_WAVE(lowering->recipe->matrix),
+                (size_t)16 * shape->queries * shape->waves);
 }
 
 void lower_attention(struct lowering *lowering)

@@ -5,6 +5,7 @@
 #define DIRECT_COST 32
 /* With fewer outputs in a group, nearly all of a tile would be padding. */
 #define TILED_OUTPUTS 8
+#define MATRIX_OUTPUTS 64
 
 enum fit choose_conv(struct choice *choice)
 {
@@ -110,6 +111,36 @@ void lower_conv(struct lowering *lowering)
     if (args.transposed)
         view_by_channels(&lowering->node->params.sliding, &products);
     add_tiled(lowering, &kernel, &products);
+}
+
+/* Its weights are fp32, so it rounds them only if asked to. */
+enum fit choose_conv_matrix(struct choice *choice)
+{
+    const struct window_params *params = &choice->node->params.sliding;
+    choice->recipe.matrix_product = matrix_profile_of(choice->recipe.matrix)->fp32;
+    bool fills = choice->node->out[0]->shape.sizes[1] / params->groups >= MATRIX_OUTPUTS;
+    return choice->target->insists && fills && !params->transposed ? FIT_WELL : FIT_NOT;
+}
+
+void lower_conv_matrix(struct lowering *lowering)
+{
+    struct build build = {.file = "conv_matrix.cl"};
+    define_arithmetic(&build, lowering);
+    struct batch_kernel kernel = matrix_kernel(lowering->recipe, build);
+    struct products products = products_of(lowering);
+    struct conv_args args = conv_args_of(lowering->node);
+    args.gemm = gemm_args_of(&products);
+    args.count = u32(shape_count(&lowering->node->in[IN_X]->shape));
+    cl_mem peaks = add_workspace(lowering, WORKSPACE_ORDER, PEAK_GROUPS * sizeof(float));
+    add_launch(lowering, &kernel.build, "peaks", (struct grid){ROW_GROUP, {PEAK_GROUPS}},
+               ARGUMENTS(args, IN(IN_X), peaks));
+    struct grid grid = {kernel.group,
+                        {divide_up(products.n, kernel.tokens),
+                         divide_up(products.m, kernel.outputs),
+                         products.batches[0] * products.batches[1]}};
+    add_long_launch(
+        lowering, &kernel.build, "conv_matrix", grid, kernel.tokens * kernel.outputs * products.k,
+        ARGUMENTS(args, IN(IN_WEIGHT), IN(IN_X), peaks, IN(IN_BIAS), IN(IN_RESIDUAL), OUT(0)));
 }
 
 static void add_direct(struct lowering *lowering, const char *name, size_t terms,

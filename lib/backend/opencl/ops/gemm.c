@@ -85,8 +85,8 @@ enum fit choose_slabs(struct choice *choice)
 {
     const struct node *node = choice->node;
     bool ours = choice->recipe.method == METHOD_GEMM;
-    if (has_small_batch(node) || node->in[IN_EXPERTS] || node_is_fused(node) ||
-        ours != gemm_kernel_is_faster(choice->target))
+    if (has_small_batch(node) || node->in[IN_EXPERTS] || node->in[IN_WEIGHT + 1] ||
+        node->in[IN_NORM_WEIGHT] || ours != gemm_kernel_is_faster(choice->target))
         return FIT_NOT;
     choice->recipe = (ours ? default_gemm : default_clblast)(choice->target);
     choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
@@ -118,13 +118,14 @@ void lower_slabs(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
     size_t m = tensor_rows(node->in[IN_X]), k = tensor_width(node->in[IN_X]);
-    struct products products = {.m = m,
-                                .k = k,
-                                .batches = {1, 1},
-                                .alpha = 1,
-                                .a = {IN(IN_X), view_of_rows(0, k)},
-                                .b.view = view_transposed(view_of_rows(0, k)),
-                                .out = {OUT(0), view_of_rows(0, tensor_width(node->out[0]))}};
+    struct products products = products_with_epilogue(lowering);
+    products.m = m;
+    products.k = k;
+    products.batches[0] = products.batches[1] = 1;
+    products.a = (struct matrices){IN(IN_X), view_of_rows(0, k)};
+    products.b.view = view_transposed(view_of_rows(0, k));
+    products.bias.view.column = 1;
+    products.out.view = products.residual.view = view_of_rows(0, tensor_width(node->out[0]));
     bool decoded = node->in[IN_WEIGHT]->type != TYPE_F32;
     size_t slab_rows = slab_rows_of(lowering);
     cl_mem slab =
@@ -135,7 +136,8 @@ void lower_slabs(struct lowering *lowering)
             products.n = size_min(slab_rows, chunk.rows - first);
             products.b.memory = decoded ? slab : chunk.memory;
             products.b.view.offset = (uint32_t)(decoded ? 0 : first * k);
-            products.out.view.offset = (uint32_t)(chunk.first_row + first);
+            products.out.view.offset = products.bias.view.offset = products.residual.view.offset =
+                (uint32_t)(chunk.first_row + first);
             if (decoded)
                 add_dequantise(lowering, &chunk, first, products.n, slab);
             add_products(lowering, &products);

@@ -101,6 +101,14 @@ void add_long_launch(struct lowering *lowering, const struct build *build, const
     }
 }
 
+void add_program(struct lowering *lowering, const struct build *build)
+{
+    cl_program program;
+    if (lowering->status == CLINFER_OK)
+        lowering->status =
+            programs_get(&lowering->opencl->programs, build, &program, lowering->error);
+}
+
 void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm)
 {
     append(lowering, (struct launch){.name = "CLBlast SGEMM",

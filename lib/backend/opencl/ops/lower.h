@@ -60,6 +60,8 @@ void add_launch(struct lowering *lowering, const struct build *build, const char
  * time for each work-group. Its grid is cut into launches that no watchdog minds. */
 void add_long_launch(struct lowering *lowering, const struct build *build, const char *name,
                      struct grid grid, size_t group_work, struct arguments arguments);
+/* Builds a program that only some sizes launch, since a trial must export it all the same. */
+void add_program(struct lowering *lowering, const struct build *build);
 void add_sgemm(struct lowering *lowering, const struct sgemm *sgemm);
 /* A step has one of each kind, so its first request must be its largest. */
 cl_mem add_workspace(struct lowering *lowering, enum workspace kind, size_t size);
@@ -71,7 +73,7 @@ enum fit {
     FIT_AS_SPARE, /* only after the others have failed, and never in place of a fused op's parts */
 };
 
-/* `target` has only the variant's own tier. The recipe comes with its method and that tier. */
+/* The recipe comes with the variant's method and tier, and gets its shape. */
 struct choice {
     const struct target *target;
     const struct node *node;
@@ -89,6 +91,8 @@ typedef enum fit choose_fn(struct choice *choice);
 typedef void lower_fn(struct lowering *lowering);
 
 choose_fn choose_matvec, choose_matmul, choose_slabs, choose_gemm, choose_clblast, choose_conv;
+choose_fn choose_matrix, choose_conv_matrix, choose_attention_matrix;
+lower_fn lower_matrix, lower_conv_matrix, lower_attention_matrix;
 choose_fn choose_attention, choose_attention_tiles, choose_heads, choose_route, choose_top_k;
 lower_fn lower_matvec, lower_matmul, lower_attention, lower_attention_tiles, lower_gather,
     lower_norm, lower_heads, lower_route, lower_mix;
@@ -101,10 +105,12 @@ lower_fn *recipe_lowering(enum op op, const struct recipe *recipe);
 /* The size of the slab that weights are dequantised into. */
 size_t slab_bytes(size_t device_memory);
 
-/* Defines the dot product's spelling, and how bytes become floats. */
+/* Defines the spellings of the recipe's tier, and how bytes become floats. */
 void define_arithmetic(struct build *build, const struct lowering *lowering);
 /* Whether reading each weight once for every few rows is the cheaper way. */
 bool has_small_batch(const struct node *node);
+/* Whether matrix units are the better way, for a product or a qkv. */
+bool suits_matrix(const struct target *target, const struct node *node);
 /* Of all its weights; with experts, of one of them. */
 size_t product_outputs(const struct node *node);
 /* Whether one launch can take all its weights, biases and results. */
@@ -123,6 +129,22 @@ bool weight_chunk(const struct lowering *lowering, size_t index, struct chunk *c
 struct product_args product_args_of(const struct node *node, const struct chunk *chunk);
 /* How many work-groups of `rows` weight rows cover them. */
 size_t product_tiles(const struct node *node, const struct product_args *args, size_t rows);
+
+/* A kernel built on kernels/product/batch.cl, whose work-groups take so many tokens and outputs. */
+struct batch_kernel {
+    struct build build;
+    size_t group, tokens, outputs;
+    size_t fill;    /* sums are split until each compute unit has so many work-groups */
+    size_t speedup; /* over fp32 arithmetic, at least */
+};
+
+/* With the constants of kernels/product/matrix_tiles.cl. */
+struct batch_kernel matrix_kernel(const struct recipe *recipe, struct build build);
+/* With its prologue, and whatever else it needs before and after. */
+void add_batch(struct lowering *lowering, struct batch_kernel *kernel);
+/* For a kernel that takes the ROW_BUFFERS of kernels/common/rows.cl. */
+struct norm_args norm_args_of(const struct node *node, size_t width);
+void add_norm(struct lowering *lowering, struct norm_args args, cl_mem out);
 /* Decodes `count` rows of a chunk to `out`, from its row `first`. */
 void add_dequantise(struct lowering *lowering, const struct chunk *chunk, size_t first,
                     size_t count, cl_mem out);

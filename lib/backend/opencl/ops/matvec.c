@@ -59,12 +59,14 @@ static bool turns_and_stores(const struct node *node)
 enum fit choose_matvec(struct choice *choice)
 {
     const struct node *node = choice->node;
+    struct target target = *choice->target;
+    target.dot = choice->recipe.dot;
     if (!has_small_batch(node) || !product_is_one_launch(node) ||
-        (choice->target->dot && !type_is_quantised(node->in[IN_WEIGHT]->type)) ||
+        (target.dot && !type_is_quantised(node->in[IN_WEIGHT]->type)) ||
         (node->in[IN_NORM_BIAS] && node->params.norm != NORM_LAYER) ||
-        (node->op == OP_QKV && !turns_and_stores(node)))
+        (node->op == OP_QKV && (!turns_and_stores(node) || suits_matrix(&target, node))))
         return FIT_NOT;
-    choice->recipe = default_matvec(choice->target, node);
+    choice->recipe = default_matvec(&target, node);
     choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
     return FIT_WELL;
 }

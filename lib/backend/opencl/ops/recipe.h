@@ -13,6 +13,9 @@ enum method {
     METHOD_ATTENTION_TILES,
     METHOD_GEMM,
     METHOD_CONV,
+    METHOD_MATRIX,
+    METHOD_CONV_MATRIX,
+    METHOD_ATTENTION_MATRIX,
     METHOD_COUNT,
 };
 
@@ -30,6 +33,15 @@ struct matvec_shape {
 
 struct matmul_shape {
     uint32_t tokens, outputs, depth;
+};
+
+/* Sums are split until each compute unit has `fill` work-groups. */
+struct matrix_shape {
+    uint32_t tokens, outputs, waves, steps, blocks, buffers, fill;
+};
+
+struct attention_matrix_shape {
+    uint32_t queries, waves, keys;
 };
 
 struct attention_shape {
@@ -52,13 +64,15 @@ struct gemm_shape {
 /* With a node's form, this decides every program that the node needs. Plain data. */
 struct recipe {
     enum method method;
-    uint32_t dot;        /* a spelling from kernels/abi.h */
-    uint32_t ragged;     /* rows are not a multiple of 32 values */
-    uint32_t transposes; /* of OP_GEMM in CLBlast, which has other kernels for each */
+    uint32_t dot, halves, matrix; /* spellings from kernels/abi.h, of what its tier needs */
+    uint32_t ragged;              /* rows are not a multiple of 32 values */
+    uint32_t transposes;          /* of OP_GEMM in CLBlast, which has other kernels for each */
     union {
         uint32_t numbers[XGEMM_PARAMETERS]; /* for CLBlast: Xgemm's, or zeros for its own choice */
         struct matvec_shape matvec;
         struct matmul_shape matmul;
+        struct matrix_shape matrix_product;
+        struct attention_matrix_shape attention_matrix;
         struct attention_shape attention;
         struct attention_tiles_shape attention_tiles;
         struct gemm_shape gemm;
@@ -69,11 +83,38 @@ struct recipe {
 /* What recipes are chosen for. */
 struct target {
     const struct device *device;
-    unsigned dot;                /* DOT_NONE in the portable tier */
+    unsigned dot, halves, matrix; /* spellings, or 0 for a tier that is not to be used */
+    bool insists;                /* the user asked for matrix units, so fp32 weights go there too */
     const struct tuning *tuning; /* may be NULL */
+    /* Variants of the half and matrix tiers that the next tier has beaten; see race.h. */
+    bool is_beaten[METHOD_COUNT][2]; /* the second for quantised weights */
 };
 
-#define MAX_RECIPES 5
+static inline enum kernel_tier recipe_tier(const struct recipe *recipe)
+{
+    return recipe->matrix   ? TIER_MATRIX
+           : recipe->dot    ? TIER_DOT
+           : recipe->halves ? TIER_HALF
+                            : TIER_PORTABLE;
+}
+
+static inline bool tier_is_raced(enum kernel_tier tier)
+{
+    return tier == TIER_HALF || tier == TIER_MATRIX;
+}
+
+/* "portable", "half", "dot" or "matrix". */
+const char *tier_name(enum kernel_tier tier);
+/* With only what a variant of that tier uses; nothing, if the target lacks the tier. */
+struct recipe recipe_in_tier(const struct target *target, enum method method,
+                             enum kernel_tier tier);
+
+static inline bool has_quantised_weight(const struct node *node)
+{
+    return node->in[IN_WEIGHT] && type_is_quantised(node->in[IN_WEIGHT]->type);
+}
+
+#define MAX_RECIPES 6
 
 /* Lists the ways to run a node, best first. With none, `obstacle` says why, or is NULL for a
  * fused op that is better run as its parts. */

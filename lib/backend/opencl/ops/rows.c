@@ -3,20 +3,28 @@
 
 static const struct build experts = {.file = "experts.cl"};
 
+struct norm_args norm_args_of(const struct node *node, size_t width)
+{
+    return (struct norm_args){.width = u32(width),
+                              .rows = u32(shape_count(&node->in[IN_X]->shape) / width),
+                              .centre = node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER,
+                              .flags = (node->in[IN_NORM_WEIGHT] ? HAS_NORM : 0) |
+                                       (node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0) |
+                                       (node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0),
+                              .epsilon = node->params.epsilon};
+}
+
+void add_norm(struct lowering *lowering, struct norm_args args, cl_mem out)
+{
+    add_launch(
+        lowering, &(struct build){.file = "norm.cl"}, "norm", (struct grid){ROW_GROUP, {args.rows}},
+        ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), IN(IN_RESIDUAL), out));
+}
+
 void lower_norm(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
-    struct norm_args args = {.width = u32(tensor_width(node->in[IN_NORM_WEIGHT])),
-                             .centre = node->params.norm == NORM_LAYER,
-                             .flags = (node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0) |
-                                      (node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0),
-                             .epsilon = node->params.epsilon};
-    struct grid grid = {256, {shape_count(&node->out[0]->shape) / args.width}};
-    struct build build = {.file = "norm.cl"};
-    build_define(&build, "GROUP", grid.group);
-    add_launch(
-        lowering, &build, "norm", grid,
-        ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), IN(IN_RESIDUAL), OUT(0)));
+    add_norm(lowering, norm_args_of(node, tensor_width(node->in[IN_NORM_WEIGHT])), OUT(0));
 }
 
 enum fit choose_route(struct choice *choice)

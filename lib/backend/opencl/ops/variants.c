@@ -11,19 +11,24 @@ struct variant {
 
 /* The rows of an op stand best first. */
 static const struct variant variants[] = {
+    {OP_MATMUL, METHOD_MATRIX, TIER_MATRIX, choose_matrix, lower_matrix},
     {OP_MATMUL, METHOD_MATVEC, TIER_DOT, choose_matvec, lower_matvec},
     {OP_MATMUL, METHOD_MATMUL, TIER_DOT, choose_matmul, lower_matmul},
+    {OP_MATMUL, METHOD_MATMUL, TIER_HALF, choose_matmul, lower_matmul},
     {OP_MATMUL, METHOD_MATVEC, TIER_PORTABLE, choose_matvec, lower_matvec},
     {OP_MATMUL, METHOD_MATMUL, TIER_PORTABLE, choose_matmul, lower_matmul},
     {OP_MATMUL, METHOD_GEMM, TIER_PORTABLE, choose_slabs, lower_slabs},
     {OP_MATMUL, METHOD_CLBLAST, TIER_PORTABLE, choose_slabs, lower_slabs},
     {OP_QKV, METHOD_MATVEC, TIER_DOT, choose_matvec, lower_matvec},
     {OP_QKV, METHOD_MATVEC, TIER_PORTABLE, choose_matvec, lower_matvec},
+    {OP_ATTENTION, METHOD_ATTENTION_MATRIX, TIER_MATRIX, choose_attention_matrix,
+     lower_attention_matrix},
     {OP_ATTENTION, METHOD_ATTENTION_TILES, TIER_PORTABLE, choose_attention_tiles,
      lower_attention_tiles},
     {OP_ATTENTION, METHOD_ATTENTION, TIER_PORTABLE, choose_attention, lower_attention},
     {OP_GEMM, METHOD_GEMM, TIER_PORTABLE, choose_gemm, lower_gemm},
     {OP_GEMM, METHOD_CLBLAST, TIER_PORTABLE, choose_clblast, lower_gemm},
+    {OP_CONV, METHOD_CONV_MATRIX, TIER_MATRIX, choose_conv_matrix, lower_conv_matrix},
     {OP_CONV, METHOD_CONV, TIER_PORTABLE, choose_conv, lower_conv},
     {OP_CONV, .lower = lower_conv_direct},
     {OP_POOL, .lower = lower_pool},
@@ -49,15 +54,30 @@ static const struct variant variants[] = {
 const char *method_name(enum method method)
 {
     static const char *const names[METHOD_COUNT] = {
-        [METHOD_MATVEC] = "matvec",
-        [METHOD_MATMUL] = "matmul",
-        [METHOD_CLBLAST] = "clblast",
-        [METHOD_GEMM] = "gemm",
-        [METHOD_CONV] = "conv",
-        [METHOD_ATTENTION] = "attention",
-        [METHOD_ATTENTION_TILES] = "attention_tiles",
+        [METHOD_MATVEC] = "matvec",       [METHOD_MATMUL] = "matmul",
+        [METHOD_CLBLAST] = "clblast",     [METHOD_GEMM] = "gemm",
+        [METHOD_CONV] = "conv",           [METHOD_CONV_MATRIX] = "conv_matrix",
+        [METHOD_MATRIX] = "matrix",       [METHOD_ATTENTION_MATRIX] = "attention_matrix",
+        [METHOD_ATTENTION] = "attention", [METHOD_ATTENTION_TILES] = "attention_tiles",
     };
     return names[method];
+}
+
+const char *tier_name(enum kernel_tier tier)
+{
+    return (const char *[]){"auto", "portable", "half", "dot", "matrix"}[tier];
+}
+
+struct recipe recipe_in_tier(const struct target *target, enum method method, enum kernel_tier tier)
+{
+    bool matrix = tier == TIER_MATRIX && target->matrix;
+    return (struct recipe){.method = method,
+                           .dot = matrix || tier == TIER_DOT ? target->dot : DOT_NONE,
+                           .halves =
+                               matrix ? (target->matrix == MATRIX_PTX ? HALVES_PTX : HALVES_PACKED)
+                               : tier == TIER_HALF ? target->halves
+                                                   : HALVES_NONE,
+                           .matrix = matrix ? target->matrix : MATRIX_NONE};
 }
 
 lower_fn *recipe_lowering(enum op op, const struct recipe *recipe)
@@ -90,13 +110,14 @@ static bool fits_buffers(const struct target *target, const struct node *node)
     return true;
 }
 
-static enum fit fit_of(const struct variant *row, struct target target, const struct node *node,
-                       struct recipe *recipe, const char **obstacle)
+static enum fit fit_of(const struct variant *row, const struct target *target,
+                       const struct node *node, struct recipe *recipe, const char **obstacle)
 {
-    if (row->op != node->op || (row->tier == TIER_DOT && !target.dot))
+    struct choice choice = {target, node, recipe_in_tier(target, row->method, row->tier),
+                            *obstacle};
+    if (row->op != node->op || recipe_tier(&choice.recipe) < row->tier ||
+        (tier_is_raced(row->tier) && target->is_beaten[row->method][has_quantised_weight(node)]))
         return FIT_NOT;
-    target.dot = row->tier == TIER_DOT ? target.dot : DOT_NONE;
-    struct choice choice = {&target, node, {.method = row->method, .dot = target.dot}, *obstacle};
     enum fit fit = row->choose ? row->choose(&choice) : FIT_WELL;
     *recipe = choice.recipe;
     *obstacle = choice.obstacle;
@@ -117,7 +138,7 @@ size_t recipes_for(const struct target *target, const struct node *node,
     for (enum fit wanted = FIT_WELL; fits && wanted <= (fused && !count ? FIT_WELL : FIT_AS_SPARE);
          wanted++) {
         for (size_t row = 0; row < COUNT_OF(variants) && count < MAX_RECIPES; row++)
-            count += fit_of(&variants[row], *target, node, &recipes[count], obstacle) == wanted;
+            count += fit_of(&variants[row], target, node, &recipes[count], obstacle) == wanted;
     }
     if (count || fused)
         *obstacle = NULL;

@@ -61,12 +61,18 @@ static void define_format(struct build *build, const char *name, enum type type)
 
 void define_arithmetic(struct build *build, const struct lowering *lowering)
 {
+    const struct device_profile *profile = device_profile_of(lowering->opencl->target.device);
     /* The Khronos dot product is a feature of OpenCL C 3.0. */
-    if (lowering->recipe->dot == DOT_KHRONOS)
+    if (lowering->recipe->dot == DOT_KHRONOS) {
         strcat(build->options, " -cl-std=CL3.0"); // NOLINT(*.strcpy): options have room for all
+        build_define(build, "WIDE_WAVES", profile->wide_waves);
+    }
     build_define(build, "DOT", lowering->recipe->dot);
-    build_define(build, "SLOW_CONVERSION",
-                 device_profile_of(lowering->opencl->target.device)->slow_conversion);
+    if (lowering->recipe->halves)
+        build_define(build, "HALVES", lowering->recipe->halves);
+    if (lowering->recipe->matrix)
+        build_define(build, "MATRIX", lowering->recipe->matrix);
+    build_define(build, "SLOW_CONVERSION", profile->slow_conversion);
 }
 
 struct build product_build(const struct lowering *lowering, struct build file)
@@ -83,7 +89,8 @@ static unsigned flags_of(const struct node *node)
     unsigned flags = 0;
     for (size_t index = 0; index < MAX_RESULTS; index++)
         flags |= node->in[IN_BIAS + index] ? HAS_BIAS << index : 0;
-    flags |= node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_RMS ? HAS_RMS_NORM : 0;
+    flags |= node->in[IN_NORM_WEIGHT] ? HAS_NORM : 0;
+    flags |= node->params.gated ? HAS_GATE : 0;
     flags |= node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0;
     flags |= node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0;
     flags |= node->in[IN_EXPERTS] ? HAS_EXPERTS : 0;
@@ -106,6 +113,8 @@ struct product_args product_args_of(const struct node *node, const struct chunk 
                                 .width = u32(width),
                                 .tokens = u32(tokens),
                                 .rows_per_input = u32(tokens / tensor_rows(node->in[IN_X])),
+                                .parts = 1,
+                                .part_groups = u32(divide_up(width, GROUP_VALUES)),
                                 .flags = flags_of(node),
                                 .activation = node->params.activation,
                                 .factor = activation_constant(&node->params),

@@ -76,8 +76,9 @@ static void add_recipes(struct listing *listing, struct check check, const char 
                                "no kernel runs it: %s", obstacle ? obstacle : "it is not fused");
     for (size_t index = 0; index < count; index++) {
         check.recipe = recipes[index];
-        check.stands_in =
-            index > 0 && (check.task == TASK_OTHER || recipes[index].dot != recipes->dot);
+        check.stands_in = index > 0 && (check.task == TASK_OTHER ||
+                                        (recipe_tier(&recipes[index]) != recipe_tier(recipes) &&
+                                         !tier_is_raced(recipe_tier(&recipes[index - 1]))));
         append(listing, check, subject);
     }
 }

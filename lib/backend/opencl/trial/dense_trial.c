@@ -2,9 +2,6 @@
  * through each of its paths, and builds every program that any size could need. */
 #include "backend/opencl/trial/trial.h"
 
-/* Enough that the deeper sums below are split. */
-#define COMPUTE_UNITS 16
-
 struct sample {
     struct form form;
     struct extent extent;
@@ -81,10 +78,6 @@ static clinfer_status run_samples(struct opencl *opencl, const struct trial *tri
 clinfer_status trial_run_dense(struct opencl *opencl, const struct trial *trial, bool briefly,
                                clinfer_error *error)
 {
-    const struct device *own = opencl->target.device;
-    struct device wide = *own;
-    wide.compute_units = COMPUTE_UNITS;
-    opencl->target.device = &wide;
     struct trial each = *trial;
     clinfer_status status = CLINFER_OK;
     if (trial->recipe.method == METHOD_GEMM) {
@@ -94,6 +87,5 @@ clinfer_status trial_run_dense(struct opencl *opencl, const struct trial *trial,
     }
     if (status == CLINFER_OK)
         status = run_samples(opencl, &each, briefly, error);
-    opencl->target.device = own;
     return status;
 }

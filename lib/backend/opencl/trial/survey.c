@@ -210,7 +210,7 @@ static double share_of(const struct survey *survey, const struct survey_result *
         const struct survey_result *limit = &survey->results[index];
         if (limit->check->task == TASK_LIMIT && limit->seconds > 0 && result->seconds > 0 &&
             limit->check->gauge == (reads ? GAUGE_BANDWIDTH : GAUGE_PEAK) &&
-            (reads || limit->check->recipe.dot == check->recipe.dot))
+            (reads || recipe_tier(&limit->check->recipe) == recipe_tier(&check->recipe)))
             return result->amount / result->seconds / (limit->amount / limit->seconds);
     }
     return 0;

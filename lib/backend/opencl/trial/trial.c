@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* Enough that the deeper sums are split. */
+#define COMPUTE_UNITS 64
+
 clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
                          const struct extent *extent, size_t guard, clinfer_error *error)
 {
@@ -19,7 +22,11 @@ clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
     if (status == CLINFER_OK)
         status = step_run(&opencl->base, step, error);
     if (status == CLINFER_OK)
-        status = example_check(&example, trial->recipe.dot != DOT_NONE, error);
+        status = example_check(&example,
+                               trial->recipe.halves ? ROUNDING_HALVES
+                               : trial->recipe.dot  ? ROUNDING_BYTES
+                                                    : ROUNDING_NONE,
+                               error);
     step_discard(&opencl->base, step);
     example_free(&example);
     return status;
@@ -56,7 +63,8 @@ static struct extent extent_of(const struct trial *trial, enum trial_size size)
         extent.outputs = 75;
         extent.key_heads = 1;
         extent.rows = recipe->matvec.tokens;
-    } else if (recipe->method == METHOD_MATMUL || recipe->method == METHOD_CLBLAST) {
+    } else if (recipe->method == METHOD_MATMUL || recipe->method == METHOD_MATRIX ||
+               recipe->method == METHOD_CLBLAST) {
         extent.rows = 133;
     } else if (recipe->method == METHOD_ATTENTION) {
         extent.rows = trial->form.params.bidirectional ? recipe->attention.heads + 1 : 2;
@@ -82,8 +90,8 @@ static clinfer_status run_varieties(struct opencl *opencl, const struct trial *t
     return status;
 }
 
-static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
-                               enum trial_size size, clinfer_error *error)
+static clinfer_status run_examples(struct opencl *opencl, const struct trial *trial,
+                                   enum trial_size size, clinfer_error *error)
 {
     if (trial->form.varieties)
         return run_varieties(opencl, trial, size, error);
@@ -96,6 +104,18 @@ static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
         return status;
     struct extent extent = extent_of(trial, size);
     return trial_run(opencl, trial, &extent, TRIAL_GUARD_BYTES, error);
+}
+
+static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
+                               enum trial_size size, clinfer_error *error)
+{
+    const struct device *own = opencl->target.device;
+    struct device wide = *own;
+    wide.compute_units = COMPUTE_UNITS;
+    opencl->target.device = &wide;
+    clinfer_status status = run_examples(opencl, trial, size, error);
+    opencl->target.device = own;
+    return status;
 }
 
 clinfer_status trial_run_all(struct opencl *opencl, const struct trial *trial, clinfer_error *error)

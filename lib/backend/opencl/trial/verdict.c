@@ -57,16 +57,19 @@ static const clinfer_error *outcome_of(struct opencl *opencl, const struct trial
     clinfer_status status = ask_probe(opencl, trial, &error);
     if (status == CLINFER_ERROR_MEMORY)
         return NULL;
-    char method[48] = "its kernel";
+    char method[64] = "its kernel";
     if (trial->recipe.method != METHOD_SIMPLE)
         snprintf(method, sizeof method,
                  trial->recipe.method == METHOD_CLBLAST ? "CLBlast" : "the %s kernel",
                  method_name(trial->recipe.method));
+    if (recipe_tier(&trial->recipe) > TIER_PORTABLE)
+        snprintf(method + strlen(method), sizeof method - strlen(method), " (%s tier)",
+                 tier_name(recipe_tier(&trial->recipe)));
     if (status != CLINFER_OK)
         error_set(&verdict->outcome, CLINFER_ERROR_DEVICE, opencl->base.name, "%s: %s", method,
                   error.why);
-    log_debug(opencl->logger, "%s: %s%s %s", op_traits(trial->form.op)->name, method,
-              trial->recipe.dot ? " (dot tier)" : "", status == CLINFER_OK ? "passed" : "failed");
+    log_debug(opencl->logger, "%s: %s %s", op_traits(trial->form.op)->name, method,
+              status == CLINFER_OK ? "passed" : "failed");
     opencl->verdict_count++;
     return &verdict->outcome;
 }
@@ -76,12 +79,18 @@ enum support verdict_choose(struct opencl *opencl, const struct node *node, stru
 {
     struct trial trial = {.form = form_of(node)};
     if (race_is_due(opencl, node, &trial.recipe)) {
+        if (node->op == OP_MATMUL && node_is_fused(node))
+            trial.form = (struct form){.op = OP_MATMUL,
+                                       .in = {TYPE_F32, [IN_WEIGHT] = node->in[IN_WEIGHT]->type}};
         const clinfer_error *outcome = outcome_of(opencl, &trial);
         race_run(opencl, node, outcome && outcome->status == CLINFER_OK);
+        trial.form = form_of(node);
     }
     struct recipe recipes[MAX_RECIPES];
     const char *obstacle;
     size_t count = recipes_for(&opencl->target, node, recipes, &obstacle);
+    while (count > 0 && race_next_tier(opencl, node, recipes))
+        count = recipes_for(&opencl->target, node, recipes, &obstacle);
     if (obstacle)
         error_set(why, CLINFER_ERROR_UNSUPPORTED, opencl->base.name, "%s", obstacle);
     if (count == 0)
@@ -98,7 +107,7 @@ enum support verdict_choose(struct opencl *opencl, const struct node *node, stru
             return support;
         if (support != SUPPORT_SUBSTITUTE)
             *why = *outcome;
-        support = recipe->dot ? SUPPORT_LOWER_TIER : SUPPORT_SUBSTITUTE;
+        support = recipe_tier(recipe) > TIER_PORTABLE ? SUPPORT_LOWER_TIER : SUPPORT_SUBSTITUTE;
     }
     return SUPPORT_FAULT;
 }

@@ -30,6 +30,7 @@ static const struct device_profile gcn = {
     .conv = {16, 16, 4, 4, 16},
     .flat_conv = {8, 32, 4, 4, 8},
     .attention = {.keys = {0, 4, 2, 2, 2, 1}, .queries = {3, 3, 2, 2}, .staged_values = 1024},
+    .wide_waves = true,
 };
 
 /* Twice the registers and local memory for a SIMD. */
@@ -53,6 +54,7 @@ static const struct device_profile rdna = {
     .conv = {16, 16, 4, 4, 16},
     .flat_conv = {8, 32, 4, 4, 8},
     .attention = {.keys = {0, 4, 4, 2, 2, 2}, .queries = {4, 4, 4, 2}, .staged_values = 2048},
+    .wide_waves = true,
 };
 
 static const struct device_profile nvidia = {
@@ -123,6 +125,40 @@ static const struct device_profile processor = {
     .is_processor = true,
 };
 
+const struct matrix_profile *matrix_profile_of(unsigned spelling)
+{
+    static const struct matrix_profile ptx = {
+        .is_measured = true,
+        .fewest_tokens = 5,
+        .by_bands = {{1, 1, 8, 2, 4, 3, 3},
+                     {2, 1, 8, 2, 4, 3, 2},
+                     {3, 2, 4, 1, 4, 3, 2},
+                     {4, 2, 4, 1, 4, 2, 2}},
+        .large = {4, 2, 8, 1, 4, 2, 1},
+        .fp32 = {4, 1, 8, 1, 4, 2, 2},
+        .large_16_bit = {4, 2, 4, 1, 4, 2, 2},
+        .attention = {{2, 4, 64}, {1, 4, 64}, {1, 4, 32}, {1, 4, 32}}};
+    static const struct matrix_profile rdna = {.fewest_tokens = MATVEC_MAX_TOKENS + 1,
+                                               .by_bands = {{1, 2, 4, 2, 2, 2, 2},
+                                                            {2, 2, 4, 2, 2, 2, 2},
+                                                            {3, 2, 4, 2, 2, 2, 2},
+                                                            {4, 2, 4, 2, 2, 2, 2}},
+                                               .large = {4, 2, 4, 2, 2, 2, 2},
+                                               .fp32 = {2, 1, 8, 2, 2, 2, 2},
+                                               .large_16_bit = {4, 1, 8, 2, 2, 2, 2},
+                                               .attention = {{1, 4, 32}, {1, 4, 32}}};
+    static const struct matrix_profile arc = {.fewest_tokens = MATVEC_MAX_TOKENS + 1,
+                                              .by_bands = {{1, 1, 8, 2, 2, 2, 4},
+                                                           {2, 1, 8, 2, 2, 2, 4},
+                                                           {2, 1, 8, 2, 2, 2, 4},
+                                                           {2, 1, 8, 2, 2, 2, 4}},
+                                              .large = {2, 1, 8, 2, 2, 2, 4},
+                                              .fp32 = {2, 1, 8, 2, 2, 2, 4},
+                                              .large_16_bit = {2, 1, 8, 2, 2, 2, 4},
+                                              .attention = {{1, 4, 32}}};
+    return spelling == MATRIX_PTX ? &ptx : spelling <= MATRIX_RDNA4 ? &rdna : &arc;
+}
+
 /* GCN's numbers have three digits. This also places the chips that no table of ours has yet. */
 static bool is_rdna(const struct device *device)
 {
@@ -173,10 +209,8 @@ static unsigned amd_spelling(const struct device *device)
     return spelling == gfx_spelling(device_target(device)) ? spelling : DOT_NONE;
 }
 
-unsigned dot_spelling_for(const struct device *device, enum kernel_tier tier)
+static unsigned dot_spelling(const struct device *device, enum kernel_tier tier)
 {
-    if (tier == TIER_PORTABLE)
-        return DOT_NONE;
     if (device->nvidia_capability >= 61)
         return DOT_PTX;
     if (amd_spelling(device) != DOT_NONE)
@@ -184,4 +218,37 @@ unsigned dot_spelling_for(const struct device *device, enum kernel_tier tier)
     if (device->integer_dot && (device->integer_dot_accelerated || tier == TIER_DOT))
         return DOT_KHRONOS;
     return tier == TIER_DOT ? DOT_EMULATED : DOT_NONE;
+}
+
+/* The packed instructions came with Vega. */
+static unsigned halves_spelling(const struct device *device)
+{
+    if (!device->has_fp16 || !(is_rdna(device) || strncmp(device->gfx, "gfx9", 4) == 0))
+        return HALVES_NONE;
+    return amd_spelling(device) != DOT_NONE ? HALVES_DOT2 : HALVES_PACKED;
+}
+
+/* Mesa takes no builtins, so only AMD's own driver reaches WMMA. */
+static unsigned matrix_spelling(const struct device *device)
+{
+    if (device->nvidia_capability >= 80)
+        return MATRIX_PTX;
+    if (amd_spelling(device) == DOT_AMD_MIXED &&
+        strncmp(device->gfx, device_target(device), 5) == 0)
+        return strncmp(device->gfx, "gfx11", 5) == 0 ? MATRIX_RDNA3 : MATRIX_RDNA4;
+    return device->matrix_lanes == 8    ? MATRIX_INTEL_8
+           : device->matrix_lanes == 16 ? MATRIX_INTEL_16
+                                        : MATRIX_NONE;
+}
+
+struct target target_for(const struct device *device, enum kernel_tier tier)
+{
+    struct target target = {.device = device};
+    if (tier == TIER_PORTABLE)
+        return target;
+    target.dot = dot_spelling(device, tier);
+    target.halves = halves_spelling(device);
+    target.matrix = tier == TIER_DOT ? MATRIX_NONE : matrix_spelling(device);
+    target.insists = tier == TIER_MATRIX;
+    return target;
 }

@@ -26,11 +26,21 @@ struct device_profile {
     struct gemm_shape gemm;
     struct tile_shape conv, flat_conv; /* the second for at most 32 output channels */
     struct attention_limits attention;
+    bool wide_waves;      /* a subgroup has at least 32 neighbouring work-items */
     bool slow_conversion; /* turning an integer into a float costs more than an addition */
     bool beats_clblast;   /* assumed until it has been timed */
     bool is_processor;    /* builds and runs so slowly that nothing is timed unasked */
 };
 
+struct matrix_profile {
+    bool is_measured;                           /* else the probe times it against the next tier */
+    uint32_t fewest_tokens;                     /* below these, the matvec kernel is faster */
+    struct matrix_shape by_bands[4], large;     /* a band is 16 tokens */
+    struct matrix_shape large_16_bit, fp32;     /* for such weights, which take many registers */
+    struct attention_matrix_shape attention[4]; /* by a head's size in 64s; zeros if too large */
+};
+
+const struct matrix_profile *matrix_profile_of(unsigned spelling);
 const struct device_profile *device_profile_of(const struct device *device);
 static inline const struct tier_shapes *shapes_of(const struct target *target)
 {
@@ -40,5 +50,5 @@ static inline const struct tier_shapes *shapes_of(const struct target *target)
 
 /* Its compute units, counted as GCN's are: 64 multiplications a clock, or a core or an SM. */
 size_t device_units(const struct device *device);
-/* How the device spells a dot product of bytes, or DOT_NONE for the portable tier. */
-unsigned dot_spelling_for(const struct device *device, enum kernel_tier tier);
+/* With what the device has of the tiers up to `tier`, and no tuning. */
+struct target target_for(const struct device *device, enum kernel_tier tier);

@@ -1,0 +1,115 @@
+/* What the products of large batches share: a prologue that norms and rounds the input, sorting by
+ * expert, and split sums. See kernels/product/batch.cl. */
+#include "backend/opencl/ops/lower.h"
+
+#define BYTES_GROUP_SIZE 48
+/* Rows of halves are padded to so many values, and a part of a sum has a multiple of them. */
+#define BLOCK_STEP 128
+#define SHORTEST_PART 256
+/* Packed sums of sixteen products must fit a half too. */
+#define PACKED_EXPONENT 4
+#define HALF_EXPONENT 15
+
+static cl_mem add_prologue(struct lowering *lowering)
+{
+    const struct node *node = lowering->node;
+    const struct recipe *recipe = lowering->recipe;
+    struct norm_args args = norm_args_of(node, tensor_width(node->in[IN_X]));
+    args.flags &= ~HAS_RESIDUAL;
+    if (recipe_tier(recipe) == TIER_PORTABLE && !node->in[IN_NORM_WEIGHT])
+        return IN(IN_X);
+    size_t row_bytes = recipe->halves ? round_up(args.width, BLOCK_STEP) * 2 + sizeof(float)
+                       : recipe->dot  ? (size_t)args.width / GROUP_VALUES * BYTES_GROUP_SIZE
+                                      : args.width * sizeof(float);
+    cl_mem out = add_workspace(lowering, WORKSPACE_ACTIVATIONS, args.rows * row_bytes);
+    if (recipe_tier(recipe) == TIER_PORTABLE) {
+        add_norm(lowering, args, out);
+        return out;
+    }
+    struct build build = recipe->halves ? (struct build){.file = "to_halves.cl"}
+                                        : (struct build){.file = "to_bytes.cl"};
+    define_arithmetic(&build, lowering);
+    build_define(&build, "RAGGED", recipe->ragged);
+    build_define(&build, "NORM_FLAGS", args.flags);
+    if (recipe->halves) {
+        build_define(&build, "SHARERS", MATRIX_SHARERS(recipe->matrix));
+        build_define(&build, "EXPONENT",
+                     recipe->matrix || recipe->halves == HALVES_DOT2 ? HALF_EXPONENT
+                                                                     : PACKED_EXPONENT);
+        args.flags |= type_is_quantised(node->in[IN_WEIGHT]->type) ? PAIRS_APART : 0;
+    }
+    add_launch(lowering, &build, recipe->halves ? "to_halves" : "to_bytes",
+               (struct grid){ROW_GROUP, {args.rows}},
+               ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), out));
+    return out;
+}
+
+static cl_mem add_sort(struct lowering *lowering, size_t experts)
+{
+    struct experts_args args = {.rows = u32(tensor_rows(lowering->node->out[0]))};
+    cl_mem order =
+        add_workspace(lowering, WORKSPACE_ORDER, (experts + 1 + args.rows) * sizeof(cl_uint));
+    add_launch(lowering, &(struct build){.file = "experts.cl"}, "sort_rows",
+               (struct grid){64, {experts}}, ARGUMENTS(args, IN(IN_EXPERTS), order));
+    return order;
+}
+
+/* So that a few tiles still fill the device. */
+static void split_sums(const struct lowering *lowering, const struct batch_kernel *kernel,
+                       size_t tiles, struct product_args *args)
+{
+    size_t wanted = kernel->fill * device_units(lowering->opencl->target.device) / tiles;
+    size_t parts = size_max(size_min(wanted, args->width / SHORTEST_PART), 1);
+    size_t depth = round_up(divide_up(args->width, parts), BLOCK_STEP);
+    args->parts = u32(divide_up(args->width, depth));
+    args->part_groups = u32(depth / GROUP_VALUES);
+}
+
+void add_batch(struct lowering *lowering, struct batch_kernel *kernel)
+{
+    static const struct build join = {.file = "join.cl"};
+    const struct node *node = lowering->node;
+    const struct tensor *chosen = node->in[IN_EXPERTS];
+    size_t experts = chosen ? node->in[IN_WEIGHT]->shape.sizes[0] : 1;
+    build_define(&kernel->build, "EXPERTS", chosen != NULL);
+    cl_mem x = add_prologue(lowering), order = chosen ? add_sort(lowering, experts) : NULL;
+    if (!chosen)
+        add_program(lowering, &join);
+    struct chunk chunk;
+    for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
+        struct product_args args = product_args_of(node, &chunk);
+        struct grid grid = {kernel->group,
+                            {divide_up(args.tokens, experts * kernel->tokens),
+                             product_tiles(node, &args, kernel->outputs), experts}};
+        if (!chosen && chunk.rows == args.all_outputs) {
+            split_sums(lowering, kernel, grid.groups[0] * grid.groups[1], &args);
+            grid.groups[2] = args.parts;
+        }
+        size_t work = kernel->outputs *
+                      (kernel->tokens * args.width / kernel->speedup +
+                       chunk.stride * WORK_PER_BYTE / grid.groups[0]) /
+                      args.parts;
+        /* A few experts may have all the tokens, but each token has only so many of them. */
+        if (chosen)
+            work *= divide_up(experts, tensor_width(chosen));
+        const char *name = method_name(lowering->recipe->method);
+        if (args.parts == 1) {
+            add_long_launch(lowering, &kernel->build, name, grid, work,
+                            ARGUMENTS(args, x, chunk.memory, IN(IN_WEIGHT + 1), IN(IN_WEIGHT + 2),
+                                      order, IN(IN_BIAS), IN(IN_BIAS + 1), IN(IN_BIAS + 2),
+                                      IN(IN_RESIDUAL), OUT(0), OUT(1), OUT(2)));
+            continue;
+        }
+        cl_mem parts =
+            add_workspace(lowering, WORKSPACE_SUMS,
+                          sizeof(float) * args.parts * args.tokens * product_outputs(node));
+        add_long_launch(lowering, &kernel->build, name, grid, work,
+                        ARGUMENTS(args, x, chunk.memory, IN(IN_WEIGHT + 1), IN(IN_WEIGHT + 2), NULL,
+                                  NULL, NULL, NULL, NULL, parts, NULL, NULL));
+        grid = (struct grid){JOIN_GROUP,
+                             {product_tiles(node, &args, (size_t)2 * JOIN_GROUP), args.tokens}};
+        add_launch(lowering, &join, "join", grid,
+                   ARGUMENTS(args, parts, IN(IN_BIAS), IN(IN_BIAS + 1), IN(IN_BIAS + 2),
+                             IN(IN_RESIDUAL), OUT(0), OUT(1), OUT(2)));
+    }
+}

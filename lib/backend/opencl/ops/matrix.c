@@ -1,0 +1,69 @@
+/* Products on matrix units: kernels/product/matrix.cl. */
+#include "backend/opencl/ops/lower.h"
+
+#define LEAST_SPEEDUP 2
+
+/* With experts, of each. */
+static size_t tokens_of(const struct node *node)
+{
+    return divide_up(tensor_rows(node->out[0]),
+                     node->in[IN_EXPERTS] ? node->in[IN_WEIGHT]->shape.sizes[0] : 1);
+}
+
+bool suits_matrix(const struct target *target, const struct node *node)
+{
+    if (!target->matrix || target->is_beaten[METHOD_MATRIX][has_quantised_weight(node)] ||
+        (node->in[IN_WEIGHT]->type == TYPE_F32 && !target->insists))
+        return false;
+    return node->in[IN_EXPERTS]
+               ? !has_small_batch(node)
+               : tokens_of(node) >= matrix_profile_of(target->matrix)->fewest_tokens;
+}
+
+enum fit choose_matrix(struct choice *choice)
+{
+    const struct node *node = choice->node;
+    if (!suits_matrix(choice->target, node) || !product_is_one_launch(node))
+        return FIT_NOT;
+    const struct matrix_profile *profile = matrix_profile_of(choice->recipe.matrix);
+    size_t bands = divide_up(tokens_of(node), 16);
+    /* Tiles of equal size, so that the last one is not mostly padding. */
+    size_t each = divide_up(bands, divide_up(bands, COUNT_OF(profile->by_bands)));
+    struct matrix_shape *shape = &choice->recipe.matrix_product;
+    *shape = bands > 2 * COUNT_OF(profile->by_bands) ? profile->large : profile->by_bands[each - 1];
+    if (node->in[IN_WEIGHT]->type == TYPE_F32)
+        *shape = profile->fp32;
+    else if (!has_quantised_weight(node) && shape->tokens > 2)
+        *shape = profile->large_16_bit;
+    if (!has_quantised_weight(node))
+        shape->steps = shape->blocks / MATRIX_SHARERS(choice->recipe.matrix);
+    choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
+    return FIT_WELL;
+}
+
+struct batch_kernel matrix_kernel(const struct recipe *recipe, struct build build)
+{
+    const struct matrix_shape *shape = &recipe->matrix_product;
+    build_define(&build, "TOKENS", shape->tokens);
+    build_define(&build, "OUTPUTS", shape->outputs);
+    build_define(&build, "WAVES", shape->waves);
+    build_define(&build, "STEPS", shape->steps);
+    build_define(&build, "BLOCKS", shape->blocks);
+    build_define(&build, "BUFFERS", shape->buffers);
+    return (struct batch_kernel){.build = build,
+                                 .group = (size_t)shape->waves * MATRIX_WAVE(recipe->matrix),
+                                 .tokens = (size_t)16 * shape->tokens,
+                                 .outputs = (size_t)16 * shape->outputs * shape->waves,
+                                 .fill = shape->fill,
+                                 .speedup = LEAST_SPEEDUP};
+}
+
+void lower_matrix(struct lowering *lowering)
+{
+    struct build build = product_build(lowering, (struct build){.file = "matrix.cl"});
+    struct product_args args = product_args_of(lowering->node, &(struct chunk){0});
+    build_define(&build, "FLAGS", args.flags & (7 * HAS_BIAS | HAS_RESIDUAL | HAS_GATE));
+    build_define(&build, "ACTIVATION", args.activation);
+    struct batch_kernel kernel = matrix_kernel(lowering->recipe, build);
+    add_batch(lowering, &kernel);
+}
