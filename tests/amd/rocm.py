@@ -7,7 +7,6 @@ from pathlib import Path
 
 from programs import Compiled, Program, figures
 
-
 # Debian 12's device libraries end with RDNA 2, whose bitcode serves later chips too.
 LIBRARIES = """opencl ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finite_only_off
     oclc_correctly_rounded_sqrt_off oclc_wavefrontsize64_off oclc_isa_version_1030

@@ -228,8 +228,10 @@ static void every_op_and_weight_type_is_checked(void **state)
             if (type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL || type == TYPE_F64)
                 continue;
             bool dot = rig.opencl.target.dot != DOT_NONE && type_is_quantised(type);
+            bool matrix = rig.opencl.target.matrix != MATRIX_NONE;
+            size_t rivals = matrix && type != TYPE_Q4_0 ? 0 : dot ? 1 : 2;
             assert_int_equal(count_of(list, OP_MATMUL, TASK_DECODING, type), 1);
-            assert_int_equal(count_of(list, OP_MATMUL, TASK_PREFILL, type), dot ? 1 : 2);
+            assert_int_equal(count_of(list, OP_MATMUL, TASK_PREFILL, type), rivals + matrix);
             assert_int_equal(count_of(list, OP_GATHER, TASK_OTHER, type), 1);
         }
         assert_int_equal(count_of(list, OP_GEMM, TASK_GEMM, TYPE_NONE), 2);

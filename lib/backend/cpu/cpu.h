@@ -6,7 +6,7 @@
 enum cpu_level {
     CPU_LEVEL_BEST,
     CPU_LEVEL_PLAIN, /* portable C */
-    CPU_LEVEL_AVX, /* the same, in wider vectors */
+    CPU_LEVEL_AVX,   /* the same, in wider vectors */
     CPU_LEVEL_AVX2,
     CPU_LEVEL_AVX512, /* with VNNI */
     CPU_LEVEL_NEON,

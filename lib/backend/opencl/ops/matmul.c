@@ -60,8 +60,8 @@ enum fit choose_matmul(struct choice *choice)
     enum type type = node->in[IN_WEIGHT]->type;
     enum kernel_tier tier = recipe_tier(&choice->recipe);
     bool small = has_small_batch(node), quantised = type_is_quantised(type);
-    if (!product_is_one_launch(node) || (tier == TIER_DOT && !quantised) ||
-        (tier > TIER_PORTABLE && (small || type == TYPE_F32)))
+    if (!product_is_one_launch(node) || (small && node_is_fused(node)) ||
+        (tier == TIER_DOT && !quantised) || (tier > TIER_PORTABLE && (small || type == TYPE_F32)))
         return FIT_NOT;
     struct matmul_shape *shape = &choice->recipe.matmul;
     *shape = default_matmul(&target, node).matmul;

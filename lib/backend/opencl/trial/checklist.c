@@ -64,7 +64,7 @@ static void add_limits(struct listing *listing)
     append(listing, (struct check){.gauge = GAUGE_CHAIN}, "a launch in a chain");
 }
 
-/* Timed recipes of one tier are rivals, which tuning may swap, so none of them only stands in. */
+/* A recipe only stands in unless tuning or a race may put it first. */
 static void add_recipes(struct listing *listing, struct check check, const char *subject,
                         const struct node *node)
 {
@@ -74,12 +74,16 @@ static void add_recipes(struct listing *listing, struct check check, const char 
     if (count == 0 && listing->status == CLINFER_OK)
         listing->status = FAIL(listing->error, CLINFER_ERROR_UNSUPPORTED, subject,
                                "no kernel runs it: %s", obstacle ? obstacle : "it is not fused");
+    /* Of a raced tier's rivals, one product is enough. */
+    bool is_raced_type = node->op != OP_MATMUL || (check.task == TASK_PREFILL &&
+                                                   node->in[IN_WEIGHT]->type == usual_layer.type);
     for (size_t index = 0; index < count; index++) {
         check.recipe = recipes[index];
-        check.stands_in = index > 0 && (check.task == TASK_OTHER ||
-                                        (recipe_tier(&recipes[index]) != recipe_tier(recipes) &&
-                                         !tier_is_raced(recipe_tier(&recipes[index - 1]))));
         append(listing, check, subject);
+        enum kernel_tier tier = recipe_tier(&recipes[index]);
+        bool is_tuned = check.task == TASK_PREFILL || check.task == TASK_GEMM;
+        check.stands_in |=
+            !(tier_is_raced(tier) && is_raced_type) && !(is_tuned && tier == TIER_PORTABLE);
     }
 }
 
