@@ -61,6 +61,17 @@ class Products(Case):
             a, b = reals(2, 1, 2, m, k, dtype=dtype), reals(3, 1, k, 4, dtype=dtype)
             self.check(a @ b, [node("y = MatMul a b")], {}, a=a, b=b)
 
+    def test_empty_factors_beside_a_constant_or_an_addend(self):
+        for (m, k, n), constant, dtype in itertools.product(
+            [(0, 4, 5), (3, 0, 5), (3, 4, 0)], "ab", (np.float32, np.float64)
+        ):
+            a, b, c = (reals(*shape, dtype=dtype) for shape in ((m, k), (k, n), (n,)))
+            inputs = {"a": a, "b": b}
+            weights = {constant: inputs.pop(constant), "c": c}
+            self.check(a @ b, [node("y = MatMul a b")], weights, **inputs)
+            for beta in 1.0, 2.0:
+                self.check(a @ b + beta * c, [node("y = Gemm a b c", beta=beta)], weights, **inputs)
+
     def test_a_weight_that_has_other_uses(self):
         w, x = reals(130, 130) / 4, reals(130, 130)
         nodes = [node("same = Identity w"), node("a = MatMul x w"), node("b = MatMul a same")]

@@ -14,6 +14,28 @@ static struct tensor *swap_last_axes(struct lowering *at, struct tensor *x)
     return graph_transpose(at->graph, x, order);
 }
 
+static struct tensor *add_addend(struct lowering *at, struct tensor *x, struct tensor *c,
+                                 float beta)
+{
+    if (!x || !c || beta == 0)
+        return x;
+    struct tensor *sum = BINARY(ADD, x, beta == 1 ? c : BINARY(MULTIPLY, c, SCALAR(beta)));
+    if (sum && !shape_equal(&sum->shape, &x->shape))
+        lowering_refuse(at, "the residual does not broadcast to the product");
+    return sum;
+}
+
+/* Zeros, for which only the factors' shapes count, as the model has them. */
+static struct tensor *empty_product(struct lowering *at, struct product_options product)
+{
+    enum type type = plain_type(input_of(at, 0)->element);
+    struct tensor *a = graph_temporary(at->graph, type, *shape_of(at, 0));
+    struct tensor *b = graph_temporary(at->graph, type, *shape_of(at, 1));
+    struct tensor *c = product.epilogue.bias ? product.epilogue.bias : product.epilogue.residual;
+    product.epilogue.bias = product.epilogue.residual = NULL;
+    return add_addend(at, graph_product(at->graph, a, b, &product), c, product.beta);
+}
+
 /* With a weight as factor `side`. On the left, it is W X = (X^T W^T)^T. */
 static struct tensor *weight_product(struct lowering *at, size_t side, struct tensor *weight,
                                      struct tensor *x, const struct product_options *product)
@@ -27,20 +49,15 @@ static struct tensor *weight_product(struct lowering *at, size_t side, struct te
     x = graph_matmul(at->graph, x, &(struct matmul){.linear = {{weight, is_direct ? bias : NULL}}});
     x = side ? x : swap_last_axes(at, x);
     x = product->alpha == 1 ? x : BINARY(MULTIPLY, x, SCALAR(product->alpha));
-    c = c || is_direct ? c : bias;
-    if (!x || !c || product->beta == 0)
-        return x;
-    struct tensor *sum =
-        BINARY(ADD, x, product->beta == 1 ? c : BINARY(MULTIPLY, c, SCALAR(product->beta)));
-    if (sum && !shape_equal(&sum->shape, &x->shape))
-        lowering_refuse(at, "the residual does not broadcast to the product");
-    return sum;
+    return add_addend(at, x, c || is_direct ? c : bias, product->beta);
 }
 
 static void give_product(struct lowering *at, struct tensor *a, struct tensor *b,
                          const struct product_options *product)
 {
-    if (b && (input_of(at, 1)->matrix || (product->transpose_b && b->kind == TENSOR_WEIGHT)))
+    if (a && b && !(shape_count(&a->shape) && shape_count(&b->shape)))
+        give(at, 0, empty_product(at, *product));
+    else if (b && (input_of(at, 1)->matrix || (product->transpose_b && b->kind == TENSOR_WEIGHT)))
         give(at, 0, weight_product(at, 1, b, a, product));
     else if (a && input_of(at, 0)->matrix)
         give(at, 0, weight_product(at, 0, a, b, product));
