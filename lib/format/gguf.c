@@ -13,7 +13,6 @@
 #define MAX_ENTRIES ((size_t)1 << 20) /* keys, or tensors */
 #define MAX_NAME_BYTES 65535
 #define MAX_NESTING 8
-#define MAX_COPIED_ITEMS 1024 /* enough for one item a layer */
 #define MAX_GGUF_RANK 4
 #define PART_SUFFIX "-%05zu-of-%05zu.gguf"
 #define PART_SUFFIX_LENGTH (sizeof "-00001-of-00002.gguf" - 1)
@@ -177,7 +176,7 @@ static clinfer_status read_array(struct part *part, const char *key, json_t **va
                        checkpoint->array_count + 1, sizeof array))
         return FAIL_MEMORY(part->error, part->path);
     checkpoint->arrays[checkpoint->array_count++] = array;
-    bool copied = array.count <= MAX_COPIED_ITEMS && scalar_bytes[array.tag];
+    bool copied = array.count <= GGUF_MAX_COPIED_ITEMS && scalar_bytes[array.tag];
     *value = copied ? copy_items(array) : json_array();
     return CLINFER_OK;
 }

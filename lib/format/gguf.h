@@ -4,6 +4,9 @@
 #include "base/reader.h"
 #include "format/checkpoint.h"
 
+/* A longer array is empty among the metadata, and is read through gguf_find_array. */
+#define GGUF_MAX_COPIED_ITEMS 1024
+
 enum gguf_tag {
     GGUF_U8,
     GGUF_I8,

@@ -66,10 +66,14 @@ static char *query_long_text(const struct subject *subject, cl_uint name)
 static void query_text(const struct subject *subject, cl_uint name, char *out, size_t size)
 {
     char *text = query_long_text(subject, name);
-    snprintf(out, size, "%s", text ? text + strspn(text, " ") : "");
+    const char *start = text ? text + strspn(text, " ") : "";
+    size_t length = strlen(start);
+    while (length > 0 && start[length - 1] == ' ')
+        length--;
+    bool fits = length < size;
+    snprintf(out, size, "%.*s%s", (int)(fits ? length : size - sizeof "..."), start,
+             fits ? "" : "...");
     free(text);
-    for (size_t length = strlen(out); length > 0 && out[length - 1] == ' ';)
-        out[--length] = '\0';
 }
 
 static void describe_amd(const struct subject *subject, struct device *device)

@@ -118,6 +118,11 @@ class KhronosLoader(DevicesTestCase):
 
 
 class Choosing(DevicesTestCase):
+    def test_a_name_that_is_cut_shows_it(self):
+        self.add_driver(AMD_APP, *({**RX_6700_XT_ROCM, "device": "x" * n} for n in (255, 256)))
+        names = [device["name"] for device in self.devices()["platforms"][0]["devices"]]
+        self.assertEqual(names, ["x" * 255, "x" * 252 + "..."])
+
     def test_rx_6700_xt(self):
         self.add_pci_gpu("0000:03:00.0", 0x1002, 0x73DF)
         self.add_driver(CLOVER, RX_6700_XT_CLOVER, compiler="fail", message=MISSING_BITCODE)

@@ -1,8 +1,12 @@
 /* The configuration in a GGUF file's keys, with llama.cpp's defaults. */
 #include "model/language/config.h"
 
+#include "format/gguf.h"
+
 #include <math.h>
 #include <string.h>
+
+_Static_assert(MAX_LAYERS <= GGUF_MAX_COPIED_ITEMS, "a key may have an item for each layer");
 
 /* Returns false if the file has no such tensor. */
 static bool divide_by_tensor(const struct checkpoint *checkpoint, struct settings *keys,
