@@ -1,11 +1,11 @@
 #include "api/required.h"
 #include "api/sized.h"
 #include "api/speech_handles.h"
+#include "base/text.h"
 #include "model/whisper/published.h"
 #include "model/whisper/transcribe.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 _Static_assert(CLINFER_SPEECH_MAX_BEAMS == WHISPER_MAX_BEAMS, "the public limit is the runner's");
 
@@ -86,7 +86,7 @@ static clinfer_status parse_compute_type(const char *name, enum whisper_compute 
                                          clinfer_error *error)
 {
     for (*compute = 0; *compute < WHISPER_COMPUTE_COUNT; ++*compute) {
-        if (!name || strcasecmp(name, whisper_compute_names[*compute]) == 0)
+        if (!name || ascii_strcasecmp(name, whisper_compute_names[*compute]) == 0)
             return CLINFER_OK;
     }
     return FAIL(error, CLINFER_ERROR_INPUT, "compute type",

@@ -24,6 +24,28 @@ static inline char ascii_upper(char character)
     return (char)(character >= 'a' && character <= 'z' ? character - 'a' + 'A' : character);
 }
 
+/* As in the C locale. In a Turkish one, the C library does not pair I with i. */
+static inline int ascii_strncasecmp(const char *a, const char *b, size_t size)
+{
+    for (; size && *a && ascii_lower(*a) == ascii_lower(*b); size--)
+        a++, b++;
+    return size ? (unsigned char)ascii_lower(*a) - (unsigned char)ascii_lower(*b) : 0;
+}
+
+static inline int ascii_strcasecmp(const char *a, const char *b)
+{
+    return ascii_strncasecmp(a, b, strlen(a) + 1);
+}
+
+static inline const char *ascii_strcasestr(const char *text, const char *part)
+{
+    for (size_t length = strlen(part); ascii_strncasecmp(text, part, length) != 0; text++) {
+        if (!*text)
+            return NULL;
+    }
+    return text;
+}
+
 static inline bool text_starts(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;
@@ -39,11 +61,8 @@ static inline bool text_ends(const char *text, const char *end)
 static inline int text_find_word(const char *list, const char *word, size_t length)
 {
     for (int index = 0; *list; index++) {
-        size_t listed = strcspn(list, " "), same = 0;
-        while (listed == length && same < length &&
-               ascii_lower(list[same]) == ascii_lower(word[same]))
-            same++;
-        if (listed == length && same == length)
+        size_t listed = strcspn(list, " ");
+        if (listed == length && ascii_strncasecmp(list, word, length) == 0)
             return index;
         list += listed + (list[listed] == ' ');
     }

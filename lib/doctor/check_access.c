@@ -5,7 +5,7 @@
 
 void check_wsl(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    if (!strcasestr(snapshot->system.kernel, "microsoft") || any_gpu_works(snapshot))
+    if (!ascii_strcasestr(snapshot->system.kernel, "microsoft") || any_gpu_works(snapshot))
         return;
     bool shares_gpu = !node_is(snapshot, "/dev/dxg", NODE_MISSING);
     finding_raise(diagnosis, shares_gpu ? SEVERITY_ERROR : SEVERITY_INFO,

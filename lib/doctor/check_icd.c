@@ -149,7 +149,7 @@ void check_clover_removed(struct diagnosis *diagnosis, const struct snapshot *sn
     }
     for (size_t i = 0; i < COUNT_OF(selectors); i++) {
         const char *value = variable_value(snapshot, selectors[i]);
-        if (!strcasestr(value, "clover"))
+        if (!ascii_strcasestr(value, "clover"))
             continue;
         finding_raise(diagnosis, SEVERITY_WARNING, "%s", summary);
         finding_evidence(diagnosis, "%s=%s with Mesa %s", selectors[i], value, mesa);

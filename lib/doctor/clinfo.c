@@ -7,7 +7,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum key {
     KEY_IGNORED,
@@ -86,7 +85,7 @@ struct parser {
 static const char *skip_decoration(const char *line)
 {
     line += strspn(line, " >|`+*-\\\"");
-    if (strncasecmp(line, "[code]", strlen("[code]")) == 0)
+    if (ascii_strncasecmp(line, "[code]", strlen("[code]")) == 0)
         line += strlen("[code]");
     if (*line == '[' && strchr(line, ']'))
         line = strchr(line, ']') + 1;
@@ -99,7 +98,7 @@ static enum key find_key(const char *line, const char **value)
         for (size_t j = 0; j < COUNT_OF(keys[i].spellings) && keys[i].spellings[j]; j++) {
             const char *spelling = keys[i].spellings[j];
             size_t length = strlen(spelling);
-            if (strncasecmp(line, spelling, length) == 0 &&
+            if (ascii_strncasecmp(line, spelling, length) == 0 &&
                 (strchr(" :", line[length]) || strchr("#(:)", spelling[length - 1]))) {
                 *value = line + length + strspn(line + length, " :");
                 return keys[i].key;
@@ -198,13 +197,13 @@ static void read_trial_kernel(const char *value, struct device_facts *facts)
 static void read_device_value(enum key key, const char *value, struct device_facts *facts)
 {
     struct device *device = &facts->device;
-    bool yes = strncasecmp(value, "Yes", 3) == 0 || strcasestr(value, "TRUE");
+    bool yes = ascii_strncasecmp(value, "Yes", 3) == 0 || ascii_strcasestr(value, "TRUE");
     if (key == KEY_NAME)
         STORE(device->name, value);
     else if (key == KEY_TYPE)
-        device->type = strcasestr(value, "CPU")   ? DEVICE_CPU
-                       : strcasestr(value, "GPU") ? DEVICE_GPU
-                                                  : DEVICE_OTHER;
+        device->type = ascii_strcasestr(value, "CPU")   ? DEVICE_CPU
+                       : ascii_strcasestr(value, "GPU") ? DEVICE_GPU
+                                                        : DEVICE_OTHER;
     else if (key == KEY_BOARD)
         STORE(device->board, value);
     else if (key == KEY_VENDOR_ID)
@@ -222,7 +221,7 @@ static void read_device_value(enum key key, const char *value, struct device_fac
     else if (key == KEY_UNIFIED)
         device->integrated = yes;
     else if (key == KEY_EXTENSIONS)
-        device->has_fp16 = strcasestr(value, "cl_khr_fp16");
+        device->has_fp16 = ascii_strcasestr(value, "cl_khr_fp16");
     else if (key == KEY_WATCHDOG)
         facts->has_watchdog = yes;
     else

@@ -48,7 +48,7 @@ static const char *fault_of_status(int status, const char *line)
         return "max-single-allocation";
     case -54:
     case -55:
-        return strcasestr(line, "clblast") ? "clblast-work-group" : "opencl-status";
+        return ascii_strcasestr(line, "clblast") ? "clblast-work-group" : "opencl-status";
     case -2046:
         return "clblast-work-group";
     case -2045:
@@ -61,7 +61,7 @@ static const char *fault_of_status(int status, const char *line)
 static bool mentions_any(const char *line, const char *const *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (strcasestr(line, words[i]))
+        if (ascii_strcasestr(line, words[i]))
             return true;
     return false;
 }
@@ -160,8 +160,8 @@ static void explain_message(struct diagnosis *diagnosis, const struct log_place 
     if (!cause || is_about_foreign_library(place->line))
         return;
     /* Programs go on after these. */
-    bool survivable = strcasestr(place->line, "warning") || strstr(cause->text, "no version") ||
-                      strstr(cause->text, "only supports");
+    bool survivable = ascii_strcasestr(place->line, "warning") ||
+                      strstr(cause->text, "no version") || strstr(cause->text, "only supports");
     char summary[256];
     text_sentence(summary, sizeof summary, cause->meaning);
     raise_at(diagnosis, cause->fault, survivable ? SEVERITY_WARNING : SEVERITY_ERROR, summary,

@@ -64,7 +64,7 @@ enum driver driver_from_library(const char *library)
 
 static void find_gfx(struct device *device)
 {
-    const char *stated = strcasestr(device->name, "gfx");
+    const char *stated = ascii_strcasestr(device->name, "gfx");
     int digits = stated ? (int)strspn(stated + 3, "0123456789abcdef") : 0;
     if (digits >= 3) {
         snprintf(device->gfx, sizeof device->gfx, "gfx%.*s", digits, stated + 3);

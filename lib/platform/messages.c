@@ -1,6 +1,7 @@
 #include "platform/messages.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -40,7 +41,7 @@ void telling_line(const char *log, char *line, size_t size)
                                         "fatal",       "terminate"};
     const char *start = NULL;
     for (size_t i = 0; i < COUNT_OF(signs) && !start; i++)
-        start = strcasestr(log, signs[i]);
+        start = ascii_strcasestr(log, signs[i]);
     if (!start) {
         start = log + strlen(log);
         while (start > log && strchr(" \r\n", start[-1]))

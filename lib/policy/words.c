@@ -13,9 +13,7 @@
 
 bool words_equal(const char *a, const char *b)
 {
-    for (; *a && ascii_lower(*a) == ascii_lower(*b); a++)
-        b++;
-    return *a == *b;
+    return ascii_strcasecmp(a, b) == 0;
 }
 
 static void copy_lower(const char *text, char out[LONGEST_TEXT])

@@ -14,19 +14,10 @@ const struct type_traits *type_traits(enum type type)
     return &type_table[type];
 }
 
-/* Not strcasecmp, which follows the locale. */
-static bool name_matches(const char *name, const char *lower_case)
-{
-    for (; *lower_case; name++, lower_case++)
-        if (ascii_lower(*name) != *lower_case)
-            return false;
-    return !*name;
-}
-
 enum type type_from_name(const char *name)
 {
     for (enum type type = TYPE_F32; type < TYPE_COUNT; type++)
-        if (name_matches(name, type_table[type].name))
+        if (ascii_strcasecmp(name, type_table[type].name) == 0)
             return type;
     return TYPE_NONE;
 }

@@ -73,6 +73,7 @@ class Symbols(TestCase):
         used = {re.sub(r"^__|_chk$", "", name) for name in names(imported)}
         forbidden = "exit _exit _Exit quick_exit abort assert_fail atexit signal sigset stdout"
         forbidden += " printf puts putchar perror putenv unsetenv setlocale chdir umask fork system"
+        forbidden += " strcasecmp strncasecmp strcasestr"  # they follow the host's locale
         self.assertIn("malloc", used)
         self.assertEqual(used & set(forbidden.split()), set())
 

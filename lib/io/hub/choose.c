@@ -1,11 +1,10 @@
 #include "io/hub/hub.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
-#include <ctype.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #define DEFAULT_QUANT "Q4_K_M"
 
@@ -34,7 +33,7 @@ static size_t count_parts(const char *name, int *stem)
         return 0;
     const char *suffix = name + *stem;
     for (size_t i = 0; pattern[i]; i++) {
-        if (pattern[i] == '#' ? !isdigit((unsigned char)suffix[i]) : suffix[i] != pattern[i])
+        if (pattern[i] == '#' ? !ascii_is_digit(suffix[i]) : suffix[i] != pattern[i])
             return 0;
     }
     return strtoul(strrchr(suffix, '-') + 1, NULL, 10);
@@ -64,10 +63,10 @@ static bool is_gguf_model(const char *name)
 {
     static const char *const heads[] = {"mtp-", "eagle3-", "dflash-", "dspark-"};
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        if (strncasecmp(text_file_name(name), heads[i], strlen(heads[i])) == 0)
+        if (ascii_strncasecmp(text_file_name(name), heads[i], strlen(heads[i])) == 0)
             return false;
     }
-    return text_ends(name, ".gguf") && !strcasestr(name, "mmproj") &&
+    return text_ends(name, ".gguf") && !ascii_strcasestr(name, "mmproj") &&
            !text_ends(name, "imatrix.gguf");
 }
 
@@ -79,7 +78,7 @@ static bool may_be_side_file(const char *name)
     for (size_t length; *name; name += length + (name[length] != '\0')) {
         length = strcspn(name, "-_./ ");
         for (size_t i = 0; i < COUNT_OF(words); i++) {
-            if (length == strlen(words[i]) && strncasecmp(name, words[i], length) == 0)
+            if (length == strlen(words[i]) && ascii_strncasecmp(name, words[i], length) == 0)
                 return true;
         }
     }
@@ -89,9 +88,10 @@ static bool may_be_side_file(const char *name)
 /* As a whole word: Q4_K is not in Q4_K_M, nor F16 in BF16. */
 static bool names_quant(const char *name, const char *quant)
 {
-    for (const char *at = name; (at = strcasestr(at, quant)); at++) {
+    for (const char *at = name; (at = ascii_strcasestr(at, quant)); at++) {
         char after = at[strlen(quant)];
-        if ((at == name || !isalnum((unsigned char)at[-1])) && after && strchr(".-/", after))
+        if ((at == name || !(ascii_is_letter(at[-1]) || ascii_is_digit(at[-1]))) && after &&
+            strchr(".-/", after))
             return true;
     }
     return false;
@@ -129,7 +129,7 @@ static size_t rank_of(const char *name)
             return i;
     }
     for (size_t i = 0; i < COUNT_OF(unreadable); i++) {
-        if (strcasestr(name, unreadable[i]))
+        if (ascii_strcasestr(name, unreadable[i]))
             return COUNT_OF(quants);
     }
     return unnamed;

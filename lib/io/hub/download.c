@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 /* Several times the header of a model with a large vocabulary. */
@@ -89,7 +88,8 @@ static clinfer_status complete_and_check(struct snapshot *snapshot, const char *
         clinfer_status status = complete(snapshot, file, part, preview);
         if (!status && !digest_of(fetch, file, part, DIGEST_SHA256, sha256))
             status = FAIL_ERRNO(fetch, file);
-        if (status || !digest_is(listed, DIGEST_SHA256) || strcasecmp(listed, sha256->text) == 0)
+        if (status || !digest_is(listed, DIGEST_SHA256) ||
+            ascii_strcasecmp(listed, sha256->text) == 0)
             return status;
         if (ftruncate(part, 0) != 0)
             return FAIL_ERRNO(fetch, file);

@@ -7,7 +7,6 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -57,9 +56,9 @@ static size_t read_header(char *line, size_t unit, size_t count, void *user)
     char text[512];
     snprintf(text, sizeof text, "%.*s", (int)(unit * count), line);
     const char *digits = strpbrk(text, "0123456789");
-    if (strncasecmp(text, range, strlen(range)) == 0 && digits)
+    if (ascii_strncasecmp(text, range, strlen(range)) == 0 && digits)
         transfer->range_start = strtoll(digits, NULL, 10);
-    if (strncasecmp(text, limit, strlen(limit)) == 0)
+    if (ascii_strncasecmp(text, limit, strlen(limit)) == 0)
         read_rate_limit(transfer, text + strlen(limit));
     return unit * count;
 }
@@ -137,7 +136,7 @@ static size_t write_body(char *data, size_t unit, size_t count, void *user)
 
 static void set_security(CURL *curl, const char *url)
 {
-    bool secure = strncasecmp(url, "http://", strlen("http://")) != 0;
+    bool secure = ascii_strncasecmp(url, "http://", strlen("http://")) != 0;
 #if CURL_AT_LEAST_VERSION(7, 85, 0)
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
 #else

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 bool name_is_plain(const char *name, size_t length)
@@ -64,7 +63,7 @@ static bool copy_part(char *field, size_t size, const char *text, size_t length)
 static size_t start_length(const char *text, const char *const *starts)
 {
     for (; *starts; starts++) {
-        if (strncasecmp(text, *starts, strlen(*starts)) == 0)
+        if (ascii_strncasecmp(text, *starts, strlen(*starts)) == 0)
             return strlen(*starts);
     }
     return 0;

@@ -5,7 +5,6 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define MAX_WORD_FILE_BYTES (1 << 16)
@@ -25,8 +24,8 @@ static const char *either_variable(const char *name, const char *older_name)
 
 static bool is_true(const char *value)
 {
-    return value && (strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
-                     strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
+    return value && (strcmp(value, "1") == 0 || ascii_strcasecmp(value, "on") == 0 ||
+                     ascii_strcasecmp(value, "yes") == 0 || ascii_strcasecmp(value, "true") == 0);
 }
 
 static struct path inside(struct path folder, const char *name)

@@ -3,7 +3,6 @@
 #include "io/hub/hub.h"
 
 #include <fcntl.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -87,7 +86,7 @@ bool stamps_check(struct snapshot *snapshot, const char *file)
         return is_read;
     /* Where no hash is known, what is there now is all that later checks can go by. */
     hash = digest_is(hash, kind) ? hash : found.text;
-    bool sound = strcasecmp(hash, found.text) == 0;
+    bool sound = ascii_strcasecmp(hash, found.text) == 0;
     if (!sound)
         log_warning(&fetch->logger, "%s has changed since it was downloaded", path.text);
     record(snapshot, file, stamp.text, hash, sound);

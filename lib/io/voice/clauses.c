@@ -1,9 +1,9 @@
 #include "io/voice/clauses.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <string.h>
-#include <strings.h>
 #include <utf8proc.h>
 
 #define ELLIPSIS 0x2026
@@ -90,7 +90,7 @@ static bool is_title_or_initial(const char *word, size_t size)
 {
     static const char *const titles[] = {"mr", "mrs", "ms", "dr", "prof", "st", "vs"};
     for (size_t i = 0; i < COUNT_OF(titles); i++) {
-        if (size == strlen(titles[i]) && strncasecmp(word, titles[i], size) == 0)
+        if (size == strlen(titles[i]) && ascii_strncasecmp(word, titles[i], size) == 0)
             return true;
     }
     return size == 1 && *word >= 'A' && *word <= 'Z' && *word != 'I';

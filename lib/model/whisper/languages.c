@@ -1,9 +1,9 @@
 #include "model/whisper/languages.h"
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 #include <string.h>
-#include <strings.h>
 
 const struct whisper_language whisper_languages[WHISPER_LANGUAGES] = {
     {"en", "english"},        {"zh", "chinese"},     {"de", "german"},        {"es", "spanish"},
@@ -43,13 +43,14 @@ size_t whisper_language_find(const char *text)
     size_t length = strcspn(text, "-_");
     for (size_t index = 0; index < COUNT_OF(synonyms); index++) {
         if (strlen(synonyms[index].name) == length &&
-            strncasecmp(text, synonyms[index].name, length) == 0)
+            ascii_strncasecmp(text, synonyms[index].name, length) == 0)
             return whisper_language_find(synonyms[index].code);
     }
     for (size_t index = 0; index < WHISPER_LANGUAGES; index++) {
         const struct whisper_language *language = &whisper_languages[index];
-        if ((strlen(language->code) == length && strncasecmp(text, language->code, length) == 0) ||
-            strcasecmp(text, language->name) == 0)
+        if ((strlen(language->code) == length &&
+             ascii_strncasecmp(text, language->code, length) == 0) ||
+            ascii_strcasecmp(text, language->name) == 0)
             return index;
     }
     return WHISPER_LANGUAGES;

@@ -152,7 +152,7 @@ static clinfer_status refuse(const char *path, const struct mapping *mapping, cl
     if (!is_known)
         error_set(error, CLINFER_ERROR_INPUT, path, "not a whisper.cpp model");
     /* The usual hints for other models' formats speak of GGUF, in which no Whisper comes. */
-    if (error && (!is_known || strcasestr(error->hint, "gguf")))
+    if (error && (!is_known || ascii_strcasestr(error->hint, "gguf")))
         error_hint(error, "give a whisper.cpp file, or a Hugging Face or faster-whisper folder");
     return CLINFER_ERROR_INPUT;
 }

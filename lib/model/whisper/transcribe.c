@@ -1,11 +1,11 @@
 #include "model/whisper/transcribe.h"
 
+#include "base/text.h"
 #include "model/whisper/decoding.h"
 #include "model/whisper/languages.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 /* Far more than the tokens that a prompt can have. */
 #define MAX_PROMPT_BYTES 16384
@@ -53,7 +53,7 @@ static clinfer_status choose_language(struct decoding_task *task, const char *wa
     const struct whisper *model = task->runner->network.model;
     size_t known = model->tokens.language_count;
     task->language_probability = 1;
-    if (!wanted || !wanted[0] || strcasecmp(wanted, "auto") == 0) {
+    if (!wanted || !wanted[0] || ascii_strcasecmp(wanted, "auto") == 0) {
         task->detects_language = known > 0;
         return CLINFER_OK;
     }

@@ -36,7 +36,7 @@ static bool is_named(const struct check *check, const char *text)
 {
     char label[LABEL_BYTES];
     label_of(check, label);
-    return strcasestr(label, text) != NULL;
+    return ascii_strcasestr(label, text) != NULL;
 }
 
 static clinfer_status choose_checks(struct survey *survey, clinfer_error *error)
