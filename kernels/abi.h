@@ -1,7 +1,8 @@
 /* What the host and the kernels agree on. C and OpenCL C both include it.
  *
  * A kernel takes one of these structs and then its buffers, of which an absent one is null. Every
- * field is four bytes wide, so both languages lay them out alike. */
+ * field is four bytes wide, so both languages lay them out alike. Mesa 22 miscounts arrays of
+ * arrays. */
 #ifndef CLINFER_ABI_H
 #define CLINFER_ABI_H
 
@@ -25,7 +26,7 @@ struct grid_cut {
 #define HALVES_DOT2 2   /* and AMD's v_dot2_f32_f16 */
 #define HALVES_PTX 3
 
-/* Its matrix units: the lanes of a wave, and how many of them share a row. */
+/* Its matrix units: the lanes of a wave, the rows that each holds, and how many share a row. */
 #define MATRIX_NONE 0
 #define MATRIX_PTX 1
 #define MATRIX_RDNA3 2
@@ -34,6 +35,7 @@ struct grid_cut {
 #define MATRIX_INTEL_16 5
 #define MATRIX_WAVE(matrix)                                                                        \
     ((matrix) == MATRIX_INTEL_8 ? 8U : (matrix) == MATRIX_INTEL_16 ? 16U : 32U)
+#define MATRIX_HELD(matrix) ((matrix) == MATRIX_PTX || (matrix) == MATRIX_INTEL_8 ? 2 : 1)
 #define MATRIX_SHARERS(matrix) ((matrix) == MATRIX_PTX ? 4U : (matrix) == MATRIX_RDNA4 ? 2U : 1U)
 
 /* Weights. lib/backend/opencl/layout.c explains them. */
@@ -85,12 +87,19 @@ struct product_args {
     unsigned parts, part_groups; /* of a split sum */
     unsigned flags, activation;
     float factor, epsilon;
+    float weight_scale;                         /* a power of two by which weights fit halves */
     unsigned head_size, rotated_pairs, context; /* for ENDING_HEADS */
 };
 
+/* Rows of halves are padded to whole steps, and so is each part of a split sum. */
+#define HALVES_STEP 128U
+#define ROW_CHUNKS(width) (((width) + HALVES_STEP - 1) / HALVES_STEP * (HALVES_STEP / 8))
+
+/* `lanes` work-items share a row. As halves, it is scaled to just below 2^`exponent`. */
 struct norm_args {
-    unsigned width, rows, centre, flags;
-    float epsilon;
+    unsigned width, rows, lanes, centre, flags;
+    int exponent;
+    float epsilon, weight_scale;
 };
 
 #define MAX_EXPERTS 1024
@@ -150,7 +159,12 @@ struct conv_args {
 };
 
 #define DIRECT_GROUP 256
+
 #define PEAK_GROUPS 128
+
+struct peaks_args {
+    unsigned count;
+};
 
 /* Attention. */
 
@@ -190,7 +204,7 @@ struct merge_args {
 struct map_args {
     unsigned codes[MAP_LENGTH];
     float constants[MAP_LENGTH];
-    unsigned sizes[ARRAY_AXES], steps[4][ARRAY_AXES], offsets[4], types[4];
+    unsigned sizes[ARRAY_AXES], steps[4 * ARRAY_AXES], offsets[4], types[4];
     unsigned out_type, inputs, instructions, rank, rows;
 };
 

@@ -19,6 +19,7 @@ KERNEL_FILES += kernels/common/epilogue.cl
 KERNEL_FILES += kernels/common/gauges.cl
 KERNEL_FILES += kernels/common/halves.cl
 KERNEL_FILES += kernels/common/matrix_units.cl
+KERNEL_FILES += kernels/common/peaks.cl
 KERNEL_FILES += kernels/common/plain.cl
 KERNEL_FILES += kernels/common/rows.cl
 KERNEL_FILES += kernels/common/weights.cl

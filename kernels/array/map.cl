@@ -236,7 +236,8 @@ INLINE long evaluate_integers(uint function, long x, long y, long z)
 #define WRITE(index) r##index = target == index ? result : r##index
 
 #define STEPS_OF(axis)                                                                             \
-    (uint4)(args.steps[0][axis], args.steps[1][axis], args.steps[2][axis], args.steps[3][axis])
+    (uint4)(args.steps[axis], args.steps[1 * ARRAY_AXES + axis],                                   \
+            args.steps[2 * ARRAY_AXES + axis], args.steps[3 * ARRAY_AXES + axis])
 #define MAP_AXIS(axis)                                                                             \
     if (axis < args.rank) {                                                                        \
         at += (axis + 1 < args.rank ? rest % args.sizes[axis] : rest) * STEPS_OF(axis);            \
@@ -263,11 +264,13 @@ kernel GROUP_OF(ARRAY_GROUP) void map(struct map_args args, global const uchar *
     MAP_AXIS(7)
 #if INTEGERS
     rolled_for (uint index = 0; index < count; index++) {
-        long n0 = load_integer(in0, args.types[0], at.x + index * args.steps[0][0]);
-        long n1 =
-            args.inputs > 1 ? load_integer(in1, args.types[1], at.y + index * args.steps[1][0]) : 0;
-        long n2 =
-            args.inputs > 2 ? load_integer(in2, args.types[2], at.z + index * args.steps[2][0]) : 0;
+        long n0 = load_integer(in0, args.types[0], at.x + index * args.steps[0]);
+        long n1 = args.inputs > 1
+                      ? load_integer(in1, args.types[1], at.y + index * args.steps[1 * ARRAY_AXES])
+                      : 0;
+        long n2 = args.inputs > 2
+                      ? load_integer(in2, args.types[2], at.z + index * args.steps[2 * ARRAY_AXES])
+                      : 0;
         const uint code = args.codes[0];
         store_integer(out, args.out_type, first + index,
                       evaluate_integers(code & 255, READ_INTEGER(code >> 8),
@@ -276,17 +279,20 @@ kernel GROUP_OF(ARRAY_GROUP) void map(struct map_args args, global const uchar *
 #else
     if (args.instructions == 0 && args.out_type != 0) {
         rolled_for (uint index = 0; index < count; index++)
-            copy_plain(out, first + index, in0, at.x + index * args.steps[0][0], args.out_type);
+            copy_plain(out, first + index, in0, at.x + index * args.steps[0], args.out_type);
         return;
     }
     float4 r0 =
-        args.inputs > 0 ? load_values(in0, args.types[0], at.x, args.steps[0][0], count) : ZEROS;
-    float4 r1 =
-        args.inputs > 1 ? load_values(in1, args.types[1], at.y, args.steps[1][0], count) : ZEROS;
-    float4 r2 =
-        args.inputs > 2 ? load_values(in2, args.types[2], at.z, args.steps[2][0], count) : ZEROS;
-    float4 r3 =
-        args.inputs > 3 ? load_values(in3, args.types[3], at.w, args.steps[3][0], count) : ZEROS;
+        args.inputs > 0 ? load_values(in0, args.types[0], at.x, args.steps[0], count) : ZEROS;
+    float4 r1 = args.inputs > 1
+                    ? load_values(in1, args.types[1], at.y, args.steps[1 * ARRAY_AXES], count)
+                    : ZEROS;
+    float4 r2 = args.inputs > 2
+                    ? load_values(in2, args.types[2], at.z, args.steps[2 * ARRAY_AXES], count)
+                    : ZEROS;
+    float4 r3 = args.inputs > 3
+                    ? load_values(in3, args.types[3], at.w, args.steps[3 * ARRAY_AXES], count)
+                    : ZEROS;
     float4 r4 = ZEROS, r5 = ZEROS, r6 = ZEROS, r7 = ZEROS, result = r0;
     uint16 codes = (uint16)(EIGHT_OF(args.codes, 0), EIGHT_OF(args.codes, 8));
     float16 constants = (float16)(EIGHT_OF(args.constants, 0), EIGHT_OF(args.constants, 8));

@@ -20,7 +20,7 @@
 kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFFERS)
 {
     local float4 aligned[(SHARED_SIZE + 3) / 4];
-    local float scores[HEADS * TILE], peaks[HEADS * SLOTS], totals[SLOTS];
+    local float scores[HEADS * TILE], slot_peaks[HEADS * SLOTS], totals[SLOTS];
     local float *shared = (local float *)aligned;
     const uint item = get_local_id(0), lane = item % LANES, slot = item / LANES;
     const uint part = GROUP_ID(args.grid, 1), parts = args.grid.whole[1];
@@ -111,13 +111,13 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
 
     unrolled_for (uint head = 0; head < HEADS; head++) {
         if (lane == 0)
-            peaks[head * SLOTS + slot] = peak[head];
+            slot_peaks[head * SLOTS + slot] = peak[head];
     }
     unrolled_for (uint head = 0; head < HEADS; head++) {
         SYNC();
         float highest = NO_SCORE;
         unrolled_for (uint other = 0; other < SLOTS; other++)
-            highest = fmax(highest, peaks[head * SLOTS + other]);
+            highest = fmax(highest, slot_peaks[head * SLOTS + other]);
         float decay = softmax_weight(peak[head] - highest);
         aligned[2 * item] = sum[head].lo * decay;
         aligned[2 * item + 1] = sum[head].hi * decay;

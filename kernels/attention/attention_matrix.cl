@@ -15,9 +15,18 @@
 #define VALUE_PITCH TURNED_PITCH(KEYS, 32 * BLOCKS)
 #define LOG2_E 1.44269504f
 
+/* What makes keys or values fit halves. A quantised cache reaches 127 times their range. */
+INLINE float cache_scale(const uint type, global const float4 *peaks)
+{
+    return type == CACHE_Q8_0                   ? 1.0f / 128
+           : type == CACHE_F32 && BIDIRECTIONAL ? fmin(scale_below(largest_peak(peaks), 15), 1.0f)
+                                                : 1.0f;
+}
+
 /* `base` is where the head starts in the sequence's first key. */
 INLINE void stage_keys(const uint type, const bool turned, local uint4 *tile,
-                       global const uchar *cache, uint base, uint width, uint start, uint end)
+                       global const uchar *cache, uint base, uint width, uint start, uint end,
+                       float scale)
 {
     unrolled_for (uint turn = 0; turn < (KEYS * 4 * BLOCKS + GROUP - 1) / GROUP; turn++) {
         const uint index = get_local_id(0) + turn * GROUP, key = index / (4 * BLOCKS),
@@ -32,7 +41,7 @@ INLINE void stage_keys(const uint type, const bool turned, local uint4 *tile,
         }
         kv_bits bits;
         load_kv(type, cache, at, &bits);
-        const float8 values = kv_values(type, &bits);
+        const float8 values = kv_values(type, &bits) * scale;
         const uint4 halves = type == CACHE_F16 ? bits.first : pack_eight(values.lo, values.hi);
         if (turned)
             store_turned(tile, VALUE_PITCH, key, chunk, halves);
@@ -69,16 +78,20 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
     local uint4 staged_keys[KEYS * KEY_PITCH], staged_values[TURNED_SIZE(KEYS, 32 * BLOCKS)];
     const tile own = tile_of(args, batch, TILE_QUERIES);
     const uint first_query = get_local_id(0) / WAVE * 16 * QUERIES + held_row();
+    const float key_scale = cache_scale(KEY_TYPE, peaks),
+                value_scale = cache_scale(VALUE_TYPE, peaks + PEAK_GROUPS / 4);
     const uint begin = window_start(own.position, args.window);
-    stage_keys(KEY_TYPE, false, staged_keys, keys, own.keys, args.key_width, begin, own.end);
+    stage_keys(KEY_TYPE, false, staged_keys, keys, own.keys, args.key_width, begin, own.end,
+               key_scale);
 
     uint4 held[QUERIES][BLOCKS][HELD][CHUNKS];
     float sums[QUERIES][BANDS][HELD][SUMS] = {{{{0}}}}, factor[QUERIES * HELD],
           peak[QUERIES * HELD], total[QUERIES * HELD];
     unrolled_for (uint query = 0; query < QUERIES * HELD; query++) {
         const uint row = min(own.row + first_query + query * ROW_STEP, args.rows - 1);
-        factor[query] = args.scale * hold_query(queries + own.queries + row * own.width,
-                                                query % HELD, held[query / HELD]);
+        factor[query] =
+            args.scale / key_scale *
+            hold_query(queries + own.queries + row * own.width, query % HELD, held[query / HELD]);
         peak[query] = 1.5f * NO_SCORE;
         total[query] = 0.0f;
     }
@@ -87,7 +100,7 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
         AWAIT_COPIES(0);
         SYNC();
         stage_keys(VALUE_TYPE, true, staged_values, values, own.keys, args.key_width, start,
-                   own.end);
+                   own.end, value_scale);
         float scores[QUERIES][KEYS / 16][HELD][SUMS] = {{{{0}}}};
         unrolled_for (uint index = 0; index < BLOCKS * KEYS / 16; index++) {
             const uint block = index / (KEYS / 16), band = index % (KEYS / 16);
@@ -132,7 +145,7 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
         SYNC();
         if (start + KEYS < own.end)
             stage_keys(KEY_TYPE, false, staged_keys, keys, own.keys, args.key_width, start + KEYS,
-                       own.end);
+                       own.end, key_scale);
         unrolled_for (uint block = 0; block < KEYS / 32; block++) {
             uint4 weights[QUERIES][HELD][CHUNKS];
             unrolled_for (uint query = 0; query < QUERIES; query++)
@@ -148,7 +161,7 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
 
     unrolled_for (uint query = 0; query < QUERIES * HELD; query++) {
         const uint row = own.row + first_query + query * ROW_STEP;
-        const float inverse = 1.0f / over_row(total[query], false);
+        const float inverse = 1.0f / value_scale / over_row(total[query], false);
         unrolled_for (uint index = 0; index < BANDS * SUMS; index++) {
             const uint column = index / SUMS * 16 + staged_row(index % SUMS);
             if (row < args.rows && (HEAD_SIZE % 16 == 0 || column < HEAD_SIZE))

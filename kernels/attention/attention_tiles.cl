@@ -20,7 +20,7 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
     local float4 staged_values[STAGED_SIZE];
     /* Each work-item's peak or total for a query, while no values are staged. */
     local float4 *row_parts = staged_values;
-    const uint item = get_local_id(0), across = item % 16, down = item / 16;
+    const uint item = get_local_id(0), across = ACROSS_16, down = DOWN_16;
     const tile own = tile_of(args, batch, TILE_QUERIES);
     const uint base = own.keys, end = own.end;
     global const float8 *own_query =

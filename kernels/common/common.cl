@@ -153,34 +153,44 @@ INLINE float4 sum_and_largest(float4 a, float4 b)
 #define SWAPPED(own, mask)                                                                         \
     (float4)(swap_lanes(own.x, mask), swap_lanes(own.y, mask), swap_lanes(own.z, mask), 0.0f)
 
-/* Over a work-group of ROW_GROUP, for every work-item: the sum of x, and the largest y and z. */
-INLINE float4 group_sum_and_largest(local float4 *scratch, float4 own)
+/* In a work-group of ROW_GROUP, over each team of `lanes`, a multiple of 32: the sum of x, and the
+ * largest y and z. */
+INLINE float4 team_sum_and_largest(local float4 *scratch, uint lanes, float4 own)
 {
-    const uint item = get_local_id(0);
+    const uint item = get_local_id(0), first = item & -lanes;
 #if HAS_SWAP
     own = sum_and_largest(own, SWAPPED(own, 1));
     own = sum_and_largest(own, SWAPPED(own, 2));
     own = sum_and_largest(own, SWAPPED(own, 4));
     own = sum_and_largest(own, SWAPPED(own, 8));
     own = sum_and_largest(own, SWAPPED(own, 16));
-    if (item % 32 == 0)
-        scratch[item / 32] = own;
+    const uint step = 32;
+    if (item % step == 0)
+        scratch[item] = own;
 #else
+    const uint step = 16;
     scratch[item] = own;
     SYNC();
-    if (item < ROW_GROUP / 32) {
-        for (uint other = item + ROW_GROUP / 32; other < ROW_GROUP; other += ROW_GROUP / 32)
-            own = sum_and_largest(own, scratch[other]);
+    if (item % step == 0) {
+        unrolled_for (uint other = 1; other < step; other++)
+            own = sum_and_largest(own, scratch[item + other]);
         scratch[item] = own;
     }
 #endif
     SYNC();
-    own = scratch[0];
-    unrolled_for (uint other = 1; other < ROW_GROUP / 32; other++)
-        own = sum_and_largest(own, scratch[other]);
+    own = scratch[first];
+    for (uint other = step; other < lanes; other += step)
+        own = sum_and_largest(own, scratch[first + other]);
     SYNC();
     return own;
 }
+
+/* Work-items form a square of 16 by 16. NVIDIA reads a vector of local memory in half the time if
+ * next or next but one neighbours want the same. Each 64 work-items still have 16 across. */
+#define ACROSS_16 ((uint)get_local_id(0) / 2 % 8 + (uint)get_local_id(0) / 32 % 2 * 8)
+#define DOWN_16                                                                                    \
+    ((uint)get_local_id(0) % 2 + (uint)get_local_id(0) / 16 % 2 * 2 +                              \
+     (uint)get_local_id(0) / 64 * 4)
 
 /* The sum over the work-group, for every work-item. `scratch` has a float for each. */
 INLINE float group_sum(local float *scratch, const uint size, float own)

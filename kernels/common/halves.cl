@@ -59,8 +59,17 @@ INLINE uint4 pack_eight(float4 low, float4 high)
 }
 
 /* The power of two that takes `largest` just below 2^`exponent`, so that no half overflows. */
-INLINE float scale_below(float largest, const uint exponent)
+INLINE float scale_below(float largest, int exponent)
 {
-    return as_float((253 + exponent - clamp(as_uint(largest) >> 23, 27U, 254U)) << 23);
+    return as_float(clamp(253 + exponent - (int)(as_uint(largest) >> 23), 2, 240) << 23);
+}
+
+/* Of what peaks.cl found. */
+INLINE float largest_peak(global const float4 *peaks)
+{
+    float4 largest = 0.0f;
+    for (uint index = 0; index < PEAK_GROUPS / 4; index++)
+        largest = fmax(largest, peaks[index]);
+    return max4(largest);
 }
 #endif

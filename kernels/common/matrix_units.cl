@@ -10,8 +10,8 @@
 #define IS_INTEL (MATRIX == MATRIX_INTEL_8 || MATRIX == MATRIX_INTEL_16)
 #define WAVE MATRIX_WAVE(MATRIX)
 #define SHARERS MATRIX_SHARERS(MATRIX)
-#define HELD (MATRIX == MATRIX_PTX || MATRIX == MATRIX_INTEL_8 ? 2 : 1)
-#define ROW_STEP (16 / HELD) /* between a lane's held rows, and lanes to the next with the same */
+#define HELD MATRIX_HELD(MATRIX)
+#define ROW_STEP (16 / HELD) /* between a lane's held rows */
 #define CHUNKS (4 / SHARERS)
 #define SUMS (256 / WAVE / HELD)
 #define STAGED_CHUNKS (MATRIX == MATRIX_RDNA3 ? 4 : 64 / WAVE)
@@ -48,6 +48,7 @@ INLINE uint4 load_matrices_transposed(local const uint4 *row)
     return (uint4)(x, y, z, w);
 }
 
+/* A copy has landed once it is committed and awaited; `later` commits need not have. */
 INLINE void copy_chunk(local uint4 *to, global const uint4 *from)
 {
     __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((uint)(size_t)to), "l"(from)
@@ -57,7 +58,6 @@ INLINE void copy_chunk(local uint4 *to, global const uint4 *from)
 #define COMMIT_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(later) __asm__ volatile("cp.async.wait_group %0;" ::"n"(later) : "memory")
 #else
-/* Copies may land only once they are committed and awaited, but for so many later commits. */
 INLINE void copy_chunk(local uint4 *to, global const uint4 *from)
 {
     *to = *from;

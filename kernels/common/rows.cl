@@ -1,4 +1,4 @@
-/* Norms of whole rows, for kernels in which a work-group takes one row. */
+/* Norms of whole rows, for kernels in which a team of work-items takes each row. */
 #include "common.cl"
 
 #define ROW_BUFFERS(only)                                                                          \
@@ -7,12 +7,17 @@
 #define NORM_FLAGS args.flags
 #endif
 
+#define TEAM_LANE ((uint)get_local_id(0) & (args.lanes - 1))
+/* Teams past the last row repeat it, and write nothing. */
+#define TEAM_ROW ((uint)get_global_id(0) / args.lanes)
+#define ROW_START (min(TEAM_ROW, args.rows - 1) * args.width)
+
 /* Reads of so many rounds are on their way together. */
 #define ROUNDS 4
 #define for_each_run(column, size, end)                                                            \
-    for (uint first = (size)*get_local_id(0); first < (end); first += (size)*ROUNDS * ROW_GROUP)   \
+    for (uint first = (size)*TEAM_LANE; first < (end); first += (size)*ROUNDS * args.lanes)        \
         unrolled_for (uint turn = 0, column = first; turn < ROUNDS;                                \
-                      turn++, column += (size)*ROW_GROUP)
+                      turn++, column += (size)*args.lanes)
 #define for_each_quad(column) for_each_run(column, 4, args.width)
 
 /* Without a branch around the read, where rows are whole vectors. */
@@ -43,7 +48,7 @@ INLINE moments measure_row(struct norm_args args, ROW_BUFFERS(), local float4 *s
     float4 own = 0.0f;
     if (args.centre) {
         for_each_quad(column) own.x += sum4(row_quad(x, column, args.width));
-        row.mean = group_sum_and_largest(scratch, own).x / args.width;
+        row.mean = team_sum_and_largest(scratch, args.lanes, own).x / args.width;
         own.x = 0.0f;
     }
     for_each_quad(column)
@@ -56,7 +61,7 @@ INLINE moments measure_row(struct norm_args args, ROW_BUFFERS(), local float4 *s
         if (NORM_FLAGS & HAS_NORM_BIAS)
             own.z = fmax(own.z, max4(fabs(row_quad(bias, column, args.width))));
     }
-    own = group_sum_and_largest(scratch, own);
+    own = team_sum_and_largest(scratch, args.lanes, own);
     if (NORM_FLAGS & HAS_NORM)
         row.factor = rsqrt(own.x / args.width + args.epsilon);
     row.largest = own.y * row.factor + own.z;

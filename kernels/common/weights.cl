@@ -67,7 +67,7 @@ INLINE void load_chunk(const uint format, global const uchar *row, uint width, u
 }
 
 /* A program has at most one codebook. Its 16 levels lie in as many banks of local memory, as
- * floats in the portable tier and otherwise as bytes. */
+ * floats in the portable tier and otherwise as bytes. HAS_PERMUTE needs none. */
 typedef local const uint *codebook;
 
 #ifdef CODEBOOK_LOW
@@ -224,10 +224,13 @@ INLINE float4 group_values(const uint format, const group *from, float4 scales, 
 }
 
 #if HALVES
-/* group_scales for group_halves: each twice, as halves. */
-INLINE uint4 group_half_scales(const uint format, const group *from)
+/* group_scales for group_halves, times `factor`: each twice, as halves. */
+INLINE uint4 group_half_scales(const uint format, const group *from, float factor)
 {
-    const float4 scales = group_scales(format, from) * (float4)(256.0f, 256.0f, 1.0f, 1.0f);
+    if (FORMAT_BITS(format) >= 16)
+        return (uint4)(as_uint(factor));
+    const float4 scales =
+        group_scales(format, from) * factor * (float4)(256.0f, 256.0f, 1.0f, 1.0f);
     return (uint4)(pack_halves(scales.x, scales.x), pack_halves(scales.y, scales.y),
                    pack_halves(scales.z, scales.z), pack_halves(scales.w, scales.w));
 }
@@ -238,15 +241,16 @@ INLINE uint bytes_to_halves(uint bytes, uint scale, uint offset)
     return halves_fma(halves_add((bytes & 0x00ff00ff) ^ 0x44804480, 0xc480c480), scale, offset);
 }
 
-/* Values 8 * chunk to 8 * chunk + 7 of any group. Quantised ones come in the order 0, 2, 1, 3. */
+/* Values 8 * chunk to 8 * chunk + 7 of any group; f16 is not scaled. Quantised ones come in the
+ * order 0, 2, 1, 3. */
 INLINE uint4 group_halves(const uint format, const group *from, uint4 scales, const uint chunk,
                           codebook levels)
 {
     if (format == 16)
         return from->wide[chunk];
     if (FORMAT_BITS(format) >= 16)
-        return pack_eight(group_levels(format, from, 2 * chunk, levels),
-                          group_levels(format, from, 2 * chunk + 1, levels));
+        return pack_eight(as_float(scales.x) * group_levels(format, from, 2 * chunk, levels),
+                          as_float(scales.x) * group_levels(format, from, 2 * chunk + 1, levels));
     const uint low = group_bytes(format, from, 2 * chunk, levels),
                high = group_bytes(format, from, 2 * chunk + 1, levels);
     const uint scale = chunk < 2 ? scales.x : scales.y,

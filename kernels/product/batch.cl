@@ -4,7 +4,7 @@
  * start, then the tokens.
  *
  * A work-item has LANE_ROWS weight rows, ROW_STEP apart. With a gate, they are the gate's and the
- * up's in turn. */
+ * up's in turn, so LANE_ROWS must be even. */
 #include "weights.cl"
 
 /* Constants, where the epilogue is unrolled for every token. */

@@ -50,11 +50,8 @@ kernel WAVES_OF(WAVES) void conv_matrix(struct conv_args args, global const floa
                channel = GROUP_ID(job.grid, 1) * 16 * OUTPUTS * WAVES + TILE_ROW;
     const uint2 batch =
         (uint2)(GROUP_ID(job.grid, 2) / job.inner_batch, GROUP_ID(job.grid, 2) % job.inner_batch);
-    float4 largest = 0.0f;
-    for (uint index = 0; index < PEAK_GROUPS / 4; index++)
-        largest = fmax(largest, peaks[index]);
     source from = {x + view_index(job.b, batch, 0, 0), args,
-                   scale_below(max4(largest) * fmax(fabs(args.slope), 1.0f), 15)};
+                   scale_below(largest_peak(peaks) * fmax(fabs(args.slope), 1.0f), 15)};
     unrolled_for (uint turn = 0; turn < TURNS; turn++) {
         const uint pixel = first + (get_local_id(0) + turn * GROUP) % TILE_TOKENS;
         from.y[turn] = pixel / args.across.outputs * args.down.stride - args.down.before;
@@ -66,7 +63,7 @@ kernel WAVES_OF(WAVES) void conv_matrix(struct conv_args args, global const floa
                                            view_index(job.a, batch,
                                                       min(channel + row * ROW_STEP, job.m - 1), 0));
     float sums[TOKENS][OUTPUTS][HELD][SUMS] = {{{{0}}}};
-    sum_tile(32, rows, job.k, 0, (job.k + 31) / 32, &from, buffers, 0, sums);
+    sum_tile(32, rows, job.k, 0, (job.k + 31) / 32, 1.0f, &from, buffers, 0, sums);
 
     /* The epilogue is too long to repeat, so it takes the first band of pixels, and the others move
      * up. */
@@ -81,17 +78,4 @@ kernel WAVES_OF(WAVES) void conv_matrix(struct conv_args args, global const floa
                     sums[later][row / HELD][row % HELD][index % SUMS];
         }
     }
-}
-
-/* The largest magnitude that each of PEAK_GROUPS work-groups finds in the input. */
-kernel GROUP_OF(ROW_GROUP) void peaks(struct conv_args args, global const float *x,
-                                      global float *out)
-{
-    local float4 scratch[ROW_GROUP];
-    float4 own = 0.0f;
-    for (uint index = get_global_id(0); index < args.count; index += PEAK_GROUPS * ROW_GROUP)
-        own.y = fmax(own.y, fabs(x[index]));
-    own = group_sum_and_largest(scratch, own);
-    if (get_local_id(0) == 0)
-        out[get_group_id(0)] = own.y;
 }

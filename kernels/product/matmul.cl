@@ -8,8 +8,6 @@
 #define TILE_OUTPUTS (16 * OUTPUTS)
 #define LANE_ROWS OUTPUTS
 #define ROW_STEP 16
-#define ACROSS ((uint)get_local_id(0) % 16)
-#define DOWN ((uint)get_local_id(0) / 16)
 #include "batch.cl"
 
 /* Vectors per row and group: eight of floats, four of halves, or two of bytes and one of scales. */
@@ -26,17 +24,31 @@
 #define X_PLANE(vector) ((vector) / (X_RUN * TILE_TOKENS) * X_RUN + (vector) % X_RUN)
 #define X_SWIZZLE(plane) (DOT ? 0 : HALVES ? (plane) % 4 * 2 : (plane) % 8)
 
-INLINE void decode(const uint format, const group *from, local float4 *to, codebook levels)
+/* Unrolled, the inner loops would take too many of AMD's registers. */
+#if UNROLLS
+#define inner_for unrolled_for
+#define INNER(end) (end)
+#else
+#define inner_for rolled_for
+#define INNER ROLLED
+#endif
+
+/* A sum of bytes that starts from the bits of this float stays that float plus the sum. */
+#define LARGE 12582912.0f
+
+INLINE void decode(const uint format, const group *from, float weight_scale, local float4 *to,
+                   codebook levels)
 {
 #if HALVES
-    const uint4 scales = group_half_scales(format, from);
+    const uint4 scales = group_half_scales(format, from, weight_scale);
     unrolled_for (uint chunk = 0; chunk < 4; chunk++)
         to[chunk * WEIGHT_PITCH] = as_float4(group_halves(format, from, scales, chunk, levels));
 #elif DOT
     const float4 scales = group_scales(format, from);
     to[0] = as_float4(group_sixteen(format, from, 0, levels));
     to[WEIGHT_PITCH] = as_float4(group_sixteen(format, from, 1, levels));
-    to[2 * WEIGHT_PITCH] = format & FORMAT_SPAN_16 ? scales : scales.xzxz;
+    to[2 * WEIGHT_PITCH] =
+        format & FORMAT_SPAN_16 ? scales : (float4)(scales.xz, -LARGE * scales.x, 0.0f);
 #else
     const float4 scales = group_scales(format, from);
     unrolled_for (uint quad = 0; quad < 8; quad++)
@@ -72,14 +84,16 @@ INLINE void multiply(const uint format, local const float4 *weights, local const
         float4 x = at[2 * TILE_TOKENS];
         unrolled_for (uint output = 0; output < OUTPUTS; output++) {
             float4 w = scales[output];
-            int first = dot_sixteen(low[output], x_low, 0);
+            int first =
+                dot_sixteen(low[output], x_low, format & FORMAT_SPAN_16 ? 0 : as_int(LARGE));
             if (format & FORMAT_SPAN_16) {
                 float second = (float)dot_sixteen(high[output], x_high, 0);
                 sums[token][output] += x.x * (w.x * (float)first + w.y * second);
                 if (format & FORMAT_MINIMUM)
                     sums[token][output] += w.z * x.z + w.w * x.w;
             } else {
-                sums[token][output] += x.x * w.x * (float)dot_sixteen(high[output], x_high, first);
+                sums[token][output] +=
+                    x.x * (w.x * as_float(dot_sixteen(high[output], x_high, first)) + w.z);
                 if (format & FORMAT_MINIMUM)
                     sums[token][output] += w.y * x.y;
             }
@@ -87,7 +101,8 @@ INLINE void multiply(const uint format, local const float4 *weights, local const
     }
 #else
     float runs[TOKENS][OUTPUTS] = {{0}};
-    rolled_for (uint plane = 0; plane < ROLLED(PLANES); plane++) {
+    inner_for(uint plane = 0; plane < INNER(PLANES); plane++)
+    {
         local const float4 *w_at = weights + plane * WEIGHT_PITCH;
         local const float4 *x_at = xs + plane * TILE_TOKENS + (first_token ^ X_SWIZZLE(plane));
         float4 w[OUTPUTS];
@@ -121,7 +136,7 @@ INLINE float4 fetch_x(global const float *x, uint width, uint inputs, uint row, 
                                  : row * (width / 4) + plane];
 }
 
-INLINE void sum_tile(const uint format, uint width, share own,
+INLINE void sum_tile(const uint format, uint width, float weight_scale, share own,
                      global const uchar *const rows[WEIGHTS_EACH], global const float *x,
                      uint inputs, const uint x_rows[X_EACH], local float4 *weights,
                      local float4 *xs, codebook levels, float sums[TOKENS][OUTPUTS])
@@ -139,16 +154,17 @@ INLINE void sum_tile(const uint format, uint width, share own,
         unrolled_for (uint turn = 0; turn < X_EACH; turn++)
             next_xs[turn] = fetch_x(x, width, inputs, x_rows[turn],
                                     start * PLANES + X_PLANE(item + turn * GROUP));
-        rolled_for (uint depth = 0; depth < ROLLED(DEPTH); depth++) {
+        inner_for(uint depth = 0; depth < INNER(DEPTH); depth++)
+        {
             if (start > own.begin && start - DEPTH + depth < own.end)
-                multiply(format, weights + depth * PLANES * WEIGHT_PITCH + ACROSS,
-                         xs + depth * PLANES * TILE_TOKENS, DOWN, sums);
+                multiply(format, weights + depth * PLANES * WEIGHT_PITCH + ACROSS_16,
+                         xs + depth * PLANES * TILE_TOKENS, DOWN_16, sums);
         }
         SYNC();
         unrolled_for (uint turn = 0; turn < WEIGHTS_EACH; turn++) {
             uint slot = item + turn * GROUP;
             if (slot < TILE_OUTPUTS * DEPTH)
-                decode(format, &next_weights[turn],
+                decode(format, &next_weights[turn], weight_scale,
                        weights + slot % DEPTH * PLANES * WEIGHT_PITCH + slot / DEPTH, levels);
         }
         unrolled_for (uint turn = 0; turn < X_EACH; turn++) {
@@ -184,20 +200,21 @@ kernel GROUP_OF(GROUP) void matmul(struct product_args args, global const float 
                 input_row(args, token_row(own, order, first + X_TOKEN(item + turn * GROUP)));
         float sums[TOKENS][OUTPUTS] = {{0}};
         if (own.is_other)
-            sum_tile(OTHER_FORMAT, args.width, own, rows, x, inputs, x_rows, weights, xs, levels,
-                     sums);
+            sum_tile(OTHER_FORMAT, args.width, args.weight_scale, own, rows, x, inputs, x_rows,
+                     weights, xs, levels, sums);
         else
-            sum_tile(FORMAT, args.width, own, rows, x, inputs, x_rows, weights, xs, levels, sums);
+            sum_tile(FORMAT, args.width, args.weight_scale, own, rows, x, inputs, x_rows, weights,
+                     xs, levels, sums);
         /* Registers cannot be indexed, and the epilogue is too long to repeat for each token. So it
          * always takes the first, and the others move up. */
         rolled_for (uint turn = 0; turn < ROLLED(TOKENS); turn++) {
-            const uint token = first + DOWN + 16 * turn, row = token_row(own, order, token);
+            const uint token = first + DOWN_16 + 16 * turn, row = token_row(own, order, token);
             unrolled_for (uint output = 0; output < (HALVES ? OUTPUTS : 0); output++)
-                sums[0][output] *= x[(args.width + 127) / 128 * 64 * inputs + input_row(args, row)];
+                sums[0][output] *= x[ROW_CHUNKS(args.width) * 4 * inputs + input_row(args, row)];
             if (EXPERTS || args.parts == 1)
-                finish_token(args, own, RESULTS, row, token < own.tokens, ACROSS, sums[0]);
+                finish_token(args, own, RESULTS, row, token < own.tokens, ACROSS_16, sums[0]);
             else if (token < own.tokens)
-                store_parts(args, own, out0, row, ACROSS, sums[0]);
+                store_parts(args, own, out0, row, ACROSS_16, sums[0]);
             unrolled_for (uint index = 0; index < (TOKENS - 1) * OUTPUTS; index++)
                 sums[index / OUTPUTS][index % OUTPUTS] = sums[index / OUTPUTS + 1][index % OUTPUTS];
         }

@@ -27,8 +27,7 @@ kernel WAVES_OF(WAVES) void matrix(struct product_args args, global const uint4 
     const share own =
         share_of(args, GROUP_ID(args.grid, 1), 16 * OUTPUTS * WAVES, GROUP_ID(args.grid, 2), order);
     source from = {x, args.tokens / args.rows_per_input};
-    global const float *x_scales =
-        (global const float *)(x + (args.width + 127) / 128 * 16 * from.inputs);
+    global const float *x_scales = (global const float *)(x + ROW_CHUNKS(args.width) * from.inputs);
     global const uchar *rows[LANE_ROWS];
     unrolled_for (uint row = 0; row < LANE_ROWS; row++)
         rows[row] = weight_row(args, own, weight0, weight1, weight2, TILE_ROW + row * ROW_STEP);
@@ -41,10 +40,11 @@ kernel WAVES_OF(WAVES) void matrix(struct product_args args, global const uint4 
                 args, token_row(own, order, first + (get_local_id(0) + turn * GROUP) / 4));
         float sums[TOKENS][OUTPUTS][HELD][SUMS] = {{{{0}}}};
         if (own.is_other)
-            sum_tile(OTHER_FORMAT, rows, args.width, own.begin, own.end, &from, buffers, levels,
-                     sums);
+            sum_tile(OTHER_FORMAT, rows, args.width, own.begin, own.end, args.weight_scale, &from,
+                     buffers, levels, sums);
         else
-            sum_tile(FORMAT, rows, args.width, own.begin, own.end, &from, buffers, levels, sums);
+            sum_tile(FORMAT, rows, args.width, own.begin, own.end, args.weight_scale, &from,
+                     buffers, levels, sums);
         float values[TOKENS * SUMS][LANE_ROWS];
         uint at[TOKENS * SUMS];
         unrolled_for (uint index = 0; index < TOKENS * SUMS; index++) {

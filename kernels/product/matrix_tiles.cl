@@ -35,8 +35,8 @@ INLINE void start_copies(local uint4 *buffer, const source *x, uint first, uint 
 
 /* Over groups `begin` to `end` of the rows. */
 INLINE void sum_tile(const uint format, global const uchar *const rows[LANE_ROWS], uint width,
-                     uint begin, uint end, const source *x, local uint4 *buffers, codebook levels,
-                     float sums[TOKENS][OUTPUTS][HELD][SUMS])
+                     uint begin, uint end, float weight_scale, const source *x,
+                     local uint4 *buffers, codebook levels, float sums[TOKENS][OUTPUTS][HELD][SUMS])
 {
     group weights[STEPS][LANE_ROWS];
     unrolled_for (uint index = 0; index < STEPS * LANE_ROWS; index++)
@@ -55,7 +55,7 @@ INLINE void sum_tile(const uint format, global const uchar *const rows[LANE_ROWS
             uint4 scales[LANE_ROWS];
             unrolled_for (uint row = 0; row < LANE_ROWS; row++) {
                 now[row] = weights[step][row];
-                scales[row] = group_half_scales(format, now + row);
+                scales[row] = group_half_scales(format, now + row, weight_scale);
                 if (FORMAT_BITS(format) < 16)
                     load_group(format, rows[row], width, next, &weights[step][row]);
             }

@@ -41,15 +41,15 @@ INLINE share share_of(struct gemm_args job)
     return own;
 }
 
-/* Eight neighbours lie across and the next ones below, so that a wave reads few distinct values. */
+/* Sixteen neighbours lie eight across and two down, in the order that ACROSS_16 explains. */
 INLINE uint item_down(void)
 {
-    return (uint)get_local_id(0) / 8 % DOWN;
+    return (uint)get_local_id(0) % 2 + (uint)get_local_id(0) / 16 % (DOWN / 2) * 2;
 }
 
 INLINE uint item_across(void)
 {
-    return (uint)get_local_id(0) / (8 * DOWN) * 8 + (uint)get_local_id(0) % 8;
+    return (uint)get_local_id(0) / (8 * DOWN) * 8 + (uint)get_local_id(0) / 2 % 8;
 }
 
 /* Where a run starts in a slice: along the side, and in depth. */

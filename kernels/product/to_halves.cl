@@ -1,5 +1,6 @@
 /* The prologue of the half and matrix tiers: norms a row and rounds it to halves. A power of two
- * takes it just below 2^EXPONENT, so that any row fits; its inverse follows all the rows.
+ * takes it to the top of their range. What undoes that, and the weights' scale, follows all the
+ * rows.
  *
  * For each block of 32 columns come the rows, of four chunks each, with zeros up to a multiple of
  * four blocks. SHARERS groups give each of as many blocks a part, as matrix.cl reads weights. */
@@ -10,11 +11,12 @@ kernel GROUP_OF(ROW_GROUP) void to_halves(struct norm_args args, ROW_BUFFERS(res
                                           global uint4 *restrict out)
 {
     local float4 scratch[ROW_GROUP];
-    const uint own_row = get_group_id(0), chunks = (args.width + 127) / 128 * 16,
-               each = 4 / SHARERS;
-    x += own_row * args.width;
+    const uint own_row = TEAM_ROW, chunks = ROW_CHUNKS(args.width), each = 4 / SHARERS;
+    x += ROW_START;
     const moments row = measure_row(args, x, weight, bias, scratch);
-    const float scale = scale_below(row.largest, EXPONENT);
+    const float scale = scale_below(row.largest, args.exponent);
+    if (own_row >= args.rows)
+        return;
     for_each_run(index, 1, chunks)
     {
         const uint group = index / 4, block = group / SHARERS * SHARERS + index % 4 / each;
@@ -24,6 +26,6 @@ kernel GROUP_OF(ROW_GROUP) void to_halves(struct norm_args args, ROW_BUFFERS(res
             out[(block * args.rows + own_row) * 4 + group % SHARERS * each + index % each] =
                 args.flags & PAIRS_APART ? pack_eight(low.xzyw, high.xzyw) : pack_eight(low, high);
     }
-    if (get_local_id(0) == 0)
-        ((global float *)(out + chunks * args.rows))[own_row] = 1.0f / scale;
+    if (TEAM_LANE == 0)
+        ((global float *)(out + chunks * args.rows))[own_row] = 1.0f / scale / args.weight_scale;
 }

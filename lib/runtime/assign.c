@@ -64,7 +64,7 @@ static clinfer_status report_fault(struct assignment *assignment, const struct n
     struct scheduler *scheduler = assignment->scheduler;
     const struct backend *device = scheduler->backends[backend];
     const struct op_traits *traits = op_traits(node->op);
-    const char *outcome = support == SUPPORT_LOWER_TIER   ? "uses the portable kernels on"
+    const char *outcome = support == SUPPORT_LOWER_TIER   ? "uses a lower tier of kernels on"
                           : support == SUPPORT_SUBSTITUTE ? "uses another kernel on"
                           : node_is_fused(node)           ? "was split into simpler ops on"
                                                           : "moved to the CPU from";

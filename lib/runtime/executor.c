@@ -4,6 +4,8 @@
 
 /* Plans share their temporaries (pool.c), so what one more costs is host memory. */
 #define HOST_BUDGET (128 * MIB)
+/* More than a decoder has shapes of batch, but a server does not fill the budget with prompts. */
+#define MAX_PLANS 128
 /* As in a 2Q cache, plans that were wanted only once are on probation, so that prompts and
  * sentences of every length push out no plan of decoding. Ghosts are keys that outlive their plans,
  * and show that one is wanted again. */
@@ -71,14 +73,15 @@ void executor_unbind(struct scheduler *scheduler, const struct buffer *buffer)
 
 static void evict(struct scheduler *scheduler)
 {
-    size_t bytes = 0, on_probation = 0, ghosts = 0;
+    size_t bytes = 0, plans = 0, on_probation = 0, ghosts = 0;
     for (struct cache_entry **link = &scheduler->cache; *link;) {
         struct cache_entry *entry = *link;
         if (entry->plan && entry->attempt != scheduler->attempt &&
-            (bytes + entry->plan->host_bytes > HOST_BUDGET ||
+            (bytes + entry->plan->host_bytes > HOST_BUDGET || plans >= MAX_PLANS ||
              (!entry->reused && ++on_probation > MAX_ON_PROBATION)))
             make_ghost(entry);
         bytes += entry->plan ? entry->plan->host_bytes : 0;
+        plans += entry->plan != NULL;
         if (!entry->plan && ++ghosts > MAX_GHOSTS)
             remove_entry(link);
         else

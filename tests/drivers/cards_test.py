@@ -81,7 +81,7 @@ class DispatchTables(CardsTestCase):
     def test_every_function_that_the_library_calls_is_checked(self):
         call = r"(?:\bcl->|\]->|OPENCL_CALL\([^,]+,[^,]+,\s*)(cl[A-Z]\w+)"
         sources = "".join(path.read_text() for path in SOURCE.glob("lib/**/*.[ch]"))
-        needed = re.search(r"entry needed\[\] = \{(.*?)\};", sources, re.S)[1]
+        needed = re.search(r"#define EACH_CALL(.*?[^\\])\n", sources, re.S)[1]
         called = set(re.findall(call, sources))
         self.assertIn("clFlush", called)
         self.assertEqual(called - set(re.findall(r"cl\w+", needed)), set())

@@ -248,7 +248,7 @@ class PolicyFiles(DevicesTestCase):
             (["--policy", "/dev/zero"], "larger than the limit"),
             (["--policy", self.write("op.yaml", "\ncpu_ops: atention")], "op.yaml:2: unknown op"),
             (["--memory-limit", "4"], "with a unit"),
-            (["--kernels", "fast"], "auto, portable or dot"),
+            (["--kernels", "fast"], "auto, portable, dot or matrix"),
             (["-ts", "0,0"], "not all zero"),
             (["-ngl", "many"], "number of layers"),
         ]:

@@ -65,7 +65,7 @@ static void other_kernels_on_the_device_are_reported(void **state)
     rig->first.support[OP_QKV] = SUPPORT_LOWER_TIER;
     rig->first.support[OP_ATTENTION] = SUPPORT_SUBSTITUTE;
     assert_int_equal(check_once(rig).device_ops, TOY_FUSED_OPS);
-    assert_true(rig_reported(rig, "qkv uses the portable kernels on first (fake)", CRASHED));
+    assert_true(rig_reported(rig, "qkv uses a lower tier of kernels on first (fake)", CRASHED));
     assert_true(rig_reported(rig, "attention uses another kernel on first (fake)", CRASHED));
 }
 

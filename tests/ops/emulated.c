@@ -2,11 +2,13 @@
  *
  * The kernels of the half and matrix tiers against the reference, with each vendor's instructions
  * emulated by the source PREFIX: see instructions.cl. Shapes are the profiles', with fewer waves.
+ * With an empty PREFIX, it checks the device's own matrix units.
  */
 #include "backend/opencl/trial/trial.h"
 #include "tests/speed/device.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define F32 TYPE_F32
 #define WAVES 2
@@ -33,24 +35,47 @@ static cl_int build_program(cl_program program, cl_uint count, const cl_device_i
     return driver->clBuildProgram(program, count, devices, all, notify, user);
 }
 
+/* Multiplies an input of floats or brain floats by a power of two. */
+static void magnify(const struct tensor *tensor, int exponent)
+{
+    for (size_t index = 0; tensor && index < shape_count(&tensor->shape); index++) {
+        float value;
+        type_decode(tensor->type, (const char *)tensor->data + type_bytes(tensor->type, index), 1,
+                    &value);
+        value = ldexpf(value, exponent);
+        size_t size = type_bytes(tensor->type, 1);
+        memcpy((char *)tensor->data + index * size, (char *)&value + sizeof value - size, size);
+    }
+}
+
+static clinfer_status run(struct opencl *opencl, struct example *example, enum kernel_tier tier,
+                          clinfer_error *error)
+{
+    struct recipe recipes[MAX_RECIPES];
+    const char *obstacle;
+    if (!recipes_for(&opencl->target, &example->node, recipes, &obstacle) ||
+        recipe_tier(recipes) != tier)
+        return FAIL(error, CLINFER_ERROR_FAILED, "", "it is not in the %s tier", tier_name(tier));
+    if (tier == TIER_MATRIX && prefix[0])
+        *(example->node.op == OP_ATTENTION ? &recipes->attention_matrix.waves
+                                           : &recipes->matrix_product.waves) = WAVES;
+    return trial_run_example(opencl, example, recipes, 0, error);
+}
+
+/* `exponents` magnify the inputs, by port. */
 static void check(struct opencl *opencl, const char *name, enum kernel_tier tier, struct form form,
-                  struct extent extent)
+                  struct extent extent, const int *exponents)
 {
     struct example example = {0};
     clinfer_error error;
-    struct recipe recipes[MAX_RECIPES];
-    const char *obstacle;
     clinfer_status status = example_create(&form, &extent, &example, &error);
-    if (status == CLINFER_OK && (!recipes_for(&opencl->target, &example.node, recipes, &obstacle) ||
-                                 recipe_tier(recipes) != tier))
-        status =
-            FAIL(&error, CLINFER_ERROR_FAILED, name, "it is not in the %s tier", tier_name(tier));
-    example_free(&example);
-    if (status == CLINFER_OK && tier == TIER_MATRIX)
-        *(form.op == OP_ATTENTION ? &recipes->attention_matrix.waves
-                                  : &recipes->matrix_product.waves) = WAVES;
+    for (size_t port = 0; port < PORT_COUNT && exponents && status == CLINFER_OK; port++) {
+        if (exponents[port])
+            magnify(example.node.in[port], exponents[port]);
+    }
     if (status == CLINFER_OK)
-        status = trial_run(opencl, &(struct trial){form, recipes[0]}, &extent, 0, &error);
+        status = run(opencl, &example, tier, &error);
+    example_free(&example);
     passed += status == CLINFER_OK;
     failed += status != CLINFER_OK;
     if (status != CLINFER_OK)
@@ -63,10 +88,29 @@ static void check_products(struct opencl *opencl, enum kernel_tier tier)
     struct form gated = {.op = OP_MATMUL,
                          .params = {.epsilon = 1e-5F, .gated = true, .activation = ACTIVATION_SILU},
                          .in = {F32, [IN_NORM_WEIGHT] = F32, [IN_WEIGHT] = TYPE_Q4_K, TYPE_Q4_K}};
-    check(opencl, "a gate", tier, gated, (struct extent){.rows = 19, .width = 256, .outputs = 15});
+    check(opencl, "a gate", tier, gated, (struct extent){.rows = 19, .width = 256, .outputs = 15},
+          NULL);
     struct form plain = {.op = OP_MATMUL, .in = {F32, [IN_WEIGHT] = TYPE_F16}};
     check(opencl, "an epilogue", tier, with_epilogue(plain, ACTIVATION_GELU, false),
-          (struct extent){.rows = 17, .width = 101, .outputs = 29});
+          (struct extent){.rows = 17, .width = 101, .outputs = 29}, NULL);
+}
+
+/* Values far beyond the range of halves, and far below it. */
+static void check_ranges(struct opencl *opencl, enum kernel_tier tier)
+{
+    struct form product = {.op = OP_MATMUL, .in = {F32, [IN_WEIGHT] = TYPE_BF16}};
+    struct extent extent = {.rows = 17, .width = 64, .outputs = 5};
+    check(opencl, "huge factors", tier, product, extent, (int[PORT_COUNT]){30, [IN_WEIGHT] = 20});
+    check(opencl, "tiny factors", tier, product, extent, (int[PORT_COUNT]){-30, [IN_WEIGHT] = -25});
+    if (tier != TIER_MATRIX)
+        return;
+    struct form encoder = {.op = OP_ATTENTION,
+                           .params = {.scale = 0.125F, .head_size = 8, .bidirectional = true},
+                           .in = {F32, [IN_KEYS] = F32, [IN_VALUES] = F32},
+                           .heads_per_key = 1};
+    extent = (struct extent){.rows = 17, .key_heads = 1, .context = 18};
+    check(opencl, "huge keys and values", tier, encoder, extent,
+          (int[PORT_COUNT]){-20, [IN_KEYS] = 20, [IN_VALUES] = 30});
 }
 
 static void check_matrix_units(struct opencl *opencl)
@@ -78,11 +122,29 @@ static void check_matrix_units(struct opencl *opencl)
         .in = {F32, [IN_BATCH] = TYPE_I32, [IN_KEYS] = TYPE_F16, [IN_VALUES] = TYPE_F16},
         .heads_per_key = 1};
     check(opencl, "attention", TIER_MATRIX, causal,
-          (struct extent){.rows = 19, .key_heads = 1, .context = 90});
+          (struct extent){.rows = 19, .key_heads = 1, .context = 90}, NULL);
     struct window_axis three = {3, 1, 1, 1, 1, 0};
     check(opencl, "a convolution", TIER_MATRIX,
           with_epilogue(window_form(OP_CONV, three, three), ACTIVATION_RELU, true),
-          (struct extent){.images = 1, .channels = 5, .rows = 4, .width = 5, .outputs = 64});
+          (struct extent){.images = 1, .channels = 5, .rows = 4, .width = 5, .outputs = 64}, NULL);
+}
+
+static void check_emulations(struct opencl *opencl)
+{
+    struct target *target = &opencl->target;
+    target->halves = HALVES_DOT2;
+    check_products(opencl, TIER_HALF);
+    target->halves = HALVES_PACKED;
+    check_products(opencl, TIER_HALF);
+    check_ranges(opencl, TIER_HALF);
+    target->insists = true;
+    for (target->matrix = MATRIX_RDNA3; target->matrix <= MATRIX_INTEL_16; target->matrix++)
+        check_matrix_units(opencl);
+    target->matrix = MATRIX_RDNA3;
+    struct form gated = {
+        .op = OP_MATMUL, .params.gated = true, .in = {F32, [IN_WEIGHT] = TYPE_F16, TYPE_F16}};
+    check(opencl, "a gate of halves", TIER_MATRIX, gated,
+          (struct extent){.rows = 33, .width = 64, .outputs = 9}, NULL);
 }
 
 /* OpenCL C 1.2 has no global variables, but in the simulator a buffer keeps its address. */
@@ -118,13 +180,12 @@ int main(int count, char **arguments)
     context->cl = &emulating;
     struct opencl opencl;
     opencl_init(&opencl, context);
-    for (opencl.target.halves = HALVES_PACKED; opencl.target.halves <= HALVES_DOT2;
-         opencl.target.halves++)
-        check_products(&opencl, TIER_HALF);
-    opencl.target.insists = true;
-    for (opencl.target.matrix = MATRIX_PTX; opencl.target.matrix <= MATRIX_INTEL_16;
-         opencl.target.matrix++)
-        check_matrix_units(&opencl);
+    if (prefix[0])
+        check_emulations(&opencl);
+    opencl.target = target_for(&context->device, TIER_MATRIX);
+    opencl.target.matrix = prefix[0] ? MATRIX_PTX : opencl.target.matrix;
+    check_matrix_units(&opencl);
+    check_ranges(&opencl, TIER_MATRIX);
     opencl_release(&opencl);
     driver->clReleaseMemObject(meetings);
     context->cl = driver;

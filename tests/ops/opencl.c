@@ -56,6 +56,11 @@ static void check_shaping(struct opencl_run *run, const struct op_case *op_case,
     struct recipe recipes[MAX_RECIPES];
     const char *obstacle;
     size_t count = recipes_for(target, node, recipes, &obstacle);
+    /* Where CLBlast is the faster, a batch's norm is split off, but ours must take it too. */
+    if (count == 0 && node->op == OP_MATMUL && tensor_rows(node->out[0]) > MATVEC_MAX_TOKENS) {
+        recipes[count] = default_matmul(&(struct target){.device = target->device}, node);
+        recipes[count++].ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
+    }
     if (count == 0) {
         clinfer_error error;
         error_set(&error, CLINFER_ERROR_UNSUPPORTED, "", "no kernel: %s", obstacle ? obstacle : "");

@@ -190,7 +190,7 @@ static void every_kernel_file_is_built_from_few_programs(void **state)
         size_t files = 0;
         for (const char *file; (file = kernel_file(files)); files++) {
             const struct target *tiers = &rig.opencl.target;
-            bool wanted = strstr(file, "matrix")      ? tiers->matrix
+            bool wanted = strstr(file, "matrix") || strstr(file, "peaks") ? tiers->matrix
                           : strstr(file, "to_halves") ? tiers->matrix || tiers->halves
                           : strstr(file, "to_bytes")  ? tiers->dot
                                                       : true;

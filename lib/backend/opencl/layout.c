@@ -14,6 +14,7 @@
 
 #include "base/sizes.h"
 
+#include <math.h>
 #include <string.h>
 
 #define ROW_ALIGNMENT 32
@@ -50,19 +51,27 @@ size_t layout_row_bytes(enum type type, size_t width)
     return round_up(groups * (traits->bits * 4 + scale_bytes(traits)) + factors, ROW_ALIGNMENT);
 }
 
-static void pack_halves(size_t width, const uint8_t *row, uint8_t *out)
+typedef int16_t eight_halves __attribute__((vector_size(16)));
+
+static float pack_halves(enum type type, size_t width, const uint8_t *row, uint8_t *out)
 {
+    eight_halves peaks = {0};
     size_t groups = divide_up(width, GROUP_VALUES);
     for (size_t eighth = 0; eighth < groups * 4; eighth++) {
-        uint8_t *to = out + (eighth % 4 * groups + eighth / 4) * 16;
-        if ((eighth + 1) * 8 <= width) {
-            memcpy(to, row + eighth * 16, 16);
-            continue;
-        }
-        memset(to, 0, 16);
-        if (eighth * 8 < width)
-            memcpy(to, row + eighth * 16, (width - eighth * 8) * 2);
+        eight_halves bits = {0};
+        if ((eighth + 1) * 8 <= width)
+            memcpy(&bits, row + eighth * 16, 16);
+        else if (eighth * 8 < width)
+            memcpy(&bits, row + eighth * 16, (width - eighth * 8) * 2);
+        memcpy(out + (eighth % 4 * groups + eighth / 4) * 16, &bits, 16);
+        bits &= INT16_MAX;
+        peaks ^= (peaks ^ bits) & (bits > peaks);
     }
+    float values[8], peak = 0;
+    type_decode(type, &peaks, COUNT_OF(values), values);
+    for (size_t index = 0; index < COUNT_OF(values); index++)
+        peak = fmaxf(peak, values[index]);
+    return peak;
 }
 
 static void pack_codes(const struct type_traits *traits, const uint8_t *codes, size_t groups,
@@ -125,22 +134,21 @@ static void pack_small_scales(const struct type_traits *traits, const struct qua
     }
 }
 
-void layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *out)
+float layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *out)
 {
     const struct type_traits *traits = type_traits(type);
-    if (!traits->unpack) {
-        if (type == TYPE_F32)
-            memcpy(out, row, width * sizeof(float));
-        else
-            pack_halves(width, row, out);
-        return;
-    }
+    if (!traits->unpack)
+        return pack_halves(type, width, row, out);
+    float peak = 0, levels = (float)(traits->codebook ? 128 : 1 << traits->bits);
     size_t groups = width / GROUP_VALUES, block_groups = traits->block_values / GROUP_VALUES;
     size_t size = scale_bytes(traits);
     uint8_t *scales = out + groups * traits->bits * 4;
     for (size_t first = 0; first < groups; first += block_groups, row += traits->block_bytes) {
         struct quant_block block;
         traits->unpack(row, &block);
+        float bound =
+            fabsf(block.scale) * levels + (traits->has_minimum ? fabsf(block.minimum) : 0);
+        peak = bound > peak ? bound : peak;
         for (size_t group = 0; group < block_groups; group++)
             pack_codes(traits, block.codes + group * GROUP_VALUES, groups, first + group, out);
         if (has_superblocks(traits)) {
@@ -150,4 +158,5 @@ void layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *
             pack_factors(traits, &block, size, scales + first * size);
         }
     }
+    return has_superblocks(traits) ? 128 * peak : peak;
 }

@@ -7,5 +7,6 @@
 /* The constant that describes a type to the kernels. */
 uint32_t layout_format(enum type type);
 size_t layout_row_bytes(enum type type, size_t width);
-/* Converts one row of a file to `layout_row_bytes` at `out`, which is aligned to 4 bytes. */
-void layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *out);
+/* Converts one row of a file, unless it is f32, to `layout_row_bytes` at `out`, which is aligned to
+ * 4 bytes. No value is larger than the result. */
+float layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *out);

@@ -4,6 +4,7 @@
 #include "base/mapping.h"
 #include "tensor/transpose.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,7 +117,7 @@ size_t storage_bytes(const struct tensor *tensor)
 
 /* Fills a chunk with the weight's rows from `first_row` on. */
 static clinfer_status send_chunk(struct opencl *opencl, const struct tensor *weight,
-                                 size_t first_row, const struct allocation *chunk, uint8_t *piece,
+                                 size_t first_row, struct allocation *chunk, uint8_t *piece,
                                  size_t piece_rows, clinfer_error *error)
 {
     size_t width = tensor_width(weight), file_bytes = type_bytes(weight->type, width);
@@ -126,8 +127,9 @@ static clinfer_status send_chunk(struct opencl *opencl, const struct tensor *wei
         size_t count = size_min(piece_rows, rows - first);
         const uint8_t *source = (const uint8_t *)weight->data + (first_row + first) * file_bytes;
         for (size_t row = 0; row < count && is_packed(weight); row++)
-            layout_pack_row(weight->type, width, source + row * file_bytes,
-                            piece + row * row_bytes);
+            chunk->peak =
+                fmaxf(chunk->peak, layout_pack_row(weight->type, width, source + row * file_bytes,
+                                                   piece + row * row_bytes));
         if (weight->transposed)
             transpose_floats((const unaligned_float *)weight->data + first_row + first,
                              tensor_rows(weight), width, count, (void *)piece, width);

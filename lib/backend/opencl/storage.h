@@ -6,6 +6,7 @@
 struct allocation {
     cl_mem memory;
     size_t size, references;
+    float peak; /* no value of a repacked weight is larger */
 };
 
 /* A weight larger than the device's largest allocation is cut between rows. */

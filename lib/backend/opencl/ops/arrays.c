@@ -48,7 +48,7 @@ void lower_map(struct lowering *lowering)
                             .rows = u32(shape_rows(&walk.shape))};
     put_sizes(&walk, args.sizes);
     for (size_t port = 0; port < inputs; port++) {
-        put_steps(&walk, port, args.steps[port]);
+        put_steps(&walk, port, args.steps + port * ARRAY_AXES);
         args.offsets[port] = (unsigned)walk.views[port].offset;
         args.types[port] = plain_code(node->in[port]);
     }

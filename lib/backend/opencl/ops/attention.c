@@ -76,13 +76,19 @@ enum fit choose_attention_tiles(struct choice *choice)
     return FIT_WELL;
 }
 
+static bool has_fp32_keys(const struct node *node)
+{
+    return node->in[IN_KEYS]->type == TYPE_F32 || node->in[IN_VALUES]->type == TYPE_F32;
+}
+
 /* Keys and values in fp32 keep their precision, unless the model says that halves will do. */
 enum fit choose_attention_matrix(struct choice *choice)
 {
     const struct node *node = choice->node;
-    bool is_wide = node->in[IN_KEYS]->type == TYPE_F32 || node->in[IN_VALUES]->type == TYPE_F32;
     if (!has_usual_heads(node) || queries_together(node) <= MATVEC_MAX_TOKENS ||
-        (is_wide && !node->params.half_precision && !choice->target->insists))
+        (has_fp32_keys(node) && !node->params.half_precision && !choice->target->insists))
+        return FIT_NOT;
+    if (node->params.bidirectional && node->in[IN_KEYS]->type != node->in[IN_VALUES]->type)
         return FIT_NOT;
     choice->recipe.attention_matrix =
         matrix_profile_of(choice->recipe.matrix)->attention[(node->params.head_size - 1) / 64];
@@ -119,10 +125,13 @@ static void add_attention(struct lowering *lowering, const struct build *build, 
         args.mask_query = u32(attention_mask_step(node, 2));
     }
     bool causal = !node->params.bidirectional;
+    cl_mem peaks = lowering->recipe->matrix && !causal && has_fp32_keys(node)
+                       ? add_peaks(lowering, IN_KEYS, 2)
+                       : NULL;
     add_long_launch(lowering, build, method_name(lowering->recipe->method), grid, group_work,
                     ARGUMENTS(args, IN(IN_X), IN(IN_KEYS), IN(IN_VALUES),
                               IN(causal ? IN_BATCH : IN_LENGTHS),
-                              IN(causal ? IN_ANCESTRY : IN_MASK), out));
+                              IN(causal ? IN_ANCESTRY : IN_MASK), peaks, out));
 }
 
 /* Of a work-group that takes so many queries through every key that they may see. */

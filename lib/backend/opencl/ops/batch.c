@@ -2,25 +2,51 @@
  * expert, and split sums. See kernels/product/batch.cl. */
 #include "backend/opencl/ops/lower.h"
 
-#define BYTES_GROUP_SIZE 48
-/* Rows of halves are padded to so many values, and a part of a sum has a multiple of them. */
-#define BLOCK_STEP 128
-#define SHORTEST_PART 256
-/* Packed sums of sixteen products must fit a half too. */
-#define PACKED_EXPONENT 4
-#define HALF_EXPONENT 15
+#include <float.h>
+#include <math.h>
 
-static cl_mem add_prologue(struct lowering *lowering)
+#define BYTES_GROUP_SIZE 48
+#define SHORTEST_PART 256
+/* Halves end just below 2^16. A quantised group's scale may be twice its largest value. */
+#define HALF_EXPONENT 15
+#define WEIGHT_EXPONENT 14
+/* Packed halves sum 2^4 products, whose factors share what is left. */
+#define PRODUCT_EXPONENT (HALF_EXPONENT - 4)
+
+/* The powers of two that take weights and rows to the top of what halves allow. */
+static void fit_halves(const struct lowering *lowering, struct norm_args *args)
+{
+    float peak = 0;
+    bool scalable = true;
+    for (size_t port = IN_WEIGHT; port < IN_BIAS && lowering->node->in[port]; port++) {
+        const struct storage *storage = storage_of(lowering->binding->in[port]);
+        scalable &= lowering->node->in[port]->type != TYPE_F16;
+        for (size_t chunk = 0; chunk < storage->chunk_count; chunk++)
+            peak = fmaxf(peak, storage->chunks[chunk]->peak);
+    }
+    int exponent = isnormal(peak) ? ilogbf(peak) + 1 : 0;
+    bool packed = !lowering->recipe->matrix && lowering->recipe->halves != HALVES_DOT2;
+    int wanted = !scalable || !isnormal(peak) ? exponent
+                 : packed                     ? PRODUCT_EXPONENT / 2
+                                              : WEIGHT_EXPONENT;
+    args->weight_scale =
+        ldexpf(1, wanted - exponent < FLT_MAX_EXP / 2 ? wanted - exponent : FLT_MAX_EXP / 2);
+    args->exponent = packed && PRODUCT_EXPONENT - wanted < HALF_EXPONENT ? PRODUCT_EXPONENT - wanted
+                                                                         : HALF_EXPONENT;
+}
+
+static cl_mem add_prologue(struct lowering *lowering, float *weight_scale)
 {
     const struct node *node = lowering->node;
     const struct recipe *recipe = lowering->recipe;
-    struct norm_args args = norm_args_of(node, tensor_width(node->in[IN_X]));
+    struct norm_args args = norm_args_of(lowering, tensor_width(node->in[IN_X]));
     args.flags &= ~HAS_RESIDUAL;
     if (recipe_tier(recipe) == TIER_PORTABLE && !node->in[IN_NORM_WEIGHT])
         return IN(IN_X);
-    size_t row_bytes = recipe->halves ? round_up(args.width, BLOCK_STEP) * 2 + sizeof(float)
-                       : recipe->dot  ? (size_t)args.width / GROUP_VALUES * BYTES_GROUP_SIZE
-                                      : args.width * sizeof(float);
+    size_t row_bytes = recipe->halves
+                           ? ROW_CHUNKS((size_t)args.width) * VECTOR_BYTES + sizeof(float)
+                       : recipe->dot ? (size_t)args.width / GROUP_VALUES * BYTES_GROUP_SIZE
+                                     : args.width * sizeof(float);
     cl_mem out = add_workspace(lowering, WORKSPACE_ACTIVATIONS, args.rows * row_bytes);
     if (recipe_tier(recipe) == TIER_PORTABLE) {
         add_norm(lowering, args, out);
@@ -33,13 +59,11 @@ static cl_mem add_prologue(struct lowering *lowering)
     build_define(&build, "NORM_FLAGS", args.flags);
     if (recipe->halves) {
         build_define(&build, "SHARERS", MATRIX_SHARERS(recipe->matrix));
-        build_define(&build, "EXPONENT",
-                     recipe->matrix || recipe->halves == HALVES_DOT2 ? HALF_EXPONENT
-                                                                     : PACKED_EXPONENT);
+        fit_halves(lowering, &args);
+        *weight_scale = args.weight_scale;
         args.flags |= type_is_quantised(node->in[IN_WEIGHT]->type) ? PAIRS_APART : 0;
     }
-    add_launch(lowering, &build, recipe->halves ? "to_halves" : "to_bytes",
-               (struct grid){ROW_GROUP, {args.rows}},
+    add_launch(lowering, &build, recipe->halves ? "to_halves" : "to_bytes", norm_grid(&args),
                ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), out));
     return out;
 }
@@ -60,7 +84,7 @@ static void split_sums(const struct lowering *lowering, const struct batch_kerne
 {
     size_t wanted = kernel->fill * device_units(lowering->opencl->target.device) / tiles;
     size_t parts = size_max(size_min(wanted, args->width / SHORTEST_PART), 1);
-    size_t depth = round_up(divide_up(args->width, parts), BLOCK_STEP);
+    size_t depth = round_up(divide_up(args->width, parts), HALVES_STEP);
     args->parts = u32(divide_up(args->width, depth));
     args->part_groups = u32(depth / GROUP_VALUES);
 }
@@ -72,12 +96,15 @@ void add_batch(struct lowering *lowering, struct batch_kernel *kernel)
     const struct tensor *chosen = node->in[IN_EXPERTS];
     size_t experts = chosen ? node->in[IN_WEIGHT]->shape.sizes[0] : 1;
     build_define(&kernel->build, "EXPERTS", chosen != NULL);
-    cl_mem x = add_prologue(lowering), order = chosen ? add_sort(lowering, experts) : NULL;
+    float weight_scale = 1;
+    cl_mem x = add_prologue(lowering, &weight_scale),
+           order = chosen ? add_sort(lowering, experts) : NULL;
     if (!chosen)
         add_program(lowering, &join);
     struct chunk chunk;
     for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
         struct product_args args = product_args_of(node, &chunk);
+        args.weight_scale = weight_scale;
         struct grid grid = {kernel->group,
                             {divide_up(args.tokens, experts * kernel->tokens),
                              product_tiles(node, &args, kernel->outputs), experts}};

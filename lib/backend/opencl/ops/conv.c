@@ -130,10 +130,7 @@ void lower_conv_matrix(struct lowering *lowering)
     struct products products = products_of(lowering);
     struct conv_args args = conv_args_of(lowering->node);
     args.gemm = gemm_args_of(&products);
-    args.count = u32(shape_count(&lowering->node->in[IN_X]->shape));
-    cl_mem peaks = add_workspace(lowering, WORKSPACE_ORDER, PEAK_GROUPS * sizeof(float));
-    add_launch(lowering, &kernel.build, "peaks", (struct grid){ROW_GROUP, {PEAK_GROUPS}},
-               ARGUMENTS(args, IN(IN_X), peaks));
+    cl_mem peaks = add_peaks(lowering, IN_X, 1);
     struct grid grid = {kernel.group,
                         {divide_up(products.n, kernel.tokens),
                          divide_up(products.m, kernel.outputs),

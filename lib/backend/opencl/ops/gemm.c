@@ -89,7 +89,6 @@ enum fit choose_slabs(struct choice *choice)
         node->in[IN_NORM_WEIGHT] || ours != gemm_kernel_is_faster(choice->target))
         return FIT_NOT;
     choice->recipe = (ours ? default_gemm : default_clblast)(choice->target);
-    choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
     return FIT_WELL;
 }
 

@@ -115,6 +115,8 @@ bool suits_matrix(const struct target *target, const struct node *node);
 size_t product_outputs(const struct node *node);
 /* Whether one launch can take all its weights, biases and results. */
 bool product_is_one_launch(const struct node *node);
+/* Whether its weights and its rows suit the half and matrix tiers. */
+bool suits_halves(const struct target *target, const struct node *node);
 /* With the constants by which `file` reads the node's weights. */
 struct build product_build(const struct lowering *lowering, struct build file);
 
@@ -143,7 +145,15 @@ struct batch_kernel matrix_kernel(const struct recipe *recipe, struct build buil
 /* With its prologue, and whatever else it needs before and after. */
 void add_batch(struct lowering *lowering, struct batch_kernel *kernel);
 /* For a kernel that takes the ROW_BUFFERS of kernels/common/rows.cl. */
-struct norm_args norm_args_of(const struct node *node, size_t width);
+struct norm_args norm_args_of(const struct lowering *lowering, size_t width);
+
+static inline struct grid norm_grid(const struct norm_args *args)
+{
+    return (struct grid){ROW_GROUP, {divide_up(args->rows, ROW_GROUP / args->lanes)}};
+}
+
+/* For kernels/common/peaks.cl: finds the largest magnitudes of one or two inputs of equal size. */
+cl_mem add_peaks(struct lowering *lowering, enum port first, size_t count);
 void add_norm(struct lowering *lowering, struct norm_args args, cl_mem out);
 /* Decodes `count` rows of a chunk to `out`, from its row `first`. */
 void add_dequantise(struct lowering *lowering, const struct chunk *chunk, size_t first,

@@ -18,22 +18,32 @@ bool matmul_is_valid(const struct recipe *recipe)
            is_power_of_two_up_to(shape->depth, 4) && local_bytes(recipe) <= LOCAL_MEMORY;
 }
 
+static bool has_codebook(const struct node *node)
+{
+    bool has = false;
+    for (size_t port = IN_WEIGHT; port < IN_BIAS && node->in[port]; port++)
+        has |= type_traits(node->in[port]->type)->codebook != NULL;
+    return has;
+}
+
+static struct matmul_shape small_shape(const struct target *target, const struct node *node)
+{
+    size_t rows = tensor_rows(node->out[0]);
+    bool few = node->in[IN_EXPERTS] || (rows > MATVEC_MAX_TOKENS && rows <= 32);
+    return few ? shapes_of(target)->experts : shapes_of(target)->small_batch;
+}
+
 struct recipe default_matmul(const struct target *target, const struct node *node)
 {
-    const struct tier_shapes *shapes = shapes_of(target);
-    struct recipe recipe = {.method = METHOD_MATMUL, .dot = target->dot};
+    struct recipe recipe = large_matmul(target);
     size_t rows = tensor_rows(node->out[0]), outputs = product_outputs(node);
-    recipe.matmul = node->in[IN_EXPERTS] || (rows > MATVEC_MAX_TOKENS && rows <= 32)
-                        ? shapes->experts
-                        : shapes->small_batch;
     /* Large tiles only where there are enough of them for nearly every compute unit. */
     if (node->in[IN_EXPERTS] || rows <= 64 ||
-        divide_up(rows, 128) * divide_up(outputs, 64) * 8 < device_units(target->device) * 7)
-        return recipe;
-    recipe = large_matmul(target);
-    if (type_traits(node->in[IN_WEIGHT]->type)->codebook &&
-        local_bytes(&recipe) + CODEBOOK_LEVELS * sizeof(float) > LOCAL_MEMORY)
-        recipe.matmul = shapes->large_batch;
+        divide_up(rows, 128) * divide_up(outputs, 64) * 8 < device_units(target->device) * 7 ||
+        (node->params.gated && recipe.matmul.outputs == 1))
+        recipe.matmul = small_shape(target, node);
+    if (has_codebook(node) && local_bytes(&recipe) + CODEBOOK_LEVELS * sizeof(float) > LOCAL_MEMORY)
+        recipe.matmul = (struct matmul_shape){recipe.matmul.tokens, 4, 1};
     return recipe;
 }
 
@@ -61,15 +71,11 @@ enum fit choose_matmul(struct choice *choice)
     enum kernel_tier tier = recipe_tier(&choice->recipe);
     bool small = has_small_batch(node), quantised = type_is_quantised(type);
     if (!product_is_one_launch(node) || (small && node_is_fused(node)) ||
-        (tier == TIER_DOT && !quantised) || (tier > TIER_PORTABLE && (small || type == TYPE_F32)))
+        (tier == TIER_DOT && !quantised) || (tier > TIER_PORTABLE && small) ||
+        (tier == TIER_HALF && (type == TYPE_F32 || !suits_halves(&target, node))))
         return FIT_NOT;
-    struct matmul_shape *shape = &choice->recipe.matmul;
-    *shape = default_matmul(&target, node).matmul;
-    if (tier == TIER_HALF || (node->params.gated && shape->outputs == 1))
-        *shape = node->in[IN_EXPERTS] || tensor_rows(node->out[0]) <= 32
-                     ? shapes_of(&target)->experts
-                     : shapes_of(&target)->small_batch;
-    choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
+    choice->recipe.matmul =
+        tier == TIER_HALF ? small_shape(&target, node) : default_matmul(&target, node).matmul;
     bool is_best = tier > TIER_PORTABLE || node->in[IN_EXPERTS] ||
                    (quantised && fused_matmul_is_faster(&target));
     return is_best && !small ? FIT_WELL : FIT_AS_SPARE;
@@ -88,5 +94,7 @@ void lower_matmul(struct lowering *lowering)
     build_define(&kernel.build, "TOKENS", shape->tokens);
     build_define(&kernel.build, "OUTPUTS", shape->outputs);
     build_define(&kernel.build, "DEPTH", shape->depth);
+    build_define(&kernel.build, "UNROLLS",
+                 device_profile_of(lowering->opencl->target.device)->unrolls);
     add_batch(lowering, &kernel);
 }

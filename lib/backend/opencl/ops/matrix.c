@@ -13,7 +13,7 @@ static size_t tokens_of(const struct node *node)
 bool suits_matrix(const struct target *target, const struct node *node)
 {
     if (!target->matrix || target->is_beaten[METHOD_MATRIX][has_quantised_weight(node)] ||
-        (node->in[IN_WEIGHT]->type == TYPE_F32 && !target->insists))
+        !suits_halves(target, node))
         return false;
     return node->in[IN_EXPERTS]
                ? !has_small_batch(node)
@@ -35,9 +35,11 @@ enum fit choose_matrix(struct choice *choice)
         *shape = profile->fp32;
     else if (!has_quantised_weight(node) && shape->tokens > 2)
         *shape = profile->large_16_bit;
+    /* A lane needs a row of the gate and one of the up. */
+    if (node->params.gated && shape->outputs == 1 && MATRIX_HELD(choice->recipe.matrix) == 1)
+        *shape = profile->by_bands[1];
     if (!has_quantised_weight(node))
         shape->steps = shape->blocks / MATRIX_SHARERS(choice->recipe.matrix);
-    choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
     return FIT_WELL;
 }
 

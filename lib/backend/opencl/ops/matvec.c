@@ -67,7 +67,6 @@ enum fit choose_matvec(struct choice *choice)
         (node->op == OP_QKV && (!turns_and_stores(node) || suits_matrix(&target, node))))
         return FIT_NOT;
     choice->recipe = default_matvec(&target, node);
-    choice->recipe.ragged = tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
     return FIT_WELL;
 }
 

@@ -1,12 +1,23 @@
-/* Norms and the routing of experts. */
+/* Norms, peaks and the routing of experts. */
 #include "backend/opencl/ops/lower.h"
+
+#define LEAST_LANES 32
+#define VALUES_PER_LANE 16
+#define ITEMS_PER_UNIT 1024
 
 static const struct build experts = {.file = "experts.cl"};
 
-struct norm_args norm_args_of(const struct node *node, size_t width)
+struct norm_args norm_args_of(const struct lowering *lowering, size_t width)
 {
+    const struct node *node = lowering->node;
+    size_t rows = shape_count(&node->in[IN_X]->shape) / width, lanes = ROW_GROUP;
+    size_t enough = ITEMS_PER_UNIT * device_units(lowering->opencl->target.device);
+    while (lanes > LEAST_LANES &&
+           (lanes / 2 * VALUES_PER_LANE >= width || lanes / 2 * rows >= enough))
+        lanes /= 2;
     return (struct norm_args){.width = u32(width),
-                              .rows = u32(shape_count(&node->in[IN_X]->shape) / width),
+                              .rows = u32(rows),
+                              .lanes = u32(lanes),
                               .centre = node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER,
                               .flags = (node->in[IN_NORM_WEIGHT] ? HAS_NORM : 0) |
                                        (node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0) |
@@ -17,14 +28,24 @@ struct norm_args norm_args_of(const struct node *node, size_t width)
 void add_norm(struct lowering *lowering, struct norm_args args, cl_mem out)
 {
     add_launch(
-        lowering, &(struct build){.file = "norm.cl"}, "norm", (struct grid){ROW_GROUP, {args.rows}},
+        lowering, &(struct build){.file = "norm.cl"}, "norm", norm_grid(&args),
         ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), IN(IN_RESIDUAL), out));
 }
 
 void lower_norm(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
-    add_norm(lowering, norm_args_of(node, tensor_width(node->in[IN_NORM_WEIGHT])), OUT(0));
+    add_norm(lowering, norm_args_of(lowering, tensor_width(node->in[IN_NORM_WEIGHT])), OUT(0));
+}
+
+cl_mem add_peaks(struct lowering *lowering, enum port first, size_t count)
+{
+    struct peaks_args args = {u32(shape_count(&lowering->node->in[first]->shape))};
+    cl_mem peaks = add_workspace(lowering, WORKSPACE_ORDER, count * PEAK_GROUPS * sizeof(float));
+    add_launch(lowering, &(struct build){.file = "peaks.cl"}, "peaks",
+               (struct grid){ROW_GROUP, {PEAK_GROUPS, count}},
+               ARGUMENTS(args, IN(first), IN(first + count - 1), peaks));
+    return peaks;
 }
 
 enum fit choose_route(struct choice *choice)

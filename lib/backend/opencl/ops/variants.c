@@ -120,6 +120,8 @@ static enum fit fit_of(const struct variant *row, const struct target *target,
         return FIT_NOT;
     enum fit fit = row->choose ? row->choose(&choice) : FIT_WELL;
     *recipe = choice.recipe;
+    recipe->ragged = (node->op == OP_MATMUL || node->op == OP_QKV) &&
+                     tensor_width(node->in[IN_X]) % GROUP_VALUES != 0;
     *obstacle = choice.obstacle;
     return fit;
 }

@@ -34,17 +34,24 @@ static enum type other_type(const struct node *node)
     return other;
 }
 
-/* One program reads two formats and one codebook, and a gate's format is its up's. */
+/* One program reads two quantised formats and one codebook, and a gate's format is its up's. */
 bool product_is_one_launch(const struct node *node)
 {
     enum type first = node->in[IN_WEIGHT]->type, other = other_type(node);
     const struct tensor *second = node->in[IN_WEIGHT + 1];
     if (other != first && (node->params.gated || (second->type != first && second->type != other) ||
-                           type_is_quantised(other) != type_is_quantised(first) ||
+                           !type_is_quantised(other) || !type_is_quantised(first) ||
                            (type_traits(other)->codebook && type_traits(first)->codebook)))
         return false;
     return !(node->params.gated || node->in[IN_EXPERTS]) ||
            !(node->in[IN_BIAS] || node->in[IN_BIAS + 1] || node->in[IN_RESIDUAL] || node->out[1]);
+}
+
+bool suits_halves(const struct target *target, const struct node *node)
+{
+    /* A narrower row would be mostly padding. */
+    return tensor_width(node->in[IN_X]) >= HALVES_STEP / 2 &&
+           (node->in[IN_WEIGHT]->type != TYPE_F32 || (target->insists && target->matrix));
 }
 
 static void define_format(struct build *build, const char *name, enum type type)

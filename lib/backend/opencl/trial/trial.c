@@ -9,25 +9,31 @@
 /* Enough that the deeper sums are split. */
 #define COMPUTE_UNITS 64
 
+clinfer_status trial_run_example(struct opencl *opencl, struct example *example,
+                                 const struct recipe *recipe, size_t guard, clinfer_error *error)
+{
+    enum rounding rounding = recipe->halves ? ROUNDING_HALVES
+                             : recipe->dot  ? ROUNDING_BYTES
+                                            : ROUNDING_NONE;
+    struct step *step = NULL;
+    clinfer_status status = example_bind(example, &opencl->base, guard, error);
+    if (status == CLINFER_OK)
+        status = step_create(opencl, &example->node, &example->binding, recipe, &step, error);
+    if (status == CLINFER_OK)
+        status = step_run(&opencl->base, step, error);
+    if (status == CLINFER_OK)
+        status = example_check(example, rounding, error);
+    step_discard(&opencl->base, step);
+    return status;
+}
+
 clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
                          const struct extent *extent, size_t guard, clinfer_error *error)
 {
     struct example example = {0};
-    struct step *step = NULL;
     clinfer_status status = example_create(&trial->form, extent, &example, error);
     if (status == CLINFER_OK)
-        status = example_bind(&example, &opencl->base, guard, error);
-    if (status == CLINFER_OK)
-        status = step_create(opencl, &example.node, &example.binding, &trial->recipe, &step, error);
-    if (status == CLINFER_OK)
-        status = step_run(&opencl->base, step, error);
-    if (status == CLINFER_OK)
-        status = example_check(&example,
-                               trial->recipe.halves ? ROUNDING_HALVES
-                               : trial->recipe.dot  ? ROUNDING_BYTES
-                                                    : ROUNDING_NONE,
-                               error);
-    step_discard(&opencl->base, step);
+        status = trial_run_example(opencl, &example, &trial->recipe, guard, error);
     example_free(&example);
     return status;
 }
@@ -35,7 +41,7 @@ clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
 enum trial_size {
     SIZE_SMALL,
     SIZE_UNEVEN, /* several tiles in each direction, and a partial one */
-    SIZE_EVEN,   /* whole tiles, for which CLBlast has other kernels */
+    SIZE_EVEN,   /* whole tiles, for which CLBlast has other kernels; or long sums, not split */
 };
 
 static struct extent extent_of(const struct trial *trial, enum trial_size size)
@@ -72,7 +78,7 @@ static struct extent extent_of(const struct trial *trial, enum trial_size size)
     }
     if (size == SIZE_EVEN) {
         extent.rows = extent.outputs = 128;
-        extent.width = 512;
+        extent.width = recipe->method == METHOD_CLBLAST ? 512 : 1024 + 5 * recipe->ragged;
     }
     return extent;
 }
@@ -111,7 +117,7 @@ static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
 {
     const struct device *own = opencl->target.device;
     struct device wide = *own;
-    wide.compute_units = COMPUTE_UNITS;
+    wide.compute_units = size == SIZE_EVEN ? 1 : COMPUTE_UNITS;
     opencl->target.device = &wide;
     clinfer_status status = run_examples(opencl, trial, size, error);
     opencl->target.device = own;
@@ -120,7 +126,9 @@ static clinfer_status run_size(struct opencl *opencl, const struct trial *trial,
 
 clinfer_status trial_run_all(struct opencl *opencl, const struct trial *trial, clinfer_error *error)
 {
-    enum trial_size last = trial->recipe.method == METHOD_CLBLAST ? SIZE_EVEN : SIZE_UNEVEN;
+    enum method method = trial->recipe.method;
+    bool is_batch = method == METHOD_CLBLAST || method == METHOD_MATMUL || method == METHOD_MATRIX;
+    enum trial_size last = is_batch ? SIZE_EVEN : SIZE_UNEVEN;
     clinfer_status status = CLINFER_OK;
     for (enum trial_size size = SIZE_SMALL; size <= last && status == CLINFER_OK; size++)
         status = run_size(opencl, trial, size, error);

@@ -15,6 +15,8 @@ _Static_assert(sizeof(struct trial) == sizeof(struct form) + sizeof(struct recip
                "a trial is hashed, so it has no padding");
 
 /* Runs one example with the recipe and checks the result. */
+clinfer_status trial_run_example(struct opencl *opencl, struct example *example,
+                                 const struct recipe *recipe, size_t guard, clinfer_error *error);
 clinfer_status trial_run(struct opencl *opencl, const struct trial *trial,
                          const struct extent *extent, size_t guard, clinfer_error *error);
 /* Runs it at the sizes that the probe uses. */

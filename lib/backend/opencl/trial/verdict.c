@@ -77,15 +77,12 @@ static const clinfer_error *outcome_of(struct opencl *opencl, const struct trial
 enum support verdict_choose(struct opencl *opencl, const struct node *node, struct recipe *recipe,
                             clinfer_error *why)
 {
-    struct trial trial = {.form = form_of(node)};
-    if (race_is_due(opencl, node, &trial.recipe)) {
-        if (node->op == OP_MATMUL && node_is_fused(node))
-            trial.form = (struct form){.op = OP_MATMUL,
-                                       .in = {TYPE_F32, [IN_WEIGHT] = node->in[IN_WEIGHT]->type}};
+    struct trial trial;
+    if (race_is_due(opencl, node, &trial)) {
         const clinfer_error *outcome = outcome_of(opencl, &trial);
         race_run(opencl, node, outcome && outcome->status == CLINFER_OK);
-        trial.form = form_of(node);
     }
+    trial.form = form_of(node);
     struct recipe recipes[MAX_RECIPES];
     const char *obstacle;
     size_t count = recipes_for(&opencl->target, node, recipes, &obstacle);

@@ -63,9 +63,9 @@ static const struct device_profile nvidia = {
                  .sixteen_rows = {{128, 16, 2, 1, 0}, {128, 16, 2, 1, 0}},
                  .most_tokens = 8,
                  .small_batch = {4, 4, 1},
-                 .large_batch = {8, 4, 1},
+                 .large_batch = {8, 8, 1},
                  .experts = {2, 4, 1}},
-    .dot = {.one_row = {{256, 32, 1, 2, 0}, {256, 32, 2, 2, 0}},
+    .dot = {.one_row = {{256, 64, 2, 2, 0}, {256, 32, 2, 2, 0}},
             .several_rows = {{256, 16, 1, 2, 0}, {256, 8, 1, 4, 0}},
             .sixteen_rows = {{256, 16, 1, 2, 0}, {256, 16, 1, 2, 0}},
             .most_tokens = 16,
@@ -77,6 +77,7 @@ static const struct device_profile nvidia = {
     .conv = {8, 16, 8, 4, 16},
     .flat_conv = {8, 16, 4, 4, 16},
     .attention = {.keys = {0, 4, 4, 2, 2, 2}, .queries = {4, 4, 4, 4}, .staged_values = 2048},
+    .unrolls = true,
     .slow_conversion = true,
     .beats_clblast = true,
 };
@@ -130,7 +131,7 @@ const struct matrix_profile *matrix_profile_of(unsigned spelling)
     static const struct matrix_profile ptx = {
         .is_measured = true,
         .fewest_tokens = 5,
-        .by_bands = {{1, 1, 8, 2, 4, 3, 3},
+        .by_bands = {{1, 1, 8, 2, 4, 3, 2},
                      {2, 1, 8, 2, 4, 3, 2},
                      {3, 2, 4, 1, 4, 3, 2},
                      {4, 2, 4, 1, 4, 2, 2}},
@@ -149,10 +150,10 @@ const struct matrix_profile *matrix_profile_of(unsigned spelling)
                                                .attention = {{1, 4, 32}, {1, 4, 32}}};
     static const struct matrix_profile arc = {.fewest_tokens = MATVEC_MAX_TOKENS + 1,
                                               .by_bands = {{1, 1, 8, 2, 2, 2, 4},
-                                                           {2, 1, 8, 2, 2, 2, 4},
-                                                           {2, 1, 8, 2, 2, 2, 4},
-                                                           {2, 1, 8, 2, 2, 2, 4}},
-                                              .large = {2, 1, 8, 2, 2, 2, 4},
+                                                           {2, 2, 4, 2, 2, 2, 4},
+                                                           {2, 2, 4, 2, 2, 2, 4},
+                                                           {2, 2, 4, 2, 2, 2, 4}},
+                                              .large = {2, 2, 4, 2, 2, 2, 4},
                                               .fp32 = {2, 1, 8, 2, 2, 2, 4},
                                               .large_16_bit = {2, 1, 8, 2, 2, 2, 4},
                                               .attention = {{1, 4, 32}}};

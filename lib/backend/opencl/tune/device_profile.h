@@ -27,6 +27,7 @@ struct device_profile {
     struct tile_shape conv, flat_conv; /* the second for at most 32 output channels */
     struct attention_limits attention;
     bool wide_waves;      /* a subgroup has at least 32 neighbouring work-items */
+    bool unrolls;         /* has the registers to unroll the inner loops of matmul.cl */
     bool slow_conversion; /* turning an integer into a float costs more than an addition */
     bool beats_clblast;   /* assumed until it has been timed */
     bool is_processor;    /* builds and runs so slowly that nothing is timed unasked */

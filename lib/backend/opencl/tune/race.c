@@ -19,7 +19,7 @@ static struct node bare_product(const struct node *node)
                          .out = {node->out[0]}};
 }
 
-bool race_is_due(const struct opencl *opencl, const struct node *node, struct recipe *clblast)
+bool race_is_due(const struct opencl *opencl, const struct node *node, struct trial *clblast)
 {
     struct tuning tuning = opencl->tuning;
     if ((node->op != OP_MATMUL && node->op != OP_GEMM) ||
@@ -32,13 +32,15 @@ bool race_is_due(const struct opencl *opencl, const struct node *node, struct re
     struct target favouring_clblast = opencl->target;
     favouring_clblast.tuning = &tuning;
     favouring_clblast.halves = HALVES_NONE;
+    if (favouring_clblast.matrix && !matrix_profile_of(favouring_clblast.matrix)->is_measured)
+        favouring_clblast.matrix = MATRIX_NONE;
     struct node bare = node->op == OP_MATMUL ? bare_product(node) : *node;
     struct recipe recipes[MAX_RECIPES];
     const char *obstacle;
     if (recipes_for(&favouring_clblast, &bare, recipes, &obstacle) == 0)
         return false;
-    *clblast = recipes[0];
-    return clblast->method == METHOD_CLBLAST;
+    *clblast = (struct trial){form_of(&bare), recipes[0]};
+    return recipes->method == METHOD_CLBLAST;
 }
 
 static struct product raced_product(const struct opencl *opencl, enum type type)
@@ -134,9 +136,12 @@ bool race_next_tier(struct opencl *opencl, const struct node *node, const struct
                                  : (struct product){form_of(node), raced_attention};
     double ours = time_best(opencl, node, product);
     bool *is_beaten = &opencl->target.is_beaten[best->method][quantised];
-    /* A kernel that fails stays, so that its trial reports the fault. */
-    *is_beaten = isfinite(ours);
-    *is_beaten = *is_beaten &&
+    if (!isfinite(ours))
+        log_info(opencl->logger, "the %s kernel of the %s tier fails on %s, so the next tier runs",
+                 method_name(best->method), tier_name(recipe_tier(best)), opencl->base.name);
+    /* Without it, for the second timing. */
+    *is_beaten = true;
+    *is_beaten = !isfinite(ours) ||
                  !wins(opencl, method_name(best->method), ours, time_best(opencl, node, product));
     return *is_beaten;
 }

@@ -1,11 +1,11 @@
 /* Choices that no profile can make, timed in the probe, whose cache remembers the times. */
 #pragma once
 
-#include "backend/opencl/state.h"
+#include "backend/opencl/trial/trial.h"
 
 /* Whether the node's best portable recipe depends on a comparison of CLBlast with our kernels that
- * `clinfer tune` has not made. If so, `clblast` is the recipe with which CLBlast would run it. */
-bool race_is_due(const struct opencl *opencl, const struct node *node, struct recipe *clblast);
+ * `clinfer tune` has not made. If so, `clblast` is the trial with which CLBlast would run it. */
+bool race_is_due(const struct opencl *opencl, const struct node *node, struct trial *clblast);
 /* Closes that comparison in the backend's tuning. Where CLBlast does not work, the profile's
  * assumption stands. */
 void race_run(struct opencl *opencl, const struct node *node, bool clblast_works);
