@@ -4,8 +4,8 @@
 
 /* Plans share their temporaries (pool.c), so what one more costs is host memory. */
 #define HOST_BUDGET (128 * MIB)
-/* More than a decoder has shapes of batch, but a server does not fill the budget with prompts. */
-#define MAX_PLANS 128
+/* Enough for the batches that a server has now, so that it does not grow by those that it had. */
+#define MAX_PLANS 32
 /* As in a 2Q cache, plans that were wanted only once are on probation, so that prompts and
  * sentences of every length push out no plan of decoding. Ghosts are keys that outlive their plans,
  * and show that one is wanted again. */

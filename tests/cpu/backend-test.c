@@ -65,7 +65,8 @@ static float *compute(const struct trial *trial, struct cpu_options options, boo
     require_ok(calls->read(backend, example.binding.out[0], 0, result, size, &error), &error);
     bool rounds = type_is_quantised(trial->form.in[IN_WEIGHT]) && !options.float_arithmetic;
     if (check)
-        require_ok(example_check(&example, rounds, &error), &error);
+        require_ok(example_check(&example, rounds ? ROUNDING_BYTES : ROUNDING_NONE, &error),
+                   &error);
     calls->discard(backend, step);
     example_free(&example);
     backend_free(backend);

@@ -203,10 +203,10 @@ class Remembering(DeathTestCase):
 class Source(TestCase):
     def test_every_call_on_a_context_is_guarded(self):
         platform = SOURCE / "lib" / "platform"
-        files = [*(SOURCE / "lib" / "backend" / "opencl").glob("*.[ch]"), platform / "context.c"]
+        files = [*(SOURCE / "lib" / "backend" / "opencl").rglob("*.[ch]"), platform / "context.c"]
         call = r"(?:cl->|OPENCL_CALL\([^,]*, [^,]*,\s*)(cl[A-Z]\w+)"
         used = {name for file in files for name in re.findall(call, file.read_text())}
-        guarded = re.findall(r"X\(n, \w+, (\w+)", (platform / "guarded.c").read_text())
+        guarded = re.findall(r"X\(n, \w+, (\w+)", (platform / "dispatch.h").read_text())
         self.assertIn("clFinish", used)
         self.assertEqual(used - set(guarded), set())
 

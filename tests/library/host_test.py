@@ -193,7 +193,7 @@ class OnFakes(MachineTestCase):
             signal.signal(signal.SIGCHLD, handler)
             compute, x, good, arguments = prepare()
             compute.launch(good, arguments, (4,), (2,))
-            bad = compute.kernel(b"/* fatal */" + SOURCE, lambda *_: None)
+            bad = compute.kernel(SOURCE + b"/* fatal */", lambda *_: None)
             compute.launch(bad, arguments, (4,), (2,))
             return compute.read(x), compute.square(MATRIX, 2), compute.report(), children()
 
