@@ -37,7 +37,8 @@ static inline int ascii_strcasecmp(const char *a, const char *b)
     return ascii_strncasecmp(a, b, strlen(a) + 1);
 }
 
-static inline const char *ascii_strcasestr(const char *text, const char *part)
+__attribute__((nonnull)) static inline const char *ascii_strcasestr(const char *text,
+                                                                    const char *part)
 {
     for (size_t length = strlen(part); ascii_strncasecmp(text, part, length) != 0; text++) {
         if (!*text)

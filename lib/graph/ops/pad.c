@@ -55,7 +55,7 @@ static size_t pad_source(const struct pad_params *pad, size_t length, size_t ind
         return index - before;
     if (pad->mode == PAD_CONSTANT)
         return SIZE_MAX;
-    if (pad->mode == PAD_EDGE || length == 1)
+    if (pad->mode == PAD_EDGE || length <= 1)
         return index < before ? 0 : length - 1;
     size_t period = pad->mode == PAD_WRAP ? length : 2 * (length - 1);
     size_t phase = (index + period - before % period) % period;
