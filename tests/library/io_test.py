@@ -114,6 +114,15 @@ class Media(TestCase):
         subprocess.run([*command, "-c:a", "flac", file], check=True, stdin=subprocess.DEVNULL)
         data = file.read_bytes()
 
+        def stated_seconds():
+            audio = make("audio_open_bytes", data, SIZE(len(data)), None)
+            call("audio_read", audio, (C.c_float * 1)(), SIZE(1), C.byref(SIZE()))
+            seconds = function("audio_seconds")
+            seconds.restype = C.c_double
+            return seconds(audio)
+
+        self.assertEqual(in_host(self, stated_seconds), len(RAMP) / 16000)
+
         def scene():
             function("audio_close")(None)
             os.closerange(0, 3)

@@ -133,8 +133,8 @@ typedef struct clinfer_source_options {
 } clinfer_source_options;
 
 /* `name` is a path, a short name ("base", "en_US-ljspeech-medium"), an address on the hub, or
- * hf:OWNER/REPO[@REVISION][/FILE|:QUANT]. `*path`, to be given to free(), is what to load. The
- * network is used only for what is not on this machine yet. */
+ * hf:OWNER/REPO[@REVISION][/FILE|:QUANT]. `*path`, to be given to free(), is what to load; a
+ * path comes back as it is, unchecked. The network is used only for what is not here yet. */
 CLINFER_API clinfer_status clinfer_source_resolve(const char *name,
                                                   const clinfer_source_options *options,
                                                   char **path, clinfer_error *error);

@@ -96,7 +96,8 @@ typedef struct clinfer_segment {
 
 /* Writes up to `capacity` samples, mono at CLINFER_SPEECH_SAMPLE_RATE and from -1 to 1, and sets
  * `*count`; 0 means that the audio has ended. A far larger scale, such as 32,768, is undone. A
- * failure ends the transcription with that status; `error` is never NULL. */
+ * failure ends the transcription at once with that status; to have broken audio transcribed as far
+ * as it goes, give a count of 0 instead. `error` is never NULL. */
 typedef clinfer_status (*clinfer_audio_fn)(void *user, float *samples, size_t capacity,
                                            size_t *count, clinfer_error *error);
 /* Returning false from either of these ends the transcription with CLINFER_CANCELLED. */

@@ -71,7 +71,7 @@ static double stated_seconds(const struct ffmpeg *ffmpeg)
     at += strlen(label) - 1;
     for (int part = 0; part < 3 && *at == ':'; part++)
         seconds = seconds * 60 + (double)strtoul(at + 1, &at, 10);
-    return seconds;
+    return *at == '.' ? seconds + (double)strtoul(at + 1, NULL, 10) / 100 : seconds;
 }
 
 static double seconds_read(const struct ffmpeg *ffmpeg)

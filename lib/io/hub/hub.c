@@ -235,7 +235,7 @@ static clinfer_status do_without_hub(struct fetch *fetch, const struct hub_name 
                     fetch->unreachable.text);
     if (!*fetch->damaged.text)
         return FAIL(fetch->error, CLINFER_ERROR_INPUT, given,
-                    "not downloaded yet, and HF_HUB_OFFLINE is set");
+                    "not downloaded yet as this kind of model, and HF_HUB_OFFLINE is set");
     error_set(fetch->error, CLINFER_ERROR_INPUT, fetch->damaged.text,
               "damaged: it has changed since it was downloaded");
     error_hint(fetch->error, "run once without HF_HUB_OFFLINE to fetch it again");

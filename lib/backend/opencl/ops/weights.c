@@ -102,7 +102,8 @@ static unsigned flags_of(const struct node *node)
     flags |= node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0;
     flags |= node->in[IN_EXPERTS] ? HAS_EXPERTS : 0;
     flags |= node->params.rope_style == ROPE_HALVES ? TURNS_HALVES : 0;
-    flags |= node->op == OP_QKV && node->out[1]->type == TYPE_F32 ? CACHE_IS_F32 : 0;
+    flags |=
+        node->out[1] && node->op == OP_QKV && node->out[1]->type == TYPE_F32 ? CACHE_IS_F32 : 0;
     return flags;
 }
 
