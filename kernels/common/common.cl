@@ -186,11 +186,16 @@ INLINE float4 team_sum_and_largest(local float4 *scratch, uint lanes, float4 own
 }
 
 /* Work-items form a square of 16 by 16. NVIDIA reads a vector of local memory in half the time if
- * next or next but one neighbours want the same. Each 64 work-items still have 16 across. */
+ * next or next but one neighbours want the same. On GCN, that order costs registers. */
+#ifdef __NV_CL_C_VERSION
 #define ACROSS_16 ((uint)get_local_id(0) / 2 % 8 + (uint)get_local_id(0) / 32 % 2 * 8)
 #define DOWN_16                                                                                    \
     ((uint)get_local_id(0) % 2 + (uint)get_local_id(0) / 16 % 2 * 2 +                              \
      (uint)get_local_id(0) / 64 * 4)
+#else
+#define ACROSS_16 ((uint)get_local_id(0) % 16)
+#define DOWN_16 ((uint)get_local_id(0) / 16)
+#endif
 
 /* The sum over the work-group, for every work-item. `scratch` has a float for each. */
 INLINE float group_sum(local float *scratch, const uint size, float own)

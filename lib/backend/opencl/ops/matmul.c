@@ -18,14 +18,6 @@ bool matmul_is_valid(const struct recipe *recipe)
            is_power_of_two_up_to(shape->depth, 4) && local_bytes(recipe) <= LOCAL_MEMORY;
 }
 
-static bool has_codebook(const struct node *node)
-{
-    bool has = false;
-    for (size_t port = IN_WEIGHT; port < IN_BIAS && node->in[port]; port++)
-        has |= type_traits(node->in[port]->type)->codebook != NULL;
-    return has;
-}
-
 static struct matmul_shape small_shape(const struct target *target, const struct node *node)
 {
     size_t rows = tensor_rows(node->out[0]);

@@ -114,6 +114,14 @@ static inline bool has_quantised_weight(const struct node *node)
     return node->in[IN_WEIGHT] && type_is_quantised(node->in[IN_WEIGHT]->type);
 }
 
+static inline bool has_codebook(const struct node *node)
+{
+    bool has = false;
+    for (size_t port = IN_WEIGHT; port < IN_BIAS && node->in[port]; port++)
+        has |= type_traits(node->in[port]->type)->codebook != NULL;
+    return has;
+}
+
 #define MAX_RECIPES 6
 
 /* Lists the ways to run a node, best first. With none, `obstacle` says why, or is NULL for a

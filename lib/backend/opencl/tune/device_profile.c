@@ -24,7 +24,7 @@ static const struct device_profile gcn = {
             .most_tokens = 8,
             .small_batch = {4, 4, 2},
             .large_batch = {4, 4, 2},
-            .experts = {2, 4, 2}},
+            .experts = {2, 4, 1}},
     .unquantised_row = {256, 32, 1, 1, 0},
     .gemm = {{16, 16, 8, 4, 8}, {16, 16, 4, 4, 16}},
     .conv = {16, 16, 4, 4, 16},
@@ -145,7 +145,7 @@ const struct matrix_profile *matrix_profile_of(unsigned spelling)
                                                             {3, 2, 4, 2, 2, 2, 2},
                                                             {4, 2, 4, 2, 2, 2, 2}},
                                                .large = {4, 2, 4, 2, 2, 2, 2},
-                                               .fp32 = {2, 1, 8, 2, 2, 2, 2},
+                                               .fp32 = {1, 1, 8, 2, 2, 2, 2},
                                                .large_16_bit = {4, 1, 8, 2, 2, 2, 2},
                                                .attention = {{1, 4, 32}, {1, 4, 32}}};
     static const struct matrix_profile arc = {.fewest_tokens = MATVEC_MAX_TOKENS + 1,
