@@ -4,8 +4,10 @@
 
 /* Plans share their temporaries (pool.c), so what one more costs is host memory. */
 #define HOST_BUDGET (128 * MIB)
-/* Enough for the batches that a server has now, so that it does not grow by those that it had. */
-#define MAX_PLANS 32
+/* Beyond the newest plans, one goes once so many hits have passed it by. So a server keeps the
+ * batches that it has now, and does not grow by those that it had. */
+#define NEWEST_PLANS 32
+#define MAX_IDLE_HITS 256
 /* As in a 2Q cache, plans that were wanted only once are on probation, so that prompts and
  * sentences of every length push out no plan of decoding. Ghosts are keys that outlive their plans,
  * and show that one is wanted again. */
@@ -16,7 +18,7 @@ struct cache_entry {
     struct cache_entry *next;
     struct plan *plan; /* NULL in a ghost */
     struct job job;
-    uint64_t attempt; /* that used it last */
+    uint64_t attempt, hits; /* the scheduler's, when it was used last */
     bool reused;
     char key[];
 };
@@ -76,13 +78,14 @@ static void evict(struct scheduler *scheduler)
     size_t bytes = 0, plans = 0, on_probation = 0, ghosts = 0;
     for (struct cache_entry **link = &scheduler->cache; *link;) {
         struct cache_entry *entry = *link;
+        bool idle = plans >= NEWEST_PLANS && scheduler->hits - entry->hits > MAX_IDLE_HITS;
         if (entry->plan && entry->attempt != scheduler->attempt &&
-            (bytes + entry->plan->host_bytes > HOST_BUDGET || plans >= MAX_PLANS ||
+            (bytes + entry->plan->host_bytes > HOST_BUDGET || idle ||
              (!entry->reused && ++on_probation > MAX_ON_PROBATION)))
             make_ghost(entry);
         bytes += entry->plan ? entry->plan->host_bytes : 0;
         plans += entry->plan != NULL;
-        if (!entry->plan && ++ghosts > MAX_GHOSTS)
+        if (!entry->plan && (idle || ++ghosts > MAX_GHOSTS))
             remove_entry(link);
         else
             link = &entry->next;
@@ -97,7 +100,8 @@ static struct cache_entry *take_entry(struct scheduler *scheduler, const struct 
         if (entry->job.build == job->build && entry->job.key_size == job->key_size &&
             memcmp(entry->key, job->key, job->key_size) == 0) {
             *link = entry->next;
-            entry->reused = true;
+            entry->reused = !job->recurs_by_chance;
+            scheduler->hits++;
             return entry;
         }
     }
@@ -113,6 +117,7 @@ clinfer_status executor_prepare(struct scheduler *scheduler, struct job *job, cl
     if (!entry)
         return FAIL_MEMORY(error, "plan");
     entry->attempt = scheduler->attempt;
+    entry->hits = scheduler->hits;
     entry->next = scheduler->cache;
     scheduler->cache = entry;
     if (entry->plan) {

@@ -39,7 +39,8 @@ struct job {
     void *user;
     const void *key;
     size_t key_size;
-    void *memo; /* `build` may set it, and later jobs get it back with the plan */
+    void *memo;            /* `build` may set it, and later jobs get it back with the plan */
+    bool recurs_by_chance; /* so its plan stays on probation */
 };
 
 /* Within an attempt. Returns when the outputs are in host memory. */

@@ -35,6 +35,7 @@ struct scheduler {
     struct cache_entry *cache; /* of plans, the most recently used first */
     struct pool pools[MAX_BACKENDS];
     uint64_t attempt;   /* counts them */
+    uint64_t hits;      /* in the cache of plans */
     size_t first_block; /* of new graphs: 0, or BLOCK_ON_CPU for work that a full device lost */
 
     clinfer_fallback *fallbacks;

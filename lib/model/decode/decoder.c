@@ -160,6 +160,8 @@ static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t log
     struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
     shape.top_k = logit_rows ? top_k : 0;
     struct job job = {.build = build, .user = decoder, .key = &shape, .key_size = BATCH_KEY_SIZE};
+    /* The end of a prompt has any length. */
+    job.recurs_by_chance = logit_rows < rows && rows < decoder->fit.batch_rows;
     const struct checkpoint *files = &decoder->fit.model->checkpoint;
     clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
     if (status == CLINFER_OK)

@@ -132,7 +132,8 @@ static clinfer_status run_graph(struct draft *draft, size_t next, clinfer_error 
     if (draft->signature.failed || draft->touched.failed || draft->uploads.failed)
         return FAIL_MEMORY(error, "plan");
     draft->next = next;
-    struct job job = {build_segment, draft, draft->signature.data, draft->signature.size, NULL};
+    struct job job = {build_segment,         draft, draft->signature.data,
+                      draft->signature.size, NULL,  false};
     clinfer_status status = executor_prepare(draft->scheduler, &job, error);
     if (status != CLINFER_OK)
         return status;

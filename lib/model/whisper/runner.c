@@ -119,7 +119,7 @@ clinfer_status whisper_prompt(struct whisper_runner *runner, const int32_t *toke
     memset(network->ancestry, 0, network->beams * network->config->text_context * sizeof(int32_t));
     const struct batch_shape shape = {
         .rows = count, .logit_rows = logit_rows, .one_sequence = true};
-    struct job job = {build_decoder, network, &shape, BATCH_KEY_SIZE, NULL};
+    struct job job = {build_decoder, network, &shape, BATCH_KEY_SIZE, NULL, false};
     return executor_run(runner->scheduler, &job, error);
 }
 
@@ -149,7 +149,7 @@ clinfer_status whisper_step(struct whisper_runner *runner, const int32_t *tokens
         network->rows[beam] = (struct batch_row){tokens[beam], (int32_t)beam, (int32_t)position, 0};
     const struct batch_shape shape = {
         .rows = beams, .logit_rows = beams, .one_sequence = beams == 1};
-    struct job job = {build_decoder, network, &shape, BATCH_KEY_SIZE, NULL};
+    struct job job = {build_decoder, network, &shape, BATCH_KEY_SIZE, NULL, false};
     return executor_run(runner->scheduler, &job, error);
 }
 
@@ -169,6 +169,6 @@ clinfer_status whisper_align(struct whisper_runner *runner, const int32_t *token
 {
     write_sequence(&runner->network, tokens, count);
     const struct aligner_key key = {count, scores};
-    struct job job = {build_aligner, &runner->network, &key, sizeof key, NULL};
+    struct job job = {build_aligner, &runner->network, &key, sizeof key, NULL, false};
     return executor_run(runner->scheduler, &job, error);
 }
