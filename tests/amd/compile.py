@@ -23,7 +23,18 @@ from programs import Compiled, Program
 from rocm import Rocm
 
 WITH_DOT = {"gfx906", "gfx1012", "gfx1031", "gfx1100", "gfx1201", "navi21", "navi31"}
-IN_REGISTERS = ("mat", "attention", "gemm", "conv", "finish", "join", "peaks", "norm", "to_", "gather")
+IN_REGISTERS = (
+    "mat",
+    "attention",
+    "gemm",
+    "conv",
+    "finish",
+    "join",
+    "peaks",
+    "norm",
+    "to_",
+    "gather",
+)
 LOCAL_MEMORY = 32 * 1024
 PROGRAMS_A_TASK = 24
 
