@@ -82,6 +82,7 @@ class DispatchTables(CardsTestCase):
         call = r"(?:\bcl->|\]->|OPENCL_CALL\([^,]+,[^,]+,\s*)(cl[A-Z]\w+)"
         sources = "".join(path.read_text() for path in SOURCE.glob("lib/**/*.[ch]"))
         needed = re.search(r"#define EACH_CALL(.*?[^\\])\n", sources, re.S)[1]
+        needed += re.search(r"needed\[\] = \{EACH_CALL(.*?)\};", sources, re.S)[1]
         called = set(re.findall(call, sources))
         self.assertIn("clFlush", called)
         self.assertEqual(called - set(re.findall(r"cl\w+", needed)), set())
