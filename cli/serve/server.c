@@ -36,7 +36,7 @@ int server_open(struct server *server, struct runner *runner, const struct usage
             add_model(server, &server->language.resident, &language_calls, runner->source, usage);
         if (status || runner->dry_run)
             return status;
-        status = generator_start(&server->language, &server->generator);
+        status = generator_start(&server->language, &server->language.generator);
     }
     if (!status && settings->whisper)
         status = add_model(
@@ -53,7 +53,7 @@ int server_open(struct server *server, struct runner *runner, const struct usage
 
 void server_close(struct server *server)
 {
-    generator_free(server->generator);
+    generator_free(server->language.generator);
     for (size_t i = 0; i < server->resident_count; i++)
         resident_close(server->residents[i]);
 }

@@ -13,7 +13,6 @@
 struct server {
     const struct serve_settings *settings;
     struct language language;
-    struct generator *generator; /* NULL without a language model */
     struct recogniser recogniser;
     struct embedder embedder;
     struct speaker speakers[MAX_LISTED];

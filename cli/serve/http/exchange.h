@@ -26,6 +26,8 @@ struct exchange {
     int socket;
     size_t key;     /* the number of the client's API key, from 1; 0 if none is needed */
     json_t *object; /* the body, or the texts of its form */
+    /* For a route that NEEDS_LANGUAGE: the model that answers, until the reply has ended. */
+    struct language *language;
     struct allowance allowance; /* beside a JSON body */
     char *file;                 /* the form's "file" */
     size_t file_size;

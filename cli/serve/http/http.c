@@ -226,7 +226,7 @@ static enum MHD_Result handle(void *user, struct MHD_Connection *connection, con
     }
     http_peer_await(request->peer, AWAIT_NOTHING);
     if (http_body_end(&request->body) && !request->preflight)
-        request->route->answer(&request->exchange);
+        route_answer(request->route, &request->exchange);
     return send_reply(request);
 }
 

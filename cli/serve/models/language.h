@@ -7,6 +7,7 @@
 struct language {
     struct resident resident;
     struct runner *runner; /* set before resident_open */
+    struct generator *generator;
     struct bytes template_file;
     const char *chat_template;
     size_t context, slots; /* as settled by the first load */

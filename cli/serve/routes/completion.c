@@ -62,7 +62,7 @@ static void read_stops(struct completion *completion, struct fields *fields)
 void completion_read_sampling(struct completion *completion, struct fields *fields,
                               double highest_temperature)
 {
-    const clinfer_sampling *model = completion->exchange->server->language.runner->info->sampling;
+    const clinfer_sampling *model = completion->exchange->language->runner->info->sampling;
     clinfer_generation_options *options = &completion->job.options;
     options->temperature =
         fields_number(fields, "temperature", 0, highest_temperature, model->temperature);
@@ -112,7 +112,7 @@ bool completion_check_size(const struct completion *completion, size_t size)
         refusal, STATUS_BAD_REQUEST,
         "the prompt has %zu bytes: the maximum context length is %zu tokens (-c), and this "
         "request has room for %zu bytes (a larger -c or --max-body allows more)",
-        size, completion->exchange->server->language.context, limit);
+        size, completion->exchange->language->context, limit);
 }
 
 void completion_add_text(struct completion *completion, const char *text)
@@ -123,7 +123,7 @@ void completion_add_text(struct completion *completion, const char *text)
     completion->job.options.continues_text = true;
     clinfer_error error;
     clinfer_status status =
-        clinfer_model_tokenize(completion->exchange->server->language.runner->model, text,
+        clinfer_model_tokenize(completion->exchange->language->runner->model, text,
                                strlen(text), CLINFER_TOKENIZE_PARSE_SPECIAL, prompt, &error);
     refuse_unless_ok(&completion->exchange->refusal, status, &error);
 }
@@ -143,7 +143,7 @@ json_t *completion_text_json(const struct completion *completion, const struct j
 static bool check_prompts(const struct completion *completion)
 {
     struct refusal *refusal = &completion->exchange->refusal;
-    size_t context = completion->exchange->server->language.context;
+    size_t context = completion->exchange->language->context;
     for (size_t i = 0; i < completion->job.prompt_count && !refusal->status; i++) {
         size_t count = completion->prompts[i].count;
         if (count == 0)
@@ -202,7 +202,7 @@ void completion_run(struct completion *completion)
     struct exchange *exchange = completion->exchange;
     bool queued =
         check_prompts(completion) &&
-        generator_submit(exchange->server->generator, &completion->job, &exchange->refusal);
+        generator_submit(exchange->language->generator, &completion->job, &exchange->refusal);
     if (queued && completion->job.streams) {
         exchange->stream = (struct reply_stream){stream_more, completion_free, completion};
         return;

@@ -119,8 +119,8 @@ static void write_language(FILE *out, const struct language *language,
 static void write_all(FILE *out, struct server *server)
 {
     struct generator_counts answers = {0};
-    if (server->generator) {
-        answers = generator_count(server->generator);
+    if (server->language.generator) {
+        answers = generator_count(server->language.generator);
         write_language(out, &server->language, &answers);
     }
     write_models(out, server, &answers);

@@ -77,7 +77,7 @@ static void tokenize_messages(struct completion *completion, const clinfer_messa
     clinfer_error error;
     if (prompt && completion_check_size(completion, size))
         refuse_unless_ok(&exchange->refusal,
-                         language_tokenize_chat(&exchange->server->language, messages, count, text,
+                         language_tokenize_chat(exchange->language, messages, count, text,
                                                 max_memory, prompt, &error),
                          &error);
     free(text);
@@ -111,7 +111,7 @@ void openai_add_messages(struct completion *completion, const json_t *messages,
 static void add_ids(struct completion *completion, const json_t *ids)
 {
     struct refusal *refusal = &completion->exchange->refusal;
-    size_t vocabulary = completion->exchange->server->language.runner->info->vocabulary_size;
+    size_t vocabulary = completion->exchange->language->runner->info->vocabulary_size;
     clinfer_tokens *prompt = completion_add_prompt(completion);
     if (!prompt)
         return;

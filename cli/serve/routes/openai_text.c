@@ -72,7 +72,7 @@ static json_t *envelope(const struct completion *completion, json_t *choices, js
     return json_pack(
         "{s:s+, s:s, s:I, s:o, s:s, s:o, s:o*}", "id", chat ? "chatcmpl-" : "cmpl-", completion->id,
         "object", chat ? chat_kind : "text_completion", "created", (json_int_t)completion->created,
-        "model", json_from_text(completion->exchange->server->language.resident.name),
+        "model", json_from_text(completion->exchange->language->resident.name),
         "system_fingerprint", PACKAGE_NAME "-" PACKAGE_VERSION, "choices", choices, "usage", usage);
 }
 

@@ -87,7 +87,7 @@ const struct route *route_find(const char *path)
 bool route_has_its_model(const struct route *route, const struct server *server,
                          struct refusal *refusal)
 {
-    if (route->needs == NEEDS_LANGUAGE && !server->generator)
+    if (route->needs == NEEDS_LANGUAGE && !server->language.generator)
         return refuse_no_model(refusal, "language", "-m");
     if (route->needs == NEEDS_WHISPER && !server->settings->whisper)
         return refuse_no_model(refusal, "Whisper", "--whisper");
@@ -96,6 +96,13 @@ bool route_has_its_model(const struct route *route, const struct server *server,
     if (route->needs == NEEDS_EMBEDDER && !server->settings->embed_model)
         return refuse_no_model(refusal, "embedding", "--embed-model");
     return true;
+}
+
+void route_answer(const struct route *route, struct exchange *exchange)
+{
+    if (route->needs == NEEDS_LANGUAGE)
+        exchange->language = &exchange->server->language;
+    route->answer(exchange);
 }
 
 void route_count_reply(const struct route *route, enum http_status status)

@@ -31,6 +31,8 @@ struct route {
 const struct route *route_find(const char *path);
 bool route_has_its_model(const struct route *route, const struct server *server,
                          struct refusal *refusal);
+/* Once the body is read: gives the exchange its model, and calls the route's function. */
+void route_answer(const struct route *route, struct exchange *exchange);
 
 void route_count_reply(const struct route *route, enum http_status status);
 /* The counts so far, as samples of the Prometheus metric `name`. */

@@ -102,13 +102,13 @@ static void truncate_prompt(clinfer_tokens *prompt, size_t count, int32_t first_
 /* Of a text above the limit only the end is read, which must have more tokens than are kept. */
 static void add_truncated(struct completion *completion, const char *inputs, size_t count)
 {
-    const struct server *server = completion->exchange->server;
+    const struct language *language = completion->exchange->language;
     size_t size = strlen(inputs), limit = completion->exchange->allowance.text;
-    size_t skipped = size > limit && count < server->language.context ? size - limit : 0;
+    size_t skipped = size > limit && count < language->context ? size - limit : 0;
     completion_add_text(completion, inputs + skipped);
     if (skipped && completion->prompts[0].count < count + TOKENS_AT_A_CUT)
         completion_check_size(completion, size);
-    truncate_prompt(&completion->prompts[0], count, server->language.runner->info->first_token);
+    truncate_prompt(&completion->prompts[0], count, language->runner->info->first_token);
 }
 
 static void read_parameters(struct completion *completion, json_t *parameters, const char *inputs)
@@ -165,9 +165,9 @@ void route_root(struct exchange *exchange)
 
 void route_info(struct exchange *exchange)
 {
-    const struct language *language = &exchange->server->language;
+    const struct language *language = exchange->language;
     json_int_t context = (json_int_t)language->context, slots = (json_int_t)language->slots;
-    json_int_t capacity = (json_int_t)generator_capacity(exchange->server->generator);
+    json_int_t capacity = (json_int_t)generator_capacity(exchange->language->generator);
     /* clang-format off */
     exchange_reply_json(exchange, json_pack(
         "{s:o, s:n, s:s, s:I, s:I, s:i, s:i, s:I, s:I, s:I, s:i, s:s, s:s, s:n, s:n}",
