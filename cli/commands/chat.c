@@ -56,6 +56,8 @@ static int read_message(struct chat *chat, struct bytes *message)
             bytes_append(message, line.data, line.size);
         else if (result != LINE_END)
             bytes_free(message);
+        if (result == LINE_READ && !more && editor_is_pasting())
+            more = bytes_append_text(message, "\n");
         bytes_free(&line);
     }
     chat->ended = result == LINE_END;

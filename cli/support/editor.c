@@ -3,6 +3,7 @@
 #include "cli/support/report.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,7 +11,11 @@
 #ifdef HAVE_EDIT
 #include <histedit.h>
 #include <locale.h>
+#include <wchar.h>
 #endif
+
+/* Longer than the gaps within a paste, and shorter than those between two keys. */
+#define PASTE_MILLISECONDS 15
 
 struct editor {
     const char *prompt;
@@ -35,6 +40,43 @@ static enum line_result read_plainly(const struct editor *editor, struct bytes *
 enum {
     HISTORY_LINES = 1000,
 };
+
+/* Bracketed paste: the terminal marks where pasted text begins and ends. */
+#define PASTE_MARKS_ON "\033[?2004h"
+#define PASTE_MARKS_OFF "\033[?2004l"
+#define PASTE_BEGIN L"\033[200~"
+#define PASTE_END L"\033[201~"
+
+/* Up to the closing mark nothing is a key, and CR, LF or a pair of them is a line break. */
+static unsigned char insert_paste(EditLine *line, wint_t key)
+{
+    (void)key;
+    wchar_t *text = NULL, next, pair = 0;
+    size_t size = 0, capacity = 0, mark = wcslen(PASTE_END);
+    bool fits = true, ended = false;
+    while (!ended && el_wgetc(line, &next) == 1) {
+        bool skips = next == pair || !next;
+        pair = skips ? 0 : next == L'\r' ? L'\n' : next == L'\n' ? L'\r' : 0;
+        if (skips)
+            continue;
+        if (!(fits = array_reserve(&text, &capacity, size + 1, sizeof *text)))
+            break;
+        text[size++] = pair ? L'\n' : next;
+        ended = size >= mark && wmemcmp(text + size - mark, PASTE_END, mark) == 0;
+    }
+    if (ended && size > mark) {
+        text[size - mark] = L'\0';
+        fits = el_winsertstr(line, text) == 0;
+    }
+    free(text);
+    return fits ? CC_REFRESH : CC_ERROR;
+}
+
+static void send_to_terminal(const char *request)
+{
+    if (terminal_is_capable(stderr))
+        fputs(request, stderr);
+}
 
 static const char *current_prompt(EditLine *line)
 {
@@ -63,6 +105,9 @@ static void start_editing(struct editor *editor)
     el_set(editor->line, EL_SIGNAL, 1);
     el_set(editor->line, EL_HIST, history, editor->history);
     el_source(editor->line, NULL);
+    el_wset(editor->line, EL_ADDFN, L"paste", L"Insert pasted text", insert_paste);
+    el_wset(editor->line, EL_BIND, PASTE_BEGIN, L"paste", NULL);
+    send_to_terminal(PASTE_MARKS_ON);
 }
 
 static enum line_result after_no_line(bool ended)
@@ -91,8 +136,10 @@ static enum line_result read_line(struct editor *editor, struct bytes *line)
 
 static void stop_editing(struct editor *editor)
 {
-    if (editor->line)
+    if (editor->line) {
+        send_to_terminal(PASTE_MARKS_OFF);
         el_end(editor->line);
+    }
     if (editor->history)
         history_end(editor->history);
 }
@@ -128,4 +175,10 @@ enum line_result editor_read(struct editor *editor, const char *prompt, struct b
     if (result != LINE_READ && isatty(STDIN_FILENO))
         fputc('\n', stderr);
     return result;
+}
+
+bool editor_is_pasting(void)
+{
+    struct pollfd more = {.fd = STDIN_FILENO, .events = POLLIN};
+    return isatty(STDIN_FILENO) && poll(&more, 1, PASTE_MILLISECONDS) > 0;
 }

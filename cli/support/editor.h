@@ -18,3 +18,6 @@ void editor_free(struct editor *editor);
 
 /* `prompt` is shown only on a terminal. The caller frees `line`, which has no line ending. */
 enum line_result editor_read(struct editor *editor, const char *prompt, struct bytes *line);
+/* Whether more followed that line at once, on a terminal. Where a terminal marks what is pasted,
+ * the line already holds all of it. */
+bool editor_is_pasting(void);

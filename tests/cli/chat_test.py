@@ -151,6 +151,16 @@ class Terminal(TinyCase):
         self.assertEqual(self.process.wait(PATIENCE), 0)
         self.assertTrue(termios.tcgetattr(self.terminal)[3] & termios.ECHO)
 
+    def test_a_pasted_block_is_one_message(self):
+        self.start("-n", 2)
+        text = "/exit\n\n\té \\\n" + "long line\n" * 8 + "last"
+        for line_end in "\r", "\n", "\r\n":
+            marked = "\x1b[200~" + text.replace("\n", line_end) + "\x1b[201~"
+            self.assertEqual(self.ask("12" + marked + "3"), self.size_of(f"12{text}3"), line_end)
+        self.assertEqual(self.ask("one\r\rtwo\r3"), self.size_of("one\n\ntwo\n3"))
+        self.press("\x04")
+        self.expect("\x1b\\[\\?2004l")
+
     def test_ctrl_c_stops_the_answer_and_not_the_program(self):
         context = 1 << 17
         self.start("-c", context, model=write_tiny_llama(self.folder / "m.gguf", context=context))

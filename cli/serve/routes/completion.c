@@ -123,8 +123,8 @@ void completion_add_text(struct completion *completion, const char *text)
     completion->job.options.continues_text = true;
     clinfer_error error;
     clinfer_status status =
-        clinfer_model_tokenize(completion->exchange->language->runner->model, text,
-                               strlen(text), CLINFER_TOKENIZE_PARSE_SPECIAL, prompt, &error);
+        clinfer_model_tokenize(completion->exchange->language->runner->model, text, strlen(text),
+                               CLINFER_TOKENIZE_PARSE_SPECIAL, prompt, &error);
     refuse_unless_ok(&completion->exchange->refusal, status, &error);
 }
 
