@@ -32,6 +32,8 @@ static const struct command commands[] = {
     {"tune", command_tune, "find the fastest kernels for a device"},
     {"doctor", command_doctor, "say what is wrong with this OpenCL setup, and how to fix it"},
     {"pull", command_pull, "download a model from Hugging Face and print its path"},
+    {"list", command_list, "list the models on this machine"},
+    {"rm", command_rm, "delete a model that clinfer downloaded"},
     {"devices", command_devices, "list the OpenCL devices and which one would be used"},
     {"help", command_help, "show this page, or a command's"},
     {0},

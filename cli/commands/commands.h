@@ -16,3 +16,5 @@ int command_tune(int count, char **arguments);
 int command_doctor(int count, char **arguments);
 int command_serve(int count, char **arguments);
 int command_pull(int count, char **arguments);
+int command_list(int count, char **arguments);
+int command_rm(int count, char **arguments);

@@ -6,11 +6,14 @@
 #include "cli/support/report.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 const struct option_row source_rows[] = {
-    {"-m --model", "MODEL", "a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[/FILE|:QUANT]",
+    {"-m --model", "MODEL",
+     "a GGUF file, a Hugging Face folder, hf:OWNER/REPO[/FILE|:QUANT], or a name from 'clinfer "
+     "list'",
      OPTION_FIELD(struct source, model)},
     {"-hf --hf-repo", "REPO", "OWNER/REPO[:QUANT] on Hugging Face; downloaded once",
      OPTION_FIELD(struct source, repository)},
@@ -34,6 +37,17 @@ static bool lacks_hub_prefix(const char *name)
     return access(path_of("%.*s", (int)(slash - name), name).text, F_OK) != 0;
 }
 
+/* Ollama's NAMESPACE/MODEL looks the same. */
+static bool is_in_a_store(const struct source *source)
+{
+    char *path;
+    const clinfer_source_options options = {.size = sizeof options, .kind = source->kind};
+    bool is_stored = clinfer_source_resolve(source->model, &options, &path, NULL) != CLINFER_OK ||
+                     strcmp(path, source->model) != 0;
+    free(path);
+    return is_stored;
+}
+
 int source_check(const struct source *source, const struct usage *usage)
 {
     if (source->model && source->repository)
@@ -44,7 +58,7 @@ int source_check(const struct source *source, const struct usage *usage)
         return EXIT_DONE;
     if (source->repository_file)
         return options_refuse(usage, "-hff", "needs -hf OWNER/REPO");
-    if (lacks_hub_prefix(source->model)) {
+    if (lacks_hub_prefix(source->model) && !is_in_a_store(source)) {
         report_failure(EXIT_USAGE, source->model, "%s", strerror(ENOENT));
         report_hint("for the model on Hugging Face, write -m " CLINFER_HUB_PREFIX "%s",
                     source->model);

@@ -32,6 +32,8 @@ endif
 lib_io_libio_la_SOURCES += lib/io/hub/hub.c lib/io/hub/hub.h lib/io/hub/aliases.c
 lib_io_libio_la_SOURCES += lib/io/hub/choose.c lib/io/hub/download.c lib/io/hub/names.c
 lib_io_libio_la_SOURCES += lib/io/hub/places.c lib/io/hub/snapshot.c lib/io/hub/stamps.c
+lib_io_libio_la_SOURCES += lib/io/hub/list.c lib/io/hub/llama_cpp.c lib/io/hub/ollama.c
+lib_io_libio_la_SOURCES += lib/io/hub/remove.c lib/io/hub/stores.h
 if HAVE_CURL
 lib_io_libio_la_SOURCES += lib/io/hub/http.c lib/io/hub/digest.c
 else

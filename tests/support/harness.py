@@ -25,6 +25,7 @@ DRIVERS = {
 }
 VENDORS = Path("/etc/OpenCL/vendors")
 USER_SETTINGS = ("CLINFER_", "GGML_", "OCL_ICD_", "OPENCL_VENDOR_", "RUSTICL_", "NO_COLOR")
+USER_SETTINGS += ("LLAMA_",)
 
 
 def missing(what):
@@ -49,6 +50,7 @@ class TestCase(unittest.TestCase):
         self.folder = Path(folder.name)
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(USER_SETTINGS)}
         self.env["XDG_CONFIG_HOME"] = str(self.folder / "config")
+        self.env["OLLAMA_MODELS"] = str(self.folder / "ollama")
         self.env.setdefault("XDG_CACHE_HOME", str(BUILD / "build-tests" / "cache"))
         self.env.setdefault("POCL_CACHE_DIR", str(BUILD / "build-tests" / "pocl"))
 

@@ -129,17 +129,40 @@ typedef struct clinfer_source_options {
      * kept, and a later call resumes. */
     bool (*on_progress)(void *user, const clinfer_source_progress *progress);
     clinfer_log_fn log;
-    void *user; /* for both */
+    void *user;   /* for both */
+    bool offline; /* as under HF_HUB_OFFLINE */
 } clinfer_source_options;
 
-/* `name` is a path, a short name ("base", "en_US-ljspeech-medium"), an address on the hub, or
- * hf:OWNER/REPO[@REVISION][/FILE|:QUANT]. `*path`, to be given to free(), is what to load; a
- * path comes back as it is, unchecked. The network is used only for what is not here yet. */
+/* `name` is a path, a short name ("base", "en_US-ljspeech-medium"), a model in Ollama's store
+ * ("qwen3:4b"), an address on the hub, or hf:OWNER/REPO[@REVISION][/FILE|:QUANT]. `*path`, to be
+ * given to free(), is what to load; a path comes back as it is, unchecked. The network is used only
+ * for what is not here yet. */
 CLINFER_API clinfer_status clinfer_source_resolve(const char *name,
                                                   const clinfer_source_options *options,
                                                   char **path, clinfer_error *error);
 /* Whether `name` means a model on the hub. A file or folder of that name wins over a short name. */
 CLINFER_API bool clinfer_source_is_remote(const char *name, clinfer_source_kind kind);
+
+/* A model on this machine. The library allocates it, and may add members at its end. */
+typedef struct clinfer_source_entry {
+    const char *name;         /* for clinfer_source_resolve */
+    const char *path;         /* of its file or folder */
+    const char *store;        /* whose it is: "clinfer", "huggingface", "llama.cpp" or "ollama" */
+    const char *quantization; /* such as "Q4_K_M"; empty unless its name tells */
+    clinfer_source_kind kind; /* CLINFER_SOURCE_ANY if it is known not to run */
+    uint64_t bytes;
+    int64_t modified; /* seconds since 1970 */
+} clinfer_source_entry;
+
+/* Calls `each` for every model, in the order of their names, without the network. An entry lasts
+ * for its call. A store that cannot be read counts as empty. */
+CLINFER_API clinfer_status clinfer_source_list(void (*each)(void *user,
+                                                            const clinfer_source_entry *entry),
+                                               void *user, clinfer_error *error);
+/* Deletes a model that this library downloaded, or began to, and never another program's files.
+ * `freed` gets their size in bytes. */
+CLINFER_API clinfer_status clinfer_source_remove(const char *name, uint64_t *freed,
+                                                 clinfer_error *error);
 
 #ifdef __cplusplus
 }

@@ -331,6 +331,52 @@ bool choose_files(const struct hub_name *name, const json_t *available, bool par
     return file ? choose_file(available, file, choice) : choose_single_model(&folder, choice);
 }
 
+static bool chooses(const struct hub_name *name, const json_t *available, const char *target)
+{
+    struct choice choice;
+    bool chosen = choose_files(name, available, false, &choice);
+    json_decref(choice.files);
+    return chosen && strcmp(choice.target.text, target) == 0;
+}
+
+bool choose_name_for(const char *file, const json_t *present, const json_t *listed,
+                     struct hub_name *name, struct choice *choice)
+{
+    *choice = (struct choice){.files = json_array()};
+    struct folder folder = {name, present, false, path_folder(file)};
+    if (strcmp(text_file_name(file), "config.json") == 0) {
+        if (!choose_safetensors(&folder, choice) && !choose_ctranslate2(&folder, choice))
+            return false;
+        STORE(name->file, choice->target.text);
+        if (!chooses(name, listed, choice->target.text) && holds(&folder, "model.safetensors"))
+            STORE(name->file, path_of("%smodel.safetensors", folder.path.text).text);
+        return true;
+    }
+    struct hub_name by_quant = *name;
+    STORE(by_quant.quant, name_quantization(file).text);
+    STORE(name->file, file);
+    if (!(is_gguf_model(file) || is_single_model(file, CLINFER_SOURCE_ANY)) ||
+        !choose_named_file(&folder, choice) || strcmp(choice->target.text, file) != 0)
+        return false;
+    if (*by_quant.quant && chooses(&by_quant, listed, file))
+        *name = by_quant;
+    return true;
+}
+
+void choose_add_weights(const json_t *available, struct choice *choice)
+{
+    const char *target = choice->target.text, *file;
+    struct path shards = path_of("%s%smodel-", target, *target ? "/" : "");
+    const json_t *entry;
+    json_object_foreach((json_t *)available, file, entry)
+    {
+        if (text_ends(target, ".onnx")
+                ? text_starts(file, target) && text_ends(file, "data")
+                : text_starts(file, shards.text) && text_ends(file, ".safetensors"))
+            add(available, file, choice);
+    }
+}
+
 static const char *const lacks[] = {
     [CLINFER_SOURCE_LANGUAGE] =
         "it has neither a whole GGUF model nor safetensors weights with config.json "

@@ -111,7 +111,8 @@ clinfer_status download_file(struct snapshot *snapshot, const char *file, struct
         log_info(&snapshot->fetch->logger, "downloading %s into %s", snapshot->name->repository,
                  snapshot->folder.text);
     snapshot->announced = true;
-    struct path path = snapshot_path(snapshot, file), part_path = path_of("%s.part", path.text);
+    struct path path = snapshot_path(snapshot, file),
+                part_path = path_of("%s" PART_SUFFIX, path.text);
     int part = open(part_path.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (part < 0)
         return FAIL_ERRNO(snapshot->fetch, path.text);

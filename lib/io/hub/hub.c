@@ -1,7 +1,7 @@
 /* Our cache holds OWNER/REPO/COMMIT/FILE, or OWNER/REPO/@REVISION/COMMIT/FILE for any revision but
  * main. Beside each COMMIT are the list of all its files, so that the same choice can be made again
- * without the network, and their stamps. The Hugging Face cache is read, and never written. */
-#include "io/hub/hub.h"
+ * without the network, and their stamps. Other programs' stores are read, and never written. */
+#include "io/hub/stores.h"
 
 #include "api/required.h"
 #include "api/sized.h"
@@ -17,9 +17,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LIST_SUFFIX ".json"
-#define STAMPS_SUFFIX ".stamps"
-#define MAX_FOLDER_DEPTH 4
 #define MAX_COMMIT_LENGTH 127
 #define MAX_DESCRIPTION_BYTES (64 << 20)
 #define TICK_SECONDS 0.1
@@ -73,48 +70,33 @@ static clinfer_status find_in_own_cache(struct fetch *fetch, const struct hub_na
     return status;
 }
 
-/* `prefix` is empty or ends in a slash. Each file is a link to a blob that is named by its hash. */
-static void list_folder(struct snapshot *snapshot, const char *prefix, int depth)
-{
-    DIR *folder = opendir(snapshot_path(snapshot, prefix).text);
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        struct path file = path_of("%s%s", prefix, entry->d_name);
-        struct path path = snapshot_path(snapshot, file.text), blob = {""};
-        struct stat info;
-        if (stat(path.text, &info) == 0 && S_ISREG(info.st_mode))
-            json_object_set_new(snapshot->files, file.text,
-                                readlink(path.text, blob.text, sizeof blob.text - 1) > 0
-                                    ? json_pack("{s:s}", "hash", text_file_name(blob.text))
-                                    : json_object());
-        else if (*entry->d_name != '.' && depth < MAX_FOLDER_DEPTH)
-            list_folder(snapshot, path_of("%s/", file.text).text, depth + 1);
-    }
-    closedir(folder);
-}
-
 static bool is_commit(const char *text)
 {
     return text && name_is_plain(text, strlen(text)) && strlen(text) <= MAX_COMMIT_LENGTH;
 }
 
-static clinfer_status find_in_shared_cache(struct fetch *fetch, const struct hub_name *name)
+struct path commit_in_cache(const char *cache, const char *revision)
 {
-    struct path cache = path_of_shared_cache(name->repository);
-    struct snapshot snapshot = {fetch, name, .shared = true, .partial = !hub_is_offline()};
-    struct path ref = path_of("%s/refs/%s", cache.text, *name->revision ? name->revision : "main");
-    snapshot.commit = digest_is(name->revision, DIGEST_GIT_BLOB) ? path_of("%s", name->revision)
-                                                                 : first_word_in(ref.text);
+    struct path ref = path_of("%s/refs/%s", cache, *revision ? revision : "main");
+    struct path commit =
+        digest_is(revision, DIGEST_GIT_BLOB) ? path_of("%s", revision) : first_word_in(ref.text);
+    return *cache && is_commit(commit.text) ? commit : (struct path){""};
+}
+
+static clinfer_status find_in_shared_cache(struct fetch *fetch, const struct hub_name *name,
+                                           struct path root)
+{
+    struct path cache = path_in_cache(root, name->repository);
+    struct snapshot snapshot = {fetch, name, .shared = true, .partial = !fetch->options.offline};
+    snapshot.commit = commit_in_cache(cache.text, name->revision);
     const char *commit = snapshot.commit.text;
-    if (!*cache.text || !is_commit(commit))
+    if (!*commit)
         return NOT_HERE;
     snapshot.folder = path_of("%s/snapshots/%s", cache.text, commit);
     struct path own = path_of_own_cache(name->repository, "");
     if (*own.text)
         snapshot.stamps_path = path_of("%s/%s.shared" STAMPS_SUFFIX, own.text, commit);
-    snapshot.files = json_object();
-    list_folder(&snapshot, "", 0);
+    snapshot.files = files_in(snapshot.folder.text, MAX_FOLDER_DEPTH);
     return snapshot_obtain_model(&snapshot);
 }
 
@@ -174,24 +156,28 @@ static clinfer_status describe(struct snapshot *snapshot)
     return status;
 }
 
-/* One call at a time downloads from a repository. The lock ends with the descriptor. */
-static clinfer_status lock_cache(struct fetch *fetch, const char *cache, int *descriptor)
+clinfer_status fetch_lock(struct fetch *fetch, const char *cache, int *descriptor)
 {
-    struct path path = path_of("%s/.lock", cache);
-    clinfer_status status = fetch_make_parents(fetch, path.text);
-    if (status)
-        return status;
-    *descriptor = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    for (bool first = true; *descriptor < 0 || flock(*descriptor, LOCK_EX | LOCK_NB) != 0;
-         first = false) {
-        if (*descriptor < 0 || errno != EWOULDBLOCK)
+    struct path path = path_of("%s/" LOCK_FILE, cache);
+    for (bool first = true;; first = false) {
+        clinfer_status status = fetch_make_parents(fetch, path.text);
+        if (status)
+            return status;
+        *descriptor = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        bool is_held = *descriptor >= 0 && flock(*descriptor, LOCK_EX | LOCK_NB) == 0;
+        if (*descriptor < 0 || (!is_held && errno != EWOULDBLOCK))
             return FAIL_ERRNO(fetch, path.text);
+        /* Removing a repository takes its lock's file too. */
+        struct stat info;
+        if (is_held && (fstat(*descriptor, &info) != 0 || info.st_nlink))
+            return CLINFER_OK;
+        close(*descriptor);
+        *descriptor = -1;
         if (first)
             log_info(&fetch->logger, "waiting for another download into %s", cache);
         if (!fetch_wait(fetch, TICK_SECONDS))
             return CLINFER_CANCELLED;
     }
-    return CLINFER_OK;
 }
 
 static clinfer_status find_on_hub(struct fetch *fetch, const struct hub_name *name)
@@ -210,7 +196,7 @@ static clinfer_status find_on_hub(struct fetch *fetch, const struct hub_name *na
     snapshot.stamps_path = path_of("%s" STAMPS_SUFFIX, snapshot.folder.text);
     struct path list = path_of("%s" LIST_SUFFIX, snapshot.folder.text);
     if (!status)
-        status = lock_cache(fetch, cache.text, &lock);
+        status = fetch_lock(fetch, cache.text, &lock);
     if (!status && !json_save(snapshot.files, list.text))
         status = FAIL_ERRNO(fetch, list.text);
     if (!status)
@@ -253,10 +239,16 @@ static clinfer_status find_remote(struct fetch *fetch, const char *given)
     if (!status)
         status = find_in_own_cache(fetch, &name, false);
     if (status == NOT_HERE)
-        status = find_in_shared_cache(fetch, &name);
+        status = find_in_shared_cache(fetch, &name, path_of_shared_root());
     if (status == NOT_HERE && !name_parse(alias.spare.text, options->file, &spare, NULL))
-        status = find_in_shared_cache(fetch, &spare);
-    if (status == NOT_HERE && !hub_is_offline())
+        status = find_in_shared_cache(fetch, &spare, path_of_shared_root());
+    if (status == NOT_HERE)
+        status = find_in_shared_cache(fetch, &name, path_of_llama_cpp_cache());
+    if (status == NOT_HERE)
+        status = llama_cpp_find(fetch, &name);
+    if (status == NOT_HERE)
+        status = ollama_find(fetch, name_spell(&name).text);
+    if (status == NOT_HERE && !options->offline)
         status = find_on_hub(fetch, &name);
     if (status == NOT_HERE)
         status = do_without_hub(fetch, &name, given);
@@ -290,6 +282,7 @@ clinfer_status clinfer_source_resolve(const char *name, const clinfer_source_opt
         sized_copy(&fetch.options, sizeof fetch.options, options, "clinfer_source_options", error);
     if (status)
         return status;
+    fetch.options.offline |= hub_is_offline();
     options = &fetch.options;
     fetch.logger = (struct logger){options->log, options->user};
     if (options->kind > CLINFER_SOURCE_NETWORK)
@@ -298,8 +291,9 @@ clinfer_status clinfer_source_resolve(const char *name, const clinfer_source_opt
         status = find_remote(&fetch, name);
     else if (options->file)
         status = FAIL(error, CLINFER_ERROR_INPUT, name, "not a repository to take a file from");
-    else
+    else if (access(name, F_OK) == 0 || (status = ollama_find(&fetch, name)) == NOT_HERE)
         fetch.model = local_path(name, options->kind);
+    status = status == NOT_HERE ? CLINFER_OK : status;
     if (!status && !(*path = strdup(*fetch.model.text ? fetch.model.text : name)))
         status = FAIL_MEMORY(error, name);
     return status;

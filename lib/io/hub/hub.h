@@ -1,4 +1,4 @@
-/* The parts of clinfer_source_resolve. */
+/* The parts of clinfer_source_resolve. stores.h has those for listing and removing. */
 #pragma once
 
 #include "base/log.h"
@@ -13,6 +13,10 @@
 /* Beside the statuses: not everything is on this machine or within reach. No error was filled. */
 #define NOT_HERE ((clinfer_status)100)
 #define SHARD_INDEX "model.safetensors.index.json"
+#define LIST_SUFFIX ".json"
+#define STAMPS_SUFFIX ".stamps"
+#define PART_SUFFIX ".part"
+#define LOCK_FILE ".lock"
 
 /* One call. */
 struct fetch {
@@ -29,6 +33,8 @@ struct fetch {
 bool fetch_progress(struct fetch *fetch, clinfer_source_progress progress);
 bool fetch_wait(struct fetch *fetch, double seconds);
 clinfer_status fetch_make_parents(struct fetch *fetch, const char *path);
+/* One call at a time changes a repository's folder. The lock ends with the descriptor. */
+clinfer_status fetch_lock(struct fetch *fetch, const char *cache, int *descriptor);
 #define FAIL_ERRNO(fetch, path)                                                                    \
     FAIL((fetch)->error, CLINFER_ERROR_FAILED, path, "%s", strerror(errno))
 
@@ -56,8 +62,13 @@ clinfer_status name_parse(const char *text, const char *file, struct hub_name *n
 bool name_is_plain(const char *name, size_t length);
 /* Whether `path` stays inside any folder that it is joined to. */
 bool path_is_confined(const char *path);
+/* hf.co/OWNER/REPO and the rest, which name_parse reads back. */
+struct path name_spell(const struct hub_name *name);
+/* The last word of a name that looks like a quantisation, in capitals; or empty. */
+struct path name_quantization(const char *name);
 /* For an address: all is encoded but letters, digits, "-_." and what is in `kept`. */
 struct path percent_encoded(const char *text, const char *kept);
+void decode_percents(char *text);
 
 /* aliases.c: Whisper's sizes and Piper's voices. */
 struct alias {
@@ -70,6 +81,12 @@ bool alias_find(const char *text, clinfer_source_kind kind, struct alias *alias)
 /* places.c: what the variables say. Each result is empty if there is no such thing. */
 struct path path_of_own_cache(const char *repository, const char *revision);
 struct path path_of_shared_cache(const char *repository);
+struct path path_of_shared_root(void);
+/* A repository's folder in a cache that is laid out as Hugging Face's. */
+struct path path_in_cache(struct path root, const char *repository);
+struct path path_of_llama_cpp_cache(void);
+/* False after the last place where Ollama may keep its models. */
+bool path_of_ollama_store(size_t index, struct path *store);
 struct path first_word_in(const char *file);
 struct path hub_token(void);
 struct path hub_endpoint(void); /* ending in a slash */
@@ -88,6 +105,13 @@ struct choice {
  * nothing is chosen that the whole list might have bettered. False if no model is there. */
 bool choose_files(const struct hub_name *name, const json_t *available, bool partial,
                   struct choice *choice);
+/* Whether `file` stands for a model that is whole among the `present` files: one of each model's
+ * does. Then `name` gets the quantisation or the file that chooses it from those `listed`. The
+ * caller releases the choice's files in any case. */
+bool choose_name_for(const char *file, const json_t *present, const json_t *listed,
+                     struct hub_name *name, struct choice *choice);
+/* Adds the shards or the external data that the chosen files are likely to name. */
+void choose_add_weights(const json_t *available, struct choice *choice);
 /* After choose_files failed on the whole list: says why, and what the repository has. */
 clinfer_status choose_explain(const struct hub_name *name, const json_t *available,
                               clinfer_error *error);
@@ -107,6 +131,12 @@ struct snapshot {
     bool announced;
     struct path previewed; /* the file that this call left as a part */
 };
+
+/* The `files` of a snapshot that has no list, down to `depth` folders below `folder`. */
+json_t *files_in(const char *folder, int depth);
+#define MAX_FOLDER_DEPTH 4
+/* The commit that a revision has in a folder from path_in_cache, or empty. */
+struct path commit_in_cache(const char *cache, const char *revision);
 
 /* Sets the fetch's `model`, and releases the snapshot's `files`. */
 clinfer_status snapshot_obtain_model(struct snapshot *snapshot);

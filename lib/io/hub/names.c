@@ -41,7 +41,7 @@ struct path percent_encoded(const char *text, const char *kept)
 }
 
 /* A browser copies a space as %20, and the slash in a branch's name as %2F. */
-static void decode_percents(char *text)
+void decode_percents(char *text)
 {
     char *out = text;
     for (const char *at = text; *at;) {
@@ -113,7 +113,10 @@ static bool split_name(const char *text, bool is_address, const char *file, stru
                       : *rest == '@';
     if (view && !(rest = take_revision(rest + view, name)))
         return false;
-    if (!file && *rest == ':')
+    /* Ollama's names have a tag, which may also be "latest" or a file. */
+    if (!file && ascii_strcasecmp(rest, ":latest") == 0)
+        return true;
+    if (!file && *rest == ':' && !text_ends(rest, ".gguf"))
         return name_is_plain(rest + 1, strlen(rest + 1)) &&
                copy_part(name->quant, sizeof name->quant, rest + 1, strlen(rest + 1));
     if (!file && (!rest[0] || !rest[1]))
@@ -145,4 +148,25 @@ clinfer_status name_parse(const char *text, const char *file, struct hub_name *n
     error_set(error, CLINFER_ERROR_INPUT, text, "not the name of a model on Hugging Face");
     error_hint(error, "write hf:OWNER/REPO, hf:OWNER/REPO:QUANT or hf:OWNER/REPO/FILE");
     return CLINFER_ERROR_INPUT;
+}
+
+struct path name_spell(const struct hub_name *name)
+{
+    return path_of("hf.co/%s%s%s%s%s%s%s", name->repository, *name->revision ? "@" : "",
+                   percent_encoded(name->revision, "").text, *name->quant ? ":" : "", name->quant,
+                   *name->file ? "/" : "", percent_encoded(name->file, "/").text);
+}
+
+struct path name_quantization(const char *name)
+{
+    struct path found = {""};
+    for (size_t length; *name; name += length + (name[length] != '\0')) {
+        length = strcspn(name, "-./: ");
+        size_t letters = START_LENGTH(name, "Q", "IQ", "TQ", "FP", "F", "BF", "MXFP");
+        if (letters && ascii_is_digit(name[letters]) && name_is_plain(name, length))
+            found = path_of("%.*s", (int)length, name);
+    }
+    for (char *at = found.text; *at; at++)
+        *at = ascii_upper(*at);
+    return found;
 }

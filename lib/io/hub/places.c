@@ -1,6 +1,7 @@
 #include "io/hub/hub.h"
 
 #include "base/file.h"
+#include "base/sizes.h"
 
 #include <pwd.h>
 #include <stdio.h>
@@ -84,12 +85,46 @@ struct path path_of_own_cache(const char *repository, const char *revision)
                      : cache;
 }
 
-struct path path_of_shared_cache(const char *repository)
+struct path path_of_shared_root(void)
 {
     const char *cache = either_variable("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE");
+    return cache ? expanded(cache) : inside(hub_home(), "hub");
+}
+
+struct path path_in_cache(struct path root, const char *repository)
+{
     int owner = (int)strcspn(repository, "/");
-    struct path name = path_of("models--%.*s--%s", owner, repository, repository + owner + 1);
-    return inside(cache ? expanded(cache) : inside(hub_home(), "hub"), name.text);
+    return inside(root,
+                  path_of("models--%.*s--%s", owner, repository, repository + owner + 1).text);
+}
+
+struct path path_of_shared_cache(const char *repository)
+{
+    return path_in_cache(path_of_shared_root(), repository);
+}
+
+struct path path_of_llama_cpp_cache(void)
+{
+    const char *cache = variable_text("LLAMA_CACHE");
+    return cache ? expanded(cache) : inside(cache_home(), "llama.cpp");
+}
+
+bool path_of_ollama_store(size_t index, struct path *store)
+{
+    /* A user's own, then the service's: from the install script, distributions, and the snap. */
+    static const char *const usual[] = {
+        "~/.ollama/models",
+        "/usr/share/ollama/.ollama/models",
+        "/var/lib/ollama/.ollama/models",
+        "/var/lib/ollama/models",
+        "/var/lib/ollama",
+        "/var/snap/ollama/common/models",
+    };
+    const char *given = variable_text("OLLAMA_MODELS");
+    if (index >= (given ? 1 : COUNT_OF(usual)))
+        return false;
+    *store = expanded(given ? given : usual[index]);
+    return true;
 }
 
 static struct path first_word(const char *text)

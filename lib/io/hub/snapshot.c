@@ -1,5 +1,6 @@
 #include "io/hub/hub.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -8,6 +9,36 @@
 struct path snapshot_path(const struct snapshot *snapshot, const char *file)
 {
     return path_of("%s%s%s", snapshot->folder.text, *file ? "/" : "", file);
+}
+
+/* `prefix` is empty or ends in a slash. In the Hugging Face cache each file is a link to a blob
+ * that is named by its hash. */
+static void add_files(json_t *files, const char *top, const char *prefix, int depth)
+{
+    DIR *folder = opendir(path_of("%s/%s", top, prefix).text);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct path file = path_of("%s%s", prefix, entry->d_name);
+        struct path path = path_of("%s/%s", top, file.text), blob = {""};
+        struct stat info;
+        if (stat(path.text, &info) == 0 && S_ISREG(info.st_mode))
+            json_object_set_new(files, file.text,
+                                readlink(path.text, blob.text, sizeof blob.text - 1) > 0
+                                    ? json_pack("{s:s}", "hash", text_file_name(blob.text))
+                                    : json_object());
+        else if (*entry->d_name != '.' && depth > 0)
+            add_files(files, top, path_of("%s/", file.text).text, depth - 1);
+    }
+    closedir(folder);
+}
+
+json_t *files_in(const char *folder, int depth)
+{
+    json_t *files = json_object();
+    if (*folder)
+        add_files(files, folder, "", depth);
+    return files;
 }
 
 long long snapshot_size(const struct snapshot *snapshot, const char *file)
