@@ -22,7 +22,7 @@ done
 # Fails unless exactly these levels ran, and passed.
 check_processor() {
     local processor=$1 expected=$2 levels
-    qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu "$processor" ./ops-test | tee "$processor.log"
+    qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu "$processor" ./ops-test "${@:3}" | tee "$processor.log"
     levels=$(awk '$1 == "checking" { print $2 }' "$processor.log" | uniq | xargs)
     if [[ $levels != "$expected" ]]; then
         echo "$processor ran the levels '$levels', not '$expected'" >&2
@@ -32,7 +32,8 @@ check_processor() {
 
 check_processor cortex-a53 'plain neon' &
 older=$!
-check_processor cortex-a76 'plain neon neon-dotprod' &
+# The extension serves only products with quantised weights.
+check_processor cortex-a76 'plain neon neon-dotprod' --op matmul --op qkv &
 newer=$!
 status=0
 wait "$older" || status=1

@@ -31,10 +31,20 @@ static clinfer_status run_example(const struct cpu_run *run, struct example *exa
     return status;
 }
 
+static bool has_quantised_input(const struct form *form)
+{
+    for (size_t port = 0; port < COUNT_OF(form->in); port++) {
+        if (form->in[port] && type_is_quantised(form->in[port]))
+            return true;
+    }
+    return false;
+}
+
 static void check_case(void *user, const struct op_case *op_case)
 {
     const struct cpu_run *run = user;
-    if (!is_chosen(op_case))
+    /* The other cases run the same code in both kinds. */
+    if (!is_chosen(op_case) || (run->float_arithmetic && !has_quantised_input(&op_case->form)))
         return;
     struct example example = {0};
     clinfer_error error = {0};
