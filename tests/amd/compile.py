@@ -1,6 +1,6 @@
 """Compile every program that each AMD card would get, and check what the compiler made of it.
 
-    compile.py BUILD_FOLDER [--mesa ROOT] [--table] [--decoding] [--only PATTERN] [TARGET]...
+    compile.py BUILD_FOLDER [--mesa ROOT] [--sample] [--table] [--only PATTERN] [TARGET]...
 
 Nothing is run. Without --mesa or --intel the compiler is clang, as under ROCm.
 """
@@ -21,6 +21,7 @@ from listings import slots_a_weight
 from mesa import Mesa
 from programs import Compiled, Program
 from rocm import Rocm
+from sample import Sample
 
 WITH_DOT = {"gfx906", "gfx1012", "gfx1031", "gfx1100", "gfx1201", "navi21", "navi31"}
 IN_REGISTERS = (
@@ -36,7 +37,8 @@ IN_REGISTERS = (
     "gather",
 )
 LOCAL_MEMORY = 32 * 1024
-PROGRAMS_A_TASK = 24
+
+Compiler = Mesa | Rocm | Intel
 
 
 class Card(NamedTuple):
@@ -85,8 +87,7 @@ class Result(NamedTuple):
 
     def decoding_limit(self) -> float | None:
         """The instructions that the card issues while its memory delivers a weight."""
-        decodes = self.program.kernel == "matvec" and self.program.constant("TOKENS") == 1
-        if self.target not in CARDS or not decodes:
+        if self.target not in CARDS or not self.program.decodes:
             return None
         return CARDS[self.target].slots_a_byte() * self.program.weight_bytes
 
@@ -129,10 +130,14 @@ def title(target: str, program: Program) -> str:
     return f"{target} {program.kernel} {program.weights} {program.options}"
 
 
-def results_for(compiler: Mesa | Rocm | Intel, target: str, only: str) -> Iterator[Result]:
+def programs_for(compiler: Compiler, target: str, only: str) -> list[Program]:
     listed = [Program(**json.loads(line)) for line in compiler.list_programs(target).splitlines()]
-    programs = [program for program in listed if re.search(only, title(target, program))]
-    tasks = [programs[i : i + PROGRAMS_A_TASK] for i in range(0, len(programs), PROGRAMS_A_TASK)]
+    return [program for program in listed if re.search(only, title(target, program))]
+
+
+def results_for(compiler: Compiler, target: str, programs: list[Program]) -> Iterator[Result]:
+    size = compiler.programs_a_task
+    tasks = [programs[i : i + size] for i in range(0, len(programs), size)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for task, results in zip(tasks, pool.map(partial(compiler.compile, target), tasks)):
             for program, compiled in zip(task, results):
@@ -155,6 +160,7 @@ def main() -> int:
     parser.add_argument(
         "--intel", type=Path, metavar="FOLDER", help="the unpacked package of ocloc"
     )
+    parser.add_argument("--sample", action="store_true", help="not every type in every shape")
     parser.add_argument("--table", action="store_true", help="print each program's figures")
     parser.add_argument("--decoding", action="store_true", help="print each type's cost and limit")
     parser.add_argument("--only", default="", metavar="PATTERN", help="of the table's titles")
@@ -169,8 +175,12 @@ def main() -> int:
     )
     count = failures = 0
     worst: dict[tuple[str, str], tuple[float, float]] = {}
+    sample = Sample()
     for target in given.targets or compiler.targets:
-        for result in results_for(compiler, target, given.only):
+        programs = programs_for(compiler, target, given.only)
+        if given.sample:
+            programs = sample.pick(target, programs, target in CARDS)
+        for result in results_for(compiler, target, programs):
             name, problems = title(target, result.program), list(result.problems())
             count += 1
             failures += bool(problems)

@@ -28,7 +28,8 @@ def read_output(text: str, verdict: str) -> Compiled:
 
 
 class Mesa:
-    targets = ("polaris10", "renoir", "navi10", "navi21", "navi31")
+    targets = ("polaris10", "navi10", "navi21", "renoir", "navi31")
+    programs_a_task = 16
 
     def __init__(self, build: Path, root: Path) -> None:
         self.root = root

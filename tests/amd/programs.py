@@ -1,7 +1,13 @@
 """A program that a card would get, and what a compiler made of it."""
 
 import re
+from functools import cache
 from typing import NamedTuple
+
+
+@cache
+def first_kernel(source: str) -> str:
+    return re.findall(r"\bkernel\s+\w+_OF\(\w+\)\s+void\s+(\w+)", source)[0]
 
 
 class Program(NamedTuple):
@@ -12,7 +18,11 @@ class Program(NamedTuple):
 
     @property
     def kernel(self) -> str:
-        return re.findall(r"\bkernel\s+\w+_OF\(\w+\)\s+void\s+(\w+)", self.source)[0]
+        return first_kernel(self.source)
+
+    @property
+    def decodes(self) -> bool:
+        return self.kernel == "matvec" and self.constant("TOKENS") == 1
 
     def constant(self, name: str) -> int:
         found = re.search(rf"-D{name}=(\d+)", self.options)

@@ -15,9 +15,10 @@ LIBRARIES = """opencl ocml ockl oclc_daz_opt_off oclc_unsafe_math_off oclc_finit
 
 class Rocm:
     targets = (
-        *("gfx803", "gfx900", "gfx906", "gfx90c", "gfx1010", "gfx1012", "gfx1031"),
+        *("gfx803", "gfx1010", "gfx1031", "gfx900", "gfx906", "gfx90c", "gfx1012"),
         *("gfx1100", "gfx1201"),
     )
+    programs_a_task = 1
 
     def __init__(self, build: Path) -> None:
         self.lister = build / "tests/amd/kernel-sources"
