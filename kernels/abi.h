@@ -87,8 +87,8 @@ struct product_args {
     unsigned parts, part_groups; /* of a split sum */
     unsigned flags, activation;
     float factor, epsilon;
-    float weight_scale;                         /* a power of two by which weights fit halves */
-    unsigned head_size, rotated_pairs, context; /* for ENDING_HEADS */
+    float weight_scale;                /* a power of two by which weights fit halves */
+    unsigned head_size, rotated_pairs; /* for ENDING_HEADS */
 };
 
 /* Rows of halves are padded to whole steps, and so is each part of a split sum. */
@@ -171,19 +171,22 @@ struct peaks_args {
 #define CACHE_F32 0
 #define CACHE_F16 1
 #define CACHE_Q8_0 2
+#define CACHE_Q4_0 3
 
 #define MAX_ROPE_HEAD 512
 
 /* Part 0 is the queries, 1 the keys and 2 the values. */
 struct heads_args {
     unsigned heads0, heads1, heads2, key_type, value_type, normed_parts;
-    unsigned head_size, rotated_pairs, turns_halves, context;
+    unsigned head_size, rotated_pairs, turns_halves;
     float epsilon;
 };
 
 struct attention_args {
     struct grid_cut grid;
-    unsigned heads_per_key, key_width, context, window, rows;
+    unsigned heads_per_key, key_width, window, rows;
+    unsigned span;                                 /* in bidirectional attention */
+    unsigned table_step;                           /* from one row's page table to the next */
     unsigned mask_sequence, mask_head, mask_query; /* steps */
     float scale, soft_cap;
 };

@@ -41,8 +41,8 @@ const struct option_row answer_rows[] = {
      FIELD(system_file)},
     {"-n --n-predict", "N", "most tokens in an answer (default -1: until the model stops)",
      FIELD(max_tokens), .minimum = -2},
-    {"-c --ctx-size", "N", "tokens of context (default 0: 4096, or the model's if smaller)",
-     FIELD(context)},
+    {"-c --ctx-size", "N", "tokens of context; 0 is the model's (default: as much as fits)",
+     OPTION_PARSED_BY(struct answer_settings, context, option_context)},
     {"-r --stop --reverse-prompt", "TEXT", "end the answer before this text; may be repeated",
      FIELD(stops)},
     {"--ignore-eos", NULL, "never let the model end the answer", FIELD(generation.ignore_end)},
@@ -253,4 +253,7 @@ void answer_end(const struct answer *answer)
                  "%.1f a second",
                  answer->prompt_count, state->prompt_reused, answer_prefill_rate(answer),
                  state->token_count, answer_decode_rate(answer));
+    if (state->drafted)
+        report_debug("speculation: %zu of %zu guesses were right", state->draft_accepted,
+                     state->drafted);
 }

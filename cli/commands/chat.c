@@ -180,8 +180,10 @@ int command_chat(int count, char **arguments)
     struct chat chat = {.settings = answer_defaults()};
     chat.runner.source.kind = CLINFER_SOURCE_LANGUAGE;
     chat.conversation = (struct conversation){.settings = &chat.settings, .runner = &chat.runner};
-    struct option_group groups[] = {
-        {"Answers", answer_rows, &chat.settings}, RUNNER_GROUPS(&chat.runner), {0}};
+    struct option_group groups[] = {{"Answers", answer_rows, &chat.settings},
+                                    {NULL, speculation_rows, &chat.runner},
+                                    RUNNER_GROUPS(&chat.runner),
+                                    {0}};
     options_parse(&usage, groups, count, arguments);
 
     int status = source_check(&chat.runner.source, &usage);

@@ -99,8 +99,11 @@ int command_run(int count, char **arguments)
     struct run_settings run = {0};
     struct answer_settings settings = answer_defaults();
     struct runner runner = {.source.kind = CLINFER_SOURCE_LANGUAGE};
-    struct option_group groups[] = {
-        {"Prompt", rows, &run}, {"Answer", answer_rows, &settings}, RUNNER_GROUPS(&runner), {0}};
+    struct option_group groups[] = {{"Prompt", rows, &run},
+                                    {"Answer", answer_rows, &settings},
+                                    {NULL, speculation_rows, &runner},
+                                    RUNNER_GROUPS(&runner),
+                                    {0}};
     options_parse(&usage, groups, count, arguments);
 
     struct bytes text = {0};

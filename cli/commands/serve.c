@@ -212,6 +212,7 @@ int command_serve(int count, char **arguments)
     struct option_group groups[] = {{"What to serve", serve_model_rows, &settings},
                                     {"Where", serve_address_rows, &settings},
                                     {"Limits", serve_limit_rows, &settings},
+                                    {NULL, speculation_rows, &runner},
                                     RUNNER_GROUPS(&runner),
                                     {0}};
     options_parse(&usage, groups, count, arguments);

@@ -1,6 +1,7 @@
 #include "cli/serve/settings.h"
 
 #include "cli/support/report.h"
+#include "cli/support/runner.h"
 
 #include <clinfer/speech.h>
 
@@ -9,10 +10,10 @@
 const struct option_row serve_model_rows[] = {
     {"-a --alias", "NAME", "the language model's name for clients", FIELD(alias)},
     {"--model-id", "NAME", "the same, and without -m also the model", FIELD(model_id)},
-    {"-c --ctx-size", "N", "tokens of context for each request (default 4096, or what fits)",
-     FIELD(context)},
-    {"-np --parallel", "N", "answers written at once (default 8, or as many as fit)", FIELD(slots),
-     .minimum = 1, .maximum = 128},
+    {"-c --ctx-size", "N", "most tokens in a request; 0 is the model's (default: as many as fit)",
+     OPTION_PARSED_BY(struct serve_settings, context, option_context)},
+    {"-np --parallel", "N", "answers written at once, while the cache holds them (default 16)",
+     FIELD(slots), .minimum = 1, .maximum = 128},
     {"--chat-template", "TEMPLATE", "Jinja or a name such as chatml, to replace the model's",
      FIELD(chat_template)},
     {"--chat-template-file", "FILE", "the same from a file", FIELD(chat_template_file)},

@@ -8,13 +8,40 @@
 #define CHOICE(member, names)                                                                      \
     OPTION_PARSED_BY(struct runner, member, option_named_choice), .choices = (names)
 
+/* Its field is the whole struct. */
+static const char *option_cpu_moe(const struct option_row *row, const char *text, void *field)
+{
+    (void)row, (void)text;
+    ((struct runner *)field)->devices.cpu_experts = SIZE_MAX;
+    return NULL;
+}
+
+const char *option_context(const struct option_row *row, const char *text, void *field)
+{
+    const char *expected = option_unsigned_long(row, text, field);
+    if (!expected && *(size_t *)field == 0)
+        *(size_t *)field = SIZE_MAX;
+    return expected;
+}
+
+const struct option_row speculation_rows[] = {
+    {"-md --model-draft", "MODEL", "a small model of the same family, to guess the next tokens",
+     OPTION_FIELD(struct runner, draft_source.model)},
+    {"--no-speculation", NULL, "compute one token at a time, and guess none",
+     OPTION_FIELD(struct runner, decoding.no_speculation)},
+    {0},
+};
+
 const struct option_row runner_rows[] = {
     {"--quantize", "TYPE", "quantise a safetensors model as it loads: q8_0 or q4_0",
      CHOICE(quantize, "q8_0 q4_0")},
-    {"-ctk --cache-type-k", "TYPE", "type of the cached keys: f16 (default), f32 or q8_0",
-     CHOICE(decoding.key_type, "f16 f32 q8_0")},
+    {"-ctk --cache-type-k", "TYPE", "type of the cached keys: f16 (default), f32, q8_0 or q4_0",
+     CHOICE(decoding.key_type, "f16 f32 q8_0 q4_0")},
     {"-ctv --cache-type-v", "TYPE", "type of the cached values, likewise",
-     CHOICE(decoding.value_type, "f16 f32 q8_0")},
+     CHOICE(decoding.value_type, "f16 f32 q8_0 q4_0")},
+    {"-cmoe --cpu-moe", NULL, "keep all experts on the CPU", .parse = option_cpu_moe},
+    {"-ncmoe --n-cpu-moe", "N", "keep the experts of the first N layers on the CPU",
+     OPTION_FIELD(struct runner, devices.cpu_experts)},
     {"-b -ub --batch-size", "N", "tokens computed together (default and most: 512)",
      OPTION_FIELD(struct runner, decoding.batch), .minimum = 1},
     {"-fa --flash-attn", NULL, "accepted and ignored, also with on, off or auto after it",
@@ -34,6 +61,10 @@ static int load_model(struct runner *runner)
     int status = REPORT_CALL(clinfer_model_load, runner->source.path, &options, &runner->model);
     if (!status)
         runner->info = clinfer_model_get_info(runner->model);
+    if (!status && runner->draft_source.path)
+        status =
+            REPORT_CALL(clinfer_model_load, runner->draft_source.path, &options, &runner->draft);
+    runner->decoding.draft_model = runner->draft;
     return status;
 }
 
@@ -42,6 +73,9 @@ int runner_load(struct runner *runner)
     int status = device_flags_apply(&runner->devices);
     if (!status && !runner->source.path)
         status = source_resolve(&runner->source, false);
+    runner->draft_source.kind = runner->source.kind;
+    if (!status && runner->draft_source.model && !runner->draft_source.path)
+        status = source_resolve(&runner->draft_source, false);
     return status ? status : load_model(runner);
 }
 
@@ -49,8 +83,9 @@ void runner_unload(struct runner *runner)
 {
     clinfer_decoder_free(runner->decoder);
     clinfer_model_free(runner->model);
+    clinfer_model_free(runner->draft);
     runner->decoder = NULL;
-    runner->model = NULL;
+    runner->model = runner->draft = NULL;
 }
 
 int runner_reload(struct runner *runner)
@@ -90,4 +125,5 @@ void runner_free(struct runner *runner)
 {
     runner_unload(runner);
     free(runner->source.path);
+    free(runner->draft_source.path);
 }

@@ -9,18 +9,22 @@
 
 /* Zero it and set its source's kind, then let options_parse fill it through RUNNER_GROUPS. */
 struct runner {
-    struct source source;
+    struct source source, draft_source;
     const char *quantize;
     bool dry_run;
     clinfer_decoder_options decoding;
     clinfer_device_options devices;
 
-    clinfer_model *model;
+    clinfer_model *model, *draft;
     const clinfer_model_info *info;
     clinfer_decoder *decoder;
 };
 
 extern const struct option_row runner_rows[];
+/* For the commands that generate text. */
+extern const struct option_row speculation_rows[];
+/* Into a size_t, as clinfer_decoder_options wants it: 0 is all of the model's. */
+option_parser option_context;
 
 /* clang-format off */
 #define RUNNER_GROUPS(runner)                                                                      \

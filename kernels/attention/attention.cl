@@ -29,13 +29,12 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
                first_row = GROUP_ID(args.grid, 2) % bands * HEADS;
     const uint sequence = GROUP_ID(args.grid, 2) / bands,
                head_count = min((uint)HEADS, args.rows - first_row);
-    const uint position = keys_seen(batch, LENGTHS, sequence, args.context) - 1;
+    const uint position = keys_seen(batch, LENGTHS, sequence, args.span) - 1;
     const uint head_step = args.grid.whole[0],
                key_head = GROUP_ID(args.grid, 0) / args.heads_per_key;
     const uint first_head = (sequence * args.rows + first_row) * head_step + GROUP_ID(args.grid, 0);
 #else
-    const int4 at = batch[GROUP_ID(args.grid, 2)];
-    const uint sequence = at.y, position = at.z, head_count = HEADS;
+    const uint sequence = GROUP_ID(args.grid, 2), position = batch[sequence].z, head_count = HEADS;
     const uint head_step = 1, key_head = GROUP_ID(args.grid, 0) * HEADS / args.heads_per_key;
     const uint first_head =
         (GROUP_ID(args.grid, 2) * args.grid.whole[0] + GROUP_ID(args.grid, 0)) * HEADS;
@@ -50,8 +49,8 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
         peak[head] = NO_SCORE;
         total[head] = 0.0f;
     }
-    const uint base =
-        (ANCESTRY ? 0 : sequence * args.context * args.key_width) + key_head * HEAD_SIZE + lane * 8;
+    const uint base = (BIDIRECTIONAL ? sequence * args.span * args.key_width : 0) +
+                      key_head * HEAD_SIZE + lane * 8;
     const uint oldest = window_start(position, args.window);
     const uint share = (position - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
     const uint begin = oldest + part * share, end = min(begin + share, position + 1);
@@ -59,11 +58,9 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
     rolled_for (uint start = begin; start < end; start += TILE) {
         kv_bits key[KEYS], value[KEYS];
         unrolled_for (uint own = 0; own < KEYS; own++) {
-            uint cache_row = min(start + own * SLOTS + slot, end - 1);
-            if (ANCESTRY)
-                cache_row += ((global const uint *)extra)[sequence * args.context + cache_row] *
-                             args.context;
-            uint index = base + cache_row * args.key_width;
+            const uint at = min(start + own * SLOTS + slot, end - 1);
+            const uint index =
+                base + slot_of(extra, sequence * args.table_step, at, at) * args.key_width;
             load_kv(KEY_TYPE, keys, index, &key[own]);
             load_kv(VALUE_TYPE, values, index, &value[own]);
         }

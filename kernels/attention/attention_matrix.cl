@@ -18,24 +18,24 @@
 /* What makes keys or values fit halves. A quantised cache reaches 127 times their range. */
 INLINE float cache_scale(const uint type, global const float4 *peaks)
 {
-    return type == CACHE_Q8_0                   ? 1.0f / 128
+    return type >= CACHE_Q8_0                   ? 1.0f / 128
            : type == CACHE_F32 && BIDIRECTIONAL ? fmin(scale_below(largest_peak(peaks), 15), 1.0f)
                                                 : 1.0f;
 }
 
-/* `base` is where the head starts in the sequence's first key. */
-INLINE void stage_keys(const uint type, const bool turned, local uint4 *tile,
-                       global const uchar *cache, uint base, uint width, uint start, uint end,
-                       float scale)
+INLINE void stage_keys(const uint type, const bool turned, local uint4 *to,
+                       global const uchar *cache, struct attention_args args,
+                       global const float *tables, tile own, uint start, float scale)
 {
     unrolled_for (uint turn = 0; turn < (KEYS * 4 * BLOCKS + GROUP - 1) / GROUP; turn++) {
         const uint index = get_local_id(0) + turn * GROUP, key = index / (4 * BLOCKS),
                    chunk = index % (4 * BLOCKS);
         if (KEYS * 4 * BLOCKS % GROUP != 0 && key >= KEYS)
             break;
-        const uint at = base + min(start + key, end - 1) * width + min(8 * chunk, HEAD_SIZE - 8U);
+        const uint at =
+            key_index(args, tables, own, start, key, KEYS) + min(8 * chunk, HEAD_SIZE - 8U);
         if (type == CACHE_F16 && (!turned || MATRIX == MATRIX_PTX)) {
-            copy_chunk(tile + key * (turned ? VALUE_PITCH : KEY_PITCH) + chunk,
+            copy_chunk(to + key * (turned ? VALUE_PITCH : KEY_PITCH) + chunk,
                        (global const uint4 *)cache + at / 8);
             continue;
         }
@@ -44,9 +44,9 @@ INLINE void stage_keys(const uint type, const bool turned, local uint4 *tile,
         const float8 values = kv_values(type, &bits) * scale;
         const uint4 halves = type == CACHE_F16 ? bits.first : pack_eight(values.lo, values.hi);
         if (turned)
-            store_turned(tile, VALUE_PITCH, key, chunk, halves);
+            store_turned(to, VALUE_PITCH, key, chunk, halves);
         else
-            tile[key * KEY_PITCH + chunk] = halves;
+            to[key * KEY_PITCH + chunk] = halves;
     }
     COMMIT_COPIES();
 }
@@ -80,9 +80,8 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
     const uint first_query = get_local_id(0) / WAVE * 16 * QUERIES + held_row();
     const float key_scale = cache_scale(KEY_TYPE, peaks),
                 value_scale = cache_scale(VALUE_TYPE, peaks + PEAK_GROUPS / 4);
-    const uint begin = window_start(own.position, args.window);
-    stage_keys(KEY_TYPE, false, staged_keys, keys, own.keys, args.key_width, begin, own.end,
-               key_scale);
+    const uint begin = first_tile(args, own, KEYS);
+    stage_keys(KEY_TYPE, false, staged_keys, keys, args, extra, own, begin, key_scale);
 
     uint4 held[QUERIES][BLOCKS][HELD][CHUNKS];
     float sums[QUERIES][BANDS][HELD][SUMS] = {{{{0}}}}, factor[QUERIES * HELD],
@@ -99,8 +98,7 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
     rolled_for (uint start = begin; start < own.end; start += KEYS) {
         AWAIT_COPIES(0);
         SYNC();
-        stage_keys(VALUE_TYPE, true, staged_values, values, own.keys, args.key_width, start,
-                   own.end, value_scale);
+        stage_keys(VALUE_TYPE, true, staged_values, values, args, extra, own, start, value_scale);
         float scores[QUERIES][KEYS / 16][HELD][SUMS] = {{{{0}}}};
         unrolled_for (uint index = 0; index < BLOCKS * KEYS / 16; index++) {
             const uint block = index / (KEYS / 16), band = index % (KEYS / 16);
@@ -144,8 +142,8 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
         AWAIT_COPIES(0);
         SYNC();
         if (start + KEYS < own.end)
-            stage_keys(KEY_TYPE, false, staged_keys, keys, own.keys, args.key_width, start + KEYS,
-                       own.end, key_scale);
+            stage_keys(KEY_TYPE, false, staged_keys, keys, args, extra, own, start + KEYS,
+                       key_scale);
         unrolled_for (uint block = 0; block < KEYS / 32; block++) {
             uint4 weights[QUERIES][HELD][CHUNKS];
             unrolled_for (uint query = 0; query < QUERIES; query++)

@@ -22,7 +22,6 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
     local float4 *row_parts = staged_values;
     const uint item = get_local_id(0), across = ACROSS_16, down = DOWN_16;
     const tile own = tile_of(args, batch, TILE_QUERIES);
-    const uint base = own.keys, end = own.end;
     global const float8 *own_query =
         (global const float8 *)(queries + own.queries +
                                 min(own.row + item / 4, args.rows - 1) * own.width);
@@ -36,7 +35,7 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
         total[query] = 0.0f;
     }
 
-    rolled_for (uint start = window_start(own.position, args.window); start < end; start += TILE) {
+    rolled_for (uint start = first_tile(args, own, TILE); start < own.end; start += TILE) {
         float score[QUERIES][4] = {{0}};
         rolled_for (uint column = 0; column < ROLLED(HEAD_SIZE); column += 32) {
             uint own_column = column + item % 4 * 8;
@@ -44,7 +43,7 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
             if (own_column < HEAD_SIZE) {
                 kv_bits key;
                 load_kv(KEY_TYPE, keys,
-                        base + min(start + item / 4, end - 1) * args.key_width + own_column, &key);
+                        key_index(args, extra, own, start, item / 4, TILE) + own_column, &key);
                 k = kv_values(KEY_TYPE, &key);
                 q = own_query[own_column / 8];
             }
@@ -99,9 +98,10 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
             float8 v = 0.0f;
             if (item < VALUE_KEYS * HEAD_SIZE / 8) {
                 kv_bits value;
-                uint key = min(start + first_key + item / (HEAD_SIZE / 8), end - 1);
+                const uint key = first_key + item / (HEAD_SIZE / 8);
                 load_kv(VALUE_TYPE, values,
-                        base + key * args.key_width + item % (HEAD_SIZE / 8) * 8, &value);
+                        key_index(args, extra, own, start, key, TILE) + item % (HEAD_SIZE / 8) * 8,
+                        &value);
                 v = kv_values(VALUE_TYPE, &value);
             }
             SYNC();

@@ -14,6 +14,25 @@ INLINE void store_q8_0(local const float *head, uint index, global uchar *cache,
     block[2 + index % 32] = (uchar)(int)round(scale > 0.0f ? head[index] * (1.0f / scale) : 0.0f);
 }
 
+/* The first value of the largest magnitude becomes -8. A byte holds values i and i + 16. */
+INLINE void store_q4_0(local const float *head, uint index, global uchar *cache, size_t at)
+{
+    if (index % 32 >= 16)
+        return;
+    float extreme = 0.0f;
+    for (uint other = 0; other < 32; other++) {
+        const float value = head[index / 32 * 32 + other];
+        extreme = fabs(value) > fabs(extreme) ? value : extreme;
+    }
+    const float scale = extreme / -8.0f, inverse = scale != 0.0f ? 1.0f / scale : 0.0f;
+    const int2 codes =
+        min(convert_int2((float2)(head[index], head[index + 16]) * inverse + 8.5f), 15);
+    global uchar *block = cache + at / 32 * Q4_0_BYTES;
+    if (index % 32 == 0)
+        vstore_half(scale, 0, (global half *)block);
+    block[2 + index % 32] = (uchar)(codes.x | codes.y << 4);
+}
+
 #define OF_PART(name) (part == 0 ? name##0 : part == 1 ? name##1 : name##2)
 
 kernel GROUP_OF(64) void heads(struct heads_args args, global const float *in0,
@@ -56,13 +75,15 @@ kernel GROUP_OF(64) void heads(struct heads_args args, global const float *in0,
     SYNC();
 
     const uint type = part == 0 ? CACHE_F32 : part == 1 ? args.key_type : args.value_type;
-    const size_t start = (part == 0 ? row : (size_t)at.y * args.context + at.z) * width + column;
+    const size_t start = (size_t)(part == 0 ? row : (uint)at.y) * width + column;
     for (uint index = item; index < head_size; index += 64) {
         if (type == CACHE_F32)
             ((global float *)OF_PART(out))[start + index] = head[index];
         else if (type == CACHE_F16)
             vstore_half(head[index], start + index, (global half *)OF_PART(out));
-        else
+        else if (type == CACHE_Q8_0)
             store_q8_0(head, index, OF_PART(out), start + index);
+        else
+            store_q4_0(head, index, OF_PART(out), start + index);
     }
 }

@@ -17,14 +17,30 @@ INLINE tile tile_of(struct attention_args args, global const int4 *batch, const 
     own.width = args.grid.whole[0] * HEAD_SIZE;
     /* The last queries have the most keys, so they start first. */
     own.row = (args.grid.whole[1] - 1 - GROUP_ID(args.grid, 1)) * size;
-    own.sequence = BIDIRECTIONAL ? GROUP_ID(args.grid, 2) : batch[own.row].y;
+    own.sequence = BIDIRECTIONAL ? GROUP_ID(args.grid, 2) : 0;
     own.position = BIDIRECTIONAL ? 0 : batch[own.row].z;
-    own.end = BIDIRECTIONAL ? keys_seen(batch, LENGTHS, own.sequence, args.context)
+    own.end = BIDIRECTIONAL ? keys_seen(batch, LENGTHS, own.sequence, args.span)
                             : own.position + min(size, args.rows - own.row);
     own.queries = (BIDIRECTIONAL ? own.sequence * args.rows * own.width : 0) + own.head * HEAD_SIZE;
     own.keys =
-        own.sequence * args.context * args.key_width + own.head / args.heads_per_key * HEAD_SIZE;
+        own.sequence * args.span * args.key_width + own.head / args.heads_per_key * HEAD_SIZE;
     return own;
+}
+
+/* The first tile of `size` keys starts where it lies within one page. */
+INLINE uint first_tile(struct attention_args args, tile own, const uint size)
+{
+    const uint unit = min(size, (uint)PAGE);
+    return window_start(own.position, args.window) / unit * unit;
+}
+
+/* Where the head starts in a key of the tile of `size` from `start`. Keys past the end repeat the
+ * last. */
+INLINE uint key_index(struct attention_args args, global const float *tables, tile own, uint start,
+                      uint offset, const uint size)
+{
+    const uint key = min(start + offset, own.end - 1);
+    return own.keys + slot_of(tables, 0, key, PAGE >= size ? start : key) * args.key_width;
 }
 
 /* The scaled score of the tile's `query` with a key, as the softmax takes it. */

@@ -9,7 +9,7 @@
 #define NO_SCORE (-1e30f)
 #define HIDDEN (2 * NO_SCORE)
 
-/* `extra` is the mask, or the ancestry of beams. */
+/* `extra` is the mask, or the page tables. */
 #define ATTENTION_BUFFERS                                                                          \
     global const float *queries, global const uchar *keys, global const uchar *values,             \
         global const int4 *batch, global const float *extra, global const float4 *peaks,           \
@@ -38,10 +38,21 @@ INLINE uint window_start(uint position, uint window)
     return window && position >= window ? position + 1 - window : 0;
 }
 
-/* In bidirectional attention, `batch` holds the lengths. */
-INLINE uint keys_seen(global const int4 *batch, const uint has_lengths, uint sequence, uint context)
+/* The row of the cache that holds `key`. Where that lies in the page of `near`, which more
+ * work-items share, the table is read there. */
+INLINE uint slot_of(global const float *tables, uint table, uint key, uint near)
 {
-    return has_lengths ? clamp(((global const int *)batch)[sequence], 1, (int)context) : context;
+#if defined PAGE && !BIDIRECTIONAL
+    return ((global const uint *)tables)[table + near / PAGE] * PAGE + key % PAGE;
+#else
+    return key;
+#endif
+}
+
+/* In bidirectional attention, `batch` holds the lengths. */
+INLINE uint keys_seen(global const int4 *batch, const uint has_lengths, uint sequence, uint span)
+{
+    return has_lengths ? clamp(((global const int *)batch)[sequence], 1, (int)span) : span;
 }
 
 /* Of a score less the peak. The bound keeps the fast exponential within its range. */

@@ -1,5 +1,5 @@
 /* Included first by every kernel. The portable ones are OpenCL C 1.1, with halves as storage only.
- * A row of the batch is an int4: token, sequence, position, output. */
+ * A row of the batch is an int4: token, slot, position, output. */
 #include "abi.h"
 #include "codes.h"
 
@@ -32,6 +32,7 @@
 #define EIGHT_OF(array, first) FOUR_OF(array, first), FOUR_OF(array, first + 4)
 
 #define Q8_0_BYTES 34
+#define Q4_0_BYTES 18
 
 /* A vector may be read through another type; an integer may not. Mesa keeps the vector in a
  * register only while nothing but its first element is read. */

@@ -344,7 +344,7 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
     if (which < 2 && within < args.rotated_pairs)
         value = rope_turn(value, rope[row.z * args.rotated_pairs + within]);
     if (which > 0)
-        base = ((size_t)row.y * args.context + row.z) * outputs;
+        base = (size_t)row.y * outputs;
     if (which == 0 || flags & CACHE_IS_F32) {
         out[base + at.x] = value.x;
         out[base + at.y] = value.y;

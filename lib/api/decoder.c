@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/generation.h"
 #include "api/required.h"
 #include "api/sized.h"
 
@@ -7,10 +7,27 @@
 static clinfer_status parse_cache_type(const char *name, enum type *type, clinfer_error *error)
 {
     *type = name ? type_from_name(name) : TYPE_F16;
-    if (*type == TYPE_F16 || *type == TYPE_F32 || *type == TYPE_Q8_0)
+    if (is_cache_type(*type))
         return CLINFER_OK;
-    return FAIL(error, CLINFER_ERROR_INPUT, "cache type", "expected f16, f32 or q8_0, not '%s'",
-                name);
+    return FAIL(error, CLINFER_ERROR_INPUT, "cache type",
+                "expected f16, f32, q8_0 or q4_0, not '%s'", name);
+}
+
+/* Before the model's own decoder, whose cache takes all the memory that is left. */
+static clinfer_status start_drafter(clinfer_decoder *decoder, clinfer_decoder_options options,
+                                    clinfer_error *error)
+{
+    const clinfer_model *model = options.draft_model;
+    decoder->no_speculation = options.no_speculation;
+    if (!model || options.no_speculation)
+        return CLINFER_OK;
+    options.size = sizeof options;
+    options.sequences = 1;
+    options.context = size_min(options.context, model->info.trained_context);
+    options.draft_model = NULL;
+    clinfer_status status = generation_check_drafter(decoder->model, model, error);
+    return status == CLINFER_OK ? clinfer_decoder_create(model, &options, &decoder->drafter, error)
+                                : status;
 }
 
 static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_options *given,
@@ -27,6 +44,8 @@ static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_opti
     if (status == CLINFER_OK)
         status = parse_cache_type(given->value_type, &options.value_type, error);
     if (status == CLINFER_OK)
+        status = start_drafter(decoder, *given, error);
+    if (status == CLINFER_OK)
         status = engine_create(given->devices, &decoder->engine, error);
     if (status != CLINFER_OK)
         return status;
@@ -35,9 +54,13 @@ static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_opti
                             &decoder->decoder, error);
     if (status != CLINFER_OK)
         return status;
-    decoder->sequences = decoder_sequences(decoder->decoder);
+    decoder->sequences = size_max(given->sequences, 1);
     decoder->sequence_uses = calloc(decoder->sequences, sizeof *decoder->sequence_uses);
-    return decoder->sequence_uses ? CLINFER_OK : FAIL_MEMORY(error, decoder->model->path);
+    if (!decoder->sequence_uses ||
+        !array_reserve(&decoder->rows, &decoder->row_capacity,
+                       DECODER_MAX_BATCH + decoder->sequences, sizeof *decoder->rows))
+        return FAIL_MEMORY(error, decoder->model->path);
+    return CLINFER_OK;
 }
 
 clinfer_status clinfer_decoder_create(const clinfer_model *model,
@@ -66,6 +89,7 @@ void clinfer_decoder_free(clinfer_decoder *decoder)
 {
     if (!decoder)
         return;
+    clinfer_decoder_free(decoder->drafter);
     decoder_free(decoder->decoder);
     engine_free(decoder->engine);
     bytes_free(&decoder->description);
@@ -157,6 +181,10 @@ const char *clinfer_decoder_describe(clinfer_decoder *decoder)
         return NULL;
     bytes_free(&decoder->description);
     decoder_describe(decoder->decoder, &decoder->description);
+    if (decoder->drafter) {
+        bytes_append_text(&decoder->description, "the draft model's ");
+        decoder_describe(decoder->drafter->decoder, &decoder->description);
+    }
     return decoder->description.failed ? NULL : decoder->description.data;
 }
 

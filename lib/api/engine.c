@@ -211,7 +211,8 @@ static clinfer_status start(struct engine *engine, clinfer_error *error)
         .float_arithmetic = settings->tier == TIER_PORTABLE,
     };
     struct scheduler_options options = {
-        .rules = {.limit_layers = settings->given.limit_gpu_layers,
+        .rules = {.cpu_experts = settings->given.cpu_experts,
+                  .limit_layers = settings->given.limit_gpu_layers,
                   .max_layers = settings->given.gpu_layers},
         .forbid_fallback = settings->request.forbid_fallback,
         .open_spare = open_spare,

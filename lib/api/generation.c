@@ -100,16 +100,12 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
     return text_stream_create(model->tokenizer, &streaming, &generation->stream, error);
 }
 
-/* The prompt's last token is always computed again, because its logits were not kept. */
-size_t generation_held_in(const clinfer_generation *generation, size_t sequence)
+size_t generation_held_in(const clinfer_generation *generation, size_t sequence, size_t count)
 {
-    const struct decoder *decoder = generation->owner->decoder;
-    size_t count = generation->prompt_count;
-    if (generation->owner->sequence_uses[sequence].cache_salt != generation->cache_salt ||
-        decoder_holds_long_rope(decoder, sequence) !=
-            decoder_takes_long_rope(decoder, count + generation->state.token_count))
+    if (generation->owner->sequence_uses[sequence].cache_salt != generation->cache_salt)
         return 0;
-    return decoder_common(decoder, sequence, generation->tokens, count ? count - 1 : 0);
+    return decoder_reusable(generation->owner->decoder, sequence, generation->tokens,
+                            size_less(count, 1), generation_history(generation).count);
 }
 
 void generation_claim_sequence(clinfer_generation *generation)
@@ -132,6 +128,8 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
         status = check_tokens(generation->owner->model, prompt, count, error);
     if (status != CLINFER_OK)
         return status;
+    generation_drop_guesses(generation);
+    ngrams_free(&generation->ngrams);
     int32_t *tokens = generation->tokens;
     memmove(tokens + count, tokens + generation->prompt_count, state->token_count * sizeof *tokens);
     memcpy(tokens, prompt, count * sizeof *tokens);
@@ -139,7 +137,8 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
     state->tokens = tokens + count;
 
     struct decoder *decoder = generation->owner->decoder;
-    size_t common = generation_held_in(generation, generation->sequence);
+    size_t common = generation_held_in(generation, generation->sequence, count);
+    generation->branches_at = decoder_common(decoder, generation->sequence, tokens, count);
     decoder_truncate(decoder, generation->sequence, common);
     state->prompt_reused = state->prompt_done = common;
     generation->owner->sequence_uses[generation->sequence].prompt_count = count;
@@ -172,6 +171,7 @@ clinfer_status clinfer_generation_create(clinfer_decoder *decoder, const int32_t
         .sequence = given.sequence,
         .max_tokens = given.max_tokens,
         .cache_salt = given.cache_salt,
+        .created_at = ++decoder->clock,
         .borrows = given.any_sequence,
         .tokens = calloc(clinfer_decoder_context(decoder), sizeof *created->tokens),
         .state = {.text = "", .piece = ""},
@@ -246,22 +246,21 @@ struct history generation_history(const clinfer_generation *generation)
     return (struct history){generation->tokens, generation->prompt_count + generated, generated};
 }
 
-clinfer_status generation_choose(clinfer_generation *generation,
-                                 const struct decoder_logits *logits, size_t row,
-                                 clinfer_error *error)
+clinfer_status generation_add_choice(clinfer_generation *generation, clinfer_error *error)
 {
-    struct sampler *sampler = &generation->sampler;
-    struct history history = generation_history(generation);
-    struct next_token choice;
-    if (!(logits->top_k
-              ? sampler_choose_among(sampler, logits->best + row * logits->top_k, logits->top_k,
-                                     history, &choice)
-              : sampler_choose(sampler, logits->all + row * sampler->count, history, &choice, 1)))
+    struct next_token choice = generation->choice;
+    if (choice.token < 0) {
+        generation_drop_guesses(generation);
         return FAIL(error, CLINFER_ERROR_FAILED, "sampling",
                     "the model gave no usable score to any token (all NaN or minus infinity)");
-    if (sampler->options.log_probabilities)
+    }
+    if (generation->sampler.options.log_probabilities)
         generation->state.log_probability = choice.log_probability;
-    return add_token(generation, choice.token, error);
+    generation_check_guess(generation, choice.token);
+    clinfer_status status = add_token(generation, choice.token, error);
+    if (generation->state.finish || !generation->guessed_right)
+        generation_drop_guesses(generation);
+    return status;
 }
 
 const clinfer_generation_state *clinfer_generation_get_state(const clinfer_generation *generation)
@@ -276,6 +275,9 @@ void clinfer_generation_free(clinfer_generation *generation)
     struct sequence_use *sequence_use = &generation->owner->sequence_uses[generation->sequence];
     sequence_use->generations--;
     sequence_use->left_at = ++generation->owner->clock;
+    generation_drop_guesses(generation);
+    ngrams_free(&generation->ngrams);
+    sampler_release(&generation->draft_sampler);
     sampler_release(&generation->sampler);
     text_stream_free(generation->stream);
     bytes_free(&generation->text);

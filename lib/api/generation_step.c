@@ -1,29 +1,30 @@
-/* A step is one batch with a row for each answer and the rows of short prompts. A long prompt is
- * computed apart, because attention is much faster for many rows of a single sequence. */
+/* A step is one batch: a chunk of a prompt, short prompts, and a row for each answer. */
 #include "api/generation.h"
 
 #include "api/required.h"
+#include "base/clock.h"
 #include "base/cores.h"
 
-#include <string.h>
+#include <math.h>
+#include <stdlib.h>
 
-/* Enough for products to run near their full speed, and few enough for answers to keep flowing. */
-#define PROMPT_ROWS_BESIDE_ANSWERS 128
-/* Fewer tokens are computed faster than every layer's cache is copied. */
-#define LEAST_TOKENS_TO_COPY 8
+/* A prompt holds answers up for this long, or on a slow device for so many of their steps. */
+#define LONGEST_PAUSE 0.09
+#define STEPS_IN_A_PAUSE 3
+#define FIRST_MIXED_ROWS 128
+#define LEAST_MIXED_ROWS 16
+/* Fewer tokens are computed faster than a page is copied in every layer. */
+#define LEAST_TOKENS_TO_SHARE 8
+/* Templates rewrite the end of a prompt for the next turn, so recurrent state is kept before it. */
+#define UNSTABLE_TAIL 16
 /* Weighing fewer logits takes less time than waking a thread. */
 #define LEAST_LOGITS_FOR_A_THREAD 16384
-#define MAX_SHORT_PROMPT 64
 
-/* Rows that end in a token for each of these generations. */
 struct batch {
-    clinfer_decoder *decoder;
-    clinfer_generation *generations[DECODER_MAX_BATCH];
-    struct decoder_logits logits;
-    struct decoder_row rows[DECODER_MAX_BATCH];
+    clinfer_decoder *decoder; /* has the rows */
+    clinfer_generation *generations[DECODER_MAX_SEQUENCES];
     size_t count, row_count;
-    size_t needed; /* of each row's highest logits */
-    bool long_rope;
+    struct logits_wanted wanted;
 };
 
 static size_t known_count(const clinfer_generation *generation)
@@ -39,13 +40,7 @@ static size_t computed_count(const clinfer_generation *generation)
 /* The rows between it and its next token. */
 static size_t rows_needed(const clinfer_generation *generation)
 {
-    bool active = !generation->state.finish && !generation->state.failure;
-    return active ? known_count(generation) - computed_count(generation) : 0;
-}
-
-static bool takes_long_rope(const clinfer_generation *generation)
-{
-    return decoder_takes_long_rope(generation->owner->decoder, known_count(generation));
+    return known_count(generation) - computed_count(generation);
 }
 
 /* For a status whose error went to generation->failure. */
@@ -56,76 +51,23 @@ static bool went_well(clinfer_generation *generation, clinfer_status status)
     return status == CLINFER_OK;
 }
 
-static void begin_step(clinfer_generation *generation)
-{
-    clinfer_generation_state *state = &generation->state;
-    state->piece = state->text + state->text_size;
-    state->piece_size = 0;
-    state->failure = NULL;
-    if (state->finish)
-        return;
-    generation_claim_sequence(generation);
-    /* After a step that failed in choosing, the last token is computed again; so is whatever the
-     * caller has replaced in the sequence. */
-    struct decoder *decoder = generation->owner->decoder;
-    size_t kept = decoder_common(decoder, generation->sequence, generation->tokens,
-                                 known_count(generation) - 1);
-    decoder_truncate(decoder, generation->sequence, kept);
-}
-
-/* Before every turn, so that prompts which start alike and come together share the work too. */
-static bool borrow_prefix(clinfer_generation *generation)
-{
-    size_t own = computed_count(generation), best = generation->sequence;
-    size_t longest = own + size_min(LEAST_TOKENS_TO_COPY, generation->owner->batch) - 1;
-    for (size_t i = 0; generation->borrows && i < generation->owner->sequences; i++) {
-        size_t held = generation_held_in(generation, i);
-        if (held > longest) {
-            longest = held;
-            best = i;
-        }
-    }
-    if (best == generation->sequence)
-        return true;
-    generation->state.prompt_reused += longest - own;
-    generation->state.prompt_done = longest;
-    return went_well(generation, decoder_copy(generation->owner->decoder, best,
-                                              generation->sequence, longest, &generation->failure));
-}
-
-static void compute_alone(clinfer_generation *generation, size_t count)
-{
-    struct decoder *decoder = generation->owner->decoder;
-    size_t done = computed_count(generation), known = known_count(generation);
-    const int32_t *tokens = generation->tokens + done;
-    bool last = done + count == known;
-    struct decoder_logits logits = {0};
-    clinfer_status status = decoder_prefill(decoder, generation->sequence, tokens, count, known,
-                                            last ? &logits.all : NULL, &generation->failure);
-    if (!went_well(generation, status))
-        return;
-    generation->state.prompt_done = size_min(done + count, generation->prompt_count);
-    if (last)
-        went_well(generation, generation_choose(generation, &logits, 0, &generation->failure));
-}
-
-static void choose_one(void *context, size_t index, size_t thread)
+static void choose_from_row(void *generations, size_t index, size_t thread)
 {
     (void)thread;
-    const struct batch *batch = context;
-    clinfer_generation *generation = batch->generations[index];
-    generation->state.prompt_done = generation->prompt_count;
-    went_well(generation,
-              generation_choose(generation, &batch->logits, index, &generation->failure));
+    clinfer_generation *generation = ((clinfer_generation **)generations)[index];
+    struct next_token choice = {.token = -1};
+    sampler_choose(&generation->sampler, generation->logits, generation_history(generation),
+                   &choice, 1);
+    generation->choice = choice;
 }
 
 /* The device waits while tokens are chosen, so slow choices are made side by side. */
-static void choose_all(struct batch *batch)
+static void choose_from_rows(clinfer_decoder *decoder, clinfer_generation **generations,
+                             size_t count)
 {
-    clinfer_decoder *decoder = batch->decoder;
     size_t slow = 0;
-    for (size_t i = 0; i < batch->count; i++) {
-        const struct sampler_options *options = &batch->generations[i]->sampler.options;
+    for (size_t i = 0; i < count; i++) {
+        const struct sampler_options *options = &generations[i]->sampler.options;
         slow += options->log_probabilities || (options->temperature > 0 && !options->top_k);
     }
     bool parallel = slow > 1 && decoder->model->info.vocabulary_size >= LEAST_LOGITS_FOR_A_THREAD;
@@ -135,52 +77,150 @@ static void choose_all(struct batch *batch)
         threads_create(threads, &decoder->samplers, NULL);
     }
     if (parallel && decoder->samplers)
-        threads_run(decoder->samplers, batch->count, choose_one, batch);
+        threads_run(decoder->samplers, count, choose_from_row, generations);
     else
-        for (size_t i = 0; i < batch->count; i++)
-            choose_one(batch, i, 0);
+        for (size_t i = 0; i < count; i++)
+            choose_from_row(generations, i, 0);
 }
 
-/* Reading and searching all logits of many rows would take a tenth of a fast card's step. */
-static void run_batch(struct batch *batch)
+/* Gives a token to each that has its logits in the decoder's last batch, and marks it as served. */
+static void choose_tokens(clinfer_decoder *decoder, clinfer_generation *const *generations,
+                          size_t count)
 {
-    clinfer_error error;
-    clinfer_status status = decoder_step(batch->decoder->decoder, batch->rows, batch->row_count,
-                                         batch->needed, &batch->logits, &error);
-    if (status == CLINFER_OK)
-        choose_all(batch);
-    for (size_t i = 0; i < batch->count && status != CLINFER_OK; i++) {
-        batch->generations[i]->failure = error;
-        went_well(batch->generations[i], status);
+    clinfer_generation *undecided[DECODER_MAX_BATCH];
+    size_t waiting = 0;
+    for (size_t i = 0; i < count; i++) {
+        clinfer_generation *generation = generations[i];
+        size_t row = decoder_find_logits(decoder->decoder, generation->sequence,
+                                         known_count(generation) - 1);
+        if (row == SIZE_MAX || generation->served)
+            continue;
+        generation->served = true;
+        if (sampler_choose_from_summary(&generation->sampler,
+                                        decoder_summary(decoder->decoder, row),
+                                        generation_history(generation), &generation->choice))
+            went_well(generation, generation_add_choice(generation, &generation->failure));
+        else if ((generation->logits = decoder_whole_row(decoder->decoder, row)))
+            undecided[waiting++] = generation;
+        else
+            generation->needs_whole_row = true;
     }
-    batch->count = batch->row_count = batch->needed = 0;
+    choose_from_rows(decoder, undecided, waiting);
+    for (size_t i = 0; i < waiting; i++)
+        went_well(undecided[i], generation_add_choice(undecided[i], &undecided[i]->failure));
 }
 
-/* The decoder keeps the logits of only one of its own batches, so this must be only one. */
-static void add_to_batch(struct batch *batch, clinfer_generation *generation)
+/* Returns whether it needs rows. What it lost from the cache, or the caller has replaced in its
+ * sequence, is computed again, and so is the last token after a step that failed in choosing. */
+static bool begin_step(clinfer_generation *generation)
 {
+    clinfer_generation_state *state = &generation->state;
+    struct decoder *decoder = generation->owner->decoder;
     size_t known = known_count(generation);
-    if (batch->count == decoder_logit_rows(batch->decoder->decoder) ||
-        batch->row_count + rows_needed(generation) > batch->decoder->batch ||
-        (batch->count && batch->long_rope != takes_long_rope(generation)))
-        run_batch(batch);
-    batch->long_rope = takes_long_rope(generation);
+    state->piece = state->text + state->text_size;
+    state->piece_size = 0;
+    state->failure = NULL;
+    generation->served = false;
+    if (state->finish)
+        return false;
+    generation_claim_sequence(generation);
+    if (generation->guessed_right &&
+        decoder_common(decoder, generation->sequence, generation->tokens, known) == known)
+        choose_tokens(generation->owner, &generation, 1);
+    if (generation->served)
+        return false;
+    generation->guesses = 0;
+    generation->guessed_right = false;
+    decoder_truncate(decoder, generation->sequence,
+                     generation_held_in(generation, generation->sequence, known));
+    return true;
+}
+
+/* Before every turn, so that prompts which start alike and come together share the work too. */
+static bool borrow_prefix(clinfer_generation *generation)
+{
+    clinfer_decoder *decoder = generation->owner;
+    size_t best = generation->sequence, count = generation->prompt_count;
+    size_t longest =
+        computed_count(generation) + size_min(LEAST_TOKENS_TO_SHARE, decoder->batch) - 1;
+    for (size_t i = 0; generation->borrows && longest + 1 < count && i < decoder->sequences; i++) {
+        if (decoder->sequence_uses[i].cache_salt != generation->cache_salt)
+            continue;
+        size_t held = generation_held_in(generation, i, count);
+        if (held > longest) {
+            longest = held;
+            best = i;
+        }
+        generation->branches_at =
+            size_max(generation->branches_at,
+                     decoder_common(decoder->decoder, i, generation->tokens, count));
+    }
+    if (best == generation->sequence)
+        return true;
+    generation->state.prompt_reused += size_less(longest, generation->state.prompt_done);
+    generation->state.prompt_done = size_max(longest, generation->state.prompt_done);
+    return went_well(generation, decoder_copy(decoder->decoder, best, generation->sequence, longest,
+                                              &generation->failure));
+}
+
+static int compare_arrivals(const void *a, const void *b)
+{
+    uint64_t left = (*(clinfer_generation *const *)a)->created_at;
+    uint64_t right = (*(clinfer_generation *const *)b)->created_at;
+    return (left > right) - (left < right);
+}
+
+/* Keeps those that the pool holds, first come first served. The others wait, and their pages go as
+ * the earlier ones need them. */
+static size_t admit(struct cache *cache, clinfer_generation **generations, size_t count)
+{
+    qsort(generations, count, sizeof *generations, compare_arrivals);
+    cache_begin_admission(cache);
+    size_t admitted = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!borrow_prefix(generations[i]))
+            continue;
+        if (!cache_admit(cache, generations[i]->sequence, known_count(generations[i])))
+            break;
+        generations[admitted++] = generations[i];
+    }
+    return admitted;
+}
+
+static enum checkpoint_kind checkpoint_at(const clinfer_generation *generation, size_t length)
+{
+    if (length == generation->branches_at || length + UNSTABLE_TAIL == generation->prompt_count)
+        return CHECKPOINT_LASTING;
+    return generation->guesses && length == known_count(generation) ? CHECKPOINT_BRIEF
+                                                                    : CHECKPOINT_NONE;
+}
+
+static void add_rows(struct batch *batch, clinfer_generation *generation, size_t count)
+{
+    size_t first = computed_count(generation), known = known_count(generation);
     batch->generations[batch->count++] = generation;
-    batch->needed = size_max(
-        batch->needed, sampler_logits_needed(&generation->sampler, generation_history(generation)));
-    for (size_t position = computed_count(generation); position < known; position++)
-        batch->rows[batch->row_count++] = (struct decoder_row){
+    for (size_t position = first; position < first + count; position++)
+        batch->decoder->rows[batch->row_count++] = (struct decoder_row){
             .token = generation->tokens[position],
             .sequence = (int32_t)generation->sequence,
             .position = (int32_t)position,
-            .wants_logits = position + 1 == known,
+            .wants_logits = position + 1 >= known,
+            .total = (int32_t)known,
+            .checkpoint = checkpoint_at(generation, position + 1),
         };
+    if (first + count < known)
+        return;
+    struct logits_wanted wanted =
+        sampler_wants(&generation->sampler, generation_history(generation));
+    batch->wanted.count =
+        size_max(batch->wanted.count, generation->needs_whole_row ? SIZE_MAX : wanted.count);
+    batch->wanted.total |= wanted.total;
 }
 
-/* Whether a step later it could copy what the batch is about to compute for another. */
+/* Whether a step later it could share what the batch is about to compute for another. */
 static bool is_worth_waiting(const struct batch *batch, const clinfer_generation *generation)
 {
-    size_t wanted = computed_count(generation) + LEAST_TOKENS_TO_COPY;
+    size_t wanted = computed_count(generation) + LEAST_TOKENS_TO_SHARE;
     if (!generation->borrows || wanted >= generation->prompt_count)
         return false;
     for (size_t i = 0; i < batch->count; i++)
@@ -209,31 +249,89 @@ static void take_prompts(struct batch *batch, clinfer_generation *const *generat
                          size_t budget)
 {
     uint64_t began = batch->decoder->clock;
-    size_t left = budget;
-    for (clinfer_generation *next; left && (next = next_prompt(generations, count, began));) {
-        size_t rows = borrow_prefix(next) ? rows_needed(next) : 0;
-        if (rows <= 1)
-            continue;
-        if (rows > left && left < budget)
+    for (clinfer_generation *next; (next = next_prompt(generations, count, began));) {
+        if (batch->row_count && batch->row_count + rows_needed(next) > budget)
             return;
         next->served_at = ++batch->decoder->clock;
-        if (is_worth_waiting(batch, next))
-            continue;
-        if (rows <= size_min(left, MAX_SHORT_PROMPT))
-            add_to_batch(batch, next);
-        else
-            compute_alone(next, size_min(rows, left));
-        left -= size_min(rows, left);
+        if (!is_worth_waiting(batch, next))
+            add_rows(batch, next, size_min(rows_needed(next), budget));
     }
 }
 
-static void take_answers(struct batch *batch, clinfer_generation *const *generations, size_t count,
-                         uint64_t began, bool long_rope)
+/* The decoder splits the rows where they cannot be one batch. */
+static void run_batch(struct batch *batch)
 {
+    clinfer_decoder *decoder = batch->decoder;
+    clinfer_error error;
+    clinfer_status status = CLINFER_OK;
+    for (size_t first = 0, done = 0; first < batch->row_count && !status; first += done) {
+        status = decoder_step(decoder->decoder, decoder->rows + first, batch->row_count - first,
+                              batch->wanted, &done, &error);
+        choose_tokens(decoder, batch->generations, batch->count);
+        /* A draft's rows are of use only while they are the last batch. */
+        if (batch->count == 1 && batch->generations[0]->served)
+            break;
+    }
+    for (size_t i = 0; i < batch->count; i++) {
+        clinfer_generation *generation = batch->generations[i];
+        size_t computed = generation->served ? SIZE_MAX : computed_count(generation);
+        generation->state.prompt_done =
+            size_max(generation->state.prompt_done, size_min(computed, generation->prompt_count));
+        if (status != CLINFER_OK && !generation->served) {
+            generation->failure = error;
+            went_well(generation, status);
+        }
+    }
+}
+
+/* Sizes the next batch that has both kinds of rows by how long this one took. */
+static void adapt_pace(struct pace *pace, const struct batch *batch, size_t answers, double seconds)
+{
+    double limit = fmax(LONGEST_PAUSE, STEPS_IN_A_PAUSE * pace->answer_seconds);
+    if (batch->row_count == answers)
+        pace->answer_seconds =
+            fmin(seconds, pace->answer_seconds ? 2 * pace->answer_seconds : limit);
+    else if (seconds > limit)
+        pace->rows = size_max(pace->rows / 2, LEAST_MIXED_ROWS);
+    else if (batch->row_count >= pace->rows && 2 * seconds < limit)
+        pace->rows = size_min(2 * pace->rows, DECODER_MAX_BATCH);
+}
+
+static void compute(clinfer_decoder *decoder, clinfer_generation *const *generations, size_t count)
+{
+    struct batch batch = {.decoder = decoder};
+    size_t answers = 0, budget = decoder->batch;
     for (size_t i = 0; i < count; i++)
-        if (rows_needed(generations[i]) == 1 && generations[i]->served_at <= began &&
-            takes_long_rope(generations[i]) == long_rope)
-            add_to_batch(batch, generations[i]);
+        answers += rows_needed(generations[i]) == 1;
+    if (!decoder->pace.rows)
+        decoder->pace.rows = FIRST_MIXED_ROWS;
+    if (answers)
+        budget = size_min(budget, decoder->pace.rows);
+    take_prompts(&batch, generations, count, budget > 2 * answers ? budget - answers : budget);
+    for (size_t i = 0; i < count; i++)
+        if (rows_needed(generations[i]) == 1)
+            add_rows(&batch, generations[i], 1);
+    double began = clock_seconds();
+    run_batch(&batch);
+    if (answers)
+        adapt_pace(&decoder->pace, &batch, answers, clock_seconds() - began);
+}
+
+/* Only for an answer that is alone, since the rows of others use the same idle arithmetic. */
+static bool speculate(clinfer_generation *generation)
+{
+    size_t rows = rows_needed(generation);
+    if (generation->owner->no_speculation || !generation->state.token_count || rows > MAX_DRAFT + 1)
+        return false;
+    if (!went_well(generation, generation_draft(generation, &generation->failure)))
+        return true;
+    if (!generation->guesses)
+        return false;
+    struct batch batch = {.decoder = generation->owner};
+    generation->state.drafted += generation->guesses;
+    add_rows(&batch, generation, rows + generation->guesses);
+    run_batch(&batch);
+    return true;
 }
 
 static bool can_step_together(clinfer_generation *const *generations, size_t count)
@@ -258,20 +356,16 @@ clinfer_status clinfer_generation_step_together(clinfer_generation *const *gener
     if (count == 0)
         return CLINFER_OK;
     clinfer_decoder *decoder = generations[0]->owner;
-    size_t budget = decoder->batch;
-    uint64_t began = decoder->clock;
+    clinfer_generation *active[DECODER_MAX_SEQUENCES];
+    size_t waiting = 0, unfinished = 0;
     for (size_t i = 0; i < count; i++) {
-        begin_step(generations[i]);
-        if (rows_needed(generations[i]) == 1)
-            budget = size_min(budget, PROMPT_ROWS_BESIDE_ANSWERS);
+        unfinished += !generations[i]->state.finish;
+        if (begin_step(generations[i]))
+            active[waiting++] = generations[i];
     }
-    struct batch batch = {.decoder = decoder};
-    take_prompts(&batch, generations, count, budget);
-    /* In this order, since an answer that the step makes long must not get a second token. */
-    take_answers(&batch, generations, count, began, true);
-    take_answers(&batch, generations, count, began, false);
-    if (batch.count)
-        run_batch(&batch);
+    size_t admitted = admit(decoder_cache(decoder->decoder), active, waiting);
+    if (admitted && (unfinished > 1 || !speculate(active[0])))
+        compute(decoder, active, admitted);
 
     for (size_t i = 0; i < count; i++) {
         const clinfer_error *failure = generations[i]->state.failure;

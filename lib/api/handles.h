@@ -21,12 +21,17 @@ struct sequence_use {
     uint64_t left_at;    /* by the decoder's clock */
 };
 
+struct pace {
+    size_t rows;           /* of a batch that has both prompts and answers */
+    double answer_seconds; /* of one that has only answers */
+};
+
 struct clinfer_decoder {
     const clinfer_model *model;
     struct engine *engine;
     struct decoder *decoder;
     size_t sequences, batch;
-    struct decoder_row *rows;
+    struct decoder_row *rows; /* always with room for a step */
     size_t row_capacity;
     size_t *lengths;          /* of each sequence, while rows get their positions */
     struct bytes description; /* lent to the caller */
@@ -34,6 +39,9 @@ struct clinfer_decoder {
     struct sequence_use *sequence_uses; /* one for each sequence */
     uint64_t clock;                     /* counts what happens to generations, to order it */
     struct threads *samplers;           /* made when first needed */
+    struct pace pace;
+    bool no_speculation;
+    clinfer_decoder *drafter; /* of the draft model, or NULL */
 };
 
 clinfer_status handle_check_sequence(const clinfer_decoder *decoder, size_t sequence,

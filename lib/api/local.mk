@@ -13,7 +13,7 @@ lib_libcore_la_SOURCES += lib/api/settings.c lib/api/settings.h
 pkginclude_HEADERS += lib/include/clinfer/model.h lib/include/clinfer/decoder.h
 pkginclude_HEADERS += lib/include/clinfer/generation.h
 lib_libcore_la_SOURCES += lib/api/handles.h lib/api/model.c lib/api/decoder.c
-lib_libcore_la_SOURCES += lib/api/generation.c lib/api/generation.h lib/api/generation_step.c
+lib_libcore_la_SOURCES += lib/api/generation.c lib/api/generation.h lib/api/generation_draft.c lib/api/generation_step.c
 
 # ONNX models, voices and encoders.
 pkginclude_HEADERS += lib/include/clinfer/network.h lib/include/clinfer/files.h

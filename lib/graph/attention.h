@@ -3,15 +3,15 @@
 
 #include "graph/op.h"
 
-/* Slots for each sequence in KEYS and VALUES. */
-static inline size_t attention_context(const struct node *node)
+static inline size_t attention_page_size(const struct node *node)
 {
     return node->params.bidirectional ? node->params.span : node->in[IN_KEYS]->shape.sizes[1];
 }
 
 static inline size_t attention_sequences(const struct node *node)
 {
-    return tensor_rows(node->in[IN_KEYS]) / attention_context(node);
+    return node->params.bidirectional ? tensor_rows(node->in[IN_KEYS]) / node->params.span
+                                      : tensor_rows(node->in[IN_PAGES]);
 }
 
 /* In bidirectional attention, the rows of X that belong to each sequence. */
@@ -57,7 +57,7 @@ static inline struct sight attention_sight(const struct node *node, const struct
     }
     struct batch_row at = ((const struct batch_row *)operands->in[IN_BATCH])[row];
     size_t end = (size_t)at.position + 1;
-    return (struct sight){(size_t)at.sequence,
+    return (struct sight){params->one_sequence ? 0 : row,
                           params->window && end > params->window ? end - params->window : 0, end};
 }
 
@@ -65,9 +65,10 @@ static inline struct sight attention_sight(const struct node *node, const struct
 static inline size_t attention_slot(const struct node *node, const struct operands *operands,
                                     size_t sequence, size_t position)
 {
-    const int32_t *ancestry = operands->in[IN_ANCESTRY];
-    size_t context = attention_context(node);
-    if (ancestry)
-        sequence = (size_t)ancestry[sequence * context + position];
-    return sequence * context + position;
+    const int32_t *pages = operands->in[IN_PAGES];
+    size_t size = attention_page_size(node);
+    if (node->params.bidirectional)
+        return sequence * size + position;
+    size_t page = (size_t)pages[sequence * tensor_width(node->in[IN_PAGES]) + position / size];
+    return page * size + position % size;
 }

@@ -50,9 +50,9 @@ struct backend_calls {
                             const void *data, size_t size, clinfer_error *error);
     clinfer_status (*read)(struct backend *backend, struct buffer *buffer, size_t offset,
                            void *data, size_t size, clinfer_error *error);
-    /* Between ranges of one buffer that do not overlap. */
-    clinfer_status (*copy)(struct backend *backend, struct buffer *buffer, size_t from, size_t to,
-                           size_t size, clinfer_error *error);
+    /* Between ranges that do not overlap. */
+    clinfer_status (*copy)(struct backend *backend, struct buffer *source, size_t from,
+                           struct buffer *target, size_t to, size_t size, clinfer_error *error);
 
     /* Binds a supported node once. No result shares a buffer with an input. The node outlives the
      * step; once one of its buffers is released, the step is only discarded. */

@@ -121,6 +121,7 @@ static clinfer_status compare_values(const struct node *node, const struct tenso
     double tolerance = rounding == ROUNDING_BYTES    ? INTEGER_DOT_TOLERANCE
                        : rounding == ROUNDING_HALVES ? HALVES_TOLERANCE
                        : result->type == TYPE_Q8_0   ? Q8_0_TOLERANCE
+                       : result->type == TYPE_Q4_0   ? 16 * Q8_0_TOLERANCE /* as its steps are */
                        : result->type == TYPE_F16    ? F16_TOLERANCE
                                                      : FLOAT_TOLERANCE;
     double relative = sqrt(difference.error_squares / difference.squares);

@@ -98,18 +98,38 @@ void example_choices(struct example *example, size_t port, struct shape shape, s
         ((int32_t *)choices->data)[index] = (int32_t)(random_next(&example->random) % limit);
 }
 
-/* Rows of several sequences take turns, and the first sequence starts from position 0. */
+size_t example_sequence(const struct example *example, size_t row)
+{
+    return example->form.params.one_sequence ? 1 : (row + 1) % EXAMPLE_SEQUENCES;
+}
+
+size_t example_page_size(const struct example *example)
+{
+    const struct form *form = &example->form;
+    if (form->params.bidirectional)
+        return example->extent.context;
+    return form->op == OP_ATTENTION && form->variant ? form->variant : PAGE_TOKENS;
+}
+
+/* The sequences' pages alternate, and run backwards. */
+size_t example_slot(const struct example *example, size_t sequence, size_t position)
+{
+    size_t size = example_page_size(example), last = (example->extent.context - 1) / size;
+    return ((last - position / size) * EXAMPLE_SEQUENCES + sequence) * size + position % size;
+}
+
+/* The first sequence starts from position 0. */
 void example_batch(struct example *example)
 {
     const struct extent *extent = &example->extent;
     struct tensor *batch = example_port(example, IN_BATCH, SHAPE(extent->rows, BATCH_COLUMNS));
     for (uint32_t row = 0; batch && row < extent->rows; row++) {
-        uint32_t sequence = example->form.params.one_sequence ? 1 : (row + 1) % EXAMPLE_SEQUENCES;
+        size_t sequence = example_sequence(example, row);
         uint32_t position =
             sequence == 0 ? row / EXAMPLE_SEQUENCES : extent->context - 1 - extent->rows + row;
         int32_t token = (int32_t)(random_next(&example->random) % size_max(extent->outputs, 1));
-        ((struct batch_row *)batch->data)[row] =
-            (struct batch_row){token, (int32_t)sequence, (int32_t)position, token};
+        ((struct batch_row *)batch->data)[row] = (struct batch_row){
+            token, (int32_t)example_slot(example, sequence, position), (int32_t)position, token};
     }
 }
 

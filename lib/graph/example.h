@@ -94,6 +94,11 @@ struct tensor *example_port(struct example *example, size_t port, struct shape s
 void example_choices(struct example *example, size_t port, struct shape shape, size_t limit);
 /* Likewise IN_BATCH, whose tokens and outputs are below the extent's `outputs`. */
 void example_batch(struct example *example);
+/* Whose that batch's row is, and where a sequence's position lies in the caches. The form's
+ * `variant` may give attention another page size. */
+size_t example_sequence(const struct example *example, size_t row);
+size_t example_page_size(const struct example *example);
+size_t example_slot(const struct example *example, size_t sequence, size_t position);
 /* Scales an f32 factor so that sums of `terms` products have about unit size, which keeps
  * activations off their flat ends and biases visible. */
 struct tensor *example_scale(struct tensor *factor, size_t terms);

@@ -21,7 +21,7 @@ bool is_cache(const struct tensor *cache, size_t width)
 {
     return cache && cache->kind == TENSOR_STATE && cache->shape.rank == 3 &&
            tensor_width(cache) == width && width % type_traits(cache->type)->block_values == 0 &&
-           (cache->type == TYPE_F32 || cache->type == TYPE_F16 || cache->type == TYPE_Q8_0);
+           is_cache_type(cache->type);
 }
 
 bool are_caches(const struct tensor *keys, const struct tensor *values, size_t width)
@@ -45,8 +45,9 @@ const char *infer_stored_heads(const struct node *node, struct results *results)
 
 struct tensor *example_cache(struct example *example, enum type type, size_t width)
 {
+    size_t size = example_page_size(example), pages = divide_up(example->extent.context, size);
     return example_tensor(example, TENSOR_STATE, type,
-                          SHAPE(EXAMPLE_SEQUENCES, example->extent.context, width));
+                          SHAPE(EXAMPLE_SEQUENCES * pages, size, width));
 }
 
 struct head_widths example_heads(struct example *example, size_t first_cache, size_t caches)

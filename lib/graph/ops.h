@@ -69,6 +69,20 @@ struct node matmul_node(struct tensor *x, const struct matmul *matmul);
 void example_products(struct example *example, const size_t outputs[static MAX_RESULTS]);
 
 /* OP_QKV: OP_MATMUL with three weights, then OP_ROPE_STORE, whose results it has */
+/* Rows that are one OP_ATTENTION. */
+struct paged_rows {
+    struct tensor *batch, *pages;
+    uint32_t span;
+    bool one_sequence;
+};
+
+/* A batch, and how it reaches a KV cache: whole, or as a chunk of a prompt and the rows after it.
+ */
+struct paged_batch {
+    struct tensor *batch;
+    struct paged_rows parts[2];
+};
+
 struct self_attention {
     struct norm norm;
     struct linear query, key, value;
@@ -76,10 +90,8 @@ struct self_attention {
     struct tensor *rope;                  /* optional */
     enum rope_style rope_style;
     struct tensor *key_cache, *value_cache;
-    struct tensor *batch;
-    struct tensor *ancestry; /* optional */
-    uint32_t head_size, window, span;
-    bool one_sequence;
+    struct paged_batch paged;
+    uint32_t head_size, window;
     float scale, soft_cap;
 };
 

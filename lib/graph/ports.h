@@ -26,7 +26,7 @@ enum port {
     IN_QUERY_NORM,
     IN_KEY_NORM,
     IN_EXPERTS,
-    IN_ANCESTRY,
+    IN_PAGES,
     IN_LENGTHS,
     IN_MASK,
     PORT_COUNT,
@@ -36,13 +36,23 @@ enum port {
 
 /* A BATCH is i32 [rows, 4]: all that changes from one token to the next. */
 struct batch_row {
-    int32_t token, sequence, position;
+    int32_t token;
+    int32_t slot; /* the row of a KV cache that receives its keys and values */
+    int32_t position;
     int32_t output; /* in row i: which row gives the i-th set of logits */
 };
 
+/* The positions in a language model's page. No tile of keys is larger, so each lies in one page. */
+#define PAGE_TOKENS 64
+
+static inline bool is_cache_type(enum type type)
+{
+    return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_Q8_0 || type == TYPE_Q4_0;
+}
+
 enum batch_column {
     BATCH_TOKEN,
-    BATCH_SEQUENCE,
+    BATCH_SLOT,
     BATCH_POSITION,
     BATCH_OUTPUT,
     BATCH_COLUMNS,

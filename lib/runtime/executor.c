@@ -136,6 +136,15 @@ clinfer_status executor_launch(struct scheduler *scheduler, clinfer_error *error
     return plan_run(scheduler->cache->plan, error);
 }
 
+clinfer_status executor_read(struct scheduler *scheduler, const struct tensor *tensor,
+                             size_t offset, void *data, size_t size, clinfer_error *error)
+{
+    const struct memory_plan *memory = &scheduler->cache->plan->memory;
+    size_t backend = memory->values[tensor_root(tensor)->id].producer;
+    return BACKEND_CALL(scheduler, backend, error, read,
+                        memory_buffer(memory, tensor_root(tensor), backend), offset, data, size);
+}
+
 clinfer_status executor_run(struct scheduler *scheduler, struct job *job, clinfer_error *error)
 {
     clinfer_status status = executor_prepare(scheduler, job, error);

@@ -48,3 +48,7 @@ clinfer_status executor_run(struct scheduler *scheduler, struct job *job, clinfe
 /* Its two halves, between which inputs and states can be filled. */
 clinfer_status executor_prepare(struct scheduler *scheduler, struct job *job, clinfer_error *error);
 clinfer_status executor_launch(struct scheduler *scheduler, clinfer_error *error);
+/* Reads a part of a temporary of the job that ran last. Only the last op's inputs are sure to
+ * be intact. */
+clinfer_status executor_read(struct scheduler *scheduler, const struct tensor *tensor,
+                             size_t offset, void *data, size_t size, clinfer_error *error);

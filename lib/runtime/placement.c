@@ -133,6 +133,10 @@ void placement_fit(const struct placement_rules *rules, const size_t *room, size
     }
     if (rules->limit_layers)
         limit_layers(&fitting, rules->max_layers);
+    for (size_t index = 0, experts = 0; index < count; index++) {
+        if (blocks[index].kind == BLOCK_EXPERTS && experts++ < rules->cpu_experts)
+            backends[index] = 0;
+    }
     evict_oversized_head(&fitting);
     while (!deal_to_fewest(&fitting, rules->spread || shares_given))
         evict_one(&fitting);

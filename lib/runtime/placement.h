@@ -21,6 +21,7 @@ struct block {
 struct placement_rules {
     bool limit_layers;
     size_t max_layers;              /* -ngl; the head counts as one more layer */
+    size_t cpu_experts;             /* so many of the first blocks of experts stay on the CPU */
     float shares[MAX_BACKENDS - 1]; /* all 0: in proportion to memory */
     bool spread;                    /* use every device, not only as many as the model needs */
 };

@@ -133,6 +133,28 @@ clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *
         return FAIL(error, CLINFER_ERROR_INPUT, "cache", "the slots overlap or do not exist");
     if (home == MAX_BACKENDS || count == 0)
         return CLINFER_OK;
-    return BACKEND_CALL(scheduler, home, error, copy, state->resident[home], from * row, to * row,
-                        count * row);
+    return BACKEND_CALL(scheduler, home, error, copy, state->resident[home], from * row,
+                        state->resident[home], to * row, count * row);
+}
+
+clinfer_status scheduler_reallocate_state(struct scheduler *scheduler, struct tensor *state,
+                                          size_t size, clinfer_error *error)
+{
+    size_t home = state_home(state);
+    if (home == MAX_BACKENDS)
+        return CLINFER_OK;
+    /* Some drivers keep a buffer for as long as it is a kernel's argument. */
+    executor_unbind(scheduler, NULL);
+    struct buffer *storage = NULL;
+    clinfer_status status = BACKEND_CALL(scheduler, home, error, allocate, size, &storage);
+    if (status == CLINFER_OK)
+        status = BACKEND_CALL(scheduler, home, error, copy, state->resident[home], 0, storage, 0,
+                              tensor_bytes(state));
+    if (status == CLINFER_OK)
+        status = scheduler_finish(scheduler, home, error);
+    backend_release(scheduler->backends[home],
+                    status == CLINFER_OK ? state->resident[home] : storage);
+    if (status == CLINFER_OK)
+        state->resident[home] = storage;
+    return status;
 }

@@ -131,6 +131,29 @@ clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *
     return CLINFER_OK;
 }
 
+void scheduler_resize(struct scheduler *scheduler, size_t block, size_t state_bytes)
+{
+    scheduler->blocks[block].state_bytes = state_bytes;
+}
+
+bool scheduler_reserve(struct scheduler *scheduler, size_t scratch)
+{
+    bool reserved = true;
+    scheduler->scratch = scratch;
+    for (size_t backend = 1; backend <= scheduler->options.device_count; backend++)
+        reserved &= reserve_placed(scheduler, backend);
+    return reserved;
+}
+
+size_t scheduler_spare(const struct scheduler *scheduler, const struct backend *device)
+{
+    size_t backend = 1;
+    while (scheduler->backends[backend] != device)
+        backend++;
+    return size_less(scheduler->room[backend],
+                     bytes_placed(scheduler, backend) + overhead_of(scheduler, backend));
+}
+
 size_t scheduler_block_backend(const struct scheduler *scheduler, size_t block)
 {
     if (block < scheduler->block_count)

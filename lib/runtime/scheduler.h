@@ -42,6 +42,12 @@ void scheduler_free(struct scheduler *scheduler);
  * the first plan. Blocks that were never placed go to the first device. */
 clinfer_status scheduler_place(struct scheduler *scheduler, const struct block *blocks,
                                size_t count, size_t scratch, clinfer_error *error);
+/* Gives a block's states another size. It stays where it is until a device fails. */
+void scheduler_resize(struct scheduler *scheduler, size_t block, size_t state_bytes);
+/* Reserves the memory for those sizes. False if a device has no more to give. */
+bool scheduler_reserve(struct scheduler *scheduler, size_t scratch);
+/* What placing has left free on a device. */
+size_t scheduler_spare(const struct scheduler *scheduler, const struct backend *device);
 const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);
 /* The most that a weight takes on any of the devices, which may lay it out their own way. */
 size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);
@@ -54,6 +60,10 @@ static inline bool is_device_failure(clinfer_status status)
 /* Copies `count` rows of a state (KV slots) from row `from` to row `to`; no overlap. */
 clinfer_status scheduler_copy_state(struct scheduler *scheduler, struct tensor *state, size_t from,
                                     size_t to, size_t count, clinfer_error *error);
+/* Gives a state storage of `size` bytes, which are at least its own, and keeps its contents. Its
+ * shape may then grow to fill that. */
+clinfer_status scheduler_reallocate_state(struct scheduler *scheduler, struct tensor *state,
+                                          size_t size, clinfer_error *error);
 
 /* Records and logs a fallback that happened outside the scheduler. Repeats are dropped. */
 void scheduler_note_fallback(struct scheduler *scheduler, const char *what, const char *reason);

@@ -63,7 +63,7 @@ class Usage(TestCase):
             "--seed": ["-2", "x", "9223372036854775808"],
             "-t": ["-2", "1025"],
             "--repeat-last-n": ["-2", "all"],
-            "-ctk": ["q4_0"],
+            "-ctk": ["q5_0"],
             "--quantize": ["q5_k"],
         }.items():
             for value in values:

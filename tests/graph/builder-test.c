@@ -99,7 +99,8 @@ static void mismatched_operands_are_refused(void **state)
 
 static struct tensor *attend(struct self_attention attention, size_t batch_rows)
 {
-    attention.batch = BATCH(batch_rows);
+    attention.paged.batch = attention.paged.parts[0].batch = BATCH(batch_rows);
+    attention.paged.parts[0].pages = INPUT(TYPE_I32, 2, 1);
     return graph_self_attention(&graph, REALS(2, 8), &attention);
 }
 
@@ -109,22 +110,22 @@ static void mismatched_attention_is_refused(void **state)
     const struct self_attention good = {.query = {WEIGHT(8, 8)},
                                         .key = {WEIGHT(4, 8)},
                                         .value = {WEIGHT(4, 8)},
-                                        .key_cache = STATE(1, 6, 4),
-                                        .value_cache = STATE(1, 6, 4),
+                                        .key_cache = STATE(1, 8, 4),
+                                        .value_cache = STATE(1, 8, 4),
                                         .head_size = 4,
-                                        .span = 6};
+                                        .paged.parts[0].span = 6};
     assert_non_null(attend(good, 2));
     expect_refusal(attend(good, 3), "qkv", "number of rows");
     struct self_attention bad[] = {good, good, good, good, good};
     bad[0].head_size = 3;
     expect_refusal(attend(bad[0], 2), "qkv", "whole number of heads");
-    bad[1].span = 7;
+    bad[1].paged.parts[0].span = 9;
     expect_refusal(attend(bad[1], 2), "attention", "span");
     bad[2].rope = WEIGHT(6, 3, 2);
     expect_refusal(attend(bad[2], 2), "qkv", "rotation table");
     bad[3].value_cache = STATE(1, 5, 4);
     expect_refusal(attend(bad[3], 2), "qkv", "caches");
-    bad[4].key_cache = TENSOR(TENSOR_STATE, TYPE_Q8_0, 1, 6, 4);
+    bad[4].key_cache = TENSOR(TENSOR_STATE, TYPE_Q8_0, 1, 8, 4);
     expect_refusal(attend(bad[4], 2), "qkv", "caches");
 }
 

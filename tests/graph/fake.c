@@ -118,11 +118,11 @@ static clinfer_status read_buffer(struct backend *backend, struct buffer *buffer
     return finish(backend, error);
 }
 
-static clinfer_status copy(struct backend *backend, struct buffer *buffer, size_t from, size_t to,
-                           size_t size, clinfer_error *error)
+static clinfer_status copy(struct backend *backend, struct buffer *source, size_t from,
+                           struct buffer *target, size_t to, size_t size, clinfer_error *error)
 {
-    require(from + size <= to || to + size <= from);
-    memcpy(range_of(backend, buffer, to, size), range_of(backend, buffer, from, size), size);
+    require(source != target || from + size <= to || to + size <= from);
+    memcpy(range_of(backend, target, to, size), range_of(backend, source, from, size), size);
     return health_of(backend, error);
 }
 

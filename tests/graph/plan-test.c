@@ -1,7 +1,7 @@
 /* Plans on healthy devices: memory, transfers, segments and states. */
 #include "tests/graph/toy.h"
 
-static void one_device_runs_everything_with_one_write_and_one_read(void **state)
+static void one_device_runs_everything_with_two_writes_and_one_read(void **state)
 {
     struct rig *rig = *state;
     struct toy *toy = toy_create(rig);
@@ -13,7 +13,7 @@ static void one_device_runs_everything_with_one_write_and_one_read(void **state)
     assert_int_equal(report.launches, 3 * TOY_FUSED_OPS);
     assert_int_equal(report.cpu_ops + report.fallback_count + rig->cpu.buffers, 0);
     assert_int_equal(rig->first.prepared, TOY_FUSED_OPS);
-    assert_int_equal(rig->first.writes, 3);
+    assert_int_equal(rig->first.writes, 3 * 2); /* the batch and its pages */
     assert_int_equal(rig->first.reads, 3);
 }
 
@@ -267,7 +267,7 @@ static void blocks_are_placed_again_when_their_room_was_taken(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(one_device_runs_everything_with_one_write_and_one_read),
+        RIG_TEST(one_device_runs_everything_with_two_writes_and_one_read),
         RIG_TEST(plans_share_weights_and_states),
         RIG_TEST(uploads_report_progress_and_can_be_cancelled),
         RIG_TEST(a_forgotten_weight_is_released_and_comes_back),

@@ -48,6 +48,7 @@ void toy_build(struct toy *toy, size_t rows)
     struct graph *graph = &toy->rig->graph;
     struct norm norm = {NORM_RMS, 1e-5F, toy->norm, NULL};
     struct tensor *batch = graph_input(graph, TYPE_I32, SHAPE(rows, BATCH_COLUMNS), toy->batch);
+    struct tensor *pages = graph_input(graph, TYPE_I32, SHAPE(rows, 1), toy->pages);
     struct tensor *x = graph_gather(graph, toy->embedding, batch, BATCH_TOKEN, rows, 1);
     for (size_t layer = 0; layer < TOY_LAYERS; layer++) {
         graph->block = 1 + layer;
@@ -59,9 +60,8 @@ void toy_build(struct toy *toy, size_t rows)
                                            .rope = toy->rope,
                                            .key_cache = toy->layers[layer].keys,
                                            .value_cache = toy->layers[layer].values,
-                                           .batch = batch,
+                                           .paged = {batch, {{batch, pages, TOY_CONTEXT, false}}},
                                            .head_size = HEAD_SIZE,
-                                           .span = TOY_CONTEXT,
                                            .scale = 0.25F};
         x = project(graph, graph_self_attention(graph, x, &attention), matrices[3], x);
         struct matmul gated = {.norm = norm,
@@ -84,8 +84,9 @@ static void run(struct toy *toy, struct plan *plan, int32_t sequence, size_t fir
 {
     for (size_t row = 0; row < rows; row++) {
         int32_t position = (int32_t)(first + row);
-        toy->batch[row] =
-            (struct batch_row){(3 * position + 1) % TOY_VOCABULARY, sequence, position, 0};
+        toy->batch[row] = (struct batch_row){(3 * position + 1) % TOY_VOCABULARY,
+                                             sequence * TOY_CONTEXT + position, position, 0};
+        toy->pages[row] = sequence;
     }
     rig_run(toy->rig, plan);
 }

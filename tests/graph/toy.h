@@ -19,6 +19,7 @@ struct toy {
         struct tensor *matrices[7], *keys, *values;
     } layers[TOY_LAYERS];
     struct batch_row batch[TOY_CONTEXT];
+    int32_t pages[TOY_CONTEXT]; /* each sequence is one page */
     float logits[TOY_CONTEXT][TOY_VOCABULARY];
 };
 

@@ -226,31 +226,34 @@ static void top_k_takes_the_most_of_the_widest_rows(void **state)
 }
 
 /* Four query heads of six values share two key heads. */
-static struct self_attention attention_of(struct rig *rig, const struct batch_row rows[static 4])
+static struct self_attention attention_of(struct rig *rig, const struct batch_row rows[static 4],
+                                          const int32_t *pages, size_t tables)
 {
+    struct tensor *batch = graph_input(&rig->graph, TYPE_I32, SHAPE(4, BATCH_COLUMNS), rows);
     return (struct self_attention){
         .query = {WEIGHT(3, 24, 8)},
         .key = {WEIGHT(4, 12, 8)},
         .value = {WEIGHT(5, 12, 8)},
         .key_cache = rig_state(rig, SHAPE(2, 4, 12)),
         .value_cache = rig_state(rig, SHAPE(2, 4, 12)),
-        .batch = graph_input(&rig->graph, TYPE_I32, SHAPE(4, BATCH_COLUMNS), rows),
+        .paged = {batch,
+                  {{batch, graph_input(&rig->graph, TYPE_I32, SHAPE(tables, 1), pages), 4,
+                    tables == 1}}},
         .head_size = 6,
-        .span = 4,
         .scale = 0.5F,
     };
 }
 
 static struct tensor *attend(struct rig *rig, struct tensor *rope)
 {
-    static const struct batch_row rows[] = {{0, 1, 0, 0}, {0, 1, 1, 0}, {0, 1, 2, 0}, {0, 1, 3, 0}};
-    struct self_attention attention = attention_of(rig, rows);
+    static const struct batch_row rows[] = {{0, 4, 0, 0}, {0, 5, 1, 0}, {0, 6, 2, 0}, {0, 7, 3, 0}};
+    static const int32_t page = 1;
+    struct self_attention attention = attention_of(rig, rows, &page, 1);
     attention.norm = (struct norm){NORM_RMS, EPSILON, WEIGHT(2, 8), NULL};
     attention.query.bias = WEIGHT(6, 24);
     attention.key.bias = WEIGHT(7, 12);
     attention.value.bias = WEIGHT(8, 12);
     attention.rope = rope;
-    attention.one_sequence = true;
     return graph_self_attention(&rig->graph, rig_input(rig, 1, SHAPE(4, 8)), &attention);
 }
 
@@ -264,8 +267,9 @@ static void attends(void **state)
 static void attends_within_a_window_of_each_rows_sequence(void **state)
 {
     struct rig *rig = *state;
-    const struct batch_row rows[] = {{0, 1, 0, 0}, {0, 0, 0, 0}, {0, 1, 1, 0}, {0, 1, 2, 0}};
-    struct self_attention attention = attention_of(rig, rows);
+    const struct batch_row rows[] = {{0, 4, 0, 0}, {0, 0, 0, 0}, {0, 5, 1, 0}, {0, 6, 2, 0}};
+    const int32_t pages[] = {1, 0, 1, 1};
+    struct self_attention attention = attention_of(rig, rows, pages, 4);
     attention.norm.epsilon = EPSILON;
     attention.query_norm = WEIGHT(10, 6);
     attention.key_norm = WEIGHT(11, 6);

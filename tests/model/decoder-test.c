@@ -1,134 +1,20 @@
 /* The decoder's bookkeeping: however rows are batched, copied or replayed, each gets the logits
  * that it gets alone. architectures.py checks those against other programs. */
-#include "tests/support/unit.h"
-
-#include "backend/cpu/cpu.h"
-#include "model/decode/decoder.h"
+#include "tests/model/decoder_rig.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define VOCABULARY 384
 #define LENGTH 300 /* crosses a span */
 #define SEQUENCES 3
 
-static struct model *model;
 static int32_t tokens[SEQUENCES][LENGTH];
 static float alone[SEQUENCES][LENGTH][VOCABULARY];
 
-/* A device that is a second CPU backend, and can be made to fail. */
-static struct {
-    const struct backend_calls *real;
-    struct backend_calls calls;
-    size_t runs_left, prepared;
-    struct {
-        struct buffer *buffer;
-        size_t size;
-    } held[256];
-    size_t allocated, peak;
-} fake;
-
-struct rig {
-    struct backend *cpu, *device;
-    struct scheduler *scheduler;
-    struct decoder *decoder;
-    struct logger logger;
-    char warning[256];
-    clinfer_error error;
-};
-
-static clinfer_status fake_run(struct backend *backend, struct step *step, clinfer_error *error)
-{
-    if (fake.runs_left == 0)
-        return FAIL(error, CLINFER_ERROR_DEVICE, "fake", "it broke");
-    fake.runs_left--;
-    return fake.real->run(backend, step, error);
-}
-
-static clinfer_status fake_prepare(struct backend *backend, const struct node *node,
-                                   const struct binding *binding, struct step **step,
-                                   clinfer_error *error)
-{
-    fake.prepared++;
-    return fake.real->prepare(backend, node, binding, step, error);
-}
-
-static size_t find_held(const struct buffer *buffer)
-{
-    size_t index = 0;
-    while (index < COUNT_OF(fake.held) && fake.held[index].buffer != buffer)
-        index++;
-    return index;
-}
-
-static clinfer_status fake_allocate(struct backend *backend, size_t size, struct buffer **buffer,
-                                    clinfer_error *error)
-{
-    size_t index = find_held(NULL);
-    require(index < COUNT_OF(fake.held));
-    require_ok(fake.real->allocate(backend, size, buffer, error), error);
-    fake.held[index].buffer = *buffer;
-    fake.allocated += fake.held[index].size = size;
-    fake.peak = size_max(fake.peak, fake.allocated);
-    return CLINFER_OK;
-}
-
-static void fake_release(struct backend *backend, struct buffer *buffer)
-{
-    size_t index = find_held(buffer);
-    if (index < COUNT_OF(fake.held)) {
-        fake.allocated -= fake.held[index].size;
-        fake.held[index].buffer = NULL;
+#define ROW(t, s, p, logits)                                                                       \
+    {                                                                                              \
+        .token = (t), .sequence = (s), .position = (p), .wants_logits = (logits)                   \
     }
-    fake.real->release(backend, buffer);
-}
-
-static void keep_warning(void *user, clinfer_log_level level, const char *message)
-{
-    struct rig *rig = user;
-    if (level == CLINFER_LOG_WARNING)
-        snprintf(rig->warning, sizeof rig->warning, "%s", message);
-}
-
-static void start(struct rig *rig, size_t memory, bool forbid_fallback,
-                  struct decoder_options options)
-{
-    *rig = (struct rig){.logger = {keep_warning, rig}};
-    const struct cpu_options cpu = {.threads = 1};
-    require_ok(cpu_backend_create(&cpu, &rig->cpu, &rig->error), &rig->error);
-    require_ok(cpu_backend_create(&cpu, &rig->device, &rig->error), &rig->error);
-    fake.real = rig->device->calls;
-    fake.calls = *fake.real;
-    fake.calls.run = fake_run;
-    fake.calls.prepare = fake_prepare;
-    fake.calls.allocate = fake_allocate;
-    fake.calls.release = fake_release;
-    fake.peak = 0;
-    fake.runs_left = SIZE_MAX;
-    rig->device->calls = &fake.calls;
-    rig->device->memory = memory;
-    snprintf(rig->device->platform, sizeof rig->device->platform, "fake");
-    const struct scheduler_options backends = {.cpu = rig->cpu,
-                                               .devices = {rig->device},
-                                               .device_count = 1,
-                                               .forbid_fallback = forbid_fallback};
-    require_ok(scheduler_create(&backends, &rig->scheduler, &rig->error), &rig->error);
-    options.logger = &rig->logger;
-    options.key_type = options.key_type ? options.key_type : TYPE_F32;
-    options.value_type = options.key_type;
-    require_ok(decoder_create(model, rig->scheduler, &options, &rig->decoder, &rig->error),
-               &rig->error);
-}
-
-static void stop(struct rig *rig)
-{
-    decoder_free(rig->decoder);
-    scheduler_free(rig->scheduler);
-    backend_free(rig->device);
-    backend_free(rig->cpu);
-}
 
 static void assert_as_alone(const float *logits, size_t text, size_t position)
 {
@@ -141,9 +27,7 @@ static void advance(struct rig *rig, size_t sequence, size_t text, size_t count)
 {
     size_t length = decoder_length(rig->decoder, sequence);
     float *logits;
-    require_ok(decoder_prefill(rig->decoder, sequence, tokens[text] + length, count, 0, &logits,
-                               &rig->error),
-               &rig->error);
+    require_ok(append(rig, sequence, tokens[text] + length, count, &logits), &rig->error);
     assert_as_alone(logits, text, length + count - 1);
 }
 
@@ -159,8 +43,7 @@ static int set_up(void **state)
         for (size_t i = 0; i < LENGTH; i++) {
             float *logits;
             tokens[text][i] = (int32_t)((i * i + 101 * text) % VOCABULARY);
-            require_ok(decoder_prefill(rig.decoder, 0, &tokens[text][i], 1, 0, &logits, &error),
-                       &error);
+            require_ok(append(&rig, 0, &tokens[text][i], 1, &logits), &rig.error);
             memcpy(alone[text][i], logits, sizeof alone[text][i]);
         }
         stop(&rig);
@@ -196,9 +79,9 @@ static void interleaved_sequences_in_any_batches(void **state)
     static const size_t batches[] = {0, 7, 100}, periods[] = {5, 1, 250};
     for (size_t trial = 0; trial < COUNT_OF(batches); trial++) {
         for (size_t i = 0; i < COUNT_OF(rows); i++)
-            rows[i] =
-                (struct decoder_row){tokens[i % SEQUENCES][i / SEQUENCES], (int32_t)(i % SEQUENCES),
-                                     (int32_t)(i / SEQUENCES), (i + 1) % periods[trial] == 0};
+            rows[i] = (struct decoder_row)ROW(tokens[i % SEQUENCES][i / SEQUENCES],
+                                              (int32_t)(i % SEQUENCES), (int32_t)(i / SEQUENCES),
+                                              (i + 1) % periods[trial] == 0);
         struct rig rig;
         start(&rig, GIB, true,
               (struct decoder_options){
@@ -270,8 +153,7 @@ static void forbidden_fallback_is_an_error(void **state)
     struct rig rig;
     start(&rig, GIB, true, (struct decoder_options){.context = LENGTH});
     fake.runs_left = 0;
-    assert_int_equal(decoder_prefill(rig.decoder, 0, tokens[0], 4, 0, NULL, &rig.error),
-                     CLINFER_ERROR_NO_DEVICE);
+    assert_int_equal(append(&rig, 0, tokens[0], 4, NULL), CLINFER_ERROR_NO_DEVICE);
     assert_string_equal(rig.error.why, "it broke");
     assert_int_equal(decoder_length(rig.decoder, 0), 0);
     stop(&rig);
@@ -281,19 +163,18 @@ static void bad_rows_change_nothing(void **state)
 {
     (void)state;
     static const struct decoder_row bad[] = {
-        {VOCABULARY, 0, 5, false}, {-1, 0, 5, false}, {1, 1, 0, false},
-        {1, -1, 0, false},         {1, 0, 6, false},  {1, 0, 4, false},
+        ROW(VOCABULARY, 0, 5, false), ROW(-1, 0, 5, false), ROW(1, 1, 0, false),
+        ROW(1, -1, 0, false),         ROW(1, 0, 6, false),  ROW(1, 0, 4, false),
     };
     struct rig rig;
     start(&rig, GIB, true, (struct decoder_options){.context = 8, .batch = 1});
     advance(&rig, 0, 0, 4);
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        const struct decoder_row rows[] = {{1, 0, 4, false}, bad[i]};
+        const struct decoder_row rows[] = {ROW(1, 0, 4, false), bad[i]};
         assert_int_equal(decoder_evaluate(rig.decoder, rows, 2, NULL, NULL, NULL),
                          CLINFER_ERROR_INPUT);
     }
-    assert_int_equal(decoder_prefill(rig.decoder, 0, tokens[0], 5, 0, NULL, &rig.error),
-                     CLINFER_ERROR_INPUT);
+    assert_int_equal(append(&rig, 0, tokens[0], 5, NULL), CLINFER_ERROR_INPUT);
     assert_string_equal(rig.error.why, "the context of 8 tokens is full");
     assert_int_equal(decoder_copy(rig.decoder, 0, 1, SIZE_MAX, NULL), CLINFER_ERROR_INPUT);
     advance(&rig, 0, 0, 4);
@@ -305,7 +186,7 @@ static void cancelling_keeps_finished_batches(void **state)
     (void)state;
     struct decoder_row rows[12];
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        rows[i] = (struct decoder_row){tokens[0][i], 0, (int32_t)i, true};
+        rows[i] = (struct decoder_row)ROW(tokens[0][i], 0, (int32_t)i, true);
     struct rig rig;
     start(&rig, GIB, true, (struct decoder_options){.context = LENGTH, .batch = 4});
     struct receiver receiver = {.rows = rows, .stop_after = 6};
@@ -314,32 +195,6 @@ static void cancelling_keeps_finished_batches(void **state)
     assert_int_equal(decoder_length(rig.decoder, 0), 8);
     advance(&rig, 0, 0, 1);
     stop(&rig);
-}
-
-static bool describes(const struct rig *rig, const char *wanted)
-{
-    struct bytes text = {0};
-    decoder_describe(rig->decoder, &text);
-    require(text.data);
-    bool found = strstr(text.data, wanted) != NULL;
-    bytes_free(&text);
-    return found;
-}
-
-/* The figure after `label` when the model is all on the device, which is rounded up to 0.1 MiB. */
-static size_t described_bytes(struct decoder_options options, const char *label)
-{
-    struct rig rig;
-    struct bytes text = {0};
-    start(&rig, GIB, true, options);
-    assert_false(describes(&rig, "(cpu)"));
-    decoder_describe(rig.decoder, &text);
-    const char *figure = text.data ? strstr(text.data, label) : NULL;
-    require(figure);
-    double mebibytes = strtod(figure + strlen(label), NULL);
-    bytes_free(&text);
-    stop(&rig);
-    return (size_t)ceil(mebibytes * (double)MIB);
 }
 
 static void only_the_default_context_shrinks_to_fit(void **state)
@@ -351,13 +206,13 @@ static void only_the_default_context_shrinks_to_fit(void **state)
 
     options.context = 0;
     start(&rig, memory, true, options);
-    assert_int_equal(decoder_context(rig.decoder), 2048);
-    assert_non_null(strstr(rig.warning, "2048 tokens instead of 4096"));
+    assert_in_range(decoder_context(rig.decoder), 2048, 4095);
+    assert_non_null(strstr(rig.warning, " tokens instead of 4096"));
     assert_true(describes(&rig, "(fake): embedding, layers 0-1, head"));
     stop(&rig);
 
     start(&rig, scratch, true, options);
-    assert_int_equal(decoder_context(rig.decoder), 4096);
+    assert_int_equal(decoder_context(rig.decoder), 8192);
     assert_string_equal(rig.warning, "");
     stop(&rig);
 
@@ -374,18 +229,19 @@ static void only_the_default_context_shrinks_to_fit(void **state)
 static void serve_clients(struct rig *rig, size_t clients)
 {
     struct decoder_row rows[40];
-    struct decoder_logits logits;
     require(clients <= COUNT_OF(rows));
     for (size_t count = 1; count <= clients; count++) {
         for (size_t i = 0; i < count; i++)
             decoder_truncate(rig->decoder, i, 0);
         for (int32_t step = 0; step < 4; step++) {
             for (size_t i = 0; i < count; i++)
-                rows[i] = (struct decoder_row){tokens[0][step], (int32_t)i, step, true};
-            size_t needed = step % 2 ? SIZE_MAX : 1;
-            require_ok(decoder_step(rig->decoder, rows, count, needed, &logits, &rig->error),
+                rows[i] = (struct decoder_row)ROW(tokens[0][step], (int32_t)i, step, true);
+            struct logits_wanted wanted = {.count = step % 2 ? SIZE_MAX : 1};
+            size_t done;
+            require_ok(decoder_step(rig->decoder, rows, count, wanted, &done, &rig->error),
                        &rig->error);
-            assert_int_equal(logits.top_k > 0, needed == 1);
+            assert_int_equal(done, count);
+            assert_int_equal(decoder_summary(rig->decoder, 0).count > 0, wanted.count == 1);
         }
     }
 }
@@ -415,10 +271,37 @@ static void cache_sizes_follow_their_types(void **state)
     (void)state;
     /* Layers, keys and values, width, context, sequences. */
     const size_t values = (size_t)2 * 2 * 64 * 4096 * 16;
-    struct decoder_options options = {.sequences = 16, .key_type = TYPE_F16};
+    struct decoder_options options = {.context = 4096, .sequences = 16, .key_type = TYPE_F16};
     assert_int_equal(described_bytes(options, "KV cache"), values * 2);
     options.key_type = TYPE_Q8_0;
     assert_int_equal(described_bytes(options, "KV cache"), values / 32 * 34);
+    options.key_type = TYPE_Q4_0;
+    assert_int_equal(described_bytes(options, "KV cache"), values / 32 * 18);
+}
+
+static void a_summary_has_the_best_logits_and_their_total(void **state)
+{
+    (void)state;
+    struct rig rig;
+    start(&rig, GIB, true, (struct decoder_options){.context = LENGTH, .sequences = 2});
+    const struct decoder_row rows[] = {ROW(tokens[0][0], 0, 0, true),
+                                       ROW(tokens[1][0], 1, 0, true)};
+    size_t done;
+    require_ok(
+        decoder_step(rig.decoder, rows, 2, (struct logits_wanted){40, true}, &done, &rig.error),
+        &rig.error);
+    for (size_t text = 0; text < 2; text++) {
+        size_t row = decoder_find_logits(rig.decoder, text, 0);
+        struct logits_summary summary = decoder_summary(rig.decoder, row);
+        double total = 0;
+        for (size_t i = 0; i < VOCABULARY; i++)
+            total += exp((double)alone[text][0][i]);
+        assert_int_equal(summary.count, 64);
+        assert_int_equal(summary.best->id, logits_best(alone[text][0], VOCABULARY).id);
+        assert_true(fabs(summary.total / total - 1) < 1e-4);
+        assert_as_alone(decoder_whole_row(rig.decoder, row), text, 0);
+    }
+    stop(&rig);
 }
 
 int main(void)
@@ -433,6 +316,7 @@ int main(void)
         cmocka_unit_test(cancelling_keeps_finished_batches),
         cmocka_unit_test(only_the_default_context_shrinks_to_fit),
         cmocka_unit_test(a_busy_server_keeps_80_plans_within_its_scratch),
+        cmocka_unit_test(a_summary_has_the_best_logits_and_their_total),
         cmocka_unit_test(cache_sizes_follow_their_types),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -1,5 +1,8 @@
 UNIT_TESTS += tests/model/decoder-test
 EXTRA_tests_model_decoder_test_DEPENDENCIES = tests/model/tiny.gguf
+UNIT_TESTS += tests/model/cache-test
+EXTRA_tests_model_cache_test_DEPENDENCIES = tests/model/tiny.gguf
+EXTRA_DIST += tests/model/decoder_rig.h
 CLEANFILES += tests/model/tiny.gguf
 tests/model/tiny.gguf: tests/support/tiny_model.py tests/support/model_files.py
 	$(AM_V_GEN)$(MKDIR_P) tests/model && \

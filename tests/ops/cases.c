@@ -97,6 +97,7 @@ static void add_head_cases(const struct visitor *visitor, uint32_t rows, enum ro
     heads.op = OP_ROPE_STORE;
     heads.in[IN_KEYS] = heads.in[IN_VALUES] = heads.in[IN_QUERY_NORM] = heads.in[IN_KEY_NORM] = F32;
     heads.out[rows == 1 ? 1 : 2] = TYPE_Q8_0;
+    heads.out[rows == 1 ? 2 : 1] = style == ROPE_HALVES ? cache : TYPE_Q4_0;
     add(visitor, heads, extent);
 }
 
@@ -107,10 +108,9 @@ static void add_attention_cases(const struct visitor *visitor)
         uint32_t head_size, heads_per_key, window;
         float soft_cap;
     } kinds[] = {
-        {TYPE_F16, TYPE_F16, 128, 4, 0, 0},
-        {TYPE_F32, TYPE_F16, 40, 3, 21, 2},
-        {TYPE_Q8_0, TYPE_Q8_0, 64, 1, 0, 0},
-        {TYPE_F16, TYPE_F32, 256, 2, 0, 0},
+        {TYPE_F16, TYPE_F16, 128, 4, 0, 0},   {TYPE_F32, TYPE_F16, 40, 3, 21, 2},
+        {TYPE_Q8_0, TYPE_Q8_0, 64, 1, 0, 0},  {TYPE_F16, TYPE_F32, 256, 2, 0, 0},
+        {TYPE_Q4_0, TYPE_Q4_0, 64, 2, 70, 0},
     };
     for (size_t index = 0; index < COUNT_OF(kinds); index++) {
         struct op_case op_case = {.form = {.op = OP_ATTENTION, .params = usual},
@@ -141,8 +141,11 @@ static void add_encoder_decoder_cases(const struct visitor *visitor)
     form.in[IN_X] = F32;
     form.in[IN_KEYS] = form.in[IN_VALUES] = TYPE_F16;
     struct form beams = form;
-    beams.in[IN_BATCH] = beams.in[IN_ANCESTRY] = TYPE_I32;
+    beams.in[IN_BATCH] = beams.in[IN_PAGES] = TYPE_I32;
+    beams.variant = 1;
     add(visitor, beams, (struct extent){.rows = 5, .key_heads = 2, .context = 139});
+    beams.params.one_sequence = 1;
+    add(visitor, beams, (struct extent){.rows = 35, .key_heads = 1, .context = 75});
 
     form.params.bidirectional = 1;
     add(visitor, form, (struct extent){.rows = 5, .key_heads = 2, .context = 601});

@@ -169,7 +169,7 @@ static void a_long_prompt_holds_up_neither_answers_nor_short_prompts(void **unus
     generations[1] = start(shared, &prompts[1]);
     step(generations, 2);
     assert_int_equal(state_of(generations[0])->token_count, 2);
-    assert_int_equal(state_of(generations[1])->prompt_done, 128);
+    assert_int_equal(state_of(generations[1])->prompt_done, 127);
     generations[2] = start(shared, &prompts[2]);
     step(generations, 3);
     assert_int_equal(state_of(generations[0])->token_count, 3);

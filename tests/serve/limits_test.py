@@ -175,7 +175,7 @@ class Life(ServerCase):
             message = mistake("-m", MODEL, "--port", taken.getsockname()[1], status=1)
         self.assertRegex(message, "(?s)already in use.*--port")
         placement = self.clinfer("serve", "-m", MODEL, "--platform", "cpu", "--dry-run").stdout
-        self.assertIn("each of 8 sequences", placement)
+        self.assertIn("each of 16 sequences", placement)
 
     def test_sigterm_finishes_what_has_begun(self):
         server = self.serve(*LONG_CONTEXT, "-np", 1)

@@ -269,7 +269,7 @@ static void the_needed_logits_give_the_choice_that_all_would(void **state)
 {
     (void)state;
     uint64_t random = 1;
-    size_t compared = 0;
+    size_t compared = 0, without_top_k = 0;
     for (size_t round = 0; round < 4000; round++) {
         float logits[200];
         struct scored_token best[COUNT_OF(logits)];
@@ -294,21 +294,29 @@ static void the_needed_logits_give_the_choice_that_all_would(void **state)
         options.presence_penalty = PICK(0, 0, 2, -1);
         options.frequency_penalty = PICK(0, 0, 1.5F, -1);
         options.banned_count = (size_t)PICK(0, 2);
+        options.log_probabilities = round % 3 == 0;
         struct sampler *whole = create(options, COUNT_OF(logits)),
                        *part = create(options, COUNT_OF(logits));
-        size_t needed = sampler_logits_needed(part, history);
-        if (needed != SIZE_MAX) {
-            struct next_token expected, got;
-            assert_int_equal(sampler_choose(whole, logits, history, &expected, 1), 1);
-            assert_int_equal(sampler_choose_among(part, best, needed, history, &got), 1);
+        struct logits_summary summary = {best, size_min(sampler_wants(part, history).count, 128),
+                                         0};
+        for (size_t id = 0; id < COUNT_OF(logits); id++)
+            summary.total += exp((double)best[id].logit);
+        struct next_token expected, got;
+        assert_int_equal(sampler_choose(whole, logits, history, &expected, 1), 1);
+        if (sampler_choose_from_summary(part, summary, history, &got)) {
             assert_int_equal(got.token, expected.token);
             assert_int_equal(part->options.seed, whole->options.seed);
+            assert_true(!options.log_probabilities ||
+                        fabsf(got.log_probability - expected.log_probability) < 1e-4F);
             compared++;
+            without_top_k += options.temperature > 0 && !options.top_k;
+        } else {
+            assert_int_equal(part->options.seed, round);
         }
         destroy(whole);
         destroy(part);
     }
-    assert_true(compared > 1000);
+    assert_true(compared > 1000 && without_top_k > 100);
 }
 
 enum {

@@ -5,12 +5,21 @@
 
 #include <stdlib.h>
 
-#define DEFAULT_SLOTS 8
+#define DEFAULT_SLOTS 16
 
+/* Clients are told the context, so a later load keeps it even if layers must make way. */
 static clinfer_status load(struct resident *resident, clinfer_error *error)
 {
-    struct runner *runner = ((struct language *)resident)->runner;
-    return clinfer_decoder_create(runner->model, &runner->decoding, &runner->decoder, error);
+    struct language *language = (struct language *)resident;
+    struct runner *runner = language->runner;
+    clinfer_decoder_options options = runner->decoding;
+    clinfer_status status =
+        clinfer_decoder_create(runner->model, &options, &runner->decoder, error);
+    if (status != CLINFER_OK || clinfer_decoder_context(runner->decoder) >= language->context)
+        return status;
+    clinfer_decoder_free(runner->decoder);
+    options.context = language->context;
+    return clinfer_decoder_create(runner->model, &options, &runner->decoder, error);
 }
 
 static int warm_up(struct resident *resident)
@@ -22,10 +31,8 @@ static int warm_up(struct resident *resident)
     if (status)
         return status;
     clinfer_decoder_truncate(runner->decoder, 0, 0);
-    /* Clients are told these limits, so later loads keep them. */
-    runner->decoding.context = language->context = clinfer_decoder_context(runner->decoder);
-    runner->decoding.sequences = language->slots = clinfer_decoder_sequences(runner->decoder);
-    runner->decoding.fit_sequences = false;
+    language->context = clinfer_decoder_context(runner->decoder);
+    language->slots = clinfer_decoder_sequences(runner->decoder);
     report_note("%s: %zu answer%s at a time, in a context of %zu tokens", resident->name,
                 language->slots, language->slots == 1 ? "" : "s", language->context);
     return EXIT_DONE;
@@ -100,7 +107,7 @@ static int open_model(struct resident *resident)
     runner->decoding.devices = &runner->devices;
     runner->decoding.context = settings->context;
     runner->decoding.sequences = settings->slots ? settings->slots : DEFAULT_SLOTS;
-    runner->decoding.fit_sequences = !settings->slots;
+    runner->decoding.fit_sequences = true;
 
     runner->source.path = resident->path;
     resident->path = NULL;

@@ -9,11 +9,17 @@
 #define STRIP_QUERIES 12 /* from here on a strip is faster */
 
 /* A head's slots lie too far apart for the processor to foresee. */
-static void prefetch_next_stretch(const uint8_t *data, size_t count, size_t stride, size_t bytes)
+static void prefetch_stretch(const uint8_t *data, size_t count, size_t stride, size_t bytes)
 {
     for (size_t i = 0; i < count; i++)
         for (size_t line = 0; line < bytes; line += CACHE_LINE)
-            prefetch_far(data, (STRETCH + i) * stride + line);
+            prefetch_far(data, i * stride + line);
+}
+
+/* A stretch ends where a page may. */
+static size_t stretch_length(size_t position, size_t end)
+{
+    return size_min(STRETCH - position % STRETCH, end - position);
 }
 
 /* This head's keys or values at `count` positions, in a type that the float kernels read. */
@@ -31,17 +37,21 @@ static struct matrix read_stretch(const struct work *work, enum port port, size_
                            type_bytes(cache->type, work->head * size - skipped);
     const uint8_t *data =
         first + attention_slot(call->node, &call->operands, sequence, position) * stride;
-    bool scattered = call->node->in[IN_ANCESTRY] != NULL;
-    if (!scattered && position + count < attention->call->node->params.span)
-        prefetch_next_stretch(data, count, stride, type_bytes(cache->type, round_up(size, block)));
+    bool scattered = call->node->in[IN_PAGES] && attention_page_size(call->node) % STRETCH != 0;
+    size_t next = position + count;
+    if (!scattered && next < visible_end(attention, work->first_row + work->rows - 1))
+        prefetch_stretch(first +
+                             attention_slot(call->node, &call->operands, sequence, next) * stride,
+                         count, stride, type_bytes(cache->type, round_up(size, block)));
     if (!scattered &&
         (cache->type == TYPE_F32 || (block == 1 && work->queries.rows <= DIRECT_QUERIES)))
         return (struct matrix){cache->type, data, count, size, stride};
     size_t width = round_up(skipped + size, block);
-    for (size_t i = 0; i < count; i++) {
-        size_t slot = attention_slot(call->node, &call->operands, sequence, position + i);
-        call->cpu->kernels.decode(cache->type, first + slot * stride, width,
-                                  work->copy + i * width);
+    for (size_t i = 0; i < count; i++, data += stride) {
+        if (scattered)
+            data = first +
+                   attention_slot(call->node, &call->operands, sequence, position + i) * stride;
+        call->cpu->kernels.decode(cache->type, data, width, work->copy + i * width);
     }
     return (struct matrix){TYPE_F32, (const uint8_t *)(work->copy + skipped), count, size,
                            width * sizeof(float)};
@@ -115,8 +125,8 @@ static void attend_by_rows(const struct work *work, size_t start, size_t end,
         softmax->peaks[query] = -FLT_MAX;
         softmax->totals[query] = 0;
     }
-    for (size_t position = start; position < end; position += STRETCH) {
-        size_t count = size_min(STRETCH, end - position);
+    for (size_t position = start, count; position < end; position += count) {
+        count = stretch_length(position, end);
         struct matrix keys = read_stretch(work, IN_KEYS, position, count);
         call->cpu->kernels.dot_floats(&keys, work->queries, work->scores);
         for (size_t query = 0; query < work->queries.rows; query++)
@@ -184,8 +194,8 @@ static void attend_by_strip(const struct work *work, size_t start, size_t end,
     transpose_floats(softmax->sums.data, size, columns, size, queries, STRIP);
     for (size_t query = 0; query < STRIP; query++)
         peaks[query] = -FLT_MAX;
-    for (size_t position = start; position < end; position += STRETCH) {
-        size_t count = size_min(STRETCH, end - position);
+    for (size_t position = start, count; position < end; position += count) {
+        count = stretch_length(position, end);
         struct matrix keys = read_stretch(work, IN_KEYS, position, count);
         struct strided left = {(const float *)keys.data, keys.stride / sizeof(float), 1};
         kernels->multiply_strip(&(struct strip_product){.a = left,

@@ -126,10 +126,10 @@ static clinfer_status read_buffer(struct backend *backend, struct buffer *buffer
     return CLINFER_OK;
 }
 
-static clinfer_status copy(struct backend *backend, struct buffer *buffer, size_t from, size_t to,
-                           size_t size, clinfer_error *error)
+static clinfer_status copy(struct backend *backend, struct buffer *source, size_t from,
+                           struct buffer *target, size_t to, size_t size, clinfer_error *error)
 {
-    return write_buffer(backend, buffer, to, buffer->data + from, size, error);
+    return write_buffer(backend, target, to, source->data + from, size, error);
 }
 
 /* Matrices are read wherever they lie. A small weight that its file misaligns is copied. */

@@ -127,8 +127,7 @@ void cpu_rope_row(const struct call *call, size_t row)
 void cpu_store_row(const struct call *call, size_t row)
 {
     const struct tensor *cache = call->node->out[0];
-    const struct batch_row *at = batch_row(call, row);
-    size_t slot = (size_t)at->sequence * cache->shape.sizes[1] + (size_t)at->position;
+    size_t slot = (size_t)batch_row(call, row)->slot;
     size_t width = result_width(call);
     uint8_t *out = (uint8_t *)call->operands.out[0] + slot * type_bytes(cache->type, width);
     type_traits(cache->type)->encode(input_row(call, IN_X, row), width, out);

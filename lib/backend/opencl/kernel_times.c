@@ -123,7 +123,7 @@ double opencl_bandwidth(struct backend *backend)
     double best = 0;
     for (size_t repeat = 0; repeat < COPY_REPEATS; repeat++) {
         double start = clock_seconds();
-        if (backend->calls->copy(backend, buffer, 0, half, half, NULL) != CLINFER_OK ||
+        if (backend->calls->copy(backend, buffer, 0, buffer, half, half, NULL) != CLINFER_OK ||
             backend->calls->finish(backend, NULL) != CLINFER_OK)
             break;
         double rate = 2 * (double)half / (clock_seconds() - start);

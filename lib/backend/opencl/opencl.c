@@ -50,13 +50,13 @@ static clinfer_status read_buffer(struct backend *backend, struct buffer *buffer
                        CL_TRUE, offset, size, data, 0, NULL, NULL);
 }
 
-static clinfer_status copy_within(struct backend *backend, struct buffer *buffer, size_t from,
-                                  size_t to, size_t size, clinfer_error *error)
+static clinfer_status copy_range(struct backend *backend, struct buffer *source, size_t from,
+                                 struct buffer *target, size_t to, size_t size,
+                                 clinfer_error *error)
 {
     struct opencl *opencl = (struct opencl *)backend;
-    cl_mem memory = storage_memory(buffer);
-    return OPENCL_CALL(opencl, error, clEnqueueCopyBuffer, opencl->queue, memory, memory, from, to,
-                       size, 0, NULL, NULL);
+    return OPENCL_CALL(opencl, error, clEnqueueCopyBuffer, opencl->queue, storage_memory(source),
+                       storage_memory(target), from, to, size, 0, NULL, NULL);
 }
 
 static clinfer_status finish(struct backend *backend, clinfer_error *error)
@@ -125,7 +125,7 @@ static const struct backend_calls calls = {
     .release = storage_release,
     .write = write_buffer,
     .read = read_buffer,
-    .copy = copy_within,
+    .copy = copy_range,
     .prepare = prepare,
     .run = step_run,
     .discard = step_discard,

@@ -48,7 +48,7 @@ static const char *check_full_attention(const struct node *node)
         return "the queries, keys and lengths are not those of the same sequences";
     if (node->in[IN_MASK] && !mask_fits(node))
         return "the mask is not an fp32 tensor that broadcasts to the scores";
-    return node->in[IN_ANCESTRY] || params->window ? "only causal attention looks back" : NULL;
+    return node->in[IN_PAGES] || params->window ? "only causal attention looks back" : NULL;
 }
 
 static const char *infer(const struct node *node, struct results *results)
@@ -58,17 +58,22 @@ static const char *infer(const struct node *node, struct results *results)
     produce(results, 0, TYPE_F32, x->shape);
     if (node->params.bidirectional)
         return check_full_attention(node);
-    if (!node->in[IN_BATCH])
+    const struct tensor *pages = node->in[IN_PAGES];
+    if (!node->in[IN_BATCH] || !pages)
         return "an input is missing";
     if (node->in[IN_MASK])
         return "only bidirectional attention takes a mask";
     if (!is_f32_matrix(x) || !are_caches(keys, node->in[IN_VALUES], key_width) ||
         tensor_width(x) % key_width != 0)
         return "the query heads are not a multiple of the cache's heads";
-    if (node->params.span == 0 || node->params.span > keys->shape.sizes[1])
-        return "the span is outside the cache";
-    if (!is_absent_or_i32(node->in[IN_ANCESTRY], SHAPE(keys->shape.sizes[0], keys->shape.sizes[1])))
-        return "the ancestry does not match the cache";
+    if (!is_absent_or_i32(
+            pages, SHAPE(node->params.one_sequence ? 1 : tensor_rows(x), tensor_width(pages))))
+        return "the page tables do not match the rows";
+    if (node->params.span == 0 ||
+        node->params.span > tensor_width(pages) * attention_page_size(node))
+        return "the span is outside the page tables";
+    if (attention_page_size(node) & (attention_page_size(node) - 1))
+        return "the size of a page is no power of two";
     return check_heads(node, tensor_rows(x), key_width);
 }
 
@@ -124,24 +129,25 @@ static void add_cost(const struct node *node, struct cost *cost)
     const struct op_params *params = &node->params;
     const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS];
     size_t seen = params->window ? size_min(params->window, params->span) : params->span;
-    size_t sequences =
-        params->one_sequence ? 1 : size_min(tensor_rows(x), attention_sequences(node));
     cost->multiplications += 2 * shape_count(&x->shape) * seen;
     if (keys->kind == TENSOR_STATE)
-        cost->bytes += 2 * sequences * seen * type_bytes(keys->type, tensor_width(keys));
+        cost->bytes +=
+            2 * attention_sequences(node) * seen * type_bytes(keys->type, tensor_width(keys));
 }
 
 static struct form form(const struct node *node)
 {
     struct form form = form_of_ports(node);
     form.heads_per_key = (uint32_t)(tensor_width(node->in[IN_X]) / tensor_width(node->in[IN_KEYS]));
+    form.variant = node->params.bidirectional ? 0 : (uint32_t)attention_page_size(node);
     return form;
 }
 
 /* Slots that nothing has written hold anything, so a kernel must not let them count. */
-static void spoil_unwritten_slots(const struct node *node, const struct tensor *cache)
+static void spoil_unwritten_slots(const struct example *example, const struct tensor *cache)
 {
-    if (!node->in[IN_LENGTHS] && (!node->in[IN_BATCH] || node->in[IN_ANCESTRY]))
+    const struct node *node = &example->node;
+    if (!node->in[IN_LENGTHS] && !node->in[IN_BATCH])
         return;
     const int32_t *lengths = node->in[IN_LENGTHS] ? node->in[IN_LENGTHS]->data : NULL;
     size_t slot_bytes = type_bytes(cache->type, tensor_width(cache));
@@ -149,12 +155,26 @@ static void spoil_unwritten_slots(const struct node *node, const struct tensor *
         size_t length = lengths ? (size_t)lengths[sequence] : 0;
         for (size_t row = 0; row < tensor_rows(node->in[IN_X]) && !lengths; row++) {
             const struct batch_row *batch = node->in[IN_BATCH]->data;
-            if ((size_t)batch[row].sequence == sequence)
+            if (example_sequence(example, row) == sequence)
                 length = (size_t)batch[row].position + 1;
         }
-        memset((char *)cache->data + (sequence * node->params.span + length) * slot_bytes, 0xff,
-               (node->params.span - length) * slot_bytes);
+        for (; length < tensor_rows(cache) / EXAMPLE_SEQUENCES; length++)
+            memset((char *)cache->data + example_slot(example, sequence, length) * slot_bytes, 0xff,
+                   slot_bytes);
     }
+}
+
+static void list_pages(struct example *example)
+{
+    size_t size = example_page_size(example), count = divide_up(example->extent.context, size);
+    size_t rows = example->form.params.one_sequence ? 1 : example->extent.rows;
+    struct tensor *pages = example_tensor(example, TENSOR_INPUT, TYPE_I32, SHAPE(rows, count));
+    for (size_t index = 0; pages && index < rows * count; index++) {
+        size_t slot =
+            example_slot(example, example_sequence(example, index / count), index % count * size);
+        ((int32_t *)pages->data)[index] = (int32_t)(slot / size);
+    }
+    example->node.in[IN_PAGES] = pages;
 }
 
 /* A third of the rows hide all keys, as exporters do, and a third hide a run after the first. */
@@ -177,7 +197,8 @@ static struct tensor *make_example(struct example *example)
     size_t sequences = EXAMPLE_SEQUENCES, heads = widths.queries / node->params.head_size;
     example_port(example, IN_X,
                  SHAPE(node->params.bidirectional ? sequences * rows : rows, widths.queries));
-    example_choices(example, IN_ANCESTRY, SHAPE(sequences, span), sequences);
+    if (!node->params.bidirectional)
+        list_pages(example);
     struct tensor *lengths = example_port(example, IN_LENGTHS, SHAPE(sequences));
     for (size_t index = 0; lengths && index < sequences; index++)
         ((int32_t *)lengths->data)[index] = (int32_t)size_max(span * index / 2, 1);
@@ -190,7 +211,7 @@ static struct tensor *make_example(struct example *example)
     for (size_t port = IN_KEYS; port <= IN_VALUES; port++) {
         node->in[port] = example_cache(example, example->form.in[port], widths.keys);
         if (node->in[port])
-            spoil_unwritten_slots(node, node->in[port]);
+            spoil_unwritten_slots(example, node->in[port]);
     }
     return graph_append(&example->graph, &example->node);
 }

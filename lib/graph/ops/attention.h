@@ -1,10 +1,10 @@
-/* X [rows, heads * head_size], KEYS and VALUES (states as in OP_STORE), BATCH -> causal
- * attention of each row over its own sequence, shaped like X. ANCESTRY? [sequences, context]
- * (i32) names the sequence in whose slot each position lies, so that beams share their past.
- * If `bidirectional` there is no BATCH: KEYS and VALUES, which need not be states, have `span`
- * rows for each sequence, and the sequences have equal shares of the rows of X. A row sees all
- * keys of its sequence, or the first LENGTHS? [sequences] (i32) of them and at least one.
- * MASK? [sequences or 1, heads or 1, queries or 1, span] is added to the scaled and capped
+/* X [rows, heads * head_size], KEYS and VALUES (states as in OP_STORE), BATCH, PAGES ->
+ * causal attention of each row over its own sequence, shaped like X. PAGES [rows, or 1 if
+ * `one_sequence`; any] (i32) lists the sequence's pages in order. Those before a window are not
+ * read. If `bidirectional` there are neither BATCH nor PAGES: KEYS and VALUES, which need not be
+ * states, have `span` rows for each sequence, and the sequences have equal shares of the rows of X.
+ * A row sees all keys of its sequence, or the first LENGTHS? [sequences] (i32) of them and at least
+ * one. MASK? [sequences or 1, heads or 1, queries or 1, span] is added to the scaled and capped
  * scores in fp32. Only a row that is -infinity throughout gives NaN, as in OP_SOFTMAX. */
 #pragma once
 

@@ -1,5 +1,22 @@
 #include "graph/heads.h"
 
+static struct tensor *attend(struct graph *graph, struct tensor *queries,
+                             const struct self_attention *attention, const struct paged_rows *rows)
+{
+    return APPEND(.op = OP_ATTENTION,
+                  .params = {.head_size = attention->head_size,
+                             .window = attention->window < rows->span ? attention->window : 0,
+                             .span = rows->span,
+                             .one_sequence = rows->one_sequence,
+                             .scale = attention->scale,
+                             .soft_cap = attention->soft_cap},
+                  .in = {[IN_X] = queries,
+                         [IN_KEYS] = attention->key_cache,
+                         [IN_VALUES] = attention->value_cache,
+                         [IN_BATCH] = rows->batch,
+                         [IN_PAGES] = rows->pages});
+}
+
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                                     const struct self_attention *attention)
 {
@@ -10,24 +27,21 @@ struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
     qkv.in[IN_QUERY_NORM] = attention->query_norm;
     qkv.in[IN_KEY_NORM] = attention->key_norm;
     qkv.in[IN_ROPE] = attention->rope;
-    qkv.in[IN_BATCH] = attention->batch;
+    qkv.in[IN_BATCH] = attention->paged.batch;
     qkv.out[1] = attention->key_cache;
     qkv.out[2] = attention->value_cache;
     qkv.params.rope_style = attention->rope_style;
     qkv.params.head_size = attention->head_size;
     struct tensor *queries = graph_append(graph, &qkv);
-    return APPEND(.op = OP_ATTENTION,
-                  .params = {.head_size = attention->head_size,
-                             .window = attention->window,
-                             .span = attention->span,
-                             .one_sequence = attention->one_sequence,
-                             .scale = attention->scale,
-                             .soft_cap = attention->soft_cap},
-                  .in = {[IN_X] = queries,
-                         [IN_KEYS] = attention->key_cache,
-                         [IN_VALUES] = attention->value_cache,
-                         [IN_BATCH] = attention->batch,
-                         [IN_ANCESTRY] = attention->ancestry});
+    const struct paged_rows *parts = attention->paged.parts;
+    if (!queries || !parts[1].batch)
+        return attend(graph, queries, attention, parts);
+    struct tensor *attended[2];
+    for (size_t part = 0, first = 0; part < 2; first += tensor_rows(parts[part++].batch)) {
+        struct tensor *own = graph_narrow(graph, queries, 0, first, tensor_rows(parts[part].batch));
+        attended[part] = attend(graph, own, attention, &parts[part]);
+    }
+    return graph_concat(graph, attended, 2, 0);
 }
 
 static const char *infer(const struct node *node, struct results *results)

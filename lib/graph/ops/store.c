@@ -1,5 +1,5 @@
 /* X [rows, width], BATCH -> written to each row's slot of the state
- * [sequences, context, width], which is f32, f16 or q8_0 */
+ * [pages, page size, width], which is f32, f16, q8_0 or q4_0 */
 #include "graph/heads.h"
 
 static const char *infer(const struct node *node, struct results *results)
@@ -18,8 +18,7 @@ static void reference(const struct node *node, const struct operands *operands)
     const struct batch_row *batch = operands->in[IN_BATCH];
     size_t width = tensor_width(cache);
     for (size_t row = 0; row < tensor_rows(node->in[IN_X]); row++) {
-        size_t slot =
-            (size_t)batch[row].sequence * cache->shape.sizes[1] + (size_t)batch[row].position;
+        size_t slot = (size_t)batch[row].slot;
         type_traits(cache->type)
             ->encode((const float *)operands->in[IN_X] + row * width, width,
                      (char *)operands->out[0] + slot * type_bytes(cache->type, width));

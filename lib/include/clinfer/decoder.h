@@ -16,15 +16,21 @@ typedef struct clinfer_decoder clinfer_decoder;
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
 typedef struct clinfer_decoder_options {
     size_t size; /* sizeof(clinfer_decoder_options) */
-    /* Tokens in each sequence. 0: 4,096, or less if the model or the memory allows no more. */
+    /* Tokens in each sequence. 0: the model's own, as far as memory allows without moving layers
+     * off a device; the cache then grows on demand. SIZE_MAX: the model's own, all at once. */
     size_t context;
     size_t sequences; /* 0: one */
     size_t batch;     /* tokens computed together; 0 or above 512: 512 */
-    /* Of the cache: "f16" (also for NULL), "f32" or "q8_0". */
+    /* Of the cache: "f16" (also for NULL), "f32", "q8_0" or "q4_0". */
     const char *key_type, *value_type;
     const clinfer_device_options *devices; /* NULL: the defaults */
-    /* Halve `sequences` until their cache takes neither layers from a device nor context. */
+    /* Keep room for one sequence only, so that their number takes neither layers from a device nor
+     * context. They share a pool that grows into spare memory, and take turns when it is full. */
     bool fit_sequences;
+    /* A small model with the same vocabulary, whose guesses speed up a generation that runs alone.
+     * It must outlive the decoder. With or without one, guesses also come from the text so far. */
+    const clinfer_model *draft_model;
+    bool no_speculation;
 } clinfer_decoder_options;
 
 /* Chooses the devices and what goes on each. Weights move there at the first evaluation. */

@@ -36,6 +36,8 @@ typedef struct clinfer_device_options {
      * CLINFER_CANCELLED. */
     bool (*progress)(void *user, double fraction);
     void *progress_user;
+    /* The experts of the first so many layers that have any stay on the CPU; SIZE_MAX for all. */
+    size_t cpu_experts;
 } clinfer_device_options;
 
 /* Of the library that is running, such as "0.1.0". */

@@ -70,6 +70,7 @@ typedef struct clinfer_generation_state {
     /* and its spelling, not terminated, if it is one that is never shown; else NULL. */
     const char *control;
     size_t control_size;
+    size_t drafted, draft_accepted; /* tokens that were guessed, and those guessed right */
 } clinfer_generation_state;
 
 /* Copies the prompt and the options. The sequence keeps what it has in common with the start of
@@ -83,8 +84,9 @@ CLINFER_API clinfer_status clinfer_generation_create(clinfer_decoder *decoder,
 CLINFER_API clinfer_status clinfer_generation_step(clinfer_generation *generation,
                                                    clinfer_error *error);
 /* Steps different generations of one decoder as a batch; the set may change from call to call. Each
- * that is past its prompt gains a token. Those in their prompts take turns, with at most 128 tokens
- * in a call while others are answering. Returns the first `failure` among their states. */
+ * that is past its prompt gains a token. Those in their prompts take turns, in chunks that the
+ * device computes in about 90 ms while others are answering. If the cache cannot hold them all, the
+ * latest to be created wait. Returns the first `failure` among their states. */
 CLINFER_API clinfer_status clinfer_generation_step_together(clinfer_generation *const *generations,
                                                             size_t count, clinfer_error *error);
 /* Continues the same answer after another prompt, as when a chat forgets its oldest turns. */

@@ -1,14 +1,43 @@
-/* What a decoder's graph depends on; the rest of a batch is data. */
+/* A batch of a decoder: the shape that its graph depends on, and the data that changes. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "model/layers/weights.h"
+
+#define DECODER_MAX_BATCH 512
 
 struct batch_shape {
-    size_t rows, logit_rows, span;
+    size_t rows, logit_rows;
+    /* The first rows, if they are of one sequence and attend as a chunk of a prompt does. */
+    size_t chunk_rows;
+    size_t spans[2]; /* of the chunk and of the other rows: their positions are below */
     size_t top_k; /* unless 0, the output is only so many of each row's logits, as from that op */
-    bool one_sequence, long_rope;
+    bool weighs;  /* and the sums of exp(logit) over runs of each row */
+    bool long_rope;
 };
 
 /* As a plan's key, a shape ends before its padding. */
 #define BATCH_KEY_SIZE (offsetof(struct batch_shape, long_rope) + sizeof(bool))
+
+/* Where a recurrent layer's state comes from before a row, and goes after it: a slot, or these. */
+enum {
+    SNAPSHOT_NONE = -1, /* from zeros; to nowhere */
+    SNAPSHOT_ROW_BEFORE = -2,
+};
+
+struct snapshot_move {
+    int32_t from, to;
+};
+
+struct batch_data {
+    /* They differ only in their slots. */
+    struct batch_row *rows[PAGED_KINDS];
+    /* The chunk's page table, and then one for each other row, as wide as their spans need. */
+    int32_t *pages[PAGED_KINDS];
+    struct snapshot_move *snapshots;
+};
+
+struct pass;
+
+/* Makes the batch the input of a pass. */
+void batch_enter(const struct batch_shape *shape, const struct batch_data *data, size_t page_size,
+                 struct pass *pass);

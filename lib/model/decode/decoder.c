@@ -12,61 +12,72 @@
 /* Each k has plans of its own, so there are few. */
 #define LEAST_TOP_K 8
 #define TOP_K_STEP 64
+/* Attention reads a chunk's keys once for all its rows, but beside other rows it takes launches of
+ * its own. So a batch has one chunk at its start, and later runs of a sequence are short. */
+#define LEAST_CHUNK 17
+#define MAX_LATER_RUN 64
 
 struct sequence {
     int32_t *tokens;
-    size_t length;
-    size_t cached;   /* tokens whose keys and values exist; the others are replayed */
+    size_t length, capacity;
     size_t promised; /* the length once the rows being checked are evaluated */
+    size_t total;    /* and once their prompt is */
     bool long_rope;  /* of the cached keys */
 };
 
 struct decoder {
     struct fit fit;
+    struct cache cache;
     struct sequence *sequences;
-    int32_t *tokens;
-    float *logits;
-    struct batch_row batch[DECODER_MAX_BATCH]; /* every plan's input */
+    /* The last batch, which is every plan's input and output. */
+    struct batch_shape shape;
+    struct batch_data data;
+    struct batch_row rows[PAGED_KINDS][DECODER_MAX_BATCH];
+    struct snapshot_move snapshots[DECODER_MAX_BATCH];
+    int32_t owners[DECODER_MAX_BATCH]; /* each row's sequence, or -1 once that was replaced */
+    struct transformer_outputs outputs;
+    struct tensor *logits_on_device;
 };
 
-/* The rows of one call: given in full, or as more tokens of one sequence. */
 struct request {
     struct decoder *decoder;
     const struct decoder_row *rows;
-    const int32_t *tokens;
-    struct decoder_row first; /* of the tokens; it says whether the last wants logits */
     size_t count, done;
-    size_t total; /* the length that the tokens' sequence will reach in later calls, or 0 */
-    decoder_logits_fn receive;
-    void *user;
-    size_t top_k;
+    struct logits_wanted wanted;
 };
 
 static bool allocate(struct decoder *decoder)
 {
     struct fit *fit = &decoder->fit;
-    const struct model *model = fit->model;
-    decoder->sequences = calloc(fit->cache.sequences, sizeof *decoder->sequences);
-    decoder->tokens = calloc(fit->cache.sequences * fit->cache.context, sizeof *decoder->tokens);
-    decoder->logits = calloc(fit->logit_rows * model->info.vocabulary_size, sizeof(float));
-    if (!decoder->sequences || !decoder->tokens || !decoder->logits)
-        return false;
-    for (size_t i = 0; i < fit->cache.sequences; i++)
-        decoder->sequences[i].tokens = decoder->tokens + i * fit->cache.context;
-    return transformer_make_ropes(&fit->transformer, fit->cache.context);
+    size_t rows = fit->logit_rows, tables = fit->batch_rows * divide_up(fit->context, PAGE_TOKENS);
+    struct batch_data *data = &decoder->data;
+    struct transformer_outputs *outputs = &decoder->outputs;
+    bool allocated = cache_start(&decoder->cache, fit);
+    for (size_t kind = 0; kind < PAGED_KINDS; kind++) {
+        data->rows[kind] = decoder->rows[kind];
+        if (kind == CACHE_FULL || fit->cache.pages[kind])
+            allocated &= (data->pages[kind] = calloc(tables, sizeof(int32_t))) != NULL;
+    }
+    data->snapshots = fit->cache.pages[CACHE_SNAPSHOTS] ? decoder->snapshots : NULL;
+    decoder->sequences = calloc(fit->sequences, sizeof *decoder->sequences);
+    outputs->logits = calloc(rows * fit->model->info.vocabulary_size, sizeof(float));
+    outputs->best = calloc(rows * TOP_K_MAX_COUNT, sizeof *outputs->best);
+    outputs->weights = calloc(rows * MAX_WEIGHED_RUNS, sizeof(float));
+    return allocated && decoder->sequences && outputs->logits && outputs->best && outputs->weights;
 }
 
 static void build(struct job *job, struct graph *graph)
 {
     struct decoder *decoder = job->user;
-    transformer_build(&decoder->fit.transformer, job->key, decoder->batch, decoder->logits, graph);
+    job->memo = transformer_build(&decoder->fit.transformer, job->key, &decoder->data,
+                                  &decoder->outputs, graph);
 }
 
 static void lose_cache(void *user)
 {
     struct decoder *decoder = user;
-    for (size_t index = 0; index < decoder->fit.cache.sequences; index++)
-        decoder->sequences[index].cached = 0;
+    for (size_t index = 0; index < decoder->fit.sequences; index++)
+        cache_truncate(&decoder->cache, index, 0);
 }
 
 clinfer_status decoder_create(const struct model *model, struct scheduler *scheduler,
@@ -96,26 +107,37 @@ void decoder_free(struct decoder *decoder)
         return;
     executor_reset(decoder->fit.scheduler);
     executor_configure(decoder->fit.scheduler, (struct executor_options){0});
+    cache_release(&decoder->cache);
     transformer_free(&decoder->fit.transformer);
-    free(decoder->logits);
-    free(decoder->tokens);
+    for (size_t kind = 0; kind < PAGED_KINDS; kind++)
+        free(decoder->data.pages[kind]);
+    for (size_t index = 0; decoder->sequences && index < decoder->fit.sequences; index++)
+        free(decoder->sequences[index].tokens);
     free(decoder->sequences);
+    free(decoder->outputs.logits);
+    free(decoder->outputs.best);
+    free(decoder->outputs.weights);
     free(decoder);
 }
 
 size_t decoder_context(const struct decoder *decoder)
 {
-    return decoder->fit.cache.context;
-}
-
-size_t decoder_sequences(const struct decoder *decoder)
-{
-    return decoder->fit.cache.sequences;
+    return decoder->fit.context;
 }
 
 size_t decoder_logit_rows(const struct decoder *decoder)
 {
     return decoder->fit.logit_rows;
+}
+
+double decoder_row_cost(const struct decoder *decoder)
+{
+    return fit_row_cost(&decoder->fit);
+}
+
+struct cache *decoder_cache(struct decoder *decoder)
+{
+    return &decoder->cache;
 }
 
 size_t decoder_length(const struct decoder *decoder, size_t sequence)
@@ -125,186 +147,225 @@ size_t decoder_length(const struct decoder *decoder, size_t sequence)
 
 bool decoder_takes_long_rope(const struct decoder *decoder, size_t length)
 {
-    const struct config *config = &decoder->fit.model->config;
-    return tensor_exists(&decoder->fit.transformer.ropes[ROPE_LONG]) &&
-           (!config->long_rope_by_length || length > config->long_rope_after);
+    return length > decoder->fit.long_rope_after;
 }
 
-bool decoder_holds_long_rope(const struct decoder *decoder, size_t sequence)
+size_t decoder_common(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                      size_t count)
 {
-    return decoder->sequences[sequence].long_rope;
+    const struct sequence *held = &decoder->sequences[sequence];
+    size_t common = 0, most = size_min(held->length, count);
+    while (common + PAGE_TOKENS <= most &&
+           memcmp(held->tokens + common, tokens + common, PAGE_TOKENS * sizeof *tokens) == 0)
+        common += PAGE_TOKENS;
+    while (common < most && held->tokens[common] == tokens[common])
+        common++;
+    return common;
 }
 
-static struct batch_shape shape_of_batch(const struct decoder *decoder, size_t rows,
-                                         size_t logit_rows)
+size_t decoder_reusable(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
+                        size_t count, size_t total)
 {
-    struct batch_shape shape = {
-        .rows = rows,
-        .logit_rows = logit_rows,
-        .span = LEAST_SPAN,
-        .one_sequence = true,
-        .long_rope = decoder->sequences[decoder->batch[0].sequence].long_rope,
-    };
-    for (size_t i = 0; i < rows; i++) {
-        shape.one_sequence &= decoder->batch[i].sequence == decoder->batch[0].sequence;
-        while (shape.span <= (size_t)decoder->batch[i].position)
-            shape.span *= 2;
+    if (decoder->sequences[sequence].long_rope != decoder_takes_long_rope(decoder, total))
+        return 0;
+    return cache_resume_point(&decoder->cache, sequence,
+                              decoder_common(decoder, sequence, tokens, count));
+}
+
+static size_t cached_length(const struct decoder *decoder, size_t sequence)
+{
+    return decoder->cache.sequences[sequence].length;
+}
+
+/* Returns the highest position of the batch, plus one. */
+static size_t settle_shape(struct decoder *decoder)
+{
+    struct batch_shape *shape = &decoder->shape;
+    size_t run = 1, end = 0;
+    while (run < shape->rows && decoder->owners[run] == decoder->owners[0])
+        run++;
+    shape->chunk_rows = run == shape->rows || run >= LEAST_CHUNK ? run : 0;
+    shape->long_rope = decoder->sequences[decoder->owners[0]].long_rope;
+    for (size_t row = 0; row < shape->rows; row++) {
+        size_t *span = &shape->spans[row >= shape->chunk_rows];
+        size_t length = (size_t)decoder->rows[CACHE_FULL][row].position + 1;
+        while (*span < length)
+            *span = size_min(size_max(2 * *span, LEAST_SPAN), decoder->fit.context);
+        end = size_max(end, length);
     }
-    shape.span = size_min(shape.span, decoder_context(decoder));
-    return shape;
+    return end;
 }
 
-static clinfer_status run_batch(struct decoder *decoder, size_t rows, size_t logit_rows,
-                                size_t top_k, clinfer_error *error)
+static void list_pages(struct decoder *decoder, enum cache_kind kind)
 {
-    struct batch_shape shape = shape_of_batch(decoder, rows, logit_rows);
-    shape.top_k = logit_rows ? top_k : 0;
-    struct job job = {.build = build, .user = decoder, .key = &shape, .key_size = BATCH_KEY_SIZE};
-    /* The end of a prompt has any length. */
-    job.recurs_by_chance = logit_rows < rows && rows < decoder->fit.batch_rows;
+    const struct batch_shape *shape = &decoder->shape;
+    int32_t *pages = decoder->data.pages[kind];
+    for (size_t row = 0; pages && row < shape->rows; row = size_max(row + 1, shape->chunk_rows)) {
+        size_t width = divide_up(shape->spans[row >= shape->chunk_rows], PAGE_TOKENS);
+        pages_list(&decoder->cache.sequences[decoder->owners[row]].tables[kind], width, pages);
+        pages += width;
+    }
+}
+
+static clinfer_status run_batch(struct decoder *decoder, clinfer_error *error)
+{
+    const struct batch_shape *shape = &decoder->shape;
+    clinfer_status status = fit_extend_ropes(&decoder->fit, settle_shape(decoder), error);
+    for (size_t kind = 0; kind < PAGED_KINDS; kind++)
+        list_pages(decoder, kind);
+    struct job job = {.build = build, .user = decoder, .key = shape, .key_size = BATCH_KEY_SIZE};
+    /* The end of a prompt has any length, but its other chunks fill a power of two. */
+    job.recurs_by_chance = shape->logit_rows < shape->rows &&
+                           shape->rows < decoder->fit.batch_rows &&
+                           (shape->rows & (shape->rows - 1)) != 0;
     const struct checkpoint *files = &decoder->fit.model->checkpoint;
-    clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
+    status = checkpoint_confirm(files, status, error);
     if (status == CLINFER_OK)
         status = executor_run(decoder->fit.scheduler, &job, error);
+    decoder->logits_on_device = job.memo;
     return checkpoint_confirm(files, status, error);
 }
 
-/* Computes the next batch of a sequence's keys and values that were lost. */
-static clinfer_status replay(struct decoder *decoder, size_t index, clinfer_error *error)
+/* Whether the row may follow those that the batch has. `left` rows remain, with it. */
+static bool joins_batch(const struct decoder *decoder, const struct decoder_row *row, size_t left)
 {
-    struct sequence *sequence = &decoder->sequences[index];
-    size_t rows = size_min(sequence->length - sequence->cached, decoder->fit.batch_rows);
-    for (size_t i = 0; i < rows; i++)
-        decoder->batch[i] = (struct batch_row){.token = sequence->tokens[sequence->cached + i],
-                                               .sequence = (int32_t)index,
-                                               .position = (int32_t)(sequence->cached + i)};
-    clinfer_status status = run_batch(decoder, rows, 0, 0, error);
-    if (status == CLINFER_OK)
-        sequence->cached += rows;
-    return status;
+    const struct batch_shape *shape = &decoder->shape;
+    const struct sequence *own = &decoder->sequences[row->sequence];
+    if ((row->wants_logits && shape->logit_rows == decoder->fit.logit_rows) ||
+        own->long_rope != decoder->sequences[decoder->owners[0]].long_rope ||
+        cached_length(decoder, (size_t)row->sequence) != (size_t)row->position)
+        return false;
+    if (row->sequence == decoder->owners[shape->rows - 1])
+        return true;
+    /* A recurrent layer takes each sequence's rows as one run. */
+    if (decoder->data.snapshots && (size_t)row->position > own->length)
+        return false;
+    return left <= MAX_LATER_RUN || row[MAX_LATER_RUN].sequence != row->sequence ||
+           row[MAX_LATER_RUN].position != row->position + MAX_LATER_RUN;
 }
 
-static struct decoder_row row_of(const struct request *request, size_t index)
+static clinfer_status add_row(struct decoder *decoder, struct decoder_row row, bool *fits,
+                              clinfer_error *error)
 {
-    if (request->rows)
-        return request->rows[index];
-    struct decoder_row row = request->first;
-    row.token = request->tokens[index];
-    row.position += (int32_t)index;
-    row.wants_logits &= index + 1 == request->count;
-    return row;
-}
-
-/* Sets each sequence's promised length. */
-static clinfer_status check_rows(struct decoder *decoder, const struct request *request,
-                                 clinfer_error *error)
-{
-    const struct fit *fit = &decoder->fit;
-    for (size_t index = 0; index < fit->cache.sequences; index++)
-        decoder->sequences[index].promised = decoder->sequences[index].length;
-    for (size_t index = 0; index < request->count; index++) {
-        struct decoder_row row = row_of(request, index);
-        if ((size_t)row.sequence >= fit->cache.sequences)
-            return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there is no sequence %" PRId32,
-                        row.sequence);
-        if ((size_t)row.token >= fit->model->info.vocabulary_size)
-            return FAIL(error, CLINFER_ERROR_INPUT, fit->model->checkpoint.path,
-                        "token %" PRId32 " is not among the model's %zu", row.token,
-                        fit->model->info.vocabulary_size);
-        size_t next = decoder->sequences[row.sequence].promised++;
-        if ((size_t)row.position != next)
-            return FAIL(error, CLINFER_ERROR_INPUT, "batch",
-                        "row %zu has position %" PRId32 ", but its sequence is at %zu", index,
-                        row.position, next);
-        if (next == fit->cache.context)
-            return FAIL(error, CLINFER_ERROR_INPUT, "batch", "the context of %zu tokens is full",
-                        fit->cache.context);
-    }
+    struct batch_shape *shape = &decoder->shape;
+    size_t index = shape->rows, sequence = (size_t)row.sequence;
+    for (size_t kind = 0; kind < PAGED_KINDS; kind++)
+        decoder->rows[kind][index] = (struct batch_row){row.token, 0, row.position, 0};
+    const struct cache_row place = {sequence, decoder->sequences[sequence].total, row.checkpoint};
+    clinfer_status status =
+        cache_append(&decoder->cache, place, &decoder->data, index, fits, error);
+    if (status != CLINFER_OK)
+        cache_truncate(&decoder->cache, sequence, (size_t)row.position);
+    if (status != CLINFER_OK || !*fits)
+        return status;
+    decoder->owners[shape->rows++] = row.sequence;
+    if (row.wants_logits)
+        decoder->rows[CACHE_FULL][shape->logit_rows++].output = (int32_t)index;
     return CLINFER_OK;
 }
 
-/* Keys are stored already rotated, so other factors mean computing them again. */
-static void choose_ropes(struct decoder *decoder, const struct request *request)
+static void choose_summary(struct decoder *decoder, struct logits_wanted wanted)
 {
-    for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
-        struct sequence *sequence = &decoder->sequences[index];
-        bool is_long =
-            decoder_takes_long_rope(decoder, size_max(sequence->promised, request->total));
-        if (sequence->promised == sequence->length || is_long == sequence->long_rope)
-            continue;
-        sequence->long_rope = is_long;
-        sequence->cached = 0;
+    size_t size = decoder->fit.model->info.vocabulary_size;
+    size_t top_k = wanted.count <= LEAST_TOP_K ? LEAST_TOP_K
+                                               : round_up(size_min(wanted.count, size), TOP_K_STEP);
+    if (decoder->shape.logit_rows && top_k <= TOP_K_MAX_COUNT && 2 * top_k <= size &&
+        size <= TOP_K_MAX_WIDTH && fit_has_head_on_device(&decoder->fit)) {
+        decoder->shape.top_k = top_k;
+        decoder->shape.weighs = wanted.total;
     }
 }
 
-/* Takes as many rows from `first` on as one batch holds, and returns their number. */
-static size_t fill_batch(struct decoder *decoder, const struct request *request, size_t first,
-                         size_t *logit_rows)
-{
-    size_t rows = 0;
-    *logit_rows = 0;
-    bool long_rope = decoder->sequences[row_of(request, first).sequence].long_rope;
-    for (; rows < decoder->fit.batch_rows && first + rows < request->count; rows++) {
-        struct decoder_row row = row_of(request, first + rows);
-        if ((row.wants_logits && *logit_rows == decoder->fit.logit_rows) ||
-            decoder->sequences[row.sequence].long_rope != long_rope)
-            break;
-        decoder->batch[rows] = (struct batch_row){row.token, row.sequence, row.position, 0};
-        if (row.wants_logits)
-            decoder->batch[(*logit_rows)++].output = (int32_t)rows;
-    }
-    return rows;
-}
-
-static void keep_batch(struct decoder *decoder, size_t rows)
-{
-    for (size_t i = 0; i < rows; i++) {
-        struct sequence *sequence = &decoder->sequences[decoder->batch[i].sequence];
-        sequence->tokens[sequence->length++] = decoder->batch[i].token;
-        sequence->cached = sequence->length;
-    }
-}
-
-static clinfer_status deliver(struct decoder *decoder, const struct request *request, size_t first,
-                              size_t logit_rows, clinfer_error *error)
-{
-    for (size_t i = 0; request->receive && i < logit_rows; i++) {
-        float *logits = decoder->logits + i * decoder->fit.model->info.vocabulary_size;
-        if (!request->receive(request->user, first + (size_t)decoder->batch[i].output, logits))
-            return FAIL(error, CLINFER_CANCELLED, "batch", "cancelled");
-    }
-    return CLINFER_OK;
-}
-
-/* A sequence that is about to grow catches up first. */
+/* Runs the request's next rows, unless their sequence must first catch up on what it lost. */
 static clinfer_status next_batch(void *user, clinfer_error *error)
 {
     struct request *request = user;
     struct decoder *decoder = request->decoder;
-    for (size_t index = 0; index < decoder->fit.cache.sequences; index++) {
-        const struct sequence *sequence = &decoder->sequences[index];
-        if (sequence->cached < sequence->length && sequence->length < sequence->promised)
-            return replay(decoder, index, error);
+    struct batch_shape *shape = &decoder->shape;
+    const struct decoder_row *rows = request->rows + request->done;
+    const struct sequence *first = &decoder->sequences[rows->sequence];
+    size_t cached = cached_length(decoder, (size_t)rows->sequence), lost = first->length - cached;
+    size_t left = lost ? lost : request->count - request->done;
+    clinfer_status status = CLINFER_OK;
+    *shape = (struct batch_shape){0};
+    for (bool fits = true; status == CLINFER_OK && fits && shape->rows < decoder->fit.batch_rows &&
+                           shape->rows < left;) {
+        size_t i = shape->rows;
+        if (!lost && i > 0 && !joins_batch(decoder, &rows[i], left - i))
+            break;
+        struct decoder_row row = lost ? (struct decoder_row){.token = first->tokens[cached + i],
+                                                             .sequence = rows->sequence,
+                                                             .position = (int32_t)(cached + i)}
+                                      : rows[i];
+        status = add_row(decoder, row, &fits, error);
     }
-    size_t first = request->done, logit_rows;
-    size_t rows = fill_batch(decoder, request, first, &logit_rows);
-    clinfer_status status = run_batch(decoder, rows, logit_rows, request->top_k, error);
-    if (status != CLINFER_OK)
-        return status;
-    keep_batch(decoder, rows);
-    request->done += rows;
-    return deliver(decoder, request, first, logit_rows, error);
+    choose_summary(decoder, request->wanted);
+    if (status == CLINFER_OK)
+        status = run_batch(decoder, error);
+    if (status != CLINFER_OK) {
+        for (; shape->rows; shape->rows--)
+            cache_truncate(&decoder->cache, (size_t)decoder->owners[shape->rows - 1],
+                           (size_t)decoder->rows[CACHE_FULL][shape->rows - 1].position);
+        shape->logit_rows = 0;
+    }
+    for (size_t i = 0; !lost && i < shape->rows; i++, request->done++) {
+        struct sequence *own = &decoder->sequences[rows[i].sequence];
+        own->tokens[own->length++] = rows[i].token;
+    }
+    return status;
 }
 
-static clinfer_status evaluate(struct decoder *decoder, struct request request,
-                               clinfer_error *error)
+static clinfer_status check_row(struct decoder *decoder, const struct decoder_row *row,
+                                size_t index, clinfer_error *error)
 {
-    request.decoder = decoder;
-    clinfer_status status = check_rows(decoder, &request, error);
-    if (status == CLINFER_OK)
-        choose_ropes(decoder, &request);
-    while (request.done < request.count && status == CLINFER_OK)
-        status = executor_attempt(decoder->fit.scheduler, next_batch, &request, error);
+    const struct fit *fit = &decoder->fit;
+    if ((size_t)row->sequence >= fit->sequences)
+        return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there is no sequence %" PRId32,
+                    row->sequence);
+    if ((size_t)row->token >= fit->model->info.vocabulary_size)
+        return FAIL(error, CLINFER_ERROR_INPUT, fit->model->checkpoint.path,
+                    "token %" PRId32 " is not among the model's %zu", row->token,
+                    fit->model->info.vocabulary_size);
+    struct sequence *own = &decoder->sequences[row->sequence];
+    size_t next = own->promised++;
+    if ((size_t)row->position != next)
+        return FAIL(error, CLINFER_ERROR_INPUT, "batch",
+                    "row %zu has position %" PRId32 ", but its sequence is at %zu", index,
+                    row->position, next);
+    if (next == fit->context)
+        return FAIL(error, CLINFER_ERROR_INPUT, "batch", "the context of %zu tokens is full",
+                    fit->context);
+    own->total = size_max(own->promised, (size_t)row->total);
+    if (!array_reserve(&own->tokens, &own->capacity, own->promised, sizeof *own->tokens))
+        return FAIL_MEMORY(error, "batch");
+    return CLINFER_OK;
+}
+
+static clinfer_status begin_request(const struct request *request, clinfer_error *error)
+{
+    struct decoder *decoder = request->decoder;
+    for (size_t index = 0; index < decoder->fit.sequences; index++)
+        decoder->sequences[index].promised = decoder->sequences[index].length;
+    clinfer_status status = CLINFER_OK;
+    for (size_t index = 0; index < request->count && status == CLINFER_OK; index++)
+        status = check_row(decoder, &request->rows[index], index, error);
+    /* Keys are stored already rotated, so other factors mean computing them again. */
+    for (size_t index = 0; index < decoder->fit.sequences && status == CLINFER_OK; index++) {
+        struct sequence *own = &decoder->sequences[index];
+        if (own->promised == own->length ||
+            own->long_rope == decoder_takes_long_rope(decoder, own->total))
+            continue;
+        own->long_rope = !own->long_rope;
+        cache_truncate(&decoder->cache, index, 0);
+    }
+    return status;
+}
+
+static clinfer_status advance(struct request *request, clinfer_error *error)
+{
+    clinfer_status status = CLINFER_OK;
+    for (size_t done = request->done; request->done == done && status == CLINFER_OK;)
+        status = executor_attempt(request->decoder->fit.scheduler, next_batch, request, error);
     return status;
 }
 
@@ -312,112 +373,90 @@ clinfer_status decoder_evaluate(struct decoder *decoder, const struct decoder_ro
                                 size_t count, decoder_logits_fn receive, void *user,
                                 clinfer_error *error)
 {
-    const struct request request = {.rows = rows, .count = count, .receive = receive, .user = user};
-    return evaluate(decoder, request, error);
+    struct request request = {decoder, rows, count, 0, {.count = SIZE_MAX}};
+    clinfer_status status = begin_request(&request, error);
+    for (size_t first = 0; first < count && status == CLINFER_OK; first = request.done) {
+        status = advance(&request, error);
+        for (size_t i = 0; receive && i < decoder->shape.logit_rows; i++)
+            if (!receive(user, first + (size_t)decoder->rows[CACHE_FULL][i].output,
+                         decoder_whole_row(decoder, i)))
+                return FAIL(error, CLINFER_CANCELLED, "batch", "cancelled");
+    }
+    return status;
 }
 
 clinfer_status decoder_step(struct decoder *decoder, const struct decoder_row *rows, size_t count,
-                            size_t needed, struct decoder_logits *logits, clinfer_error *error)
+                            struct logits_wanted wanted, size_t *done, clinfer_error *error)
 {
-    size_t size = decoder->fit.model->info.vocabulary_size;
-    size_t top_k =
-        needed <= LEAST_TOP_K ? LEAST_TOP_K : round_up(size_min(needed, size), TOP_K_STEP);
-    if (top_k > TOP_K_MAX_COUNT || top_k * sizeof *logits->best > size * sizeof *logits->all ||
-        size > TOP_K_MAX_WIDTH || !fit_has_head_on_device(&decoder->fit))
-        top_k = 0;
-    *logits = (struct decoder_logits){top_k, decoder->logits, (const void *)decoder->logits};
-    return evaluate(decoder, (struct request){.rows = rows, .count = count, .top_k = top_k}, error);
+    struct request request = {decoder, rows, count, 0, wanted};
+    clinfer_status status = begin_request(&request, error);
+    if (status == CLINFER_OK && count)
+        status = advance(&request, error);
+    *done = request.done;
+    return status;
 }
 
-static clinfer_status check_sequence(const struct decoder *decoder, size_t sequence,
-                                     clinfer_error *error)
+size_t decoder_find_logits(const struct decoder *decoder, size_t sequence, size_t position)
 {
-    if (sequence >= decoder->fit.cache.sequences)
-        return FAIL(error, CLINFER_ERROR_INPUT, "decoder", "there is no sequence %zu", sequence);
-    return CLINFER_OK;
+    const struct batch_row *rows = decoder->rows[CACHE_FULL];
+    for (size_t i = 0; i < decoder->shape.logit_rows; i++)
+        if ((size_t)decoder->owners[rows[i].output] == sequence &&
+            (size_t)rows[rows[i].output].position == position)
+            return position < decoder_length(decoder, sequence) ? i : SIZE_MAX;
+    return SIZE_MAX;
 }
 
-clinfer_status decoder_prefill(struct decoder *decoder, size_t sequence, const int32_t *tokens,
-                               size_t count, size_t total, float **logits, clinfer_error *error)
+struct logits_summary decoder_summary(const struct decoder *decoder, size_t row)
 {
-    if (check_sequence(decoder, sequence, error) != CLINFER_OK)
-        return CLINFER_ERROR_INPUT;
-    if (count == 0)
-        return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there are no tokens to evaluate");
-    struct request request = {.tokens = tokens, .count = count, .total = total};
-    request.first = (struct decoder_row){.sequence = (int32_t)sequence,
-                                         .position = (int32_t)decoder_length(decoder, sequence),
-                                         .wants_logits = logits != NULL};
-    if (logits)
-        *logits = decoder->logits;
-    return evaluate(decoder, request, error);
+    const struct batch_shape *shape = &decoder->shape;
+    struct logits_summary summary = {decoder->outputs.best + row * shape->top_k, shape->top_k, 0};
+    size_t runs = shape->weighs ? weighed_runs(decoder->fit.model->info.vocabulary_size) : 0;
+    for (size_t run = 0; run < runs; run++)
+        summary.total += decoder->outputs.weights[row * runs + run];
+    return summary;
+}
+
+float *decoder_whole_row(struct decoder *decoder, size_t row)
+{
+    size_t size = decoder->fit.model->info.vocabulary_size, bytes = size * sizeof(float);
+    float *logits = decoder->outputs.logits + row * size;
+    if (decoder->shape.top_k && executor_read(decoder->fit.scheduler, decoder->logits_on_device,
+                                              row * bytes, logits, bytes, NULL) != CLINFER_OK)
+        return NULL;
+    return logits;
 }
 
 void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length)
 {
-    struct sequence *kept = &decoder->sequences[sequence];
-    kept->length = size_min(kept->length, length);
-    kept->cached = size_min(kept->cached, length);
-}
-
-size_t decoder_common(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
-                      size_t count)
-{
-    const struct sequence *held = &decoder->sequences[sequence];
-    size_t common = 0;
-    while (common < size_min(held->length, count) && held->tokens[common] == tokens[common])
-        common++;
-    return common;
-}
-
-struct copy {
-    struct decoder *decoder;
-    size_t from, to;
-};
-
-/* Copies the keys and values that the target lacks, as far as the source has them. */
-static clinfer_status copy_cache(void *user, clinfer_error *error)
-{
-    const struct copy *copy = user;
-    struct decoder *decoder = copy->decoder;
-    struct sequence *target = &decoder->sequences[copy->to];
-    size_t context = decoder_context(decoder), kept = target->cached;
-    size_t cached = size_max(kept, size_min(decoder->sequences[copy->from].cached, target->length));
-    clinfer_status status = CLINFER_OK;
-    const struct weights *weights = &decoder->fit.transformer.weights;
-    for (size_t i = 0; i < 2 * weights->count && status == CLINFER_OK; i++) {
-        struct kv_cache *cache = &weights->blocks[i / 2].cache;
-        if (!tensor_exists(&cache->keys))
-            continue;
-        status = scheduler_copy_state(decoder->fit.scheduler, i % 2 ? &cache->values : &cache->keys,
-                                      copy->from * context + kept, copy->to * context + kept,
-                                      cached - kept, error);
-    }
-    if (status == CLINFER_OK)
-        target->cached = cached;
-    return status;
+    struct sequence *own = &decoder->sequences[sequence];
+    own->length = size_min(own->length, length);
+    cache_truncate(&decoder->cache, sequence, length);
 }
 
 clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, size_t length,
                             clinfer_error *error)
 {
-    clinfer_status status = check_sequence(decoder, size_max(from, to), error);
-    if (status != CLINFER_OK || from == to)
-        return status;
+    if (size_max(from, to) >= decoder->fit.sequences)
+        return FAIL(error, CLINFER_ERROR_INPUT, "decoder", "there is no sequence %zu",
+                    size_max(from, to));
+    if (from == to)
+        return CLINFER_OK;
     const struct sequence *source = &decoder->sequences[from];
-    struct sequence *target = &decoder->sequences[to];
+    struct sequence *own = &decoder->sequences[to];
     length = size_min(length, source->length);
-    if (target->long_rope != source->long_rope)
-        target->cached = 0;
-    target->long_rope = source->long_rope;
-    target->cached = size_min(decoder_common(decoder, to, source->tokens, length), target->cached);
-    memcpy(target->tokens, source->tokens, length * sizeof *source->tokens);
-    target->length = length;
-    return executor_attempt(decoder->fit.scheduler, copy_cache, &(struct copy){decoder, from, to},
-                            error);
+    if (!array_reserve(&own->tokens, &own->capacity, length, sizeof *own->tokens))
+        return FAIL_MEMORY(error, "decoder");
+    for (own->length = 0; own->length < length; own->length++)
+        own->tokens[own->length] = source->tokens[own->length];
+    own->long_rope = source->long_rope;
+    cache_share(&decoder->cache, from, to, length);
+    for (size_t row = 0; row < decoder->shape.rows; row++)
+        if ((size_t)decoder->owners[row] == to)
+            decoder->owners[row] = -1;
+    return CLINFER_OK;
 }
 
-void decoder_describe(const struct decoder *decoder, struct bytes *text)
+void decoder_describe(struct decoder *decoder, struct bytes *text)
 {
     fit_describe(&decoder->fit, text);
 }

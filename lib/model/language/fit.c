@@ -1,13 +1,14 @@
 #include "model/language/fit.h"
 
+#include "base/memory.h"
 #include "model/language/loaded.h"
 
-#include <unistd.h>
-
-#define MAX_SEQUENCES 1024
 #define MAX_SLOTS ((size_t)1 << 24) /* positions in all sequences together */
 #define MAX_LOGIT_BYTES (64 * MIB)
 #define SMALL_PLAN_ROWS 16 /* kept beside the largest plan, so that decoding stays planned */
+/* A model is placed with room for this context. More comes only from memory that is then spare. */
+#define FIRST_CONTEXT 4096
+#define MAX_GROWN_TENSOR GIB /* what every driver allocates in one piece */
 #define LEAST_CONTEXT_FOR_SPEED 1024
 #define LEAST_CONTEXT 256
 
@@ -26,20 +27,38 @@ static size_t scratch_bytes(const struct fit *fit)
 {
     size_t bytes = fit->plan_bytes;
     for (size_t kind = 0; kind < ROPE_KIND_COUNT; kind++)
-        bytes += fit->cache.context * fit->model->config.ropes[kind].pairs * 2 * sizeof(float);
+        bytes += fit->rope_length * fit->model->config.ropes[kind].pairs * 2 * sizeof(float);
     return bytes;
 }
 
-static clinfer_status place(struct fit *fit, size_t context, size_t batch, clinfer_error *error)
+size_t fit_pages(const struct fit *fit, enum cache_kind kind, size_t length)
+{
+    if (!fit->cache.pages[kind])
+        return 0;
+    if (kind == CACHE_WINDOW)
+        length = size_min(length, fit->model->config.window + WINDOW_SLACK);
+    return kind == CACHE_SNAPSHOTS ? MAX_SNAPSHOTS : divide_up(length, PAGE_TOKENS);
+}
+
+/* What the placement is sure to hold. */
+struct promise {
+    size_t sequences, batch;
+};
+
+static clinfer_status place(struct fit *fit, size_t context, struct promise promise,
+                            clinfer_error *error)
 {
     size_t logit_bytes = fit->model->info.vocabulary_size * sizeof(float);
-    fit->cache.context = context;
-    fit->batch_rows = size_min(batch, fit->cache.sequences * context);
+    fit->context = fit->rope_length = context;
+    fit->batch_rows = size_min(promise.batch, fit->sequences * context);
     fit->logit_rows = size_min(fit->batch_rows, size_max(MAX_LOGIT_BYTES / logit_bytes, 1));
     size_t small = size_min(fit->batch_rows, SMALL_PLAN_ROWS);
     fit->plan_bytes =
         fit_plan_bytes(fit, fit->batch_rows, fit->logit_rows) + fit_plan_bytes(fit, small, small);
-    weights_size_caches(&fit->transformer.weights, 0, &fit->model->config, &fit->cache);
+    for (size_t kind = 0; kind < CACHE_KINDS; kind++)
+        fit->most_pages[kind] = fit->cache.pages[kind] =
+            promise.sequences * fit_pages(fit, kind, context);
+    weights_resize_caches(&fit->transformer.weights, fit->cache.pages);
     return weights_place(&fit->transformer.weights, fit->scheduler, scratch_bytes(fit), error);
 }
 
@@ -60,57 +79,162 @@ static bool fits_on_devices(const struct fit *fit)
     return !host.blocks[BLOCK_LAYER] && !host.blocks[BLOCK_EXPERTS] && !host.blocks[BLOCK_HEAD];
 }
 
-/* Mapped weights can be paged, but the cache cannot. */
-static bool fits_on_host(const struct fit *fit)
+/* A card that waits for memory has arithmetic to spare, but each row wakes other experts. */
+double fit_row_cost(const struct fit *fit)
 {
-    long pages = sysconf(_SC_PHYS_PAGES), page_bytes = sysconf(_SC_PAGESIZE);
-    return pages <= 0 || host_share(fit).cache_bytes / (size_t)page_bytes <= (size_t)pages / 2;
+    return fit->model->config.experts ? 0.5 : fits_on_devices(fit) ? 0.15 : 0.3;
 }
 
-/* A shorter context is worth having every layer on a device, but not just one layer more. */
-static clinfer_status place_default(struct fit *fit, size_t batch, const struct logger *logger,
-                                    clinfer_error *error)
+/* The shares and the scratch when the cache is at its largest. */
+static size_t largest_shares(struct fit *fit, struct share shares[MAX_BACKENDS], size_t *scratch)
 {
-    size_t wanted = size_min(DECODER_DEFAULT_CONTEXT, fit->model->config.context);
+    struct fit largest = {
+        .model = fit->model, .plan_bytes = fit->plan_bytes, .rope_length = fit->context};
+    *scratch = scratch_bytes(&largest);
+    weights_resize_caches(&fit->transformer.weights, fit->most_pages);
+    size_t count = weights_shares(&fit->transformer.weights, fit->scheduler, shares);
+    weights_resize_caches(&fit->transformer.weights, fit->cache.pages);
+    return count;
+}
+
+/* How far the cache grows, in the order in which spare memory is given out. */
+struct growth {
+    size_t windows;     /* sequences that have their windows and snapshots */
+    size_t full_pages;  /* in the pool, of which one sequence may use all */
+    size_t context;     /* the most that is wanted */
+    size_t placed;      /* the context that has its room already */
+    size_t host_room;   /* half of what is available */
+    size_t spare_parts; /* it may take one of so many parts of what is spare */
+};
+
+static bool try_growth(struct fit *fit, const struct growth *growth)
+{
+    fit->context =
+        size_max(growth->placed, size_min(growth->context, growth->full_pages * PAGE_TOKENS));
+    for (size_t kind = 0; kind < CACHE_KINDS; kind++) {
+        size_t one = fit_pages(fit, kind, fit->context);
+        size_t wanted = kind == CACHE_FULL && one ? growth->full_pages : growth->windows * one;
+        fit->most_pages[kind] = size_max(fit->cache.pages[kind], wanted);
+    }
+    struct share now[MAX_BACKENDS], then[MAX_BACKENDS];
+    size_t scratch, count = largest_shares(fit, then, &scratch);
+    weights_shares(&fit->transformer.weights, fit->scheduler, now);
+    for (size_t i = 0; i < count; i++) {
+        size_t spare =
+            backend_is_cpu(now[i].backend)
+                ? size_less(growth->host_room, now[i].cache_bytes + now[i].weight_bytes / 2)
+                : scheduler_spare(fit->scheduler, now[i].backend);
+        size_t more = then[i].cache_bytes - now[i].cache_bytes;
+        /* While a tensor grows, its old storage exists too. */
+        size_t moving = more ? then[i].largest_cache_bytes : 0;
+        size_t ropes = now[i].cache_bytes ? scratch - scratch_bytes(fit) : 0;
+        if (more + moving + ropes > spare / growth->spare_parts || moving > MAX_GROWN_TENSOR)
+            return false;
+    }
+    return true;
+}
+
+/* Raises `*amount`, a member of `growth`, as far towards `most` as fits. */
+static void maximise(struct fit *fit, struct growth *growth, size_t *amount, size_t most)
+{
+    size_t least = *amount;
+    while (least < most) {
+        *amount = least + (most - least + 1) / 2;
+        if (try_growth(fit, growth))
+            least = *amount;
+        else
+            most = *amount - 1;
+    }
+    *amount = least;
+    try_growth(fit, growth);
+}
+
+static void plan_growth(struct fit *fit, size_t context, size_t promised, size_t host_room)
+{
+    struct growth growth = {.windows = promised,
+                            .full_pages = promised * fit->context / PAGE_TOKENS,
+                            .context = fit->context,
+                            .placed = fit->context,
+                            .host_room = host_room,
+                            .spare_parts = 2};
+    maximise(fit, &growth, &growth.windows, fit->sequences);
+    growth.spare_parts = 1;
+    growth.context = context;
+    size_t most =
+        size_min(fit->sequences * divide_up(context, PAGE_TOKENS), MAX_SLOTS / PAGE_TOKENS);
+    growth.full_pages = fit->context / PAGE_TOKENS;
+    maximise(fit, &growth, &growth.full_pages, most);
+}
+
+/* A shorter context is worth having every layer on a device, but not just one layer more. Mapped
+ * weights can be paged, but the host's part of the cache cannot. */
+static clinfer_status place_default(struct fit *fit, struct promise promise, size_t host_room,
+                                    const struct logger *logger, clinfer_error *error)
+{
+    size_t wanted = size_min(FIRST_CONTEXT, fit->model->config.context);
     const char *reason = "so that the whole model fits on the device";
-    clinfer_status status = place(fit, wanted, batch, error);
+    clinfer_status status = place(fit, wanted, promise, error);
     while (status == CLINFER_OK && !fits_on_devices(fit) &&
-           fit->cache.context / 2 >= LEAST_CONTEXT_FOR_SPEED)
-        status = place(fit, fit->cache.context / 2, batch, error);
+           fit->context / 2 >= LEAST_CONTEXT_FOR_SPEED)
+        status = place(fit, fit->context / 2, promise, error);
     if (status == CLINFER_OK && !fits_on_devices(fit)) {
         reason = "so that the cache fits in memory";
-        status = place(fit, wanted, batch, error);
+        status = place(fit, wanted, promise, error);
     }
-    while (status == CLINFER_OK && !fits_on_host(fit) && fit->cache.context / 2 >= LEAST_CONTEXT)
-        status = place(fit, fit->cache.context / 2, batch, error);
-    if (status == CLINFER_OK && fit->cache.context < wanted)
-        log_warning(logger, "the context is %zu tokens instead of %zu, %s; -c sets it",
-                    fit->cache.context, wanted, reason);
-    return status;
-}
-
-/* A request that waits its turn loses less than all of them would with layers on the CPU. */
-static clinfer_status fit_sequences(struct fit *fit, size_t context, size_t batch,
-                                    clinfer_error *error)
-{
-    size_t wanted = fit->cache.sequences;
-    if (!context)
-        context = size_min(DECODER_DEFAULT_CONTEXT, fit->model->config.context);
-    fit->cache.sequences = 1;
-    clinfer_status status = place(fit, context, batch, error);
+    while (status == CLINFER_OK && host_share(fit).cache_bytes > host_room &&
+           fit->context / 2 >= LEAST_CONTEXT)
+        status = place(fit, fit->context / 2, promise, error);
     if (status != CLINFER_OK)
         return status;
-    struct share alone = host_share(fit);
-    for (fit->cache.sequences = wanted; fit->cache.sequences > 1; fit->cache.sequences /= 2) {
-        status = place(fit, context, batch, error);
-        if (status != CLINFER_OK)
-            return status;
-        struct share host = host_share(fit);
-        if (host.blocks[BLOCK_LAYER] <= alone.blocks[BLOCK_LAYER] &&
-            host.blocks[BLOCK_HEAD] <= alone.blocks[BLOCK_HEAD] &&
-            host.blocks[BLOCK_EXPERTS] <= alone.blocks[BLOCK_EXPERTS] && fits_on_host(fit))
-            break;
+    plan_growth(fit, fit->model->config.context, promise.sequences, host_room);
+    if (fit->context < wanted)
+        log_warning(logger, "the context is %zu tokens instead of %zu, %s; -c sets it",
+                    fit->context, wanted, reason);
+    return CLINFER_OK;
+}
+
+static bool reserve(struct fit *fit, const size_t pages[CACHE_KINDS])
+{
+    weights_resize_caches(&fit->transformer.weights, pages);
+    bool reserved = weights_reserve(&fit->transformer.weights, fit->scheduler, scratch_bytes(fit));
+    weights_resize_caches(&fit->transformer.weights, fit->cache.pages);
+    return reserved;
+}
+
+clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, clinfer_error *error)
+{
+    size_t now = fit->cache.pages[kind], pages[CACHE_KINDS];
+    memcpy(pages, fit->cache.pages, sizeof pages);
+    pages[kind] = size_max(needed, size_min(2 * now, fit->most_pages[kind]));
+    if (pages[kind] <= now)
+        return CLINFER_OK;
+    clinfer_status status = CLINFER_ERROR_DEVICE_FULL;
+    if (reserve(fit, pages) || needed > now)
+        status = weights_grow_caches(&fit->transformer.weights, fit->scheduler, kind, pages[kind],
+                                     error);
+    if (status == CLINFER_OK) {
+        fit->cache.pages[kind] = pages[kind];
+        weights_resize_caches(&fit->transformer.weights, pages);
     }
+    if (status != CLINFER_ERROR_DEVICE_FULL || pages[kind] == needed)
+        return status;
+    /* Another program has taken the memory. Waiting costs less than moving layers would. */
+    fit->most_pages[kind] = now;
+    reserve(fit, fit->cache.pages);
+    return fit_grow(fit, kind, needed, error);
+}
+
+clinfer_status fit_extend_ropes(struct fit *fit, size_t length, clinfer_error *error)
+{
+    if (length <= fit->rope_filled)
+        return CLINFER_OK;
+    if (length > fit->rope_length) {
+        fit->rope_length = size_min(size_max(length, 2 * fit->rope_length), fit->context);
+        reserve(fit, fit->cache.pages);
+    }
+    if (!transformer_extend_ropes(&fit->transformer, fit->scheduler, fit->rope_length))
+        return FAIL_MEMORY(error, fit->model->checkpoint.path);
+    fit->rope_filled = fit->rope_length;
     return CLINFER_OK;
 }
 
@@ -118,9 +242,9 @@ static clinfer_status check_cache_type(const struct config *config, enum type ty
                                        clinfer_error *error)
 {
     const struct type_traits *traits = type_traits(type);
-    if (type != TYPE_F32 && type != TYPE_F16 && type != TYPE_Q8_0)
+    if (!is_cache_type(type))
         return FAIL(error, CLINFER_ERROR_INPUT, traits->name,
-                    "the cache can be f32, f16 or q8_0, not this");
+                    "the cache can be f32, f16, q8_0 or q4_0, not this");
     if (config->head_size % traits->block_values != 0)
         return FAIL(
             error, CLINFER_ERROR_UNSUPPORTED, traits->name,
@@ -129,53 +253,81 @@ static clinfer_status check_cache_type(const struct config *config, enum type ty
     return CLINFER_OK;
 }
 
-static clinfer_status check_size(const struct fit *fit, const struct decoder_options *options,
-                                 clinfer_error *error)
+static clinfer_status check_size(const struct fit *fit, size_t context, size_t promised,
+                                 const struct logger *logger, clinfer_error *error)
 {
     const struct config *config = &fit->model->config;
     const char *path = fit->model->checkpoint.path;
     if (!fit->model->weights.count)
         return FAIL(error, CLINFER_ERROR_INPUT, path, "only its vocabulary was loaded");
-    if (fit->cache.sequences > MAX_SEQUENCES)
-        return FAIL(error, CLINFER_ERROR_INPUT, "sequences", "the limit is %d", MAX_SEQUENCES);
-    if (options->context > MAX_SLOTS / fit->cache.sequences)
+    if (fit->sequences > DECODER_MAX_SEQUENCES)
+        return FAIL(error, CLINFER_ERROR_INPUT, "sequences", "the limit is %d",
+                    DECODER_MAX_SEQUENCES);
+    if (context > MAX_SLOTS / promised)
         return FAIL(error, CLINFER_ERROR_INPUT, "context",
                     "the limit is %zu tokens in all sequences together", MAX_SLOTS);
-    if (options->context <= config->context)
+    if (context <= config->context)
         return CLINFER_OK;
     if (config->architecture->learned_positions)
         return FAIL(error, CLINFER_ERROR_INPUT, path, "its context cannot exceed %zu tokens",
                     config->context);
-    log_warning(options->logger,
+    log_warning(logger,
                 "the model was trained on up to %zu tokens, and may write nonsense beyond them",
                 config->context);
     return CLINFER_OK;
 }
 
+/* llama.cpp goes by the size of the context, but spare memory must change no answer. */
+static size_t long_rope_after(const struct config *config, size_t context)
+{
+    if (!config->ropes[ROPE_LONG].pairs)
+        return SIZE_MAX;
+    return !config->long_rope_by_length && context > config->long_rope_after
+               ? 0
+               : config->long_rope_after;
+}
+
 clinfer_status fit_model(struct fit *fit, const struct model *model, struct scheduler *scheduler,
                          const struct decoder_options *options, clinfer_error *error)
 {
-    *fit =
-        (struct fit){.model = model, .scheduler = scheduler, .transformer.config = &model->config};
-    fit->cache.sequences = size_max(options->sequences, 1);
-    fit->cache.key_type = options->key_type == TYPE_NONE ? TYPE_F16 : options->key_type;
-    fit->cache.value_type = options->value_type == TYPE_NONE ? TYPE_F16 : options->value_type;
-    size_t batch = size_min(options->batch ? options->batch : SIZE_MAX, DECODER_MAX_BATCH);
+    const struct config *config = &model->config;
+    size_t context = options->context == SIZE_MAX ? config->context : options->context;
+    *fit = (struct fit){
+        .model = model,
+        .scheduler = scheduler,
+        .transformer.config = config,
+        .sequences = size_max(options->sequences, 1),
+        .long_rope_after =
+            long_rope_after(config, context ? context : size_min(FIRST_CONTEXT, config->context)),
+        .cache = {.page_size = PAGE_TOKENS,
+                  .key_type = options->key_type == TYPE_NONE ? TYPE_F16 : options->key_type,
+                  .value_type = options->value_type == TYPE_NONE ? TYPE_F16 : options->value_type},
+    };
+    const struct promise promise = {
+        .sequences = options->fit_sequences ? 1 : fit->sequences,
+        .batch = size_min(options->batch ? options->batch : SIZE_MAX, DECODER_MAX_BATCH)};
 
-    clinfer_status status = check_size(fit, options, error);
+    clinfer_status status = check_size(fit, context, promise.sequences, options->logger, error);
     if (status == CLINFER_OK)
-        status = check_cache_type(&model->config, fit->cache.key_type, error);
+        status = check_cache_type(config, fit->cache.key_type, error);
     if (status == CLINFER_OK)
-        status = check_cache_type(&model->config, fit->cache.value_type, error);
+        status = check_cache_type(config, fit->cache.value_type, error);
     if (status == CLINFER_OK && !weights_copy(&model->weights, &fit->transformer.weights))
         status = FAIL_MEMORY(error, model->checkpoint.path);
-    if (status == CLINFER_OK && options->fit_sequences)
-        status = fit_sequences(fit, options->context, batch, error);
-    if (status == CLINFER_OK)
-        status = options->context ? place(fit, options->context, batch, error)
-                                  : place_default(fit, batch, options->logger, error);
     if (status != CLINFER_OK)
         return status;
+    struct weights *weights = &fit->transformer.weights;
+    weights_size_caches(weights, 0, config, &fit->cache);
+    for (const struct block_weights *block = weights->blocks;
+         block < weights->blocks + weights->count; block++)
+        fit->cache.pages[block->cache.kind] |= tensor_exists(&block->cache.keys);
+    size_t host_room = memory_available("") / 2;
+    status = context ? place(fit, context, promise, error)
+                     : place_default(fit, promise, host_room, options->logger, error);
+    if (status != CLINFER_OK)
+        return status;
+    if (context)
+        plan_growth(fit, context, promise.sequences, host_room);
     struct share host = host_share(fit);
     size_t on_host = host.blocks[BLOCK_LAYER], layers = model->config.layers;
     if (on_host > 0 && on_host < layers)
@@ -204,18 +356,24 @@ static void describe_share(const struct share *share, struct bytes *text)
         text->data[text->size - 1] = '\n';
 }
 
-void fit_describe(const struct fit *fit, struct bytes *text)
+void fit_describe(struct fit *fit, struct bytes *text)
 {
     const struct cache_size *cache = &fit->cache;
-    bytes_printf(text, "context: %zu tokens", cache->context);
-    if (cache->sequences > 1)
-        bytes_printf(text, " in each of %zu sequences", cache->sequences);
-    bytes_printf(text, ", keys in %s, values in %s\n", type_traits(cache->key_type)->name,
-                 type_traits(cache->value_type)->name);
+    size_t pool = fit->most_pages[CACHE_FULL] * PAGE_TOKENS;
+    bytes_printf(text, "context: %zu tokens", fit->context);
+    if (fit->sequences > 1)
+        bytes_printf(text, " in each of %zu sequences", fit->sequences);
+    if (pool && pool < fit->sequences * fit->context)
+        bytes_printf(text, " and %zu in all", pool);
+    bytes_printf(text, ", keys in %s, values in %s%s\n", type_traits(cache->key_type)->name,
+                 type_traits(cache->value_type)->name,
+                 memcmp(cache->pages, fit->most_pages, sizeof cache->pages) != 0
+                     ? "; the cache grows to this size as needed"
+                     : "");
     struct share shares[MAX_BACKENDS];
-    size_t count = weights_shares(&fit->transformer.weights, fit->scheduler, shares);
+    size_t scratch, count = largest_shares(fit, shares, &scratch);
     for (size_t i = 0; i < count; i++) {
         describe_share(&shares[i], text);
-        share_describe_memory(&shares[i], scratch_bytes(fit), text);
+        share_describe_memory(&shares[i], scratch, text);
     }
 }

@@ -1,4 +1,4 @@
-/* How much memory a model takes, where it goes, and how large a context there is room for. */
+/* How much memory a model takes, where it goes, and how far its cache may grow. */
 #pragma once
 
 #include "model/decode/decoder.h"
@@ -8,9 +8,13 @@ struct fit {
     const struct model *model;
     struct scheduler *scheduler;
     struct transformer transformer;
-    struct cache_size cache;
-    size_t batch_rows, logit_rows; /* the most in one batch */
-    size_t plan_bytes;             /* for the temporaries of all plans together */
+    size_t sequences, context;
+    size_t long_rope_after;          /* a longer text takes RoPE's long factors */
+    struct cache_size cache;         /* as it is now */
+    size_t most_pages[CACHE_KINDS];  /* and as memory allows */
+    size_t rope_length, rope_filled; /* positions that have room in the tables, and values */
+    size_t batch_rows, logit_rows;   /* the most in one batch */
+    size_t plan_bytes;               /* for the temporaries of all plans together */
 };
 
 /* Checks the options, settles the context and places the model. Free the transformer after a
@@ -18,6 +22,15 @@ struct fit {
 clinfer_status fit_model(struct fit *fit, const struct model *model, struct scheduler *scheduler,
                          const struct decoder_options *options, clinfer_error *error);
 
-bool fit_has_head_on_device(const struct fit *fit);
+/* The most that one sequence of this length holds. */
+size_t fit_pages(const struct fit *fit, enum cache_kind kind, size_t length);
+/* These two are within an attempt. A pool grows to the `needed` pages or its device fails; beyond
+ * those it doubles as far as memory allows. */
+clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, clinfer_error *error);
+clinfer_status fit_extend_ropes(struct fit *fit, size_t length, clinfer_error *error);
 
-void fit_describe(const struct fit *fit, struct bytes *text);
+bool fit_has_head_on_device(const struct fit *fit);
+double fit_row_cost(const struct fit *fit);
+
+/* With the cache at its largest. */
+void fit_describe(struct fit *fit, struct bytes *text);

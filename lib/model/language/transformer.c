@@ -2,41 +2,54 @@
 
 #include "graph/graph.h"
 #include "model/layers/stack.h"
+#include "runtime/executor.h"
 
-void transformer_build(struct transformer *transformer, const struct batch_shape *shape,
-                       const struct batch_row *rows, float *logits, struct graph *graph)
+#include <stdlib.h>
+
+static struct tensor *weigh(struct graph *graph, struct tensor *logits)
+{
+    size_t width = tensor_width(logits), runs = weighed_runs(width);
+    logits = graph_reshape(graph, logits, SHAPE(tensor_rows(logits) * runs, width / runs));
+    return graph_reduce(graph, REDUCE_SUM, graph_unary(graph, FUNCTION_EXP, logits), 1U << 1,
+                        false);
+}
+
+struct tensor *transformer_build(struct transformer *transformer, const struct batch_shape *shape,
+                                 const struct batch_data *data,
+                                 const struct transformer_outputs *outputs, struct graph *graph)
 {
     struct pass pass = {
         .graph = graph,
         .config = transformer->config,
         .blocks = transformer->weights.blocks,
-        .span = shape->span,
-        .output_rows = shape->logit_rows,
-        .batch = graph_input(graph, TYPE_I32, SHAPE(shape->rows, BATCH_COLUMNS), rows),
         .rope = tensor_if_any(&transformer->ropes[shape->long_rope ? ROPE_LONG : ROPE_USUAL]),
         .sliding_rope = tensor_if_any(&transformer->ropes[ROPE_SLIDING]),
-        .one_sequence = shape->one_sequence,
     };
-    struct tensor *predicted = stack_decode(&pass);
-    if (predicted)
-        graph_output(graph, shape->top_k ? graph_top_k(graph, predicted, shape->top_k) : predicted,
-                     logits);
+    batch_enter(shape, data, PAGE_TOKENS, &pass);
+    struct tensor *logits = stack_decode(&pass);
+    if (logits && shape->weighs)
+        graph_output(graph, weigh(graph, logits), outputs->weights);
+    if (logits && shape->top_k)
+        graph_output(graph, graph_top_k(graph, logits, shape->top_k), outputs->best);
+    else if (logits)
+        graph_output(graph, logits, outputs->logits);
+    return logits;
 }
 
-bool transformer_make_ropes(struct transformer *transformer, size_t context)
+bool transformer_extend_ropes(struct transformer *transformer, struct scheduler *scheduler,
+                              size_t length)
 {
-    const struct config *config = transformer->config;
     for (size_t kind = 0; kind < ROPE_KIND_COUNT; kind++) {
-        const struct rope *rope = &config->ropes[kind];
-        if (!rope->pairs || (kind == ROPE_LONG && context <= config->long_rope_after))
+        const struct rope *rope = &transformer->config->ropes[kind];
+        struct tensor *tensor = &transformer->ropes[kind];
+        if (!rope->pairs)
             continue;
-        float *table =
-            arena_allocate(&transformer->arena, context, rope->pairs * 2 * sizeof *table);
+        executor_forget(scheduler, tensor);
+        float *table = reallocarray((void *)tensor->data, length, rope->pairs * 2 * sizeof *table);
         if (!table)
             return false;
-        rope_fill_table(rope, context, table);
-        transformer->ropes[kind] =
-            tensor_weight(TYPE_F32, SHAPE(context, rope->pairs, 2), table, false);
+        rope_fill_table(rope, tensor->shape.sizes[0], length, table);
+        *tensor = tensor_weight(TYPE_F32, SHAPE(length, rope->pairs, 2), table, false);
     }
     return true;
 }
@@ -44,5 +57,6 @@ bool transformer_make_ropes(struct transformer *transformer, size_t context)
 void transformer_free(struct transformer *transformer)
 {
     weights_free(&transformer->weights);
-    arena_free(&transformer->arena);
+    for (size_t kind = 0; kind < ROPE_KIND_COUNT; kind++)
+        free((void *)transformer->ropes[kind].data);
 }

@@ -64,9 +64,10 @@ bool rope_is_valid(const struct rope *rope)
     return valid;
 }
 
-void rope_fill_table(const struct rope *rope, size_t positions, float *table)
+void rope_fill_table(const struct rope *rope, size_t first, size_t positions, float *table)
 {
-    for (size_t position = 0; position < positions; position++) {
+    table += first * rope->pairs * 2;
+    for (size_t position = first; position < positions; position++) {
         for (size_t i = 0; i < rope->pairs; i++) {
             double angle = (double)position * rope->frequencies[i];
             *table++ = (float)(rope->magnitude * cos(angle));

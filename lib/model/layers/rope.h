@@ -28,5 +28,5 @@ void rope_scale_llama3(struct rope *rope, const struct llama3_scaling *scaling);
 /* False if scaling left a frequency or the magnitude outside what makes sense. */
 bool rope_is_valid(const struct rope *rope);
 
-/* Fills [positions, pairs, 2]. */
-void rope_fill_table(const struct rope *rope, size_t positions, float *table);
+/* Fills [positions, pairs, 2] from row `first` on. */
+void rope_fill_table(const struct rope *rope, size_t first, size_t positions, float *table);

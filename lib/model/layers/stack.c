@@ -86,12 +86,11 @@ static struct tensor *output_rows_of(const struct pass *pass, struct tensor *x)
 /* Each of these mixers gives [rows, heads * head_size], and if it `narrows` only the output rows of
  * that and of `*x`. */
 
-static struct tensor *attend_causally(const struct pass *pass, size_t layer, struct tensor **x,
-                                      bool narrows)
+static struct tensor *attend_causally(const struct pass *pass, struct tensor **x, bool narrows)
 {
     const struct config *config = pass->config;
     struct kv_cache *cache = &pass->blocks[pass->graph->block].cache;
-    bool slides = config->sliding[layer] && config->window;
+    bool slides = cache->kind == CACHE_WINDOW;
     const struct self_attention attention = {
         .norm = pass_norm(pass, PART_ATTENTION_NORM),
         .query = pass_linear(pass, PART_QUERY),
@@ -103,12 +102,9 @@ static struct tensor *attend_causally(const struct pass *pass, size_t layer, str
         .rope_style = config->rope_style,
         .key_cache = &cache->keys,
         .value_cache = &cache->values,
-        .batch = pass->batch,
-        .ancestry = pass->ancestry,
+        .paged = pass->paged[cache->kind],
         .head_size = (uint32_t)config->head_size,
-        .window = slides && config->window < pass->span ? (uint32_t)config->window : 0,
-        .span = (uint32_t)pass->span,
-        .one_sequence = pass->one_sequence,
+        .window = slides ? (uint32_t)size_min(config->window, UINT32_MAX) : 0,
         .scale = config->attention_scale,
         .soft_cap = config->attention_cap,
     };
@@ -141,7 +137,7 @@ struct tensor *layer_mix(struct pass *pass, size_t layer, struct tensor *x)
     /* Once the last layer has every row's keys and values, only the output rows matter. */
     bool narrows = x && layer + 1 == pass->config->layers && pass->output_rows < tensor_rows(x);
     struct tensor *mixed = pass->config->architecture->mixer == MIXER_CAUSAL
-                               ? attend_causally(pass, layer, &x, narrows)
+                               ? attend_causally(pass, &x, narrows)
                                : attend_both_ways(pass, &x, narrows);
     if (!mixed)
         return NULL;

@@ -13,14 +13,15 @@ struct pass {
     struct graph *graph;
     const struct config *config;
     struct block_weights *blocks;
-    size_t span; /* a causal row's position is below it; otherwise the rows of each sequence */
+    size_t span; /* of a bidirectional mixer: the rows of each sequence */
     /* The rows that the last layer gives. If they are fewer than all, they are those in the batch's
      * BATCH_OUTPUT column, or without a batch the first of each sequence. */
     size_t output_rows;
 
     /* As in OP_ATTENTION and OP_ROPE. Only a causal mixer has a batch, and the rest is optional. */
-    struct tensor *batch, *ancestry, *lengths, *rope, *sliding_rope;
-    bool one_sequence;
+    struct tensor *batch, *lengths, *rope, *sliding_rope;
+    struct paged_batch paged[PAGED_KINDS];
+    struct tensor *snapshots; /* [rows, 2], if there are recurrent layers: see snapshot_move */
 
     struct tensor *layer_input;
 };

@@ -20,17 +20,62 @@ void weights_size_caches(struct weights *weights, size_t first, const struct con
                          const struct cache_size *size)
 {
     size_t width = config->key_heads * config->head_size;
-    struct shape own = SHAPE(size->sequences, size->context, width);
     struct tensor cross = tensor_state(size->key_type, SHAPE(1, size->cross_context, width));
-    for (size_t index = first; index < weights->count; index++) {
+    for (size_t index = first, layer = 0; index < weights->count; index++) {
         struct block_weights *block = &weights->blocks[index];
         if (block->kind != BLOCK_LAYER)
             continue;
-        block->cache = (struct kv_cache){tensor_state(size->key_type, own),
+        enum cache_kind kind =
+            config->sliding[layer++] && config->window ? CACHE_WINDOW : CACHE_FULL;
+        struct shape own = SHAPE(size->pages[kind], size->page_size, width);
+        block->cache = (struct kv_cache){kind, tensor_state(size->key_type, own),
                                          tensor_state(size->value_type, own)};
         if (size->cross_context)
-            block->cross_cache = (struct kv_cache){cross, cross};
+            block->cross_cache = (struct kv_cache){CACHE_FULL, cross, cross};
     }
+}
+
+/* For `index` below 2 * count. NULL unless it is a cache of this kind. */
+static struct tensor *cache_tensor(struct weights *weights, size_t index, enum cache_kind kind)
+{
+    struct kv_cache *cache = &weights->blocks[index / 2].cache;
+    return cache->kind == kind ? tensor_if_any(index % 2 ? &cache->values : &cache->keys) : NULL;
+}
+
+void weights_resize_caches(struct weights *weights, const size_t pages[CACHE_KINDS])
+{
+    for (size_t index = 0; index < 2 * weights->count; index++) {
+        enum cache_kind kind = weights->blocks[index / 2].cache.kind;
+        struct tensor *tensor = cache_tensor(weights, index, kind);
+        if (tensor)
+            tensor->shape.sizes[0] = pages[kind];
+    }
+}
+
+clinfer_status weights_grow_caches(struct weights *weights, struct scheduler *scheduler,
+                                   enum cache_kind kind, size_t pages, clinfer_error *error)
+{
+    clinfer_status status = CLINFER_OK;
+    for (size_t index = 0; index < 2 * weights->count && status == CLINFER_OK; index++) {
+        struct tensor *tensor = cache_tensor(weights, index, kind);
+        if (tensor)
+            status = scheduler_reallocate_state(
+                scheduler, tensor, tensor_bytes(tensor) / tensor->shape.sizes[0] * pages, error);
+    }
+    return status;
+}
+
+clinfer_status weights_copy_slots(struct weights *weights, struct scheduler *scheduler,
+                                  enum cache_kind kind, size_t from, size_t to, size_t count,
+                                  clinfer_error *error)
+{
+    clinfer_status status = CLINFER_OK;
+    for (size_t index = 0; index < 2 * weights->count && status == CLINFER_OK; index++) {
+        struct tensor *tensor = cache_tensor(weights, index, kind);
+        if (tensor)
+            status = scheduler_copy_state(scheduler, tensor, from, to, count, error);
+    }
+    return status;
 }
 
 enum type weights_main_type(const struct weights *weights)
@@ -106,6 +151,13 @@ clinfer_status weights_place(const struct weights *weights, struct scheduler *sc
     return status;
 }
 
+bool weights_reserve(const struct weights *weights, struct scheduler *scheduler, size_t scratch)
+{
+    for (size_t index = 0; index < weights->count; index++)
+        scheduler_resize(scheduler, index, measure(weights, index, scheduler).state_bytes);
+    return scheduler_reserve(scheduler, scratch);
+}
+
 size_t weights_shares(const struct weights *weights, const struct scheduler *scheduler,
                       struct share shares[MAX_BACKENDS])
 {
@@ -121,6 +173,10 @@ size_t weights_shares(const struct weights *weights, const struct scheduler *sch
         if (!block.tied || backend != scheduler_backend_of(scheduler, weights->count - 1))
             share->weight_bytes += block.weight_bytes;
         share->cache_bytes += block.state_bytes;
+        const struct kv_cache *cache = &weights->blocks[index].cache;
+        share->largest_cache_bytes =
+            size_max(share->largest_cache_bytes,
+                     size_max(bytes_of(NULL, &cache->keys), bytes_of(NULL, &cache->values)));
         share->cached_layers += block.state_bytes > 0;
         if (share->blocks[block.kind]++ == 0 && block.kind == BLOCK_LAYER)
             share->first_layer = layer;

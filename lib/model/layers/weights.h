@@ -11,8 +11,19 @@ struct parameter {
     uint32_t stride; /* of a convolution in a residual unit or its stem */
 };
 
+/* Layers of one kind use the same pages for a sequence, so each kind has one pool. */
+enum cache_kind {
+    CACHE_FULL,
+    CACHE_WINDOW,    /* only the latest positions have pages */
+    CACHE_SNAPSHOTS, /* of a recurrent layer's states; a page is a slot for one */
+    CACHE_KINDS,
+};
+
+#define PAGED_KINDS CACHE_SNAPSHOTS
+
 struct kv_cache {
-    struct tensor keys, values; /* [sequences, context, key_heads * head_size] */
+    enum cache_kind kind;
+    struct tensor keys, values; /* [pages, page size, key_heads * head_size] */
 };
 
 struct block_weights {
@@ -22,7 +33,7 @@ struct block_weights {
 };
 
 struct cache_size {
-    size_t sequences, context;
+    size_t page_size, pages[CACHE_KINDS];
     enum type key_type, value_type;
     size_t cross_context; /* the rows of an encoder's result, which all sequences share; or 0 */
 };
@@ -60,10 +71,18 @@ static inline struct parameter *weights_part(const struct weights *weights, size
 bool weights_copy(const struct weights *weights, struct weights *copy);
 /* After executor_reset, if a scheduler has used them. */
 void weights_free(struct weights *weights);
-/* Gives each layer from block `first` on its KV caches. It allocates nothing, so it may be repeated
- * with other sizes before the first plan. */
+/* Gives each layer from block `first` on its KV caches. It allocates nothing. */
 void weights_size_caches(struct weights *weights, size_t first, const struct config *config,
                          const struct cache_size *size);
+/* Changes only their shapes, which must not outgrow storage that a plan has made. */
+void weights_resize_caches(struct weights *weights, const size_t pages[CACHE_KINDS]);
+/* Within an attempt, these two: storage for so many pages, which keeps its contents; */
+clinfer_status weights_grow_caches(struct weights *weights, struct scheduler *scheduler,
+                                   enum cache_kind kind, size_t pages, clinfer_error *error);
+/* and a copy of `count` slots in each cache of the kind. */
+clinfer_status weights_copy_slots(struct weights *weights, struct scheduler *scheduler,
+                                  enum cache_kind kind, size_t from, size_t to, size_t count,
+                                  clinfer_error *error);
 /* The quantised type that holds most of the layers' weights, or TYPE_NONE. */
 enum type weights_main_type(const struct weights *weights);
 /* Returns the number of values, and adds their size to `*bytes` unless that is NULL. */
@@ -71,13 +90,15 @@ size_t weights_count_values(const struct weights *weights, size_t *bytes);
 
 clinfer_status weights_place(const struct weights *weights, struct scheduler *scheduler,
                              size_t scratch, clinfer_error *error);
+/* Tells the scheduler their new sizes. False if a device lacks the room. */
+bool weights_reserve(const struct weights *weights, struct scheduler *scheduler, size_t scratch);
 
 /* What one backend holds of weights that were placed. */
 struct share {
     const struct backend *backend;
     size_t blocks[BLOCK_HEAD + 1]; /* how many of each kind */
     size_t first_layer, cached_layers;
-    size_t weight_bytes, cache_bytes;
+    size_t weight_bytes, cache_bytes, largest_cache_bytes; /* the last of one tensor */
 };
 
 /* Returns how many backends hold a part of the model. */

@@ -9,6 +9,9 @@ struct whisper_aligner {
     struct parameter query, key;
 };
 
+/* Beams part at every step, and with pages of one position none is ever copied. */
+#define WHISPER_PAGE_SIZE 1
+
 /* A model on one scheduler. */
 struct whisper_network {
     const struct whisper *model;
@@ -21,13 +24,13 @@ struct whisper_network {
     float *mel;     /* [mel_bins, 2 * audio_context] */
     float *encoded; /* [audio_context, width] */
     struct batch_row *audio_rows, *rows;
-    int32_t *ancestry; /* [beams, text_context] */
-    float *logits;     /* [beams or 2, vocabulary_size] */
+    int32_t *pages; /* [beams, text_context] */
+    float *logits;  /* [beams or 2, vocabulary_size] */
 };
 
 /* `mel` -> `encoded`, and the keys and values of the audio. */
 void whisper_build_encoder(struct whisper_network *network, struct graph *graph);
-/* `rows` -> `logits`. Unless they are one sequence, each is a beam with its past in `ancestry`. */
+/* `rows` -> `logits`. Unless they are one sequence, each is a beam. */
 void whisper_build_decoder(struct whisper_network *network, const struct batch_shape *shape,
                            struct graph *graph);
 /* `count` rows of one sequence -> the products of their queries with the audio's keys,

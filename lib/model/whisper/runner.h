@@ -1,6 +1,7 @@
 /* Runs Whisper on a scheduler: one window of audio, and the tokens of its beams. */
 #pragma once
 
+#include "model/decode/pages.h"
 #include "model/whisper/placing.h"
 #include "runtime/executor.h"
 
@@ -18,6 +19,8 @@ struct whisper_runner {
     struct scheduler *scheduler;
     enum whisper_compute compute; /* never WHISPER_COMPUTE_AUTO */
     bool encoded;                 /* the audio's keys and values exist */
+    struct page_pool pool;
+    struct page_table beams[WHISPER_MAX_BEAMS], children[WHISPER_MAX_BEAMS];
     struct arena arena;
 };
 
@@ -36,8 +39,8 @@ clinfer_status whisper_encode(struct whisper_runner *runner, clinfer_error *erro
  * unless that is the last token, those that follow the last. */
 clinfer_status whisper_prompt(struct whisper_runner *runner, const int32_t *tokens, size_t count,
                               size_t marked, clinfer_error *error);
-/* Beam i becomes what beam parents[i] was before `position`, followed by tokens[i]; a single beam
- * can follow only the prompt or itself. network.logits gets a row for each. */
+/* Beam i becomes what beam parents[i] was before `position`, followed by tokens[i]. network.logits
+ * gets a row for each. */
 clinfer_status whisper_step(struct whisper_runner *runner, const int32_t *tokens,
                             const size_t *parents, size_t beams, size_t position,
                             clinfer_error *error);

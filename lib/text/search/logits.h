@@ -2,12 +2,25 @@
  * infinity. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 struct scored_token {
     float logit;
     int32_t id;
+};
+
+/* What a device tells of a row, in place of all of it. */
+struct logits_summary {
+    const struct scored_token *best; /* the highest, in order */
+    size_t count;
+    double total; /* of exp(logit), if it was wanted; it may have overflowed */
+};
+
+struct logits_wanted {
+    size_t count; /* SIZE_MAX for the whole row */
+    bool total;
 };
 
 /* The first index from `from` on whose logit is above `floor`, or `count`. */

@@ -12,6 +12,8 @@
 #define RUNS 256
 #define DEPTH_STEP 4.0F /* in logits below the best */
 #define MAX_DEPTHS 3
+#define MOST_IN_A_SUMMARY 128
+#define SAFE_EXPONENT 60.0F /* fp32 sums of exp(logit) are accurate while the best is within it */
 
 static const char *find_bad_option(const struct sampler_options *options)
 {
@@ -179,18 +181,24 @@ static float likely_floor(const struct sampler_options *options, size_t count, f
     return fmaxf(floor, best + (float)log(negligible));
 }
 
-/* Among the candidates that top-p keeps of the `total` weight. */
+/* How many of the sorted candidates top-p keeps of the `total` weight; above `count` if they do not
+ * hold enough of it. */
+static size_t nucleus_size(const struct sampler *sampler, size_t count, double total)
+{
+    double missing = total * sampler->options.top_p;
+    size_t kept = 0;
+    do
+        missing -= weight_of(sampler->candidates[kept++], sampler->candidates[0].logit, 1);
+    while (kept < count && missing > 0);
+    return kept + (missing > 0);
+}
+
+/* Sorted, so that a seed's draw does not depend on how the candidates were found. */
 static int32_t draw(struct sampler *sampler, size_t count, struct scored_token best, double total)
 {
-    if (sampler->options.top_p < 1) {
-        qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
-        double missing = total * sampler->options.top_p;
-        size_t kept = 0;
-        do
-            missing -= weight_of(sampler->candidates[kept++], best.logit, 1);
-        while (kept < count && missing > 0);
-        count = kept;
-    }
+    qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
+    if (sampler->options.top_p < 1)
+        count = size_min(count, nucleus_size(sampler, count, total));
     float temperature = sampler->options.temperature;
     double left =
         random_unit(&sampler->options.seed) * total_weight(sampler, count, best.logit, temperature);
@@ -311,39 +319,89 @@ static size_t kept_count(const struct sampler_options *options)
     return options->temperature == 0 ? 1 : options->top_k;
 }
 
-/* Each token that is penalised or banned may make way for one more, but one that is raised could
- * come from anywhere. Unless top-p sorts them, a seed's draw depends on the order in which the scan
- * of the whole row leaves the candidates. */
-size_t sampler_logits_needed(const struct sampler *sampler, struct history history)
+/* Penalised and banned tokens, each of which may make way for another. */
+static size_t lowered_count(const struct sampler_options *options, struct history history)
 {
-    const struct sampler_options *options = &sampler->options;
-    size_t kept = kept_count(options);
-    bool raises = options->repeat_penalty < 1 || options->frequency_penalty < 0 ||
-                  options->frequency_penalty + options->presence_penalty < 0;
-    if (options->mask || options->log_probabilities || raises || kept == 0 ||
-        kept >= sampler->count || (kept > 1 && options->top_p == 1))
-        return SIZE_MAX;
     size_t counted = counts_choices(options) ? history.generated : 0;
-    return kept + options->banned_count + size_max(repeat_window(options, history), counted);
+    return options->banned_count + size_max(repeat_window(options, history), counted);
 }
 
-size_t sampler_choose_among(struct sampler *sampler, const struct scored_token *best, size_t count,
-                            struct history history, struct next_token *choice)
+/* A token that is raised could come from anywhere. */
+static bool needs_whole_row(const struct sampler_options *options)
 {
-    for (size_t i = 0; i < count; i++) {
+    bool raises = options->repeat_penalty < 1 || options->frequency_penalty < 0 ||
+                  options->frequency_penalty + options->presence_penalty < 0;
+    return options->mask || raises || kept_count(options) > MOST_IN_A_SUMMARY ||
+           (!kept_count(options) && options->top_p == 1 && options->min_p == 0);
+}
+
+static bool needs_total(const struct sampler_options *options)
+{
+    return options->log_probabilities || (!kept_count(options) && options->top_p < 1);
+}
+
+struct logits_wanted sampler_wants(const struct sampler *sampler, struct history history)
+{
+    const struct sampler_options *options = &sampler->options;
+    if (needs_whole_row(options))
+        return (struct logits_wanted){SIZE_MAX, false};
+    size_t kept = kept_count(options);
+    size_t count = kept ? kept + 1 + lowered_count(options, history) : SIZE_MAX;
+    return (struct logits_wanted){size_min(count, MOST_IN_A_SUMMARY), needs_total(options)};
+}
+
+/* Without top-k: the token, or -1 if the `count` candidates may not be all that are kept. */
+static int32_t draw_from_head(struct sampler *sampler, struct logits_summary summary, size_t count,
+                              struct history history)
+{
+    const struct sampler_options *options = &sampler->options;
+    struct scored_token best = sampler->candidates[0], last = summary.best[summary.count - 1];
+    float floor = options->min_p > 0 ? best.logit + logf(options->min_p) : -FLT_MAX;
+    count = keep_from(sampler, count, floor);
+    bool complete = floor > last.logit;
+    double total = summary.total * exp(-(double)best.logit);
+    if (options->top_p < 1) {
+        /* Tokens outside the summary may have been lowered too, by at most their whole weight. */
+        for (size_t i = 0; i < summary.count; i++)
+            total -= weight_of(summary.best[i], best.logit, 1) -
+                     expf(sampler->logits[summary.best[i].id] - best.logit);
+        double doubt = (double)lowered_count(options, history) * weight_of(last, best.logit, 1);
+        size_t most = nucleus_size(sampler, count, total);
+        complete =
+            (complete || most <= count) && best.logit > summary.best[0].logit - DEPTH_STEP &&
+            size_min(most, count) == size_min(nucleus_size(sampler, count, total - doubt), count);
+    }
+    return complete ? draw(sampler, count, best, total) : -1;
+}
+
+bool sampler_choose_from_summary(struct sampler *sampler, struct logits_summary summary,
+                                 struct history history, struct next_token *choice)
+{
+    const struct sampler_options *options = &sampler->options;
+    const struct scored_token *best = summary.best;
+    if (!summary.count || needs_whole_row(options) || !isfinite(best->logit) ||
+        (needs_total(options) && !(fabsf(best->logit) < SAFE_EXPONENT && summary.total > 0)))
+        return false;
+    for (size_t i = 0; i < summary.count; i++) {
         if (!has_token(sampler, best[i].id))
-            return 0;
+            return false;
         sampler->logits[best[i].id] = best[i].logit;
     }
     adjust_logits(sampler, history);
     struct scored_token *candidates = sampler->candidates;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < summary.count; i++)
         candidates[i] = (struct scored_token){sampler->logits[best[i].id], best[i].id};
-    count = keep_from(sampler, count, -FLT_MAX);
-    if (count == 0)
-        return 0;
+    /* No token outside the summary is above its last. */
+    size_t kept = kept_count(options);
+    size_t count =
+        keep_from(sampler, summary.count, nextafterf(best[summary.count - 1].logit, INFINITY));
+    if (count < size_max(kept, 1))
+        return false;
     qsort(candidates, count, sizeof *candidates, compare_best_first);
-    count = size_min(count, kept_count(&sampler->options));
-    *choice = (struct next_token){.token = draw_among_gathered(sampler, count, candidates[0])};
-    return 1;
+    *choice = (struct next_token){.token = kept ? draw_among_gathered(sampler, kept, candidates[0])
+                                                : draw_from_head(sampler, summary, count, history)};
+    for (size_t i = 0; options->log_probabilities && i < summary.count; i++)
+        if (best[i].id == choice->token)
+            choice->log_probability = best[i].logit - (float)log(summary.total);
+    return choice->token >= 0;
 }

@@ -52,8 +52,9 @@ void sampler_release(struct sampler *sampler);
  * Returns their number, which is 0 if every logit is NaN or minus infinity. */
 size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
                       struct next_token *choices, size_t most);
-/* How many of a row's highest logits decide the next token, or SIZE_MAX if it takes all. */
-size_t sampler_logits_needed(const struct sampler *sampler, struct history history);
-/* The same choice from at least so many of them. */
-size_t sampler_choose_among(struct sampler *sampler, const struct scored_token *best, size_t count,
-                            struct history history, struct next_token *choice);
+/* The summary of a row that will most likely decide the next token. */
+struct logits_wanted sampler_wants(const struct sampler *sampler, struct history history);
+/* The choice that the whole row would give. False, with the seed unmoved, if that depends on more
+ * than the summary holds. */
+bool sampler_choose_from_summary(struct sampler *sampler, struct logits_summary summary,
+                                 struct history history, struct next_token *choice);

@@ -60,7 +60,7 @@ static size_t queries_together(const struct node *node)
 {
     if (node->params.bidirectional)
         return attention_queries(node);
-    return node->params.one_sequence && !node->in[IN_ANCESTRY] ? tensor_rows(node->in[IN_X]) : 1;
+    return node->params.one_sequence ? tensor_rows(node->in[IN_X]) : 1;
 }
 
 enum fit choose_attention_tiles(struct choice *choice)
@@ -101,6 +101,7 @@ static struct build attention_build(const struct node *node, struct build file)
     build_define(&file, "KEY_TYPE", cache_code(node->in[IN_KEYS]));
     build_define(&file, "VALUE_TYPE", cache_code(node->in[IN_VALUES]));
     build_define(&file, "BIDIRECTIONAL", node->params.bidirectional);
+    build_define(&file, "PAGE", node->params.bidirectional ? 1 : attention_page_size(node));
     build_define(&file, "LENGTHS", node->in[IN_LENGTHS] != NULL);
     build_define(&file, "CAPPED", node->params.soft_cap != 0);
     build_define(&file, "MASK", node->in[IN_MASK] != NULL);
@@ -114,7 +115,7 @@ static void add_attention(struct lowering *lowering, const struct build *build, 
     size_t key_width = tensor_width(node->in[IN_KEYS]);
     struct attention_args args = {.heads_per_key = u32(tensor_width(node->in[IN_X]) / key_width),
                                   .key_width = u32(key_width),
-                                  .context = u32(attention_context(node)),
+                                  .span = node->params.span,
                                   .window = node->params.window,
                                   .rows = u32(queries_together(node)),
                                   .scale = node->params.scale,
@@ -125,13 +126,15 @@ static void add_attention(struct lowering *lowering, const struct build *build, 
         args.mask_query = u32(attention_mask_step(node, 2));
     }
     bool causal = !node->params.bidirectional;
+    if (causal && !node->params.one_sequence)
+        args.table_step = u32(tensor_width(node->in[IN_PAGES]));
     cl_mem peaks = lowering->recipe->matrix && !causal && has_fp32_keys(node)
                        ? add_peaks(lowering, IN_KEYS, 2)
                        : NULL;
     add_long_launch(lowering, build, method_name(lowering->recipe->method), grid, group_work,
                     ARGUMENTS(args, IN(IN_X), IN(IN_KEYS), IN(IN_VALUES),
-                              IN(causal ? IN_BATCH : IN_LENGTHS),
-                              IN(causal ? IN_ANCESTRY : IN_MASK), peaks, out));
+                              IN(causal ? IN_BATCH : IN_LENGTHS), IN(causal ? IN_PAGES : IN_MASK),
+                              peaks, out));
 }
 
 /* Of a work-group that takes so many queries through every key that they may see. */
@@ -189,7 +192,6 @@ void lower_attention(struct lowering *lowering)
     build_define(&build, "HEADS", shape->heads);
     build_define(&build, "KEYS", shape->keys);
     build_define(&build, "SLOTS", slots);
-    build_define(&build, "ANCESTRY", node->in[IN_ANCESTRY] != NULL);
     cl_mem out = OUT(0);
     if (shape->split) {
         parts = size_max(attention_parts(lowering->opencl->target.device, node, shape->heads), 2);

@@ -9,7 +9,7 @@ enum fit choose_heads(struct choice *choice)
         return refuse(choice, "the kernels turn heads of up to 512 values, in steps of 2");
     /* A block of a quantised cache must lie within one head. */
     bool has_blocks =
-        cache_code(node->out[1]) == CACHE_Q8_0 || cache_code(node->out[2]) == CACHE_Q8_0;
+        cache_code(node->out[1]) >= CACHE_Q8_0 || cache_code(node->out[2]) >= CACHE_Q8_0;
     return has_blocks && head_size % GROUP_VALUES != 0 ? FIT_NOT : FIT_WELL;
 }
 
@@ -35,7 +35,6 @@ void lower_heads(struct lowering *lowering)
                               .head_size = u32(head_size),
                               .rotated_pairs = rotated_pairs(node),
                               .turns_halves = node->params.rope_style == ROPE_HALVES,
-                              .context = context_of(values),
                               .epsilon = node->params.epsilon};
     struct grid grid = {64, {query_heads + key_heads + value_heads, tensor_rows(node->in[IN_X])}};
     add_launch(lowering, &(struct build){.file = "heads.cl"}, "heads", grid,

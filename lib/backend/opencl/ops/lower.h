@@ -163,17 +163,13 @@ static inline unsigned cache_code(const struct tensor *cache)
 {
     return !cache || cache->type == TYPE_F32 ? CACHE_F32
            : cache->type == TYPE_F16         ? CACHE_F16
-                                             : CACHE_Q8_0;
+           : cache->type == TYPE_Q8_0        ? CACHE_Q8_0
+                                             : CACHE_Q4_0;
 }
 
 static inline unsigned plain_code(const struct tensor *tensor)
 {
     return tensor->type == TYPE_F32 ? 0 : u32(type_bytes(tensor->type, 1));
-}
-
-static inline unsigned context_of(const struct tensor *cache)
-{
-    return cache ? u32(cache->shape.sizes[1]) : 0;
 }
 
 static inline unsigned rotated_pairs(const struct node *node)

@@ -53,7 +53,7 @@ struct recipe default_matvec(const struct target *target, const struct node *nod
 static bool turns_and_stores(const struct node *node)
 {
     return !node->in[IN_QUERY_NORM] && !node->in[IN_KEY_NORM] && node->params.head_size % 2 == 0 &&
-           node->out[1]->type == node->out[2]->type && node->out[1]->type != TYPE_Q8_0;
+           node->out[1]->type == node->out[2]->type && !type_is_quantised(node->out[1]->type);
 }
 
 enum fit choose_matvec(struct choice *choice)

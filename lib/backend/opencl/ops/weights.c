@@ -128,8 +128,7 @@ struct product_args product_args_of(const struct node *node, const struct chunk 
                                 .factor = activation_constant(&node->params),
                                 .epsilon = node->params.epsilon,
                                 .head_size = node->params.head_size,
-                                .rotated_pairs = rotated_pairs(node),
-                                .context = node->op == OP_QKV ? context_of(node->out[1]) : 0};
+                                .rotated_pairs = rotated_pairs(node)};
     for (size_t index = 1; index < MAX_RESULTS && weights[index]; index++)
         args.other_formats |= weights[index]->type != weights[0]->type ? 1U << index : 0;
     return args;
