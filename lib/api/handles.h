@@ -11,6 +11,7 @@ struct clinfer_model {
     struct model *model;
     char *path;
     clinfer_model_info info;
+    struct token_trie *_Atomic trie; /* made for the first grammar */
 };
 
 /* How generations use one of a decoder's sequences. */

@@ -75,6 +75,7 @@ void clinfer_model_free(clinfer_model *model)
     if (!model)
         return;
     model_free(model->model);
+    free(model->trie);
     free(model->path);
     free(model);
 }

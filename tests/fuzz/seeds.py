@@ -24,6 +24,7 @@ import recordings
 import tiny_encoders
 import whisper_formats
 from model_files import Tensor, write_gguf
+from seeded_schemas import PATTERNS, seeded_schema
 from tiny_voice import write_voice
 
 Seeds = Iterator[bytes]
@@ -168,6 +169,20 @@ def template(_: Path) -> Seeds:
     yield from (TESTS / "text/templates/snippets.txt").read_bytes().splitlines()
 
 
+def gbnf(_: Path) -> Seeds:
+    yield b'root ::= "(" root ")" | [^a-c\\x00]{1,3} word? # no\nword ::= ("\\u00e9" | .)+'
+    yield b'root ::= <[97]> !<[98]>* ("a"? "b"*){2,} | ""'
+
+
+def schema(_: Path) -> Seeds:
+    yield from (json.dumps(seeded_schema(seed)[0]).encode() for seed in range(12))
+
+
+def regex(_: Path) -> Seeds:
+    yield from (pattern.encode() for pattern in PATTERNS)
+    yield rb"(?<name>\p{Nd}|[\s\u{1F642}-]+?)(^a|\x41$)?"
+
+
 def policy(_: Path) -> Seeds:
     text = (TESTS.parent / "doc/policy.yaml").read_text(encoding="utf-8")
     yield from (text.encode(), text.replace("\n", "\r\n").encode("utf-16"))
@@ -203,6 +218,9 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     safetensors,
     tokenizer,
     template,
+    gbnf,
+    schema,
+    regex,
     policy,
     snapshot,
     clinfo,

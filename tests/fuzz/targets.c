@@ -14,13 +14,14 @@ static const struct {
 } targets[] = {
     {"gguf", fuzz_language_model}, {"safetensors", fuzz_language_model},
     {"tokenizer", fuzz_tokenizer}, {"template", fuzz_template},
-    {"policy", fuzz_policy},       {"snapshot", fuzz_doctor},
-    {"clinfo", fuzz_doctor},       {"cache", fuzz_cache},
-    {"whisper_cpp", fuzz_whisper}, {"ctranslate2", fuzz_whisper},
-    {"onnx", fuzz_onnx},           {"npy", fuzz_array},
-    {"encoder", fuzz_encoder},     {"voice", fuzz_voice},
-    {"wav", fuzz_audio},           {"wyoming", fuzz_wyoming},
-    {"matroska", fuzz_timeline},
+    {"gbnf", fuzz_gbnf},           {"schema", fuzz_schema},
+    {"regex", fuzz_regex},         {"policy", fuzz_policy},
+    {"snapshot", fuzz_doctor},     {"clinfo", fuzz_doctor},
+    {"cache", fuzz_cache},         {"whisper_cpp", fuzz_whisper},
+    {"ctranslate2", fuzz_whisper}, {"onnx", fuzz_onnx},
+    {"npy", fuzz_array},           {"encoder", fuzz_encoder},
+    {"voice", fuzz_voice},         {"wav", fuzz_audio},
+    {"wyoming", fuzz_wyoming},     {"matroska", fuzz_timeline},
 };
 
 target_fn *target_named(const char *name)

@@ -10,7 +10,11 @@ HEADERS = "".join(path.read_text() for path in (SOURCE / "lib/include/clinfer").
 DECLARATION = r"CLINFER_API ([^(;#]*?)\s*\bclinfer_(\w+)\(([^)]*)\);"
 NUMBERS = {"clinfer_layout": ROW_MAJOR, "clinfer_transpose": AS_IS}
 OPTIONAL = {"error", "options", "style", "user", "read_user", "receive", "token_counts", "bias"}
-EXCEPTIONS = {("kernel_create", "options"), ("buffer_create", "data")}
+EXCEPTIONS = {
+    ("grammar_create", "options"),
+    ("kernel_create", "options"),
+    ("buffer_create", "data"),
+}
 
 
 def functions():

@@ -4,6 +4,9 @@ UNIT_TESTS += \
 	tests/text/template-test \
 	tests/text/tokenizer-test
 
+check_PROGRAMS += tests/text/grammar_tool
+SCRIPT_TESTS += tests/text/grammar_test.py
+
 MODEL_TESTS += tests/text/real_tokenizers_test.py
 
 TEXT_FIXTURES = tests/text/fixtures.c tests/text/fixtures.h

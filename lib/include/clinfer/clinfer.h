@@ -14,6 +14,7 @@
 #include <clinfer/encoder.h>
 #include <clinfer/files.h>
 #include <clinfer/generation.h>
+#include <clinfer/grammar.h>
 #include <clinfer/kernel.h>
 #include <clinfer/maths.h>
 #include <clinfer/model.h>
