@@ -5,6 +5,8 @@
 
 #include "text/tokenizer.h"
 
+#include <math.h>
+
 /* A guess must promise this much more than plain decoding, since the costs are only estimates. */
 #define LEAST_GAIN 1.15
 #define MODEL_PRIOR 0.7
@@ -17,14 +19,15 @@ struct draft {
 };
 
 /* Batches are powers of two, so that there are few plans. */
-static struct draft best_draft(const double *chances, size_t most, double token_cost)
+static struct draft best_draft(const double *chances, size_t most, double exponent,
+                               double guess_cost)
 {
     struct draft best = {0};
     double all_right = 1, tokens = 1;
     for (size_t count = 1; count <= most; count++) {
         all_right *= chances[count - 1];
         tokens += all_right;
-        double gain = tokens / (1 + (double)count * token_cost);
+        double gain = tokens / (pow((double)count + 1, exponent) + (double)count * guess_cost);
         if ((count & (count + 1)) == 0 && gain > best.gain)
             best = (struct draft){count, gain};
     }
@@ -105,18 +108,18 @@ clinfer_status generation_draft(clinfer_generation *generation, clinfer_error *e
     const clinfer_decoder *decoder = generation->owner, *drafter = decoder->drafter;
     struct history history = generation_history(generation);
     size_t most = room_for_guesses(generation);
-    double chances[MAX_DRAFT], row_cost = decoder_row_cost(decoder->decoder);
+    double chances[MAX_DRAFT], exponent = decoder_cost_exponent(decoder->decoder);
     ngrams_follow(&generation->ngrams, history);
     for (size_t i = 0; i < most; i++)
         chances[i] = ngrams_chance(&generation->ngrams, i);
-    struct draft copied = best_draft(chances, most, row_cost), modelled = {0};
+    struct draft copied = best_draft(chances, most, exponent, 0), modelled = {0};
     if (drafter && history.count + MAX_MODEL_DRAFT <= decoder_context(drafter->decoder)) {
         for (size_t i = 0; i < most; i++)
             chances[i] = hit_rate_estimate(generation->model_guesses, MODEL_PRIOR);
         double share = (double)model_info(drafter->model->model)->weight_bytes /
                        (double)model_info(decoder->model->model)->weight_bytes;
         modelled =
-            best_draft(chances, size_min(most, MAX_MODEL_DRAFT), row_cost + LAUNCH_COST + share);
+            best_draft(chances, size_min(most, MAX_MODEL_DRAFT), exponent, LAUNCH_COST + share);
     }
     generation->model_guessed = copied.gain < LEAST_GAIN || copied.gain < modelled.gain;
     if (generation->model_guessed)

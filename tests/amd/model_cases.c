@@ -68,5 +68,7 @@ void add_model_cases(const struct visitor *visitor)
         add_attention(visitor, head_sizes[index], TYPE_F16);
         if (head_sizes[index] % 32 == 0)
             add_attention(visitor, head_sizes[index], TYPE_Q8_0);
+        if (head_sizes[index] == 128)
+            add_attention(visitor, 128, TYPE_Q4_0);
     }
 }

@@ -1,6 +1,9 @@
 UNIT_TESTS += tests/serve/batch-test tests/serve/wyoming-test
 tests_serve_batch_test_LDADD = libclinfer.la $(CMOCKA_LIBS)
 EXTRA_tests_serve_batch_test_DEPENDENCIES = tests/model/tiny.gguf
+UNIT_TESTS += tests/serve/speculation-test
+tests_serve_speculation_test_LDADD = libclinfer.la $(CMOCKA_LIBS)
+EXTRA_tests_serve_speculation_test_DEPENDENCIES = tests/model/tiny.gguf
 tests_serve_wyoming_test_SOURCES = tests/serve/wyoming-test.c cli/support/json_input.c cli/serve/wyoming/event.c
 tests_serve_wyoming_test_LDADD = lib/libbase.la $(DEPS_LIBS) $(CMOCKA_LIBS)
 
@@ -9,6 +12,7 @@ SERVE_TESTS += tests/serve/intake_test.py tests/serve/defaults_test.py tests/ser
 SERVE_TESTS += tests/serve/changed_files_test.py
 CLI_TESTS += $(SERVE_TESTS)
 SCRIPT_TESTS += tests/serve/crowd_test.py tests/serve/device_test.py tests/serve/deployment_test.py
+SCRIPT_TESTS += tests/serve/context_test.py
 # Not among the CLI's, since sanitizers change what memory a program takes.
 SCRIPT_TESTS += tests/serve/memory_test.py
 MODEL_TESTS += tests/serve/clients_test.py

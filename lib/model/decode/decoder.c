@@ -130,9 +130,9 @@ size_t decoder_logit_rows(const struct decoder *decoder)
     return decoder->fit.logit_rows;
 }
 
-double decoder_row_cost(const struct decoder *decoder)
+double decoder_cost_exponent(const struct decoder *decoder)
 {
-    return fit_row_cost(&decoder->fit);
+    return fit_cost_exponent(&decoder->fit);
 }
 
 struct cache *decoder_cache(struct decoder *decoder)

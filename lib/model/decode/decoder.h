@@ -46,8 +46,8 @@ void decoder_free(struct decoder *decoder);
 size_t decoder_context(const struct decoder *decoder);
 /* The most rows with logits in one batch. */
 size_t decoder_logit_rows(const struct decoder *decoder);
-/* What each row of a small batch adds to the time of a batch of one, roughly, as a part of it. */
-double decoder_row_cost(const struct decoder *decoder);
+/* The time of a small batch grows roughly as this power of its rows. */
+double decoder_cost_exponent(const struct decoder *decoder);
 /* For what it holds, and for admission. Only the decoder changes that. */
 struct cache *decoder_cache(struct decoder *decoder);
 

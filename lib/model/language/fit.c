@@ -80,9 +80,9 @@ static bool fits_on_devices(const struct fit *fit)
 }
 
 /* A card that waits for memory has arithmetic to spare, but each row wakes other experts. */
-double fit_row_cost(const struct fit *fit)
+double fit_cost_exponent(const struct fit *fit)
 {
-    return fit->model->config.experts ? 0.5 : fits_on_devices(fit) ? 0.15 : 0.3;
+    return fit->model->config.experts ? 0.8 : fits_on_devices(fit) ? 0.4 : 0.5;
 }
 
 /* The shares and the scratch when the cache is at its largest. */

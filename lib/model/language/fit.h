@@ -30,7 +30,7 @@ clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, cl
 clinfer_status fit_extend_ropes(struct fit *fit, size_t length, clinfer_error *error);
 
 bool fit_has_head_on_device(const struct fit *fit);
-double fit_row_cost(const struct fit *fit);
+double fit_cost_exponent(const struct fit *fit);
 
 /* With the cache at its largest. */
 void fit_describe(struct fit *fit, struct bytes *text);
