@@ -51,6 +51,8 @@ const struct option_row answer_rows[] = {
     {"--chat-template-file", "FILE", "read that template from a file", FIELD(chat_template_file)},
     {"--chat-template-kwargs", "JSON", "variables for the template: '{\"enable_thinking\": false}'",
      FIELD(variables)},
+    {"--reasoning-budget", "N", "0 turns reasoning off; -1 is no limit (default)",
+     OPTION_PARSED_BY(struct answer_settings, no_reasoning, option_no_budget)},
     {"--temp --temperature", "T", "temperature; 0 is greedy (default: the model's, or 0.8)",
      FIELD(generation.temperature)},
     {"--top-k", "N", "keep the N likeliest tokens; 0 is off (default: the model's, or 40)",
@@ -137,17 +139,34 @@ void answer_warn_of_template(const struct answer_settings *settings, const struc
                        runner->source.path);
 }
 
-int answer_tokenize_chat(const struct answer_settings *settings, const struct runner *runner,
-                         const clinfer_message *messages, size_t count, clinfer_tokens *prompt)
+static clinfer_chat chat_of(const struct answer_settings *settings, const clinfer_message *messages,
+                            size_t count)
 {
-    clinfer_chat chat = {
-        .size = sizeof chat,
+    return (clinfer_chat){
+        .size = sizeof(clinfer_chat),
         .messages = messages,
         .message_count = count,
         .chat_template = settings->chat_template,
         .variables = settings->variables,
+        .reasoning_effort = settings->no_reasoning ? "none" : NULL,
     };
+}
+
+int answer_tokenize_chat(const struct answer_settings *settings, const struct runner *runner,
+                         const clinfer_message *messages, size_t count, clinfer_tokens *prompt)
+{
+    clinfer_chat chat = chat_of(settings, messages, count);
     return REPORT_CALL(clinfer_model_tokenize_chat, runner->model, &chat, prompt);
+}
+
+int answer_expect_reply(struct answer *answer, const struct answer_settings *settings,
+                        const struct runner *runner, const clinfer_message *messages, size_t count)
+{
+    clinfer_chat chat = chat_of(settings, messages, count);
+    clinfer_tokens prompt = {0};
+    int status = REPORT_CALL(clinfer_turn_create, runner->model, &chat, &prompt, &answer->turn);
+    clinfer_tokens_free(&prompt);
+    return status ? status : REPORT_CALL(clinfer_reply_create, answer->turn, &answer->reply);
 }
 
 int answer_tokenize_question(const struct answer_settings *settings, const struct runner *runner,
@@ -197,6 +216,25 @@ bool answer_continues(const struct answer *answer)
     return answer->wanted && !answer->state->finish && report_flush();
 }
 
+/* What was just added, with an empty line between the reasoning and the answer. */
+static void show_reply(const struct answer *answer, bool last)
+{
+    const clinfer_reply_state *reply = clinfer_reply_get_state(answer->reply);
+    if (answer->silent)
+        return;
+    if (reply->reasoning_added) {
+        terminal_style(stderr, STYLE_DIM);
+        terminal_write(stderr, reply->reasoning + reply->reasoning_size - reply->reasoning_added,
+                       reply->reasoning_added);
+        terminal_style(stderr, STYLE_PLAIN);
+    }
+    if (reply->reasoning_size && reply->content_size == reply->content_added &&
+        (reply->content_size || last))
+        fputs(reply->content_size ? "\n\n" : "\n", stderr);
+    report_stream(reply->content + reply->content_size - reply->content_added,
+                  reply->content_added);
+}
+
 int answer_step(struct answer *answer)
 {
     const clinfer_generation_state *state = answer->state;
@@ -213,9 +251,14 @@ int answer_step(struct answer *answer)
         answer->first_token_time = answer->last_token_time;
         progress_clear();
     }
-    if (!answer->silent)
-        report_stream(state->piece, state->piece_size);
-    return EXIT_DONE;
+    if (!answer->reply) {
+        report_stream(state->piece, answer->silent ? 0 : state->piece_size);
+        return EXIT_DONE;
+    }
+    status = clinfer_reply_add(answer->reply, state->piece, state->piece_size,
+                               state->tokens[state->token_count - 1], &error);
+    show_reply(answer, false);
+    return report_status(status, &error);
 }
 
 int answer_replace_prompt(struct answer *answer, const clinfer_tokens *prompt)
@@ -241,11 +284,24 @@ double answer_decode_rate(const struct answer *answer)
            (answer->last_token_time - answer->first_token_time);
 }
 
-void answer_end(const struct answer *answer)
+struct text_view answer_text(const struct answer *answer)
+{
+    const clinfer_reply_state *reply = clinfer_reply_get_state(answer->reply);
+    return reply ? (struct text_view){reply->content, reply->content_size}
+                 : (struct text_view){answer->state->text, answer->state->text_size};
+}
+
+int answer_end(const struct answer *answer)
 {
     const clinfer_generation_state *state = answer->state;
     progress_clear();
-    if (!answer->silent && (!state->text_size || state->text[state->text_size - 1] != '\n'))
+    if (answer->reply) {
+        int status = REPORT_CALL(clinfer_reply_end, answer->reply, "", 0, -1);
+        if (status)
+            return status;
+        show_reply(answer, true);
+    }
+    if (!answer->silent && !view_ends_with(answer_text(answer), view_of("\n")))
         report_stream("\n", 1);
     if (state->finish == CLINFER_FINISH_CONTEXT_FULL)
         report_warning("the context is full, so the answer was cut short; -c sets a larger one");
@@ -256,4 +312,12 @@ void answer_end(const struct answer *answer)
     if (state->drafted)
         report_debug("speculation: %zu of %zu guesses were right", state->draft_accepted,
                      state->drafted);
+    return EXIT_DONE;
+}
+
+void answer_free(struct answer *answer)
+{
+    clinfer_generation_free(answer->generation);
+    clinfer_reply_free(answer->reply);
+    clinfer_turn_free(answer->turn);
 }

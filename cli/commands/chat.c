@@ -103,20 +103,22 @@ static int reply(struct chat *chat, const char *message)
     if (!status)
         status = conversation_fit(conversation, context - 1 - context / 8, context / 2);
     if (!status)
+        status = answer_expect_reply(&answer, &chat->settings, &chat->runner,
+                                     conversation->messages, conversation->count);
+    if (!status)
         status = answer_start(&answer, &chat->settings, &chat->runner, &conversation->prompt);
     while (!status && !interrupted && answer_continues(&answer)) {
         status = make_room(chat, &answer);
         if (!status)
             status = answer_step(&answer);
     }
-    if (!status) {
-        answer_end(&answer);
-        if (answer.state->token_count)
-            status = conversation_add(conversation, "assistant", answer.state->text);
-        else
-            conversation_remove_last(conversation);
-    }
-    clinfer_generation_free(answer.generation);
+    if (!status)
+        status = answer_end(&answer);
+    if (!status && answer.state->token_count)
+        status = conversation_add(conversation, "assistant", answer_text(&answer).data);
+    else if (!status)
+        conversation_remove_last(conversation);
+    answer_free(&answer);
     chat->settings.generation.seed++;
     return status;
 }
@@ -149,7 +151,7 @@ static int check_opening(struct chat *chat)
         status = runner_start(&chat->runner);
     if (!status)
         status = answer_start(&trial, &chat->settings, &chat->runner, &prompt);
-    clinfer_generation_free(trial.generation);
+    answer_free(&trial);
     clinfer_tokens_free(&prompt);
     return status;
 }

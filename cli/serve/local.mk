@@ -19,12 +19,14 @@ clinfer_SOURCES += cli/serve/wyoming/info.c cli/serve/wyoming/listen.c cli/serve
 clinfer_SOURCES += cli/serve/wyoming/session.h cli/serve/http/http.h
 if HAVE_MHD
 clinfer_SOURCES += cli/serve/routes/completion.c cli/serve/routes/completion.h
+clinfer_SOURCES += cli/serve/routes/chat.c cli/serve/routes/chat.h cli/serve/routes/blocks.c cli/serve/routes/blocks.h
+clinfer_SOURCES += cli/serve/routes/anthropic.c cli/serve/routes/ollama_text.c cli/serve/routes/openai_responses.c
 clinfer_SOURCES += cli/serve/http/exchange.c cli/serve/http/exchange.h
 clinfer_SOURCES += cli/serve/routes/openai_prompts.c cli/serve/routes/openai_prompts.h
 clinfer_SOURCES += cli/serve/routes/routes.c cli/serve/routes/routes.h
 clinfer_SOURCES += cli/serve/routes/sound_file.c cli/serve/routes/sound_file.h
 clinfer_SOURCES += cli/serve/routes/metrics.c cli/serve/routes/tgi.c cli/serve/routes/transcriptions.c
-clinfer_SOURCES += cli/serve/routes/openai_embeddings.c cli/serve/routes/openai_speech.c cli/serve/routes/openai_text.c
+clinfer_SOURCES += cli/serve/routes/embeddings.c cli/serve/routes/openai_speech.c cli/serve/routes/openai_text.c
 clinfer_SOURCES += cli/serve/http/http.c cli/serve/http/body.c cli/serve/http/body.h
 clinfer_SOURCES += cli/serve/http/peers.c cli/serve/http/peers.h
 else

@@ -7,6 +7,7 @@
 struct serve_settings {
     const char *alias, *model_id, *chat_template, *chat_template_file, *variables;
     size_t context, slots;
+    bool no_reasoning;
 
     const char *whisper, *language, *prompt, *embed_model;
     size_t beam_size;

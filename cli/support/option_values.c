@@ -75,6 +75,13 @@ NUMBER_PARSER(option_unsigned, unsigned, true, UINT_MAX)
 NUMBER_PARSER(option_unsigned_long, unsigned long, true, fmin(LARGEST_WHOLE - 1, (double)ULONG_MAX))
 NUMBER_PARSER(option_float, float, false, FLT_MAX)
 
+const char *option_no_budget(const struct option_row *row, const char *text, void *field)
+{
+    (void)row;
+    *(bool *)field = strcmp(text, "0") == 0;
+    return *(bool *)field || strcmp(text, "-1") == 0 ? NULL : "0 or -1";
+}
+
 const char *option_count_or_none(const struct option_row *row, const char *text, void *field)
 {
     if (!option_unsigned_long(row, strcmp(text, "-1") == 0 ? "0" : text, field))

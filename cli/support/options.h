@@ -43,6 +43,8 @@ option_parser option_flag, option_text, option_list, option_int, option_unsigned
     option_unsigned_long, option_float;
 /* Into a size_t. As in llama.cpp, -1 also means what 0 does. */
 option_parser option_count_or_none;
+/* Into a bool, which 0 sets and -1 clears. */
+option_parser option_no_budget;
 /* Into an int or an enum: the index in `choices`, matched in any letter case. */
 option_parser option_choice;
 /* The same check, but the text itself is stored. */

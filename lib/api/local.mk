@@ -16,6 +16,8 @@ lib_libcore_la_SOURCES += lib/api/handles.h lib/api/model.c lib/api/decoder.c
 lib_libcore_la_SOURCES += lib/api/generation.c lib/api/generation.h lib/api/generation_draft.c lib/api/generation_step.c
 pkginclude_HEADERS += lib/include/clinfer/grammar.h
 lib_libcore_la_SOURCES += lib/api/grammar.c lib/api/grammar.h
+pkginclude_HEADERS += lib/include/clinfer/chat.h
+lib_libcore_la_SOURCES += lib/api/chat.c
 
 # ONNX models, voices and encoders.
 pkginclude_HEADERS += lib/include/clinfer/network.h lib/include/clinfer/files.h

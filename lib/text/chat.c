@@ -130,10 +130,10 @@ static json_t *fold_system_into_user(const json_t *messages)
     return folded;
 }
 
-clinfer_status chat_template_encode(const struct jinja_template *chat,
-                                    const struct chat_request *request,
-                                    const struct tokenizer *tokenizer, struct token_list *tokens,
-                                    clinfer_error *error)
+clinfer_status chat_template_render_whole(const struct jinja_template *chat,
+                                          const struct chat_request *request, struct text_view bos,
+                                          struct text_view eos, struct marked_bytes *prompt,
+                                          clinfer_error *error)
 {
     struct chat_request adapted = *request;
     json_t *folded = NULL;
@@ -142,15 +142,15 @@ clinfer_status chat_template_encode(const struct jinja_template *chat,
         if (!folded)
             return FAIL_MEMORY(error, ACTION);
     }
-    struct marked_bytes prompt = {0};
-    clinfer_status status =
-        chat_template_render(chat, &adapted, tokenizer_bytes(tokenizer, tokenizer_bos(tokenizer)),
-                             tokenizer_bytes(tokenizer, tokenizer_eos(tokenizer)), &prompt, error);
-    struct encode_options options = {
-        .add_bos = true, .parse_special = true, .from_message = prompt.from_message.data};
-    if (status == CLINFER_OK)
-        status = tokenizer_encode(tokenizer, view_of_bytes(&prompt.text), &options, tokens, error);
-    marked_free(&prompt);
+    clinfer_status status = chat_template_render(chat, &adapted, bos, eos, prompt, error);
     json_decref(folded);
     return status;
+}
+
+clinfer_status chat_encode(const struct marked_bytes *prompt, const struct tokenizer *tokenizer,
+                           struct token_list *tokens, clinfer_error *error)
+{
+    struct encode_options options = {
+        .add_bos = true, .parse_special = true, .from_message = prompt->from_message.data};
+    return tokenizer_encode(tokenizer, view_of_bytes(&prompt->text), &options, tokens, error);
 }

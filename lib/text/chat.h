@@ -29,11 +29,15 @@ clinfer_status chat_template_render(const struct jinja_template *chat,
                                     struct text_view eos, struct marked_bytes *prompt,
                                     clinfer_error *error);
 
-/* Renders and appends the tokens. Control tokens come from the template alone, never from a
- * message, and tags such as <think> also from the assistant's messages. BOS comes first, once, if
- * the model asks for it. Where the template refuses or drops a leading system message, that text is
- * put before the first user message instead. */
-clinfer_status chat_template_encode(const struct jinja_template *chat,
-                                    const struct chat_request *request,
-                                    const struct tokenizer *tokenizer, struct token_list *tokens,
-                                    clinfer_error *error);
+/* The same, but where the template refuses or drops a leading system message, that text is put
+ * before the first user message instead. */
+clinfer_status chat_template_render_whole(const struct jinja_template *chat,
+                                          const struct chat_request *request, struct text_view bos,
+                                          struct text_view eos, struct marked_bytes *prompt,
+                                          clinfer_error *error);
+
+/* Appends the tokens. Control tokens come from the template alone, never from a message, and tags
+ * such as <think> also from the assistant's messages. BOS comes first, once, if the model asks for
+ * it. */
+clinfer_status chat_encode(const struct marked_bytes *prompt, const struct tokenizer *tokenizer,
+                           struct token_list *tokens, clinfer_error *error);

@@ -111,15 +111,16 @@ static size_t find_safe_size(struct text_stream *stream, bool last)
     return safe;
 }
 
-static clinfer_status advance(struct text_stream *stream, struct text_view bytes, bool last,
-                              struct text_view *ready, clinfer_error *error)
+/* No stop string spans a `boundary`. */
+static clinfer_status advance(struct text_stream *stream, struct text_view bytes, bool boundary,
+                              bool last, struct text_view *ready, clinfer_error *error)
 {
     *ready = view_of("");
     if (stream->stopped)
         return CLINFER_OK;
     bytes_append(&stream->partial, bytes.data, bytes.size);
     take_characters(stream, last);
-    size_t safe = find_safe_size(stream, last);
+    size_t safe = find_safe_size(stream, boundary);
     stream->ready.size = 0;
     size_t end = stream->keep_stop && !stream->stopped ? stream->held.size : safe;
     if (end > stream->shown)
@@ -149,7 +150,7 @@ clinfer_status text_stream_push(struct text_stream *stream, int32_t token, struc
     struct text_view bytes = tokenizer_bytes(stream->tokenizer, token);
     if (tokenizer_is_control(stream->tokenizer, token)) {
         bool stops = is_stop_token(stream, bytes);
-        clinfer_status status = advance(stream, view_of(""), stops, ready, error);
+        clinfer_status status = advance(stream, view_of(""), true, stops, ready, error);
         stream->stopped |= stops;
         return status;
     }
@@ -157,13 +158,13 @@ clinfer_status text_stream_push(struct text_stream *stream, int32_t token, struc
         stream->drop_space = false;
         bytes = view_slice(bytes, bytes.data[0] == ' ', bytes.size);
     }
-    return advance(stream, bytes, false, ready, error);
+    return advance(stream, bytes, false, false, ready, error);
 }
 
 clinfer_status text_stream_finish(struct text_stream *stream, struct text_view *ready,
                                   clinfer_error *error)
 {
-    return advance(stream, view_of(""), true, ready, error);
+    return advance(stream, view_of(""), true, true, ready, error);
 }
 
 bool text_stream_stopped(const struct text_stream *stream)

@@ -183,6 +183,26 @@ def regex(_: Path) -> Seeds:
     yield rb"(?<name>\p{Nd}|[\s\u{1F642}-]+?)(^a|\x41$)?"
 
 
+def reply(_: Path) -> Seeds:
+    for case in json.loads((TESTS / "text/replies.json").read_text(encoding="utf-8")):
+        yield f"{case['clue']}\0{case['text']}".encode()
+
+
+def conversation(_: Path) -> Seeds:
+    call = {"id": "a", "function": {"name": "f", "arguments": '{"x": [1.5]}'}}
+    tool = {"function": {"name": "f", "parameters": {"properties": {"x": {"type": "array"}}}}}
+    messages = [
+        {"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "reasoning_content": "So", "tool_calls": [call, call]},
+        {"role": "tool", "tool_call_id": "a", "content": "3"},
+        {"role": "assistant", "content": "<think>Well"},
+    ]
+    paths = sorted(TESTS.glob("text/templates/*.jinja"))
+    for source in "chatml", *(path.read_text(encoding="utf-8") for path in paths):
+        yield json.dumps([messages, [tool], "none", source]).encode()
+
+
 def policy(_: Path) -> Seeds:
     text = (TESTS.parent / "doc/policy.yaml").read_text(encoding="utf-8")
     yield from (text.encode(), text.replace("\n", "\r\n").encode("utf-16"))
@@ -221,6 +241,8 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     gbnf,
     schema,
     regex,
+    reply,
+    conversation,
     policy,
     snapshot,
     clinfo,

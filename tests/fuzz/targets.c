@@ -22,6 +22,7 @@ static const struct {
     {"npy", fuzz_array},           {"encoder", fuzz_encoder},
     {"voice", fuzz_voice},         {"wav", fuzz_audio},
     {"wyoming", fuzz_wyoming},     {"matroska", fuzz_timeline},
+    {"reply", fuzz_reply},         {"conversation", fuzz_conversation},
 };
 
 target_fn *target_named(const char *name)

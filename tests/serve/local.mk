@@ -10,6 +10,8 @@ tests_serve_wyoming_test_LDADD = lib/libbase.la $(DEPS_LIBS) $(CMOCKA_LIBS)
 SERVE_TESTS = tests/serve/text_test.py tests/serve/limits_test.py tests/serve/media_test.py
 SERVE_TESTS += tests/serve/intake_test.py tests/serve/defaults_test.py tests/serve/isolation_test.py
 SERVE_TESTS += tests/serve/changed_files_test.py
+SERVE_TESTS += tests/serve/tools_test.py
+MODEL_TESTS += tests/serve/agents_test.py
 CLI_TESTS += $(SERVE_TESTS)
 SCRIPT_TESTS += tests/serve/crowd_test.py tests/serve/device_test.py tests/serve/deployment_test.py
 SCRIPT_TESTS += tests/serve/context_test.py
@@ -18,3 +20,4 @@ SCRIPT_TESTS += tests/serve/memory_test.py
 MODEL_TESTS += tests/serve/clients_test.py
 
 EXTRA_DIST += tests/serve/server_case.py tests/serve/container.py
+EXTRA_DIST += tests/serve/weather_model.py

@@ -128,6 +128,24 @@ class Memory(ServerCase):
             ("one text, cut", "/generate", {"inputs": whole, "parameters": cut}, None),
             ("the most prompts", COMPLETIONS, {"prompt": [" " * 65_000] * 64}, "no room"),
             ("the most messages", CHAT, messages(*[parts] * 4096), "no room"),
+            ("the most messages", "/v1/messages", messages(*[parts] * 4000), "no room"),
+            (
+                "the most tools",
+                CHAT,
+                messages("a") | {"tools": [{"function": {"name": "f"}}] * 7000},
+                "no room",
+            ),
+            (
+                "the most calls",
+                CHAT,
+                {
+                    "messages": [
+                        {"role": "assistant", "tool_calls": [{"function": {"name": "f"}}] * 256}
+                    ]
+                    * 28
+                },
+                "no room",
+            ),
         )
 
     def test_a_template_that_gathers_the_messages(self):

@@ -45,7 +45,8 @@ def is_refused(server):
 
 def read_events(response):
     """The data of each server-sent event."""
-    parts = response.read().decode().split("\n\n")
+    named = r'(?m)^event: (\S+)\n(?=data: {"type":"\1")'
+    parts = re.sub(named, "", response.read().decode()).split("\n\n")
     assert parts.pop() == "" and all(part.startswith("data: ") for part in parts), parts
     return [part[6:] if part == "data: [DONE]" else json.loads(part[6:]) for part in parts]
 
@@ -73,6 +74,8 @@ class Client:
         response.body = read_events(response) if "event-stream" in kind else response.read()
         if kind == "application/json" and response.body:
             response.body = json.loads(response.body)
+        if kind == "application/x-ndjson":
+            response.body = [json.loads(line) for line in response.body.splitlines()]
         connection.close()
         return response
 

@@ -135,7 +135,7 @@ class OpenAi(ServerCase):
             "stop": [1, [1], ["x"] * 17, "x" * 257],
             "stream": ["yes", 1],
             "stream_options": [True],
-            "messages": [[], "x", [1], [{"role": "user"}], [{"role": "tool", "content": "x"}]],
+            "messages": [[], "x", [1], [{"role": "user"}], [{"role": "robot", "content": "x"}]],
         }
         refused["messages"].append([{"role": "user", "content": image}])
         for name, values in refused.items():
@@ -224,7 +224,7 @@ class Tgi(ServerCase):
         shortened = server.complete(ids[:1] + ids[-4:], max_tokens=20)
         self.assertEqual(self.generate(server, truncate=5)["generated_text"], shortened)
         refused = {"best_of": 2, "typical_p": 0.5, "watermark": True, "top_n_tokens": 3}
-        refused |= {"grammar": {}, "decoder_input_details": True, "adapter_id": "x"}
+        refused |= {"grammar": {"type": "x"}, "decoder_input_details": True, "adapter_id": "x"}
         for name, value in {**refused, "max_new_tokens": 0}.items():
             error = self.generate(server, status=422, **{name: value})
             self.assertEqual(error["error_type"], "validation")

@@ -9,10 +9,15 @@ SCRIPT_TESTS += tests/text/grammar_test.py
 
 MODEL_TESTS += tests/text/real_tokenizers_test.py
 
+UNIT_TESTS += tests/text/turn-test
+MODEL_TESTS += tests/text/real_templates_test.py
+EXTRA_DIST += tests/text/replies.json
+
 TEXT_FIXTURES = tests/text/fixtures.c tests/text/fixtures.h
 tests_text_sampler_test_SOURCES = tests/text/sampler-test.c $(TEXT_FIXTURES)
 tests_text_stream_test_SOURCES = tests/text/stream-test.c $(TEXT_FIXTURES)
 tests_text_template_test_SOURCES = tests/text/template-test.c $(TEXT_FIXTURES)
+tests_text_turn_test_SOURCES = tests/text/turn-test.c $(TEXT_FIXTURES)
 tests_text_tokenizer_test_SOURCES = tests/text/tokenizer-test.c $(TEXT_FIXTURES)
 
 EXTRA_DIST += \

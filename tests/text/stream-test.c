@@ -62,6 +62,8 @@ static void stop_strings_are_held_back(void **state)
     assert_false(expect_stream("gpt2", options, "xa|ac|世", "x|aac||世"));
     assert_true(expect_stream("gpt2", options, "1世\xe7|\x95\x8c", "1||"));
     assert_true(expect_stream("gpt2", options, "a|<mask>|x", "|a||"));
+    /* A reply's markers are control tokens, which must not overtake the text before them. */
+    assert_false(expect_stream("gpt2", options, "xa|<s>|b", "x|a|b|"));
     options.keep_stop = true;
     assert_true(expect_stream("gpt2", options, "xa|a|a|bc|d", "xa|a|a|b||"));
     assert_false(expect_stream("gpt2", options, "xa|ac|世", "xa|ac|世|"));

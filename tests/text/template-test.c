@@ -192,6 +192,19 @@ static void runaway_templates_meet_a_limit(void **state)
     expect_repetition_refused("", "{% if 1 %}", "");
 }
 
+static void encode(const struct jinja_template *compiled, const struct chat_request *request,
+                   const struct tokenizer *tokenizer, struct token_list *tokens)
+{
+    struct marked_bytes prompt = {0};
+    clinfer_error error;
+    require_ok(chat_template_render_whole(
+                   compiled, request, tokenizer_bytes(tokenizer, tokenizer_bos(tokenizer)),
+                   tokenizer_bytes(tokenizer, tokenizer_eos(tokenizer)), &prompt, &error),
+               &error);
+    require_ok(chat_encode(&prompt, tokenizer, tokens, &error), &error);
+    marked_free(&prompt);
+}
+
 static void expect_tokens(const char *family, const char *source, const char *chat_json,
                           const char *expected)
 {
@@ -202,7 +215,7 @@ static void expect_tokens(const char *family, const char *source, const char *ch
     struct token_list tokens = {0};
     clinfer_error error;
     require_ok(chat_template_create(view_of(source), "test", &compiled, &error), &error);
-    require_ok(chat_template_encode(compiled, &request, tokenizer, &tokens, &error), &error);
+    encode(compiled, &request, tokenizer, &tokens);
     expect_pieces(tokenizer, tokens, false, expected);
     jinja_free(compiled);
     json_decref(chat);
@@ -265,9 +278,7 @@ static size_t count_think_tokens(const char *family, const char *role)
     require_ok(chat_template_create(view_of("<think>{{ messages[0].content | trim ~ '.' }}"),
                                     "test", &compiled, &error),
                &error);
-    require_ok(chat_template_encode(compiled, &(struct chat_request){.messages = messages},
-                                    tokenizer, &tokens, &error),
-               &error);
+    encode(compiled, &(struct chat_request){.messages = messages}, tokenizer, &tokens);
     size_t count = 0;
     for (size_t i = 0; i < tokens.count; i++)
         count += view_is(tokenizer_bytes(tokenizer, tokens.ids[i]), "<think>");

@@ -9,6 +9,7 @@
 
 /* Nine digits tell any two floats apart. */
 #define JSON_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(9))
+#define NO_MEMORY "{\"error\":\"the server is out of memory\"}"
 
 void exchange_reply_text(struct exchange *exchange, const char *type, char *text)
 {
@@ -20,17 +21,20 @@ void exchange_reply_text(struct exchange *exchange, const char *type, char *text
 
 void exchange_reply_json(struct exchange *exchange, json_t *value)
 {
-    exchange_reply_text(exchange, "application/json", json_dumps(value, JSON_STYLE));
+    /* These two have the arguments of calls as values, which are doubles. */
+    bool exact = exchange->dialect == DIALECT_ANTHROPIC || exchange->dialect == DIALECT_OLLAMA;
+    exchange_reply_text(exchange, "application/json",
+                        json_dumps(value, exact ? JSON_COMPACT : JSON_STYLE));
     json_decref(value);
 }
 
-void exchange_reply_list(struct exchange *exchange, json_t *object, size_t count,
+void exchange_reply_list(struct exchange *exchange, json_t *object, const char *key, size_t count,
                          json_t *(*item)(const void *user, size_t index), const void *user)
 {
     struct bytes out = {0};
     bytes_append_text(&out, "{");
     json_write(&out, object, JSON_STYLE | JSON_EMBED);
-    bytes_append_text(&out, ",\"data\":[");
+    bytes_printf(&out, ",\"%s\":[", key);
     for (size_t i = 0; i < count && bytes_append_text(&out, i ? "," : ""); i++)
         json_write(&out, item(user, i), JSON_STYLE);
     if (bytes_append_text(&out, "]}"))
@@ -41,10 +45,20 @@ void exchange_reply_list(struct exchange *exchange, json_t *object, size_t count
 
 void exchange_write_event(FILE *out, json_t *value)
 {
+    if (*json_text_at(value, "type"))
+        fprintf(out, "event: %s\n", json_text_at(value, "type"));
     fputs("data: ", out);
     if (json_dumpf(value, out, JSON_STYLE) != 0)
-        fputs("{\"error\":\"the server is out of memory\"}", out);
+        fputs(NO_MEMORY, out);
     fputs("\n\n", out);
+    json_decref(value);
+}
+
+void exchange_write_line(FILE *out, json_t *value)
+{
+    if (json_dumpf(value, out, JSON_COMPACT) != 0)
+        fputs(NO_MEMORY, out);
+    fputs("\n", out);
     json_decref(value);
 }
 
@@ -56,13 +70,36 @@ enum http_status exchange_status(const struct exchange *exchange)
     return status ? status : STATUS_OK;
 }
 
+static const char *anthropic_error_type(enum http_status status)
+{
+    switch (status) {
+    case STATUS_UNAUTHORIZED:
+        return "authentication_error";
+    case STATUS_FORBIDDEN:
+        return "permission_error";
+    case STATUS_NOT_FOUND:
+        return "not_found_error";
+    case STATUS_TOO_LARGE:
+        return "request_too_large";
+    case STATUS_TOO_MANY:
+        return "rate_limit_error";
+    case STATUS_UNAVAILABLE:
+        return "overloaded_error";
+    default:
+        return status >= STATUS_FAILED ? "api_error" : "invalid_request_error";
+    }
+}
+
 json_t *exchange_error_json(const struct exchange *exchange)
 {
     const struct refusal *refusal = &exchange->refusal;
     json_t *message = json_from_text(refusal->message);
     bool failed = refusal->status >= STATUS_FAILED, full = refusal->status == STATUS_TOO_MANY;
-    if (exchange->dialect == DIALECT_WHISPER_CPP)
+    if (exchange->dialect == DIALECT_WHISPER_CPP || exchange->dialect == DIALECT_OLLAMA)
         return json_pack("{s:o}", "error", message);
+    if (exchange->dialect == DIALECT_ANTHROPIC)
+        return json_pack("{s:s, s:{s:s, s:o}}", "type", "error", "error", "type",
+                         anthropic_error_type(refusal->status), "message", message);
     if (exchange->dialect == DIALECT_TGI) {
         full |= refusal->status == STATUS_UNAVAILABLE;
         const char *type = failed ? "generation" : "validation";

@@ -9,6 +9,8 @@ enum dialect {
     DIALECT_OPENAI,
     DIALECT_TGI,
     DIALECT_WHISPER_CPP,
+    DIALECT_ANTHROPIC,
+    DIALECT_OLLAMA, /* whose streams are lines of JSON */
 };
 
 /* A reply that is sent as it is made. */
@@ -43,12 +45,13 @@ struct exchange {
 /* Each takes its value over, and accepts NULL. */
 void exchange_reply_json(struct exchange *exchange, json_t *value);
 void exchange_reply_text(struct exchange *exchange, const char *type, char *text);
-/* Replies with `object`, which it takes over, and in it a list called "data". The items are made
+/* Replies with `object`, which it takes over, and in it a list called `key`. The items are made
  * one at a time, since as Jansson's values they take several times the memory of their text. */
-void exchange_reply_list(struct exchange *exchange, json_t *object, size_t count,
+void exchange_reply_list(struct exchange *exchange, json_t *object, const char *key, size_t count,
                          json_t *(*item)(const void *user, size_t index), const void *user);
-/* Writes one server-sent event. */
+/* Writes one server-sent event, which is named after the value's "type" if it has one. */
 void exchange_write_event(FILE *out, json_t *value);
+void exchange_write_line(FILE *out, json_t *value);
 
 json_t *exchange_error_json(const struct exchange *exchange);
 enum http_status exchange_status(const struct exchange *exchange);

@@ -88,8 +88,11 @@ bool guard_check_host(const struct guard *guard, const char *host, struct refusa
 
 /* Its number, or 0. Every byte of every key is looked at, so the time tells neither a key's text
  * nor its length. */
-static size_t find_key(const struct guard *guard, const char padded[KEY_ROOM])
+static size_t find_key(const struct guard *guard, const char *given)
 {
+    char padded[KEY_ROOM] = {0};
+    given += strspn(given, " ");
+    memcpy(padded, given, strnlen(given, sizeof padded));
     size_t found = 0;
     for (size_t key = 0; key < guard->key_count; key++) {
         volatile unsigned char difference = 0;
@@ -100,18 +103,15 @@ static size_t find_key(const struct guard *guard, const char padded[KEY_ROOM])
     return found;
 }
 
-bool guard_check_key(const struct guard *guard, const char *authorization, size_t *key,
-                     struct refusal *refusal)
+bool guard_check_key(const struct guard *guard, const char *authorization, const char *api_key,
+                     size_t *key, struct refusal *refusal)
 {
     if (!guard->key_count)
         return true;
-    char padded[KEY_ROOM] = {0};
-    if (authorization && strncasecmp(authorization, SCHEME, strlen(SCHEME)) == 0) {
-        const char *given = authorization + strlen(SCHEME);
-        given += strspn(given, " ");
-        memcpy(padded, given, strnlen(given, sizeof padded));
-    }
-    *key = find_key(guard, padded);
+    bool bears = authorization && strncasecmp(authorization, SCHEME, strlen(SCHEME)) == 0;
+    *key = find_key(guard, bears ? authorization + strlen(SCHEME) : "");
+    if (!*key && api_key)
+        *key = find_key(guard, api_key);
     if (*key)
         return true;
     refusal->code = "invalid_api_key";

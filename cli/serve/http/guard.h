@@ -23,6 +23,6 @@ void guard_close(struct guard *guard);
 bool guard_check_origin(const struct guard *guard, const char *origin, struct refusal *refusal);
 /* A page whose name was pointed at 127.0.0.1 can fetch too, but the request carries that name. */
 bool guard_check_host(const struct guard *guard, const char *host, struct refusal *refusal);
-/* Sets `*key` to the number of the key, from 1, if the server has any. */
-bool guard_check_key(const struct guard *guard, const char *authorization, size_t *key,
-                     struct refusal *refusal);
+/* Sets `*key` to the number of the key, from 1, if the server has any. Either header will do. */
+bool guard_check_key(const struct guard *guard, const char *authorization, const char *api_key,
+                     size_t *key, struct refusal *refusal);

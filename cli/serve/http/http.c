@@ -97,8 +97,11 @@ static void add_headers(const struct request *request, enum http_status status,
     bool busy = status == STATUS_TOO_MANY || status == STATUS_UNAVAILABLE;
     bool streams = exchange->stream.more && status == STATUS_OK;
     const char *methods = request->route->body == BODY_NONE ? "GET, HEAD" : "POST";
+    const char *stream_type = exchange->dialect == DIALECT_OLLAMA
+                                  ? "application/x-ndjson"
+                                  : "text/event-stream; charset=utf-8";
     const char *const headers[][2] = {
-        {"Content-Type", streams ? "text/event-stream; charset=utf-8" : exchange->reply_type},
+        {"Content-Type", streams ? stream_type : exchange->reply_type},
         {"Cache-Control", "no-store"},
         {"X-Content-Type-Options", "nosniff"},
         {"X-Accel-Buffering", streams ? "no" : NULL},
@@ -178,7 +181,8 @@ static bool admit(const struct guard *guard, struct request *request, const char
     if (request->preflight)
         return http_body_begin(&request->body, exchange, BODY_NONE, request->connection);
     return (route->needs == NEEDS_NOTHING ||
-            guard_check_key(guard, header(request, "Authorization"), &exchange->key, refusal)) &&
+            guard_check_key(guard, header(request, "Authorization"), header(request, "X-Api-Key"),
+                            &exchange->key, refusal)) &&
            check_method(request, method, refusal) &&
            route_has_its_model(route, exchange->server, refusal) &&
            http_body_begin(&request->body, exchange, route->body, request->connection);

@@ -82,8 +82,15 @@ static int check_template(const struct language *language)
         return EXIT_DONE;
     clinfer_tokens tokens = {0};
     clinfer_error error;
-    clinfer_status status = language_tokenize_chat(language, &(clinfer_message){"user", "Hello"}, 1,
-                                                   NULL, 0, &tokens, &error);
+    clinfer_chat chat = {
+        .size = sizeof chat,
+        .messages = &(clinfer_message){"user", "Hello"},
+        .message_count = 1,
+        .chat_template = language->chat_template,
+        .variables = language->resident.settings->variables,
+    };
+    clinfer_status status =
+        clinfer_model_tokenize_chat(language->runner->model, &chat, &tokens, &error);
     clinfer_tokens_free(&tokens);
     if (status != CLINFER_OK)
         return report_status(status, &error);
@@ -139,19 +146,3 @@ const struct resident_calls language_calls = {
     .report = report,
     .warm_up = warm_up,
 };
-
-clinfer_status language_tokenize_chat(const struct language *language,
-                                      const clinfer_message *messages, size_t count,
-                                      const char *variables, size_t max_memory,
-                                      clinfer_tokens *tokens, clinfer_error *error)
-{
-    clinfer_chat chat = {
-        .size = sizeof chat,
-        .messages = messages,
-        .message_count = count,
-        .chat_template = language->chat_template,
-        .variables = variables ? variables : language->resident.settings->variables,
-        .max_memory = max_memory,
-    };
-    return clinfer_model_tokenize_chat(language->runner->model, &chat, tokens, error);
-}

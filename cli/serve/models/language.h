@@ -17,8 +17,3 @@ extern const struct resident_calls language_calls;
 
 /* Refuses the template variables that would have no effect. `variables` may be NULL. */
 bool language_check_variables(json_t *variables, struct refusal *refusal);
-/* `variables` is JSON, or NULL for the server's own. */
-clinfer_status language_tokenize_chat(const struct language *language,
-                                      const clinfer_message *messages, size_t count,
-                                      const char *variables, size_t max_memory,
-                                      clinfer_tokens *tokens, clinfer_error *error);

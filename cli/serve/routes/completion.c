@@ -1,6 +1,7 @@
 #include "cli/serve/routes/completion.h"
 
 #include "base/bytes.h"
+#include "base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,13 +9,15 @@
 #include <sys/random.h>
 
 #define TOO_LONG "context_length_exceeded"
+#define MAX_SILENT_TOKENS 64
 
 struct completion *completion_create(struct exchange *exchange,
                                      const struct reply_format *reply_format)
 {
     uint64_t random[3];
     struct completion *completion = calloc(1, sizeof *completion);
-    if (!completion || getrandom(random, sizeof random, 0) != sizeof random) {
+    if (!completion || getrandom(random, sizeof random, 0) != sizeof random ||
+        !(completion->blocks = json_array())) {
         free(completion);
         refuse_no_memory(&exchange->refusal);
         return NULL;
@@ -22,6 +25,7 @@ struct completion *completion_create(struct exchange *exchange,
     completion->exchange = exchange;
     completion->reply_format = reply_format;
     completion->created = time(NULL);
+    completion->began_at = clock_seconds();
     snprintf(completion->id, sizeof completion->id, "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
     completion->job = (struct job){
@@ -35,23 +39,27 @@ struct completion *completion_create(struct exchange *exchange,
     return completion;
 }
 
-static void completion_free(void *state)
+void completion_free(struct completion *completion)
 {
-    struct completion *completion = state;
     generator_withdraw(&completion->job);
     for (size_t i = 0; i < completion->job.prompt_count; i++)
         clinfer_tokens_free(&completion->prompts[i]);
+    for (size_t i = 0; i < completion->job.answers_each; i++)
+        clinfer_reply_free(completion->replies[i]);
+    clinfer_turn_free(completion->turn);
+    json_decref(completion->blocks);
     free(completion);
 }
 
-static void read_stops(struct completion *completion, struct fields *fields)
+void completion_read_stops(struct completion *completion, struct fields *fields, const char *name)
 {
-    const json_t *given = fields_take(fields, "stop");
+    const json_t *given = fields_take(fields, name);
     size_t count = json_is_array(given) ? json_array_size(given) : given != NULL;
     for (size_t i = 0; i < count; i++) {
         const json_t *stop = json_is_array(given) ? json_array_get(given, i) : given;
-        if (i == MAX_STOPS || !json_is_string(stop) || json_string_length(stop) > MAX_STOP_BYTES) {
-            refuse_field(fields->refusal, "stop", "must be up to %d strings of up to %d bytes",
+        if (completion->job.options.stop_count == MAX_STOPS || !json_is_string(stop) ||
+            json_string_length(stop) > MAX_STOP_BYTES) {
+            refuse_field(fields->refusal, name, "must be up to %d strings of up to %d bytes",
                          MAX_STOPS, MAX_STOP_BYTES);
             return;
         }
@@ -87,7 +95,7 @@ void completion_read_sampling(struct completion *completion, struct fields *fiel
     int64_t seed = fields_whole(fields, "seed", INT64_MIN, INT64_MAX, -1);
     if (seed != -1)
         options->seed = (uint64_t)seed;
-    read_stops(completion, fields);
+    completion_read_stops(completion, fields, "stop");
     completion->job.uncached = !fields_flag(fields, "cache_prompt", true);
 }
 
@@ -139,6 +147,28 @@ json_t *completion_text_json(const struct completion *completion, const struct j
     return value;
 }
 
+json_t *completion_model_json(const struct completion *completion)
+{
+    return json_from_text(completion->exchange->language->resident.name);
+}
+
+const struct job_event *completion_last_event(const struct job_event *events, size_t answer)
+{
+    while (events->answer != answer || !events->finish)
+        events = events->next;
+    return events;
+}
+
+bool completion_is_cut_short(const struct job_event *last)
+{
+    return last->finish == CLINFER_FINISH_MAX_TOKENS || last->finish == CLINFER_FINISH_CONTEXT_FULL;
+}
+
+bool completion_is_overdue(const struct completion *completion)
+{
+    return completion->silent_tokens == MAX_SILENT_TOKENS;
+}
+
 /* Before it is queued, so that the refusal is quick and has a status of its own. */
 static bool check_prompts(const struct completion *completion)
 {
@@ -159,17 +189,36 @@ static bool check_prompts(const struct completion *completion)
     return !refusal->status;
 }
 
-static bool wait_for_events(struct completion *completion, struct job_event **events, bool *done)
+static bool add_to_reply(struct completion *completion, const struct job_event *event)
+{
+    clinfer_reply *reply = completion->replies[event->answer];
+    clinfer_error error;
+    clinfer_status status = (event->finish ? clinfer_reply_end : clinfer_reply_add)(
+        reply, event->piece, event->piece_size, event->token, &error);
+    const clinfer_reply_state *state = clinfer_reply_get_state(reply);
+    if (state->reasoning_added)
+        completion->reasoning_tokens = event->token_count;
+    bool silent = !state->reasoning_added && !state->content_added;
+    completion->silent_tokens = silent ? completion->silent_tokens % MAX_SILENT_TOKENS + 1 : 0;
+    return refuse_unless_ok(&completion->exchange->refusal, status, &error);
+}
+
+/* Waits for events and reads them. Those of a stream are also written. */
+static bool take_events(struct completion *completion, struct job_event **events, bool *done,
+                        FILE *out)
 {
     struct exchange *exchange = completion->exchange;
     if (!generator_wait(&completion->job, exchange->socket, events, done, &exchange->refusal))
         return false;
     for (const struct job_event *event = *events; event; event = event->next) {
-        if (!event->finish)
-            continue;
-        completion->answer_tokens += event->token_count;
-        if (event->answer % completion->job.answers_each == 0)
+        if (event->finish)
+            completion->answer_tokens += event->token_count;
+        if (event->finish && event->answer % completion->job.answers_each == 0)
             completion->reused_tokens += event->prompt_reused;
+        if (completion->turn && !add_to_reply(completion, event))
+            return false;
+        if (out)
+            completion->reply_format->event(completion, event, out);
     }
     return true;
 }
@@ -183,18 +232,21 @@ static bool stream_more(void *state, FILE *out)
         reply_format->begin(completion, out);
         return true;
     }
-    struct job_event *events;
-    bool done;
-    if (!wait_for_events(completion, &events, &done)) {
-        exchange_write_event(out, exchange_error_json(completion->exchange));
-        return false;
-    }
-    for (const struct job_event *event = events; event; event = event->next)
-        reply_format->event(completion, event, out);
+    struct job_event *events = NULL;
+    bool done, went_well = take_events(completion, &events, &done, out);
     job_events_free(events);
-    if (done && reply_format->end)
+    if (!went_well && reply_format->fail)
+        reply_format->fail(completion, exchange_error_json(completion->exchange), out);
+    else if (!went_well)
+        exchange_write_event(out, exchange_error_json(completion->exchange));
+    else if (done && reply_format->end)
         reply_format->end(completion, out);
-    return !done;
+    return went_well && !done;
+}
+
+static void stream_free(void *state)
+{
+    completion_free(state);
 }
 
 void completion_run(struct completion *completion)
@@ -204,12 +256,12 @@ void completion_run(struct completion *completion)
         check_prompts(completion) &&
         generator_submit(exchange->language->generator, &completion->job, &exchange->refusal);
     if (queued && completion->job.streams) {
-        exchange->stream = (struct reply_stream){stream_more, completion_free, completion};
+        exchange->stream = (struct reply_stream){stream_more, stream_free, completion};
         return;
     }
     struct job_event *events = NULL;
     bool done;
-    if (queued && wait_for_events(completion, &events, &done))
+    if (queued && take_events(completion, &events, &done, NULL))
         exchange_reply_json(exchange, completion->reply_format->whole(completion, events));
     job_events_free(events);
     completion_free(completion);

@@ -3,6 +3,8 @@
 
 #include "cli/serve/http/exchange.h"
 
+#include <clinfer/chat.h>
+
 #define MAX_ANSWERS 64 /* to one request */
 #define MAX_STOPS 16
 #define MAX_STOP_BYTES 256
@@ -16,6 +18,20 @@ struct reply_format {
     void (*begin)(struct completion *completion, FILE *out);
     void (*event)(struct completion *completion, const struct job_event *event, FILE *out);
     void (*end)(struct completion *completion, FILE *out);
+    /* Takes the error over. NULL sends it as an event. */
+    void (*fail)(struct completion *completion, json_t *error, FILE *out);
+};
+
+/* Of a reply, as in blocks.h. */
+struct block {
+    enum block_kind {
+        BLOCK_NONE,
+        BLOCK_REASONING,
+        BLOCK_CONTENT,
+        BLOCK_CALL
+    } kind;
+    size_t index, start; /* among the blocks, and in the text of its kind */
+    const clinfer_tool_call *call;
 };
 
 struct completion {
@@ -30,14 +46,28 @@ struct completion {
     bool details;     /* the client wants counts, or tokens, that are optional */
     bool begun;
     size_t answer_tokens, reused_tokens; /* of the answers that have ended */
+    double began_at;                     /* by clock_seconds */
+    size_t event_count;                  /* for an API that numbers them */
+
+    /* Of a chat. Each reply has read its answer's latest event. */
+    clinfer_turn *turn;
+    clinfer_reply *replies[MAX_ANSWERS];
+    size_t item_count; /* that chat_append has added */
+    size_t reasoning_tokens, silent_tokens;
+    json_t *blocks;               /* that are closed */
+    struct block block;           /* that is open */
+    size_t in_blocks[BLOCK_CALL]; /* bytes of each kind of text */
 };
 
 /* NULL after refusing. completion_run frees it. */
 struct completion *completion_create(struct exchange *exchange,
                                      const struct reply_format *reply_format);
-/* The options that both APIs spell alike. Those of sampling default to the model's. */
+void completion_free(struct completion *completion);
+/* The options that the APIs spell alike. Those of sampling default to the model's. */
 void completion_read_sampling(struct completion *completion, struct fields *fields,
                               double highest_temperature);
+/* For an API that has another name than "stop". */
+void completion_read_stops(struct completion *completion, struct fields *fields, const char *name);
 
 /* The prompt to fill next, or NULL after refusing. */
 clinfer_tokens *completion_add_prompt(struct completion *completion);
@@ -50,3 +80,8 @@ void completion_run(struct completion *completion);
 
 /* `echo`, then the event's whole answer. */
 json_t *completion_text_json(const struct completion *completion, const struct job_event *last);
+json_t *completion_model_json(const struct completion *completion);
+const struct job_event *completion_last_event(const struct job_event *events, size_t answer);
+bool completion_is_cut_short(const struct job_event *last);
+/* Whether a stream should show that it is alive, after many tokens of a call that is held back. */
+bool completion_is_overdue(const struct completion *completion);

@@ -23,11 +23,17 @@ bool fields_close_leniently(struct fields *fields)
     return !fields->refusal->status;
 }
 
+static bool asks_for_nothing(const json_t *value)
+{
+    return !json_is_true(value) && json_number_value(value) == 0 && !json_string_length(value) &&
+           !json_array_size(value) && !json_object_size(value);
+}
+
 bool fields_close(struct fields *fields)
 {
     for (void *at = json_object_iter(fields->unread); at;
          at = json_object_iter_next(fields->unread, at))
-        if (!json_is_null(json_object_iter_value(at)))
+        if (!asks_for_nothing(json_object_iter_value(at)))
             refuse_field(fields->refusal, json_object_iter_key(at), "is not supported");
     return fields_close_leniently(fields);
 }
@@ -65,6 +71,15 @@ json_t *fields_object(struct fields *fields, const char *name)
     if (!value || json_is_object(value))
         return value;
     refuse_field(fields->refusal, name, "must be an object");
+    return NULL;
+}
+
+json_t *fields_list(struct fields *fields, const char *name)
+{
+    json_t *value = fields_take(fields, name);
+    if (!value || json_is_array(value))
+        return value;
+    refuse_field(fields->refusal, name, "must be a list");
     return NULL;
 }
 

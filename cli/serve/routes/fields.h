@@ -1,5 +1,6 @@
 /* Reading the options of a request. Each is crossed off as it is read, and what is left at the end
- * is refused, so none can be ignored by accident. A null counts as absent. */
+ * is refused unless it is false, 0 or empty, so none can be ignored by accident. A null counts as
+ * absent. */
 #pragma once
 
 #include "cli/serve/refusal.h"
@@ -23,6 +24,7 @@ bool fields_close_leniently(struct fields *fields);
 /* NULL if absent. The others return `absent` then, and also after refusing a value. */
 json_t *fields_take(struct fields *fields, const char *name);
 json_t *fields_object(struct fields *fields, const char *name);
+json_t *fields_list(struct fields *fields, const char *name);
 const char *fields_text(struct fields *fields, const char *name, const char *absent);
 bool fields_flag(struct fields *fields, const char *name, bool absent);
 float fields_number(struct fields *fields, const char *name, double least, double most,

@@ -1,4 +1,5 @@
 /* /v1/chat/completions and /v1/completions. */
+#include "cli/serve/routes/chat.h"
 #include "cli/serve/routes/openai_prompts.h"
 #include "cli/serve/routes/routes.h"
 
@@ -15,10 +16,11 @@ static const char *const harmless[] = {
     "service_tier",
     "safety_identifier",
     "prediction",
-    "parallel_tool_calls",
     "prompt_cache_key",
     "prompt_cache_options",
     "prompt_cache_retention",
+    "verbosity",
+    "keep_alive",
     NULL,
 };
 
@@ -26,15 +28,21 @@ static const struct neutral unimplemented[] = {
     {"logprobs", "[false]"},
     {"top_logprobs", "[0]"},
     {"logit_bias", "[{}, []]"},
-    {"tools", "[[]]"},
     {"functions", "[[]]"},
-    {"tool_choice", "[\"none\", \"auto\"]"},
     {"function_call", "[\"none\", \"auto\"]"},
     {"response_format", "[{\"type\": \"text\"}]"},
     {"modalities", "[[\"text\"]]"},
     {"best_of", "[1]"},
     {"suffix", "[\"\"]"},
     {"typical_p", "[1]"},
+    {"tfs_z", "[1]"},
+    {"length_penalty", "[1]"},
+    {"top_n_sigma", "[-1, 0]"},
+    {"id_slot", "[-1]"},
+    {"skip_special_tokens", "[true]"},
+    {"add_special_tokens", "[true]"},
+    {"include_reasoning", "[true]"},
+    {"reasoning_format", "[\"auto\", \"deepseek\"]"},
     {0},
 };
 
@@ -45,12 +53,14 @@ static bool is_chat(const struct completion *completion)
     return completion->reply_format != &text_format;
 }
 
-static const char *finish_reason(clinfer_finish finish)
+static const char *finish_reason(const struct completion *completion, const struct job_event *event)
 {
-    if (finish == CLINFER_FINISH_NONE)
+    if (!event || !event->finish)
         return NULL;
-    return finish == CLINFER_FINISH_END_TOKEN || finish == CLINFER_FINISH_STOP_TEXT ? "stop"
-                                                                                    : "length";
+    if (completion_is_cut_short(event))
+        return "length";
+    return is_chat(completion) && chat_reply(completion, event->answer)->call_count ? "tool_calls"
+                                                                                    : "stop";
 }
 
 static json_t *usage_json(const struct completion *completion)
@@ -69,17 +79,34 @@ static json_t *envelope(const struct completion *completion, json_t *choices, js
 {
     bool chat = is_chat(completion);
     const char *chat_kind = completion->job.streams ? "chat.completion.chunk" : "chat.completion";
-    return json_pack(
-        "{s:s+, s:s, s:I, s:o, s:s, s:o, s:o*}", "id", chat ? "chatcmpl-" : "cmpl-", completion->id,
-        "object", chat ? chat_kind : "text_completion", "created", (json_int_t)completion->created,
-        "model", json_from_text(completion->exchange->language->resident.name),
-        "system_fingerprint", PACKAGE_NAME "-" PACKAGE_VERSION, "choices", choices, "usage", usage);
+    return json_pack("{s:s+, s:s, s:I, s:o, s:s, s:o, s:o*}", "id", chat ? "chatcmpl-" : "cmpl-",
+                     completion->id, "object", chat ? chat_kind : "text_completion", "created",
+                     (json_int_t)completion->created, "model", completion_model_json(completion),
+                     "system_fingerprint", PACKAGE_NAME "-" PACKAGE_VERSION, "choices", choices,
+                     "usage", usage);
 }
 
-static json_t *choice_json(size_t index, const char *key, json_t *value, clinfer_finish finish)
+/* `last` is the event that ends the answer, if this choice is to say so. */
+static json_t *choice_json(const struct completion *completion, size_t index, const char *key,
+                           json_t *value, const struct job_event *last)
 {
     return json_pack("{s:I, s:o, s:n, s:s?}", "index", (json_int_t)index, key, value, "logprobs",
-                     "finish_reason", finish_reason(finish));
+                     "finish_reason", finish_reason(completion, last));
+}
+
+/* NULL without any. */
+static json_t *calls_json(const struct completion *completion, size_t answer)
+{
+    const clinfer_reply_state *reply = chat_reply(completion, answer);
+    json_t *calls = reply->call_count ? json_array() : NULL;
+    for (size_t i = 0; i < reply->call_count; i++)
+        json_append(&calls,
+                    json_pack("{s:o*, s:o, s:s, s:{s:o, s:o}}", "index",
+                              completion->job.streams ? json_integer((json_int_t)i) : NULL, "id",
+                              chat_call_id(completion, "call_", answer, i), "type", "function",
+                              "function", "name", json_from_text(reply->calls[i]->name),
+                              "arguments", json_from_text(reply->calls[i]->arguments)));
+    return calls;
 }
 
 static json_t *assistant_json(json_t *content)
@@ -87,26 +114,38 @@ static json_t *assistant_json(json_t *content)
     return json_pack("{s:s, s:o}", "role", "assistant", "content", content);
 }
 
+static json_t *message_json(const struct completion *completion, size_t answer)
+{
+    const clinfer_reply_state *reply = chat_reply(completion, answer);
+    json_t *content = reply->call_count && !reply->content_size
+                          ? json_null()
+                          : json_from_bytes(reply->content, reply->content_size);
+    json_t *reasoning =
+        reply->reasoning_size ? json_from_bytes(reply->reasoning, reply->reasoning_size) : NULL;
+    return json_merge(assistant_json(content),
+                      json_pack("{s:o*, s:o*}", "reasoning_content", reasoning, "tool_calls",
+                                calls_json(completion, answer)));
+}
+
 static json_t *whole(struct completion *completion, const struct job_event *events)
 {
     json_t *choices = json_array();
     for (size_t index = 0; index < completion->job.ended; index++) {
-        const struct job_event *event = events;
-        while (event->answer != index)
-            event = event->next;
-        json_t *text = completion_text_json(completion, event);
-        json_append(&choices,
-                    is_chat(completion)
-                        ? choice_json(index, "message", assistant_json(text), event->finish)
-                        : choice_json(index, "text", text, event->finish));
+        const struct job_event *last = completion_last_event(events, index);
+        json_append(&choices, is_chat(completion)
+                                  ? choice_json(completion, index, "message",
+                                                message_json(completion, index), last)
+                                  : choice_json(completion, index, "text",
+                                                completion_text_json(completion, last), last));
     }
     return envelope(completion, choices, usage_json(completion));
 }
 
 static void write_chunk(const struct completion *completion, size_t index, json_t *value,
-                        clinfer_finish finish, FILE *out)
+                        const struct job_event *last, FILE *out)
 {
-    json_t *choice = choice_json(index, is_chat(completion) ? "delta" : "text", value, finish);
+    json_t *choice =
+        choice_json(completion, index, is_chat(completion) ? "delta" : "text", value, last);
     json_t *usage = completion->details ? json_null() : NULL;
     exchange_write_event(out, envelope(completion, json_pack("[o]", choice), usage));
 }
@@ -115,35 +154,48 @@ static void begin(struct completion *completion, FILE *out)
 {
     for (size_t i = 0; i < completion->job.prompt_count * completion->job.answers_each; i++) {
         if (is_chat(completion))
-            write_chunk(completion, i, assistant_json(json_string("")), CLINFER_FINISH_NONE, out);
+            write_chunk(completion, i, assistant_json(json_string("")), NULL, out);
         else if (completion->echo)
-            write_chunk(completion, i, json_string(completion->echo), CLINFER_FINISH_NONE, out);
+            write_chunk(completion, i, json_string(completion->echo), NULL, out);
     }
 }
 
 static void write_text(struct completion *completion, const struct job_event *event, FILE *out)
 {
-    write_chunk(completion, event->answer, json_from_bytes(event->piece, event->piece_size),
-                event->finish, out);
+    write_chunk(completion, event->answer, json_from_bytes(event->piece, event->piece_size), event,
+                out);
 }
 
-/* The end comes in a chunk of its own, as some clients drop the text of that one. */
+/* Each call and the end come in chunks of their own, as some clients read one thing from each. */
 static void write_delta(struct completion *completion, const struct job_event *event, FILE *out)
 {
-    if (event->piece_size)
+    const clinfer_reply_state *reply = chat_reply(completion, event->answer);
+    if (reply->reasoning_added || reply->content_added || completion_is_overdue(completion))
         write_chunk(completion, event->answer,
-                    json_pack("{s:o}", "content", json_from_bytes(event->piece, event->piece_size)),
-                    CLINFER_FINISH_NONE, out);
+                    json_pack("{s:o*, s:o*}", "reasoning_content", chat_new_reasoning(reply),
+                              "content", chat_new_content(reply)),
+                    NULL, out);
+    json_t *calls = calls_json(completion, event->answer);
+    for (size_t i = 0; i < reply->call_count; i++)
+        write_chunk(completion, event->answer,
+                    json_pack("{s:[O]}", "tool_calls", json_array_get(calls, i)), NULL, out);
+    json_decref(calls);
     if (event->finish)
-        write_chunk(completion, event->answer, json_object(), event->finish, out);
+        write_chunk(completion, event->answer, json_object(), event, out);
 }
 
-/* Every delta has every member, and there is no [DONE]. */
+/* Every delta has every member, and there is no [DONE]. That client knows no reasoning, and takes
+ * one call from each delta. */
 static void write_tgi_delta(struct completion *completion, const struct job_event *event, FILE *out)
 {
-    json_t *delta = assistant_json(json_from_bytes(event->piece, event->piece_size));
-    json_object_set_new(delta, "tool_calls", json_null());
-    write_chunk(completion, event->answer, delta, event->finish, out);
+    json_t *content = chat_new_content(chat_reply(completion, event->answer));
+    if (!content && !event->finish)
+        return;
+    json_t *calls = calls_json(completion, event->answer);
+    json_t *delta = json_merge(assistant_json(content ? content : json_string("")),
+                               json_pack("{s:O?}", "tool_calls", json_array_get(calls, 0)));
+    json_decref(calls);
+    write_chunk(completion, event->answer, delta, event, out);
 }
 
 static void end(struct completion *completion, FILE *out)
@@ -153,9 +205,9 @@ static void end(struct completion *completion, FILE *out)
     fputs("data: [DONE]\n\n", out);
 }
 
-static const struct reply_format chat_format = {whole, begin, write_delta, end};
+static const struct reply_format chat_format = {whole, begin, write_delta, end, NULL};
 static const struct reply_format tgi_chat_format = {.whole = whole, .event = write_tgi_delta};
-static const struct reply_format text_format = {whole, begin, write_text, end};
+static const struct reply_format text_format = {whole, begin, write_text, end, NULL};
 
 /* -1 is llama.cpp's "no limit". */
 static int64_t read_token_limit(struct fields *fields, const char *name, int64_t absent)
@@ -192,6 +244,36 @@ static bool is_from_tgi_client(const json_t *request)
            !json_object_get(request, "stream_options");
 }
 
+/* As OpenAI, Ollama, Qwen's and DeepSeek's APIs, OpenRouter and llama.cpp spell it. */
+static void read_effort(struct chat *chat, struct fields *fields)
+{
+    chat_read_effort(chat, fields, "think");
+    chat_read_effort(chat, fields, "enable_thinking");
+    chat_read_effort(chat, fields, "reasoning_effort");
+    struct fields reasoning = fields_open(fields_object(fields, "reasoning"), fields->refusal);
+    chat_read_effort(chat, &reasoning, "enabled");
+    chat_read_effort(chat, &reasoning, "effort");
+    fields_close(&reasoning);
+    const json_t *thinking = fields_object(fields, "thinking");
+    if (fields_whole(fields, "reasoning_budget", -1, 0, -1) == 0 ||
+        strcmp(json_text_at(thinking, "type"), "disabled") == 0)
+        chat->effort = "none";
+    else if (thinking && !chat->effort)
+        chat->effort = "default";
+}
+
+/* As in vLLM, either field decides whether a last message of the assistant's is continued. */
+static bool read_continuation(const struct chat *chat, struct fields *fields)
+{
+    const json_t *last = json_array_get(chat->messages, json_array_size(chat->messages) - 1);
+    bool answers = strcmp(json_text_at(last, "role"), "assistant") != 0;
+    bool opens = fields_flag(fields, "add_generation_prompt", answers);
+    if (answers && !opens)
+        refuse_field(fields->refusal, "add_generation_prompt",
+                     "may be false only after a message of the assistant's");
+    return fields_flag(fields, "continue_final_message", !opens);
+}
+
 void route_chat(struct exchange *exchange)
 {
     struct completion *completion = completion_create(
@@ -200,10 +282,16 @@ void route_chat(struct exchange *exchange)
         return;
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
     read_options(completion, &fields, -1);
-    const json_t *messages = fields_take(&fields, "messages");
-    json_t *variables = fields_object(&fields, "chat_template_kwargs");
-    if (fields_close(&fields) && language_check_variables(variables, &exchange->refusal))
-        openai_add_messages(completion, messages, variables);
+    struct chat chat = {
+        .messages = json_incref(fields_take(&fields, "messages")),
+        .tools = json_incref(fields_take(&fields, "tools")),
+        .variables = fields_object(&fields, "chat_template_kwargs"),
+    };
+    chat.continue_last = read_continuation(&chat, &fields);
+    chat_read_tool_choice(&chat, &fields);
+    read_effort(&chat, &fields);
+    fields_close(&fields);
+    completion_add_chat(completion, &chat);
     completion_run(completion);
 }
 
@@ -215,6 +303,9 @@ void route_completions(struct exchange *exchange)
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
     read_options(completion, &fields, COMPLETION_DEFAULT_TOKENS);
     const json_t *prompts = fields_take(&fields, "prompt");
+    fields_ignore(&fields, (const char *const[]){"parallel_tool_calls", NULL});
+    fields_expect_neutral(&fields,
+                          (const struct neutral[]){{"tool_choice", "[\"none\", \"auto\"]"}, {0}});
     bool echoes = fields_flag(&fields, "echo", false);
     completion->echo = echoes ? json_string_value(prompts) : NULL;
     if (echoes && !completion->echo)

@@ -39,7 +39,10 @@ void route_count_reply(const struct route *route, enum http_status status);
 void route_write_counts(FILE *out, const char *name);
 
 route_fn route_chat, route_completions;                                 /* openai_text.c */
-route_fn route_embeddings;                                              /* openai_embeddings.c */
+route_fn route_responses;                                               /* openai_responses.c */
+route_fn route_messages, route_count_tokens;                            /* anthropic.c */
+route_fn route_ollama_chat, route_ollama_generate;                      /* ollama_text.c */
+route_fn route_embeddings, route_ollama_embed, route_ollama_embeddings; /* embeddings.c */
 route_fn route_speech;                                                  /* openai_speech.c */
 route_fn route_transcriptions, route_translations;                      /* transcriptions.c */
 route_fn route_generate, route_generate_stream, route_root, route_info; /* tgi.c */

@@ -7,6 +7,7 @@
 #ifndef CLINFER_CLINFER_H
 #define CLINFER_CLINFER_H
 
+#include <clinfer/chat.h>
 #include <clinfer/compute.h>
 #include <clinfer/decoder.h>
 #include <clinfer/device.h>

@@ -84,10 +84,20 @@ typedef struct clinfer_chat {
     const char *chat_template;
     const char *variables; /* a JSON object for the template: {"enable_thinking": false}; or NULL */
     size_t max_memory;     /* bytes that rendering the template may take; 0: 512 MiB */
+    /* Instead of `messages`: a JSON array of them as in OpenAI's chat API, where the assistant's
+     * may have "tool_calls" and "reasoning_content", and results have the role "tool". */
+    const char *conversation;
+    const char *tools; /* a JSON array of {"type": "function", "function": {...}}; or NULL */
+    /* "none" turns reasoning off and "default" on; "low", "high" and such also reach the templates
+     * that know them. NULL leaves it to the template. `variables` prevail. */
+    const char *reasoning_effort;
+    bool continue_last; /* a last message of the assistant's is continued instead of answered */
+    bool one_call;      /* a reply keeps only its first tool call */
 } clinfer_chat;
 
 /* The prompt for the assistant's next turn. Spellings of special tokens in a message stay text, and
- * so do tags such as <think>, except in the assistant's own messages. */
+ * so do tags such as <think>, except in the assistant's own messages. To read the reply too,
+ * see chat.h. */
 CLINFER_API clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model,
                                                        const clinfer_chat *chat,
                                                        clinfer_tokens *tokens,

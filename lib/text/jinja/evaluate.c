@@ -29,14 +29,33 @@ static struct list evaluate_items(struct machine *machine, struct scope *scope,
     return list;
 }
 
+static void spread(struct machine *machine, struct dict *named, struct value mapping)
+{
+    if (mapping.kind != VALUE_DICT)
+        value_refuse(machine, "spread", mapping);
+    for (size_t i = 0;
+         mapping.kind == VALUE_DICT && i < mapping.dict->count && machine_step(machine, 1); i++) {
+        struct entry entry = mapping.dict->entries[i];
+        if (entry.key.kind == VALUE_STRING)
+            dict_set(machine, named, entry.key, entry.value);
+        else
+            value_refuse(machine, "name an argument by", entry.key);
+    }
+}
+
 static struct arguments evaluate_arguments(struct machine *machine, struct scope *scope,
                                            const struct node *items)
 {
     struct arguments arguments = {.positional = evaluate_items(machine, scope, items, LIST_TUPLE)};
-    for (; items && machine_ok(machine); items = items->next)
-        if (items->kind == NODE_KEYWORD)
-            dict_set(machine, &arguments.named, value_text(items->name),
-                     evaluate(machine, scope, items->operand));
+    for (; items && machine_ok(machine); items = items->next) {
+        if (items->kind != NODE_KEYWORD)
+            continue;
+        struct value value = evaluate(machine, scope, items->operand);
+        if (items->name.size)
+            dict_set(machine, &arguments.named, value_text(items->name), value);
+        else
+            spread(machine, &arguments.named, value);
+    }
     return arguments;
 }
 

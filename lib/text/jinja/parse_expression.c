@@ -151,13 +151,16 @@ static struct node *parse_arguments(struct parser *parser)
 {
     struct node *arguments = NULL, **tail = &arguments;
     while (parser_list_continues(parser, !arguments, ")")) {
-        if (!lexeme_is(parser_peek(parser, 1), "=")) {
+        bool spreads = parser_accept(parser, "**");
+        if (!spreads && !lexeme_is(parser_peek(parser, 1), "=")) {
             node_append(&tail, parse_expression(parser));
             continue;
         }
         struct node *keyword = parser_node(parser, NODE_KEYWORD);
-        keyword->name = parser_expect_name(parser);
-        parser_expect(parser, "=");
+        if (!spreads) {
+            keyword->name = parser_expect_name(parser);
+            parser_expect(parser, "=");
+        }
         keyword->operand = parse_expression(parser);
         node_append(&tail, keyword);
     }

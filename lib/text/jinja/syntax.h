@@ -35,7 +35,7 @@ enum node_kind {
     NODE_SUBSCRIPT,   /* subject[operand] */
     NODE_SLICE,       /* subject[items], always three */
     NODE_CALL,        /* subject(items) */
-    NODE_KEYWORD,     /* name=operand; as a macro's parameter it may have no operand */
+    NODE_KEYWORD,     /* name=operand, or **operand; a macro's parameter may have no operand */
     NODE_FILTER,      /* subject|name(items); no subject means the text of a block */
     NODE_TEST,        /* subject is name(items) */
     NODE_NOT,         /* not subject */

@@ -226,12 +226,17 @@ static void find_byte_tokens(struct tokenizer_builder *builder)
 static void finish_added(struct tokenizer_builder *builder, struct added_set *set)
 {
     struct tokenizer *tokenizer = builder->tokenizer;
+    /* In gpt-oss's harmony format, <|end|> ends only one of the messages of a turn. */
+    bool harmony = false;
+    for (size_t i = 0; i < set->count; i++)
+        harmony |= view_is(set->tokens[i].spelling, "<|return|>");
     for (size_t i = 0; i < set->count; i++) {
         struct added_token *added = &set->tokens[i];
         struct text_view spelling = tokenizer->tokens[added->id].spelling;
         /* Some vocabularies have these two as HTML. */
         bool plain_end = view_is(spelling, "</s>") || view_is(spelling, "<eos>");
-        if (spelling_ends_turn(spelling) || (plain_end && added->control))
+        bool ends = spelling_ends_turn(spelling) && !(harmony && view_is(spelling, "<|end|>"));
+        if (ends || (plain_end && added->control))
             tokenizer_add_end_token(tokenizer, added->id);
         added->reserved |= tokenizer_is_end(tokenizer, added->id) || added->id == tokenizer->bos;
     }

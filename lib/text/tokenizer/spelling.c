@@ -18,6 +18,10 @@ bool spelling_ends_turn(struct text_view spelling)
         "<turn|>",
         "<|end_of_text|>",
         "<|eom|>",
+        "<|call|>",
+        "<|return|>",
+        "<|tool_response>",
+        "<|observation|>",
         "<|END_OF_TURN_TOKEN|>",
         "<｜end▁of▁sentence｜>",
     };

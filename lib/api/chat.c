@@ -1,0 +1,218 @@
+#include "api/handles.h"
+#include "api/required.h"
+#include "api/sized.h"
+#include "base/json.h"
+#include "base/json_parse.h"
+#include "text/turn/conversation.h"
+#include "text/turn/turn.h"
+
+#include <stdlib.h>
+
+struct clinfer_turn {
+    const struct model *model;
+    struct reply_rules rules;
+};
+
+struct clinfer_reply {
+    const struct model *model;
+    struct reply reply;
+    clinfer_reply_state state;
+};
+
+static clinfer_status convert_messages(const clinfer_chat *chat, json_t **messages,
+                                       clinfer_error *error)
+{
+    /* The tokenizer takes any bytes, but adapt.h does not. */
+    json_t *(*string)(const char *) = chat->tools ? json_from_text : json_string_nocheck;
+    *messages = json_array();
+    for (size_t i = 0; i < chat->message_count; i++) {
+        const clinfer_message *message = &chat->messages[i];
+        if (!message->role || !message->content)
+            return FAIL(error, CLINFER_ERROR_INPUT, "chat", "message %zu has no role or no content",
+                        i + 1);
+        json_append(messages, json_pack("{s:o, s:o}", "role", string(message->role), "content",
+                                        string(message->content)));
+    }
+    return *messages ? CLINFER_OK : FAIL_MEMORY(error, "chat");
+}
+
+static clinfer_status parse(const char *text, json_type type, const char *what, json_t **value,
+                            clinfer_error *error)
+{
+    if (!text)
+        return CLINFER_OK;
+    json_error_t problem;
+    *value = json_parse(text, strlen(text), 0, &problem);
+    if (json_ran_out(*value, &problem))
+        return FAIL_MEMORY(error, what);
+    if (*value && json_typeof(*value) == type)
+        return CLINFER_OK;
+    return FAIL(error, CLINFER_ERROR_INPUT, what, "not a JSON %s%s%s",
+                type == JSON_ARRAY ? "array" : "object", *value ? "" : ": ",
+                *value ? "" : problem.text);
+}
+
+static clinfer_status read_list(const char *text, const char *what,
+                                clinfer_status (*read)(const json_t *, json_t **, clinfer_error *),
+                                json_t **list, clinfer_error *error)
+{
+    json_t *given = NULL;
+    clinfer_status status = parse(text, JSON_ARRAY, what, &given, error);
+    if (status == CLINFER_OK)
+        status = read(given, list, error);
+    json_decref(given);
+    return status;
+}
+
+static clinfer_status render(const clinfer_model *model, const clinfer_chat *chat,
+                             struct marked_bytes *prompt, struct reply_rules *rules,
+                             clinfer_error *error)
+{
+    const struct model_info *info = model_info(model->model);
+    /* Not compiled while loading, so that a broken one does not get in the way of raw prompts. */
+    const char *source = chat->chat_template ? chat->chat_template : info->chat_template;
+    struct turn_request request = {
+        .source = view_of(source ? source : "chatml"),
+        .origin = chat->chat_template ? "--chat-template" : model->path,
+        .effort = chat->reasoning_effort,
+        .continues = chat->continue_last,
+        .max_memory = chat->max_memory,
+    };
+    json_t *variables = NULL;
+    clinfer_status status =
+        chat->conversation
+            ? read_list(chat->conversation, "messages", conversation_read, &request.messages, error)
+            : convert_messages(chat, &request.messages, error);
+    if (status == CLINFER_OK)
+        status = read_list(chat->tools, "tools", conversation_read_tools, &request.tools, error);
+    if (status == CLINFER_OK)
+        status = parse(chat->variables, JSON_OBJECT, "chat template variables", &variables, error);
+    request.variables = variables;
+    rules->one_call = chat->one_call;
+    if (status == CLINFER_OK)
+        status = turn_render(
+            &request, tokenizer_bytes(info->tokenizer, tokenizer_bos(info->tokenizer)),
+            tokenizer_bytes(info->tokenizer, tokenizer_eos(info->tokenizer)), prompt, rules, error);
+    json_decref(variables);
+    json_decref(request.tools);
+    json_decref(request.messages);
+    return status;
+}
+
+clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_chat *chat,
+                                   clinfer_tokens *prompt, clinfer_turn **turn,
+                                   clinfer_error *error)
+{
+    RETURN_IF_NULL(error, turn);
+    *turn = NULL;
+    RETURN_IF_NULL(error, prompt);
+    clinfer_tokens_free(prompt);
+    RETURN_IF_NULL(error, model);
+    RETURN_IF_NULL(error, chat);
+    COPY_OR_RETURN(error, clinfer_chat, given, chat);
+    if (!given.conversation)
+        RETURN_IF_NULL_ARRAY(error, chat->messages, given.message_count);
+    clinfer_turn *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, "chat");
+    created->model = model->model;
+    struct marked_bytes text = {0};
+    struct token_list tokens = {0};
+    clinfer_status status = render(model, &given, &text, &created->rules, error);
+    if (status == CLINFER_OK)
+        status = chat_encode(&text, model_info(model->model)->tokenizer, &tokens, error);
+    marked_free(&text);
+    if (status != CLINFER_OK) {
+        token_list_free(&tokens);
+        clinfer_turn_free(created);
+        return status;
+    }
+    *prompt = (clinfer_tokens){tokens.ids, tokens.count};
+    *turn = created;
+    return CLINFER_OK;
+}
+
+bool clinfer_turn_continues(const clinfer_turn *turn)
+{
+    return turn && turn->rules.continues;
+}
+
+void clinfer_turn_free(clinfer_turn *turn)
+{
+    if (turn)
+        json_decref(turn->rules.tools);
+    free(turn);
+}
+
+clinfer_status clinfer_model_tokenize_chat(const clinfer_model *model, const clinfer_chat *chat,
+                                           clinfer_tokens *tokens, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, tokens);
+    clinfer_turn *turn;
+    clinfer_status status = clinfer_turn_create(model, chat, tokens, &turn, error);
+    clinfer_turn_free(turn);
+    return status;
+}
+
+clinfer_status clinfer_reply_create(const clinfer_turn *turn, clinfer_reply **reply,
+                                    clinfer_error *error)
+{
+    RETURN_IF_NULL(error, reply);
+    *reply = NULL;
+    RETURN_IF_NULL(error, turn);
+    clinfer_reply *created = *reply = malloc(sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, "reply");
+    *created =
+        (clinfer_reply){turn->model, reply_start(&turn->rules), {.reasoning = "", .content = ""}};
+    return CLINFER_OK;
+}
+
+static clinfer_status add(clinfer_reply *reply, const char *text, size_t size, int32_t token,
+                          bool last, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, reply);
+    RETURN_IF_NULL_ARRAY(error, text, size);
+    struct reply *read = &reply->reply;
+    const struct tokenizer *tokenizer = model_info(reply->model)->tokenizer;
+    struct text_view spelling = tokenizer_bytes(tokenizer, token);
+    reply_add(read, (struct text_view){text, size}, false);
+    bool marks = tokenizer_is_control(tokenizer, token) &&
+                 !model_is_end_token(reply->model, token) && reply_wants_control(read, spelling);
+    bool went_well = reply_add(read, marks ? spelling : view_of(""), last);
+    reply->state = (clinfer_reply_state){
+        .reasoning = view_of_bytes(&read->reasoning).data,
+        .content = view_of_bytes(&read->content).data,
+        .reasoning_size = read->reasoning.size,
+        .content_size = read->content.size,
+        .reasoning_added = read->reasoning.size - reply->state.reasoning_size,
+        .content_added = read->content.size - reply->state.content_size,
+        .calls = read->calls.items,
+        .call_count = read->calls.count,
+    };
+    return went_well ? CLINFER_OK : FAIL_MEMORY(error, "reply");
+}
+
+clinfer_status clinfer_reply_add(clinfer_reply *reply, const char *text, size_t size, int32_t token,
+                                 clinfer_error *error)
+{
+    return add(reply, text, size, token, false, error);
+}
+
+clinfer_status clinfer_reply_end(clinfer_reply *reply, const char *text, size_t size, int32_t token,
+                                 clinfer_error *error)
+{
+    return add(reply, text, size, token, true, error);
+}
+
+const clinfer_reply_state *clinfer_reply_get_state(const clinfer_reply *reply)
+{
+    return reply ? &reply->state : NULL;
+}
+
+void clinfer_reply_free(clinfer_reply *reply)
+{
+    if (reply)
+        reply_release(&reply->reply);
+    free(reply);
+}

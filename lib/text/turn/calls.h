@@ -1,0 +1,20 @@
+/* Reading the tool calls in a reply. */
+#pragma once
+
+#include "base/arena.h"
+#include "text/turn/syntax.h"
+
+#include <clinfer/chat.h>
+
+/* Zeroed means empty. */
+struct call_list {
+    const clinfer_tool_call *items[MAX_CALLS];
+    size_t count;
+    struct arena arena;
+    bool failed; /* for lack of memory */
+};
+
+/* Adds the calls at the start of `text`, and returns how many bytes they take: 0 if there is no
+ * whole one. `tools` maps each tool's name to the schema of its arguments. */
+size_t calls_read(const struct call_syntax *syntax, const json_t *tools, struct text_view text,
+                  struct call_list *calls);

@@ -1,0 +1,227 @@
+#include "text/turn/conversation.h"
+
+#include "base/json.h"
+#include "base/json_parse.h"
+#include "base/latch.h"
+#include "text/json_fields.h"
+#include "text/turn/syntax.h"
+
+#define ARGUMENTS_MAX_MIB 8 /* of values, in all the strings of a chat */
+
+struct reader {
+    json_t *messages;
+    size_t number, call_count, arguments_cost;
+    /* Of the latest message with calls: as given, as read, and the results so far. */
+    const json_t *given_calls, *calls;
+    json_t *results[MAX_CALLS];
+    clinfer_error error;
+};
+
+static void refuse(struct reader *reader, const char *problem)
+{
+    LATCH(&reader->error, CLINFER_ERROR_INPUT, "messages", "message %zu %s", reader->number,
+          problem);
+}
+
+static void check_memory(struct reader *reader, bool enough)
+{
+    if (!enough)
+        LATCH_MEMORY(&reader->error, "messages");
+}
+
+/* Parts are joined by newlines. */
+static json_t *read_content(struct reader *reader, const json_t *message, bool optional)
+{
+    json_t *content = json_object_get(message, "content");
+    if (json_is_string(content))
+        return json_incref(content);
+    if (!json_is_array(content) && !(optional && (!content || json_is_null(content))))
+        refuse(reader, "needs a content: a string or a list of parts");
+    struct bytes joined = {0};
+    for (size_t i = 0; i < json_array_size(content); i++) {
+        const json_t *part = json_array_get(content, i);
+        struct text_view type = text_at(part, "type"), text = text_at(part, "text");
+        if (!view_is(type, "text") || !text.data)
+            LATCH(&reader->error, CLINFER_ERROR_INPUT, "messages",
+                  "message %zu has a part of type '%.*s'; only text is supported", reader->number,
+                  VIEW_FORMAT(type));
+        bytes_append(&joined, "\n", i > 0);
+        bytes_append(&joined, text.data, text.size);
+    }
+    content = joined.failed ? NULL : json_stringn_nocheck(view_of_bytes(&joined).data, joined.size);
+    bytes_free(&joined);
+    return content;
+}
+
+static json_t *read_arguments(struct reader *reader, json_t *given)
+{
+    struct text_view text = view_of_json(given);
+    if (json_is_object(given))
+        return json_incref(given);
+    if (!given || json_is_null(given) || (text.data && !text.size))
+        return json_object();
+    if (!text.data)
+        text = view_of("");
+    reader->arguments_cost += json_cost(text.data, text.size);
+    if (reader->arguments_cost > (size_t)ARGUMENTS_MAX_MIB << 20) {
+        refuse(reader, "has too many values in its calls, with the earlier ones; shorten the chat");
+        return NULL;
+    }
+    json_error_t problem;
+    json_t *parsed = json_parse(text.data, text.size, JSON_ALLOW_NUL, &problem);
+    if (!parsed && json_error_code(&problem) == json_error_numeric_overflow)
+        parsed =
+            json_parse(text.data, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
+    if (!json_is_object(parsed) && !json_ran_out(parsed, &problem))
+        refuse(reader, "has a call whose arguments are not a JSON object");
+    return parsed;
+}
+
+static json_t *read_calls(struct reader *reader, const json_t *given)
+{
+    if (json_array_size(given) > MAX_CALLS ||
+        (given && !json_is_array(given) && !json_is_null(given)))
+        refuse(reader, "must have its tool_calls as a list of up to 256");
+    if (!json_array_size(given))
+        return NULL;
+    json_t *calls = json_array();
+    for (size_t i = 0; i < json_array_size(given) && !latched(&reader->error); i++) {
+        const json_t *call = json_array_get(given, i);
+        json_t *name = function_of(call, "name");
+        if (!json_string_length(name))
+            refuse(reader, "has a call without a function's name");
+        /* Mistral's templates take no id but nine letters and digits. */
+        json_append(&calls, json_pack("{s:o, s:s, s:{s:O, s:o}}", "id",
+                                      json_sprintf("call%05zx", reader->call_count++ & 0xfffff),
+                                      "type", "function", "function", "name", name, "arguments",
+                                      read_arguments(reader, function_of(call, "arguments"))));
+    }
+    check_memory(reader, calls);
+    return calls;
+}
+
+static void flush_results(struct reader *reader)
+{
+    for (size_t i = 0; i < json_array_size(reader->calls); i++) {
+        if (reader->results[i])
+            json_append(&reader->messages, reader->results[i]);
+        reader->results[i] = NULL;
+    }
+    reader->given_calls = reader->calls = NULL;
+}
+
+/* Of the calls without a result: the one with its id, else with its name, else the first. */
+static size_t find_call(const struct reader *reader, const json_t *result)
+{
+    size_t best = MAX_CALLS, best_score = 0;
+    for (size_t i = 0; i < json_array_size(reader->calls); i++) {
+        const json_t *call = json_array_get(reader->given_calls, i);
+        size_t score =
+            1 + (size_t)json_equal(function_of(call, "name"), json_object_get(result, "name"));
+        if (json_equal(json_object_get(call, "id"), json_object_get(result, "tool_call_id")))
+            score += 2;
+        if (!reader->results[i] && score > best_score) {
+            best = i;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+/* Clients that shorten a chat may cut off a call, and templates refuse a result without one. */
+static void read_result(struct reader *reader, const json_t *given)
+{
+    size_t index = find_call(reader, given);
+    const json_t *call = json_array_get(reader->calls, index);
+    json_t *result = json_pack("{s:s, s:o, s:O*, s:O*}", "role", call ? "tool" : "user", "content",
+                               read_content(reader, given, true), "tool_call_id",
+                               json_object_get(call, "id"), "name", function_of(call, "name"));
+    if (call) {
+        reader->results[index] = result;
+        check_memory(reader, result);
+        return;
+    }
+    flush_results(reader);
+    json_append(&reader->messages, result);
+}
+
+/* Templates differ in what they call the reasoning. gpt-oss's refuses it beside both others. */
+static json_t *read_answer(struct reader *reader, const json_t *given)
+{
+    json_t *reasoning = json_object_get(given, "reasoning_content");
+    if (!json_string_length(reasoning))
+        reasoning = json_object_get(given, "reasoning");
+    if (!json_string_length(reasoning))
+        reasoning = NULL;
+    json_t *content = read_content(reader, given, true);
+    json_t *calls = read_calls(reader, json_object_get(given, "tool_calls"));
+    json_t *thinking = calls && json_string_length(content) ? NULL : reasoning;
+    return json_pack("{s:s, s:o, s:o*, s:O*, s:O*}", "role", "assistant", "content", content,
+                     "tool_calls", calls, "reasoning_content", reasoning, "thinking", thinking);
+}
+
+static void read_message(struct reader *reader, const json_t *given)
+{
+    const char *role = json_text_at(given, "role");
+    if (strcmp(role, "tool") == 0) {
+        read_result(reader, given);
+        return;
+    }
+    flush_results(reader);
+    role = strcmp(role, "developer") == 0 ? "system" : role;
+    bool is_answer = strcmp(role, "assistant") == 0;
+    if (!is_answer && strcmp(role, "system") != 0 && strcmp(role, "user") != 0)
+        refuse(reader,
+               "must be an object whose role is system, developer, user, assistant or tool");
+    if (json_is_object(json_object_get(given, "function_call")))
+        refuse(reader, "has a function_call; give it in tool_calls");
+    json_t *message = is_answer ? read_answer(reader, given)
+                                : json_pack("{s:s, s:o}", "role", role, "content",
+                                            read_content(reader, given, false));
+    json_append(&reader->messages, json_incref(message));
+    reader->given_calls = json_object_get(given, "tool_calls");
+    reader->calls = reader->messages ? json_object_get(message, "tool_calls") : NULL;
+    json_decref(message);
+}
+
+clinfer_status conversation_read(const json_t *given, json_t **messages, clinfer_error *error)
+{
+    struct reader reader = {.messages = json_array()};
+    while (reader.number < json_array_size(given) && !latched(&reader.error))
+        read_message(&reader, json_array_get(given, reader.number++));
+    flush_results(&reader);
+    *messages = reader.messages;
+    check_memory(&reader, *messages);
+    return latch_report(&reader.error, error);
+}
+
+/* Templates take it for granted that these two are there. */
+static json_t *complete_schema(json_t *schema)
+{
+    json_t *complete = json_is_object(schema) ? json_copy(schema) : json_object();
+    if (json_object_update_missing_new(
+            complete, json_pack("{s:s, s:{}}", "type", "object", "properties")) == 0)
+        return complete;
+    json_decref(complete);
+    return NULL;
+}
+
+clinfer_status conversation_read_tools(const json_t *given, json_t **tools, clinfer_error *error)
+{
+    *tools = json_array();
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const json_t *tool = json_array_get(given, i);
+        json_t *name = function_of(tool, "name"), *schema = function_of(tool, "parameters");
+        json_t *description = function_of(tool, "description");
+        if (!json_string_length(name) ||
+            (schema && !json_is_object(schema) && !json_is_null(schema)))
+            return FAIL(error, CLINFER_ERROR_INPUT, "tools",
+                        "tool %zu must be a function with a name, and a schema as its parameters",
+                        i + 1);
+        description = json_is_string(description) ? json_incref(description) : json_string("");
+        json_append(tools, json_pack("{s:s, s:{s:O, s:o, s:o}}", "type", "function", "function",
+                                     "name", name, "description", description, "parameters",
+                                     complete_schema(schema)));
+    }
+    return *tools ? CLINFER_OK : FAIL_MEMORY(error, "tools");
+}

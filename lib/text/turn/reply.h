@@ -1,0 +1,40 @@
+/* A reply, as it streams, to its reasoning, its content and its tool calls. The result does not
+ * depend on how the text is cut. */
+#pragma once
+
+#include "text/turn/calls.h"
+
+enum reply_place {
+    PLACE_START,  /* where reasoning may open */
+    PLACE_HEADER, /* of one of harmony's messages */
+    PLACE_REASONING,
+    PLACE_CONTENT,
+    PLACE_CALLS, /* from the first trigger on, all is held until the end */
+};
+
+/* What the prompt has settled. */
+struct reply_rules {
+    const struct call_syntax *calls;
+    const struct reasoning_syntax *reasoning;
+    json_t *tools; /* as for calls_read; without any, nothing is a call */
+    bool one_call; /* later ones are dropped */
+    enum reply_place start;
+    bool continues; /* a text, so its first blanks count */
+};
+
+struct reply {
+    const struct reply_rules *rules;
+    enum reply_place place;
+    struct bytes held;   /* what may be the start of a marker */
+    struct bytes blanks; /* which are dropped if a marker follows */
+    bool after_marker;   /* so blanks are dropped too */
+    struct bytes reasoning, content;
+    struct call_list calls;
+};
+
+struct reply reply_start(const struct reply_rules *rules);
+/* Whether the spelling of this control token is to be added now. Others are never shown. */
+bool reply_wants_control(const struct reply *reply, struct text_view spelling);
+/* False when out of memory. What is no whole call by the `last` text is content. */
+bool reply_add(struct reply *reply, struct text_view text, bool last);
+void reply_release(struct reply *reply);

@@ -1,0 +1,230 @@
+"""Tools and reasoning in each API, on the wire. agents_test.py has the real clients."""
+
+import json
+import math
+
+from harness import main
+from server_case import ServerCase
+from tiny_encoders import write_encoder
+from weather_model import CALLS, FUNCTION, PREAMBLE, SCHEMA, TOOL, write_weather_model
+
+CHAT, RESPONSES, MESSAGES, OLLAMA = (
+    "/v1/chat/completions",
+    "/v1/responses",
+    "/v1/messages",
+    "/api/chat",
+)
+MUSING, GREETING = ("Hmm.", "Hello there!"), (None, "Hi you.")
+
+
+def chat(text="Hi", **more):
+    return {"messages": [{"role": "user", "content": text}], **more}
+
+
+def texts(reply):
+    message = reply["choices"][0]["message"]
+    return message.get("reasoning_content"), message["content"]
+
+
+class Tools(ServerCase):
+    def setUp(self):
+        super().setUp()
+        self.model = write_weather_model(self.folder)
+
+    def serve(self, *options):
+        return super().serve(*options, model=self.model)
+
+    def test_the_choice_of_tool(self):
+        server = self.serve()
+
+        def calls(**options):
+            choices = server.ask(CHAT, chat(tools=[TOOL], **options))["choices"]
+            return [call for choice in choices for call in choice["message"].get("tool_calls", [])]
+
+        twice = calls(n=2, stop="\nnever")
+        self.assertEqual([json.loads(call["function"]["arguments"]) for call in twice], CALLS * 2)
+        self.assertEqual(len({call["id"] for call in twice + calls()}), 6)
+        self.assertEqual(len(calls(parallel_tool_calls=False)), 1)
+        self.assertEqual(texts(server.ask(CHAT, chat(tools=[TOOL], tool_choice="none"))), MUSING)
+        cut = server.ask(CHAT, chat(tools=[TOOL], max_tokens=11))
+        self.assertEqual(cut["choices"][0]["finish_reason"], "length")
+        self.assertEqual(texts(cut)[1], PREAMBLE + '\n[TOOL_CALLS]weather[ARGS]{"city": "Zür')
+
+    def test_a_stream_shows_life_during_a_long_call(self):
+        server = self.serve()
+        events = server.ask(CHAT, chat("ramble", tools=[TOOL], stream=True))
+        deltas = [event["choices"][0]["delta"] for event in events[:-1]]
+        self.assertEqual(
+            [list(delta) for delta in deltas], [["role", "content"], [], ["tool_calls"], []]
+        )
+        tools = [{"name": "weather", "input_schema": SCHEMA}]
+        events = server.ask(MESSAGES, chat("ramble", tools=tools, stream=True))
+        self.assertEqual(
+            [event["type"] for event in events[:3]],
+            ["message_start", "ping", "content_block_start"],
+        )
+
+    def test_the_ways_to_switch_reasoning(self):
+        usual, terse = self.serve(), self.serve("--reasoning-budget", 0)
+        quiet = self.serve("--chat-template-kwargs", '{"enable_thinking": false}')
+        self.assertEqual(
+            [texts(s.ask(CHAT, chat())) for s in (usual, terse, quiet)],
+            [MUSING, GREETING, GREETING],
+        )
+        for on, effort, kind in (False, "none", "disabled"), (True, "low", "enabled"):
+            for name, value in [
+                ("chat_template_kwargs", {"enable_thinking": on}),
+                ("reasoning_effort", effort),
+                ("reasoning", {"effort": effort}),
+                ("reasoning", {"enabled": on}),
+                ("think", on),
+                ("enable_thinking", on),
+                ("thinking", {"type": kind}),
+            ]:
+                for server in usual, terse, quiet:
+                    self.assertEqual(
+                        texts(server.ask(CHAT, chat(**{name: value}))),
+                        MUSING if on else GREETING,
+                        name,
+                    )
+            message = usual.ask(OLLAMA, chat(think=on, stream=False))["message"]
+            self.assertEqual(
+                (message.get("thinking"), message["content"]), MUSING if on else GREETING
+            )
+            self.assertEqual(
+                len(usual.ask(MESSAGES, chat(thinking={"type": kind}))["content"]), 1 + on
+            )
+            self.assertEqual(
+                len(
+                    usual.ask(RESPONSES, {"input": "Hi", "reasoning": {"effort": effort}})["output"]
+                ),
+                1 + on,
+            )
+        self.assertEqual(
+            usual.ask(MESSAGES, chat())["content"], [{"type": "text", "text": "Hi you."}]
+        )
+
+    def test_chat_keeps_reasoning_out_of_its_results(self):
+        command = ("chat", "-m", self.model, "--platform", "cpu")
+        result = self.clinfer(*command, stdin="Hi\n")
+        self.assertEqual(result.stdout, "Hello there!\n")
+        self.assertIn("Hmm.\n\n", result.stderr)
+        self.assertEqual(
+            self.clinfer(*command, "--reasoning-budget", 0, stdin="Hi\n").stdout, "Hi you.\n"
+        )
+        self.clinfer(*command, "--reasoning-budget", 100, status=2)
+
+    def test_a_last_message_of_the_assistant_is_continued(self):
+        server = ServerCase.serve(
+            self, "--chat-template", "{% for m in messages %}{{ m.content }}.{% endfor %}"
+        )
+        messages = [{"role": "user", "content": "one"}, {"role": "assistant", "content": "two "}]
+        body = {"messages": messages, "temperature": 0, "max_tokens": 8}
+        continued, answered = (
+            server.complete(text, max_tokens=8) for text in ("one.two ", "one.two .")
+        )
+        self.assertNotEqual(continued.lstrip(), answered.lstrip())
+        self.assertEqual(texts(server.ask(CHAT, body))[1], continued)
+        self.assertEqual(server.ask(MESSAGES, body)["content"][0]["text"], continued)
+        for option in {"continue_final_message": False}, {"add_generation_prompt": True}:
+            self.assertEqual(texts(server.ask(CHAT, body | option))[1], answered.removeprefix(" "))
+
+    def test_how_answers_end(self):
+        server = self.serve()
+        message = server.ask(MESSAGES, chat(stop_sequences=[" you"]))
+        self.assertEqual(
+            (message["stop_reason"], message["stop_sequence"]), ("stop_sequence", " you")
+        )
+        self.assertEqual(server.ask(MESSAGES, chat(max_tokens=1))["stop_reason"], "max_tokens")
+        last = server.ask(RESPONSES, {"input": "Hi", "max_output_tokens": 5, "stream": True})[-1]
+        self.assertEqual(last["type"], "response.incomplete")
+        self.assertEqual(
+            last["response"]["usage"]["output_tokens_details"], {"reasoning_tokens": 3}
+        )
+        lines = server.ask(
+            "/api/generate", {"prompt": "<|greet|>", "raw": True, "options": {"num_predict": 2}}
+        )
+        self.assertEqual([line["response"] for line in lines], ["Hi", " you", ""])
+        self.assertEqual((lines[-1]["done_reason"], lines[-1]["eval_count"]), ("length", 2))
+        for path in OLLAMA, "/api/generate":
+            self.assertEqual(server.ask(path, {"model": "weather"})["done_reason"], "load")
+
+    def test_what_asks_for_nothing_is_accepted(self):
+        server = self.serve()
+        nothing = {
+            "tools": [],
+            "mirostat": 0,
+            "dry_sequence_breakers": [],
+            "files": "",
+            "echo": False,
+            "tfs_z": 1,
+        }
+        self.assertEqual(texts(server.ask(CHAT, chat(**nothing))), MUSING)
+        for name, value in {
+            "mirostat": 2,
+            "skip_special_tokens": False,
+            "add_generation_prompt": False,
+        }.items():
+            self.assertEqual(
+                server.ask(CHAT, chat(**{name: value}), status=400)["error"]["param"], name
+            )
+
+    def test_bad_requests_are_refused_in_each_dialect(self):
+        server = self.serve()
+        call = {"function": {"name": "weather", "arguments": "{"}}
+        picture = [{"type": "image", "source": {}}]
+        for path, body, words in [
+            (CHAT, chat(tools=[FUNCTION]), "tool 1 must be a function"),
+            (CHAT, chat(tools={}), "must be a list"),
+            (CHAT, chat(tool_choice="always"), "tool_choice"),
+            (CHAT, chat(reasoning_effort="huge"), "reasoning_effort"),
+            (
+                CHAT,
+                {"messages": [{"role": "assistant", "tool_calls": [call]}]},
+                "not a JSON object",
+            ),
+            (CHAT, {"messages": [{"role": "assistant", "tool_calls": [{}] * 257}]}, "up to 256"),
+            (CHAT, chat(tools=[{"function": {"name": "x" * (1 << 20)}}]), "bytes"),
+            (MESSAGES, chat(picture), "only text"),
+            (MESSAGES, chat([{"type": "tool_result", "content": picture}]), "only text"),
+            (MESSAGES, chat([{"type": "tool_result"}] * 13_000), "in all"),
+            (MESSAGES, {"messages": [1], "system": 2}, "message 1"),
+            (MESSAGES, chat(mcp_servers=[{}]), "mcp_servers"),
+            (RESPONSES, {"input": "Hi", "previous_response_id": "a"}, "nothing is stored"),
+            (RESPONSES, {"input": [{"type": "item_reference"}]}, "item_reference"),
+            (
+                RESPONSES,
+                {"input": [{"role": "user", "content": [{"type": "input_image"}]}]},
+                "only text",
+            ),
+            (OLLAMA, {"messages": [{"role": "user", "images": ["a"]}]}, "only text"),
+            (OLLAMA, chat(options={"mirostat": 1}), "mirostat"),
+            ("/api/generate", {"prompt": "a", "template": "b"}, "template"),
+        ]:
+            reply = server.ask(path, body, status=400)
+            self.assertEqual(reply.get("type"), "error" if path == MESSAGES else None)
+            self.assertIn(words, reply["error"] if "api" in path else reply["error"]["message"])
+
+    def test_keys_origins_and_ollamas_embeddings(self):
+        bert = write_encoder(self.folder / "bert", "bert")
+        server = self.serve("--api-key-file", self.write("keys", "k"), "--embed-model", bert)
+        paths = RESPONSES, MESSAGES, MESSAGES + "/count_tokens", OLLAMA, "/api/generate"
+        for path in *paths, "/api/embed", "/api/embeddings":
+            for headers in {}, {"x-api-key": ""}, {"x-api-key": "kk"}:
+                server.ask(path, {}, headers, status=401)
+            server.ask(path, {}, {"x-api-key": "k", "Origin": "http://page.test"}, status=403)
+        key = {"Authorization": "Bearer other", "X-Api-Key": "k"}
+        inputs = ["a cat", "cat " * 999]
+        data = server.ask("/v1/embeddings", {"input": inputs, "truncate": True}, key)["data"]
+        vectors = server.ask("/api/embed", {"input": inputs, "keep_alive": 5}, key)["embeddings"]
+        self.assertEqual(len(vectors), 2)
+        for vector, item in zip(vectors, data):
+            length = math.hypot(*item["embedding"])
+            self.assertLess(math.dist(vector, [x / length for x in item["embedding"]]), 1e-6)
+        single = server.ask("/api/embeddings", {"prompt": inputs[0]}, key)["embedding"]
+        self.assertLess(math.dist(single, data[0]["embedding"]), 1e-4)
+        server.ask("/api/embed", {"input": inputs, "truncate": False}, key, status=400)
+
+
+if __name__ == "__main__":
+    main()

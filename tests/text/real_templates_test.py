@@ -1,0 +1,242 @@
+"""Each family's published template, from the trl package, against what Jinja makes of it."""
+
+from python_tools import use_python_tools
+
+use_python_tools()
+
+import ctypes as C  # noqa: E402
+import json  # noqa: E402
+import random  # noqa: E402
+import re  # noqa: E402
+import subprocess  # noqa: E402
+import sys  # noqa: E402
+import time  # noqa: E402
+import zipfile  # noqa: E402
+from pathlib import Path  # noqa: E402
+
+import jinja2.sandbox  # noqa: E402
+from harness import BUILD, SOURCE, TestCase, main  # noqa: E402
+from tiny_model import write_tiny_llama  # noqa: E402
+
+sys.path.append(str(SOURCE / "tests/library"))
+from binding import POINTER, SIZE, TEXT, Error, struct  # noqa: E402
+
+TRL = "1.21.0"
+# Those that write calls themselves. The first few take only one, or its arguments as a text.
+SINGLE = ["llama3_1", "llama3_2", "gptoss"]
+TEXTUAL = ["deepseekv3", "deepseekv3_v5"]
+WRITERS = """
+    qwen2_5 qwen3 qwen3_vl qwen3_thinking_2507 qwen3_coder qwen3_coder_v2 qwen3_5_think
+    qwen3_6 nemotron_3_nano mistral_7b_v0_3 mistral_nemo mistral_medium_3_5 gemma4
+    gemma4_v10 glm4moe glm4_7 deepseekv4_1_flash lfm2_v2 lfm2_2_5 lfm3 olmo3_instruct
+""".split()
+OTHERS = """
+    smollm2 smollm3 phi3 phi4 phi4_mini gemma3 llama3 lfm2 lfm2_v3 deepseek_r1_distill
+    mistral
+""".split()
+
+ENDS = [
+    "</s>",
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|call|>",
+    "<|tool_response>",
+    "<｜end▁of▁sentence｜>",
+    "<|return|>",
+]
+MARKERS = """
+    <think> </think> <tool_call> </tool_call> <arg_key> </arg_key> <arg_value>
+    </arg_value> [TOOL_CALLS] [ARGS] [THINK] [/THINK] <|channel|> <|message|> <|start|>
+    <|end|> <|channel> <channel|> <|tool_call> <tool_call|> <|"|> <|tool_call_start|>
+    <|tool_call_end|> <｜tool▁calls▁begin｜> <｜tool▁call▁begin｜> <｜tool▁sep｜>
+    <｜tool▁call▁end｜> <｜tool▁calls▁end｜>
+""".split()
+CONTROL = ["<unk>", "<s>", *ENDS, *MARKERS]
+PIECES = [name.encode() for name in CONTROL] + [bytes([byte]) for byte in range(256)]
+
+TYPES = {"text": "string", "digits": "string", "count": "integer", "ratio": "number"}
+TYPES |= {"flag": "boolean", "items": "array", "place": "object"}
+SCHEMA = {
+    "type": "object",
+    "properties": {k: {"type": v, "description": k} for k, v in TYPES.items()},
+}
+TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": name, "description": f"About {name}", "parameters": SCHEMA},
+    }
+    for name in ("get_weather", "clock-2")
+]
+ARGUMENTS = {
+    "text": 'Say "hi" to <b>Zoë</b> & 世界,\n  then {stop}]',
+    "digits": "0123",
+    "count": -7,
+    "ratio": 48.85836512345,
+    "flag": False,
+    "items": [1, "two", None, [True]],
+    "place": {"city": "Oslo", "at": {"x": 0.1}},
+}
+CALLS = [("get_weather", ARGUMENTS), ("clock-2", {}), ("get_weather", {"digits": "12"})]
+QUESTION = [{"role": "user", "content": "Weather?"}]
+
+Chat = struct(size=SIZE, messages=POINTER, count=SIZE, template=TEXT, variables=TEXT, memory=SIZE,
+    conversation=TEXT, tools=TEXT, effort=TEXT)  # fmt: skip
+Tokens = struct(ids=C.POINTER(C.c_int32), count=SIZE)
+Call = struct(name=TEXT, arguments=TEXT)
+State = struct(
+    reasoning=TEXT, content=TEXT, sizes=SIZE * 4, calls=C.POINTER(C.POINTER(Call)), count=SIZE
+)
+
+
+def template(name):
+    wheel = Path(sys.prefix) / f"trl-{TRL}-py3-none-any.whl"
+    if not wheel.exists():
+        pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", sys.prefix]
+        subprocess.run([*pip, f"trl=={TRL}"], check=True)
+    return zipfile.ZipFile(wheel).read(f"trl/chat_templates/{name}.jinja").decode()
+
+
+def renderer(source):
+    """As transformers sets Jinja up."""
+    jinja = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    jinja.filters["tojson"] = lambda value, **how: json.dumps(
+        value, **{"ensure_ascii": False} | how
+    )
+    jinja.globals |= {"strftime_now": time.strftime, "bos_token": "<s>", "eos_token": "</s>"}
+    compiled = jinja.from_string(re.sub(r"({%-?)\s*(end)?generation", r"\1 set _ = 0", source))
+    return lambda messages, **more: compiled.render(messages=messages, tools=TOOLS, **more)
+
+
+def answer(calls, textual=False):
+    listed = [
+        {
+            "id": f"call{i:05}",
+            "type": "function",
+            "function": {"name": name, "arguments": json.dumps(given) if textual else given},
+        }
+        for i, (name, given) in enumerate(calls)
+    ]
+    reasoning = {"reasoning_content": "I should ask.", "thinking": "I should ask."}
+    return {"role": "assistant", "content": "", "tool_calls": listed, **reasoning}
+
+
+def results(calls):
+    return [
+        {"role": "tool", "content": f"Result {i}", "tool_call_id": f"call{i:05}", "name": name}
+        for i, (name, _) in enumerate(calls)
+    ]
+
+
+class Families(TestCase):
+    def setUp(self):
+        super().setUp()
+        self.library = C.CDLL(str(BUILD / ".libs/libclinfer.so"))
+        self.library.clinfer_reply_get_state.restype = C.POINTER(State)
+        names = [*CONTROL, *(f"<0x{byte:02X}>" for byte in range(256))]
+        keys = {
+            "tokens": names,
+            "scores": [0.0] * len(names),
+            "add_bos_token": False,
+            "add_space_prefix": False,
+        }
+        keys["token_type"] = [2] + [3] * (len(CONTROL) - 1) + [6] * 256
+        path = write_tiny_llama(
+            self.folder / "m.gguf",
+            layers=1,
+            keys={f"tokenizer.ggml.{k}": v for k, v in keys.items()},
+        )
+        self.model = POINTER()
+        self.call("model_load", bytes(path), None, C.byref(self.model))
+
+    def call(self, name, *arguments):
+        error = Error()
+        self.assertEqual(self.library[f"clinfer_{name}"](*arguments, C.byref(error)), 0, error.why)
+
+    def turn(self, source, messages, variables):
+        texts = (source, json.dumps(variables), json.dumps(messages), json.dumps(TOOLS))
+        given = dict(
+            zip(("template", "variables", "conversation", "tools"), map(str.encode, texts))
+        )
+        tokens, turn = Tokens(), POINTER()
+        self.call(
+            "turn_create",
+            self.model,
+            C.byref(Chat(C.sizeof(Chat), **given)),
+            C.byref(tokens),
+            C.byref(turn),
+        )
+        prompt = b"".join(PIECES[token] for token in tokens.ids[: tokens.count]).decode()
+        return turn, prompt
+
+    def read(self, turn, pieces):
+        reply = POINTER()
+        self.call("reply_create", turn, C.byref(reply))
+        for text, token in pieces:
+            self.call("reply_add", reply, text, SIZE(len(text)), token)
+        self.call("reply_end", reply, b"", SIZE(0), -1)
+        state = self.library.clinfer_reply_get_state(reply)[0]
+        calls = [
+            (c[0].name.decode(), json.loads(c[0].arguments)) for c in state.calls[: state.count]
+        ]
+        return state.reasoning.decode(), state.content.decode(), calls
+
+    def check_round_trip(self, name, source):
+        calls, render = CALLS[: 1 if name in SINGLE else None], renderer(source)
+        # DeepSeek's earlier answers have no reasoning, so they follow no prompt that opens it.
+        variables = {} if name in TEXTUAL else {"enable_thinking": True}
+        whole = render([*QUESTION, answer(calls, name in TEXTUAL)], **variables)
+        opening = render(QUESTION, add_generation_prompt=True, **variables)
+        if name == "deepseekv3":
+            source, opening = source.replace("<think>\\n", ""), opening.removesuffix("<think>\n")
+        self.assertEqual(whole[: len(opening)], opening)
+        text = re.split("|".join(map(re.escape, ENDS)), whole[len(opening) :])[0]
+        turn, _ = self.turn(source, QUESTION, variables)
+        expected = ("I should ask." if "I should ask." in text else "", "", calls)
+
+        parts = re.split("(" + "|".join(map(re.escape, MARKERS)) + ")", text)
+        tokens = [(b"", CONTROL.index(p)) if p in MARKERS else (p.encode(), -1) for p in parts]
+        self.assertEqual(self.read(turn, [*tokens, (b"", CONTROL.index("</s>"))]), expected)
+        data, rng = text.encode(), random.Random(name)
+        for count in 0, 3, 30, 100, len(data):
+            cuts = sorted([0, *rng.sample(range(len(data)), count), len(data)])
+            self.assertEqual(
+                self.read(turn, [(data[a:b], -1) for a, b in zip(cuts, cuts[1:])]), expected
+            )
+
+    def test_calls_parse_back_however_they_are_cut(self):
+        for name in SINGLE + TEXTUAL + WRITERS:
+            with self.subTest(name):
+                self.check_round_trip(name, template(name))
+
+    def test_prompts_are_those_of_jinja(self):
+        for name in SINGLE + WRITERS:
+            with self.subTest(name):
+                calls = CALLS[: 1 if name in SINGLE else None]
+                expected = renderer(template(name))(
+                    [*QUESTION, answer(calls), *results(calls)], add_generation_prompt=True
+                )
+                sent = [*QUESTION, answer(calls, textual=True), *reversed(results(calls))]
+                self.assertEqual(
+                    self.turn(template(name), sent, {})[1].replace("▁", " "),
+                    expected.replace("▁", " "),
+                )
+
+    def test_no_template_loses_a_tool_a_call_or_a_result(self):
+        messages = [*QUESTION, answer(CALLS), *results(CALLS)]
+        wanted = [
+            "About.clock-2",
+            "48.85836512345",
+            "digits.{0,40}12",
+            "Result.0.*Result.1.*Result.2",
+        ]
+        for name in SINGLE + TEXTUAL + WRITERS + OTHERS:
+            with self.subTest(name):
+                _, prompt = self.turn(template(name), messages, {})
+                for pattern in wanted:
+                    self.assertRegex(prompt, "(?s)" + pattern)
+
+
+if __name__ == "__main__":
+    main()
