@@ -1,5 +1,6 @@
 #include "api/generation.h"
 
+#include "api/grammar.h"
 #include "api/required.h"
 #include "api/sized.h"
 
@@ -65,6 +66,31 @@ static clinfer_status choose_sequence(const clinfer_decoder *decoder, const int3
                 "each of the decoder's %zu belongs to a generation", decoder->sequences);
 }
 
+static void mask_by_grammar(const void *constraint, struct history history, float *logits)
+{
+    (void)history;
+    const clinfer_generation *generation = constraint;
+    constraint_mask(generation->constraint, logits, generation->sampler.count);
+}
+
+static bool grammar_allows(const void *constraint, int32_t token)
+{
+    return constraint_allows(((const clinfer_generation *)constraint)->constraint, token);
+}
+
+static clinfer_status start_constraint(clinfer_generation *generation,
+                                       const clinfer_generation_options *given,
+                                       clinfer_error *error)
+{
+    const clinfer_grammar *grammar = given->grammar;
+    const struct tokenizer *tokenizer = model_info(generation->owner->model->model)->tokenizer;
+    if (grammar->trie->tokenizer != tokenizer)
+        return FAIL(error, CLINFER_ERROR_INPUT, "the grammar", "it was made for another model");
+    return constraint_create(&grammar->grammar, grammar->trie, grammar->root,
+                             !given->continues_text && tokenizer_adds_space(tokenizer),
+                             &generation->constraint, error);
+}
+
 static clinfer_status start(clinfer_generation *generation, const clinfer_generation_options *given,
                             clinfer_error *error)
 {
@@ -73,6 +99,13 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
     for (size_t i = 0; i < given->stop_count; i++)
         RETURN_IF_NULL(error, stops[i]);
     const struct model_info *model = model_info(generation->owner->model->model);
+    const clinfer_token_bias *biases = given->biases;
+    RETURN_IF_NULL_ARRAY(error, biases, given->bias_count);
+    for (size_t i = 0; i < given->bias_count; i++)
+        if ((size_t)biases[i].token >= model->vocabulary_size)
+            return FAIL(error, CLINFER_ERROR_INPUT, "the biases",
+                        "token %" PRId32 " is not among the model's %zu", biases[i].token,
+                        model->vocabulary_size);
     struct sampler_options sampling = {
         .temperature = given->temperature,
         .top_k = given->top_k,
@@ -85,10 +118,18 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
         .seed = given->seed,
         .banned = model->end_tokens,
         .banned_count = given->ignore_end ? model->end_token_count : 0,
-        .log_probabilities = given->log_probabilities,
+        .mask = given->grammar ? mask_by_grammar : NULL,
+        .allows = given->grammar ? grammar_allows : NULL,
+        .constraint = generation,
+        .biases = biases,
+        .bias_count = given->bias_count,
+        .log_probabilities = given->log_probabilities || given->likeliest_count,
+        .likeliest_count = given->likeliest_count,
     };
     clinfer_status status =
         sampler_start(&generation->sampler, &sampling, model->vocabulary_size, error);
+    if (status == CLINFER_OK && given->grammar)
+        status = start_constraint(generation, given, error);
     if (status != CLINFER_OK)
         return status;
     struct text_stream_options streaming = {
@@ -206,6 +247,8 @@ static clinfer_finish finish_after_text(const clinfer_generation *generation)
     size_t count = generation->state.token_count;
     if (text_stream_stopped(generation->stream))
         return CLINFER_FINISH_STOP_TEXT;
+    if (generation->constraint && constraint_is_done(generation->constraint))
+        return CLINFER_FINISH_END_TOKEN;
     if (count == generation->max_tokens)
         return CLINFER_FINISH_MAX_TOKENS;
     if (generation->prompt_count + count == clinfer_decoder_context(generation->owner))
@@ -246,18 +289,37 @@ struct history generation_history(const clinfer_generation *generation)
     return (struct history){generation->tokens, generation->prompt_count + generated, generated};
 }
 
+static clinfer_status follow_grammar(clinfer_generation *generation, int32_t token,
+                                     clinfer_error *error)
+{
+    if (token >= 0)
+        constraint_accept(generation->constraint, token);
+    clinfer_status status = constraint_check(generation->constraint, error);
+    if (status != CLINFER_OK || token >= 0)
+        return status;
+    return FAIL(error, CLINFER_ERROR_INPUT, "the grammar",
+                "no token can go on with it: the model has none that fits, or those are forbidden");
+}
+
 clinfer_status generation_add_choice(clinfer_generation *generation, clinfer_error *error)
 {
     struct next_token choice = generation->choice;
-    if (choice.token < 0) {
+    clinfer_status status = CLINFER_OK;
+    if (generation->constraint)
+        status = follow_grammar(generation, choice.token, error);
+    else if (choice.token < 0)
+        status = FAIL(error, CLINFER_ERROR_FAILED, "sampling",
+                      "the model gave no usable score to any token (all NaN or minus infinity)");
+    if (status != CLINFER_OK) {
         generation_drop_guesses(generation);
-        return FAIL(error, CLINFER_ERROR_FAILED, "sampling",
-                    "the model gave no usable score to any token (all NaN or minus infinity)");
+        return status;
     }
     if (generation->sampler.options.log_probabilities)
         generation->state.log_probability = choice.log_probability;
+    generation->state.likeliest = generation->sampler.likeliest;
+    generation->state.likeliest_count = generation->sampler.likeliest_count;
     generation_check_guess(generation, choice.token);
-    clinfer_status status = add_token(generation, choice.token, error);
+    status = add_token(generation, choice.token, error);
     if (generation->state.finish || !generation->guessed_right)
         generation_drop_guesses(generation);
     return status;
@@ -279,6 +341,7 @@ void clinfer_generation_free(clinfer_generation *generation)
     ngrams_free(&generation->ngrams);
     sampler_release(&generation->draft_sampler);
     sampler_release(&generation->sampler);
+    constraint_free(generation->constraint);
     text_stream_free(generation->stream);
     bytes_free(&generation->text);
     free(generation->tokens);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/handles.h"
+#include "text/grammar/constraint.h"
 #include "text/search/ngram.h"
 #include "text/stream.h"
 
@@ -13,6 +14,7 @@ struct clinfer_generation {
     clinfer_decoder *owner;
     size_t sequence, max_tokens;
     struct sampler sampler;
+    struct constraint *constraint; /* or NULL */
     struct text_stream *stream;
     int32_t *tokens; /* the prompt, then the answer, then guesses; with room for a full context */
     size_t prompt_count;

@@ -76,7 +76,9 @@ static clinfer_status ask_model(clinfer_generation *generation, size_t most, cli
     struct sampler *sampler = &generation->draft_sampler;
     struct sampler_options options = generation->sampler.options;
     options.mask = NULL;
+    options.allows = NULL;
     options.log_probabilities = false;
+    options.likeliest_count = 0;
     size_t size = size_min(generation->sampler.count, drafter->model->info.vocabulary_size);
     clinfer_status status =
         sampler->count ? CLINFER_OK : sampler_start(sampler, &options, size, error);

@@ -55,10 +55,9 @@ static void choose_from_row(void *generations, size_t index, size_t thread)
 {
     (void)thread;
     clinfer_generation *generation = ((clinfer_generation **)generations)[index];
-    struct next_token choice = {.token = -1};
-    sampler_choose(&generation->sampler, generation->logits, generation_history(generation),
-                   &choice, 1);
-    generation->choice = choice;
+    if (!sampler_choose(&generation->sampler, generation->logits, generation_history(generation),
+                        &generation->choice, 1))
+        generation->choice.token = -1;
 }
 
 /* The device waits while tokens are chosen, so slow choices are made side by side. */
@@ -68,7 +67,8 @@ static void choose_from_rows(clinfer_decoder *decoder, clinfer_generation **gene
     size_t slow = 0;
     for (size_t i = 0; i < count; i++) {
         const struct sampler_options *options = &generations[i]->sampler.options;
-        slow += options->log_probabilities || (options->temperature > 0 && !options->top_k);
+        slow += options->mask || options->log_probabilities ||
+                (options->temperature > 0 && !options->top_k);
     }
     bool parallel = slow > 1 && decoder->model->info.vocabulary_size >= LEAST_LOGITS_FOR_A_THREAD;
     if (parallel && !decoder->samplers) {

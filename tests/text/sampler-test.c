@@ -35,12 +35,17 @@ static int32_t choose(struct sampler *sampler, float *logits)
     return choice.token;
 }
 
-static int32_t choose_once(struct sampler_options options, float logits[COUNT])
+static int32_t choose_among(struct sampler_options options, float *logits, size_t count)
 {
-    struct sampler *sampler = create(options, COUNT);
+    struct sampler *sampler = create(options, count);
     int32_t token = choose(sampler, logits);
     destroy(sampler);
     return token;
+}
+
+static int32_t choose_once(struct sampler_options options, float logits[COUNT])
+{
+    return choose_among(options, logits, COUNT);
 }
 
 /* The model's probabilities are 0.1, 0.4, 0.05, 0.3 and 0.15. Counts must lie within four standard
@@ -295,6 +300,9 @@ static void the_needed_logits_give_the_choice_that_all_would(void **state)
         options.frequency_penalty = PICK(0, 0, 1.5F, -1);
         options.banned_count = (size_t)PICK(0, 2);
         options.log_probabilities = round % 3 == 0;
+        options.likeliest_count = round % 6 == 0 ? 20 : 0;
+        options.biases = &(clinfer_token_bias){best[2].id, PICK(-2, -2, 1)};
+        options.bias_count = round % 5 == 0;
         struct sampler *whole = create(options, COUNT_OF(logits)),
                        *part = create(options, COUNT_OF(logits));
         struct logits_summary summary = {best, size_min(sampler_wants(part, history).count, 128),
@@ -308,6 +316,9 @@ static void the_needed_logits_give_the_choice_that_all_would(void **state)
             assert_int_equal(part->options.seed, whole->options.seed);
             assert_true(!options.log_probabilities ||
                         fabsf(got.log_probability - expected.log_probability) < 1e-4F);
+            assert_int_equal(part->likeliest_count, options.likeliest_count);
+            for (size_t i = 0; i < options.likeliest_count; i++)
+                assert_int_equal(part->likeliest[i].token, whole->likeliest[i].token);
             compared++;
             without_top_k += options.temperature > 0 && !options.top_k;
         } else {
@@ -317,6 +328,77 @@ static void the_needed_logits_give_the_choice_that_all_would(void **state)
         destroy(part);
     }
     assert_true(compared > 1000 && without_top_k > 100);
+}
+
+/* It allows one token in `period`. */
+struct sieve {
+    int32_t period;
+    size_t count, *masks;
+};
+
+static bool sieve_allows(const void *constraint, int32_t token)
+{
+    return token % ((const struct sieve *)constraint)->period == 0;
+}
+
+static void sieve_mask(const void *constraint, struct history history, float *logits)
+{
+    (void)history;
+    const struct sieve *sieve = constraint;
+    ++*sieve->masks;
+    for (int32_t token = 0; (size_t)token < sieve->count; token++)
+        logits[token] = sieve_allows(sieve, token) ? logits[token] : -INFINITY;
+}
+
+static void a_late_mask_gives_the_choice_of_an_early_one(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    size_t masks = 0, unused = 0, rounds = 3000;
+    for (size_t round = 0; round < rounds; round++) {
+        float logits[600], masked[COUNT_OF(logits)], spread = PICK(0.5F, 2, 5);
+        for (size_t id = 0; id < COUNT_OF(logits); id++)
+            masked[id] = logits[id] = -spread * (float)log(1e-9 + random_unit(&random));
+        struct sieve sieve = {(int32_t)PICK(1, 2, 7, 100), COUNT_OF(logits), &unused};
+        struct sampler_options options = {.seed = round, .mask = sieve_mask, .constraint = &sieve};
+        options.temperature = PICK(0, 0.8F, 5);
+        options.top_k = (size_t)PICK(0, 3, 40, 40);
+        options.top_p = options.top_k ? PICK(0.5F, 0.95F, 1) : PICK(0.5F, 0.95F);
+        options.min_p = PICK(0, 0.05F);
+        options.repeat_penalty = PICK(1, 3);
+        options.repeat_last_n = 64;
+        int32_t expected = choose_among(options, masked, COUNT_OF(logits));
+        options.allows = sieve_allows;
+        sieve.masks = &masks;
+        assert_int_equal(choose_among(options, logits, COUNT_OF(logits)), expected);
+    }
+    assert_true(masks > 0 && masks < rounds / 2);
+
+    /* Uncut, it draws again after a refusal. */
+    struct sampler_options options = plain;
+    options.mask = sieve_mask;
+    options.allows = sieve_allows;
+    options.constraint = &(struct sieve){2, COUNT, &unused};
+    expect_weights(options, (double[]){2, 0, 1, 0, 3});
+}
+
+static void biases_move_the_choice_but_not_the_reported_odds(void **state)
+{
+    (void)state;
+    struct sampler_options options = plain;
+    options.biases = (clinfer_token_bias[]){{1, -INFINITY}, {2, logf(5)}};
+    options.bias_count = 2;
+    expect_weights(options, (double[]){2, 0, 5, 6, 3});
+    options.temperature = 0;
+    options.log_probabilities = true;
+    options.likeliest_count = 2;
+    struct sampler *sampler = create(options, COUNT);
+    assert_int_equal(choose(sampler, (float[]){logf(2), logf(8), 0, logf(6), logf(3)}), 3);
+    assert_int_equal(sampler->likeliest_count, 2);
+    assert_int_equal(sampler->likeliest[0].token, 1);
+    assert_float_equal(sampler->likeliest[0].log_probability, logf(0.4F), 1e-5);
+    assert_float_equal(sampler->likeliest[1].log_probability, logf(0.3F), 1e-5);
+    destroy(sampler);
 }
 
 enum {
@@ -383,6 +465,8 @@ int main(void)
         cmocka_unit_test(bad_options_are_named),
         cmocka_unit_test(the_best_and_the_softmax_agree_with_plain_loops),
         cmocka_unit_test(the_needed_logits_give_the_choice_that_all_would),
+        cmocka_unit_test(a_late_mask_gives_the_choice_of_an_early_one),
+        cmocka_unit_test(biases_move_the_choice_but_not_the_reported_odds),
         cmocka_unit_test(beams_find_what_greedy_misses_and_a_constraint_binds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

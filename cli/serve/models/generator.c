@@ -124,8 +124,9 @@ static const char *store(char **room, const char *text, size_t size)
 static struct job_event *make_event(size_t answer, const clinfer_generation_state *state)
 {
     size_t text_size = state->finish ? state->text_size : 0;
+    size_t list_size = state->likeliest_count * sizeof *state->likeliest;
     struct job_event *event =
-        malloc(sizeof *event + state->piece_size + state->control_size + text_size);
+        malloc(sizeof *event + list_size + state->piece_size + state->control_size + text_size);
     if (!event)
         return NULL;
     *event = (struct job_event){
@@ -138,8 +139,10 @@ static struct job_event *make_event(size_t answer, const clinfer_generation_stat
         .piece_size = state->piece_size,
         .spelling_size = state->control_size,
         .text_size = text_size,
+        .likeliest_count = state->likeliest_count,
     };
-    char *room = event->storage;
+    char *room = (char *)event->likeliest;
+    store(&room, (const char *)state->likeliest, list_size);
     event->piece = store(&room, state->piece, state->piece_size);
     event->spelling = state->control ? store(&room, state->control, state->control_size) : NULL;
     event->text = store(&room, state->text, text_size);

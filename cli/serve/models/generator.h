@@ -17,8 +17,8 @@ struct job_event {
     const char *piece;
     const char *spelling; /* of a token that is never shown; else NULL */
     const char *text;     /* the whole answer, in its last event */
-    size_t piece_size, spelling_size, text_size;
-    char storage[];
+    size_t piece_size, spelling_size, text_size, likeliest_count;
+    clinfer_likely_token likeliest[]; /* the texts follow them */
 };
 
 /* The caller fills the first part, zeroes the rest, and keeps it all until generator_withdraw. */

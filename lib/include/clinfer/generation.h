@@ -11,12 +11,25 @@
 #define CLINFER_GENERATION_H
 
 #include <clinfer/decoder.h>
+#include <clinfer/grammar.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 typedef struct clinfer_generation clinfer_generation;
+
+typedef struct clinfer_token_bias {
+    int32_t token;
+    float bias; /* is added to its logit; minus infinity forbids it */
+} clinfer_token_bias;
+
+#define CLINFER_MAX_LIKELIEST 64
+
+typedef struct clinfer_likely_token {
+    int32_t token;
+    float log_probability;
+} clinfer_likely_token;
 
 /* Zero it and set `size`; a NULL pointer to it means the defaults. Each 0 turns its step off. To
  * sample as the model is meant to, copy the `sampling` of its clinfer_model_info. */
@@ -43,6 +56,13 @@ typedef struct clinfer_generation_options {
     /* Only what was computed under the same salt is reused. Reuse shows in the time taken, so give
      * different salts to users who must not learn each other's prompts. */
     uint64_t cache_salt;
+    /* Of the same model, and not copied. When nothing more can match, the answer ends as if by an
+     * end token. */
+    const clinfer_grammar *grammar;
+    const clinfer_token_bias *biases;
+    size_t bias_count;
+    size_t
+        likeliest_count; /* how many to list in the state; above 0 it implies log_probabilities */
 } clinfer_generation_options;
 
 typedef enum clinfer_finish {
@@ -65,12 +85,15 @@ typedef struct clinfer_generation_state {
     size_t prompt_reused;         /* tokens of the prompt that the sequence already held */
     size_t prompt_done;           /* those, and the ones computed since */
     const clinfer_error *failure; /* of the last step; NULL if it went well */
-    /* Of the latest token: how likely the model itself found it, before penalties and sampling; */
+    /* Of the latest token: how likely the model itself found it, before any option applies; */
     float log_probability;
     /* and its spelling, not terminated, if it is one that is never shown; else NULL. */
     const char *control;
     size_t control_size;
     size_t drafted, draft_accepted; /* tokens that were guessed, and those guessed right */
+    /* In the latest token's place, best first, and scored as that is. */
+    const clinfer_likely_token *likeliest;
+    size_t likeliest_count;
 } clinfer_generation_state;
 
 /* Copies the prompt and the options. The sequence keeps what it has in common with the start of

@@ -27,6 +27,11 @@ static const char *find_bad_option(const struct sampler_options *options)
         return "the repetition penalty must be more than 0";
     if (!isfinite(options->presence_penalty) || !isfinite(options->frequency_penalty))
         return "the presence and frequency penalties must be numbers";
+    for (size_t i = 0; i < options->bias_count; i++)
+        if (!(options->biases[i].bias < INFINITY))
+            return "a bias must be a number, or minus infinity";
+    if (options->likeliest_count > CLINFER_MAX_LIKELIEST)
+        return "too many of the likeliest tokens are asked for";
     return NULL;
 }
 
@@ -41,13 +46,24 @@ clinfer_status sampler_start(struct sampler *sampler, const struct sampler_optio
         return FAIL(error, CLINFER_ERROR_INPUT, ACTION, "cannot choose among %zu tokens", count);
     sampler->logits = calloc(count, sizeof *sampler->logits);
     sampler->candidates = calloc(count, sizeof *sampler->candidates);
-    return sampler->logits && sampler->candidates ? CLINFER_OK : FAIL_MEMORY(error, ACTION);
+    sampler->biases = calloc(options->bias_count + 1, sizeof *sampler->biases);
+    if (!sampler->logits || !sampler->candidates || !sampler->biases)
+        return FAIL_MEMORY(error, ACTION);
+    sampler->raises = options->repeat_penalty < 1 || options->frequency_penalty < 0 ||
+                      options->frequency_penalty + options->presence_penalty < 0;
+    for (size_t i = 0; i < options->bias_count; i++) {
+        sampler->biases[i] = options->biases[i];
+        sampler->raises |= options->biases[i].bias > 0;
+    }
+    sampler->options.biases = sampler->biases;
+    return CLINFER_OK;
 }
 
 void sampler_release(struct sampler *sampler)
 {
     free(sampler->logits);
     free(sampler->candidates);
+    free(sampler->biases);
 }
 
 static bool has_token(const struct sampler *sampler, int32_t id)
@@ -94,6 +110,9 @@ static void penalise(struct sampler *sampler, struct history history, size_t lat
 static void adjust_logits(struct sampler *sampler, struct history history)
 {
     const struct sampler_options *options = &sampler->options;
+    for (size_t i = 0; i < options->bias_count; i++)
+        if (has_token(sampler, options->biases[i].token))
+            sampler->logits[options->biases[i].token] += options->biases[i].bias;
     penalise(sampler, history, repeat_window(options, history), options->repeat_penalty, 0, 0);
     penalise(sampler, history, counts_choices(options) ? history.generated : 0, 1,
              options->presence_penalty, options->frequency_penalty);
@@ -212,7 +231,9 @@ static int32_t draw(struct sampler *sampler, size_t count, struct scored_token b
 
 static int32_t draw_among_gathered(struct sampler *sampler, size_t count, struct scored_token best)
 {
-    if (count == 1 || isinf(best.logit))
+    /* A summary cannot tell that a constraint leaves only one token, so that is a draw too. */
+    bool draws = sampler->options.allows && sampler->options.temperature > 0;
+    if ((count == 1 && !draws) || isinf(best.logit))
         return best.id;
     double total = total_weight(sampler, count, best.logit, 1);
     count = keep_from(sampler, count, likely_floor(&sampler->options, count, best.logit, total));
@@ -266,12 +287,12 @@ static int32_t draw_without_top_k(struct sampler *sampler, const float *logits,
 
 /* Copying the logits takes as long as searching them, so `*logits` is replaced only if need be. */
 static size_t gather_adjusted(struct sampler *sampler, const float **logits, struct history history,
-                              size_t limit)
+                              size_t limit, bool masks)
 {
     const struct sampler_options *options = &sampler->options;
     bool weighs_all = options->temperature > 0 && !options->top_k;
-    if (options->repeat_penalty == 1 && !counts_choices(options) &&
-        !(weighs_all && options->banned_count)) {
+    if (options->repeat_penalty == 1 && !counts_choices(options) && !options->bias_count &&
+        !masks && !(weighs_all && options->banned_count)) {
         size_t count = gather(sampler, *logits, -FLT_MAX, limit), allowed = 0;
         while (allowed < count && !is_banned(sampler, sampler->candidates[allowed].id))
             allowed++;
@@ -279,20 +300,36 @@ static size_t gather_adjusted(struct sampler *sampler, const float **logits, str
             return count;
     }
     *logits = memcpy(sampler->logits, *logits, sampler->count * sizeof **logits);
+    if (masks)
+        options->mask(options->constraint, history, sampler->logits);
     adjust_logits(sampler, history);
     return gather(sampler, *logits, -FLT_MAX, limit);
 }
 
-size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
-                      struct next_token *choices, size_t most)
+/* `best` is in order, and `offset` makes log-probabilities of its logits. */
+static void note_likeliest(struct sampler *sampler, const struct scored_token *best, size_t count,
+                           float offset)
+{
+    sampler->likeliest_count = size_min(count, sampler->options.likeliest_count);
+    for (size_t i = 0; i < sampler->likeliest_count; i++)
+        sampler->likeliest[i] = (clinfer_likely_token){best[i].id, best[i].logit - offset};
+}
+
+static size_t gather_in_order(struct sampler *sampler, const float *logits, size_t limit)
+{
+    size_t count = limit ? gather(sampler, logits, -FLT_MAX, limit) : 0;
+    qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
+    return count;
+}
+
+static size_t choose_from_row(struct sampler *sampler, const float *logits, struct history history,
+                              struct next_token *choices, size_t most, bool masks)
 {
     const struct sampler_options *options = &sampler->options;
-    if (options->mask)
-        options->mask(options->constraint, history, logits);
     bool greedy = options->temperature == 0;
     const float *adjusted = logits;
-    size_t count =
-        gather_adjusted(sampler, &adjusted, history, greedy ? most : size_max(options->top_k, 1));
+    size_t count = gather_adjusted(sampler, &adjusted, history,
+                                   greedy ? most : size_max(options->top_k, 1), masks);
     if (count == 0)
         return 0;
     struct scored_token *candidates = sampler->candidates, best = candidates[0];
@@ -311,6 +348,8 @@ size_t sampler_choose(struct sampler *sampler, float *logits, struct history his
         options->log_probabilities ? logits_log_sum_exp(logits, sampler->count, best.logit) : 0;
     for (size_t i = 0; i < count; i++)
         choices[i] = (struct next_token){candidates[i].id, logits[candidates[i].id] - offset};
+    note_likeliest(sampler, candidates, gather_in_order(sampler, logits, options->likeliest_count),
+                   offset);
     return count;
 }
 
@@ -319,20 +358,25 @@ static size_t kept_count(const struct sampler_options *options)
     return options->temperature == 0 ? 1 : options->top_k;
 }
 
-/* Penalised and banned tokens, each of which may make way for another. */
+/* Biased, penalised and banned tokens, each of which may make way for another. */
 static size_t lowered_count(const struct sampler_options *options, struct history history)
 {
     size_t counted = counts_choices(options) ? history.generated : 0;
-    return options->banned_count + size_max(repeat_window(options, history), counted);
+    return options->bias_count + options->banned_count +
+           size_max(repeat_window(options, history), counted);
+}
+
+static bool keeps_all(const struct sampler_options *options)
+{
+    return !kept_count(options) && options->top_p == 1 && options->min_p == 0;
 }
 
 /* A token that is raised could come from anywhere. */
-static bool needs_whole_row(const struct sampler_options *options)
+static bool needs_whole_row(const struct sampler *sampler)
 {
-    bool raises = options->repeat_penalty < 1 || options->frequency_penalty < 0 ||
-                  options->frequency_penalty + options->presence_penalty < 0;
-    return options->mask || raises || kept_count(options) > MOST_IN_A_SUMMARY ||
-           (!kept_count(options) && options->top_p == 1 && options->min_p == 0);
+    const struct sampler_options *options = &sampler->options;
+    return (options->mask && !options->allows) || sampler->raises ||
+           kept_count(options) > MOST_IN_A_SUMMARY || keeps_all(options);
 }
 
 static bool needs_total(const struct sampler_options *options)
@@ -343,32 +387,45 @@ static bool needs_total(const struct sampler_options *options)
 struct logits_wanted sampler_wants(const struct sampler *sampler, struct history history)
 {
     const struct sampler_options *options = &sampler->options;
-    if (needs_whole_row(options))
+    if (needs_whole_row(sampler))
         return (struct logits_wanted){SIZE_MAX, false};
     size_t kept = kept_count(options);
-    size_t count = kept ? kept + 1 + lowered_count(options, history) : SIZE_MAX;
+    size_t count = kept && !options->allows ? kept + 1 + lowered_count(options, history) : SIZE_MAX;
+    count = size_max(count, options->likeliest_count);
     return (struct logits_wanted){size_min(count, MOST_IN_A_SUMMARY), needs_total(options)};
 }
 
-/* Without top-k: the token, or -1 if the `count` candidates may not be all that are kept. */
+/* With no top-k, or fewer candidates than it keeps: the token, or -1 if the others may matter. */
 static int32_t draw_from_head(struct sampler *sampler, struct logits_summary summary, size_t count,
                               struct history history)
 {
     const struct sampler_options *options = &sampler->options;
     struct scored_token best = sampler->candidates[0], last = summary.best[summary.count - 1];
+    /* The weight that top-p measures against is at most `total`, and `doubt` less at least. */
+    double doubt = (double)size_less(options->top_k, count) * weight_of(last, best.logit, 1);
+    double total = total_weight(sampler, count, best.logit, 1) + doubt;
+    bool accurate = true;
+    if (!options->top_k && options->top_p < 1) {
+        double outside = summary.total * exp(-(double)best.logit);
+        total = 0;
+        for (size_t i = 0; i < summary.count; i++) {
+            outside -= weight_of(summary.best[i], best.logit, 1);
+            total += expf(sampler->logits[summary.best[i].id] - best.logit);
+        }
+        total += outside;
+        /* Tokens outside the summary may have been lowered too, by at most their whole weight. */
+        doubt = options->allows
+                    ? fmax(outside, 0)
+                    : (double)lowered_count(options, history) * weight_of(last, best.logit, 1);
+        accurate = best.logit > summary.best[0].logit - DEPTH_STEP;
+    }
     float floor = options->min_p > 0 ? best.logit + logf(options->min_p) : -FLT_MAX;
     count = keep_from(sampler, count, floor);
     bool complete = floor > last.logit;
-    double total = summary.total * exp(-(double)best.logit);
     if (options->top_p < 1) {
-        /* Tokens outside the summary may have been lowered too, by at most their whole weight. */
-        for (size_t i = 0; i < summary.count; i++)
-            total -= weight_of(summary.best[i], best.logit, 1) -
-                     expf(sampler->logits[summary.best[i].id] - best.logit);
-        double doubt = (double)lowered_count(options, history) * weight_of(last, best.logit, 1);
         size_t most = nucleus_size(sampler, count, total);
         complete =
-            (complete || most <= count) && best.logit > summary.best[0].logit - DEPTH_STEP &&
+            (complete || most <= count) && accurate &&
             size_min(most, count) == size_min(nucleus_size(sampler, count, total - doubt), count);
     }
     return complete ? draw(sampler, count, best, total) : -1;
@@ -379,13 +436,14 @@ bool sampler_choose_from_summary(struct sampler *sampler, struct logits_summary 
 {
     const struct sampler_options *options = &sampler->options;
     const struct scored_token *best = summary.best;
-    if (!summary.count || needs_whole_row(options) || !isfinite(best->logit) ||
+    if (!summary.count || needs_whole_row(sampler) || !isfinite(best->logit) ||
         (needs_total(options) && !(fabsf(best->logit) < SAFE_EXPONENT && summary.total > 0)))
         return false;
     for (size_t i = 0; i < summary.count; i++) {
         if (!has_token(sampler, best[i].id))
             return false;
-        sampler->logits[best[i].id] = best[i].logit;
+        bool allowed = !options->allows || options->allows(options->constraint, best[i].id);
+        sampler->logits[best[i].id] = allowed ? best[i].logit : -INFINITY;
     }
     adjust_logits(sampler, history);
     struct scored_token *candidates = sampler->candidates;
@@ -395,13 +453,49 @@ bool sampler_choose_from_summary(struct sampler *sampler, struct logits_summary 
     size_t kept = kept_count(options);
     size_t count =
         keep_from(sampler, summary.count, nextafterf(best[summary.count - 1].logit, INFINITY));
-    if (count < size_max(kept, 1))
+    if (!count || summary.count < size_min(options->likeliest_count, sampler->count))
         return false;
     qsort(candidates, count, sizeof *candidates, compare_best_first);
-    *choice = (struct next_token){.token = kept ? draw_among_gathered(sampler, kept, candidates[0])
-                                                : draw_from_head(sampler, summary, count, history)};
-    for (size_t i = 0; options->log_probabilities && i < summary.count; i++)
+    *choice = (struct next_token){.token = kept && count >= kept
+                                               ? draw_among_gathered(sampler, kept, candidates[0])
+                                               : draw_from_head(sampler, summary, count, history)};
+    if (!options->log_probabilities)
+        return choice->token >= 0;
+    float offset = (float)log(summary.total);
+    for (size_t i = 0; i < summary.count; i++)
         if (best[i].id == choice->token)
-            choice->log_probability = best[i].logit - (float)log(summary.total);
+            choice->log_probability = best[i].logit - offset;
+    note_likeliest(sampler, best, summary.count, offset);
     return choice->token >= 0;
+}
+
+/* Masks only if it must. Cutting the ranking depends on what is masked, so that choice is tried
+ * from a summary. Without a cut, a draw that is allowed has the masked distribution already. */
+static bool choose_unmasked(struct sampler *sampler, const float *logits, struct history history,
+                            struct next_token *choice)
+{
+    const struct sampler_options *options = &sampler->options;
+    if (keeps_all(options) || options->temperature == 0)
+        return choose_from_row(sampler, logits, history, choice, 1, false) &&
+               options->allows(options->constraint, choice->token);
+    if (needs_whole_row(sampler))
+        return false;
+    struct scored_token best[MOST_IN_A_SUMMARY];
+    struct logits_summary summary = {best, gather_in_order(sampler, logits, COUNT_OF(best)), 0};
+    memcpy(best, sampler->candidates, summary.count * sizeof *best);
+    if (summary.count && needs_total(options))
+        summary.total =
+            logits_weigh(logits, sampler->count, best->logit, 1) * exp((double)best->logit);
+    return sampler_choose_from_summary(sampler, summary, history, choice);
+}
+
+size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
+                      struct next_token *choices, size_t most)
+{
+    const struct sampler_options *options = &sampler->options;
+    if (options->mask && !options->allows)
+        options->mask(options->constraint, history, logits);
+    if (options->allows && most == 1 && choose_unmasked(sampler, logits, history, choices))
+        return 1;
+    return choose_from_row(sampler, logits, history, choices, most, options->allows);
 }

@@ -1,9 +1,11 @@
 /* Choosing the next token of one sequence. The steps run in llama.cpp's order: the constraint,
- * penalties, top-k, top-p, min-p, temperature. */
+ * biases, penalties, top-k, top-p, min-p, temperature. */
 #pragma once
 
 #include "base/error.h"
 #include "text/search/logits.h"
+
+#include <clinfer/generation.h>
 
 #include <stdbool.h>
 
@@ -27,8 +29,13 @@ struct sampler_options {
     size_t banned_count;
     /* The constraint, or NULL: sets the logits of what may not follow to minus infinity. */
     void (*mask)(const void *constraint, struct history history, float *logits);
+    /* NULL, or its verdict on one token. It then masks only when the likeliest do not decide. */
+    bool (*allows)(const void *constraint, int32_t token);
     const void *constraint;
+    const clinfer_token_bias *biases; /* copied */
+    size_t bias_count;
     bool log_probabilities;
+    size_t likeliest_count; /* beside them */
 };
 
 struct sampler {
@@ -36,11 +43,17 @@ struct sampler {
     size_t count;  /* of logits */
     float *logits; /* after penalties and bans */
     struct scored_token *candidates;
+    clinfer_token_bias *biases;
+    bool raises; /* some logits */
+    /* As of the latest choice. */
+    clinfer_likely_token likeliest[CLINFER_MAX_LIKELIEST];
+    size_t likeliest_count;
 };
 
 struct next_token {
     int32_t token;
-    float log_probability; /* if asked for: after the constraint, before all other steps */
+    /* If asked for: before all steps, except a constraint that has no `allows`. */
+    float log_probability;
 };
 
 /* An option out of range is an error that names it. Release the sampler after a failure too. */
