@@ -71,17 +71,16 @@ class Device(ServerCase, MachineTestCase):
         self.assertEqual(server.process.wait(PATIENCE), 1)
         self.assertEqual(list(self.cache.glob("deaths/*")), [])
 
-    def test_there_are_only_as_many_slots_as_fit_beside_the_layers(self):
+    def test_the_pool_is_only_as_large_as_fits_beside_the_layers(self):
         self.add_driver(AMD_APP, RX_6700_XT_ROCM)
 
         def placement(*options):
             arguments = ("serve", "-m", MODEL, "-c", 200_000, "--memory-limit", "512MiB")
             return self.clinfer(*arguments, "--dry-run", *options).stdout
 
-        slots = int(re.search(r"each of (\d+) sequences", placement())[1])
-        self.assertIn(slots, (2, 4))
-        self.assertNotRegex(placement(), r"\(cpu\).*layer")
-        self.assertRegex(placement("-np", 2 * slots), r"\(cpu\).*layer")
+        for shown in placement(), placement("-np", 64):
+            self.assertTrue(400_000 < int(re.search(r"and (\d+) in all", shown)[1]) < 1_000_000)
+            self.assertNotRegex(shown, r"\(cpu\).*layer")
 
     def test_its_models_share_the_memory_limit(self):
         driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
