@@ -105,7 +105,9 @@ struct norm_args {
 #define MAX_EXPERTS 1024
 
 struct experts_args {
-    unsigned rows, width, used, renormalise, has_residual;
+    unsigned rows, width, used, has_residual, has_bias, has_y;
+    unsigned renormalise, sigmoid, groups, groups_used, activation;
+    float scale, limit;
 };
 
 /* Products of fp32 matrices, and convolutions. */

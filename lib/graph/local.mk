@@ -13,6 +13,7 @@ lib_libcore_la_SOURCES += lib/graph/ops.h
 lib_libcore_la_SOURCES += lib/graph/ops/attention.c lib/graph/ops/attention.h
 lib_libcore_la_SOURCES += lib/graph/ops/concat.c
 lib_libcore_la_SOURCES += lib/graph/ops/conv.c
+lib_libcore_la_SOURCES += lib/graph/ops/gate.c
 lib_libcore_la_SOURCES += lib/graph/ops/gather.c
 lib_libcore_la_SOURCES += lib/graph/ops/gemm.c lib/graph/ops/gemm.h
 lib_libcore_la_SOURCES += lib/graph/ops/map.c lib/graph/ops/map.h

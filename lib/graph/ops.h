@@ -99,18 +99,42 @@ struct self_attention {
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                                     const struct self_attention *attention);
 
-/* OP_ROUTE: X [rows, experts] -> 0: the `count` largest as i32 [rows, count], best first; 1: their
- * softmax weights, summing to 1 if `renormalise` */
+/* OP_ROUTE: X [rows, experts], BIAS? [experts], Y? [experts] -> 0: the `used` best as i32
+ * [rows, used], best first; 1: their weights, times `scale` and their value in Y */
+struct routing {
+    uint32_t used;
+    uint32_t sigmoid;     /* weights are sigmoids, not a softmax, and rank with BIAS added */
+    uint32_t renormalise; /* the chosen weights sum to 1 */
+    /* If fewer are used than exist, only experts of the best groups are chosen. A group is as good
+     * as its best expert, or with `sigmoid` its best two together. */
+    uint32_t groups, groups_used;
+    float scale;
+};
+
 struct route {
     struct tensor *experts, *weights;
 };
 
-struct route graph_route(struct graph *graph, struct tensor *logits, size_t used, bool renormalise);
+struct route graph_route(struct graph *graph, struct tensor *logits, const struct routing *routing,
+                         struct tensor *bias, struct tensor *scales);
 
-/* OP_MIX: X [rows, used, n], Y [rows, used], RESIDUAL? -> sum over `used` of X * Y, plus residual
- * */
-struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct tensor *weights,
-                         struct tensor *residual);
+/* OP_GATE: X, Y? [rows, used, n], BIAS?, BIAS + 1? [experts, n], EXPERTS -> activation(gate) * up,
+ * for the experts that a gated OP_MATMUL cannot take. Without Y, a row of X is the gate and then
+ * up. Each first gets its expert's bias. With a `limit` it is gpt-oss's clamped form:
+ * activation(slope * min(gate, limit)) / slope * (clamp(up, -limit, limit) + 1) */
+struct gating {
+    enum activation activation;
+    float limit, slope;
+};
+
+struct tensor *graph_gate(struct graph *graph, struct tensor *const inputs[static 2],
+                          struct tensor *const biases[static 2], struct tensor *experts,
+                          const struct gating *gating);
+
+/* OP_MIX: X [rows, used, n], Y [rows, used], RESIDUAL?, and BIAS? [experts, n] with EXPERTS -> sum
+ * over `used` of (X + its expert's bias) * Y, plus residual */
+struct tensor *graph_mix(struct graph *graph, struct tensor *x, struct route route,
+                         struct tensor *bias, struct tensor *residual);
 
 /* OP_CONV: X, WEIGHT, BIAS?, RESIDUAL? -> the fp32 convolution that `sliding` describes, plus the
  * bias; then `activation` and the residual */
@@ -257,7 +281,8 @@ float random_value(const struct random_params *params, const uint32_t seed[2], u
     OP(OP_ROPE_STORE, rope_store_op, ) \
     OP(OP_QKV, qkv_op, ) \
     OP(OP_ATTENTION, attention_op, ) \
-    OP(OP_ROUTE, route_op, uint32_t renormalise;) \
+    OP(OP_ROUTE, route_op, struct routing routing;) \
+    OP(OP_GATE, gate_op, struct gating gating;) \
     OP(OP_MIX, mix_op, ) \
     OP(OP_GEMM, gemm_op, struct gemm_params gemm;) \
     OP(OP_CONV, conv_op, struct window_params sliding;) \

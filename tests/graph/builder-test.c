@@ -34,7 +34,7 @@ static void the_first_error_is_latched_until_planning(void **state)
     assert_null(REALS(2));
     assert_null(graph_matmul(&graph, x, &(struct matmul){.linear = {{WEIGHT(3, 3)}}}));
     assert_null(graph_convert(&graph, x, TYPE_I32));
-    assert_null(graph_route(&graph, x, 1, false).weights);
+    assert_null(graph_route(&graph, x, &(struct routing){.used = 1}, NULL, NULL).weights);
     assert_null(graph_self_attention(&graph, x, &(struct self_attention){0}));
     assert_null(graph_keep(&graph, x, STATE(2, 3)));
     graph_output(&graph, x, &graph);
@@ -54,12 +54,14 @@ static void the_first_error_is_latched_until_planning(void **state)
 static void impossible_tensors_are_refused(void **state)
 {
     (void)state;
-    expect_refusal(graph_mix(&graph, REALS(2, 0), REALS(1), NULL), "mix", "empty");
+    expect_refusal(graph_mix(&graph, REALS(2, 0), (struct route){NULL, REALS(1)}, NULL, NULL),
+                   "mix", "empty");
     expect_refusal(REALS(SIZE_MAX / 2, 3), "graph", "too large");
     expect_refusal(graph_add(&graph, REALS(SIZE_MAX / 8, 1), REALS(3)), "graph", "too large");
     expect_refusal(graph_add(&graph, REALS(2), NULL), "map", "missing");
     expect_refusal(graph_convert(&graph, NULL, TYPE_I32), "cast", "missing");
-    expect_refusal(graph_mix(&graph, REALS(1), WEIGHT(0), NULL), "mix", "empty");
+    expect_refusal(graph_mix(&graph, REALS(1), (struct route){NULL, WEIGHT(0)}, NULL, NULL), "mix",
+                   "empty");
     expect_refusal(
         graph_matmul(&graph, REALS(1, 48),
                      &(struct matmul){.linear = {{TENSOR(TENSOR_WEIGHT, TYPE_Q4_0, 2, 48)}}}),
@@ -87,8 +89,11 @@ static void mismatched_operands_are_refused(void **state)
                                 &(struct matmul){.linear = {{WEIGHT(3, 4, 8)}},
                                                  .experts = INPUT(TYPE_I32, 3, 1)}),
                    "matmul", "experts");
-    expect_refusal(graph_route(&graph, REALS(2, 4), 5, false).experts, "route", "more experts");
-    expect_refusal(graph_mix(&graph, REALS(2, 3, 8), REALS(2, 2), NULL), "mix", "do not match");
+    expect_refusal(
+        graph_route(&graph, REALS(2, 4), &(struct routing){.used = 5}, NULL, NULL).experts, "route",
+        "more experts");
+    expect_refusal(graph_mix(&graph, REALS(2, 3, 8), (struct route){NULL, REALS(2, 2)}, NULL, NULL),
+                   "mix", "do not match");
     struct matmul biased = {.linear = {{WEIGHT(4, 8), WEIGHT(5)}}};
     expect_refusal(graph_matmul(&graph, REALS(2, 8), &biased), "matmul", "bias");
     struct matmul joined = {.linear = {{WEIGHT(4, 8)}}, .residual = REALS(1, 4)};

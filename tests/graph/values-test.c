@@ -158,7 +158,8 @@ static struct tensor *mix_experts(struct rig *rig, bool renormalise)
 {
     struct graph *graph = &rig->graph;
     struct tensor *x = X;
-    struct route route = graph_route(graph, rig_input(rig, 2, SHAPE(3, 5)), 2, renormalise);
+    const struct routing routing = {.used = 2, .renormalise = renormalise, .scale = 1};
+    struct route route = graph_route(graph, rig_input(rig, 2, SHAPE(3, 5)), &routing, NULL, NULL);
     struct matmul gated = {.linear = {{WEIGHT(3, 5, 6, 8)}, {WEIGHT(4, 5, 6, 8)}},
                            .gated = true,
                            .activation = ACTIVATION_SILU,
@@ -168,7 +169,7 @@ static struct tensor *mix_experts(struct rig *rig, bool renormalise)
         graph,
         graph_matmul(graph, inner,
                      &(struct matmul){.linear = {{WEIGHT(5, 5, 8, 6)}}, .experts = route.experts}),
-        route.weights, x);
+        route, NULL, x);
 }
 
 static void mixes_experts(void **state)
@@ -184,7 +185,8 @@ static void routes_ties_to_the_lower_expert_and_nan_last(void **state)
     const float logits[] = {NAN, 1, 2, 1, 2};
     int32_t chosen[3];
     struct tensor *input = graph_input(&rig->graph, TYPE_F32, SHAPE(1, 5), logits);
-    compute(rig, graph_route(&rig->graph, input, 3, true).experts, chosen, sizeof chosen);
+    compute(rig, graph_route(&rig->graph, input, &(struct routing){.used = 3}, NULL, NULL).experts,
+            chosen, sizeof chosen);
     assert_memory_equal(chosen, ((int32_t[]){2, 4, 1}), sizeof chosen);
 }
 

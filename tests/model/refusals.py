@@ -31,13 +31,17 @@ class Refusals(TestCase):
 
     def test_gguf_keys(self):
         yarn = {"llama.rope.scaling.type": "yarn", "llama.rope.scaling.factor": 4.0}
+        experts = {"llama.expert_count": 8, "llama.expert_used_count": 2}
+        groups = {"llama.expert_group_count": 3, "llama.expert_group_used_count": 1}
         for keys, *words in [
             ({"general.architecture": "qwen35"}, '"qwen35"', "llama", "gemma3", "gpt2"),
             ({"general.architecture": None}, "general.architecture is missing"),
             ({"general.type": "adapter"}, "adapter"),
             ({"llama.rope.scaling.type": "ntk"}, '"ntk"', "linear, yarn"),
-            (yarn | {"llama.rope.scaling.yarn_attn_factor": 0.878}, "yarn_attn_factor"),
-            ({"llama.expert_count": 8}, "llama.expert_count"),
+            (yarn | {"llama.rope.scaling.yarn_ext_factor": 0.5}, "yarn_ext_factor"),
+            ({"llama.expert_count": 8}, "llama.expert_used_count is missing"),
+            (experts | {"llama.expert_gating_func": 4}, "expert_gating_func 4", "sigmoid"),
+            (experts | groups, "2 of 8 experts in 1 of 3 equal groups"),
             ({"llama.attention.clamp_kqv": 8.0}, "llama.attention.clamp_kqv"),
             ({"llama.attention.causal": False}, "llama.attention.causal"),
             ({"llama.attention.value_length": 16}, "value_length"),
@@ -81,9 +85,9 @@ class Refusals(TestCase):
     def test_folder_options(self):
         yarn = {"rope_type": "yarn", "factor": 2.0}
         for family, changes, *words in [
-            ("llama2", {"model_type": "mixtral"}, '"mixtral"', "qwen3_moe"),
+            ("llama2", {"model_type": "bloom"}, '"bloom"', "qwen3_moe"),
             ("llama2", {"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic"', "yarn"),
-            ("llama2", {"rope_scaling": yarn | {"mscale": 0.7}}, "mscale"),
+            ("llama2", {"rope_scaling": yarn | {"alpha": 0.7}}, "alpha"),
             ("llama2", {"rope_scaling": {"type": "linear"}}, "lacks factor"),
             ("llama2", {"hidden_act": "relu2"}, '"relu2"', "silu"),
             ("llama2", {"quantization_config": {"quant_method": "awq"}}, "awq"),

@@ -167,7 +167,7 @@ static void add_encoder_decoder_cases(const struct visitor *visitor)
 static void add_row_cases(const struct visitor *visitor)
 {
     struct extent extent = {.rows = 3, .width = 1037, .key_heads = 3, .context = 9};
-    static const enum op ops[] = {OP_NORM, OP_ROUTE, OP_MIX};
+    static const enum op ops[] = {OP_NORM, OP_ROUTE, OP_GATE, OP_MIX};
     for (size_t index = 0; index < COUNT_OF(ops); index++) {
         struct form own = op_traits(ops[index])->forms[0];
         for (extent.variety = 0; extent.variety < own.varieties; extent.variety++)

@@ -28,6 +28,7 @@ static const struct {
     [OP_SCAN] = {.whole = cpu_lines},    [OP_RANDOM] = {.row = cpu_random_row},
     [OP_MIX] = {.row = cpu_mix_row},     [OP_GEMM] = {.whole = cpu_gemm},
     [OP_CONV] = {.whole = cpu_conv},     [OP_POOL] = {.row = cpu_pool_row},
+    [OP_GATE] = {.row = cpu_gate_row},
 };
 
 void *allocate_aligned(size_t size)

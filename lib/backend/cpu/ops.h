@@ -62,4 +62,5 @@ bool cpu_lines(struct call *call);
 /* Each of these computes one row of the result, or of X if the result is a cache. */
 typedef void row_fn(const struct call *call, size_t row);
 row_fn cpu_norm_row, cpu_rope_row, cpu_store_row, cpu_mix_row, cpu_pool_row, cpu_random_row;
+row_fn cpu_gate_row;
 void cpu_each_row(const struct call *call, row_fn *compute);

@@ -133,6 +133,13 @@ void cpu_store_row(const struct call *call, size_t row)
     type_traits(cache->type)->encode(input_row(call, IN_X, row), width, out);
 }
 
+/* That of the expert chosen in this place, or NULL if nothing is connected. */
+static const float *expert_row(const struct call *call, enum port port, size_t place)
+{
+    const int32_t *experts = call->operands.in[IN_EXPERTS];
+    return call->node->in[port] ? input_row(call, port, (size_t)experts[place]) : NULL;
+}
+
 void cpu_mix_row(const struct call *call, size_t row)
 {
     size_t width = result_width(call), used = tensor_width(call->node->in[IN_Y]);
@@ -142,8 +149,33 @@ void cpu_mix_row(const struct call *call, size_t row)
         memcpy(out, input_row(call, IN_RESIDUAL, row), width * sizeof *out);
     else
         memset(out, 0, width * sizeof *out);
-    for (size_t part = 0; part < used; part++)
+    for (size_t part = 0; part < used; part++) {
         add_scaled(out, input_row(call, IN_X, row * used + part), weights[part], width, out);
+        if (call->operands.in[IN_BIAS])
+            add_scaled(out, expert_row(call, IN_BIAS, row * used + part), weights[part], width,
+                       out);
+    }
+}
+
+void cpu_gate_row(const struct call *call, size_t row)
+{
+    const struct gating *gating = &call->node->params.gating;
+    size_t width = result_width(call);
+    const float *gate = input_row(call, IN_X, row);
+    const float *up = call->node->in[IN_Y] ? input_row(call, IN_Y, row) : gate + width;
+    const float *gate_bias = expert_row(call, IN_BIAS, row),
+                *up_bias = expert_row(call, IN_BIAS + 1, row);
+    float *out = result_row(call, row), limit = gating->limit;
+    for (size_t i = 0; i < width; i++) {
+        float value = gate[i] + (gate_bias ? gate_bias[i] : 0);
+        out[i] = limit > 0 ? (value > limit ? limit : value) * gating->slope : value;
+    }
+    call->cpu->kernels.activate(gating->activation, 0, out, width, out);
+    for (size_t i = 0; i < width; i++) {
+        float value = up[i] + (up_bias ? up_bias[i] : 0);
+        float within = value > limit ? limit : value < -limit ? -limit : value;
+        out[i] *= limit > 0 ? (within + 1) / gating->slope : value;
+    }
 }
 
 void cpu_random_row(const struct call *call, size_t row)

@@ -18,14 +18,16 @@ static const struct naming gguf = {
             [PART_ATTENTION_OUTPUT] = {"attn_output"},
             [PART_AFTER_ATTENTION_NORM] = {"post_attention_norm"},
             [PART_FEED_NORM] = {"ffn_norm"},
-            [PART_GATE] = {"ffn_gate"},
-            [PART_UP] = {"ffn_up"},
+            [PART_GATE] = {"ffn_gate", "ffn_gate_shexp"},
+            [PART_UP] = {"ffn_up", "ffn_up_shexp"},
             [PART_JOINED_GATE_UP] = {"ffn_up"},
-            [PART_DOWN] = {"ffn_down"},
+            [PART_DOWN] = {"ffn_down", "ffn_down_shexp"},
             [PART_AFTER_FEED_NORM] = {"post_ffw_norm"},
             [PART_ROUTER] = {"ffn_gate_inp"},
+            [PART_CHOICE_BIAS] = {"exp_probs_b.bias"},
             [PART_EXPERT_GATE] = {"ffn_gate_exps"},
             [PART_EXPERT_UP] = {"ffn_up_exps"},
+            [PART_EXPERT_GATE_UP] = {"ffn_gate_up_exps"},
             [PART_EXPERT_DOWN] = {"ffn_down_exps"},
             [PART_EMBEDDING] = {"token_embd"},
             [PART_POSITIONS] = {"position_embd"},
@@ -59,14 +61,16 @@ static const struct naming llama_folder = {
             [PART_KEY_NORM] = {"self_attn.k_norm"},
             [PART_ATTENTION_OUTPUT] = {"self_attn.o_proj"},
             [PART_FEED_NORM] = {"post_attention_layernorm"},
-            [PART_GATE] = {"mlp.gate_proj"},
-            [PART_UP] = {"mlp.up_proj"},
+            [PART_GATE] = {"mlp.gate_proj", "mlp.shared_experts.gate_proj"},
+            [PART_UP] = {"mlp.up_proj", "mlp.shared_experts.up_proj"},
             [PART_JOINED_GATE_UP] = {"mlp.gate_up_proj"},
-            [PART_DOWN] = {"mlp.down_proj"},
+            [PART_DOWN] = {"mlp.down_proj", "mlp.shared_experts.down_proj"},
             [PART_ROUTER] = {"mlp.gate"},
+            [PART_CHOICE_BIAS] = {"mlp.gate.e_score_correction_bias"},
             [PART_EXPERT_GATE] = {"gate_proj"},
             [PART_EXPERT_UP] = {"up_proj"},
-            [PART_EXPERT_DOWN] = {"down_proj"},
+            [PART_EXPERT_GATE_UP] = {"mlp.experts.gate_up_proj"},
+            [PART_EXPERT_DOWN] = {"down_proj", "mlp.experts.down_proj"},
             [PART_EMBEDDING] = {"embed_tokens"},
             [PART_OUTPUT_NORM] = {"norm"},
             [PART_HEAD] = {"lm_head", "language_model.lm_head"},
@@ -83,6 +87,40 @@ static const struct naming gemma_folder = {
             [PART_FEED_NORM] = {"pre_feedforward_layernorm"},
             [PART_AFTER_FEED_NORM] = {"post_feedforward_layernorm"},
         },
+};
+
+static const struct naming mixtral_folder = {
+    .base = &llama_folder,
+    .layers = "layers.",
+    .experts = "block_sparse_moe.experts.",
+    .parts =
+        {
+            [PART_ROUTER] = {"block_sparse_moe.gate", "mlp.gate"},
+            [PART_EXPERT_GATE] = {"w1"},
+            [PART_EXPERT_UP] = {"w3"},
+            [PART_EXPERT_DOWN] = {"w2", "mlp.experts.down_proj"},
+        },
+};
+
+static const struct naming granite_folder = {
+    .base = &llama_folder,
+    .layers = "layers.",
+    .joined_gate_up = true,
+    .parts =
+        {
+            [PART_JOINED_GATE_UP] = {"shared_mlp.input_linear"},
+            [PART_DOWN] = {"shared_mlp.output_linear"},
+            [PART_ROUTER] = {"block_sparse_moe.router.layer"},
+            [PART_EXPERT_GATE_UP] = {"block_sparse_moe.input_linear"},
+            [PART_EXPERT_DOWN] = {"block_sparse_moe.output_linear"},
+        },
+};
+
+/* What is named as Gemma's norm after attention is the norm before the feed-forward block. */
+static const struct naming post_attention_gguf = {
+    .base = &gguf,
+    .layers = "blk.",
+    .parts = {[PART_FEED_NORM] = {"post_attention_norm"}},
 };
 
 static const struct naming falcon_folder = {
@@ -124,6 +162,9 @@ static const struct naming gpt2_folder = {
 
 #define LLAMA_LIKE                                                                                 \
     .gguf_naming = &gguf, .folder_naming = &llama_folder, .activation = ACTIVATION_SILU
+#define GRANITE_LIKE                                                                               \
+    .gguf_naming = &gguf, .read_json = config_read_granite, .read_gguf = config_read_granite_gguf, \
+    .activation = ACTIVATION_SILU, .adjacent_rope_in_gguf = true
 #define GEMMA_LIKE                                                                                 \
     .gguf_naming = &gguf, .folder_naming = &gemma_folder, .activation = ACTIVATION_GELU_TANH,      \
     .norm_place = SANDWICH_NORM, .scaled_embedding = true
@@ -144,6 +185,38 @@ static const struct architecture architectures[] = {
      .read_json = config_read_window,
      .json_defaults = "{\"num_key_value_heads\": 8, \"sliding_window\": 4096}",
      .adjacent_rope_in_gguf = true},
+    {.name = "mixtral", /* likewise */
+     .model_types = {"mixtral"},
+     .gguf_naming = &gguf,
+     .folder_naming = &mixtral_folder,
+     .read_json = config_read_window,
+     .json_defaults = "{\"num_key_value_heads\": 8, \"rms_norm_eps\": 1e-5}",
+     .rope_base = 1e6,
+     .activation = ACTIVATION_SILU,
+     .adjacent_rope_in_gguf = true},
+    {.name = "smollm3",
+     .model_types = {"smollm3"},
+     LLAMA_LIKE,
+     .read_json = config_read_smollm3,
+     .read_gguf = config_read_smollm3_gguf,
+     .json_defaults = "{\"num_key_value_heads\": 4, \"tie_word_embeddings\": true}",
+     .rope_base = 2e6,
+     .adjacent_rope_in_gguf = true},
+    {.name = "granite", .model_types = {"granite"}, .folder_naming = &llama_folder, GRANITE_LIKE},
+    {.name = "granitemoe",
+     .model_types = {"granitemoe", "granitemoeshared"},
+     .folder_naming = &granite_folder,
+     GRANITE_LIKE},
+    {.name = "glm4moe",
+     .model_types = {"glm4_moe"},
+     .gguf_naming = &post_attention_gguf,
+     .folder_naming = &llama_folder,
+     .json_defaults =
+         "{\"rms_norm_eps\": 1e-5, \"partial_rotary_factor\": 0.5, \"scoring_func\": \"sigmoid\"}",
+     .gguf_defaults = "{\"glm4moe.expert_gating_func\": 2}",
+     .activation = ACTIVATION_SILU,
+     .partial_rope = true,
+     .optional_head_norms = true},
     {.name = "qwen2", .model_types = {"qwen2"}, LLAMA_LIKE, .read_json = config_read_qwen},
     {.name = "qwen3",
      .model_types = {"qwen3"},
@@ -154,10 +227,9 @@ static const struct architecture architectures[] = {
     {.name = "qwen3moe",
      .model_types = {"qwen3_moe"},
      LLAMA_LIKE,
-     .read_json = config_read_qwen_experts,
-     .json_defaults = "{\"num_key_value_heads\": 4}",
-     .head_norms = true,
-     .experts = true},
+     .read_json = config_read_qwen,
+     .json_defaults = "{\"num_key_value_heads\": 4, \"norm_topk_prob\": false}",
+     .head_norms = true},
     {.name = "gemma2",
      .model_types = {"gemma2"},
      GEMMA_LIKE,
@@ -173,8 +245,8 @@ static const struct architecture architectures[] = {
      .model_types = {"gemma3_text", "gemma3"},
      GEMMA_LIKE,
      .read_json = config_read_gemma3,
-     .json_defaults = "{" GEMMA_DEFAULTS ", \"max_position_embeddings\": 131072, "
-                      "\"rope_theta\": 1000000}",
+     .json_defaults = "{" GEMMA_DEFAULTS ", \"max_position_embeddings\": 131072}",
+     .rope_base = 1e6,
      .head_norms = true,
      .window_period = 6,
      .window_base = 10000,

@@ -1,6 +1,8 @@
 #include "model/language/config.h"
 
-static void check_limit(struct settings *settings, const char *what, size_t value, size_t limit)
+#include <math.h>
+
+void config_check_limit(struct settings *settings, const char *what, size_t value, size_t limit)
 {
     if (value > limit)
         SETTINGS_FAIL(settings, CLINFER_ERROR_UNSUPPORTED, "the %s is %zu; the limit is %zu", what,
@@ -9,11 +11,18 @@ static void check_limit(struct settings *settings, const char *what, size_t valu
 
 bool config_check_sizes(struct settings *settings, const struct config *config)
 {
-    check_limit(settings, "number of layers", config->layers, MAX_LAYERS);
-    check_limit(settings, "head size", config->head_size, MAX_HEAD_SIZE);
-    check_limit(settings, "number of heads", config->heads, MAX_WIDTH / MAX_HEAD_SIZE);
-    check_limit(settings, "width", config->width, MAX_WIDTH);
+    config_check_limit(settings, "number of layers", config->layers, MAX_LAYERS);
+    config_check_limit(settings, "head size", config->head_size, MAX_HEAD_SIZE);
+    config_check_limit(settings, "number of heads", config->heads, MAX_WIDTH / MAX_HEAD_SIZE);
+    config_check_limit(settings, "width", config->width, MAX_WIDTH);
     return !latched(settings->error);
+}
+
+void config_follow_architecture(struct config *config)
+{
+    config->activation = config->architecture->activation;
+    config->embedding_scale =
+        config->architecture->scaled_embedding ? sqrtf((float)config->width) : 1;
 }
 
 void config_set_sliding(struct config *config, size_t period)
@@ -33,15 +42,12 @@ size_t config_rope_pairs(struct settings *settings, const struct config *config,
 
 static void check_whole(struct settings *settings, const struct config *config)
 {
-    check_limit(settings, "feed-forward width", size_max(config->feed_width, config->expert_width),
-                MAX_WIDTH);
-    check_limit(settings, "number of experts", config->experts, MAX_EXPERTS);
+    config_check_limit(settings, "feed-forward width", config->feed_width, MAX_WIDTH);
+    config_check_limit(settings, "number of draft layers", config->draft_layers, MAX_LAYERS);
+    config_check_experts(settings, config);
     if (config->heads % config->key_heads != 0)
         SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "%zu heads cannot share %zu key heads evenly",
                       config->heads, config->key_heads);
-    if (config->experts_used > config->experts)
-        SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "a token cannot use %zu of %zu experts",
-                      config->experts_used, config->experts);
     for (size_t kind = 0; kind < ROPE_KIND_COUNT; kind++) {
         if (!rope_is_valid(&config->ropes[kind]))
             SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT,

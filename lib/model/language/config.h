@@ -26,15 +26,38 @@ void config_read_json_rope(struct settings *json, struct config *config);
 
 void config_read_window(struct settings *json, struct config *config);
 void config_read_qwen(struct settings *json, struct config *config);
-void config_read_qwen_experts(struct settings *json, struct config *config);
 void config_read_gemma(struct settings *json, struct config *config);
 void config_read_gemma3(struct settings *json, struct config *config);
 void config_read_falcon(struct settings *json, struct config *config);
 void config_read_gpt2(struct settings *json, struct config *config);
+void config_read_granite(struct settings *json, struct config *config);
+void config_read_granite_gguf(struct settings *keys, struct config *config);
+void config_read_smollm3(struct settings *json, struct config *config);
+void config_read_smollm3_gguf(struct settings *keys, struct config *config);
+
+/* These leave a model that names no experts without any. */
+void config_read_experts(struct settings *json, struct config *config);
+void config_read_experts_gguf(struct settings *keys, struct config *config);
+void config_check_experts(struct settings *settings, const struct config *config);
+
+/* Under this key or another spelling of it. */
+size_t config_json_count(struct settings *json, const char *key, size_t fallback);
+const char *config_json_spelling(struct settings *json, const char *key);
+void config_read_activation(struct settings *json, const char *key, struct config *config);
+void config_check_limit(struct settings *settings, const char *what, size_t value, size_t limit);
 
 /* Whether all is well so far, and the layers and heads fit the arrays of a config. */
 bool config_check_sizes(struct settings *settings, const struct config *config);
+/* What both formats leave to the architecture, once the sizes are known. */
+void config_follow_architecture(struct config *config);
 /* Every layer slides but each `period`-th; with 0, every layer. */
 void config_set_sliding(struct config *config, size_t period);
 /* The pairs in `rotated` values of a head, or 0 after an error. */
 size_t config_rope_pairs(struct settings *settings, const struct config *config, size_t rotated);
+
+/* In a list of flags or of zeros and ones. */
+static inline bool config_is_marked(const json_t *list, size_t layer)
+{
+    const json_t *item = json_array_get(list, layer);
+    return json_is_true(item) || json_integer_value(item) != 0;
+}

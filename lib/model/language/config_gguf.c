@@ -27,14 +27,16 @@ static bool divide_by_tensor(const struct checkpoint *checkpoint, struct setting
     return true;
 }
 
-/* yarn_attn_factor is left unread, and so refused: the converter writes both a magnitude and a
- * multiplier of the magnitude under that name. */
 static void read_yarn(struct settings *keys, struct yarn yarn, struct rope *rope)
 {
     yarn.beta_fast = settings_number(keys, "rope.scaling.yarn_beta_fast", 32);
     yarn.beta_slow = settings_number(keys, "rope.scaling.yarn_beta_slow", 1);
     yarn.truncate = settings_flag(keys, "rope.scaling.yarn_truncate", true);
     rope_scale_yarn(rope, &yarn);
+    /* The converter writes both attention_factor, the magnitude, and attn_factor, which multiplies
+     * it, under this name. Published files have the first from 1 up and the second below. */
+    double factor = settings_number(keys, "rope.scaling.yarn_attn_factor", rope->magnitude);
+    rope->magnitude = factor < 1 ? rope->magnitude * factor : factor;
     if (settings_number(keys, "rope.scaling.yarn_ext_factor", 1) != 1)
         SETTINGS_FAIL(keys, CLINFER_ERROR_UNSUPPORTED,
                       "a rope.scaling.yarn_ext_factor other than 1 is not supported");
@@ -95,10 +97,8 @@ static void read_window(struct settings *keys, struct config *config)
         config_set_sliding(config, settings_size(keys, key, period));
         return;
     }
-    for (size_t layer = 0; layer < config->layers; layer++) {
-        const json_t *item = json_array_get(pattern, layer);
-        config->sliding[layer] = json_is_true(item) || json_integer_value(item) != 0;
-    }
+    for (size_t layer = 0; layer < config->layers; layer++)
+        config->sliding[layer] = config_is_marked(pattern, layer);
 }
 
 static void read_attention(struct settings *keys, struct config *config)
@@ -115,22 +115,29 @@ static void read_attention(struct settings *keys, struct config *config)
     read_window(keys, config);
 }
 
+/* Some converters list it for each layer. */
+static size_t read_same_count(struct settings *keys, const char *key, size_t fallback)
+{
+    const json_t *list = settings_get(keys, key);
+    json_int_t first = json_integer_value(json_array_get(list, 0));
+    bool same = first > 0 && first <= INT32_MAX;
+    for (size_t i = 1; i < json_array_size(list); i++)
+        same = same && json_integer_value(json_array_get(list, i)) == first;
+    return same ? (size_t)first : settings_count(keys, key, fallback);
+}
+
 static void read_sizes(struct settings *keys, struct config *config)
 {
-    config->layers = settings_count(keys, "block_count", 0);
+    size_t blocks = settings_count(keys, "block_count", 0);
+    config->draft_layers = size_min(settings_size(keys, "nextn_predict_layers", 0), blocks - 1);
+    config->layers = blocks - config->draft_layers;
     config->width = settings_count(keys, "embedding_length", 0);
     config->context = settings_count(keys, "context_length", 0);
     config->heads = settings_count(keys, "attention.head_count", 0);
-    config->key_heads = settings_count(keys, "attention.head_count_kv", config->heads);
+    config->key_heads = read_same_count(keys, "attention.head_count_kv", config->heads);
     config->head_size = settings_count(keys, "attention.key_length", config->width / config->heads);
     config->feed_width = settings_count(keys, "feed_forward_length", 0);
-    if (!config->architecture->experts)
-        return;
-    config->experts = settings_count(keys, "expert_count", 0);
-    config->experts_used = settings_count(keys, "expert_used_count", 0);
-    config->expert_width = settings_count(keys, "expert_feed_forward_length",
-                                          config->feed_width / config->experts_used);
-    config->renormalise_experts = settings_flag(keys, "expert_weights_norm", true);
+    config_read_experts_gguf(keys, config);
 }
 
 void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys,
@@ -161,11 +168,13 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
         SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT, "%s.%s is missing", name, epsilon);
     config->epsilon = (float)settings_number(keys, epsilon, 0);
     config->logit_cap = (float)settings_number(keys, "final_logit_softcapping", 0);
-    config->activation = config->architecture->activation;
+    config_follow_architecture(config);
     config->may_tie = true;
     read_attention(keys, config);
     if (!config->architecture->learned_positions)
         read_rope(checkpoint, keys, config);
+    if (config->architecture->read_gguf)
+        config->architecture->read_gguf(keys, config);
     for (size_t i = 0; i < COUNT_OF(without_effect); i++)
         settings_get(keys, without_effect[i]);
     settings_refuse_unread(keys);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Other spellings of the keys, from GPT-2, Falcon and Gemma. */
+/* Other spellings of the keys, from GPT-2, Falcon and the mixtures of experts. */
 static const struct {
     const char *key, *alias;
 } aliases[] = {
@@ -18,9 +18,10 @@ static const struct {
     {"hidden_act", "activation_function"},
     {"hidden_act", "activation"},
     {"num_experts", "num_local_experts"},
+    {"num_experts", "n_routed_experts"},
 };
 
-static const char *spelling(struct settings *json, const char *key)
+const char *config_json_spelling(struct settings *json, const char *key)
 {
     for (size_t i = 0; i < COUNT_OF(aliases) && !settings_get(json, key); i++) {
         if (strcmp(aliases[i].key, key) == 0 && settings_get(json, aliases[i].alias))
@@ -29,12 +30,12 @@ static const char *spelling(struct settings *json, const char *key)
     return key;
 }
 
-static size_t read_count(struct settings *json, const char *key, size_t fallback)
+size_t config_json_count(struct settings *json, const char *key, size_t fallback)
 {
-    return settings_count(json, spelling(json, key), fallback);
+    return settings_count(json, config_json_spelling(json, key), fallback);
 }
 
-static void read_activation(struct settings *json, const char *key, struct config *config)
+void config_read_activation(struct settings *json, const char *key, struct config *config)
 {
     const char *name = settings_text(json, key, NULL);
     config->activation = name ? activation_named(name) : config->architecture->activation;
@@ -64,71 +65,6 @@ static void read_layer_types(struct settings *json, struct config *config)
     }
 }
 
-void config_read_window(struct settings *json, struct config *config)
-{
-    config->window = settings_size(json, "sliding_window", 0);
-    config_set_sliding(config, 0);
-}
-
-void config_read_qwen(struct settings *json, struct config *config)
-{
-    if (!settings_flag(json, "use_sliding_window", false))
-        return;
-    config->window = settings_size(json, "sliding_window", 0);
-    size_t first = config->architecture->experts ? 0 : settings_size(json, "max_window_layers", 28);
-    for (size_t layer = first; layer < config->layers; layer++)
-        config->sliding[layer] = true;
-}
-
-/* Which layers have experts is plain from their tensors. */
-void config_read_qwen_experts(struct settings *json, struct config *config)
-{
-    config_read_qwen(json, config);
-    config->experts = read_count(json, "num_experts", 0);
-    config->experts_used = settings_count(json, "num_experts_per_tok", 0);
-    config->expert_width = settings_count(json, "moe_intermediate_size", 0);
-    config->renormalise_experts = settings_flag(json, "norm_topk_prob", false);
-}
-
-void config_read_gemma(struct settings *json, struct config *config)
-{
-    size_t period = config->architecture->window_period;
-    config->window = settings_size(json, "sliding_window", 0);
-    config_set_sliding(config, settings_count(json, "sliding_window_pattern", period));
-    config->attention_scale =
-        (float)(1 / sqrt((double)settings_count(json, "query_pre_attn_scalar", 0)));
-    config->attention_cap = (float)settings_number(json, "attn_logit_softcapping", 0);
-    config->logit_cap = (float)settings_number(json, "final_logit_softcapping", 0);
-    read_activation(json, "hidden_activation", config);
-}
-
-/* transformers reads the cap but does not apply it, so its meaning is in doubt. */
-void config_read_gemma3(struct settings *json, struct config *config)
-{
-    config_read_gemma(json, config);
-    if (config->attention_cap > 0)
-        SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
-                      "attn_logit_softcapping is not supported in Gemma 3");
-}
-
-void config_read_falcon(struct settings *json, struct config *config)
-{
-    settings_expect(json, "alibi", false);
-    settings_expect(json, "parallel_attn", true);
-    if (settings_flag(json, "new_decoder_architecture", false))
-        config->key_heads = settings_count(json, "num_kv_heads", config->heads);
-    else
-        config->key_heads = settings_flag(json, "multi_query", true) ? 1 : config->heads;
-}
-
-void config_read_gpt2(struct settings *json, struct config *config)
-{
-    settings_expect(json, "scale_attn_by_inverse_layer_idx", false);
-    settings_expect(json, "add_cross_attention", false);
-    if (!settings_flag(json, "scale_attn_weights", true))
-        config->attention_scale = 1;
-}
-
 static void refuse_variants(struct settings *json)
 {
     const json_t *quantisation = settings_get(json, "quantization_config");
@@ -145,14 +81,14 @@ static void refuse_variants(struct settings *json)
 
 static void read_sizes(struct settings *json, struct config *config)
 {
-    config->layers = read_count(json, "num_hidden_layers", 0);
-    config->width = read_count(json, "hidden_size", 0);
-    config->context = read_count(json, "max_position_embeddings", 0);
-    config->heads = read_count(json, "num_attention_heads", 0);
-    config->key_heads = read_count(json, "num_key_value_heads", config->heads);
-    config->head_size = read_count(json, "head_dim", config->width / config->heads);
-    config->feed_width = read_count(json, "intermediate_size",
-                                    config->architecture->plain_feed ? 4 * config->width : 0);
+    config->layers = config_json_count(json, "num_hidden_layers", 0);
+    config->width = config_json_count(json, "hidden_size", 0);
+    config->context = config_json_count(json, "max_position_embeddings", 0);
+    config->heads = config_json_count(json, "num_attention_heads", 0);
+    config->key_heads = config_json_count(json, "num_key_value_heads", config->heads);
+    config->head_size = config_json_count(json, "head_dim", config->width / config->heads);
+    config->feed_width = config_json_count(
+        json, "intermediate_size", config->architecture->plain_feed ? 4 * config->width : 0);
 }
 
 void config_read_json(struct settings *json, struct config *config)
@@ -166,11 +102,15 @@ void config_read_json(struct settings *json, struct config *config)
         architecture_find(type, true, json->source, json->error);
     if (!architecture)
         return;
-    config->architecture = architecture;
     refuse_variants(json);
-    /* Gemma 3 with images keeps its language model's keys one level down. */
+    /* A model that also takes images keeps its language model's keys one level down. */
     if (json_is_object(settings_get(json, "text_config")))
         json->object = settings_get(json, "text_config");
+    architecture =
+        architecture_find(settings_text(json, "model_type", type), true, json->source, json->error);
+    if (!architecture)
+        return;
+    config->architecture = architecture;
     settings_add_defaults(json, architecture->json_defaults);
     refuse_variants(json);
     read_sizes(json, config);
@@ -181,8 +121,11 @@ void config_read_json(struct settings *json, struct config *config)
         (float)(architecture->norm == NORM_RMS ? settings_number(json, "rms_norm_eps", 1e-6)
                                                : settings_number(json, "layer_norm_epsilon", 1e-5));
     config->attention_scale = (float)(1 / sqrt((double)config->head_size));
+    config_follow_architecture(config);
     config->may_tie = settings_flag(json, "tie_word_embeddings", false);
-    read_activation(json, spelling(json, "hidden_act"), config);
+    config->draft_layers = settings_size(json, "num_nextn_predict_layers", 0);
+    config_read_activation(json, config_json_spelling(json, "hidden_act"), config);
+    config_read_experts(json, config);
     if (architecture->read_json)
         architecture->read_json(json, config);
     read_layer_types(json, config);

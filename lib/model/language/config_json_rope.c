@@ -26,6 +26,12 @@ static void read_yarn(struct settings *scaling, struct yarn yarn, struct rope *r
     yarn.beta_slow = settings_number(scaling, "beta_slow", 1);
     yarn.truncate = settings_flag(scaling, "truncate", true);
     rope_scale_yarn(rope, &yarn);
+    double turned = settings_number(scaling, "mscale", 0),
+           all = settings_number(scaling, "mscale_all_dim", 0);
+    if (turned > 0 && all > 0)
+        rope->magnitude = yarn_magnitude(yarn.factor, turned) / yarn_magnitude(yarn.factor, all);
+    /* transformers ignores attn_factor, which is meant for vLLM's YaRN. */
+    rope->magnitude *= settings_number(scaling, "attn_factor", 1);
     rope->magnitude = settings_number(scaling, "attention_factor", rope->magnitude);
     settings_get(scaling, "finetuned");
 }
@@ -107,7 +113,8 @@ void config_read_json_rope(struct settings *json, struct config *config)
     json_t *full = json_object_get(parameters, "full_attention");
     json_t *sliding = json_object_get(parameters, "sliding_attention");
     /* Model cards have users add rope_scaling, also to files whose base is in rope_parameters. */
-    double base = settings_number(json, "rope_theta", settings_number(&saved, "rope_theta", 10000));
+    double base = config->architecture->rope_base > 0 ? config->architecture->rope_base : 10000;
+    base = settings_number(json, "rope_theta", settings_number(&saved, "rope_theta", base));
     double window_base = config->architecture->window_base;
 
     config->rope_style = ROPE_HALVES;

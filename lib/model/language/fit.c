@@ -17,7 +17,7 @@ static size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_ro
 {
     const struct config *config = &fit->model->config;
     size_t attention = (2 * config->heads + 2 * config->key_heads) * config->head_size;
-    size_t experts = config->experts_used * (3 * config->expert_width + config->width);
+    size_t experts = config->routing.used * (3 * config->expert_width + config->width);
     size_t row = 4 * config->width + size_max(attention, size_max(3 * config->feed_width, experts));
     size_t logits = fit->model->info.vocabulary_size * (config->logit_cap > 0 ? 2 : 1);
     return (rows * row + logit_rows * logits) * sizeof(float);

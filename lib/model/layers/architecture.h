@@ -34,8 +34,10 @@ enum part {
     PART_DOWN,
     PART_AFTER_FEED_NORM,
     PART_ROUTER,
+    PART_CHOICE_BIAS, /* moves which experts are chosen, but not their weights */
     PART_EXPERT_GATE,
     PART_EXPERT_UP,
+    PART_EXPERT_GATE_UP, /* instead of those two */
     PART_EXPERT_DOWN,
 
     /* The convolutions of a residual unit. */
@@ -61,7 +63,7 @@ enum part {
 #define MAX_SPELLINGS 2
 
 struct naming {
-    const struct naming *base; /* supplies the parts that are left out */
+    const struct naming *base; /* supplies the parts that are left out, as its base does */
     const char *root;          /* what most names may start with, unless that is "model." */
     const char *layers;        /* what comes before a layer's number */
     const char *experts;       /* before an expert's number, if each is a tensor of its own */
@@ -70,6 +72,7 @@ struct naming {
     bool transposed;                              /* a layer's matrices are [inputs, outputs] */
     bool grouped_qkv;  /* joined as Q...QKV for each key head, not as all Q, all K, all V */
     bool needs_biases; /* a part that may have a bias must have one */
+    bool joined_gate_up;
 };
 
 /* Where a layer normalises, for each sublayer f. */
@@ -94,6 +97,7 @@ struct architecture {
     const struct naming *gguf_naming, *folder_naming;
     /* Reads what is particular to the family from config.json; NULL if nothing is. */
     void (*read_json)(struct settings *json, struct config *config);
+    void (*read_gguf)(struct settings *keys, struct config *config); /* likewise */
     /* JSON objects of the values that transformers and llama.cpp assume for absent keys. */
     const char *json_defaults, *gguf_defaults;
 
@@ -108,12 +112,13 @@ struct architecture {
     bool parallel_feed;         /* the feed-forward block reads the layer's input */
     bool partial_rope;          /* transformers heeds partial_rotary_factor */
     bool joined_gate_up;
-    bool head_norms; /* queries and keys are normalised for each head */
-    bool scaled_embedding;
-    bool experts;
-    size_t window_period; /* every n-th layer sees all positions; 0: none is exempt */
-    double window_base;   /* if set, sliding layers have their own unscaled RoPE */
-    size_t layers_of_27b; /* GGUF has no key for the attention scale of Gemma's largest size */
+    bool head_norms;          /* queries and keys are normalised for each head */
+    bool optional_head_norms; /* likewise, if the file has the weights */
+    bool scaled_embedding;    /* by the root of the width */
+    size_t window_period;     /* every n-th layer sees all positions; 0: none is exempt */
+    double rope_base;         /* if config.json has none; 0 for 10000 */
+    double window_base;       /* if set, sliding layers have their own unscaled RoPE */
+    size_t layers_of_27b;     /* GGUF has no key for the attention scale of Gemma's largest size */
 };
 
 enum rope_kind {
@@ -128,20 +133,31 @@ struct config {
     const struct architecture *architecture;
     size_t layers, width, feed_width, context;
     size_t heads, key_heads, head_size; /* with fewer key heads, attention is GQA */
-    size_t experts, experts_used, expert_width;
-    bool renormalise_experts;
-    bool may_tie;     /* the embedding serves as the head if there is none */
-    bool unbiased[3]; /* of the queries, keys and values: a bias in the file is not used */
+    size_t experts, expert_width;
+    size_t shared_width; /* of the feed-forward block beside a layer's experts; 0 for none */
+    struct routing routing;
+    size_t draft_layers; /* follow the others in the file, for multi-token prediction; not run */
+    bool may_tie;        /* the embedding serves as the head if there is none */
+    bool unbiased[3];    /* of the queries, keys and values: a bias in the file is not used */
     enum activation activation;
     float epsilon, attention_scale;
     float attention_cap, logit_cap; /* 0 for none */
+    /* Granite's multipliers; 0 counts as 1. The residual stream is kept divided by
+     * `residual_scale`, so that no sublayer's result needs scaling. */
+    float embedding_scale, residual_scale, logit_scale;
 
     size_t window;
     bool sliding[MAX_LAYERS];
 
     enum rope_style rope_style;
+    bool without_rope[MAX_LAYERS];
     struct rope ropes[ROPE_KIND_COUNT];
     size_t long_rope_after;
     /* transformers goes by the length of the text, llama.cpp by the size of the context. */
     bool long_rope_by_length;
 };
+
+static inline float scale_or_one(float scale)
+{
+    return scale > 0 ? scale : 1;
+}

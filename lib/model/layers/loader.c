@@ -28,11 +28,27 @@ static bool spell(const struct loader *loader, const char *root, enum part part,
                   const char *suffix, char name[NAME_BYTES])
 {
     const struct naming *naming = loader->naming;
-    if (naming->base && !naming->parts[part][0])
+    while (naming->base && !naming->parts[part][0])
         naming = naming->base;
     const char *stem = naming->parts[part][spelling];
     return stem && snprintf(name, NAME_BYTES, "%s%s%s%s.%s", root, loader->half ? loader->half : "",
                             part < PART_EMBEDDING ? loader->scope : "", stem, suffix) < NAME_BYTES;
+}
+
+static const struct stored_tensor *find_either_way(const struct checkpoint *checkpoint, char *name)
+{
+    const struct stored_tensor *tensor = checkpoint_find(checkpoint, name);
+    char *dot = strrchr(name, '.');
+    if (tensor || !dot)
+        return tensor;
+    *dot = strcmp(dot, ".weight") == 0 ? '\0' : '_';
+    return checkpoint_find(checkpoint, name);
+}
+
+void loader_pass_over(struct loader *loader, const char *text)
+{
+    for (size_t i = 0; loader->used && i < loader->checkpoint->tensor_count; i++)
+        loader->used[i] |= strstr(loader->checkpoint->tensors[i].name, text) != NULL;
 }
 
 const struct stored_tensor *loader_find(struct loader *loader, enum part part, const char *suffix)
@@ -45,7 +61,7 @@ const struct stored_tensor *loader_find(struct loader *loader, enum part part, c
         char name[NAME_BYTES];
         if (!spell(loader, roots[i % COUNT_OF(roots)], part, i / COUNT_OF(roots), suffix, name))
             break;
-        const struct stored_tensor *tensor = checkpoint_find(loader->checkpoint, name);
+        const struct stored_tensor *tensor = find_either_way(loader->checkpoint, name);
         if (tensor && loader->used)
             loader->used[tensor - loader->checkpoint->tensors] = true;
         if (tensor)
@@ -190,6 +206,16 @@ void load_floats(struct loader *loader, enum part part, struct shape shape, bool
     loader_keep(loader, part, parameter);
 }
 
+void loader_scale(struct loader *loader, enum part part, float factor)
+{
+    if (loader_failed(loader))
+        return;
+    const struct tensor *weight =
+        &loader->weights->blocks[loader->weights->count - 1].parts[part].weight;
+    for (size_t i = 0; i < shape_count(&weight->shape); i++)
+        ((float *)weight->data)[i] *= factor;
+}
+
 static enum type type_to_keep(const struct loader *loader, enum type stored, size_t width)
 {
     bool quantise = loader->quantize != TYPE_NONE && !type_is_quantised(stored) &&
@@ -274,7 +300,7 @@ void load_experts(struct loader *loader, enum part part, size_t experts, size_t 
     struct shape shape = SHAPE(experts, rows, width);
     struct row_source source = {.rows = experts * rows, .width = width};
     struct parameter parameter = {0};
-    if (loader->naming->experts) {
+    if (loader->naming->experts && !loader_find(loader, part, "weight")) {
         parameter.weight = stack_experts(loader, part, experts, rows, width);
     } else {
         source.tensor = loader_require(loader, part, "weight", shape);

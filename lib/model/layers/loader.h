@@ -33,7 +33,11 @@ clinfer_status loader_finish(struct loader *loader, clinfer_error *error);
 /* Zeroed, in the arena. */
 void *loader_allocate(struct loader *loader, size_t count, size_t size);
 
-/* The tensor ROOT.HALF.SCOPE.PART.SUFFIX, unchecked. NULL, and no error, if there is none. */
+/* Counts the tensors whose names hold `text` as used. */
+void loader_pass_over(struct loader *loader, const char *text);
+
+/* The tensor ROOT.HALF.SCOPE.PART.SUFFIX, unchecked; or one that is no module's, which is PART for
+ * a weight and else PART_SUFFIX. NULL, and no error, if there is none. */
 const struct stored_tensor *loader_find(struct loader *loader, enum part part, const char *suffix);
 /* It must be there, and hold weights of this shape. */
 const struct stored_tensor *loader_require(struct loader *loader, enum part part,
@@ -51,6 +55,8 @@ void loader_keep_floats(struct loader *loader, enum part part, struct shape shap
                         const float *values);
 /* A norm, a convolution or a small table, in fp32. */
 void load_floats(struct loader *loader, enum part part, struct shape shape, bool biased);
+/* Multiplies the weight that load_floats made. */
+void loader_scale(struct loader *loader, enum part part, float factor);
 /* A matrix keeps its type, and stays in its mapping where it can. */
 void load_matrix(struct loader *loader, enum part part, size_t rows, size_t width, bool biased);
 /* Some rows of the matrix `joined`. */

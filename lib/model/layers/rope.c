@@ -33,6 +33,11 @@ static double pair_turning(const struct yarn *yarn, size_t pairs, double turns)
     return (double)pairs * log(yarn->original_context / (turns * 2 * M_PI)) / log(yarn->base);
 }
 
+double yarn_magnitude(double factor, double weight)
+{
+    return factor > 1 ? 1 + 0.1 * weight * log(factor) : 1;
+}
+
 void rope_scale_yarn(struct rope *rope, const struct yarn *yarn)
 {
     double low = pair_turning(yarn, rope->pairs, yarn->beta_fast);
@@ -43,7 +48,7 @@ void rope_scale_yarn(struct rope *rope, const struct yarn *yarn)
         double scaled = clamp_to_unit(((double)i - low) / fmax(high - low, 0.001));
         rope->frequencies[i] = blend(rope->frequencies[i], yarn->factor, 1 - scaled);
     }
-    rope->magnitude = yarn->factor > 1 ? 1 + 0.1 * log(yarn->factor) : 1;
+    rope->magnitude = yarn_magnitude(yarn->factor, 1);
 }
 
 void rope_scale_llama3(struct rope *rope, const struct llama3_scaling *scaling)

@@ -24,6 +24,8 @@ struct llama3_scaling {
 void rope_start(struct rope *rope, size_t pairs, double base);
 void rope_scale_linearly(struct rope *rope, double factor);
 void rope_scale_yarn(struct rope *rope, const struct yarn *yarn);
+/* What YaRN multiplies queries and keys by, for a `weight` that is usually 1. */
+double yarn_magnitude(double factor, double weight);
 void rope_scale_llama3(struct rope *rope, const struct llama3_scaling *scaling);
 /* False if scaling left a frequency or the magnitude outside what makes sense. */
 bool rope_is_valid(const struct rope *rope);

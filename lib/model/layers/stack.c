@@ -1,8 +1,7 @@
 #include "model/layers/stack.h"
 
 #include "graph/graph.h"
-
-#include <math.h>
+#include "model/layers/experts.h"
 
 static struct tensor *weight_of(const struct pass *pass, enum part part)
 {
@@ -13,8 +12,9 @@ struct norm pass_norm(const struct pass *pass, enum part part)
 {
     if (!weight_of(pass, part))
         return (struct norm){0};
+    float unit = scale_or_one(pass->config->residual_scale);
     return (struct norm){.kind = pass->config->architecture->norm,
-                         .epsilon = pass->config->epsilon,
+                         .epsilon = pass->config->epsilon / (unit * unit),
                          .weight = weight_of(pass, part),
                          .bias = tensor_if_any(&pass_part(pass, part)->bias)};
 }
@@ -48,7 +48,8 @@ struct tensor *stack_embed(const struct pass *pass)
     struct graph *graph = pass->graph;
     const struct architecture *architecture = pass->config->architecture;
     size_t rows = pass->batch ? tensor_rows(pass->batch) : 0;
-    float scale = architecture->scaled_embedding ? sqrtf((float)pass->config->width) : 1;
+    float scale =
+        scale_or_one(pass->config->embedding_scale) / scale_or_one(pass->config->residual_scale);
     struct tensor *x =
         graph_gather(graph, weight_of(pass, PART_EMBEDDING), pass->batch, BATCH_TOKEN, rows, scale);
     if (!architecture->learned_positions)
@@ -86,7 +87,8 @@ static struct tensor *output_rows_of(const struct pass *pass, struct tensor *x)
 /* Each of these mixers gives [rows, heads * head_size], and if it `narrows` only the output rows of
  * that and of `*x`. */
 
-static struct tensor *attend_causally(const struct pass *pass, struct tensor **x, bool narrows)
+static struct tensor *attend_causally(const struct pass *pass, size_t layer, struct tensor **x,
+                                      bool narrows)
 {
     const struct config *config = pass->config;
     struct kv_cache *cache = &pass->blocks[pass->graph->block].cache;
@@ -98,7 +100,9 @@ static struct tensor *attend_causally(const struct pass *pass, struct tensor **x
         .value = pass_linear(pass, PART_VALUE),
         .query_norm = weight_of(pass, PART_QUERY_NORM),
         .key_norm = weight_of(pass, PART_KEY_NORM),
-        .rope = slides && pass->sliding_rope ? pass->sliding_rope : pass->rope,
+        .rope = config->without_rope[layer]    ? NULL
+                : slides && pass->sliding_rope ? pass->sliding_rope
+                                               : pass->rope,
         .rope_style = config->rope_style,
         .key_cache = &cache->keys,
         .value_cache = &cache->values,
@@ -137,7 +141,7 @@ struct tensor *layer_mix(struct pass *pass, size_t layer, struct tensor *x)
     /* Once the last layer has every row's keys and values, only the output rows matter. */
     bool narrows = x && layer + 1 == pass->config->layers && pass->output_rows < tensor_rows(x);
     struct tensor *mixed = pass->config->architecture->mixer == MIXER_CAUSAL
-                               ? attend_causally(pass, &x, narrows)
+                               ? attend_causally(pass, layer, &x, narrows)
                                : attend_both_ways(pass, &x, narrows);
     if (!mixed)
         return NULL;
@@ -153,27 +157,6 @@ static struct tensor *attend_across(const struct pass *pass, struct tensor *x)
     struct tensor *attended = attend_to_all(pass, queries, &encoded->keys, &encoded->values,
                                             encoded->keys.shape.sizes[1]);
     return add_to_residual(pass, attended, PART_CROSS_OUTPUT, PART_AFTER_CROSS_NORM, x);
-}
-
-/* x + the weighted sum of the feed-forward blocks that the router picks for each row. */
-static struct tensor *mix_experts(const struct pass *pass, struct tensor *x)
-{
-    const struct config *config = pass->config;
-    struct norm norm = pass_norm(pass, PART_FEED_NORM);
-    struct tensor *scores = /* [rows, experts] */
-        MATMUL(pass, x, .norm = norm, .linear = {pass_linear(pass, PART_ROUTER)});
-    struct route route =
-        graph_route(pass->graph, scores, config->experts_used, config->renormalise_experts);
-
-    pass->graph->block++;
-    struct tensor *inner = /* [rows, used, expert_width] */
-        MATMUL(pass, x, .norm = norm,
-               .linear = {pass_linear(pass, PART_EXPERT_GATE), pass_linear(pass, PART_EXPERT_UP)},
-               .gated = true, .activation = config->activation, .experts = route.experts);
-    struct tensor *each = /* [rows, used, width] */
-        MATMUL(pass, inner, .linear = {pass_linear(pass, PART_EXPERT_DOWN)},
-               .experts = route.experts);
-    return graph_mix(pass->graph, each, route.weights, x);
 }
 
 /* residual + down(activation(up(x))), or residual + down(activation(gate(x)) * up(x)) */
@@ -195,7 +178,7 @@ struct tensor *layer_finish(const struct pass *pass, struct tensor *x)
     if (architecture->cross_attention)
         x = attend_across(pass, x);
     if (weight_of(pass, PART_ROUTER))
-        return mix_experts(pass, x);
+        return mix_experts(pass, x, weight_of(pass, PART_UP) ? feed_forward(pass, x, x) : x);
     return feed_forward(pass, architecture->parallel_feed ? pass->layer_input : x, x);
 }
 

@@ -1,11 +1,13 @@
 /* Which parts a layer has, and their shapes. */
-#include "model/layers/stack.h"
+#include "model/layers/experts.h"
 
 #include <stdio.h>
 
 void load_norm(struct loader *loader, const struct config *config, enum part part)
 {
     load_floats(loader, part, SHAPE(config->width), config->architecture->norm == NORM_LAYER);
+    if (part == PART_OUTPUT_NORM)
+        loader_scale(loader, part, scale_or_one(config->logit_scale));
 }
 
 /* The parts of the keys and values follow `query`. A file may hold all three in one matrix, or in
@@ -47,7 +49,8 @@ static void load_attention(struct loader *loader, const struct config *config)
     size_t attended = config->heads * config->head_size;
     load_norms(loader, config, PART_ATTENTION_NORM, PART_AFTER_ATTENTION_NORM);
     load_qkv(loader, config, PART_QUERY);
-    if (config->architecture->head_norms) {
+    if (config->architecture->head_norms || (config->architecture->optional_head_norms &&
+                                             loader_find(loader, PART_QUERY_NORM, "weight"))) {
         load_floats(loader, PART_QUERY_NORM, SHAPE(config->head_size), false);
         load_floats(loader, PART_KEY_NORM, SHAPE(config->head_size), false);
     }
@@ -59,25 +62,11 @@ static void load_attention(struct loader *loader, const struct config *config)
     load_matrix(loader, PART_CROSS_OUTPUT, config->width, attended, true);
 }
 
-static void load_mixture(struct loader *loader, const struct config *config)
-{
-    size_t experts = config->experts, inner = config->expert_width, width = config->width;
-    /* The router is small, and its rounding would change which experts run. */
-    enum type quantize = loader->quantize;
-    loader->quantize = TYPE_NONE;
-    load_matrix(loader, PART_ROUTER, experts, width, false);
-    loader->quantize = quantize;
-    loader_begin_block(loader, BLOCK_EXPERTS);
-    load_experts(loader, PART_EXPERT_GATE, experts, inner, width);
-    load_experts(loader, PART_EXPERT_UP, experts, inner, width);
-    load_experts(loader, PART_EXPERT_DOWN, experts, width, inner);
-}
-
-static void load_feed(struct loader *loader, const struct config *config)
+static void load_feed(struct loader *loader, const struct config *config, size_t inner)
 {
     const struct architecture *architecture = config->architecture;
-    size_t inner = config->feed_width, width = config->width;
-    if (architecture->joined_gate_up) {
+    size_t width = config->width;
+    if (architecture->joined_gate_up || loader->naming->joined_gate_up) {
         for (unsigned i = 0; i < 2; i++)
             load_rows(loader, PART_GATE + i, PART_JOINED_GATE_UP, 2 * inner, width,
                       rows_from(i * inner, inner), false);
@@ -87,8 +76,6 @@ static void load_feed(struct loader *loader, const struct config *config)
         load_matrix(loader, PART_UP, inner, width, architecture->plain_feed);
     }
     load_matrix(loader, PART_DOWN, width, inner, true);
-    if (config->experts)
-        loader_begin_block(loader, BLOCK_EXPERTS);
 }
 
 void load_layers(struct loader *loader, const struct config *config)
@@ -98,9 +85,16 @@ void load_layers(struct loader *loader, const struct config *config)
         loader_begin_block(loader, BLOCK_LAYER);
         load_attention(loader, config);
         load_norms(loader, config, PART_FEED_NORM, PART_AFTER_FEED_NORM);
-        if (config->experts && loader_find(loader, PART_ROUTER, "weight"))
+        bool routed = config->experts && loader_find(loader, PART_ROUTER, "weight");
+        if (!routed || config->shared_width)
+            load_feed(loader, config, routed ? config->shared_width : config->feed_width);
+        if (routed)
             load_mixture(loader, config);
-        else
-            load_feed(loader, config);
+        else if (config->experts)
+            loader_begin_block(loader, BLOCK_EXPERTS);
+    }
+    for (size_t layer = config->layers; layer < config->layers + config->draft_layers; layer++) {
+        snprintf(loader->scope, sizeof loader->scope, "%s%zu.", loader->naming->layers, layer);
+        loader_pass_over(loader, loader->scope);
     }
 }

@@ -10,6 +10,10 @@
 #define SPACES "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 #define UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
 #define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
+/* The letters that have a case, less those that DeepSeek's list leaves out. */
+#define DEEPSEEK_LETTER                                                                            \
+    "[^\\P{L&}\\x{560}\\x{588}\\x{10c7}-\\x{10ff}\\x{1c80}-\\x{1c8a}\\x{2d00}-\\x{2d2d}"           \
+    "\\x{a790}-\\x{a7fa}\\x{ab30}-\\x{ab68}\\x{10570}-\\x{105bc}\\x{16e40}-\\x{1df2a}]"
 
 #define LLAMA3_STYLE(letter, digits)                                                               \
     CONTRACTION "|" WORD_LEAD "[" letter "]+|" digits "| ?[^\\s" letter "\\p{N}]+[\\r\\n]*"        \
@@ -20,7 +24,7 @@
 
 static const struct preset {
     const char *names; /* each followed by a space */
-    const char *patterns[4];
+    const char *patterns[5];
     bool whole_words, add_bos;
 } presets[] = {
     {"llama-bpe llama3 llama-v3 falcon3 falcon-h1 lfm2 ",
@@ -43,6 +47,12 @@ static const struct preset {
                   " ?[\\p{P}\\p{S}]+[\\r\\n]*|" SPACES}},
     {"deepseek-coder ", .patterns = {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+",
                                      "[\\x{800}-\\x{9fa5}\\x{ac00}-\\x{d7ff}]+|\\p{N}"}},
+    {"deepseek-llm ",
+     .patterns =
+         {"[\\r\\n]", "\\s?" DEEPSEEK_LETTER "+",
+          "\\s?[!-/"
+          ":-~\\x{ff01}-\\x{ff0f}\\x{ff1a}-\\x{ff5e}\\x{2018}-\\x{201f}\\x{3000}-\\x{3002}]+",
+          "\\s+$", "[\\x{800}-\\x{9fa5}\\x{ac00}-\\x{d7ff}]+|\\p{N}"}},
     /* What llama.cpp's converter writes for a vocabulary of no particular family. */
     {"default ", .patterns = {"[\\p{P}$+<=>^~|]+", GPT2_PATTERN, "\\p{N}+", "[0-9][0-9][0-9]"}},
 };

@@ -58,11 +58,33 @@ enum fit choose_route(struct choice *choice)
 void lower_route(struct lowering *lowering)
 {
     const struct node *node = lowering->node;
+    const struct routing *routing = &node->params.routing;
     struct experts_args args = {.width = u32(tensor_width(node->in[IN_X])),
-                                .used = node->params.count,
-                                .renormalise = node->params.renormalise};
+                                .used = routing->used,
+                                .has_bias = node->in[IN_BIAS] != NULL,
+                                .has_y = node->in[IN_Y] != NULL,
+                                .renormalise = routing->renormalise,
+                                .sigmoid = routing->sigmoid,
+                                .groups = routing->groups,
+                                .groups_used = routing->groups_used,
+                                .scale = routing->scale};
     add_launch(lowering, &experts, "route", (struct grid){128, {tensor_rows(node->in[IN_X])}},
-               ARGUMENTS(args, IN(IN_X), OUT(0), OUT(1)));
+               ARGUMENTS(args, IN(IN_X), IN(IN_BIAS), IN(IN_Y), OUT(0), OUT(1)));
+}
+
+void lower_gate(struct lowering *lowering)
+{
+    const struct node *node = lowering->node;
+    struct experts_args args = {.width = u32(tensor_width(node->out[0])),
+                                .has_bias = node->in[IN_BIAS] != NULL,
+                                .has_y = node->in[IN_Y] != NULL,
+                                .activation = node->params.gating.activation,
+                                .scale = node->params.gating.slope,
+                                .limit = node->params.gating.limit};
+    struct grid grid = {64, {divide_up(args.width, 64), tensor_rows(node->out[0])}};
+    add_launch(
+        lowering, &experts, "gate_experts", grid,
+        ARGUMENTS(args, IN(IN_X), IN(IN_Y), IN(IN_BIAS), IN(IN_BIAS + 1), IN(IN_EXPERTS), OUT(0)));
 }
 
 void lower_mix(struct lowering *lowering)
@@ -70,8 +92,10 @@ void lower_mix(struct lowering *lowering)
     const struct node *node = lowering->node;
     struct experts_args args = {.width = u32(tensor_width(node->out[0])),
                                 .used = u32(tensor_width(node->in[IN_Y])),
-                                .has_residual = node->in[IN_RESIDUAL] != NULL};
+                                .has_residual = node->in[IN_RESIDUAL] != NULL,
+                                .has_bias = node->in[IN_BIAS] != NULL};
     struct grid grid = {64, {divide_up(args.width, 64), tensor_rows(node->out[0])}};
-    add_launch(lowering, &experts, "mix_experts", grid,
-               ARGUMENTS(args, IN(IN_X), IN(IN_Y), IN(IN_RESIDUAL), OUT(0)));
+    add_launch(
+        lowering, &experts, "mix_experts", grid,
+        ARGUMENTS(args, IN(IN_X), IN(IN_Y), IN(IN_RESIDUAL), IN(IN_BIAS), IN(IN_EXPERTS), OUT(0)));
 }

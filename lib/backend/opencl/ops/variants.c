@@ -38,6 +38,7 @@ static const struct variant variants[] = {
     {OP_ROPE_STORE, .choose = choose_heads, .lower = lower_heads},
     {OP_STORE, .lower = lower_heads},
     {OP_ROUTE, .choose = choose_route, .lower = lower_route},
+    {OP_GATE, .lower = lower_gate},
     {OP_MIX, .lower = lower_mix},
     {OP_MAP, .lower = lower_map},
     {OP_CONCAT, .lower = lower_concat},
