@@ -4,34 +4,9 @@
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 
-#include <errno.h>
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
-
-/* No option parses to this. Like NAN in the others, it leaves the choice to the model. */
-#define NOT_GIVEN (SIZE_MAX - 1)
-
-static const char *option_seed(const struct option_row *row, const char *text, void *field)
-{
-    (void)row;
-    if (strcmp(text, "-1") == 0)
-        return NULL;
-    errno = 0;
-    *(uint64_t *)field = (uint64_t)strtoll(text, NULL, 10);
-    bool digits = *text && !text[strspn(text, "0123456789")];
-    return digits && !errno ? NULL : "a whole number below 2^63, or -1";
-}
-
-static const char *option_recent(const struct option_row *row, const char *text, void *field)
-{
-    *(size_t *)field = SIZE_MAX;
-    if (strcmp(text, "-1") != 0 && option_unsigned_long(row, text, field))
-        return "a number of tokens, or -1";
-    return NULL;
-}
 
 #define FIELD(member) OPTION_FIELD(struct answer_settings, member)
 
@@ -53,23 +28,11 @@ const struct option_row answer_rows[] = {
      FIELD(variables)},
     {"--reasoning-budget", "N", "0 turns reasoning off; -1 is no limit (default)",
      OPTION_PARSED_BY(struct answer_settings, no_reasoning, option_no_budget)},
-    {"--temp --temperature", "T", "temperature; 0 is greedy (default: the model's, or 0.8)",
-     FIELD(generation.temperature)},
-    {"--top-k", "N", "keep the N likeliest tokens; 0 is off (default: the model's, or 40)",
-     OPTION_PARSED_BY(struct answer_settings, generation.top_k, option_count_or_none)},
-    {"--top-p", "P",
-     "keep the likeliest up to a total of P; 1 is off (default: the model's, or 0.95)",
-     FIELD(generation.top_p), .maximum = 1},
-    {"--min-p", "P",
-     "drop tokens under P times the likeliest; 0 is off (default: the model's, or 0.05)",
-     FIELD(generation.min_p), .maximum = 1},
-    {"--repeat-penalty", "X", "penalty on recent tokens; 1 is off (default: the model's, or 1)",
-     FIELD(generation.repeat_penalty), .minimum = 0.01},
-    {"--repeat-last-n", "N",
-     "how many tokens count as recent; -1 is all (default: the model's, or 64)",
-     OPTION_PARSED_BY(struct answer_settings, generation.repeat_last_n, option_recent)},
-    {"-s --seed", "S", "seed for sampling (default -1: a new one each time)",
-     OPTION_PARSED_BY(struct answer_settings, generation.seed, option_seed)},
+    {"-j --json-schema", "SCHEMA", "answer with JSON that is valid under it; {} is any JSON",
+     FIELD(schema)},
+    {"-jf --json-schema-file", "FILE", "read that schema from a file", FIELD(schema_file)},
+    {"--grammar", "GBNF", "answer with text that matches this grammar", FIELD(grammar)},
+    {"--grammar-file", "FILE", "read that grammar from a file", FIELD(grammar_file)},
     {0},
 };
 
@@ -79,18 +42,9 @@ struct answer_settings answer_defaults(void)
     clock_gettime(CLOCK_REALTIME, &now);
     return (struct answer_settings){
         .max_tokens = -1,
+        /* 32 bits, so that any JSON reader can hand it back exactly. */
         .generation =
-            {
-                .size = sizeof(clinfer_generation_options),
-                .temperature = NAN,
-                .top_k = NOT_GIVEN,
-                .top_p = NAN,
-                .min_p = NAN,
-                .repeat_penalty = NAN,
-                .repeat_last_n = NOT_GIVEN,
-                /* 32 bits, so that any JSON reader can hand it back exactly. */
-                .seed = (uint32_t)(now.tv_nsec ^ now.tv_sec ^ ((long)getpid() << 8)),
-            },
+            sampling_defaults((uint32_t)(now.tv_nsec ^ now.tv_sec ^ ((long)getpid() << 8))),
     };
 }
 
@@ -114,22 +68,29 @@ int answer_prepare(struct answer_settings *settings, const struct usage *usage,
     generation->max_tokens = settings->max_tokens > 0 ? (size_t)settings->max_tokens : 0;
     generation->stops = settings->stops.items;
     generation->stop_count = settings->stops.count;
-    /* To the library 0 means off; to llama.cpp's users, the likeliest token alone. */
-    if (generation->top_p == 0)
-        generation->top_k = 1;
     int status = read_alternative(usage, "-sys and -sysf", settings->system_file,
                                   &settings->system_text, &settings->system);
+    if (!status)
+        status = read_alternative(usage, "--chat-template and --chat-template-file",
+                                  settings->chat_template_file, &settings->template_text,
+                                  &settings->chat_template);
     if (status)
         return status;
-    return read_alternative(usage, "--chat-template and --chat-template-file",
-                            settings->chat_template_file, &settings->template_text,
-                            &settings->chat_template);
+    if (settings->schema || settings->schema_file) {
+        if (settings->grammar || settings->grammar_file)
+            return options_refuse(usage, "--json-schema and --grammar", "give only one of them");
+        return read_alternative(usage, "-j and -jf", settings->schema_file, &settings->format_text,
+                                &settings->schema);
+    }
+    return read_alternative(usage, "--grammar and --grammar-file", settings->grammar_file,
+                            &settings->format_text, &settings->grammar);
 }
 
 void answer_settings_free(struct answer_settings *settings)
 {
     free(settings->system_text.data);
     free(settings->template_text.data);
+    free(settings->format_text.data);
 }
 
 void answer_warn_of_template(const struct answer_settings *settings, const struct runner *runner)
@@ -159,6 +120,19 @@ int answer_tokenize_chat(const struct answer_settings *settings, const struct ru
     return REPORT_CALL(clinfer_model_tokenize_chat, runner->model, &chat, prompt);
 }
 
+int answer_constrain(struct answer *answer, const struct answer_settings *settings,
+                     const struct runner *runner)
+{
+    clinfer_grammar_options options = {
+        .size = sizeof options,
+        .syntax = settings->schema ? CLINFER_GRAMMAR_JSON_SCHEMA : CLINFER_GRAMMAR_GBNF,
+        .text = settings->schema ? settings->schema : settings->grammar,
+    };
+    if (!options.text)
+        return EXIT_DONE;
+    return REPORT_CALL(clinfer_grammar_create, runner->model, &options, &answer->grammar);
+}
+
 int answer_expect_reply(struct answer *answer, const struct answer_settings *settings,
                         const struct runner *runner, const clinfer_message *messages, size_t count)
 {
@@ -166,6 +140,8 @@ int answer_expect_reply(struct answer *answer, const struct answer_settings *set
     clinfer_tokens prompt = {0};
     int status = REPORT_CALL(clinfer_turn_create, runner->model, &chat, &prompt, &answer->turn);
     clinfer_tokens_free(&prompt);
+    if (!status)
+        status = answer_constrain(answer, settings, runner);
     return status ? status : REPORT_CALL(clinfer_reply_create, answer->turn, &answer->reply);
 }
 
@@ -177,29 +153,12 @@ int answer_tokenize_question(const struct answer_settings *settings, const struc
     return answer_tokenize_chat(settings, runner, messages + first, 2 - first, prompt);
 }
 
-static clinfer_generation_options complete_sampling(clinfer_generation_options options,
-                                                    const clinfer_sampling *model)
-{
-    if (isnan(options.temperature))
-        options.temperature = model->temperature;
-    if (options.top_k == NOT_GIVEN)
-        options.top_k = model->top_k;
-    if (isnan(options.top_p))
-        options.top_p = model->top_p;
-    if (isnan(options.min_p))
-        options.min_p = model->min_p;
-    if (isnan(options.repeat_penalty))
-        options.repeat_penalty = model->repeat_penalty;
-    if (options.repeat_last_n == NOT_GIVEN)
-        options.repeat_last_n = model->repeat_last_n;
-    return options;
-}
-
 int answer_start(struct answer *answer, const struct answer_settings *settings,
                  struct runner *runner, const clinfer_tokens *prompt)
 {
     clinfer_generation_options options =
-        complete_sampling(settings->generation, runner->info->sampling);
+        sampling_complete(settings->generation, runner->info->sampling);
+    options.grammar = answer->grammar;
     int status = REPORT_CALL(clinfer_generation_create, runner->decoder, prompt->ids, prompt->count,
                              &options, &answer->generation);
     if (status)
@@ -318,6 +277,7 @@ int answer_end(const struct answer *answer)
 void answer_free(struct answer *answer)
 {
     clinfer_generation_free(answer->generation);
+    clinfer_grammar_free(answer->grammar);
     clinfer_reply_free(answer->reply);
     clinfer_turn_free(answer->turn);
 }

@@ -4,6 +4,7 @@
 #include "base/view.h"
 #include "cli/support/input.h"
 #include "cli/support/runner.h"
+#include "cli/support/sampling_flags.h"
 
 #include <clinfer/chat.h>
 #include <clinfer/generation.h>
@@ -11,12 +12,13 @@
 struct answer_settings {
     const char *system, *system_file;
     const char *chat_template, *chat_template_file, *variables;
+    const char *schema, *schema_file, *grammar, *grammar_file;
     int max_tokens; /* negative: no limit */
     size_t context;
     bool no_reasoning;
     struct text_list stops;
     clinfer_generation_options generation;
-    struct bytes system_text, template_text; /* read from the files */
+    struct bytes system_text, template_text, format_text; /* read from the files */
 };
 
 extern const struct option_row answer_rows[];
@@ -40,6 +42,7 @@ struct answer {
     const clinfer_generation_state *state;
     clinfer_turn *turn; /* these two only after answer_expect_reply */
     clinfer_reply *reply;
+    clinfer_grammar *grammar;
     size_t prompt_count;
     bool silent; /* keep the text instead of writing it to stdout */
     bool wanted; /* false under -n 0 */
@@ -49,6 +52,9 @@ struct answer {
 /* Before answer_start, for an answer to these messages: its reasoning then goes to stderr. */
 int answer_expect_reply(struct answer *answer, const struct answer_settings *settings,
                         const struct runner *runner, const clinfer_message *messages, size_t count);
+/* In place of that, for a raw text: only the schema or the grammar, if there is one. */
+int answer_constrain(struct answer *answer, const struct answer_settings *settings,
+                     const struct runner *runner);
 int answer_start(struct answer *answer, const struct answer_settings *settings,
                  struct runner *runner, const clinfer_tokens *prompt);
 /* False once the answer is complete or nobody reads it. */

@@ -183,6 +183,7 @@ int command_chat(int count, char **arguments)
     chat.runner.source.kind = CLINFER_SOURCE_LANGUAGE;
     chat.conversation = (struct conversation){.settings = &chat.settings, .runner = &chat.runner};
     struct option_group groups[] = {{"Answers", answer_rows, &chat.settings},
+                                    {"Sampling", sampling_rows, &chat.settings.generation},
                                     {NULL, speculation_rows, &chat.runner},
                                     RUNNER_GROUPS(&chat.runner),
                                     {0}};

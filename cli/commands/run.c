@@ -30,29 +30,37 @@ static const struct usage usage = {
                "clinfer run -m model.gguf --platform rusticl -p \"Summarise:\" < notes.txt",
 };
 
-static int tokenize_prompt(const struct run_settings *run, struct answer_settings *settings,
-                           const struct runner *runner, const struct bytes *text,
-                           clinfer_tokens *prompt)
+/* Under a format, stdout has only what matches it, and the reasoning goes to stderr. */
+static int prepare_prompt(const struct run_settings *run, struct answer_settings *settings,
+                          const struct runner *runner, const struct bytes *text,
+                          struct answer *answer, clinfer_tokens *prompt)
 {
     bool chat = runner->info->has_chat_template || settings->chat_template || settings->system;
     if (chat && !run->raw) {
         answer_warn_of_template(settings, runner);
-        return answer_tokenize_question(settings, runner, text->data, prompt);
+        clinfer_message messages[] = {{"system", settings->system}, {"user", text->data}};
+        size_t first = settings->system ? 0 : 1;
+        int status = answer_tokenize_chat(settings, runner, messages + first, 2 - first, prompt);
+        if (status || !(settings->schema || settings->grammar))
+            return status;
+        return answer_expect_reply(answer, settings, runner, messages + first, 2 - first);
     }
     if (!run->raw)
         report_note("the model has no chat template, so it continues the prompt as under --raw");
     settings->generation.continues_text = true;
-    return REPORT_CALL(clinfer_model_tokenize, runner->model, text->data, text->size,
-                       CLINFER_TOKENIZE_PARSE_SPECIAL, prompt);
+    int status = REPORT_CALL(clinfer_model_tokenize, runner->model, text->data, text->size,
+                             CLINFER_TOKENIZE_PARSE_SPECIAL, prompt);
+    return status ? status : answer_constrain(answer, settings, runner);
 }
 
 static json_t *result_json(const struct answer *answer, const clinfer_tokens *prompt, uint64_t seed)
 {
     const clinfer_generation_state *state = answer->state;
+    struct text_view text = answer_text(answer);
     bool stopped =
         state->finish == CLINFER_FINISH_END_TOKEN || state->finish == CLINFER_FINISH_STOP_TEXT;
     return json_pack("{s:o, s:o, s:o, s:s, s:I, s:f, s:f}", "text",
-                     json_from_bytes(state->text, state->text_size), "tokens",
+                     json_from_bytes(text.data, text.size), "tokens",
                      json_from_ids(state->tokens, state->token_count), "prompt_tokens",
                      json_from_ids(prompt->ids, prompt->count), "finish_reason",
                      stopped ? "stop" : "length", "seed", (json_int_t)seed, "prefill_tps",
@@ -64,7 +72,7 @@ static int answer_prompt(const struct run_settings *run, struct answer_settings 
 {
     clinfer_tokens prompt = {0};
     struct answer answer = {.silent = run->json};
-    int status = tokenize_prompt(run, settings, runner, text, &prompt);
+    int status = prepare_prompt(run, settings, runner, text, &answer, &prompt);
     if (!status)
         status = runner_start(runner);
     if (!status)
@@ -72,11 +80,11 @@ static int answer_prompt(const struct run_settings *run, struct answer_settings 
     while (!status && answer_continues(&answer))
         status = answer_step(&answer);
     if (!status)
-        answer_end(&answer);
+        status = answer_end(&answer);
     if (!status && run->json)
         status =
             runner_print_json(runner, result_json(&answer, &prompt, settings->generation.seed));
-    clinfer_generation_free(answer.generation);
+    answer_free(&answer);
     clinfer_tokens_free(&prompt);
     return status;
 }
@@ -101,6 +109,7 @@ int command_run(int count, char **arguments)
     struct runner runner = {.source.kind = CLINFER_SOURCE_LANGUAGE};
     struct option_group groups[] = {{"Prompt", rows, &run},
                                     {"Answer", answer_rows, &settings},
+                                    {"Sampling", sampling_rows, &settings.generation},
                                     {NULL, speculation_rows, &runner},
                                     RUNNER_GROUPS(&runner),
                                     {0}};

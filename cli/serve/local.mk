@@ -21,6 +21,10 @@ if HAVE_MHD
 clinfer_SOURCES += cli/serve/routes/completion.c cli/serve/routes/completion.h
 clinfer_SOURCES += cli/serve/routes/chat.c cli/serve/routes/chat.h cli/serve/routes/blocks.c cli/serve/routes/blocks.h
 clinfer_SOURCES += cli/serve/routes/anthropic.c cli/serve/routes/ollama_text.c cli/serve/routes/openai_responses.c
+clinfer_SOURCES += cli/serve/routes/infill.c cli/serve/routes/infill.h
+clinfer_SOURCES += cli/serve/routes/logprobs.c cli/serve/routes/logprobs.h
+clinfer_SOURCES += cli/serve/routes/shaping.c cli/serve/routes/shaping.h
+clinfer_SOURCES += cli/serve/routes/llama_server.c cli/serve/routes/tokens.c
 clinfer_SOURCES += cli/serve/http/exchange.c cli/serve/http/exchange.h
 clinfer_SOURCES += cli/serve/routes/openai_prompts.c cli/serve/routes/openai_prompts.h
 clinfer_SOURCES += cli/serve/routes/routes.c cli/serve/routes/routes.h

@@ -14,6 +14,8 @@ const struct option_row serve_model_rows[] = {
      OPTION_PARSED_BY(struct serve_settings, context, option_context)},
     {"-np --parallel", "N", "answers written at once, while the cache holds them (default 16)",
      FIELD(slots), .minimum = 1, .maximum = 128},
+    {"-n --n-predict", "N", "most tokens in an answer, unless its API or its request has a limit",
+     OPTION_PARSED_BY(struct serve_settings, max_tokens, option_count_or_none)},
     {"--chat-template", "TEMPLATE", "Jinja or a name such as chatml, to replace the model's",
      FIELD(chat_template)},
     {"--chat-template-file", "FILE", "the same from a file", FIELD(chat_template_file)},
@@ -77,6 +79,7 @@ const struct option_row serve_limit_rows[] = {
 struct serve_settings serve_defaults(void)
 {
     return (struct serve_settings){
+        .sampling = sampling_defaults(UINT64_MAX),
         .beam_size = CLINFER_SPEECH_DEFAULT_BEAMS,
         .host = "127.0.0.1",
         .port = 8080,

@@ -3,11 +3,14 @@
 
 #include "base/sizes.h"
 #include "cli/support/runner.h"
+#include "cli/support/sampling_flags.h"
 
 struct serve_settings {
     const char *alias, *model_id, *chat_template, *chat_template_file, *variables;
     size_t context, slots;
     bool no_reasoning;
+    clinfer_generation_options sampling; /* a seed of -1 is a new one for each request */
+    size_t max_tokens;                   /* 0: no limit */
 
     const char *whisper, *language, *prompt, *embed_model;
     size_t beam_size;

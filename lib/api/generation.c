@@ -245,7 +245,7 @@ static clinfer_status publish(clinfer_generation *generation, struct text_view r
 static clinfer_finish finish_after_text(const clinfer_generation *generation)
 {
     size_t count = generation->state.token_count;
-    if (text_stream_stopped(generation->stream))
+    if (generation->state.stop)
         return CLINFER_FINISH_STOP_TEXT;
     if (generation->constraint && constraint_is_done(generation->constraint))
         return CLINFER_FINISH_END_TOKEN;
@@ -275,6 +275,7 @@ static clinfer_status add_token(clinfer_generation *generation, int32_t token, c
         status = text_stream_push(generation->stream, token, &ready, error);
         if (status == CLINFER_OK)
             status = publish(generation, ready, error);
+        state->stop = text_stream_stopped(generation->stream);
         state->finish = finish_after_text(generation);
     }
     if (status != CLINFER_OK || !state->finish)

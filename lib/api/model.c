@@ -28,6 +28,7 @@ static clinfer_model_info public_info(const struct model_info *info)
         .parameter_count = info->parameter_count,
         .weight_bytes = info->weight_bytes,
         .sampling = &info->sampling,
+        .chat_template = info->chat_template,
     };
 }
 
@@ -77,6 +78,15 @@ void clinfer_model_free(clinfer_model *model)
     free(model->trie);
     free(model->path);
     free(model);
+}
+
+const char *clinfer_model_spell(const clinfer_model *model, int32_t token, size_t *size)
+{
+    if (!model || !size)
+        return NULL;
+    struct text_view bytes = tokenizer_bytes(model_info(model->model)->tokenizer, token);
+    *size = bytes.size;
+    return bytes.data;
 }
 
 void clinfer_tokens_free(clinfer_tokens *tokens)

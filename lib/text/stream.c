@@ -13,7 +13,8 @@ struct text_stream {
     struct arena arena;
     struct text_view *stops;
     size_t stop_count;
-    bool drop_space, keep_stop, stopped;
+    const char *stopped; /* by this one */
+    bool drop_space, keep_stop;
     struct bytes partial; /* the start of a character */
     struct bytes held;    /* whole characters that may begin a stop string */
     size_t shown;         /* of those, what has gone out all the same */
@@ -101,7 +102,7 @@ static size_t find_safe_size(struct text_stream *stream, bool last)
         struct text_view rest = view_slice(held, start, held.size);
         for (size_t i = 0; i < stream->stop_count; i++) {
             if (view_starts_with(rest, stream->stops[i])) {
-                stream->stopped = true;
+                stream->stopped = stream->stops[i].data;
                 return start + (stream->keep_stop ? stream->stops[i].size : 0);
             }
             if (!last && view_starts_with(stream->stops[i], rest))
@@ -136,12 +137,12 @@ static clinfer_status advance(struct text_stream *stream, struct text_view bytes
 }
 
 /* Users name control tokens such as <|im_start|> as stop strings, though they are never shown. */
-static bool is_stop_token(const struct text_stream *stream, struct text_view spelling)
+static const char *find_stop_token(const struct text_stream *stream, struct text_view spelling)
 {
     for (size_t i = 0; i < stream->stop_count; i++)
         if (view_equal(stream->stops[i], spelling))
-            return true;
-    return false;
+            return stream->stops[i].data;
+    return NULL;
 }
 
 clinfer_status text_stream_push(struct text_stream *stream, int32_t token, struct text_view *ready,
@@ -149,9 +150,9 @@ clinfer_status text_stream_push(struct text_stream *stream, int32_t token, struc
 {
     struct text_view bytes = tokenizer_bytes(stream->tokenizer, token);
     if (tokenizer_is_control(stream->tokenizer, token)) {
-        bool stops = is_stop_token(stream, bytes);
-        clinfer_status status = advance(stream, view_of(""), true, stops, ready, error);
-        stream->stopped |= stops;
+        const char *stop = find_stop_token(stream, bytes);
+        clinfer_status status = advance(stream, view_of(""), true, stop, ready, error);
+        stream->stopped = stream->stopped ? stream->stopped : stop;
         return status;
     }
     if (stream->drop_space && bytes.size) {
@@ -167,7 +168,7 @@ clinfer_status text_stream_finish(struct text_stream *stream, struct text_view *
     return advance(stream, view_of(""), true, true, ready, error);
 }
 
-bool text_stream_stopped(const struct text_stream *stream)
+const char *text_stream_stopped(const struct text_stream *stream)
 {
     return stream->stopped;
 }

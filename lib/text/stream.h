@@ -26,5 +26,5 @@ clinfer_status text_stream_push(struct text_stream *stream, int32_t token, struc
 /* After the last token: whatever was held back. */
 clinfer_status text_stream_finish(struct text_stream *stream, struct text_view *ready,
                                   clinfer_error *error);
-/* A stop string was completed. Nothing after it is given out. */
-bool text_stream_stopped(const struct text_stream *stream);
+/* The stop string that was completed, or NULL. Nothing after it is given out. */
+const char *text_stream_stopped(const struct text_stream *stream);

@@ -10,11 +10,13 @@ import json  # noqa: E402
 import re  # noqa: E402
 import socket  # noqa: E402
 import subprocess  # noqa: E402
+import typing  # noqa: E402
 import wave  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import numpy as np  # noqa: E402
 import openai  # noqa: E402
+import pydantic  # noqa: E402
 import requests  # noqa: E402
 import text_generation  # noqa: E402
 from harness import DEMO_MODEL, main, missing  # noqa: E402
@@ -100,8 +102,17 @@ class Text(ClientCase):
             streamed = stream.get_final_completion()
         self.assertEqual(streamed.choices[0].message.content, reply.choices[0].message.content)
         self.assertEqual(streamed.usage.total_tokens, reply.usage.total_tokens)
-        with self.assertRaisesRegex(openai.BadRequestError, "response_format"):
-            client.chat.completions.create(**question, response_format={"type": "json_object"})
+
+        class City(pydantic.BaseModel):
+            name: str = pydantic.Field(max_length=20)
+            country: typing.Literal["France", "Peru"]
+            founded: int | None = pydantic.Field(ge=0, le=2000)
+
+        typed = {"max_tokens": 99, "response_format": City, "logprobs": True, "top_logprobs": 2}
+        [choice] = client.chat.completions.parse(**question | typed).choices
+        self.assertIsInstance(choice.message.parsed, City)
+        spelled = b"".join(bytes(entry.bytes) for entry in choice.logprobs.content)
+        self.assertEqual(spelled.decode(), choice.message.content)
 
         counting = {"model": "any", "prompt": "1, 2, 3, 4,", "max_tokens": 6}
         chunks = client.completions.create(**counting, temperature=0, stream=True)
@@ -135,7 +146,7 @@ class Text(ClientCase):
         choices = [chunk.choices[0] for chunk in tgi.chat(**question, stream=True)]
         self.assertEqual("".join(choice.delta.content for choice in choices), expected["text"])
         self.assertEqual(choices[-1].finish_reason, expected["finish_reason"])
-        self.assertEqual(list(tgi.chat(**question, stream=True, logprobs=True)), [])  # refused
+        self.assertEqual(list(tgi.chat(**question, stream=True, logit_bias=[1.0])), [])  # refused
         with client.chat.completions.stream(**question, model="tgi") as stream:
             message = stream.until_done().current_completion_snapshot.choices[0].message
         self.assertEqual((message.role, message.content), ("assistant", expected["text"]))

@@ -10,6 +10,7 @@ tests_serve_wyoming_test_LDADD = lib/libbase.la $(DEPS_LIBS) $(CMOCKA_LIBS)
 SERVE_TESTS = tests/serve/text_test.py tests/serve/limits_test.py tests/serve/media_test.py
 SERVE_TESTS += tests/serve/intake_test.py tests/serve/defaults_test.py tests/serve/isolation_test.py
 SERVE_TESTS += tests/serve/changed_files_test.py
+SERVE_TESTS += tests/serve/shaping_test.py tests/serve/llama_server_test.py
 SERVE_TESTS += tests/serve/tools_test.py
 MODEL_TESTS += tests/serve/agents_test.py
 CLI_TESTS += $(SERVE_TESTS)

@@ -124,10 +124,8 @@ class OpenAi(ServerCase):
         refused = {
             "tools": [[{"type": "function"}]],
             "tool_choice": ["required"],
-            "response_format": [{"type": "json_object"}],
-            "logprobs": [True, 0],
-            "logit_bias": [{"5": 100}],
-            "grammar": ["root ::= x"],
+            "response_format": ["json"],
+            "logprobs": [1],
             "chat_template": ["chatml"],
             "temperature": [-1, 3, "1", True],
             "max_tokens": [0, -2, 1.5, 1e300],
@@ -148,7 +146,7 @@ class OpenAi(ServerCase):
         self.assertEqual(
             text_of(server.ask(CHAT, chat(**neutral))), text_of(server.ask(CHAT, chat()))
         )
-        for prompt in None, [], [384], [-1], [[5], []], [5, "x"], {}, ["x"] * 65:
+        for prompt in None, [], [384], [-1], [[5], []], [5, 1.5], {}, ["x"] * 65:
             server.ask(COMPLETIONS, {"prompt": prompt}, status=400)
         error = server.ask(CHAT, chat("x" * 64, stream=True), status=400)["error"]
         self.assertEqual(error["code"], "context_length_exceeded")

@@ -18,6 +18,7 @@ struct slot {
     struct job *job;
     size_t answer;
     size_t token_count, prompt_done, prompt_reused; /* that have been counted */
+    double started_at, answered_at;
 };
 
 struct rate {
@@ -108,7 +109,8 @@ static void fill_slots(struct generator *generator)
             generator->language->runner->decoder, prompt->ids, prompt->count, &options,
             &generator->generations[generator->used], &error);
         if (refuse_unless_ok(&job->failure, status, &error))
-            generator->slots[generator->used++] = (struct slot){.job = job, .answer = answer};
+            generator->slots[generator->used++] =
+                (struct slot){.job = job, .answer = answer, .started_at = clock_seconds()};
         else
             give_up(generator, job);
     }
@@ -121,16 +123,19 @@ static const char *store(char **room, const char *text, size_t size)
     return stored;
 }
 
-static struct job_event *make_event(size_t answer, const clinfer_generation_state *state)
+static struct job_event *make_event(const struct slot *slot, const clinfer_generation_state *state)
 {
     size_t text_size = state->finish ? state->text_size : 0;
+    size_t stop_size = state->stop ? strlen(state->stop) + 1 : 0;
     size_t list_size = state->likeliest_count * sizeof *state->likeliest;
-    struct job_event *event =
-        malloc(sizeof *event + list_size + state->piece_size + state->control_size + text_size);
+    struct job_event *event = malloc(sizeof *event + list_size + stop_size + state->piece_size +
+                                     state->control_size + text_size);
     if (!event)
         return NULL;
     *event = (struct job_event){
-        .answer = answer,
+        .answer = slot->answer,
+        .prompt_seconds = slot->answered_at - slot->started_at,
+        .answer_seconds = clock_seconds() - slot->answered_at,
         .token = state->tokens[state->token_count - 1],
         .log_probability = state->log_probability,
         .finish = state->finish,
@@ -145,6 +150,7 @@ static struct job_event *make_event(size_t answer, const clinfer_generation_stat
     store(&room, (const char *)state->likeliest, list_size);
     event->piece = store(&room, state->piece, state->piece_size);
     event->spelling = state->control ? store(&room, state->control, state->control_size) : NULL;
+    event->stop = state->stop ? store(&room, state->stop, stop_size) : NULL;
     event->text = store(&room, state->text, text_size);
     return event;
 }
@@ -155,7 +161,7 @@ static void publish(struct generator *generator, struct slot *slot,
     struct job *job = slot->job;
     if (!state->finish && !job->every_token && !(job->streams && state->piece_size))
         return;
-    struct job_event *event = make_event(slot->answer, state);
+    struct job_event *event = make_event(slot, state);
     if (!event) {
         refuse_no_memory(&job->failure);
         give_up(generator, job);
@@ -190,6 +196,7 @@ static void collect_step(struct generator *generator, double seconds)
         read += state->prompt_done - slot->prompt_done;
         reused += state->prompt_reused - slot->prompt_reused;
         written += has_token;
+        slot->answered_at = slot->token_count ? slot->answered_at : clock_seconds();
         slot->token_count = state->token_count;
         slot->prompt_done = state->prompt_done;
         slot->prompt_reused = state->prompt_reused;

@@ -14,8 +14,10 @@ struct job_event {
     float log_probability;
     clinfer_finish finish;
     size_t token_count, prompt_reused;
+    double prompt_seconds, answer_seconds; /* until the first token, and since */
     const char *piece;
     const char *spelling; /* of a token that is never shown; else NULL */
+    const char *stop;     /* the text that ended the answer, terminated; or NULL */
     const char *text;     /* the whole answer, in its last event */
     size_t piece_size, spelling_size, text_size, likeliest_count;
     clinfer_likely_token likeliest[]; /* the texts follow them */

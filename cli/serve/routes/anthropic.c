@@ -1,6 +1,7 @@
 /* Anthropic's Messages API. */
 #include "cli/serve/routes/blocks.h"
 #include "cli/serve/routes/routes.h"
+#include "cli/serve/routes/shaping.h"
 
 #include "base/text.h"
 
@@ -89,9 +90,8 @@ static json_t *stop_json(const struct completion *completion, const struct job_e
                          : chat_reply(completion, 0)->call_count ? "tool_use"
                          : stopped                               ? "stop_sequence"
                                                                  : "end_turn";
-    bool known = stopped && completion->job.options.stop_count == 1;
     return json_pack("{s:s?, s:s?}", "stop_reason", reason, "stop_sequence",
-                     known ? completion->stops[0] : NULL);
+                     stopped ? last->stop : NULL);
 }
 
 static json_t *message_json(const struct completion *completion, const struct job_event *last)
@@ -216,6 +216,8 @@ static void read_request(struct completion *completion)
     const json_t *thinking = fields_object(&fields, "thinking");
     struct fields output = fields_open(fields_object(&fields, "output_config"), refusal);
     chat_read_effort(&chat, &output, "effort");
+    shaping_read_format(completion, &output, "format");
+    shaping_read_format(completion, &fields, "output_format");
     fields_close(&output);
     if (has_type(thinking, "disabled"))
         chat.effort = "none";

@@ -2,6 +2,7 @@
 
 #include "base/json_cost.h"
 #include "base/text.h"
+#include "cli/serve/routes/shaping.h"
 
 #include <stdlib.h>
 
@@ -128,6 +129,8 @@ static void create_turn(struct completion *completion, const clinfer_chat *given
     clinfer_error error;
     clinfer_status status = clinfer_turn_create(completion->exchange->language->runner->model,
                                                 given, prompt, &completion->turn, &error);
+    if (status == CLINFER_OK)
+        shaping_compile(completion);
     for (size_t i = 0; i < completion->job.answers_each && status == CLINFER_OK; i++)
         status = clinfer_reply_create(completion->turn, &completion->replies[i], &error);
     if (!refuse_unless_ok(refusal, status, &error) &&

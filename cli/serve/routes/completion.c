@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "cli/serve/routes/shaping.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,6 +48,7 @@ void completion_free(struct completion *completion)
     for (size_t i = 0; i < completion->job.answers_each; i++)
         clinfer_reply_free(completion->replies[i]);
     clinfer_turn_free(completion->turn);
+    shaping_release(&completion->shaping);
     json_decref(completion->blocks);
     free(completion);
 }
@@ -70,29 +72,33 @@ void completion_read_stops(struct completion *completion, struct fields *fields,
 void completion_read_sampling(struct completion *completion, struct fields *fields,
                               double highest_temperature)
 {
-    const clinfer_sampling *model = completion->exchange->language->runner->info->sampling;
+    const struct exchange *exchange = completion->exchange;
+    const clinfer_generation_options usual = sampling_complete(
+        exchange->server->settings->sampling, exchange->language->runner->info->sampling);
     clinfer_generation_options *options = &completion->job.options;
     options->temperature =
-        fields_number(fields, "temperature", 0, highest_temperature, model->temperature);
-    int64_t top_k = fields_whole(fields, "top_k", -1, INT32_MAX, (int64_t)model->top_k);
-    options->top_p = fields_number(fields, "top_p", 0, 1, model->top_p);
+        fields_number(fields, "temperature", 0, highest_temperature, usual.temperature);
+    int64_t top_k = fields_whole(fields, "top_k", -1, INT32_MAX, (int64_t)usual.top_k);
+    options->top_p = fields_number(fields, "top_p", 0, 1, usual.top_p);
     /* To the library a top-p of 0 means off; to clients, the likeliest token alone. */
     options->top_k = options->top_p == 0 ? 1 : (size_t)(top_k > 0 ? top_k : 0);
-    options->min_p = fields_number(fields, "min_p", 0, 1, model->min_p);
-    options->presence_penalty = fields_number(fields, "presence_penalty", -2, 2, 0);
-    options->frequency_penalty = fields_number(fields, "frequency_penalty", -2, 2, 0);
+    options->min_p = fields_number(fields, "min_p", 0, 1, usual.min_p);
+    options->presence_penalty =
+        fields_number(fields, "presence_penalty", -2, 2, usual.presence_penalty);
+    options->frequency_penalty =
+        fields_number(fields, "frequency_penalty", -2, 2, usual.frequency_penalty);
     options->ignore_end = fields_flag(fields, "ignore_eos", false);
 
     /* TGI's and vLLM's penalty looks at the whole context, and llama.cpp's at its end. */
     float over_all = fields_number(fields, "repetition_penalty", 0.01, 100, 0);
     options->repeat_penalty = fields_number(fields, "repeat_penalty", 0.01, 100,
-                                            over_all != 0 ? over_all : model->repeat_penalty);
-    bool all = over_all != 0 || model->repeat_last_n == SIZE_MAX;
+                                            over_all != 0 ? over_all : usual.repeat_penalty);
+    bool all = over_all != 0 || usual.repeat_last_n == SIZE_MAX;
     int64_t last_n = fields_whole(fields, "repeat_last_n", -1, INT32_MAX,
-                                  all ? -1 : (int64_t)model->repeat_last_n);
+                                  all ? -1 : (int64_t)usual.repeat_last_n);
     options->repeat_last_n = last_n < 0 ? SIZE_MAX : (size_t)last_n;
 
-    int64_t seed = fields_whole(fields, "seed", INT64_MIN, INT64_MAX, -1);
+    int64_t seed = fields_whole(fields, "seed", INT64_MIN, INT64_MAX, (int64_t)usual.seed);
     if (seed != -1)
         options->seed = (uint64_t)seed;
     completion_read_stops(completion, fields, "stop");
@@ -249,11 +255,25 @@ static void stream_free(void *state)
     completion_free(state);
 }
 
+/* A reply that is not streamed is built at once, so its log-probabilities must fit in memory. */
+static void limit_tokens(struct completion *completion)
+{
+    const struct exchange *exchange = completion->exchange;
+    struct job *job = &completion->job;
+    size_t *limit = &job->options.max_tokens;
+    *limit = *limit ? *limit : exchange->server->settings->max_tokens;
+    size_t bytes = completion->entry_bytes * job->prompt_count * job->answers_each;
+    if (bytes && !job->streams)
+        *limit =
+            size_min(*limit ? *limit : SIZE_MAX, exchange->allowance.template_memory / bytes + 1);
+}
+
 void completion_run(struct completion *completion)
 {
     struct exchange *exchange = completion->exchange;
+    limit_tokens(completion);
     bool queued =
-        check_prompts(completion) &&
+        check_prompts(completion) && (completion->turn || shaping_compile(completion)) &&
         generator_submit(exchange->language->generator, &completion->job, &exchange->refusal);
     if (queued && completion->job.streams) {
         exchange->stream = (struct reply_stream){stream_more, stream_free, completion};

@@ -34,12 +34,25 @@ struct block {
     const clinfer_tool_call *call;
 };
 
+/* As in shaping.h. */
+struct shaping {
+    const char *field; /* that asked for a format */
+    clinfer_grammar_syntax syntax;
+    char *text; /* of that format; or NULL */
+    clinfer_grammar *grammar;
+    clinfer_token_bias *biases;
+    size_t bias_capacity;
+};
+
 struct completion {
     struct exchange *exchange;
     const struct reply_format *reply_format;
     struct job job;
     clinfer_tokens prompts[MAX_ANSWERS];
-    const char *stops[MAX_STOPS];
+    const char *stops[2 * MAX_STOPS]; /* the client's, and those that its route adds */
+    struct shaping shaping;
+    size_t entry_bytes;             /* that each token's log-probabilities take in a reply */
+    size_t characters[MAX_ANSWERS]; /* of each answer, whose log-probabilities have been told */
     char id[48];
     time_t created;
     const char *echo; /* goes before the answer; or NULL */
@@ -63,7 +76,8 @@ struct completion {
 struct completion *completion_create(struct exchange *exchange,
                                      const struct reply_format *reply_format);
 void completion_free(struct completion *completion);
-/* The options that the APIs spell alike. Those of sampling default to the model's. */
+/* The options that the APIs spell alike. Those of sampling default to the server's flags,
+ * and then to the model's. */
 void completion_read_sampling(struct completion *completion, struct fields *fields,
                               double highest_temperature);
 /* For an API that has another name than "stop". */

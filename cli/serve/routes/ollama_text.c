@@ -1,6 +1,9 @@
 /* Ollama's /api/chat and /api/generate. */
 #include "cli/serve/routes/chat.h"
+#include "cli/serve/routes/infill.h"
+#include "cli/serve/routes/logprobs.h"
 #include "cli/serve/routes/routes.h"
+#include "cli/serve/routes/shaping.h"
 
 #include "base/clock.h"
 
@@ -48,10 +51,18 @@ static json_int_t nanoseconds(double seconds)
 
 static json_t *summary_json(const struct completion *completion, const struct job_event *last)
 {
-    return json_pack(
-        "{s:s, s:I, s:I, s:I}", "done_reason", completion_is_cut_short(last) ? "length" : "stop",
-        "total_duration", nanoseconds(clock_seconds() - completion->began_at), "prompt_eval_count",
-        (json_int_t)completion->prompts[0].count, "eval_count", (json_int_t)last->token_count);
+    return json_pack("{s:s, s:I, s:I, s:I, s:I, s:I}", "done_reason",
+                     completion_is_cut_short(last) ? "length" : "stop", "total_duration",
+                     nanoseconds(clock_seconds() - completion->began_at), "prompt_eval_count",
+                     (json_int_t)completion->prompts[0].count, "eval_count",
+                     (json_int_t)last->token_count, "prompt_eval_duration",
+                     nanoseconds(last->prompt_seconds), "eval_duration",
+                     nanoseconds(last->answer_seconds));
+}
+
+static json_t *with_logprobs(json_t *part, json_t *logprobs)
+{
+    return json_merge(part, json_pack("{s:o*}", "logprobs", logprobs));
 }
 
 static json_t *whole(struct completion *completion, const struct job_event *events)
@@ -65,7 +76,7 @@ static json_t *whole(struct completion *completion, const struct job_event *even
                             : NULL;
     return json_merge(
         part_json(completion, content, reasoning, calls_json(completion, reply), true),
-        summary_json(completion, last));
+        with_logprobs(summary_json(completion, last), logprobs_json(completion, events, 0)));
 }
 
 /* The last line has no text, since some clients pass over it. */
@@ -77,8 +88,10 @@ static void write_event(struct completion *completion, const struct job_event *e
                                           : NULL;
     json_t *reasoning = reply ? chat_new_reasoning(reply) : NULL,
            *calls = calls_json(completion, reply);
-    if (content || reasoning || calls || completion_is_overdue(completion))
-        exchange_write_line(out, part_json(completion, content, reasoning, calls, false));
+    json_t *logprobs = logprobs_json(completion, event, 0);
+    if (content || reasoning || calls || logprobs || completion_is_overdue(completion))
+        exchange_write_line(
+            out, with_logprobs(part_json(completion, content, reasoning, calls, false), logprobs));
     if (event->finish)
         exchange_write_line(out, json_merge(part_json(completion, NULL, NULL, NULL, true),
                                             summary_json(completion, event)));
@@ -105,6 +118,8 @@ static void read_options(struct completion *completion, struct chat *chat, struc
     fields_close_leniently(&options);
 
     completion->job.streams = fields_flag(fields, "stream", true);
+    shaping_read_schema(completion, fields, "format");
+    logprobs_read(completion, fields);
     chat_read_effort(chat, fields, "think");
     fields_ignore(fields, (const char *const[]){"model", "keep_alive", "truncate", "shift", NULL});
 }
@@ -167,11 +182,15 @@ void route_ollama_generate(struct exchange *exchange)
     const char *prompt = fields_text(&fields, "prompt", ""),
                *system = fields_text(&fields, "system", "");
     bool raw = fields_flag(&fields, "raw", false);
-    if (fields_close(&fields) && !*prompt) {
+    const char *suffix = fields_text(&fields, "suffix", "");
+    if (fields_close(&fields) && !*prompt && !*suffix) {
         reply_loaded(completion, &chat);
         return;
     }
-    if (raw) {
+    if (*suffix) {
+        infill_add_prompt(completion,
+                          &(struct infill){.field = "suffix", .prefix = prompt, .suffix = suffix});
+    } else if (raw) {
         completion_add_text(completion, prompt);
     } else {
         chat.messages = json_pack("[{s:s, s:s}, {s:s, s:s}]", "role", "system", "content", system,

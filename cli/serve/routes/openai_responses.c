@@ -1,6 +1,7 @@
 /* /v1/responses. Nothing is stored, so each request brings the whole chat. */
 #include "cli/serve/routes/blocks.h"
 #include "cli/serve/routes/routes.h"
+#include "cli/serve/routes/shaping.h"
 
 #include "base/text.h"
 
@@ -316,8 +317,7 @@ void route_responses(struct exchange *exchange)
     chat_read_effort(&chat, &reasoning, "effort");
     fields_close_leniently(&reasoning);
     struct fields text = fields_open(fields_object(&fields, "text"), refusal);
-    fields_expect_neutral(&text,
-                          (const struct neutral[]){{"format", "[{\"type\": \"text\"}]"}, {0}});
+    shaping_read_format(completion, &text, "format");
     fields_close_leniently(&text);
 
     read_input(completion, &chat, &fields);

@@ -1,7 +1,10 @@
 /* /v1/chat/completions and /v1/completions. */
 #include "cli/serve/routes/chat.h"
+#include "cli/serve/routes/infill.h"
+#include "cli/serve/routes/logprobs.h"
 #include "cli/serve/routes/openai_prompts.h"
 #include "cli/serve/routes/routes.h"
+#include "cli/serve/routes/shaping.h"
 
 #include <string.h>
 
@@ -25,15 +28,10 @@ static const char *const harmless[] = {
 };
 
 static const struct neutral unimplemented[] = {
-    {"logprobs", "[false]"},
-    {"top_logprobs", "[0]"},
-    {"logit_bias", "[{}, []]"},
     {"functions", "[[]]"},
     {"function_call", "[\"none\", \"auto\"]"},
-    {"response_format", "[{\"type\": \"text\"}]"},
     {"modalities", "[[\"text\"]]"},
     {"best_of", "[1]"},
-    {"suffix", "[\"\"]"},
     {"typical_p", "[1]"},
     {"tfs_z", "[1]"},
     {"length_penalty", "[1]"},
@@ -88,10 +86,20 @@ static json_t *envelope(const struct completion *completion, json_t *choices, js
 
 /* `last` is the event that ends the answer, if this choice is to say so. */
 static json_t *choice_json(const struct completion *completion, size_t index, const char *key,
-                           json_t *value, const struct job_event *last)
+                           json_t *value, json_t *logprobs, const struct job_event *last)
 {
-    return json_pack("{s:I, s:o, s:n, s:s?}", "index", (json_int_t)index, key, value, "logprobs",
-                     "finish_reason", finish_reason(completion, last));
+    return json_pack("{s:I, s:o, s:o?, s:s?}", "index", (json_int_t)index, key, value, "logprobs",
+                     logprobs, "finish_reason", finish_reason(completion, last));
+}
+
+/* NULL unless they were asked for. */
+static json_t *odds_json(struct completion *completion, const struct job_event *events,
+                         size_t answer)
+{
+    if (!is_chat(completion))
+        return logprobs_columns_json(completion, events, answer);
+    json_t *content = logprobs_json(completion, events, answer);
+    return content ? json_pack("{s:o, s:n}", "content", content, "refusal") : NULL;
 }
 
 /* NULL without any. */
@@ -132,20 +140,22 @@ static json_t *whole(struct completion *completion, const struct job_event *even
     json_t *choices = json_array();
     for (size_t index = 0; index < completion->job.ended; index++) {
         const struct job_event *last = completion_last_event(events, index);
-        json_append(&choices, is_chat(completion)
-                                  ? choice_json(completion, index, "message",
-                                                message_json(completion, index), last)
-                                  : choice_json(completion, index, "text",
-                                                completion_text_json(completion, last), last));
+        json_t *odds = odds_json(completion, events, index);
+        json_append(&choices,
+                    is_chat(completion)
+                        ? choice_json(completion, index, "message", message_json(completion, index),
+                                      odds, last)
+                        : choice_json(completion, index, "text",
+                                      completion_text_json(completion, last), odds, last));
     }
     return envelope(completion, choices, usage_json(completion));
 }
 
 static void write_chunk(const struct completion *completion, size_t index, json_t *value,
-                        const struct job_event *last, FILE *out)
+                        json_t *logprobs, const struct job_event *last, FILE *out)
 {
-    json_t *choice =
-        choice_json(completion, index, is_chat(completion) ? "delta" : "text", value, last);
+    json_t *choice = choice_json(completion, index, is_chat(completion) ? "delta" : "text", value,
+                                 logprobs, last);
     json_t *usage = completion->details ? json_null() : NULL;
     exchange_write_event(out, envelope(completion, json_pack("[o]", choice), usage));
 }
@@ -154,34 +164,35 @@ static void begin(struct completion *completion, FILE *out)
 {
     for (size_t i = 0; i < completion->job.prompt_count * completion->job.answers_each; i++) {
         if (is_chat(completion))
-            write_chunk(completion, i, assistant_json(json_string("")), NULL, out);
+            write_chunk(completion, i, assistant_json(json_string("")), NULL, NULL, out);
         else if (completion->echo)
-            write_chunk(completion, i, json_string(completion->echo), NULL, out);
+            write_chunk(completion, i, json_string(completion->echo), NULL, NULL, out);
     }
 }
 
 static void write_text(struct completion *completion, const struct job_event *event, FILE *out)
 {
-    write_chunk(completion, event->answer, json_from_bytes(event->piece, event->piece_size), event,
-                out);
+    write_chunk(completion, event->answer, json_from_bytes(event->piece, event->piece_size),
+                odds_json(completion, event, event->answer), event, out);
 }
 
 /* Each call and the end come in chunks of their own, as some clients read one thing from each. */
 static void write_delta(struct completion *completion, const struct job_event *event, FILE *out)
 {
     const clinfer_reply_state *reply = chat_reply(completion, event->answer);
-    if (reply->reasoning_added || reply->content_added || completion_is_overdue(completion))
+    json_t *odds = odds_json(completion, event, event->answer);
+    if (reply->reasoning_added || reply->content_added || odds || completion_is_overdue(completion))
         write_chunk(completion, event->answer,
                     json_pack("{s:o*, s:o*}", "reasoning_content", chat_new_reasoning(reply),
                               "content", chat_new_content(reply)),
-                    NULL, out);
+                    odds, NULL, out);
     json_t *calls = calls_json(completion, event->answer);
     for (size_t i = 0; i < reply->call_count; i++)
         write_chunk(completion, event->answer,
-                    json_pack("{s:[O]}", "tool_calls", json_array_get(calls, i)), NULL, out);
+                    json_pack("{s:[O]}", "tool_calls", json_array_get(calls, i)), NULL, NULL, out);
     json_decref(calls);
     if (event->finish)
-        write_chunk(completion, event->answer, json_object(), event, out);
+        write_chunk(completion, event->answer, json_object(), NULL, event, out);
 }
 
 /* Every delta has every member, and there is no [DONE]. That client knows no reasoning, and takes
@@ -189,13 +200,14 @@ static void write_delta(struct completion *completion, const struct job_event *e
 static void write_tgi_delta(struct completion *completion, const struct job_event *event, FILE *out)
 {
     json_t *content = chat_new_content(chat_reply(completion, event->answer));
-    if (!content && !event->finish)
+    json_t *odds = odds_json(completion, event, event->answer);
+    if (!content && !odds && !event->finish)
         return;
     json_t *calls = calls_json(completion, event->answer);
     json_t *delta = json_merge(assistant_json(content ? content : json_string("")),
                                json_pack("{s:O?}", "tool_calls", json_array_get(calls, 0)));
     json_decref(calls);
-    write_chunk(completion, event->answer, delta, event, out);
+    write_chunk(completion, event->answer, delta, odds, event, out);
 }
 
 static void end(struct completion *completion, FILE *out)
@@ -225,6 +237,7 @@ static void read_options(struct completion *completion, struct fields *fields, i
     max_tokens = read_token_limit(fields, "max_completion_tokens", max_tokens);
     job->options.max_tokens = max_tokens < 0 ? 0 : (size_t)max_tokens;
     completion_read_sampling(completion, fields, HIGHEST_TEMPERATURE);
+    shaping_read(completion, fields);
     job->answers_each = (size_t)fields_whole(fields, "n", 1, MAX_ANSWERS, 1);
     job->streams = fields_flag(fields, "stream", false);
 
@@ -282,6 +295,7 @@ void route_chat(struct exchange *exchange)
         return;
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
     read_options(completion, &fields, -1);
+    logprobs_read(completion, &fields);
     struct chat chat = {
         .messages = json_incref(fields_take(&fields, "messages")),
         .tools = json_incref(fields_take(&fields, "tools")),
@@ -310,7 +324,22 @@ void route_completions(struct exchange *exchange)
     completion->echo = echoes ? json_string_value(prompts) : NULL;
     if (echoes && !completion->echo)
         refuse_field(&exchange->refusal, "echo", "is supported only for a prompt that is a string");
-    if (fields_close(&fields))
+    int64_t likeliest = json_is_false(fields_take(&fields, "logprobs"))
+                            ? -1
+                            : fields_whole(&fields, "logprobs", 0, CLINFER_MAX_LIKELIEST, -1);
+    logprobs_request(completion, likeliest);
+    if (echoes && likeliest >= 0)
+        refuse_field(&exchange->refusal, "logprobs",
+                     "cannot be given for the prompt; leave out 'echo'");
+    struct infill infill = {.field = "suffix",
+                            .prefix = json_string_value(prompts),
+                            .suffix = fields_text(&fields, "suffix", "")};
+    if (*infill.suffix && !infill.prefix)
+        refuse_field(&exchange->refusal, "suffix",
+                     "is supported only for a prompt that is a string");
+    if (fields_close(&fields) && *infill.suffix)
+        infill_add_prompt(completion, &infill);
+    else if (!exchange->refusal.status)
         openai_add_prompts(completion, prompts);
     completion_run(completion);
 }

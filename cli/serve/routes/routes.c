@@ -74,6 +74,12 @@ static const struct route routes[] = {
     {"/generate", BODY_JSON, DIALECT_TGI, NEEDS_LANGUAGE, route_generate},
     {"/generate_stream", BODY_JSON, DIALECT_TGI, NEEDS_LANGUAGE, route_generate_stream},
     {"/info", BODY_NONE, DIALECT_TGI, NEEDS_LANGUAGE, route_info},
+    {"/completion", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_completion},
+    {"/completions", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_completion},
+    {"/infill", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_infill},
+    {"/tokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_tokenize},
+    {"/detokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_detokenize},
+    {"/props", BODY_NONE, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_props},
     {"/inference", BODY_FORM, DIALECT_WHISPER_CPP, NEEDS_WHISPER, route_transcriptions},
     {"*", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, NULL},
 };

@@ -46,4 +46,6 @@ route_fn route_embeddings, route_ollama_embed, route_ollama_embeddings; /* embed
 route_fn route_speech;                                                  /* openai_speech.c */
 route_fn route_transcriptions, route_translations;                      /* transcriptions.c */
 route_fn route_generate, route_generate_stream, route_root, route_info; /* tgi.c */
+route_fn route_llama_completion, route_llama_infill, route_llama_props; /* llama_server.c */
+route_fn route_tokenize, route_detokenize;                              /* tokens.c */
 route_fn route_metrics;                                                 /* metrics.c */

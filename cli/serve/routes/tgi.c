@@ -1,6 +1,7 @@
 /* The API of Hugging Face's Text Generation Inference. */
 #include "cli/serve/routes/completion.h"
 #include "cli/serve/routes/routes.h"
+#include "cli/serve/routes/shaping.h"
 
 #include <string.h>
 
@@ -118,6 +119,7 @@ static void read_parameters(struct completion *completion, json_t *parameters, c
     struct fields fields = fields_open(parameters, &exchange->refusal);
     completion_read_sampling(completion, &fields, HIGHEST_TEMPERATURE);
     choose_sampling(&job->options, &fields);
+    shaping_read_format(completion, &fields, "grammar");
     job->options.max_tokens =
         (size_t)fields_whole(&fields, "max_new_tokens", 1, UINT32_MAX, DEFAULT_NEW_TOKENS);
     job->options.keep_stop = true;

@@ -94,6 +94,7 @@ typedef struct clinfer_generation_state {
     /* In the latest token's place, best first, and scored as that is. */
     const clinfer_likely_token *likeliest;
     size_t likeliest_count;
+    const char *stop; /* the one of the `stops` that ended the answer, or NULL */
 } clinfer_generation_state;
 
 /* Copies the prompt and the options. The sequence keeps what it has in common with the start of

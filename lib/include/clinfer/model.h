@@ -41,6 +41,7 @@ typedef struct clinfer_model_info {
     size_t trained_context, layer_count, parameter_count, weight_bytes;
     /* What the model's files recommend, with general defaults for the rest. */
     const clinfer_sampling *sampling;
+    const char *chat_template; /* its source, or NULL */
 } clinfer_model_info;
 
 /* `path` is a GGUF file (any part of a split one) or a Hugging Face folder. No device is opened. */
@@ -69,6 +70,11 @@ enum {
 CLINFER_API clinfer_status clinfer_model_tokenize(const clinfer_model *model, const char *text,
                                                   size_t size, unsigned flags,
                                                   clinfer_tokens *tokens, clinfer_error *error);
+
+/* A token's bytes, which are not terminated, may be a part of a character, and live as long as the
+ * model. A control token gives its spelling, and an id that is no token's gives none. */
+CLINFER_API const char *clinfer_model_spell(const clinfer_model *model, int32_t token,
+                                            size_t *size);
 
 typedef struct clinfer_message {
     const char *role; /* "system", "user" or "assistant" */
