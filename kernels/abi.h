@@ -234,6 +234,24 @@ struct lines_args {
     unsigned lines, length, inner, lanes, reduction, logarithm, exclusive, reverse;
 };
 
+#define CAUSAL_CONV_GROUP 64
+
+struct causal_conv_args {
+    unsigned rows, channels, taps, has_bias, activation;
+};
+
+#define RECURRENCE_GROUP 256
+#define RECURRENCE_HELD 16 /* values of the state in each work-item */
+#define RECURRENCE_LEAST_LANES 8
+
+/* `keys`, `queries` and `values` say where those start among a row's `channels`. */
+struct recurrence_args {
+    struct grid_cut grid;
+    unsigned rows, channels, keys, queries, values;
+    unsigned heads, groups, key_size, value_size, tiled, delta, lanes;
+    float epsilon;
+};
+
 #define TOP_K_GROUP 256
 #define TOP_K_LISTED 3072
 

@@ -8,9 +8,29 @@
 #include "format/file_kind.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define MAX_JSON_BYTES (256 * MIB)
+
+/* Python writes Infinity, which JSON lacks, so it is read as a huge number. */
+static json_t *parse_with_infinity(const char *text, size_t size, json_error_t *problem)
+{
+    static const char word[8] = "Infinity", number[8] = "1e308   ";
+    char *copy = malloc(size);
+    if (!copy)
+        return NULL;
+    memcpy(copy, text, size);
+    bool quoted = false;
+    for (size_t at = 0; at + sizeof word <= size; at += quoted && copy[at] == '\\' ? 2 : 1) {
+        quoted ^= copy[at] == '"';
+        if (!quoted && memcmp(copy + at, word, sizeof word) == 0)
+            memcpy(copy + at, number, sizeof number);
+    }
+    json_t *parsed = json_parse(copy, size, JSON_ALLOW_NUL, problem);
+    free(copy);
+    return parsed;
+}
 
 static clinfer_status parse(const char *path, const char *text, size_t size, json_type type,
                             json_t **object, clinfer_error *error)
@@ -28,6 +48,8 @@ static clinfer_status parse(const char *path, const char *text, size_t size, jso
     /* transformers writes "no limit" as the integer 10^30. */
     if (!parsed && json_error_code(&problem) == json_error_numeric_overflow)
         parsed = json_parse(text, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
+    if (!parsed && strstr(problem.text, "Infinity"))
+        parsed = parse_with_infinity(text, size, &problem);
     if (parsed && json_typeof(parsed) == type) {
         *object = parsed;
         return CLINFER_OK;

@@ -44,5 +44,6 @@ const char *settings_text(struct settings *settings, const char *key, const char
 
 /* Latches an unsupported error for a flag that is not as `supported`. */
 void settings_expect(struct settings *settings, const char *key, bool supported);
-/* The same for any key in scope that was never read and is not null, false or zero. */
+/* The same for any key in scope that was never read and is not null, false or zero, nor an image
+ * encoder's. */
 void settings_refuse_unread(struct settings *settings);

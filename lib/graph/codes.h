@@ -91,6 +91,12 @@ enum reduction {
     REDUCE_LAST_ARG_MIN,
 };
 
+/* Where a recurrent state comes from before a row, and goes after it, if not a slot. */
+enum {
+    SNAPSHOT_NONE = -1, /* from zeros; to nowhere */
+    SNAPSHOT_ROW_BEFORE = -2,
+};
+
 enum pad_mode {
     PAD_CONSTANT,
     PAD_REFLECT,

@@ -1,11 +1,12 @@
 /* The ops: what each computes, its parameters and its builders, and at the end their list. Each is
- * defined by its file in graph/ops. Attention, gemm and map are long enough for their own headers.
+ * defined by its file in graph/ops. The longest descriptions have their own headers there.
  */
 #pragma once
 
 #include "graph/ops/attention.h"
 #include "graph/ops/gemm.h"
 #include "graph/ops/map.h"
+#include "graph/ops/recurrent.h"
 #include "graph/windows.h"
 
 /* OP_GATHER: WEIGHT [n, width] of any type (a temporary too), BATCH -> scale * the rows that
@@ -284,6 +285,8 @@ float random_value(const struct random_params *params, const uint32_t seed[2], u
     OP(OP_ROUTE, route_op, struct routing routing;) \
     OP(OP_GATE, gate_op, struct gating gating;) \
     OP(OP_MIX, mix_op, ) \
+    OP(OP_CAUSAL_CONV, causal_conv_op, ) \
+    OP(OP_RECURRENCE, recurrence_op, struct recurrence_params recurrence;) \
     OP(OP_GEMM, gemm_op, struct gemm_params gemm;) \
     OP(OP_CONV, conv_op, struct window_params sliding;) \
     OP(OP_POOL, pool_op, ) \

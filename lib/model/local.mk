@@ -78,3 +78,5 @@ lib_libcore_la_SOURCES += lib/model/whisper/transcribe.c lib/model/whisper/trans
 lib_libcore_la_SOURCES += lib/model/whisper/whisper.c lib/model/whisper/whisper.h
 lib_libcore_la_SOURCES += lib/model/whisper/windows.c lib/model/whisper/windows.h
 lib_libcore_la_SOURCES += lib/model/whisper/words.c
+lib_libcore_la_SOURCES += lib/model/language/config_recurrent.c
+lib_libcore_la_SOURCES += lib/model/layers/recurrent.c lib/model/layers/recurrent.h

@@ -28,6 +28,8 @@ IN_REGISTERS = (
     "mat",
     "attention",
     "gemm",
+    "causal_conv",
+    "recurrence",
     "conv",
     "finish",
     "join",

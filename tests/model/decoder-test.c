@@ -31,12 +31,13 @@ static void advance(struct rig *rig, size_t sequence, size_t text, size_t count)
     assert_as_alone(logits, text, length + count - 1);
 }
 
+static const char *model_path = "tests/model/tiny.gguf";
+
 static int set_up(void **state)
 {
     (void)state;
     clinfer_error error;
-    require_ok(model_load("tests/model/tiny.gguf", &(struct model_options){0}, &model, &error),
-               &error);
+    require_ok(model_load(model_path, &(struct model_options){0}, &model, &error), &error);
     for (size_t text = 0; text < SEQUENCES; text++) {
         struct rig rig;
         start(&rig, GIB, true, (struct decoder_options){.context = LENGTH});
@@ -319,5 +320,13 @@ int main(void)
         cmocka_unit_test(a_summary_has_the_best_logits_and_their_total),
         cmocka_unit_test(cache_sizes_follow_their_types),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    const struct CMUnitTest with_recurrent_layers[] = {
+        cmocka_unit_test(interleaved_sequences_in_any_batches),
+        cmocka_unit_test(truncating_and_copying),
+        cmocka_unit_test(a_failing_device_is_replaced_at_any_step),
+        cmocka_unit_test(cancelling_keeps_finished_batches),
+    };
+    int failures = cmocka_run_group_tests(tests, set_up, tear_down);
+    model_path = "tests/model/qwen35.gguf";
+    return failures + cmocka_run_group_tests(with_recurrent_layers, set_up, tear_down);
 }

@@ -1,5 +1,5 @@
 UNIT_TESTS += tests/model/decoder-test
-EXTRA_tests_model_decoder_test_DEPENDENCIES = tests/model/tiny.gguf
+EXTRA_tests_model_decoder_test_DEPENDENCIES = tests/model/tiny.gguf tests/model/qwen35.gguf
 UNIT_TESTS += tests/model/cache-test
 EXTRA_tests_model_cache_test_DEPENDENCIES = tests/model/tiny.gguf
 EXTRA_DIST += tests/model/decoder_rig.h
@@ -18,3 +18,14 @@ EXTRA_DIST += tests/model/passage.txt
 SCRIPT_TESTS += tests/model/recorded_architectures.py
 EXTRA_DIST += tests/model/recorded_families.py tests/model/make_recorded_reference.py
 EXTRA_DIST += tests/model/recorded_reference.json
+
+RECURRENT_MODELS = tests/model/qwen35.gguf tests/model/lfm2.gguf tests/model/nemotron-h.gguf
+RECURRENT_MODELS += tests/model/qwen35.q4_0.gguf tests/model/lfm2.q4_0.gguf
+RECURRENT_MODELS += tests/model/nemotron-h.q4_0.gguf
+UNIT_TESTS += tests/model/recurrent-test
+EXTRA_tests_model_recurrent_test_DEPENDENCIES = $(RECURRENT_MODELS)
+SCRIPT_TESTS += tests/model/recurrent_families.py
+CLEANFILES += $(RECURRENT_MODELS)
+$(RECURRENT_MODELS): tests/model/recorded_families.py tests/model/recorded_reference.json
+	$(AM_V_GEN)$(MKDIR_P) tests/model && \
+	PYTHONPATH=$(srcdir)/tests/support python3 -B $(srcdir)/tests/model/recorded_families.py $@

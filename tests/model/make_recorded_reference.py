@@ -45,7 +45,10 @@ def convert(config: Config, tensors: Tensors, folder: Path) -> tuple[Config, dic
 
     path = write_folder(folder, config, tensors) / "converted.gguf"
     kind = get_model_class(config["architectures"][0])
-    converter = kind(folder, gguf.LlamaFileType.ALL_F32, path)
+    kind.no_mtp = True
+    # With transformers' defaults added, it would take a dense Nemotron for one with experts.
+    as_written = {"hparams": dict(config)} if config["model_type"] == "nemotron_h" else {}
+    converter = kind(folder, gguf.LlamaFileType.ALL_F32, path, **as_written)
     # It knows only the real models' tokenizers.
     getattr(converter, "impl", converter).set_vocab = lambda: None
     converter.write()
@@ -65,6 +68,23 @@ def loops_of(places: Any) -> list[list[int]]:
     return loops or [[1, 1]]
 
 
+def pieces_of(places: Any) -> list[Any]:
+    """A start and loops for each run of rows, since a converter may reorder only a part."""
+    pieces: list[Any] = []
+    while len(places):
+        for count in range(len(places), 0, -1):
+            flat = places[:count].flatten().astype(int)
+            start, loops = int(flat[0]), loops_of(flat)
+            offsets = np.ix_(*(step * np.arange(times) for times, step in loops))
+            if all(step > 0 for _, step in loops) and np.array_equal(
+                np.ravel(start + sum(offsets)), flat
+            ):
+                break
+        pieces += [start, loops]
+        places = places[count:]
+    return pieces
+
+
 def make_record(config: Config, scratch: Path) -> recorded.Record:
     record: recorded.Record = {"folder": saved_shapes(config, scratch / "saved")}
     tensors = recorded.folder_tensors(record)
@@ -78,11 +98,15 @@ def make_record(config: Config, scratch: Path) -> recorded.Record:
     for name, shape in record["folder"].items():
         numbered[name] = Tensor(tuple(shape), list(range(count, count := count + math.prod(shape))))
     record["taken"], record["made"] = {}, {}
+    values = np.concatenate([tensor.values for tensor in tensors.values()])
     for name, places in convert(config, numbered, scratch / "numbered")[1].items():
-        if np.array_equal(places, converted[name]):
-            record["made"][name] = places.tolist()
-        else:
-            record["taken"][name] = [places.shape, int(places.flat[0]), loops_of(places.flatten())]
+        if name.endswith("ssm_a") or np.array_equal(places, converted[name]):
+            record["made"][name] = converted[name].flatten().tolist()
+            continue
+        if np.array_equal(values[places.astype(int) - 1] + 1, converted[name]):
+            record.setdefault("plus_one", []).append(name)
+            places = places - 1  # noqa: PLW2901
+        record["taken"][name] = [places.shape, *pieces_of(places)]
     for name, tensor in recorded.gguf_tensors(record, tensors).items():
         np.testing.assert_array_equal(tensor.values, converted[name].flatten(), err_msg=name)
     return record

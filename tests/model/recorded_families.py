@@ -6,11 +6,12 @@ converter's keys, and where the converter takes each value from.
 
 import json
 import math
+import sys
 from pathlib import Path
 from typing import Any
 
 from families import Config, Tensors, llama_like
-from model_files import Tensor, Value, seeded
+from model_files import Tensor, Value, seeded, write_gguf
 from tiny_model import VOCABULARY_SIZE, vocabulary_keys
 
 RECORD = Path(__file__).with_name("recorded_reference.json")
@@ -21,7 +22,8 @@ STRIDE = 16  # of the logits that are compared
 
 
 def family(model_type: str, class_name: str, **changes: Any) -> Config:
-    return llama_like(model_type, class_name, max_position_embeddings=CONTEXT) | changes
+    config = llama_like(model_type, class_name, max_position_embeddings=CONTEXT) | changes
+    return {key: value for key, value in config.items() if value is not None}
 
 
 def yarn(**changes: Any) -> Config:
@@ -44,6 +46,51 @@ ROUTED = {
     "moe_intermediate_size": 32,
     "first_k_dense_replace": 1,
     "routed_scaling_factor": 1.8,
+}
+QWEN35 = {
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "num_hidden_layers": 3,
+    "head_dim": 32,
+    "rope_parameters": {
+        "rope_type": "default",
+        "mrope_section": [2, 1, 1],
+        "mrope_interleaved": True,
+    },
+    "partial_rotary_factor": 0.25,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+    "linear_conv_kernel_dim": 4,
+}
+LFM2 = {
+    "layer_types": ["conv", "full_attention"],
+    "conv_L_cache": 3,
+    "norm_eps": 1e-3,
+    "rms_norm_eps": None,
+    "tie_word_embeddings": True,
+}
+GRANITE_HYBRID = GRANITE | {
+    "layer_types": ["mamba", "attention"],
+    "position_embedding_type": "nope",
+    "mamba_n_heads": 4,
+    "mamba_n_groups": 1,
+    "mamba_d_state": 16,
+    "mamba_d_head": 64,
+    "mamba_d_conv": 4,
+    "mamba_expand": 2,
+}
+NEMOTRON = {
+    "num_hidden_layers": 4,
+    "head_dim": 32,
+    "mamba_num_heads": 8,
+    "mamba_head_dim": 16,
+    "n_groups": 2,
+    "ssm_state_size": 16,
+    "conv_kernel": 4,
+    "layer_norm_epsilon": 1e-3,
+    "rms_norm_eps": None,
+    "time_step_limit": [0.0, math.inf],
 }
 FAMILIES: dict[str, Config] = {
     "llama-yarn": family("llama", "LlamaForCausalLM", rope_scaling=yarn(attention_factor=1.3)),
@@ -72,6 +119,63 @@ FAMILIES: dict[str, Config] = {
         topk_group=2,
         **ROUTED,
     ),
+    "qwen35": family("qwen3_5_text", "Qwen3_5ForCausalLM", **QWEN35),
+    "qwen35-moe": family(
+        "qwen3_5_moe_text",
+        "Qwen3_5MoeForCausalLM",
+        num_experts=4,
+        num_experts_per_tok=2,
+        moe_intermediate_size=32,
+        shared_expert_intermediate_size=64,
+        **QWEN35,
+    ),
+    "lfm2": family(
+        "lfm2",
+        "Lfm2ForCausalLM",
+        block_ff_dim=250,
+        block_auto_adjust_ff_dim=True,
+        block_ffn_dim_multiplier=1.0,
+        block_multiple_of=64,
+        **LFM2,
+    ),
+    "lfm2-moe": family(
+        "lfm2_moe",
+        "Lfm2MoeForCausalLM",
+        num_experts=4,
+        num_experts_per_tok=2,
+        moe_intermediate_size=32,
+        num_dense_layers=1,
+        **LFM2,
+    ),
+    "granite-hybrid": family(
+        "granitemoehybrid",
+        "GraniteMoeHybridForCausalLM",
+        num_local_experts=0,
+        num_experts_per_tok=0,
+        shared_intermediate_size=192,
+        **GRANITE_HYBRID,
+    ),
+    "granite-hybrid-moe": family(
+        "granitemoehybrid",
+        "GraniteMoeHybridForCausalLM",
+        shared_intermediate_size=96,
+        **GRANITE_HYBRID,
+        **EXPERTS,
+    ),
+    "nemotron-h": family(
+        "nemotron_h", "NemotronHForCausalLM", hybrid_override_pattern="M*M-", **NEMOTRON
+    ),
+    "nemotron-h-moe": family(
+        "nemotron_h",
+        "NemotronHForCausalLM",
+        hybrid_override_pattern="ME*M",
+        moe_shared_expert_intermediate_size=64,
+        norm_topk_prob=True,
+        n_group=1,
+        topk_group=1,
+        **NEMOTRON,
+        **ROUTED,
+    ),
 }
 
 Record = dict[str, Any]
@@ -83,6 +187,8 @@ def read_records() -> dict[str, Record]:
 
 def folder_tensors(record: Record) -> Tensors:
     def make(name: str, shape: tuple[int, ...]) -> Tensor:
+        if name.endswith("A_log"):  # so that some heads remember the batch before
+            return Tensor(shape, [-5.0 * head / shape[0] for head in range(shape[0])])
         if len(shape) > 1:
             return seeded(name, shape, 2.0 ** round(math.log2(math.sqrt(3 / shape[-1]))))
         return seeded(name, shape, 0.5, centre=0 if name.endswith("bias") else 1)
@@ -101,14 +207,33 @@ def walk(values: list[float], start: int, loops: list[list[int]]) -> list[float]
 
 def gguf_tensors(record: Record, folder: Tensors) -> Tensors:
     values = [value for tensor in folder.values() for value in tensor.values]
-    taken = {
-        name: Tensor(tuple(shape), walk(values, start, loops))
-        for name, (shape, start, loops) in record["taken"].items()
-    }
-    return taken | {name: Tensor((len(made),), made) for name, made in record["made"].items()}
+    tensors = {name: Tensor((len(made),), made) for name, made in record["made"].items()}
+    for name, (shape, *pieces) in record["taken"].items():
+        taken = [
+            value for piece in zip(pieces[::2], pieces[1::2]) for value in walk(values, *piece)
+        ]
+        if name in record.get("plus_one", ()):
+            taken = [value + 1 for value in taken]
+        tensors[name] = Tensor(tuple(shape), taken)
+    return tensors
 
 
 def gguf_keys(record: Record) -> dict[str, Value]:
     name = record["architecture"]
     scoped = {f"{name}.{key}": value for key, value in record["keys"].items()}
     return {"general.architecture": name, **scoped, **vocabulary_keys()}
+
+
+def write_family(path: Path) -> None:
+    """FAMILY.gguf, or FAMILY.TYPE.gguf with its wide matrices in that type."""
+    name, *suffixes = path.name.split(".")
+    record = read_records()[name]
+    tensors = gguf_tensors(record, folder_tensors(record))
+    for key, tensor in tensors.items():
+        if len(suffixes) > 1 and len(tensor.shape) > 1 and tensor.shape[-1] % 32 == 0:
+            tensors[key] = tensor._replace(type=suffixes[0])
+    write_gguf(path, gguf_keys(record), tensors)
+
+
+if __name__ == "__main__":
+    write_family(Path(sys.argv[1]))

@@ -34,7 +34,7 @@ class Refusals(TestCase):
         experts = {"llama.expert_count": 8, "llama.expert_used_count": 2}
         groups = {"llama.expert_group_count": 3, "llama.expert_group_used_count": 1}
         for keys, *words in [
-            ({"general.architecture": "qwen35"}, '"qwen35"', "llama", "gemma3", "gpt2"),
+            ({"general.architecture": "rwkv7"}, '"rwkv7"', "llama", "gemma3", "gpt2"),
             ({"general.architecture": None}, "general.architecture is missing"),
             ({"general.type": "adapter"}, "adapter"),
             ({"llama.rope.scaling.type": "ntk"}, '"ntk"', "linear, yarn"),

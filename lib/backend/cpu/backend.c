@@ -21,14 +21,23 @@ static const struct {
     bool (*whole)(struct call *call);
     row_fn *row;
 } implementations[OP_COUNT] = {
-    [OP_MATMUL] = {.whole = cpu_matmul}, [OP_ATTENTION] = {.whole = cpu_attention},
-    [OP_NORM] = {.row = cpu_norm_row},   [OP_ROPE] = {.row = cpu_rope_row},
-    [OP_STORE] = {.row = cpu_store_row}, [OP_MAP] = {.whole = cpu_map},
-    [OP_REDUCE] = {.whole = cpu_lines},  [OP_SOFTMAX] = {.whole = cpu_lines},
-    [OP_SCAN] = {.whole = cpu_lines},    [OP_RANDOM] = {.row = cpu_random_row},
-    [OP_MIX] = {.row = cpu_mix_row},     [OP_GEMM] = {.whole = cpu_gemm},
-    [OP_CONV] = {.whole = cpu_conv},     [OP_POOL] = {.row = cpu_pool_row},
+    [OP_MATMUL] = {.whole = cpu_matmul},
+    [OP_ATTENTION] = {.whole = cpu_attention},
+    [OP_NORM] = {.row = cpu_norm_row},
+    [OP_ROPE] = {.row = cpu_rope_row},
+    [OP_STORE] = {.row = cpu_store_row},
+    [OP_MAP] = {.whole = cpu_map},
+    [OP_REDUCE] = {.whole = cpu_lines},
+    [OP_SOFTMAX] = {.whole = cpu_lines},
+    [OP_SCAN] = {.whole = cpu_lines},
+    [OP_RANDOM] = {.row = cpu_random_row},
+    [OP_MIX] = {.row = cpu_mix_row},
+    [OP_GEMM] = {.whole = cpu_gemm},
+    [OP_CONV] = {.whole = cpu_conv},
+    [OP_POOL] = {.row = cpu_pool_row},
     [OP_GATE] = {.row = cpu_gate_row},
+    [OP_CAUSAL_CONV] = {.whole = cpu_causal_conv},
+    [OP_RECURRENCE] = {.whole = cpu_recurrence},
 };
 
 void *allocate_aligned(size_t size)

@@ -1,5 +1,6 @@
 lib_libcore_la_SOURCES += lib/backend/cpu/backend.c lib/backend/cpu/cpu.h lib/backend/cpu/ops.h
 lib_libcore_la_SOURCES += lib/backend/cpu/attention.c lib/backend/cpu/rows.c
+lib_libcore_la_SOURCES += lib/backend/cpu/recurrent.c
 lib_libcore_la_SOURCES += lib/backend/cpu/matmul.c lib/backend/cpu/matmul.h lib/backend/cpu/tiles.c
 lib_libcore_la_SOURCES += lib/backend/cpu/strip.h lib/backend/cpu/strip_kernels.h \
 	lib/backend/cpu/strips.c lib/backend/cpu/strips.h lib/backend/cpu/gemm.c \

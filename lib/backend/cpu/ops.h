@@ -58,6 +58,8 @@ bool cpu_gemm(struct call *call);
 bool cpu_conv(struct call *call);
 bool cpu_map(struct call *call);
 bool cpu_lines(struct call *call);
+bool cpu_causal_conv(struct call *call);
+bool cpu_recurrence(struct call *call);
 
 /* Each of these computes one row of the result, or of X if the result is a cache. */
 typedef void row_fn(const struct call *call, size_t row);

@@ -16,6 +16,7 @@ lib_libcore_la_SOURCES += lib/backend/opencl/ops/matrix.c
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/matvec.c
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/products.c lib/backend/opencl/ops/products.h
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/recipe.h
+lib_libcore_la_SOURCES += lib/backend/opencl/ops/recurrent.c
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/rows.c
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/tile.c lib/backend/opencl/ops/tile.h
 lib_libcore_la_SOURCES += lib/backend/opencl/ops/top_k.c

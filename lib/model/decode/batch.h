@@ -18,16 +18,6 @@ struct batch_shape {
 /* As a plan's key, a shape ends before its padding. */
 #define BATCH_KEY_SIZE (offsetof(struct batch_shape, long_rope) + sizeof(bool))
 
-/* Where a recurrent layer's state comes from before a row, and goes after it: a slot, or these. */
-enum {
-    SNAPSHOT_NONE = -1, /* from zeros; to nowhere */
-    SNAPSHOT_ROW_BEFORE = -2,
-};
-
-struct snapshot_move {
-    int32_t from, to;
-};
-
 struct batch_data {
     /* They differ only in their slots. */
     struct batch_row *rows[PAGED_KINDS];

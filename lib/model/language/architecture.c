@@ -17,7 +17,20 @@ static const struct naming gguf = {
             [PART_KEY_NORM] = {"attn_k_norm"},
             [PART_ATTENTION_OUTPUT] = {"attn_output"},
             [PART_AFTER_ATTENTION_NORM] = {"post_attention_norm"},
+            [PART_MIXER_GATE] = {"attn_gate"},
+            [PART_MIXER_INPUT] = {"attn_qkv"},
+            [PART_JOINED_MIXER_INPUT] = {"ssm_in", "attn_qkv_gate"},
+            [PART_FILTERS] = {"ssm_conv1d"},
+            [PART_STEPS] = {"ssm_alpha"},
+            [PART_STRENGTHS] = {"ssm_beta"},
+            [PART_JOINED_STEPS] = {"ssm_beta_alpha"},
+            [PART_STEP_BIAS] = {"ssm_dt.bias", "ssm_dt"},
+            [PART_RATES] = {"ssm_a"},
+            [PART_SKIPS] = {"ssm_d"},
+            [PART_MIXER_NORM] = {"ssm_norm"},
+            [PART_MIXER_OUTPUT] = {"ssm_out"},
             [PART_FEED_NORM] = {"ffn_norm"},
+            [PART_SHARED_GATE] = {"ffn_gate_inp_shexp"},
             [PART_GATE] = {"ffn_gate", "ffn_gate_shexp"},
             [PART_UP] = {"ffn_up", "ffn_up_shexp"},
             [PART_JOINED_GATE_UP] = {"ffn_up"},
@@ -108,6 +121,13 @@ static const struct naming granite_folder = {
     .joined_gate_up = true,
     .parts =
         {
+            [PART_JOINED_MIXER_INPUT] = {"mamba.in_proj"},
+            [PART_FILTERS] = {"mamba.conv1d"},
+            [PART_STEP_BIAS] = {"mamba.dt_bias"},
+            [PART_RATES] = {"mamba.A_log"},
+            [PART_SKIPS] = {"mamba.D"},
+            [PART_MIXER_NORM] = {"mamba.norm"},
+            [PART_MIXER_OUTPUT] = {"mamba.out_proj"},
             [PART_JOINED_GATE_UP] = {"shared_mlp.input_linear"},
             [PART_DOWN] = {"shared_mlp.output_linear"},
             [PART_ROUTER] = {"block_sparse_moe.router.layer"},
@@ -121,6 +141,105 @@ static const struct naming post_attention_gguf = {
     .base = &gguf,
     .layers = "blk.",
     .parts = {[PART_FEED_NORM] = {"post_attention_norm"}},
+};
+
+static const struct naming qwen35_folder = {
+    .base = &llama_folder,
+    .layers = "layers.",
+    .experts = "mlp.experts.",
+    .norms_minus_one = true,
+    .parts =
+        {
+            [PART_MIXER_GATE] = {"linear_attn.in_proj_z"},
+            [PART_MIXER_INPUT] = {"linear_attn.in_proj_qkv"},
+            [PART_FILTERS] = {"linear_attn.conv1d"},
+            [PART_STEPS] = {"linear_attn.in_proj_a"},
+            [PART_STRENGTHS] = {"linear_attn.in_proj_b"},
+            [PART_STEP_BIAS] = {"linear_attn.dt_bias"},
+            [PART_RATES] = {"linear_attn.A_log"},
+            [PART_MIXER_NORM] = {"linear_attn.norm"},
+            [PART_MIXER_OUTPUT] = {"linear_attn.out_proj"},
+            [PART_GATE] = {"mlp.gate_proj", "mlp.shared_expert.gate_proj"},
+            [PART_UP] = {"mlp.up_proj", "mlp.shared_expert.up_proj"},
+            [PART_DOWN] = {"mlp.down_proj", "mlp.shared_expert.down_proj"},
+            [PART_SHARED_GATE] = {"mlp.shared_expert_gate"},
+        },
+};
+
+static const struct naming lfm2_gguf = {
+    .base = &gguf,
+    .layers = "blk.",
+    .parts =
+        {
+            [PART_JOINED_MIXER_INPUT] = {"shortconv.in_proj"},
+            [PART_FILTERS] = {"shortconv.conv"},
+            [PART_MIXER_OUTPUT] = {"shortconv.out_proj"},
+            [PART_OUTPUT_NORM] = {"token_embd_norm", "output_norm"},
+        },
+};
+
+static const struct naming lfm2_folder = {
+    .base = &llama_folder,
+    .layers = "layers.",
+    .experts = "feed_forward.experts.",
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"operator_norm"},
+            [PART_QUERY_NORM] = {"self_attn.q_layernorm"},
+            [PART_KEY_NORM] = {"self_attn.k_layernorm"},
+            [PART_ATTENTION_OUTPUT] = {"self_attn.out_proj"},
+            [PART_JOINED_MIXER_INPUT] = {"conv.in_proj"},
+            [PART_FILTERS] = {"conv.conv"},
+            [PART_MIXER_OUTPUT] = {"conv.out_proj"},
+            [PART_FEED_NORM] = {"ffn_norm"},
+            [PART_GATE] = {"feed_forward.w1"},
+            [PART_UP] = {"feed_forward.w3"},
+            [PART_DOWN] = {"feed_forward.w2"},
+            [PART_ROUTER] = {"feed_forward.gate"},
+            [PART_CHOICE_BIAS] = {"feed_forward.expert_bias"},
+            [PART_EXPERT_GATE] = {"w1"},
+            [PART_EXPERT_UP] = {"w3"},
+            [PART_EXPERT_DOWN] = {"w2"},
+            [PART_OUTPUT_NORM] = {"embedding_norm"},
+        },
+};
+
+static const struct naming nemotron_gguf = {
+    .base = &gguf,
+    .layers = "blk.",
+    .parts =
+        {
+            [PART_FEED_NORM] = {"attn_norm"},
+        },
+};
+
+static const struct naming nemotron_folder = {
+    .base = &llama_folder,
+    .root = "backbone.",
+    .layers = "layers.",
+    .experts = "mixer.experts.",
+    .parts =
+        {
+            [PART_ATTENTION_NORM] = {"norm"},
+            [PART_QUERY] = {"mixer.q_proj"},
+            [PART_KEY] = {"mixer.k_proj"},
+            [PART_VALUE] = {"mixer.v_proj"},
+            [PART_ATTENTION_OUTPUT] = {"mixer.o_proj"},
+            [PART_JOINED_MIXER_INPUT] = {"mixer.in_proj"},
+            [PART_FILTERS] = {"mixer.conv1d"},
+            [PART_STEP_BIAS] = {"mixer.dt_bias"},
+            [PART_RATES] = {"mixer.A_log"},
+            [PART_SKIPS] = {"mixer.D"},
+            [PART_MIXER_NORM] = {"mixer.norm"},
+            [PART_MIXER_OUTPUT] = {"mixer.out_proj"},
+            [PART_FEED_NORM] = {"norm"},
+            [PART_UP] = {"mixer.up_proj", "mixer.shared_experts.up_proj"},
+            [PART_DOWN] = {"mixer.down_proj", "mixer.shared_experts.down_proj"},
+            [PART_ROUTER] = {"mixer.gate"},
+            [PART_CHOICE_BIAS] = {"mixer.gate.e_score_correction_bias"},
+            [PART_EMBEDDING] = {"embeddings", "embedding"},
+            [PART_OUTPUT_NORM] = {"norm_f"},
+        },
 };
 
 static const struct naming falcon_folder = {
@@ -165,6 +284,25 @@ static const struct naming gpt2_folder = {
 #define GRANITE_LIKE                                                                               \
     .gguf_naming = &gguf, .read_json = config_read_granite, .read_gguf = config_read_granite_gguf, \
     .activation = ACTIVATION_SILU, .adjacent_rope_in_gguf = true
+#define QWEN35_LIKE                                                                                \
+    .gguf_naming = &post_attention_gguf, .folder_naming = &qwen35_folder,                          \
+    .read_json = config_read_qwen35, .read_gguf = config_read_qwen35_gguf,                         \
+    .recurrent_mixer = MIXER_DELTA_RULE, .activation = ACTIVATION_SILU, .head_norms = true,        \
+    .gated_attention = true, .partial_rope = true,                                                 \
+    .json_defaults =                                                                               \
+        "{\"head_dim\": 256, \"partial_rotary_factor\": 0.25, \"intermediate_size\": 12288, "      \
+        "\"tie_word_embeddings\": true}"
+#define LFM2_LIKE                                                                                  \
+    .gguf_naming = &lfm2_gguf, .folder_naming = &lfm2_folder, .read_json = config_read_lfm2,       \
+    .read_gguf = config_read_lfm2_gguf, .recurrent_mixer = MIXER_CONVOLUTION,                      \
+    .activation = ACTIVATION_SILU, .head_norms = true, .rope_base = 1e6,                           \
+    .json_defaults = "{\"intermediate_size\": 12288, \"tie_word_embeddings\": true, "              \
+                     "\"scoring_func\": \"sigmoid\"}"
+#define NEMOTRON_LIKE                                                                              \
+    .gguf_naming = &nemotron_gguf, .folder_naming = &nemotron_folder,                              \
+    .read_json = config_read_nemotron, .read_gguf = config_read_nemotron_gguf,                     \
+    .recurrent_mixer = MIXER_STATE_SPACE, .activation = ACTIVATION_RELU,                           \
+    .squared_activation = true, .plain_feed = true, .one_sublayer = true
 #define GEMMA_LIKE                                                                                 \
     .gguf_naming = &gguf, .folder_naming = &gemma_folder, .activation = ACTIVATION_GELU_TANH,      \
     .norm_place = SANDWICH_NORM, .scaled_embedding = true
@@ -230,6 +368,27 @@ static const struct architecture architectures[] = {
      .read_json = config_read_qwen,
      .json_defaults = "{\"num_key_value_heads\": 4, \"norm_topk_prob\": false}",
      .head_norms = true},
+    {.name = "qwen35", .model_types = {"qwen3_5_text", "qwen3_5"}, QWEN35_LIKE},
+    {.name = "qwen35moe", .model_types = {"qwen3_5_moe_text", "qwen3_5_moe"}, QWEN35_LIKE},
+    {.name = "lfm2", .model_types = {"lfm2"}, LFM2_LIKE},
+    {.name = "lfm2moe", .model_types = {"lfm2_moe"}, LFM2_LIKE},
+    {.name = "granitehybrid",
+     .model_types = {"granitemoehybrid"},
+     .gguf_naming = &gguf,
+     .folder_naming = &granite_folder,
+     .read_json = config_read_granite_hybrid,
+     .read_gguf = config_read_granite_hybrid_gguf,
+     .json_defaults = "{\"num_local_experts\": 8, \"shared_intermediate_size\": 1024}",
+     .recurrent_mixer = MIXER_STATE_SPACE,
+     .activation = ACTIVATION_SILU,
+     .adjacent_rope_in_gguf = true},
+    {.name = "nemotron_h",
+     .model_types = {"nemotron_h"},
+     NEMOTRON_LIKE,
+     .json_defaults = "{\"num_hidden_layers\": 1, \"scoring_func\": \"sigmoid\"}"},
+    {.name = "nemotron_h_moe",
+     NEMOTRON_LIKE,
+     .gguf_defaults = "{\"nemotron_h_moe.expert_gating_func\": 2}"},
     {.name = "gemma2",
      .model_types = {"gemma2"},
      GEMMA_LIKE,

@@ -67,5 +67,7 @@ clinfer_status config_read(const struct checkpoint *checkpoint, struct config *c
         config_read_json(&settings, config);
     if (!latched(&problem))
         check_whole(&settings, config);
+    if (!latched(&problem) && config->architecture->recurrent_mixer)
+        config_check_recurrent(&settings, config);
     return latch_report(&problem, error);
 }

@@ -35,6 +35,17 @@ void config_read_granite_gguf(struct settings *keys, struct config *config);
 void config_read_smollm3(struct settings *json, struct config *config);
 void config_read_smollm3_gguf(struct settings *keys, struct config *config);
 
+void config_read_qwen35(struct settings *json, struct config *config);
+void config_read_qwen35_gguf(struct settings *keys, struct config *config);
+void config_read_lfm2(struct settings *json, struct config *config);
+void config_read_lfm2_gguf(struct settings *keys, struct config *config);
+void config_read_granite_hybrid(struct settings *json, struct config *config);
+void config_read_granite_hybrid_gguf(struct settings *keys, struct config *config);
+void config_read_nemotron(struct settings *json, struct config *config);
+void config_read_nemotron_gguf(struct settings *keys, struct config *config);
+/* Also drops what no layer uses. */
+void config_check_recurrent(struct settings *settings, struct config *config);
+
 /* These leave a model that names no experts without any. */
 void config_read_experts(struct settings *json, struct config *config);
 void config_read_experts_gguf(struct settings *keys, struct config *config);

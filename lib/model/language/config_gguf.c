@@ -115,15 +115,20 @@ static void read_attention(struct settings *keys, struct config *config)
     read_window(keys, config);
 }
 
-/* Some converters list it for each layer. */
+/* Some converters list it for each layer, with 0 for a layer that lacks the part. */
 static size_t read_same_count(struct settings *keys, const char *key, size_t fallback)
 {
     const json_t *list = settings_get(keys, key);
-    json_int_t first = json_integer_value(json_array_get(list, 0));
-    bool same = first > 0 && first <= INT32_MAX;
-    for (size_t i = 1; i < json_array_size(list); i++)
-        same = same && json_integer_value(json_array_get(list, i)) == first;
-    return same ? (size_t)first : settings_count(keys, key, fallback);
+    json_int_t common = 0;
+    bool same = json_is_array(list) || (json_is_integer(list) && json_integer_value(list) == 0);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_int_t own = json_integer_value(json_array_get(list, i));
+        common = common ? common : own;
+        same = same && (own == common || own == 0) && own >= 0 && own <= INT32_MAX;
+    }
+    if (same && (common || fallback))
+        return common ? (size_t)common : fallback;
+    return settings_count(keys, key, fallback);
 }
 
 static void read_sizes(struct settings *keys, struct config *config)
@@ -136,7 +141,8 @@ static void read_sizes(struct settings *keys, struct config *config)
     config->heads = settings_count(keys, "attention.head_count", 0);
     config->key_heads = read_same_count(keys, "attention.head_count_kv", config->heads);
     config->head_size = settings_count(keys, "attention.key_length", config->width / config->heads);
-    config->feed_width = settings_count(keys, "feed_forward_length", 0);
+    config->feed_width = read_same_count(keys, "feed_forward_length",
+                                         settings_size(keys, "expert_feed_forward_length", 0));
     config_read_experts_gguf(keys, config);
 }
 
@@ -164,6 +170,8 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
     const char *epsilon = config->architecture->norm == NORM_RMS
                               ? "attention.layer_norm_rms_epsilon"
                               : "attention.layer_norm_epsilon";
+    if (config->architecture->one_sublayer && !settings_get(keys, epsilon))
+        epsilon = "attention.layer_norm_epsilon";
     if (!settings_get(keys, epsilon))
         SETTINGS_FAIL(keys, CLINFER_ERROR_INPUT, "%s.%s is missing", name, epsilon);
     config->epsilon = (float)settings_number(keys, epsilon, 0);

@@ -49,7 +49,7 @@ void config_read_activation(struct settings *json, const char *key, struct confi
 static void read_layer_types(struct settings *json, struct config *config)
 {
     const json_t *types = settings_get(json, "layer_types");
-    if (!types)
+    if (!types || config->architecture->recurrent_mixer)
         return;
     if (json_array_size(types) != config->layers)
         SETTINGS_FAIL(json, CLINFER_ERROR_INPUT, "layer_types must list %zu layers",

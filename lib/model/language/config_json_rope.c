@@ -99,6 +99,9 @@ static void read_one(struct settings *json, json_t *parameters, double default_b
                       "the RoPE scaling \"%.100s\" is not supported; these are: default, linear, "
                       "llama3, yarn, longrope",
                       type);
+    /* For text, the sections all turn by the same position. */
+    settings_get(&scaling, "mrope_section");
+    settings_get(&scaling, "mrope_interleaved");
     settings_refuse_unread(&scaling);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "model/language/loaded.h"
+#include "model/layers/recurrent.h"
 
 #define MAX_SLOTS ((size_t)1 << 24) /* positions in all sequences together */
 #define MAX_LOGIT_BYTES (64 * MIB)
@@ -17,6 +18,8 @@ static size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_ro
 {
     const struct config *config = &fit->model->config;
     size_t attention = (2 * config->heads + 2 * config->key_heads) * config->head_size;
+    attention += config->architecture->gated_attention ? attention : 0;
+    attention = size_max(attention, recurrent_row_values(config));
     size_t experts = config->routing.used * (3 * config->expert_width + config->width);
     size_t row = 4 * config->width + size_max(attention, size_max(3 * config->feed_width, experts));
     size_t logits = fit->model->info.vocabulary_size * (config->logit_cap > 0 ? 2 : 1);

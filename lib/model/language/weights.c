@@ -39,8 +39,8 @@ static void load_blocks(struct loader *loader, const struct config *config, enum
         load_matrix(loader, PART_HEAD, tokens, width, true);
 }
 
-/* Buffers that old checkpoints saved, RoPE factors (read with the configuration), and Gemma 3's
- * image encoder. */
+/* Buffers that old checkpoints saved, RoPE factors (read with the configuration), image encoders,
+ * and layers for multi-token prediction. */
 static bool is_harmless(const char *name)
 {
     static const char *const endings[] = {".rotary_emb.inv_freq",     ".attn.bias",
@@ -50,7 +50,8 @@ static bool is_harmless(const char *name)
         if (text_ends(name, endings[i]))
             return true;
     }
-    return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.");
+    return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.") ||
+           strstr(name, "visual.") || text_starts(name, "v.") || text_starts(name, "mtp.");
 }
 
 clinfer_status model_load_weights(struct model *model, enum type quantize, clinfer_error *error)

@@ -19,6 +19,20 @@ enum part {
     PART_ATTENTION_OUTPUT,
     PART_AFTER_ATTENTION_NORM,
 
+    PART_MIXER_GATE, /* multiplies what a mixer gives */
+    PART_MIXER_INPUT,
+    PART_JOINED_MIXER_INPUT, /* in files only */
+    PART_FILTERS,
+    PART_STEPS,
+    PART_STRENGTHS,
+    PART_JOINED_STEPS, /* in files only */
+    PART_STEP_BIAS,
+    PART_RATES,
+    PART_SKIPS,
+    PART_MIXER_NORM,
+    PART_MIXER_SCALE,
+    PART_MIXER_OUTPUT, /* in files only */
+
     PART_CROSS_NORM,
     PART_CROSS_QUERY,
     PART_CROSS_KEY,
@@ -33,6 +47,7 @@ enum part {
     PART_JOINED_GATE_UP, /* in files only */
     PART_DOWN,
     PART_AFTER_FEED_NORM,
+    PART_SHARED_GATE, /* weighs the feed-forward block beside the experts */
     PART_ROUTER,
     PART_CHOICE_BIAS, /* moves which experts are chosen, but not their weights */
     PART_EXPERT_GATE,
@@ -86,7 +101,17 @@ enum norm_place {
 enum mixer {
     MIXER_CAUSAL,        /* attention over the KV cache */
     MIXER_BIDIRECTIONAL, /* attention over the whole sequence */
+    MIXER_NONE,
+    /* These are recurrent. */
+    MIXER_DELTA_RULE,
+    MIXER_STATE_SPACE, /* Mamba-2 */
+    MIXER_CONVOLUTION,
 };
+
+static inline bool mixer_is_recurrent(enum mixer mixer)
+{
+    return mixer > MIXER_NONE;
+}
 
 struct config;
 struct settings;
@@ -103,14 +128,17 @@ struct architecture {
 
     enum norm_kind norm;
     enum norm_place norm_place;
-    enum mixer mixer;
+    enum mixer mixer, recurrent_mixer; /* the second in the layers that a configuration names */
     enum activation activation, pooler_activation;
     bool cross_attention;       /* over an encoder's result, after the mixer */
     bool adjacent_rope_in_gguf; /* the converter permuted queries and keys */
     bool learned_positions;     /* instead of RoPE */
     bool plain_feed;            /* up, activation, down: no gate */
-    bool parallel_feed;         /* the feed-forward block reads the layer's input */
-    bool partial_rope;          /* transformers heeds partial_rotary_factor */
+    bool squared_activation;
+    bool one_sublayer;    /* a layer has a mixer or a feed-forward block, not both */
+    bool gated_attention; /* each head's queries are followed by its gate */
+    bool parallel_feed;   /* the feed-forward block reads the layer's input */
+    bool partial_rope;    /* transformers heeds partial_rotary_factor */
     bool joined_gate_up;
     bool head_norms;          /* queries and keys are normalised for each head */
     bool optional_head_norms; /* likewise, if the file has the weights */
@@ -145,6 +173,10 @@ struct config {
     /* Granite's multipliers; 0 counts as 1. The residual stream is kept divided by
      * `residual_scale`, so that no sublayer's result needs scaling. */
     float embedding_scale, residual_scale, logit_scale;
+
+    enum mixer mixers[MAX_LAYERS]; /* where they are not the architecture's */
+    size_t taps;                   /* of the recurrent layers' convolution; 0 without such layers */
+    struct recurrence_params recurrence;
 
     size_t window;
     bool sliding[MAX_LAYERS];

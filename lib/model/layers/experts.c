@@ -12,11 +12,14 @@ void load_mixture(struct loader *loader, const struct config *config)
     loader->quantize = quantize;
     if (config->routing.sigmoid && loader_find(loader, PART_CHOICE_BIAS, "weight"))
         load_floats(loader, PART_CHOICE_BIAS, SHAPE(experts), false);
+    if (loader_find(loader, PART_SHARED_GATE, "weight"))
+        load_reshaped(loader, PART_SHARED_GATE, SHAPE(1, width));
     loader_begin_block(loader, BLOCK_EXPERTS);
     if (loader_find(loader, PART_EXPERT_GATE_UP, "weight")) {
         load_experts(loader, PART_EXPERT_GATE_UP, experts, 2 * inner, width);
     } else {
-        load_experts(loader, PART_EXPERT_GATE, experts, inner, width);
+        if (!config->architecture->plain_feed)
+            load_experts(loader, PART_EXPERT_GATE, experts, inner, width);
         load_experts(loader, PART_EXPERT_UP, experts, inner, width);
     }
     load_experts(loader, PART_EXPERT_DOWN, experts, width, inner);
@@ -28,6 +31,10 @@ static struct tensor *gate_experts(const struct pass *pass, struct tensor *x, st
 {
     const struct config *config = pass->config;
     struct linear joined = pass_linear(pass, PART_EXPERT_GATE_UP);
+    if (config->architecture->plain_feed)
+        return square_if_due(pass, MATMUL(pass, x, .norm = norm,
+                                          .linear = {pass_linear(pass, PART_EXPERT_UP)},
+                                          .activation = config->activation, .experts = chosen));
     if (!tensor_exists(joined.weight))
         return MATMUL(
             pass, x, .norm = norm,

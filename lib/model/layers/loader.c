@@ -206,6 +206,15 @@ void load_floats(struct loader *loader, enum part part, struct shape shape, bool
     loader_keep(loader, part, parameter);
 }
 
+float *load_reshaped(struct loader *loader, enum part part, struct shape shape)
+{
+    const struct stored_tensor *tensor = loader_find(loader, part, "weight");
+    bool fits = tensor && shape_count(&tensor->shape) == shape_count(&shape);
+    float *values = loader_values(loader, part, "weight", fits ? tensor->shape : shape);
+    loader_keep_floats(loader, part, shape, values);
+    return values;
+}
+
 void loader_scale(struct loader *loader, enum part part, float factor)
 {
     if (loader_failed(loader))

@@ -55,6 +55,9 @@ void loader_keep_floats(struct loader *loader, enum part part, struct shape shap
                         const float *values);
 /* A norm, a convolution or a small table, in fp32. */
 void load_floats(struct loader *loader, enum part part, struct shape shape, bool biased);
+/* As they are stored, in fp32, from a tensor of any shape with so many values: converters add and
+ * drop axes. The caller may change them. */
+float *load_reshaped(struct loader *loader, enum part part, struct shape shape);
 /* Multiplies the weight that load_floats made. */
 void loader_scale(struct loader *loader, enum part part, float factor);
 /* A matrix keeps its type, and stays in its mapping where it can. */

@@ -2,6 +2,7 @@
 
 #include "graph/graph.h"
 #include "model/layers/experts.h"
+#include "model/layers/recurrent.h"
 
 static struct tensor *weight_of(const struct pass *pass, enum part part)
 {
@@ -87,8 +88,7 @@ static struct tensor *output_rows_of(const struct pass *pass, struct tensor *x)
 /* Each of these mixers gives [rows, heads * head_size], and if it `narrows` only the output rows of
  * that and of `*x`. */
 
-static struct tensor *attend_causally(const struct pass *pass, size_t layer, struct tensor **x,
-                                      bool narrows)
+static struct tensor *attend_causally(const struct pass *pass, size_t layer, struct tensor *x)
 {
     const struct config *config = pass->config;
     struct kv_cache *cache = &pass->blocks[pass->graph->block].cache;
@@ -112,12 +112,22 @@ static struct tensor *attend_causally(const struct pass *pass, size_t layer, str
         .scale = config->attention_scale,
         .soft_cap = config->attention_cap,
     };
-    struct tensor *attended = graph_self_attention(pass->graph, *x, &attention);
-    if (!narrows || pass->output_rows == 0)
-        return narrows ? NULL : attended;
-    attended = output_rows_of(pass, attended);
-    *x = output_rows_of(pass, *x);
-    return attended;
+    return graph_self_attention(pass->graph, x, &attention);
+}
+
+static struct tensor *mix_causally(const struct pass *pass, size_t layer, struct tensor **x,
+                                   bool narrows)
+{
+    enum mixer mixer = pass->config->mixers[layer];
+    struct tensor *mixed =
+        mixer == MIXER_CAUSAL ? attend_causally(pass, layer, *x) : recur(pass, mixer, *x);
+    if (narrows && pass->output_rows == 0)
+        return NULL;
+    if (narrows) {
+        mixed = output_rows_of(pass, mixed);
+        *x = output_rows_of(pass, *x);
+    }
+    return gate_mixed(pass, mixer, *x, mixed);
 }
 
 static struct tensor *attend_both_ways(const struct pass *pass, struct tensor **x, bool narrows)
@@ -140,8 +150,10 @@ struct tensor *layer_mix(struct pass *pass, size_t layer, struct tensor *x)
     next_block(pass);
     /* Once the last layer has every row's keys and values, only the output rows matter. */
     bool narrows = x && layer + 1 == pass->config->layers && pass->output_rows < tensor_rows(x);
+    if (pass->config->mixers[layer] == MIXER_NONE)
+        return !narrows ? x : pass->output_rows ? output_rows_of(pass, x) : NULL;
     struct tensor *mixed = pass->config->architecture->mixer == MIXER_CAUSAL
-                               ? attend_causally(pass, layer, &x, narrows)
+                               ? mix_causally(pass, layer, &x, narrows)
                                : attend_both_ways(pass, &x, narrows);
     if (!mixed)
         return NULL;
@@ -159,6 +171,11 @@ static struct tensor *attend_across(const struct pass *pass, struct tensor *x)
     return add_to_residual(pass, attended, PART_CROSS_OUTPUT, PART_AFTER_CROSS_NORM, x);
 }
 
+struct tensor *square_if_due(const struct pass *pass, struct tensor *x)
+{
+    return pass->config->architecture->squared_activation ? graph_multiply(pass->graph, x, x) : x;
+}
+
 /* residual + down(activation(up(x))), or residual + down(activation(gate(x)) * up(x)) */
 static struct tensor *feed_forward(const struct pass *pass, struct tensor *x,
                                    struct tensor *residual)
@@ -169,7 +186,13 @@ static struct tensor *feed_forward(const struct pass *pass, struct tensor *x,
         MATMUL(pass, x, .norm = pass_norm(pass, PART_FEED_NORM),
                .linear = {gated ? pass_linear(pass, PART_GATE) : up, gated ? up : none},
                .gated = gated, .activation = pass->config->activation);
-    return add_to_residual(pass, inner, PART_DOWN, PART_AFTER_FEED_NORM, residual);
+    if (weight_of(pass, PART_SHARED_GATE))
+        inner = graph_multiply(pass->graph, inner,
+                               MATMUL(pass, x, .norm = pass_norm(pass, PART_FEED_NORM),
+                                      .linear = {pass_linear(pass, PART_SHARED_GATE)},
+                                      .activation = ACTIVATION_SIGMOID));
+    return add_to_residual(pass, square_if_due(pass, inner), PART_DOWN, PART_AFTER_FEED_NORM,
+                           residual);
 }
 
 struct tensor *layer_finish(const struct pass *pass, struct tensor *x)
@@ -179,6 +202,8 @@ struct tensor *layer_finish(const struct pass *pass, struct tensor *x)
         x = attend_across(pass, x);
     if (weight_of(pass, PART_ROUTER))
         return mix_experts(pass, x, weight_of(pass, PART_UP) ? feed_forward(pass, x, x) : x);
+    if (!weight_of(pass, PART_UP))
+        return x;
     return feed_forward(pass, architecture->parallel_feed ? pass->layer_input : x, x);
 }
 

@@ -41,6 +41,9 @@ struct norm pass_norm(const struct pass *pass, enum part part);
 struct tensor *stack_norm(const struct pass *pass, struct tensor *x, enum part part);
 #define MATMUL(pass, x, ...) graph_matmul((pass)->graph, x, &(struct matmul){__VA_ARGS__})
 
+/* Completes a feed-forward block's activation. */
+struct tensor *square_if_due(const struct pass *pass, struct tensor *x);
+
 /* The batch's tokens -> [rows, width] */
 struct tensor *stack_embed(const struct pass *pass);
 /* The halves of a layer; the first moves on to its block. It gives NULL if there are no output

@@ -1,5 +1,6 @@
 /* Which parts a layer has, and their shapes. */
 #include "model/layers/experts.h"
+#include "model/layers/recurrent.h"
 
 #include <stdio.h>
 
@@ -8,6 +9,15 @@ void load_norm(struct loader *loader, const struct config *config, enum part par
     load_floats(loader, part, SHAPE(config->width), config->architecture->norm == NORM_LAYER);
     if (part == PART_OUTPUT_NORM)
         loader_scale(loader, part, scale_or_one(config->logit_scale));
+}
+
+static void load_gated_queries(struct loader *loader, const struct config *config)
+{
+    size_t size = config->head_size, rows = config->heads * size;
+    struct row_range range = {.count = rows, .run = size, .stride = 2 * size};
+    load_rows(loader, PART_QUERY, PART_QUERY, 2 * rows, config->width, range, true);
+    range.first = size;
+    load_rows(loader, PART_MIXER_GATE, PART_QUERY, 2 * rows, config->width, range, true);
 }
 
 /* The parts of the keys and values follow `query`. A file may hold all three in one matrix, or in
@@ -24,6 +34,10 @@ static void load_qkv(struct loader *loader, const struct config *config, enum pa
         (!naming->base && !naming->parts[query + 1][0]) || loader_find(loader, joined, "weight");
     struct row_range range = {.stride = total / groups};
     for (unsigned i = 0; i < COUNT_OF(sizes); i++) {
+        if (query + i == PART_QUERY && config->architecture->gated_attention) {
+            load_gated_queries(loader, config);
+            continue;
+        }
         if (!is_joined || query + i == PART_CROSS_QUERY) {
             load_matrix(loader, query + i, sizes[i], config->width, !config->unbiased[i]);
             continue;
@@ -83,10 +97,16 @@ void load_layers(struct loader *loader, const struct config *config)
     for (size_t layer = 0; layer < config->layers && !loader_failed(loader); layer++) {
         snprintf(loader->scope, sizeof loader->scope, "%s%zu.", loader->naming->layers, layer);
         loader_begin_block(loader, BLOCK_LAYER);
-        load_attention(loader, config);
-        load_norms(loader, config, PART_FEED_NORM, PART_AFTER_FEED_NORM);
-        bool routed = config->experts && loader_find(loader, PART_ROUTER, "weight");
-        if (!routed || config->shared_width)
+        enum mixer mixer = config->mixers[layer];
+        if (mixer_is_recurrent(mixer))
+            load_recurrent(loader, config, mixer);
+        else if (mixer != MIXER_NONE)
+            load_attention(loader, config);
+        bool feeds = mixer == MIXER_NONE || !config->architecture->one_sublayer;
+        if (feeds)
+            load_norms(loader, config, PART_FEED_NORM, PART_AFTER_FEED_NORM);
+        bool routed = feeds && config->experts && loader_find(loader, PART_ROUTER, "weight");
+        if (feeds && (!routed || config->shared_width))
             load_feed(loader, config, routed ? config->shared_width : config->feed_width);
         if (routed)
             load_mixture(loader, config);

@@ -1,5 +1,7 @@
 #include "model/layers/weights.h"
 
+#include "model/layers/recurrent.h"
+
 #include <stdlib.h>
 
 bool weights_copy(const struct weights *weights, struct weights *copy)
@@ -25,11 +27,15 @@ void weights_size_caches(struct weights *weights, size_t first, const struct con
         struct block_weights *block = &weights->blocks[index];
         if (block->kind != BLOCK_LAYER)
             continue;
+        enum mixer mixer = config->mixers[layer];
         enum cache_kind kind =
             config->sliding[layer++] && config->window ? CACHE_WINDOW : CACHE_FULL;
         struct shape own = SHAPE(size->pages[kind], size->page_size, width);
-        block->cache = (struct kv_cache){kind, tensor_state(size->key_type, own),
-                                         tensor_state(size->value_type, own)};
+        if (mixer_is_recurrent(mixer))
+            block->cache = recurrent_states(config, mixer, size->pages[CACHE_SNAPSHOTS]);
+        else if (mixer != MIXER_NONE)
+            block->cache = (struct kv_cache){kind, tensor_state(size->key_type, own),
+                                             tensor_state(size->value_type, own)};
         if (size->cross_context)
             block->cross_cache = (struct kv_cache){CACHE_FULL, cross, cross};
     }

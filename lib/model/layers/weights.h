@@ -23,7 +23,7 @@ enum cache_kind {
 
 struct kv_cache {
     enum cache_kind kind;
-    struct tensor keys, values; /* [pages, page size, key_heads * head_size] */
+    struct tensor keys, values; /* [pages, page size, key_heads * head_size], or snapshots */
 };
 
 struct block_weights {

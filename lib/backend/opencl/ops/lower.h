@@ -97,6 +97,7 @@ choose_fn choose_attention, choose_attention_tiles, choose_heads, choose_route, 
 lower_fn lower_matvec, lower_matmul, lower_attention, lower_attention_tiles, lower_gather,
     lower_norm, lower_heads, lower_route, lower_gate, lower_mix;
 lower_fn lower_map, lower_concat, lower_pad, lower_indexed, lower_lines, lower_top_k, lower_random;
+lower_fn lower_causal_conv, lower_recurrence;
 lower_fn lower_slabs, lower_gemm, lower_conv, lower_conv_direct, lower_pool;
 
 /* From the recipe's row in the table of variants. */

@@ -40,6 +40,8 @@ static const struct variant variants[] = {
     {OP_ROUTE, .choose = choose_route, .lower = lower_route},
     {OP_GATE, .lower = lower_gate},
     {OP_MIX, .lower = lower_mix},
+    {OP_CAUSAL_CONV, .lower = lower_causal_conv},
+    {OP_RECURRENCE, .lower = lower_recurrence},
     {OP_MAP, .lower = lower_map},
     {OP_CONCAT, .lower = lower_concat},
     {OP_PAD, .lower = lower_pad},
