@@ -102,27 +102,12 @@ static int save_snapshot(clinfer_diagnosis *diagnosis, const char *path)
     return output_close(&output, EXIT_DONE);
 }
 
-static json_t *diagnosis_json(const clinfer_diagnosis *diagnosis)
-{
-    json_t *facts = json_array(), *findings = json_array();
-    const clinfer_fact *fact;
-    for (size_t i = 0; (fact = clinfer_diagnosis_fact(diagnosis, i)); i++)
-        json_append(&facts, json_pack("{s:s, s:s}", "topic", fact->topic, "text", fact->text));
-    const clinfer_finding *item;
-    for (size_t i = 0; (item = clinfer_diagnosis_finding(diagnosis, i)); i++)
-        json_append(&findings, json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "id", item->id,
-                                         "severity", doctor_severity_name(item->severity),
-                                         "summary", item->summary, "evidence", item->evidence,
-                                         "consequence", item->consequence, "fix", item->fix));
-    return json_pack("{s:o, s:o}", "findings", findings, "facts", facts);
-}
-
 static int print_result(const struct settings *settings, const clinfer_diagnosis *diagnosis)
 {
     if (settings->save && output_is_standard(settings->save))
         return EXIT_DONE;
     if (settings->json)
-        return json_print(diagnosis_json(diagnosis));
+        return json_print(doctor_json(diagnosis));
     if (settings->explain && !clinfer_diagnosis_finding(diagnosis, 0))
         puts("The log holds no OpenCL or CLBlast error that clinfer knows.");
     else
@@ -140,7 +125,7 @@ static int print_survey(const struct settings *settings, const clinfer_diagnosis
     devices.log = report_log;
     report_set_verbose(devices.verbose);
 
-    json_t *result = diagnosis_json(diagnosis);
+    json_t *result = doctor_json(diagnosis);
     int status = doctor_survey(&devices, &settings->only, left > least ? left : least, &result);
     if (result && settings->json)
         return json_print(result) == EXIT_DONE ? status : EXIT_FAILED;

@@ -137,3 +137,18 @@ void doctor_print_report(const clinfer_diagnosis *diagnosis, bool verbose)
     putchar('\n');
     print_verdict(diagnosis, verbose);
 }
+
+json_t *doctor_json(const clinfer_diagnosis *diagnosis)
+{
+    json_t *facts = json_array(), *findings = json_array();
+    const clinfer_fact *fact;
+    for (size_t i = 0; (fact = clinfer_diagnosis_fact(diagnosis, i)); i++)
+        json_append(&facts, json_pack("{s:s, s:s}", "topic", fact->topic, "text", fact->text));
+    const clinfer_finding *item;
+    for (size_t i = 0; (item = clinfer_diagnosis_finding(diagnosis, i)); i++)
+        json_append(&findings, json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "id", item->id,
+                                         "severity", doctor_severity_name(item->severity),
+                                         "summary", item->summary, "evidence", item->evidence,
+                                         "consequence", item->consequence, "fix", item->fix));
+    return json_pack("{s:o, s:o}", "findings", findings, "facts", facts);
+}

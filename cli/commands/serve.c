@@ -25,9 +25,12 @@
 static const struct usage usage = {
     .command = "serve",
     .synopsis = "[-m MODEL] [--whisper MODEL] [--voice VOICE]... [--embed-model MODEL]",
-    .description = "Serves models to clients of OpenAI, TGI, whisper.cpp and Wyoming (Home "
-                   "Assistant).",
-    .example = "clinfer serve -hf HuggingFaceTB/SmolLM2-135M-Instruct\n"
+    .description =
+        "Serves models to clients of OpenAI, Anthropic, Ollama, TGI, whisper.cpp and Wyoming "
+        "(Home\n"
+        "Assistant), and to a browser. With no model named, it offers those of 'clinfer list'.",
+    .example = "clinfer serve\n"
+               "clinfer serve -hf HuggingFaceTB/SmolLM2-135M-Instruct\n"
                "clinfer serve --whisper base --voice en_US-ljspeech-medium --uri "
                "tcp://0.0.0.0:10300",
 };
@@ -148,8 +151,7 @@ static void serve_until_stopped(const struct listeners *listeners)
             if (waits[i].revents)
                 wyoming_accept(&server, waits[i].fd);
         http_drop_overdue(listeners->http);
-        for (size_t i = 0; i < server.resident_count; i++)
-            resident_unload_if_idle(server.residents[i]);
+        server_unload_idle(&server);
     }
     report_note("stopping once the running requests are done; another signal stops at once");
 }
@@ -220,7 +222,7 @@ int command_serve(int count, char **arguments)
     take_model_id(&runner.source, settings.model_id);
 
     int status =
-        serve_settings_check(&settings, runner.source.model || runner.source.repository, &usage);
+        serve_settings_complete(&settings, runner.source.model || runner.source.repository, &usage);
     if (!status)
         status = device_flags_apply(&runner.devices);
     if (!status)

@@ -29,8 +29,9 @@ double intake_seconds_left(const struct server *server, double began, size_t siz
 
 static size_t longest_text(const struct server *server)
 {
-    size_t size = MAX(server->settings->body_mib * MIB / BODY_SHARE,
-                      server->language.context * TEXT_BYTES_A_TOKEN);
+    size_t size =
+        MAX(server->settings->body_mib * MIB / BODY_SHARE,
+            MAX(server->language.context, server->roster.longest_context) * TEXT_BYTES_A_TOKEN);
     return MIN(size, SIZE_MAX / JSON_AND_TOKENIZER_SHARE);
 }
 

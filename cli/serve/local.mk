@@ -17,7 +17,11 @@ clinfer_SOURCES += cli/serve/wyoming/wyoming.c cli/serve/wyoming/wyoming.h
 clinfer_SOURCES += cli/serve/wyoming/event.c cli/serve/wyoming/event.h
 clinfer_SOURCES += cli/serve/wyoming/info.c cli/serve/wyoming/listen.c cli/serve/wyoming/speak.c
 clinfer_SOURCES += cli/serve/wyoming/session.h cli/serve/http/http.h
+clinfer_SOURCES += cli/serve/models/catalog.c cli/serve/models/catalog.h
+clinfer_SOURCES += cli/serve/models/roster.c cli/serve/models/roster.h
 if HAVE_MHD
+clinfer_SOURCES += cli/serve/census.c cli/serve/census.h cli/serve/routes/page.c
+clinfer_SOURCES += cli/serve/routes/ollama.h cli/serve/routes/ollama_models.c cli/serve/routes/ollama_pull.c
 clinfer_SOURCES += cli/serve/routes/completion.c cli/serve/routes/completion.h
 clinfer_SOURCES += cli/serve/routes/chat.c cli/serve/routes/chat.h cli/serve/routes/blocks.c cli/serve/routes/blocks.h
 clinfer_SOURCES += cli/serve/routes/anthropic.c cli/serve/routes/ollama_text.c cli/serve/routes/openai_responses.c
@@ -36,3 +40,14 @@ clinfer_SOURCES += cli/serve/http/peers.c cli/serve/http/peers.h
 else
 clinfer_SOURCES += cli/serve/http/absent.c
 endif
+
+PAGE_FILES = cli/serve/page/index.html cli/serve/page/page.css cli/serve/page/page.js
+EXTRA_DIST += $(PAGE_FILES)
+BUILT_SOURCES += cli/serve/page/files.inc
+CLEANFILES += cli/serve/page/files.inc
+
+cli/serve/page/files.inc: $(PAGE_FILES) kernels/embed.sh
+	$(AM_V_GEN)$(MKDIR_P) cli/serve/page && \
+	(cd $(srcdir) && $(SHELL) kernels/embed.sh $(PAGE_FILES)) >$@.tmp && mv $@.tmp $@
+
+cli/serve/routes/clinfer-page.$(OBJEXT): cli/serve/page/files.inc

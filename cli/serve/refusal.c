@@ -61,6 +61,13 @@ bool refuse_no_model(struct refusal *refusal, const char *kind, const char *flag
                   flag);
 }
 
+bool refuse_unknown_model(struct refusal *refusal, const char *name)
+{
+    refusal->code = "model_not_found";
+    return refuse(refusal, STATUS_NOT_FOUND,
+                  "there is no model '%.200s'; /v1/models lists those that are here", name);
+}
+
 bool refuse_unless_ok(struct refusal *refusal, clinfer_status status, const clinfer_error *error)
 {
     if (status == CLINFER_OK)

@@ -44,6 +44,7 @@ bool refuse_connection(struct refusal *refusal);
 bool refuse_full_queue(struct refusal *refusal);
 /* `kind` is "language", for example, and `flag` the option that loads one. */
 bool refuse_no_model(struct refusal *refusal, const char *kind, const char *flag);
+bool refuse_unknown_model(struct refusal *refusal, const char *name);
 
 /* True for CLINFER_OK. Failures that are not the client's are also reported on stderr. */
 bool refuse_unless_ok(struct refusal *refusal, clinfer_status status, const clinfer_error *error);

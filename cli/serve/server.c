@@ -2,6 +2,7 @@
 
 #include "cli/support/report.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static int add_model(struct server *server, struct resident *resident,
@@ -10,7 +11,8 @@ static int add_model(struct server *server, struct resident *resident,
 {
     const struct runner *runner = server->language.runner;
     server->residents[server->resident_count++] = resident;
-    int status = resident_open(resident, calls, server->settings, &runner->devices, source, usage);
+    resident_init(resident, calls, server->settings, &runner->devices);
+    int status = resident_open(resident, source, usage);
     return status || runner->dry_run ? status : resident_start(resident);
 }
 
@@ -24,6 +26,25 @@ static int add_voice(struct server *server, const char *name, const struct usage
     return status;
 }
 
+static int announce_local_models(const struct server *server, const struct usage *usage)
+{
+    const struct serve_settings *settings = server->settings;
+    struct offers offers = {0};
+    catalog_list(&offers);
+    free(offers.items);
+    if (server->language.runner->draft_source.model)
+        return options_refuse(usage, "-md",
+                              "a draft model suits one model only; give that with -m");
+    if (!offers.count && !settings->allow_pull && !server->resident_count)
+        return options_refuse(usage, "no model",
+                              "none is on this machine; get one with 'clinfer pull', or give -m, "
+                              "--whisper, --voice, --embed-model or --allow-pull");
+    report_note("offering this machine's language models, of which there %s %zu; each loads when "
+                "a request names it",
+                offers.count == 1 ? "is" : "are", offers.count);
+    return EXIT_DONE;
+}
+
 int server_open(struct server *server, struct runner *runner, const struct usage *usage)
 {
     const struct serve_settings *settings = server->settings;
@@ -31,6 +52,8 @@ int server_open(struct server *server, struct runner *runner, const struct usage
     server->started_at = time(NULL);
     server->language.runner = runner;
     runner->source.kind = CLINFER_SOURCE_LANGUAGE;
+    server->roster = (struct roster){settings, runner, .lock = PTHREAD_MUTEX_INITIALIZER,
+                                     .changed = PTHREAD_COND_INITIALIZER};
     if (runner->source.model || runner->source.repository || runner->dry_run) {
         status =
             add_model(server, &server->language.resident, &language_calls, runner->source, usage);
@@ -48,14 +71,35 @@ int server_open(struct server *server, struct runner *runner, const struct usage
             (struct source){.model = settings->embed_model, .kind = CLINFER_SOURCE_ENCODER}, usage);
     for (size_t i = 0; !status && i < settings->voices.count; i++)
         status = add_voice(server, settings->voices.items[i], usage);
-    return status;
+    return status || !settings->local_models ? status : announce_local_models(server, usage);
 }
 
 void server_close(struct server *server)
 {
+    roster_close(&server->roster);
     generator_free(server->language.generator);
     for (size_t i = 0; i < server->resident_count; i++)
         resident_close(server->residents[i]);
+}
+
+struct language *server_take_language(struct server *server, const char *name, int socket,
+                                      struct refusal *refusal)
+{
+    return server->settings->local_models ? roster_take(&server->roster, name, socket, refusal)
+                                          : &server->language;
+}
+
+void server_give_language(struct server *server, struct language *language)
+{
+    if (language && language != &server->language)
+        roster_give(&server->roster, language);
+}
+
+void server_unload_idle(struct server *server)
+{
+    for (size_t i = 0; i < server->resident_count; i++)
+        resident_unload_if_idle(server->residents[i]);
+    roster_tidy(&server->roster);
 }
 
 struct speaker *server_find_speaker(struct server *server, const char *name)

@@ -4,6 +4,7 @@
 #include "cli/serve/models/embedder.h"
 #include "cli/serve/models/generator.h"
 #include "cli/serve/models/recogniser.h"
+#include "cli/serve/models/roster.h"
 #include "cli/serve/models/speaker.h"
 
 #include <stdatomic.h>
@@ -13,6 +14,7 @@
 struct server {
     const struct serve_settings *settings;
     struct language language;
+    struct roster roster; /* in its place, under --local-models */
     struct recogniser recogniser;
     struct embedder embedder;
     struct speaker speakers[MAX_LISTED];
@@ -32,6 +34,15 @@ struct server {
 int server_open(struct server *server, struct runner *runner, const struct usage *usage);
 /* After the last connection has ended. */
 void server_close(struct server *server);
+
+/* The language model for a request that calls it `name`, which may be NULL. It stays until it is
+ * given back. NULL after refusing. */
+struct language *server_take_language(struct server *server, const char *name, int socket,
+                                      struct refusal *refusal);
+/* Takes NULL. */
+void server_give_language(struct server *server, struct language *language);
+/* To be called often. */
+void server_unload_idle(struct server *server);
 
 static inline bool server_is_stopping(const struct server *server)
 {

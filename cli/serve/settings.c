@@ -8,6 +8,13 @@
 #define FIELD(member) OPTION_FIELD(struct serve_settings, member)
 
 const struct option_row serve_model_rows[] = {
+    {"--local-models", NULL,
+     "offer this machine's language models in place of -m (default if no model is named)",
+     FIELD(local_models)},
+    {"--models-max", "N", "of those, the most that stay loaded if they fit (default 3)",
+     FIELD(most_models), .minimum = 1, .maximum = MAX_LOADED_MODELS},
+    {"--allow-pull", NULL, "also let clients download more from Hugging Face, with /api/pull",
+     FIELD(allow_pull)},
     {"-a --alias", "NAME", "the language model's name for clients", FIELD(alias)},
     {"--model-id", "NAME", "the same, and without -m also the model", FIELD(model_id)},
     {"-c --ctx-size", "N", "most tokens in a request; 0 is the model's (default: as many as fit)",
@@ -80,6 +87,7 @@ struct serve_settings serve_defaults(void)
 {
     return (struct serve_settings){
         .sampling = sampling_defaults(UINT64_MAX),
+        .most_models = 3,
         .beam_size = CLINFER_SPEECH_DEFAULT_BEAMS,
         .host = "127.0.0.1",
         .port = 8080,
@@ -92,18 +100,25 @@ struct serve_settings serve_defaults(void)
     };
 }
 
-int serve_settings_check(const struct serve_settings *settings, bool has_language_model,
-                         const struct usage *usage)
+int serve_settings_complete(struct serve_settings *settings, bool has_language_model,
+                            const struct usage *usage)
 {
     bool has_speech = settings->whisper || settings->voices.count;
-    if (!has_language_model && !has_speech && !settings->embed_model)
-        return options_refuse(usage, "no model", "give -m, --whisper, --voice or --embed-model");
+    /* A server that was set up for speech or embeddings does not give away other models unasked. */
+    settings->local_models |=
+        settings->allow_pull || (!has_language_model && !has_speech && !settings->embed_model);
+    if (settings->local_models && has_language_model)
+        return options_refuse(usage, "-m", "it excludes --local-models and --allow-pull");
+    if (settings->local_models && settings->alias)
+        return options_refuse(usage, "--alias", "there is no model to call so; give -m");
+    has_language_model |= settings->local_models;
     if (settings->uris.count && !has_speech)
         return options_refuse(usage, "--uri", "Wyoming needs --whisper or --voice");
     if (settings->no_http && !settings->uris.count)
         return options_refuse(usage, "--no-http", "leaves nothing to serve without --uri");
     if (settings->no_http && (has_language_model || settings->embed_model || settings->key_file))
-        return options_refuse(usage, "--no-http", "-m, --embed-model and --api-key-file need HTTP");
+        return options_refuse(usage, "--no-http",
+                              "language models, --embed-model and --api-key-file need HTTP");
     if (settings->chat_template && settings->chat_template_file)
         return options_refuse(usage, "--chat-template", "give it as text or as a file, not both");
     return EXIT_DONE;

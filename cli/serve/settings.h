@@ -5,12 +5,16 @@
 #include "cli/support/runner.h"
 #include "cli/support/sampling_flags.h"
 
+#define MAX_LOADED_MODELS 16
+
 struct serve_settings {
     const char *alias, *model_id, *chat_template, *chat_template_file, *variables;
     size_t context, slots;
     bool no_reasoning;
     clinfer_generation_options sampling; /* a seed of -1 is a new one for each request */
     size_t max_tokens;                   /* 0: no limit */
+    bool local_models, allow_pull;
+    unsigned most_models;
 
     const char *whisper, *language, *prompt, *embed_model;
     size_t beam_size;
@@ -28,6 +32,6 @@ struct serve_settings {
 extern const struct option_row serve_model_rows[], serve_address_rows[], serve_limit_rows[];
 
 struct serve_settings serve_defaults(void);
-/* Refuses options that make no sense together. */
-int serve_settings_check(const struct serve_settings *settings, bool has_language_model,
-                         const struct usage *usage);
+/* Sets what other options imply, and refuses those that make no sense together. */
+int serve_settings_complete(struct serve_settings *settings, bool has_language_model,
+                            const struct usage *usage);

@@ -122,6 +122,18 @@ bool peer_is_gone(int socket)
     return poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
+bool wait_beside_peer(pthread_cond_t *changed, pthread_mutex_t *lock, int socket)
+{
+    const long second = 1000000000L;
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += second / 10;
+    until.tv_sec += until.tv_nsec / second;
+    until.tv_nsec %= second;
+    pthread_cond_timedwait(changed, lock, &until);
+    return !peer_is_gone(socket);
+}
+
 void peer_drain(int socket)
 {
     shutdown(socket, SHUT_WR);

@@ -1,6 +1,7 @@
 /* Listening, and what both protocols need to know of a connection. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 
 /* Connections past the limit that are taken just long enough to be told so. */
@@ -24,6 +25,9 @@ void listener_close(struct listener *listener);
 
 /* Also true once the peer has closed only its sending side. Does not wait. */
 bool peer_is_gone(int socket);
+/* Waits for `changed`, or a tenth of a second, and says whether the peer of `socket` (or -1) is
+ * still there. */
+bool wait_beside_peer(pthread_cond_t *changed, pthread_mutex_t *lock, int socket);
 /* Before closing a connection whose peer may still be sending. Closing at once would reset it, and
  * the peer would see that instead of the refusal it was sent. */
 void peer_drain(int socket);

@@ -51,19 +51,19 @@ const struct option_row runner_rows[] = {
     {0},
 };
 
-static int load_model(struct runner *runner)
+clinfer_status runner_read(struct runner *runner, clinfer_error *error)
 {
     clinfer_model_options options = {
         .size = sizeof options,
         .quantize = runner->quantize,
         .log = report_log,
     };
-    int status = REPORT_CALL(clinfer_model_load, runner->source.path, &options, &runner->model);
+    clinfer_status status =
+        clinfer_model_load(runner->source.path, &options, &runner->model, error);
     if (!status)
         runner->info = clinfer_model_get_info(runner->model);
     if (!status && runner->draft_source.path)
-        status =
-            REPORT_CALL(clinfer_model_load, runner->draft_source.path, &options, &runner->draft);
+        status = clinfer_model_load(runner->draft_source.path, &options, &runner->draft, error);
     runner->decoding.draft_model = runner->draft;
     return status;
 }
@@ -76,7 +76,7 @@ int runner_load(struct runner *runner)
     runner->draft_source.kind = runner->source.kind;
     if (!status && runner->draft_source.model && !runner->draft_source.path)
         status = source_resolve(&runner->draft_source, false);
-    return status ? status : load_model(runner);
+    return status ? status : REPORT_CALL(runner_read, runner);
 }
 
 void runner_unload(struct runner *runner)
@@ -90,7 +90,7 @@ void runner_unload(struct runner *runner)
 
 int runner_reload(struct runner *runner)
 {
-    int status = load_model(runner);
+    int status = REPORT_CALL(runner_read, runner);
     return status ? status : runner_start(runner);
 }
 

@@ -35,6 +35,8 @@ option_parser option_context;
 
 /* Sets `model` and `info`, after source_resolve unless that was done. Opens no device. */
 int runner_load(struct runner *runner);
+/* Its last step alone, for a source that has its path. */
+clinfer_status runner_read(struct runner *runner, clinfer_error *error);
 /* Sets `decoder`. */
 int runner_start(struct runner *runner);
 /* Releases `model` and `decoder`, which runner_reload sets again. */

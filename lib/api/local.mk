@@ -1,7 +1,7 @@
 pkginclude_HEADERS += lib/include/clinfer/clinfer.h lib/include/clinfer/report.h
 lib_libcore_la_SOURCES += lib/api/required.h lib/api/sized.h
 lib_libcore_la_SOURCES += lib/api/tune.c lib/api/profile.c lib/api/tool_results.h lib/api/tools.h
-lib_libcore_la_SOURCES += lib/api/survey.c
+lib_libcore_la_SOURCES += lib/api/survey.c lib/api/room.c
 
 # Devices.
 pkginclude_HEADERS += lib/include/clinfer/device.h

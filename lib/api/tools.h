@@ -45,6 +45,13 @@ CLINFER_API bool clinfer_tools_redact(json_t *report);
 CLINFER_API json_t *clinfer_tools_profile(clinfer_decoder *decoder,
                                           clinfer_transcriber *transcriber, size_t tokens);
 
+/* Whether a decoder would get all that `options` ask for, with every layer on a device if one is
+ * used. `other_bytes` are the weights of the models that are loaded already. */
+CLINFER_API bool clinfer_tools_has_room(const clinfer_model *model,
+                                        const clinfer_decoder_options *options, size_t other_bytes);
+/* The fraction of the layers, their experts and the head that is on devices. */
+CLINFER_API double clinfer_tools_device_share(const clinfer_decoder *decoder);
+
 /* What a model that is being downloaded may be used as. */
 typedef struct clinfer_model_uses {
     bool language, speech, encoder;

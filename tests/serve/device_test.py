@@ -1,12 +1,16 @@
 """The server on an invented card, which computes on PoCL."""
 
 import re
+import sys
 
 from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
-from harness import main
+from harness import SOURCE, main
 from server_case import MODEL, PATIENCE, ServerCase, eventually
 from tiny_encoders import write_encoder
 from tiny_model import write_tiny_llama
+
+sys.path.append(str(SOURCE / "tests/cli"))
+from stores import ollama_model
 
 PROMPTS = ["Red one", "Red two", "Blue"]
 
@@ -97,6 +101,22 @@ class Device(ServerCase, MachineTestCase):
         server.ask("/v1/embeddings", {"input": "Red one"})
         for platform in "amd-app", "cpu":
             self.assertEqual(server.metric("clinfer_device_info", f'platform="{platform}"'), 1)
+        self.assertLessEqual(max(map(int, driver.events("peak"))), limit * 1024)
+
+    def test_a_local_model_unloads_another_only_to_stay_on_the_card(self):
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        for name, layers in ("big", 24), ("other", 24), ("small", 2):
+            model = write_tiny_llama(self.folder / name, "f16", layers=layers)
+            ollama_model(self.folder / "ollama", f"{name}/1", model.read_bytes())
+        options = ("-c", 128, "-np", 3, "-b", 2, "-t", 1)
+        limit = (self.folder / "big").stat().st_size * 2 // 1024
+        server = self.start(*options, "--memory-limit", f"{limit}K")
+        for name, loaded in ("big", "big"), ("small", "big small"), ("other", "other small"):
+            server.complete("a", model=f"{name}:1", max_tokens=1)
+            models = server.ask("/api/ps")["models"]
+            self.assertEqual([model["name"][:-2] for model in models], loaded.split())
+            self.assertTrue(all(model["size_vram"] == model["size"] for model in models))
+        self.assertEqual(server.metric("clinfer_cpu_ops_total"), 0)
         self.assertLessEqual(max(map(int, driver.events("peak"))), limit * 1024)
 
 

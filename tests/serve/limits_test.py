@@ -164,7 +164,9 @@ class Life(ServerCase):
         def mistake(*arguments, status=2):
             return self.clinfer("serve", *arguments, status=status).stderr
 
-        self.assertIn("no model", mistake())
+        self.use_private_cache()
+        self.env = {k: v for k, v in self.env.items() if not k.startswith("HF_")}
+        self.assertIn("no model", mistake("--port", 0))
         self.assertIn("no model", mistake("--alias", "mine"))
         self.assertIn("No such file", mistake("--model-id", "models/absent.gguf", "--port", 0))
         self.assertIn("--uri", mistake("-m", MODEL, "--no-http"))

@@ -13,6 +13,7 @@ SERVE_TESTS += tests/serve/changed_files_test.py
 SERVE_TESTS += tests/serve/shaping_test.py tests/serve/llama_server_test.py
 SERVE_TESTS += tests/serve/tools_test.py
 MODEL_TESTS += tests/serve/agents_test.py
+SERVE_TESTS += tests/serve/local_models_test.py
 CLI_TESTS += $(SERVE_TESTS)
 SCRIPT_TESTS += tests/serve/crowd_test.py tests/serve/device_test.py tests/serve/deployment_test.py
 SCRIPT_TESTS += tests/serve/context_test.py
@@ -20,5 +21,7 @@ SCRIPT_TESTS += tests/serve/context_test.py
 SCRIPT_TESTS += tests/serve/memory_test.py
 MODEL_TESTS += tests/serve/clients_test.py
 
+SCRIPT_TESTS += tests/serve/page_test.py
+EXTRA_DIST += tests/serve/browser.py
 EXTRA_DIST += tests/serve/server_case.py tests/serve/container.py
 EXTRA_DIST += tests/serve/weather_model.py

@@ -62,18 +62,9 @@ static bool is_listed(const struct text_list *list, const char *name)
     return false;
 }
 
-bool guard_check_origin(const struct guard *guard, const char *origin, struct refusal *refusal)
+/* Whether HOST[:PORT] is none that a stranger could have pointed here. */
+static bool is_own_host(const struct guard *guard, const char *host)
 {
-    return !origin || is_listed(&guard->settings->origins, origin) ||
-           refuse(refusal, STATUS_FORBIDDEN,
-                  "web pages from '%.200s' may not use this server; --allow-origin lets them",
-                  origin);
-}
-
-bool guard_check_host(const struct guard *guard, const char *host, struct refusal *refusal)
-{
-    if (!guard->checks_host || !host)
-        return true;
     char name[256];
     bool bracketed = *host == '[';
     host += bracketed;
@@ -81,9 +72,31 @@ bool guard_check_host(const struct guard *guard, const char *host, struct refusa
     struct in6_addr address;
     return inet_pton(bracketed ? AF_INET6 : AF_INET, name, &address) == 1 ||
            strcasecmp(name, "localhost") == 0 || strcasecmp(name, guard->settings->host) == 0 ||
-           is_listed(&guard->settings->hosts, name) ||
+           is_listed(&guard->settings->hosts, name);
+}
+
+bool guard_check_origin(const struct guard *guard, const char *origin, const char *host,
+                        const char *site, struct refusal *refusal)
+{
+    if (!origin || is_listed(&guard->settings->origins, origin))
+        return true;
+    const char *page = strstr(origin, "://");
+    page = page ? page + strlen("://") : NULL;
+    /* Behind a proxy that rewrites the host, only the browser knows. */
+    bool is_same = page && ((host && strcasecmp(page, host) == 0) ||
+                            (site && strcmp(site, "same-origin") == 0));
+    return (is_same && (guard->key_count || is_own_host(guard, page))) ||
            refuse(refusal, STATUS_FORBIDDEN,
-                  "this server is not called '%s'; --allow-host lets it be", name);
+                  "web pages from '%.200s' may not use this server; --allow-origin lets them",
+                  origin);
+}
+
+bool guard_check_host(const struct guard *guard, const char *host, struct refusal *refusal)
+{
+    return !guard->checks_host || !host || is_own_host(guard, host) ||
+           refuse(refusal, STATUS_FORBIDDEN,
+                  "this server is not called '%.*s'; --allow-host lets it be",
+                  (int)strcspn(host, ":"), host);
 }
 
 /* Its number, or 0. Every byte of every key is looked at, so the time tells neither a key's text

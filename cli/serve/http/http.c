@@ -17,6 +17,12 @@
 #define LARGE_BODY ((size_t)256 << 10)
 #define REPLY_BLOCK ((size_t)16 << 10)
 
+/* The page may use its own files and routes, and cannot make HTML of a string. */
+#define CONTENT_POLICY                                                                             \
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "                \
+    "img-src data:; media-src blob:; base-uri 'none'; form-action 'none'; "                        \
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
 struct http {
     struct server *server;
     const struct guard *guard;
@@ -104,6 +110,7 @@ static void add_headers(const struct request *request, enum http_status status,
         {"Content-Type", streams ? stream_type : exchange->reply_type},
         {"Cache-Control", "no-store"},
         {"X-Content-Type-Options", "nosniff"},
+        {"Content-Security-Policy", CONTENT_POLICY},
         {"X-Accel-Buffering", streams ? "no" : NULL},
         {"Retry-After", busy ? "1" : NULL},
         {"WWW-Authenticate", status == STATUS_UNAUTHORIZED ? "Bearer" : NULL},
@@ -159,10 +166,9 @@ static bool check_method(const struct request *request, const char *method, stru
     if (!route->answer)
         return refuse(refusal, STATUS_NOT_FOUND, "there is nothing at '%.200s'",
                       request->exchange.path);
-    const char *wanted = route->body == BODY_NONE ? "GET" : "POST";
-    return strcmp(method, wanted) == 0 ||
-           (route->body == BODY_NONE && strcmp(method, "HEAD") == 0) ||
-           refuse(refusal, STATUS_BAD_METHOD, "%s takes %s", route->path, wanted);
+    return route_takes(route, method) ||
+           refuse(refusal, STATUS_BAD_METHOD, "%s takes %s", route->path,
+                  route->body == BODY_NONE ? "GET" : "POST");
 }
 
 /* Everything that the headers alone decide. */
@@ -172,7 +178,8 @@ static bool admit(const struct guard *guard, struct request *request, const char
     struct refusal *refusal = &exchange->refusal;
     const struct route *route = request->route;
     if (!guard_check_host(guard, header(request, "Host"), refusal) ||
-        !guard_check_origin(guard, header(request, "Origin"), refusal))
+        !guard_check_origin(guard, header(request, "Origin"), header(request, "Host"),
+                            header(request, "Sec-Fetch-Site"), refusal))
         return false;
     request->origin = header(request, "Origin");
     if (!check_room(request, refusal))
@@ -199,7 +206,7 @@ static enum MHD_Result begin(struct http *http, struct MHD_Connection *connectio
     http->server->http_requests++;
     request->connection = connection;
     request->peer = peer;
-    request->route = route_find(path);
+    request->route = route_find(path, method);
     request->exchange.server = http->server;
     request->exchange.dialect = request->route->dialect;
     request->exchange.path = path;
@@ -245,6 +252,7 @@ static void finish(void *user, struct MHD_Connection *connection, void **state,
     struct exchange *exchange = &request->exchange;
     if (exchange->stream.free)
         exchange->stream.free(exchange->stream.state);
+    server_give_language(exchange->server, exchange->language);
     http_body_free(&request->body);
     if (why != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         refuse_gone(&exchange->refusal);

@@ -1,5 +1,6 @@
 #include "cli/serve/models/language.h"
 
+#include "api/tools.h"
 #include "cli/serve/routes/fields.h"
 #include "cli/support/report.h"
 
@@ -33,6 +34,7 @@ static int warm_up(struct resident *resident)
     clinfer_decoder_truncate(runner->decoder, 0, 0);
     language->context = clinfer_decoder_context(runner->decoder);
     language->slots = clinfer_decoder_sequences(runner->decoder);
+    language->device_share = clinfer_tools_device_share(runner->decoder);
     report_note("%s: %zu answer%s at a time, in a context of %zu tokens", resident->name,
                 language->slots, language->slots == 1 ? "" : "s", language->context);
     return EXIT_DONE;
@@ -48,6 +50,15 @@ static void unload(struct resident *resident)
 static const clinfer_report *report(struct resident *resident)
 {
     return clinfer_decoder_report(((struct language *)resident)->runner->decoder);
+}
+
+bool language_has_room(const struct language *language, size_t other_bytes)
+{
+    pthread_mutex_lock(&driver_lock);
+    bool has_room =
+        clinfer_tools_has_room(language->runner->model, &language->runner->decoding, other_bytes);
+    pthread_mutex_unlock(&driver_lock);
+    return has_room;
 }
 
 bool language_check_variables(json_t *variables, struct refusal *refusal)
@@ -127,7 +138,7 @@ static int open_model(struct resident *resident)
             input_read_file(settings->chat_template_file, INPUT_PROMPT, &language->template_file);
         language->chat_template = language->template_file.data;
     }
-    if (!status)
+    if (!status && !runner->model)
         status = runner_load(runner);
     return status ? status : check_template(language);
 }

@@ -10,21 +10,16 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-#define NANOSECONDS 1000000000L
-#define NANOSECONDS_BETWEEN_LOOKS (NANOSECONDS / 10) /* at whether a waiting client is there */
-
 struct waiter {
     struct waiter *next;
 };
 
-/* Drivers are not trusted to start or stop on two threads at once. */
-static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* OWNER/REPO for a model on the hub; else the last part of its path. */
 static void choose_name(struct resident *resident, const struct source *source)
@@ -40,9 +35,8 @@ static void choose_name(struct resident *resident, const struct source *source)
     snprintf(resident->name, sizeof resident->name, "%.*s", (int)(end - start), start);
 }
 
-int resident_open(struct resident *resident, const struct resident_calls *calls,
-                  const struct serve_settings *settings, const clinfer_device_options *devices,
-                  struct source source, const struct usage *usage)
+void resident_init(struct resident *resident, const struct resident_calls *calls,
+                   const struct serve_settings *settings, const clinfer_device_options *devices)
 {
     *resident = (struct resident){
         .calls = calls,
@@ -51,6 +45,11 @@ int resident_open(struct resident *resident, const struct resident_calls *calls,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
+}
+
+int resident_open(struct resident *resident, struct source source, const struct usage *usage)
+{
+    const struct resident_calls *calls = resident->calls;
     int status = source_check(&source, usage);
     if (status)
         return status;
@@ -122,10 +121,24 @@ int resident_start(struct resident *resident)
     return status;
 }
 
+/* With driver_lock. */
+static void unload_and_unlock(struct resident *resident)
+{
+    resident->calls->unload(resident);
+    if (resident->counts.clblast_calls > resident->before_load.clblast_calls)
+        clinfer_drivers_release();
+    pthread_mutex_unlock(&driver_lock);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 void resident_close(struct resident *resident)
 {
-    if (resident->counts.loaded)
-        resident->calls->unload(resident);
+    if (resident->counts.loaded) {
+        pthread_mutex_lock(&driver_lock);
+        unload_and_unlock(resident);
+    }
     if (resident->calls->close)
         resident->calls->close(resident);
     free(resident->path);
@@ -161,15 +174,8 @@ static bool wait_in_line(struct resident *resident, int socket)
     bool gone = false;
     pthread_mutex_lock(&resident->lock);
     *find_link(resident, NULL) = &me;
-    while (!gone && (resident->busy || resident->line != &me)) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_nsec += NANOSECONDS_BETWEEN_LOOKS;
-        until.tv_sec += until.tv_nsec / NANOSECONDS;
-        until.tv_nsec %= NANOSECONDS;
-        pthread_cond_timedwait(&resident->changed, &resident->lock, &until);
-        gone = peer_is_gone(socket);
-    }
+    while (!gone && (resident->busy || resident->line != &me))
+        gone = !wait_beside_peer(&resident->changed, &resident->lock, socket);
     *find_link(resident, &me) = me.next;
     if (gone) {
         pthread_cond_broadcast(&resident->changed);
@@ -222,13 +228,7 @@ void resident_unload_if_idle(struct resident *resident)
     pthread_mutex_unlock(&resident->lock);
     if (!idle)
         return;
-    resident->calls->unload(resident);
-    if (resident->counts.clblast_calls > resident->before_load.clblast_calls)
-        clinfer_drivers_release();
-    pthread_mutex_unlock(&driver_lock);
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    unload_and_unlock(resident);
     report_note("unloaded %s after %u s without use", resident->name, patience);
     let_go(resident, false, 0);
 }

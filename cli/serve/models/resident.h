@@ -9,6 +9,11 @@
 
 #include <pthread.h>
 
+#define NAME_ROOM 256
+
+/* Drivers are not trusted to start or stop on two threads at once. */
+extern pthread_mutex_t driver_lock;
+
 struct resident;
 
 /* What sets one kind of model apart. Called by one thread at a time, with a resident that is the
@@ -41,7 +46,7 @@ struct resident {
     const struct resident_calls *calls;
     const struct serve_settings *settings;
     const clinfer_device_options *devices;
-    char name[256]; /* for clients */
+    char name[NAME_ROOM]; /* for clients */
     char *path;
     uint64_t fingerprint; /* of its files at the first load */
 
@@ -54,11 +59,11 @@ struct resident {
     struct resident_counts counts, before_load;
 };
 
-/* Downloads the model if need be, names the resident after it, and opens no device. resident_close
- * in any case. */
-int resident_open(struct resident *resident, const struct resident_calls *calls,
-                  const struct serve_settings *settings, const clinfer_device_options *devices,
-                  struct source source, const struct usage *usage);
+/* resident_close follows in any case. */
+void resident_init(struct resident *resident, const struct resident_calls *calls,
+                   const struct serve_settings *settings, const clinfer_device_options *devices);
+/* Downloads the model if need be, names the resident after it, and opens no device. */
+int resident_open(struct resident *resident, struct source source, const struct usage *usage);
 /* Ends a `load` that reads the files anew. A later one fails unless they are as at the first, and
  * the model `fits` what `warm_up` copied. */
 clinfer_status resident_check_same(struct resident *resident, bool fits, clinfer_error *error);

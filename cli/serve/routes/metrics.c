@@ -1,6 +1,7 @@
 /* /metrics, in Prometheus's text format. */
 #include "base/sizes.h"
 #include "base/text.h"
+#include "cli/serve/census.h"
 #include "cli/serve/routes/routes.h"
 
 #include <stdlib.h>
@@ -48,11 +49,11 @@ static void write_label(FILE *out, const char *before, const char *value)
 }
 
 /* Leaves the braces open for more labels. */
-static void begin_sample(FILE *out, const char *name, const struct resident *resident)
+static void begin_sample(FILE *out, const char *name, const struct model_state *model)
 {
     fputs(name, out);
-    write_label(out, "{kind", resident->calls->kind);
-    write_label(out, ",model", resident->name);
+    write_label(out, "{kind", model->kind);
+    write_label(out, ",model", model->name);
 }
 
 /* In the order of model_metrics. */
@@ -72,37 +73,29 @@ static double value_of(const struct resident_counts *counts, size_t metric)
     return values[metric];
 }
 
-static void write_models(FILE *out, struct server *server, const struct generator_counts *answers)
+static void write_models(FILE *out, const struct census *census)
 {
-    struct resident_counts counts[COUNT_OF(server->residents)];
-    size_t count = server->resident_count;
+    const struct model_state *models = census->models;
     const struct metric device = {"clinfer_device_info", "Where the model has run."};
     describe(out, device);
-    for (size_t i = 0; i < count; i++) {
-        counts[i] = resident_count(server->residents[i]);
-        if (server->residents[i] == &server->language.resident) {
-            counts[i].running = answers->running;
-            counts[i].waiting = answers->waiting;
-        }
-        begin_sample(out, device.name, server->residents[i]);
-        write_label(out, ",platform", counts[i].platform);
-        write_label(out, ",device", counts[i].device);
+    for (size_t i = 0; i < census->count; i++) {
+        begin_sample(out, device.name, &models[i]);
+        write_label(out, ",platform", models[i].counts.platform);
+        write_label(out, ",device", models[i].counts.device);
         fputs("} 1\n", out);
     }
     for (size_t metric = 0; metric < COUNT_OF(model_metrics); metric++) {
         describe(out, model_metrics[metric]);
-        for (size_t i = 0; i < count; i++) {
-            begin_sample(out, model_metrics[metric].name, server->residents[i]);
-            fprintf(out, "} %.15g\n", value_of(&counts[i], metric));
+        for (size_t i = 0; i < census->count; i++) {
+            begin_sample(out, model_metrics[metric].name, &models[i]);
+            fprintf(out, "} %.15g\n", value_of(&models[i].counts, metric));
         }
     }
 }
 
-static void write_language(FILE *out, const struct language *language,
-                           const struct generator_counts *counts)
+static void write_language(FILE *out, size_t slots, const struct generator_counts *counts)
 {
-    write_plain(out, "clinfer_slots", "Answers that can be written at once.",
-                (double)language->slots);
+    write_plain(out, "clinfer_slots", "Answers that can be written at once.", (double)slots);
     write_plain(out, "clinfer_steps_total", "Steps of the batch.", (double)counts->steps);
     write_plain(out, "clinfer_prompt_tokens_total", "Tokens of prompts that were computed.",
                 (double)counts->prompt_tokens);
@@ -118,12 +111,11 @@ static void write_language(FILE *out, const struct language *language,
 
 static void write_all(FILE *out, struct server *server)
 {
-    struct generator_counts answers = {0};
-    if (server->language.generator) {
-        answers = generator_count(server->language.generator);
-        write_language(out, &server->language, &answers);
-    }
-    write_models(out, server, &answers);
+    struct census census;
+    census_take(server, &census);
+    if (server->language.generator || server->settings->local_models)
+        write_language(out, census.slots, &census.answers);
+    write_models(out, &census);
     write_plain(out, "clinfer_http_connections", "Open now.", (double)server->http_connections);
     write_plain(out, "clinfer_wyoming_connections", "Open now.",
                 (double)server->wyoming_connections);

@@ -1,9 +1,11 @@
 #include "cli/serve/routes/routes.h"
 
 #include "base/sizes.h"
+#include "cli/serve/census.h"
 
 #include <clinfer/files.h>
 
+#include <stdlib.h>
 #include <string.h>
 
 #define ONE_MODEL "/v1/models/"
@@ -22,34 +24,30 @@ static void route_health(struct exchange *exchange)
                "a model's file has changed, or it could not be loaded again; restart the server");
 }
 
-static json_t *model_json(const struct server *server, const struct resident *resident)
+static json_t *model_json(const struct offer *offer)
 {
-    return json_pack("{s:o, s:s, s:I, s:s, s:s}", "id", json_from_text(resident->name), "object",
-                     "model", "created", (json_int_t)server->started_at, "owned_by", PACKAGE_NAME,
-                     "kind", resident->calls->kind);
+    return json_pack("{s:o, s:s, s:I, s:s, s:s}", "id", json_from_text(offer->name), "object",
+                     "model", "created", (json_int_t)offer->modified, "owned_by", PACKAGE_NAME,
+                     "kind", offer->kind);
 }
 
 static void route_models(struct exchange *exchange)
 {
-    const struct server *server = exchange->server;
+    struct offers offers = {0};
     json_t *models = json_array();
-    for (size_t i = 0; i < server->resident_count; i++)
-        json_append(&models, model_json(server, server->residents[i]));
+    census_list_offers(exchange->server, &offers, &exchange->refusal);
+    for (size_t i = 0; i < offers.count; i++)
+        json_append(&models, model_json(&offers.items[i]));
+    free(offers.items);
     exchange_reply_json(exchange, json_pack("{s:s, s:o}", "object", "list", "data", models));
 }
 
 static void route_model(struct exchange *exchange)
 {
-    const struct server *server = exchange->server;
-    const char *name = exchange->path + strlen(ONE_MODEL);
-    for (size_t i = 0; i < server->resident_count; i++) {
-        if (strcmp(server->residents[i]->name, name) == 0) {
-            exchange_reply_json(exchange, model_json(server, server->residents[i]));
-            return;
-        }
-    }
-    exchange->refusal.code = "model_not_found";
-    refuse(&exchange->refusal, STATUS_NOT_FOUND, "there is no model '%.200s'", name);
+    struct offer offer;
+    if (census_find_offer(exchange->server, exchange->path + strlen(ONE_MODEL), &offer,
+                          &exchange->refusal))
+        exchange_reply_json(exchange, model_json(&offer));
 }
 
 static const struct route routes[] = {
@@ -81,6 +79,15 @@ static const struct route routes[] = {
     {"/detokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_detokenize},
     {"/props", BODY_NONE, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_props},
     {"/inference", BODY_FORM, DIALECT_WHISPER_CPP, NEEDS_WHISPER, route_transcriptions},
+    {"/api/version", BODY_NONE, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_version},
+    {"/api/tags", BODY_NONE, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_tags},
+    {"/api/ps", BODY_NONE, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_ps},
+    {"/api/show", BODY_JSON, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_show},
+    {"/api/pull", BODY_JSON, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_pull},
+    {"/", BODY_NONE, DIALECT_OPENAI, NEEDS_NOTHING, route_page},
+    {"/page.css", BODY_NONE, DIALECT_OPENAI, NEEDS_NOTHING, route_page},
+    {"/page.js", BODY_NONE, DIALECT_OPENAI, NEEDS_NOTHING, route_page},
+    {"/doctor", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, route_doctor},
     {"*", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, NULL},
 };
 
@@ -88,20 +95,30 @@ static const struct route routes[] = {
 
 static atomic_ulong replies[ROUTE_COUNT][STATUS_LIMIT];
 
-const struct route *route_find(const char *path)
+bool route_takes(const struct route *route, const char *method)
 {
-    for (const struct route *route = routes;; route++) {
+    return route->body == BODY_NONE ? strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0
+                                    : strcmp(method, "POST") == 0;
+}
+
+const struct route *route_find(const char *path, const char *method)
+{
+    const struct route *found = NULL, *route = routes;
+    for (; route->answer; route++) {
         size_t length = strcspn(route->path, "*");
-        if (strncmp(route->path, path, length) == 0 && (route->path[length] || !path[length]))
-            return route;
+        if (strncmp(route->path, path, length) == 0 && (route->path[length] || !path[length]) &&
+            (!found || route_takes(route, method)))
+            found = route;
     }
+    return found ? found : route;
 }
 
 bool route_has_its_model(const struct route *route, const struct server *server,
                          struct refusal *refusal)
 {
-    if (route->needs == NEEDS_LANGUAGE && !server->language.generator)
-        return refuse_no_model(refusal, "language", "-m");
+    if (route->needs == NEEDS_LANGUAGE && !server->language.generator &&
+        !server->settings->local_models)
+        return refuse_no_model(refusal, "language", "-m or --local-models");
     if (route->needs == NEEDS_WHISPER && !server->settings->whisper)
         return refuse_no_model(refusal, "Whisper", "--whisper");
     if (route->needs == NEEDS_VOICE && !server->speaker_count)
@@ -113,14 +130,18 @@ bool route_has_its_model(const struct route *route, const struct server *server,
 
 void route_answer(const struct route *route, struct exchange *exchange)
 {
+    const char *name = json_text_at(exchange->object, "model");
     if (route->needs == NEEDS_LANGUAGE)
-        exchange->language = &exchange->server->language;
-    route->answer(exchange);
+        exchange->language = server_take_language(exchange->server, *name ? name : NULL,
+                                                  exchange->socket, &exchange->refusal);
+    if (!exchange->refusal.status)
+        route->answer(exchange);
 }
 
 void route_count_reply(const struct route *route, enum http_status status)
 {
-    replies[route - routes][status]++;
+    /* A path that has a route for each method is one series. */
+    replies[route_find(route->path, "") - routes][status]++;
 }
 
 void route_write_counts(FILE *out, const char *name)

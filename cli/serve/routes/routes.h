@@ -28,7 +28,9 @@ struct route {
     route_fn *answer; /* NULL in the last, which matches all other paths */
 };
 
-const struct route *route_find(const char *path);
+bool route_takes(const struct route *route, const char *method);
+/* The path's route for that method, or else its first. */
+const struct route *route_find(const char *path, const char *method);
 bool route_has_its_model(const struct route *route, const struct server *server,
                          struct refusal *refusal);
 /* Once the body is read: gives the exchange its model, and calls the route's function. */
@@ -49,3 +51,7 @@ route_fn route_generate, route_generate_stream, route_root, route_info; /* tgi.c
 route_fn route_llama_completion, route_llama_infill, route_llama_props; /* llama_server.c */
 route_fn route_tokenize, route_detokenize;                              /* tokens.c */
 route_fn route_metrics;                                                 /* metrics.c */
+route_fn route_page, route_doctor;                                      /* page.c */
+route_fn route_ollama_version, route_ollama_tags, route_ollama_ps;      /* ollama_models.c */
+route_fn route_ollama_show;                                             /* likewise */
+route_fn route_ollama_pull;                                             /* ollama_pull.c */

@@ -1,0 +1,43 @@
+/* Whether one more language model fits beside those that the process has loaded. */
+#include "api/handles.h"
+#include "api/tools.h"
+#include "base/memory.h"
+#include "base/sizes.h"
+#include "model/language/loaded.h"
+
+/* Agents send prompts of half this, which an idle model must not leave without room. */
+#define AMPLE_CONTEXT 32768
+
+double clinfer_tools_device_share(const clinfer_decoder *decoder)
+{
+    const struct weights *weights = &decoder->model->model->weights;
+    size_t all = 0, on_devices = 0;
+    for (size_t i = 0; i < weights->count; i++) {
+        if (weights->blocks[i].kind == BLOCK_EMBEDDING)
+            continue;
+        all++;
+        on_devices += !backend_is_cpu(scheduler_backend_of(decoder->engine->scheduler, i));
+    }
+    return (double)on_devices / (double)size_max(all, 1);
+}
+
+bool clinfer_tools_has_room(const clinfer_model *model, const clinfer_decoder_options *options,
+                            size_t other_bytes)
+{
+    clinfer_device_options devices = *options->devices;
+    clinfer_decoder_options quiet = *options;
+    devices.log = NULL;
+    quiet.devices = &devices;
+    clinfer_decoder *decoder;
+    if (clinfer_decoder_create(model, &quiet, &decoder, NULL) != CLINFER_OK)
+        return false;
+    /* A context that was asked for is never shortened. */
+    size_t context = options->context ? 0 : size_min(AMPLE_CONTEXT, model->info.trained_context);
+    /* Mapped weights count as free memory, though it is slow to drop them. */
+    bool fits = decoder->engine->device_count
+                    ? clinfer_tools_device_share(decoder) == 1
+                    : other_bytes + model->info.weight_bytes <= memory_available("");
+    fits &= clinfer_decoder_context(decoder) >= context;
+    clinfer_decoder_free(decoder);
+    return fits;
+}
