@@ -130,6 +130,8 @@ int answer_constrain(struct answer *answer, const struct answer_settings *settin
     };
     if (!options.text)
         return EXIT_DONE;
+    if (answer->turn)
+        return REPORT_CALL(clinfer_turn_constrain, answer->turn, &options, &answer->grammar);
     return REPORT_CALL(clinfer_grammar_create, runner->model, &options, &answer->grammar);
 }
 

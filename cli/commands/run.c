@@ -30,7 +30,6 @@ static const struct usage usage = {
                "clinfer run -m model.gguf --platform rusticl -p \"Summarise:\" < notes.txt",
 };
 
-/* Under a format, stdout has only what matches it, and the reasoning goes to stderr. */
 static int prepare_prompt(const struct run_settings *run, struct answer_settings *settings,
                           const struct runner *runner, const struct bytes *text,
                           struct answer *answer, clinfer_tokens *prompt)
@@ -41,9 +40,8 @@ static int prepare_prompt(const struct run_settings *run, struct answer_settings
         clinfer_message messages[] = {{"system", settings->system}, {"user", text->data}};
         size_t first = settings->system ? 0 : 1;
         int status = answer_tokenize_chat(settings, runner, messages + first, 2 - first, prompt);
-        if (status || !(settings->schema || settings->grammar))
-            return status;
-        return answer_expect_reply(answer, settings, runner, messages + first, 2 - first);
+        return status ? status
+                      : answer_expect_reply(answer, settings, runner, messages + first, 2 - first);
     }
     if (!run->raw)
         report_note("the model has no chat template, so it continues the prompt as under --raw");
@@ -57,10 +55,14 @@ static json_t *result_json(const struct answer *answer, const clinfer_tokens *pr
 {
     const clinfer_generation_state *state = answer->state;
     struct text_view text = answer_text(answer);
+    const clinfer_reply_state *reply = clinfer_reply_get_state(answer->reply);
+    json_t *reasoning = reply && reply->reasoning_size
+                            ? json_from_bytes(reply->reasoning, reply->reasoning_size)
+                            : NULL;
     bool stopped =
         state->finish == CLINFER_FINISH_END_TOKEN || state->finish == CLINFER_FINISH_STOP_TEXT;
-    return json_pack("{s:o, s:o, s:o, s:s, s:I, s:f, s:f}", "text",
-                     json_from_bytes(text.data, text.size), "tokens",
+    return json_pack("{s:o, s:o*, s:o, s:o, s:s, s:I, s:f, s:f}", "text",
+                     json_from_bytes(text.data, text.size), "reasoning", reasoning, "tokens",
                      json_from_ids(state->tokens, state->token_count), "prompt_tokens",
                      json_from_ids(prompt->ids, prompt->count), "finish_reason",
                      stopped ? "stop" : "length", "seed", (json_int_t)seed, "prefill_tps",

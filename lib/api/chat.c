@@ -3,14 +3,16 @@
 #include "api/sized.h"
 #include "base/json.h"
 #include "base/json_parse.h"
+#include "text/turn/call_grammar.h"
 #include "text/turn/conversation.h"
 #include "text/turn/turn.h"
 
 #include <stdlib.h>
 
 struct clinfer_turn {
-    const struct model *model;
+    const clinfer_model *model;
     struct reply_rules rules;
+    json_t *required; /* those of its tools that a reply must call; or NULL */
 };
 
 struct clinfer_reply {
@@ -99,6 +101,16 @@ static clinfer_status render(const clinfer_model *model, const clinfer_chat *cha
     return status;
 }
 
+static clinfer_status require_tool(clinfer_turn *turn, const char *name, clinfer_error *error)
+{
+    json_t *tools = turn->rules.tools, *schema = json_object_get(tools, name);
+    if (*name ? !schema : !json_object_size(tools))
+        return FAIL(error, CLINFER_ERROR_INPUT, "tool_choice", "there is no tool %s%.80s",
+                    *name ? "called " : "to call", name);
+    turn->required = *name ? json_pack("{s:O}", name, schema) : json_incref(tools);
+    return turn->required ? CLINFER_OK : FAIL_MEMORY(error, "chat");
+}
+
 clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_chat *chat,
                                    clinfer_tokens *prompt, clinfer_turn **turn,
                                    clinfer_error *error)
@@ -115,10 +127,12 @@ clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_cha
     clinfer_turn *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, "chat");
-    created->model = model->model;
+    created->model = model;
     struct marked_bytes text = {0};
     struct token_list tokens = {0};
     clinfer_status status = render(model, &given, &text, &created->rules, error);
+    if (status == CLINFER_OK && given.required_tool)
+        status = require_tool(created, given.required_tool, error);
     if (status == CLINFER_OK)
         status = chat_encode(&text, model_info(model->model)->tokenizer, &tokens, error);
     marked_free(&text);
@@ -132,6 +146,30 @@ clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_cha
     return CLINFER_OK;
 }
 
+clinfer_status clinfer_turn_constrain(clinfer_turn *turn, const clinfer_grammar_options *options,
+                                      clinfer_grammar **grammar, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, grammar);
+    *grammar = NULL;
+    RETURN_IF_NULL(error, turn);
+    COPY_OR_RETURN(error, clinfer_grammar_options, answer, options);
+    if (!turn->required && !options)
+        return CLINFER_OK;
+    if (options && !turn->required)
+        RETURN_IF_NULL(error, answer.text);
+    RETURN_IF_NULL_ARRAY(error, answer.rules, answer.rule_count);
+    json_t *tools = turn->required ? turn->required : turn->rules.tools;
+    struct call_grammar written = {0};
+    clinfer_status status =
+        call_grammar_write(&written, &turn->rules, json_object_size(tools) ? tools : NULL,
+                           turn->required ? NULL : &answer, error);
+    if (status == CLINFER_OK)
+        status = clinfer_grammar_create(turn->model, &written.options, grammar, error);
+    turn->rules.exact = status == CLINFER_OK;
+    call_grammar_release(&written);
+    return status;
+}
+
 bool clinfer_turn_continues(const clinfer_turn *turn)
 {
     return turn && turn->rules.continues;
@@ -139,8 +177,10 @@ bool clinfer_turn_continues(const clinfer_turn *turn)
 
 void clinfer_turn_free(clinfer_turn *turn)
 {
-    if (turn)
-        json_decref(turn->rules.tools);
+    if (!turn)
+        return;
+    json_decref(turn->rules.tools);
+    json_decref(turn->required);
     free(turn);
 }
 
@@ -163,8 +203,8 @@ clinfer_status clinfer_reply_create(const clinfer_turn *turn, clinfer_reply **re
     clinfer_reply *created = *reply = malloc(sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, "reply");
-    *created =
-        (clinfer_reply){turn->model, reply_start(&turn->rules), {.reasoning = "", .content = ""}};
+    *created = (clinfer_reply){
+        turn->model->model, reply_start(&turn->rules), {.reasoning = "", .content = ""}};
     return CLINFER_OK;
 }
 

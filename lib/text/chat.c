@@ -1,5 +1,6 @@
 #include "text/chat.h"
 
+#include "base/json.h"
 #include "text/chat_builtin.h"
 #include "text/jinja/jinja.h"
 #include "text/json_fields.h"
@@ -22,19 +23,21 @@ static clinfer_status refuse_name(struct text_view name, const char *origin, cli
     return CLINFER_ERROR_INPUT;
 }
 
-/* Whether a chat with a system message fails, or loses it, while one without renders. */
-static bool lacks_system_role(const struct jinja_template *chat)
+/* Whether a chat with a system message at `place` fails, or loses it, while one without renders. */
+static bool loses_system(const struct jinja_template *chat, size_t place)
 {
     static const char probe[] = "a7e1 system text";
-    json_t *messages = json_pack("[{ssss}{ssss}]", "role", "system", "content", probe, "role",
-                                 "user", "content", "Hi");
+    json_t *messages = json_pack("[{ssss}{ssss}{ssss}]", "role", "user", "content", "Hi", "role",
+                                 "assistant", "content", "Hi", "role", "user", "content", "Hi");
     struct chat_request request = {.messages = messages, .add_generation_prompt = true};
     struct marked_bytes prompt = {0};
     struct text_view bos = view_of("<s>"), eos = view_of("</s>");
-    bool lost = chat_template_render(chat, &request, bos, eos, &prompt, NULL) != CLINFER_OK ||
-                !view_contains(view_of_bytes(&prompt.text), view_of(probe));
-    lost = lost && json_array_remove(messages, 0) == 0 &&
-           chat_template_render(chat, &request, bos, eos, &prompt, NULL) == CLINFER_OK;
+    bool lost =
+        chat_template_render(chat, &request, bos, eos, &prompt, NULL) == CLINFER_OK &&
+        json_array_insert_new(messages, place,
+                              json_pack("{ssss}", "role", "system", "content", probe)) == 0 &&
+        (chat_template_render(chat, &request, bos, eos, &prompt, NULL) != CLINFER_OK ||
+         !view_contains(view_of_bytes(&prompt.text), view_of(probe)));
     marked_free(&prompt);
     json_decref(messages);
     return lost;
@@ -103,30 +106,46 @@ clinfer_status chat_template_render(const struct jinja_template *chat,
     return status;
 }
 
-static bool starts_with_system_text(const json_t *messages)
+static bool is_text_of(const json_t *messages, size_t index, const char *role)
 {
-    const json_t *first = json_array_get(messages, 0), *second = json_array_get(messages, 1);
-    return view_is(text_at(first, "role"), "system") && text_at(first, "content").data &&
-           view_is(text_at(second, "role"), "user") && text_at(second, "content").data;
+    const json_t *message = json_array_get(messages, index);
+    return view_is(text_at(message, "role"), role) && text_at(message, "content").data;
 }
 
-/* NULL when out of memory. */
-static json_t *fold_system_into_user(const json_t *messages)
+/* The messages from `first` to `end` as one, which has the other members of the first. */
+static json_t *join(const json_t *messages, size_t first, size_t end, const char *role)
 {
-    struct text_view system = text_at(json_array_get(messages, 0), "content");
-    struct text_view user = text_at(json_array_get(messages, 1), "content");
     struct bytes text = {0};
-    bytes_append(&text, system.data, system.size);
-    bytes_append_text(&text, system.size ? "\n\n" : "");
-    bytes_append(&text, user.data, user.size);
-    json_t *folded = text.failed ? NULL : json_deep_copy(messages);
-    if (json_array_remove(folded, 0) != 0 ||
-        json_object_set_new(json_array_get(folded, 0), "content",
-                            json_stringn_nocheck(text.data, text.size)) != 0) {
-        json_decref(folded);
-        folded = NULL;
+    for (size_t i = first; i < end; i++) {
+        struct text_view content = text_at(json_array_get(messages, i), "content");
+        bytes_append_text(&text, text.size ? "\n\n" : "");
+        bytes_append(&text, content.data, content.size);
     }
+    json_t *joined =
+        json_merge(json_copy(json_array_get(messages, first)),
+                   json_pack("{s:s, s:o}", "role", role, "content",
+                             text.failed ? NULL : json_stringn_nocheck(text.data, text.size)));
     bytes_free(&text);
+    return joined;
+}
+
+/* A system message joins the user's beside it, unless it `may_lead`. NULL when out of memory. */
+static json_t *fold_system(const json_t *messages, bool may_lead)
+{
+    json_t *folded = json_array();
+    for (size_t first = 0, end; first < json_array_size(messages); first = end) {
+        bool leads = may_lead && first == 0 && is_text_of(messages, 0, "system"),
+             has_system = false;
+        for (end = first;
+             is_text_of(messages, end, "system") || (!leads && is_text_of(messages, end, "user"));
+             end++)
+            has_system |= is_text_of(messages, end, "system");
+        end += end == first;
+        if (has_system)
+            json_append(&folded, join(messages, first, end, leads ? "system" : "user"));
+        for (size_t i = first; !has_system && i < end; i++)
+            json_append(&folded, json_incref(json_array_get(messages, i)));
+    }
     return folded;
 }
 
@@ -137,8 +156,12 @@ clinfer_status chat_template_render_whole(const struct jinja_template *chat,
 {
     struct chat_request adapted = *request;
     json_t *folded = NULL;
-    if (starts_with_system_text(request->messages) && lacks_system_role(chat)) {
-        adapted.messages = folded = fold_system_into_user(request->messages);
+    bool has_later = false;
+    for (size_t i = 1; i < json_array_size(request->messages); i++)
+        has_later |= is_text_of(request->messages, i, "system");
+    bool loses_first = is_text_of(request->messages, 0, "system") && loses_system(chat, 0);
+    if (loses_first || (has_later && loses_system(chat, 2))) {
+        adapted.messages = folded = fold_system(request->messages, !loses_first);
         if (!folded)
             return FAIL_MEMORY(error, ACTION);
     }

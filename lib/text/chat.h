@@ -29,8 +29,8 @@ clinfer_status chat_template_render(const struct jinja_template *chat,
                                     struct text_view eos, struct marked_bytes *prompt,
                                     clinfer_error *error);
 
-/* The same, but where the template refuses or drops a leading system message, that text is put
- * before the first user message instead. */
+/* The same, but where the template refuses or drops a system message, its text joins the leading
+ * one or the user's messages beside it instead. */
 clinfer_status chat_template_render_whole(const struct jinja_template *chat,
                                           const struct chat_request *request, struct text_view bos,
                                           struct text_view eos, struct marked_bytes *prompt,

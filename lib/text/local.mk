@@ -64,6 +64,7 @@ lib_libcore_la_SOURCES += lib/text/tokenizer/splitter.c lib/text/tokenizer/split
 lib_libcore_la_SOURCES += lib/text/tokenizer/tokenizer.c
 lib_libcore_la_SOURCES += lib/text/tokenizer/wordpiece.c lib/text/tokenizer/wordpiece.h
 lib_libcore_la_SOURCES += lib/text/turn/adapt.c lib/text/turn/adapt.h
+lib_libcore_la_SOURCES += lib/text/turn/call_grammar.c lib/text/turn/call_grammar.h
 lib_libcore_la_SOURCES += lib/text/turn/calls.c lib/text/turn/calls.h
 lib_libcore_la_SOURCES += lib/text/turn/conversation.c lib/text/turn/conversation.h
 lib_libcore_la_SOURCES += lib/text/turn/literal.c lib/text/turn/literal.h

@@ -1,6 +1,7 @@
 /* Chats with tools, and their replies. */
 #include "tests/fuzz/targets.h"
 
+#include "text/turn/call_grammar.h"
 #include "text/turn/conversation.h"
 #include "text/turn/turn.h"
 
@@ -24,6 +25,7 @@ bool fuzz_reply(const uint8_t *data, size_t size)
         .tools = json_pack("{s:{s:{s:{s:[ss]}, s:{s:s}}}}", "f", "properties", "s", "type",
                            "string", "null", "n", "$ref", "#/properties/n"),
     };
+    rules.exact = view_contains(clue, view_of("!"));
     rules.start = rules.reasoning->header_end ? PLACE_HEADER : PLACE_START;
     struct reply whole = reply_start(&rules), cut = reply_start(&rules);
     struct text_view text = view_slice(input, start + (start < size), size);
@@ -64,6 +66,10 @@ bool fuzz_conversation(const uint8_t *data, size_t size)
         conversation_read(json_array_get(parts, 0), &request.messages, NULL) == CLINFER_OK &&
         conversation_read_tools(json_array_get(parts, 1), &request.tools, NULL) == CLINFER_OK &&
         turn_render(&request, view_of("<s>"), view_of("</s>"), &prompt, &rules, NULL) == CLINFER_OK;
+    struct call_grammar grammar = {0};
+    if (accepted)
+        call_grammar_write(&grammar, &rules, rules.tools, NULL, NULL);
+    call_grammar_release(&grammar);
     require(!accepted || prompt.text.size == prompt.from_message.size);
     marked_free(&prompt);
     json_decref(rules.tools);

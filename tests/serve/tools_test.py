@@ -6,7 +6,7 @@ import math
 from harness import main
 from server_case import ServerCase
 from tiny_encoders import write_encoder
-from weather_model import CALLS, FUNCTION, PREAMBLE, SCHEMA, TOOL, write_weather_model
+from weather_model import CALLS, FUNCTION, PREAMBLE, REASONING, SCHEMA, TOOL, write_weather_model
 
 CHAT, RESPONSES, MESSAGES, OLLAMA = (
     "/v1/chat/completions",
@@ -49,6 +49,46 @@ class Tools(ServerCase):
         cut = server.ask(CHAT, chat(tools=[TOOL], max_tokens=11))
         self.assertEqual(cut["choices"][0]["finish_reason"], "length")
         self.assertEqual(texts(cut)[1], PREAMBLE + '\n[TOOL_CALLS]weather[ARGS]{"city": "Zür')
+
+    def test_a_required_call_is_valid_even_from_noise(self):
+        server = ServerCase.serve(self)
+        schema = {"properties": {"on": {"type": "boolean"}}, "required": ["on"]}
+        functions = [{"name": name, "parameters": schema} for name in ("lamp", "fan")]
+        tools = [{"type": "function", "function": function} for function in functions]
+        valid = [{"on": True}, {"on": False}]
+        for choice, names in ("required", {"lamp", "fan"}), (tools[1], {"fan"}):
+            body = chat(tools=tools, tool_choice=choice, parallel_tool_calls=False, n=16, seed=1)
+            choices = server.ask(CHAT, body | {"temperature": 2})["choices"]
+            self.assertEqual({c["finish_reason"] for c in choices}, {"tool_calls"})
+            calls = [call["function"] for c in choices for call in c["message"]["tool_calls"]]
+            self.assertEqual((len(calls), {call["name"] for call in calls}), (16, names))
+            for call in calls:
+                self.assertIn(json.loads(call["arguments"]), valid)
+        flat = [{"type": "function", **function} for function in functions]
+        body = {"input": "Hi", "tools": flat, "tool_choice": flat[0], "parallel_tool_calls": False}
+        (call,) = server.ask(RESPONSES, body)["output"]
+        self.assertEqual((call["name"], json.loads(call["arguments"]) in valid), ("lamp", True))
+        choice = {"type": "any", "disable_parallel_tool_use": True}
+        body = chat(tools=[{"name": "fan", "input_schema": schema}], tool_choice=choice)
+        (call,) = server.ask(MESSAGES, body)["content"]
+        self.assertEqual((call["name"], call["input"] in valid), ("fan", True))
+
+    def test_constraints_wait_for_the_reasoning(self):
+        server = self.serve()
+        body = chat(tools=[TOOL], temperature=0)
+        reply = server.ask(CHAT, body | {"tool_choice": "required"})
+        self.assertEqual(texts(reply), (REASONING, None))
+        call = reply["choices"][0]["message"]["tool_calls"][0]["function"]
+        self.assertEqual(json.loads(call["arguments"]), CALLS[0])
+        seven = {"type": "json_schema", "json_schema": {"schema": {"const": 7}}}
+        self.assertEqual(
+            texts(server.ask(CHAT, body | {"response_format": seven})), (REASONING, "7")
+        )
+        # A format is for the answer, and leaves the model free to call a tool first.
+        eager = {"response_format": seven, "logit_bias": {str(ord("7") + 5): -100}}
+        self.assertEqual(
+            server.ask(CHAT, body | eager)["choices"][0]["finish_reason"], "tool_calls"
+        )
 
     def test_a_stream_shows_life_during_a_long_call(self):
         server = self.serve()
@@ -114,6 +154,12 @@ class Tools(ServerCase):
         )
         self.clinfer(*command, "--reasoning-budget", 100, status=2)
 
+    def test_run_does_too(self):
+        command = ("run", "-m", self.model, "--platform", "cpu", "-p", "Hi")
+        self.assertEqual(self.clinfer(*command).stdout, "Hello there!\n")
+        result = self.clinfer_json(*command)
+        self.assertEqual((result["reasoning"], result["text"]), MUSING)
+
     def test_a_last_message_of_the_assistant_is_continued(self):
         server = ServerCase.serve(
             self, "--chat-template", "{% for m in messages %}{{ m.content }}.{% endfor %}"
@@ -172,11 +218,20 @@ class Tools(ServerCase):
     def test_bad_requests_are_refused_in_each_dialect(self):
         server = self.serve()
         call = {"function": {"name": "weather", "arguments": "{"}}
+        vague = {
+            "function": {
+                "name": "f",
+                "parameters": {"properties": {"a": {"contains": {"const": 1}}}},
+            }
+        }
         picture = [{"type": "image", "source": {}}]
         for path, body, words in [
             (CHAT, chat(tools=[FUNCTION]), "tool 1 must be a function"),
             (CHAT, chat(tools={}), "must be a list"),
             (CHAT, chat(tool_choice="always"), "tool_choice"),
+            (CHAT, chat(tool_choice="required"), "no tool to call"),
+            (CHAT, chat(tools=[TOOL], tool_choice={"function": {"name": "x"}}), "no tool called x"),
+            (CHAT, chat(tools=[vague], tool_choice="required"), "contains"),
             (CHAT, chat(reasoning_effort="huge"), "reasoning_effort"),
             (
                 CHAT,

@@ -42,7 +42,7 @@ TEMPLATE = """
   {%- set seen.text = seen.text ~ (m.name ~ m.content if m.role == 'tool' else '') %}
   {{- m.role ~ m.reasoning_content ~ m.content }}
 {%- endfor %}
-{#- Its syntax is told by [THINK], [TOOL_CALLS] and [ARGS]. #}
+{#- Its syntax is told by [THINK], [/THINK], [TOOL_CALLS] and [ARGS]. #}
 {{- tools | tojson ~ seen.text }}
 {%- if seen.text == 'weather{"city": "Zürich", "latitude": 47.37688661234}weather{"city": "Oslo"}'
     'weathersunweatherrain' %}<|report|>

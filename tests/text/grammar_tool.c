@@ -7,6 +7,8 @@
 #include "base/sizes.h"
 #include "text/grammar/constraint.h"
 
+#include <clinfer/chat.h>
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,6 +108,33 @@ static clinfer_grammar_rule rule_of(const json_t *object)
                                   text_at(object, "text")};
 }
 
+/* With "tools", the grammar is that of a chat which requires a call. */
+static clinfer_status create(const clinfer_model *model, const json_t *request,
+                             const clinfer_grammar_options *options, clinfer_grammar **grammar,
+                             clinfer_error *error)
+{
+    if (!text_at(request, "tools"))
+        return clinfer_grammar_create(model, options, grammar, error);
+    clinfer_chat chat = {
+        .size = sizeof chat,
+        .messages = &(clinfer_message){"user", "Hi"},
+        .message_count = 1,
+        .chat_template = text_at(request, "template"),
+        .variables = text_at(request, "variables"),
+        .tools = text_at(request, "tools"),
+        .reasoning_effort = text_at(request, "effort"),
+        .required_tool = "",
+    };
+    clinfer_tokens prompt = {0};
+    clinfer_turn *turn;
+    clinfer_status status = clinfer_turn_create(model, &chat, &prompt, &turn, error);
+    if (status == CLINFER_OK)
+        status = clinfer_turn_constrain(turn, NULL, grammar, error);
+    clinfer_turn_free(turn);
+    clinfer_tokens_free(&prompt);
+    return status;
+}
+
 static json_t *answer(const clinfer_model *model, const json_t *request, uint64_t *seed)
 {
     const json_t *given = json_object_get(request, "rules");
@@ -125,7 +154,7 @@ static json_t *answer(const clinfer_model *model, const json_t *request, uint64_
         rules[i] = rule_of(json_array_get(given, i));
     clinfer_grammar *grammar;
     clinfer_error error;
-    if (clinfer_grammar_create(model, &options, &grammar, &error) != CLINFER_OK)
+    if (create(model, request, &options, &grammar, &error) != CLINFER_OK)
         return json_pack("{s:o}", "error", json_from_text(error.why));
     json_t *accepted = json_array(), *samples = json_array();
     for (size_t i = 0; i < json_array_size(texts); i++)

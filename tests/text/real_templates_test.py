@@ -15,6 +15,7 @@ import zipfile  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import jinja2.sandbox  # noqa: E402
+import jsonschema  # noqa: E402
 from harness import BUILD, SOURCE, TestCase, main  # noqa: E402
 from tiny_model import write_tiny_llama  # noqa: E402
 
@@ -34,6 +35,10 @@ OTHERS = """
     smollm2 smollm3 phi3 phi4 phi4_mini gemma3 llama3 lfm2 lfm2_v3 deepseek_r1_distill
     mistral
 """.split()
+SYNTAXES = """
+    smollm2 qwen3 qwen3_5_think glm4_7 llama3_2 mistral_nemo mistral_medium_3_5 gptoss gemma4_v10
+    deepseekv3_v2 deepseekv3_v5 deepseekv4_1_flash lfm2_2_5 olmo3_instruct phi4_mini
+""".split()
 
 ENDS = [
     "</s>",
@@ -45,6 +50,7 @@ ENDS = [
     "<|return|>",
 ]
 MARKERS = """
+    <｜begin▁of▁sentence｜> </parameter>
     <think> </think> <tool_call> </tool_call> <arg_key> </arg_key> <arg_value>
     </arg_value> [TOOL_CALLS] [ARGS] [THINK] [/THINK] <|channel|> <|message|> <|start|>
     <|end|> <|channel> <channel|> <|tool_call> <tool_call|> <|"|> <|tool_call_start|>
@@ -52,7 +58,7 @@ MARKERS = """
     <｜tool▁call▁end｜> <｜tool▁calls▁end｜>
 """.split()
 CONTROL = ["<unk>", "<s>", *ENDS, *MARKERS]
-PIECES = [name.encode() for name in CONTROL] + [bytes([byte]) for byte in range(256)]
+PIECES = [name.encode() for name in CONTROL] + [bytes([byte]) for byte in range(256)] + [b" "]
 
 TYPES = {"text": "string", "digits": "string", "count": "integer", "ratio": "number"}
 TYPES |= {"flag": "boolean", "items": "array", "place": "object"}
@@ -77,10 +83,25 @@ ARGUMENTS = {
     "place": {"city": "Oslo", "at": {"x": 0.1}},
 }
 CALLS = [("get_weather", ARGUMENTS), ("clock-2", {}), ("get_weather", {"digits": "12"})]
+STRICT = {
+    "$defs": {"Unit": {"enum": ["°C", "12"]}},
+    "properties": {
+        "note": {"type": "string"},
+        "unit": {"$ref": "#/$defs/Unit"},
+        "code": {"anyOf": [{"type": "string", "maxLength": 5}, {"type": "null"}]},
+        "days": {
+            "type": "array",
+            "items": {"type": "integer", "minimum": 1, "maximum": 7},
+            "maxItems": 2,
+        },
+    },
+    "required": ["unit", "days"],
+}
+STRICT_SCHEMAS = {"a": STRICT, "b": {"properties": {"two words": {"type": "boolean"}}}, "c": None}
 QUESTION = [{"role": "user", "content": "Weather?"}]
 
 Chat = struct(size=SIZE, messages=POINTER, count=SIZE, template=TEXT, variables=TEXT, memory=SIZE,
-    conversation=TEXT, tools=TEXT, effort=TEXT)  # fmt: skip
+    conversation=TEXT, tools=TEXT, effort=TEXT, flags=C.c_bool * 2, required=TEXT)  # fmt: skip
 Tokens = struct(ids=C.POINTER(C.c_int32), count=SIZE)
 Call = struct(name=TEXT, arguments=TEXT)
 State = struct(
@@ -129,33 +150,45 @@ def results(calls):
     ]
 
 
+def reply_of(name, calls):
+    """The template and its variables, and what it has the model write for these calls."""
+    source = template(name)
+    # DeepSeek's earlier answers have no reasoning, so they follow no prompt that opens it.
+    source = source.replace("<think>\\n", "") if name == "deepseekv3" else source
+    variables, render = {} if name in TEXTUAL else {"enable_thinking": True}, renderer(source)
+    whole = render([*QUESTION, answer(calls, name in TEXTUAL)], **variables)
+    opening = render(QUESTION, add_generation_prompt=True, **variables)
+    assert whole.startswith(opening)
+    return source, variables, re.split("|".join(map(re.escape, ENDS)), whole[len(opening) :])[0]
+
+
 class Families(TestCase):
     def setUp(self):
         super().setUp()
         self.library = C.CDLL(str(BUILD / ".libs/libclinfer.so"))
         self.library.clinfer_reply_get_state.restype = C.POINTER(State)
-        names = [*CONTROL, *(f"<0x{byte:02X}>" for byte in range(256))]
+        names = [*CONTROL, *(f"<0x{byte:02X}>" for byte in range(256)), "▁"]
         keys = {
             "tokens": names,
             "scores": [0.0] * len(names),
             "add_bos_token": False,
             "add_space_prefix": False,
         }
-        keys["token_type"] = [2] + [3] * (len(CONTROL) - 1) + [6] * 256
+        keys["token_type"] = [2] + [3] * (len(CONTROL) - 1) + [6] * 256 + [1]
         path = write_tiny_llama(
             self.folder / "m.gguf",
             layers=1,
             keys={f"tokenizer.ggml.{k}": v for k, v in keys.items()},
         )
-        self.model = POINTER()
+        self.path, self.model = path, POINTER()
         self.call("model_load", bytes(path), None, C.byref(self.model))
 
     def call(self, name, *arguments):
         error = Error()
         self.assertEqual(self.library[f"clinfer_{name}"](*arguments, C.byref(error)), 0, error.why)
 
-    def turn(self, source, messages, variables):
-        texts = (source, json.dumps(variables), json.dumps(messages), json.dumps(TOOLS))
+    def turn(self, source, messages, variables, tools=TOOLS, effort=None):
+        texts = (source, json.dumps(variables), json.dumps(messages), json.dumps(tools))
         given = dict(
             zip(("template", "variables", "conversation", "tools"), map(str.encode, texts))
         )
@@ -163,7 +196,7 @@ class Families(TestCase):
         self.call(
             "turn_create",
             self.model,
-            C.byref(Chat(C.sizeof(Chat), **given)),
+            C.byref(Chat(C.sizeof(Chat), effort=effort, required=b"", **given)),
             C.byref(tokens),
             C.byref(turn),
         )
@@ -182,16 +215,9 @@ class Families(TestCase):
         ]
         return state.reasoning.decode(), state.content.decode(), calls
 
-    def check_round_trip(self, name, source):
-        calls, render = CALLS[: 1 if name in SINGLE else None], renderer(source)
-        # DeepSeek's earlier answers have no reasoning, so they follow no prompt that opens it.
-        variables = {} if name in TEXTUAL else {"enable_thinking": True}
-        whole = render([*QUESTION, answer(calls, name in TEXTUAL)], **variables)
-        opening = render(QUESTION, add_generation_prompt=True, **variables)
-        if name == "deepseekv3":
-            source, opening = source.replace("<think>\\n", ""), opening.removesuffix("<think>\n")
-        self.assertEqual(whole[: len(opening)], opening)
-        text = re.split("|".join(map(re.escape, ENDS)), whole[len(opening) :])[0]
+    def check_round_trip(self, name):
+        calls = CALLS[: 1 if name in SINGLE else None]
+        source, variables, text = reply_of(name, calls)
         turn, _ = self.turn(source, QUESTION, variables)
         expected = ("I should ask." if "I should ask." in text else "", "", calls)
 
@@ -208,7 +234,58 @@ class Families(TestCase):
     def test_calls_parse_back_however_they_are_cut(self):
         for name in SINGLE + TEXTUAL + WRITERS:
             with self.subTest(name):
-                self.check_round_trip(name, template(name))
+                self.check_round_trip(name)
+
+    def constrain(self, source, variables, tools, **more):
+        request = {
+            "template": source,
+            "variables": json.dumps(variables),
+            "tools": json.dumps(tools),
+            **more,
+        }
+        command = [BUILD / "tests/text/grammar_tool", self.path]
+        return json.loads(subprocess.check_output(command, input=json.dumps(request).encode()))
+
+    def test_a_required_call_may_be_written_as_the_family_does(self):
+        # The templates of the others add ids, order the header otherwise, or use single quotes.
+        others = {"mistral_7b_v0_3", "mistral_nemo", "gptoss", "lfm2_v2", "lfm2_2_5"}
+        for name in sorted({*SINGLE, *TEXTUAL, *WRITERS} - others):
+            with self.subTest(name):
+                good = [("get_weather", {"digits": "1 2", "items": [3]})] * (
+                    1 if name in SINGLE else 2
+                )
+                texts = [
+                    reply_of(name, calls)[2].strip().replace("\n\n", "\n")
+                    for calls in (good, [("get_weather", {"count": "x"})])
+                ]
+                source, variables, _ = reply_of(name, good)
+                self.assertEqual(
+                    self.constrain(source, variables, TOOLS, texts=texts, controls=True)[
+                        "accepted"
+                    ],
+                    [True, False],
+                )
+
+    def test_required_calls_are_valid(self):
+        tools = [
+            {"function": {"name": name, "parameters": schema}}
+            for name, schema in STRICT_SCHEMAS.items()
+        ]
+        for name in SYNTAXES:
+            with self.subTest(name):
+                turn, _ = self.turn(template(name), QUESTION, {}, tools, b"none")
+                self.call("turn_constrain", turn, None, C.byref(POINTER()))
+                samples = self.constrain(template(name), {}, tools, effort="none", samples=12)[
+                    "samples"
+                ]
+                replies = [self.read(turn, [(text.encode(), -1)]) for text in samples if text]
+                self.assertGreater(len(replies), 5)
+                for (_, content, calls), text in zip(replies, filter(None, samples)):
+                    self.assertEqual((content, bool(calls)), ("", True), text)
+                    for called, arguments in calls:
+                        jsonschema.validate(
+                            arguments, STRICT_SCHEMAS[called] or {"maxProperties": 0}
+                        )
 
     def test_prompts_are_those_of_jinja(self):
         for name in SINGLE + WRITERS:
@@ -219,8 +296,8 @@ class Families(TestCase):
                 )
                 sent = [*QUESTION, answer(calls, textual=True), *reversed(results(calls))]
                 self.assertEqual(
-                    self.turn(template(name), sent, {})[1].replace("▁", " "),
-                    expected.replace("▁", " "),
+                    self.turn(template(name), sent, {})[1],
+                    expected,
                 )
 
     def test_no_template_loses_a_tool_a_call_or_a_result(self):

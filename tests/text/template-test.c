@@ -329,6 +329,17 @@ static void a_system_message_is_never_lost(void **state)
         "gpt2",
         "{{ raise_exception('no') if messages[0].role == 'system' }}{{ messages[0].content }}",
         SYSTEM_CHAT, "[<s>]S\n\nU");
+    /* Agents add them as they go. */
+    const char *several =
+        "{'messages': [{'role': 'system', 'content': 'S'}, {'role': 'system', 'content': 'T'},"
+        " {'role': 'user', 'content': 'U'}, {'role': 'assistant', 'content': 'A'},"
+        " {'role': 'user', 'content': 'V'}, {'role': 'system', 'content': 'W'}]}";
+    expect_tokens("gpt2", "{% for m in messages %}({{ m.content }}){% endfor %}", several,
+                  "[<s>](S)(T)(U)(A)(V)(W)");
+    expect_tokens(
+        "gpt2",
+        "{% for m in messages %}({{ m.content if loop.first or m.role != 'system' }}){% endfor %}",
+        several, "[<s>](S\n\nT)(U)(A)(V\n\nW)");
 }
 
 static void the_default_of_several_templates_is_used(void **state)

@@ -194,8 +194,7 @@ static void read_tools(struct completion *completion, struct chat *chat, struct 
     struct fields choice = fields_open(fields_object(fields, "tool_choice"), fields->refusal);
     int type = fields_choice(&choice, "type", "auto none any tool");
     chat->no_call = type == 1;
-    chat->must_call = type > 1;
-    chat->tool_name = type == 3 ? fields_text(&choice, "name", "") : NULL;
+    chat->required_tool = type == 3 ? fields_text(&choice, "name", "") : type == 2 ? "" : NULL;
     chat->one_call = fields_flag(&choice, "disable_parallel_tool_use", false);
     fields_close(&choice);
 }

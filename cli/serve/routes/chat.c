@@ -32,13 +32,12 @@ void chat_read_tool_choice(struct chat *chat, struct fields *fields)
     if (!json_is_object(choice)) {
         int index = fields_choice(fields, "tool_choice", "auto none required any");
         chat->no_call = index == 1;
-        chat->must_call = index > 1;
+        chat->required_tool = index > 1 ? "" : NULL;
         return;
     }
     const json_t *function = json_object_get(choice, "function");
-    chat->tool_name = json_string_value(json_object_get(function ? function : choice, "name"));
-    chat->must_call = true;
-    if (!chat->tool_name)
+    chat->required_tool = json_text_at(function ? function : choice, "name");
+    if (!*chat->required_tool)
         refuse_field(fields->refusal, "tool_choice",
                      "must be auto, none or required, or name a function");
 }
@@ -157,6 +156,7 @@ static void prepare(struct completion *completion, const struct chat *chat)
         .reasoning_effort = choose_effort(settings, chat),
         .continue_last = chat->continue_last,
         .one_call = chat->one_call,
+        .required_tool = chat->required_tool,
     };
     if (!variables || !messages || !tools)
         refuse_no_memory(&exchange->refusal);
@@ -175,8 +175,6 @@ void completion_add_chat(struct completion *completion, struct chat *chat)
         refuse_field(refusal, "messages", "must be a list of 1 to %d messages", MAX_MESSAGES);
     if (chat->tools && !json_is_array(chat->tools))
         refuse_field(refusal, "tools", "must be a list");
-    if (chat->must_call)
-        refuse_field(refusal, "tool_choice", "can only be auto or none");
     if (!refusal->status && language_check_variables(chat->variables, refusal))
         prepare(completion, chat);
     json_decref(chat->messages);

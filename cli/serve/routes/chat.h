@@ -8,13 +8,12 @@
 struct chat {
     /* As in clinfer_chat. completion_add_chat takes both lists over. */
     json_t *messages, *tools;
-    const char *effort;
+    const char *effort, *required_tool;
     bool continue_last, one_call;
 
-    json_t *variables;       /* over the server's; or NULL */
-    bool seldom_reasons;     /* the API's default is off, as under --reasoning-budget 0 */
-    bool no_call, must_call; /* the choice of tool: none, or required */
-    const char *tool_name;   /* that must be called; or NULL */
+    json_t *variables;   /* over the server's; or NULL */
+    bool seldom_reasons; /* the API's default is off, as under --reasoning-budget 0 */
+    bool no_call;        /* the choice of tool is none */
 };
 
 /* With empty lists. */

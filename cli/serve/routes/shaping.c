@@ -141,16 +141,20 @@ bool shaping_compile(struct completion *completion)
 {
     struct refusal *refusal = &completion->exchange->refusal;
     struct shaping *shaping = &completion->shaping;
-    if (refusal->status || !shaping->text)
+    if (refusal->status || (!shaping->text && !completion->turn))
         return !refusal->status;
     clinfer_grammar_options options = {
         .size = sizeof options, .syntax = shaping->syntax, .text = shaping->text};
     clinfer_error error;
-    clinfer_status status = clinfer_grammar_create(completion->exchange->language->runner->model,
-                                                   &options, &shaping->grammar, &error);
+    clinfer_status status =
+        completion->turn ? clinfer_turn_constrain(completion->turn, shaping->text ? &options : NULL,
+                                                  &shaping->grammar, &error)
+                         : clinfer_grammar_create(completion->exchange->language->runner->model,
+                                                  &options, &shaping->grammar, &error);
     completion->job.options.grammar = shaping->grammar;
     if (status == CLINFER_ERROR_INPUT)
-        return refuse_field(refusal, shaping->field, "cannot be used: %s", error.why);
+        return refuse_field(refusal, shaping->text ? shaping->field : "tools", "cannot be used: %s",
+                            error.why);
     return refuse_unless_ok(refusal, status, &error);
 }
 

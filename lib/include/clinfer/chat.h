@@ -11,7 +11,7 @@
 #ifndef CLINFER_CHAT_H
 #define CLINFER_CHAT_H
 
-#include <clinfer/model.h>
+#include <clinfer/grammar.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -24,6 +24,12 @@ typedef struct clinfer_reply clinfer_reply;
 CLINFER_API clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_chat *chat,
                                                clinfer_tokens *prompt, clinfer_turn **turn,
                                                clinfer_error *error);
+/* The grammar for the turn's generations, which lets the model reason first. Then come valid calls,
+ * if the chat requires a tool; else an answer as `options` describe it, or valid calls. With
+ * neither a required tool nor `options`, it is NULL. Call this before clinfer_reply_create. */
+CLINFER_API clinfer_status clinfer_turn_constrain(clinfer_turn *turn,
+                                                  const clinfer_grammar_options *options,
+                                                  clinfer_grammar **grammar, clinfer_error *error);
 /* Whether the prompt ends within a message. If so, set the generation's `continues_text`. */
 CLINFER_API bool clinfer_turn_continues(const clinfer_turn *turn);
 /* After its replies, and before the model. */

@@ -99,6 +99,9 @@ typedef struct clinfer_chat {
     const char *reasoning_effort;
     bool continue_last; /* a last message of the assistant's is continued instead of answered */
     bool one_call;      /* a reply keeps only its first tool call */
+    /* Under clinfer_turn_constrain: the reply is calls, of this tool or, for "", of any; or NULL.
+     */
+    const char *required_tool;
 } clinfer_chat;
 
 /* The prompt for the assistant's next turn. Spellings of special tokens in a message stay text, and

@@ -11,6 +11,7 @@ struct reader {
     struct cursor cursor;
     const struct call_syntax *syntax;
     const json_t *tools;
+    bool exact;
     struct bytes name, arguments;
 };
 
@@ -149,6 +150,18 @@ static unsigned types_of(const json_t *root, const json_t *schema, size_t *budge
     return types | types_of(root, referred_to(root, schema), budget);
 }
 
+bool is_plain_string(json_t *schema)
+{
+    bool plain = view_is(text_at(schema, "type"), "string");
+    const char *key;
+    json_t *member;
+    json_object_foreach(schema, key, member)
+    {
+        plain &= text_find_word("type title description default examples", key, strlen(key)) >= 0;
+    }
+    return plain;
+}
+
 static unsigned types_starting_with(char first)
 {
     static const char firsts[] = "\"{[ntf";
@@ -176,9 +189,8 @@ static bool take_tagged_value(struct reader *reader, struct text_view *value)
 {
     const struct call_syntax *syntax = reader->syntax;
     struct cursor *cursor = &reader->cursor;
-    struct text_view text = cursor->text, end = without_last_blanks(view_of(syntax->after_value));
-    bool own_lines = is_blank(*end.data);
-    end = view_slice(end, own_lines, end.size);
+    struct text_view text = cursor->text, end = closing_tag(syntax);
+    bool own_lines = is_blank(*syntax->after_value);
     for (size_t start = cursor->at, at; (at = view_find(text, cursor->at, end)) < text.size;) {
         cursor->at = at + end.size;
         if (!comes_next(*cursor, syntax->before_key) &&
@@ -203,13 +215,20 @@ static bool read_tags(struct reader *reader)
         struct text_view key = view_slice(cursor->text, start, cursor->at), value;
         bool is_string =
             syntax->after_string_key && cursor_accept(cursor, syntax->after_string_key);
-        if ((!is_string && !cursor_accept(cursor, syntax->after_key)) ||
-            !take_tagged_value(reader, &value))
+        if (!is_string && !cursor_accept(cursor, syntax->after_key))
             return false;
-        const json_t *property =
+        json_t *property =
             json_object_getn(json_object_get(schema, "properties"), key.data, key.size);
-        unsigned types = syntax->after_string_key ? 0 : types_of(schema, property, &budget);
         write_key(&reader->arguments, key);
+        if (reader->exact && !is_plain_string(property)) {
+            if (!literal_read(cursor, &reader->arguments) ||
+                !cursor_accept(cursor, syntax->after_value))
+                return false;
+            continue;
+        }
+        if (!take_tagged_value(reader, &value))
+            return false;
+        unsigned types = syntax->after_string_key ? 0 : types_of(schema, property, &budget);
         write_bare(&reader->arguments, value, is_string ? TYPE(STRING) : types);
     }
     return true;
@@ -276,10 +295,10 @@ static bool read_call(struct reader *reader, bool triggered, struct call_list *c
     return !calls->failed;
 }
 
-size_t calls_read(const struct call_syntax *syntax, const json_t *tools, struct text_view text,
-                  struct call_list *calls)
+size_t calls_read(const struct call_syntax *syntax, const json_t *tools, bool exact,
+                  struct text_view text, struct call_list *calls)
 {
-    struct reader reader = {{text, 0, syntax->quote}, syntax, .tools = tools};
+    struct reader reader = {{text, 0, syntax->quote}, syntax, .tools = tools, .exact = exact};
     struct cursor *cursor = &reader.cursor;
     const char *other = syntax->other_trigger, *close = call_mark(syntax, CALL_CLOSE);
     bool triggered = accept_mark(&reader, CALL_TRIGGER) || (other && comes_next(*cursor, other));

@@ -92,7 +92,7 @@ static void read_escape(struct cursor *cursor, struct bytes *out)
 static bool ends_value(struct text_view text, size_t at)
 {
     at = skip_blanks(text, at);
-    return at == text.size || is_among(text.data[at], ",:)]}");
+    return at == text.size || is_among(text.data[at], ",:)]}<");
 }
 
 static bool read_quoted(struct cursor *cursor, struct bytes *json)

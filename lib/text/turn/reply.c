@@ -170,8 +170,8 @@ static size_t read_calls(struct reply *reply, struct text_view text, bool last)
                *found;
     size_t at = 0;
     for (size_t failures = 0; at < text.size && failures < MAX_FALSE_TRIGGERS;) {
-        size_t size =
-            calls_read(rules->calls, rules->tools, view_slice(text, at, text.size), &reply->calls);
+        size_t size = calls_read(rules->calls, rules->tools, rules->exact,
+                                 view_slice(text, at, text.size), &reply->calls);
         size_t from = at + size_max(size, 1);
         size_t next = from + find_marker(markers, view_slice(text, from, text.size), true, &found);
         reply->after_marker |= size > 0;

@@ -18,8 +18,10 @@ struct reply_rules {
     const struct reasoning_syntax *reasoning;
     json_t *tools; /* as for calls_read; without any, nothing is a call */
     bool one_call; /* later ones are dropped */
+    bool exact;    /* as for calls_read */
     enum reply_place start;
-    bool continues; /* a text, so its first blanks count */
+    bool may_reason; /* by the look of the template, though the prompt has not opened it */
+    bool continues;  /* a text, so its first blanks count */
 };
 
 struct reply {

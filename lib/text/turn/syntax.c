@@ -8,7 +8,7 @@
 #define LIST_MARKS(trigger, end) trigger, "[", OBJECT_CALL("arguments"), ", ", ("]" end)
 #define DEEPSEEK_MARKS(before_name, after_name, after_arguments)                                   \
     "<｜tool▁calls▁begin｜>", NULL, "<｜tool▁call▁begin｜>" before_name, after_name,               \
-        after_arguments "<｜tool▁call▁end｜>", NULL, "<｜tool▁calls▁end｜>"
+        after_arguments "<｜tool▁call▁end｜>", "\n", "<｜tool▁calls▁end｜>"
 
 const struct call_syntax default_call_syntax = {FORM_OBJECT, .marks = {HERMES_MARKS}, .bare = true};
 
@@ -24,10 +24,10 @@ static const struct call_syntax qwen_xml = {
 };
 static const struct call_syntax glm = {
     FORM_TAGS,
-    {"<tool_call>", [CALL_AFTER_CALL] = "</tool_call>", "<tool_call>"},
+    {"<tool_call>", NULL, NULL, "\n", "</tool_call>", "\n<tool_call>"},
     .before_key = "<arg_key>",
-    .after_key = "</arg_key> <arg_value>",
-    .after_value = "</arg_value>",
+    .after_key = "</arg_key>\n<arg_value>",
+    .after_value = "</arg_value>\n",
 };
 static const struct call_syntax llama3 = {
     FORM_OBJECT, .marks = {"<|python_tag|>", NULL, OBJECT_CALL("parameters"), "; "}, .bare = true,
@@ -48,7 +48,8 @@ static const struct call_syntax harmony = {
 static const struct call_syntax gemma4 = {
     FORM_JSON,
     {"<|tool_call>", NULL, "call:", NULL, "<tool_call|>", "<|tool_call>"},
-    .quote = "<|\"|>"};
+    .quote = "<|\"|>",
+    .after_key = ":"};
 static const struct call_syntax deepseek3 = {
     FORM_JSON, .marks = {DEEPSEEK_MARKS("function<｜tool▁sep｜>", "\n```json\n", "\n```")}};
 static const struct call_syntax deepseek3_1 = {FORM_JSON,
@@ -60,7 +61,7 @@ static const struct call_syntax deepseek4_1 = {
     .before_key = "<｜DSML｜ parameter name=\"",
     .after_key = "\" string=\"false\">",
     .after_string_key = "\" string=\"true\">",
-    .after_value = "</｜DSML｜ parameter>",
+    .after_value = "</｜DSML｜ parameter>\n",
 };
 static const struct call_syntax granite3 = {FORM_OBJECT,
                                             .marks = {LIST_MARKS("<|tool_call|>", "")}};
@@ -73,9 +74,11 @@ static const struct call_syntax phi4 = {FORM_OBJECT,
                                         .tools_in_system = true};
 static const struct call_syntax lfm2 = {
     FORM_KEYWORDS,
-    .marks = {"<|tool_call_start|>", "[", NULL, "(", ")", ", ", "]<|tool_call_end|>"}};
+    .marks = {"<|tool_call_start|>", "[", NULL, "(", ")", ", ", "]<|tool_call_end|>"},
+    .after_key = "="};
 static const struct call_syntax olmo3 = {
-    FORM_KEYWORDS, .marks = {"<function_calls>", NULL, NULL, "(", ")", "\n", "</function_calls>"}};
+    FORM_KEYWORDS, .marks = {"<function_calls>", NULL, NULL, "(", ")", "\n", "</function_calls>"},
+    .after_key = "="};
 
 /* The first row counts whose texts the template has. */
 static const struct {

@@ -32,7 +32,7 @@ struct call_syntax {
     const char *other_trigger;
     const char *header_end; /* whatever follows the name is passed over, up to this */
     const char *quote;      /* around strings that have no escapes */
-    const char *before_key, *after_key, *after_value;
+    const char *before_key, *after_key, *after_value; /* without the second, only JSON is usual */
     const char *after_string_key; /* where the syntax itself tells strings from JSON */
     bool bare;                    /* a reply that starts with { may be calls too */
     bool single;                  /* a reply has one call at most */
@@ -74,4 +74,11 @@ static inline struct text_view without_last_blanks(struct text_view text)
     while (text.size && is_blank(text.data[text.size - 1]))
         text.size--;
     return text;
+}
+
+/* Of a value. */
+static inline struct text_view closing_tag(const struct call_syntax *syntax)
+{
+    struct text_view tag = without_last_blanks(view_of(syntax->after_value));
+    return view_slice(tag, skip_blanks(tag, 0), tag.size);
 }

@@ -130,6 +130,11 @@ static void open_reply(const struct turn_request *request, const json_t *continu
     }
     if (continued)
         continue_message(prompt, rules, continued);
+    struct text_view close = view_of(rules->reasoning->close);
+    rules->may_reason = rules->start != PLACE_CONTENT &&
+                        !view_is(view_of(request->effort), "none") &&
+                        view_contains(request->source, close) &&
+                        !view_ends_with(without_last_blanks(view_of_bytes(&prompt->text)), close);
 }
 
 static bool uses_tools(const struct turn_request *request)

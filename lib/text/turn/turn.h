@@ -14,7 +14,8 @@ struct turn_request {
     size_t max_memory;
 };
 
-/* Sets all of `rules` but `one_call`; the caller releases its `tools`, and the prompt, in any case.
+/* Sets what the prompt settles of `rules`; the caller releases its `tools`, and the prompt, in any
+ * case.
  */
 clinfer_status turn_render(const struct turn_request *request, struct text_view bos,
                            struct text_view eos, struct marked_bytes *prompt,
