@@ -169,9 +169,26 @@ static void softmax(const float *x, size_t count, bool take_logarithm, float *ou
     }
 }
 
+static void add_outer(float factor, const float *matrix, const float *x, size_t rows,
+                      const float *y, size_t width, float *out)
+{
+    size_t column = 0;
+    for (; column + LANES <= width; column += LANES) {
+        vector along = load(TYPE_F32, y, column, LANES);
+        for (size_t row = 0, at = column; row < rows; row++, at += width)
+            store(out + at,
+                  multiply_add(splat(x[row]), along, load(TYPE_F32, matrix, at, LANES) * factor),
+                  LANES);
+    }
+    for (; column < width; column++)
+        for (size_t row = 0, at = column; row < rows; row++, at += width)
+            out[at] = factor * matrix[at] + x[row] * y[column];
+}
+
 static void use_array_kernels(struct kernels *kernels)
 {
     kernels->map = map_function;
     kernels->sum = sum_values;
     kernels->softmax = softmax;
+    kernels->add_outer = add_outer;
 }

@@ -88,6 +88,9 @@ struct kernels {
                 float *out);
     double (*sum)(const float *x, size_t count);
     void (*softmax)(const float *x, size_t count, bool take_logarithm, float *out);
+    /* out = factor * matrix + x y^T, all without gaps. `out` may be the matrix. */
+    void (*add_outer)(float factor, const float *matrix, const float *x, size_t rows,
+                      const float *y, size_t width, float *out);
     void (*multiply_strip)(const struct strip_product *product);
     void (*multiply_sliver)(const struct sliver_product *product);
     size_t sliver_inputs; /* a divisor of STRIP */

@@ -6,13 +6,6 @@
 #define TASK_CHANNELS 512
 #define TASK_STATE_ROWS 32
 
-/* out = a * x + b * y */
-static void combine(float a, const float *x, float b, const float *y, size_t count, float *out)
-{
-    for (size_t i = 0; i < count; i += 4)
-        *(quad *)(out + i) = a * *(const quad *)(x + i) + b * *(const quad *)(y + i);
-}
-
 static void add_products(const float *x, const float *y, size_t count, float *sums)
 {
     size_t i = 0;
@@ -78,7 +71,7 @@ static void advance(const struct call *call, const struct slice *slice, size_t r
     const float *const *in = (const float *const *)call->operands.in;
     size_t size = sizes->key_size, head = slice->head, at = row * sizes->heads + head;
     const float *x = in[IN_X] + row * recurrence_channels(sizes);
-    float pair[2][MAX_KEY_SIZE], own[2][2], recalled[2][TASK_STATE_ROWS];
+    float pair[2][MAX_KEY_SIZE], own[2][2], recalled[2][TASK_STATE_ROWS], added[TASK_STATE_ROWS];
     memcpy(pair[0], x + slice->columns.key, size * sizeof *x);
     memcpy(pair[1], x + slice->columns.query, size * sizeof *x);
     struct floats both = {(float *)pair, 2, MAX_KEY_SIZE};
@@ -102,10 +95,10 @@ static void advance(const struct call *call, const struct slice *slice, size_t r
     const float *values = x + slice->columns.value + slice->first;
     float *out = (float *)call->operands.out[0] + at * sizes->value_size + slice->first;
     for (size_t i = 0; i < slice->count; i++) {
-        float added = gain * (values[i] - erased * recalled[0][i]);
-        out[i] = scale * (decay * recalled[1][i] + added * own[0][1]) + skip * values[i];
-        combine(decay, state + i * size, added, pair[0], size, next + i * size);
+        added[i] = gain * (values[i] - erased * recalled[0][i]);
+        out[i] = scale * (decay * recalled[1][i] + added[i] * own[0][1]) + skip * values[i];
     }
+    call->cpu->kernels.add_outer(decay, state, added, slice->count, pair[0], size, next);
 }
 
 /* A state is read and written in its slot where it has one, so decoding copies nothing. */
