@@ -18,6 +18,7 @@ clinfer_SOURCES += cli/support/processes.c cli/support/processes.h
 clinfer_SOURCES += cli/support/progress.c cli/support/progress.h
 clinfer_SOURCES += cli/support/prompt.c cli/support/prompt.h
 clinfer_SOURCES += cli/support/report.c cli/support/report.h
+clinfer_SOURCES += cli/support/adapters.c cli/support/adapters.h
 clinfer_SOURCES += cli/support/runner.c cli/support/runner.h
 clinfer_SOURCES += cli/support/sampling_flags.c cli/support/sampling_flags.h
 clinfer_SOURCES += cli/support/source.c cli/support/source.h

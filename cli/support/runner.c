@@ -1,5 +1,6 @@
 #include "cli/support/runner.h"
 
+#include "base/error.h"
 #include "cli/support/report.h"
 
 #include <stdlib.h>
@@ -35,6 +36,10 @@ const struct option_row speculation_rows[] = {
 const struct option_row runner_rows[] = {
     {"--quantize", "TYPE", "quantise a safetensors model as it loads: q8_0 or q4_0",
      CHOICE(quantize, "q8_0 q4_0")},
+    {"--lora", "FILE", "add a LoRA adapter: a GGUF file or a PEFT folder; may be repeated",
+     OPTION_PARSED_BY(struct runner, adapters, option_adapters)},
+    {"--lora-scaled", "FILE:SCALE", "the same, with its change multiplied by SCALE",
+     OPTION_PARSED_BY(struct runner, adapters, option_scaled_adapters)},
     {"-ctk --cache-type-k", "TYPE", "type of the cached keys: f16 (default), f32, q8_0 or q4_0",
      CHOICE(decoding.key_type, "f16 f32 q8_0 q4_0")},
     {"-ctv --cache-type-v", "TYPE", "type of the cached values, likewise",
@@ -53,13 +58,20 @@ const struct option_row runner_rows[] = {
 
 clinfer_status runner_read(struct runner *runner, clinfer_error *error)
 {
+    clinfer_adapter *adapters = adapters_list(&runner->adapters);
+    if (!adapters)
+        return FAIL_MEMORY(error, "--lora");
     clinfer_model_options options = {
         .size = sizeof options,
         .quantize = runner->quantize,
         .log = report_log,
+        .adapters = adapters,
+        .adapter_count = runner->adapters.count,
     };
     clinfer_status status =
         clinfer_model_load(runner->source.path, &options, &runner->model, error);
+    free(adapters);
+    options.adapter_count = 0; /* they do not fit the draft model */
     if (!status)
         runner->info = clinfer_model_get_info(runner->model);
     if (!status && runner->draft_source.path)

@@ -1,6 +1,7 @@
 /* What the commands that run a language model share: options, loading, and the backend report. */
 #pragma once
 
+#include "cli/support/adapters.h"
 #include "cli/support/device_flags.h"
 #include "cli/support/json.h"
 #include "cli/support/source.h"
@@ -11,6 +12,7 @@
 struct runner {
     struct source source, draft_source;
     const char *quantize;
+    struct adapter_flags adapters;
     bool dry_run;
     clinfer_decoder_options decoding;
     clinfer_device_options devices;

@@ -41,8 +41,11 @@ clinfer_status clinfer_model_load(const char *path, const clinfer_model_options 
     clinfer_model_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_model_options", error);
+    RETURN_IF_NULL_ARRAY(error, given.adapters, given.adapter_count);
     struct model_options loading = {
         .vocabulary_only = given.vocabulary_only,
+        .adapters = given.adapters,
+        .adapter_count = given.adapter_count,
         .logger = &(struct logger){given.log, given.log_user},
     };
     if (status == CLINFER_OK)

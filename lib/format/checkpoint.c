@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Room for the keys of a GGUF file, with a vocabulary of several hundred thousand tokens. */
 #define METADATA_BYTES (32 * MIB)
@@ -90,11 +91,30 @@ clinfer_status checkpoint_sort(struct checkpoint *checkpoint, clinfer_error *err
     return CLINFER_OK;
 }
 
+static clinfer_status open_adapter_folder(struct checkpoint *checkpoint, const char *weights,
+                                          clinfer_error *error)
+{
+    const char *config = checkpoint_file(checkpoint, "adapter_config.json");
+    const char *usual = checkpoint_file(checkpoint, "adapter_model.safetensors");
+    if (!config || !usual)
+        return FAIL_MEMORY(error, checkpoint->path);
+    checkpoint->metadata_path = config;
+    clinfer_status status = json_file_read(config, true, &checkpoint->metadata, error);
+    if (status == CLINFER_OK)
+        status = safetensors_read_folder(checkpoint, weights ? weights : usual, error);
+    if (status != CLINFER_OK && (access(config, F_OK) != 0 || access(usual, F_OK) != 0))
+        error_hint(error, "name a .gguf adapter, or a folder with adapter_config.json and "
+                          "adapter_model.safetensors; PyTorch's .bin files are not read");
+    return status;
+}
+
 /* `weights` is the safetensors file that the user named, or NULL. */
 static clinfer_status open_folder(struct checkpoint *checkpoint, const char *weights,
                                   clinfer_error *error)
 {
     checkpoint->format = FORMAT_FOLDER;
+    if (checkpoint->is_adapter)
+        return open_adapter_folder(checkpoint, weights, error);
     clinfer_status status = checkpoint_read_json(checkpoint, "config.json", &checkpoint->metadata,
                                                  &checkpoint->metadata_path, error);
     if (status != CLINFER_OK || checkpoint->metadata_only)
@@ -121,10 +141,9 @@ static clinfer_status open_folder_of(struct checkpoint *checkpoint, const char *
     return open_folder(checkpoint, weights, error);
 }
 
-clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,
-                               clinfer_error *error)
+static clinfer_status open_path(const char *path, struct checkpoint *checkpoint,
+                                clinfer_error *error)
 {
-    *checkpoint = (struct checkpoint){.metadata_only = metadata_only};
     const char *kept = arena_copy_text(&checkpoint->arena, path, strlen(path));
     if (!kept)
         return FAIL_MEMORY(error, path);
@@ -140,6 +159,20 @@ clinfer_status checkpoint_open(const char *path, bool metadata_only, struct chec
     else
         status = gguf_read(checkpoint, error);
     return status == CLINFER_OK ? checkpoint_sort(checkpoint, error) : status;
+}
+
+clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,
+                               clinfer_error *error)
+{
+    *checkpoint = (struct checkpoint){.metadata_only = metadata_only};
+    return open_path(path, checkpoint, error);
+}
+
+clinfer_status checkpoint_open_adapter(const char *path, struct checkpoint *checkpoint,
+                                       clinfer_error *error)
+{
+    *checkpoint = (struct checkpoint){.is_adapter = true};
+    return open_path(path, checkpoint, error);
 }
 
 void checkpoint_close(struct checkpoint *checkpoint)

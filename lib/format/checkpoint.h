@@ -22,6 +22,7 @@ struct stored_tensor {
     const char *type_name; /* in either case */
     struct shape shape;
     const unsigned char *data;
+    bool repacked; /* by checkpoint_repack, into [outputs, inputs] in memory */
 };
 
 struct checkpoint {
@@ -35,7 +36,7 @@ struct checkpoint {
     size_t array_count, array_capacity;
     struct mapping *mappings;
     size_t mapping_count, mapping_capacity;
-    bool metadata_only;
+    bool metadata_only, is_adapter;
     struct arena arena;
 };
 
@@ -43,6 +44,9 @@ struct checkpoint {
  * With `metadata_only` a folder needs no weights and no config.json. Close after a failure too. */
 clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,
                                clinfer_error *error);
+/* The same for an adapter, whose folder has adapter_config.json and adapter_model.safetensors. */
+clinfer_status checkpoint_open_adapter(const char *path, struct checkpoint *checkpoint,
+                                       clinfer_error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
 
 /* Returns `status`, unless one of the files has changed since it was opened. Whatever reads the

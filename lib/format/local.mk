@@ -1,8 +1,11 @@
+lib_libcore_la_SOURCES += lib/format/adapter.c lib/format/adapter.h
 lib_libcore_la_SOURCES += lib/format/checkpoint.c lib/format/checkpoint.h
 lib_libcore_la_SOURCES += lib/format/ctranslate2.c lib/format/ctranslate2.h
 lib_libcore_la_SOURCES += lib/format/file_kind.c lib/format/file_kind.h
 lib_libcore_la_SOURCES += lib/format/gguf.c lib/format/gguf.h
 lib_libcore_la_SOURCES += lib/format/json_file.c lib/format/json_file.h
+lib_libcore_la_SOURCES += lib/format/packing.c lib/format/packing.h lib/format/packing_config.c
+lib_libcore_la_SOURCES += lib/format/repack.c lib/format/repack.h
 lib_libcore_la_SOURCES += lib/format/safetensors.c
 lib_libcore_la_SOURCES += lib/format/settings.c lib/format/settings.h
 lib_libcore_la_SOURCES += lib/format/array.c lib/format/array.h lib/format/npy.c lib/format/npy.h

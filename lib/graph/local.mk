@@ -7,6 +7,7 @@ lib_libcore_la_SOURCES += lib/graph/example.c lib/graph/example.h
 lib_libcore_la_SOURCES += lib/graph/functions.c lib/graph/functions.h
 lib_libcore_la_SOURCES += lib/graph/graph.c lib/graph/graph.h
 lib_libcore_la_SOURCES += lib/graph/heads.c lib/graph/heads.h
+lib_libcore_la_SOURCES += lib/graph/linear.c
 lib_libcore_la_SOURCES += lib/graph/lines.h
 lib_libcore_la_SOURCES += lib/graph/op.c lib/graph/op.h
 lib_libcore_la_SOURCES += lib/graph/ops.h

@@ -40,9 +40,11 @@ void split_off_norm(struct graph *graph, const struct node *node);
  * With EXPERTS [rows, used] (i32): X is [rows, k] or [rows, used, k], a weight is [experts, n, k]
  * and has no bias, and a result is [rows, used, n]. */
 
-/* The bias is optional and fp32. */
+/* All but the weight is optional, and the bias is fp32. With experts, the rest has their axis. */
 struct linear {
     struct tensor *weight, *bias;
+    struct tensor *order;           /* an i32 weight [k]: the input that each column multiplies */
+    struct tensor *lora_a, *lora_b; /* [rank, k] and [n, rank], whose product adds to the weight */
 };
 
 /* What OP_MATMUL does with its input. All but the first weight is optional. */
@@ -67,6 +69,11 @@ enum {
 
 /* For OP_QKV, which begins as an OP_MATMUL. */
 struct node matmul_node(struct tensor *x, const struct matmul *matmul);
+/* Whether one node can do the product, once this has put `*x` in the order of its weights. */
+bool matmul_make_plain(struct graph *graph, struct tensor **x, struct matmul *matmul);
+/* For any other. */
+struct tensor *graph_matmul_apart(struct graph *graph, struct tensor *x,
+                                  const struct matmul *matmul);
 void example_products(struct example *example, const size_t outputs[static MAX_RESULTS]);
 
 /* OP_QKV: OP_MATMUL with three weights, then OP_ROPE_STORE, whose results it has */

@@ -13,6 +13,7 @@ lib_libcore_la_SOURCES += lib/model/encoder/native.c lib/model/encoder/native.h
 lib_libcore_la_SOURCES += lib/model/encoder/preprocess.c lib/model/encoder/preprocess.h
 lib_libcore_la_SOURCES += lib/model/encoder/resample.c lib/model/encoder/resample.h
 lib_libcore_la_SOURCES += lib/model/encoder/resnet.c
+lib_libcore_la_SOURCES += lib/model/language/adapters.c
 lib_libcore_la_SOURCES += lib/model/language/architecture.c
 lib_libcore_la_SOURCES += lib/model/language/config.c lib/model/language/config.h
 lib_libcore_la_SOURCES += lib/model/language/config_experts.c

@@ -310,10 +310,10 @@ class Unsupported(HubCase):
         self.assertEqual(hub.fetched().count(parts[0]), 2)
 
     def test_a_folder_is_refused_from_its_config(self):
-        quantised = {"model_type": "llama", "quantization_config": {"quant_method": "awq"}}
+        quantised = {"model_type": "llama", "quantization_config": {"quant_method": "hqq"}}
         for config, command, cause in [
             ({"model_type": "mamba9"}, ["pull", NAME], '"mamba9" is not supported'),
-            (quantised, ["pull", NAME], "quantised by awq"),
+            (quantised, ["pull", NAME], "quantised by hqq"),
             ({"model_type": "bert"}, ["run", "-m", NAME, "-p", "a"], '"bert" is not supported'),
             ({"model_type": "mpnet"}, ["embed", "-m", NAME, "-p", "a"], "as an encoder"),
             (

@@ -26,12 +26,10 @@ static void preview(const char *path, size_t most)
     file_unmap(&file);
 }
 
-bool fuzz_language_model(const uint8_t *data, size_t size)
+static bool load_and_run(const char *path, const clinfer_model_options *loading)
 {
-    const char *path = bundle_unpack(data, size);
-    preview(path, size);
     clinfer_model *model;
-    if (clinfer_model_load(path, NULL, &model, NULL) != CLINFER_OK)
+    if (clinfer_model_load(path, loading, &model, NULL) != CLINFER_OK)
         return false;
     clinfer_tokens tokens = {0};
     clinfer_model_tokenize(model, sample, sizeof sample, CLINFER_TOKENIZE_PARSE_SPECIAL, &tokens,
@@ -46,6 +44,23 @@ bool fuzz_language_model(const uint8_t *data, size_t size)
     clinfer_tokens_free(&tokens);
     clinfer_model_free(model);
     return true;
+}
+
+bool fuzz_language_model(const uint8_t *data, size_t size)
+{
+    const char *path = bundle_unpack(data, size);
+    preview(path, size);
+    return load_and_run(path, NULL);
+}
+
+/* The first file is the adapter's, and the folder holds its model too. */
+bool fuzz_adapter(const uint8_t *data, size_t size)
+{
+    const char *path = bundle_unpack(data, size);
+    const clinfer_adapter twice[] = {{path, 1}, {path, -0.5F}};
+    const clinfer_model_options loading = {
+        .size = sizeof loading, .adapters = twice, .adapter_count = COUNT_OF(twice)};
+    return load_and_run(scratch_folder(), &loading);
 }
 
 static void encode_and_decode(const struct tokenizer *tokenizer, struct text_view text)

@@ -19,7 +19,9 @@ from any_numpy import np
 # isort: split
 import cases
 import families
+import lora
 import onnx_wire
+import packed
 import recordings
 import tiny_encoders
 import whisper_formats
@@ -65,6 +67,20 @@ def safetensors(folder: Path) -> Seeds:
         tensors = zeroed(families.folder_tensors(config))
         model = families.write_folder(folder / str(number), config, tensors, 1 + number % 2)
         yield bundle_folder(model)
+    for name in "gptq act-order", "awq", "compressed-tensors asymmetric":
+        yield bundle_folder(packed.write_packed(folder / name, packed.CASES[name]))
+
+
+def adapter(folder: Path) -> Seeds:
+    for name in "patterns", "experts":
+        case = lora.CASES[name]
+        config = families.FAMILIES[case.family]
+        families.write_folder(folder / name, config, zeroed(families.folder_tensors(config)))
+        yield bundle_folder(lora.write_peft(folder / name, case))
+    for path in (folder / name).glob("adapter_*"):
+        path.unlink()
+    tensors = zeroed(lora.gguf_tensors(case))
+    yield bundle_folder(write_gguf(folder / name / "a.gguf", lora.gguf_keys(case), tensors).parent)
 
 
 def blank_whisper() -> whisper_formats.Whisper:
@@ -236,6 +252,7 @@ def cache(_: Path) -> Seeds:
 MAKERS: list[Callable[[Path], Seeds]] = [
     gguf,
     safetensors,
+    adapter,
     tokenizer,
     template,
     gbnf,

@@ -29,3 +29,11 @@ CLEANFILES += $(RECURRENT_MODELS)
 $(RECURRENT_MODELS): tests/model/recorded_families.py tests/model/recorded_reference.json
 	$(AM_V_GEN)$(MKDIR_P) tests/model && \
 	PYTHONPATH=$(srcdir)/tests/support python3 -B $(srcdir)/tests/model/recorded_families.py $@
+
+check_PROGRAMS += tests/model/repacked
+SCRIPT_TESTS += tests/model/packed_test.py
+EXTRA_DIST += tests/model/packed.py tests/model/make_packed_reference.py
+EXTRA_DIST += tests/model/packed_reference.json
+
+SCRIPT_TESTS += tests/model/lora_test.py
+EXTRA_DIST += tests/model/lora.py tests/model/make_lora_reference.py tests/model/lora_reference.json

@@ -1,5 +1,5 @@
 /* Prints, as JSON, a model's logits after a prompt and after each further token, and what ran.
- * The CLINFER_* variables choose the device. */
+ * The CLINFER_* variables choose the device. ADAPTER_1 and ADAPTER_2 may each be "SCALE PATH". */
 #include <clinfer/decoder.h>
 
 #include <inttypes.h>
@@ -68,6 +68,17 @@ static clinfer_status evaluate(clinfer_decoder *decoder, struct printer *printer
     return status;
 }
 
+static size_t read_adapters(clinfer_adapter adapters[static 2])
+{
+    const char *given[] = {getenv("ADAPTER_1"), getenv("ADAPTER_2")};
+    size_t count = 0;
+    for (char *end; count < 2 && given[count]; count++) {
+        adapters[count].scale = strtof(given[count], &end);
+        adapters[count].path = end + 1;
+    }
+    return count;
+}
+
 int main(int count, char **arguments)
 {
     if (count <= FIRST_TOKEN) {
@@ -75,8 +86,11 @@ int main(int count, char **arguments)
               stderr);
         return 2;
     }
+    clinfer_adapter adapters[2];
     const clinfer_model_options loading = {
         .size = sizeof loading,
+        .adapters = adapters,
+        .adapter_count = read_adapters(adapters),
         .quantize = strcmp(arguments[QUANTIZE], "none") != 0 ? arguments[QUANTIZE] : NULL,
     };
     const clinfer_device_options devices = {.size = sizeof devices, .log = print_log};

@@ -90,7 +90,7 @@ class Refusals(TestCase):
             ("llama2", {"rope_scaling": yarn | {"alpha": 0.7}}, "alpha"),
             ("llama2", {"rope_scaling": {"type": "linear"}}, "lacks factor"),
             ("llama2", {"hidden_act": "relu2"}, '"relu2"', "silu"),
-            ("llama2", {"quantization_config": {"quant_method": "awq"}}, "awq"),
+            ("llama2", {"quantization_config": {"quant_method": "hqq"}}, "hqq", "gptq"),
             ("llama2", {"hidden_size": "128"}, "hidden_size must be"),
             ("qwen2", {"tie_word_embeddings": False}, "lm_head.weight is missing"),
             ("qwen2", {"layer_types": ["linear_attention"] * 2}, '"linear_attention"'),

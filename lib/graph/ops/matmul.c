@@ -19,7 +19,10 @@ struct node matmul_node(struct tensor *x, const struct matmul *matmul)
 
 struct tensor *graph_matmul(struct graph *graph, struct tensor *x, const struct matmul *matmul)
 {
-    struct node node = matmul_node(x, matmul);
+    struct matmul plain = *matmul;
+    if (!matmul_make_plain(graph, &x, &plain))
+        return graph_matmul_apart(graph, x, matmul);
+    struct node node = matmul_node(x, &plain);
     node.params.roles = matmul->gated ? MATMUL_GATED : matmul->experts ? 0 : MATMUL_PROJECT;
     struct tensor *first = graph_append(graph, &node);
     for (size_t index = 0; matmul->results && index < MAX_RESULTS; index++)

@@ -17,13 +17,29 @@ static struct tensor *attend(struct graph *graph, struct tensor *queries,
                          [IN_PAGES] = rows->pages});
 }
 
+/* An OP_QKV, or the OP_ROPE_STORE after products that it cannot do. It lacks the heads' ports. */
+static struct node begin_heads(struct graph *graph, struct tensor *x,
+                               const struct self_attention *attention)
+{
+    struct tensor *apart[MAX_RESULTS];
+    struct matmul matmul = {.norm = attention->norm,
+                            .linear = {attention->query, attention->key, attention->value},
+                            .results = apart};
+    if (matmul_make_plain(graph, &x, &matmul)) {
+        struct node qkv = matmul_node(x, &matmul);
+        qkv.op = OP_QKV;
+        return qkv;
+    }
+    graph_matmul_apart(graph, x, &matmul);
+    return (struct node){.op = OP_ROPE_STORE,
+                         .params.epsilon = attention->norm.epsilon,
+                         .in = {[IN_X] = apart[0], [IN_KEYS] = apart[1], [IN_VALUES] = apart[2]}};
+}
+
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                                     const struct self_attention *attention)
 {
-    struct node qkv = matmul_node(
-        x, &(struct matmul){.norm = attention->norm,
-                            .linear = {attention->query, attention->key, attention->value}});
-    qkv.op = OP_QKV;
+    struct node qkv = begin_heads(graph, x, attention);
     qkv.in[IN_QUERY_NORM] = attention->query_norm;
     qkv.in[IN_KEY_NORM] = attention->key_norm;
     qkv.in[IN_ROPE] = attention->rope;

@@ -15,6 +15,12 @@ extern "C" {
 
 typedef struct clinfer_model clinfer_model;
 
+/* A LoRA adapter: a GGUF file of llama.cpp's, or a PEFT folder. */
+typedef struct clinfer_adapter {
+    const char *path;
+    float scale; /* 1 applies it as it was trained, and 0 not at all */
+} clinfer_adapter;
+
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
 typedef struct clinfer_model_options {
     size_t size;          /* sizeof(clinfer_model_options) */
@@ -22,6 +28,8 @@ typedef struct clinfer_model_options {
     bool vocabulary_only; /* enough to tokenize, but not to run */
     clinfer_log_fn log;   /* called only while loading */
     void *log_user;
+    const clinfer_adapter *adapters; /* their changes add up; read only while loading */
+    size_t adapter_count;
 } clinfer_model_options;
 
 /* As the members of clinfer_generation_options that have these names. The library allocates it, and

@@ -40,8 +40,9 @@ static void load_conv(struct loader *loader, enum part part, size_t inputs, size
         bias[output] -= mean[output] * factor;
     }
     loader_keep(loader, part,
-                (struct parameter){tensor_weight(TYPE_F32, shape, weight, false),
-                                   tensor_weight(TYPE_F32, each, bias, false), stride});
+                (struct parameter){.weight = tensor_weight(TYPE_F32, shape, weight, false),
+                                   .bias = tensor_weight(TYPE_F32, each, bias, false),
+                                   .stride = stride});
 }
 
 static void load_unit(struct native *native, size_t inputs, size_t outputs, uint32_t stride)

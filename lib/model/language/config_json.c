@@ -1,4 +1,5 @@
 /* The configuration in config.json, read as transformers does. */
+#include "format/packing.h"
 #include "model/language/config.h"
 #include "model/layers/activations.h"
 
@@ -67,13 +68,7 @@ static void read_layer_types(struct settings *json, struct config *config)
 
 static void refuse_variants(struct settings *json)
 {
-    const json_t *quantisation = settings_get(json, "quantization_config");
-    const char *method = json_string_value(json_object_get(quantisation, "quant_method"));
-    if (quantisation)
-        SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
-                      "weights quantised by %.100s (quantization_config) are not supported; use "
-                      "the plain model or a GGUF file",
-                      method ? method : "another program");
+    packing_read(json);
     settings_expect(json, "rope_interleaved", false);
     settings_expect(json, "use_bidirectional_attention", false);
     settings_expect(json, "is_causal", true);

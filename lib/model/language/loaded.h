@@ -24,3 +24,6 @@ clinfer_status sampling_read(struct checkpoint *checkpoint, const struct logger 
 /* Every tensor in the checkpoint must be used, or be known not to matter. `quantize` may be
  * TYPE_NONE. */
 clinfer_status model_load_weights(struct model *model, enum type quantize, clinfer_error *error);
+bool tensor_is_harmless(const char *name);
+/* After the weights. The adapter's files are closed again. */
+clinfer_status model_adapt(struct model *model, const clinfer_adapter *given, clinfer_error *error);

@@ -1,3 +1,4 @@
+#include "format/packing.h"
 #include "model/language/loaded.h"
 #include "text/tokenizer.h"
 
@@ -31,7 +32,11 @@ static clinfer_status load_weights(struct model *model, const struct model_optio
                     checkpoint->path);
         quantize = TYPE_NONE;
     }
-    clinfer_status status = model_load_weights(model, quantize, error);
+    clinfer_status status = checkpoint_repack(&model->checkpoint, quantize, options->logger, error);
+    if (status == CLINFER_OK)
+        status = model_load_weights(model, quantize, error);
+    for (size_t i = 0; i < options->adapter_count && status == CLINFER_OK; i++)
+        status = model_adapt(model, &options->adapters[i], error);
     if (status == CLINFER_OK)
         describe_weights(model);
     return status;

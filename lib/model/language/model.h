@@ -13,6 +13,8 @@ struct tokenizer;
 struct model_options {
     bool vocabulary_only; /* any architecture will do, but the model cannot be run */
     enum type quantize;   /* of a folder's matrices: TYPE_Q8_0, TYPE_Q4_0, or TYPE_NONE to keep */
+    const clinfer_adapter *adapters;
+    size_t adapter_count;
     const struct logger *logger;
 };
 

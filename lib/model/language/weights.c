@@ -41,7 +41,7 @@ static void load_blocks(struct loader *loader, const struct config *config, enum
 
 /* Buffers that old checkpoints saved, RoPE factors (read with the configuration), image encoders,
  * and layers for multi-token prediction. */
-static bool is_harmless(const char *name)
+bool tensor_is_harmless(const char *name)
 {
     static const char *const endings[] = {".rotary_emb.inv_freq",     ".attn.bias",
                                           ".attn.masked_bias",        "rope_freqs.weight",
@@ -68,7 +68,7 @@ clinfer_status model_load_weights(struct model *model, enum type quantize, clinf
     load_blocks(&loader, &model->config, quantize);
     for (size_t i = 0; i < checkpoint->tensor_count && !loader_failed(&loader); i++) {
         const struct stored_tensor *tensor = &checkpoint->tensors[i];
-        if (!loader.used[i] && !is_harmless(tensor->name))
+        if (!loader.used[i] && !tensor_is_harmless(tensor->name))
             LATCH(&loader.error, CLINFER_ERROR_UNSUPPORTED, tensor->file,
                   "tensor %.200s has no place in this architecture as clinfer knows it",
                   tensor->name);

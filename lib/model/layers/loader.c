@@ -257,17 +257,31 @@ static struct tensor make_matrix(struct loader *loader, struct row_source source
     return tensor_weight(type, shape, data, false);
 }
 
+/* Of a matrix with act-order, or else NULL. A table's rows are not multiplied, so it has none. */
+static const int32_t *find_order(struct loader *loader, enum part part)
+{
+    bool is_table = part >= PART_EMBEDDING && part != PART_HEAD;
+    const struct stored_tensor *order = is_table ? NULL : loader_find(loader, part, "order");
+    return order && order->repacked ? (const void *)order->data : NULL;
+}
+
 void load_rows(struct loader *loader, enum part part, enum part joined, size_t rows, size_t width,
                struct row_range range, bool biased)
 {
     struct row_source source = {.rows = rows, .width = width};
-    source.transposed = loader->naming->transposed && part < PART_EMBEDDING;
+    const struct stored_tensor *stored = loader_find(loader, joined, "weight");
+    source.transposed =
+        loader->naming->transposed && part < PART_EMBEDDING && !(stored && stored->repacked);
     source.tensor = loader_require(loader, joined, "weight",
                                    source.transposed ? SHAPE(width, rows) : SHAPE(rows, width));
     struct parameter matrix = {.weight =
                                    make_matrix(loader, source, range, SHAPE(range.count, width))};
     if (biased)
         matrix.bias = make_bias(loader, joined, "bias", rows, range);
+    matrix.origin = (struct origin){joined, rows, range};
+    const int32_t *order = find_order(loader, joined);
+    if (order)
+        matrix.order = tensor_weight(TYPE_I32, SHAPE(width), order, false);
     loader_keep(loader, part, matrix);
 }
 
@@ -276,8 +290,24 @@ void load_matrix(struct loader *loader, enum part part, size_t rows, size_t widt
     load_rows(loader, part, part, rows, width, rows_from(0, rows), biased);
 }
 
+/* `orders` is [experts, width], and is made when the first has one. */
+static void stack_order(struct loader *loader, enum part part, size_t expert, struct shape shape,
+                        struct tensor *orders)
+{
+    const int32_t *order = find_order(loader, part);
+    size_t count = shape_count(&shape), width = shape_width(&shape);
+    if (order && !tensor_exists(orders)) {
+        int32_t *all = loader_allocate(loader, count, sizeof *all);
+        for (size_t i = 0; all && i < count; i++)
+            all[i] = (int32_t)(i % width);
+        *orders = tensor_weight(TYPE_I32, shape, all, false);
+    }
+    if (order && orders->data)
+        memcpy((int32_t *)orders->data + expert * width, order, width * sizeof *order);
+}
+
 static struct tensor stack_experts(struct loader *loader, enum part part, size_t experts,
-                                   size_t rows, size_t width)
+                                   size_t rows, size_t width, struct tensor *orders)
 {
     size_t scope_end = strlen(loader->scope);
     enum type stored = TYPE_NONE, type = TYPE_NONE;
@@ -299,6 +329,9 @@ static struct tensor stack_experts(struct loader *loader, enum part part, size_t
                   "tensor %s has another type than its layer's first expert", source.tensor->name);
         copy_rows(loader, source, rows_from(0, rows), type,
                   data + expert * type_bytes(type, rows * width));
+        stack_order(loader, part, expert, SHAPE(experts, width), orders);
+        if (source.tensor->repacked)
+            memory_discard(source.tensor->data, type_bytes(source.tensor->type, rows * width));
     }
     loader->scope[scope_end] = '\0';
     return tensor_weight(type, SHAPE(experts, rows, width), data, false);
@@ -310,7 +343,7 @@ void load_experts(struct loader *loader, enum part part, size_t experts, size_t 
     struct row_source source = {.rows = experts * rows, .width = width};
     struct parameter parameter = {0};
     if (loader->naming->experts && !loader_find(loader, part, "weight")) {
-        parameter.weight = stack_experts(loader, part, experts, rows, width);
+        parameter.weight = stack_experts(loader, part, experts, rows, width, &parameter.order);
     } else {
         source.tensor = loader_require(loader, part, "weight", shape);
         parameter.weight = make_matrix(loader, source, rows_from(0, source.rows), shape);

@@ -136,7 +136,9 @@ static struct block measure(const struct weights *weights, size_t index,
         .tied = is_tied(weights, index),
     };
     for (const struct parameter *part = own->parts; part < own->parts + PART_COUNT; part++)
-        block.weight_bytes += bytes_of(devices, &part->weight) + bytes_of(NULL, &part->bias);
+        block.weight_bytes += bytes_of(devices, &part->weight) + bytes_of(NULL, &part->bias) +
+                              bytes_of(NULL, &part->order) + bytes_of(NULL, &part->lora_a) +
+                              bytes_of(NULL, &part->lora_b);
     /* A tied embedding goes where the head goes, so the head pays for all of it. */
     for (size_t other = 0; own->kind == BLOCK_HEAD && other < index; other++)
         block.weight_bytes +=

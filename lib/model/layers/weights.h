@@ -3,11 +3,21 @@
 
 #include "base/bytes.h"
 #include "model/layers/architecture.h"
+#include "model/layers/rows.h"
 #include "runtime/scheduler.h"
+
+/* Which of a stored matrix's `rows` a weight is made of. An adapter's are found likewise. */
+struct origin {
+    enum part part;
+    size_t rows; /* 0 if it is no such weight */
+    struct row_range range;
+};
 
 /* An absent tensor has the type TYPE_NONE. Only matrices have types other than fp32. */
 struct parameter {
     struct tensor weight, bias;
+    struct tensor order, lora_a, lora_b; /* as in struct linear */
+    struct origin origin;
     uint32_t stride; /* of a convolution in a residual unit or its stem */
 };
 
@@ -58,7 +68,11 @@ static inline struct tensor *tensor_if_any(struct tensor *tensor)
 
 static inline struct linear linear_of(struct parameter *parameter)
 {
-    return (struct linear){.weight = &parameter->weight, .bias = tensor_if_any(&parameter->bias)};
+    return (struct linear){.weight = &parameter->weight,
+                           .bias = tensor_if_any(&parameter->bias),
+                           .order = tensor_if_any(&parameter->order),
+                           .lora_a = tensor_if_any(&parameter->lora_a),
+                           .lora_b = tensor_if_any(&parameter->lora_b)};
 }
 
 /* All parts of all blocks, for `index` below count * PART_COUNT. */
