@@ -211,12 +211,14 @@ int command_serve(int count, char **arguments)
     static struct serve_settings settings;
     settings = serve_defaults();
     struct runner runner = {0};
-    struct option_group groups[] = {{"What to serve", serve_model_rows, &settings},
-                                    {"Where", serve_address_rows, &settings},
-                                    {"Limits", serve_limit_rows, &settings},
-                                    {NULL, speculation_rows, &runner},
-                                    RUNNER_GROUPS(&runner),
-                                    {0}};
+    struct option_group groups[] = {
+        {"What to serve", serve_model_rows, &settings},
+        {"Sampling, where a request does not say", sampling_rows, &settings.sampling},
+        {"Where", serve_address_rows, &settings},
+        {"Limits", serve_limit_rows, &settings},
+        {NULL, speculation_rows, &runner},
+        RUNNER_GROUPS(&runner),
+        {0}};
     options_parse(&usage, groups, count, arguments);
     server.settings = &settings;
     take_model_id(&runner.source, settings.model_id);

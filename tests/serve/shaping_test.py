@@ -165,6 +165,16 @@ class Odds(ServerCase):
     def test_biases_take_texts_too(self):
         self.assertEqual(self.serve().complete("a", max_tokens=3, logit_bias=[["x", 99]]), " x x x")
 
+    def test_flags_are_the_defaults(self):
+        flags = "--temp", 1.5, "--top-k", 9, "--seed", 3, "--frequency-penalty", 1, "-n", 12
+        server = self.serve(*flags)
+        reply = server.ask(CHAT, {"messages": HELLO})["choices"][0]
+        self.assertEqual(reply["message"]["content"], self.run_alone("Hello", *flags)["text"])
+        own = {"messages": HELLO, "temperature": 0, "frequency_penalty": 0, "max_tokens": 20}
+        reply = server.ask(CHAT, own)["choices"][0]
+        self.assertEqual(reply["message"]["content"], self.run_alone("Hello", "-n", 20)["text"])
+        self.assertEqual(server.ask("/props")["default_generation_settings"]["params"]["top_k"], 9)
+
 
 if __name__ == "__main__":
     main()

@@ -98,8 +98,13 @@ class Schemas(GrammarCase):
                 self.expect_as(
                     lambda t, s=schema: is_valid(json.loads(t), s), SCHEMA, schema, texts
                 )
-        cents = {"type": "number", "multipleOf": 0.15}
-        self.expect_as(lambda t: Decimal(t) % Decimal("0.15") == 0, SCHEMA, cents, texts)
+        for step in "0.15", "7", "30", "100":
+            plain = {"type": "number", "multipleOf": float(step)}
+            for schema in plain, {**plain, "enum": list(map(int, texts[-240:]))}:
+                tried = texts[-240:] if "enum" in schema else [*texts, "300.0", "300.5"]
+                self.expect_as(
+                    lambda t, s=step: Decimal(t) % Decimal(s) == 0, SCHEMA, schema, tried
+                )
 
     def test_bounds_at_the_edges(self):
         top = 2**63 - 1
@@ -246,6 +251,9 @@ class Schemas(GrammarCase):
         chain = {str(i): {"items": {"$ref": f"#/$defs/{(i + 1) % 5000}"}} for i in range(5000)}
         self.expect_values({"$defs": chain, "$ref": "#/$defs/0"}, [[[[]]]], [[1]], 0)
         self.expect_values({"enum": [f"value {i}" for i in range(10000)]}, ["value 9999"], ["v"], 1)
+        self.expect_values(
+            {"oneOf": [{"const": i, "title": "T"} for i in range(1000)]}, [999], [1000], 1
+        )
         # More states than the cache keeps.
         self.expect_values({"items": {"maxLength": 40000}}, [["x" * 40000]], [["x" * 40001]], 0)
         unions = [{"anyOf": [{"minimum": i}, {"maximum": -i}]} for i in range(20)]

@@ -123,13 +123,45 @@ bool constraint_allows(struct constraint *constraint, int32_t token)
     return allowed && !effort_failed(&constraint->effort);
 }
 
+/* Breadth first, over pairs of its states and those of plain text. It gives up if they are many. */
+static bool takes_all_plain_text(struct constraint *constraint)
+{
+    struct pair {
+        state_id state;
+        unsigned plain, depth;
+    } pairs[LONGEST_PLAIN * PLAIN_STATES * 2] = {{constraint->state, 0, 0}};
+    for (size_t i = 0, count = 1; i < count && pairs[i].depth < LONGEST_PLAIN; i++) {
+        for (unsigned byte = ' '; byte <= UINT8_MAX; byte++) {
+            unsigned plain = plain_after(pairs[i].plain, (uint8_t)byte);
+            if (plain == PLAIN_STATES)
+                continue;
+            state_id state = step_byte(constraint, pairs[i].state, (uint8_t)byte);
+            size_t known = count;
+            while (known && (pairs[known - 1].state != state || pairs[known - 1].plain != plain))
+                known--;
+            if (state == DEAD || (!known && count == COUNT_OF(pairs)))
+                return false;
+            if (!known)
+                pairs[count++] = (struct pair){state, plain, pairs[i].depth + 1};
+        }
+    }
+    return true;
+}
+
 static void allow_by_bytes(struct constraint *constraint, uint64_t *mask)
 {
     const struct token_trie *trie = constraint->trie;
     state_id *path = constraint->path;
     path[0] = constraint->state;
+    bool takes_plain = !constraint->drops_space && takes_all_plain_text(constraint);
+    if (takes_plain)
+        memcpy(mask, trie->plain, divide_up(trie->token_count, 64) * sizeof *mask);
     for (size_t i = 0; i < trie->node_count;) {
         struct trie_node node = trie->nodes[i];
+        if (takes_plain && node.plain) {
+            i = node.after;
+            continue;
+        }
         bool dropped = !node.depth && node.byte == ' ' && constraint->drops_space;
         state_id next = dropped ? path[0] : step_byte(constraint, path[node.depth], node.byte);
         path[node.depth + 1] = next;

@@ -297,7 +297,7 @@ bool applied_is_list(const struct applied *applied)
     return applied_find(applied, "const") || applied_find(applied, "enum");
 }
 
-static bool may_equal(const json_t *one, const json_t *other, bool exactly)
+bool values_may_equal(const json_t *one, const json_t *other, bool exactly)
 {
     if (json_is_number(one) && json_is_number(other) && json_typeof(one) != json_typeof(other))
         return json_number_value(one) == json_number_value(other);
@@ -317,8 +317,8 @@ bool applied_may_admit(const struct applied *applied, const json_t *value, bool 
         bool found = !list || list == source;
         for (size_t j = 0; !found && j < json_array_size(list) && effort_spend(applied->effort, 1);
              j++)
-            found = may_equal(value, json_array_get(list, j), own);
-        admits = found && (!only || may_equal(value, only, own));
+            found = values_may_equal(value, json_array_get(list, j), own);
+        admits = found && (!only || values_may_equal(value, only, own));
     }
     return admits;
 }

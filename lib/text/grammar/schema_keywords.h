@@ -40,6 +40,8 @@ uint32_t applied_least(const struct applied *applied, const char *keyword);
 uint32_t applied_most(const struct applied *applied, const char *keyword);
 
 unsigned type_of_value(const json_t *value);
+/* Unless `exactly`, any two arrays may, and any two objects. */
+bool values_may_equal(const json_t *one, const json_t *other, bool exactly);
 unsigned applied_types(const struct applied *applied);
 /* Without a `type`, those that the keywords speak of. */
 unsigned applied_meant_types(const struct applied *applied);

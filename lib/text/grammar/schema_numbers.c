@@ -11,7 +11,8 @@
 /* So that a number ends. */
 #define WHOLE_DIGITS 19
 #define FRACTION_DIGITS 24
-#define MAX_REMAINDERS 4096
+#define MAX_UNITS 999
+#define MAX_PLACES 6
 
 struct decimal {
     char digits[DBL_MAX_10_EXP - DBL_MIN_10_EXP + DBL_DECIMAL_DIG];
@@ -112,46 +113,55 @@ static node_id greater(struct grammar *grammar, long double magnitude, bool or_e
         grammar, rest, CHAIN(grammar, some_digits(grammar, bound.whole + 1, UNBOUNDED), fraction));
 }
 
-/* A step is `units` of its last place. 0 units after a failure. */
-static size_t units_of(const struct applied *applied, const json_t *step, size_t *places)
+/* Its significant digits, which end so many places after the point or zeros before it. */
+struct step {
+    size_t units, places, zeros;
+};
+
+/* 0 units after a failure. */
+static struct step step_of(const struct applied *applied, const json_t *value)
 {
-    struct decimal decimal = decimal_of(fabsl(value_of(step)));
-    size_t units = 0;
-    for (size_t i = 0; i < decimal.count; i++)
-        units = size_min(units * 10 + (size_t)(decimal.digits[i] - '0'), MAX_REMAINDERS + 1);
-    *places = decimal.count - decimal.whole;
-    if (value_of(step) > 0 && units * (*places + 2) <= MAX_REMAINDERS)
-        return units;
+    struct decimal decimal = decimal_of(fabsl(value_of(value)));
+    struct step step = {.places = decimal.count - decimal.whole};
+    while (step.zeros + 1 < decimal.count && decimal.digits[decimal.count - 1 - step.zeros] == '0')
+        step.zeros++;
+    for (size_t i = 0; i < decimal.count - step.zeros; i++)
+        step.units = size_min(step.units * 10 + (size_t)(decimal.digits[i] - '0'), MAX_UNITS + 1);
+    if (value_of(value) > 0 && step.units <= MAX_UNITS && step.places <= MAX_PLACES)
+        return step;
     applied_refuse(applied, "multipleOf",
-                   "can be enforced only for a step above 0 with up to 3 "
-                   "significant digits");
-    return 0;
+                   "can be enforced only above 0, with up to 3 significant digits and 6 places");
+    return (struct step){0};
 }
 
 /* A rule for each remainder, before the point and at each place after it. */
-static node_id multiples(struct grammar *grammar, const struct applied *applied, const json_t *step)
+static node_id multiples(struct grammar *grammar, struct step step)
 {
-    size_t places, units = units_of(applied, step, &places), count = units * (places + 2);
-    node_id rules[MAX_REMAINDERS] = {NOTHING};
+    size_t units = step.units, count = units * (step.places + 2);
+    node_id rules[MAX_UNITS * (MAX_PLACES + 2)] = {NOTHING};
     for (size_t i = 0; i < count; i++)
         rules[i] = grammar_rule(grammar, view_of(""));
+    node_id zero = grammar_symbol(grammar, '0'), point = grammar_symbol(grammar, '.');
+    node_id zeros = grammar_repeat(grammar, zero, (uint32_t)step.zeros, (uint32_t)step.zeros);
     for (size_t i = 0; i < count; i++) {
         size_t stage = i / units, remainder = i % units, padded = remainder;
-        for (size_t place = size_less(stage, 1); place < places; place++)
+        for (size_t place = size_less(stage, 1); place < step.places; place++)
             padded = padded * 10 % units;
         node_id body = padded ? NOTHING : EMPTY;
+        if (!stage)
+            body = CHAIN(grammar, zeros,
+                         grammar_choice(grammar, body, CHAIN(grammar, point, rules[units + i])));
         for (uint32_t digit = 0; digit < 10; digit++) {
             size_t next = (stage ? stage + 1 : 0) * units + (remainder * 10 + digit) % units;
-            node_id then = stage <= places ? rules[next] : digit ? NOTHING : rules[i];
+            node_id then = stage <= step.places ? rules[next] : digit ? NOTHING : rules[i];
             body = grammar_choice(grammar, body,
                                   CHAIN(grammar, grammar_symbol(grammar, '0' + digit), then));
         }
-        if (!stage)
-            body = grammar_choice(grammar, body,
-                                  CHAIN(grammar, grammar_symbol(grammar, '.'), rules[units + i]));
         grammar_define(grammar, rules[i], body);
     }
-    return rules[0];
+    node_id fraction = grammar_optional(
+        grammar, CHAIN(grammar, point, grammar_repeat(grammar, zero, 0, UNBOUNDED)));
+    return grammar_choice(grammar, rules[0], CHAIN(grammar, zero, fraction));
 }
 
 static node_id plain_number(struct grammar *grammar, size_t whole_digits, size_t fraction_digits)
@@ -185,7 +195,7 @@ static node_id magnitudes(struct grammar *grammar, const struct applied *applied
     for (size_t i = 0; i < applied->count; i++) {
         const json_t *step = json_object_get(applied->schemas[i], "multipleOf");
         if (step)
-            node = regular_intersect(grammar, node, multiples(grammar, applied, step));
+            node = regular_intersect(grammar, node, multiples(grammar, step_of(applied, step)));
     }
     return node;
 }
@@ -211,15 +221,15 @@ node_id numbers_language(struct grammar *grammar, const struct applied *applied,
                  grammar_optional(grammar, exponent));
 }
 
-static bool is_multiple(const struct applied *applied, const json_t *value, const json_t *step)
+static bool is_multiple(const struct applied *applied, const json_t *value, struct step step)
 {
-    size_t places, units = units_of(applied, step, &places), remainder = 0;
     struct decimal decimal = decimal_of(fabsl(value_of(value)));
-    for (size_t i = 0; units && i < decimal.whole + places; i++)
-        remainder =
-            (remainder * 10 + (i < decimal.count ? (size_t)decimal.digits[i] - '0' : 0)) % units;
-    return effort_spend(applied->effort, 16 * decimal.count) && !remainder &&
-           decimal.count <= decimal.whole + places;
+    size_t end = size_less(decimal.whole + step.places, step.zeros), remainder = 0;
+    for (size_t i = 0; step.units && i < size_max(end, decimal.count); i++) {
+        size_t digit = i < decimal.count ? (size_t)(decimal.digits[i] - '0') : 0;
+        remainder = i < end ? (remainder * 10 + digit) % step.units : remainder + digit;
+    }
+    return effort_spend(applied->effort, 16 * decimal.count) && !remainder;
 }
 
 bool numbers_admit(const struct applied *applied, const json_t *value)
@@ -228,7 +238,7 @@ bool numbers_admit(const struct applied *applied, const json_t *value)
     bool admits = value_of(value) >= interval.least && value_of(value) <= interval.most;
     for (size_t i = 0; admits && i < applied->count; i++) {
         const json_t *step = json_object_get(applied->schemas[i], "multipleOf");
-        admits = !step || is_multiple(applied, value, step);
+        admits = !step || is_multiple(applied, value, step_of(applied, step));
     }
     return admits;
 }

@@ -181,10 +181,15 @@ void properties_check_exclusive(const struct applied *applied, const json_t *bra
     size_t count = json_array_size(branches);
     for (size_t i = 0; i < count && !effort_failed(applied->effort); i++) {
         struct applied made = applied_branch(applied, branches, i);
-        for (size_t j = 0; j < count && !effort_failed(applied->effort); j++) {
+        const json_t *ours = applied_find(&made, "const");
+        for (size_t j = 0; j < count && effort_spend(applied->effort, 2); j++) {
+            /* Long lists of named constants are written so, and have many pairs. */
+            const json_t *theirs = json_object_get(json_array_get(branches, j), "const");
+            if (i == j || (ours && theirs && !values_may_equal(ours, theirs, false)))
+                continue;
             struct applied other = applied_inside(applied, NULL);
             applied_add(&other, json_array_get(branches, j));
-            if (i != j && !excludes(&made, &other, 0))
+            if (!excludes(&made, &other, 0))
                 applied_refuse(applied, "oneOf",
                                "cannot be enforced, since a value may fit two of its branches; "
                                "use anyOf");

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define MAX_DEPTH 0xffffff
+#define MAX_DEPTH 0x7fffff
 
 struct entry {
     struct text_view bytes;
@@ -21,13 +21,50 @@ static int compare_entries(const void *a, const void *b)
     return order ? order : (left.size > right.size) - (left.size < right.size);
 }
 
+/* UTF-8: the state counts the bytes to come, or from 4 on names a lead byte that narrows the next.
+ */
+unsigned plain_after(unsigned state, uint8_t byte)
+{
+    static const struct {
+        uint8_t least, most, next;
+    } within[PLAIN_STATES] = {{0},
+                              {0x80, 0xbf, 0},
+                              {0x80, 0xbf, 1},
+                              {0x80, 0xbf, 2},
+                              {0xa0, 0xbf, 1},
+                              {0x80, 0x9f, 1},
+                              {0x90, 0xbf, 2},
+                              {0x80, 0x8f, 2}};
+    if (state)
+        return byte >= within[state].least && byte <= within[state].most ? within[state].next
+                                                                         : PLAIN_STATES;
+    if (byte < ' ' || byte == '"' || byte == '\\' || (byte >= 0x80 && byte < 0xc2) || byte > 0xf4)
+        return PLAIN_STATES;
+    if (byte < 0xe0)
+        return byte >= 0x80;
+    if (byte < 0xf0)
+        return byte == 0xe0 ? 4 : byte == 0xed ? 5 : 2;
+    return byte == 0xf0 ? 6 : byte == 0xf4 ? 7 : 3;
+}
+
+static bool is_plain(struct text_view bytes)
+{
+    unsigned state = bytes.size <= LONGEST_PLAIN ? 0 : PLAIN_STATES;
+    for (size_t i = 0; i < bytes.size && state < PLAIN_STATES; i++)
+        state = plain_after(state, (uint8_t)bytes.data[i]);
+    return state < PLAIN_STATES;
+}
+
 static void add_nodes(struct token_trie *trie, const struct entry *entry)
 {
+    bool plain = is_plain(entry->bytes);
+    trie->plain[entry->token / 64] |= (uint64_t)plain << entry->token % 64;
     for (size_t depth = entry->shared; depth < entry->bytes.size; depth++)
         trie->nodes[trie->node_count++] = (struct trie_node){
             .token = depth + 1 == entry->bytes.size ? entry->token : NO_TOKEN,
             .depth = depth & MAX_DEPTH,
             .byte = (uint8_t)entry->bytes.data[depth],
+            .plain = plain,
         };
     trie->longest = size_max(trie->longest, entry->bytes.size);
 }
@@ -51,17 +88,21 @@ struct token_trie *token_trie_create(const struct tokenizer *tokenizer)
             entry->shared++;
         nodes += entry->bytes.size - entry->shared;
     }
+    size_t start = round_up(sizeof(struct token_trie) + nodes * sizeof(struct trie_node), 8);
     struct token_trie *trie =
-        nodes < UINT32_MAX ? calloc(1, sizeof *trie + nodes * sizeof *trie->nodes) : NULL;
+        nodes < UINT32_MAX ? calloc(1, start + 8 * divide_up(tokenizer->count, 64)) : NULL;
     if (trie) {
+        trie->plain = (uint64_t *)trie + start / 8;
         trie->tokenizer = tokenizer;
         trie->token_count = tokenizer->count;
         for (size_t i = 0; i < count; i++)
             add_nodes(trie, &entries[i]);
         for (size_t i = nodes; i--;) {
             size_t after = i + 1;
-            while (after < nodes && trie->nodes[after].depth > trie->nodes[i].depth)
+            while (after < nodes && trie->nodes[after].depth > trie->nodes[i].depth) {
+                trie->nodes[i].plain &= trie->nodes[after].plain;
                 after = trie->nodes[after].after;
+            }
             trie->nodes[i].after = (uint32_t)after;
         }
     }

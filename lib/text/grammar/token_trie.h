@@ -4,17 +4,27 @@
 #include "text/grammar/grammar.h"
 #include "text/tokenizer.h"
 
+/* Most tokens are plain: at most so many bytes of text that needs no escape in a JSON string. A
+ * state that takes all such text takes them all, untried. */
+#define LONGEST_PLAIN 16
+#define PLAIN_STATES 8
+
+/* The state of plain text, which is 0 between characters, after one more byte; or PLAIN_STATES. */
+unsigned plain_after(unsigned state, uint8_t byte);
+
 /* In depth-first order. Tokens that are spelled alike each have a last node of their own. */
 struct trie_node {
     uint32_t after; /* the first node that is not under it */
     int32_t token;  /* that ends here, or NO_TOKEN */
-    uint32_t depth : 24, byte : 8;
+    uint32_t depth : 23, byte : 8;
+    uint32_t plain : 1; /* as are all tokens that end here or under it */
 };
 
 /* Control and end tokens are not among the nodes. */
 struct token_trie {
     const struct tokenizer *tokenizer;
     size_t token_count, longest, node_count;
+    uint64_t *plain; /* a bit for each token */
     struct trie_node nodes[];
 };
 

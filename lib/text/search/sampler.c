@@ -478,14 +478,12 @@ static bool choose_unmasked(struct sampler *sampler, const float *logits, struct
     if (keeps_all(options) || options->temperature == 0)
         return choose_from_row(sampler, logits, history, choice, 1, false) &&
                options->allows(options->constraint, choice->token);
-    if (needs_whole_row(sampler))
+    /* Weighing the row takes longer than masking it. */
+    if (needs_whole_row(sampler) || needs_total(options))
         return false;
     struct scored_token best[MOST_IN_A_SUMMARY];
     struct logits_summary summary = {best, gather_in_order(sampler, logits, COUNT_OF(best)), 0};
     memcpy(best, sampler->candidates, summary.count * sizeof *best);
-    if (summary.count && needs_total(options))
-        summary.total =
-            logits_weigh(logits, sampler->count, best->logit, 1) * exp((double)best->logit);
     return sampler_choose_from_summary(sampler, summary, history, choice);
 }
 
