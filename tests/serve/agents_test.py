@@ -47,6 +47,18 @@ class Agents(ServerCase):
         self.addCleanup(self.openai.close)
         self.addCleanup(self.anthropic.close)
 
+    def test_ollama_looks_at_the_models(self):
+        client = ollama.Client(self.url, headers={"Authorization": f"Bearer {KEY}"})
+        (listed,), (loaded,) = client.list().models, client.ps().models
+        self.assertEqual((loaded.model, loaded.size_vram), (listed.model, 0))
+        self.assertGreater(loaded.expires_at, listed.modified_at)
+        self.assertEqual(
+            client.show(listed.model).capabilities, ["completion", "tools", "thinking"]
+        )
+        self.assertEqual(list(client.pull(listed.model, stream=True))[-1].status, "success")
+        with self.assertRaisesRegex(ollama.ResponseError, "no model 'absent'"):
+            client.show("absent")
+
     def test_openai_chat(self):
         def streamed(**request):
             with self.openai.chat.completions.stream(**request) as stream:

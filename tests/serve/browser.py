@@ -42,6 +42,8 @@ class Browser:
                 stdout=subprocess.PIPE,
                 stderr=log,
             )
+        assert self.process.stdin and self.process.stdout
+        self.commands, self.replies = self.process.stdin, self.process.stdout
         self.unread, self.count = b"", 0
         self.events: list[dict[str, Any]] = []
         self.session: dict[str, str] = {}
@@ -52,8 +54,8 @@ class Browser:
 
     def receive(self) -> dict[str, Any]:
         while b"\0" not in self.unread:
-            ready = select.select([self.process.stdout], [], [], PATIENCE)[0]
-            more = ready and os.read(self.process.stdout.fileno(), 1 << 16)
+            ready = select.select([self.replies], [], [], PATIENCE)[0]
+            more = ready and os.read(self.replies.fileno(), 1 << 16)
             assert more, self.log.read_text()
             self.unread += more
         text, self.unread = self.unread.split(b"\0", 1)
@@ -63,8 +65,8 @@ class Browser:
     def call(self, method: str, **parameters: Any) -> Any:
         self.count += 1
         message = {"id": self.count, "method": method, "params": parameters, **self.session}
-        self.process.stdin.write(json.dumps(message).encode() + b"\0")
-        self.process.stdin.flush()
+        self.commands.write(json.dumps(message).encode() + b"\0")
+        self.commands.flush()
         while (reply := self.receive()).get("id") != self.count:
             pass
         assert "error" not in reply, reply

@@ -24,8 +24,15 @@ DRIVERS = {
     "clover": ("mesa.icd", {"LP_CL": "1"}),
 }
 VENDORS = Path("/etc/OpenCL/vendors")
-USER_SETTINGS = ("CLINFER_", "GGML_", "OCL_ICD_", "OPENCL_VENDOR_", "RUSTICL_", "NO_COLOR")
-USER_SETTINGS += ("LLAMA_",)
+USER_SETTINGS = (
+    "CLINFER_",
+    "GGML_",
+    "OCL_ICD_",
+    "OPENCL_VENDOR_",
+    "RUSTICL_",
+    "NO_COLOR",
+    "LLAMA_",
+)
 
 
 def missing(what):

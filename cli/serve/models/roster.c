@@ -27,7 +27,8 @@ static bool is_stale(const struct guest *guest)
 {
     struct stat now;
     return stat(guest->runner.source.path, &now) != 0 || !file_is_same(&now, &guest->file) ||
-           now.st_size != guest->file.st_size || now.st_mtime != guest->file.st_mtime;
+           now.st_size != guest->file.st_size || now.st_mtime != guest->file.st_mtime ||
+           now.st_mtim.tv_nsec != guest->file.st_mtim.tv_nsec;
 }
 
 static void guest_free(struct guest *guest)
