@@ -42,6 +42,7 @@ class Page(ServerCase):
         self.use_drivers()
         server = self.serve(
             *("--api-key-file", self.write("keys", KEY), "--alias", MARKUP, "-c", 400),
+            *("--seed", 1),
             *("--whisper", write_tiny_whisper(self.folder / "whisper"), "-l", "en", "-bs", 1),
             *("--voice", write_voice(self.folder / "voice.onnx")),
         )
@@ -63,7 +64,7 @@ class Page(ServerCase):
         ]
         self.assertEqual(json.loads(sent["request"]["postData"])["model"], MARKUP)
         self.assertEqual(self.text(".user"), MARKUP)
-        answer = self.text(".assistant")
+        answer = self.text(".assistant").replace("\0", "")
         self.assertTrue(answer)
         browser.type("#message", "word " * 400)
         self.assertIn("context", self.submit("chat-form"))

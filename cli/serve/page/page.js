@@ -109,7 +109,9 @@ async function chat() {
     throw error;
   } finally {
     byId("stop").hidden = true;
-    if (turn.isConnected) conversation.push(asked, { role: "assistant", content: shown.textContent });
+    // The server takes no NUL, though a model may write one.
+    const content = shown.textContent.replaceAll("\0", "");
+    if (turn.isConnected) conversation.push(asked, { role: "assistant", content });
   }
 }
 
