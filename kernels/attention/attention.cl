@@ -46,8 +46,9 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
         uint own_head = first_head + min(head, head_count - 1) * head_step;
         query[head] = ((global const float8 *)queries)[own_head * LANES + lane] * args.scale;
         sum[head] = 0.0f;
-        peak[head] = NO_SCORE;
-        total[head] = 0.0f;
+        const bool has_sink = SINKS && slot == 0 && part == 0;
+        peak[head] = has_sink ? sinks[GROUP_ID(args.grid, 0) * HEADS + head] : NO_SCORE;
+        total[head] = has_sink ? 1.0f : 0.0f;
     }
     const uint base = (BIDIRECTIONAL ? sequence * args.span * args.key_width : 0) +
                       key_head * HEAD_SIZE + lane * 8;
@@ -121,20 +122,23 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
         if (lane == 0)
             totals[slot] = total[head] * decay;
         SYNC();
-        if (item < HEAD_SIZE && head < head_count) {
+        unrolled_for (uint turn = 0; turn < (HEAD_SIZE + GROUP - 1) / GROUP; turn++) {
+            const uint column = item + turn * GROUP;
+            if (column >= HEAD_SIZE || head >= head_count)
+                continue;
             uint own_head = first_head + head * head_step;
             float result = 0.0f, all = 0.0f;
             unrolled_for (uint other = 0; other < SLOTS; other++) {
-                result += shared[other * HEAD_SIZE + item];
+                result += shared[other * HEAD_SIZE + column];
                 all += totals[other];
             }
             if (parts == 1) {
-                out[own_head * HEAD_SIZE + item] = result / all;
+                out[own_head * HEAD_SIZE + column] = result / all;
             } else {
                 global float *to = out + (own_head * parts + part) * (HEAD_SIZE + 2);
-                to[item] = result;
-                if (item < 2)
-                    to[HEAD_SIZE + item] = item ? all : highest;
+                to[column] = result;
+                if (column < 2)
+                    to[HEAD_SIZE + column] = column ? all : highest;
             }
         }
     }

@@ -159,7 +159,10 @@ kernel WAVES_OF(WAVES) void attention_matrix(struct attention_args args, ATTENTI
 
     unrolled_for (uint query = 0; query < QUERIES * HELD; query++) {
         const uint row = own.row + first_query + query * ROW_STEP;
-        const float inverse = 1.0f / value_scale / over_row(total[query], false);
+        float all = over_row(total[query], false);
+        if (SINKS)
+            all += power_of_two(fmin(sinks[own.head] * LOG2_E - peak[query], 100.0f));
+        const float inverse = 1.0f / value_scale / all;
         unrolled_for (uint index = 0; index < BANDS * SUMS; index++) {
             const uint column = index / SUMS * 16 + staged_row(index % SUMS);
             if (row < args.rows && (HEAD_SIZE % 16 == 0 || column < HEAD_SIZE))

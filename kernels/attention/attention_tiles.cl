@@ -12,14 +12,24 @@
 #define HEAD_QUADS (HEAD_SIZE / 4)
 #define STAGED_SIZE (VALUE_KEYS * HEAD_QUADS > TILE * 4 ? VALUE_KEYS * HEAD_QUADS : TILE * 4)
 #define SCORE_PITCH 17
+#define WITH_VALUES (TILE_QUERIES * SCORE_PITCH + STAGED_SIZE)
+#define STAGED_CHUNKS (VALUE_KEYS * HEAD_SIZE / 8)
+#define STAGING_TURNS ((STAGED_CHUNKS + 255) / 256)
 
 kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_BUFFERS)
 {
     /* First 32 columns of the queries and of the keys, then the softmax weights. */
+#if HEAD_SIZE <= 256
     local float4 shared[TILE * SCORE_PITCH];
     local float4 staged_values[STAGED_SIZE];
     /* Each work-item's peak or total for a query, while no values are staged. */
     local float4 *row_parts = staged_values;
+#else
+    /* The few queries' weights leave room for the values, which keeps three waves on GCN. */
+    local float4 shared[WITH_VALUES > TILE * SCORE_PITCH ? WITH_VALUES : TILE * SCORE_PITCH];
+    local float4 row_parts[TILE_QUERIES * 4];
+    local float4 *staged_values = shared + TILE_QUERIES * SCORE_PITCH;
+#endif
     const uint item = get_local_id(0), across = ACROSS_16, down = DOWN_16;
     const tile own = tile_of(args, batch, TILE_QUERIES);
     global const float8 *own_query =
@@ -95,19 +105,26 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
         }
 
         rolled_for (uint first_key = 0; first_key < ROLLED(TILE); first_key += VALUE_KEYS) {
-            float8 v = 0.0f;
-            if (item < VALUE_KEYS * HEAD_SIZE / 8) {
-                kv_bits value;
-                const uint key = first_key + item / (HEAD_SIZE / 8);
-                load_kv(VALUE_TYPE, values,
-                        key_index(args, extra, own, start, key, TILE) + item % (HEAD_SIZE / 8) * 8,
-                        &value);
-                v = kv_values(VALUE_TYPE, &value);
+            float8 v[STAGING_TURNS];
+            unrolled_for (uint turn = 0; turn < STAGING_TURNS; turn++) {
+                const uint chunk = item + 256 * turn, key = first_key + chunk / (HEAD_SIZE / 8);
+                v[turn] = 0.0f;
+                if (chunk < STAGED_CHUNKS) {
+                    kv_bits value;
+                    load_kv(VALUE_TYPE, values,
+                            key_index(args, extra, own, start, key, TILE) +
+                                chunk % (HEAD_SIZE / 8) * 8,
+                            &value);
+                    v[turn] = kv_values(VALUE_TYPE, &value);
+                }
             }
             SYNC();
-            if (item < VALUE_KEYS * HEAD_SIZE / 8) {
-                staged_values[2 * item] = v.lo;
-                staged_values[2 * item + 1] = v.hi;
+            unrolled_for (uint turn = 0; turn < STAGING_TURNS; turn++) {
+                const uint chunk = item + 256 * turn;
+                if (chunk < STAGED_CHUNKS) {
+                    staged_values[2 * chunk] = v[turn].lo;
+                    staged_values[2 * chunk + 1] = v[turn].hi;
+                }
             }
             SYNC();
             rolled_for (uint key = 0; key < ROLLED(VALUE_KEYS); key += 4) {
@@ -137,7 +154,10 @@ kernel GROUP_OF(256) void attention_tiles(struct attention_args args, ATTENTION_
     unrolled_for (uint query = 0; query < QUERIES; query++) {
         uint row = own.row + down + 16 * query;
         local const float4 *totals = row_parts + (down + 16 * query) * 4;
-        float inverse = 1.0f / sum4(totals[0] + totals[1] + totals[2] + totals[3]);
+        float all = sum4(totals[0] + totals[1] + totals[2] + totals[3]);
+        if (SINKS)
+            all += softmax_weight(fmin(sinks[own.head] - peak[query], 80.0f));
+        const float inverse = 1.0f / all;
         unrolled_for (uint quad = 0; quad < QUADS; quad++) {
             if (row < args.rows && across + 16 * quad < HEAD_QUADS)
                 ((global float4 *)(out + own.queries + row * own.width))[across + 16 * quad] =

@@ -13,7 +13,7 @@
 #define ATTENTION_BUFFERS                                                                          \
     global const float *queries, global const uchar *keys, global const uchar *values,             \
         global const int4 *batch, global const float *extra, global const float4 *peaks,           \
-        global float *out
+        global const float *sinks, global float *out
 
 INLINE global const float *mask_row(struct attention_args args, global const float *mask,
                                     uint sequence, uint head, uint query)

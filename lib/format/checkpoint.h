@@ -18,7 +18,7 @@ enum checkpoint_format {
 struct stored_tensor {
     const char *name;
     const char *file;
-    enum type type;        /* TYPE_NONE if we cannot read it; then there is no data */
+    enum type type;        /* TYPE_NONE if we cannot read it; then only U8 has data */
     const char *type_name; /* in either case */
     struct shape shape;
     const unsigned char *data;

@@ -91,7 +91,8 @@ struct packing packing_read(struct settings *config)
 {
     struct settings quantisation = settings_section(config, "quantization_config");
     const char *method = settings_text(&quantisation, "quant_method", "another program");
-    if (!quantisation.object)
+    /* gpt-oss's MXFP4 experts are known by their names, and loaded with the model. */
+    if (!quantisation.object || strcmp(method, "mxfp4") == 0)
         return (struct packing){0};
     if (ascii_strcasecmp(method, "gptq") == 0)
         return packing_read_gptq(&quantisation);

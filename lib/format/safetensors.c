@@ -45,8 +45,10 @@ static clinfer_status read_tensor(struct checkpoint *checkpoint, const char *pat
         return file_truncated(path, data.size, name, error);
 
     enum type type = type_from_name(dtype);
-    if (type != TYPE_NONE && !type_is_quantised(type)) {
-        if (!shape_bytes(&tensor.shape, type, &bytes) || bytes != end - begin)
+    bool is_bytes = strcmp(dtype, "U8") == 0;
+    if (is_bytes || (type != TYPE_NONE && !type_is_quantised(type))) {
+        if (!shape_bytes(&tensor.shape, is_bytes ? TYPE_BOOL : type, &bytes) ||
+            bytes != end - begin)
             return FAIL(error, CLINFER_ERROR_INPUT, path,
                         "damaged: the %zu bytes of tensor %.200s do not match its shape",
                         end - begin, name);

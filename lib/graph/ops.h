@@ -97,6 +97,7 @@ struct self_attention {
     struct tensor *query_norm, *key_norm; /* optional; they use norm.epsilon */
     struct tensor *rope;                  /* optional */
     enum rope_style rope_style;
+    struct tensor *query_scales, *sinks; /* optional: [rows, 1] and [heads] */
     struct tensor *key_cache, *value_cache;
     struct paged_batch paged;
     uint32_t head_size, window;
@@ -106,6 +107,14 @@ struct self_attention {
 /* OP_QKV, then OP_ATTENTION. The output projection is the caller's. */
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                                     const struct self_attention *attention);
+/* Its steps, for a layer that does more between them. */
+struct tensor *graph_rope_store(struct graph *graph, struct tensor *const qkv[static 3],
+                                const struct self_attention *attention);
+struct tensor *graph_rope(struct graph *graph, struct tensor *x,
+                          const struct self_attention *attention);
+void graph_store(struct graph *graph, struct tensor *x, struct tensor *batch, struct tensor *cache);
+struct tensor *graph_attend(struct graph *graph, struct tensor *queries,
+                            const struct self_attention *attention);
 
 /* OP_ROUTE: X [rows, experts], BIAS? [experts], Y? [experts] -> 0: the `used` best as i32
  * [rows, used], best first; 1: their weights, times `scale` and their value in Y */

@@ -63,7 +63,7 @@ void add_model_cases(const struct visitor *visitor)
         if (type_is_for_weights(type))
             add_weight_type(visitor, type);
     }
-    static const uint32_t head_sizes[] = {64, 80, 96, 128, 256};
+    static const uint32_t head_sizes[] = {64, 80, 96, 128, 256, 512, 576};
     for (size_t index = 0; index < COUNT_OF(head_sizes); index++) {
         add_attention(visitor, head_sizes[index], TYPE_F16);
         if (head_sizes[index] % 32 == 0)

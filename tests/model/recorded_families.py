@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from families import Config, Tensors, llama_like
+from families import WINDOW, Config, Tensors, llama_like
 from model_files import Tensor, Value, seeded, write_gguf
 from tiny_model import VOCABULARY_SIZE, vocabulary_keys
 
@@ -92,6 +92,37 @@ NEMOTRON = {
     "rms_norm_eps": None,
     "time_step_limit": [0.0, math.inf],
 }
+LATENT = {
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 32,
+    "qk_rope_head_dim": 32,
+    "qk_nope_head_dim": 64,
+    "v_head_dim": 32,
+    "rms_norm_eps": 1e-6,
+} | ROUTED
+
+
+def gemma4(layers: str, **changes: Any) -> Config:
+    """Each letter of `layers` is s for a sliding one or f for a full one."""
+    full = {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}
+    sliding = {"rope_type": "default", "rope_theta": 1e4}
+    config = family(
+        "gemma4_text",
+        "Gemma4ForCausalLM",
+        num_hidden_layers=len(layers),
+        layer_types=[{"s": "sliding_attention", "f": "full_attention"}[kind] for kind in layers],
+        rope_parameters={"full_attention": full, "sliding_attention": sliding},
+        intermediate_size=64,
+        head_dim=32,
+        sliding_window=WINDOW,
+        final_logit_softcapping=3.0,
+        tie_word_embeddings=True,
+        use_bidirectional_attention="vision",
+    )
+    del config["rope_theta"]
+    return config | changes
+
+
 FAMILIES: dict[str, Config] = {
     "llama-yarn": family("llama", "LlamaForCausalLM", rope_scaling=yarn(attention_factor=1.3)),
     "mixtral": family("mixtral", "MixtralForCausalLM", **EXPERTS),
@@ -118,6 +149,78 @@ FAMILIES: dict[str, Config] = {
         n_group=3,
         topk_group=2,
         **ROUTED,
+    ),
+    "mistral3": family(
+        "ministral3",
+        "Ministral3ForCausalLM",
+        head_dim=32,
+        rope_parameters=yarn(
+            mscale=1.0, mscale_all_dim=0.5, llama_4_scaling_beta=0.3, rope_theta=1e4
+        ),
+    ),
+    "olmo2": family("olmo2", "Olmo2ForCausalLM"),
+    "olmo3": family(
+        "olmo3",
+        "Olmo3ForCausalLM",
+        layer_types=["sliding_attention", "full_attention"],
+        sliding_window=WINDOW,
+        rope_theta=500000.0,
+        rope_scaling=yarn(attention_factor=1.2),
+    ),
+    "gpt-oss": family(
+        "gpt_oss",
+        "GptOssForCausalLM",
+        head_dim=32,
+        sliding_window=WINDOW,
+        rope_scaling=yarn(truncate=False),
+        **EXPERTS,
+    ),
+    "gemma4": gemma4(
+        "sfsf",
+        global_head_dim=64,
+        num_kv_shared_layers=2,
+        use_double_wide_mlp=True,
+        hidden_size_per_layer_input=32,
+        vocab_size_per_layer_input=VOCABULARY_SIZE,
+    ),
+    "gemma4-moe": gemma4(
+        "sf",
+        global_head_dim=512,
+        num_global_key_value_heads=1,
+        attention_k_eq_v=True,
+        num_kv_shared_layers=0,
+        hidden_size_per_layer_input=0,
+        enable_moe_block=True,
+        num_experts=4,
+        top_k_experts=2,
+        moe_intermediate_size=32,
+    ),
+    "deepseek2": family(
+        "deepseek_v2",
+        "DeepseekV2ForCausalLM",
+        topk_method="group_limited_greedy",
+        n_group=3,
+        topk_group=1,
+        rope_scaling=yarn(mscale=0.707, mscale_all_dim=0.707),
+        **LATENT,
+    )
+    | {"q_lora_rank": None},
+    "deepseek3": family(
+        "deepseek_v3",
+        "DeepseekV3ForCausalLM",
+        q_lora_rank=64,
+        norm_topk_prob=True,
+        n_group=3,
+        topk_group=2,
+        rope_scaling=yarn(mscale=1.0, mscale_all_dim=1.0),
+        **LATENT,
+    ),
+    "glm4.7-flash": family(
+        "glm4_moe_lite",
+        "Glm4MoeLiteForCausalLM",
+        q_lora_rank=64,
+        norm_topk_prob=True,
+        **LATENT | {"kv_lora_rank": 512, "qk_rope_head_dim": 64},
     ),
     "qwen35": family("qwen3_5_text", "Qwen3_5ForCausalLM", **QWEN35),
     "qwen35-moe": family(
@@ -189,6 +292,10 @@ def folder_tensors(record: Record) -> Tensors:
     def make(name: str, shape: tuple[int, ...]) -> Tensor:
         if name.endswith("A_log"):  # so that some heads remember the batch before
             return Tensor(shape, [-5.0 * head / shape[0] for head in range(shape[0])])
+        if name.endswith("gate_up_proj_bias"):  # large enough for the clamps to matter
+            return seeded(name, shape, 9)
+        if name.endswith("q_norm.weight") and any("layer_scalar" in n for n in record["folder"]):
+            return seeded(name, shape, 0.0625, centre=0.125)  # Gemma 4 does not scale its scores
         if len(shape) > 1:
             return seeded(name, shape, 2.0 ** round(math.log2(math.sqrt(3 / shape[-1]))))
         return seeded(name, shape, 0.5, centre=0 if name.endswith("bias") else 1)

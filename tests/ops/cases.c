@@ -107,10 +107,14 @@ static void add_attention_cases(const struct visitor *visitor)
         enum type keys, values;
         uint32_t head_size, heads_per_key, window;
         float soft_cap;
+        enum type sinks;
     } kinds[] = {
-        {TYPE_F16, TYPE_F16, 128, 4, 0, 0},   {TYPE_F32, TYPE_F16, 40, 3, 21, 2},
-        {TYPE_Q8_0, TYPE_Q8_0, 64, 1, 0, 0},  {TYPE_F16, TYPE_F32, 256, 2, 0, 0},
-        {TYPE_Q4_0, TYPE_Q4_0, 64, 2, 70, 0},
+        {TYPE_F16, TYPE_F16, 128, 4, 0, 0, TYPE_NONE},
+        {TYPE_F32, TYPE_F16, 40, 3, 21, 2, TYPE_NONE},
+        {TYPE_Q8_0, TYPE_Q8_0, 64, 1, 0, 0, F32},
+        {TYPE_F16, TYPE_F32, 256, 2, 0, 0, TYPE_NONE},
+        {TYPE_Q4_0, TYPE_Q4_0, 64, 2, 70, 0, TYPE_NONE},
+        {TYPE_F16, TYPE_F16, 576, 2, 0, 0, TYPE_NONE},
     };
     for (size_t index = 0; index < COUNT_OF(kinds); index++) {
         struct op_case op_case = {.form = {.op = OP_ATTENTION, .params = usual},
@@ -118,6 +122,7 @@ static void add_attention_cases(const struct visitor *visitor)
         struct form *form = &op_case.form;
         form->in[IN_X] = F32;
         form->in[IN_BATCH] = TYPE_I32;
+        form->in[IN_BIAS] = kinds[index].sinks;
         form->in[IN_KEYS] = kinds[index].keys;
         form->in[IN_VALUES] = kinds[index].values;
         form->params.head_size = kinds[index].head_size;

@@ -116,11 +116,11 @@ static void check_ranges(struct opencl *opencl, enum kernel_tier tier)
 static void check_matrix_units(struct opencl *opencl)
 {
     check_products(opencl, TIER_MATRIX);
-    struct form causal = {
-        .op = OP_ATTENTION,
-        .params = {.scale = 0.125F, .head_size = 32, .one_sequence = true},
-        .in = {F32, [IN_BATCH] = TYPE_I32, [IN_KEYS] = TYPE_F16, [IN_VALUES] = TYPE_F16},
-        .heads_per_key = 1};
+    struct form causal = {.op = OP_ATTENTION,
+                          .params = {.scale = 0.125F, .head_size = 32, .one_sequence = true},
+                          .in = {F32, [IN_BIAS] = F32, [IN_BATCH] = TYPE_I32, [IN_KEYS] = TYPE_F16,
+                                 [IN_VALUES] = TYPE_F16},
+                          .heads_per_key = 1};
     check(opencl, "attention", TIER_MATRIX, causal,
           (struct extent){.rows = 19, .key_heads = 1, .context = 90}, NULL);
     struct window_axis three = {3, 1, 1, 1, 1, 0};

@@ -23,10 +23,16 @@ static struct softmax softmax_at(const struct work *work, float *memory)
 
 static void write_result(const struct work *work, const struct softmax *softmax)
 {
-    float *result = work->attention->call->operands.out[0];
-    for (size_t query = 0; query < work->queries.rows; query++)
-        scale_floats(softmax->sums.data + query * softmax->sums.stride, 1 / softmax->totals[query],
-                     work->attention->head_size, result + query_offset(work, query));
+    const struct attention *attention = work->attention;
+    const void *sinks = attention->call->operands.in[IN_BIAS];
+    float *result = attention->call->operands.out[0];
+    for (size_t query = 0; query < work->queries.rows; query++) {
+        size_t head = work->head * attention->group + query % attention->group;
+        float sunk = sinks ? expf(((const float *)sinks)[head] - softmax->peaks[query]) : 0;
+        scale_floats(softmax->sums.data + query * softmax->sums.stride,
+                     1 / (softmax->totals[query] + sunk), attention->head_size,
+                     result + query_offset(work, query));
+    }
 }
 
 /* Late bands see the most positions, so they come first. */

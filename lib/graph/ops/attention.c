@@ -56,6 +56,10 @@ static const char *infer(const struct node *node, struct results *results)
     const struct tensor *x = node->in[IN_X], *keys = node->in[IN_KEYS];
     size_t key_width = tensor_width(keys);
     produce(results, 0, TYPE_F32, x->shape);
+    if (node->in[IN_BIAS] &&
+        (node->params.bidirectional || node->params.head_size == 0 ||
+         !is_f32(node->in[IN_BIAS], SHAPE(tensor_width(x) / node->params.head_size))))
+        return "the sinks are not one for each causal head";
     if (node->params.bidirectional)
         return check_full_attention(node);
     const struct tensor *pages = node->in[IN_PAGES];
@@ -89,7 +93,8 @@ static void attend(const struct node *node, const struct operands *operands, siz
     float *out = (float *)operands->out[0] + row * width + head * size;
 
     /* `out` is the weighted mean of the values so far; `total` is the weights' sum over e^peak. */
-    double peak = -INFINITY, total = 0;
+    double peak = node->in[IN_BIAS] ? float_at(operands->in[IN_BIAS], head) : -INFINITY;
+    double total = node->in[IN_BIAS] != NULL;
     memset(out, 0, size * sizeof *out);
     for (size_t position = sight.start; position < sight.end; position++) {
         size_t slot = attention_slot(node, operands, sight.sequence, position);
@@ -199,6 +204,9 @@ static struct tensor *make_example(struct example *example)
                  SHAPE(node->params.bidirectional ? sequences * rows : rows, widths.queries));
     if (!node->params.bidirectional)
         list_pages(example);
+    struct tensor *sinks = example_port(example, IN_BIAS, SHAPE(heads));
+    for (size_t head = 0; sinks && head < heads; head++)
+        ((float *)sinks->data)[head] += 4; /* so that they count among many keys */
     struct tensor *lengths = example_port(example, IN_LENGTHS, SHAPE(sequences));
     for (size_t index = 0; lengths && index < sequences; index++)
         ((int32_t *)lengths->data)[index] = (int32_t)size_max(span * index / 2, 1);

@@ -5,7 +5,8 @@
  * states, have `span` rows for each sequence, and the sequences have equal shares of the rows of X.
  * A row sees all keys of its sequence, or the first LENGTHS? [sequences] (i32) of them and at least
  * one. MASK? [sequences or 1, heads or 1, queries or 1, span] is added to the scaled and capped
- * scores in fp32. Only a row that is -infinity throughout gives NaN, as in OP_SOFTMAX. */
+ * scores in fp32. Only a row that is -infinity throughout gives NaN, as in OP_SOFTMAX.
+ * In causal attention BIAS? [heads] are sinks: scores for one more key, whose value is 0. */
 #pragma once
 
 #include "graph/ports.h"

@@ -11,44 +11,58 @@ static struct tensor *attend(struct graph *graph, struct tensor *queries,
                              .scale = attention->scale,
                              .soft_cap = attention->soft_cap},
                   .in = {[IN_X] = queries,
+                         [IN_BIAS] = attention->sinks,
                          [IN_KEYS] = attention->key_cache,
                          [IN_VALUES] = attention->value_cache,
                          [IN_BATCH] = rows->batch,
                          [IN_PAGES] = rows->pages});
 }
 
-/* An OP_QKV, or the OP_ROPE_STORE after products that it cannot do. It lacks the heads' ports. */
-static struct node begin_heads(struct graph *graph, struct tensor *x,
-                               const struct self_attention *attention)
+/* Completes an OP_QKV or an OP_ROPE_STORE. */
+static struct tensor *append_heads(struct graph *graph, struct node node,
+                                   const struct self_attention *attention)
 {
-    struct tensor *apart[MAX_RESULTS];
-    struct matmul matmul = {.norm = attention->norm,
-                            .linear = {attention->query, attention->key, attention->value},
-                            .results = apart};
-    if (matmul_make_plain(graph, &x, &matmul)) {
-        struct node qkv = matmul_node(x, &matmul);
-        qkv.op = OP_QKV;
-        return qkv;
-    }
-    graph_matmul_apart(graph, x, &matmul);
-    return (struct node){.op = OP_ROPE_STORE,
-                         .params.epsilon = attention->norm.epsilon,
-                         .in = {[IN_X] = apart[0], [IN_KEYS] = apart[1], [IN_VALUES] = apart[2]}};
+    node.in[IN_QUERY_NORM] = attention->query_norm;
+    node.in[IN_KEY_NORM] = attention->key_norm;
+    node.in[IN_ROPE] = attention->rope;
+    node.in[IN_BATCH] = attention->paged.batch;
+    node.out[1] = attention->key_cache;
+    node.out[2] = attention->value_cache;
+    node.params.epsilon = attention->norm.epsilon;
+    node.params.rope_style = attention->rope_style;
+    node.params.head_size = attention->head_size;
+    return graph_append(graph, &node);
+}
+
+struct tensor *graph_rope_store(struct graph *graph, struct tensor *const qkv[static 3],
+                                const struct self_attention *attention)
+{
+    struct node node = {.op = OP_ROPE_STORE,
+                        .in = {[IN_X] = qkv[0], [IN_KEYS] = qkv[1], [IN_VALUES] = qkv[2]}};
+    return append_heads(graph, node, attention);
 }
 
 struct tensor *graph_self_attention(struct graph *graph, struct tensor *x,
                                     const struct self_attention *attention)
 {
-    struct node qkv = begin_heads(graph, x, attention);
-    qkv.in[IN_QUERY_NORM] = attention->query_norm;
-    qkv.in[IN_KEY_NORM] = attention->key_norm;
-    qkv.in[IN_ROPE] = attention->rope;
-    qkv.in[IN_BATCH] = attention->paged.batch;
-    qkv.out[1] = attention->key_cache;
-    qkv.out[2] = attention->value_cache;
-    qkv.params.rope_style = attention->rope_style;
-    qkv.params.head_size = attention->head_size;
-    struct tensor *queries = graph_append(graph, &qkv);
+    struct tensor *apart[MAX_RESULTS];
+    struct matmul matmul = {.norm = attention->norm,
+                            .linear = {attention->query, attention->key, attention->value},
+                            .results = apart};
+    if (!matmul_make_plain(graph, &x, &matmul)) {
+        graph_matmul_apart(graph, x, &matmul);
+        return graph_attend(graph, graph_rope_store(graph, apart, attention), attention);
+    }
+    struct node qkv = matmul_node(x, &matmul);
+    qkv.op = OP_QKV;
+    return graph_attend(graph, append_heads(graph, qkv, attention), attention);
+}
+
+struct tensor *graph_attend(struct graph *graph, struct tensor *queries,
+                            const struct self_attention *attention)
+{
+    if (attention->query_scales)
+        queries = graph_multiply(graph, queries, attention->query_scales);
     const struct paged_rows *parts = attention->paged.parts;
     if (!queries || !parts[1].batch)
         return attend(graph, queries, attention, parts);

@@ -2,6 +2,17 @@
  * the first `rotated` values of each head turned by the row's position */
 #include "graph/heads.h"
 
+struct tensor *graph_rope(struct graph *graph, struct tensor *x,
+                          const struct self_attention *attention)
+{
+    if (!attention->rope)
+        return x;
+    return APPEND(
+            .op = OP_ROPE,
+            .params = {.rope_style = attention->rope_style, .head_size = attention->head_size},
+            .in = {[IN_X] = x, [IN_ROPE] = attention->rope, [IN_BATCH] = attention->paged.batch});
+}
+
 static const char *infer(const struct node *node, struct results *results)
 {
     const struct tensor *x = node->in[IN_X];

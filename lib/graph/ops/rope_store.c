@@ -19,19 +19,11 @@ static struct tensor *turned_heads(struct graph *graph, const struct node *node,
     if (norm_weight)
         x = graph_norm(graph, x, &(struct norm){NORM_RMS, node->params.epsilon, norm_weight, NULL},
                        NULL);
-    if (!node->in[IN_ROPE])
-        return x;
-    return APPEND(.op = OP_ROPE,
-                  .params = {.rope_style = node->params.rope_style,
-                             .head_size = node->params.head_size},
-                  .in = {
-                      [IN_X] = x, [IN_ROPE] = node->in[IN_ROPE], [IN_BATCH] = node->in[IN_BATCH]});
-}
-
-static void store(struct graph *graph, const struct node *node, struct tensor *x,
-                  struct tensor *cache)
-{
-    APPEND(.op = OP_STORE, .in = {[IN_X] = x, [IN_BATCH] = node->in[IN_BATCH]}, .out = {cache});
+    return graph_rope(graph, x,
+                      &(struct self_attention){.rope = node->in[IN_ROPE],
+                                               .rope_style = node->params.rope_style,
+                                               .paged.batch = node->in[IN_BATCH],
+                                               .head_size = node->params.head_size});
 }
 
 static void decompose(struct graph *graph, const struct node *node)
@@ -39,9 +31,9 @@ static void decompose(struct graph *graph, const struct node *node)
     if (turned_heads(graph, node, node->in[IN_X], node->in[IN_QUERY_NORM]) == node->in[IN_X])
         graph_unary(graph, FUNCTION_IDENTITY, node->in[IN_X]);
     deliver(graph, node->out[0]);
-    store(graph, node, turned_heads(graph, node, node->in[IN_KEYS], node->in[IN_KEY_NORM]),
-          node->out[1]);
-    store(graph, node, node->in[IN_VALUES], node->out[2]);
+    graph_store(graph, turned_heads(graph, node, node->in[IN_KEYS], node->in[IN_KEY_NORM]),
+                node->in[IN_BATCH], node->out[1]);
+    graph_store(graph, node->in[IN_VALUES], node->in[IN_BATCH], node->out[2]);
 }
 
 static struct tensor *make_example(struct example *example)

@@ -2,6 +2,11 @@
  * [pages, page size, width], which is f32, f16, q8_0 or q4_0 */
 #include "graph/heads.h"
 
+void graph_store(struct graph *graph, struct tensor *x, struct tensor *batch, struct tensor *cache)
+{
+    APPEND(.op = OP_STORE, .in = {[IN_X] = x, [IN_BATCH] = batch}, .out = {cache});
+}
+
 static const char *infer(const struct node *node, struct results *results)
 {
     const struct tensor *x = node->in[IN_X];

@@ -15,6 +15,7 @@ static const struct naming gguf = {
             [PART_JOINED_QKV] = {"attn_qkv"},
             [PART_QUERY_NORM] = {"attn_q_norm"},
             [PART_KEY_NORM] = {"attn_k_norm"},
+            [PART_SINKS] = {"attn_sinks"},
             [PART_ATTENTION_OUTPUT] = {"attn_output"},
             [PART_AFTER_ATTENTION_NORM] = {"post_attention_norm"},
             [PART_MIXER_GATE] = {"attn_gate"},
@@ -242,6 +243,96 @@ static const struct naming nemotron_folder = {
         },
 };
 
+static const struct naming olmo_folder = {.base = &gemma_folder, .layers = "layers."};
+
+static const struct naming gpt_oss_folder = {
+    .base = &llama_folder,
+    .layers = "layers.",
+    .interleaved_experts = true,
+    .parts =
+        {
+            [PART_SINKS] = {"self_attn.sinks"},
+            [PART_ROUTER] = {"mlp.router"},
+            [PART_EXPERT_DOWN] = {"mlp.experts.down_proj"},
+        },
+};
+
+static const struct naming gemma4_gguf = {
+    .base = &gguf,
+    .layers = "blk.",
+    .parts =
+        {
+            [PART_ROUTER_NORM] = {"ffn_gate_inp.scale"},
+            [PART_EXPERT_SCALES] = {"ffn_down_exps.scale"},
+            [PART_EXPERTS_NORM] = {"pre_ffw_norm_2"},
+            [PART_AFTER_EXPERTS_NORM] = {"post_ffw_norm_2"},
+            [PART_AFTER_SHARED_NORM] = {"post_ffw_norm_1"},
+            [PART_INPUT_GATE] = {"inp_gate"},
+            [PART_INPUT_OUTPUT] = {"proj"},
+            [PART_AFTER_INPUT_NORM] = {"post_norm"},
+            [PART_LAYER_SCALE] = {"layer_output_scale"},
+            [PART_LAYER_EMBEDDINGS] = {"per_layer_token_embd"},
+            [PART_LAYER_PROJECTION] = {"per_layer_model_proj"},
+            [PART_LAYER_PROJECTION_NORM] = {"per_layer_proj_norm"},
+        },
+};
+
+static const struct naming gemma4_folder = {
+    .base = &gemma_folder,
+    .layers = "layers.",
+    .ignored = (const char *const[]){"audio_tower.", "embed_audio.", "embed_vision.",
+                                     "vision_embedder.", NULL},
+    .parts =
+        {
+            [PART_ROUTER] = {"router.proj"},
+            [PART_EXPERT_GATE_UP] = {"experts.gate_up_proj"},
+            [PART_EXPERT_DOWN] = {"experts.down_proj"},
+            [PART_ROUTER_NORM] = {"router.scale"},
+            [PART_EXPERT_SCALES] = {"router.per_expert_scale"},
+            [PART_EXPERTS_NORM] = {"pre_feedforward_layernorm_2"},
+            [PART_AFTER_EXPERTS_NORM] = {"post_feedforward_layernorm_2"},
+            [PART_AFTER_SHARED_NORM] = {"post_feedforward_layernorm_1"},
+            [PART_INPUT_GATE] = {"per_layer_input_gate"},
+            [PART_INPUT_OUTPUT] = {"per_layer_projection"},
+            [PART_AFTER_INPUT_NORM] = {"post_per_layer_input_norm"},
+            [PART_LAYER_SCALE] = {"layer_scalar"},
+            [PART_LAYER_EMBEDDINGS] = {"embed_tokens_per_layer"},
+            [PART_LAYER_PROJECTION] = {"per_layer_model_projection"},
+            [PART_LAYER_PROJECTION_NORM] = {"per_layer_projection_norm"},
+        },
+};
+
+static const struct naming latent_gguf = {
+    .base = &gguf,
+    .layers = "blk.",
+    .parts =
+        {
+            [PART_QUERY_DOWN] = {"attn_q_a"},
+            [PART_QUERY_NORM] = {"attn_q_a_norm"},
+            [PART_QUERY] = {"attn_q", "attn_q_b"},
+            [PART_KEY] = {"attn_kv_a_mqa"},
+            [PART_KEY_NORM] = {"attn_kv_a_norm"},
+            [PART_KEY_UP] = {"attn_k_b"},
+            [PART_VALUE_UP] = {"attn_v_b"},
+            [PART_JOINED_KV_UP] = {"attn_kv_b"},
+        },
+};
+
+static const struct naming latent_folder = {
+    .base = &llama_folder,
+    .layers = "layers.",
+    .experts = "mlp.experts.",
+    .parts =
+        {
+            [PART_QUERY_DOWN] = {"self_attn.q_a_proj"},
+            [PART_QUERY_NORM] = {"self_attn.q_a_layernorm"},
+            [PART_QUERY] = {"self_attn.q_proj", "self_attn.q_b_proj"},
+            [PART_KEY] = {"self_attn.kv_a_proj_with_mqa"},
+            [PART_KEY_NORM] = {"self_attn.kv_a_layernorm"},
+            [PART_JOINED_KV_UP] = {"self_attn.kv_b_proj"},
+        },
+};
+
 static const struct naming falcon_folder = {
     .root = "transformer.",
     .layers = "h.",
@@ -303,6 +394,10 @@ static const struct naming gpt2_folder = {
     .read_json = config_read_nemotron, .read_gguf = config_read_nemotron_gguf,                     \
     .recurrent_mixer = MIXER_STATE_SPACE, .activation = ACTIVATION_RELU,                           \
     .squared_activation = true, .plain_feed = true, .one_sublayer = true
+#define DEEPSEEK_LIKE                                                                              \
+    .gguf_naming = &latent_gguf, .folder_naming = &latent_folder, .read_json = config_read_latent, \
+    .read_gguf = config_read_latent_gguf, .activation = ACTIVATION_SILU,                           \
+    .adjacent_rope_in_gguf = true, .latent = true
 #define GEMMA_LIKE                                                                                 \
     .gguf_naming = &gguf, .folder_naming = &gemma_folder, .activation = ACTIVATION_GELU_TANH,      \
     .norm_place = SANDWICH_NORM, .scaled_embedding = true
@@ -332,6 +427,54 @@ static const struct architecture architectures[] = {
      .rope_base = 1e6,
      .activation = ACTIVATION_SILU,
      .adjacent_rope_in_gguf = true},
+    {.name = "mistral3",
+     .model_types = {"ministral3", "mistral3"},
+     LLAMA_LIKE,
+     .read_json = config_read_window,
+     .read_gguf = config_read_ministral3_gguf,
+     .json_defaults = "{\"num_key_value_heads\": 8, \"head_dim\": 128, \"rms_norm_eps\": 1e-5, "
+                      "\"tie_word_embeddings\": true}",
+     .adjacent_rope_in_gguf = true},
+    {.name = "olmo2",
+     .model_types = {"olmo2", "olmo3"},
+     .gguf_naming = &gguf,
+     .folder_naming = &olmo_folder,
+     .read_json = config_read_periodic_window,
+     .json_defaults = "{\"rms_norm_eps\": 1e-5}",
+     .norm_place = OUTPUT_NORM,
+     .activation = ACTIVATION_SILU,
+     .row_norms = true,
+     .unscaled_windows = true,
+     .window_period = 4},
+    {.name = "gpt-oss",
+     .model_types = {"gpt_oss"},
+     .gguf_naming = &post_attention_gguf,
+     .folder_naming = &gpt_oss_folder,
+     .read_json = config_read_gpt_oss,
+     .read_gguf = config_read_gpt_oss_gguf,
+     .json_defaults =
+         "{\"num_key_value_heads\": 8, \"head_dim\": 64, \"rms_norm_eps\": 1e-5, "
+         "\"sliding_window\": 128, \"rope_parameters\": {\"rope_type\": \"yarn\", "
+         "\"factor\": 32, \"truncate\": false, \"original_max_position_embeddings\": 4096}}",
+     .gguf_defaults = "{\"gpt-oss.rope.scaling.yarn_truncate\": false}",
+     .activation = ACTIVATION_SILU,
+     .sinks = true,
+     .window_period = 2,
+     .rope_base = 150000},
+    {.name = "deepseek2",
+     .model_types = {"deepseek_v2"},
+     DEEPSEEK_LIKE,
+     .json_defaults = "{\"norm_topk_prob\": false, \"topk_method\": \"greedy\"}",
+     .gguf_defaults = "{\"deepseek2.expert_weights_norm\": false}"},
+    /* The GGUF files of these two say deepseek2. */
+    {.name = "deepseek3",
+     .model_types = {"deepseek_v3"},
+     DEEPSEEK_LIKE,
+     .json_defaults = "{\"scoring_func\": \"sigmoid\"}"},
+    {.name = "glm4moelite",
+     .model_types = {"glm4_moe_lite"},
+     DEEPSEEK_LIKE,
+     .json_defaults = "{\"scoring_func\": \"sigmoid\", \"rms_norm_eps\": 1e-5}"},
     {.name = "smollm3",
      .model_types = {"smollm3"},
      LLAMA_LIKE,
@@ -351,7 +494,6 @@ static const struct architecture architectures[] = {
      .folder_naming = &llama_folder,
      .json_defaults =
          "{\"rms_norm_eps\": 1e-5, \"partial_rotary_factor\": 0.5, \"scoring_func\": \"sigmoid\"}",
-     .gguf_defaults = "{\"glm4moe.expert_gating_func\": 2}",
      .activation = ACTIVATION_SILU,
      .partial_rope = true,
      .optional_head_norms = true},
@@ -410,6 +552,25 @@ static const struct architecture architectures[] = {
      .window_period = 6,
      .window_base = 10000,
      .layers_of_27b = 62},
+    {.name = "gemma4",
+     .model_types = {"gemma4_text", "gemma4", "gemma4_unified_text", "gemma4_unified"},
+     .gguf_naming = &gemma4_gguf,
+     .folder_naming = &gemma4_folder,
+     .read_json = config_read_gemma4,
+     .read_gguf = config_read_gemma4_gguf,
+     .json_defaults = "{\"head_dim\": 256, \"tie_word_embeddings\": true, \"rope_parameters\": {"
+                      "\"full_attention\": {\"rope_type\": \"proportional\", "
+                      "\"partial_rotary_factor\": 0.25}}}",
+     .norm_place = SANDWICH_NORM,
+     .activation = ACTIVATION_GELU_TANH,
+     .head_norms = true,
+     .value_norms = true,
+     .scaled_layers = true,
+     .uneven_layers = true,
+     .scaled_embedding = true,
+     .window_period = 6,
+     .rope_base = 1e6,
+     .window_base = 10000},
     {.name = "phi3",
      .model_types = {"phi3"},
      LLAMA_LIKE,

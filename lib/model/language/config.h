@@ -32,6 +32,14 @@ void config_read_falcon(struct settings *json, struct config *config);
 void config_read_gpt2(struct settings *json, struct config *config);
 void config_read_granite(struct settings *json, struct config *config);
 void config_read_granite_gguf(struct settings *keys, struct config *config);
+void config_read_ministral3_gguf(struct settings *keys, struct config *config);
+void config_read_periodic_window(struct settings *json, struct config *config);
+void config_read_gpt_oss(struct settings *json, struct config *config);
+void config_read_gpt_oss_gguf(struct settings *keys, struct config *config);
+void config_read_gemma4(struct settings *json, struct config *config);
+void config_read_gemma4_gguf(struct settings *keys, struct config *config);
+void config_read_latent(struct settings *json, struct config *config);
+void config_read_latent_gguf(struct settings *keys, struct config *config);
 void config_read_smollm3(struct settings *json, struct config *config);
 void config_read_smollm3_gguf(struct settings *keys, struct config *config);
 
@@ -48,7 +56,8 @@ void config_check_recurrent(struct settings *settings, struct config *config);
 
 /* These leave a model that names no experts without any. */
 void config_read_experts(struct settings *json, struct config *config);
-void config_read_experts_gguf(struct settings *keys, struct config *config);
+void config_read_experts_gguf(const struct checkpoint *checkpoint, struct settings *keys,
+                              struct config *config);
 void config_check_experts(struct settings *settings, const struct config *config);
 
 /* Under this key or another spelling of it. */
@@ -57,14 +66,22 @@ const char *config_json_spelling(struct settings *json, const char *key);
 void config_read_activation(struct settings *json, const char *key, struct config *config);
 void config_check_limit(struct settings *settings, const char *what, size_t value, size_t limit);
 
+/* For a key that may be one count or a list with one for each layer. */
+size_t config_gguf_count_of(struct settings *keys, const char *key, size_t layer, size_t fallback);
+
 /* Whether all is well so far, and the layers and heads fit the arrays of a config. */
 bool config_check_sizes(struct settings *settings, const struct config *config);
 /* What both formats leave to the architecture, once the sizes are known. */
 void config_follow_architecture(struct config *config);
 /* Every layer slides but each `period`-th; with 0, every layer. */
 void config_set_sliding(struct config *config, size_t period);
-/* The pairs in `rotated` values of a head, or 0 after an error. */
-size_t config_rope_pairs(struct settings *settings, const struct config *config, size_t rotated);
+/* The values of a head that this kind of RoPE may turn. */
+size_t config_rope_size(const struct config *config, enum rope_kind kind);
+/* The pairs in `rotated` of them, or 0 after an error. */
+size_t config_rope_pairs(struct settings *settings, const struct config *config,
+                         enum rope_kind kind, size_t rotated);
+/* What YaRN's mscale_all_dim does to latent attention's scores. */
+void config_scale_latent_scores(struct config *config, double factor, double weight);
 
 /* In a list of flags or of zeros and ones. */
 static inline bool config_is_marked(const json_t *list, size_t layer)

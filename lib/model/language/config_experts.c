@@ -1,6 +1,7 @@
 /* The configuration of a mixture of experts, in either format. */
 #include "model/language/config.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum gguf_gating {
@@ -27,13 +28,14 @@ void config_read_experts(struct settings *json, struct config *config)
         SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
                       "the scoring_func \"%.100s\" is not supported; these are: softmax, sigmoid",
                       scoring);
-    config->expert_width = settings_count(json, "moe_intermediate_size", config->feed_width);
+    config->expert_width = config_json_count(json, "moe_intermediate_size", config->feed_width);
     config->shared_width =
         settings_size(json, "shared_intermediate_size",
                       settings_size(json, "n_shared_experts", 0) * config->expert_width);
 }
 
-void config_read_experts_gguf(struct settings *keys, struct config *config)
+void config_read_experts_gguf(const struct checkpoint *checkpoint, struct settings *keys,
+                              struct config *config)
 {
     config->experts = settings_size(keys, "expert_count", 0);
     config->expert_width = settings_size(keys, "expert_feed_forward_length", config->feed_width);
@@ -41,7 +43,12 @@ void config_read_experts_gguf(struct settings *keys, struct config *config)
     config->shared_width = settings_size(keys, "expert_shared_feed_forward_length", shared);
     if (!config->experts)
         return;
-    size_t gating = settings_size(keys, "expert_gating_func", GATING_SOFTMAX);
+    /* GLM-4.7-Flash's files do not say, but only sigmoids come with this bias. */
+    char bias[64];
+    snprintf(bias, sizeof bias, "blk.%zu.exp_probs_b.bias", config->layers - 1);
+    size_t gating =
+        settings_size(keys, "expert_gating_func",
+                      checkpoint_find(checkpoint, bias) ? GATING_SIGMOID : GATING_SOFTMAX);
     config->routing = (struct routing){
         .used = (uint32_t)settings_count(keys, "expert_used_count", 0),
         .sigmoid = gating == GATING_SIGMOID,

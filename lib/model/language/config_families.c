@@ -110,3 +110,33 @@ void config_read_smollm3_gguf(struct settings *keys, struct config *config)
 {
     read_rope_layers(keys, "attention.rope_pattern", 4, config);
 }
+
+void config_read_ministral3_gguf(struct settings *keys, struct config *config)
+{
+    config->query_growth = (float)settings_number(keys, "attention.temperature_scale", 0);
+    config->query_period =
+        settings_count(keys, "rope.scaling.original_context_length", config->context);
+}
+
+void config_read_periodic_window(struct settings *json, struct config *config)
+{
+    config->window = settings_size(json, "sliding_window", 0);
+    config_set_sliding(config, config->architecture->window_period);
+}
+
+void config_read_gpt_oss_gguf(struct settings *keys, struct config *config)
+{
+    (void)keys;
+    config->gate_limit = 7;
+    config->gate_slope = 1.702F;
+}
+
+void config_read_gpt_oss(struct settings *json, struct config *config)
+{
+    config_read_periodic_window(json, config);
+    config_read_gpt_oss_gguf(json, config);
+    config->gate_limit = (float)settings_number(json, "swiglu_limit", config->gate_limit);
+    config->gate_slope = (float)settings_number(json, "swiglu_alpha", config->gate_slope);
+    if (config->gate_limit == 0 || config->gate_slope == 0)
+        SETTINGS_FAIL(json, CLINFER_ERROR_INPUT, "swiglu_limit and swiglu_alpha must be above 0");
+}

@@ -27,12 +27,19 @@ static bool divide_by_tensor(const struct checkpoint *checkpoint, struct setting
     return true;
 }
 
-static void read_yarn(struct settings *keys, struct yarn yarn, struct rope *rope)
+static void read_yarn(struct settings *keys, struct yarn yarn, struct config *config)
 {
+    struct rope *rope = &config->ropes[ROPE_USUAL];
     yarn.beta_fast = settings_number(keys, "rope.scaling.yarn_beta_fast", 32);
     yarn.beta_slow = settings_number(keys, "rope.scaling.yarn_beta_slow", 1);
     yarn.truncate = settings_flag(keys, "rope.scaling.yarn_truncate", true);
     rope_scale_yarn(rope, &yarn);
+    /* This is mscale_all_dim, but a tenth of it for DeepSeek, whose mscale is always the same. */
+    double all = settings_number(keys, "rope.scaling.yarn_log_multiplier", 0);
+    if (all > 0)
+        rope->magnitude =
+            config->architecture->latent ? 1 : rope->magnitude / yarn_magnitude(yarn.factor, all);
+    config_scale_latent_scores(config, yarn.factor, 10 * all);
     /* The converter writes both attention_factor, the magnitude, and attn_factor, which multiplies
      * it, under this name. Published files have the first from 1 up and the second below. */
     double factor = settings_number(keys, "rope.scaling.yarn_attn_factor", rope->magnitude);
@@ -47,7 +54,7 @@ static void read_rope(const struct checkpoint *checkpoint, struct settings *keys
 {
     struct rope *usual = &config->ropes[ROPE_USUAL], *extended = &config->ropes[ROPE_LONG];
     size_t pairs = config_rope_pairs(
-        keys, config, settings_size(keys, "rope.dimension_count", config->head_size));
+        keys, config, ROPE_USUAL, settings_size(keys, "rope.dimension_count", config->head_size));
     double base = settings_number(keys, "rope.freq_base", 10000);
     double factor =
         settings_number(keys, "rope.scaling.factor", settings_number(keys, "rope.scale_linear", 0));
@@ -61,7 +68,7 @@ static void read_rope(const struct checkpoint *checkpoint, struct settings *keys
         read_yarn(
             keys,
             (struct yarn){.base = base, .factor = factor, .original_context = (double)original},
-            usual);
+            config);
     else if (strcmp(scaling, "linear") == 0 || strcmp(scaling, "longrope") == 0)
         rope_scale_linearly(usual, factor);
     else if (strcmp(scaling, "none") != 0)
@@ -80,9 +87,15 @@ static void read_rope(const struct checkpoint *checkpoint, struct settings *keys
     extended->pairs = has_long ? pairs : 0;
     config->long_rope_after = original;
 
-    double window_base = config->architecture->window_base;
+    double window_base = config->architecture->unscaled_windows && config->window
+                             ? base
+                             : config->architecture->window_base;
+    size_t rotated =
+        settings_size(keys, "rope.dimension_count_swa",
+                      config->sliding_head_size ? config->sliding_head_size : 2 * pairs);
     if (window_base > 0)
-        rope_start(&config->ropes[ROPE_SLIDING], pairs,
+        rope_start(&config->ropes[ROPE_SLIDING],
+                   config_rope_pairs(keys, config, ROPE_SLIDING, rotated),
                    settings_number(keys, "rope.freq_base_swa", window_base));
     config->rope_style = config->architecture->adjacent_rope_in_gguf ? ROPE_ADJACENT : ROPE_HALVES;
 }
@@ -103,7 +116,8 @@ static void read_window(struct settings *keys, struct config *config)
 
 static void read_attention(struct settings *keys, struct config *config)
 {
-    if (settings_size(keys, "attention.value_length", config->head_size) != config->head_size)
+    if (!config->architecture->latent &&
+        settings_size(keys, "attention.value_length", config->head_size) != config->head_size)
         SETTINGS_FAIL(keys, CLINFER_ERROR_UNSUPPORTED,
                       "an attention.value_length unlike the key length is not supported");
     settings_expect(keys, "attention.causal", true);
@@ -115,9 +129,18 @@ static void read_attention(struct settings *keys, struct config *config)
     read_window(keys, config);
 }
 
-/* Some converters list it for each layer, with 0 for a layer that lacks the part. */
-static size_t read_same_count(struct settings *keys, const char *key, size_t fallback)
+size_t config_gguf_count_of(struct settings *keys, const char *key, size_t layer, size_t fallback)
 {
+    json_int_t item = json_integer_value(json_array_get(settings_get(keys, key), layer));
+    return item > 0 && item <= INT32_MAX ? (size_t)item : settings_count(keys, key, fallback);
+}
+
+/* Some converters list it for each layer, with 0 for a layer that lacks the part. */
+static size_t read_same_count(struct settings *keys, const struct config *config, const char *key,
+                              size_t fallback)
+{
+    if (config->architecture->uneven_layers)
+        return config_gguf_count_of(keys, key, 0, fallback);
     const json_t *list = settings_get(keys, key);
     json_int_t common = 0;
     bool same = json_is_array(list) || (json_is_integer(list) && json_integer_value(list) == 0);
@@ -139,11 +162,10 @@ static void read_sizes(struct settings *keys, struct config *config)
     config->width = settings_count(keys, "embedding_length", 0);
     config->context = settings_count(keys, "context_length", 0);
     config->heads = settings_count(keys, "attention.head_count", 0);
-    config->key_heads = read_same_count(keys, "attention.head_count_kv", config->heads);
+    config->key_heads = read_same_count(keys, config, "attention.head_count_kv", config->heads);
     config->head_size = settings_count(keys, "attention.key_length", config->width / config->heads);
-    config->feed_width = read_same_count(keys, "feed_forward_length",
+    config->feed_width = read_same_count(keys, config, "feed_forward_length",
                                          settings_size(keys, "expert_feed_forward_length", 0));
-    config_read_experts_gguf(keys, config);
 }
 
 void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys,
@@ -164,6 +186,7 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
     settings_add_defaults(keys, config->architecture->gguf_defaults);
     keys->scope = name;
     read_sizes(keys, config);
+    config_read_experts_gguf(checkpoint, keys, config);
     if (!config_check_sizes(keys, config))
         return;
 
@@ -179,10 +202,10 @@ void config_read_gguf(const struct checkpoint *checkpoint, struct settings *keys
     config_follow_architecture(config);
     config->may_tie = true;
     read_attention(keys, config);
-    if (!config->architecture->learned_positions)
-        read_rope(checkpoint, keys, config);
     if (config->architecture->read_gguf)
         config->architecture->read_gguf(keys, config);
+    if (!config->architecture->learned_positions)
+        read_rope(checkpoint, keys, config);
     for (size_t i = 0; i < COUNT_OF(without_effect); i++)
         settings_get(keys, without_effect[i]);
     settings_refuse_unread(keys);

@@ -20,6 +20,8 @@ static const struct {
     {"hidden_act", "activation"},
     {"num_experts", "num_local_experts"},
     {"num_experts", "n_routed_experts"},
+    {"num_experts_per_tok", "top_k_experts"},
+    {"moe_intermediate_size", "expert_intermediate_size"},
 };
 
 const char *config_json_spelling(struct settings *json, const char *key)
@@ -70,7 +72,10 @@ static void refuse_variants(struct settings *json)
 {
     packing_read(json);
     settings_expect(json, "rope_interleaved", false);
-    settings_expect(json, "use_bidirectional_attention", false);
+    /* Gemma 4 names the tokens that look both ways. */
+    const char *both_ways = json_string_value(settings_get(json, "use_bidirectional_attention"));
+    if (!both_ways || strcmp(both_ways, "vision") != 0)
+        settings_expect(json, "use_bidirectional_attention", false);
     settings_expect(json, "is_causal", true);
 }
 
@@ -120,6 +125,7 @@ void config_read_json(struct settings *json, struct config *config)
     config->may_tie = settings_flag(json, "tie_word_embeddings", false);
     config->draft_layers = settings_size(json, "num_nextn_predict_layers", 0);
     config_read_activation(json, config_json_spelling(json, "hidden_act"), config);
+    config->rope_style = ROPE_HALVES;
     config_read_experts(json, config);
     if (architecture->read_json)
         architecture->read_json(json, config);

@@ -20,7 +20,8 @@ static void read_llama3(struct settings *scaling, double original, struct rope *
     rope_scale_llama3(rope, &llama3);
 }
 
-static void read_yarn(struct settings *scaling, struct yarn yarn, struct rope *rope)
+static void read_yarn(struct settings *scaling, struct yarn yarn, struct rope *rope,
+                      struct config *config)
 {
     yarn.beta_fast = settings_number(scaling, "beta_fast", 32);
     yarn.beta_slow = settings_number(scaling, "beta_slow", 1);
@@ -33,7 +34,19 @@ static void read_yarn(struct settings *scaling, struct yarn yarn, struct rope *r
     /* transformers ignores attn_factor, which is meant for vLLM's YaRN. */
     rope->magnitude *= settings_number(scaling, "attn_factor", 1);
     rope->magnitude = settings_number(scaling, "attention_factor", rope->magnitude);
+    config_scale_latent_scores(config, yarn.factor, all);
+    config->query_growth = (float)settings_number(scaling, "llama_4_scaling_beta", 0);
+    config->query_period = (size_t)yarn.original_context;
     settings_get(scaling, "finetuned");
+    settings_get(scaling, "max_position_embeddings");
+}
+
+/* Pairs are spaced as for the whole head, but only a share of them turns. */
+static void read_proportional(struct settings *scaling, double share, struct rope *rope)
+{
+    rope_scale_linearly(rope, settings_number(scaling, "factor", 1));
+    for (size_t i = (size_t)(fmin(share, 1) * (double)rope->pairs); i < rope->pairs; i++)
+        rope->frequencies[i] = 0;
 }
 
 static void divide_by_list(struct settings *scaling, const char *key, struct rope *rope)
@@ -67,16 +80,18 @@ static void read_one(struct settings *json, json_t *parameters, double default_b
     struct settings scaling = settings_within(json, parameters);
     double share = settings_number(&scaling, "partial_rotary_factor",
                                    settings_number(json, "partial_rotary_factor", 1));
-    if (share != 1 && !config->architecture->partial_rope)
-        SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
-                      "partial_rotary_factor is not supported in this architecture");
-    size_t rotated = (size_t)((double)config->head_size * fmin(share, 2));
-    double base = settings_number(&scaling, "rope_theta", default_base);
-    struct rope *rope = &config->ropes[kind];
-    rope_start(rope, config_rope_pairs(json, config, rotated), base);
-
     const char *type =
         settings_text(&scaling, "rope_type", settings_text(&scaling, "type", "default"));
+    bool proportional = strcmp(type, "proportional") == 0;
+    if (share != 1 && !proportional && !config->architecture->partial_rope)
+        SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
+                      "partial_rotary_factor is not supported in this architecture");
+    size_t rotated =
+        (size_t)((double)config_rope_size(config, kind) * (proportional ? 1 : fmin(share, 2)));
+    double base = settings_number(&scaling, "rope_theta", default_base);
+    struct rope *rope = &config->ropes[kind];
+    rope_start(rope, config_rope_pairs(json, config, kind, rotated), base);
+
     size_t original =
         settings_count(json, original_key, settings_count(&scaling, original_key, config->context));
     double factor = settings_number(&scaling, "factor", (double)config->context / (double)original);
@@ -89,15 +104,17 @@ static void read_one(struct settings *json, json_t *parameters, double default_b
         read_yarn(
             &scaling,
             (struct yarn){.base = base, .factor = factor, .original_context = (double)original},
-            rope);
+            rope, config);
     else if (strcmp(type, "llama3") == 0)
         read_llama3(&scaling, (double)original, rope);
+    else if (proportional)
+        read_proportional(&scaling, share, rope);
     else if (strcmp(type, "linear") == 0)
         rope_scale_linearly(rope, required_number(&scaling, "factor"));
     else if (strcmp(type, "default") != 0)
         SETTINGS_FAIL(json, CLINFER_ERROR_UNSUPPORTED,
                       "the RoPE scaling \"%.100s\" is not supported; these are: default, linear, "
-                      "llama3, yarn, longrope",
+                      "llama3, yarn, longrope, proportional",
                       type);
     /* For text, the sections all turn by the same position. */
     settings_get(&scaling, "mrope_section");
@@ -120,10 +137,9 @@ void config_read_json_rope(struct settings *json, struct config *config)
     base = settings_number(json, "rope_theta", settings_number(&saved, "rope_theta", base));
     double window_base = config->architecture->window_base;
 
-    config->rope_style = ROPE_HALVES;
     read_one(json, full || sliding ? full : parameters, base, ROPE_USUAL, config);
     if (window_base > 0)
         base = settings_number(json, "rope_local_base_freq", window_base);
-    if (window_base > 0 || sliding)
+    if (window_base > 0 || sliding || (config->architecture->unscaled_windows && config->window))
         read_one(json, sliding, base, ROPE_SLIDING, config);
 }

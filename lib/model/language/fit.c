@@ -18,10 +18,14 @@ static size_t fit_plan_bytes(const struct fit *fit, size_t rows, size_t logit_ro
 {
     const struct config *config = &fit->model->config;
     size_t attention = (2 * config->heads + 2 * config->key_heads) * config->head_size;
-    attention += config->architecture->gated_attention ? attention : 0;
+    attention +=
+        config->architecture->gated_attention || config->architecture->latent ? attention : 0;
     attention = size_max(attention, recurrent_row_values(config));
     size_t experts = config->routing.used * (3 * config->expert_width + config->width);
-    size_t row = 4 * config->width + size_max(attention, size_max(3 * config->feed_width, experts));
+    size_t feed = 3 * size_max(config->feed_width,
+                               size_max(config->reusing_feed_width, config->shared_width));
+    size_t row = 4 * config->width + 3 * config->layers * config->input_width +
+                 size_max(attention, size_max(feed, experts));
     size_t logits = fit->model->info.vocabulary_size * (config->logit_cap > 0 ? 2 : 1);
     return (rows * row + logit_rows * logits) * sizeof(float);
 }
@@ -248,11 +252,13 @@ static clinfer_status check_cache_type(const struct config *config, enum type ty
     if (!is_cache_type(type))
         return FAIL(error, CLINFER_ERROR_INPUT, traits->name,
                     "the cache can be f32, f16, q8_0 or q4_0, not this");
-    if (config->head_size % traits->block_values != 0)
+    size_t head_size = config->sliding_head_size % traits->block_values ? config->sliding_head_size
+                                                                        : config->head_size;
+    if (head_size % traits->block_values != 0)
         return FAIL(
             error, CLINFER_ERROR_UNSUPPORTED, traits->name,
             "this cache type needs a head size that is a multiple of %zu; the model's is %zu",
-            traits->block_values, config->head_size);
+            traits->block_values, head_size);
     return CLINFER_OK;
 }
 

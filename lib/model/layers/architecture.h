@@ -16,6 +16,8 @@ enum part {
     PART_JOINED_QKV, /* in files only: loading splits it */
     PART_QUERY_NORM,
     PART_KEY_NORM,
+    PART_VALUE_NORM, /* in no file: all ones */
+    PART_SINKS,
     PART_ATTENTION_OUTPUT,
     PART_AFTER_ATTENTION_NORM,
 
@@ -32,6 +34,14 @@ enum part {
     PART_MIXER_NORM,
     PART_MIXER_SCALE,
     PART_MIXER_OUTPUT, /* in files only */
+
+    /* In latent attention, PART_KEY makes the latent, and the two norms are those of the ranks. */
+    PART_QUERY_DOWN,
+    PART_TURNED_QUERY, /* these two: the rows that RoPE turns, which loading splits off */
+    PART_TURNED_KEY,
+    PART_KEY_UP,
+    PART_VALUE_UP,
+    PART_JOINED_KV_UP, /* in files only */
 
     PART_CROSS_NORM,
     PART_CROSS_QUERY,
@@ -54,6 +64,17 @@ enum part {
     PART_EXPERT_UP,
     PART_EXPERT_GATE_UP, /* instead of those two */
     PART_EXPERT_DOWN,
+    /* With sandwich norms, the router, the experts and the shared block have their own. */
+    PART_ROUTER_NORM,
+    PART_EXPERT_SCALES,
+    PART_EXPERTS_NORM,
+    PART_AFTER_EXPERTS_NORM,
+    PART_AFTER_SHARED_NORM,
+
+    PART_INPUT_GATE, /* these three add the layer's own embedding of the token */
+    PART_INPUT_OUTPUT,
+    PART_AFTER_INPUT_NORM,
+    PART_LAYER_SCALE,
 
     /* The convolutions of a residual unit. */
     PART_SHORTCUT,
@@ -63,6 +84,9 @@ enum part {
 
     /* From here on, outside the layers. */
     PART_EMBEDDING,
+    PART_LAYER_EMBEDDINGS,
+    PART_LAYER_PROJECTION,
+    PART_LAYER_PROJECTION_NORM,
     PART_STEM, /* the convolution that reads sound or pixels */
     PART_SECOND_STEM,
     PART_CLASS_TOKEN,
@@ -88,12 +112,16 @@ struct naming {
     bool grouped_qkv;  /* joined as Q...QKV for each key head, not as all Q, all K, all V */
     bool needs_biases; /* a part that may have a bias must have one */
     bool joined_gate_up;
+    bool interleaved_experts; /* gpt-oss's, whose gate and up take turns; see interleaved.c */
+    const char *const
+        *ignored; /* optional, ending with NULL: words in the names of other models' tensors */
 };
 
 /* Where a layer normalises, for each sublayer f. */
 enum norm_place {
     PRE_NORM,      /* x + f(norm(x)) */
     SANDWICH_NORM, /* x + after_norm(f(norm(x))) */
+    OUTPUT_NORM,   /* x + after_norm(f(x)) */
     POST_NORM,     /* after_norm(x + f(x)) */
 };
 
@@ -118,7 +146,7 @@ struct settings;
 
 struct architecture {
     const char *name;           /* general.architecture */
-    const char *model_types[2]; /* model_type in config.json */
+    const char *model_types[4]; /* model_type in config.json */
     const struct naming *gguf_naming, *folder_naming;
     /* Reads what is particular to the family from config.json; NULL if nothing is. */
     void (*read_json)(struct settings *json, struct config *config);
@@ -142,6 +170,13 @@ struct architecture {
     bool joined_gate_up;
     bool head_norms;          /* queries and keys are normalised for each head */
     bool optional_head_norms; /* likewise, if the file has the weights */
+    bool row_norms;           /* or over all heads together */
+    bool value_norms;         /* values too, without a weight; a layer may use its keys as values */
+    bool sinks;               /* each head has a score for attending to nothing */
+    bool latent;              /* see struct latent */
+    bool scaled_layers;       /* each layer ends by multiplying the residual stream */
+    bool uneven_layers;       /* its read_gguf reads the sizes that are listed for each layer */
+    bool unscaled_windows;    /* sliding layers have the usual RoPE base, and no scaling */
     bool scaled_embedding;    /* by the root of the width */
     size_t window_period;     /* every n-th layer sees all positions; 0: none is exempt */
     double rope_base;         /* if config.json has none; 0 for 10000 */
@@ -156,12 +191,26 @@ enum rope_kind {
     ROPE_KIND_COUNT,
 };
 
+/* Multi-head latent attention. A position's cache is one head that serves as key and as value: the
+ * `turned` values of RoPE, and the `rank` of the latent. */
+struct latent {
+    size_t rank, query_rank; /* the second is 0 if the queries are one product */
+    size_t turned, unturned; /* of a head's query and key */
+    size_t value_size;
+};
+
 /* The same whichever format it came from. */
 struct config {
     const struct architecture *architecture;
     size_t layers, width, feed_width, context;
-    size_t heads, key_heads, head_size; /* with fewer key heads, attention is GQA */
+    size_t heads, key_heads, head_size;          /* with fewer key heads, attention is GQA */
+    size_t sliding_key_heads, sliding_head_size; /* 0 if they are as in the other layers */
+    /* The last layers may read the cache of the latest earlier one that slides as they do. */
+    size_t reusing_layers, reusing_feed_width;
+    size_t input_width; /* of the embedding that each layer has of its own; 0 for none */
+    struct latent latent;
     size_t experts, expert_width;
+    float gate_limit, gate_slope; /* of experts, as in struct gating */
     size_t shared_width; /* of the feed-forward block beside a layer's experts; 0 for none */
     struct routing routing;
     size_t draft_layers; /* follow the others in the file, for multi-token prediction; not run */
@@ -178,6 +227,10 @@ struct config {
     size_t taps;                   /* of the recurrent layers' convolution; 0 without such layers */
     struct recurrence_params recurrence;
 
+    /* Queries grow by `query_growth` times the logarithm of the periods that have begun. */
+    float query_growth;
+    size_t query_period;
+
     size_t window;
     bool sliding[MAX_LAYERS];
 
@@ -192,4 +245,21 @@ struct config {
 static inline float scale_or_one(float scale)
 {
     return scale > 0 ? scale : 1;
+}
+
+static inline size_t layer_head_size(const struct config *config, size_t layer)
+{
+    return config->sliding[layer] && config->sliding_head_size ? config->sliding_head_size
+                                                               : config->head_size;
+}
+
+static inline size_t layer_key_heads(const struct config *config, size_t layer)
+{
+    return config->sliding[layer] && config->sliding_key_heads ? config->sliding_key_heads
+                                                               : config->key_heads;
+}
+
+static inline bool layer_reuses_cache(const struct config *config, size_t layer)
+{
+    return layer + config->reusing_layers >= config->layers;
 }

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define NAME_BYTES 256
 #define RANDOM_PERIOD 65521 /* a prime, so that no two rows are alike */
@@ -170,7 +171,7 @@ void loader_begin_block(struct loader *loader, enum block_kind kind)
 void loader_keep(struct loader *loader, enum part part, struct parameter parameter)
 {
     if (!loader_failed(loader))
-        loader->weights->blocks[loader->weights->count - 1].parts[part] = parameter;
+        *loader_part(loader, part) = parameter;
 }
 
 void loader_keep_floats(struct loader *loader, enum part part, struct shape shape,
@@ -219,8 +220,7 @@ void loader_scale(struct loader *loader, enum part part, float factor)
 {
     if (loader_failed(loader))
         return;
-    const struct tensor *weight =
-        &loader->weights->blocks[loader->weights->count - 1].parts[part].weight;
+    const struct tensor *weight = &loader_part(loader, part)->weight;
     for (size_t i = 0; i < shape_count(&weight->shape); i++)
         ((float *)weight->data)[i] *= factor;
 }
@@ -349,4 +349,34 @@ void load_experts(struct loader *loader, enum part part, size_t experts, size_t 
         parameter.weight = make_matrix(loader, source, rows_from(0, source.rows), shape);
     }
     loader_keep(loader, part, parameter);
+}
+
+void load_transposed(struct loader *loader, enum part part, const struct stored_tensor *stored,
+                     size_t count, size_t height, struct row_range columns)
+{
+    if (!stored)
+        return;
+    /* Blocks do not survive transposing, and rounding to them again would lose more. */
+    bool decodes = type_is_quantised(stored->type);
+    enum type type = decodes ? TYPE_F16 : type_to_keep(loader, stored->type, height);
+    size_t width = shape_width(&stored->shape), bytes = type_bytes(type, columns.count * height);
+    unsigned char *data = loader_allocate(loader, count, bytes);
+    float *values = decodes ? calloc(height * width, sizeof *values) : NULL;
+    if (decodes && !values)
+        LATCH_MEMORY(&loader->error, stored->file);
+    for (size_t index = 0; index < count && !loader_failed(loader); index++) {
+        struct stored_tensor matrix = *stored;
+        matrix.data += index * type_bytes(stored->type, shape_count(&stored->shape) / count);
+        if (decodes) {
+            type_decode(stored->type, matrix.data, height * width, values);
+            matrix.type = TYPE_F32;
+            matrix.data = (const void *)values;
+        }
+        struct row_source source = {&matrix, .rows = width, .width = height, .transposed = true};
+        copy_rows(loader, source, columns, type, data + index * bytes);
+    }
+    free(values);
+    struct shape shape = SHAPE(count, columns.count, height);
+    loader_keep(loader, part,
+                (struct parameter){.weight = tensor_weight(type, shape, data, false)});
 }

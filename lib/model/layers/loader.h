@@ -50,6 +50,12 @@ float *loader_values(struct loader *loader, enum part part, const char *suffix, 
 /* The rest add parts to the newest block. */
 
 void loader_begin_block(struct loader *loader, enum block_kind kind);
+/* Only while the loader has not failed. */
+static inline struct parameter *loader_part(const struct loader *loader, enum part part)
+{
+    return &loader->weights->blocks[loader->weights->count - 1].parts[part];
+}
+
 void loader_keep(struct loader *loader, enum part part, struct parameter parameter);
 void loader_keep_floats(struct loader *loader, enum part part, struct shape shape,
                         const float *values);
@@ -67,3 +73,7 @@ void load_rows(struct loader *loader, enum part part, enum part joined, size_t r
                struct row_range range, bool biased);
 /* [experts, rows, width] */
 void load_experts(struct loader *loader, enum part part, size_t experts, size_t rows, size_t width);
+/* `stored` (or NULL) is `count` matrices. Some columns of the first `height` rows of each become
+ * [count, columns, height]. */
+void load_transposed(struct loader *loader, enum part part, const struct stored_tensor *stored,
+                     size_t count, size_t height, struct row_range columns);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define MAX_HEAD_SIZE 512
+#define MAX_HEAD_SIZE 576
 
 struct rope {
     size_t pairs;                          /* rotated in each head; 0 for no RoPE */

@@ -1,22 +1,19 @@
 #include "model/layers/stack.h"
 
 #include "graph/graph.h"
+#include "model/layers/attention.h"
 #include "model/layers/experts.h"
+#include "model/layers/layer_inputs.h"
 #include "model/layers/recurrent.h"
-
-static struct tensor *weight_of(const struct pass *pass, enum part part)
-{
-    return tensor_if_any(&pass_part(pass, part)->weight);
-}
 
 struct norm pass_norm(const struct pass *pass, enum part part)
 {
-    if (!weight_of(pass, part))
+    if (!pass_weight(pass, part))
         return (struct norm){0};
     float unit = scale_or_one(pass->config->residual_scale);
     return (struct norm){.kind = pass->config->architecture->norm,
                          .epsilon = pass->config->epsilon / (unit * unit),
-                         .weight = weight_of(pass, part),
+                         .weight = pass_weight(pass, part),
                          .bias = tensor_if_any(&pass_part(pass, part)->bias)};
 }
 
@@ -37,11 +34,12 @@ struct tensor *stack_norm(const struct pass *pass, struct tensor *x, enum part p
 static struct tensor *add_to_residual(const struct pass *pass, struct tensor *x, enum part output,
                                       enum part after_norm, struct tensor *residual)
 {
-    bool sandwich = pass->config->architecture->norm_place == SANDWICH_NORM;
+    enum norm_place place = pass->config->architecture->norm_place;
+    bool norms_first = place == SANDWICH_NORM || place == OUTPUT_NORM;
     struct norm norm = pass_norm(pass, after_norm);
     x = MATMUL(pass, x, .linear = {pass_linear(pass, output)},
-               .residual = sandwich ? NULL : residual);
-    return graph_norm(pass->graph, x, &norm, sandwich ? residual : NULL);
+               .residual = norms_first ? NULL : residual);
+    return graph_norm(pass->graph, x, &norm, norms_first ? residual : NULL);
 }
 
 struct tensor *stack_embed(const struct pass *pass)
@@ -51,13 +49,13 @@ struct tensor *stack_embed(const struct pass *pass)
     size_t rows = pass->batch ? tensor_rows(pass->batch) : 0;
     float scale =
         scale_or_one(pass->config->embedding_scale) / scale_or_one(pass->config->residual_scale);
-    struct tensor *x =
-        graph_gather(graph, weight_of(pass, PART_EMBEDDING), pass->batch, BATCH_TOKEN, rows, scale);
+    struct tensor *x = graph_gather(graph, pass_weight(pass, PART_EMBEDDING), pass->batch,
+                                    BATCH_TOKEN, rows, scale);
     if (!architecture->learned_positions)
         return x;
-    return graph_add(
-        graph, x,
-        graph_gather(graph, weight_of(pass, PART_POSITIONS), pass->batch, BATCH_POSITION, rows, 1));
+    return graph_add(graph, x,
+                     graph_gather(graph, pass_weight(pass, PART_POSITIONS), pass->batch,
+                                  BATCH_POSITION, rows, 1));
 }
 
 /* softmax(queries keys^T * scale) values, for each head of each sequence of `span` keys. */
@@ -71,7 +69,7 @@ static struct tensor *attend_to_all(const struct pass *pass, struct tensor *quer
                                  .lengths = pass->lengths,
                                  .head_size = (uint32_t)pass->config->head_size,
                                  .span = (uint32_t)span,
-                                 .half_precision = weight_of(pass, PART_KEY)->type != TYPE_F32,
+                                 .half_precision = pass_weight(pass, PART_KEY)->type != TYPE_F32,
                                  .scale = pass->config->attention_scale});
 }
 
@@ -88,35 +86,7 @@ static struct tensor *output_rows_of(const struct pass *pass, struct tensor *x)
 /* Each of these mixers gives [rows, heads * head_size], and if it `narrows` only the output rows of
  * that and of `*x`. */
 
-static struct tensor *attend_causally(const struct pass *pass, size_t layer, struct tensor *x)
-{
-    const struct config *config = pass->config;
-    struct kv_cache *cache = &pass->blocks[pass->graph->block].cache;
-    bool slides = cache->kind == CACHE_WINDOW;
-    const struct self_attention attention = {
-        .norm = pass_norm(pass, PART_ATTENTION_NORM),
-        .query = pass_linear(pass, PART_QUERY),
-        .key = pass_linear(pass, PART_KEY),
-        .value = pass_linear(pass, PART_VALUE),
-        .query_norm = weight_of(pass, PART_QUERY_NORM),
-        .key_norm = weight_of(pass, PART_KEY_NORM),
-        .rope = config->without_rope[layer]    ? NULL
-                : slides && pass->sliding_rope ? pass->sliding_rope
-                                               : pass->rope,
-        .rope_style = config->rope_style,
-        .key_cache = &cache->keys,
-        .value_cache = &cache->values,
-        .paged = pass->paged[cache->kind],
-        .head_size = (uint32_t)config->head_size,
-        .window = slides ? (uint32_t)size_min(config->window, UINT32_MAX) : 0,
-        .scale = config->attention_scale,
-        .soft_cap = config->attention_cap,
-    };
-    return graph_self_attention(pass->graph, x, &attention);
-}
-
-static struct tensor *mix_causally(const struct pass *pass, size_t layer, struct tensor **x,
-                                   bool narrows)
+static struct tensor *mix_causally(struct pass *pass, size_t layer, struct tensor **x, bool narrows)
 {
     enum mixer mixer = pass->config->mixers[layer];
     struct tensor *mixed =
@@ -149,7 +119,8 @@ struct tensor *layer_mix(struct pass *pass, size_t layer, struct tensor *x)
 {
     next_block(pass);
     /* Once the last layer has every row's keys and values, only the output rows matter. */
-    bool narrows = x && layer + 1 == pass->config->layers && pass->output_rows < tensor_rows(x);
+    size_t needed = pass->config->layers - (pass->output_rows ? 0 : pass->config->reusing_layers);
+    bool narrows = x && layer + 1 == needed && pass->output_rows < tensor_rows(x);
     if (pass->config->mixers[layer] == MIXER_NONE)
         return !narrows ? x : pass->output_rows ? output_rows_of(pass, x) : NULL;
     struct tensor *mixed = pass->config->architecture->mixer == MIXER_CAUSAL
@@ -177,7 +148,7 @@ struct tensor *square_if_due(const struct pass *pass, struct tensor *x)
 }
 
 /* residual + down(activation(up(x))), or residual + down(activation(gate(x)) * up(x)) */
-static struct tensor *feed_forward(const struct pass *pass, struct tensor *x,
+static struct tensor *feed_forward(const struct pass *pass, struct tensor *x, enum part after_norm,
                                    struct tensor *residual)
 {
     bool gated = !pass->config->architecture->plain_feed;
@@ -186,13 +157,26 @@ static struct tensor *feed_forward(const struct pass *pass, struct tensor *x,
         MATMUL(pass, x, .norm = pass_norm(pass, PART_FEED_NORM),
                .linear = {gated ? pass_linear(pass, PART_GATE) : up, gated ? up : none},
                .gated = gated, .activation = pass->config->activation);
-    if (weight_of(pass, PART_SHARED_GATE))
+    if (pass_weight(pass, PART_SHARED_GATE))
         inner = graph_multiply(pass->graph, inner,
                                MATMUL(pass, x, .norm = pass_norm(pass, PART_FEED_NORM),
                                       .linear = {pass_linear(pass, PART_SHARED_GATE)},
                                       .activation = ACTIVATION_SIGMOID));
-    return add_to_residual(pass, square_if_due(pass, inner), PART_DOWN, PART_AFTER_FEED_NORM,
-                           residual);
+    return add_to_residual(pass, square_if_due(pass, inner), PART_DOWN, after_norm, residual);
+}
+
+/* x + the experts + the shared feed-forward block, if there is one */
+static struct tensor *feed_experts(const struct pass *pass, struct tensor *x)
+{
+    if (pass->config->architecture->norm_place != SANDWICH_NORM)
+        return mix_experts(
+            pass, x,
+            pass_weight(pass, PART_UP) ? feed_forward(pass, x, PART_AFTER_FEED_NORM, x) : x);
+    struct norm own = pass_norm(pass, PART_AFTER_EXPERTS_NORM),
+                both = pass_norm(pass, PART_AFTER_FEED_NORM);
+    struct tensor *shared = feed_forward(pass, x, PART_AFTER_SHARED_NORM, NULL);
+    return graph_norm(pass->graph,
+                      graph_norm(pass->graph, mix_experts(pass, x, NULL), &own, shared), &both, x);
 }
 
 struct tensor *layer_finish(const struct pass *pass, struct tensor *x)
@@ -200,18 +184,28 @@ struct tensor *layer_finish(const struct pass *pass, struct tensor *x)
     const struct architecture *architecture = pass->config->architecture;
     if (architecture->cross_attention)
         x = attend_across(pass, x);
-    if (weight_of(pass, PART_ROUTER))
-        return mix_experts(pass, x, weight_of(pass, PART_UP) ? feed_forward(pass, x, x) : x);
-    if (!weight_of(pass, PART_UP))
+    if (pass_weight(pass, PART_ROUTER))
+        return feed_experts(pass, x);
+    if (!pass_weight(pass, PART_UP))
         return x;
-    return feed_forward(pass, architecture->parallel_feed ? pass->layer_input : x, x);
+    return feed_forward(pass, architecture->parallel_feed ? pass->layer_input : x,
+                        PART_AFTER_FEED_NORM, x);
 }
 
 struct tensor *stack_layers(struct pass *pass, struct tensor *x)
 {
-    for (size_t layer = 0; layer < pass->config->layers; layer++) {
+    size_t width = pass->config->input_width;
+    struct tensor *inputs = x && width ? embed_for_layers(pass, x) : NULL;
+    for (size_t layer = 0; x && layer < pass->config->layers; layer++) {
         x = layer_mix(pass, layer, x);
         x = x ? layer_finish(pass, x) : NULL;
+        if (x && inputs) {
+            struct tensor *own = graph_narrow(pass->graph, inputs, 1, layer * width, width);
+            x = add_layer_input(
+                pass, x, tensor_rows(x) < tensor_rows(inputs) ? output_rows_of(pass, own) : own);
+        }
+        if (x && pass_weight(pass, PART_LAYER_SCALE))
+            x = graph_multiply(pass->graph, x, pass_weight(pass, PART_LAYER_SCALE));
     }
     return x;
 }
@@ -224,9 +218,10 @@ struct tensor *stack_decode(struct pass *pass)
         return NULL;
     next_block(pass);
     float cap = pass->config->logit_cap;
-    return MATMUL(pass, x, .norm = pass_norm(pass, PART_OUTPUT_NORM),
-                  .linear = {weight_of(pass, PART_HEAD) ? pass_linear(pass, PART_HEAD) : embedding},
-                  .activation = cap > 0 ? ACTIVATION_SOFT_CAP : ACTIVATION_NONE, .soft_cap = cap);
+    return MATMUL(
+        pass, x, .norm = pass_norm(pass, PART_OUTPUT_NORM),
+        .linear = {pass_weight(pass, PART_HEAD) ? pass_linear(pass, PART_HEAD) : embedding},
+        .activation = cap > 0 ? ACTIVATION_SOFT_CAP : ACTIVATION_NONE, .soft_cap = cap);
 }
 
 void stack_store_encoded(const struct pass *pass, struct tensor *encoded)
@@ -237,10 +232,7 @@ void stack_store_encoded(const struct pass *pass, struct tensor *encoded)
         struct tensor *kv[MAX_RESULTS];
         MATMUL(pass, encoded, .results = kv,
                .linear = {pass_linear(pass, PART_CROSS_KEY), pass_linear(pass, PART_CROSS_VALUE)});
-        for (size_t i = 0; i < 2; i++)
-            graph_append(pass->graph,
-                         &(struct node){.op = OP_STORE,
-                                        .in = {[IN_X] = kv[i], [IN_BATCH] = pass->batch},
-                                        .out = {i ? &cache->values : &cache->keys}});
+        graph_store(pass->graph, kv[0], pass->batch, &cache->keys);
+        graph_store(pass->graph, kv[1], pass->batch, &cache->values);
     }
 }

@@ -24,11 +24,18 @@ struct pass {
     struct tensor *snapshots; /* [rows, 2], if there are recurrent layers: see snapshot_move */
 
     struct tensor *layer_input;
+    struct tensor *query_scales, *head_numbers; /* made by the first layer that needs them */
 };
 
 static inline struct parameter *pass_part(const struct pass *pass, enum part part)
 {
     return &pass->blocks[pass->graph->block].parts[part];
+}
+
+/* NULL if the model lacks it. */
+static inline struct tensor *pass_weight(const struct pass *pass, enum part part)
+{
+    return tensor_if_any(&pass_part(pass, part)->weight);
 }
 
 static inline struct linear pass_linear(const struct pass *pass, enum part part)

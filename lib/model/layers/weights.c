@@ -28,14 +28,19 @@ void weights_size_caches(struct weights *weights, size_t first, const struct con
         if (block->kind != BLOCK_LAYER)
             continue;
         enum mixer mixer = config->mixers[layer];
-        enum cache_kind kind =
-            config->sliding[layer++] && config->window ? CACHE_WINDOW : CACHE_FULL;
-        struct shape own = SHAPE(size->pages[kind], size->page_size, width);
-        if (mixer_is_recurrent(mixer))
+        enum cache_kind kind = config->sliding[layer] && config->window ? CACHE_WINDOW : CACHE_FULL;
+        struct shape own = SHAPE(size->pages[kind], size->page_size,
+                                 layer_key_heads(config, layer) * layer_head_size(config, layer));
+        bool has_keys = mixer != MIXER_NONE && !layer_reuses_cache(config, layer);
+        layer++;
+        block->cache = (struct kv_cache){.kind = kind};
+        if (mixer_is_recurrent(mixer)) {
             block->cache = recurrent_states(config, mixer, size->pages[CACHE_SNAPSHOTS]);
-        else if (mixer != MIXER_NONE)
-            block->cache = (struct kv_cache){kind, tensor_state(size->key_type, own),
-                                             tensor_state(size->value_type, own)};
+        } else if (has_keys) {
+            block->cache.keys = tensor_state(size->key_type, own);
+            if (!config->architecture->latent)
+                block->cache.values = tensor_state(size->value_type, own);
+        }
         if (size->cross_context)
             block->cross_cache = (struct kv_cache){CACHE_FULL, cross, cross};
     }

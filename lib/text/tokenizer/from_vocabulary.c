@@ -95,6 +95,9 @@ static void use_space_marks(struct tokenizer_builder *builder, bool prefix)
 static struct text_view preset_name(struct tokenizer_builder *builder,
                                     const struct vocabulary *vocabulary)
 {
+    /* The converter names a preset that lacks SmolLM3's ignore_merges, and is otherwise GLM's. */
+    if (view_is(vocabulary->architecture, "smollm3") && view_is(vocabulary->pre, "smaug-bpe"))
+        return view_of("glm4");
     if (vocabulary->pre.size || !builder_ok(builder))
         return vocabulary->pre;
     if (view_is(vocabulary->architecture, "gpt2"))

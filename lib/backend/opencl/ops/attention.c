@@ -5,7 +5,8 @@
 
 #include <clinfer/speech.h>
 
-#define MAX_HEAD_SIZE 256
+#define MAX_HEAD_SIZE 576
+#define PROFILED_HEAD_SIZE 256
 #define MAX_SLOTS 32
 /* Below this span, one more launch costs more than splitting the context saves. */
 #define SPLIT_FROM 512
@@ -33,7 +34,7 @@ enum fit choose_attention(struct choice *choice)
     const struct target *target = choice->target;
     const struct node *node = choice->node;
     if (!has_usual_heads(node))
-        return refuse(choice, "the kernels take heads of up to 256 values, in steps of 8");
+        return refuse(choice, "the kernels take heads of up to 576 values, in steps of 8");
     const struct op_params *params = &node->params;
     size_t per_key = tensor_width(node->in[IN_X]) / tensor_width(node->in[IN_KEYS]);
     size_t all_heads = shape_count(&node->out[0]->shape) / params->head_size;
@@ -69,10 +70,12 @@ enum fit choose_attention_tiles(struct choice *choice)
         return FIT_NOT;
     const struct attention_limits *limits = &device_profile_of(choice->target->device)->attention;
     uint32_t head_size = choice->node->params.head_size, value_keys = 32;
-    while (value_keys * head_size > limits->staged_values)
+    while (value_keys > 4 && value_keys * head_size > limits->staged_values)
         value_keys /= 2;
-    choice->recipe.attention_tiles =
-        (struct attention_tiles_shape){limits->queries[(head_size - 1) / 64], value_keys};
+    /* Half as many of the largest heads fill the same registers. */
+    uint32_t queries = limits->queries[(size_min(head_size, PROFILED_HEAD_SIZE) - 1) / 64];
+    choice->recipe.attention_tiles = (struct attention_tiles_shape){
+        head_size > PROFILED_HEAD_SIZE ? queries / 2 : queries, value_keys};
     return FIT_WELL;
 }
 
@@ -85,7 +88,8 @@ static bool has_fp32_keys(const struct node *node)
 enum fit choose_attention_matrix(struct choice *choice)
 {
     const struct node *node = choice->node;
-    if (!has_usual_heads(node) || queries_together(node) <= MATVEC_MAX_TOKENS ||
+    if (!has_usual_heads(node) || node->params.head_size > PROFILED_HEAD_SIZE ||
+        queries_together(node) <= MATVEC_MAX_TOKENS ||
         (has_fp32_keys(node) && !node->params.half_precision && !choice->target->insists))
         return FIT_NOT;
     if (node->params.bidirectional && node->in[IN_KEYS]->type != node->in[IN_VALUES]->type)
@@ -104,6 +108,7 @@ static struct build attention_build(const struct node *node, struct build file)
     build_define(&file, "PAGE", node->params.bidirectional ? 1 : attention_page_size(node));
     build_define(&file, "LENGTHS", node->in[IN_LENGTHS] != NULL);
     build_define(&file, "CAPPED", node->params.soft_cap != 0);
+    build_define(&file, "SINKS", node->in[IN_BIAS] != NULL);
     build_define(&file, "MASK", node->in[IN_MASK] != NULL);
     return file;
 }
@@ -134,7 +139,7 @@ static void add_attention(struct lowering *lowering, const struct build *build, 
     add_long_launch(lowering, build, method_name(lowering->recipe->method), grid, group_work,
                     ARGUMENTS(args, IN(IN_X), IN(IN_KEYS), IN(IN_VALUES),
                               IN(causal ? IN_BATCH : IN_LENGTHS), IN(causal ? IN_PAGES : IN_MASK),
-                              peaks, out));
+                              peaks, IN(IN_BIAS), out));
 }
 
 /* Of a work-group that takes so many queries through every key that they may see. */
