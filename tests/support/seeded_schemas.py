@@ -72,15 +72,14 @@ class Maker:
         return ({"enum": chosen} if self.chance(0.7) else {"const": chosen[0]}), chosen[0]
 
     def plain(self, _: int) -> Pair:
-        return self.random.choice(
-            [
-                ({"type": "boolean"}, False),
-                ({"type": ["null", "integer"]}, None),
-                ({"description": "anything"}, {"a": [1.5e-7, "b", {}]}),
-                ({"type": "string", "enum": ["a", "bcd", 1], "maxLength": 2}, "a"),
-                ({"items": {"enum": [1, 2, "c"]}, "uniqueItems": True}, ["c", 1]),
-            ]
-        )
+        pairs: list[Pair] = [
+            ({"type": "boolean"}, False),
+            ({"type": ["null", "integer"]}, None),
+            ({"description": "anything"}, {"a": [1.5e-7, "b", {}]}),
+            ({"type": "string", "enum": ["a", "bcd", 1], "maxLength": 2}, "a"),
+            ({"items": {"enum": [1, 2, "c"]}, "uniqueItems": True}, ["c", 1]),
+        ]
+        return self.random.choice(pairs)
 
     def array(self, depth: int) -> Pair:
         prefix = [self.any(depth) for _ in range(self.random.choice([0, 0, 1, 2]))]
@@ -94,7 +93,7 @@ class Maker:
     def object(self, depth: int) -> Pair:
         pairs = {n: self.any(depth) for n in self.random.sample(NAMES, self.random.randint(1, 4))}
         value = {name: value for name, (_, value) in pairs.items() if self.chance(0.7)}
-        schema = {
+        schema: dict[str, Any] = {
             "type": "object",
             "properties": {name: schema for name, (schema, _) in pairs.items()},
             "required": [name for name in value if self.chance()],
