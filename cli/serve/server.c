@@ -5,15 +5,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int add_model(struct server *server, struct resident *resident,
-                     const struct resident_calls *calls, struct source source,
-                     const struct usage *usage)
+static int open_model(struct server *server, struct resident *resident,
+                      const struct resident_calls *calls, struct source source,
+                      const struct usage *usage)
 {
     const struct runner *runner = server->language.runner;
     server->residents[server->resident_count++] = resident;
     resident_init(resident, calls, server->settings, &runner->devices);
-    int status = resident_open(resident, source, usage);
-    return status || runner->dry_run ? status : resident_start(resident);
+    return resident_open(resident, source, usage);
+}
+
+static int add_model(struct server *server, struct resident *resident,
+                     const struct resident_calls *calls, struct source source,
+                     const struct usage *usage)
+{
+    int status = open_model(server, resident, calls, source, usage);
+    return status ? status : resident_start(resident);
 }
 
 static int add_voice(struct server *server, const char *name, const struct usage *usage)
@@ -57,13 +64,16 @@ int server_open(struct server *server, struct runner *runner, const struct usage
     runner->source.kind = CLINFER_SOURCE_LANGUAGE;
     server->roster = (struct roster){settings, runner, .lock = PTHREAD_MUTEX_INITIALIZER,
                                      .changed = PTHREAD_COND_INITIALIZER};
-    if (runner->source.model || runner->source.repository || runner->dry_run) {
-        status =
-            add_model(server, &server->language.resident, &language_calls, runner->source, usage);
-        if (status || runner->dry_run)
-            return status;
-        status = generator_start(&server->language, &server->language.generator);
-    }
+    struct resident *language = &server->language.resident;
+    bool has_language = runner->source.model || runner->source.repository || runner->dry_run;
+    if (has_language)
+        status = open_model(server, language, &language_calls, runner->source, usage);
+    if (status || runner->dry_run)
+        return status;
+    /* Its layers have the first claim on memory, and its context the last. So a decoder that is
+     * never run holds their place while the other models load. */
+    if (has_language && (settings->whisper || settings->embed_model || settings->voices.count))
+        status = runner_start(runner);
     if (!status && settings->whisper)
         status = add_model(
             server, &server->recogniser.resident, &recogniser_calls,
@@ -74,6 +84,12 @@ int server_open(struct server *server, struct runner *runner, const struct usage
             (struct source){.model = settings->embed_model, .kind = CLINFER_SOURCE_ENCODER}, usage);
     for (size_t i = 0; !status && i < settings->voices.count; i++)
         status = add_voice(server, settings->voices.items[i], usage);
+    clinfer_decoder_free(runner->decoder);
+    runner->decoder = NULL;
+    if (!status && has_language)
+        status = resident_start(language);
+    if (!status && has_language)
+        status = generator_start(&server->language, &server->language.generator);
     return status || !settings->local_models ? status : announce_local_models(server, usage);
 }
 

@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+/* A draft model's cache does not grow, since what is spare belongs to the model's own. */
+#define DRAFT_CONTEXT 8192
+
 static clinfer_status parse_cache_type(const char *name, enum type *type, clinfer_error *error)
 {
     *type = name ? type_from_name(name) : TYPE_F16;
@@ -23,7 +26,8 @@ static clinfer_status start_drafter(clinfer_decoder *decoder, clinfer_decoder_op
         return CLINFER_OK;
     options.size = sizeof options;
     options.sequences = 1;
-    options.context = size_min(options.context, model->info.trained_context);
+    options.context =
+        size_min(options.context ? options.context : DRAFT_CONTEXT, model->info.trained_context);
     options.draft_model = NULL;
     clinfer_status status = generation_check_drafter(decoder->model, model, error);
     return status == CLINFER_OK ? clinfer_decoder_create(model, &options, &decoder->drafter, error)

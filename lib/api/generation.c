@@ -178,6 +178,7 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
     state->tokens = tokens + count;
 
     struct decoder *decoder = generation->owner->decoder;
+    generation_claim_sequence(generation);
     size_t common = generation_held_in(generation, generation->sequence, count);
     generation->branches_at = decoder_common(decoder, generation->sequence, tokens, count);
     decoder_truncate(decoder, generation->sequence, common);

@@ -15,7 +15,7 @@
 #define LEAST_MIXED_ROWS 16
 /* Fewer tokens are computed faster than a page is copied in every layer. */
 #define LEAST_TOKENS_TO_SHARE 8
-/* Templates rewrite the end of a prompt for the next turn, so recurrent state is kept before it. */
+/* Templates rewrite the end of a prompt for the next turn, so a checkpoint comes before it. */
 #define UNSTABLE_TAIL 16
 /* Weighing fewer logits takes less time than waking a thread. */
 #define LEAST_LOGITS_FOR_A_THREAD 16384
@@ -83,6 +83,13 @@ static void choose_from_rows(clinfer_decoder *decoder, clinfer_generation **gene
             choose_from_row(generations, i, 0);
 }
 
+/* They are computed again, and then read within the attempt that recovers from a fault. */
+static void lose_logits(clinfer_generation *generation)
+{
+    generation->needs_whole_row = true;
+    generation_drop_guesses(generation);
+}
+
 /* Gives a token to each that has its logits in the decoder's last batch, and marks it as served. */
 static void choose_tokens(clinfer_decoder *decoder, clinfer_generation *const *generations,
                           size_t count)
@@ -103,7 +110,7 @@ static void choose_tokens(clinfer_decoder *decoder, clinfer_generation *const *g
         else if ((generation->logits = decoder_whole_row(decoder->decoder, row)))
             undecided[waiting++] = generation;
         else
-            generation->needs_whole_row = true;
+            lose_logits(generation);
     }
     choose_from_rows(decoder, undecided, waiting);
     for (size_t i = 0; i < waiting; i++)

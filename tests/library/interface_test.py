@@ -97,6 +97,7 @@ class Symbols(TestCase):
         users = {f.name for f in (SOURCE / "cli").rglob("*.[ch]") if private.search(f.read_text())}
         self.assertIn("tune.c", users)
         listed = ("tune", "bench", "measured", "doctor_survey", "driver_guard")
+        listed += ("language.c", "page.c")  # previews of a fit; the doctor's redaction
         self.assertEqual([user for user in users if not user.startswith(listed)], [])
         imported = names(symbols(BUILD / ".libs/clinfer", "--undefined-only"))
         self.assertLessEqual({"clinfer_model_load", "clinfer_decoder_create"}, imported)

@@ -87,6 +87,9 @@ static void check_accounts(const struct cache *cache)
             const struct cached_sequence *own = &cache->sequences[i];
             for (size_t at = 0; kind == CACHE_SNAPSHOTS && at < own->snapshot_count; at++)
                 holders[own->snapshots[at].slot]++;
+            for (size_t at = own->pinned.first; kind == CACHE_WINDOW && at < own->pinned.count;
+                 at++)
+                holders[own->pinned.pages[at]]++;
             for (size_t at = 0; kind < PAGED_KINDS && at < own->tables[kind].count; at++)
                 holders[own->tables[kind].pages[at]] += at >= own->tables[kind].first;
         }
@@ -124,11 +127,12 @@ static void extend_some(struct trial *trial)
             trial->texts[sequence] = other;
         size_t end = size_min(at + 1 + below(below(3) ? 20 : 500), LENGTH);
         for (; at < end; at++)
-            trial->rows[count++] =
-                (struct decoder_row){.token = tokens[trial->texts[sequence]][at],
-                                     .sequence = (int32_t)sequence,
-                                     .position = (int32_t)at,
-                                     .wants_logits = at + 1 == end || below(30) == 0};
+            trial->rows[count++] = (struct decoder_row){
+                .token = tokens[trial->texts[sequence]][at],
+                .sequence = (int32_t)sequence,
+                .position = (int32_t)at,
+                .wants_logits = at + 1 == end || below(30) == 0,
+                .checkpoint = below(300) ? CHECKPOINT_NONE : CHECKPOINT_LASTING};
     }
     trial->until_cancelled = below(5) ? SIZE_MAX : 1;
     clinfer_status status = decoder_evaluate(trial->rig.decoder, trial->rows, count, check_row,
@@ -190,7 +194,7 @@ static void a_window_needs_nothing_that_it_dropped(void **state)
     compute_plain();
     struct rig rig;
     start(&rig, GIB, true, (struct decoder_options){0});
-    assert_int_equal(decoder_cache(rig.decoder)->fit->most_pages[CACHE_WINDOW], 11);
+    assert_int_equal(decoder_cache(rig.decoder)->fit->most_pages[CACHE_WINDOW], 2 * 11);
     assert_int_equal(decoder_context(rig.decoder), 8192);
     for (size_t end = 700; end <= LENGTH; end += 25) {
         float *logits;
@@ -200,6 +204,31 @@ static void a_window_needs_nothing_that_it_dropped(void **state)
         assert_close(logits, plain[0][end - 1], 1e-4F);
     }
     stop(&rig);
+}
+
+static void a_window_returns_to_its_checkpoint(void **state)
+{
+    (void)state;
+    slide(true, false);
+    compute_plain();
+    static struct decoder_row rows[LENGTH];
+    for (int32_t i = 0; i < LENGTH; i++)
+        rows[i] = (struct decoder_row){.token = tokens[0][i], .position = i};
+    rows[140].checkpoint = CHECKPOINT_LASTING;
+    /* With a context that is given, the pool has no room for a pinned window. */
+    for (size_t context = 0; context <= LENGTH; context += LENGTH) {
+        struct rig rig;
+        float *logits;
+        start(&rig, GIB, true, (struct decoder_options){.context = context});
+        require_ok(decoder_evaluate(rig.decoder, rows, LENGTH, NULL, NULL, &rig.error), &rig.error);
+        assert_int_equal(decoder_reusable(rig.decoder, 0, tokens[0], 150, 150), context ? 0 : 128);
+        assert_int_equal(decoder_reusable(rig.decoder, 0, tokens[1], 150, 150), context ? 0 : 100);
+        decoder_truncate(rig.decoder, 0, 100);
+        require_ok(append(&rig, 0, tokens[1] + 100, 10, &logits), &rig.error);
+        assert_close(logits, plain[1][109], 1e-4F);
+        check_accounts(decoder_cache(rig.decoder));
+        stop(&rig);
+    }
 }
 
 static void a_copy_takes_no_pages(void **state)
@@ -317,6 +346,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_history_gives_the_plain_logits),
         cmocka_unit_test(a_window_needs_nothing_that_it_dropped),
+        cmocka_unit_test(a_window_returns_to_its_checkpoint),
         cmocka_unit_test(a_copy_takes_no_pages),
         cmocka_unit_test(the_pool_grows_on_demand_and_keeps_its_contents),
         cmocka_unit_test(snapshots_hold_the_state_at_their_lengths),

@@ -146,12 +146,36 @@ static void chats_get_the_answers_of_a_fresh_decoder(void **state)
     clinfer_model_free(model);
 }
 
+/* A snapshot where a prompt leaves another salt's text would show in what is reused later. */
+static void no_snapshot_tells_of_another_salts_text(void **state)
+{
+    clinfer_model *model = load(*state, "gguf");
+    clinfer_decoder *decoder = make_decoder(model, (clinfer_decoder_options){0});
+    for (size_t turn = 0; turn < 3; turn++) {
+        int32_t ids[100];
+        for (size_t i = 0; i < COUNT_OF(ids); i++)
+            ids[i] = (int32_t)(5 + i + (turn && i >= 30) + (turn == 2 && i >= 35));
+        const clinfer_generation_options options = {
+            .size = sizeof options, .max_tokens = 1, .cache_salt = turn > 0};
+        clinfer_generation *generation;
+        require_ok(
+            clinfer_generation_create(decoder, ids, COUNT_OF(ids), &options, &generation, &error),
+            &error);
+        finish(&generation, 1);
+        assert_int_equal(clinfer_generation_get_state(generation)->prompt_reused, 0);
+        clinfer_generation_free(generation);
+    }
+    clinfer_decoder_free(decoder);
+    clinfer_model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(chats_get_the_answers_of_a_fresh_decoder, "qwen35"),
         cmocka_unit_test_prestate(chats_get_the_answers_of_a_fresh_decoder, "lfm2"),
         cmocka_unit_test_prestate(chats_get_the_answers_of_a_fresh_decoder, "nemotron-h"),
+        cmocka_unit_test_prestate(no_snapshot_tells_of_another_salts_text, "lfm2"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,8 +29,11 @@ bool cache_start(struct cache *cache, struct fit *fit)
 
 void cache_release(struct cache *cache)
 {
-    for (size_t i = 0; cache->sequences && i < cache->fit->sequences * PAGED_KINDS; i++)
-        free(cache->sequences[i / PAGED_KINDS].tables[i % PAGED_KINDS].pages);
+    for (size_t i = 0; cache->sequences && i < cache->fit->sequences; i++) {
+        for (size_t kind = 0; kind < PAGED_KINDS; kind++)
+            free(cache->sequences[i].tables[kind].pages);
+        free(cache->sequences[i].pinned.pages);
+    }
     for (size_t kind = 0; kind < CACHE_KINDS; kind++)
         pages_free(&cache->pools[kind]);
     free(cache->sequences);
@@ -45,6 +48,11 @@ static size_t snapshots_within(const struct cached_sequence *own, size_t length)
     return count;
 }
 
+static bool has_window_at(const struct cache *cache, const struct page_table *table, size_t length)
+{
+    return size_less(length + 1, window_of(cache)) / PAGE_TOKENS >= table->first;
+}
+
 size_t cache_resume_point(const struct cache *cache, size_t sequence, size_t length)
 {
     const struct cached_sequence *own = &cache->sequences[sequence];
@@ -53,8 +61,10 @@ size_t cache_resume_point(const struct cache *cache, size_t sequence, size_t len
         size_t count = snapshots_within(own, length);
         length = count ? own->snapshots[count - 1].length : 0;
     }
-    size_t first_seen = size_less(length + 1, window_of(cache));
-    return first_seen / PAGE_TOKENS < own->tables[CACHE_WINDOW].first ? 0 : length;
+    if (has_window_at(cache, &own->tables[CACHE_WINDOW], length))
+        return length;
+    length = size_min(length, own->pinned.count * PAGE_TOKENS);
+    return has_window_at(cache, &own->pinned, length) ? length : 0;
 }
 
 static void drop_snapshot(struct cache *cache, struct cached_sequence *own, size_t index)
@@ -67,7 +77,12 @@ static void drop_snapshot(struct cache *cache, struct cached_sequence *own, size
 void cache_truncate(struct cache *cache, size_t sequence, size_t length)
 {
     struct cached_sequence *own = &cache->sequences[sequence];
+    struct page_pool *windows = &cache->pools[CACHE_WINDOW];
     own->length = cache_resume_point(cache, sequence, length);
+    /* This shortens the table, so it needs no memory. */
+    if (!has_window_at(cache, &own->tables[CACHE_WINDOW], own->length))
+        pages_share(windows, &own->pinned, &own->tables[CACHE_WINDOW], SIZE_MAX);
+    pages_truncate(windows, &own->pinned, own->length / PAGE_TOKENS);
     for (size_t kind = 0; kind < PAGED_KINDS; kind++)
         pages_truncate(&cache->pools[kind], &own->tables[kind],
                        divide_up(own->length, PAGE_TOKENS));
@@ -80,16 +95,17 @@ void cache_share(struct cache *cache, size_t from, size_t to, size_t length)
     const struct cached_sequence *source = &cache->sequences[from];
     struct cached_sequence *own = &cache->sequences[to];
     cache_truncate(cache, to, 0);
-    own->length = cache_resume_point(cache, from, length);
+    own->length = source->length;
     own->used_at = source->used_at;
-    for (; own->snapshot_count < snapshots_within(source, own->length); own->snapshot_count++) {
+    for (; own->snapshot_count < source->snapshot_count; own->snapshot_count++) {
         own->snapshots[own->snapshot_count] = source->snapshots[own->snapshot_count];
         cache->pools[CACHE_SNAPSHOTS].holders[own->snapshots[own->snapshot_count].slot]++;
     }
+    bool shared = pages_share(&cache->pools[CACHE_WINDOW], &source->pinned, &own->pinned, SIZE_MAX);
     for (size_t kind = 0; kind < PAGED_KINDS; kind++)
-        if (!pages_share(&cache->pools[kind], &source->tables[kind], &own->tables[kind],
-                         divide_up(own->length, PAGE_TOKENS)))
-            cache_truncate(cache, to, 0);
+        shared &=
+            pages_share(&cache->pools[kind], &source->tables[kind], &own->tables[kind], SIZE_MAX);
+    cache_truncate(cache, to, shared ? length : 0);
 }
 
 void cache_begin_admission(struct cache *cache)
@@ -128,6 +144,19 @@ bool cache_admit(struct cache *cache, size_t sequence, size_t length)
 static bool holds_any(const struct cached_sequence *own, enum cache_kind kind)
 {
     return kind == CACHE_SNAPSHOTS ? own->snapshot_count : own->tables[kind].count;
+}
+
+static bool unpin(struct cache *cache)
+{
+    struct cached_sequence *victim = NULL;
+    for (size_t i = 0; i < cache->fit->sequences; i++) {
+        struct cached_sequence *own = &cache->sequences[i];
+        if (own->pinned.count && (!victim || own->used_at < victim->used_at))
+            victim = own;
+    }
+    if (victim)
+        pages_truncate(&cache->pools[CACHE_WINDOW], &victim->pinned, 0);
+    return victim;
 }
 
 /* From the end, since a start is shared more often and is all that can be built on. */
@@ -206,7 +235,7 @@ static clinfer_status make_room(struct cache *cache, struct cache_row row, enum 
     if (status == CLINFER_OK && !pages_grow(pool, cache->fit->cache.pages[kind]))
         status = FAIL_MEMORY(error, "the KV cache");
     while (status == CLINFER_OK && *fits && !pool->free_count && needs_page(cache, own, kind))
-        *fits = evict(cache, kind);
+        *fits = (kind == CACHE_WINDOW && unpin(cache)) || evict(cache, kind);
     return status;
 }
 
@@ -270,6 +299,9 @@ clinfer_status cache_append(struct cache *cache, struct cache_row row, struct ba
         return status;
     if (has_kind(cache, CACHE_SNAPSHOTS))
         move_snapshot(cache, own, row.checkpoint, &batch->snapshots[index]);
+    else if (row.checkpoint == CHECKPOINT_LASTING)
+        pages_share(&cache->pools[CACHE_WINDOW], &own->tables[CACHE_WINDOW], &own->pinned,
+                    own->length / PAGE_TOKENS);
     own->length++;
     return CLINFER_OK;
 }

@@ -10,7 +10,8 @@
 #define WINDOW_SLACK (DECODER_MAX_BATCH + 2 * PAGE_TOKENS)
 #define MAX_SNAPSHOTS 4
 
-/* Recurrent state cannot be truncated, so a sequence returns only to where a copy was kept. */
+/* Recurrent state cannot be truncated, and a window forgets. So a sequence returns only to where it
+ * kept what it had. */
 enum checkpoint_kind {
     CHECKPOINT_NONE,
     CHECKPOINT_BRIEF, /* until the sequence next grows */
@@ -27,6 +28,8 @@ struct snapshot {
 struct cached_sequence {
     size_t length;
     struct page_table tables[PAGED_KINDS];
+    /* The whole pages that its window had at the last lasting checkpoint. They go first of all. */
+    struct page_table pinned;
     struct snapshot snapshots[MAX_SNAPSHOTS]; /* by length */
     size_t snapshot_count;
     uint64_t used_at;

@@ -104,13 +104,32 @@ static size_t largest_shares(struct fit *fit, struct share shares[MAX_BACKENDS],
     return count;
 }
 
+/* Whether growing to the largest size takes at most one of so many parts of what is spare. */
+static bool has_room(struct fit *fit, size_t spare_parts)
+{
+    struct share now[MAX_BACKENDS], then[MAX_BACKENDS];
+    size_t scratch, count = largest_shares(fit, then, &scratch);
+    weights_shares(&fit->transformer.weights, fit->scheduler, now);
+    for (size_t i = 0; i < count; i++) {
+        size_t spare = backend_is_cpu(now[i].backend)
+                           ? size_less(fit->host_room, now[i].cache_bytes + now[i].weight_bytes / 2)
+                           : scheduler_spare(fit->scheduler, now[i].backend);
+        size_t more = then[i].cache_bytes - now[i].cache_bytes;
+        /* While a tensor grows, its old storage exists too. */
+        size_t moving = more ? then[i].largest_cache_bytes : 0;
+        size_t ropes = now[i].cache_bytes ? scratch - scratch_bytes(fit) : 0;
+        if (more + moving + ropes > spare / spare_parts || moving > MAX_GROWN_TENSOR)
+            return false;
+    }
+    return true;
+}
+
 /* How far the cache grows, in the order in which spare memory is given out. */
 struct growth {
     size_t windows;     /* sequences that have their windows and snapshots */
     size_t full_pages;  /* in the pool, of which one sequence may use all */
     size_t context;     /* the most that is wanted */
     size_t placed;      /* the context that has its room already */
-    size_t host_room;   /* half of what is available */
     size_t spare_parts; /* it may take one of so many parts of what is spare */
 };
 
@@ -120,25 +139,13 @@ static bool try_growth(struct fit *fit, const struct growth *growth)
         size_max(growth->placed, size_min(growth->context, growth->full_pages * PAGE_TOKENS));
     for (size_t kind = 0; kind < CACHE_KINDS; kind++) {
         size_t one = fit_pages(fit, kind, fit->context);
-        size_t wanted = kind == CACHE_FULL && one ? growth->full_pages : growth->windows * one;
+        size_t wanted =
+            kind == CACHE_FULL && one
+                ? growth->full_pages
+                : size_min(growth->windows, kind == CACHE_WINDOW ? SIZE_MAX : fit->sequences) * one;
         fit->most_pages[kind] = size_max(fit->cache.pages[kind], wanted);
     }
-    struct share now[MAX_BACKENDS], then[MAX_BACKENDS];
-    size_t scratch, count = largest_shares(fit, then, &scratch);
-    weights_shares(&fit->transformer.weights, fit->scheduler, now);
-    for (size_t i = 0; i < count; i++) {
-        size_t spare =
-            backend_is_cpu(now[i].backend)
-                ? size_less(growth->host_room, now[i].cache_bytes + now[i].weight_bytes / 2)
-                : scheduler_spare(fit->scheduler, now[i].backend);
-        size_t more = then[i].cache_bytes - now[i].cache_bytes;
-        /* While a tensor grows, its old storage exists too. */
-        size_t moving = more ? then[i].largest_cache_bytes : 0;
-        size_t ropes = now[i].cache_bytes ? scratch - scratch_bytes(fit) : 0;
-        if (more + moving + ropes > spare / growth->spare_parts || moving > MAX_GROWN_TENSOR)
-            return false;
-    }
-    return true;
+    return has_room(fit, growth->spare_parts);
 }
 
 /* Raises `*amount`, a member of `growth`, as far towards `most` as fits. */
@@ -156,15 +163,15 @@ static void maximise(struct fit *fit, struct growth *growth, size_t *amount, siz
     try_growth(fit, growth);
 }
 
-static void plan_growth(struct fit *fit, size_t context, size_t promised, size_t host_room)
+/* A sequence has use for two `windows`: its own, and the one that it pins. */
+static void plan_growth(struct fit *fit, size_t context, size_t promised, size_t windows)
 {
     struct growth growth = {.windows = promised,
                             .full_pages = promised * fit->context / PAGE_TOKENS,
                             .context = fit->context,
                             .placed = fit->context,
-                            .host_room = host_room,
                             .spare_parts = 2};
-    maximise(fit, &growth, &growth.windows, fit->sequences);
+    maximise(fit, &growth, &growth.windows, windows);
     growth.spare_parts = 1;
     growth.context = context;
     size_t most =
@@ -175,7 +182,7 @@ static void plan_growth(struct fit *fit, size_t context, size_t promised, size_t
 
 /* A shorter context is worth having every layer on a device, but not just one layer more. Mapped
  * weights can be paged, but the host's part of the cache cannot. */
-static clinfer_status place_default(struct fit *fit, struct promise promise, size_t host_room,
+static clinfer_status place_default(struct fit *fit, struct promise promise,
                                     const struct logger *logger, clinfer_error *error)
 {
     size_t wanted = size_min(FIRST_CONTEXT, fit->model->config.context);
@@ -188,12 +195,12 @@ static clinfer_status place_default(struct fit *fit, struct promise promise, siz
         reason = "so that the cache fits in memory";
         status = place(fit, wanted, promise, error);
     }
-    while (status == CLINFER_OK && host_share(fit).cache_bytes > host_room &&
+    while (status == CLINFER_OK && host_share(fit).cache_bytes > fit->host_room &&
            fit->context / 2 >= LEAST_CONTEXT)
         status = place(fit, fit->context / 2, promise, error);
     if (status != CLINFER_OK)
         return status;
-    plan_growth(fit, fit->model->config.context, promise.sequences, host_room);
+    plan_growth(fit, fit->model->config.context, promise.sequences, 2 * fit->sequences);
     if (fit->context < wanted)
         log_warning(logger, "the context is %zu tokens instead of %zu, %s; -c sets it",
                     fit->context, wanted, reason);
@@ -210,9 +217,15 @@ static bool reserve(struct fit *fit, const size_t pages[CACHE_KINDS])
 
 clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, clinfer_error *error)
 {
-    size_t now = fit->cache.pages[kind], pages[CACHE_KINDS];
+    size_t now = fit->cache.pages[kind], *most = &fit->most_pages[kind], pages[CACHE_KINDS];
+    /* A fault may have moved layers since it was planned. */
+    while (*most > now && !has_room(fit, 1))
+        *most = now + (*most - now) / 2;
+    /* Even without room, or a long text would copy its cache for every page. */
+    size_t least = needed > now ? size_min(now + now / 8, fit_pages(fit, kind, fit->context)) : 0;
+    needed = size_max(needed, least);
     memcpy(pages, fit->cache.pages, sizeof pages);
-    pages[kind] = size_max(needed, size_min(2 * now, fit->most_pages[kind]));
+    pages[kind] = size_max(needed, size_min(2 * now, *most));
     if (pages[kind] <= now)
         return CLINFER_OK;
     clinfer_status status = CLINFER_ERROR_DEVICE_FULL;
@@ -221,12 +234,13 @@ clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, cl
                                      error);
     if (status == CLINFER_OK) {
         fit->cache.pages[kind] = pages[kind];
+        *most = size_max(*most, pages[kind]);
         weights_resize_caches(&fit->transformer.weights, pages);
     }
     if (status != CLINFER_ERROR_DEVICE_FULL || pages[kind] == needed)
         return status;
     /* Another program has taken the memory. Waiting costs less than moving layers would. */
-    fit->most_pages[kind] = now;
+    *most = now;
     reserve(fit, fit->cache.pages);
     return fit_grow(fit, kind, needed, error);
 }
@@ -330,13 +344,13 @@ clinfer_status fit_model(struct fit *fit, const struct model *model, struct sche
     for (const struct block_weights *block = weights->blocks;
          block < weights->blocks + weights->count; block++)
         fit->cache.pages[block->cache.kind] |= tensor_exists(&block->cache.keys);
-    size_t host_room = memory_available("") / 2;
+    fit->host_room = memory_available("") / 2;
     status = context ? place(fit, context, promise, error)
-                     : place_default(fit, promise, host_room, options->logger, error);
+                     : place_default(fit, promise, options->logger, error);
     if (status != CLINFER_OK)
         return status;
     if (context)
-        plan_growth(fit, context, promise.sequences, host_room);
+        plan_growth(fit, context, promise.sequences, (1 + options->fit_sequences) * fit->sequences);
     struct share host = host_share(fit);
     size_t on_host = host.blocks[BLOCK_LAYER], layers = model->config.layers;
     if (on_host > 0 && on_host < layers)

@@ -14,6 +14,7 @@ struct fit {
     size_t most_pages[CACHE_KINDS];  /* and as memory allows */
     size_t rope_length, rope_filled; /* positions that have room in the tables, and values */
     size_t batch_rows, logit_rows;   /* the most in one batch */
+    size_t host_room;                /* half of what was available */
     size_t plan_bytes;               /* for the temporaries of all plans together */
 };
 
