@@ -66,6 +66,22 @@ static clinfer_status read_list(const char *text, const char *what,
     return status;
 }
 
+/* The chat's own system prompt stays first, in place of the model's. */
+static clinfer_status add_first_messages(const json_t *first, json_t *messages,
+                                         clinfer_error *error)
+{
+    size_t at = strcmp(json_text_at(json_array_get(messages, 0), "role"), "system") == 0;
+    size_t replaced = at && strcmp(json_text_at(json_array_get(first, 0), "role"), "system") == 0;
+    for (size_t i = replaced; i < json_array_size(first); i++) {
+        const json_t *message = json_array_get(first, i);
+        json_t *copy = json_pack("{s:s, s:s}", "role", json_text_at(message, "role"), "content",
+                                 json_text_at(message, "content"));
+        if (json_array_insert_new(messages, at++, copy) != 0)
+            return FAIL_MEMORY(error, "chat");
+    }
+    return CLINFER_OK;
+}
+
 static clinfer_status render(const clinfer_model *model, const clinfer_chat *chat,
                              struct marked_bytes *prompt, struct reply_rules *rules,
                              clinfer_error *error)
@@ -85,6 +101,8 @@ static clinfer_status render(const clinfer_model *model, const clinfer_chat *cha
         chat->conversation
             ? read_list(chat->conversation, "messages", conversation_read, &request.messages, error)
             : convert_messages(chat, &request.messages, error);
+    if (status == CLINFER_OK)
+        status = add_first_messages(info->first_messages, request.messages, error);
     if (status == CLINFER_OK)
         status = read_list(chat->tools, "tools", conversation_read_tools, &request.tools, error);
     if (status == CLINFER_OK)

@@ -132,9 +132,10 @@ static clinfer_status start(clinfer_generation *generation, const clinfer_genera
         status = start_constraint(generation, given, error);
     if (status != CLINFER_OK)
         return status;
+    bool ends_itself = given->stop_count || given->grammar;
     struct text_stream_options streaming = {
-        .stops = stops,
-        .stop_count = given->stop_count,
+        .stops = ends_itself ? stops : model->stops,
+        .stop_count = ends_itself ? given->stop_count : model->stop_count,
         .starts_text = !given->continues_text,
         .keep_stop = given->keep_stop,
     };

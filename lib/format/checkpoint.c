@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "base/watch.h"
-#include "format/gguf.h"
 #include "format/json_file.h"
+#include "format/ollama.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -157,8 +157,10 @@ static clinfer_status open_path(const char *path, struct checkpoint *checkpoint,
     else if (exists && (text_ends(path, ".safetensors") || text_ends(path, ".json")))
         status = open_folder_of(checkpoint, kept, error);
     else
-        status = gguf_read(checkpoint, error);
-    return status == CLINFER_OK ? checkpoint_sort(checkpoint, error) : status;
+        status = ollama_read(checkpoint, error);
+    if (status == CLINFER_OK)
+        status = checkpoint_sort(checkpoint, error);
+    return status == CLINFER_OK ? ollama_adapt(checkpoint, error) : status;
 }
 
 clinfer_status checkpoint_open(const char *path, bool metadata_only, struct checkpoint *checkpoint,

@@ -6,6 +6,7 @@ lib_libcore_la_SOURCES += lib/format/gguf.c lib/format/gguf.h
 lib_libcore_la_SOURCES += lib/format/json_file.c lib/format/json_file.h
 lib_libcore_la_SOURCES += lib/format/packing.c lib/format/packing.h lib/format/packing_config.c
 lib_libcore_la_SOURCES += lib/format/repack.c lib/format/repack.h
+lib_libcore_la_SOURCES += lib/format/ollama.h lib/format/ollama_keys.c lib/format/ollama_layers.c
 lib_libcore_la_SOURCES += lib/format/safetensors.c
 lib_libcore_la_SOURCES += lib/format/settings.c lib/format/settings.h
 lib_libcore_la_SOURCES += lib/format/array.c lib/format/array.h lib/format/npy.c lib/format/npy.h

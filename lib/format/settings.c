@@ -121,8 +121,7 @@ void settings_refuse_unread(struct settings *settings)
         if (skipped &&
             (strncmp(name, settings->scope, skipped - 1) != 0 || name[skipped - 1] != '.'))
             continue;
-        if (!was_read(settings, name + skipped) && strncmp(name + skipped, "vision.", 7) != 0 &&
-            !is_switched_off(json_object_iter_value(at)))
+        if (!was_read(settings, name + skipped) && !is_switched_off(json_object_iter_value(at)))
             SETTINGS_FAIL(settings, CLINFER_ERROR_UNSUPPORTED,
                           "the model's option %.200s is not supported", name);
     }

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "text/chat_builtin.h"
+#include "text/go_template.h"
 #include "text/jinja/jinja.h"
 #include "text/json_fields.h"
 
@@ -51,7 +52,14 @@ clinfer_status chat_template_create(struct text_view source, const char *origin,
         source = view_of(chat_builtin_source(source));
     else if (!view_contains(source, view_of("{{")) && !view_contains(source, view_of("{%")))
         return refuse_name(source, origin, error);
-    return jinja_compile(source, origin, chat, error);
+    if (view_contains(source, view_of("{%")) || !is_go_template(source))
+        return jinja_compile(source, origin, chat, error);
+    struct bytes jinja = {0};
+    clinfer_status status = go_template_translate(source, origin, &jinja, error);
+    if (status == CLINFER_OK)
+        status = jinja_compile(view_of_bytes(&jinja), origin, chat, error);
+    bytes_free(&jinja);
+    return status;
 }
 
 struct text_view chat_template_in_config(const json_t *config)

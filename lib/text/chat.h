@@ -7,7 +7,7 @@
 
 #include <time.h>
 
-/* `source` is Jinja, or the name of a built-in template. `origin` is what errors call it. */
+/* `source` is Jinja, Ollama's Go, or a built-in's name. `origin` is what errors call it. */
 clinfer_status chat_template_create(struct text_view source, const char *origin,
                                     struct jinja_template **chat, clinfer_error *error);
 

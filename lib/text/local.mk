@@ -1,5 +1,6 @@
 lib_libcore_la_SOURCES += lib/text/chat.c lib/text/chat.h
 lib_libcore_la_SOURCES += lib/text/chat_builtin.c lib/text/chat_builtin.h
+lib_libcore_la_SOURCES += lib/text/go_template.c lib/text/go_template.h
 lib_libcore_la_SOURCES += lib/text/grammar/characters.c lib/text/grammar/characters.h
 lib_libcore_la_SOURCES += lib/text/grammar/compile.c lib/text/grammar/compile.h
 lib_libcore_la_SOURCES += lib/text/grammar/constraint.c lib/text/grammar/constraint.h

@@ -62,6 +62,8 @@ void tokenizer_free(struct tokenizer *tokenizer);
 void tokenizer_add_end_token(struct tokenizer *tokenizer, int64_t token);
 void tokenizer_set_default_bos(struct tokenizer *tokenizer, int64_t token);
 
+/* NO_TOKEN if the vocabulary proper has no such spelling. */
+int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spelling);
 int32_t tokenizer_bos(const struct tokenizer *tokenizer);
 int32_t tokenizer_eos(const struct tokenizer *tokenizer);
 bool tokenizer_adds_bos(const struct tokenizer *tokenizer);

@@ -126,8 +126,8 @@ class Ollama(StoresCase):
         self.write("x", "x")
         put(good.with_name("outside"), json.dumps({"layers": [outside]}).encode())
         put(self.ollama / "manifests/stray", text)
-        paths = self.listed("path")
-        self.assertEqual(set(paths.values()), {paths["good:latest"]})
+        self.assertEqual(self.listed("path")["good:latest"], str(good))
+        self.assertEqual(set(self.listed("size").values()), {len(b"weights")})
 
 
 class Removing(StoresCase):

@@ -182,6 +182,7 @@ def tokenizer(_: Path) -> Seeds:
 
 def template(_: Path) -> Seeds:
     yield from (path.read_bytes() for path in sorted(TESTS.glob("text/templates/*.jinja")))
+    yield from (path.read_bytes() for path in sorted(TESTS.glob("text/templates/*.gotmpl")))
     yield from (TESTS / "text/templates/snippets.txt").read_bytes().splitlines()
 
 

@@ -129,6 +129,32 @@ class Forms(Case):
         folder = self.write_folder("gemma3", {"model_type": "gemma3", "text_config": text}, tensors)
         self.assert_matches(folder, "gemma3 transformers")
 
+    def test_gemma3_as_ollama_stores_it(self):
+        config = FAMILIES["gemma3"]
+        usual, tensors = families.gguf_keys(config), families.gguf_tensors(config)
+        keys = {key: value for key, value in usual.items() if ".rope." not in key}
+        keys |= {"gemma3.mm.tokens_per_image": 256, "gemma3.vision.block_count": 1}
+        for key, item in ("tokens", "<image_soft_token>"), ("scores", 0.0), ("token_type", 4):
+            keys[f"tokenizer.ggml.{key}"] = [*keys[f"tokenizer.ggml.{key}"], item]
+        for name in "v.post_layernorm.weight", "mm.mm_soft_emb_norm.weight":
+            tensors[name] = Tensor((2,), [1.0, 1.0])
+        first = {"rope.global.freq_base": 1e6, "rope.local.freq_base": 1e4}
+        first = {f"gemma3.{k}": v for k, v in (first | {"final_logit_softcapping": 3.0}).items()}
+        keys.pop("tokenizer.ggml.add_space_prefix", None)
+        keys.pop("tokenizer.chat_template", None)
+        for more in {}, first:
+            blob = write_gguf(self.folder / "blob", keys | more, tensors)
+            self.assert_matches(blob, "gemma3 transformers")
+        prompt = "<start_of_turn>user\n<image_soft_token><end_of_turn>\n<start_of_turn>model\n"
+        usual |= {"tokenizer.ggml.add_space_prefix": False}
+        plain = write_gguf(self.folder / "plain.gguf", usual, families.gguf_tensors(config))
+        self.assertEqual(
+            self.clinfer_json("run", "-m", blob, "-p", "<image_soft_token>", "-n", 1)[
+                "prompt_tokens"
+            ],
+            json.loads(self.clinfer("tokenize", "-m", plain, "-p", prompt).stdout),
+        )
+
     def test_files_saved_on_windows(self):
         folder = self.write_folder("qwen2")
         for path in folder.glob("*.json"):

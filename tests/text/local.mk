@@ -21,12 +21,18 @@ tests_text_turn_test_SOURCES = tests/text/turn-test.c $(TEXT_FIXTURES)
 tests_text_tokenizer_test_SOURCES = tests/text/tokenizer-test.c $(TEXT_FIXTURES)
 
 EXTRA_DIST += \
+	tests/text/go_reference.json \
+	tests/text/make_go_reference.py \
 	tests/text/make_templates.py \
 	tests/text/make_tokenizers.py \
 	tests/text/reference_file.py \
 	tests/text/seeded_strings.py \
 	tests/text/templates.json \
 	tests/text/templates/brackets-tools.jinja \
+	tests/text/templates/exchange.gotmpl \
+	tests/text/templates/open.gotmpl \
+	tests/text/templates/tools.gotmpl \
+	tests/text/templates/turns.gotmpl \
 	tests/text/templates/headers-tools.jinja \
 	tests/text/templates/no-system.jinja \
 	tests/text/templates/snippets.txt \

@@ -104,6 +104,51 @@ static void whole_templates_render_as_in_python(void **state)
     json_decref(all);
 }
 
+static void go_templates_give_the_prompts_that_ollama_makes(void **state)
+{
+    (void)state;
+    json_t *cases = fixture_json("go_reference.json");
+    require(json_array_size(cases));
+    for (size_t i = 0; i < json_array_size(cases); i++) {
+        const json_t *chat = json_array_get(cases, i);
+        struct bytes path = {0};
+        bytes_printf(&path, "templates/%s", text_at(chat, "template").data);
+        struct bytes source = fixture_read(path.data), windows = as_saved_on_windows(source);
+        expect_text(view_of_bytes(&source), chat, text_at(chat, "prompt").data);
+        expect_text(view_of_bytes(&windows), chat, text_at(chat, "prompt").data);
+        for (size_t size = i % 5; size < source.size; size += 5) {
+            struct marked_bytes prompt = {0};
+            clinfer_status status =
+                render((struct text_view){source.data, size}, chat, &prompt, NULL);
+            assert_true(status == CLINFER_OK || status == CLINFER_ERROR_INPUT);
+            marked_free(&prompt);
+        }
+        bytes_free(&windows);
+        bytes_free(&source);
+        bytes_free(&path);
+    }
+    json_decref(cases);
+}
+
+static void a_refused_go_template_has_its_line_and_a_way_out(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"\n{{ .Prompt | html }}", "line 2: unsupported use of html"},
+        {"{{ if .System }}\n\n", "line 3: expected {{ end }}"},
+        {"{{ .Prompt }}{{ end }}", "belongs to nothing"},
+        {"{{ if 1 }}{{ $a := 1 }}{{ end }}{{ $a }}", "undefined variable $a"},
+        {"{{ if ((((((((((((((((((((((((((((((((1", "nested too deeply"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct jinja_template *compiled;
+        clinfer_error error;
+        expect_error(chat_template_create(view_of(cases[i][0]), "test", &compiled, &error), &error,
+                     CLINFER_ERROR_INPUT, cases[i][1]);
+        assert_non_null(strstr(error.hint, "--chat-template"));
+    }
+}
+
 static void built_in_templates_give_their_formats(void **state)
 {
     (void)state;
@@ -357,6 +402,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(snippets_render_as_in_python),
         cmocka_unit_test(whole_templates_render_as_in_python),
+        cmocka_unit_test(go_templates_give_the_prompts_that_ollama_makes),
+        cmocka_unit_test(a_refused_go_template_has_its_line_and_a_way_out),
         cmocka_unit_test(built_in_templates_give_their_formats),
         cmocka_unit_test(errors_name_the_line_and_the_cause),
         cmocka_unit_test(runaway_templates_meet_a_limit),

@@ -7,7 +7,7 @@
 #define DIGEST_PREFIX "sha256:"
 
 struct manifest {
-    struct path name, weights;
+    struct path name, file, weights;
     char quantization[64];
     struct stat info; /* of the weights */
     bool has_adapter;
@@ -44,8 +44,9 @@ static struct path blob_of(const char *store, const json_t *layer)
 /* False unless it has weights, and they are whole. */
 static bool read_manifest(const char *store, const char *file, struct manifest *manifest)
 {
-    *manifest = (struct manifest){.name = name_of(file)};
-    json_t *root = json_load_file(path_of("%s/manifests/%s", store, file).text, 0, NULL);
+    *manifest =
+        (struct manifest){.name = name_of(file), .file = path_of("%s/manifests/%s", store, file)};
+    json_t *root = json_load_file(manifest->file.text, 0, NULL);
     const json_t *layers = json_object_get(root, "layers");
     double size = 0;
     for (size_t i = 0; i < json_array_size(layers); i++) {
@@ -84,7 +85,7 @@ void ollama_list(struct inventory *inventory)
                                        : NULL;
             if (!model)
                 continue;
-            model->path = manifest.weights;
+            model->path = manifest.file;
             STORE(model->quantization, manifest.quantization);
             model->entry.bytes = (uint64_t)manifest.info.st_size;
             model->entry.modified = manifest.info.st_mtime;
@@ -119,11 +120,8 @@ clinfer_status ollama_find(struct fetch *fetch, const char *name)
     for (size_t i = 0; path_of_ollama_store(i, &store); i++) {
         if (!find_manifest(&store, name, &manifest))
             continue;
-        if (manifest.has_adapter)
-            return FAIL(fetch->error, CLINFER_ERROR_UNSUPPORTED, name,
-                        "Ollama applies an adapter to it; name the model that it was made from");
         log_debug(&fetch->logger, "%s is Ollama's %s", name, manifest.weights.text);
-        fetch->model = manifest.weights;
+        fetch->model = manifest.file;
         return CLINFER_OK;
     }
     return NOT_HERE;

@@ -1,3 +1,4 @@
+#include "format/ollama.h"
 #include "format/packing.h"
 #include "model/language/loaded.h"
 #include "text/tokenizer.h"
@@ -56,6 +57,25 @@ static clinfer_status name_model(struct model *model, clinfer_error *error)
     return CLINFER_OK;
 }
 
+/* A control token gives no text, so one that is to stop an answer becomes an end token. */
+static clinfer_status read_stops(struct model *model, clinfer_error *error)
+{
+    const json_t *list = json_object_get(model->checkpoint.metadata, OLLAMA_STOPS);
+    const char **stops = arena_allocate(&model->arena, json_array_size(list), sizeof *stops);
+    if (!stops)
+        return FAIL_MEMORY(error, model->checkpoint.path);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        struct text_view stop = view_of_json(json_array_get(list, i));
+        int32_t token = tokenizer_find(model->tokenizer, stop);
+        if (tokenizer_is_control(model->tokenizer, token))
+            tokenizer_add_end_token(model->tokenizer, token);
+        else if (stop.size)
+            stops[model->info.stop_count++] = stop.data;
+    }
+    model->info.stops = stops;
+    return CLINFER_OK;
+}
+
 /* The configuration comes first, since an unknown architecture explains any later trouble, and the
  * weights last, since quantising them is slow. */
 static clinfer_status load(struct model *model, const char *path,
@@ -72,8 +92,11 @@ static clinfer_status load(struct model *model, const char *path,
         status = vocabulary_load(checkpoint, &model->tokenizer, &info->chat_template, error);
     if (status == CLINFER_OK)
         status = sampling_read(checkpoint, options->logger, &info->sampling, error);
+    if (status == CLINFER_OK)
+        status = read_stops(model, error);
     if (status != CLINFER_OK)
         return status;
+    info->first_messages = json_object_get(checkpoint->metadata, OLLAMA_MESSAGES);
     info->tokenizer = model->tokenizer;
     info->end_tokens = tokenizer_end_tokens(model->tokenizer, &info->end_token_count);
     return options->vocabulary_only ? CLINFER_OK : load_weights(model, options, error);

@@ -6,6 +6,7 @@
 #include "tensor/type.h"
 
 #include <clinfer/model.h>
+#include <jansson.h>
 
 struct model;
 struct tokenizer;
@@ -25,6 +26,9 @@ struct model_info {
     const char *chat_template; /* NULL if the model has none */
     const int32_t *end_tokens; /* every token that ends a text or a turn */
     size_t end_token_count;
+    const char *const *stops; /* for a generation that has none of its own */
+    size_t stop_count;
+    const json_t *first_messages; /* what each chat starts with, or NULL */
     clinfer_sampling sampling;
 
     /* Not set when only the vocabulary was loaded. */

@@ -3,6 +3,7 @@
 #include "base/json_parse.h"
 #include "base/text.h"
 #include "format/gguf.h"
+#include "format/ollama.h"
 #include "model/encoder/native.h"
 #include "model/language/config.h"
 #include "model/layers/loader.h"
@@ -21,7 +22,8 @@ static void check_gguf(struct checkpoint *checkpoint, const void *data, size_t s
                        bool *wants_more, clinfer_error *problem)
 {
     struct stored_tensor unreadable = {0};
-    if (gguf_read_header(checkpoint, data, size, &unreadable, wants_more, problem) == CLINFER_OK)
+    if (gguf_read_header(checkpoint, data, size, &unreadable, wants_more, problem) == CLINFER_OK &&
+        ollama_adapt(checkpoint, problem) == CLINFER_OK)
         check_language_model(checkpoint, problem);
     const char *name =
         json_string_value(json_object_get(checkpoint->metadata, "general.architecture"));

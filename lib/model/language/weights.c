@@ -51,7 +51,7 @@ bool tensor_is_harmless(const char *name)
             return true;
     }
     return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.") ||
-           strstr(name, "visual.") || text_starts(name, "v.") || text_starts(name, "mtp.");
+           strstr(name, "visual.") || text_starts(name, "mtp.");
 }
 
 clinfer_status model_load_weights(struct model *model, enum type quantize, clinfer_error *error)

@@ -57,9 +57,7 @@ static inline bool token_comes_from_merging(const struct token *token)
     return token_is_text(token) && !token->markup;
 }
 
-/* NO_TOKEN if the vocabulary proper has no such spelling. */
-int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spelling);
-/* The same, with the added tokens first. */
+/* As tokenizer_find, with the added tokens first. */
 int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling);
 
 /* Latches the first error, after which every call does nothing. */
