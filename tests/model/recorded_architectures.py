@@ -143,11 +143,11 @@ class Forms(Case):
             self.assert_matches(self.gguf_of(keys, old), "deepseek2", tolerance)
 
     def test_the_latent_is_all_that_is_cached(self):
-        """2 layers x 1,024 positions x 576 values x 2 bytes"""
+        """2 layers x 1,024 positions x 64 values x 2 bytes; keys and values would take 4 MiB."""
         *_, keys, converted = self.files("glm4.7-flash")
         model = self.gguf_of(keys, converted)
         plan = self.clinfer("run", "-m", model, "-c", 1024, "--dry-run").stdout
-        self.assertRegex(plan, r"KV cache 2\.3 MiB")
+        self.assertRegex(plan, r"KV cache 0\.3 MiB")
         self.assert_matches(model, "glm4.7-flash", ROUNDED, cache="q8_0")
 
     def test_shared_caches_stay_with_their_layers(self):

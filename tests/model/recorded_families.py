@@ -220,7 +220,7 @@ FAMILIES: dict[str, Config] = {
         "Glm4MoeLiteForCausalLM",
         q_lora_rank=64,
         norm_topk_prob=True,
-        **LATENT | {"kv_lora_rank": 512, "qk_rope_head_dim": 64},
+        **LATENT,
     ),
     "qwen35": family("qwen3_5_text", "Qwen3_5ForCausalLM", **QWEN35),
     "qwen35-moe": family(
