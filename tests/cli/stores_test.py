@@ -142,8 +142,29 @@ class Removing(StoresCase):
         self.assertIn("name one", self.clinfer("rm", NAME, status=2).stderr)
         self.clinfer("rm", NAME + ":Q4_0", HERE + ":q8_0", status=2)
         self.assertEqual(list(self.listed()), [HERE + ":Q2_K"])
-        self.clinfer("rm", REPOSITORY)
+        self.clinfer("rm", NAME, REPOSITORY, status=2)
+        self.clinfer("rm", REPOSITORY + ":Q2_K")
         self.assertEqual(list((self.cache / "models").iterdir()), [])
+
+    def test_the_name_of_another_model_takes_none_of_ours(self):
+        self.hub.files = named("m-Q8_0.gguf")
+        self.pull()
+        before = files_in(self.cache)
+        for manifest in f"{HERE}/latest", f"{REPOSITORY}/latest", f"{REPOSITORY}/Q8_0":
+            ollama_model(self.ollama, manifest, b"theirs")
+        theirs = [name for name, store in self.listed().items() if store == "ollama"]
+        self.assertEqual(len(theirs), 3)
+        for name in *theirs, HERE, NAME, REPOSITORY:
+            self.assertIn("store of ollama", self.clinfer("rm", name, status=2).stderr)
+            self.assertEqual(files_in(self.cache), before, name)
+        self.clinfer("rm", HERE + ":Q8_0")
+        self.assertEqual(list(self.listed()), theirs)
+
+    def test_a_bare_name_leaves_other_unfinished_downloads(self):
+        self.hub.files = named("m-Q4_K_M.gguf", "m-Q8_0.gguf")
+        part = put(self.pull().with_name("m-Q8_0.gguf.part"), b"m-")
+        self.clinfer("rm", NAME)
+        self.assertEqual(list(part.parent.iterdir()), [part])
 
     def test_shards_and_unfinished_downloads(self):
         self.hub.files = SHARDED | named("m-Q8_0.gguf")

@@ -13,8 +13,10 @@ struct removal {
     bool found;
 
     /* From the list of models. */
-    const char *store;  /* of another program's that has it */
-    bool is_listed;     /* as ours, by that very name */
+    const char *store;  /* of another program's that has it, as it was given */
+    const char *sharer; /* of one that has it in another spelling */
+    bool is_verbatim;   /* ours is listed just as it was given */
+    bool is_listed;     /* as ours, in any spelling */
     size_t variants;    /* ours whose names go on with a quantisation or a file */
     struct path sample; /* one of those */
 };
@@ -67,11 +69,8 @@ static void sort_files(const struct removal *removal, json_t *present, json_t *l
                        json_t *doomed, json_t *kept)
 {
     const struct hub_name *asked = &removal->name;
-    bool is_bare = !*asked->file && !*asked->quant;
-    if (is_bare && !removal->is_listed) {
-        json_object_update(doomed, listed);
-        return;
-    }
+    /* A bare name is the folder that is listed under it, or else what a download would choose. */
+    bool is_bare = !*asked->file && !*asked->quant && removal->is_listed;
     struct choice wanted, choice;
     bool is_chosen = choose_files(asked, listed, false, &wanted) && !is_bare;
     add_choice(is_chosen ? doomed : NULL, &wanted, listed);
@@ -157,16 +156,23 @@ static bool give_up_waiting(void *unused, const clinfer_source_progress *progres
     return false;
 }
 
+static bool answers_to(const clinfer_source_entry *entry, const char *name)
+{
+    return ascii_strcasecmp(entry->name, name) == 0 ||
+           ascii_strcasecmp(entry->name, path_of("%s:latest", name).text) == 0;
+}
+
 static void note_model(void *user, const clinfer_source_entry *entry)
 {
     struct removal *removal = user;
     struct path spelled = name_spell(&removal->name);
     if (strcmp(entry->store, "clinfer") != 0) {
-        if (ascii_strcasecmp(entry->name, removal->given) == 0 ||
-            ascii_strcasecmp(entry->name, path_of("%s:latest", removal->given).text) == 0 ||
-            ascii_strcasecmp(entry->name, spelled.text) == 0)
+        if (answers_to(entry, removal->given))
             removal->store = entry->store;
+        if (answers_to(entry, spelled.text))
+            removal->sharer = entry->store;
     } else if (text_starts(entry->name, spelled.text)) {
+        removal->is_verbatim |= strcmp(entry->name, removal->given) == 0;
         char next = entry->name[strlen(spelled.text)];
         removal->is_listed |= !next;
         if (next == ':' || next == '/') {
@@ -174,6 +180,27 @@ static void note_model(void *user, const clinfer_source_entry *entry)
             removal->sample = path_of("%s", entry->name);
         }
     }
+}
+
+static clinfer_status check_name(const struct removal *removal, clinfer_error *error)
+{
+    const char *name = removal->given;
+    const char *store = removal->store || removal->is_listed ? removal->store : removal->sharer;
+    if (removal->is_verbatim)
+        return CLINFER_OK;
+    if (store)
+        return FAIL(error, CLINFER_ERROR_INPUT, name,
+                    "it is in the store of %s, so remove it with that program", store);
+    if (access(name, F_OK) == 0) {
+        error_set(error, CLINFER_ERROR_INPUT, name, "it is a path, not the name of a download");
+        error_hint(error, "'clinfer list' has the names");
+        return CLINFER_ERROR_INPUT;
+    }
+    if (removal->is_listed || removal->variants < 2)
+        return CLINFER_OK;
+    error_set(error, CLINFER_ERROR_INPUT, name, "%zu of its models are here", removal->variants);
+    error_hint(error, "name one, such as %s", removal->sample.text);
+    return CLINFER_ERROR_INPUT;
 }
 
 clinfer_status clinfer_source_remove(const char *name, uint64_t *freed, clinfer_error *error)
@@ -187,11 +214,8 @@ clinfer_status clinfer_source_remove(const char *name, uint64_t *freed, clinfer_
     bool is_on_hub = name_parse(text, NULL, &removal.name, NULL) == CLINFER_OK;
     *freed = 0;
     clinfer_status status = clinfer_source_list(note_model, &removal, error);
-    if (!status && !removal.is_listed && removal.variants > 1) {
-        error_set(error, CLINFER_ERROR_INPUT, name, "%zu of its models are here", removal.variants);
-        error_hint(error, "name one, such as %s", removal.sample.text);
-        return CLINFER_ERROR_INPUT;
-    }
+    if (!status)
+        status = check_name(&removal, error);
     if (!status && is_on_hub)
         status = remove_from_cache(&removal);
     *freed = removal.freed;
@@ -200,9 +224,6 @@ clinfer_status clinfer_source_remove(const char *name, uint64_t *freed, clinfer_
                     "its repository is being downloaded from; try again after that");
     if (status || removal.found)
         return status;
-    if (removal.store)
-        return FAIL(error, CLINFER_ERROR_INPUT, name,
-                    "it is in the store of %s, so remove it with that program", removal.store);
     error_set(error, CLINFER_ERROR_INPUT, name, "clinfer has downloaded no such model");
     error_hint(error, "'clinfer list' has the names");
     return CLINFER_ERROR_INPUT;
