@@ -4,7 +4,7 @@ tests_fuzz_libtargets_la_SOURCES = tests/fuzz/targets.c tests/fuzz/targets.h tes
 	tests/fuzz/language.c tests/fuzz/models.c tests/fuzz/settings.c tests/fuzz/streams.c \
 	cli/support/json_input.c cli/serve/wyoming/event.c
 tests_fuzz_libtargets_la_SOURCES += tests/fuzz/grammars.c
-tests_fuzz_libtargets_la_SOURCES += tests/fuzz/chat.c
+tests_fuzz_libtargets_la_SOURCES += tests/fuzz/chat.c tests/fuzz/stores.c
 tests_fuzz_libtargets_la_CPPFLAGS = $(AM_CPPFLAGS)
 FUZZ_LINKED = tests/fuzz/libtargets.la lib/io/libio.la lib/libcore.la
 FUZZ_WRAPPERS = -Wl,--wrap=file_map_start,--wrap=file_unmap,--wrap=file_release_pages,--wrap=posix_memalign

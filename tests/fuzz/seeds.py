@@ -250,6 +250,30 @@ def cache(_: Path) -> Seeds:
     yield struct.pack("<40sqd256s", boot, int(time.time()), 60, b"x" * 255)
 
 
+def model_name(_: Path) -> Seeds:
+    yield from b"hf:o/r@a%2Fb:Q4_K_M hf.co/o/r:latest turbo-q5_0 en_US-amy-low".split()
+    yield b"https://huggingface.co/o/r/blob/refs/pr/1/a%20b/m.gguf?download=true"
+
+
+def ollama(folder: Path) -> Seeds:
+    keys = families.gguf_keys(next(iter(families.FAMILIES.values())))
+    keys.pop("tokenizer.chat_template", None)
+    blobs = {
+        "model": write_gguf(folder / "model.gguf", keys, {}).read_bytes(),
+        "template": b"{{ .System }} {{ .Prompt }}",
+        "system": b"Be brief.",
+        "messages": b'[{"role": "user", "content": "a"}]',
+        "params": b'{"stop": ["a"], "temperature": 0.5, "top_k": 4}',
+        "config": b'{"file_type": "Q4_0"}',
+    }
+    *layers, config = (
+        {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{i:064}"}
+        for i, kind in enumerate(blobs)
+    )
+    manifest = json.dumps({"config": config, "layers": layers}).encode()
+    yield bundle({"manifest": manifest} | {str(i): blob for i, blob in enumerate(blobs.values())})
+
+
 MAKERS: list[Callable[[Path], Seeds]] = [
     gguf,
     safetensors,
@@ -265,6 +289,8 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     snapshot,
     clinfo,
     cache,
+    model_name,
+    ollama,
     whisper_cpp,
     ctranslate2,
     onnx,

@@ -24,6 +24,8 @@ static const struct {
     {"snapshot", fuzz_doctor},
     {"clinfo", fuzz_doctor},
     {"cache", fuzz_cache},
+    {"model_name", fuzz_name},
+    {"ollama", fuzz_ollama},
     {"whisper_cpp", fuzz_whisper},
     {"ctranslate2", fuzz_whisper},
     {"onnx", fuzz_onnx},

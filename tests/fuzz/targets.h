@@ -15,6 +15,7 @@ target_fn fuzz_whisper, fuzz_onnx, fuzz_array, fuzz_encoder, fuzz_voice;
 target_fn fuzz_audio, fuzz_timeline, fuzz_wyoming;
 target_fn fuzz_gbnf, fuzz_schema, fuzz_regex;
 target_fn fuzz_policy, fuzz_doctor, fuzz_cache;
+target_fn fuzz_name, fuzz_ollama;
 
 /* Exits, listing the names, if there is no such target. */
 target_fn *target_named(const char *name);
