@@ -108,10 +108,22 @@ struct language *server_take_language(struct server *server, const char *name, i
                                           : &server->language;
 }
 
-void server_give_language(struct server *server, struct language *language)
+void server_give_language(struct server *server, struct language *language, bool unloads)
 {
+    if (language && unloads)
+        language->resident.is_unwanted = true;
     if (language && language != &server->language)
         roster_give(&server->roster, language);
+}
+
+void server_unload_language(struct server *server, const char *name)
+{
+    if (server->settings->local_models) {
+        roster_unload(&server->roster, name);
+        return;
+    }
+    server->language.resident.is_unwanted = true;
+    resident_unload_if_idle(&server->language.resident);
 }
 
 void server_unload_idle(struct server *server)

@@ -39,8 +39,10 @@ void server_close(struct server *server);
  * given back. NULL after refusing. */
 struct language *server_take_language(struct server *server, const char *name, int socket,
                                       struct refusal *refusal);
-/* Takes NULL. */
-void server_give_language(struct server *server, struct language *language);
+/* Takes NULL. If it `unloads`, the model goes once it is idle. */
+void server_give_language(struct server *server, struct language *language, bool unloads);
+/* The one that is offered as `name`: now, or once its requests have ended. */
+void server_unload_language(struct server *server, const char *name);
 /* To be called often. */
 void server_unload_idle(struct server *server);
 

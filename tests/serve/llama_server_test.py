@@ -2,6 +2,7 @@
 
 from harness import main
 from server_case import MODEL, ServerCase
+from tiny_encoders import write_encoder
 from tiny_model import CHAT_TEMPLATE, vocabulary_keys, write_tiny_llama
 
 GREEDY = {"temperature": 0, "n_predict": 12}
@@ -64,6 +65,9 @@ class Routes(ServerCase):
         self.assertEqual(server.complete("a", suffix="b", max_tokens=12), text)
         body = {"prompt": "a", "suffix": "b", "options": {"temperature": 0, "num_predict": 12}}
         self.assertEqual(server.ask("/api/generate", {**body, "stream": False})["response"], text)
+        shown = server.ask("/api/show", {"model": "coder.gguf"})
+        self.assertIn("insert", shown["capabilities"])
+        self.assertIn("{}{{{{ .Prompt }}}}{}{{{{ .Suffix }}}}{}".format(*MARKS), shown["template"])
         extra = [{"filename": "f", "text": "c"}]
         spelled = [1, "<|file_sep|>f", "\n", "c<|file_sep|>current", "\n", core]
         expect(spelled, input_prefix="a", input_suffix="b", input_extra=extra)
@@ -74,6 +78,23 @@ class Routes(ServerCase):
         self.assertEqual((ended["content"], ended["tokens_predicted"]), ("", 1))
         error = self.serve().ask("/infill", {"input_prefix": "a"}, status=400)["error"]
         self.assertIn("filling in the middle", error["message"])
+
+    def test_aliases(self):
+        server = self.serve("--embed-model", write_encoder(self.folder / "bert", "bert"))
+        self.assertEqual(server.ask("/models"), server.ask("/v1/models"))
+        self.assertEqual(server.ask("/v1/health"), {"status": "ok"})
+        chat = {"messages": [{"role": "user", "content": "a"}], "temperature": 0, "max_tokens": 4}
+        short, full = (server.ask(start + "/chat/completions", chat) for start in ("", "/v1"))
+        self.assertEqual(short["choices"], full["choices"])
+        texts = ["a", "b c"]
+        data = server.ask("/v1/embeddings", {"input": texts})["data"]
+        for path, field in ("/embedding", "content"), ("/embeddings", "input"):
+            replies = server.ask(path, {field: texts})
+            self.assertEqual([reply["index"] for reply in replies], [0, 1])
+            for reply, expected in zip(replies, data):
+                (vector,) = reply["embedding"]
+                for value, other in zip(vector, expected["embedding"], strict=True):
+                    self.assertAlmostEqual(value, other, places=6)
 
     def test_tokens(self):
         server, text = self.serve(), "a ß世<|im_end|>"

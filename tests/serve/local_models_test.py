@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import SOURCE, built_with, main, missing
 from server_case import ENDLESS, LONG_CONTEXT, MODEL, ServerCase, eventually
+from tiny_encoders import write_encoder
 from tiny_model import write_tiny_llama
 
 sys.path.append(str(SOURCE / "tests/cli"))
@@ -124,8 +125,44 @@ class Ollama(LocalCase):
             server = self.offer("-c", 77, *options)
             shown = server.ask("/api/show", {"model": "a"})
             self.assertEqual(shown["capabilities"], ["completion", "tools", *more])
+            self.assertEqual(shown["template"], "")
+            self.assertRegex(shown["details"]["parameter_size"], r"^[1-9]\d*[KM]$")
             facts = {"general.architecture": "llama", "llama.context_length": 77}
             self.assertEqual((shown["model_info"], names(server, "/api/ps")), (facts, []))
+
+    def test_keep_alive_zero_unloads(self):
+        self.add("a", 1), self.add("b", 2)
+        by_name, given = self.offer(), self.serve("--alias", "a:latest")
+        stop = {"model": "a:latest", "keep_alive": 0}
+        by_name.ask("/api/generate", stop)
+        self.assertEqual(by_name.metric("clinfer_model_loads_total"), 0)
+        by_name.complete("x", model="b")
+        ask = stop | {"prompt": "x", "stream": False, "options": {"num_predict": 2}}
+        for server, others in (by_name, ["b:latest"]), (given, []):
+            for route, kept, zero in ("chat", "10m", 0), ("generate", -1, "0s"):
+                server.ask("/api/generate", ask | {"keep_alive": kept})
+                server.ask(f"/api/{route}", stop | {"model": "none"}, status=404)
+                self.assertEqual(names(server, "/api/ps"), ["a:latest", *others])
+                reply = server.ask(f"/api/{route}", stop | {"keep_alive": zero})
+                self.assertEqual((reply["done"], reply["done_reason"]), (True, "unload"))
+                self.assertIn("message" if route == "chat" else "response", reply)
+                eventually(lambda s=server, left=others: names(s, "/api/ps") == left)
+            self.assertEqual(server.ask("/api/generate", ask)["eval_count"], 2)
+            eventually(lambda s=server, left=others: names(s, "/api/ps") == left)
+
+    def test_no_other_model_gets_the_embedders_vectors(self):
+        self.add("a", 1)
+        server = self.offer(
+            "--local-models", "--embed-model", write_encoder(self.folder / "e", "bert")
+        )
+        for route, body in ("embed", {"input": "x"}), ("embeddings", {"prompt": "x"}):
+            for name in "e", "E:latest", None:
+                server.ask(f"/api/{route}", body | {"model": name})
+            for name in "a", "nomic-embed-text":
+                error = server.ask(f"/api/{route}", body | {"model": name}, status=404)["error"]
+                self.assertIn("name 'e'", error)
+        server.ask("/v1/embeddings", {"input": "x", "model": "a"})
+        server.ask("/api/generate", {"model": "e", "keep_alive": 0}, status=400)
 
     def test_keys_and_origins(self):
         self.add("a", 1)

@@ -30,6 +30,7 @@ struct exchange {
     json_t *object; /* the body, or the texts of its form */
     /* For a route that NEEDS_LANGUAGE: the model that answers, until the reply has ended. */
     struct language *language;
+    bool unloads;               /* that model, afterwards */
     struct allowance allowance; /* beside a JSON body */
     char *file;                 /* the form's "file" */
     size_t file_size;

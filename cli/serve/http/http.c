@@ -252,7 +252,7 @@ static void finish(void *user, struct MHD_Connection *connection, void **state,
     struct exchange *exchange = &request->exchange;
     if (exchange->stream.free)
         exchange->stream.free(exchange->stream.state);
-    server_give_language(exchange->server, exchange->language);
+    server_give_language(exchange->server, exchange->language, exchange->unloads);
     http_body_free(&request->body);
     if (why != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         refuse_gone(&exchange->refusal);

@@ -201,6 +201,7 @@ bool resident_take(struct resident *resident, int socket, struct refusal *refusa
 {
     if (peer_is_gone(socket) || !wait_in_line(resident, socket))
         return refuse_gone(refusal);
+    resident->is_unwanted = false;
     clinfer_error error;
     clinfer_status status = resident->counts.loaded ? CLINFER_OK : load(resident, &error);
     if (status == CLINFER_OK)
@@ -221,15 +222,20 @@ void resident_unload_if_idle(struct resident *resident)
 {
     unsigned patience = resident->settings->idle_unload;
     pthread_mutex_lock(&resident->lock);
-    bool idle = patience && resident->counts.loaded && !resident->users &&
-                clock_seconds() - resident->changed_hands_at >= patience;
+    bool is_unwanted = resident->is_unwanted;
+    bool idle =
+        resident->counts.loaded && !resident->users && !resident->busy &&
+        (is_unwanted || (patience && clock_seconds() - resident->changed_hands_at >= patience));
     idle = idle && pthread_mutex_trylock(&driver_lock) == 0;
     resident->busy |= idle;
     pthread_mutex_unlock(&resident->lock);
     if (!idle)
         return;
     unload_and_unlock(resident);
-    report_note("unloaded %s after %u s without use", resident->name, patience);
+    if (is_unwanted)
+        report_note("unloaded %s as a client asked", resident->name);
+    else
+        report_note("unloaded %s after %u s without use", resident->name, patience);
     let_go(resident, false, 0);
 }
 

@@ -8,6 +8,7 @@
 #include "cli/serve/settings.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #define NAME_ROOM 256
 
@@ -55,6 +56,7 @@ struct resident {
     struct waiter *line;
     size_t users; /* that have joined */
     bool busy;
+    atomic_bool is_unwanted; /* it goes once it is idle, unless it is used again first */
     double changed_hands_at;
     struct resident_counts counts, before_load;
 };

@@ -73,6 +73,7 @@ static struct guest *hold(struct roster *roster, const char *name)
     if (!guest || guest->is_leaving || is_stale(guest))
         return NULL;
     guest->holders++;
+    guest->language.resident.is_unwanted = false;
     note_use(roster, guest);
     return guest;
 }
@@ -263,6 +264,8 @@ static const char *reason_to_go(const struct guest *guest, unsigned patience)
 {
     if (guest->holders)
         return NULL;
+    if (guest->language.resident.is_unwanted)
+        return "as a client asked";
     if (patience && clock_seconds() - guest->used_at >= patience)
         return "since it is idle";
     return is_stale(guest) ? "since its file has changed" : NULL;
@@ -281,6 +284,16 @@ void roster_tidy(struct roster *roster)
         end_change(roster);
     }
     pthread_mutex_unlock(&roster->lock);
+}
+
+void roster_unload(struct roster *roster, const char *name)
+{
+    pthread_mutex_lock(&roster->lock);
+    struct guest *guest = find(roster, name);
+    if (guest)
+        guest->language.resident.is_unwanted = true;
+    pthread_mutex_unlock(&roster->lock);
+    roster_tidy(roster);
 }
 
 void roster_close(struct roster *roster)

@@ -39,7 +39,9 @@ void roster_give(struct roster *roster, struct language *language);
 struct generator_counts roster_visit(struct roster *roster,
                                      void (*each)(void *user, struct language *language),
                                      void *user);
-/* Unloads a model that has been idle for --idle-unload, or whose file has changed or gone. */
+/* Unloads a model that is unwanted, has been idle for --idle-unload, or whose file has changed. */
 void roster_tidy(struct roster *roster);
+/* If it is loaded: now, or once its requests have ended. */
+void roster_unload(struct roster *roster, const char *name);
 /* After every model was given back. */
 void roster_close(struct roster *roster);

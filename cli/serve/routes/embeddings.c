@@ -1,7 +1,10 @@
-/* OpenAI's /v1/embeddings, and Ollama's /api/embed and /api/embeddings. */
+/* OpenAI's /v1/embeddings, llama-server's /embeddings, and Ollama's /api/embed and /api/embeddings.
+ */
 #include "cli/serve/routes/routes.h"
 
 #include "base/clock.h"
+#include "base/path.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <nettle/base64.h>
@@ -116,6 +119,41 @@ void route_embeddings(struct exchange *exchange)
     free(all.vectors);
 }
 
+/* Each text has a list of vectors, which after pooling is of one. */
+void route_llama_embeddings(struct exchange *exchange)
+{
+    struct fields fields = fields_open(exchange->object, &exchange->refusal);
+    struct embeddings all = {0};
+    const json_t *input = fields_take(&fields, "input"), *content = fields_take(&fields, "content");
+    fields_choice(&fields, "encoding_format", "float");
+    if (embed(exchange, &fields, input ? input : content, 0, &all)) {
+        struct bytes out = {0};
+        for (size_t i = 0; i < all.count && bytes_append_text(&out, i ? "," : "["); i++)
+            json_write(&out,
+                       json_pack("{s:I, s:[o]}", "index", (json_int_t)i, "embedding",
+                                 vector_json(&all, i)),
+                       JSON_COMPACT);
+        if (bytes_append_text(&out, "]"))
+            exchange_reply_text(exchange, "application/json", out.data);
+        else
+            bytes_free(&out);
+    }
+    free(all.vectors);
+}
+
+/* Where names choose models, another's vectors would spoil a client's index unnoticed. */
+static void check_model(struct exchange *exchange, struct fields *fields)
+{
+    const char *own = exchange->server->embedder.resident.name;
+    const char *name = fields_text(fields, "model", "");
+    if (exchange->server->settings->local_models && *name && ascii_strcasecmp(name, own) != 0 &&
+        ascii_strcasecmp(name, path_of("%s:latest", own).text) != 0)
+        refuse(&exchange->refusal, STATUS_NOT_FOUND,
+               "there is no embedding model '%.100s'; name '%.100s', or start the server with "
+               "another --embed-model",
+               name, own);
+}
+
 /* Ollama promises vectors of length 1 here, and its clients take dot products for cosines. */
 static void normalise(const struct embeddings *all)
 {
@@ -134,6 +172,7 @@ void route_ollama_embed(struct exchange *exchange)
     double began = clock_seconds();
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
     struct embeddings all = {0};
+    check_model(exchange, &fields);
     size_t truncate = fields_flag(&fields, "truncate", true) ? SIZE_MAX : 0;
     if (embed(exchange, &fields, fields_take(&fields, "input"), truncate, &all)) {
         normalise(&all);
@@ -150,6 +189,7 @@ void route_ollama_embeddings(struct exchange *exchange)
 {
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
     struct embeddings all = {0};
+    check_model(exchange, &fields);
     const json_t *prompt = fields_take(&fields, "prompt");
     if (!json_is_string(prompt))
         refuse_field(&exchange->refusal, "prompt", "must be a string");

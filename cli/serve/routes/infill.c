@@ -3,6 +3,9 @@
 #include "base/view.h"
 #include "cli/serve/routes/openai_prompts.h"
 
+/* How far to look in a vocabulary that was loaded alone, whose size is not told. */
+#define MOST_TOKENS (1 << 19)
+
 enum mark {
     PREFIX,
     SUFFIX,
@@ -33,12 +36,13 @@ struct marks {
     const char *spellings[MARK_COUNT]; /* NULL if the model lacks it */
 };
 
-static struct marks find_marks(const struct runner *runner)
+static struct marks find_marks(const clinfer_model *model)
 {
+    size_t count = clinfer_model_get_info(model)->vocabulary_size;
     struct marks marks = {0};
-    for (int32_t token = 0; (size_t)token < runner->info->vocabulary_size; token++) {
+    for (int32_t token = 0; (size_t)token < (count ? count : MOST_TOKENS); token++) {
         struct text_view piece;
-        piece.data = clinfer_model_spell(runner->model, token, &piece.size);
+        piece.data = clinfer_model_spell(model, token, &piece.size);
         if (!view_ends_with(piece, view_of(">")))
             continue;
         for (size_t mark = 0; mark < MARK_COUNT; mark++) {
@@ -51,6 +55,21 @@ static struct marks find_marks(const struct runner *runner)
         }
     }
     return marks;
+}
+
+static bool can_fill(const struct marks *marks)
+{
+    return marks->spellings[PREFIX] && marks->spellings[SUFFIX] && marks->spellings[MIDDLE];
+}
+
+struct path infill_template(const clinfer_model *model)
+{
+    struct marks marks = find_marks(model);
+    if (!can_fill(&marks))
+        return (struct path){""};
+    return path_of(
+        "{{ if .Suffix }}%s{{ .Prompt }}%s{{ .Suffix }}%s{{ else }}{{ .Prompt }}{{ end }}",
+        marks.spellings[PREFIX], marks.spellings[SUFFIX], marks.spellings[MIDDLE]);
 }
 
 static void add_mark(struct completion *completion, clinfer_tokens *tokens,
@@ -105,8 +124,8 @@ void infill_add_prompt(struct completion *completion, const struct infill *infil
 {
     const struct language *language = completion->exchange->language;
     clinfer_generation_options *options = &completion->job.options;
-    struct marks marks = find_marks(language->runner);
-    if (!marks.spellings[PREFIX] || !marks.spellings[SUFFIX] || !marks.spellings[MIDDLE])
+    struct marks marks = find_marks(language->runner->model);
+    if (!can_fill(&marks))
         refuse_field(&completion->exchange->refusal, infill->field,
                      "needs a model with tokens for filling in the middle, such as Qwen2.5-Coder");
     clinfer_tokens *prompt = completion_add_prompt(completion);

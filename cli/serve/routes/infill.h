@@ -1,6 +1,7 @@
 /* Fill-in-the-middle prompts, for models that have tokens for them. */
 #pragma once
 
+#include "base/path.h"
 #include "cli/serve/routes/completion.h"
 
 struct infill {
@@ -10,5 +11,7 @@ struct infill {
     const json_t *files; /* a list of {"filename", "text"} that go first; or NULL */
 };
 
+/* Such a prompt as a template of Ollama's; empty if the model has no tokens for it. */
+struct path infill_template(const clinfer_model *model);
 /* After the token limit and the stops are set. What does not fit is cut far from the middle. */
 void infill_add_prompt(struct completion *completion, const struct infill *infill);

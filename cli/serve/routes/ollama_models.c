@@ -1,6 +1,7 @@
-/* Ollama's /api/version, /api/tags, /api/ps and /api/show. */
+/* Ollama's /api/version, /api/tags, /api/ps and /api/show, and requests to unload. */
 #include "base/text.h"
 #include "cli/serve/census.h"
+#include "cli/serve/routes/infill.h"
 #include "cli/serve/routes/ollama.h"
 #include "cli/serve/routes/routes.h"
 
@@ -58,12 +59,23 @@ static bool is_shown(const struct offer *offer)
     return is_language(offer) || offer->kind == embedder_calls.kind;
 }
 
-static json_t *details_json(const struct offer *offer, const char *family)
+/* Such as 135M or 7.6B; empty for an unknown count. */
+static struct path size_text(size_t parameters)
+{
+    double count = (double)parameters;
+    return !parameters    ? (struct path){""}
+           : count >= 1e9 ? path_of("%.1fB", count / 1e9)
+           : count >= 1e6 ? path_of("%.0fM", count / 1e6)
+                          : path_of("%.0fK", count / 1e3);
+}
+
+static json_t *details_json(const struct offer *offer, const char *family, size_t parameters)
 {
     return json_pack("{s:s, s:s, s:o, s:o, s:s, s:s}", "parent_model", "", "format",
                      offer->is_folder ? "safetensors" : "gguf", "family", json_from_text(family),
                      "families", *family ? json_pack("[o]", json_from_text(family)) : json_array(),
-                     "parameter_size", "", "quantization_level", offer->quantization);
+                     "parameter_size", size_text(parameters).text, "quantization_level",
+                     offer->quantization);
 }
 
 static json_t *offer_json(const struct offer *offer)
@@ -73,7 +85,7 @@ static json_t *offer_json(const struct offer *offer)
     return json_pack("{s:o, s:o, s:o, s:I, s:s, s:o}", "name", json_from_text(offer->name), "model",
                      json_from_text(offer->name), "modified_at", time_json(offer->modified), "size",
                      (json_int_t)offer->bytes, "digest", ollama_digest(identity.text).text,
-                     "details", details_json(offer, ""));
+                     "details", details_json(offer, "", 0));
 }
 
 static json_t *state_json(const struct server *server, const struct offer *offer,
@@ -157,8 +169,13 @@ static json_t *language_json(struct server *server, const struct offer *offer,
     if (context)
         json_object_set_new(facts, path_of("%s.context_length", family).text,
                             json_integer((json_int_t)context));
-    return json_pack("{s:o, s:o, s:o}", "capabilities", capabilities, "details",
-                     details_json(offer, family), "model_info", facts);
+    /* Continue fills in the middle only if the template mentions .Suffix. */
+    struct path infill = infill_template(model);
+    if (*infill.text)
+        json_append(&capabilities, json_string("insert"));
+    return json_pack("{s:o, s:o, s:o, s:s}", "capabilities", capabilities, "details",
+                     details_json(offer, family, info->parameter_count), "model_info", facts,
+                     "template", infill.text);
 }
 
 /* Clients ask this of every model, so they are read one at a time, and onto no device. A folder's
@@ -197,15 +214,59 @@ void route_ollama_show(struct exchange *exchange)
         return;
     json_t *facts;
     if (!is_language(&offer))
-        facts = json_pack("{s:[s], s:o, s:{}}", "capabilities", "embedding", "details",
-                          details_json(&offer, ""), "model_info");
+        facts = json_pack("{s:[s], s:o, s:{}, s:s}", "capabilities", "embedding", "details",
+                          details_json(&offer, "", 0), "model_info", "template", "");
     else if (server->language.generator)
         facts = language_json(server, &offer, server->language.runner->model,
                               server->language.chat_template);
     else
         facts = inspect(exchange, &offer);
-    exchange_reply_json(exchange,
-                        json_merge(facts, json_pack("{s:o, s:s, s:s, s:s}", "modified_at",
-                                                    time_json(offer.modified), "modelfile", "",
-                                                    "parameters", "", "template", "")));
+    exchange_reply_json(exchange, json_merge(facts, json_pack("{s:o, s:s, s:s}", "modified_at",
+                                                              time_json(offer.modified),
+                                                              "modelfile", "", "parameters", "")));
+}
+
+/* A number of seconds, or a duration such as "0s" or "0h0m". */
+static bool is_zero(const json_t *duration)
+{
+    const char *text = json_string_value(duration);
+    if (text)
+        return strchr(text, '0') && !text[strspn(text, "+-0.numsh")];
+    return json_is_number(duration) && json_number_value(duration) == 0;
+}
+
+static bool is_empty(const json_t *value)
+{
+    return !value || json_is_null(value) || (json_is_array(value) && !json_array_size(value)) ||
+           (json_is_string(value) && !json_string_length(value));
+}
+
+bool ollama_answer_unloading(struct exchange *exchange, bool is_chat)
+{
+    const json_t *body = exchange->object;
+    exchange->unloads = is_zero(json_object_get(body, "keep_alive"));
+    if (!exchange->unloads || !is_empty(json_object_get(body, "messages")) ||
+        !is_empty(json_object_get(body, "prompt")) || !is_empty(json_object_get(body, "suffix")))
+        return false;
+    struct fields fields = fields_open(exchange->object, &exchange->refusal);
+    const char *name = ollama_read_name(&fields);
+    struct offer offer;
+    if (!fields_close_leniently(&fields) ||
+        !census_find_offer(exchange->server, name, &offer, &exchange->refusal))
+        return true;
+    if (!is_language(&offer)) {
+        refuse_field(&exchange->refusal, "model",
+                     "must be a language model; --idle-unload unloads the others");
+        return true;
+    }
+    server_unload_language(exchange->server, offer.name);
+    json_t *text = is_chat
+                       ? json_pack("{s:{s:s, s:s}}", "message", "role", "assistant", "content", "")
+                       : json_pack("{s:s}", "response", "");
+    exchange_reply_json(
+        exchange,
+        json_merge(text, json_pack("{s:o, s:o, s:b, s:s}", "model", json_from_text(offer.name),
+                                   "created_at", time_json(time(NULL)), "done", true, "done_reason",
+                                   "unload")));
+    return true;
 }

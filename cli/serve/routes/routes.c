@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "cli/serve/census.h"
+#include "cli/serve/routes/ollama.h"
 
 #include <clinfer/files.h>
 
@@ -74,6 +75,11 @@ static const struct route routes[] = {
     {"/info", BODY_NONE, DIALECT_TGI, NEEDS_LANGUAGE, route_info},
     {"/completion", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_completion},
     {"/completions", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_completion},
+    {"/chat/completions", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_chat},
+    {"/embedding", BODY_JSON, DIALECT_OPENAI, NEEDS_EMBEDDER, route_llama_embeddings},
+    {"/embeddings", BODY_JSON, DIALECT_OPENAI, NEEDS_EMBEDDER, route_llama_embeddings},
+    {"/models", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, route_models},
+    {"/v1/health", BODY_NONE, DIALECT_OPENAI, NEEDS_NOTHING, route_health},
     {"/infill", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_infill},
     {"/tokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_tokenize},
     {"/detokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_detokenize},
@@ -131,6 +137,9 @@ bool route_has_its_model(const struct route *route, const struct server *server,
 void route_answer(const struct route *route, struct exchange *exchange)
 {
     const char *name = json_text_at(exchange->object, "model");
+    if (route->needs == NEEDS_LANGUAGE && route->dialect == DIALECT_OLLAMA &&
+        ollama_answer_unloading(exchange, route->answer == route_ollama_chat))
+        return;
     if (route->needs == NEEDS_LANGUAGE)
         exchange->language = server_take_language(exchange->server, *name ? name : NULL,
                                                   exchange->socket, &exchange->refusal);

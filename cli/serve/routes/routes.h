@@ -45,6 +45,7 @@ route_fn route_responses;                                               /* opena
 route_fn route_messages, route_count_tokens;                            /* anthropic.c */
 route_fn route_ollama_chat, route_ollama_generate;                      /* ollama_text.c */
 route_fn route_embeddings, route_ollama_embed, route_ollama_embeddings; /* embeddings.c */
+route_fn route_llama_embeddings;                                        /* likewise */
 route_fn route_speech;                                                  /* openai_speech.c */
 route_fn route_transcriptions, route_translations;                      /* transcriptions.c */
 route_fn route_generate, route_generate_stream, route_root, route_info; /* tgi.c */
