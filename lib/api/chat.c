@@ -119,6 +119,20 @@ static clinfer_status render(const clinfer_model *model, const clinfer_chat *cha
     return status;
 }
 
+static clinfer_status find_gate(const struct tokenizer *tokenizer, struct reply_rules *rules,
+                                clinfer_error *error)
+{
+    struct text_view gate = view_of(reply_gate(rules));
+    struct token_list tokens = {0};
+    clinfer_status status = tokenizer_encode(
+        tokenizer, gate, &(struct encode_options){.parse_special = true}, &tokens, error);
+    for (size_t i = 0; i < tokens.count; i++)
+        rules->gate_is_control |= tokenizer_is_control(tokenizer, tokens.ids[i]) &&
+                                  view_equal(tokenizer_bytes(tokenizer, tokens.ids[i]), gate);
+    token_list_free(&tokens);
+    return status;
+}
+
 static clinfer_status require_tool(clinfer_turn *turn, const char *name, clinfer_error *error)
 {
     json_t *tools = turn->rules.tools, *schema = json_object_get(tools, name);
@@ -149,6 +163,8 @@ clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_cha
     struct marked_bytes text = {0};
     struct token_list tokens = {0};
     clinfer_status status = render(model, &given, &text, &created->rules, error);
+    if (status == CLINFER_OK && json_object_size(created->rules.tools))
+        status = find_gate(model_info(model->model)->tokenizer, &created->rules, error);
     if (status == CLINFER_OK && given.required_tool)
         status = require_tool(created, given.required_tool, error);
     if (status == CLINFER_OK)
@@ -234,7 +250,10 @@ static clinfer_status add(clinfer_reply *reply, const char *text, size_t size, i
     struct reply *read = &reply->reply;
     const struct tokenizer *tokenizer = model_info(reply->model)->tokenizer;
     struct text_view spelling = tokenizer_bytes(tokenizer, token);
-    reply_add(read, (struct text_view){text, size}, false);
+    if (token < 0)
+        reply_add(read, (struct text_view){text, size}, false);
+    else
+        reply_add_ordinary(read, (struct text_view){text, size});
     bool marks = tokenizer_is_control(tokenizer, token) &&
                  !model_is_end_token(reply->model, token) && reply_wants_control(read, spelling);
     bool went_well = reply_add(read, marks ? spelling : view_of(""), last);

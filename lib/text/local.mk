@@ -67,6 +67,7 @@ lib_libcore_la_SOURCES += lib/text/tokenizer/wordpiece.c lib/text/tokenizer/word
 lib_libcore_la_SOURCES += lib/text/turn/adapt.c lib/text/turn/adapt.h
 lib_libcore_la_SOURCES += lib/text/turn/call_grammar.c lib/text/turn/call_grammar.h
 lib_libcore_la_SOURCES += lib/text/turn/calls.c lib/text/turn/calls.h
+lib_libcore_la_SOURCES += lib/text/turn/code_spans.c lib/text/turn/code_spans.h
 lib_libcore_la_SOURCES += lib/text/turn/conversation.c lib/text/turn/conversation.h
 lib_libcore_la_SOURCES += lib/text/turn/literal.c lib/text/turn/literal.h
 lib_libcore_la_SOURCES += lib/text/turn/reply.c lib/text/turn/reply.h

@@ -37,7 +37,7 @@ CLINFER_API void clinfer_turn_free(clinfer_turn *turn);
 
 /* The library allocates it, and may add members at its end. */
 typedef struct clinfer_tool_call {
-    const char *name;      /* which the model may have made up */
+    const char *name;      /* one of the chat's tools */
     const char *arguments; /* a JSON object */
 } clinfer_tool_call;
 

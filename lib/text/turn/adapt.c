@@ -198,11 +198,8 @@ static size_t add_results_as_text(struct adapter *adapter, const json_t *message
 {
     struct bytes text = {0};
     const json_t *message;
-    for (; has_role(message = json_array_get(messages, at), "tool"); at++) {
-        bytes_append_text(&text, text.size ? "\n<tool_response>\n" : "<tool_response>\n");
-        write_string(&text, json_object_get(message, "content"));
-        bytes_append_text(&text, "\n</tool_response>");
-    }
+    for (; has_role(message = json_array_get(messages, at), "tool"); at++)
+        conversation_write_result(&text, text_at(message, "content"));
     if (has_role(message, "user")) {
         bytes_append_text(&text, "\n\n");
         write_string(&text, json_object_get(message, "content"));

@@ -273,8 +273,7 @@ static bool is_object(const struct bytes *json)
     return is;
 }
 
-/* Without a trigger, only the name of a tool tells a call from an answer in JSON. */
-static bool read_call(struct reader *reader, bool triggered, struct call_list *calls)
+static bool read_call(struct reader *reader, struct call_list *calls)
 {
     struct bytes *name = &reader->name, *arguments = &reader->arguments;
     name->size = arguments->size = 0;
@@ -282,7 +281,7 @@ static bool read_call(struct reader *reader, bool triggered, struct call_list *c
                 (reader->syntax->form == FORM_OBJECT ? read_object_call : read_named_call)(reader);
     calls->failed |= name->failed || arguments->failed;
     if (!read || calls->failed || !is_object(arguments) ||
-        !(triggered || json_object_getn(reader->tools, name->data, name->size)))
+        !json_object_getn(reader->tools, name->data, name->size))
         return false;
     clinfer_tool_call *call = arena_allocate(&calls->arena, 1, sizeof *call);
     if (call) {
@@ -301,12 +300,12 @@ size_t calls_read(const struct call_syntax *syntax, const json_t *tools, bool ex
     struct reader reader = {{text, 0, syntax->quote}, syntax, .tools = tools, .exact = exact};
     struct cursor *cursor = &reader.cursor;
     const char *other = syntax->other_trigger, *close = call_mark(syntax, CALL_CLOSE);
-    bool triggered = accept_mark(&reader, CALL_TRIGGER) || (other && comes_next(*cursor, other));
+    accept_mark(&reader, CALL_TRIGGER);
     if (other && strcmp(other, call_mark(syntax, CALL_BEFORE_NAME)) != 0)
         cursor_accept(cursor, other);
     accept_mark(&reader, CALL_OPEN);
     size_t end = 0;
-    for (bool more = true; more && read_call(&reader, triggered, calls);
+    for (bool more = true; more && read_call(&reader, calls);
          more = accept_mark(&reader, CALL_BETWEEN))
         end = cursor->at;
     cursor->at = end;

@@ -15,8 +15,8 @@ struct call_list {
 };
 
 /* Adds the calls at the start of `text`, and returns how many bytes they take: 0 if there is no
- * whole one. `tools` maps each tool's name to the schema of its arguments. If the text is
- * `exact`ly as call_grammar.h has it, all values but plain strings are JSON. */
+ * whole one of an offered tool. `tools` maps each tool's name to the schema of its arguments. If
+ * the text is `exact`ly as call_grammar.h has it, all values but plain strings are JSON. */
 size_t calls_read(const struct call_syntax *syntax, const json_t *tools, bool exact,
                   struct text_view text, struct call_list *calls);
 

@@ -7,6 +7,7 @@
 #include "text/turn/syntax.h"
 
 #define ARGUMENTS_MAX_MIB 8 /* of values, in all the strings of a chat */
+#define RESULT_TAG "tool_response"
 
 struct reader {
     json_t *messages;
@@ -14,6 +15,7 @@ struct reader {
     /* Of the latest message with calls: as given, as read, and the results so far. */
     const json_t *given_calls, *calls;
     json_t *results[MAX_CALLS];
+    struct bytes orphans; /* results without a call, which go before the next words of the user */
     clinfer_error error;
 };
 
@@ -29,7 +31,36 @@ static void check_memory(struct reader *reader, bool enough)
         LATCH_MEMORY(&reader->error, "messages");
 }
 
-/* Parts are joined by newlines. */
+static bool starts_result_tag(struct text_view text, size_t at)
+{
+    if (text.data[at++] != '<')
+        return false;
+    while (at < text.size && (is_blank(text.data[at]) || text.data[at] == '/'))
+        at++;
+    for (const char *tag = RESULT_TAG; *tag; tag++, at++)
+        if (at == text.size || (text.data[at] | 0x20) != (*tag | 0x20))
+            return false;
+    return true;
+}
+
+void conversation_write_result(struct bytes *out, struct text_view result)
+{
+    bytes_printf(out, "%s<" RESULT_TAG ">\n", out->size ? "\n" : "");
+    size_t start = 0;
+    for (size_t at = 0; at < result.size; at++) {
+        if (!starts_result_tag(result, at))
+            continue;
+        bytes_append(out, result.data + start, at - start);
+        bytes_append_text(out, "&lt;");
+        start = at + 1;
+    }
+    if (start < result.size)
+        bytes_append(out, result.data + start, result.size - start);
+    bytes_append_text(out, "\n</" RESULT_TAG ">");
+}
+
+/* Parts are joined by newlines. Nobody can take a part back out of a tool's result, so there a note
+ * stands for what is not text. */
 static json_t *read_content(struct reader *reader, const json_t *message, bool optional)
 {
     json_t *content = json_object_get(message, "content");
@@ -41,18 +72,22 @@ static json_t *read_content(struct reader *reader, const json_t *message, bool o
     for (size_t i = 0; i < json_array_size(content); i++) {
         const json_t *part = json_array_get(content, i);
         struct text_view type = text_at(part, "type"), text = text_at(part, "text");
-        if (!view_is(type, "text") || !text.data)
+        bytes_append(&joined, "\n", i > 0);
+        if (view_is(type, "text") && text.data)
+            bytes_append(&joined, text.data, text.size);
+        else if (view_is(text_at(message, "role"), "tool") && type.size)
+            bytes_printf(&joined, "[%s left out: only text is supported]", type.data);
+        else
             LATCH(&reader->error, CLINFER_ERROR_INPUT, "messages",
                   "message %zu has a part of type '%.*s'; only text is supported", reader->number,
                   VIEW_FORMAT(type));
-        bytes_append(&joined, "\n", i > 0);
-        bytes_append(&joined, text.data, text.size);
     }
     content = joined.failed ? NULL : json_stringn_nocheck(view_of_bytes(&joined).data, joined.size);
     bytes_free(&joined);
     return content;
 }
 
+/* Templates need an object. What is none stays in one, so that the model can see its mistake. */
 static json_t *read_arguments(struct reader *reader, json_t *given)
 {
     struct text_view text = view_of_json(given);
@@ -72,9 +107,10 @@ static json_t *read_arguments(struct reader *reader, json_t *given)
     if (!parsed && json_error_code(&problem) == json_error_numeric_overflow)
         parsed =
             json_parse(text.data, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
-    if (!json_is_object(parsed) && !json_ran_out(parsed, &problem))
-        refuse(reader, "has a call whose arguments are not a JSON object");
-    return parsed;
+    if (json_is_object(parsed) || json_ran_out(parsed, &problem))
+        return parsed;
+    json_decref(parsed);
+    return json_pack("{s:O}", "malformed_arguments", given);
 }
 
 static json_t *read_calls(struct reader *reader, const json_t *given)
@@ -133,16 +169,35 @@ static void read_result(struct reader *reader, const json_t *given)
 {
     size_t index = find_call(reader, given);
     const json_t *call = json_array_get(reader->calls, index);
-    json_t *result = json_pack("{s:s, s:o, s:O*, s:O*}", "role", call ? "tool" : "user", "content",
-                               read_content(reader, given, true), "tool_call_id",
-                               json_object_get(call, "id"), "name", function_of(call, "name"));
+    json_t *content = read_content(reader, given, true);
+    check_memory(reader, content);
     if (call) {
-        reader->results[index] = result;
-        check_memory(reader, result);
+        reader->results[index] =
+            json_pack("{s:s, s:o, s:O, s:O}", "role", "tool", "content", content, "tool_call_id",
+                      json_object_get(call, "id"), "name", function_of(call, "name"));
+        check_memory(reader, reader->results[index]);
         return;
     }
     flush_results(reader);
-    json_append(&reader->messages, result);
+    conversation_write_result(&reader->orphans, view_of_json(content));
+    json_decref(content);
+}
+
+/* As one message with the user's `words`, if any, since templates may want the roles to alternate.
+ */
+static void flush_orphans(struct reader *reader, const json_t *words)
+{
+    struct bytes *text = &reader->orphans;
+    if (words) {
+        bytes_append_text(text, "\n\n");
+        bytes_append(text, json_string_value(words), json_string_length(words));
+    }
+    check_memory(reader, !text->failed);
+    if (text->size)
+        json_append(&reader->messages, json_pack("{s:s, s:o}", "role", "user", "content",
+                                                 json_stringn_nocheck(text->data, text->size)));
+    bytes_free(text);
+    *text = (struct bytes){0};
 }
 
 /* Templates differ in what they call the reasoning. gpt-oss's refuses it beside both others. */
@@ -178,7 +233,10 @@ static void read_message(struct reader *reader, const json_t *given)
     json_t *message = is_answer ? read_answer(reader, given)
                                 : json_pack("{s:s, s:o}", "role", role, "content",
                                             read_content(reader, given, false));
-    json_append(&reader->messages, json_incref(message));
+    bool joins = reader->orphans.size && message && strcmp(role, "user") == 0;
+    flush_orphans(reader, joins ? json_object_get(message, "content") : NULL);
+    if (!joins)
+        json_append(&reader->messages, json_incref(message));
     reader->given_calls = json_object_get(given, "tool_calls");
     reader->calls = reader->messages ? json_object_get(message, "tool_calls") : NULL;
     json_decref(message);
@@ -190,6 +248,7 @@ clinfer_status conversation_read(const json_t *given, json_t **messages, clinfer
     while (reader.number < json_array_size(given) && !latched(&reader.error))
         read_message(&reader, json_array_get(given, reader.number++));
     flush_results(&reader);
+    flush_orphans(&reader, NULL);
     *messages = reader.messages;
     check_memory(&reader, *messages);
     return latch_report(&reader.error, error);

@@ -1,6 +1,8 @@
 /* Messages and tools, from the ways that clients spell them to the one that templates expect. */
 #pragma once
 
+#include "base/view.h"
+
 #include "base/error.h"
 
 #include <jansson.h>
@@ -15,3 +17,6 @@ static inline json_t *function_of(const json_t *tool_or_call, const char *key)
 {
     return json_object_get(json_object_get(tool_or_call, "function"), key);
 }
+
+/* Adds a tool's result to a message of the user's, between tags that it cannot spell itself. */
+void conversation_write_result(struct bytes *out, struct text_view result);

@@ -5,6 +5,12 @@
 #define MAX_HEADER 256
 #define MAX_FALSE_TRIGGERS 16 /* since each may cost a pass over the rest */
 
+const char *reply_gate(const struct reply_rules *rules)
+{
+    return rules->reasoning->header_end ? rules->reasoning->close
+                                        : call_mark(rules->calls, CALL_TRIGGER);
+}
+
 struct reply reply_start(const struct reply_rules *rules)
 {
     return (struct reply){.rules = rules,
@@ -15,6 +21,7 @@ struct reply reply_start(const struct reply_rules *rules)
 void reply_release(struct reply *reply)
 {
     bytes_free(&reply->held);
+    bytes_free(&reply->ordinary);
     bytes_free(&reply->blanks);
     bytes_free(&reply->reasoning);
     bytes_free(&reply->content);
@@ -69,8 +76,22 @@ static size_t find_marker(const char *const markers[2], struct text_view text, b
     return text.size;
 }
 
+/* Whether the marker that starts this part of the held text is only spoken of. A grammar may have
+ * had a control token spelled out. */
+static bool is_quoted(const struct reply *reply, struct text_view text)
+{
+    const struct reply_rules *rules = reply->rules;
+    if (rules->gate_is_control && !rules->exact &&
+        view_starts_with(text, view_of(reply_gate(rules))) &&
+        reply->ordinary.data[text.data - reply->held.data])
+        return true;
+    return !rules->reasoning->header_end && code_spans_inside(reply->code);
+}
+
 static void emit(struct reply *reply, struct text_view text)
 {
+    if (reply->place != PLACE_REASONING)
+        code_spans_add(&reply->code, text);
     struct bytes *out = reply->place == PLACE_REASONING ? &reply->reasoning : &reply->content;
     if (reply->after_marker && !out->size)
         text = view_slice(text, skip_blanks(text, 0), text.size);
@@ -150,6 +171,11 @@ static size_t read_text(struct reply *reply, struct text_view text, bool last)
     list_markers(reply, markers);
     size_t at = find_marker(markers, text, last, &found);
     emit(reply, view_slice(text, 0, at));
+    while (found && is_quoted(reply, view_slice(text, at, text.size))) {
+        size_t start = at++;
+        at += find_marker(markers, view_slice(text, at, text.size), last, &found);
+        emit(reply, view_slice(text, start, at));
+    }
     if (found && found == syntax->close) {
         pass_marker(reply, syntax->header_end ? PLACE_HEADER : PLACE_START);
         return at + strlen(found);
@@ -170,12 +196,14 @@ static size_t read_calls(struct reply *reply, struct text_view text, bool last)
                *found;
     size_t at = 0;
     for (size_t failures = 0; at < text.size && failures < MAX_FALSE_TRIGGERS;) {
-        size_t size = calls_read(rules->calls, rules->tools, rules->exact,
-                                 view_slice(text, at, text.size), &reply->calls);
+        struct text_view rest = view_slice(text, at, text.size);
+        bool quoted = is_quoted(reply, rest);
+        size_t size =
+            quoted ? 0 : calls_read(rules->calls, rules->tools, rules->exact, rest, &reply->calls);
         size_t from = at + size_max(size, 1);
         size_t next = from + find_marker(markers, view_slice(text, from, text.size), true, &found);
         reply->after_marker |= size > 0;
-        failures += size == 0;
+        failures += !size && !quoted;
         if (size && !reply->content.size)
             reply->blanks.size = 0;
         if (!size || skip_blanks(text, from) < next)
@@ -190,12 +218,17 @@ static size_t read_calls(struct reply *reply, struct text_view text, bool last)
     return text.size;
 }
 
-bool reply_add(struct reply *reply, struct text_view text, bool last)
+static bool add(struct reply *reply, struct text_view text, bool ordinary, bool last)
 {
     static size_t (*const readers[])(struct reply *, struct text_view, bool) = {
         [PLACE_START] = read_start,  [PLACE_HEADER] = read_header, [PLACE_REASONING] = read_text,
         [PLACE_CONTENT] = read_text, [PLACE_CALLS] = read_calls,
     };
+    void *flags = text.size ? bytes_extend(&reply->ordinary, text.size) : NULL;
+    if (flags)
+        memset(flags, ordinary, text.size);
+    if (reply->ordinary.failed)
+        return false;
     bytes_append(&reply->held, text.data, text.size);
     struct text_view held = view_of_bytes(&reply->held);
     size_t done = 0;
@@ -204,8 +237,20 @@ bool reply_add(struct reply *reply, struct text_view text, bool last)
         place = reply->place;
         done += readers[place](reply, view_slice(held, done, held.size), last);
     } while (reply->place != place);
-    if (done)
+    if (done) {
         bytes_drop_front(&reply->held, done);
+        bytes_drop_front(&reply->ordinary, done);
+    }
     return !reply->held.failed && !reply->blanks.failed && !reply->reasoning.failed &&
            !reply->content.failed && !reply->calls.failed;
+}
+
+bool reply_add(struct reply *reply, struct text_view text, bool last)
+{
+    return add(reply, text, false, last);
+}
+
+bool reply_add_ordinary(struct reply *reply, struct text_view text)
+{
+    return add(reply, text, true, false);
 }
