@@ -25,6 +25,7 @@ clinfer_SOURCES += cli/serve/routes/ollama.h cli/serve/routes/ollama_models.c cl
 clinfer_SOURCES += cli/serve/routes/completion.c cli/serve/routes/completion.h
 clinfer_SOURCES += cli/serve/routes/chat.c cli/serve/routes/chat.h cli/serve/routes/blocks.c cli/serve/routes/blocks.h
 clinfer_SOURCES += cli/serve/routes/anthropic.c cli/serve/routes/ollama_text.c cli/serve/routes/openai_responses.c
+clinfer_SOURCES += cli/serve/routes/responses_tools.c cli/serve/routes/responses_tools.h
 clinfer_SOURCES += cli/serve/routes/infill.c cli/serve/routes/infill.h
 clinfer_SOURCES += cli/serve/routes/logprobs.c cli/serve/routes/logprobs.h
 clinfer_SOURCES += cli/serve/routes/shaping.c cli/serve/routes/shaping.h

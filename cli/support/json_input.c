@@ -24,7 +24,8 @@ static size_t mend_escape(char *text, size_t size)
     bool is_high = is_surrogate(text, size, high);
     if (is_high && is_surrogate(text + ESCAPE_SIZE, size - ESCAPE_SIZE, low))
         return 2 * ESCAPE_SIZE;
-    if (is_high || is_surrogate(text, size, low))
+    bool is_nul = size >= ESCAPE_SIZE && memcmp(text, "\\u0000", ESCAPE_SIZE) == 0;
+    if (is_nul || is_high || is_surrogate(text, size, low))
         memcpy(text, REPLACEMENT, ESCAPE_SIZE);
     return 2;
 }

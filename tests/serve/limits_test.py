@@ -69,7 +69,7 @@ class Access(ServerCase):
 class Limits(ServerCase):
     def test_bad_requests(self):
         server = self.serve("--max-body", 1)
-        for body in b"", b"{", b"[]", b'{"prompt": "\xff"}', b'{"prompt": "\\u0000"}', b"[" * 99999:
+        for body in b"", b"{", b"[]", b'{"prompt": "\xff"}', b'{"prompt": "\0"}', b"[" * 99999:
             self.assertIn("message", server.ask(COMPLETIONS, body, status=400)["error"])
         server.ask(COMPLETIONS, b"\xef\xbb\xbf" + json.dumps(SHORT).encode())
         self.assertEqual(server.request(COMPLETIONS).headers["Allow"], "POST")

@@ -11,6 +11,7 @@ SERVE_TESTS = tests/serve/text_test.py tests/serve/limits_test.py tests/serve/me
 SERVE_TESTS += tests/serve/intake_test.py tests/serve/defaults_test.py tests/serve/isolation_test.py
 SERVE_TESTS += tests/serve/changed_files_test.py
 SERVE_TESTS += tests/serve/shaping_test.py tests/serve/llama_server_test.py
+SERVE_TESTS += tests/serve/long_chats_test.py
 SERVE_TESTS += tests/serve/tools_test.py
 MODEL_TESTS += tests/serve/agents_test.py
 SERVE_TESTS += tests/serve/local_models_test.py

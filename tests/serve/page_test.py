@@ -64,7 +64,7 @@ class Page(ServerCase):
         ]
         self.assertEqual(json.loads(sent["request"]["postData"])["model"], MARKUP)
         self.assertEqual(self.text(".user"), MARKUP)
-        answer = self.text(".assistant").replace("\0", "")
+        answer = self.text(".assistant")
         self.assertTrue(answer)
         browser.type("#message", "word " * 400)
         self.assertIn("context", self.submit("chat-form"))

@@ -47,6 +47,7 @@ def read_events(response):
     """The data of each server-sent event."""
     named = r'(?m)^event: (\S+)\n(?=data: {"type":"\1")'
     parts = re.sub(named, "", response.read().decode()).split("\n\n")
+    parts = [part for part in parts if not part.startswith(":")]
     assert parts.pop() == "" and all(part.startswith("data: ") for part in parts), parts
     return [part[6:] if part == "data: [DONE]" else json.loads(part[6:]) for part in parts]
 

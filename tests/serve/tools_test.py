@@ -4,9 +4,10 @@ import json
 import math
 
 from harness import main
+from scripted_model import write_scripted_model
 from server_case import ServerCase
 from tiny_encoders import write_encoder
-from weather_model import CALLS, FUNCTION, PREAMBLE, REASONING, SCHEMA, TOOL, write_weather_model
+from weather_model import CALLS, FUNCTION, PREAMBLE, REASONING, TOOL, write_weather_model
 
 CHAT, RESPONSES, MESSAGES, OLLAMA = (
     "/v1/chat/completions",
@@ -90,19 +91,63 @@ class Tools(ServerCase):
             server.ask(CHAT, body | eager)["choices"][0]["finish_reason"], "tool_calls"
         )
 
-    def test_a_stream_shows_life_during_a_long_call(self):
+    def test_a_spelled_control_token_is_no_call(self):
+        (choice,) = self.serve().ask(CHAT, chat("quote", tools=[TOOL]))["choices"]
+        self.assertEqual(
+            choice["message"],
+            {"role": "assistant", "content": "It says [TOOL_CALLS]weather[ARGS]{}"},
+        )
+
+    def test_only_allowed_tools_are_offered(self):
         server = self.serve()
-        events = server.ask(CHAT, chat("ramble", tools=[TOOL], stream=True))
-        deltas = [event["choices"][0]["delta"] for event in events[:-1]]
+        other = {"type": "function", "function": {"name": "other"}}
+
+        def ask(*tools):
+            choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools}}
+            return texts(server.ask(CHAT, chat(tools=[other, TOOL], tool_choice=choice)))
+
+        self.assertEqual([ask(TOOL), ask(other)], [(REASONING, PREAMBLE), MUSING])
+
+    def test_custom_tools_and_namespaces(self):
+        call = '<tool_call>{"name": "%s", "arguments": {"input": "a\\nb"}}</tool_call>'
+        scripts = {"call": [call % "patch", call % "files__read"], "done": ["Done."]}
+        template = """{% set calls, result = ([{}] + messages)[-2:] | map(attribute='content') %}
+            {{- '<|done|>' if 'Patched.' in result and 'files__read' in calls
+                and calls.count('{"input": "a') == 2 else '<|call|>' }}"""
+        self.model = write_scripted_model(self.folder / "agent.gguf", scripts, template)
+        server = self.serve()
+        patch = {"type": "custom", "name": "patch", "format": {"type": "text"}}
+        files = {
+            "type": "namespace",
+            "name": "files",
+            "tools": [{"type": "function", "name": "read"}],
+        }
+        body = {**chat(), "tools": [patch, files, {"type": "web_search"}]}
+        body["input"] = body.pop("messages")
+        events = server.ask(RESPONSES, body | {"stream": True})
+        custom, inner = output = events[-1]["response"]["output"]
         self.assertEqual(
-            [list(delta) for delta in deltas], [["role", "content"], [], ["tool_calls"], []]
+            (custom["type"], custom["name"], custom["input"]), ("custom_tool_call", "patch", "a\nb")
         )
-        tools = [{"name": "weather", "input_schema": SCHEMA}]
-        events = server.ask(MESSAGES, chat("ramble", tools=tools, stream=True))
         self.assertEqual(
-            [event["type"] for event in events[:3]],
-            ["message_start", "ping", "content_block_start"],
+            (inner["type"], inner["namespace"], inner["name"], json.loads(inner["arguments"])),
+            ("function_call", "files", "read", {"input": "a\nb"}),
         )
+        by_type = {event["type"]: event for event in events}
+        self.assertEqual(by_type["response.custom_tool_call_input.delta"]["delta"], "a\nb")
+        self.assertEqual(by_type["response.custom_tool_call_input.done"]["input"], "a\nb")
+        result = {
+            "type": "custom_tool_call_output",
+            "call_id": custom["call_id"],
+            "output": "Patched.",
+        }
+        (answer,) = server.ask(RESPONSES, body | {"input": [*body["input"], *output, result]})[
+            "output"
+        ]
+        self.assertEqual(answer["content"][0]["text"], "Done.")
+        choice = {"type": "allowed_tools", "mode": "auto", "tools": [patch]}
+        output = server.ask(RESPONSES, body | {"tool_choice": choice})["output"]
+        self.assertEqual([item["name"] for item in output if "name" in item], ["patch"])
 
     def test_the_ways_to_switch_reasoning(self):
         usual, terse = self.serve(), self.serve("--reasoning-budget", 0)
@@ -204,7 +249,13 @@ class Tools(ServerCase):
             "files": "",
             "echo": False,
             "tfs_z": 1,
+            "timings_per_token": True,
+            "mirostat_tau": 5,
+            "mirostat_eta": 0.1,
         }
+        options = {"mirostat": 0, "mirostat_tau": 5, "mirostat_eta": 0.1}
+        body = {"prompt": "Hi", "context": [], "options": options, "stream": False}
+        self.assertEqual(server.ask("/api/generate", body)["response"], MUSING[1])
         self.assertEqual(texts(server.ask(CHAT, chat(**nothing))), MUSING)
         for name, value in {
             "mirostat": 2,
@@ -217,7 +268,6 @@ class Tools(ServerCase):
 
     def test_bad_requests_are_refused_in_each_dialect(self):
         server = self.serve()
-        call = {"function": {"name": "weather", "arguments": "{"}}
         vague = {
             "function": {
                 "name": "f",
@@ -233,19 +283,15 @@ class Tools(ServerCase):
             (CHAT, chat(tools=[TOOL], tool_choice={"function": {"name": "x"}}), "no tool called x"),
             (CHAT, chat(tools=[vague], tool_choice="required"), "contains"),
             (CHAT, chat(reasoning_effort="huge"), "reasoning_effort"),
-            (
-                CHAT,
-                {"messages": [{"role": "assistant", "tool_calls": [call]}]},
-                "not a JSON object",
-            ),
+            (CHAT, chat(reasoning={"max_tokens": 9}), "'reasoning.max_tokens'"),
             (CHAT, {"messages": [{"role": "assistant", "tool_calls": [{}] * 257}]}, "up to 256"),
             (CHAT, chat(tools=[{"function": {"name": "x" * (1 << 20)}}]), "bytes"),
             (MESSAGES, chat(picture), "only text"),
-            (MESSAGES, chat([{"type": "tool_result", "content": picture}]), "only text"),
             (MESSAGES, chat([{"type": "tool_result"}] * 13_000), "in all"),
             (MESSAGES, {"messages": [1], "system": 2}, "message 1"),
             (MESSAGES, chat(mcp_servers=[{}]), "mcp_servers"),
             (RESPONSES, {"input": "Hi", "previous_response_id": "a"}, "nothing is stored"),
+            (RESPONSES, {"input": "Hi", "tools": [{"type": "local_shell"}]}, "local_shell"),
             (RESPONSES, {"input": [{"type": "item_reference"}]}, "item_reference"),
             (
                 RESPONSES,

@@ -31,7 +31,7 @@ SCRIPTS = {
     "report": ["Sun in Zürich,", " rain in Oslo."],
     "muse": ["[TH", "INK]Hm", "m.[/TH", "INK]\n", "Hello", " there", "!"],
     "greet": ["Hi", " you", "."],
-    "ramble": ["[TOOL_CALLS]weather[ARGS]{", *(" " * (i + 1) for i in range(70)), "}"],
+    "quote": ["It says [TOOL_", "CALLS]weather[ARGS]{}"],
 }
 TEMPLATE = """
 {%- set seen = namespace(text='') %}
@@ -46,7 +46,7 @@ TEMPLATE = """
 {{- tools | tojson ~ seen.text }}
 {%- if seen.text == 'weather{"city": "Zürich", "latitude": 47.37688661234}weather{"city": "Oslo"}'
     'weathersunweatherrain' %}<|report|>
-{%- elif messages[-1].content == 'ramble' %}<|ramble|>
+{%- elif messages[-1].content == 'quote' %}<|quote|>
 {%- elif tools and tools[0].function.parameters.required == ['city'] and not seen.text %}<|ask|>
 {%- elif enable_thinking is false %}<|greet|>
 {%- else %}<|muse|>

@@ -124,8 +124,6 @@ bool exchange_parse_json(struct exchange *exchange, char *body, size_t size)
     size_t skipped = text_bom_size(body, size);
     json_error_t problem;
     exchange->object = json_loadb(body + skipped, size - skipped, 0, &problem);
-    if (!exchange->object && json_error_code(&problem) == json_error_null_character)
-        return refuse(&exchange->refusal, STATUS_BAD_REQUEST, "a text may not contain \\u0000");
     if (!exchange->object)
         return refuse(&exchange->refusal, STATUS_BAD_REQUEST,
                       "the body is not JSON: %s (line %d, column %d)", problem.text, problem.line,

@@ -356,16 +356,16 @@ bool generator_submit(struct generator *generator, struct job *job, struct refus
     return refuse_full_queue(refusal);
 }
 
-bool generator_wait(struct job *job, int socket, struct job_event **events, bool *done,
-                    struct refusal *refusal)
+bool generator_wait(struct job *job, int socket, int milliseconds, struct job_event **events,
+                    bool *done, struct refusal *refusal)
 {
     struct pollfd waits[] = {{.fd = job->wakeup, .events = POLLIN},
                              {.fd = socket, .events = POLLRDHUP}};
     eventfd_t wakeups;
     do
-        if (poll(waits, 2, -1) > 0 && waits[1].revents)
+        if (poll(waits, 2, milliseconds) > 0 && waits[1].revents)
             return refuse_gone(refusal);
-    while (eventfd_read(job->wakeup, &wakeups) != 0);
+    while (eventfd_read(job->wakeup, &wakeups) != 0 && milliseconds < 0);
 
     pthread_mutex_lock(&job->generator->lock);
     *done = is_done(job);

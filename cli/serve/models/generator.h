@@ -57,10 +57,10 @@ struct generator_counts generator_count(struct generator *generator);
 size_t generator_capacity(const struct generator *generator);
 /* Refuses a job unless all its answers fit. */
 bool generator_submit(struct generator *generator, struct job *job, struct refusal *refusal);
-/* Waits for events, which the caller then owns. `*done` says that none will follow. False if the
- * job failed, or the peer of `socket` left. */
-bool generator_wait(struct job *job, int socket, struct job_event **events, bool *done,
-                    struct refusal *refusal);
+/* Waits for events, which the caller then owns; unless `milliseconds` is -1, there may be none.
+ * `*done` says that none will follow. False if the job failed, or the peer of `socket` left. */
+bool generator_wait(struct job *job, int socket, int milliseconds, struct job_event **events,
+                    bool *done, struct refusal *refusal);
 /* Cancels what is left of it. Does nothing to a job that was not accepted. */
 void generator_withdraw(struct job *job);
 

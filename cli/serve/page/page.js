@@ -109,8 +109,7 @@ async function chat() {
     throw error;
   } finally {
     byId("stop").hidden = true;
-    // The server takes no NUL, though a model may write one.
-    const content = shown.textContent.replaceAll("\0", "");
+    const content = shown.textContent;
     if (turn.isConnected) conversation.push(asked, { role: "assistant", content });
   }
 }

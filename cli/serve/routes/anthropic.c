@@ -118,8 +118,6 @@ static void begin(struct completion *completion, FILE *out)
 static void write_event(struct completion *completion, const struct job_event *event, FILE *out)
 {
     blocks_write(completion, &block_format, event->finish, out);
-    if (completion_is_overdue(completion))
-        exchange_write_event(out, json_pack("{s:s}", "type", "ping"));
     if (!event->finish)
         return;
     exchange_write_event(out,
@@ -128,8 +126,14 @@ static void write_event(struct completion *completion, const struct job_event *e
     exchange_write_event(out, json_pack("{s:s}", "type", "message_stop"));
 }
 
+static void ping(struct completion *completion, FILE *out)
+{
+    (void)completion;
+    exchange_write_event(out, json_pack("{s:s}", "type", "ping"));
+}
+
 static const struct reply_format reply_format = {
-    .whole = whole, .begin = begin, .event = write_event};
+    .whole = whole, .begin = begin, .event = write_event, .keep_alive = ping};
 
 static void read_system(struct completion *completion, struct chat *chat, json_t *system)
 {
@@ -196,7 +200,7 @@ static void read_tools(struct completion *completion, struct chat *chat, struct 
     chat->no_call = type == 1;
     chat->required_tool = type == 3 ? fields_text(&choice, "name", "") : type == 2 ? "" : NULL;
     chat->one_call = fields_flag(&choice, "disable_parallel_tool_use", false);
-    fields_close(&choice);
+    fields_close_within(&choice, "tool_choice");
 }
 
 static void read_request(struct completion *completion)
@@ -217,7 +221,7 @@ static void read_request(struct completion *completion)
     chat_read_effort(&chat, &output, "effort");
     shaping_read_format(completion, &output, "format");
     shaping_read_format(completion, &fields, "output_format");
-    fields_close(&output);
+    fields_close_within(&output, "output_config");
     if (has_type(thinking, "disabled"))
         chat.effort = "none";
     else if (thinking && !chat.effort)

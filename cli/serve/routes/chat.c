@@ -25,14 +25,48 @@ bool chat_append(struct completion *completion, json_t *list, json_t *item)
     return !refusal->status;
 }
 
+static void keep_allowed_tools(struct chat *chat, json_t *choice, struct refusal *refusal)
+{
+    struct fields fields = fields_open(choice, refusal);
+    chat->required_tool = fields_choice(&fields, "mode", "auto required") ? "" : NULL;
+    const json_t *allowed = fields_list(&fields, "tools");
+    if (!fields_close_leniently(&fields) || !json_is_array(chat->tools))
+        return;
+    json_t *names = json_object(), *kept = json_array();
+    for (size_t i = 0; i < json_array_size(allowed); i++) {
+        const json_t *tool = json_array_get(allowed, i),
+                     *function = json_object_get(tool, "function");
+        const char *name = json_text_at(function ? function : tool, "name");
+        if (*name)
+            names = json_merge(names, json_pack("{s:n}", name));
+    }
+    for (size_t i = 0; i < json_array_size(chat->tools); i++) {
+        json_t *tool = json_array_get(chat->tools, i);
+        if (json_object_get(names, json_text_at(json_object_get(tool, "function"), "name")) ||
+            json_object_get(names, json_text_at(tool, "name")) ||
+            json_object_get(names, json_text_at(tool, "namespace")))
+            json_append(&kept, json_incref(tool));
+    }
+    if (!names || !kept)
+        refuse_no_memory(refusal);
+    json_decref(names);
+    json_decref(chat->tools);
+    chat->tools = kept;
+}
+
 void chat_read_tool_choice(struct chat *chat, struct fields *fields)
 {
     chat->one_call = !fields_flag(fields, "parallel_tool_calls", true);
-    const json_t *choice = fields_take(fields, "tool_choice");
+    json_t *choice = fields_take(fields, "tool_choice");
     if (!json_is_object(choice)) {
         int index = fields_choice(fields, "tool_choice", "auto none required any");
         chat->no_call = index == 1;
         chat->required_tool = index > 1 ? "" : NULL;
+        return;
+    }
+    if (strcmp(json_text_at(choice, "type"), "allowed_tools") == 0) {
+        json_t *inner = json_object_get(choice, "allowed_tools");
+        keep_allowed_tools(chat, json_is_object(inner) ? inner : choice, fields->refusal);
         return;
     }
     const json_t *function = json_object_get(choice, "function");
@@ -139,7 +173,19 @@ static void create_turn(struct completion *completion, const clinfer_chat *given
     completion->job.options.continues_text = clinfer_turn_continues(completion->turn);
 }
 
-static void prepare(struct completion *completion, const struct chat *chat)
+static void count_tokens(struct completion *completion, const clinfer_chat *given, size_t *count)
+{
+    clinfer_tokens prompt = {0};
+    clinfer_error error;
+    clinfer_status status = clinfer_model_tokenize_chat(
+        completion->exchange->language->runner->model, given, &prompt, &error);
+    if (refuse_unless_ok(&completion->exchange->refusal, status, &error))
+        *count = prompt.count;
+    clinfer_tokens_free(&prompt);
+}
+
+/* With `count`, it only counts the tokens of the prompt. */
+static void prepare(struct completion *completion, const struct chat *chat, size_t *count)
 {
     struct exchange *exchange = completion->exchange;
     const struct serve_settings *settings = exchange->server->settings;
@@ -160,11 +206,64 @@ static void prepare(struct completion *completion, const struct chat *chat)
     };
     if (!variables || !messages || !tools)
         refuse_no_memory(&exchange->refusal);
-    else if (check_room(completion, chat, &given))
+    else if (check_room(completion, chat, &given) && count)
+        count_tokens(completion, &given, count);
+    else if (!exchange->refusal.status)
         create_turn(completion, &given);
     free(variables);
     free(messages);
     free(tools);
+}
+
+static bool has_role(const json_t *messages, size_t index, const char *role)
+{
+    return strcmp(json_text_at(json_array_get(messages, index), "role"), role) == 0;
+}
+
+/* Without the turns before the last one that starts at or before `cut`. The system's messages and
+ * the user's last stay. After that one, each answer with its results counts as a turn. */
+static json_t *messages_from(const json_t *messages, size_t cut)
+{
+    size_t asked = json_array_size(messages) - 1;
+    while (asked && !has_role(messages, asked, "user"))
+        asked--;
+    while (cut && !has_role(messages, cut, cut > asked ? "assistant" : "user"))
+        cut--;
+    json_t *kept = json_array();
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (i >= cut || i == asked || has_role(messages, i, "system"))
+            json_append(&kept, json_incref(json_array_get(messages, i)));
+    return kept;
+}
+
+/* Whether it leaves room for an answer: as in the chat command, an eighth of the context. */
+static bool fits_from(struct completion *completion, struct chat chat, size_t cut)
+{
+    struct refusal *refusal = &completion->exchange->refusal;
+    size_t context = completion->exchange->language->context, count = context;
+    size_t wanted = completion->job.options.max_tokens;
+    chat.messages = messages_from(chat.messages, cut);
+    prepare(completion, &chat, &count);
+    json_decref(chat.messages);
+    if (refusal->code && strcmp(refusal->code, TOO_LONG) == 0)
+        *refusal = (struct refusal){0};
+    return count + size_min(context / 8, wanted ? wanted : context) < context;
+}
+
+/* As few as will do, or all that can go. */
+static void drop_turns(struct completion *completion, struct chat *chat)
+{
+    size_t low = 0, high = json_array_size(chat->messages) - 1;
+    for (size_t cut = 0; low < high && !completion->exchange->refusal.status;
+         cut = (low + high) / 2) {
+        if (fits_from(completion, *chat, cut))
+            high = cut;
+        else
+            low = cut + 1;
+    }
+    json_t *kept = messages_from(chat->messages, low);
+    json_decref(chat->messages);
+    chat->messages = kept;
 }
 
 void completion_add_chat(struct completion *completion, struct chat *chat)
@@ -175,8 +274,10 @@ void completion_add_chat(struct completion *completion, struct chat *chat)
         refuse_field(refusal, "messages", "must be a list of 1 to %d messages", MAX_MESSAGES);
     if (chat->tools && !json_is_array(chat->tools))
         refuse_field(refusal, "tools", "must be a list");
-    if (!refusal->status && language_check_variables(chat->variables, refusal))
-        prepare(completion, chat);
+    if (!refusal->status && language_check_variables(chat->variables, refusal) && chat->drops_turns)
+        drop_turns(completion, chat);
+    if (!refusal->status)
+        prepare(completion, chat, NULL);
     json_decref(chat->messages);
     json_decref(chat->tools);
 }

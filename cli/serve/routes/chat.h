@@ -13,6 +13,7 @@ struct chat {
 
     json_t *variables;   /* over the server's; or NULL */
     bool seldom_reasons; /* the API's default is off, as under --reasoning-budget 0 */
+    bool drops_turns;    /* the oldest, if the chat is too long */
     bool no_call;        /* the choice of tool is none */
 };
 
@@ -20,7 +21,9 @@ struct chat {
 struct chat chat_create(void);
 /* Adds to a list of a chat or a message, and takes `item` over. False after refusing. */
 bool chat_append(struct completion *completion, json_t *list, json_t *item);
-/* OpenAI's tool_choice, in the form of either of its APIs, and parallel_tool_calls. */
+/* OpenAI's tool_choice, in the form of either of its APIs, and parallel_tool_calls. After the tools
+ * are read, since it may allow only some: by their function's name, or their own "name" or
+ * "namespace". */
 void chat_read_tool_choice(struct chat *chat, struct fields *fields);
 /* From a flag, or a word such as "none" or "high", if there is that field. */
 void chat_read_effort(struct chat *chat, struct fields *fields, const char *name);

@@ -9,8 +9,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#define TOO_LONG "context_length_exceeded"
-#define MAX_SILENT_TOKENS 64
+#define MAX_SILENT_SECONDS 10
 
 struct completion *completion_create(struct exchange *exchange,
                                      const struct reply_format *reply_format)
@@ -26,7 +25,7 @@ struct completion *completion_create(struct exchange *exchange,
     completion->exchange = exchange;
     completion->reply_format = reply_format;
     completion->created = time(NULL);
-    completion->began_at = clock_seconds();
+    completion->began_at = completion->wrote_at = clock_seconds();
     snprintf(completion->id, sizeof completion->id, "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
     completion->job = (struct job){
@@ -50,6 +49,7 @@ void completion_free(struct completion *completion)
     clinfer_turn_free(completion->turn);
     shaping_release(&completion->shaping);
     json_decref(completion->blocks);
+    json_decref(completion->tools_by_name);
     free(completion);
 }
 
@@ -115,6 +115,15 @@ clinfer_tokens *completion_add_prompt(struct completion *completion)
     return refusal->status ? NULL : &completion->prompts[job->prompt_count++];
 }
 
+/* In the words by which Anthropic's clients know to shorten a chat. */
+static void refuse_as_anthropic(const struct completion *completion, size_t count, const char *unit,
+                                size_t most)
+{
+    if (completion->exchange->dialect == DIALECT_ANTHROPIC)
+        refuse(&completion->exchange->refusal, STATUS_BAD_REQUEST,
+               "prompt is too long: %zu %s > %zu maximum", count, unit, most);
+}
+
 bool completion_check_size(const struct completion *completion, size_t size)
 {
     struct refusal *refusal = &completion->exchange->refusal;
@@ -122,6 +131,7 @@ bool completion_check_size(const struct completion *completion, size_t size)
     if (refusal->status || size <= limit)
         return !refusal->status;
     refusal->code = TOO_LONG;
+    refuse_as_anthropic(completion, size, "bytes", limit);
     return refuse(
         refusal, STATUS_BAD_REQUEST,
         "the prompt has %zu bytes: the maximum context length is %zu tokens (-c), and this "
@@ -170,11 +180,6 @@ bool completion_is_cut_short(const struct job_event *last)
     return last->finish == CLINFER_FINISH_MAX_TOKENS || last->finish == CLINFER_FINISH_CONTEXT_FULL;
 }
 
-bool completion_is_overdue(const struct completion *completion)
-{
-    return completion->silent_tokens == MAX_SILENT_TOKENS;
-}
-
 /* Before it is queued, so that the refusal is quick and has a status of its own. */
 static bool check_prompts(const struct completion *completion)
 {
@@ -187,6 +192,7 @@ static bool check_prompts(const struct completion *completion)
         if (count < context)
             continue;
         refusal->code = TOO_LONG;
+        refuse_as_anthropic(completion, count, "tokens", context - 1);
         refuse(refusal, STATUS_BAD_REQUEST,
                "the prompt's %zu tokens leave no room for an answer: the maximum context length "
                "is %zu tokens (-c)",
@@ -204,9 +210,27 @@ static bool add_to_reply(struct completion *completion, const struct job_event *
     const clinfer_reply_state *state = clinfer_reply_get_state(reply);
     if (state->reasoning_added)
         completion->reasoning_tokens = event->token_count;
-    bool silent = !state->reasoning_added && !state->content_added;
-    completion->silent_tokens = silent ? completion->silent_tokens % MAX_SILENT_TOKENS + 1 : 0;
     return refuse_unless_ok(&completion->exchange->refusal, status, &error);
+}
+
+/* Until a stream must write something, or its client may give up: while it is queued, its prompt is
+ * read or a call is held back. */
+static int milliseconds_left(const struct completion *completion)
+{
+    size_t most = size_min(MAX_SILENT_SECONDS, completion->exchange->server->settings->timeout);
+    double left = completion->wrote_at + (double)most - clock_seconds();
+    return left > 0 ? (int)(left * 1000) + 1 : 0;
+}
+
+static void keep_alive(struct completion *completion, FILE *out)
+{
+    bool overdue = ftell(out) == 0 && !milliseconds_left(completion);
+    if (overdue && completion->reply_format->keep_alive)
+        completion->reply_format->keep_alive(completion, out);
+    else if (overdue)
+        fputs(KEEP_ALIVE_COMMENT, out);
+    if (ftell(out) > 0)
+        completion->wrote_at = clock_seconds();
 }
 
 /* Waits for events and reads them. Those of a stream are also written. */
@@ -214,7 +238,8 @@ static bool take_events(struct completion *completion, struct job_event **events
                         FILE *out)
 {
     struct exchange *exchange = completion->exchange;
-    if (!generator_wait(&completion->job, exchange->socket, events, done, &exchange->refusal))
+    if (!generator_wait(&completion->job, exchange->socket,
+                        out ? milliseconds_left(completion) : -1, events, done, &exchange->refusal))
         return false;
     for (const struct job_event *event = *events; event; event = event->next) {
         if (event->finish)
@@ -247,6 +272,8 @@ static bool stream_more(void *state, FILE *out)
         exchange_write_event(out, exchange_error_json(completion->exchange));
     else if (done && reply_format->end)
         reply_format->end(completion, out);
+    else if (!done)
+        keep_alive(completion, out);
     return went_well && !done;
 }
 

@@ -8,6 +8,8 @@
 #define MAX_ANSWERS 64 /* to one request */
 #define MAX_STOPS 16
 #define MAX_STOP_BYTES 256
+#define KEEP_ALIVE_COMMENT ": keep-alive\n\n"
+#define TOO_LONG "context_length_exceeded" /* the code of a refusal */
 
 struct completion;
 
@@ -20,6 +22,8 @@ struct reply_format {
     void (*end)(struct completion *completion, FILE *out);
     /* Takes the error over. NULL sends it as an event. */
     void (*fail)(struct completion *completion, json_t *error, FILE *out);
+    /* Shows that a silent stream is alive, and adds nothing to the reply. NULL sends a comment. */
+    void (*keep_alive)(struct completion *completion, FILE *out);
 };
 
 /* Of a reply, as in blocks.h. */
@@ -59,14 +63,15 @@ struct completion {
     bool details;     /* the client wants counts, or tokens, that are optional */
     bool begun;
     size_t answer_tokens, reused_tokens; /* of the answers that have ended */
-    double began_at;                     /* by clock_seconds */
+    double began_at, wrote_at;           /* by clock_seconds */
     size_t event_count;                  /* for an API that numbers them */
 
     /* Of a chat. Each reply has read its answer's latest event. */
     clinfer_turn *turn;
     clinfer_reply *replies[MAX_ANSWERS];
     size_t item_count; /* that chat_append has added */
-    size_t reasoning_tokens, silent_tokens;
+    size_t reasoning_tokens;
+    json_t *tools_by_name;        /* for an API whose tools are not all plain functions; or NULL */
     json_t *blocks;               /* that are closed */
     struct block block;           /* that is open */
     size_t in_blocks[BLOCK_CALL]; /* bytes of each kind of text */
@@ -97,5 +102,3 @@ json_t *completion_text_json(const struct completion *completion, const struct j
 json_t *completion_model_json(const struct completion *completion);
 const struct job_event *completion_last_event(const struct job_event *events, size_t answer);
 bool completion_is_cut_short(const struct job_event *last);
-/* Whether a stream should show that it is alive, after many tokens of a call that is held back. */
-bool completion_is_overdue(const struct completion *completion);

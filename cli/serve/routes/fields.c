@@ -29,13 +29,21 @@ static bool asks_for_nothing(const json_t *value)
            !json_array_size(value) && !json_object_size(value);
 }
 
-bool fields_close(struct fields *fields)
+bool fields_close_within(struct fields *fields, const char *parent)
 {
     for (void *at = json_object_iter(fields->unread); at;
-         at = json_object_iter_next(fields->unread, at))
+         at = json_object_iter_next(fields->unread, at)) {
+        char name[sizeof fields->refusal->field];
+        snprintf(name, sizeof name, "%s%s%s", parent, *parent ? "." : "", json_object_iter_key(at));
         if (!asks_for_nothing(json_object_iter_value(at)))
-            refuse_field(fields->refusal, json_object_iter_key(at), "is not supported");
+            refuse_field(fields->refusal, name, "is not supported");
+    }
     return fields_close_leniently(fields);
+}
+
+bool fields_close(struct fields *fields)
+{
+    return fields_close_within(fields, "");
 }
 
 json_t *fields_take(struct fields *fields, const char *name)

@@ -18,6 +18,8 @@ struct fields {
 struct fields fields_open(json_t *object, struct refusal *refusal);
 /* False if anything was refused, here or earlier. */
 bool fields_close(struct fields *fields);
+/* The same for the members of the option `parent`. */
+bool fields_close_within(struct fields *fields, const char *parent);
 /* The same, but passes over what was not read. */
 bool fields_close_leniently(struct fields *fields);
 

@@ -89,7 +89,7 @@ static void write_event(struct completion *completion, const struct job_event *e
     json_t *reasoning = reply ? chat_new_reasoning(reply) : NULL,
            *calls = calls_json(completion, reply);
     json_t *logprobs = logprobs_json(completion, event, 0);
-    if (content || reasoning || calls || logprobs || completion_is_overdue(completion))
+    if (content || reasoning || calls || logprobs)
         exchange_write_line(
             out, with_logprobs(part_json(completion, content, reasoning, calls, false), logprobs));
     if (event->finish)
@@ -103,9 +103,15 @@ static void fail(struct completion *completion, json_t *error, FILE *out)
     exchange_write_line(out, error);
 }
 
-static const struct reply_format chat_format = {.whole = whole, .event = write_event, .fail = fail};
+static void write_empty_part(struct completion *completion, FILE *out)
+{
+    exchange_write_line(out, part_json(completion, NULL, NULL, NULL, false));
+}
+
+static const struct reply_format chat_format = {
+    .whole = whole, .event = write_event, .fail = fail, .keep_alive = write_empty_part};
 static const struct reply_format generate_format = {
-    .whole = whole, .event = write_event, .fail = fail};
+    .whole = whole, .event = write_event, .fail = fail, .keep_alive = write_empty_part};
 
 /* Most other `options` say how to load the model, which is for the server's flags to say. */
 static void read_options(struct completion *completion, struct chat *chat, struct fields *fields)
@@ -138,17 +144,21 @@ static void reply_loaded(struct completion *completion, struct chat *chat)
 static void read_message(struct completion *completion, struct chat *chat, const json_t *given)
 {
     json_t *content = json_object_get(given, "content");
-    if (json_array_size(json_object_get(given, "images")))
+    content = content && !json_is_null(content) ? json_incref(content) : json_string("");
+    bool has_images = json_array_size(json_object_get(given, "images"));
+    if (has_images && strcmp(json_text_at(given, "role"), "tool") == 0)
+        content =
+            json_pack("[{s:s, s:o}, {s:s}]", "type", "text", "text", content, "type", "image");
+    else if (has_images)
         refuse_field(&completion->exchange->refusal, "messages",
                      "has images; only text is supported");
-    chat_append(
-        completion, chat->messages,
-        json_pack(
-            "{s:O*, s:o, s:O*, s:O*, s:O*, s:O*}", "role", json_object_get(given, "role"),
-            "content", content && !json_is_null(content) ? json_incref(content) : json_string(""),
-            "reasoning_content", json_object_get(given, "thinking"), "tool_calls",
-            json_object_get(given, "tool_calls"), "tool_call_id",
-            json_object_get(given, "tool_call_id"), "name", json_object_get(given, "tool_name")));
+    chat_append(completion, chat->messages,
+                json_pack("{s:O*, s:o, s:O*, s:O*, s:O*, s:O*}", "role",
+                          json_object_get(given, "role"), "content", content, "reasoning_content",
+                          json_object_get(given, "thinking"), "tool_calls",
+                          json_object_get(given, "tool_calls"), "tool_call_id",
+                          json_object_get(given, "tool_call_id"), "name",
+                          json_object_get(given, "tool_name")));
 }
 
 void route_ollama_chat(struct exchange *exchange)
@@ -160,6 +170,7 @@ void route_ollama_chat(struct exchange *exchange)
     struct chat chat = {json_array(), json_incref(fields_take(&fields, "tools")),
                         .continue_last = true};
     read_options(completion, &chat, &fields);
+    chat.drops_turns = fields_flag(&fields, "truncate", true);
     const json_t *messages = fields_list(&fields, "messages");
     for (size_t i = 0; i < json_array_size(messages) && !exchange->refusal.status; i++)
         read_message(completion, &chat, json_array_get(messages, i));

@@ -1,5 +1,6 @@
 /* /v1/responses. Nothing is stored, so each request brings the whole chat. */
 #include "cli/serve/routes/blocks.h"
+#include "cli/serve/routes/responses_tools.h"
 #include "cli/serve/routes/routes.h"
 #include "cli/serve/routes/shaping.h"
 
@@ -26,7 +27,7 @@ static const char *const harmless[] = {
 };
 
 /* What the API calls each kind of block. */
-static const struct {
+static const struct names {
     const char *prefix, *part, *events, *key;
 } names[] = {
     [BLOCK_REASONING] = {"rs_", "reasoning_text", "reasoning_text", "text"},
@@ -34,9 +35,25 @@ static const struct {
     [BLOCK_CALL] = {"fc_", NULL, "function_call_arguments", "arguments"},
 };
 
+static const struct names *names_of(const struct completion *completion, const struct block *block)
+{
+    static const struct names custom = {"ctc_", NULL, "custom_tool_call_input", "input"};
+    return responses_is_custom(completion, block->call) ? &custom : &names[block->kind];
+}
+
+/* Takes the text of a block over, which for a call is empty or all its arguments. */
+static json_t *text_json(const struct completion *completion, const struct block *block,
+                         json_t *text)
+{
+    if (!json_string_length(text) || !responses_is_custom(completion, block->call))
+        return text;
+    json_decref(text);
+    return responses_input_json(block->call);
+}
+
 static json_t *item_id(const struct completion *completion, const struct block *block)
 {
-    return chat_call_id(completion, names[block->kind].prefix, 0, block->index);
+    return chat_call_id(completion, names_of(completion, block)->prefix, 0, block->index);
 }
 
 static json_t *part_json(const struct block *block, json_t *text)
@@ -51,11 +68,14 @@ static json_t *item_json(const struct completion *completion, const struct block
     bool whole = json_string_length(text);
     json_t *item = json_pack("{s:o, s:s}", "id", item_id(completion, block), "status",
                              whole ? "completed" : "in_progress");
-    if (block->call)
-        return json_merge(item,
-                          json_pack("{s:s, s:o, s:o, s:o}", "type", "function_call", "call_id",
-                                    chat_call_id(completion, "call_", 0, block->index), "name",
-                                    json_from_text(block->call->name), "arguments", text));
+    if (block->call) {
+        bool custom = responses_is_custom(completion, block->call);
+        return json_merge(
+            json_merge(item, responses_name_json(completion, block->call)),
+            json_pack("{s:s, s:o, s:o}", "type", custom ? "custom_tool_call" : "function_call",
+                      "call_id", chat_call_id(completion, "call_", 0, block->index),
+                      names_of(completion, block)->key, text_json(completion, block, text)));
+    }
     json_t *parts = json_pack("[o]", part_json(block, text));
     if (!whole)
         json_array_clear(parts);
@@ -109,14 +129,16 @@ static void open_item(struct completion *completion, const struct block *block, 
 static void grow_item(struct completion *completion, const struct block *block, json_t *piece,
                       FILE *out)
 {
-    write_inner(completion, block, names[block->kind].events, ".delta", "delta", piece, out);
+    write_inner(completion, block, names_of(completion, block)->events, ".delta", "delta",
+                text_json(completion, block, piece), out);
 }
 
 static void close_item(struct completion *completion, const struct block *block, json_t *text,
                        json_t *whole, FILE *out)
 {
-    write_inner(completion, block, names[block->kind].events, ".done", names[block->kind].key,
-                json_incref(text), out);
+    write_inner(completion, block, names_of(completion, block)->events, ".done",
+                names_of(completion, block)->key, text_json(completion, block, json_incref(text)),
+                out);
     if (!block->call)
         write_inner(completion, block, "content_part", ".done", "part",
                     part_json(block, json_incref(text)), out);
@@ -186,10 +208,15 @@ static void write_response(struct completion *completion, const char *subject,
                 json_pack("{s:o}", "response", response_json(completion, last)), out);
 }
 
+static void write_progress(struct completion *completion, FILE *out)
+{
+    write_response(completion, "in_progress", NULL, out);
+}
+
 static void begin(struct completion *completion, FILE *out)
 {
     write_response(completion, "created", NULL, out);
-    write_response(completion, "in_progress", NULL, out);
+    write_progress(completion, out);
 }
 
 static void write_event(struct completion *completion, const struct job_event *event, FILE *out)
@@ -197,8 +224,6 @@ static void write_event(struct completion *completion, const struct job_event *e
     blocks_write(completion, &block_format, event->finish, out);
     if (event->finish)
         write_response(completion, status_after(event), event, out);
-    else if (completion_is_overdue(completion))
-        write_response(completion, "in_progress", NULL, out);
 }
 
 static void fail(struct completion *completion, json_t *error, FILE *out)
@@ -212,8 +237,11 @@ static void fail(struct completion *completion, json_t *error, FILE *out)
                 out);
 }
 
-static const struct reply_format reply_format = {
-    .whole = whole, .begin = begin, .event = write_event, .fail = fail};
+static const struct reply_format reply_format = {.whole = whole,
+                                                 .begin = begin,
+                                                 .event = write_event,
+                                                 .fail = fail,
+                                                 .keep_alive = write_progress};
 
 /* Adds a string, or a list of parts, to the list `parts`. */
 static void add_parts(struct completion *completion, json_t *parts, json_t *content)
@@ -254,13 +282,12 @@ static void read_item(struct completion *completion, struct chat *chat, const js
     json_t *id = json_object_get(item, "call_id"), *content = json_object_get(item, "content");
     if (!*type || strcmp(type, "message") == 0) {
         add_text(completion, chat, json_text_at(item, "role"), content);
-    } else if (strcmp(type, "function_call") == 0) {
+    } else if (strcmp(type, "function_call") == 0 || strcmp(type, "custom_tool_call") == 0) {
         chat_append(completion,
                     json_object_get(message_for(completion, chat, "assistant"), "tool_calls"),
-                    json_pack("{s:O*, s:{s:O*, s:O*}}", "id", id, "function", "name",
-                              json_object_get(item, "name"), "arguments",
-                              json_object_get(item, "arguments")));
-    } else if (strcmp(type, "function_call_output") == 0) {
+                    json_pack("{s:O*, s:o}", "id", id, "function", responses_function_json(item)));
+    } else if (strcmp(type, "function_call_output") == 0 ||
+               strcmp(type, "custom_tool_call_output") == 0) {
         json_t *message = message_for(completion, chat, "tool");
         json_object_set(message, "tool_call_id", id);
         add_parts(completion, json_object_get(message, "content"), json_object_get(item, "output"));
@@ -270,7 +297,7 @@ static void read_item(struct completion *completion, struct chat *chat, const js
             json_object_set(message_for(completion, chat, "assistant"), "reasoning_content", text);
     } else {
         refuse_field(&completion->exchange->refusal, "input",
-                     "has an item of type '%.40s'; only messages, reasoning, and functions' calls "
+                     "has an item of type '%.40s'; only messages, reasoning, and tools' calls "
                      "and outputs are supported",
                      type);
     }
@@ -287,13 +314,7 @@ static void read_input(struct completion *completion, struct chat *chat, struct 
         refuse_field(fields->refusal, "input", "must be a string or a list of items");
     for (size_t i = 0; i < json_array_size(input) && !fields->refusal->status; i++)
         read_item(completion, chat, json_array_get(input, i));
-
-    /* Tools that OpenAI runs itself, such as its search, are never chosen. */
-    const json_t *tools = fields_list(fields, "tools");
-    for (size_t i = 0; i < json_array_size(tools) && !fields->refusal->status; i++)
-        if (strcmp(json_text_at(json_array_get(tools, i), "type"), "function") == 0)
-            chat_append(completion, chat->tools,
-                        json_pack("{s:O}", "function", json_array_get(tools, i)));
+    responses_read_tools(completion, chat, fields_list(fields, "tools"));
 }
 
 void route_responses(struct exchange *exchange)

@@ -24,6 +24,9 @@ static const char *const harmless[] = {
     "prompt_cache_retention",
     "verbosity",
     "keep_alive",
+    "timings_per_token",
+    "mirostat_tau", /* since mirostat itself is refused */
+    "mirostat_eta",
     NULL,
 };
 
@@ -181,7 +184,7 @@ static void write_delta(struct completion *completion, const struct job_event *e
 {
     const clinfer_reply_state *reply = chat_reply(completion, event->answer);
     json_t *odds = odds_json(completion, event, event->answer);
-    if (reply->reasoning_added || reply->content_added || odds || completion_is_overdue(completion))
+    if (reply->reasoning_added || reply->content_added || odds)
         write_chunk(completion, event->answer,
                     json_pack("{s:o*, s:o*}", "reasoning_content", chat_new_reasoning(reply),
                               "content", chat_new_content(reply)),
@@ -217,9 +220,19 @@ static void end(struct completion *completion, FILE *out)
     fputs("data: [DONE]\n\n", out);
 }
 
-static const struct reply_format chat_format = {whole, begin, write_delta, end, NULL};
+static void write_empty_delta(struct completion *completion, FILE *out)
+{
+    /* Of an answer that has ended, no more may be said. */
+    if (completion->job.answers_each == 1)
+        write_chunk(completion, 0, json_object(), NULL, NULL, out);
+    else
+        fputs(KEEP_ALIVE_COMMENT, out);
+}
+
+static const struct reply_format chat_format = {whole, begin, write_delta,
+                                                end,   NULL,  write_empty_delta};
 static const struct reply_format tgi_chat_format = {.whole = whole, .event = write_tgi_delta};
-static const struct reply_format text_format = {whole, begin, write_text, end, NULL};
+static const struct reply_format text_format = {whole, begin, write_text, end, NULL, NULL};
 
 /* -1 is llama.cpp's "no limit". */
 static int64_t read_token_limit(struct fields *fields, const char *name, int64_t absent)
@@ -266,7 +279,7 @@ static void read_effort(struct chat *chat, struct fields *fields)
     struct fields reasoning = fields_open(fields_object(fields, "reasoning"), fields->refusal);
     chat_read_effort(chat, &reasoning, "enabled");
     chat_read_effort(chat, &reasoning, "effort");
-    fields_close(&reasoning);
+    fields_close_within(&reasoning, "reasoning");
     const json_t *thinking = fields_object(fields, "thinking");
     if (fields_whole(fields, "reasoning_budget", -1, 0, -1) == 0 ||
         strcmp(json_text_at(thinking, "type"), "disabled") == 0)
