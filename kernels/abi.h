@@ -48,6 +48,21 @@ struct grid_cut {
 #define FORMAT_SPAN_16 0x100U
 #define FORMAT_MINIMUM 0x200U
 #define FORMAT_CODEBOOK 0x400U
+#define FORMAT_GRID 0x800U
+#define FORMAT_EVEN_SIGNS 0x1000U
+#define FORMAT_HIGH_BIT 0x2000U /* times the bits that a grid's indexes have beyond 8 */
+
+/* A grid's group has a string of extra bits: those of its indexes, its scales, and in a 1-bit grid
+ * its signs. With even signs, the first four take no room. */
+#define GRID_INDEXES(format) (FORMAT_BITS(format) == 3 ? 8U : 4U)
+#define GRID_HIGH_BITS(format) ((format) / FORMAT_HIGH_BIT & 3)
+#define GRID_SCALE_BITS(format) (FORMAT_BITS(format) == 1 ? 3U : 4U)
+#define GRID_SCALES_AT(format) (GRID_INDEXES(format) * GRID_HIGH_BITS(format))
+#define GRID_SIGNS_AT(format)                                                                      \
+    (GRID_SCALES_AT(format) + GRID_SCALE_BITS(format) * ((format)&FORMAT_SPAN_16 ? 2 : 1))
+#define GRID_SIGN_BITS(format) (FORMAT_BITS(format) != 1 ? 0U : (format)&FORMAT_SPAN_16 ? 4U : 1U)
+#define GRID_EXTRA_BYTES(format)                                                                   \
+    ((GRID_SIGNS_AT(format) + GRID_SIGN_BITS(format) + ((format)&FORMAT_EVEN_SIGNS ? 3 : 7)) / 8)
 
 /* With `column` below 4 the batch names the rows, and those outside this chunk of the table are
  * left to another launch. Otherwise they follow on from `first`. */

@@ -46,6 +46,15 @@ INLINE void load_group(const uint format, global const uchar *row, uint width, u
     if (bits & 1)
         out->one = AT(uint, (bits - 1) * 4 * groups, index);
     uint scales = bits * 4 * groups;
+    if (format & FORMAT_GRID) {
+        const uint wide = GRID_EXTRA_BYTES(format) & 2;
+        out->factors = AT(ushort, scales, index / 8);
+        scales += groups / 4;
+        out->scales = wide ? AT(ushort, scales, index) : 0;
+        if (GRID_EXTRA_BYTES(format) & 1)
+            out->scales |= (uint)AT(uchar, scales + wide * groups, index) << 8 * wide;
+        return;
+    }
     if (format & FORMAT_SUPERBLOCK) {
         out->factors = AT(uint, scales, index / 8);
         scales += groups / 2;
@@ -66,31 +75,48 @@ INLINE void load_chunk(const uint format, global const uchar *row, uint width, u
         out->wide[chunk * planes + plane] = whole.wide[chunk * planes + plane];
 }
 
-/* A program has at most one codebook. Its 16 levels lie in as many banks of local memory, as
- * floats in the portable tier and otherwise as bytes. HAS_PERMUTE needs none. */
+/* A program has at most one codebook or grid. A codebook's 16 levels lie in as many banks of local
+ * memory, as floats in the portable tier and otherwise as bytes; HAS_PERMUTE needs none. A grid is
+ * worth copying there only where each weight is used a few times. */
+#if GRID_ENTRIES && !STAGES_GRID
+typedef global const uint *codebook;
+#else
 typedef local const uint *codebook;
+#endif
 
 #ifdef CODEBOOK_LOW
 #define CODEBOOK_WORDS CODEBOOK_LEVELS
 #else
-#define CODEBOOK_WORDS 1
 #define CODEBOOK_LOW 0
 #define CODEBOOK_HIGH 0
+#if STAGES_GRID
+#define CODEBOOK_WORDS GRID_ENTRIES
+#else
+#define CODEBOOK_WORDS 1
+#endif
 #endif
 
-/* A barrier must follow. */
-INLINE void fill_codebook(local uint *levels)
+/* `room` has CODEBOOK_WORDS. A barrier must follow. */
+INLINE codebook open_codebook(local uint *room, global const uint *grid)
 {
-#if CODEBOOK_WORDS > 1 && !HAS_PERMUTE
+#if STAGES_GRID
+    unrolled_for (uint turn = 0; turn < GRID_ENTRIES / GROUP; turn++)
+        room[turn * GROUP + get_local_id(0)] = grid[turn * GROUP + get_local_id(0)];
+#elif CODEBOOK_WORDS > 1 && !HAS_PERMUTE
     for (uint code = get_local_id(0); code < CODEBOOK_LEVELS; code += get_local_size(0)) {
         const char level =
             ((code < 8 ? (ulong)CODEBOOK_LOW : (ulong)CODEBOOK_HIGH) >> code % 8 * 8);
 #if DOT || HALVES
-        levels[code] = (uchar)level;
+        room[code] = (uchar)level;
 #else
-        levels[code] = as_uint((float)level);
+        room[code] = as_uint((float)level);
 #endif
     }
+#endif
+#if GRID_ENTRIES && !STAGES_GRID
+    return grid;
+#else
+    return room;
 #endif
 }
 
@@ -131,6 +157,40 @@ INLINE uint look_up_bytes(const group *from, const uint quad, codebook levels)
 #endif
 }
 
+INLINE uint grid_signs(const uint format, const group *from)
+{
+    return FORMAT_BITS(format) == 2 ? from->two.y : from->one;
+}
+
+INLINE uint grid_extra_bits(const uint format, const group *from)
+{
+    if (!(format & FORMAT_EVEN_SIGNS))
+        return from->scales;
+    uint odd = grid_signs(format, from) ^ grid_signs(format, from) >> 16;
+    odd ^= odd >> 8;
+    return from->scales << 4 | ((odd ^ odd >> 4) & 15);
+}
+
+/* lib/tensor/grids.h explains the entries. A bias of 128 keeps the bytes apart. */
+INLINE uint look_up_grid(const uint format, const group *from, const uint quad, codebook grid)
+{
+    const uint bits = FORMAT_BITS(format), which = bits == 3 ? quad : quad / 2;
+    const uint extra = grid_extra_bits(format, from), high = GRID_HIGH_BITS(format);
+    const uint low = bits == 1 ? from->one : which < 4 ? from->two.x : from->two.y;
+    /* Masking before the last shift makes a funnel shift, which Oclgrind lacks. */
+    const uint above = extra << 8 >> which * high & ((1 << high) - 1) << 8;
+    const uint entry = grid[(low >> which % 4 * 8 & 255) | above];
+    if (bits == 1) {
+        const uint sign = GRID_SIGNS_AT(format) + (format & FORMAT_SPAN_16 ? which : 0);
+        const uint base = extra >> sign & 1 ? 0x77777777 : 0x79797979;
+        return ((entry >> quad % 2 * 2 & 0x18181818) + base) ^ 0x80808080;
+    }
+    const uint sizes = bits == 3 ? entry : (entry >> quad % 2 * 2 & 0x33333333) | 0x08080808;
+    const uint signs = grid_signs(format, from) ^ (format & FORMAT_EVEN_SIGNS ? extra & 15 : 0);
+    const uint negative = signs >> (quad / 2 + quad % 2 * 4) & 0x01010101;
+    return ((sizes ^ (0x80808080 - negative)) + negative) ^ 0x80808080;
+}
+
 /* Values 4 * quad to 4 * quad + 3 of a quantised group, as signed bytes. */
 INLINE uint group_bytes(const uint format, const group *from, const uint quad, codebook levels)
 {
@@ -139,6 +199,8 @@ INLINE uint group_bytes(const uint format, const group *from, const uint quad, c
         return word_of(from->wide[quad / 4], quad % 4);
     if (format & FORMAT_CODEBOOK)
         return look_up_bytes(from, quad, levels);
+    if (format & FORMAT_GRID)
+        return look_up_grid(format, from, quad, levels);
     uint bytes = 0;
     if (bits & 4)
         bytes = (word_of(from->wide[0], quad % 4) << (quad < 4 ? 0 : 4)) & 0xf0f0f0f0;
@@ -197,6 +259,13 @@ INLINE float4 group_scales(const uint format, const group *from)
     const uint bits = FORMAT_BITS(format);
     if (bits >= 16)
         return (float4)(1.0f, 1.0f, 0.0f, 0.0f);
+    if (format & FORMAT_GRID) {
+        const uint small = grid_extra_bits(format, from) >> GRID_SCALES_AT(format);
+        const uint size = GRID_SCALE_BITS(format), mask = (1 << size) - 1;
+        const uint second = format & FORMAT_SPAN_16 ? small >> size : small;
+        const float2 eighths = convert_float2((uint2)(small, second) & mask) * 0.25f + 0.125f;
+        return (float4)(low_half_to_float(from->factors) * eighths, 0.0f, 0.0f);
+    }
     float2 scale, minimum;
     if (format & FORMAT_SUPERBLOCK) {
         float2 factors = halves_to_floats(from->factors);

@@ -3,10 +3,10 @@
 #include "weights.cl"
 
 kernel GROUP_OF(64) void gather(struct gather_args args, global const uchar *table,
-                                global const int *batch, global float *out)
+                                global const int *batch, global float *out, global const uint *grid)
 {
-    local uint levels[CODEBOOK_WORDS];
-    fill_codebook(levels);
+    local uint room[CODEBOOK_WORDS];
+    const codebook levels = open_codebook(room, grid);
     if (FORMAT & FORMAT_CODEBOOK)
         SYNC();
     uint index = get_global_id(0) * 4, row = get_global_id(1);

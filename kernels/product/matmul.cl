@@ -177,12 +177,13 @@ INLINE void sum_tile(const uint format, uint width, float weight_scale, share ow
 }
 
 kernel GROUP_OF(GROUP) void matmul(struct product_args args, global const float *x, WEIGHT_BUFFERS,
-                                   global const uint *order, RESULT_BUFFERS(restrict))
+                                   global const uint *order, RESULT_BUFFERS(restrict),
+                                   global const uint *grid)
 {
     local float4 weights[DEPTH * PLANES * WEIGHT_PITCH];
     local float4 xs[X_VECTORS];
-    local uint levels[CODEBOOK_WORDS];
-    fill_codebook(levels);
+    local uint room[CODEBOOK_WORDS];
+    const codebook levels = open_codebook(room, grid);
     const share own =
         share_of(args, GROUP_ID(args.grid, 1), TILE_OUTPUTS, GROUP_ID(args.grid, 2), order);
     const uint item = get_local_id(0), inputs = args.tokens / args.rows_per_input;

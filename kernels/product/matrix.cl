@@ -19,11 +19,12 @@ INLINE void stage_block(local uint4 *to, const source *from, uint block)
 }
 
 kernel WAVES_OF(WAVES) void matrix(struct product_args args, global const uint4 *x, WEIGHT_BUFFERS,
-                                   global const uint *order, RESULT_BUFFERS(restrict))
+                                   global const uint *order, RESULT_BUFFERS(restrict),
+                                   global const uint *grid)
 {
     local uint4 buffers[BUFFERS * BUFFER_SIZE];
-    local uint levels[CODEBOOK_WORDS];
-    fill_codebook(levels);
+    local uint room[CODEBOOK_WORDS];
+    const codebook levels = open_codebook(room, grid);
     const share own =
         share_of(args, GROUP_ID(args.grid, 1), 16 * OUTPUTS * WAVES, GROUP_ID(args.grid, 2), order);
     source from = {x, args.tokens / args.rows_per_input};

@@ -207,12 +207,12 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
                                    global const float *residual,
                                    global const int *indices, /* the batch, or the chosen experts */
                                    global const float2 *rope, global float *out0,
-                                   global float *out1, global float *out2)
+                                   global float *out1, global float *out2, global const uint *grid)
 {
     local float4 shared[SHARED_SIZE];
     local float unit_squares[TOKENS * SQUARES];
-    local uint levels[CODEBOOK_WORDS];
-    fill_codebook(levels);
+    local uint room[CODEBOOK_WORDS];
+    const codebook levels = open_codebook(room, grid);
     const uint item = get_local_id(0), lane = item % LANES, team = item / LANES;
     const uint width = args.width, tokens = args.tokens, flags = args.flags;
 

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "tensor/encode.h"
-#include "tensor/type.h"
+#include "tensor/grids.h"
 
 /* Every layout is made of runs of 16 bytes. A vector type makes them fast at any -O level. */
 typedef uint8_t byte_run __attribute__((vector_size(16)));
+typedef uint32_t run_words __attribute__((vector_size(16)));
 typedef uint64_t run_halves __attribute__((vector_size(16)));
 
 static const int8_t iq4_codebook[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
@@ -225,6 +226,58 @@ static inline void unpack_mxfp4(const uint8_t *block, struct quant_block *out)
     split_nibbles(block + 1, out->codes);
 }
 
+static const struct type_traits type_table[TYPE_COUNT];
+
+GRID_INLINE void unpack_grid_scales(enum type type, const uint8_t *block, struct quant_block *out)
+{
+    const struct type_traits *traits = &type_table[type];
+    set_scale(out, half_to_float(grid_scale_bits(traits, block)) * GRID_UNIT);
+    size_t each = 32 / traits->scale_span;
+    uint64_t scales[2] = {0}; /* a vector is slow to load from bytes that were stored singly */
+#pragma GCC unroll 16
+    for (size_t i = 0; i < 8 * each; i++)
+        scales[i / 8] |= (uint64_t)grid_group_of(type, block, i / each).scales[i % each]
+                         << i % 8 * 8;
+    run_store(out->scales, (byte_run)((run_halves){scales[0], scales[1]} << 1) + 1);
+}
+
+/* The levels of a group's first or second sixteen values. */
+GRID_INLINE byte_run grid_run(const struct quant_grid *grid, const struct grid_group *group,
+                              size_t half)
+{
+    const uint32_t *entries = grid->entries,
+                   *at = group->indexes + (grid->bits == 3 ? 4 : 2) * half;
+    uint32_t first = entries[at[0]], second = entries[at[1]];
+    run_words quads = grid->bits == 3 ? (run_words){first, second, entries[at[2]], entries[at[3]]}
+                                      : (run_words){first, first >> 2, second, second >> 2};
+    byte_run levels = ((byte_run)quads & grid_mask(grid)) + grid_base(grid);
+    byte_run negative = (byte_run)(fifth_bits((const uint8_t *)&group->signs + 2 * half) != 0);
+    return grid->bits == 1 ? levels + (negative | 1) : (levels ^ negative) - negative;
+}
+
+GRID_INLINE void unpack_grid(enum type type, const uint8_t *block, struct quant_block *out)
+{
+    unpack_grid_scales(type, block, out);
+    for (size_t i = 0; i < 8; i++) {
+        struct grid_group group = grid_group_of(type, block, i);
+        run_store(out->codes + 32 * i, grid_run(&type_table[type].grid, &group, 0) ^ 128);
+        run_store(out->codes + 32 * i + 16, grid_run(&type_table[type].grid, &group, 1) ^ 128);
+    }
+}
+
+#define UNPACK_GRID(function, type)                                                                \
+    static inline void function(const uint8_t *block, struct quant_block *out)                     \
+    {                                                                                              \
+        unpack_grid(type, block, out);                                                             \
+    }
+UNPACK_GRID(unpack_iq3_s, TYPE_IQ3_S)
+UNPACK_GRID(unpack_iq3_xxs, TYPE_IQ3_XXS)
+UNPACK_GRID(unpack_iq2_s, TYPE_IQ2_S)
+UNPACK_GRID(unpack_iq2_xs, TYPE_IQ2_XS)
+UNPACK_GRID(unpack_iq2_xxs, TYPE_IQ2_XXS)
+UNPACK_GRID(unpack_iq1_m, TYPE_IQ1_M)
+UNPACK_GRID(unpack_iq1_s, TYPE_IQ1_S)
+
 #define LAYOUT(text, id, values, bytes)                                                            \
     .name = (text), .gguf_id = (id), .block_values = (values), .block_bytes = (bytes)
 #define CODES(function, code_bits, span)                                                           \
@@ -257,7 +310,21 @@ static inline void unpack_mxfp4(const uint8_t *block, struct quant_block *out)
     ROW(TYPE_IQ4_XS, LAYOUT("iq4_xs", 23, 256, 136), CODES(unpack_iq4_xs, 4, 32), \
         .codebook = iq4_codebook) \
     ROW(TYPE_MXFP4, LAYOUT("mxfp4", 39, 32, 17), CODES(unpack_mxfp4, 4, 32), \
-        .codebook = mxfp4_codebook, .power_of_two_scale = true)
+        .codebook = mxfp4_codebook, .power_of_two_scale = true) \
+    ROW(TYPE_IQ3_S, LAYOUT("iq3_s", 21, 256, 110), CODES(unpack_iq3_s, 8, 32), \
+        .zero = 128, .grid = {iq3_s_grid, 3, 9, false}) \
+    ROW(TYPE_IQ3_XXS, LAYOUT("iq3_xxs", 18, 256, 98), CODES(unpack_iq3_xxs, 8, 32), \
+        .zero = 128, .grid = {iq3_xxs_grid, 3, 8, true}) \
+    ROW(TYPE_IQ2_S, LAYOUT("iq2_s", 22, 256, 82), CODES(unpack_iq2_s, 8, 16), \
+        .zero = 128, .grid = {iq2_s_grid, 2, 10, false}) \
+    ROW(TYPE_IQ2_XS, LAYOUT("iq2_xs", 17, 256, 74), CODES(unpack_iq2_xs, 8, 16), \
+        .zero = 128, .grid = {iq2_xs_grid, 2, 9, true}) \
+    ROW(TYPE_IQ2_XXS, LAYOUT("iq2_xxs", 16, 256, 66), CODES(unpack_iq2_xxs, 8, 32), \
+        .zero = 128, .grid = {iq2_xxs_grid, 2, 8, true}) \
+    ROW(TYPE_IQ1_M, LAYOUT("iq1_m", 29, 256, 56), CODES(unpack_iq1_m, 8, 16), \
+        .zero = 128, .grid = {iq1_s_grid, 1, 11, false}, .scale_offset = 48, .scale_in_nibbles = true) \
+    ROW(TYPE_IQ1_S, LAYOUT("iq1_s", 19, 256, 50), CODES(unpack_iq1_s, 8, 32), \
+        .zero = 128, .grid = {iq1_s_grid, 1, 11, false})
 // clang-format on
 
 #define TYPE_ROW(type, ...) [type] = {__VA_ARGS__},

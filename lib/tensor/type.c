@@ -71,6 +71,17 @@ void type_decode(enum type type, const void *data, size_t count, float *out)
             out[i] = decode_element(type, block);
 }
 
+void type_store_scale(const struct type_traits *traits, uint8_t *block, float scale)
+{
+    uint8_t *at = block + traits->scale_offset;
+    if (!traits->scale_in_nibbles) {
+        half_store(at, scale);
+        return;
+    }
+    for (size_t i = 0; i < 4; i++)
+        at[2 * i + 1] = (uint8_t)((at[2 * i + 1] & 15) | float_to_half(scale) >> (4 * i) << 4);
+}
+
 static float random_signed(uint64_t *state)
 {
     return (float)(random_unit(state) * 2 - 1);
@@ -100,6 +111,18 @@ static float random_scale(uint64_t *state, int largest)
     return (value + copysignf(1, value)) / (float)largest;
 }
 
+static int largest_level(const struct type_traits *traits, const struct quant_block *block)
+{
+    if (!traits->grid.entries)
+        return traits->codebook ? 127 : (1 << traits->bits) - traits->zero;
+    int eighths = 0;
+    for (size_t i = 0; i < traits->block_values; i++) {
+        int level = abs(block->codes[i] - traits->zero);
+        eighths = level > eighths ? level : eighths;
+    }
+    return (eighths + 4) / 8;
+}
+
 static void fill_block(const struct type_traits *traits, uint64_t *state, uint8_t *out)
 {
     for (size_t i = 0; i < traits->block_bytes; i += sizeof(uint64_t)) {
@@ -112,13 +135,12 @@ static void fill_block(const struct type_traits *traits, uint64_t *state, uint8_
     }
     struct quant_block block;
     traits->unpack(out, &block);
-    int level = traits->codebook ? 127 : (1 << traits->bits) - traits->zero;
     int scale = 1, minimum = 1;
     for (size_t span = 0; span < traits->block_values / traits->scale_span; span++) {
         scale = abs(block.scales[span]) > scale ? abs(block.scales[span]) : scale;
         minimum = block.minimums[span] > minimum ? block.minimums[span] : minimum;
     }
-    half_store(out + traits->scale_offset, random_scale(state, level * scale));
+    type_store_scale(traits, out, random_scale(state, largest_level(traits, &block) * scale));
     if (traits->has_minimum)
         half_store(out + traits->scale_offset + 2, random_scale(state, 2 * minimum));
 }

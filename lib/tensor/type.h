@@ -28,6 +28,13 @@ enum type {
     TYPE_IQ4_NL,
     TYPE_IQ4_XS,
     TYPE_MXFP4,
+    TYPE_IQ3_S,
+    TYPE_IQ3_XXS,
+    TYPE_IQ2_S,
+    TYPE_IQ2_XS,
+    TYPE_IQ2_XXS,
+    TYPE_IQ1_M,
+    TYPE_IQ1_S,
     TYPE_F64, /* only references compute it, which the CPU then runs */
     TYPE_COUNT,
 };
@@ -48,6 +55,14 @@ struct quant_block {
     float scale, minimum;
 };
 
+/* See grids.h. Such a type's levels unpack to codes of 8 bits. */
+struct quant_grid {
+    const uint32_t *entries; /* NULL in other types */
+    unsigned bits;           /* 1, 2 or 3, as in the type's name */
+    unsigned index_bits;
+    bool even_signs; /* of each eight values, an even number are negative */
+};
+
 struct type_traits {
     const char *name; /* lower case: "q4_k" */
     int gguf_id;      /* -1 if GGUF files do not store it */
@@ -62,6 +77,8 @@ struct type_traits {
     bool power_of_two_scale; /* `scale` is any power of two; otherwise it is exactly a half */
     const int8_t *codebook;  /* 16 levels, or NULL */
     size_t scale_offset;     /* where a block stores `scale`; a minimum follows it */
+    bool scale_in_nibbles;   /* it is in the top nibbles of four 16-bit words there */
+    struct quant_grid grid;
 
     /* NULL for types that are only read. `count` is a multiple of block_values. */
     void (*encode)(const float *values, size_t count, void *out);
@@ -96,6 +113,9 @@ static inline size_t type_bytes(enum type type, size_t count)
 }
 
 void type_decode(enum type type, const void *data, size_t count, float *out);
+
+/* Overwrites the half that scales a block, unless the type has `power_of_two_scale`. */
+void type_store_scale(const struct type_traits *traits, uint8_t *block, float scale);
 
 /* Fills `out` with valid values of about unit size, using every bit of a quantised block. */
 void type_fill_random(enum type type, size_t count, uint64_t *random_state, void *out);

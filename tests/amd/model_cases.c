@@ -25,11 +25,10 @@ static void add_products(const struct visitor *visitor, enum type type, uint32_t
     form.out[1] = form.out[2] = TYPE_F16;
     add(visitor, form, extent);
     /* llama.cpp's mixtures give the values more bits. */
-    static const enum type richer[TYPE_COUNT] = {[TYPE_Q2_K] = TYPE_Q4_K,
-                                                 [TYPE_Q3_K] = TYPE_Q5_K,
-                                                 [TYPE_Q4_K] = TYPE_Q6_K,
-                                                 [TYPE_Q5_K] = TYPE_Q6_K,
-                                                 [TYPE_IQ4_XS] = TYPE_Q5_K};
+    static const enum type richer[TYPE_COUNT] = {
+        [TYPE_Q2_K] = TYPE_Q4_K, [TYPE_Q3_K] = TYPE_Q5_K,   [TYPE_Q4_K] = TYPE_Q6_K,
+        [TYPE_Q5_K] = TYPE_Q6_K, [TYPE_IQ4_XS] = TYPE_Q5_K, [TYPE_IQ3_S] = TYPE_Q4_K,
+        [TYPE_IQ1_M] = TYPE_Q4_K};
     form.in[IN_WEIGHT + 2] = richer[type];
     if (richer[type])
         add(visitor, form, extent);

@@ -160,7 +160,8 @@ class Choosing(HubCase):
             ("model-UD-Q4_K_XL.gguf", "m-BF16.gguf", "m-Q6_K.gguf"),
             ("model-Q3_K_M.gguf", "m-f16.gguf", "m-Q2_K.gguf"),
             ("model-Q5_0.gguf", "m.gguf", "m-f32.gguf"),
-            ("model-F16.gguf", "m-F32.gguf", "m-IQ3_M.gguf"),
+            ("model-IQ3_M.gguf", "m-F16.gguf", "m-Q2_K.gguf", "m-IQ1_S.gguf"),
+            ("model-F16.gguf", "m-F32.gguf", "m-IQ2_M.gguf", "m-TQ2_0.gguf"),
             ("model-MTP-Q4_K_M.gguf", "m-MTP-Q8_0.gguf", "mtp-m-Q4_K_M.gguf"),
         ]:
             shutil.rmtree(self.cache, ignore_errors=True)
@@ -287,7 +288,7 @@ class Unsupported(HubCase):
     def test_a_gguf_file_is_refused_from_its_header(self):
         for content, cut, cause in [
             (gguf("mamba9"), 200, 'architecture "mamba9" is not supported'),
-            (gguf("llama", tensor_type=16), 200_000, "has the type iq2_xxs"),
+            (gguf("llama", tensor_type=35), 200_000, "has the type tq2_0"),
         ]:
             hub = self.start_hub({"m.gguf": content})
             for command in ["pull", NAME], ["run", "-m", NAME, "-p", "a"]:

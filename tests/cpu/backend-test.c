@@ -188,7 +188,7 @@ static void saturate(struct example *example)
     for (size_t i = 0; i < shape_count(&weight->shape) / traits->block_values; i++) {
         uint8_t *block = (uint8_t *)weight->data + i * traits->block_bytes;
         memset(block, i % 4 ? 0xff : 0x80, traits->block_bytes);
-        half_store(block + traits->scale_offset, 0.5F);
+        type_store_scale(traits, block, 0.5F);
         if (traits->has_minimum)
             half_store(block + traits->scale_offset + 2, 0.25F);
         if (traits->power_of_two_scale)

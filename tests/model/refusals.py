@@ -65,7 +65,7 @@ class Refusals(TestCase):
     def test_gguf_tensors(self):
         query = tiny_tensors(layers=1)["blk.0.attn_q.weight"]
         for tensors, *words in [
-            ({"blk.0.attn_q.weight": query._replace(type="16")}, "iq2_xxs", "attn_q", "q4_k"),
+            ({"blk.0.attn_q.weight": query._replace(type="35")}, "tq2_0", "attn_q", "q4_k"),
             ({"blk.0.attn_q.weight": query._replace(type="999")}, "number 999"),
             ({"blk.0.attn_sinks.weight": VECTOR}, "blk.0.attn_sinks.weight"),
             ({"blk.0.ffn_gate.bias": VECTOR}, "blk.0.ffn_gate.bias"),

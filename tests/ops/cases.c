@@ -24,8 +24,30 @@ static void add_weight_cases(const struct visitor *visitor, enum type type)
     static const uint32_t batches[] = {1, 3, 21};
     for (size_t index = 0; index < COUNT_OF(batches); index++) {
         op_case.extent.rows = batches[index];
-        visitor->visit(visitor->user, &op_case);
+        /* How a grid's group is read does not depend on the rows. */
+        if (index == 0 || type == TYPE_IQ2_XS || !type_traits(type)->grid.entries)
+            visitor->visit(visitor->user, &op_case);
     }
+}
+
+/* A grid on every driver, beside another type, where it is too large to stage, and among experts.
+ */
+static void add_grid_cases(const struct visitor *visitor)
+{
+    struct op_case op_case = {
+        .form = {.op = OP_MATMUL, .in = {[IN_X] = F32, [IN_WEIGHT] = TYPE_IQ2_XS}},
+        .extent = {.rows = 1, .width = 512, .outputs = 21, .experts = 3, .used = 2}};
+    visitor->visit(visitor->user, &op_case);
+    op_case.variation = true;
+    op_case.form.in[IN_WEIGHT + 1] = TYPE_Q4_K;
+    visitor->visit(visitor->user, &op_case);
+    op_case.form = (struct form){.op = OP_MATMUL, .in = {[IN_X] = F32, [IN_WEIGHT] = TYPE_IQ1_M}};
+    op_case.extent.rows = 7;
+    visitor->visit(visitor->user, &op_case);
+    op_case.form.in[IN_WEIGHT] = TYPE_IQ3_S;
+    op_case.form.in[IN_EXPERTS] = TYPE_I32;
+    for (op_case.extent.rows = 1; op_case.extent.rows <= 35; op_case.extent.rows += 34)
+        visitor->visit(visitor->user, &op_case);
 }
 
 static void add_product_cases(const struct visitor *visitor)
@@ -34,6 +56,7 @@ static void add_product_cases(const struct visitor *visitor)
         if (type_is_for_weights(type))
             add_weight_cases(visitor, type);
     }
+    add_grid_cases(visitor);
     struct form form = {.op = OP_MATMUL, .in = {[IN_X] = F32, [IN_WEIGHT] = TYPE_Q4_0}};
     add(visitor, form, (struct extent){.rows = 1, .width = 4128, .outputs = 67});
     add(visitor, form, (struct extent){.rows = 7, .width = 1120, .outputs = 35});

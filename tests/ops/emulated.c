@@ -129,6 +129,12 @@ static void check_matrix_units(struct opencl *opencl)
           (struct extent){.images = 1, .channels = 5, .rows = 4, .width = 5, .outputs = 64}, NULL);
 }
 
+static void check_grid(struct opencl *opencl, enum kernel_tier tier, enum type type)
+{
+    check(opencl, "a grid", tier, (struct form){.op = OP_MATMUL, .in = {F32, [IN_WEIGHT] = type}},
+          (struct extent){.rows = 17, .width = 256, .outputs = 5}, NULL);
+}
+
 static void check_emulations(struct opencl *opencl)
 {
     struct target *target = &opencl->target;
@@ -137,6 +143,7 @@ static void check_emulations(struct opencl *opencl)
     target->halves = HALVES_PACKED;
     check_products(opencl, TIER_HALF);
     check_ranges(opencl, TIER_HALF);
+    check_grid(opencl, TIER_HALF, TYPE_IQ1_M);
     target->insists = true;
     for (target->matrix = MATRIX_RDNA3; target->matrix <= MATRIX_INTEL_16; target->matrix++)
         check_matrix_units(opencl);
@@ -145,6 +152,7 @@ static void check_emulations(struct opencl *opencl)
         .op = OP_MATMUL, .params.gated = true, .in = {F32, [IN_WEIGHT] = TYPE_F16, TYPE_F16}};
     check(opencl, "a gate of halves", TIER_MATRIX, gated,
           (struct extent){.rows = 33, .width = 64, .outputs = 9}, NULL);
+    check_grid(opencl, TIER_MATRIX, TYPE_IQ3_XXS);
 }
 
 /* OpenCL C 1.2 has no global variables, but in the simulator a buffer keeps its address. */

@@ -1,2 +1,2 @@
 UNIT_TESTS += tests/tensor/type-test
-EXTRA_DIST += tests/tensor/make_reference.py tests/tensor/reference.inc
+EXTRA_DIST += tests/tensor/make_reference.py tests/tensor/reference.inc tests/tensor/make_grids.py

@@ -12,7 +12,8 @@ import gguf
 import numpy as np
 import numpy.typing as npt
 
-DECODED = "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4"
+DECODED = """F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4
+    IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S"""
 ENCODED = "F32 F16 Q8_0 Q4_0"
 COUNT = 1 << 17
 MASK = (1 << 64) - 1

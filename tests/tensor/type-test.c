@@ -87,7 +87,7 @@ static void unknown_types_are_none(void **state)
     assert_int_equal(type_from_name("q4_k_m"), TYPE_NONE);
     assert_int_equal(type_from_name("q4"), TYPE_NONE);
     assert_int_equal(type_from_name(""), TYPE_NONE);
-    assert_int_equal(type_from_gguf(16), TYPE_NONE);
+    assert_int_equal(type_from_gguf(34), TYPE_NONE);
     assert_int_equal(type_from_gguf(UINT32_MAX), TYPE_NONE);
 }
 

@@ -225,7 +225,8 @@ static void every_op_and_weight_type_is_checked(void **state)
             if (count_of(list, op, TASK_OTHER, TYPE_NONE) == 0)
                 fail_msg("%s: %s is left out", cards[card].name, op_traits(op)->name);
         for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
-            if (type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL || type == TYPE_F64)
+            if (type == TYPE_I32 || type == TYPE_I64 || type == TYPE_BOOL || type == TYPE_F64 ||
+                type_traits(type)->grid.entries)
                 continue;
             bool dot = rig.opencl.target.dot != DOT_NONE && type_is_quantised(type);
             bool matrix = rig.opencl.target.matrix != MATRIX_NONE;

@@ -81,7 +81,9 @@ ALWAYS_INLINE __m256 prepare_group(enum type type, const uint8_t *group, size_t 
             _mm256_add_epi32(_mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3), _mm256_set1_epi32(4 * i));
         _mm256_store_ps(factors + 8 * i,
                         spans.scales[i] * _mm256_permutevar8x32_ps(input_scales, owners));
-        sum = _mm256_fnmadd_ps(spans.offsets[i], _mm256_load_ps(x->half_block_sums + 8 * i), sum);
+        if (!has_signed_levels(traits))
+            sum =
+                _mm256_fnmadd_ps(spans.offsets[i], _mm256_load_ps(x->half_block_sums + 8 * i), sum);
     }
     return sum;
 }
@@ -288,8 +290,10 @@ static void multiply_panel(const struct panel *panel, enum type type, size_t wid
                            const struct input_group *x, struct floats out)
 {
     const struct type_traits *traits = &type_table[type];
-    if (has_signed_levels(traits))
+    if (has_signed_levels(traits) && traits->scale_span == 32)
         multiply_spans(panel, true, 32, 8, width, x, out);
+    else if (has_signed_levels(traits))
+        multiply_spans(panel, true, 16, 4, width, x, out);
     else if (traits->scale_span == 32 && traits->bits <= 4)
         multiply_spans(panel, false, 32, 8, width, x, out);
     else if (traits->scale_span == 32)

@@ -48,15 +48,14 @@ ALWAYS_INLINE __m256i nibbles(const uint8_t *bytes)
            _mm256_set1_epi8(15);
 }
 
-ALWAYS_INLINE __m256i spread_fifth_bits(const uint8_t *bytes)
+/* All ones in each of 32 bytes whose bit is set. */
+ALWAYS_INLINE __m256i spread_bits(uint32_t bits)
 {
     const int64_t ones = 0x0101010101010101;
-    int32_t bits;
-    memcpy(&bits, bytes, sizeof bits);
-    __m256i own_byte = _mm256_shuffle_epi8(_mm256_set1_epi32(bits),
+    __m256i own_byte = _mm256_shuffle_epi8(_mm256_set1_epi32((int)bits),
                                            _mm256_setr_epi64x(0, ones, 2 * ones, 3 * ones));
     __m256i own_bit = _mm256_set1_epi64x((int64_t)0x8040201008040201U);
-    return _mm256_cmpeq_epi8(own_byte & own_bit, own_bit) & _mm256_set1_epi8(16);
+    return _mm256_cmpeq_epi8(own_byte & own_bit, own_bit);
 }
 
 /* The codes of the i-th 32 values. The cases only save time: any type works without one. */
@@ -76,7 +75,7 @@ ALWAYS_INLINE __m256i read_codes(enum type type, const uint8_t *group, size_t i)
         return nibbles(end - 16);
     case TYPE_Q5_0:
     case TYPE_Q5_1:
-        return nibbles(end - 16) | spread_fifth_bits(end - 20);
+        return nibbles(end - 16) | (spread_bits(load_bits(end - 20, 4)) & _mm256_set1_epi8(16));
     case TYPE_Q2_K:
         return bit_field(block + 16 + i / 4 * 32, i % 4 * 2, 2, 0);
     case TYPE_Q3_K:
@@ -96,9 +95,36 @@ ALWAYS_INLINE __m256i read_codes(enum type type, const uint8_t *group, size_t i)
     }
 }
 
+/* Broadcasts from memory and blends, which most cores do faster than a gather or insertions. */
+ALWAYS_INLINE __m256i look_up_entries(const struct quant_grid *grid, const uint32_t *indexes)
+{
+#define ENTRY(index) _mm256_set1_epi32((int)grid->entries[indexes[index]])
+#define PAIR(index, mask) _mm256_blend_epi32(ENTRY(index), ENTRY((index) + 1), mask)
+    if (grid->bits == 3)
+        return _mm256_blend_epi32(_mm256_blend_epi32(PAIR(0, 0xaa), PAIR(2, 0xaa), 0xcc),
+                                  _mm256_blend_epi32(PAIR(4, 0xaa), PAIR(6, 0xaa), 0xcc), 0xf0);
+    __m256i twice = _mm256_blend_epi32(PAIR(0, 0xcc), PAIR(2, 0xcc), 0xf0);
+#undef PAIR
+#undef ENTRY
+    __m256i fields = _mm256_srlv_epi32(twice, _mm256_set1_epi64x(2LL << 32));
+    return _mm256_add_epi8(fields & _mm256_set1_epi8((char)grid_mask(grid)),
+                           _mm256_set1_epi8((char)grid_base(grid)));
+}
+
+ALWAYS_INLINE __m256i read_grid_levels(enum type type, const uint8_t *block, size_t i)
+{
+    const struct quant_grid *grid = &type_table[type].grid;
+    struct grid_group group = grid_group_of(type, block, i);
+    __m256i levels = look_up_entries(grid, group.indexes);
+    __m256i signs = spread_bits(group.signs) | _mm256_set1_epi8(1);
+    return grid->bits == 1 ? _mm256_add_epi8(levels, signs) : _mm256_sign_epi8(levels, signs);
+}
+
 ALWAYS_INLINE __m256i read_levels(enum type type, const uint8_t *group, size_t i)
 {
     const struct type_traits *traits = &type_table[type];
+    if (traits->grid.bits)
+        return read_grid_levels(type, group, i);
     __m256i codes = read_codes(type, group, i);
     if (traits->codebook)
         return _mm256_shuffle_epi8(load_128_twice(traits->codebook), codes);
@@ -135,11 +161,14 @@ ALWAYS_INLINE void read_small_block_spans(const struct type_traits *traits, cons
         out->offsets[0] = -gather_halves(scale + 2, traits->block_bytes, blocks);
 }
 
-ALWAYS_INLINE void read_large_block_spans(const struct type_traits *traits, const uint8_t *group,
-                                          struct spans *out)
+ALWAYS_INLINE void read_large_block_spans(enum type type, const uint8_t *group, struct spans *out)
 {
+    const struct type_traits *traits = &type_table[type];
     struct quant_block block;
-    traits->unpack(group, &block);
+    if (traits->grid.bits)
+        unpack_grid_scales(type, group, &block);
+    else
+        traits->unpack(group, &block);
     size_t vectors = BLOCK_VALUES / traits->scale_span;
 #pragma GCC unroll 2
     for (size_t i = 0; i < vectors; i++) {
@@ -157,7 +186,7 @@ ALWAYS_INLINE struct spans read_spans(enum type type, const uint8_t *group, size
     if (traits->block_values == BLOCK_VALUES)
         read_small_block_spans(traits, group, blocks, &spans);
     else
-        read_large_block_spans(traits, group, &spans);
+        read_large_block_spans(type, group, &spans);
     if (!traits->has_minimum && !has_signed_levels(traits)) {
         spans.offsets[0] = spans.scales[0] * (float)traits->zero;
         spans.offsets[1] = spans.scales[1] * (float)traits->zero;

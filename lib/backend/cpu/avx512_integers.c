@@ -109,8 +109,10 @@ ALWAYS_INLINE void multiply_typed(size_t span_values, bool is_signed,
 static void multiply_panels(const struct panel_product *product)
 {
     const struct type_traits *traits = &type_table[product->type];
-    if (has_signed_levels(traits))
+    if (has_signed_levels(traits) && traits->scale_span == 32)
         multiply_typed(32, true, product);
+    else if (has_signed_levels(traits))
+        multiply_typed(16, true, product);
     else if (traits->scale_span == 32)
         multiply_typed(32, false, product);
     else

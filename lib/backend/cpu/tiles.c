@@ -111,6 +111,7 @@ void tile_multiply_slivers(const struct tile *tile, const float *x)
     size_t inputs = tile->out.rows, rows = tile->weights.rows, width = tile->weights.width;
     size_t sliver = tile->kernels->sliver_inputs;
     size_t depth = size_min(inputs, sliver) > FEW_INPUTS ? SLIVER_DEPTH / 2 : SLIVER_DEPTH;
+    depth = size_max(depth, type_traits(tile->weights.type)->block_values);
     for (size_t column = 0; column < width; column += depth) {
         struct matrix part = matrix_part(&tile->weights, 0, rows, column, depth);
         if (part.type != TYPE_F32)

@@ -9,10 +9,16 @@
  *
  * A code sits at the top of a signed byte, so that a shift and a mask give four values ready for
  * a dot product; the planes hold its bits from the top down. A codebook's indexes are instead
- * nibbles in the values' order. Rows of f32 stay as they are. */
+ * nibbles in the values' order. Rows of f32 stay as they are.
+ *
+ * A grid's planes of codes hold the low byte of each index, and then, unless it has 1 bit, a word
+ * of signs, with that of byte b of quad q at bit 8 * b + q / 2 + q % 2 * 4. The only factor is the
+ * scale, and planes of 2 bytes and of 1 have the extra bits that kernels/abi.h lists. Where each
+ * eight signs are even, an extra bit makes them odd by flipping the first. */
 #include "backend/opencl/layout.h"
 
 #include "base/sizes.h"
+#include "tensor/grids.h"
 
 #include <math.h>
 #include <string.h>
@@ -30,7 +36,12 @@ uint32_t layout_format(enum type type)
     const struct type_traits *traits = type_traits(type);
     if (!traits->unpack)
         return (uint32_t)traits->block_bytes * 8 | (type == TYPE_BF16 ? FORMAT_BRAIN_FLOAT : 0U);
-    return traits->bits | (traits->power_of_two_scale ? FORMAT_BRAIN_FLOAT : 0U) |
+    const struct quant_grid *grid = &traits->grid;
+    uint32_t codes = grid->entries
+                         ? grid->bits | FORMAT_GRID | (grid->even_signs ? FORMAT_EVEN_SIGNS : 0U) |
+                               (grid->index_bits - 8) * FORMAT_HIGH_BIT
+                         : traits->bits;
+    return codes | (traits->power_of_two_scale ? FORMAT_BRAIN_FLOAT : 0U) |
            (has_superblocks(traits) ? FORMAT_SUPERBLOCK : 0U) |
            (traits->scale_span == 16 ? FORMAT_SPAN_16 : 0U) |
            (traits->has_minimum ? FORMAT_MINIMUM : 0U) | (traits->codebook ? FORMAT_CODEBOOK : 0U);
@@ -47,6 +58,10 @@ size_t layout_row_bytes(enum type type, size_t width)
     size_t groups = divide_up(width, GROUP_VALUES);
     if (!traits->unpack)
         return (type == TYPE_F32 ? width : groups * GROUP_VALUES) * traits->block_bytes;
+    uint32_t format = layout_format(type);
+    if (format & FORMAT_GRID)
+        return round_up(groups * (traits->grid.bits * 4 + GRID_EXTRA_BYTES(format)) + groups / 4,
+                        ROW_ALIGNMENT);
     size_t factors = has_superblocks(traits) ? groups / 2 : 0;
     return round_up(groups * (traits->bits * 4 + scale_bytes(traits)) + factors, ROW_ALIGNMENT);
 }
@@ -134,11 +149,76 @@ static void pack_small_scales(const struct type_traits *traits, const struct qua
     }
 }
 
+static uint32_t extra_bits(uint32_t format, const struct grid_group *group)
+{
+    uint32_t extra = group->scales[0] << GRID_SCALES_AT(format);
+    if (format & FORMAT_SPAN_16)
+        extra |= group->scales[1] << (GRID_SCALES_AT(format) + GRID_SCALE_BITS(format));
+    for (uint32_t index = 0; index < GRID_INDEXES(format); index++)
+        extra |= group->indexes[index] >> 8 << index * GRID_HIGH_BITS(format);
+    for (uint32_t sign = 0; sign < GRID_SIGN_BITS(format); sign++)
+        extra |= (group->signs >> 8 * sign & 1) << (GRID_SIGNS_AT(format) + sign);
+    return extra;
+}
+
+static uint32_t signs_by_byte(uint32_t signs)
+{
+    uint32_t moved = 0;
+    for (uint32_t quad = 0; quad < 8; quad++)
+        moved |= ((signs >> 4 * quad & 15) * 0x00204081 & EVERY_BYTE) << (quad / 2 + quad % 2 * 4);
+    return moved;
+}
+
+static void pack_grid_group(uint32_t format, const struct grid_group *from, size_t groups,
+                            size_t group, uint8_t *out)
+{
+    size_t bits = FORMAT_BITS(format), indexes = GRID_INDEXES(format);
+    uint32_t extra = extra_bits(format, from), signs = signs_by_byte(from->signs);
+    if (format & FORMAT_EVEN_SIGNS) {
+        signs ^= extra & 15;
+        extra >>= 4;
+    }
+    uint8_t codes[12];
+    for (size_t index = 0; index < indexes; index++)
+        codes[index] = (uint8_t)from->indexes[index];
+    memcpy(codes + indexes, &signs, sizeof signs);
+    if (bits & 2)
+        memcpy(out + group * 8, codes, 8);
+    if (bits & 1)
+        memcpy(out + (bits - 1) * 4 * groups + group * 4, codes + (bits - 1) * 4, 4);
+    uint8_t *extras = out + bits * 4 * groups + groups / 4;
+    size_t wide = GRID_EXTRA_BYTES(format) & 2;
+    if (wide)
+        memcpy(extras + group * 2, &extra, 2);
+    if (GRID_EXTRA_BYTES(format) & 1)
+        extras[wide * groups + group] = (uint8_t)(extra >> 8 * wide);
+}
+
+static float pack_grid_row(enum type type, size_t width, const uint8_t *row, uint8_t *out)
+{
+    const struct type_traits *traits = type_traits(type);
+    uint32_t format = layout_format(type);
+    size_t groups = width / GROUP_VALUES;
+    float peak = 0;
+    for (size_t first = 0; first < groups; first += 8, row += traits->block_bytes) {
+        uint16_t scale = grid_scale_bits(traits, row);
+        memcpy(out + traits->grid.bits * 4 * groups + first / 4, &scale, sizeof scale);
+        peak = fmaxf(peak, fabsf(half_to_float(scale)));
+        for (size_t index = 0; index < 8; index++) {
+            struct grid_group group = grid_group_of(type, row, index);
+            pack_grid_group(format, &group, groups, first + index, out);
+        }
+    }
+    return peak * GRID_UNIT * 128 * (float)(2 << GRID_SCALE_BITS(format));
+}
+
 float layout_pack_row(enum type type, size_t width, const uint8_t *row, uint8_t *out)
 {
     const struct type_traits *traits = type_traits(type);
     if (!traits->unpack)
         return pack_halves(type, width, row, out);
+    if (traits->grid.entries)
+        return pack_grid_row(type, width, row, out);
     float peak = 0, levels = (float)(traits->codebook ? 128 : 1 << traits->bits);
     size_t groups = width / GROUP_VALUES, block_groups = traits->block_values / GROUP_VALUES;
     size_t size = scale_bytes(traits);

@@ -103,6 +103,7 @@ void opencl_release(struct opencl *opencl)
     opencl->cl->clFinish(opencl->queue);
     profile_free(opencl);
     programs_clear(&opencl->programs);
+    storage_release_grids(opencl);
 }
 
 static void free_backend(struct backend *backend)

@@ -41,6 +41,7 @@ struct opencl {
 
     struct budget budget;
     struct allocation *workspaces[WORKSPACE_COUNT];
+    cl_mem grids[TYPE_COUNT]; /* of the types that have been used */
     struct backlog unflushed;
     struct profile profile;
 };

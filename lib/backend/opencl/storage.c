@@ -65,6 +65,28 @@ clinfer_status storage_share(struct opencl *opencl, enum workspace kind, size_t 
     return status;
 }
 
+clinfer_status storage_grid(struct opencl *opencl, enum type type, cl_mem *memory,
+                            clinfer_error *error)
+{
+    const struct quant_grid *grid = &type_traits(type)->grid;
+    cl_int code = CL_SUCCESS;
+    if (!opencl->grids[type])
+        opencl->grids[type] = opencl->cl->clCreateBuffer(
+            opencl->context->handle, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
+            sizeof *grid->entries << grid->index_bits, (void *)grid->entries, &code);
+    *memory = opencl->grids[type];
+    return opencl_check(opencl, "clCreateBuffer", code, error);
+}
+
+void storage_release_grids(struct opencl *opencl)
+{
+    for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
+        if (opencl->grids[type])
+            opencl->cl->clReleaseMemObject(opencl->grids[type]);
+        opencl->grids[type] = NULL;
+    }
+}
+
 void storage_release(struct backend *backend, struct buffer *buffer)
 {
     struct storage *storage = (void *)buffer;

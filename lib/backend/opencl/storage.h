@@ -38,3 +38,8 @@ void storage_release(struct backend *backend, struct buffer *buffer);
 clinfer_status storage_share(struct opencl *opencl, enum workspace kind, size_t size,
                              struct allocation **allocation, clinfer_error *error);
 void allocation_release(struct opencl *opencl, struct allocation *allocation);
+
+/* The entries of a type's grid, which stay until storage_release_grids. */
+clinfer_status storage_grid(struct opencl *opencl, enum type type, cl_mem *memory,
+                            clinfer_error *error);
+void storage_release_grids(struct opencl *opencl);

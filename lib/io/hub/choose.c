@@ -115,10 +115,12 @@ static size_t rank_of(const char *name)
         "Q5_K_M",      "Q5_K_S",  "Q5_K",      "Q5_K_L",
         "Q5_K_XL",     "Q5_0",    "Q5_1",      "Q6_K",
         "Q6_K_L",      "Q6_K_XL", "Q3_K_XL",   "Q3_K_L",
-        "Q3_K_M",      "Q3_K",    "Q3_K_S",    "Q8_0",
+        "Q3_K_M",      "Q3_K",    "Q3_K_S",    "IQ3_M",
+        "IQ3_S",       "IQ3_XS",  "IQ3_XXS",   "Q8_0",
         "Q8_K_XL",     "Q2_K_L",  "Q2_K",      NULL /* a name that says nothing */,
         "F16",         "FP16",    "BF16",      "F32",
-        "FP32"};
+        "FP32",        "IQ2_M",   "IQ2_S",     "IQ2_XS",
+        "IQ2_XXS",     "IQ1_M",   "IQ1_S"};
     static const char *const unreadable[] = {"IQ1_", "IQ2_",  "IQ3_", "TQ1_",
                                              "TQ2_", "Q4_0_", "NVFP4"};
     size_t unnamed = 0;

@@ -98,7 +98,7 @@ void add_batch(struct lowering *lowering, struct batch_kernel *kernel)
     build_define(&kernel->build, "EXPERTS", chosen != NULL);
     float weight_scale = 1;
     cl_mem x = add_prologue(lowering, &weight_scale),
-           order = chosen ? add_sort(lowering, experts) : NULL;
+           order = chosen ? add_sort(lowering, experts) : NULL, entries = add_grid(lowering);
     if (!chosen)
         add_program(lowering, &join);
     struct chunk chunk;
@@ -124,7 +124,7 @@ void add_batch(struct lowering *lowering, struct batch_kernel *kernel)
             add_long_launch(lowering, &kernel->build, name, grid, work,
                             ARGUMENTS(args, x, chunk.memory, IN(IN_WEIGHT + 1), IN(IN_WEIGHT + 2),
                                       order, IN(IN_BIAS), IN(IN_BIAS + 1), IN(IN_BIAS + 2),
-                                      IN(IN_RESIDUAL), OUT(0), OUT(1), OUT(2)));
+                                      IN(IN_RESIDUAL), OUT(0), OUT(1), OUT(2), entries));
             continue;
         }
         cl_mem parts =
@@ -132,7 +132,7 @@ void add_batch(struct lowering *lowering, struct batch_kernel *kernel)
                           sizeof(float) * args.parts * args.tokens * product_outputs(node));
         add_long_launch(lowering, &kernel->build, name, grid, work,
                         ARGUMENTS(args, x, chunk.memory, IN(IN_WEIGHT + 1), IN(IN_WEIGHT + 2), NULL,
-                                  NULL, NULL, NULL, NULL, parts, NULL, NULL));
+                                  NULL, NULL, NULL, NULL, parts, NULL, NULL, entries));
         grid = (struct grid){JOIN_GROUP,
                              {product_tiles(node, &args, (size_t)2 * JOIN_GROUP), args.tokens}};
         add_launch(lowering, &join, "join", grid,

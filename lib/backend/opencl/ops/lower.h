@@ -121,6 +121,9 @@ bool suits_halves(const struct target *target, const struct node *node);
 /* With the constants by which `file` reads the node's weights. */
 struct build product_build(const struct lowering *lowering, struct build file);
 
+/* The grid of the node's weights, or NULL. */
+cl_mem add_grid(struct lowering *lowering);
+
 /* One allocation of a weight. */
 struct chunk {
     cl_mem memory;

@@ -35,7 +35,8 @@ enum fit choose_matrix(struct choice *choice)
         *shape = profile->fp32;
     else if (!has_quantised_weight(node) && shape->tokens > 2)
         *shape = profile->large_16_bit;
-    else if (choice->recipe.matrix == MATRIX_RDNA4 && has_codebook(node) && shape->tokens > 3)
+    else if (choice->recipe.matrix == MATRIX_RDNA4 && (has_codebook(node) || grid_type(node)) &&
+             shape->tokens > 3)
         *shape = profile->by_bands[2]; /* looking levels up takes registers */
     /* A lane needs a row of the gate and one of the up. */
     if (node->params.gated && shape->outputs == 1 && MATRIX_HELD(choice->recipe.matrix) == 1)

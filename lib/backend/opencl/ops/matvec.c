@@ -3,16 +3,10 @@
 #include "backend/opencl/ops/lower.h"
 
 /* This repeats the kernel's declarations of local memory. */
-bool matvec_is_valid(const struct recipe *recipe)
+static size_t local_bytes(const struct recipe *recipe)
 {
     const struct matvec_shape *shape = &recipe->matvec;
     bool dot = recipe->dot != DOT_NONE;
-    if (!is_power_of_two_up_to(shape->group, MAX_GROUP) ||
-        !is_power_of_two_up_to(shape->lanes, shape->group) || shape->lanes < 4 ||
-        !is_power_of_two_up_to(shape->pairs, 8) || shape->steps == 0 || shape->steps > 8 ||
-        !is_power_of_two_up_to(shape->tokens, MATVEC_MAX_TOKENS) ||
-        shape->pairs * shape->tokens > shape->lanes)
-        return false;
     size_t tile = shape->lanes * shape->steps,
            rows = shape->group / shape->lanes * shape->pairs * 2;
     bool lone_floats = !dot && shape->tokens == 1;
@@ -21,7 +15,25 @@ bool matvec_is_valid(const struct recipe *recipe)
     size_t squares =
         shape->tokens > 1 ? shape->tokens * tile * 2 : size_min(tile * (dot ? 2 : 8), shape->group);
     size_t words = squares + 2 * shape->tokens + CODEBOOK_LEVELS; /* with the moments */
-    return size_max(staged, partial) * VECTOR_BYTES + words * sizeof(float) <= LOCAL_MEMORY;
+    return size_max(staged, partial) * VECTOR_BYTES + words * sizeof(float);
+}
+
+bool matvec_is_valid(const struct recipe *recipe)
+{
+    const struct matvec_shape *shape = &recipe->matvec;
+    return is_power_of_two_up_to(shape->group, MAX_GROUP) &&
+           is_power_of_two_up_to(shape->lanes, shape->group) && shape->lanes >= 4 &&
+           is_power_of_two_up_to(shape->pairs, 8) && shape->steps > 0 && shape->steps <= 8 &&
+           is_power_of_two_up_to(shape->tokens, MATVEC_MAX_TOKENS) &&
+           shape->pairs * shape->tokens <= shape->lanes && local_bytes(recipe) <= LOCAL_MEMORY;
+}
+
+/* Scattered reads are faster from local memory, but three work-groups must still fit in GCN's. */
+static bool stages_grid(const struct lowering *lowering)
+{
+    const struct quant_grid *grid = &type_traits(grid_type(lowering->node))->grid;
+    size_t bytes = local_bytes(lowering->recipe) + (sizeof *grid->entries << grid->index_bits);
+    return grid->entries && bytes <= 21 * KIB;
 }
 
 /* Whether work-groups of twice as many rows still keep every compute unit busy. */
@@ -75,6 +87,8 @@ void lower_matvec(struct lowering *lowering)
     const struct node *node = lowering->node;
     const struct matvec_shape *shape = &lowering->recipe->matvec;
     struct build build = product_build(lowering, (struct build){.file = "matvec.cl"});
+    if (stages_grid(lowering))
+        build_define(&build, "STAGES_GRID", 1);
     build_define(&build, "ENDING",
                  node->params.gated   ? ENDING_GATED
                  : node->op == OP_QKV ? ENDING_HEADS
@@ -85,6 +99,7 @@ void lower_matvec(struct lowering *lowering)
     build_define(&build, "PAIRS", shape->pairs);
     build_define(&build, "STEPS", shape->steps);
     build_define(&build, "TOKENS", shape->tokens);
+    cl_mem entries = add_grid(lowering);
     size_t rows = shape->group / shape->lanes * shape->pairs * 2;
     struct chunk chunk;
     for (size_t index = 0; weight_chunk(lowering, index, &chunk); index++) {
@@ -98,6 +113,6 @@ void lower_matvec(struct lowering *lowering)
                                   chunk.memory, IN(IN_WEIGHT + 1), IN(IN_WEIGHT + 2), IN(IN_BIAS),
                                   IN(IN_BIAS + 1), IN(IN_BIAS + 2), IN(IN_RESIDUAL),
                                   IN(node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH), IN(IN_ROPE),
-                                  OUT(0), OUT(1), OUT(2)));
+                                  OUT(0), OUT(1), OUT(2), entries));
     }
 }

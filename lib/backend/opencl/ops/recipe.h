@@ -122,6 +122,16 @@ static inline bool has_codebook(const struct node *node)
     return has;
 }
 
+/* The type of a weight that has a grid, or TYPE_NONE. */
+static inline enum type grid_type(const struct node *node)
+{
+    for (size_t port = IN_WEIGHT; port < IN_BIAS && node->in[port]; port++) {
+        if (type_traits(node->in[port]->type)->grid.entries)
+            return node->in[port]->type;
+    }
+    return TYPE_NONE;
+}
+
 #define MAX_RECIPES 6
 
 /* Lists the ways to run a node, best first. With none, `obstacle` says why, or is NULL for a

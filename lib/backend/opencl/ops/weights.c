@@ -34,14 +34,19 @@ static enum type other_type(const struct node *node)
     return other;
 }
 
-/* One program reads two quantised formats and one codebook, and a gate's format is its up's. */
+static bool has_table(enum type type)
+{
+    return type_traits(type)->codebook || type_traits(type)->grid.entries;
+}
+
+/* One program reads two quantised formats and one table, and a gate's format is its up's. */
 bool product_is_one_launch(const struct node *node)
 {
     enum type first = node->in[IN_WEIGHT]->type, other = other_type(node);
     const struct tensor *second = node->in[IN_WEIGHT + 1];
     if (other != first && (node->params.gated || (second->type != first && second->type != other) ||
                            !type_is_quantised(other) || !type_is_quantised(first) ||
-                           (type_traits(other)->codebook && type_traits(first)->codebook)))
+                           (has_table(other) && has_table(first))))
         return false;
     return !(node->params.gated || node->in[IN_EXPERTS]) ||
            !(node->in[IN_BIAS] || node->in[IN_BIAS + 1] || node->in[IN_RESIDUAL] || node->out[1]);
@@ -57,6 +62,8 @@ bool suits_halves(const struct target *target, const struct node *node)
 static void define_format(struct build *build, const char *name, enum type type)
 {
     build_define(build, name, layout_format(type));
+    if (type_traits(type)->grid.entries && !strstr(build->options, "GRID_ENTRIES"))
+        build_define(build, "GRID_ENTRIES", 1U << type_traits(type)->grid.index_bits);
     const int8_t *codebook = type_traits(type)->codebook;
     if (!codebook || strstr(build->options, "CODEBOOK_LOW"))
         return;
@@ -89,6 +96,15 @@ struct build product_build(const struct lowering *lowering, struct build file)
     define_arithmetic(&file, lowering);
     build_define(&file, "RAGGED", lowering->recipe->ragged);
     return file;
+}
+
+cl_mem add_grid(struct lowering *lowering)
+{
+    enum type type = grid_type(lowering->node);
+    cl_mem grid = NULL;
+    if (type != TYPE_NONE && lowering->status == CLINFER_OK)
+        lowering->status = storage_grid(lowering->opencl, type, &grid, lowering->error);
+    return grid;
 }
 
 static unsigned flags_of(const struct node *node)
@@ -165,8 +181,9 @@ static void add_gather(struct lowering *lowering, const struct chunk *chunk, siz
     define_format(&build, "FORMAT", table->type);
     struct gather_args args = {u32(chunk->stride), u32(width), u32(first),
                                u32(chunk->rows),   column,     scale};
+    cl_mem entries = add_grid(lowering);
     add_launch(lowering, &build, "gather", (struct grid){64, {divide_up(width, 64 * 4), count}},
-               ARGUMENTS(args, chunk->memory, IN(IN_BATCH), out));
+               ARGUMENTS(args, chunk->memory, IN(IN_BATCH), out, entries));
 }
 
 void add_dequantise(struct lowering *lowering, const struct chunk *chunk, size_t first,

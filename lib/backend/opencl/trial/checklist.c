@@ -144,7 +144,8 @@ static void add_gather(struct listing *listing, enum type type)
 static void add_weight_types(struct listing *listing, enum task task)
 {
     for (enum type type = TYPE_F32; type < TYPE_COUNT; type++) {
-        if (!type_is_for_weights(type))
+        /* The grids' 21 programs would leave no time to measure. A model still has them tried. */
+        if (!type_is_for_weights(type) || type_traits(type)->grid.entries)
             continue;
         if (task == TASK_OTHER)
             add_gather(listing, type);
