@@ -39,6 +39,8 @@ IN_REGISTERS = (
     "gather",
 )
 LOCAL_MEMORY = 32 * 1024
+# These arrive faster than they can be decoded, and must only keep up with Q4_0.
+GRID_TYPES, Q4_0_BYTES = ("iq1", "iq2", "iq3"), 18 / 32
 
 Compiler = Mesa | Rocm | Intel
 
@@ -116,6 +118,8 @@ class Result(NamedTuple):
             if not re.search(instruction, compiled.listing):
                 yield f"it holds no {instruction}"
         limit = self.decoding_limit()
+        if limit and program.weights.startswith(GRID_TYPES):
+            limit *= Q4_0_BYTES / program.weight_bytes
         if limit and self.slots and self.slots > limit:
             yield f"arithmetic binds it: {self.slots:.2f} instructions a weight, not {limit:.2f}"
 
