@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from model_files import Tensor, write_gguf
+from model_files import Tensor, Value, write_gguf
 from tiny_model import CONTROL, VOCABULARY_SIZE, WIDTH, tiny_keys, tiny_tensors
 
 END = 2
@@ -30,7 +30,8 @@ def write_scripted_model(
             tokens.append(piece.replace(" ", "\u2581"))
     spare = VOCABULARY_SIZE - len(tokens)
     assert spare >= 0
-    keys = tiny_keys(layers=1, context=4096) | {
+    keys: dict[str, Value] = {
+        **tiny_keys(layers=1, context=4096),
         "tokenizer.ggml.tokens": tokens + [f"<|spare{i}|>" for i in range(spare)],
         "tokenizer.ggml.scores": [0.0] * VOCABULARY_SIZE,
         "tokenizer.ggml.token_type": types + [3] * spare,
