@@ -3,6 +3,7 @@
 #include "api/sized.h"
 #include "base/json.h"
 #include "base/json_parse.h"
+#include "text/chat_builtin.h"
 #include "text/turn/call_grammar.h"
 #include "text/turn/conversation.h"
 #include "text/turn/turn.h"
@@ -89,8 +90,10 @@ static clinfer_status render(const clinfer_model *model, const clinfer_chat *cha
     const struct model_info *info = model_info(model->model);
     /* Not compiled while loading, so that a broken one does not get in the way of raw prompts. */
     const char *source = chat->chat_template ? chat->chat_template : info->chat_template;
+    /* A built-in's text, not its name, tells how the model reasons and calls tools. */
+    const char *builtin = chat_builtin_source(view_of(source ? source : "chatml"));
     struct turn_request request = {
-        .source = view_of(source ? source : "chatml"),
+        .source = view_of(builtin ? builtin : source),
         .origin = chat->chat_template ? "--chat-template" : model->path,
         .effort = chat->reasoning_effort,
         .continues = chat->continue_last,

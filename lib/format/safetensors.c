@@ -26,9 +26,11 @@ static bool read_shape(const json_t *sizes, struct shape *shape)
     return valid;
 }
 
-/* `data` is at the end of the header, where offsets start. */
+/* `data` is at the end of the header, where offsets start. Tensors that shared bytes could take
+ * any amount of memory once converted, so each takes its own from the `unclaimed`. */
 static clinfer_status read_tensor(struct checkpoint *checkpoint, const char *path, const char *name,
-                                  const json_t *entry, struct reader data, clinfer_error *error)
+                                  const json_t *entry, struct reader data, size_t *unclaimed,
+                                  clinfer_error *error)
 {
     struct stored_tensor tensor = {.file = path};
     const char *dtype = json_string_value(json_object_get(entry, "dtype"));
@@ -43,6 +45,10 @@ static clinfer_status read_tensor(struct checkpoint *checkpoint, const char *pat
     const unsigned char *values = reader_take(&data, end - begin);
     if (!values)
         return file_truncated(path, data.size, name, error);
+    if (end - begin > *unclaimed)
+        return FAIL(error, CLINFER_ERROR_INPUT, path,
+                    "damaged: its tensors overlap, and together have more bytes than the file");
+    *unclaimed -= end - begin;
 
     enum type type = type_from_name(dtype);
     bool is_bytes = strcmp(dtype, "U8") == 0;
@@ -95,11 +101,13 @@ static clinfer_status read_file(struct checkpoint *checkpoint, const char *path,
     struct reader reader = {.data = file.data, .size = file.size};
     json_t *header = NULL;
     status = read_header(path, &reader, &header, error);
+    size_t unclaimed = reader.size - reader.position;
     for (void *at = json_object_iter(header); at && status == CLINFER_OK;
          at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         if (strcmp(name, "__metadata__") != 0)
-            status = read_tensor(checkpoint, path, name, json_object_iter_value(at), reader, error);
+            status = read_tensor(checkpoint, path, name, json_object_iter_value(at), reader,
+                                 &unclaimed, error);
     }
     json_decref(header);
     return status;

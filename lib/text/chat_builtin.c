@@ -12,6 +12,7 @@
     "{% set system = " before " ~ messages[0].content ~ " after " if has_system else '' %}"        \
     "{% set turns = messages[1:] if has_system else messages %}"
 #define WITH_SYSTEM "(system if loop.first) ~ turn.content"
+#define CHATML_TURNS EACH_TURN("'<|im_start|>' ~ turn.role ~ '\n' ~ turn.content ~ '<|im_end|>\n'")
 #define TAGGED(end)                                                                                \
     ALL_TURNS EACH_TURN("'<|' ~ turn.role ~ '|>\n' ~ turn.content ~ " end " ~ '\n'")               \
         OPENING("'<|assistant|>\n'")
@@ -20,6 +21,18 @@
     "{{ bos_token }}" EACH_TURN("'" space "' ~ turn.content ~ eos_token"                           \
                                 " if turn.role == 'assistant' else '" space "[INST]" space         \
                                 "' ~ " WITH_SYSTEM " ~ '" space "[/INST]'")
+#define THINKS "(enable_thinking | default(true))"
+/* The Jinja comment tells turn/syntax.c what encloses the reasoning. */
+#define GEMMA4(without_thinking)                                                                   \
+    "{# <|channel> <channel|> #}" SYSTEM_APART(                                                    \
+        "''",                                                                                      \
+        "''") "{{ bos_token }}{% if has_system or enable_thinking %}"                              \
+              "{{ '<|turn>system\n' ~ ('<|think|>\n' if enable_thinking) ~ system | trim ~ "       \
+              "'<turn|>\n' }}"                                                                     \
+              "{% endif %}" EACH_TURN(                                                             \
+                  "'<|turn>' ~ ('model' if turn.role == 'assistant' else turn.role) ~ '\n' ~ "     \
+                  "turn.content | trim ~ '<turn|>\n'")                                             \
+                  OPENING("'<|turn>model\n' ~ ('" without_thinking "' if not enable_thinking)")
 
 /* clang-format off */
 static const struct {
@@ -27,7 +40,7 @@ static const struct {
 } builtins[] = {
     {"chatml",
      ALL_TURNS
-     EACH_TURN("'<|im_start|>' ~ turn.role ~ '\n' ~ turn.content ~ '<|im_end|>\n'")
+     CHATML_TURNS
      OPENING("'<|im_start|>assistant\n'")},
     {"falcon",
      ALL_TURNS
@@ -39,6 +52,13 @@ static const struct {
      EACH_TURN("'<start_of_turn>' ~ ('model' if turn.role == 'assistant' else 'user') ~ '\n' ~ "
                WITH_SYSTEM " | trim ~ '<end_of_turn>\n'")
      OPENING("'<start_of_turn>model\n'")},
+    {"gemma4", GEMMA4("")},
+    {"gemma4-large", GEMMA4("<|channel>thought\n<channel|>")},
+    {"glm4.7",
+     ALL_TURNS
+     "[gMASK]<sop>"
+     EACH_TURN("'<|' ~ turn.role ~ '|>' ~ ('</think>' if turn.role == 'assistant') ~ turn.content")
+     OPENING("'<|assistant|>' ~ ('<think>' if " THINKS " else '</think>')")},
     {"llama2",
      SYSTEM_APART("'<<SYS>>\n'", "'\n<</SYS>>\n\n'")
      EACH_TURN("' ' ~ turn.content | trim ~ ' ' ~ eos_token if turn.role == 'assistant' else "
@@ -56,6 +76,10 @@ static const struct {
      ALL_TURNS
      EACH_TURN("'<|im_start|>' ~ turn.role ~ '<|im_sep|>' ~ turn.content ~ '<|im_end|>'")
      OPENING("'<|im_start|>assistant<|im_sep|>'")},
+    {"qwen3.5",
+     ALL_TURNS
+     CHATML_TURNS
+     OPENING("'<|im_start|>assistant\n<think>\n' ~ ('\n</think>\n\n' if not " THINKS ")")},
     {"zephyr", TAGGED("eos_token")},
 };
 /* clang-format on */

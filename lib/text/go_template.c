@@ -16,6 +16,12 @@
 static const char prologue[] =
     "{% macro show(x) %}{{ x if x is string else '' if x is undefined or x is none"
     " else x | tojson(separators=(',', ':')) }}{% endmacro %}"
+    "{% macro typescript(p) %}{% for one in p.anyOf or [] %}"
+    "{{ ' | ' if not loop.first }}{{ typescript(one) }}{% else %}"
+    "{% for t in ([p.type] if p.type is string else p.type or ['']) %}{{ ' | ' if not loop.first }}"
+    "{{ t if t in ('string', 'number', 'boolean', 'null') else {'integer': 'number',"
+    " 'array': 'any[]', 'object': 'Record<string, any>'}.get(t, 'any') }}"
+    "{% endfor %}{% endfor %}{% endmacro %}"
     "{% macro turn(system, prompt, response, last) %}"
     "{% set v = namespace(n0={'system': system, 'prompt': prompt, 'response': response,"
     " 'messages': messages, 'tools': tools, 'think': enable_thinking | default(false),"
@@ -62,6 +68,7 @@ static const struct function {
     {"print", 1, MAX_ARGUMENTS, "show(", ") ~ show(", ") ~ show(", ")"},
     {"printf", 2, MAX_ARGUMENTS, "", " | replace('%v', '%s') | format(", ", ", ")"},
     {"json", 1, 1, "", "", "", " | tojson(separators=(',', ':'))"},
+    {"toTypeScriptType", 1, 1, "typescript(", "", "", ")"},
     {"currentDate", 0, 0, "", "", "", "strftime_now('%Y-%m-%d')"},
 };
 

@@ -89,8 +89,9 @@ class Folder(Case):
                 self.assert_refused(self.folder, cause, named=self.write("config.json", content))
 
     def test_bad_weights(self):
-        def with_header(**entry):
-            header = json.dumps({"a": {"dtype": "F32", "data_offsets": [0, 16]} | entry}).encode()
+        def with_header(names="a", **entry):
+            entry = {"dtype": "F32", "data_offsets": [0, 16]} | entry
+            header = json.dumps(dict.fromkeys(names, entry)).encode()
             return struct.pack("<Q", len(header)) + header + bytes(16)
 
         self.write("config.json", "{}")
@@ -104,6 +105,7 @@ class Folder(Case):
             (with_header(shape=[2**40, 2**40]), "do not match its shape"),
             (with_header(shape=[-4]), "damaged"),
             (with_header(shape=[4], data_offsets=[16, 0]), "damaged"),
+            (with_header("ab", shape=[4]), "tensors overlap"),
         ]:
             with self.subTest(content):
                 weights = self.write("model.safetensors", content)

@@ -15,7 +15,7 @@ EXTRA_DIST += tests/model/families.py tests/model/logits_case.py tests/model/lla
 EXTRA_DIST += tests/model/make_family_reference.py tests/model/family_reference.json
 EXTRA_DIST += tests/model/make_real_reference.py tests/model/real_reference.json
 EXTRA_DIST += tests/model/passage.txt
-SCRIPT_TESTS += tests/model/recorded_architectures.py
+SCRIPT_TESTS += tests/model/recorded_architectures.py tests/model/ollama_blobs.py
 EXTRA_DIST += tests/model/recorded_families.py tests/model/make_recorded_reference.py
 EXTRA_DIST += tests/model/recorded_reference.json
 

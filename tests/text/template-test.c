@@ -160,6 +160,13 @@ static void built_in_templates_give_their_formats(void **state)
         {"gemma",
          "<s><start_of_turn>user\nS\n\nU<end_of_turn>\n<start_of_turn>model\nA<end_of_turn>\n"
          "<start_of_turn>user\nV<end_of_turn>\n<start_of_turn>model\n"},
+        {"gemma4", "<s><|turn>system\nS<turn|>\n<|turn>user\nU<turn|>\n<|turn>model\nA<turn|>\n"
+                   "<|turn>user\nV<turn|>\n<|turn>model\n"},
+        {"gemma4-large",
+         "<s><|turn>system\nS<turn|>\n<|turn>user\nU<turn|>\n<|turn>model\nA<turn|>\n"
+         "<|turn>user\nV<turn|>\n<|turn>model\n<|channel>thought\n<channel|>"},
+        {"glm4.7",
+         "[gMASK]<sop><|system|>S<|user|>U<|assistant|></think>A<|user|>V<|assistant|><think>"},
         {"llama2", "<s>[INST] <<SYS>>\nS\n<</SYS>>\n\nU [/INST] A </s><s>[INST] V [/INST]"},
         {"llama3", "<s><|start_header_id|>system<|end_header_id|>\n\nS<|eot_id|>"
                    "<|start_header_id|>user<|end_header_id|>\n\nU<|eot_id|>"
@@ -173,6 +180,9 @@ static void built_in_templates_give_their_formats(void **state)
         {"phi4", "<|im_start|>system<|im_sep|>S<|im_end|><|im_start|>user<|im_sep|>U<|im_end|>"
                  "<|im_start|>assistant<|im_sep|>A<|im_end|><|im_start|>user<|im_sep|>V<|im_end|>"
                  "<|im_start|>assistant<|im_sep|>"},
+        {"qwen3.5", "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nU<|im_end|>\n"
+                    "<|im_start|>assistant\nA<|im_end|>\n<|im_start|>user\nV<|im_end|>\n"
+                    "<|im_start|>assistant\n<think>\n"},
         {"zephyr", "<|system|>\nS</s>\n<|user|>\nU</s>\n<|assistant|>\nA</s>\n<|user|>\nV</"
                    "s>\n<|assistant|>\n"},
     };
@@ -182,6 +192,17 @@ static void built_in_templates_give_their_formats(void **state)
         expect_text(view_of(formats[i][0]), chat, formats[i][1]);
     }
     assert_null(chat_builtin_name(COUNT_OF(formats)));
+    json_decref(chat);
+}
+
+static void go_templates_name_typescript_types(void **state)
+{
+    (void)state;
+    json_t *chat = fixture_parse(
+        "{'messages': [{'role': 'user', 'content': 'U'}], 'tools': [{'type': 'integer'}, {},"
+        " {'type': ['array', 'null']}, {'anyOf': [{'type': 'string'}, {'type': 'object'}]}]}");
+    expect_text(view_of("{{ range .Tools }}{{ . | toTypeScriptType }};{{ end }}"), chat,
+                "number;any;any[] | null;string | Record<string, any>;");
     json_decref(chat);
 }
 
@@ -405,6 +426,7 @@ int main(void)
         cmocka_unit_test(go_templates_give_the_prompts_that_ollama_makes),
         cmocka_unit_test(a_refused_go_template_has_its_line_and_a_way_out),
         cmocka_unit_test(built_in_templates_give_their_formats),
+        cmocka_unit_test(go_templates_name_typescript_types),
         cmocka_unit_test(errors_name_the_line_and_the_cause),
         cmocka_unit_test(runaway_templates_meet_a_limit),
         cmocka_unit_test(messages_never_spell_control_tokens),

@@ -245,6 +245,17 @@ static const struct naming nemotron_folder = {
 
 static const struct naming olmo_folder = {.base = &gemma_folder, .layers = "layers."};
 
+/* The second spellings are Ollama's. */
+static const struct naming gpt_oss_gguf = {
+    .base = &gguf,
+    .layers = "blk.",
+    .parts =
+        {
+            [PART_ATTENTION_OUTPUT] = {"attn_output", "attn_out"},
+            [PART_FEED_NORM] = {"post_attention_norm", "ffn_norm"},
+        },
+};
+
 static const struct naming gpt_oss_folder = {
     .base = &llama_folder,
     .layers = "layers.",
@@ -263,7 +274,7 @@ static const struct naming gemma4_gguf = {
     .parts =
         {
             [PART_ROUTER_NORM] = {"ffn_gate_inp.scale"},
-            [PART_EXPERT_SCALES] = {"ffn_down_exps.scale"},
+            [PART_EXPERT_SCALES] = {"ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale"},
             [PART_EXPERTS_NORM] = {"pre_ffw_norm_2"},
             [PART_AFTER_EXPERTS_NORM] = {"post_ffw_norm_2"},
             [PART_AFTER_SHARED_NORM] = {"post_ffw_norm_1"},
@@ -448,7 +459,7 @@ static const struct architecture architectures[] = {
      .window_period = 4},
     {.name = "gpt-oss",
      .model_types = {"gpt_oss"},
-     .gguf_naming = &post_attention_gguf,
+     .gguf_naming = &gpt_oss_gguf,
      .folder_naming = &gpt_oss_folder,
      .read_json = config_read_gpt_oss,
      .read_gguf = config_read_gpt_oss_gguf,

@@ -138,7 +138,9 @@ static void read_special_ids(struct tokenizer_builder *builder, const struct voc
     }
     tokenizer_add_end_token(tokenizer, checked_id(builder, "eot", vocabulary->eot));
     tokenizer_add_end_token(tokenizer, checked_id(builder, "eom", vocabulary->eom));
-    tokenizer->add_bos = switch_value(vocabulary->add_bos, tokenizer->add_bos);
+    /* Gemma 4 needs its BOS, though many of its files leave that to the chat template. */
+    tokenizer->add_bos = view_is(vocabulary->model, "gemma4") ||
+                         switch_value(vocabulary->add_bos, tokenizer->add_bos);
     tokenizer->add_eos = switch_value(vocabulary->add_eos, false);
 }
 
