@@ -75,9 +75,9 @@ struct type_traits {
     int zero;            /* 1 << (bits - 1), or 0 in types with a minimum or a codebook */
     bool has_minimum;
     bool power_of_two_scale; /* `scale` is any power of two; otherwise it is exactly a half */
+    bool scale_in_nibbles;   /* it is in the top nibbles of four 16-bit words */
     const int8_t *codebook;  /* 16 levels, or NULL */
     size_t scale_offset;     /* where a block stores `scale`; a minimum follows it */
-    bool scale_in_nibbles;   /* it is in the top nibbles of four 16-bit words there */
     struct quant_grid grid;
 
     /* NULL for types that are only read. `count` is a multiple of block_values. */

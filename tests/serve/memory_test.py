@@ -128,7 +128,7 @@ class Memory(ServerCase):
             ("one text, cut", "/generate", {"inputs": whole, "parameters": cut}, None),
             ("the most prompts", COMPLETIONS, {"prompt": [" " * 65_000] * 64}, "no room"),
             ("the most messages", CHAT, messages(*[parts] * 4096), "no room"),
-            ("the most messages", "/v1/messages", messages(*[parts] * 4000), "no room"),
+            ("the most messages", "/v1/messages", messages(*[parts] * 4000), "too long"),
             (
                 "the most tools",
                 CHAT,
