@@ -9,7 +9,10 @@
 #include "cli/support/output.h"
 #include "cli/support/report.h"
 
+#include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Within two minutes, with time to stop a driver that is stuck. */
@@ -18,7 +21,9 @@
 #define LEAST_SHARE 0.25
 
 struct settings {
-    const char *save, *from, *explain;
+    const char *save, *from, *explain, *service;
+    const char *const *command; /* what follows "--", or NULL */
+    int process;
     bool json, report;
     float seconds; /* 0 if not given */
     struct text_list only;
@@ -27,12 +32,15 @@ struct settings {
 
 static const struct usage usage = {
     .command = "doctor",
-    .synopsis = "[--report | --from FILE | --explain FILE] [OPTION]...",
-    .description = "Says what is wrong with this machine's OpenCL setup, and how to fix it.\n"
-                   "It needs no root and changes nothing. It exits with 1 if it finds an error.\n"
-                   "With -v it explains the info lines too.",
+    .synopsis = "[--report | --from FILE | --explain FILE] [OPTION]... [-- COMMAND...]",
+    .description =
+        "Says what is wrong with this machine's OpenCL setup, and how to fix it.\n"
+        "It needs no root and changes nothing. It exits with 1 if it finds an error.\n"
+        "It runs COMMAND, and tells how that program's OpenCL differs from this shell's.\n"
+        "With -v it explains the info lines too.",
     .example = "clinfer doctor\n"
                "clinfer doctor --report > report.md\n"
+               "clinfer doctor -- darktable-cltest\n"
                "clinfer doctor --from clinfo.txt\n"
                "darktable-cltest 2>&1 | clinfer doctor --explain -",
 };
@@ -40,10 +48,13 @@ static const struct usage usage = {
 static const struct option_row rows[] = {
     {"--save", "FILE", "write the facts, without private names",
      OPTION_FIELD(struct settings, save)},
-    {"--from", "FILE", "judge saved facts, or clinfo's output (-: stdin)",
+    {"--from", "FILE", "judge saved facts, or any pasted text (-: stdin)",
      OPTION_FIELD(struct settings, from)},
-    {"--explain", "FILE", "explain the OpenCL errors in a log (-: stdin)",
+    {"--explain", "FILE", "the same for a log from this machine",
      OPTION_FIELD(struct settings, explain)},
+    {"--pid", "N", "compare a running process with this shell",
+     OPTION_FIELD(struct settings, process), .minimum = 1, .maximum = INT_MAX},
+    {"--service", "UNIT", "the same for a systemd unit", OPTION_FIELD(struct settings, service)},
     {"--json", NULL, "print JSON", OPTION_FIELD(struct settings, json)},
     {0},
 };
@@ -58,12 +69,32 @@ static const struct option_row report_rows[] = {
     {0},
 };
 
+static clinfer_status examine_program(const struct settings *settings, clinfer_diagnosis *diagnosis,
+                                      clinfer_error *error)
+{
+    if (settings->process)
+        return clinfer_diagnosis_add_process(diagnosis, settings->process, error);
+    if (settings->service)
+        return clinfer_diagnosis_add_service(diagnosis, settings->service, error);
+    if (!settings->command)
+        return CLINFER_OK;
+    /* Ctrl-C ends only the program, so one that never exits is examined too. */
+    struct sigaction before;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = SIG_IGN}, &before);
+    clinfer_status status =
+        clinfer_diagnosis_add_command(diagnosis, settings->command, STDERR_FILENO, error);
+    sigaction(SIGINT, &before, NULL);
+    return status;
+}
+
 static int examine_host(const struct settings *settings, clinfer_diagnosis **diagnosis)
 {
     clinfer_error error;
     if (isatty(STDERR_FILENO))
         report_note("testing each driver; the first time, compiling can take a minute");
     clinfer_status status = clinfer_diagnosis_of_host(&settings->device, diagnosis, &error);
+    if (status == CLINFER_OK)
+        status = examine_program(settings, *diagnosis, &error);
     if (status == CLINFER_OK)
         status = clinfer_environment_apply(&settings->device, &error);
     if (status == CLINFER_OK)
@@ -108,7 +139,8 @@ static int print_result(const struct settings *settings, const clinfer_diagnosis
         return EXIT_DONE;
     if (settings->json)
         return json_print(doctor_json(diagnosis));
-    if (settings->explain && !clinfer_diagnosis_finding(diagnosis, 0))
+    if (settings->explain && !clinfer_diagnosis_finding(diagnosis, 0) &&
+        !clinfer_diagnosis_fact(diagnosis, 0))
         puts("The log holds no OpenCL or CLBlast error that clinfer knows.");
     else
         doctor_print_report(diagnosis, settings->device.verbose || settings->explain);
@@ -149,6 +181,18 @@ static int check_report_options(const struct settings *settings)
     return EXIT_DONE;
 }
 
+static int check_subject(const struct settings *settings)
+{
+    const char *program = settings->command ? "--" : settings->process ? "--pid" : "--service";
+    int programs = !!settings->command + !!settings->process + !!settings->service;
+    if (settings->command && !settings->command[0])
+        return options_refuse(&usage, "--", "a command must follow it");
+    if (programs + (settings->from || settings->explain) > 1)
+        return options_refuse(&usage, program,
+                              "give only one of --from, --explain, --pid, --service and a command");
+    return EXIT_DONE;
+}
+
 int command_doctor(int count, char **arguments)
 {
     struct settings settings = {.device.size = sizeof settings.device};
@@ -157,8 +201,12 @@ int command_doctor(int count, char **arguments)
                                     {"For a bug report", report_rows, &settings},
                                     DEVICE_GROUP(&settings.device),
                                     {0}};
-    options_parse(&usage, groups, count, arguments);
-    if (check_report_options(&settings) != EXIT_DONE)
+    int own = 0;
+    while (own < count && strcmp(arguments[own], "--") != 0)
+        own++;
+    settings.command = own < count ? (const char *const *)arguments + own + 1 : NULL;
+    options_parse(&usage, groups, own, arguments);
+    if (check_report_options(&settings) != EXIT_DONE || check_subject(&settings) != EXIT_DONE)
         return EXIT_USAGE;
     if (settings.explain && (settings.from || settings.save))
         return options_refuse(&usage, "--explain", "it cannot be combined with --from or --save");

@@ -94,13 +94,17 @@ static void print_finding(const clinfer_finding *finding, bool in_full)
 {
     static const enum style styles[] = {STYLE_GREEN, STYLE_DIM, STYLE_YELLOW, STYLE_RED};
     char title[1024];
-    snprintf(title, sizeof title, "%.900s [%s]", finding->summary, finding->id);
+    snprintf(title, sizeof title, "%.900s%s%s%s [%s]", finding->summary,
+             *finding->decider ? " (" : "", *finding->decider ? finding->certainty : "",
+             *finding->decider ? ")" : "", finding->id);
     print_field(styles[finding->severity], doctor_severity_name(finding->severity), title);
     if (!in_full)
         return;
     print_field(STYLE_DIM, "  seen", finding->evidence);
     if (finding->severity > CLINFER_SEVERITY_INFO)
         print_field(STYLE_DIM, "  effect", finding->consequence);
+    snprintf(title, sizeof title, "  %s", finding->decider);
+    print_field(STYLE_BOLD, "  check", *finding->decider ? title : "");
     print_field(STYLE_BOLD, "  fix", finding->fix);
 }
 
@@ -113,7 +117,10 @@ static void print_verdict(const clinfer_diagnosis *diagnosis, bool verbose)
     else
         printf("%zu error%s, %zu warning%s.", errors, errors == 1 ? "" : "s", warnings,
                warnings == 1 ? "" : "s");
-    bool has_more = !verbose && doctor_count(diagnosis, CLINFER_SEVERITY_INFO) > 0;
+    const clinfer_finding *first = clinfer_diagnosis_finding(diagnosis, 0);
+    if (errors)
+        printf(" Diagnosis: %s (%s).", first->id, first->certainty);
+    bool has_more = !errors && !verbose && doctor_count(diagnosis, CLINFER_SEVERITY_INFO) > 0;
     puts(has_more ? " With -v, each info line is explained." : "");
 }
 
@@ -146,9 +153,10 @@ json_t *doctor_json(const clinfer_diagnosis *diagnosis)
         json_append(&facts, json_pack("{s:s, s:s}", "topic", fact->topic, "text", fact->text));
     const clinfer_finding *item;
     for (size_t i = 0; (item = clinfer_diagnosis_finding(diagnosis, i)); i++)
-        json_append(&findings, json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "id", item->id,
+        json_append(&findings, json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s}", "id", item->id,
                                          "severity", doctor_severity_name(item->severity),
                                          "summary", item->summary, "evidence", item->evidence,
-                                         "consequence", item->consequence, "fix", item->fix));
+                                         "consequence", item->consequence, "fix", item->fix,
+                                         "certainty", item->certainty, "decider", item->decider));
     return json_pack("{s:o, s:o}", "findings", findings, "facts", facts);
 }

@@ -4,10 +4,9 @@
 #include "api/settings.h"
 #include "base/view.h"
 #include "doctor/choice.h"
-#include "doctor/clinfo.h"
-#include "doctor/explain.h"
 #include "doctor/gather.h"
 #include "doctor/overview.h"
+#include "doctor/paste/paste.h"
 #include "doctor/text.h"
 
 #include <stdlib.h>
@@ -27,6 +26,8 @@ struct clinfer_diagnosis {
 
 static clinfer_status publish(clinfer_diagnosis *handle, clinfer_error *error)
 {
+    static const char *const certainties[] = {
+        [CERTAIN] = "certain", [LIKELY] = "likely", [UNDECIDED] = "undecided"};
     handle->findings = arena_allocate(&handle->diagnosis.arena, handle->diagnosis.finding_count,
                                       sizeof *handle->findings);
     if (!handle->findings)
@@ -40,6 +41,8 @@ static clinfer_status publish(clinfer_diagnosis *handle, clinfer_error *error)
             .evidence = view_of_bytes(&finding->evidence).data,
             .consequence = finding->fault->effect,
             .fix = view_of_bytes(&finding->fix).data,
+            .certainty = certainties[finding->certainty],
+            .decider = finding->decider ? finding->decider : "",
         };
     }
     return handle->diagnosis.failed ? FAIL_MEMORY(error, WHAT) : CLINFER_OK;
@@ -98,12 +101,50 @@ clinfer_status clinfer_diagnosis_of_host(const clinfer_device_options *options,
     return hand_over(status, diagnosis);
 }
 
-clinfer_status clinfer_diagnosis_update(clinfer_diagnosis *diagnosis,
-                                        const clinfer_device_options *options, clinfer_error *error)
+static clinfer_status require_host(const clinfer_diagnosis *diagnosis, clinfer_error *error)
 {
     RETURN_IF_NULL(error, diagnosis);
     if (!diagnosis->variables.data)
         return FAIL(error, CLINFER_ERROR_INPUT, WHAT, "it is not of this machine");
+    return CLINFER_OK;
+}
+
+clinfer_status clinfer_diagnosis_add_command(clinfer_diagnosis *diagnosis,
+                                             const char *const *arguments, int echo,
+                                             clinfer_error *error)
+{
+    RETURN_IF_NULL(error, arguments);
+    RETURN_IF_NULL(error, arguments[0]);
+    clinfer_status status = require_host(diagnosis, error);
+    if (status == CLINFER_OK)
+        status = gather_command(arguments, echo, &diagnosis->snapshot, error);
+    return status == CLINFER_OK ? judge(diagnosis, error) : status;
+}
+
+clinfer_status clinfer_diagnosis_add_process(clinfer_diagnosis *diagnosis, long process,
+                                             clinfer_error *error)
+{
+    clinfer_status status = require_host(diagnosis, error);
+    if (status == CLINFER_OK)
+        status = gather_process(process, &diagnosis->snapshot, error);
+    return status == CLINFER_OK ? judge(diagnosis, error) : status;
+}
+
+clinfer_status clinfer_diagnosis_add_service(clinfer_diagnosis *diagnosis, const char *unit,
+                                             clinfer_error *error)
+{
+    RETURN_IF_NULL(error, unit);
+    clinfer_status status = require_host(diagnosis, error);
+    if (status == CLINFER_OK)
+        status = gather_service(unit, &diagnosis->snapshot, error);
+    return status == CLINFER_OK ? judge(diagnosis, error) : status;
+}
+
+clinfer_status clinfer_diagnosis_update(clinfer_diagnosis *diagnosis,
+                                        const clinfer_device_options *options, clinfer_error *error)
+{
+    if (require_host(diagnosis, error) != CLINFER_OK)
+        return CLINFER_ERROR_INPUT;
     struct bytes variables = {0};
     driver_variables_cache_key(&variables);
     bool changed = strcmp(view_of_bytes(&variables).data, diagnosis->variables.data) != 0;
@@ -124,6 +165,14 @@ static const char *find_json(const char *text)
     return marker ? memrchr(text, '{', (size_t)(marker - text)) : NULL;
 }
 
+static clinfer_status read_paste(const char *name, const char *text, struct snapshot *snapshot,
+                                 clinfer_error *error)
+{
+    clinfer_status status = paste_read(name, text, snapshot, error);
+    return status == CLINFER_OK && snapshot->source != SOURCE_TEXT ? choice_guess(snapshot, error)
+                                                                   : status;
+}
+
 static clinfer_status read_snapshot(const char *name, const char *text, clinfer_diagnosis *handle,
                                     clinfer_error *error)
 {
@@ -131,8 +180,13 @@ static clinfer_status read_snapshot(const char *name, const char *text, clinfer_
     handle->was_saved = json;
     if (json)
         return snapshot_read(name, json, &handle->snapshot, error);
-    clinfer_status status = clinfo_read(name, text, &handle->snapshot, error);
-    return status == CLINFER_OK ? choice_guess(&handle->snapshot, error) : status;
+    clinfer_status status = read_paste(name, text, &handle->snapshot, error);
+    if (status != CLINFER_OK || paste_is_relevant(&handle->snapshot))
+        return status;
+    error_set(error, CLINFER_ERROR_INPUT, name,
+              "neither a snapshot nor a text that tells of a GPU or of OpenCL");
+    error_hint(error, "give it the output of clinfo, or of the program that fails");
+    return CLINFER_ERROR_INPUT;
 }
 
 clinfer_status clinfer_diagnosis_of_text(const char *name, const char *text, size_t size,
@@ -162,13 +216,16 @@ clinfer_status clinfer_diagnosis_of_log(const char *text, size_t size,
     struct bytes plain = {0};
     text_from_pasted(text, size, &plain);
     clinfer_diagnosis *handle = *diagnosis = plain.failed ? NULL : calloc(1, sizeof *handle);
-    if (handle) {
+    clinfer_status status = handle ? read_paste("the log", plain.data, &handle->snapshot, error)
+                                   : FAIL_MEMORY(error, WHAT);
+    if (status == CLINFER_OK && !handle->snapshot.system.id[0]) {
         gather_distribution(pci_root(), &handle->snapshot);
-        handle->diagnosis.snapshot = &handle->snapshot;
-        explain_log(&handle->diagnosis, plain.data);
+        handle->snapshot.system.assumed = true;
     }
+    if (status == CLINFER_OK)
+        status = judge(handle, error);
     bytes_free(&plain);
-    return hand_over(handle ? publish(handle, error) : FAIL_MEMORY(error, WHAT), diagnosis);
+    return hand_over(status, diagnosis);
 }
 
 const clinfer_finding *clinfer_diagnosis_finding(const clinfer_diagnosis *diagnosis, size_t index)

@@ -5,7 +5,7 @@
 
 void check_wsl(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    if (!ascii_strcasestr(snapshot->system.kernel, "microsoft") || any_gpu_works(snapshot))
+    if (!is_live(snapshot) || !in_wsl(snapshot) || any_gpu_works(snapshot))
         return;
     bool shares_gpu = !node_is(snapshot, "/dev/dxg", NODE_MISSING);
     finding_raise(diagnosis, shares_gpu ? SEVERITY_ERROR : SEVERITY_INFO,
@@ -19,32 +19,18 @@ void check_flatpak_or_snap(struct diagnosis *diagnosis, const struct snapshot *s
 {
     enum sandbox sandbox = snapshot->system.sandbox;
     if ((sandbox != SANDBOX_FLATPAK && sandbox != SANDBOX_SNAP) ||
-        (!any_gpu_stranded(snapshot) && snapshot->platform_count > 0))
+        (!any_gpu_stranded(snapshot) && snapshot->platform_count > 0) || !is_live(snapshot))
         return;
-    bool flatpak = sandbox == SANDBOX_FLATPAK;
-    const char *name = variable_value(snapshot, flatpak ? "FLATPAK_ID" : "SNAP_NAME");
-    name = *name ? quoted(diagnosis, name) : "APPLICATION";
     finding_raise(diagnosis, machine_severity(snapshot), "This %s sandbox hides the host's drivers",
-                  flatpak ? "Flatpak" : "Snap");
+                  sandbox == SANDBOX_FLATPAK ? "Flatpak" : "Snap");
     finding_evidence(diagnosis, "No driver inside it reaches a GPU.");
-    finding_advice(diagnosis,
-                   "Use a native build. If the sandbox brings a driver, run on the host:");
-    const char *gallium = NULL;
-    EACH_GPU (gpu, snapshot)
-        gallium = gallium ? gallium : pci_gallium_driver(&gpu->pci);
-    if (flatpak)
-        finding_command(diagnosis, "flatpak override --user --device=all %s%s%s%s",
-                        gallium ? "--env=RUSTICL_ENABLE=" : "", gallium ? gallium : "",
-                        gallium ? " " : "", name);
-    else
-        finding_command(diagnosis, "sudo snap connect %s:opengl", name);
     diagnosis->all_explained = true;
 }
 
 void check_nixos(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     static const char directory[] = "/run/opengl-driver/etc/OpenCL/vendors/";
-    if (!system_is(snapshot, "nixos") || snapshot->icd_count > 0)
+    if (!is_live(snapshot) || !system_is(snapshot, "nixos") || snapshot->icd_count > 0)
         return;
     finding_raise(diagnosis, machine_severity(snapshot),
                   "The loader finds no driver on this NixOS");
@@ -85,27 +71,12 @@ static void explain_by_access(struct diagnosis *diagnosis, const struct gpu_fact
             explain_icd(diagnosis, icd);
 }
 
-static void fix_container(struct diagnosis *diagnosis, const struct gpu_facts *gpu)
-{
-    bool podman = diagnosis->snapshot->system.sandbox == SANDBOX_PODMAN;
-    finding_advice(diagnosis, "Start the container with the GPU:");
-    if (gpu->pci.vendor_id == PCI_VENDOR_NVIDIA)
-        finding_command(diagnosis, "%s IMAGE",
-                        podman ? "podman run --device nvidia.com/gpu=all"
-                               : "docker run --gpus all");
-    else
-        finding_command(diagnosis, "%s run --device /dev/dri %s--group-add %s IMAGE",
-                        podman ? "podman" : "docker",
-                        gpu->pci.vendor_id == PCI_VENDOR_AMD ? "--device /dev/kfd " : "",
-                        podman ? "keep-groups" : "\"$(getent group render | cut -d: -f3)\"");
-}
-
 void check_container_no_devices(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     EACH_GPU (gpu, snapshot) {
         const char *paths[2];
         size_t count = in_container(snapshot) ? suspect_nodes(snapshot, gpu, paths) : 0;
-        for (size_t i = 0; i < count && gpu->pci.kernel_driver[0]; i++) {
+        for (size_t i = 0; i < count && (gpu->pci.kernel_driver[0] || !is_live(snapshot)); i++) {
             bool missing = node_is(snapshot, paths[i], NODE_MISSING);
             if (!missing && !node_is(snapshot, paths[i], NODE_BLOCKED))
                 continue;
@@ -113,7 +84,6 @@ void check_container_no_devices(struct diagnosis *diagnosis, const struct snapsh
                           "The container was started without the GPU's device nodes");
             finding_evidence(diagnosis, "%s is %s.", paths[i],
                              missing ? "missing" : "blocked by the container's device rules");
-            fix_container(diagnosis, gpu);
             explain_by_access(diagnosis, gpu);
         }
     }
@@ -133,37 +103,17 @@ static void report_selinux(struct diagnosis *diagnosis, enum severity severity,
     finding_raise(diagnosis, severity, "SELinux seems to deny access to the GPU");
     finding_evidence(diagnosis, "%s does not open, though its mode %04o allows it.", node->path,
                      node->mode);
-    fix_as_usual(diagnosis);
-    finding_advice(diagnosis, "To see the denial:");
-    finding_command(diagnosis, "sudo ausearch -m avc -ts recent");
+    if (!log_showing(diagnosis->snapshot, "selinux-denies-gpu"))
+        finding_doubt(diagnosis, LIKELY);
 }
 
 static void report_permission(struct diagnosis *diagnosis, enum severity severity,
                               const struct node_facts *node)
 {
-    const char *group = node->group[0] ? node->group : formatted(diagnosis, "%u", node->group_id);
     finding_raise(diagnosis, severity, "This user may not open the GPU");
     finding_evidence(diagnosis, "%s: permission denied (mode %04o, group %s)", node->path,
-                     node->mode, group);
-    if (in_container(diagnosis->snapshot)) {
-        bool podman = diagnosis->snapshot->system.sandbox == SANDBOX_PODMAN;
-        finding_advice(diagnosis, "Start the container with --group-add %s.",
-                       podman ? "keep-groups" : formatted(diagnosis, "%u", node->group_id));
-    } else if ((node->mode & 060) == 060 && node->group_id != 0) {
-        finding_advice(diagnosis, "Join the group, then log out and in again:");
-        finding_command(diagnosis, "sudo usermod -aG %s \"$USER\"", quoted(diagnosis, group));
-    } else {
-        const char *name = text_file_name(node->path);
-        name = text_starts(name, "renderD") ? "renderD*"
-               : strcmp(name, "kfd") == 0   ? "kfd"
-                                            : "nvidia*";
-        finding_advice(diagnosis, "Give it to the group render, join that, and reboot:");
-        finding_command(diagnosis,
-                        "echo 'KERNEL==\"%s\", GROUP=\"render\", MODE=\"0660\"' | sudo tee -a "
-                        "/etc/udev/rules.d/70-gpu.rules",
-                        name);
-        finding_command(diagnosis, "sudo usermod -aG render \"$USER\"");
-    }
+                     node->mode, node_group(diagnosis, node));
+    fix_node_access(diagnosis, node);
 }
 
 static void report_denied_nodes(struct diagnosis *diagnosis, const struct snapshot *snapshot,
@@ -172,7 +122,7 @@ static void report_denied_nodes(struct diagnosis *diagnosis, const struct snapsh
     EACH_GPU (gpu, snapshot) {
         const char *paths[2];
         size_t count = suspect_nodes(snapshot, gpu, paths);
-        for (size_t i = 0; i < count && !diagnosis->all_explained; i++) {
+        for (size_t i = 0; i < count && !diagnosis->all_explained && is_live(snapshot); i++) {
             const struct node_facts *node = find_node(snapshot, paths[i]);
             if (!node || node->state != NODE_DENIED ||
                 is_selinux_denial(snapshot, node) != by_selinux)
@@ -191,6 +141,13 @@ void check_selinux_denies_gpu(struct diagnosis *diagnosis, const struct snapshot
 
 void check_device_node_permission(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
+    /* A paste may show the node, and not which GPU or driver needs it. */
+    bool suffers = misses_gpu(snapshot) || snapshot->clues[CLUE_COMPLAINT] ||
+                   any_gpu_stranded(snapshot) || driver_is_empty(snapshot, DRIVER_AMD_APP);
+    EACH_OF (node_facts, node, snapshot->nodes, snapshot->node_count)
+        if (!is_live(snapshot) && suffers && node->state == NODE_DENIED &&
+            !snapshot->clues[CLUE_FAILS_AS_ROOT])
+            report_permission(diagnosis, SEVERITY_ERROR, node);
     report_denied_nodes(diagnosis, snapshot, false);
 }
 
@@ -199,16 +156,16 @@ void check_kernel_driver_missing(struct diagnosis *diagnosis, const struct snaps
     EACH_GPU (gpu, snapshot) {
         const char *module = gpu->pci.kernel_driver;
         if (!gpu_is_stranded(snapshot, gpu) || gpu_is_explained(diagnosis, gpu) ||
-            gpu_is_listed(snapshot, gpu) || (*module && strcmp(module, "nouveau") != 0))
+            gpu_is_listed(snapshot, gpu) || (*module && strcmp(module, "nouveau") != 0) ||
+            (!*module && !is_live(snapshot) && !gpu->unbound))
             continue;
-        finding_raise(diagnosis, SEVERITY_ERROR, "The %s lacks its kernel driver", gpu->name);
-        finding_evidence(diagnosis, "%s is bound to %s.", gpu->pci.address,
-                         *module ? module : "none");
-        if (gpu->pci.vendor_id == PCI_VENDOR_NVIDIA)
-            finding_advice(diagnosis, "Install your distribution's NVIDIA driver, and reboot.");
-        else
-            fix_as_usual(diagnosis);
-        fix_read_kernel_log(diagnosis, "amdgpu|i915|NVRM|firmware");
+        finding_raise(diagnosis, SEVERITY_ERROR, "The %s lacks its kernel driver",
+                      gpu_title(snapshot, gpu).text);
+        finding_evidence(diagnosis, "%s is bound to %s.",
+                         gpu->pci.address[0] ? gpu->pci.address : "It", *module ? module : "none");
+        if (!gpu->pci.address[0])
+            finding_doubt(diagnosis, LIKELY);
+        fix_kernel_driver_of(diagnosis, gpu);
         explain_by_access(diagnosis, gpu);
     }
 }

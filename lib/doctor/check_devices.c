@@ -10,7 +10,9 @@ void report_device(struct diagnosis *diagnosis, const struct device_facts *devic
 {
     finding_raise(diagnosis, device_severity(diagnosis->snapshot, device), "%s %s on the %s",
                   driver_name(device->device.driver), summary,
-                  device->device.type == DEVICE_CPU ? "CPU" : device_label(device).text);
+                  device->device.type == DEVICE_CPU
+                      ? "CPU"
+                      : device_title_in(diagnosis->snapshot, device).text);
     finding_evidence(diagnosis, "%s", device->test.problem);
     explain_device(diagnosis, device);
 }
@@ -51,7 +53,7 @@ void check_driver_died(struct diagnosis *diagnosis, const struct snapshot *snaps
         const char *problem = device->test.problem;
         finding_raise(diagnosis, device_severity(snapshot, device),
                       "%s died in use on an earlier run", driver_name(device->device.driver));
-        finding_evidence(diagnosis, "%s: %.*s", device_label(device).text,
+        finding_evidence(diagnosis, "%s: %.*s", device_title_in(snapshot, device).text,
                          (int)strcspn(problem, ";"), problem);
         explain_device(diagnosis, device);
         fix_as_usual(diagnosis);
@@ -89,7 +91,8 @@ void check_max_single_allocation(struct diagnosis *diagnosis, const struct snaps
                 driver_name(device->driver), size_text(diagnosis, device->max_allocation));
         else
             continue;
-        finding_evidence(diagnosis, "The %s allows %s of %s.", device_label(facts).text,
+        finding_evidence(diagnosis, "The %s allows %s of %s.",
+                         device_title_in(snapshot, facts).text,
                          size_text(diagnosis, device->max_allocation),
                          size_text(diagnosis, device->global_memory));
         fix_as_usual(diagnosis);
@@ -110,7 +113,8 @@ static void report_carve_out(struct diagnosis *diagnosis, const struct device_fa
     bool mesa = driver_is_mesa(device->driver);
     finding_raise(diagnosis, device->unreported_memory ? SEVERITY_INFO : SEVERITY_WARNING,
                   "%s %s only %s on the %s", driver_name(device->driver), mesa ? "reports" : "sees",
-                  size_text(diagnosis, device->global_memory), device_label(facts).text);
+                  size_text(diagnosis, device->global_memory),
+                  device_title_in(diagnosis->snapshot, facts).text);
     finding_evidence(diagnosis, "That looks like the firmware's share of memory alone.");
     if (device->unreported_memory)
         finding_evidence(diagnosis, "clinfer goes by the kernel's count, which is %s.",
@@ -139,7 +143,7 @@ void check_out_of_device_memory(struct diagnosis *diagnosis, const struct snapsh
             continue;
         } else if (device->free_memory && device->free_memory < device_memory(device) / 20) {
             finding_raise(diagnosis, SEVERITY_WARNING, "The %s is nearly full",
-                          device_label(facts).text);
+                          device_title_in(snapshot, facts).text);
             finding_evidence(diagnosis, "%s of %s is free.",
                              size_text(diagnosis, device->free_memory), total);
         } else if (device->integrated && (device->global_memory <= 512 * MIB ||
@@ -149,23 +153,21 @@ void check_out_of_device_memory(struct diagnosis *diagnosis, const struct snapsh
     }
 }
 
-static void fix_watchdog(struct diagnosis *diagnosis, uint32_t vendor_id)
+/* Messages in a pasted text or a program's output get findings of their own. */
+static const char *kernel_log_showing(const struct snapshot *snapshot, const char *fault)
 {
-    finding_advice(diagnosis, "Use smaller batches%s.",
-                   vendor_id == PCI_VENDOR_AMD ? ", or boot with amdgpu.lockup_timeout=60000"
-                   : vendor_id == PCI_VENDOR_INTEL
-                       ? ", or boot with i915.request_timeout_ms=0 i915.enable_hangcheck=0"
-                       : ", or a GPU that drives no display");
+    EACH_LINE (line, snapshot)
+        if (is_live(snapshot) && !line->number && text_shows(line->text, fault))
+            return line->text;
+    return NULL;
 }
 
 void check_gpu_watchdog(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    const char *line = log_showing(snapshot, "gpu-watchdog");
+    const char *line = kernel_log_showing(snapshot, "gpu-watchdog");
     if (line) {
         finding_raise(diagnosis, SEVERITY_WARNING, "The kernel has stopped a GPU job since boot");
         finding_evidence(diagnosis, "%s", line);
-        bool is_amd = strstr(line, "amdgpu") || strstr(line, "The CS") || strstr(line, "GPU node");
-        fix_watchdog(diagnosis, is_amd ? PCI_VENDOR_AMD : PCI_VENDOR_INTEL);
     }
     EACH_DEVICE (device, snapshot) {
         bool stopped = (is_open_failure(diagnosis, device) && device->test.stage == SELFTEST_RUN &&
@@ -180,15 +182,15 @@ void check_gpu_watchdog(struct diagnosis *diagnosis, const struct snapshot *snap
             finding_raise(diagnosis, SEVERITY_INFO,
                           "The driver stops kernels that run for seconds");
             finding_evidence(diagnosis, "The %s has a kernel execution timeout.",
-                             device_label(device).text);
-            fix_watchdog(diagnosis, device->device.vendor_id);
+                             device_title_in(snapshot, device).text);
+            fix_timeout(diagnosis, device->device.vendor_id);
         }
     }
 }
 
 void check_gpu_fault(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    const char *line = log_showing(snapshot, "gpu-fault");
+    const char *line = kernel_log_showing(snapshot, "gpu-fault");
     if (line) {
         finding_raise(diagnosis, SEVERITY_WARNING, "A GPU job has faulted");
         finding_evidence(diagnosis, "%s", line);
@@ -298,7 +300,8 @@ void check_device_self_test(struct diagnosis *diagnosis, const struct snapshot *
 void check_probe_missing(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     EACH_ICD (icd, snapshot) {
-        if (icd->icd.state != ICD_NOT_STARTED || snapshot->loader.loader.kind == LOADER_NONE)
+        if (!is_live(snapshot) || icd->icd.state != ICD_NOT_STARTED ||
+            snapshot->loader.loader.kind == LOADER_NONE)
             continue;
         finding_raise(diagnosis, SEVERITY_ERROR, "clinfer could not start its probe program");
         finding_evidence(diagnosis, "%s", icd->icd.problem);
@@ -306,38 +309,33 @@ void check_probe_missing(struct diagnosis *diagnosis, const struct snapshot *sna
     }
 }
 
-static void check_empty_pasted_platform(struct diagnosis *diagnosis,
-                                        const struct snapshot *snapshot)
-{
-    const struct platform_facts *platform = find_platform(snapshot, DRIVER_AMD_APP);
-    EACH_GPU (gpu, snapshot)
-        if (gpu->pci.vendor_id == PCI_VENDOR_AMD)
-            return;
-    if (!platform || platform->cut_off || diagnosis->all_explained)
-        return;
-    finding_raise(diagnosis, SEVERITY_WARNING, "AMD-APP lists no GPU");
-    finding_evidence(diagnosis, "If there is one, this user may lack access to /dev/kfd, or it is "
-                                "older than Vega (RX 580) and needs Rusticl.");
-}
-
 void check_gpu_not_reached(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    if (snapshot->source != SOURCE_HOST) {
-        check_empty_pasted_platform(diagnosis, snapshot);
-        return;
-    }
     EACH_GPU (gpu, snapshot) {
         if (chip_is_obsolete(gpu) && !gpu_server(snapshot, gpu)) {
-            finding_raise(diagnosis, SEVERITY_INFO, "The %s is too old for today's drivers",
-                          gpu->name);
+            finding_raise(diagnosis,
+                          (misses_gpu(snapshot) || snapshot->clues[CLUE_COMPLAINT]) &&
+                                  snapshot->gpu_count == 1
+                              ? SEVERITY_ERROR
+                              : SEVERITY_INFO,
+                          "The %s is too old for today's drivers", gpu_title(snapshot, gpu).text);
             finding_evidence(diagnosis, "They begin with AMD's GCN and Intel's Gen8.");
-            finding_advice(diagnosis, "Use the CPU.");
+            if (!gpu->pci.device_id)
+                finding_doubt(diagnosis, LIKELY);
+            finding_advice(
+                diagnosis, "Use the CPU%s.",
+                gpu->pci.vendor_id == PCI_VENDOR_INTEL ? ", or on Gen7 the abandoned Beignet" : "");
         }
-        if (!gpu_is_stranded(snapshot, gpu) || gpu_is_explained(diagnosis, gpu))
+        if (!is_live(snapshot) || !gpu_is_stranded(snapshot, gpu) ||
+            gpu_is_explained(diagnosis, gpu))
             continue;
-        finding_raise(diagnosis, SEVERITY_ERROR, "No driver lists the %s", gpu->name);
+        finding_raise(diagnosis, SEVERITY_ERROR, "No driver lists the %s",
+                      gpu_title(snapshot, gpu).text);
         finding_evidence(diagnosis, "Its kernel driver is %s.",
                          gpu->pci.kernel_driver[0] ? gpu->pci.kernel_driver : "unknown");
+        finding_doubt(diagnosis, UNDECIDED);
+        if (diagnosis->current)
+            diagnosis->current->decider = "sudo dmesg | clinfer doctor --explain -";
         enum driver tried = DRIVER_OTHER;
         EACH_ICD (icd, snapshot) {
             enum driver driver = icd_driver(snapshot, icd);
@@ -350,7 +348,6 @@ void check_gpu_not_reached(struct diagnosis *diagnosis, const struct snapshot *s
         if (gpu->pci.vendor_id == PCI_VENDOR_AMD && uses_rocm(snapshot) && !gpu->in_kfd)
             finding_evidence(diagnosis, "The kernel's KFD, which ROCm needs, does not list it.");
         fix_other_driver(diagnosis, gpu, tried);
-        fix_read_kernel_log(diagnosis, "amdgpu|kfd|i915|NVRM");
     }
 }
 
@@ -388,7 +385,7 @@ void check_wrong_device(struct diagnosis *diagnosis, const struct snapshot *snap
                   device_label(best).text);
     const struct platform_facts *platform = &snapshot->platforms[first->platform];
     const struct icd *icd = &snapshot->icds[platform->icd].icd;
-    if (icd->library[0] && !icd->file[0] && best->platform != first->platform)
+    if (is_live(snapshot) && icd->library[0] && !icd->file[0] && best->platform != first->platform)
         finding_evidence(diagnosis, "OCL_ICD_FILENAMES puts %s first.", icd->library);
     else
         finding_evidence(diagnosis, "Platform %u (%s) lists it first.", first->platform,
@@ -408,9 +405,9 @@ void check_device_works(struct diagnosis *diagnosis, const struct snapshot *snap
     EACH_DEVICE (device, snapshot) {
         if (!device->tested || device_failed(device) || device->needs_variables)
             continue;
-        finding_raise(diagnosis, SEVERITY_OK, "%s works on the %s",
-                      driver_name(device->device.driver),
-                      device->device.type == DEVICE_CPU ? "CPU" : device_label(device).text);
+        finding_raise(
+            diagnosis, SEVERITY_OK, "%s works on the %s", driver_name(device->device.driver),
+            device->device.type == DEVICE_CPU ? "CPU" : device_title_in(snapshot, device).text);
         finding_evidence(diagnosis, "It %s.", test_result_text(&device->test));
     }
 }

@@ -44,6 +44,8 @@ static const char *trimmed_library(struct diagnosis *diagnosis, const char *libr
 static void fix_by_reinstalling(struct diagnosis *diagnosis, const struct icd_facts *icd)
 {
     enum package package = driver_package(icd_driver(diagnosis->snapshot, icd));
+    if (fix_own_copy(diagnosis, icd_driver(diagnosis->snapshot, icd)))
+        return;
     finding_advice(diagnosis,
                    package ? "Reinstall the driver:" : "Reinstall the driver, or disable it:");
     fix_reinstall(diagnosis, package);
@@ -262,7 +264,7 @@ void check_icd_missing_dependency(struct diagnosis *diagnosis, const struct snap
             finding_advice(diagnosis,
                            "Install the old ncurses, or if it is not packaged, a newer driver:");
             fix_install(diagnosis, PACKAGE_TINFO);
-        } else {
+        } else if (!fix_own_copy(diagnosis, icd_driver(snapshot, icd))) {
             finding_advice(diagnosis, "Finish any upgrade, and reinstall the driver.");
             fix_upgrade_system(diagnosis);
             fix_reinstall(diagnosis, driver_package(icd_driver(snapshot, icd)));
@@ -295,7 +297,7 @@ void check_duplicate_platform(struct diagnosis *diagnosis, const struct snapshot
                 !same_devices(snapshot, first, second) || platforms[second].cut_off)
                 continue;
             finding_raise(diagnosis, SEVERITY_WARNING, "\"%s\" is listed twice", a->name);
-            if (snapshot->source != SOURCE_HOST) {
+            if (!is_live(snapshot)) {
                 finding_evidence(diagnosis, "Platforms %zu and %zu are the same.", first, second);
                 break;
             }
@@ -393,14 +395,14 @@ void check_enumeration_hang(struct diagnosis *diagnosis, const struct snapshot *
     EACH_GPU (gpu, snapshot) {
         const struct icd_facts *rocm = find_icd(snapshot, DRIVER_AMD_APP);
         EACH_ICD (icd, snapshot)
-            rocm = icd->icd.state == ICD_WITHHELD ? icd : rocm;
+            rocm = icd->icd.state == ICD_WITHHELD && !icd_is_xilinx(&icd->icd) ? icd : rocm;
         if (strcmp(chip_of(gpu)->name, "Hawaii") != 0 || !rocm ||
             !(rocm->icd.state == ICD_WITHHELD || (gpu->in_kfd && uses_rocm(snapshot))))
             continue;
         finding_raise(diagnosis, gpu_severity(snapshot, gpu),
                       "ROCm is known to hang on Hawaii cards");
         finding_evidence(diagnosis, "%s is registered, and the %s is one.", icd_label(rocm),
-                         gpu->name);
+                         gpu_title(snapshot, gpu).text);
         finding_advice(diagnosis, "Disable ROCm:");
         fix_disable_icd(diagnosis, rocm);
         fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);

@@ -8,7 +8,8 @@ static const char *const loader_variables[] = {"OCL_ICD_VENDORS", "OPENCL_VENDOR
 
 void check_no_loader(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    if (snapshot->loader.loader.kind != LOADER_NONE || diagnosis->all_explained)
+    if (!is_live(snapshot) || snapshot->loader.loader.kind != LOADER_NONE ||
+        diagnosis->all_explained)
         return;
     finding_raise(diagnosis, machine_severity(snapshot), "No OpenCL loader is installed");
     finding_evidence(diagnosis, "%s", snapshot->loader.loader.problem);
@@ -21,7 +22,8 @@ void check_no_loader(struct diagnosis *diagnosis, const struct snapshot *snapsho
 
 void check_no_dev_symlink(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    if (snapshot->loader.loader.kind == LOADER_NONE || snapshot->loader.has_unversioned_name)
+    if (!snapshot->loader.loader.path[0] || snapshot->loader.loader.kind == LOADER_NONE ||
+        snapshot->loader.has_unversioned_name)
         return;
     finding_raise(diagnosis, SEVERITY_INFO, "libOpenCL.so is missing; compiling programs needs it");
     finding_evidence(diagnosis, "Only %s exists.", snapshot->loader.loader.path);
@@ -123,6 +125,8 @@ static const char *value_problem(const struct snapshot *snapshot, const struct v
 void check_loader_env_misuse(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     const struct loader *loader = &snapshot->loader.loader;
+    if (!is_live(snapshot))
+        return;
     for (size_t i = 0; i < COUNT_OF(loader_variables) && loader->kind != LOADER_NONE; i++) {
         const char *name = loader_variables[i], *value = variable_value(snapshot, name);
         if (!*value || loader_reads(loader, name))
@@ -189,8 +193,8 @@ static bool is_system_path(const char *path)
 void check_loader_shadowed(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     const struct loader_facts *facts = &snapshot->loader;
-    if (facts->loader.kind == LOADER_NONE || is_system_path(facts->loader.path) ||
-        finding_exists(diagnosis, "private-vendor-directory"))
+    if (facts->loader.kind == LOADER_NONE || !facts->loader.path[0] ||
+        is_system_path(facts->loader.path) || finding_exists(diagnosis, "private-vendor-directory"))
         return;
     bool differs = facts->loader.reads_filenames && *variable_value(snapshot, "OCL_ICD_FILENAMES");
     /* Without NVIDIA's .icd file, this loader is what shows the GPU; the file is the fault. */
@@ -238,15 +242,8 @@ void check_fedora_loader_choice(struct diagnosis *diagnosis, const struct snapsh
 
 void check_no_icd_files(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    if (diagnosis->all_explained)
+    if (diagnosis->all_explained || !is_live(snapshot))
         return;
-    if (snapshot->source != SOURCE_HOST) {
-        if (snapshot->platform_count > 0 || snapshot->log_count > 0)
-            return;
-        finding_raise(diagnosis, SEVERITY_ERROR, "No driver is installed, or none starts");
-        finding_evidence(diagnosis, "clinfo counts 0 platforms.");
-        return;
-    }
     const char *directory = redirection(snapshot) ? redirection(snapshot)->value
                                                   : snapshot->loader.loader.vendor_directory;
     EACH_GPU (gpu, snapshot) {
@@ -256,7 +253,7 @@ void check_no_icd_files(struct diagnosis *diagnosis, const struct snapshot *snap
         if ((!stranded && !spare) || has_icd_for(snapshot, gpu) || gpu_is_explained(diagnosis, gpu))
             continue;
         finding_raise(diagnosis, stranded ? SEVERITY_ERROR : SEVERITY_INFO,
-                      "No OpenCL driver is installed for the %s", gpu->name);
+                      "No OpenCL driver is installed for the %s", gpu_title(snapshot, gpu).text);
         finding_evidence(diagnosis, "%s has no .icd file for %s GPUs.", directory,
                          chip_vendor(gpu->pci.vendor_id));
         fix_install_driver(diagnosis, gpu);

@@ -40,28 +40,19 @@ void check_rusticl_too_old(struct diagnosis *diagnosis, const struct snapshot *s
         finding_raise(diagnosis, absence_severity(snapshot, gpu),
                       "Mesa %s is too old to run Rusticl on AMD GPUs", mesa_version(snapshot));
         finding_evidence(diagnosis, "Rusticl lacks the %s; it has radeonsi from 23.1 on.",
-                         gpu->name);
-        fix_newer_mesa(diagnosis);
-        fix_set_variable(diagnosis, "RUSTICL_ENABLE", "radeonsi");
+                         gpu_title(snapshot, gpu).text);
+        if (!is_live(snapshot))
+            finding_doubt(diagnosis, LIKELY);
         explain_gpu(diagnosis, gpu);
     }
-}
-
-static bool platform_is_empty(const struct snapshot *snapshot,
-                              const struct platform_facts *platform)
-{
-    EACH_DEVICE (device, snapshot)
-        if (&snapshot->platforms[device->platform] == platform && !device->needs_variables)
-            return false;
-    return !platform->cut_off;
 }
 
 static void add_variable_evidence(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     const struct variable *variable = find_variable(snapshot, "RUSTICL_ENABLE");
-    if (snapshot->source != SOURCE_HOST)
+    if (!is_live(snapshot) && !variable)
         finding_evidence(diagnosis,
-                         "Most likely RUSTICL_ENABLE is unset%s; clinfo does not show it.",
+                         "Most likely RUSTICL_ENABLE is unset%s; the text does not show it.",
                          *mesa_version(snapshot) ? "" : ", or Mesa is older than 23.1");
     else if (variable)
         finding_evidence(diagnosis, "RUSTICL_ENABLE=%s does not name the Mesa driver.",
@@ -106,8 +97,10 @@ void check_rusticl_not_enabled(struct diagnosis *diagnosis, const struct snapsho
         if (!wants_enabling(snapshot, gpu))
             continue;
         finding_raise(diagnosis, absence_severity(snapshot, gpu),
-                      "Rusticl is not enabled for the %s", gpu->name);
+                      "Rusticl is not enabled for the %s", gpu_title(snapshot, gpu).text);
         add_variable_evidence(diagnosis, snapshot);
+        if (!is_live(snapshot))
+            finding_doubt(diagnosis, LIKELY);
         EACH_DEVICE (device, snapshot)
             if (device->needs_variables && device->device.driver == DRIVER_RUSTICL &&
                 device->tested && device_works(device) && device_is_gpu(snapshot, device, gpu))
@@ -118,11 +111,10 @@ void check_rusticl_not_enabled(struct diagnosis *diagnosis, const struct snapsho
     if (has_candidate || !platform_is_empty(snapshot, platform) || is_enabled(snapshot, "llvmpipe"))
         return;
     finding_raise(diagnosis, SEVERITY_INFO, "%s",
-                  snapshot->source == SOURCE_HOST
-                      ? "Rusticl is empty, as there is no GPU for it"
-                      : "Rusticl is empty; an AMD GPU needs RUSTICL_ENABLE=radeonsi");
+                  is_live(snapshot) ? "Rusticl is empty, as there is no GPU for it"
+                                    : "Rusticl is empty; an AMD GPU needs RUSTICL_ENABLE=radeonsi");
     add_variable_evidence(diagnosis, snapshot);
-    if (snapshot->source != SOURCE_HOST)
+    if (!is_live(snapshot))
         return;
     finding_advice(diagnosis, "Nothing to do. To try it on the CPU, slowly:");
     finding_command(diagnosis, "export RUSTICL_ENABLE=llvmpipe");
@@ -161,9 +153,8 @@ void check_rusticl_no_fp16(struct diagnosis *diagnosis, const struct snapshot *s
         finding_raise(diagnosis, SEVERITY_INFO,
                       "Rusticl offers no fp16, which clinfer does not need");
         finding_evidence(diagnosis, "Mesa %s lists no cl_khr_fp16 for the %s.",
-                         device->driver_version, device_label(facts).text);
-        if (version_below(device->driver_version, "23.2"))
-            fix_newer_mesa(diagnosis);
+                         device->driver_version, device_title_in(snapshot, facts).text);
+        fix_fp16(diagnosis, device->driver_version);
     }
 }
 
@@ -182,7 +173,7 @@ static bool lacks_bitcode(struct diagnosis *diagnosis, const struct device_facts
         (device->tested && device_works(device)) || known_cause_find(device->test.problem))
         return false;
     bool named_by_target = text_starts(gfx, "gfx9") || strlen(gfx) > strlen("gfx900");
-    if (snapshot->source != SOURCE_HOST)
+    if (!is_live(snapshot))
         return device_failed(device) && named_by_target;
     const char *targets = snapshot->software.libclc_targets;
     return !*targets || (named_by_target && !strstr(targets, formatted(diagnosis, " %s ", gfx)));
@@ -193,12 +184,14 @@ void check_clover_missing_bitcode(struct diagnosis *diagnosis, const struct snap
     EACH_DEVICE (device, snapshot) {
         if (lacks_bitcode(diagnosis, device)) {
             report_device(diagnosis, device, "seems to lack libclc's bitcode");
-            if (snapshot->source == SOURCE_HOST)
+            if (is_live(snapshot))
                 finding_evidence(diagnosis, "libclc has no file for %s.", device->device.gfx);
+            else
+                finding_doubt(diagnosis, LIKELY);
         } else if (!report_failed_build(diagnosis, device, "lacks libclc's bitcode")) {
             continue;
         }
-        if (snapshot->source == SOURCE_HOST && !snapshot->software.libclc_targets[0]) {
+        if (is_live(snapshot) && !snapshot->software.libclc_targets[0]) {
             finding_advice(diagnosis, "No chip has any. Restore libclc:");
             fix_reinstall(diagnosis, PACKAGE_LIBCLC);
         }
@@ -211,7 +204,7 @@ void check_clover_header_error(struct diagnosis *diagnosis, const struct snapsho
     EACH_DEVICE (device, snapshot) {
         if (!report_failed_build(diagnosis, device, "lacks libclc's headers"))
             continue;
-        if (snapshot->source == SOURCE_HOST && !snapshot->software.has_libclc_headers)
+        if (is_live(snapshot) && !snapshot->software.has_libclc_headers)
             finding_evidence(diagnosis, "/usr/include/clc/clc.h is absent.");
         finding_advice(diagnosis, "Restore the libclc of Mesa's LLVM version:");
         fix_reinstall(diagnosis, PACKAGE_LIBCLC);
@@ -253,7 +246,7 @@ void check_clover_opencl_1_1(struct diagnosis *diagnosis, const struct snapshot 
                       : taken        ? "Clover, with only OpenCL 1.1, is listed first"
                                      : "Clover offers only OpenCL 1.1; avoid it");
         finding_evidence(diagnosis, "Platform %u is Clover, with the %s.", clover->platform,
-                         gpu->name);
+                         gpu_title(snapshot, gpu).text);
         fix_other_driver(diagnosis, gpu, DRIVER_CLOVER);
     }
 }

@@ -18,7 +18,8 @@ void check_si_cik_kernel_driver(struct diagnosis *diagnosis, const struct snapsh
         if (on_radeon) {
             bool harmless = gpu_server(snapshot, gpu) && !uses_rocm(snapshot);
             finding_raise(diagnosis, harmless ? SEVERITY_INFO : gpu_severity(snapshot, gpu),
-                          "The %s runs on the old radeon kernel driver", gpu->name);
+                          "The %s runs on the old radeon kernel driver",
+                          gpu_title(snapshot, gpu).text);
             finding_evidence(diagnosis, "%s can use amdgpu, but not by default before Linux 6.19.",
                              chip_of(gpu)->name);
             finding_advice(diagnosis,
@@ -28,7 +29,7 @@ void check_si_cik_kernel_driver(struct diagnosis *diagnosis, const struct snapsh
             explain_gpu(diagnosis, gpu);
         } else if (rocm_lacks(snapshot, gpu)) {
             finding_raise(diagnosis, gpu_severity(snapshot, gpu), "ROCm cannot use the %s",
-                          gpu->name);
+                          gpu_title(snapshot, gpu).text);
             finding_evidence(diagnosis, "%s is a GCN %d chip.", chip_of(gpu)->name,
                              generation == GENERATION_GCN_1 ? 1 : 2);
             fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);
@@ -64,11 +65,12 @@ void check_pcie_atomics(struct diagnosis *diagnosis, const struct snapshot *snap
         if (!line && !likely)
             continue;
         finding_raise(diagnosis, gpu_severity(snapshot, gpu), "The slot of the %s %s PCIe atomics",
-                      gpu->name, line ? "lacks" : "may lack");
+                      gpu_title(snapshot, gpu).text, line ? "lacks" : "may lack");
         finding_evidence(diagnosis, "%s", line ? line : "The kernel's KFD lists no node for it.");
         finding_advice(diagnosis, "ROCm needs a PCIe 3 slot wired to the CPU; Mesa does not.");
         fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);
-        fix_read_kernel_log(diagnosis, "kfd");
+        if (!line)
+            finding_doubt(diagnosis, LIKELY);
         explain_gpu(diagnosis, gpu);
     }
 }
@@ -100,13 +102,16 @@ static void check_override(struct diagnosis *diagnosis, const struct variable *v
         return;
     bool same_family = target && strncmp(target, gfx, strlen(gfx) - 1) == 0;
     bool harmless = same_family && device && device_works(device);
+    /* In a report, an override within the family is most often a cure that was tried. */
+    if (!is_live(snapshot) && same_family && !harmless)
+        return;
     finding_raise(diagnosis, harmless ? SEVERITY_INFO : gpu_severity(snapshot, gpu),
                   !target    ? "%s is not three dotted numbers"
                   : harmless ? "%s is set, which OpenCL does not need"
                              : "%s disguises the GPU as another chip",
                   variable->name);
-    finding_evidence(diagnosis, "%s=%s; the %s is %s.", variable->name, variable->value, gpu->name,
-                     *gfx ? gfx : "an unknown chip");
+    finding_evidence(diagnosis, "%s=%s; the %s is %s.", variable->name, variable->value,
+                     gpu_title(snapshot, gpu).text, *gfx ? gfx : "an unknown chip");
     finding_command(diagnosis, "unset %s", quoted(diagnosis, variable->name));
     if (device && !harmless)
         explain_device(diagnosis, device);
@@ -138,7 +143,7 @@ void check_hsa_override_or_mask(struct diagnosis *diagnosis, const struct snapsh
             finding_raise(diagnosis, any_gpu_works(snapshot) ? SEVERITY_WARNING : SEVERITY_ERROR,
                           "%s seems to hide a GPU", variable->name);
             finding_evidence(diagnosis, "%s=%s, and the driver lacks the %s.", variable->name,
-                             variable->value, gpu->name);
+                             variable->value, gpu_title(snapshot, gpu).text);
             finding_command(diagnosis, "unset %s", variable->name);
             explain_gpu(diagnosis, gpu);
         }
@@ -149,25 +154,29 @@ void check_rocm_polaris_dropped(struct diagnosis *diagnosis, const struct snapsh
 {
     const char *version = snapshot->software.rocm;
     bool is_set = *variable_value(snapshot, "ROC_ENABLE_PRE_VEGA") == '1';
-    bool reads_variable = version_below(version, "6.0");
+    bool reads_variable = rocm_below(snapshot, "6.0");
     EACH_GPU (gpu, snapshot) {
         if (chip_of(gpu)->generation != GENERATION_GFX8 || !rocm_lacks(snapshot, gpu) ||
-            version_below(version, "4.5") || (reads_variable && is_set) ||
-            diagnosis->all_explained || finding_exists(diagnosis, "pcie-atomics"))
+            rocm_below(snapshot, "4.5") || (reads_variable && is_set) || diagnosis->all_explained ||
+            finding_exists(diagnosis, "pcie-atomics"))
             continue;
         finding_raise(diagnosis, gpu_severity(snapshot, gpu), "ROCm%s%s %s the %s",
                       *version ? " " : "", version,
-                      reads_variable ? "hides"
-                      : *version     ? "has dropped"
-                                     : "hides or has dropped",
-                      gpu->name);
+                      reads_variable               ? "hides"
+                      : rocm_from(snapshot, "6.0") ? "has dropped"
+                                                   : "hides or has dropped",
+                      gpu_title(snapshot, gpu).text);
         finding_evidence(diagnosis, "AMD-APP does not list this %s GPU.", chip_of(gpu)->gfx);
+        if (!is_live(snapshot))
+            finding_doubt(diagnosis, LIKELY);
         if (is_set && *version)
             finding_evidence(diagnosis, "ROC_ENABLE_PRE_VEGA is set, but is not read from 6.0 on.");
         if (reads_variable)
             fix_set_variable(diagnosis, "ROC_ENABLE_PRE_VEGA", "1");
         else
             fix_other_driver(diagnosis, gpu, DRIVER_AMD_APP);
+        if (!reads_variable && !rocm_from(snapshot, "6.0") && !is_set && !is_live(snapshot))
+            finding_advice(diagnosis, "On ROCm 4.5 to 5.7, ROC_ENABLE_PRE_VEGA=1 is enough.");
         explain_gpu(diagnosis, gpu);
     }
 }
@@ -206,8 +215,8 @@ void check_nvidia_version_mismatch(struct diagnosis *diagnosis, const struct sna
 void check_nvidia_uvm(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     const struct icd_facts *icd = find_icd(snapshot, DRIVER_NVIDIA);
-    if (!icd || !snapshot->software.nvidia_module[0] || nvidia_works(snapshot) ||
-        icd_is_explained(diagnosis, icd) || diagnosis->all_explained)
+    if (!is_live(snapshot) || !icd || !snapshot->software.nvidia_module[0] ||
+        nvidia_works(snapshot) || icd_is_explained(diagnosis, icd) || diagnosis->all_explained)
         return;
     EACH_DEVICE (device, snapshot)
         if (device->device.driver == DRIVER_NVIDIA && device->test.stage != SELFTEST_OPEN)
@@ -220,6 +229,9 @@ void check_nvidia_uvm(struct diagnosis *diagnosis, const struct snapshot *snapsh
                       "NVIDIA's driver does not start; nvidia_uvm may be stuck");
         finding_evidence(diagnosis,
                          "Module and nodes are there. This is reported after a suspend.");
+        finding_doubt(diagnosis, LIKELY);
+        if (diagnosis->current)
+            diagnosis->current->decider = "sudo dmesg | grep -iE 'NVRM|uvm'";
         finding_advice(diagnosis, "Stop the programs that use the GPU, and reload it:");
         finding_command(diagnosis, "sudo rmmod nvidia_uvm");
     } else {
@@ -234,6 +246,8 @@ void check_nvidia_uvm(struct diagnosis *diagnosis, const struct snapshot *snapsh
 void check_nvidia_container_no_icd(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     const struct icd_facts *named = NULL;
+    if (!is_live(snapshot))
+        return;
     EACH_ICD (icd, snapshot) {
         if (icd_driver(snapshot, icd) == DRIVER_NVIDIA && icd->icd.file[0])
             return;
@@ -252,8 +266,6 @@ void check_nvidia_container_no_icd(struct diagnosis *diagnosis, const struct sna
         finding_evidence(diagnosis, "Only the environment names %s.", named->icd.library);
     else
         finding_evidence(diagnosis, "%s is installed.", snapshot->software.nvidia_path);
-    finding_command(diagnosis, "sudo mkdir -p /etc/OpenCL/vendors");
-    fix_write_icd(diagnosis, "/etc/OpenCL/vendors/nvidia.icd", "libnvidia-opencl.so.1");
     EACH_GPU (gpu, snapshot)
         if (!named && gpu->pci.vendor_id == PCI_VENDOR_NVIDIA)
             explain_gpu(diagnosis, gpu);
@@ -293,10 +305,9 @@ void check_intel_legacy_gpu(struct diagnosis *diagnosis, const struct snapshot *
         if (!icd || !chip_is_legacy_intel(gpu) || version_below(snapshot->software.intel, "24.36"))
             continue;
         finding_raise(diagnosis, gpu_severity(snapshot, gpu), "Intel's runtime has dropped the %s",
-                      gpu->name);
+                      gpu_title(snapshot, gpu).text);
         add_intel_evidence(diagnosis, icd, gpu);
-        fix_as_usual(diagnosis);
-        fix_other_driver(diagnosis, gpu, DRIVER_INTEL);
+        fix_intel_legacy_for(diagnosis, gpu);
     }
 }
 
@@ -307,12 +318,76 @@ void check_intel_runtime_broken(struct diagnosis *diagnosis, const struct snapsh
         if (!icd)
             continue;
         finding_raise(diagnosis, gpu_severity(snapshot, gpu),
-                      "Intel's runtime does not find the %s", gpu->name);
+                      "Intel's runtime does not find the %s", gpu_title(snapshot, gpu).text);
         add_intel_evidence(diagnosis, icd, gpu);
-        if (text_starts(snapshot->software.intel, "25.18.33578"))
-            finding_advice(diagnosis,
-                           "This release has a known regression; 25.13.33276.16 does not.");
-        fix_as_usual(diagnosis);
-        fix_upgrade_system(diagnosis);
+    }
+}
+
+/* The version of a driver that is installed and older than the GPU, or NULL. */
+static const char *outdated_version(const struct snapshot *snapshot, const struct gpu_facts *gpu,
+                                    enum driver driver)
+{
+    const char *version = driver == DRIVER_AMD_APP ? snapshot->software.rocm
+                          : driver == DRIVER_INTEL ? snapshot->software.intel
+                                                   : mesa_version(snapshot);
+    const char *first = chip_first_release(gpu, driver);
+    bool installed =
+        driver != DRIVER_RUSTICL || find_platform(snapshot, driver) || find_icd(snapshot, driver);
+    return installed && *first && driver_is_for(driver, gpu) && version_below(version, first) &&
+                   !gpu_device(snapshot, gpu, driver)
+               ? version
+               : NULL;
+}
+
+void check_driver_too_old(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    static const struct {
+        enum driver driver;
+        const char *name;
+    } drivers[] = {
+        {DRIVER_AMD_APP, "ROCm"}, {DRIVER_INTEL, "Intel's runtime"}, {DRIVER_RUSTICL, "Mesa"}};
+    EACH_GPU (gpu, snapshot) {
+        for (size_t i = 0; i < COUNT_OF(drivers); i++) {
+            enum driver driver = drivers[i].driver;
+            const char *version = outdated_version(snapshot, gpu, driver);
+            if (!version || !gpu_is_stranded(snapshot, gpu) || gpu_is_explained(diagnosis, gpu))
+                continue;
+            finding_raise(diagnosis, SEVERITY_ERROR, "%s %s is too old for the %s", drivers[i].name,
+                          version, gpu_title(snapshot, gpu).text);
+            finding_evidence(diagnosis, "Releases before %s do not know it%s.",
+                             chip_first_release(gpu, driver),
+                             strcmp(gpu->pci.kernel_driver, "xe") == 0 ? " on xe" : "");
+            fix_newer_driver(diagnosis, driver);
+            explain_gpu(diagnosis, gpu);
+            if (find_icd(snapshot, driver))
+                explain_icd(diagnosis, find_icd(snapshot, driver));
+        }
+    }
+}
+
+void check_xilinx_platform(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    const char *summary = "The Xilinx platform runs no OpenCL C";
+    EACH_ICD (icd, snapshot) {
+        if (!icd_is_xilinx(&icd->icd))
+            continue;
+        finding_raise(diagnosis, SEVERITY_INFO, "%s", summary);
+        finding_evidence(diagnosis, "%s registers XRT, which takes only compiled binaries.",
+                         icd_label(icd));
+        finding_advice(diagnosis, "An NPU does not need it. If other programs trip over it:");
+        fix_disable_icd(diagnosis, icd);
+        diagnosis->icd_explained[icd - snapshot->icds] = true;
+    }
+    EACH_PLATFORM (platform, snapshot) {
+        if (strcmp(platform->platform.name, "Xilinx") != 0)
+            continue;
+        bool trips = log_showing(snapshot, "xilinx-platform") || misses_gpu(snapshot);
+        bool first = platform == snapshot->platforms;
+        finding_raise(diagnosis,
+                      trips && first ? SEVERITY_ERROR
+                      : first        ? SEVERITY_WARNING
+                                     : SEVERITY_INFO,
+                      "%s", summary);
+        finding_evidence(diagnosis, "It is platform %td.", platform - snapshot->platforms);
     }
 }

@@ -4,8 +4,8 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "doctor/fixes.h"
+#include "doctor/messages.h"
 #include "doctor/text.h"
-#include "platform/causes.h"
 
 typedef void check_function(struct diagnosis *diagnosis, const struct snapshot *snapshot);
 
@@ -38,7 +38,25 @@ check_function check_rusticl_too_old, check_rusticl_not_enabled, check_rusticl_n
 check_function check_si_cik_kernel_driver, check_rocm_kernel_skew, check_pcie_atomics,
     check_hsa_override_or_mask, check_rocm_polaris_dropped, check_nvidia_version_mismatch,
     check_nvidia_uvm, check_nvidia_container_no_icd, check_intel_legacy_gpu,
-    check_intel_runtime_broken;
+    check_intel_runtime_broken, check_driver_too_old, check_xilinx_platform;
+
+/* These follow the others, and raise findings of any fault: of a program that was examined, of the
+ * messages in a text, and of the causes that fit a symptom which nothing has explained. */
+check_function check_program, check_messages, check_suspects;
+/* Makes notes of the symptoms whose cause was found. */
+void absorb_symptoms(struct diagnosis *diagnosis);
+/* The first error that is not a mere symptom, or NULL. */
+const struct finding *find_cause(const struct diagnosis *diagnosis, enum certainty least);
+/* The text says that a program, or clinfo, finds no GPU. */
+bool misses_gpu(const struct snapshot *snapshot);
+
+/* remedies.c */
+typedef void fix_function(struct diagnosis *diagnosis);
+fix_function fix_wsl, fix_sandbox, fix_container, fix_selinux, fix_permission, fix_service,
+    fix_kernel_driver, fix_conda, fix_missing_driver, fix_dependency, fix_bundled_library,
+    fix_stale_path, fix_rusticl_variable, fix_off_rocm, fix_off_clover, fix_nvidia_icd,
+    fix_nvidia_uvm, fix_intel_legacy, fix_intel_runtime, fix_old_driver, fix_feature, fix_watchdog,
+    fix_gpu_fault, fix_build, fix_one_at_a_time, fix_requirement, fix_hang, fix_old_mesa, fix_mask;
 
 /* Raises "DRIVER `summary` on the DEVICE", with the failed test as evidence. */
 void report_device(struct diagnosis *diagnosis, const struct device_facts *device,

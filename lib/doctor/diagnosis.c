@@ -2,9 +2,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "doctor/fixes.h"
-#include "doctor/text.h"
-#include "platform/causes.h"
+#include "doctor/checks.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -118,12 +116,30 @@ DEFINE_LINE_WRITER(finding_evidence, LINE_EVIDENCE)
 DEFINE_LINE_WRITER(finding_advice, LINE_ADVICE)
 DEFINE_LINE_WRITER(finding_command, LINE_COMMAND)
 
+void finding_doubt(struct diagnosis *diagnosis, enum certainty certainty)
+{
+    if (!diagnosis->current)
+        return;
+    const char *decider = diagnosis->current->fault->decider;
+    diagnosis->current->certainty = certainty;
+    diagnosis->current->decider = decider ? decider : "clinfer doctor";
+}
+
+struct finding *finding_find(const struct diagnosis *diagnosis, const char *id)
+{
+    struct finding *gravest = NULL;
+    for (size_t i = 0; i < diagnosis->finding_count; i++) {
+        struct finding *finding = &diagnosis->findings[i];
+        if (strcmp(finding->fault->id, id) == 0 &&
+            (!gravest || finding->severity > gravest->severity))
+            gravest = finding;
+    }
+    return gravest;
+}
+
 bool finding_exists(const struct diagnosis *diagnosis, const char *id)
 {
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        if (strcmp(diagnosis->findings[i].fault->id, id) == 0)
-            return true;
-    return false;
+    return finding_find(diagnosis, id);
 }
 
 static const char *keep(struct diagnosis *diagnosis, struct bytes *text)
@@ -221,6 +237,8 @@ enum severity driver_severity(const struct snapshot *snapshot, enum driver drive
         if ((driver == DRIVER_OTHER || driver_is_for(driver, gpu)) &&
             gpu_is_stranded(snapshot, gpu))
             return SEVERITY_ERROR;
+    if (!has_gpu(snapshot) && misses_gpu(snapshot))
+        return SEVERITY_ERROR;
     bool needs_no_gpu = driver == DRIVER_OTHER || driver == DRIVER_POCL;
     return needs_no_gpu && !any_device_works(snapshot) ? SEVERITY_ERROR : SEVERITY_WARNING;
 }
@@ -246,40 +264,19 @@ const struct fault *fault_find(const char *id)
     return NULL;
 }
 
-/* Pasted output may hold a message that says more than its tables do. */
-static void raise_from_pasted_message(struct diagnosis *diagnosis, const struct snapshot *snapshot)
-{
-    const char *line = log_showing(snapshot, diagnosis->fault->id);
-    if (!line || finding_exists(diagnosis, diagnosis->fault->id))
-        return;
-    char summary[256];
-    text_sentence(summary, sizeof summary, known_cause_find(line)->meaning);
-    bool harmless = any_device_works(snapshot) && !any_gpu_stranded(snapshot);
-    finding_raise(diagnosis, harmless ? SEVERITY_WARNING : SEVERITY_ERROR, "%s", summary);
-    finding_evidence(diagnosis, "%s", line);
-    diagnosis->all_explained |= !harmless;
-}
-
-void diagnosis_run(struct diagnosis *diagnosis)
-{
-    const struct snapshot *snapshot = diagnosis->snapshot;
-    for (size_t i = 0; i < fault_count; i++) {
-        diagnosis->fault = &faults[i];
-        if (faults[i].check && (snapshot->source == SOURCE_HOST || faults[i].from_clinfo))
-            faults[i].check(diagnosis, snapshot);
-        if (snapshot->source != SOURCE_HOST)
-            raise_from_pasted_message(diagnosis, snapshot);
-    }
-    diagnosis_finish(diagnosis);
-}
-
 static bool comes_before(const struct finding *first, const struct finding *second)
 {
-    return first->severity != second->severity ? first->severity > second->severity
-                                               : first->fault < second->fault;
+    if (first->severity != second->severity)
+        return first->severity > second->severity;
+    if (first->leads != second->leads)
+        return first->leads;
+    if (first->certainty != second->certainty)
+        return first->certainty < second->certainty;
+    return first->fault < second->fault;
 }
 
-void diagnosis_finish(struct diagnosis *diagnosis)
+/* Gives findings without a fix the usual one, and puts the gravest first. */
+static void finish(struct diagnosis *diagnosis)
 {
     struct finding *findings = diagnosis->findings;
     for (size_t i = 0; i < diagnosis->finding_count; i++) {
@@ -293,6 +290,25 @@ void diagnosis_finish(struct diagnosis *diagnosis)
         findings[place] = moving;
     }
     diagnosis->current = NULL;
+}
+
+void diagnosis_run(struct diagnosis *diagnosis)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    diagnosis->failed = !array_reserve(&diagnosis->findings, &diagnosis->finding_capacity, 1,
+                                       sizeof(struct finding));
+    if (diagnosis->failed)
+        return;
+    for (size_t i = 0; i < fault_count; i++) {
+        diagnosis->fault = &faults[i];
+        if (faults[i].check)
+            faults[i].check(diagnosis, snapshot);
+    }
+    check_program(diagnosis, snapshot);
+    check_messages(diagnosis, snapshot);
+    check_suspects(diagnosis, snapshot);
+    absorb_symptoms(diagnosis);
+    finish(diagnosis);
 }
 
 void diagnosis_free(struct diagnosis *diagnosis)

@@ -14,6 +14,12 @@ enum severity {
     SEVERITY_ERROR = CLINFER_SEVERITY_ERROR,
 };
 
+enum certainty {
+    CERTAIN,   /* a test or a message shows it */
+    LIKELY,    /* it fits the facts clearly better than any other cause */
+    UNDECIDED, /* a symptom, which several causes fit */
+};
+
 enum package {
     PACKAGE_NONE,
     PACKAGE_LOADER,
@@ -39,7 +45,9 @@ struct fault {
     const char *advice;
     const char *command;
     enum package package;
-    bool from_clinfo; /* the check also makes sense on clinfo's output */
+    void (*fix)(struct diagnosis *diagnosis); /* in their place, one made from the facts */
+    const char *decider;                      /* a command that shows whether it is the cause */
+    bool hides_gpu; /* it keeps a GPU from being listed; others strike one that is */
 };
 
 /* Root causes come before their symptoms. */
@@ -52,6 +60,9 @@ const struct fault *fault_find(const char *id);
 struct finding {
     const struct fault *fault;
     enum severity severity;
+    enum certainty certainty;
+    bool leads;          /* it was weighed against the other findings, and won */
+    const char *decider; /* NULL if it is certain */
     struct bytes summary, evidence, fix;
 };
 
@@ -71,8 +82,6 @@ struct diagnosis {
 
 /* Runs every check, and orders the findings. */
 void diagnosis_run(struct diagnosis *diagnosis);
-/* Gives findings without a fix the usual one, and puts the gravest first. */
-void diagnosis_finish(struct diagnosis *diagnosis);
 void diagnosis_free(struct diagnosis *diagnosis);
 
 /* Starts a finding of the current fault, or continues the one that has this summary. */
@@ -83,6 +92,10 @@ void finding_evidence(struct diagnosis *diagnosis, const char *format, ...) PRIN
 void finding_advice(struct diagnosis *diagnosis, const char *format, ...) PRINTF_LIKE(2);
 /* Every text from the snapshot must go through `quoted`. */
 void finding_command(struct diagnosis *diagnosis, const char *format, ...) PRINTF_LIKE(2);
+/* Makes that finding less than certain. */
+void finding_doubt(struct diagnosis *diagnosis, enum certainty certainty);
+/* The gravest of that id, or NULL. */
+struct finding *finding_find(const struct diagnosis *diagnosis, const char *id);
 bool finding_exists(const struct diagnosis *diagnosis, const char *id);
 
 /* Texts that live as long as the diagnosis. */

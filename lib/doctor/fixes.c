@@ -72,6 +72,8 @@ static const char *debian_package(struct diagnosis *diagnosis, enum package pack
         return formatted(diagnosis, "libclc-%lu libclc-%lu-dev", llvm, llvm);
     if (package == PACKAGE_NVIDIA && nvidia && system_is(snapshot, "ubuntu"))
         return formatted(diagnosis, "libnvidia-compute-%lu", nvidia);
+    if (package == PACKAGE_NVIDIA && system_is(snapshot, "ubuntu"))
+        return "\"libnvidia-compute-$(cut -d. -f1 /sys/module/nvidia/version)\"";
     /* AMD's own repository, which installs under /opt, names it differently. */
     const struct icd_facts *rocm = find_icd(snapshot, DRIVER_AMD_APP);
     if (package == PACKAGE_ROCM && rocm &&
@@ -83,6 +85,17 @@ static const char *debian_package(struct diagnosis *diagnosis, enum package pack
 static void add_package_commands(struct diagnosis *diagnosis, enum package package, bool again)
 {
     enum family own = family_of(diagnosis->snapshot);
+    if (package != PACKAGE_NONE && system_is(diagnosis->snapshot, "nixos")) {
+        finding_advice(diagnosis, "On NixOS, drivers go in hardware.graphics.extraPackages.");
+        return;
+    }
+    if (package != PACKAGE_NONE && program_sandbox(diagnosis->snapshot) == SANDBOX_FLATPAK) {
+        finding_advice(
+            diagnosis,
+            "In a Flatpak its runtime must bring that, not the host. Use a native build, or try:");
+        finding_command(diagnosis, "flatpak update");
+        return;
+    }
     for (enum family family = 0; family < FAMILY_UNKNOWN && package != PACKAGE_NONE; family++) {
         if (own != family && own != FAMILY_UNKNOWN)
             continue;
@@ -120,7 +133,9 @@ void fix_upgrade_system(struct diagnosis *diagnosis)
 void fix_as_usual(struct diagnosis *diagnosis)
 {
     const struct fault *fault = diagnosis->current ? diagnosis->current->fault : NULL;
-    if (!fault || !fault->advice)
+    if (fault && fault->fix)
+        fault->fix(diagnosis);
+    if (!fault || fault->fix || !fault->advice)
         return;
     finding_advice(diagnosis, "%s", fault->advice);
     fix_install(diagnosis, fault->package);
@@ -128,9 +143,50 @@ void fix_as_usual(struct diagnosis *diagnosis)
         finding_command(diagnosis, "%s", fault->command);
 }
 
+bool fix_own_copy(struct diagnosis *diagnosis, enum driver driver)
+{
+    const struct icd_facts *icd = find_icd(diagnosis->snapshot, driver);
+    if (!icd)
+        return false;
+    const char *path = icd->icd.path[0] ? icd->icd.path : icd->icd.library;
+    /* AMD's packages install under /opt. */
+    if (!text_matches(path, "/usr/local/|/opt/|/home/|~/&!/opt/rocm|/opt/amdgpu"))
+        return false;
+    finding_advice(
+        diagnosis,
+        "%s is not the distribution's. Rebuild or update it there, or disable it:", path);
+    fix_disable_icd(diagnosis, icd);
+    return true;
+}
+
+void fix_newer_driver(struct diagnosis *diagnosis, enum driver driver)
+{
+    if (driver_is_mesa(driver)) {
+        fix_newer_mesa(diagnosis);
+    } else if (fix_own_copy(diagnosis, driver)) {
+        return;
+    } else if (driver == DRIVER_INTEL) {
+        finding_advice(diagnosis,
+                       "Install a current runtime, with the compiler (IGC) and gmmlib of "
+                       "the same release, from github.com/intel/compute-runtime.");
+    } else {
+        finding_advice(diagnosis, "Install a current release of the driver, from its maker if the "
+                                  "distribution's is no newer.");
+    }
+}
+
 void fix_newer_mesa(struct diagnosis *diagnosis)
 {
-    if (is_release_below(diagnosis->snapshot, "debian", "13")) {
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    if (fix_own_copy(diagnosis, DRIVER_RUSTICL))
+        return;
+    if (program_sandbox(snapshot) == SANDBOX_FLATPAK) {
+        finding_advice(diagnosis,
+                       "The Flatpak's runtime brings its own Mesa. Get a newer Mesa so:");
+        finding_command(diagnosis, "flatpak update");
+    } else if (is_release_below(snapshot, "debian", "13") &&
+               !is_release_below(snapshot, "debian", "12") &&
+               !version_from(mesa_version(snapshot), "25.0")) {
         finding_advice(diagnosis, "Take a newer Mesa from Debian 12's backports, on your mirror:");
         /* Spelled unlike the update below, as a fix drops repeated lines. */
         finding_command(diagnosis, "sudo apt-get update");
@@ -157,12 +213,57 @@ enum package driver_package(enum driver driver)
     return by_driver[driver];
 }
 
+enum sandbox program_sandbox(const struct snapshot *snapshot)
+{
+    return snapshot->program.sandbox ? snapshot->program.sandbox : snapshot->system.sandbox;
+}
+
+const char *application_name(struct diagnosis *diagnosis)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    const char *name = snapshot->program.application;
+    if (!*name)
+        name = variable_value(snapshot, program_sandbox(snapshot) == SANDBOX_SNAP ? "SNAP_NAME"
+                                                                                  : "FLATPAK_ID");
+    return *name ? quoted(diagnosis, name) : "APPLICATION";
+}
+
+bool program_is_service(const struct snapshot *snapshot)
+{
+    return snapshot->clues[CLUE_SERVICE] ||
+           (snapshot->program.examined && snapshot->program.unit[0]);
+}
+
+const char *unit_name(struct diagnosis *diagnosis)
+{
+    const char *unit = diagnosis->snapshot->program.unit;
+    return *unit ? quoted(diagnosis, unit) : "UNIT";
+}
+
+void fix_edit_unit(struct diagnosis *diagnosis, const char *setting)
+{
+    finding_advice(diagnosis, "Under [Service], add %s and restart it:", setting);
+    finding_command(diagnosis, "%s edit %s",
+                    diagnosis->snapshot->program.is_user_unit ? "systemctl --user"
+                                                              : "sudo systemctl",
+                    unit_name(diagnosis));
+}
+
 void fix_set_variable(struct diagnosis *diagnosis, const char *name, const char *value)
 {
-    const char *setting = formatted(diagnosis, "export %s=%s", name, quoted(diagnosis, value));
-    finding_command(diagnosis, "%s", setting);
-    if (diagnosis->snapshot->system.sandbox == SANDBOX_NONE)
-        finding_command(diagnosis, "echo %s >> ~/.profile", quoted(diagnosis, setting));
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    const char *setting = formatted(diagnosis, "%s=%s", name, quoted(diagnosis, value));
+    if (program_sandbox(snapshot) == SANDBOX_FLATPAK) {
+        finding_command(diagnosis, "flatpak override --user --env=%s %s", setting,
+                        application_name(diagnosis));
+    } else if (program_is_service(snapshot)) {
+        fix_edit_unit(diagnosis, formatted(diagnosis, "Environment=%s", setting));
+    } else {
+        setting = formatted(diagnosis, "export %s", setting);
+        finding_command(diagnosis, "%s", setting);
+        if (program_sandbox(snapshot) == SANDBOX_NONE)
+            finding_command(diagnosis, "echo %s >> ~/.profile", quoted(diagnosis, setting));
+    }
 }
 
 void fix_write_icd(struct diagnosis *diagnosis, const char *file, const char *library)
@@ -247,7 +348,7 @@ void fix_other_driver(struct diagnosis *diagnosis, const struct gpu_facts *gpu, 
             install_rusticl(diagnosis, gpu);
     } else if (broken == DRIVER_RUSTICL && suits_rocm(snapshot, gpu)) {
         fix_install_driver(diagnosis, gpu);
-    } else {
+    } else if (!fix_own_copy(diagnosis, broken)) {
         finding_advice(diagnosis, "Update the driver.");
         fix_upgrade_system(diagnosis);
     }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "doctor/choice.h"
+#include "doctor/facts.h"
 #include "platform/clblast.h"
 #include "platform/hangs.h"
 
@@ -123,7 +124,7 @@ static void start_jointly(const struct device *device, struct loader_facts *load
 static void try_joint_start(struct snapshot *snapshot)
 {
     EACH_ICD (icd, snapshot)
-        if (icd_is_dead(&icd->icd) || icd->icd.state == ICD_WITHHELD)
+        if (icd_is_dead(&icd->icd) || (icd->icd.state == ICD_WITHHELD && !icd_is_xilinx(&icd->icd)))
             return;
     EACH_DEVICE (facts, snapshot) {
         if (facts->tested && facts->test.stage > SELFTEST_OPEN) {

@@ -48,12 +48,12 @@ void gather_distribution(const char *root, struct snapshot *snapshot)
     free(text);
 }
 
-static enum sandbox find_sandbox(const char *root)
+enum sandbox gather_sandbox(const char *root, bool has_snap_name)
 {
     if (tree_has(root, "/.flatpak-info"))
         return SANDBOX_FLATPAK;
     /* A snap's terminal hands its variables to native programs, which still see the host. */
-    if (getenv("SNAP_NAME") && tree_has(root, "/var/lib/snapd/hostfs/usr"))
+    if (has_snap_name && tree_has(root, "/var/lib/snapd/hostfs/usr"))
         return SANDBOX_SNAP;
     if (tree_has(root, "/run/.containerenv"))
         return SANDBOX_PODMAN;
@@ -63,36 +63,13 @@ static enum sandbox find_sandbox(const char *root)
     return other ? SANDBOX_CONTAINER : SANDBOX_NONE;
 }
 
-/* Whole prefixes would take in the keys and addresses that some tools keep under them. */
-static bool is_relevant_variable(const char *name)
-{
-    static const char *const starts[] = {
-        "OCL_ICD_",     "OPENCL_VENDOR_PATH", "OPENCL_LAYER",       "RUSTICL_",
-        "GGML_OPENCL_", "CLINFER_PLATFORM",   "CLINFER_DEVICE",     "HSA_OVERRIDE_",
-        "ROC_ENABLE_",  "ROCR_VISIBLE_",      "GPU_DEVICE_ORDINAL", "GPU_MAX_",
-        "GPU_SINGLE_",  "CUDA_VISIBLE_",      "POCL_DEVICES",       "POCL_EXTRA_",
-        "LP_CL",        "LD_LIBRARY_PATH",    "LD_PRELOAD",         "CONDA_PREFIX",
-        "FLATPAK_ID",   "SNAP_NAME",
-    };
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (text_starts(name, starts[i]))
-            return true;
-    return false;
-}
-
 static void gather_variables(struct snapshot *snapshot)
 {
-    for (char **entry = environ; entry && *entry && snapshot->variable_count < MAX_VARIABLES;
-         entry++) {
-        const char *equals = strchr(*entry, '=');
-        if (!equals || !is_relevant_variable(*entry))
-            continue;
-        struct variable *variable = &snapshot->variables[snapshot->variable_count++];
-        text_store(variable->name, size_min(sizeof variable->name, (size_t)(equals - *entry) + 1),
-                   *entry);
-        STORE(variable->value, equals + 1);
+    for (char **entry = environ; entry && *entry; entry++) {
+        struct variable *variable =
+            variables_note(snapshot->variables, &snapshot->variable_count, *entry, strlen(*entry));
         struct stat info;
-        if (equals[1] && stat(equals + 1, &info) == 0)
+        if (variable && stat(variable->value, &info) == 0)
             variable->names = S_ISDIR(info.st_mode) ? PATH_DIRECTORY : PATH_FILE;
     }
 }
@@ -208,6 +185,7 @@ static void gather_kernel_log(const char *root, struct snapshot *snapshot)
     if (descriptor < 0)
         return;
     char record[8 * KIB], line[512];
+    struct noted noted = {0};
     for (size_t count = 0; count < 200000; count++) {
         ssize_t size = read(descriptor, record, sizeof record - 1);
         if (size <= 0 && !(size < 0 && errno == EPIPE))
@@ -216,7 +194,7 @@ static void gather_kernel_log(const char *root, struct snapshot *snapshot)
         snapshot->system.kernel_log_read = true;
         for (const char *at = record; text_next_line(&at, line, sizeof line);)
             if (strchr(line, ';'))
-                snapshot_note_line(snapshot, strchr(line, ';') + 1);
+                snapshot_note_line(snapshot, &noted, strchr(line, ';') + 1, 0);
     }
     close(descriptor);
 }
@@ -226,7 +204,7 @@ void gather_system(const char *root, struct snapshot *snapshot)
     struct system_facts *system = &snapshot->system;
     gather_distribution(root, snapshot);
     store_first_line(root, "/proc/sys/kernel/osrelease", system->kernel, sizeof system->kernel);
-    system->sandbox = find_sandbox(root);
+    system->sandbox = gather_sandbox(root, getenv("SNAP_NAME"));
     system->needs_no_sudo = geteuid() == 0 && !getenv("SUDO_USER");
     char enforcing[4] = "";
     store_first_line(root, "/sys/fs/selinux/enforce", enforcing, sizeof enforcing);

@@ -4,6 +4,12 @@
 
 #include <string.h>
 
+static const char *const sandboxes[] = {
+    [SANDBOX_NONE] = "",           [SANDBOX_DOCKER] = "Docker",
+    [SANDBOX_PODMAN] = "Podman",   [SANDBOX_CONTAINER] = "a container",
+    [SANDBOX_FLATPAK] = "Flatpak", [SANDBOX_SNAP] = "a Snap",
+};
+
 static void add(struct overview *overview, const char *topic, const char *text)
 {
     overview->facts[overview->count++] = (clinfer_fact){topic, text};
@@ -18,16 +24,16 @@ static const char *optional(struct diagnosis *diagnosis, const char *before, con
 
 static void add_system(struct diagnosis *diagnosis, struct overview *overview)
 {
-    static const char *const sandboxes[] = {
-        [SANDBOX_NONE] = "",           [SANDBOX_DOCKER] = "Docker",
-        [SANDBOX_PODMAN] = "Podman",   [SANDBOX_CONTAINER] = "a container",
-        [SANDBOX_FLATPAK] = "Flatpak", [SANDBOX_SNAP] = "a Snap",
-    };
     const struct snapshot *snapshot = diagnosis->snapshot;
     const struct system_facts *system = &snapshot->system;
 
+    if (!is_live(snapshot) && !system->name[0] && !system->sandbox)
+        return;
     add(overview, "System",
-        formatted(diagnosis, "%s%s%s", system->name[0] ? system->name : "Unknown distribution",
+        formatted(diagnosis, "%s%s%s%s", system->name[0] ? system->name : "Unknown distribution",
+                  system->assumed     ? " (this machine's; the text names none)"
+                  : is_live(snapshot) ? ""
+                                      : optional(diagnosis, " ", system->release, ""),
                   optional(diagnosis, ", Linux ", system->kernel, ""),
                   optional(diagnosis, ", in ", sandboxes[system->sandbox], "")));
 }
@@ -36,7 +42,7 @@ static void add_loader(struct diagnosis *diagnosis, struct overview *overview)
 {
     const struct snapshot *snapshot = diagnosis->snapshot;
     const struct loader *loader = &snapshot->loader.loader;
-    if (snapshot->source != SOURCE_HOST && loader->kind == LOADER_NONE)
+    if (!is_live(snapshot) && loader->kind == LOADER_NONE)
         return;
     add(overview, "Loader",
         formatted(diagnosis, "%s%s%s",
@@ -61,18 +67,18 @@ static void add_gpus(struct diagnosis *diagnosis, struct overview *overview)
                       optional(diagnosis, " at ", address, ""),
                       optional(diagnosis, ", on ", gpu->pci.kernel_driver, "")));
     }
-    if (!has_gpu(snapshot) && !any_gpu_works(snapshot))
-        add(overview, "GPU", snapshot->source == SOURCE_HOST ? "none" : "none that a driver lists");
+    if (!has_gpu(snapshot) && !any_gpu_works(snapshot) && snapshot->source != SOURCE_TEXT)
+        add(overview, "GPU", is_live(snapshot) ? "none" : "none that a driver lists");
 }
 
 static const char *device_text(struct diagnosis *diagnosis, const struct device_facts *facts)
 {
     const struct device *device = &facts->device;
     bool works = facts->tested && !device_failed(facts) && facts->test.stage >= SELFTEST_RUN;
-    const char *state = works           ? "works"
-                        : facts->tested ? test_result_text(&facts->test)
-                        : diagnosis->snapshot->source == SOURCE_HOST ? "not tested"
-                                                                     : "";
+    const char *state = works                          ? "works"
+                        : facts->tested                ? test_result_text(&facts->test)
+                        : is_live(diagnosis->snapshot) ? "not tested"
+                                                       : "";
     bool is_cpu = device->type == DEVICE_CPU;
     return formatted(
         diagnosis, "%s%s%s%s", is_cpu ? "the CPU" : device_label(facts).text,
@@ -135,18 +141,19 @@ static void add_failed_drivers(struct diagnosis *diagnosis, struct overview *ove
     };
     const struct snapshot *snapshot = diagnosis->snapshot;
     EACH_ICD (icd, snapshot)
-        if (states[icd->icd.state])
+        if (states[icd->icd.state] && is_live(snapshot))
             add(overview, "Driver",
                 formatted(diagnosis, "%s: %s", text_file_name(icd_label(icd)),
-                          states[icd->icd.state]));
-    if (snapshot->icd_count == 0 && snapshot->platform_count == 0)
+                          icd_is_xilinx(&icd->icd) ? "skipped" : states[icd->icd.state]));
+    if (snapshot->platform_count == 0 &&
+        (is_live(snapshot) ? snapshot->icd_count == 0 : snapshot->clues[CLUE_PLATFORMS_LISTED]))
         add(overview, "Driver", "none");
 }
 
 static void add_choice(struct diagnosis *diagnosis, struct overview *overview)
 {
     const struct choice *choice = &diagnosis->snapshot->choice;
-    const char *verb = diagnosis->snapshot->source == SOURCE_HOST ? "will" : "would probably";
+    const char *verb = is_live(diagnosis->snapshot) ? "will" : "would probably";
     if (strcmp(choice->platform, "cpu") == 0)
         add(overview, "clinfer", formatted(diagnosis, "%s use the CPU: %s", verb, choice->reason));
     else if (choice->platform[0])
@@ -169,24 +176,82 @@ static void add_limits(struct diagnosis *diagnosis, struct overview *overview)
                       MAX_PCI_GPUS, MAX_ICDS, MAX_PLATFORMS, MAX_DEVICES, MAX_VARIABLES));
 }
 
+/* A list whose entries each end in a newline. */
+static const char *listed(struct diagnosis *diagnosis, const char *entries)
+{
+    const char *list = "";
+    for (const char *at = entries; *at; at += *at == '\n') {
+        int length = (int)strcspn(at, "\n");
+        list = formatted(diagnosis, "%s%s%.*s", list, *list ? ", " : "", length, at);
+        at += length;
+    }
+    return *list ? list : "none";
+}
+
+static void add_program_variables(struct diagnosis *diagnosis, struct overview *overview)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    size_t before = overview->count;
+    EACH_OF (variable, own, snapshot->program_variables, snapshot->program_variable_count) {
+        const struct variable *shell = find_variable(snapshot, own->name);
+        add(overview, "Program",
+            formatted(diagnosis, "has %s=%s%s", own->name, own->value,
+                      !shell ? "; unset in this shell"
+                      : strcmp(shell->value, own->value) == 0
+                          ? ""
+                          : optional(diagnosis, "; this shell has ", shell->value, "")));
+    }
+    EACH_VARIABLE (shell, snapshot)
+        if (!find_program_variable(snapshot, shell->name))
+            add(overview, "Program",
+                formatted(diagnosis, "lacks this shell's %s=%s", shell->name, shell->value));
+    if (overview->count == before)
+        add(overview, "Program", "has none of OpenCL's variables, like this shell");
+}
+
+static void add_program(struct diagnosis *diagnosis, struct overview *overview)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    const struct program_facts *program = &snapshot->program;
+    if (!program->examined)
+        return;
+    add(overview, "Program",
+        formatted(diagnosis, "%s%s%s%s", program->name,
+                  optional(diagnosis, ", in the unit ", program->unit, ""),
+                  optional(diagnosis, ", as ", program->user, ""),
+                  optional(diagnosis, ", in ", sandboxes[program->sandbox], "")));
+    if (program->loader[0]) {
+        add(overview, "Program", formatted(diagnosis, "uses the loader %s", program->loader));
+        if (program->vendor_directory[0])
+            add(overview, "Program",
+                formatted(diagnosis, "looks in %s, and finds %s", program->vendor_directory,
+                          listed(diagnosis, program->icd_files)));
+        add(overview, "Program",
+            formatted(diagnosis, "drivers loaded: %s", listed(diagnosis, program->drivers)));
+    } else if (!program->unseen[0]) {
+        add(overview, "Program", "has loaded no OpenCL loader");
+    }
+    if (program->has_variables)
+        add_program_variables(diagnosis, overview);
+    if (program->unseen[0])
+        add(overview, "Unknown", formatted(diagnosis, "%s", program->unseen));
+}
+
 void overview_make(struct diagnosis *diagnosis, struct overview *overview)
 {
-    enum source source = diagnosis->snapshot->source;
-    if (source == SOURCE_HOST)
-        add_system(diagnosis, overview);
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    if (snapshot->source == SOURCE_TEXT && !snapshot->gpu_count && !snapshot->platform_count)
+        return;
+    add_system(diagnosis, overview);
     add_loader(diagnosis, overview);
     add_gpus(diagnosis, overview);
     add_platforms(diagnosis, overview);
     add_failed_drivers(diagnosis, overview);
     add_choice(diagnosis, overview);
+    add_program(diagnosis, overview);
     add_limits(diagnosis, overview);
-    if (source != SOURCE_HOST)
+    if (!is_live(snapshot))
         add(overview, "Unknown",
-            formatted(
-                diagnosis,
-                "clinfo%s cannot show %sthe distribution, variables, permissions, .icd files, "
-                "GPUs that no driver lists, or whether kernels run. For those, run "
-                "`clinfer doctor` on that machine.",
-                source == SOURCE_CLINFO_LIST ? " -l" : "",
-                source == SOURCE_CLINFO_LIST ? "versions, limits, " : ""));
+            "what the text does not show, such as variables, permissions, .icd files, other GPUs "
+            "and whether kernels run. For those, run `clinfer doctor` on that machine.");
 }

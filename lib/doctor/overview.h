@@ -3,7 +3,7 @@
 
 #include "doctor/diagnosis.h"
 
-#define MAX_FACTS (MAX_PCI_GPUS + MAX_ICDS + MAX_PLATFORMS + MAX_DEVICES + 8)
+#define MAX_FACTS (MAX_PCI_GPUS + MAX_ICDS + MAX_PLATFORMS + MAX_DEVICES + 2 * MAX_VARIABLES + 16)
 
 struct overview {
     clinfer_fact facts[MAX_FACTS];

@@ -1,5 +1,5 @@
-/* Everything the doctor knows about a machine. Plain data: gathering, a saved file or pasted
- * clinfo output fills it, and the checks only read it. Unknown texts are empty. */
+/* Everything the doctor knows about a machine. Plain data: gathering, a saved file or any
+ * pasted text fills it, and the checks only read it. Unknown texts are empty. */
 #pragma once
 
 #include "base/bytes.h"
@@ -14,12 +14,79 @@
 #define MAX_DEVICES 64
 #define MAX_NODES (MAX_PCI_GPUS + 4)
 #define MAX_VARIABLES 48
-#define MAX_LOG_LINES MAX_CAUSES /* one for each fault at most */
+#define MAX_LOG_LINES (MAX_CAUSES + 128) /* one for each known message and status at most */
 
 enum source {
     SOURCE_HOST,
     SOURCE_CLINFO,
     SOURCE_CLINFO_LIST, /* names only */
+    SOURCE_TEXT,        /* pasted, without clinfo's output */
+};
+
+/* What a pasted text says or shows. A clue that is false is unknown. */
+enum clue {
+    CLUE_PLATFORMS_LISTED, /* all of them */
+    CLUE_ICDS_LISTED,      /* likewise */
+    CLUE_NO_PLATFORM,      /* some program finds none */
+    CLUE_NO_GPU,
+    CLUE_COMPLAINT, /* something fails, it is not clear what */
+    CLUE_CRASHES,   /* while it lists devices */
+    CLUE_HANGS,
+    CLUE_FAILS_AT_WORK, /* so it had a device */
+    CLUE_WRONG_RESULTS,
+    CLUE_LISTED_TWICE,
+    CLUE_WRONG_DEVICE,
+    CLUE_DISGUISED, /* ROCm gives a board the target of another family */
+    CLUE_WANTS_CPU,
+    CLUE_BUFFER_LIMIT,
+    CLUE_LONG_KERNEL,
+    CLUE_SMALL_MEMORY,
+    CLUE_BUILD_FAILS,
+    CLUE_EVERY_PROGRAM,
+    CLUE_REFUSED, /* the program sees the device, and leaves it out */
+    CLUE_NEEDS_FP16,
+    CLUE_NEEDS_FP64,
+    CLUE_NO_DEV_NAME,
+    CLUE_LOADER_VARIABLE, /* one is spoken of */
+    CLUE_SECOND_FOLDER,   /* of .icd files */
+    CLUE_ROCM_CLINFO,
+    CLUE_ROCMINFO_WORKS,
+    CLUE_WORKS_OUTSIDE, /* for clinfo, or on the host */
+    CLUE_WORKS_AS_ROOT,
+    CLUE_FAILS_AS_ROOT,
+    CLUE_IN_GROUPS, /* those that own the GPU's nodes */
+    CLUE_LACKS_GROUPS,
+    CLUE_ONLY_VIDEO_GROUP,
+    CLUE_SERVICE,
+    CLUE_STRICT_UNIT,
+    CLUE_SELINUX,
+    CLUE_CONDA,
+    CLUE_BUNDLED, /* an AppImage, or a program that brings its libraries */
+    CLUE_FROM_DESKTOP,
+    CLUE_WSL,
+    CLUE_VIRTUAL_MACHINE,
+    CLUE_LESSER_SLOT, /* a riser, the chipset's, or PCIe 2 */
+    CLUE_AFTER_SUSPEND,
+    CLUE_AFTER_UPGRADE,
+    CLUE_WORKED_BEFORE,
+    CLUE_SECURE_BOOT,
+    CLUE_CUDA_WORKS,
+    CLUE_NODES_PASSED, /* to a container */
+    CLUE_ONLY_DRI_PASSED,
+    CLUE_NO_NODES_PASSED,
+    CLUE_HAS_ROCM,
+    CLUE_HAS_AMDGPU_PRO,
+    CLUE_HAS_AMD_OPENCL, /* that part of either */
+    CLUE_HAS_MESA,
+    CLUE_HAS_CLOVER,
+    CLUE_HAS_RUSTICL,
+    CLUE_HAS_POCL,
+    CLUE_CLBLAST,
+    CLUE_HAS_BEIGNET,
+    CLUE_DRIVER_REMOVED,
+    CLUE_HAS_NVIDIA,
+    CLUE_HAS_INTEL,
+    CLUE_COUNT,
 };
 
 enum sandbox {
@@ -35,6 +102,7 @@ struct system_facts {
     char name[128];                     /* os-release's PRETTY_NAME, */
     char id[32], like[64], release[32]; /* ID, ID_LIKE and VERSION_ID */
     char kernel[128];
+    bool assumed; /* the distribution is this machine's, as the text names none */
     enum sandbox sandbox;
     bool needs_no_sudo;
     bool selinux_enforcing;
@@ -49,6 +117,7 @@ struct gpu_facts {
     char gfx[16];         /* as a driver names it, for such a GPU */
     char render_node[32]; /* "/dev/dri/renderD128" */
     bool in_kfd;
+    bool unbound; /* a pasted text shows that it has no kernel driver */
     bool integrated;
 };
 
@@ -58,6 +127,7 @@ enum node_state {
     NODE_DENIED,  /* EACCES */
     NODE_BLOCKED, /* EPERM: a container's device rules */
     NODE_FAILS,
+    NODE_UNTRIED, /* a pasted text shows only that it exists */
 };
 
 struct node_facts {
@@ -129,6 +199,27 @@ struct software_facts {
 
 struct log_line {
     char text[512];
+    uint32_t number; /* in a pasted text or a program's output; 0 in the kernel's log */
+};
+
+/* The other program, which fails. A pasted text gives at most its names. */
+struct program_facts {
+    char name[256];
+    char unit[128], user[64]; /* systemd's, and the account that it runs as */
+    char application[128];    /* Flatpak's or Snap's name for it */
+    bool examined;            /* so the rest is known */
+    bool traced;              /* from start to end, so what it did not open it does not need */
+    bool has_variables;       /* they could be read */
+    bool is_user_unit;
+    enum sandbox sandbox;
+    char loader[1024], vendor_directory[1024];
+    char wanted_loader[32]; /* the name that it looked for in vain */
+    char icd_files[2048];   /* their names, each followed by a newline */
+    char drivers[2048];     /* the libraries that it loaded, likewise */
+    char closed_node[32];   /* one that it cannot open */
+    enum node_state node_state;
+    char restrictions[256]; /* the unit's settings that keep drivers from working */
+    char unseen[256];       /* what this user may not read of it */
 };
 
 struct choice {
@@ -142,31 +233,34 @@ struct snapshot {
     struct loader_facts loader;
     struct software_facts software;
     struct choice choice;
+    struct program_facts program;
+    bool clues[CLUE_COUNT];
     struct gpu_facts gpus[MAX_PCI_GPUS];
     struct node_facts nodes[MAX_NODES];
     struct icd_facts icds[MAX_ICDS];
     struct unread_icd unread[MAX_ICDS];
     struct platform_facts platforms[MAX_PLATFORMS];
     struct device_facts devices[MAX_DEVICES];
-    struct variable variables[MAX_VARIABLES];
+    struct variable variables[MAX_VARIABLES], program_variables[MAX_VARIABLES];
     struct log_line log[MAX_LOG_LINES]; /* known messages in the kernel's log, or the pasted text */
     size_t gpu_count, node_count, icd_count, unread_count, platform_count, device_count;
-    size_t variable_count, log_count;
+    size_t variable_count, program_variable_count, log_count;
 };
 
 /* Loops over the lists, for reading. */
 #define EACH_OF(type, item, array, count)                                                          \
     for (const struct type *(item) = (array); (item) < (array) + (count); (item)++)
-#define EACH_GPU(item, snapshot) EACH_OF(gpu_facts, item, (snapshot)->gpus, (snapshot)->gpu_count)
-#define EACH_ICD(item, snapshot) EACH_OF(icd_facts, item, (snapshot)->icds, (snapshot)->icd_count)
+#define EACH_GPU(item, snapshot) EACH_OF (gpu_facts, item, (snapshot)->gpus, (snapshot)->gpu_count)
+#define EACH_ICD(item, snapshot) EACH_OF (icd_facts, item, (snapshot)->icds, (snapshot)->icd_count)
 #define EACH_UNREAD(item, snapshot)                                                                \
-    EACH_OF(unread_icd, item, (snapshot)->unread, (snapshot)->unread_count)
+    EACH_OF (unread_icd, item, (snapshot)->unread, (snapshot)->unread_count)
 #define EACH_PLATFORM(item, snapshot)                                                              \
-    EACH_OF(platform_facts, item, (snapshot)->platforms, (snapshot)->platform_count)
+    EACH_OF (platform_facts, item, (snapshot)->platforms, (snapshot)->platform_count)
 #define EACH_DEVICE(item, snapshot)                                                                \
-    EACH_OF(device_facts, item, (snapshot)->devices, (snapshot)->device_count)
+    EACH_OF (device_facts, item, (snapshot)->devices, (snapshot)->device_count)
 #define EACH_VARIABLE(item, snapshot)                                                              \
-    EACH_OF(variable, item, (snapshot)->variables, (snapshot)->variable_count)
+    EACH_OF (variable, item, (snapshot)->variables, (snapshot)->variable_count)
+#define EACH_LINE(item, snapshot) EACH_OF (log_line, item, (snapshot)->log, (snapshot)->log_count)
 
 clinfer_status snapshot_write(const struct snapshot *snapshot, struct identity *identity,
                               struct bytes *json, clinfer_error *error);
@@ -175,8 +269,17 @@ clinfer_status snapshot_write(const struct snapshot *snapshot, struct identity *
 clinfer_status snapshot_read(const char *name, const char *json, struct snapshot *snapshot,
                              clinfer_error *error);
 
-/* Keeps the line if it holds a known message that the log does not have yet. */
-void snapshot_note_line(struct snapshot *snapshot, const char *line);
+/* The known messages and statuses that a log has a line for. Start it zeroed. */
+struct noted {
+    bool causes[MAX_CAUSES], statuses[MAX_LOG_LINES - MAX_CAUSES];
+};
+
+/* Keeps the line if it holds a message, or with a `number` a status, that is not noted yet. */
+void snapshot_note_line(struct snapshot *snapshot, struct noted *noted, const char *line,
+                        size_t number);
+/* Keeps NAME=VALUE, of which `length` bytes count, if it concerns OpenCL. Else NULL. */
+struct variable *variables_note(struct variable *variables, size_t *count, const char *entry,
+                                size_t length);
 /* Adds the GPUs that drivers list but the PCI bus does not, and names those without a name. */
 void snapshot_adopt_gpus(struct snapshot *snapshot);
 /* Derives what each device's platform and texts imply. */

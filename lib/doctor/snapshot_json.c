@@ -41,13 +41,15 @@ struct field {
 #define ENUM(key, member, names) {key, FIELD_ENUM, MEMBER(member), names}
 
 static const char *const sources[] = {
-    [SOURCE_HOST] = "host", [SOURCE_CLINFO] = "clinfo", [SOURCE_CLINFO_LIST] = "clinfo-list", NULL};
+    [SOURCE_HOST] = "host", [SOURCE_CLINFO] = "clinfo", [SOURCE_CLINFO_LIST] = "clinfo-list",
+    [SOURCE_TEXT] = "text", NULL};
 static const char *const sandboxes[] = {
     [SANDBOX_NONE] = "none", [SANDBOX_DOCKER] = "docker", [SANDBOX_PODMAN] = "podman",
     [SANDBOX_CONTAINER] = "container", [SANDBOX_FLATPAK] = "flatpak", [SANDBOX_SNAP] = "snap", NULL};
 static const char *const node_states[] = {
     [NODE_MISSING] = "missing", [NODE_OPENS] = "opens", [NODE_DENIED] = "denied",
-    [NODE_BLOCKED] = "blocked", [NODE_FAILS] = "fails", NULL};
+    [NODE_BLOCKED] = "blocked", [NODE_FAILS] = "fails",
+    [NODE_UNTRIED] = "untried", NULL};
 static const char *const loader_kinds[] = {
     [LOADER_NONE] = "none", [LOADER_OCL_ICD] = "ocl-icd", [LOADER_KHRONOS] = "khronos", NULL};
 static const char *const icd_states[] = {
@@ -76,6 +78,7 @@ static const struct field system_fields[] = {
     WORD("like", system.like),
     WORD("release", system.release),
     TEXT("kernel", system.kernel),
+    FLAG("assumed", system.assumed),
     ENUM("sandbox", system.sandbox, sandboxes),
     FLAG("needs_no_sudo", system.needs_no_sudo),
     FLAG("selinux_enforcing", system.selinux_enforcing),
@@ -117,6 +120,92 @@ static const struct field software_fields[] = {
     WORD("libclc_targets", software.libclc_targets),
     {0},
 };
+static const struct field program_fields[] = {
+    TEXT("name", program.name),
+    TEXT("unit", program.unit),
+    TEXT("user", program.user),
+    TEXT("application", program.application),
+    FLAG("examined", program.examined),
+    FLAG("traced", program.traced),
+    FLAG("has_variables", program.has_variables),
+    FLAG("is_user_unit", program.is_user_unit),
+    ENUM("sandbox", program.sandbox, sandboxes),
+    TEXT("loader", program.loader),
+    TEXT("vendor_directory", program.vendor_directory),
+    WORD("wanted_loader", program.wanted_loader),
+    TEXT("icd_files", program.icd_files),
+    TEXT("drivers", program.drivers),
+    WORD("closed_node", program.closed_node),
+    ENUM("node_state", program.node_state, node_states),
+    WORD("restrictions", program.restrictions),
+    WORD("unseen", program.unseen),
+    {0},
+};
+static const struct field clue_fields[] = {
+    FLAG("platforms_listed", clues[CLUE_PLATFORMS_LISTED]),
+    FLAG("icds_listed", clues[CLUE_ICDS_LISTED]),
+    FLAG("no_platform", clues[CLUE_NO_PLATFORM]),
+    FLAG("no_gpu", clues[CLUE_NO_GPU]),
+    FLAG("complaint", clues[CLUE_COMPLAINT]),
+    FLAG("crashes", clues[CLUE_CRASHES]),
+    FLAG("hangs", clues[CLUE_HANGS]),
+    FLAG("fails_at_work", clues[CLUE_FAILS_AT_WORK]),
+    FLAG("wrong_results", clues[CLUE_WRONG_RESULTS]),
+    FLAG("listed_twice", clues[CLUE_LISTED_TWICE]),
+    FLAG("wrong_device", clues[CLUE_WRONG_DEVICE]),
+    FLAG("disguised", clues[CLUE_DISGUISED]),
+    FLAG("wants_cpu", clues[CLUE_WANTS_CPU]),
+    FLAG("buffer_limit", clues[CLUE_BUFFER_LIMIT]),
+    FLAG("long_kernel", clues[CLUE_LONG_KERNEL]),
+    FLAG("small_memory", clues[CLUE_SMALL_MEMORY]),
+    FLAG("build_fails", clues[CLUE_BUILD_FAILS]),
+    FLAG("every_program", clues[CLUE_EVERY_PROGRAM]),
+    FLAG("refused", clues[CLUE_REFUSED]),
+    FLAG("needs_fp16", clues[CLUE_NEEDS_FP16]),
+    FLAG("needs_fp64", clues[CLUE_NEEDS_FP64]),
+    FLAG("no_dev_name", clues[CLUE_NO_DEV_NAME]),
+    FLAG("loader_variable", clues[CLUE_LOADER_VARIABLE]),
+    FLAG("second_folder", clues[CLUE_SECOND_FOLDER]),
+    FLAG("rocm_clinfo", clues[CLUE_ROCM_CLINFO]),
+    FLAG("rocminfo_works", clues[CLUE_ROCMINFO_WORKS]),
+    FLAG("works_outside", clues[CLUE_WORKS_OUTSIDE]),
+    FLAG("works_as_root", clues[CLUE_WORKS_AS_ROOT]),
+    FLAG("fails_as_root", clues[CLUE_FAILS_AS_ROOT]),
+    FLAG("in_groups", clues[CLUE_IN_GROUPS]),
+    FLAG("lacks_groups", clues[CLUE_LACKS_GROUPS]),
+    FLAG("only_video_group", clues[CLUE_ONLY_VIDEO_GROUP]),
+    FLAG("service", clues[CLUE_SERVICE]),
+    FLAG("strict_unit", clues[CLUE_STRICT_UNIT]),
+    FLAG("selinux", clues[CLUE_SELINUX]),
+    FLAG("conda", clues[CLUE_CONDA]),
+    FLAG("bundled", clues[CLUE_BUNDLED]),
+    FLAG("from_desktop", clues[CLUE_FROM_DESKTOP]),
+    FLAG("wsl", clues[CLUE_WSL]),
+    FLAG("virtual_machine", clues[CLUE_VIRTUAL_MACHINE]),
+    FLAG("lesser_slot", clues[CLUE_LESSER_SLOT]),
+    FLAG("after_suspend", clues[CLUE_AFTER_SUSPEND]),
+    FLAG("after_upgrade", clues[CLUE_AFTER_UPGRADE]),
+    FLAG("worked_before", clues[CLUE_WORKED_BEFORE]),
+    FLAG("secure_boot", clues[CLUE_SECURE_BOOT]),
+    FLAG("cuda_works", clues[CLUE_CUDA_WORKS]),
+    FLAG("nodes_passed", clues[CLUE_NODES_PASSED]),
+    FLAG("only_dri_passed", clues[CLUE_ONLY_DRI_PASSED]),
+    FLAG("no_nodes_passed", clues[CLUE_NO_NODES_PASSED]),
+    FLAG("has_rocm", clues[CLUE_HAS_ROCM]),
+    FLAG("has_amdgpu_pro", clues[CLUE_HAS_AMDGPU_PRO]),
+    FLAG("has_amd_opencl", clues[CLUE_HAS_AMD_OPENCL]),
+    FLAG("has_mesa", clues[CLUE_HAS_MESA]),
+    FLAG("has_clover", clues[CLUE_HAS_CLOVER]),
+    FLAG("has_rusticl", clues[CLUE_HAS_RUSTICL]),
+    FLAG("has_pocl", clues[CLUE_HAS_POCL]),
+    FLAG("clblast", clues[CLUE_CLBLAST]),
+    FLAG("has_beignet", clues[CLUE_HAS_BEIGNET]),
+    FLAG("driver_removed", clues[CLUE_DRIVER_REMOVED]),
+    FLAG("has_nvidia", clues[CLUE_HAS_NVIDIA]),
+    FLAG("has_intel", clues[CLUE_HAS_INTEL]),
+    {0},
+};
+_Static_assert(COUNT_OF(clue_fields) == CLUE_COUNT + 1, "every clue is saved");
 static const struct field choice_fields[] = {
     WORD("platform", choice.platform),
     TEXT("device", choice.device),
@@ -135,6 +224,7 @@ static const struct field gpu_fields[] = {
     WORD("gfx", gfx),
     WORD("render_node", render_node),
     FLAG("in_kfd", in_kfd),
+    FLAG("unbound", unbound),
     FLAG("integrated", integrated),
     {0},
 };
@@ -209,7 +299,7 @@ static const struct field variable_fields[] = {
 #undef RECORD
 
 #define RECORD struct log_line
-static const struct field log_fields[] = {TEXT("text", text), {0}};
+static const struct field log_fields[] = {TEXT("text", text), NUMBER("number", number), {0}};
 #undef RECORD
 
 /* An object, or if `capacity` is not 0 a list of objects. */
@@ -235,6 +325,9 @@ static const struct section sections[] = {
     {"variables", variable_fields, LIST_OF(variables, variable_count)},
     {.key = "software", .fields = software_fields},
     {"log", log_fields, LIST_OF(log, log_count)},
+    {.key = "clues", .fields = clue_fields},
+    {.key = "program", .fields = program_fields},
+    {"program_variables", variable_fields, LIST_OF(program_variables, program_variable_count)},
     {.key = "choice", .fields = choice_fields},
 };
 

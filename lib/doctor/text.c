@@ -95,6 +95,29 @@ void text_sentence(char *target, size_t size, const char *clause)
         *target = ascii_upper(*target);
 }
 
+bool text_matches(const char *text, const char *pattern)
+{
+    size_t size = strlen(text);
+    while (*pattern) {
+        bool wanted = *pattern != '!', found = false;
+        for (pattern += !wanted; *pattern && *pattern != '&'; pattern += *pattern == '|') {
+            size_t length = strcspn(pattern, "|&");
+            found = found || memmem(text, size, pattern, length);
+            pattern += length;
+        }
+        if (found != wanted)
+            return false;
+        pattern += *pattern == '&';
+    }
+    return true;
+}
+
+const char *text_after(const char *text, const char *mark)
+{
+    const char *found = strstr(text, mark);
+    return found ? found + strlen(mark) : NULL;
+}
+
 bool version_below(const char *version, const char *bound)
 {
     return ascii_is_digit(*version) && words_compare_versions(version, bound) < 0;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/sizes.h"
+#include "base/text.h"
 
 /* Appends `data` with plain line ends, spaces and quotes, and without byte order marks, colour
  * codes or NULs. */
@@ -16,6 +18,16 @@ void text_append_visible(struct bytes *out, const char *text);
 
 /* Copies as much of a clause as fits, with a capital unless it starts with a name. */
 void text_sentence(char *target, size_t size, const char *clause);
+
+/* Copies as much of the first `length` bytes as fits. */
+#define STORE_PART(array, text, length)                                                            \
+    text_store(array, size_min(sizeof(array), (length) + 1), text)
+
+/* Whether `text` holds one of the parts, which '|' separates, of each group, which '&' separates.
+ * A group that starts with '!' must have none there. */
+bool text_matches(const char *text, const char *pattern);
+/* What follows the first `mark`, or NULL. */
+const char *text_after(const char *text, const char *mark);
 
 /* Whether `version` is known, and below (or at least) `bound`. */
 bool version_below(const char *version, const char *bound);

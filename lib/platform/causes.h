@@ -7,6 +7,9 @@
 #define NOT_FOUND ": cannot open shared object file"
 #define WRONG_CLASS ": wrong ELF class"
 
+/* XRT, the runtime of AMD's NPUs and FPGAs, registers this as a driver. */
+#define XILINX_LIBRARY "libxilinxopencl"
+
 struct known_cause {
     const char *fault;   /* the id of the doctor's finding */
     const char *text;    /* the message holds this, */
@@ -14,7 +17,7 @@ struct known_cause {
     const char *meaning; /* a short clause */
 };
 
-#define MAX_CAUSES 128
+#define MAX_CAUSES 256
 
 /* It ends with a row of NULLs. */
 extern const struct known_cause known_causes[];

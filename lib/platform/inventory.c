@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "platform/amd.h"
 #include "platform/cards.h"
+#include "platform/causes.h"
 #include "platform/hangs.h"
 #include "platform/listing.h"
 #include "platform/memory.h"
@@ -57,6 +58,11 @@ static void start_listing(struct survey *survey, struct icd *icd, struct process
         icd->state = ICD_WITHHELD;
         STORE(icd->problem,
               "ROCm can crash the kernel on a Hawaii card, so clinfer leaves it alone");
+        return;
+    }
+    if (strstr(icd->library, XILINX_LIBRARY)) {
+        icd->state = ICD_WITHHELD;
+        STORE(icd->problem, "the runtime of AMD's NPUs and FPGAs runs no OpenCL C");
         return;
     }
     struct bytes key = {0}, name = {0};

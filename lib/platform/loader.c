@@ -77,15 +77,23 @@ static void read_rules(struct loader *loader)
     file_unmap(&file);
 }
 
+static const struct loader usual = {
+    .vendor_directory = USUAL_DIRECTORY, .reads_vendors = true, .reads_vendor_path = true};
+
+void loader_describe(const char *path, struct loader *loader)
+{
+    *loader = usual;
+    STORE(loader->path, path);
+    read_rules(loader);
+}
+
 void loader_identify(struct loader *loader)
 {
-    *loader = (struct loader){
-        .vendor_directory = USUAL_DIRECTORY, .reads_vendors = true, .reads_vendor_path = true};
+    *loader = usual;
     void *handle = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_LOCAL);
     const struct link_map *map = NULL;
     if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) {
-        STORE(loader->path, map->l_name);
-        read_rules(loader);
+        loader_describe(map->l_name, loader);
     } else {
         STORE(loader->problem, dlerror());
     }

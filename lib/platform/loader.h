@@ -34,7 +34,7 @@ enum icd_state {
     ICD_DUPLICATE, /* an earlier entry reaches the same library, and the loader drops this one */
     ICD_CRASHED,
     ICD_HUNG,
-    ICD_WITHHELD, /* not started, because that may crash the kernel */
+    ICD_WITHHELD, /* not started, because it may crash the kernel or is of no use */
 };
 
 struct icd {
@@ -53,6 +53,8 @@ static inline bool icd_is_dead(const struct icd *icd)
 }
 
 void loader_identify(struct loader *loader);
+/* The same for the loader in a file, which is only read. */
+void loader_describe(const char *path, struct loader *loader);
 /* Fills at most MAX_ICDS entries in the loader's order, and returns how many. With no loader it
  * follows ocl-icd's rules. */
 size_t loader_list_icds(const struct loader *loader, struct icd *icds);

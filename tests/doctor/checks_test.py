@@ -23,6 +23,7 @@ from machines import (
     alarms,
     card,
 )
+from pastes import PASTES
 from scenes import GOOD, NAVI, NO_BITCODE, POCL, POLARIS, docker, rocm
 
 MANUAL = (SOURCE / "doc" / "troubleshooting.md").read_text()
@@ -54,7 +55,8 @@ class Checks(DoctorTestCase):
                 self.assertNotIn(case.id, self.judge(case.near_miss))
 
     def test_every_finding_has_a_case(self):
-        self.assertEqual({case.id for case in CASES}, IDS - {"opencl-status"})  # only logs raise it
+        covered = {case.id for case in CASES} | {paste.id for paste in PASTES}
+        self.assertEqual(covered - {None}, IDS - {"program-without-opencl"})  # see program_test.py
 
     def test_reports_fit_one_screen(self):
         for case in CASES:

@@ -91,7 +91,7 @@ DEVICE_CASES = [
         "error",
         NO_KFD_580,
         NO_KFD_580.set("system", kernel_log_read=True),
-        "sudo dmesg",
+        "PCIe 3 slot",
     ),
     Case(
         "nvidia-version-mismatch",

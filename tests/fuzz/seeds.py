@@ -22,6 +22,7 @@ import families
 import lora
 import onnx_wire
 import packed
+import pastes
 import recordings
 import tiny_encoders
 import whisper_formats
@@ -236,6 +237,7 @@ def snapshot(_: Path) -> Seeds:
 def clinfo(_: Path) -> Seeds:
     text = (TESTS / "doctor/data/three-platforms.txt").read_text(encoding="utf-8")
     yield from (text.encode(), text[:3000].encode("utf-16"))
+    yield from (paste.text.encode() for paste in pastes.PASTES)
     yield b"Platform #0: Clover\n `-- Device #0: AMD Radeon RX 580 (polaris10, LLVM 15.0.6)\n"
     yield b"#PLATFORMS 1\n  CL_PLATFORM_NAME  rusticl\n[MESA/*]  CL_PLATFORM_NAME  rusticl\n"
     yield b"Number of platforms 0\nclGetPlatformIDs(-1001) CL_OUT_OF_RESOURCES error -11\n"

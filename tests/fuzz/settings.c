@@ -33,7 +33,7 @@ static void read_diagnosis(clinfer_diagnosis *diagnosis)
     clinfer_diagnosis_free(diagnosis);
 }
 
-/* As a snapshot or clinfo's output, and as another program's log. */
+/* As a snapshot or any pasted text, and as a log from this machine. */
 bool fuzz_doctor(const uint8_t *data, size_t size)
 {
     clinfer_diagnosis *diagnosis;

@@ -22,11 +22,13 @@ typedef struct clinfer_finding {
     const char *id; /* "rusticl-not-enabled" */
     clinfer_severity severity;
     const char *summary, *evidence, *consequence;
-    const char *fix; /* a line that starts with two spaces is a shell command */
+    const char *fix;       /* a line that starts with two spaces is a shell command */
+    const char *certainty; /* "certain", "likely", or "undecided": `fix` then lists candidates */
+    const char *decider;   /* a shell command that settles it; empty if it is certain */
 } clinfer_finding;
 
 typedef struct clinfer_fact {
-    const char *topic; /* "System", "Loader", "GPU", "Driver", "clinfer" or "Unknown" */
+    const char *topic; /* "System", "Loader", "GPU", "Driver", "clinfer", "Program" or "Unknown" */
     const char *text;
 } clinfer_fact;
 
@@ -41,17 +43,31 @@ CLINFER_API clinfer_status clinfer_diagnosis_of_host(const clinfer_device_option
 CLINFER_API clinfer_status clinfer_diagnosis_update(clinfer_diagnosis *diagnosis,
                                                     const clinfer_device_options *options,
                                                     clinfer_error *error);
-/* Judges a saved snapshot, or the output of clinfo. Errors call it `name`. */
+/* These three compare another program with this one, in a diagnosis of this machine: the loader,
+ * vendor folder, drivers and variables that it gets. Each replaces what an earlier one added.
+ * The first runs `arguments`, which end with NULL, under ptrace until it exits, and copies its
+ * output to the descriptor `echo` unless that is -1. Call it before clinfer_environment_apply. */
+CLINFER_API clinfer_status clinfer_diagnosis_add_command(clinfer_diagnosis *diagnosis,
+                                                         const char *const *arguments, int echo,
+                                                         clinfer_error *error);
+CLINFER_API clinfer_status clinfer_diagnosis_add_process(clinfer_diagnosis *diagnosis, long process,
+                                                         clinfer_error *error);
+CLINFER_API clinfer_status clinfer_diagnosis_add_service(clinfer_diagnosis *diagnosis,
+                                                         const char *unit, clinfer_error *error);
+/* Judges a saved snapshot, or any pasted text: listings of devices, logs and people's own words.
+ * Errors call it `name`. */
 CLINFER_API clinfer_status clinfer_diagnosis_of_text(const char *name, const char *text,
                                                      size_t size, clinfer_diagnosis **diagnosis,
                                                      clinfer_error *error);
-/* Explains the OpenCL and CLBlast errors in another program's log. */
+/* The same for a text from this machine, whose distribution the fixes suit unless the text names
+ * one. A text that tells nothing of OpenCL is no error. */
 CLINFER_API clinfer_status clinfer_diagnosis_of_log(const char *text, size_t size,
                                                     clinfer_diagnosis **diagnosis,
                                                     clinfer_error *error);
 
 /* These two return NULL past the end. Findings come gravest first, and root causes before what
- * they cause. Results live until the diagnosis is updated or freed. */
+ * they cause, so the first is the diagnosis. Results live until the diagnosis is updated or freed.
+ */
 CLINFER_API const clinfer_finding *clinfer_diagnosis_finding(const clinfer_diagnosis *diagnosis,
                                                              size_t index);
 CLINFER_API const clinfer_fact *clinfer_diagnosis_fact(const clinfer_diagnosis *diagnosis,

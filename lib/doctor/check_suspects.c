@@ -1,0 +1,740 @@
+/* A paste often shows only a symptom: no GPU. Each cause that people meet is then ruled out by a
+ * fact or given a weight, which says how well it fits. One that clearly outweighs the rest is the
+ * diagnosis; otherwise the finding lists the candidates. */
+#include "doctor/checks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_SUSPECTS 64 /* more than there are calls of `suspect` */
+#define MAX_CANDIDATES 4
+
+enum weight {
+    RULED_OUT = 0,
+    POSSIBLE = 20,  /* nothing speaks against it */
+    PLAUSIBLE = 40, /* a common cause in this setting */
+    FITTING = 60,   /* a fact points to it */
+    TELLING = 80,   /* a fact that little else explains */
+    DECISIVE = 100,
+};
+
+struct suspect {
+    const char *fault, *claim, *because;
+    int weight;
+};
+
+struct lineup {
+    struct diagnosis *diagnosis;
+    const struct snapshot *snapshot;
+    const bool *clues;
+    const struct gpu_facts *gpu; /* or NULL */
+    uint32_t vendor;             /* or 0 */
+    bool healthy;                /* the GPU works, but not for the program */
+    bool in_kfd;                 /* the layer below ROCm's OpenCL has it */
+    bool has_platform;           /* of a driver for that vendor */
+    bool has_icd, has_package;   /* likewise */
+    struct suspect suspects[MAX_SUSPECTS];
+    size_t count;
+};
+
+static void suspect(struct lineup *lineup, int weight, const char *fault, const char *claim,
+                    const char *because)
+{
+    if (weight == RULED_OUT)
+        return;
+    size_t place = lineup->count++;
+    for (; place > 0 && lineup->suspects[place - 1].weight < weight; place--)
+        lineup->suspects[place] = lineup->suspects[place - 1];
+    lineup->suspects[place] = (struct suspect){fault, claim, because, weight};
+}
+
+static bool may_be(const struct lineup *lineup, uint32_t vendor)
+{
+    return !lineup->vendor || lineup->vendor == vendor;
+}
+
+/* What the checks inferred, from facts that other causes may explain as well. */
+static void suspect_findings(struct lineup *lineup)
+{
+    EACH_OF (finding, finding, lineup->diagnosis->findings, lineup->diagnosis->finding_count) {
+        if (finding->severity != SEVERITY_ERROR || finding->certainty != LIKELY ||
+            lineup->count == MAX_CANDIDATES)
+            continue;
+        /* Whoever has ROCm means to use it, and an idle Rusticl is then a way out, not the cause.
+         */
+        bool is_aside = text_starts(finding->fault->id, "rusticl-") &&
+                        (find_platform(lineup->snapshot, DRIVER_AMD_APP) ||
+                         lineup->clues[CLUE_HAS_ROCM] || lineup->vendor != PCI_VENDOR_AMD);
+        suspect(lineup, is_aside ? FITTING : TELLING - 1, finding->fault->id, finding->summary.data,
+                NULL);
+    }
+}
+
+static void suspect_sandboxes(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    enum sandbox sandbox = snapshot->system.sandbox;
+    if (in_wsl(snapshot) && !any_gpu_works(snapshot))
+        suspect(lineup, DECISIVE + 20, "wsl", "No OpenCL driver reaches a GPU under WSL",
+                "WSL has no Linux kernel driver for the card, only /dev/dxg.");
+    if (sandbox == SANDBOX_FLATPAK || sandbox == SANDBOX_SNAP)
+        suspect(lineup, DECISIVE, "flatpak-or-snap", "The sandbox hides the host's drivers",
+                "The program runs in a Flatpak or Snap, and finds no GPU there.");
+    if (system_is(snapshot, "nixos") && !lineup->has_platform)
+        suspect(lineup, TELLING, "nixos", "The loader finds no driver on this NixOS",
+                "NixOS registers drivers only through its configuration.");
+    if (clues[CLUE_CONDA] && (lineup->healthy || !lineup->has_platform || clues[CLUE_NO_PLATFORM]))
+        suspect(lineup,
+                lineup->healthy                               ? DECISIVE
+                : clues[CLUE_ICDS_LISTED] && !lineup->has_icd ? POSSIBLE
+                                                              : TELLING,
+                "private-vendor-directory", "conda's loader does not see the system's drivers",
+                "It reads only the environment's own etc/OpenCL/vendors.");
+    if (clues[CLUE_SECOND_FOLDER])
+        suspect(lineup, TELLING - 5, "private-vendor-directory",
+                "The loader looks for drivers in another directory",
+                "There are two directories of .icd files, and it reads only one.");
+    if (clues[CLUE_NO_DEV_NAME])
+        suspect(lineup, lineup->healthy ? DECISIVE - 5 : FITTING + 10, "no-dev-symlink",
+                "The program opens libOpenCL.so, and only libOpenCL.so.1 is installed",
+                "The list of libraries lacks the name without a version.");
+    if (clues[CLUE_BUNDLED])
+        suspect(lineup, lineup->healthy || clues[CLUE_AFTER_UPGRADE] ? FITTING - 5 : PLAUSIBLE,
+                "bundled-library", "The program's own libraries keep the driver from loading",
+                "It brings libraries that drivers also use.");
+    if (!in_container(snapshot) || clues[CLUE_CUDA_WORKS] || clues[CLUE_NODES_PASSED] ||
+        lineup->in_kfd)
+        return;
+    bool lacks_kfd =
+        clues[CLUE_ONLY_DRI_PASSED] && lineup->vendor == PCI_VENDOR_AMD && !clues[CLUE_HAS_MESA];
+    if (lacks_kfd || !clues[CLUE_ONLY_DRI_PASSED])
+        suspect(lineup, lacks_kfd || clues[CLUE_NO_NODES_PASSED] ? TELLING + 10 : PLAUSIBLE,
+                "container-no-devices", "The container lacks the GPU's device nodes",
+                lacks_kfd ? "ROCm needs /dev/kfd as well as /dev/dri."
+                          : "Nothing shows them passed in.");
+}
+
+static void suspect_access(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    bool nvidia = lineup->vendor == PCI_VENDOR_NVIDIA, service = clues[CLUE_SERVICE];
+    bool opens = clues[CLUE_FAILS_AS_ROOT] || (lineup->in_kfd && !service);
+    const char *fault = "device-node-permission", *claim = "This user may not open the GPU";
+    if (clues[CLUE_WORKS_AS_ROOT] && !nvidia)
+        suspect(lineup, DECISIVE + 10, fault, claim, "It works as root.");
+    else if (clues[CLUE_LACKS_GROUPS] && !opens && !nvidia)
+        suspect(lineup, lineup->has_platform || lineup->has_package ? TELLING + 5 : PLAUSIBLE,
+                fault, claim, "The user is not in the group that owns its nodes.");
+    else if (clues[CLUE_ONLY_VIDEO_GROUP] && !clues[CLUE_IN_GROUPS] && !opens && !nvidia &&
+             !(system_is(snapshot, "ubuntu") && version_below(snapshot->system.release, "20")))
+        suspect(lineup, FITTING, fault, claim,
+                "The user is in video, and the nodes now belong to render.");
+    else if (!opens && !clues[CLUE_IN_GROUPS] && !nvidia && (service || !lineup->healthy))
+        suspect(lineup,
+                service && lineup->healthy ? FITTING
+                : lineup->has_platform     ? PLAUSIBLE - 5
+                                           : POSSIBLE,
+                fault, claim, "A service's account gets none of the access that a login does.");
+    if (clues[CLUE_SELINUX])
+        suspect(lineup,
+                service || in_container(snapshot) ? DECISIVE
+                : lineup->healthy                 ? TELLING
+                                                  : PLAUSIBLE,
+                "selinux-denies-gpu", "SELinux denies access to the GPU",
+                "The policy is enforced on a confined program.");
+    if (service)
+        suspect(lineup,
+                clues[CLUE_STRICT_UNIT] ? DECISIVE
+                : lineup->healthy       ? PLAUSIBLE
+                                        : POSSIBLE,
+                "service-confinement", "The unit's settings keep the service from the GPU",
+                "systemd restricts its devices or files.");
+}
+
+static void suspect_variables(struct lineup *lineup)
+{
+    static const char *const masks[] = {"ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+                                        "CUDA_VISIBLE_DEVICES"};
+    const struct snapshot *snapshot = lineup->snapshot;
+    const struct variable *vendors = find_variable(snapshot, "OCL_ICD_VENDORS");
+    bool is_usual = vendors && text_matches(vendors->value, "/etc/OpenCL/vendors&!.icd|:");
+    if (!vendors && lineup->clues[CLUE_LOADER_VARIABLE])
+        suspect(lineup, TELLING, "loader-env-misuse",
+                "A variable of the loader hides the installed drivers",
+                "Loaders agree only on OCL_ICD_VENDORS with one directory.");
+    if (vendors && !is_usual)
+        suspect(lineup, snapshot->loader.loader.kind == LOADER_KHRONOS ? DECISIVE : TELLING - 5,
+                "loader-env-misuse", "OCL_ICD_VENDORS hides the installed drivers",
+                formatted(lineup->diagnosis, "OCL_ICD_VENDORS=%s", vendors->value));
+    for (size_t i = 0; i < COUNT_OF(masks); i++) {
+        const struct variable *mask = find_variable(snapshot, masks[i]);
+        if (mask && *mask->value != '0' &&
+            may_be(lineup, i < 2 ? PCI_VENDOR_AMD : PCI_VENDOR_NVIDIA))
+            suspect(lineup, TELLING, "hsa-override-or-mask", "A variable hides the GPU",
+                    formatted(lineup->diagnosis, "%s=%s", mask->name, mask->value));
+    }
+}
+
+/* The one driver that lists the GPU, or else the only one that is spoken of. */
+static enum driver working_driver(const struct snapshot *snapshot)
+{
+    const bool *clues = snapshot->clues;
+    uint32_t vendor = main_vendor(snapshot);
+    if (snapshot->device_count)
+        return sole_driver(snapshot);
+    if (vendor == PCI_VENDOR_NVIDIA)
+        return DRIVER_NVIDIA;
+    if (clues[CLUE_HAS_ROCM] || clues[CLUE_HAS_AMDGPU_PRO])
+        return clues[CLUE_HAS_MESA] ? DRIVER_OTHER : DRIVER_AMD_APP;
+    return clues[CLUE_HAS_RUSTICL] ? DRIVER_RUSTICL
+           : clues[CLUE_HAS_MESA]  ? DRIVER_CLOVER
+           : clues[CLUE_HAS_INTEL] ? DRIVER_INTEL
+           : clues[CLUE_HAS_POCL]  ? DRIVER_POCL
+                                   : DRIVER_OTHER;
+}
+
+/* The GPU works for others, so the cause lies with the program. */
+static void suspect_program(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    enum driver sole = working_driver(snapshot);
+    if (sole == DRIVER_RUSTICL)
+        suspect(
+            lineup,
+            clues[CLUE_SERVICE] || clues[CLUE_FROM_DESKTOP] ? TELLING + 5
+            : clues[CLUE_WORKS_AS_ROOT]                     ? RULED_OUT
+            : find_variable(snapshot, "RUSTICL_ENABLE")     ? FITTING
+                                                            : PLAUSIBLE,
+            "rusticl-not-enabled", "The program does not get RUSTICL_ENABLE",
+            "Only Rusticl serves the GPU, and a shell's variables reach no service or launcher.");
+    if (sole == DRIVER_CLOVER)
+        suspect(lineup, TELLING, "clover-opencl-1.1", "The program needs more than Clover offers",
+                "Only Clover, with OpenCL 1.1 and no images, serves the GPU.");
+    if (clues[CLUE_ROCM_CLINFO] && !clues[CLUE_CONDA] && !clues[CLUE_SERVICE])
+        suspect(lineup, clues[CLUE_NO_PLATFORM] ? TELLING : FITTING, "icd-library-not-on-path",
+                "ROCm's OpenCL library is not where the linker looks",
+                "AMD's own clinfo finds it beside itself, and other programs do not.");
+    if (sole == DRIVER_RUSTICL && strcmp(snapshot->program.name, "darktable") == 0)
+        suspect(lineup, FITTING + 5, "program-requirement",
+                "darktable leaves Rusticl off until it is chosen", "A driver lists the GPU.");
+    /* Mesa offers its platforms on any machine, and the loader's order is not fixed. */
+    bool has_spare = sole == DRIVER_NVIDIA || sole == DRIVER_INTEL;
+    has_spare &= find_platform(snapshot, DRIVER_CLOVER) ||
+                 find_platform(snapshot, DRIVER_RUSTICL) || clues[CLUE_HAS_MESA];
+    EACH_PLATFORM (platform, snapshot)
+        has_spare |= platform_is_empty(snapshot, platform);
+    if (has_spare && !clues[CLUE_NO_PLATFORM])
+        suspect(lineup, FITTING + 5, "wrong-device",
+                "The program trips over a platform without a device",
+                "OpenCL works, but beside the GPU's platform there is an empty one.");
+    bool first_has_gpu = snapshot->platform_count < 2 || snapshot->platforms[0].cut_off;
+    EACH_DEVICE (device, snapshot)
+        first_has_gpu |= device->platform == 0 && device->device.type == DEVICE_GPU;
+    if (!first_has_gpu && !clues[CLUE_NO_PLATFORM])
+        suspect(lineup, FITTING + 10, "wrong-device",
+                "The program takes the first platform, which has no GPU",
+                formatted(lineup->diagnosis, "Platform 0 is %s.",
+                          snapshot->platforms[0].platform.name));
+    if (!in_container(snapshot))
+        suspect(lineup,
+                clues[CLUE_NO_PLATFORM] ? POSSIBLE
+                : clues[CLUE_REFUSED]   ? FITTING + 12
+                                        : PLAUSIBLE,
+                "program-requirement",
+                "OpenCL works; the program's own requirement or setting is the obstacle",
+                "A driver lists the GPU.");
+    if (clues[CLUE_NO_PLATFORM] && !in_container(snapshot))
+        suspect(lineup, PLAUSIBLE + 5, "loader-shadowed",
+                "The program uses another loader than clinfo",
+                "It finds no platform where clinfo finds one.");
+}
+
+static void suspect_rocm_library(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const struct icd_facts *icd = find_icd(snapshot, DRIVER_AMD_APP);
+    const char *library = icd ? icd->icd.library : "", *named = text_after(library, "/rocm-");
+    bool moved =
+        named && snapshot->software.rocm[0] && !text_starts(named, snapshot->software.rocm);
+    if (!icd && (lineup->clues[CLUE_ICDS_LISTED] || !lineup->clues[CLUE_HAS_AMD_OPENCL]))
+        return;
+    if (*library != '/')
+        suspect(lineup, *library ? TELLING - 5 : PLAUSIBLE, "icd-library-not-on-path",
+                "ROCm's OpenCL library is not where the linker looks",
+                "AMD's .icd file gives only a name, and the library lies under /opt.");
+    if (!*library || *library == '/')
+        suspect(lineup,
+                moved                                        ? DECISIVE
+                : named || lineup->clues[CLUE_AFTER_UPGRADE] ? FITTING + 5
+                                                             : POSSIBLE,
+                "icd-stale-path", "AMD's .icd file names a library that is gone",
+                "It holds the path of one release, and is not rewritten for the next.");
+    suspect(lineup, POSSIBLE + 10, "icd-missing-dependency",
+            "AMD's driver lacks a library that it needs", "");
+}
+
+static void suspect_amd(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    const struct gpu_facts *gpu = lineup->gpu;
+    enum generation generation = gpu ? chip_of(gpu)->generation : GENERATION_UNKNOWN;
+    bool has_amd_app = find_platform(snapshot, DRIVER_AMD_APP);
+    bool installed = clues[CLUE_HAS_ROCM] || clues[CLUE_HAS_AMDGPU_PRO] ||
+                     snapshot->software.rocm[0] || find_icd(snapshot, DRIVER_AMD_APP);
+    bool enabled = strstr(variable_value(snapshot, "RUSTICL_ENABLE"), "radeonsi");
+    if (!finding_find(lineup->diagnosis, "rusticl-too-old") && !enabled &&
+        !version_below(mesa_version(snapshot), "23.1") &&
+        !(gpu && driver_is_empty(snapshot, DRIVER_RUSTICL)))
+        suspect(lineup,
+                driver_is_empty(snapshot, DRIVER_RUSTICL) ? (has_amd_app ? POSSIBLE : TELLING - 5)
+                : clues[CLUE_HAS_RUSTICL] && !installed && !clues[CLUE_NO_PLATFORM] ? TELLING - 5
+                : clues[CLUE_HAS_MESA] && !installed && !clues[CLUE_PLATFORMS_LISTED] &&
+                        !clues[CLUE_NO_PLATFORM]
+                    ? FITTING + 5
+                    : RULED_OUT,
+                "rusticl-not-enabled", "Rusticl is not enabled for the GPU",
+                "It lists only the GPUs that RUSTICL_ENABLE names.");
+    bool on_mesa = !installed && clues[CLUE_HAS_MESA];
+    if (on_mesa && version_below(mesa_version(snapshot), "23.1") && clues[CLUE_HAS_RUSTICL])
+        suspect(lineup, TELLING, "rusticl-too-old", "Mesa is too old to run Rusticl on AMD GPUs",
+                "Rusticl has radeonsi from 23.1 on.");
+    if (on_mesa && clues[CLUE_HAS_CLOVER] && !find_platform(snapshot, DRIVER_CLOVER) &&
+        version_from(mesa_version(snapshot), "25.1"))
+        suspect(lineup, TELLING, "clover-removed", "Clover is gone from Mesa",
+                "Distributions dropped it with 25.1 or 25.2.");
+    if (enabled && (driver_is_empty(snapshot, DRIVER_RUSTICL) || on_mesa)) {
+        suspect(lineup, mesa_version(snapshot)[0] ? RULED_OUT : PLAUSIBLE, "rusticl-too-old",
+                "Mesa is older than 23.1", "Rusticl stays empty although it is enabled.");
+        suspect(lineup, PLAUSIBLE, "rusticl-no-libclc", "Rusticl lacks libclc's SPIR-V files",
+                "Rusticl stays empty although it is enabled.");
+    }
+    if (!has_amd_app && installed && clues[CLUE_NO_PLATFORM] + clues[CLUE_PLATFORMS_LISTED])
+        suspect_rocm_library(lineup);
+    else if (!has_amd_app && !installed)
+        return;
+    if (generation == GENERATION_GCN_1 || generation == GENERATION_GCN_2)
+        suspect(lineup, TELLING - 5, "si-cik-kernel-driver",
+                "AMD's drivers cannot use a card this old as it is",
+                "It is a GCN 1 or 2 chip, which ROCm lacks and which runs on radeon by default.");
+    if (gpu && version_below(snapshot->software.rocm, chip_first_release(gpu, DRIVER_AMD_APP)))
+        suspect(lineup, TELLING, "driver-too-old", "This ROCm is older than the GPU",
+                "It does not know the chip.");
+    bool pre_vega = generation == GENERATION_GFX8 || generation == GENERATION_UNKNOWN;
+    bool tried =
+        *variable_value(snapshot, "ROC_ENABLE_PRE_VEGA") == '1' && rocm_below(snapshot, "6.0");
+    if (pre_vega && (clues[CLUE_HAS_ROCM] || !clues[CLUE_HAS_AMDGPU_PRO]) &&
+        !clues[CLUE_NO_PLATFORM] && !rocm_below(snapshot, "4.5") && !tried &&
+        !finding_exists(lineup->diagnosis, "rocm-polaris-dropped"))
+        suspect(lineup, generation ? TELLING - 5 : PLAUSIBLE - 5, "rocm-polaris-dropped",
+                "ROCm leaves out cards older than Vega, such as the RX 580",
+                "It has done so since 4.5.");
+    if (generation == GENERATION_GFX8 && !lineup->in_kfd && !rocm_from(snapshot, "6.0"))
+        suspect(lineup, clues[CLUE_LESSER_SLOT] ? TELLING : PLAUSIBLE, "pcie-atomics",
+                "The card's slot lacks PCIe atomics", "ROCm needs them on this generation.");
+    if (!clues[CLUE_NO_PLATFORM] && lineup->in_kfd &&
+        (generation != GENERATION_GFX8 || rocm_below(snapshot, "4.5")))
+        suspect(
+            lineup, FITTING + 10, "icd-missing-dependency",
+            "ROCm's compiler library, or one that it needs, does not load",
+            "ROCm's lower layer has the GPU, and its OpenCL driver drops it without a compiler.");
+    else if (has_amd_app)
+        suspect(lineup, POSSIBLE, "icd-missing-dependency", "ROCm's compiler library does not load",
+                "");
+}
+
+static void suspect_nvidia(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    const struct variable *parts = find_variable(snapshot, "NVIDIA_DRIVER_CAPABILITIES");
+    if (parts && !text_matches(parts->value, "compute|all"))
+        suspect(lineup, DECISIVE + 10, "container-no-devices",
+                "The container lacks NVIDIA's compute libraries",
+                "NVIDIA_DRIVER_CAPABILITIES does not name compute.");
+    if (!lineup->has_icd && in_container(snapshot))
+        suspect(lineup, clues[CLUE_CUDA_WORKS] || clues[CLUE_NODES_PASSED] ? DECISIVE : FITTING + 5,
+                "nvidia-container-no-icd", "NVIDIA's driver has no .icd file in the container",
+                "NVIDIA's toolkit brings the library in, but does not register it.");
+    else if (!lineup->has_icd && clues[CLUE_ICDS_LISTED] && lineup->has_package)
+        suspect(lineup, DECISIVE, "nvidia-container-no-icd", "NVIDIA's driver has no .icd file",
+                "Its library is installed, and /etc/OpenCL/vendors does not name it.");
+    if (clues[CLUE_WORKS_AS_ROOT])
+        suspect(lineup, DECISIVE + 10, "nvidia-uvm", "NVIDIA's compute module is not loaded",
+                "It works as root, who may load nvidia_uvm and make its node.");
+    else if (node_is(snapshot, "/dev/nvidia-uvm", NODE_MISSING))
+        suspect(lineup, DECISIVE + 10, "nvidia-uvm", "NVIDIA's compute module is not loaded",
+                "/dev/nvidia-uvm is missing.");
+    else if (clues[CLUE_AFTER_SUSPEND])
+        suspect(lineup, DECISIVE + 10, "nvidia-uvm", "NVIDIA's compute module is stuck",
+                "It fails after a suspend.");
+    else if (!lineup->healthy && (lineup->has_icd || !clues[CLUE_ICDS_LISTED]))
+        suspect(lineup,
+                lineup->has_icd       ? FITTING
+                : lineup->has_package ? PLAUSIBLE
+                                      : POSSIBLE,
+                "nvidia-uvm", "NVIDIA's compute module is not loaded",
+                "Its OpenCL driver is installed, but does not start.");
+    if (!clues[CLUE_CUDA_WORKS] && !lineup->healthy)
+        suspect(lineup, clues[CLUE_AFTER_UPGRADE] ? FITTING + 15 : POSSIBLE,
+                "nvidia-version-mismatch", "NVIDIA's libraries and kernel module differ in version",
+                "It began with an upgrade.");
+}
+
+static void suspect_intel(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const struct gpu_facts *gpu = lineup->gpu;
+    const char *version = snapshot->software.intel;
+    if (lineup->clues[CLUE_HAS_RUSTICL] && !lineup->has_package &&
+        !lineup->clues[CLUE_NO_PLATFORM] &&
+        !strstr(variable_value(snapshot, "RUSTICL_ENABLE"), "iris"))
+        suspect(lineup, TELLING - 5, "rusticl-not-enabled", "Rusticl is not enabled for the GPU",
+                "It lists only the GPUs that RUSTICL_ENABLE names.");
+    if (lineup->clues[CLUE_HAS_BEIGNET])
+        suspect(lineup, lineup->has_package ? PLAUSIBLE : TELLING - 5, "beignet",
+                "Beignet, Intel's old driver, does not support this GPU",
+                "It was abandoned in 2018.");
+    if (!lineup->has_icd && !lineup->has_package)
+        return;
+    bool legacy = gpu && chip_is_legacy_intel(gpu);
+    if (legacy && !version_below(version, "24.36"))
+        suspect(lineup,
+                *version                            ? DECISIVE
+                : lineup->clues[CLUE_AFTER_UPGRADE] ? FITTING + 10
+                                                    : PLAUSIBLE + 5,
+                "intel-legacy-gpu", "Intel's runtime has dropped this GPU",
+                "Releases after 24.35 lack Gen8 to Gen11.");
+    if (version_from(snapshot->system.kernel, "6.8") &&
+        (*version
+             ? version_below(version, "24.09")
+             : lineup->clues[CLUE_AFTER_UPGRADE] && version_below(snapshot->system.kernel, "6.10")))
+        suspect(lineup, TELLING, "driver-too-old", "Intel's runtime is too old for this kernel",
+                "Releases up to 24.05 find no GPU from Linux 6.8 on.");
+    else if (gpu && *chip_first_release(gpu, DRIVER_INTEL))
+        suspect(lineup,
+                strcmp(gpu->pci.kernel_driver, "xe") == 0 ||
+                        (!*version && version_from(chip_first_release(gpu, DRIVER_INTEL), "23"))
+                    ? FITTING + 5
+                    : PLAUSIBLE,
+                "driver-too-old", "Intel's runtime is too old for this GPU or its kernel driver",
+                "Distributions' packages lag behind Intel's GPUs.");
+    suspect(lineup, text_starts(version, "25.18.33578") ? TELLING : PLAUSIBLE,
+            "intel-runtime-broken", "The parts of Intel's runtime do not match",
+            "It is installed, but offers no platform.");
+}
+
+static void suspect_installation(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    bool listed = clues[CLUE_PLATFORMS_LISTED] || clues[CLUE_NO_PLATFORM];
+    bool registers =
+        lineup->vendor == PCI_VENDOR_NVIDIA && (in_container(snapshot) || lineup->has_package);
+    const char *claim =
+        lineup->gpu ? formatted(lineup->diagnosis, "No OpenCL driver is installed for the %s",
+                                gpu_title(snapshot, lineup->gpu).text)
+                    : "No OpenCL driver is installed for the GPU";
+    /* AMD's stacks install well without their OpenCL part. */
+    bool has_part =
+        lineup->has_package && (lineup->vendor != PCI_VENDOR_AMD || clues[CLUE_HAS_AMD_OPENCL] ||
+                                clues[CLUE_HAS_MESA] || !listed);
+    has_part |= clues[CLUE_WORKED_BEFORE];
+    if (clues[CLUE_VIRTUAL_MACHINE] && !lineup->vendor && !lineup->has_platform &&
+        !lineup->has_icd) {
+        suspect(lineup, TELLING - 5, "no-icd-files", "No OpenCL driver is installed",
+                "A virtual machine's display adapter has none.");
+    } else if (clues[CLUE_DRIVER_REMOVED] && !lineup->has_platform) {
+        suspect(lineup, TELLING, "no-icd-files", claim, "Its package was removed.");
+    } else if (!lineup->has_platform && !lineup->has_icd && !registers) {
+        if (clues[CLUE_ICDS_LISTED])
+            suspect(lineup, TELLING + 10, "no-icd-files",
+                    lineup->has_package ? "The driver is installed, but not registered" : claim,
+                    "/etc/OpenCL/vendors has no file for it.");
+        else
+            suspect(lineup,
+                    has_part                             ? PLAUSIBLE - 5
+                    : listed || snapshot->platform_count ? FITTING + 5
+                    : in_container(snapshot)             ? PLAUSIBLE - 5
+                                                         : FITTING - 5,
+                    "no-icd-files", claim,
+                    "No platform serves it, and the text shows no such package.");
+    }
+    bool bound = clues[CLUE_CUDA_WORKS] ||
+                 (lineup->gpu && (lineup->gpu->in_kfd || lineup->gpu->pci.kernel_driver[0]));
+    if (!bound && !in_container(snapshot))
+        suspect(lineup,
+                clues[CLUE_SECURE_BOOT]     ? TELLING
+                : clues[CLUE_AFTER_UPGRADE] ? PLAUSIBLE
+                                            : POSSIBLE,
+                "kernel-driver-missing", "The GPU's kernel driver is not loaded",
+                "Secure Boot refuses modules that DKMS builds.");
+    if (!lineup->vendor && !snapshot->platform_count)
+        suspect(lineup, PLAUSIBLE + 10, "icd-missing-dependency",
+                "A driver is installed, but does not load", "");
+}
+
+static void survey(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues = snapshot->clues;
+    lineup->gpu = main_gpu(snapshot);
+    lineup->vendor = main_vendor(snapshot);
+    lineup->in_kfd = clues[CLUE_ROCMINFO_WORKS] || (lineup->gpu && lineup->gpu->in_kfd);
+    const struct gpu_facts any = {.pci.vendor_id = lineup->vendor};
+    /* Rusticl serves Intel's GPUs too, but comes with Mesa for any. */
+    EACH_PLATFORM (platform, snapshot)
+        lineup->has_platform |= lineup->vendor ? driver_is_for(platform->platform.driver, &any) &&
+                                                     (lineup->vendor == PCI_VENDOR_AMD ||
+                                                      !driver_is_mesa(platform->platform.driver))
+                                               : platform->platform.driver != DRIVER_POCL &&
+                                                     platform->platform.driver != DRIVER_CLOVER;
+    EACH_ICD (icd, snapshot)
+        lineup->has_icd |= !lineup->vendor || driver_is_for(icd_driver(snapshot, icd), &any);
+    if (lineup->vendor == PCI_VENDOR_INTEL) {
+        lineup->has_platform = false; /* its GPU runtime offers none without a GPU */
+        lineup->has_icd = find_icd(snapshot, DRIVER_INTEL);
+    }
+    lineup->has_package =
+        lineup->vendor == PCI_VENDOR_AMD
+            ? clues[CLUE_HAS_ROCM] || clues[CLUE_HAS_AMDGPU_PRO] || clues[CLUE_HAS_MESA]
+        : lineup->vendor == PCI_VENDOR_NVIDIA
+            ? clues[CLUE_HAS_NVIDIA]
+            : clues[CLUE_HAS_INTEL] || snapshot->software.intel[0];
+    /* What worked before an upgrade had a driver. */
+    lineup->has_package |= (clues[CLUE_AFTER_UPGRADE] || clues[CLUE_WORKED_BEFORE]) &&
+                           lineup->vendor == PCI_VENDOR_INTEL && !clues[CLUE_DRIVER_REMOVED];
+    bool refused = clues[CLUE_REFUSED] && !clues[CLUE_NO_PLATFORM] &&
+                   !driver_is_empty(snapshot, DRIVER_AMD_APP);
+    lineup->healthy = !any_gpu_stranded(snapshot) &&
+                      (any_gpu_works(snapshot) || clues[CLUE_WORKS_OUTSIDE] || refused);
+}
+
+static void gather_suspects(struct lineup *lineup)
+{
+    suspect_findings(lineup);
+    suspect_sandboxes(lineup);
+    suspect_access(lineup);
+    suspect_variables(lineup);
+    if (lineup->vendor == PCI_VENDOR_NVIDIA ||
+        (!lineup->vendor && lineup->clues[CLUE_AFTER_SUSPEND]))
+        suspect_nvidia(lineup);
+    if (lineup->healthy)
+        suspect_program(lineup);
+    if (lineup->healthy && !in_container(lineup->snapshot))
+        return;
+    /* What the host has says nothing of what is installed in a container. */
+    if (lineup->healthy)
+        lineup->has_platform = lineup->has_platform && !lineup->clues[CLUE_NO_PLATFORM];
+    suspect_installation(lineup);
+    if (may_be(lineup, PCI_VENDOR_AMD))
+        suspect_amd(lineup);
+    if (lineup->vendor == PCI_VENDOR_INTEL)
+        suspect_intel(lineup);
+}
+
+static void accuse(struct diagnosis *diagnosis, const struct suspect *first)
+{
+    diagnosis->fault = fault_find(first->fault);
+    /* A check may have found the same, with more facts. */
+    diagnosis->current = finding_find(diagnosis, first->fault);
+    if (diagnosis->current && diagnosis->current->severity == SEVERITY_ERROR &&
+        diagnosis->current->certainty == LIKELY)
+        return;
+    finding_raise(diagnosis, SEVERITY_ERROR, "%s", first->claim);
+    if (first->because)
+        finding_evidence(diagnosis, "%s", first->because);
+    finding_doubt(diagnosis, LIKELY);
+}
+
+static void list_candidates(const struct lineup *lineup, enum severity severity)
+{
+    struct diagnosis *diagnosis = lineup->diagnosis;
+    const char *id =
+        lineup->clues[CLUE_NO_PLATFORM] && !lineup->healthy ? "no-icd-files" : "gpu-not-reached";
+    diagnosis->current = finding_find(diagnosis, id);
+    if (!diagnosis->current || diagnosis->current->certainty != UNDECIDED) {
+        diagnosis->fault = fault_find(id);
+        finding_raise(diagnosis, severity, "%s",
+                      lineup->healthy                   ? "OpenCL works, but not for the program"
+                      : lineup->clues[CLUE_NO_PLATFORM] ? "No driver is installed, or none starts"
+                      : misses_gpu(lineup->snapshot) || lineup->snapshot->platform_count
+                          ? "No driver lists the GPU"
+                          : "OpenCL fails, in a way that the text does not tell");
+        finding_evidence(diagnosis, "The facts do not decide between the causes.");
+    }
+    finding_doubt(diagnosis, UNDECIDED);
+    if (lineup->healthy && diagnosis->current)
+        diagnosis->current->decider = "clinfer doctor -- PROGRAM";
+    if (lineup->count)
+        finding_advice(diagnosis, "These causes fit, the likeliest first:");
+    for (size_t i = 0; i < lineup->count && i < MAX_CANDIDATES; i++)
+        finding_advice(diagnosis, "%zu. %s [%s]", i + 1, lineup->suspects[i].claim,
+                       lineup->suspects[i].fault);
+    if (!lineup->count || !diagnosis->current || !lineup->suspects[0].because)
+        return;
+    finding_advice(diagnosis, "If it is the first:");
+    const struct fault *own = diagnosis->current->fault;
+    diagnosis->current->fault = fault_find(lineup->suspects[0].fault);
+    fix_as_usual(diagnosis);
+    diagnosis->current->fault = own;
+}
+
+static bool has_status(const struct snapshot *snapshot, int status)
+{
+    EACH_LINE (line, snapshot)
+        if (message_has_status(line->text, status))
+            return true;
+    return false;
+}
+
+/* Each driver has its own way of losing its compiler. */
+static void suspect_compiler(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    int weight = clues[CLUE_EVERY_PROGRAM] ? TELLING : RULED_OUT;
+    const char *because = "Even the simplest kernels fail to build.";
+    enum driver driver =
+        snapshot->device_count == 1 ? snapshot->devices[0].device.driver : working_driver(snapshot);
+    if (driver == DRIVER_OTHER && !snapshot->device_count && clues[CLUE_HAS_CLOVER])
+        driver = DRIVER_CLOVER;
+    bool too_new = lineup->gpu && chip_of(lineup->gpu)->generation == GENERATION_RDNA;
+    if (driver == DRIVER_CLOVER && too_new)
+        suspect(lineup, TELLING, "clover-missing-bitcode", "Clover cannot compile for this chip",
+                "libclc has no bitcode for RDNA.");
+    else if (driver == DRIVER_CLOVER)
+        suspect(lineup, TELLING, "clover-opencl-1.1",
+                "The kernels need more than Clover can compile",
+                "It has only OpenCL 1.1, and no function calls.");
+    else if (driver == DRIVER_NVIDIA)
+        suspect(lineup, weight, "compiler-part-missing",
+                "NVIDIA's driver does not find its compiler, libnvidia-nvvm", because);
+    else if (driver == DRIVER_AMD_APP)
+        suspect(lineup, weight, "compiler-part-missing", "ROCm lacks comgr or its device library",
+                because);
+    else if (driver == DRIVER_RUSTICL)
+        suspect(lineup, weight, "clang-headers-missing", "Rusticl lacks clang's headers", because);
+}
+
+/* Symptoms other than a missing GPU, which mostly have one cause each. */
+static void suspect_by_symptom(struct lineup *lineup)
+{
+    static const struct {
+        enum clue clue;
+        bool is_trouble; /* in itself, with no other complaint */
+        const char *fault, *claim, *because;
+    } symptoms[] = {
+        {CLUE_DISGUISED, false, "hsa-override-or-mask",
+         "HSA_OVERRIDE_GFX_VERSION disguises the GPU as another chip",
+         "ROCm gives a board the target of another family."},
+        {CLUE_HANGS, true, "enumeration-hang", "A driver hangs while it starts",
+         "Merely listing the devices does so."},
+        {CLUE_CRASHES, true, "enumeration-crash", "A driver crashes while it starts",
+         "Merely listing the devices does so."},
+        {CLUE_LISTED_TWICE, true, "duplicate-platform",
+         "Two drivers, or two entries for one, list the same GPU",
+         "The text says that it appears twice."},
+        {CLUE_WRONG_DEVICE, true, "wrong-device",
+         "The program takes the first device, not the best",
+         "The text says that it runs on another."},
+        {CLUE_BUFFER_LIMIT, false, "max-single-allocation",
+         "The driver limits one buffer to a part of the memory",
+         "Allocations fail above a fixed size."},
+        {CLUE_LONG_KERNEL, false, "gpu-watchdog", "The kernel driver stops jobs that run too long",
+         "Only long kernels fail."},
+        {CLUE_SMALL_MEMORY, false, "out-of-device-memory",
+         "The driver sees only the firmware's share of an APU's memory",
+         "It reports a few hundred MiB; the firmware's setup may offer more."},
+        {CLUE_NEEDS_FP16, false, "device-lacks-feature",
+         "The program needs fp16, which the device or its driver lacks",
+         "The text speaks of it as missing."},
+        {CLUE_NEEDS_FP64, false, "device-lacks-feature",
+         "The program needs fp64, which the device or its driver lacks",
+         "The text speaks of it as missing."},
+    };
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    bool troubled = clues[CLUE_COMPLAINT] || snapshot->log_count || misses_gpu(snapshot);
+    for (size_t i = 0; i < COUNT_OF(symptoms); i++)
+        if (clues[symptoms[i].clue] && (troubled || symptoms[i].is_trouble) &&
+            (text_starts(symptoms[i].fault, "enumeration") || !clues[CLUE_NO_PLATFORM]))
+            suspect(lineup, TELLING, symptoms[i].fault, symptoms[i].claim, symptoms[i].because);
+    bool wants_cpu = clues[CLUE_WANTS_CPU] || (clues[CLUE_HAS_POCL] && !has_gpu(snapshot));
+    if (troubled && wants_cpu && strcmp(snapshot->program.name, "darktable") == 0)
+        suspect(lineup, TELLING, "program-requirement",
+                "OpenCL works, but darktable takes no CPU device",
+                "Its own code for the CPU is faster.");
+    if (clues[CLUE_SERVICE] && has_status(snapshot, -6))
+        suspect(lineup, TELLING, "service-confinement",
+                "The unit's settings keep the driver from working",
+                "ROCm gives -6 for a queue when it cannot compile its own kernels.");
+    if (clues[CLUE_WRONG_RESULTS] && (snapshot->software.clblast[0] || clues[CLUE_CLBLAST])) {
+        if (lineup->vendor == PCI_VENDOR_AMD)
+            suspect(lineup, TELLING, "clblast-amd-wrong-results",
+                    "CLBlast gets wrong numbers on this AMD driver",
+                    "That is known of Clover, and of GCN 1 on AMD's driver.");
+        else if (!version_from(snapshot->software.clblast, "1.6.3"))
+            suspect(lineup, TELLING, "clblast-gemmk1-wrong-results",
+                    "CLBlast before 1.6.3 gets large products wrong",
+                    "Its GEMMK=1 kernel has a bug.");
+    }
+    if (clues[CLUE_BUILD_FAILS] || has_status(snapshot, -11) || has_status(snapshot, -46) ||
+        finding_exists(lineup->diagnosis, "kernel-build-failed"))
+        suspect_compiler(lineup);
+}
+
+/* Whether the program got as far as using a device. */
+static bool fails_at_work(const struct diagnosis *diagnosis)
+{
+    const bool *clues = diagnosis->snapshot->clues;
+    EACH_OF (finding, finding, diagnosis->findings, diagnosis->finding_count)
+        if (finding->severity == SEVERITY_ERROR && !finding->fault->hides_gpu)
+            return true;
+    return clues[CLUE_FAILS_AT_WORK] || clues[CLUE_WRONG_RESULTS] || clues[CLUE_BUILD_FAILS];
+}
+
+static bool is_clear(const struct lineup *lineup, bool vague)
+{
+    if (lineup->count == 1 && lineup->healthy)
+        return true;
+    const struct suspect *first = lineup->suspects, *second = first + 1,
+                         *end = first + lineup->count;
+    while (second < end && strcmp(second->fault, first->fault) == 0)
+        second++;
+    int lead = first->weight - (second < end ? second->weight : 0);
+    return first->weight > TELLING - 10 ||
+           (first->weight >= (vague ? FITTING : PLAUSIBLE) && lead >= POSSIBLE);
+}
+
+void check_suspects(struct diagnosis *diagnosis, const struct snapshot *snapshot)
+{
+    if (is_live(snapshot) || find_cause(diagnosis, CERTAIN))
+        return;
+    struct lineup lineup = {.diagnosis = diagnosis, .snapshot = snapshot};
+    survey(&lineup);
+    suspect_by_symptom(&lineup);
+    bool missed = misses_gpu(snapshot) || any_gpu_stranded(snapshot) ||
+                  finding_exists(diagnosis, "gpu-not-reached");
+    bool vague = (snapshot->clues[CLUE_COMPLAINT] || snapshot->clues[CLUE_REFUSED]) &&
+                 !fails_at_work(diagnosis) &&
+                 (lineup.vendor || snapshot->platform_count || snapshot->clues[CLUE_HAS_MESA]);
+    /* This may also be a machine without a GPU. */
+    bool idle = driver_is_empty(snapshot, DRIVER_AMD_APP) && !has_gpu(snapshot);
+    if (lineup.count) {
+        accuse(diagnosis, lineup.suspects);
+    } else if (missed || vague || idle) {
+        gather_suspects(&lineup);
+        if ((missed || vague) && is_clear(&lineup, !missed))
+            accuse(diagnosis, lineup.suspects);
+        else
+            list_candidates(&lineup, missed || vague ? SEVERITY_ERROR : SEVERITY_WARNING);
+    } else {
+        return;
+    }
+    if (diagnosis->current)
+        diagnosis->current->leads = true;
+}

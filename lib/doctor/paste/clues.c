@@ -1,0 +1,314 @@
+/* What people and programs say happens, and where. Each clause is read alone, so that "it works as
+ * root, but not as me" is not taken for a failure as root. */
+#include "doctor/messages.h"
+#include "doctor/paste/readers.h"
+
+#include <string.h>
+
+#define BAD                                                                                        \
+    " not |n't | no |cannot|fail|nothing|neither| 0 | zero |empty|never|unable|error|crash|"       \
+    "segfault| none|missing|unavailable|stopped|broke|vanish|disappear| gone| lost |refus|reject|" \
+    "ignor| nor |absent|without success| dies | lacks "
+#define GOOD                                                                                       \
+    " work| list| show| sees | see | saw | find| found|detect| fine|report|appear|succe|visible|"  \
+    "recogni| ok | is there|proper| runs |has devices| has opencl|normal|correct|enumerat"
+#define SPEAKER " i | my | i've | i'm | me | we | our "
+#define PAST "used to|before|worked|earlier|previous|at that point| until "
+#define ROOT                                                                                       \
+    " sudo | as root| root user| under root| for root| only root|superuser| root can| root sees"
+#define SUBJECT "opencl|clinfo|gpu| card|device|platform|graphics|radeon|rocm|driver"
+#define SEEING                                                                                     \
+    " detect| list| see | sees | seen| find| found| recogni| show| visible| available|appear|"     \
+    " offer|enumerat| pick| come up"
+#define NOT_HAD                                                                                    \
+    "!not installed|n't install|not install|uninstall|remov|purg| away |never| no rocm|without "   \
+    "rocm| no opencl-| no intel-| no mesa-"
+#define NOT_USED                                                                                   \
+    "! not a | not the | not using| not in a |rather than|instead of| non-| no docker| no flatpak"
+#define DRIVER_PACKAGE "opencl-icd|intel-opencl|rocm-opencl|opencl-nvidia|nvidia-opencl|opencl-mesa"
+
+static const struct {
+    enum clue clue;
+    const char *pattern;
+} phrases[] = {
+    {CLUE_NO_PLATFORM, "platform& 0 platform| zero platform| no platform| no opencl platform|"
+                       "platforms: 0|platforms 0|any opencl platform|any platform| no ocl platform|"
+                       "compatible platform found| 0 opencl platform| zero opencl platform|"
+                       "could not get platforms| none of |platforms is 0|platforms is zero|"
+                       "platform list is empty|empty list&!matching| null "},
+    {CLUE_NO_PLATFORM, " 1001 &error|code"},
+    {CLUE_NO_GPU, " no usable gpu| no devices found/left| no suitable devices| no opencl dev|"
+                  " no opencl gpu| no opencl-capable| no opencl capable| no gpu found|"
+                  "opencl not supported|unsupported gpu processing mode| no compatible gpu|"
+                  " no opencl support| no opencl "},
+    {CLUE_NO_GPU,
+     SUBJECT "& 0 device| zero device| no device| no gpu| no card|devices is zero|"
+             "devices is 0|count is 0|count is zero|"
+             "only the cpu|only cpu|only my cpu|only lists the cpu|"
+             "only shows the cpu|greyed out|grayed out|vanish|disappear|unavailable| is gone|"
+             "is missing from|is absent&!no devices found for|no devices found in|/dev/|"
+             "possibly no gpu|feature"},
+    {CLUE_NO_GPU,
+     SUBJECT "& not |n't |cannot|unable to|fails to|no longer|never |nothing|neither&" SEEING
+             "&!.so|.h |.h:|.icd|header|library|/dev/|file|firmware| bar |package|command"},
+    {CLUE_CRASHES,
+     "clinfo|clgetplatformids|clgetdeviceids|every opencl|any opencl|all opencl&"
+     "segfault|segmentation|crash|sigsegv|core dump|dumps core| abort| dies&! not crash|n't crash"},
+    {CLUE_CRASHES, " in clgetplatformids | in clicdgetplatformidskhr "},
+    {CLUE_HANGS,
+     "clinfo|clgetplatformids|clgetdeviceids|rocminfo& hang| hung|freez|stuck|never return|"
+     "never finish|never end|never exit|forever|d state|locks up&! not hang|n't hang"},
+    {CLUE_FAILS_AT_WORK,
+     "crash|segfault| slow|freez| hangs|artifact|artefact|glitch|corrupt|black image"},
+    {CLUE_WRONG_RESULTS,
+     "garbage|gibberish|wrong result|incorrect result|wrong output|nonsense|"
+     "wrong numbers|wrong answer|wrong values|results are wrong|incorrect output|l2 error"},
+    {CLUE_LISTED_TWICE, SUBJECT "& twice|two times|duplicate| doubled|two "
+                                "identical&!tried|install|reboot| ran | run |fast|slow"},
+    {CLUE_WRONG_DEVICE, "integrated|igpu|onboard|wrong gpu|wrong device|wrong card&"
+                        "instead of|rather than|wrong gpu|wrong device|wrong card|always &"
+                        " uses| picks| chooses| selects| runs on| takes|running on|using"},
+    {CLUE_NO_GPU,
+     " cpu |pocl&instead of|rather than|falls back|fall back| only &"
+     " uses| picks| chooses| selects| runs on|running on|using| list| show|falls back"},
+    {CLUE_NEEDS_FP16, "fp16|half precision|half-precision|half type&" BAD "|requir|need"},
+    {CLUE_NEEDS_FP64, "fp64|double precision|double-precision|double type&" BAD "|requir|need"},
+    {CLUE_REFUSED, "image support&" BAD},
+    {CLUE_REFUSED,
+     "requir|need|want|at least|demand&opencl 1.2|opencl 2|opencl c 1.2|opencl c 2|opencl 3"},
+    {CLUE_ONLY_VIDEO_GROUP, "group& video& in | member|added|belong|joined&!is member of"},
+    {CLUE_VIRTUAL_MACHINE,
+     "virtualbox|vmware|virtual machine| vm | vps |github actions| ci &!passthrough"},
+    {CLUE_LESSER_SLOT, " riser| x1 |pcie 2|pcie2| gen2|chipset|thunderbolt|atomics| fx-|phenom"},
+    {CLUE_WANTS_CPU, "processor| cpu &as an opencl device|as a device|opencl on "},
+    {CLUE_BUFFER_LIMIT, "allocat|buffer&4gb|4 gb|4gib|4 gib|2gb|2 gb|2 gib|2gib|quarter|25%&"
+                        "more than|larger|bigger|over |above|limit|beyond|exceed|only"},
+    {CLUE_LONG_KERNEL,
+     "kernel&long-running|long running|longer than|runs for|more than|after about&"
+     "second|long-running|long running"},
+    {CLUE_SMALL_MEMORY,
+     "256mb|256 mb|512mb|512 mb|256 mib|512 mib& only |just |insufficient|too little"},
+    {CLUE_BUILD_FAILS,
+     "kernel|opencl program&compil|build&fail|error|n't |cannot&!dkms|module|linux|header"},
+    {CLUE_EVERY_PROGRAM,
+     " even | every |simplest|trivial|hello world|any kernel|all kernels|any program&" BAD},
+    {CLUE_REFUSED,
+     " reject| refus|discard|blacklist| skips |unsupported|too old&"
+     "driver|device|gpu| card|platform|mesa|clover&!atomics|processing mode|rocm|kfd|runtime"},
+    {CLUE_LOADER_VARIABLE,
+     "ocl_icd_vendors|opencl_vendor_path|ocl_icd_filenames&!unset|not set|n't set|tried|help"},
+    {CLUE_ROCM_CLINFO, "/opt/rocm|/opt/amdgpu|rocm's |amd's &opencl/bin|clinfo"},
+    {CLUE_ROCMINFO_WORKS, "rocminfo| hip |pytorch&" GOOD "&! only |" BAD "|" PAST "|" ROOT},
+    {CLUE_WORKS_OUTSIDE,
+     "clinfo| the host|outside|natively|native package|native build|terminal|by hand|"
+     "other programs|other opencl&" GOOD "|does outside&!" BAD "|" PAST "|" ROOT
+     "| only |nvidia-smi|rocminfo|below|following|this:|vulkan|inside&gpu| card| fine| work|"
+     "device|correctly| it |platforms|proper|does outside|radeon"},
+    {CLUE_WORKS_AS_ROOT,
+     ROOT "&" GOOD "&!" BAD "| apt | dnf |dmesg|lspci| too | same|still| find /"},
+    {CLUE_WORKS_AS_ROOT,
+     "only|unless|until|need|require|except&" ROOT "&clinfo|opencl|gpu| work| run&! apt "},
+    {CLUE_FAILS_AS_ROOT, ROOT "& same|still|either|no difference|n't help|not help|even |"
+                              "nothing| too | also &! work"},
+    {CLUE_IN_GROUPS, "group& render& in | member|added|belong|joined&! not |n't |group-add"},
+    {CLUE_LACKS_GROUPS,
+     "group& render| video& not in |not a member|not member|n't in |not belong|n't belong"},
+    {CLUE_SERVICE,
+     "systemd|as a service|systemctl start|systemctl restart|systemctl status|"
+     "system service| daemon|/var/lib/boinc|fah-client|fahclient|execstart=|the service|"
+     "its service&!docker.service|docker daemon|systemd-"},
+    {CLUE_STRICT_UNIT, "protectsystem=strict|privatedevices=true|privatedevices=yes|"
+                       "devicepolicy=closed|devicepolicy=strict|memorydenywriteexecute=true|"
+                       "memorydenywriteexecute=yes"},
+    {CLUE_SELINUX, "selinux|setenforce|getenforce&enforc|permissive|denial|denie&!disabled"},
+    {CLUE_CONDA, "conda |conda/|conda2|conda3|conda-|conda's|mamba|miniforge&" NOT_USED},
+    {CLUE_BUNDLED, "appimage|/tmp/.mount_|/opt/resolve|steam-runtime|core22|fahcore&" NOT_USED},
+    {CLUE_FROM_DESKTOP,
+     "launcher|desktop icon|application menu|the menu|.desktop|app menu|its icon"},
+    {CLUE_WSL, " wsl|-wsl|/wsl/|subsystem for linux|/dev/dxg&" NOT_USED},
+    {CLUE_AFTER_SUSPEND,
+     "suspend| resum| sleep|hibernat| wak| woke&after|from|since|until|when|once"},
+    {CLUE_AFTER_UPGRADE,
+     "upgrad|updat|moved to&after|since|broke|stopped|until|today|yesterday|last|before"},
+    {CLUE_WORKED_BEFORE,
+     "used to|no longer|stopped working|worked|vanish|disappear| broke|any more|anymore"},
+    {CLUE_SECOND_FOLDER, "/usr/share/opencl|/usr/local/etc/opencl|/usr/etc/opencl"},
+    {CLUE_WORKS_AS_ROOT, ROOT "& once | after & work| appear| list&!" BAD},
+    {CLUE_WRONG_DEVICE, "integrated|igpu|onboard& picks| chooses| selects|defaults to&! not |n't "},
+    {CLUE_SECURE_BOOT, "secure boot|secureboot&enabled| on &!disabled| off"},
+    {CLUE_CUDA_WORKS,
+     "nvidia-smi| cuda &" GOOD "|driver version:|cuda version:&!" BAD "|" PAST "|came with"},
+    {CLUE_CUDA_WORKS, " cuda api cuda "},
+    {CLUE_NODES_PASSED, "--gpus|runtime=nvidia|runtime nvidia|runtime: nvidia|nvidia-docker|"
+                        "--privileged|nvidia.com/gpu|device /dev/kfd|device=/dev/kfd|- /dev/kfd|"
+                        "nvidia runtime|container toolkit|distrobox"},
+    {CLUE_NODES_PASSED, "/dev/kfd& pass| map| mount| give| gave&! not |n't "},
+    {CLUE_ONLY_DRI_PASSED,
+     "/dev/dri&device /dev|device=/dev|- /dev| pass| map| mount| give| gave&! not |n't "},
+    {CLUE_NO_NODES_PASSED, "docker run |podman run &!...|\\"},
+    {CLUE_HAS_ROCM, "rocm|opencl=rocr|opencl-amd |libamdocl64&" NOT_HAD},
+    {CLUE_HAS_AMDGPU_PRO,
+     "amdgpu-pro|amdgpu-install|opencl=legacy|opencl=pal|amdocl-orca| pro driver&" NOT_HAD},
+    {CLUE_HAS_AMD_OPENCL,
+     "rocm-opencl|rocm opencl|rocm's opencl|opencl=|usecase=opencl|opencl-amd|libamdocl|"
+     "opencl/bin|rocm-dkms|rocm-dev&" NOT_HAD},
+    {CLUE_HAS_MESA,
+     "mesa-opencl|mesa-libopencl|opencl-mesa|mesa's opencl|mesa opencl|mesa.opencl&" NOT_HAD},
+    {CLUE_HAS_CLOVER, "clover|opencl 1.1&" NOT_HAD},
+    {CLUE_HAS_RUSTICL, "rusticl&!not installed|uninstall|remov"},
+    {CLUE_HAS_POCL, " pocl&" NOT_HAD},
+    {CLUE_CLBLAST, "clblast"},
+    {CLUE_HAS_BEIGNET, "beignet&" NOT_HAD},
+    {CLUE_HAS_NVIDIA, "opencl-nvidia|nvidia-opencl|libnvidia-compute|drv-nvidia-cuda&" NOT_HAD},
+    {CLUE_HAS_INTEL, "intel-opencl|compute-runtime|compute runtime|libigdrcl| neo |intel's runtime|"
+                     "intel's opencl runtime|intel's opencl driver&" NOT_HAD},
+    {CLUE_DRIVER_REMOVED,
+     DRIVER_PACKAGE "&not installed|uninstall|remov|purg| away &!reinstall|mesa"},
+};
+
+/* Where the failing program is confined. Any other kind replaces a mere container. */
+static const struct {
+    enum sandbox sandbox;
+    const char *pattern;
+} sandboxes[] = {
+    {SANDBOX_CONTAINER,
+     " container| lxc| lxd|kubernetes|singularity|apptainer|distrobox&" NOT_USED},
+    {SANDBOX_DOCKER, "docker|--gpus|nvidia/cuda&" NOT_USED},
+    {SANDBOX_PODMAN, "podman&" NOT_USED},
+    {SANDBOX_SNAP, " snap | snap.|/snap/|snapcraft&" NOT_USED},
+    {SANDBOX_FLATPAK, "flatpak|flathub|/app/bin/&" NOT_USED},
+};
+
+static void read_clause(struct snapshot *snapshot, const char *clause)
+{
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (!snapshot->clues[phrases[i].clue] && text_matches(clause, phrases[i].pattern))
+            snapshot->clues[phrases[i].clue] = true;
+    enum sandbox *sandbox = &snapshot->system.sandbox;
+    for (size_t i = 0; i < COUNT_OF(sandboxes); i++)
+        if ((*sandbox == SANDBOX_NONE || *sandbox == SANDBOX_CONTAINER) &&
+            text_matches(clause, sandboxes[i].pattern))
+            *sandbox = sandboxes[i].sandbox;
+}
+
+/* The length of the clause that starts at a space, up to the space that ends it. */
+static size_t clause_length(const char *words)
+{
+    const char *at = words + 1;
+    for (; *at && at[1]; at++)
+        if (*at == ' ' && (strchr(".;!?", at[-1]) ||
+                           text_find_word("but while whereas although though however yet", at + 1,
+                                          strcspn(at + 1, " ")) >= 0))
+            break;
+    return (size_t)(at - words);
+}
+
+/* Programs also print "not" and "error" when all is well, but after a label, a mark or a time. */
+static bool is_complaint(const struct line *line, const char *clause, bool in_listing)
+{
+    const char *text = line->text;
+    if (in_listing && !strchr(".?!:", text[strlen(text) - 1]) && !text_matches(clause, SPEAKER))
+        return false;
+    bool is_labelled = text[strcspn(text, " ") - 1] == ':' || text_ends(line->words, " no ");
+    return ascii_is_letter(*text) && !is_labelled &&
+           text_matches(
+               clause,
+               " i | my | the | it | is | are | does| has | with | for | but | on |n't &" BAD
+               "|wrong|problem|why |nobody| only | idle&!no complaint|no problem|no error|without "
+               "error");
+}
+
+static void read_names(struct program_facts *program, const struct line *line)
+{
+    static const char *const services[][3] = {
+        {"boinc", "boinc-client", "boinc"},
+        {"fah-client", "fah-client", "fah-client"},
+        {"fahclient", "FAHClient", "fahclient"},
+        {"jellyfin", "jellyfin", "jellyfin"},
+    };
+    for (size_t i = 0; i < COUNT_OF(services) && !program->unit[0]; i++) {
+        if (strstr(line->words, services[i][0])) {
+            STORE(program->unit, services[i][1]);
+            STORE(program->user, services[i][2]);
+        }
+    }
+    static const char *const programs[] = {"darktable", "resolve", "hashcat", "blender",
+                                           "llama.cpp"};
+    for (size_t i = 0; i < COUNT_OF(programs) && !program->name[0]; i++)
+        if (strstr(line->words, programs[i]) && (i != 1 || strstr(line->text, "Resolve")))
+            STORE(program->name, programs[i]);
+    const char *id = text_after(line->text, "flatpak run ");
+    while (id && *id == '-')
+        id = text_after(id, " ");
+    if (id && !program->application[0])
+        STORE_PART(program->application, id, strcspn(id, " `"));
+}
+
+void clues_read_line(struct paste *paste, const struct line *line)
+{
+    struct snapshot *snapshot = paste->snapshot;
+    bool *clues = snapshot->clues;
+    char clause[LINE_BYTES + 4];
+    for (const char *at = line->words; at[0] && at[1];) {
+        size_t length = clause_length(at), kept = length - (strchr(".;!?", at[length - 1]) != NULL);
+        memcpy(clause, at, kept);
+        memcpy(clause + kept, " ", 2);
+        read_clause(snapshot, clause);
+        clues[CLUE_COMPLAINT] =
+            clues[CLUE_COMPLAINT] || is_complaint(line, clause, paste->clinfo.begun);
+        /* "And" may join two statements, or two words of one. */
+        char *joint = strstr(clause, " and ");
+        if (joint) {
+            read_clause(snapshot, joint + strlen(" and"));
+            joint[1] = '\0';
+            read_clause(snapshot, clause);
+        }
+        at += length;
+    }
+    read_names(&snapshot->program, line);
+
+    paste->has_speaker |= text_matches(line->words, SPEAKER "|? ");
+    paste->user_ran_clinfo |= line->is_command && text_matches(line->command, "clinfo&! sudo ");
+    paste->lists_loader |= text_matches(line->words, "libopencl.so.1") && !line->is_command &&
+                           text_matches(line->command, "ldconfig| ls |locate |find &!.so.1");
+    paste->lists_dev_name |= text_matches(line->words, "libopencl.so ");
+    clues[CLUE_CRASHES] |= strstr(line->command, "clinfo") &&
+                           text_matches(line->words, "segmentation fault|core dumped| aborted ");
+}
+
+void clues_finish(struct paste *paste)
+{
+    struct snapshot *snapshot = paste->snapshot;
+    bool *clues = snapshot->clues;
+    /* Beside a listing, such words count only from a person. */
+    clues[CLUE_COMPLAINT] &= paste->has_speaker || !snapshot->device_count;
+    clues[CLUE_NO_GPU] |= !any_gpu_works(snapshot) &&
+                          log_matches(snapshot, "HSA_STATUS_ERROR&hsa api|eneric error|rocminfo");
+    EACH_LINE (line, snapshot) {
+        clues[CLUE_NO_PLATFORM] |= message_has_status(line->text, -1001);
+        /* Programs that go through all platforms get this from each empty one, and go on. */
+        clues[CLUE_NO_GPU] |= message_has_status(line->text, -1) && !paste->tool_lists_gpu &&
+                              (snapshot->gpu_count > 0 || snapshot->platform_count == 0);
+    }
+    clues[CLUE_NO_DEV_NAME] = paste->lists_loader && !paste->lists_dev_name;
+    clues[CLUE_WORKS_AS_ROOT] |= paste->best.by_root && any_gpu_works(snapshot) &&
+                                 paste->user_ran_clinfo && !paste->user_sees_gpu;
+    clues[CLUE_NO_GPU] |=
+        clues[CLUE_WORKS_AS_ROOT] && (clues[CLUE_COMPLAINT] || paste->user_ran_clinfo);
+    clues[CLUE_HAS_MESA] |= clues[CLUE_HAS_CLOVER] || clues[CLUE_HAS_RUSTICL];
+    clues[CLUE_NO_GPU] |=
+        !any_gpu_works(snapshot) && log_matches(snapshot, "not a GPU|not have any devices");
+    /* These programs are packaged as services. */
+    clues[CLUE_SERVICE] |= snapshot->program.unit[0] && !snapshot->system.sandbox &&
+                           (any_gpu_works(snapshot) || clues[CLUE_WORKS_OUTSIDE]);
+    clues[CLUE_ONLY_DRI_PASSED] &= !clues[CLUE_NODES_PASSED];
+    clues[CLUE_NO_NODES_PASSED] &= !clues[CLUE_NODES_PASSED] && !clues[CLUE_ONLY_DRI_PASSED];
+    clues[CLUE_IN_GROUPS] &= !clues[CLUE_LACKS_GROUPS];
+    /* Without a sandbox to be outside of, clinfo's own output outweighs words about it. */
+    bool whole = clues[CLUE_PLATFORMS_LISTED];
+    EACH_PLATFORM (platform, snapshot)
+        whole &= !platform->cut_off;
+    if (whole && snapshot->system.sandbox == SANDBOX_NONE && !clues[CLUE_ROCM_CLINFO] &&
+        !clues[CLUE_CONDA] && !clues[CLUE_SERVICE] && !clues[CLUE_WSL])
+        clues[CLUE_WORKS_OUTSIDE] = false;
+}
