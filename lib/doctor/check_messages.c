@@ -82,11 +82,28 @@ static bool is_beside_the_point(const struct snapshot *snapshot, const char *lin
            (gpu && !driver_is_for(driver, gpu));
 }
 
+/* Drivers for other makers' GPUs also complain, and are right to. */
+static bool is_of_other_maker(const struct snapshot *snapshot, const struct known_cause *cause)
+{
+    uint32_t vendor = strstr(cause->meaning, "Intel")    ? PCI_VENDOR_INTEL
+                      : strstr(cause->meaning, "NVIDIA") ? PCI_VENDOR_NVIDIA
+                      : strstr(cause->meaning, "ROCm")   ? PCI_VENDOR_AMD
+                                                         : 0;
+    bool has_card = false;
+    EACH_GPU (gpu, snapshot) {
+        if (!vendor || gpu->pci.vendor_id == vendor)
+            return false;
+        has_card |= !chip_is_integrated(gpu);
+    }
+    return has_card;
+}
+
 static enum severity message_severity(const struct snapshot *snapshot, const struct fault *fault,
                                       const struct known_cause *cause, const char *line)
 {
     bool served = any_gpu_works(snapshot) && !any_gpu_stranded(snapshot) && !misses_gpu(snapshot);
     if (is_beside_the_point(snapshot, line) ||
+        (fault->hides_gpu && is_of_other_maker(snapshot, cause)) ||
         (fault->hides_gpu && served && !is_live(snapshot) && !is(fault->id, "no-loader")))
         return SEVERITY_WARNING;
     /* Programs go on after these. */
@@ -180,7 +197,7 @@ static void report_statuses(struct diagnosis *diagnosis, const struct log_line *
                  scan.at);
         bool vague = text_matches(fault, "opencl-status|no-icd-files|gpu-not-reached");
         if (vague || (code->value != -61 && code->value > -2000))
-            finding_doubt(diagnosis, vague ? UNDECIDED : LIKELY);
+            finding_doubt(diagnosis, vague || code->value == -5 ? UNDECIDED : LIKELY);
         if (is_build_status(code->value) && vague && !find_cause(diagnosis, LIKELY))
             fix_build(diagnosis);
         if (vague && (code->value == -54 || code->value == -55)) {

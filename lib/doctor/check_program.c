@@ -90,7 +90,7 @@ static void report_missed_driver(struct diagnosis *diagnosis, const struct icd_f
             end && end > program->loader + strlen("/usr") &&
             !strncmp(program->vendor_directory, program->loader, (size_t)(end - program->loader));
         if (is_conda) {
-            fix_conda(diagnosis);
+            fix_vendor_directory(diagnosis);
             finding_advice(diagnosis, "Or, for any loader:");
         }
         fix_set_variable(diagnosis, *folder ? "OCL_ICD_VENDORS" : "OCL_ICD_FILENAMES",

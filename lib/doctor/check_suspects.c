@@ -1,20 +1,22 @@
 /* A paste often shows only a symptom: no GPU. Each cause that people meet is then ruled out by a
- * fact or given a weight, which says how well it fits. One that clearly outweighs the rest is the
- * diagnosis; otherwise the finding lists the candidates. */
+ * fact or given a weight, which says how well it fits. Circumstances only order the candidates. A
+ * single diagnosis takes a fact that separates one from the rest, and no rival with such a fact. */
 #include "doctor/checks.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_SUSPECTS 64 /* more than there are calls of `suspect` */
-#define MAX_CANDIDATES 4
+#define MAX_CANDIDATES 5
+#define CLEAR_LEAD 15
 
 enum weight {
     RULED_OUT = 0,
-    POSSIBLE = 20,  /* nothing speaks against it */
-    PLAUSIBLE = 40, /* a common cause in this setting */
-    FITTING = 60,   /* a fact points to it */
-    TELLING = 80,   /* a fact that little else explains */
+    POSSIBLE = 20,   /* nothing speaks against it */
+    PLAUSIBLE = 40,  /* a common cause in this setting */
+    FITTING = 60,    /* a circumstance points to it */
+    SEPARATING = 70, /* a fact fits it and not its rivals: the least for a single diagnosis */
+    TELLING = 80,    /* a fact that little else explains */
     DECISIVE = 100,
 };
 
@@ -30,6 +32,7 @@ struct lineup {
     const struct gpu_facts *gpu; /* or NULL */
     uint32_t vendor;             /* or 0 */
     bool healthy;                /* the GPU works, but not for the program */
+    bool missed;                 /* the text says or shows that a GPU is missing */
     bool in_kfd;                 /* the layer below ROCm's OpenCL has it */
     bool has_platform;           /* of a driver for that vendor */
     bool has_icd, has_package;   /* likewise */
@@ -78,33 +81,58 @@ static void suspect_sandboxes(struct lineup *lineup)
     if (in_wsl(snapshot) && !any_gpu_works(snapshot))
         suspect(lineup, DECISIVE + 20, "wsl", "No OpenCL driver reaches a GPU under WSL",
                 "WSL has no Linux kernel driver for the card, only /dev/dxg.");
+    /* A sandbox is to blame only for what differs outside it. */
+    int confined = clues[CLUE_FAILS_OUTSIDE]                 ? POSSIBLE
+                   : lineup->healthy && !clues[CLUE_REFUSED] ? DECISIVE
+                                                             : RULED_OUT;
     if (sandbox == SANDBOX_FLATPAK || sandbox == SANDBOX_SNAP)
-        suspect(lineup, DECISIVE, "flatpak-or-snap", "The sandbox hides the host's drivers",
+        suspect(lineup,
+                confined         ? confined
+                : lineup->missed ? TELLING + 10
+                                 : FITTING,
+                "flatpak-or-snap", "The sandbox hides the host's drivers",
                 "The program runs in a Flatpak or Snap, and finds no GPU there.");
     if (system_is(snapshot, "nixos") && !lineup->has_platform)
-        suspect(lineup, TELLING, "nixos", "The loader finds no driver on this NixOS",
+        suspect(lineup,
+                lineup->has_package || clues[CLUE_DRIVER_INSTALLED] ? FITTING : TELLING + 10,
+                "nixos", "The loader finds no driver on this NixOS",
                 "NixOS registers drivers only through its configuration.");
     if (clues[CLUE_CONDA] && (lineup->healthy || !lineup->has_platform || clues[CLUE_NO_PLATFORM]))
         suspect(lineup,
-                lineup->healthy                               ? DECISIVE
+                confined                                      ? confined
                 : clues[CLUE_ICDS_LISTED] && !lineup->has_icd ? POSSIBLE
-                                                              : TELLING,
+                : clues[CLUE_NO_PLATFORM]                     ? SEPARATING
+                                                              : PLAUSIBLE,
                 "private-vendor-directory", "conda's loader does not see the system's drivers",
                 "It reads only the environment's own etc/OpenCL/vendors.");
-    if (clues[CLUE_SECOND_FOLDER])
-        suspect(lineup, TELLING - 5, "private-vendor-directory",
+    const char *directory = snapshot->program.vendor_directory;
+    if (*directory && !text_starts(directory, "/etc/") &&
+        !find_variable(snapshot, "OCL_ICD_VENDORS"))
+        suspect(lineup, DECISIVE, "private-vendor-directory",
+                "The loader looks for drivers in another directory",
+                formatted(lineup->diagnosis, "It opens %s.", directory));
+    else if (clues[CLUE_SECOND_FOLDER])
+        suspect(lineup, FITTING, "private-vendor-directory",
                 "The loader looks for drivers in another directory",
                 "There are two directories of .icd files, and it reads only one.");
     if (clues[CLUE_NO_DEV_NAME])
-        suspect(lineup, lineup->healthy ? DECISIVE - 5 : FITTING + 10, "no-dev-symlink",
+        suspect(lineup, lineup->healthy ? DECISIVE - 5 : SEPARATING, "no-dev-symlink",
                 "The program opens libOpenCL.so, and only libOpenCL.so.1 is installed",
                 "The list of libraries lacks the name without a version.");
+    else if (lineup->missed && !clues[CLUE_CONDA] && !clues[CLUE_WORKS_AS_ROOT] && !sandbox &&
+             (lineup->healthy || (clues[CLUE_NO_PLATFORM] && !clues[CLUE_PLATFORMS_LISTED])))
+        suspect(lineup,
+                rocm_from(snapshot, "6.3") ? FITTING
+                : lineup->healthy          ? PLAUSIBLE - 5
+                                           : POSSIBLE,
+                "no-dev-symlink", "The program opens libOpenCL.so, which is not installed",
+                "Only development packages have that name, and ROCm had until 6.3.");
     if (clues[CLUE_BUNDLED])
         suspect(lineup, lineup->healthy || clues[CLUE_AFTER_UPGRADE] ? FITTING - 5 : PLAUSIBLE,
                 "bundled-library", "The program's own libraries keep the driver from loading",
                 "It brings libraries that drivers also use.");
     if (!in_container(snapshot) || clues[CLUE_CUDA_WORKS] || clues[CLUE_NODES_PASSED] ||
-        lineup->in_kfd)
+        lineup->in_kfd || clues[CLUE_FAILS_OUTSIDE])
         return;
     bool lacks_kfd =
         clues[CLUE_ONLY_DRI_PASSED] && lineup->vendor == PCI_VENDOR_AMD && !clues[CLUE_HAS_MESA];
@@ -122,7 +150,20 @@ static void suspect_access(struct lineup *lineup)
     bool nvidia = lineup->vendor == PCI_VENDOR_NVIDIA, service = clues[CLUE_SERVICE];
     bool opens = clues[CLUE_FAILS_AS_ROOT] || (lineup->in_kfd && !service);
     const char *fault = "device-node-permission", *claim = "This user may not open the GPU";
-    if (clues[CLUE_WORKS_AS_ROOT] && !nvidia)
+    /* Root opens any node, but also reads any file, and has other variables. A closed node leaves
+     * the platform there, except with Intel's runtime and old ROCm. */
+    bool may_be_file = clues[CLUE_WORKS_AS_ROOT] && !clues[CLUE_LACKS_GROUPS] &&
+                       !clues[CLUE_ROOT_CURES] &&
+                       (clues[CLUE_IN_GROUPS] || nvidia ||
+                        (clues[CLUE_NO_PLATFORM] && lineup->vendor != PCI_VENDOR_INTEL));
+    if (may_be_file) {
+        suspect(lineup, FITTING, fault, claim, "It works as root.");
+        suspect(lineup, FITTING - 5, "icd-unusable-file",
+                "Only root may read the driver's .icd file or library", "It works as root.");
+        suspect(lineup, PLAUSIBLE, "loader-shadowed",
+                "This user's variables lead to another loader or library than root's",
+                "It works as root.");
+    } else if (clues[CLUE_WORKS_AS_ROOT] && !nvidia)
         suspect(lineup, DECISIVE + 10, fault, claim, "It works as root.");
     else if (clues[CLUE_LACKS_GROUPS] && !opens && !nvidia)
         suspect(lineup, lineup->has_platform || lineup->has_package ? TELLING + 5 : PLAUSIBLE,
@@ -131,19 +172,23 @@ static void suspect_access(struct lineup *lineup)
              !(system_is(snapshot, "ubuntu") && version_below(snapshot->system.release, "20")))
         suspect(lineup, FITTING, fault, claim,
                 "The user is in video, and the nodes now belong to render.");
+    else if (clues[CLUE_REMOTE] && !clues[CLUE_IN_GROUPS] && !opens && !nvidia)
+        suspect(lineup, lineup->healthy ? FITTING + 8 : FITTING - 2, fault, claim,
+                "Without the group, only whoever sits at the machine may.");
     else if (!opens && !clues[CLUE_IN_GROUPS] && !nvidia && (service || !lineup->healthy))
         suspect(lineup,
                 service && lineup->healthy ? FITTING
                 : lineup->has_platform     ? PLAUSIBLE - 5
                                            : POSSIBLE,
                 fault, claim, "A service's account gets none of the access that a login does.");
-    if (clues[CLUE_SELINUX])
+    bool confined = service || in_container(snapshot);
+    if (clues[CLUE_SELINUX] || (confined && system_is(snapshot, "fedora")))
         suspect(lineup,
-                service || in_container(snapshot) ? DECISIVE
-                : lineup->healthy                 ? TELLING
-                                                  : PLAUSIBLE,
+                clues[CLUE_SELINUX] ? DECISIVE
+                : lineup->healthy   ? FITTING - 5
+                                    : POSSIBLE,
                 "selinux-denies-gpu", "SELinux denies access to the GPU",
-                "The policy is enforced on a confined program.");
+                "Its policy confines services and containers.");
     if (service)
         suspect(lineup,
                 clues[CLUE_STRICT_UNIT] ? DECISIVE
@@ -204,15 +249,26 @@ static void suspect_program(struct lineup *lineup)
     if (sole == DRIVER_RUSTICL)
         suspect(
             lineup,
-            clues[CLUE_SERVICE] || clues[CLUE_FROM_DESKTOP] ? TELLING + 5
-            : clues[CLUE_WORKS_AS_ROOT]                     ? RULED_OUT
-            : find_variable(snapshot, "RUSTICL_ENABLE")     ? FITTING
-                                                            : PLAUSIBLE,
+            clues[CLUE_REFUSED]                               ? PLAUSIBLE
+            : clues[CLUE_SERVICE] || clues[CLUE_FROM_DESKTOP] ? TELLING + 5
+            : clues[CLUE_WORKS_AS_ROOT]                       ? RULED_OUT
+            : find_variable(snapshot, "RUSTICL_ENABLE")       ? FITTING
+                                                              : PLAUSIBLE,
             "rusticl-not-enabled", "The program does not get RUSTICL_ENABLE",
             "Only Rusticl serves the GPU, and a shell's variables reach no service or launcher.");
     if (sole == DRIVER_CLOVER)
         suspect(lineup, TELLING, "clover-opencl-1.1", "The program needs more than Clover offers",
                 "Only Clover, with OpenCL 1.1 and no images, serves the GPU.");
+    if (driver_is_mesa(sole) && strcmp(snapshot->program.name, "folding@home") == 0)
+        suspect(lineup, DECISIVE + 5, "program-requirement",
+                "OpenCL works, but Folding@home does not support Mesa's OpenCL",
+                "Only Mesa serves the GPU.");
+    if (clues[CLUE_REFUSED]) {
+        suspect(lineup, PLAUSIBLE, "device-lacks-feature",
+                "The program needs a feature that the driver lacks", "");
+        suspect(lineup, PLAUSIBLE - 5, "driver-too-old",
+                "The driver is too old for the GPU or the program", "");
+    }
     if (clues[CLUE_ROCM_CLINFO] && !clues[CLUE_CONDA] && !clues[CLUE_SERVICE])
         suspect(lineup, clues[CLUE_NO_PLATFORM] ? TELLING : FITTING, "icd-library-not-on-path",
                 "ROCm's OpenCL library is not where the linker looks",
@@ -234,15 +290,16 @@ static void suspect_program(struct lineup *lineup)
     EACH_DEVICE (device, snapshot)
         first_has_gpu |= device->platform == 0 && device->device.type == DEVICE_GPU;
     if (!first_has_gpu && !clues[CLUE_NO_PLATFORM])
-        suspect(lineup, FITTING + 10, "wrong-device",
+        suspect(lineup, FITTING + 5, "wrong-device",
                 "The program takes the first platform, which has no GPU",
                 formatted(lineup->diagnosis, "Platform 0 is %s.",
                           snapshot->platforms[0].platform.name));
     if (!in_container(snapshot))
         suspect(lineup,
-                clues[CLUE_NO_PLATFORM] ? POSSIBLE
-                : clues[CLUE_REFUSED]   ? FITTING + 12
-                                        : PLAUSIBLE,
+                clues[CLUE_NO_PLATFORM]                                ? POSSIBLE
+                : !clues[CLUE_REFUSED]                                 ? PLAUSIBLE
+                : any_gpu_works(snapshot) || clues[CLUE_WORKS_OUTSIDE] ? SEPARATING + 2
+                                                                       : FITTING,
                 "program-requirement",
                 "OpenCL works; the program's own requirement or setting is the obstacle",
                 "A driver lists the GPU.");
@@ -291,6 +348,7 @@ static void suspect_amd(struct lineup *lineup)
         !(gpu && driver_is_empty(snapshot, DRIVER_RUSTICL)))
         suspect(lineup,
                 driver_is_empty(snapshot, DRIVER_RUSTICL) ? (has_amd_app ? POSSIBLE : TELLING - 5)
+                : find_platform(snapshot, DRIVER_RUSTICL) ? PLAUSIBLE /* its devices are unknown */
                 : clues[CLUE_HAS_RUSTICL] && !installed && !clues[CLUE_NO_PLATFORM] ? TELLING - 5
                 : clues[CLUE_HAS_MESA] && !installed && !clues[CLUE_PLATFORMS_LISTED] &&
                         !clues[CLUE_NO_PLATFORM]
@@ -338,7 +396,7 @@ static void suspect_amd(struct lineup *lineup)
     if (!clues[CLUE_NO_PLATFORM] && lineup->in_kfd &&
         (generation != GENERATION_GFX8 || rocm_below(snapshot, "4.5")))
         suspect(
-            lineup, FITTING + 10, "icd-missing-dependency",
+            lineup, SEPARATING, "icd-missing-dependency",
             "ROCm's compiler library, or one that it needs, does not load",
             "ROCm's lower layer has the GPU, and its OpenCL driver drops it without a compiler.");
     else if (has_amd_app)
@@ -362,15 +420,16 @@ static void suspect_nvidia(struct lineup *lineup)
     else if (!lineup->has_icd && clues[CLUE_ICDS_LISTED] && lineup->has_package)
         suspect(lineup, DECISIVE, "nvidia-container-no-icd", "NVIDIA's driver has no .icd file",
                 "Its library is installed, and /etc/OpenCL/vendors does not name it.");
-    if (clues[CLUE_WORKS_AS_ROOT])
-        suspect(lineup, DECISIVE + 10, "nvidia-uvm", "NVIDIA's compute module is not loaded",
+    if (clues[CLUE_WORKS_AS_ROOT] && !node_is(snapshot, "/dev/nvidia-uvm", NODE_MISSING))
+        suspect(lineup, clues[CLUE_ROOT_CURES] ? DECISIVE + 10 : FITTING + 5, "nvidia-uvm",
+                "NVIDIA's compute module is not loaded",
                 "It works as root, who may load nvidia_uvm and make its node.");
     else if (node_is(snapshot, "/dev/nvidia-uvm", NODE_MISSING))
         suspect(lineup, DECISIVE + 10, "nvidia-uvm", "NVIDIA's compute module is not loaded",
                 "/dev/nvidia-uvm is missing.");
     else if (clues[CLUE_AFTER_SUSPEND])
-        suspect(lineup, DECISIVE + 10, "nvidia-uvm", "NVIDIA's compute module is stuck",
-                "It fails after a suspend.");
+        suspect(lineup, lineup->vendor ? DECISIVE + 10 : FITTING + 5, "nvidia-uvm",
+                "NVIDIA's compute module is stuck", "It fails after a suspend.");
     else if (!lineup->healthy && (lineup->has_icd || !clues[CLUE_ICDS_LISTED]))
         suspect(lineup,
                 lineup->has_icd       ? FITTING
@@ -379,7 +438,7 @@ static void suspect_nvidia(struct lineup *lineup)
                 "nvidia-uvm", "NVIDIA's compute module is not loaded",
                 "Its OpenCL driver is installed, but does not start.");
     if (!clues[CLUE_CUDA_WORKS] && !lineup->healthy)
-        suspect(lineup, clues[CLUE_AFTER_UPGRADE] ? FITTING + 15 : POSSIBLE,
+        suspect(lineup, clues[CLUE_AFTER_UPGRADE] ? FITTING + 5 : POSSIBLE,
                 "nvidia-version-mismatch", "NVIDIA's libraries and kernel module differ in version",
                 "It began with an upgrade.");
 }
@@ -400,11 +459,12 @@ static void suspect_intel(struct lineup *lineup)
                 "It was abandoned in 2018.");
     if (!lineup->has_icd && !lineup->has_package)
         return;
+    bool on_xe = gpu && strcmp(gpu->pci.kernel_driver, "xe") == 0;
     bool legacy = gpu && chip_is_legacy_intel(gpu);
     if (legacy && !version_below(version, "24.36"))
         suspect(lineup,
                 *version                            ? DECISIVE
-                : lineup->clues[CLUE_AFTER_UPGRADE] ? FITTING + 10
+                : lineup->clues[CLUE_AFTER_UPGRADE] ? SEPARATING
                                                     : PLAUSIBLE + 5,
                 "intel-legacy-gpu", "Intel's runtime has dropped this GPU",
                 "Releases after 24.35 lack Gen8 to Gen11.");
@@ -416,8 +476,8 @@ static void suspect_intel(struct lineup *lineup)
                 "Releases up to 24.05 find no GPU from Linux 6.8 on.");
     else if (gpu && *chip_first_release(gpu, DRIVER_INTEL))
         suspect(lineup,
-                strcmp(gpu->pci.kernel_driver, "xe") == 0 ||
-                        (!*version && version_from(chip_first_release(gpu, DRIVER_INTEL), "23"))
+                on_xe && version_below(version, "24") ? TELLING
+                : on_xe || (!*version && version_from(chip_first_release(gpu, DRIVER_INTEL), "23"))
                     ? FITTING + 5
                     : PLAUSIBLE,
                 "driver-too-old", "Intel's runtime is too old for this GPU or its kernel driver",
@@ -443,6 +503,10 @@ static void suspect_installation(struct lineup *lineup)
         lineup->has_package && (lineup->vendor != PCI_VENDOR_AMD || clues[CLUE_HAS_AMD_OPENCL] ||
                                 clues[CLUE_HAS_MESA] || !listed);
     has_part |= clues[CLUE_WORKED_BEFORE];
+    /* Distributions install no driver by themselves, so it takes a known GPU, a loader that has
+     * none for it, and an account of the case in which nobody installed one. */
+    bool never_had = listed && lineup->vendor && clues[CLUE_COMPLAINT] &&
+                     !clues[CLUE_DRIVER_INSTALLED] && !lineup->has_package;
     if (clues[CLUE_VIRTUAL_MACHINE] && !lineup->vendor && !lineup->has_platform &&
         !lineup->has_icd) {
         suspect(lineup, TELLING - 5, "no-icd-files", "No OpenCL driver is installed",
@@ -457,6 +521,7 @@ static void suspect_installation(struct lineup *lineup)
         else
             suspect(lineup,
                     has_part                             ? PLAUSIBLE - 5
+                    : never_had                          ? SEPARATING
                     : listed || snapshot->platform_count ? FITTING + 5
                     : in_container(snapshot)             ? PLAUSIBLE - 5
                                                          : FITTING - 5,
@@ -467,7 +532,7 @@ static void suspect_installation(struct lineup *lineup)
                  (lineup->gpu && (lineup->gpu->in_kfd || lineup->gpu->pci.kernel_driver[0]));
     if (!bound && !in_container(snapshot))
         suspect(lineup,
-                clues[CLUE_SECURE_BOOT]     ? TELLING
+                clues[CLUE_SECURE_BOOT]     ? FITTING + 5
                 : clues[CLUE_AFTER_UPGRADE] ? PLAUSIBLE
                                             : POSSIBLE,
                 "kernel-driver-missing", "The GPU's kernel driver is not loaded",
@@ -509,6 +574,8 @@ static void survey(struct lineup *lineup)
                            lineup->vendor == PCI_VENDOR_INTEL && !clues[CLUE_DRIVER_REMOVED];
     bool refused = clues[CLUE_REFUSED] && !clues[CLUE_NO_PLATFORM] &&
                    !driver_is_empty(snapshot, DRIVER_AMD_APP);
+    lineup->missed = misses_gpu(snapshot) || any_gpu_stranded(snapshot) ||
+                     finding_exists(lineup->diagnosis, "gpu-not-reached");
     lineup->healthy = !any_gpu_stranded(snapshot) &&
                       (any_gpu_works(snapshot) || clues[CLUE_WORKS_OUTSIDE] || refused);
 }
@@ -524,7 +591,8 @@ static void gather_suspects(struct lineup *lineup)
         suspect_nvidia(lineup);
     if (lineup->healthy)
         suspect_program(lineup);
-    if (lineup->healthy && !in_container(lineup->snapshot))
+    /* A driver that works for someone is installed, and suits the GPU. */
+    if ((lineup->healthy && !in_container(lineup->snapshot)) || lineup->clues[CLUE_WORKS_AS_ROOT])
         return;
     /* What the host has says nothing of what is installed in a container. */
     if (lineup->healthy)
@@ -550,37 +618,72 @@ static void accuse(struct diagnosis *diagnosis, const struct suspect *first)
     finding_doubt(diagnosis, LIKELY);
 }
 
-static void list_candidates(const struct lineup *lineup, enum severity severity)
+/* The finding that names the symptom. */
+static void raise_symptom(const struct lineup *lineup, enum severity severity, bool at_work)
 {
     struct diagnosis *diagnosis = lineup->diagnosis;
-    const char *id =
-        lineup->clues[CLUE_NO_PLATFORM] && !lineup->healthy ? "no-icd-files" : "gpu-not-reached";
-    diagnosis->current = finding_find(diagnosis, id);
-    if (!diagnosis->current || diagnosis->current->certainty != UNDECIDED) {
-        diagnosis->fault = fault_find(id);
-        finding_raise(diagnosis, severity, "%s",
-                      lineup->healthy                   ? "OpenCL works, but not for the program"
-                      : lineup->clues[CLUE_NO_PLATFORM] ? "No driver is installed, or none starts"
-                      : misses_gpu(lineup->snapshot) || lineup->snapshot->platform_count
-                          ? "No driver lists the GPU"
-                          : "OpenCL fails, in a way that the text does not tell");
-        finding_evidence(diagnosis, "The facts do not decide between the causes.");
+    const bool *clues = lineup->clues;
+    bool no_platform = clues[CLUE_NO_PLATFORM] && !lineup->healthy;
+    const char *id = !at_work ? (no_platform ? "no-icd-files" : "gpu-not-reached")
+                     : clues[CLUE_BUILD_FAILS] || finding_exists(diagnosis, "kernel-build-failed")
+                         ? "kernel-build-failed"
+                         : "opencl-status";
+    const struct finding *status = at_work ? find_cause(diagnosis, UNDECIDED) : NULL;
+    diagnosis->current =
+        finding_find(diagnosis, status && !finding_exists(diagnosis, id) ? status->fault->id : id);
+    if (diagnosis->current && diagnosis->current->certainty == UNDECIDED) {
+        bytes_free(&diagnosis->current->fix);
+        if (clues[CLUE_COMPLAINT])
+            diagnosis->current->severity = severity;
+        return;
     }
+    diagnosis->fault = fault_find(id);
+    finding_raise(diagnosis, severity, "%s",
+                  at_work ? "A driver has the device, and the program fails after that"
+                  : lineup->healthy && clues[CLUE_REFUSED]
+                      ? "The program sees the GPU, and leaves it out"
+                  : lineup->healthy ? "OpenCL works, but not for the program"
+                  : no_platform     ? "No driver is installed, or none starts"
+                  : misses_gpu(lineup->snapshot) || lineup->snapshot->platform_count
+                      ? "No driver lists the GPU"
+                      : "OpenCL fails, in a way that the text does not tell");
+    finding_evidence(diagnosis, "The facts do not decide between the causes.");
+}
+
+static void list_candidates(const struct lineup *lineup)
+{
+    struct diagnosis *diagnosis = lineup->diagnosis;
+    struct finding *symptom = diagnosis->current;
+    if (!symptom)
+        return;
     finding_doubt(diagnosis, UNDECIDED);
-    if (lineup->healthy && diagnosis->current)
-        diagnosis->current->decider = "clinfer doctor -- PROGRAM";
-    if (lineup->count)
-        finding_advice(diagnosis, "These causes fit, the likeliest first:");
-    for (size_t i = 0; i < lineup->count && i < MAX_CANDIDATES; i++)
-        finding_advice(diagnosis, "%zu. %s [%s]", i + 1, lineup->suspects[i].claim,
-                       lineup->suspects[i].fault);
-    if (!lineup->count || !diagnosis->current || !lineup->suspects[0].because)
+    symptom->decider =
+        lineup->clues[CLUE_SERVICE] && lineup->healthy
+            ? formatted(diagnosis, "sudo clinfer doctor --service %s", unit_name(diagnosis))
+        : lineup->healthy || lineup->clues[CLUE_CONDA] ? "clinfer doctor -- PROGRAM"
+                                                       : "clinfer doctor";
+    if (!lineup->count)
+        return;
+    finding_advice(diagnosis, "These causes fit, the likeliest first:");
+    size_t listed = 0;
+    EACH_OF (suspect, each, lineup->suspects, lineup->count) {
+        /* What a check took for likely has met a rival. */
+        struct finding *inferred = finding_find(diagnosis, each->fault);
+        if (inferred && inferred->certainty == LIKELY)
+            inferred->certainty = UNDECIDED;
+        if (listed < MAX_CANDIDATES && symptom->fix.data && !strstr(symptom->fix.data, each->fault))
+            finding_advice(diagnosis, "%zu. %s [%s]", ++listed, each->claim, each->fault);
+    }
+    if (!lineup->suspects[0].because || lineup->suspects[0].weight < PLAUSIBLE)
         return;
     finding_advice(diagnosis, "If it is the first:");
-    const struct fault *own = diagnosis->current->fault;
-    diagnosis->current->fault = fault_find(lineup->suspects[0].fault);
+    /* Fixes go by the finding's fault and summary. */
+    struct finding own = *symptom;
+    symptom->fault = fault_find(lineup->suspects[0].fault);
+    symptom->summary.data = (char *)lineup->suspects[0].claim;
     fix_as_usual(diagnosis);
-    diagnosis->current->fault = own;
+    symptom->fault = own.fault;
+    symptom->summary = own.summary;
 }
 
 static bool has_status(const struct snapshot *snapshot, int status)
@@ -596,8 +699,15 @@ static void suspect_compiler(struct lineup *lineup)
 {
     const struct snapshot *snapshot = lineup->snapshot;
     const bool *clues = lineup->clues;
-    int weight = clues[CLUE_EVERY_PROGRAM] ? TELLING : RULED_OUT;
-    const char *because = "Even the simplest kernels fail to build.";
+    /* A compiler that runs says what it dislikes. */
+    bool is_absent = clues[CLUE_EVERY_PROGRAM] || clues[CLUE_EMPTY_BUILD_LOG];
+    int weight = is_absent ? TELLING : PLAUSIBLE;
+    const char *because = clues[CLUE_EVERY_PROGRAM] ? "Even the simplest kernels fail to build."
+                                                    : "The compiler leaves no log.";
+    suspect(lineup, FITTING - 5, "kernel-build-failed",
+            "The program's kernels do not suit this driver's compiler", "");
+    suspect(lineup, POSSIBLE, "driver-cache-unwritable",
+            "The driver cannot write its cache or temporary files", "");
     enum driver driver =
         snapshot->device_count == 1 ? snapshot->devices[0].device.driver : working_driver(snapshot);
     if (driver == DRIVER_OTHER && !snapshot->device_count && clues[CLUE_HAS_CLOVER])
@@ -678,13 +788,47 @@ static void suspect_by_symptom(struct lineup *lineup)
                     "CLBlast gets wrong numbers on this AMD driver",
                     "That is known of Clover, and of GCN 1 on AMD's driver.");
         else if (!version_from(snapshot->software.clblast, "1.6.3"))
-            suspect(lineup, TELLING, "clblast-gemmk1-wrong-results",
+            suspect(lineup, snapshot->software.clblast[0] ? TELLING : FITTING,
+                    "clblast-gemmk1-wrong-results",
                     "CLBlast before 1.6.3 gets large products wrong",
                     "Its GEMMK=1 kernel has a bug.");
     }
-    if (clues[CLUE_BUILD_FAILS] || has_status(snapshot, -11) || has_status(snapshot, -46) ||
-        finding_exists(lineup->diagnosis, "kernel-build-failed"))
-        suspect_compiler(lineup);
+}
+
+static bool fails_to_build(const struct diagnosis *diagnosis)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    return snapshot->clues[CLUE_BUILD_FAILS] || has_status(snapshot, -11) ||
+           has_status(snapshot, -46) || finding_exists(diagnosis, "kernel-build-failed");
+}
+
+/* The program has its device, so nothing that hides one is a candidate. */
+static void suspect_work(struct lineup *lineup)
+{
+    const bool *clues = lineup->clues;
+    bool exhausted = has_status(lineup->snapshot, -5);
+    bool breaks = exhausted || clues[CLUE_FAILS_AT_WORK] || clues[CLUE_WRONG_RESULTS];
+    if (working_driver(lineup->snapshot) == DRIVER_CLOVER)
+        suspect(lineup, FITTING + 5, "clover-opencl-1.1",
+                "The program needs more than Clover offers", "");
+    if (!breaks)
+        suspect(lineup, FITTING, "program-requirement",
+                "OpenCL works; the program's own input, requirement or setting is the obstacle",
+                "");
+    if (find_variable(lineup->snapshot, "HSA_OVERRIDE_GFX_VERSION"))
+        suspect(lineup, FITTING, "hsa-override-or-mask",
+                "HSA_OVERRIDE_GFX_VERSION has code compiled for another chip", "");
+    if (exhausted || clues[CLUE_FAILS_AT_WORK]) {
+        suspect(lineup, exhausted ? FITTING - 5 : POSSIBLE, "out-of-device-memory",
+                "The GPU runs out of memory", "");
+        suspect(lineup, exhausted ? PLAUSIBLE + 5 : POSSIBLE, "gpu-watchdog",
+                "The kernel driver stops jobs that run too long", "");
+    }
+    if (!exhausted)
+        suspect(lineup, POSSIBLE, "wrong-device",
+                "The program runs on another device or driver than is meant", "");
+    suspect(lineup, breaks ? PLAUSIBLE : POSSIBLE, "gpu-fault",
+            "The program's kernels or this release of the driver have a bug", "");
 }
 
 /* Whether the program got as far as using a device. */
@@ -694,46 +838,52 @@ static bool fails_at_work(const struct diagnosis *diagnosis)
     EACH_OF (finding, finding, diagnosis->findings, diagnosis->finding_count)
         if (finding->severity == SEVERITY_ERROR && !finding->fault->hides_gpu)
             return true;
-    return clues[CLUE_FAILS_AT_WORK] || clues[CLUE_WRONG_RESULTS] || clues[CLUE_BUILD_FAILS];
+    return clues[CLUE_FAILS_AT_WORK] || clues[CLUE_WRONG_RESULTS] || clues[CLUE_BUILD_FAILS] ||
+           (clues[CLUE_PROGRAM_HAS_GPU] && !clues[CLUE_REFUSED]);
 }
 
-static bool is_clear(const struct lineup *lineup, bool vague)
+/* What hides a GPU takes more evidence where none is said to be missing. */
+static bool is_clear(const struct lineup *lineup)
 {
-    if (lineup->count == 1 && lineup->healthy)
-        return true;
-    const struct suspect *first = lineup->suspects, *second = first + 1,
-                         *end = first + lineup->count;
-    while (second < end && strcmp(second->fault, first->fault) == 0)
-        second++;
-    int lead = first->weight - (second < end ? second->weight : 0);
-    return first->weight > TELLING - 10 ||
-           (first->weight >= (vague ? FITTING : PLAUSIBLE) && lead >= POSSIBLE);
+    const struct suspect *first = lineup->suspects, *rival = first, *end = first + lineup->count;
+    if (!lineup->count)
+        return false;
+    while (rival < end && strcmp(rival->fault, first->fault) == 0)
+        rival++;
+    int lead = first->weight - (rival < end ? rival->weight : 0);
+    bool presumes = !lineup->missed && fault_find(first->fault)->hides_gpu;
+    return first->weight >= (presumes ? TELLING - 1 : SEPARATING) &&
+           lead >= (first->weight >= DECISIVE ? 1 : CLEAR_LEAD);
 }
 
 void check_suspects(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     if (is_live(snapshot) || find_cause(diagnosis, CERTAIN))
         return;
+    const bool *clues = snapshot->clues;
     struct lineup lineup = {.diagnosis = diagnosis, .snapshot = snapshot};
     survey(&lineup);
     suspect_by_symptom(&lineup);
-    bool missed = misses_gpu(snapshot) || any_gpu_stranded(snapshot) ||
-                  finding_exists(diagnosis, "gpu-not-reached");
-    bool vague = (snapshot->clues[CLUE_COMPLAINT] || snapshot->clues[CLUE_REFUSED]) &&
-                 !fails_at_work(diagnosis) &&
-                 (lineup.vendor || snapshot->platform_count || snapshot->clues[CLUE_HAS_MESA]);
+    bool complains = clues[CLUE_COMPLAINT] || clues[CLUE_REFUSED] || clues[CLUE_WRONG_RESULTS];
+    bool builds_fail = fails_to_build(diagnosis);
+    bool at_work = builds_fail || (!lineup.missed && fails_at_work(diagnosis));
     /* This may also be a machine without a GPU. */
     bool idle = driver_is_empty(snapshot, DRIVER_AMD_APP) && !has_gpu(snapshot);
-    if (lineup.count) {
-        accuse(diagnosis, lineup.suspects);
-    } else if (missed || vague || idle) {
+    bool fails = lineup.count || lineup.missed || complains || at_work;
+    if (!lineup.count && builds_fail)
+        suspect_compiler(&lineup);
+    else if (!is_clear(&lineup) && at_work &&
+             (has_status(snapshot, -5) || (complains && !find_cause(diagnosis, UNDECIDED))))
+        suspect_work(&lineup);
+    else if (!lineup.count && !at_work && (fails || idle))
         gather_suspects(&lineup);
-        if ((missed || vague) && is_clear(&lineup, !missed))
-            accuse(diagnosis, lineup.suspects);
-        else
-            list_candidates(&lineup, missed || vague ? SEVERITY_ERROR : SEVERITY_WARNING);
-    } else {
+    else if (!lineup.count)
         return;
+    if (fails && is_clear(&lineup)) {
+        accuse(diagnosis, lineup.suspects);
+    } else {
+        raise_symptom(&lineup, fails ? SEVERITY_ERROR : SEVERITY_WARNING, at_work);
+        list_candidates(&lineup);
     }
     if (diagnosis->current)
         diagnosis->current->leads = true;

@@ -53,10 +53,11 @@ bool misses_gpu(const struct snapshot *snapshot);
 /* remedies.c */
 typedef void fix_function(struct diagnosis *diagnosis);
 fix_function fix_wsl, fix_sandbox, fix_container, fix_selinux, fix_permission, fix_service,
-    fix_kernel_driver, fix_conda, fix_missing_driver, fix_dependency, fix_bundled_library,
-    fix_stale_path, fix_rusticl_variable, fix_off_rocm, fix_off_clover, fix_nvidia_icd,
-    fix_nvidia_uvm, fix_intel_legacy, fix_intel_runtime, fix_old_driver, fix_feature, fix_watchdog,
-    fix_gpu_fault, fix_build, fix_one_at_a_time, fix_requirement, fix_hang, fix_old_mesa, fix_mask;
+    fix_kernel_driver, fix_vendor_directory, fix_loader, fix_device_choice, fix_missing_driver,
+    fix_dependency, fix_bundled_library, fix_stale_path, fix_rusticl_variable, fix_off_rocm,
+    fix_off_clover, fix_nvidia_icd, fix_nvidia_uvm, fix_intel_legacy, fix_intel_runtime,
+    fix_old_driver, fix_feature, fix_watchdog, fix_gpu_fault, fix_build, fix_one_at_a_time,
+    fix_requirement, fix_hang, fix_old_mesa, fix_mask;
 
 /* Raises "DRIVER `summary` on the DEVICE", with the failed test as evidence. */
 void report_device(struct diagnosis *diagnosis, const struct device_facts *device,

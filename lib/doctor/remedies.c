@@ -210,11 +210,43 @@ void fix_kernel_driver(struct diagnosis *diagnosis)
     fix_kernel_driver_of(diagnosis, subject(diagnosis->snapshot, &unknown));
 }
 
-void fix_conda(struct diagnosis *diagnosis)
+void fix_loader(struct diagnosis *diagnosis)
+{
+    const char *line = message(diagnosis);
+    if (text_matches(line, " /usr/lib| /lib&libOpenCL.so&not found|not defined&!cuda|nvidia")) {
+        finding_advice(diagnosis,
+                       "That is the system's own loader. Replace it with a newer one, from a later "
+                       "release of the distribution or from the GPU's driver, or use an older "
+                       "build of the program. To see which are installed:");
+        finding_command(diagnosis, "ldconfig -p | grep libOpenCL");
+        return;
+    }
+    finding_advice(diagnosis,
+                   "Install the system's loader, and take the SDK's directory off the front of "
+                   "LD_LIBRARY_PATH and /etc/ld.so.conf.d:");
+    fix_install(diagnosis, PACKAGE_LOADER);
+}
+
+void fix_device_choice(struct diagnosis *diagnosis)
+{
+    const char *program = diagnosis->snapshot->program.name;
+    bool is_other = *program && strcmp(program, "llama.cpp") != 0;
+    finding_advice(diagnosis,
+                   "Choose the platform and device in the program's settings%s. To see the names:",
+                   is_other ? "" : " (GGML_OPENCL_PLATFORM and GGML_OPENCL_DEVICE in llama.cpp)");
+    finding_command(diagnosis, "clinfer devices");
+}
+
+void fix_vendor_directory(struct diagnosis *diagnosis)
 {
     const char *loader = diagnosis->snapshot->program.loader,
                *end = strstr(loader, "/lib/libOpenCL");
     const char *prefix = end ? formatted(diagnosis, "%.*s", (int)(end - loader), loader) : NULL;
+    if (!is_live(diagnosis->snapshot) && diagnosis->snapshot->program.vendor_directory[0] &&
+        !diagnosis->snapshot->clues[CLUE_CONDA]) {
+        fix_set_variable(diagnosis, "OCL_ICD_VENDORS", "/etc/OpenCL/vendors");
+        return;
+    }
     if (diagnosis->snapshot->clues[CLUE_SECOND_FOLDER] && !diagnosis->snapshot->clues[CLUE_CONDA]) {
         finding_advice(diagnosis,
                        "Link the other directory's .icd files into /etc/OpenCL/vendors.");
@@ -269,12 +301,16 @@ void fix_dependency(struct diagnosis *diagnosis)
         finding_advice(diagnosis,
                        "Install the old ncurses, or if it is not packaged, a newer driver:");
         fix_install(diagnosis, PACKAGE_TINFO);
+    } else if (strstr(words, "libnvidia-") && in_container(diagnosis->snapshot)) {
+        finding_advice(
+            diagnosis,
+            "Bind the host's copy of that library into the container, or update what brings "
+            "NVIDIA's libraries in: its container toolkit, or Apptainer's nvliblist.conf.");
     } else if (strstr(words, "libnvidia-")) {
         finding_advice(
             diagnosis,
             "Install that library in the version of NVIDIA's driver, where the linker finds it: "
-            "Debian has libnvidia-nvvm4, in nvidia/current. In a container, update NVIDIA's "
-            "toolkit.");
+            "Debian has libnvidia-nvvm4, in nvidia/current.");
     } else if (strstr(words, "device library")) {
         finding_advice(diagnosis,
                        "Install rocm-device-libs and comgr, in the version of the rest of ROCm.");
@@ -549,6 +585,20 @@ void fix_old_mesa(struct diagnosis *diagnosis)
 void fix_requirement(struct diagnosis *diagnosis)
 {
     const char *summary = diagnosis->current->summary.data;
+    if (strstr(summary, "Mesa's OpenCL")) {
+        finding_advice(
+            diagnosis,
+            "Install the GPU maker's driver, and disable Mesa's files in /etc/OpenCL/vendors:");
+        fix_install(diagnosis, main_vendor(diagnosis->snapshot) == PCI_VENDOR_INTEL ? PACKAGE_INTEL
+                                                                                    : PACKAGE_ROCM);
+        const struct gpu_facts *gpu = main_gpu(diagnosis->snapshot);
+        if (gpu && gpu->pci.vendor_id == PCI_VENDOR_AMD && *chip_first_release(gpu, DRIVER_AMD_APP))
+            finding_advice(
+                diagnosis,
+                "This chip needs ROCm %s or later. If the distribution's is older, take AMD's.",
+                chip_first_release(gpu, DRIVER_AMD_APP));
+        return;
+    }
     finding_advice(
         diagnosis, "%s",
         text_matches(summary, "llama.cpp")
@@ -558,7 +608,11 @@ void fix_requirement(struct diagnosis *diagnosis)
                                              "only the firmware's share, which can be enlarged."
         : strstr(summary, "no CPU device")
             ? "Nothing is broken. Let it use its own CPU code, or a GPU."
-        : text_matches(summary, "darktable")
+        : diagnosis->snapshot->clues[CLUE_PROGRAM_HAS_GPU] &&
+                !diagnosis->snapshot->clues[CLUE_REFUSED] && !strstr(summary, "darktable")
+            ? "Leave the drivers as they are, and go by the program's last message."
+        : strstr(summary, "darktable") ||
+                strcmp(diagnosis->snapshot->program.name, "darktable") == 0
             ? "Turn OpenCL and this driver on in its preferences, under processing."
             : "Leave the drivers as they are. See which devices the program accepts, and its "
               "settings for them.");

@@ -29,6 +29,7 @@ enum clue {
     CLUE_ICDS_LISTED,      /* likewise */
     CLUE_NO_PLATFORM,      /* some program finds none */
     CLUE_NO_GPU,
+    CLUE_ON_TOPIC,  /* it speaks of OpenCL */
     CLUE_COMPLAINT, /* something fails, it is not clear what */
     CLUE_CRASHES,   /* while it lists devices */
     CLUE_HANGS,
@@ -42,8 +43,10 @@ enum clue {
     CLUE_LONG_KERNEL,
     CLUE_SMALL_MEMORY,
     CLUE_BUILD_FAILS,
+    CLUE_EMPTY_BUILD_LOG,
     CLUE_EVERY_PROGRAM,
-    CLUE_REFUSED, /* the program sees the device, and leaves it out */
+    CLUE_PROGRAM_HAS_GPU, /* its own output lists one, and nothing says that it is missing */
+    CLUE_REFUSED,         /* the program sees the device, and leaves it out */
     CLUE_NEEDS_FP16,
     CLUE_NEEDS_FP64,
     CLUE_NO_DEV_NAME,
@@ -52,17 +55,20 @@ enum clue {
     CLUE_ROCM_CLINFO,
     CLUE_ROCMINFO_WORKS,
     CLUE_WORKS_OUTSIDE, /* for clinfo, or on the host */
+    CLUE_FAILS_OUTSIDE, /* of its sandbox or environment too */
     CLUE_WORKS_AS_ROOT,
+    CLUE_ROOT_CURES, /* after one run as root it works for all */
     CLUE_FAILS_AS_ROOT,
     CLUE_IN_GROUPS, /* those that own the GPU's nodes */
     CLUE_LACKS_GROUPS,
     CLUE_ONLY_VIDEO_GROUP,
     CLUE_SERVICE,
     CLUE_STRICT_UNIT,
-    CLUE_SELINUX,
+    CLUE_SELINUX, /* it denies something, or all works without it */
     CLUE_CONDA,
     CLUE_BUNDLED, /* an AppImage, or a program that brings its libraries */
     CLUE_FROM_DESKTOP,
+    CLUE_REMOTE, /* a login that is not at the machine's seat */
     CLUE_WSL,
     CLUE_VIRTUAL_MACHINE,
     CLUE_LESSER_SLOT, /* a riser, the chipset's, or PCIe 2 */
@@ -83,6 +89,7 @@ enum clue {
     CLUE_HAS_POCL,
     CLUE_CLBLAST,
     CLUE_HAS_BEIGNET,
+    CLUE_DRIVER_INSTALLED, /* of whatever kind */
     CLUE_DRIVER_REMOVED,
     CLUE_HAS_NVIDIA,
     CLUE_HAS_INTEL,

@@ -5,7 +5,7 @@ import subprocess
 
 from harness import SOURCE, main
 from machines import ARC, RX_580, DoctorTestCase, Machine
-from pastes import BOINC, DARKTABLE, HASHCAT, NO_DEVICE, NO_PLATFORM, PASTES, ROCMINFO
+from pastes import BOINC, DARKTABLE, HASHCAT, NO_DEVICE, NO_PLATFORM, PASTES, ROCMINFO, UNDECIDED
 
 REPORTS = json.loads((SOURCE / "tests/doctor/data/reports.json").read_text())
 
@@ -24,6 +24,9 @@ class Pastes(DoctorTestCase):
                 first = self.alarms("\n".join(report["text"]))[0]
                 undecided = first["certainty"] == "undecided"
                 self.assertEqual("undecided" if undecided else first["id"], report["finding"])
+                self.assertIn(report.get("advice", ""), first["fix"])
+                if "candidate" in report:
+                    self.assertIn(f"[{report['candidate']}]", first["fix"])
 
     def test_invented_pastes(self):
         for paste in PASTES:
@@ -67,6 +70,20 @@ class Pastes(DoctorTestCase):
         self.assertNotIn("permission", finding["fix"])
         report = self.clinfer("doctor", "--from", "-", stdin=NO_PLATFORM, status=1).stdout
         self.assertIn("Diagnosis: no-icd-files (undecided)", report)
+
+    def test_circumstances_alone_give_no_single_diagnosis(self):
+        for candidate, text in UNDECIDED:
+            with self.subTest(text):
+                first = self.alarms(text)[0]
+                self.assertEqual((first["severity"], first["certainty"]), ("error", "undecided"))
+                self.assertIn(f"[{candidate}]", first["fix"])
+
+    def test_a_setting_that_is_denied_is_no_candidate(self):
+        for words in "I don't use Docker or conda", "There is no Flatpak", "I switched from WSL":
+            with self.subTest(words):
+                (first,) = self.alarms(f"{words}. clinfo shows no device for my RX 6600.\n")
+                self.assertEqual(first["certainty"], "undecided")
+                self.assertNotRegex(first["fix"], "container|conda|flatpak|wsl")
 
     def test_twin_and_nameless_cards_are_told_apart(self):
         for name in RX_580["name"], "":

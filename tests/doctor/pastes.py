@@ -155,10 +155,6 @@ PASTES = [
         "nvidia-modprobe",
     ),
     Paste(
-        "nvidia-version-mismatch",
-        f"It broke after today's update of the NVIDIA driver.\n{NO_PLATFORM}",
-    ),
-    Paste(
         "no-icd-files",
         f"Arch Linux, RTX 3070. nvidia-smi works.\n{NO_PLATFORM}",
         "opencl-nvidia",
@@ -166,7 +162,7 @@ PASTES = [
     ),
     Paste(
         "no-icd-files",
-        "Fedora 40, UHD 770.\n" + clinfo(("Portable Computing Language", "cpu-x")),
+        "Fedora 40. I can't use my UHD 770.\n" + clinfo(("Portable Computing Language", "cpu-x")),
         "dnf install intel",
     ),
     Paste(
@@ -194,11 +190,7 @@ PASTES = [
         f"{RUSTICL}BOINC, started by systemd, says: No usable GPUs found\n",
         "systemctl edit boinc-client",
     ),
-    Paste(
-        "device-node-permission",
-        f"{ROCM}fah-client runs as a service and does not see the GPU.\n",
-        "fah-client",
-    ),
+    Paste("selinux-denies-gpu", "BOINC finds no GPU on my RX 6800. After setenforce 0 it works.\n"),
     Paste(
         "service-confinement",
         f"{ROCM}The service finds no GPU.\nPrivateDevices=yes\n",
@@ -229,9 +221,6 @@ PASTES = [
         f"$ ls -l /etc/OpenCL/vendors\n-rw------- 1 root root 22 May 1 nvidia.icd\n{NO_PLATFORM}",
         "chmod",
     ),
-    Paste(
-        "loader-env-misuse", f"$ OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd clinfo\n{NO_PLATFORM}"
-    ),
     Paste("nvidia-container-no-icd", "In nvidia/cuda, with --gpus all: No OpenCL device found\n"),
     Paste("pcie-atomics", "RX 580 beside an FX-8350, ROCm 3.3. rocminfo lists only the CPU.\n"),
     Paste("enumeration-crash", "$ clinfo\nSegmentation fault (core dumped)\n"),
@@ -245,4 +234,25 @@ PASTES = [
         "gpu-watchdog", "On Iris Xe, a kernel that runs for more than 20 seconds fails.\n", "i915"
     ),
     Paste("clblast-gemmk1-wrong-results", "CLBlast 1.6.2 gives wrong results on an Arc A770.\n"),
+]
+
+# Texts that do not decide, each after a cause that must be among the candidates.
+UNDECIDED = [
+    (
+        "nvidia-version-mismatch",
+        f"It broke after today's update of the NVIDIA driver.\n{NO_PLATFORM}",
+    ),
+    ("device-node-permission", f"{ROCM}fah-client runs as a service and does not see the GPU.\n"),
+    ("loader-env-misuse", f"$ OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd clinfo\n{NO_PLATFORM}"),
+    ("device-node-permission", "Over ssh clinfo finds no GPU. Locally it lists my Arc A380.\n"),
+    ("no-icd-files", "My RX 580 has no OpenCL in the Flatpak. The native package fails too.\n"),
+    ("no-icd-files", "I installed the driver for my RX 6700 XT.\nclGetPlatformIDs failed: -1001\n"),
+    ("private-vendor-directory", "RTX 2060, pyopencl from conda: PLATFORM_NOT_FOUND_KHR\n"),
+    ("loader-shadowed", "My program finds no OpenCL platform, clinfo lists my GTX 1660.\n"),
+    ("icd-unusable-file", "I am in the render group. Only root gets OpenCL on my RX 6600.\n"),
+    ("gpu-fault", "Blender crashes when it renders with OpenCL on my RX 5700.\n"),
+    ("gpu-fault", "clEnqueueReadBuffer failed: CL_OUT_OF_RESOURCES\n"),
+    ("compiler-part-missing", "My kernel fails to build on an RX 6800 with ROCm 6.1.\n"),
+    ("nvidia-uvm", "RTX 3060.\nbeignet-opencl-icd: no supported GPU found\n"),
+    ("no-icd-files", "OpenCL is broken.\n"),
 ]

@@ -23,31 +23,31 @@
 #define NOT_HAD                                                                                    \
     "!not installed|n't install|not install|uninstall|remov|purg| away |never| no rocm|without "   \
     "rocm| no opencl-| no intel-| no mesa-"
-#define NOT_USED                                                                                   \
-    "! not a | not the | not using| not in a |rather than|instead of| non-| no docker| no flatpak"
 #define DRIVER_PACKAGE "opencl-icd|intel-opencl|rocm-opencl|opencl-nvidia|nvidia-opencl|opencl-mesa"
 
-static const struct {
+static const struct phrase {
     enum clue clue;
     const char *pattern;
 } phrases[] = {
+    {CLUE_ON_TOPIC, "opencl|clinfo"},
     {CLUE_NO_PLATFORM, "platform& 0 platform| zero platform| no platform| no opencl platform|"
                        "platforms: 0|platforms 0|any opencl platform|any platform| no ocl platform|"
                        "compatible platform found| 0 opencl platform| zero opencl platform|"
                        "could not get platforms| none of |platforms is 0|platforms is zero|"
                        "platform list is empty|empty list&!matching| null "},
     {CLUE_NO_PLATFORM, " 1001 &error|code"},
+    {CLUE_NO_PLATFORM, "platform_not_found"},
     {CLUE_NO_GPU, " no usable gpu| no devices found/left| no suitable devices| no opencl dev|"
                   " no opencl gpu| no opencl-capable| no opencl capable| no gpu found|"
                   "opencl not supported|unsupported gpu processing mode| no compatible gpu|"
-                  " no opencl support| no opencl "},
+                  " no supported gpu| no opencl &!platform #"},
     {CLUE_NO_GPU,
      SUBJECT "& 0 device| zero device| no device| no gpu| no card|devices is zero|"
              "devices is 0|count is 0|count is zero|"
              "only the cpu|only cpu|only my cpu|only lists the cpu|"
              "only shows the cpu|greyed out|grayed out|vanish|disappear|unavailable| is gone|"
              "is missing from|is absent&!no devices found for|no devices found in|/dev/|"
-             "possibly no gpu|feature"},
+             "possibly no gpu|feature|platform #"},
     {CLUE_NO_GPU,
      SUBJECT "& not |n't |cannot|unable to|fails to|no longer|never |nothing|neither&" SEEING
              "&!.so|.h |.h:|.icd|header|library|/dev/|file|firmware| bar |package|command"},
@@ -59,7 +59,8 @@ static const struct {
      "clinfo|clgetplatformids|clgetdeviceids|rocminfo& hang| hung|freez|stuck|never return|"
      "never finish|never end|never exit|forever|d state|locks up&! not hang|n't hang"},
     {CLUE_FAILS_AT_WORK,
-     "crash|segfault| slow|freez| hangs|artifact|artefact|glitch|corrupt|black image"},
+     "crash|segfault| slow|freez| hangs|artifact|artefact|glitch|corrupt|black image|"
+     "segmentation fault|locks up|self-test fail"},
     {CLUE_WRONG_RESULTS,
      "garbage|gibberish|wrong result|incorrect result|wrong output|nonsense|"
      "wrong numbers|wrong answer|wrong values|results are wrong|incorrect output|l2 error"},
@@ -77,8 +78,6 @@ static const struct {
     {CLUE_REFUSED,
      "requir|need|want|at least|demand&opencl 1.2|opencl 2|opencl c 1.2|opencl c 2|opencl 3"},
     {CLUE_ONLY_VIDEO_GROUP, "group& video& in | member|added|belong|joined&!is member of"},
-    {CLUE_VIRTUAL_MACHINE,
-     "virtualbox|vmware|virtual machine| vm | vps |github actions| ci &!passthrough"},
     {CLUE_LESSER_SLOT, " riser| x1 |pcie 2|pcie2| gen2|chipset|thunderbolt|atomics| fx-|phenom"},
     {CLUE_WANTS_CPU, "processor| cpu &as an opencl device|as a device|opencl on "},
     {CLUE_BUFFER_LIMIT, "allocat|buffer&4gb|4 gb|4gib|4 gib|2gb|2 gb|2 gib|2gib|quarter|25%&"
@@ -90,6 +89,10 @@ static const struct {
      "256mb|256 mb|512mb|512 mb|256 mib|512 mib& only |just |insufficient|too little"},
     {CLUE_BUILD_FAILS,
      "kernel|opencl program&compil|build&fail|error|n't |cannot&!dkms|module|linux|header"},
+    {CLUE_EMPTY_BUILD_LOG, "build log|compiler log|compiler's log&empty|blank|nothing"},
+    {CLUE_REFUSED, " mark| flag|shown as|listed as|shows as& unsupported|disabled|not supported"},
+    {CLUE_REFUSED, "device| gpu | card & is disabled|gets disabled| disables "
+                   "&!bios|firmware|integrated|igpu|onboard"},
     {CLUE_EVERY_PROGRAM,
      " even | every |simplest|trivial|hello world|any kernel|all kernels|any program&" BAD},
     {CLUE_REFUSED,
@@ -101,31 +104,29 @@ static const struct {
     {CLUE_ROCMINFO_WORKS, "rocminfo| hip |pytorch&" GOOD "&! only |" BAD "|" PAST "|" ROOT},
     {CLUE_WORKS_OUTSIDE,
      "clinfo| the host|outside|natively|native package|native build|terminal|by hand|"
-     "other programs|other opencl&" GOOD "|does outside&!" BAD "|" PAST "|" ROOT
+     "other programs|other opencl|locally|at the desktop&" GOOD "|does outside&!" BAD "|" PAST
+     "|" ROOT
      "| only |nvidia-smi|rocminfo|below|following|this:|vulkan|inside&gpu| card| fine| work|"
-     "device|correctly| it |platforms|proper|does outside|radeon"},
+     "device|correctly| it |platforms|proper|does outside|radeon| rx | gtx | rtx | arc "
+     "|geforce|vega| gfx"},
     {CLUE_WORKS_AS_ROOT,
      ROOT "&" GOOD "&!" BAD "| apt | dnf |dmesg|lspci| too | same|still| find /"},
     {CLUE_WORKS_AS_ROOT,
      "only|unless|until|need|require|except&" ROOT "&clinfo|opencl|gpu| work| run&! apt "},
+    {CLUE_WORKS_AS_ROOT, ROOT "& fine| work|succe&!" BAD "| too | also |still| apt | dnf "},
+    {CLUE_FAILS_OUTSIDE, " native| the host|outside|distribution's package|distro package& same | "
+                         "too | also |either| both &" BAD "| same &! work| fine| only "},
     {CLUE_FAILS_AS_ROOT, ROOT "& same|still|either|no difference|n't help|not help|even |"
-                              "nothing| too | also &! work"},
+                              "nothing| too | also &! work| fine|succe"},
     {CLUE_IN_GROUPS, "group& render& in | member|added|belong|joined&! not |n't |group-add"},
     {CLUE_LACKS_GROUPS,
      "group& render| video& not in |not a member|not member|n't in |not belong|n't belong"},
-    {CLUE_SERVICE,
-     "systemd|as a service|systemctl start|systemctl restart|systemctl status|"
-     "system service| daemon|/var/lib/boinc|fah-client|fahclient|execstart=|the service|"
-     "its service&!docker.service|docker daemon|systemd-"},
     {CLUE_STRICT_UNIT, "protectsystem=strict|privatedevices=true|privatedevices=yes|"
                        "devicepolicy=closed|devicepolicy=strict|memorydenywriteexecute=true|"
                        "memorydenywriteexecute=yes"},
-    {CLUE_SELINUX, "selinux|setenforce|getenforce&enforc|permissive|denial|denie&!disabled"},
-    {CLUE_CONDA, "conda |conda/|conda2|conda3|conda-|conda's|mamba|miniforge&" NOT_USED},
-    {CLUE_BUNDLED, "appimage|/tmp/.mount_|/opt/resolve|steam-runtime|core22|fahcore&" NOT_USED},
-    {CLUE_FROM_DESKTOP,
-     "launcher|desktop icon|application menu|the menu|.desktop|app menu|its icon"},
-    {CLUE_WSL, " wsl|-wsl|/wsl/|subsystem for linux|/dev/dxg&" NOT_USED},
+    {CLUE_SELINUX, "selinux&denial|denie|block&! no | not |n't "},
+    {CLUE_SELINUX, "selinux|setenforce&permissive|setenforce 0|disabl| off & work| fine| "
+                   "fix|appear&! not |n't |still|nothing"},
     {CLUE_AFTER_SUSPEND,
      "suspend| resum| sleep|hibernat| wak| woke&after|from|since|until|when|once"},
     {CLUE_AFTER_UPGRADE,
@@ -134,6 +135,8 @@ static const struct {
      "used to|no longer|stopped working|worked|vanish|disappear| broke|any more|anymore"},
     {CLUE_SECOND_FOLDER, "/usr/share/opencl|/usr/local/etc/opencl|/usr/etc/opencl"},
     {CLUE_WORKS_AS_ROOT, ROOT "& once | after & work| appear| list&!" BAD},
+    {CLUE_ROOT_CURES, ROOT "& once | after | until | first |afterwards| then "},
+    {CLUE_WORKED_BEFORE, PAST "&" GOOD "&!" BAD},
     {CLUE_WRONG_DEVICE, "integrated|igpu|onboard& picks| chooses| selects|defaults to&! not |n't "},
     {CLUE_SECURE_BOOT, "secure boot|secureboot&enabled| on &!disabled| off"},
     {CLUE_CUDA_WORKS,
@@ -162,8 +165,27 @@ static const struct {
     {CLUE_HAS_NVIDIA, "opencl-nvidia|nvidia-opencl|libnvidia-compute|drv-nvidia-cuda&" NOT_HAD},
     {CLUE_HAS_INTEL, "intel-opencl|compute-runtime|compute runtime|libigdrcl| neo |intel's runtime|"
                      "intel's opencl runtime|intel's opencl driver&" NOT_HAD},
+    {CLUE_DRIVER_INSTALLED,
+     "install| set up| built |extrapackages&driver|runtime|opencl| sdk|extrapackages&" NOT_HAD},
+    {CLUE_DRIVER_INSTALLED, "clinfo|opencl& works| fine| lists my| shows my| sees "},
     {CLUE_DRIVER_REMOVED,
      DRIVER_PACKAGE "&not installed|uninstall|remov|purg| away &!reinstall|mesa"},
+};
+
+/* Where the program runs. People also name these to rule them out. */
+static const struct phrase settings[] = {
+    {CLUE_SERVICE,
+     "systemd|as a service|systemctl start|systemctl restart|systemctl status|"
+     "system service| daemon|/var/lib/boinc|fah-client|fahclient|execstart=|the service|"
+     "its service&!docker.service|docker daemon|systemd-|systemd/udev|systemd 2"},
+    {CLUE_CONDA, "conda |conda:|conda/|conda2|conda3|conda-|conda's|mamba|miniforge"},
+    {CLUE_BUNDLED, "appimage|/tmp/.mount_|/opt/resolve|steam-runtime|core22|fahcore"},
+    {CLUE_FROM_DESKTOP,
+     "launcher|desktop icon|application menu|the menu|.desktop|app menu|its icon"},
+    {CLUE_REMOTE, " ssh |headless|remote login| cron"},
+    {CLUE_WSL, " wsl|-wsl|/wsl/|subsystem for linux|/dev/dxg"},
+    {CLUE_VIRTUAL_MACHINE,
+     "virtualbox|vmware|virtual machine| vm | vps |github actions| ci &!passthrough"},
 };
 
 /* Where the failing program is confined. Any other kind replaces a mere container. */
@@ -171,23 +193,57 @@ static const struct {
     enum sandbox sandbox;
     const char *pattern;
 } sandboxes[] = {
-    {SANDBOX_CONTAINER,
-     " container| lxc| lxd|kubernetes|singularity|apptainer|distrobox&" NOT_USED},
-    {SANDBOX_DOCKER, "docker|--gpus|nvidia/cuda&" NOT_USED},
-    {SANDBOX_PODMAN, "podman&" NOT_USED},
-    {SANDBOX_SNAP, " snap | snap.|/snap/|snapcraft&" NOT_USED},
-    {SANDBOX_FLATPAK, "flatpak|flathub|/app/bin/&" NOT_USED},
+    {SANDBOX_CONTAINER, " container| lxc| lxd|kubernetes|singularity|apptainer|distrobox"},
+    {SANDBOX_DOCKER, "docker|--gpus|nvidia/cuda"},
+    {SANDBOX_PODMAN, "podman"},
+    {SANDBOX_SNAP, " snap | snap.|/snap/|snapcraft"},
+    {SANDBOX_FLATPAK, "flatpak|flathub|/app/bin/"},
 };
+
+/* Blanks what a clause denies: "no conda", "I don't use Docker". But "it works without conda" and
+ * "but not the Snap" tell where it fails. */
+static void drop_denied(char *clause)
+{
+    static const char *const denials[] = {" no ",          " not in a ",      " not ",
+                                          "n't ",          " without ",       " never ",
+                                          " neither ",     " nor ",           " non-",
+                                          " rather than ", " instead of ",    " removed ",
+                                          " uninstalled ", " switched from ", " moved from "};
+    if (text_starts(clause, " but not ") || text_matches(clause, " without & work| fine&!" BAD))
+        return;
+    for (size_t i = 0; i < COUNT_OF(denials); i++) {
+        for (char *at = clause; (at = strstr(at, denials[i]));) {
+            at += strlen(denials[i]);
+            for (bool goes_on = true; goes_on && *at;) {
+                size_t length = strcspn(at, " ");
+                goes_on =
+                    text_find_word("a an the any my use using used have windows", at, length) >= 0;
+                memset(at, '_', length);
+                at += length;
+                goes_on |= text_starts(at, " or ");
+                at += text_starts(at, " or ") ? strlen(" or ") : goes_on && *at;
+            }
+        }
+    }
+}
+
+static void read_phrases(bool *clues, const struct phrase *table, size_t count, const char *clause)
+{
+    EACH_OF (phrase, phrase, table, count)
+        clues[phrase->clue] = clues[phrase->clue] || text_matches(clause, phrase->pattern);
+}
 
 static void read_clause(struct snapshot *snapshot, const char *clause)
 {
-    for (size_t i = 0; i < COUNT_OF(phrases); i++)
-        if (!snapshot->clues[phrases[i].clue] && text_matches(clause, phrases[i].pattern))
-            snapshot->clues[phrases[i].clue] = true;
+    char affirmed[LINE_BYTES + 4];
+    STORE(affirmed, clause);
+    drop_denied(affirmed);
+    read_phrases(snapshot->clues, phrases, COUNT_OF(phrases), clause);
+    read_phrases(snapshot->clues, settings, COUNT_OF(settings), affirmed);
     enum sandbox *sandbox = &snapshot->system.sandbox;
     for (size_t i = 0; i < COUNT_OF(sandboxes); i++)
         if ((*sandbox == SANDBOX_NONE || *sandbox == SANDBOX_CONTAINER) &&
-            text_matches(clause, sandboxes[i].pattern))
+            text_matches(affirmed, sandboxes[i].pattern))
             *sandbox = sandboxes[i].sandbox;
 }
 
@@ -210,12 +266,17 @@ static bool is_complaint(const struct line *line, const char *clause, bool in_li
     if (in_listing && !strchr(".?!:", text[strlen(text) - 1]) && !text_matches(clause, SPEAKER))
         return false;
     bool is_labelled = text[strcspn(text, " ") - 1] == ':' || text_ends(line->words, " no ");
-    return ascii_is_letter(*text) && !is_labelled &&
+    bool is_prose =
+        text_ends(text, ".") ||
+        text_matches(clause,
+                     " i | my | the | it | is | are | does| has | with | for | but | on |n't ");
+    return ascii_is_letter(*text) && !is_labelled && is_prose &&
            text_matches(
-               clause,
-               " i | my | the | it | is | are | does| has | with | for | but | on |n't &" BAD
-               "|wrong|problem|why |nobody| only | idle&!no complaint|no problem|no error|without "
-               "error");
+               clause, BAD
+               "|wrong|problem|why |nobody| only | idle| quits| exits| abort| stops |inactive|"
+               "unusable|unsupported|gets disabled|used to work|trouble| hangs| freez|stuck| slow&"
+               "!no complaint|no problem|no error|without error|without trouble|without "
+               "problem|nothing went wrong| i only ");
 }
 
 static void read_names(struct program_facts *program, const struct line *line)
@@ -232,8 +293,8 @@ static void read_names(struct program_facts *program, const struct line *line)
             STORE(program->user, services[i][2]);
         }
     }
-    static const char *const programs[] = {"darktable", "resolve", "hashcat", "blender",
-                                           "llama.cpp"};
+    static const char *const programs[] = {"darktable", "resolve",      "hashcat",
+                                           "blender",   "folding@home", "llama.cpp"};
     for (size_t i = 0; i < COUNT_OF(programs) && !program->name[0]; i++)
         if (strstr(line->words, programs[i]) && (i != 1 || strstr(line->text, "Resolve")))
             STORE(program->name, programs[i]);
@@ -254,8 +315,17 @@ void clues_read_line(struct paste *paste, const struct line *line)
         memcpy(clause, at, kept);
         memcpy(clause + kept, " ", 2);
         read_clause(snapshot, clause);
-        clues[CLUE_COMPLAINT] =
-            clues[CLUE_COMPLAINT] || is_complaint(line, clause, paste->clinfo.begun);
+        if (is_complaint(line, clause, paste->clinfo.begun)) {
+            clues[CLUE_COMPLAINT] = true;
+            /* What introduces a listing is a person's, as is a contraction. */
+            paste->has_speaker |=
+                strstr(clause, "n't ") ||
+                !(paste->clinfo.begun || paste->tools.begun || paste->best.begun ||
+                  paste->tool_state.has_device || paste->tool_state.in_other_api);
+        }
+        /* What clinfo says is often set against the rest with a mere comma. */
+        if (strstr(line->text, ", clinfo ") && strstr(clause, " clinfo "))
+            read_clause(snapshot, strstr(clause, " clinfo "));
         /* "And" may join two statements, or two words of one. */
         char *joint = strstr(clause, " and ");
         if (joint) {
@@ -268,6 +338,7 @@ void clues_read_line(struct paste *paste, const struct line *line)
     read_names(&snapshot->program, line);
 
     paste->has_speaker |= text_matches(line->words, SPEAKER "|? ");
+    paste->quotes_clinfo |= text_matches(line->words, "clinfo| device name ");
     paste->user_ran_clinfo |= line->is_command && text_matches(line->command, "clinfo&! sudo ");
     paste->lists_loader |= text_matches(line->words, "libopencl.so.1") && !line->is_command &&
                            text_matches(line->command, "ldconfig| ls |locate |find &!.so.1");
@@ -298,6 +369,9 @@ void clues_finish(struct paste *paste)
     clues[CLUE_HAS_MESA] |= clues[CLUE_HAS_CLOVER] || clues[CLUE_HAS_RUSTICL];
     clues[CLUE_NO_GPU] |=
         !any_gpu_works(snapshot) && log_matches(snapshot, "not a GPU|not have any devices");
+    clues[CLUE_PROGRAM_HAS_GPU] = paste->tool_lists_gpu && snapshot->program.name[0] &&
+                                  !clues[CLUE_NO_GPU] && !clues[CLUE_NO_PLATFORM] &&
+                                  !paste->quotes_clinfo;
     /* These programs are packaged as services. */
     clues[CLUE_SERVICE] |= snapshot->program.unit[0] && !snapshot->system.sandbox &&
                            (any_gpu_works(snapshot) || clues[CLUE_WORKS_OUTSIDE]);

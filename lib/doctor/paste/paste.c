@@ -106,8 +106,9 @@ bool paste_is_relevant(const struct snapshot *snapshot)
            snapshot->gpu_count || snapshot->icd_count || clues[CLUE_NO_PLATFORM] ||
            clues[CLUE_NO_GPU] || clues[CLUE_CRASHES] || clues[CLUE_HANGS] || snapshot->node_count ||
            (clues[CLUE_COMPLAINT] &&
-            (main_vendor(snapshot) || clues[CLUE_HAS_MESA] || clues[CLUE_HAS_POCL] ||
-             clues[CLUE_CLBLAST] || clues[CLUE_CONDA] || snapshot->program.name[0])) ||
+            (clues[CLUE_ON_TOPIC] || main_vendor(snapshot) || clues[CLUE_HAS_MESA] ||
+             clues[CLUE_HAS_POCL] || clues[CLUE_CLBLAST] || clues[CLUE_CONDA] ||
+             snapshot->program.name[0])) ||
            clues[CLUE_LISTED_TWICE] || clues[CLUE_WRONG_DEVICE];
 }
 

@@ -58,7 +58,7 @@ struct paste {
     const char *module;     /* a kernel driver that is said to be in use, */
     uint32_t module_vendor; /* and whose GPUs it serves */
     struct icd *icd;        /* the file whose content may follow */
-    bool has_speaker, lists_loader, lists_dev_name;
+    bool has_speaker, quotes_clinfo, lists_loader, lists_dev_name;
     char groups[1024]; /* the user's, between spaces */
 };
 

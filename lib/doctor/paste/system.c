@@ -21,7 +21,7 @@ static const struct {
     {" kali", "Kali", "kali", "debian"},
     {"nobara|bazzite| rhel|centos|rocky linux|almalinux", "Fedora's family", "rhel", "fedora"},
     {"opensuse|tumbleweed", "openSUSE", "opensuse", "suse"},
-    {"gentoo", "Gentoo", "gentoo", ""},
+    {"gentoo&!/gentoo/", "Gentoo", "gentoo", ""},
     {"ubuntu", "Ubuntu", "ubuntu", "debian"},
     {"debian&!pocl", "Debian", "debian", ""},
     {"fedora|.fc3|.fc4| dnf ", "Fedora", "fedora", ""},
@@ -87,6 +87,8 @@ static void read_versions(struct snapshot *snapshot, const char *words)
         read_version(words, rocm[i], i < 2 ? "1" : "3", "17", software->rocm);
         read_version(words, intel[i], "18", "40", software->intel);
     }
+    read_version(words, "rocm-opencl", "3", "17", software->rocm);
+    read_version(words, "rocm-opencl-sdk", "3", "17", software->rocm);
     read_version(words, "clblast", "1", "3", software->clblast);
     read_version(words, "kernel module", "300", "999", software->nvidia_module);
     read_version(words, "libnvidia-opencl.so.", "300", "999", software->nvidia_library);
@@ -178,7 +180,7 @@ static void read_icd_files(struct paste *paste, const struct line *line)
     snapshot->clues[CLUE_ICDS_LISTED] |=
         (line->is_command &&
          text_matches(line->words, " ls | grep | tree &opencl/vendors&!opt/")) ||
-        (text_matches(line->words, "/etc/opencl&!disabled") &&
+        (text_matches(line->words, " /etc/opencl&!disabled") &&
          (absent || strstr(line->words, " only ")));
     if (line->is_command)
         paste->icd = NULL;
@@ -205,6 +207,17 @@ static void read_icd_files(struct paste *paste, const struct line *line)
     if (paste->icd)
         STORE_PART(paste->icd->library, start, length);
     paste->icd = NULL;
+}
+
+/* strace, or the loader's own log, shows where it looks. The usual place outranks any other. */
+static void read_vendor_directory(struct program_facts *program, const struct line *line)
+{
+    const char *start, *at = strstr(line->text, "/OpenCL/vendors");
+    if (!at || !text_matches(line->words, " openat | open | opendir |icd list") ||
+        text_starts(program->vendor_directory, "/etc/"))
+        return;
+    path_around(line->text, at, &start);
+    STORE_PART(program->vendor_directory, start, (size_t)(at - start) + strlen("/OpenCL/vendors"));
 }
 
 static struct node_facts *add_node(struct snapshot *snapshot, const char *path)
@@ -251,6 +264,7 @@ void system_read_line(struct paste *paste, const struct line *line)
     if (strchr(line->text, '='))
         read_variables(snapshot, line->text);
     read_icd_files(paste, line);
+    read_vendor_directory(&snapshot->program, line);
     read_node(snapshot, line->text);
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         if (strstr(line->words, nodes[i]) && text_matches(line->words, ABSENT "| no /dev/") &&

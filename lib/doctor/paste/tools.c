@@ -138,10 +138,17 @@ static bool read_named_device(struct paste *paste, const struct line *line)
             store_until(device->driver_version, sizeof device->driver_version, version, ", dev");
         return true;
     }
-    /* Lines that grep took out of clinfo's output. */
-    if (text_starts(line->text, "Device Name "))
-        begin_device(paste, line->text + strlen("Device Name "), "\n");
-    return text_starts(line->text, "Device Name ");
+    /* Lines that grep took out of clinfo's output, or that someone copied from below a platform. */
+    const char *item = line->text + strspn(line->text, "-* ");
+    bool is_copied = paste->tool_state.driver &&
+                     text_matches(line->words, " device: | device name: &! no | none| not | 0 ") &&
+                     text_starts(item, "Device");
+    const char *name = is_copied                           ? text_after(item, ": ")
+                       : text_starts(item, "Device Name ") ? item + strlen("Device Name ")
+                                                           : NULL;
+    if (name)
+        begin_device(paste, name, "\n");
+    return name;
 }
 
 /* The lines below a device in darktable's and hashcat's listings. */
