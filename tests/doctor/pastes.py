@@ -255,4 +255,5 @@ UNDECIDED = [
     ("compiler-part-missing", "My kernel fails to build on an RX 6800 with ROCm 6.1.\n"),
     ("nvidia-uvm", "RTX 3060.\nbeignet-opencl-icd: no supported GPU found\n"),
     ("no-icd-files", "OpenCL is broken.\n"),
+    ("no-icd-files", "$ clinfo\n  what():  clGetPlatformIDs\nAborted (core dumped)\n"),
 ]

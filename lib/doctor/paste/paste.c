@@ -67,6 +67,9 @@ static void read_lines(struct paste *paste, const char *text)
         }
         snapshot_note_line(paste->snapshot, &noted, line.text, number);
         gpus_compare_board(paste, &line);
+        /* AMD's clinfo aborts on this exception when there is no platform. */
+        if (strstr(line.text, "what():") && strstr(line.text, "clGetPlatformIDs"))
+            paste->snapshot->clues[CLUE_NO_PLATFORM] = true;
         if (clinfo_read_line(paste, &line))
             continue;
         tools_read_line(paste, &line);

@@ -1,0 +1,502 @@
+/* Why a program sees no GPU. */
+#include "doctor/suspects.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool may_be(const struct lineup *lineup, uint32_t vendor)
+{
+    return !lineup->vendor || lineup->vendor == vendor;
+}
+
+/* What the checks inferred, from facts that other causes may explain as well. */
+static void suspect_findings(struct lineup *lineup)
+{
+    EACH_OF (finding, finding, lineup->diagnosis->findings, lineup->diagnosis->finding_count) {
+        if (finding->severity != SEVERITY_ERROR || finding->certainty != LIKELY ||
+            lineup->count == MAX_CANDIDATES)
+            continue;
+        /* Whoever has ROCm means to use it, and an idle Rusticl is then a way out, not the cause.
+         */
+        bool is_aside = text_starts(finding->fault->id, "rusticl-") &&
+                        (find_platform(lineup->snapshot, DRIVER_AMD_APP) ||
+                         lineup->clues[CLUE_HAS_ROCM] || lineup->vendor != PCI_VENDOR_AMD);
+        suspect(lineup, is_aside ? FITTING : TELLING - 1, finding->fault->id, finding->summary.data,
+                NULL);
+    }
+}
+
+static void suspect_sandboxes(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    enum sandbox sandbox = snapshot->system.sandbox;
+    if (in_wsl(snapshot) && !any_gpu_works(snapshot))
+        suspect(lineup, DECISIVE + 20, "wsl", "No OpenCL driver reaches a GPU under WSL",
+                "WSL has no Linux kernel driver for the card, only /dev/dxg.");
+    /* A sandbox is to blame only for what differs outside it. */
+    int confined = clues[CLUE_FAILS_OUTSIDE]                 ? POSSIBLE
+                   : lineup->healthy && !clues[CLUE_REFUSED] ? DECISIVE
+                                                             : RULED_OUT;
+    if (sandbox == SANDBOX_FLATPAK || sandbox == SANDBOX_SNAP)
+        suspect(lineup,
+                confined         ? confined
+                : lineup->missed ? TELLING + 10
+                                 : FITTING,
+                "flatpak-or-snap", "The sandbox hides the host's drivers",
+                "The program runs in a Flatpak or Snap, and finds no GPU there.");
+    if (system_is(snapshot, "nixos") && !lineup->has_platform)
+        suspect(lineup,
+                lineup->has_package || clues[CLUE_DRIVER_INSTALLED] ? FITTING : TELLING + 10,
+                "nixos", "The loader finds no driver on this NixOS",
+                "NixOS registers drivers only through its configuration.");
+    if (clues[CLUE_CONDA] && (lineup->healthy || !lineup->has_platform || clues[CLUE_NO_PLATFORM]))
+        suspect(lineup,
+                confined                                      ? confined
+                : clues[CLUE_ICDS_LISTED] && !lineup->has_icd ? POSSIBLE
+                : clues[CLUE_NO_PLATFORM]                     ? SEPARATING
+                                                              : PLAUSIBLE,
+                "private-vendor-directory", "conda's loader does not see the system's drivers",
+                "It reads only the environment's own etc/OpenCL/vendors.");
+    const char *directory = snapshot->program.vendor_directory;
+    if (*directory && !text_starts(directory, "/etc/") &&
+        !find_variable(snapshot, "OCL_ICD_VENDORS"))
+        suspect(lineup, DECISIVE, "private-vendor-directory",
+                "The loader looks for drivers in another directory",
+                formatted(lineup->diagnosis, "It opens %s.", directory));
+    else if (clues[CLUE_SECOND_FOLDER])
+        suspect(lineup, FITTING, "private-vendor-directory",
+                "The loader looks for drivers in another directory",
+                "There are two directories of .icd files, and it reads only one.");
+    if (clues[CLUE_NO_DEV_NAME])
+        suspect(lineup, lineup->healthy ? DECISIVE - 5 : SEPARATING, "no-dev-symlink",
+                "The program opens libOpenCL.so, and only libOpenCL.so.1 is installed",
+                "The list of libraries lacks the name without a version.");
+    else if (lineup->missed && !clues[CLUE_CONDA] && !clues[CLUE_WORKS_AS_ROOT] && !sandbox &&
+             (lineup->healthy || (clues[CLUE_NO_PLATFORM] && !clues[CLUE_PLATFORMS_LISTED])))
+        suspect(lineup,
+                rocm_from(snapshot, "6.3") ? FITTING
+                : lineup->healthy          ? PLAUSIBLE - 5
+                                           : POSSIBLE,
+                "no-dev-symlink", "The program opens libOpenCL.so, which is not installed",
+                "Only development packages have that name, and ROCm had until 6.3.");
+    if (clues[CLUE_BUNDLED])
+        suspect(lineup, lineup->healthy || clues[CLUE_AFTER_UPGRADE] ? FITTING - 5 : PLAUSIBLE,
+                "bundled-library", "The program's own libraries keep the driver from loading",
+                "It brings libraries that drivers also use.");
+    if (!in_container(snapshot) || clues[CLUE_CUDA_WORKS] || clues[CLUE_NODES_PASSED] ||
+        lineup->in_kfd || clues[CLUE_FAILS_OUTSIDE])
+        return;
+    bool lacks_kfd =
+        clues[CLUE_ONLY_DRI_PASSED] && lineup->vendor == PCI_VENDOR_AMD && !clues[CLUE_HAS_MESA];
+    if (lacks_kfd || !clues[CLUE_ONLY_DRI_PASSED])
+        suspect(lineup, lacks_kfd || clues[CLUE_NO_NODES_PASSED] ? TELLING + 10 : PLAUSIBLE,
+                "container-no-devices", "The container lacks the GPU's device nodes",
+                lacks_kfd ? "ROCm needs /dev/kfd as well as /dev/dri."
+                          : "Nothing shows them passed in.");
+}
+
+static void suspect_access(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    bool nvidia = lineup->vendor == PCI_VENDOR_NVIDIA, service = clues[CLUE_SERVICE];
+    bool opens = clues[CLUE_FAILS_AS_ROOT] || (lineup->in_kfd && !service);
+    const char *fault = "device-node-permission", *claim = "This user may not open the GPU";
+    /* Root opens any node, but also reads any file, and has other variables. A closed node leaves
+     * the platform there, except with Intel's runtime and old ROCm. */
+    bool may_be_file = clues[CLUE_WORKS_AS_ROOT] && !clues[CLUE_LACKS_GROUPS] &&
+                       !clues[CLUE_ROOT_CURES] &&
+                       (clues[CLUE_IN_GROUPS] || nvidia ||
+                        (clues[CLUE_NO_PLATFORM] && lineup->vendor != PCI_VENDOR_INTEL));
+    if (may_be_file) {
+        suspect(lineup, FITTING, fault, claim, "It works as root.");
+        suspect(lineup, FITTING - 5, "icd-unusable-file",
+                "Only root may read the driver's .icd file or library", "It works as root.");
+        suspect(lineup, PLAUSIBLE, "loader-shadowed",
+                "This user's variables lead to another loader or library than root's",
+                "It works as root.");
+    } else if (clues[CLUE_WORKS_AS_ROOT] && !nvidia)
+        suspect(lineup, DECISIVE + 10, fault, claim, "It works as root.");
+    else if (clues[CLUE_LACKS_GROUPS] && !opens && !nvidia)
+        suspect(lineup, lineup->has_platform || lineup->has_package ? TELLING + 5 : PLAUSIBLE,
+                fault, claim, "The user is not in the group that owns its nodes.");
+    else if (clues[CLUE_ONLY_VIDEO_GROUP] && !clues[CLUE_IN_GROUPS] && !opens && !nvidia &&
+             !(system_is(snapshot, "ubuntu") && version_below(snapshot->system.release, "20")))
+        suspect(lineup, FITTING, fault, claim,
+                "The user is in video, and the nodes now belong to render.");
+    else if (clues[CLUE_REMOTE] && !clues[CLUE_IN_GROUPS] && !opens && !nvidia)
+        suspect(lineup, lineup->healthy ? FITTING + 8 : FITTING - 2, fault, claim,
+                "Without the group, only whoever sits at the machine may.");
+    else if (!opens && !clues[CLUE_IN_GROUPS] && !nvidia && (service || !lineup->healthy))
+        suspect(lineup,
+                service && lineup->healthy ? FITTING
+                : lineup->has_platform     ? PLAUSIBLE - 5
+                                           : POSSIBLE,
+                fault, claim, "A service's account gets none of the access that a login does.");
+    bool confined = service || in_container(snapshot);
+    if (clues[CLUE_SELINUX] || (confined && system_is(snapshot, "fedora")))
+        suspect(lineup,
+                clues[CLUE_SELINUX] ? DECISIVE
+                : lineup->healthy   ? FITTING - 5
+                                    : POSSIBLE,
+                "selinux-denies-gpu", "SELinux denies access to the GPU",
+                "Its policy confines services and containers.");
+    if (service)
+        suspect(lineup,
+                clues[CLUE_STRICT_UNIT] ? DECISIVE
+                : lineup->healthy       ? PLAUSIBLE
+                                        : POSSIBLE,
+                "service-confinement", "The unit's settings keep the service from the GPU",
+                "systemd restricts its devices or files.");
+}
+
+static void suspect_variables(struct lineup *lineup)
+{
+    static const char *const masks[] = {"ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+                                        "CUDA_VISIBLE_DEVICES"};
+    const struct snapshot *snapshot = lineup->snapshot;
+    const struct variable *vendors = find_variable(snapshot, "OCL_ICD_VENDORS");
+    bool is_usual = vendors && text_matches(vendors->value, "/etc/OpenCL/vendors&!.icd|:");
+    if (!vendors && lineup->clues[CLUE_LOADER_VARIABLE])
+        suspect(lineup, TELLING, "loader-env-misuse",
+                "A variable of the loader hides the installed drivers",
+                "Loaders agree only on OCL_ICD_VENDORS with one directory.");
+    if (vendors && !is_usual)
+        suspect(lineup, snapshot->loader.loader.kind == LOADER_KHRONOS ? DECISIVE : TELLING - 5,
+                "loader-env-misuse", "OCL_ICD_VENDORS hides the installed drivers",
+                formatted(lineup->diagnosis, "OCL_ICD_VENDORS=%s", vendors->value));
+    for (size_t i = 0; i < COUNT_OF(masks); i++) {
+        const struct variable *mask = find_variable(snapshot, masks[i]);
+        if (mask && *mask->value != '0' &&
+            may_be(lineup, i < 2 ? PCI_VENDOR_AMD : PCI_VENDOR_NVIDIA))
+            suspect(lineup, TELLING, "hsa-override-or-mask", "A variable hides the GPU",
+                    formatted(lineup->diagnosis, "%s=%s", mask->name, mask->value));
+    }
+}
+
+/* The GPU works for others, so the cause lies with the program. */
+static void suspect_program(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    enum driver sole = working_driver(snapshot);
+    if (sole == DRIVER_RUSTICL)
+        suspect(
+            lineup,
+            clues[CLUE_REFUSED]                               ? PLAUSIBLE
+            : clues[CLUE_SERVICE] || clues[CLUE_FROM_DESKTOP] ? TELLING + 5
+            : clues[CLUE_WORKS_AS_ROOT]                       ? RULED_OUT
+            : find_variable(snapshot, "RUSTICL_ENABLE")       ? FITTING
+                                                              : PLAUSIBLE,
+            "rusticl-not-enabled", "The program does not get RUSTICL_ENABLE",
+            "Only Rusticl serves the GPU, and a shell's variables reach no service or launcher.");
+    if (sole == DRIVER_CLOVER)
+        suspect(lineup, TELLING, "clover-opencl-1.1", "The program needs more than Clover offers",
+                "Only Clover, with OpenCL 1.1 and no images, serves the GPU.");
+    if (driver_is_mesa(sole) && strcmp(snapshot->program.name, "folding@home") == 0)
+        suspect(lineup, DECISIVE + 5, "program-requirement",
+                "OpenCL works, but Folding@home does not support Mesa's OpenCL",
+                "Only Mesa serves the GPU.");
+    if (clues[CLUE_REFUSED]) {
+        suspect(lineup, PLAUSIBLE, "device-lacks-feature",
+                "The program needs a feature that the driver lacks", "");
+        suspect(lineup, PLAUSIBLE - 5, "driver-too-old",
+                "The driver is too old for the GPU or the program", "");
+    }
+    if (clues[CLUE_ROCM_CLINFO] && !clues[CLUE_CONDA] && !clues[CLUE_SERVICE])
+        suspect(lineup, clues[CLUE_NO_PLATFORM] ? TELLING : FITTING, "icd-library-not-on-path",
+                "ROCm's OpenCL library is not where the linker looks",
+                "AMD's own clinfo finds it beside itself, and other programs do not.");
+    if (sole == DRIVER_RUSTICL && strcmp(snapshot->program.name, "darktable") == 0)
+        suspect(lineup, FITTING + 5, "program-requirement",
+                "darktable leaves Rusticl off until it is chosen", "A driver lists the GPU.");
+    /* Mesa offers its platforms on any machine, and the loader's order is not fixed. */
+    bool has_spare = sole == DRIVER_NVIDIA || sole == DRIVER_INTEL;
+    has_spare &= find_platform(snapshot, DRIVER_CLOVER) ||
+                 find_platform(snapshot, DRIVER_RUSTICL) || clues[CLUE_HAS_MESA];
+    EACH_PLATFORM (platform, snapshot)
+        has_spare |= platform_is_empty(snapshot, platform);
+    if (has_spare && !clues[CLUE_NO_PLATFORM])
+        suspect(lineup, FITTING + 5, "wrong-device",
+                "The program trips over a platform without a device",
+                "OpenCL works, but beside the GPU's platform there is an empty one.");
+    bool first_has_gpu = snapshot->platform_count < 2 || snapshot->platforms[0].cut_off;
+    EACH_DEVICE (device, snapshot)
+        first_has_gpu |= device->platform == 0 && device->device.type == DEVICE_GPU;
+    if (!first_has_gpu && !clues[CLUE_NO_PLATFORM])
+        suspect(lineup, FITTING + 5, "wrong-device",
+                "The program takes the first platform, which has no GPU",
+                formatted(lineup->diagnosis, "Platform 0 is %s.",
+                          snapshot->platforms[0].platform.name));
+    if (!in_container(snapshot))
+        suspect(lineup,
+                clues[CLUE_NO_PLATFORM]                                ? POSSIBLE
+                : !clues[CLUE_REFUSED]                                 ? PLAUSIBLE
+                : any_gpu_works(snapshot) || clues[CLUE_WORKS_OUTSIDE] ? SEPARATING + 2
+                                                                       : FITTING,
+                "program-requirement",
+                "OpenCL works; the program's own requirement or setting is the obstacle",
+                "A driver lists the GPU.");
+    if (clues[CLUE_NO_PLATFORM] && !in_container(snapshot))
+        suspect(lineup, PLAUSIBLE + 5, "loader-shadowed",
+                "The program uses another loader than clinfo",
+                "It finds no platform where clinfo finds one.");
+}
+
+static void suspect_rocm_library(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const struct icd_facts *icd = find_icd(snapshot, DRIVER_AMD_APP);
+    const char *library = icd ? icd->icd.library : "", *named = text_after(library, "/rocm-");
+    bool moved =
+        named && snapshot->software.rocm[0] && !text_starts(named, snapshot->software.rocm);
+    if (!icd && (lineup->clues[CLUE_ICDS_LISTED] || !lineup->clues[CLUE_HAS_AMD_OPENCL]))
+        return;
+    if (*library != '/')
+        suspect(lineup, *library ? TELLING - 5 : PLAUSIBLE, "icd-library-not-on-path",
+                "ROCm's OpenCL library is not where the linker looks",
+                "AMD's .icd file gives only a name, and the library lies under /opt.");
+    if (!*library || *library == '/')
+        suspect(lineup,
+                moved                                        ? DECISIVE
+                : named || lineup->clues[CLUE_AFTER_UPGRADE] ? FITTING + 5
+                                                             : POSSIBLE,
+                "icd-stale-path", "AMD's .icd file names a library that is gone",
+                "It holds the path of one release, and is not rewritten for the next.");
+    suspect(lineup, POSSIBLE + 10, "icd-missing-dependency",
+            "AMD's driver lacks a library that it needs", "");
+}
+
+static void suspect_amd(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    const struct gpu_facts *gpu = lineup->gpu;
+    enum generation generation = gpu ? chip_of(gpu)->generation : GENERATION_UNKNOWN;
+    bool has_amd_app = find_platform(snapshot, DRIVER_AMD_APP);
+    bool installed = clues[CLUE_HAS_ROCM] || clues[CLUE_HAS_AMDGPU_PRO] ||
+                     snapshot->software.rocm[0] || find_icd(snapshot, DRIVER_AMD_APP);
+    bool enabled = strstr(variable_value(snapshot, "RUSTICL_ENABLE"), "radeonsi");
+    if (!finding_find(lineup->diagnosis, "rusticl-too-old") && !enabled &&
+        !version_below(mesa_version(snapshot), "23.1") &&
+        !(gpu && driver_is_empty(snapshot, DRIVER_RUSTICL)))
+        suspect(lineup,
+                driver_is_empty(snapshot, DRIVER_RUSTICL) ? (has_amd_app ? POSSIBLE : TELLING - 5)
+                : find_platform(snapshot, DRIVER_RUSTICL) ? PLAUSIBLE /* its devices are unknown */
+                : clues[CLUE_HAS_RUSTICL] && !installed && !clues[CLUE_NO_PLATFORM] ? TELLING - 5
+                : clues[CLUE_HAS_MESA] && !installed && !clues[CLUE_PLATFORMS_LISTED] &&
+                        !clues[CLUE_NO_PLATFORM]
+                    ? FITTING + 5
+                    : RULED_OUT,
+                "rusticl-not-enabled", "Rusticl is not enabled for the GPU",
+                "It lists only the GPUs that RUSTICL_ENABLE names.");
+    bool on_mesa = !installed && clues[CLUE_HAS_MESA];
+    if (on_mesa && version_below(mesa_version(snapshot), "23.1") && clues[CLUE_HAS_RUSTICL])
+        suspect(lineup, TELLING, "rusticl-too-old", "Mesa is too old to run Rusticl on AMD GPUs",
+                "Rusticl has radeonsi from 23.1 on.");
+    if (on_mesa && clues[CLUE_HAS_CLOVER] && !find_platform(snapshot, DRIVER_CLOVER) &&
+        version_from(mesa_version(snapshot), "25.1"))
+        suspect(lineup, TELLING, "clover-removed", "Clover is gone from Mesa",
+                "Distributions dropped it with 25.1 or 25.2.");
+    if (enabled && (driver_is_empty(snapshot, DRIVER_RUSTICL) || on_mesa)) {
+        suspect(lineup, mesa_version(snapshot)[0] ? RULED_OUT : PLAUSIBLE, "rusticl-too-old",
+                "Mesa is older than 23.1", "Rusticl stays empty although it is enabled.");
+        suspect(lineup, PLAUSIBLE, "rusticl-no-libclc", "Rusticl lacks libclc's SPIR-V files",
+                "Rusticl stays empty although it is enabled.");
+    }
+    if (!has_amd_app && installed && clues[CLUE_NO_PLATFORM] + clues[CLUE_PLATFORMS_LISTED])
+        suspect_rocm_library(lineup);
+    else if (!has_amd_app && !installed)
+        return;
+    if (generation == GENERATION_GCN_1 || generation == GENERATION_GCN_2)
+        suspect(lineup, TELLING - 5, "si-cik-kernel-driver",
+                "AMD's drivers cannot use a card this old as it is",
+                "It is a GCN 1 or 2 chip, which ROCm lacks and which runs on radeon by default.");
+    if (gpu && version_below(snapshot->software.rocm, chip_first_release(gpu, DRIVER_AMD_APP)))
+        suspect(lineup, TELLING, "driver-too-old", "This ROCm is older than the GPU",
+                "It does not know the chip.");
+    bool pre_vega = generation == GENERATION_GFX8 || generation == GENERATION_UNKNOWN;
+    bool tried =
+        *variable_value(snapshot, "ROC_ENABLE_PRE_VEGA") == '1' && rocm_below(snapshot, "6.0");
+    if (pre_vega && (clues[CLUE_HAS_ROCM] || !clues[CLUE_HAS_AMDGPU_PRO]) &&
+        !clues[CLUE_NO_PLATFORM] && !rocm_below(snapshot, "4.5") && !tried &&
+        !finding_exists(lineup->diagnosis, "rocm-polaris-dropped"))
+        suspect(lineup, generation ? TELLING - 5 : PLAUSIBLE - 5, "rocm-polaris-dropped",
+                "ROCm leaves out cards older than Vega, such as the RX 580",
+                "It has done so since 4.5.");
+    if (generation == GENERATION_GFX8 && !lineup->in_kfd && !rocm_from(snapshot, "6.0"))
+        suspect(lineup, clues[CLUE_LESSER_SLOT] ? TELLING : PLAUSIBLE, "pcie-atomics",
+                "The card's slot lacks PCIe atomics", "ROCm needs them on this generation.");
+    if (!clues[CLUE_NO_PLATFORM] && lineup->in_kfd &&
+        (generation != GENERATION_GFX8 || rocm_below(snapshot, "4.5")))
+        suspect(
+            lineup, SEPARATING, "icd-missing-dependency",
+            "ROCm's compiler library, or one that it needs, does not load",
+            "ROCm's lower layer has the GPU, and its OpenCL driver drops it without a compiler.");
+    else if (has_amd_app)
+        suspect(lineup, POSSIBLE, "icd-missing-dependency", "ROCm's compiler library does not load",
+                "");
+}
+
+static void suspect_nvidia(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    const struct variable *parts = find_variable(snapshot, "NVIDIA_DRIVER_CAPABILITIES");
+    if (parts && !text_matches(parts->value, "compute|all"))
+        suspect(lineup, DECISIVE + 10, "container-no-devices",
+                "The container lacks NVIDIA's compute libraries",
+                "NVIDIA_DRIVER_CAPABILITIES does not name compute.");
+    if (!lineup->has_icd && in_container(snapshot))
+        suspect(lineup, clues[CLUE_CUDA_WORKS] || clues[CLUE_NODES_PASSED] ? DECISIVE : FITTING + 5,
+                "nvidia-container-no-icd", "NVIDIA's driver has no .icd file in the container",
+                "NVIDIA's toolkit brings the library in, but does not register it.");
+    else if (!lineup->has_icd && clues[CLUE_ICDS_LISTED] && lineup->has_package)
+        suspect(lineup, DECISIVE, "nvidia-container-no-icd", "NVIDIA's driver has no .icd file",
+                "Its library is installed, and /etc/OpenCL/vendors does not name it.");
+    if (clues[CLUE_WORKS_AS_ROOT] && !node_is(snapshot, "/dev/nvidia-uvm", NODE_MISSING))
+        suspect(lineup, clues[CLUE_ROOT_CURES] ? DECISIVE + 10 : FITTING + 5, "nvidia-uvm",
+                "NVIDIA's compute module is not loaded",
+                "It works as root, who may load nvidia_uvm and make its node.");
+    else if (node_is(snapshot, "/dev/nvidia-uvm", NODE_MISSING))
+        suspect(lineup, DECISIVE + 10, "nvidia-uvm", "NVIDIA's compute module is not loaded",
+                "/dev/nvidia-uvm is missing.");
+    else if (clues[CLUE_AFTER_SUSPEND])
+        suspect(lineup, lineup->vendor ? DECISIVE + 10 : FITTING + 5, "nvidia-uvm",
+                "NVIDIA's compute module is stuck", "It fails after a suspend.");
+    else if (!lineup->healthy && (lineup->has_icd || !clues[CLUE_ICDS_LISTED]))
+        suspect(lineup,
+                lineup->has_icd       ? FITTING
+                : lineup->has_package ? PLAUSIBLE
+                                      : POSSIBLE,
+                "nvidia-uvm", "NVIDIA's compute module is not loaded",
+                "Its OpenCL driver is installed, but does not start.");
+    if (!clues[CLUE_CUDA_WORKS] && !lineup->healthy)
+        suspect(lineup, clues[CLUE_AFTER_UPGRADE] ? FITTING + 5 : POSSIBLE,
+                "nvidia-version-mismatch", "NVIDIA's libraries and kernel module differ in version",
+                "It began with an upgrade.");
+}
+
+static void suspect_intel(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const struct gpu_facts *gpu = lineup->gpu;
+    const char *version = snapshot->software.intel;
+    if (lineup->clues[CLUE_HAS_RUSTICL] && !lineup->has_package &&
+        !lineup->clues[CLUE_NO_PLATFORM] &&
+        !strstr(variable_value(snapshot, "RUSTICL_ENABLE"), "iris"))
+        suspect(lineup, TELLING - 5, "rusticl-not-enabled", "Rusticl is not enabled for the GPU",
+                "It lists only the GPUs that RUSTICL_ENABLE names.");
+    if (lineup->clues[CLUE_HAS_BEIGNET])
+        suspect(lineup, lineup->has_package ? PLAUSIBLE : TELLING - 5, "beignet",
+                "Beignet, Intel's old driver, does not support this GPU",
+                "It was abandoned in 2018.");
+    if (!lineup->has_icd && !lineup->has_package)
+        return;
+    bool on_xe = gpu && strcmp(gpu->pci.kernel_driver, "xe") == 0;
+    bool legacy = gpu && chip_is_legacy_intel(gpu);
+    if (legacy && !version_below(version, "24.36"))
+        suspect(lineup,
+                *version                            ? DECISIVE
+                : lineup->clues[CLUE_AFTER_UPGRADE] ? SEPARATING
+                                                    : PLAUSIBLE + 5,
+                "intel-legacy-gpu", "Intel's runtime has dropped this GPU",
+                "Releases after 24.35 lack Gen8 to Gen11.");
+    if (version_from(snapshot->system.kernel, "6.8") &&
+        (*version
+             ? version_below(version, "24.09")
+             : lineup->clues[CLUE_AFTER_UPGRADE] && version_below(snapshot->system.kernel, "6.10")))
+        suspect(lineup, TELLING, "driver-too-old", "Intel's runtime is too old for this kernel",
+                "Releases up to 24.05 find no GPU from Linux 6.8 on.");
+    else if (gpu && *chip_first_release(gpu, DRIVER_INTEL))
+        suspect(lineup,
+                on_xe && version_below(version, "24") ? TELLING
+                : on_xe || (!*version && version_from(chip_first_release(gpu, DRIVER_INTEL), "23"))
+                    ? FITTING + 5
+                    : PLAUSIBLE,
+                "driver-too-old", "Intel's runtime is too old for this GPU or its kernel driver",
+                "Distributions' packages lag behind Intel's GPUs.");
+    suspect(lineup, text_starts(version, "25.18.33578") ? TELLING : PLAUSIBLE,
+            "intel-runtime-broken", "The parts of Intel's runtime do not match",
+            "It is installed, but offers no platform.");
+}
+
+static void suspect_installation(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    bool listed = clues[CLUE_PLATFORMS_LISTED] || clues[CLUE_NO_PLATFORM];
+    bool registers =
+        lineup->vendor == PCI_VENDOR_NVIDIA && (in_container(snapshot) || lineup->has_package);
+    const char *claim =
+        lineup->gpu ? formatted(lineup->diagnosis, "No OpenCL driver is installed for the %s",
+                                gpu_title(snapshot, lineup->gpu).text)
+                    : "No OpenCL driver is installed for the GPU";
+    /* AMD's stacks install well without their OpenCL part. */
+    bool has_part =
+        lineup->has_package && (lineup->vendor != PCI_VENDOR_AMD || clues[CLUE_HAS_AMD_OPENCL] ||
+                                clues[CLUE_HAS_MESA] || !listed);
+    has_part |= clues[CLUE_WORKED_BEFORE];
+    /* Distributions install no driver by themselves, so it takes a known GPU, a loader that has
+     * none for it, and an account of the case in which nobody installed one. */
+    bool never_had = listed && lineup->vendor && clues[CLUE_COMPLAINT] &&
+                     !clues[CLUE_DRIVER_INSTALLED] && !lineup->has_package;
+    if (clues[CLUE_VIRTUAL_MACHINE] && !lineup->vendor && !lineup->has_platform &&
+        !lineup->has_icd) {
+        suspect(lineup, TELLING - 5, "no-icd-files", "No OpenCL driver is installed",
+                "A virtual machine's display adapter has none.");
+    } else if (clues[CLUE_DRIVER_REMOVED] && !lineup->has_platform) {
+        suspect(lineup, TELLING, "no-icd-files", claim, "Its package was removed.");
+    } else if (!lineup->has_platform && !lineup->has_icd && !registers) {
+        if (clues[CLUE_ICDS_LISTED])
+            suspect(lineup, TELLING + 10, "no-icd-files",
+                    lineup->has_package ? "The driver is installed, but not registered" : claim,
+                    "/etc/OpenCL/vendors has no file for it.");
+        else
+            suspect(lineup,
+                    has_part                             ? PLAUSIBLE - 5
+                    : never_had                          ? SEPARATING
+                    : listed || snapshot->platform_count ? FITTING + 5
+                    : in_container(snapshot)             ? PLAUSIBLE - 5
+                                                         : FITTING - 5,
+                    "no-icd-files", claim,
+                    "No platform serves it, and the text shows no such package.");
+    }
+    bool bound = clues[CLUE_CUDA_WORKS] ||
+                 (lineup->gpu && (lineup->gpu->in_kfd || lineup->gpu->pci.kernel_driver[0]));
+    if (!bound && !in_container(snapshot))
+        suspect(lineup,
+                clues[CLUE_SECURE_BOOT]     ? FITTING + 5
+                : clues[CLUE_AFTER_UPGRADE] ? PLAUSIBLE
+                                            : POSSIBLE,
+                "kernel-driver-missing", "The GPU's kernel driver is not loaded",
+                "Secure Boot refuses modules that DKMS builds.");
+    if (!lineup->vendor && !snapshot->platform_count)
+        suspect(lineup, PLAUSIBLE + 10, "icd-missing-dependency",
+                "A driver is installed, but does not load", "");
+}
+
+void suspect_missing_gpu(struct lineup *lineup)
+{
+    suspect_findings(lineup);
+    suspect_sandboxes(lineup);
+    suspect_access(lineup);
+    suspect_variables(lineup);
+    if (lineup->vendor == PCI_VENDOR_NVIDIA ||
+        (!lineup->vendor && lineup->clues[CLUE_AFTER_SUSPEND]))
+        suspect_nvidia(lineup);
+    if (lineup->healthy)
+        suspect_program(lineup);
+    /* A driver that works for someone is installed, and suits the GPU. */
+    if ((lineup->healthy && !in_container(lineup->snapshot)) || lineup->clues[CLUE_WORKS_AS_ROOT])
+        return;
+    /* What the host has says nothing of what is installed in a container. */
+    if (lineup->healthy)
+        lineup->has_platform = lineup->has_platform && !lineup->clues[CLUE_NO_PLATFORM];
+    suspect_installation(lineup);
+    if (may_be(lineup, PCI_VENDOR_AMD))
+        suspect_amd(lineup);
+    if (lineup->vendor == PCI_VENDOR_INTEL)
+        suspect_intel(lineup);
+}
