@@ -61,7 +61,7 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
         unrolled_for (uint own = 0; own < KEYS; own++) {
             const uint at = min(start + own * SLOTS + slot, end - 1);
             const uint index =
-                base + slot_of(extra, sequence * args.table_step, at, at) * args.key_width;
+                base + slot_of(extra, sequence * args.table_step, at) * args.key_width;
             load_kv(KEY_TYPE, keys, index, &key[own]);
             load_kv(VALUE_TYPE, values, index, &value[own]);
         }

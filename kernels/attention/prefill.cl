@@ -39,8 +39,10 @@ INLINE uint first_tile(struct attention_args args, tile own, const uint size)
 INLINE uint key_index(struct attention_args args, global const float *tables, tile own, uint start,
                       uint offset, const uint size)
 {
-    const uint key = min(start + offset, own.end - 1);
-    return own.keys + slot_of(tables, 0, key, PAGE >= size ? start : key) * args.key_width;
+    offset = min(offset, own.end - 1 - start);
+    if (BIDIRECTIONAL || PAGE >= size)
+        return own.keys + slot_of(tables, 0, start) * args.key_width + offset * args.key_width;
+    return own.keys + slot_of(tables, 0, start + offset) * args.key_width;
 }
 
 /* The scaled score of the tile's `query` with a key, as the softmax takes it. */

@@ -38,12 +38,11 @@ INLINE uint window_start(uint position, uint window)
     return window && position >= window ? position + 1 - window : 0;
 }
 
-/* The row of the cache that holds `key`. Where that lies in the page of `near`, which more
- * work-items share, the table is read there. */
-INLINE uint slot_of(global const float *tables, uint table, uint key, uint near)
+/* The row of the cache that holds `key`. */
+INLINE uint slot_of(global const float *tables, uint table, uint key)
 {
 #if defined PAGE && !BIDIRECTIONAL
-    return ((global const uint *)tables)[table + near / PAGE] * PAGE + key % PAGE;
+    return ((global const uint *)tables)[table + key / PAGE] * PAGE + key % PAGE;
 #else
     return key;
 #endif

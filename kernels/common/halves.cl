@@ -64,12 +64,13 @@ INLINE float scale_below(float largest, int exponent)
     return as_float(clamp(253 + exponent - (int)(as_uint(largest) >> 23), 2, 240) << 23);
 }
 
-/* Of what peaks.cl found. */
+/* Of what peaks.cl found. Loading them all at once would exhaust AMD's scalar registers. */
 INLINE float largest_peak(global const float4 *peaks)
 {
     float4 largest = 0.0f;
-    for (uint index = 0; index < PEAK_GROUPS / 4; index++)
-        largest = fmax(largest, peaks[index]);
+    rolled_for (uint index = 0; index < PEAK_GROUPS / 4; index += 8)
+        unrolled_for (uint part = 0; part < 8; part++)
+            largest = fmax(largest, peaks[index + part]);
     return max4(largest);
 }
 #endif
