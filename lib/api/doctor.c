@@ -113,6 +113,7 @@ clinfer_status clinfer_diagnosis_add_command(clinfer_diagnosis *diagnosis,
                                              const char *const *arguments, int echo,
                                              clinfer_error *error)
 {
+    RETURN_IF_NULL(error, diagnosis);
     RETURN_IF_NULL(error, arguments);
     RETURN_IF_NULL(error, arguments[0]);
     clinfer_status status = require_host(diagnosis, error);
@@ -133,6 +134,7 @@ clinfer_status clinfer_diagnosis_add_process(clinfer_diagnosis *diagnosis, long 
 clinfer_status clinfer_diagnosis_add_service(clinfer_diagnosis *diagnosis, const char *unit,
                                              clinfer_error *error)
 {
+    RETURN_IF_NULL(error, diagnosis);
     RETURN_IF_NULL(error, unit);
     clinfer_status status = require_host(diagnosis, error);
     if (status == CLINFER_OK)

@@ -45,9 +45,10 @@ struct fault {
     const char *advice;
     const char *command;
     enum package package;
-    void (*fix)(struct diagnosis *diagnosis); /* in their place, one made from the facts */
-    const char *decider;                      /* a command that shows whether it is the cause */
     bool hides_gpu; /* it keeps a GPU from being listed; others strike one that is */
+    void (*fix)(
+        struct diagnosis *diagnosis); /* replaces those three with one made from the facts */
+    const char *decider;              /* a command that shows whether it is the cause */
 };
 
 /* Root causes come before their symptoms. */
