@@ -8,6 +8,7 @@ lib_libbase_la_SOURCES += lib/base/json_cost.h lib/base/json_parse.h lib/base/la
 lib_libbase_la_SOURCES += lib/base/view.h
 lib_libbase_la_LIBADD = $(DEPS_LIBS)
 lib_libbase_la_SOURCES += lib/base/arena.c lib/base/arena.h
+lib_libbase_la_SOURCES += lib/base/base64.c lib/base/base64.h
 lib_libbase_la_SOURCES += lib/base/bytes.c lib/base/bytes.h
 lib_libbase_la_SOURCES += lib/base/cgroup.c lib/base/cgroup.h
 lib_libbase_la_SOURCES += lib/base/cores.c lib/base/cores.h
@@ -20,6 +21,7 @@ lib_libbase_la_SOURCES += lib/base/log.c lib/base/log.h
 lib_libbase_la_SOURCES += lib/base/memory.c lib/base/memory.h
 lib_libbase_la_SOURCES += lib/base/nearest.c lib/base/nearest.h
 lib_libbase_la_SOURCES += lib/base/path.c lib/base/path.h
+lib_libbase_la_SOURCES += lib/base/protobuf.h
 lib_libbase_la_SOURCES += lib/base/spawn.c lib/base/spawn.h
 
 # What a process has once, and the cache, which is the core's own.

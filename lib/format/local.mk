@@ -10,5 +10,5 @@ lib_libcore_la_SOURCES += lib/format/ollama.h lib/format/ollama_keys.c lib/forma
 lib_libcore_la_SOURCES += lib/format/safetensors.c
 lib_libcore_la_SOURCES += lib/format/settings.c lib/format/settings.h
 lib_libcore_la_SOURCES += lib/format/array.c lib/format/array.h lib/format/npy.c lib/format/npy.h
-lib_libcore_la_SOURCES += lib/format/onnx_file.c lib/format/onnx_file.h lib/format/protobuf.h
+lib_libcore_la_SOURCES += lib/format/onnx_file.c lib/format/onnx_file.h
 lib_libcore_la_SOURCES += lib/format/onnx_external.c lib/format/onnx_tensor.c

@@ -2,8 +2,8 @@
 #include "format/onnx_file.h"
 
 #include "base/path.h"
+#include "base/protobuf.h"
 #include "format/file_kind.h"
-#include "format/protobuf.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,9 +2,9 @@
 #include "format/onnx_file.h"
 
 #include "base/latch.h"
+#include "base/protobuf.h"
 #include "base/watch.h"
 #include "format/file_kind.h"
-#include "format/protobuf.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* TensorProto, whose values are raw bytes, lists of numbers, or in another file. */
 #include "format/onnx_file.h"
 
-#include "format/protobuf.h"
+#include "base/protobuf.h"
 
 enum {
     TENSOR_SIZES = 1,

@@ -55,6 +55,10 @@ clinfer_status tokenizer_from_json(const json_t *definition, const json_t *confi
 clinfer_status tokenizer_from_ranks(const struct text_view *tokens, size_t count,
                                     const char *source, struct tokenizer **tokenizer,
                                     clinfer_error *error);
+/* From the bytes of a SentencePiece model, Unigram or BPE. As there, no text spells a control
+ * token, and encoding adds neither BOS nor EOS. */
+clinfer_status tokenizer_from_sentencepiece(struct text_view file, const char *source,
+                                            struct tokenizer **tokenizer, clinfer_error *error);
 void tokenizer_free(struct tokenizer *tokenizer);
 
 /* While loading, for the ids in config.json and generation_config.json. The first one also becomes
@@ -64,6 +68,11 @@ void tokenizer_set_default_bos(struct tokenizer *tokenizer, int64_t token);
 
 /* NO_TOKEN if the vocabulary proper has no such spelling. */
 int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spelling);
+/* Every id is below this. */
+size_t tokenizer_count(const struct tokenizer *tokenizer);
+/* As in the file; empty for an id that it lacks. */
+struct text_view tokenizer_spelling(const struct tokenizer *tokenizer, int32_t token);
+int32_t tokenizer_unknown(const struct tokenizer *tokenizer);
 int32_t tokenizer_bos(const struct tokenizer *tokenizer);
 int32_t tokenizer_eos(const struct tokenizer *tokenizer);
 bool tokenizer_adds_bos(const struct tokenizer *tokenizer);
@@ -99,3 +108,41 @@ struct encode_options {
 clinfer_status tokenizer_encode(const struct tokenizer *tokenizer, struct text_view text,
                                 const struct encode_options *options, struct token_list *tokens,
                                 clinfer_error *error);
+
+struct text_span {
+    size_t start, end;
+};
+
+/* Zeroed means empty. */
+struct span_list {
+    struct text_span *spans;
+    size_t count, capacity;
+};
+
+void span_list_free(struct span_list *list);
+
+/* With special tokens parsed, and without BOS and EOS. Appends to `tokens`, and to `spans`, which
+ * may be NULL, the bytes of the text that each token came from. */
+clinfer_status tokenizer_encode_spans(const struct tokenizer *tokenizer, struct text_view text,
+                                      struct token_list *tokens, struct span_list *spans,
+                                      clinfer_error *error);
+
+/* Zeroed means empty. */
+struct piece_list {
+    struct bytes text;
+    size_t *ends;
+    size_t count, capacity;
+};
+
+static inline struct text_view piece_list_at(const struct piece_list *list, size_t index)
+{
+    return view_slice(view_of_bytes(&list->text), index ? list->ends[index - 1] : 0,
+                      list->ends[index]);
+}
+
+void piece_list_free(struct piece_list *list);
+
+/* Replaces `pieces` with the spellings of the same tokens, for a model that numbers them in a
+ * vocabulary of its own. An unknown token is spelled as the normalised text has it. */
+clinfer_status tokenizer_encode_pieces(const struct tokenizer *tokenizer, struct text_view text,
+                                       struct piece_list *pieces, clinfer_error *error);

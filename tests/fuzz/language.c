@@ -9,6 +9,7 @@
 
 #include <clinfer/decoder.h>
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char sample[] = "<s>Hello,  wörld's 世界 🙂\r\n 1234<|im_end|>\xff";
@@ -80,6 +81,12 @@ static void encode_and_decode(const struct tokenizer *tokenizer, struct text_vie
         text_stream_finish(stream, &ready, NULL);
         text_stream_free(stream);
     }
+    struct span_list spans = {0};
+    if (tokenizer_encode_spans(tokenizer, text, &tokens, &spans, NULL) == CLINFER_OK)
+        for (size_t i = 0; i < spans.count; i++)
+            if (spans.spans[i].start > spans.spans[i].end || spans.spans[i].end > text.size)
+                abort();
+    span_list_free(&spans);
     token_list_free(&tokens);
 }
 
@@ -100,6 +107,22 @@ bool fuzz_tokenizer(const uint8_t *data, size_t size)
         tokenizer_free(tokenizer);
     }
     return accepted;
+}
+
+bool fuzz_sentencepiece(const uint8_t *data, size_t size)
+{
+    struct text_view file = {(const char *)data, size};
+    struct tokenizer *tokenizer;
+    if (tokenizer_from_sentencepiece(file, "input", &tokenizer, NULL) != CLINFER_OK)
+        return false;
+    encode_and_decode(tokenizer, (struct text_view){sample, sizeof sample});
+    struct piece_list pieces = {0};
+    if (tokenizer_encode_pieces(tokenizer, file, &pieces, NULL) == CLINFER_OK)
+        for (size_t i = 0; i < pieces.count; i++)
+            touch(piece_list_at(&pieces, i).data, piece_list_at(&pieces, i).size);
+    piece_list_free(&pieces);
+    tokenizer_free(tokenizer);
+    return true;
 }
 
 bool fuzz_template(const uint8_t *data, size_t size)

@@ -1,5 +1,6 @@
 """Seeds for each fuzz target, made from the tests' own fixtures: seeds.py FOLDER"""
 
+import base64
 import io
 import json
 import re
@@ -179,6 +180,29 @@ def tokenizer(_: Path) -> Seeds:
         parts = {k: v for k, v in family.items() if k.endswith(("izer", "decoder", "processor"))}
         model["merges"] = ["h e", "t he"]
         yield (json.dumps(parts | {"model": model, "added_tokens": added}) + text[:300]).encode()
+    pieces = [["<unk>", 0], *([piece, -len(piece)] for piece in [*"ehlot\u2581", "he", "the"])]
+    rules = {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(small_map()).decode()}
+    unigram = {"normalizer": rules, "model": {"unk_id": 0, "vocab": pieces}}
+    yield (json.dumps(unigram) + text[:300]).encode()
+
+
+def small_map() -> bytes:
+    """SentencePiece's form of one rule, which turns a tab into a space."""
+    units = [0] * 16
+    units[ord("\t")], units[ord("\t") ^ 1] = 1 << 10 | 1 << 8 | ord("\t"), 1 << 31
+    return struct.pack("<17I", 4 * len(units), *units) + b" \0"
+
+
+def sentencepiece(_: Path) -> Seeds:
+    field = onnx_wire.field
+    types = {"<unk>": 2, "<s>": 3, "</s>": 3, "<b>": 4, "lo": 5, "<0xFF>": 6}
+    pieces = [
+        field(1, piece) + field(2, -float(len(piece))) + field(3, types.get(piece, 1))
+        for piece in [*types, *"ehlot\u2581", "he", "the", "ll", "\u2581the"]
+    ]
+    for algorithm, flag in (1, 1), (1, 0), (2, 1):
+        rules = field(2, small_map()) + field(3, flag) + field(4, flag)
+        yield field(1, pieces) + field(2, field(3, algorithm) + field(35, flag)) + field(3, rules)
 
 
 def template(_: Path) -> Seeds:
@@ -281,6 +305,7 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     safetensors,
     adapter,
     tokenizer,
+    sentencepiece,
     template,
     gbnf,
     schema,

@@ -16,6 +16,7 @@ static const struct {
     {"gguf", fuzz_language_model},
     {"safetensors", fuzz_language_model},
     {"tokenizer", fuzz_tokenizer},
+    {"sentencepiece", fuzz_sentencepiece},
     {"template", fuzz_template},
     {"gbnf", fuzz_gbnf},
     {"schema", fuzz_schema},

@@ -9,6 +9,9 @@ SCRIPT_TESTS += tests/text/grammar_test.py
 
 MODEL_TESTS += tests/text/real_tokenizers_test.py
 
+check_PROGRAMS += tests/text/tokenizer_tool
+MODEL_TESTS += tests/text/pieces_test.py
+
 UNIT_TESTS += tests/text/turn-test
 MODEL_TESTS += tests/text/real_templates_test.py
 EXTRA_DIST += tests/text/replies.json

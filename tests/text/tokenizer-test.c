@@ -348,10 +348,15 @@ static void bad_definitions_are_refused_by_name(void **state)
         const char *changes, *words;
         clinfer_status status;
     } cases[] = {
-        {"{'model': {'type': 'Unigram'}}", "\"Unigram\" is not supported; supported: BPE",
+        {"{'model': {'type': 'WordLevel'}}", "\"WordLevel\" is not supported; supported: BPE",
          CLINFER_ERROR_UNSUPPORTED},
-        {"{'normalizer': {'type': 'Precompiled'}}",
-         "\"Precompiled\" is not supported; supported: NFC", CLINFER_ERROR_UNSUPPORTED},
+        {"{'model': {'type': 'Unigram'}}", "not that of a Unigram model", CLINFER_ERROR_INPUT},
+        {"{'normalizer': {'type': 'Precompiled', 'precompiled_charsmap': 'a-b'}}", "not base64",
+         CLINFER_ERROR_INPUT},
+        {"{'normalizer': {'type': 'Precompiled', 'precompiled_charsmap': 'BAAAAAAA'}}",
+         "map is damaged", CLINFER_ERROR_INPUT},
+        {"{'normalizer': {'type': 'Nmt'}}", "\"Nmt\" is not supported; supported: NFC",
+         CLINFER_ERROR_UNSUPPORTED},
         {"{'pre_tokenizer': {'type': 'UnicodeScripts'}}",
          "\"UnicodeScripts\" is not supported; supported: ByteLevel", CLINFER_ERROR_UNSUPPORTED},
         {"{'post_processor': {'type': 'BertProcessing'}}", "\"BertProcessing\"",

@@ -2,16 +2,26 @@
 
 #include "base/sizes.h"
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/character_map.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Merging looks up every character, so the hash is one that costs little on a few bytes. */
-static int32_t *find_slot(const struct tokenizer *tokenizer, struct text_view spelling)
+/* Below the lowest score of a piece. */
+#define UNKNOWN_PENALTY 10
+
+static uint64_t hash_of(struct text_view spelling)
 {
     uint64_t hash = 0;
     for (size_t i = 0; i < spelling.size; i++)
-        hash = (hash + (unsigned char)spelling.data[i] + 1) * 0x9e3779b97f4a7c15U;
+        hash = spelling_hash(hash, (unsigned char)spelling.data[i]);
+    return hash;
+}
+
+static int32_t *find_slot(const struct tokenizer *tokenizer, struct text_view spelling,
+                          uint64_t hash)
+{
     for (size_t index = (size_t)(hash >> 32);; index++) {
         int32_t *slot = &tokenizer->slots[index & tokenizer->slot_mask];
         if (!*slot || view_equal(tokenizer->tokens[*slot - 1].spelling, spelling))
@@ -19,9 +29,15 @@ static int32_t *find_slot(const struct tokenizer *tokenizer, struct text_view sp
     }
 }
 
+int32_t tokenizer_find_hashed(const struct tokenizer *tokenizer, struct text_view spelling,
+                              uint64_t hash)
+{
+    return *find_slot(tokenizer, spelling, hash) - 1;
+}
+
 int32_t tokenizer_find(const struct tokenizer *tokenizer, struct text_view spelling)
 {
-    return *find_slot(tokenizer, spelling) - 1;
+    return tokenizer_find_hashed(tokenizer, spelling, hash_of(spelling));
 }
 
 int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling)
@@ -78,16 +94,51 @@ void builder_set_token(struct tokenizer_builder *builder, int32_t id, struct tex
     if (!builder_ok(builder))
         return;
     tokens[id] = (struct token){.spelling = keep(builder, spelling), .type = type};
-    int32_t *slot = find_slot(builder->tokenizer, tokens[id].spelling);
+    int32_t *slot = find_slot(builder->tokenizer, tokens[id].spelling, hash_of(spelling));
     if (!*slot || type == TOKEN_NORMAL || tokens[*slot - 1].type != TOKEN_NORMAL)
         *slot = id + 1;
+}
+
+void builder_use_unigram(struct tokenizer_builder *builder)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    tokenizer->scores = arena_allocate(&tokenizer->arena, tokenizer->count, sizeof(double));
+    tokenizer->unknown_score = -UNKNOWN_PENALTY;
+    check_memory(builder, tokenizer->scores);
+}
+
+/* Orders scores from the highest down, as unsigned numbers. */
+static uint32_t rank_of_score(float score)
+{
+    score += 0.0F; /* turns -0 into 0 */
+    uint32_t bits;
+    memcpy(&bits, &score, sizeof bits);
+    return bits >> 31 ? bits : INT32_MAX - bits;
+}
+
+void builder_set_score(struct tokenizer_builder *builder, int32_t id, double score)
+{
+    struct tokenizer *tokenizer = builder->tokenizer;
+    struct token *token = &tokenizer->tokens[id];
+    score = isnan(score) ? -INFINITY : score;
+    token->rank = rank_of_score((float)score);
+    if (!tokenizer->scores)
+        return;
+    if (token->spelling.size > MAX_UNIGRAM_PIECE_BYTES)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "piece %d is longer than %d bytes", id,
+                     MAX_UNIGRAM_PIECE_BYTES);
+    tokenizer->scores[id] = score;
+    tokenizer->longest_piece = size_max(tokenizer->longest_piece, token->spelling.size);
+    if (token->type == TOKEN_NORMAL)
+        tokenizer->unknown_score = fmin(tokenizer->unknown_score, score - UNKNOWN_PENALTY);
 }
 
 static struct text_view normalized_copy(struct tokenizer_builder *builder, struct text_view text)
 {
     struct marked_bytes scratch[2] = {0};
     struct marked_view view = {.text = text};
-    if (check_memory(builder, normalizer_apply(&builder->tokenizer->normalizer, &view, scratch)))
+    if (check_memory(builder,
+                     normalizer_apply(&builder->tokenizer->normalizer, &view, scratch, NULL)))
         text = keep(builder, view.text);
     marked_free(&scratch[0]);
     marked_free(&scratch[1]);
@@ -159,6 +210,9 @@ void builder_add_normalizer(struct tokenizer_builder *builder, struct normalizer
     if (normalizer->count == MAX_NORMALIZER_STEPS)
         BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED, "the normalizer has more than %d steps",
                      MAX_NORMALIZER_STEPS);
+    bool maps = step.kind == NORMALIZER_MAP_LONGEST || step.kind == NORMALIZER_MAP_GRAPHEMES;
+    if (maps && !character_map_is_sound(step.pattern))
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "the precompiled normalisation map is damaged");
     step.pattern = keep(builder, step.pattern);
     step.content = keep(builder, step.content);
     if (builder_ok(builder))
@@ -185,7 +239,7 @@ static void decode_token(struct tokenizer_builder *builder, struct token *token,
         byte_alphabet_decode(token->spelling, &decoded->text);
     else if (token_is_text(token) && !byte_alphabet)
         replace_all((struct marked_view){.text = token->spelling}, view_of(SPACE_MARK),
-                    view_of(" "), decoded);
+                    view_of(" "), decoded, NULL);
     else if (token->type != TOKEN_UNUSED)
         bytes_append(&decoded->text, token->spelling.data, token->spelling.size);
     struct text_view bytes = view_of_bytes(&decoded->text);

@@ -10,6 +10,7 @@
 
 #define MAX_TOKEN_COUNT ((size_t)1 << 22)
 #define MAX_ADDED_TOKEN_BYTES 1024
+#define MAX_UNIGRAM_PIECE_BYTES 512 /* the work for each character of a text */
 
 struct token {
     struct text_view spelling; /* as in the file */
@@ -34,6 +35,10 @@ struct tokenizer {
     struct splitter splitter;
 
     struct pair_table merges; /* no slots when merging by score */
+    double *scores;           /* with these, Unigram chooses the pieces, and nothing is merged */
+    double unknown_score;
+    size_t longest_piece;
+    bool sums_floats; /* as SentencePiece does; the tokenizers package sums doubles */
     bool byte_alphabet, byte_fallback, fuse_unknown;
     bool whole_words;       /* a word that is a token is not merged */
     bool adds_space_prefix; /* so a decoded text has a space too many */
@@ -57,6 +62,15 @@ static inline bool token_comes_from_merging(const struct token *token)
     return token_is_text(token) && !token->markup;
 }
 
+/* Every character of a text is looked up, so the hash is one that costs little on a few bytes, and
+ * grows with the spelling. It starts at 0. */
+static inline uint64_t spelling_hash(uint64_t hash, unsigned char next)
+{
+    return (hash + next + 1) * 0x9e3779b97f4a7c15U;
+}
+
+int32_t tokenizer_find_hashed(const struct tokenizer *tokenizer, struct text_view spelling,
+                              uint64_t hash);
 /* As tokenizer_find, with the added tokens first. */
 int32_t tokenizer_find_added(const struct tokenizer *tokenizer, struct text_view spelling);
 
@@ -80,6 +94,10 @@ static inline bool builder_ok(const struct tokenizer_builder *builder)
 bool builder_start(struct tokenizer_builder *builder, size_t token_count);
 void builder_set_token(struct tokenizer_builder *builder, int32_t id, struct text_view spelling,
                        enum token_type type);
+/* Before any score is set. */
+void builder_use_unigram(struct tokenizer_builder *builder);
+/* After the token. Without Unigram or a list of merges, the highest is merged first. */
+void builder_set_score(struct tokenizer_builder *builder, int32_t id, double score);
 /* After the normalizer is complete. The id need not have been set. */
 void builder_add_token(struct tokenizer_builder *builder, struct added_token added,
                        bool normalized);

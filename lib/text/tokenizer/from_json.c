@@ -30,7 +30,7 @@ static void count_id(struct tokenizer_builder *builder, json_int_t id, size_t *c
 static size_t count_tokens(struct tokenizer_builder *builder, const json_t *definition,
                            const json_t *config)
 {
-    size_t count = 0;
+    size_t count = json_array_size(json_object_get(json_object_get(definition, "model"), "vocab"));
     const char *key;
     json_t *value;
     json_object_foreach(object_at(json_object_get(definition, "model"), "vocab"), key, value)
@@ -45,20 +45,49 @@ static size_t count_tokens(struct tokenizer_builder *builder, const json_t *defi
     return count;
 }
 
+static bool is_unigram(const json_t *model)
+{
+    return json_is_array(json_object_get(model, "vocab"));
+}
+
 static void check_model(struct tokenizer_builder *builder, const json_t *model)
 {
     struct text_view type = text_at(model, "type");
     if (!json_is_object(model))
         BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "not a tokenizer: it has no \"model\"");
     /* Early files, such as GPT-2's, state no type. */
-    if (type.size ? !view_is(type, "BPE") : !json_object_get(model, "merges"))
+    if (type.size ? !view_is(type, "BPE") && !view_is(type, "Unigram")
+                  : !json_object_get(model, "merges") && !is_unigram(model))
         BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
-                     "the tokenizer model \"%.*s\" is not supported; supported: BPE",
+                     "the tokenizer model \"%.*s\" is not supported; supported: BPE, Unigram",
+                     VIEW_FORMAT(type));
+    if (type.size && view_is(type, "Unigram") != is_unigram(model))
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "the vocabulary is not that of a %.*s model",
                      VIEW_FORMAT(type));
     if (text_at(model, "continuing_subword_prefix").size ||
         text_at(model, "end_of_word_suffix").size)
         BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
                      "BPE with continuing_subword_prefix or end_of_word_suffix is not supported");
+}
+
+static void read_scored_vocabulary(struct tokenizer_builder *builder, const json_t *model)
+{
+    const json_t *pieces = json_object_get(model, "vocab");
+    builder_use_unigram(builder);
+    for (size_t id = 0; id < json_array_size(pieces) && builder_ok(builder); id++) {
+        const json_t *spelling = json_array_get(json_array_get(pieces, id), 0);
+        const json_t *score = json_array_get(json_array_get(pieces, id), 1);
+        if (!json_is_string(spelling) || !json_is_number(score))
+            BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "piece %zu is not a text and a score", id);
+        builder_set_token(builder, (int32_t)id, view_of_json(spelling), TOKEN_NORMAL);
+        builder_set_score(builder, (int32_t)id, json_number_value(score));
+    }
+    struct tokenizer *tokenizer = builder->tokenizer;
+    json_int_t unknown = id_of(json_object_get(model, "unk_id"));
+    if (unknown >= 0 && (size_t)unknown < json_array_size(pieces))
+        tokenizer->unknown = (int32_t)unknown;
+    tokenizer->byte_fallback = flag_at(model, "byte_fallback", false);
+    tokenizer->fuse_unknown = true;
 }
 
 static void read_vocabulary(struct tokenizer_builder *builder, const json_t *model)
@@ -137,6 +166,15 @@ static void read_template(struct tokenizer_builder *builder, const json_t *piece
     }
 }
 
+static int32_t frame_token(struct tokenizer_builder *builder, const json_t *node, const char *key)
+{
+    struct text_view name = view_of_json(json_array_get(json_object_get(node, key), 0));
+    int32_t id = name.size ? tokenizer_find_added(builder->tokenizer, name) : NO_TOKEN;
+    if (id == NO_TOKEN)
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "the post-processor's \"%s\" is no token", key);
+    return id;
+}
+
 static void read_post_processor(struct tokenizer_builder *builder, const json_t *node)
 {
     struct text_view type = text_at(node, "type");
@@ -146,12 +184,15 @@ static void read_post_processor(struct tokenizer_builder *builder, const json_t 
             read_post_processor(builder, json_array_get(children, i));
     } else if (view_is(type, "TemplateProcessing")) {
         read_template(builder, json_object_get(node, "single"));
+    } else if (view_is(type, "RobertaProcessing")) {
+        builder->tokenizer->bos = frame_token(builder, node, "cls");
+        builder->tokenizer->eos = frame_token(builder, node, "sep");
+        builder->tokenizer->add_bos = builder->tokenizer->add_eos = true;
     } else if (type.size && !view_is(type, "ByteLevel")) {
-        BUILDER_FAIL(
-            builder, CLINFER_ERROR_UNSUPPORTED,
-            "the post-processor \"%.*s\" is not supported; supported: ByteLevel, Sequence, "
-            "TemplateProcessing",
-            VIEW_FORMAT(type));
+        BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
+                     "the post-processor \"%.*s\" is not supported; supported: ByteLevel, "
+                     "RobertaProcessing, Sequence, TemplateProcessing",
+                     VIEW_FORMAT(type));
     }
 }
 
@@ -177,7 +218,7 @@ clinfer_status tokenizer_from_json(const json_t *definition, const json_t *confi
     check_model(&builder, model);
     if (builder_start(&builder, count_tokens(&builder, definition, config))) {
         builder_read_pipeline(&builder, definition);
-        read_vocabulary(&builder, model);
+        (is_unigram(model) ? read_scored_vocabulary : read_vocabulary)(&builder, model);
         read_added_tokens(&builder, definition, config);
         builder.tokenizer->bos = read_named_token(&builder, config, "bos_token");
         builder.tokenizer->eos = read_named_token(&builder, config, "eos_token");

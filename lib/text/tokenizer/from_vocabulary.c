@@ -1,23 +1,17 @@
 /* A tokenizer from GGUF's keys. */
 #include "text/tokenizer/definition.h"
 
-#include <math.h>
-
 static bool switch_value(enum vocabulary_switch value, bool fallback)
 {
     return value == VOCABULARY_DEFAULT ? fallback : value == VOCABULARY_ON;
 }
 
-/* Orders scores from the highest down, as unsigned numbers. */
-static uint32_t rank_of_score(const struct vocabulary *vocabulary, size_t id)
+static float score_of(const struct vocabulary *vocabulary, size_t id)
 {
     float score = 0;
     if (vocabulary->scores)
         memcpy(&score, (const char *)vocabulary->scores + id * sizeof score, sizeof score);
-    score = isnan(score) ? -INFINITY : score + 0.0F; /* the sum turns -0 into 0 */
-    uint32_t bits;
-    memcpy(&bits, &score, sizeof bits);
-    return bits >> 31 ? bits : INT32_MAX - bits;
+    return score;
 }
 
 static enum token_type type_of(const struct vocabulary *vocabulary, int32_t id)
@@ -53,7 +47,7 @@ static void read_tokens(struct tokenizer_builder *builder, const struct vocabula
         struct text_view spelling = vocabulary->tokens[id];
         enum token_type type = type_of(vocabulary, id);
         builder_set_token(builder, id, spelling, type);
-        builder->tokenizer->tokens[id].rank = rank_of_score(vocabulary, (size_t)id);
+        builder_set_score(builder, id, score_of(vocabulary, (size_t)id));
         if (type == TOKEN_UNKNOWN && builder->tokenizer->unknown == NO_TOKEN)
             builder->tokenizer->unknown = id;
         if (type == TOKEN_CONTROL || type == TOKEN_UNKNOWN || type == TOKEN_USER_DEFINED)
@@ -85,8 +79,9 @@ static void use_space_marks(struct tokenizer_builder *builder, bool prefix)
     if (prefix)
         builder_add_normalizer(builder,
                                (struct normalizer_step){NORMALIZER_PREPEND, .content = mark});
-    builder_add_normalizer(builder,
-                           (struct normalizer_step){NORMALIZER_REPLACE, view_of(" "), mark});
+    builder_add_normalizer(
+        builder,
+        (struct normalizer_step){NORMALIZER_REPLACE, .pattern = view_of(" "), .content = mark});
     builder->tokenizer->byte_fallback = builder->tokenizer->fuse_unknown = true;
     builder->tokenizer->add_bos = true;
 }

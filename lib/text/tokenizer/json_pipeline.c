@@ -1,12 +1,25 @@
 /* The normalizer and pre-tokenizer of tokenizer.json. */
 #include "text/tokenizer/definition.h"
 
+#include "base/base64.h"
 #include "base/sizes.h"
 #include "text/json_fields.h"
 
 #define MAX_INSERTED_BYTES 16
 
-static void read_normalizer(struct tokenizer_builder *builder, const json_t *node)
+static void read_precompiled(struct tokenizer_builder *builder, const json_t *node)
+{
+    struct bytes map = {0};
+    if (!base64_decode(text_at(node, "precompiled_charsmap"), &map))
+        BUILDER_FAIL(builder, CLINFER_ERROR_INPUT, "the precompiled_charsmap is not base64");
+    if (map.failed)
+        LATCH_MEMORY(&builder->latch, builder->source);
+    builder_add_normalizer(builder, (struct normalizer_step){NORMALIZER_MAP_GRAPHEMES,
+                                                             .pattern = view_of_bytes(&map)});
+    bytes_free(&map);
+}
+
+static void read_rewriting(struct tokenizer_builder *builder, const json_t *node)
 {
     static const char *const names[] = {
         [NORMALIZER_PREPEND] = "Prepend", [NORMALIZER_REPLACE] = "Replace",
@@ -14,26 +27,48 @@ static void read_normalizer(struct tokenizer_builder *builder, const json_t *nod
         [NORMALIZER_NFKC] = "NFKC",       [NORMALIZER_NFKD] = "NFKD",
     };
     struct text_view type = text_at(node, "type");
-    if (view_is(type, "Sequence")) {
-        const json_t *children = json_object_get(node, "normalizers");
-        for (size_t i = 0; i < json_array_size(children); i++)
-            read_normalizer(builder, json_array_get(children, i));
-        return;
-    }
+    const json_t *pattern = json_object_get(node, "pattern");
     struct normalizer_step step = {0};
     while (step.kind < COUNT_OF(names) && !view_is(type, names[step.kind]))
         step.kind++;
-    step.pattern = text_at(json_object_get(node, "pattern"), "String");
+    step.pattern = text_at(pattern, "String");
     step.content = text_at(node, step.kind == NORMALIZER_PREPEND ? "prepend" : "content");
-    if (step.kind == COUNT_OF(names) || (step.kind == NORMALIZER_REPLACE && !step.pattern.size))
+    if (step.kind == NORMALIZER_REPLACE && view_is(text_at(pattern, "Regex"), " {2,}")) {
+        step.kind = NORMALIZER_REPLACE_RUNS;
+        step.pattern = view_of("  ");
+    } else if (step.kind == COUNT_OF(names) ||
+               (step.kind == NORMALIZER_REPLACE && !step.pattern.size)) {
         BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
                      "the normalizer \"%.*s\" is not supported; supported: NFC, NFD, NFKC, NFKD, "
-                     "Prepend, Replace (of a string), Sequence",
+                     "Precompiled, Prepend, Replace (of a string, or of runs of spaces), Sequence, "
+                     "Strip",
                      VIEW_FORMAT(type));
+    }
     if (step.content.size > MAX_INSERTED_BYTES)
         BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
                      "the normalizer inserts more than %d bytes at a time", MAX_INSERTED_BYTES);
     builder_add_normalizer(builder, step);
+}
+
+static void read_normalizer(struct tokenizer_builder *builder, const json_t *node)
+{
+    struct text_view type = text_at(node, "type");
+    if (view_is(type, "Sequence")) {
+        const json_t *children = json_object_get(node, "normalizers");
+        for (size_t i = 0; i < json_array_size(children); i++)
+            read_normalizer(builder, json_array_get(children, i));
+    } else if (view_is(type, "Precompiled")) {
+        read_precompiled(builder, node);
+    } else if (view_is(type, "Strip")) {
+        if (flag_at(node, "strip_left", false))
+            builder_add_normalizer(builder,
+                                   (struct normalizer_step){.kind = NORMALIZER_STRIP_LEFT});
+        if (flag_at(node, "strip_right", false))
+            builder_add_normalizer(builder,
+                                   (struct normalizer_step){.kind = NORMALIZER_STRIP_RIGHT});
+    } else {
+        read_rewriting(builder, node);
+    }
 }
 
 static void add_rewrite(struct tokenizer_builder *builder, enum splitter_kind kind,
@@ -119,6 +154,8 @@ static void read_pre_tokenizer(struct tokenizer_builder *builder, const json_t *
         read_byte_level(builder, node);
     } else if (view_is(type, "Metaspace")) {
         read_metaspace(builder, node);
+    } else if (view_is(type, "WhitespaceSplit")) {
+        add_pattern(builder, "\\s+", SPLIT_REMOVED);
     } else if (view_is(type, "Digits")) {
         bool individual = flag_at(node, "individual_digits", false);
         add_pattern(builder, individual ? "\\p{N}" : "\\p{N}+", SPLIT_ISOLATED);
@@ -127,7 +164,7 @@ static void read_pre_tokenizer(struct tokenizer_builder *builder, const json_t *
     } else {
         BUILDER_FAIL(builder, CLINFER_ERROR_UNSUPPORTED,
                      "the pre-tokenizer \"%.*s\" is not supported; supported: ByteLevel, Digits, "
-                     "Metaspace, Punctuation, Sequence, Split",
+                     "Metaspace, Punctuation, Sequence, Split, WhitespaceSplit",
                      VIEW_FORMAT(type));
     }
 }

@@ -112,22 +112,32 @@ static bool has_byte_tokens(const struct tokenizer *tokenizer, struct text_view 
     return true;
 }
 
-static bool emit_symbol(struct merger *merger, const struct symbol *symbol)
+static bool append(struct merger *merger, int32_t id, struct text_span span)
+{
+    return token_list_append(merger->out, id) &&
+           (!merger->spans || span_list_append(merger->spans, span));
+}
+
+bool merger_emit(struct merger *merger, int32_t id, struct text_span span)
 {
     const struct tokenizer *tokenizer = merger->tokenizer;
     bool after_unknown = merger->after_unknown;
     merger->after_unknown = false;
-    if (symbol->id != NO_TOKEN)
-        return token_list_append(merger->out, symbol->id);
-    struct text_view character = view_slice(merger->word, symbol->start, symbol->end);
+    if (id != NO_TOKEN)
+        return append(merger, id, span);
+    struct text_view character = view_slice(merger->word, span.start, span.end);
     if (!has_byte_tokens(tokenizer, character)) {
         merger->after_unknown = true;
-        return (after_unknown && tokenizer->fuse_unknown) || tokenizer->unknown == NO_TOKEN ||
-               token_list_append(merger->out, tokenizer->unknown);
+        if (tokenizer->unknown == NO_TOKEN)
+            return true;
+        if (!after_unknown || !tokenizer->fuse_unknown)
+            return append(merger, tokenizer->unknown, span);
+        if (merger->spans)
+            merger->spans->spans[merger->spans->count - 1].end = span.end;
+        return true;
     }
     for (size_t i = 0; i < character.size; i++)
-        if (!token_list_append(merger->out,
-                               tokenizer->byte_tokens[(unsigned char)character.data[i]]))
+        if (!append(merger, tokenizer->byte_tokens[(unsigned char)character.data[i]], span))
             return false;
     return true;
 }
@@ -147,9 +157,10 @@ static bool flush_symbols_until(struct merger *merger, size_t *until)
     size_t end = 0;
     for (uint32_t i = 0; i != NO_SYMBOL && merger->symbols[i].start < *until;
          i = merger->symbols[i].next) {
-        if (!emit_symbol(merger, &merger->symbols[i]))
+        const struct symbol *symbol = &merger->symbols[i];
+        if (!merger_emit(merger, symbol->id, (struct text_span){symbol->start, symbol->end}))
             return false;
-        end = merger->symbols[i].end;
+        end = symbol->end;
     }
     *until = end;
     return true;
@@ -190,9 +201,11 @@ bool merger_encode_word(struct merger *merger, struct text_view word)
     const struct tokenizer *tokenizer = merger->tokenizer;
     int32_t whole = tokenizer->whole_words ? find_text_token(tokenizer, word) : NO_TOKEN;
     if (whole != NO_TOKEN)
-        return token_list_append(merger->out, whole);
+        return append(merger, whole, (struct text_span){0, word.size});
     merger->word = word;
     merger->after_unknown = false;
+    if (tokenizer->scores)
+        return unigram_encode_word(merger);
     /* With no way to write a character, the tokenizers package merges as if it were not there. */
     bool skips = tokenizer->unknown == NO_TOKEN && !tokenizer->byte_fallback;
     for (size_t start = 0, end; start < word.size; start = end) {
@@ -213,4 +226,5 @@ void merger_free(struct merger *merger)
 {
     free(merger->symbols);
     free(merger->queue);
+    free(merger->nodes);
 }

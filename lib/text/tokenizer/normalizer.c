@@ -1,23 +1,127 @@
 #include "text/tokenizer/normalizer.h"
 
 #include "base/utf8.h"
+#include "text/tokenizer/character_map.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
 
 #define LONGEST_DECOMPOSITION 18
+#define SHORT_GRAPHEME_BYTES 5
+
+/* A text on its way to `out`, where it has arrived up to `done`. */
+struct rewriter {
+    struct marked_view text;
+    struct marked_bytes *out;
+    struct alignment *alignment;
+    size_t done;
+};
+
+static void copy_until(struct rewriter *rewriter, size_t end)
+{
+    marked_append(rewriter->out, marked_slice(rewriter->text, rewriter->done, end));
+    rewriter->done = end;
+}
+
+static void replace(struct rewriter *rewriter, size_t start, size_t end, struct text_view content)
+{
+    copy_until(rewriter, start);
+    struct bytes *out = &rewriter->out->text;
+    alignment_note(rewriter->alignment, (struct text_span){start, end},
+                   (struct text_span){out->size, out->size + content.size});
+    bytes_append(out, content.data, content.size);
+    marked_fill(rewriter->out, mark_of(marked_slice(rewriter->text, start, end)));
+    rewriter->done = end;
+}
+
+static void replace_each(struct rewriter *rewriter, struct text_view pattern,
+                         struct text_view content, bool with_spaces)
+{
+    struct text_view text = rewriter->text.text;
+    for (size_t found; (found = view_find(text, rewriter->done, pattern)) < text.size;) {
+        size_t end = found + pattern.size;
+        while (with_spaces && end < text.size && text.data[end] == ' ')
+            end++;
+        replace(rewriter, found, end, content);
+    }
+}
 
 void replace_all(struct marked_view text, struct text_view pattern, struct text_view content,
-                 struct marked_bytes *out)
+                 struct marked_bytes *out, struct alignment *alignment)
 {
-    for (size_t position = 0; position < text.text.size;) {
-        size_t found = view_find(text.text, position, pattern);
-        marked_append(out, marked_slice(text, position, found));
-        if (found == text.text.size)
+    struct rewriter rewriter = {text, out, alignment, 0};
+    replace_each(&rewriter, pattern, content, false);
+    copy_until(&rewriter, text.text.size);
+}
+
+static void strip(struct rewriter *rewriter, struct text_view pattern, bool left)
+{
+    struct text_view text = rewriter->text.text;
+    size_t start = 0, end = text.size;
+    while (start < end) {
+        struct character outer = left ? utf8_at(text, start) : utf8_before(text, end);
+        size_t place = left ? start : end - outer.size;
+        if (pattern.size ? !view_equal(view_slice(text, place, place + outer.size), pattern)
+                         : !character_is_space(outer.code))
             break;
-        position = found + pattern.size;
-        bytes_append(&out->text, content.data, content.size);
-        marked_fill(out, mark_of(marked_slice(text, found, position)));
+        start += left ? outer.size : 0;
+        end -= left ? 0 : outer.size;
+    }
+    replace(rewriter, 0, start, view_of(""));
+    replace(rewriter, end, text.size, view_of(""));
+}
+
+static void map_longest(struct rewriter *rewriter, const struct normalizer_step *step)
+{
+    struct text_view text = rewriter->text.text;
+    struct added_match spared = added_set_find(step->spared, rewriter->text, 0, true);
+    for (size_t at = 0, end; at < text.size; at = end) {
+        if (at > spared.start)
+            spared = added_set_find(step->spared, rewriter->text, at, true);
+        end = spared.end;
+        if (at == spared.start)
+            continue;
+        struct character character = utf8_at(text, at);
+        struct character_rule rule =
+            character_map_find(step->pattern, view_slice(text, at, text.size), true);
+        if (!rule.size && character.code < 0)
+            rule = (struct character_rule){1, view_of(REPLACEMENT_CHARACTER)};
+        end = at + (rule.size ? rule.size : character.size);
+        if (rule.size)
+            replace(rewriter, at, end, rule.replacement);
+    }
+}
+
+static bool map_whole(struct rewriter *rewriter, struct text_view map, size_t start, size_t end)
+{
+    struct character_rule rule =
+        character_map_find(map, view_slice(rewriter->text.text, start, end), false);
+    if (rule.size)
+        replace(rewriter, start, end, rule.replacement);
+    return rule.size;
+}
+
+/* The first rule for the start of a short grapheme replaces all of it. Any other is mapped by
+ * characters. */
+static void map_graphemes(struct rewriter *rewriter, struct text_view map)
+{
+    struct text_view text = rewriter->text.text;
+    int32_t state = 0;
+    for (size_t start = 0, end; start < text.size; start = end) {
+        struct character last = utf8_at(text, start);
+        for (end = start + last.size; last.code >= 0 && end < text.size; end += last.size) {
+            int32_t before = last.code;
+            last = utf8_at(text, end);
+            if (last.code < 0 || utf8proc_grapheme_break_stateful(before, last.code, &state))
+                break;
+        }
+        state = 0;
+        if (end - start <= SHORT_GRAPHEME_BYTES && map_whole(rewriter, map, start, end))
+            continue;
+        for (size_t at = start, next; at < end; at = next) {
+            next = at + utf8_at(text, at).size;
+            map_whole(rewriter, map, at, next);
+        }
     }
 }
 
@@ -88,9 +192,9 @@ static bool normalize_run(struct text_view run, utf8proc_option_t form, struct c
 }
 
 /* Nothing combines with what precedes an ASCII character, so the text is cut there. */
-static void normalize_unicode(struct marked_view text, utf8proc_option_t form,
-                              struct marked_bytes *out)
+static void normalize_unicode(struct rewriter *rewriter, utf8proc_option_t form)
 {
+    struct marked_view text = rewriter->text;
     struct code_buffer buffer = {0};
     struct bytes normal = {0};
     for (size_t start = 0, end; start < text.text.size; start = end) {
@@ -102,32 +206,25 @@ static void normalize_unicode(struct marked_view text, utf8proc_option_t form,
             end += next.size;
         }
         struct marked_view run = marked_slice(text, start, end);
-        if (run.text.size == 1) {
-            marked_append(out, run);
+        if (run.text.size == 1)
             continue;
-        }
         normal.size = 0;
-        out->text.failed |=
+        rewriter->out->text.failed |=
             !normalize_run(run.text, form | UTF8PROC_STABLE, &buffer, &normal) || normal.failed;
-        if (view_equal(view_of_bytes(&normal), run.text)) {
-            marked_append(out, run);
+        if (view_equal(view_of_bytes(&normal), run.text))
             continue;
-        }
         /* A first character that stays as it is may end a token of the template's. */
         size_t kept = view_starts_with(view_of_bytes(&normal), view_slice(run.text, 0, first.size))
                           ? first.size
                           : 0;
-        marked_append(out, marked_slice(run, 0, kept));
-        bytes_append(&out->text, view_of_bytes(&normal).data + kept, normal.size - kept);
-        marked_fill(out, mark_of(run));
+        replace(rewriter, start + kept, end, view_slice(view_of_bytes(&normal), kept, normal.size));
     }
     bytes_free(&normal);
     free(buffer.codes);
     free(buffer.sort_keys);
 }
 
-static void apply_step(const struct normalizer_step *step, struct marked_view text,
-                       struct marked_bytes *out)
+static void apply_step(const struct normalizer_step *step, struct rewriter *rewriter)
 {
     static const utf8proc_option_t forms[] = {
         [NORMALIZER_NFC] = UTF8PROC_COMPOSE,
@@ -135,14 +232,28 @@ static void apply_step(const struct normalizer_step *step, struct marked_view te
         [NORMALIZER_NFKC] = UTF8PROC_COMPOSE | UTF8PROC_COMPAT,
         [NORMALIZER_NFKD] = UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT,
     };
-    if (step->kind == NORMALIZER_PREPEND) {
-        marked_append(out, (struct marked_view){.text = step->content});
-        marked_append(out, text);
-    } else if (step->kind == NORMALIZER_REPLACE) {
-        replace_all(text, step->pattern, step->content, out);
-    } else {
-        normalize_unicode(text, forms[step->kind], out);
+    switch (step->kind) {
+    case NORMALIZER_PREPEND:
+        replace(rewriter, 0, 0, step->content);
+        break;
+    case NORMALIZER_REPLACE:
+    case NORMALIZER_REPLACE_RUNS:
+        replace_each(rewriter, step->pattern, step->content, step->kind == NORMALIZER_REPLACE_RUNS);
+        break;
+    case NORMALIZER_STRIP_LEFT:
+    case NORMALIZER_STRIP_RIGHT:
+        strip(rewriter, step->pattern, step->kind == NORMALIZER_STRIP_LEFT);
+        break;
+    case NORMALIZER_MAP_GRAPHEMES:
+        map_graphemes(rewriter, step->pattern);
+        break;
+    case NORMALIZER_MAP_LONGEST:
+        map_longest(rewriter, step);
+        break;
+    default:
+        normalize_unicode(rewriter, forms[step->kind]);
     }
+    copy_until(rewriter, rewriter->text.text.size);
 }
 
 bool normalizer_inflates(const struct normalizer *normalizer, struct text_view text)
@@ -165,13 +276,16 @@ bool normalizer_inflates(const struct normalizer *normalizer, struct text_view t
 }
 
 bool normalizer_apply(const struct normalizer *normalizer, struct marked_view *text,
-                      struct marked_bytes scratch[2])
+                      struct marked_bytes scratch[2], struct alignment *alignments)
 {
     for (size_t i = 0; i < normalizer->count && text->text.size; i++) {
         struct marked_bytes *out = &scratch[i % 2];
         marked_clear(out);
-        apply_step(&normalizer->steps[i], *text, out);
-        if (marked_failed(out))
+        struct alignment *alignment = alignments ? &alignments[i] : NULL;
+        if (alignment)
+            alignment->count = 0;
+        apply_step(&normalizer->steps[i], &(struct rewriter){*text, out, alignment, 0});
+        if (marked_failed(out) || (alignment && alignment->failed))
             return false;
         *text = marked_contents(out);
     }

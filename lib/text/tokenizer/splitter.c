@@ -189,17 +189,25 @@ static clinfer_status cut_text(struct cutter *cutter)
 }
 
 static void rewrite(const struct splitter_step *step, struct text_view text, bool at_start,
-                    struct marked_bytes *out)
+                    struct marked_bytes *out, struct alignment *alignment)
 {
     marked_clear(out);
     if (step->kind == SPLITTER_BYTE_ALPHABET) {
-        byte_alphabet_encode(text, &out->text);
+        for (size_t i = 0; i < text.size; i++) {
+            size_t before = out->text.size;
+            byte_alphabet_encode(view_slice(text, i, i + 1), &out->text);
+            if (out->text.size > before + 1)
+                alignment_note(alignment, (struct text_span){i, i + 1},
+                               (struct text_span){before, out->text.size});
+        }
     } else if (step->kind == SPLITTER_MARK_SPACES) {
-        replace_all((struct marked_view){.text = text}, view_of(" "), view_of(SPACE_MARK), out);
+        replace_all((struct marked_view){.text = text}, view_of(" "), view_of(SPACE_MARK), out,
+                    alignment);
     } else {
         if ((at_start || step->kind == SPLITTER_PREFIX) &&
             !view_starts_with(text, view_of(step->prefix)))
             bytes_append_text(&out->text, step->prefix);
+        alignment_note(alignment, (struct text_span){0}, (struct text_span){0, out->text.size});
         bytes_append(&out->text, text.data, text.size);
     }
 }
@@ -216,8 +224,10 @@ static clinfer_status run_step(struct splitter_run *run, size_t index, struct te
         return cut_text(
             &(struct cutter){.run = run, .index = index, .text = text, .at_start = at_start});
     struct marked_bytes *rewritten = &run->rewritten[index];
-    rewrite(step, text, at_start, rewritten);
-    if (marked_failed(rewritten))
+    run->given[index] = text;
+    run->alignments[index].count = 0;
+    rewrite(step, text, at_start, rewritten, run->traces ? &run->alignments[index] : NULL);
+    if (marked_failed(rewritten) || run->alignments[index].failed)
         return FAIL_MEMORY(run->error, ACTION);
     return run_step(run, index + 1, view_of_bytes(&rewritten->text), at_start);
 }
@@ -230,13 +240,34 @@ clinfer_status splitter_run_text(struct splitter_run *run, struct text_view text
         run->limits = pcre2_match_context_create(NULL);
     if (!run->match || !run->limits)
         return FAIL_MEMORY(run->error, ACTION);
+    run->text = text;
     return run_step(run, 0, text, at_start);
+}
+
+static struct text_span span_within(const char *text, struct text_view part)
+{
+    size_t start = (size_t)(part.data - text);
+    return (struct text_span){start, start + part.size};
+}
+
+struct text_span splitter_trace(const struct splitter_run *run, struct text_view part)
+{
+    for (size_t i = run->splitter->count; i-- > 0;) {
+        if (run->splitter->steps[i].kind == SPLITTER_PATTERN)
+            continue;
+        struct text_span span =
+            alignment_trace(&run->alignments[i], span_within(run->rewritten[i].text.data, part));
+        part = view_slice(run->given[i], span.start, span.end);
+    }
+    return span_within(run->text.data, part);
 }
 
 void splitter_run_free(struct splitter_run *run)
 {
-    for (size_t i = 0; i < MAX_SPLITTER_STEPS; i++)
+    for (size_t i = 0; i < MAX_SPLITTER_STEPS; i++) {
         marked_free(&run->rewritten[i]);
+        alignment_free(&run->alignments[i]);
+    }
     pcre2_match_data_free(run->match);
     pcre2_match_context_free(run->limits);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "text/marked.h"
+#include "text/tokenizer/alignment.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -48,16 +49,22 @@ clinfer_status splitter_add(struct splitter *splitter, struct splitter_step step
                             struct text_view pattern, const char *source, clinfer_error *error);
 void splitter_free(struct splitter *splitter);
 
-/* One thread's use of a splitter. Set the first four fields and zero the rest. */
+/* One thread's use of a splitter. Set the first five fields and zero the rest. */
 struct splitter_run {
     const struct splitter *splitter;
     clinfer_status (*take_word)(void *user, struct text_view word);
     void *user;
     clinfer_error *error;
+    bool traces;
+    struct text_view text, given[MAX_SPLITTER_STEPS]; /* to the run, and to each rewriting step */
     struct marked_bytes rewritten[MAX_SPLITTER_STEPS];
+    struct alignment alignments[MAX_SPLITTER_STEPS];
     pcre2_match_data *match;
     pcre2_match_context *limits;
 };
 
 clinfer_status splitter_run_text(struct splitter_run *run, struct text_view text, bool at_start);
+/* While a run that `traces` hands over a word: from a part of that to the part of the run's text.
+ */
+struct text_span splitter_trace(const struct splitter_run *run, struct text_view part);
 void splitter_run_free(struct splitter_run *run);

@@ -35,6 +35,23 @@ void tokenizer_set_default_bos(struct tokenizer *tokenizer, int64_t token)
         tokenizer->bos = (int32_t)token;
 }
 
+size_t tokenizer_count(const struct tokenizer *tokenizer)
+{
+    return tokenizer->count;
+}
+
+struct text_view tokenizer_spelling(const struct tokenizer *tokenizer, int32_t token)
+{
+    if (!has_token(tokenizer, token) || tokenizer->tokens[token].spelling.size == 0)
+        return view_of("");
+    return tokenizer->tokens[token].spelling;
+}
+
+int32_t tokenizer_unknown(const struct tokenizer *tokenizer)
+{
+    return tokenizer->unknown;
+}
+
 int32_t tokenizer_bos(const struct tokenizer *tokenizer)
 {
     return tokenizer->bos;
@@ -83,4 +100,11 @@ void token_list_free(struct token_list *list)
 {
     free(list->ids);
     *list = (struct token_list){0};
+}
+
+void piece_list_free(struct piece_list *list)
+{
+    bytes_free(&list->text);
+    free(list->ends);
+    *list = (struct piece_list){0};
 }
