@@ -37,6 +37,7 @@ lib_libcore_la_SOURCES += lib/model/layers/experts.c lib/model/layers/experts.h
 lib_libcore_la_SOURCES += lib/model/layers/interleaved.c lib/model/layers/latent.c
 lib_libcore_la_SOURCES += lib/model/layers/layer_inputs.c lib/model/layers/layer_inputs.h
 lib_libcore_la_SOURCES += lib/model/layers/loader.c lib/model/layers/loader.h
+lib_libcore_la_SOURCES += lib/model/layers/relative.c lib/model/layers/relative.h
 lib_libcore_la_SOURCES += lib/model/layers/rope.c lib/model/layers/rope.h
 lib_libcore_la_SOURCES += lib/model/layers/rows.c lib/model/layers/rows.h
 lib_libcore_la_SOURCES += lib/model/layers/stack.c lib/model/layers/stack.h

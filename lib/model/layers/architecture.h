@@ -92,6 +92,7 @@ enum part {
     PART_CLASS_TOKEN,
     PART_TOKEN_TYPES,
     PART_POSITIONS,
+    PART_RELATIVE_BIAS,
     PART_EMBEDDING_NORM,
     PART_OUTPUT_NORM,
     PART_POOLER,
@@ -230,6 +231,8 @@ struct config {
     /* Queries grow by `query_growth` times the logarithm of the periods that have begun. */
     float query_growth;
     size_t query_period;
+
+    size_t relative_buckets, relative_distance; /* see relative.h */
 
     size_t window;
     bool sliding[MAX_LAYERS];

@@ -5,6 +5,7 @@
 #include "model/layers/experts.h"
 #include "model/layers/layer_inputs.h"
 #include "model/layers/recurrent.h"
+#include "model/layers/relative.h"
 
 struct norm pass_norm(const struct pass *pass, enum part part)
 {
@@ -53,20 +54,22 @@ struct tensor *stack_embed(const struct pass *pass)
                                     BATCH_TOKEN, rows, scale);
     if (!architecture->learned_positions)
         return x;
-    return graph_add(graph, x,
+    x = graph_add(graph, x,
                      graph_gather(graph, pass_weight(pass, PART_POSITIONS), pass->batch,
                                   BATCH_POSITION, rows, 1));
+    return stack_norm(pass, x, PART_EMBEDDING_NORM);
 }
 
 /* softmax(queries keys^T * scale) values, for each head of each sequence of `span` keys. */
 static struct tensor *attend_to_all(const struct pass *pass, struct tensor *queries,
-                                    struct tensor *keys, struct tensor *values, size_t span)
+                                    struct tensor *keys, struct tensor *values, size_t span, struct tensor *mask)
 {
     return graph_full_attention(
         pass->graph, queries,
         &(struct full_attention){.keys = keys,
                                  .values = values,
                                  .lengths = pass->lengths,
+.mask = mask,
                                  .head_size = (uint32_t)pass->config->head_size,
                                  .span = (uint32_t)span,
                                  .half_precision = pass_weight(pass, PART_KEY)->type != TYPE_F32,
@@ -104,15 +107,16 @@ static struct tensor *attend_both_ways(const struct pass *pass, struct tensor **
 {
     struct norm norm = pass_norm(pass, PART_ATTENTION_NORM);
     struct linear query = pass_linear(pass, PART_QUERY), none = {0};
-    struct tensor *kvq[MAX_RESULTS];
+    struct tensor *kvq[MAX_RESULTS], *bias = pass->position_bias;
     MATMUL(pass, *x, .norm = norm, .results = kvq,
            .linear = {pass_linear(pass, PART_KEY), pass_linear(pass, PART_VALUE),
                       narrows ? none : query});
     if (narrows) {
         *x = output_rows_of(pass, *x);
         kvq[2] = MATMUL(pass, *x, .norm = norm, .linear = {query});
+        bias = bias ? graph_narrow(pass->graph, bias, 2, 0, 1) : NULL;
     }
-    return attend_to_all(pass, kvq[2], kvq[0], kvq[1], pass->span);
+    return attend_to_all(pass, kvq[2], kvq[0], kvq[1], pass->span, bias);
 }
 
 struct tensor *layer_mix(struct pass *pass, size_t layer, struct tensor *x)
@@ -138,7 +142,7 @@ static struct tensor *attend_across(const struct pass *pass, struct tensor *x)
     struct tensor *queries = MATMUL(pass, x, .norm = pass_norm(pass, PART_CROSS_NORM),
                                     .linear = {pass_linear(pass, PART_CROSS_QUERY)});
     struct tensor *attended = attend_to_all(pass, queries, &encoded->keys, &encoded->values,
-                                            encoded->keys.shape.sizes[1]);
+                                            encoded->keys.shape.sizes[1], NULL);
     return add_to_residual(pass, attended, PART_CROSS_OUTPUT, PART_AFTER_CROSS_NORM, x);
 }
 
@@ -195,6 +199,7 @@ struct tensor *layer_finish(const struct pass *pass, struct tensor *x)
 struct tensor *stack_layers(struct pass *pass, struct tensor *x)
 {
     size_t width = pass->config->input_width;
+    pass->position_bias = relative_bias(pass);
     struct tensor *inputs = x && width ? embed_for_layers(pass, x) : NULL;
     for (size_t layer = 0; x && layer < pass->config->layers; layer++) {
         x = layer_mix(pass, layer, x);

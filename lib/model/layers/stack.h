@@ -23,7 +23,7 @@ struct pass {
     struct paged_batch paged[PAGED_KINDS];
     struct tensor *snapshots; /* [rows, 2], if there are recurrent layers: see snapshot_move */
 
-    struct tensor *layer_input;
+    struct tensor *layer_input, *position_bias;
     struct tensor *query_scales, *head_numbers; /* made by the first layer that needs them */
 };
 
