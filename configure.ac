@@ -30,6 +30,7 @@ CLINFER_OPTIONAL([libedit], [EDIT], [libedit], [line editing in chat], [libedit-
 CLINFER_OPTIONAL([sndfile], [SNDFILE], [sndfile soxr], [audio files], [libsndfile1-dev libsoxr-dev])
 CLINFER_OPTIONAL([png], [PNG], [libpng libexif], [PNG images], [libpng-dev libexif-dev])
 CLINFER_OPTIONAL([jpeg], [JPEG], [libjpeg libexif], [JPEG images], [libjpeg-dev libexif-dev])
+CLINFER_OPTIONAL([minizip], [MINIZIP], [minizip], [Argos packages], [libminizip-dev])
 CLINFER_OPTIONAL([microhttpd], [MHD], [libmicrohttpd nettle], [serving HTTP],
   [libmicrohttpd-dev nettle-dev])
 CLINFER_OPTIONAL([cmocka], [CMOCKA], [cmocka], [make check], [libcmocka-dev])

@@ -1,7 +1,7 @@
 # libcore holds everything with its internal names visible, for the probe program and the tests.
 noinst_LTLIBRARIES += lib/libcore.la
 lib_libcore_la_SOURCES =
-lib_libcore_la_LIBADD = $(DEPS_LIBS)
+lib_libcore_la_LIBADD = $(DEPS_LIBS) $(MINIZIP_LIBS)
 
 lib_LTLIBRARIES += libclinfer.la
 libclinfer_la_SOURCES =

@@ -8,7 +8,9 @@
 #include <stdlib.h>
 
 enum {
-    OLDEST_VERSION = 4, /* the first to state its types */
+    OLDEST_VERSION = 2,
+ALIASING_VERSION = 3,
+TYPED_VERSION = 4, /* before it, the size of a value tells its type */
     NEWEST_VERSION = 6,
     MAX_VARIABLES = 16384, /* and as many aliases */
     MAX_NAME = 200,
@@ -33,7 +35,7 @@ static const struct {
 };
 
 struct ctranslate2_variable {
-    const char *name;
+    const char *name, *stored_name; /* they differ in an alias */
     enum storage storage;
     struct shape shape;
     const unsigned char *data;
@@ -74,7 +76,7 @@ static clinfer_status read_variable(struct ctranslate2 *file, struct reader *rea
 {
     struct ctranslate2_variable *variable = &file->variables[file->count];
     size_t start = reader->position, count = 1;
-    variable->name = read_name(reader);
+    variable->name = variable->stored_name = read_name(reader);
     variable->shape.rank = read_number(reader, 1);
     bool valid = variable->name && variable->shape.rank <= MAX_RANK;
     for (size_t axis = 0; valid && axis < variable->shape.rank; axis++) {
@@ -82,6 +84,10 @@ static clinfer_status read_variable(struct ctranslate2 *file, struct reader *rea
         valid = size_multiply(count, variable->shape.sizes[axis], &count) && count <= UINT32_MAX;
     }
     size_t storage = read_number(reader, 1), size = reader_u32(reader);
+    if (file->version < TYPED_VERSION) {
+        size *= storage;
+        storage = storage == 4 ? FLOAT32 : storage == 2 ? INT16 : storage == 1 ? INT8 : STORAGE_COUNT;
+    }
     if (reader->failed)
         return file_truncated(file->path, reader->size, "a variable's description", error);
     if (!valid || storage >= STORAGE_COUNT || !size ||
@@ -98,7 +104,7 @@ static clinfer_status read_variable(struct ctranslate2 *file, struct reader *rea
 static clinfer_status read_aliases(struct ctranslate2 *file, struct reader *reader,
                                    clinfer_error *error)
 {
-    size_t count = reader_u32(reader);
+    size_t count = file->version < ALIASING_VERSION ? 0 : reader_u32(reader);
     if (count > MAX_VARIABLES)
         return DAMAGED(file, error, "it claims %zu aliases", count);
     qsort(file->variables, file->count, sizeof *file->variables, compare_names);
@@ -124,14 +130,18 @@ clinfer_status ctranslate2_open(struct checkpoint *checkpoint, const char *path,
 {
     struct mapping mapping;
     clinfer_status status = checkpoint_map(checkpoint, path, &mapping, error);
-    if (status != CLINFER_OK)
-        return status;
-    if (file_kind_explain(path, mapping.data, mapping.size, "a CTranslate2 model", error))
+    return status == CLINFER_OK ? ctranslate2_read(checkpoint, path, mapping.data, mapping.size, file, error) : status;
+}
+
+clinfer_status ctranslate2_read(struct checkpoint *checkpoint, const char *path, const void *data,
+                                size_t size, struct ctranslate2 *file, clinfer_error *error)
+{
+    if (file_kind_explain(path, data, size, "a CTranslate2 model", error))
         return CLINFER_ERROR_INPUT;
-    struct reader reader = {.data = mapping.data, .size = mapping.size};
+    struct reader reader = {.data = data, .size = size};
     uint32_t version = reader_u32(&reader);
     *file = (struct ctranslate2){checkpoint, path, read_name(&reader),
-                                 .budget = mapping.size * sizeof(float)};
+                                 .version = version, .budget = size * sizeof(float)};
     reader_u32(&reader); /* the architecture's revision */
     size_t count = reader_u32(&reader);
     if (reader.failed)
@@ -148,6 +158,7 @@ clinfer_status ctranslate2_open(struct checkpoint *checkpoint, const char *path,
         arena_allocate(&checkpoint->arena, count + MAX_VARIABLES, sizeof *file->variables);
     if (!file->variables)
         return FAIL_MEMORY(error, path);
+    clinfer_status status = CLINFER_OK;
     while (status == CLINFER_OK && file->count < count)
         status = read_variable(file, &reader, error);
     return status == CLINFER_OK ? read_aliases(file, &reader, error) : status;
@@ -161,13 +172,38 @@ static int32_t integer_at(const struct ctranslate2_variable *variable, size_t in
     return (int32_t)bits >> 8 * (sizeof bits - size);
 }
 
-size_t ctranslate2_number(const struct ctranslate2 *file, const char *name)
+bool ctranslate2_is_whole(const struct ctranslate2 *file, const char *name)
 {
     const struct ctranslate2_variable *variable = find(file, name);
-    if (!variable || variable->shape.rank || storages[variable->storage].type != TYPE_NONE)
-        return 0;
-    int32_t number = integer_at(variable, 0);
+    return variable && storages[variable->storage].type == TYPE_NONE;
+}
+
+double ctranslate2_scalar(const struct ctranslate2 *file, const char *name, double absent)
+{
+    const struct ctranslate2_variable *variable = find(file, name);
+    if (!variable || variable->shape.rank)
+        return absent;
+    if (storages[variable->storage].type == TYPE_NONE)
+        return integer_at(variable, 0);
+    float value;
+    type_decode(storages[variable->storage].type, variable->data, 1, &value);
+    return value;
+}
+
+size_t ctranslate2_number(const struct ctranslate2 *file, const char *name)
+{
+    double number = ctranslate2_is_whole(file, name) ? ctranslate2_scalar(file, name, 0) : 0;
     return number > 0 ? (size_t)number : 0;
+}
+
+const char *ctranslate2_find_set(const struct ctranslate2 *file, const char *word)
+{
+    for (size_t i = 0; i < file->count; i++) {
+        const char *name = file->variables[i].name;
+        if (strstr(name, word) && ctranslate2_scalar(file, name, 1) != 0)
+            return name;
+    }
+    return NULL;
 }
 
 static void convert_row(const struct ctranslate2_variable *variable, size_t first, size_t count,
@@ -194,6 +230,10 @@ static clinfer_status convert(struct ctranslate2 *file, const struct ctranslate2
     char name[MAX_NAME + sizeof "_scale"];
     snprintf(name, sizeof name, "%s_scale", variable->name);
     const struct ctranslate2_variable *scales = find(file, name);
+    if (!scales) {
+        snprintf(name, sizeof name, "%s_scale", variable->stored_name);
+        scales = find(file, name);
+    }
     size_t rows = tensor->shape.sizes[0], scale_count = scales ? shape_count(&scales->shape) : 0;
     if (!scales || tensor->shape.rank < 2 || storages[scales->storage].type == TYPE_NONE ||
         (scale_count != 1 && scale_count != rows))
@@ -249,17 +289,23 @@ clinfer_status ctranslate2_add_tensors(struct ctranslate2 *file, clinfer_error *
                                               {"/encodings", "weight"},
                                               {"/bias", "bias"},
                                               {"/gamma", "weight"},
-                                              {"/beta", "bias"}};
-    const struct ctranslate2_variable *head = find(file, "decoder/projection/weight");
+                                              {"/beta", "bias"},
+{"layer_0/self_attention/relative_attention_bias", "relative_attention_bias.weight"}};
     const struct ctranslate2_variable *embedding = find(file, "decoder/embeddings/weight");
-    bool tied = head && embedding && head->data == embedding->data;
     clinfer_status status = CLINFER_OK;
     for (const struct ctranslate2_variable *at = file->variables;
          at < file->variables + file->count; at++) {
+        bool is_tied = embedding && at != embedding && at->data == embedding->data &&
+                       (strstr(at->name, "/embeddings") || strstr(at->name, "/projection/"));
         for (size_t i = 0; i < COUNT_OF(suffixes) && status == CLINFER_OK; i++) {
-            if (text_ends(at->name, suffixes[i][0]) && !(tied && at == head))
+            if (text_ends(at->name, suffixes[i][0]) && !is_tied)
                 status = add_tensor(file, at, suffixes[i][1], error);
         }
+    }
+    /* Out of an archive, they would stay in memory beside their conversions. */
+    for (size_t i = 0; i < file->count; i++) {
+        if (file->variables[i].storage == INT8 && file->variables[i].shape.rank == 2)
+            memory_discard(file->variables[i].data, shape_count(&file->variables[i].shape));
     }
     return status == CLINFER_OK ? checkpoint_sort(file->checkpoint, error) : status;
 }

@@ -32,7 +32,7 @@ static json_t *parse_with_infinity(const char *text, size_t size, json_error_t *
     return parsed;
 }
 
-static clinfer_status parse(const char *path, const char *text, size_t size, json_type type,
+clinfer_status json_file_parse(const char *path, const char *text, size_t size, json_type type,
                             json_t **object, clinfer_error *error)
 {
     if (file_kind_explain(path, text, size, "a JSON file", error))
@@ -76,7 +76,7 @@ static clinfer_status read_as(const char *path, bool required, json_type type, j
     struct mapping file;
     clinfer_status status = file_map(path, &file, error);
     if (status == CLINFER_OK)
-        status = parse(path, (const char *)file.data, file.size, type, object, error);
+        status = json_file_parse(path, (const char *)file.data, file.size, type, object, error);
     if (status == CLINFER_OK && (status = watch_check(file.data, error)) != CLINFER_OK) {
         json_decref(*object);
         *object = NULL;

@@ -4,6 +4,7 @@ lib_libcore_la_SOURCES += lib/format/ctranslate2.c lib/format/ctranslate2.h
 lib_libcore_la_SOURCES += lib/format/file_kind.c lib/format/file_kind.h
 lib_libcore_la_SOURCES += lib/format/gguf.c lib/format/gguf.h
 lib_libcore_la_SOURCES += lib/format/json_file.c lib/format/json_file.h
+lib_libcore_la_SOURCES += lib/format/package.c lib/format/package.h
 lib_libcore_la_SOURCES += lib/format/packing.c lib/format/packing.h lib/format/packing_config.c
 lib_libcore_la_SOURCES += lib/format/repack.c lib/format/repack.h
 lib_libcore_la_SOURCES += lib/format/ollama.h lib/format/ollama_keys.c lib/format/ollama_layers.c
