@@ -9,8 +9,8 @@
 
 enum {
     OLDEST_VERSION = 2,
-ALIASING_VERSION = 3,
-TYPED_VERSION = 4, /* before it, the size of a value tells its type */
+    ALIASING_VERSION = 3,
+    TYPED_VERSION = 4, /* before it, the size of a value tells its type */
     NEWEST_VERSION = 6,
     MAX_VARIABLES = 16384, /* and as many aliases */
     MAX_NAME = 200,
@@ -86,7 +86,10 @@ static clinfer_status read_variable(struct ctranslate2 *file, struct reader *rea
     size_t storage = read_number(reader, 1), size = reader_u32(reader);
     if (file->version < TYPED_VERSION) {
         size *= storage;
-        storage = storage == 4 ? FLOAT32 : storage == 2 ? INT16 : storage == 1 ? INT8 : STORAGE_COUNT;
+        storage = storage == 4   ? FLOAT32
+                  : storage == 2 ? INT16
+                  : storage == 1 ? INT8
+                                 : STORAGE_COUNT;
     }
     if (reader->failed)
         return file_truncated(file->path, reader->size, "a variable's description", error);
@@ -130,7 +133,9 @@ clinfer_status ctranslate2_open(struct checkpoint *checkpoint, const char *path,
 {
     struct mapping mapping;
     clinfer_status status = checkpoint_map(checkpoint, path, &mapping, error);
-    return status == CLINFER_OK ? ctranslate2_read(checkpoint, path, mapping.data, mapping.size, file, error) : status;
+    return status == CLINFER_OK
+               ? ctranslate2_read(checkpoint, path, mapping.data, mapping.size, file, error)
+               : status;
 }
 
 clinfer_status ctranslate2_read(struct checkpoint *checkpoint, const char *path, const void *data,
@@ -140,8 +145,8 @@ clinfer_status ctranslate2_read(struct checkpoint *checkpoint, const char *path,
         return CLINFER_ERROR_INPUT;
     struct reader reader = {.data = data, .size = size};
     uint32_t version = reader_u32(&reader);
-    *file = (struct ctranslate2){checkpoint, path, read_name(&reader),
-                                 .version = version, .budget = size * sizeof(float)};
+    *file = (struct ctranslate2){checkpoint, path, read_name(&reader), .version = version,
+                                 .budget = size * sizeof(float)};
     reader_u32(&reader); /* the architecture's revision */
     size_t count = reader_u32(&reader);
     if (reader.failed)
@@ -285,12 +290,13 @@ static clinfer_status add_tensor(struct ctranslate2 *file,
 
 clinfer_status ctranslate2_add_tensors(struct ctranslate2 *file, clinfer_error *error)
 {
-    static const char *const suffixes[][2] = {{"/weight", "weight"},
-                                              {"/encodings", "weight"},
-                                              {"/bias", "bias"},
-                                              {"/gamma", "weight"},
-                                              {"/beta", "bias"},
-{"layer_0/self_attention/relative_attention_bias", "relative_attention_bias.weight"}};
+    static const char *const suffixes[][2] = {
+        {"/weight", "weight"},
+        {"/encodings", "weight"},
+        {"/bias", "bias"},
+        {"/gamma", "weight"},
+        {"/beta", "bias"},
+        {"layer_0/self_attention/relative_attention_bias", "relative_attention_bias.weight"}};
     const struct ctranslate2_variable *embedding = find(file, "decoder/embeddings/weight");
     clinfer_status status = CLINFER_OK;
     for (const struct ctranslate2_variable *at = file->variables;

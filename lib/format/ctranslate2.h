@@ -28,6 +28,6 @@ const char *ctranslate2_find_set(const struct ctranslate2 *file, const char *wor
 /* 0 unless there is such a whole number. */
 size_t ctranslate2_number(const struct ctranslate2 *file, const char *name);
 /* Adds the weights and biases to the checkpoint, sorted, with dots in their names for slashes. What
- * is the decoder's embedding under another name is left out. Integers are joined with their scales: int8 matrices
- * become q8_0 with the same codes, and the rest f32. */
+ * is the decoder's embedding under another name is left out. Integers are joined with their scales:
+ * int8 matrices become q8_0 with the same codes, and the rest f32. */
 clinfer_status ctranslate2_add_tensors(struct ctranslate2 *file, clinfer_error *error);

@@ -33,7 +33,7 @@ static json_t *parse_with_infinity(const char *text, size_t size, json_error_t *
 }
 
 clinfer_status json_file_parse(const char *path, const char *text, size_t size, json_type type,
-                            json_t **object, clinfer_error *error)
+                               json_t **object, clinfer_error *error)
 {
     if (file_kind_explain(path, text, size, "a JSON file", error))
         return CLINFER_ERROR_INPUT;

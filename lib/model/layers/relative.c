@@ -12,7 +12,8 @@ static size_t bucket_of(size_t distance, size_t buckets, size_t furthest)
     size_t exact = buckets / 2;
     if (distance < exact)
         return distance;
-    float part = logf((float)distance / (float)exact) / (float)log((double)furthest / (double)exact);
+    float part =
+        logf((float)distance / (float)exact) / (float)log((double)furthest / (double)exact);
     return size_min(exact + (size_t)(part * (float)(buckets - exact)), buckets - 1);
 }
 
@@ -24,7 +25,8 @@ void load_relative_bias(struct loader *loader, const struct config *config)
     if (buckets < 4 || furthest <= buckets / 2 || furthest > MAX_DISTANCE)
         LATCH(&loader->error, CLINFER_ERROR_INPUT, loader->checkpoint->path,
               "%zu buckets cannot hold relative positions of up to %zu", buckets, furthest);
-    const float *stored = loader_values(loader, PART_RELATIVE_BIAS, "weight", SHAPE(buckets, heads));
+    const float *stored =
+        loader_values(loader, PART_RELATIVE_BIAS, "weight", SHAPE(buckets, heads));
     float *table = loader_allocate(loader, heads, width * sizeof *table);
     if (!stored || !table)
         return;

@@ -55,21 +55,22 @@ struct tensor *stack_embed(const struct pass *pass)
     if (!architecture->learned_positions)
         return x;
     x = graph_add(graph, x,
-                     graph_gather(graph, pass_weight(pass, PART_POSITIONS), pass->batch,
-                                  BATCH_POSITION, rows, 1));
+                  graph_gather(graph, pass_weight(pass, PART_POSITIONS), pass->batch,
+                               BATCH_POSITION, rows, 1));
     return stack_norm(pass, x, PART_EMBEDDING_NORM);
 }
 
 /* softmax(queries keys^T * scale) values, for each head of each sequence of `span` keys. */
 static struct tensor *attend_to_all(const struct pass *pass, struct tensor *queries,
-                                    struct tensor *keys, struct tensor *values, size_t span, struct tensor *mask)
+                                    struct tensor *keys, struct tensor *values, size_t span,
+                                    struct tensor *mask)
 {
     return graph_full_attention(
         pass->graph, queries,
         &(struct full_attention){.keys = keys,
                                  .values = values,
                                  .lengths = pass->lengths,
-.mask = mask,
+                                 .mask = mask,
                                  .head_size = (uint32_t)pass->config->head_size,
                                  .span = (uint32_t)span,
                                  .half_precision = pass_weight(pass, PART_KEY)->type != TYPE_F32,
