@@ -380,6 +380,44 @@ static void a_late_mask_gives_the_choice_of_an_early_one(void **state)
     options.allows = sieve_allows;
     options.constraint = &(struct sieve){2, COUNT, &unused};
     expect_weights(options, (double[]){2, 0, 1, 0, 3});
+    options.top_p = 0.8F;
+    options.temperature = 0.5F;
+    expect_weights(options, (double[]){4, 0, 0, 0, 9});
+    options.constraint = &(struct sieve){1, COUNT, &unused};
+    expect_weights(options, (double[]){0, 64, 0, 36, 9});
+}
+
+/* The weights fall as a power of their rank, as a model's do, so some lie outside the summary. */
+static void a_constraint_seldom_makes_top_p_read_the_row(void **state)
+{
+    (void)state;
+    uint64_t random = 1;
+    size_t rows[2] = {0}, unused = 0, rounds = 600;
+    for (size_t round = 0; round < 2 * rounds; round++) {
+        static float logits[2000];
+        static struct scored_token best[COUNT_OF(logits)];
+        struct logits_summary summary = {best, 128, 0};
+        for (int32_t id = 0; id < (int32_t)COUNT_OF(logits); id++) {
+            logits[id] = -1.5F * (float)log(1e-9 + random_unit(&random));
+            best[id] = (struct scored_token){logits[id], id};
+            summary.total += exp((double)logits[id]);
+        }
+        qsort(best, COUNT_OF(best), sizeof *best, compare_best_first);
+        struct sampler_options options = plain;
+        options.seed = round;
+        options.top_p = 0.9F;
+        options.mask = round % 2 ? sieve_mask : NULL;
+        options.allows = round % 2 ? sieve_allows : NULL;
+        options.constraint = &(struct sieve){round % 8 == 1 ? 2 : 1, COUNT_OF(logits), &unused};
+        struct sampler *sampler = create(options, COUNT_OF(logits));
+        struct next_token got;
+        if (sampler_choose_from_summary(sampler, summary, (struct history){0}, &got))
+            assert_int_equal(got.token, choose_among(options, logits, COUNT_OF(logits)));
+        else
+            rows[round % 2]++;
+        destroy(sampler);
+    }
+    assert_in_range(rows[1], 1, rows[0] + rounds / 5);
 }
 
 static void biases_move_the_choice_but_not_the_reported_odds(void **state)
@@ -466,6 +504,7 @@ int main(void)
         cmocka_unit_test(the_best_and_the_softmax_agree_with_plain_loops),
         cmocka_unit_test(the_needed_logits_give_the_choice_that_all_would),
         cmocka_unit_test(a_late_mask_gives_the_choice_of_an_early_one),
+        cmocka_unit_test(a_constraint_seldom_makes_top_p_read_the_row),
         cmocka_unit_test(biases_move_the_choice_but_not_the_reported_odds),
         cmocka_unit_test(beams_find_what_greedy_misses_and_a_constraint_binds),
     };

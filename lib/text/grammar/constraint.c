@@ -3,14 +3,15 @@
 
 #include "base/sizes.h"
 #include "text/grammar/matcher.h"
+#include "text/search/logits.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 /* A tenth of a second or so, in which the other answers of a batch wait. */
 #define STEPS_FOR_A_TOKEN 3000000
 #define CACHE_BYTES (16 * MIB)
 #define UNKNOWN UINT32_MAX
+#define MAX_PLAIN_PLACES 64
 
 struct row {
     state_id next[256];
@@ -88,14 +89,34 @@ static bool add_rows(struct constraint *constraint)
     return true;
 }
 
+/* It serves for the bytes around this one too, as far as they take the same edges. */
+static state_id find_step(struct constraint *constraint, state_id state, uint8_t byte)
+{
+    size_t count, first = 0, last = UINT8_MAX;
+    const struct edge *edges = matcher_edges(&constraint->matcher, state, &count);
+    for (const struct edge *edge = edges; count--; edge++) {
+        if (edge->first > byte) {
+            last = size_min(last, edge->first - 1);
+        } else if (edge->last < byte) {
+            first = size_max(first, edge->last + 1);
+        } else {
+            first = size_max(first, edge->first);
+            last = size_min(last, edge->last);
+        }
+    }
+    state_id next = matcher_step(&constraint->matcher, state, byte);
+    if (!add_rows(constraint))
+        return DEAD;
+    while (first <= last)
+        constraint->rows[state].next[first++] = next;
+    return next;
+}
+
 /* From a state that has a row, to one that has. */
 static inline state_id step_byte(struct constraint *constraint, state_id state, uint8_t byte)
 {
     state_id next = constraint->rows[state].next[byte];
-    if (next != UNKNOWN)
-        return next;
-    next = matcher_step(&constraint->matcher, state, byte);
-    return add_rows(constraint) ? constraint->rows[state].next[byte] = next : DEAD;
+    return next != UNKNOWN ? next : find_step(constraint, state, byte);
 }
 
 static state_id step_token(struct constraint *constraint, int32_t token)
@@ -123,29 +144,59 @@ bool constraint_allows(struct constraint *constraint, int32_t token)
     return allowed && !effort_failed(&constraint->effort);
 }
 
-/* Breadth first, over pairs of its states and those of plain text. It gives up if they are many. */
-static bool takes_all_plain_text(struct constraint *constraint)
-{
-    struct pair {
+/* Pairs of a state and that of plain text. */
+struct places {
+    struct place {
         state_id state;
-        unsigned plain, depth;
-    } pairs[LONGEST_PLAIN * PLAIN_STATES * 2] = {{constraint->state, 0, 0}};
-    for (size_t i = 0, count = 1; i < count && pairs[i].depth < LONGEST_PLAIN; i++) {
-        for (unsigned byte = ' '; byte <= UINT8_MAX; byte++) {
-            unsigned plain = plain_after(pairs[i].plain, (uint8_t)byte);
+        unsigned plain;
+    } items[MAX_PLAIN_PLACES];
+    size_t count;
+};
+
+static bool add_place(struct places *places, struct place place)
+{
+    for (size_t i = places->count; i--;)
+        if (places->items[i].state == place.state && places->items[i].plain == place.plain)
+            return true;
+    if (places->count == MAX_PLAIN_PLACES)
+        return false;
+    places->items[places->count++] = place;
+    return true;
+}
+
+/* Moves on by any one plain character. If all are refused, no place is left. False if only some
+ * are, or the places are too many. */
+static bool pass_plain_character(struct constraint *constraint, struct places *places)
+{
+    struct places within = *places;
+    bool some_live = false, some_die = false;
+    places->count = 0;
+    for (size_t i = 0; i < within.count && !(some_live && some_die); i++) {
+        struct place from = within.items[i];
+        for (unsigned byte = from.plain ? 0x80 : ' '; byte <= (from.plain ? 0xbf : 0xf4); byte++) {
+            unsigned plain = plain_after(from.plain, (uint8_t)byte);
             if (plain == PLAIN_STATES)
                 continue;
-            state_id state = step_byte(constraint, pairs[i].state, (uint8_t)byte);
-            size_t known = count;
-            while (known && (pairs[known - 1].state != state || pairs[known - 1].plain != plain))
-                known--;
-            if (state == DEAD || (!known && count == COUNT_OF(pairs)))
+            state_id state = step_byte(constraint, from.state, (uint8_t)byte);
+            *(state ? &some_live : &some_die) = true;
+            if (state && !add_place(plain ? &within : places, (struct place){state, plain}))
                 return false;
-            if (!known)
-                pairs[count++] = (struct pair){state, plain, pairs[i].depth + 1};
         }
     }
-    return true;
+    return !(some_live && some_die);
+}
+
+/* The plain tokens that it takes, if their length alone decides that; else NULL. */
+static const uint64_t *find_plain_mask(struct constraint *constraint)
+{
+    struct places places = {{{constraint->state, 0}}, 1};
+    for (size_t length = 0; length < LONGEST_PLAIN; length++) {
+        if (!pass_plain_character(constraint, &places))
+            return NULL;
+        if (!places.count)
+            return constraint->trie->plain[length];
+    }
+    return constraint->trie->plain[LONGEST_PLAIN];
 }
 
 static void allow_by_bytes(struct constraint *constraint, uint64_t *mask)
@@ -153,15 +204,12 @@ static void allow_by_bytes(struct constraint *constraint, uint64_t *mask)
     const struct token_trie *trie = constraint->trie;
     state_id *path = constraint->path;
     path[0] = constraint->state;
-    bool takes_plain = !constraint->drops_space && takes_all_plain_text(constraint);
-    if (takes_plain)
-        memcpy(mask, trie->plain, divide_up(trie->token_count, 64) * sizeof *mask);
-    for (size_t i = 0; i < trie->node_count;) {
-        struct trie_node node = trie->nodes[i];
-        if (takes_plain && node.plain) {
-            i = node.after;
-            continue;
-        }
+    const uint64_t *plain = constraint->drops_space ? NULL : find_plain_mask(constraint);
+    if (plain)
+        memcpy(mask, plain, divide_up(trie->token_count, 64) * sizeof *mask);
+    struct trie_nodes nodes = plain ? trie->not_plain : trie->all;
+    for (size_t i = 0; i < nodes.count;) {
+        struct trie_node node = nodes.items[i];
         bool dropped = !node.depth && node.byte == ' ' && constraint->drops_space;
         state_id next = dropped ? path[0] : step_byte(constraint, path[node.depth], node.byte);
         path[node.depth + 1] = next;
@@ -215,18 +263,7 @@ void constraint_mask(struct constraint *constraint, float *logits, size_t count)
 {
     size_t words = divide_up(constraint->trie->token_count, 64);
     const uint64_t *mask = find_mask(constraint, words);
-    for (size_t start = 0; start < count; start += 64) {
-        uint64_t allowed = mask && start / 64 < words ? mask[start / 64] : 0;
-        size_t size = size_min(count - start, 64);
-        if (!allowed && size == 64) {
-            for (size_t i = 0; i < 64; i++)
-                logits[start + i] = -INFINITY;
-            continue;
-        }
-        for (uint64_t refused = ~allowed << (64 - size) >> (64 - size); refused;
-             refused &= refused - 1)
-            logits[start + (size_t)__builtin_ctzll(refused)] = -INFINITY;
-    }
+    logits_keep(logits, count, mask, mask ? words : 0);
 }
 
 void constraint_accept(struct constraint *constraint, int32_t token)

@@ -10,7 +10,7 @@
 struct entry {
     struct text_view bytes;
     int32_t token;
-    uint32_t shared; /* nodes that the entry before has made for it */
+    unsigned plain_length; /* 0 if it is not plain */
 };
 
 static int compare_entries(const void *a, const void *b)
@@ -47,26 +47,70 @@ unsigned plain_after(unsigned state, uint8_t byte)
     return byte == 0xf0 ? 6 : byte == 0xf4 ? 7 : 3;
 }
 
-static bool is_plain(struct text_view bytes)
+static unsigned plain_length(struct text_view bytes)
 {
-    unsigned state = bytes.size <= LONGEST_PLAIN ? 0 : PLAIN_STATES;
-    for (size_t i = 0; i < bytes.size && state < PLAIN_STATES; i++)
+    unsigned state = 0, length = 0;
+    for (size_t i = 0; i < bytes.size && state < PLAIN_STATES; i++) {
+        length += !state;
         state = plain_after(state, (uint8_t)bytes.data[i]);
-    return state < PLAIN_STATES;
+    }
+    return state < PLAIN_STATES && length <= LONGEST_PLAIN ? length : 0;
 }
 
-static void add_nodes(struct token_trie *trie, const struct entry *entry)
+/* Of the sorted entries, with the plain ones or without. With no `nodes`, it only counts them. */
+static size_t write_nodes(const struct entry *entries, size_t count, bool with_plain,
+                          struct trie_node *nodes)
 {
-    bool plain = is_plain(entry->bytes);
-    trie->plain[entry->token / 64] |= (uint64_t)plain << entry->token % 64;
-    for (size_t depth = entry->shared; depth < entry->bytes.size; depth++)
-        trie->nodes[trie->node_count++] = (struct trie_node){
-            .token = depth + 1 == entry->bytes.size ? entry->token : NO_TOKEN,
-            .depth = depth & MAX_DEPTH,
-            .byte = (uint8_t)entry->bytes.data[depth],
-            .plain = plain,
-        };
-    trie->longest = size_max(trie->longest, entry->bytes.size);
+    struct text_view before = {0};
+    size_t written = 0;
+    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+        if (entry->plain_length && !with_plain)
+            continue;
+        size_t depth = 0, most = size_min(before.size, entry->bytes.size - 1);
+        while (depth < most && entry->bytes.data[depth] == before.data[depth])
+            depth++;
+        for (before = entry->bytes; depth < before.size; depth++, written++)
+            if (nodes)
+                nodes[written] = (struct trie_node){
+                    .token = depth + 1 == before.size ? entry->token : NO_TOKEN,
+                    .depth = depth & MAX_DEPTH,
+                    .byte = (uint8_t)before.data[depth],
+                };
+    }
+    for (size_t i = written; nodes && i--;) {
+        size_t after = i + 1;
+        while (after < written && nodes[after].depth > nodes[i].depth)
+            after = nodes[after].after;
+        nodes[i].after = (uint32_t)after;
+    }
+    return written;
+}
+
+static struct token_trie *create_from(const struct tokenizer *tokenizer,
+                                      const struct entry *entries, size_t count)
+{
+    size_t all = write_nodes(entries, count, true, NULL);
+    size_t others = write_nodes(entries, count, false, NULL);
+    size_t words = divide_up(tokenizer->count, 64);
+    struct token_trie *trie =
+        all < UINT32_MAX ? calloc(1, sizeof *trie + (LONGEST_PLAIN + 1) * words * sizeof(uint64_t) +
+                                         (all + others) * sizeof(struct trie_node))
+                         : NULL;
+    if (!trie)
+        return NULL;
+    *trie = (struct token_trie){.tokenizer = tokenizer, .token_count = tokenizer->count};
+    for (size_t length = 0; length <= LONGEST_PLAIN; length++)
+        trie->plain[length] = (uint64_t *)(trie + 1) + length * words;
+    trie->all = (struct trie_nodes){(struct trie_node *)(trie->plain[LONGEST_PLAIN] + words), all};
+    trie->not_plain = (struct trie_nodes){trie->all.items + all, others};
+    write_nodes(entries, count, true, trie->all.items);
+    write_nodes(entries, count, false, trie->not_plain.items);
+    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+        trie->longest = size_max(trie->longest, entry->bytes.size);
+        for (size_t length = entry->plain_length; length && length <= LONGEST_PLAIN; length++)
+            trie->plain[length][entry->token / 64] |= (uint64_t)1 << entry->token % 64;
+    }
+    return trie;
 }
 
 struct token_trie *token_trie_create(const struct tokenizer *tokenizer)
@@ -74,38 +118,14 @@ struct token_trie *token_trie_create(const struct tokenizer *tokenizer)
     struct entry *entries = calloc(tokenizer->count + 1, sizeof *entries);
     if (!entries)
         return NULL;
-    size_t count = 0, nodes = 0;
+    size_t count = 0;
     for (int32_t token = 0; (size_t)token < tokenizer->count; token++) {
         struct text_view bytes = tokenizer_bytes(tokenizer, token);
         if (bytes.size && bytes.size <= MAX_DEPTH && !token_is_hidden(tokenizer, token))
-            entries[count++] = (struct entry){bytes, token, 0};
+            entries[count++] = (struct entry){bytes, token, plain_length(bytes)};
     }
     qsort(entries, count, sizeof *entries, compare_entries);
-    for (struct entry *entry = entries; entry < entries + count; entry++) {
-        size_t most = entry == entries ? 0 : size_min(entry[-1].bytes.size, entry->bytes.size - 1);
-        while (entry->shared < most &&
-               entry->bytes.data[entry->shared] == entry[-1].bytes.data[entry->shared])
-            entry->shared++;
-        nodes += entry->bytes.size - entry->shared;
-    }
-    size_t start = round_up(sizeof(struct token_trie) + nodes * sizeof(struct trie_node), 8);
-    struct token_trie *trie =
-        nodes < UINT32_MAX ? calloc(1, start + 8 * divide_up(tokenizer->count, 64)) : NULL;
-    if (trie) {
-        trie->plain = (uint64_t *)trie + start / 8;
-        trie->tokenizer = tokenizer;
-        trie->token_count = tokenizer->count;
-        for (size_t i = 0; i < count; i++)
-            add_nodes(trie, &entries[i]);
-        for (size_t i = nodes; i--;) {
-            size_t after = i + 1;
-            while (after < nodes && trie->nodes[after].depth > trie->nodes[i].depth) {
-                trie->nodes[i].plain &= trie->nodes[after].plain;
-                after = trie->nodes[after].after;
-            }
-            trie->nodes[i].after = (uint32_t)after;
-        }
-    }
+    struct token_trie *trie = create_from(tokenizer, entries, count);
     free(entries);
     return trie;
 }

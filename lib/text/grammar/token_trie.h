@@ -4,8 +4,8 @@
 #include "text/grammar/grammar.h"
 #include "text/tokenizer.h"
 
-/* Most tokens are plain: at most so many bytes of text that needs no escape in a JSON string. A
- * state that takes all such text takes them all, untried. */
+/* Most tokens are plain: at most so many characters of text that needs no escape in a JSON string.
+ * A state that takes all such text up to some length takes those tokens, untried. */
 #define LONGEST_PLAIN 16
 #define PLAIN_STATES 8
 
@@ -16,16 +16,21 @@ unsigned plain_after(unsigned state, uint8_t byte);
 struct trie_node {
     uint32_t after; /* the first node that is not under it */
     int32_t token;  /* that ends here, or NO_TOKEN */
-    uint32_t depth : 23, byte : 8;
-    uint32_t plain : 1; /* as are all tokens that end here or under it */
+    uint32_t depth : 24, byte : 8;
+};
+
+struct trie_nodes {
+    struct trie_node *items;
+    size_t count;
 };
 
 /* Control and end tokens are not among the nodes. */
 struct token_trie {
     const struct tokenizer *tokenizer;
-    size_t token_count, longest, node_count;
-    uint64_t *plain; /* a bit for each token */
-    struct trie_node nodes[];
+    size_t token_count, longest;
+    struct trie_nodes all, not_plain;
+    /* For each length, a bit for each plain token that starts at most so many characters. */
+    uint64_t *plain[LONGEST_PLAIN + 1];
 };
 
 /* To be freed with free(); NULL when out of memory. */

@@ -68,7 +68,7 @@ double logits_weigh(const float *logits, size_t count, float best, float tempera
 {
     const float scale = fminf((float)M_LOG2E / temperature, FLT_MAX);
     double total = 0;
-    for (size_t at = 0; at < count;) {
+    for (size_t at = 0; (at = logits_find_above(logits, at, count, -INFINITY)) < count;) {
         size_t end = size_min(at + VALUES_IN_A_FLOAT_SUM, count);
         floats sums = {0};
         for (; at + LANES <= end; at += LANES)
@@ -79,6 +79,24 @@ double logits_weigh(const float *logits, size_t count, float best, float tempera
             total += sums[lane];
     }
     return total;
+}
+
+void logits_keep(float *logits, size_t count, const uint64_t *bits, size_t word_count)
+{
+    const words never = (words)((floats){0} - INFINITY), places = {1, 2, 4, 8};
+    for (size_t start = 0; start < count; start += 64) {
+        uint64_t kept = start / 64 < word_count ? bits[start / 64] : 0;
+        size_t at = start, end = kept == UINT64_MAX ? start : size_min(start + 64, count);
+        for (; !kept && at + LANES <= end; at += LANES)
+            memcpy(logits + at, &never, sizeof never);
+        for (; at + LANES <= end; at += LANES, kept >>= LANES) {
+            words goes = (words)((places & (uint32_t)kept) == 0);
+            words values = ((words)load(logits + at) & ~goes) | (never & goes);
+            memcpy(logits + at, &values, sizeof values);
+        }
+        for (; at < end; at++, kept >>= 1)
+            logits[at] = kept & 1 ? logits[at] : -INFINITY;
+    }
 }
 
 float logits_log_sum_exp(const float *logits, size_t count, float best)

@@ -30,5 +30,7 @@ struct scored_token logits_best(const float *logits, size_t count);
 /* The sum of exp((logit - best) / temperature), to about six digits and several times faster than
  * by expf. No logit exceeds `best`. */
 double logits_weigh(const float *logits, size_t count, float best, float temperature);
+/* Sets to minus infinity each logit that has no bit set. */
+void logits_keep(float *logits, size_t count, const uint64_t *bits, size_t word_count);
 /* What turns a logit into its log-probability when it is subtracted. */
 float logits_log_sum_exp(const float *logits, size_t count, float best);

@@ -13,7 +13,9 @@
 #define DEPTH_STEP 4.0F /* in logits below the best */
 #define MAX_DEPTHS 3
 #define MOST_IN_A_SUMMARY 128
+#define FIRST_ASKED 8
 #define SAFE_EXPONENT 60.0F /* fp32 sums of exp(logit) are accurate while the best is within it */
+#define TOTAL_ERROR 1e-4    /* of such a sum, at most */
 
 static const char *find_bad_option(const struct sampler_options *options)
 {
@@ -212,12 +214,38 @@ static size_t nucleus_size(const struct sampler *sampler, size_t count, double t
     return kept + (missing > 0);
 }
 
+/* Where top-p's cut lies depends on how much weight a constraint leaves in all the row. */
+static bool cut_is_costly(const struct sampler_options *options)
+{
+    return options->mask && options->top_p < 1;
+}
+
+/* Reservoir sampling among the first `count` candidates. A seed's pick is also its pick among any
+ * fewer that include it, so mostly the cut need not be known exactly. */
+static size_t pick_in_order(const struct sampler *sampler, size_t count, uint64_t *seed)
+{
+    uint64_t draws = random_next(seed);
+    double sum = 0, replaced_above = 0;
+    size_t pick = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += weight_of(sampler->candidates[i], sampler->candidates[0].logit,
+                         sampler->options.temperature);
+        if (sum > replaced_above) {
+            pick = i;
+            replaced_above = sum / (1 - random_unit(&draws));
+        }
+    }
+    return pick;
+}
+
 /* Sorted, so that a seed's draw does not depend on how the candidates were found. */
 static int32_t draw(struct sampler *sampler, size_t count, struct scored_token best, double total)
 {
     qsort(sampler->candidates, count, sizeof *sampler->candidates, compare_best_first);
     if (sampler->options.top_p < 1)
         count = size_min(count, nucleus_size(sampler, count, total));
+    if (cut_is_costly(&sampler->options))
+        return sampler->candidates[pick_in_order(sampler, count, &sampler->options.seed)].id;
     float temperature = sampler->options.temperature;
     double left =
         random_unit(&sampler->options.seed) * total_weight(sampler, count, best.logit, temperature);
@@ -406,33 +434,38 @@ static int32_t draw_from_head(struct sampler *sampler, struct logits_summary sum
     double total = total_weight(sampler, count, best.logit, 1) + doubt;
     bool accurate = true;
     if (!options->top_k && options->top_p < 1) {
-        double outside = summary.total * exp(-(double)best.logit);
+        double all = summary.total * exp(-(double)best.logit), outside = all;
         total = 0;
         for (size_t i = 0; i < summary.count; i++) {
             outside -= weight_of(summary.best[i], best.logit, 1);
             total += expf(sampler->logits[summary.best[i].id] - best.logit);
         }
-        total += outside;
         /* Tokens outside the summary may have been lowered too, by at most their whole weight. */
-        doubt = options->allows
-                    ? fmax(outside, 0)
-                    : (double)lowered_count(options, history) * weight_of(last, best.logit, 1);
-        accurate = best.logit > summary.best[0].logit - DEPTH_STEP;
+        size_t lowered = options->allows ? sampler->count : lowered_count(options, history);
+        doubt = (double)lowered * weight_of(last, best.logit, 1);
+        if (options->allows)
+            outside = doubt = fmin(doubt, fmax(outside, 0) + all * TOTAL_ERROR);
+        else
+            accurate = best.logit > summary.best[0].logit - DEPTH_STEP;
+        total += outside;
     }
     float floor = options->min_p > 0 ? best.logit + logf(options->min_p) : -FLT_MAX;
     count = keep_from(sampler, count, floor);
     bool complete = floor > last.logit;
     if (options->top_p < 1) {
         size_t most = nucleus_size(sampler, count, total);
-        complete =
-            (complete || most <= count) && accurate &&
-            size_min(most, count) == size_min(nucleus_size(sampler, count, total - doubt), count);
+        size_t least = size_min(nucleus_size(sampler, count, total - doubt), count);
+        complete = (complete || most <= count) && accurate;
+        most = size_min(most, count);
+        uint64_t seed = options->seed;
+        complete &=
+            cut_is_costly(options) ? pick_in_order(sampler, most, &seed) < least : most == least;
     }
     return complete ? draw(sampler, count, best, total) : -1;
 }
 
-bool sampler_choose_from_summary(struct sampler *sampler, struct logits_summary summary,
-                                 struct history history, struct next_token *choice)
+static bool choose_from_summary(struct sampler *sampler, struct logits_summary summary,
+                                struct history history, struct next_token *choice)
 {
     const struct sampler_options *options = &sampler->options;
     const struct scored_token *best = summary.best;
@@ -469,6 +502,26 @@ bool sampler_choose_from_summary(struct sampler *sampler, struct logits_summary 
     return choice->token >= 0;
 }
 
+/* Asking a constraint takes time, and mostly the best few decide. */
+static bool choose_from_fewest(struct sampler *sampler, struct logits_summary summary,
+                               struct history history, struct next_token *choice)
+{
+    struct logits_summary head = summary;
+    for (head.count = FIRST_ASKED; sampler->options.allows && head.count < summary.count;
+         head.count *= 4)
+        if (choose_from_summary(sampler, head, history, choice))
+            return true;
+    return choose_from_summary(sampler, summary, history, choice);
+}
+
+bool sampler_choose_from_summary(struct sampler *sampler, struct logits_summary summary,
+                                 struct history history, struct next_token *choice)
+{
+    bool chosen = choose_from_fewest(sampler, summary, history, choice);
+    sampler->summary_failed = !chosen && summary.count >= MOST_IN_A_SUMMARY;
+    return chosen;
+}
+
 /* Masks only if it must. Cutting the ranking depends on what is masked, so that choice is tried
  * from a summary. Without a cut, a draw that is allowed has the masked distribution already. */
 static bool choose_unmasked(struct sampler *sampler, const float *logits, struct history history,
@@ -484,16 +537,19 @@ static bool choose_unmasked(struct sampler *sampler, const float *logits, struct
     struct scored_token best[MOST_IN_A_SUMMARY];
     struct logits_summary summary = {best, gather_in_order(sampler, logits, COUNT_OF(best)), 0};
     memcpy(best, sampler->candidates, summary.count * sizeof *best);
-    return sampler_choose_from_summary(sampler, summary, history, choice);
+    return choose_from_fewest(sampler, summary, history, choice);
 }
 
 size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
                       struct next_token *choices, size_t most)
 {
     const struct sampler_options *options = &sampler->options;
-    if (options->mask && !options->allows)
-        options->mask(options->constraint, history, logits);
-    if (options->allows && most == 1 && choose_unmasked(sampler, logits, history, choices))
+    bool tries = options->allows && most == 1 && !sampler->summary_failed;
+    sampler->summary_failed = false;
+    if (tries && choose_unmasked(sampler, logits, history, choices))
         return 1;
-    return choose_from_row(sampler, logits, history, choices, most, options->allows);
+    bool masks_copy = options->allows && options->log_probabilities;
+    if (options->mask && !masks_copy)
+        options->mask(options->constraint, history, logits);
+    return choose_from_row(sampler, logits, history, choices, most, masks_copy);
 }

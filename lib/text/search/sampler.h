@@ -44,7 +44,8 @@ struct sampler {
     float *logits; /* after penalties and bans */
     struct scored_token *candidates;
     clinfer_token_bias *biases;
-    bool raises; /* some logits */
+    bool raises;         /* some logits */
+    bool summary_failed; /* for the row that comes next, so none is made of it again */
     /* As of the latest choice. */
     clinfer_likely_token likeliest[CLINFER_MAX_LIKELIEST];
     size_t likeliest_count;
@@ -62,7 +63,8 @@ clinfer_status sampler_start(struct sampler *sampler, const struct sampler_optio
 void sampler_release(struct sampler *sampler);
 
 /* Draws one token or, if greedy, takes up to `most`, best first and with ties to the lowest id.
- * Returns their number, which is 0 if every logit is NaN or minus infinity. */
+ * Returns their number, which is 0 if every logit is NaN or minus infinity. A constraint may mask
+ * `logits` in place. */
 size_t sampler_choose(struct sampler *sampler, float *logits, struct history history,
                       struct next_token *choices, size_t most);
 /* The summary of a row that will most likely decide the next token. */
