@@ -1,6 +1,7 @@
 #include "api/handles.h"
 #include "api/required.h"
 #include "api/sized.h"
+#include "api/tools.h"
 #include "base/json.h"
 #include "base/json_parse.h"
 #include "text/chat_builtin.h"
@@ -12,8 +13,10 @@
 
 struct clinfer_turn {
     const clinfer_model *model;
+    struct bytes text; /* of the prompt */
     struct reply_rules rules;
     json_t *required; /* those of its tools that a reply must call; or NULL */
+    json_t *strict;   /* has their names as keys; or NULL */
 };
 
 struct clinfer_reply {
@@ -146,6 +149,17 @@ static clinfer_status require_tool(clinfer_turn *turn, const char *name, clinfer
     return turn->required ? CLINFER_OK : FAIL_MEMORY(error, "chat");
 }
 
+static clinfer_status read_strict_names(const json_t *tools, json_t **names, clinfer_error *error)
+{
+    *names = json_object();
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        const json_t *function = json_object_get(json_array_get(tools, i), "function");
+        if (json_is_true(json_object_get(function, "strict")))
+            *names = json_merge(*names, json_pack("{s:n}", json_text_at(function, "name")));
+    }
+    return *names ? CLINFER_OK : FAIL_MEMORY(error, "tools");
+}
+
 clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_chat *chat,
                                    clinfer_tokens *prompt, clinfer_turn **turn,
                                    clinfer_error *error)
@@ -168,11 +182,14 @@ clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_cha
     clinfer_status status = render(model, &given, &text, &created->rules, error);
     if (status == CLINFER_OK && json_object_size(created->rules.tools))
         status = find_gate(model_info(model->model)->tokenizer, &created->rules, error);
+    if (status == CLINFER_OK)
+        status = read_list(given.tools, "tools", read_strict_names, &created->strict, error);
     if (status == CLINFER_OK && given.required_tool)
         status = require_tool(created, given.required_tool, error);
     if (status == CLINFER_OK)
         status = chat_encode(&text, model_info(model->model)->tokenizer, &tokens, error);
-    marked_free(&text);
+    created->text = text.text;
+    bytes_free(&text.from_message);
     if (status != CLINFER_OK) {
         token_list_free(&tokens);
         clinfer_turn_free(created);
@@ -183,6 +200,39 @@ clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_cha
     return CLINFER_OK;
 }
 
+static clinfer_status compile(const clinfer_turn *turn, json_t *tools,
+                              const clinfer_grammar_options *answer, clinfer_grammar **grammar,
+                              clinfer_error *error)
+{
+    struct call_grammar written = {0};
+    clinfer_status status = call_grammar_write(
+        &written, &turn->rules, json_object_size(tools) ? tools : NULL, answer, error);
+    if (status == CLINFER_OK)
+        status = clinfer_grammar_create(turn->model, &written.options, grammar, error);
+    call_grammar_release(&written);
+    return status;
+}
+
+/* Only a strict tool's schema is refused. If another is in the way, the others take any object. */
+static clinfer_status compile_lazy(const clinfer_turn *turn, clinfer_grammar **grammar,
+                                   clinfer_error *error)
+{
+    clinfer_status status = compile(turn, turn->rules.tools, NULL, grammar, error);
+    if (status != CLINFER_ERROR_INPUT)
+        return status;
+    json_t *tools = json_copy(turn->rules.tools), *schema;
+    const char *name;
+    json_object_foreach(turn->rules.tools, name, schema)
+    {
+        if (!json_object_get(turn->strict, name))
+            tools = json_merge(tools, json_pack("{s:{s:s, s:b}}", name, "type", "object",
+                                                "additionalProperties", true));
+    }
+    status = tools ? compile(turn, tools, NULL, grammar, error) : FAIL_MEMORY(error, "tools");
+    json_decref(tools);
+    return status;
+}
+
 clinfer_status clinfer_turn_constrain(clinfer_turn *turn, const clinfer_grammar_options *options,
                                       clinfer_grammar **grammar, clinfer_error *error)
 {
@@ -190,21 +240,26 @@ clinfer_status clinfer_turn_constrain(clinfer_turn *turn, const clinfer_grammar_
     *grammar = NULL;
     RETURN_IF_NULL(error, turn);
     COPY_OR_RETURN(error, clinfer_grammar_options, answer, options);
-    if (!turn->required && !options)
+    bool lazy = !turn->required && !options;
+    if (lazy && !json_object_size(turn->strict))
         return CLINFER_OK;
     if (options && !turn->required)
         RETURN_IF_NULL(error, answer.text);
     RETURN_IF_NULL_ARRAY(error, answer.rules, answer.rule_count);
-    json_t *tools = turn->required ? turn->required : turn->rules.tools;
-    struct call_grammar written = {0};
-    clinfer_status status =
-        call_grammar_write(&written, &turn->rules, json_object_size(tools) ? tools : NULL,
-                           turn->required ? NULL : &answer, error);
-    if (status == CLINFER_OK)
-        status = clinfer_grammar_create(turn->model, &written.options, grammar, error);
+    turn->rules.lazy = lazy;
+    clinfer_status status = lazy ? compile_lazy(turn, grammar, error)
+                            : turn->required
+                                ? compile(turn, turn->required, NULL, grammar, error)
+                                : compile(turn, turn->rules.tools, &answer, grammar, error);
     turn->rules.exact = status == CLINFER_OK;
-    call_grammar_release(&written);
+    turn->rules.lazy &= turn->rules.exact;
     return status;
+}
+
+const char *clinfer_tools_turn_text(const clinfer_turn *turn, size_t *size)
+{
+    *size = turn->text.size;
+    return view_of_bytes(&turn->text).data;
 }
 
 bool clinfer_turn_continues(const clinfer_turn *turn)
@@ -218,6 +273,8 @@ void clinfer_turn_free(clinfer_turn *turn)
         return;
     json_decref(turn->rules.tools);
     json_decref(turn->required);
+    json_decref(turn->strict);
+    bytes_free(&turn->text);
     free(turn);
 }
 
@@ -269,6 +326,8 @@ static clinfer_status add(clinfer_reply *reply, const char *text, size_t size, i
         .content_added = read->content.size - reply->state.content_size,
         .calls = read->calls.items,
         .call_count = read->calls.count,
+        .begun = read->begun.items,
+        .begun_count = read->begun.count,
     };
     return went_well ? CLINFER_OK : FAIL_MEMORY(error, "reply");
 }

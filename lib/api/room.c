@@ -1,8 +1,9 @@
-/* Whether one more language model fits beside those that the process has loaded. */
+/* Sharing devices among the language models of one process. */
 #include "api/handles.h"
 #include "api/tools.h"
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "model/language/fit.h"
 #include "model/language/loaded.h"
 
 /* Agents send prompts of half this, which an idle model must not leave without room. */
@@ -19,6 +20,11 @@ double clinfer_tools_device_share(const clinfer_decoder *decoder)
         on_devices += !backend_is_cpu(scheduler_backend_of(decoder->engine->scheduler, i));
     }
     return (double)on_devices / (double)size_max(all, 1);
+}
+
+bool clinfer_tools_keep_context(clinfer_decoder *decoder, size_t context)
+{
+    return fit_keep_context(decoder_cache(decoder->decoder)->fit, context);
 }
 
 bool clinfer_tools_has_room(const clinfer_model *model, const clinfer_decoder_options *options,

@@ -69,6 +69,7 @@ lib_libcore_la_SOURCES += lib/text/tokenizer/tokenizer.c
 lib_libcore_la_SOURCES += lib/text/tokenizer/unigram.c
 lib_libcore_la_SOURCES += lib/text/tokenizer/wordpiece.c lib/text/tokenizer/wordpiece.h
 lib_libcore_la_SOURCES += lib/text/turn/adapt.c lib/text/turn/adapt.h
+lib_libcore_la_SOURCES += lib/text/turn/begun.c lib/text/turn/begun.h
 lib_libcore_la_SOURCES += lib/text/turn/call_grammar.c lib/text/turn/call_grammar.h
 lib_libcore_la_SOURCES += lib/text/turn/calls.c lib/text/turn/calls.h
 lib_libcore_la_SOURCES += lib/text/turn/code_spans.c lib/text/turn/code_spans.h

@@ -13,6 +13,28 @@ static void require(bool truth)
         abort();
 }
 
+/* What a stream has told of its calls stays, and in the end it has told of all. */
+static void add_by_bytes(struct reply *reply, struct text_view text)
+{
+    const struct begun_calls *begun = &reply->begun;
+    struct bytes told = {0};
+    for (size_t i = 0; i <= text.size; i++) {
+        size_t count = begun->count;
+        reply_add(reply, view_slice(text, i, i + (i < text.size)), i == text.size);
+        require(!count || view_starts_with(view_of(begun->items[count - 1]->arguments),
+                                           view_of_bytes(&told)));
+        told.size = 0;
+        bytes_append_text(&told, begun->count ? begun->items[begun->count - 1]->arguments : "");
+    }
+    size_t whole = 0;
+    for (size_t i = 0; i < begun->count; i++)
+        require(begun->items[i]->unfinished ||
+                (whole < reply->calls.count && view_is(view_of(begun->items[i]->arguments),
+                                                       reply->calls.items[whole++]->arguments)));
+    require(whole == reply->calls.count);
+    bytes_free(&told);
+}
+
 /* What a template would have to say of its syntax, a zero byte, and a reply. */
 bool fuzz_reply(const uint8_t *data, size_t size)
 {
@@ -26,13 +48,12 @@ bool fuzz_reply(const uint8_t *data, size_t size)
                            "string", "null", "n", "$ref", "#/properties/n"),
     };
     rules.exact = view_contains(clue, view_of("!"));
+    rules.lazy = view_contains(clue, view_of("!?"));
     rules.start = rules.reasoning->header_end ? PLACE_HEADER : PLACE_START;
     struct reply whole = reply_start(&rules), cut = reply_start(&rules);
     struct text_view text = view_slice(input, start + (start < size), size);
     reply_add(&whole, text, true);
-    for (size_t i = 0; i < text.size; i++)
-        reply_add(&cut, view_slice(text, i, i + 1), false);
-    reply_add(&cut, view_of(""), true);
+    add_by_bytes(&cut, text);
     require(view_equal(view_of_bytes(&whole.reasoning), view_of_bytes(&cut.reasoning)));
     require(view_equal(view_of_bytes(&whole.content), view_of_bytes(&cut.content)));
     require(whole.calls.count == cut.calls.count);
@@ -67,6 +88,7 @@ bool fuzz_conversation(const uint8_t *data, size_t size)
         conversation_read_tools(json_array_get(parts, 1), &request.tools, NULL) == CLINFER_OK &&
         turn_render(&request, view_of("<s>"), view_of("</s>"), &prompt, &rules, NULL) == CLINFER_OK;
     struct call_grammar grammar = {0};
+    rules.lazy = json_object_size(rules.tools) && size % 2;
     if (accepted)
         call_grammar_write(&grammar, &rules, rules.tools, NULL, NULL);
     call_grammar_release(&grammar);

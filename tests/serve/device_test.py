@@ -119,6 +119,23 @@ class Device(ServerCase, MachineTestCase):
         self.assertEqual(server.metric("clinfer_cpu_ops_total"), 0)
         self.assertLessEqual(max(map(int, driver.events("peak"))), limit * 1024)
 
+    def test_a_later_model_leaves_another_its_context(self):
+        driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        keys = {"llama.context_length": 1 << 20}
+        for name, seed in ("first", 1), ("later", 2):
+            model = write_tiny_llama(self.folder / name, "f16", seed=seed, layers=2, keys=keys)
+            ollama_model(self.folder / "ollama", f"{name}/1", model.read_bytes())
+        server = self.start(
+            "-np", 1, "-b", 2, "-t", 1, "--memory-limit", "64M", "--no-cpu-fallback"
+        )
+        for name in "first", "later":
+            server.complete("a", model=f"{name}:1", max_tokens=1)
+        # Each is promised a context that fills the card, at 512 bytes for a token.
+        contexts = [int(n) for n in re.findall(r"in a context of (\d+)", server.log())]
+        self.assertEqual([context * 512 > 32 << 20 for context in contexts], [True, True])
+        self.assertEqual([model["name"] for model in server.ask("/api/ps")["models"]], ["later:1"])
+        self.assertLessEqual(max(map(int, driver.events("peak"))), 64 << 20)
+
 
 if __name__ == "__main__":
     main()

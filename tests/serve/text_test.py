@@ -127,7 +127,7 @@ class OpenAi(ServerCase):
             "response_format": ["json"],
             "logprobs": [1],
             "chat_template": ["chatml"],
-            "temperature": [-1, 3, "1", True],
+            "temperature": [-1, 101, "1", True],
             "max_tokens": [0, -2, 1.5, 1e300],
             "n": [0, 65],
             "stop": [1, [1], ["x"] * 17, "x" * 257],

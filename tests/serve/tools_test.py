@@ -7,7 +7,7 @@ from harness import main
 from scripted_model import write_scripted_model
 from server_case import ServerCase
 from tiny_encoders import write_encoder
-from weather_model import CALLS, FUNCTION, PREAMBLE, REASONING, TOOL, write_weather_model
+from weather_model import CALLS, FUNCTION, PREAMBLE, REASONING, SCHEMA, TOOL, write_weather_model
 
 CHAT, RESPONSES, MESSAGES, OLLAMA = (
     "/v1/chat/completions",
@@ -73,6 +73,66 @@ class Tools(ServerCase):
         body = chat(tools=[{"name": "fan", "input_schema": schema}], tool_choice=choice)
         (call,) = server.ask(MESSAGES, body)["content"]
         self.assertEqual((call["name"], call["input"] in valid), ("fan", True))
+
+    def test_arguments_are_streamed(self):
+        server = self.serve()
+        flat, own = {"type": "function", **FUNCTION}, {"name": "weather", "input_schema": SCHEMA}
+
+        def pieces(**more):
+            chunks = server.ask(CHAT, chat(tools=[TOOL], stream=True, **more))[:-1]
+            calls = [
+                c for chunk in chunks for c in chunk["choices"][0]["delta"].get("tool_calls", [])
+            ]
+            self.assertEqual(sum("id" in call for call in calls), calls[-1]["index"] + 1)
+            limit = {"max_output_tokens": more.get("max_tokens"), "input": "Hi"}
+            items = server.ask(RESPONSES, {"tools": [flat], "stream": True, **limit})
+            blocks = server.ask(MESSAGES, chat(tools=[own], stream=True, **more))
+            found = [call["function"]["arguments"] for call in calls]
+            self.assertEqual([e["delta"] for e in items if "arguments.delta" in e["type"]], found)
+            deltas = [event.get("delta", {}) for event in blocks]
+            self.assertEqual([d["partial_json"] for d in deltas if "partial_json" in d], found)
+            return found, [i["status"] for i in items[-1]["response"]["output"] if "name" in i]
+
+        start = '{"city":"Zür'
+        rest = ['ich","latitude":47.37688661234}', '{"city":"Oslo"}']
+        self.assertEqual(pieces(), ([start, *rest], ["completed"] * 2))
+        self.assertEqual(pieces(max_tokens=12)[1], ["completed"])
+        self.assertEqual(pieces(max_tokens=11), ([start], ["incomplete"]))
+
+    def test_a_strict_tool_is_enforced_when_the_model_chooses_it(self):
+        server = self.serve()
+        north = {**SCHEMA, "properties": {"city": {"enum": ["Tromsø"]}}}
+        function = {**FUNCTION, "parameters": north, "strict": True}
+        vague = {"name": "vague", "parameters": {"contains": {"const": 1}, "not": {"const": 1}}}
+        tools = [{"function": function}, {"function": vague}]
+        body = chat(tools=tools, temperature=0, parallel_tool_calls=False)
+        reply = server.ask(CHAT, body)
+        self.assertEqual(texts(reply), (REASONING, PREAMBLE))
+        (call,) = reply["choices"][0]["message"]["tool_calls"]
+        flat = {"input": "Hi", "tools": [{"type": "function", **function}], "temperature": 0}
+        item = server.ask(RESPONSES, flat | {"parallel_tool_calls": False})["output"][-1]
+        own = {"name": "weather", "input_schema": north, "strict": True}
+        one = {"type": "auto", "disable_parallel_tool_use": True}
+        block = server.ask(MESSAGES, chat(tools=[own], tool_choice=one, temperature=0))["content"][
+            -1
+        ]
+        found = [json.loads(call["function"]["arguments"]), json.loads(item["arguments"])]
+        self.assertEqual([*found, block["input"]], [{"city": "Tromsø"}] * 3)
+
+        idle = {"function": {"name": "idle", "strict": True}}
+        self.assertEqual(texts(server.ask(CHAT, chat(tools=[idle]))), MUSING)
+        refused = server.ask(CHAT, chat(tools=[{"function": vague | {"strict": True}}]), status=400)
+        self.assertRegex(refused["error"]["message"], "contains|not")
+
+    def test_apply_template(self):
+        server = ServerCase.serve(self)
+        body = chat("Zoë", temperature=0, max_tokens=8)
+        prompt = server.ask("/apply-template", body)["prompt"]
+        self.assertEqual(prompt, "<|im_start|>user\nZoë<|im_end|>\n<|im_start|>assistant\n")
+        self.assertIn(
+            "Tells the weather.", server.ask("/apply-template", chat(tools=[TOOL]))["prompt"]
+        )
+        server.ask("/apply-template", {}, status=400)
 
     def test_constraints_wait_for_the_reasoning(self):
         server = self.serve()
@@ -310,7 +370,7 @@ class Tools(ServerCase):
         bert = write_encoder(self.folder / "bert", "bert")
         server = self.serve("--api-key-file", self.write("keys", "k"), "--embed-model", bert)
         paths = RESPONSES, MESSAGES, MESSAGES + "/count_tokens", OLLAMA, "/api/generate"
-        for path in *paths, "/api/embed", "/api/embeddings":
+        for path in "/apply-template", *paths, "/api/embed", "/api/embeddings":
             for headers in {}, {"x-api-key": ""}, {"x-api-key": "kk"}:
                 server.ask(path, {}, headers, status=401)
             server.ask(path, {}, {"x-api-key": "k", "Origin": "http://page.test"}, status=403)

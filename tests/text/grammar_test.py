@@ -14,7 +14,7 @@ from harness import BUILD, TestCase, main
 from seeded_schemas import seeded_schema
 from tiny_model import write_tiny_llama
 
-GBNF, SCHEMA, REGEX, UNTIL = range(4)
+GBNF, SCHEMA, REGEX, UNTIL, EXCEPT = range(5)
 
 
 def words(letters, longest):
@@ -393,6 +393,12 @@ class Gbnf(GrammarCase):
         )
         self.expect(GBNF, 'root ::= "<s>"', [], ["<s>"], controls=True)
         self.expect(GBNF, 'root ::= "a<s></s>"', ["a<s>"], ["a"], controls=True, parse_special=True)
+
+    def test_any_text_except_some_starts(self):
+        def judge(text):
+            return not re.match("a*b|.*cc", text)
+
+        self.expect_as(judge, EXCEPT, 'root ::= "a"* "b" | .* "cc"', words("abc", 5))
 
     def test_a_schema_between_marks(self):
         rules = [

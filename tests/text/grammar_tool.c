@@ -69,8 +69,8 @@ static int32_t pick(struct constraint *constraint, const struct token_trie *trie
     return best;
 }
 
-/* null if it did not end. */
-static json_t *sample(const clinfer_grammar *grammar, uint64_t *seed)
+/* null if it did not end. A call's string without quotes may have `any_bytes`. */
+static json_t *sample(const clinfer_grammar *grammar, bool any_bytes, uint64_t *seed)
 {
     const struct tokenizer *tokenizer = grammar->trie->tokenizer;
     struct constraint *constraint = start(grammar);
@@ -89,7 +89,9 @@ static json_t *sample(const clinfer_grammar *grammar, uint64_t *seed)
     }
     struct text_view shown = view_of_bytes(&text);
     shown = view_slice(shown, tokenizer_adds_space(tokenizer) && *shown.data == ' ', shown.size);
-    json_t *result = step < MAX_SAMPLE_TOKENS ? json_stringn(shown.data, shown.size) : json_null();
+    json_t *result = step == MAX_SAMPLE_TOKENS
+                         ? json_null()
+                         : (any_bytes ? json_from_bytes : json_stringn)(shown.data, shown.size);
     bytes_free(&text);
     free(logits);
     constraint_free(constraint);
@@ -108,7 +110,7 @@ static clinfer_grammar_rule rule_of(const json_t *object)
                                   text_at(object, "text")};
 }
 
-/* With "tools", the grammar is that of a chat which requires a call. */
+/* With "tools", the grammar is that of a chat which requires a call, unless it is "auto". */
 static clinfer_status create(const clinfer_model *model, const json_t *request,
                              const clinfer_grammar_options *options, clinfer_grammar **grammar,
                              clinfer_error *error)
@@ -123,7 +125,7 @@ static clinfer_status create(const clinfer_model *model, const json_t *request,
         .variables = text_at(request, "variables"),
         .tools = text_at(request, "tools"),
         .reasoning_effort = text_at(request, "effort"),
-        .required_tool = "",
+        .required_tool = json_object_get(request, "auto") ? NULL : "",
     };
     clinfer_tokens prompt = {0};
     clinfer_turn *turn;
@@ -161,7 +163,7 @@ static json_t *answer(const clinfer_model *model, const json_t *request, uint64_
         json_append(&accepted, accepts(grammar, view_of_json(json_array_get(texts, i)),
                                        json_object_get(request, "controls")));
     for (int i = 0; i < json_number_at(request, "samples"); i++)
-        json_append(&samples, sample(grammar, seed));
+        json_append(&samples, sample(grammar, text_at(request, "tools"), seed));
     clinfer_grammar_free(grammar);
     return json_pack("{s:o, s:o}", "accepted", accepted, "samples", samples);
 }

@@ -32,6 +32,12 @@ static void expect_reply(const json_t *example, size_t step)
     for (size_t at = 0; at < text.size; at += step)
         assert_true(reply_add(&reply, view_slice(text, at, size_min(at + step, text.size)), false));
     assert_true(reply_add(&reply, view_of(""), true));
+    size_t whole = 0;
+    for (size_t i = 0; i < reply.begun.count; i++)
+        if (!reply.begun.items[i]->unfinished)
+            assert_string_equal(reply.begun.items[i]->arguments,
+                                reply.calls.items[whole++]->arguments);
+    assert_int_equal(whole, reply.calls.count);
     assert_string_equal(view_of_bytes(&reply.reasoning).data, json_text_at(example, "reasoning"));
     assert_string_equal(view_of_bytes(&reply.content).data, json_text_at(example, "content"));
     const json_t *calls = json_object_get(example, "calls");
@@ -71,6 +77,39 @@ static void only_what_may_be_a_marker_is_held_back(void **state)
     assert_string_equal(reply.content.data, "b <td>");
     reply_release(&reply);
     json_decref(rules.tools);
+}
+
+static void arguments_come_as_they_are_written(void **state)
+{
+    (void)state;
+    const char *const examples[][3] = {
+        {"<tool_call>", "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"a b",
+         "{\"s\":\"a b"},
+        {"<tool_call>", "<tool_call>{\"name\": \"f\", \"arguments\": {\"s\": \"a\\ud83d",
+         "{\"s\":\"a"},
+        {"<tool_call>", "<tool_call>{\"name\": \"f\", \"arguments\": {\"n\": [1, 23", "{\"n\":[1,"},
+        {"<tool_call>", "<tool_call>{\"name\": \"f\", \"arguments\": {\"n\": 1}", "{\"n\":1"},
+        {"<tool_call>", "<tool_call>{\"name\": \"g\", \"arguments\": {\"n\": 1", NULL},
+        {"<tool_call>", "`<tool_call>{\"name\": \"f\", \"arguments\": {\"n\": 1", NULL},
+        {"<tool_call> <function=", "<function=f>\n<parameter=s>\na b, and 12 more", "{\"s\":\"a b"},
+        {"<tool_call> <function=", "<function=f>\n<parameter=n>\n[1, 2, 3, 4, 5, 6, 7", "{\"n\":"},
+        {"<|tool_call>", "<|tool_call>call:f{s:<|\"|>a b c<|\"", "{\"s\":\"a b"},
+        {"<|tool_call_start|>", "<|tool_call_start|>[f(s='a \xc3", "{\"s\":\"a "},
+    };
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        struct reply_rules rules = {
+            call_syntax_of(view_of(examples[i][0])), reasoning_syntax_of(view_of("")),
+            .tools = fixture_parse("{'f': {'properties': {'s': {'type': 'string'}}}}")};
+        struct reply reply = reply_start(&rules);
+        reply_add(&reply, view_of(examples[i][1]), false);
+        assert_int_equal(reply.begun.count, examples[i][2] != NULL);
+        if (reply.begun.count) {
+            assert_true(reply.begun.items[0]->unfinished);
+            assert_string_equal(reply.begun.items[0]->arguments, examples[i][2]);
+        }
+        reply_release(&reply);
+        json_decref(rules.tools);
+    }
 }
 
 /* If `expected` has « and », they go around what may not spell a control token. */
@@ -226,6 +265,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replies_are_read_alike_however_they_are_cut),
         cmocka_unit_test(only_what_may_be_a_marker_is_held_back),
+        cmocka_unit_test(arguments_come_as_they_are_written),
         cmocka_unit_test(what_a_template_would_drop_is_written_into_the_messages),
         cmocka_unit_test(a_result_cannot_speak_as_the_user),
         cmocka_unit_test(a_control_token_cannot_be_spelled),

@@ -8,7 +8,8 @@
 
 #define DEFAULT_SLOTS 16
 
-/* Clients are told the context, so a later load keeps it even if layers must make way. */
+/* Clients are told the context. So no other model may take its memory, and a later load keeps it
+ * even if layers must make way. */
 static clinfer_status load(struct resident *resident, clinfer_error *error)
 {
     struct language *language = (struct language *)resident;
@@ -16,10 +17,13 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
     clinfer_decoder_options options = runner->decoding;
     clinfer_status status =
         clinfer_decoder_create(runner->model, &options, &runner->decoder, error);
-    if (status != CLINFER_OK || clinfer_decoder_context(runner->decoder) >= language->context)
+    if (status != CLINFER_OK)
         return status;
+    options.context =
+        language->context ? language->context : clinfer_decoder_context(runner->decoder);
+    if (clinfer_tools_keep_context(runner->decoder, options.context))
+        return CLINFER_OK;
     clinfer_decoder_free(runner->decoder);
-    options.context = language->context;
     return clinfer_decoder_create(runner->model, &options, &runner->decoder, error);
 }
 

@@ -5,14 +5,12 @@
 
 #include "base/text.h"
 
-#define HIGHEST_TEMPERATURE 2
 /* Claude Code starts its system prompt with this and a new number, which would defeat the cache. */
 #define BILLING_LINE "x-anthropic-billing-header:"
 
 static const char *const harmless[] = {
-    "model", "metadata",     "cache_control", "service_tier",    "inference_geo",
-    "speed", "workspace_id", "diagnostics",   "user_profile_id", "context_management",
-    NULL,
+    "cache_control",   "inference_geo",      "speed", "workspace_id", "diagnostics",
+    "user_profile_id", "context_management", NULL,
 };
 
 static bool has_type(const json_t *block, const char *type)
@@ -27,7 +25,9 @@ static json_t *block_json(const struct completion *completion, const struct bloc
         return json_pack("{s:s, s:o, s:s}", "type", "thinking", "thinking", text, "signature", "");
     if (block->kind == BLOCK_CONTENT)
         return json_pack("{s:s, s:o}", "type", "text", "text", text);
-    json_t *input = json_string_length(text) ? chat_arguments_json(block->call) : json_object();
+    json_t *input = json_string_length(text) && !block->call->unfinished
+                        ? chat_arguments_json(block->call)
+                        : json_object();
     json_decref(text);
     return json_pack("{s:s, s:o, s:o, s:o}", "type", "tool_use", "id",
                      chat_call_id(completion, "toolu_", 0, block->index), "name",
@@ -190,10 +190,11 @@ static void read_tools(struct completion *completion, struct chat *chat, struct 
         const json_t *tool = json_array_get(tools, i);
         if (!*json_text_at(tool, "type") || has_type(tool, "custom"))
             chat_append(completion, chat->tools,
-                        json_pack("{s:{s:O*, s:O*, s:O*}}", "function", "name",
+                        json_pack("{s:{s:O*, s:O*, s:O*, s:O*}}", "function", "name",
                                   json_object_get(tool, "name"), "description",
                                   json_object_get(tool, "description"), "parameters",
-                                  json_object_get(tool, "input_schema")));
+                                  json_object_get(tool, "input_schema"), "strict",
+                                  json_object_get(tool, "strict")));
     }
     struct fields choice = fields_open(fields_object(fields, "tool_choice"), fields->refusal);
     int type = fields_choice(&choice, "type", "auto none any tool");
@@ -209,7 +210,7 @@ static void read_request(struct completion *completion)
     struct fields fields = fields_open(completion->exchange->object, refusal);
     struct chat chat = chat_create();
     chat.continue_last = chat.seldom_reasons = true;
-    completion_read_sampling(completion, &fields, HIGHEST_TEMPERATURE);
+    completion_read_sampling(completion, &fields);
     completion_read_stops(completion, &fields, "stop_sequences");
     completion->job.options.max_tokens =
         (size_t)fields_whole(&fields, "max_tokens", 1, INT64_MAX, 0);
@@ -234,6 +235,7 @@ static void read_request(struct completion *completion)
     for (size_t i = 0; i < json_array_size(messages) && !refusal->status; i++)
         read_message(completion, &chat, json_array_get(messages, i));
     read_tools(completion, &chat, &fields);
+    completion_ignore_harmless(&fields);
     fields_ignore(&fields, harmless);
     fields_close(&fields);
     completion_add_chat(completion, &chat);

@@ -46,20 +46,37 @@ static void write_text(struct completion *completion, const struct block_format 
                      out);
 }
 
+static void open_call(struct completion *completion, const struct block_format *format,
+                      const clinfer_tool_call *call, FILE *out)
+{
+    close_block(completion, format, out);
+    open_block(completion, format, (struct block){BLOCK_CALL, .call = call}, out);
+}
+
+static void stream_calls(struct completion *completion, const struct block_format *format,
+                         FILE *out)
+{
+    for (struct call_piece piece; chat_next_call_piece(completion, 0, &piece);) {
+        if (piece.is_first)
+            open_call(completion, format, piece.call, out);
+        format->grow(completion, &completion->block, json_from_text(piece.text), out);
+        if (!piece.call->unfinished)
+            close_block(completion, format, out);
+    }
+}
+
 void blocks_write(struct completion *completion, const struct block_format *format, bool last,
                   FILE *out)
 {
     const clinfer_reply_state *reply = chat_reply(completion, 0);
+    if (completion->block.kind == BLOCK_CALL)
+        stream_calls(completion, format, out);
     write_text(completion, format, BLOCK_REASONING, reply->reasoning, reply->reasoning_size, out);
     write_text(completion, format, BLOCK_CONTENT, reply->content, reply->content_size, out);
-    if (!last)
-        return;
-    close_block(completion, format, out);
-    for (size_t i = 0; i < reply->call_count; i++) {
-        open_block(completion, format, (struct block){BLOCK_CALL, .call = reply->calls[i]}, out);
-        if (out)
-            format->grow(completion, &completion->block, json_from_text(reply->calls[i]->arguments),
-                         out);
+    if (out)
+        stream_calls(completion, format, out);
+    for (size_t i = 0; !out && i < reply->call_count; i++)
+        open_call(completion, format, reply->calls[i], NULL);
+    if (last)
         close_block(completion, format, out);
-    }
 }

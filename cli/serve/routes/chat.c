@@ -302,6 +302,21 @@ json_t *chat_new_content(const clinfer_reply_state *reply)
     return last_bytes(reply->content, reply->content_size, reply->content_added);
 }
 
+bool chat_next_call_piece(struct completion *completion, size_t answer, struct call_piece *piece)
+{
+    const clinfer_reply_state *reply = chat_reply(completion, answer);
+    struct calls_told *told = &completion->told[answer];
+    bool is_first = !told->count || !reply->begun[told->count - 1]->arguments[told->bytes];
+    if (is_first && told->count == reply->begun_count)
+        return false;
+    if (is_first)
+        *told = (struct calls_told){told->count + 1, 0};
+    const clinfer_tool_call *call = reply->begun[told->count - 1];
+    *piece = (struct call_piece){call, told->count - 1, is_first, call->arguments + told->bytes};
+    told->bytes += strlen(piece->text);
+    return true;
+}
+
 json_t *chat_arguments_json(const clinfer_tool_call *call)
 {
     json_t *arguments = json_loads(call->arguments, JSON_ALLOW_NUL, NULL);

@@ -34,6 +34,16 @@ const clinfer_reply_state *chat_reply(const struct completion *completion, size_
 /* What the latest token added, or NULL. */
 json_t *chat_new_reasoning(const clinfer_reply_state *reply);
 json_t *chat_new_content(const clinfer_reply_state *reply);
+/* What a stream has not yet told of a call's arguments. */
+struct call_piece {
+    const clinfer_tool_call *call;
+    size_t index;
+    bool is_first;
+    const char *text;
+};
+
+/* False once all is told. */
+bool chat_next_call_piece(struct completion *completion, size_t answer, struct call_piece *piece);
 json_t *chat_arguments_json(const clinfer_tool_call *call);
 json_t *chat_call_id(const struct completion *completion, const char *prefix, size_t answer,
                      size_t index);

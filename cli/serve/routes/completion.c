@@ -10,6 +10,7 @@
 #include <sys/random.h>
 
 #define MAX_SILENT_SECONDS 10
+#define HIGHEST_TEMPERATURE 100
 
 struct completion *completion_create(struct exchange *exchange,
                                      const struct reply_format *reply_format)
@@ -69,15 +70,14 @@ void completion_read_stops(struct completion *completion, struct fields *fields,
     }
 }
 
-void completion_read_sampling(struct completion *completion, struct fields *fields,
-                              double highest_temperature)
+void completion_read_sampling(struct completion *completion, struct fields *fields)
 {
     const struct exchange *exchange = completion->exchange;
     const clinfer_generation_options usual = sampling_complete(
         exchange->server->settings->sampling, exchange->language->runner->info->sampling);
     clinfer_generation_options *options = &completion->job.options;
     options->temperature =
-        fields_number(fields, "temperature", 0, highest_temperature, usual.temperature);
+        fields_number(fields, "temperature", 0, HIGHEST_TEMPERATURE, usual.temperature);
     int64_t top_k = fields_whole(fields, "top_k", -1, INT32_MAX, (int64_t)usual.top_k);
     options->top_p = fields_number(fields, "top_p", 0, 1, usual.top_p);
     /* To the library a top-p of 0 means off; to clients, the likeliest token alone. */
@@ -103,6 +103,23 @@ void completion_read_sampling(struct completion *completion, struct fields *fiel
         options->seed = (uint64_t)seed;
     completion_read_stops(completion, fields, "stop");
     completion->job.uncached = !fields_flag(fields, "cache_prompt", true);
+}
+
+void completion_ignore_harmless(struct fields *fields)
+{
+    static const char *const harmless[] = {
+        "model",
+        "user",
+        "metadata",
+        "store",
+        "service_tier",
+        "safety_identifier",
+        "prompt_cache_key",
+        "prompt_cache_options",
+        "prompt_cache_retention",
+        NULL,
+    };
+    fields_ignore(fields, harmless);
 }
 
 clinfer_tokens *completion_add_prompt(struct completion *completion)

@@ -69,6 +69,9 @@ struct completion {
     /* Of a chat. Each reply has read its answer's latest event. */
     clinfer_turn *turn;
     clinfer_reply *replies[MAX_ANSWERS];
+    struct calls_told {
+        size_t count, bytes; /* of the last one's arguments */
+    } told[MAX_ANSWERS];
     size_t item_count; /* that chat_append has added */
     size_t reasoning_tokens;
     json_t *tools_by_name;        /* for an API whose tools are not all plain functions; or NULL */
@@ -83,8 +86,9 @@ struct completion *completion_create(struct exchange *exchange,
 void completion_free(struct completion *completion);
 /* The options that the APIs spell alike. Those of sampling default to the server's flags,
  * and then to the model's. */
-void completion_read_sampling(struct completion *completion, struct fields *fields,
-                              double highest_temperature);
+void completion_read_sampling(struct completion *completion, struct fields *fields);
+/* Passes over those that change no result in any API. */
+void completion_ignore_harmless(struct fields *fields);
 /* For an API that has another name than "stop". */
 void completion_read_stops(struct completion *completion, struct fields *fields, const char *name);
 

@@ -9,8 +9,6 @@
 
 #include <stdlib.h>
 
-#define HIGHEST_TEMPERATURE 100
-
 static const struct neutral unimplemented[] = {
     {"typical_p", "[1]"},
     {"tfs_z", "[1]"},
@@ -205,7 +203,7 @@ static void read_options(struct completion *completion, struct fields *fields)
     int64_t limit = fields_whole(fields, "max_tokens", -2, INT64_MAX, -1);
     limit = fields_whole(fields, "n_predict", -2, INT64_MAX, limit);
     job->options.max_tokens = limit < 0 ? 0 : size_max((size_t)limit, 1);
-    completion_read_sampling(completion, fields, HIGHEST_TEMPERATURE);
+    completion_read_sampling(completion, fields);
     read_samplers(&job->options, fields);
     shaping_read(completion, fields);
     job->answers_each = (size_t)fields_whole(fields, "n_cmpl", 1, MAX_ANSWERS, 1);

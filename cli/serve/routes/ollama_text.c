@@ -9,8 +9,6 @@
 
 #include <string.h>
 
-#define HIGHEST_TEMPERATURE 100
-
 static const struct neutral unimplemented[] = {
     {"mirostat", "[0]"}, {"typical_p", "[1]"}, {"tfs_z", "[1]"}, {0}};
 
@@ -117,7 +115,7 @@ static const struct reply_format generate_format = {
 static void read_options(struct completion *completion, struct chat *chat, struct fields *fields)
 {
     struct fields options = fields_open(fields_object(fields, "options"), fields->refusal);
-    completion_read_sampling(completion, &options, HIGHEST_TEMPERATURE);
+    completion_read_sampling(completion, &options);
     int64_t limit = fields_whole(&options, "num_predict", INT64_MIN, INT64_MAX, 0);
     completion->job.options.max_tokens = limit > 0 ? (size_t)limit : 0;
     fields_expect_neutral(&options, unimplemented);

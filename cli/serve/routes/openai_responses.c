@@ -6,24 +6,8 @@
 
 #include "base/text.h"
 
-#define HIGHEST_TEMPERATURE 2
-
 static const char *const harmless[] = {
-    "model",
-    "user",
-    "metadata",
-    "store",
-    "include",
-    "service_tier",
-    "safety_identifier",
-    "stream_options",
-    "client_metadata",
-    "max_tool_calls",
-    "prompt_cache_key",
-    "prompt_cache_options",
-    "prompt_cache_retention",
-    "truncation",
-    NULL,
+    "include", "stream_options", "client_metadata", "max_tool_calls", "truncation", NULL,
 };
 
 /* What the API calls each kind of block. */
@@ -41,7 +25,7 @@ static const struct names *names_of(const struct completion *completion, const s
     return responses_is_custom(completion, block->call) ? &custom : &names[block->kind];
 }
 
-/* Takes the text of a block over, which for a call is empty or all its arguments. */
+/* Takes the text of a block over, which for a call is empty or of its arguments. */
 static json_t *text_json(const struct completion *completion, const struct block *block,
                          json_t *text)
 {
@@ -66,8 +50,9 @@ static json_t *item_json(const struct completion *completion, const struct block
                          json_t *text)
 {
     bool whole = json_string_length(text);
+    const char *ended = block->call && block->call->unfinished ? "incomplete" : "completed";
     json_t *item = json_pack("{s:o, s:s}", "id", item_id(completion, block), "status",
-                             whole ? "completed" : "in_progress");
+                             whole ? ended : "in_progress");
     if (block->call) {
         bool custom = responses_is_custom(completion, block->call);
         return json_merge(
@@ -129,8 +114,12 @@ static void open_item(struct completion *completion, const struct block *block, 
 static void grow_item(struct completion *completion, const struct block *block, json_t *piece,
                       FILE *out)
 {
-    write_inner(completion, block, names_of(completion, block)->events, ".delta", "delta",
-                text_json(completion, block, piece), out);
+    /* A custom tool's text is taken from whole arguments. */
+    if (responses_is_custom(completion, block->call) && block->call->unfinished)
+        json_decref(piece);
+    else
+        write_inner(completion, block, names_of(completion, block)->events, ".delta", "delta",
+                    text_json(completion, block, piece), out);
 }
 
 static void close_item(struct completion *completion, const struct block *block, json_t *text,
@@ -325,7 +314,7 @@ void route_responses(struct exchange *exchange)
     struct refusal *refusal = &exchange->refusal;
     struct fields fields = fields_open(exchange->object, refusal);
     struct chat chat = chat_create();
-    completion_read_sampling(completion, &fields, HIGHEST_TEMPERATURE);
+    completion_read_sampling(completion, &fields);
     completion->job.options.max_tokens =
         (size_t)fields_whole(&fields, "max_output_tokens", 1, INT64_MAX, 0);
     completion->job.streams = fields_flag(&fields, "stream", false);
@@ -343,6 +332,7 @@ void route_responses(struct exchange *exchange)
 
     read_input(completion, &chat, &fields);
     chat_read_tool_choice(&chat, &fields);
+    completion_ignore_harmless(&fields);
     fields_ignore(&fields, harmless);
     fields_close(&fields);
     completion_add_chat(completion, &chat);

@@ -1,4 +1,4 @@
-/* /v1/chat/completions and /v1/completions. */
+/* /v1/chat/completions, /v1/completions and /apply-template. */
 #include "cli/serve/routes/chat.h"
 #include "cli/serve/routes/infill.h"
 #include "cli/serve/routes/logprobs.h"
@@ -6,28 +6,16 @@
 #include "cli/serve/routes/routes.h"
 #include "cli/serve/routes/shaping.h"
 
+#include "api/tools.h"
+
 #include <string.h>
 
 #define COMPLETION_DEFAULT_TOKENS 16
-#define HIGHEST_TEMPERATURE 2
 
 static const char *const harmless[] = {
-    "model",
-    "user",
-    "metadata",
-    "store",
-    "service_tier",
-    "safety_identifier",
-    "prediction",
-    "prompt_cache_key",
-    "prompt_cache_options",
-    "prompt_cache_retention",
-    "verbosity",
-    "keep_alive",
-    "timings_per_token",
-    "mirostat_tau", /* since mirostat itself is refused */
-    "mirostat_eta",
-    NULL,
+    "prediction",        "verbosity",    "keep_alive",
+    "timings_per_token", "mirostat_tau", /* since mirostat itself is refused */
+    "mirostat_eta",      NULL,
 };
 
 static const struct neutral unimplemented[] = {
@@ -105,18 +93,28 @@ static json_t *odds_json(struct completion *completion, const struct job_event *
     return content ? json_pack("{s:o, s:n}", "content", content, "refusal") : NULL;
 }
 
-/* NULL without any. */
+static json_t *call_json(const struct completion *completion, size_t answer,
+                         struct call_piece piece)
+{
+    json_t *index = completion->job.streams ? json_integer((json_int_t)piece.index) : NULL;
+    if (!piece.is_first)
+        return json_pack("{s:o, s:{s:o}}", "index", index, "function", "arguments",
+                         json_from_text(piece.text));
+    return json_pack("{s:o*, s:o, s:s, s:{s:o, s:o}}", "index", index, "id",
+                     chat_call_id(completion, "call_", answer, piece.index), "type", "function",
+                     "function", "name", json_from_text(piece.call->name), "arguments",
+                     json_from_text(piece.text));
+}
+
+/* The whole ones; NULL without any. */
 static json_t *calls_json(const struct completion *completion, size_t answer)
 {
     const clinfer_reply_state *reply = chat_reply(completion, answer);
     json_t *calls = reply->call_count ? json_array() : NULL;
-    for (size_t i = 0; i < reply->call_count; i++)
-        json_append(&calls,
-                    json_pack("{s:o*, s:o, s:s, s:{s:o, s:o}}", "index",
-                              completion->job.streams ? json_integer((json_int_t)i) : NULL, "id",
-                              chat_call_id(completion, "call_", answer, i), "type", "function",
-                              "function", "name", json_from_text(reply->calls[i]->name),
-                              "arguments", json_from_text(reply->calls[i]->arguments)));
+    for (size_t i = 0; i < reply->call_count; i++) {
+        struct call_piece all = {reply->calls[i], i, true, reply->calls[i]->arguments};
+        json_append(&calls, call_json(completion, answer, all));
+    }
     return calls;
 }
 
@@ -189,11 +187,10 @@ static void write_delta(struct completion *completion, const struct job_event *e
                     json_pack("{s:o*, s:o*}", "reasoning_content", chat_new_reasoning(reply),
                               "content", chat_new_content(reply)),
                     odds, NULL, out);
-    json_t *calls = calls_json(completion, event->answer);
-    for (size_t i = 0; i < reply->call_count; i++)
+    for (struct call_piece piece; chat_next_call_piece(completion, event->answer, &piece);)
         write_chunk(completion, event->answer,
-                    json_pack("{s:[O]}", "tool_calls", json_array_get(calls, i)), NULL, NULL, out);
-    json_decref(calls);
+                    json_pack("{s:[o]}", "tool_calls", call_json(completion, event->answer, piece)),
+                    NULL, NULL, out);
     if (event->finish)
         write_chunk(completion, event->answer, json_object(), NULL, event, out);
 }
@@ -249,7 +246,7 @@ static void read_options(struct completion *completion, struct fields *fields, i
     max_tokens = read_token_limit(fields, "max_tokens", max_tokens);
     max_tokens = read_token_limit(fields, "max_completion_tokens", max_tokens);
     job->options.max_tokens = max_tokens < 0 ? 0 : (size_t)max_tokens;
-    completion_read_sampling(completion, fields, HIGHEST_TEMPERATURE);
+    completion_read_sampling(completion, fields);
     shaping_read(completion, fields);
     job->answers_each = (size_t)fields_whole(fields, "n", 1, MAX_ANSWERS, 1);
     job->streams = fields_flag(fields, "stream", false);
@@ -257,6 +254,7 @@ static void read_options(struct completion *completion, struct fields *fields, i
     struct fields streaming = fields_open(fields_object(fields, "stream_options"), fields->refusal);
     completion->details = fields_flag(&streaming, "include_usage", false);
     fields_close_leniently(&streaming);
+    completion_ignore_harmless(fields);
     fields_ignore(fields, harmless);
     fields_expect_neutral(fields, unimplemented);
 }
@@ -300,12 +298,13 @@ static bool read_continuation(const struct chat *chat, struct fields *fields)
     return fields_flag(fields, "continue_final_message", !opens);
 }
 
-void route_chat(struct exchange *exchange)
+/* NULL after refusing. */
+static struct completion *read_chat(struct exchange *exchange)
 {
     struct completion *completion = completion_create(
         exchange, is_from_tgi_client(exchange->object) ? &tgi_chat_format : &chat_format);
     if (!completion)
-        return;
+        return NULL;
     struct fields fields = fields_open(exchange->object, &exchange->refusal);
     read_options(completion, &fields, -1);
     logprobs_read(completion, &fields);
@@ -319,7 +318,27 @@ void route_chat(struct exchange *exchange)
     read_effort(&chat, &fields);
     fields_close(&fields);
     completion_add_chat(completion, &chat);
-    completion_run(completion);
+    return completion;
+}
+
+void route_chat(struct exchange *exchange)
+{
+    struct completion *completion = read_chat(exchange);
+    if (completion)
+        completion_run(completion);
+}
+
+void route_apply_template(struct exchange *exchange)
+{
+    struct completion *completion = read_chat(exchange);
+    if (!completion)
+        return;
+    if (!exchange->refusal.status) {
+        size_t size;
+        const char *text = clinfer_tools_turn_text(completion->turn, &size);
+        exchange_reply_json(exchange, json_pack("{s:o}", "prompt", json_from_bytes(text, size)));
+    }
+    completion_free(completion);
 }
 
 void route_completions(struct exchange *exchange)

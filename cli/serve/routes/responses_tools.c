@@ -38,10 +38,11 @@ static void add_tool(struct completion *completion, struct chat *chat, const cha
     }
     json_t *schema =
         custom ? custom_schema(tool) : json_incref(json_object_get(tool, "parameters"));
-    json_t *offered = json_pack(
-        "{s:s, s:s*, s:b, s:{s:o, s:O*, s:o*}}", "name", json_text_at(tool, "name"), "namespace",
-        *space ? space : NULL, "custom", custom, "function", "name", full_name(space, tool),
-        "description", json_object_get(tool, "description"), "parameters", schema);
+    json_t *offered =
+        json_pack("{s:s, s:s*, s:b, s:{s:o, s:O*, s:o*, s:O*}}", "name", json_text_at(tool, "name"),
+                  "namespace", *space ? space : NULL, "custom", custom, "function", "name",
+                  full_name(space, tool), "description", json_object_get(tool, "description"),
+                  "parameters", schema, "strict", json_object_get(tool, "strict"));
     if (!chat_append(completion, chat->tools, offered))
         return;
     const char *name = json_text_at(json_object_get(offered, "function"), "name");

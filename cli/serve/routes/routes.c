@@ -81,6 +81,7 @@ static const struct route routes[] = {
     {"/models", BODY_NONE, DIALECT_OPENAI, NEEDS_KEY, route_models},
     {"/v1/health", BODY_NONE, DIALECT_OPENAI, NEEDS_NOTHING, route_health},
     {"/infill", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_infill},
+    {"/apply-template", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_apply_template},
     {"/tokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_tokenize},
     {"/detokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_detokenize},
     {"/props", BODY_NONE, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_props},

@@ -40,7 +40,7 @@ void route_count_reply(const struct route *route, enum http_status status);
 /* The counts so far, as samples of the Prometheus metric `name`. */
 void route_write_counts(FILE *out, const char *name);
 
-route_fn route_chat, route_completions;                                 /* openai_text.c */
+route_fn route_chat, route_completions, route_apply_template;           /* openai_text.c */
 route_fn route_responses;                                               /* openai_responses.c */
 route_fn route_messages, route_count_tokens;                            /* anthropic.c */
 route_fn route_ollama_chat, route_ollama_generate;                      /* ollama_text.c */

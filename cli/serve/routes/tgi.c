@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define DEFAULT_NEW_TOKENS 1024
-#define HIGHEST_TEMPERATURE 100
 #define TOKENS_AT_A_CUT 64 /* which may differ from those of the whole text */
 
 static const struct neutral unimplemented[] = {
@@ -117,7 +116,7 @@ static void read_parameters(struct completion *completion, json_t *parameters, c
     struct exchange *exchange = completion->exchange;
     struct job *job = &completion->job;
     struct fields fields = fields_open(parameters, &exchange->refusal);
-    completion_read_sampling(completion, &fields, HIGHEST_TEMPERATURE);
+    completion_read_sampling(completion, &fields);
     choose_sampling(&job->options, &fields);
     shaping_read_format(completion, &fields, "grammar");
     job->options.max_tokens =

@@ -26,7 +26,8 @@ CLINFER_API clinfer_status clinfer_turn_create(const clinfer_model *model, const
                                                clinfer_error *error);
 /* The grammar for the turn's generations, which lets the model reason first. Then come valid calls,
  * if the chat requires a tool; else an answer as `options` describe it, or valid calls. With
- * neither a required tool nor `options`, it is NULL. Call this before clinfer_reply_create. */
+ * neither, any text may come, and then valid calls; or it is NULL, if no tool is "strict". Call
+ * this before clinfer_reply_create. */
 CLINFER_API clinfer_status clinfer_turn_constrain(clinfer_turn *turn,
                                                   const clinfer_grammar_options *options,
                                                   clinfer_grammar **grammar, clinfer_error *error);
@@ -39,6 +40,7 @@ CLINFER_API void clinfer_turn_free(clinfer_turn *turn);
 typedef struct clinfer_tool_call {
     const char *name;      /* one of the chat's tools */
     const char *arguments; /* a JSON object */
+    bool unfinished;       /* so the arguments are only the start of one */
 } clinfer_tool_call;
 
 /* The library allocates it, and may add members at its end. Each call updates it in place. */
@@ -49,6 +51,10 @@ typedef struct clinfer_reply_state {
     /* They come with clinfer_reply_end. What is then no whole call becomes content. */
     const clinfer_tool_call *const *calls;
     size_t call_count;
+    /* For streams: the same calls as they are written, of which only the last grows. One that
+     * turns out to be cut short or malformed stays here, unfinished. */
+    const clinfer_tool_call *const *begun;
+    size_t begun_count;
 } clinfer_reply_state;
 
 CLINFER_API clinfer_status clinfer_reply_create(const clinfer_turn *turn, clinfer_reply **reply,

@@ -16,6 +16,8 @@ typedef enum clinfer_grammar_syntax {
     CLINFER_GRAMMAR_JSON_SCHEMA, /* one JSON value; {"type": "object"} is any object */
     CLINFER_GRAMMAR_REGEX,       /* which the whole text matches */
     CLINFER_GRAMMAR_UNTIL,       /* anything, up to and with the first place where `text` occurs */
+    CLINFER_GRAMMAR_EXCEPT, /* any text that starts with no match of this GBNF, if that is regular
+                             */
 } clinfer_grammar_syntax;
 
 /* A rule that GBNF can use by its name, such as a schema between the marks of a tool call. */

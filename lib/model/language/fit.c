@@ -104,21 +104,39 @@ static size_t largest_shares(struct fit *fit, struct share shares[MAX_BACKENDS],
     return count;
 }
 
+/* Sizes the caches as they are reserved while they have these pages. The caller undoes that. */
+static void size_as_reserved(struct fit *fit, const size_t pages[CACHE_KINDS])
+{
+    size_t reserved[CACHE_KINDS];
+    for (size_t kind = 0; kind < CACHE_KINDS; kind++)
+        reserved[kind] = size_max(pages[kind], fit->kept_pages[kind]);
+    weights_resize_caches(&fit->transformer.weights, reserved);
+}
+
+static size_t reserved_scratch(const struct fit *fit)
+{
+    return size_max(scratch_bytes(fit), fit->kept_scratch);
+}
+
 /* Whether growing to the largest size takes at most one of so many parts of what is spare. */
 static bool has_room(struct fit *fit, size_t spare_parts)
 {
     struct share now[MAX_BACKENDS], then[MAX_BACKENDS];
     size_t scratch, count = largest_shares(fit, then, &scratch);
+    size_as_reserved(fit, fit->cache.pages);
     weights_shares(&fit->transformer.weights, fit->scheduler, now);
+    weights_resize_caches(&fit->transformer.weights, fit->cache.pages);
     for (size_t i = 0; i < count; i++) {
         size_t spare = backend_is_cpu(now[i].backend)
                            ? size_less(fit->host_room, now[i].cache_bytes + now[i].weight_bytes / 2)
                            : scheduler_spare(fit->scheduler, now[i].backend);
-        size_t more = then[i].cache_bytes - now[i].cache_bytes;
+        size_t more = size_less(then[i].cache_bytes, now[i].cache_bytes);
         /* While a tensor grows, its old storage exists too. */
         size_t moving = more ? then[i].largest_cache_bytes : 0;
         size_t ropes = now[i].cache_bytes ? scratch - scratch_bytes(fit) : 0;
-        if (more + moving + ropes > spare / spare_parts || moving > MAX_GROWN_TENSOR)
+        size_t kept = reserved_scratch(fit) - scratch_bytes(fit);
+        if (more + size_less(moving + ropes, kept) > spare / spare_parts ||
+            moving > MAX_GROWN_TENSOR)
             return false;
     }
     return true;
@@ -209,10 +227,31 @@ static clinfer_status place_default(struct fit *fit, struct promise promise,
 
 static bool reserve(struct fit *fit, const size_t pages[CACHE_KINDS])
 {
-    weights_resize_caches(&fit->transformer.weights, pages);
-    bool reserved = weights_reserve(&fit->transformer.weights, fit->scheduler, scratch_bytes(fit));
+    size_as_reserved(fit, pages);
+    bool reserved =
+        weights_reserve(&fit->transformer.weights, fit->scheduler, reserved_scratch(fit));
     weights_resize_caches(&fit->transformer.weights, fit->cache.pages);
     return reserved;
+}
+
+bool fit_keep_context(struct fit *fit, size_t context)
+{
+    if (context > fit->context)
+        return false;
+    struct fit full = {.model = fit->model, .plan_bytes = fit->plan_bytes, .rope_length = context};
+    bool grows = false;
+    for (size_t kind = 0; kind < CACHE_KINDS; kind++) {
+        fit->kept_pages[kind] = fit_pages(fit, kind, context);
+        grows |= fit->kept_pages[kind] > fit->cache.pages[kind];
+    }
+    struct share shares[MAX_BACKENDS];
+    size_t moving = 0;
+    size_as_reserved(fit, fit->cache.pages);
+    for (size_t i = weights_shares(&fit->transformer.weights, fit->scheduler, shares); i--;)
+        if (grows && !backend_is_cpu(shares[i].backend))
+            moving = size_max(moving, shares[i].largest_cache_bytes);
+    fit->kept_scratch = scratch_bytes(&full) + moving;
+    return reserve(fit, fit->cache.pages);
 }
 
 clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, clinfer_error *error)
@@ -229,7 +268,8 @@ clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, cl
     if (pages[kind] <= now)
         return CLINFER_OK;
     clinfer_status status = CLINFER_ERROR_DEVICE_FULL;
-    if (reserve(fit, pages) || needed > now)
+    bool reserved = reserve(fit, pages);
+    if (reserved || pages[kind] == needed)
         status = weights_grow_caches(&fit->transformer.weights, fit->scheduler, kind, pages[kind],
                                      error);
     if (status == CLINFER_OK) {
@@ -239,8 +279,10 @@ clinfer_status fit_grow(struct fit *fit, enum cache_kind kind, size_t needed, cl
     }
     if (status != CLINFER_ERROR_DEVICE_FULL || pages[kind] == needed)
         return status;
-    /* Another program has taken the memory. Waiting costs less than moving layers would. */
-    *most = now;
+    /* Another program or model has taken the memory. Waiting costs less than moving layers would.
+     */
+    size_t kept = fit->kept_pages[kind];
+    *most = !reserved && kept < pages[kind] ? size_max(now, kept) : now;
     reserve(fit, fit->cache.pages);
     return fit_grow(fit, kind, needed, error);
 }

@@ -9,9 +9,11 @@ struct fit {
     struct scheduler *scheduler;
     struct transformer transformer;
     size_t sequences, context;
-    size_t long_rope_after;          /* a longer text takes RoPE's long factors */
-    struct cache_size cache;         /* as it is now */
-    size_t most_pages[CACHE_KINDS];  /* and as memory allows */
+    size_t long_rope_after;         /* a longer text takes RoPE's long factors */
+    struct cache_size cache;        /* as it is now */
+    size_t most_pages[CACHE_KINDS]; /* and as memory allows */
+    /* What is reserved for a context, however little of it is in use. */
+    size_t kept_pages[CACHE_KINDS], kept_scratch;
     size_t rope_length, rope_filled; /* positions that have room in the tables, and values */
     size_t batch_rows, logit_rows;   /* the most in one batch */
     size_t host_room;                /* half of what was available */
@@ -22,6 +24,9 @@ struct fit {
  * failure too. */
 clinfer_status fit_model(struct fit *fit, const struct model *model, struct scheduler *scheduler,
                          const struct decoder_options *options, clinfer_error *error);
+
+/* Reserves what one sequence needs to reach `context`. False if that cannot be had. */
+bool fit_keep_context(struct fit *fit, size_t context);
 
 /* The most that one sequence of this length holds. */
 size_t fit_pages(const struct fit *fit, enum cache_kind kind, size_t length);

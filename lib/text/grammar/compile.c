@@ -21,6 +21,7 @@ static const char *const names[] = {
     [CLINFER_GRAMMAR_JSON_SCHEMA] = "the JSON schema",
     [CLINFER_GRAMMAR_REGEX] = "the regular expression",
     [CLINFER_GRAMMAR_UNTIL] = "the closing text",
+    [CLINFER_GRAMMAR_EXCEPT] = "the grammar",
 };
 
 /* The text alone, or with all that may come before it. */
@@ -54,6 +55,8 @@ static node_id compile_rule(struct grammar *grammar, const clinfer_grammar_rule 
     text = view_slice(text, text_bom_size(text.data, text.size), text.size);
     if (rule->syntax == CLINFER_GRAMMAR_GBNF)
         return gbnf_compile(grammar, text, gbnf);
+    if (rule->syntax == CLINFER_GRAMMAR_EXCEPT)
+        return regular_except(grammar, gbnf_compile(grammar, text, gbnf));
     if (rule->syntax == CLINFER_GRAMMAR_JSON_SCHEMA)
         return schema_compile(grammar, text);
     if (rule->syntax == CLINFER_GRAMMAR_UNTIL)

@@ -132,6 +132,12 @@ static node_id free_symbols(struct grammar *grammar, uint32_t first, uint32_t la
         grammar_range(grammar, first > FIRST_CONTROL ? first : FIRST_CONTROL, last));
 }
 
+node_id regular_except(struct grammar *grammar, node_id start)
+{
+    node_id any = grammar_repeat(grammar, free_symbols(grammar, 0, LAST_SYMBOL), 0, UNBOUNDED);
+    return regular_subtract(grammar, any, CHAIN(grammar, start, any));
+}
+
 node_id regular_until(struct grammar *grammar, const uint32_t *mark, size_t count)
 {
     struct ids rules = {0}, symbols = {0};

@@ -8,3 +8,5 @@ node_id regular_subtract(struct grammar *grammar, node_id one, node_id other);
 
 /* Any symbols, up to and with the first place where `mark` occurs. */
 node_id regular_until(struct grammar *grammar, const uint32_t *mark, size_t count);
+/* Any text of a model's symbols that has no such start. */
+node_id regular_except(struct grammar *grammar, node_id start);

@@ -40,14 +40,20 @@ static void add_rule(struct call_grammar *grammar, clinfer_grammar_rule rule)
         grammar->text.failed = true;
 }
 
-/* Writes the name of a new rule. */
-static void write_rule(struct call_grammar *grammar, clinfer_grammar_syntax syntax,
-                       struct text_view text)
+/* Writes the name of a new rule to `out`. */
+static void write_rule_to(struct bytes *out, struct call_grammar *grammar,
+                          clinfer_grammar_syntax syntax, struct text_view text)
 {
     const char *name = arena_printf(&grammar->arena, "turn-%zu", grammar->rule_count);
     add_rule(grammar, (clinfer_grammar_rule){
                           name, syntax, arena_copy_text(&grammar->arena, text.data, text.size)});
-    bytes_printf(&grammar->text, " %s", name ? name : "");
+    bytes_printf(out, " %s", name ? name : "");
+}
+
+static void write_rule(struct call_grammar *grammar, clinfer_grammar_syntax syntax,
+                       struct text_view text)
+{
+    write_rule_to(&grammar->text, grammar, syntax, text);
 }
 
 /* With the definitions of `root`, if it needs them. */
@@ -175,6 +181,53 @@ static void write_arguments(struct call_grammar *grammar, const struct call_synt
     bytes_printf(out, "from-%zu-%zu ::= \"\"\nafter-%zu-%zu ::= \"\"\n", tool, i, tool, i);
 }
 
+static bool may_be_bare(const struct reply_rules *rules)
+{
+    return rules->calls->bare && rules->start != PLACE_CONTENT;
+}
+
+static void write_bare_starts(struct bytes *out)
+{
+    for (const char *const *start = bare_call_starts; *start; start++) {
+        bytes_append_text(out, start == bare_call_starts ? " (" : " |");
+        write_literal(out, *start);
+    }
+    bytes_append_text(out, ")");
+}
+
+/* Any text in which the reader would find no call. */
+static void write_free_text(struct call_grammar *grammar, const struct reply_rules *rules,
+                            json_t *tools)
+{
+    const struct call_syntax *syntax = rules->calls;
+    struct bytes starts = {0};
+    bytes_append_text(&starts, "root ::=");
+    write_rule_to(&starts, grammar, CLINFER_GRAMMAR_UNTIL, view_of(syntax->marks[CALL_TRIGGER]));
+    if (syntax->other_trigger) {
+        bytes_append_text(&starts, " |");
+        write_rule_to(&starts, grammar, CLINFER_GRAMMAR_UNTIL, view_of(syntax->other_trigger));
+    }
+    if (may_be_bare(rules)) {
+        bytes_append_text(&starts, " |");
+        write_rule_to(&starts, grammar, CLINFER_GRAMMAR_UNTIL, view_of(rules->reasoning->close));
+        bytes_append_text(&starts, "? [ \\t\\r\\n]*");
+        write_literal(&starts, bare_opening(syntax));
+        write_bare_starts(&starts);
+        const char *name, *before = " (";
+        json_t *schema;
+        json_object_foreach(tools, name, schema)
+        {
+            bytes_append_text(&starts, before);
+            write_literal(&starts, name);
+            before = " |";
+        }
+        bytes_append_text(&starts, ") [\"]");
+    }
+    write_rule(grammar, CLINFER_GRAMMAR_EXCEPT, view_of_bytes(&starts));
+    grammar->text.failed |= starts.failed;
+    bytes_free(&starts);
+}
+
 static clinfer_status write_calls(struct call_grammar *grammar, const struct reply_rules *rules,
                                   json_t *tools, clinfer_error *error)
 {
@@ -182,7 +235,9 @@ static clinfer_status write_calls(struct call_grammar *grammar, const struct rep
     struct bytes *out = &grammar->text;
     bytes_append_text(out, "calls ::=");
     write_literal(out, syntax->marks[CALL_TRIGGER]);
-    bytes_append_text(out, syntax->bare && !rules->continues ? "?" : "");
+    bool name_triggers = rules->lazy && syntax->other_trigger &&
+                         strcmp(syntax->other_trigger, call_mark(syntax, CALL_BEFORE_NAME)) == 0;
+    bytes_append_text(out, may_be_bare(rules) || name_triggers ? "?" : "");
     write_literal(out, syntax->marks[CALL_OPEN]);
     bytes_append_text(out, " call");
     if (!syntax->single && !rules->one_call) {
@@ -192,7 +247,10 @@ static clinfer_status write_calls(struct call_grammar *grammar, const struct rep
     }
     write_literal(out, syntax->marks[CALL_CLOSE]);
     bytes_append_text(out, "\ncall ::=");
-    write_literal(out, syntax->marks[CALL_BEFORE_NAME]);
+    if (rules->lazy && syntax->bare)
+        write_bare_starts(out);
+    else
+        write_literal(out, syntax->marks[CALL_BEFORE_NAME]);
     const char *name;
     json_t *schema;
     size_t tool = 0;
@@ -220,8 +278,11 @@ static clinfer_status write_root(struct call_grammar *grammar, const struct repl
                                  json_t *tools, const clinfer_grammar_options *answer,
                                  const char *header, clinfer_error *error)
 {
-    bytes_printf(&grammar->text, "root ::= %s%s", tools ? "calls" : "",
-                 tools && answer ? " |" : "");
+    bytes_append_text(&grammar->text, "root ::=");
+    if (rules->lazy)
+        write_free_text(grammar, rules, tools);
+    if (tools)
+        bytes_append_text(&grammar->text, rules->lazy ? " calls?" : answer ? " calls |" : " calls");
     if (answer) {
         for (size_t i = 0; i < answer->rule_count; i++)
             add_rule(grammar, answer->rules[i]);

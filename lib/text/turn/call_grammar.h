@@ -14,7 +14,9 @@ struct call_grammar {
 };
 
 /* Sets `options`, to allow reasoning, and then calls of `tools` or an answer. `tools` is as for
- * calls_read, and it or `answer` may be NULL. The reply must be read by `exact` rules. */
+ * calls_read, and it or `answer` may be NULL. With `lazy` rules there is no `answer`,
+ * but any text may come, with calls after it or without. The reply must be read by `exact` rules.
+ */
 clinfer_status call_grammar_write(struct call_grammar *grammar, const struct reply_rules *rules,
                                   json_t *tools, const clinfer_grammar_options *answer,
                                   clinfer_error *error);

@@ -1,5 +1,6 @@
 #include "text/turn/calls.h"
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "text/json_fields.h"
 #include "text/turn/literal.h"
@@ -66,13 +67,10 @@ static bool read_quoted_arguments(struct reader *reader)
 static bool read_object_call(struct reader *reader)
 {
     struct cursor *cursor = &reader->cursor;
-    if (!cursor_accept(cursor, "{"))
-        return false;
-    do
-        if (!read_member(reader))
-            return false;
-    while (cursor_accept(cursor, ","));
-    if (!cursor_accept(cursor, "}") || !unquote(&reader->name))
+    bool read = cursor_accept(cursor, "{") && read_member(reader);
+    while (read && cursor_accept(cursor, ","))
+        read = read_member(reader);
+    if (!unquote(&reader->name) || !read || !cursor_accept(cursor, "}"))
         return false;
     struct text_view arguments = view_of_bytes(&reader->arguments);
     if (view_is(arguments, "null"))
@@ -185,23 +183,31 @@ static void write_bare(struct bytes *arguments, struct text_view value, unsigned
 }
 
 /* A value may itself hold the closing tag, so only one that is followed as it should be counts. */
-static bool take_tagged_value(struct reader *reader, struct text_view *value)
+static bool take_tagged_value(struct reader *reader, bool is_string, struct text_view *value)
 {
     const struct call_syntax *syntax = reader->syntax;
     struct cursor *cursor = &reader->cursor;
     struct text_view text = cursor->text, end = closing_tag(syntax);
+    const char *after_call = syntax->marks[CALL_AFTER_CALL];
     bool own_lines = is_blank(*syntax->after_value);
-    for (size_t start = cursor->at, at; (at = view_find(text, cursor->at, end)) < text.size;) {
-        cursor->at = at + end.size;
-        if (!comes_next(*cursor, syntax->before_key) &&
-            !comes_next(*cursor, syntax->marks[CALL_AFTER_CALL]))
+    size_t start =
+        cursor->at + (own_lines && cursor->at < text.size && text.data[cursor->at] == '\n');
+    for (;;) {
+        size_t at = view_find(text, cursor->at, end);
+        cursor->at = size_min(at + end.size, text.size);
+        size_t certain = size_max(start, size_less(cursor->at, end.size + 1));
+        if (text.size - skip_blanks(text, cursor->at) <
+            size_max(strlen(syntax->before_key), strlen(after_call)))
+            cursor_run_out(cursor, is_string ? &reader->arguments : NULL,
+                           view_slice(text, start, certain));
+        if (at == text.size)
+            return false;
+        if (!comes_next(*cursor, syntax->before_key) && !comes_next(*cursor, after_call))
             continue;
-        start += own_lines && text.data[start] == '\n';
         *value =
             view_slice(text, start, at - (own_lines && at > start && text.data[at - 1] == '\n'));
         return true;
     }
-    return false;
 }
 
 static bool read_tags(struct reader *reader)
@@ -226,10 +232,11 @@ static bool read_tags(struct reader *reader)
                 return false;
             continue;
         }
-        if (!take_tagged_value(reader, &value))
-            return false;
         unsigned types = syntax->after_string_key ? 0 : types_of(schema, property, &budget);
-        write_bare(&reader->arguments, value, is_string ? TYPE(STRING) : types);
+        types = is_string ? TYPE(STRING) : types;
+        if (!take_tagged_value(reader, types == TYPE(STRING), &value))
+            return false;
+        write_bare(&reader->arguments, value, types);
     }
     return true;
 }
@@ -276,29 +283,44 @@ static bool is_object(const struct bytes *json)
 static bool read_call(struct reader *reader, struct call_list *calls)
 {
     struct bytes *name = &reader->name, *arguments = &reader->arguments;
-    name->size = arguments->size = 0;
     bool read = calls->count < MAX_CALLS &&
                 (reader->syntax->form == FORM_OBJECT ? read_object_call : read_named_call)(reader);
     calls->failed |= name->failed || arguments->failed;
-    if (!read || calls->failed || !is_object(arguments) ||
+    const struct frontier *frontier = reader->cursor.frontier;
+    if (!read || calls->failed || (frontier && frontier->reached) || !is_object(arguments) ||
         !json_object_getn(reader->tools, name->data, name->size))
         return false;
     clinfer_tool_call *call = arena_allocate(&calls->arena, 1, sizeof *call);
     if (call) {
+        call->unfinished = false;
         call->name = arena_copy_text(&calls->arena, name->data, name->size);
         call->arguments = arena_copy_text(&calls->arena, arguments->data, arguments->size);
     }
     calls->failed = !call || !call->name || !call->arguments;
     if (!calls->failed)
         calls->items[calls->count++] = call;
+    name->size = arguments->size = 0;
     return !calls->failed;
 }
 
-size_t calls_read(const struct call_syntax *syntax, const json_t *tools, bool exact,
-                  struct text_view text, struct call_list *calls)
+static void note_start(const struct reader *reader, struct call_start *next)
 {
-    struct reader reader = {{text, 0, syntax->quote}, syntax, .tools = tools, .exact = exact};
+    struct text_view name = view_of_bytes(&reader->name);
+    if (view_starts_with(view_of_bytes(&next->arguments), view_of("{")) &&
+        json_object_getn(reader->tools, name.data, name.size))
+        bytes_append(&next->name, name.data, name.size);
+    else
+        next->arguments.size = 0;
+}
+
+size_t calls_read(const struct call_syntax *syntax, const json_t *tools, bool exact,
+                  struct text_view text, struct call_list *calls, struct call_start *next)
+{
+    struct reader reader = {{text, 0, syntax->quote, NULL}, syntax, .tools = tools, .exact = exact};
+    struct frontier frontier = {.json = &reader.arguments,
+                                .certain = next ? &next->arguments : NULL};
     struct cursor *cursor = &reader.cursor;
+    cursor->frontier = next ? &frontier : NULL;
     const char *other = syntax->other_trigger, *close = call_mark(syntax, CALL_CLOSE);
     accept_mark(&reader, CALL_TRIGGER);
     if (other && strcmp(other, call_mark(syntax, CALL_BEFORE_NAME)) != 0)
@@ -308,6 +330,8 @@ size_t calls_read(const struct call_syntax *syntax, const json_t *tools, bool ex
     for (bool more = true; more && read_call(&reader, calls);
          more = accept_mark(&reader, CALL_BETWEEN))
         end = cursor->at;
+    if (next)
+        note_start(&reader, next);
     cursor->at = end;
     /* Models leave out the brackets of a list, or the mark after it. */
     if (end && *close == ']') {

@@ -7,6 +7,32 @@
 #include "text/turn/syntax.h"
 
 #define MAX_DEPTH 128
+#define LONGEST_ESCAPE 11 /* after the backslash: a pair of surrogates */
+
+void cursor_run_out(const struct cursor *cursor, const struct bytes *json, struct text_view string)
+{
+    struct frontier *frontier = cursor->frontier;
+    if (!frontier || frontier->reached)
+        return;
+    frontier->reached = true;
+    struct bytes *certain = frontier->certain;
+    bytes_append(certain, view_of_bytes(frontier->json).data, frontier->json->size);
+    if (json != frontier->json)
+        return;
+    /* The last character may lack bytes. */
+    while (string.size && (string.data[string.size - 1] & 0xc0) == 0x80)
+        string.size--;
+    string.size -= string.size && (string.data[string.size - 1] & 0x80);
+    literal_write_string(certain, string);
+    certain->size -= !certain->failed;
+}
+
+static bool is_at_end(const struct cursor *cursor, size_t at)
+{
+    if (at == cursor->text.size)
+        cursor_run_out(cursor, NULL, view_of(""));
+    return at == cursor->text.size;
+}
 
 bool cursor_accept(struct cursor *cursor, const char *wanted)
 {
@@ -16,7 +42,7 @@ bool cursor_accept(struct cursor *cursor, const char *wanted)
         if (is_blank(*wanted))
             continue;
         at = gap ? skip_blanks(text, at) : at;
-        if (at == text.size || text.data[at++] != *wanted)
+        if (is_at_end(cursor, at) || text.data[at++] != *wanted)
             return false;
     }
     cursor->at = at;
@@ -31,7 +57,7 @@ static bool is_among(char character, const char *characters)
 static struct text_view take_word(struct cursor *cursor, const char *symbols)
 {
     size_t start = cursor->at = skip_blanks(cursor->text, cursor->at);
-    for (; cursor->at < cursor->text.size; cursor->at++) {
+    for (; !is_at_end(cursor, cursor->at); cursor->at++) {
         char character = cursor->text.data[cursor->at];
         if (!ascii_is_letter(character) && !ascii_is_digit(character) &&
             (unsigned char)character < 0x80 && !is_among(character, symbols))
@@ -103,12 +129,17 @@ static bool read_quoted(struct cursor *cursor, struct bytes *json)
     bool closed = false;
     while (!closed && cursor->at < text.size) {
         char character = text.data[cursor->at++];
+        if (character == quote ? skip_blanks(text, cursor->at) == text.size
+                               : character == '\\' && text.size - cursor->at < LONGEST_ESCAPE)
+            cursor_run_out(cursor, json, view_of_bytes(&value));
         closed = character == quote && ends_value(text, cursor->at);
         if (character == '\\' && cursor->at < text.size)
             read_escape(cursor, &value);
         else if (!closed)
             bytes_append(&value, &character, 1);
     }
+    if (!closed)
+        cursor_run_out(cursor, json, view_of_bytes(&value));
     literal_write_string(json, view_of_bytes(&value));
     json->failed |= value.failed;
     bytes_free(&value);
@@ -118,6 +149,9 @@ static bool read_quoted(struct cursor *cursor, struct bytes *json)
 static bool read_verbatim(struct cursor *cursor, struct bytes *json)
 {
     size_t end = view_find(cursor->text, cursor->at, view_of(cursor->quote));
+    size_t certain = size_max(cursor->at, size_less(end, strlen(cursor->quote)));
+    if (end == cursor->text.size)
+        cursor_run_out(cursor, json, view_slice(cursor->text, cursor->at, certain));
     literal_write_string(json, view_slice(cursor->text, cursor->at, end));
     cursor->at = end;
     return cursor_accept(cursor, cursor->quote);

@@ -3,11 +3,23 @@
 
 #include "base/view.h"
 
+/* Of a text that may go on: what was written to `json` before anything depended on the rest. */
+struct frontier {
+    const struct bytes *json;
+    struct bytes *certain;
+    bool reached;
+};
+
 struct cursor {
     struct text_view text;
     size_t at;
-    const char *quote; /* around strings that have no escapes; or NULL */
+    const char *quote;         /* around strings that have no escapes; or NULL */
+    struct frontier *frontier; /* or NULL */
 };
+
+/* Notes that what is read next depends on more text. It is within a `string` that starts so and is
+ * meant for `json`, unless that is NULL. */
+void cursor_run_out(const struct cursor *cursor, const struct bytes *json, struct text_view string);
 
 /* Passes over `wanted`, where any white space or none stands for its own and may come first. White
  * space after it stays. Without a match, nothing is passed over. */

@@ -4,6 +4,8 @@
 
 #define MAX_HEADER 256
 #define MAX_FALSE_TRIGGERS 16 /* since each may cost a pass over the rest */
+/* Calls are read anew when their text has grown by such a part, so the cost stays linear. */
+#define PREVIEW_PARTS 64
 
 const char *reply_gate(const struct reply_rules *rules)
 {
@@ -26,6 +28,7 @@ void reply_release(struct reply *reply)
     bytes_free(&reply->reasoning);
     bytes_free(&reply->content);
     arena_free(&reply->calls.arena);
+    begun_release(&reply->begun);
 }
 
 static bool has_tools(const struct reply *reply)
@@ -76,12 +79,26 @@ static size_t find_marker(const char *const markers[2], struct text_view text, b
     return text.size;
 }
 
+/* Whether a lazy grammar has seen a call start there. */
+static bool is_enforced(const struct call_syntax *syntax, struct text_view text)
+{
+    if (view_starts_with(text, view_of(syntax->marks[CALL_TRIGGER])) ||
+        (syntax->other_trigger && view_starts_with(text, view_of(syntax->other_trigger))))
+        return true;
+    struct text_view opening = view_of(bare_opening(syntax));
+    for (const char *const *start = bare_call_starts; *start; start++)
+        if (view_starts_with(text, opening) &&
+            view_starts_with(view_slice(text, opening.size, text.size), view_of(*start)))
+            return true;
+    return false;
+}
+
 /* Whether the marker that starts this part of the held text is only spoken of. A grammar may have
  * had a control token spelled out. */
 static bool is_quoted(const struct reply *reply, struct text_view text)
 {
     const struct reply_rules *rules = reply->rules;
-    if (rules->gate_is_control && !rules->exact &&
+    if (rules->gate_is_control && (!rules->exact || rules->lazy) &&
         view_starts_with(text, view_of(reply_gate(rules))) &&
         reply->ordinary.data[text.data - reply->held.data])
         return true;
@@ -134,8 +151,7 @@ static size_t read_start(struct reply *reply, struct text_view text, bool last)
         return at;
     bool bare = has_tools(reply) && reply->rules->calls->bare &&
                 (view_starts_with(rest, view_of("{")) ||
-                 (view_starts_with(rest, view_of("[")) &&
-                  *call_mark(reply->rules->calls, CALL_OPEN) == '['));
+                 (view_starts_with(rest, view_of("[")) && *bare_opening(reply->rules->calls)));
     reply->place = bare ? PLACE_CALLS : PLACE_CONTENT;
     return at;
 }
@@ -187,19 +203,52 @@ static size_t read_text(struct reply *reply, struct text_view text, bool last)
     return at;
 }
 
+static bool may_be_calls(const struct reply *reply, struct text_view text)
+{
+    return !is_quoted(reply, text) &&
+           (!reply->rules->lazy || is_enforced(reply->rules->calls, text));
+}
+
+static size_t most_calls(const struct reply *reply)
+{
+    return reply->rules->one_call ? 1 : MAX_CALLS;
+}
+
+/* Only of those that follow the first trigger directly. */
+static void preview_calls(struct reply *reply, struct text_view text)
+{
+    const struct reply_rules *rules = reply->rules;
+    if (text.size <= reply->previewed + reply->previewed / PREVIEW_PARTS ||
+        !may_be_calls(reply, text))
+        return;
+    reply->previewed = text.size;
+    struct call_list calls = {0};
+    struct call_start next = {0};
+    calls_read(rules->calls, rules->tools, rules->exact, text, &calls, &next);
+    reply->begun.failed |= calls.failed || next.name.failed || next.arguments.failed;
+    if (!reply->begun.failed)
+        begun_update(&reply->begun, &calls, &next, most_calls(reply));
+    bytes_free(&next.name);
+    bytes_free(&next.arguments);
+    arena_free(&calls.arena);
+}
+
 static size_t read_calls(struct reply *reply, struct text_view text, bool last)
 {
-    if (!last)
+    if (!last) {
+        preview_calls(reply, text);
         return 0;
+    }
     const struct reply_rules *rules = reply->rules;
     const char *markers[] = {rules->calls->marks[CALL_TRIGGER], rules->calls->other_trigger},
                *found;
     size_t at = 0;
     for (size_t failures = 0; at < text.size && failures < MAX_FALSE_TRIGGERS;) {
         struct text_view rest = view_slice(text, at, text.size);
-        bool quoted = is_quoted(reply, rest);
-        size_t size =
-            quoted ? 0 : calls_read(rules->calls, rules->tools, rules->exact, rest, &reply->calls);
+        bool quoted = !may_be_calls(reply, rest);
+        size_t size = quoted ? 0
+                             : calls_read(rules->calls, rules->tools, rules->exact, rest,
+                                          &reply->calls, NULL);
         size_t from = at + size_max(size, 1);
         size_t next = from + find_marker(markers, view_slice(text, from, text.size), true, &found);
         reply->after_marker |= size > 0;
@@ -213,8 +262,8 @@ static size_t read_calls(struct reply *reply, struct text_view text, bool last)
     emit(reply, view_slice(text, at, text.size));
     if (!reply->calls.count)
         emit_blanks(reply);
-    if (rules->one_call)
-        reply->calls.count = size_min(reply->calls.count, 1);
+    reply->calls.count = size_min(reply->calls.count, most_calls(reply));
+    begun_update(&reply->begun, &reply->calls, &(struct call_start){0}, MAX_CALLS);
     return text.size;
 }
 
@@ -242,7 +291,7 @@ static bool add(struct reply *reply, struct text_view text, bool ordinary, bool 
         bytes_drop_front(&reply->ordinary, done);
     }
     return !reply->held.failed && !reply->blanks.failed && !reply->reasoning.failed &&
-           !reply->content.failed && !reply->calls.failed;
+           !reply->content.failed && !reply->calls.failed && !reply->begun.failed;
 }
 
 bool reply_add(struct reply *reply, struct text_view text, bool last)

@@ -2,7 +2,7 @@
  * depend on how the text is cut. */
 #pragma once
 
-#include "text/turn/calls.h"
+#include "text/turn/begun.h"
 #include "text/turn/code_spans.h"
 
 enum reply_place {
@@ -10,7 +10,7 @@ enum reply_place {
     PLACE_HEADER, /* of one of harmony's messages */
     PLACE_REASONING,
     PLACE_CONTENT,
-    PLACE_CALLS, /* from the first trigger on, all is held until the end */
+    PLACE_CALLS, /* from the first trigger on, the text is held until the end */
 };
 
 /* What the prompt has settled. */
@@ -20,6 +20,7 @@ struct reply_rules {
     json_t *tools;        /* as for calls_read; without any, nothing is a call */
     bool one_call;        /* later ones are dropped */
     bool exact;           /* as for calls_read */
+    bool lazy;            /* it is so only from where a grammar knew a call to start */
     bool gate_is_control; /* reply_gate is a control token of this model */
     enum reply_place start;
     bool may_reason; /* by the look of the template, though the prompt has not opened it */
@@ -36,6 +37,8 @@ struct reply {
     bool after_marker;      /* so blanks are dropped too */
     struct bytes reasoning, content;
     struct call_list calls;
+    struct begun_calls begun;
+    size_t previewed; /* of the held text */
 };
 
 /* The marker that leads from text to calls. */

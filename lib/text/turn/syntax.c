@@ -12,6 +12,9 @@
 
 const struct call_syntax default_call_syntax = {FORM_OBJECT, .marks = {HERMES_MARKS}, .bare = true};
 
+const char *const bare_call_starts[] = {"{\"name\": \"", "{\"name\":\"",
+                                        "{\"type\": \"function\", \"name\": \"", NULL};
+
 static const struct call_syntax hermes = {FORM_OBJECT, .marks = {HERMES_MARKS}};
 static const struct call_syntax qwen_xml = {
     FORM_TAGS,
@@ -63,8 +66,8 @@ static const struct call_syntax deepseek4_1 = {
     .after_string_key = "\" string=\"true\">",
     .after_value = "</｜DSML｜ parameter>\n",
 };
-static const struct call_syntax granite3 = {FORM_OBJECT,
-                                            .marks = {LIST_MARKS("<|tool_call|>", "")}};
+static const struct call_syntax granite3 = {FORM_OBJECT, .marks = {LIST_MARKS("<|tool_call|>", "")},
+                                            .other_trigger = "<tool_call>", .bare = true};
 static const struct call_syntax nemotron2 = {FORM_OBJECT,
                                              .marks = {LIST_MARKS("<TOOLCALL>", "</TOOLCALL>")}};
 static const struct call_syntax phi4 = {FORM_OBJECT,

@@ -48,6 +48,9 @@ struct reasoning_syntax {
 /* For a template that knows no tools, or none in a syntax that is known here. */
 extern const struct call_syntax default_call_syntax;
 
+/* How a call without a trigger may go up to its name; the list ends with NULL. */
+extern const char *const bare_call_starts[];
+
 /* By the source of a template. */
 const struct call_syntax *call_syntax_of(struct text_view source);
 const struct reasoning_syntax *reasoning_syntax_of(struct text_view source);
@@ -55,6 +58,12 @@ const struct reasoning_syntax *reasoning_syntax_of(struct text_view source);
 static inline const char *call_mark(const struct call_syntax *syntax, enum call_mark mark)
 {
     return syntax->marks[mark] ? syntax->marks[mark] : "";
+}
+
+/* What comes before the first of calls without a trigger. */
+static inline const char *bare_opening(const struct call_syntax *syntax)
+{
+    return *call_mark(syntax, CALL_OPEN) == '[' ? "[" : "";
 }
 
 static inline bool is_blank(char character)
