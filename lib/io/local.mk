@@ -20,8 +20,10 @@ lib_io_libio_la_SOURCES += lib/io/audio/codec.h lib/io/audio/codec_ffmpeg.c
 lib_io_libio_la_SOURCES += lib/io/audio/codec_sndfile.c lib/io/audio/codec_wav.c
 lib_io_libio_la_SOURCES += lib/io/audio/downmix.c lib/io/audio/downmix.h
 lib_io_libio_la_SOURCES += lib/io/audio/timeline.c lib/io/audio/timeline.h
+lib_io_libio_la_SOURCES += lib/io/ffmpeg.c lib/io/ffmpeg.h
 
 lib_io_libio_la_SOURCES += lib/io/image/image.c lib/io/image/image.h
+lib_io_libio_la_SOURCES += lib/io/image/ffmpeg_image.c lib/io/image/formats.c
 if HAVE_PNG
 lib_io_libio_la_SOURCES += lib/io/image/png.c
 endif

@@ -227,7 +227,8 @@ class Commands(EncoderCase):
             "truncated": good.read_bytes()[:-30],
             "over the limit": png(60000, 60000, b""),
             "HTML page": "<!DOCTYPE html>",
-            "WebP is not supported": "RIFF....WEBP",
+            "truncated WebP": "RIFF....WEBP",
+            "HEIF is not supported": "....ftypheic",
             "not a PNG or JPEG": "words",
             "is empty": "",
         }.items():

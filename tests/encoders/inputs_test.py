@@ -7,13 +7,14 @@ use_python_tools()
 import io  # noqa: E402
 import json  # noqa: E402
 import random  # noqa: E402
+import shutil  # noqa: E402
 import struct  # noqa: E402
 import subprocess  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import numpy  # noqa: E402
 import tokenizers  # noqa: E402
-from harness import BUILD, TestCase, main  # noqa: E402
+from harness import BUILD, TestCase, main, missing  # noqa: E402
 from PIL import Image, ImageOps  # noqa: E402
 from tiny_encoders import WORDS, png  # noqa: E402
 
@@ -47,9 +48,9 @@ def resized(image, width, height, resample):
 
 
 class Inputs(TestCase):
-    def inputs(self, what, data):
+    def inputs(self, what, data, env=None):
         command = [BUILD / "tests/encoders/inputs", what, self.folder, self.write("input", data)]
-        return subprocess.run(command, capture_output=True, check=False)
+        return subprocess.run(command, capture_output=True, check=False, env=env)
 
     def check_tokens(self, tokenizer):
         choose = random.Random(1)
@@ -144,6 +145,50 @@ class Inputs(TestCase):
         as_long = b"Exif\0\0MM" + struct.pack(">HIHHHIII", 42, 8, 1, 0x112, 4, 1, 6, 0)
         for exif in as_long, as_long[:20]:
             self.check_pixels(saved(noise(19, 10), "JPEG", exif=exif))
+
+    def require_ffmpeg(self):
+        if not shutil.which("ffmpeg"):
+            missing("ffmpeg")
+
+    def test_lossless_formats_through_ffmpeg(self):
+        self.require_ffmpeg()
+        for kind in "TIFF", "BMP", "GIF", "PPM", "PCX", "SGI", "QOI", "JPEG2000", "DDS":
+            with self.subTest(kind):
+                self.check_pixels(saved(noise(38, 21), kind))
+        self.check_pixels(saved(noise(37, 21, "RGBA"), "WEBP", lossless=True))
+        self.check_pixels(saved(noise(37, 21, "L"), "TIFF", compression="tiff_lzw"))
+        self.check_pixels(saved(noise(37, 21).quantize(9), "GIF", transparency=2))
+        later = [noise(37, 21).rotate(180)]
+        self.check_pixels(saved(noise(37, 21), "GIF", save_all=True, append_images=later))
+
+    def test_lossy_formats_are_upright(self):
+        """Decoders round colours in their own ways."""
+        self.require_ffmpeg()
+        ramp = Image.linear_gradient("L").resize((96, 64))
+        image = Image.merge("RGB", [ramp, ramp.rotate(90), ramp.rotate(200)]).reduce(2)
+        image = image.resize((96, 64), Image.BICUBIC)
+        for orientation in range(1, 9):
+            exif = Image.Exif()
+            exif[0x112] = orientation
+            for kind in "WEBP", "AVIF", "TIFF":
+                data = saved(image, kind, exif=exif)
+                expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+                size, pixels = self.inputs("pixels", data).stdout.split(b"\n", 1)
+                self.assertEqual(size, b"%d %d" % expected.size, (kind, orientation))
+                errors = numpy.asarray(expected, "i4").ravel() - numpy.frombuffer(pixels, "u1")
+                self.assertLess(abs(errors).max(), 4, (kind, orientation))
+
+    def test_what_ffmpeg_would_get_wrong_is_refused(self):
+        self.require_ffmpeg()
+        for kind in "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM", "QOI", "JPEG2000":
+            whole = saved(noise(64, 64), kind)
+            result = self.inputs("pixels", whole[: len(whole) * 2 // 3])
+            self.assertRegex(result.stderr, b"truncated|damaged", kind)
+        clear = saved(noise(16, 16, "RGBA"), "AVIF")
+        self.assertIn(b"transparency", self.inputs("pixels", clear).stderr)
+        self.assertIn(b"over the limit", self.inputs("pixels", b"P5 15000 15000 255 ...").stderr)
+        result = self.inputs("pixels", saved(noise(4, 4), "WEBP"), env={"PATH": "/nonexistent"})
+        self.assertIn(b"WebP needs ffmpeg", result.stderr)
 
     def test_resizing_and_cropping(self):
         plain = {"do_normalize": False, "do_rescale": False}

@@ -205,6 +205,13 @@ def sentencepiece(_: Path) -> Seeds:
         yield field(1, pieces) + field(2, field(3, algorithm) + field(35, flag)) + field(3, rules)
 
 
+def picture(_: Path) -> Seeds:
+    tiff = b"II*\0" + struct.pack("<IHHHII", 8, 1, 0x112, 3, 1, 6)
+    yield tiff
+    yield b"RIFF" + struct.pack("<I8sI", len(tiff) + 12, b"WEBPEXIF", len(tiff)) + tiff
+    yield b"\0\0\0\x0cftypavif\0\0\0\x1ameta\0\0\0\x09irot\x01\0\0\0\x09imir\x01"
+
+
 def template(_: Path) -> Seeds:
     yield from (path.read_bytes() for path in sorted(TESTS.glob("text/templates/*.jinja")))
     yield from (path.read_bytes() for path in sorted(TESTS.glob("text/templates/*.gotmpl")))
@@ -325,6 +332,7 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     encoder,
     voice,
     wav,
+    picture,
     matroska,
     wyoming,
 ]

@@ -5,6 +5,7 @@
 #include "cli/serve/wyoming/event.h"
 #include "io/audio/codec.h"
 #include "io/audio/timeline.h"
+#include "io/image/image.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -52,4 +53,12 @@ bool fuzz_wyoming(const uint8_t *data, size_t size)
         done += event.size;
     }
     return done == size;
+}
+
+/* What is read before ffmpeg starts. */
+bool fuzz_picture(const uint8_t *data, size_t size)
+{
+    const struct image_format *format = image_find_format(data, size);
+    return format && format->inspect &&
+           format->inspect(data, size, &(struct image){.name = "input"});
 }

@@ -34,6 +34,7 @@ static const struct {
     {"encoder", fuzz_encoder},
     {"voice", fuzz_voice},
     {"wav", fuzz_audio},
+    {"picture", fuzz_picture},
     {"wyoming", fuzz_wyoming},
     {"matroska", fuzz_timeline},
     {"reply", fuzz_reply},

@@ -54,7 +54,8 @@ typedef struct clinfer_image_options {
     const char *name; /* what errors call it */
 } clinfer_image_options;
 
-/* A PNG or JPEG file, upright and over white, with the values that Pillow gives. */
+/* A PNG or JPEG file, upright and over white, with the values that Pillow gives. WebP, AVIF, GIF,
+ * TIFF, BMP and other formats are decoded by ffmpeg, in a child process. */
 CLINFER_API clinfer_status clinfer_image_decode(const void *data, size_t size,
                                                 const clinfer_image_options *options,
                                                 clinfer_encoder_image *image, clinfer_error *error);

@@ -1,19 +1,11 @@
-/* ffmpeg gets the file as its standard input and never sees a name. It may use no network, and only
- * formats that hold their own data, so a playlist cannot make it open anything else. */
-#include "base/spawn.h"
+/* ffmpeg may use only formats that hold their own data, so a playlist cannot make it open anything
+ * else. */
 #include "io/audio/codec.h"
 #include "io/audio/timeline.h"
+#include "io/ffmpeg.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#define LOG_PIECE 8192
 
 #ifdef HAVE_SNDFILE
 #define BUILT_IN "not WAV, FLAC, Ogg, Opus or MP3 audio that can be read"
@@ -32,10 +24,9 @@ static char to_stereo[] = "aresample=16000:rematrix_maxval=1,"
 
 /* clang-format off */
 static char *const arguments[] = {
-    "ffmpeg", "-nostdin", "-hide_banner", "-nostats", "-loglevel", "level+info",
-    "-protocol_whitelist", "file", "-format_whitelist", containers,
+    FFMPEG_COMMAND, "-format_whitelist", containers,
     "-dts_delta_threshold", "3600", /* a shorter jump in an MPEG stream is a gap, not a cut */
-    "-i", "file:/proc/self/fd/0", /* unlike pipe:0 it can seek, which MP4 needs */
+    FFMPEG_INPUT,
     "-vn", "-sn", "-dn", "-map_metadata", "-1", "-map_chapters", "-1", "-af", to_stereo,
     "-c:a", "pcm_f32le", "-f", "matroska", "pipe:1",
     /* In MPEG and Ogg files, time 0 is the start of the first stream that some output uses. */
@@ -45,25 +36,16 @@ static char *const arguments[] = {
 
 struct ffmpeg {
     struct codec codec;
-    pid_t process; /* 0 once it was waited for */
-    int log;
+    struct ffmpeg_child child;
     struct timeline output;
 };
-
-static void read_log(const struct ffmpeg *ffmpeg, bool from_end, char text[LOG_PIECE])
-{
-    struct stat info;
-    off_t start = from_end && fstat(ffmpeg->log, &info) == 0 ? info.st_size - (LOG_PIECE - 1) : 0;
-    ssize_t size = pread(ffmpeg->log, text, LOG_PIECE - 1, start > 0 ? start : 0);
-    text[size > 0 ? size : 0] = '\0';
-}
 
 /* From "Duration: 01:02:03.45". An estimate can be many times too long. */
 static double stated_seconds(const struct ffmpeg *ffmpeg)
 {
     static const char label[] = "  Duration:";
-    char log[LOG_PIECE];
-    read_log(ffmpeg, false, log);
+    char log[FFMPEG_LOG_PIECE];
+    ffmpeg_read_log(&ffmpeg->child, false, log);
     char *at = strstr(log, label);
     if (!at || strstr(log, "Estimating duration from bitrate"))
         return 0;
@@ -83,8 +65,8 @@ static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_
 {
     const char *name = ffmpeg->codec.bytes->name;
     double held = seconds_read(ffmpeg);
-    char log[LOG_PIECE];
-    read_log(ffmpeg, true, log);
+    char log[FFMPEG_LOG_PIECE];
+    ffmpeg_read_log(&ffmpeg->child, true, log);
     if (strstr(log, "moov atom not found"))
         return FAIL(error, CLINFER_ERROR_INPUT, name,
                     "truncated: the index at the end of this MP4 file is missing");
@@ -101,26 +83,9 @@ static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_
     if (strstr(log, "/0: Invalid data found") || strstr(log, "opening input: Invalid data found"))
         return FAIL(error, CLINFER_ERROR_INPUT, name,
                     "not an audio or video file, or a damaged one");
-    const char *line = strstr(log, "[error] ");
-    line = line ? line : strstr(log, "[fatal] ");
-    line = line ? line + strlen("[error] ") : "it gave no reason";
+    struct text_view reason = ffmpeg_reason(log);
     return FAIL(error, CLINFER_ERROR_INPUT, name, "ffmpeg cannot read it as audio: %.*s",
-                (int)strcspn(line, "\n"), line);
-}
-
-/* Returns an errno value. */
-static int spawn(struct ffmpeg *ffmpeg)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return errno;
-    ffmpeg->output.descriptor = ends[0];
-    ffmpeg->log = memfd_create("ffmpeg", MFD_CLOEXEC);
-    const int streams[] = {ffmpeg->codec.bytes->descriptor, ends[1], ffmpeg->log};
-    int problem =
-        ffmpeg->log < 0 ? errno : program_start(arguments, environ, streams, 3, &ffmpeg->process);
-    close(ends[1]);
-    return problem;
+                (int)reason.size, reason.data);
 }
 
 static clinfer_status start(struct ffmpeg *ffmpeg, clinfer_error *error)
@@ -129,7 +94,8 @@ static clinfer_status start(struct ffmpeg *ffmpeg, clinfer_error *error)
     clinfer_status status = audio_bytes_make_file(bytes, error);
     if (status != CLINFER_OK)
         return status;
-    int problem = spawn(ffmpeg);
+    int problem = ffmpeg_start(&ffmpeg->child, arguments, bytes->descriptor);
+    ffmpeg->output.descriptor = ffmpeg->child.output;
     if (!problem)
         return CLINFER_OK;
     if (problem != ENOENT)
@@ -160,22 +126,13 @@ static clinfer_status read_ffmpeg(struct codec *codec, float out[CODEC_PIECE], s
         codec->seconds = stated_seconds(ffmpeg);
     if (*frames)
         return CLINFER_OK;
-    bool succeeded = program_wait(ffmpeg->process);
-    ffmpeg->process = 0;
-    return explain(ffmpeg, !succeeded, error);
+    return explain(ffmpeg, !ffmpeg_wait(&ffmpeg->child), error);
 }
 
 static void close_ffmpeg(struct codec *codec)
 {
     struct ffmpeg *ffmpeg = (struct ffmpeg *)codec;
-    if (ffmpeg->process) {
-        kill(ffmpeg->process, SIGKILL);
-        program_wait(ffmpeg->process);
-    }
-    if (ffmpeg->output.descriptor >= 0)
-        close(ffmpeg->output.descriptor);
-    if (ffmpeg->log >= 0)
-        close(ffmpeg->log);
+    ffmpeg_close(&ffmpeg->child);
     free(ffmpeg);
 }
 
@@ -189,7 +146,7 @@ clinfer_status codec_open_ffmpeg(struct audio_bytes *bytes, struct codec **codec
         .codec = {read_ffmpeg, close_ffmpeg, bytes, CLINFER_SPEECH_SAMPLE_RATE, TIMELINE_CHANNELS,
                   0},
         .output.descriptor = -1,
-        .log = -1,
+        .child = NO_FFMPEG_CHILD,
     };
     clinfer_status status = bytes->memory ? CLINFER_OK : start(ffmpeg, error);
     if (status == CLINFER_OK)

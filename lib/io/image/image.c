@@ -9,22 +9,32 @@
 
 #include <stdlib.h>
 
-#define MAX_PIXELS ((size_t)1 << 27)
 #define MAX_SIDE 65535
 #define PNG_MAGIC "\x89PNG"
 #define JPEG_MAGIC "\xff\xd8\xff"
-#define CONVERT " is not supported; convert it to PNG or JPEG"
 
 bool image_allocate(struct image *image, size_t width, size_t height, size_t channels)
 {
     if (!width || !height || width > MAX_SIDE || height > MAX_SIDE || width * height > MAX_PIXELS)
         return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT,
-                            "%zu by %zu pixels is over the limit of %zu in all, or %d on a side",
+                            "%zu by %zu pixels is over the limit of %d in all, or %d on a side",
                             width, height, MAX_PIXELS, MAX_SIDE);
     image->width = width;
     image->height = height;
     image->pixels = calloc(width * height, channels);
     return image->pixels || IMAGE_REFUSE(image, CLINFER_ERROR_MEMORY, "out of memory");
+}
+
+/* A viewer shows a page's white through a picture, while the colour
+ * stored under a clear pixel is anything, and often black. */
+void image_lay_over_white(uint8_t *pixels, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        unsigned alpha = pixels[4 * i + 3];
+        for (size_t channel = 0; channel < 3; channel++)
+            pixels[3 * i + channel] =
+                (uint8_t)((pixels[4 * i + channel] * alpha + 255 * (255 - alpha) + 127) / 255);
+    }
 }
 
 #if defined HAVE_PNG || defined HAVE_JPEG
@@ -73,43 +83,35 @@ static bool turn_upright(struct image *image)
     return turned;
 }
 
-static bool has_at(const uint8_t *data, size_t size, size_t at, const char *magic)
+static bool starts_with(const uint8_t *data, size_t size, const char *magic)
 {
-    return size >= at + strlen(magic) && memcmp(data + at, magic, strlen(magic)) == 0;
+    return size >= strlen(magic) && memcmp(data, magic, strlen(magic)) == 0;
 }
 
 static bool decode(const uint8_t *data, size_t size, struct image *image)
 {
-    static const struct {
-        size_t at;
-        const char *magic, *why;
-    } others[] = {
-        {0, "GIF8", "GIF" CONVERT},
-        {8, "WEBP", "WebP" CONVERT},
-        {4, "ftypavif", "AVIF" CONVERT},
-        {4, "ftyphei", "HEIC" CONVERT},
-        {4, "ftypmif1", "HEIF" CONVERT},
-        {0, "II*", "TIFF" CONVERT},
-        {0, "BM", "BMP" CONVERT},
-        {0, PNG_MAGIC, "clinfer was built without libpng and libexif"},
-        {0, JPEG_MAGIC, "clinfer was built without libjpeg and libexif"},
-    };
 #ifdef HAVE_PNG
-    if (has_at(data, size, 0, PNG_MAGIC))
+    if (starts_with(data, size, PNG_MAGIC))
         return image_decode_png(data, size, image);
 #endif
 #ifdef HAVE_JPEG
-    if (has_at(data, size, 0, JPEG_MAGIC))
+    if (starts_with(data, size, JPEG_MAGIC))
         return image_decode_jpeg(data, size, image);
 #endif
     clinfer_error kind; /* whose hints are about models */
     if (clinfer_file_explain(image->name, data, size, "an image", &kind))
         return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT, "%s", kind.why);
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        if (has_at(data, size, others[i].at, others[i].magic))
-            return IMAGE_REFUSE(image, CLINFER_ERROR_UNSUPPORTED, "%s", others[i].why);
-    }
-    return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT, "not a PNG or JPEG image");
+    bool is_png = starts_with(data, size, PNG_MAGIC);
+    if (is_png || starts_with(data, size, JPEG_MAGIC))
+        return IMAGE_REFUSE(image, CLINFER_ERROR_UNSUPPORTED,
+                            "clinfer was built without %s and libexif",
+                            is_png ? "libpng" : "libjpeg");
+    const struct image_format *format = image_find_format(data, size);
+    if (!format)
+        return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT,
+                            "not a PNG or JPEG image, nor one in another format that can be read");
+    return (!format->inspect || format->inspect(data, size, image)) &&
+           image_decode_by_ffmpeg(data, size, format, image);
 }
 
 clinfer_status clinfer_image_decode(const void *data, size_t size,

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define MAX_PIXELS 134217728
 #define EXIF_HEADER "Exif\0" /* and its terminator */
 
 struct image {
@@ -17,9 +18,23 @@ struct image {
     clinfer_error error;  /* why a function here gave false */
 };
 
+/* One that ffmpeg decodes. */
+struct image_format {
+    const char *name, *demuxer;
+    /* Optional, before that: reads the orientation, and refuses what would come out wrong. */
+    bool (*inspect)(const uint8_t *data, size_t size, struct image *image);
+};
+
+/* NULL if there is none. */
+const struct image_format *image_find_format(const uint8_t *data, size_t size);
+
+bool image_decode_by_ffmpeg(const uint8_t *data, size_t size, const struct image_format *format,
+                            struct image *image);
 bool image_decode_png(const uint8_t *data, size_t size, struct image *image);
 bool image_decode_jpeg(const uint8_t *data, size_t size, struct image *image);
 bool image_allocate(struct image *image, size_t width, size_t height, size_t channels);
+/* From RGBA to RGB in place. */
+void image_lay_over_white(uint8_t *pixels, size_t count);
 /* `tiff` is what follows EXIF_HEADER. Whatever is damaged in it is ignored. */
 bool image_read_exif(struct image *image, const uint8_t *tiff, size_t size);
 

@@ -30,18 +30,6 @@ static void ignore(png_structp png, png_const_charp message)
     (void)png, (void)message;
 }
 
-/* From RGBA to RGB in place. A viewer shows a page's white through a picture, while the colour
- * stored under a clear pixel is anything, and often black. */
-static void lay_over_white(uint8_t *pixels, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        unsigned alpha = pixels[4 * i + 3];
-        for (size_t channel = 0; channel < 3; channel++)
-            pixels[3 * i + channel] =
-                (uint8_t)((pixels[4 * i + channel] * alpha + 255 * (255 - alpha) + 127) / 255);
-    }
-}
-
 /* As in Pillow, no gamma is applied. */
 static bool decode(png_structp png, png_infop info, struct image *image)
 {
@@ -63,7 +51,7 @@ static bool decode(png_structp png, png_infop info, struct image *image)
     for (size_t row = 0; row < (size_t)passes * image->height; row++)
         png_read_row(png, image->pixels + row % image->height * image->width * channels, NULL);
     if (has_alpha)
-        lay_over_white(image->pixels, image->width * image->height);
+        image_lay_over_white(image->pixels, image->width * image->height);
     png_read_end(png, info);
 #ifdef PNG_eXIf_SUPPORTED
     png_uint_32 size;
