@@ -22,6 +22,7 @@ clinfer_SOURCES += cli/support/adapters.c cli/support/adapters.h
 clinfer_SOURCES += cli/support/runner.c cli/support/runner.h
 clinfer_SOURCES += cli/support/sampling_flags.c cli/support/sampling_flags.h
 clinfer_SOURCES += cli/support/source.c cli/support/source.h
+clinfer_SOURCES += cli/support/subtitles.c cli/support/subtitles.h cli/support/line_breaks.c cli/support/line_breaks.h
 clinfer_SOURCES += cli/support/terminal.c cli/support/terminal.h
 clinfer_SOURCES += cli/support/transcript.c cli/support/transcript.h
 clinfer_SOURCES += cli/support/wav.h

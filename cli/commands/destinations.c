@@ -150,7 +150,7 @@ static int write_transcript(FILE *stream, const struct transcript *transcript,
 {
     json_t *json = format == TRANSCRIPT_JSON ? transcript_json(transcript) : NULL;
     char *text = format == TRANSCRIPT_JSON ? json_dumps(json, JSON_REAL_PRECISION(9))
-                                           : transcript_text(transcript, format, 0);
+                                           : transcript_text(transcript, format);
     int status = text ? EXIT_DONE : report_no_memory();
     if (text)
         fprintf(stream, "%s%s", text, json ? "\n" : "");

@@ -27,7 +27,12 @@ static size_t read_until(struct listening *recording, uint64_t end, float *sampl
 int listening_open(const char *path, const struct listening_settings *settings,
                    struct listening *recording)
 {
-    *recording = (struct listening){.settings = settings, .path = path};
+    *recording = (struct listening){
+        .transcript = {.line_width = settings->line_width, .line_count = settings->line_count},
+        .printer.format = settings->format,
+        .settings = settings,
+        .path = path,
+    };
     if (clinfer_audio_open(path, NULL, &recording->audio, &recording->damage) == CLINFER_OK) {
         float skipped[1 << 12];
         while (read_until(recording, settings->offset * SAMPLES_IN_MILLISECOND, skipped,
@@ -47,6 +52,7 @@ void listening_close(struct listening *recording)
 {
     clinfer_audio_close(recording->audio);
     transcript_free(&recording->transcript);
+    transcript_writer_free(&recording->printer);
     recording->audio = NULL;
 }
 
@@ -80,16 +86,15 @@ static bool show_progress(void *user, double seconds)
     return true;
 }
 
-static void print_from(struct listening *recording, size_t first)
+static void print_more(struct listening *recording, bool is_whole)
 {
     if (recording->settings->format == TRANSCRIPT_JSON)
         return;
-    char *text = transcript_text(&recording->transcript, recording->settings->format, first);
+    const char *text = transcript_write(&recording->printer, &recording->transcript, is_whole);
     progress_clear();
     if (text)
         report_stream(text, strlen(text));
     recording->transcript.failed |= !text;
-    free(text);
 }
 
 /* As many of the words as fit in a line, and at least one. */
@@ -124,12 +129,11 @@ static bool take_segment(void *user, const clinfer_segment *segment)
 {
     struct listening *recording = user;
     struct transcript *transcript = &recording->transcript;
-    size_t first = json_array_size(transcript->segments);
     if (recording->settings->max_length && segment->word_count)
         add_in_pieces(transcript, segment, recording->settings->max_length);
     else
         transcript_add(transcript, segment);
-    print_from(recording, first);
+    print_more(recording, false);
     return !transcript->failed && (report_flush() || recording->settings->is_saved);
 }
 
@@ -150,8 +154,8 @@ clinfer_status listening_run(struct listening *recording, clinfer_transcriber *t
         const clinfer_transcription *result = clinfer_transcriber_get_result(transcriber);
         snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
         transcript->duration = result->duration;
-        if (!transcript->segments)
-            print_from(recording, 0); /* the header of a format that has one */
     }
+    if (status == CLINFER_OK || transcript->segments)
+        print_more(recording, true);
     return transcript->failed ? FAIL_MEMORY(error, recording->path) : status;
 }

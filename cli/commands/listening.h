@@ -9,6 +9,7 @@ struct listening_settings {
     clinfer_transcribe_options decoding;
     size_t offset, duration;       /* milliseconds; a duration of 0 is up to the end */
     size_t max_length;             /* characters in a segment, or 0 */
+    size_t line_width, line_count; /* as in a transcript */
     enum transcript_format format; /* of standard output; JSON is left to the caller */
     bool is_saved;                 /* so it is worth finishing when standard output closes */
     bool is_quiet;
@@ -17,6 +18,7 @@ struct listening_settings {
 /* Zeroed means closed. */
 struct listening {
     struct transcript transcript;
+    struct transcript_writer printer;
     /* Audio that breaks off is transcribed as far as it goes, and this says why it did. */
     clinfer_error damage;
     const struct listening_settings *settings;

@@ -21,6 +21,7 @@ struct transcribe {
     struct text_list files;
     int format; /* an enum transcript_format, or -1 */
     int max_context;
+    int line_width; /* or -1 */
     const char *compute_type;
     bool json, no_words, no_gpu;
 
@@ -95,9 +96,13 @@ static const struct option_row output_rows[] = {
     {"--overwrite", NULL, "replace earlier transcripts", FIELD(destinations.overwrite)},
     {"-ml --max-len", "N", "cut segments between words, at N characters",
      FIELD(settings.max_length)},
-    {"--word-timestamps", NULL, "time each word, and segments by their words (default for JSON)",
+    {"--max-line-width", "N", "columns in a line of subtitles (default 42); 0: a cue for each segment",
+     FIELD(line_width), .maximum = 1000},
+    {"--max-line-count", "N", "lines in a cue (default 2)", FIELD(settings.line_count), .minimum = 1,
+     .maximum = 10},
+    {"--word-timestamps", NULL, "time each word, and segments by their words (default but for txt)",
      DECODING(word_timestamps)},
-    {"--no-word-timestamps", NULL, "leave the words out of JSON, which is faster", FIELD(no_words)},
+    {"--no-word-timestamps", NULL, "leave words out of JSON and guess their times in cues, which is faster", FIELD(no_words)},
     {"-nt --no-timestamps", NULL, "one segment for each window of 30 seconds",
      DECODING(no_timestamps)},
     {"-np --no-prints", NULL, "no progress bar and no notes on each recording",
@@ -114,6 +119,22 @@ static const struct usage usage = {
                "clinfer transcribe -m turbo --format srt --output-dir subtitles *.mkv",
     .max_operands = INT_MAX,
 };
+
+/* -ml alone makes its segments the cues, as in whisper.cpp. */
+static void settle_lines(struct listening_settings *settings, int width)
+{
+    bool keeps_segments = width < 0 ? settings->max_length && !settings->line_count : width == 0;
+    settings->line_width = keeps_segments ? 0
+                           : width < 0    ? SUBTITLE_DEFAULT_WIDTH
+                                          : (size_t)MAX(width, SUBTITLE_LEAST_WIDTH);
+    if (!settings->line_count)
+        settings->line_count = SUBTITLE_DEFAULT_LINES;
+}
+
+static bool writes(const struct transcribe *run, enum transcript_format format)
+{
+    return run->settings.format == format || run->destinations.formats[format];
+}
 
 static int settle_options(struct transcribe *run)
 {
@@ -133,8 +154,10 @@ static int settle_options(struct transcribe *run)
     if (is_named && !destinations_exist(destinations))
         destinations->formats[settings->format] = true;
     settings->is_saved = destinations_exist(destinations);
-    bool has_json = settings->format == TRANSCRIPT_JSON || destinations->formats[TRANSCRIPT_JSON];
-    settings->decoding.word_timestamps |= settings->max_length || (has_json && !run->no_words);
+    settle_lines(settings, run->line_width);
+    bool has_cues = settings->line_width && (writes(run, TRANSCRIPT_SRT) || writes(run, TRANSCRIPT_VTT));
+    settings->decoding.word_timestamps |=
+        settings->max_length || ((has_cues || writes(run, TRANSCRIPT_JSON)) && !run->no_words);
     return destinations_prepare(destinations, &usage);
 }
 
@@ -235,6 +258,7 @@ int command_transcribe(int count, char **arguments)
                               .best_of = CLINFER_SPEECH_DEFAULT_BEAMS},
         .format = -1,
         .max_context = -1,
+        .line_width = -1,
     };
     struct option_group groups[] = {
         {"Input", input_rows, &run},       {"Downloading", source_hub_rows, &run.source},

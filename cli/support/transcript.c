@@ -58,9 +58,9 @@ void transcript_free(struct transcript *transcript)
 }
 
 /* Without blanks at the ends, and without what would end a cue or be markup in it. */
-static void write_line(struct bytes *out, const char *text, enum transcript_format format)
+static void write_line(struct bytes *out, struct text_view text, enum transcript_format format)
 {
-    const char *start = text + strspn(text, BLANKS), *end = start + strlen(start);
+    const char *end = text.data + text.size, *start = text.data + strspn(text.data, BLANKS);
     while (end > start && strchr(BLANKS, end[-1]))
         end--;
     for (const char *at = start; at < end; at++) {
@@ -78,7 +78,7 @@ static json_t *whole_text(const struct transcript *transcript)
     for (size_t i = 0; i < json_array_size(transcript->segments); i++)
         bytes_append_text(&text, json_text_at(json_array_get(transcript->segments, i), "text"));
     struct bytes line = {0};
-    write_line(&line, view_of_bytes(&text).data, TRANSCRIPT_TXT);
+    write_line(&line, view_of_bytes(&text), TRANSCRIPT_TXT);
     json_t *result = text.failed || line.failed ? NULL : json_string(view_of_bytes(&line).data);
     bytes_free(&line);
     bytes_free(&text);
@@ -95,33 +95,99 @@ json_t *transcript_json(const struct transcript *transcript)
                      transcript->segments ? json_incref(transcript->segments) : json_array());
 }
 
-static void write_time(struct bytes *out, const json_t *seconds, enum transcript_format format)
+static int64_t milliseconds_at(const json_t *object, const char *key)
 {
-    long long time = llround(json_real_value(seconds) * 1000);
+    return llround(json_real_value(json_object_get(object, key)) * 1000);
+}
+
+static void write_time(struct bytes *out, long long time, enum transcript_format format)
+{
     bytes_printf(out, "%02lld:%02lld:%02lld%c%03lld", time / 3600000, time / 60000 % 60,
                  time / 1000 % 60, format == TRANSCRIPT_SRT ? ',' : '.', time % 1000);
 }
 
-char *transcript_text(const struct transcript *transcript, enum transcript_format format,
-                      size_t first)
+static void write_cue(void *user, const struct cue *cue)
 {
-    struct bytes text = {.failed = transcript->failed}, *out = &text;
-    if (format == TRANSCRIPT_VTT && first == 0)
-        bytes_append_text(out, "WEBVTT\n\n");
-    for (size_t i = first; i < json_array_size(transcript->segments); i++) {
-        const json_t *segment = json_array_get(transcript->segments, i);
-        if (format == TRANSCRIPT_SRT)
-            bytes_printf(out, "%zu\n", i + 1);
-        if (format != TRANSCRIPT_TXT) {
-            write_time(out, json_object_get(segment, "start"), format);
-            bytes_append_text(out, " --> ");
-            write_time(out, json_object_get(segment, "end"), format);
-            bytes_append_text(out, "\n");
-        }
-        write_line(out, json_text_at(segment, "text"), format);
-        bytes_append_text(out, format == TRANSCRIPT_TXT ? "\n" : "\n\n");
+    struct transcript_writer *writer = user;
+    struct bytes *out = &writer->out;
+    enum transcript_format format = writer->format;
+    if (format == TRANSCRIPT_SRT)
+        bytes_printf(out, "%zu\n", ++writer->cues);
+    if (format != TRANSCRIPT_TXT) {
+        write_time(out, cue->start, format);
+        bytes_append_text(out, " --> ");
+        write_time(out, cue->end, format);
+        bytes_append_text(out, "\n");
     }
-    if (!bytes_append_text(out, ""))
-        bytes_free(out);
-    return text.data;
+    /* A newline in a segment's own text is only a blank. */
+    const char *line_ends = writer->subtitles.width ? "\n" : "";
+    for (const char *line = cue->text;; line++) {
+        size_t size = strcspn(line, line_ends);
+        write_line(out, (struct text_view){line, size}, format);
+        bytes_append_text(out, "\n");
+        if (!*(line += size))
+            break;
+    }
+    bytes_append_text(out, format == TRANSCRIPT_TXT ? "" : "\n");
+}
+
+static void write_segment(struct transcript_writer *writer, const json_t *segment)
+{
+    const json_t *words = json_object_get(segment, "words");
+    struct cue whole = {milliseconds_at(segment, "start"), milliseconds_at(segment, "end"),
+                        json_text_at(segment, "text"), -1};
+    if (!writer->subtitles.width) {
+        write_cue(writer, &whole);
+        return;
+    }
+    if (!json_array_size(words))
+        subtitles_add(&writer->subtitles, whole.text, whole.start, whole.end, whole.speaker);
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        const json_t *word = json_array_get(words, i);
+        subtitles_add(&writer->subtitles, json_text_at(word, "word"),
+                      milliseconds_at(word, "start"), milliseconds_at(word, "end"), whole.speaker);
+    }
+}
+
+static void begin(struct transcript_writer *writer, const struct transcript *transcript)
+{
+    writer->has_begun = true;
+    bytes_append_text(&writer->out, writer->format == TRANSCRIPT_VTT ? "WEBVTT\n\n" : "");
+    writer->subtitles = (struct subtitles){
+        .width = writer->format == TRANSCRIPT_TXT ? 0 : transcript->line_width,
+        .lines = transcript->line_count,
+        .on_cue = write_cue,
+        .user = writer,
+    };
+}
+
+const char *transcript_write(struct transcript_writer *writer, const struct transcript *transcript,
+                             bool is_whole)
+{
+    writer->out.size = 0;
+    if (!writer->has_begun)
+        begin(writer, transcript);
+    while (writer->segments < json_array_size(transcript->segments))
+        write_segment(writer, json_array_get(transcript->segments, writer->segments++));
+    if (is_whole)
+        subtitles_finish(&writer->subtitles,
+                         llround((transcript->offset + transcript->duration) * 1000));
+    return bytes_append_text(&writer->out, "") && !writer->subtitles.failed && !transcript->failed
+               ? writer->out.data
+               : NULL;
+}
+
+void transcript_writer_free(struct transcript_writer *writer)
+{
+    subtitles_free(&writer->subtitles);
+    bytes_free(&writer->out);
+}
+
+char *transcript_text(const struct transcript *transcript, enum transcript_format format)
+{
+    struct transcript_writer writer = {.format = format};
+    const char *text = transcript_write(&writer, transcript, true);
+    char *copy = text ? strdup(text) : NULL;
+    transcript_writer_free(&writer);
+    return copy;
 }

@@ -1,6 +1,8 @@
 /* A transcript, and the formats that it is written in. Nothing here prints to a terminal. */
 #pragma once
 
+#include "cli/support/subtitles.h"
+
 #include <clinfer/speech.h>
 
 #include <jansson.h>
@@ -20,6 +22,8 @@ struct transcript {
     char language[8]; /* this and `duration` are the caller's to set */
     double duration;
     double offset; /* seconds added to the times of each segment as it comes */
+    /* Of subtitles. With a width of 0, each segment is a cue as it stands. */
+    size_t line_width, line_count;
     bool failed;   /* out of memory; then the functions below return NULL */
 };
 
@@ -29,6 +33,20 @@ void transcript_free(struct transcript *transcript);
 
 /* {text, language, duration, segments}. `text` is one line without spaces at its ends. */
 json_t *transcript_json(const struct transcript *transcript);
-/* The segments from `first` on as txt (a line each), srt or vtt; the caller frees it. */
-char *transcript_text(const struct transcript *transcript, enum transcript_format format,
-                      size_t first);
+/* As txt (a line for each segment), srt or vtt; the caller frees it. */
+char *transcript_text(const struct transcript *transcript, enum transcript_format format);
+
+/* The same text in parts, while the transcript grows. Zero it and set `format`. */
+struct transcript_writer {
+    struct subtitles subtitles;
+    struct bytes out;
+    size_t segments, cues; /* done so far */
+    enum transcript_format format;
+    bool has_begun;
+};
+
+/* What is new since the last call; it lasts until the next. A cue waits for the words after it,
+ * unless the transcript `is_whole`. */
+const char *transcript_write(struct transcript_writer *writer, const struct transcript *transcript,
+                             bool is_whole);
+void transcript_writer_free(struct transcript_writer *writer);

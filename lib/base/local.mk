@@ -7,6 +7,7 @@ lib_libbase_la_SOURCES = lib/base/clock.h lib/base/random.h lib/base/reader.h li
 lib_libbase_la_SOURCES += lib/base/json_cost.h lib/base/json_parse.h lib/base/latch.h lib/base/text.h
 lib_libbase_la_SOURCES += lib/base/view.h
 lib_libbase_la_LIBADD = $(DEPS_LIBS)
+lib_libbase_la_SOURCES += lib/base/abbreviations.c lib/base/abbreviations.h
 lib_libbase_la_SOURCES += lib/base/arena.c lib/base/arena.h
 lib_libbase_la_SOURCES += lib/base/base64.c lib/base/base64.h
 lib_libbase_la_SOURCES += lib/base/bytes.c lib/base/bytes.h

@@ -10,4 +10,7 @@ EXTRA_DIST += tests/audio/train_voice.py tests/audio/voice_corpus.py
 
 UNIT_TESTS += tests/audio/transcript-test
 tests_audio_transcript_test_SOURCES = tests/audio/transcript-test.c cli/support/transcript.c cli/support/json.c \
-	cli/support/progress.c cli/support/report.c cli/support/terminal.c
+	cli/support/progress.c cli/support/report.c cli/support/terminal.c cli/support/subtitles.c \
+	cli/support/line_breaks.c
+UNIT_TESTS += tests/audio/subtitles-test
+tests_audio_subtitles_test_SOURCES = tests/audio/subtitles-test.c cli/support/subtitles.c cli/support/line_breaks.c

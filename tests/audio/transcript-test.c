@@ -20,10 +20,10 @@ static struct transcript awkward(void)
     return transcript;
 }
 
-static void assert_written(enum transcript_format format, size_t first, const char *expected)
+static void assert_written(enum transcript_format format, const char *expected)
 {
     struct transcript transcript = awkward();
-    char *text = transcript_text(&transcript, format, first);
+    char *text = transcript_text(&transcript, format);
     assert_string_equal(text, expected);
     free(text);
     transcript_free(&transcript);
@@ -32,14 +32,13 @@ static void assert_written(enum transcript_format format, size_t first, const ch
 static void no_text_ends_a_cue_or_is_markup(void **state)
 {
     (void)state;
-    assert_written(TRANSCRIPT_TXT, 0, "<b>é & --->  x\na -- b\uFFFD\n");
-    assert_written(TRANSCRIPT_SRT, 0,
+    assert_written(TRANSCRIPT_TXT, "<b>é & --->  x\na -- b\uFFFD\n");
+    assert_written(TRANSCRIPT_SRT,
                    "1\n01:00:00,020 --> 01:01:00,000\n<b>é & ->  x\n\n"
                    "2\n01:01:01,000 --> 01:01:02,500\na -- b\uFFFD\n\n");
-    assert_written(TRANSCRIPT_VTT, 0,
+    assert_written(TRANSCRIPT_VTT,
                    "WEBVTT\n\n01:00:00.020 --> 01:01:00.000\n&lt;b&gt;é &amp; ---&gt;  x\n\n"
                    "01:01:01.000 --> 01:01:02.500\na -- b\uFFFD\n\n");
-    assert_written(TRANSCRIPT_VTT, 1, "01:01:01.000 --> 01:01:02.500\na -- b\uFFFD\n\n");
 }
 
 static void the_whole_text_is_one_line(void **state)
@@ -56,11 +55,36 @@ static void the_whole_text_is_one_line(void **state)
     transcript_free(&transcript);
 }
 
+static void cues_printed_early_are_those_of_the_whole(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {" One --> two &", " three.", " Four and five.", " Six"};
+    struct transcript transcript = {.line_width = 10, .line_count = 2, .duration = 4.2};
+    struct transcript_writer writer = {.format = TRANSCRIPT_VTT};
+    struct bytes printed = {0};
+    for (int i = 0; i < 4; i++) {
+        transcript_add(&transcript, &(clinfer_segment){.start = i, .end = i + 1, .text = texts[i]});
+        bytes_append_text(&printed, transcript_write(&writer, &transcript, false));
+    }
+    assert_non_null(strstr(printed.data, "three."));
+    bytes_append_text(&printed, transcript_write(&writer, &transcript, true));
+    char *whole = transcript_text(&transcript, TRANSCRIPT_VTT);
+    assert_string_equal(printed.data, whole);
+    assert_non_null(strstr(whole, "One --&gt;"));
+    assert_non_null(strstr(whole, "\n\n00:00:02.000 --> 00:00:03.000\nFour\nand five.\n\n"
+                                  "00:00:03.000 --> 00:00:04.000\nSix\n\n"));
+    free(whole);
+    bytes_free(&printed);
+    transcript_writer_free(&writer);
+    transcript_free(&transcript);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_text_ends_a_cue_or_is_markup),
         cmocka_unit_test(the_whole_text_is_one_line),
+        cmocka_unit_test(cues_printed_early_are_those_of_the_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

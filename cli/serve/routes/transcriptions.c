@@ -58,7 +58,7 @@ static json_t *verbose_json(const struct transcript *transcript,
 static void reply_plainly(struct exchange *exchange, const struct transcript *transcript, bool json)
 {
     bool lines = exchange->dialect == DIALECT_WHISPER_CPP;
-    char *text = transcript_text(transcript, TRANSCRIPT_TXT, 0);
+    char *text = transcript_text(transcript, TRANSCRIPT_TXT);
     for (char *at = text; at && !lines && *at; at++)
         if (*at == '\n' && at[1])
             *at = ' ';
@@ -81,10 +81,10 @@ static void reply(struct exchange *exchange, const struct transcript *transcript
         exchange_reply_json(exchange, verbose_json(transcript, options));
     else if (format == FORMAT_SRT)
         exchange_reply_text(exchange, "application/x-subrip; charset=utf-8",
-                            transcript_text(transcript, TRANSCRIPT_SRT, 0));
+                            transcript_text(transcript, TRANSCRIPT_SRT));
     else if (format == FORMAT_VTT)
         exchange_reply_text(exchange, "text/vtt; charset=utf-8",
-                            transcript_text(transcript, TRANSCRIPT_VTT, 0));
+                            transcript_text(transcript, TRANSCRIPT_VTT));
     else
         reply_plainly(exchange, transcript, format == FORMAT_JSON);
 }
@@ -94,7 +94,8 @@ static void transcribe(struct exchange *exchange, const clinfer_transcribe_optio
 {
     const clinfer_audio_options upload = {.size = sizeof upload, .name = "the audio file"};
     clinfer_audio *audio;
-    struct transcript transcript = {0};
+    struct transcript transcript = {.line_width = SUBTITLE_DEFAULT_WIDTH,
+ .line_count = SUBTITLE_DEFAULT_LINES};
     clinfer_error error;
     clinfer_status status =
         clinfer_audio_open_bytes(exchange->file, exchange->file_size, &upload, &audio, &error);
@@ -168,6 +169,7 @@ static void answer(struct exchange *exchange, bool translate)
         read_whisper_cpp_options(recogniser, &fields, &options, format);
     else
         read_openai_options(&fields, &options, format);
+    options.word_timestamps |= format == FORMAT_SRT || format == FORMAT_VTT;
     if (fields_close(&fields))
         transcribe(exchange, &options, format);
 }
