@@ -69,7 +69,8 @@ static const struct option_row rows[] = {
 };
 
 static const struct option_row sound_rows[] = {
-    {"-s --speaker", "WHO", "a speaker's name or number (default 0)", FIELD(speaker)},
+    {"-s --speaker", "WHO", "a speaker's name or number (default: the voice's own)",
+     FIELD(speaker)},
     {"--length-scale", "X", "above 1 is slower (default: the voice's)", FIELD(style.length_scale),
      .minimum = 0.01, .maximum = 10},
     {"--noise-scale", "X", "how much the sound varies (default: the voice's)",
@@ -160,6 +161,8 @@ static int load_voice(struct speak *speak)
     clinfer_voice_options options = {sizeof options, speak->config, &speak->devices, speak->seed};
     if (!status)
         status = REPORT_CALL(clinfer_voice_load, source->path, &options, &speak->recording.voice);
+    if (!status)
+        speak->style.speaker = clinfer_voice_get_info(speak->recording.voice)->default_speaker;
     if (!status && speak->speaker)
         status = find_speaker(speak, speak->speaker, &speak->style.speaker);
     return status;

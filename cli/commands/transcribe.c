@@ -96,13 +96,15 @@ static const struct option_row output_rows[] = {
     {"--overwrite", NULL, "replace earlier transcripts", FIELD(destinations.overwrite)},
     {"-ml --max-len", "N", "cut segments between words, at N characters",
      FIELD(settings.max_length)},
-    {"--max-line-width", "N", "columns in a line of subtitles (default 42); 0: a cue for each segment",
-     FIELD(line_width), .maximum = 1000},
-    {"--max-line-count", "N", "lines in a cue (default 2)", FIELD(settings.line_count), .minimum = 1,
-     .maximum = 10},
+    {"--max-line-width", "N",
+     "columns in a line of subtitles (default 42); 0: a cue for each segment", FIELD(line_width),
+     .maximum = 1000},
+    {"--max-line-count", "N", "lines in a cue (default 2)", FIELD(settings.line_count),
+     .minimum = 1, .maximum = 10},
     {"--word-timestamps", NULL, "time each word, and segments by their words (default but for txt)",
      DECODING(word_timestamps)},
-    {"--no-word-timestamps", NULL, "leave words out of JSON and guess their times in cues, which is faster", FIELD(no_words)},
+    {"--no-word-timestamps", NULL,
+     "leave words out of JSON and guess their times in cues, which is faster", FIELD(no_words)},
     {"-nt --no-timestamps", NULL, "one segment for each window of 30 seconds",
      DECODING(no_timestamps)},
     {"-np --no-prints", NULL, "no progress bar and no notes on each recording",
@@ -155,7 +157,8 @@ static int settle_options(struct transcribe *run)
         destinations->formats[settings->format] = true;
     settings->is_saved = destinations_exist(destinations);
     settle_lines(settings, run->line_width);
-    bool has_cues = settings->line_width && (writes(run, TRANSCRIPT_SRT) || writes(run, TRANSCRIPT_VTT));
+    bool has_cues =
+        settings->line_width && (writes(run, TRANSCRIPT_SRT) || writes(run, TRANSCRIPT_VTT));
     settings->decoding.word_timestamps |=
         settings->max_length || ((has_cues || writes(run, TRANSCRIPT_JSON)) && !run->no_words);
     return destinations_prepare(destinations, &usage);

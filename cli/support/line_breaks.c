@@ -69,6 +69,7 @@ static bool starts_in_lower_case(struct text_view text)
 enum line_break line_break_between(struct text_view before, struct text_view after, bool has_space)
 {
     struct character last = utf8_before(before, before.size);
+    bool is_at_bracket = closes(last.code) || opens(utf8_at(after, 0).code);
     while (last.size < before.size && (is_quote_or_bracket(last.code) || last.code == ' ')) {
         before.size -= last.size;
         last = utf8_before(before, before.size);
@@ -83,5 +84,5 @@ enum line_break line_break_between(struct text_view before, struct text_view aft
         return BREAK_CLAUSE;
     /* In most languages the articles and prepositions are the short words. */
     bool is_short = starts_in_lower_case(before) && utf8_count(before) <= 3;
-    return has_space && !is_short ? BREAK_SPACE : BREAK_WEAK;
+    return (has_space || is_at_bracket) && !is_short ? BREAK_SPACE : BREAK_WEAK;
 }

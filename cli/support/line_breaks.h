@@ -10,7 +10,7 @@ enum line_break {
     BREAK_SENTENCE,
     BREAK_CLAUSE,
     BREAK_SPACE,
-    BREAK_WEAK,  /* after a short word or a title, or between words of a script without spaces */
+    BREAK_WEAK,   /* after a short word or a title, or between words of a script without spaces */
     BREAK_FORCED, /* perhaps inside a word */
 };
 

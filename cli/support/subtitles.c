@@ -16,8 +16,8 @@
 #define NO_BREAK_SPACE 0xa0
 
 static const double break_costs[] = {
-    [BREAK_SENTENCE] = 0, [BREAK_CLAUSE] = 1, [BREAK_SPACE] = 4,
-    [BREAK_WEAK] = 5.5,   [BREAK_FORCED] = 9,
+    [BREAK_SENTENCE] = 0, [BREAK_CLAUSE] = 1,  [BREAK_SPACE] = 4,
+    [BREAK_WEAK] = 6.5,   [BREAK_FORCED] = 10,
 };
 
 static struct text_view text_of(const struct subtitles *subtitles, size_t piece)
@@ -110,8 +110,8 @@ static double cost_of_cue(const struct subtitles *subtitles, size_t first, size_
                           int64_t limit)
 {
     const struct subtitle_piece *pieces = subtitles->pieces;
-    double fill = (double)width_of(pieces, first, end) /
-                  (double)(subtitles->width * subtitles->lines);
+    double fill =
+        (double)width_of(pieces, first, end) / (double)(subtitles->width * subtitles->lines);
     double cost = 1 + 2 * fill * fill;
     int64_t missing = SUBTITLE_SHORTEST - (limit - pieces[first].start);
     if (missing > 0)
@@ -137,8 +137,9 @@ static void give_passage(struct subtitles *subtitles, size_t count, int64_t limi
                 (pieces[end - 1].end - pieces[first].start > SUBTITLE_LONGEST ||
                  count_lines(subtitles, first, end, subtitles->indent) > subtitles->lines))
                 break;
-            double cost = costs[end] + (end < count ? cost_of_cut(&pieces[end]) : 0) +
-                          cost_of_cue(subtitles, first, end, end < count ? pieces[end].start : limit);
+            double cost =
+                costs[end] + (end < count ? cost_of_cut(&pieces[end]) : 0) +
+                cost_of_cue(subtitles, first, end, end < count ? pieces[end].start : limit);
             if (cost < costs[first]) {
                 costs[first] = cost;
                 ends[first] = end;
@@ -153,7 +154,7 @@ static void give_passage(struct subtitles *subtitles, size_t count, int64_t limi
 /* The last piece is whole, so it is known whether the passage ended before it. */
 static void close_piece(struct subtitles *subtitles)
 {
-    if (subtitles->count < 2)
+    if (!subtitles->pieces || subtitles->count < 2)
         return;
     size_t last = subtitles->count - 1;
     struct subtitle_piece *piece = &subtitles->pieces[last];
@@ -177,7 +178,8 @@ static void close_piece(struct subtitles *subtitles)
 /* `next` is the character as a piece of its own. */
 static void add_character(struct subtitles *subtitles, int32_t code, struct subtitle_piece next)
 {
-    struct subtitle_piece *last = subtitles->count ? &subtitles->pieces[subtitles->count - 1] : NULL;
+    struct subtitle_piece *last =
+        subtitles->count ? &subtitles->pieces[subtitles->count - 1] : NULL;
     bool joins = last && last->speaker == next.speaker &&
                  !line_may_break(subtitles->last_code, code, next.has_space);
     size_t more = next.has_space + next.width;

@@ -24,7 +24,7 @@ struct transcript {
     double offset; /* seconds added to the times of each segment as it comes */
     /* Of subtitles. With a width of 0, each segment is a cue as it stands. */
     size_t line_width, line_count;
-    bool failed;   /* out of memory; then the functions below return NULL */
+    bool failed; /* out of memory; then the functions below return NULL */
 };
 
 /* A clinfer segment callback; `user` is the transcript. */

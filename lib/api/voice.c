@@ -202,6 +202,8 @@ clinfer_status clinfer_voice_speak_ids(clinfer_voice *voice, const int32_t *ids,
     clinfer_voice_style given;
     float scales[3];
     clinfer_status status = sized_copy(&given, sizeof given, style, "clinfer_voice_style", error);
+    if (!style)
+        given.speaker = voice->config.info.default_speaker;
     if (status == CLINFER_OK)
         status = choose_scales(&voice->config.info, &given, scales, error);
     if (status != CLINFER_OK)

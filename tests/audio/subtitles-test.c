@@ -49,7 +49,7 @@ static void cues_end_with_sentences_clauses_and_pauses(void **state)
                 "went/ below/ and/ ordered/ their/ well/-earned/ supper.",
                 42,
                 "0-2700 When the ferry had finally\nleft the harbour behind,|"
-                "2700-6720 the passengers went below and ordered\ntheir well-earned supper.|");
+                "2700-6480 the passengers went below and ordered\ntheir well-earned supper.|");
     assert_cues(" Vraiment/ ?/ Oui", 9, "0-1000 Vraiment\n? Oui|");
     assert_cues(" Et/ alors/ ?", 9, "0-1000 Et\nalors ?|");
 }
@@ -60,7 +60,7 @@ static void scripts_without_spaces_break_between_words(void **state)
     assert_cues("今天/天气/很好，/我们/去/公园/散步。/好/的。", 16,
                 "0-2100 今天天气很好，\n我们去公园散步。|2100-3100 好的。|");
     assert_cues("「/チョ/ッ/ト/」/待/っ/て", 12, "0-2400 「チョット」\n待って|");
-    assert_cues("ฉัน/ไป/โรง/เรียน", 8, "0-1200 ฉันไปโรง\nเรียน|");
+    assert_cues("ฉัน/ไป/โรง/เรียน", 8, "0-1200 ฉันไป\nโรงเรียน|");
 }
 
 /* What the cues of `words` have shown so far. */
@@ -130,9 +130,33 @@ static void any_words_make_readable_cues(void **state)
 {
     (void)state;
     static const char *const texts[] = {
-        " a", " the", " ferry", " Harbour", " leaves,", " today.", " Why?", " Dr.", " \"so.\"",
-        " e\u0301te\u0301", " Привет", " 안녕하세요", "-like", "'s", "我", "公园", "。", "、", "「", "」",
-        "っ", "เรียน", "ที่", " two words", " a\nb", " ", "",
+        " a",
+        " the",
+        " ferry",
+        " Harbour",
+        " leaves,",
+        " today.",
+        " Why?",
+        " Dr.",
+        " \"so.\"",
+        " e\u0301te\u0301",
+        " Привет",
+        " 안녕하세요",
+        "-like",
+        "'s",
+        "我",
+        "公园",
+        "。",
+        "、",
+        "「",
+        "」",
+        "っ",
+        "เรียน",
+        "ที่",
+        " two words",
+        " a\nb",
+        " ",
+        "",
         " https://example.org/a/very/long/address/that/no/line/holds/at/all/whatever/its/width",
     };
     require(setlocale(LC_CTYPE, "C.UTF-8"));
@@ -158,8 +182,9 @@ static void any_words_make_readable_cues(void **state)
             time += is_endless || draw % 8 ? 0 : (int64_t)(random_next(&random) % 2500);
             speaker += !is_endless && draw % 29 == 0;
             int64_t length = 100 + (int64_t)(random_next(&random) % (draw % 97 ? 500 : 20000));
-            words[i] = (struct word){texts[random_next(&random) % (is_endless ? 4 : COUNT_OF(texts))],
-                                     time, time + length, speaker};
+            words[i] =
+                (struct word){texts[random_next(&random) % (is_endless ? 4 : COUNT_OF(texts))],
+                              time, time + length, speaker};
             time += length;
             if (!check.times_are_sound)
                 words[i].end = words[i].start + (int64_t)(random_next(&random) % 3) * 700 - 700;

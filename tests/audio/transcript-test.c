@@ -33,9 +33,8 @@ static void no_text_ends_a_cue_or_is_markup(void **state)
 {
     (void)state;
     assert_written(TRANSCRIPT_TXT, "<b>é & --->  x\na -- b\uFFFD\n");
-    assert_written(TRANSCRIPT_SRT,
-                   "1\n01:00:00,020 --> 01:01:00,000\n<b>é & ->  x\n\n"
-                   "2\n01:01:01,000 --> 01:01:02,500\na -- b\uFFFD\n\n");
+    assert_written(TRANSCRIPT_SRT, "1\n01:00:00,020 --> 01:01:00,000\n<b>é & ->  x\n\n"
+                                   "2\n01:01:01,000 --> 01:01:02,500\na -- b\uFFFD\n\n");
     assert_written(TRANSCRIPT_VTT,
                    "WEBVTT\n\n01:00:00.020 --> 01:01:00.000\n&lt;b&gt;é &amp; ---&gt;  x\n\n"
                    "01:01:01.000 --> 01:01:02.500\na -- b\uFFFD\n\n");

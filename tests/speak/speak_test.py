@@ -3,6 +3,8 @@
 import array
 import io
 import json
+import random
+import re
 import resource
 import signal
 import subprocess
@@ -59,6 +61,46 @@ class Speak(TestCase):
         text = "Dr. Smith paid 1,250.75 at 10:30 a.m. on example.org"
         self.assertEqual(self.phonemes(f"{text}."), [f"{ipa(text)}."])
         self.assertEqual(self.phonemes("Say [[ hæ ]], then"), [f"{ipa('Say')} hæ, {ipa('then')}"])
+
+    def test_amounts_dates_and_abbreviations_are_espeaks(self):
+        common = "$1,234.50 €5 £3.50, 1.234,56 234 -7 50% 3:45"
+        common += " 12/25/2024 2024-12-25 5. 1. 2024. XIV. II., A. B x"
+        words = {
+            "en-us": "Jan. Dr. Mr. No. St. U.S. e.g., i.e. a.m., p.m.; etc., etc.)"
+            " (approx.) Ph.D., Inc.? 1st Then it",
+            "de": "3. 21. Oktober z. B. bzw. Nr. d.h., usw., Dr. König am 1.-3. Mai und",
+            "fr": "M. Mme. c.-à-d., etc., 1er janvier Oui ! : « et",
+            "hu": "január 2., 5. 2.-kal szerda stb., Hétfő pl.",
+            "fi": "5. tammikuuta esim., Klo 3., ja",
+            "ru": "г., т.д., т.е. 5-го Января руб. и",
+        }
+        for voice, own in words.items():
+            write_voice(self.voice, espeak={"voice": voice})
+            draw = random.Random(voice)
+            pool = f"{common} {own} {own}".split(" ")
+            for text in (" ".join(["1", *draw.choices(pool, k=40)]) for _ in range(6)):
+                result = self.clinfer_json("speak", "-m", self.voice, "-f", "/dev/null", text)
+                said = " ".join(sentence["phonemes"] for sentence in result["sentences"])
+                self.assertEqual(
+                    *(re.sub("[.,;:?!]", "", side) for side in (said, ipa(text, voice))), text
+                )
+
+    def test_abbreviations_end_no_sentence(self):
+        for text in "See Fig. 3 of Jan. 5", "The U.S. Army or e.g. Mt. Everest", "Am 3. Oktober":
+            self.assertEqual(self.phonemes(text), [ipa(text)])
+        for text in "At 3 p.m. Then", "He said no. Then", "It is $1,234.50. Then", "'Go.' Then":
+            self.assertEqual(self.phonemes(text)[1:], [ipa("Then")])
+        self.assertEqual(self.phonemes("1\u00a0234"), [ipa("1 234")])
+        self.assertEqual(self.phonemes("Plan A. B"), [ipa("Plan A. B")])
+
+    def test_the_default_speaker(self):
+        write_voice(self.voice, default_speaker_id=2)
+        lines = '{"text": "Hi"}\n{"text": "Hi", "speaker_id": 0}\n'
+        heard = self.heard("Hi") + self.heard("-s", "Zoë", "Hi")
+        heard += self.heard("--json-input", stdin=lines)
+        self.assertEqual([sentence.speaker for sentence in heard], [2, 0, 2, 0])
+        write_voice(self.voice, default_speaker_id=3)
+        self.assertIn("default_speaker_id is beyond", self.refusal("Hi"))
 
     def test_tones_and_stresses_are_the_librarys(self):
         for voice, reference, text in [

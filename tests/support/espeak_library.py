@@ -23,7 +23,8 @@ def library() -> ctypes.CDLL:
 def ipa(text: str, voice: str = "en-us") -> str:
     """Without switches of language such as (en), which Piper drops."""
     assert library().espeak_SetVoiceByName(voice.encode()) == 0
-    data = text.encode()
+    # It reads a character ahead, and would carry the last one over to the next text.
+    data = f"{text} ".encode()
     rest, clauses = ctypes.c_char_p(data), []
     while rest.value:
         clauses.append(library().espeak_TextToPhonemes(ctypes.byref(rest), UTF8, IPA).decode())

@@ -83,9 +83,10 @@ bool speaker_check_length(const char *text, size_t size, struct refusal *refusal
 static clinfer_status start_utterance(clinfer_voice *voice, const struct speech *speech,
                                       clinfer_utterance **utterance, clinfer_error *error)
 {
+    const clinfer_voice_info *info = clinfer_voice_get_info(voice);
     clinfer_voice_style style = {.size = sizeof style,
-                                 .length_scale =
-                                     clinfer_voice_get_info(voice)->length_scale / speech->speed};
+                                 .speaker = info->default_speaker,
+                                 .length_scale = info->length_scale / speech->speed};
     const clinfer_utterance_options options = {.size = sizeof options, .style = &style};
     if (speech->speaker) {
         clinfer_status status =

@@ -95,7 +95,7 @@ static void transcribe(struct exchange *exchange, const clinfer_transcribe_optio
     const clinfer_audio_options upload = {.size = sizeof upload, .name = "the audio file"};
     clinfer_audio *audio;
     struct transcript transcript = {.line_width = SUBTITLE_DEFAULT_WIDTH,
- .line_count = SUBTITLE_DEFAULT_LINES};
+                                    .line_count = SUBTITLE_DEFAULT_LINES};
     clinfer_error error;
     clinfer_status status =
         clinfer_audio_open_bytes(exchange->file, exchange->file_size, &upload, &audio, &error);

@@ -29,6 +29,7 @@ typedef struct clinfer_voice_info {
     size_t speaker_count;             /* at least 1 */
     const char *const *speaker_names; /* one for each speaker; empty where it has none */
     float length_scale, noise_scale, noise_w_scale; /* its defaults */
+    size_t default_speaker;
 } clinfer_voice_info;
 
 /* `path` is the .onnx file, or a folder that holds one voice. */
@@ -45,8 +46,8 @@ CLINFER_API clinfer_status clinfer_voice_find_speaker(const clinfer_voice *voice
 
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
 typedef struct clinfer_voice_style {
-    size_t size; /* sizeof(clinfer_voice_style) */
-    size_t speaker;
+    size_t size;         /* sizeof(clinfer_voice_style) */
+    size_t speaker;      /* a number; only a NULL style means the voice's default_speaker */
     float length_scale;  /* above 1 is slower; 0 for the voice's own */
     float noise_scale;   /* how much the sound varies, if `set_noise_scale` */
     float noise_w_scale; /* how much the phonemes' lengths vary, if `set_noise_w_scale` */

@@ -1,7 +1,8 @@
 #include "io/voice/clauses.h"
 
+#include "base/abbreviations.h"
 #include "base/sizes.h"
-#include "base/text.h"
+#include "base/utf8.h"
 
 #include <string.h>
 #include <utf8proc.h>
@@ -85,17 +86,6 @@ static const struct mark *find_mark(int32_t code)
     return NULL;
 }
 
-/* Whether a full stop after `word` belongs to a name. */
-static bool is_title_or_initial(const char *word, size_t size)
-{
-    static const char *const titles[] = {"mr", "mrs", "ms", "dr", "prof", "st", "vs"};
-    for (size_t i = 0; i < COUNT_OF(titles); i++) {
-        if (size == strlen(titles[i]) && ascii_strncasecmp(word, titles[i], size) == 0)
-            return true;
-    }
-    return size == 1 && *word >= 'A' && *word <= 'Z' && *word != 'I';
-}
-
 /* If the marks at the cursor end a clause, moves past them and returns the one to keep. */
 static char take_marks(struct cursor *cursor, const char *word)
 {
@@ -113,7 +103,8 @@ static char take_marks(struct cursor *cursor, const char *word)
     bool paragraph = skip_spaces(&next) > 1;
     bool goes_on = !paragraph && is_lower_case(peek(next));
     if (mark->code == '.' && !trails_off && alone && !paragraph && next.at < next.end &&
-        (goes_on || is_title_or_initial(word, (size_t)(cursor->at - word))))
+        (goes_on || is_abbreviation((struct text_view){word, (size_t)(cursor->at - word)},
+                                    (struct text_view){next.at, (size_t)(next.end - next.at)})))
         return 0;
     *cursor = after;
     return (char)(mark->plain == '.' && goes_on ? ',' : mark->plain);
@@ -174,19 +165,20 @@ struct clause clause_first(const char *text, size_t size)
     } else {
         take_words(&cursor, &clause);
     }
+    clause.marked_size = (size_t)(cursor.at - clause.text);
     size_t lines = skip_spaces(&cursor);
+    clause.ends_line = lines > 0;
     clause.ends_sentence = (clause.mark && strchr(".?!", clause.mark)) || lines > 1 ||
                            (lines && !is_lower_case(peek(cursor)));
     clause.used = (size_t)(cursor.at - text);
     return clause;
 }
 
-void clause_copy(const struct clause *clause, char line[MAX_CLAUSE_SIZE + 1])
+void clause_append(struct bytes *line, struct text_view text)
 {
-    for (struct cursor cursor = {clause->text, clause->text + clause->size};
-         cursor.at < cursor.end;) {
+    bytes_append_text(line, "");
+    for (struct cursor cursor = {text.data, text.data + text.size}; cursor.at < cursor.end;) {
         int32_t code = take(&cursor);
-        line += utf8proc_encode_char(is_space(code) ? ' ' : code, (utf8proc_uint8_t *)line);
+        utf8_append(line, is_space(code) ? ' ' : code);
     }
-    *line = '\0';
 }

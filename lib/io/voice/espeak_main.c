@@ -1,4 +1,5 @@
-/* clinfer-espeak VOICE [DATA_FOLDER]: a line of IPA for each line of standard input.
+/* clinfer-espeak VOICE [DATA_FOLDER]: reads lines of text, and prints a line for each of the
+ * library's clauses: the number of bytes that it has read so far, a space and the IPA.
  *
  * Piper's voices were trained on what espeak_TextToPhonemes gives. The espeak-ng program prints
  * phonemes only after it has changed their tones and stresses for its own speech, so this program
@@ -81,14 +82,15 @@ static const char *transcribe(const char *voice, const char *folder)
     if (!choose_voice(voice))
         return "it has no such voice";
     char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0; putchar('\n')) {
+    for (size_t capacity = 0, done = 0, size; getline(&line, &capacity, stdin) > 0; done += size) {
+        size = strlen(line);
         line[strcspn(line, "\n")] = '\0';
-        /* Each call takes one of the library's own clauses. */
-        for (const void *text = *line ? line : NULL; text;) {
+        for (const void *text = line; text;) {
             const char *phonemes = espeak.text_to_phonemes(&text, TEXT_IS_UTF8, PHONEMES_ARE_IPA);
-            if (!phonemes)
-                break;
-            printf("%s ", phonemes);
+            if (!phonemes || (text && !*(const char *)text))
+                text = NULL;
+            printf("%zu %s\n", done + (text ? (size_t)((const char *)text - line) : size),
+                   phonemes ? phonemes : "");
         }
     }
     free(line);

@@ -11,7 +11,6 @@
 #define WHAT "speech"
 /* Text goes to espeak-ng in portions, so that a long one starts to sound at once. */
 #define USUAL_CLAUSES 32
-#define MAX_CLAUSES 128
 /* Bytes of phonemes. A voice's time and memory grow with the square of a sentence's length. */
 #define MAX_SENTENCE_SIZE 700
 #define MAX_SILENCE_SECONDS 60
@@ -45,6 +44,8 @@ clinfer_status clinfer_utterance_create(clinfer_voice *voice, const char *text, 
     if (status != CLINFER_OK)
         return status;
     made.style.size = sizeof made.style;
+    if (!made.options.style)
+        made.style.speaker = clinfer_voice_get_info(voice)->default_speaker;
     float silence = made.options.sentence_silence;
     if (!(silence >= 0 && silence <= MAX_SILENCE_SECONDS))
         return FAIL(error, CLINFER_ERROR_INPUT, "sentence silence",
@@ -91,15 +92,18 @@ static void write_sentences(struct bytes *out, const struct clause *clauses, siz
 {
     bool started = false;
     for (const struct clause *clause = clauses; clause < clauses + count; clause++) {
-        char own[MAX_CLAUSE_SIZE + 1];
-        clause_copy(clause, own);
-        const char *line = phonemes && !clause->is_phonemes ? phonemes : own;
-        int size = (int)strcspn(line, "\n");
-        if (phonemes)
-            phonemes += strcspn(phonemes, "\n") + 1;
-        if (size)
-            bytes_printf(out, "%s%.*s%.1s", started ? " " : "", size, line, &clause->mark);
-        started |= size > 0;
+        struct text_view own = {clause->text, clause->size};
+        if (phonemes) {
+            struct text_view line = {phonemes, strcspn(phonemes, "\n")};
+            own = clause->is_phonemes ? own : line;
+            phonemes += line.size + 1;
+        }
+        if (own.size) {
+            bytes_append_text(out, started ? " " : "");
+            clause_append(out, own);
+            bytes_printf(out, "%.1s", &clause->mark);
+        }
+        started |= own.size > 0;
         if (started && clause->ends_sentence) {
             bytes_append_text(out, "\n");
             started = false;

@@ -36,6 +36,10 @@ static void read_speakers(struct piper_config *config, struct settings *file)
         else
             SETTINGS_FAIL(file, CLINFER_ERROR_INPUT, "speaker %.80s is beyond num_speakers", name);
     }
+    /* Piper ignores it in a voice with one speaker. */
+    config->info.default_speaker = count > 1 ? settings_size(file, "default_speaker_id", 0) : 0;
+    if (config->info.default_speaker >= count)
+        SETTINGS_FAIL(file, CLINFER_ERROR_INPUT, "default_speaker_id is beyond num_speakers");
     config->info.speaker_count = count;
     config->info.speaker_names = names;
 }
