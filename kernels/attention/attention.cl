@@ -50,8 +50,9 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
         peak[head] = has_sink ? sinks[GROUP_ID(args.grid, 0) * HEADS + head] : NO_SCORE;
         total[head] = has_sink ? 1.0f : 0.0f;
     }
-    const uint base = (BIDIRECTIONAL ? sequence * args.span * args.key_width : 0) +
-                      key_head * HEAD_SIZE + lane * 8;
+    const uint base =
+        (BIDIRECTIONAL ? keys_page(batch, LENGTHS, sequence) * args.span * args.key_width : 0) +
+        key_head * HEAD_SIZE + lane * 8;
     const uint oldest = window_start(position, args.window);
     const uint share = (position - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
     const uint begin = oldest + part * share, end = min(begin + share, position + 1);

@@ -22,8 +22,8 @@ INLINE tile tile_of(struct attention_args args, global const int4 *batch, const 
     own.end = BIDIRECTIONAL ? keys_seen(batch, LENGTHS, own.sequence, args.span)
                             : own.position + min(size, args.rows - own.row);
     own.queries = (BIDIRECTIONAL ? own.sequence * args.rows * own.width : 0) + own.head * HEAD_SIZE;
-    own.keys =
-        own.sequence * args.span * args.key_width + own.head / args.heads_per_key * HEAD_SIZE;
+    own.keys = keys_page(batch, LENGTHS, own.sequence) * args.span * args.key_width +
+               own.head / args.heads_per_key * HEAD_SIZE;
     return own;
 }
 

@@ -48,10 +48,15 @@ INLINE uint slot_of(global const float *tables, uint table, uint key)
 #endif
 }
 
-/* In bidirectional attention, `batch` holds the lengths. */
-INLINE uint keys_seen(global const int4 *batch, const uint has_lengths, uint sequence, uint span)
+/* In bidirectional attention, `batch` holds the lengths, and in a second column the pages. */
+INLINE uint keys_seen(global const int4 *batch, const uint columns, uint sequence, uint span)
 {
-    return has_lengths ? clamp(((global const int *)batch)[sequence], 1, (int)span) : span;
+    return columns ? clamp(((global const int *)batch)[sequence * columns], 1, (int)span) : span;
+}
+
+INLINE uint keys_page(global const int4 *batch, const uint columns, uint sequence)
+{
+    return columns == 2 ? ((global const uint *)batch)[2 * sequence + 1] : sequence;
 }
 
 /* Of a score less the peak. The bound keeps the fast exponential within its range. */

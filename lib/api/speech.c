@@ -97,7 +97,7 @@ static clinfer_status start(clinfer_transcriber *transcriber, const struct whisp
                             const clinfer_transcriber_options *given, clinfer_error *error)
 {
     struct whisper_runner_options options = {
-        .beams = given->max_beams ? given->max_beams : CLINFER_SPEECH_DEFAULT_BEAMS};
+        .beams = given->max_beams ? given->max_beams : CLINFER_SPEECH_DEFAULT_BEAMS, .slots = 1};
     if (options.beams > WHISPER_MAX_BEAMS)
         return FAIL(error, CLINFER_ERROR_INPUT, "beams", "the limit is %d", WHISPER_MAX_BEAMS);
     clinfer_status status = parse_compute_type(given->compute_type, &options.compute, error);
@@ -149,8 +149,8 @@ const char *clinfer_transcriber_describe(clinfer_transcriber *transcriber)
     struct bytes *text = &transcriber->description;
     bytes_free(text);
     bytes_printf(text, "compute type: %s, for up to %zu beam%s\n",
-                 whisper_compute_names[runner->compute], runner->network.beams,
-                 runner->network.beams == 1 ? "" : "s");
+                 whisper_compute_names[runner->compute], runner->network.decoder.size.width,
+                 runner->network.decoder.size.width == 1 ? "" : "s");
     whisper_describe(&runner->network, runner->scheduler, text);
     return text->failed ? NULL : text->data;
 }

@@ -30,10 +30,10 @@ static clinfer_status encode_noise(void *user, clinfer_error *error)
     struct whisper_runner *runner = user;
     const struct whisper_config *config = runner->network.config;
     uint64_t random = 0;
-    for (size_t index = 0; index < config->mel_bins * 2 * config->audio_context && !runner->encoded;
-         index++)
+    for (size_t index = 0;
+         index < config->mel_bins * 2 * config->audio_context && !runner->encoded[0]; index++)
         runner->network.mel[index] = (float)(2 * random_unit(&random) - 1);
-    return whisper_encode(runner, error);
+    return whisper_encode(runner, 0, error);
 }
 
 clinfer_status clinfer_tools_encode(clinfer_transcriber *transcriber, clinfer_error *error)
@@ -47,9 +47,9 @@ static clinfer_status decode_noise(void *user, clinfer_error *error)
     struct generate_request *request = user;
     struct whisper_runner *runner = request->runner;
     struct hypothesis best;
-    clinfer_status status = runner->encoded ? CLINFER_OK : encode_noise(runner, error);
+    clinfer_status status = runner->encoded[0] ? CLINFER_OK : encode_noise(runner, error);
     if (status == CLINFER_OK)
-        status = whisper_prompt(runner, &runner->network.model->tokens.start, 1, 0, error);
+        status = whisper_prompt(runner, 0, &runner->network.model->tokens.start, 1, 0, error);
     return status == CLINFER_OK ? whisper_generate(request, &best, error) : status;
 }
 
@@ -59,8 +59,8 @@ clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tok
     struct whisper_runner *runner = &transcriber->runner;
     struct generate_request request = {.runner = runner,
                                        .prompt_length = 1,
-                                       .first_logits = runner->network.logits,
-                                       .beams = runner->network.beams,
+                                       .first_logits = runner->network.decoder.logits,
+                                       .beams = runner->network.decoder.size.width,
                                        .fixed_length = tokens};
     return executor_attempt(runner->scheduler, decode_noise, &request, error);
 }

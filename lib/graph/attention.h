@@ -8,8 +8,16 @@ static inline size_t attention_page_size(const struct node *node)
     return node->params.bidirectional ? node->params.span : node->in[IN_KEYS]->shape.sizes[1];
 }
 
+/* 0 without LENGTHS, and 2 if they also name each sequence's page. */
+static inline size_t attention_length_columns(const struct node *node)
+{
+    return !node->in[IN_LENGTHS] ? 0 : node->in[IN_LENGTHS]->shape.rank == 2 ? 2 : 1;
+}
+
 static inline size_t attention_sequences(const struct node *node)
 {
+    if (attention_length_columns(node) == 2)
+        return tensor_rows(node->in[IN_LENGTHS]);
     return node->params.bidirectional ? tensor_rows(node->in[IN_KEYS]) / node->params.span
                                       : tensor_rows(node->in[IN_PAGES]);
 }
@@ -51,8 +59,10 @@ static inline struct sight attention_sight(const struct node *node, const struct
     if (params->bidirectional) {
         const int32_t *lengths = operands->in[IN_LENGTHS];
         size_t sequence = row / attention_queries(node), end = params->span;
-        if (lengths)
-            end = lengths[sequence] < 1 ? 1 : size_min((size_t)lengths[sequence], end);
+        if (lengths) {
+            int32_t length = lengths[sequence * attention_length_columns(node)];
+            end = length < 1 ? 1 : size_min((size_t)length, end);
+        }
         return (struct sight){sequence, 0, end};
     }
     struct batch_row at = ((const struct batch_row *)operands->in[IN_BATCH])[row];
@@ -67,6 +77,8 @@ static inline size_t attention_slot(const struct node *node, const struct operan
 {
     const int32_t *pages = operands->in[IN_PAGES];
     size_t size = attention_page_size(node);
+    if (attention_length_columns(node) == 2)
+        sequence = (size_t)((const int32_t *)operands->in[IN_LENGTHS])[2 * sequence + 1];
     if (node->params.bidirectional)
         return sequence * size + position;
     size_t page = (size_t)pages[sequence * tensor_width(node->in[IN_PAGES]) + position / size];

@@ -1,5 +1,6 @@
 lib_libcore_la_SOURCES += lib/model/decode/decoder.c lib/model/decode/decoder.h
 lib_libcore_la_SOURCES += lib/model/decode/batch.c lib/model/decode/batch.h
+lib_libcore_la_SOURCES += lib/model/decode/beams.c lib/model/decode/beams.h
 lib_libcore_la_SOURCES += lib/model/decode/cache.c lib/model/decode/cache.h
 lib_libcore_la_SOURCES += lib/model/decode/pages.c lib/model/decode/pages.h
 lib_libcore_la_SOURCES += lib/model/encoder/batch.h

@@ -176,7 +176,11 @@ static void add_encoder_decoder_cases(const struct visitor *visitor)
     add(visitor, beams, (struct extent){.rows = 35, .key_heads = 1, .context = 75});
 
     form.params.bidirectional = 1;
-    add(visitor, form, (struct extent){.rows = 5, .key_heads = 2, .context = 601});
+    struct form paged = form;
+    paged.in[IN_LENGTHS] = TYPE_I32;
+    paged.variant = 1;
+    add(visitor, paged, (struct extent){.rows = 5, .key_heads = 2, .context = 601});
+    add(visitor, paged, (struct extent){.rows = 35, .key_heads = 1, .context = 75});
     form.heads_per_key = 2;
     form.in[IN_KEYS] = form.in[IN_VALUES] = F32;
     form.in[IN_LENGTHS] = TYPE_I32;

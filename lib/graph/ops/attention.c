@@ -44,7 +44,9 @@ static const char *check_full_attention(const struct node *node)
         return "the query heads are not a multiple of the key heads";
     if (params->span == 0 || tensor_rows(keys) % params->span != 0 ||
         tensor_rows(x) % attention_sequences(node) != 0 ||
-        !is_absent_or_i32(node->in[IN_LENGTHS], SHAPE(attention_sequences(node))))
+        !is_absent_or_i32(node->in[IN_LENGTHS], attention_length_columns(node) == 2
+                                                    ? SHAPE(attention_sequences(node), 2)
+                                                    : SHAPE(attention_sequences(node))))
         return "the queries, keys and lengths are not those of the same sequences";
     if (node->in[IN_MASK] && !mask_fits(node))
         return "the mask is not an fp32 tensor that broadcasts to the scores";
@@ -144,7 +146,8 @@ static struct form form(const struct node *node)
 {
     struct form form = form_of_ports(node);
     form.heads_per_key = (uint32_t)(tensor_width(node->in[IN_X]) / tensor_width(node->in[IN_KEYS]));
-    form.variant = node->params.bidirectional ? 0 : (uint32_t)attention_page_size(node);
+    form.variant = node->params.bidirectional ? attention_length_columns(node) == 2
+                                              : (uint32_t)attention_page_size(node);
     return form;
 }
 
@@ -157,14 +160,16 @@ static void spoil_unwritten_slots(const struct example *example, const struct te
     const int32_t *lengths = node->in[IN_LENGTHS] ? node->in[IN_LENGTHS]->data : NULL;
     size_t slot_bytes = type_bytes(cache->type, tensor_width(cache));
     for (size_t sequence = 0; sequence < EXAMPLE_SEQUENCES; sequence++) {
-        size_t length = lengths ? (size_t)lengths[sequence] : 0;
+        size_t columns = attention_length_columns(node);
+        size_t length = lengths ? (size_t)lengths[sequence * columns] : 0;
+        size_t page = columns == 2 ? (size_t)lengths[2 * sequence + 1] : sequence;
         for (size_t row = 0; row < tensor_rows(node->in[IN_X]) && !lengths; row++) {
             const struct batch_row *batch = node->in[IN_BATCH]->data;
             if (example_sequence(example, row) == sequence)
                 length = (size_t)batch[row].position + 1;
         }
         for (; length < tensor_rows(cache) / EXAMPLE_SEQUENCES; length++)
-            memset((char *)cache->data + example_slot(example, sequence, length) * slot_bytes, 0xff,
+            memset((char *)cache->data + example_slot(example, page, length) * slot_bytes, 0xff,
                    slot_bytes);
     }
 }
@@ -180,6 +185,20 @@ static void list_pages(struct example *example)
         ((int32_t *)pages->data)[index] = (int32_t)(slot / size);
     }
     example->node.in[IN_PAGES] = pages;
+}
+
+/* The form's variant gives each sequence the page of the next. */
+static void list_lengths(struct example *example, size_t span)
+{
+    size_t sequences = EXAMPLE_SEQUENCES, columns = example->form.variant ? 2 : 1;
+    struct tensor *lengths =
+        example_port(example, IN_LENGTHS, columns == 2 ? SHAPE(sequences, 2) : SHAPE(sequences));
+    for (size_t index = 0; lengths && index < sequences; index++) {
+        int32_t *row = (int32_t *)lengths->data + index * columns;
+        row[0] = (int32_t)size_max(span * index / 2, 1);
+        if (columns == 2)
+            row[1] = (int32_t)((index + 1) % sequences);
+    }
 }
 
 /* A third of the rows hide all keys, as exporters do, and a third hide a run after the first. */
@@ -207,9 +226,7 @@ static struct tensor *make_example(struct example *example)
     struct tensor *sinks = example_port(example, IN_BIAS, SHAPE(heads));
     for (size_t head = 0; sinks && head < heads; head++)
         ((float *)sinks->data)[head] += 4; /* so that they count among many keys */
-    struct tensor *lengths = example_port(example, IN_LENGTHS, SHAPE(sequences));
-    for (size_t index = 0; lengths && index < sequences; index++)
-        ((int32_t *)lengths->data)[index] = (int32_t)size_max(span * index / 2, 1);
+    list_lengths(example, span);
     /* The low bits of the number of queries say along which axes the mask varies. */
     struct tensor *mask = example_port(
         example, IN_MASK,

@@ -22,7 +22,8 @@ void weights_size_caches(struct weights *weights, size_t first, const struct con
                          const struct cache_size *size)
 {
     size_t width = config->key_heads * config->head_size;
-    struct tensor cross = tensor_state(size->key_type, SHAPE(1, size->cross_context, width));
+    struct tensor cross =
+        tensor_state(size->key_type, SHAPE(size->cross_pages, size->cross_context, width));
     for (size_t index = first, layer = 0; index < weights->count; index++) {
         struct block_weights *block = &weights->blocks[index];
         if (block->kind != BLOCK_LAYER)

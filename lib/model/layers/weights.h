@@ -45,7 +45,7 @@ struct block_weights {
 struct cache_size {
     size_t page_size, pages[CACHE_KINDS];
     enum type key_type, value_type;
-    size_t cross_context; /* the rows of an encoder's result, which all sequences share; or 0 */
+    size_t cross_context, cross_pages; /* the rows of an encoder's result, or 0; how many results */
 };
 
 /* In the order of the forward pass: an embedding, then each layer, followed by its experts if the

@@ -27,10 +27,10 @@ static float probability_among(const float *logits, size_t count, int32_t index)
 static clinfer_status detect_language(struct decoding_task *task, clinfer_error *error)
 {
     const struct whisper_tokens *tokens = tokens_of(task);
-    clinfer_status status = whisper_prompt(task->runner, &tokens->start, 1, 0, error);
+    clinfer_status status = whisper_prompt(task->runner, 0, &tokens->start, 1, 0, error);
     if (status != CLINFER_OK)
         return status;
-    const float *logits = task->runner->network.logits + tokens->first_language;
+    const float *logits = task->runner->network.decoder.logits + tokens->first_language;
     int32_t best = logits_best(logits, tokens->language_count).id;
     task->language = (size_t)best;
     task->language_probability = probability_among(logits, tokens->language_count, best);
@@ -70,12 +70,12 @@ static clinfer_status prompt(struct decoding_task *task, size_t earlier, clinfer
     if (!task->request.timestamps)
         ids[count++] = tokens->no_timestamps;
     task->request.prompt_length = count;
-    clinfer_status status = whisper_prompt(task->runner, ids, count, start, error);
+    clinfer_status status = whisper_prompt(task->runner, 0, ids, count, start, error);
     if (status != CLINFER_OK)
         return status;
     task->result.no_speech_probability =
-        probability_among(network->logits, size, tokens->no_speech);
-    memcpy(task->request.first_logits, network->logits + (start + 1 < count ? size : 0),
+        probability_among(network->decoder.logits, size, tokens->no_speech);
+    memcpy(task->request.first_logits, network->decoder.logits + (start + 1 < count ? size : 0),
            size * sizeof(float));
     return CLINFER_OK;
 }
@@ -212,7 +212,7 @@ static clinfer_status attempt(void *user, clinfer_error *error)
     task->request.timestamps = !task->options->no_timestamps || !task->window.closed;
     clinfer_status status = checkpoint_confirm(files, CLINFER_OK, error);
     if (status == CLINFER_OK)
-        status = whisper_encode(task->runner, error);
+        status = whisper_encode(task->runner, 0, error);
     if (status == CLINFER_OK && task->detects_language)
         status = detect_language(task, error);
     if (status == CLINFER_OK)

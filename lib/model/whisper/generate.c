@@ -61,21 +61,15 @@ static void apply_rules(const void *constraint, struct history past, float *logi
         apply_timestamp_rules(tokens, past, logits);
 }
 
-/* Spare rows repeat the first, so that one plan serves the whole search. */
 static clinfer_status evaluate(const struct generate_request *request, const struct search *search,
                                clinfer_error *error)
 {
-    int32_t tokens[WHISPER_MAX_BEAMS];
-    size_t parents[WHISPER_MAX_BEAMS], last = search->living[0].count - 1;
-    for (size_t row = 0; row < request->beams; row++) {
-        const struct hypothesis *beam = &search->living[row < search->living_count ? row : 0];
-        tokens[row] = beam->tokens[last];
-        parents[row] = beam->parent;
-    }
+    const struct beam_step step = {
+        .search = search, .position = request->prompt_length + search->living[0].count - 1};
     if (request->keep_going && !request->keep_going(request->user))
         return FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
-    return whisper_step(request->runner, tokens, parents, request->beams,
-                        request->prompt_length + last, error);
+    return beam_decoder_step(&request->runner->network.decoder, request->runner->scheduler, &step,
+                             1, request->beams, error);
 }
 
 clinfer_status whisper_generate(struct generate_request *request, struct hypothesis *best,
@@ -95,7 +89,8 @@ clinfer_status whisper_generate(struct generate_request *request, struct hypothe
         search_create(&options, network->config->vocabulary_size, request->beams,
                       request->fixed_length ? size_min(most, request->fixed_length) : most,
                       network->model->tokens.end, &search, error);
-    for (float *logits = request->first_logits; status == CLINFER_OK; logits = network->logits) {
+    for (float *logits = request->first_logits; status == CLINFER_OK;
+         logits = network->decoder.logits) {
         if (!search_advance(search, logits)) {
             status = FAIL(error, CLINFER_ERROR_INPUT, network->model->source.checkpoint.path,
                           "its results are not numbers, so its weights are probably damaged");

@@ -14,23 +14,6 @@ static struct tensor *convolve(const struct pass *pass, struct tensor *x, enum p
                           .epilogue = {.bias = &parameter->bias, .activation = ACTIVATION_GELU}});
 }
 
-static struct pass start_decoder(struct whisper_network *network, struct batch_row *rows,
-                                 struct batch_shape shape, struct graph *graph)
-{
-    graph->block = whisper_decoder_block(network->model);
-    struct pass pass = {
-        .graph = graph, .config = &network->model->decoder, .blocks = network->weights.blocks};
-    shape.spans[shape.chunk_rows == 0] = network->config->text_context;
-    batch_enter(&shape, &(struct batch_data){.rows = {rows}, .pages = {network->pages}},
-                WHISPER_PAGE_SIZE, &pass);
-    return pass;
-}
-
-static struct batch_shape one_sequence(size_t rows)
-{
-    return (struct batch_shape){.rows = rows, .logit_rows = rows, .chunk_rows = rows};
-}
-
 void whisper_build_encoder(struct whisper_network *network, struct graph *graph)
 {
     const struct whisper_config *config = network->config;
@@ -48,16 +31,7 @@ void whisper_build_encoder(struct whisper_network *network, struct graph *graph)
     x = graph_add(graph, x, &pass_part(&pass, PART_POSITIONS)->weight);
     x = stack_norm(&pass, stack_layers(&pass, x), PART_OUTPUT_NORM);
     graph_output(graph, x, network->encoded);
-
-    pass = start_decoder(network, network->audio_rows, one_sequence(rows), graph);
-    stack_store_encoded(&pass, x);
-}
-
-void whisper_build_decoder(struct whisper_network *network, const struct batch_shape *shape,
-                           struct graph *graph)
-{
-    struct pass pass = start_decoder(network, network->rows, *shape, graph);
-    graph_output(graph, stack_decode(&pass), network->logits);
+    beam_decoder_store(&network->decoder, graph, x, network->audio_rows);
 }
 
 void whisper_build_aligner(struct whisper_network *network, size_t count, float *scores,
@@ -65,7 +39,7 @@ void whisper_build_aligner(struct whisper_network *network, size_t count, float 
 {
     const struct whisper_config *config = network->config;
     const struct whisper *model = network->model;
-    struct pass pass = start_decoder(network, network->rows, one_sequence(count), graph);
+    struct pass pass = beam_decoder_enter(&network->decoder, count, graph);
     struct tensor *encoded =
         graph_input(graph, TYPE_F32, SHAPE(config->audio_context, config->width), network->encoded);
     struct tensor *x = stack_embed(&pass);

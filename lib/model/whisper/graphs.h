@@ -1,7 +1,7 @@
 /* Whisper's encoder and decoder as graphs. */
 #pragma once
 
-#include "model/decode/batch.h"
+#include "model/decode/beams.h"
 #include "model/whisper/whisper.h"
 
 /* The rows of the cross attention's weights that belong to one alignment head. */
@@ -9,30 +9,22 @@ struct whisper_aligner {
     struct parameter query, key;
 };
 
-/* Beams part at every step, and with pages of one position none is ever copied. */
-#define WHISPER_PAGE_SIZE 1
-
 /* A model on one scheduler. */
 struct whisper_network {
     const struct whisper *model;
     const struct whisper_config *config;
-    struct weights weights; /* a copy, with the KV caches; all beams share the cross caches */
+    struct weights weights; /* a copy, with the KV caches */
     struct whisper_aligner aligners[WHISPER_MAX_ALIGNMENT_HEADS];
-    size_t beams;
+    struct beam_decoder decoder; /* with a slot for each window of a batch */
 
     /* What the graphs read and write on the host. */
     float *mel;     /* [mel_bins, 2 * audio_context] */
     float *encoded; /* [audio_context, width] */
-    struct batch_row *audio_rows, *rows;
-    int32_t *pages; /* [beams, text_context] */
-    float *logits;  /* [beams or 2, vocabulary_size] */
+    struct batch_row *audio_rows;
 };
 
 /* `mel` -> `encoded`, and the keys and values of the audio. */
 void whisper_build_encoder(struct whisper_network *network, struct graph *graph);
-/* `rows` -> `logits`. Unless they are one sequence, each is a beam. */
-void whisper_build_decoder(struct whisper_network *network, const struct batch_shape *shape,
-                           struct graph *graph);
 /* `count` rows of one sequence -> the products of their queries with the audio's keys,
  * [alignment heads, count, audio_context]. */
 void whisper_build_aligner(struct whisper_network *network, size_t count, float *scores,

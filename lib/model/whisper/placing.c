@@ -1,6 +1,11 @@
 #include "model/whisper/placing.h"
 
+#include "base/memory.h"
 #include "model/layers/rows.h"
+
+/* Beyond these a CPU gains nothing. */
+#define HOST_SLOTS 8
+#define HOST_CACHE_BYTES (2 * GIB)
 
 const char *const whisper_compute_names[WHISPER_COMPUTE_COUNT] = {"auto", "exact", "float16",
                                                                   "int8"};
@@ -24,11 +29,46 @@ static size_t scratch_bytes(const struct whisper_network *network)
     const struct whisper_config *config = network->config;
     size_t inner = size_max(network->model->encoder.feed_width, network->model->decoder.feed_width);
     size_t aligned = config->text_context / 2;
-    size_t rows = config->audio_context + WHISPER_PLANNED_ROWS + aligned;
+    size_t beams = network->decoder.size.slots * network->decoder.size.width;
+    size_t rows = config->audio_context + WHISPER_PLANNED_ROWS + aligned + beams;
     size_t scores =
         (network->model->alignment_head_count * aligned + config->width) * config->audio_context;
-    size_t logits = (2 * network->beams + 8) * config->vocabulary_size;
+    size_t logits = (2 * beams + 8) * config->vocabulary_size;
     return (rows * (2 * inner + 6 * config->width) + scores + logits) * sizeof(float);
+}
+
+static void size_caches(struct whisper_network *network, size_t slots, size_t beams)
+{
+    const struct whisper_config *config = network->config;
+    beam_decoder_init(&network->decoder, &network->model->decoder, &network->weights,
+                      whisper_decoder_block(network->model),
+                      (struct beam_size){.slots = slots,
+                                         .width = beams,
+                                         .source_length = config->audio_context,
+                                         .context = config->text_context,
+                                         .answer_length = config->text_context / 2,
+                                         .vocabulary = config->vocabulary_size});
+}
+
+/* After placing one window. More take half of what that left on a device, so they move no layer
+ * and leave room for a desktop. */
+static void widen_batch(struct whisper_network *network, struct scheduler *scheduler, size_t slots)
+{
+    struct share shares[MAX_BACKENDS];
+    size_t count = weights_shares(&network->weights, scheduler, shares);
+    size_t beams = network->decoder.size.width, scratch = scratch_bytes(network);
+    size_caches(network, 2, beams);
+    scratch = scratch_bytes(network) - scratch;
+    for (const struct share *share = shares; share < shares + count; share++) {
+        bool on_host = backend_is_cpu(share->backend);
+        size_t room = on_host ? size_min(memory_available("") / 4, HOST_CACHE_BYTES)
+                              : scheduler_spare(scheduler, share->backend) / 2;
+        slots = size_min(slots, 1 + room / (share->cache_bytes + scratch));
+        slots = on_host && share->cache_bytes ? size_min(slots, HOST_SLOTS) : slots;
+    }
+    do
+        size_caches(network, slots, beams);
+    while (!weights_reserve(&network->weights, scheduler, scratch_bytes(network)) && (slots /= 2));
 }
 
 /* Counts the layers that are left on the CPU. */
@@ -44,9 +84,10 @@ static clinfer_status place_as(struct whisper_network *network, struct scheduler
 }
 
 clinfer_status whisper_place(struct whisper_network *network, struct scheduler *scheduler,
-                             enum whisper_compute *compute, const struct logger *logger,
-                             clinfer_error *error)
+                             size_t most_slots, size_t beams, enum whisper_compute *compute,
+                             const struct logger *logger, clinfer_error *error)
 {
+    size_caches(network, 1, beams);
     bool chooses = *compute == WHISPER_COMPUTE_AUTO;
     size_t on_host, layers = network->config->encoder_layers + network->config->decoder_layers;
     *compute = chooses ? WHISPER_COMPUTE_FLOAT16 : *compute;
@@ -60,15 +101,16 @@ clinfer_status whisper_place(struct whisper_network *network, struct scheduler *
     }
     if (status == CLINFER_OK && on_host > 0 && on_host < layers)
         log_info(logger, "%zu of %zu layers run on the CPU", on_host, layers);
+    if (status == CLINFER_OK && most_slots > 1)
+        widen_batch(network, scheduler, most_slots);
     return status;
 }
 
-clinfer_status whisper_convert(struct whisper_network *network, size_t thread_count,
+clinfer_status whisper_convert(struct whisper_network *network, struct threads *threads,
                                struct arena *arena, clinfer_error *error)
 {
     const struct whisper *model = network->model;
-    struct threads *threads = NULL;
-    clinfer_status status = threads_create(thread_count, &threads, error);
+    clinfer_status status = CLINFER_OK;
     for (size_t index = 0; index < model->weights.count * PART_COUNT && status == CLINFER_OK;
          index++) {
         const struct tensor *stored = &weights_part(&model->weights, index)->weight;
@@ -86,7 +128,6 @@ clinfer_status whisper_convert(struct whisper_network *network, size_t thread_co
         else
             status = FAIL_MEMORY(error, model->source.checkpoint.path);
     }
-    threads_free(threads);
     return status;
 }
 

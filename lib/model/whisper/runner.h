@@ -1,26 +1,26 @@
-/* Runs Whisper on a scheduler: one window of audio, and the tokens of its beams. */
+/* Runs Whisper on a scheduler. Each window of audio that is being decoded has a slot. */
 #pragma once
 
-#include "model/decode/pages.h"
 #include "model/whisper/placing.h"
 #include "runtime/executor.h"
 
 #define WHISPER_MAX_BEAMS 16
+#define WHISPER_MAX_SLOTS 64
 
 struct whisper_runner_options {
     size_t beams; /* from 1 to WHISPER_MAX_BEAMS */
+    size_t slots; /* the most that are wanted, from 1 to WHISPER_MAX_SLOTS */
     enum whisper_compute compute;
-    size_t threads; /* that convert the weights; 0 for one on each core */
+    size_t threads; /* 0 for one on each core */
     const struct logger *logger;
 };
 
 struct whisper_runner {
     struct whisper_network network;
     struct scheduler *scheduler;
-    enum whisper_compute compute; /* never WHISPER_COMPUTE_AUTO */
-    bool encoded;                 /* the audio's keys and values exist */
-    struct page_pool pool;
-    struct page_table beams[WHISPER_MAX_BEAMS], children[WHISPER_MAX_BEAMS];
+    struct threads *threads;         /* for the host's work beside the graphs */
+    enum whisper_compute compute;    /* never WHISPER_COMPUTE_AUTO */
+    bool encoded[WHISPER_MAX_SLOTS]; /* the audio's keys and values exist */
     struct arena arena;
 };
 
@@ -33,17 +33,13 @@ clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct 
 /* Before its scheduler. */
 void whisper_runner_release(struct whisper_runner *runner);
 
-/* Takes the window in network.mel. What follows refers to it, in the same executor_attempt. */
-clinfer_status whisper_encode(struct whisper_runner *runner, clinfer_error *error);
-/* Starts every beam with these tokens. network.logits gets those that follow tokens[marked] and,
- * unless that is the last token, those that follow the last. */
-clinfer_status whisper_prompt(struct whisper_runner *runner, const int32_t *tokens, size_t count,
-                              size_t marked, clinfer_error *error);
-/* Beam i becomes what beam parents[i] was before `position`, followed by tokens[i]. network.logits
- * gets a row for each. */
-clinfer_status whisper_step(struct whisper_runner *runner, const int32_t *tokens,
-                            const size_t *parents, size_t beams, size_t position,
-                            clinfer_error *error);
-/* See whisper_build_aligner. The beams are lost. */
-clinfer_status whisper_align(struct whisper_runner *runner, const int32_t *tokens, size_t count,
-                             float *scores, clinfer_error *error);
+/* These run within an attempt. */
+
+/* Takes the window in network.mel into a slot, and leaves it in network.encoded too. */
+clinfer_status whisper_encode(struct whisper_runner *runner, size_t slot, clinfer_error *error);
+/* See beam_decoder_prompt. */
+clinfer_status whisper_prompt(struct whisper_runner *runner, size_t slot, const int32_t *tokens,
+                              size_t count, size_t marked, clinfer_error *error);
+/* See whisper_build_aligner; network.encoded must be the slot's. Its beams are lost. */
+clinfer_status whisper_align(struct whisper_runner *runner, size_t slot, const int32_t *tokens,
+                             size_t count, float *scores, clinfer_error *error);

@@ -236,7 +236,7 @@ static clinfer_status start(struct transcription *transcription, struct whisper_
     if (status == CLINFER_OK && !task->request.first_logits)
         status = FAIL_MEMORY(error, "transcription");
     if (status == CLINFER_OK)
-        status = settle_options(options, runner->network.beams, error);
+        status = settle_options(options, runner->network.decoder.size.width, error);
     if (status == CLINFER_OK)
         status = choose_language(task, options->language, error);
     if (status == CLINFER_OK && !task->detects_language)

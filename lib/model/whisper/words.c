@@ -36,9 +36,9 @@ static clinfer_status time_tokens(const struct decoding_task *task, struct segme
         .row_count = words->count + 1,
     };
     size_t starts[WHISPER_MAX_TOKENS + 1];
-    clinfer_status status = alignment.scores
-                                ? whisper_align(task->runner, ids, count, alignment.scores, error)
-                                : FAIL_MEMORY(error, "word timestamps");
+    clinfer_status status =
+        alignment.scores ? whisper_align(task->runner, 0, ids, count, alignment.scores, error)
+                         : FAIL_MEMORY(error, "word timestamps");
     if (status == CLINFER_OK && !alignment_solve(&alignment, starts))
         status = FAIL_MEMORY(error, "word timestamps");
     for (size_t index = 0; index < words->count && status == CLINFER_OK; index++) {

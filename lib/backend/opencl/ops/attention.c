@@ -106,7 +106,7 @@ static struct build attention_build(const struct node *node, struct build file)
     build_define(&file, "VALUE_TYPE", cache_code(node->in[IN_VALUES]));
     build_define(&file, "BIDIRECTIONAL", node->params.bidirectional);
     build_define(&file, "PAGE", node->params.bidirectional ? 1 : attention_page_size(node));
-    build_define(&file, "LENGTHS", node->in[IN_LENGTHS] != NULL);
+    build_define(&file, "LENGTHS", attention_length_columns(node));
     build_define(&file, "CAPPED", node->params.soft_cap != 0);
     build_define(&file, "SINKS", node->in[IN_BIAS] != NULL);
     build_define(&file, "MASK", node->in[IN_MASK] != NULL);
