@@ -152,6 +152,16 @@ class Agents(ServerCase):
                 messages=[QUESTION], **request
             )
 
+    def test_anthropics_tool_runner(self):
+        @anthropic.beta_tool(input_schema=SCHEMA)
+        def weather(city, latitude=None):
+            return WEATHER[city]
+
+        runner = self.anthropic.beta.messages.tool_runner(
+            model=NAME, messages=[QUESTION], tools=[weather], max_tokens=99
+        )
+        self.assertEqual(runner.until_done().content[0].text, REPORT)
+
     def test_ollama(self):
         client = ollama.Client(self.url, headers={"Authorization": f"Bearer {KEY}"})
 

@@ -1,5 +1,6 @@
 """The server on an invented card, which computes on PoCL."""
 
+import os
 import re
 import sys
 
@@ -120,21 +121,41 @@ class Device(ServerCase, MachineTestCase):
         self.assertLessEqual(max(map(int, driver.events("peak"))), limit * 1024)
 
     def test_a_later_model_leaves_another_its_context(self):
+        """A token takes 512 bytes, so the last one's context is all that the limit leaves."""
         driver = self.add_driver(AMD_APP, RX_6700_XT_ROCM)
-        keys = {"llama.context_length": 1 << 20}
-        for name, seed in ("first", 1), ("later", 2):
-            model = write_tiny_llama(self.folder / name, "f16", seed=seed, layers=2, keys=keys)
+        for seed, (name, context) in enumerate({"a": 1 << 15, "b": 1 << 15, "c": 1 << 20}.items()):
+            model = write_tiny_llama(self.folder / name, "f16", context=context, seed=seed)
             ollama_model(self.folder / "ollama", f"{name}/1", model.read_bytes())
-        server = self.start(
-            "-np", 1, "-b", 2, "-t", 1, "--memory-limit", "64M", "--no-cpu-fallback"
-        )
-        for name in "first", "later":
-            server.complete("a", model=f"{name}:1", max_tokens=1)
-        # Each is promised a context that fills the card, at 512 bytes for a token.
-        contexts = [int(n) for n in re.findall(r"in a context of (\d+)", server.log())]
-        self.assertEqual([context * 512 > 32 << 20 for context in contexts], [True, True])
-        self.assertEqual([model["name"] for model in server.ask("/api/ps")["models"]], ["later:1"])
-        self.assertLessEqual(max(map(int, driver.events("peak"))), 64 << 20)
+        limit = ("--memory-limit", "64M", "--no-cpu-fallback")
+        server = self.start("-np", 3, "-b", 2, "-t", 1, *limit)
+
+        def start_longest_prompt(name):
+            """The cache grows to all of it after the first 4,096 tokens."""
+            context = int(re.findall(rf"{name}:1: .* context of (\d+)", server.log())[-1])
+            read = server.metric("clinfer_prompt_tokens_total")
+            body = {"model": f"{name}:1", "prompt": [9] * (context - 1), "max_tokens": 1}
+            connection = server.send("/v1/completions", body)
+            eventually(
+                lambda: (
+                    server.metric("clinfer_prompt_tokens_total") > read + 4200
+                    or server.metric("clinfer_http_requests_total", 'status="500"')
+                )
+            )
+            connection.close()
+            server.await_metric("clinfer_requests_running", 0)
+
+        for names in "ca", "ab":
+            for name in names:
+                server.complete("a", model=f"{name}:1", max_tokens=1)
+            loaded = [model["name"][0] for model in server.ask("/api/ps")["models"]]
+            self.assertEqual(loaded, ["a"] if names == "ca" else ["a", "b"])
+        if not os.environ.get("CLINFER_TEST_SLOW"):
+            return
+        for name in "ba":
+            start_longest_prompt(name)
+        self.assertEqual(server.metric("clinfer_http_requests_total", 'status="500"'), 0)
+        self.assertEqual(server.metric("clinfer_cpu_ops_total"), 0)
+        self.assertTrue(32 << 20 < max(map(int, driver.events("peak"))) <= 64 << 20)
 
 
 if __name__ == "__main__":

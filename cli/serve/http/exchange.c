@@ -98,8 +98,9 @@ json_t *exchange_error_json(const struct exchange *exchange)
     if (exchange->dialect == DIALECT_WHISPER_CPP || exchange->dialect == DIALECT_OLLAMA)
         return json_pack("{s:o}", "error", message);
     if (exchange->dialect == DIALECT_ANTHROPIC)
-        return json_pack("{s:s, s:{s:s, s:o}}", "type", "error", "error", "type",
-                         anthropic_error_type(refusal->status), "message", message);
+        return json_pack("{s:s, s:{s:s, s:o, s:o*}}", "type", "error", "error", "type",
+                         anthropic_error_type(refusal->status), "message", message, "details",
+                         refusal->code ? json_pack("{s:s}", "error_code", refusal->code) : NULL);
     if (exchange->dialect == DIALECT_TGI) {
         full |= refusal->status == STATUS_UNAVAILABLE;
         const char *type = failed ? "generation" : "validation";

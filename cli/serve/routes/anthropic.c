@@ -210,6 +210,11 @@ static void read_request(struct completion *completion)
     struct fields fields = fields_open(completion->exchange->object, refusal);
     struct chat chat = chat_create();
     chat.continue_last = chat.seldom_reasons = true;
+    /* At this code, Anthropic's tool runners go on by sending the whole chat. */
+    if (fields_take(&fields, "thread")) {
+        refusal->code = "thread_unsupported_request";
+        refuse_field(refusal, "thread", "is not supported, as nothing is stored");
+    }
     completion_read_sampling(completion, &fields);
     completion_read_stops(completion, &fields, "stop_sequences");
     completion->job.options.max_tokens =

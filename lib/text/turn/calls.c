@@ -303,8 +303,27 @@ static bool read_call(struct reader *reader, struct call_list *calls)
     return !calls->failed;
 }
 
+/* From the start of a string that holds the arguments, to the start of those. */
+static void unquote_start(struct bytes *arguments)
+{
+    struct bytes text = *arguments, json = {0};
+    *arguments = (struct bytes){0};
+    struct frontier frontier = {.json = &json, .certain = arguments};
+    bytes_append_text(&text, "\"");
+    if (!text.failed && unquote(&text)) {
+        struct cursor inner = {.text = view_of_bytes(&text), .frontier = &frontier};
+        if (literal_read(&inner, &json))
+            cursor_run_out(&inner, NULL, view_of(""));
+    }
+    arguments->failed |= text.failed || json.failed;
+    bytes_free(&text);
+    bytes_free(&json);
+}
+
 static void note_start(const struct reader *reader, struct call_start *next)
 {
+    if (view_starts_with(view_of_bytes(&next->arguments), view_of("\"")))
+        unquote_start(&next->arguments);
     struct text_view name = view_of_bytes(&reader->name);
     if (view_starts_with(view_of_bytes(&next->arguments), view_of("{")) &&
         json_object_getn(reader->tools, name.data, name.size))
