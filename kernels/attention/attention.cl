@@ -79,9 +79,13 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
                 score += shared[index * PITCH + other];
             const uint key = start + index % TILE;
             score = cap_score(score, args.soft_cap);
-#if MASK
+#if MASK && BIDIRECTIONAL
             score = masked_score(score, mask_row(args, extra, sequence, GROUP_ID(args.grid, 0),
                                                  first_row + index / TILE)[min(key, end - 1)]);
+#elif MASK
+            score = masked_score(score, mask_row(args, sinks, sequence,
+                                                 GROUP_ID(args.grid, 0) * HEADS + index / TILE,
+                                                 0)[min(key, end - 1)]);
 #endif
             scores[index] = key < end ? score : HIDDEN;
         }

@@ -9,7 +9,7 @@
 #define NO_SCORE (-1e30f)
 #define HIDDEN (2 * NO_SCORE)
 
-/* `extra` is the mask, or the page tables. */
+/* `extra` is the mask, or the page tables. Beside those, a mask comes in place of the sinks. */
 #define ATTENTION_BUFFERS                                                                          \
     global const float *queries, global const uchar *keys, global const uchar *values,             \
         global const int4 *batch, global const float *extra, global const float4 *peaks,           \

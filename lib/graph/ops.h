@@ -98,6 +98,7 @@ struct self_attention {
     struct tensor *rope;                  /* optional */
     enum rope_style rope_style;
     struct tensor *query_scales, *sinks; /* optional: [rows, 1] and [heads] */
+    struct tensor *mask;                 /* optional: see OP_ATTENTION */
     struct tensor *key_cache, *value_cache;
     struct paged_batch paged;
     uint32_t head_size, window;

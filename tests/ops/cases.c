@@ -172,6 +172,9 @@ static void add_encoder_decoder_cases(const struct visitor *visitor)
     beams.in[IN_BATCH] = beams.in[IN_PAGES] = TYPE_I32;
     beams.variant = 1;
     add(visitor, beams, (struct extent){.rows = 5, .key_heads = 2, .context = 139});
+    struct form biased = beams;
+    biased.in[IN_MASK] = F32;
+    add(visitor, biased, (struct extent){.rows = 5, .key_heads = 2, .context = 139});
     beams.params.one_sequence = 1;
     add(visitor, beams, (struct extent){.rows = 35, .key_heads = 1, .context = 75});
 

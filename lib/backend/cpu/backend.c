@@ -30,6 +30,7 @@ static const struct {
     [OP_REDUCE] = {.whole = cpu_lines},
     [OP_SOFTMAX] = {.whole = cpu_lines},
     [OP_SCAN] = {.whole = cpu_lines},
+    [OP_TOP_K] = {.whole = cpu_top_k},
     [OP_RANDOM] = {.row = cpu_random_row},
     [OP_MIX] = {.row = cpu_mix_row},
     [OP_GEMM] = {.whole = cpu_gemm},

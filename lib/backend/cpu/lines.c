@@ -105,3 +105,19 @@ bool cpu_lines(struct call *call)
     threads_run(call->cpu->threads, divide_up(along->outer, job.slabs_per_task), slab_task, &job);
     return true;
 }
+
+static void top_k_task(void *context, size_t row, size_t thread)
+{
+    (void)thread;
+    const struct call *call = context;
+    size_t width = tensor_width(call->node->in[IN_X]), count = call->node->params.count;
+    top_k_of_row((const float *)call->operands.in[IN_X] + row * width, width, count,
+                 (float *)call->operands.out[0] + row * count * 2,
+                 (int32_t *)call->operands.out[0] + row * count * 2 + 1, 2);
+}
+
+bool cpu_top_k(struct call *call)
+{
+    threads_run(call->cpu->threads, tensor_rows(call->node->in[IN_X]), top_k_task, call);
+    return true;
+}

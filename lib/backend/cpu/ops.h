@@ -58,6 +58,7 @@ bool cpu_gemm(struct call *call);
 bool cpu_conv(struct call *call);
 bool cpu_map(struct call *call);
 bool cpu_lines(struct call *call);
+bool cpu_top_k(struct call *call);
 bool cpu_causal_conv(struct call *call);
 bool cpu_recurrence(struct call *call);
 

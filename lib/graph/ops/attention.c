@@ -67,8 +67,6 @@ static const char *infer(const struct node *node, struct results *results)
     const struct tensor *pages = node->in[IN_PAGES];
     if (!node->in[IN_BATCH] || !pages)
         return "an input is missing";
-    if (node->in[IN_MASK])
-        return "only bidirectional attention takes a mask";
     if (!is_f32_matrix(x) || !are_caches(keys, node->in[IN_VALUES], key_width) ||
         tensor_width(x) % key_width != 0)
         return "the query heads are not a multiple of the cache's heads";
@@ -80,7 +78,11 @@ static const char *infer(const struct node *node, struct results *results)
         return "the span is outside the page tables";
     if (attention_page_size(node) & (attention_page_size(node) - 1))
         return "the size of a page is no power of two";
-    return check_heads(node, tensor_rows(x), key_width);
+    const char *problem = check_heads(node, tensor_rows(x), key_width);
+    if (!problem && node->in[IN_MASK] &&
+        (node->params.one_sequence || node->in[IN_BIAS] || !mask_fits(node)))
+        return "a causal mask needs a sequence for each row, the shape of the scores, and no sinks";
+    return problem;
 }
 
 static void attend(const struct node *node, const struct operands *operands, size_t row,
@@ -230,8 +232,10 @@ static struct tensor *make_example(struct example *example)
     /* The low bits of the number of queries say along which axes the mask varies. */
     struct tensor *mask = example_port(
         example, IN_MASK,
-        SHAPE(rows & 1 ? sequences : 1, rows & 2 ? heads : 1, rows & 4 ? rows : 1, span));
-    if (mask)
+        !node->params.bidirectional
+            ? SHAPE(rows, heads, 1, span)
+            : SHAPE(rows & 1 ? sequences : 1, rows & 2 ? heads : 1, rows & 4 ? rows : 1, span));
+    if (mask && node->params.bidirectional)
         hide_keys(span, (float *)mask->data, shape_count(&mask->shape));
     for (size_t port = IN_KEYS; port <= IN_VALUES; port++) {
         node->in[port] = example_cache(example, example->form.in[port], widths.keys);

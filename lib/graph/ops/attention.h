@@ -7,6 +7,7 @@
  * one. LENGTHS [sequences, 2] also says which run of `span` rows has a sequence's keys and values.
  * MASK? [sequences or 1, heads or 1, queries or 1, span] is added to the scaled and capped
  * scores in fp32. Only a row that is -infinity throughout gives NaN, as in OP_SOFTMAX.
+ * Causal attention takes a MASK only with a sequence for each row, and without BIAS.
  * In causal attention BIAS? [heads] are sinks: scores for one more key, whose value is 0. */
 #pragma once
 

@@ -15,10 +15,26 @@ static const char *infer(const struct node *node, struct results *results)
     return NULL;
 }
 
+#define RUN 32
+
+static bool run_exceeds(const float *x, float floor)
+{
+    typedef float four __attribute__((vector_size(16), aligned(4)));
+    typedef int32_t tests __attribute__((vector_size(16)));
+    tests above = {0};
+#pragma GCC unroll 8
+    for (size_t at = 0; at < RUN; at += 4)
+        above |= *(const four *)(x + at) > floor;
+    return above[0] | above[1] | above[2] | above[3];
+}
+
 void top_k_of_row(const float *x, size_t width, size_t count, float *values, int32_t *indices,
                   size_t step)
 {
     for (size_t index = 0; index < width; index++) {
+        while (index >= count && index % RUN == 0 && index + RUN < width &&
+               !run_exceeds(x + index, values[(count - 1) * step]))
+            index += RUN;
         float value = isnan(x[index]) ? -INFINITY : x[index] + 0.0F;
         if (index >= count && value <= values[(count - 1) * step])
             continue;

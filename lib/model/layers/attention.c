@@ -75,6 +75,7 @@ struct tensor *attend_causally(struct pass *pass, size_t layer, struct tensor *x
         .rope_style = config->rope_style,
         .query_scales = query_scales(pass, &pass->paged[cache->kind]),
         .sinks = pass_weight(pass, PART_SINKS),
+        .mask = pass->position_bias,
         .key_cache = &cache->keys,
         .value_cache = &cache->values,
         .paged = pass->paged[cache->kind],

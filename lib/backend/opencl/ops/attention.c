@@ -139,7 +139,7 @@ static void add_attention(struct lowering *lowering, const struct build *build, 
     add_long_launch(lowering, build, method_name(lowering->recipe->method), grid, group_work,
                     ARGUMENTS(args, IN(IN_X), IN(IN_KEYS), IN(IN_VALUES),
                               IN(causal ? IN_BATCH : IN_LENGTHS), IN(causal ? IN_PAGES : IN_MASK),
-                              peaks, IN(IN_BIAS), out));
+                              peaks, IN(causal && node->in[IN_MASK] ? IN_MASK : IN_BIAS), out));
 }
 
 /* Of a work-group that takes so many queries through every key that they may see. */
