@@ -1,7 +1,6 @@
 #include "api/handles.h"
 #include "api/required.h"
 #include "api/sized.h"
-#include "api/tools.h"
 #include "base/json.h"
 #include "base/json_parse.h"
 #include "text/chat_builtin.h"
@@ -256,10 +255,11 @@ clinfer_status clinfer_turn_constrain(clinfer_turn *turn, const clinfer_grammar_
     return status;
 }
 
-const char *clinfer_tools_turn_text(const clinfer_turn *turn, size_t *size)
+const char *clinfer_turn_text(const clinfer_turn *turn, size_t *size)
 {
-    *size = turn->text.size;
-    return view_of_bytes(&turn->text).data;
+    if (size)
+        *size = turn ? turn->text.size : 0;
+    return turn ? view_of_bytes(&turn->text).data : NULL;
 }
 
 bool clinfer_turn_continues(const clinfer_turn *turn)

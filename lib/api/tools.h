@@ -1,7 +1,6 @@
 /* What the program needs beyond the public API. Not installed: it may change at any time. */
 #pragma once
 
-#include <clinfer/chat.h>
 #include <clinfer/decoder.h>
 #include <clinfer/device.h>
 #include <clinfer/speech.h>
@@ -55,9 +54,6 @@ CLINFER_API bool clinfer_tools_has_room(const clinfer_model *model,
 CLINFER_API bool clinfer_tools_keep_context(clinfer_decoder *decoder, size_t context);
 /* The fraction of the layers, their experts and the head that is on devices. */
 CLINFER_API double clinfer_tools_device_share(const clinfer_decoder *decoder);
-
-/* What the template wrote, and the prompt's tokens were made of. */
-CLINFER_API const char *clinfer_tools_turn_text(const clinfer_turn *turn, size_t *size);
 
 /* What a model that is being downloaded may be used as. */
 typedef struct clinfer_model_uses {

@@ -335,6 +335,19 @@ class Families(TestCase):
                 if accepted[1]:
                     self.assertEqual(self.read(turn, [(call.encode(), -1)])[2], good)
 
+    def test_each_way_to_start_a_strict_call_is_enforced(self):
+        tools = [{"function": {**TOOLS[0]["function"], "strict": True}}]
+        call = '{"name": "get_weather", "arguments": {"count": %s}}'
+        for name, form in [
+            ("granite3_1", "<tool_call>[%s]"),
+            ("granite3_1", "[%s]"),
+            ("phi4_mini", "functools[%s]<|/tool_call|>"),
+            ("smollm2", "%s</tool_call>"),
+        ]:
+            texts = [form % (call % value) for value in ("1", "true")]
+            reply = self.constrain(template(name), {}, tools, texts=texts, controls=True, auto=True)
+            self.assertEqual(reply["accepted"], [True, False], form)
+
     def test_required_calls_are_valid(self):
         tools = [
             {"function": {"name": name, "parameters": schema}}

@@ -6,8 +6,6 @@
 #include "cli/serve/routes/routes.h"
 #include "cli/serve/routes/shaping.h"
 
-#include "api/tools.h"
-
 #include <string.h>
 
 #define COMPLETION_DEFAULT_TOKENS 16
@@ -335,7 +333,7 @@ void route_apply_template(struct exchange *exchange)
         return;
     if (!exchange->refusal.status) {
         size_t size;
-        const char *text = clinfer_tools_turn_text(completion->turn, &size);
+        const char *text = clinfer_turn_text(completion->turn, &size);
         exchange_reply_json(exchange, json_pack("{s:o}", "prompt", json_from_bytes(text, size)));
     }
     completion_free(completion);

@@ -31,6 +31,8 @@ CLINFER_API clinfer_status clinfer_turn_create(const clinfer_model *model, const
 CLINFER_API clinfer_status clinfer_turn_constrain(clinfer_turn *turn,
                                                   const clinfer_grammar_options *options,
                                                   clinfer_grammar **grammar, clinfer_error *error);
+/* The prompt as the template wrote it. It is terminated, and lives as long as the turn. */
+CLINFER_API const char *clinfer_turn_text(const clinfer_turn *turn, size_t *size);
 /* Whether the prompt ends within a message. If so, set the generation's `continues_text`. */
 CLINFER_API bool clinfer_turn_continues(const clinfer_turn *turn);
 /* After its replies, and before the model. */

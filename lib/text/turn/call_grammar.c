@@ -228,17 +228,31 @@ static void write_free_text(struct call_grammar *grammar, const struct reply_rul
     bytes_free(&starts);
 }
 
+/* Up to the first call, in each way that the family has. */
+static void write_opening(struct bytes *out, const struct reply_rules *rules)
+{
+    const struct call_syntax *syntax = rules->calls;
+    const char *other = syntax->other_trigger, *open = call_mark(syntax, CALL_OPEN);
+    bool call_triggers = other && strcmp(other, call_mark(syntax, CALL_BEFORE_NAME)) == 0;
+    bytes_append_text(out, " (");
+    write_literal(out, syntax->marks[CALL_TRIGGER]);
+    bytes_append_text(out, may_be_bare(rules) || (call_triggers && rules->lazy) ? "?" : "");
+    write_literal(out, open);
+    if (other && !call_triggers) {
+        bytes_append_text(out, " |");
+        write_literal(out, other);
+        write_literal(out, view_ends_with(view_of(other), view_of(open)) ? "" : open);
+    }
+    bytes_append_text(out, ")");
+}
+
 static clinfer_status write_calls(struct call_grammar *grammar, const struct reply_rules *rules,
                                   json_t *tools, clinfer_error *error)
 {
     const struct call_syntax *syntax = rules->calls;
     struct bytes *out = &grammar->text;
     bytes_append_text(out, "calls ::=");
-    write_literal(out, syntax->marks[CALL_TRIGGER]);
-    bool name_triggers = rules->lazy && syntax->other_trigger &&
-                         strcmp(syntax->other_trigger, call_mark(syntax, CALL_BEFORE_NAME)) == 0;
-    bytes_append_text(out, may_be_bare(rules) || name_triggers ? "?" : "");
-    write_literal(out, syntax->marks[CALL_OPEN]);
+    write_opening(out, rules);
     bytes_append_text(out, " call");
     if (!syntax->single && !rules->one_call) {
         bytes_append_text(out, " (");
