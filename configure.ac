@@ -33,6 +33,7 @@ CLINFER_OPTIONAL([jpeg], [JPEG], [libjpeg libexif], [JPEG images], [libjpeg-dev 
 CLINFER_OPTIONAL([minizip], [MINIZIP], [minizip], [Argos packages], [libminizip-dev])
 CLINFER_OPTIONAL([microhttpd], [MHD], [libmicrohttpd nettle], [serving HTTP],
   [libmicrohttpd-dev nettle-dev])
+CLINFER_OPTIONAL_FILES([avahi], [AVAHI], [avahi-client], [Zeroconf], [libavahi-client-dev])
 CLINFER_OPTIONAL([cmocka], [CMOCKA], [cmocka], [make check], [libcmocka-dev])
 
 AM_CONDITIONAL([NATIVE_BUILD], [test "$cross_compiling" != yes])

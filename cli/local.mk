@@ -1,6 +1,6 @@
 bin_PROGRAMS += clinfer
 clinfer_LDADD = libclinfer-io.la libclinfer.la lib/libbase.la $(DEPS_LIBS) $(EDIT_LIBS) \
-	$(SNDFILE_LIBS) $(MHD_LIBS)
+	$(SNDFILE_LIBS) $(MHD_LIBS) $(AVAHI_LIBS)
 # The library is looked for relative to the program, so that the installed tree can be moved.
 clinfer_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/"`realpath -ms --relative-to='$(bindir)' '$(libdir)'`"
 clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(MHD_CFLAGS)
@@ -37,6 +37,7 @@ clinfer_SOURCES += cli/commands/list.c cli/commands/rm.c cli/commands/transcribe
 # Parts of one or two commands.
 clinfer_SOURCES += cli/commands/answer.c cli/commands/answer.h
 clinfer_SOURCES += cli/commands/bench_profile.c cli/commands/bench_profile.h
+clinfer_SOURCES += cli/commands/bench_recording.c cli/commands/bench_recording.h
 clinfer_SOURCES += cli/commands/bench_speech.c cli/commands/bench_speech.h cli/commands/median.h
 clinfer_SOURCES += cli/commands/conversation.c cli/commands/conversation.h
 clinfer_SOURCES += cli/commands/doctor_report.c cli/commands/doctor_report.h

@@ -24,7 +24,7 @@ struct bench {
     bool json;
     struct runner runner;
     struct measured_speech speech;
-    size_t beams;
+    size_t beams, audio_seconds;
     const char *compute_type;
     clinfer_row *rows; /* enough for any one evaluation */
     unsigned short random_state[3];
@@ -54,6 +54,9 @@ static const struct option_row rows[] = {
 static const struct option_row speech_rows[] = {
     {"-bs --beam-size", "N", "beams of the decode test (default 1)", FIELD(beams), .minimum = 1,
      .maximum = CLINFER_SPEECH_MAX_BEAMS},
+    {"--audio-seconds", "N",
+     "time the whole transcription of so much made-up speech, in batches, with -n tokens a window",
+     FIELD(audio_seconds), .minimum = 1, .maximum = 360000},
     {"--compute-type", "TYPE", "auto (default), exact, float16 or int8", FIELD(compute_type)},
     {0},
 };
@@ -260,16 +263,21 @@ static int run_speech(struct bench *bench)
 {
     const struct runner *runner = &bench->runner;
     if (bench->depth || bench->sequences > 1 || runner->quantize || runner->decoding.key_type ||
-        runner->decoding.value_type || runner->decoding.batch)
+        runner->decoding.value_type || (runner->decoding.batch && !bench->audio_seconds))
         return options_refuse(&usage, "-d, -np, -b, -ctk, -ctv and --quantize",
                               "they are for language models; Whisper takes -bs and --compute-type");
+    if (bench->audio_seconds && !bench->generated)
+        return options_refuse(&usage, "-n", "--audio-seconds needs at least one token a window");
+    size_t batch = runner->decoding.batch ? runner->decoding.batch : CLINFER_SPEECH_MAX_BATCH;
     int status = device_flags_apply(&bench->runner.devices);
     const struct speech_bench speech = {
         .model = bench->speech.model,
         .options = {.size = sizeof speech.options,
                     .max_beams = MAX(bench->beams, 1),
                     .compute_type = bench->compute_type,
-                    .devices = &runner->devices},
+                    .devices = &runner->devices,
+                    .max_batch = bench->audio_seconds ? batch : 1},
+        .seconds = bench->audio_seconds,
         .tokens = bench->generated,
         .repetitions = bench->repetitions,
         .json = bench->json,
@@ -280,8 +288,9 @@ static int run_speech(struct bench *bench)
 
 static int run_language(struct bench *bench)
 {
-    if (bench->beams || bench->compute_type)
-        return options_refuse(&usage, "-bs and --compute-type", "they are for Whisper models");
+    if (bench->beams || bench->compute_type || bench->audio_seconds)
+        return options_refuse(&usage, "-bs, --audio-seconds and --compute-type",
+                              "they are for Whisper models");
     bench->profiles = bench->runner.devices.profile ? json_object() : NULL;
     return bench->runner.devices.profile && !bench->profiles ? report_no_memory()
                                                              : load_and_run(bench);

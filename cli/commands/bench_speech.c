@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/commands/bench_profile.h"
+#include "cli/commands/bench_recording.h"
 #include "cli/commands/median.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
@@ -118,9 +119,12 @@ int bench_speech(const struct speech_bench *bench)
     json_t *profiles = bench->options.devices->profile ? json_object() : NULL;
     if (!status && bench->options.devices->profile && !profiles)
         status = report_no_memory();
-    if (!status)
-        status = bench->dry_run ? print_placement(transcriber, bench->json)
-                                : run_tests(bench, transcriber, start, profiles);
+    if (!status && bench->dry_run)
+        status = print_placement(transcriber, bench->json);
+    else if (!status && bench->seconds)
+        status = bench_recording(bench, transcriber, profiles);
+    else if (!status)
+        status = run_tests(bench, transcriber, start, profiles);
     json_decref(profiles);
     clinfer_transcriber_free(transcriber);
     return status;

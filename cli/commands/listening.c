@@ -1,16 +1,27 @@
 #include "cli/commands/listening.h"
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "cli/support/json.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define SAMPLES_IN_MILLISECOND ((uint64_t)CLINFER_SPEECH_SAMPLE_RATE / 1000)
+#define RATE ((size_t)CLINFER_SPEECH_SAMPLE_RATE)
+/* A stream is read in such pieces. One that takes a fifth of its length to read had not arrived. */
+#define PIECE (RATE / 10)
+#define WAITED_SECONDS 0.02
+/* More than piles up behind a live stream while the model loads. */
+#define LONGEST_BACKLOG (60 * RATE)
+#define LIVE_STEP (RATE / 2)
 
 /* Reads no further than `end`. 0 there, at the end of the audio, and where it breaks off. */
 static size_t read_until(struct listening *recording, uint64_t end, float *samples, size_t capacity)
@@ -21,7 +32,35 @@ static size_t read_until(struct listening *recording, uint64_t end, float *sampl
         clinfer_audio_read(recording->audio, samples, left < capacity ? (size_t)left : capacity,
                            &count, &recording->damage);
     recording->position += count;
+    recording->seconds = clinfer_audio_seconds(recording->audio);
     return count;
+}
+
+static uint64_t end_of(const struct listening_settings *settings)
+{
+    return settings->duration ? (settings->offset + settings->duration) * SAMPLES_IN_MILLISECOND
+                              : UINT64_MAX;
+}
+
+/* False at the end. */
+static bool read_ahead(struct listening *recording)
+{
+    float piece[PIECE];
+    size_t count = read_until(recording, end_of(recording->settings), piece, PIECE);
+    recording->transcript.failed |= !bytes_append(&recording->ahead, piece, count * sizeof *piece);
+    return count > 0 && !recording->transcript.failed;
+}
+
+static size_t count_ahead(const struct listening *recording)
+{
+    return recording->ahead.size / sizeof(float) - recording->ahead_given;
+}
+
+bool listening_is_stream(const char *path)
+{
+    struct stat info;
+    return (strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &info) : stat(path, &info)) == 0 &&
+           !S_ISREG(info.st_mode);
 }
 
 int listening_open(const char *path, const struct listening_settings *settings,
@@ -33,15 +72,17 @@ int listening_open(const char *path, const struct listening_settings *settings,
         .settings = settings,
         .path = path,
     };
-    if (clinfer_audio_open(path, NULL, &recording->audio, &recording->damage) == CLINFER_OK) {
+    const clinfer_audio_options options = {.size = sizeof options, .track = settings->track};
+    if (clinfer_audio_open(path, &options, &recording->audio, &recording->damage) == CLINFER_OK) {
         float skipped[1 << 12];
         while (read_until(recording, settings->offset * SAMPLES_IN_MILLISECOND, skipped,
                           COUNT_OF(skipped)))
             continue;
-        recording->holds_first = read_until(recording, UINT64_MAX, &recording->first, 1);
+        if (read_ahead(recording))
+            return EXIT_DONE;
     }
-    if (recording->holds_first)
-        return EXIT_DONE;
+    if (recording->transcript.failed)
+        return report_no_memory();
     if (recording->damage.status != CLINFER_OK)
         return report_status(recording->damage.status, &recording->damage);
     return report_failure(EXIT_USAGE, path, "it ends after %.1f seconds, before the offset",
@@ -53,6 +94,7 @@ void listening_close(struct listening *recording)
     clinfer_audio_close(recording->audio);
     transcript_free(&recording->transcript);
     transcript_writer_free(&recording->printer);
+    bytes_free(&recording->ahead);
     recording->audio = NULL;
 }
 
@@ -61,13 +103,19 @@ static clinfer_status give_samples(void *user, float *samples, size_t capacity, 
 {
     (void)error;
     struct listening *recording = user;
-    const struct listening_settings *settings = recording->settings;
-    uint64_t end = settings->duration
-                       ? (settings->offset + settings->duration) * SAMPLES_IN_MILLISECOND
-                       : UINT64_MAX;
-    *samples = recording->first;
-    *count = recording->holds_first ? 1 : read_until(recording, end, samples, capacity);
-    recording->holds_first = false;
+    *count = size_min(count_ahead(recording), capacity);
+    if (*count > 0) {
+        memcpy(samples, recording->ahead.data + recording->ahead_given * sizeof *samples,
+               *count * sizeof *samples);
+        recording->ahead_given += *count;
+    } else {
+        *count = read_until(recording, end_of(recording->settings), samples, capacity);
+    }
+    /* A batch may hold the ends of hundreds of files. */
+    if (*count == 0) {
+        clinfer_audio_close(recording->audio);
+        recording->audio = NULL;
+    }
     return CLINFER_OK;
 }
 
@@ -75,13 +123,13 @@ static bool show_progress(void *user, double seconds)
 {
     const struct listening *recording = user;
     const struct listening_settings *settings = recording->settings;
-    double total = clinfer_audio_seconds(recording->audio) - (double)settings->offset / 1000;
+    double total = recording->seconds - (double)settings->offset / 1000;
     if (settings->duration && (total <= 0 || total > (double)settings->duration / 1000))
         total = (double)settings->duration / 1000;
     long done = (long)seconds;
     char time[64];
     snprintf(time, sizeof time, "%ld:%02ld:%02ld", done / 3600, done / 60 % 60, done % 60);
-    if (!settings->is_quiet)
+    if (!settings->is_quiet && !recording->is_live)
         progress_show(text_file_name(recording->path), total > 0 ? seconds / total : 0, time);
     return true;
 }
@@ -125,37 +173,162 @@ static void add_in_pieces(struct transcript *transcript, const clinfer_segment *
     }
 }
 
+/* Whether these words belong to the sentence that the transcript ends with. */
+static bool continues(const struct listening *recording, const clinfer_segment *words)
+{
+    static const char *const ends[] = {".", "?", "!", "。", "？", "！"};
+    const json_t *segments = recording->transcript.segments;
+    const json_t *last = json_array_get(segments, json_array_size(segments) - 1);
+    double end = json_real_value(json_object_get(last, "end")) - recording->transcript.offset;
+    if (!last || words->start > end + 1)
+        return false;
+    const char *text = json_text_at(last, "text");
+    for (size_t i = 0; i < COUNT_OF(ends); i++)
+        if (strlen(text) >= strlen(ends[i]) &&
+            strcmp(text + strlen(text) - strlen(ends[i]), ends[i]) == 0)
+            return false;
+    return true;
+}
+
+/* The few words that are settled at a time make one segment, and one line, for each sentence. */
+static void add_live(struct listening *recording, const clinfer_segment *words)
+{
+    struct transcript *transcript = &recording->transcript;
+    bool joins = continues(recording, words);
+    if (!transcript_add(transcript, words))
+        return;
+    const char *line = transcript_write(&recording->printer, transcript, false);
+    transcript->failed |= !line;
+    if (line && recording->settings->format == TRANSCRIPT_TXT) {
+        const char *gap = joins                     ? (*words->text == ' ' ? " " : "")
+                          : recording->line_is_open ? "\n"
+                                                    : "";
+        report_stream(gap, strlen(gap));
+        report_stream(line, strcspn(line, "\n"));
+        /* What reads lines gets this one now, not with the next sentence. */
+        recording->line_is_open = continues(recording, words);
+        report_stream("\n", !recording->line_is_open);
+    } else if (line && recording->settings->format != TRANSCRIPT_JSON) {
+        report_stream(line, strlen(line));
+    }
+    if (joins && transcript_join_last(transcript))
+        recording->printer.segments--;
+}
+
 static bool take_segment(void *user, const clinfer_segment *segment)
 {
     struct listening *recording = user;
     struct transcript *transcript = &recording->transcript;
     if (recording->settings->max_length && segment->word_count)
         add_in_pieces(transcript, segment, recording->settings->max_length);
+    else if (recording->is_live)
+        add_live(recording, segment);
     else
         transcript_add(transcript, segment);
     print_more(recording, false);
     return !transcript->failed && (report_flush() || recording->settings->is_saved);
 }
 
-clinfer_status listening_run(struct listening *recording, clinfer_transcriber *transcriber,
-                             clinfer_error *error)
+static void print_rest(struct listening *recording)
 {
+    progress_clear();
+    report_stream("\n", recording->line_is_open);
+    recording->line_is_open = false;
+    print_more(recording, true);
+}
+
+void listening_abandon(struct listening *recording)
+{
+    progress_clear();
+    if (recording->transcript.segments)
+        print_rest(recording);
+}
+
+static bool take_end(void *user, const clinfer_transcription *result)
+{
+    struct listening *recording = user;
     struct transcript *transcript = &recording->transcript;
-    clinfer_transcribe_options options = recording->settings->decoding;
+    snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
+    transcript->duration = result->duration;
+    print_rest(recording);
+    return !transcript->failed && recording->on_end(recording, result);
+}
+
+/* Once what had piled up is read, a live stream takes about a second to give a second. One stall of
+ * a download does not look like that. */
+static bool proves_live(struct listening *recording)
+{
+    double since = 0; /* the end of a wait, when there was so much: */
+    size_t then = 0;
+    while (count_ahead(recording) < LONGEST_BACKLOG) {
+        double began = clock_seconds();
+        if (!read_ahead(recording))
+            break;
+        double now = clock_seconds();
+        if (since > 0 && count_ahead(recording) >= then + RATE) {
+            if (now - since > 0.5)
+                return true;
+            since = 0;
+        }
+        if (since == 0 && now - began > WAITED_SECONDS) {
+            since = now;
+            then = count_ahead(recording);
+        }
+    }
+    return false;
+}
+
+/* At least a step, and then all that has arrived. Lest that be waited for when the sender stops, it
+ * is no more than `most`. False at the end. */
+static bool read_arrived(struct listening *recording, size_t most)
+{
+    for (bool waited = false;
+         count_ahead(recording) < (waited ? LIVE_STEP : size_max(most, LIVE_STEP));) {
+        double began = clock_seconds();
+        if (!read_ahead(recording))
+            return false;
+        waited = clock_seconds() - began > WAITED_SECONDS;
+    }
+    return true;
+}
+
+static clinfer_status follow(struct listening *recording, const clinfer_speech_model *model,
+                             clinfer_transcriber *transcriber,
+                             const clinfer_transcribe_options *options, clinfer_error *error)
+{
+    clinfer_dictation *dictation;
+    clinfer_status status = clinfer_dictation_create(model, options, &dictation, error);
+    double taken = 0;
+    for (bool is_last = false; status == CLINFER_OK && !is_last;) {
+        is_last = !read_arrived(recording, size_min((size_t)(3 * taken * RATE), LONGEST_BACKLOG));
+        double began = clock_seconds();
+        status = clinfer_dictation_feed(dictation, transcriber, (const void *)recording->ahead.data,
+                                        count_ahead(recording), is_last, error);
+        taken = clock_seconds() - began;
+        recording->ahead.size = 0;
+    }
+    if (status == CLINFER_OK && !take_end(recording, clinfer_dictation_get_result(dictation)))
+        status = CLINFER_CANCELLED;
+    clinfer_dictation_free(dictation);
+    return status;
+}
+
+clinfer_status listening_add(struct listening *recording, const clinfer_speech_model *model,
+                             clinfer_transcriber *transcriber, clinfer_error *error)
+{
+    const struct listening_settings *settings = recording->settings;
+    clinfer_transcribe_options options = settings->decoding;
     options.size = sizeof options;
     options.on_segment = take_segment;
     options.on_progress = show_progress;
+    options.on_end = take_end;
     options.user = recording;
-    transcript->offset = (double)recording->settings->offset / 1000;
-    clinfer_status status =
-        clinfer_transcriber_run(transcriber, give_samples, recording, &options, error);
-    progress_clear();
-    if (status == CLINFER_OK) {
-        const clinfer_transcription *result = clinfer_transcriber_get_result(transcriber);
-        snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
-        transcript->duration = result->duration;
-    }
-    if (status == CLINFER_OK || transcript->segments)
-        print_more(recording, true);
-    return transcript->failed ? FAIL_MEMORY(error, recording->path) : status;
+    recording->transcript.offset = (double)settings->offset / 1000;
+    /* JSON is printed only at the end. */
+    recording->is_live =
+        settings->is_live || (settings->format != TRANSCRIPT_JSON &&
+                              listening_is_stream(recording->path) && proves_live(recording));
+    if (recording->is_live)
+        return follow(recording, model, transcriber, &options, error);
+    return clinfer_transcriber_add(transcriber, give_samples, recording, &options, error);
 }

@@ -4,6 +4,7 @@
 #include "cli/serve/http/http.h"
 #include "cli/serve/sockets.h"
 #include "cli/serve/wyoming/wyoming.h"
+#include "cli/serve/wyoming/zeroconf.h"
 #include "cli/support/report.h"
 
 #include <errno.h>
@@ -40,6 +41,8 @@ struct listeners {
     struct listener http_listener, wyoming[MAX_LISTED];
     size_t wyoming_count;
     struct http *http;
+    struct zeroconf *zeroconf;
+    const struct listener *announced;
 };
 
 static struct server server;
@@ -103,6 +106,18 @@ static int bind_wyoming(struct listener *listener, const char *uri,
     return EXIT_USAGE;
 }
 
+static int prepare_zeroconf(struct listeners *listeners)
+{
+    for (size_t i = listeners->wyoming_count; i-- > 0;)
+        if (!listeners->wyoming[i].loopback)
+            listeners->announced = &listeners->wyoming[i];
+    if (!listeners->announced)
+        return options_refuse(
+            &usage, "--zeroconf",
+            "it needs a --uri that others can reach, such as tcp://0.0.0.0:10300");
+    return zeroconf_create(&listeners->zeroconf);
+}
+
 static int bind_listeners(struct listeners *listeners, const struct serve_settings *settings)
 {
     int status = settings->no_http ? EXIT_DONE : http_check_available();
@@ -113,7 +128,7 @@ static int bind_listeners(struct listeners *listeners, const struct serve_settin
     for (size_t i = 0; !status && i < settings->uris.count; i++)
         status = bind_wyoming(&listeners->wyoming[listeners->wyoming_count++],
                               settings->uris.items[i], settings);
-    return status;
+    return status || !settings->zeroconf ? status : prepare_zeroconf(listeners);
 }
 
 static int open_listeners(struct listeners *listeners)
@@ -127,6 +142,8 @@ static int open_listeners(struct listeners *listeners)
                            listeners->wyoming[i].address);
         report_note("listening on tcp://%s", listeners->wyoming[i].address);
     }
+    if (listeners->zeroconf)
+        zeroconf_announce(listeners->zeroconf, listeners->announced);
     if (server.settings->no_http)
         return EXIT_DONE;
     if (listener_start(http) ||
@@ -158,6 +175,7 @@ static void serve_until_stopped(const struct listeners *listeners)
 
 static void close_listeners(struct listeners *listeners)
 {
+    zeroconf_free(listeners->zeroconf);
     http_stop_accepting(listeners->http);
     listener_stop(&listeners->http_listener);
     for (size_t i = 0; i < listeners->wyoming_count; i++)

@@ -13,6 +13,14 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+/* A recording that has not ended yet. */
+struct job {
+    struct listening recording; /* first, so that its callback finds the rest */
+    struct transcribe *run;
+    struct job *next;
+    size_t index;
+};
+
 struct transcribe {
     struct source source;
     clinfer_device_options devices;
@@ -21,12 +29,16 @@ struct transcribe {
     struct text_list files;
     int format; /* an enum transcript_format, or -1 */
     int max_context;
+    size_t batch;
     int line_width; /* or -1 */
     const char *compute_type;
     bool json, no_words, no_gpu;
 
     clinfer_speech_model *model;
     clinfer_transcriber *transcriber;
+    struct job *jobs; /* in order */
+    double ended_at;  /* the last recording */
+    int first_failure;
     bool gave_up; /* after a failure that the next recording would meet too */
 };
 
@@ -42,15 +54,24 @@ static const struct option_row input_rows[] = {
     {"-ot --offset-t", "MS", "skip this many milliseconds", FIELD(settings.offset),
      .maximum = UINT_MAX},
     {"-d --duration", "MS", "stop after this many", FIELD(settings.duration), .maximum = UINT_MAX},
+    {"--track", "N", "which of a file's sound tracks, from 1 (default: as a player chooses)",
+     FIELD(settings.track), .minimum = 1, .maximum = CLINFER_AUDIO_MAX_TRACKS},
+    {"--live", NULL,
+     "print words as they are spoken (default for a pipe that arrives in real time)",
+     FIELD(settings.is_live)},
     {"--no-vad", NULL, "give the model silence, noise and music too", DECODING(no_vad)},
     {0},
 };
 
 static const struct option_row decoding_rows[] = {
-    {"-l --language", "LANGUAGE", "a code such as de, or auto (default)", DECODING(language)},
+    {"-l --language", "LANGUAGE", "such as de, pt-BR or german, or auto (default)",
+     DECODING(language)},
     {"-tr --translate", NULL, "translate into English", DECODING(translate)},
     {"--prompt --initial-prompt", "TEXT", "text that sets the style and the spelling of names",
      DECODING(prompt)},
+    {"--hotwords", "TEXT", "names and terms to expect throughout", DECODING(hotwords)},
+    {"-b --batch-size", "N", "the most windows to decode together (default: as many as fit)",
+     FIELD(batch), .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BATCH},
     {"-bs --beam-size", "N", "beams; 1 is greedy (default 5)", DECODING(beam_size), .minimum = 1,
      .maximum = CLINFER_SPEECH_MAX_BEAMS},
     {"-bo --best-of", "N", "candidates at a temperature above 0 (default 5)", DECODING(best_of),
@@ -65,7 +86,8 @@ static const struct option_row decoding_rows[] = {
      DECODING(compression_ratio_threshold), .minimum = 0.001},
     {"-nth --no-speech-thold", "P", "a bad window is silence above this (default 0.6)",
      DECODING(no_speech_threshold), .minimum = 0.001, .maximum = 1},
-    {"-mc --max-context", "N", "0 hides the earlier text from the model; -1 (default) shows it",
+    {"-mc --max-context", "N",
+     "-1 shows the model its earlier text, one window at a time; 0 (default) does not",
      FIELD(max_context), .minimum = -1},
     {"-s --seed", "N", "for temperatures above 0", DECODING(seed)},
     {"--compute-type", "TYPE",
@@ -144,7 +166,7 @@ static int settle_options(struct transcribe *run)
     struct destinations *destinations = &run->destinations;
     if (run->max_context > 0)
         return options_refuse(&usage, "-mc", "expected 0 or -1");
-    settings->decoding.no_context = run->max_context == 0;
+    settings->decoding.batched = run->max_context == 0;
     if (run->no_gpu)
         run->devices.platform = "cpu";
     settings->format = run->json         ? TRANSCRIPT_JSON
@@ -164,7 +186,17 @@ static int settle_options(struct transcribe *run)
     return destinations_prepare(destinations, &usage);
 }
 
-static int start(struct transcribe *run)
+/* Memory is not taken for more windows than a single recording has. */
+static size_t choose_batch(const struct transcribe *run, const struct listening *recording)
+{
+    size_t most = run->batch ? run->batch : CLINFER_SPEECH_MAX_BATCH;
+    if (!run->settings.decoding.batched || run->settings.is_live)
+        return 1;
+    bool is_known = run->destinations.count == 1 && recording->seconds > 0;
+    return is_known ? (size_t)MIN(1 + recording->seconds / 20, (double)most) : most;
+}
+
+static int start(struct transcribe *run, const struct listening *recording)
 {
     const clinfer_transcribe_options *decoding = &run->settings.decoding;
     clinfer_speech_model_options loading = {.size = sizeof loading, .log = report_log};
@@ -173,6 +205,7 @@ static int start(struct transcribe *run)
         .max_beams = MAX(decoding->beam_size, decoding->best_of),
         .compute_type = run->compute_type,
         .devices = &run->devices,
+        .max_batch = choose_batch(run, recording),
     };
     int status = source_resolve(&run->source, false);
     if (status)
@@ -188,9 +221,9 @@ static int start(struct transcribe *run)
     return status;
 }
 
-static void summarise(const struct transcribe *run, const char *path, double seconds)
+static void summarise(const struct transcribe *run, const char *path,
+                      const clinfer_transcription *result, double seconds)
 {
-    const clinfer_transcription *result = clinfer_transcriber_get_result(run->transcriber);
     const char *language = clinfer_speech_language_name(result->language);
     if (run->settings.is_quiet)
         return;
@@ -201,9 +234,9 @@ static void summarise(const struct transcribe *run, const char *path, double sec
         report_note("%s: no speech in %.1f s of audio", path, result->duration);
 }
 
-static int print_json(const struct transcribe *run, const struct listening *recording)
+static int print_json(const struct transcribe *run, const struct listening *recording,
+                      const clinfer_transcription *result)
 {
-    const clinfer_transcription *result = clinfer_transcriber_get_result(run->transcriber);
     json_t *json = transcript_json(&recording->transcript);
     json_t *more = json_pack("{s:o, s:f, s:f}", "file", json_from_text(recording->path),
                              "language_probability", (double)result->language_probability,
@@ -212,45 +245,99 @@ static int print_json(const struct transcribe *run, const struct listening *reco
                                    clinfer_transcriber_report(run->transcriber));
 }
 
-static int transcribe_recording(struct transcribe *run, size_t index, struct listening *recording)
+static void note_status(struct transcribe *run, int status)
 {
-    clinfer_error error;
-    double began = clock_seconds();
-    clinfer_status result = listening_run(recording, run->transcriber, &error);
-    run->gave_up = result != CLINFER_OK;
-    if (run->gave_up)
-        return result == CLINFER_CANCELLED ? EXIT_DONE : report_status(result, &error);
-    summarise(run, recording->path, clock_seconds() - began);
-    int saved = destinations_save(&run->destinations, index, &recording->transcript,
+    if (status && (!run->first_failure || run->gave_up))
+        run->first_failure = status;
+}
+
+static void free_job(struct job *job)
+{
+    listening_close(&job->recording);
+    free(job);
+}
+
+static bool end_recording(struct listening *recording, const clinfer_transcription *result)
+{
+    struct job *job = (struct job *)recording;
+    struct transcribe *run = job->run;
+    summarise(run, recording->path, result, clock_seconds() - run->ended_at);
+    int saved = destinations_save(&run->destinations, job->index, &recording->transcript,
                                   recording->damage.status == CLINFER_OK);
-    int printed = run->settings.format == TRANSCRIPT_JSON ? print_json(run, recording) : EXIT_DONE;
+    int printed =
+        run->settings.format == TRANSCRIPT_JSON ? print_json(run, recording, result) : EXIT_DONE;
     run->gave_up = !report_flush() && !run->settings.is_saved;
     int read = report_status(recording->damage.status, &recording->damage);
     if (read)
         report_hint("the transcript goes as far as the audio does");
-    return saved ? saved : printed ? printed : read;
+    note_status(run, saved ? saved : printed ? printed : read);
+    run->ended_at = clock_seconds();
+    run->jobs = job->next;
+    free_job(job);
+    return !run->gave_up;
+}
+
+/* The transcriber has dropped every job if this is a failure. */
+static void check(struct transcribe *run, clinfer_status result, const clinfer_error *error)
+{
+    if (result == CLINFER_OK)
+        return;
+    run->gave_up = true;
+    if (run->jobs)
+        listening_abandon(&run->jobs->recording);
+    if (run->jobs && run->jobs->recording.transcript.failed)
+        note_status(run, report_no_memory());
+    else if (result != CLINFER_CANCELLED)
+        note_status(run, report_status(result, error));
+    for (struct job *job; (job = run->jobs); free_job(job))
+        run->jobs = job->next;
+}
+
+static void finish_jobs(struct transcribe *run)
+{
+    clinfer_error error;
+    if (run->jobs)
+        check(run, clinfer_transcriber_finish(run->transcriber, &error), &error);
 }
 
 /* The model is fetched for the first recording that opens, so that a wrong name costs nothing. */
+static void add_job(struct transcribe *run, size_t index)
+{
+    struct job *job = calloc(1, sizeof *job), **end = &run->jobs;
+    int status = job ? destinations_check(&run->destinations, index) : report_no_memory();
+    if (job && !status)
+        status =
+            listening_open(run->destinations.recordings[index], &run->settings, &job->recording);
+    if (job && !status && !run->transcriber) {
+        status = start(run, &job->recording);
+        run->gave_up = status != EXIT_DONE;
+        run->ended_at = clock_seconds();
+    }
+    note_status(run, status);
+    if (job && status)
+        free_job(job);
+    if (!job || status)
+        return;
+    job->recording.on_end = end_recording;
+    job->run = run;
+    job->index = index;
+    while (*end)
+        end = &(*end)->next;
+    *end = job;
+    clinfer_error error;
+    check(run, listening_add(&job->recording, run->model, run->transcriber, &error), &error);
+}
+
 static int transcribe_all(struct transcribe *run)
 {
-    int first_failure = EXIT_DONE;
     for (size_t i = 0; i < run->destinations.count && !run->gave_up; i++) {
-        struct listening recording = {0};
-        int status = destinations_check(&run->destinations, i);
-        if (!status)
-            status = listening_open(run->destinations.recordings[i], &run->settings, &recording);
-        if (!status && !run->transcriber) {
-            status = start(run);
-            run->gave_up = status != EXIT_DONE;
-        }
-        if (!status)
-            status = transcribe_recording(run, i, &recording);
-        listening_close(&recording);
-        if (status && (!first_failure || run->gave_up))
-            first_failure = status;
+        if (listening_is_stream(run->destinations.recordings[i]))
+            finish_jobs(run);
+        if (!run->gave_up)
+            add_job(run, i);
     }
-    return first_failure;
+    finish_jobs(run);
+    return run->first_failure;
 }
 
 int command_transcribe(int count, char **arguments)
@@ -260,7 +347,6 @@ int command_transcribe(int count, char **arguments)
         .settings.decoding = {.beam_size = CLINFER_SPEECH_DEFAULT_BEAMS,
                               .best_of = CLINFER_SPEECH_DEFAULT_BEAMS},
         .format = -1,
-        .max_context = -1,
         .line_width = -1,
     };
     struct option_group groups[] = {

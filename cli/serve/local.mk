@@ -19,6 +19,12 @@ clinfer_SOURCES += cli/serve/wyoming/info.c cli/serve/wyoming/listen.c cli/serve
 clinfer_SOURCES += cli/serve/wyoming/session.h cli/serve/http/http.h
 clinfer_SOURCES += cli/serve/models/catalog.c cli/serve/models/catalog.h
 clinfer_SOURCES += cli/serve/models/roster.c cli/serve/models/roster.h
+clinfer_SOURCES += cli/serve/wyoming/zeroconf.h
+if HAVE_AVAHI
+clinfer_SOURCES += cli/serve/wyoming/zeroconf.c
+else
+clinfer_SOURCES += cli/serve/wyoming/zeroconf_absent.c
+endif
 if HAVE_MHD
 clinfer_SOURCES += cli/serve/census.c cli/serve/census.h cli/serve/routes/page.c
 clinfer_SOURCES += cli/serve/routes/ollama.h cli/serve/routes/ollama_models.c cli/serve/routes/ollama_pull.c

@@ -36,6 +36,12 @@ const struct option_row serve_model_rows[] = {
      FIELD(language)},
     {"--prompt --initial-prompt", "TEXT", "words that Whisper should expect, such as names",
      FIELD(prompt)},
+    {"--hotwords", "TEXT", "names and terms that it is shown first, unless a request has its own",
+     FIELD(hotwords)},
+    {"--whisper-batch", "N",
+     "the most windows of a recording that it decodes together (default 16; 1 beside a language "
+     "model)",
+     FIELD(whisper_batch), .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BATCH},
     {"-bs --beam-size", "N", "Whisper's beams; 1 is greedy (default 5)", FIELD(beam_size),
      .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BEAMS},
     {"--voice", "VOICE", "a Piper voice; may be repeated, and the first is the default",
@@ -53,6 +59,8 @@ const struct option_row serve_address_rows[] = {
     {"--no-http", NULL, "serve only Wyoming", FIELD(no_http)},
     {"--uri", "URI", "serve Wyoming at tcp://HOST:PORT, without authentication; may be repeated",
      FIELD(uris)},
+    {"--zeroconf", NULL,
+     "announce the first --uri beyond loopback to Home Assistant, through Avahi", FIELD(zeroconf)},
     {"--api-key-file", "FILE",
      "HTTP clients must give one of this file's lines as their key; # starts a comment line",
      FIELD(key_file)},
@@ -112,6 +120,9 @@ int serve_settings_complete(struct serve_settings *settings, bool has_language_m
     if (settings->local_models && settings->alias)
         return options_refuse(usage, "--alias", "there is no model to call so; give -m");
     has_language_model |= settings->local_models;
+    /* A batch would take the memory of a language model's context. */
+    if (!settings->whisper_batch)
+        settings->whisper_batch = has_language_model ? 1 : 16;
     if (settings->uris.count && !has_speech)
         return options_refuse(usage, "--uri", "Wyoming needs --whisper or --voice");
     if (settings->no_http && !settings->uris.count)

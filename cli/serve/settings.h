@@ -16,14 +16,14 @@ struct serve_settings {
     bool local_models, allow_pull;
     unsigned most_models;
 
-    const char *whisper, *language, *prompt, *embed_model;
-    size_t beam_size;
+    const char *whisper, *language, *prompt, *hotwords, *embed_model;
+    size_t beam_size, whisper_batch;
     struct text_list voices;
     unsigned idle_unload; /* seconds; 0: never */
 
     const char *host, *key_file;
     unsigned port;
-    bool no_http, open_wyoming;
+    bool no_http, open_wyoming, zeroconf;
     struct text_list uris, origins, hosts;
 
     unsigned body_mib, upload_mib, audio_seconds, connections, queue, timeout;

@@ -51,6 +51,21 @@ bool transcript_add(void *user, const clinfer_segment *segment)
     return !transcript->failed;
 }
 
+bool transcript_join_last(struct transcript *transcript)
+{
+    size_t count = json_array_size(transcript->segments);
+    json_t *first = json_array_get(transcript->segments, count - 2),
+           *last = json_array_get(transcript->segments, count - 1);
+    json_t *text = json_sprintf("%s%s", json_text_at(first, "text"), json_text_at(last, "text"));
+    transcript->failed |=
+        json_object_set_new(first, "text", text) ||
+        json_object_set(first, "end", json_object_get(last, "end")) ||
+        json_array_extend(json_object_get(first, "words"), json_object_get(last, "words")) ||
+        json_array_extend(json_object_get(first, "tokens"), json_object_get(last, "tokens")) ||
+        json_array_remove(transcript->segments, count - 1);
+    return !transcript->failed;
+}
+
 void transcript_free(struct transcript *transcript)
 {
     json_decref(transcript->segments);

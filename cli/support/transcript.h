@@ -29,6 +29,8 @@ struct transcript {
 
 /* A clinfer segment callback; `user` is the transcript. */
 bool transcript_add(void *user, const clinfer_segment *segment);
+/* Makes one segment of the last two. */
+bool transcript_join_last(struct transcript *transcript);
 void transcript_free(struct transcript *transcript);
 
 /* {text, language, duration, segments}. `text` is one line without spaces at its ends. */

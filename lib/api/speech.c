@@ -2,12 +2,14 @@
 #include "api/sized.h"
 #include "api/speech_handles.h"
 #include "base/text.h"
+#include "model/whisper/dictation.h"
 #include "model/whisper/published.h"
-#include "model/whisper/transcribe.h"
 
 #include <stdlib.h>
 
-_Static_assert(CLINFER_SPEECH_MAX_BEAMS == WHISPER_MAX_BEAMS, "the public limit is the runner's");
+_Static_assert(CLINFER_SPEECH_MAX_BEAMS == WHISPER_MAX_BEAMS &&
+                   CLINFER_SPEECH_MAX_BATCH == WHISPER_MAX_SLOTS,
+               "the public limits are the runner's");
 
 static void fill_info(clinfer_speech_model *model)
 {
@@ -97,9 +99,12 @@ static clinfer_status start(clinfer_transcriber *transcriber, const struct whisp
                             const clinfer_transcriber_options *given, clinfer_error *error)
 {
     struct whisper_runner_options options = {
-        .beams = given->max_beams ? given->max_beams : CLINFER_SPEECH_DEFAULT_BEAMS, .slots = 1};
+        .beams = given->max_beams ? given->max_beams : CLINFER_SPEECH_DEFAULT_BEAMS,
+        .slots = size_max(given->max_batch, 1)};
     if (options.beams > WHISPER_MAX_BEAMS)
         return FAIL(error, CLINFER_ERROR_INPUT, "beams", "the limit is %d", WHISPER_MAX_BEAMS);
+    if (options.slots > WHISPER_MAX_SLOTS)
+        return FAIL(error, CLINFER_ERROR_INPUT, "batch", "the limit is %d", WHISPER_MAX_SLOTS);
     clinfer_status status = parse_compute_type(given->compute_type, &options.compute, error);
     if (status == CLINFER_OK)
         status = engine_create(given->devices, &transcriber->engine, error);
@@ -122,7 +127,7 @@ clinfer_status clinfer_transcriber_create(const clinfer_speech_model *model,
     clinfer_transcriber *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error, model->whisper.source.checkpoint.path);
-    created->result.language = "";
+    created->queue = (struct whisper_queue){.runner = &created->runner, .result.language = ""};
     clinfer_status status = start(created, &model->whisper, &given, error);
     if (status == CLINFER_OK)
         *transcriber = created;
@@ -135,6 +140,7 @@ void clinfer_transcriber_free(clinfer_transcriber *transcriber)
 {
     if (!transcriber)
         return;
+    whisper_queue_clear(&transcriber->queue);
     whisper_runner_release(&transcriber->runner);
     engine_free(transcriber->engine);
     bytes_free(&transcriber->description);
@@ -148,9 +154,12 @@ const char *clinfer_transcriber_describe(clinfer_transcriber *transcriber)
     const struct whisper_runner *runner = &transcriber->runner;
     struct bytes *text = &transcriber->description;
     bytes_free(text);
-    bytes_printf(text, "compute type: %s, for up to %zu beam%s\n",
-                 whisper_compute_names[runner->compute], runner->network.decoder.size.width,
-                 runner->network.decoder.size.width == 1 ? "" : "s");
+    const struct beam_size *size = &runner->network.decoder.size;
+    bytes_printf(text, "compute type: %s, for up to %zu beam%s",
+                 whisper_compute_names[runner->compute], size->width, size->width == 1 ? "" : "s");
+    if (size->slots > 1)
+        bytes_printf(text, " of each of %zu windows", size->slots);
+    bytes_append_text(text, "\n");
     whisper_describe(&runner->network, runner->scheduler, text);
     return text->failed ? NULL : text->data;
 }
@@ -160,22 +169,45 @@ const clinfer_report *clinfer_transcriber_report(clinfer_transcriber *transcribe
     return transcriber ? engine_report(transcriber->engine) : NULL;
 }
 
-clinfer_status clinfer_transcriber_run(clinfer_transcriber *transcriber, clinfer_audio_fn read,
+/* The caller's error is not written for a failure that is overcome. */
+static clinfer_status pass_on(clinfer_status status, const clinfer_error *problem,
+                              clinfer_error *error)
+{
+    if (status != CLINFER_OK && error)
+        *error = *problem;
+    return status;
+}
+
+clinfer_status clinfer_transcriber_add(clinfer_transcriber *transcriber, clinfer_audio_fn read,
                                        void *read_user, const clinfer_transcribe_options *options,
                                        clinfer_error *error)
 {
     RETURN_IF_NULL(error, transcriber);
     RETURN_IF_NULL(error, read);
     clinfer_transcribe_options given;
-    clinfer_error problem; /* the caller's is not written for a failure that is overcome */
+    clinfer_error problem;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_transcribe_options", &problem);
     if (status == CLINFER_OK)
-        status = whisper_transcribe(&transcriber->runner, read, read_user, &given,
-                                    &transcriber->result, &problem);
-    if (status != CLINFER_OK && error)
-        *error = problem;
-    return status;
+        status = whisper_queue_add(&transcriber->queue, read, read_user, &given, &problem);
+    else
+        whisper_queue_clear(&transcriber->queue);
+    return pass_on(status, &problem, error);
+}
+
+clinfer_status clinfer_transcriber_finish(clinfer_transcriber *transcriber, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, transcriber);
+    clinfer_error problem;
+    return pass_on(whisper_queue_finish(&transcriber->queue, &problem), &problem, error);
+}
+
+clinfer_status clinfer_transcriber_run(clinfer_transcriber *transcriber, clinfer_audio_fn read,
+                                       void *read_user, const clinfer_transcribe_options *options,
+                                       clinfer_error *error)
+{
+    clinfer_status status = clinfer_transcriber_add(transcriber, read, read_user, options, error);
+    return status == CLINFER_OK ? clinfer_transcriber_finish(transcriber, error) : status;
 }
 
 struct held_audio {
@@ -208,5 +240,58 @@ clinfer_status clinfer_transcriber_run_samples(clinfer_transcriber *transcriber,
 
 const clinfer_transcription *clinfer_transcriber_get_result(const clinfer_transcriber *transcriber)
 {
-    return transcriber ? &transcriber->result : NULL;
+    return transcriber ? &transcriber->queue.result : NULL;
+}
+
+struct clinfer_dictation {
+    struct dictation dictation;
+};
+
+clinfer_status clinfer_dictation_create(const clinfer_speech_model *model,
+                                        const clinfer_transcribe_options *options,
+                                        clinfer_dictation **dictation, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, dictation);
+    *dictation = NULL;
+    RETURN_IF_NULL(error, model);
+    COPY_OR_RETURN(error, clinfer_transcribe_options, given, options);
+    clinfer_dictation *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error, "dictation");
+    clinfer_error problem;
+    clinfer_status status = dictation_open(&created->dictation, &model->whisper, &given, &problem);
+    if (status == CLINFER_OK)
+        *dictation = created;
+    else
+        clinfer_dictation_free(created);
+    return pass_on(status, &problem, error);
+}
+
+void clinfer_dictation_free(clinfer_dictation *dictation)
+{
+    if (dictation)
+        dictation_release(&dictation->dictation);
+    free(dictation);
+}
+
+clinfer_status clinfer_dictation_feed(clinfer_dictation *dictation,
+                                      clinfer_transcriber *transcriber, const float *samples,
+                                      size_t count, bool is_last, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, dictation);
+    RETURN_IF_NULL(error, transcriber);
+    RETURN_IF_NULL_ARRAY(error, samples, count);
+    if (transcriber->runner.network.model != dictation->dictation.recording.model)
+        return FAIL(error, CLINFER_ERROR_INPUT, "transcriber", "it is of another model");
+    clinfer_error problem;
+    clinfer_status status = whisper_queue_finish(&transcriber->queue, &problem);
+    if (status == CLINFER_OK)
+        status = dictation_feed(&dictation->dictation, &transcriber->runner, samples, count,
+                                is_last, &problem);
+    return pass_on(status, &problem, error);
+}
+
+const clinfer_transcription *clinfer_dictation_get_result(const clinfer_dictation *dictation)
+{
+    return dictation ? &dictation->dictation.recording.result : NULL;
 }

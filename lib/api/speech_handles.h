@@ -3,7 +3,7 @@
 
 #include "api/engine.h"
 #include "model/whisper/languages.h"
-#include "model/whisper/runner.h"
+#include "model/whisper/transcribe.h"
 
 #include <clinfer/speech.h>
 
@@ -16,7 +16,7 @@ struct clinfer_speech_model {
 struct clinfer_transcriber {
     struct engine *engine;
     struct whisper_runner runner;
-    clinfer_transcription result;
+    struct whisper_queue queue;
     struct bytes description; /* lent to the caller */
 };
 

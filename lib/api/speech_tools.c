@@ -46,11 +46,14 @@ static clinfer_status decode_noise(void *user, clinfer_error *error)
 {
     struct generate_request *request = user;
     struct whisper_runner *runner = request->runner;
-    struct hypothesis best;
     clinfer_status status = runner->encoded[0] ? CLINFER_OK : encode_noise(runner, error);
     if (status == CLINFER_OK)
         status = whisper_prompt(runner, 0, &runner->network.model->tokens.start, 1, 0, error);
-    return status == CLINFER_OK ? whisper_generate(request, &best, error) : status;
+    if (status == CLINFER_OK)
+        status = whisper_generate_start(request, error);
+    while (status == CLINFER_OK && !whisper_generate_is_over(request))
+        status = whisper_generate_step(&request, 1, error);
+    return status;
 }
 
 clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tokens,
@@ -62,5 +65,13 @@ clinfer_status clinfer_tools_decode(clinfer_transcriber *transcriber, size_t tok
                                        .first_logits = runner->network.decoder.logits,
                                        .beams = runner->network.decoder.size.width,
                                        .fixed_length = tokens};
-    return executor_attempt(runner->scheduler, decode_noise, &request, error);
+    clinfer_status status = executor_attempt(runner->scheduler, decode_noise, &request, error);
+    search_free(request.search);
+    return status;
+}
+
+size_t clinfer_tools_fix_speech_tokens(clinfer_transcriber *transcriber, size_t tokens)
+{
+    transcriber->queue.fixed_length = tokens;
+    return transcriber->runner.network.decoder.size.slots;
 }

@@ -75,6 +75,9 @@ CLINFER_API clinfer_status clinfer_tools_invent_speech_model(const char *size,
 CLINFER_API size_t clinfer_tools_most_speech_tokens(const clinfer_speech_model *model);
 /* What "auto" came to. */
 CLINFER_API const char *clinfer_tools_compute_type(const clinfer_transcriber *transcriber);
+/* Later runs write exactly so many tokens for each window, and no text. Returns the windows of a
+ * batch. */
+CLINFER_API size_t clinfer_tools_fix_speech_tokens(clinfer_transcriber *transcriber, size_t tokens);
 /* Encodes a window of noise, and makes the decoder's keys and values of it. */
 CLINFER_API clinfer_status clinfer_tools_encode(clinfer_transcriber *transcriber,
                                                 clinfer_error *error);

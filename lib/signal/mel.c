@@ -8,6 +8,7 @@
 #define LEAST_POWER 1e-10F
 #define LEAST_LOG (-10.0F)
 #define DECADES_KEPT 8.0F
+#define TASKS 32
 /* Slaney's scale is linear up to this point and logarithmic above it. */
 #define KNEE_HERTZ 1000.0
 #define KNEE_MEL 15.0
@@ -74,28 +75,58 @@ static frame_vector apply(const struct filter *filter, const frame_vector *power
     return total;
 }
 
-void mel_compute(const struct mel *mel, const float *samples, size_t count, size_t frames,
-                 float *out)
+struct spectrogram {
+    const struct mel *mel;
+    struct signal signal;
+    size_t frames, heard;
+    float *out;
+    float largest[TASKS], least;
+};
+
+static void take_logarithms(void *context, size_t task, size_t thread)
 {
-    struct signal signal =
-        signal_of(samples, size_min(count, frames * AUDIO_HOP), frames * AUDIO_HOP);
-    size_t heard = size_min(frames, divide_up(signal.count + SPECTRUM_SPAN / 2, AUDIO_HOP));
+    (void)thread;
+    struct spectrogram *own = context;
+    const struct mel *mel = own->mel;
+    size_t share = round_up(divide_up(own->heard, TASKS), SPECTRUM_FRAMES);
+    size_t end = size_min((task + 1) * share, own->heard);
     float largest = LEAST_LOG;
-    for (size_t first = 0; first < heard; first += SPECTRUM_FRAMES) {
+    for (size_t first = task * share; first < end; first += SPECTRUM_FRAMES) {
         frame_vector power[SPECTRUM_BINS];
-        spectrum_power(&mel->spectrum, &signal, first, power);
+        spectrum_power(&mel->spectrum, &own->signal, first, power);
         for (size_t bin = 0; bin < mel->bins; bin++) {
             frame_vector total = apply(&mel->filters[bin], power);
-            for (size_t i = 0; i < size_min(SPECTRUM_FRAMES, heard - first); i++) {
+            for (size_t i = 0; i < size_min(SPECTRUM_FRAMES, end - first); i++) {
                 float level = total[i] > LEAST_POWER ? logf(total[i]) * (float)M_LOG10E : LEAST_LOG;
-                out[bin * frames + first + i] = level;
+                own->out[bin * own->frames + first + i] = level;
                 largest = level > largest ? level : largest;
             }
         }
     }
-    float least = fmaxf(largest - DECADES_KEPT, LEAST_LOG);
-    for (float *row = out; row < out + mel->bins * frames; row += frames) {
-        for (size_t i = 0; i < frames; i++)
-            row[i] = ((i < heard && row[i] > least ? row[i] : least) + 4) / 4;
-    }
+    own->largest[task] = largest;
+}
+
+static void scale_bin(void *context, size_t bin, size_t thread)
+{
+    (void)thread;
+    const struct spectrogram *own = context;
+    float *row = own->out + bin * own->frames, least = own->least;
+    for (size_t i = 0; i < own->frames; i++)
+        row[i] = ((i < own->heard && row[i] > least ? row[i] : least) + 4) / 4;
+}
+
+void mel_compute(const struct mel *mel, struct threads *threads, const float *samples, size_t count,
+                 size_t frames, float *out)
+{
+    struct spectrogram own = {
+        .mel = mel,
+        .signal = signal_of(samples, size_min(count, frames * AUDIO_HOP), frames * AUDIO_HOP),
+        .frames = frames,
+        .out = out,
+        .least = LEAST_LOG};
+    own.heard = size_min(frames, divide_up(own.signal.count + SPECTRUM_SPAN / 2, AUDIO_HOP));
+    threads_run(threads, TASKS, take_logarithms, &own);
+    for (size_t task = 0; task < TASKS; task++)
+        own.least = fmaxf(own.least, own.largest[task] - DECADES_KEPT);
+    threads_run(threads, mel->bins, scale_bin, &own);
 }

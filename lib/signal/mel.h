@@ -1,7 +1,7 @@
 /* Whisper's log-mel spectrogram. */
 #pragma once
 
-#include "base/error.h"
+#include "base/threads.h"
 #include "signal/spectrum.h"
 
 #define MEL_MAX_BINS 128
@@ -14,5 +14,5 @@ void mel_free(struct mel *mel);
 
 /* Writes out[bins][frames] for one window, as transformers' feature extractor does: the samples
  * are cut or padded with zeros to frames * AUDIO_HOP. Whisper has 3000 frames. */
-void mel_compute(const struct mel *mel, const float *samples, size_t count, size_t frames,
-                 float *out);
+void mel_compute(const struct mel *mel, struct threads *threads, const float *samples, size_t count,
+                 size_t frames, float *out);

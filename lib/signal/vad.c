@@ -22,6 +22,7 @@ enum {
     BANDS = 12,
     FIRST_BIN = 4, /* bins are 40 Hz wide; rumble lies below this one */
     BAND_BINS = 8,
+    TASK_STEPS = 32,
 };
 
 /* Noise alone strays by about this many decibels in a band; only what is beyond counts. */
@@ -39,18 +40,22 @@ struct step {
     float power[BANDS];
     float smooth[BANDS]; /* the mean with the two neighbours */
     float voice;
-    bool near_voice, clear_voice;
+    bool stands_out, near_voice, clear_voice;
 };
 
 struct vad {
     size_t max_samples;
+    struct threads *threads;
+    struct signal signal; /* of the call under way */
+    size_t count;         /* its steps */
     struct spectrum spectrum;
     struct voice *voice;
     struct step *steps;
     struct speech_span *spans;
 };
 
-clinfer_status vad_create(size_t max_samples, struct vad **vad, clinfer_error *error)
+clinfer_status vad_create(size_t max_samples, struct threads *threads, struct vad **vad,
+                          clinfer_error *error)
 {
     struct vad *made = calloc(1, sizeof *made);
     if (made) {
@@ -63,6 +68,7 @@ clinfer_status vad_create(size_t max_samples, struct vad **vad, clinfer_error *e
         return FAIL_MEMORY(error, "voice detection");
     }
     made->max_samples = max_samples;
+    made->threads = threads;
     spectrum_init(&made->spectrum);
     *vad = made;
     return CLINFER_OK;
@@ -78,12 +84,14 @@ void vad_free(struct vad *vad)
     free(vad);
 }
 
-static void measure(struct vad *vad, const struct signal *signal, size_t count)
+static void measure_power(void *context, size_t task, size_t thread)
 {
+    (void)thread;
+    struct vad *vad = context;
     struct step *steps = vad->steps;
-    for (size_t at = 0; at < count; at++) {
+    for (size_t at = task * TASK_STEPS; at < size_min((task + 1) * TASK_STEPS, vad->count); at++) {
         frame_vector power[SPECTRUM_BINS];
-        spectrum_power(&vad->spectrum, signal, at * SPECTRUM_FRAMES, power);
+        spectrum_power(&vad->spectrum, &vad->signal, at * SPECTRUM_FRAMES, power);
         voice_set_step(vad->voice, at, power);
         for (size_t band = 0; band < BANDS; band++) {
             frame_vector total = {0};
@@ -92,6 +100,10 @@ static void measure(struct vad *vad, const struct signal *signal, size_t count)
             steps[at].power[band] = (total[0] + total[1] + total[2] + total[3]) / 4 + LEAST_POWER;
         }
     }
+}
+
+static void smooth(struct step *steps, size_t count)
+{
     for (size_t at = 0; at < count; at++) {
         const struct step *before = &steps[at ? at - 1 : 0];
         const struct step *after = &steps[size_min(at + 1, count - 1)];
@@ -124,6 +136,14 @@ static bool stands_out(const struct step *steps, size_t count, size_t at)
     return total > THRESHOLD;
 }
 
+static void find_rises(void *context, size_t task, size_t thread)
+{
+    (void)thread;
+    struct vad *vad = context;
+    for (size_t at = task * TASK_STEPS; at < size_min((task + 1) * TASK_STEPS, vad->count); at++)
+        vad->steps[at].stands_out = stands_out(vad->steps, vad->count, at);
+}
+
 static float mean_around(const float *values, size_t count, size_t at, size_t reach)
 {
     size_t first = at - size_min(at, reach), end = size_min(at + reach + 1, count);
@@ -148,7 +168,7 @@ static void spread_voices(struct step *steps, size_t count, bool backwards)
 
 static void find_voices(struct vad *vad, size_t count)
 {
-    const float *odds = voice_judge(vad->voice, count);
+    const float *odds = voice_judge(vad->voice, vad->threads, count);
     for (size_t at = 0; at < count; at++) {
         struct step *step = &vad->steps[at];
         step->voice = mean_around(odds, count, at, SYLLABLE_REACH);
@@ -165,11 +185,14 @@ size_t vad_find(struct vad *vad, const float *samples, size_t count,
 {
     count = size_min(count, vad->max_samples);
     size_t steps = count / STEP, found = 0, run = 0;
-    const struct signal signal = signal_of(samples, count, count);
-    measure(vad, &signal, steps);
+    vad->signal = signal_of(samples, count, count);
+    vad->count = steps;
+    threads_run(vad->threads, divide_up(steps, TASK_STEPS), measure_power, vad);
+    smooth(vad->steps, steps);
+    threads_run(vad->threads, divide_up(steps, TASK_STEPS), find_rises, vad);
     bool judged = false; /* a silence is spared the network */
     for (size_t at = 0; at < steps; at++) {
-        run = stands_out(vad->steps, steps, at) ? run + 1 : 0;
+        run = vad->steps[at].stands_out ? run + 1 : 0;
         if (run < SHORTEST)
             continue;
         if (!judged)

@@ -4,7 +4,7 @@
  * moment is judged against the seconds around it in the same call: so give all that is at hand. */
 #pragma once
 
-#include "base/error.h"
+#include "base/threads.h"
 #include "signal/spectrum.h"
 
 #include <stdbool.h>
@@ -17,8 +17,9 @@ struct speech_span {
 /* For one thread at a time. */
 struct vad;
 
-/* `max_samples` is the most that one call looks at. */
-clinfer_status vad_create(size_t max_samples, struct vad **vad, clinfer_error *error);
+/* `max_samples` is the most that one call looks at. The threads are borrowed. */
+clinfer_status vad_create(size_t max_samples, struct threads *threads, struct vad **vad,
+                          clinfer_error *error);
 void vad_free(struct vad *vad);
 
 /* Returns the number of stretches of speech, in order; they last until the next call. Each has a

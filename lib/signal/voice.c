@@ -22,6 +22,7 @@ static const size_t dilations[] = {1, 2, 4, 8, 12};
 #define FEATURES (SPECTRUM_FRAMES * BANDS)
 #define WIDTH ((size_t)40)
 #define LEVEL_REACH 8
+#define TASK_STEPS 32
 /* A layer has a row of weights for each input, and then its biases. */
 #define FIRST_SIZE ((FEATURES + 1) * WIDTH)
 #define CONVOLUTION_SIZE ((3 * WIDTH + 1) * WIDTH)
@@ -117,14 +118,28 @@ static void convolve(struct voice *voice, size_t layer, size_t count, size_t at)
         own->states[1 - layer % 2][i] = own->states[layer % 2][i] + (sums[i] > 0 ? sums[i] : 0);
 }
 
-const float *voice_judge(struct voice *voice, size_t count)
+struct layer_run {
+    struct voice *voice;
+    size_t count, layer; /* 0 is the dense one */
+};
+
+static void run_layer(void *context, size_t task, size_t thread)
 {
-    for (size_t at = 0; at < count; at++)
-        embed(voice, count, at);
-    for (size_t layer = 0; layer < COUNT_OF(dilations); layer++) {
-        for (size_t at = 0; at < count; at++)
-            convolve(voice, layer, count, at);
+    (void)thread;
+    const struct layer_run *run = context;
+    for (size_t at = task * TASK_STEPS; at < size_min((task + 1) * TASK_STEPS, run->count); at++) {
+        if (run->layer == 0)
+            embed(run->voice, run->count, at);
+        else
+            convolve(run->voice, run->layer - 1, run->count, at);
     }
+}
+
+const float *voice_judge(struct voice *voice, struct threads *threads, size_t count)
+{
+    for (size_t layer = 0; layer <= COUNT_OF(dilations); layer++)
+        threads_run(threads, divide_up(count, TASK_STEPS), run_layer,
+                    &(struct layer_run){voice, count, layer});
     const float *weights = voice->weights + LAST_START;
     for (size_t at = 0; at < count; at++) {
         voice->odds[at] = weights[WIDTH];

@@ -49,9 +49,12 @@ static void dump_audio(const char *path, bool from_memory)
 
 static void dump_pcm(char **numbers)
 {
-    const clinfer_audio_options options = {
-        sizeof options, "the stream", strtoul(numbers[0], NULL, 10), strtoul(numbers[1], NULL, 10),
-        strtoul(numbers[2], NULL, 10)};
+    const clinfer_audio_options options = {sizeof options,
+                                           "the stream",
+                                           strtoul(numbers[0], NULL, 10),
+                                           strtoul(numbers[1], NULL, 10),
+                                           strtoul(numbers[2], NULL, 10),
+                                           0};
     clinfer_audio *audio;
     clinfer_audio_open_bytes(input.data, input.size, &options, &audio, &error);
     dump_samples(audio, 7);
@@ -61,23 +64,29 @@ static void dump_mel(size_t bins)
 {
     static float out[MEL_MAX_BINS * FRAMES];
     struct mel *mel;
-    if (mel_create(bins, &mel, &error) != CLINFER_OK)
+    struct threads *threads;
+    if (threads_create(3, &threads, &error) != CLINFER_OK ||
+        mel_create(bins, &mel, &error) != CLINFER_OK)
         return;
-    mel_compute(mel, (const void *)input.data, input.size / sizeof(float), FRAMES, out);
+    mel_compute(mel, threads, (const void *)input.data, input.size / sizeof(float), FRAMES, out);
     put(out, bins * FRAMES);
     mel_free(mel);
+    threads_free(threads);
 }
 
 static void dump_speech(void)
 {
     struct vad *vad;
     const struct speech_span *spans;
-    if (vad_create(input.size / sizeof(float), &vad, &error) != CLINFER_OK)
+    struct threads *threads;
+    if (threads_create(3, &threads, &error) != CLINFER_OK ||
+        vad_create(input.size / sizeof(float), threads, &vad, &error) != CLINFER_OK)
         return;
     size_t count = vad_find(vad, (const void *)input.data, input.size / sizeof(float), &spans);
     for (size_t i = 0; i < count; i++)
         printf("%zu %zu\n", spans[i].start, spans[i].end);
     vad_free(vad);
+    threads_free(threads);
 }
 
 static void dump_tensor(const char *stem, const char *suffix, const struct tensor *tensor)

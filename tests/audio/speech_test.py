@@ -4,8 +4,10 @@ import json
 import os
 import pty
 import re
+import select
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from python_tools import use_python_tools
@@ -199,6 +201,53 @@ class Audio(SpeechCase):
         self.assertEqual(sorted(os.listdir(out)), ["cut.txt", f"{clip.path.stem}.txt"])
         for path in out.iterdir():
             self.assert_heard(clip, path.read_text())
+
+
+class Choices(SpeechCase):
+    def test_hotwords_spell_a_name_in_every_window(self):
+        samples = np.tile(np.concatenate([clips()[0].samples(), np.zeros(26 * RATE)]), 2)
+        path = self.write("twice.wav", wav(pcm(samples)))
+        for more in [], ["-mc", -1]:
+            (text,) = self.texts(*QUICK, "--hotwords", "Mr. Jon Dashwud", *more, path)
+            self.assertEqual(text.count("Dashwud"), 2, text)
+
+    def test_a_sound_track_is_chosen(self):
+        film, spoken = self.folder / "film.mkv", [clips()[3], clips()[1]]
+        command = ["ffmpeg", "-v", "error", "-i", spoken[0].path, "-i", spoken[1].path]
+        subprocess.run([*command, "-map", "0", "-map", "1", "-c:a", "flac", film], check=True)
+        for track, clip in enumerate(spoken, 1):
+            self.assert_heard(clip, *self.texts(*QUICK, "--track", track, film))
+        for path, count in (film, "2 sound tracks"), (clips()[1].path, "1 sound track"):
+            refusal = self.transcribe("--track", 3, path, status=2).stderr
+            self.assertIn(f"it has {count}, so there is no track 3", refusal)
+
+
+class Live(SpeechCase):
+    def test_words_are_printed_while_the_stream_goes_on(self):
+        first, second = clips()[1], clips()[4]
+        command = [CLINFER, "transcribe", "-m", "tiny", "-ng", *QUICK, "-oj", "-of", "saved", "-"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        with subprocess.Popen(command, env=self.environment(), cwd=self.folder, **pipes) as process:
+            process.stdin.write(wav(b""))
+            printed = b""
+            for clip in first, second:
+                # In real time, and then silence for as long as it takes to hear the last word.
+                sound, last = pcm(clip.samples()), clip.text.split()[-1].encode()
+                for at in range(0, 240 * RATE, RATE // 5):
+                    process.stdin.write(sound[at : at + RATE // 5].ljust(RATE // 5, b"\0"))
+                    time.sleep(0.1)
+                    if select.select([process.stdout], [], [], 0)[0]:
+                        printed += process.stdout.read(4096)
+                    if last in printed and at > len(sound):
+                        break
+                self.assertIn(last, printed)
+            printed += process.communicate()[0]
+        self.assertEqual(process.returncode, 0)
+        self.assert_heard(first._replace(text=f"{first.text} {second.text}"), printed.decode())
+        saved = json.loads((self.folder / "saved.json").read_text())
+        self.assertEqual(
+            [s["text"].strip() for s in saved["segments"]], printed.decode().splitlines()
+        )
 
 
 class Output(SpeechCase):

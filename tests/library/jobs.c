@@ -206,7 +206,7 @@ clinfer_status job_transcribe(struct job *job)
     for (size_t i = 0; i < sizeof samples / sizeof *samples; i++)
         samples[i] = (float)(i * i % 101) / 200;
     clinfer_device_options devices = devices_of(job);
-    clinfer_transcriber_options placing = {sizeof placing, 2, "exact", &devices};
+    clinfer_transcriber_options placing = {sizeof placing, 2, "exact", &devices, 2};
     clinfer_transcribe_options options = {.size = sizeof options,
                                           .word_timestamps = true,
                                           .no_fallback = true,

@@ -21,7 +21,7 @@ import requests  # noqa: E402
 import text_generation  # noqa: E402
 from harness import DEMO_MODEL, main, missing  # noqa: E402
 from server_case import MODEL, PATIENCE, Client, ServerCase, eventually, is_refused  # noqa: E402
-from wyoming.asr import Transcribe, Transcript  # noqa: E402
+from wyoming.asr import Transcribe, Transcript, TranscriptChunk, TranscriptStart  # noqa: E402
 from wyoming.audio import AudioChunk, AudioStart, AudioStop  # noqa: E402
 from wyoming.client import AsyncTcpClient  # noqa: E402
 from wyoming.error import Error  # noqa: E402
@@ -39,6 +39,7 @@ from wyoming.tts import (  # noqa: E402
 VOICE, EMBEDDER = "en_US-ljspeech-medium", "hf:sentence-transformers/all-MiniLM-L6-v2"
 LIBRIVOX = Path("/usr/share/pocketsphinx/test/data/librivox")
 CLIP = LIBRIVOX / "sense_and_sensibility_01_austen_64kb-0880.wav"
+NAMING_CLIP = LIBRIVOX / "sense_and_sensibility_01_austen_64kb-0870.wav"
 CLIP_WORDS = ("he was not an", "young man")
 WHISPER = ("--whisper", "tiny", "--language", "en", "--beam-size", 1)
 WYOMING = ("--uri", "tcp://127.0.0.1:0")
@@ -216,6 +217,13 @@ class Listening(SpeechCase):
             with self.assertRaisesRegex(openai.APIStatusError, f"413.*{flag}"):
                 transcribe(wav_file(bytes(32000 * seconds), 16000))
 
+    def streamed_text(self, replies):
+        start, *chunks, whole, stop = replies
+        self.assertTrue(TranscriptStart.is_type(start.type) and stop.type == "transcript-stop")
+        text = Transcript.from_event(whole).text
+        self.assertEqual("".join(TranscriptChunk.from_event(c).text for c in chunks), text)
+        return text
+
     def test_wyoming(self):
         limits = ("--max-audio", 20, "--idle-unload", 1)
         server = self.start(*WHISPER, *WYOMING, *limits, "--no-http", "--platform", "cpu")
@@ -226,10 +234,18 @@ class Listening(SpeechCase):
 
         stereo = np.repeat(np.frombuffer(self.clip[44:], "<i2"), 6).tobytes()
         events = [Transcribe(language="en-GB"), *audio_events(stereo, 48000, 2)]
-        self.assert_heard(Transcript.from_event(*converse(server, events, "transcript")).text)
+        self.assertTrue(info.asr[0].supports_transcript_streaming)
+        self.assert_heard(self.streamed_text(converse(server, events, "transcript-stop")))
         for silence in b"", bytes(64000):
-            reply = converse(server, audio_events(silence), "transcript")
-            self.assertEqual(Transcript.from_event(*reply).text, "")
+            replies = converse(server, audio_events(silence), "transcript-stop")
+            self.assertEqual(self.streamed_text(replies), "")
+        named = Transcribe(
+            language="en", transcript_names=["Dashwud"], transcript_terms=["x"] * 300
+        )
+        events = [named, *audio_events(NAMING_CLIP.read_bytes()[44:])]
+        self.assertIn("Dashwud", self.streamed_text(converse(server, events, "transcript-stop")))
+        start, *_ = converse(server, [Transcribe(language="nb"), *audio_events(b"")], "transcript")
+        self.assertEqual(start.type, "transcript-start")
         for events, cause in (
             ([Transcribe(language="xx")], "language"),
             ([AudioStart(0, 2, 1)], "rate"),
@@ -249,8 +265,27 @@ class Listening(SpeechCase):
             self.assertEqual(idle.recv(1), b"")
             eventually(lambda: is_refused(server))
             write_event(stop.event(), file)
-            self.assert_heard(Transcript.from_event(read_event(file)).text)
+            self.assert_heard(self.streamed_text(list(iter(lambda: read_event(file), None))))
         self.assertEqual(server.process.wait(), 0)
+
+    def test_wyoming_sends_text_while_speech_goes_on(self):
+        server = self.start(*WHISPER, *WYOMING, "--no-http", "--platform", "cpu")
+        *events, stop = audio_events(NAMING_CLIP.read_bytes()[44:] + bytes(48000))
+
+        async def talk():
+            async with AsyncTcpClient("127.0.0.1", server.ports("tcp")[0]) as client:
+                for event in events:
+                    await client.write_event(event.event())
+                    await asyncio.sleep(0.04)
+                early = [await asyncio.wait_for(client.read_event(), PATIENCE) for _ in range(2)]
+                await client.write_event(stop.event())
+                while early[-1].type != "transcript-stop":
+                    early.append(await client.read_event())
+                return early
+
+        self.assert_heard(
+            self.streamed_text(asyncio.run(talk())), ["leisure to consider", "for them"]
+        )
 
     def test_wyoming_limits(self):
         server = self.start(*WHISPER, *WYOMING, "--max-connections", 1, "--platform", "cpu")

@@ -7,10 +7,11 @@ FOLDER is a CTranslate2 model with its tokenizer.json, which both programs load 
     ct2-transformers-converter --model openai/whisper-base --quantization float16 \\
         --copy_files tokenizer.json --output_dir FOLDER
 
-The audio is pocketsphinx-testdata's LibriVox clips, joined with pauses. Both are told the language
-and neither skips silence. clinfer's time is the whole process's; faster-whisper's runs from loading
-the model, without starting Python. Prints medians, word error rates, and clinfer's speed as a
-multiple of the peer's. Run it with a Python that has PyPI's faster-whisper.
+The audio is pocketsphinx-testdata's LibriVox clips, joined with pauses. Both are told the language.
+clinfer has its defaults. faster-whisper runs with its own, and in batches of 8 after its VAD.
+clinfer's time is the whole process's; faster-whisper's runs from loading the model, without
+starting Python. Prints medians, word error rates, and clinfer's speed as a multiple of each. Run it
+with a Python that has PyPI's faster-whisper.
 """
 
 import argparse
@@ -23,7 +24,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from faster_whisper import WhisperModel
+from faster_whisper import BatchedInferencePipeline, WhisperModel
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "audio"))
 from recordings import RATE, joined, pcm, wav, word_errors, words
@@ -31,7 +32,7 @@ from recordings import RATE, joined, pcm, wav, word_errors, words
 
 def run_clinfer(options: argparse.Namespace, audio: str, beams: int) -> str:
     command = [*shlex.split(options.clinfer), "-m", options.model, "-l", "en", "-bs", str(beams)]
-    command += ["-t", str(options.threads), "--no-vad", "-np", audio]
+    command += ["-t", str(options.threads), "-np", audio]
     return subprocess.check_output(command, text=True)
 
 
@@ -41,18 +42,28 @@ def run_peer(options: argparse.Namespace, audio: str, beams: int) -> str:
     return "".join(segment.text for segment in segments)
 
 
+def run_batched_peer(options: argparse.Namespace, audio: str, beams: int) -> str:
+    model = WhisperModel(options.model, "cpu", compute_type="int8", cpu_threads=options.threads)
+    segments, _ = BatchedInferencePipeline(model).transcribe(audio, language="en", beam_size=beams)
+    return "".join(segment.text for segment in segments)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time clinfer beside faster-whisper.")
     parser.add_argument("model")
     parser.add_argument("--clinfer", default="clinfer transcribe --platform cpu")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--beams", type=int, nargs="+", default=[1, 5])
-    parser.add_argument("--seconds", type=float, default=60, help="the least length of the audio")
+    parser.add_argument("--seconds", type=float, default=300, help="the least length of the audio")
     parser.add_argument("--turns", type=int, default=1, help="more turns even out a drifting clock")
     options = parser.parse_args()
     samples, utterances = joined(options.seconds)
     truth = " ".join(utterance.text for utterance in utterances)
-    programs: dict[str, Callable[..., str]] = {"clinfer": run_clinfer, "faster-whisper": run_peer}
+    programs: dict[str, Callable[..., str]] = {
+        "clinfer": run_clinfer,
+        "faster-whisper": run_peer,
+        "the same, batched": run_batched_peer,
+    }
     print(f"{len(samples) / RATE:.0f} s of audio, {options.threads} threads")
     with tempfile.NamedTemporaryFile(suffix=".wav") as audio:
         Path(audio.name).write_bytes(wav(pcm(samples)))
@@ -64,9 +75,12 @@ def main() -> None:
                 text = run(options, audio.name, beams)
                 times[name].append(time.monotonic() - start)
                 rates[name] = word_errors(truth, text) / len(words(truth))
-            ours, theirs = medians = [statistics.median(times[name]) for name in programs]
-            cells = [f"{n} {t:.2f} s (WER {rates[n]:.1%})" for n, t in zip(programs, medians)]
-            print(f"beams {beams}: {', '.join(cells)}, ratio {theirs / ours:.2f}")
+            medians = {name: statistics.median(times[name]) for name in programs}
+            for name, seconds in medians.items():
+                ratio = seconds / medians["clinfer"]
+                print(
+                    f"beams {beams}, {name}: {seconds:.2f} s, WER {rates[name]:.1%}, {ratio:.2f}x"
+                )
 
 
 if __name__ == "__main__":

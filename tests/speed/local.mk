@@ -1,6 +1,7 @@
 check_PROGRAMS += tests/speed/dense-speed
 EXTRA_DIST += tests/speed/beside_faster_whisper.py
 EXTRA_DIST += tests/speed/beside_llama.py
+EXTRA_DIST += tests/speed/live_delay.py
 EXTRA_DIST += tests/speed/beside_onnxruntime.py
 EXTRA_DIST += tests/speed/random_model.py
 EXTRA_DIST += tests/speed/grammar.py

@@ -74,9 +74,10 @@ static void speech_across_the_edge_is_decoded_again(void **state)
 static void a_window_that_ends_in_a_pause_is_done_unless_speech_was_missed(void **state)
 {
     (void)state;
-    const struct speech_span spans[] = {{0, SAMPLES(8)}, {SAMPLES(15), SAMPLES(20)}};
-    const struct window closed = {
-        .length = SAMPLES(20), .closed = true, .spans = spans, .span_count = 2};
+    const struct window closed = {.length = SAMPLES(20),
+                                  .closed = true,
+                                  .spans = {{0, SAMPLES(8)}, {SAMPLES(15), SAMPLES(20)}},
+                                  .span_count = 2};
     assert_split(SPLIT(&closed, AT(0), WORD, AT(19)), 1, 20);
     assert_split(SPLIT(&closed, AT(0), WORD, AT(19.5), AT(19.5)), 1, 20);
     assert_split(SPLIT(&closed, AT(0), WORD, AT(7.5)), 1, 7.5);

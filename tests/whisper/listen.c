@@ -77,8 +77,61 @@ static json_t *describe(clinfer_transcriber *transcriber, json_t *segments)
                      "placement", clinfer_transcriber_describe(transcriber));
 }
 
-static clinfer_status run(clinfer_transcriber *transcriber, const struct bytes *audio,
-                          const json_t *settings, clinfer_error *error)
+struct unread {
+    const float *samples;
+    size_t count;
+};
+
+static clinfer_status read_some(void *user, float *samples, size_t capacity, size_t *count,
+                                clinfer_error *error)
+{
+    (void)error;
+    struct unread *unread = user;
+    *count = size_min(capacity, unread->count);
+    memcpy(samples, unread->samples, *count * sizeof *samples);
+    *unread = (struct unread){unread->samples + *count, unread->count - *count};
+    return CLINFER_OK;
+}
+
+static bool mark_end(void *user, const clinfer_transcription *result)
+{
+    return json_array_append_new(((struct listening *)user)->segments,
+                                 json_real(result->duration)) == 0;
+}
+
+/* A recording for each length. The duration of each follows its segments. */
+static clinfer_status run_several(clinfer_transcriber *transcriber, const float *samples,
+                                  const json_t *lengths, clinfer_transcribe_options options,
+                                  clinfer_error *error)
+{
+    clinfer_status status = CLINFER_OK;
+    options.on_end = mark_end;
+    for (size_t index = 0; index < json_array_size(lengths) && status == CLINFER_OK; index++) {
+        struct unread unread = {samples,
+                                (size_t)json_integer_value(json_array_get(lengths, index))};
+        status = clinfer_transcriber_add(transcriber, read_some, &unread, &options, error);
+    }
+    return status == CLINFER_OK ? clinfer_transcriber_finish(transcriber, error) : status;
+}
+
+static clinfer_status dictate(const clinfer_speech_model *model, clinfer_transcriber *transcriber,
+                              struct unread unread, size_t step,
+                              const clinfer_transcribe_options *options, clinfer_error *error)
+{
+    clinfer_dictation *dictation;
+    clinfer_status status = clinfer_dictation_create(model, options, &dictation, error);
+    for (size_t at = 0; at < unread.count && status == CLINFER_OK; at += step) {
+        status = clinfer_dictation_feed(dictation, transcriber, unread.samples + at,
+                                        size_min(step, unread.count - at),
+                                        at + step >= unread.count, error);
+        mark_end(options->user, clinfer_dictation_get_result(dictation));
+    }
+    clinfer_dictation_free(dictation);
+    return status;
+}
+
+static clinfer_status run(const clinfer_speech_model *model, clinfer_transcriber *transcriber,
+                          const struct bytes *audio, const json_t *settings, clinfer_error *error)
 {
     struct listening listening = {.segments = json_array(),
                                   .cancel_at = (json_int_t)number(settings, "cancel_at")};
@@ -86,6 +139,8 @@ static clinfer_status run(clinfer_transcriber *transcriber, const struct bytes *
         .size = sizeof options,
         .language = text(settings, "language"),
         .prompt = text(settings, "prompt"),
+        .hotwords = text(settings, "hotwords"),
+        .batched = number(settings, "batch") > 0,
         .truncate_prompt = flag(settings, "truncate"),
         .beam_size = (size_t)number(settings, "beams"),
         .best_of = (size_t)number(settings, "best_of"),
@@ -103,8 +158,16 @@ static clinfer_status run(clinfer_transcriber *transcriber, const struct bytes *
     };
     const float *samples = (const void *)audio->data;
     size_t count = audio->size / sizeof *samples;
-    clinfer_status status =
-        clinfer_transcriber_run_samples(transcriber, samples, count, &options, error);
+    const json_t *lengths = json_object_get(settings, "lengths");
+    size_t step = (size_t)number(settings, "dictate");
+    clinfer_status status;
+    if (lengths)
+        status = run_several(transcriber, samples, lengths, options, error);
+    else if (step)
+        status =
+            dictate(model, transcriber, (struct unread){samples, count}, step, &options, error);
+    else
+        status = clinfer_transcriber_run_samples(transcriber, samples, count, &options, error);
     /* A transcriber that was cancelled starts afresh. */
     if (listening.cancel_at && status == CLINFER_CANCELLED) {
         json_array_clear(listening.segments);
@@ -130,8 +193,10 @@ int main(int count, char **arguments)
                                             .memory_limit = text(settings, "memory_limit"),
                                             .gpu_layers = (size_t)number(settings, "gpu_layers"),
                                             .limit_gpu_layers = number(settings, "gpu_layers") > 0};
-    const clinfer_transcriber_options options = {
-        .size = sizeof options, .compute_type = text(settings, "compute"), .devices = &devices};
+    const clinfer_transcriber_options options = {.size = sizeof options,
+                                                 .compute_type = text(settings, "compute"),
+                                                 .devices = &devices,
+                                                 .max_batch = (size_t)number(settings, "batch")};
     struct bytes audio = {0};
     clinfer_speech_model *model = NULL;
     clinfer_transcriber *transcriber = NULL;
@@ -142,7 +207,7 @@ int main(int count, char **arguments)
     if (status == CLINFER_OK)
         status = clinfer_transcriber_create(model, &options, &transcriber, &error);
     if (status == CLINFER_OK)
-        status = run(transcriber, &audio, settings, &error);
+        status = run(model, transcriber, &audio, settings, &error);
     if (status != CLINFER_OK)
         fprintf(stderr, "%s: %s\n", error.what, error.why);
     clinfer_transcriber_free(transcriber);

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zlib
 
 from fake_drivers import AMD_APP, RX_6700_XT_ROCM, MachineTestCase
@@ -108,6 +109,68 @@ class Decoding(SeededCase):
         self.assertEqual((result["segments"], result["language"], result["windows"]), ([], "", 0))
 
 
+def spoken(result):
+    """Without the probabilities, which a batch may round otherwise."""
+    return [
+        item if isinstance(item, float) else (item["tokens"], item["start"], item["end"])
+        for item in result["segments"]
+    ]
+
+
+class Batches(SeededCase):
+    def test_recordings_that_share_a_batch_each_get_transformers_tokens(self):
+        self.use_drivers("pocl")
+        # Nine are padded to ten. The shorter ones between them end at other times.
+        lengths = [24000, 9000, 24000, 0, 16000, *[24000] * 5]
+        for platform, name in ("cpu", "greedy"), ("cpu", "prompted"), ("pocl", "beams"):
+            result = self.hear(**TINY_CASES[name], platform=platform, batch=10, lengths=lengths)
+            self.assert_ran_on(platform, result)
+            self.assertIn(f"each of {8 if platform == 'cpu' else 10} windows", result["placement"])
+            items = spoken(result)
+            ends = [item for item in items if isinstance(item, float)]
+            self.assertEqual(ends, [length / 16000 for length in lengths])
+            whole = [items[at - 1][0] for at, item in enumerate(items) if item == 1.5]
+            self.assertEqual(whole, [EXPECTED[name]["tokens"]] * 7)
+
+    def test_the_size_of_a_batch_changes_nothing_but_the_work(self):
+        self.audio = self.write("long", raw_floats(chirp(15)))
+        retried = {"beams": 1, "best_of": 2, "fallback": True, "no_timestamps": False}
+        for settings in {"words": True}, retried:
+            alone, together = (self.hear(**settings, batch=size) for size in (1, 5))
+            self.assertEqual(spoken(together), spoken(alone))
+            self.assertLess(together["cpu_ops"], alone["cpu_ops"] * 0.7)
+            times = [0, *(time for item in spoken(together) for time in item[1:]), 15]
+            self.assertEqual(times, sorted(times))
+        self.assertEqual(spoken(self.hear(**retried, batch=5, cancel_at=40)), spoken(alone))
+
+    def test_hotwords_are_shown_as_a_prompt_is_but_to_every_window(self):
+        settings = {"language": "de", "beams": 1}
+        self.audio = self.write("long", raw_floats(chirp(7)))
+        plain, prompted, hot = (
+            spoken(self.hear(**settings, **more, batch=4))
+            for more in ({}, {"prompt": "123."}, {"hotwords": "123"})
+        )
+        self.assertEqual(hot, prompted)
+        self.assertNotEqual(hot[1:], plain[1:])
+        # These leave no room for earlier text, which would have pushed a prompt out.
+        first, other = (spoken(self.hear(**settings, hotwords=digit * 21)) for digit in "17")
+        self.assertNotEqual(first[-1], other[-1])
+        self.assertEqual(
+            spoken(self.hear(**settings, hotwords="1" * 21 + "7", truncate=True)), first
+        )
+
+    def test_a_dictation_of_any_steps_gives_each_moment_once(self):
+        self.audio = self.write("long", raw_floats(chirp(15)))
+        for step in 4001, 50000, 240000:
+            items = self.hear(dictate=step, words=True, beams=2, hotwords="12")["segments"]
+            segments = [item for item in items if not isinstance(item, float)]
+            times = [s[key] for s in segments for key in ("start", "end")]
+            self.assertEqual(times, sorted(times))
+            self.assertGreater(times[-1], 13)
+            for segment in segments:
+                self.assertEqual("".join(w["text"] for w in segment["words"]), segment["text"])
+
+
 class Devices(SeededCase):
     def test_pocl(self):
         self.use_drivers("pocl")
@@ -135,6 +198,21 @@ class InventedCard(SeededCase, MachineTestCase):
         result = self.check("beams", platform="amd-app")
         self.assertIn("CL_OUT_OF_RESOURCES", result["fallbacks"][0])
         self.assertGreater(min(result["device_ops"], result["cpu_ops"]), 0)
+        result = self.hear(beams=5, platform="amd-app", batch=2, lengths=[24000] * 3)
+        self.assertIn("CL_OUT_OF_RESOURCES", result["fallbacks"][0])
+        self.assertEqual(
+            [item[0] for item in spoken(result)[::2]], [EXPECTED["beams"]["tokens"]] * 3
+        )
+
+    def test_a_batch_takes_only_memory_that_is_spare(self):
+        self.add_driver(AMD_APP, RX_6700_XT_ROCM)
+        command = ["bench", "--random-whisper", "tiny", "-bs", 5, "--audio-seconds", 9, "--dry-run"]
+        sizes = []
+        for limit in "300MiB", "1GiB", "8GiB":
+            placement = self.clinfer(*command, "--memory-limit", limit).stdout
+            self.assertNotIn("(cpu)", placement)
+            sizes += map(int, re.findall(r"float16, .* each of (\d+) windows", placement))
+        self.assertTrue(1 < sizes[0] < sizes[1] < sizes[2] == 64, sizes)
 
     def test_a_model_that_overflows_in_float16_is_tried_in_int8(self):
         self.add_driver(AMD_APP, RX_6700_XT_ROCM)
@@ -151,6 +229,9 @@ class Tools(SeededCase):
         self.assertEqual((result["beam_size"], result["compute_type"]), (2, "exact"))
         shapes = self.clinfer(*quick, "--random-whisper", "tiny.en").stdout
         self.assertRegex(shapes, r"tiny.en in int8.*\nencode .* ms .*\ndecode .* tokens/s")
+        whole = self.clinfer_json(*quick, "-m", self.model, "--audio-seconds", 15)
+        self.assertEqual((whole["audio_seconds"], whole["batch"]), (15, 8))
+        self.assertTrue(whole["skipped"] < 1 and whole["windows"] >= 7, whole)
         for arguments, message in [
             (["--random-whisper", "huge"], "no Whisper model has this name"),
             (["-m", self.model, "-n", 25], "at most 24 tokens"),
@@ -173,7 +254,18 @@ class Refusals(SeededCase):
         self.assertEqual(self.hear(prompt="1" * 22, language="de")["language"], "de")
         self.assert_refused("temperature", temperature=-1)
         self.assert_refused("expected auto, exact, float16 or int8", compute="int4")
-        self.assertEqual(self.hear(language="pt-BR")["language"], "pt")
+        self.assert_refused("they have 24 tokens, and the model takes 23", hotwords="1" * 22)
+        self.assert_refused("takes 3 beside the hotwords", hotwords="1" * 18, prompt="123")
+        self.assert_refused("the limit is 64", batch=65)
+        spellings = {
+            "pt-BR": "pt",
+            "nb": "no",
+            "nb_NO.UTF-8": "no",
+            "cmn-Hans": "zh",
+            "Farsi": "fa",
+        }
+        for spelling, code in spellings.items():
+            self.assertEqual(self.hear(language=spelling, beams=1)["language"], code)
 
     def test_configs(self):
         for change, message in [

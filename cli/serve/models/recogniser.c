@@ -1,5 +1,7 @@
 #include "cli/serve/models/recogniser.h"
 
+#include "base/bytes.h"
+#include "base/clock.h"
 #include "cli/serve/sockets.h"
 #include "cli/support/report.h"
 
@@ -16,6 +18,8 @@ struct transcription {
     int socket;
     struct transcript *transcript;
     struct refusal *refusal;
+    clinfer_segment_fn on_segment;
+    void *user;
 };
 
 static clinfer_status load(struct resident *resident, clinfer_error *error)
@@ -25,6 +29,7 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
         .size = sizeof options,
         .max_beams = recogniser->max_beams,
         .devices = resident->devices,
+        .max_batch = resident->settings->whisper_batch,
     };
     return clinfer_transcriber_create(recogniser->model, &options, &recogniser->transcriber, error);
 }
@@ -102,13 +107,10 @@ const struct resident_calls recogniser_calls = {
 
 static const char *find_language(const clinfer_speech_model_info *info, const char *wanted)
 {
-    size_t length = strcspn(wanted, "-_");
-    for (size_t i = 0; i < info->language_count; i++) {
-        const char *code = info->languages[i], *name = clinfer_speech_language_name(code);
-        if ((strlen(code) == length && strncasecmp(code, wanted, length) == 0) ||
-            (name && strcasecmp(name, wanted) == 0))
-            return code;
-    }
+    const char *name = clinfer_speech_language_name(wanted);
+    for (size_t i = 0; name && i < info->language_count; i++)
+        if (strcmp(clinfer_speech_language_name(info->languages[i]), name) == 0)
+            return info->languages[i];
     return NULL;
 }
 
@@ -116,8 +118,11 @@ clinfer_transcribe_options recogniser_options(const struct recogniser *recognise
                                               const char *language, struct refusal *refusal)
 {
     const struct serve_settings *settings = recogniser->resident.settings;
-    clinfer_transcribe_options options = {
-        .size = sizeof options, .prompt = settings->prompt, .beam_size = settings->beam_size};
+    clinfer_transcribe_options options = {.size = sizeof options,
+                                          .prompt = settings->prompt,
+                                          .hotwords = settings->hotwords,
+                                          .batched = true,
+                                          .beam_size = settings->beam_size};
     if (!language || !*language)
         language = settings->language;
     if (!language || strcasecmp(language, "auto") == 0)
@@ -157,14 +162,21 @@ static clinfer_status read_samples(void *user, float *samples, size_t capacity, 
 static bool keep_segment(void *user, const clinfer_segment *segment)
 {
     struct transcription *transcription = user;
-    return transcript_add(transcription->transcript, segment) ||
-           refuse_no_memory(transcription->refusal);
+    if (!transcript_add(transcription->transcript, segment))
+        return refuse_no_memory(transcription->refusal);
+    return !transcription->on_segment || transcription->on_segment(transcription->user, segment);
 }
 
 static bool is_still_wanted(void *user, double seconds)
 {
     (void)seconds;
     return !peer_is_gone(((const struct transcription *)user)->socket);
+}
+
+static void note_speed(struct recogniser *recogniser, double began, size_t windows)
+{
+    if (windows)
+        recogniser->window_seconds = (clock_seconds() - began) / (double)windows;
 }
 
 static void take_turn(struct transcription *transcription, clinfer_transcribe_options options)
@@ -176,6 +188,7 @@ static void take_turn(struct transcription *transcription, clinfer_transcribe_op
     options.on_segment = keep_segment;
     options.on_progress = is_still_wanted;
     options.user = transcription;
+    double began = clock_seconds();
     clinfer_error error;
     clinfer_status status = clinfer_transcriber_run(recogniser->transcriber, read_samples,
                                                     transcription, &options, &error);
@@ -184,6 +197,7 @@ static void take_turn(struct transcription *transcription, clinfer_transcribe_op
             clinfer_transcriber_get_result(recogniser->transcriber);
         snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
         transcript->duration = result->duration;
+        note_speed(recogniser, began, result->window_count);
     }
     resident_give(&recogniser->resident, transcript->duration);
     refuse_unless_ok(transcription->refusal, status, &error);
@@ -202,8 +216,48 @@ bool recogniser_run(struct recogniser *recogniser, clinfer_audio *audio,
         .socket = socket,
         .transcript = transcript,
         .refusal = refusal,
+        .on_segment = options.on_segment,
+        .user = options.user,
     };
     take_turn(&transcription, options);
+    resident_part(&recogniser->resident);
+    return !refusal->status;
+}
+
+static bool read_whole(clinfer_audio *audio, struct bytes *samples, struct refusal *refusal)
+{
+    float piece[1 << 12];
+    size_t count;
+    clinfer_error error;
+    do {
+        clinfer_status status = clinfer_audio_read(audio, piece, COUNT_OF(piece), &count, &error);
+        if (!refuse_unless_ok(refusal, status, &error))
+            return false;
+    } while (bytes_append(samples, piece, count * sizeof *piece) && count);
+    return !samples->failed || refuse_no_memory(refusal);
+}
+
+bool recogniser_dictate(struct recogniser *recogniser, clinfer_dictation *dictation,
+                        clinfer_audio *audio, bool is_last, int socket, struct refusal *refusal)
+{
+    if (!resident_join(&recogniser->resident, refusal))
+        return false;
+    if (resident_take(&recogniser->resident, socket, refusal)) {
+        const clinfer_transcription *result = clinfer_dictation_get_result(dictation),
+                                    before = *result;
+        double began = clock_seconds();
+        struct bytes samples = {0};
+        clinfer_error error;
+        if (read_whole(audio, &samples, refusal))
+            refuse_unless_ok(refusal,
+                             clinfer_dictation_feed(dictation, recogniser->transcriber,
+                                                    (const void *)samples.data,
+                                                    samples.size / sizeof(float), is_last, &error),
+                             &error);
+        bytes_free(&samples);
+        note_speed(recogniser, began, result->window_count - before.window_count);
+        resident_give(&recogniser->resident, result->duration - before.duration);
+    }
     resident_part(&recogniser->resident);
     return !refusal->status;
 }

@@ -10,6 +10,7 @@ struct recogniser {
     const clinfer_speech_model_info *info;
     clinfer_transcriber *transcriber;
     size_t max_beams;
+    _Atomic double window_seconds; /* what a window took in the latest request */
 };
 
 extern const struct resident_calls recogniser_calls;
@@ -20,7 +21,11 @@ clinfer_transcribe_options recogniser_options(const struct recogniser *recognise
                                               const char *language, struct refusal *refusal);
 bool recogniser_check_length(const struct recogniser *recogniser, double seconds,
                              struct refusal *refusal);
-/* The audio is not read until the model is free. Stops if the peer of `socket` leaves. */
+/* The audio is not read until the model is free. Stops if the peer of `socket` leaves. The
+ * options' on_segment is called after a segment is in the transcript. */
 bool recogniser_run(struct recogniser *recogniser, clinfer_audio *audio,
                     clinfer_transcribe_options options, int socket, struct transcript *transcript,
                     struct refusal *refusal);
+/* Gives all of `audio` to a dictation, and holds the model only meanwhile. */
+bool recogniser_dictate(struct recogniser *recogniser, clinfer_dictation *dictation,
+                        clinfer_audio *audio, bool is_last, int socket, struct refusal *refusal);

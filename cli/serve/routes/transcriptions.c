@@ -90,9 +90,10 @@ static void reply(struct exchange *exchange, const struct transcript *transcript
 }
 
 static void transcribe(struct exchange *exchange, const clinfer_transcribe_options *options,
-                       enum format format)
+                       size_t track, enum format format)
 {
-    const clinfer_audio_options upload = {.size = sizeof upload, .name = "the audio file"};
+    const clinfer_audio_options upload = {
+        .size = sizeof upload, .name = "the audio file", .track = track};
     clinfer_audio *audio;
     struct transcript transcript = {.line_width = SUBTITLE_DEFAULT_WIDTH,
                                     .line_count = SUBTITLE_DEFAULT_LINES};
@@ -139,7 +140,7 @@ static void read_whisper_cpp_options(const struct recogniser *recogniser, struct
     options->beam_size = read_beams(fields, "beam_size", recogniser->max_beams, options->beam_size);
     options->best_of = read_beams(fields, "best_of", recogniser->max_beams, 0);
     options->no_timestamps = fields_flag(fields, "no_timestamps", false);
-    options->no_context = fields_flag(fields, "no_context", false);
+    options->batched = options->no_context = fields_flag(fields, "no_context", false);
     options->no_vad = !fields_flag(fields, "vad", true);
     options->word_timestamps = fields_flag(fields, "token_timestamps", !options->no_timestamps) &&
                                format == FORMAT_VERBOSE_JSON;
@@ -162,6 +163,8 @@ static void answer(struct exchange *exchange, bool translate)
         recogniser_options(recogniser, fields_text(&fields, "language", NULL), &exchange->refusal);
     options.translate = translate;
     options.prompt = fields_text(&fields, "prompt", options.prompt);
+    options.hotwords = fields_text(&fields, "hotwords", options.hotwords);
+    size_t track = (size_t)fields_whole(&fields, "track", 1, CLINFER_AUDIO_MAX_TRACKS, 0);
     options.temperature = fields_number(&fields, "temperature", 0, 1, 0);
     enum format format = (enum format)fields_choice(&fields, "response_format", FORMAT_NAMES);
     fields_take(&fields, "model");
@@ -171,7 +174,7 @@ static void answer(struct exchange *exchange, bool translate)
         read_openai_options(&fields, &options, format);
     options.word_timestamps |= format == FORMAT_SRT || format == FORMAT_VTT;
     if (fields_close(&fields))
-        transcribe(exchange, &options, format);
+        transcribe(exchange, &options, track, format);
 }
 
 void route_transcriptions(struct exchange *exchange)

@@ -23,7 +23,8 @@ static json_t *recognition(const struct recogniser *recogniser)
     json_t *model = artifact(recogniser->resident.name, "OpenAI", WHISPER_HOME,
                              json_pack("{s:o}", "languages", languages));
     return json_pack("[o]", artifact(PACKAGE_NAME, "OpenAI", WHISPER_HOME,
-                                     json_pack("{s:[o]}", "models", model)));
+                                     json_pack("{s:[o], s:b}", "models", model,
+                                               "supports_transcript_streaming", true)));
 }
 
 static json_t *voice_json(const struct speaker *speaker)

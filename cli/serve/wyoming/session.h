@@ -20,6 +20,11 @@ struct session {
     clinfer_audio_options format;
     struct bytes audio;
     size_t audio_held; /* of the memory for uploads */
+    struct bytes hotwords;
+    struct transcript transcript;
+    clinfer_dictation *dictation; /* once the audio has proved to be long and live */
+    size_t dictated;              /* bytes of the audio that it has had */
+    bool transcript_started;
 
     /* From `synthesize-start` to `synthesize-stop`, and during a plain `synthesize`. */
     struct speaker *speaker;
@@ -34,6 +39,10 @@ bool session_send(struct session *session, const char *type, json_t *data, const
 
 /* intake_hold, for audio that is also within --max-upload. */
 bool session_hold(struct session *session, size_t *held, size_t size);
+
+/* When no event is waiting: sends what has become settled of live speech. */
+void session_follow_speech(struct session *session);
+void session_end_listening(struct session *session);
 
 typedef void event_fn(struct session *session, const struct wyoming_event *event);
 

@@ -154,7 +154,9 @@ static void converse(struct session *session)
         if (result == WYOMING_MALFORMED) {
             refuse(&session->refusal, STATUS_BAD_REQUEST, "%s", event.problem);
         } else if (result == WYOMING_INCOMPLETE) {
-            open = session_hold(session, &payload_held, event.payload_size);
+            session_follow_speech(session);
+            open = !session->refusal.status &&
+                   session_hold(session, &payload_held, event.payload_size);
             while (open && input.size < event.size)
                 open = receive_more(session, &input);
         } else {
@@ -188,10 +190,8 @@ static void session_free(struct session *session)
 {
     struct server *server = session->server;
     close(session->socket);
-    json_decref(session->request);
+    session_end_listening(session);
     json_decref(session->voice);
-    bytes_free(&session->audio);
-    intake_release(server, &session->audio_held);
     bytes_free(&session->text);
     free(session);
     server->wyoming_connections--;

@@ -18,6 +18,7 @@ enum {
     CLINFER_AUDIO_MIN_RATE = 1000,
     CLINFER_AUDIO_MAX_RATE = 768000,
     CLINFER_AUDIO_MAX_CHANNELS = 256,
+    CLINFER_AUDIO_MAX_TRACKS = 1000,
 };
 
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
@@ -27,6 +28,7 @@ typedef struct clinfer_audio_options {
     /* With a rate there is no header, only interleaved little-endian integers. A sample's width is
      * 1 (unsigned, as in WAV), 2, 3 or 4 bytes. */
     size_t raw_rate, raw_channels, raw_width;
+    size_t track; /* of a file's sound tracks, from 1; 0 is the one that a player would choose */
 } clinfer_audio_options;
 
 /* The path "-" is standard input. Bad audio is CLINFER_ERROR_INPUT, here or when it is read;

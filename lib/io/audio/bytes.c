@@ -12,6 +12,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define SHORT_HEAD 1024
+/* A recorder drops sound when its pipe is full. This holds half a minute, if the system grants it.
+ */
+#define PIPE_BYTES (1 << 20)
+
+static clinfer_status fill_head(struct audio_bytes *bytes, size_t size, clinfer_error *error)
+{
+    size_t more;
+    if (!file_fill(bytes->descriptor, bytes->head + bytes->head_size, size - bytes->head_size,
+                   &more))
+        return file_fail(bytes->name, error);
+    bytes->head_size += more;
+    bytes->size = bytes->is_pipe ? bytes->head_size : bytes->size;
+    return CLINFER_OK;
+}
+
 clinfer_status audio_bytes_open(const char *path, struct audio_bytes *bytes, clinfer_error *error)
 {
     bytes->descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
@@ -22,10 +38,15 @@ clinfer_status audio_bytes_open(const char *path, struct audio_bytes *bytes, cli
     if (S_ISCHR(info.st_mode) && isatty(bytes->descriptor))
         return FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "this is a terminal, not audio");
     bytes->is_pipe = !S_ISREG(info.st_mode) || lseek(bytes->descriptor, 0, SEEK_CUR) != 0;
-    if (!file_fill(bytes->descriptor, bytes->head, sizeof bytes->head, &bytes->head_size))
-        return file_fail(bytes->name, error);
-    bytes->size = bytes->is_pipe ? bytes->head_size : (uint64_t)info.st_size;
-    return CLINFER_OK;
+    bytes->size = (uint64_t)info.st_size;
+    if (S_ISFIFO(info.st_mode))
+        fcntl(bytes->descriptor, F_SETPIPE_SZ, PIPE_BYTES);
+    return fill_head(bytes, bytes->is_pipe ? SHORT_HEAD : sizeof bytes->head, error);
+}
+
+clinfer_status audio_bytes_fill_head(struct audio_bytes *bytes, clinfer_error *error)
+{
+    return bytes->is_pipe ? fill_head(bytes, sizeof bytes->head, error) : CLINFER_OK;
 }
 
 void audio_bytes_wrap(const void *data, size_t size, struct audio_bytes *bytes)

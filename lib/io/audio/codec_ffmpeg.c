@@ -5,6 +5,7 @@
 #include "io/ffmpeg.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #ifdef HAVE_SNDFILE
@@ -21,18 +22,6 @@ static char containers[] =
 static char to_stereo[] = "aresample=16000:rematrix_maxval=1,"
                           "aformat=sample_fmts=flt:channel_layouts=mono|stereo,"
                           "pan=stereo|FL=FL+FC|FR=FR+FC";
-
-/* clang-format off */
-static char *const arguments[] = {
-    FFMPEG_COMMAND, "-format_whitelist", containers,
-    "-dts_delta_threshold", "3600", /* a shorter jump in an MPEG stream is a gap, not a cut */
-    FFMPEG_INPUT,
-    "-vn", "-sn", "-dn", "-map_metadata", "-1", "-map_chapters", "-1", "-af", to_stereo,
-    "-c:a", "pcm_f32le", "-f", "matroska", "pipe:1",
-    /* In MPEG and Ogg files, time 0 is the start of the first stream that some output uses. */
-    "-map", "0:V:0?", "-map", "0:a:0?", "-c", "copy", "-f", "null", "-", NULL,
-};
-/* clang-format on */
 
 struct ffmpeg {
     struct codec codec;
@@ -61,6 +50,19 @@ static double seconds_read(const struct ffmpeg *ffmpeg)
     return (double)ffmpeg->output.position / TIMELINE_FRAME_BYTES / CLINFER_SPEECH_SAMPLE_RATE;
 }
 
+static clinfer_status fail_for_track(const struct ffmpeg *ffmpeg, clinfer_error *error)
+{
+    static const char label[] = ": Audio: ";
+    char log[FFMPEG_LOG_PIECE];
+    ffmpeg_read_log(&ffmpeg->child, false, log);
+    size_t count = 0;
+    for (const char *at = log; (at = strstr(at, label)); at++)
+        count++;
+    return FAIL(error, CLINFER_ERROR_INPUT, ffmpeg->codec.bytes->name,
+                "it has %zu sound track%s, so there is no track %zu", count, count == 1 ? "" : "s",
+                ffmpeg->codec.bytes->track);
+}
+
 static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_error *error)
 {
     const char *name = ffmpeg->codec.bytes->name;
@@ -75,6 +77,8 @@ static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_
                     "truncated: the audio breaks off after %.1f seconds", held);
     if (!failed)
         return CLINFER_OK;
+    if (strstr(log, "matches no streams") && ffmpeg->codec.bytes->track)
+        return fail_for_track(ffmpeg, error);
     if (strstr(log, "does not contain any stream"))
         return FAIL(error, CLINFER_ERROR_INPUT, name, "it has no sound track");
     if (strstr(log, "Format not on whitelist") || strstr(log, "Not detecting m3u8"))
@@ -88,21 +92,42 @@ static clinfer_status explain(const struct ffmpeg *ffmpeg, bool failed, clinfer_
                 (int)reason.size, reason.data);
 }
 
+/* Returns an errno value. */
+static int spawn(struct ffmpeg *ffmpeg)
+{
+    size_t track = ffmpeg->codec.bytes->track;
+    char stream[32];
+    snprintf(stream, sizeof stream, "0:a:%zu", track - 1);
+    /* clang-format off */
+    char *const arguments[] = {
+        FFMPEG_COMMAND, "-format_whitelist", containers,
+        "-dts_delta_threshold", "3600", /* a shorter jump in an MPEG stream is a gap, not a cut */
+        FFMPEG_INPUT,
+        track ? "-map" : "-vn", track ? stream : "-sn", /* without a map, ffmpeg chooses */
+        "-dn", "-map_metadata", "-1", "-map_chapters", "-1", "-af", to_stereo,
+        "-c:a", "pcm_f32le", "-f", "matroska", "pipe:1",
+        /* In MPEG and Ogg files, time 0 is the start of the first stream that some output uses. */
+        "-map", "0:V:0?", "-map", "0:a:0?", "-c", "copy", "-f", "null", "-", NULL,
+    };
+    /* clang-format on */
+    return ffmpeg_start(&ffmpeg->child, arguments, ffmpeg->codec.bytes->descriptor);
+}
+
 static clinfer_status start(struct ffmpeg *ffmpeg, clinfer_error *error)
 {
     struct audio_bytes *bytes = ffmpeg->codec.bytes;
     clinfer_status status = audio_bytes_make_file(bytes, error);
     if (status != CLINFER_OK)
         return status;
-    int problem = ffmpeg_start(&ffmpeg->child, arguments, bytes->descriptor);
+    int problem = spawn(ffmpeg);
     ffmpeg->output.descriptor = ffmpeg->child.output;
     if (!problem)
         return CLINFER_OK;
     if (problem != ENOENT)
         return FAIL(error, CLINFER_ERROR_FAILED, bytes->name, "cannot start ffmpeg: %s",
                     strerror(problem));
-    return FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name,
-                BUILT_IN "; other formats need ffmpeg, which is not installed");
+    return FAIL(error, CLINFER_ERROR_UNSUPPORTED, bytes->name, "%s ffmpeg, which is not installed",
+                bytes->track > 1 ? "a later sound track needs" : BUILT_IN "; other formats need");
 }
 
 static clinfer_status read_ffmpeg(struct codec *codec, float out[CODEC_PIECE], size_t *frames,

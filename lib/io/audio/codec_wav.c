@@ -1,4 +1,5 @@
 /* libsndfile trusts a length of 0, and hides that a file was cut short. */
+#include "base/sizes.h"
 #include "io/audio/codec.h"
 
 #include <stdlib.h>
@@ -46,7 +47,9 @@ static clinfer_status read_wav(struct codec *codec, float out[CODEC_PIECE], size
 {
     struct wav *wav = (struct wav *)codec;
     size_t frame_size = codec->channels * wav->width, size = 0;
-    size_t wanted = CODEC_PIECE / codec->channels * frame_size;
+    /* A live stream is not waited on for more than a tenth of a second. */
+    size_t most = codec->bytes->is_pipe ? codec->rate / 10 : CODEC_PIECE;
+    size_t wanted = size_min(CODEC_PIECE / codec->channels, most) * frame_size;
     uint64_t left = wav->end - wav->position;
     clinfer_status status = audio_bytes_read(codec->bytes, wav->position, out,
                                              left < wanted ? (size_t)left : wanted, &size, error);

@@ -116,10 +116,19 @@ static clinfer_status find_codec(struct audio_bytes *bytes, struct codec **codec
 {
     if (!bytes->head_size)
         return FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "it is empty");
+    if (bytes->is_pipe && bytes->track <= 1 && codec_open_wav(bytes, codec, NULL) == CLINFER_OK &&
+        *codec)
+        return CLINFER_OK;
+    clinfer_status status = audio_bytes_fill_head(bytes, error);
+    if (status != CLINFER_OK)
+        return status;
     clinfer_error kind; /* whose hints are about models */
     if (clinfer_file_explain(bytes->name, bytes->head, bytes->head_size, "audio", &kind))
         return FAIL(error, CLINFER_ERROR_INPUT, bytes->name, "%s", kind.why);
-    clinfer_status status = codec_open_wav(bytes, codec, error);
+    /* The other codecs know only of one track. */
+    if (bytes->track > 1)
+        return codec_open_ffmpeg(bytes, codec, error);
+    status = codec_open_wav(bytes, codec, error);
     if (status == CLINFER_OK && !*codec)
         status = codec_open_sndfile(bytes, codec, error);
     return status == CLINFER_OK && !*codec ? codec_open_ffmpeg(bytes, codec, error) : status;
@@ -136,11 +145,15 @@ static clinfer_status open_audio(const char *path, const void *data, size_t size
         sized_copy(&options, sizeof options, given, "clinfer_audio_options", error);
     if (status != CLINFER_OK)
         return status;
+    if (options.track > (options.raw_rate ? 1 : CLINFER_AUDIO_MAX_TRACKS))
+        return FAIL(error, CLINFER_ERROR_INPUT, "track", "there is no sound track %zu",
+                    options.track);
     clinfer_audio *made = calloc(1, sizeof *made);
     if (!made)
         return FAIL_MEMORY(error, "audio");
     const char *name = !path ? "audio" : strcmp(path, "-") == 0 ? "standard input" : path;
     STORE(made->bytes.name, options.name ? options.name : name);
+    made->bytes.track = options.track;
     made->may_end = options.raw_rate != 0;
     if (path)
         status = audio_bytes_open(path, &made->bytes, error);

@@ -1,8 +1,21 @@
-/* One window of audio to its tokens, with OpenAI's retries at higher temperatures. */
+/* Windows of audio to their tokens, with OpenAI's retries at higher temperatures. */
 #pragma once
 
 #include "model/whisper/segments.h"
-#include "signal/mel.h"
+
+/* The latest tokens, oldest first. */
+struct token_history {
+    int32_t ids[WHISPER_MAX_TOKENS];
+    size_t count;
+};
+
+/* What lasts from one window to the next. */
+struct decoding_context {
+    struct token_history hotwords, history;
+    size_t language;
+    float language_probability;
+    bool detects_language;
+};
 
 struct decoding_result {
     struct hypothesis hypothesis;
@@ -11,33 +24,36 @@ struct decoding_result {
     struct segments segments, words;
 };
 
+/* The owner zeroes it, and fills the first part. */
 struct decoding_task {
     struct whisper_runner *runner;
-    struct mel *mel;
     const clinfer_transcribe_options *options; /* with its defaults filled in */
-    struct generate_request request;           /* the owner sets its runner, logits and callback */
-    int32_t sot[3]; /* the start token, and the language and the task if the model has any */
-    size_t sot_length;
+    struct decoding_context context; /* decoding may set the language and drop the history */
     struct window window;
-    struct decoding_result result;
+    const struct hypothesis
+        *prefix; /* NULL, or text without timestamps that the result starts with */
+    struct generate_request request; /* its slot, and any fixed length */
 
-    /* What lasts from one window to the next. */
-    bool detects_language;
-    size_t language;
-    float language_probability;
-    int32_t history[WHISPER_MAX_TOKENS]; /* the latest tokens, oldest first */
-    size_t history_length;
+    int32_t sot[3]; /* the start token, and the language and the task if the model has any */
+    unsigned attempt;
+    size_t sot_length;
+    float *encoded; /* kept for word timestamps */
+    bool has_begun, is_done;
+    struct decoding_result result;
 };
 
-/* How many tokens of the prompt and the earlier text the model is shown. */
-static inline size_t whisper_max_history(const struct decoding_task *task)
+/* How many tokens of hotwords, prompt and earlier text the model is shown. */
+static inline size_t whisper_max_history(const struct whisper_config *config)
 {
-    return task->runner->network.config->text_context / 2 - 1;
+    return config->text_context / 2 - 1;
 }
 
-/* From the task's window to its result. A device that fails is left behind and the window is done
- * again. It may set the language and drop the history. `error` is not NULL. */
-clinfer_status whisper_decode_window(struct decoding_task *task, clinfer_error *error);
-/* Its last step, in words.c. Every text token of the segments is in one word, and every word has a
+/* Of tasks that are not done and have a slot each, begins one or, if all have begun, gives each
+ * another token. A device that fails is left behind, and all begin again. `error` is not NULL. */
+clinfer_status whisper_decode_some(struct decoding_task *const *tasks, size_t count,
+                                   clinfer_error *error);
+/* Frees what a task holds until it is done. */
+void whisper_task_release(struct decoding_task *task);
+/* The last step, in words.c. Every text token of the segments is in one word, and every word has a
  * length. The segments' times become their words'. */
 clinfer_status whisper_find_words(struct decoding_task *task, clinfer_error *error);

@@ -3,6 +3,8 @@
 #include <math.h>
 
 #define MAX_FIRST_TIMESTAMP 50 /* one second */
+/* Fewer rows of logits are searched sooner than other threads wake. */
+#define ROWS_FOR_THREADS 16
 
 _Static_assert(WHISPER_MAX_BEAMS <= SEARCH_MAX_WIDTH && WHISPER_MAX_TOKENS <= SEARCH_MAX_TOKENS,
                "the search holds Whisper's beams");
@@ -50,9 +52,10 @@ static void apply_rules(const void *constraint, struct history past, float *logi
     const struct whisper_tokens *tokens = &network->model->tokens;
     for (size_t index = 0; index < tokens->suppressed.count; index++)
         logits[tokens->suppressed.ids[index]] = -INFINITY;
-    if (past.count == 0 && tokens->space != NO_TOKEN)
+    bool is_first = past.count + request->given == 0;
+    if (is_first && tokens->space != NO_TOKEN)
         logits[tokens->space] = -INFINITY;
-    bool may_end = past.count > 0 && !request->fixed_length;
+    bool may_end = !is_first && !request->fixed_length;
     size_t zero = (size_t)tokens->first_timestamp;
     suppress(logits, (size_t)tokens->end + may_end, zero);
     suppress(logits, zero + (request->timestamps ? WHISPER_TIMESTAMPS : 0),
@@ -61,47 +64,74 @@ static void apply_rules(const void *constraint, struct history past, float *logi
         apply_timestamp_rules(tokens, past, logits);
 }
 
-static clinfer_status evaluate(const struct generate_request *request, const struct search *search,
-                               clinfer_error *error)
+static clinfer_status fail_damaged(const struct whisper_network *network, clinfer_error *error)
 {
-    const struct beam_step step = {
-        .search = search, .position = request->prompt_length + search->living[0].count - 1};
-    if (request->keep_going && !request->keep_going(request->user))
-        return FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
-    return beam_decoder_step(&request->runner->network.decoder, request->runner->scheduler, &step,
-                             1, request->beams, error);
+    return FAIL(error, CLINFER_ERROR_INPUT, network->model->source.checkpoint.path,
+                "its results are not numbers, so its weights are probably damaged");
 }
 
-clinfer_status whisper_generate(struct generate_request *request, struct hypothesis *best,
-                                clinfer_error *error)
+clinfer_status whisper_generate_start(struct generate_request *request, clinfer_error *error)
 {
     const struct whisper_network *network = &request->runner->network;
     size_t context = network->config->text_context;
-    size_t most = size_min(context / 2, context + 1 - request->prompt_length);
+    size_t most = size_min(context / 2 - request->given, context + 1 - request->prompt_length);
     const struct sampler_options options = {.temperature = request->temperature,
                                             .top_p = 1,
                                             .repeat_penalty = 1,
                                             .seed = request->seed,
                                             .mask = apply_rules,
                                             .constraint = request};
-    struct search *search;
+    search_free(request->search);
     clinfer_status status =
         search_create(&options, network->config->vocabulary_size, request->beams,
                       request->fixed_length ? size_min(most, request->fixed_length) : most,
-                      network->model->tokens.end, &search, error);
-    for (float *logits = request->first_logits; status == CLINFER_OK;
-         logits = network->decoder.logits) {
-        if (!search_advance(search, logits)) {
-            status = FAIL(error, CLINFER_ERROR_INPUT, network->model->source.checkpoint.path,
-                          "its results are not numbers, so its weights are probably damaged");
-        } else if (search->living_count) {
-            status = evaluate(request, search, error);
-        } else {
-            *best = search->best;
-            request->seed = search->sampler.options.seed;
-            break;
-        }
-    }
-    search_free(search);
+                      network->model->tokens.end, &request->search, error);
+    if (status == CLINFER_OK && !search_advance(request->search, request->first_logits))
+        return fail_damaged(network, error);
     return status;
+}
+
+struct advancing {
+    struct generate_request *const *requests;
+    bool advanced[WHISPER_MAX_SLOTS];
+};
+
+static void advance(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    struct advancing *advancing = context;
+    const struct generate_request *request = advancing->requests[index];
+    const struct beam_decoder *decoder = &request->runner->network.decoder;
+    advancing->advanced[index] = search_advance(
+        request->search, decoder->logits + index * request->beams * decoder->size.vocabulary);
+}
+
+clinfer_status whisper_generate_step(struct generate_request *const *requests, size_t count,
+                                     clinfer_error *error)
+{
+    struct whisper_runner *runner = requests[0]->runner;
+    struct beam_step steps[WHISPER_MAX_SLOTS] = {{0}};
+    for (size_t index = 0; index < count; index++) {
+        const struct generate_request *request = requests[index];
+        steps[index] = (struct beam_step){.slot = request->slot,
+                                          .search = request->search,
+                                          .position = request->prompt_length +
+                                                      request->search->living[0].count - 1};
+    }
+    size_t beams = requests[0]->beams;
+    clinfer_status status =
+        beam_decoder_step(&runner->network.decoder, runner->scheduler, steps, count, beams, error);
+    if (status != CLINFER_OK)
+        return status;
+    struct advancing advancing = {.requests = requests};
+    bool spreads = count * beams >= ROWS_FOR_THREADS;
+    if (spreads)
+        threads_run(runner->threads, count, advance, &advancing);
+    for (size_t index = 0; index < count; index++) {
+        if (!spreads)
+            advance(&advancing, index, 0);
+        if (!advancing.advanced[index])
+            return fail_damaged(&runner->network, error);
+    }
+    return CLINFER_OK;
 }

@@ -33,14 +33,39 @@ const struct whisper_language whisper_languages[WHISPER_LANGUAGES] = {
     {"ba", "bashkir"},        {"jw", "javanese"},    {"su", "sundanese"},     {"yue", "cantonese"},
 };
 
-/* Whisper's spelling, and another that people and programs use. */
+/* Whisper's spelling, and another that people and programs use: other and withdrawn codes of ISO
+ * 639-1, Chinese languages as BCP 47 tags them, and other English names. */
 static const struct whisper_language synonyms[] = {
-    {"jw", "jv"}, {"no", "nb"}, {"he", "iw"}, {"tl", "fil"}, {"zh", "mandarin"}, {"my", "burmese"},
+    {"jw", "jv"},
+    {"no", "nb"},
+    {"he", "iw"},
+    {"id", "in"},
+    {"yi", "ji"},
+    {"ro", "mo"},
+    {"tl", "fil"},
+    {"zh", "cmn"},
+    {"zh", "mandarin"},
+    {"my", "burmese"},
+    {"no", "bokmal"},
+    {"no", "bokmål"},
+    {"tl", "filipino"},
+    {"fa", "farsi"},
+    {"nl", "flemish"},
+    {"ca", "valencian"},
+    {"es", "castilian"},
+    {"ht", "haitian"},
+    {"lb", "letzeburgesch"},
+    {"ps", "pushto"},
+    {"pa", "panjabi"},
+    {"ro", "moldavian"},
+    {"ro", "moldovan"},
+    {"si", "sinhalese"},
+    {"sl", "slovene"},
 };
 
 size_t whisper_language_find(const char *text)
 {
-    size_t length = strcspn(text, "-_");
+    size_t length = strcspn(text, "-_.@");
     for (size_t index = 0; index < COUNT_OF(synonyms); index++) {
         if (strlen(synonyms[index].name) == length &&
             ascii_strncasecmp(text, synonyms[index].name, length) == 0)

@@ -12,7 +12,7 @@ struct whisper_language {
 
 extern const struct whisper_language whisper_languages[WHISPER_LANGUAGES];
 
-/* By code, by a code with a region ("pt-BR") or by English name, in any letter case.
+/* By code, by a code with a region ("pt-BR", "de_DE.UTF-8") or by English name, in any letter case.
  * WHISPER_LANGUAGES if there is none. */
 size_t whisper_language_find(const char *text);
 bool whisper_language_has_spaces(size_t language);

@@ -1,5 +1,7 @@
 #include "model/whisper/runner.h"
 
+#include "model/whisper/windows.h"
+
 static bool allocate(struct whisper_network *network, struct arena *arena)
 {
     const struct whisper *model = network->model;
@@ -57,6 +59,11 @@ clinfer_status whisper_runner_start(struct whisper_runner *runner, const struct 
     if (status == CLINFER_OK)
         status = threads_create(options->threads, &runner->threads, error);
     if (status == CLINFER_OK)
+        status = mel_create(network->config->mel_bins, &runner->mel, error);
+    if (status == CLINFER_OK)
+        status =
+            vad_create(windows_capacity(network->config), runner->threads, &runner->vad, error);
+    if (status == CLINFER_OK)
         status = whisper_place(network, scheduler, options->slots, options->beams, &runner->compute,
                                options->logger, error);
     if (status == CLINFER_OK && !beam_decoder_allocate(&network->decoder))
@@ -74,6 +81,8 @@ void whisper_runner_release(struct whisper_runner *runner)
         executor_reset(runner->scheduler);
     weights_free(&runner->network.weights);
     beam_decoder_release(&runner->network.decoder);
+    mel_free(runner->mel);
+    vad_free(runner->vad);
     threads_free(runner->threads);
     arena_free(&runner->arena);
 }

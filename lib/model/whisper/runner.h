@@ -3,6 +3,8 @@
 
 #include "model/whisper/placing.h"
 #include "runtime/executor.h"
+#include "signal/mel.h"
+#include "signal/vad.h"
 
 #define WHISPER_MAX_BEAMS 16
 #define WHISPER_MAX_SLOTS 64
@@ -18,7 +20,9 @@ struct whisper_runner_options {
 struct whisper_runner {
     struct whisper_network network;
     struct scheduler *scheduler;
-    struct threads *threads;         /* for the host's work beside the graphs */
+    struct threads *threads; /* for the host's work beside the graphs */
+    struct mel *mel;
+    struct vad *vad;
     enum whisper_compute compute;    /* never WHISPER_COMPUTE_AUTO */
     bool encoded[WHISPER_MAX_SLOTS]; /* the audio's keys and values exist */
     struct arena arena;

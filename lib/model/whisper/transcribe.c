@@ -1,270 +1,289 @@
 #include "model/whisper/transcribe.h"
 
-#include "base/text.h"
-#include "model/whisper/decoding.h"
-#include "model/whisper/languages.h"
+#include "model/whisper/recording.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-/* Far more than the tokens that a prompt can have. */
-#define MAX_PROMPT_BYTES 16384
+/* For each slot, so many results may wait behind a window that is slow. */
+#define HELD_FOR_A_SLOT 4
 
-struct transcription {
-    clinfer_transcribe_options options;
-    clinfer_transcription *result;
-    struct windows windows;
+struct piece {
+    struct piece *next;
+    /* In a batch, its own copy of the window. What the text did not cover is cut again. */
+    struct windows audio;
     struct decoding_task task;
-    struct bytes texts; /* of the segment being delivered, then of its words */
-    clinfer_word words[WHISPER_MAX_TOKENS];
+    bool has_slot, is_decoded;
 };
 
-static double seconds_of(uint64_t samples)
+struct transcription {
+    struct transcription *next;
+    struct recording recording;
+    struct windows windows;
+    clinfer_audio_fn read;
+    void *user;
+    struct piece *first;
+    bool is_cut; /* every window has its piece */
+};
+
+static void free_piece(struct piece *piece)
 {
-    return (double)samples / AUDIO_RATE;
+    whisper_task_release(&piece->task);
+    windows_release(&piece->audio);
+    free(piece);
 }
 
-static clinfer_status settle_options(clinfer_transcribe_options *options, size_t beams,
-                                     clinfer_error *error)
+static void drop_first(struct whisper_queue *queue)
 {
-    if (size_max(options->beam_size, options->best_of) > beams)
-        return FAIL(error, CLINFER_ERROR_INPUT,
-                    options->beam_size > beams ? "beam size" : "best of",
-                    "%zu is more than the %zu beams that the transcriber was made for",
-                    size_max(options->beam_size, options->best_of), beams);
-    if (!isfinite(options->temperature) || options->temperature < 0)
-        return FAIL(error, CLINFER_ERROR_INPUT, "temperature", "it must be 0 or more");
-    if (options->beam_size == 0)
-        options->beam_size = size_min(CLINFER_SPEECH_DEFAULT_BEAMS, beams);
-    if (options->best_of == 0)
-        options->best_of = size_min(CLINFER_SPEECH_DEFAULT_BEAMS, beams);
-    if (options->compression_ratio_threshold == 0)
-        options->compression_ratio_threshold = 2.4F;
-    if (options->log_probability_threshold == 0)
-        options->log_probability_threshold = -1;
-    if (options->no_speech_threshold == 0)
-        options->no_speech_threshold = 0.6F;
-    return CLINFER_OK;
+    struct transcription *transcription = queue->first;
+    queue->result = transcription->recording.result;
+    queue->first = transcription->next;
+    queue->held--;
+    for (struct piece *piece = transcription->first, *next; piece; piece = next) {
+        next = piece->next;
+        free_piece(piece);
+    }
+    windows_release(&transcription->windows);
+    free(transcription);
 }
 
-static clinfer_status choose_language(struct decoding_task *task, const char *wanted,
-                                      clinfer_error *error)
+void whisper_queue_clear(struct whisper_queue *queue)
 {
-    const struct whisper *model = task->runner->network.model;
-    size_t known = model->tokens.language_count;
-    task->language_probability = 1;
-    if (!wanted || !wanted[0] || ascii_strcasecmp(wanted, "auto") == 0) {
-        task->detects_language = known > 0;
+    clinfer_transcription result = queue->first ? queue->first->recording.result : queue->result;
+    while (queue->first)
+        drop_first(queue);
+    *queue = (struct whisper_queue){.runner = queue->runner, .result = result};
+}
+
+/* In a batch, `from` then moves on by the whole window. */
+static clinfer_status add_piece(struct whisper_queue *queue, struct transcription *transcription,
+                                struct piece **link, struct windows *from,
+                                const struct window *window, clinfer_error *error)
+{
+    struct piece *piece = calloc(1, sizeof *piece);
+    if (!piece)
+        return FAIL_MEMORY(error, "transcription");
+    piece->task.runner = queue->runner;
+    piece->task.options = &transcription->recording.options;
+    piece->task.window = *window;
+    piece->task.request.fixed_length = queue->fixed_length;
+    piece->next = *link;
+    *link = piece;
+    queue->held++;
+    queue->unfinished++;
+    if (!transcription->recording.options.batched)
         return CLINFER_OK;
-    }
-    task->language = whisper_language_find(wanted);
-    if (task->language == WHISPER_LANGUAGES) {
-        error_set(error, CLINFER_ERROR_INPUT, "language", "Whisper knows no language \"%.80s\"",
-                  wanted);
-        error_hint(error, "give a code such as en or de, an English name, or auto");
-        return CLINFER_ERROR_INPUT;
-    }
-    if (task->language >= size_max(known, 1))
-        return FAIL(error, CLINFER_ERROR_INPUT, "language", "this model %s %s",
-                    known ? "does not know" : "knows only English, not",
-                    whisper_languages[task->language].name);
-    return CLINFER_OK;
+    clinfer_status status = windows_split_off(from, window->length, &piece->audio, error);
+    piece->task.window.samples = piece->audio.samples;
+    return status;
 }
 
-static void remember(struct decoding_task *task, const int32_t *ids, size_t count)
-{
-    size_t added = size_min(count, WHISPER_MAX_TOKENS);
-    size_t kept = size_min(task->history_length, WHISPER_MAX_TOKENS - added);
-    memmove(task->history, task->history + task->history_length - kept, kept * sizeof *ids);
-    if (added)
-        memcpy(task->history + kept, ids + count - added, added * sizeof *ids);
-    task->history_length = kept + added;
-}
-
-static clinfer_status take_prompt(struct decoding_task *task, const char *prompt,
+static clinfer_status read_window(struct whisper_queue *queue, struct transcription *transcription,
                                   clinfer_error *error)
 {
-    static const char blanks[] = " \t\r\n";
-    struct text_view text = view_of(prompt ? prompt + strspn(prompt, blanks) : NULL);
-    while (text.size && strchr(blanks, text.data[text.size - 1]))
-        text.size--;
-    if (text.size == 0)
-        return CLINFER_OK;
-    bool is_cut = text.size > MAX_PROMPT_BYTES;
-    text = view_slice(text, text.size - size_min(text.size, MAX_PROMPT_BYTES), text.size);
-    struct bytes spaced = {0};
-    struct token_list list = {0};
-    bytes_append_text(&spaced, " ");
-    bytes_append(&spaced, text.data, text.size);
-    clinfer_status status =
-        spaced.failed
-            ? FAIL_MEMORY(error, "prompt")
-            : tokenizer_encode(task->runner->network.model->tokens.tokenizer,
-                               view_of_bytes(&spaced), &(struct encode_options){0}, &list, error);
-    size_t most = whisper_max_history(task);
-    if (status == CLINFER_OK && (is_cut || list.count > most) && !task->options->truncate_prompt) {
-        status = FAIL(error, CLINFER_ERROR_INPUT, "prompt",
-                      "it has %s%zu tokens, and the model takes %zu", is_cut ? "over " : "",
-                      list.count, most);
-        error_hint(error, "shorten it to the names and words that matter most");
-    }
-    if (status == CLINFER_OK)
-        remember(task, list.ids, list.count);
-    token_list_free(&list);
-    bytes_free(&spaced);
+    struct windows *windows = &transcription->windows;
+    clinfer_transcription *result = &transcription->recording.result;
+    clinfer_status status = windows_fill(windows, transcription->read, transcription->user, error);
+    result->duration = seconds_of(windows->start + windows->count);
+    if (status != CLINFER_OK)
+        return status;
+    struct window window;
+    result->skipped += seconds_of(windows_next(windows, &window));
+    struct piece **end = &transcription->first;
+    while (*end)
+        end = &(*end)->next;
+    if (window.length > 0)
+        status = add_piece(queue, transcription, end, windows, &window, error);
+    transcription->is_cut = windows->ended && windows->count == 0;
+    if (transcription->is_cut)
+        windows_release(windows);
     return status;
 }
 
-static bool report_progress(void *user)
+/* Without batches, a window starts where the text of the last one ended. */
+static bool may_read(const struct whisper_queue *queue, const struct transcription *transcription)
 {
-    const struct transcription *transcription = user;
-    const clinfer_transcribe_options *options = &transcription->options;
-    return !options->on_progress ||
-           options->on_progress(options->user, seconds_of(transcription->windows.start));
+    size_t slots = queue->runner->network.decoder.size.slots;
+    if (transcription->is_cut ||
+        (transcription->first && !transcription->recording.options.batched))
+        return false;
+    return queue->unfinished < slots && queue->held <= HELD_FOR_A_SLOT * slots;
 }
 
-static clinfer_status deliver(struct transcription *transcription, size_t index,
-                              clinfer_error *error)
+/* Until a recording's language is known, its windows go one by one. */
+static void fill_slots(struct whisper_queue *queue)
 {
-    const struct whisper_tokens *tokens = &transcription->task.runner->network.model->tokens;
-    const struct window *window = &transcription->task.window;
-    const struct decoding_result *decoded = &transcription->task.result;
-    const struct segment *segment = &decoded->segments.items[index];
-    struct bytes *texts = &transcription->texts;
-    size_t word_count = 0, offsets[WHISPER_MAX_TOKENS];
-    texts->size = 0;
-    whisper_tokens_text(tokens, decoded->hypothesis.tokens + segment->first, segment->count, texts);
-    for (size_t at = 0; at < decoded->words.count; at++) {
-        const struct segment *word = &decoded->words.items[at];
-        if (word->parent != index)
-            continue;
-        bytes_append(texts, "", 1);
-        offsets[word_count] = texts->size;
-        whisper_tokens_text(tokens, decoded->hypothesis.tokens + word->first, word->count, texts);
-        transcription->words[word_count++] =
-            (clinfer_word){.start = seconds_of(window->start + word->start),
-                           .end = seconds_of(window->start + word->end),
-                           .probability = word->probability};
+    size_t slot = 0, slots = queue->runner->network.decoder.size.slots;
+    for (struct transcription *own = queue->first; own; own = own->next) {
+        for (struct piece *piece = own->first; piece; piece = piece->next) {
+            while (slot < slots && queue->slots[slot])
+                slot++;
+            if (slot == slots)
+                return;
+            if (!piece->has_slot) {
+                piece->has_slot = true;
+                piece->task.context = own->recording.context;
+                piece->task.request.slot = slot;
+                queue->slots[slot] = &piece->task;
+            }
+            if (!piece->is_decoded && own->recording.context.detects_language)
+                break;
+        }
     }
-    if (texts->failed)
-        return FAIL_MEMORY(error, "transcription");
-    for (size_t word = 0; word < word_count; word++)
-        transcription->words[word].text = texts->data + offsets[word];
-    const clinfer_segment given = {
-        .start = seconds_of(window->start + segment->start),
-        .end = seconds_of(window->start + segment->end),
-        .text = texts->data,
-        .language = transcription->result->language,
-        .tokens = decoded->hypothesis.tokens + segment->first,
-        .token_count = segment->count,
-        .words = transcription->words,
-        .word_count = word_count,
-        .window_start = seconds_of(window->start),
-        .temperature = decoded->temperature,
-        .average_log_probability = decoded->average_log_probability,
-        .compression_ratio = decoded->compression_ratio,
-        .no_speech_probability = decoded->no_speech_probability,
-    };
-    remember(&transcription->task, given.tokens, given.token_count);
-    transcription->result->segment_count++;
-    transcription->result->token_count += given.token_count;
-    const clinfer_transcribe_options *options = &transcription->options;
-    if (options->on_segment && !options->on_segment(options->user, &given))
-        return FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
+}
+
+static void carry_on(struct transcription *transcription, const struct decoding_task *task)
+{
+    struct recording *recording = &transcription->recording;
+    const struct decoding_result *decoded = &task->result;
+    windows_advance(&transcription->windows, decoded->segments.covered);
+    recording->context.history = task->context.history;
+    for (size_t index = 0; index < decoded->segments.count; index++) {
+        const struct segment *segment = &decoded->segments.items[index];
+        recording_remember(recording, decoded->hypothesis.tokens + segment->first, segment->count);
+    }
+    /* After a window of music the prompt still applies. */
+    if (decoded->segments.count > 0 && (recording->options.no_context || decoded->was_erratic))
+        recording->context.history.count = 0;
+}
+
+static clinfer_status queue_rest(struct whisper_queue *queue, struct transcription *transcription,
+                                 struct piece *piece, clinfer_error *error)
+{
+    struct windows *rest = &piece->audio;
+    clinfer_status status = CLINFER_OK;
+    windows_advance(rest, piece->task.result.segments.covered);
+    for (struct piece **link = &piece->next; status == CLINFER_OK && rest->count > 0;) {
+        struct window window;
+        transcription->recording.result.skipped += seconds_of(windows_next(rest, &window));
+        if (window.length == 0)
+            continue;
+        status = add_piece(queue, transcription, link, rest, &window, error);
+        link = status == CLINFER_OK ? &(*link)->next : NULL;
+    }
+    windows_release(rest);
+    return status;
+}
+
+/* What was detected in a window of music does not count. A batch does not wait for the text of a
+ * window in which both the detector and the model hear speech. */
+static bool tells_language(const struct decoding_task *task)
+{
+    if (task->is_done)
+        return task->result.segments.count > 0;
+    return task->options->batched && task->has_begun && !task->window.faint &&
+           task->result.no_speech_probability < task->options->no_speech_threshold / 2;
+}
+
+static clinfer_status collect(struct whisper_queue *queue, struct transcription *transcription,
+                              struct piece *piece, clinfer_error *error)
+{
+    struct recording *recording = &transcription->recording;
+    if (recording->context.detects_language && tells_language(&piece->task))
+        recording_settle_language(recording, &piece->task.context);
+    if (!piece->task.is_done)
+        return CLINFER_OK;
+    piece->is_decoded = true;
+    queue->slots[piece->task.request.slot] = NULL;
+    queue->unfinished--;
+    recording->result.window_count++;
+    if (recording->options.batched)
+        return queue_rest(queue, transcription, piece, error);
+    carry_on(transcription, &piece->task);
     return CLINFER_OK;
 }
 
-static void settle_language(struct transcription *transcription)
+static clinfer_status decode_some(struct whisper_queue *queue, clinfer_error *error)
 {
-    struct decoding_task *task = &transcription->task;
-    task->detects_language = false;
-    transcription->result->language = whisper_languages[task->language].code;
-    transcription->result->language_probability = task->language_probability;
-}
-
-static clinfer_status take_window(struct transcription *transcription, clinfer_error *error)
-{
-    const struct decoding_result *decoded = &transcription->task.result;
-    clinfer_status status = whisper_decode_window(&transcription->task, error);
-    if (status != CLINFER_OK)
-        return status;
-    transcription->result->window_count++;
-    windows_advance(&transcription->windows, decoded->segments.covered);
-    /* What was detected in a window of music does not count, and the prompt still applies. */
-    if (decoded->segments.count == 0)
-        return CLINFER_OK;
-    settle_language(transcription);
-    for (size_t index = 0; index < decoded->segments.count && status == CLINFER_OK; index++)
-        status = deliver(transcription, index, error);
-    if (transcription->options.no_context || decoded->was_erratic)
-        transcription->task.history_length = 0;
+    struct decoding_task *tasks[WHISPER_MAX_SLOTS];
+    size_t count = 0;
+    fill_slots(queue);
+    for (size_t slot = 0; slot < WHISPER_MAX_SLOTS; slot++)
+        if (queue->slots[slot])
+            tasks[count++] = queue->slots[slot];
+    clinfer_status status = count ? whisper_decode_some(tasks, count, error) : CLINFER_OK;
+    for (struct transcription *own = queue->first; own; own = own->next)
+        for (struct piece *piece = own->first; piece && status == CLINFER_OK; piece = piece->next)
+            if (piece->has_slot && !piece->is_decoded)
+                status = collect(queue, own, piece, error);
     return status;
 }
 
-static clinfer_status take_all(struct transcription *transcription, clinfer_error *error)
+/* Whatever is ready at the front of the queue, and then the progress. */
+static clinfer_status deliver(struct whisper_queue *queue, clinfer_error *error)
 {
-    struct windows *windows = &transcription->windows;
-    struct window *window = &transcription->task.window;
-    for (;;) {
-        clinfer_status status = windows_next(windows, window, error);
-        transcription->result->duration = seconds_of(windows->start + windows->count);
-        transcription->result->skipped = seconds_of(windows->skipped);
-        if (status == CLINFER_OK && !report_progress(transcription))
+    clinfer_status status = CLINFER_OK;
+    for (struct transcription *own; status == CLINFER_OK && (own = queue->first);) {
+        struct recording *recording = &own->recording;
+        struct piece *piece = own->first;
+        queue->result = recording->result;
+        if (piece && piece->is_decoded) {
+            status = recording_deliver(recording, &piece->task, error);
+            own->first = piece->next;
+            queue->held--;
+            free_piece(piece);
+            continue;
+        }
+        status = recording_report(recording, piece ? piece->task.window.start : own->windows.start,
+                                  error);
+        if (status != CLINFER_OK || piece || !own->is_cut)
+            break;
+        const clinfer_transcribe_options options = recording->options;
+        drop_first(queue);
+        if (options.on_end && !options.on_end(options.user, &queue->result))
             status = FAIL(error, CLINFER_CANCELLED, "transcription", "cancelled");
-        if (status == CLINFER_OK && window->length > 0)
-            status = take_window(transcription, error);
-        if (status != CLINFER_OK || (window->length == 0 && windows->count == 0))
-            return status;
     }
+    return status;
 }
 
-static clinfer_status start(struct transcription *transcription, struct whisper_runner *runner,
-                            clinfer_error *error)
+clinfer_status whisper_queue_finish(struct whisper_queue *queue, clinfer_error *error)
 {
-    const struct whisper_config *config = runner->network.config;
-    clinfer_transcribe_options *options = &transcription->options;
-    struct decoding_task *task = &transcription->task;
-    *task = (struct decoding_task){
-        .runner = runner,
-        .options = options,
-        .request = {.runner = runner,
-                    .first_logits = malloc(config->vocabulary_size * sizeof(float)),
-                    .keep_going = report_progress,
-                    .user = transcription},
-    };
-    clinfer_status status = mel_create(config->mel_bins, &task->mel, error);
-    if (status == CLINFER_OK && !task->request.first_logits)
-        status = FAIL_MEMORY(error, "transcription");
-    if (status == CLINFER_OK)
-        status = settle_options(options, runner->network.decoder.size.width, error);
-    if (status == CLINFER_OK)
-        status = choose_language(task, options->language, error);
-    if (status == CLINFER_OK && !task->detects_language)
-        settle_language(transcription);
-    return status == CLINFER_OK ? take_prompt(task, options->prompt, error) : status;
+    clinfer_status status = deliver(queue, error);
+    while (status == CLINFER_OK && queue->first) {
+        status = decode_some(queue, error);
+        if (status == CLINFER_OK)
+            status = deliver(queue, error);
+    }
+    if (status != CLINFER_OK)
+        whisper_queue_clear(queue);
+    return status;
 }
 
-clinfer_status whisper_transcribe(struct whisper_runner *runner, clinfer_audio_fn read, void *user,
-                                  const clinfer_transcribe_options *options,
-                                  clinfer_transcription *result, clinfer_error *error)
+static clinfer_status read_all(struct whisper_queue *queue, struct transcription *transcription,
+                               const clinfer_transcribe_options *options, clinfer_error *error)
 {
-    *result = (clinfer_transcription){.language = ""};
-    struct transcription *transcription = calloc(1, sizeof *transcription);
-    if (!transcription)
-        return FAIL_MEMORY(error, "transcription");
-    transcription->options = *options;
-    transcription->result = result;
-    clinfer_status status = start(transcription, runner, error);
+    struct whisper_runner *runner = queue->runner;
+    clinfer_status status =
+        recording_open(&transcription->recording, runner->network.model, options, error);
     if (status == CLINFER_OK)
-        status = windows_open(&transcription->windows, read, user,
-                              runner->network.config->audio_context * WHISPER_ROW_SAMPLES,
-                              !options->no_vad, error);
+        status = recording_fit_beams(&transcription->recording.options, runner, error);
     if (status == CLINFER_OK)
-        status = take_all(transcription, error);
-    windows_release(&transcription->windows);
-    bytes_free(&transcription->texts);
-    free(transcription->task.request.first_logits);
-    mel_free(transcription->task.mel);
-    free(transcription);
+        status = windows_open(&transcription->windows, runner->network.config, error);
+    transcription->windows.vad = options->no_vad ? NULL : runner->vad;
+    transcription->windows.closes_all = options->batched;
+    while (status == CLINFER_OK && !transcription->is_cut) {
+        status = deliver(queue, error);
+        if (status == CLINFER_OK)
+            status = may_read(queue, transcription) ? read_window(queue, transcription, error)
+                                                    : decode_some(queue, error);
+    }
+    return status == CLINFER_OK ? deliver(queue, error) : status;
+}
+
+clinfer_status whisper_queue_add(struct whisper_queue *queue, clinfer_audio_fn read, void *user,
+                                 const clinfer_transcribe_options *options, clinfer_error *error)
+{
+    struct transcription *transcription = calloc(1, sizeof *transcription), **end = &queue->first;
+    clinfer_status status = transcription ? CLINFER_OK : FAIL_MEMORY(error, "transcription");
+    if (transcription) {
+        transcription->read = read;
+        transcription->user = user;
+        while (*end)
+            end = &(*end)->next;
+        *end = transcription;
+        queue->held++;
+        status = read_all(queue, transcription, options, error);
+    }
+    if (status != CLINFER_OK)
+        whisper_queue_clear(queue);
     return status;
 }

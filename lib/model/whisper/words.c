@@ -36,9 +36,9 @@ static clinfer_status time_tokens(const struct decoding_task *task, struct segme
         .row_count = words->count + 1,
     };
     size_t starts[WHISPER_MAX_TOKENS + 1];
-    clinfer_status status =
-        alignment.scores ? whisper_align(task->runner, 0, ids, count, alignment.scores, error)
-                         : FAIL_MEMORY(error, "word timestamps");
+    clinfer_status status = alignment.scores ? whisper_align(task->runner, task->request.slot, ids,
+                                                             count, alignment.scores, error)
+                                             : FAIL_MEMORY(error, "word timestamps");
     if (status == CLINFER_OK && !alignment_solve(&alignment, starts))
         status = FAIL_MEMORY(error, "word timestamps");
     for (size_t index = 0; index < words->count && status == CLINFER_OK; index++) {
@@ -72,7 +72,8 @@ static bool starts_word(struct text_view bytes, bool has_spaces)
 static void merge_tokens(const struct decoding_task *task, struct segments *words)
 {
     const struct tokenizer *tokenizer = task->runner->network.model->tokens.tokenizer;
-    bool has_spaces = task->options->translate || whisper_language_has_spaces(task->language);
+    bool has_spaces =
+        task->options->translate || whisper_language_has_spaces(task->context.language);
     struct segment *word = NULL;
     size_t count = 0;
     float sounded = 0;
