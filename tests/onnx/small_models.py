@@ -172,7 +172,22 @@ def more_lengths_than_plans() -> Series:
     return model(nodes, ["x"], ["y"]), [[reals(2, n)] for n in [*range(1, 40), 1, 39]]
 
 
+def wide_convolutions() -> Series:
+    """The CPU takes these by Winograd's method: in several parts, and with ragged edges."""
+    nodes = [
+        node("a = Conv x w b", pads=[1, 1, 1, 1]),
+        node("r = Relu a"),
+        node("c = Conv r v", pads=[2, 0, 0, 2]),
+        node("s = Add c x"),
+        node("y = MaxPool s", kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]),
+    ]
+    weights = {"w": reals(134, 33, 3, 3) / 17, "b": reals(134), "v": reals(33, 134, 3, 3) / 35}
+    sizes = [(2, 33, 14, 14), (1, 33, 57, 71), (1, 33, 29, 9), (1, 33, 3, 130)]
+    return model(nodes, ["x"], ["y", "a"], weights), [[reals(*size)] for size in sizes]
+
+
 MODELS = [
+    wide_convolutions,
     shape_from_values,
     parameters_from_inputs,
     scale_from_another_shape,

@@ -259,6 +259,8 @@ bool cpu_conv(struct call *call)
 {
     if (call->node->params.sliding.transposed)
         return cpu_conv_transposed(call);
+    if (winograd_suits(call->node))
+        return cpu_conv_winograd(call);
     struct conv_job conv = conv_describe(call);
     conv.job.finish = finish;
     return conv_run(&conv);

@@ -26,3 +26,5 @@ bool conv_run_plainly(const struct call *call);
 /* The bias and residual for the result's values from `pixel` of `plane` on. */
 struct finish conv_finish(const struct call *call, size_t plane, size_t pixel);
 bool cpu_conv_transposed(struct call *call);
+bool winograd_suits(const struct node *node);
+bool cpu_conv_winograd(struct call *call);

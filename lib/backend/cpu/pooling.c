@@ -27,6 +27,24 @@ ALWAYS_INLINE struct reach reach_of(const struct window_axis *axis, size_t input
     };
 }
 
+/* The maxima of four windows that lie wholly within the line. */
+static quad four_peaks(const float *first, const struct window_axis axes[static 2], size_t lines,
+                       size_t width)
+{
+    typedef int32_t quad_bits __attribute__((vector_size(16)));
+    size_t step = axes[1].stride;
+    quad peaks = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
+    for (size_t i = 0; i < lines; i++) {
+        for (size_t j = 0; j < axes[1].size; j++) {
+            const float *at = first + i * axes[0].dilation * width + j * axes[1].dilation;
+            quad values = {at[0], at[step], at[2 * step], at[3 * step]};
+            quad_bits wins = values > peaks;
+            peaks = (quad)((wins & (quad_bits)values) | (~wins & (quad_bits)peaks));
+        }
+    }
+    return peaks;
+}
+
 ALWAYS_INLINE void pool_line(const struct call *call, size_t line, bool is_max)
 {
     const struct window_params params = call->node->params.sliding;
@@ -38,6 +56,13 @@ ALWAYS_INLINE void pool_line(const struct call *call, size_t line, bool is_max)
     size_t top = line / out.height * in.height + down.first;
     for (size_t x = 0; x < out.width; x++) {
         struct reach across = reach_of(&params.axes[1], in.width, x);
+        if (is_max && down.count && x + 4 <= out.width && across.count == params.axes[1].size &&
+            reach_of(&params.axes[1], in.width, x + 3).count == across.count) {
+            *(quad *)(result + x) = four_peaks(image + top * in.width + across.first, params.axes,
+                                               down.count, in.width);
+            x += 3;
+            continue;
+        }
         float peak = -INFINITY;
         double sum = 0;
         for (size_t i = 0; i < down.count; i++) {
