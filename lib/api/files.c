@@ -4,6 +4,7 @@
 #include "api/tools.h"
 #include "base/watch.h"
 #include "format/file_kind.h"
+#include "format/narrow.h"
 #include "format/npy.h"
 #include "format/onnx_file.h"
 #include "model/language/preview.h"
@@ -47,6 +48,8 @@ clinfer_status clinfer_array_open(const char *path, clinfer_array_file **opened,
     if (status == CLINFER_OK && !tensor.array.data)
         status = FAIL(error, CLINFER_ERROR_UNSUPPORTED, path, "the type %s is not supported",
                       element_name(tensor.array.element));
+    if (status == CLINFER_OK && !narrow_widen(&tensor.array, &file->arena))
+        status = FAIL_MEMORY(error, path);
     status = onnx_file_confirm(file, status, error);
     if (status == CLINFER_OK) {
         *array = array_publish(&tensor.array, NULL);

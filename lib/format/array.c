@@ -5,21 +5,55 @@
 
 static const struct {
     const char *name;
-    size_t size;
+    unsigned bits;
+    clinfer_element widened; /* of a narrow one */
 } elements[] = {
-    {"undefined", 0},      {"float32", 4},      {"uint8", 1},          {"int8", 1},
-    {"uint16", 2},         {"int16", 2},        {"int32", 4},          {"int64", 8},
-    {"string", 0},         {"bool", 1},         {"float16", 2},        {"float64", 8},
-    {"uint32", 4},         {"uint64", 8},       {"complex64", 0},      {"complex128", 0},
-    {"bfloat16", 0},       {"float8e4m3fn", 0}, {"float8e4m3fnuz", 0}, {"float8e5m2", 0},
-    {"float8e5m2fnuz", 0}, {"uint4", 0},        {"int4", 0},           {"float4e2m1", 0},
+    {"undefined", 0, 0},
+    {"float32", 32, 0},
+    {"uint8", 8, 0},
+    {"int8", 8, 0},
+    {"uint16", 16, 0},
+    {"int16", 16, 0},
+    {"int32", 32, 0},
+    {"int64", 64, 0},
+    {"string", 0, 0},
+    {"bool", 8, 0},
+    {"float16", 16, 0},
+    {"float64", 64, 0},
+    {"uint32", 32, 0},
+    {"uint64", 64, 0},
+    {"complex64", 0, 0},
+    {"complex128", 0, 0},
+    {"bfloat16", 16, CLINFER_FLOAT32},
+    {"float8e4m3fn", 8, CLINFER_FLOAT32},
+    {"float8e4m3fnuz", 8, CLINFER_FLOAT32},
+    {"float8e5m2", 8, CLINFER_FLOAT32},
+    {"float8e5m2fnuz", 8, CLINFER_FLOAT32},
+    {"uint4", 4, CLINFER_UINT8},
+    {"int4", 4, CLINFER_INT8},
+    {"float4e2m1", 4, CLINFER_FLOAT32},
+    {"float8e8m0", 8, CLINFER_FLOAT32},
+    {"uint2", 2, CLINFER_UINT8},
+    {"int2", 2, CLINFER_INT8},
+    {"float6e2m3", 6, CLINFER_FLOAT32},
+    {"float6e3m2", 6, CLINFER_FLOAT32},
 };
 
 _Static_assert(COUNT_OF((clinfer_array){0}.sizes) == MAX_RANK, "shapes are copied both ways");
 
+size_t element_bits(clinfer_element element)
+{
+    return (size_t)element < COUNT_OF(elements) ? elements[element].bits : 0;
+}
+
+clinfer_element element_widened(clinfer_element element)
+{
+    return element_bits(element) && elements[element].widened ? elements[element].widened : element;
+}
+
 size_t element_size(clinfer_element element)
 {
-    return (size_t)element < COUNT_OF(elements) ? elements[element].size : 0;
+    return element_widened(element) == element ? element_bits(element) / 8 : 0;
 }
 
 const char *element_name(clinfer_element element)

@@ -11,22 +11,27 @@
 struct array {
     struct shape shape;
     const void *data;        /* borrowed; it may be unaligned */
-    clinfer_element element; /* or another of ONNX's types, and then there is no data */
+    clinfer_element element; /* or one of narrow.h; of ONNX's other types there is no data */
     bool mapped;             /* `data` is in a file mapping */
 };
 
 /* 0 for a type that is not a clinfer_element. */
 size_t element_size(clinfer_element element);
+/* These two also know the types of narrow.h, which they widen to a clinfer_element. */
+size_t element_bits(clinfer_element element);
+clinfer_element element_widened(clinfer_element element);
 /* "float32". It also knows the names of ONNX's other types. */
 const char *element_name(clinfer_element element);
 
 static inline bool element_is_real(clinfer_element element)
 {
+    element = element > CLINFER_UINT64 ? element_widened(element) : element;
     return element == CLINFER_FLOAT32 || element == CLINFER_FLOAT16 || element == CLINFER_FLOAT64;
 }
 
 static inline bool element_is_signed(clinfer_element element)
 {
+    element = element > CLINFER_UINT64 ? element_widened(element) : element;
     return element == CLINFER_INT8 || element == CLINFER_INT16 || element == CLINFER_INT32 ||
            element == CLINFER_INT64;
 }

@@ -13,3 +13,4 @@ lib_libcore_la_SOURCES += lib/format/settings.c lib/format/settings.h
 lib_libcore_la_SOURCES += lib/format/array.c lib/format/array.h lib/format/npy.c lib/format/npy.h
 lib_libcore_la_SOURCES += lib/format/onnx_file.c lib/format/onnx_file.h
 lib_libcore_la_SOURCES += lib/format/onnx_external.c lib/format/onnx_tensor.c
+lib_libcore_la_SOURCES += lib/format/narrow.c lib/format/narrow.h

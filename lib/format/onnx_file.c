@@ -14,7 +14,8 @@
 
 enum {
     MODEL_GRAPH = 7,
-    MODEL_OPSET = 8
+    MODEL_OPSET = 8,
+    MODEL_FUNCTION = 25
 };
 enum {
     OPSET_DOMAIN = 1,
@@ -28,12 +29,7 @@ enum {
     GRAPH_SPARSE = 15
 };
 enum {
-    NODE_INPUT = 1,
-    NODE_OUTPUT = 2,
-    NODE_NAME = 3,
-    NODE_TYPE = 4,
-    NODE_ATTRIBUTE = 5,
-    NODE_DOMAIN = 7
+    FUNCTION_NODE = 7
 };
 enum {
     ATTRIBUTE_NAME = 1,
@@ -43,7 +39,8 @@ enum {
     ATTRIBUTE_TENSOR = 5,
     ATTRIBUTE_GRAPH = 6,
     ATTRIBUTE_REALS = 7,
-    ATTRIBUTE_INTEGERS = 8
+    ATTRIBUTE_INTEGERS = 8,
+    ATTRIBUTE_REFERENCE = 21
 };
 enum {
     PORT_NAME = 1,
@@ -62,6 +59,11 @@ enum {
     SHAPE_AXIS = 1,
     AXIS_SIZE = 1
 };
+
+/* A function's head has what a node has, under other numbers. */
+static const struct node_fields {
+    uint32_t input, output, name, type, attribute, domain, overload;
+} node_fields = {1, 2, 3, 4, 5, 7, 8}, function_fields = {4, 5, 0, 1, 11, 10, 13};
 
 /* The first failure is latched, and ends every loop. */
 struct parser {
@@ -154,6 +156,8 @@ static void read_attribute(struct parser *parser, struct reader message,
             attribute->name = text_of(parser, &field);
         } else if (field.number == ATTRIBUTE_TEXT) {
             attribute->text = text_of(parser, &field);
+        } else if (field.number == ATTRIBUTE_REFERENCE && field.content.size) {
+            attribute->reference = text_of(parser, &field);
         } else if (field.number == ATTRIBUTE_TENSOR && !attribute->tensor) {
             struct onnx_tensor *tensor = allocate(parser, 1, sizeof *tensor);
             if (tensor && !onnx_read_tensor(parser->file, field.content, tensor, &parser->error))
@@ -167,24 +171,27 @@ static void read_attribute(struct parser *parser, struct reader message,
     }
 }
 
-static void read_node(struct parser *parser, struct reader message, struct onnx_node *node)
+static void read_node(struct parser *parser, struct reader message,
+                      const struct node_fields *fields, struct onnx_node *node)
 {
-    node->name = node->type = node->domain = "";
-    node->inputs = allocate_items(parser, message, NODE_INPUT, sizeof *node->inputs);
-    node->outputs = allocate_items(parser, message, NODE_OUTPUT, sizeof *node->outputs);
-    node->attributes = allocate_items(parser, message, NODE_ATTRIBUTE, sizeof *node->attributes);
+    node->name = node->type = node->domain = node->overload = "";
+    node->inputs = allocate_items(parser, message, fields->input, sizeof *node->inputs);
+    node->outputs = allocate_items(parser, message, fields->output, sizeof *node->outputs);
+    node->attributes = allocate_items(parser, message, fields->attribute, sizeof *node->attributes);
     for (struct field field; next(parser, &message, &field);) {
-        if (field.number == NODE_INPUT)
+        if (field.number == fields->input)
             node->inputs[node->input_count++] = text_of(parser, &field);
-        else if (field.number == NODE_OUTPUT)
+        else if (field.number == fields->output)
             node->outputs[node->output_count++] = text_of(parser, &field);
-        else if (field.number == NODE_NAME)
+        else if (field.number == fields->name)
             node->name = text_of(parser, &field);
-        else if (field.number == NODE_TYPE)
+        else if (field.number == fields->type)
             node->type = text_of(parser, &field);
-        else if (field.number == NODE_DOMAIN)
+        else if (field.number == fields->domain)
             node->domain = text_of(parser, &field);
-        else if (field.number == NODE_ATTRIBUTE)
+        else if (field.number == fields->overload)
+            node->overload = text_of(parser, &field);
+        else if (field.number == fields->attribute)
             read_attribute(parser, field.content, &node->attributes[node->attribute_count++]);
     }
 }
@@ -249,7 +256,7 @@ static void read_graph(struct parser *parser, struct reader message, struct onnx
     graph->outputs = allocate_items(parser, message, GRAPH_OUTPUT, sizeof *graph->outputs);
     for (struct field field; next(parser, &message, &field);) {
         if (field.number == GRAPH_NODE)
-            read_node(parser, field.content, &graph->nodes[graph->node_count++]);
+            read_node(parser, field.content, &node_fields, &graph->nodes[graph->node_count++]);
         else if (field.number == GRAPH_INPUT)
             read_port(parser, field.content, &graph->inputs[graph->input_count++]);
         else if (field.number == GRAPH_OUTPUT)
@@ -261,6 +268,18 @@ static void read_graph(struct parser *parser, struct reader message, struct onnx
                              &graph->initializers[graph->initializer_count++], &parser->error);
     }
     parser->nesting--;
+}
+
+static void read_function(struct parser *parser, struct reader message,
+                          struct onnx_function *function)
+{
+    struct onnx_graph *body = &function->body;
+    read_node(parser, message, &function_fields, &function->head);
+    body->nodes = allocate_items(parser, message, FUNCTION_NODE, sizeof *body->nodes);
+    for (struct field field; next(parser, &message, &field);) {
+        if (field.number == FUNCTION_NODE)
+            read_node(parser, field.content, &node_fields, &body->nodes[body->node_count++]);
+    }
 }
 
 static void read_opset(struct parser *parser, struct reader message)
@@ -305,11 +324,14 @@ clinfer_status onnx_file_open(const char *path, struct onnx_file *file, clinfer_
     if (protobuf_count_fields(message, MODEL_GRAPH) != 1 ||
         protobuf_count_fields(message, MODEL_OPSET) == 0)
         refuse_damage(&parser);
+    file->functions = allocate_items(&parser, message, MODEL_FUNCTION, sizeof *file->functions);
     for (struct field field; next(&parser, &message, &field);) {
         if (field.number == MODEL_GRAPH)
             read_graph(&parser, field.content, &file->graph);
         else if (field.number == MODEL_OPSET)
             read_opset(&parser, field.content);
+        else if (field.number == MODEL_FUNCTION)
+            read_function(&parser, field.content, &file->functions[file->function_count++]);
     }
     return latch_report(&parser.error, error);
 }

@@ -16,12 +16,13 @@ struct onnx_attribute {
     const float *reals;
     size_t integer_count, real_count;
     const char *text;
+    const char *reference; /* in a function: the attribute of its call that this stands for */
     const struct array *tensor;
     const struct onnx_graph *graph;
 };
 
 struct onnx_node {
-    const char *name, *type, *domain;
+    const char *name, *type, *domain, *overload;
     const char **inputs, **outputs; /* "" where an optional one is left out */
     size_t input_count, output_count;
     struct onnx_attribute *attributes;
@@ -47,6 +48,12 @@ struct onnx_graph {
     bool has_sparse_initializers;
 };
 
+/* An operator that the model defines. Its `head` is as a call, with the attributes' defaults. */
+struct onnx_function {
+    struct onnx_node head;
+    struct onnx_graph body; /* only nodes */
+};
+
 struct onnx_external {
     const char *location;
     struct mapping mapping;
@@ -55,6 +62,8 @@ struct onnx_external {
 struct onnx_file {
     const char *path;
     struct onnx_graph graph;
+    struct onnx_function *functions;
+    size_t function_count;
     int64_t opset; /* of the standard operators; 0 if it imports none */
     struct mapping mapping;
     struct onnx_external *externals;

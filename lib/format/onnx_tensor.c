@@ -24,6 +24,23 @@ static clinfer_status refuse_count(const struct onnx_file *file, const struct on
                 shape_text(&tensor->array.shape).text);
 }
 
+/* Fields of 6 bits are listed one to a number; all others as the bytes that they are packed in. */
+static void pack_sixes(uint8_t *data, size_t count)
+{
+    unsigned pending = 0, bits = 0;
+    uint8_t *out = data;
+    for (size_t index = 0; index < count; index++) {
+        pending |= (data[index] & 63U) << bits;
+        bits += 6;
+        *out = (uint8_t)pending;
+        if (bits >= 8) {
+            pending >>= 8, bits -= 8, out++;
+            if (bits)
+                *out = (uint8_t)pending;
+        }
+    }
+}
+
 static clinfer_status read_listed(struct onnx_file *file, struct reader message,
                                   struct onnx_tensor *tensor, clinfer_error *error)
 {
@@ -36,13 +53,16 @@ static clinfer_status read_listed(struct onnx_file *file, struct reader message,
     enum wire_type type = number == TENSOR_FLOATS    ? WIRE_FIXED32
                           : number == TENSOR_DOUBLES ? WIRE_FIXED64
                                                      : WIRE_VARINT;
-    size_t count = shape_count(&tensor->array.shape), size = element_size(element);
+    size_t bits = element_bits(element), size = divide_up(bits, 8);
+    size_t count = divide_up(shape_count(&tensor->array.shape), size_max(8 / bits, 1));
     if (protobuf_repeated(message, number, type, NULL, size, 0) != count)
         return refuse_count(file, tensor, error);
     void *data = arena_allocate(&file->arena, count, size);
     if (!data)
         return FAIL_MEMORY(error, file->path);
     protobuf_repeated(message, number, type, data, size, count);
+    if (bits == 6)
+        pack_sixes(data, count);
     tensor->array.data = data;
     return CLINFER_OK;
 }
@@ -78,8 +98,8 @@ clinfer_status onnx_read_tensor(struct onnx_file *file, struct reader message,
             error, CLINFER_ERROR_INPUT, file->path,
             "tensor '%.200s' has a negative size, more than %d axes or more than %zu values",
             tensor->name, MAX_RANK, ARRAY_LIMIT);
-    size_t size = shape_count(&array->shape) * element_size(array->element);
-    if (element_size(array->element) == 0)
+    size_t size = divide_up(shape_count(&array->shape) * element_bits(array->element), 8);
+    if (element_bits(array->element) == 0)
         return CLINFER_OK;
     if (external && size)
         return onnx_read_external(file, message, size, tensor, error);

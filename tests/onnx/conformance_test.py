@@ -11,7 +11,9 @@ from harness import BUILD, SOURCE, TestCase, main, missing
 from onnx_wire import operators, read_tensor
 
 DATA = Path(os.environ.get("ONNX_TEST_DATA", "/usr/share/libonnx-testdata/data"))
-AT_LEAST = 696
+AT_LEAST = 833
+# These draw random numbers, or hold their bfloat16 as uint16. node_cases_test.py has newer ones.
+LEFT_OUT = re.compile("bernoulli|BFLOAT16")
 # These move or relabel a tensor, or work on the host by design.
 NO_ARITHMETIC = {
     "Cast", "CastLike", "Concat", "Constant", "Dropout", "Expand", "EyeLike", "Flatten", "Identity",
@@ -40,7 +42,8 @@ class Conformance(TestCase):
         self.claimed = documented_operators()
 
     def cases(self, *groups):
-        return [p.parent for g in groups for p in sorted(DATA.glob(f"{g}/*/model.onnx"))]
+        found = [p.parent for g in groups for p in sorted(DATA.glob(f"{g}/*/model.onnx"))]
+        return [case for case in found if not LEFT_OUT.search(case.name)]
 
     def check_outputs(self, case, paths):
         expected = [read_tensor(path) for path in tensors(case, "output")]
@@ -101,7 +104,7 @@ class Conformance(TestCase):
     def has_float_arithmetic(self, case):
         inputs = [read_tensor(path) for path in tensors(case, "input")]
         outputs = [read_tensor(path) for path in tensors(case, "output")]
-        used = operators(case / "model.onnx") - {"Size", "NonZero"}
+        used = operators(case / "model.onnx") - {"Size", "NonZero", "NonMaxSuppression"}
         if not inputs or inputs[0].dtype.kind != "f" or not (inputs[0].size and outputs[0].size):
             return False
         if inputs[0].dtype == np.float64:  # the host's work

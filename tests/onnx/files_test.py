@@ -4,8 +4,20 @@ import io
 import json
 
 from any_numpy import np
+from flow_models import lists_of_tensors, scan_both_ways
 from harness import TestCase, main
-from onnx_wire import Graph, external_tensor, field, graph, model, node, port, tensor, tensor_head
+from onnx_wire import (
+    Graph,
+    external_tensor,
+    field,
+    function,
+    graph,
+    model,
+    node,
+    port,
+    tensor,
+    tensor_head,
+)
 from small_models import branches, convolutions_with_norms, reals, wholes
 
 SUBTRACT = model(
@@ -196,17 +208,17 @@ class Models(Case):
     def test_everything_that_is_lacking_is_listed(self):
         body = graph([node("inner = Det x")], [], ["inner"])
         nodes = [
-            node("a = Einsum x"),
-            node("b = FusedMatMul a x", domain="com.microsoft"),
-            node("c = Loop b", body=body),
+            node("a = Unique x"),
+            node("b = MoE a x", domain="com.microsoft"),
+            node("c = SequenceMap b", body=body),
             node("d = Pad x x", mode="mirror"),
             node("e = Relu x", novel=1),
             node("f = Cast x", to=8),
             node("g = MatMul n n"),
-            node("y = Einsum c"),
+            node("y = Unique c"),
         ]
         self.assert_refused(
-            "not supported: Einsum, com.microsoft.FusedMatMul, Loop, Det, Pad with mode=mirror, "
+            "not supported: Unique, com.microsoft.MoE, SequenceMap, Det, Pad with mode=mirror, "
             "Relu with attribute novel, type string, MatMul on int32\n",
             model(nodes, ["x", port("n", "int32")], ["y"]),
         )
@@ -260,13 +272,31 @@ class Models(Case):
                 says, model([operation], ["x"], ["y"], {"w": weight}), reals(1, 1, 6)
             )
 
+    def test_loops_and_functions_have_limits(self):
+        ports = [port("turn", "int64"), port("on", "bool"), "state"]
+        body = graph([], ports, [port("on", "bool"), "state"])
+        endless = model([node("y = Loop _ _ x", body=body)], ["x"], ["y"])
+        self.assert_refused("limit of 100000 turns", endless, reals(1))
+        unfit = model([node("y = Loop _ _ x x", body=body)], ["x"], ["y"])
+        self.assert_refused("no body that matches", unfit, reals(1))
+        call = [node("y = local.F0 x")]
+        self.assert_refused(
+            "more than 32 deep", model(call, ["x"], ["y"], functions=[function("y = F0 x", call)])
+        )
+        doubling = [
+            function(f"y = F{n} x", [node(f"t = local.F{n + 1} x"), node(f"y = local.F{n + 1} t")])
+            for n in range(30)
+        ]
+        doubling.append(function("x = F30 x", []))
+        self.assert_refused("functions expanded", model(call, ["x"], ["y"], functions=doubling))
+
     def test_truncated_and_damaged(self):
         random = np.random.default_rng(1)
         for make in (branches, convolutions_with_norms):
             data, runs = make()
             for size in random.integers(1, len(data), 15):
                 self.assert_refused("truncated or damaged", data[:size], *runs[0])
-        for make in (branches, convolutions_with_norms):
+        for make in (branches, convolutions_with_norms, scan_both_ways, lists_of_tensors):
             data, runs = make()
             for place in random.integers(0, len(data), 60):
                 damaged = data[:place] + bytes([random.integers(256)]) + data[place + 1 :]

@@ -7,8 +7,11 @@ use_python_tools()
 
 from pathlib import Path
 
+import flow_models
+import fused_models
 import numpy as np
 import onnxruntime
+import quantised_models
 from harness import main
 from network import Array, Network, NetworkCase
 from onnx_wire import model, node, port
@@ -16,6 +19,13 @@ from small_models import MODELS, RANDOM, reals
 
 VOICE = "hf:rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
+
+
+# Constants, and rows of a packed table.
+ON_THE_HOST = {
+    "com.microsoft.GatherBlockQuantized {'block_size': 16}",
+    "DequantizeLinear {'block_size': 4}",
+}
 
 
 def reference(path):
@@ -27,7 +37,7 @@ def reference(path):
 
 
 class OnTheCpu(NetworkCase):
-    def compare(self, path, runs, tolerance):
+    def compare(self, path, runs, tolerance, may_use_host=False):
         expected = reference(path)
         with Network(path, self.platform) as network:
             for inputs in runs:
@@ -39,17 +49,33 @@ class OnTheCpu(NetworkCase):
             self.assertEqual(report.fallback_count, 0)
             if self.platform != "cpu":
                 self.assertEqual(report.cpu_ops, 0)
-                self.assertTrue(report.device_ops or wanted.dtype.kind != "f")
+                self.assertTrue(report.device_ops or wanted.dtype.kind != "f" or may_use_host)
             return report.cpu_ops
 
     def download(self, name):
         return Path(self.clinfer("pull", name).stdout.strip())
 
     def test_small_models(self):
-        for make in MODELS:
+        for make in MODELS + flow_models.MODELS:
             with self.subTest(make.__name__):
                 data, runs = make()
                 self.compare(self.write("model.onnx", data), runs, 1e-5)
+
+    def compare_each(self, cases, tolerance):
+        for name, data, inputs in cases:
+            with self.subTest(name):
+                self.compare(
+                    self.write("model.onnx", data), [inputs], tolerance, name in ON_THE_HOST
+                )
+
+    def test_fused_operators(self):
+        self.compare_each(fused_models.cases(), 1e-5)
+
+    def test_quantised_operators(self):
+        self.compare_each(quantised_models.exact_cases(), 0)
+        self.compare_each(quantised_models.float_cases(), 1e-5)
+        self.compare_each(quantised_models.rounding_cases(), 1e-5)
+        self.compare_each(quantised_models.block_cases(), 1e-2)
 
     def test_piper_without_noise(self):
         runs = []
@@ -68,6 +94,11 @@ class OnTheCpu(NetworkCase):
         if self.platform == "cpu":
             # Each of six layers is four products, one attention and two norms.
             self.assertLess(ops, len(runs) * (6 * 7 + 8))
+
+    def test_quantised_minilm(self):
+        ids = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
+        path = self.download(MINILM.replace("model.onnx", "model_quantized.onnx"))
+        self.compare(path, [[ids, ids * 0 + 1, ids * 0]], 1e-4)
 
     def test_outputs_as_the_next_inputs_and_a_run_after_an_error(self):
         nodes = [node("row = Gather x index"), node("y = Add x row")]

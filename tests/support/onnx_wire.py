@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from any_numpy import np
 
@@ -16,6 +16,13 @@ NUMBERS = {name: number for number, name in ELEMENTS.items()}
 
 class Graph(bytes):
     """An encoded GraphProto, which an attribute must tell from a text."""
+
+
+class Reference(NamedTuple):
+    """In a function: an attribute of its call. `kind` is the number of its type."""
+
+    name: str
+    kind: int
 
 
 def varint(number: int) -> bytes:
@@ -54,6 +61,8 @@ def external_tensor(name: str, shape: Any, **entries: Any) -> bytes:
 
 
 def attribute(name: str, value: Any) -> bytes:
+    if isinstance(value, Reference):
+        return field(1, name) + field(21, value.name) + field(20, value.kind)
     if isinstance(value, np.ndarray):
         number, kind, value = 5, 4, tensor(value)
     elif isinstance(value, list):
@@ -64,8 +73,10 @@ def attribute(name: str, value: Any) -> bytes:
 
 
 def node(text: str, domain: str = "", **attributes: Any) -> bytes:
-    """node("y = Add a b"); a "_" is an optional input or output that is left out."""
+    """node("y = Add a b"); "_" is an input or output that is left out, and "d.Op" has a domain."""
     outputs, call = ([w * (w != "_") for w in part.split()] for part in text.split(" = "))
+    if "." in call[0]:
+        domain, call[0] = call[0].rsplit(".", 1)
     encoded = [attribute(name, value) for name, value in attributes.items()]
     names = field(1, call[1:]) + field(2, outputs)
     return names + field(4, call[0]) + field(5, encoded) + field(7, domain)
@@ -87,11 +98,33 @@ def graph(nodes: list[bytes], inputs: Any, outputs: Any, weights: Any = None) ->
     return Graph(parts + field(11, ports[0]) + field(12, ports[1]))
 
 
+def opsets(version: int, domains: Any) -> list[bytes]:
+    return [field(2, version), *(field(1, domain) + field(2, 1) for domain in domains)]
+
+
+def function(head: str, nodes: list[bytes], **defaults: Any) -> bytes:
+    """function("y = Twice x", ...) is then "local.Twice"."""
+    outputs, call = (part.split() for part in head.split(" = "))
+    names = field(1, call[0]) + field(10, "local") + field(4, call[1:]) + field(5, outputs)
+    attributes = [attribute(name, value) for name, value in defaults.items()]
+    return names + field(11, attributes) + field(7, nodes) + field(9, opsets(17, ["local"]))
+
+
 def model(
-    nodes: list[bytes], inputs: Any, outputs: Any, weights: Any = None, opset: int = 17
+    nodes: list[bytes],
+    inputs: Any,
+    outputs: Any,
+    weights: Any = None,
+    opset: int = 17,
+    functions: Any = (),
 ) -> bytes:
+    body = graph(nodes, inputs, outputs, weights)
+    domains = [d for d in ("com.microsoft", "local") if d.encode() in body]
     return (
-        field(1, 8) + field(7, graph(nodes, inputs, outputs, weights)) + field(8, field(2, opset))
+        field(1, 10 if functions else 8)
+        + field(7, body)
+        + field(8, opsets(opset, domains))
+        + field(25, list(functions))
     )
 
 

@@ -110,16 +110,41 @@ static void merge_norm(struct onnx_model *model, struct operation *conv, struct 
 static bool is_constant_use_of(const struct onnx_model *model, const struct operation *operation,
                                const char *name)
 {
-    return operation && operation->op && strcmp(operation->op->name, name) == 0 &&
-           operation->outputs[0] != ABSENT && inputs_are_constant(model, operation, 1);
+    return operation && operation_is(operation, name) && operation->outputs[0] != ABSENT &&
+           inputs_are_constant(model, operation, 1);
 }
 
-static void fold_norms(struct onnx_model *model)
+struct usage {
+    struct operation *producer;
+    size_t readers;
+};
+
+/* What computes an operation's first input, if that is `name` and nothing else reads it. */
+static struct operation *feeder(const struct usage *usage, const struct operation *operation,
+                                const char *name)
 {
-    struct usage {
-        struct operation *producer;
-        size_t readers;
-    } *usage = calloc(model->value_count + 1, sizeof *usage);
+    const struct usage *source = &usage[operation->inputs[0]];
+    return source->readers == 1 && source->producer && operation_is(source->producer, name)
+               ? source->producer
+               : NULL;
+}
+
+/* Spelled out, the logarithm of a sum near 1 would lose all its digits. */
+static void merge_log_sum(const struct usage *usage, struct operation *log)
+{
+    struct operation *sum = feeder(usage, log, "ReduceSum"),
+                     *exp = sum ? feeder(usage, sum, "Exp") : NULL;
+    if (!exp)
+        return;
+    sum->op = onnx_op_named("ReduceLogSumExp");
+    sum->inputs[0] = exp->inputs[0];
+    sum->outputs = log->outputs;
+    exp->op = log->op = NULL;
+}
+
+static void fold_pairs(struct onnx_model *model)
+{
+    struct usage *usage = calloc(model->value_count + 1, sizeof *usage);
     if (!usage)
         return;
     for (size_t index = 0; index < model->info.output_count; index++)
@@ -130,23 +155,25 @@ static void fold_norms(struct onnx_model *model)
             if (operation->inputs[input] != ABSENT)
                 usage[operation->inputs[input]].readers++;
         }
-        if (is_constant_use_of(model, operation, "Conv"))
+        if (operation->output_count && operation->outputs[0] != ABSENT && !operation->ends_branch)
             usage[operation->outputs[0]].producer = operation;
     }
     /* Convolutions that share one weight would each copy it. */
     size_t room = SPARE_BYTES + model->info.weight_bytes;
     for (size_t index = 0; index < model->operation_count; index++) {
         struct operation *norm = &model->operations[index];
+        if (operation_is(norm, "Log"))
+            merge_log_sum(usage, norm);
         if (!is_constant_use_of(model, norm, "BatchNormalization"))
             continue;
-        const struct usage *source = &usage[norm->inputs[0]];
-        if (!source->producer || source->readers != 1)
+        struct operation *conv = feeder(usage, norm, "Conv");
+        if (!is_constant_use_of(model, conv, "Conv"))
             continue;
-        size_t bytes = value_bytes(&model->values[source->producer->inputs[1]]);
+        size_t bytes = value_bytes(&model->values[conv->inputs[1]]);
         if (bytes > room)
             break;
         room -= bytes;
-        merge_norm(model, source->producer, norm);
+        merge_norm(model, conv, norm);
     }
     free(usage);
 }
@@ -192,7 +219,15 @@ static size_t add_matrix(struct onnx_model *model, size_t number, bool transpose
 static bool is_constant_matrix(const struct onnx_value *value)
 {
     return value->origin == ORIGIN_CONSTANT && value->shape.rank == 2 && value_count(value) > 1 &&
-           plain_type(value->element) == TYPE_F32;
+           plain_type(value->element) == TYPE_F32 && !value->matrix;
+}
+
+static bool is_product(const struct operation *operation)
+{
+    return operation_is(operation, "MatMul") || operation_is(operation, "Gemm") ||
+           operation_is(operation, MICROSOFT "FusedMatMul") ||
+           operation_is(operation, MICROSOFT "FusedGemm") ||
+           operation_is(operation, MICROSOFT "Attention");
 }
 
 static void fold_products(struct onnx_model *model)
@@ -210,9 +245,10 @@ static void fold_products(struct onnx_model *model)
         if (!operation->op && strcmp(type, "Identity") == 0 && operation->outputs[0] != ABSENT)
             layouts[operation->outputs[0]].original = &layouts[inputs[0]];
         const struct lowering at = {.operation = operation, .values = model->values};
-        if ((strcmp(type, "MatMul") != 0 && strcmp(type, "Gemm") != 0) || lowering_needs_host(&at))
+        if (!is_product(operation) || lowering_needs_host(&at) || model->values[inputs[1]].matrix)
             continue;
-        size_t side = is_constant_matrix(&model->values[inputs[1]]);
+        size_t side =
+            is_constant_matrix(&model->values[inputs[1]]) || strcmp(type, "Attention") == 0;
         const struct onnx_value *value = &model->values[inputs[side]];
         bool transposes =
             side ? !whole_attribute(&at, "transB", 0) : whole_attribute(&at, "transA", 0) != 0;
@@ -228,9 +264,14 @@ static void fold_products(struct onnx_model *model)
     free(layouts);
 }
 
-void model_fold(struct onnx_model *model)
+clinfer_status model_fold(struct onnx_model *model, clinfer_error *error)
 {
-    fold_constants(model);
-    fold_norms(model);
-    fold_products(model);
+    clinfer_status status = model_keep_levels_real(model) ? model_fold_codes(model, error)
+                                                          : FAIL_MEMORY(error, model->file.path);
+    if (status == CLINFER_OK) {
+        fold_constants(model);
+        fold_pairs(model);
+        fold_products(model);
+    }
+    return status;
 }

@@ -57,21 +57,31 @@ static bool is_of(const struct onnx_value *value, clinfer_element element)
     return value && value->element == element;
 }
 
-struct tensor *operand(struct lowering *at, size_t index)
+struct tensor *operand_from(struct lowering *at, struct onnx_value *value)
 {
-    const struct onnx_value *value = input_of(at, index);
     if (at->draft && is_of(value, CLINFER_FLOAT64))
         lowering_refuse(at, "its inputs are floats of different types");
     if (!value || lowering_failed(at))
         return NULL;
     if (at->draft)
-        return draft_operand(at->draft, at->operation->inputs[index]);
+        return draft_operand(at->draft, value);
     struct tensor *tensor =
         graph_input(at->graph, plain_type(value->element), value->shape, value->data);
     /* Only a weight may be unaligned. */
     if (tensor && value->mapped)
         tensor->kind = TENSOR_WEIGHT;
     return tensor;
+}
+
+struct tensor *operand(struct lowering *at, size_t index)
+{
+    return operand_from(at, input_of(at, index));
+}
+
+struct tensor *real_operand(struct lowering *at, size_t index)
+{
+    struct tensor *x = operand(at, index);
+    return x && x->type != TYPE_F64 ? graph_convert(at->graph, x, TYPE_F32) : x;
 }
 
 struct tensor *lowering_scalar(struct lowering *at, double value)
@@ -81,9 +91,9 @@ struct tensor *lowering_scalar(struct lowering *at, double value)
                : graph_scalar(at->graph, (float)value);
 }
 
-static struct onnx_value *start_result(struct lowering *at, size_t index, const struct shape *shape)
+static struct onnx_value *start_result(struct lowering *at, struct onnx_value *value,
+                                       const struct shape *shape)
 {
-    struct onnx_value *value = output_of(at, index);
     if (!array_shape_fits(shape))
         lowering_refuse(at, "a result of shape %s would have more than %zu values",
                         shape_text(shape).text, ARRAY_LIMIT);
@@ -92,7 +102,8 @@ static struct onnx_value *start_result(struct lowering *at, size_t index, const 
     *value = (struct onnx_value){.shape = *shape,
                                  .needed_until = value->needed_until,
                                  .element = value->element,
-                                 .origin = at->origin};
+                                 .origin = at->origin,
+                                 .noted = value->noted};
     return value;
 }
 
@@ -108,14 +119,13 @@ static bool only_copies(const struct lowering *at)
     return true;
 }
 
-void give(struct lowering *at, size_t index, struct tensor *tensor)
+void give_to(struct lowering *at, struct onnx_value *value, struct tensor *tensor)
 {
     if (!tensor) {
         lowering_refuse(at, "an input is missing");
         return;
     }
-    struct onnx_value *value = start_result(at, index, &tensor->shape);
-    if (!value)
+    if (!start_result(at, value, &tensor->shape))
         return;
     if (value->element == CLINFER_FLOAT16 && !only_copies(at))
         tensor = UNARY(HALF, tensor);
@@ -124,12 +134,17 @@ void give(struct lowering *at, size_t index, struct tensor *tensor)
     else
         value->tensor = graph_convert(at->graph, tensor, plain_type(value->element));
     if (at->draft && value->tensor)
-        draft_note_result(at->draft, at->operation->outputs[index]);
+        draft_note_result(at->draft, value);
+}
+
+void give(struct lowering *at, size_t index, struct tensor *tensor)
+{
+    give_to(at, output_of(at, index), tensor);
 }
 
 void *give_new(struct lowering *at, size_t index, struct shape shape)
 {
-    struct onnx_value *value = start_result(at, index, &shape);
+    struct onnx_value *value = start_result(at, output_of(at, index), &shape);
     void *data = value ? lowering_allocate(at, value_bytes(value), 1) : NULL;
     if (data)
         value->data = data;
@@ -146,7 +161,7 @@ void give_reshaped(struct lowering *at, struct shape shape)
         give(at, 0, graph_reshape(at->graph, operand(at, 0), shape));
         return;
     }
-    struct onnx_value *value = start_result(at, 0, &shape);
+    struct onnx_value *value = start_result(at, output_of(at, 0), &shape);
     if (value) {
         value->data = x->data;
         value->mapped = x->mapped;
@@ -166,10 +181,12 @@ static bool is_exact(const struct lowering *at)
 bool lowering_needs_host(const struct lowering *at)
 {
     const struct operation *operation = at->operation;
-    bool wide = is_of(output_of(at, 0), CLINFER_FLOAT64);
+    const struct onnx_value *result = output_of(at, 0);
+    bool wide =
+        is_of(result, CLINFER_FLOAT64) || (result && element_is_narrow_real(result->element));
     for (size_t index = 0; index < operation->input_count; index++)
         wide |= is_of(input_of(at, index), CLINFER_FLOAT64);
-    if (operation->op->flags & (READS_SHAPE | NO_FLOAT64))
+    if (operation->op->flags & (READS_SHAPE | NO_FLOAT64 | MOVES))
         return false;
     /* A backend would take the top bit for a sign. */
     bool converts_unsigned = operation->op->exact && is_of(input_of(at, 0), CLINFER_UINT64);
@@ -187,6 +204,14 @@ static void evaluate(struct lowering *at, const struct node *node)
             lowering_allocate(at, tensor_bytes(node->out[index]), 1);
     if (!lowering_failed(at))
         op_traits(node->op)->reference(node, &operands);
+}
+
+struct rounding lowering_rounding(const struct lowering *at)
+{
+    return (struct rounding){whole_attribute(at, "saturate", 1),
+                             attribute_is(at, "round_mode", "down")      ? ROUND_DOWN
+                             : attribute_is(at, "round_mode", "nearest") ? ROUND_NEAREST
+                                                                         : ROUND_UP};
 }
 
 bool lower_on_host(struct lowering *at, size_t real_limit, size_t whole_limit)
@@ -212,9 +237,14 @@ bool lower_on_host(struct lowering *at, size_t real_limit, size_t whole_limit)
         value->mapped = root->kind == TENSOR_WEIGHT;
         value->tensor = NULL;
         /* A builder's constant would go with the graph. */
-        void *copy = root->constant ? lowering_allocate(at, value_bytes(value), 1) : NULL;
+        bool rounds = element_is_narrow_real(value->element);
+        void *copy = root->data && (root->constant || rounds)
+                         ? lowering_allocate(at, value_bytes(value), 1)
+                         : NULL;
         if (copy)
             value->data = memcpy(copy, root->data, value_bytes(value));
+        if (copy && rounds)
+            reals_round(copy, value_count(value), value->element, lowering_rounding(at));
     }
     return fits && !lowering_failed(at);
 }
@@ -292,4 +322,49 @@ uint32_t axes_within(struct lowering *at, struct wholes axes, size_t rank)
     for (size_t index = 0; index < axes.count; index++)
         set |= 1U << axis_within(at, axes.items[index], rank);
     return set;
+}
+
+struct tensor *lowering_count_up(struct lowering *at, size_t count, size_t rank)
+{
+    if (count > 1 << 24)
+        lowering_lacks(at, "this operator on an axis of more than 2^24 positions");
+    float *values = lowering_allocate(at, count, sizeof *values);
+    for (size_t index = 0; values && index < count; index++)
+        values[index] = (float)index;
+    return graph_constant(at->graph, TYPE_F32, (struct shape){rank, {count, 1, 1, 1, 1, 1, 1, 1}},
+                          values);
+}
+
+bool lowering_expect(struct lowering *at, const struct tensor *x, struct shape shape,
+                     const char *what)
+{
+    bool matches = x && x->shape.rank == shape.rank;
+    for (size_t axis = 0; matches && axis < shape.rank; axis++)
+        matches = shape.sizes[axis] == ANY_SIZE || shape.sizes[axis] == x->shape.sizes[axis];
+    if (!matches)
+        lowering_refuse(at, "its %s must have the shape %s", what, shape_text(&shape).text);
+    return matches && !lowering_failed(at);
+}
+
+struct tensor *axis_moved(struct lowering *at, struct tensor *x, size_t from, size_t to)
+{
+    size_t order[MAX_RANK];
+    for (size_t axis = 0, next = 0; axis < MAX_RANK; axis++) {
+        next += axis != to && next == from;
+        order[axis] = axis == to ? from : next++;
+    }
+    return graph_transpose(at->graph, x, order);
+}
+
+struct tensor *entry_along(struct lowering *at, struct tensor *x, size_t axis, size_t index)
+{
+    x = x ? graph_narrow(at->graph, x, axis, index, 1) : NULL;
+    if (!x)
+        return NULL;
+    struct shape shape = {0};
+    for (size_t other = 0; other < x->shape.rank; other++) {
+        if (other != axis)
+            shape.sizes[shape.rank++] = x->shape.sizes[other];
+    }
+    return graph_reshape(at->graph, x, shape);
 }

@@ -6,6 +6,19 @@
 
 #define MIN_BLOCK_BYTES (16 * MIB)
 
+/* What a loop reads from outside, its next turn needs again. */
+static void keep_through_loop(struct onnx_model *model, size_t end)
+{
+    const struct operation *last = &model->operations[end];
+    for (const struct operation *step = &model->operations[last->jump]; step <= last; step++) {
+        for (size_t input = 0; step->op && input < step->input_count; input++) {
+            size_t number = step->inputs[input];
+            if (number < last->first_value && !(step->op->flags & READS_SHAPE))
+                model->values[number].needed_until = end + 1;
+        }
+    }
+}
+
 static void find_last_uses(struct onnx_model *model)
 {
     for (size_t index = 0; index < model->operation_count; index++) {
@@ -16,6 +29,8 @@ static void find_last_uses(struct onnx_model *model)
             if (operation->inputs[input] != ABSENT)
                 model->values[operation->inputs[input]].needed_until = index + 1;
         }
+        if (operation->op == &onnx_steps[STEP_REPEAT])
+            keep_through_loop(model, index);
     }
     for (size_t index = 0; index < model->info.output_count; index++)
         model->values[model->outputs[index]].needed_until = SIZE_MAX;
@@ -42,7 +57,7 @@ static void discard_unread(const struct onnx_model *model)
         bool is_read = !start;
         for (; next < count && (uintptr_t)sorted[next].data < end; next++) {
             const struct onnx_value *value = &sorted[next];
-            size_t bytes = value->matrix ? tensor_bytes(value->matrix) : value_bytes(value);
+            size_t bytes = constant_size(value);
             end = size_max(end, (uintptr_t)value->data + bytes);
             is_read |= value->needed_until > 0;
         }
@@ -61,7 +76,7 @@ static size_t constant_bytes(const struct onnx_model *model, size_t index)
         size_t number = operation->inputs[input];
         if (number != ABSENT && model->values[number].origin == ORIGIN_CONSTANT &&
             model->values[number].needed_until == index + 1)
-            bytes += value_bytes(&model->values[number]);
+            bytes += constant_size(&model->values[number]);
     }
     return bytes;
 }
@@ -96,7 +111,7 @@ clinfer_status onnx_model_load(const char *path, struct onnx_model **model, clin
     if (status == CLINFER_OK)
         status = model_link(loaded, error);
     if (status == CLINFER_OK)
-        model_fold(loaded);
+        status = model_fold(loaded, error);
     status = onnx_file_confirm(&loaded->file, status, error);
     if (status != CLINFER_OK) {
         onnx_model_free(loaded);

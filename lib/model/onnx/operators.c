@@ -1,6 +1,7 @@
 #include "model/onnx/operators.h"
 
 #include "base/text.h"
+#include "format/narrow.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -8,9 +9,12 @@
 
 const struct onnx_op *onnx_op_named(const char *name)
 {
-    const struct onnx_op *const tables[] = {onnx_source_ops, onnx_shape_ops,  onnx_elementwise_ops,
-                                            onnx_index_ops,  onnx_reduce_ops, onnx_dense_ops,
-                                            onnx_norm_ops,   onnx_resize_ops, onnx_recurrent_ops};
+    const struct onnx_op *const tables[] = {
+        onnx_source_ops,     onnx_shape_ops, onnx_elementwise_ops, onnx_index_ops,
+        onnx_reduce_ops,     onnx_dense_ops, onnx_norm_ops,        onnx_resize_ops,
+        onnx_recurrent_ops,  onnx_flow_ops,  onnx_quantised_ops,   onnx_attention_ops,
+        onnx_signal_ops,     onnx_loss_ops,  onnx_einsum_ops,      onnx_vision_ops,
+        onnx_transformer_ops};
     for (size_t table = 0; table < COUNT_OF(tables); table++) {
         for (const struct onnx_op *op = tables[table]; op->name; op++) {
             if (strcmp(op->name, name) == 0)
@@ -36,7 +40,7 @@ static clinfer_element element_of_input(const struct onnx_model *model,
     return present ? model->values[operation->inputs[input]].element : 0;
 }
 
-static clinfer_element element_by_attribute(const struct onnx_node *node)
+static clinfer_element element_by_attribute(const struct onnx_node *node, clinfer_element otherwise)
 {
     for (size_t index = 0; index < node->attribute_count; index++) {
         const struct onnx_attribute *attribute = &node->attributes[index];
@@ -44,11 +48,13 @@ static clinfer_element element_by_attribute(const struct onnx_node *node)
             return attribute->tensor->element;
         if (text_starts(attribute->name, "value_int"))
             return CLINFER_INT64;
+        bool is_output = text_starts(attribute->name, "output_d");
         if (attribute->integer_count &&
-            (strcmp(attribute->name, "to") == 0 || strcmp(attribute->name, "dtype") == 0))
+            (strcmp(attribute->name, "to") == 0 || strcmp(attribute->name, "dtype") == 0 ||
+             (is_output && attribute->integers[0])))
             return (clinfer_element)size_min((size_t)attribute->integers[0], UINT8_MAX);
     }
-    return CLINFER_FLOAT32;
+    return otherwise;
 }
 
 /* '\0' for an output that the operator does not give. */
@@ -57,23 +63,32 @@ static char letter_of(const struct onnx_op *op, size_t output)
     size_t count = strcspn(op->yields, "*");
     if (output >= count && op->yields[count])
         output = count - 1;
-    return op->yields[size_min(output, count)];
+    char letter = op->yields[size_min(output, count)];
+    return (char)(letter == '-' ? '\0' : letter);
 }
 
 clinfer_element operation_yields(const struct onnx_model *model, const struct operation *operation,
                                  size_t output)
 {
     char letter = letter_of(operation->op, output);
-    switch (letter) {
-    case '0':
-    case '1':
-    case '2':
+    if (letter >= '0' && letter <= '9')
         return element_of_input(model, operation, (size_t)(letter - '0'));
+    switch (letter) {
     case 'a':
-        return element_by_attribute(operation->node);
+        return element_by_attribute(operation->node, CLINFER_FLOAT32);
     case 'l':
-        return node_attribute(operation->node, "dtype") ? element_by_attribute(operation->node)
-                                                        : element_of_input(model, operation, 0);
+    case 's':
+        return element_by_attribute(operation->node,
+                                    element_of_input(model, operation, letter == 's'));
+    case 'z':
+        return operation->input_count > 2 ? element_of_input(model, operation, 2)
+                                          : element_by_attribute(operation->node, CLINFER_UINT8);
+    case 'p':
+        return element_of_input(model, operation, element_of_input(model, operation, 3) ? 3 : 0);
+    case 'u':
+        return CLINFER_UINT8;
+    case 'n':
+        return CLINFER_INT32;
     case 'b':
         return CLINFER_BOOL;
     case 'i':
@@ -112,7 +127,7 @@ void gaps_add(struct gaps *gaps, const char *format, ...)
 
 void gaps_check_element(struct gaps *gaps, clinfer_element element)
 {
-    if (element_size(element) == 0)
+    if (element_bits(element) == 0)
         gaps_add(gaps, "type %s", element_name(element));
 }
 
@@ -147,7 +162,7 @@ void gaps_check_operation(struct gaps *gaps, const struct onnx_model *model,
     for (size_t index = 0; index < node->attribute_count; index++)
         check_attribute(gaps, op, &node->attributes[index]);
     const struct onnx_attribute *window = node_attribute(node, "kernel_shape");
-    if (window && window->integer_count > 2)
+    if (window && window->integer_count > (strstr(op->name, "Pool") ? 3 : 2))
         gaps_add(gaps, "%s in %zu dimensions", op->name, window->integer_count);
     if (op->max_inputs != ANY_NUMBER && operation->input_count > op->max_inputs)
         gaps_add(gaps, "%s with %zu inputs", op->name, operation->input_count);
@@ -156,10 +171,11 @@ void gaps_check_operation(struct gaps *gaps, const struct onnx_model *model,
             gaps_add(gaps, "%s with %zu outputs", op->name, node->output_count);
     }
     clinfer_element first = element_of_input(model, operation, 0);
-    if (op->flags & REAL_ONLY && element_size(first) && !element_is_real(first))
+    if (op->flags & REAL_ONLY && element_bits(first) && !element_is_real(first))
         gaps_add(gaps, "%s on %s", op->name, element_name(first));
-    if (op->flags & NO_FLOAT64 && operation_yields(model, operation, 0) == CLINFER_FLOAT64)
-        gaps_add(gaps, "%s on float64", op->name);
-    if (strchr("al", op->yields[0]))
-        gaps_check_element(gaps, element_by_attribute(node));
+    clinfer_element result = operation_yields(model, operation, 0);
+    if (op->flags & NO_FLOAT64 && (result == CLINFER_FLOAT64 || element_is_narrow_real(result)))
+        gaps_add(gaps, "%s on %s", op->name, element_name(result));
+    if (strchr("alsz", op->yields[0]))
+        gaps_check_element(gaps, element_by_attribute(node, CLINFER_FLOAT32));
 }

@@ -59,10 +59,15 @@ static void lower_mean(struct lowering *at)
 
 static void lower_modulo(struct lowering *at)
 {
-    if (!whole_attribute(at, "fmod", 0))
-        lowering_lacks(at, "Mod of floats without fmod");
-    struct tensor *x = operand(at, 0);
-    give(at, 0, BINARY(REMAINDER, x, operand(at, 1)));
+    struct tensor *x = operand(at, 0), *y = operand(at, 1), *rest = BINARY(REMAINDER, x, y);
+    if (!whole_attribute(at, "fmod", 0)) {
+        struct tensor *negative = BINARY(LESS, y, SCALAR(0)),
+                      *is_zero = BINARY(EQUAL, rest, SCALAR(0));
+        struct tensor *differs = BINARY(XOR, BINARY(LESS, rest, SCALAR(0)), negative);
+        rest = WHERE(differs, BINARY(ADD, rest, y), rest);
+        rest = WHERE(is_zero, BINARY(MULTIPLY, UNARY(SIGN, y), SCALAR(0)), rest);
+    }
+    give(at, 0, rest);
 }
 
 static void lower_bits(struct lowering *at)
@@ -160,10 +165,58 @@ static void lower_mish(struct lowering *at)
     give(at, 0, BINARY(MULTIPLY, x, UNARY(TANH, UNARY(SOFTPLUS, x))));
 }
 
+/* With a second input, it is a gate for that. */
+static void give_gated(struct lowering *at, struct tensor *x)
+{
+    give(at, 0, input_of(at, 1) ? BINARY(MULTIPLY, x, operand(at, 1)) : x);
+}
+
 static void lower_gelu(struct lowering *at)
 {
     struct tensor *x = operand(at, 0);
-    give(at, 0, attribute_is(at, "approximate", "tanh") ? UNARY(GELU_TANH, x) : UNARY(GELU, x));
+    give_gated(at, attribute_is(at, "approximate", "tanh") ? UNARY(GELU_TANH, x) : UNARY(GELU, x));
+}
+
+static void lower_biased(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0);
+    give(at, 0,
+         graph_unary(at->graph, function_of(at),
+                     input_of(at, 1) ? BINARY(ADD, x, operand(at, 1)) : x));
+}
+
+static void lower_swish(struct lowering *at)
+{
+    float alpha = real_attribute(at, "alpha", at->operation->op->variant ? 1.702F : 1);
+    struct tensor *x = operand(at, 0);
+    give_gated(at, alpha == 1
+                       ? UNARY(SILU, x)
+                       : BINARY(MULTIPLY, x, UNARY(SIGMOID, BINARY(MULTIPLY, x, SCALAR(alpha)))));
+}
+
+/* Goldberg's correction for what 1 + x has rounded away. */
+struct tensor *log_one_plus(struct lowering *at, struct tensor *x)
+{
+    struct tensor *sum = BINARY(ADD, x, SCALAR(1));
+    struct tensor *ratio = BINARY(DIVIDE, x, BINARY(SUBTRACT, sum, SCALAR(1)));
+    struct tensor *is_x = BINARY(EQUAL, sum, SCALAR(1));
+    is_x = BINARY(OR, is_x, BINARY(EQUAL, x, SCALAR(INFINITY)));
+    return WHERE(is_x, x, BINARY(MULTIPLY, UNARY(LOG, sum), ratio));
+}
+
+static void lower_log_one_plus(struct lowering *at)
+{
+    give(at, 0, log_one_plus(at, operand(at, 0)));
+}
+
+/* ELU is this below 0, and above it e^x - 1 = -e^x (e^-x - 1). */
+static void lower_exp_minus_one(struct lowering *at)
+{
+    struct tensor *x = operand(at, 0),
+                  *below = BINARY(ELU, UNARY(NEGATE, UNARY(ABS, x)), SCALAR(1));
+    struct tensor *above = UNARY(NEGATE, BINARY(MULTIPLY, UNARY(EXP, x), below));
+    struct tensor *rest = WHERE(BINARY(LESS, x, SCALAR(0)), below, x);
+    give(at, 0, WHERE(BINARY(GREATER, x, SCALAR(0)), above, rest));
 }
 
 static void lower_is_infinite(struct lowering *at)
@@ -189,9 +242,27 @@ static void lower_cast(struct lowering *at)
         give(at, 0, to == CLINFER_FLOAT16 ? UNARY(IDENTITY, operand(at, 0)) : operand(at, 0));
     } else {
         void *out = give_new(at, 0, x->shape);
+        bool rounds = element_is_narrow_real(to);
         if (out)
-            elements_hold(from, x->data, value_count(x), to, out);
+            elements_hold(from, x->data, value_count(x), rounds ? CLINFER_FLOAT32 : to, out);
+        if (out && rounds)
+            reals_round(out, value_count(x), to, lowering_rounding(at));
     }
+}
+
+static void lower_bit_cast(struct lowering *at)
+{
+    const struct onnx_value *x = input_of(at, 0), *result = output_of(at, 0);
+    size_t size = element_size(x->element), count = value_count(x);
+    if (result && (element_is_narrow(x->element) || element_is_narrow(result->element)))
+        lowering_lacks(at, "BitCast of types below 32 bits that NumPy lacks");
+    if (result && size != element_size(result->element))
+        lowering_refuse(at, "its types differ in size");
+    void *bits = lowering_allocate(at, count, size), *out = give_new(at, 0, x->shape);
+    if (!result || !bits || !out)
+        return;
+    elements_convert(plain_element(x->element), x->data, count, x->element, bits);
+    elements_hold(result->element, bits, count, result->element, out);
 }
 
 /* clang-format off */
@@ -264,6 +335,16 @@ const struct onnx_op onnx_elementwise_ops[] = {
     OF_REAL("Softsign", lower_softsign, NULL, 0),
     OF_REAL("Mish", lower_mish, NULL, 0),
     OF_REAL("Gelu", lower_gelu, "approximate=none|tanh", 0),
+    OF_REAL("Swish", lower_swish, "alpha", false),
+    OF_REAL("Log1p", lower_log_one_plus, NULL, 0),
+    OF_REAL("Expm1", lower_exp_minus_one, NULL, 0),
+    OF_REAL(MICROSOFT "Gelu", lower_gelu, NULL, 0),
+    OF_REAL(MICROSOFT "QuickGelu", lower_swish, "alpha", true),
+    {MICROSOFT "BiasGelu", lower_biased, NULL, "0", NULL, FUNCTION_GELU, 2, 2, .flags = REAL_ONLY},
+    {MICROSOFT "FastGelu", lower_biased, NULL, "0", NULL, FUNCTION_GELU_TANH, 1, 2, .flags = REAL_ONLY},
+    {"GeGLU", lower_gelu, NULL, "0", "approximate=none|tanh", 0, 2, 2, .flags = REAL_ONLY},
+    {"SwiGLU", lower_swish, NULL, "0", "alpha", false, 2, 2, .flags = REAL_ONLY},
+    {"BitCast", lower_bit_cast, NULL, "a", "to", 0, 1, 1, 0x1, .flags = HOST_ONLY},
     {"Pow", lower_power, exact_binary, "0", NULL, FUNCTION_POWER, 2, 2, .needs_host = has_large_exponent},
     {"PRelu", lower_binary, NULL, "0", NULL, FUNCTION_LEAKY_RELU, 2, 2, .flags = REAL_ONLY, .since = 7},
     {"Mean", lower_mean, NULL, "0", NULL, FUNCTION_ADD, 1, ANY_NUMBER, .flags = REAL_ONLY},

@@ -5,19 +5,24 @@
 #include <math.h>
 #include <stdlib.h>
 
+struct tensor *indices_within(struct lowering *at, size_t input, const size_t *sizes, size_t depth)
+{
+    struct wholes indices = wholes_of(at, input, NULL);
+    for (size_t index = 0; index < indices.count; index++) {
+        int64_t size = (int64_t)sizes[index % depth];
+        if (indices.items[index] < -size || indices.items[index] >= size)
+            lowering_refuse(at, "index %" PRId64 " is outside an axis of %" PRId64,
+                            indices.items[index], size);
+    }
+    return operand(at, input);
+}
+
 /* Input 1 holds tuples of `depth` indices into input 0's axes from `axis` on. */
 static struct tensor *checked_indices(struct lowering *at, size_t axis, size_t depth)
 {
     const struct shape *shape = shape_of(at, 0);
     bool fits = depth && axis < shape->rank && depth <= shape->rank - axis;
-    struct wholes indices = fits ? wholes_of(at, 1, NULL) : (struct wholes){0};
-    for (size_t index = 0; index < indices.count; index++) {
-        int64_t size = (int64_t)shape->sizes[axis + index % depth];
-        if (indices.items[index] < -size || indices.items[index] >= size)
-            lowering_refuse(at, "index %" PRId64 " is outside an axis of %" PRId64,
-                            indices.items[index], size);
-    }
-    return operand(at, 1);
+    return fits ? indices_within(at, 1, shape->sizes + axis, depth) : operand(at, 1);
 }
 
 static void lower_gather(struct lowering *at)
@@ -92,6 +97,57 @@ static void lower_scatter_nd(struct lowering *at)
     struct tensor *x = operand(at, 0);
     struct tensor *indices = checked_indices(at, 0, shape_width(shape_of(at, 1)));
     give(at, 0, graph_scatter_nd(at->graph, x, indices, operand(at, 2)));
+}
+
+/* Writes each sequence's update into its cache, from its own position on. */
+static void lower_tensor_scatter(struct lowering *at)
+{
+    struct shape shape = *shape_of(at, 0);
+    size_t axis = axis_attribute(at, -2), length = shape.sizes[axis];
+    struct wholes starts = wholes_of(at, 2, NULL);
+    struct tensor *cache = operand(at, 0), *update = operand(at, 1);
+    shape.sizes[axis] = ANY_SIZE;
+    if (axis == 0 || (starts.items && starts.count != shape.sizes[0]))
+        lowering_refuse(at, "it needs a first axis of sequences, and a position for each");
+    if (!lowering_expect(at, update, shape, "update"))
+        return;
+    size_t count = update->shape.sizes[axis];
+    shape = (struct shape){shape.rank, {shape.sizes[0], 1, 1, 1, 1, 1, 1, 1}};
+    shape.sizes[axis] = count;
+    int64_t *places = lowering_allocate(at, shape_count(&shape), sizeof *places);
+    for (size_t index = 0; places && index < shape_count(&shape); index++) {
+        size_t start = starts.items ? (size_t)starts.items[index / count] : 0;
+        if (count > length ||
+            start > (attribute_is(at, "mode", "circular") ? INT64_MAX : length - count))
+            lowering_refuse(at, "an update does not fit in the cache");
+        else
+            places[index] = (int64_t)((start + index % count) % length);
+    }
+    struct tensor *indices =
+        graph_expand(at->graph, graph_constant(at->graph, TYPE_I64, shape, places), update->shape);
+    give(at, 0, graph_scatter_elements(at->graph, cache, indices, update, axis));
+}
+
+static void lower_reverse_sequence(struct lowering *at)
+{
+    const struct shape *shape = shape_of(at, 0);
+    struct wholes lengths = wholes_of(at, 1, NULL);
+    size_t time = whole_attribute(at, "time_axis", 0) != 0;
+    if (shape->rank < 2 || lengths.count != shape->sizes[!time] ||
+        whole_attribute(at, "batch_axis", 1) != !time)
+        lowering_refuse(at, "it needs a length for each sequence");
+    struct shape front = {shape->rank, {shape->sizes[0], shape->sizes[1], 1, 1, 1, 1, 1, 1}};
+    int64_t *places = lowering_allocate(at, shape_count(&front), sizeof *places);
+    for (size_t index = 0; places && index < shape_count(&front); index++) {
+        size_t position[] = {index / shape->sizes[1], index % shape->sizes[1]};
+        size_t length = (size_t)lengths.items[position[!time]], step = position[time];
+        if (length > shape->sizes[time])
+            lowering_refuse(at, "a length is out of range");
+        places[index] = (int64_t)(step < length ? length - 1 - step : step);
+    }
+    struct tensor *indices =
+        graph_expand(at->graph, graph_constant(at->graph, TYPE_I64, front, places), *shape);
+    give(at, 0, graph_take_elements(at->graph, operand(at, 0), indices, time));
 }
 
 /* The flat positions of a parameter's values that are not 0. */
@@ -245,6 +301,8 @@ const struct onnx_op onnx_index_ops[] = {
     {"Scatter", lower_scatter_elements, NULL, "0", "axis", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_elements},
     {"ScatterElements", lower_scatter_elements, NULL, "0", "axis reduction=none", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_elements},
     {"ScatterND", lower_scatter_nd, NULL, "0", "reduction=none", 0, 3, 3, .flags = INDEXES, .needs_host = repeats_tuples},
+    {"TensorScatter", lower_tensor_scatter, NULL, "0", "axis mode=linear|circular", 0, 2, 3, .parameters = 0x4},
+    {"ReverseSequence", lower_reverse_sequence, NULL, "0", "batch_axis=0|1 time_axis=0|1", 0, 2, 2, .parameters = 0x2},
     {"NonZero", lower_non_zero, NULL, "i", NULL, 0, 1, 1, 0x1, .flags = HOST_ONLY},
     {"Compress", lower_compress, NULL, "0", "axis", 0, 2, 2, .parameters = 0x2},
     {"OneHot", lower_one_hot, NULL, "2", "axis", 0, 3, 3, .parameters = 0x3},

@@ -7,7 +7,7 @@ struct standardised {
 
 /* In the order in which exporters write a layer norm, which is what fusion looks for. */
 static struct standardised standardise(struct lowering *at, struct tensor *x, uint32_t axes,
-                                       bool centre)
+                                       bool centre, float epsilon)
 {
     struct standardised out = {0};
     if (centre) {
@@ -16,8 +16,7 @@ static struct standardised standardise(struct lowering *at, struct tensor *x, ui
     }
     struct tensor *variance =
         graph_reduce(at->graph, REDUCE_MEAN, BINARY(MULTIPLY, x, x), axes, true);
-    struct tensor *epsilon = SCALAR(real_attribute(at, "epsilon", NORM_EPSILON));
-    out.deviation = UNARY(SQRT, BINARY(ADD, variance, epsilon));
+    out.deviation = UNARY(SQRT, BINARY(ADD, variance, SCALAR(epsilon)));
     out.x = BINARY(DIVIDE, x, out.deviation);
     return out;
 }
@@ -29,28 +28,50 @@ static struct tensor *affine(struct lowering *at, struct tensor *x, struct tenso
     return bias ? BINARY(ADD, x, bias) : x;
 }
 
+struct tensor *normalised(struct lowering *at, enum norm_kind kind, struct tensor *x,
+                          struct tensor *scale, struct tensor *bias, float epsilon)
+{
+    if (!x || !scale || x->shape.rank == 0)
+        return NULL;
+    struct shape row = SHAPE(tensor_width(x));
+    if (at->draft && shape_count(&x->shape) && shape_equal(&scale->shape, &row) &&
+        (!bias || shape_equal(&bias->shape, &row)))
+        return graph_norm(at->graph, x, &(struct norm){kind, epsilon, scale, bias}, NULL);
+    x = standardise(at, x, 1U << (x->shape.rank - 1), kind == NORM_LAYER, epsilon).x;
+    return affine(at, x, scale, bias);
+}
+
 static void lower_layer_norm(struct lowering *at)
 {
     const struct shape *shape = shape_of(at, 0);
     size_t axis = axis_attribute(at, -1);
-    bool centre = at->operation->op->variant == NORM_LAYER;
+    enum norm_kind kind = (enum norm_kind)at->operation->op->variant;
+    float epsilon = real_attribute(at, "epsilon", NORM_EPSILON);
     struct tensor *x = operand(at, 0), *scale = operand(at, 1), *bias = operand(at, 2);
-    struct shape row = SHAPE(shape_width(shape));
-    if (at->draft && axis + 1 == shape->rank && shape_count(shape) && !output_of(at, 1) &&
-        !output_of(at, 2) && shape_equal(shape_of(at, 1), &row) &&
-        (!bias || shape_equal(&bias->shape, &row))) {
-        struct norm norm = {centre ? NORM_LAYER : NORM_RMS,
-                            real_attribute(at, "epsilon", NORM_EPSILON), scale, bias};
-        give(at, 0, graph_norm(at->graph, x, &norm, NULL));
+    if (axis + 1 == shape->rank && !output_of(at, 1) && !output_of(at, 2)) {
+        give(at, 0, normalised(at, kind, x, scale, bias, epsilon));
         return;
     }
     struct standardised parts = standardise(
-        at, x, (1U << size_min(shape->rank, MAX_RANK)) - (1U << size_min(axis, MAX_RANK)), centre);
+        at, x, (1U << size_min(shape->rank, MAX_RANK)) - (1U << size_min(axis, MAX_RANK)),
+        kind == NORM_LAYER, epsilon);
     give(at, 0, affine(at, parts.x, scale, bias));
     if (output_of(at, 1))
         give(at, 1, parts.mean);
     if (output_of(at, 2))
         give(at, 2, UNARY(RECIPROCAL, parts.deviation));
+}
+
+static void lower_mean_variance(struct lowering *at)
+{
+    struct wholes axes = wholes_of(at, ABSENT, "axes");
+    axes = axes.items ? axes : (struct wholes){(const int64_t[]){0, 2, 3}, 3};
+    struct tensor *x = operand(at, 0);
+    struct standardised parts =
+        standardise(at, x, axes_within(at, axes, shape_of(at, 0)->rank), true, 0);
+    struct tensor *divisor =
+        BINARY(ADD, parts.deviation, SCALAR(real_attribute(at, "epsilon", 1e-9F)));
+    give(at, 0, BINARY(DIVIDE, BINARY(SUBTRACT, x, parts.mean), divisor));
 }
 
 /* Input 0 as [images, channels, the rest]. */
@@ -95,7 +116,9 @@ static void lower_group_norm(struct lowering *at)
     }
     struct tensor *x =
         RESHAPED(operand(at, 0), layout.sizes[0], groups, channels / groups * layout.sizes[2]);
-    x = graph_reshape(at->graph, standardise(at, x, 1U << 2, true).x, layout);
+    x = graph_reshape(
+        at->graph, standardise(at, x, 1U << 2, true, real_attribute(at, "epsilon", NORM_EPSILON)).x,
+        layout);
     struct tensor *scale = per_channel(at, 1);
     give_like_input(at, affine(at, x, scale, per_channel(at, 2)));
 }
@@ -127,6 +150,8 @@ const struct onnx_op onnx_norm_ops[] = {
     {"InstanceNormalization", lower_group_norm, NULL, "0", "epsilon", 0, 3, 3, .flags = REAL_ONLY},
     {"GroupNormalization", lower_group_norm, NULL, "0", "epsilon num_groups stash_type=1", 0, 3, 3, .flags = REAL_ONLY, .since = 21},
     {"LRN", lower_local_response_norm, NULL, "0", "alpha beta bias size", 0, 1, 1, .flags = REAL_ONLY | NEVER_FOLDS | NO_FLOAT64},
+    {"MeanVarianceNormalization", lower_mean_variance, NULL, "0", "axes epsilon", 0, 1, 1, .flags = REAL_ONLY, .since = 9},
+    {"SimplifiedLayerNormalization", lower_layer_norm, NULL, "1", "axis epsilon stash_type=1", NORM_RMS, 2, 2, .flags = REAL_ONLY | NEVER_FOLDS},
     {0},
 };
 /* clang-format on */

@@ -199,6 +199,14 @@ static void lower_pad(struct lowering *at)
                          : attribute_is(at, "mode", "edge")  ? PAD_EDGE
                          : attribute_is(at, "mode", "wrap")  ? PAD_WRAP
                                                              : PAD_CONSTANT;
+    /* A constant pad may crop what the other end adds. */
+    for (size_t index = 0; index < 2 * rank && mode == PAD_CONSTANT; index++) {
+        ptrdiff_t *own = &amounts[index % 2][index / 2],
+                  *other = &amounts[1 - index % 2][index / 2];
+        ptrdiff_t excess = -*own - (ptrdiff_t)shape_of(at, 0)->sizes[index / 2];
+        if (excess > 0 && *other >= excess)
+            *own += excess, *other -= excess;
+    }
     double value = scalar_of(at, 2, real_attribute(at, "value", 0));
     const struct onnx_value *given = input_of(at, 2);
     struct tensor *x =
@@ -213,6 +221,23 @@ static void lower_pad(struct lowering *at)
             graph_constant(at->graph, plain_type(given->element), (struct shape){0}, given->data));
     }
     give(at, 0, x);
+}
+
+static void lower_centre_crop_pad(struct lowering *at)
+{
+    const struct shape *shape = shape_of(at, 0);
+    struct shape sizes = shape_from(at, wholes_of(at, 1, NULL));
+    struct wholes axes = wholes_of(at, ABSENT, "axes");
+    ptrdiff_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    if (sizes.rank != (axes.items ? axes.count : shape->rank))
+        lowering_refuse(at, "it needs a size for each axis");
+    for (size_t index = 0; index < sizes.rank && !lowering_failed(at); index++) {
+        size_t axis = axes.items ? axis_within(at, axes.items[index], shape->rank) : index;
+        ptrdiff_t change = (ptrdiff_t)sizes.sizes[index] - (ptrdiff_t)shape->sizes[axis];
+        before[axis] = change / 2;
+        after[axis] = change - before[axis];
+    }
+    give(at, 0, graph_pad(at->graph, operand(at, 0), before, after, PAD_CONSTANT, 0));
 }
 
 /* 0 after an error. */
@@ -251,7 +276,9 @@ static void lower_space_to_depth(struct lowering *at)
         return;
     size_t height = sizes[2] / block, width = sizes[3] / block;
     struct tensor *x = RESHAPED(operand(at, 0), sizes[0], sizes[1], height, block, width, block);
-    x = graph_transpose(at->graph, x, (size_t[]){0, 3, 5, 1, 2, 4});
+    x = graph_transpose(at->graph, x,
+                        attribute_is(at, "mode", "CRD") ? (size_t[]){0, 1, 3, 5, 2, 4}
+                                                        : (size_t[]){0, 3, 5, 1, 2, 4});
     give(at, 0, RESHAPED(x, sizes[0], sizes[1] * block * block, height, width));
 }
 
@@ -270,8 +297,9 @@ const struct onnx_op onnx_shape_ops[] = {
     {"Split", lower_split, NULL, "0*", "axis split num_outputs", 0, 1, 2, .parameters = 0x2},
     {"Slice", lower_slice, NULL, "0", "starts ends axes", 0, 1, 5, .parameters = 0x1e},
     {"Pad", lower_pad, NULL, "0", "mode=constant|reflect|edge|wrap pads value", 0, 1, 4, .parameters = 0xe},
+    {"CenterCropPad", lower_centre_crop_pad, NULL, "0", "axes", 0, 2, 2, .parameters = 0x2},
     {"DepthToSpace", lower_depth_to_space, NULL, "0", "blocksize mode=DCR|CRD", 0, 1, 1, .flags = 0},
-    {"SpaceToDepth", lower_space_to_depth, NULL, "0", "blocksize", 0, 1, 1, .flags = 0},
+    {"SpaceToDepth", lower_space_to_depth, NULL, "0", "blocksize mode=DCR|CRD", 0, 1, 1, .flags = 0},
     {0},
 };
 /* clang-format on */

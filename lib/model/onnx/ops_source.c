@@ -1,4 +1,4 @@
-/* Operators that make a tensor from a shape or a few numbers, and If. */
+/* Operators that make a tensor from a shape or a few numbers. */
 #include "model/onnx/segment.h"
 
 #include <math.h>
@@ -103,19 +103,26 @@ static void lower_eye(struct lowering *at)
                          plain_element(output_of(at, 0)->element), out);
 }
 
-static void lower_random_normal(struct lowering *at)
+static struct tensor *drawn(struct lowering *at, enum distribution distribution)
 {
     struct shape shape =
         input_of(at, 0) ? *shape_of(at, 0) : shape_from(at, wholes_of(at, ABSENT, "shape"));
     uint32_t stream = (uint32_t)(at->operation - at->model->operations);
-    struct tensor *x = graph_random(at->graph, RANDOM_NORMAL, shape, draft_seed(at->draft), stream);
-    x = BINARY(MULTIPLY, x, SCALAR(real_attribute(at, "scale", 1)));
+    return graph_random(at->graph, distribution, shape, draft_seed(at), stream);
+}
+
+static void lower_random_normal(struct lowering *at)
+{
+    struct tensor *x =
+        BINARY(MULTIPLY, drawn(at, RANDOM_NORMAL), SCALAR(real_attribute(at, "scale", 1)));
     give(at, 0, BINARY(ADD, x, SCALAR(real_attribute(at, "mean", 0))));
 }
 
-static void lower_if(struct lowering *at)
+static void lower_random_uniform(struct lowering *at)
 {
-    at->jumps = scalar_of(at, 0, 0) == 0;
+    double low = real_attribute(at, "low", 0), high = real_attribute(at, "high", 1);
+    give(at, 0,
+         BINARY(ADD, BINARY(MULTIPLY, drawn(at, RANDOM_UNIFORM), SCALAR(high - low)), SCALAR(low)));
 }
 
 /* clang-format off */
@@ -126,10 +133,11 @@ const struct onnx_op onnx_source_ops[] = {
     {"Size", lower_size, NULL, "i", NULL, 0, 1, 1, .flags = HOST_ONLY | READS_SHAPE},
     {"EyeLike", lower_eye, NULL, "l", "dtype k", 0, 1, 1, .flags = HOST_ONLY | READS_SHAPE},
     {"ConstantOfShape", lower_constant_of_shape, NULL, "a", "value", 0, 1, 1, .parameters = 0x1},
-    {"Range", lower_range, exact_range, "0", NULL, 0, 3, 3, .parameters = 0x7},
+    {"Range", lower_range, exact_range, "0", "stash_type=1", 0, 3, 3, .parameters = 0x7},
     {"RandomNormal", lower_random_normal, NULL, "a", "dtype mean scale seed shape", 0, 0, 0, .flags = NEVER_FOLDS | DRAWS | NO_FLOAT64},
     {"RandomNormalLike", lower_random_normal, NULL, "l", "dtype mean scale seed", 0, 1, 1, .flags = NEVER_FOLDS | DRAWS | NO_FLOAT64 | READS_SHAPE},
-    {"If", lower_if, NULL, "0*", "then_branch else_branch", 0, 1, 1, 0x1, .flags = HOST_ONLY},
+    {"RandomUniform", lower_random_uniform, NULL, "a", "dtype high low seed shape", 0, 0, 0, .flags = NEVER_FOLDS | DRAWS | NO_FLOAT64},
+    {"RandomUniformLike", lower_random_uniform, NULL, "l", "dtype high low seed", 0, 1, 1, .flags = NEVER_FOLDS | DRAWS | NO_FLOAT64 | READS_SHAPE},
     {0},
 };
 /* clang-format on */

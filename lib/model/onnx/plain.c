@@ -5,7 +5,7 @@
 
 int64_t whole_wrapped(int64_t whole, clinfer_element element)
 {
-    size_t spare = 64 - 8 * element_size(element);
+    size_t spare = 64 - element_bits(element);
     if (element == CLINFER_BOOL)
         return whole != 0;
     if (spare == 0 || spare == 64)
@@ -16,6 +16,8 @@ int64_t whole_wrapped(int64_t whole, clinfer_element element)
 
 static double load_real(clinfer_element element, const char *data, size_t index)
 {
+    if (element > CLINFER_UINT64)
+        return narrow_at(element, data, index);
     return element == CLINFER_FLOAT16 ? half_load(data + index * 2)
                                       : wide_load(plain_type(element), data, index);
 }
@@ -25,6 +27,8 @@ static int64_t load_whole(clinfer_element element, const char *data, size_t inde
     int64_t whole = 0;
     if (element == CLINFER_INT64)
         return integer_at(TYPE_I64, data, index);
+    if (element > CLINFER_UINT64)
+        return (int64_t)narrow_at(element, data, index);
     size_t size = element_size(element);
     memcpy(&whole, data + index * size, size);
     return whole_wrapped(whole, element);
@@ -77,12 +81,30 @@ void elements_convert(clinfer_element from, const void *data, size_t count, clin
     }
 }
 
+void reals_round(float *reals, size_t count, clinfer_element to, struct rounding rounding)
+{
+    for (size_t index = 0; index < count; index++)
+        reals[index] = narrow_rounded(to, reals[index], rounding);
+}
+
 void elements_hold(clinfer_element from, const void *data, size_t count, clinfer_element to,
                    void *out)
 {
     clinfer_element held = plain_element(to);
     if (held == to || from == to) {
         elements_convert(from, data, count, held, out);
+        return;
+    }
+    if (element_is_narrow(to)) {
+        elements_convert(from, data, count, held, out);
+        int64_t *wholes = out;
+        for (size_t index = 0; held == CLINFER_INT64 && index < count; index++) {
+            int64_t wrapped = whole_wrapped(wholes[index], to);
+            /* A float out of range has no defined cast, and gives 0 in ONNX's reference. */
+            wholes[index] = element_is_real(from) && wrapped != wholes[index] ? 0 : wrapped;
+        }
+        if (held == CLINFER_FLOAT32)
+            reals_round(out, count, to, (struct rounding){0});
         return;
     }
     int64_t declared[256];
@@ -95,6 +117,8 @@ void elements_hold(clinfer_element from, const void *data, size_t count, clinfer
 
 int64_t value_whole(const struct onnx_value *value, size_t index)
 {
+    if (value->stored)
+        return load_whole(value->element, value->stored->data, index);
     return element_is_real(value->element)
                ? float_to_integer(value_real(value, index))
                : integer_at(plain_type(value->element), value->data, index);
@@ -102,9 +126,18 @@ int64_t value_whole(const struct onnx_value *value, size_t index)
 
 double value_real(const struct onnx_value *value, size_t index)
 {
+    if (value->stored)
+        return (double)value_whole(value, index);
     return value->element == CLINFER_UINT64
                ? (double)(uint64_t)integer_at(TYPE_I64, value->data, index)
                : wide_load(plain_type(value->element), value->data, index);
+}
+
+size_t constant_size(const struct onnx_value *value)
+{
+    return value->matrix   ? tensor_bytes(value->matrix)
+           : value->stored ? divide_up(value_count(value) * element_bits(value->element), 8)
+                           : value_bytes(value);
 }
 
 bool value_take_array(struct onnx_value *value, const struct array *array, struct arena *arena)
@@ -116,6 +149,7 @@ bool value_take_array(struct onnx_value *value, const struct array *array, struc
     void *copy = in_place ? NULL : arena_allocate(arena, value_bytes(value), 1);
     if (copy)
         elements_hold(array->element, array->data, value_count(value), value->element, copy);
+    value->stored = NULL;
     value->data = in_place ? array->data : copy;
     value->mapped = in_place && array->mapped;
     return value->data != NULL;

@@ -2,6 +2,7 @@
  * builds its graphs again, which is cheap, and reuses the plan of an equal one. */
 #pragma once
 
+#include "model/onnx/carried.h"
 #include "model/onnx/lowering.h"
 #include "runtime/executor.h"
 
@@ -12,18 +13,21 @@ struct draft {
     struct onnx_value *values;
     struct tensor *weights; /* by value; TYPE_NONE until one is used */
     uint32_t seed[2];       /* of this run */
+    size_t turns;           /* that its loops have taken */
 
-    struct bytes signature; /* all that the graph was built from */
-    struct bytes touched;   /* the numbers of the values that have a tensor in it */
-    struct bytes uploads;   /* its input tensors */
-    size_t next;            /* the operation before which it ends */
+    struct bytes signature;  /* all that the graph was built from */
+    struct bytes touched;    /* the values that have a tensor in it */
+    struct bytes uploads;    /* its input tensors */
+    struct carried *carried; /* NULL unless a plan may run twice in one run */
+    size_t next;             /* the operation before which it ends */
 };
 
 /* Lowers an operation into the graph. */
 void draft_lower(struct draft *draft, struct lowering *at);
-struct tensor *draft_operand(struct draft *draft, size_t number);
-struct tensor *draft_seed(struct draft *draft);
-void draft_note_result(struct draft *draft, size_t number);
+struct tensor *draft_operand(struct draft *draft, struct onnx_value *value);
+/* Another in each turn of a loop. */
+struct tensor *draft_seed(struct lowering *at);
+void draft_note_result(struct draft *draft, struct onnx_value *value);
 
 /* Runs the graph and starts an empty one. The values that operations from `next` on will read are
  * then on the host, until the next run starts. */

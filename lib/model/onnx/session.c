@@ -12,6 +12,10 @@
 #define HOST_WHOLES 16384
 /* What a device keeps free of weights. */
 #define SCRATCH_BYTES (64 * MIB)
+/* Of all loops in one run. */
+#define MAX_TURNS 100000
+/* A loop is unrolled into graphs of about so many nodes, which then share a plan. */
+#define UNROLLED_NODES 1024
 
 struct onnx_session {
     const struct onnx_model *model;
@@ -22,6 +26,7 @@ struct onnx_session {
     struct arena host_values; /* of one run */
     struct host_memory memory;
     struct arena outputs;
+    struct carried carried;
     size_t machine_bytes;
     uint64_t random_state;
 };
@@ -37,6 +42,8 @@ clinfer_status onnx_session_create(const struct onnx_model *model, struct schedu
     created->machine_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     struct draft *draft = &created->draft;
     draft->scheduler = scheduler;
+    created->carried.limit = created->machine_bytes / 2;
+    draft->carried = model->has_loops ? &created->carried : NULL;
     draft->values = calloc(model->value_count, sizeof *draft->values);
     draft->weights = calloc(model->value_count, sizeof *draft->weights);
     if (!draft->values || !draft->weights) {
@@ -71,15 +78,29 @@ void onnx_session_seed(struct onnx_session *session, uint64_t seed)
     session->random_state = seed;
 }
 
-/* Whether the operation has to wait for the graph that is being built. */
-static bool needs_read_back(const struct lowering *at)
+static bool is_on_host(const struct onnx_value *value)
 {
+    const struct sequence *sequence = value->is_sequence ? value->data : NULL;
+    for (size_t index = 0; sequence && index < value_count(value); index++) {
+        if (!sequence->items[index]->data)
+            return false;
+    }
+    return value->data != NULL;
+}
+
+/* Whether the operation has to wait for the graph that is being built. */
+static bool needs_read_back(const struct lowering *at, const struct draft *draft)
+{
+    if (at->operation->op == &onnx_steps[STEP_TEST] && draft->graph.node_count >= UNROLLED_NODES)
+        return true;
     const struct onnx_op *op = at->operation->op;
     bool on_host = lowering_needs_host(at);
     for (size_t index = 0; index < at->operation->input_count; index++) {
         const struct onnx_value *value = input_of(at, index);
-        bool checked = op->flags & INDEXES && index == 1;
-        if (value && !value->data && (on_host || checked || op_has_parameter(op, index)))
+        bool checked =
+            (op->flags & INDEXES && index == 1) ||
+            (op->flags & SEES_INTEGERS && value && plain_type(value->element) == TYPE_I64);
+        if (value && (on_host || checked || op_has_parameter(op, index)) && !is_on_host(value))
             return true;
     }
     return false;
@@ -87,7 +108,7 @@ static bool needs_read_back(const struct lowering *at)
 
 static enum origin origin_of_results(const struct lowering *at)
 {
-    uint8_t flags = at->operation->op->flags;
+    uint16_t flags = at->operation->op->flags;
     bool from_data = flags & DRAWS;
     for (size_t index = 0; index < at->operation->input_count; index++) {
         const struct onnx_value *value = input_of(at, index);
@@ -103,13 +124,13 @@ static bool is_real(const struct onnx_value *value)
 
 static bool suits_host(const struct lowering *at)
 {
-    uint8_t flags = at->operation->op->flags;
+    uint16_t flags = at->operation->op->flags;
     if (flags & HOST_ONLY)
         return true;
     for (size_t index = 0; index < at->operation->input_count; index++) {
         const struct onnx_value *value = input_of(at, index);
-        if (value && (!value->data || (value->origin == ORIGIN_CONSTANT && is_real(value) &&
-                                       value_count(value) > HOST_REALS)))
+        if (value && (!is_on_host(value) || (value->origin == ORIGIN_CONSTANT && is_real(value) &&
+                                             value_count(value) > HOST_REALS)))
             return false;
     }
     if (flags & (STAYS_PUT | NEVER_FOLDS))
@@ -145,6 +166,19 @@ static void check_result_sizes(struct lowering *at, size_t limit)
     }
 }
 
+static void move_values(struct onnx_session *session, struct lowering *at)
+{
+    at->draft = &session->draft;
+    at->origin = ORIGIN_DATA;
+    if (at->operation->op == &onnx_steps[STEP_REPEAT]) {
+        graph_free(&session->host_graph);
+        if (++session->draft.turns > MAX_TURNS)
+            lowering_refuse(at, "the model's loops take more than the limit of %d turns",
+                            MAX_TURNS);
+    }
+    at->operation->op->lower(at);
+}
+
 /* Does operation `*next`, and sets that to the one that follows. */
 static clinfer_status advance(struct onnx_session *session, size_t *next, clinfer_error *error)
 {
@@ -154,12 +188,16 @@ static clinfer_status advance(struct onnx_session *session, size_t *next, clinfe
                           .values = session->draft.values,
                           .graph = &session->host_graph,
                           .memory = &session->memory};
-    clinfer_status status =
-        needs_read_back(&at) ? draft_flush(&session->draft, *next, error) : CLINFER_OK;
-    if (status != CLINFER_OK)
-        return status;
+    if (needs_read_back(&at, &session->draft)) {
+        clinfer_status status = draft_flush(&session->draft, *next, error);
+        if (status != CLINFER_OK)
+            return status;
+        carried_sweep(&session->carried, at.values, session->model->value_count);
+    }
     at.origin = origin_of_results(&at);
-    if (lowering_needs_host(&at))
+    if (operation->op->flags & MOVES)
+        move_values(session, &at);
+    else if (lowering_needs_host(&at))
         lower_on_host(&at, SIZE_MAX, SIZE_MAX);
     else if (!(suits_host(&at) && lower_on_host(&at, HOST_REALS, HOST_WHOLES)) &&
              !lowering_failed(&at))
@@ -197,14 +235,15 @@ static clinfer_status publish(struct onnx_session *session, const clinfer_array 
     clinfer_array *arrays = arena_allocate(&arena, model->info.output_count, sizeof *arrays);
     for (size_t index = 0; arrays && index < model->info.output_count; index++) {
         const struct onnx_value *value = &session->draft.values[model->outputs[index]];
-        void *data = arena_allocate(&arena, value_count(value), element_size(value->element));
+        clinfer_element element = element_widened(value->element);
+        void *data = arena_allocate(&arena, value_count(value), element_size(element));
         if (!data) {
             arrays = NULL;
             break;
         }
-        elements_convert(plain_element(value->element), value->data, value_count(value),
-                         value->element, data);
-        struct array array = {.shape = value->shape, .data = data, .element = value->element};
+        elements_convert(plain_element(value->element), value->data, value_count(value), element,
+                         data);
+        struct array array = {.shape = value->shape, .data = data, .element = element};
         arrays[index] = array_publish(&array, model->info.outputs[index].name);
     }
     arena_free(&session->outputs);
@@ -239,6 +278,8 @@ clinfer_status onnx_session_run(struct onnx_session *session, const clinfer_arra
     status = confirm_files(session, inputs, input_count, status, error);
     if (status != CLINFER_OK)
         *outputs = NULL;
+    draft_restart(&session->draft);
+    carried_free(&session->carried);
     graph_free(&session->host_graph);
     arena_free(&session->host_values);
     return status;

@@ -1,0 +1,119 @@
+"""The cases that the onnx package generates: each gives the expected tensors or is refused.
+
+The CPU runs them all. PoCL runs a sample, and all under CLINFER_TEST_SLOW=1.
+"""
+
+# ruff: noqa: E402
+from python_tools import use_python_tools
+
+use_python_tools()
+
+import functools
+import os
+import subprocess
+import warnings
+
+import numpy as np
+from harness import BUILD, TestCase, main
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
+
+AT_LEAST = 1800
+RANDOM = ("test_bernoulli",)
+# What these recorded is further from the result in float64 than their tolerance allows.
+NOISY = ("test_attention_4d_causal_fp16_expanded", "test_dft_inverse")
+SAMPLE_STEP = 1 if os.environ.get("CLINFER_TEST_SLOW") == "1" else 7
+
+
+@functools.cache
+def all_cases():
+    with warnings.catch_warnings(action="ignore"):
+        return collect_testcases()
+
+
+def write_case(case, folder):
+    """A model with sequences among its inputs is refused before they are read."""
+    (folder / "test_data_set_0").mkdir(parents=True)
+    (folder / "model.onnx").write_bytes(case.model.SerializeToString())
+    for index, x in enumerate(case.data_sets[0][0]):
+        if isinstance(x, np.ndarray | np.generic):
+            x = numpy_helper.from_array(np.asarray(x))
+        if isinstance(x, TensorProto):
+            (folder / f"test_data_set_0/input_{index}.pb").write_bytes(x.SerializeToString())
+    return folder
+
+
+def widened(x):
+    """As clinfer hands out the types that NumPy lacks."""
+    if x.dtype.type.__module__ != "ml_dtypes":
+        return x
+    return x.astype({"u": np.uint8, "i": np.int8}.get(x.dtype.name[0], np.float32))
+
+
+def expected_of(case):
+    inputs, outputs = case.data_sets[0]
+    if not case.name.startswith(NOISY):
+        return outputs
+    plain = next(c for c in all_cases() if c.name == case.name.removesuffix("_expanded"))
+    wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
+    names = [given.name for given in plain.model.graph.input]
+    results = ReferenceEvaluator(plain.model).run(None, dict(zip(names, wide, strict=True)))
+    return [x.astype(like.dtype) for x, like in zip(results, outputs, strict=True)]
+
+
+def check_outputs(case, paths):
+    for path, wanted in zip(paths, expected_of(case), strict=True):
+        wanted = numpy_helper.to_array(wanted) if isinstance(wanted, TensorProto) else wanted
+        # The tolerances of ONNX's own runner.
+        rtol = max(case.rtol, 2**-6) if wanted.dtype.name == "bfloat16" else case.rtol
+        got, wanted = np.load(path), widened(np.asarray(wanted))
+        np.testing.assert_equal((got.dtype, got.shape), (wanted.dtype, wanted.shape))
+        if case.name.startswith(RANDOM):
+            np.testing.assert_array_equal(got, got.astype(bool))
+        elif wanted.dtype.kind == "f":
+            np.testing.assert_allclose(got, wanted, rtol=rtol, atol=case.atol)
+        else:
+            np.testing.assert_array_equal(got, wanted)
+
+
+class NodeCases(TestCase):
+    def run_cases(self, cases, platform):
+        """Returns the names of those that passed, and how many of them used a device."""
+        folders = [write_case(case, self.folder / platform / case.name) for case in cases]
+        command = [BUILD / "tests/onnx/run-cases", platform, *(path.name for path in folders)]
+        home = self.folder / platform
+        result = subprocess.run(
+            command, cwd=home, env=self.environment(), capture_output=True, check=False
+        )
+        lines = result.stdout.decode().splitlines()
+        self.assertEqual(result.returncode, 0, (folders[len(lines) :][:1], result.stderr))
+        passed, on_device = [], 0
+        for number, (case, line) in enumerate(zip(cases, lines, strict=True)):
+            status, device_ops, cpu_ops, fallbacks, message = line.split(" ", 4)
+            if status == "refused":
+                continue
+            with self.subTest(case.name):
+                self.assertEqual((status, fallbacks), ("done", "0"), message)
+                count = len(case.model.graph.output)
+                check_outputs(case, [home / f"{number}-{index}.npy" for index in range(count)])
+                self.assertTrue(platform == "cpu" or cpu_ops == "0")
+                passed += [] if case.name.startswith(RANDOM + NOISY) else [case.name]
+                on_device += device_ops != "0"
+        print(f"{platform}: {len(passed)} of {len(cases)} cases pass")
+        return passed, on_device
+
+    def test_on_the_cpu(self):
+        self.use_drivers()
+        self.assertGreaterEqual(len(self.run_cases(all_cases(), "cpu")[0]), AT_LEAST)
+
+    def test_pocl_passes_what_the_cpu_does(self):
+        self.use_drivers("pocl")
+        cases = all_cases()[::SAMPLE_STEP]
+        passed, on_device = self.run_cases(cases, "pocl")
+        self.assertEqual(passed, self.run_cases(cases, "cpu")[0])
+        # The others work on integers or narrow floats, or only move values.
+        self.assertGreater(on_device, len(passed) / 2)
+
+
+main()

@@ -1,0 +1,157 @@
+"""Quantised operators, in the form of fused_models.py."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from any_numpy import np
+from fused_models import Case, Weight, fused, ints, single, weight
+from onnx_wire import model, node
+from small_models import RANDOM, reals
+
+
+def codes(dtype: str, *shape: int) -> Any:
+    """Signed ones have 7 bits: with more, onnxruntime's sums saturate on AVX2."""
+    return RANDOM.integers(*((-64, 64) if dtype == "int8" else (0, 256)), shape, dtype)
+
+
+def scales(*shape: int) -> Any:
+    return np.asarray(RANDOM.uniform(0.01, 0.02, shape), np.float32)
+
+
+def exact_cases() -> Iterator[Case]:
+    """With sums beyond 2^24."""
+    x, w = codes("uint8", 3, 2000) | 192, codes("uint8", 2000, 5) | 192
+    for given in (w, Weight(w)):
+        yield single(
+            "MatMulInteger", [x, given, np.uint8(3), Weight(codes("uint8", 5) // 9)], "y:int32"
+        )
+    image = [x.reshape(1, 200, 5, 6), Weight(w.reshape(-1)[:3600].reshape(2, 200, 3, 3))]
+    yield single("ConvInteger", [*image, np.uint8(3), Weight(np.uint8(1))], "y:int32", pads=[1] * 4)
+
+
+def float_cases() -> Iterator[Case]:
+    table, indices = Weight(codes("uint8", 9, 32)), np.array([[0, 8], [-2, 3]])
+    for zeros in (None, Weight(codes("uint8", 9, 2))):
+        yield fused(
+            "GatherBlockQuantized", [table, indices, Weight(scales(9, 4)), zeros], block_size=16
+        )
+    yield single(
+        "DequantizeLinear", [Weight(codes("int8", 3, 10, 2)), Weight(scales(3, 3, 2))], block_size=4
+    )
+    nodes = [node("rows = Gather table places"), node("y = DequantizeLinear rows scale zero")]
+    weights = {"table": table.array, "places": indices, "zero": np.uint8(100)}
+    yield "table", model(nodes, ["scale"], ["y"], weights), [scales()]
+    lstm = [
+        reals(4, 2, 8),
+        Weight(codes("int8", 2, 8, 24)),
+        Weight(codes("int8", 2, 6, 24)),
+        weight(2, 48),
+    ]
+    each = [
+        Weight(scales(2, 24)),
+        Weight(np.zeros((2, 24), "int8")),
+        Weight(scales(2)),
+        Weight(np.zeros(2, "int8")),
+    ]
+    yield fused(
+        "DynamicQuantizeLSTM",
+        [*lstm, *[None] * 4, *each],
+        "y h c",
+        direction="bidirectional",
+        hidden_size=6,
+    )
+
+
+def dynamic(product: str, x: Any, w: Any, zero: Any) -> Case:
+    nodes = [
+        node("q scale zero = DynamicQuantizeLinear x"),
+        node(f"sums = {product} q w zero w_zero"),
+        node("biased = Add sums bias"),
+        node("real = Cast biased", to=1),
+        node("y = Mul real scale"),
+    ]
+    return product, model(nodes, ["x"], ["y"], {"w": w, "w_zero": zero, "bias": ints(999)}), [x]
+
+
+def dequantised(
+    product: str,
+    x: Any,
+    w: Any,
+    scale: Any,
+    zero: Any,
+    layout: Any,
+    rounds: bool = False,
+    **attributes: Any,
+) -> Case:
+    nodes = [
+        node("q = QuantizeLinear x x_scale x_zero"),
+        node("a = DequantizeLinear q x_scale x_zero"),
+        node("b = DequantizeLinear w scale zero", **layout),
+        node(f"y = {product} {'a' if rounds else 'x'} b", **attributes),
+    ]
+    weights = {
+        "w": w,
+        "scale": scale,
+        "zero": zero,
+        "x_scale": np.float32(0.03),
+        "x_zero": np.uint8(120),
+    }
+    return f"{product} {layout}", model(nodes, ["x"], ["y"], weights, 21), [x]
+
+
+def rounding_cases() -> Iterator[Case]:
+    """The model rounds the inputs of its products, and nothing else does."""
+    x, w, middle = reals(2, 20, 64), codes("int8", 64, 48), np.zeros(48, "int8")
+    yield dynamic("MatMulInteger", x, w, middle)
+    yield dynamic("MatMulInteger", x[..., :50], codes("uint8", 50, 7), codes("uint8", 7))
+    yield dynamic("ConvInteger", x, codes("uint8", 4, 20, 3), np.uint8(77))
+    yield dequantised("MatMul", x, w, scales(48), middle, {"axis": 1}, rounds=True)
+    yield dequantised(
+        "Conv", x, codes("int8", 4, 20, 3), scales(4), middle[:4], {"axis": 0}, rounds=True
+    )
+    packed = [Weight(w), Weight(scales(48)), Weight(middle)]
+    yield fused("DynamicQuantizeMatMul", [x, *packed, weight(48)])
+    q = codes("uint8", 2, 20, 64)
+    yield fused(
+        "MatMulIntegerToFloat",
+        [q, packed[0], scales(), packed[1], np.uint8(99), packed[2], weight(48)],
+    )
+    attention = [
+        q,
+        packed[0],
+        weight(48),
+        scales() / 9,
+        packed[1],
+        ints(9, 20),
+        np.uint8(128),
+        packed[2],
+    ]
+    yield fused("QAttention", attention, num_heads=2)
+
+
+def block_cases() -> Iterator[Case]:
+    """On the kernels for quantised weights, which round their inputs to 8 bits in blocks."""
+    x, w, middle = reals(2, 20, 64), codes("int8", 64, 48), np.zeros(48, "int8")
+    yield dequantised("MatMul", x, w, scales(48), middle, {"axis": 1})
+    yield dequantised("MatMul", x, w, scales(64), codes("int8", 64), {"axis": 0})
+    yield dequantised(
+        "MatMul", x, w, scales(2, 48), codes("int8", 2, 48), {"axis": 0, "block_size": 32}
+    )
+    yield dequantised("Gemm", x[0], w.T.copy(), scales(48), middle, {"axis": 0}, transB=1)
+    for bits, width, block, has_zeros in (
+        (4, 64, 32, 0),
+        (4, 192, 64, 1),
+        (4, 40, 16, 1),
+        (8, 64, 32, 0),
+        (8, 96, 32, 1),
+        (2, 64, 32, 0),
+    ):
+        blocks = -(-width // block)
+        zeros = Weight(codes("uint8", 24 * -(-blocks * bits // 8))) if has_zeros else None
+        given = [
+            Weight(codes("uint8", 24, blocks, block * bits // 8)),
+            Weight(scales(24 * blocks)),
+            zeros,
+        ]
+        options: Any = {"K": width, "N": 24, "bits": bits, "block_size": block}
+        yield fused("MatMulNBits", [reals(2, 3, width), *given, None, weight(24)], **options)
