@@ -21,7 +21,7 @@ static const struct command commands[] = {
     {"run", command_run, "answer a prompt"},
     {"chat", command_chat, "talk with a model"},
     {"onnx", command_onnx, "run an ONNX model on tensors from files"},
-    {"speak", command_speak, "say a text with a Piper voice"},
+    {"speak", command_speak, "say a text with a Piper or Kokoro voice"},
     {"classify", command_classify, "label texts or images"},
     {"embed", command_embed, "turn texts or images into vectors"},
     {"serve", command_serve, "serve models over HTTP and Wyoming"},

@@ -23,7 +23,7 @@ struct speak {
     struct source source;
     clinfer_device_options devices;
     struct text_list inputs, data_folders;
-    const char *config, *file, *folder, *speaker;
+    const char *config, *voice_file, *file, *folder, *speaker;
     clinfer_utterance_options options;
     clinfer_voice_style style;
     size_t seed;
@@ -40,9 +40,11 @@ struct speak {
 
 static const struct option_row voice_rows[] = {
     {"-m --model", "VOICE",
-     "a Piper .onnx file, a name such as en_US-ljspeech-medium, or hf:OWNER/REPO/FILE",
+     "a Piper or Kokoro .onnx file, a name such as en_US-ljspeech-medium, or hf:OWNER/REPO/FILE",
      FIELD(source.model)},
-    {"-c --config", "FILE", "its configuration (default: the voice's path with .json added)",
+    {"--voice", "FILE", "Kokoro's voice (default: voices/af_heart.bin by the model)",
+     FIELD(voice_file)},
+    {"-c --config", "FILE", "its configuration (default: VOICE.json, or Kokoro's tokenizer.json)",
      FIELD(config)},
     {"--data-dir", "DIR", "look here for a voice's name before downloading; may be repeated",
      FIELD(data_folders)},
@@ -91,7 +93,7 @@ static const struct option_row sound_rows[] = {
 static const struct usage usage = {
     .command = "speak",
     .synopsis = "-m VOICE [TEXT | -i FILE] [-f OUT.wav | -d DIR | --output-raw] [OPTION]...",
-    .description = "Speaks a text, and any that is piped in, with a Piper voice.",
+    .description = "Speaks a text, and any that is piped in, with a Piper or Kokoro voice.",
     .example = "clinfer speak -m en_US-ljspeech-medium -f hello.wav \"Hello, world.\"\n"
                "clinfer speak -m en_US-ljspeech-medium --output-raw < book.txt | aplay -r 22050 -f "
                "S16_LE",
@@ -158,7 +160,8 @@ static int load_voice(struct speak *speak)
     int status = device_flags_apply(&speak->devices);
     if (!status && !source->path)
         status = source_resolve(source, false);
-    clinfer_voice_options options = {sizeof options, speak->config, &speak->devices, speak->seed};
+    clinfer_voice_options options = {sizeof options, speak->config, &speak->devices, speak->seed,
+                                     speak->voice_file};
     if (!status)
         status = REPORT_CALL(clinfer_voice_load, source->path, &options, &speak->recording.voice);
     if (!status)

@@ -44,7 +44,7 @@ const struct option_row serve_model_rows[] = {
      FIELD(whisper_batch), .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BATCH},
     {"-bs --beam-size", "N", "Whisper's beams; 1 is greedy (default 5)", FIELD(beam_size),
      .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BEAMS},
-    {"--voice", "VOICE", "a Piper voice; may be repeated, and the first is the default",
+    {"--voice", "VOICE", "a Piper or Kokoro voice; may be repeated, and the first is the default",
      FIELD(voices)},
     {"--embed-model", "MODEL", "a model for /v1/embeddings", FIELD(embed_model)},
     {"--idle-unload", "SECONDS", "free a model's device memory after this long without use",

@@ -2,6 +2,7 @@
 #include "api/required.h"
 #include "api/sized.h"
 #include "base/text.h"
+#include "model/kokoro/kokoro.h"
 #include "model/onnx/onnx.h"
 #include "model/piper/piper.h"
 
@@ -14,7 +15,9 @@
 #define MAX_NOISE_SCALE 3
 
 struct clinfer_voice {
-    struct piper_config config;
+    struct piper_config config; /* of Kokoro, only the info and the arena */
+    struct kokoro kokoro;
+    const char *kokoro_ids; /* the name of that input; NULL for Piper */
     const char *path;
     struct onnx_model *model;
     struct engine *engine;
@@ -30,6 +33,14 @@ static int is_model(const struct dirent *entry)
 
 static clinfer_status find_model(clinfer_voice *voice, const char *path, clinfer_error *error)
 {
+    struct path standard =
+        kokoro_is_voice_file(path) ? kokoro_model_of(path) : path_of("%s/onnx/model.onnx", path);
+    if (kokoro_is_voice_file(path) && access(standard.text, F_OK) != 0) {
+        error_set(error, CLINFER_ERROR_INPUT, path, "it has no model at ../onnx/model.onnx");
+        error_hint(error, "name Kokoro's model, and give this as its voice file");
+        return CLINFER_ERROR_INPUT;
+    }
+    path = access(standard.text, F_OK) == 0 ? standard.text : path;
     struct dirent **entries = NULL;
     int count = scandir(path, &entries, is_model, NULL);
     voice->path = arena_printf(&voice->config.arena, "%s%s%s", path, count == 1 ? "/" : "",
@@ -82,6 +93,56 @@ static clinfer_status check_inputs(clinfer_voice *voice, clinfer_error *error)
     return CLINFER_OK;
 }
 
+/* Exports differ in what they call the ids. */
+static const char *find_kokoro_ids(const clinfer_network_info *info)
+{
+    const char *ids = NULL;
+    size_t others = 0;
+    for (size_t i = 0; i < info->input_count; i++) {
+        const char *name = info->inputs[i].name;
+        others += strcmp(name, "style") == 0 || strcmp(name, "speed") == 0;
+        ids = strcmp(name, "input_ids") == 0 || strcmp(name, "tokens") == 0 ? name : ids;
+    }
+    return others == 2 && info->input_count == 3 && info->outputs[0].element == CLINFER_FLOAT32
+               ? ids
+               : NULL;
+}
+
+static clinfer_status read_kokoro(clinfer_voice *voice, const char *file, const char *vocabulary,
+                                  clinfer_error *error)
+{
+    struct path usual = kokoro_default_voice(voice->path);
+    if (!file && access(usual.text, F_OK) != 0) {
+        error_set(error, CLINFER_ERROR_INPUT, voice->path, "Kokoro needs a voice file");
+        error_hint(error, "give --voice FILE, such as voices/af_heart.bin of "
+                          "onnx-community/Kokoro-82M-v1.0-ONNX");
+        return CLINFER_ERROR_INPUT;
+    }
+    file = file ? file : usual.text;
+    clinfer_voice_info *info = &voice->config.info;
+    clinfer_status status = kokoro_read(voice->path, file, vocabulary, &voice->kokoro, info, error);
+    const char *name = text_file_name(file);
+    info->name = arena_copy_text(&voice->config.arena, name,
+                                 strlen(name) - (kokoro_is_voice_file(name) ? strlen(".bin") : 0));
+    return status != CLINFER_OK || info->name ? status : FAIL_MEMORY(error, file);
+}
+
+static clinfer_status read_beside_model(clinfer_voice *voice, const char *path,
+                                        const clinfer_voice_options *options, clinfer_error *error)
+{
+    const char *file =
+        !options->voice_file && kokoro_is_voice_file(path) ? path : options->voice_file;
+    voice->kokoro_ids = find_kokoro_ids(onnx_model_info(voice->model));
+    if (voice->kokoro_ids)
+        return read_kokoro(voice, file, options->config, error);
+    if (file)
+        return FAIL(error, CLINFER_ERROR_INPUT, voice->path,
+                    "only Kokoro takes a voice file, and this is not it: it does not take "
+                    "input_ids, style and speed");
+    clinfer_status status = read_config(voice, options->config, error);
+    return status == CLINFER_OK ? check_inputs(voice, error) : status;
+}
+
 static clinfer_status load(clinfer_voice *voice, const char *path,
                            const clinfer_voice_options *options, clinfer_error *error)
 {
@@ -89,9 +150,7 @@ static clinfer_status load(clinfer_voice *voice, const char *path,
     if (status == CLINFER_OK)
         status = onnx_model_load(voice->path, &voice->model, error);
     if (status == CLINFER_OK)
-        status = read_config(voice, options->config, error);
-    if (status == CLINFER_OK)
-        status = check_inputs(voice, error);
+        status = read_beside_model(voice, path, options, error);
     if (status == CLINFER_OK)
         status = engine_create(options->devices, &voice->engine, error);
     if (status == CLINFER_OK)
@@ -125,6 +184,7 @@ void clinfer_voice_free(clinfer_voice *voice)
     onnx_session_free(voice->session);
     engine_free(voice->engine);
     onnx_model_free(voice->model);
+    kokoro_free(&voice->kokoro);
     piper_config_free(&voice->config);
     free(voice);
 }
@@ -189,6 +249,17 @@ static clinfer_status choose_scales(const clinfer_voice_info *info,
     return refuse_speaker(info, error);
 }
 
+static clinfer_status run_kokoro(clinfer_voice *voice, const int32_t *ids, size_t count,
+                                 float speed, const clinfer_array **outputs, clinfer_error *error)
+{
+    const clinfer_array inputs[] = {
+        {voice->kokoro_ids, ids, CLINFER_INT32, 2, {1, (int64_t)count}},
+        {"style", kokoro_style(&voice->kokoro, count), CLINFER_FLOAT32, 2, {1, KOKORO_STYLE_SIZE}},
+        {"speed", &speed, CLINFER_FLOAT32, 1, {1}},
+    };
+    return onnx_session_run(voice->session, inputs, COUNT_OF(inputs), outputs, error);
+}
+
 clinfer_status clinfer_voice_speak_ids(clinfer_voice *voice, const int32_t *ids, size_t count,
                                        const clinfer_voice_style *style, const float **samples,
                                        size_t *sample_count, clinfer_error *error)
@@ -208,9 +279,10 @@ clinfer_status clinfer_voice_speak_ids(clinfer_voice *voice, const int32_t *ids,
         status = choose_scales(&voice->config.info, &given, scales, error);
     if (status != CLINFER_OK)
         return status;
-    if (count == 0 || count > CLINFER_VOICE_MAX_IDS)
-        return FAIL(error, CLINFER_ERROR_INPUT, "sentence", "it must have from 1 to %d phoneme ids",
-                    CLINFER_VOICE_MAX_IDS);
+    size_t most = voice->kokoro_ids ? KOKORO_MAX_IDS : CLINFER_VOICE_MAX_IDS;
+    if (count == 0 || count > most)
+        return FAIL(error, CLINFER_ERROR_INPUT, "sentence",
+                    "it must have from 1 to %zu phoneme ids", most);
     int64_t length = (int64_t)count, speaker = (int64_t)given.speaker;
     const clinfer_array inputs[] = {
         {"input", ids, CLINFER_INT32, 2, {1, length}},
@@ -219,7 +291,9 @@ clinfer_status clinfer_voice_speak_ids(clinfer_voice *voice, const int32_t *ids,
         {"sid", &speaker, CLINFER_INT64, 1, {1}},
     };
     const clinfer_array *outputs;
-    status = onnx_session_run(voice->session, inputs, 3U + voice->takes_speaker, &outputs, error);
+    status = voice->kokoro_ids ? run_kokoro(voice, ids, count, 1 / scales[1], &outputs, error)
+                               : onnx_session_run(voice->session, inputs, 3U + voice->takes_speaker,
+                                                  &outputs, error);
     if (status != CLINFER_OK)
         return status;
     *samples = outputs[0].data;
@@ -239,8 +313,13 @@ clinfer_status clinfer_voice_speak(clinfer_voice *voice, const char *phonemes, s
     *sample_count = 0;
     RETURN_IF_NULL(error, voice);
     RETURN_IF_NULL_ARRAY(error, phonemes, size);
-    clinfer_status status = piper_spell(&voice->config, (struct text_view){phonemes, size},
-                                        &voice->engine->logger, &voice->spelled, error);
+    struct text_view text = {phonemes, size};
+    clinfer_status status = CLINFER_OK;
+    if (voice->kokoro_ids)
+        voice->spelled.count =
+            kokoro_spell(&voice->kokoro, text, &voice->engine->logger, voice->spelled.ids);
+    else
+        status = piper_spell(&voice->config, text, &voice->engine->logger, &voice->spelled, error);
     if (status != CLINFER_OK)
         return status;
     return clinfer_voice_speak_ids(voice, voice->spelled.ids, voice->spelled.count, style, samples,

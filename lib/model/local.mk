@@ -76,6 +76,7 @@ lib_libcore_la_SOURCES += lib/model/onnx/plain.c lib/model/onnx/plain.h
 lib_libcore_la_SOURCES += lib/model/onnx/program.h
 lib_libcore_la_SOURCES += lib/model/onnx/segment.c lib/model/onnx/segment.h
 lib_libcore_la_SOURCES += lib/model/onnx/session.c
+lib_libcore_la_SOURCES += lib/model/kokoro/kokoro.c lib/model/kokoro/kokoro.h
 lib_libcore_la_SOURCES += lib/model/piper/piper.c lib/model/piper/piper.h
 lib_libcore_la_SOURCES += lib/model/whisper/alignment.c lib/model/whisper/alignment.h
 lib_libcore_la_SOURCES += lib/model/whisper/bounds.h

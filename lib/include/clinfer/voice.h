@@ -1,4 +1,4 @@
-/* A Piper voice, which turns phonemes into sound. One thread at a time may use a voice. */
+/* A Piper or Kokoro voice, which turns phonemes into sound. One thread at a time may use one. */
 #ifndef CLINFER_VOICE_H
 #define CLINFER_VOICE_H
 
@@ -14,14 +14,15 @@ typedef struct clinfer_voice clinfer_voice;
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
 typedef struct clinfer_voice_options {
     size_t size;                           /* sizeof(clinfer_voice_options) */
-    const char *config;                    /* NULL: the voice's path with ".json" added */
+    const char *config;                    /* NULL: VOICE.onnx.json, or Kokoro's tokenizer.json */
     const clinfer_device_options *devices; /* NULL: the defaults */
-    uint64_t seed; /* of the noise: the same seed gives the same series of sentences */
+    uint64_t seed;          /* of the noise: the same seed gives the same series of sentences */
+    const char *voice_file; /* Kokoro's; NULL: voices/af_heart.bin, beside or above the model */
 } clinfer_voice_options;
 
 /* The library allocates it, and may add members at its end. */
 typedef struct clinfer_voice_info {
-    const char *name;     /* the file's name without ".onnx" */
+    const char *name;     /* the file's name without ".onnx" or ".bin" */
     const char *language; /* "en_US"; empty if unknown */
     /* The espeak-ng voice whose IPA it was trained on. NULL: it reads letters, in lower case. */
     const char *espeak_voice;
@@ -29,10 +30,12 @@ typedef struct clinfer_voice_info {
     size_t speaker_count;             /* at least 1 */
     const char *const *speaker_names; /* one for each speaker; empty where it has none */
     float length_scale, noise_scale, noise_w_scale; /* its defaults */
+    size_t max_phoneme_bytes;                       /* that are sure to fit in one sentence */
     size_t default_speaker;
 } clinfer_voice_info;
 
-/* `path` is the .onnx file, or a folder that holds one voice. */
+/* `path` is the .onnx file, or a folder that holds one voice. Or it is Kokoro's voices/NAME.bin,
+ * whose model is then onnx/model.onnx. */
 CLINFER_API clinfer_status clinfer_voice_load(const char *path,
                                               const clinfer_voice_options *options,
                                               clinfer_voice **voice, clinfer_error *error);
@@ -55,7 +58,7 @@ typedef struct clinfer_voice_style {
 } clinfer_voice_style;
 
 enum {
-    CLINFER_VOICE_MAX_IDS = 2048, /* in one call; a phoneme takes two */
+    CLINFER_VOICE_MAX_IDS = 2048, /* in one call; a phoneme takes two. Kokoro takes 512, one each */
 };
 
 /* Speaks one sentence. `phonemes` is `size` bytes of UTF-8; those that the voice lacks are skipped

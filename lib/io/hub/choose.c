@@ -250,6 +250,17 @@ static bool choose_ctranslate2(const struct folder *folder, struct choice *choic
     return take_model(folder, "model.bin", choice);
 }
 
+#define KOKORO_VOICE "voices/af_heart.bin"
+
+/* Kokoro's models share a vocabulary and a folder of voices. */
+static bool choose_kokoro(const struct folder *folder, const char *model, const char *voice,
+                          struct choice *choice)
+{
+    add(folder->available, voice, choice);
+    return add(folder->available, "tokenizer.json", choice) &&
+           choose_file(folder->available, model, choice);
+}
+
 /* A Piper voice has its settings beside it; an encoder has them there or at the top. */
 static bool choose_onnx(const struct folder *folder, const char *file, struct choice *choice)
 {
@@ -262,6 +273,9 @@ static bool choose_onnx(const struct folder *folder, const char *file, struct ch
         take_companions(&settings, choice);
         TAKE(&settings, choice, "config.json");
     }
+    if (folder->name->kind == CLINFER_SOURCE_VOICE && has(folder->available, "tokenizer.json") &&
+        !has(folder->available, path_of("%s.json", file).text))
+        return choose_kokoro(folder, file, KOKORO_VOICE, choice);
     return (add(folder->available, path_of("%s.json", file).text, choice) ||
             folder->name->kind != CLINFER_SOURCE_VOICE || !folder->partial) &&
            choose_file(folder->available, file, choice);
@@ -302,6 +316,12 @@ static bool choose_named_file(struct folder *folder, struct choice *choice)
     folder->path = path_folder(file);
     if (text_ends(file, ".onnx"))
         return choose_onnx(folder, file, choice);
+    if (kind_admits(folder->name->kind, CLINFER_SOURCE_VOICE) && text_starts(file, "voices/") &&
+        text_ends(file, ".bin")) {
+        bool is_whole = choose_kokoro(folder, "onnx/model.onnx", file, choice);
+        choice->target = path_of("%s", file);
+        return is_whole;
+    }
     bool safetensors = strcmp(last, "model.safetensors") == 0;
     bool ctranslate2 = strcmp(last, "model.bin") == 0;
     if ((safetensors && choose_safetensors(folder, choice)) ||

@@ -1,5 +1,6 @@
 #include "api/required.h"
 #include "api/sized.h"
+#include "base/sizes.h"
 #include "io/voice/espeak.h"
 
 #include <clinfer/io.h>
@@ -138,14 +139,14 @@ static clinfer_status read_portion(clinfer_utterance *utterance, clinfer_error *
 }
 
 /* Where to cut a sentence that is too long: after a clause, or else a word, or else a character. */
-static size_t find_cut(const char *sentence)
+static size_t find_cut(const char *sentence, size_t most)
 {
-    for (size_t size = MAX_SENTENCE_SIZE; size > MAX_SENTENCE_SIZE / 4; size--) {
+    for (size_t size = most; size > most / 4; size--) {
         if (sentence[size] == ' ' && strchr(",;:", sentence[size - 1]))
             return size;
     }
-    const char *space = memrchr(sentence + 1, ' ', MAX_SENTENCE_SIZE);
-    size_t size = space ? (size_t)(space - sentence) : MAX_SENTENCE_SIZE;
+    const char *space = memrchr(sentence + 1, ' ', most);
+    size_t size = space ? (size_t)(space - sentence) : most;
     while (size > 1 && (sentence[size] & 0xc0) == 0x80)
         size--;
     return size;
@@ -201,7 +202,9 @@ clinfer_status clinfer_utterance_next(clinfer_utterance *utterance,
     }
     const char *rest = utterance->sentences.data + utterance->sentences_used;
     size_t size = strcspn(rest, "\n");
-    size = size > MAX_SENTENCE_SIZE ? find_cut(rest) : size;
+    size_t most =
+        size_min(clinfer_voice_get_info(utterance->voice)->max_phoneme_bytes, MAX_SENTENCE_SIZE);
+    size = size > most ? find_cut(rest, most) : size;
     snprintf(utterance->phonemes, sizeof utterance->phonemes, "%.*s", (int)size, rest);
     utterance->sentences_used += size + strspn(rest + size, " \n");
     free((void *)utterance->sentence.samples);

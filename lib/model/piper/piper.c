@@ -11,6 +11,7 @@
 #define MAX_SPEAKERS 65536
 #define MAX_SAMPLE_RATE 384000
 #define MAX_CLUSTERS 1024
+#define MAX_PHONEME_BYTES 700
 
 static void read_speakers(struct piper_config *config, struct settings *file)
 {
@@ -102,6 +103,7 @@ clinfer_status piper_config_read(const char *path, struct piper_config *config,
     clinfer_voice_info *info = &config->info;
     info->language = settings_text(&language, "code", "");
     info->sample_rate = (uint32_t)settings_count(&audio, "sample_rate", 0);
+    info->max_phoneme_bytes = MAX_PHONEME_BYTES;
     info->length_scale = (float)settings_number(&inference, "length_scale", 1);
     info->noise_scale = (float)settings_number(&inference, "noise_scale", 0.667);
     info->noise_w_scale = (float)settings_number(&inference, "noise_w", 0.8);
