@@ -86,7 +86,7 @@ def scan_both_ways() -> Series:
         node("copy = Identity next"),
     ]
     body = graph(
-        body,
+        steps,
         ["state", "forward", "backward"],
         [port(name, shape=[3, 8]) for name in ("next", "out", "copy")],
     )
