@@ -76,6 +76,7 @@ struct gather_args {
 #define ENDING_PLAIN 0
 #define ENDING_GATED 1
 #define ENDING_HEADS 2
+#define ENDING_MIXED 3
 
 #define HAS_BIAS 1U /* and the next two bits, for the other weights */
 #define HAS_NORM 8U
@@ -85,6 +86,7 @@ struct gather_args {
 #define TURNS_HALVES 128U
 #define CACHE_IS_F32 256U
 #define HAS_GATE 512U
+#define HAS_FACTORS 2048U
 #define PAIRS_APART 1024U /* quantised weights decode to pairs of every other value */
 
 #define JOIN_GROUP 128
@@ -104,6 +106,7 @@ struct product_args {
     float factor, epsilon;
     float weight_scale;                /* a power of two by which weights fit halves */
     unsigned head_size, rotated_pairs; /* for ENDING_HEADS */
+    unsigned first_factor, used;
 };
 
 /* Rows of halves are padded to whole steps, and so is each part of a split sum. */
@@ -114,7 +117,7 @@ struct product_args {
 struct norm_args {
     unsigned width, rows, lanes, centre, flags;
     int exponent;
-    float epsilon, weight_scale;
+    float epsilon, weight_scale, scale;
 };
 
 #define MAX_EXPERTS 1024
@@ -206,6 +209,8 @@ struct attention_args {
     unsigned table_step;                           /* from one row's page table to the next */
     unsigned mask_sequence, mask_head, mask_query; /* steps */
     float scale, soft_cap;
+    unsigned normed_parts, rotated_pairs, turns_halves; /* as in heads_args */
+    float epsilon;
 };
 
 struct merge_args {

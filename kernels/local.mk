@@ -11,6 +11,7 @@ KERNEL_FILES += kernels/attention/attention_merge.cl
 KERNEL_FILES += kernels/attention/attention_tiles.cl
 KERNEL_FILES += kernels/attention/cache.cl
 KERNEL_FILES += kernels/attention/heads.cl
+KERNEL_FILES += kernels/attention/newest.cl
 KERNEL_FILES += kernels/attention/prefill.cl
 KERNEL_FILES += kernels/attention/scores.cl
 KERNEL_FILES += kernels/common/common.cl

@@ -15,9 +15,16 @@
 #define TILE (SLOTS * KEYS)
 #define PITCH (LANES | 1) /* odd, to spread the partial scores over the memory banks */
 #define PARTIAL_SIZE (HEADS * TILE * PITCH)
-#define SHARED_SIZE (PARTIAL_SIZE > GROUP * 8 ? PARTIAL_SIZE : GROUP * 8)
+#if TURNS
+#include "newest.cl"
+#else
+#define NEWEST_BUFFERS
+#define NEW_HEADS 0
+#endif
+#define HEADS_SIZE ((SLOTS > NEW_HEADS ? SLOTS : NEW_HEADS) * HEAD_SIZE)
+#define SHARED_SIZE (PARTIAL_SIZE > HEADS_SIZE ? PARTIAL_SIZE : HEADS_SIZE)
 
-kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFFERS)
+kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFFERS NEWEST_BUFFERS)
 {
     local float4 aligned[(SHARED_SIZE + 3) / 4];
     local float scores[HEADS * TILE], slot_peaks[HEADS * SLOTS], totals[SLOTS];
@@ -40,11 +47,28 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
         (GROUP_ID(args.grid, 2) * args.grid.whole[0] + GROUP_ID(args.grid, 0)) * HEADS;
 #endif
 
+#if TURNS
+    local float4 squares[NEW_HEADS * LANES / 4];
+    local uint4 newest[2 * LANES];
+    prepare_heads(args, shared, squares, (local half *)newest, queries + first_head * HEAD_SIZE,
+                  new_keys + key_head * HEAD_SIZE, new_values + key_head * HEAD_SIZE, query_norm,
+                  key_norm, value_norm, rope + position * args.rotated_pairs);
+    if (STORES && slot < 2 && part == 0 && first_head % args.heads_per_key == 0) {
+        const uint index = slot_of(extra, 0, position) * args.key_width + key_head * HEAD_SIZE;
+        ((global uint4 *)(slot ? values : keys))[index / 8 + lane] = newest[item];
+    }
+#endif
+
     float8 query[HEADS], sum[HEADS];
     float peak[HEADS], total[HEADS];
     unrolled_for (uint head = 0; head < HEADS; head++) {
+#if TURNS
+        const uint own = 2 * (head * LANES + lane);
+        query[head] = (float8)(aligned[own], aligned[own + 1]) * args.scale;
+#else
         uint own_head = first_head + min(head, head_count - 1) * head_step;
         query[head] = ((global const float8 *)queries)[own_head * LANES + lane] * args.scale;
+#endif
         sum[head] = 0.0f;
         const bool has_sink = SINKS && slot == 0 && part == 0;
         peak[head] = has_sink ? sinks[GROUP_ID(args.grid, 0) * HEADS + head] : NO_SCORE;
@@ -57,16 +81,26 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
     const uint share = (position - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
     const uint begin = oldest + part * share, end = min(begin + share, position + 1);
 
+#if TURNS
+    SYNC();
+#endif
     rolled_for (uint start = begin; start < end; start += TILE) {
         kv_bits key[KEYS], value[KEYS];
         unrolled_for (uint own = 0; own < KEYS; own++) {
-            const uint at = min(start + own * SLOTS + slot, end - 1);
+            uint at = min(start + own * SLOTS + slot, end - 1);
+#if STORES
+            at ^= at == position; /* which another work-group may be writing */
+#endif
             const uint index =
                 base + slot_of(extra, sequence * args.table_step, at) * args.key_width;
             load_kv(KEY_TYPE, keys, index, &key[own]);
             load_kv(VALUE_TYPE, values, index, &value[own]);
         }
         unrolled_for (uint own = 0; own < KEYS; own++) {
+#if STORES
+            if (start + own * SLOTS + slot >= position)
+                key[own].first = newest[lane];
+#endif
             float8 k = kv_values(KEY_TYPE, &key[own]);
             unrolled_for (uint head = 0; head < HEADS; head++)
                 shared[(head * TILE + own * SLOTS + slot) * PITCH + lane] =
@@ -103,6 +137,10 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
             total[head] *= decay;
         }
         unrolled_for (uint own = 0; own < KEYS; own++) {
+#if STORES
+            if (start + own * SLOTS + slot >= position)
+                value[own].first = newest[LANES + lane];
+#endif
             float8 v = kv_values(VALUE_TYPE, &value[own]);
             unrolled_for (uint head = 0; head < HEADS; head++) {
                 float factor = softmax_weight(weight[head][own] - peak[head]);

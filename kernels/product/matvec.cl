@@ -4,8 +4,19 @@
  * each row per tile. The tile's activations are staged in local memory while its weights are on
  * their way. An RMS norm's weight is applied in staging and its divisor at the very end, so it
  * needs no pass of its own; for a LAYER_NORM, each work-group first measures the rows. A pair is
- * two neighbouring rows, a gate row with its up row, or the two values that RoPE turns together. */
+ * two neighbouring rows, a gate row with its up row, or the two values that RoPE turns together.
+ *
+ * The rest of OP_MATVEC needs EXTRAS. If it ADDS, each work-group first measures Y. To mix experts,
+ * their rows are taken as one long row, and their shares scale the activations. */
 #include "weights.cl"
+
+#define MIXES (ENDING == ENDING_MIXED)
+#if EXTRAS
+#define EXTRA_BUFFERS                                                                              \
+    , global const float *y, global const float *y_norm, global const float *factors
+#else
+#define EXTRA_BUFFERS
+#endif
 
 #define TEAMS (GROUP / LANES)
 #define ROWS (2 * PAIRS)
@@ -148,7 +159,7 @@ INLINE uint2 rows_of_pair(uint pair, uint head_size, uint rotated_pairs, uint fl
 {
     if (ENDING == ENDING_GATED)
         return (uint2)(pair);
-    if (ENDING == ENDING_PLAIN || !(flags & TURNS_HALVES))
+    if (ENDING != ENDING_HEADS || !(flags & TURNS_HALVES))
         return (uint2)(2 * pair, 2 * pair + 1);
     uint within = pair % (head_size / 2);
     return 2 * (pair - within) + rope_pair(within, rotated_pairs, 1);
@@ -199,6 +210,47 @@ INLINE void measure_rows(global const float *x, uint width, uint rows, float eps
 
 #define OF_WEIGHT(name) (which == 0 ? name##0 : which == 1 ? name##1 : name##2)
 
+/* One work-item finishes each pair of each token: where that goes, and what it meets first. */
+typedef struct {
+    size_t base;
+    uint2 at;
+    float2 bias, last; /* the second is RoPE's turn, or the residual */
+    bool exists;
+} ending;
+
+/* Reading those first hides their latency, for registers that only NVIDIA has to spare. */
+#define READS_EARLY (DOT == DOT_PTX && TOKENS == 1)
+
+INLINE ending open_ending(struct product_args args, uint first_token, uint first_pair, uint which,
+                          global const float *bias, global const float *residual,
+                          global const int *batch, global const float2 *rope)
+{
+    const uint pair = first_pair + get_local_id(0) % (TEAMS * PAIRS);
+    const uint own_token = get_local_id(0) / (TEAMS * PAIRS), token = first_token + own_token;
+    const uint outputs = OF_WEIGHT(args.outputs);
+    const uint2 at = rows_of_pair(pair, args.head_size, args.rotated_pairs, args.flags);
+    ending own = {(size_t)token * (which == 0 ? args.all_outputs : outputs) + args.first_output, at,
+                  (float2)(0.0f), (float2)(ENDING == ENDING_HEADS, 0.0f),
+                  own_token < TOKENS && token < args.tokens && at.x < outputs};
+    if (ENDING == ENDING_GATED || !own.exists)
+        return own;
+    const uint second = at.y < outputs ? at.y : at.x;
+    if (!MIXES && args.flags & HAS_BIAS << which)
+        own.bias = (float2)(bias[at.x], bias[second]);
+#if ENDING == ENDING_HEADS
+    const int4 row = ((global const int4 *)batch)[token];
+    const uint within = pair % (args.head_size / 2);
+    if (which < 2 && within < args.rotated_pairs)
+        own.last = rope[row.z * args.rotated_pairs + within];
+    if (which > 0)
+        own.base = (size_t)row.y * outputs;
+#else
+    if (args.flags & HAS_RESIDUAL)
+        own.last = (float2)(residual[own.base + at.x], residual[own.base + second]);
+#endif
+    return own;
+}
+
 kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float *x,
                                    global const float *norm, global const float *norm_bias,
                                    global const uchar *weight0, global const uchar *weight1,
@@ -207,10 +259,11 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
                                    global const float *residual,
                                    global const int *indices, /* the batch, or the chosen experts */
                                    global const float2 *rope, global float *out0,
-                                   global float *out1, global float *out2, global const uint *grid)
+                                   global float *out1, global float *out2,
+                                   global const uint *grid EXTRA_BUFFERS)
 {
     local float4 shared[SHARED_SIZE];
-    local float unit_squares[TOKENS * SQUARES];
+    local float unit_squares[ADDS ? GROUP : TOKENS * SQUARES];
     local uint room[CODEBOOK_WORDS];
     const codebook levels = open_codebook(room, grid);
     const uint item = get_local_id(0), lane = item % LANES, team = item / LANES;
@@ -224,11 +277,13 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
         which = (first_pair >= pairs0) + (first_pair >= pairs0 + pairs1);
         first_pair -= which == 0 ? 0 : which == 1 ? pairs0 : pairs0 + pairs1;
     }
-    const uint outputs = OF_WEIGHT(args.outputs), groups = (width + 31) / 32;
+    const uint outputs = OF_WEIGHT(args.outputs), row_groups = (width + 31) / 32;
+    const uint groups = MIXES ? args.used * row_groups : row_groups;
+    const uint inputs = MIXES ? args.used * width : width;
     const bool other = FORMAT != OTHER_FORMAT && args.other_formats >> which & 1;
     const uint first_token = GROUP_ID(args.grid, 1) * TOKENS;
     uint expert_row = 0;
-    if (flags & HAS_EXPERTS) {
+    if (!MIXES && flags & HAS_EXPERTS) {
         expert_row = indices[first_token] * outputs;
         x += (size_t)(first_token / args.rows_per_input) * width;
     } else {
@@ -245,6 +300,22 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
         rows[2 * pair + 1] = (ENDING == ENDING_GATED ? weight1 : OF_WEIGHT(weight)) + at.y * bytes;
     }
 
+#define OPEN_ENDING                                                                                \
+    open_ending(args, first_token, first_pair, which, OF_WEIGHT(bias), residual, indices, rope)
+#if READS_EARLY
+    const ending own_end = OPEN_ENDING;
+#endif
+#if ADDS
+    float y_squares = 0.0f;
+    rolled_for (uint column = 0; column < width; column += GROUP * 16) {
+        unrolled_for (uint turn = 0; turn < 4; turn++) {
+            const uint own = column + (turn * GROUP + item) * 4;
+            const float4 quad = load_input(y, min(own, width - 4), width);
+            y_squares = own < width ? dot_add(quad, quad, y_squares) : y_squares;
+        }
+    }
+    const float y_factor = rsqrt(group_sum(unit_squares, GROUP, y_squares) / width + args.epsilon);
+#endif
 #if LAYER_NORM
     local float2 moments[TOKENS];
     measure_rows(x, width, tokens - first_token, args.epsilon, (local float2 *)shared, moments);
@@ -255,8 +326,13 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
         group weights[STEPS][ROWS];
         unrolled_for (uint step = 0; step < STEPS; step++) {
             uint index = min(start + step * LANES + lane, groups - 1);
+            const uint part = MIXES ? index / row_groups : 0;
+            const size_t expert = MIXES ? (size_t)(indices[part] * outputs) * args.stride : 0;
             unrolled_for (uint row = 0; row < ROWS; row++) {
-                if (other)
+                if (MIXES)
+                    load_group(FORMAT, rows[row] + expert, width, index - part * row_groups,
+                               &weights[step][row]);
+                else if (other)
                     load_group(OTHER_FORMAT, rows[row], width, index, &weights[step][row]);
                 else
                     load_group(FORMAT, rows[row], width, index, &weights[step][row]);
@@ -271,7 +347,22 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
             if (start + UNIT_QUAD(unit, 0) / 8 < groups && first_token + token < tokens) {
                 unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
                     quads[quad] = load_input(x + token * width,
-                                             start * 32 + UNIT_QUAD(unit, quad) * 4, width);
+                                             start * 32 + UNIT_QUAD(unit, quad) * 4, inputs);
+#if ADDS
+                unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++) {
+                    const uint column = start * 32 + UNIT_QUAD(unit, quad) * 4;
+                    quads[quad] +=
+                        load_input(y, column, width) * y_factor * load_input(y_norm, column, width);
+                }
+                if (first_pair == 0) {
+                    unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
+                        ((global float4 *)out1)[start * 8 + UNIT_QUAD(unit, quad)] = quads[quad];
+                }
+#elif MIXES
+                const float share = factors[(start + UNIT_QUAD(unit, 0) / 8) / row_groups];
+                unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
+                    quads[quad] *= share;
+#endif
                 unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++) {
                     uint column = start * 32 + UNIT_QUAD(unit, quad) * 4;
 #if LAYER_NORM
@@ -299,9 +390,6 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
         SYNC();
     }
 
-    /* One work-item finishes each pair of each token. */
-    const uint own_pair = item % (TEAMS * PAIRS), own_token = item / (TEAMS * PAIRS);
-    const uint2 at = rows_of_pair(first_pair + own_pair, args.head_size, args.rotated_pairs, flags);
     float2 value = 0.0f;
     unrolled_for (uint first = 0; first < TOKENS; first += REDUCED) {
         if (first > 0)
@@ -318,8 +406,9 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
             }
         }
         SYNC();
-        uint token = own_token - first;
+        uint token = item / (TEAMS * PAIRS) - first;
         if (token < REDUCED) {
+            const uint own_pair = item % (TEAMS * PAIRS);
             value = (float2)(sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair)),
                              sum_of_lanes(shared + PARTIAL_AT(token, 2 * own_pair + 1)));
             if (!LAYER_NORM && flags & HAS_NORM)
@@ -327,24 +416,25 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
                                args.epsilon);
         }
     }
-    const uint token = first_token + own_token;
-    if (own_token >= TOKENS || token >= tokens || at.x >= outputs)
+#if !READS_EARLY
+    const ending own_end = OPEN_ENDING;
+#endif
+    if (!own_end.exists)
         return;
-    const bool both = at.y < outputs;
-    if (ENDING != ENDING_GATED && flags & HAS_BIAS << which)
-        value += (float2)(OF_WEIGHT(bias)[at.x], both ? OF_WEIGHT(bias)[at.y] : 0.0f);
+    const uint2 at = own_end.at;
+    const size_t base = own_end.base;
+    value += own_end.bias;
     global float *out = OF_WEIGHT(out);
-    size_t base = (size_t)token * (which == 0 ? args.all_outputs : outputs) + args.first_output;
 
 #if ENDING == ENDING_GATED
-    out[base + at.x] = activate(args.activation, value.x, args.factor) * value.y;
+    value.x = activate(args.activation, value.x, args.factor) * value.y;
+#if EXTRAS
+    if (flags & HAS_FACTORS)
+        value.x *= factors[args.first_factor + at.x];
+#endif
+    out[base + at.x] = value.x;
 #elif ENDING == ENDING_HEADS
-    int4 row = ((global const int4 *)indices)[token];
-    uint within = (first_pair + own_pair) % (args.head_size / 2);
-    if (which < 2 && within < args.rotated_pairs)
-        value = rope_turn(value, rope[row.z * args.rotated_pairs + within]);
-    if (which > 0)
-        base = (size_t)row.y * outputs;
+    value = rope_turn(value, own_end.last);
     if (which == 0 || flags & CACHE_IS_F32) {
         out[base + at.x] = value.x;
         out[base + at.y] = value.y;
@@ -353,11 +443,21 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
         vstore_half(value.y, base + at.y, (global half *)out);
     }
 #else
+    const bool both = at.y < outputs;
     if (args.activation)
         value = (float2)(activate(args.activation, value.x, args.factor),
                          activate(args.activation, value.y, args.factor));
-    if (flags & HAS_RESIDUAL)
-        value += (float2)(residual[base + at.x], both ? residual[base + at.y] : 0.0f);
+#if MIXES
+    for (uint part = 0; flags & HAS_BIAS && part < args.used; part++) {
+        global const float *own = bias0 + indices[part] * outputs;
+        value += factors[part] * (float2)(own[at.x], own[both ? at.y : at.x]);
+    }
+#elif EXTRAS
+    if (flags & HAS_FACTORS)
+        value *= (float2)(factors[args.first_factor + at.x],
+                          factors[args.first_factor + (both ? at.y : at.x)]);
+#endif
+    value += own_end.last;
     out[base + at.x] = value.x;
     if (both)
         out[base + at.y] = value.y;

@@ -118,11 +118,13 @@ static clinfer_status compare_values(const struct node *node, const struct tenso
     free(scratch);
     if (difference.error_squares == 0)
         return CLINFER_OK;
+    /* This op reads back what it has just rounded for the cache. */
+    bool is_half = result->type == TYPE_F16 || (node->op == OP_ROPE_ATTENTION && node->out[1]);
     double tolerance = rounding == ROUNDING_BYTES    ? INTEGER_DOT_TOLERANCE
                        : rounding == ROUNDING_HALVES ? HALVES_TOLERANCE
                        : result->type == TYPE_Q8_0   ? Q8_0_TOLERANCE
                        : result->type == TYPE_Q4_0   ? 16 * Q8_0_TOLERANCE /* as its steps are */
-                       : result->type == TYPE_F16    ? F16_TOLERANCE
+                       : is_half                     ? F16_TOLERANCE
                                                      : FLOAT_TOLERANCE;
     double relative = sqrt(difference.error_squares / difference.squares);
     double outlier = difference.worst / sqrt(difference.squares / (double)difference.count);

@@ -46,6 +46,8 @@ void graph_give_role(struct graph *graph, enum op op, const char *role);
  * Rewrites a finished graph into fewer nodes with the same outputs and states, and drops the
  * nodes that neither needs. Call it last, after graph_output and graph_keep. */
 void graph_fuse(struct graph *graph);
+/* Likewise for a decoder's graph of one token. A policy's `cpu_ops` cannot name what it joins. */
+void graph_fuse_token(struct graph *graph);
 
 /* Latches an error and returns NULL. */
 struct tensor *graph_refuse(struct graph *graph, const char *what, const char *problem);

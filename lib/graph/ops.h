@@ -15,7 +15,7 @@ struct tensor *graph_gather(struct graph *graph, struct tensor *table, struct te
                             enum batch_column column, size_t count, float scale);
 
 /* OP_NORM: X, NORM_WEIGHT [span], NORM_BIAS?, RESIDUAL? -> each run of `span` values normalised,
- * weighted and biased, plus the residual */
+ * weighted and biased, plus the residual. With a `scale`, it is fused with a multiplication. */
 
 /* With a NULL weight, no norm. Weight and bias are fp32. */
 struct norm {
@@ -75,6 +75,20 @@ bool matmul_make_plain(struct graph *graph, struct tensor **x, struct matmul *ma
 struct tensor *graph_matmul_apart(struct graph *graph, struct tensor *x,
                                   const struct matmul *matmul);
 void example_products(struct example *example, const size_t outputs[static MAX_RESULTS]);
+
+/* OP_MATVEC: a single OP_MATMUL of one token, with steps that graph_fuse_token found around it.
+ * With Y and Y_NORM, X first has the RMS norm of Y added, and that sum is result 1. With FACTORS
+ * [1, m], the result is multiplied by those from `first_factor` on. With EXPERTS, OP_MIX follows
+ * instead, and takes FACTORS, BIAS? and RESIDUAL?. */
+#define IN_Y_NORM IN_QUERY_NORM
+#define IN_FACTORS IN_VALUES
+
+/* OP_ROPE_ATTENTION: causal OP_ATTENTION of one token, whose queries are first normed and turned.
+ * With NEW_KEYS and NEW_VALUES it does all of OP_ROPE_STORE, after an RMS norm of each value head
+ * by VALUE_NORM?, and the caches are results 1 and 2 as well. */
+#define IN_NEW_KEYS IN_Y
+#define IN_NEW_VALUES IN_RESIDUAL
+#define IN_VALUE_NORM IN_NORM_WEIGHT
 
 /* OP_QKV: OP_MATMUL with three weights, then OP_ROPE_STORE, whose results it has */
 /* Rows that are one OP_ATTENTION. */
@@ -299,6 +313,8 @@ float random_value(const struct random_params *params, const uint32_t seed[2], u
     OP(OP_ROPE_STORE, rope_store_op, ) \
     OP(OP_QKV, qkv_op, ) \
     OP(OP_ATTENTION, attention_op, ) \
+    OP(OP_MATVEC, matvec_op, uint32_t first_factor;) \
+    OP(OP_ROPE_ATTENTION, rope_attention_op, ) \
     OP(OP_ROUTE, route_op, struct routing routing;) \
     OP(OP_GATE, gate_op, struct gating gating;) \
     OP(OP_MIX, mix_op, ) \

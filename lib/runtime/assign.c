@@ -8,7 +8,7 @@
 struct assignment {
     struct scheduler *scheduler;
     struct tasks *tasks;
-    bool keeps_any; /* whether the policy keeps any work on the CPU */
+    bool keeps_any;
     clinfer_error *error;
 };
 
@@ -179,12 +179,18 @@ static bool move_hollow_blocks(struct scheduler *scheduler, const struct tasks *
     return changed;
 }
 
+bool scheduler_keeps_any(const struct scheduler *scheduler)
+{
+    bool keeps = false;
+    for (enum op op = 0; op < OP_COUNT; op++)
+        keeps |= scheduler->options.keep_on_cpu[op] != 0;
+    return keeps;
+}
+
 clinfer_status assign_graph(struct scheduler *scheduler, const struct graph *graph,
                             struct tasks *tasks, clinfer_error *error)
 {
-    struct assignment assignment = {scheduler, tasks, false, error};
-    for (enum op op = 0; op < OP_COUNT; op++)
-        assignment.keeps_any |= scheduler->options.keep_on_cpu[op] != 0;
+    struct assignment assignment = {scheduler, tasks, scheduler_keeps_any(scheduler), error};
     do {
         tasks->count = 0;
         graph_free(&tasks->parts);

@@ -48,6 +48,8 @@ void scheduler_resize(struct scheduler *scheduler, size_t block, size_t state_by
 bool scheduler_reserve(struct scheduler *scheduler, size_t scratch);
 /* What placing has left free on a device. */
 size_t scheduler_spare(const struct scheduler *scheduler, const struct backend *device);
+/* Whether the policy keeps any work on the CPU. */
+bool scheduler_keeps_any(const struct scheduler *scheduler);
 const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);
 /* The most that a weight takes on any of the devices, which may lay it out their own way. */
 size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);

@@ -34,11 +34,26 @@ static void add_products(const struct visitor *visitor, enum type type, uint32_t
         add(visitor, form, extent);
 }
 
+/* The products of one token that have their neighbours fused in. */
+static void add_token_products(const struct visitor *visitor, enum type type)
+{
+    for (size_t index = 0; index < op_traits(OP_MATVEC)->form_count; index++) {
+        struct form form = op_traits(OP_MATVEC)->forms[index];
+        form.in[IN_WEIGHT] = type;
+        add(visitor, form, (struct extent){.width = 512, .outputs = 128, .experts = 3, .used = 2});
+    }
+}
+
 static void add_weight_type(const struct visitor *visitor, enum type type)
 {
     static const uint32_t batches[] = {1, 4, 8, 16};
     for (size_t index = 0; index < COUNT_OF(batches); index++)
         add_products(visitor, type, batches[index]);
+    add_token_products(visitor, type);
+    if (!type_is_quantised(type))
+        add(visitor,
+            (struct form){.op = OP_MATMUL, .in = {F32, [IN_NORM_WEIGHT] = F32, [IN_WEIGHT] = type}},
+            (struct extent){.rows = 1, .width = 2048, .outputs = 32});
     struct form experts = {.op = OP_MATMUL,
                            .in = {[IN_X] = F32, [IN_WEIGHT] = type, [IN_EXPERTS] = TYPE_I32}};
     add(visitor, experts, (struct extent){.rows = 35, .width = 512, .experts = 3, .used = 2});
@@ -52,6 +67,11 @@ static void add_attention(const struct visitor *visitor, uint32_t head_size, enu
     form.params.head_size = head_size;
     for (form.heads_per_key = 1; form.heads_per_key <= 4; form.heads_per_key++)
         add(visitor, form, (struct extent){.rows = 1, .context = 600});
+    struct form token = op_traits(OP_ROPE_ATTENTION)->forms[0];
+    token.params.head_size = token.rotated = head_size;
+    for (uint32_t context = 9; cache == TYPE_F16 && head_size % 128 == 0 && context < 999;
+         context += 600)
+        add(visitor, token, (struct extent){.context = context});
     form.params.one_sequence = 1;
     add(visitor, form, (struct extent){.rows = 67, .context = 100});
 }

@@ -12,7 +12,7 @@ from model_files import Tensor, write_gguf
 from recorded_families import FAMILIES, PROMPT_LENGTH, STRIDE, TOKENS
 
 RECORDS = recorded.read_records()
-EXACT, ROUNDED = 1e-4, 3e-2
+EXACT, HALF_CACHE, ROUNDED = 1e-4, 2e-3, 3e-2
 STRAY = Tensor((2,), [1.0, 1.0])
 
 MXFP4 = [sign * size for sign in (1, -1) for size in (0, 0.5, 1, 1.5, 2, 3, 4, 6)]
@@ -63,6 +63,20 @@ class Families(Case):
                 for model in models:
                     with self.subTest(f"{family} {platform} {model.name}"):
                         self.assert_matches(model, family)
+
+    def test_one_token_takes_its_small_ops_along(self):
+        """The default cache is the one that attention writes itself."""
+        self.use_platform("pocl")
+        for family, gone in ("gemma4", {"heads", "map"}), ("qwen35-moe", {"heads", "mix_experts"}):
+            with self.subTest(family):
+                model = self.gguf_of(*self.files(family)[2:])
+                self.assert_matches(model, family, HALF_CACHE, cache="f16")
+                result = self.clinfer_json(
+                    "bench", "-m", model, "-p", 0, "-n", 1, "-r", 1, "--profile"
+                )
+                names = [kernel["name"] for kernel in result["profile"]["decode"][0]["kernels"]]
+                self.assertIn("attention: rope_attention", names)
+                self.assertFalse(gone & {name.split(":")[0] for name in names})
 
 
 class Forms(Case):

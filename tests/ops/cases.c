@@ -162,6 +162,36 @@ static void add_attention_cases(const struct visitor *visitor)
     }
 }
 
+/* The first position, a window with sinks, a split context, and queries alone. */
+static void add_token_cases(const struct visitor *visitor)
+{
+    struct op_case op_case = {op_traits(OP_ROPE_ATTENTION)->forms[0], {.context = 2}, false};
+    struct form *form = &op_case.form;
+    visitor->visit(visitor->user, &op_case);
+    op_case.extent = (struct extent){.key_heads = 2, .context = 1154};
+    visitor->visit(visitor->user, &op_case);
+    op_case.variation = true;
+    form->params.head_size = 512;
+    form->params.window = 70;
+    form->in[IN_BIAS] = F32;
+    form->in[IN_VALUE_NORM] = TYPE_NONE;
+    visitor->visit(visitor->user, &op_case);
+    form->params.head_size = form->rotated = 64;
+    form->params.rope_style = ROPE_ADJACENT;
+    form->in[IN_NEW_KEYS] = form->in[IN_NEW_VALUES] = form->in[IN_KEY_NORM] = TYPE_NONE;
+    form->in[IN_KEYS] = TYPE_Q8_0;
+    visitor->visit(visitor->user, &op_case);
+
+    struct extent extent = {.width = 4352, .outputs = 37, .experts = 5, .used = 3};
+    struct form gated = op_traits(OP_MATVEC)->forms[0];
+    gated.params.gated = true;
+    gated.in[IN_WEIGHT + 1] = gated.in[IN_WEIGHT];
+    gated.in[IN_NORM_WEIGHT] = F32;
+    add(visitor, gated, extent);
+    extent.width = 768;
+    add(visitor, op_traits(OP_MATVEC)->forms[1], extent);
+}
+
 static void add_encoder_decoder_cases(const struct visitor *visitor)
 {
     struct form form = {.op = OP_ATTENTION, .params = usual, .heads_per_key = 1};
@@ -260,6 +290,7 @@ void for_each_case(case_fn *visit, void *user)
     }
     add_projection_cases(&visitor, 37);
     add_attention_cases(&visitor);
+    add_token_cases(&visitor);
     add_dense_cases(&visitor);
     add_encoder_decoder_cases(&visitor);
 }

@@ -56,7 +56,7 @@ static size_t weight_bytes_read(const struct timing *timing)
     if (!node->in[IN_EXPERTS])
         return bytes;
     size_t experts = node->in[IN_WEIGHT]->shape.sizes[0];
-    return bytes / experts * size_min(experts, tensor_rows(node->out[0]));
+    return bytes / experts * size_min(experts, shape_count(&node->in[IN_EXPERTS]->shape));
 }
 
 static void name_entry(const struct timing *timing, struct profile_entry *entry)

@@ -69,6 +69,21 @@ static void reference(const struct node *node, const struct operands *operands)
     }
 }
 
+static bool is_fused(const struct node *node)
+{
+    return node->params.scale != 0;
+}
+
+static void decompose(struct graph *graph, const struct node *node)
+{
+    struct node plain = *node;
+    plain.params.scale = 0;
+    plain.out[0] = NULL;
+    struct tensor *normed = graph_append(graph, &plain);
+    graph_multiply(graph, normed, graph_scalar(graph, node->params.scale));
+    deliver(graph, node->out[0]);
+}
+
 static struct tensor *make_example(struct example *example)
 {
     size_t width = example->extent.width;
@@ -80,8 +95,11 @@ static struct tensor *make_example(struct example *example)
         example_tensor(example, TENSOR_WEIGHT, variety % 2 ? TYPE_F32 : TYPE_NONE, SHAPE(width));
     struct tensor *residual =
         example_tensor(example, TENSOR_INPUT, variety / 2 ? TYPE_F32 : TYPE_NONE, shape);
-    return graph_norm(&example->graph, example_tensor(example, TENSOR_INPUT, TYPE_F32, shape),
-                      &norm, residual);
+    struct node node = {.op = OP_NORM, .params.scale = variety == 2 ? 0.75F : 0};
+    node.in[IN_X] = example_tensor(example, TENSOR_INPUT, TYPE_F32, shape);
+    node.in[IN_RESIDUAL] = residual;
+    connect_norm(&node, &norm);
+    return graph_append(&example->graph, &node);
 }
 
 const struct op_traits norm_op = {
@@ -89,6 +107,8 @@ const struct op_traits norm_op = {
     .required = {[IN_X] = true, [IN_NORM_WEIGHT] = true},
     .infer = infer,
     .reference = reference,
+    .decompose = decompose,
+    .is_fused = is_fused,
     FORMS({.op = OP_NORM, .varieties = 4}),
     .example = make_example,
 };

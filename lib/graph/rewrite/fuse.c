@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#define DROPPED OP_COUNT
-
 struct usage *fusion_usage(const struct fusion *fusion, const struct tensor *tensor)
 {
     const struct tensor *root = tensor_root(tensor);
@@ -136,8 +134,8 @@ static void rewrite_all(struct fusion *fusion, rewrite_fn *rewrite)
     }
 }
 
-/* Lists the nodes anew, without the dropped ones, since an attention takes several new ones. */
-static void rebuild(struct fusion *fusion)
+/* Lists the nodes anew, without the dropped ones. `expand` may append several in place of one. */
+static void rebuild(struct fusion *fusion, bool (*expand)(struct fusion *, const struct node *))
 {
     struct graph *graph = fusion->graph;
     struct node *old = graph->nodes;
@@ -147,26 +145,20 @@ static void rebuild(struct fusion *fusion)
     for (size_t index = 0; index < count; index++) {
         struct node *node = &old[index];
         graph->block = node->block;
-        if (node->op != DROPPED && !append_attention(fusion, node))
+        if (node->op != DROPPED && !expand(fusion, node))
             graph_append(graph, node);
     }
     free(old);
 }
 
-void graph_fuse(struct graph *graph)
+/* `rewrites` end with NULL. */
+static void apply(struct graph *graph, rewrite_fn *const *rewrites)
 {
-    /* Patterns are seen only while their steps are apart, so maps are joined after them. */
-    static rewrite_fn *const rewrites[] = {fuse_dense_inputs,     fuse_epilogue, fuse_maps,
-                                           fuse_attention_scales, fuse_siblings, fuse_prologue};
     struct fusion fusion;
     if (!survey(graph, &fusion))
         return;
-    rewrite_all(&fusion, fuse_pattern);
-    rebuild(&fusion);
-    if (!survey(graph, &fusion))
-        return;
-    for (size_t index = 0; index < COUNT_OF(rewrites); index++)
-        rewrite_all(&fusion, rewrites[index]);
+    for (; *rewrites; rewrites++)
+        rewrite_all(&fusion, *rewrites);
     sweep(&fusion);
     size_t kept = 0;
     for (size_t index = 0; index < graph->node_count; index++) {
@@ -174,4 +166,32 @@ void graph_fuse(struct graph *graph)
             graph->nodes[kept++] = graph->nodes[index];
     }
     graph->node_count = kept;
+}
+
+void graph_fuse(struct graph *graph)
+{
+    struct fusion fusion;
+    if (!survey(graph, &fusion))
+        return;
+    /* Patterns are seen only while their steps are apart, so maps are joined after them. */
+    rewrite_all(&fusion, fuse_pattern);
+    rebuild(&fusion, append_attention);
+    apply(graph, (rewrite_fn *const[]){fuse_dense_inputs, fuse_epilogue, fuse_maps,
+                                       fuse_attention_scales, fuse_siblings, fuse_prologue, NULL});
+}
+
+/* No product sees a whole head, so heads with a norm are left to the attention. */
+static bool split_normed_heads(struct fusion *fusion, const struct node *node)
+{
+    bool splits = node->op == OP_QKV && (node->in[IN_QUERY_NORM] || node->in[IN_KEY_NORM]);
+    if (splits)
+        op_traits(OP_QKV)->decompose(fusion->graph, node);
+    return splits;
+}
+
+void graph_fuse_token(struct graph *graph)
+{
+    rebuild(&(struct fusion){.graph = graph}, split_normed_heads);
+    apply(graph, (rewrite_fn *const[]){fuse_heads, fuse_mix, fuse_factors, fuse_norm_scale,
+                                       fuse_sandwich_norm, NULL});
 }

@@ -3,6 +3,8 @@
 
 #include "graph/graph.h"
 
+#define DROPPED OP_COUNT
+
 /* A temporary's place in the graph. */
 struct usage {
     struct node *producer;
@@ -61,3 +63,4 @@ bool append_attention(struct fusion *fusion, const struct node *node);
 typedef bool rewrite_fn(struct fusion *fusion, struct node *node);
 rewrite_fn fuse_pattern, fuse_epilogue, fuse_dense_inputs, fuse_maps, fuse_attention_scales,
     fuse_siblings, fuse_prologue;
+rewrite_fn fuse_heads, fuse_mix, fuse_factors, fuse_norm_scale, fuse_sandwich_norm;

@@ -71,6 +71,9 @@ static void build(struct job *job, struct graph *graph)
     struct decoder *decoder = job->user;
     job->memo = transformer_build(&decoder->fit.transformer, job->key, &decoder->data,
                                   &decoder->outputs, graph);
+    const struct batch_shape *shape = job->key;
+    if (shape->rows == 1 && !scheduler_keeps_any(decoder->fit.scheduler))
+        graph_fuse_token(graph);
 }
 
 static void lose_cache(void *user)

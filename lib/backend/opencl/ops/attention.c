@@ -11,6 +11,7 @@
 /* Below this span, one more launch costs more than splitting the context saves. */
 #define SPLIT_FROM 512
 #define PART_KEYS 64
+#define NEWEST_BUFFERS 6
 #define USUAL_BEAMS CLINFER_SPEECH_DEFAULT_BEAMS
 
 _Static_assert(USUAL_BEAMS <= MAX_SHARED_HEADS + 1, "a profile has keys for so many heads");
@@ -54,6 +55,17 @@ enum fit choose_attention(struct choice *choice)
     shape->keys = device_profile_of(target->device)->attention.keys[shape->heads];
     shape->split = is_long && attention_parts(target->device, node, shape->heads) > 1;
     return FIT_WELL;
+}
+
+enum fit choose_rope_attention(struct choice *choice)
+{
+    const struct node *node = choice->node;
+    bool stores_halves = node->in[IN_KEYS]->type == TYPE_F16 &&
+                         node->in[IN_VALUES]->type == TYPE_F16 && attention_page_size(node) > 1;
+    if (node->params.head_size % 32 != 0 || node->params.head_size > MAX_ROPE_HEAD ||
+        (node->out[1] && !stores_halves))
+        return FIT_NOT;
+    return choose_attention(choice);
 }
 
 /* How many queries look at the same keys. */
@@ -124,7 +136,13 @@ static void add_attention(struct lowering *lowering, const struct build *build, 
                                   .window = node->params.window,
                                   .rows = u32(queries_together(node)),
                                   .scale = node->params.scale,
-                                  .soft_cap = node->params.soft_cap};
+                                  .soft_cap = node->params.soft_cap,
+                                  .normed_parts = (node->in[IN_QUERY_NORM] ? 1U : 0U) |
+                                                  (node->in[IN_KEY_NORM] ? 2U : 0U) |
+                                                  (node->in[IN_VALUE_NORM] ? 4U : 0U),
+                                  .rotated_pairs = rotated_pairs(node),
+                                  .turns_halves = node->params.rope_style == ROPE_HALVES,
+                                  .epsilon = node->params.epsilon};
     if (node->in[IN_MASK]) {
         args.mask_sequence = u32(attention_mask_step(node, 0));
         args.mask_head = u32(attention_mask_step(node, 1));
@@ -136,10 +154,14 @@ static void add_attention(struct lowering *lowering, const struct build *build, 
     cl_mem peaks = lowering->recipe->matrix && !causal && has_fp32_keys(node)
                        ? add_peaks(lowering, IN_KEYS, 2)
                        : NULL;
+    struct arguments arguments = ARGUMENTS(
+        args, IN(IN_X), node->out[1] ? OUT(1) : IN(IN_KEYS), node->out[2] ? OUT(2) : IN(IN_VALUES),
+        IN(causal ? IN_BATCH : IN_LENGTHS), IN(causal ? IN_PAGES : IN_MASK), peaks,
+        IN(causal && node->in[IN_MASK] ? IN_MASK : IN_BIAS), out, IN(IN_NEW_KEYS),
+        IN(IN_NEW_VALUES), IN(IN_QUERY_NORM), IN(IN_KEY_NORM), IN(IN_VALUE_NORM), IN(IN_ROPE));
+    arguments.count -= node->op == OP_ROPE_ATTENTION ? 0 : NEWEST_BUFFERS;
     add_long_launch(lowering, build, method_name(lowering->recipe->method), grid, group_work,
-                    ARGUMENTS(args, IN(IN_X), IN(IN_KEYS), IN(IN_VALUES),
-                              IN(causal ? IN_BATCH : IN_LENGTHS), IN(causal ? IN_PAGES : IN_MASK),
-                              peaks, IN(causal && node->in[IN_MASK] ? IN_MASK : IN_BIAS), out));
+                    arguments);
 }
 
 /* Of a work-group that takes so many queries through every key that they may see. */
@@ -197,6 +219,8 @@ void lower_attention(struct lowering *lowering)
     build_define(&build, "HEADS", shape->heads);
     build_define(&build, "KEYS", shape->keys);
     build_define(&build, "SLOTS", slots);
+    build_define(&build, "TURNS", node->op == OP_ROPE_ATTENTION);
+    build_define(&build, "STORES", node->out[1] != NULL);
     cl_mem out = OUT(0);
     if (shape->split) {
         parts = size_max(attention_parts(lowering->opencl->target.device, node, shape->heads), 2);

@@ -91,6 +91,7 @@ typedef enum fit choose_fn(struct choice *choice);
 typedef void lower_fn(struct lowering *lowering);
 
 choose_fn choose_matvec, choose_matmul, choose_slabs, choose_gemm, choose_clblast, choose_conv;
+choose_fn choose_rope_attention;
 choose_fn choose_matrix, choose_conv_matrix, choose_attention_matrix;
 lower_fn lower_matrix, lower_conv_matrix, lower_attention_matrix;
 choose_fn choose_attention, choose_attention_tiles, choose_heads, choose_route, choose_top_k;

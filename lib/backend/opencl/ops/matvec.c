@@ -2,6 +2,10 @@
  */
 #include "backend/opencl/ops/lower.h"
 
+#define FEW_OUTPUTS 512
+#define LONG_ROW 2048
+#define EXTRA_BUFFERS 3
+
 /* This repeats the kernel's declarations of local memory. */
 static size_t local_bytes(const struct recipe *recipe)
 {
@@ -43,8 +47,23 @@ static bool has_many_outputs(const struct target *target, const struct node *nod
     return outputs >= 64 * device_units(target->device);
 }
 
+static bool tile_is_half_empty(const struct matvec_shape *shape, const struct node *node)
+{
+    size_t inputs =
+        tensor_width(node->in[IN_X]) * (node->op == OP_MATVEC ? tensor_rows(node->in[IN_X]) : 1);
+    return 2 * inputs <= (size_t)shape->lanes * shape->steps * GROUP_VALUES;
+}
+
+/* Or any weight of few, long rows, which the usual shape would leave to a few work-groups. */
+static bool is_router(const struct node *node)
+{
+    return !node->in[IN_EXPERTS] && product_outputs(node) <= FEW_OUTPUTS &&
+           tensor_width(node->in[IN_X]) >= LONG_ROW;
+}
+
 struct recipe default_matvec(const struct target *target, const struct node *node)
 {
+    const struct device_profile *profile = device_profile_of(target->device);
     const struct tier_shapes *shapes = shapes_of(target);
     bool quantised = type_is_quantised(node->in[IN_WEIGHT]->type);
     size_t rows = node->in[IN_EXPERTS] ? 1 : tensor_rows(node->out[0]);
@@ -53,9 +72,10 @@ struct recipe default_matvec(const struct target *target, const struct node *nod
                                          : tokens < MATVEC_MAX_TOKENS ? &shapes->several_rows
                                                                       : &shapes->sixteen_rows;
     struct recipe recipe = {.method = METHOD_MATVEC, .dot = target->dot};
-    recipe.matvec = has_many_outputs(target, node) ? choice->many : choice->few;
+    bool is_narrow = tokens == 1 && tile_is_half_empty(&choice->few, node);
+    recipe.matvec = has_many_outputs(target, node) || is_narrow ? choice->many : choice->few;
     if (tokens == 1 && !quantised)
-        recipe.matvec = device_profile_of(target->device)->unquantised_row;
+        recipe.matvec = is_router(node) ? profile->router : profile->unquantised_row;
     recipe.matvec.tokens = (uint32_t)size_min(tokens, shapes->most_tokens);
     if (quantised && (tokens == 1 || tokens == 8))
         tuning_apply(target->tuning, tokens == 1 ? TUNED_ONE_ROW : TUNED_EIGHT_ROWS, &recipe);
@@ -68,6 +88,14 @@ static bool turns_and_stores(const struct node *node)
            node->out[1]->type == node->out[2]->type && !type_is_quantised(node->out[1]->type);
 }
 
+/* Every work-group reads what is added, twice. Only a launch that is dear is worth much of that. */
+static bool takes_extras(const struct target *target, const struct node *node)
+{
+    return tensor_width(node->in[IN_X]) % GROUP_VALUES == 0 &&
+           (!node->in[IN_Y] || product_outputs(node) <= FEW_OUTPUTS ||
+            device_profile_of(target->device)->dear_launches);
+}
+
 enum fit choose_matvec(struct choice *choice)
 {
     const struct node *node = choice->node;
@@ -76,6 +104,7 @@ enum fit choose_matvec(struct choice *choice)
     if (!has_small_batch(node) || !product_is_one_launch(node) ||
         (target.dot && !type_is_quantised(node->in[IN_WEIGHT]->type)) ||
         (node->in[IN_NORM_BIAS] && node->params.norm != NORM_LAYER) ||
+        (node->op == OP_MATVEC && !takes_extras(&target, node)) ||
         (node->op == OP_QKV && (!turns_and_stores(node) || suits_matrix(&target, node))))
         return FIT_NOT;
     choice->recipe = default_matvec(&target, node);
@@ -89,9 +118,13 @@ void lower_matvec(struct lowering *lowering)
     struct build build = product_build(lowering, (struct build){.file = "matvec.cl"});
     if (stages_grid(lowering))
         build_define(&build, "STAGES_GRID", 1);
+    bool has_extras = node->op == OP_MATVEC, mixes = has_extras && node->in[IN_EXPERTS];
+    build_define(&build, "EXTRAS", has_extras);
+    build_define(&build, "ADDS", node->in[IN_Y] != NULL);
     build_define(&build, "ENDING",
                  node->params.gated   ? ENDING_GATED
                  : node->op == OP_QKV ? ENDING_HEADS
+                 : mixes              ? ENDING_MIXED
                                       : ENDING_PLAIN);
     build_define(&build, "LAYER_NORM", node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER);
     build_define(&build, "GROUP", shape->group);
@@ -108,11 +141,14 @@ void lower_matvec(struct lowering *lowering)
             shape->group,
             {product_tiles(node, &args, rows), divide_up(args.tokens, shape->tokens)}};
         size_t row_work = chunk.stride * WORK_PER_BYTE + (size_t)args.width * shape->tokens;
-        add_long_launch(lowering, &build, "matvec", grid, rows * row_work,
-                        ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS),
-                                  chunk.memory, IN(IN_WEIGHT + 1), IN(IN_WEIGHT + 2), IN(IN_BIAS),
-                                  IN(IN_BIAS + 1), IN(IN_BIAS + 2), IN(IN_RESIDUAL),
-                                  IN(node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH), IN(IN_ROPE),
-                                  OUT(0), OUT(1), OUT(2), entries));
+        struct arguments arguments = ARGUMENTS(
+            args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), chunk.memory, IN(IN_WEIGHT + 1),
+            IN(IN_WEIGHT + 2), IN(IN_BIAS), IN(IN_BIAS + 1), IN(IN_BIAS + 2), IN(IN_RESIDUAL),
+            IN(node->in[IN_EXPERTS] ? IN_EXPERTS : IN_BATCH), IN(IN_ROPE), OUT(0), OUT(1), OUT(2),
+            entries, IN(IN_Y), IN(IN_Y_NORM), IN(IN_FACTORS));
+        /* Even an absent buffer makes a launch dearer. */
+        arguments.count -= has_extras ? 0 : EXTRA_BUFFERS;
+        add_long_launch(lowering, &build, "matvec", grid, rows * row_work * (mixes ? args.used : 1),
+                        arguments);
     }
 }

@@ -15,20 +15,25 @@ struct norm_args norm_args_of(const struct lowering *lowering, size_t width)
     while (lanes > LEAST_LANES &&
            (lanes / 2 * VALUES_PER_LANE >= width || lanes / 2 * rows >= enough))
         lanes /= 2;
-    return (struct norm_args){.width = u32(width),
-                              .rows = u32(rows),
-                              .lanes = u32(lanes),
-                              .centre = node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER,
-                              .flags = (node->in[IN_NORM_WEIGHT] ? HAS_NORM : 0) |
-                                       (node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0) |
-                                       (node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0),
-                              .epsilon = node->params.epsilon};
+    return (struct norm_args){
+        .width = u32(width),
+        .rows = u32(rows),
+        .lanes = u32(lanes),
+        .centre = node->in[IN_NORM_WEIGHT] && node->params.norm == NORM_LAYER,
+        .flags = (node->in[IN_NORM_WEIGHT] ? HAS_NORM : 0) |
+                 (node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0) |
+                 (node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0),
+        .epsilon = node->params.epsilon,
+        .scale = node->op == OP_NORM && node_is_fused(node) ? node->params.scale : 1};
 }
 
 void add_norm(struct lowering *lowering, struct norm_args args, cl_mem out)
 {
+    struct build builds[2] = {{.file = "norm.cl"}, {.file = "norm.cl"}};
+    build_define(&builds[0], "RAGGED", 0);
+    add_program(lowering, &builds[args.width % 4 == 0]);
     add_launch(
-        lowering, &(struct build){.file = "norm.cl"}, "norm", norm_grid(&args),
+        lowering, &builds[args.width % 4 != 0], "norm", norm_grid(&args),
         ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), IN(IN_RESIDUAL), out));
 }
 

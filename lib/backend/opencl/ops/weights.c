@@ -48,6 +48,8 @@ bool product_is_one_launch(const struct node *node)
                            !type_is_quantised(other) || !type_is_quantised(first) ||
                            (has_table(other) && has_table(first))))
         return false;
+    if (node->op == OP_MATVEC)
+        return !node->params.gated || !(node->in[IN_BIAS] || node->in[IN_BIAS + 1]);
     return !(node->params.gated || node->in[IN_EXPERTS]) ||
            !(node->in[IN_BIAS] || node->in[IN_BIAS + 1] || node->in[IN_RESIDUAL] || node->out[1]);
 }
@@ -116,6 +118,7 @@ static unsigned flags_of(const struct node *node)
     flags |= node->params.gated ? HAS_GATE : 0;
     flags |= node->in[IN_NORM_BIAS] ? HAS_NORM_BIAS : 0;
     flags |= node->in[IN_RESIDUAL] ? HAS_RESIDUAL : 0;
+    flags |= node->in[IN_FACTORS] ? HAS_FACTORS : 0;
     flags |= node->in[IN_EXPERTS] ? HAS_EXPERTS : 0;
     flags |= node->params.rope_style == ROPE_HALVES ? TURNS_HALVES : 0;
     flags |=
@@ -127,24 +130,27 @@ struct product_args product_args_of(const struct node *node, const struct chunk 
 {
     struct tensor *const *weights = node->in + IN_WEIGHT;
     size_t width = tensor_width(node->in[IN_X]), tokens = tensor_rows(node->out[0]);
-    struct product_args args = {.outputs0 = u32(chunk->rows),
-                                .outputs1 = node->out[1] ? u32(tensor_rows(weights[1])) : 0,
-                                .outputs2 = node->out[2] ? u32(tensor_rows(weights[2])) : 0,
-                                .stride = u32(chunk->stride),
-                                .other_stride = u32(layout_row_bytes(other_type(node), width)),
-                                .first_output = u32(chunk->first_row),
-                                .all_outputs = u32(tensor_width(node->out[0])),
-                                .width = u32(width),
-                                .tokens = u32(tokens),
-                                .rows_per_input = u32(tokens / tensor_rows(node->in[IN_X])),
-                                .parts = 1,
-                                .part_groups = u32(divide_up(width, GROUP_VALUES)),
-                                .flags = flags_of(node),
-                                .activation = node->params.activation,
-                                .factor = activation_constant(&node->params),
-                                .epsilon = node->params.epsilon,
-                                .head_size = node->params.head_size,
-                                .rotated_pairs = rotated_pairs(node)};
+    struct product_args args = {
+        .outputs0 = u32(chunk->rows),
+        .outputs1 = weights[1] && !node->params.gated ? u32(tensor_rows(weights[1])) : 0,
+        .outputs2 = node->out[2] ? u32(tensor_rows(weights[2])) : 0,
+        .stride = u32(chunk->stride),
+        .other_stride = u32(layout_row_bytes(other_type(node), width)),
+        .first_output = u32(chunk->first_row),
+        .all_outputs = u32(tensor_width(node->out[0])),
+        .width = u32(width),
+        .tokens = u32(tokens),
+        .rows_per_input = u32(tokens / tensor_rows(node->in[IN_X])),
+        .parts = 1,
+        .part_groups = u32(divide_up(width, GROUP_VALUES)),
+        .flags = flags_of(node),
+        .activation = node->params.activation,
+        .factor = activation_constant(&node->params),
+        .epsilon = node->params.epsilon,
+        .head_size = node->params.head_size,
+        .rotated_pairs = rotated_pairs(node),
+        .first_factor = node->op == OP_MATVEC ? node->params.first_factor : 0,
+        .used = node->in[IN_EXPERTS] ? u32(tensor_width(node->in[IN_EXPERTS])) : 1};
     for (size_t index = 1; index < MAX_RESULTS && weights[index]; index++)
         args.other_formats |= weights[index]->type != weights[0]->type ? 1U << index : 0;
     return args;

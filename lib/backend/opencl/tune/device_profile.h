@@ -22,13 +22,14 @@ struct attention_limits {
 
 struct device_profile {
     struct tier_shapes portable, dot;
-    struct matvec_shape unquantised_row;
+    struct matvec_shape unquantised_row, router;
     struct gemm_shape gemm;
     struct tile_shape conv, flat_conv; /* the second for at most 32 output channels */
     struct attention_limits attention;
     bool wide_waves;      /* a subgroup has at least 32 neighbouring work-items */
     bool unrolls;         /* has the registers to unroll the inner loops of matmul.cl */
     bool slow_conversion; /* turning an integer into a float costs more than an addition */
+    bool dear_launches;   /* the host takes longer to launch a small kernel than it runs */
     bool beats_clblast;   /* assumed until it has been timed */
     bool is_processor;    /* builds and runs so slowly that nothing is timed unasked */
 };
