@@ -264,6 +264,11 @@ class Kinds(HubCase):
         self.assert_takes(named(file, f"{file}.json"), others, name, file, "rhasspy/piper-voices")
         self.assertIn(name, self.refused("pt_PT-nobody-low", status=2))
 
+    def test_a_kokoro_voice_comes_with_its_model(self):
+        needed = named("voices/bf_emma.bin", "onnx/model.onnx", "tokenizer.json")
+        others = ["voices/af_heart.bin", "onnx/model_quantized.onnx"]
+        self.assert_takes(needed, others, "hf:o/r/voices/bf_emma.bin", "voices/bf_emma.bin", "o/r")
+
     def test_encoders(self):
         weights = named("config.json", "model.safetensors")
         text = named("vocab.txt", "modules.json", "1_Pooling/config.json")

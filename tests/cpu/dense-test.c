@@ -170,6 +170,31 @@ static void convolutions(void **state)
     }
 }
 
+/* Large enough for packed filters and Winograd's method, with filters of a trained size. */
+static void wide_convolutions(void **state)
+{
+    (void)state;
+    struct draw draw = {.seed = 4};
+    for (int round = 0; round < 6; round++) {
+        size_t inputs = between(&draw, 32, round == 1 ? 140 : 40), outputs = between(&draw, 32, 70);
+        struct shape x = SHAPE(round == 2 ? 6 : 1, inputs, between(&draw, 15, 18),
+                               between(&draw, 14, round % 2 ? 16 : 70));
+        struct shape y = SHAPE(x.sizes[0], round == 5 ? 64 : outputs, 0, 0);
+        struct convolution conv = {.weight = random_tensor(&draw, SHAPE(y.sizes[1], inputs, 3, 3))};
+        conv.weight->kind = TENSOR_WEIGHT;
+        for (size_t i = 0; i < shape_count(&conv.weight->shape); i++)
+            ((float *)conv.weight->data)[i] /= sqrtf((float)inputs * 9);
+        for (size_t i = 0; i < 2; i++) {
+            conv.axes[i] = (struct window_axis){
+                3, 1 + (round == 5), 1, between(&draw, 0, 2), between(&draw, 0, 2), 0};
+            y.sizes[2 + i] = outputs_of(&conv.axes[i], x.sizes[2 + i], false);
+        }
+        conv.epilogue = random_epilogue(&draw, y.sizes[1], y);
+        graph_conv(&draw.graph, random_tensor(&draw, x), &conv);
+        check_last_node(&draw, round);
+    }
+}
+
 static void pools(void **state)
 {
     (void)state;
@@ -188,6 +213,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products),
         cmocka_unit_test(convolutions),
+        cmocka_unit_test(wide_convolutions),
         cmocka_unit_test(pools),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

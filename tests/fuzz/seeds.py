@@ -20,10 +20,13 @@ from any_numpy import np
 # isort: split
 import cases
 import families
+import flow_models
+import fused_models
 import lora
 import onnx_wire
 import packed
 import pastes
+import quantised_models
 import recordings
 import tiny_encoders
 import whisper_formats
@@ -119,6 +122,11 @@ def onnx(folder: Path) -> Seeds:
     weights = {"w": onnx_wire.external_tensor("w", [4], location="w.bin", offset=4, length=16)}
     external = onnx_wire.model([onnx_wire.node("y = Neg w")], [], ["y"], weights)
     yield bundle({"m.onnx": external, "w.bin": bytes(20)})
+    for _, data, arrays in [*fused_models.attentions(), *quantised_models.float_cases()]:
+        files = {str(index): onnx_wire.tensor(values) for index, values in enumerate(arrays)}
+        yield bundle({"m.onnx": data, **files})
+    data, ((x,),) = flow_models.functions_within_functions()
+    yield bundle({"m.onnx": data, "0": onnx_wire.tensor(x)})
     for case in sorted(Path("/usr/share/libonnx-testdata/data/node").glob("*")):
         paths = sorted(case.glob("test_data_set_0/input_*.pb"))
         files = {str(index): path.read_bytes() for index, path in enumerate(paths)}

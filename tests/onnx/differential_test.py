@@ -77,7 +77,7 @@ CASES = [
     *[(name, [(spread, (40,))], {}) for name in ("Softplus", "Mish", "HardSwish", "Gelu")],
     *[(name, [(spread, (4, 9))], {}) for name in ("Softmax", "LogSoftmax")],
     *[(f"Reduce{name}", [PLAIN, np.array([0, 2])], {}) for name in SUMS.split()],
-    *[(f"Reduce{name}", [X, np.array([1])], {}) for name in ("Max", "Min")],
+    *[(f"Reduce{name}", [X, np.array([axis])], {}) for name in ("Max", "Min") for axis in (1, 2)],
     *[("Cast", [X], {"to": to}) for to in ELEMENTS],
     *[("Pad", [X, np.array([1, 0, -1, 0, 2, 1]), ONE], {"mode": m}) for m in ("constant", "wrap")],
     *[("BitShift", [X, (small, (6,))], {"direction": way}) for way in ("LEFT", "RIGHT")],

@@ -78,6 +78,12 @@ class OnTheCpu(NetworkCase):
         nodes = [cast("c = a", "float64"), cast("d = b", "float64"), node("e = MatMul c d")]
         self.check(a @ b[:, 0], [*nodes, cast("y = e", "int64")], a=a, b=b[:, 0])
 
+    def test_sines_keep_their_digits_also_near_multiples_of_pi(self):
+        angles = np.concatenate([np.linspace(-4096, 4096, 20001), np.arange(1300) * np.pi, [1e-30]])
+        with Network(self.write("model.onnx", model([node("y = Sin x")], ["x"], ["y"]))) as network:
+            for x in (np.float32(angles), np.float32(angles * 1000)):
+                np.testing.assert_allclose(network.run(x)[0], np.sin(np.float64(x)), rtol=4e-7)
+
     def test_what_has_no_float64_form_is_refused(self):
         nodes = [cast("a = x", "float64"), node("b = Conv a a"), cast("y = b", "float32")]
         with self.assertRaisesRegex(ValueError, "not supported: Conv on float64"):

@@ -96,9 +96,20 @@ class OnTheCpu(NetworkCase):
             self.assertLess(ops, len(runs) * (6 * 7 + 8))
 
     def test_quantised_minilm(self):
-        ids = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
+        """A value on the edge between two codes may fall either way, and moves all that follow."""
         path = self.download(MINILM.replace("model.onnx", "model_quantized.onnx"))
-        self.compare(path, [[ids, ids * 0 + 1, ids * 0]], 1e-4)
+        expected, apart = reference(path), []
+        with Network(path, self.platform) as network:
+            for word in range(2000, 2015):
+                ids = np.array([[101, word, 2 * word, 102]])
+                inputs = [ids, ids * 0 + 1, ids * 0]
+                (got,), (wanted,) = network.run(*inputs), expected(inputs)
+                apart.append(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
+            report = network.report()
+            self.assertEqual(report.fallback_count, 0)
+            self.assertTrue(self.platform == "cpu" or report.cpu_ops == 0)
+        self.assertLess(np.median(apart), 1e-5)
+        self.assertLess(max(apart), 0.2)
 
     def test_outputs_as_the_next_inputs_and_a_run_after_an_error(self):
         nodes = [node("row = Gather x index"), node("y = Add x row")]

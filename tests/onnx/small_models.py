@@ -173,17 +173,19 @@ def more_lengths_than_plans() -> Series:
 
 
 def wide_convolutions() -> Series:
-    """The CPU takes these by Winograd's method: in several parts, and with ragged edges."""
+    """The CPU takes these by Winograd's method or with packed filters, in ragged parts."""
     nodes = [
         node("a = Conv x w b", pads=[1, 1, 1, 1]),
         node("r = Relu a"),
         node("c = Conv r v", pads=[2, 0, 0, 2]),
         node("s = Add c x"),
+        node("z = Conv a u", group=2, strides=[2, 1]),
         node("y = MaxPool s", kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]),
     ]
     weights = {"w": reals(134, 33, 3, 3) / 17, "b": reals(134), "v": reals(33, 134, 3, 3) / 35}
+    weights["u"] = reals(130, 67, 2, 3)
     sizes = [(2, 33, 14, 14), (1, 33, 57, 71), (1, 33, 29, 9), (1, 33, 3, 130)]
-    return model(nodes, ["x"], ["y", "a"], weights), [[reals(*size)] for size in sizes]
+    return model(nodes, ["x"], ["y", "a", "z"], weights), [[reals(*size)] for size in sizes]
 
 
 MODELS = [

@@ -75,9 +75,44 @@ ALWAYS_INLINE vector nearest_half(vector x)
     return (vector)((vector_bits)rounded | ((vector_bits)x & SIGN_BIT));
 }
 
+ALWAYS_INLINE vector nearest_whole(vector x)
+{
+    vector size = magnitude(x), rounded = WHERE(size < 0x1p23F, (size + 0x1p23F) - 0x1p23F, size);
+    return (vector)((vector_bits)rounded | ((vector_bits)x & SIGN_BIT));
+}
+
+/* Up to here, a multiple of each part of pi but the last is exact. */
+#define LARGEST_ANGLE 4096.0F
+
+/* Less the nearest multiple of pi, and then by its Taylor series. */
+ALWAYS_INLINE vector sine(vector x)
+{
+    static const float pi[] = {0x1.92p1F, 0x1.fb4p-11F, 0x1.444p-23F, 0x1.68c234p-38F};
+    vector rest = magnitude(x), shifted = rest * (float)M_1_PI + 0x1p23F, series = splat(1);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < COUNT_OF(pi); i++)
+        rest = multiply_add(shifted - 0x1p23F, splat(-pi[i]), rest);
+#pragma GCC unroll 6
+    for (int odd = 13; odd > 1; odd -= 2)
+        series = multiply_add(series, rest * rest * (-1.0F / (float)(odd * (odd - 1))), splat(1));
+    return (vector)((vector_bits)(series * rest) ^ (vector_bits)shifted << 31 ^
+                    ((vector_bits)x & SIGN_BIT));
+}
+
 ALWAYS_INLINE vector operand_at(struct map_operand operand, size_t index)
 {
     return load(TYPE_F32, operand.values, index & operand.mask, LANES);
+}
+
+static bool has_large_angle(struct map_operand angles, size_t count)
+{
+    vector_bits large = {0};
+    for (size_t i = 0; i < count; i += LANES)
+        large |= (vector_bits)(magnitude(operand_at(angles, i)) > LARGEST_ANGLE);
+    uint32_t any = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        any |= large[lane];
+    return any;
 }
 
 #define EACH(function, expression)                                                                 \
@@ -94,11 +129,14 @@ static bool map_function(enum function function, const struct map_operand operan
                          size_t count, float *out)
 {
     const struct map_operand first = operands[0], second = operands[1], third = operands[2];
+    if (function == FUNCTION_SIN && has_large_angle(first, count))
+        return false;
     switch (function) {
         EACH(IDENTITY, x);
         EACH(HALF, nearest_half(x));
         EACH(NEGATE, -x);
         EACH(ABS, magnitude(x));
+        EACH(ROUND, nearest_whole(x));
         EACH(RECIPROCAL, 1.0F / x);
         EACH(EXP, exponential(x));
         EACH(LOG, logarithm(x));
@@ -110,6 +148,7 @@ static bool map_function(enum function function, const struct map_operand operan
         EACH(SILU, activated(ACTIVATION_SILU, 0, x));
         EACH(GELU, activated(ACTIVATION_GELU, 0, x));
         EACH(GELU_TANH, activated(ACTIVATION_GELU_TANH, 0, x));
+        EACH(SIN, sine(x));
         EACH(NOT, TRUTH(x == 0.0F));
         EACH(ADD, x + y);
         EACH(SUBTRACT, x - y);

@@ -1,6 +1,10 @@
 /* OP_CONV. What the taps read is gathered one strip at a time, so no whole copy is made. */
 #include "backend/cpu/conv.h"
 
+#include "base/mapping.h"
+
+/* With fewer filters, their padding would cost more than packing saves. */
+#define LEAST_PACKED_ROWS 60
 /* Deeper than a product's strips, since each step also costs a pass over the taps. */
 #define CONV_DEPTH (2 * STRIP_DEPTH)
 
@@ -170,6 +174,12 @@ static void right(const struct strip_job *job, const struct strip_tile *tile, si
             round_up(tile->columns, STRIP_UNIT),
             (struct floats){buffer + i * STRIP, product->depth / tap_count, tap_count * STRIP});
     product->b = buffer;
+    product->is_packed = conv->packed != NULL;
+    if (conv->packed)
+        product->a.data =
+            conv->packed +
+            (tile->matrix % conv->groups * job->depth + first) * round_up(job->rows, HELD_ROWS) +
+            tile->row * product->depth;
     if (tap_count == 1)
         product->next_b = next_source(conv, tile, next);
     if (next == job->depth && !job->call->node->params.sliding.transposed) {
@@ -243,6 +253,43 @@ bool conv_run_plainly(const struct call *call)
     return true;
 }
 
+static size_t depth_step_of(const struct conv_job *conv)
+{
+    size_t taps = conv->down.taps * conv->across.taps;
+    return size_max(CONV_DEPTH / taps, 1) * taps;
+}
+
+static bool pack_filters(struct conv_job *conv)
+{
+    size_t rows = conv->job.rows, padded = round_up(rows, HELD_ROWS), step = depth_step_of(conv);
+    size_t depth = conv->channels * conv->down.taps * conv->across.taps;
+    bool is_new;
+    float *packed = packed_reserve(conv->job.call->packed,
+                                   (struct packing){{OP_CONV, 0, conv->groups, rows, depth, step}},
+                                   conv->groups * padded * depth, &is_new);
+    for (size_t line = 0; packed && is_new && line < conv->groups * padded; line++) {
+        size_t group = line / padded, row = line % padded;
+        for (size_t first = 0; first < depth; first += step) {
+            size_t run = size_min(step, depth - first);
+            float *out = packed + (group * depth + first) * padded + packed_place(row, 0, run);
+            for (size_t i = 0; i < run; i++)
+                out[i * HELD_ROWS] =
+                    row < rows ? conv->filters[(group * rows + row) * depth + first + i] : 0;
+        }
+    }
+    if (is_new)
+        conv_release_filters(conv->job.call);
+    conv->packed = packed;
+    return packed != NULL;
+}
+
+void conv_release_filters(const struct call *call)
+{
+    const struct tensor *weight = tensor_root(call->node->in[IN_WEIGHT]);
+    if (weight->mapped)
+        file_release_pages(weight->data, tensor_bytes(weight));
+}
+
 bool conv_run(struct conv_job *conv)
 {
     if (conv->down.inputs * conv->across.inputs > UINT32_MAX)
@@ -250,7 +297,7 @@ bool conv_run(struct conv_job *conv)
     size_t taps = conv->down.taps * conv->across.taps;
     conv->job.depth = conv->channels * taps;
     conv->job.columns = conv->down.outputs * conv->across.outputs;
-    conv->job.depth_step = size_max(CONV_DEPTH / taps, 1) * taps;
+    conv->job.depth_step = depth_step_of(conv);
     conv->job.own_bytes = size_max(conv->job.own_bytes, taps * sizeof(struct tap));
     return strips_run(&conv->job);
 }
@@ -263,5 +310,7 @@ bool cpu_conv(struct call *call)
         return cpu_conv_winograd(call);
     struct conv_job conv = conv_describe(call);
     conv.job.finish = finish;
-    return conv_run(&conv);
+    bool packs =
+        call->node->in[IN_WEIGHT]->kind == TENSOR_WEIGHT && conv.job.rows >= LEAST_PACKED_ROWS;
+    return (!packs || pack_filters(&conv)) && conv_run(&conv);
 }

@@ -11,19 +11,22 @@
 /* Below these, the transforms or the four times larger filters cost more than is saved. */
 #define LEAST_CHANNELS 32
 #define LEAST_TILES 16
-#define USUAL_TILES 256
+#define PARTS_PER_THREAD 2
 #define PLANES_PER_TASK 8
 
-/* Some bands of an image, each OUTPUTS lines high. A column of the products is a tile. */
+/* A part: some bands of an image, each OUTPUTS lines high, with about a strip of tiles, so that
+ * their transforms stay in the cache. A column of the products is a tile. */
 struct winograd {
     const struct call *call;
     struct image_sizes in, out;
-    const float *filters; /* [positions, runs of STRIP_DEPTH channels, filters, the run] */
-    size_t groups;        /* in a band */
+    float *filters; /* [positions, runs of STRIP_DEPTH channels, a packed A] */
+    size_t rows;    /* of that: the filters, and its padding */
+    size_t groups;  /* in a band */
     size_t image, first_band, bands, strips;
     float *inputs, *sums; /* [positions, strips, channels or filters, STRIP] */
     float *lines;         /* for each thread */
     size_t line_floats;
+    bool shares_parts; /* among the threads, as there are too few to give each its own */
 };
 
 /* With a line more for each position, so that the 36 do not share a set of the cache. */
@@ -86,12 +89,17 @@ ALWAYS_INLINE void load_six(const float *from, size_t step, quad out[static INPU
         out[i] = *(const quad *)(from + i * step);
 }
 
-static void filter_task(void *context, size_t filter, size_t thread)
+static float *filters_at(const struct winograd *job, size_t position, size_t channel)
 {
-    (void)thread;
-    const struct winograd *job = context;
-    size_t channels = job->in.channels, filters = job->out.channels;
-    const float *taps = (const float *)job->call->operands.in[IN_WEIGHT] + filter * channels * 9;
+    return job->filters + (position * job->in.channels + channel) * job->rows;
+}
+
+static void transform_filter(const struct winograd *job, size_t filter)
+{
+    size_t channels = job->in.channels;
+    /* The padding repeats the last filter. */
+    const float *taps = (const float *)job->call->operands.in[IN_WEIGHT] +
+                        size_min(filter, job->out.channels - 1) * channels * 9;
     for (size_t first = 0; first < channels; first += STRIP_DEPTH) {
         size_t depth = size_min(STRIP_DEPTH, channels - first);
         float run[POSITIONS][STRIP_DEPTH];
@@ -105,10 +113,19 @@ static void filter_task(void *context, size_t filter, size_t thread)
                     run[y * INPUTS + x][channel] = (float)row[x];
             }
         }
-        for (size_t position = 0; position < POSITIONS; position++)
-            memcpy((float *)job->filters + (position * channels + first) * filters + filter * depth,
-                   run[position], depth * sizeof(float));
+        for (size_t position = 0; position < POSITIONS; position++) {
+            float *out = filters_at(job, position, first) + packed_place(filter, 0, depth);
+            for (size_t channel = 0; channel < depth; channel++)
+                out[channel * HELD_ROWS] = run[position][channel];
+        }
     }
+}
+
+static void filter_task(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    for (size_t row = 0; row < HELD_ROWS; row++)
+        transform_filter(context, index * HELD_ROWS + row);
 }
 
 static size_t padded_width(const struct winograd *job)
@@ -175,13 +192,13 @@ static void product_task(void *context, size_t position, size_t thread)
 {
     (void)thread;
     const struct winograd *job = context;
-    size_t channels = job->in.channels, filters = job->out.channels;
+    size_t channels = job->in.channels, filters = job->rows;
     size_t columns = job->bands * job->groups * GROUP_TILES;
     for (size_t strip = 0; strip < job->strips; strip++) {
         for (size_t first = 0; first < channels; first += STRIP_DEPTH) {
             size_t depth = size_min(STRIP_DEPTH, channels - first);
             job->call->cpu->kernels.multiply_strip(&(struct strip_product){
-                .a = {job->filters + (position * channels + first) * filters, depth, 1},
+                .a = {.data = filters_at(job, position, first)},
                 .b = job->inputs + position * position_floats(job, channels) +
                      (strip * channels + first) * STRIP,
                 .sums =
@@ -190,6 +207,7 @@ static void product_task(void *context, size_t position, size_t thread)
                 .depth = depth,
                 .columns = size_min(STRIP, columns - strip * STRIP),
                 .accumulate = first > 0,
+                .is_packed = true,
             });
         }
     }
@@ -222,8 +240,8 @@ static void output_task(void *context, size_t index, size_t thread)
         /* From the right, since the last group runs over into the start of the next line. */
         for (size_t band = 0; band < job->bands; band++) {
             for (size_t x = job->groups; x-- > 0;)
-                restore_group(job->sums + place_of(band * job->groups + x, filter, filters),
-                              position_floats(job, filters),
+                restore_group(job->sums + place_of(band * job->groups + x, filter, job->rows),
+                              position_floats(job, job->rows),
                               lines + band * OUTPUTS * width + x * GROUP_WIDTH, width);
         }
         struct finish finish = conv_finish(job->call, job->image * filters + filter, top * width);
@@ -247,41 +265,67 @@ bool winograd_suits(const struct node *node)
     return suits;
 }
 
+static void run_tasks(struct winograd *job, size_t count, task_fn *task)
+{
+    if (job->shares_parts)
+        threads_run(job->call->cpu->threads, count, task, job);
+    for (size_t index = 0; !job->shares_parts && index < count; index++)
+        task(job, index, 0);
+}
+
+static size_t work_floats(const struct winograd *job)
+{
+    return POSITIONS * (position_floats(job, job->in.channels) + position_floats(job, job->rows));
+}
+
+static void part_task(void *context, size_t index, size_t thread)
+{
+    struct winograd job = *(const struct winograd *)context;
+    size_t bands = divide_up(job.out.height, OUTPUTS), parts = divide_up(bands, job.bands);
+    job.inputs += thread * work_floats(&job);
+    job.sums = job.inputs + POSITIONS * position_floats(&job, job.in.channels);
+    job.lines += thread * job.line_floats;
+    job.image = index / parts;
+    job.first_band = index % parts * job.bands;
+    job.bands = size_min(job.bands, bands - job.first_band);
+    job.strips = strip_count(job.bands * job.groups * GROUP_TILES);
+    run_tasks(&job, divide_up(job.in.channels, PLANES_PER_TASK), input_task);
+    run_tasks(&job, POSITIONS, product_task);
+    run_tasks(&job, divide_up(job.out.channels, PLANES_PER_TASK), output_task);
+}
+
 bool cpu_conv_winograd(struct call *call)
 {
-    struct threads *threads = call->cpu->threads;
+    struct cpu *cpu = call->cpu;
     struct winograd job = {.call = call,
                            .in = image_sizes_of(call->node->in[IN_X]),
                            .out = image_sizes_of(call->node->out[0])};
-    size_t channels = job.in.channels, filters = job.out.channels,
-           bands = divide_up(job.out.height, OUTPUTS);
+    size_t channels = job.in.channels, bands = divide_up(job.out.height, OUTPUTS),
+           threads = threads_count(cpu->threads);
+    job.rows = round_up(job.out.channels, HELD_ROWS);
     job.groups = divide_up(job.out.width, GROUP_WIDTH);
-    size_t most =
-        divide_up(bands, divide_up(bands, divide_up(USUAL_TILES, job.groups * GROUP_TILES)));
-    job.strips = strip_count(most * job.groups * GROUP_TILES);
-    job.line_floats = round_up((most * OUTPUTS + 2) * padded_width(&job), STRIP_UNIT);
+    size_t parts = divide_up(bands, size_max(STRIP / (job.groups * GROUP_TILES), 1));
+    job.bands = divide_up(bands, parts);
+    parts = job.in.images * divide_up(bands, job.bands);
+    job.shares_parts = parts < PARTS_PER_THREAD * threads;
+    job.strips = strip_count(job.bands * job.groups * GROUP_TILES);
+    job.line_floats = round_up((job.bands * OUTPUTS + 2) * padded_width(&job), STRIP_UNIT);
     bool is_new;
-    job.filters =
-        packed_reserve(call->packed, (struct packing){{OP_CONV, POSITIONS, channels, filters}},
-                       POSITIONS * channels * filters, &is_new);
-    if (job.filters && is_new)
-        threads_run(threads, filters, filter_task, &job);
-    job.inputs = scratch_reserve(&call->cpu->shared,
-                                 position_floats(&job, channels) + position_floats(&job, filters),
-                                 POSITIONS * sizeof(float));
-    job.lines = scratch_reserve(&call->cpu->per_thread, threads_count(threads),
-                                job.line_floats * sizeof(float));
+    job.filters = packed_reserve(call->packed,
+                                 (struct packing){{OP_CONV, POSITIONS, channels, job.out.channels}},
+                                 POSITIONS * channels * job.rows, &is_new);
+    if (job.filters && is_new) {
+        threads_run(cpu->threads, job.rows / HELD_ROWS, filter_task, &job);
+        conv_release_filters(call);
+    }
+    job.inputs = scratch_reserve(&cpu->shared, job.shares_parts ? 1 : threads,
+                                 work_floats(&job) * sizeof(float));
+    job.lines = scratch_reserve(&cpu->per_thread, threads, job.line_floats * sizeof(float));
     if (!job.filters || !job.inputs || !job.lines)
         return false;
-    job.sums = job.inputs + POSITIONS * position_floats(&job, channels);
-    for (job.image = 0; job.image < job.in.images; job.image++) {
-        for (job.first_band = 0; job.first_band < bands; job.first_band += most) {
-            job.bands = size_min(most, bands - job.first_band);
-            job.strips = strip_count(job.bands * job.groups * GROUP_TILES);
-            threads_run(threads, divide_up(channels, PLANES_PER_TASK), input_task, &job);
-            threads_run(threads, POSITIONS, product_task, &job);
-            threads_run(threads, divide_up(filters, PLANES_PER_TASK), output_task, &job);
-        }
-    }
+    if (!job.shares_parts)
+        threads_run(cpu->threads, parts, part_task, &job);
+    for (size_t part = 0; job.shares_parts && part < parts; part++)
+        part_task(&job, part, 0);
     return true;
 }

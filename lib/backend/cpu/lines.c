@@ -1,6 +1,8 @@
 /* The ops that work along an axis of [outer, length, inner]. */
 #include "backend/cpu/ops.h"
 
+#include <math.h>
+
 #define COLUMNS 64
 
 /* Computes `count` positions of the outer axis, from `x` to `out`. */
@@ -51,6 +53,28 @@ static void add_lines(const struct call *call, const void *x, size_t count, void
     }
 }
 
+/* The largest or the smallest of each row, or NaN if it has one. */
+static void extreme_lines(const struct call *call, const void *x, size_t count, void *out,
+                          float *spare) // NOLINT(readability-non-const-parameter): a slab_fn
+{
+    (void)spare;
+    size_t length = call->node->params.along.length;
+    float sign = call->node->params.reduction == REDUCE_MAX ? 1 : -1;
+    for (size_t row = 0; row < count; row++) {
+        const float *line = (const float *)x + row * length;
+        quad peaks = sign * *(const quad *)(line + length - 4);
+        quad_bits are_numbers = peaks >= -INFINITY;
+        for (size_t i = 0; i + 4 <= length; i += 4) {
+            quad values = sign * *(const quad *)(line + i);
+            are_numbers &= values >= -INFINITY;
+            peaks = quad_larger(values, peaks);
+        }
+        float peak = fmaxf(fmaxf(peaks[0], peaks[1]), fmaxf(peaks[2], peaks[3]));
+        bool has_nan = !(are_numbers[0] & are_numbers[1] & are_numbers[2] & are_numbers[3]);
+        ((float *)out)[row] = has_nan ? NAN : sign * peak;
+    }
+}
+
 static void soften_lines(const struct call *call, const void *x, size_t count, void *out,
                          float *spare)
 {
@@ -94,6 +118,9 @@ bool cpu_lines(struct call *call)
                            divide_up(TASK_VALUES, along->length * along->inner), NULL};
     if (call->node->op == OP_REDUCE && params->reduction <= REDUCE_MEAN)
         job.compute = add_lines;
+    if (call->node->op == OP_REDUCE && along->inner == 1 && along->length >= 4 &&
+        (params->reduction == REDUCE_MAX || params->reduction == REDUCE_MIN))
+        job.compute = extreme_lines;
     if (call->node->op == OP_SOFTMAX)
         job.compute = soften_lines;
     if (call->node->op == OP_SOFTMAX && along->inner > 1) {

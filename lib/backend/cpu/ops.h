@@ -10,6 +10,14 @@
 
 /* Wide enough for ops that wait on memory, and part of every baseline. */
 typedef float quad __attribute__((vector_size(16), aligned(4)));
+typedef int32_t quad_bits __attribute__((vector_size(16)));
+
+/* `b` where either is NaN. */
+static inline quad quad_larger(quad a, quad b)
+{
+    quad_bits wins = a > b;
+    return (quad)((wins & (quad_bits)a) | (~wins & (quad_bits)b));
+}
 
 /* Working memory that grows as needed and keeps nothing from one op to the next. */
 struct scratch {

@@ -31,15 +31,13 @@ ALWAYS_INLINE struct reach reach_of(const struct window_axis *axis, size_t input
 static quad four_peaks(const float *first, const struct window_axis axes[static 2], size_t lines,
                        size_t width)
 {
-    typedef int32_t quad_bits __attribute__((vector_size(16)));
     size_t step = axes[1].stride;
     quad peaks = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
     for (size_t i = 0; i < lines; i++) {
         for (size_t j = 0; j < axes[1].size; j++) {
             const float *at = first + i * axes[0].dilation * width + j * axes[1].dilation;
             quad values = {at[0], at[step], at[2 * step], at[3 * step]};
-            quad_bits wins = values > peaks;
-            peaks = (quad)((wins & (quad_bits)values) | (~wins & (quad_bits)peaks));
+            peaks = quad_larger(values, peaks);
         }
     }
     return peaks;

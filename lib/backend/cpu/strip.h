@@ -36,6 +36,7 @@ struct strip_product {
     float *sums;
     size_t rows, depth, columns;
     bool accumulate;
+    bool is_packed; /* A is [rows / HELD_ROWS, depth, HELD_ROWS], with the last rows padded */
     struct strip_ahead next_b;       /* `depth` rows, from which the next B comes */
     struct strip_ahead finishing[2]; /* `rows` rows: where the sums go, and their residual */
 };

@@ -66,6 +66,88 @@ ALWAYS_INLINE void strip_block(const struct strip_product *product, size_t row, 
               LANES);
 }
 
+ALWAYS_INLINE void packed_step(const float *left, const float *right, size_t rows, size_t vectors,
+                               vector sums[HELD_ROWS][HELD_VECTORS])
+{
+    vector values[HELD_VECTORS];
+#pragma GCC unroll 4
+    for (size_t v = 0; v < vectors; v++)
+        values[v] = load(TYPE_F32, right, v * LANES, LANES);
+#pragma GCC unroll 6
+    for (size_t i = 0; i < rows; i++) {
+        vector factor = splat(left[i]);
+#pragma GCC unroll 4
+        for (size_t v = 0; v < vectors; v++)
+            sums[i][v] = multiply_add(factor, values[v], sums[i][v]);
+    }
+}
+
+/* Steps that read whole lines of a packed A. */
+#define PACKED_STEPS 8
+
+/* As strip_block, but A is one stream and every step is a constant. */
+ALWAYS_INLINE void packed_block(const struct strip_product *product, size_t row, size_t rows,
+                                size_t column, size_t vectors, size_t pass)
+{
+    const float *left = product->a.data + row * product->depth, *right = product->b + column;
+    float *out = product->sums + row * STRIP + column;
+    vector sums[HELD_ROWS][HELD_VECTORS];
+    /* Each pass fetches a few rows of the next B, and a part of the next rows of A. */
+    for (size_t i = pass * PACKED_STEPS;
+         product->next_b.data && i < size_min((pass + 1) * PACKED_STEPS, product->depth); i++) {
+        for (size_t line = 0; line < STRIP; line += LINE_FLOATS)
+            prefetch_far(product->next_b.data + i * product->next_b.stride,
+                         (line + LINE_FLOATS - 1) * sizeof(float));
+    }
+    fetch_for_finishing(product, row, rows, column);
+#pragma GCC unroll 24
+    for (size_t s = 0; s < rows * vectors; s++)
+        sums[s / vectors][s % vectors] =
+            product->accumulate
+                ? load(TYPE_F32, out + s / vectors * STRIP, s % vectors * LANES, LANES)
+                : splat(0);
+    size_t remaining = product->depth, line = column / LINE_FLOATS;
+    size_t ahead = (HELD_ROWS * remaining + line * LINE_FLOATS) * sizeof(float);
+    for (; remaining >= PACKED_STEPS; remaining -= PACKED_STEPS) {
+        prefetch_far(left, ahead);
+        if (product->columns < 3 * LINE_FLOATS || vectors > 2) {
+            prefetch_far(left, ahead + LINE_FLOATS * sizeof(float));
+            prefetch_far(left, ahead + 2 * LINE_FLOATS * sizeof(float));
+        }
+#pragma GCC unroll 8
+        for (size_t step = 0; step < PACKED_STEPS; step++)
+            packed_step(left + step * HELD_ROWS, right + step * STRIP, rows, vectors, sums);
+        left += PACKED_STEPS * HELD_ROWS;
+        right += PACKED_STEPS * STRIP;
+    }
+    for (; remaining > 0; remaining--, left += HELD_ROWS, right += STRIP)
+        packed_step(left, right, rows, vectors, sums);
+#pragma GCC unroll 24
+    for (size_t s = 0; s < rows * vectors; s++)
+        store(out + s / vectors * STRIP + s % vectors * LANES, sums[s / vectors][s % vectors],
+              LANES);
+}
+
+static void multiply_packed(const struct strip_product *product)
+{
+    size_t vectors = divide_up(product->columns, LANES), passes = 0;
+    for (size_t row = 0; row < product->rows; row += HELD_ROWS) {
+        for (size_t first = 0; first < vectors; first += HELD_VECTORS, passes++) {
+            size_t column = first * LANES, count = vectors - first;
+            if (count >= HELD_VECTORS)
+                packed_block(product, row, HELD_ROWS, column, HELD_VECTORS, passes);
+#if HELD_VECTORS == 4
+            else if (count == 3)
+                packed_block(product, row, HELD_ROWS, column, 3, passes);
+            else if (count == 2)
+                packed_block(product, row, HELD_ROWS, column, 2, passes);
+#endif
+            else
+                packed_block(product, row, HELD_ROWS, column, 1, passes);
+        }
+    }
+}
+
 /* Takes the rows from `row` on in sets of `rows`, and returns where it stopped. */
 ALWAYS_INLINE size_t strip_rows(const struct strip_product *product, size_t row, size_t rows,
                                 size_t *passes)
@@ -91,6 +173,10 @@ ALWAYS_INLINE size_t strip_rows(const struct strip_product *product, size_t row,
 
 static void multiply_strip(const struct strip_product *product)
 {
+    if (product->is_packed) {
+        multiply_packed(product);
+        return;
+    }
     size_t passes = 0;
     size_t row = strip_rows(product, 0, HELD_ROWS, &passes);
     row = strip_rows(product, row, 4, &passes);
