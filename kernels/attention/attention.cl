@@ -41,7 +41,8 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
                key_head = GROUP_ID(args.grid, 0) / args.heads_per_key;
     const uint first_head = (sequence * args.rows + first_row) * head_step + GROUP_ID(args.grid, 0);
 #else
-    const uint sequence = GROUP_ID(args.grid, 2), position = batch[sequence].z, head_count = HEADS;
+    const uint sequence = GROUP_ID(args.grid, 2), head_count = HEADS;
+    const uint position = batch[AHEAD ? args.rows - 1 : sequence].z;
     const uint head_step = 1, key_head = GROUP_ID(args.grid, 0) * HEADS / args.heads_per_key;
     const uint first_head =
         (GROUP_ID(args.grid, 2) * args.grid.whole[0] + GROUP_ID(args.grid, 0)) * HEADS;
@@ -77,7 +78,7 @@ kernel GROUP_OF(GROUP) void attention(struct attention_args args, ATTENTION_BUFF
     const uint base =
         (BIDIRECTIONAL ? keys_page(batch, LENGTHS, sequence) * args.span * args.key_width : 0) +
         key_head * HEAD_SIZE + lane * 8;
-    const uint oldest = window_start(position, args.window);
+    const uint oldest = window_start(AHEAD ? batch[sequence].z : position, args.window);
     const uint share = (position - oldest) / (parts * SLOTS) * SLOTS + SLOTS;
     const uint begin = oldest + part * share, end = min(begin + share, position + 1);
 

@@ -20,7 +20,7 @@ INLINE tile tile_of(struct attention_args args, global const int4 *batch, const 
     own.sequence = BIDIRECTIONAL ? GROUP_ID(args.grid, 2) : 0;
     own.position = BIDIRECTIONAL ? 0 : batch[own.row].z;
     own.end = BIDIRECTIONAL ? keys_seen(batch, LENGTHS, own.sequence, args.span)
-                            : own.position + min(size, args.rows - own.row);
+                            : own.position + min(AHEAD ? args.rows : size, args.rows - own.row);
     own.queries = (BIDIRECTIONAL ? own.sequence * args.rows * own.width : 0) + own.head * HEAD_SIZE;
     own.keys = keys_page(batch, LENGTHS, own.sequence) * args.span * args.key_width +
                own.head / args.heads_per_key * HEAD_SIZE;
@@ -49,11 +49,11 @@ INLINE uint key_index(struct attention_args args, global const float *tables, ti
 INLINE float seen_score(struct attention_args args, global const float *mask, tile own, uint query,
                         uint key, float score)
 {
-    const uint last = BIDIRECTIONAL ? own.end - 1 : own.position + query;
+    const uint last = BIDIRECTIONAL || AHEAD ? own.end - 1 : own.position + query;
     score = cap_score(score, args.soft_cap);
     if (MASK)
         score = masked_score(
             score, mask_row(args, mask, own.sequence, own.head, own.row + query)[min(key, last)]);
-    return key <= last && (BIDIRECTIONAL || key >= window_start(last, args.window)) ? score
+    return key <= last && (BIDIRECTIONAL || key >= window_start(own.position + query, args.window)) ? score
                                                                                     : HIDDEN;
 }

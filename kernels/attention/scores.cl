@@ -4,6 +4,10 @@
 #ifndef CAPPED
 #define CAPPED 0
 #endif
+/* The rows are one sequence's, and each also sees those after it. */
+#ifndef AHEAD
+#define AHEAD 0
+#endif
 
 /* Stands for minus infinity, whose difference from itself would be NaN. */
 #define NO_SCORE (-1e30f)

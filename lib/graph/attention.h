@@ -67,8 +67,10 @@ static inline struct sight attention_sight(const struct node *node, const struct
     }
     struct batch_row at = ((const struct batch_row *)operands->in[IN_BATCH])[row];
     size_t end = (size_t)at.position + 1;
+    size_t ahead = params->looks_ahead ? tensor_rows(node->in[IN_X]) - 1 - row : 0;
     return (struct sight){params->one_sequence ? 0 : row,
-                          params->window && end > params->window ? end - params->window : 0, end};
+                          params->window && end > params->window ? end - params->window : 0,
+                          end + ahead};
 }
 
 /* The row of KEYS and VALUES that holds a position of a sequence. */

@@ -1,4 +1,4 @@
-/* Products whose weights have an order or an adapter. No node has ports for those, so they are
+/* Products whose weights have an order, an adapter or limits. No node has ports for those, so they are
  * spelled out with the other ops, and a model without them pays nothing. */
 #include "graph/define.h"
 
@@ -47,7 +47,7 @@ static struct tensor *reorder(struct graph *graph, struct tensor *x, struct tens
 
 bool matmul_make_plain(struct graph *graph, struct tensor **x, struct matmul *matmul)
 {
-    if (has_adapter(matmul) || !has_one_order(matmul))
+    if (has_adapter(matmul) || matmul->linear[0].limits || !has_one_order(matmul))
         return false;
     if (matmul->linear[0].order) {
         *x = reorder(graph, graph_norm(graph, *x, &matmul->norm, NULL), matmul->linear[0].order,
@@ -83,19 +83,32 @@ static void adapt(struct graph *graph, struct tensor *x, const struct matmul *ma
     }
 }
 
+static struct tensor *clip(struct graph *graph, struct tensor *x, const float *limits)
+{
+    return graph_clip(graph, x, graph_scalar(graph, limits[0]), graph_scalar(graph, limits[1]));
+}
+
+static struct tensor *multiply_alone(struct graph *graph, struct tensor *x, struct linear linear,
+                                     struct tensor *experts)
+{
+    const float *limits = linear.limits;
+    linear.limits = NULL;
+    x = graph_matmul(graph, limits ? clip(graph, x, limits) : x,
+                     &(struct matmul){.linear = {linear}, .experts = experts});
+    return limits ? clip(graph, x, limits + 2) : x;
+}
+
 struct tensor *graph_matmul_apart(struct graph *graph, struct tensor *x,
                                   const struct matmul *matmul)
 {
     struct tensor *results[MAX_RESULTS] = {0};
-    bool adds_last = matmul->gated || matmul->activation;
+    bool adds_last = matmul->gated || matmul->activation || !has_adapter(matmul);
     x = graph_norm(graph, x, &matmul->norm, NULL);
     if (has_adapter(matmul))
         adapt(graph, x, matmul, adds_last ? NULL : matmul->residual, results);
     else
         for (size_t index = 0; index < count_weights(matmul); index++)
-            results[index] = graph_matmul(
-                graph, x,
-                &(struct matmul){.linear = {matmul->linear[index]}, .experts = matmul->experts});
+            results[index] = multiply_alone(graph, x, matmul->linear[index], matmul->experts);
     const struct node whole = matmul_node(x, matmul);
     if (matmul->activation)
         results[0] = graph_activate(graph, results[0], matmul->activation,

@@ -26,6 +26,7 @@ struct op_params {
     uint32_t window;       /* a row sees this many positions, its own included; 0 for all */
     uint32_t span;         /* every position in the batch is below this */
     uint32_t one_sequence; /* the rows are consecutive positions of one sequence */
+    uint32_t looks_ahead;  /* and each also sees the rows after it */
     uint32_t bidirectional;
     uint32_t half_precision; /* fp32 keys and values may be rounded to halves, as in a KV cache */
     uint32_t roles;          /* those that only its builder knows; see op_traits */

@@ -45,6 +45,7 @@ struct linear {
     struct tensor *weight, *bias;
     struct tensor *order;           /* an i32 weight [k]: the input that each column multiplies */
     struct tensor *lora_a, *lora_b; /* [rank, k] and [n, rank], whose product adds to the weight */
+    const float *limits; /* the least and the most of an input, and then of a result */
 };
 
 /* What OP_MATMUL does with its input. All but the first weight is optional. */
@@ -95,7 +96,7 @@ void example_products(struct example *example, const size_t outputs[static MAX_R
 struct paged_rows {
     struct tensor *batch, *pages;
     uint32_t span;
-    bool one_sequence;
+    bool one_sequence, looks_ahead;
 };
 
 /* A batch, and how it reaches a KV cache: whole, or as a chunk of a prompt and the rows after it.

@@ -159,6 +159,11 @@ static void add_attention_cases(const struct visitor *visitor)
         form->params.one_sequence = 1;
         op_case.extent = (struct extent){.rows = 67, .key_heads = 1, .context = index ? 68 : 101};
         visitor->visit(visitor->user, &op_case);
+        if (index != 1)
+            continue;
+        form->params.looks_ahead = 1;
+        op_case.extent.context = 101;
+        visitor->visit(visitor->user, &op_case);
     }
 }
 

@@ -123,6 +123,10 @@ static void check_matrix_units(struct opencl *opencl)
                           .heads_per_key = 1};
     check(opencl, "attention", TIER_MATRIX, causal,
           (struct extent){.rows = 19, .key_heads = 1, .context = 90}, NULL);
+    causal.params.looks_ahead = 1;
+    causal.params.window = 21;
+    check(opencl, "attention that looks ahead", TIER_MATRIX, causal,
+          (struct extent){.rows = 19, .key_heads = 1, .context = 90}, NULL);
     struct window_axis three = {3, 1, 1, 1, 1, 0};
     check(opencl, "a convolution", TIER_MATRIX,
           with_epilogue(window_form(OP_CONV, three, three), ACTIVATION_RELU, true),

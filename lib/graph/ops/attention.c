@@ -73,6 +73,8 @@ static const char *infer(const struct node *node, struct results *results)
     if (!is_absent_or_i32(
             pages, SHAPE(node->params.one_sequence ? 1 : tensor_rows(x), tensor_width(pages))))
         return "the page tables do not match the rows";
+    if (node->params.looks_ahead && !node->params.one_sequence)
+        return "only the rows of one sequence can look ahead";
     if (node->params.span == 0 ||
         node->params.span > tensor_width(pages) * attention_page_size(node))
         return "the span is outside the page tables";

@@ -17,6 +17,7 @@ struct origin {
 struct parameter {
     struct tensor weight, bias;
     struct tensor order, lora_a, lora_b; /* as in struct linear */
+    const float *limits;                 /* likewise */
     struct origin origin;
     uint32_t stride; /* of a convolution in a residual unit or its stem */
 };
@@ -72,7 +73,8 @@ static inline struct linear linear_of(struct parameter *parameter)
                            .bias = tensor_if_any(&parameter->bias),
                            .order = tensor_if_any(&parameter->order),
                            .lora_a = tensor_if_any(&parameter->lora_a),
-                           .lora_b = tensor_if_any(&parameter->lora_b)};
+                           .lora_b = tensor_if_any(&parameter->lora_b),
+                           .limits = parameter->limits};
 }
 
 /* All parts of all blocks, for `index` below count * PART_COUNT. */

@@ -120,6 +120,8 @@ static struct build attention_build(const struct node *node, struct build file)
     build_define(&file, "PAGE", node->params.bidirectional ? 1 : attention_page_size(node));
     build_define(&file, "LENGTHS", attention_length_columns(node));
     build_define(&file, "CAPPED", node->params.soft_cap != 0);
+    if (node->params.looks_ahead)
+        build_define(&file, "AHEAD", 1);
     build_define(&file, "SINKS", node->in[IN_BIAS] != NULL);
     build_define(&file, "MASK", node->in[IN_MASK] != NULL);
     return file;
