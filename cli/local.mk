@@ -44,6 +44,7 @@ clinfer_SOURCES += cli/commands/doctor_report.c cli/commands/doctor_report.h
 clinfer_SOURCES += cli/commands/doctor_markdown.c cli/commands/doctor_survey.c cli/commands/doctor_survey.h
 clinfer_SOURCES += cli/support/editor.c cli/support/editor.h
 clinfer_SOURCES += cli/commands/encoding.c cli/commands/encoding.h cli/commands/encoding_texts.c cli/commands/encoding_texts.h
+clinfer_SOURCES += cli/commands/attachments.c cli/commands/attachments.h
 clinfer_SOURCES += cli/commands/measured_speech.c cli/commands/measured_speech.h
 clinfer_SOURCES += cli/commands/destinations.c cli/commands/destinations.h
 clinfer_SOURCES += cli/commands/listening.c cli/commands/listening.h

@@ -1,3 +1,5 @@
+#include "base/text.h"
+#include "cli/commands/attachments.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/conversation.h"
 #include "cli/support/editor.h"
@@ -10,7 +12,8 @@
 
 #define KEYS                                                                                       \
     "Ctrl-C stops an answer. End a line with \\ to continue it. /clear forgets the\n"              \
-    "conversation; /exit or Ctrl-D leaves."
+    "conversation; /image FILE adds a picture to the next message; /exit or Ctrl-D leaves."
+#define IMAGE_COMMAND "/image "
 
 static const struct usage usage = {
     .command = "chat",
@@ -23,8 +26,16 @@ struct chat {
     struct answer_settings settings;
     struct runner runner;
     struct conversation conversation;
+    struct text_list images;
+    struct attachments attachments;
     struct editor *editor;
     bool ended;
+};
+
+static const struct option_row rows[] = {
+    {"--image", "FILE", "put a picture before the first message; may be repeated",
+     OPTION_FIELD(struct chat, images)},
+    {0},
 };
 
 static volatile sig_atomic_t interrupted;
@@ -123,19 +134,38 @@ static int reply(struct chat *chat, const char *message)
     return status;
 }
 
-static int handle_message(struct chat *chat, const char *message)
+/* A terminal quotes a file that is dropped on it. A bad file does not end the chat. */
+static void attach(struct chat *chat, char *path)
 {
+    path += strspn(path, " ");
+    size_t size = strlen(path);
+    while (size && path[size - 1] == ' ')
+        size--;
+    bool quoted = size > 1 && strchr("'\"", *path) && path[size - 1] == *path;
+    path[size - quoted] = '\0';
+    if (!attachments_add(&chat->attachments, &chat->runner, path + quoted))
+        report_note("the picture goes with your next message");
+}
+
+static int handle_message(struct chat *chat, struct bytes *typed)
+{
+    const char *message = typed->data;
     if (strcmp(message, "/exit") == 0 || strcmp(message, "/quit") == 0) {
         chat->ended = true;
     } else if (strcmp(message, "/clear") == 0) {
         conversation_clear(&chat->conversation);
+        attachments_free(&chat->attachments);
         report_note("the conversation is forgotten");
     } else if (strcmp(message, "/help") == 0) {
         fputs(KEYS "\n", stderr);
+    } else if (text_starts(message, IMAGE_COMMAND)) {
+        attach(chat, typed->data + strlen(IMAGE_COMMAND));
     } else if (message[strspn(message, " \t\n")]) {
-        bool fits;
-        int status = check_alone(chat, message, &fits);
-        return status || !fits ? status : reply(chat, message);
+        bool fits = false;
+        int status = attachments_send(&chat->attachments, typed);
+        if (!status)
+            status = check_alone(chat, typed->data, &fits);
+        return status || !fits ? status : reply(chat, typed->data);
     }
     return EXIT_DONE;
 }
@@ -158,7 +188,9 @@ static int check_opening(struct chat *chat)
 
 static int converse(struct chat *chat)
 {
-    int status = check_opening(chat);
+    int status = attachments_add_all(&chat->attachments, &chat->runner, &chat->images);
+    if (!status)
+        status = check_opening(chat);
     if (!status && chat->settings.system)
         status = conversation_add(&chat->conversation, "system", chat->settings.system);
     if (!status)
@@ -171,7 +203,7 @@ static int converse(struct chat *chat)
         struct bytes message = {0};
         status = read_message(chat, &message);
         if (!status && message.data)
-            status = handle_message(chat, message.data);
+            status = handle_message(chat, &message);
         bytes_free(&message);
     }
     return status;
@@ -185,9 +217,12 @@ int command_chat(int count, char **arguments)
     struct option_group groups[] = {{"Answers", answer_rows, &chat.settings},
                                     {"Sampling", sampling_rows, &chat.settings.generation},
                                     {NULL, speculation_rows, &chat.runner},
+                                    {"Pictures", rows, &chat},
+                                    {NULL, picture_rows, &chat.runner},
                                     RUNNER_GROUPS(&chat.runner),
                                     {0}};
     options_parse(&usage, groups, count, arguments);
+    runner_want_pictures(&chat.runner);
 
     int status = source_check(&chat.runner.source, &usage);
     if (!status)
@@ -198,6 +233,7 @@ int command_chat(int count, char **arguments)
         status =
             chat.runner.dry_run ? runner_print_placement(&chat.runner, false) : converse(&chat);
     editor_free(chat.editor);
+    attachments_free(&chat.attachments);
     conversation_free(&chat.conversation);
     answer_settings_free(&chat.settings);
     runner_free(&chat.runner);

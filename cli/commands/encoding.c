@@ -57,7 +57,7 @@ static int read_image(const char *path, clinfer_encoder_image *image)
 {
     struct bytes file;
     int status = input_read_bytes(path, &file);
-    const clinfer_image_options options = {sizeof options, path};
+    const clinfer_image_options options = {.size = sizeof options, .name = path};
     if (!status)
         status = REPORT_CALL(clinfer_image_decode, file.data, file.size, &options, image);
     free(file.data);

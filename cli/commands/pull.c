@@ -5,6 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const struct option_row rows[] = {
+    {"--no-mmproj", NULL, "leave out a GGUF model's vision tower", .parse = option_flag},
+    {0},
+};
+
 static const struct usage usage = {
     .command = "pull",
     .synopsis = "hf:OWNER/REPO[@REVISION][/FILE|:QUANT] | WHISPER_SIZE | PIPER_VOICE",
@@ -20,7 +25,9 @@ static const struct usage usage = {
 int command_pull(int count, char **arguments)
 {
     struct source source = {.kind = CLINFER_SOURCE_ANY};
-    struct option_group groups[] = {{"Options", source_hub_rows, &source}, {0}};
+    bool no_projector = false;
+    struct option_group groups[] = {
+        {"Options", source_hub_rows, &source}, {NULL, rows, &no_projector}, {0}};
     if (options_parse(&usage, groups, count, arguments)) {
         if (source.repository)
             return options_refuse(&usage, arguments[0], "-hf already names a repository");
@@ -28,6 +35,7 @@ int command_pull(int count, char **arguments)
     }
     if (!source.repository)
         return options_refuse(&usage, "no model", "give hf:OWNER/REPO");
+    source.pictures = !no_projector;
     int status = source_resolve(&source, false);
     if (!status) {
         report_stream(source.path, strlen(source.path));

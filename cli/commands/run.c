@@ -1,4 +1,5 @@
 #include "cli/commands/answer.h"
+#include "cli/commands/attachments.h"
 #include "cli/commands/commands.h"
 #include "cli/support/prompt.h"
 #include "cli/support/report.h"
@@ -7,6 +8,7 @@
 
 struct run_settings {
     const char *prompt, *file;
+    struct text_list images;
     bool raw, json;
 };
 
@@ -15,6 +17,8 @@ static const struct option_row rows[] = {
      OPTION_FIELD(struct run_settings, prompt)},
     {"-f --file", "FILE", "read the prompt from a file (default: standard input)",
      OPTION_FIELD(struct run_settings, file)},
+    {"--image", "FILE", "put a picture before the prompt; may be repeated",
+     OPTION_FIELD(struct run_settings, images)},
     {"--raw -no-cnv", NULL, "continue the text as it is, without the chat template",
      OPTION_FIELD(struct run_settings, raw)},
     {"--json", NULL, "print the text, the tokens and the backend's report as JSON",
@@ -27,7 +31,8 @@ static const struct usage usage = {
     .synopsis = "-m MODEL (-p TEXT | -f FILE | stdin) [OPTION]...",
     .description = "Answers one prompt, on the best device that works.",
     .example = "clinfer run -hf HuggingFaceTB/SmolLM2-135M-Instruct -p \"Why is the sky blue?\"\n"
-               "clinfer run -m model.gguf --platform rusticl -p \"Summarise:\" < notes.txt",
+               "clinfer run -m model.gguf --platform rusticl -p \"Summarise:\" < notes.txt\n"
+               "clinfer run -hf ggml-org/gemma-3-4b-it-GGUF --image cat.jpg -p \"What is this?\"",
 };
 
 static int prepare_prompt(const struct run_settings *run, struct answer_settings *settings,
@@ -70,11 +75,16 @@ static json_t *result_json(const struct answer *answer, const clinfer_tokens *pr
 }
 
 static int answer_prompt(const struct run_settings *run, struct answer_settings *settings,
-                         struct runner *runner, const struct bytes *text)
+                         struct runner *runner, struct bytes *text)
 {
+    struct attachments attachments = {0};
     clinfer_tokens prompt = {0};
     struct answer answer = {.silent = run->json};
-    int status = prepare_prompt(run, settings, runner, text, &answer, &prompt);
+    int status = attachments_add_all(&attachments, runner, &run->images);
+    if (!status)
+        status = attachments_send(&attachments, text);
+    if (!status)
+        status = prepare_prompt(run, settings, runner, text, &answer, &prompt);
     if (!status)
         status = runner_start(runner);
     if (!status)
@@ -88,6 +98,7 @@ static int answer_prompt(const struct run_settings *run, struct answer_settings 
             runner_print_json(runner, result_json(&answer, &prompt, settings->generation.seed));
     answer_free(&answer);
     clinfer_tokens_free(&prompt);
+    attachments_free(&attachments);
     return status;
 }
 
@@ -99,7 +110,7 @@ static int read_prompt(const struct run_settings *run, const struct answer_setti
     int status = prompt_read(&usage, run->prompt, run->file, INPUT_PROMPT, text);
     if (!status)
         status = prompt_add_piped(INPUT_PROMPT, text);
-    if (!status && !text->size && !run->raw)
+    if (!status && !text->size && !run->raw && !run->images.count)
         return options_refuse(&usage, "the prompt", "it is empty");
     return status;
 }
@@ -113,9 +124,14 @@ int command_run(int count, char **arguments)
                                     {"Answer", answer_rows, &settings},
                                     {"Sampling", sampling_rows, &settings.generation},
                                     {NULL, speculation_rows, &runner},
+                                    {"Pictures", picture_rows, &runner},
                                     RUNNER_GROUPS(&runner),
                                     {0}};
     options_parse(&usage, groups, count, arguments);
+    if (run.images.count)
+        runner_want_pictures(&runner);
+    else
+        runner.projector = NULL;
 
     struct bytes text = {0};
     int status = source_check(&runner.source, &usage);

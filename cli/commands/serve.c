@@ -189,7 +189,7 @@ static void close_listeners(struct listeners *listeners)
     guard_close(&listeners->guard);
 }
 
-static int serve(struct runner *runner)
+static int serve(struct runner *runner, struct serve_settings *settings)
 {
     struct listeners listeners = {.http_listener.socket = -1};
     allow_more_files();
@@ -197,6 +197,8 @@ static int serve(struct runner *runner)
     int status = bind_listeners(&listeners, server.settings);
     if (!status)
         status = server_open(&server, runner, &usage);
+    if (!settings->body_mib)
+        settings->body_mib = runner->info && runner->info->takes_pictures ? 16 : 4;
     if (!status)
         status = catch_signals();
     if (!status)
@@ -235,10 +237,12 @@ int command_serve(int count, char **arguments)
         {"Where", serve_address_rows, &settings},
         {"Limits", serve_limit_rows, &settings},
         {NULL, speculation_rows, &runner},
+        {"Pictures", picture_rows, &runner},
         RUNNER_GROUPS(&runner),
         {0}};
     options_parse(&usage, groups, count, arguments);
     server.settings = &settings;
+    runner_want_pictures(&runner);
     take_model_id(&runner.source, settings.model_id);
 
     int status =
@@ -246,7 +250,7 @@ int command_serve(int count, char **arguments)
     if (!status)
         status = device_flags_apply(&runner.devices);
     if (!status)
-        status = runner.dry_run ? print_placement(&runner) : serve(&runner);
+        status = runner.dry_run ? print_placement(&runner) : serve(&runner, &settings);
     server_close(&server);
     runner_free(&runner);
     return status;

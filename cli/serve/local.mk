@@ -33,6 +33,7 @@ clinfer_SOURCES += cli/serve/routes/chat.c cli/serve/routes/chat.h cli/serve/rou
 clinfer_SOURCES += cli/serve/routes/anthropic.c cli/serve/routes/ollama_text.c cli/serve/routes/openai_responses.c
 clinfer_SOURCES += cli/serve/routes/responses_tools.c cli/serve/routes/responses_tools.h
 clinfer_SOURCES += cli/serve/routes/infill.c cli/serve/routes/infill.h
+clinfer_SOURCES += cli/serve/routes/pictures.c cli/serve/routes/pictures.h
 clinfer_SOURCES += cli/serve/routes/logprobs.c cli/serve/routes/logprobs.h
 clinfer_SOURCES += cli/serve/routes/shaping.c cli/serve/routes/shaping.h
 clinfer_SOURCES += cli/serve/routes/llama_server.c cli/serve/routes/tokens.c

@@ -45,6 +45,9 @@ static int announce_local_models(const struct server *server, const struct usage
     if (server->language.runner->adapters.count)
         return options_refuse(usage, "--lora",
                               "an adapter suits one model only; give that with -m");
+    if (server->language.runner->projector)
+        return options_refuse(usage, "--mmproj",
+                              "a vision tower suits one model only; give that with -m");
     if (!offers.count && !settings->allow_pull && !server->resident_count)
         return options_refuse(usage, "no model",
                               "none is on this machine; get one with 'clinfer pull', or give -m, "

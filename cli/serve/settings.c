@@ -75,8 +75,8 @@ const struct option_row serve_address_rows[] = {
 };
 
 const struct option_row serve_limit_rows[] = {
-    {"--max-body", "MIB", "size of a JSON request (default 4)", FIELD(body_mib), .minimum = 1,
-     .maximum = 1024},
+    {"--max-body", "MIB", "size of a JSON request (default 4; 16 if -m takes pictures)",
+     FIELD(body_mib), .minimum = 1, .maximum = 1024},
     {"--max-upload", "MIB",
      "size of a request with audio (default 64); all together get 8 times it", FIELD(upload_mib),
      .minimum = 1, .maximum = 1024},
@@ -99,7 +99,6 @@ struct serve_settings serve_defaults(void)
         .beam_size = CLINFER_SPEECH_DEFAULT_BEAMS,
         .host = "127.0.0.1",
         .port = 8080,
-        .body_mib = 4,
         .upload_mib = 64,
         .audio_seconds = 3600,
         .connections = 256,

@@ -33,6 +33,16 @@ const struct option_row speculation_rows[] = {
     {0},
 };
 
+const struct option_row picture_rows[] = {
+    {"-mm --mmproj", "FILE", "a GGUF model's vision tower (default: the one beside it)",
+     OPTION_FIELD(struct runner, projector)},
+    {"--no-mmproj", NULL, "load and download no vision tower",
+     OPTION_FIELD(struct runner, no_projector)},
+    {"--image-max-tokens", "N", "most tokens for a picture (default: Qwen 1024, Gemma 4 280)",
+     OPTION_FIELD(struct runner, picture_tokens), .minimum = 1, .maximum = 4096},
+    {0},
+};
+
 const struct option_row runner_rows[] = {
     {"--quantize", "TYPE", "quantise a safetensors model as it loads: q8_0 or q4_0",
      CHOICE(quantize, "q8_0 q4_0")},
@@ -56,6 +66,13 @@ const struct option_row runner_rows[] = {
     {0},
 };
 
+void runner_want_pictures(struct runner *runner)
+{
+    if (runner->no_projector)
+        runner->projector = NULL;
+    runner->source.pictures = !runner->no_projector && !runner->projector;
+}
+
 clinfer_status runner_read(struct runner *runner, clinfer_error *error)
 {
     clinfer_adapter *adapters = adapters_list(&runner->adapters);
@@ -67,11 +84,16 @@ clinfer_status runner_read(struct runner *runner, clinfer_error *error)
         .log = report_log,
         .adapters = adapters,
         .adapter_count = runner->adapters.count,
+        .pictures = runner->source.pictures,
+        .projector = runner->projector,
+        .picture_tokens = runner->picture_tokens,
     };
     clinfer_status status =
         clinfer_model_load(runner->source.path, &options, &runner->model, error);
     free(adapters);
     options.adapter_count = 0; /* they do not fit the draft model */
+    options.pictures = false;
+    options.projector = NULL;
     if (!status)
         runner->info = clinfer_model_get_info(runner->model);
     if (!status && runner->draft_source.path)

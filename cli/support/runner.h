@@ -13,7 +13,9 @@ struct runner {
     struct source source, draft_source;
     const char *quantize;
     struct adapter_flags adapters;
-    bool dry_run;
+    const char *projector;
+    size_t picture_tokens;
+    bool no_projector, dry_run;
     clinfer_decoder_options decoding;
     clinfer_device_options devices;
 
@@ -24,7 +26,7 @@ struct runner {
 
 extern const struct option_row runner_rows[];
 /* For the commands that generate text. */
-extern const struct option_row speculation_rows[];
+extern const struct option_row speculation_rows[], picture_rows[];
 /* Into a size_t, as clinfer_decoder_options wants it: 0 is all of the model's. */
 option_parser option_context;
 
@@ -35,6 +37,8 @@ option_parser option_context;
     DEVICE_GROUP(&(runner)->devices)
 /* clang-format on */
 
+/* For a command that may meet pictures, after options_parse. */
+void runner_want_pictures(struct runner *runner);
 /* Sets `model` and `info`, after source_resolve unless that was done. Opens no device. */
 int runner_load(struct runner *runner);
 /* Its last step alone, for a source that has its path. */

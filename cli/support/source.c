@@ -97,6 +97,7 @@ int source_resolve(struct source *source, bool vocabulary_only)
         .file = source->repository_file,
         .is_remote = !source->model,
         .vocabulary_only = vocabulary_only,
+        .pictures = source->pictures,
         .on_progress = show_progress,
         .log = show_message,
     };

@@ -9,6 +9,7 @@ struct source {
     const char *model, *repository, *repository_file;
     char *path; /* on this machine, after source_resolve; the caller frees it */
     clinfer_source_kind kind;
+    bool pictures; /* its vision tower is wanted too */
 };
 
 extern const struct option_row source_rows[];

@@ -54,6 +54,7 @@ INLINE float seen_score(struct attention_args args, global const float *mask, ti
     if (MASK)
         score = masked_score(
             score, mask_row(args, mask, own.sequence, own.head, own.row + query)[min(key, last)]);
-    return key <= last && (BIDIRECTIONAL || key >= window_start(own.position + query, args.window)) ? score
-                                                                                    : HIDDEN;
+    return key <= last && (BIDIRECTIONAL || key >= window_start(own.position + query, args.window))
+               ? score
+               : HIDDEN;
 }

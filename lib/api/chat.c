@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/picture.h"
 #include "api/required.h"
 #include "api/sized.h"
 #include "base/json.h"
@@ -186,7 +186,8 @@ clinfer_status clinfer_turn_create(const clinfer_model *model, const clinfer_cha
     if (status == CLINFER_OK && given.required_tool)
         status = require_tool(created, given.required_tool, error);
     if (status == CLINFER_OK)
-        status = chat_encode(&text, model_info(model->model)->tokenizer, &tokens, error);
+        status = encode_with_pictures(model->model, view_of_bytes(&text.text), chat_encoding(&text),
+                                      &tokens, error);
     created->text = text.text;
     bytes_free(&text.from_message);
     if (status != CLINFER_OK) {

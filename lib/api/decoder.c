@@ -62,7 +62,7 @@ static clinfer_status start(clinfer_decoder *decoder, const clinfer_decoder_opti
     decoder->sequence_uses = calloc(decoder->sequences, sizeof *decoder->sequence_uses);
     if (!decoder->sequence_uses ||
         !array_reserve(&decoder->rows, &decoder->row_capacity,
-                       DECODER_MAX_BATCH + decoder->sequences, sizeof *decoder->rows))
+                       2 * DECODER_MAX_BATCH + decoder->sequences, sizeof *decoder->rows))
         return FAIL_MEMORY(error, decoder->model->path);
     return CLINFER_OK;
 }

@@ -27,14 +27,17 @@ static clinfer_status check_prompt(const clinfer_decoder *decoder, size_t count,
 
 /* Here, because a bad token in a step would fail the other generations of its batch too. */
 static clinfer_status check_tokens(const clinfer_model *model, const int32_t *prompt, size_t count,
-                                   clinfer_error *error)
+                                   struct picture_list *pictures, clinfer_error *error)
 {
-    for (size_t i = 0; i < count; i++)
-        if ((size_t)prompt[i] >= model->info.vocabulary_size)
-            return FAIL(error, CLINFER_ERROR_INPUT, "the prompt",
-                        "token %" PRId32 " is not among the model's %zu", prompt[i],
-                        model->info.vocabulary_size);
-    return CLINFER_OK;
+    clinfer_status status = CLINFER_OK;
+    for (size_t i = 0; i < count && status == CLINFER_OK; i++)
+        status = pictures_add_token(pictures, model->model, prompt[i], i, error);
+    for (size_t i = 0; i < pictures->count && status == CLINFER_OK; i++)
+        if (pictures->items[i].end >= count || prompt[pictures->items[i].end] < 0)
+            status = FAIL(error, CLINFER_ERROR_INPUT, "the prompt",
+                          "the picture at token %zu lacks the token that ends it",
+                          pictures->items[i].start);
+    return status;
 }
 
 /* The best is one whose last prompt this one repeats or continues, as the next turn of a chat does:
@@ -166,10 +169,13 @@ clinfer_status clinfer_generation_replace_prompt(clinfer_generation *generation,
     RETURN_IF_NULL_ARRAY(error, prompt, count);
     clinfer_generation_state *state = &generation->state;
     clinfer_status status = check_prompt(generation->owner, count + state->token_count, error);
+    struct picture_list pictures = {0};
     if (status == CLINFER_OK)
-        status = check_tokens(generation->owner->model, prompt, count, error);
+        status = check_tokens(generation->owner->model, prompt, count, &pictures, error);
+    pictures_free(status == CLINFER_OK ? &generation->pictures : &pictures);
     if (status != CLINFER_OK)
         return status;
+    generation->pictures = pictures;
     generation_drop_guesses(generation);
     ngrams_free(&generation->ngrams);
     int32_t *tokens = generation->tokens;
@@ -347,6 +353,7 @@ void clinfer_generation_free(clinfer_generation *generation)
     constraint_free(generation->constraint);
     text_stream_free(generation->stream);
     bytes_free(&generation->text);
+    pictures_free(&generation->pictures);
     free(generation->tokens);
     free(generation);
 }

@@ -18,7 +18,8 @@ struct clinfer_generation {
     struct text_stream *stream;
     int32_t *tokens; /* the prompt, then the answer, then guesses; with room for a full context */
     size_t prompt_count;
-    size_t branches_at; /* where its prompt leaves the text of another sequence */
+    struct picture_list pictures; /* of the prompt */
+    size_t branches_at;           /* where its prompt leaves the text of another sequence */
     /* By the decoder's clock; the second is when a part of its prompt was last computed. */
     uint64_t created_at, served_at;
     uint64_t cache_salt;

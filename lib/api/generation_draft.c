@@ -115,7 +115,9 @@ clinfer_status generation_draft(clinfer_generation *generation, clinfer_error *e
     for (size_t i = 0; i < most; i++)
         chances[i] = ngrams_chance(&generation->ngrams, i);
     struct draft copied = best_draft(chances, most, exponent, 0), modelled = {0};
-    if (drafter && history.count + MAX_MODEL_DRAFT <= decoder_context(drafter->decoder)) {
+    /* A draft model cannot see the pictures. */
+    if (drafter && !generation->pictures.count &&
+        history.count + MAX_MODEL_DRAFT <= decoder_context(drafter->decoder)) {
         for (size_t i = 0; i < most; i++)
             chances[i] = hit_rate_estimate(generation->model_guesses, MODEL_PRIOR);
         double share = (double)model_info(drafter->model->model)->weight_bytes /
@@ -127,7 +129,9 @@ clinfer_status generation_draft(clinfer_generation *generation, clinfer_error *e
     if (generation->model_guessed)
         return modelled.count ? ask_model(generation, modelled.count, error) : CLINFER_OK;
     ngrams_guess(&generation->ngrams, generation->tokens, copied.count);
-    generation->guesses = copied.count;
+    while (generation->guesses < copied.count &&
+           generation->tokens[history.count + generation->guesses] >= 0)
+        generation->guesses++;
     return CLINFER_OK;
 }
 

@@ -206,6 +206,9 @@ static void add_rows(struct batch *batch, clinfer_generation *generation, size_t
 {
     size_t first = computed_count(generation), known = known_count(generation);
     batch->generations[batch->count++] = generation;
+    const struct placed_picture *last = pictures_at(&generation->pictures, first + count - 1);
+    if (last && decoder_needs_whole_pictures(batch->decoder->decoder))
+        count = last->end - first;
     for (size_t position = first; position < first + count; position++)
         batch->decoder->rows[batch->row_count++] = (struct decoder_row){
             .token = generation->tokens[position],

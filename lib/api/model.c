@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/picture.h"
 #include "api/required.h"
 #include "api/sized.h"
 #include "text/tokenizer.h"
@@ -29,6 +29,7 @@ static clinfer_model_info public_info(const struct model_info *info)
         .weight_bytes = info->weight_bytes,
         .sampling = &info->sampling,
         .chat_template = info->chat_template,
+        .takes_pictures = info->takes_pictures,
     };
 }
 
@@ -47,6 +48,9 @@ clinfer_status clinfer_model_load(const char *path, const clinfer_model_options 
         .adapters = given.adapters,
         .adapter_count = given.adapter_count,
         .logger = &(struct logger){given.log, given.log_user},
+        .pictures = given.pictures,
+        .projector = given.projector,
+        .picture_tokens = given.picture_tokens,
     };
     if (status == CLINFER_OK)
         status = parse_quantize(given.quantize, &loading.quantize, error);
@@ -116,8 +120,7 @@ clinfer_status clinfer_model_tokenize(const clinfer_model *model, const char *te
         .parse_special = flags & CLINFER_TOKENIZE_PARSE_SPECIAL,
     };
     clinfer_status status =
-        tokenizer_encode(model_info(model->model)->tokenizer, (struct text_view){text, size},
-                         &options, &list, error);
+        encode_with_pictures(model->model, (struct text_view){text, size}, options, &list, error);
     if (status == CLINFER_OK)
         *tokens = (clinfer_tokens){list.ids, list.count};
     else

@@ -8,6 +8,8 @@
 /* Lists that the layers add to the metadata: how each chat begins, and what ends an answer. */
 #define OLLAMA_MESSAGES "ollama.messages"
 #define OLLAMA_STOPS "ollama.stop"
+/* And the path of the vision tower, if that is a layer of its own. */
+#define OLLAMA_PROJECTOR "ollama.projector"
 
 /* Reads checkpoint->path, a GGUF file or a manifest. A blob in a store gets the layers of the
  * oldest manifest that lists it. */

@@ -73,28 +73,26 @@ static void default_template(struct adaptation *file, const char *builtin)
         set(file, CHAT_TEMPLATE, json_string(builtin));
 }
 
-/* The encoders of pictures and sounds, which llama.cpp keeps in a file of their own. */
-static void drop_encoders(struct adaptation *file)
+/* The encoders of pictures and sounds, which llama.cpp keeps in a file of their own. The vision
+ * tower's keys get the names that they have there. */
+static void move_encoders(struct adaptation *file)
 {
     const char *starts[] = {own_key(file, "vision."), own_key(file, "audio."),
                             own_key(file, "mm.")};
     const char *key;
-    json_t *value;
+    json_t *value, *moved = json_object();
     void *next;
     json_object_foreach_safe(file->keys.object, next, key, value)
     {
+        if (text_starts(key, starts[0]))
+            moved = json_merge(moved,
+                               json_pack("{s+:O}", "clip.vision.", key + strlen(starts[0]), value));
         if (text_starts(key, starts[0]) || text_starts(key, starts[1]) ||
             text_starts(key, starts[2]))
             json_object_del(file->keys.object, key);
     }
-    struct checkpoint *checkpoint = file->checkpoint;
-    size_t kept = 0;
-    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
-        const char *name = checkpoint->tensors[i].name;
-        if (!text_starts(name, "v.") && !text_starts(name, "a.") && !text_starts(name, "mm."))
-            checkpoint->tensors[kept++] = checkpoint->tensors[i];
-    }
-    checkpoint->tensor_count = kept;
+    if (!moved || json_object_update_new(file->keys.object, moved) != 0)
+        LATCH_MEMORY(file->keys.error, file->keys.source);
 }
 
 /* The token that stands for a picture has no embedding. */
@@ -212,13 +210,29 @@ static void adapt_qwen35(struct adaptation *file)
         default_template(file, "qwen3.5");
 }
 
+static void adapt_qwen3vlmoe(struct adaptation *file)
+{
+    const struct stored_tensor *gate =
+        checkpoint_find(file->checkpoint, "blk.0.ffn_gate_exps.weight");
+    if (gate && !get(file, "expert_feed_forward_length"))
+        set(file, own_key(file, "expert_feed_forward_length"),
+            json_integer((json_int_t)gate->shape.sizes[1]));
+}
+
 static const struct {
     const char *architecture;
     void (*adapt)(struct adaptation *file);
 } families[] = {
-    {"gemma3", adapt_gemma3},     {"gemma4", adapt_gemma4},           {"gptoss", adapt_gpt_oss},
-    {"mistral3", adapt_mistral3}, {"glm4moelite", adapt_glm4moelite}, {"lfm2", adapt_lfm2},
-    {"lfm2moe", adapt_lfm2},      {"qwen35", adapt_qwen35},           {"qwen35moe", adapt_qwen35},
+    {"gemma3", adapt_gemma3},
+    {"gemma4", adapt_gemma4},
+    {"gptoss", adapt_gpt_oss},
+    {"mistral3", adapt_mistral3},
+    {"glm4moelite", adapt_glm4moelite},
+    {"lfm2", adapt_lfm2},
+    {"lfm2moe", adapt_lfm2},
+    {"qwen35", adapt_qwen35},
+    {"qwen35moe", adapt_qwen35},
+    {"qwen3vlmoe", adapt_qwen3vlmoe},
 };
 
 clinfer_status ollama_adapt(struct checkpoint *checkpoint, clinfer_error *error)
@@ -234,6 +248,6 @@ clinfer_status ollama_adapt(struct checkpoint *checkpoint, clinfer_error *error)
             families[i].adapt(&file);
     }
     if (get(&file, "block_count"))
-        drop_encoders(&file);
+        move_encoders(&file);
     return latch_report(&latch, error);
 }

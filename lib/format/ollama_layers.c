@@ -171,10 +171,16 @@ clinfer_status ollama_read(struct checkpoint *checkpoint, clinfer_error *error)
     else if (find_store(path_resolved(checkpoint->path).text, "/blobs/sha256-*", 2,
                         &manifest.store))
         find_oldest(path_resolved(checkpoint->path).text, &manifest);
-    if (!latched(&latch) && gguf_read(checkpoint, &latch) == CLINFER_OK && manifest.root) {
+    if (!latched(&latch))
+        gguf_read(checkpoint, &latch);
+    /* Only a manifest may name other files. */
+    json_object_del(checkpoint->metadata, OLLAMA_PROJECTOR);
+    if (!latched(&latch) && manifest.root) {
         add_template(checkpoint, &manifest, &latch);
         add_messages(checkpoint, &manifest, &latch);
         add_parameters(checkpoint, &manifest, &latch);
+        set(checkpoint, OLLAMA_PROJECTOR, json_string_nocheck(blob_of(&manifest, "projector").text),
+            &latch);
     }
     json_decref(manifest.root);
     return latch_report(&latch, error);

@@ -1,5 +1,5 @@
-/* Products whose weights have an order, an adapter or limits. No node has ports for those, so they are
- * spelled out with the other ops, and a model without them pays nothing. */
+/* Products whose weights have an order, an adapter or limits. No node has ports for those, so they
+ * are spelled out with the other ops, and a model without them pays nothing. */
 #include "graph/define.h"
 
 static size_t count_weights(const struct matmul *matmul)

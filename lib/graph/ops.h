@@ -45,7 +45,7 @@ struct linear {
     struct tensor *weight, *bias;
     struct tensor *order;           /* an i32 weight [k]: the input that each column multiplies */
     struct tensor *lora_a, *lora_b; /* [rank, k] and [n, rank], whose product adds to the weight */
-    const float *limits; /* the least and the most of an input, and then of a result */
+    const float *limits;            /* the least and the most of an input, and then of a result */
 };
 
 /* What OP_MATMUL does with its input. All but the first weight is optional. */

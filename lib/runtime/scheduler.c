@@ -167,6 +167,20 @@ size_t scheduler_block_backend(const struct scheduler *scheduler, size_t block)
     return CPU;
 }
 
+size_t scheduler_guest_block(struct scheduler *scheduler, size_t bytes, const char *what)
+{
+    size_t backend = scheduler_block_backend(scheduler, scheduler->block_count);
+    if (backend == CPU || !bytes_placed(scheduler, backend))
+        return BLOCK_ON_CPU;
+    size_t room =
+        scheduler_spare(scheduler, scheduler->backends[backend]) + scheduler->model.budget;
+    if (bytes <= room)
+        return scheduler->block_count;
+    scheduler_note_fallback(
+        scheduler, what, "it runs on the CPU, since the model leaves the device too little memory");
+    return BLOCK_ON_CPU;
+}
+
 const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block)
 {
     return scheduler->backends[scheduler_block_backend(scheduler, block)];

@@ -50,6 +50,10 @@ bool scheduler_reserve(struct scheduler *scheduler, size_t scratch);
 size_t scheduler_spare(const struct scheduler *scheduler, const struct backend *device);
 /* Whether the policy keeps any work on the CPU. */
 bool scheduler_keeps_any(const struct scheduler *scheduler);
+/* The block for a job whose weights were never placed, and stay only while it runs. That is on the
+ * first device if the model uses it and leaves `bytes` there, its scratch included; else on the
+ * CPU. */
+size_t scheduler_guest_block(struct scheduler *scheduler, size_t bytes, const char *what);
 const struct backend *scheduler_backend_of(const struct scheduler *scheduler, size_t block);
 /* The most that a weight takes on any of the devices, which may lay it out their own way. */
 size_t scheduler_weight_bytes(const struct scheduler *scheduler, const struct tensor *weight);

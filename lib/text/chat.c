@@ -178,10 +178,8 @@ clinfer_status chat_template_render_whole(const struct jinja_template *chat,
     return status;
 }
 
-clinfer_status chat_encode(const struct marked_bytes *prompt, const struct tokenizer *tokenizer,
-                           struct token_list *tokens, clinfer_error *error)
+struct encode_options chat_encoding(const struct marked_bytes *prompt)
 {
-    struct encode_options options = {
+    return (struct encode_options){
         .add_bos = true, .parse_special = true, .from_message = prompt->from_message.data};
-    return tokenizer_encode(tokenizer, view_of_bytes(&prompt->text), &options, tokens, error);
 }

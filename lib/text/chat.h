@@ -36,8 +36,7 @@ clinfer_status chat_template_render_whole(const struct jinja_template *chat,
                                           struct text_view eos, struct marked_bytes *prompt,
                                           clinfer_error *error);
 
-/* Appends the tokens. Control tokens come from the template alone, never from a message, and tags
+/* How to tokenize it. Control tokens come from the template alone, never from a message, and tags
  * such as <think> also from the assistant's messages. BOS comes first, once, if the model asks for
  * it. */
-clinfer_status chat_encode(const struct marked_bytes *prompt, const struct tokenizer *tokenizer,
-                           struct token_list *tokens, clinfer_error *error);
+struct encode_options chat_encoding(const struct marked_bytes *prompt);

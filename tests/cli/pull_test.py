@@ -125,9 +125,21 @@ class Choosing(HubCase):
             ([f"{NAME}/sub dir/é #1.gguf"], "sub dir/é #1.gguf"),
         ]:
             hub.requests.clear()
-            self.assertEqual(self.pull(*arguments).read_text(), expected)
+            self.assertEqual(self.pull(*arguments, "--no-mmproj").read_text(), expected)
             self.assertEqual(hub.fetched(), [expected])
         self.assertRegex(self.refused(f"{NAME}:Q4_K", status=2), "no Q4_K\n.*model-Q4_0.gguf")
+
+    def test_the_vision_tower_comes_with_its_model(self):
+        towers = named("mmproj-F32.gguf", "mmproj-F16.gguf", "mmproj-BF16.gguf", "mmproj-x.gguf")
+        hub = self.start_hub(towers | named("Q4_K_M/m-Q4_K_M.gguf"))
+        model = self.pull(NAME, "--no-mmproj")
+        self.assertEqual(hub.fetched(), ["Q4_K_M/m-Q4_K_M.gguf"])
+        self.clinfer("pull", NAME, env={"HF_HUB_OFFLINE": "1"})
+        hub.requests.clear()
+        self.assertEqual(self.pull(), model)
+        self.assertEqual(hub.fetched(), ["mmproj-F16.gguf"])
+        self.clinfer("rm", NAME)
+        self.assertFalse((model.parent.parent / "mmproj-F16.gguf").exists())
 
     def test_addresses_from_a_browser_are_names(self):
         self.start_hub(named("m-Q4_K_M.gguf", "m-Q8_0.gguf", "sub/m-Q6_K.gguf", "é 1%.gguf"))

@@ -139,7 +139,7 @@ static bool describes(const struct rig *rig, const char *wanted)
 }
 
 /* The figure after `label` when the model is all on the device, which is rounded up to 0.1 MiB. */
-static size_t described_bytes(struct decoder_options options, const char *label)
+static inline size_t described_bytes(struct decoder_options options, const char *label)
 {
     struct rig rig;
     struct bytes text = {0};

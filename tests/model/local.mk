@@ -30,6 +30,19 @@ $(RECURRENT_MODELS): tests/model/recorded_families.py tests/model/recorded_refer
 	$(AM_V_GEN)$(MKDIR_P) tests/model && \
 	PYTHONPATH=$(srcdir)/tests/support python3 -B $(srcdir)/tests/model/recorded_families.py $@
 
+PICTURE_MODELS = tests/model/pictures/qwen3vl.gguf tests/model/pictures/qwen35.gguf
+PICTURE_MODELS += tests/model/pictures/gemma3.gguf
+check_PROGRAMS += tests/model/picture-logits
+UNIT_TESTS += tests/model/pictures-test
+EXTRA_tests_model_pictures_test_DEPENDENCIES = $(PICTURE_MODELS)
+SCRIPT_TESTS += tests/model/pictures_test.py
+EXTRA_DIST += tests/model/picture_families.py tests/model/make_picture_reference.py
+EXTRA_DIST += tests/model/picture_reference.json
+CLEANFILES += tests/model/pictures/*.gguf
+$(PICTURE_MODELS): tests/model/picture_families.py tests/model/picture_reference.json
+	$(AM_V_GEN)$(MKDIR_P) tests/model/pictures && \
+	PYTHONPATH=$(srcdir)/tests/support python3 -B $(srcdir)/tests/model/picture_families.py $@
+
 check_PROGRAMS += tests/model/repacked
 SCRIPT_TESTS += tests/model/packed_test.py
 EXTRA_DIST += tests/model/packed.py tests/model/make_packed_reference.py

@@ -13,6 +13,7 @@ SERVE_TESTS += tests/serve/changed_files_test.py
 SERVE_TESTS += tests/serve/shaping_test.py tests/serve/llama_server_test.py
 SERVE_TESTS += tests/serve/long_chats_test.py
 SERVE_TESTS += tests/serve/tools_test.py
+SERVE_TESTS += tests/serve/images_test.py
 MODEL_TESTS += tests/serve/agents_test.py
 SERVE_TESTS += tests/serve/local_models_test.py
 CLI_TESTS += $(SERVE_TESTS)

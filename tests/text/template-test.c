@@ -267,7 +267,9 @@ static void encode(const struct jinja_template *compiled, const struct chat_requ
                    compiled, request, tokenizer_bytes(tokenizer, tokenizer_bos(tokenizer)),
                    tokenizer_bytes(tokenizer, tokenizer_eos(tokenizer)), &prompt, &error),
                &error);
-    require_ok(chat_encode(&prompt, tokenizer, tokens, &error), &error);
+    struct encode_options options = chat_encoding(&prompt);
+    require_ok(tokenizer_encode(tokenizer, view_of_bytes(&prompt.text), &options, tokens, &error),
+               &error);
     marked_free(&prompt);
 }
 

@@ -84,10 +84,26 @@ async function writeAnswer(response, shown) {
   shown.after(note);
 }
 
+// Shrunk here, so that a chat with photos stays within the server's limit.
+async function pictureOf(file) {
+  const image = await createImageBitmap(file);
+  const scale = Math.min(1, 1536 / Math.max(image.width, image.height));
+  const canvas = element("canvas", "picture");
+  [canvas.width, canvas.height] = [image.width, image.height].map((side) => Math.ceil(side * scale));
+  const pen = canvas.getContext("2d");
+  pen.fillStyle = "white";
+  pen.fillRect(0, 0, canvas.width, canvas.height);
+  pen.drawImage(image, 0, 0, canvas.width, canvas.height);
+  return canvas;
+}
+
 async function chat() {
-  const asked = { role: "user", content: byId("message").value };
+  const text = byId("message").value;
+  const pictures = await Promise.all([...byId("pictures").files].map(pictureOf));
+  const parts = pictures.map((canvas) => ({ type: "image_url", image_url: { url: canvas.toDataURL("image/jpeg") } }));
+  const asked = { role: "user", content: parts.length ? [...parts, { type: "text", text }] : text };
   const shown = element("p", "text assistant");
-  const turn = element("div", "", element("p", "text user", asked.content), shown);
+  const turn = element("div", "", ...pictures, element("p", "text user", text), shown);
   const body = {
     model: byId("model").value,
     messages: [...conversation, asked],
@@ -104,13 +120,16 @@ async function chat() {
   } catch (error) {
     if (turn.isConnected && !shown.textContent) {
       turn.remove();
-      byId("message").value ||= asked.content;
+      byId("message").value ||= text;
     }
     throw error;
   } finally {
     byId("stop").hidden = true;
     const content = shown.textContent;
-    if (turn.isConnected) conversation.push(asked, { role: "assistant", content });
+    if (turn.isConnected) {
+      conversation.push(asked, { role: "assistant", content });
+      byId("pictures").value = "";
+    }
   }
 }
 

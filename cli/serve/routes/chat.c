@@ -2,6 +2,7 @@
 
 #include "base/json_cost.h"
 #include "base/text.h"
+#include "cli/serve/routes/pictures.h"
 #include "cli/serve/routes/shaping.h"
 
 #include <stdlib.h>
@@ -274,6 +275,7 @@ void completion_add_chat(struct completion *completion, struct chat *chat)
         refuse_field(refusal, "messages", "must be a list of 1 to %d messages", MAX_MESSAGES);
     if (chat->tools && !json_is_array(chat->tools))
         refuse_field(refusal, "tools", "must be a list");
+    pictures_read(completion, chat->messages);
     if (!refusal->status && language_check_variables(chat->variables, refusal) && chat->drops_turns)
         drop_turns(completion, chat);
     if (!refusal->status)

@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "cli/serve/routes/pictures.h"
 #include "cli/serve/routes/shaping.h"
 
 #include <inttypes.h>
@@ -48,6 +49,7 @@ void completion_free(struct completion *completion)
     for (size_t i = 0; i < completion->job.answers_each; i++)
         clinfer_reply_free(completion->replies[i]);
     clinfer_turn_free(completion->turn);
+    pictures_release(completion);
     shaping_release(&completion->shaping);
     json_decref(completion->blocks);
     json_decref(completion->tools_by_name);

@@ -4,8 +4,10 @@
 #include "cli/serve/http/exchange.h"
 
 #include <clinfer/chat.h>
+#include <clinfer/picture.h>
 
 #define MAX_ANSWERS 64 /* to one request */
+#define MAX_PICTURES 64
 #define MAX_STOPS 16
 #define MAX_STOP_BYTES 256
 #define KEEP_ALIVE_COMMENT ": keep-alive\n\n"
@@ -73,6 +75,8 @@ struct completion {
         size_t count, bytes; /* of the last one's arguments */
     } told[MAX_ANSWERS];
     size_t item_count; /* that chat_append has added */
+    clinfer_picture *pictures[MAX_PICTURES];
+    size_t picture_count, pixel_count, picture_bytes; /* the last of the memory for uploads */
     size_t reasoning_tokens;
     json_t *tools_by_name;        /* for an API whose tools are not all plain functions; or NULL */
     json_t *blocks;               /* that are closed */

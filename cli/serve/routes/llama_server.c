@@ -266,7 +266,7 @@ void route_llama_props(struct exchange *exchange)
         "model_alias", json_from_text(language->resident.name),
         "model_path", json_from_text(language->resident.name),
         "chat_template", json_from_text(template ? template : ""),
-        "modalities", "vision", false, "audio", false,
+        "modalities", "vision", info->takes_pictures, "audio", false,
         "build_info", PACKAGE_NAME "-" PACKAGE_VERSION));
     /* clang-format on */
 }

@@ -165,6 +165,8 @@ static json_t *language_json(struct server *server, const struct offer *offer,
     json_t *capabilities = json_pack("[s, s]", "completion", "tools");
     if (can_reason(model, chat_template))
         json_append(&capabilities, json_string("thinking"));
+    if (info->takes_pictures)
+        json_append(&capabilities, json_string("vision"));
     json_t *facts = json_pack("{s:o}", "general.architecture", json_from_text(family));
     if (context)
         json_object_set_new(facts, path_of("%s.context_length", family).text,
@@ -184,7 +186,9 @@ static json_t *inspect(struct exchange *exchange, const struct offer *offer)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     const clinfer_model_options options = {.size = sizeof options,
-                                           .vocabulary_only = offer->is_folder};
+                                           .vocabulary_only = offer->is_folder,
+                                           .pictures =
+                                               exchange->server->language.runner->source.pictures};
     clinfer_model *model = NULL;
     clinfer_error error;
     char *path;

@@ -42,6 +42,7 @@ static void *download(void *argument)
 {
     struct pull *pull = argument;
     const clinfer_source_options options = {
+        .pictures = true,
         .size = sizeof options,
         .kind = CLINFER_SOURCE_LANGUAGE,
         .is_remote = true,

@@ -2,6 +2,7 @@
 #include "cli/serve/routes/chat.h"
 #include "cli/serve/routes/infill.h"
 #include "cli/serve/routes/logprobs.h"
+#include "cli/serve/routes/pictures.h"
 #include "cli/serve/routes/routes.h"
 #include "cli/serve/routes/shaping.h"
 
@@ -143,13 +144,14 @@ static void read_message(struct completion *completion, struct chat *chat, const
 {
     json_t *content = json_object_get(given, "content");
     content = content && !json_is_null(content) ? json_incref(content) : json_string("");
-    bool has_images = json_array_size(json_object_get(given, "images"));
-    if (has_images && strcmp(json_text_at(given, "role"), "tool") == 0)
-        content =
-            json_pack("[{s:s, s:o}, {s:s}]", "type", "text", "text", content, "type", "image");
-    else if (has_images)
-        refuse_field(&completion->exchange->refusal, "messages",
-                     "has images; only text is supported");
+    content = pictures_before_text(json_object_get(given, "images"), content,
+                                   &completion->exchange->refusal);
+    /* A result's images follow its text. */
+    size_t last = json_array_size(content) - 1;
+    if (json_array_size(json_object_get(given, "images")) &&
+        strcmp(json_text_at(given, "role"), "tool") == 0 &&
+        json_array_insert(content, 0, json_array_get(content, last)) == 0)
+        json_array_remove(content, last + 1);
     chat_append(completion, chat->messages,
                 json_pack("{s:O*, s:o, s:O*, s:O*, s:O*, s:O*}", "role",
                           json_object_get(given, "role"), "content", content, "reasoning_content",
@@ -192,7 +194,10 @@ void route_ollama_generate(struct exchange *exchange)
                *system = fields_text(&fields, "system", "");
     bool raw = fields_flag(&fields, "raw", false);
     const char *suffix = fields_text(&fields, "suffix", "");
-    if (fields_close(&fields) && !*prompt && !*suffix) {
+    const json_t *images = fields_list(&fields, "images");
+    if (json_array_size(images) && (raw || *suffix))
+        refuse_field(&exchange->refusal, "images", "cannot go with raw or a suffix");
+    if (fields_close(&fields) && !*prompt && !*suffix && !json_array_size(images)) {
         reply_loaded(completion, &chat);
         return;
     }
@@ -202,8 +207,9 @@ void route_ollama_generate(struct exchange *exchange)
     } else if (raw) {
         completion_add_text(completion, prompt);
     } else {
-        chat.messages = json_pack("[{s:s, s:s}, {s:s, s:s}]", "role", "system", "content", system,
-                                  "role", "user", "content", prompt);
+        chat.messages = json_pack(
+            "[{s:s, s:s}, {s:s, s:o}]", "role", "system", "content", system, "role", "user",
+            "content", pictures_before_text(images, json_string(prompt), &exchange->refusal));
         if (!*system)
             json_array_remove(chat.messages, 0);
         completion_add_chat(completion, &chat);

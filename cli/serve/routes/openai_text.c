@@ -3,6 +3,7 @@
 #include "cli/serve/routes/infill.h"
 #include "cli/serve/routes/logprobs.h"
 #include "cli/serve/routes/openai_prompts.h"
+#include "cli/serve/routes/pictures.h"
 #include "cli/serve/routes/routes.h"
 #include "cli/serve/routes/shaping.h"
 
@@ -334,7 +335,9 @@ void route_apply_template(struct exchange *exchange)
     if (!exchange->refusal.status) {
         size_t size;
         const char *text = clinfer_turn_text(completion->turn, &size);
-        exchange_reply_json(exchange, json_pack("{s:o}", "prompt", json_from_bytes(text, size)));
+        exchange_reply_json(
+            exchange, json_pack("{s:o}", "prompt",
+                                pictures_hide_marks(completion, (struct text_view){text, size})));
     }
     completion_free(completion);
 }

@@ -21,6 +21,7 @@
 #include <clinfer/model.h>
 #include <clinfer/native.h>
 #include <clinfer/network.h>
+#include <clinfer/picture.h>
 #include <clinfer/report.h>
 #include <clinfer/speech.h>
 #include <clinfer/status.h>

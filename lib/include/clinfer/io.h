@@ -52,8 +52,9 @@ CLINFER_API double clinfer_audio_seconds(const clinfer_audio *audio);
 
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
 typedef struct clinfer_image_options {
-    size_t size;      /* sizeof(clinfer_image_options) */
-    const char *name; /* what errors call it */
+    size_t size;       /* sizeof(clinfer_image_options) */
+    const char *name;  /* what errors call it */
+    size_t max_pixels; /* a larger image is refused by its header; 0 or above 2^27: 2^27 */
 } clinfer_image_options;
 
 /* A PNG or JPEG file, upright and over white, with the values that Pillow gives. WebP, AVIF, GIF,
@@ -132,8 +133,9 @@ typedef struct clinfer_source_options {
      * kept, and a later call resumes. */
     bool (*on_progress)(void *user, const clinfer_source_progress *progress);
     clinfer_log_fn log;
-    void *user;   /* for both */
-    bool offline; /* as under HF_HUB_OFFLINE */
+    void *user;    /* for both */
+    bool offline;  /* as under HF_HUB_OFFLINE */
+    bool pictures; /* take a GGUF model's "mmproj" file too, if its repository has one */
 } clinfer_source_options;
 
 /* `name` is a path, a short name ("base", "en_US-ljspeech-medium"), a model in Ollama's store

@@ -30,6 +30,11 @@ typedef struct clinfer_model_options {
     void *log_user;
     const clinfer_adapter *adapters; /* their changes add up; read only while loading */
     size_t adapter_count;
+    /* Load the vision tower too (picture.h), if the model's files have one, or an "mmproj" file
+     * lies beside them. Without one the model still loads. */
+    bool pictures;
+    const char *projector; /* that file, which implies `pictures` and must fit; or NULL */
+    size_t picture_tokens; /* the most for a picture, up to 4096; 0: the family's default */
 } clinfer_model_options;
 
 /* As the members of clinfer_generation_options that have these names. The library allocates it, and
@@ -50,6 +55,7 @@ typedef struct clinfer_model_info {
     /* What the model's files recommend, with general defaults for the rest. */
     const clinfer_sampling *sampling;
     const char *chat_template; /* its source, or NULL */
+    bool takes_pictures;
 } clinfer_model_info;
 
 /* `path` is a GGUF file (any part of a split one) or a Hugging Face folder. No device is opened. */

@@ -1,5 +1,6 @@
 #include "io/hub/hub.h"
 
+#include "base/projector.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
@@ -220,6 +221,8 @@ static void take_companions(const struct folder *folder, struct choice *choice)
          "chat_template.json", "tokenizer.json");
     if (kind_admits(kind, CLINFER_SOURCE_WHISPER) && !holds(folder, "tokenizer.json"))
         TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
+    if (folder->name->pictures)
+        TAKE(folder, choice, "preprocessor_config.json", "processor_config.json");
     if (kind_admits(kind, CLINFER_SOURCE_ENCODER))
         TAKE(folder, choice, "vocab.txt", "preprocessor_config.json", "modules.json",
              "sentence_bert_config.json", "1_Pooling/config.json");
@@ -383,6 +386,22 @@ bool choose_name_for(const char *file, const json_t *present, const json_t *list
     if (*by_quant.quant && chooses(&by_quant, listed, file))
         *name = by_quant;
     return true;
+}
+
+const char *choose_projector(const json_t *available, const char *model)
+{
+    const char *best = NULL, *file;
+    size_t best_rank = 0;
+    const json_t *entry;
+    json_object_foreach((json_t *)available, file, entry)
+    {
+        size_t rank = projector_rank(text_file_name(model), text_file_name(file));
+        if (rank > best_rank && text_starts(model, path_folder(file).text)) {
+            best = file;
+            best_rank = rank;
+        }
+    }
+    return is_gguf_model(model) ? best : NULL;
 }
 
 void choose_add_weights(const json_t *available, struct choice *choice)

@@ -211,7 +211,10 @@ static clinfer_status find_on_hub(struct fetch *fetch, const struct hub_name *na
 static clinfer_status do_without_hub(struct fetch *fetch, const struct hub_name *name,
                                      const char *given)
 {
-    clinfer_status status = *fetch->damaged.text ? NOT_HERE : find_in_own_cache(fetch, name, true);
+    struct hub_name for_text = *name;
+    for_text.pictures = false;
+    clinfer_status status =
+        *fetch->damaged.text ? NOT_HERE : find_in_own_cache(fetch, &for_text, true);
     if (!status)
         log_warning(&fetch->logger, "without the hub, %s is used", fetch->model.text);
     if (status != NOT_HERE)
@@ -231,7 +234,9 @@ static clinfer_status do_without_hub(struct fetch *fetch, const struct hub_name 
 static clinfer_status find_remote(struct fetch *fetch, const char *given)
 {
     const clinfer_source_options *options = &fetch->options;
-    struct hub_name name = {.kind = options->kind, .vocabulary_only = options->vocabulary_only};
+    struct hub_name name = {.kind = options->kind,
+                            .vocabulary_only = options->vocabulary_only,
+                            .pictures = options->pictures};
     struct hub_name spare = name;
     struct alias alias;
     const char *text = alias_find(given, options->kind, &alias) ? alias.name.text : given;

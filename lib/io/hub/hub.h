@@ -45,7 +45,7 @@ struct hub_name {
     char file[1024];      /* or empty */
     char quant[64];       /* or empty */
     clinfer_source_kind kind;
-    bool vocabulary_only;
+    bool vocabulary_only, pictures;
 };
 
 static inline bool kind_admits(clinfer_source_kind wanted, clinfer_source_kind kind)
@@ -110,6 +110,8 @@ bool choose_files(const struct hub_name *name, const json_t *available, bool par
  * caller releases the choice's files in any case. */
 bool choose_name_for(const char *file, const json_t *present, const json_t *listed,
                      struct hub_name *name, struct choice *choice);
+/* The vision tower for a GGUF model, in its folder or one above; or NULL. */
+const char *choose_projector(const json_t *available, const char *model);
 /* Adds the shards or the external data that the chosen files are likely to name. */
 void choose_add_weights(const json_t *available, struct choice *choice);
 /* After choose_files failed on the whole list: says why, and what the repository has. */

@@ -204,7 +204,9 @@ static clinfer_status obtain_choice(struct snapshot *snapshot, const struct choi
         if (!status && text_ends(file, ".onnx") && snapshot->name->kind != CLINFER_SOURCE_VOICE)
             status = obtain_external_data(snapshot, file);
     }
-    return status;
+    const char *projector =
+        snapshot->name->pictures ? choose_projector(snapshot->files, choice->target.text) : NULL;
+    return !status && projector ? obtain_file(snapshot, projector, NULL) : status;
 }
 
 clinfer_status snapshot_obtain_model(struct snapshot *snapshot)

@@ -8,8 +8,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define QUOTE(number) #number
-#define NUMBER_TEXT(number) QUOTE(number)
 #define HEADER_END "ENDHDR\n"
 
 static size_t header_number(const char *header, const char *label)
@@ -49,8 +47,8 @@ static bool finish(struct ffmpeg_child *child, const struct image_format *format
     char log[FFMPEG_LOG_PIECE];
     ffmpeg_read_log(child, false, log);
     if (strstr(log, "exceeds specified max pixel count"))
-        return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT, "it is over the limit of %d pixels",
-                            MAX_PIXELS);
+        return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT, "it is over the limit of %zu pixels",
+                            image->max_pixels);
     return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT,
                         "a damaged %s image, or one of a kind that this ffmpeg cannot read: %.*s",
                         format->name, VIEW_FORMAT(ffmpeg_reason(log)));
@@ -61,9 +59,11 @@ bool image_decode_by_ffmpeg(const uint8_t *data, size_t size, const struct image
 {
     /* The demuxer is named, so a file cannot be taken for a playlist. Only some versions turn a
      * picture upright, so none may. */
+    char most[24];
+    snprintf(most, sizeof most, "%zu", image->max_pixels);
     /* clang-format off */
     char *const arguments[] = {
-        FFMPEG_COMMAND, "-xerror", "-err_detect", "explode", "-max_pixels", NUMBER_TEXT(MAX_PIXELS),
+        FFMPEG_COMMAND, "-xerror", "-err_detect", "explode", "-max_pixels", most,
         "-noautorotate", "-f", (char *)format->demuxer, FFMPEG_INPUT, "-frames:v", "1",
         /* Only on the way to planes is colour interpolated as libwebp and libavif do it, but
          * alpha is rounded there. */

@@ -15,10 +15,11 @@
 
 bool image_allocate(struct image *image, size_t width, size_t height, size_t channels)
 {
-    if (!width || !height || width > MAX_SIDE || height > MAX_SIDE || width * height > MAX_PIXELS)
+    size_t most = image->max_pixels;
+    if (!width || !height || width > MAX_SIDE || height > MAX_SIDE || width * height > most)
         return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT,
-                            "%zu by %zu pixels is over the limit of %d in all, or %d on a side",
-                            width, height, MAX_PIXELS, MAX_SIDE);
+                            "%zu by %zu pixels is over the limit of %zu in all, or %d on a side",
+                            width, height, most, MAX_SIDE);
     image->width = width;
     image->height = height;
     image->pixels = calloc(width * height, channels);
@@ -126,7 +127,9 @@ clinfer_status clinfer_image_decode(const void *data, size_t size,
         sized_copy(&options, sizeof options, given, "clinfer_image_options", error);
     if (status != CLINFER_OK)
         return status;
-    struct image made = {.name = options.name ? options.name : "image"};
+    struct image made = {
+        .name = options.name ? options.name : "image",
+        .max_pixels = size_min(options.max_pixels ? options.max_pixels : MAX_PIXELS, MAX_PIXELS)};
     if (decode(size ? data : "", size, &made) && turn_upright(&made)) {
         *image = (clinfer_encoder_image){made.pixels, made.width, made.height};
         return CLINFER_OK;

@@ -11,6 +11,7 @@
 #define EXIF_HEADER "Exif\0" /* and its terminator */
 
 struct image {
+    size_t max_pixels;
     const char *name;
     uint8_t *pixels;
     size_t width, height;

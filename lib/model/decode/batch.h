@@ -12,6 +12,8 @@ struct batch_shape {
     size_t spans[2]; /* of the chunk and of the other rows: their positions are below */
     size_t top_k; /* unless 0, the output is only so many of each row's logits, as from that op */
     bool weighs;  /* and the sums of exp(logit) over runs of each row */
+    bool picture; /* all rows are of one */
+    bool lags;    /* RoPE's positions are not the sequences' */
     bool long_rope;
 };
 
@@ -24,6 +26,10 @@ struct batch_data {
     /* The chunk's page table, and then one for each other row, as wide as their spans need. */
     int32_t *pages[PAGED_KINDS];
     struct snapshot_move *snapshots;
+    /* Only in a model that takes pictures. */
+    float *embedded;          /* [1 + deepstack, DECODER_MAX_BATCH, width] */
+    float *turns;             /* M-RoPE's table for a picture's rows */
+    struct batch_row *turned; /* the rows again, with RoPE's positions */
 };
 
 struct pass;

@@ -23,6 +23,7 @@ struct sequence {
     size_t promised; /* the length once the rows being checked are evaluated */
     size_t total;    /* and once their prompt is */
     bool long_rope;  /* of the cached keys */
+    struct picture_list pictures;
 };
 
 struct decoder {
@@ -59,6 +60,14 @@ static bool allocate(struct decoder *decoder)
             allocated &= (data->pages[kind] = calloc(tables, sizeof(int32_t))) != NULL;
     }
     data->snapshots = fit->cache.pages[CACHE_SNAPSHOTS] ? decoder->snapshots : NULL;
+    const struct vision *vision = fit->transformer.vision = fit->model->vision;
+    if (vision) {
+        data->embedded = calloc((1 + vision->deepstack_count) * DECODER_MAX_BATCH,
+                                vision->text_width * sizeof(float));
+        data->turns = calloc(DECODER_MAX_BATCH, MAX_HEAD_SIZE * sizeof(float));
+        data->turned = calloc(DECODER_MAX_BATCH, sizeof *data->turned);
+        allocated &= data->embedded && data->turns && data->turned;
+    }
     decoder->sequences = calloc(fit->sequences, sizeof *decoder->sequences);
     outputs->logits = calloc(rows * fit->model->info.vocabulary_size, sizeof(float));
     outputs->best = calloc(rows * TOP_K_MAX_COUNT, sizeof *outputs->best);
@@ -114,8 +123,13 @@ void decoder_free(struct decoder *decoder)
     transformer_free(&decoder->fit.transformer);
     for (size_t kind = 0; kind < PAGED_KINDS; kind++)
         free(decoder->data.pages[kind]);
-    for (size_t index = 0; decoder->sequences && index < decoder->fit.sequences; index++)
+    for (size_t index = 0; decoder->sequences && index < decoder->fit.sequences; index++) {
         free(decoder->sequences[index].tokens);
+        pictures_free(&decoder->sequences[index].pictures);
+    }
+    free(decoder->data.embedded);
+    free(decoder->data.turns);
+    free(decoder->data.turned);
     free(decoder->sequences);
     free(decoder->outputs.logits);
     free(decoder->outputs.best);
@@ -151,6 +165,11 @@ size_t decoder_length(const struct decoder *decoder, size_t sequence)
 bool decoder_takes_long_rope(const struct decoder *decoder, size_t length)
 {
     return length > decoder->fit.long_rope_after;
+}
+
+bool decoder_needs_whole_pictures(const struct decoder *decoder)
+{
+    return vision_looks_ahead(decoder->fit.model->vision);
 }
 
 size_t decoder_common(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
@@ -210,12 +229,31 @@ static void list_pages(struct decoder *decoder, enum cache_kind kind)
     }
 }
 
+/* Under M-RoPE a picture's rows have a table of their own, and later text lags. */
+static void enter_pictures(struct decoder *decoder)
+{
+    struct batch_shape *shape = &decoder->shape;
+    const struct batch_row *rows = decoder->rows[CACHE_FULL];
+    if (shape->picture)
+        pictures_fill_batch(&decoder->sequences[decoder->owners[0]].pictures, decoder->fit.model,
+                            (size_t)rows->position, shape->rows, &decoder->data);
+    for (size_t i = 0; vision_has_mrope(decoder->fit.model->vision) && i < shape->rows; i++) {
+        size_t position = (size_t)rows[i].position;
+        size_t lag = pictures_lag(&decoder->sequences[decoder->owners[i]].pictures, position);
+        decoder->data.turned[i] = rows[i];
+        decoder->data.turned[i].position = (int32_t)(shape->picture ? i : position - lag);
+        shape->lags |= shape->picture || lag;
+    }
+}
+
 static clinfer_status run_batch(struct decoder *decoder, clinfer_error *error)
 {
     const struct batch_shape *shape = &decoder->shape;
     clinfer_status status = fit_extend_ropes(&decoder->fit, settle_shape(decoder), error);
     for (size_t kind = 0; kind < PAGED_KINDS; kind++)
         list_pages(decoder, kind);
+    if (decoder->fit.model->vision)
+        enter_pictures(decoder);
     struct job job = {.build = build, .user = decoder, .key = shape, .key_size = BATCH_KEY_SIZE};
     /* The end of a prompt has any length, but its other chunks fill a power of two. */
     job.recurs_by_chance = shape->logit_rows < shape->rows &&
@@ -252,8 +290,10 @@ static clinfer_status add_row(struct decoder *decoder, struct decoder_row row, b
 {
     struct batch_shape *shape = &decoder->shape;
     size_t index = shape->rows, sequence = (size_t)row.sequence;
+    /* Per-layer embeddings take a picture for padding. */
+    int32_t token = row.token < 0 ? 0 : row.token;
     for (size_t kind = 0; kind < PAGED_KINDS; kind++)
-        decoder->rows[kind][index] = (struct batch_row){row.token, 0, row.position, 0};
+        decoder->rows[kind][index] = (struct batch_row){token, 0, row.position, 0};
     const struct cache_row place = {sequence, decoder->sequences[sequence].total, row.checkpoint};
     clinfer_status status =
         cache_append(&decoder->cache, place, &decoder->data, index, fits, error);
@@ -279,7 +319,31 @@ static void choose_summary(struct decoder *decoder, struct logits_wanted wanted)
     }
 }
 
-/* Runs the request's next rows, unless their sequence must first catch up on what it lost. */
+/* The picture that the sequence's next row to be computed belongs to, or NULL. */
+static const struct placed_picture *next_picture(const struct decoder *decoder, size_t sequence)
+{
+    return pictures_at(&decoder->sequences[sequence].pictures, cached_length(decoder, sequence));
+}
+
+/* Other sequences keep their features only while they are within that picture. */
+static clinfer_status encode_next_picture(struct decoder *decoder, size_t sequence,
+                                          clinfer_error *error)
+{
+    struct picture_list *own = &decoder->sequences[sequence].pictures;
+    const struct placed_picture *placed = next_picture(decoder, sequence);
+    if (!placed || pictures_have_features(own, placed))
+        return CLINFER_OK;
+    for (size_t index = 0; index < decoder->fit.sequences; index++)
+        if (index == sequence || !next_picture(decoder, index))
+            pictures_drop_features(&decoder->sequences[index].pictures);
+    decoder->shape = (struct batch_shape){0};
+    own->encoded = placed->picture->token;
+    return vision_encode(decoder->fit.model->vision, decoder->fit.scheduler,
+                         placed->picture->pixels, placed->picture->grid, &own->features, error);
+}
+
+/* Runs the request's next rows, unless their sequence must first catch up on what it lost. A batch
+ * is text, or a part of one picture. */
 static clinfer_status next_batch(void *user, clinfer_error *error)
 {
     struct request *request = user;
@@ -290,16 +354,25 @@ static clinfer_status next_batch(void *user, clinfer_error *error)
     size_t cached = cached_length(decoder, (size_t)rows->sequence), lost = first->length - cached;
     size_t left = lost ? lost : request->count - request->done;
     clinfer_status status = CLINFER_OK;
-    *shape = (struct batch_shape){0};
-    for (bool fits = true; status == CLINFER_OK && fits && shape->rows < decoder->fit.batch_rows &&
-                           shape->rows < left;) {
+    const struct placed_picture *picture = next_picture(decoder, (size_t)rows->sequence);
+    *shape = (struct batch_shape){.picture = picture};
+    /* A fault has taken the sequence back to an earlier picture. */
+    if (picture && !pictures_have_features(&first->pictures, picture))
+        return CLINFER_OK;
+    size_t most = size_min(left, decoder->fit.batch_rows);
+    if (picture)
+        most = size_min(picture->end - cached,
+                        decoder_needs_whole_pictures(decoder) ? SIZE_MAX : most);
+    for (bool fits = true; status == CLINFER_OK && fits && shape->rows < most;) {
         size_t i = shape->rows;
-        if (!lost && i > 0 && !joins_batch(decoder, &rows[i], left - i))
+        struct decoder_row row = i < lost ? (struct decoder_row){.token = first->tokens[cached + i],
+                                                                 .sequence = rows->sequence,
+                                                                 .position = (int32_t)(cached + i)}
+                                          : rows[i - lost];
+        if (picture
+                ? row.sequence != rows->sequence
+                : row.token < 0 || (!lost && i > 0 && !joins_batch(decoder, &rows[i], left - i)))
             break;
-        struct decoder_row row = lost ? (struct decoder_row){.token = first->tokens[cached + i],
-                                                             .sequence = rows->sequence,
-                                                             .position = (int32_t)(cached + i)}
-                                      : rows[i];
         status = add_row(decoder, row, &fits, error);
     }
     choose_summary(decoder, request->wanted);
@@ -311,7 +384,7 @@ static clinfer_status next_batch(void *user, clinfer_error *error)
                            (size_t)decoder->rows[CACHE_FULL][shape->rows - 1].position);
         shape->logit_rows = 0;
     }
-    for (size_t i = 0; !lost && i < shape->rows; i++, request->done++) {
+    for (size_t i = 0; lost + i < shape->rows; i++, request->done++) {
         struct sequence *own = &decoder->sequences[rows[i].sequence];
         own->tokens[own->length++] = rows[i].token;
     }
@@ -325,10 +398,6 @@ static clinfer_status check_row(struct decoder *decoder, const struct decoder_ro
     if ((size_t)row->sequence >= fit->sequences)
         return FAIL(error, CLINFER_ERROR_INPUT, "batch", "there is no sequence %" PRId32,
                     row->sequence);
-    if ((size_t)row->token >= fit->model->info.vocabulary_size)
-        return FAIL(error, CLINFER_ERROR_INPUT, fit->model->checkpoint.path,
-                    "token %" PRId32 " is not among the model's %zu", row->token,
-                    fit->model->info.vocabulary_size);
     struct sequence *own = &decoder->sequences[row->sequence];
     size_t next = own->promised++;
     if ((size_t)row->position != next)
@@ -341,17 +410,40 @@ static clinfer_status check_row(struct decoder *decoder, const struct decoder_ro
     own->total = size_max(own->promised, (size_t)row->total);
     if (!array_reserve(&own->tokens, &own->capacity, own->promised, sizeof *own->tokens))
         return FAIL_MEMORY(error, "batch");
+    return pictures_add_token(&own->pictures, fit->model, row->token, next, error);
+}
+
+static clinfer_status check_picture_row(const struct request *request, size_t index,
+                                        clinfer_error *error)
+{
+    const struct decoder_row *row = &request->rows[index];
+    const struct placed_picture *placed =
+        pictures_at(&request->decoder->sequences[row->sequence].pictures, (size_t)row->position);
+    if (row->wants_logits)
+        return FAIL(error, CLINFER_ERROR_INPUT, "batch",
+                    "row %zu is a picture's, and has no logits", index);
+    if (decoder_needs_whole_pictures(request->decoder) && (size_t)row->position + 1 < placed->end &&
+        (index + 1 == request->count || row[1].sequence != row->sequence))
+        return FAIL(error, CLINFER_ERROR_INPUT, "batch",
+                    "this model needs a picture's rows together, but one breaks off at row %zu",
+                    index);
     return CLINFER_OK;
 }
 
 static clinfer_status begin_request(const struct request *request, clinfer_error *error)
 {
     struct decoder *decoder = request->decoder;
-    for (size_t index = 0; index < decoder->fit.sequences; index++)
-        decoder->sequences[index].promised = decoder->sequences[index].length;
+    for (size_t index = 0; index < decoder->fit.sequences; index++) {
+        struct sequence *own = &decoder->sequences[index];
+        own->promised = own->length;
+        pictures_truncate(&own->pictures, own->length);
+    }
     clinfer_status status = CLINFER_OK;
-    for (size_t index = 0; index < request->count && status == CLINFER_OK; index++)
+    for (size_t index = 0; index < request->count && status == CLINFER_OK; index++) {
         status = check_row(decoder, &request->rows[index], index, error);
+        if (status == CLINFER_OK && request->rows[index].token < 0)
+            status = check_picture_row(request, index, error);
+    }
     /* Keys are stored already rotated, so other factors mean computing them again. */
     for (size_t index = 0; index < decoder->fit.sequences && status == CLINFER_OK; index++) {
         struct sequence *own = &decoder->sequences[index];
@@ -367,8 +459,11 @@ static clinfer_status begin_request(const struct request *request, clinfer_error
 static clinfer_status advance(struct request *request, clinfer_error *error)
 {
     clinfer_status status = CLINFER_OK;
-    for (size_t done = request->done; request->done == done && status == CLINFER_OK;)
-        status = executor_attempt(request->decoder->fit.scheduler, next_batch, request, error);
+    for (size_t done = request->done; request->done == done && status == CLINFER_OK;) {
+        status = encode_next_picture(request->decoder, (size_t)request->rows[done].sequence, error);
+        if (status == CLINFER_OK)
+            status = executor_attempt(request->decoder->fit.scheduler, next_batch, request, error);
+    }
     return status;
 }
 
@@ -433,6 +528,7 @@ void decoder_truncate(struct decoder *decoder, size_t sequence, size_t length)
 {
     struct sequence *own = &decoder->sequences[sequence];
     own->length = size_min(own->length, length);
+    pictures_truncate(&own->pictures, own->length);
     cache_truncate(&decoder->cache, sequence, length);
 }
 
@@ -447,7 +543,8 @@ clinfer_status decoder_copy(struct decoder *decoder, size_t from, size_t to, siz
     const struct sequence *source = &decoder->sequences[from];
     struct sequence *own = &decoder->sequences[to];
     length = size_min(length, source->length);
-    if (!array_reserve(&own->tokens, &own->capacity, length, sizeof *own->tokens))
+    if (!array_reserve(&own->tokens, &own->capacity, length, sizeof *own->tokens) ||
+        !pictures_copy(&source->pictures, &own->pictures, length))
         return FAIL_MEMORY(error, "decoder");
     for (own->length = 0; own->length < length; own->length++)
         own->tokens[own->length] = source->tokens[own->length];

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "model/decode/cache.h"
+#include "model/decode/pictures.h"
 #include "model/language/model.h"
 #include "runtime/scheduler.h"
 #include "text/search/logits.h"
@@ -55,6 +56,8 @@ size_t decoder_length(const struct decoder *decoder, size_t sequence);
 /* Whether a text of this length takes RoPE's long factors. Those that differ in it share neither a
  * batch nor their keys. */
 bool decoder_takes_long_rope(const struct decoder *decoder, size_t length);
+/* Whether a picture's tokens see each other. Then its rows must come together, to its end. */
+bool decoder_needs_whole_pictures(const struct decoder *decoder);
 /* How many of the tokens the sequence starts with. */
 size_t decoder_common(const struct decoder *decoder, size_t sequence, const int32_t *tokens,
                       size_t count);

@@ -386,6 +386,9 @@ static const struct naming gpt2_folder = {
 #define GRANITE_LIKE                                                                               \
     .gguf_naming = &gguf, .read_json = config_read_granite, .read_gguf = config_read_granite_gguf, \
     .activation = ACTIVATION_SILU, .adjacent_rope_in_gguf = true
+#define QWEN3VL_LIKE                                                                               \
+    LLAMA_LIKE, .read_gguf = config_read_qwen_vl_gguf, .head_norms = true, .rope_base = 5e5,       \
+                .json_defaults = "{\"head_dim\": 128, \"tie_word_embeddings\": true}"
 #define QWEN35_LIKE                                                                                \
     .gguf_naming = &post_attention_gguf, .folder_naming = &qwen35_folder,                          \
     .read_json = config_read_qwen35, .read_gguf = config_read_qwen35_gguf,                         \
@@ -521,6 +524,8 @@ static const struct architecture architectures[] = {
      .read_json = config_read_qwen,
      .json_defaults = "{\"num_key_value_heads\": 4, \"norm_topk_prob\": false}",
      .head_norms = true},
+    {.name = "qwen3vl", .model_types = {"qwen3_vl_text", "qwen3_vl"}, QWEN3VL_LIKE},
+    {.name = "qwen3vlmoe", .model_types = {"qwen3_vl_moe_text", "qwen3_vl_moe"}, QWEN3VL_LIKE},
     {.name = "qwen35", .model_types = {"qwen3_5_text", "qwen3_5"}, QWEN35_LIKE},
     {.name = "qwen35moe", .model_types = {"qwen3_5_moe_text", "qwen3_5_moe"}, QWEN35_LIKE},
     {.name = "lfm2", .model_types = {"lfm2"}, LFM2_LIKE},

@@ -26,6 +26,7 @@ void config_read_json_rope(struct settings *json, struct config *config);
 
 void config_read_window(struct settings *json, struct config *config);
 void config_read_qwen(struct settings *json, struct config *config);
+void config_read_qwen_vl_gguf(struct settings *keys, struct config *config);
 void config_read_gemma(struct settings *json, struct config *config);
 void config_read_gemma3(struct settings *json, struct config *config);
 void config_read_falcon(struct settings *json, struct config *config);

@@ -19,6 +19,19 @@ void config_read_qwen(struct settings *json, struct config *config)
         config->sliding[layer] = true;
 }
 
+void config_read_qwen_vl_gguf(struct settings *keys, struct config *config)
+{
+    /* These concern only pictures. All but the first two are Ollama's. */
+    static const char *const without_effect[] = {"rope.dimension_sections", "n_deepstack_layers",
+                                                 "rope.mrope_interleaved",  "rope.mrope_section",
+                                                 "mrope_sections",          "image_token_id",
+                                                 "vision_start_token_id",   "vision_end_token_id"};
+    for (size_t i = 0; i < COUNT_OF(without_effect); i++)
+        settings_get(keys, without_effect[i]);
+    config->routing.renormalise =
+        settings_flag(keys, "norm_top_k_prob", config->routing.renormalise);
+}
+
 void config_read_gemma(struct settings *json, struct config *config)
 {
     size_t period = config->architecture->window_period;

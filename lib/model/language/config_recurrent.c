@@ -220,12 +220,7 @@ static void read_state_space(struct settings *keys, struct config *config)
 
 void config_read_qwen35_gguf(struct settings *keys, struct config *config)
 {
-    /* For text, the sections of RoPE all turn by the same position. The rest is Ollama's. */
-    static const char *const without_effect[] = {
-        "rope.dimension_sections", "rope.mrope_interleaved", "rope.mrope_section", "mrope_sections",
-        "image_token_id",          "vision_start_token_id",  "vision_end_token_id"};
-    for (size_t i = 0; i < COUNT_OF(without_effect); i++)
-        settings_get(keys, without_effect[i]);
+    config_read_qwen_vl_gguf(keys, config);
     set_interval(config, settings_count(keys, "full_attention_interval", 4));
     if (json_is_array(settings_get(keys, "attention.head_count_kv")))
         read_layers_without_keys(keys, config);
@@ -234,8 +229,6 @@ void config_read_qwen35_gguf(struct settings *keys, struct config *config)
         set_recurrent(config, layer, config_is_marked(listed, layer));
     read_state_space(keys, config);
     config->recurrence.tiled = settings_flag(keys, "ssm.v_head_reordered", true);
-    config->routing.renormalise =
-        settings_flag(keys, "norm_top_k_prob", config->routing.renormalise);
 }
 
 void config_read_lfm2_gguf(struct settings *keys, struct config *config)

@@ -4,6 +4,7 @@
 #include "model/language/config.h"
 #include "model/language/model.h"
 #include "model/layers/weights.h"
+#include "model/vision/picture.h"
 
 struct model {
     struct checkpoint checkpoint;
@@ -12,6 +13,10 @@ struct model {
     struct weights weights;
     struct arena arena;
     struct model_info info;
+    /* Both NULL unless it takes pictures. Then `blindness` says why, if they were asked for. */
+    struct vision *vision;
+    struct gallery *gallery;
+    clinfer_error blindness;
 };
 
 /* `*chat_template` lasts as long as the checkpoint, and is NULL if there is none. The caller frees

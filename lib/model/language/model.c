@@ -17,6 +17,29 @@ static void describe_weights(struct model *model)
     info->parameter_count = weights_count_values(weights, &info->weight_bytes);
 }
 
+/* A tower that was not named must not keep the model from running on text. */
+static clinfer_status load_vision(struct model *model, const struct model_options *options,
+                                  clinfer_error *error)
+{
+    if (options->picture_tokens > MAX_PICTURE_TOKENS)
+        return FAIL(error, CLINFER_ERROR_INPUT, "a picture's tokens", "the limit is %d",
+                    MAX_PICTURE_TOKENS);
+    const struct vision_options own = {options->projector, options->picture_tokens,
+                                       options->logger};
+    clinfer_status status =
+        vision_load(&model->checkpoint, &model->config, &own, &model->vision, &model->blindness);
+    if (status != CLINFER_OK)
+        return options->projector || status == CLINFER_ERROR_MEMORY
+                   ? latch_report(&model->blindness, error)
+                   : CLINFER_OK;
+    model->gallery = arena_allocate(&model->arena, 1, sizeof *model->gallery);
+    if (!model->gallery)
+        return FAIL_MEMORY(error, model->checkpoint.path);
+    *model->gallery = (struct gallery){.lock = PTHREAD_MUTEX_INITIALIZER};
+    model->info.takes_pictures = true;
+    return CLINFER_OK;
+}
+
 static clinfer_status load_weights(struct model *model, const struct model_options *options,
                                    clinfer_error *error)
 {
@@ -38,6 +61,8 @@ static clinfer_status load_weights(struct model *model, const struct model_optio
         status = model_load_weights(model, quantize, error);
     for (size_t i = 0; i < options->adapter_count && status == CLINFER_OK; i++)
         status = model_adapt(model, &options->adapters[i], error);
+    if (status == CLINFER_OK && (options->pictures || options->projector))
+        status = load_vision(model, options, error);
     if (status == CLINFER_OK)
         describe_weights(model);
     return status;
@@ -123,6 +148,7 @@ void model_free(struct model *model)
     if (!model)
         return;
     tokenizer_free(model->tokenizer);
+    vision_free(model->vision);
     weights_free(&model->weights);
     arena_free(&model->arena);
     checkpoint_close(&model->checkpoint);

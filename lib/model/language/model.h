@@ -17,6 +17,9 @@ struct model_options {
     const clinfer_adapter *adapters;
     size_t adapter_count;
     const struct logger *logger;
+    bool pictures; /* these three as in clinfer_model_options */
+    const char *projector;
+    size_t picture_tokens;
 };
 
 /* Everything here lives as long as the model. */
@@ -36,6 +39,7 @@ struct model_info {
     size_t trained_context;
     size_t layer_count;
     size_t parameter_count, weight_bytes;
+    bool takes_pictures;
 };
 
 /* `path` is a GGUF file (any part of a split one), a Hugging Face folder, or a file in one.

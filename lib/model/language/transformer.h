@@ -6,7 +6,8 @@
 
 struct transformer {
     const struct config *config;
-    struct weights weights; /* a copy, with the KV caches */
+    const struct vision *vision; /* or NULL */
+    struct weights weights;      /* a copy, with the KV caches */
     struct tensor ropes[ROPE_KIND_COUNT];
 };
 

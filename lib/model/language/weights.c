@@ -39,8 +39,8 @@ static void load_blocks(struct loader *loader, const struct config *config, enum
         load_matrix(loader, PART_HEAD, tokens, width, true);
 }
 
-/* Buffers that old checkpoints saved, RoPE factors (read with the configuration), image encoders,
- * and layers for multi-token prediction. */
+/* Buffers that old checkpoints saved, RoPE factors (read with the configuration), encoders of
+ * pictures and sounds, and layers for multi-token prediction. */
 bool tensor_is_harmless(const char *name)
 {
     static const char *const endings[] = {".rotary_emb.inv_freq",     ".attn.bias",
@@ -51,7 +51,8 @@ bool tensor_is_harmless(const char *name)
             return true;
     }
     return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.") ||
-           strstr(name, "visual.") || text_starts(name, "mtp.");
+           strstr(name, "visual.") || text_starts(name, "mtp.") || text_starts(name, "v.") ||
+           text_starts(name, "a.") || text_starts(name, "mm.");
 }
 
 clinfer_status model_load_weights(struct model *model, enum type quantize, clinfer_error *error)

@@ -168,6 +168,7 @@ struct architecture {
     bool gated_attention; /* each head's queries are followed by its gate */
     bool parallel_feed;   /* the feed-forward block reads the layer's input */
     bool partial_rope;    /* transformers heeds partial_rotary_factor */
+    bool split_rope;      /* each half of a head is turned as if it were a head */
     bool joined_gate_up;
     bool head_norms;          /* queries and keys are normalised for each head */
     bool optional_head_norms; /* likewise, if the file has the weights */

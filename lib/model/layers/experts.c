@@ -32,7 +32,14 @@ static void load_stack(struct loader *loader, const struct config *config, enum 
         load_interleaved(loader, part, config->experts, rows, width);
         return;
     }
-    load_experts(loader, part, config->experts, rows, width);
+    /* Qwen3-VL's folders have each matrix as [inputs, outputs]. */
+    const struct stored_tensor *stored = loader_find(loader, part, "weight");
+    struct shape turned = SHAPE(config->experts, width, rows);
+    if (stored && loader->naming->experts && rows != width && shape_equal(&stored->shape, &turned))
+        load_transposed(loader, part, loader_check(loader, stored, turned), config->experts, width,
+                        rows_from(0, rows));
+    else
+        load_experts(loader, part, config->experts, rows, width);
     struct shape shape = SHAPE(config->experts, rows);
     const float *biases =
         config->gate_limit > 0 ? loader_values(loader, part, "bias", shape) : NULL;

@@ -69,14 +69,18 @@ bool rope_is_valid(const struct rope *rope)
     return valid;
 }
 
+void rope_fill_pair(const struct rope *rope, size_t pair, size_t position, float turn[static 2])
+{
+    double angle = (double)position * rope->frequencies[pair];
+    turn[0] = (float)(rope->magnitude * cos(angle));
+    turn[1] = (float)(rope->magnitude * sin(angle));
+}
+
 void rope_fill_table(const struct rope *rope, size_t first, size_t positions, float *table)
 {
     table += first * rope->pairs * 2;
     for (size_t position = first; position < positions; position++) {
-        for (size_t i = 0; i < rope->pairs; i++) {
-            double angle = (double)position * rope->frequencies[i];
-            *table++ = (float)(rope->magnitude * cos(angle));
-            *table++ = (float)(rope->magnitude * sin(angle));
-        }
+        for (size_t i = 0; i < rope->pairs; i++, table += 2)
+            rope_fill_pair(rope, i, position, table);
     }
 }

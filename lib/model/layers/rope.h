@@ -30,5 +30,7 @@ void rope_scale_llama3(struct rope *rope, const struct llama3_scaling *scaling);
 /* False if scaling left a frequency or the magnitude outside what makes sense. */
 bool rope_is_valid(const struct rope *rope);
 
+/* The cosine and the sine. */
+void rope_fill_pair(const struct rope *rope, size_t pair, size_t position, float turn[static 2]);
 /* Fills [positions, pairs, 2] from row `first` on. */
 void rope_fill_table(const struct rope *rope, size_t first, size_t positions, float *table);

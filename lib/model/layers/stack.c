@@ -45,6 +45,8 @@ static struct tensor *add_to_residual(const struct pass *pass, struct tensor *x,
 
 struct tensor *stack_embed(const struct pass *pass)
 {
+    if (pass->embedded)
+        return pass->embedded;
     struct graph *graph = pass->graph;
     const struct architecture *architecture = pass->config->architecture;
     size_t rows = pass->batch ? tensor_rows(pass->batch) : 0;
@@ -104,6 +106,24 @@ static struct tensor *mix_causally(struct pass *pass, size_t layer, struct tenso
     return gate_mixed(pass, mixer, *x, mixed);
 }
 
+/* Queries and keys may be reordered, as long as both are. */
+static struct tensor *turn_heads(const struct pass *pass, struct tensor *x, enum part norm)
+{
+    struct graph *graph = pass->graph;
+    size_t size = pass->config->head_size;
+    x = stack_norm(pass, x, norm);
+    if (x && pass->config->architecture->split_rope) {
+        struct shape shape = x->shape;
+        x = graph_reshape(graph, x, SHAPE(shape_count(&shape) / size, 2, 2, size / 4));
+        x = graph_reshape(graph, graph_transpose(graph, x, (size_t[]){0, 2, 1, 3}), shape);
+    }
+    return graph_rope(graph, x,
+                      &(struct self_attention){.rope = pass->rope,
+                                               .rope_style = ROPE_HALVES,
+                                               .paged.batch = pass->batch,
+                                               .head_size = (uint32_t)size});
+}
+
 static struct tensor *attend_both_ways(const struct pass *pass, struct tensor **x, bool narrows)
 {
     struct norm norm = pass_norm(pass, PART_ATTENTION_NORM);
@@ -112,6 +132,11 @@ static struct tensor *attend_both_ways(const struct pass *pass, struct tensor **
     MATMUL(pass, *x, .norm = norm, .results = kvq,
            .linear = {pass_linear(pass, PART_KEY), pass_linear(pass, PART_VALUE),
                       narrows ? none : query});
+    if (pass->rope) {
+        kvq[0] = turn_heads(pass, kvq[0], PART_KEY_NORM);
+        kvq[1] = stack_norm(pass, kvq[1], PART_VALUE_NORM);
+        kvq[2] = turn_heads(pass, kvq[2], PART_QUERY_NORM);
+    }
     if (narrows) {
         *x = output_rows_of(pass, *x);
         kvq[2] = MATMUL(pass, *x, .norm = norm, .linear = {query});
@@ -212,6 +237,8 @@ struct tensor *stack_layers(struct pass *pass, struct tensor *x)
         }
         if (x && pass_weight(pass, PART_LAYER_SCALE))
             x = graph_multiply(pass->graph, x, pass_weight(pass, PART_LAYER_SCALE));
+        if (x && pass->additions && *pass->additions)
+            x = graph_add(pass->graph, x, *pass->additions++);
     }
     return x;
 }

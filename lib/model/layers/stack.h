@@ -18,10 +18,13 @@ struct pass {
      * BATCH_OUTPUT column, or without a batch the first of each sequence. */
     size_t output_rows;
 
-    /* As in OP_ATTENTION and OP_ROPE. Only a causal mixer has a batch, and the rest is optional. */
+    /* As in OP_ATTENTION and OP_ROPE. A causal mixer needs the batch, and so does RoPE. */
     struct tensor *batch, *lengths, *rope, *sliding_rope;
     struct paged_batch paged[PAGED_KINDS];
     struct tensor *snapshots; /* [rows, 2], if there are recurrent layers: see snapshot_move */
+    /* For the rows of a picture: what replaces their embeddings, and a list that ends with NULL of
+     * what is added after each of the first layers. */
+    struct tensor *embedded, **additions;
 
     struct tensor *layer_input, *position_bias;
     struct tensor *query_scales, *head_numbers; /* made by the first layer that needs them */

@@ -59,8 +59,8 @@ void conversation_write_result(struct bytes *out, struct text_view result)
     bytes_append_text(out, "\n</" RESULT_TAG ">");
 }
 
-/* Parts are joined by newlines. Nobody can take a part back out of a tool's result, so there a note
- * stands for what is not text. */
+/* Parts of text are joined by newlines. Nobody can take a part back out of a tool's result, so
+ * there a note stands for what is not text. */
 static json_t *read_content(struct reader *reader, const json_t *message, bool optional)
 {
     json_t *content = json_object_get(message, "content");
@@ -69,11 +69,14 @@ static json_t *read_content(struct reader *reader, const json_t *message, bool o
     if (!json_is_array(content) && !(optional && (!content || json_is_null(content))))
         refuse(reader, "needs a content: a string or a list of parts");
     struct bytes joined = {0};
+    bool after_text = false;
     for (size_t i = 0; i < json_array_size(content); i++) {
         const json_t *part = json_array_get(content, i);
         struct text_view type = text_at(part, "type"), text = text_at(part, "text");
-        bytes_append(&joined, "\n", i > 0);
-        if (view_is(type, "text") && text.data)
+        bool is_picture = view_is(type, "picture");
+        bytes_append(&joined, "\n", after_text && !is_picture);
+        after_text = !is_picture;
+        if ((is_picture || view_is(type, "text")) && text.data)
             bytes_append(&joined, text.data, text.size);
         else if (view_is(text_at(message, "role"), "tool") && type.size)
             bytes_printf(&joined, "[%s left out: only text is supported]", type.data);
