@@ -41,6 +41,14 @@ def float_cases() -> Iterator[Case]:
     nodes = [node("rows = Gather table places"), node("y = DequantizeLinear rows scale zero")]
     weights = {"table": table.array, "places": indices, "zero": np.uint8(100)}
     yield "table", model(nodes, ["scale"], ["y"], weights), [scales()]
+    ids = RANDOM.integers(0, 2, (2, 5), np.int32)
+    parts = [Weight(codes("uint8", *shape)) for shape in ((9, 16), (7, 16), (2, 16), (16,), (16,))]
+    parts += [
+        ids,
+        *(Weight(scales()) for _ in range(5)),
+        *(Weight(np.uint8(90 + n)) for n in range(5)),
+    ]
+    yield fused("QEmbedLayerNormalization", [ids * 8, 1 - ids, *parts], "y n:int32")
     lstm = [
         reals(4, 2, 8),
         Weight(codes("int8", 2, 8, 24)),

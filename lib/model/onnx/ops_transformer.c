@@ -22,11 +22,25 @@ static void lower_skip_norm(struct lowering *at)
     give(at, 3, x);
 }
 
+/* The quantised form has a scale and a zero point for each table and each part of the norm. */
+static struct tensor *decoded(struct lowering *at, struct tensor *x, size_t input)
+{
+    enum {
+        TO_SCALE = 6,
+        TO_ZERO = 11
+    };
+    if (!x || !at->operation->op->variant)
+        return x;
+    x = BINARY(SUBTRACT, graph_convert(at->graph, x, TYPE_F32), real_operand(at, input + TO_ZERO));
+    return BINARY(MULTIPLY, x, operand(at, input + TO_SCALE));
+}
+
 static struct tensor *looked_up(struct lowering *at, size_t table, size_t ids)
 {
     struct tensor *rows = operand(at, table);
-    return rows ? graph_take(at->graph, rows, indices_within(at, ids, rows->shape.sizes, 1), 0)
-                : NULL;
+    rows =
+        rows ? graph_take(at->graph, rows, indices_within(at, ids, rows->shape.sizes, 1), 0) : NULL;
+    return decoded(at, rows, table);
 }
 
 static void lower_embed_norm(struct lowering *at)
@@ -44,16 +58,18 @@ static void lower_embed_norm(struct lowering *at)
     };
     const struct shape *shape = shape_of(at, IDS);
     struct tensor *x = looked_up(at, WORDS, IDS);
-    x = BINARY(ADD, x,
-               input_of(at, POSITION_IDS)
-                   ? looked_up(at, POSITIONS, POSITION_IDS)
-                   : graph_narrow(at->graph, operand(at, POSITIONS), 0, 0, shape_width(shape)));
+    struct tensor *positions =
+        input_of(at, POSITION_IDS) && !at->operation->op->variant
+            ? looked_up(at, POSITIONS, POSITION_IDS)
+            : decoded(at, graph_narrow(at->graph, operand(at, POSITIONS), 0, 0, shape_width(shape)),
+                      POSITIONS);
+    x = BINARY(ADD, x, positions);
     if (input_of(at, SEGMENTS))
         x = BINARY(ADD, x, looked_up(at, SEGMENTS, SEGMENT_IDS));
-    struct tensor *scale = operand(at, SCALE);
+    struct tensor *scale = decoded(at, operand(at, SCALE), SCALE),
+                  *bias = decoded(at, operand(at, BIAS), BIAS);
     give(at, 0,
-         normalised(at, NORM_LAYER, x, scale, operand(at, BIAS),
-                    real_attribute(at, "epsilon", FUSED_EPSILON)));
+         normalised(at, NORM_LAYER, x, scale, bias, real_attribute(at, "epsilon", FUSED_EPSILON)));
     give(at, 2, x);
     struct tensor *mask =
         input_of(at, MASK) ? real_operand(at, MASK) : graph_fill(at->graph, TYPE_F32, *shape, 0);
@@ -337,7 +353,8 @@ static void lower_group_query(struct lowering *at)
 const struct onnx_op onnx_transformer_ops[] = {
     {MICROSOFT "SkipLayerNormalization", lower_skip_norm, NULL, "0--0", "epsilon", NORM_LAYER, 3, 5, .flags = FUSED},
     {MICROSOFT "SkipSimplifiedLayerNormalization", lower_skip_norm, NULL, "0--0", "epsilon", NORM_RMS, 3, 4, .flags = FUSED},
-    {MICROSOFT "EmbedLayerNormalization", lower_embed_norm, NULL, "2n2", "epsilon mask_index_type", 0, 1, 9, .flags = NEVER_FOLDS | NO_FLOAT64 | SEES_INTEGERS},
+    {MICROSOFT "EmbedLayerNormalization", lower_embed_norm, NULL, "2n2", "epsilon mask_index_type", false, 1, 9, .flags = NEVER_FOLDS | NO_FLOAT64 | SEES_INTEGERS},
+    {MICROSOFT "QEmbedLayerNormalization", lower_embed_norm, NULL, "fn", "epsilon mask_index_type", true, 1, 18, .flags = NEVER_FOLDS | NO_FLOAT64 | SEES_INTEGERS},
     {MICROSOFT "Attention", lower_attention, NULL, "00", PROJECTING " qkv_hidden_sizes rotary_embedding_dim", 0, 2, 6, .flags = FUSED},
     {MICROSOFT "QAttention", lower_quantised_attention, NULL, "22", PROJECTING, 0, 5, 9, .flags = NEVER_FOLDS | NO_FLOAT64 | TAKES_LEVELS},
     {MICROSOFT "MultiHeadAttention", lower_multi_head, NULL, "000", HEADS, 0, 1, 8, .flags = FUSED},
