@@ -8,6 +8,7 @@ clinfer_SOURCES = cli/main.c cli/commands/commands.h
 
 clinfer_SOURCES += cli/support/device_flags.c cli/support/device_flags.h
 clinfer_SOURCES += cli/support/driver_guard.c cli/support/driver_guard.h cli/support/driver_hooks.c
+clinfer_SOURCES += cli/support/entities.c cli/support/entities.h
 clinfer_SOURCES += cli/support/input.c cli/support/input.h
 clinfer_SOURCES += cli/support/json.c cli/support/json.h
 clinfer_SOURCES += cli/support/json_input.c cli/support/json_input.h
@@ -39,6 +40,7 @@ clinfer_SOURCES += cli/commands/answer.c cli/commands/answer.h
 clinfer_SOURCES += cli/commands/bench_profile.c cli/commands/bench_profile.h
 clinfer_SOURCES += cli/commands/bench_recording.c cli/commands/bench_recording.h
 clinfer_SOURCES += cli/commands/bench_speech.c cli/commands/bench_speech.h cli/commands/median.h
+clinfer_SOURCES += cli/commands/cues.c cli/commands/cues.h cli/commands/translate.c
 clinfer_SOURCES += cli/commands/conversation.c cli/commands/conversation.h
 clinfer_SOURCES += cli/commands/doctor_report.c cli/commands/doctor_report.h
 clinfer_SOURCES += cli/commands/doctor_markdown.c cli/commands/doctor_survey.c cli/commands/doctor_survey.h

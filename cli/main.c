@@ -26,6 +26,7 @@ static const struct command commands[] = {
     {"embed", command_embed, "turn texts or images into vectors"},
     {"serve", command_serve, "serve models over HTTP and Wyoming"},
     {"transcribe", command_transcribe, "turn speech into text"},
+    {"translate", command_translate, "translate a text or subtitles"},
     {"tokenize", command_tokenize, "print a text's token ids"},
     {"perplexity", command_perplexity, "measure how well a model predicts a text"},
     {"bench", command_bench, "measure a model's speed"},

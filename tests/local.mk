@@ -49,6 +49,7 @@ include tests/onnx/local.mk
 include tests/encoders/local.mk
 include tests/speak/local.mk
 include tests/whisper/local.mk
+include tests/translate/local.mk
 include tests/cli/local.mk
 include tests/serve/local.mk
 include tests/audio/local.mk

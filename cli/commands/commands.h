@@ -11,6 +11,7 @@ int command_tokenize(int count, char **arguments);
 int command_perplexity(int count, char **arguments);
 int command_onnx(int count, char **arguments);
 int command_transcribe(int count, char **arguments);
+int command_translate(int count, char **arguments);
 int command_bench(int count, char **arguments);
 int command_tune(int count, char **arguments);
 int command_doctor(int count, char **arguments);

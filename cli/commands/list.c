@@ -30,9 +30,10 @@ static const struct option_row rows[] = {
 static void add_model(void *models, const clinfer_source_entry *entry)
 {
     static const char *const kinds[] = {
-        [CLINFER_SOURCE_ANY] = "unsupported", [CLINFER_SOURCE_LANGUAGE] = "language",
-        [CLINFER_SOURCE_WHISPER] = "whisper", [CLINFER_SOURCE_VOICE] = "voice",
-        [CLINFER_SOURCE_ENCODER] = "encoder", [CLINFER_SOURCE_NETWORK] = "onnx",
+        [CLINFER_SOURCE_ANY] = "unsupported",        [CLINFER_SOURCE_LANGUAGE] = "language",
+        [CLINFER_SOURCE_WHISPER] = "whisper",        [CLINFER_SOURCE_VOICE] = "voice",
+        [CLINFER_SOURCE_ENCODER] = "encoder",        [CLINFER_SOURCE_NETWORK] = "onnx",
+        [CLINFER_SOURCE_TRANSLATOR] = "translation",
     };
     json_append(models, json_pack("{s:o, s:s, s:s, s:I, s:I, s:s, s:o}", "name",
                                   json_from_text(entry->name), "kind", kinds[entry->kind],

@@ -75,7 +75,8 @@ int server_open(struct server *server, struct runner *runner, const struct usage
         return status;
     /* Its layers have the first claim on memory, and its context the last. So a decoder that is
      * never run holds their place while the other models load. */
-    if (has_language && (settings->whisper || settings->embed_model || settings->voices.count))
+    if (has_language && (settings->whisper || settings->embed_model || settings->voices.count ||
+                         settings->translators.count))
         status = runner_start(runner);
     if (!status && settings->whisper)
         status = add_model(
@@ -87,6 +88,12 @@ int server_open(struct server *server, struct runner *runner, const struct usage
             (struct source){.model = settings->embed_model, .kind = CLINFER_SOURCE_ENCODER}, usage);
     for (size_t i = 0; !status && i < settings->voices.count; i++)
         status = add_voice(server, settings->voices.items[i], usage);
+    for (size_t i = 0; !status && i < settings->translators.count; i++)
+        status = add_model(server, &server->interpreters[server->interpreter_count++].resident,
+                           &interpreter_calls,
+                           (struct source){.model = settings->translators.items[i],
+                                           .kind = CLINFER_SOURCE_TRANSLATOR},
+                           usage);
     clinfer_decoder_free(runner->decoder);
     runner->decoder = NULL;
     if (!status && has_language)

@@ -3,6 +3,7 @@
 
 #include "cli/serve/models/embedder.h"
 #include "cli/serve/models/generator.h"
+#include "cli/serve/models/interpreter.h"
 #include "cli/serve/models/recogniser.h"
 #include "cli/serve/models/roster.h"
 #include "cli/serve/models/speaker.h"
@@ -19,7 +20,9 @@ struct server {
     struct embedder embedder;
     struct speaker speakers[MAX_LISTED];
     size_t speaker_count;
-    struct resident *residents[MAX_LISTED + 3];
+    struct interpreter interpreters[MAX_LISTED];
+    size_t interpreter_count;
+    struct resident *residents[2 * MAX_LISTED + 3];
     size_t resident_count;
     time_t started_at;
 

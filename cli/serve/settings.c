@@ -47,6 +47,11 @@ const struct option_row serve_model_rows[] = {
     {"--voice", "VOICE", "a Piper or Kokoro voice; may be repeated, and the first is the default",
      FIELD(voices)},
     {"--embed-model", "MODEL", "a model for /v1/embeddings", FIELD(embed_model)},
+    {"--translate-model", "MODEL", "a model for LibreTranslate's /translate; may be repeated",
+     FIELD(translators)},
+    {"--translate-compute-type", "TYPE", "for those: exact (default), float16, int8 or auto",
+     OPTION_PARSED_BY(struct serve_settings, translation_compute, option_named_choice),
+     .choices = "auto exact float16 int8"},
     {"--idle-unload", "SECONDS", "free a model's device memory after this long without use",
      FIELD(idle_unload)},
     {0},
@@ -113,7 +118,8 @@ int serve_settings_complete(struct serve_settings *settings, bool has_language_m
     bool has_speech = settings->whisper || settings->voices.count;
     /* A server that was set up for speech or embeddings does not give away other models unasked. */
     settings->local_models |=
-        settings->allow_pull || (!has_language_model && !has_speech && !settings->embed_model);
+        settings->allow_pull || (!has_language_model && !has_speech &&
+                                 !settings->translators.count && !settings->embed_model);
     if (settings->local_models && has_language_model)
         return options_refuse(usage, "-m", "it excludes --local-models and --allow-pull");
     if (settings->local_models && settings->alias)
@@ -129,6 +135,8 @@ int serve_settings_complete(struct serve_settings *settings, bool has_language_m
     if (settings->no_http && (has_language_model || settings->embed_model || settings->key_file))
         return options_refuse(usage, "--no-http",
                               "language models, --embed-model and --api-key-file need HTTP");
+    if (settings->no_http && settings->translators.count)
+        return options_refuse(usage, "--no-http", "--translate-model needs HTTP");
     if (settings->chat_template && settings->chat_template_file)
         return options_refuse(usage, "--chat-template", "give it as text or as a file, not both");
     return EXIT_DONE;

@@ -18,7 +18,8 @@ struct serve_settings {
 
     const char *whisper, *language, *prompt, *hotwords, *embed_model;
     size_t beam_size, whisper_batch;
-    struct text_list voices;
+    struct text_list voices, translators;
+    const char *translation_compute;
     unsigned idle_unload; /* seconds; 0: never */
 
     const char *host, *key_file;

@@ -106,7 +106,8 @@ clinfer_status clinfer_tools_preview_model(const char *name, const void *data, s
                                            clinfer_model_uses uses, bool *wants_more,
                                            clinfer_error *error)
 {
-    return model_preview(name, data, size,
-                         (struct model_uses){uses.language, uses.speech, uses.encoder}, wants_more,
-                         error);
+    return model_preview(
+        name, data, size,
+        (struct model_uses){uses.language, uses.speech, uses.encoder, uses.translation}, wants_more,
+        error);
 }

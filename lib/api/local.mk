@@ -21,6 +21,10 @@ lib_libcore_la_SOURCES += lib/api/grammar.c lib/api/grammar.h
 pkginclude_HEADERS += lib/include/clinfer/chat.h
 lib_libcore_la_SOURCES += lib/api/chat.c
 
+# Translation.
+pkginclude_HEADERS += lib/include/clinfer/translate.h
+lib_libcore_la_SOURCES += lib/api/translator.c
+
 # ONNX models, voices and encoders.
 pkginclude_HEADERS += lib/include/clinfer/network.h lib/include/clinfer/files.h
 pkginclude_HEADERS += lib/include/clinfer/voice.h lib/include/clinfer/encoder.h

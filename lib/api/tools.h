@@ -57,7 +57,7 @@ CLINFER_API double clinfer_tools_device_share(const clinfer_decoder *decoder);
 
 /* What a model that is being downloaded may be used as. */
 typedef struct clinfer_model_uses {
-    bool language, speech, encoder;
+    bool language, speech, encoder, translation;
 } clinfer_model_uses;
 
 /* Refuses a model that none of the `uses` could load, by its config.json or the start of its GGUF

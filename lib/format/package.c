@@ -11,6 +11,7 @@
 
 /* Weights hardly shrink, and vocabularies to a third. */
 #define MAX_EXPANSION 32
+#define MAX_MEMBERS 4200
 #define READ_BYTES (64 * MIB)
 
 static clinfer_status open_archive(struct package *package, const char *landmark,
@@ -23,6 +24,10 @@ static clinfer_status open_archive(struct package *package, const char *landmark
         error_hint(error, "name the model's folder, or download the package again");
         return CLINFER_ERROR_INPUT;
     }
+    unz_global_info64 whole;
+    if (unzGetGlobalInfo64(package->archive, &whole) != UNZ_OK || whole.number_entry > MAX_MEMBERS)
+        return FAIL(error, CLINFER_ERROR_INPUT, package->path, "an archive may have %d files",
+                    MAX_MEMBERS);
     for (int at = unzGoToFirstFile(package->archive); at == UNZ_OK;
          at = unzGoToNextFile(package->archive)) {
         char name[256] = "";
@@ -70,6 +75,19 @@ static clinfer_status unpack(struct package *package, struct package_file *file,
     return CLINFER_OK;
 }
 
+bool package_locate(struct package *package, const char *name, uint64_t *offset, uint64_t *size)
+{
+    unz_file_info64 info;
+    if (!find_member(package, name) ||
+        unzGetCurrentFileInfo64(package->archive, &info, NULL, 0, NULL, 0, NULL, 0) != UNZ_OK ||
+        info.compression_method != 0 || unzOpenCurrentFile(package->archive) != UNZ_OK)
+        return false;
+    *offset = unzGetCurrentFileZStreamPos64(package->archive);
+    *size = info.uncompressed_size;
+    unzCloseCurrentFile(package->archive);
+    return true;
+}
+
 void package_close(struct package *package)
 {
     if (package->archive)
@@ -82,12 +100,20 @@ static clinfer_status open_archive(struct package *package, const char *landmark
 {
     error_set(error, CLINFER_ERROR_UNSUPPORTED, package->path,
               "this build has no minizip, so it reads no archives");
-    error_hint(error, "unzip it, and name the folder with %s", landmark);
+    (void)landmark;
+    error_hint(error, "install minizip and build again; an Argos package may also be unzipped");
     return CLINFER_ERROR_UNSUPPORTED;
 }
 
 #define find_member(package, name) false
 #define unpack(package, file, error) CLINFER_ERROR_UNSUPPORTED
+
+bool package_locate(struct package *package, const char *name, uint64_t *offset, uint64_t *size)
+{
+    (void)package, (void)name;
+    *offset = *size = 0;
+    return false;
+}
 
 void package_close(struct package *package)
 {

@@ -24,6 +24,8 @@ clinfer_status package_open(struct checkpoint *checkpoint, const char *path, con
 void package_close(struct package *package);
 
 bool package_holds(struct package *package, const char *name);
+/* Where in an archive a file lies. False unless it is there, and not compressed. */
+bool package_locate(struct package *package, const char *name, uint64_t *offset, uint64_t *size);
 /* A file that is missing is no error. */
 clinfer_status package_read(struct package *package, const char *name, struct package_file *file,
                             clinfer_error *error);

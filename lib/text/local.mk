@@ -41,6 +41,7 @@ lib_libcore_la_SOURCES += lib/text/jinja/syntax.h
 lib_libcore_la_SOURCES += lib/text/jinja/value.c lib/text/jinja/value.h
 lib_libcore_la_SOURCES += lib/text/json_fields.h
 lib_libcore_la_SOURCES += lib/text/marked.c lib/text/marked.h
+lib_libcore_la_SOURCES += lib/text/sentences.c lib/text/sentences.h
 lib_libcore_la_SOURCES += lib/text/search/ngram.c lib/text/search/ngram.h
 lib_libcore_la_SOURCES += lib/text/search/logits.c lib/text/search/logits.h
 lib_libcore_la_SOURCES += lib/text/search/sampler.c lib/text/search/sampler.h

@@ -5,6 +5,8 @@ tests_fuzz_libtargets_la_SOURCES = tests/fuzz/targets.c tests/fuzz/targets.h tes
 	cli/support/json_input.c cli/serve/wyoming/event.c
 tests_fuzz_libtargets_la_SOURCES += tests/fuzz/grammars.c
 tests_fuzz_libtargets_la_SOURCES += tests/fuzz/chat.c tests/fuzz/stores.c
+tests_fuzz_libtargets_la_SOURCES += tests/fuzz/translation.c cli/commands/cues.c \
+	cli/serve/routes/markup.c cli/support/entities.c
 tests_fuzz_libtargets_la_CPPFLAGS = $(AM_CPPFLAGS)
 FUZZ_LINKED = tests/fuzz/libtargets.la lib/io/libio.la lib/libcore.la
 FUZZ_WRAPPERS = -Wl,--wrap=file_map_start,--wrap=file_unmap,--wrap=file_release_pages,--wrap=posix_memalign

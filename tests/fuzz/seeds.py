@@ -29,6 +29,7 @@ import pastes
 import quantised_models
 import recordings
 import tiny_encoders
+import tiny_translators
 import whisper_formats
 from model_files import Tensor, write_gguf
 from seeded_schemas import PATTERNS, seeded_schema
@@ -147,6 +148,23 @@ def npy(_: Path) -> Seeds:
 def encoder(folder: Path) -> Seeds:
     for name in tiny_encoders.CONFIGS:
         yield bundle_folder(tiny_encoders.write_encoder(folder / name, name))
+
+
+def translator(folder: Path) -> Seeds:
+    for name in tiny_translators.CONFIGS:
+        yield bundle_folder(tiny_translators.write_hugging_face(folder / name, name))
+    yield bundle_folder(tiny_translators.write_hugging_face(folder / "torch", "marian", "plain"))
+    for version in 2, 3, 6:
+        model = tiny_translators.write_ctranslate2(folder / str(version), version, int8=True)
+        (model / "source.spm").write_bytes(tiny_translators.sentencepiece_model())
+        yield bundle_folder(model)
+
+
+def prose(_: Path) -> Seeds:
+    yield '# Dr. A, e.g. "3. b?" C… « D. » E。F\n\n- g\n  h! 1) I'.encode()
+    yield b"1\n0:01,0 --> 0:02,0\n{\\an8}<i>a b</i> c\n- d <b>e\n\n2\n0:02 --> 0:03\nf\ng"
+    yield b"WEBVTT\n\nNOTE a\n\n0:01.0 --> 0:02.0 line:0\n<v A>b &amp; <0:01.5>c\nd"
+    yield b'<p a="b>">c &#xe9;&eacute; &</p><!-- d --><pre>e<pre></pre></pre><br translate="no">'
 
 
 def voice(folder: Path) -> Seeds:
@@ -338,6 +356,8 @@ MAKERS: list[Callable[[Path], Seeds]] = [
     onnx,
     npy,
     encoder,
+    translator,
+    prose,
     voice,
     wav,
     picture,

@@ -32,6 +32,8 @@ static const struct {
     {"onnx", fuzz_onnx},
     {"npy", fuzz_array},
     {"encoder", fuzz_encoder},
+    {"translator", fuzz_translator},
+    {"prose", fuzz_prose},
     {"voice", fuzz_voice},
     {"wav", fuzz_audio},
     {"picture", fuzz_picture},

@@ -65,6 +65,7 @@ class Symbols(TestCase):
         self.assertIn("[libclinfer-cblas.so.0]", output_of("readelf", "-d", CBLAS))
         needed = set(re.findall(r"NEEDED.*\[lib([a-z0-9]+)", dynamic))
         allowed = {"c", "m", "dl", "pthread", "jansson", "yaml", "pcre2", "utf8proc", "xxhash", "z"}
+        allowed.add("minizip")
         self.assertIn("jansson", needed)
         self.assertEqual(needed - allowed, set())
 

@@ -14,6 +14,6 @@ SCRIPT_TESTS += $(MEMORY_TESTS) tests/library/host_test.py
 SCRIPT_TESTS += tests/library/kernel_test.py tests/library/cblas_test.py
 SCRIPT_TESTS += tests/library/interface_test.py tests/library/null_test.py
 SCRIPT_TESTS += tests/library/staged_test.py tests/library/budget_test.py
-SCRIPT_TESTS += tests/library/encoder_test.py tests/library/io_test.py
+SCRIPT_TESTS += tests/library/encoder_test.py tests/library/translator_test.py tests/library/io_test.py
 SCRIPT_TESTS += tests/library/changed_files_test.py tests/library/fork_test.py
 EXTRA_DIST += tests/library/binding.py tests/library/installed.sh tests/library/shipping.sh

@@ -23,6 +23,7 @@ SCRIPT_TESTS += tests/serve/context_test.py
 SCRIPT_TESTS += tests/serve/memory_test.py
 MODEL_TESTS += tests/serve/clients_test.py
 SCRIPT_TESTS += tests/serve/zeroconf_test.py
+MODEL_TESTS += tests/serve/clients_test.py tests/serve/translate_test.py
 
 SCRIPT_TESTS += tests/serve/page_test.py
 EXTRA_DIST += tests/serve/browser.py

@@ -6,6 +6,7 @@ EXTRA_DIST += tests/speed/beside_onnxruntime.py
 EXTRA_DIST += tests/speed/random_model.py
 EXTRA_DIST += tests/speed/grammar.py
 EXTRA_DIST += tests/speed/speculation.py tests/speed/streams.py
+EXTRA_DIST += tests/speed/translation.py
 EXTRA_DIST += tests/speed/whisper_in_transformers.py
 check_PROGRAMS += tests/speed/kernel-speed
 EXTRA_DIST += tests/speed/device.h

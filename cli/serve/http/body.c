@@ -43,7 +43,8 @@ static bool add_to_field(struct http_body *body, const char *name, const char *d
         }
     }
     body->field_count += begins;
-    if (body->field_count > MAX_FORM_FIELDS || body->value.size + size > MAX_FORM_VALUE)
+    if (body->field_count > MAX_FORM_FIELDS ||
+        (body->kind == BODY_FORM && body->value.size + size > MAX_FORM_VALUE))
         return refuse(&exchange->refusal, STATUS_TOO_LARGE,
                       "a form may have %d fields of %d bytes each, and its file in 'file'",
                       MAX_FORM_FIELDS, MAX_FORM_VALUE);
@@ -64,7 +65,7 @@ static enum MHD_Result add_part(void *user, enum MHD_ValueKind kind, const char 
     struct refusal *refusal = &body->exchange->refusal;
     if (!name)
         refuse(refusal, STATUS_BAD_REQUEST, "a part of the form has no name");
-    else if (strcmp(name, "file") != 0)
+    else if (body->kind == BODY_FIELDS || strcmp(name, "file") != 0)
         add_to_field(body, name, data, size, offset == 0);
     else if (offset != body->content.size)
         refuse_field(refusal, name, "may be given only once");
@@ -96,6 +97,7 @@ bool http_body_begin(struct http_body *body, struct exchange *exchange, enum rou
     *body = (struct http_body){
         .exchange = exchange,
         .kind = kind,
+        .connection = connection,
         .limit = (kind == BODY_FORM ? settings->upload_mib : settings->body_mib) * MIB,
     };
     const char *length =
@@ -122,7 +124,8 @@ bool http_body_add(struct http_body *body, const char *data, size_t size)
         drop_content(body);
     else if (body->form && MHD_post_process(body->form, data, size) != MHD_YES)
         refuse_form(body);
-    else if (body->kind == BODY_JSON && !bytes_append(&body->content, data, size))
+    else if ((body->kind == BODY_JSON || body->kind == BODY_FIELDS) &&
+             !bytes_append(&body->content, data, size))
         refuse_no_memory(refusal);
     return body->received <= body->limit + DISCARD_LIMIT;
 }
@@ -142,6 +145,25 @@ static bool check_fields(struct exchange *exchange)
     return true;
 }
 
+/* curl -d calls JSON a form, so the content decides. */
+static bool parse_as_form(struct http_body *body)
+{
+    struct exchange *exchange = body->exchange;
+    const char *text = body->content.size ? body->content.data : "";
+    if (text[strspn(text, " \t\r\n")] == '{')
+        return false;
+    struct MHD_PostProcessor *form =
+        MHD_create_post_processor(body->connection, FORM_BUFFER, add_part, body);
+    if (!form)
+        return false;
+    exchange->object = json_object();
+    bool is_read = MHD_post_process(form, text, body->content.size) == MHD_YES;
+    if (MHD_destroy_post_processor(form) != MHD_YES || !is_read)
+        refuse_form(body);
+    check_fields(exchange);
+    return true;
+}
+
 bool http_body_end(struct http_body *body)
 {
     struct exchange *exchange = body->exchange;
@@ -156,7 +178,7 @@ bool http_body_end(struct http_body *body)
         return body->has_file ? check_fields(exchange)
                               : refuse_field(&exchange->refusal, "file", "is required");
     }
-    if (body->kind == BODY_JSON)
+    if (body->kind == BODY_JSON || (body->kind == BODY_FIELDS && !parse_as_form(body)))
         exchange_parse_json(exchange, body->content.size ? body->content.data : (char[]){""},
                             body->content.size);
     bytes_free(&body->content);

@@ -1,4 +1,4 @@
-/* Receiving the body of a request: JSON, or a multipart form with one file. */
+/* Receiving the body of a request: JSON, a multipart form with one file, or a form of texts. */
 #pragma once
 
 #include "base/bytes.h"
@@ -13,6 +13,7 @@ struct http_body {
     size_t limit, received;
     size_t held;          /* of the memory for uploads */
     struct bytes content; /* the JSON, or the form's file */
+    struct MHD_Connection *connection;
     struct MHD_PostProcessor *form;
     struct bytes value; /* of the form's field that is arriving */
     size_t field_count;

@@ -95,7 +95,8 @@ json_t *exchange_error_json(const struct exchange *exchange)
     const struct refusal *refusal = &exchange->refusal;
     json_t *message = json_from_text(refusal->message);
     bool failed = refusal->status >= STATUS_FAILED, full = refusal->status == STATUS_TOO_MANY;
-    if (exchange->dialect == DIALECT_WHISPER_CPP || exchange->dialect == DIALECT_OLLAMA)
+    if (exchange->dialect == DIALECT_WHISPER_CPP || exchange->dialect == DIALECT_LIBRETRANSLATE ||
+        exchange->dialect == DIALECT_OLLAMA)
         return json_pack("{s:o}", "error", message);
     if (exchange->dialect == DIALECT_ANTHROPIC)
         return json_pack("{s:s, s:{s:s, s:o, s:o*}}", "type", "error", "error", "type",

@@ -9,6 +9,7 @@ enum dialect {
     DIALECT_OPENAI,
     DIALECT_TGI,
     DIALECT_WHISPER_CPP,
+    DIALECT_LIBRETRANSLATE,
     DIALECT_ANTHROPIC,
     DIALECT_OLLAMA, /* whose streams are lines of JSON */
 };

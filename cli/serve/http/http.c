@@ -171,6 +171,13 @@ static bool check_method(const struct request *request, const char *method, stru
                   route->body == BODY_NONE ? "GET" : "POST");
 }
 
+/* LibreTranslate's clients send theirs in the body. */
+static bool awaits_key(const struct request *request)
+{
+    return request->route->body == BODY_FIELDS && !header(request, "Authorization") &&
+           !header(request, "X-Api-Key");
+}
+
 /* Everything that the headers alone decide. */
 static bool admit(const struct guard *guard, struct request *request, const char *method)
 {
@@ -187,7 +194,7 @@ static bool admit(const struct guard *guard, struct request *request, const char
     request->preflight = request->origin && strcmp(method, "OPTIONS") == 0;
     if (request->preflight)
         return http_body_begin(&request->body, exchange, BODY_NONE, request->connection);
-    return (route->needs == NEEDS_NOTHING ||
+    return (route->needs == NEEDS_NOTHING || awaits_key(request) ||
             guard_check_key(guard, header(request, "Authorization"), header(request, "X-Api-Key"),
                             &exchange->key, refusal)) &&
            check_method(request, method, refusal) &&
@@ -236,7 +243,11 @@ static enum MHD_Result handle(void *user, struct MHD_Connection *connection, con
         return goes_on ? MHD_YES : MHD_NO;
     }
     http_peer_await(request->peer, AWAIT_NOTHING);
-    if (http_body_end(&request->body) && !request->preflight)
+    struct exchange *exchange = &request->exchange;
+    if (http_body_end(&request->body) && !request->preflight &&
+        (!awaits_key(request) || guard_check_key(((struct http *)user)->guard, NULL,
+                                                 json_text_at(exchange->object, "api_key"),
+                                                 &exchange->key, &exchange->refusal)))
         route_answer(request->route, &request->exchange);
     return send_reply(request);
 }

@@ -86,6 +86,8 @@ static const struct route routes[] = {
     {"/detokenize", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_detokenize},
     {"/props", BODY_NONE, DIALECT_OPENAI, NEEDS_LANGUAGE, route_llama_props},
     {"/inference", BODY_FORM, DIALECT_WHISPER_CPP, NEEDS_WHISPER, route_transcriptions},
+    {"/translate", BODY_FIELDS, DIALECT_LIBRETRANSLATE, NEEDS_TRANSLATOR, route_translate},
+    {"/languages", BODY_NONE, DIALECT_LIBRETRANSLATE, NEEDS_NOTHING, route_languages},
     {"/api/version", BODY_NONE, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_version},
     {"/api/tags", BODY_NONE, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_tags},
     {"/api/ps", BODY_NONE, DIALECT_OLLAMA, NEEDS_KEY, route_ollama_ps},
@@ -128,6 +130,8 @@ bool route_has_its_model(const struct route *route, const struct server *server,
         return refuse_no_model(refusal, "language", "-m or --local-models");
     if (route->needs == NEEDS_WHISPER && !server->settings->whisper)
         return refuse_no_model(refusal, "Whisper", "--whisper");
+    if (route->needs == NEEDS_TRANSLATOR && !server->interpreter_count)
+        return refuse_no_model(refusal, "translation", "--translate-model");
     if (route->needs == NEEDS_VOICE && !server->speaker_count)
         return refuse_no_model(refusal, "voice", "--voice");
     if (route->needs == NEEDS_EMBEDDER && !server->settings->embed_model)

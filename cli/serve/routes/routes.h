@@ -7,6 +7,7 @@ enum route_body {
     BODY_NONE, /* GET; the others are POST */
     BODY_JSON,
     BODY_FORM,
+    BODY_FIELDS, /* JSON, or a form without a file; the API key may be one of them */
 };
 
 enum route_needs {
@@ -15,6 +16,7 @@ enum route_needs {
     NEEDS_LANGUAGE,
     NEEDS_WHISPER,
     NEEDS_VOICE,
+    NEEDS_TRANSLATOR,
     NEEDS_EMBEDDER,
 };
 
@@ -46,6 +48,7 @@ route_fn route_messages, route_count_tokens;                            /* anthr
 route_fn route_ollama_chat, route_ollama_generate;                      /* ollama_text.c */
 route_fn route_embeddings, route_ollama_embed, route_ollama_embeddings; /* embeddings.c */
 route_fn route_llama_embeddings;                                        /* likewise */
+route_fn route_translate, route_languages;                              /* libretranslate.c */
 route_fn route_speech;                                                  /* openai_speech.c */
 route_fn route_transcriptions, route_translations;                      /* transcriptions.c */
 route_fn route_generate, route_generate_stream, route_root, route_info; /* tgi.c */

@@ -25,6 +25,7 @@
 #include <clinfer/report.h>
 #include <clinfer/speech.h>
 #include <clinfer/status.h>
+#include <clinfer/translate.h>
 #include <clinfer/voice.h>
 
 #endif

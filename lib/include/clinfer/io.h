@@ -112,6 +112,7 @@ typedef enum clinfer_source_kind {
     CLINFER_SOURCE_VOICE,
     CLINFER_SOURCE_ENCODER,
     CLINFER_SOURCE_NETWORK, /* an ONNX file */
+    CLINFER_SOURCE_TRANSLATOR,
 } clinfer_source_kind;
 
 /* The library allocates it, and may add members at its end. */

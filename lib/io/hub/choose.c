@@ -193,10 +193,23 @@ static bool take_model(const struct folder *folder, const char *weights, struct 
     return true;
 }
 
+#define SENTENCEPIECE_FILES                                                                        \
+    "source.spm", "target.spm", "sentencepiece.model", "sentencepiece.bpe.model", "spiece.model"
+
+static bool translates_with_sentencepiece(const struct folder *folder)
+{
+    return kind_admits(folder->name->kind, CLINFER_SOURCE_TRANSLATOR) &&
+           !holds(folder, "tokenizer.json") &&
+           (holds(folder, "source.spm") || holds(folder, "sentencepiece.bpe.model") ||
+            holds(folder, "spiece.model"));
+}
+
 /* Whether the weights come with what turns an input into numbers. */
 static bool is_usable(const struct folder *folder)
 {
     if (holds(folder, "tokenizer.json") || folder->name->kind == CLINFER_SOURCE_ENCODER)
+        return true;
+    if (translates_with_sentencepiece(folder))
         return true;
     if (folder->name->kind == CLINFER_SOURCE_WHISPER)
         return holds(folder, "vocab.json");
@@ -223,6 +236,10 @@ static void take_companions(const struct folder *folder, struct choice *choice)
         TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
     if (folder->name->pictures)
         TAKE(folder, choice, "preprocessor_config.json", "processor_config.json");
+    if (translates_with_sentencepiece(folder))
+        TAKE(folder, choice, SENTENCEPIECE_FILES, "target_vocab.json");
+    if (kind == CLINFER_SOURCE_TRANSLATOR && !holds(folder, "tokenizer.json"))
+        TAKE(folder, choice, "vocab.json");
     if (kind_admits(kind, CLINFER_SOURCE_ENCODER))
         TAKE(folder, choice, "vocab.txt", "preprocessor_config.json", "modules.json",
              "sentence_bert_config.json", "1_Pooling/config.json");
@@ -232,6 +249,11 @@ static bool choose_safetensors(const struct folder *folder, struct choice *choic
 {
     clinfer_source_kind kind = folder->name->kind;
     const char *weights = holds(folder, "model.safetensors") ? "model.safetensors" : SHARD_INDEX;
+    if (!holds(folder, weights) &&
+        (kind == CLINFER_SOURCE_TRANSLATOR ||
+         (kind == CLINFER_SOURCE_ANY &&
+          (holds(folder, "source.spm") || holds(folder, "sentencepiece.bpe.model")))))
+        weights = "pytorch_model.bin";
     if (kind == CLINFER_SOURCE_VOICE || kind == CLINFER_SOURCE_NETWORK ||
         !holds(folder, "config.json") || !is_usable(folder) ||
         !(folder->name->vocabulary_only || holds(folder, weights)) ||
@@ -242,8 +264,25 @@ static bool choose_safetensors(const struct folder *folder, struct choice *choic
     return take_model(folder, weights, choice);
 }
 
+static bool choose_ctranslate2_translator(const struct folder *folder, struct choice *choice)
+{
+    if (!kind_admits(folder->name->kind, CLINFER_SOURCE_TRANSLATOR) ||
+        !holds(folder, "model.bin") ||
+        !(holds(folder, "shared_vocabulary.json") || holds(folder, "shared_vocabulary.txt") ||
+          holds(folder, "source_vocabulary.json") || holds(folder, "source_vocabulary.txt")))
+        return false;
+    TAKE(folder, choice, "shared_vocabulary.json", "shared_vocabulary.txt",
+         "source_vocabulary.json", "source_vocabulary.txt", "target_vocabulary.json",
+         "target_vocabulary.txt", "tokenizer_config.json", "tokenizer.json");
+    if (!holds(folder, "tokenizer.json"))
+        TAKE(folder, choice, SENTENCEPIECE_FILES);
+    return take_model(folder, "model.bin", choice);
+}
+
 static bool choose_ctranslate2(const struct folder *folder, struct choice *choice)
 {
+    if (choose_ctranslate2_translator(folder, choice))
+        return true;
     const char *vocabulary =
         holds(folder, "vocabulary.json") ? "vocabulary.json" : "vocabulary.txt";
     if (!kind_admits(folder->name->kind, CLINFER_SOURCE_WHISPER) || !holds(folder, "model.bin") ||
@@ -287,8 +326,11 @@ static bool choose_onnx(const struct folder *folder, const char *file, struct ch
 /* Whether a file is a whole model of that kind, other than a GGUF one. */
 static bool is_single_model(const char *file, clinfer_source_kind kind)
 {
+    if (text_ends(file, ".argosmodel"))
+        return kind_admits(kind, CLINFER_SOURCE_TRANSLATOR);
     if (text_ends(file, ".onnx"))
-        return kind != CLINFER_SOURCE_LANGUAGE && kind != CLINFER_SOURCE_WHISPER;
+        return kind != CLINFER_SOURCE_TRANSLATOR && kind != CLINFER_SOURCE_LANGUAGE &&
+               kind != CLINFER_SOURCE_WHISPER;
     return kind_admits(kind, CLINFER_SOURCE_WHISPER) && text_ends(file, ".bin") &&
            strstr(file, "ggml");
 }
@@ -428,6 +470,9 @@ static const char *const lacks[] = {
     [CLINFER_SOURCE_ENCODER] =
         "it has neither safetensors weights with config.json nor a model.onnx",
     [CLINFER_SOURCE_NETWORK] = "it has no model.onnx, and not exactly one other ONNX file",
+    [CLINFER_SOURCE_TRANSLATOR] =
+        "it has neither weights with config.json and a tokenizer, nor a CTranslate2 model, "
+        "nor exactly one Argos package",
     [CLINFER_SOURCE_ANY] =
         "it has neither a whole GGUF model nor safetensors weights with config.json and "
         "tokenizer.json, nor exactly one model of another kind",

@@ -16,7 +16,8 @@ static void look_at(struct preview *preview, int descriptor, size_t size)
         clinfer_source_kind kind = preview->model->kind;
         clinfer_model_uses uses = {kind_admits(kind, CLINFER_SOURCE_LANGUAGE),
                                    kind_admits(kind, CLINFER_SOURCE_WHISPER),
-                                   kind_admits(kind, CLINFER_SOURCE_ENCODER)};
+                                   kind_admits(kind, CLINFER_SOURCE_ENCODER),
+                                   kind_admits(kind, CLINFER_SOURCE_TRANSLATOR)};
         bool wants_more;
         preview->error.status = clinfer_tools_preview_model(
             path_of("%s/%s", preview->model->repository, preview->file).text, data, size, uses,

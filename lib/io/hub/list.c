@@ -34,7 +34,8 @@ clinfer_source_kind kind_by_header(const char *path)
         clinfer_source_kind kind;
     } kinds[] = {{{.language = true}, CLINFER_SOURCE_LANGUAGE},
                  {{.speech = true}, CLINFER_SOURCE_WHISPER},
-                 {{.encoder = true}, CLINFER_SOURCE_ENCODER}};
+                 {{.encoder = true}, CLINFER_SOURCE_ENCODER},
+                 {{.translation = true}, CLINFER_SOURCE_TRANSLATOR}};
     clinfer_source_kind kind = CLINFER_SOURCE_ANY;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     char *data = descriptor >= 0 ? malloc(HEADER_BYTES) : NULL;
@@ -55,6 +56,11 @@ static clinfer_source_kind kind_of(const char *prefix, const struct choice *choi
 {
     if (*choice->header.text)
         return kind_by_header(path_of("%s%s", prefix, choice->header.text).text);
+    for (size_t i = 0; i < json_array_size(choice->files); i++) {
+        const char *file = json_string_value(json_array_get(choice->files, i));
+        if (strstr(file, "_vocabulary.") || text_ends(file, ".argosmodel"))
+            return CLINFER_SOURCE_TRANSLATOR;
+    }
     if (!text_ends(choice->target.text, ".onnx"))
         return CLINFER_SOURCE_WHISPER;
     bool has_settings = access(path_of("%s%s.json", prefix, choice->target.text).text, F_OK) == 0;

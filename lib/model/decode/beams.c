@@ -8,11 +8,13 @@
 
 /* Beams part at every step, and with pages of one position none is ever copied. */
 #define BEAM_PAGE_SIZE 1
-/* More slots than this are padded to a multiple of it, so that a few plans serve all steps. */
+/* Padding lets a few plans serve all steps. */
 #define SLOT_STEP 8
+#define LEAST_SPAN 32
 
 struct beam_shape {
     size_t sources, rows, logit_rows, chunk_rows;
+    size_t span, ranked; /* the first is the context if it is 0 */
 };
 
 static size_t count_pages(const struct beam_size *size)
@@ -23,13 +25,15 @@ static size_t count_pages(const struct beam_size *size)
 void beam_decoder_init(struct beam_decoder *decoder, const struct config *config,
                        struct weights *weights, size_t first_block, struct beam_size size)
 {
+    size.slot_step = size.slot_step ? size.slot_step : SLOT_STEP;
+    size.cache_type = size.cache_type == TYPE_NONE ? TYPE_F16 : size.cache_type;
     *decoder = (struct beam_decoder){
         .config = config, .weights = weights, .first_block = first_block, .size = size};
     weights_size_caches(weights, first_block, config,
                         &(struct cache_size){.page_size = BEAM_PAGE_SIZE,
                                              .pages = {count_pages(&size)},
-                                             .key_type = TYPE_F16,
-                                             .value_type = TYPE_F16,
+                                             .key_type = size.cache_type,
+                                             .value_type = size.cache_type,
                                              .cross_context = size.source_length,
                                              .cross_pages = size.slots});
 }
@@ -39,7 +43,9 @@ bool beam_decoder_allocate(struct beam_decoder *decoder)
     const struct beam_size *size = &decoder->size;
     size_t beams = size->slots * size->width;
     decoder->lengths = calloc(size->slots, sizeof *decoder->lengths);
-    decoder->logits = calloc(size_max(beams, 2) * size->vocabulary, sizeof *decoder->logits);
+    decoder->logits =
+        calloc(size_max(beams, 2) * size_max(size->vocabulary, 2 * (size_t)TOP_K_MAX_COUNT),
+               sizeof *decoder->logits);
     decoder->rows = calloc(size_max(beams, size->context), sizeof *decoder->rows);
     decoder->pages = calloc(beams * size->context, sizeof *decoder->pages);
     decoder->sources = calloc(2 * size->slots, sizeof *decoder->sources);
@@ -93,7 +99,7 @@ static struct pass enter(struct beam_decoder *decoder, const struct beam_shape *
     struct pass pass = start_pass(decoder, graph);
     struct batch_shape batch = {
         .rows = shape->rows, .logit_rows = shape->logit_rows, .chunk_rows = shape->chunk_rows};
-    batch.spans[shape->chunk_rows == 0] = decoder->size.context;
+    batch.spans[shape->chunk_rows == 0] = shape->span ? shape->span : decoder->size.context;
     batch_enter(&batch, &(struct batch_data){.rows = {decoder->rows}, .pages = {decoder->pages}},
                 BEAM_PAGE_SIZE, &pass);
     pass.lengths = graph_input(graph, TYPE_I32, SHAPE(shape->sources, 2), decoder->sources);
@@ -102,14 +108,18 @@ static struct pass enter(struct beam_decoder *decoder, const struct beam_shape *
 
 struct pass beam_decoder_enter(struct beam_decoder *decoder, size_t count, struct graph *graph)
 {
-    return enter(decoder, &(struct beam_shape){1, count, count, count}, graph);
+    return enter(decoder, &(struct beam_shape){1, count, count, count, 0, 0}, graph);
 }
 
 static void build(struct job *job, struct graph *graph)
 {
     struct beam_decoder *decoder = job->user;
-    struct pass pass = enter(decoder, job->key, graph);
-    graph_output(graph, stack_decode(&pass), decoder->logits);
+    const struct beam_shape *shape = job->key;
+    struct pass pass = enter(decoder, shape, graph);
+    struct tensor *x = stack_decode(&pass);
+    if (shape->ranked)
+        x = graph_top_k(graph, graph_log_softmax(graph, x, 1), shape->ranked);
+    graph_output(graph, x, decoder->logits);
 }
 
 static clinfer_status run(struct beam_decoder *decoder, struct scheduler *scheduler,
@@ -152,7 +162,7 @@ clinfer_status beam_decoder_prompt(struct beam_decoder *decoder, struct schedule
     beam_decoder_write(decoder, slot, tokens, count);
     decoder->rows[0].output = (int32_t)marked;
     decoder->rows[logit_rows - 1].output = (int32_t)count - 1;
-    return run(decoder, scheduler, (struct beam_shape){1, count, logit_rows, count}, error);
+    return run(decoder, scheduler, (struct beam_shape){1, count, logit_rows, count, 0, 0}, error);
 }
 
 /* Spare rows repeat the first, so that one plan serves the whole search. */
@@ -162,7 +172,7 @@ static const struct hypothesis *hypothesis_in(const struct beam_step *step, size
 }
 
 static void write_step(struct beam_decoder *decoder, const struct beam_step *step, size_t index,
-                       size_t width)
+                       size_t width, size_t span)
 {
     struct page_table *beams = decoder->beams + step->slot * decoder->size.width;
     for (size_t row = 0; row < width; row++)
@@ -178,32 +188,57 @@ static void write_step(struct beam_decoder *decoder, const struct beam_step *ste
         const struct hypothesis *own = hypothesis_in(step, row);
         decoder->rows[at] = append(decoder, &beams[row],
                                    own->count ? own->tokens[own->count - 1] : step->first_token);
-        pages_list(&beams[row], decoder->size.context, decoder->pages + at * decoder->size.context);
+        pages_list(&beams[row], span, decoder->pages + at * span);
     }
     name_source(decoder, index, step->slot, decoder->lengths[step->slot]);
 }
 
-static void write_padding(struct beam_decoder *decoder, size_t slot, size_t index, size_t width)
+static void write_padding(struct beam_decoder *decoder, size_t slot, size_t index, size_t width,
+                          size_t span)
 {
     for (size_t at = index * width; at < (index + 1) * width; at++) {
         decoder->rows[at] = (struct batch_row){.slot = decoder->spare_page};
-        decoder->pages[at * decoder->size.context] = decoder->spare_page;
+        decoder->pages[at * span] = decoder->spare_page;
     }
     name_source(decoder, index, slot, 1);
+}
+
+static struct beam_shape write_steps(struct beam_decoder *decoder, const struct beam_step *steps,
+                                     size_t count, size_t width, size_t span)
+{
+    size_t step = decoder->size.slot_step;
+    size_t sources = count <= step ? count : size_min(round_up(count, step), decoder->size.slots);
+    for (size_t index = 0; index < sources; index++) {
+        if (index < count)
+            write_step(decoder, &steps[index], index, width, span);
+        else
+            write_padding(decoder, steps->slot, index, width, span);
+    }
+    size_t rows = sources * width;
+    return (struct beam_shape){sources, rows, rows, rows == 1, span, 0};
 }
 
 clinfer_status beam_decoder_step(struct beam_decoder *decoder, struct scheduler *scheduler,
                                  const struct beam_step *steps, size_t count, size_t width,
                                  clinfer_error *error)
 {
-    size_t sources =
-        count <= SLOT_STEP ? count : size_min(round_up(count, SLOT_STEP), decoder->size.slots);
-    for (size_t index = 0; index < sources; index++) {
-        if (index < count)
-            write_step(decoder, &steps[index], index, width);
-        else
-            write_padding(decoder, steps->slot, index, width);
-    }
-    size_t rows = sources * width;
-    return run(decoder, scheduler, (struct beam_shape){sources, rows, rows, rows == 1}, error);
+    return run(decoder, scheduler, write_steps(decoder, steps, count, width, decoder->size.context),
+               error);
+}
+
+/* Rows are many and short here, so page tables as wide as the context would be most of the input.
+ */
+clinfer_status beam_decoder_rank(struct beam_decoder *decoder, struct scheduler *scheduler,
+                                 const struct beam_step *steps, size_t count, size_t width,
+                                 size_t most, clinfer_error *error)
+{
+    size_t span = LEAST_SPAN;
+    for (size_t index = 0; index < count; index++)
+        while (span <= steps[index].position)
+            span *= 2;
+    struct beam_shape shape =
+        write_steps(decoder, steps, count, width, size_min(span, decoder->size.context));
+    shape.chunk_rows = 0;
+    shape.ranked = most;
+    return run(decoder, scheduler, shape, error);
 }

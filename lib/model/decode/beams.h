@@ -14,6 +14,8 @@ struct beam_size {
     size_t context;       /* the most positions of a beam */
     size_t answer_length; /* the most of those that follow the prompt */
     size_t vocabulary;
+    size_t slot_step;     /* more slots than this are padded to a multiple of it; 0 is 8 */
+    enum type cache_type; /* TYPE_NONE is fp16 */
 };
 
 struct beam_decoder {
@@ -69,3 +71,13 @@ struct beam_step {
 clinfer_status beam_decoder_step(struct beam_decoder *decoder, struct scheduler *scheduler,
                                  const struct beam_step *steps, size_t count, size_t width,
                                  clinfer_error *error);
+/* The same, but only the `most` highest log-probabilities of each row come back, best first. */
+clinfer_status beam_decoder_rank(struct beam_decoder *decoder, struct scheduler *scheduler,
+                                 const struct beam_step *steps, size_t count, size_t width,
+                                 size_t most, clinfer_error *error);
+
+/* [count, width, most]; the last is up to TOP_K_MAX_COUNT. */
+static inline const struct scored_token *beam_decoder_ranked(const struct beam_decoder *decoder)
+{
+    return (const void *)decoder->logits;
+}

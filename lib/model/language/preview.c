@@ -7,6 +7,7 @@
 #include "model/encoder/native.h"
 #include "model/language/config.h"
 #include "model/layers/loader.h"
+#include "model/translate/network.h"
 
 #include <stdlib.h>
 
@@ -44,7 +45,9 @@ static void check_folder(const struct checkpoint *folder, struct model_uses uses
     if (!type || (uses.speech && strcmp(type, "whisper") == 0) ||
         (uses.encoder && native_inspect(folder, &takes_images, problem) == CLINFER_OK))
         return;
-    if (uses.language) {
+    if (uses.translation && seq2seq_check_type(type, folder->path, problem) == CLINFER_OK) {
+        *problem = (clinfer_error){0};
+    } else if (uses.language) {
         *problem = (clinfer_error){0};
         check_language_model(folder, problem);
     } else if (uses.speech) {

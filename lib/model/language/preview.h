@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 struct model_uses {
-    bool language, speech, encoder;
+    bool language, speech, encoder, translation;
 };
 
 /* `data` is a config.json, or the start of a GGUF file, which errors call `name`. Fails only with

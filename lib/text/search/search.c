@@ -199,7 +199,7 @@ size_t search_wants(const struct search *search)
     for (size_t beam = 0; beam < search->living_count; beam++)
         most = size_max(most, list_repeats(rules, &search->living[beam], repeats));
     size_t wanted = choice_count(rules) + rules->banned_count + 1 + most;
-    bool weighs = rules->renormalises && (rules->no_repeat_ngram || rules->min_length > 1);
+    bool weighs = rules->renormalises && (most || search->living->count < rules->min_length);
     return weighs ? size_max(wanted, RENORMALISED_CHOICES) : wanted;
 }
 
