@@ -46,6 +46,7 @@ static struct work work_for(const struct attention *attention, size_t index, siz
     float *queries = scores + room * STRETCH;
     return (struct work){
         .attention = attention,
+        .band = band,
         .first_row = attention->bands[band],
         .rows = rows,
         .head = index / attention->band_count,
@@ -66,17 +67,22 @@ static void whole_task(void *context, size_t index, size_t thread)
     write_result(&work, &softmax);
 }
 
-static struct softmax partial(const struct work *work, size_t index)
+struct softmax attention_partial(const struct work *work, size_t part)
 {
-    return softmax_at(work, work->attention->partials + index * softmax_floats(work->attention));
+    const struct attention *attention = work->attention;
+    size_t index = (work->band * attention->parts + part) * attention->key_heads + work->head;
+    return softmax_at(work, attention->partials + index * softmax_floats(attention));
 }
 
 static void part_task(void *context, size_t index, size_t thread)
 {
     const struct attention *attention = context;
     struct work work = work_for(attention, index / attention->parts, thread);
-    struct softmax softmax = partial(&work, index);
-    attend_part(&work, index % attention->parts, &softmax);
+    struct softmax softmax = attention_partial(&work, index % attention->parts);
+    if (attention->streams)
+        attend_all_heads(work, index % attention->parts);
+    else
+        attend_part(&work, index % attention->parts, &softmax);
 }
 
 static void merge(const struct softmax *into, const struct softmax *other)
@@ -95,9 +101,9 @@ static void merge_task(void *context, size_t index, size_t thread)
 {
     const struct attention *attention = context;
     struct work work = work_for(attention, index, thread);
-    struct softmax softmax = partial(&work, index * attention->parts);
+    struct softmax softmax = attention_partial(&work, 0);
     for (size_t part = 1; part < attention->parts; part++) {
-        struct softmax other = partial(&work, index * attention->parts + part);
+        struct softmax other = attention_partial(&work, part);
         merge(&softmax, &other);
     }
     write_result(&work, &softmax);
@@ -118,7 +124,10 @@ static void divide_work(struct attention *attention, size_t rows)
         longest = size_max(longest, visible_end(attention, row) - visible_start(attention, row));
     }
     attention->bands[attention->band_count] = rows;
-    size_t tasks = size_max(attention->band_count * attention->key_heads, 1);
+    attention->streams = attention->call->node->params.bidirectional &&
+                         attention->most_queries <= DIRECT_QUERIES && longest > 2 * PART_POSITIONS;
+    size_t tasks =
+        size_max(attention->band_count * (attention->streams ? 1 : attention->key_heads), 1);
     attention->parts = size_min(divide_up(ENOUGH_TASKS, tasks), divide_up(longest, PART_POSITIONS));
 }
 
@@ -151,7 +160,7 @@ bool cpu_attention(struct call *call)
                                         attention.scratch_floats * sizeof(float));
     if (!attention.scratch)
         return false;
-    if (attention.parts == 1) {
+    if (attention.parts == 1 && !attention.streams) {
         threads_run(cpu->threads, tasks, whole_task, &attention);
         return true;
     }
@@ -159,7 +168,8 @@ bool cpu_attention(struct call *call)
                                          softmax_floats(&attention) * sizeof(float));
     if (!attention.partials)
         return false;
-    threads_run(cpu->threads, tasks * attention.parts, part_task, &attention);
+    threads_run(cpu->threads, (attention.streams ? attention.band_count : tasks) * attention.parts,
+                part_task, &attention);
     threads_run(cpu->threads, tasks, merge_task, &attention);
     return true;
 }

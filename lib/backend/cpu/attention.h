@@ -4,7 +4,8 @@
 #include "backend/cpu/ops.h"
 #include "graph/attention.h"
 
-#define STRETCH 64 /* positions handled at a time */
+#define STRETCH 64       /* positions handled at a time */
+#define DIRECT_QUERIES 5 /* more than this repay an fp32 copy of a stretch */
 
 struct attention {
     const struct call *call;
@@ -13,6 +14,7 @@ struct attention {
     size_t *bands;                      /* the first row of each, then the number of rows */
     size_t band_count, most_queries, parts;
     float *scratch;
+    bool streams; /* a task takes all heads, and so reads whole rows of the keys in order */
     size_t scratch_floats; /* for each thread */
     float *partials;       /* a softmax for each task, if there are several parts */
 };
@@ -27,7 +29,7 @@ struct softmax {
 /* One band and one key head. */
 struct work {
     const struct attention *attention;
-    size_t first_row, rows, head;
+    size_t band, first_row, rows, head;
     struct floats queries, scores;
     float *strip_sums; /* the softmax's sums, with a column for each query */
     float *copy;       /* of a stretch */
@@ -62,5 +64,9 @@ static inline void scale_floats(const float *x, float factor, size_t count, floa
         out[i] = x[i] * factor;
 }
 
+/* Where a part of a work's softmax waits to be merged. */
+struct softmax attention_partial(const struct work *work, size_t part);
+/* Fills those of every head of the work's band. */
+void attend_all_heads(struct work work, size_t part);
 /* Fills `softmax` from one of the attention's `parts` of the positions. */
 void attend_part(const struct work *work, size_t part, const struct softmax *softmax);

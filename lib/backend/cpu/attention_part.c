@@ -5,7 +5,6 @@
 #include <float.h>
 #include <math.h>
 
-#define DIRECT_QUERIES 5 /* more than this repay an fp32 copy of a stretch */
 #define STRIP_QUERIES 12 /* from here on a strip is faster */
 
 /* A head's slots lie too far apart for the processor to foresee. */
@@ -39,7 +38,8 @@ static struct matrix read_stretch(const struct work *work, enum port port, size_
         first + attention_slot(call->node, &call->operands, sequence, position) * stride;
     bool scattered = call->node->in[IN_PAGES] && attention_page_size(call->node) % STRETCH != 0;
     size_t next = position + count;
-    if (!scattered && next < visible_end(attention, work->first_row + work->rows - 1))
+    if (!scattered && !attention->streams &&
+        next < visible_end(attention, work->first_row + work->rows - 1))
         prefetch_stretch(first +
                              attention_slot(call->node, &call->operands, sequence, next) * stride,
                          count, stride, type_bytes(cache->type, round_up(size, block)));
@@ -114,25 +114,53 @@ static void scale_queries(const struct work *work, float *out)
                      call->node->params.scale, size, out + query * size);
 }
 
-static void attend_by_rows(const struct work *work, size_t start, size_t end,
-                           const struct softmax *softmax)
+static void clear_softmax(const struct work *work, const struct softmax *softmax)
 {
-    const struct call *call = work->attention->call;
-    size_t size = work->attention->head_size;
-    memset(softmax->sums.data, 0, work->queries.rows * size * sizeof(float));
-    scale_queries(work, work->queries.data);
+    memset(softmax->sums.data, 0, work->queries.rows * work->attention->head_size * sizeof(float));
     for (size_t query = 0; query < work->queries.rows; query++) {
         softmax->peaks[query] = -FLT_MAX;
         softmax->totals[query] = 0;
     }
+}
+
+/* The next stretch's rows, in the order of memory: each head fetches a share. */
+static void fetch_next_stretch(const struct work *work, enum port port, size_t next)
+{
+    const struct attention *attention = work->attention;
+    const struct call *call = attention->call;
+    if (!attention->streams || next >= visible_end(attention, work->first_row))
+        return;
+    const struct tensor *cache = call->node->in[port];
+    size_t stride = type_bytes(cache->type, tensor_width(cache));
+    size_t share = STRETCH * stride / attention->key_heads;
+    size_t slot = attention_slot(call->node, &call->operands,
+                                 attention->sights[work->first_row].sequence, next);
+    for (size_t line = 0; line < share; line += CACHE_LINE)
+        prefetch_far(call->operands.in[port], slot * stride + work->head * share + line);
+}
+
+static void attend_to_stretch(const struct work *work, size_t position, size_t count,
+                              const struct softmax *softmax)
+{
+    const struct kernels *kernels = &work->attention->call->cpu->kernels;
+    fetch_next_stretch(work, IN_KEYS, position + count);
+    struct matrix keys = read_stretch(work, IN_KEYS, position, count);
+    kernels->dot_floats(&keys, work->queries, work->scores);
+    for (size_t query = 0; query < work->queries.rows; query++)
+        weigh(work, query, position, count, softmax);
+    fetch_next_stretch(work, IN_VALUES, position + count);
+    struct matrix values = read_stretch(work, IN_VALUES, position, count);
+    kernels->add_weighted(&values, work->scores, softmax->sums);
+}
+
+static void attend_by_rows(const struct work *work, size_t start, size_t end,
+                           const struct softmax *softmax)
+{
+    clear_softmax(work, softmax);
+    scale_queries(work, work->queries.data);
     for (size_t position = start, count; position < end; position += count) {
         count = stretch_length(position, end);
-        struct matrix keys = read_stretch(work, IN_KEYS, position, count);
-        call->cpu->kernels.dot_floats(&keys, work->queries, work->scores);
-        for (size_t query = 0; query < work->queries.rows; query++)
-            weigh(work, query, position, count, softmax);
-        struct matrix values = read_stretch(work, IN_VALUES, position, count);
-        call->cpu->kernels.add_weighted(&values, work->scores, softmax->sums);
+        attend_to_stretch(work, position, count, softmax);
     }
 }
 
@@ -222,16 +250,39 @@ static void attend_by_strip(const struct work *work, size_t start, size_t end,
     transpose_floats(sums, STRIP, size, columns, softmax->sums.data, size);
 }
 
-void attend_part(const struct work *work, size_t part, const struct softmax *softmax)
+static struct sight range_of(const struct work *work, size_t part)
 {
     const struct attention *attention = work->attention;
     size_t start = visible_start(attention, work->first_row);
     size_t end = visible_end(attention, work->first_row + work->rows - 1);
     size_t length = round_up(divide_up(end - start, attention->parts), STRETCH);
     start += part * length;
-    end = size_min(end, start + length);
+    return (struct sight){.start = start, .end = size_min(end, start + length)};
+}
+
+void attend_part(const struct work *work, size_t part, const struct softmax *softmax)
+{
+    struct sight range = range_of(work, part);
     if (work->queries.rows >= STRIP_QUERIES && work->queries.rows <= STRIP)
-        attend_by_strip(work, start, end, softmax);
+        attend_by_strip(work, range.start, range.end, softmax);
     else
-        attend_by_rows(work, start, end, softmax);
+        attend_by_rows(work, range.start, range.end, softmax);
+}
+
+void attend_all_heads(struct work work, size_t part)
+{
+    struct sight range = range_of(&work, part);
+    size_t heads = work.attention->key_heads;
+    for (work.head = 0; work.head < heads; work.head++) {
+        struct softmax softmax = attention_partial(&work, part);
+        clear_softmax(&work, &softmax);
+    }
+    for (size_t position = range.start, count; position < range.end; position += count) {
+        count = stretch_length(position, range.end);
+        for (work.head = 0; work.head < heads; work.head++) {
+            struct softmax softmax = attention_partial(&work, part);
+            scale_queries(&work, work.queries.data);
+            attend_to_stretch(&work, position, count, &softmax);
+        }
+    }
 }

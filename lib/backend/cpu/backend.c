@@ -4,6 +4,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+
+#define HUGE_PAGE (2 * MIB)
 
 struct buffer {
     uint8_t *data;
@@ -44,7 +47,13 @@ static const struct {
 void *allocate_aligned(size_t size)
 {
     void *data;
-    return posix_memalign(&data, CACHE_LINE, size_max(size, 1)) == 0 ? data : NULL;
+    bool is_large = size >= HUGE_PAGE;
+    if (posix_memalign(&data, is_large ? HUGE_PAGE : CACHE_LINE, size_max(size, 1)) != 0)
+        return NULL;
+    /* Tiles touch a little of many rows, and would miss the TLB for each. */
+    if (is_large)
+        madvise(data, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return data;
 }
 
 void *scratch_reserve(struct scratch *scratch, size_t count, size_t size)

@@ -173,6 +173,8 @@ static bool arrange_inputs(struct product *product)
     return true;
 }
 
+#define ROWS_AHEAD 12
+
 /* A gated product first writes the gate to its result, and then multiplies it there. */
 static void write_tile(const struct product *product, const struct share *share,
                        const struct tile *tile, size_t column)
@@ -185,6 +187,14 @@ static void write_tile(const struct product *product, const struct share *share,
     float *result = call->operands.out[gated ? 0 : product->index];
     for (size_t i = 0; i < share->count; i++) {
         size_t at = product->order[share->first + i] * product->weights.rows + column;
+        /* The next rows lie too far apart for the processor to foresee. */
+        size_t next = product->order[share->first + size_min(i + ROWS_AHEAD, share->count - 1)] *
+                          product->weights.rows +
+                      column;
+        for (size_t line = 0; line < tile->weights.rows * sizeof(float); line += CACHE_LINE) {
+            prefetch(result + next, line);
+            prefetch(residual ? residual + next : result + next, line);
+        }
         tile->kernels->finish_strip(
             &(struct finish){.params = is_up ? &no_activation : &call->node->params,
                              .alpha = 1,
