@@ -134,6 +134,15 @@ static bool show_progress(void *user, double seconds)
     return true;
 }
 
+/* What is printed and will not be saved takes no memory. Live words may still join the last. */
+static void forget_printed(struct listening *recording)
+{
+    json_t *segments = recording->transcript.segments;
+    for (size_t i = size_less(recording->printer.segments, 1);
+         i-- > 0 && !json_is_null(json_array_get(segments, i));)
+        json_array_set_new(segments, i, json_null());
+}
+
 static void print_more(struct listening *recording, bool is_whole)
 {
     if (recording->settings->format == TRANSCRIPT_JSON)
@@ -143,6 +152,8 @@ static void print_more(struct listening *recording, bool is_whole)
     if (text)
         report_stream(text, strlen(text));
     recording->transcript.failed |= !text;
+    if (!recording->settings->is_saved)
+        forget_printed(recording);
 }
 
 /* As many of the words as fit in a line, and at least one. */

@@ -209,11 +209,10 @@ size_t vad_find(struct vad *vad, const float *samples, size_t count,
     return found;
 }
 
-bool vad_is_sure(const struct vad *vad, size_t count)
+size_t vad_last_sure(const struct vad *vad, size_t count)
 {
-    for (size_t at = 0; at < count / STEP; at++) {
-        if (vad->steps[at].clear_voice)
-            return true;
-    }
-    return false;
+    size_t steps = count / STEP;
+    while (steps > 0 && !vad->steps[steps - 1].clear_voice)
+        steps--;
+    return steps * STEP;
 }

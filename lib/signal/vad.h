@@ -28,6 +28,6 @@ void vad_free(struct vad *vad);
  * window. */
 size_t vad_find(struct vad *vad, const float *samples, size_t count,
                 const struct speech_span **spans);
-/* After a call that found speech: whether a voice is beyond doubt in its first `count` samples.
- * Otherwise it may be an instrument or an animal that sounds like one. */
-bool vad_is_sure(const struct vad *vad, size_t count);
+/* After a call that found speech: where in its first `count` samples a voice was last beyond doubt.
+ * With 0 it may be an instrument or an animal that sounds like one. */
+size_t vad_last_sure(const struct vad *vad, size_t count);

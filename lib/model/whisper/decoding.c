@@ -259,6 +259,7 @@ static clinfer_status begin(struct decoding_task *task, clinfer_error *error)
     request->seed = task->options->seed ^ task->window.start;
     /* Where a window may end within a word, only timestamps tell how far its text goes. */
     request->timestamps = !task->options->no_timestamps || !task->window.closed;
+    request->voiced = task->options->batched ? task->window.voiced / WHISPER_ROW_SAMPLES : 0;
     mel_compute(runner->mel, runner->threads, task->window.samples, task->window.length,
                 2 * network->config->audio_context, network->mel);
     clinfer_status status =

@@ -3,6 +3,9 @@
 #include <math.h>
 
 #define MAX_FIRST_TIMESTAMP 50 /* one second */
+/* How much too early a timestamp may be. One that opens a segment says itself that more follows. */
+#define OPENING_SLACK 15
+#define CLOSING_SLACK 75
 /* Fewer rows of logits are searched sooner than other threads wake. */
 #define ROWS_FOR_THREADS 16
 
@@ -45,6 +48,18 @@ static void apply_timestamp_rules(const struct whisper_tokens *tokens, struct hi
         suppress(logits, 0, end + 1);
 }
 
+/* Whisper was trained to leave a window's last sentence to the next window. Where windows are cut
+ * beforehand, that would cost one more for each. */
+static bool stops_short(const struct generate_request *request, struct history past)
+{
+    int32_t zero = request->runner->network.model->tokens.first_timestamp;
+    if (past.count < 2 || past.tokens[past.count - 1] < zero)
+        return false;
+    bool opens = past.tokens[past.count - 2] >= zero;
+    size_t time = (size_t)(past.tokens[past.count - 1] - zero);
+    return time + (opens ? OPENING_SLACK : CLOSING_SLACK) < request->voiced;
+}
+
 static void apply_rules(const void *constraint, struct history past, float *logits)
 {
     const struct generate_request *request = constraint;
@@ -55,7 +70,7 @@ static void apply_rules(const void *constraint, struct history past, float *logi
     bool is_first = past.count + request->given == 0;
     if (is_first && tokens->space != NO_TOKEN)
         logits[tokens->space] = -INFINITY;
-    bool may_end = !is_first && !request->fixed_length;
+    bool may_end = !is_first && !request->fixed_length && !stops_short(request, past);
     size_t zero = (size_t)tokens->first_timestamp;
     suppress(logits, (size_t)tokens->end + may_end, zero);
     suppress(logits, zero + (request->timestamps ? WHISPER_TIMESTAMPS : 0),

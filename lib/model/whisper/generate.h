@@ -12,6 +12,7 @@ struct generate_request {
     float *first_logits; /* a copy of those that follow the prompt; they are changed */
     size_t beams;        /* or, at a temperature above 0, samples */
     size_t fixed_length; /* if not 0, nothing ends sooner: for timing */
+    size_t voiced;       /* the text may not end at a timestamp well before this one */
     uint64_t seed;
     struct search *search; /* NULL at first; the owner frees the last one */
     float temperature;

@@ -154,6 +154,7 @@ size_t windows_next(struct windows *windows, struct window *window)
     }
     if (windows->closes_all && !window->closed)
         end_at_quietest(window);
-    window->faint = window->span_count && !vad_is_sure(windows->vad, window->length);
+    window->voiced = window->span_count ? vad_last_sure(windows->vad, window->length) : 0;
+    window->faint = window->span_count && !window->voiced;
     return 0;
 }

@@ -20,8 +20,9 @@ struct window {
     /* Where the speech is, counted from `start`, with margins; none if that is not known. */
     struct speech_span spans[WINDOW_MAX_SPANS];
     size_t span_count;
-    bool closed; /* it ends in a pause or with the stream, so no word is cut in two */
-    bool faint;  /* the detector is not sure that it is speech */
+    size_t voiced; /* a voice is surely heard up to here, or 0 */
+    bool closed;   /* it ends in a pause or with the stream, so no word is cut in two */
+    bool faint;    /* the detector is not sure that it is speech */
 };
 
 struct windows {
