@@ -12,7 +12,7 @@
 #include <string.h>
 
 #define RATE ((size_t)CLINFER_SPEECH_SAMPLE_RATE)
-#define SYLLABLE (RATE * 6 / 25)
+#define SYLLABLE ((size_t)3840)
 #define PHRASE_SYLLABLES 14
 #define PHRASE (PHRASE_SYLLABLES * SYLLABLE + RATE * 2 / 5) /* with a breath after it */
 #define FORMANTS 3

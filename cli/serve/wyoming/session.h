@@ -15,7 +15,6 @@ struct session {
     ssize_t backlog; /* bytes that were waiting when a stopping server's patience ended */
 
     /* From `transcribe` or the first audio, to `audio-stop`. */
-    bool listening;
     json_t *request; /* the data of `transcribe`, or NULL */
     clinfer_audio_options format;
     struct bytes audio;
@@ -24,7 +23,7 @@ struct session {
     struct transcript transcript;
     clinfer_dictation *dictation; /* once the audio has proved to be long and live */
     size_t dictated;              /* bytes of the audio that it has had */
-    bool transcript_started;
+    bool listening, transcript_started;
 
     /* From `synthesize-start` to `synthesize-stop`, and during a plain `synthesize`. */
     struct speaker *speaker;
