@@ -32,6 +32,8 @@ include cli/serve/local.mk
 
 # One file for each command.
 clinfer_SOURCES += cli/commands/bench.c cli/commands/chat.c cli/commands/classify.c cli/commands/devices.c cli/commands/doctor.c cli/commands/embed.c
+clinfer_SOURCES += cli/commands/encoder_model.c cli/commands/encoder_model.h
+clinfer_SOURCES += cli/commands/extract.c cli/commands/rerank.c cli/support/ranking.c cli/support/ranking.h
 clinfer_SOURCES += cli/commands/onnx.c cli/commands/perplexity.c cli/commands/pull.c cli/commands/run.c cli/commands/speak.c cli/commands/tokenize.c
 clinfer_SOURCES += cli/commands/list.c cli/commands/rm.c cli/commands/transcribe.c cli/commands/tune.c
 

@@ -24,6 +24,8 @@ static const struct command commands[] = {
     {"speak", command_speak, "say a text with a Piper or Kokoro voice"},
     {"classify", command_classify, "label texts or images"},
     {"embed", command_embed, "turn texts or images into vectors"},
+    {"rerank", command_rerank, "put documents in the order of their relevance to a query"},
+    {"extract", command_extract, "find named entities, or the answer to a question, in a text"},
     {"serve", command_serve, "serve models over HTTP and Wyoming"},
     {"transcribe", command_transcribe, "turn speech into text"},
     {"translate", command_translate, "translate a text or subtitles"},

@@ -7,6 +7,8 @@ int command_chat(int count, char **arguments);
 int command_speak(int count, char **arguments);
 int command_classify(int count, char **arguments);
 int command_embed(int count, char **arguments);
+int command_rerank(int count, char **arguments);
+int command_extract(int count, char **arguments);
 int command_tokenize(int count, char **arguments);
 int command_perplexity(int count, char **arguments);
 int command_onnx(int count, char **arguments);

@@ -55,5 +55,5 @@ static json_t *describe_vectors(json_t *results)
 int command_embed(int count, char **arguments)
 {
     struct encoding encoding = {.take = take_vector, .describe = describe_vectors};
-    return encoding_run(&encoding, &usage, rows, &encoding.options, count, arguments);
+    return encoding_run(&encoding, &usage, rows, &encoding.model.options, count, arguments);
 }

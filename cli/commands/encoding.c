@@ -17,12 +17,6 @@
 
 #define FIELD(member) OPTION_FIELD(struct encoding, member)
 
-static const struct option_row model_rows[] = {
-    {"-m --model", "MODEL", "a Hugging Face folder, an ONNX export in one, or hf:OWNER/REPO[/FILE]",
-     FIELD(source.model)},
-    {0},
-};
-
 static const struct option_row input_rows[] = {
     {"-p --prompt", "TEXT", "the text; lines that are piped in follow it", FIELD(prompt)},
     {"-f --file", "FILE", "a text on each line (default: standard input)", FIELD(file)},
@@ -88,9 +82,11 @@ take_texts(struct job *job, size_t count, clinfer_encoder_text *texts, clinfer_e
         if (job->pairs.count)
             pairs[i] = text_source_next(&job->pairs, &job->next_pair);
     }
-    return (clinfer_encoder_text_options){sizeof(clinfer_encoder_text_options),
-                                          job->pairs.count ? pairs : NULL,
-                                          job->encoding->truncate ? SIZE_MAX : 0};
+    clinfer_encoder_text_options options = job->encoding->zero_shot;
+    options.size = sizeof options;
+    options.pairs = job->pairs.count ? pairs : NULL;
+    options.truncate = job->encoding->truncate ? SIZE_MAX : 0;
+    return options;
 }
 
 /* So that a bad line is refused before anything is printed. */
@@ -134,7 +130,7 @@ static int run_all(struct job *job)
     const clinfer_encoder_info *info = encoding->info;
     bool images = encoding->images.count > 0;
     size_t batch = encoding->batch ? encoding->batch : images ? USUAL_IMAGE_BATCH : MAX_BATCH;
-    job->values = calloc(batch * info->width, sizeof *job->values);
+    job->values = calloc(batch * encoding->width, sizeof *job->values);
     int status = job->values ? EXIT_DONE : report_no_memory();
     while (job->done < encoding->count && !status && report_flush()) {
         size_t count = encoding->count - job->done < batch ? encoding->count - job->done : batch;
@@ -143,7 +139,7 @@ static int run_all(struct job *job)
         status = images ? run_images(job, count) : run_texts(job, count);
         progress_clear();
         for (size_t i = 0; i < count && !status; i++, job->done++)
-            status = encoding->take(encoding, job->values + i * info->width,
+            status = encoding->take(encoding, job->values + i * encoding->width,
                                     images ? image_path(job, job->done) : NULL);
     }
     if (job->cut)
@@ -189,6 +185,11 @@ static int read_texts(struct job *job, const struct usage *usage)
 static int read_inputs(struct job *job, const struct usage *usage, int operands)
 {
     struct encoding *encoding = job->encoding;
+    if (!encoding->zero_shot.label_count &&
+        (encoding->zero_shot.hypothesis || encoding->zero_shot.multi_label))
+        return options_refuse(usage, "no labels", "--hypothesis and --multi-label need --labels");
+    if (encoding->images.count && encoding->zero_shot.label_count)
+        return options_refuse(usage, "--labels", "they are for texts, not images");
     if (encoding->images.count) {
         encoding->count = encoding->images.count + (size_t)operands;
         return encoding->prompt || encoding->file || encoding->pair || encoding->pair_file
@@ -204,35 +205,30 @@ static int read_inputs(struct job *job, const struct usage *usage, int operands)
 static int load(struct job *job)
 {
     struct encoding *encoding = job->encoding;
-    encoding->options.size = sizeof encoding->options;
-    encoding->options.devices = &encoding->devices;
-    int status = device_flags_apply(&encoding->devices);
-    if (!status)
-        status = source_resolve(&encoding->source, false);
-    if (!status)
-        status = REPORT_CALL(clinfer_encoder_load, encoding->source.path, &encoding->options,
-                             &job->encoder);
-    if (!status)
-        encoding->info = clinfer_encoder_get_info(job->encoder);
-    return status;
+    int status = encoder_model_load(&encoding->model);
+    if (status)
+        return status;
+    job->encoder = encoding->model.encoder;
+    encoding->info = clinfer_encoder_get_info(job->encoder);
+    size_t labels = encoding->zero_shot.label_count;
+    encoding->width = labels ? labels : encoding->info->width;
+    return EXIT_DONE;
 }
 
 int encoding_run(struct encoding *encoding, const struct usage *usage,
                  const struct option_row *rows, void *settings, int count, char **arguments)
 {
     const struct option_group groups[] = {
-        {"Model", model_rows, encoding},
-        {NULL, source_hub_rows, &encoding->source},
+        ENCODER_MODEL_GROUPS(&encoding->model),
         {"Input and output", input_rows, encoding},
         {NULL, rows, settings},
-        DEVICE_GROUP(&encoding->devices),
+        DEVICE_GROUP(&encoding->model.devices),
         {0},
     };
     int operands = options_parse(usage, groups, count, arguments);
     struct job job = {.encoding = encoding, .operands = arguments, .seconds = json_array()};
-    encoding->source.kind = CLINFER_SOURCE_ENCODER;
     encoding->results = json_array();
-    int status = source_check(&encoding->source, usage);
+    int status = source_check(&encoding->model.source, usage);
     if (!status)
         status = read_inputs(&job, usage, operands);
     if (!status)
@@ -243,10 +239,9 @@ int encoding_run(struct encoding *encoding, const struct usage *usage,
         status = run_all(&job);
     json_decref(encoding->results);
     json_decref(job.seconds);
-    clinfer_encoder_free(job.encoder);
+    encoder_model_free(&encoding->model);
     free(job.values);
     text_source_free(&job.texts);
     text_source_free(&job.pairs);
-    free(encoding->source.path);
     return piped_finish(status);
 }

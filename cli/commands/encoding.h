@@ -1,17 +1,13 @@
 /* What `classify` and `embed` share: their options, and running texts or images in batches. */
 #pragma once
 
-#include "cli/support/device_flags.h"
+#include "cli/commands/encoder_model.h"
 #include "cli/support/json.h"
-#include "cli/support/source.h"
-
-#include <clinfer/encoder.h>
 
 struct encoding {
-    struct source source;
-    clinfer_device_options devices;
-    clinfer_encoder_options options;
+    struct encoder_model model;
     const char *prompt, *file, *pair, *pair_file;
+    clinfer_encoder_text_options zero_shot; /* only its labels and what goes with them */
     struct text_list images;
     size_t batch;
     bool truncate, json;
@@ -22,6 +18,7 @@ struct encoding {
     /* With --json: the object to print, given every result. */
     json_t *(*describe)(json_t *results);
     const clinfer_encoder_info *info;
+    size_t width; /* of a result */
     size_t count; /* of inputs */
     json_t *results;
 };

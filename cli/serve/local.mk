@@ -1,5 +1,6 @@
 clinfer_SOURCES += cli/commands/serve.c
 clinfer_SOURCES += cli/serve/models/embedder.c cli/serve/models/embedder.h
+clinfer_SOURCES += cli/serve/routes/rerank.c
 clinfer_SOURCES += cli/serve/routes/fields.c cli/serve/routes/fields.h
 clinfer_SOURCES += cli/serve/models/fingerprint.c cli/serve/models/fingerprint.h
 clinfer_SOURCES += cli/serve/models/generator.c cli/serve/models/generator.h

@@ -75,13 +75,18 @@ int server_open(struct server *server, struct runner *runner, const struct usage
         return status;
     /* Its layers have the first claim on memory, and its context the last. So a decoder that is
      * never run holds their place while the other models load. */
-    if (has_language && (settings->whisper || settings->embed_model || settings->voices.count ||
-                         settings->translators.count))
+    if (has_language && (settings->whisper || settings->embed_model || settings->rerank_model ||
+                         settings->voices.count || settings->translators.count))
         status = runner_start(runner);
     if (!status && settings->whisper)
         status = add_model(
             server, &server->recogniser.resident, &recogniser_calls,
             (struct source){.model = settings->whisper, .kind = CLINFER_SOURCE_WHISPER}, usage);
+    if (!status && settings->rerank_model)
+        status = add_model(
+            server, &server->reranker.resident, &reranker_calls,
+            (struct source){.model = settings->rerank_model, .kind = CLINFER_SOURCE_ENCODER},
+            usage);
     if (!status && settings->embed_model)
         status = add_model(
             server, &server->embedder.resident, &embedder_calls,

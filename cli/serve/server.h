@@ -17,12 +17,12 @@ struct server {
     struct language language;
     struct roster roster; /* in its place, under --local-models */
     struct recogniser recogniser;
-    struct embedder embedder;
+    struct embedder embedder, reranker;
     struct speaker speakers[MAX_LISTED];
     size_t speaker_count;
     struct interpreter interpreters[MAX_LISTED];
     size_t interpreter_count;
-    struct resident *residents[2 * MAX_LISTED + 3];
+    struct resident *residents[2 * MAX_LISTED + 4];
     size_t resident_count;
     time_t started_at;
 

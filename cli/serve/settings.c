@@ -46,6 +46,7 @@ const struct option_row serve_model_rows[] = {
      .minimum = 1, .maximum = CLINFER_SPEECH_MAX_BEAMS},
     {"--voice", "VOICE", "a Piper or Kokoro voice; may be repeated, and the first is the default",
      FIELD(voices)},
+    {"--rerank-model", "MODEL", "a cross-encoder for /v1/rerank", FIELD(rerank_model)},
     {"--embed-model", "MODEL", "a model for /v1/embeddings", FIELD(embed_model)},
     {"--translate-model", "MODEL", "a model for LibreTranslate's /translate; may be repeated",
      FIELD(translators)},
@@ -116,10 +117,11 @@ int serve_settings_complete(struct serve_settings *settings, bool has_language_m
                             const struct usage *usage)
 {
     bool has_speech = settings->whisper || settings->voices.count;
+    bool has_encoder = settings->embed_model || settings->rerank_model;
     /* A server that was set up for speech or embeddings does not give away other models unasked. */
     settings->local_models |=
-        settings->allow_pull || (!has_language_model && !has_speech &&
-                                 !settings->translators.count && !settings->embed_model);
+        settings->allow_pull ||
+        (!has_language_model && !has_speech && !settings->translators.count && !has_encoder);
     if (settings->local_models && has_language_model)
         return options_refuse(usage, "-m", "it excludes --local-models and --allow-pull");
     if (settings->local_models && settings->alias)
@@ -132,9 +134,10 @@ int serve_settings_complete(struct serve_settings *settings, bool has_language_m
         return options_refuse(usage, "--uri", "Wyoming needs --whisper or --voice");
     if (settings->no_http && !settings->uris.count)
         return options_refuse(usage, "--no-http", "leaves nothing to serve without --uri");
-    if (settings->no_http && (has_language_model || settings->embed_model || settings->key_file))
-        return options_refuse(usage, "--no-http",
-                              "language models, --embed-model and --api-key-file need HTTP");
+    if (settings->no_http && (has_language_model || has_encoder || settings->key_file))
+        return options_refuse(
+            usage, "--no-http",
+            "language models, --embed-model, --rerank-model and --api-key-file need HTTP");
     if (settings->no_http && settings->translators.count)
         return options_refuse(usage, "--no-http", "--translate-model needs HTTP");
     if (settings->chat_template && settings->chat_template_file)

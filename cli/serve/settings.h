@@ -16,7 +16,7 @@ struct serve_settings {
     bool local_models, allow_pull;
     unsigned most_models;
 
-    const char *whisper, *language, *prompt, *hotwords, *embed_model;
+    const char *whisper, *language, *prompt, *hotwords, *embed_model, *rerank_model;
     size_t beam_size, whisper_batch;
     struct text_list voices, translators;
     const char *translation_compute;

@@ -17,7 +17,7 @@ static clinfer_status load(clinfer_encoder *handle, const char *path,
     clinfer_encoder_options given;
     clinfer_status status =
         sized_copy(&given, sizeof given, options, "clinfer_encoder_options", error);
-    if (given.task != CLINFER_ENCODER_EMBED && given.task != CLINFER_ENCODER_CLASSIFY)
+    if ((unsigned)given.task > CLINFER_ENCODER_ANSWER)
         return FAIL(error, CLINFER_ERROR_INPUT, "encoder", "%d is not a task", (int)given.task);
     if (status == CLINFER_OK)
         status = encoder_load(path, &given, &handle->encoder, error);
@@ -66,6 +66,10 @@ static clinfer_status take_texts(clinfer_encoder *encoder, const clinfer_encoder
     RETURN_IF_NULL_ARRAY(error, texts, count);
     COPY_OR_RETURN(error, clinfer_encoder_text_options, given, options);
     const clinfer_encoder_text *pairs = given.pairs;
+    const char *const *labels = given.labels;
+    RETURN_IF_NULL_ARRAY(error, labels, given.label_count);
+    for (size_t i = 0; i < given.label_count; i++)
+        RETURN_IF_NULL(error, labels[i]);
     for (size_t i = 0; i < count; i++) {
         RETURN_IF_NULL_ARRAY(error, texts[i].text, texts[i].size);
         if (pairs)
@@ -98,6 +102,50 @@ clinfer_status clinfer_encoder_check_texts(clinfer_encoder *encoder,
                                            size_t *token_counts, clinfer_error *error)
 {
     return take_texts(encoder, texts, count, options, NULL, token_counts, error);
+}
+
+clinfer_status clinfer_encoder_rank(clinfer_encoder *encoder, const clinfer_encoder_text *query,
+                                    const clinfer_encoder_text *documents, size_t count,
+                                    const clinfer_encoder_rank_options *options, float *scores,
+                                    size_t *token_counts, clinfer_error *error)
+{
+    RETURN_IF_NULL(error, encoder);
+    RETURN_IF_NULL(error, query);
+    RETURN_IF_NULL_ARRAY(error, documents, count);
+    RETURN_IF_NULL_ARRAY(error, scores, count);
+    COPY_OR_RETURN(error, clinfer_encoder_rank_options, given, options);
+    RETURN_IF_NULL_ARRAY(error, query->text, query->size);
+    for (size_t i = 0; i < count; i++)
+        RETURN_IF_NULL_ARRAY(error, documents[i].text, documents[i].size);
+    return encoder_rank(&encoder->encoder, *query, documents, count, &given, scores, token_counts,
+                        error);
+}
+
+clinfer_status clinfer_encoder_find_spans(clinfer_encoder *encoder,
+                                          const clinfer_encoder_text *texts, size_t count,
+                                          const clinfer_encoder_span_options *options,
+                                          const clinfer_encoder_span **spans, size_t *span_count,
+                                          clinfer_error *error)
+{
+    RETURN_IF_NULL(error, spans);
+    RETURN_IF_NULL(error, span_count);
+    *spans = NULL;
+    *span_count = 0;
+    RETURN_IF_NULL(error, encoder);
+    RETURN_IF_NULL_ARRAY(error, texts, count);
+    COPY_OR_RETURN(error, clinfer_encoder_span_options, given, options);
+    const clinfer_encoder_text *questions = given.questions;
+    for (size_t i = 0; i < count; i++) {
+        RETURN_IF_NULL_ARRAY(error, texts[i].text, texts[i].size);
+        if (questions)
+            RETURN_IF_NULL_ARRAY(error, questions[i].text, questions[i].size);
+    }
+    clinfer_status status = encoder_find_spans(&encoder->encoder, texts, count, &given, error);
+    if (status == CLINFER_OK) {
+        *spans = encoder->encoder.spans;
+        *span_count = encoder->encoder.span_count;
+    }
+    return status;
 }
 
 clinfer_status clinfer_encoder_run_images(clinfer_encoder *encoder,

@@ -76,6 +76,7 @@ int32_t tokenizer_unknown(const struct tokenizer *tokenizer);
 int32_t tokenizer_bos(const struct tokenizer *tokenizer);
 int32_t tokenizer_eos(const struct tokenizer *tokenizer);
 bool tokenizer_adds_bos(const struct tokenizer *tokenizer);
+bool tokenizer_adds_eos(const struct tokenizer *tokenizer);
 /* Whether encoding puts a space before the text, as SentencePiece does. */
 bool tokenizer_adds_space(const struct tokenizer *tokenizer);
 /* Every token that ends a turn: those declared, and well-known spellings such as <|im_end|>. */

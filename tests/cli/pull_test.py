@@ -333,7 +333,7 @@ class Unsupported(HubCase):
             ({"model_type": "mamba9"}, ["pull", NAME], '"mamba9" is not supported'),
             (quantised, ["pull", NAME], "quantised by hqq"),
             ({"model_type": "bert"}, ["run", "-m", NAME, "-p", "a"], '"bert" is not supported'),
-            ({"model_type": "mpnet"}, ["embed", "-m", NAME, "-p", "a"], "as an encoder"),
+            ({"model_type": "funnel"}, ["embed", "-m", NAME, "-p", "a"], "as an encoder"),
             (
                 {"model_type": "llama"},
                 ["transcribe", "-m", NAME, self.write("a.wav", SILENCE)],

@@ -201,7 +201,8 @@ class Commands(EncoderCase):
         for says, name, content in (
             ("models.Dense' is not supported", "modules.json", modules("Dense")),
             ("not a folder of the model", "modules.json", modules("Pooling", path="../x")),
-            ("only WordPiece", "tokenizer.json", '{"model": {"type": "BPE"}}'),
+            ("supported: BPE, Unigram", "tokenizer.json", '{"model": {"type": "WordLevel"}}'),
+            ("one token before", "tokenizer.json", '{"model": {"vocab": [["a", 0]]}}'),
             ("Git LFS pointer", "vocab.txt", LFS_POINTER),
             ("Git LFS pointer", "model.safetensors", LFS_POINTER),
             ("no token [CLS]", "vocab.txt", "a\nb\n"),

@@ -82,6 +82,17 @@ class Inputs(TestCase):
         tokenizer.save(str(self.folder / "tokenizer.json"))
         self.check_tokens(tokenizer)
 
+    def test_where_wordpieces_lie(self):
+        model = Path(self.clinfer("pull", "hf:sentence-transformers/all-MiniLM-L6-v2").stdout[:-1])
+        vocabulary = self.write("vocab.txt", (model / "vocab.txt").read_bytes())
+        tokenizer, choose = tokenizers.BertWordPieceTokenizer(str(vocabulary)), random.Random(2)
+        texts = ["".join(choose.choices(PIECES, k=choose.randrange(12))) for _ in range(1000)]
+        lines = self.inputs("spans", "".join(f"{text}\0" for text in texts)).stdout.splitlines()
+        for text, line in zip(texts, lines, strict=True):
+            offsets = tokenizer.encode(text, add_special_tokens=False).offsets
+            expected = [len(text[:place].encode()) for span in offsets for place in span]
+            self.assertEqual(list(map(int, line.split())), expected, ascii(text))
+
     def test_pairs_of_every_length(self):
         vocabulary = self.write("vocab.txt", "\n".join(WORDS))
         tokenizer = tokenizers.BertWordPieceTokenizer(str(vocabulary))

@@ -7,7 +7,7 @@ EXTRA_tests_serve_speculation_test_DEPENDENCIES = tests/model/tiny.gguf
 tests_serve_wyoming_test_SOURCES = tests/serve/wyoming-test.c cli/support/json_input.c cli/serve/wyoming/event.c
 tests_serve_wyoming_test_LDADD = lib/libbase.la $(DEPS_LIBS) $(CMOCKA_LIBS)
 
-SERVE_TESTS = tests/serve/text_test.py tests/serve/limits_test.py tests/serve/media_test.py
+SERVE_TESTS = tests/serve/text_test.py tests/serve/limits_test.py tests/serve/media_test.py tests/serve/rerank_test.py
 SERVE_TESTS += tests/serve/intake_test.py tests/serve/defaults_test.py tests/serve/isolation_test.py
 SERVE_TESTS += tests/serve/changed_files_test.py
 SERVE_TESTS += tests/serve/shaping_test.py tests/serve/llama_server_test.py

@@ -12,7 +12,8 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
 {
     clinfer_encoder_options options = {
         .size = sizeof options,
-        .task = CLINFER_ENCODER_EMBED,
+        .task =
+            resident->calls == &reranker_calls ? CLINFER_ENCODER_CLASSIFY : CLINFER_ENCODER_EMBED,
         .devices = resident->devices,
     };
     struct embedder *embedder = (struct embedder *)resident;
@@ -36,8 +37,11 @@ static int warm_up(struct resident *resident)
     if (!vector)
         return report_no_memory();
     clinfer_error error;
-    clinfer_status status = clinfer_encoder_run_texts(
-        embedder->encoder, &(clinfer_encoder_text){"a", 1}, 1, vector, NULL, &error);
+    const clinfer_encoder_text text = {"a", 1};
+    clinfer_status status =
+        resident->calls == &reranker_calls
+            ? clinfer_encoder_rank(embedder->encoder, &text, &text, 1, NULL, vector, NULL, &error)
+            : clinfer_encoder_run_texts(embedder->encoder, &text, 1, vector, NULL, &error);
     free(vector);
     return report_status(status, &error);
 }
@@ -56,6 +60,14 @@ static const clinfer_report *report(struct resident *resident)
 
 const struct resident_calls embedder_calls = {
     .kind = "embedding",
+    .load = load,
+    .unload = unload,
+    .report = report,
+    .warm_up = warm_up,
+};
+
+const struct resident_calls reranker_calls = {
+    .kind = "reranking",
     .load = load,
     .unload = unload,
     .report = report,
@@ -98,6 +110,21 @@ static void run_batch(struct embedder *embedder, struct embedding *embedding, si
         &error);
 }
 
+static void rank_batch(struct embedder *embedder, struct embedding *embedding, size_t first,
+                       size_t count, struct refusal *refusal)
+{
+    size_t tokens[BATCH_TEXTS] = {0};
+    clinfer_encoder_rank_options options = {sizeof options, embedding->truncate};
+    clinfer_error error;
+    refuse_unless_ok(refusal,
+                     clinfer_encoder_rank(embedder->encoder, embedding->query,
+                                          embedding->texts + first, count, &options,
+                                          embedding->vectors + first, tokens, &error),
+                     &error);
+    for (size_t i = 0; i < count; i++)
+        embedding->token_count += tokens[i];
+}
+
 static void each_batch(struct embedder *embedder, struct embedding *embedding,
                        void (*step)(struct embedder *, struct embedding *, size_t, size_t,
                                     struct refusal *),
@@ -116,8 +143,9 @@ bool embedder_run(struct embedder *embedder, struct embedding *embedding, struct
     if (!resident_join(&embedder->resident, refusal))
         return false;
     embedding->token_count = 0;
-    each_batch(embedder, embedding, check_batch, refusal);
-    each_batch(embedder, embedding, run_batch, refusal);
+    if (!embedding->query)
+        each_batch(embedder, embedding, check_batch, refusal);
+    each_batch(embedder, embedding, embedding->query ? rank_batch : run_batch, refusal);
     resident_part(&embedder->resident);
     return !refusal->status;
 }

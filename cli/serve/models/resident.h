@@ -20,7 +20,7 @@ struct resident;
 /* What sets one kind of model apart. Called by one thread at a time, with a resident that is the
  * first member of the kind's own struct. */
 struct resident_calls {
-    const char *kind; /* "language", "whisper", "voice" or "embedding" */
+    const char *kind; /* "language", "whisper", "voice", "embedding" or the like */
     /* For what stays on the host while the model is unloaded. Either may be NULL. */
     int (*open)(struct resident *resident);
     void (*close)(struct resident *resident);

@@ -102,7 +102,8 @@ static bool embed(struct exchange *exchange, struct fields *fields, const json_t
     if (!fields_close(fields) || !all->count)
         return false;
     all->vectors = calloc(all->count, embedder->width * sizeof *all->vectors);
-    struct embedding embedding = {texts, all->count, truncate, exchange->socket, all->vectors, 0};
+    struct embedding embedding = {texts, all->count, truncate, exchange->socket,
+                                  .vectors = all->vectors};
     bool done = all->vectors && embedder_run(embedder, &embedding, refusal);
     all->token_count = embedding.token_count;
     return done;

@@ -61,6 +61,11 @@ static const struct route routes[] = {
     {"/v1/responses", BODY_JSON, DIALECT_OPENAI, NEEDS_LANGUAGE, route_responses},
     {"/v1/messages", BODY_JSON, DIALECT_ANTHROPIC, NEEDS_LANGUAGE, route_messages},
     {"/v1/messages/count_tokens", BODY_JSON, DIALECT_ANTHROPIC, NEEDS_LANGUAGE, route_count_tokens},
+    {"/v1/rerank", BODY_JSON, DIALECT_OPENAI, NEEDS_RERANKER, route_rerank},
+    {"/v2/rerank", BODY_JSON, DIALECT_OPENAI, NEEDS_RERANKER, route_rerank},
+    {"/v1/reranking", BODY_JSON, DIALECT_OPENAI, NEEDS_RERANKER, route_rerank},
+    {"/rerank", BODY_JSON, DIALECT_OPENAI, NEEDS_RERANKER, route_rerank},
+    {"/reranking", BODY_JSON, DIALECT_OPENAI, NEEDS_RERANKER, route_rerank},
     {"/api/chat", BODY_JSON, DIALECT_OLLAMA, NEEDS_LANGUAGE, route_ollama_chat},
     {"/api/generate", BODY_JSON, DIALECT_OLLAMA, NEEDS_LANGUAGE, route_ollama_generate},
     {"/api/embed", BODY_JSON, DIALECT_OLLAMA, NEEDS_EMBEDDER, route_ollama_embed},
@@ -128,6 +133,8 @@ bool route_has_its_model(const struct route *route, const struct server *server,
     if (route->needs == NEEDS_LANGUAGE && !server->language.generator &&
         !server->settings->local_models)
         return refuse_no_model(refusal, "language", "-m or --local-models");
+    if (route->needs == NEEDS_RERANKER && !server->settings->rerank_model)
+        return refuse_no_model(refusal, "reranking", "--rerank-model");
     if (route->needs == NEEDS_WHISPER && !server->settings->whisper)
         return refuse_no_model(refusal, "Whisper", "--whisper");
     if (route->needs == NEEDS_TRANSLATOR && !server->interpreter_count)

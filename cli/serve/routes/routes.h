@@ -14,6 +14,7 @@ enum route_needs {
     NEEDS_NOTHING, /* not even the API key */
     NEEDS_KEY,
     NEEDS_LANGUAGE,
+    NEEDS_RERANKER,
     NEEDS_WHISPER,
     NEEDS_VOICE,
     NEEDS_TRANSLATOR,
@@ -43,6 +44,7 @@ void route_count_reply(const struct route *route, enum http_status status);
 void route_write_counts(FILE *out, const char *name);
 
 route_fn route_chat, route_completions, route_apply_template;           /* openai_text.c */
+route_fn route_rerank;                                                  /* rerank.c */
 route_fn route_responses;                                               /* openai_responses.c */
 route_fn route_messages, route_count_tokens;                            /* anthropic.c */
 route_fn route_ollama_chat, route_ollama_generate;                      /* ollama_text.c */

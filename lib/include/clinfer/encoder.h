@@ -1,5 +1,5 @@
-/* Classifying and embedding texts (BERT, DistilBERT) and images (ResNet, ViT). One thread at a time
- * may use an encoder. */
+/* Classifying and embedding texts and images, ranking documents, and finding entities and answers.
+ * One thread at a time may use an encoder. */
 #ifndef CLINFER_ENCODER_H
 #define CLINFER_ENCODER_H
 
@@ -15,6 +15,9 @@ typedef struct clinfer_encoder clinfer_encoder;
 typedef enum clinfer_encoder_task {
     CLINFER_ENCODER_EMBED,    /* a vector, pooled and normalised as the model's files say */
     CLINFER_ENCODER_CLASSIFY, /* a probability for each label */
+    /* These two are for clinfer_encoder_find_spans. */
+    CLINFER_ENCODER_FIND_ENTITIES,
+    CLINFER_ENCODER_ANSWER,
 } clinfer_encoder_task;
 
 /* Zero it and set `size`; a NULL pointer to it means the defaults. */
@@ -30,7 +33,7 @@ typedef struct clinfer_encoder_options {
 typedef struct clinfer_encoder_info {
     const char *name, *architecture;
     size_t width;              /* numbers in the result for one input */
-    const char *const *labels; /* `width` of them when classifying; else NULL */
+    const char *const *labels; /* `width` of them unless embedding; then NULL */
     size_t max_tokens;         /* of a text or a pair; 0 for a model of images */
     bool takes_images;
 } clinfer_encoder_info;
@@ -65,6 +68,12 @@ typedef struct clinfer_encoder_text_options {
     /* If not 0, an input is cut to this many tokens or to `max_tokens`, whichever is less, instead
      * of being refused. Of a pair, the longer text is cut first. */
     size_t truncate;
+    /* Zero-shot labels, for a classifier that was trained on entailment (NLI). With them each text
+     * gets `label_count` probabilities instead of `width` numbers. */
+    const char *const *labels;
+    size_t label_count;
+    const char *hypothesis; /* with {} where a label goes; NULL: "This example is {}." */
+    bool multi_label;       /* each label is judged alone, so they need not sum to 1 */
 } clinfer_encoder_text_options;
 
 /* As clinfer_encoder_run_texts. `token_counts` are those before any cut. */
@@ -79,12 +88,54 @@ CLINFER_API clinfer_status clinfer_encoder_check_texts(clinfer_encoder *encoder,
                                                        const clinfer_encoder_text_options *options,
                                                        size_t *token_counts, clinfer_error *error);
 
+/* Zero it and set `size`; a NULL pointer to it means the defaults. */
+typedef struct clinfer_encoder_rank_options {
+    size_t size;                /* sizeof(clinfer_encoder_rank_options) */
+    size_t max_document_tokens; /* if not 0, the rest of a document is not read */
+} clinfer_encoder_rank_options;
+
+/* Gives each document a score from 0 to 1 for its relevance to `query`. The encoder is a
+ * cross-encoder with one label, loaded to classify. A document that is too long for it is read in
+ * overlapping windows, and gets the score of its best. `token_counts` may be NULL; it gets the
+ * tokens of each pair. */
+CLINFER_API clinfer_status clinfer_encoder_rank(clinfer_encoder *encoder,
+                                                const clinfer_encoder_text *query,
+                                                const clinfer_encoder_text *documents, size_t count,
+                                                const clinfer_encoder_rank_options *options,
+                                                float *scores, size_t *token_counts,
+                                                clinfer_error *error);
+
+typedef struct clinfer_encoder_span {
+    size_t text;       /* its index among the texts */
+    size_t start, end; /* in the bytes of that text */
+    const char *label; /* of an entity, such as "PER"; NULL for an answer */
+    float score;       /* from 0 to 1 */
+} clinfer_encoder_span;
+
+/* Zero it and set `size`; a NULL pointer to it means the defaults. */
+typedef struct clinfer_encoder_span_options {
+    size_t size;                           /* sizeof(clinfer_encoder_span_options) */
+    const clinfer_encoder_text *questions; /* one for each text, to answer; NULL to find entities */
+    size_t max_answers;                    /* for each text, up to 100; 0: one */
+    size_t max_answer_tokens;              /* 0: 30 */
+} clinfer_encoder_span_options;
+
+/* Finds the entities of texts of any length, or the answers in them. The spans come text by text:
+ * entities in their order, and answers best first. They last until the encoder's next call. */
+CLINFER_API clinfer_status clinfer_encoder_find_spans(clinfer_encoder *encoder,
+                                                      const clinfer_encoder_text *texts,
+                                                      size_t count,
+                                                      const clinfer_encoder_span_options *options,
+                                                      const clinfer_encoder_span **spans,
+                                                      size_t *span_count, clinfer_error *error);
+
 typedef struct clinfer_encoder_image {
     const uint8_t *pixels; /* red, green and blue bytes, row after row from the top, unpadded */
     size_t width, height;
 } clinfer_encoder_image;
 
-/* Likewise for images of any size, which are resized and scaled as the model's files say. */
+/* As clinfer_encoder_run_texts, for images of any size, which are resized and scaled as the model's
+ * files say. */
 CLINFER_API clinfer_status clinfer_encoder_run_images(clinfer_encoder *encoder,
                                                       const clinfer_encoder_image *images,
                                                       size_t count, float *results,

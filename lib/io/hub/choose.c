@@ -204,6 +204,12 @@ static bool translates_with_sentencepiece(const struct folder *folder)
             holds(folder, "spiece.model"));
 }
 
+/* Their config.json says how to prepare a picture. */
+static bool is_timms(const struct folder *folder)
+{
+    return text_starts(folder->name->repository, "timm/");
+}
+
 /* Whether the weights come with what turns an input into numbers. */
 static bool is_usable(const struct folder *folder)
 {
@@ -214,14 +220,16 @@ static bool is_usable(const struct folder *folder)
     if (folder->name->kind == CLINFER_SOURCE_WHISPER)
         return holds(folder, "vocab.json");
     return folder->name->kind == CLINFER_SOURCE_ANY &&
-           (holds(folder, "vocab.txt") || holds(folder, "preprocessor_config.json"));
+           (holds(folder, "vocab.txt") || holds(folder, "preprocessor_config.json") ||
+            is_timms(folder));
 }
 
 /* Someone may have fetched the weights alone, without the chat template or the pooling. */
 static bool looks_complete(const struct folder *folder)
 {
     if (folder->name->kind == CLINFER_SOURCE_ENCODER)
-        return holds(folder, "1_Pooling/config.json") || holds(folder, "preprocessor_config.json");
+        return holds(folder, "1_Pooling/config.json") ||
+               holds(folder, "preprocessor_config.json") || is_timms(folder);
     return holds(folder, "tokenizer_config.json") &&
            (folder->name->kind != CLINFER_SOURCE_WHISPER ||
             holds(folder, "generation_config.json"));
@@ -232,7 +240,10 @@ static void take_companions(const struct folder *folder, struct choice *choice)
     clinfer_source_kind kind = folder->name->kind;
     TAKE(folder, choice, "tokenizer_config.json", "generation_config.json", "chat_template.jinja",
          "chat_template.json", "tokenizer.json");
-    if (kind_admits(kind, CLINFER_SOURCE_WHISPER) && !holds(folder, "tokenizer.json"))
+    if (kind == CLINFER_SOURCE_ENCODER && !holds(folder, "tokenizer.json"))
+        TAKE(folder, choice, "sentencepiece.bpe.model");
+    if ((kind_admits(kind, CLINFER_SOURCE_WHISPER) || kind == CLINFER_SOURCE_ENCODER) &&
+        !holds(folder, "tokenizer.json"))
         TAKE(folder, choice, "vocab.json", "merges.txt", "added_tokens.json");
     if (folder->name->pictures)
         TAKE(folder, choice, "preprocessor_config.json", "processor_config.json");

@@ -1,10 +1,16 @@
-/* BERT, DistilBERT and ViT: their names, and what comes before and after the layers. */
+/* BERT and its heirs: their names, and what comes before and after the layers. */
+#include "model/encoder/bert.h"
+
 #include "graph/graph.h"
-#include "model/encoder/family.h"
+#include "model/layers/relative.h"
 
 #include <math.h>
 
-static const struct naming bert_naming = {
+/* transformers fixes them, whatever config.json says. */
+#define MPNET_BUCKETS 32
+#define MPNET_DISTANCE 128
+
+const struct naming bert_naming = {
     .root = "bert.",
     .layers = "encoder.layer.",
     .needs_biases = true,
@@ -46,27 +52,31 @@ static const struct naming distilbert_naming = {
         },
 };
 
-static const struct naming vit_naming = {
+static const struct naming roberta_naming = {
     .base = &bert_naming,
-    .root = "vit.",
+    .root = "roberta.",
+    .layers = "encoder.layer.",
+    .needs_biases = true,
+    .parts = {[PART_POOLER] = {"classifier.dense"}, [PART_HEAD] = {"classifier.out_proj"}},
+};
+
+static const struct naming mpnet_naming = {
+    .base = &roberta_naming,
+    .root = "mpnet.",
     .layers = "encoder.layer.",
     .needs_biases = true,
     .parts =
         {
-            [PART_ATTENTION_NORM] = {"layernorm_before"},
-            [PART_QUERY] = {"attention.attention.query"},
-            [PART_KEY] = {"attention.attention.key"},
-            [PART_VALUE] = {"attention.attention.value"},
-            [PART_FEED_NORM] = {"layernorm_after"},
-            [PART_STEM] = {"embeddings.patch_embeddings.projection"},
-            [PART_CLASS_TOKEN] = {"embeddings"},
-            [PART_POSITIONS] = {"embeddings"},
-            [PART_OUTPUT_NORM] = {"layernorm"},
+            [PART_QUERY] = {"attention.attn.q"},
+            [PART_KEY] = {"attention.attn.k"},
+            [PART_VALUE] = {"attention.attn.v"},
+            [PART_ATTENTION_OUTPUT] = {"attention.attn.o"},
+            [PART_AFTER_ATTENTION_NORM] = {"attention.LayerNorm"},
+            [PART_RELATIVE_BIAS] = {"encoder.relative_attention_bias"},
         },
 };
 
-/* False after an error. */
-static bool read_config(struct native *native)
+bool bert_read_config(struct native *native)
 {
     struct settings *json = &native->settings;
     struct config *config = &native->config;
@@ -92,7 +102,7 @@ static bool read_config(struct native *native)
     return !loader_failed(&native->loader);
 }
 
-static void load_rest(struct native *native, size_t tokens_in_unit)
+void bert_load_rest(struct native *native, size_t tokens_in_unit)
 {
     struct loader *loader = &native->loader;
     const struct config *config = &native->config;
@@ -100,9 +110,9 @@ static void load_rest(struct native *native, size_t tokens_in_unit)
     loader_begin_block(loader, BLOCK_HEAD);
     if (config->architecture->norm_place == PRE_NORM)
         load_norm(loader, config, PART_OUTPUT_NORM);
-    if (native->description->info.labels && config->architecture->pooler_activation)
+    if (native->description->task == CLINFER_ENCODER_CLASSIFY &&
+        config->architecture->pooler_activation)
         load_matrix(loader, PART_POOLER, config->width, config->width, true);
-    native_load_classifier(native, config->width);
     if (native->description->pooling == POOLING_FIRST)
         native->result_tokens = 1;
     native->scratch = tokens_in_unit * (2 * config->feed_width + 8 * config->width) * sizeof(float);
@@ -115,62 +125,64 @@ static struct shape table_shape(struct native *native, enum part part, size_t le
     return SHAPE(size_max(table ? table->shape.sizes[0] : 0, least), native->config.width);
 }
 
+void bert_load_words(struct native *native)
+{
+    size_t tokens = native->description->tokenizer.id_limit;
+    native->words = loader_require(&native->loader, PART_EMBEDDING, "weight",
+                                   table_shape(native, PART_EMBEDDING, tokens));
+}
+
+void bert_load_positions(struct native *native, size_t first)
+{
+    size_t longest = native->description->info.max_tokens, width = native->config.width;
+    const float *table = loader_values(&native->loader, PART_POSITIONS, "weight",
+                                       table_shape(native, PART_POSITIONS, first + longest));
+    if (table)
+        loader_keep_floats(&native->loader, PART_POSITIONS, SHAPE(longest, width),
+                           table + first * width);
+}
+
 static void load_texts(struct native *native)
 {
-    if (!read_config(native))
+    if (!bert_read_config(native))
         return;
     struct loader *loader = &native->loader;
-    size_t tokens = wordpiece_id_limit(native->description->wordpiece);
-    size_t longest = native->description->info.max_tokens;
     size_t types = native->description->has_token_types ? 2 : 1;
-    native->words = loader_require(loader, PART_EMBEDDING, "weight",
-                                   table_shape(native, PART_EMBEDDING, tokens));
-    loader_keep_floats(loader, PART_POSITIONS, SHAPE(longest, native->config.width),
-                       loader_values(loader, PART_POSITIONS, "weight",
-                                     table_shape(native, PART_POSITIONS, longest)));
-    if (native->family == &bert_family)
+    bert_load_words(native);
+    bert_load_positions(native, native->description->first_position);
+    if (native->family == &bert_family || native->family == &roberta_family)
         native->types = loader_values(loader, PART_TOKEN_TYPES, "weight",
                                       table_shape(native, PART_TOKEN_TYPES, types));
     load_norm(loader, &native->config, PART_EMBEDDING_NORM);
-    load_rest(native, 1);
+    if (native->family == &mpnet_family) {
+        native->config.relative_buckets = MPNET_BUCKETS;
+        native->config.relative_distance = MPNET_DISTANCE;
+        load_relative_bias(loader, &native->config);
+    }
+    bert_load_rest(native, 1);
+    native_load_classifier(native, native->config.width);
 }
 
-static void load_vit(struct native *native)
-{
-    if (!read_config(native))
-        return;
-    struct loader *loader = &native->loader;
-    struct extent size = native->description->preprocess.result;
-    size_t side = settings_count(&native->settings, "image_size", 224),
-           width = native->config.width;
-    size_t patch = settings_count(&native->settings, "patch_size", 16);
-    size_t tokens = 1 + (side / patch) * (side / patch);
-    if (size.width != side || size.height != side || patch > side)
-        SETTINGS_FAIL(&native->settings, CLINFER_ERROR_INPUT,
-                      "the model cuts %zu by %zu pixels into patches of %zu, and "
-                      "preprocessor_config.json makes %zu by %zu",
-                      side, side, patch, size.width, size.height);
-    load_floats(loader, PART_STEM, SHAPE(width, CHANNELS, patch, patch), true);
-    loader_keep_floats(loader, PART_CLASS_TOKEN, SHAPE(1, 1, width),
-                       loader_values(loader, PART_CLASS_TOKEN, "cls_token", SHAPE(1, 1, width)));
-    loader_keep_floats(
-        loader, PART_POSITIONS, SHAPE(tokens, width),
-        loader_values(loader, PART_POSITIONS, "position_embeddings", SHAPE(1, tokens, width)));
-    native->result_tokens = tokens;
-    load_rest(native, tokens);
-}
-
-/* [count, span, width] -> [count * span, width], or [count, width] if only first tokens count. */
-static struct tensor *build_rest(struct native *native, struct pass *pass, struct tensor *x)
+struct tensor *bert_build_input(const struct pass *pass, struct tensor *x)
 {
     struct graph *graph = pass->graph;
-    size_t count = native->batch->count;
-    pass->output_rows = native->description->pooling == POOLING_FIRST ? count : count * pass->span;
     x = graph_add(graph, x,
                   graph_narrow(graph, &pass_part(pass, PART_POSITIONS)->weight, 0, 0, pass->span));
-    x = graph_reshape(graph, x, SHAPE(count * pass->span, pass->config->width));
-    x = stack_layers(pass, stack_norm(pass, x, PART_EMBEDDING_NORM));
-    graph->block = native->weights.count - 1;
+    x = graph_reshape(graph, x, SHAPE(x ? tensor_rows(x) : 0, pass->config->width));
+    return stack_norm(pass, x, PART_EMBEDDING_NORM);
+}
+
+struct tensor *bert_build_layers(struct pass *pass, struct tensor *x, bool first_only)
+{
+    x = bert_build_input(pass, x);
+    pass->output_rows = x ? tensor_rows(x) / (first_only ? pass->span : 1) : 0;
+    return stack_layers(pass, x);
+}
+
+struct tensor *bert_build_head(const struct native *native, const struct pass *pass,
+                               struct tensor *x)
+{
+    pass->graph->block = native->weights.count - 1;
     x = stack_norm(pass, x, PART_OUTPUT_NORM);
     if (!tensor_exists(&pass_part(pass, PART_POOLER)->weight))
         return x;
@@ -178,44 +190,30 @@ static struct tensor *build_rest(struct native *native, struct pass *pass, struc
                   .activation = pass->config->architecture->pooler_activation);
 }
 
-static struct tensor *build_texts(struct native *native, struct pass *pass)
+struct tensor *bert_build_words(const struct native *native, struct pass *pass)
 {
     const struct encoder_batch *batch = native->batch;
     pass->span = batch->length;
     pass->lengths = graph_input(pass->graph, TYPE_I32, SHAPE(batch->count), batch->lengths);
-    struct shape shape = SHAPE(batch->count, batch->length, pass->config->width);
-    return build_rest(native, pass, graph_input(pass->graph, TYPE_F32, shape, native->looked_up));
+    return graph_input(pass->graph, TYPE_F32,
+                       SHAPE(batch->count, batch->length, pass->config->width), native->looked_up);
 }
 
-static struct tensor *build_vit(struct native *native, struct pass *pass)
+static struct tensor *build_texts(struct native *native, struct pass *pass)
 {
-    struct graph *graph = pass->graph;
-    struct parameter *patches = pass_part(pass, PART_STEM);
-    size_t count = native->batch->count, width = pass->config->width;
-    uint32_t patch = (uint32_t)tensor_width(&patches->weight);
-    pass->span = tensor_rows(&pass_part(pass, PART_POSITIONS)->weight);
-    struct tensor *x =
-        graph_conv(graph, native_pixels(native, graph),
-                   &(struct convolution){.weight = &patches->weight,
-                                         .axes = {{.stride = patch}, {.stride = patch}},
-                                         .epilogue.bias = &patches->bias});
-    x = graph_reshape(graph, x, SHAPE(count, width, pass->span - 1));
-    struct tensor *tokens[] = {
-        graph_expand(graph, &pass_part(pass, PART_CLASS_TOKEN)->weight, SHAPE(count, 1, width)),
-        graph_transpose(graph, x, (size_t[]){0, 2, 1})};
-    return build_rest(native, pass, graph_concat(graph, tokens, COUNT_OF(tokens), 1));
+    struct tensor *x = bert_build_layers(pass, bert_build_words(native, pass),
+                                         native->description->pooling == POOLING_FIRST);
+    return bert_build_head(native, pass, x);
 }
 
-#define BERT_LIKE(naming, place, pooler)                                                           \
+#define TEXT_FAMILY(types, naming, pooler)                                                         \
     {                                                                                              \
-        .folder_naming = &(naming), .norm = NORM_LAYER, .norm_place = (place),                     \
-        .mixer = MIXER_BIDIRECTIONAL, .pooler_activation = (pooler), .plain_feed = true            \
+        types, BERT_LIKE(naming, POST_NORM, pooler), false, load_texts, build_texts                \
     }
 
-const struct family bert_family = {"bert", BERT_LIKE(bert_naming, POST_NORM, ACTIVATION_TANH),
-                                   false, load_texts, build_texts};
-const struct family distilbert_family = {"distilbert",
-                                         BERT_LIKE(distilbert_naming, POST_NORM, ACTIVATION_RELU),
-                                         false, load_texts, build_texts};
-const struct family vit_family = {"vit", BERT_LIKE(vit_naming, PRE_NORM, ACTIVATION_NONE), true,
-                                  load_vit, build_vit};
+const struct family bert_family = TEXT_FAMILY("bert", bert_naming, ACTIVATION_TANH);
+const struct family distilbert_family =
+    TEXT_FAMILY("distilbert", distilbert_naming, ACTIVATION_RELU);
+const struct family roberta_family =
+    TEXT_FAMILY("roberta xlm-roberta camembert", roberta_naming, ACTIVATION_TANH);
+const struct family mpnet_family = TEXT_FAMILY("mpnet", mpnet_naming, ACTIVATION_TANH);

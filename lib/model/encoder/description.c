@@ -1,13 +1,11 @@
 #include "model/encoder/description.h"
 
 #include "base/text.h"
-#include "format/file_kind.h"
 #include "format/json_file.h"
 #include "format/settings.h"
 #include "text/json_fields.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 static const struct {
     const char *name, *flag; /* in newer and in older files */
@@ -48,45 +46,36 @@ static struct settings open_file(struct reading *reading, const char *name, bool
     return file;
 }
 
-static void read_vocabulary(struct reading *reading, const json_t *overrides)
+/* RoBERTa's positions count from after the padding token's id, and so do those of its heirs. */
+static size_t read_first_position(struct reading *reading)
 {
-    struct settings definition = open_file(reading, "tokenizer.json", false);
-    struct wordpiece_source source = {
-        .name = definition.object ? definition.source : name_file(reading, "vocab.txt").source,
-        .definition = definition.object,
-        .overrides = overrides,
-    };
-    struct mapping lines = {0};
-    if (!failed(reading) && source.name && !definition.object) {
-        if (access(source.name, F_OK) != 0)
-            error_set(&reading->error, CLINFER_ERROR_INPUT, reading->folder->path,
-                      "there is neither tokenizer.json nor vocab.txt");
-        else if (file_map(source.name, &lines, &reading->error) == CLINFER_OK)
-            file_kind_explain(source.name, lines.data, lines.size, "a vocabulary", &reading->error);
-        source.lines = (struct text_view){(const char *)lines.data, lines.size};
-    }
-    if (!failed(reading))
-        wordpiece_create(&source, &reading->description->wordpiece, &reading->error);
-    file_unmap(&lines);
-    json_decref(definition.object);
+    const char *type = reading->description->info.architecture;
+    return text_find_word("roberta xlm-roberta camembert mpnet", type, strlen(type)) < 0
+               ? 0
+               : settings_size(&reading->config, "pad_token_id", 1) + 1;
 }
 
 static void read_tokenizer(struct reading *reading)
 {
     struct settings tokenizer = open_file(reading, "tokenizer_config.json", false);
     struct settings sentences = open_file(reading, "sentence_bert_config.json", false);
-    read_vocabulary(reading, tokenizer.object);
-    size_t most =
-        size_min(settings_count(&reading->config, "max_position_embeddings", 512), MAX_TEXT_TOKENS);
+    struct description *description = reading->description;
+    if (!failed(reading))
+        encoder_tokenizer_read(&description->tokenizer, reading->folder, tokenizer.object,
+                               &reading->error);
+    description->first_position = read_first_position(reading);
+    size_t positions = settings_count(&reading->config, "max_position_embeddings", 512);
+    size_t most = size_min(size_less(positions, description->first_position), MAX_TEXT_TOKENS);
     /* "No limit" is written as a huge number. */
     double stated = json_number_value(settings_get(&tokenizer, "model_max_length"));
     size_t usual = stated >= 1 && stated < (double)most ? (size_t)stated : most;
     most = size_min(settings_count(&sentences, "max_seq_length", usual), most);
     if (most < 2)
         SETTINGS_FAIL(&reading->config, CLINFER_ERROR_INPUT, "it leaves no room for a text");
-    reading->description->info.max_tokens = most;
-    size_t usual_types = strcmp(reading->description->info.architecture, "bert") == 0 ? 2 : 0;
-    reading->description->has_token_types =
+    description->info.max_tokens = most;
+    size_t usual_types = strcmp(description->info.architecture, "bert") == 0 ? 2 : 0;
+    description->has_token_types =
+        !description->tokenizer.doubles_separator &&
         settings_size(&reading->config, "type_vocab_size", usual_types) > 1;
     json_decref(tokenizer.object);
     json_decref(sentences.object);
@@ -170,8 +159,13 @@ static void read_labels(struct reading *reading)
 {
     struct settings *config = &reading->config;
     const json_t *names = settings_get(config, "id2label");
+    /* timm's keys, in the second place. */
+    const json_t *listed = settings_get(config, "label_names");
     size_t count = json_object_size(names);
-    count = count ? count : settings_count(config, "num_labels", 2);
+    count =
+        count ? count
+              : settings_count(
+                    config, settings_get(config, "num_classes") ? "num_classes" : "num_labels", 2);
     if (count > MAX_RESULT_WIDTH) {
         SETTINGS_FAIL(config, CLINFER_ERROR_INPUT, "more than the limit of %zu labels",
                       MAX_RESULT_WIDTH);
@@ -182,6 +176,7 @@ static void read_labels(struct reading *reading)
         char key[32];
         snprintf(key, sizeof key, "%zu", i);
         const char *name = text_at(names, key).data;
+        name = name ? name : json_string_value(json_array_get(listed, i));
         name = name ? name : arena_printf(&reading->folder->arena, "LABEL_%zu", i);
         if (labels && name)
             labels[i] = name;
@@ -192,16 +187,55 @@ static void read_labels(struct reading *reading)
     reading->description->info.width = count;
 }
 
+/* Another task's head would load, and give results that mean nothing. */
+static void check_head(struct reading *reading)
+{
+    static const struct {
+        const char *class, *lack, *use;
+    } heads[] = {
+        [CLINFER_ENCODER_EMBED] = {"", "", "clinfer embed runs models without labels"},
+        [CLINFER_ENCODER_CLASSIFY] = {"ForSequenceClassification",
+                                      "gives no label to a whole text or image",
+                                      "clinfer classify runs it"},
+        [CLINFER_ENCODER_FIND_ENTITIES] = {"ForTokenClassification", "finds no entities",
+                                           "clinfer extract runs it, without a question"},
+        [CLINFER_ENCODER_ANSWER] = {"ForQuestionAnswering", "answers no questions",
+                                    "clinfer extract --question runs it"},
+    };
+    const struct description *description = reading->description;
+    const char *class =
+        json_string_value(json_array_get(settings_get(&reading->config, "architectures"), 0));
+    size_t own = COUNT_OF(heads) - 1;
+    while (class && !text_ends(class, heads[own].class))
+        own--;
+    if (class && text_ends(class, "ForImageClassification"))
+        own = CLINFER_ENCODER_CLASSIFY;
+    if (description->info.takes_images && description->task != CLINFER_ENCODER_CLASSIFY)
+        LATCH(&reading->error, CLINFER_ERROR_INPUT, reading->folder->path,
+              "it takes images, not texts");
+    if (!class || own == description->task || failed(reading))
+        return;
+    error_set(&reading->error, CLINFER_ERROR_INPUT, reading->folder->path, "a %.100s %s", class,
+              heads[description->task].lack);
+    error_hint(&reading->error, "%s", heads[own].use);
+}
+
+static void read_token_head(struct reading *reading)
+{
+    static const char *const bounds[] = {"start", "end"};
+    struct description *description = reading->description;
+    check_head(reading);
+    description->pooling = POOLING_NONE;
+    description->info.labels = bounds;
+    description->info.width = COUNT_OF(bounds);
+    if (description->task == CLINFER_ENCODER_FIND_ENTITIES)
+        read_labels(reading);
+}
+
 static void read_classifier(struct reading *reading)
 {
     struct settings *config = &reading->config;
-    const char *class = json_string_value(json_array_get(settings_get(config, "architectures"), 0));
-    if (class && !text_ends(class, "ForSequenceClassification") &&
-        !text_ends(class, "ForImageClassification") && !failed(reading)) {
-        error_set(&reading->error, CLINFER_ERROR_INPUT, reading->folder->path,
-                  "a %.100s gives no label to a whole text or image", class);
-        error_hint(&reading->error, "clinfer embed runs models without labels");
-    }
+    check_head(reading);
     read_labels(reading);
     /* What older and newer sentence-transformers write when they save a cross-encoder. */
     reading->description->needs_pairs =
@@ -216,13 +250,25 @@ static void read_classifier(struct reading *reading)
                                                                       : FINISH_SOFTMAX;
 }
 
+const char *description_model_type(const json_t *config)
+{
+    const char *type = text_at(config, "model_type").data;
+    if (json_object_get(config, "pretrained_cfg"))
+        return "timm";
+    return type ? type : "";
+}
+
 clinfer_status description_read(struct description *description, struct checkpoint *folder,
                                 const clinfer_encoder_options *options, clinfer_error *error)
 {
     struct reading reading = {.description = description, .folder = folder};
     reading.config = checkpoint_settings(folder, &reading.error);
-    description->info.architecture = settings_text(&reading.config, "model_type", "");
-    if (description->info.takes_images) {
+    description->task = options->task;
+    description->info.architecture = description_model_type(folder->metadata);
+    if (description->info.takes_images && settings_get(&reading.config, "pretrained_cfg")) {
+        struct settings section = settings_section(&reading.config, "pretrained_cfg");
+        preprocess_read_timm(&description->preprocess, &section);
+    } else if (description->info.takes_images) {
         struct settings file = open_file(&reading, "preprocessor_config.json", true);
         preprocess_read(&description->preprocess, &file,
                         strcmp(description->info.architecture, "resnet") == 0);
@@ -230,9 +276,11 @@ clinfer_status description_read(struct description *description, struct checkpoi
     } else {
         read_tokenizer(&reading);
     }
-    if (options->task == CLINFER_ENCODER_CLASSIFY)
+    if (options->task == CLINFER_ENCODER_EMBED)
+        read_embedding(&reading, options);
+    else if (options->task == CLINFER_ENCODER_CLASSIFY)
         read_classifier(&reading);
     else
-        read_embedding(&reading, options);
+        read_token_head(&reading);
     return latch_report(&reading.error, error);
 }

@@ -1,5 +1,7 @@
 #include "model/encoder/exported.h"
 
+#include <stdlib.h>
+
 enum role {
     ROLE_PIXELS,
     ROLE_IDS,
@@ -79,6 +81,18 @@ static int64_t configured_width(const json_t *config)
     return json_integer_value(width ? width : json_array_get(stages, json_array_size(stages) - 1));
 }
 
+static clinfer_status match_answers(struct exported *exported, clinfer_error *error)
+{
+    const clinfer_network_info *network = onnx_model_info(exported->model);
+    exported->output = find_output(network, (const char *const[]){"start_logits", NULL});
+    exported->end_output = find_output(network, (const char *const[]){"end_logits", NULL});
+    if (exported->output == exported->end_output)
+        return FAIL(error, CLINFER_ERROR_INPUT, exported->path,
+                    "an answer needs the outputs start_logits and end_logits");
+    exported->joined = calloc(MAX_TEXT_TOKENS, 2 * sizeof *exported->joined);
+    return exported->joined ? CLINFER_OK : FAIL_MEMORY(error, exported->path);
+}
+
 clinfer_status exported_match(struct exported *exported, const struct checkpoint *folder,
                               struct description *description, clinfer_error *error)
 {
@@ -95,7 +109,9 @@ clinfer_status exported_match(struct exported *exported, const struct checkpoint
     if (exported->fixed_length)
         info->max_tokens = size_min(info->max_tokens, exported->fixed_length);
     if (exported->takes_types && !json_object_get(folder->metadata, "type_vocab_size"))
-        description->has_token_types = true;
+        description->has_token_types = !description->tokenizer.doubles_separator;
+    if (description->task == CLINFER_ENCODER_ANSWER)
+        return match_answers(exported, error);
     exported->output = find_output(network, info->labels ? for_labels : for_tokens);
     if (info->labels)
         return CLINFER_OK;
@@ -116,9 +132,10 @@ clinfer_status exported_match(struct exported *exported, const struct checkpoint
     return CLINFER_OK;
 }
 
-static bool has_features(const clinfer_array *output, const clinfer_encoder_info *info,
+static bool has_features(const clinfer_array *output, const struct description *description,
                          const struct encoder_batch *batch, size_t *tokens)
 {
+    const clinfer_encoder_info *info = &description->info;
     *tokens = output->rank == 3 ? (size_t)output->sizes[1] : 1;
     for (int32_t axis = 2; output->rank != 3 && axis < output->rank; axis++) {
         if (output->sizes[axis] != 1)
@@ -126,7 +143,28 @@ static bool has_features(const clinfer_array *output, const clinfer_encoder_info
     }
     return output->element == CLINFER_FLOAT32 && width_of(output) == (int64_t)info->width &&
            output->sizes[0] == (int64_t)batch->count && *tokens &&
-           (*tokens == 1 || (!info->labels && (info->takes_images || *tokens == batch->length)));
+           (description->pooling == POOLING_NONE
+                ? *tokens == batch->length
+                : *tokens == 1 ||
+                      (!info->labels && (info->takes_images || *tokens == batch->length)));
+}
+
+static clinfer_status join_answers(struct exported *exported, const clinfer_array *outputs,
+                                   const struct encoder_batch *batch, struct features *features,
+                                   clinfer_error *error)
+{
+    for (size_t side = 0; side < 2; side++) {
+        const clinfer_array *output = &outputs[side ? exported->end_output : exported->output];
+        if (output->element != CLINFER_FLOAT32 || output->rank != 2 ||
+            output->sizes[0] != (int64_t)batch->count || output->sizes[1] != (int64_t)batch->length)
+            return FAIL(error, CLINFER_ERROR_INPUT, exported->path,
+                        "its output %.80s does not hold a float32 score for each token",
+                        output->name);
+        for (size_t i = 0; i < batch->count * batch->length; i++)
+            exported->joined[2 * i + side] = ((const float *)output->data)[i];
+    }
+    *features = (struct features){exported->joined, batch->length};
+    return CLINFER_OK;
 }
 
 clinfer_status exported_run(struct exported *exported, const struct description *description,
@@ -156,9 +194,11 @@ clinfer_status exported_run(struct exported *exported, const struct description 
         onnx_session_run(exported->session, inputs, network->input_count, &outputs, error);
     if (status != CLINFER_OK)
         return status;
+    if (exported->joined)
+        return join_answers(exported, outputs, batch, features, error);
     const clinfer_array *output = &outputs[exported->output];
     features->values = output->data;
-    if (has_features(output, &description->info, batch, &features->tokens))
+    if (has_features(output, description, batch, &features->tokens))
         return CLINFER_OK;
     return FAIL(error, CLINFER_ERROR_INPUT, exported->path,
                 "its output %.80s does not hold %zu float32 %s for each input, as config.json says",

@@ -12,6 +12,7 @@ struct native {
     struct loader loader;
     struct settings settings;
     struct config config;
+    const struct config *decoder; /* BART's second half */
     struct weights weights;
     struct arena arena;
     size_t scratch; /* bytes of temporaries for each token, or each image */
@@ -27,14 +28,16 @@ struct native {
 };
 
 struct family {
-    const char *model_type;
+    const char *model_types; /* separated by spaces */
     struct architecture architecture;
     bool takes_images;
     void (*load)(struct native *native);
     struct tensor *(*build)(struct native *native, struct pass *pass);
 };
 
-extern const struct family bert_family, distilbert_family, vit_family, resnet_family;
+extern const struct family bert_family, distilbert_family, roberta_family, mpnet_family,
+    bart_family;
+extern const struct family vit_family, dinov2_family, resnet_family, timm_family;
 
 enum activation native_activation(struct native *native, const char *key, const char *fallback);
 /* Adds to the newest block a classifier of `width` features, if the model has labels. */

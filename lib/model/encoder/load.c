@@ -142,7 +142,9 @@ void encoder_close(struct encoder *encoder)
 {
     native_free(encoder->native);
     onnx_model_free(encoder->exported.model);
-    wordpiece_free(encoder->description.wordpiece);
+    free(encoder->exported.joined);
+    free(encoder->spans);
+    encoder_tokenizer_free(&encoder->description.tokenizer);
     checkpoint_close(&encoder->folder);
     arena_free(&encoder->arena);
 }

@@ -1,17 +1,19 @@
+#include "base/text.h"
 #include "model/encoder/family.h"
 #include "model/layers/activations.h"
 #include "runtime/executor.h"
-#include "text/json_fields.h"
 
 #include <stdlib.h>
 
-static const struct family *const families[] = {&bert_family, &distilbert_family, &vit_family,
-                                                &resnet_family};
+static const struct family *const families[] = {&bert_family,   &distilbert_family, &roberta_family,
+                                                &mpnet_family,  &bart_family,       &vit_family,
+                                                &dinov2_family, &resnet_family,     &timm_family};
 
 static const struct family *find_family(const struct checkpoint *folder)
 {
+    const char *type = description_model_type(folder->metadata);
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (view_is(text_at(folder->metadata, "model_type"), families[i]->model_type))
+        if (text_find_word(families[i]->model_types, type, strlen(type)) >= 0)
             return families[i];
     }
     return NULL;
@@ -21,14 +23,22 @@ clinfer_status native_inspect(const struct checkpoint *folder, bool *takes_image
                               clinfer_error *error)
 {
     const struct family *family = find_family(folder);
+    const char *class =
+        json_string_value(json_array_get(json_object_get(folder->metadata, "architectures"), 0));
+    if (class && text_ends(class, "ForConditionalGeneration"))
+        return FAIL(error, CLINFER_ERROR_UNSUPPORTED, folder->path,
+                    "a %.80s writes text, and is not supported as an encoder", class);
     if (family) {
         *takes_images = family->takes_images;
         return CLINFER_OK;
     }
+    struct bytes known = {0};
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        bytes_printf(&known, " %s", families[i]->model_types);
     error_set(error, CLINFER_ERROR_UNSUPPORTED, folder->path,
-              "the model_type '%.*s' is not supported as an encoder; bert, distilbert, resnet and "
-              "vit are",
-              VIEW_FORMAT(text_at(folder->metadata, "model_type")));
+              "the model_type '%.80s' is not supported as an encoder; these are:%s",
+              description_model_type(folder->metadata), view_of_bytes(&known).data);
+    bytes_free(&known);
     error_hint(error, "an ONNX export of the model may run");
     return CLINFER_ERROR_UNSUPPORTED;
 }
@@ -45,11 +55,18 @@ enum activation native_activation(struct native *native, const char *key, const 
 
 void native_load_classifier(struct native *native, size_t width)
 {
+    bool answers = native->description->task == CLINFER_ENCODER_ANSWER;
+    const struct naming for_tokens = {
+        .needs_biases = true, .parts = {[PART_HEAD] = {answers ? "qa_outputs" : "classifier"}}};
     clinfer_encoder_info *info = &native->description->info;
+    const struct naming *usual = native->loader.naming;
+    if (native->description->pooling == POOLING_NONE)
+        native->loader.naming = &for_tokens;
     if (info->labels)
         load_matrix(&native->loader, PART_HEAD, info->width, width, true);
     else
         info->width = width;
+    native->loader.naming = usual;
 }
 
 struct tensor *native_pixels(const struct native *native, struct graph *graph)

@@ -90,6 +90,20 @@ static float read_for_channel(struct settings *settings, const char *key, size_t
     return latched(settings->error) || !all ? 0.5F : (float)json_number_value(value);
 }
 
+/* Without `mean_key` they are only scaled. */
+static void read_values(struct preprocess *preprocess, struct settings *settings, double factor,
+                        const char *mean_key, const char *spread_key)
+{
+    for (size_t channel = 0; channel < CHANNELS; channel++) {
+        float mean = mean_key ? read_for_channel(settings, mean_key, channel) : 0;
+        float spread = mean_key ? read_for_channel(settings, spread_key, channel) : 1;
+        if (spread == 0)
+            SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "%s is zero", spread_key);
+        for (size_t byte = 0; byte <= UINT8_MAX && spread != 0; byte++)
+            preprocess->values[channel][byte] = ((float)((double)byte * factor) - mean) / spread;
+    }
+}
+
 void preprocess_read(struct preprocess *preprocess, struct settings *settings, bool like_convnext)
 {
     const struct processor *processor = find_processor(settings, like_convnext);
@@ -107,14 +121,31 @@ void preprocess_read(struct preprocess *preprocess, struct settings *settings, b
     double factor = settings_flag(settings, "do_rescale", true)
                         ? settings_number(settings, "rescale_factor", 1.0 / UINT8_MAX)
                         : 1;
-    for (size_t channel = 0; channel < CHANNELS; channel++) {
-        float mean = normalizes ? read_for_channel(settings, "image_mean", channel) : 0;
-        float spread = normalizes ? read_for_channel(settings, "image_std", channel) : 1;
-        if (spread == 0)
-            SETTINGS_FAIL(settings, CLINFER_ERROR_INPUT, "image_std is zero");
-        for (size_t byte = 0; byte <= UINT8_MAX && spread != 0; byte++)
-            preprocess->values[channel][byte] = ((float)((double)byte * factor) - mean) / spread;
+    read_values(preprocess, settings, factor, normalizes ? "image_mean" : NULL, "image_std");
+}
+
+void preprocess_read_timm(struct preprocess *preprocess, struct settings *settings)
+{
+    const json_t *size = settings_get(settings, "input_size");
+    json_int_t side = json_integer_value(json_array_get(size, 1));
+    double share = settings_number(settings, "crop_pct", 0.875);
+    const char *filter = settings_text(settings, "interpolation", "bicubic");
+    *preprocess = (struct preprocess){.rounds_margins = true};
+    preprocess->filter = strcmp(filter, "bilinear") == 0 ? FILTER_BILINEAR : FILTER_BICUBIC;
+    if (side < 1 || side > MAX_INPUT_SIDE || side != json_integer_value(json_array_get(size, 2)) ||
+        share < 0.1 || share > 1 ||
+        (preprocess->filter == FILTER_BICUBIC && strcmp(filter, "bicubic") != 0) ||
+        strcmp(settings_text(settings, "crop_mode", "center"), "center") != 0) {
+        SETTINGS_FAIL(
+            settings, CLINFER_ERROR_UNSUPPORTED,
+            "pretrained_cfg must resize bilinearly or bicubically, and cut a square of up to "
+            "%d pixels from the center",
+            MAX_INPUT_SIDE);
+        return;
     }
+    preprocess->result = (struct extent){(size_t)side, (size_t)side};
+    preprocess->shortest_edge = (size_t)((double)side / share);
+    read_values(preprocess, settings, 1.0 / UINT8_MAX, "mean", "std");
 }
 
 static struct extent resized_extent(const struct preprocess *preprocess,
@@ -127,9 +158,11 @@ static struct extent resized_extent(const struct preprocess *preprocess,
                                      : (struct extent){image->width, image->height};
 }
 
-static struct window middle(size_t resized, size_t kept)
+static struct window middle(const struct preprocess *preprocess, size_t resized, size_t kept)
 {
-    return (struct window){resized, (resized - kept) / 2, kept};
+    size_t spare = resized - kept;
+    return (struct window){resized, spare / 2 + (preprocess->rounds_margins && spare % 4 == 3),
+                           kept};
 }
 
 clinfer_status preprocess_apply(const struct preprocess *preprocess,
@@ -152,8 +185,9 @@ clinfer_status preprocess_apply(const struct preprocess *preprocess,
         size_max(image->height, resized.height) != result.height ||
         image->width * image->height != count) {
         pixels = made = calloc(count, CHANNELS);
-        if (!made || !resample(image, preprocess->filter, middle(resized.width, result.width),
-                               middle(resized.height, result.height), made)) {
+        if (!made ||
+            !resample(image, preprocess->filter, middle(preprocess, resized.width, result.width),
+                      middle(preprocess, resized.height, result.height), made)) {
             free(made);
             return FAIL_MEMORY(error, "image");
         }

@@ -167,8 +167,13 @@ static struct tensor *attend_across(const struct pass *pass, struct tensor *x)
     struct kv_cache *encoded = &pass->blocks[pass->graph->block].cross_cache;
     struct tensor *queries = MATMUL(pass, x, .norm = pass_norm(pass, PART_CROSS_NORM),
                                     .linear = {pass_linear(pass, PART_CROSS_QUERY)});
-    struct tensor *attended = attend_to_all(pass, queries, &encoded->keys, &encoded->values,
-                                            encoded->keys.shape.sizes[1], NULL);
+    struct tensor *kv[MAX_RESULTS] = {&encoded->keys, &encoded->values};
+    if (pass->encoded)
+        MATMUL(pass, pass->encoded, .results = kv,
+               .linear = {pass_linear(pass, PART_CROSS_KEY), pass_linear(pass, PART_CROSS_VALUE)});
+    struct tensor *attended =
+        attend_to_all(pass, queries, kv[0], kv[1],
+                      pass->encoded ? pass->span : encoded->keys.shape.sizes[1], NULL);
     return add_to_residual(pass, attended, PART_CROSS_OUTPUT, PART_AFTER_CROSS_NORM, x);
 }
 

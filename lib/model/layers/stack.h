@@ -26,6 +26,8 @@ struct pass {
      * what is added after each of the first layers. */
     struct tensor *embedded, **additions;
 
+    struct tensor *encoded; /* what cross attention reads instead of a cache: `span` rows each */
+
     struct tensor *layer_input, *position_bias;
     struct tensor *query_scales, *head_numbers; /* made by the first layer that needs them */
 };

@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* A norm has one name, whether it comes before its sublayer or after. */
-static const struct naming bart_naming = {
+const struct naming bart_naming = {
     .layers = "layers.",
     .needs_biases = true,
     .parts =

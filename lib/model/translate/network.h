@@ -31,6 +31,8 @@ struct seq2seq {
     size_t decoder_block;
 };
 
+extern const struct naming bart_naming;
+
 /* Readies the halves for a reader. */
 void seq2seq_init(struct seq2seq *network);
 /* The first of `names`, which ends with NULL, that has a weight in the file; or NULL. */

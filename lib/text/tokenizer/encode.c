@@ -156,8 +156,7 @@ static clinfer_status encode(const struct tokenizer *tokenizer, struct text_view
                                      (struct marked_view){text, options->from_message}, true);
     if (status == CLINFER_OK && add_bos)
         drop_second_bos(tokens, first);
-    if (status == CLINFER_OK && options->add_eos && tokenizer->add_eos &&
-        tokenizer->eos != NO_TOKEN)
+    if (status == CLINFER_OK && options->add_eos && tokenizer_adds_eos(tokenizer))
         status = append(&encoder, tokenizer->eos, (struct text_span){0});
     if (status != CLINFER_OK)
         tokens->count = first;

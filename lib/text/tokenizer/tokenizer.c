@@ -67,6 +67,11 @@ bool tokenizer_adds_bos(const struct tokenizer *tokenizer)
     return tokenizer->add_bos && tokenizer->bos != NO_TOKEN;
 }
 
+bool tokenizer_adds_eos(const struct tokenizer *tokenizer)
+{
+    return tokenizer->add_eos && tokenizer->eos != NO_TOKEN;
+}
+
 bool tokenizer_adds_space(const struct tokenizer *tokenizer)
 {
     return tokenizer->adds_space_prefix;

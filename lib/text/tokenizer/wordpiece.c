@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "text/json_fields.h"
 #include "text/tokenizer/definition.h"
+#include "text/tokenizer/merger.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>
@@ -70,19 +71,22 @@ static void append_folded(const struct wordpiece *wordpiece, int32_t code, struc
 }
 
 static struct text_view normalize(const struct wordpiece *wordpiece, struct text_view text,
-                                  struct bytes *out)
+                                  struct bytes *out, struct alignment *alignment)
 {
     out->size = 0;
     for (size_t at = 0; at < text.size;) {
         struct character character = utf8_at(text, at);
         int32_t code = character.code;
         at += character.size;
-        if (code < 0 || (wordpiece->cleans && is_noise(code)))
-            continue;
-        size_t gap = wordpiece->spaces_ideographs && is_ideograph(code);
+        size_t before = out->size, gap = wordpiece->spaces_ideographs && is_ideograph(code);
         bytes_append(out, " ", gap);
-        append_folded(wordpiece, wordpiece->cleans && character_is_space(code) ? ' ' : code, out);
+        if (code >= 0 && !(wordpiece->cleans && is_noise(code)))
+            append_folded(wordpiece, wordpiece->cleans && character_is_space(code) ? ' ' : code,
+                          out);
         bytes_append(out, " ", gap);
+        if (out->size - before != character.size)
+            alignment_note(alignment, (struct text_span){at - character.size, at},
+                           (struct text_span){before, out->size});
     }
     return view_of_bytes(out);
 }
@@ -95,18 +99,29 @@ static int32_t find(const struct wordpiece *wordpiece, struct text_view spelling
 
 struct encoding {
     const struct wordpiece *wordpiece;
-    int32_t *ids;
-    size_t room, count;
-    bool has_separator;
+    struct token_list *tokens;
+    struct span_list *spans; /* or NULL */
+    const char *text;
+    size_t base; /* in that text, of what was last normalised */
     struct bytes normalized, piece;
+    struct alignment alignment;
+    bool failed;
 };
 
-static void emit(struct encoding *encoding, int32_t id)
+static void emit_span(struct encoding *encoding, int32_t id, struct text_span span)
 {
-    if (encoding->count < encoding->room)
-        encoding->ids[encoding->count] = id;
-    encoding->count++;
-    encoding->has_separator |= id == encoding->wordpiece->last;
+    encoding->failed |= !token_list_append(encoding->tokens, id) ||
+                        (encoding->spans && !span_list_append(encoding->spans, span));
+}
+
+/* `part` is of the normalised text. */
+static void emit(struct encoding *encoding, int32_t id, struct text_view part)
+{
+    size_t start = (size_t)(part.data - encoding->normalized.data);
+    struct text_span span =
+        alignment_trace(&encoding->alignment, (struct text_span){start, start + part.size});
+    emit_span(encoding, id,
+              (struct text_span){encoding->base + span.start, encoding->base + span.end});
 }
 
 /* Emits the longest piece at `start`, and returns where it ends: at `start` if there is none. */
@@ -121,7 +136,7 @@ static size_t emit_piece(struct encoding *encoding, struct text_view word, size_
         int32_t id =
             find(wordpiece, (struct text_view){encoding->piece.data, prefix + end - start});
         if (id != NO_TOKEN) {
-            emit(encoding, id);
+            emit(encoding, id, view_slice(word, start, end));
             return end;
         }
     }
@@ -130,16 +145,18 @@ static size_t emit_piece(struct encoding *encoding, struct text_view word, size_
 
 static void emit_word(struct encoding *encoding, struct text_view word)
 {
-    size_t before = encoding->count;
+    size_t before = encoding->tokens->count;
     bool known = utf8_count(word) <= encoding->wordpiece->longest_word;
     for (size_t start = 0, end; known && start < word.size; start = end) {
         end = emit_piece(encoding, word, start);
         known = end > start;
     }
-    if (!known) {
-        encoding->count = before;
-        emit(encoding, encoding->wordpiece->unknown);
-    }
+    if (known || encoding->failed)
+        return;
+    if (encoding->spans)
+        encoding->spans->count -= encoding->tokens->count - before;
+    encoding->tokens->count = before;
+    emit(encoding, encoding->wordpiece->unknown, word);
 }
 
 static void emit_words(struct encoding *encoding, struct text_view text)
@@ -159,63 +176,40 @@ static void emit_words(struct encoding *encoding, struct text_view text)
     emit_word(encoding, view_slice(text, start, text.size));
 }
 
-/* Emits the added tokens in the text, and hands what lies between them to `emit_rest`. */
-static void emit_added(struct encoding *encoding, const struct added_set *added,
-                       struct text_view text,
-                       void (*emit_rest)(struct encoding *, struct text_view))
+static void emit_normalized(struct encoding *encoding, struct text_view given)
 {
-    for (size_t at = 0; at < text.size;) {
-        struct added_match match =
-            added_set_find(added, (struct marked_view){.text = text}, at, true);
-        emit_rest(encoding, view_slice(text, at, match.start));
+    const struct wordpiece *wordpiece = encoding->wordpiece;
+    encoding->base = (size_t)(given.data - encoding->text);
+    encoding->alignment.count = 0;
+    struct marked_view text = {.text = normalize(wordpiece, given, &encoding->normalized,
+                                                 encoding->spans ? &encoding->alignment : NULL)};
+    for (size_t at = 0; at < text.text.size;) {
+        struct added_match match = added_set_find(&wordpiece->normalized, text, at, true);
+        emit_words(encoding, view_slice(text.text, at, match.start));
         if (match.token)
-            emit(encoding, match.token->id);
+            emit(encoding, match.token->id, view_slice(text.text, match.start, match.end));
         at = match.end;
     }
 }
 
-static void emit_normalized(struct encoding *encoding, struct text_view text)
+bool wordpiece_encode(const struct wordpiece *wordpiece, struct text_view text,
+                      struct token_list *tokens, struct span_list *spans)
 {
-    emit_added(encoding, &encoding->wordpiece->normalized,
-               normalize(encoding->wordpiece, text, &encoding->normalized), emit_words);
-}
-
-/* The strategy longest_first: the shorter text keeps up to half, and the longer takes the rest. */
-static void share_room(size_t counts[2], size_t room)
-{
-    if (counts[0] + counts[1] <= room)
-        return;
-    size_t shorter = counts[0] > counts[1];
-    counts[shorter] = size_min(counts[shorter], room / 2);
-    counts[!shorter] = room - counts[shorter];
-}
-
-struct wordpiece_encoded wordpiece_encode(const struct wordpiece *wordpiece, struct text_view text,
-                                          const struct text_view *pair, int32_t *ids, size_t room)
-{
-    size_t frame = pair ? 3 : 2;
-    struct encoding encoding = {.wordpiece = wordpiece, .ids = ids + 1, .room = room - frame};
-    emit_added(&encoding, &wordpiece->raw, text, emit_normalized);
-    struct wordpiece_encoded encoded = {.has_separator = encoding.has_separator};
-    size_t counts[2] = {encoding.count, 0};
-    if (pair) {
-        encoding.ids = ids + room;
-        encoding.count = 0;
-        emit_added(&encoding, &wordpiece->raw, *pair, emit_normalized);
-        counts[1] = encoding.count;
+    struct encoding encoding = {wordpiece, tokens, spans, .text = text.data};
+    for (size_t at = 0; at < text.size;) {
+        struct added_match match =
+            added_set_find(&wordpiece->raw, (struct marked_view){.text = text}, at, true);
+        emit_normalized(&encoding, view_slice(text, at, match.start));
+        if (match.token)
+            emit_span(&encoding, match.token->id, (struct text_span){match.start, match.end});
+        at = match.end;
     }
-    if (!encoding.normalized.failed && !encoding.piece.failed)
-        encoded.needed = counts[0] + counts[1] + frame;
+    bool failed = encoding.failed || encoding.normalized.failed || encoding.piece.failed ||
+                  encoding.alignment.failed;
     bytes_free(&encoding.normalized);
     bytes_free(&encoding.piece);
-
-    share_room(counts, room - frame);
-    encoded.first_count = counts[0] + 2;
-    encoded.count = counts[0] + counts[1] + frame;
-    memcpy(ids + encoded.first_count, ids + room, counts[1] * sizeof *ids);
-    ids[0] = wordpiece->first;
-    ids[encoded.first_count - 1] = ids[encoded.count - 1] = wordpiece->last;
-    return encoded;
+    alignment_free(&encoding.alignment);
+    return !failed;
 }
 
 static bool note_id(struct wordpiece *wordpiece, const json_t *id)
@@ -232,7 +226,7 @@ static bool add_token(struct wordpiece *wordpiece, struct added_token token, boo
     struct added_set *set = normalized ? &wordpiece->normalized : &wordpiece->raw;
     struct bytes scratch = {0};
     if (normalized)
-        token.spelling = normalize(wordpiece, token.spelling, &scratch);
+        token.spelling = normalize(wordpiece, token.spelling, &scratch, NULL);
     token.spelling.data =
         arena_copy_text(&wordpiece->arena, token.spelling.data, token.spelling.size);
     bool stored = token.spelling.data && !scratch.failed && added_set_append(set, token);
@@ -388,4 +382,14 @@ void wordpiece_free(struct wordpiece *wordpiece)
 size_t wordpiece_id_limit(const struct wordpiece *wordpiece)
 {
     return wordpiece->id_limit;
+}
+
+int32_t wordpiece_first(const struct wordpiece *wordpiece)
+{
+    return wordpiece->first;
+}
+
+int32_t wordpiece_last(const struct wordpiece *wordpiece)
+{
+    return wordpiece->last;
 }
