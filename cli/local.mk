@@ -7,6 +7,7 @@ clinfer_CPPFLAGS = $(AM_CPPFLAGS) $(EDIT_CFLAGS) $(SNDFILE_CFLAGS) $(MHD_CFLAGS)
 clinfer_SOURCES = cli/main.c cli/commands/commands.h
 
 clinfer_SOURCES += cli/support/device_flags.c cli/support/device_flags.h
+clinfer_SOURCES += cli/support/diarize.c cli/support/diarize.h
 clinfer_SOURCES += cli/support/driver_guard.c cli/support/driver_guard.h cli/support/driver_hooks.c
 clinfer_SOURCES += cli/support/entities.c cli/support/entities.h
 clinfer_SOURCES += cli/support/input.c cli/support/input.h

@@ -48,6 +48,7 @@ include tests/model/local.mk
 include tests/onnx/local.mk
 include tests/encoders/local.mk
 include tests/speak/local.mk
+include tests/speakers/local.mk
 include tests/whisper/local.mk
 include tests/translate/local.mk
 include tests/cli/local.mk

@@ -95,13 +95,29 @@ void listening_close(struct listening *recording)
     transcript_free(&recording->transcript);
     transcript_writer_free(&recording->printer);
     bytes_free(&recording->ahead);
+    clinfer_diarization_free(recording->diarization);
+    recording->diarization = NULL;
     recording->audio = NULL;
+}
+
+static clinfer_status hear_speakers(struct listening *recording, const float *samples, size_t count,
+                                    clinfer_error *error)
+{
+    const clinfer_diarization_options options = diarize_options(&recording->settings->speakers);
+    clinfer_status status =
+        recording->diarization ? CLINFER_OK
+                               : clinfer_diarization_create(recording->settings->diarizer, &options,
+                                                            &recording->diarization, error);
+    if (status != CLINFER_OK)
+        return status;
+    const clinfer_speakers *speakers;
+    return count ? clinfer_diarization_add(recording->diarization, samples, count, error)
+                 : clinfer_diarization_finish(recording->diarization, &speakers, error);
 }
 
 static clinfer_status give_samples(void *user, float *samples, size_t capacity, size_t *count,
                                    clinfer_error *error)
 {
-    (void)error;
     struct listening *recording = user;
     *count = size_min(count_ahead(recording), capacity);
     if (*count > 0) {
@@ -116,7 +132,8 @@ static clinfer_status give_samples(void *user, float *samples, size_t capacity, 
         clinfer_audio_close(recording->audio);
         recording->audio = NULL;
     }
-    return CLINFER_OK;
+    return recording->settings->diarizer ? hear_speakers(recording, samples, *count, error)
+                                         : CLINFER_OK;
 }
 
 static bool show_progress(void *user, double seconds)
@@ -145,7 +162,7 @@ static void forget_printed(struct listening *recording)
 
 static void print_more(struct listening *recording, bool is_whole)
 {
-    if (recording->settings->format == TRANSCRIPT_JSON)
+    if (recording->settings->format == TRANSCRIPT_JSON || (recording->diarization && !is_whole))
         return;
     const char *text = transcript_write(&recording->printer, &recording->transcript, is_whole);
     progress_clear();
@@ -261,6 +278,10 @@ static bool take_end(void *user, const clinfer_transcription *result)
     struct transcript *transcript = &recording->transcript;
     snprintf(transcript->language, sizeof transcript->language, "%s", result->language);
     transcript->duration = result->duration;
+    /* The audio has ended, so only memory can be lacking. */
+    if (recording->diarization)
+        transcript->failed |=
+            diarize_transcript(recording->diarization, transcript, NULL) != CLINFER_OK;
     print_rest(recording);
     return !transcript->failed && recording->on_end(recording, result);
 }
@@ -335,9 +356,9 @@ clinfer_status listening_add(struct listening *recording, const clinfer_speech_m
     options.on_end = take_end;
     options.user = recording;
     recording->transcript.offset = (double)settings->offset / 1000;
-    /* JSON is printed only at the end. */
+    /* JSON and speakers are printed only at the end. */
     recording->is_live =
-        settings->is_live || (settings->format != TRANSCRIPT_JSON &&
+        settings->is_live || (settings->format != TRANSCRIPT_JSON && !settings->diarizer &&
                               listening_is_stream(recording->path) && proves_live(recording));
     if (recording->is_live)
         return follow(recording, model, transcriber, &options, error);

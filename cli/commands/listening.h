@@ -1,12 +1,14 @@
 /* One recording on its way through a transcriber. */
 #pragma once
 
-#include "cli/support/transcript.h"
+#include "cli/support/diarize.h"
 
 #include <clinfer/io.h>
 
 struct listening_settings {
     clinfer_transcribe_options decoding;
+    struct diarize_settings speakers;
+    clinfer_diarizer *diarizer;    /* if they are on */
     size_t offset, duration;       /* milliseconds; a duration of 0 is up to the end */
     size_t track;                  /* as in clinfer_audio_options */
     size_t max_length;             /* characters in a segment, or 0 */
@@ -25,9 +27,10 @@ struct listening {
     const struct listening_settings *settings;
     const char *path;
     clinfer_audio *audio;
-    uint64_t position;  /* samples read */
-    double seconds;     /* as the file states it, or 0 */
-    struct bytes ahead; /* samples that were read before they were asked for */
+    clinfer_diarization *diarization; /* from the first samples on */
+    uint64_t position;                /* samples read */
+    double seconds;                   /* as the file states it, or 0 */
+    struct bytes ahead;               /* samples that were read before they were asked for */
     size_t ahead_given;
     /* Called when the transcript is whole. False cancels all other recordings. */
     bool (*on_end)(struct listening *recording, const clinfer_transcription *result);
@@ -40,7 +43,8 @@ int listening_open(const char *path, const struct listening_settings *settings,
 /* Whether it is a pipe or a device, which may keep its reader waiting. */
 bool listening_is_stream(const char *path);
 /* As clinfer_transcriber_add: on_end may be called now or later, and may free the recording. Prints
- * segments as they come. CLINFER_CANCELLED means that nobody reads them any more. */
+ * segments as they come, or with speakers at the end. CLINFER_CANCELLED means that nobody reads
+ * them any more. */
 clinfer_status listening_add(struct listening *recording, const clinfer_speech_model *model,
                              clinfer_transcriber *transcriber, clinfer_error *error);
 /* After a failure: prints what was held back for the words to follow. */

@@ -234,6 +234,7 @@ int command_serve(int count, char **arguments)
     struct option_group groups[] = {
         {"What to serve", serve_model_rows, &settings},
         {"Sampling, where a request does not say", sampling_rows, &settings.sampling},
+        {"Speakers, for requests that ask", diarize_rows, &settings.speakers},
         {"Where", serve_address_rows, &settings},
         {"Limits", serve_limit_rows, &settings},
         {NULL, speculation_rows, &runner},

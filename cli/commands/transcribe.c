@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/reports.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/destinations.h"
 #include "cli/commands/listening.h"
@@ -181,9 +182,23 @@ static int settle_options(struct transcribe *run)
     settle_lines(settings, run->line_width);
     bool has_cues =
         settings->line_width && (writes(run, TRANSCRIPT_SRT) || writes(run, TRANSCRIPT_VTT));
-    settings->decoding.word_timestamps |=
-        settings->max_length || ((has_cues || writes(run, TRANSCRIPT_JSON)) && !run->no_words);
-    return destinations_prepare(destinations, &usage);
+    int status = diarize_settle(&settings->speakers, &usage);
+    if (!status && settings->speakers.is_on && settings->is_live)
+        return options_refuse(&usage, "--live",
+                              "it excludes --diarize, which needs the whole recording");
+    bool wants_words = has_cues || writes(run, TRANSCRIPT_JSON) || settings->speakers.is_on;
+    settings->decoding.word_timestamps |= settings->max_length || (wants_words && !run->no_words);
+    return status ? status : destinations_prepare(destinations, &usage);
+}
+
+static int start_diarizer(struct transcribe *run)
+{
+    struct diarize_files files = {0};
+    int status = diarize_fetch(&run->settings.speakers, &files);
+    if (!status)
+        status = REPORT_CALL(diarize_load, &files, &run->devices, &run->settings.diarizer);
+    diarize_files_free(&files);
+    return status;
 }
 
 /* Memory is not taken for more windows than a single recording has. */
@@ -218,7 +233,7 @@ static int start(struct transcribe *run, const struct listening *recording)
     status = report_status(result, &error);
     if (!run->model && !strchr(run->source.path, '/') && access(run->source.path, F_OK) != 0)
         report_hint("the sizes are tiny, base, small, medium, large-v3 and turbo");
-    return status;
+    return status || !run->settings.speakers.is_on ? status : start_diarizer(run);
 }
 
 static void summarise(const struct transcribe *run, const char *path,
@@ -241,8 +256,12 @@ static int print_json(const struct transcribe *run, const struct listening *reco
     json_t *more = json_pack("{s:o, s:f, s:f}", "file", json_from_text(recording->path),
                              "language_probability", (double)result->language_probability,
                              "skipped", result->skipped);
-    return json_print_with_backend(json_merge(json, more),
-                                   clinfer_transcriber_report(run->transcriber));
+    struct report_sum sum = {0};
+    int status = json_print_with_backend(
+        json_merge(json, more), report_sum(&sum, clinfer_transcriber_report(run->transcriber),
+                                           clinfer_diarizer_report(run->settings.diarizer)));
+    bytes_free(&sum.fallbacks);
+    return status;
 }
 
 static void note_status(struct transcribe *run, int status)
@@ -350,9 +369,13 @@ int command_transcribe(int count, char **arguments)
         .line_width = -1,
     };
     struct option_group groups[] = {
-        {"Input", input_rows, &run},       {"Downloading", source_hub_rows, &run.source},
-        {"Decoding", decoding_rows, &run}, {"Output", output_rows, &run},
-        DEVICE_GROUP(&run.devices),        {0},
+        {"Input", input_rows, &run},
+        {"Downloading", source_hub_rows, &run.source},
+        {"Decoding", decoding_rows, &run},
+        {"Speakers", diarize_rows, &run.settings.speakers},
+        {"Output", output_rows, &run},
+        DEVICE_GROUP(&run.devices),
+        {0},
     };
     size_t operands = (size_t)options_parse(&usage, groups, count, arguments);
     if (!run.files.count && !operands && !isatty(STDIN_FILENO))
@@ -374,6 +397,7 @@ int command_transcribe(int count, char **arguments)
         status = device_flags_apply(&run.devices);
     if (!status)
         status = transcribe_all(&run);
+    clinfer_diarizer_free(run.settings.diarizer);
     clinfer_transcriber_free(run.transcriber);
     clinfer_speech_model_free(run.model);
     free(run.source.path);

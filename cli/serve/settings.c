@@ -142,5 +142,8 @@ int serve_settings_complete(struct serve_settings *settings, bool has_language_m
         return options_refuse(usage, "--no-http", "--translate-model needs HTTP");
     if (settings->chat_template && settings->chat_template_file)
         return options_refuse(usage, "--chat-template", "give it as text or as a file, not both");
-    return EXIT_DONE;
+    int status = diarize_settle(&settings->speakers, usage);
+    if (!status && settings->speakers.is_on && !settings->whisper)
+        return options_refuse(usage, "--diarize", "it needs --whisper");
+    return status;
 }

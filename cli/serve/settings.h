@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/sizes.h"
+#include "cli/support/diarize.h"
 #include "cli/support/runner.h"
 #include "cli/support/sampling_flags.h"
 
@@ -18,6 +19,7 @@ struct serve_settings {
 
     const char *whisper, *language, *prompt, *hotwords, *embed_model, *rerank_model;
     size_t beam_size, whisper_batch;
+    struct diarize_settings speakers;
     struct text_list voices, translators;
     const char *translation_compute;
     unsigned idle_unload; /* seconds; 0: never */

@@ -4,9 +4,11 @@
 #include "cli/support/json.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define BLANKS " \t\r\n"
+#define SPEAKER_PREFIX "[" SPEAKER_LABEL "%02d]: " /* as in whisperX */
 
 /* JSON has no infinities. */
 static double rounded(double value, double scale)
@@ -69,6 +71,7 @@ bool transcript_join_last(struct transcript *transcript)
 void transcript_free(struct transcript *transcript)
 {
     json_decref(transcript->segments);
+    json_decref(transcript->turns);
     *transcript = (struct transcript){0};
 }
 
@@ -104,10 +107,17 @@ json_t *transcript_json(const struct transcript *transcript)
 {
     if (transcript->failed)
         return NULL;
-    return json_pack("{s:o, s:s, s:f, s:o}", "text", whole_text(transcript), "language",
+    return json_pack("{s:o, s:s, s:f, s:o, s:O*}", "text", whole_text(transcript), "language",
                      transcript->language, "duration", rounded(transcript->duration, 1e3),
                      "segments",
-                     transcript->segments ? json_incref(transcript->segments) : json_array());
+                     transcript->segments ? json_incref(transcript->segments) : json_array(),
+                     "turns", transcript->turns);
+}
+
+int transcript_speaker(const json_t *segment)
+{
+    const char *label = json_string_value(json_object_get(segment, "speaker"));
+    return label ? (int)strtol(label + strlen(SPEAKER_LABEL), NULL, 10) : -1;
 }
 
 static int64_t milliseconds_at(const json_t *object, const char *key)
@@ -134,6 +144,10 @@ static void write_cue(void *user, const struct cue *cue)
         write_time(out, cue->end, format);
         bytes_append_text(out, "\n");
     }
+    if (cue->speaker >= 0 && format == TRANSCRIPT_VTT)
+        bytes_printf(out, "<v " SPEAKER_LABEL "%02d>", cue->speaker);
+    else if (cue->speaker >= 0)
+        bytes_printf(out, SPEAKER_PREFIX, cue->speaker);
     /* A newline in a segment's own text is only a blank. */
     const char *line_ends = writer->subtitles.width ? "\n" : "";
     for (const char *line = cue->text;; line++) {
@@ -150,7 +164,7 @@ static void write_segment(struct transcript_writer *writer, const json_t *segmen
 {
     const json_t *words = json_object_get(segment, "words");
     struct cue whole = {milliseconds_at(segment, "start"), milliseconds_at(segment, "end"),
-                        json_text_at(segment, "text"), -1};
+                        json_text_at(segment, "text"), transcript_speaker(segment)};
     if (!writer->subtitles.width) {
         write_cue(writer, &whole);
         return;
@@ -174,6 +188,9 @@ static void begin(struct transcript_writer *writer, const struct transcript *tra
         .on_cue = write_cue,
         .user = writer,
     };
+    size_t label = (size_t)snprintf(NULL, 0, SPEAKER_PREFIX, (int)transcript->speaker_count);
+    if (transcript->turns && writer->format == TRANSCRIPT_SRT && 2 * label < transcript->line_width)
+        writer->subtitles.indent = label;
 }
 
 const char *transcript_write(struct transcript_writer *writer, const struct transcript *transcript,

@@ -8,6 +8,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#define SPEAKER_LABEL "SPEAKER_" /* and a number, as in pyannote */
+
 enum transcript_format {
     TRANSCRIPT_TXT,
     TRANSCRIPT_SRT,
@@ -19,6 +21,8 @@ enum transcript_format {
 /* Zeroed means empty. */
 struct transcript {
     json_t *segments; /* [{id, start, end, text, words: [{word, start, end, probability}], ...}] */
+    json_t *turns;    /* [{start, end, speaker}], once each segment and word has a speaker */
+    size_t speaker_count;
     char language[8]; /* this and `duration` are the caller's to set */
     double duration;
     double offset; /* seconds added to the times of each segment as it comes */
@@ -33,7 +37,9 @@ bool transcript_add(void *user, const clinfer_segment *segment);
 bool transcript_join_last(struct transcript *transcript);
 void transcript_free(struct transcript *transcript);
 
-/* {text, language, duration, segments}. `text` is one line without spaces at its ends. */
+/* The number of a segment's speaker, or -1. */
+int transcript_speaker(const json_t *segment);
+/* {text, language, duration, segments, turns}. `text` is one line without spaces at its ends. */
 json_t *transcript_json(const struct transcript *transcript);
 /* As txt (a line for each segment), srt or vtt; the caller frees it. */
 char *transcript_text(const struct transcript *transcript, enum transcript_format format);

@@ -35,5 +35,7 @@ pkginclude_HEADERS += lib/include/clinfer/compute.h lib/include/clinfer/maths.h
 pkginclude_HEADERS += lib/include/clinfer/kernel.h lib/include/clinfer/native.h
 lib_libcore_la_SOURCES += lib/api/calls.c lib/api/calls.h lib/api/buffer.c
 lib_libcore_la_SOURCES += lib/api/sgemm.c lib/api/maths.c lib/api/kernel.c
+pkginclude_HEADERS += lib/include/clinfer/speakers.h
+lib_libcore_la_SOURCES += lib/api/speakers.c
 pkginclude_HEADERS += lib/include/clinfer/speech.h
 lib_libcore_la_SOURCES += lib/api/speech.c lib/api/speech_handles.h lib/api/speech_tools.c

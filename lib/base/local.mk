@@ -6,6 +6,7 @@ lib_libcore_la_LIBADD += lib/libbase.la
 lib_libbase_la_SOURCES = lib/base/clock.h lib/base/random.h lib/base/reader.h lib/base/sizes.h
 lib_libbase_la_SOURCES += lib/base/json_cost.h lib/base/json_parse.h lib/base/latch.h lib/base/text.h
 lib_libbase_la_SOURCES += lib/base/projector.h lib/base/view.h
+lib_libbase_la_SOURCES += lib/base/reports.h lib/base/view.h
 lib_libbase_la_LIBADD = $(DEPS_LIBS)
 lib_libbase_la_SOURCES += lib/base/abbreviations.c lib/base/abbreviations.h
 lib_libbase_la_SOURCES += lib/base/arena.c lib/base/arena.h

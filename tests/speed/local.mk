@@ -3,6 +3,7 @@ EXTRA_DIST += tests/speed/beside_faster_whisper.py
 EXTRA_DIST += tests/speed/beside_llama.py
 EXTRA_DIST += tests/speed/live_delay.py
 EXTRA_DIST += tests/speed/beside_onnxruntime.py
+EXTRA_DIST += tests/speed/beside_sherpa_onnx.py
 EXTRA_DIST += tests/speed/random_model.py
 EXTRA_DIST += tests/speed/grammar.py
 EXTRA_DIST += tests/speed/speculation.py tests/speed/streams.py

@@ -14,6 +14,8 @@
 struct transcription {
     struct recogniser *recogniser;
     clinfer_audio *audio;
+    const clinfer_diarization_options *speakers;
+    clinfer_diarization *diarization;
     size_t total; /* samples read */
     int socket;
     struct transcript *transcript;
@@ -31,7 +33,12 @@ static clinfer_status load(struct resident *resident, clinfer_error *error)
         .devices = resident->devices,
         .max_batch = resident->settings->whisper_batch,
     };
-    return clinfer_transcriber_create(recogniser->model, &options, &recogniser->transcriber, error);
+    clinfer_status status =
+        clinfer_transcriber_create(recogniser->model, &options, &recogniser->transcriber, error);
+    if (status != CLINFER_OK || !resident->settings->speakers.is_on)
+        return status;
+    return diarize_load(&recogniser->speaker_files, resident->devices, &recogniser->diarizer,
+                        error);
 }
 
 static bool count_down(void *tokens_left, double seconds)
@@ -63,12 +70,16 @@ static void unload(struct resident *resident)
 {
     struct recogniser *recogniser = (struct recogniser *)resident;
     clinfer_transcriber_free(recogniser->transcriber);
+    clinfer_diarizer_free(recogniser->diarizer);
     recogniser->transcriber = NULL;
+    recogniser->diarizer = NULL;
 }
 
 static const clinfer_report *report(struct resident *resident)
 {
-    return clinfer_transcriber_report(((struct recogniser *)resident)->transcriber);
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    return report_sum(&recogniser->report, clinfer_transcriber_report(recogniser->transcriber),
+                      clinfer_diarizer_report(recogniser->diarizer));
 }
 
 static int open_model(struct resident *resident)
@@ -87,12 +98,16 @@ static int open_model(struct resident *resident)
     if (refusal.status)
         return report_failure(EXIT_USAGE, "--language", "%s does not know '%s'", resident->name,
                               settings->language);
-    return EXIT_DONE;
+    return settings->speakers.is_on ? diarize_fetch(&settings->speakers, &recogniser->speaker_files)
+                                    : EXIT_DONE;
 }
 
 static void close_model(struct resident *resident)
 {
-    clinfer_speech_model_free(((struct recogniser *)resident)->model);
+    struct recogniser *recogniser = (struct recogniser *)resident;
+    clinfer_speech_model_free(recogniser->model);
+    diarize_files_free(&recogniser->speaker_files);
+    bytes_free(&recogniser->report.fallbacks);
 }
 
 const struct resident_calls recogniser_calls = {
@@ -156,6 +171,8 @@ static clinfer_status read_samples(void *user, float *samples, size_t capacity, 
     if (status == CLINFER_OK &&
         !recogniser_check_length(transcription->recogniser, seconds, transcription->refusal))
         return error->status = CLINFER_CANCELLED;
+    if (status == CLINFER_OK && transcription->diarization)
+        status = clinfer_diarization_add(transcription->diarization, samples, *count, error);
     return status;
 }
 
@@ -190,8 +207,17 @@ static void take_turn(struct transcription *transcription, clinfer_transcribe_op
     options.user = transcription;
     double began = clock_seconds();
     clinfer_error error;
-    clinfer_status status = clinfer_transcriber_run(recogniser->transcriber, read_samples,
-                                                    transcription, &options, &error);
+    clinfer_status status =
+        transcription->speakers
+            ? clinfer_diarization_create(recogniser->diarizer, transcription->speakers,
+                                         &transcription->diarization, &error)
+            : CLINFER_OK;
+    if (status == CLINFER_OK)
+        status = clinfer_transcriber_run(recogniser->transcriber, read_samples, transcription,
+                                         &options, &error);
+    if (status == CLINFER_OK && transcription->diarization)
+        status = diarize_transcript(transcription->diarization, transcript, &error);
+    clinfer_diarization_free(transcription->diarization);
     if (status == CLINFER_OK) {
         const clinfer_transcription *result =
             clinfer_transcriber_get_result(recogniser->transcriber);
@@ -204,8 +230,8 @@ static void take_turn(struct transcription *transcription, clinfer_transcribe_op
 }
 
 bool recogniser_run(struct recogniser *recogniser, clinfer_audio *audio,
-                    clinfer_transcribe_options options, int socket, struct transcript *transcript,
-                    struct refusal *refusal)
+                    clinfer_transcribe_options options, const clinfer_diarization_options *speakers,
+                    int socket, struct transcript *transcript, struct refusal *refusal)
 {
     if (!recogniser_check_length(recogniser, clinfer_audio_seconds(audio), refusal) ||
         !resident_join(&recogniser->resident, refusal))
@@ -213,6 +239,7 @@ bool recogniser_run(struct recogniser *recogniser, clinfer_audio *audio,
     struct transcription transcription = {
         .recogniser = recogniser,
         .audio = audio,
+        .speakers = speakers,
         .socket = socket,
         .transcript = transcript,
         .refusal = refusal,

@@ -1,6 +1,7 @@
-/* Speech to text for both protocols. Only the transcriber is unloaded. */
+/* Speech to text for both protocols. Only the transcriber and the diarizer are unloaded. */
 #pragma once
 
+#include "base/reports.h"
 #include "cli/serve/models/resident.h"
 #include "cli/support/transcript.h"
 
@@ -9,6 +10,9 @@ struct recogniser {
     clinfer_speech_model *model;
     const clinfer_speech_model_info *info;
     clinfer_transcriber *transcriber;
+    struct diarize_files speaker_files;
+    clinfer_diarizer *diarizer;
+    struct report_sum report;
     size_t max_beams;
     _Atomic double window_seconds; /* what a window took in the latest request */
 };
@@ -22,10 +26,11 @@ clinfer_transcribe_options recogniser_options(const struct recogniser *recognise
 bool recogniser_check_length(const struct recogniser *recogniser, double seconds,
                              struct refusal *refusal);
 /* The audio is not read until the model is free. Stops if the peer of `socket` leaves. The
- * options' on_segment is called after a segment is in the transcript. */
+ * options' on_segment is called after a segment is in the transcript. `speakers` may be NULL, and
+ * must be without --diarize. */
 bool recogniser_run(struct recogniser *recogniser, clinfer_audio *audio,
-                    clinfer_transcribe_options options, int socket, struct transcript *transcript,
-                    struct refusal *refusal);
+                    clinfer_transcribe_options options, const clinfer_diarization_options *speakers,
+                    int socket, struct transcript *transcript, struct refusal *refusal);
 /* Gives all of `audio` to a dictation, and holds the model only meanwhile. */
 bool recogniser_dictate(struct recogniser *recogniser, clinfer_dictation *dictation,
                         clinfer_audio *audio, bool is_last, int socket, struct refusal *refusal);

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#define FORMAT_NAMES "json verbose_json text srt vtt"
+#define FORMAT_NAMES "json verbose_json text srt vtt diarized_json"
 #define GRANULARITIES "timestamp_granularities[]"
 
 enum format {
@@ -13,6 +13,7 @@ enum format {
     FORMAT_TEXT,
     FORMAT_SRT,
     FORMAT_VTT,
+    FORMAT_DIARIZED_JSON,
 };
 
 static const struct neutral openai_unimplemented[] = {
@@ -31,7 +32,6 @@ static const struct neutral whisper_cpp_unimplemented[] = {
     {"audio_ctx", "[0]"},
     {"word_thold", "[0.01]"},
     {"entropy_thold", "[2.4]"},
-    {"diarize", "[false]"},
     {"tinydiarize", "[false]"},
     {"split_on_word", "[false]"},
     {"detect_language", "[false]"},
@@ -54,22 +54,60 @@ static json_t *verbose_json(const struct transcript *transcript,
     return result;
 }
 
-/* whisper.cpp has a line for each segment, where OpenAI has one for all. */
+static json_t *usage_json(const struct transcript *transcript)
+{
+    return json_pack("{s:s, s:I}", "type", "duration", "seconds",
+                     (json_int_t)ceil(transcript->duration));
+}
+
+/* OpenAI calls speakers A, B and so on; AA follows Z. */
+static json_t *letters_of(int speaker)
+{
+    enum {
+        LETTERS = 26
+    };
+    char letters[] = {(char)('A' + speaker / LETTERS - 1), (char)('A' + speaker % LETTERS), '\0'};
+    return json_string(letters + (speaker < LETTERS));
+}
+
+static json_t *diarized_json(const struct transcript *transcript,
+                             const clinfer_transcribe_options *options)
+{
+    json_t *whole = transcript_json(transcript), *segments = json_array();
+    for (size_t i = 0; i < json_array_size(transcript->segments); i++) {
+        const json_t *segment = json_array_get(transcript->segments, i);
+        const char *text = json_text_at(segment, "text");
+        json_append(&segments,
+                    json_pack("{s:s, s:o, s:O, s:O, s:s, s:o}", "type", "transcript.text.segment",
+                              "id", json_sprintf("seg_%zu", i), "start",
+                              json_object_get(segment, "start"), "end",
+                              json_object_get(segment, "end"), "text", text + strspn(text, " "),
+                              "speaker", letters_of(transcript_speaker(segment))));
+    }
+    json_t *result = json_pack(
+        "{s:s, s:O, s:O, s:o, s:o}", "task", options->translate ? "translate" : "transcribe",
+        "duration", json_object_get(whole, "duration"), "text", json_object_get(whole, "text"),
+        "segments", segments, "usage", usage_json(transcript));
+    json_decref(whole);
+    return result;
+}
+
+/* whisper.cpp has a line for each segment, where OpenAI has one for all, unless there are speakers.
+ */
 static void reply_plainly(struct exchange *exchange, const struct transcript *transcript, bool json)
 {
     bool lines = exchange->dialect == DIALECT_WHISPER_CPP;
     char *text = transcript_text(transcript, TRANSCRIPT_TXT);
-    for (char *at = text; at && !lines && *at; at++)
+    for (char *at = text; at && !lines && !transcript->turns && *at; at++)
         if (*at == '\n' && at[1])
             *at = ' ';
     exchange_reply_text(exchange, "text/plain; charset=utf-8", text);
     if (!json || !text)
         return;
     json_t *whole = lines ? NULL : transcript_json(transcript);
-    json_t *value = lines ? json_from_text(text) : json_incref(json_object_get(whole, "text"));
-    json_t *usage = lines ? NULL
-                          : json_pack("{s:s, s:I}", "type", "duration", "seconds",
-                                      (json_int_t)ceil(transcript->duration));
+    json_t *value = lines || transcript->turns ? json_from_text(text)
+                                               : json_incref(json_object_get(whole, "text"));
+    json_t *usage = lines ? NULL : usage_json(transcript);
     exchange_reply_json(exchange, json_pack("{s:o, s:o*}", "text", value, "usage", usage));
     json_decref(whole);
 }
@@ -79,6 +117,8 @@ static void reply(struct exchange *exchange, const struct transcript *transcript
 {
     if (format == FORMAT_VERBOSE_JSON)
         exchange_reply_json(exchange, verbose_json(transcript, options));
+    else if (format == FORMAT_DIARIZED_JSON)
+        exchange_reply_json(exchange, diarized_json(transcript, options));
     else if (format == FORMAT_SRT)
         exchange_reply_text(exchange, "application/x-subrip; charset=utf-8",
                             transcript_text(transcript, TRANSCRIPT_SRT));
@@ -90,7 +130,8 @@ static void reply(struct exchange *exchange, const struct transcript *transcript
 }
 
 static void transcribe(struct exchange *exchange, const clinfer_transcribe_options *options,
-                       size_t track, enum format format)
+                       const clinfer_diarization_options *speakers, size_t track,
+                       enum format format)
 {
     const clinfer_audio_options upload = {
         .size = sizeof upload, .name = "the audio file", .track = track};
@@ -101,7 +142,7 @@ static void transcribe(struct exchange *exchange, const clinfer_transcribe_optio
     clinfer_status status =
         clinfer_audio_open_bytes(exchange->file, exchange->file_size, &upload, &audio, &error);
     if (refuse_unless_ok(&exchange->refusal, status, &error) &&
-        recogniser_run(&exchange->server->recogniser, audio, *options, exchange->socket,
+        recogniser_run(&exchange->server->recogniser, audio, *options, speakers, exchange->socket,
                        &transcript, &exchange->refusal))
         reply(exchange, &transcript, options, format);
     transcript_free(&transcript);
@@ -154,6 +195,27 @@ static void read_whisper_cpp_options(const struct recogniser *recogniser, struct
     fields_expect_neutral(fields, whisper_cpp_unimplemented);
 }
 
+/* Returns whether they are wanted. A request's bounds replace both of the server's. */
+static bool read_speakers(const struct diarize_settings *settings, struct fields *fields,
+                          enum format format, clinfer_diarization_options *options)
+{
+    size_t least = (size_t)fields_whole(fields, "min_speakers", 1, CLINFER_MAX_SPEAKERS, 0);
+    size_t most = (size_t)fields_whole(fields, "max_speakers", 1, CLINFER_MAX_SPEAKERS, 0);
+    *options = diarize_options(settings);
+    if (least || most) {
+        options->min_speakers = least;
+        options->max_speakers = most;
+    }
+    if (most && least > most)
+        refuse_field(fields->refusal, "min_speakers", "is above max_speakers");
+    bool by_format = format == FORMAT_DIARIZED_JSON;
+    bool are_wanted = fields_flag(fields, "diarize", least || most) || by_format;
+    if (are_wanted && !settings->is_on)
+        refuse_field(fields->refusal, by_format ? "response_format" : "diarize",
+                     "asks for speakers, but the server was started without --diarize");
+    return are_wanted;
+}
+
 static void answer(struct exchange *exchange, bool translate)
 {
     const struct recogniser *recogniser = &exchange->server->recogniser;
@@ -172,9 +234,12 @@ static void answer(struct exchange *exchange, bool translate)
         read_whisper_cpp_options(recogniser, &fields, &options, format);
     else
         read_openai_options(&fields, &options, format);
-    options.word_timestamps |= format == FORMAT_SRT || format == FORMAT_VTT;
+    clinfer_diarization_options speakers;
+    bool has_speakers =
+        read_speakers(&exchange->server->settings->speakers, &fields, format, &speakers);
+    options.word_timestamps |= has_speakers || format == FORMAT_SRT || format == FORMAT_VTT;
     if (fields_close(&fields))
-        transcribe(exchange, &options, track, format);
+        transcribe(exchange, &options, has_speakers ? &speakers : NULL, track, format);
 }
 
 void route_transcriptions(struct exchange *exchange)

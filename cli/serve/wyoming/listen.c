@@ -145,7 +145,7 @@ static bool transcribe(struct session *session, bool is_last)
         snprintf(session->transcript.language, sizeof session->transcript.language, "%s",
                  clinfer_dictation_get_result(session->dictation)->language);
     } else {
-        recogniser_run(recogniser, audio, options_of(session), session->socket,
+        recogniser_run(recogniser, audio, options_of(session), NULL, session->socket,
                        &session->transcript, refusal);
     }
     session->dictated += size;

@@ -23,6 +23,7 @@
 #include <clinfer/network.h>
 #include <clinfer/picture.h>
 #include <clinfer/report.h>
+#include <clinfer/speakers.h>
 #include <clinfer/speech.h>
 #include <clinfer/status.h>
 #include <clinfer/translate.h>
