@@ -34,7 +34,7 @@ static const struct usage usage = {
     .description = "Prints the named entities of a text, or its words that answer a question.",
     .example = "clinfer extract -hf dslim/bert-base-NER -f letter.txt\n"
                "clinfer extract -hf distilbert/distilbert-base-cased-distilled-squad -f letter.txt "
-               "-q \"Who is coming?\"",
+               "-q \"Who?\"",
 };
 
 struct place {

@@ -128,8 +128,8 @@ clinfer_status clinfer_encoder_find_spans(clinfer_encoder *encoder,
                                           clinfer_error *error)
 {
     RETURN_IF_NULL(error, spans);
-    RETURN_IF_NULL(error, span_count);
     *spans = NULL;
+    RETURN_IF_NULL(error, span_count);
     *span_count = 0;
     RETURN_IF_NULL(error, encoder);
     RETURN_IF_NULL_ARRAY(error, texts, count);
