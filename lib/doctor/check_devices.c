@@ -325,6 +325,8 @@ void check_gpu_not_reached(struct diagnosis *diagnosis, const struct snapshot *s
             finding_advice(
                 diagnosis, "Use the CPU%s.",
                 gpu->pci.vendor_id == PCI_VENDOR_INTEL ? ", or on Gen7 the abandoned Beignet" : "");
+            if (misses_gpu(snapshot) && !any_device_works(snapshot))
+                fix_install(diagnosis, PACKAGE_POCL);
         }
         if (!is_live(snapshot) || !gpu_is_stranded(snapshot, gpu) ||
             gpu_is_explained(diagnosis, gpu))

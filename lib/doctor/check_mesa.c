@@ -35,7 +35,9 @@ void check_rusticl_too_old(struct diagnosis *diagnosis, const struct snapshot *s
         (!find_platform(snapshot, DRIVER_RUSTICL) && !find_platform(snapshot, DRIVER_CLOVER)))
         return;
     EACH_GPU (gpu, snapshot) {
-        if (!is_too_old_for(snapshot, gpu) || gpu_device(snapshot, gpu, DRIVER_RUSTICL))
+        /* Clover lists any card that Mesa reaches, so a newer Mesa may not help. */
+        if (!is_too_old_for(snapshot, gpu) || gpu_device(snapshot, gpu, DRIVER_RUSTICL) ||
+            (!is_live(snapshot) && driver_is_empty(snapshot, DRIVER_CLOVER)))
             continue;
         finding_raise(diagnosis, absence_severity(snapshot, gpu),
                       "Mesa %s is too old to run Rusticl on AMD GPUs", mesa_version(snapshot));

@@ -11,6 +11,14 @@ bool misses_gpu(const struct snapshot *snapshot)
     return snapshot->clues[CLUE_NO_GPU] || snapshot->clues[CLUE_NO_PLATFORM];
 }
 
+bool has_status(const struct snapshot *snapshot, int status)
+{
+    EACH_LINE (line, snapshot)
+        if (message_has_status(line->text, status))
+            return true;
+    return false;
+}
+
 /* Quotes only the first line that shows a finding: logs repeat themselves. */
 static void raise_at(struct diagnosis *diagnosis, const char *fault, enum severity severity,
                      const char *summary, const struct log_line *line, const char *match)
@@ -106,8 +114,11 @@ static enum severity message_severity(const struct snapshot *snapshot, const str
         (fault->hides_gpu && is_of_other_maker(snapshot, cause)) ||
         (fault->hides_gpu && served && !is_live(snapshot) && !is(fault->id, "no-loader")))
         return SEVERITY_WARNING;
+    /* A reset follows a fault. */
+    if (is(fault->id, "gpu-watchdog") && log_showing(snapshot, "gpu-fault"))
+        return SEVERITY_WARNING;
     /* Programs go on after these. */
-    if (text_matches(cause->text, "no version|only supports|APERTURE failed"))
+    if (text_matches(cause->text, "no version|only supports|APERTURE failed|dri2 conn"))
         return SEVERITY_WARNING;
     bool explains = fault->hides_gpu && (misses_gpu(snapshot) || any_gpu_stranded(snapshot));
     return ascii_strcasestr(line, "warning") && !explains && !is(fault->id, "wrong-device")

@@ -204,6 +204,17 @@ void check_program(struct diagnosis *diagnosis, const struct snapshot *snapshot)
     if (diagnosis->finding_count > before || !asked || !any_device_works(snapshot) ||
         any_gpu_stranded(snapshot))
         return;
+    EACH_PLATFORM (platform, snapshot) {
+        if (!has_status(snapshot, -1) || !platform_is_empty(snapshot, platform))
+            continue;
+        raise_fault(diagnosis, "empty-platform", SEVERITY_ERROR,
+                    "The program trips over a platform without a device");
+        finding_evidence(diagnosis, "It prints the status -1, which %s gives.",
+                         platform->platform.name);
+        finding_doubt(diagnosis, LIKELY);
+    }
+    if (diagnosis->finding_count > before)
+        return;
     raise_fault(diagnosis, "program-requirement", SEVERITY_INFO,
                 "OpenCL works for the program; if it fails, its own requirement is the obstacle");
     finding_evidence(diagnosis, "It gets a driver that works in this shell.");

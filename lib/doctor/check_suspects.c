@@ -25,6 +25,8 @@ enum driver working_driver(const struct snapshot *snapshot)
         return sole_driver(snapshot);
     if (vendor == PCI_VENDOR_NVIDIA)
         return DRIVER_NVIDIA;
+    if (clues[CLUE_CLOVER_DEVICE])
+        return DRIVER_CLOVER;
     if (clues[CLUE_HAS_ROCM] || clues[CLUE_HAS_AMDGPU_PRO])
         return clues[CLUE_HAS_MESA] ? DRIVER_OTHER : DRIVER_AMD_APP;
     return clues[CLUE_HAS_RUSTICL] ? DRIVER_RUSTICL
@@ -32,14 +34,6 @@ enum driver working_driver(const struct snapshot *snapshot)
            : clues[CLUE_HAS_INTEL] ? DRIVER_INTEL
            : clues[CLUE_HAS_POCL]  ? DRIVER_POCL
                                    : DRIVER_OTHER;
-}
-
-bool has_status(const struct snapshot *snapshot, int status)
-{
-    EACH_LINE (line, snapshot)
-        if (message_has_status(line->text, status))
-            return true;
-    return false;
 }
 
 static void survey(struct lineup *lineup)
@@ -69,9 +63,17 @@ static void survey(struct lineup *lineup)
         : lineup->vendor == PCI_VENDOR_NVIDIA
             ? clues[CLUE_HAS_NVIDIA]
             : clues[CLUE_HAS_INTEL] || snapshot->software.intel[0];
+    lineup->has_package |=
+        in_container(snapshot) && clues[CLUE_READY_IMAGE] && lineup->vendor == PCI_VENDOR_INTEL;
     /* What worked before an upgrade had a driver. */
     lineup->has_package |= (clues[CLUE_AFTER_UPGRADE] || clues[CLUE_WORKED_BEFORE]) &&
                            lineup->vendor == PCI_VENDOR_INTEL && !clues[CLUE_DRIVER_REMOVED];
+    bool has_mesa = clues[CLUE_HAS_MESA] || find_platform(snapshot, DRIVER_CLOVER) ||
+                    find_platform(snapshot, DRIVER_RUSTICL) || find_icd(snapshot, DRIVER_CLOVER) ||
+                    find_icd(snapshot, DRIVER_RUSTICL);
+    lineup->has_both =
+        has_mesa && (clues[CLUE_HAS_ROCM] || clues[CLUE_HAS_AMD_OPENCL] ||
+                     find_platform(snapshot, DRIVER_AMD_APP) || find_icd(snapshot, DRIVER_AMD_APP));
     bool refused = clues[CLUE_REFUSED] && !clues[CLUE_NO_PLATFORM] &&
                    !driver_is_empty(snapshot, DRIVER_AMD_APP);
     lineup->missed = misses_gpu(snapshot) || any_gpu_stranded(snapshot) ||
@@ -92,6 +94,13 @@ static void accuse(struct diagnosis *diagnosis, const struct suspect *first)
     if (first->because)
         finding_evidence(diagnosis, "%s", first->because);
     finding_doubt(diagnosis, LIKELY);
+}
+
+static void lead_with(struct diagnosis *diagnosis, const struct suspect *first)
+{
+    accuse(diagnosis, first);
+    if (diagnosis->current)
+        diagnosis->current->leads = true;
 }
 
 /* The finding that names the symptom. */
@@ -166,7 +175,9 @@ static bool fails_to_build(const struct diagnosis *diagnosis)
 {
     const struct snapshot *snapshot = diagnosis->snapshot;
     return snapshot->clues[CLUE_BUILD_FAILS] || has_status(snapshot, -11) ||
-           has_status(snapshot, -46) || finding_exists(diagnosis, "kernel-build-failed");
+           has_status(snapshot, -46) ||
+           (has_status(snapshot, -6) && main_vendor(snapshot) == PCI_VENDOR_AMD) ||
+           finding_exists(diagnosis, "kernel-build-failed");
 }
 
 /* Whether the program got as far as using a device. */
@@ -177,7 +188,7 @@ static bool fails_at_work(const struct diagnosis *diagnosis)
         if (finding->severity == SEVERITY_ERROR && !finding->fault->hides_gpu)
             return true;
     return clues[CLUE_FAILS_AT_WORK] || clues[CLUE_WRONG_RESULTS] || clues[CLUE_BUILD_FAILS] ||
-           (clues[CLUE_PROGRAM_HAS_GPU] && !clues[CLUE_REFUSED]);
+           ((clues[CLUE_PROGRAM_HAS_GPU] || clues[CLUE_HAS_DEVICE]) && !clues[CLUE_REFUSED]);
 }
 
 /* What hides a GPU takes more evidence where none is said to be missing. */
@@ -196,15 +207,25 @@ static bool is_clear(const struct lineup *lineup)
 
 void check_suspects(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
-    if (is_live(snapshot) || find_cause(diagnosis, CERTAIN))
+    if (is_live(snapshot))
         return;
     const bool *clues = snapshot->clues;
     struct lineup lineup = {.diagnosis = diagnosis, .snapshot = snapshot};
     survey(&lineup);
+    /* These messages say how it fails. What the user varied, with success, says why. */
+    const struct finding *shown = find_cause(diagnosis, CERTAIN);
+    if (shown && text_matches(shown->fault->id, "gpu-watchdog|gpu-fault|mesa-compiler-abort")) {
+        suspect_regression(&lineup);
+        suspect_override(&lineup);
+        if (is_clear(&lineup))
+            lead_with(diagnosis, lineup.suspects);
+    }
+    if (shown)
+        return;
     suspect_by_symptom(&lineup);
     bool complains = clues[CLUE_COMPLAINT] || clues[CLUE_REFUSED] || clues[CLUE_WRONG_RESULTS];
     bool builds_fail = fails_to_build(diagnosis);
-    bool at_work = builds_fail || (!lineup.missed && fails_at_work(diagnosis));
+    bool at_work = lineup.at_work = builds_fail || (!lineup.missed && fails_at_work(diagnosis));
     /* This may also be a machine without a GPU. */
     bool idle = driver_is_empty(snapshot, DRIVER_AMD_APP) && !has_gpu(snapshot);
     bool fails = lineup.count || lineup.missed || complains || at_work;
@@ -217,6 +238,12 @@ void check_suspects(struct diagnosis *diagnosis, const struct snapshot *snapshot
         suspect_missing_gpu(&lineup);
     else if (!lineup.count)
         return;
+    if (fails) {
+        suspect_empty_platform(&lineup);
+        suspect_conflict(&lineup);
+        suspect_regression(&lineup);
+        suspect_privilege(&lineup);
+    }
     if (fails && is_clear(&lineup)) {
         accuse(diagnosis, lineup.suspects);
     } else {

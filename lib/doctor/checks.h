@@ -49,6 +49,7 @@ void absorb_symptoms(struct diagnosis *diagnosis);
 const struct finding *find_cause(const struct diagnosis *diagnosis, enum certainty least);
 /* The text says that a program, or clinfo, finds no GPU. */
 bool misses_gpu(const struct snapshot *snapshot);
+bool has_status(const struct snapshot *snapshot, int status);
 
 /* remedies.c */
 typedef void fix_function(struct diagnosis *diagnosis);
@@ -57,7 +58,8 @@ fix_function fix_wsl, fix_sandbox, fix_container, fix_selinux, fix_permission, f
     fix_dependency, fix_bundled_library, fix_stale_path, fix_rusticl_variable, fix_off_rocm,
     fix_off_clover, fix_nvidia_icd, fix_nvidia_uvm, fix_intel_legacy, fix_intel_runtime,
     fix_old_driver, fix_feature, fix_watchdog, fix_gpu_fault, fix_build, fix_one_at_a_time,
-    fix_requirement, fix_hang, fix_old_mesa, fix_mask;
+    fix_requirement, fix_hang, fix_old_mesa, fix_mask, fix_early_service, fix_conflict,
+    fix_empty_platform;
 
 /* Raises "DRIVER `summary` on the DEVICE", with the failed test as evidence. */
 void report_device(struct diagnosis *diagnosis, const struct device_facts *device,

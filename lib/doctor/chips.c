@@ -40,33 +40,44 @@ bool chip_is_integrated(const struct gpu_facts *gpu)
             strcmp(gpu->pci.address, "0000:00:02.0") == 0);
 }
 
+/* Early bounds: a release below one surely lacks the chip. */
+static const struct arrival {
+    const char *family; /* the start of a gfx target, or one of Intel's */
+    const char *runtime, *mesa, *kernel;
+    unsigned id; /* the high byte of Intel's */
+} arrivals[] = {
+    {"gfx103", "4.1", "", "5.9", 0},
+    {"gfx110", "5.3", "", "5.19", 0},
+    {"gfx115", "5.7", "23.3", "6.7", 0},
+    {"gfx12", "6.2", "24.2", "6.11", 0},
+    {INTEL_ALDER_LAKE_N, "22.20", "", "5.17", 0},
+    {INTEL_ALCHEMIST, "22.10", "", "6.0", 0x56},
+    {INTEL_METEOR_LAKE, "23.05", "", "6.5", 0x7d},
+    {INTEL_XE2, "24.26", "", "6.11", 0x64},
+    {INTEL_XE2, "24.26", "", "6.11", 0xe2},
+};
+
+static const struct arrival *arrival_of(const struct gpu_facts *gpu)
+{
+    bool intel = gpu->pci.vendor_id == PCI_VENDOR_INTEL;
+    EACH_OF (arrival, arrival, arrivals, COUNT_OF(arrivals))
+        if (text_starts(intel ? gpu->gfx : chip_of(gpu)->gfx, arrival->family) ||
+            (intel && arrival->id && gpu->pci.device_id >> 8 == arrival->id))
+            return arrival;
+    return NULL;
+}
+
+const char *chip_first_kernel(const struct gpu_facts *gpu)
+{
+    return arrival_of(gpu) ? arrival_of(gpu)->kernel : "";
+}
+
 const char *chip_first_release(const struct gpu_facts *gpu, enum driver driver)
 {
-    /* Early bounds: a release below one surely lacks the chip. */
-    static const struct {
-        const char *gfx, *rocm, *mesa;
-    } amd[] = {
-        {"gfx103", "4.1", ""},
-        {"gfx110", "5.3", ""},
-        {"gfx115", "5.7", "23.3"},
-        {"gfx12", "6.2", "24.2"},
-    };
-    static const struct {
-        const char *family, *release;
-        unsigned char id; /* the high byte */
-    } intel[] = {
-        {INTEL_ALCHEMIST, "22.10", 0x56},
-        {INTEL_METEOR_LAKE, "23.05", 0x7d},
-        {INTEL_XE2, "24.26", 0x64},
-        {INTEL_XE2, "24.26", 0xe2},
-    };
-    for (size_t i = 0; i < COUNT_OF(amd); i++)
-        if (text_starts(chip_of(gpu)->gfx, amd[i].gfx))
-            return driver == DRIVER_AMD_APP ? amd[i].rocm : amd[i].mesa;
-    for (size_t i = 0; i < COUNT_OF(intel) && driver == DRIVER_INTEL; i++)
-        if (gpu->pci.vendor_id == PCI_VENDOR_INTEL &&
-            (gpu->pci.device_id >> 8 == intel[i].id || strcmp(gpu->gfx, intel[i].family) == 0))
-            return intel[i].release;
+    const struct arrival *arrival = arrival_of(gpu);
+    enum driver own = gpu->pci.vendor_id == PCI_VENDOR_INTEL ? DRIVER_INTEL : DRIVER_AMD_APP;
+    if (arrival)
+        return driver == own ? arrival->runtime : arrival->mesa;
     /* The runtime took up the xe kernel driver in 2024. */
     return driver == DRIVER_INTEL && strcmp(gpu->pci.kernel_driver, "xe") == 0 ? "24.05" : "";
 }

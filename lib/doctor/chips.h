@@ -9,6 +9,7 @@
 #define INTEL_OBSOLETE "Gen7 or older"
 #define INTEL_LEGACY "Gen8 to Gen11"
 #define INTEL_ALCHEMIST "Alchemist"
+#define INTEL_ALDER_LAKE_N "Alder Lake-N"
 #define INTEL_METEOR_LAKE "Meteor Lake"
 #define INTEL_XE2 "Xe2"
 
@@ -22,5 +23,7 @@ bool chip_is_obsolete(const struct gpu_facts *gpu);
 bool chip_is_integrated(const struct gpu_facts *gpu);
 /* The version before which ROCm, Mesa or Intel's runtime lacks it; empty if none is known. */
 const char *chip_first_release(const struct gpu_facts *gpu, enum driver driver);
+/* The same for the kernel, as it is released. */
+const char *chip_first_kernel(const struct gpu_facts *gpu);
 /* "AMD", "NVIDIA" or "Intel"; NULL for the makers of mere display adapters. */
 const char *chip_vendor(uint32_t vendor_id);

@@ -24,6 +24,9 @@ static bool is_about_foreign_library(const char *line)
         "libLLVM",          "libclang",        "libSPIRV", "libtinfo.so.5", "libnvidia-nvvm",
         "libnvidia-ptxjit", "libncurses.so.5", "libnuma",  "libelf",        "libamd",
     };
+    if (text_matches(line, UNDEFINED "|" OLD_LIBC "|" UNRESOLVED
+                                     "&!symbol: cl|symbol: drm|symbol: amdgpu_"))
+        return !mentions_any(line, ours, COUNT_OF(ours));
     const char *end = strstr(line, NOT_FOUND);
     end = end ? end : strstr(line, WRONG_CLASS);
     /* With these words, a loader says that it was loading a driver. */

@@ -177,7 +177,14 @@ void fix_kernel_driver_of(struct diagnosis *diagnosis, const struct gpu_facts *g
 {
     const struct snapshot *snapshot = diagnosis->snapshot;
     bool runs = strcmp(gpu->pci.kernel_driver, "amdgpu") == 0 || gpu_is_listed(snapshot, gpu);
-    if (snapshot->clues[CLUE_SECURE_BOOT] || log_matches(snapshot, "Key was rejected|Required key"))
+    if (snapshot->clues[CLUE_POWERED_OFF])
+        finding_advice(diagnosis, "Switch to the hybrid or on-demand mode, and reboot.");
+    else if (*chip_first_kernel(gpu) &&
+             version_below(snapshot->system.kernel, chip_first_kernel(gpu)))
+        finding_advice(diagnosis, "Boot a current kernel: those before %s lack this chip.",
+                       chip_first_kernel(gpu));
+    else if (snapshot->clues[CLUE_SECURE_BOOT] ||
+             log_matches(snapshot, "Key was rejected|Required key"))
         finding_advice(diagnosis,
                        "Enrol the module's key with mokutil --import, or turn Secure Boot off.");
     else if (log_matches(snapshot, "Bad return status"))
@@ -195,8 +202,12 @@ void fix_kernel_driver_of(struct diagnosis *diagnosis, const struct gpu_facts *g
                        "amdgpu runs, but without KFD. Boot a kernel that has CONFIG_HSA_AMD, "
                        "or use Mesa's Rusticl, which does not need it.");
     else
-        finding_advice(diagnosis, "Remove nomodeset and any blacklisting of its module in "
-                                  "/etc/modprobe.d, install its firmware, and reboot.");
+        finding_advice(
+            diagnosis,
+            "Remove nomodeset and any blacklisting of its module in "
+            "/etc/modprobe.d, install its firmware, and reboot. A module that DKMS builds "
+            "must suit the kernel, and be signed if Secure Boot is on. A new GPU needs a new "
+            "kernel.");
     if (snapshot->clues[CLUE_AFTER_UPGRADE])
         finding_advice(diagnosis,
                        "`dkms status` tells whether the module was built for a new kernel.");
@@ -264,12 +275,15 @@ void fix_missing_driver(struct diagnosis *diagnosis)
     const struct snapshot *snapshot = diagnosis->snapshot;
     struct gpu_facts unknown;
     const struct gpu_facts *gpu = subject(snapshot, &unknown);
-    if (gpu->pci.vendor_id == PCI_VENDOR_AMD && snapshot->clues[CLUE_HAS_AMDGPU_PRO] &&
-        !snapshot->clues[CLUE_HAS_ROCM]) {
+    if (strstr(diagnosis->current->summary.data, "for the CPU")) {
+        fix_install(diagnosis, PACKAGE_POCL);
+    } else if (gpu->pci.vendor_id == PCI_VENDOR_AMD && snapshot->clues[CLUE_HAS_AMDGPU_PRO] &&
+               !snapshot->clues[CLUE_HAS_ROCM]) {
         finding_advice(
             diagnosis,
             "AMD's installer leaves OpenCL out unless it is asked for. Run it again with "
-            "--opencl=legacy for a card before Vega, or --opencl=rocr for a later one.");
+            "--opencl=legacy for a card before Vega, or --opencl=rocr for a later one; "
+            "from 21.40 on, also with --usecase=opencl.");
     } else if (gpu->pci.vendor_id == PCI_VENDOR_AMD && snapshot->clues[CLUE_HAS_ROCM]) {
         if (!snapshot->clues[CLUE_HAS_AMD_OPENCL]) {
             finding_advice(
@@ -401,6 +415,9 @@ void fix_off_clover(struct diagnosis *diagnosis)
 
 void fix_nvidia_icd(struct diagnosis *diagnosis)
 {
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    if (!is_live(snapshot) && in_container(snapshot) && !snapshot->clues[CLUE_CUDA_WORKS])
+        finding_advice(diagnosis, "In the container, where nvidia-smi must work (--gpus all):");
     finding_command(diagnosis, "sudo mkdir -p /etc/OpenCL/vendors");
     fix_write_icd(diagnosis, "/etc/OpenCL/vendors/nvidia.icd", "libnvidia-opencl.so.1");
 }
@@ -436,7 +453,7 @@ void fix_intel_runtime(struct diagnosis *diagnosis)
 {
     const struct snapshot *snapshot = diagnosis->snapshot;
     const struct gpu_facts *gpu = main_gpu(snapshot);
-    bool small_bar = strstr(message(diagnosis), " BAR ");
+    bool small_bar = strstr(message(diagnosis), " BAR ") || snapshot->clues[CLUE_SMALL_BAR];
     if (small_bar)
         finding_advice(diagnosis, "Turn on Resizable BAR and Above 4G Decoding in the firmware.");
     if (text_starts(snapshot->software.intel, "25.18.33578"))
@@ -534,6 +551,12 @@ void fix_gpu_fault(struct diagnosis *diagnosis)
     if (find_variable(diagnosis->snapshot, "HSA_OVERRIDE_GFX_VERSION"))
         finding_advice(diagnosis,
                        "Unset HSA_OVERRIDE_GFX_VERSION, which has code compiled for another chip.");
+    if (strstr(diagnosis->current->summary.data, "stopped answering")) {
+        finding_advice(
+            diagnosis,
+            "Try a newer, or else an older, release of the kernel, linux-firmware and ROCm.");
+        return;
+    }
     finding_advice(diagnosis,
                    "The fault is in the program's kernel or in the driver. If only one program "
                    "does this, report it there. Otherwise try another release of the driver "
@@ -553,6 +576,39 @@ void fix_one_at_a_time(struct diagnosis *diagnosis)
     finding_advice(diagnosis,
                    "`clinfer doctor` starts each driver alone, and names the one. Update or "
                    "downgrade it, or disable its file in /etc/OpenCL/vendors.");
+}
+
+void fix_early_service(struct diagnosis *diagnosis)
+{
+    finding_advice(diagnosis, "Have it wait for the GPU's driver.");
+    fix_edit_unit(diagnosis, "ExecStartPre=/bin/sleep 30");
+}
+
+static void disable_mesa(struct diagnosis *diagnosis)
+{
+    finding_command(diagnosis, "for f in /etc/OpenCL/vendors/{mesa,rusticl}.icd; do "
+                               "[ ! -e $f ] || sudo mv $f{,.off}; done");
+}
+
+void fix_conflict(struct diagnosis *diagnosis)
+{
+    finding_advice(diagnosis, "Keep one. For AMD's, remove Mesa's OpenCL package, or disable it:");
+    disable_mesa(diagnosis);
+}
+
+void fix_empty_platform(struct diagnosis *diagnosis)
+{
+    const struct snapshot *snapshot = diagnosis->snapshot;
+    finding_advice(diagnosis,
+                   "Choose the GPU's platform in the program, or update the program. "
+                   "Failing that, take the empty platform's file out of /etc/OpenCL/vendors.");
+    if (!driver_is_mesa(sole_driver(snapshot)) &&
+        (driver_is_empty(snapshot, DRIVER_CLOVER) || driver_is_empty(snapshot, DRIVER_RUSTICL)))
+        disable_mesa(diagnosis);
+    if (driver_is_empty(snapshot, DRIVER_RUSTICL) && main_vendor(snapshot) == PCI_VENDOR_AMD) {
+        finding_advice(diagnosis, "Or give Rusticl the GPU as well:");
+        fix_rusticl_variable(diagnosis);
+    }
 }
 
 void fix_mask(struct diagnosis *diagnosis)
@@ -606,6 +662,7 @@ void fix_requirement(struct diagnosis *diagnosis)
         : text_matches(summary, "hashcat") ? "Install the GPU maker's driver, or pass --force."
         : strstr(summary, "more memory")   ? "Lower the program's demand. An APU's driver may see "
                                              "only the firmware's share, which can be enlarged."
+        : strstr(summary, "Blender")       ? "Use its HIP, CUDA or oneAPI backend, or Blender 2.93."
         : strstr(summary, "no CPU device")
             ? "Nothing is broken. Let it use its own CPU code, or a GPU."
         : diagnosis->snapshot->clues[CLUE_PROGRAM_HAS_GPU] &&

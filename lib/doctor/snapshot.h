@@ -29,34 +29,52 @@ enum clue {
     CLUE_ICDS_LISTED,      /* likewise */
     CLUE_NO_PLATFORM,      /* some program finds none */
     CLUE_NO_GPU,
-    CLUE_ON_TOPIC,  /* it speaks of OpenCL */
-    CLUE_COMPLAINT, /* something fails, it is not clear what */
-    CLUE_CRASHES,   /* while it lists devices */
+    CLUE_ONLY_OTHERS, /* clinfo is said to list only other devices */
+    CLUE_ON_TOPIC,    /* it speaks of OpenCL */
+    CLUE_COMPLAINT,   /* something fails, it is not clear what */
+    CLUE_CRASHES,     /* while it lists devices */
     CLUE_HANGS,
+    CLUE_SEGFAULT, /* at any stage */
+    CLUE_IN_LLVM,  /* a backtrace has its frames */
+    CLUE_USES_OPENGL,
     CLUE_FAILS_AT_WORK, /* so it had a device */
     CLUE_WRONG_RESULTS,
     CLUE_LISTED_TWICE,
     CLUE_WRONG_DEVICE,
-    CLUE_DISGUISED, /* ROCm gives a board the target of another family */
+    CLUE_TOOK_CPU,
+    CLUE_HAS_DEVICE, /* a program says which it uses */
+    CLUE_DISGUISED,  /* ROCm gives a board the target of another family */
     CLUE_WANTS_CPU,
+    CLUE_HAS_NO_GPU,
     CLUE_BUFFER_LIMIT,
     CLUE_LONG_KERNEL,
     CLUE_SMALL_MEMORY,
     CLUE_BUILD_FAILS,
     CLUE_EMPTY_BUILD_LOG,
+    CLUE_COMPILER_SPEAKS, /* it names a place in the program's source */
     CLUE_EVERY_PROGRAM,
     CLUE_PROGRAM_HAS_GPU, /* its own output lists one, and nothing says that it is missing */
     CLUE_REFUSED,         /* the program sees the device, and leaves it out */
+    CLUE_NO_OPENCL_IN_IT, /* this release of the program has none */
+    CLUE_BUILT_WITHOUT,   /* this build has none */
     CLUE_NEEDS_FP16,
     CLUE_NEEDS_FP64,
     CLUE_NO_DEV_NAME,
+    CLUE_LOADER_FAILS,    /* a program cannot load it, by whatever name */
+    CLUE_DEV_NAME_FAILS,  /* by the name libOpenCL.so */
+    CLUE_LACKS_LIBRARY,   /* one that ROCm's compiler needs */
     CLUE_LOADER_VARIABLE, /* one is spoken of */
+    CLUE_SDK_SCRIPT,      /* oneAPI's, which sets one */
+    CLUE_SDK_LOADER,      /* the program uses CUDA's */
     CLUE_SECOND_FOLDER,   /* of .icd files */
     CLUE_ROCM_CLINFO,
     CLUE_ROCMINFO_WORKS,
-    CLUE_WORKS_OUTSIDE, /* for clinfo, or on the host */
-    CLUE_FAILS_OUTSIDE, /* of its sandbox or environment too */
+    CLUE_EMPTY_PLATFORM,  /* one is spoken of */
+    CLUE_WORKS_OUTSIDE,   /* for clinfo, or on the host */
+    CLUE_SOMETHING_WORKS, /* and it is not known to do without OpenCL */
+    CLUE_FAILS_OUTSIDE,   /* of its sandbox or environment too */
     CLUE_WORKS_AS_ROOT,
+    CLUE_OTHER_USER_WORKS,
     CLUE_ROOT_CURES, /* after one run as root it works for all */
     CLUE_FAILS_AS_ROOT,
     CLUE_IN_GROUPS, /* those that own the GPU's nodes */
@@ -66,30 +84,47 @@ enum clue {
     CLUE_STRICT_UNIT,
     CLUE_SELINUX, /* it denies something, or all works without it */
     CLUE_CONDA,
-    CLUE_BUNDLED, /* an AppImage, or a program that brings its libraries */
+    CLUE_CONDA_BRIDGED, /* it was given the system's drivers */
+    CLUE_BUNDLED,       /* an AppImage, or a program that brings its libraries */
+    CLUE_WORD_SIZE,     /* the program has 32 bits */
     CLUE_FROM_DESKTOP,
     CLUE_REMOTE, /* a login that is not at the machine's seat */
+    CLUE_READ_ONLY_HOME,
     CLUE_WSL,
     CLUE_VIRTUAL_MACHINE,
-    CLUE_LESSER_SLOT, /* a riser, the chipset's, or PCIe 2 */
+    CLUE_DESKTOP_GUEST, /* of a kind that passes no card through */
+    CLUE_LESSER_SLOT,   /* a riser, the chipset's, or PCIe 2 */
+    CLUE_SMALL_BAR,
     CLUE_AFTER_SUSPEND,
     CLUE_AFTER_UPGRADE,
+    CLUE_DRIVER_UPGRADED, /* and not only the program or the system */
+    CLUE_NO_REBOOT,
     CLUE_WORKED_BEFORE,
+    CLUE_OLDER_WORKS,   /* another release of the driver or the kernel does */
+    CLUE_RESTART_CURES, /* it fails only when the machine starts it */
     CLUE_SECURE_BOOT,
+    CLUE_USES_DKMS,
+    CLUE_POWERED_OFF,  /* a laptop's switch has turned its card off */
+    CLUE_MODULE_FAILS, /* the GPU's kernel driver does not load */
     CLUE_CUDA_WORKS,
+    CLUE_VIDEO_WORKS,  /* VA-API does, so the render node opens */
     CLUE_NODES_PASSED, /* to a container */
     CLUE_ONLY_DRI_PASSED,
     CLUE_NO_NODES_PASSED,
+    CLUE_READY_IMAGE, /* one that is made for GPUs, and so has a driver */
     CLUE_HAS_ROCM,
     CLUE_HAS_AMDGPU_PRO,
     CLUE_HAS_AMD_OPENCL, /* that part of either */
     CLUE_HAS_MESA,
     CLUE_HAS_CLOVER,
+    CLUE_CLOVER_DEVICE, /* a device is named as Mesa did before Rusticl */
     CLUE_HAS_RUSTICL,
     CLUE_HAS_POCL,
     CLUE_CLBLAST,
     CLUE_HAS_BEIGNET,
-    CLUE_DRIVER_INSTALLED, /* of whatever kind */
+    CLUE_DRIVER_INSTALLED,  /* of whatever kind */
+    CLUE_NOTHING_INSTALLED, /* beyond what came with the system */
+    CLUE_LEFT_OUT,          /* AMD's installer was not asked for OpenCL */
     CLUE_DRIVER_REMOVED,
     CLUE_HAS_NVIDIA,
     CLUE_HAS_INTEL,

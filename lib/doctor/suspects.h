@@ -31,9 +31,11 @@ struct lineup {
     uint32_t vendor;             /* or 0 */
     bool healthy;                /* the GPU works, but not for the program */
     bool missed;                 /* the text says or shows that a GPU is missing */
+    bool at_work;                /* the program got as far as using a device */
     bool in_kfd;                 /* the layer below ROCm's OpenCL has it */
     bool has_platform;           /* of a driver for that vendor */
     bool has_icd, has_package;   /* likewise */
+    bool has_both;               /* Mesa's driver and AMD's */
     struct suspect suspects[MAX_SUSPECTS];
     size_t count;
 };
@@ -42,10 +44,15 @@ void suspect(struct lineup *lineup, int weight, const char *fault, const char *c
              const char *because);
 /* The one driver that lists the GPU, or else the only one that is spoken of. */
 enum driver working_driver(const struct snapshot *snapshot);
-bool has_status(const struct snapshot *snapshot, int status);
 
 /* Each of these adds the causes of one kind of failure. */
 void suspect_missing_gpu(struct lineup *lineup);
 void suspect_by_symptom(struct lineup *lineup);
 void suspect_compiler(struct lineup *lineup);
 void suspect_work(struct lineup *lineup);
+/* These fit any kind. */
+void suspect_empty_platform(struct lineup *lineup);
+void suspect_conflict(struct lineup *lineup);
+void suspect_regression(struct lineup *lineup);
+void suspect_privilege(struct lineup *lineup);
+void suspect_override(struct lineup *lineup);

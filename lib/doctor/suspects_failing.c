@@ -9,18 +9,26 @@ void suspect_compiler(struct lineup *lineup)
     const struct snapshot *snapshot = lineup->snapshot;
     const bool *clues = lineup->clues;
     /* A compiler that runs says what it dislikes. */
-    bool is_absent = clues[CLUE_EVERY_PROGRAM] || clues[CLUE_EMPTY_BUILD_LOG];
-    int weight = is_absent ? TELLING : PLAUSIBLE;
+    bool speaks = clues[CLUE_COMPILER_SPEAKS];
+    bool is_absent = !speaks && (clues[CLUE_EVERY_PROGRAM] || clues[CLUE_EMPTY_BUILD_LOG]);
+    /* ROCm compiles kernels of its own for a new queue, and gives -6 if it cannot. */
+    bool at_queue = has_status(snapshot, -6);
+    int weight = speaks ? RULED_OUT : is_absent ? TELLING : at_queue ? FITTING : PLAUSIBLE;
     const char *because = clues[CLUE_EVERY_PROGRAM] ? "Even the simplest kernels fail to build."
-                                                    : "The compiler leaves no log.";
-    suspect(lineup, FITTING - 5, "kernel-build-failed",
-            "The program's kernels do not suit this driver's compiler", "");
+                          : at_queue ? "ROCm gives -6 when it cannot compile its own kernels."
+                                     : "The compiler leaves no log.";
     suspect(lineup, POSSIBLE, "driver-cache-unwritable",
             "The driver cannot write its cache or temporary files", "");
     enum driver driver =
         snapshot->device_count == 1 ? snapshot->devices[0].device.driver : working_driver(snapshot);
     if (driver == DRIVER_OTHER && !snapshot->device_count && clues[CLUE_HAS_CLOVER])
         driver = DRIVER_CLOVER;
+    suspect(lineup,
+            at_queue                            ? RULED_OUT
+            : speaks && driver != DRIVER_CLOVER ? SEPARATING
+                                                : FITTING - 5,
+            "kernel-build-failed", "The program's kernels do not suit this driver's compiler",
+            "The compiler runs, and names the place.");
     bool too_new = lineup->gpu && chip_of(lineup->gpu)->generation == GENERATION_RDNA;
     if (driver == DRIVER_CLOVER && too_new)
         suspect(lineup, TELLING, "clover-missing-bitcode", "Clover cannot compile for this chip",
@@ -68,6 +76,8 @@ void suspect_by_symptom(struct lineup *lineup)
         {CLUE_SMALL_MEMORY, false, "out-of-device-memory",
          "The driver sees only the firmware's share of an APU's memory",
          "It reports a few hundred MiB; the firmware's setup may offer more."},
+        {CLUE_BUILT_WITHOUT, true, "program-without-opencl",
+         "This build of the program has no OpenCL", "The text says so."},
         {CLUE_NEEDS_FP16, false, "device-lacks-feature",
          "The program needs fp16, which the device or its driver lacks",
          "The text speaks of it as missing."},
@@ -87,6 +97,17 @@ void suspect_by_symptom(struct lineup *lineup)
         suspect(lineup, TELLING, "program-requirement",
                 "OpenCL works, but darktable takes no CPU device",
                 "Its own code for the CPU is faster.");
+    if (clues[CLUE_LACKS_LIBRARY])
+        suspect(lineup, TELLING + 15, "icd-missing-dependency",
+                "ROCm's compiler library, comgr, or one that it needs, is missing",
+                "The search for it fails.");
+    if (troubled && clues[CLUE_NO_OPENCL_IN_IT])
+        suspect(lineup, TELLING, "program-requirement", "Blender has had no OpenCL since 3.0",
+                "No driver brings it back.");
+    if (clues[CLUE_IN_LLVM] && clues[CLUE_SEGFAULT] && clues[CLUE_USES_OPENGL] && !lineup->has_both)
+        suspect(lineup, TELLING + 15, "llvm-clash",
+                "OpenGL's LLVM and OpenCL's clash in one process",
+                "It crashes inside LLVM, which both drivers load.");
     if (clues[CLUE_SERVICE] && has_status(snapshot, -6))
         suspect(lineup, TELLING, "service-confinement",
                 "The unit's settings keep the driver from working",
@@ -104,6 +125,17 @@ void suspect_by_symptom(struct lineup *lineup)
     }
 }
 
+void suspect_override(struct lineup *lineup)
+{
+    const char *value = variable_value(lineup->snapshot, "HSA_OVERRIDE_GFX_VERSION");
+    const char *gfx = lineup->gpu ? chip_of(lineup->gpu)->gfx : "";
+    bool other_generation = *gfx && strncmp(gfx + strlen("gfx"), value, strcspn(value, ".")) != 0;
+    if (*value)
+        suspect(lineup, other_generation ? TELLING : FITTING, "hsa-override-or-mask",
+                "HSA_OVERRIDE_GFX_VERSION has code compiled for another chip",
+                formatted(lineup->diagnosis, "HSA_OVERRIDE_GFX_VERSION=%s", value));
+}
+
 /* The program has its device, so nothing that hides one is a candidate. */
 void suspect_work(struct lineup *lineup)
 {
@@ -111,15 +143,16 @@ void suspect_work(struct lineup *lineup)
     bool exhausted = has_status(lineup->snapshot, -5);
     bool breaks = exhausted || clues[CLUE_FAILS_AT_WORK] || clues[CLUE_WRONG_RESULTS];
     if (working_driver(lineup->snapshot) == DRIVER_CLOVER)
-        suspect(lineup, FITTING + 5, "clover-opencl-1.1",
-                "The program needs more than Clover offers", "");
+        suspect(lineup, TELLING, "clover-opencl-1.1", "The program needs more than Clover offers",
+                "It runs on Clover, which has only OpenCL 1.1 and is no longer developed.");
     if (!breaks)
         suspect(lineup, FITTING, "program-requirement",
                 "OpenCL works; the program's own input, requirement or setting is the obstacle",
                 "");
-    if (find_variable(lineup->snapshot, "HSA_OVERRIDE_GFX_VERSION"))
-        suspect(lineup, FITTING, "hsa-override-or-mask",
-                "HSA_OVERRIDE_GFX_VERSION has code compiled for another chip", "");
+    suspect_override(lineup);
+    if (clues[CLUE_SDK_LOADER] && clues[CLUE_SEGFAULT])
+        suspect(lineup, FITTING + 5, "loader-shadowed",
+                "The program uses CUDA's loader, which lacks newer functions", "");
     if (exhausted || clues[CLUE_FAILS_AT_WORK]) {
         suspect(lineup, exhausted ? FITTING - 5 : POSSIBLE, "out-of-device-memory",
                 "The GPU runs out of memory", "");
@@ -131,4 +164,83 @@ void suspect_work(struct lineup *lineup)
                 "The program runs on another device or driver than is meant", "");
     suspect(lineup, breaks ? PLAUSIBLE : POSSIBLE, "gpu-fault",
             "The program's kernels or this release of the driver have a bug", "");
+}
+
+/* Mesa offers its platforms on any machine, and the loader's order is not fixed. */
+void suspect_empty_platform(struct lineup *lineup)
+{
+    const struct snapshot *snapshot = lineup->snapshot;
+    const bool *clues = lineup->clues;
+    enum driver sole = working_driver(snapshot);
+    if (clues[CLUE_NO_PLATFORM] || clues[CLUE_WORKS_AS_ROOT])
+        return;
+    /* NVIDIA's driver offers no platform without a device, so the -1 is another's. */
+    if (!lineup->healthy && lineup->vendor == PCI_VENDOR_NVIDIA && has_status(snapshot, -1) &&
+        !clues[CLUE_PLATFORMS_LISTED])
+        suspect(lineup, clues[CLUE_CUDA_WORKS] ? SEPARATING : FITTING, "empty-platform",
+                "The program trips over a platform without a device",
+                "The -1 is not from NVIDIA's driver, but from another, such as Mesa's.");
+    if (!lineup->healthy)
+        return;
+    bool shown = clues[CLUE_EMPTY_PLATFORM];
+    EACH_PLATFORM (platform, snapshot)
+        shown |= platform_is_empty(snapshot, platform);
+    bool implied = (sole == DRIVER_NVIDIA || sole == DRIVER_INTEL) &&
+                   (clues[CLUE_HAS_MESA] || find_platform(snapshot, DRIVER_CLOVER));
+    /* An empty platform answers -1. What lists the GPU itself has got past it. */
+    bool trips =
+        (has_status(snapshot, -1) || (clues[CLUE_EMPTY_PLATFORM] && clues[CLUE_SEGFAULT])) &&
+        !clues[CLUE_PROGRAM_HAS_GPU] && !clues[CLUE_SERVICE];
+    if ((shown || implied) && (!lineup->at_work || trips))
+        suspect(lineup,
+                trips                 ? TELLING + 5
+                : clues[CLUE_SERVICE] ? PLAUSIBLE
+                                      : FITTING + 5,
+                "empty-platform", "The program trips over a platform without a device",
+                "OpenCL works, but beside the GPU's platform there is an empty one.");
+}
+
+void suspect_conflict(struct lineup *lineup)
+{
+    const bool *clues = lineup->clues;
+    if (!lineup->has_both || clues[CLUE_NO_PLATFORM] || any_gpu_stranded(lineup->snapshot))
+        return;
+    bool crashes = clues[CLUE_CRASHES] || clues[CLUE_SEGFAULT];
+    bool is_explained = lineup->count && lineup->suspects[0].weight >= SEPARATING;
+    if (crashes || !is_explained)
+        suspect(lineup, crashes ? TELLING + 15 : FITTING, "driver-conflict",
+                "Mesa's OpenCL driver and AMD's get in each other's way",
+                "Both are installed, and each brings its own LLVM into every OpenCL program.");
+}
+
+/* A GPU that an upgrade took away mostly has a cause of its own, which says more. */
+void suspect_regression(struct lineup *lineup)
+{
+    bool is_explained = lineup->count && lineup->suspects[0].weight >= SEPARATING;
+    if (lineup->clues[CLUE_OLDER_WORKS] && !(lineup->missed && is_explained))
+        suspect(lineup, lineup->missed ? FITTING : DECISIVE, "driver-regression",
+                "This release of the driver or the kernel has a fault", "Another release works.");
+    else if (lineup->at_work && !is_explained && !lineup->missed)
+        suspect(lineup,
+                lineup->clues[CLUE_DRIVER_UPGRADED] ? TELLING - 5
+                : lineup->clues[CLUE_AFTER_UPGRADE] || lineup->clues[CLUE_WORKED_BEFORE]
+                    ? FITTING + 5
+                : lineup->clues[CLUE_FAILS_AT_WORK] ? PLAUSIBLE + 5
+                                                    : RULED_OUT,
+                "driver-regression", "This release of the driver has a fault",
+                "It began with the driver's upgrade.");
+}
+
+/* Drivers do not check every open, so a denial also shows as a crash or a failed build. */
+void suspect_privilege(struct lineup *lineup)
+{
+    const bool *clues = lineup->clues;
+    if (!clues[CLUE_WORKS_AS_ROOT])
+        return;
+    if (clues[CLUE_CRASHES] || clues[CLUE_HANGS])
+        suspect(lineup, DECISIVE, "device-node-permission", "This user may not open the GPU",
+                "It works as root.");
+    else if (lineup->at_work)
+        suspect(lineup, FITTING + 5, "driver-cache-unwritable",
+                "The driver or the program cannot write its cache", "It works as root.");
 }

@@ -8,6 +8,7 @@
 #define RESET "the kernel reset the GPU, and the driver lost its context"
 #define NO_ROOM "the GPU has no memory left for a launch"
 #define BAD_ADDRESS "a GPU kernel used an address that it may not"
+#define STUCK "the GPU's scheduling firmware stopped answering"
 #define QUEUE_ERROR "ROCm ended the program after an error in a GPU queue"
 
 /* The more specific of two rows that match one message comes first. */
@@ -70,6 +71,10 @@ const struct known_cause known_causes[] = {
     {"loader-shadowed", "version `OPENCL_", "not found", "the OpenCL loader in use is too old"},
     {"loader-shadowed", "version OPENCL_", "not defined", "the OpenCL loader in use is too old"},
     {"loader-shadowed", "undefined symbol: cl", NULL, "the OpenCL loader in use is too old"},
+    {"icd-missing-dependency", UNDEFINED, NULL, "a driver and one of its libraries do not match"},
+    {"icd-missing-dependency", OLD_LIBC, "not found",
+     "a driver was built for a newer distribution"},
+    {"icd-missing-dependency", UNRESOLVED, NULL, "a library that a driver needs is missing"},
     {"loader-shadowed", "undefined reference to `cl", "@OPENCL_",
      "the OpenCL loader in use is too old"},
     {"loader-shadowed", "your OpenCL library only supports", NULL,
@@ -172,6 +177,8 @@ const struct known_cause known_causes[] = {
     {"mesa-compiler-abort", "LLVM ERROR: Cannot select", NULL,
      "a bug in the driver's compiler ended the process"},
     {"device-node-permission", "/dev/kfd", "Permission denied", "this user may not open /dev/kfd"},
+    {"device-node-permission", "/dev/dri/by-path", "Permission denied",
+     "this user may not open the GPU's render node"},
     {"device-node-permission", "/dev/dri/renderD", "Permission denied",
      "this user may not open the GPU's render node"},
     {"container-no-devices", "/dev/kfd", "No such file", "/dev/kfd, which ROCm needs, is absent"},
@@ -194,6 +201,10 @@ const struct known_cause known_causes[] = {
      "DKMS could not build the kernel driver"},
     {"kernel-driver-missing", "Fatal error during GPU init", NULL,
      "amdgpu could not start the GPU"},
+    {"kernel-driver-missing", "amdgpu: Unknown symbol", NULL,
+     "the amdgpu module does not suit this kernel"},
+    {"rocm-kernel-skew", "kfd not supported on this ASIC", NULL,
+     "this kernel's KFD does not know the chip"},
     {"kernel-driver-missing", "VGACON disables amdgpu", NULL,
      "nomodeset keeps amdgpu from loading"},
     {"kernel-driver-missing", "i915.force_probe=", "not",
@@ -228,6 +239,8 @@ const struct known_cause known_causes[] = {
      "Beignet, Intel's old driver, does not support this GPU"},
     {"beignet", "DRM_IOCTL_I915_GEM_APERTURE failed", NULL,
      "Beignet, Intel's old driver, fails on this machine"},
+    {"beignet", "dri2 connection failed", NULL,
+     "Beignet, Intel's old driver, fails on this machine"},
     {"nvidia-uvm", "/dev/nvidia-uvm", "Input/output error",
      "NVIDIA's compute module does not answer"},
     {"nvidia-uvm", "nvidia_uvm", "could not insert", "NVIDIA's compute module does not load"},
@@ -250,6 +263,9 @@ const struct known_cause known_causes[] = {
      "GGML_OPENCL_DEVICE is past the platform's last device"},
     {"wrong-device", "ggml_opencl: selected platform", "does not have any devices",
      "the program chose an empty platform"},
+    {"gpu-fault", "MES failed to respond", NULL, STUCK},
+    {"gpu-fault", "qcm fence wait loop timeout", NULL, STUCK},
+    {"gpu-fault", "ring sdma", " timeout, ", "the GPU's copy engine stopped answering"},
     {"gpu-watchdog", "amdgpu", "GPU reset begin", "the kernel reset a GPU that seemed stuck"},
     {"gpu-watchdog", " timeout, ", "signaled seq", "the kernel stopped a job that ran too long"},
     {"gpu-watchdog", " timeout, but soft recovered", NULL,

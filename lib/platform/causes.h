@@ -6,6 +6,9 @@
 /* What the dynamic linker puts after the name of a library. */
 #define NOT_FOUND ": cannot open shared object file"
 #define WRONG_CLASS ": wrong ELF class"
+#define UNDEFINED ": undefined symbol: "
+#define OLD_LIBC ": version `GLIBC_"
+#define UNRESOLVED " => not found" /* ldd's */
 
 /* XRT, the runtime of AMD's NPUs and FPGAs, registers this as a driver. */
 #define XILINX_LIBRARY "libxilinxopencl"

@@ -143,7 +143,42 @@ PASTES = [
         f"RX 6700 XT. HSA_OVERRIDE_GFX_VERSION=10.3.0 changes nothing."
         f" It works as root.\n{NO_DEVICE}",
     ),
+    Paste(
+        "empty-platform",
+        clinfo(("Clover",), ("NVIDIA CUDA", "GeForce GTX 1060")) + "clGetDeviceIDs failed: -1\n"
+        "Why does my program stop?\n",
+        "mesa,rusticl",
+    ),
+    Paste("icd-missing-dependency", "$ ldd libigdrcl.so\nlibigdgmm.so.11 => not found\n"),
+    Paste("gpu-fault", "amdgpu: MES failed to respond\namdgpu: GPU reset begin!\n", "", "lockup"),
+    Paste(
+        "kernel-build-failed",
+        "Every kernel fails to build on my GTX 970.\n<kernel>:1:1: fatal error: no a.h\n",
+    ),
+    # What the user varied, with success, outranks how it fails.
+    Paste("device-node-permission", "clinfo segfaults on my RX 570, but as root it works.\n"),
+    Paste("device-node-permission", "My Arc A380 only shows up in clinfo when I'm root.\n"),
+    Paste("device-node-permission", "Over ssh clinfo finds no GPU. Locally it lists my A380.\n"),
+    Paste(
+        "driver-regression",
+        "With ROCm 6.2 my kernels fail. ROCm 6.1 works.\nMemory access fault by GPU node-1\n",
+    ),
+    Paste(
+        "service-starts-early",
+        "BOINC has no GPU after boot. Restarting the service brings it back.\n",
+        "systemctl edit boinc-client",
+    ),
+    Paste(
+        "selinux-denies-gpu",
+        "In Podman clinfo sees no GPU, but with --security-opt label=disable it does.\n",
+    ),
     # Little but words.
+    Paste("driver-conflict", "I have mesa-opencl-icd and rocm-opencl. Resolve crashes.\n", "mesa"),
+    Paste("virtual-machine", "In VirtualBox, hashcat doesn't see my RTX 3060.\n", "natively"),
+    Paste("private-vendor-directory", "RTX 2060, pyopencl from conda: PLATFORM_NOT_FOUND_KHR\n"),
+    Paste("no-dev-symlink", "System.DllNotFoundException: libOpenCL.so\n"),
+    Paste("kernel-driver-missing", f"Arc A750, kernel 5.15.\n{NO_PLATFORM}", "before 6.0"),
+    Paste("program-requirement", "Blender 4.1 doesn't list my RX 580 for OpenCL.\n", "2.93"),
     Paste("wsl", "RX 6700 XT, Ubuntu in WSL2. clinfo shows no devices.\n", "natively", "apt"),
     Paste("wsl", f"nvidia-smi works under WSL.\n{NO_PLATFORM}", "no OpenCL", "Intel"),
     Paste(
@@ -244,10 +279,10 @@ UNDECIDED = [
     ),
     ("device-node-permission", f"{ROCM}fah-client runs as a service and does not see the GPU.\n"),
     ("loader-env-misuse", f"$ OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd clinfo\n{NO_PLATFORM}"),
-    ("device-node-permission", "Over ssh clinfo finds no GPU. Locally it lists my Arc A380.\n"),
+    ("device-node-permission", "Over ssh clinfo finds no GPU. I have an Arc A380.\n"),
     ("no-icd-files", "My RX 580 has no OpenCL in the Flatpak. The native package fails too.\n"),
     ("no-icd-files", "I installed the driver for my RX 6700 XT.\nclGetPlatformIDs failed: -1001\n"),
-    ("private-vendor-directory", "RTX 2060, pyopencl from conda: PLATFORM_NOT_FOUND_KHR\n"),
+    ("private-vendor-directory", "RTX 2060, conda with ocl-icd-system: PLATFORM_NOT_FOUND_KHR\n"),
     ("loader-shadowed", "My program finds no OpenCL platform, clinfo lists my GTX 1660.\n"),
     ("icd-unusable-file", "I am in the render group. Only root gets OpenCL on my RX 6600.\n"),
     ("gpu-fault", "Blender crashes when it renders with OpenCL on my RX 5700.\n"),
@@ -255,5 +290,10 @@ UNDECIDED = [
     ("compiler-part-missing", "My kernel fails to build on an RX 6800 with ROCm 6.1.\n"),
     ("nvidia-uvm", "RTX 3060.\nbeignet-opencl-icd: no supported GPU found\n"),
     ("no-icd-files", "OpenCL is broken.\n"),
+    (
+        "nvidia-uvm",
+        "I installed the NVIDIA driver.\ncould not find opencl runtime library 'libOpenCL.so'\n"
+        "could not get platforms: -1001\n",
+    ),
     ("no-icd-files", "$ clinfo\n  what():  clGetPlatformIDs\nAborted (core dumped)\n"),
 ]

@@ -86,6 +86,12 @@ class Commands(ProgramCase):
         self.assertIn("[program-without-opencl]", result.stdout)
         self.assertIn("Diagnosis: gpu-fault (certain)", result.stdout)
 
+    def test_it_stops_at_a_platform_without_a_device(self):
+        self.add_driver(RUSTICL)
+        wrapper = ["sh", "-c", '"$@"; echo clGetDeviceIDs failed: -1', "sh"]
+        finding, _ = self.examine("--", *wrapper, *lister())
+        self.assertEqual((finding["id"], finding["certainty"]), ("empty-platform", "likely"))
+
     def test_ctrl_c_ends_only_the_program(self):
         with subprocess.Popen(
             [CLINFER, "doctor", "--", *lister()],

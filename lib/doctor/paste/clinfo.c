@@ -299,7 +299,7 @@ bool clinfo_read_line(struct paste *paste, const struct line *line)
         begin_listing(paste, line, SOURCE_CLINFO);
     else if (!in_full_form)
         return false;
-    state->ended |= key == KEY_END_OF_DEVICES ||
+    state->ended |= key == KEY_END_OF_DEVICES || text_starts(text, "Agent ") ||
                     text_matches(text, "HSA Agents|HSA System Attributes|ROCk module");
     if (state->ended)
         return text_matches(text, "(NULL, |Platform Name|ICD loader");

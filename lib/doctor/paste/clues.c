@@ -11,11 +11,20 @@
     "ignor| nor |absent|without success| dies | lacks "
 #define GOOD                                                                                       \
     " work| list| show| sees | see | saw | find| found|detect| fine|report|appear|succe|visible|"  \
-    "recogni| ok | is there|proper| runs |has devices| has opencl|normal|correct|enumerat"
+    "recogni| ok | is there|proper| runs |has devices| has opencl|normal|correct|enumerat|"        \
+    " is well| it's there|has opencl| can use| uses the gpu| uses my| uses it|flawless|perfect| "  \
+    "is good| picks up"
+#define CURES " fix| help| solve| cure| resolved| restore| brings| back |" GOOD
+#define LAYER                                                                                      \
+    "rocm|mesa|kernel|driver|runtime|amdgpu| neo |pocl|llvm|libdrm|firmware| boot|opencl-|-opencl"
+#define LOADS "load|dlopen|dllnotfound|unsatisfiedlink| open |not found|n't find|not find|missing"
+#define CRASH "segfault|segmentation|crash|sigsegv|core dump|dumps core"
 #define SPEAKER " i | my | i've | i'm | me | we | our "
 #define PAST "used to|before|worked|earlier|previous|at that point| until "
 #define ROOT                                                                                       \
-    " sudo | as root| root user| under root| for root| only root|superuser| root can| root sees"
+    " sudo | as root| root user| under root| for root| only root|superuser| root can| root sees|"  \
+    "'m root|am root|user root|user=root|to root |root account|root shell|root priv|root "         \
+    "perm|root rights"
 #define SUBJECT "opencl|clinfo|gpu| card|device|platform|graphics|radeon|rocm|driver"
 #define SEEING                                                                                     \
     " detect| list| see | sees | seen| find| found| recogni| show| visible| available|appear|"     \
@@ -47,13 +56,18 @@ static const struct phrase {
              "only the cpu|only cpu|only my cpu|only lists the cpu|"
              "only shows the cpu|greyed out|grayed out|vanish|disappear|unavailable| is gone|"
              "is missing from|is absent&!no devices found for|no devices found in|/dev/|"
-             "possibly no gpu|feature|platform #"},
+             "possibly no gpu|feature|platform #| on platform "},
     {CLUE_NO_GPU,
      SUBJECT "& not |n't |cannot|unable to|fails to|no longer|never |nothing|neither&" SEEING
              "&!.so|.h |.h:|.icd|header|library|/dev/|file|firmware| bar |package|command"},
     {CLUE_CRASHES,
-     "clinfo|clgetplatformids|clgetdeviceids|every opencl|any opencl|all opencl&"
-     "segfault|segmentation|crash|sigsegv|core dump|dumps core| abort| dies&! not crash|n't crash"},
+     "clinfo|clgetplatformids|clgetdeviceids|every opencl|any opencl|all opencl&" CRASH
+     "| abort| dies&! not crash|n't crash"},
+    {CLUE_SEGFAULT, CRASH "&! not crash|n't crash|abort"},
+    {CLUE_IN_LLVM, " in llvm::|libllvm&0x"},
+    {CLUE_USES_OPENGL, "opengl|glut|glfw|_dri.so|libgallium"},
+    {CLUE_EMPTY_PLATFORM, "platform&with 0 device|with no device|without device|without a device|"
+                          "without any device|with zero device|empty platform"},
     {CLUE_CRASHES, " in clgetplatformids | in clicdgetplatformidskhr "},
     {CLUE_HANGS,
      "clinfo|clgetplatformids|clgetdeviceids|rocminfo& hang| hung|freez|stuck|never return|"
@@ -66,7 +80,7 @@ static const struct phrase {
      "wrong numbers|wrong answer|wrong values|results are wrong|incorrect output|l2 error"},
     {CLUE_LISTED_TWICE, SUBJECT "& twice|two times|duplicate| doubled|two "
                                 "identical&!tried|install|reboot| ran | run |fast|slow"},
-    {CLUE_WRONG_DEVICE, "integrated|igpu|onboard|wrong gpu|wrong device|wrong card&"
+    {CLUE_WRONG_DEVICE, "integrated|igpu|onboard| apu |wrong gpu|wrong device|wrong card&"
                         "instead of|rather than|wrong gpu|wrong device|wrong card|always &"
                         " uses| picks| chooses| selects| runs on| takes|running on|using"},
     {CLUE_NO_GPU,
@@ -95,19 +109,91 @@ static const struct phrase {
                    "&!bios|firmware|integrated|igpu|onboard"},
     {CLUE_EVERY_PROGRAM,
      " even | every |simplest|trivial|hello world|any kernel|all kernels|any program&" BAD},
-    {CLUE_REFUSED,
-     " reject| refus|discard|blacklist| skips |unsupported|too old&"
-     "driver|device|gpu| card|platform|mesa|clover&!atomics|processing mode|rocm|kfd|runtime"},
+    {CLUE_REFUSED, " reject| refus|discard|blacklist| skips |unsupported|too old&"
+                   "driver|device|gpu| card| rx |radeon|platform|mesa|clover&!atomics|processing "
+                   "mode|rocm|kfd|runtime"},
+    {CLUE_DEV_NAME_FAILS,
+     "libopencl.so |libopencl.so:&" LOADS "&" BAD "|exception&!libopencl.so.1|enoent| => /"},
+    {CLUE_LOADER_FAILS,
+     "opencl runtime|opencl library|library opencl|library 'opencl|dll opencl|"
+     "exception: opencl|opencl loader|icd loader&failed to load|unable to load|not load|n't load|"
+     "not be loaded|dllnotfound|unsatisfiedlink|failed to open|failed to locate"},
+    {CLUE_MODULE_FAILS,
+     "amdgpu|i915|nvidia|kernel module|kernel driver|dkms&module|modprobe|dkms|lsmod|kernel driver&"
+     "not load|n't load|not be loaded|n't be loaded|fails to load|failed to load|unable to load|no "
+     "longer load|"
+     "could not insert|fails to build|failed to build|not build|n't build|not found in "
+     "dir&!uvm|canberra"},
+    {CLUE_MODULE_FAILS, "-display unclaimed| nomodeset&!remov|without"},
+    {CLUE_HAS_NO_GPU,
+     "have no gpu|has no gpu|n't have a gpu|not have a gpu|without a gpu|without gpu|"
+     "cpu-only|no graphics card|no dedicated gpu|no video card&!platform"},
+    {CLUE_OTHER_USER_WORKS,
+     "another account|second account|other account|another user|other user|"
+     "different user|different account|second user|new user&!users report|other users have"},
+    {CLUE_DRIVER_UPGRADED,
+     "upgrad|updat|moved to|went from|went to&after|since|broke|stopped|until|from&"
+     "rocm|mesa|driver|runtime|amdgpu|opencl-|-opencl"},
+    {CLUE_NO_GPU,
+     "opencl|number of&gpus: 0|devices: 0|gpus 0|gpus found: 0|devices found: 0&!platform"},
+    {CLUE_NO_GPU,
+     " platform&is not there|n't there|is missing|is gone|not appear|n't appear&!clover"},
+    {CLUE_NO_PLATFORM,
+     "error|fail&clgetplatformids&!segfault|segmentation| in clget|undefined|success"},
+    {CLUE_SOMETHING_WORKS,
+     " works| worked| working| fine| sees | finds | detects| can use| uses the gpu| is there| it's "
+     "there&!" BAD "|game|gaming|vulkan|opengl|glx|graphics|display|desktop|steam|nvidia-smi|cuda|"
+     "nvenc|vaapi|va-api|"
+     "transcod|lspci|windows|cpu|rocminfo| hip |pytorch|compil|build|install"},
+    {CLUE_NOTHING_INSTALLED, "never install|not install|n't install&anything|any driver|any "
+                             "opencl|any extra|any other|any special"},
+    {CLUE_NOTHING_INSTALLED, "default|stock|out of the box|out-of-the-box|that came "
+                             "with|preinstalled& only | just &driver"},
+    {CLUE_NOTHING_INSTALLED,
+     "fresh |freshly|clean install|brand-new&ubuntu|fedora|debian|mint|arch |manjaro|suse|pop!"},
+    {CLUE_TOOK_CPU,
+     "selecting device|selected device|using device|using opencl device|running on device&"
+     "pthread|cpu-|llvmpipe| core tm|-core processor| xeon"},
+    {CLUE_HAS_DEVICE, " device 0: | device 1: |using device|selected device|using opencl "
+                      "device|selecting device&!" BAD},
+    {CLUE_READY_IMAGE, "immich|frigate|openvino|rocm/|opencl-intel|opencl mod|davincibox|tdarr"},
+    {CLUE_ONLY_VIDEO_GROUP, "usermod|gpasswd|adduser&video"},
+    {CLUE_IN_GROUPS, "usermod|gpasswd|adduser&render"},
+    {CLUE_ONLY_DRI_PASSED, "/dev/dri& added|present&! not |n't "},
+    {CLUE_ONLY_OTHERS, "clinfo& only | just & list| show| report| sees | finds &pocl| "
+                       "cpu|intel|nvidia|igpu|integrated&! root |sudo|when "},
+    {CLUE_WORKS_AS_ROOT, ROOT
+     "& get | gives | prints | produce& full |complete|expected|everything|the gpu|the card&!" BAD
+     "| same "},
+    {CLUE_HAS_ROCM, "usecase=&opencl&!legacy"},
+    {CLUE_USES_DKMS, "dkms|akmod&!no-dkms|remov|without"},
+    {CLUE_SDK_LOADER, "cuda&/libopencl.so.1& => |no version information"},
+    {CLUE_COMPILER_SPEAKS, "<kernel>:|<source>:|<stdin>:|.cl:|compilesource:& error: "},
+    {CLUE_LACKS_LIBRARY, "libtinfo.so.5|libncurses.so.5|libamd_comgr&enoent|" BAD},
+    {CLUE_NO_GPU, " no amd | no nvidia | no intel &platform|device"},
+    {CLUE_SDK_SCRIPT, "setvars|oneapi-vars"},
+    {CLUE_POWERED_OFF,
+     "prime-select|envycontrol|optimus-manager|supergfx|system76-power|prime profile|graphics mode&"
+     " intel |integrated&!nvidia mode|on-demand|hybrid"},
+    {CLUE_SMALL_BAR,
+     "rebar|resizable bar|resizeable bar|re-size bar& no | not |n't |without|disabled| off |lacks"},
+    {CLUE_WORD_SIZE, "32-bit|32 bit|32bit| i386| i686&program|app|wine|binary|executable|game"},
+    {CLUE_READ_ONLY_HOME, "home|cache&read-only|read only|not writable|unwritable|n't writable"},
+    {CLUE_SELINUX, "label=disable|label:disable&" GOOD "&!" BAD},
+    {CLUE_WANTS_CPU, "cl_device_type_cpu&!null"},
     {CLUE_LOADER_VARIABLE,
      "ocl_icd_vendors|opencl_vendor_path|ocl_icd_filenames&!unset|not set|n't set|tried|help"},
     {CLUE_ROCM_CLINFO, "/opt/rocm|/opt/amdgpu|rocm's |amd's &opencl/bin|clinfo"},
     {CLUE_ROCMINFO_WORKS, "rocminfo| hip |pytorch&" GOOD "&! only |" BAD "|" PAST "|" ROOT},
     {CLUE_WORKS_OUTSIDE,
      "clinfo| the host|outside|natively|native package|native build|terminal|by hand|"
-     "other programs|other opencl|locally|at the desktop&" GOOD "|does outside&!" BAD "|" PAST
+     "distro package|distribution's package|deb package| .deb | rpm |clean shell|other "
+     "programs|other opencl|other app|other software|otherwise|from apt|from source|"
+     "system python|system's python|locally|at the desktop&" GOOD "|does outside&!" BAD "|" PAST
      "|" ROOT
      "| only |nvidia-smi|rocminfo|below|following|this:|vulkan|inside&gpu| card| fine| work|"
-     "device|correctly| it |platforms|proper|does outside|radeon| rx | gtx | rtx | arc "
+     "device|correctly| it | it's |opencl|platforms|proper|does outside|radeon| rx | gtx | rtx | "
+     "arc "
      "|geforce|vega| gfx"},
     {CLUE_WORKS_AS_ROOT,
      ROOT "&" GOOD "&!" BAD "| apt | dnf |dmesg|lspci| too | same|still| find /"},
@@ -133,21 +219,39 @@ static const struct phrase {
      "upgrad|updat|moved to&after|since|broke|stopped|until|today|yesterday|last|before"},
     {CLUE_WORKED_BEFORE,
      "used to|no longer|stopped working|worked|vanish|disappear| broke|any more|anymore"},
+    {CLUE_OLDER_WORKS,
+     "downgrad|revert|roll back|rolling back|rolled back|going back|went back|older |"
+     "previous &" LAYER "&" CURES "&!" BAD},
+    {CLUE_RESTART_CURES,
+     "restart&service|client|boinc|daemon|systemctl&" CURES "&! not |n't |still|nothing"},
+    {CLUE_RESTART_CURES,
+     "restart&service|client|boinc|daemon&until|unless|have to|need to|only after"},
+    {CLUE_VIDEO_WORKS,
+     "vaapi|va-api|vainfo| qsv|quick sync|quicksync|transcod&" GOOD "&!" BAD "|tone|" PAST},
+    {CLUE_VIDEO_WORKS, "va_opendriver returns 0|vaapi driver: "},
+    {CLUE_CONDA_BRIDGED, "ocl-icd-system|ocl_icd_wrapper&" NOT_HAD},
+    {CLUE_LEFT_OUT, "./amdgpu-install|./amdgpu-pro-install|amdgpu-install --usecase=&"
+                    "!opencl|rocm|workstation|compute"},
+    {CLUE_BUILT_WITHOUT,
+     "built|compiled|build&without opencl|no opencl support|opencl support is disabled"},
+    {CLUE_BUILT_WITHOUT, "no such filter&_opencl"},
+    {CLUE_NO_OPENCL_IN_IT, "blender 3.|blender 4.|blender 5.|blender-3.|blender-4."},
     {CLUE_SECOND_FOLDER, "/usr/share/opencl|/usr/local/etc/opencl|/usr/etc/opencl"},
     {CLUE_WORKS_AS_ROOT, ROOT "& once | after & work| appear| list&!" BAD},
     {CLUE_ROOT_CURES, ROOT "& once | after | until | first |afterwards| then "},
     {CLUE_WORKED_BEFORE, PAST "&" GOOD "&!" BAD},
     {CLUE_WRONG_DEVICE, "integrated|igpu|onboard& picks| chooses| selects|defaults to&! not |n't "},
     {CLUE_SECURE_BOOT, "secure boot|secureboot&enabled| on &!disabled| off"},
-    {CLUE_CUDA_WORKS,
-     "nvidia-smi| cuda &" GOOD "|driver version:|cuda version:&!" BAD "|" PAST "|came with"},
+    {CLUE_CUDA_WORKS, "nvidia-smi| cuda |nvenc|nvdec&" GOOD "|driver version:|cuda version:&!" BAD
+                      "|" PAST "|came with"},
     {CLUE_CUDA_WORKS, " cuda api cuda "},
     {CLUE_NODES_PASSED, "--gpus|runtime=nvidia|runtime nvidia|runtime: nvidia|nvidia-docker|"
                         "--privileged|nvidia.com/gpu|device /dev/kfd|device=/dev/kfd|- /dev/kfd|"
-                        "nvidia runtime|container toolkit|distrobox"},
+                        "nvidia runtime|container toolkit|container-toolkit|distrobox|"
+                        " --nv | --rocm |nvidia_visible_devices|nvidia_driver_capabilities"},
     {CLUE_NODES_PASSED, "/dev/kfd& pass| map| mount| give| gave&! not |n't "},
     {CLUE_ONLY_DRI_PASSED,
-     "/dev/dri&device /dev|device=/dev|- /dev| pass| map| mount| give| gave&! not |n't "},
+     "/dev/dri&device /dev|device=/dev|- /dev| bind| pass| map| mount| give| gave&! not |n't "},
     {CLUE_NO_NODES_PASSED, "docker run |podman run &!...|\\"},
     {CLUE_HAS_ROCM, "rocm|opencl=rocr|opencl-amd |libamdocl64&" NOT_HAD},
     {CLUE_HAS_AMDGPU_PRO,
@@ -157,7 +261,9 @@ static const struct phrase {
      "opencl/bin|rocm-dkms|rocm-dev&" NOT_HAD},
     {CLUE_HAS_MESA,
      "mesa-opencl|mesa-libopencl|opencl-mesa|mesa's opencl|mesa opencl|mesa.opencl&" NOT_HAD},
-    {CLUE_HAS_CLOVER, "clover|opencl 1.1&" NOT_HAD},
+    {CLUE_HAS_CLOVER, "clover|opencl 1.1|libmesaopencl&" NOT_HAD},
+    {CLUE_CLOVER_DEVICE, " drm 2.| drm 3.&llvm 3.|llvm 4.|llvm 5.|llvm 6.|llvm 7.|llvm 8.|llvm 9.|"
+                         "llvm 10.|llvm 11.|llvm 12.|llvm 13.|llvm 14.&!opengl|renderer|glx"},
     {CLUE_HAS_RUSTICL, "rusticl&!not installed|uninstall|remov"},
     {CLUE_HAS_POCL, " pocl&" NOT_HAD},
     {CLUE_CLBLAST, "clblast"},
@@ -165,9 +271,12 @@ static const struct phrase {
     {CLUE_HAS_NVIDIA, "opencl-nvidia|nvidia-opencl|libnvidia-compute|drv-nvidia-cuda&" NOT_HAD},
     {CLUE_HAS_INTEL, "intel-opencl|compute-runtime|compute runtime|libigdrcl| neo |intel's runtime|"
                      "intel's opencl runtime|intel's opencl driver&" NOT_HAD},
-    {CLUE_DRIVER_INSTALLED,
-     "install| set up| built |extrapackages&driver|runtime|opencl| sdk|extrapackages&" NOT_HAD},
+    {CLUE_DRIVER_INSTALLED, "install| set up| built |extrapackages&driver|runtime| opencl | "
+                            "sdk|extrapackages|opencl-icd&" NOT_HAD},
     {CLUE_DRIVER_INSTALLED, "clinfo|opencl& works| fine| lists my| shows my| sees "},
+    {CLUE_DRIVER_INSTALLED, "nvidia-driver|nvidia-3|nvidia-4|nvidia-5|proprietary driver&" NOT_HAD},
+    {CLUE_DRIVER_UPGRADED, "upgrad|updat&new nvidia|new driver|newer driver"},
+    {CLUE_NO_REBOOT, "reboot|restart& not |n't |without|yet to&!help|fix|change|work|differ|solve"},
     {CLUE_DRIVER_REMOVED,
      DRIVER_PACKAGE "&not installed|uninstall|remov|purg| away &!reinstall|mesa"},
 };
@@ -178,14 +287,16 @@ static const struct phrase settings[] = {
      "systemd|as a service|systemctl start|systemctl restart|systemctl status|"
      "system service| daemon|/var/lib/boinc|fah-client|fahclient|execstart=|the service|"
      "its service&!docker.service|docker daemon|systemd-|systemd/udev|systemd 2"},
-    {CLUE_CONDA, "conda |conda:|conda/|conda2|conda3|conda-|conda's|mamba|miniforge"},
+    {CLUE_CONDA, "conda |conda:|conda/|conda2|conda3|conda-|conda's|mamba|miniforge|bioconda"},
     {CLUE_BUNDLED, "appimage|/tmp/.mount_|/opt/resolve|steam-runtime|core22|fahcore"},
-    {CLUE_FROM_DESKTOP,
-     "launcher|desktop icon|application menu|the menu|.desktop|app menu|its icon"},
+    {CLUE_FROM_DESKTOP, "launcher|desktop icon|application menu|the menu|gnome menu|kde menu|start "
+                        "menu|shortcut|.desktop|app menu|its icon"},
     {CLUE_REMOTE, " ssh |headless|remote login| cron"},
     {CLUE_WSL, " wsl|-wsl|/wsl/|subsystem for linux|/dev/dxg"},
+    {CLUE_DESKTOP_GUEST, "virtualbox|virtual box|vmware workstation|vmware player|parallels"},
     {CLUE_VIRTUAL_MACHINE,
-     "virtualbox|vmware|virtual machine| vm | vps |github actions| ci &!passthrough"},
+     "virtualbox|virtual box|vmware|hyper-v|parallels|virtual machine| vm | vps |github actions|"
+     " ci |travis|qemu&!passthrough|passed through|pass-through"},
 };
 
 /* Where the failing program is confined. Any other kind replaces a mere container. */
@@ -233,9 +344,57 @@ static void read_phrases(bool *clues, const struct phrase *table, size_t count, 
         clues[phrase->clue] = clues[phrase->clue] || text_matches(clause, phrase->pattern);
 }
 
-static void read_clause(struct snapshot *snapshot, const char *clause)
+static bool names_release(const char *clause)
 {
-    char affirmed[LINE_BYTES + 4];
+    for (const char *at = clause; (at = strchr(at + 1, '.'));)
+        if (ascii_is_digit(at[-1]) && ascii_is_digit(at[1]))
+            return true;
+    return false;
+}
+
+/* Whether one of the nouns follows "no" or "0", past a few adjectives: "no usable mining devices".
+ */
+static bool counts_none(const char *clause, const char *nouns)
+{
+    for (const char *at = clause; *at && at[1]; at += 1 + strcspn(at + 1, " ")) {
+        if (text_find_word("no 0 zero", at + 1, strcspn(at + 1, " ")) < 0 ||
+            (at[1] == '0' && at > clause && !text_matches(clause, "found|detected|available")))
+            continue;
+        const char *word = at + 1 + strcspn(at + 1, " ");
+        for (int i = 0; i < 4 && word[0] && word[1]; i++) {
+            size_t length = strcspn(++word, " :");
+            if (text_find_word(nouns, word, length) >= 0)
+                return true;
+            if (text_find_word("such other more longer problem problems error errors issue issues "
+                               "with on in for of the my to at and or from discrete dedicated "
+                               "integrated cuda hip vulkan",
+                               word, length) >= 0)
+                break;
+            word += strcspn(word, " ");
+        }
+    }
+    return false;
+}
+
+static void read_clause(struct paste *paste, const char *clause)
+{
+    struct snapshot *snapshot = paste->snapshot;
+    if (!text_matches(
+            clause,
+            "platform #|on platform|found for|found in|possibly no| null |have no|has no gpu")) {
+        snapshot->clues[CLUE_NO_GPU] |= counts_none(clause, "device devices gpu gpus accelerators");
+        snapshot->clues[CLUE_NO_PLATFORM] |=
+            counts_none(clause, "platform platforms") && !strstr(clause, "matching") &&
+            !text_matches(clause, " no amd| no nvidia| no intel| no gpu| no suitable");
+    }
+    if (names_release(clause) && text_matches(clause, " work| fine| is well| ok | runs &!" BAD)) {
+        paste->release_works = true;
+        paste->layer_works |= text_matches(clause, LAYER);
+        /* "It worked with 2.10", of the driver whose release is known. */
+        const char *other = text_after(clause, " with ");
+        paste->has_two_releases |= other && ascii_is_digit(*other) && snapshot->software.rocm[0];
+    }
+    char affirmed[LINE_BYTES + 16];
     STORE(affirmed, clause);
     drop_denied(affirmed);
     read_phrases(snapshot->clues, phrases, COUNT_OF(phrases), clause);
@@ -309,12 +468,16 @@ void clues_read_line(struct paste *paste, const struct line *line)
 {
     struct snapshot *snapshot = paste->snapshot;
     bool *clues = snapshot->clues;
-    char clause[LINE_BYTES + 4];
+    char clause[LINE_BYTES + 16];
     for (const char *at = line->words; at[0] && at[1];) {
         size_t length = clause_length(at), kept = length - (strchr(".;!?", at[length - 1]) != NULL);
         memcpy(clause, at, kept);
         memcpy(clause + kept, " ", 2);
-        read_clause(snapshot, clause);
+        /* "It finds no GPU, but as root it does." */
+        if (text_ends(clause, " does ") || text_ends(clause, " did ") ||
+            text_ends(clause, " it is ") || text_ends(clause, " it can "))
+            memcpy(clause + kept, " work ", sizeof " work ");
+        read_clause(paste, clause);
         if (is_complaint(line, clause, paste->clinfo.begun)) {
             clues[CLUE_COMPLAINT] = true;
             /* What introduces a listing is a person's, as is a contraction. */
@@ -324,20 +487,27 @@ void clues_read_line(struct paste *paste, const struct line *line)
                   paste->tool_state.has_device || paste->tool_state.in_other_api);
         }
         /* What clinfo says is often set against the rest with a mere comma. */
-        if (strstr(line->text, ", clinfo ") && strstr(clause, " clinfo "))
-            read_clause(snapshot, strstr(clause, " clinfo "));
+        char *joint = strstr(line->text, ", clinfo ") ? strstr(clause, " clinfo ") : NULL;
         /* "And" may join two statements, or two words of one. */
-        char *joint = strstr(clause, " and ");
+        joint = joint ? joint : strstr(clause, " and ");
         if (joint) {
-            read_clause(snapshot, joint + strlen(" and"));
+            read_clause(paste, joint);
             joint[1] = '\0';
-            read_clause(snapshot, clause);
+            read_clause(paste, clause);
         }
         at += length;
     }
     read_names(&snapshot->program, line);
+    clues[CLUE_CONDA] |= text_starts(line->text, "(base) ");
 
     paste->has_speaker |= text_matches(line->words, SPEAKER "|? ");
+    clues[CLUE_LISTED_TWICE] |=
+        text_matches(line->words, "two devices| 2 devices|two gpus| 2 gpus&have one |have only "
+                                  "one|only have one|a single card|a single gpu");
+    paste->has_error |=
+        text_matches(line->words, " error| failed&! no error|without error| 0 error");
+    paste->has_loader |= text_matches(line->words, "opencl library&and loaded");
+    paste->has_add_on |= text_matches(line->words, "luxcore|prorender|add-on|addon|plugin");
     paste->quotes_clinfo |= text_matches(line->words, "clinfo| device name ");
     paste->user_ran_clinfo |= line->is_command && text_matches(line->command, "clinfo&! sudo ");
     paste->lists_loader |= text_matches(line->words, "libopencl.so.1") && !line->is_command &&
@@ -361,6 +531,24 @@ void clues_finish(struct paste *paste)
         clues[CLUE_NO_GPU] |= message_has_status(line->text, -1) && !paste->tool_lists_gpu &&
                               (snapshot->gpu_count > 0 || snapshot->platform_count == 0);
     }
+    clues[CLUE_OLDER_WORKS] |= (paste->release_works && paste->has_two_releases) ||
+                               (paste->layer_works && clues[CLUE_AFTER_UPGRADE]);
+    clues[CLUE_AFTER_UPGRADE] |= clues[CLUE_DRIVER_UPGRADED];
+    clues[CLUE_WORKED_BEFORE] |= clues[CLUE_OLDER_WORKS];
+    clues[CLUE_COMPLAINT] |= clues[CLUE_OLDER_WORKS] && !snapshot->device_count;
+    clues[CLUE_FAILS_AT_WORK] |= clues[CLUE_OLDER_WORKS] && !snapshot->device_count;
+    /* Programs try several names, and a status can only come from a loader. */
+    if (paste->has_loader || clues[CLUE_NO_PLATFORM] || paste->tool_lists_gpu)
+        clues[CLUE_LOADER_FAILS] = clues[CLUE_DEV_NAME_FAILS] = false;
+    clues[CLUE_NO_GPU] |= clues[CLUE_LOADER_FAILS] || clues[CLUE_DEV_NAME_FAILS];
+    clues[CLUE_WRONG_DEVICE] |= clues[CLUE_TOOK_CPU] && any_gpu_works(snapshot);
+    clues[CLUE_NO_GPU] |= clues[CLUE_TOOK_CPU] && !any_gpu_works(snapshot) && clues[CLUE_COMPLAINT];
+    clues[CLUE_LEFT_OUT] &= !clues[CLUE_HAS_AMD_OPENCL];
+    clues[CLUE_NO_OPENCL_IN_IT] &= !paste->has_add_on;
+    /* The sudo is the restart's. */
+    clues[CLUE_WORKS_AS_ROOT] &= !clues[CLUE_RESTART_CURES];
+    clues[CLUE_COMPLAINT] |= paste->has_speaker && (clues[CLUE_NO_PLATFORM] || clues[CLUE_NO_GPU] ||
+                                                    (paste->has_error && !snapshot->device_count));
     clues[CLUE_NO_DEV_NAME] = paste->lists_loader && !paste->lists_dev_name;
     clues[CLUE_WORKS_AS_ROOT] |= paste->best.by_root && any_gpu_works(snapshot) &&
                                  paste->user_ran_clinfo && !paste->user_sees_gpu;

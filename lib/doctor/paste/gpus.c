@@ -44,14 +44,18 @@ static const struct model {
     {" hd", "Radeon HD ", 7790, 7790, AMD, "gfx704"},
     {" hd", "Radeon HD ", 7730, 7990, AMD, "gfx601"},
     {" radeon hd", "Radeon HD ", 2000, 7690, AMD, AMD_OBSOLETE},
+    {" ati radeon", "Radeon HD ", 2000, 4990, AMD, AMD_OBSOLETE},
     {" wx", "Radeon Pro WX ", 2100, 7100, AMD, "gfx803"},
     {" vega", "RX Vega ", 56, 64, AMD, "gfx900"},
     {" vega", "Radeon Vega ", 3, 8, AMD, "gfx902"},
+    {" vega frontier", "Vega Frontier Edition", 0, 0, AMD, "gfx900"},
     {" radeon vii", "Radeon VII", 0, 0, AMD, "gfx906"},
     {" radeon 680m", "Radeon 680M", 0, 0, AMD, "gfx1035"},
     {" 780m", "Radeon 780M", 0, 0, AMD, "gfx1103"},
     {" 890m", "Radeon 890M", 0, 0, AMD, "gfx1150"},
     {" 8060s", "Radeon 8060S", 0, 0, AMD, "gfx1151"},
+    {" 760m", "Radeon 760M", 0, 0, AMD, "gfx1103"},
+    {" instinct mi", "Instinct MI", 50, 60, AMD, "gfx906"},
     {" gtx", "GeForce GTX ", 200, 1660, NVIDIA, ""},
     {" rtx", "RTX ", 2000, 8000, NVIDIA, ""},
     {" gt", "GeForce GT ", 200, 1030, NVIDIA, ""},
@@ -60,6 +64,9 @@ static const struct model {
     {" quadro", "Quadro", 0, 0, NVIDIA, ""},
     {" tesla ", "Tesla", 0, 0, NVIDIA, ""},
     {" arc a", "Arc A", 310, 770, INTEL, INTEL_ALCHEMIST},
+    {" a", "Arc A", 750, 770, INTEL, INTEL_ALCHEMIST},
+    {" a", "Arc A", 380, 380, INTEL, INTEL_ALCHEMIST},
+    {" b", "Arc B", 570, 580, INTEL, INTEL_XE2},
     {" arc b", "Arc B", 570, 770, INTEL, INTEL_XE2},
     {" lunar lake", "Lunar Lake GPU", 0, 0, INTEL, INTEL_XE2},
     {" meteor lake", "Meteor Lake GPU", 0, 0, INTEL, INTEL_METEOR_LAKE},
@@ -67,6 +74,10 @@ static const struct model {
     {" hd graphics", "HD Graphics ", 400, 6000, INTEL, INTEL_LEGACY},
     {" intel hd", "HD Graphics ", 2000, 5200, INTEL, INTEL_OBSOLETE},
     {" intel hd", "HD Graphics ", 400, 6000, INTEL, INTEL_LEGACY},
+    {" 2nd generation core", "Sandy Bridge GPU", 0, 0, INTEL, INTEL_OBSOLETE},
+    {"/3rd gen core processor", "Ivy Bridge GPU", 0, 0, INTEL, INTEL_OBSOLETE},
+    {" 3rd gen core processor", "Ivy Bridge GPU", 0, 0, INTEL, INTEL_OBSOLETE},
+    {" 4th gen core processor", "Haswell GPU", 0, 0, INTEL, INTEL_OBSOLETE},
     {" uhd graphics", "UHD Graphics ", 600, 630, INTEL, INTEL_LEGACY},
     {" uhd", "UHD Graphics ", 600, 630, INTEL, INTEL_LEGACY},
     {" uhd graphics", "UHD Graphics ", 710, 770, INTEL, ""},
@@ -82,22 +93,39 @@ static const struct {
     uint32_t vendor_id;
     const char *chip;
 } hints[] = {
-    {"nvidia&!require", NVIDIA, ""},
-    {" radeon| amdgpu|amd gpu|amd card|amd graphics|vega graphics| apu ", AMD, ""},
-    {"haswell|ivy bridge|ivybridge|sandy bridge|bay trail|baytrail|atom e38|atom z37| j1900| gen7| "
-     "gen 7|"
-     " i3-3| i5-3| i7-3| i3-4| i5-4| i7-4&!pthread|cpu-",
+    {"nvidia|nvidea|nvenc| cuda &!require|compatible|no cuda|not detected", NVIDIA, ""},
+    {" radeon| amdgpu|amd gpu|amd card|amd graphics|vega graphics| apu |amd igpu|amd video", AMD,
+     ""},
+    {"haswell|ivy bridge|ivybridge|sandy bridge|bay trail|baytrail|atom e38|atom z37| j1900| gen7|"
+     " gen 7| core-2| core-3| core-4&!pthread|cpu-",
      INTEL, INTEL_OBSOLETE},
-    {"broadwell|skylake|kaby lake|kabylake|coffee lake|coffeelake|comet lake|whiskey lake|gemini "
-     "lake|"
-     "apollo lake|jasper lake|elkhart|ice lake| gen9| gen 9| gen8| gen11| i3-6| i5-6| i7-6| i3-7| "
-     "i5-7|"
-     " i7-7| i3-8| i5-8| i7-8| i3-9| i5-9| i7-9| i3-10| i5-10| i7-10| j4125| n5105&!pthread|cpu-",
+    {"broadwell|skylake|kaby lake|kabylake|coffee lake|coffeelake|comet lake|whiskey lake|"
+     "gemini lake|apollo lake|jasper lake|elkhart|ice lake| gen9| gen 9| gen8| gen11| core-5|"
+     " core-6| core-7| core-8| core-9| core-10| 6th gen| 7th gen| 8th gen| 9th gen| 10th gen| "
+     "j3355| j3455| j41| j50| n5095| n5105| n6005&!pthread|cpu-",
      INTEL, INTEL_LEGACY},
-    {"intel gpu|intel igpu|intel graphics|intel integrated|intel's opencl|intel arc| qsv|quick "
-     "sync| i915",
+    {"alder lake-n| n95 | n97 | n100 | n200 | n305 ", INTEL, INTEL_ALDER_LAKE_N},
+    {"tiger lake|tigerlake|rocket lake|alder lake|alderlake|raptor lake|arrow lake| n150 |"
+     " 11th gen| 12th gen| 13th gen| 14th gen| core-11| core-12| core-13| core-14|core "
+     "ultra&!pthread|cpu-",
+     INTEL, ""},
+    {"intel gpu|intel igpu|intel graphics|intel integrated|intel's opencl|intel arc| qsv|"
+     "quick sync| i915|ihd_drv|intel ihd| xe graphics|intel hd|intel uhd|intel iris|opencl-intel",
      INTEL, ""},
 };
+
+/* Spells "i5-8400" as "core-8400", so that its first digits tell the generation. */
+static void spell_processors(const char *words, char *spelled, size_t size)
+{
+    text_store(spelled, size, words);
+    for (const char *at = words; (at = strstr(at, " i")); at++) {
+        if (!at[2] || !strchr("3579", at[2]) || !at[3] || !strchr("- ", at[3]) ||
+            strspn(at + 4, "0123456789") < 4)
+            continue;
+        snprintf(spelled, size, " core-%.2s %s", at + 4, words);
+        return;
+    }
+}
 
 static bool fits(const struct model *model, const char *words, unsigned long *number)
 {
@@ -289,20 +317,42 @@ static void mention(struct paste *paste, const struct gpu_facts *gpu)
         paste->mentions[paste->mention_count++] = *gpu;
 }
 
+/* A Ryzen whose number ends in G, U or H has graphics, which up to the 5000s are Vega. */
+static void read_ryzen(struct paste *paste, const char *words)
+{
+    const char *at = text_after(words, "ryzen ");
+    for (int i = 0; i < 2 && at && strspn(at, "0123456789") != 4; i++)
+        at = text_after(at, " ");
+    if (!at || strspn(at, "0123456789") != 4 || !at[4] || !strchr("guh", at[4]))
+        return;
+    struct gpu_facts gpu = {.pci.vendor_id = AMD, .integrated = true};
+    STORE(gpu.gfx, *at < '4' ? "gfx902" : *at < '6' ? "gfx90c" : "");
+    paste->ryzen = gpu;
+}
+
 static void read_mentions(struct paste *paste, const char *words)
 {
     static const uint32_t vendors[] = {AMD, NVIDIA, INTEL};
     if (text_matches(words, "previous|old card|friend|another machine|other machine|used to have|"
                             " require| supported gpus|amdgpu_targets|processor:"))
         return;
+    /* "From an RX 570 to an RX 6600" */
+    const char *from = text_after(words, " from a"), *to = from ? strstr(from, " to a") : NULL;
+    from = text_after(words, "replac");
+    to = to || !from ? to : strstr(from, " with a");
     for (size_t i = 0; i < COUNT_OF(vendors); i++) {
         struct gpu_facts gpu = {0};
-        if (find_model(words, vendors[i], &gpu))
+        if (find_model(to ? to : words, vendors[i], &gpu))
             mention(paste, &gpu);
     }
+    read_ryzen(paste, words);
+    char spelled[LINE_BYTES + 16];
+    spell_processors(words, spelled, sizeof spelled);
     for (size_t i = 0; i < COUNT_OF(hints); i++)
-        if (!(paste->hints >> i & 1) && text_matches(words, hints[i].pattern))
+        if (!(paste->hints >> i & 1) && text_matches(spelled, hints[i].pattern))
             paste->hints |= 1U << i;
+    paste->means_integrated |=
+        text_matches(words, "igpu|integrated|laptop|onboard|on-board| nuc|openvino|vaapi");
     struct gpu_facts gpu = {.pci = {.vendor_id = AMD, .device_id = find_id(words, AMD)}};
     if (!gpu.pci.device_id && text_matches(words, "gfx|amd|radeon|drm|gpu"))
         STORE(gpu.gfx, find_chip(words)->gfx);
@@ -359,10 +409,11 @@ static void adopt_hint(struct paste *paste)
     struct snapshot *snapshot = paste->snapshot;
     const bool *clues = snapshot->clues;
     /* A processor's name tells of its graphics only to someone who means to use them. */
-    bool uses_intel =
-        clues[CLUE_HAS_INTEL] || clues[CLUE_HAS_BEIGNET] || paste->hints >> (COUNT_OF(hints) - 1);
+    bool uses_intel = clues[CLUE_HAS_INTEL] || clues[CLUE_HAS_BEIGNET] || paste->means_integrated ||
+                      paste->hints >> (COUNT_OF(hints) - 1);
     /* On its own, clinfo's output tells of no complaint, and its strings name makers too. */
-    if (snapshot->gpu_count || (snapshot->source != SOURCE_TEXT && !clues[CLUE_COMPLAINT]))
+    if (snapshot->gpu_count || clues[CLUE_HAS_NO_GPU] ||
+        (snapshot->source != SOURCE_TEXT && snapshot->platform_count && !clues[CLUE_COMPLAINT]))
         return;
     for (size_t i = 0; i < COUNT_OF(hints); i++) {
         if (!(paste->hints >> i & 1) || (hints[i].vendor_id == INTEL && !uses_intel) ||
@@ -373,6 +424,8 @@ static void adopt_hint(struct paste *paste)
         add_gpu(snapshot, &gpu);
         return;
     }
+    if (paste->ryzen.pci.vendor_id)
+        add_gpu(snapshot, &paste->ryzen);
 }
 
 void gpus_finish(struct paste *paste)

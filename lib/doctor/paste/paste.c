@@ -29,6 +29,10 @@ static void spell_words(const char *text, char *words)
     if (words[length - 1] != ' ')
         words[length++] = ' ';
     words[length] = '\0';
+    /* Leela Zero and Level Zero count nothing. */
+    for (char *at = words; (at = strstr(at, " zero ")); at++)
+        if (at - words >= 5 && (text_starts(at - 5, "leela") || text_starts(at - 5, "level")))
+            *at = '-';
 }
 
 /* What follows a shell's prompt, or NULL. A lone # also starts a heading. */
@@ -43,6 +47,17 @@ static const char *after_prompt(const char *text)
     return is_prompt ? sign + 2 : NULL;
 }
 
+/* Programs' stock advice and forms' check lists name drivers that nobody has. */
+static bool is_boilerplate(const struct line *line)
+{
+    return text_matches(line->words,
+                        "require this driver|require this runtime|you are probably missing") ||
+           (*line->text == '"' && strstr(line->text, " or later)")) ||
+           text_starts(line->text, "- [ ]") ||
+           text_starts(line->text, "- Install a conda package") ||
+           text_starts(line->text, "- Make your system-wide");
+}
+
 static void read_lines(struct paste *paste, const char *text)
 {
     char raw[LINE_BYTES], words[LINE_BYTES + 2], command[LINE_BYTES + 8] = "";
@@ -55,6 +70,8 @@ static void read_lines(struct paste *paste, const char *text)
         if (!*line.text)
             continue;
         spell_words(line.text, words);
+        if (is_boilerplate(&line))
+            continue;
         const char *typed = after_prompt(line.text);
         if (!typed && text_matches(line.text, "clinfo&!: |. ") &&
             (text_starts(line.text, "sudo ") || text_starts(line.text, "clinfo")))

@@ -50,6 +50,7 @@ struct paste {
     struct tool_state tool_state;
     bool has_empty_listing, user_ran_clinfo, user_sees_gpu, tool_lists_gpu, too_many;
     struct gpu_facts mentions[MAX_MENTIONS]; /* GPUs that only words tell of */
+    struct gpu_facts ryzen;                  /* the graphics of a processor that is named */
     size_t mention_count;
     unsigned hints;                           /* a bit for each that was seen */
     struct gpu_facts *gpu;                    /* that the lines of lspci or rocminfo are about */
@@ -59,6 +60,9 @@ struct paste {
     uint32_t module_vendor; /* and whose GPUs it serves */
     struct icd *icd;        /* the file whose content may follow */
     bool has_speaker, quotes_clinfo, lists_loader, lists_dev_name;
+    bool has_two_releases;           /* of one driver, or of the kernel */
+    bool release_works, layer_works; /* some release is said to; one of a driver or the kernel */
+    bool has_loader, has_error, has_add_on, means_integrated;
     char groups[1024]; /* the user's, between spaces */
 };
 

@@ -41,7 +41,9 @@ static const char *version_at(const char *at)
             return at;
         size_t length = strcspn(at, " :");
         if (*at != '/' &&
-            text_find_word("version is to from amd64 .x86_64 now release lts", at, length) < 0)
+            text_find_word(
+                "version is to from went was updated upgraded amd64 .x86_64 now release lts", at,
+                length) < 0)
             return NULL;
         at += length;
     }
@@ -55,25 +57,36 @@ static size_t version_length(const char *version)
 }
 
 /* Keeps the highest within bounds, as people name the version that worked and the one now. */
-static void read_version(const char *words, const char *name, const char *least, const char *most,
-                         char version[static 64])
+static void note_version(struct paste *paste, const char *found, const char *least,
+                         const char *most, char version[static 64])
+{
+    char number[64];
+    STORE_PART(number, found, version_length(found));
+    if (!version_from(number, least) || !version_below(number, most))
+        return;
+    paste->has_two_releases |=
+        *version && !text_starts(version, number) && !text_starts(number, version);
+    if (!version_from(version, number))
+        text_store(version, sizeof number, number);
+}
+
+static void read_version(struct paste *paste, const char *words, const char *name,
+                         const char *least, const char *most, char version[static 64])
 {
     const char *at = words;
     for (int count = 0; count < 8 && (at = text_after(at, name)); count++) {
         for (const char *found = version_at(at); found;) {
-            char number[64];
-            STORE_PART(number, found, version_length(found));
-            if (version_from(number, least) && version_below(number, most) &&
-                !version_from(version, number))
-                text_store(version, sizeof number, number);
+            note_version(paste, found, least, most, version);
             found += version_length(found);
-            found = text_starts(found, " to ") && ++count < 8 ? version_at(found) : NULL;
+            bool goes_on = text_starts(found, " to ") || text_starts(found, " or ");
+            found = goes_on && ++count < 8 ? version_at(found + strlen(" to")) : NULL;
         }
     }
 }
 
-static void read_versions(struct snapshot *snapshot, const char *words)
+static void read_versions(struct paste *paste, const char *words)
 {
+    struct snapshot *snapshot = paste->snapshot;
     static const char *const mesa[] = {" mesa", "mesa-opencl-icd", "mesa-libopencl", "-mesa"};
     static const char *const rocm[] = {"rocm", "rocm-core", "rocm-opencl-runtime",
                                        "rocm-opencl-icd"};
@@ -83,21 +96,26 @@ static void read_versions(struct snapshot *snapshot, const char *words)
     if (!strchr(words, '.') || text_matches(words, "cannot open shared| require|libamdocl"))
         return;
     for (size_t i = 0; i < COUNT_OF(mesa); i++) {
-        read_version(words, mesa[i], "17", "40", software->mesa);
-        read_version(words, rocm[i], i < 2 ? "1" : "3", "17", software->rocm);
-        read_version(words, intel[i], "18", "40", software->intel);
+        read_version(paste, words, mesa[i], "17", "40", software->mesa);
+        read_version(paste, words, rocm[i], i < 2 ? "1" : "3", "17", software->rocm);
+        read_version(paste, words, intel[i], "18", "40", software->intel);
     }
-    read_version(words, "rocm-opencl", "3", "17", software->rocm);
-    read_version(words, "rocm-opencl-sdk", "3", "17", software->rocm);
-    read_version(words, "clblast", "1", "3", software->clblast);
-    read_version(words, "kernel module", "300", "999", software->nvidia_module);
-    read_version(words, "libnvidia-opencl.so.", "300", "999", software->nvidia_library);
-    read_version(words, "opencl-nvidia", "300", "999", software->nvidia_library);
+    read_version(paste, words, "rocm-opencl", "3", "17", software->rocm);
+    read_version(paste, words, "rocm-opencl-sdk", "3", "17", software->rocm);
+    read_version(paste, words, "clblast", "1", "3", software->clblast);
+    read_version(paste, words, "kernel module", "300", "999", software->nvidia_module);
+    read_version(paste, words, "libnvidia-opencl.so.", "300", "999", software->nvidia_library);
+    read_version(paste, words, "opencl-nvidia", "300", "999", software->nvidia_library);
     if (strstr(words, " nvidia-smi "))
-        read_version(words, "driver version", "300", "999", software->nvidia_module);
+        read_version(paste, words, "driver version", "300", "999", software->nvidia_module);
     static const char *const kernels[] = {"kernel", " linux", " boot a", " under", " with"};
     for (size_t i = 0; i < (strstr(words, "kernel") ? COUNT_OF(kernels) : 2); i++)
-        read_version(words, kernels[i], "3", "12", snapshot->system.kernel);
+        read_version(paste, words, kernels[i], "3", "12", snapshot->system.kernel);
+    /* "a 6.8rc1 kernel" */
+    const char *kernel = strstr(words, " kernel"),
+               *before = kernel ? memrchr(words, ' ', (size_t)(kernel - words)) : NULL;
+    if (before && ascii_is_digit(before[1]) && version_at(before) == before + 1)
+        note_version(paste, before + 1, "3", "12", snapshot->system.kernel);
     const char *host =
         text_starts(words, " linux ") ? strchr(words + strlen(" linux "), ' ') : NULL;
     if (host && version_at(host) && strstr(words, " smp "))
@@ -260,14 +278,16 @@ void system_read_line(struct paste *paste, const struct line *line)
     static const char *const nodes[] = {"/dev/kfd", "/dev/dri", "/dev/nvidia-uvm"};
     struct snapshot *snapshot = paste->snapshot;
     read_distribution(&snapshot->system, line->words);
-    read_versions(snapshot, line->words);
+    read_versions(paste, line->words);
     if (strchr(line->text, '='))
         read_variables(snapshot, line->text);
     read_icd_files(paste, line);
     read_vendor_directory(&snapshot->program, line);
     read_node(snapshot, line->text);
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
-        if (strstr(line->words, nodes[i]) && text_matches(line->words, ABSENT "| no /dev/") &&
+        if (strstr(line->words, nodes[i]) &&
+            text_matches(line->words, ABSENT "| no /dev/|not see /dev|n't see /dev|not exist|not "
+                                             "present|n't have /dev|not have /dev") &&
             !strstr(line->words, "by-path"))
             add_node(snapshot, nodes[i]);
     bool after_groups = !line->is_command && text_starts(line->command, " groups ");

@@ -80,6 +80,10 @@ static void end_device(struct paste *paste)
     state->has_device = false;
     enum driver driver =
         device->driver ? device->driver : driver_by_name(device->name, state->driver);
+    /* Some list all platforms before the first device. */
+    EACH_PLATFORM (platform, &paste->tools)
+        if (!driver && strstr(device->name, "DRM ") && driver_is_mesa(platform->platform.driver))
+            driver = platform->platform.driver;
     EACH_DEVICE (known, &paste->tools)
         if (known->device.driver == driver && strcmp(known->device.name, device->name) == 0)
             return;
