@@ -1,6 +1,7 @@
 """Tiny models of RoBERTa's heirs, BART, DINOv2 and timm, and each task, beside their references."""
 
 import json
+import os
 
 from any_numpy import np
 from harness import main
@@ -31,7 +32,8 @@ class Families(TaskCase):
                 self.check(kind, "cpu")
 
     def test_pocl(self):
-        for kind in "mpnet", "bart", "dinov2":
+        slow = os.environ.get("CLINFER_TEST_SLOW") == "1"
+        for kind in [*CONFIGS, "resnext"] if slow else ["mpnet"]:
             with self.subTest(kind):
                 self.check(kind, "pocl")
 
