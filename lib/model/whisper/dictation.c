@@ -1,7 +1,6 @@
 #include "model/whisper/dictation.h"
 
-/* A span of speech ends 0.64 s after its last sound. In the second half of that, more speech may
- * have begun that the detector has yet to hear. */
+/* This near the end of what it has, the detector may not have heard a word begin or fade. */
 #define UNSURE_PAUSE ((size_t)16 * WHISPER_ROW_SAMPLES)
 /* Less audio than this does not fix the language for the rest, and a guess below this probability
  * settles no word. */
@@ -194,11 +193,10 @@ static clinfer_status catch_up(struct dictation *dictation, struct whisper_runne
             end_utterance(dictation, 0);
             break;
         }
-        struct speech_span *last =
-            window->span_count ? &window->spans[window->span_count - 1] : NULL;
         bool is_final = windows->ended || windows->count >= windows->most;
-        if (!is_final && last && last->end < windows->count) {
-            window->length = last->end -= UNSURE_PAUSE;
+        if (!is_final && window->span_count &&
+            window->spans[window->span_count - 1].end + UNSURE_PAUSE <= windows->count) {
+            window->length = size_min(window->length, windows->count - UNSURE_PAUSE);
             is_final = true;
         }
         status = take_window(dictation, runner, is_final, error);
