@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "cli/support/json.h"
+#include "cli/support/line_breaks.h"
 #include "cli/support/progress.h"
 #include "cli/support/report.h"
 
@@ -204,18 +205,15 @@ static void add_in_pieces(struct transcript *transcript, const clinfer_segment *
 /* Whether these words belong to the sentence that the transcript ends with. */
 static bool continues(const struct listening *recording, const clinfer_segment *words)
 {
-    static const char *const ends[] = {".", "?", "!", "。", "？", "！"};
     const json_t *segments = recording->transcript.segments;
     const json_t *last = json_array_get(segments, json_array_size(segments) - 1);
     double end = json_real_value(json_object_get(last, "end")) - recording->transcript.offset;
     if (!last || words->start > end + 1)
         return false;
-    const char *text = json_text_at(last, "text");
-    for (size_t i = 0; i < COUNT_OF(ends); i++)
-        if (strlen(text) >= strlen(ends[i]) &&
-            strcmp(text + strlen(text) - strlen(ends[i]), ends[i]) == 0)
-            return false;
-    return true;
+    const char *text = json_text_at(last, "text"), *space = strrchr(text, ' ');
+    text = space && space[1] ? space + 1 : text;
+    /* The next word is not known yet, and is taken to have a capital. */
+    return line_break_between(view_of(text), view_of("The"), true) != BREAK_SENTENCE;
 }
 
 /* The few words that are settled at a time make one segment, and one line, for each sentence. */

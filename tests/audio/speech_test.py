@@ -7,6 +7,7 @@ import re
 import select
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -16,7 +17,7 @@ use_python_tools()
 
 import numpy as np  # noqa: E402
 from audio_case import REFERENCE, AudioCase  # noqa: E402
-from harness import CLINFER, main  # noqa: E402
+from harness import CLINFER, SOURCE, main  # noqa: E402
 from recordings import (  # noqa: E402
     RATE,
     clips,
@@ -31,6 +32,9 @@ from recordings import (  # noqa: E402
     words,
 )
 from whisper_formats import cpp_file, read_hugging_face, save_with_ctranslate2  # noqa: E402
+
+sys.path.append(str(SOURCE / "tests/whisper"))
+from tiny_whisper import write_tiny_whisper  # noqa: E402
 
 QUICK = ["-l", "en", "-bs", "1"]
 
@@ -220,6 +224,28 @@ class Choices(SpeechCase):
         for path, count in (film, "2 sound tracks"), (clips()[1].path, "1 sound track"):
             refusal = self.transcribe("--track", 3, path, status=2).stderr
             self.assertIn(f"it has {count}, so there is no track 3", refusal)
+
+
+class Memory(SpeechCase):
+    def test_ten_hours_take_no_more_than_one(self):
+        if not os.environ.get("CLINFER_TEST_SLOW"):
+            self.skipTest("CLINFER_TEST_SLOW is not set")
+        minute = pcm(clips()[0].samples()).ljust(120 * RATE, b"\0")
+        model, peaks = write_tiny_whisper(self.folder / "model"), []
+        command = [CLINFER, "transcribe", "-m", model, "-ng", *QUICK, "-nf", "-nt", "-np", "-"]
+        with (self.folder / "text").open("wb") as text:
+            pipes = {"stdin": subprocess.PIPE, "stdout": text}
+            with subprocess.Popen(command, env=self.environment(), **pipes) as process:
+                process.stdin.write(wav(b""))
+                for _ in range(10):
+                    process.stdin.writelines([minute] * 60)
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peaks.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]))
+        lines = (self.folder / "text").read_bytes().count(b"\n")
+        print(f"{lines} lines; KiB after each hour: {peaks}")
+        self.assertEqual(process.returncode, 0)
+        self.assertGreater(lines, 600)
+        self.assertLess(peaks[-1], peaks[0] + 1024)
 
 
 class Live(SpeechCase):
