@@ -6,12 +6,12 @@
 With CTranslate2, FOLDER is T5 converted to int8 with its tokenizer.json, and both translate the
 sentences of the GPL, in Debian's common-licenses, to German on the CPU.
 
-With transformers the model has OPUS-MT's shape and random weights in fp16, on the first CUDA device.
-Its sentences are random tokens, and each translation is forced to the same length.
+With transformers the model has OPUS-MT's shape and random weights in fp16, on the first CUDA
+device. Its sentences are random tokens, and each translation is forced to the same length.
 
-Both sides get the same tokens, beams and batch size. Loading is not timed. On a device clinfer's time
-includes uploading its weights and making its plans, so there its rate comes from the difference
-between translating the sentences once and three times.
+Both sides get the same tokens, beams and batch size. Loading is not timed. On a device clinfer's
+time includes uploading its weights and making its plans, so there its rate comes from the
+difference between translating the sentences once and three times.
 """
 
 import argparse

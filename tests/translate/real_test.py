@@ -46,6 +46,8 @@ class Real(TranslateCase):
                 if "float32" in record:
                     model = Path(CONVERSIONS, f"{name}-float32")
                     self.check(model, record["texts"], record["float32"][search], "cpu", *flags)
+                if "int8" not in record:
+                    continue
                 # The reference rounds no activations, and a near-tie may go either way.
                 text, model = "\n".join(record["texts"]), Path(CONVERSIONS, f"{name}-int8")
                 found = self.translate(model, text, "cpu", *flags)["pieces"]
