@@ -66,12 +66,21 @@ class Families(Case):
         self.check(pictured.FAMILIES)
 
     def test_pocl(self):
-        """Those that are left out add few kernels of their own."""
+        """Each family has kernels of its own to compile."""
         self.use_platform("pocl")
-        self.check(pictured.FAMILIES if SLOW else ["qwen3vl", "gemma4-large"])
+        self.check(pictured.FAMILIES if SLOW else ["gemma4-large"])
 
 
 class Forms(Case):
+    def test_projector_in_halves(self):
+        """They hold these weights exactly."""
+        model, (keys, tensors) = pictured.gguf_files(RECORDS["qwen3vl"])
+        halves = {n: t._replace(type="f16") for n, t in tensors.items() if len(t.shape) > 1}
+        write_gguf(self.folder / "mmproj-F16.gguf", keys, tensors | halves)
+        for platform in ["cpu", "pocl"] if SLOW else ["cpu"]:
+            self.use_platform(platform)
+            self.assert_matches(write_gguf(self.folder / "halves.gguf", *model), "qwen3vl")
+
     def test_gemma3_as_the_first_converter_and_newer_transformers_wrote_it(self):
         (keys, tensors), (own_keys, own) = pictured.gguf_files(RECORDS["gemma3"])
         swapped = renamed(own, ("ffn_up", "X"), ("ffn_down", "ffn_up"), ("X", "ffn_down"))

@@ -106,10 +106,10 @@ static void prepare(struct encoding *encoding, const uint8_t *pixels)
         vision->family->add_position(vision, encoding->patches, at,
                                      encoding->x + patch * vision->config.width);
         encoding->rows[patch].position = (int32_t)patch;
-        for (size_t i = 0; i < 2 * pairs; i++) {
-            size_t position = (i < pairs) == vision->x_turns_first ? at.x : at.y;
-            rope_fill_pair(&axis, i % pairs, position,
-                           encoding->rope + (patch * 2 * pairs + i) * 2);
+        for (size_t i = 0; i < pairs; i++) {
+            float *turn = encoding->rope + (patch * 2 * pairs + i) * 2;
+            rope_fill_pair(&axis, i, vision->x_turns_first ? at.x : at.y, turn);
+            rope_fill_pair(&axis, i, vision->x_turns_first ? at.y : at.x, turn + 2 * pairs);
         }
     }
 }

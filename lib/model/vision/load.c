@@ -272,6 +272,9 @@ clinfer_status vision_load(struct checkpoint *checkpoint, const struct config *c
                               .most_tokens = options->most_tokens};
         load_tower(&tower, checkpoint);
         status = checkpoint_confirm(loaded->checkpoint, loader_finish(&tower.loader, error), error);
+        if (status != CLINFER_OK && !options->projector)
+            log_warning(options->logger, "the vision tower is left out: %s: %s", error->what,
+                        error->why);
     }
     if (status != CLINFER_OK) {
         vision_free(loaded);

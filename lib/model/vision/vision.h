@@ -47,7 +47,7 @@ struct vision_options {
     const struct logger *logger;
 };
 
-/* For a language model with this checkpoint and configuration. */
+/* For a language model with this checkpoint and configuration. `error` is never NULL. */
 clinfer_status vision_load(struct checkpoint *checkpoint, const struct config *config,
                            const struct vision_options *options, struct vision **vision,
                            clinfer_error *error);
