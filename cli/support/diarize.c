@@ -93,7 +93,7 @@ static json_t *json_from_turns(const clinfer_speakers *speakers, double offset)
 {
     json_t *turns = json_array();
     for (size_t i = 0; i < speakers->turn_count; i++) {
-        const clinfer_turn *turn = &speakers->turns[i];
+        const clinfer_speaker_turn *turn = &speakers->turns[i];
         json_append(&turns,
                     json_pack("{s:f, s:f, s:o}", "start", round((offset + turn->start) * 1e3) / 1e3,
                               "end", round((offset + turn->end) * 1e3) / 1e3, "speaker",

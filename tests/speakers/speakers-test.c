@@ -134,7 +134,7 @@ static void like_voices_are_two_if_the_windows_told_them_apart(void **state)
 static void a_speaker_changes_where_the_words_do(void **state)
 {
     (void)state;
-    clinfer_turn items[] = {{0, 4, 0}, {1, 1.4, 1}, {4, 6, 1}, {9, 10, 2}, {10, 12, 0}};
+    clinfer_speaker_turn items[] = {{0, 4, 0}, {1, 1.4, 1}, {4, 6, 1}, {9, 10, 2}, {10, 12, 0}};
     struct turns turns = {items, (size_t[]){0, 0, 2, 3, 4}, COUNT_OF(items), .speakers = 3};
     /* "well" is talked over, "No" is timed early, and "Hm." lies between turns. */
     const clinfer_word words[] = {

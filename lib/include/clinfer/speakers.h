@@ -47,14 +47,15 @@ typedef struct clinfer_diarization_options {
 } clinfer_diarization_options;
 
 /* Seconds from the start of the audio. Speakers are numbered from 0 as they first speak. */
-typedef struct clinfer_turn {
+typedef struct clinfer_speaker_turn {
     double start, end;
     size_t speaker;
-} clinfer_turn;
+} clinfer_speaker_turn;
 
 /* The library allocates it, and may add members at its end. */
 typedef struct clinfer_speakers {
-    const clinfer_turn *turns; /* by their starts; those of different speakers may overlap */
+    const clinfer_speaker_turn
+        *turns; /* by their starts; those of different speakers may overlap */
     size_t turn_count, speaker_count;
 } clinfer_speakers;
 

@@ -73,7 +73,7 @@ static bool extend(struct turns *turns, size_t *last, double start, double end)
     if (!array_reserve(&turns->items, &turns->capacity, turns->count + 1, sizeof *turns->items))
         return false;
     size_t speaker = *last ? turns->items[*last - 1].speaker : turns->speakers++;
-    turns->items[turns->count++] = (clinfer_turn){start, end, speaker};
+    turns->items[turns->count++] = (clinfer_speaker_turn){start, end, speaker};
     *last = turns->count;
     return true;
 }
@@ -103,7 +103,7 @@ bool turns_find(const struct voices *voices, size_t samples, struct turns *turns
     return turns->latest != NULL;
 }
 
-static void weigh_turn(const clinfer_turn *turn, const clinfer_word *word, double *scores)
+static void weigh_turn(const clinfer_speaker_turn *turn, const clinfer_word *word, double *scores)
 {
     double overlap = fmin(turn->end, word->end) - fmax(turn->start, word->start);
     scores[turn->speaker] += fmax(overlap, 0) + WORTH_OF_NEARNESS / (1 - fmin(overlap, 0));

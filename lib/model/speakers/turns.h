@@ -7,7 +7,7 @@
 
 /* Zeroed means empty. */
 struct turns {
-    clinfer_turn *items;
+    clinfer_speaker_turn *items;
     size_t *latest; /* for each: which, of it and those before, ends last */
     size_t count, capacity, speakers;
 };
