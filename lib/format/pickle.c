@@ -61,6 +61,8 @@ static bool push_text(struct machine *machine, size_t size)
 static bool push_global(struct machine *machine)
 {
     const struct reader *reader = machine->reader;
+    if (!reader->data)
+        return false;
     struct text_view rest = {(const char *)reader->data + reader->position, reader_left(reader)};
     size_t end = view_find(rest, view_find(rest, 0, view_of("\n")) + 1, view_of("\n"));
     return push_text(machine, end + 1);

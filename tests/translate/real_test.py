@@ -1,7 +1,6 @@
 """Downloaded models give transformers' tokens. CLINFER_TEST_CONVERSIONS may name the folder that
 make_reference.py filled, to check that its conversions give CTranslate2's."""
 
-import difflib
 import os
 import unittest
 from pathlib import Path
@@ -42,19 +41,16 @@ class Real(TranslateCase):
         for name in MODELS:
             record = REFERENCE[name]
             for search, beams in ("greedy", 1), ("beams", 2):
-                flags = (*languages(name), "-bs", beams)
-                if "float32" in record:
-                    model = Path(CONVERSIONS, f"{name}-float32")
-                    self.check(model, record["texts"], record["float32"][search], "cpu", *flags)
-                if "int8" not in record:
-                    continue
-                # The reference rounds no activations, and a near-tie may go either way.
-                text, model = "\n".join(record["texts"]), Path(CONVERSIONS, f"{name}-int8")
-                found = self.translate(model, text, "cpu", *flags)["pieces"]
-                expected = " ".join(pieces for pieces, _ in record["int8"][search]).split()
-                alike = difflib.SequenceMatcher(None, found, expected).ratio()
-                print(f"{name} in int8, {search}: {alike:.1%} of {len(expected)} tokens agree")
-                self.assertGreater(alike, 0.9)
+                # CTranslate2's limit, which one of Flan-T5's translations reaches.
+                flags = (*languages(name), "-bs", beams, "--max-length", 256)
+                # The reference rounds no activations, and nor does the portable tier.
+                flags += ("--kernels", "portable")
+                for kind in {"float32", "int8"} & set(record):
+                    model, expected = Path(CONVERSIONS, f"{name}-{kind}"), record[kind][search]
+                    unscored = [[pieces, None] for pieces, _ in expected]
+                    with self.subTest(name=name, kind=kind, search=search):
+                        expected = unscored if kind == "int8" else expected
+                        self.check(model, record["texts"], expected, "cpu", *flags)
 
     @unittest.skipUnless(CONVERSIONS, "CLINFER_TEST_CONVERSIONS is not set")
     def test_argos_package(self):

@@ -59,11 +59,11 @@ class Tiny(TranslateCase):
                     self.check(model, PIECES, expected, "cpu", "--pieces", *SHORT, *flags)
 
     def test_int8_with_an_alias(self):
-        """Activations are rounded too, so only the choice of a first token is compared."""
         model = write_ctranslate2(self.folder / "int8", 3, int8=True)
-        flags = ("--pieces", "-bs", 1, "--max-length", 1)
-        firsts = [[pieces.split()[0], None] for pieces, _ in TINY["version 3"]["greedy"]]
-        self.check(model, PIECES, firsts, "cpu", *flags)
+        # As in the reference, activations are not rounded. The cache is in float16.
+        flags = ("--pieces", "--kernels", "portable", *SHORT)
+        expected = TINY["version 3"]["beams"]
+        self.check(model, PIECES, expected, "cpu", *flags, tolerance=1e-2)
 
     def test_argos(self):
         if not built_with("MINIZIP"):
@@ -89,7 +89,7 @@ class Tiny(TranslateCase):
         model = write_hugging_face(self.folder / "t5", "t5")
         text, first = "\n".join(TINY["texts"]), ("-bs", 1, "--max-length", 2)
         exact = self.translate(model, text, "cpu", *first)
-        places = [("cpu",), *[("pocl", "--kernels", k) for k in ("portable", "auto") if SLOW]]
+        places = [("cpu",), *[("pocl", "--kernels", k) for k in ("portable", "dot") if SLOW]]
         for place in places:
             for kind in "float16", "int8":
                 with self.subTest(place=place, kind=kind):

@@ -91,7 +91,8 @@ const clinfer_translator_language *interpreter_find(const struct spoken *spoken,
     name = ascii_strcasecmp(name, "zh-Hant") == 0 ? "zt" : name;
     const char *region = ascii_strcasecmp(name, "pt-BR") == 0 ? "pb" : name;
     for (size_t i = 0; i < 2 * spoken->count; i++) {
-        const clinfer_translator_language *language = &spoken->items[i % spoken->count];
+        const clinfer_translator_language *language =
+            &spoken->items[i < spoken->count ? i : i - spoken->count];
         size_t length = strlen(language->tag);
         if (i < spoken->count
                 ? ascii_strcasecmp(region, language->code) == 0 ||

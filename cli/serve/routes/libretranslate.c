@@ -204,6 +204,8 @@ static bool translate(struct request *request)
 static json_t *result_of(const struct request *request, const json_t *input, size_t rank,
                          size_t *next)
 {
+    if (!request->results)
+        return json_incref((json_t *)input);
     const struct text_view *results = request->results + rank;
     if (!request->is_html) {
         struct text_view text = results[(*next)++ * request->ranks];

@@ -25,7 +25,6 @@ static size_t count_pages(const struct beam_size *size)
 void beam_decoder_init(struct beam_decoder *decoder, const struct config *config,
                        struct weights *weights, size_t first_block, struct beam_size size)
 {
-    size.slot_step = size.slot_step ? size.slot_step : SLOT_STEP;
     size.cache_type = size.cache_type == TYPE_NONE ? TYPE_F16 : size.cache_type;
     *decoder = (struct beam_decoder){
         .config = config, .weights = weights, .first_block = first_block, .size = size};
@@ -206,7 +205,7 @@ static void write_padding(struct beam_decoder *decoder, size_t slot, size_t inde
 static struct beam_shape write_steps(struct beam_decoder *decoder, const struct beam_step *steps,
                                      size_t count, size_t width, size_t span)
 {
-    size_t step = decoder->size.slot_step;
+    size_t step = decoder->size.slot_step ? decoder->size.slot_step : SLOT_STEP;
     size_t sources = count <= step ? count : size_min(round_up(count, step), decoder->size.slots);
     for (size_t index = 0; index < sources; index++) {
         if (index < count)

@@ -121,7 +121,8 @@ static bool has_own_head(const struct seq2seq *network, const struct checkpoint 
                                *embedding = find_weight(checkpoint, network->decoder.embedding);
     return !head || head->type != embedding->type ||
            !shape_equal(&head->shape, &embedding->shape) ||
-           memcmp(head->data, embedding->data, type_bytes(head->type, shape_count(&head->shape)));
+           memcmp(head->data, embedding->data, type_bytes(head->type, shape_count(&head->shape))) !=
+               0;
 }
 
 static void load_head(struct loader *loader, struct seq2seq *network)
