@@ -247,7 +247,7 @@ static bool is_symptom(const struct finding *finding)
     return finding->certainty == UNDECIDED && !finding->leads &&
            (!is(finding->fault->id, "opencl-status") ||
             text_matches(finding->summary.data,
-                         "(-11)|(-15)|(-17)|(-45)|(-46)|(-48)|(-6)|(-32)|(-33)|(-34)"));
+                         "(-11)|(-15)|(-17)|(-45)|(-46)|(-48)|(-6)|(-32)|(-33)|(-34)|(-59)|(-10)"));
 }
 
 void absorb_symptoms(struct diagnosis *diagnosis)

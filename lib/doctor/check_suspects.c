@@ -5,10 +5,12 @@
 #include <string.h>
 
 #define CLEAR_LEAD 15
+#define SLIGHT_LEAD 10
 
 void suspect(struct lineup *lineup, int weight, const char *fault, const char *claim,
              const char *because)
 {
+    weight = weight_allowed(lineup->snapshot, fault, weight);
     if (weight == RULED_OUT)
         return;
     size_t place = lineup->count++;
@@ -127,12 +129,22 @@ static void raise_symptom(const struct lineup *lineup, enum severity severity, b
                   at_work ? "A driver has the device, and the program fails after that"
                   : lineup->healthy && clues[CLUE_REFUSED]
                       ? "The program sees the GPU, and leaves it out"
-                  : lineup->healthy ? "OpenCL works, but not for the program"
-                  : no_platform     ? "No driver is installed, or none starts"
+                  : clues[CLUE_ONE_OF_TWO] ? "The driver lists one card, and not the other"
+                  : lineup->healthy        ? "OpenCL works, but not for the program"
+                  : no_platform            ? "No driver is installed, or none starts"
                   : misses_gpu(lineup->snapshot) || lineup->snapshot->platform_count
                       ? "No driver lists the GPU"
                       : "OpenCL fails, in a way that the text does not tell");
     finding_evidence(diagnosis, "The facts do not decide between the causes.");
+}
+
+/* Of the first suspect over the likeliest of another fault. */
+static int lead_of(const struct lineup *lineup)
+{
+    EACH_OF (suspect, rival, lineup->suspects, lineup->count)
+        if (strcmp(rival->fault, lineup->suspects[0].fault) != 0)
+            return lineup->suspects[0].weight - rival->weight;
+    return lineup->suspects[0].weight;
 }
 
 static void list_candidates(const struct lineup *lineup)
@@ -159,13 +171,16 @@ static void list_candidates(const struct lineup *lineup)
         if (listed < MAX_CANDIDATES && symptom->fix.data && !strstr(symptom->fix.data, each->fault))
             finding_advice(diagnosis, "%zu. %s [%s]", ++listed, each->claim, each->fault);
     }
-    if (!lineup->suspects[0].because || lineup->suspects[0].weight < PLAUSIBLE)
+    /* A fix gets followed, so it takes a circumstance that points to this cause above the rest. */
+    const struct suspect *first = lineup->suspects;
+    if (!first->because || !*first->because || first->weight < FITTING - 5 ||
+        lead_of(lineup) < SLIGHT_LEAD)
         return;
     finding_advice(diagnosis, "If it is the first:");
     /* Fixes go by the finding's fault and summary. */
     struct finding own = *symptom;
-    symptom->fault = fault_find(lineup->suspects[0].fault);
-    symptom->summary.data = (char *)lineup->suspects[0].claim;
+    symptom->fault = fault_find(first->fault);
+    symptom->summary.data = (char *)first->claim;
     fix_as_usual(diagnosis);
     symptom->fault = own.fault;
     symptom->summary = own.summary;
@@ -194,21 +209,19 @@ static bool fails_at_work(const struct diagnosis *diagnosis)
 /* What hides a GPU takes more evidence where none is said to be missing. */
 static bool is_clear(const struct lineup *lineup)
 {
-    const struct suspect *first = lineup->suspects, *rival = first, *end = first + lineup->count;
+    const struct suspect *first = lineup->suspects;
     if (!lineup->count)
         return false;
-    while (rival < end && strcmp(rival->fault, first->fault) == 0)
-        rival++;
-    int lead = first->weight - (rival < end ? rival->weight : 0);
     bool presumes = !lineup->missed && fault_find(first->fault)->hides_gpu;
     return first->weight >= (presumes ? TELLING - 1 : SEPARATING) &&
-           lead >= (first->weight >= DECISIVE ? 1 : CLEAR_LEAD);
+           lead_of(lineup) >= (first->weight >= DECISIVE ? 1 : CLEAR_LEAD);
 }
 
 void check_suspects(struct diagnosis *diagnosis, const struct snapshot *snapshot)
 {
     if (is_live(snapshot))
         return;
+    withdraw_contradicted(diagnosis);
     const bool *clues = snapshot->clues;
     struct lineup lineup = {.diagnosis = diagnosis, .snapshot = snapshot};
     survey(&lineup);
@@ -229,10 +242,14 @@ void check_suspects(struct diagnosis *diagnosis, const struct snapshot *snapshot
     /* This may also be a machine without a GPU. */
     bool idle = driver_is_empty(snapshot, DRIVER_AMD_APP) && !has_gpu(snapshot);
     bool fails = lineup.count || lineup.missed || complains || at_work;
+    /* Clover has no images, and answers so for them. */
+    bool lacks_images = working_driver(snapshot) == DRIVER_CLOVER &&
+                        (has_status(snapshot, -59) || has_status(snapshot, -10));
     if (!lineup.count && builds_fail)
         suspect_compiler(&lineup);
     else if (!is_clear(&lineup) && at_work &&
-             (has_status(snapshot, -5) || (complains && !find_cause(diagnosis, UNDECIDED))))
+             (has_status(snapshot, -5) || lacks_images ||
+              (complains && !find_cause(diagnosis, UNDECIDED))))
         suspect_work(&lineup);
     else if (!lineup.count && !at_work && (fails || idle))
         suspect_missing_gpu(&lineup);

@@ -32,6 +32,12 @@ bool chip_is_obsolete(const struct gpu_facts *gpu)
            chip_of(gpu)->generation == GENERATION_UNKNOWN;
 }
 
+bool chip_predates_rocm(const struct gpu_facts *gpu)
+{
+    enum generation generation = chip_of(gpu)->generation;
+    return generation == GENERATION_GCN_1 || generation == GENERATION_GCN_2;
+}
+
 bool chip_is_integrated(const struct gpu_facts *gpu)
 {
     /* Intel's integrated GPUs are always device 2 of the first bus. */

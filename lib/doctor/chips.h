@@ -20,6 +20,8 @@ const struct chip *chip_of(const struct gpu_facts *gpu);
 bool chip_is_legacy_intel(const struct gpu_facts *gpu);
 /* Older than GCN or Gen8, where today's OpenCL drivers begin. */
 bool chip_is_obsolete(const struct gpu_facts *gpu);
+/* GCN 1 and 2. */
+bool chip_predates_rocm(const struct gpu_facts *gpu);
 bool chip_is_integrated(const struct gpu_facts *gpu);
 /* The version before which ROCm, Mesa or Intel's runtime lacks it; empty if none is known. */
 const char *chip_first_release(const struct gpu_facts *gpu, enum driver driver);

@@ -60,6 +60,12 @@ clinfer_status choice_record(struct selection_input input, struct snapshot *snap
 
 clinfer_status choice_guess(struct snapshot *snapshot, clinfer_error *error)
 {
+    /* The GPU may be in the part that was not pasted. */
+    bool whole = snapshot->clues[CLUE_PLATFORMS_LISTED];
+    EACH_PLATFORM (platform, snapshot)
+        whole &= !platform->cut_off;
+    if (!whole && !any_gpu_works(snapshot))
+        return CLINFER_OK;
     struct icd icd = {.state = ICD_WORKS};
     struct platform platforms[MAX_PLATFORMS];
     struct inventory inventory = {.loader.kind = LOADER_OCL_ICD,

@@ -187,7 +187,9 @@ void fix_newer_mesa(struct diagnosis *diagnosis)
     } else if (is_release_below(snapshot, "debian", "13") &&
                !is_release_below(snapshot, "debian", "12") &&
                !version_from(mesa_version(snapshot), "25.0")) {
-        finding_advice(diagnosis, "Take a newer Mesa from Debian 12's backports, on your mirror:");
+        finding_advice(diagnosis, "%s a newer Mesa from Debian 12's backports, on your mirror:",
+                       snapshot->system.assumed ? "Only if that machine runs Debian 12, take"
+                                                : "Take");
         /* Spelled unlike the update below, as a fix drops repeated lines. */
         finding_command(diagnosis, "sudo apt-get update");
         finding_command(diagnosis,
@@ -259,8 +261,13 @@ void fix_set_variable(struct diagnosis *diagnosis, const char *name, const char 
     } else if (program_is_service(snapshot)) {
         fix_edit_unit(diagnosis, formatted(diagnosis, "Environment=%s", setting));
     } else {
+        bool tried = !is_live(snapshot) && strcmp(variable_value(snapshot, name), value) == 0;
+        if (tried)
+            finding_advice(diagnosis, "The text has %s already. It must reach the program too.",
+                           setting);
         setting = formatted(diagnosis, "export %s", setting);
-        finding_command(diagnosis, "%s", setting);
+        if (!tried)
+            finding_command(diagnosis, "%s", setting);
         if (program_sandbox(snapshot) == SANDBOX_NONE)
             finding_command(diagnosis, "echo %s >> ~/.profile", quoted(diagnosis, setting));
     }
@@ -286,7 +293,9 @@ static void install_rusticl(struct diagnosis *diagnosis, const struct gpu_facts 
     const struct snapshot *snapshot = diagnosis->snapshot;
     bool too_old = gpu->pci.vendor_id == PCI_VENDOR_AMD &&
                    (mesa_version(snapshot)[0] ? version_below(mesa_version(snapshot), "23.1")
-                                              : is_release_below(snapshot, "debian", "13"));
+                                              : is_release_below(snapshot, "debian", "13") ||
+                                                    is_release_below(snapshot, "ubuntu", "22.04") ||
+                                                    snapshot->clues[CLUE_CLOVER_DEVICE]);
     if (too_old) {
         fix_newer_mesa(diagnosis);
     } else if (find_platform(snapshot, DRIVER_RUSTICL)) {

@@ -23,6 +23,7 @@ lib_libcore_la_SOURCES += lib/doctor/gather_program.c
 lib_libcore_la_SOURCES += lib/doctor/gather_software.c
 lib_libcore_la_SOURCES += lib/doctor/gather_system.c
 lib_libcore_la_SOURCES += lib/doctor/messages.c lib/doctor/messages.h
+lib_libcore_la_SOURCES += lib/doctor/objections.c
 lib_libcore_la_SOURCES += lib/doctor/overview.c lib/doctor/overview.h
 lib_libcore_la_SOURCES += lib/doctor/paste/clinfo.c
 lib_libcore_la_SOURCES += lib/doctor/paste/clues.c

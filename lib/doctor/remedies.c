@@ -284,7 +284,8 @@ void fix_missing_driver(struct diagnosis *diagnosis)
             "AMD's installer leaves OpenCL out unless it is asked for. Run it again with "
             "--opencl=legacy for a card before Vega, or --opencl=rocr for a later one; "
             "from 21.40 on, also with --usecase=opencl.");
-    } else if (gpu->pci.vendor_id == PCI_VENDOR_AMD && snapshot->clues[CLUE_HAS_ROCM]) {
+    } else if (gpu->pci.vendor_id == PCI_VENDOR_AMD && snapshot->clues[CLUE_HAS_ROCM] &&
+               !chip_predates_rocm(gpu)) {
         if (!snapshot->clues[CLUE_HAS_AMD_OPENCL]) {
             finding_advice(
                 diagnosis,
@@ -641,13 +642,18 @@ void fix_old_mesa(struct diagnosis *diagnosis)
 void fix_requirement(struct diagnosis *diagnosis)
 {
     const char *summary = diagnosis->current->summary.data;
+    const struct gpu_facts *gpu = main_gpu(diagnosis->snapshot);
+    if (strstr(summary, "Mesa's OpenCL") && gpu && chip_predates_rocm(gpu)) {
+        finding_advice(diagnosis, "ROCm lacks this chip too, which leaves AMD's legacy driver "
+                                  "(amdgpu-install --opencl=legacy) or the CPU.");
+        return;
+    }
     if (strstr(summary, "Mesa's OpenCL")) {
         finding_advice(
             diagnosis,
             "Install the GPU maker's driver, and disable Mesa's files in /etc/OpenCL/vendors:");
         fix_install(diagnosis, main_vendor(diagnosis->snapshot) == PCI_VENDOR_INTEL ? PACKAGE_INTEL
                                                                                     : PACKAGE_ROCM);
-        const struct gpu_facts *gpu = main_gpu(diagnosis->snapshot);
         if (gpu && gpu->pci.vendor_id == PCI_VENDOR_AMD && *chip_first_release(gpu, DRIVER_AMD_APP))
             finding_advice(
                 diagnosis,

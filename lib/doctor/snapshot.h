@@ -29,6 +29,8 @@ enum clue {
     CLUE_ICDS_LISTED,      /* likewise */
     CLUE_NO_PLATFORM,      /* some program finds none */
     CLUE_NO_GPU,
+    CLUE_ONE_OF_TWO,  /* like cards is listed */
+    CLUE_FOUND_AGAIN, /* the GPU was missing, and is no longer */
     CLUE_ONLY_OTHERS, /* clinfo is said to list only other devices */
     CLUE_ON_TOPIC,    /* it speaks of OpenCL */
     CLUE_COMPLAINT,   /* something fails, it is not clear what */
@@ -98,6 +100,7 @@ enum clue {
     CLUE_AFTER_SUSPEND,
     CLUE_AFTER_UPGRADE,
     CLUE_DRIVER_UPGRADED, /* and not only the program or the system */
+    CLUE_DRIVER_CURRENT,  /* it is said to be a recent release */
     CLUE_NO_REBOOT,
     CLUE_WORKED_BEFORE,
     CLUE_OLDER_WORKS,   /* another release of the driver or the kernel does */

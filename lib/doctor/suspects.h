@@ -42,6 +42,10 @@ struct lineup {
 
 void suspect(struct lineup *lineup, int weight, const char *fault, const char *claim,
              const char *because);
+/* That weight, or as much of it as the facts against that fault leave. */
+int weight_allowed(const struct snapshot *snapshot, const char *fault, int weight);
+/* Drops the findings that were only inferred, and that a fact speaks against. */
+void withdraw_contradicted(struct diagnosis *diagnosis);
 /* The one driver that lists the GPU, or else the only one that is spoken of. */
 enum driver working_driver(const struct snapshot *snapshot);
 

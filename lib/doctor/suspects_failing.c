@@ -29,6 +29,9 @@ void suspect_compiler(struct lineup *lineup)
                                                 : FITTING - 5,
             "kernel-build-failed", "The program's kernels do not suit this driver's compiler",
             "The compiler runs, and names the place.");
+    if (at_queue && clues[CLUE_HAS_AMDGPU_PRO] && lineup->gpu && chip_predates_rocm(lineup->gpu))
+        suspect(lineup, PLAUSIBLE, "out-of-device-memory",
+                "AMD's legacy driver needs GPU_FORCE_64BIT_PTR=1 on this chip", "");
     bool too_new = lineup->gpu && chip_of(lineup->gpu)->generation == GENERATION_RDNA;
     if (driver == DRIVER_CLOVER && too_new)
         suspect(lineup, TELLING, "clover-missing-bitcode", "Clover cannot compile for this chip",

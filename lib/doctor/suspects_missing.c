@@ -356,7 +356,7 @@ static void suspect_amd(struct lineup *lineup)
         return;
     if (has_amd_app && clues[CLUE_NO_PLATFORM] && !driver_is_empty(snapshot, DRIVER_AMD_APP))
         return;
-    if (generation == GENERATION_GCN_1 || generation == GENERATION_GCN_2)
+    if (gpu && chip_predates_rocm(gpu))
         suspect(lineup, TELLING - 5, "si-cik-kernel-driver",
                 "AMD's drivers cannot use a card this old as it is",
                 "It is a GCN 1 or 2 chip, which ROCm lacks and which runs on radeon by default.");
@@ -597,6 +597,19 @@ static void suspect_installation(struct lineup *lineup)
                 "icd-missing-dependency", "A driver is installed, but does not load", "");
 }
 
+/* The driver works, so the cause lies in what differs between the cards. */
+static void suspect_one_card(struct lineup *lineup)
+{
+    enum generation generation =
+        lineup->gpu ? chip_of(lineup->gpu)->generation : GENERATION_UNKNOWN;
+    if (lineup->clues[CLUE_HAS_ROCM] && may_be(lineup, PCI_VENDOR_AMD))
+        suspect(lineup, generation >= GENERATION_VEGA ? POSSIBLE : FITTING + 5, "pcie-atomics",
+                "The other card's slot lacks PCIe atomics", "ROCm needs them of each slot.");
+    suspect(lineup, PLAUSIBLE, "hsa-override-or-mask", "A variable hides the other card", "");
+    suspect(lineup, PLAUSIBLE - 5, "kernel-driver-missing",
+            "The kernel driver has not started the other card", "");
+}
+
 void suspect_missing_gpu(struct lineup *lineup)
 {
     suspect_findings(lineup);
@@ -604,6 +617,8 @@ void suspect_missing_gpu(struct lineup *lineup)
     if (lineup->count && lineup->gpu && chip_is_obsolete(lineup->gpu) && !lineup->healthy &&
         !lineup->clues[CLUE_HAS_BEIGNET] && !system_is(lineup->snapshot, "nixos"))
         return;
+    if (lineup->clues[CLUE_ONE_OF_TWO])
+        suspect_one_card(lineup);
     suspect_sandboxes(lineup);
     suspect_access(lineup);
     suspect_variables(lineup);

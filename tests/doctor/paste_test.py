@@ -8,6 +8,22 @@ from machines import ARC, RX_580, DoctorTestCase, Machine
 from pastes import BOINC, DARKTABLE, HASHCAT, NO_DEVICE, NO_PLATFORM, PASTES, ROCMINFO, UNDECIDED
 
 REPORTS = json.loads((SOURCE / "tests/doctor/data/reports.json").read_text())
+# Advice, a text that earns it, and a fact that takes it away.
+CONTRADICTED = [
+    ("comgr", "ROCm gives CL_OUT_OF_HOST_MEMORY for a queue.\n", "The card is an HD 7950.\n"),
+    ("no-icd-files", "I have two cards. OpenCL is broken.\n", "clinfo lists only one of them.\n"),
+    (
+        "Install a current runtime",
+        "After the upgrade to kernel 6.9, intel-opencl-icd does not find my Arc A770.\n",
+        "I have the latest compute runtime.\n",
+    ),
+    (
+        "intel-runtime-broken",
+        "With intel-opencl-icd, darktable did not see my Arc A380.\n",
+        "It is detected now, but it crashes.\n",
+    ),
+    ("If it is the first", "In conda, my RX 6600 is not listed.\n", "I use ssh.\n"),
+]
 
 
 class Pastes(DoctorTestCase):
@@ -27,6 +43,16 @@ class Pastes(DoctorTestCase):
                 self.assertIn(report.get("advice", ""), first["fix"])
                 if "candidate" in report:
                     self.assertIn(f"[{report['candidate']}]", first["fix"])
+                if "never" in report:
+                    text = "\n".join(report["text"])
+                    result = self.clinfer("doctor", "--explain", "-", stdin=text, status=1)
+                    self.assertNotRegex(" ".join(result.stdout.split()), report["never"])
+
+    def test_a_contrary_fact_removes_a_cause(self):
+        for cause, text, fact in CONTRADICTED:
+            with self.subTest(text + fact):
+                self.assertIn(cause, json.dumps(self.alarms(text)))
+                self.assertNotIn(cause, json.dumps(self.alarms(text + fact)))
 
     def test_invented_pastes(self):
         for paste in PASTES:

@@ -295,11 +295,13 @@ bool clinfo_read_line(struct paste *paste, const struct line *line)
         state->stated_count = strtoul(value, NULL, 10);
         return true;
     }
-    if (key == KEY_PLATFORM_NAME && !in_full_form)
+    /* That section repeats platforms, also where it is all that was pasted. */
+    state->ended |= key == KEY_END_OF_DEVICES;
+    if (key == KEY_PLATFORM_NAME && !in_full_form && !state->ended)
         begin_listing(paste, line, SOURCE_CLINFO);
-    else if (!in_full_form)
+    else if (!in_full_form && !state->ended)
         return false;
-    state->ended |= key == KEY_END_OF_DEVICES || text_starts(text, "Agent ") ||
+    state->ended |= text_starts(text, "Agent ") ||
                     text_matches(text, "HSA Agents|HSA System Attributes|ROCk module");
     if (state->ended)
         return text_matches(text, "(NULL, |Platform Name|ICD loader");

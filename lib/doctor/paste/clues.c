@@ -60,6 +60,15 @@ static const struct phrase {
     {CLUE_NO_GPU,
      SUBJECT "& not |n't |cannot|unable to|fails to|no longer|never |nothing|neither&" SEEING
              "&!.so|.h |.h:|.icd|header|library|/dev/|file|firmware| bar |package|command"},
+    {CLUE_ONE_OF_TWO, " just one | only one | only 1 | only the first &" SEEING
+                      "&clinfo|opencl|gpu| card&!platform| have | has "},
+    {CLUE_ONE_OF_TWO, "second card|second gpu|other card|other gpu|one of them& not |n't &" SEEING},
+    {CLUE_FOUND_AGAIN,
+     " detect| recogni| is found| is listed& back | again | now &!" BAD "|" ROOT
+     "| only | cpu|lspci|vulkan|rocm-smi|nvidia-smi|rocminfo|restart|reboot| when | if | once | "
+     "until | after | how | to get |downgrad|revert|roll|going back|went back|older|previous"},
+    {CLUE_DRIVER_CURRENT,
+     " latest | newest | recent |up to date|up-to-date&runtime|driver|rocm|opencl-&!kernel|" BAD},
     {CLUE_CRASHES,
      "clinfo|clgetplatformids|clgetdeviceids|every opencl|any opencl|all opencl&" CRASH
      "| abort| dies&! not crash|n't crash"},
@@ -504,6 +513,11 @@ void clues_read_line(struct paste *paste, const struct line *line)
     clues[CLUE_LISTED_TWICE] |=
         text_matches(line->words, "two devices| 2 devices|two gpus| 2 gpus&have one |have only "
                                   "one|only have one|a single card|a single gpu");
+    paste->has_two_cards |= text_matches(
+        line->words, " two cards| two gpus| 2 cards| 2 gpus|both cards|both gpus| identical | 2x ");
+    if (!line->is_command && !strchr(".?!", line->text[strlen(line->text) - 1]))
+        paste->ends_without_device =
+            strstr(line->words, "error") && message_has_status(line->text, -1);
     paste->has_error |=
         text_matches(line->words, " error| failed&! no error|without error| 0 error");
     paste->has_loader |= text_matches(line->words, "opencl library&and loaded");
@@ -531,6 +545,16 @@ void clues_finish(struct paste *paste)
         clues[CLUE_NO_GPU] |= message_has_status(line->text, -1) && !paste->tool_lists_gpu &&
                               (snapshot->gpu_count > 0 || snapshot->platform_count == 0);
     }
+    /* But one whose last word it is has stopped there. */
+    if (paste->ends_without_device && paste->tool_lists_gpu)
+        clues[CLUE_NO_GPU] = clues[CLUE_EMPTY_PLATFORM] = true;
+    /* What a listing shows outweighs what is said. */
+    clues[CLUE_FOUND_AGAIN] &= !paste->has_empty_listing && !clues[CLUE_NO_PLATFORM];
+    clues[CLUE_ONE_OF_TWO] &= paste->has_two_cards && !clues[CLUE_NO_PLATFORM];
+    EACH_GPU (gpu, snapshot)
+        clues[CLUE_ONE_OF_TWO] &=
+            gpu->pci.vendor_id == snapshot->gpus[0].pci.vendor_id && !chip_is_integrated(gpu);
+    clues[CLUE_NO_GPU] = (clues[CLUE_NO_GPU] && !clues[CLUE_FOUND_AGAIN]) || clues[CLUE_ONE_OF_TWO];
     clues[CLUE_OLDER_WORKS] |= (paste->release_works && paste->has_two_releases) ||
                                (paste->layer_works && clues[CLUE_AFTER_UPGRADE]);
     clues[CLUE_AFTER_UPGRADE] |= clues[CLUE_DRIVER_UPGRADED];

@@ -37,7 +37,7 @@ static void guess_kind(struct device *device)
 {
     const char *name = device->name;
     bool is_cpu = (device->driver == DRIVER_POCL && !strstr(name, "NVIDIA")) ||
-                  text_matches(name, "llvmpipe|CPU|Processor|Core(TM)|Xeon") ||
+                  text_matches(name, "llvmpipe|CPU|Processor|Core(TM)|Xeon&!HD Graphics|Iris") ||
                   (device->driver == DRIVER_INTEL && !strstr(device->platform_name, "Graphics") &&
                    !text_matches(name, "Graphics|Arc"));
     if (device->type == DEVICE_OTHER && device->driver != DRIVER_OTHER && !strstr(name, "FPGA"))

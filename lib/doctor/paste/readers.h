@@ -63,7 +63,9 @@ struct paste {
     bool has_two_releases;           /* of one driver, or of the kernel */
     bool release_works, layer_works; /* some release is said to; one of a driver or the kernel */
     bool has_loader, has_error, has_add_on, means_integrated;
-    char groups[1024]; /* the user's, between spaces */
+    bool has_two_cards;
+    bool ends_without_device; /* the last line of output is an error -1 */
+    char groups[1024];        /* the user's, between spaces */
 };
 
 /* listing.c. The first two return NULL if there are too many. */

@@ -23,7 +23,7 @@ static const struct {
     const char *pattern, *before, *after;
 } namings[] = {
     {"OpenCL: &GPU &(driver version", ": ", " (driver version"},                   /* BOINC */
-    {"* Device #&MCU|, skipped", ": ", ", skipped"},                               /* hashcat */
+    {"* Device #|- Device #&MCU|, skipped", ": ", ", skipped"},                    /* hashcat */
     {"DEVICE: &: '", ": '", "'"},                                                  /* darktable */
     {"opencl_init] &device &`", "`", "'"},                                         /* before 4.0 */
     {"ggml_opencl: &selecting device: |selected device: | device: '", ": '", "'"}, /* llama.cpp */
