@@ -19,6 +19,7 @@ MODELS = {name: write_ggufs(Path(_folder.name) / f"{name}.gguf") for name in ("q
 QWEN, GEMMA = MODELS.values()
 BALL, WIDE = picture(64, 64), picture(96, 48)
 DARK = png(64, 64, bytes(64 * (1 + 3 * 64)))
+LARGE = png(4096, 2049, bytes(2049 * (1 + 3 * 4096)))
 QUESTION = "What is this? Please say so in a few words."
 EXACT = ("-ctk", "f32", "-ctv", "f32")
 LOCAL = ("--platform", "cpu", "-t", 1, "--temp", 0, *EXACT)
@@ -148,6 +149,31 @@ class Server(Case):
             self.assert_same(ball, again)
             self.assert_same(dark, fresh)
             self.assertRaises(AssertionError, self.assert_same, ball, dark)
+
+    def test_no_key_reaches_the_picture_of_another(self):
+        server = self.serve("--api-key-file", self.write("keys", "one\ntwo\n"), model=QWEN)
+        one, two = ({"Authorization": f"Bearer {key}"} for key in ("one", "two"))
+
+        def reused(key):
+            reply = server.ask("/v1/chat/completions", chat_of(part_of(BALL)), key)
+            return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+        self.assertEqual([reused(one), reused(two)], [0, 0])
+        self.assertGreater(reused(one), 64)
+        for token in -2, 2**32 - 2:
+            server.ask("/v1/completions", {"prompt": [5, *[token] * 64, 5]}, two, status=400)
+
+    def test_the_last_picture_counts_among_all_pixels(self):
+        """Unreadable ones in a result use them up cheaply."""
+        server = self.serve(model=QWEN)
+        call = {"id": "1", "function": {"name": "look", "arguments": "{}"}}
+        for count, image, status in (63, BALL, 200), (64, BALL, 400), (63, LARGE, 400):
+            messages = [{"role": "user", "content": "Look."}]
+            messages += [{"role": "assistant", "tool_calls": [call]}]
+            messages += [{"role": "tool", "tool_call_id": "1", "content": [part_of(b"?")] * count}]
+            messages += chat_of(part_of(image))["messages"]
+            reply = server.ask("/apply-template", {"messages": messages}, status=status)
+            self.assertIn("<__media__>" if status == 200 else "pixels in all", str(reply))
 
     def test_a_crowd_gets_what_each_would_alone(self):
         orders = [(BALL,), (DARK, WIDE), (), (WIDE, BALL, DARK), (BALL, BALL), (DARK,)]

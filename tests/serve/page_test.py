@@ -5,11 +5,13 @@ import shutil
 import sys
 
 from browser import Browser
-from harness import SOURCE, main, missing
+from harness import SOURCE, built_with, main, missing
 from server_case import LONG_CONTEXT, ServerCase
+from tiny_encoders import picture
 from tiny_voice import SAMPLE_RATE, write_voice
 
 sys.path.append(str(SOURCE / "tests/whisper"))
+from picture_families import write_ggufs
 from tiny_whisper import write_tiny_whisper
 
 KEY = "clé-1"
@@ -102,6 +104,37 @@ class Page(ServerCase):
         self.assertEqual(browser.seen("Runtime.exceptionThrown"), [])
         complaints = [event["entry"] for event in browser.seen("Log.entryAdded")]
         self.assertEqual([entry for entry in complaints if entry["source"] == "security"], [])
+
+    def test_pictures_are_sent_once_and_never_lost(self):
+        if not built_with("JPEG"):
+            missing("libjpeg")
+        browser = self.open(self.serve("-c", 300, model=write_ggufs(self.folder / "gemma3.gguf")))
+        browser.await_value("$('#message').checkVisibility()")
+
+        def chosen():
+            return browser.evaluate("[...$('#pictures').files].map((file) => file.name)")
+
+        browser.type("#message", "word " * 400)
+        browser.choose_file("#pictures", self.write("bad.png", b"nonsense"))
+        self.assertIn("cannot read bad.png", self.submit("chat-form"))
+        browser.choose_file("#pictures", self.write("wide.png", picture(3072, 16)))
+        self.assertIn("context", self.submit("chat-form"))
+        self.assertEqual(chosen(), ["wide.png"])
+
+        # The next picture is chosen while the answer is awaited.
+        browser.evaluate("""{ const send = fetch; window.fetch = (...given) =>
+            new Promise((go) => window.go = go).then(() => send(...given)); }""")
+        browser.type("#message", "What?")
+        browser.press_enter()
+        browser.await_value("!!window.go")
+        self.assertEqual(chosen(), [])
+        browser.choose_file("#pictures", self.write("next.png", picture(8, 8)))
+        browser.evaluate("go()")
+        browser.await_value("!$('#chat-form button').disabled")
+        self.assertEqual((self.text("#problem"), chosen()), ("", ["next.png"]))
+        self.assertEqual(browser.evaluate("[$('canvas').width, $('canvas').height]"), [1536, 8])
+        (asked,) = json.loads(self.requests()[-1]["postData"])["messages"]
+        self.assertEqual([part["type"] for part in asked["content"]], ["image_url", "text"])
 
     def test_an_answer_stays_text_however_it_is_cut(self):
         browser = self.open(self.serve(*LONG_CONTEXT))

@@ -86,7 +86,9 @@ async function writeAnswer(response, shown) {
 
 // Shrunk here, so that a chat with photos stays within the server's limit.
 async function pictureOf(file) {
-  const image = await createImageBitmap(file);
+  const image = await createImageBitmap(file).catch(() => {
+    throw new Error(`This browser cannot read ${file.name} as a picture. Convert it to PNG or JPEG.`);
+  });
   const scale = Math.min(1, 1536 / Math.max(image.width, image.height));
   const canvas = element("canvas", "picture");
   [canvas.width, canvas.height] = [image.width, image.height].map((side) => Math.ceil(side * scale));
@@ -99,7 +101,9 @@ async function pictureOf(file) {
 
 async function chat() {
   const text = byId("message").value;
-  const pictures = await Promise.all([...byId("pictures").files].map(pictureOf));
+  const chosen = new DataTransfer();
+  for (const file of byId("pictures").files) chosen.items.add(file);
+  const pictures = await Promise.all([...chosen.files].map(pictureOf));
   const parts = pictures.map((canvas) => ({ type: "image_url", image_url: { url: canvas.toDataURL("image/jpeg") } }));
   const asked = { role: "user", content: parts.length ? [...parts, { type: "text", text }] : text };
   const shown = element("p", "text assistant");
@@ -111,7 +115,7 @@ async function chat() {
     stream_options: { include_usage: true },
   };
   byId("messages").append(turn);
-  byId("message").value = "";
+  byId("message").value = byId("pictures").value = "";
   byId("stop").hidden = false;
   scrollTo(0, document.documentElement.scrollHeight);
   answering = new AbortController();
@@ -121,15 +125,13 @@ async function chat() {
     if (turn.isConnected && !shown.textContent) {
       turn.remove();
       byId("message").value ||= text;
+      if (!byId("pictures").files.length) byId("pictures").files = chosen.files;
     }
     throw error;
   } finally {
     byId("stop").hidden = true;
     const content = shown.textContent;
-    if (turn.isConnected) {
-      conversation.push(asked, { role: "assistant", content });
-      byId("pictures").value = "";
-    }
+    if (turn.isConnected) conversation.push(asked, { role: "assistant", content });
   }
 }
 

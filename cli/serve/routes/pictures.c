@@ -45,15 +45,20 @@ static clinfer_status decode(struct completion *completion, const struct bytes *
     return status;
 }
 
+static bool refuse_amount(struct refusal *refusal)
+{
+    return refuse_field(refusal, FIELD, "may have %d images, of %zu pixels in all", MAX_PICTURES,
+                        MAX_PIXELS_IN_ALL);
+}
+
 static bool check_room(struct completion *completion, struct refusal *refusal)
 {
     if (!completion->exchange->language->runner->info->takes_pictures)
         return refuse_field(refusal, FIELD,
                             "has an image, but this model takes only text; serve Qwen3-VL, "
                             "Qwen3.5, Gemma 3 or Gemma 4 with its vision tower (--mmproj)");
-    if (completion->picture_count == MAX_PICTURES || completion->pixel_count > MAX_PIXELS_IN_ALL)
-        return refuse_field(refusal, FIELD, "may have %d images, of %zu pixels in all",
-                            MAX_PICTURES, MAX_PIXELS_IN_ALL);
+    if (completion->picture_count == MAX_PICTURES || completion->pixel_count >= MAX_PIXELS_IN_ALL)
+        return refuse_amount(refusal);
     return intake_hold(completion->exchange->server, &completion->picture_bytes,
                        (completion->picture_count + 1) * RESIZED_BYTES, refusal);
 }
@@ -85,6 +90,8 @@ static bool add_picture(struct completion *completion, const json_t *part, struc
         if (status == CLINFER_ERROR_UNSUPPORTED)
             status = CLINFER_ERROR_INPUT;
         completion->picture_count += refuse_unless_ok(refusal, status, &error);
+        if (!refusal->status && completion->pixel_count > MAX_PIXELS_IN_ALL)
+            refuse_amount(refusal);
     }
     bytes_free(&file);
     return !refusal->status;
