@@ -172,6 +172,16 @@ class Inputs(TestCase):
         later = [noise(37, 21).rotate(180)]
         self.check_pixels(saved(noise(37, 21), "GIF", save_all=True, append_images=later))
 
+    def test_tiff_with_the_tags_that_programs_write(self):
+        self.require_ffmpeg()
+        self.check_pixels(saved(noise(37, 21), "TIFF", dpi=(300, 300), icc_profile=b"profile"))
+        self.check_pixels(saved(noise(37, 21, "RGBA"), "TIFF"))
+        for compression in "tiff_lzw", "tiff_adobe_deflate":
+            whole = saved(noise(37, 21), "TIFF", dpi=(72, 72), compression=compression)
+            self.check_pixels(whole)
+            damaged = whole[:100] + b"\xff" * 2000 + whole[2100:]
+            self.assertIn(b"damaged TIFF", self.inputs("pixels", damaged).stderr, compression)
+
     def test_lossy_formats_are_upright(self):
         """Decoders round colours in their own ways."""
         self.require_ffmpeg()
@@ -179,9 +189,9 @@ class Inputs(TestCase):
         image = Image.merge("RGB", [ramp, ramp.rotate(90), ramp.rotate(200)]).reduce(2)
         image = image.resize((96, 64), Image.BICUBIC)
         for orientation in range(1, 9):
-            exif = Image.Exif()
-            exif[0x112] = orientation
             for kind in "WEBP", "AVIF", "TIFF":
+                exif = Image.Exif()  # which saving as AVIF empties
+                exif[0x112] = orientation
                 data = saved(image, kind, exif=exif)
                 expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
                 size, pixels = self.inputs("pixels", data).stdout.split(b"\n", 1)
@@ -195,6 +205,14 @@ class Inputs(TestCase):
             whole = saved(noise(64, 64), kind)
             result = self.inputs("pixels", whole[: len(whole) * 2 // 3])
             self.assertRegex(result.stderr, b"truncated|damaged", kind)
+        strip_rows, tile_width = struct.pack("<HH", 278, 4), struct.pack("<HH", 322, 4)
+        for odd in (
+            saved(noise(16, 16), "TIFF", compression="jpeg"),
+            saved(noise(16, 16, "YCbCr"), "TIFF"),
+            saved(noise(16, 16, "L"), "TIFF").replace(strip_rows, tile_width),
+            saved(noise(16, 16, "F"), "TIFF"),
+        ):
+            self.assertIn(b"TIFF with JPEG", self.inputs("pixels", odd).stderr)
         clear = saved(noise(16, 16, "RGBA"), "AVIF")
         self.assertIn(b"transparency", self.inputs("pixels", clear).stderr)
         self.assertIn(b"over the limit", self.inputs("pixels", b"P5 15000 15000 255 ...").stderr)

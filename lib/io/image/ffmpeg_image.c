@@ -33,6 +33,13 @@ static bool read_pixels(int output, struct image *image)
     return true;
 }
 
+/* A strict ffmpeg refuses a TIFF file for any tag that it does not know, such as the unit of its
+ * resolution. A lenient one only logs a damaged strip. */
+static bool is_strict(const struct image_format *format)
+{
+    return strcmp(format->name, "TIFF") != 0;
+}
+
 static bool finish(struct ffmpeg_child *child, const struct image_format *format,
                    struct image *image)
 {
@@ -42,10 +49,11 @@ static bool finish(struct ffmpeg_child *child, const struct image_format *format
     /* Unread output must not keep it waiting. */
     close(child->output);
     child->output = -1;
-    if (ffmpeg_wait(child) && whole)
-        return true;
+    bool succeeded = ffmpeg_wait(child);
     char log[FFMPEG_LOG_PIECE];
     ffmpeg_read_log(child, false, log);
+    if (succeeded && whole && (is_strict(format) || !strstr(log, "[error] ")))
+        return true;
     if (strstr(log, "exceeds specified max pixel count"))
         return IMAGE_REFUSE(image, CLINFER_ERROR_INPUT, "it is over the limit of %zu pixels",
                             image->max_pixels);
@@ -63,7 +71,8 @@ bool image_decode_by_ffmpeg(const uint8_t *data, size_t size, const struct image
     snprintf(most, sizeof most, "%zu", image->max_pixels);
     /* clang-format off */
     char *const arguments[] = {
-        FFMPEG_COMMAND, "-xerror", "-err_detect", "explode", "-max_pixels", most,
+        FFMPEG_COMMAND, "-xerror", "-err_detect", is_strict(format) ? "explode" : "crccheck",
+        "-max_pixels", most,
         "-noautorotate", "-f", (char *)format->demuxer, FFMPEG_INPUT, "-frames:v", "1",
         /* Only on the way to planes is colour interpolated as libwebp and libavif do it, but
          * alpha is rounded there. */

@@ -4,8 +4,21 @@
 #include "base/view.h"
 #include "io/image/image.h"
 
-#define ORIENTATION_TAG 0x112
 #define CONVERT "; convert it to PNG or JPEG"
+
+enum tiff_tag {
+    TAG_COMPRESSION = 259,
+    TAG_PHOTOMETRIC = 262,
+    TAG_ORIENTATION = 274,
+    TAG_TILE_WIDTH = 322,
+    TAG_SAMPLE_FORMAT = 339,
+};
+
+#define TIFF_UNSIGNED 1
+#define TIFF_LONG 4
+#define TIFF_OLD_JPEG 6
+#define TIFF_JPEG 7
+#define TIFF_YCBCR 6
 
 static uint32_t read_number(struct reader *reader, size_t size, bool big_endian)
 {
@@ -16,20 +29,37 @@ static uint32_t read_number(struct reader *reader, size_t size, bool big_endian)
     return number;
 }
 
-/* libexif reads only the first 64 KiB, and a TIFF file's directory often follows its pixels. */
-static bool inspect_tiff(const uint8_t *data, size_t size, struct image *image)
+/* A tag's single number, or 0. libexif reads only the first 64 KiB, and a TIFF file's directory
+ * often follows its pixels. */
+static uint32_t tiff_number(const uint8_t *data, size_t size, enum tiff_tag wanted)
 {
     struct reader file = {data, size, 0, false}, entries = file;
     bool big_endian = read_number(&file, 4, true) >> 24 == 'M';
     reader_take(&entries, read_number(&file, 4, big_endian));
     for (uint32_t left = read_number(&entries, 2, big_endian); left && !entries.failed; left--) {
         uint32_t tag = read_number(&entries, 2, big_endian);
-        reader_take(&entries, 6); /* its type and count */
-        uint32_t value = read_number(&entries, 2, big_endian);
-        reader_take(&entries, 2);
-        if (tag == ORIENTATION_TAG)
-            image->orientation = value;
+        size_t width = read_number(&entries, 2, big_endian) == TIFF_LONG ? 4 : 2;
+        uint32_t count = read_number(&entries, 4, big_endian);
+        uint32_t value = read_number(&entries, width, big_endian);
+        reader_take(&entries, 4 - width);
+        if (tag == wanted && count == 1)
+            return value;
     }
+    return 0;
+}
+
+static bool inspect_tiff(const uint8_t *data, size_t size, struct image *image)
+{
+    image->orientation = tiff_number(data, size, TAG_ORIENTATION);
+    uint32_t compression = tiff_number(data, size, TAG_COMPRESSION);
+    /* ffmpeg would give a blank picture, or other colours. */
+    if (compression == TIFF_OLD_JPEG || compression == TIFF_JPEG ||
+        tiff_number(data, size, TAG_TILE_WIDTH) ||
+        tiff_number(data, size, TAG_PHOTOMETRIC) == TIFF_YCBCR ||
+        tiff_number(data, size, TAG_SAMPLE_FORMAT) > TIFF_UNSIGNED)
+        return IMAGE_REFUSE(
+            image, CLINFER_ERROR_UNSUPPORTED,
+            "TIFF with JPEG compression, tiles, YCbCr or signed values is not supported" CONVERT);
     return true;
 }
 
@@ -48,7 +78,7 @@ static bool inspect_webp(const uint8_t *data, size_t size, struct image *image)
             continue;
         size_t header = sizeof EXIF_HEADER;
         header = length >= header && memcmp(content, EXIF_HEADER, header) == 0 ? header : 0;
-        inspect_tiff(content + header, length - header, image);
+        image->orientation = tiff_number(content + header, length - header, TAG_ORIENTATION);
     }
     return true;
 }
