@@ -272,6 +272,25 @@ class Models(Case):
                 says, model([operation], ["x"], ["y"], {"w": weight}), reals(1, 1, 6)
             )
 
+    def test_quantised_operators_with_parts_of_the_wrong_kind(self):
+        for says, scales, bits in [
+            ("scales are not floats", np.ones((2, 2), bool), 4),
+            ("with bits=?", reals(2, 2), "4"),
+        ]:
+            gather = node("y = com.microsoft.GatherBlockQuantized t i s", block_size=16, bits=bits)
+            weights = {"t": np.ones((2, 16), "u1"), "i": wholes(0, 1), "s": scales}
+            self.assert_refused(says, model([gather], [], ["y"], weights))
+
+    def test_a_product_on_the_host_with_a_quantised_factor(self):
+        nodes = [
+            node("a = Cast x", to=16),
+            node("b = DequantizeLinear w s"),
+            node("y = MatMul a b"),
+        ]
+        x, w = np.eye(64, dtype="f"), (np.arange(64 * 32) % 99).astype("i1").reshape(64, 32)
+        data = model(nodes, ["x"], ["y"], {"w": w, "s": np.float32(0.5)}, 21)
+        np.testing.assert_array_equal(self.result(data, x), w / 2)
+
     def test_loops_and_functions_have_limits(self):
         ports = [port("turn", "int64"), port("on", "bool"), "state"]
         body = graph([], ports, [port("on", "bool"), "state"])

@@ -77,6 +77,26 @@ def nested_loops_and_branches() -> Series:
     return data, [[reals(2, 3), np.array(count)] for count in (5, 0, 1, 5)]
 
 
+def loop_that_finishes_outer_pairs() -> Series:
+    """Outside a loop, the logarithm and the norm would merge with what feeds them."""
+    steps = [
+        node("early = Less turn two"),
+        node("log = Log sum"),
+        node("normal = BatchNormalization filtered s s s s"),
+        node("next = Sum state log normal"),
+    ]
+    body = graph(steps, [TURN, GOES_ON, "state"], [port("early", "bool"), "next"])
+    nodes = [
+        node("powers = Exp x"),
+        node("sum = ReduceSum powers"),
+        node("filtered = Conv x w"),
+        node("y = Loop most _ x", body=body),  # the body ends it, without a first condition
+    ]
+    weights = {"two": np.array(2), "w": reals(2, 2, 1), "s": np.float32([1, 2])}
+    data = model(nodes, ["x", port("most", "int64")], ["y"], weights)
+    return data, [[reals(1, 2, 300), np.array(most)] for most in (2, 9)]
+
+
 def scan_both_ways() -> Series:
     steps = [
         node("mixed = MatMul state w"),
@@ -152,6 +172,7 @@ MODELS = [
     loop_until_small,
     long_loop,
     nested_loops_and_branches,
+    loop_that_finishes_outer_pairs,
     scan_both_ways,
     lists_of_tensors,
     functions_within_functions,

@@ -149,11 +149,16 @@ static void fold_pairs(struct onnx_model *model)
         return;
     for (size_t index = 0; index < model->info.output_count; index++)
         usage[model->outputs[index]].readers++;
+    const struct operation *loop = model->operations;
     for (size_t index = 0; index < model->operation_count; index++) {
         struct operation *operation = &model->operations[index];
+        loop = operation->op == &onnx_steps[STEP_TEST] ? operation : loop;
         for (size_t input = 0; input < operation->input_count; input++) {
-            if (operation->inputs[input] != ABSENT)
-                usage[operation->inputs[input]].readers++;
+            if (operation->inputs[input] == ABSENT)
+                continue;
+            /* What was made before a loop may be read in each of its turns. */
+            struct usage *read = &usage[operation->inputs[input]];
+            read->readers += read->producer && read->producer < loop ? 2 : 1;
         }
         if (operation->output_count && operation->outputs[0] != ABSENT && !operation->ends_branch)
             usage[operation->outputs[0]].producer = operation;

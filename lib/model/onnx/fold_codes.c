@@ -345,7 +345,10 @@ static bool describe_dequantised(const struct folder *folder, const struct opera
 
 static void fold_dequantised_product(struct folder *folder, struct operation *operation)
 {
-    if (!operation_is(operation, "MatMul") && !operation_is(operation, "Gemm"))
+    /* The host cannot read a packed matrix. */
+    if ((!operation_is(operation, "MatMul") && !operation_is(operation, "Gemm")) ||
+        lowering_needs_host(
+            &(struct lowering){.operation = operation, .values = folder->model->values}))
         return;
     size_t number = operation->inputs[1], down = !attribute_of(operation, "transB", 0);
     struct use *use = &folder->uses[number];

@@ -237,11 +237,11 @@ static void link_loop(struct linker *linker, const struct scope *outer, struct l
         return;
     model->has_loops = true;
     start_loop(linker, loop);
-    /* Without a first condition, the body's is ignored. */
-    bool tests = loop->leading && loop_input(loop, 1) != ABSENT;
     size_t top = model->operation_count, first_value = model->value_count;
+    /* The specification ignores the body's condition where there is no first one. onnxruntime does
+     * not, and models are made for it. */
     add_step(linker, node, &onnx_steps[STEP_TEST],
-             NUMBERS(loop->turn, loop->limit, tests ? loop->carried[0] : ABSENT), NOTHING);
+             NUMBERS(loop->turn, loop->limit, loop->carried[0]), NOTHING);
     struct scope scope;
     if (link_open(linker, outer, loop->body, &scope)) {
         name_body_inputs(linker, &scope, loop);

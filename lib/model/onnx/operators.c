@@ -144,7 +144,8 @@ static void check_attribute(struct gaps *gaps, const struct onnx_op *op,
         return;
     char choices[256], given[64] = "?";
     snprintf(choices, sizeof choices, "%.*s", (int)strcspn(known, " "), known);
-    if (attribute->text)
+    /* Where the choices are numbers, the operator reads no text. */
+    if (attribute->text && !strchr("-0123456789", known[1]))
         snprintf(given, sizeof given, "%s", attribute->text);
     else if (attribute->integer_count)
         snprintf(given, sizeof given, "%" PRId64, attribute->integers[0]);

@@ -305,6 +305,8 @@ static void lower_block_gather(struct lowering *at)
         lowering_lacks(at, "GatherBlockQuantized of a table that is computed");
         return;
     }
+    if (!element_is_real(scales->element))
+        lowering_refuse(at, "its scales are not floats");
     size_t count = table->shape.sizes[0], width = shape_width(&table->shape) * per_value;
     size_t block = size_max((size_t)whole_attribute(at, "block_size", 128), 1);
     size_t blocks = divide_up(width, size_min(block, size_max(width, 1)));
