@@ -54,10 +54,11 @@ def main() -> None:
     delays = sorted(arrival - end for arrival, end in zip(arrivals, ends, strict=True))
     truth = " ".join(utterance.text for utterance in utterances)
     print(printed.decode(), end="")
+    error = word_errors(truth, printed.decode()) / len(words(truth))
     print(
         f"{len(delays)} words, delayed by {statistics.median(delays):.2f} s in the median, "
         f"{delays[len(delays) * 9 // 10]:.2f} s at the 90th percentile and "
-        f"{delays[-1]:.2f} s at most; WER {word_errors(truth, printed.decode()) / len(words(truth)):.1%}"
+        f"{delays[-1]:.2f} s at most; WER {error:.1%}"
     )
 
 
