@@ -228,6 +228,16 @@ static void convert_row(const struct ctranslate2_variable *variable, size_t firs
     }
 }
 
+/* Each alias may be converted by itself, here or by the loader. */
+static clinfer_status spend(struct ctranslate2 *file, size_t count, size_t size,
+                            clinfer_error *error)
+{
+    if (size > file->budget / count)
+        return DAMAGED(file, error, "its aliases stand for far more weights than it holds");
+    file->budget -= count * size;
+    return CLINFER_OK;
+}
+
 /* The integers are the values times a scale, of which there is one for each row or one in all. */
 static clinfer_status convert(struct ctranslate2 *file, const struct ctranslate2_variable *variable,
                               struct stored_tensor *tensor, clinfer_error *error)
@@ -248,9 +258,8 @@ static clinfer_status convert(struct ctranslate2 *file, const struct ctranslate2
                        width % type_traits(TYPE_Q8_0)->block_values == 0;
     tensor->type = keeps_codes ? TYPE_Q8_0 : TYPE_F32;
     size_t row_bytes = type_bytes(tensor->type, width);
-    if (row_bytes > file->budget / rows)
-        return DAMAGED(file, error, "its aliases stand for far more weights than it holds");
-    file->budget -= rows * row_bytes;
+    if (spend(file, rows, row_bytes, error) != CLINFER_OK)
+        return CLINFER_ERROR_INPUT;
     unsigned char *out = arena_allocate(&file->checkpoint->arena, rows, row_bytes);
     if (!out)
         return FAIL_MEMORY(error, file->path);
@@ -283,7 +292,9 @@ static clinfer_status add_tensor(struct ctranslate2 *file,
         .data = variable->data,
     };
     clinfer_status status =
-        tensor.type == TYPE_NONE ? convert(file, variable, &tensor, error) : CLINFER_OK;
+        tensor.type == TYPE_NONE
+            ? convert(file, variable, &tensor, error)
+            : spend(file, shape_count(&tensor.shape), storages[variable->storage].size, error);
     tensor.type_name = type_traits(tensor.type)->name;
     return status == CLINFER_OK ? checkpoint_add(file->checkpoint, &tensor, error) : status;
 }

@@ -1,5 +1,6 @@
 #include "format/torch_file.h"
 
+#include "base/mapping.h"
 #include "base/text.h"
 #include "format/file_kind.h"
 #include "format/package.h"
@@ -8,6 +9,8 @@
 #include <stdio.h>
 
 #define MAX_TENSORS 4096
+/* A tied embedding has up to four names. Each name may come to cost its size in memory. */
+#define MAX_SHARING 8
 #define ZIP_MAGIC "PK\x03\x04"
 #define PLAIN_MAGIC "\x80\x02\x8a\x0a"
 /* A magic number, a version and the sizes of C's types. */
@@ -80,11 +83,18 @@ static bool read_descriptions(struct torch_file *file, struct reader *reader)
     bool sound = pickle_read(reader, &file->checkpoint->arena, &entries);
     for (size_t i = 1; sound && i < entries.count; i++) {
         const struct pickled *value = &entries.items[i];
-        if (value->count && view_is(value->text, "torch._utils\n_rebuild_parameter\n"))
+        if (value->count &&
+            view_starts_with(value->text, view_of("torch._utils\n_rebuild_parameter")))
             value = value->items;
-        if (value->kind == PICKLED_CALL &&
-            view_is(value->text, "torch._utils\n_rebuild_tensor_v2\n"))
-            sound = describe(file, entries.items[i - 1].text, value);
+        struct pickled call = *value;
+        /* One with attributes: the function, a class, and the function's arguments. */
+        if (call.count > 2 && view_is(call.text, "torch._tensor\n_rebuild_from_type_v2\n"))
+            call = (struct pickled){PICKLED_CALL, 0, call.items[0].text, call.items[2].items,
+                                    call.items[2].count};
+        /* To pass over a tensor of another kind could lose a bias unnoticed. */
+        if (call.kind == PICKLED_CALL && view_contains(call.text, view_of("\n_rebuild_")))
+            sound = view_is(call.text, "torch._utils\n_rebuild_tensor_v2\n") &&
+                    describe(file, entries.items[i - 1].text, &call);
     }
     return sound;
 }
@@ -142,7 +152,27 @@ static bool read_archive(struct torch_file *file, struct package *archive)
     return sound;
 }
 
-/* False unless its values lie in order within its storage. */
+/* As in checkpoints that came from TensorFlow, such as mT5's. */
+static bool is_transposed(const struct described *own)
+{
+    const struct pickled *strides = &own->arguments[STRIDES];
+    return strides->count == 2 && strides->items[0].number == 1 && strides->items[1].number > 1;
+}
+
+static bool transpose(struct arena *arena, size_t size, struct stored_tensor *tensor)
+{
+    size_t rows = tensor->shape.sizes[0], width = tensor->shape.sizes[1];
+    const unsigned char *from = tensor->data;
+    unsigned char *to = arena_allocate(arena, rows * width, size);
+    for (size_t row = 0; to && row < rows; row++)
+        for (size_t column = 0; column < width; column++)
+            memcpy(to + (row * width + column) * size, from + (column * rows + row) * size, size);
+    file_release_pages(from, rows * width * size);
+    tensor->data = to;
+    return to != NULL;
+}
+
+/* False unless its values lie within its storage, row by row or column by column. */
 static bool place(const struct described *own, struct stored_tensor *tensor)
 {
     const struct pickled *sizes = &own->arguments[SIZES], *strides = &own->arguments[STRIDES];
@@ -151,7 +181,8 @@ static bool place(const struct described *own, struct stored_tensor *tensor)
     if (sizes->count > MAX_RANK || strides->count != sizes->count || offset > room)
         return false;
     tensor->shape.rank = sizes->count;
-    for (size_t axis = sizes->count; axis-- > 0;) {
+    for (size_t turn = 0; turn < sizes->count; turn++) {
+        size_t axis = is_transposed(own) ? turn : sizes->count - 1 - turn;
         uint64_t size = (uint64_t)sizes->items[axis].number;
         if (!size || size > room || (size > 1 && (uint64_t)strides->items[axis].number != count) ||
             !size_multiply(count, tensor->shape.sizes[axis] = (size_t)size, &count))
@@ -166,6 +197,7 @@ static bool place(const struct described *own, struct stored_tensor *tensor)
 static clinfer_status add_tensors(struct torch_file *file, clinfer_error *error)
 {
     clinfer_status status = CLINFER_OK;
+    uint64_t named = 0;
     for (size_t i = 0; i < file->count && status == CLINFER_OK; i++) {
         const struct described *own = &file->tensors[i];
         if (own->class->type == TYPE_NONE)
@@ -176,8 +208,16 @@ static clinfer_status add_tensors(struct torch_file *file, clinfer_error *error)
                                        .file = file->path,
                                        .type = own->class->type,
                                        .type_name = type_traits(own->class->type)->name};
-        status = place(own, &tensor) ? checkpoint_add(file->checkpoint, &tensor, error)
-                                     : refuse(file, error);
+        if (!place(own, &tensor))
+            return refuse(file, error);
+        named += shape_count(&tensor.shape) * own->class->size;
+        if (named / MAX_SHARING > file->contents.size)
+            return FAIL(error, CLINFER_ERROR_INPUT, file->path,
+                        "damaged: its tensors stand for over %d times the weights that it holds",
+                        MAX_SHARING);
+        if (is_transposed(own) && !transpose(&file->checkpoint->arena, own->class->size, &tensor))
+            return FAIL_MEMORY(error, file->path);
+        status = checkpoint_add(file->checkpoint, &tensor, error);
     }
     return status == CLINFER_OK ? checkpoint_sort(file->checkpoint, error) : status;
 }

@@ -131,6 +131,7 @@ class CTranslate2(FormatCase):
         first_size = whole.index(b"conv1/weight") + len("conv1/weight") + 2
         layer = [name for name in integers if name.startswith("encoder/layer_0/")]
         copies = {n.replace("layer_0", f"layer_{i}"): n for i in range(2, 600) for n in layer}
+        floats = {alias: name for alias, name in copies.items() if name in VARIABLES}
         for content, message in [
             *((whole[:size], "truncated") for size in (3, 20, 40, 5000, len(whole) - 1)),
             (b"", "empty"),
@@ -142,6 +143,7 @@ class CTranslate2(FormatCase):
             (ctranslate2_file({}, {}), "it has no encoder.conv1.weight"),
             (ctranslate2_file(VARIABLES, {"a": "b"}), "an alias names no variable"),
             (ctranslate2_file(integers, TIED | copies), "far more weights than it holds"),
+            (ctranslate2_file(VARIABLES, TIED | floats), "far more weights than it holds"),
         ]:
             self.refused(self.save(content), message)
         for name, values, message in [

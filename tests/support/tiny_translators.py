@@ -189,11 +189,13 @@ def t5_tensors() -> Iterator[tuple[str, Tensor]]:
                     yield name, scaled(seeded_matrix(name, rows, width), size)
 
 
-def torch_pickle(tensors: dict[str, Tensor]) -> bytes:
+def torch_pickle(tensors: dict[str, Tensor], transposed: bool = False) -> bytes:
     """As from torch.save, with all tensors in one storage, whose key is "0"."""
     storage = type("FloatStorage", (), {"__module__": "torch"})
     rebuild = type("_rebuild_tensor_v2", (), {"__module__": "torch._utils"})
+    typed = type("_rebuild_from_type_v2", (), {"__module__": "torch._tensor"})
     modules = {
+        "torch._tensor": types.SimpleNamespace(_rebuild_from_type_v2=typed),
         "torch": types.SimpleNamespace(FloatStorage=storage),
         "torch._utils": types.SimpleNamespace(_rebuild_tensor_v2=rebuild),
     }
@@ -209,8 +211,12 @@ def torch_pickle(tensors: dict[str, Tensor]) -> bytes:
             if not isinstance(value, range):
                 return NotImplemented
             shape = list(tensors.values())[value.start].shape
-            strides = (*shape[1:], 1)
-            return rebuild, (..., offsets[value.start], shape, strides, False, {})
+            strides = (1, *shape[:-1]) if transposed else (*shape[1:], 1)
+            arguments = (..., offsets[value.start], shape, strides, False, {})
+            # Every other one has an attribute.
+            if value.start % 2:
+                return typed, (rebuild, None, arguments, {"marked": True})
+            return rebuild, arguments
 
     out = io.BytesIO()
     with mock.patch.dict(sys.modules, modules):
@@ -220,23 +226,27 @@ def torch_pickle(tensors: dict[str, Tensor]) -> bytes:
     return out.getvalue()
 
 
-def write_torch(path: Path, tensors: dict[str, Tensor], zipped: bool) -> None:
-    values = [value for tensor in tensors.values() for value in tensor.values]
+def write_torch(path: Path, tensors: dict[str, Tensor], form: str) -> None:
+    transposed, values = form == "transposed", list[float]()
+    for tensor in tensors.values():
+        step = tensor.shape[-1] if transposed else 1
+        for column in range(step):
+            values += tensor.values[column::step]
     data = struct.pack(f"<{len(values)}f", *values)
-    if zipped:
+    if form == "zip":
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("archive/data.pkl", torch_pickle(tensors))
             archive.writestr("archive/data/0", data)
         return
     headers = [0x1950A86A20F9469CFC6C, 1001, {"little_endian": True, "type_sizes": {"int": 4}}]
-    parts = [*(pickle.dumps(header, 2) for header in headers), torch_pickle(tensors)]
+    parts = [*(pickle.dumps(header, 2) for header in headers), torch_pickle(tensors, transposed)]
     path.write_bytes(
         b"".join([*parts, pickle.dumps(["0"], 2), struct.pack("<q", len(values)), data])
     )
 
 
 def write_hugging_face(folder: Path, family: str, form: str = "safetensors") -> Path:
-    """The other forms are PyTorch's "plain" and "zip"."""
+    """The other forms are PyTorch's "plain" and "zip", and "transposed", which is plain."""
     folder.mkdir(parents=True, exist_ok=True)
     config = CONFIGS[family]
     tokens = {key: value for key, value in config.items() if key.endswith("_token_id")}
@@ -260,7 +270,7 @@ def write_hugging_face(folder: Path, family: str, form: str = "safetensors") -> 
     if form == "safetensors":
         write_safetensors(folder / "model.safetensors", dict(tensors))
     else:
-        write_torch(folder / "pytorch_model.bin", dict(tensors), form == "zip")
+        write_torch(folder / "pytorch_model.bin", dict(tensors), form)
     return folder
 
 

@@ -2,9 +2,18 @@
 CTranslate2."""
 
 import os
+import pickle
+import struct
 
 from harness import built_with, main, missing
-from tiny_translators import CONFIGS, write_argos, write_ctranslate2, write_hugging_face
+from tiny_translators import (
+    CONFIGS,
+    seeded,
+    write_argos,
+    write_ctranslate2,
+    write_hugging_face,
+    write_torch,
+)
 from translate_case import SHORT, TINY, TranslateCase
 
 LANGUAGES = {
@@ -36,7 +45,7 @@ class Tiny(TranslateCase):
             self.check_family(family, "beams", "cpu")
 
     def test_pytorch_files(self):
-        for form in "plain", *["zip"] * built_with("MINIZIP"):
+        for form in "plain", "transposed", *["zip"] * built_with("MINIZIP"):
             model = write_hugging_face(self.folder / form, "marian", form)
             flags = (*SHORT, *LANGUAGES["marian"])
             self.check(model, TINY["texts"], TINY["marian"]["beams"], "cpu", *flags)
@@ -44,6 +53,22 @@ class Tiny(TranslateCase):
             weights.write_bytes(weights.read_bytes()[:-40])
             refusal = self.clinfer("translate", "-m", model, *flags, stdin="a", status=2).stderr
             self.assertRegex(refusal, "pytorch_model.bin: .*(damaged|whole zip archive)")
+
+    def test_weights_that_stand_for_many_more_are_refused(self):
+        model = write_hugging_face(self.folder / "torch", "marian", "plain")
+        names = [f"t{index}" for index in range(40)]
+        tensors = dict.fromkeys(names, seeded("t", (64, 64), 1))
+        write_torch(model / "pytorch_model.bin", tensors, "plain")
+        data = (model / "pytorch_model.bin").read_bytes()
+        # All begin where the first does, and the storage ends with that one.
+        size = 64 * 64
+        head = data[: -8 - 4 * size * len(names)]
+        for offset in range(size, size * len(names), size):
+            old = pickle.dumps(offset, 2)[2:-1]
+            head = head.replace(old, old[:1] + bytes(len(old) - 1))
+        (model / "pytorch_model.bin").write_bytes(head + struct.pack("<q", size) + bytes(4 * size))
+        refusal = self.clinfer("translate", "-m", model, stdin="a", status=2).stderr
+        self.assertIn("over 8 times the weights that it holds", refusal)
 
     def test_the_size_of_the_batch_changes_nothing(self):
         for batch in 1, 2, 5:
