@@ -12,6 +12,7 @@
 #define LONGEST_TAG 128
 #define FIRST_UNSPACED_SCRIPT 0xe00 /* Thai */
 #define NOTE "♪"
+#define TAGS "a b br c em font i lang rt ruby s span strong u v"
 
 struct cue_line {
     size_t start, end; /* of its words in the file, inside the markup at its edges */
@@ -50,15 +51,27 @@ bool cues_recognise(struct text_view file)
            (has_only(first, "0123456789 ") && is_timing(line_at(file, at + first.size + 1)));
 }
 
+/* Of what stands between angle brackets. Anything else is words, as in "x <5 or y >3". */
+static bool is_markup(struct text_view inside)
+{
+    size_t first = view_starts_with(inside, view_of("/")), end = first;
+    while (end < inside.size && ascii_is_letter(inside.data[end]))
+        end++;
+    if (end == first)
+        return view_contains(inside, view_of(":")) && has_only(inside, "0123456789:.");
+    return text_find_word(TAGS, inside.data + first, end - first) >= 0 &&
+           (end == inside.size || strchr(" \t./", inside.data[end]));
+}
+
 /* Of the tag or the override such as {\an8} that `text` starts with, or 0. */
 static size_t tag_size(struct text_view text)
 {
     text.size = size_min(text.size, LONGEST_TAG);
-    bool is_tag = text.size > 2 && text.data[0] == '<' && text.data[1] != ' ';
+    bool is_tag = text.size > 2 && text.data[0] == '<';
     if (!is_tag && !view_starts_with(text, view_of("{\\")))
         return 0;
     size_t end = view_find(text, 1, view_of(is_tag ? ">" : "}"));
-    return end < text.size ? end + 1 : 0;
+    return end < text.size && (!is_tag || is_markup(view_slice(text, 1, end))) ? end + 1 : 0;
 }
 
 static size_t markup_size(struct text_view text, bool leads)
@@ -149,16 +162,20 @@ static bool add_line(struct cues *cues, size_t start, size_t end, bool *begins_c
 bool cues_read(struct text_view file, struct cues *cues)
 {
     *cues = (struct cues){.file = file, .is_vtt = view_starts_with(file, view_of("WEBVTT"))};
-    bool is_in_cue = false, begins_cue = false;
+    bool is_in_cue = false, begins_cue = false, is_parted = false;
     for (size_t at = 0, end; at < file.size; at = end + 1) {
         struct text_view line = line_at(file, at);
         end = at + line.size;
         /* A number that no blank line parts from the cue before is still the next one's. */
         bool is_number = has_only(line, "0123456789 ") && is_timing(line_at(file, end + 1));
+        /* Words may go on after a blank line, but figures there are a miswritten cue's heading. */
+        is_parted = has_only(line, is_parted ? "0123456789:,.-> \t" : " \t") && !is_timing(line);
         if (is_timing(line))
             is_in_cue = begins_cue = true;
         else if (is_number || (cues->is_vtt && !line.size))
             is_in_cue = false;
+        else if (is_parted)
+            begins_cue = true;
         else if (is_in_cue && !add_line(cues, at, end, &begins_cue))
             return false;
     }

@@ -7,6 +7,17 @@
 #include <stdlib.h>
 
 #define LONGEST_NAME 12
+#define FIRST_LATIN 0xa0
+
+/* Latin-1, in order. Their case tells them apart. */
+static const char latin_names[] =
+    "nbsp iexcl cent pound curren yen brvbar sect uml copy ordf laquo not shy reg macr deg plusmn "
+    "sup2 sup3 acute micro para middot cedil sup1 ordm raquo frac14 frac12 frac34 iquest Agrave "
+    "Aacute Acirc Atilde Auml Aring AElig Ccedil Egrave Eacute Ecirc Euml Igrave Iacute Icirc "
+    "Iuml ETH Ntilde Ograve Oacute Ocirc Otilde Ouml times Oslash Ugrave Uacute Ucirc Uuml Yacute "
+    "THORN szlig agrave aacute acirc atilde auml aring aelig ccedil egrave eacute ecirc euml "
+    "igrave iacute icirc iuml eth ntilde ograve oacute ocirc otilde ouml divide oslash ugrave "
+    "uacute ucirc uuml yacute thorn yuml ";
 
 /* What stands between an ampersand at `at` and its semicolon; empty if that is no reference. */
 static struct text_view reference_at(struct text_view text, size_t at)
@@ -23,7 +34,7 @@ static struct text_view reference_at(struct text_view text, size_t at)
 /* 0 if it is unknown. */
 static int32_t code_of(struct text_view name)
 {
-    static const int32_t codes[] = {'&',    '<',    '>',    '"',    '\'',   0xa0,  0x2013,
+    static const int32_t codes[] = {'&',    '<',    '>',    '"',    '\'',   0x20ac, 0x2013,
                                     0x2014, 0x2018, 0x2019, 0x201c, 0x201d, 0x2026};
     if (name.size < 2)
         return 0;
@@ -32,8 +43,13 @@ static int32_t code_of(struct text_view name)
         long code = strtol(name.data + 1 + is_hex, NULL, is_hex ? 16 : 10);
         return code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : (int32_t)code;
     }
+    int32_t latin = FIRST_LATIN;
+    for (const char *at = latin_names; *at; at = strchr(at, ' ') + 1, latin++) {
+        if (view_equal((struct text_view){at, strcspn(at, " ")}, name))
+            return latin;
+    }
     int known =
-        text_find_word("amp lt gt quot apos nbsp ndash mdash lsquo rsquo ldquo rdquo hellip",
+        text_find_word("amp lt gt quot apos euro ndash mdash lsquo rsquo ldquo rdquo hellip",
                        name.data, name.size);
     return known < 0 ? 0 : codes[known];
 }

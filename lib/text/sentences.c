@@ -7,6 +7,7 @@
 #include <utf8proc.h>
 
 #define LONGEST_ABBREVIATION 8
+#define LONGEST_UNLISTED 4
 #define MARKER_DIGITS 3
 
 /* Those that a name or a number tends to follow, in several languages. A small letter after the
@@ -79,8 +80,15 @@ bool sentences_have_ordinals(const char *tag)
                           strlen(tag)) >= 0;
 }
 
-/* Whether the dot at `dot` belongs to the word before it. */
-static bool is_abbreviation(struct text_view line, size_t start, size_t dot, bool has_ordinals)
+static bool is_small_at(struct text_view line, size_t at)
+{
+    return at < line.size && utf8proc_category(utf8_at(line, at).code) == UTF8PROC_CATEGORY_LL;
+}
+
+/* Whether the dot at `dot` belongs to the word before it. If that `is_likely`, any short word or
+ * number will do. */
+static bool is_abbreviation(struct text_view line, size_t start, size_t dot, bool has_ordinals,
+                            bool is_likely)
 {
     size_t first = dot, letters = 0, digits = 0;
     while (first > start && letters + digits <= LONGEST_ABBREVIATION) {
@@ -91,6 +99,8 @@ static bool is_abbreviation(struct text_view line, size_t start, size_t dot, boo
         letters += !character_is_digit(before.code);
         first -= before.size;
     }
+    if (is_likely && letters <= LONGEST_UNLISTED)
+        return true;
     if (digits)
         return has_ordinals && !letters && digits <= 2;
     /* One letter is an initial, or the end of one such as "U.S.", but not that of "didn't". */
@@ -105,6 +115,9 @@ static bool is_abbreviation(struct text_view line, size_t start, size_t dot, boo
 
 size_t sentences_next_end(struct text_view line, size_t start, bool has_ordinals)
 {
+    /* From a writer who uses no capitals, a small letter tells nothing. Sentences that are left
+     * together must be rare, as models tend to translate only one of them. */
+    bool is_cased = !is_small_at(line, skip_spaces(line, start));
     for (size_t at = start; at < line.size;) {
         struct character mark = utf8_at(line, at);
         bool is_ascii = mark.size == 1;
@@ -121,9 +134,11 @@ size_t sentences_next_end(struct text_view line, size_t start, bool has_ordinals
             next = skip_spaces(line, end = next + strlen("»"));
         if (next == line.size)
             break;
-        if (next > end && utf8proc_category(utf8_at(line, next).code) != UTF8PROC_CATEGORY_LL &&
-            !(mark.code == '.' && marks == at + 1 &&
-              is_abbreviation(line, start, at, has_ordinals)))
+        bool is_small = is_small_at(line, next), is_dot = mark.code == '.' && marks == at + 1;
+        /* After an ellipsis, a quotation or a bracket. */
+        bool goes_on = is_small && (end > marks || (!is_dot && !is_among(mark.code, "!?")));
+        if (next > end && !goes_on &&
+            !(is_dot && is_abbreviation(line, start, at, has_ordinals, is_small && is_cased)))
             return end;
         at = end;
     }

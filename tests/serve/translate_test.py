@@ -68,6 +68,10 @@ class LibreTranslate(ServerCase):
         inside = [html.escape(self.alone(text), quote=False) for text in ("a & b", "yes")]
         self.assertEqual(reply, {"translatedText": page.format(*inside)})
 
+        same = {"q": "&Eacute;t&eacute; &yuml;&iexcl;&euro;", "source": "en", "target": "en"}
+        reply = server.ask("/translate", {**same, "format": "html"})
+        self.assertEqual(reply["translatedText"], html.unescape(same["q"]))
+
         for body, words in [
             (pair, "is required"),
             ({"q": [1], **pair}, "must be a text"),

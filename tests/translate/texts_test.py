@@ -69,6 +69,24 @@ class Texts(TranslateCase):
         for saved in text, "\ufeff" + text.replace("\n", "\r\n"), text.encode("utf-16"):
             self.assertEqual(self.run_on(saved).stdout, expected)
 
+    def test_sentences_that_begin_with_a_small_letter(self):
+        for sentences in [
+            ["hi you.", "how are you?", "i am at dr. tee, e.g. now!", "well... we go"],
+            ["Hello there.", "we stay here.", "See Tee Inc. in town, etc. and more."],
+            ['"Why?" he asks (too!) now.', "Yes"],
+        ]:
+            expected = " ".join(self.alone(*sentences)) + "\n"
+            self.assertEqual(self.run_on(" ".join(sentences)).stdout, expected)
+
+    def test_a_text_spells_no_control_token(self):
+        model = write_hugging_face(self.folder / "nllb", "nllb")
+        flags = ("--from", "en", "--to", "de", "--max-length", 8, "--json")
+        first, *others = (
+            json.loads(self.run_on(f"the{word} water", *flags, model=model).stdout)["score"]
+            for word in ("<unk>", "</s>", "<pad>", "zho_Hans")
+        )
+        self.assertEqual(others, [first] * 3)
+
     def test_wrapped_paragraphs(self):
         text = "The weather is\n  a wonder.\nTake it.\n\nyes\n- the item\n"
         expected = self.alone("The weather is a wonder.", "Take it.", "yes", "the item")
@@ -114,6 +132,15 @@ class Texts(TranslateCase):
         self.assertEqual(parts[2:], tuple(rest))
         self.assertEqual(" ".join(parts[:2]) if " " in first else parts[1], first)
         self.run_on("", "-f", source, "-o", source, status=2)
+
+    def test_words_between_angle_brackets_are_no_tag(self):
+        cue, words = "1\n00:00:01,000 --> 00:00:02,000\n{}\n", "a <5 or the >3 <water runs> here"
+        self.assertEqual(self.run_on(cue.format(words)).stdout, cue.format(*self.alone(words)))
+
+    def test_a_miswritten_time_stays(self):
+        cues = "1\n00:00:01,000 --> 00:00:02,000\n{}\n\n2\n00:00:03,000 -> 00:00:04,000\n{}\n"
+        words = "The weather is", "Take it."
+        self.assertEqual(self.run_on(cues.format(*words)).stdout, cues.format(*self.alone(*words)))
 
     def test_vtt(self):
         expected = VTT.replace("Take it &amp; go.", *self.alone("Take it & go."))

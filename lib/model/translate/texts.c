@@ -27,6 +27,7 @@ struct job {
     size_t count;
     clinfer_translate_split split;
     bool unwraps, has_ordinals;
+    bool takes_controls; /* a prompt may spell tokens such as <extra_id_0>; other text is text */
     struct translation_task task;
     struct passage *passages;
     size_t passage_capacity, sentence_capacity;
@@ -66,9 +67,9 @@ static void frame(struct job *job, const clinfer_translate_options *options)
                  "translate %s to %s: ", sources->items[source].name, targets->items[target].name);
     const char *tag = sources->count ? sources->items[source].tag : options->source;
     job->has_ordinals = tag && sentences_have_ordinals(tag);
+    job->takes_controls = is_prompted || model->takes_documents;
     if (job->split == CLINFER_SPLIT_DEFAULT)
-        job->split =
-            is_prompted || model->takes_documents ? CLINFER_SPLIT_LINES : CLINFER_SPLIT_SENTENCES;
+        job->split = job->takes_controls ? CLINFER_SPLIT_LINES : CLINFER_SPLIT_SENTENCES;
 }
 
 /* Into `pieces`. Returns the length with the frame, or SIZE_MAX if it is far above `most`. */
@@ -90,6 +91,16 @@ static size_t tokenize(struct job *job, struct text_view text, size_t most)
     return job->pieces.count + (job->first != NO_TOKEN) + (job->model->text_frame[1] != NO_TOKEN);
 }
 
+/* NO_TOKEN if it is unknown, or must pass for that. */
+static int32_t source_token(const struct job *job, struct text_view piece)
+{
+    const struct tokenizer *tokenizer = job->model->source_tokenizer;
+    int32_t own = job->takes_controls ? NO_TOKEN : tokenizer_find(tokenizer, piece);
+    return own != NO_TOKEN && tokenizer_is_control(tokenizer, own)
+               ? NO_TOKEN
+               : piece_table_find(&job->model->source, piece);
+}
+
 static bool keep_sentence(struct job *job, struct passage passage)
 {
     const struct translation_model *model = job->model;
@@ -105,7 +116,7 @@ static bool keep_sentence(struct job *job, struct passage passage)
         tokens[count++] = job->first;
     for (size_t i = 0; i < pieces; i++) {
         struct text_view piece = piece_list_at(&job->pieces, i);
-        int32_t token = piece_table_find(&model->source, piece);
+        int32_t token = source_token(job, piece);
         if (token != NO_TOKEN || model->source_unknown != NO_TOKEN)
             tokens[count++] = token != NO_TOKEN ? token : model->source_unknown;
         if (token != NO_TOKEN)
