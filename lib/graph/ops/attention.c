@@ -166,7 +166,7 @@ static void spoil_unwritten_slots(const struct example *example, const struct te
     for (size_t sequence = 0; sequence < EXAMPLE_SEQUENCES; sequence++) {
         size_t columns = attention_length_columns(node);
         size_t length = lengths ? (size_t)lengths[sequence * columns] : 0;
-        size_t page = columns == 2 ? (size_t)lengths[2 * sequence + 1] : sequence;
+        size_t page = lengths && columns == 2 ? (size_t)lengths[2 * sequence + 1] : sequence;
         for (size_t row = 0; row < tensor_rows(node->in[IN_X]) && !lengths; row++) {
             const struct batch_row *batch = node->in[IN_BATCH]->data;
             if (example_sequence(example, row) == sequence)

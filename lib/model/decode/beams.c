@@ -206,7 +206,8 @@ static struct beam_shape write_steps(struct beam_decoder *decoder, const struct 
                                      size_t count, size_t width, size_t span)
 {
     size_t step = decoder->size.slot_step ? decoder->size.slot_step : SLOT_STEP;
-    size_t sources = count <= step ? count : size_min(round_up(count, step), decoder->size.slots);
+    size_t sources =
+        count <= step ? count : size_min(round_up(count, size_max(step, 1)), decoder->size.slots);
     for (size_t index = 0; index < sources; index++) {
         if (index < count)
             write_step(decoder, &steps[index], index, width, span);
