@@ -108,6 +108,19 @@ class Formats(SpeechCase):
             text = self.text(save_with_ctranslate2(self.model, self.folder / kind, kind))
             self.assertEqual(*((words(t) if kind == "int8" else t) for t in (text, expected)), kind)
 
+    def test_a_window_with_more_text_than_fits_loses_none_without_timestamps(self):
+        # Hindi or Greek fill 224 tokens in 30 s, as this English does 48.
+        name = "model.decoder.embed_positions.weight"
+        self.model = self.model._replace(
+            config={**self.model.config, "max_target_positions": 96},
+            tensors={**self.model.tensors, name: self.model.tensors[name][:96]},
+        )
+        path = self.write("all.wav", wav(pcm(np.concatenate([c.samples() for c in clips()]))))
+        truth, model = " ".join(clip.text for clip in clips()), self.save_cpp()
+        for flag in "-nt", "--live":
+            (text,) = self.texts(*QUICK, flag, path, model=model)
+            self.assertLessEqual(word_errors(truth, text), 7, text)
+
     def test_whisper_cpp_reads_that_file_and_we_read_what_it_quantises(self):
         if not shutil.which("whisper-quantize"):
             self.skipTest("whisper.cpp is not on the PATH")

@@ -293,12 +293,23 @@ static clinfer_status finish(struct decoding_task *task, clinfer_error *error)
     return status;
 }
 
+/* Only they tell what is left of a window that overflows. */
+static bool needs_timestamps(const struct decoding_task *task)
+{
+    return !task->request.timestamps && !task->prefix &&
+           whisper_overflows(&task->window, &task->request.search->best);
+}
+
 /* After a search: starts another, or finishes. */
 static clinfer_status conclude(struct decoding_task *task, clinfer_error *error)
 {
     if (task->request.fixed_length) {
         task->result.segments.covered = task->window.length;
         return finish(task, error);
+    }
+    if (needs_timestamps(task)) {
+        task->request.timestamps = true;
+        return start_decoding(task, error);
     }
     bool is_last;
     clinfer_status status = judge(task, &is_last, error);

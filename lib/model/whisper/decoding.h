@@ -48,6 +48,12 @@ static inline size_t whisper_max_history(const struct whisper_config *config)
     return config->text_context / 2 - 1;
 }
 
+/* Whether speech needed more tokens than a window may have, as it does in some scripts. */
+static inline bool whisper_overflows(const struct window *window, const struct hypothesis *found)
+{
+    return found->is_cut && (window->voiced || window->is_split);
+}
+
 /* Of tasks that are not done and have a slot each, begins one or, if all have begun, gives each
  * another token. A device that fails is left behind, and all begin again. `error` is not NULL. */
 clinfer_status whisper_decode_some(struct decoding_task *const *tasks, size_t count,

@@ -75,6 +75,12 @@ static clinfer_status decode(struct dictation *dictation, struct whisper_runner 
     return status;
 }
 
+static bool repeats(const struct dictation *dictation)
+{
+    return dictation->task.result.compression_ratio >
+           dictation->recording.options.compression_ratio_threshold;
+}
+
 /* The words of this pass that the last one had too, followed by the same token: what follows tells
  * that a word is whole, and that its punctuation is not just the end of the audio. */
 static size_t count_agreed(const struct dictation *dictation)
@@ -82,7 +88,7 @@ static size_t count_agreed(const struct dictation *dictation)
     const struct decoding_task *task = &dictation->task;
     const struct hypothesis *now = &task->result.hypothesis, *before = &dictation->latest;
     const struct segments *words = &task->result.words;
-    if (task->result.compression_ratio > dictation->recording.options.compression_ratio_threshold ||
+    if (repeats(dictation) ||
         (task->context.detects_language && task->context.language_probability < SURE_LANGUAGE))
         return 0;
     size_t same = 0, count = 0;
@@ -167,6 +173,12 @@ static clinfer_status take_window(struct dictation *dictation, struct whisper_ru
     if (status != CLINFER_OK)
         return status;
     size_t agreed = is_final ? task->result.words.count : count_agreed(dictation);
+    /* Then the last word may be a part of one, and the utterance goes on from those before it. */
+    if (is_final && agreed > KEPT_WORDS + 1 && !repeats(dictation) &&
+        whisper_overflows(&task->window, &task->result.hypothesis)) {
+        is_final = false;
+        agreed--;
+    }
     const struct segment *cut = is_final ? NULL : find_cut(dictation, agreed);
     size_t tokens = cut ? cut->first : 0, samples = cut ? (cut[-1].end + cut->start) / 2 : 0;
     dictation->latest = task->result.hypothesis;

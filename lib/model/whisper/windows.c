@@ -122,7 +122,7 @@ static void end_at_quietest(struct window *window)
             window->length = row * WHISPER_ROW_SAMPLES;
         }
     }
-    window->closed = true;
+    window->closed = window->is_split = true;
     if (window->span_count)
         window->spans[window->span_count - 1].end = window->length;
 }

@@ -22,6 +22,7 @@ struct window {
     size_t span_count;
     size_t voiced; /* a voice is surely heard up to here, or 0 */
     bool closed;   /* it ends in a pause or with the stream, so no word is cut in two */
+    bool is_split; /* closed only by its quietest moment, so the sound goes on */
     bool faint;    /* the detector is not sure that it is speech */
 };
 
