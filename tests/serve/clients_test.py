@@ -217,6 +217,28 @@ class Listening(SpeechCase):
             with self.assertRaisesRegex(openai.APIStatusError, f"413.*{flag}"):
                 transcribe(wav_file(bytes(32000 * seconds), 16000))
 
+    def test_hotwords_and_a_sound_track(self):
+        server, client = self.start_with_client(*WHISPER, "--hotwords", "Mr. Jon Dashwud")
+        film = self.folder / "film.mkv"
+        command = ["ffmpeg", "-v", "error", "-i", CLIP, "-i", NAMING_CLIP, "-map", "0", "-map", "1"]
+        subprocess.run([*command, "-c:a", "flac", film], check=True)
+
+        def transcribe(**fields):
+            create = client.audio.transcriptions.create
+            return create(model="whisper-1", file=film, extra_body=fields).text
+
+        self.assert_heard(transcribe(track=1))
+        self.assertIn("Dashwud", transcribe(track=2))
+        form = {"track": 2, "hotwords": "Mr. John Dashwoode"}
+        reply = requests.post(server.url + "/inference", form, files={"file": film.read_bytes()})
+        self.assertIn("Dashwoode", reply.json()["text"])
+        for fields, cause in (
+            ({"track": 3}, "2 sound tracks"),
+            ({"track": 0}, "track"),
+            ({"hotwords": "x, " * 200}, "hotwords.*the model takes 223"),
+        ):
+            self.assertRaisesRegex(openai.BadRequestError, cause, transcribe, **fields)
+
     def streamed_text(self, replies):
         start, *chunks, whole, stop = replies
         self.assertTrue(TranscriptStart.is_type(start.type) and stop.type == "transcript-stop")
