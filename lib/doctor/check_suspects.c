@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define HOW_IT_FAILS "gpu-watchdog|gpu-fault|mesa-compiler-abort"
 #define CLEAR_LEAD 15
 #define SLIGHT_LEAD 10
 
@@ -101,8 +102,13 @@ static void accuse(struct diagnosis *diagnosis, const struct suspect *first)
 static void lead_with(struct diagnosis *diagnosis, const struct suspect *first)
 {
     accuse(diagnosis, first);
-    if (diagnosis->current)
-        diagnosis->current->leads = true;
+    if (!diagnosis->current)
+        return;
+    diagnosis->current->leads = true;
+    /* As symptoms, they lose their own fixes. */
+    for (size_t i = 0; i < diagnosis->finding_count; i++)
+        if (text_matches(diagnosis->findings[i].fault->id, HOW_IT_FAILS))
+            diagnosis->findings[i].certainty = UNDECIDED;
 }
 
 /* The finding that names the symptom. */
@@ -126,7 +132,8 @@ static void raise_symptom(const struct lineup *lineup, enum severity severity, b
     }
     diagnosis->fault = fault_find(id);
     finding_raise(diagnosis, severity, "%s",
-                  at_work ? "A driver has the device, and the program fails after that"
+                  at_work && clues[CLUE_STALLS] ? "The program hangs before it shows any work"
+                  : at_work ? "A driver has the device, and the program fails after that"
                   : lineup->healthy && clues[CLUE_REFUSED]
                       ? "The program sees the GPU, and leaves it out"
                   : clues[CLUE_ONE_OF_TWO] ? "The driver lists one card, and not the other"
@@ -227,7 +234,7 @@ void check_suspects(struct diagnosis *diagnosis, const struct snapshot *snapshot
     survey(&lineup);
     /* These messages say how it fails. What the user varied, with success, says why. */
     const struct finding *shown = find_cause(diagnosis, CERTAIN);
-    if (shown && text_matches(shown->fault->id, "gpu-watchdog|gpu-fault|mesa-compiler-abort")) {
+    if (shown && text_matches(shown->fault->id, HOW_IT_FAILS)) {
         suspect_regression(&lineup);
         suspect_override(&lineup);
         if (is_clear(&lineup))

@@ -62,6 +62,24 @@ static bool cuda_works(const struct snapshot *snapshot)
            !snapshot->system.sandbox;
 }
 
+static bool older_works(const struct snapshot *snapshot)
+{
+    return snapshot->clues[CLUE_OLDER_WORKS];
+}
+
+/* It opens the render node. That says nothing of ROCm's and NVIDIA's own nodes, or of another
+ * account, and yields to what the text shows of the nodes. */
+static bool other_api_works(const struct snapshot *snapshot)
+{
+    const bool *clues = snapshot->clues;
+    bool needs_more = main_vendor(snapshot) == PCI_VENDOR_NVIDIA || clues[CLUE_HAS_ROCM] ||
+                      find_platform(snapshot, DRIVER_AMD_APP) || log_matches(snapshot, "ROCk|kfd");
+    bool is_shown = snapshot->node_count || clues[CLUE_ONLY_DRI_PASSED] || clues[CLUE_LACKS_GROUPS];
+    bool accounts_differ = clues[CLUE_WORKS_AS_ROOT] || clues[CLUE_OTHER_USER_WORKS] ||
+                           clues[CLUE_SERVICE] || clues[CLUE_REMOTE];
+    return clues[CLUE_VIDEO_WORKS] && !needs_more && !is_shown && !accounts_differ;
+}
+
 static const struct objection {
     bool (*holds)(const struct snapshot *snapshot);
     int most; /* the weight that these faults keep */
@@ -82,6 +100,8 @@ static const struct objection {
      "nvidia-version-mismatch nvidia-container-no-icd flatpak-or-snap nixos"},
     {predates_rocm, RULED_OUT, "compiler-part-missing pcie-atomics rocm-polaris-dropped"},
     {fails_as_root, RULED_OUT, "device-node-permission"},
+    {other_api_works, RULED_OUT, "container-no-devices device-node-permission"},
+    {older_works, POSSIBLE, "si-cik-kernel-driver"},
     {cuda_works, POSSIBLE, "kernel-driver-missing"},
     {was_updated, PLAUSIBLE, "driver-too-old"},
 };

@@ -36,6 +36,7 @@ enum clue {
     CLUE_COMPLAINT,   /* something fails, it is not clear what */
     CLUE_CRASHES,     /* while it lists devices */
     CLUE_HANGS,
+    CLUE_STALLS,   /* a program hangs before it shows any work */
     CLUE_SEGFAULT, /* at any stage */
     CLUE_IN_LLVM,  /* a backtrace has its frames */
     CLUE_USES_OPENGL,
@@ -110,7 +111,7 @@ enum clue {
     CLUE_POWERED_OFF,  /* a laptop's switch has turned its card off */
     CLUE_MODULE_FAILS, /* the GPU's kernel driver does not load */
     CLUE_CUDA_WORKS,
-    CLUE_VIDEO_WORKS,  /* VA-API does, so the render node opens */
+    CLUE_VIDEO_WORKS,  /* VA-API or Vulkan does, so the render node opens */
     CLUE_NODES_PASSED, /* to a container */
     CLUE_ONLY_DRI_PASSED,
     CLUE_NO_NODES_PASSED,

@@ -178,6 +178,7 @@ static const struct field clue_fields[] = {
     FLAG("no_opencl_in_it", clues[CLUE_NO_OPENCL_IN_IT]),
     FLAG("built_without", clues[CLUE_BUILT_WITHOUT]),
     FLAG("needs_fp16", clues[CLUE_NEEDS_FP16]),
+    FLAG("stalls", clues[CLUE_STALLS]),
     FLAG("needs_fp64", clues[CLUE_NEEDS_FP64]),
     FLAG("no_dev_name", clues[CLUE_NO_DEV_NAME]),
     FLAG("loader_fails", clues[CLUE_LOADER_FAILS]),

@@ -153,6 +153,9 @@ void suspect_work(struct lineup *lineup)
                 "OpenCL works; the program's own input, requirement or setting is the obstacle",
                 "");
     suspect_override(lineup);
+    if (clues[CLUE_STALLS] && !lineup->healthy && !clues[CLUE_HAS_DEVICE])
+        suspect(lineup, FITTING - 5, "enumeration-hang",
+                "One of the installed drivers hangs while it starts", "");
     if (clues[CLUE_SDK_LOADER] && clues[CLUE_SEGFAULT])
         suspect(lineup, FITTING + 5, "loader-shadowed",
                 "The program uses CUDA's loader, which lacks newer functions", "");

@@ -5,9 +5,20 @@ import subprocess
 
 from harness import SOURCE, main
 from machines import ARC, RX_580, DoctorTestCase, Machine
-from pastes import BOINC, DARKTABLE, HASHCAT, NO_DEVICE, NO_PLATFORM, PASTES, ROCMINFO, UNDECIDED
+from pastes import (
+    BOINC,
+    DARKTABLE,
+    HASHCAT,
+    NO_DEVICE,
+    NO_PLATFORM,
+    PASTES,
+    ROCM,
+    ROCMINFO,
+    UNDECIDED,
+)
 
 REPORTS = json.loads((SOURCE / "tests/doctor/data/reports.json").read_text())
+RESET = "amdgpu 0000:03:00.0: amdgpu: GPU reset begin!\n"
 # Advice, a text that earns it, and a fact that takes it away.
 CONTRADICTED = [
     ("comgr", "ROCm gives CL_OUT_OF_HOST_MEMORY for a queue.\n", "The card is an HD 7950.\n"),
@@ -23,6 +34,10 @@ CONTRADICTED = [
         "It is detected now, but it crashes.\n",
     ),
     ("If it is the first", "In conda, my RX 6600 is not listed.\n", "I use ssh.\n"),
+    ("smaller batches", f"With Mesa 24.1 my RX 6600 is reset.\n{RESET}", "23.3 was fine.\n"),
+    ("nvidia", "OpenCL is broken. We also use CUDA here.\n", "That is through ZLUDA.\n"),
+    ("nvidia", "OpenCL is broken. We also use CUDA here.\n", "This one has an AMD card.\n"),
+    ("container-no-devices", "In Docker, OpenCL fails on my RX 6600.\n", "Vulkan works.\n"),
 ]
 
 
@@ -53,6 +68,27 @@ class Pastes(DoctorTestCase):
             with self.subTest(text + fact):
                 self.assertIn(cause, json.dumps(self.alarms(text)))
                 self.assertNotIn(cause, json.dumps(self.alarms(text + fact)))
+
+    def test_a_removed_release_is_not_the_installed_one(self):
+        for text, version in [
+            ("I removed ROCm 6.0 and installed 5.7.", "5.7"),
+            ("I had ROCm 6.0.\nI uninstalled ROCm 6.0.\nNow I have ROCm 5.6.", "5.6"),
+            ("I had ROCm 5.4 and replaced it with 6.1.", "6.1"),
+            ("I removed Mesa and installed ROCm 5.7.", "5.7"),
+            ("I removed ROCm 5.7 and installed it again.", "5.7"),
+        ]:
+            with self.subTest(text):
+                saved = self.snapshot(f"{text} My RX 6600 is not listed.\n")
+                self.assertRegex(saved, rf'"rocm[a-z_]*": ?"{version}"')
+
+    def test_releases_that_show_no_regression(self):
+        for text in [
+            f"I removed ROCm 5.7 and installed 6.0. ROCm 6.0 works.\n{ROCM}",
+            "I removed ROCm 5.7 and installed 6.0. ROCm 6.0 works on my RX 6600.\n",
+        ]:
+            self.assertEqual(self.alarms(text), [], text)
+        text = f"With ROCm 5.7, darktable 4.4 resets my RX 6600. 4.2 was fine.\n{RESET}"
+        self.assertEqual(self.alarms(text)[0]["id"], "gpu-watchdog")
 
     def test_invented_pastes(self):
         for paste in PASTES:

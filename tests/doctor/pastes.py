@@ -290,6 +290,9 @@ UNDECIDED = [
     ("compiler-part-missing", "My kernel fails to build on an RX 6800 with ROCm 6.1.\n"),
     ("nvidia-uvm", "RTX 3060.\nbeignet-opencl-icd: no supported GPU found\n"),
     ("no-icd-files", "OpenCL is broken.\n"),
+    ("enumeration-hang", "My OpenCL program hung at startup.\n"),
+    ("gpu-watchdog", "My OpenCL job gets stuck after an hour on an RX 6600.\n"),
+    ("container-no-devices", "In Docker, ROCm's OpenCL fails on my RX 6600. VAAPI works.\n"),
     (
         "nvidia-uvm",
         "I installed the NVIDIA driver.\ncould not find opencl runtime library 'libOpenCL.so'\n"

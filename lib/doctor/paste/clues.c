@@ -3,6 +3,7 @@
 #include "doctor/messages.h"
 #include "doctor/paste/readers.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define BAD                                                                                        \
@@ -19,6 +20,10 @@
     "rocm|mesa|kernel|driver|runtime|amdgpu| neo |pocl|llvm|libdrm|firmware| boot|opencl-|-opencl"
 #define LOADS "load|dlopen|dllnotfound|unsatisfiedlink| open |not found|n't find|not find|missing"
 #define CRASH "segfault|segmentation|crash|sigsegv|core dump|dumps core"
+#define HANG                                                                                       \
+    " hangs| hang | hung | hanging|freez| froze|s stuck|get stuck|got stuck|stuck at|stuck in|"    \
+    "never return|never finish|stops responding|unresponsive|locks up| stalls|deadlock"
+#define NO_HANG "! not hang|n't hang| no hang| i get stuck| i got stuck|'m stuck|am stuck"
 #define SPEAKER " i | my | i've | i'm | me | we | our "
 #define PAST "used to|before|worked|earlier|previous|at that point| until "
 #define ROOT                                                                                       \
@@ -81,6 +86,9 @@ static const struct phrase {
     {CLUE_HANGS,
      "clinfo|clgetplatformids|clgetdeviceids|rocminfo& hang| hung|freez|stuck|never return|"
      "never finish|never end|never exit|forever|d state|locks up&! not hang|n't hang"},
+    {CLUE_STALLS, HANG "&no message|no output|without output|any output|nothing|import|at start|"
+                       "on start|initiali|at launch|on launch|ctrl&" NO_HANG},
+    {CLUE_FAILS_AT_WORK, HANG "&" NO_HANG},
     {CLUE_FAILS_AT_WORK,
      "crash|segfault| slow|freez| hangs|artifact|artefact|glitch|corrupt|black image|"
      "segmentation fault|locks up|self-test fail"},
@@ -229,7 +237,7 @@ static const struct phrase {
     {CLUE_WORKED_BEFORE,
      "used to|no longer|stopped working|worked|vanish|disappear| broke|any more|anymore"},
     {CLUE_OLDER_WORKS,
-     "downgrad|revert|roll back|rolling back|rolled back|going back|went back|older |"
+     "downgrad|revert|roll back|rolling back|rolled back|going back|went back| older |"
      "previous &" LAYER "&" CURES "&!" BAD},
     {CLUE_RESTART_CURES,
      "restart&service|client|boinc|daemon|systemctl&" CURES "&! not |n't |still|nothing"},
@@ -237,6 +245,8 @@ static const struct phrase {
      "restart&service|client|boinc|daemon&until|unless|have to|need to|only after"},
     {CLUE_VIDEO_WORKS,
      "vaapi|va-api|vainfo| qsv|quick sync|quicksync|transcod&" GOOD "&!" BAD "|tone|" PAST},
+    {CLUE_VIDEO_WORKS,
+     "vulkan& works| runs fine| is fine&!" BAD "|" PAST "|pipe|host|outside|desktop|game"},
     {CLUE_VIDEO_WORKS, "va_opendriver returns 0|vaapi driver: "},
     {CLUE_CONDA_BRIDGED, "ocl-icd-system|ocl_icd_wrapper&" NOT_HAD},
     {CLUE_LEFT_OUT, "./amdgpu-install|./amdgpu-pro-install|amdgpu-install --usecase=&"
@@ -361,6 +371,30 @@ static bool names_release(const char *clause)
     return false;
 }
 
+/* A release without a name, as in "5.4 was fine", is one of whatever was last named with one. */
+static void read_releases(struct paste *paste, const char *clause, bool works)
+{
+    char last[32] = "";
+    for (const char *at = clause + 1; *at; at += strspn(at, " ")) {
+        size_t length = strcspn(at, " "), major = strspn(at, "0123456789");
+        size_t minor = major && at[major] == '.' ? strspn(at + major + 1, "0123456789") : 0;
+        if (minor && major <= 2 && minor <= 2) {
+            char release[sizeof paste->failing_release], *failing = paste->failing_release;
+            STORE_PART(release, at, major + 1 + minor);
+            bool is_bare = !*last || text_find_word("with on in under from to and or but while "
+                                                    "whereas though although",
+                                                    last, strlen(last)) >= 0;
+            if (!is_bare)
+                STORE(paste->failing_release, !works && text_matches(last, LAYER) ? release : "");
+            else if (works && *failing && strcmp(failing, release) != 0)
+                paste->has_two_releases |=
+                    labs(strtol(failing, NULL, 10) - strtol(at, NULL, 10)) <= 3;
+        }
+        STORE_PART(last, at, length);
+        at += length;
+    }
+}
+
 /* Whether one of the nouns follows "no" or "0", past a few adjectives: "no usable mining devices".
  */
 static bool counts_none(const char *clause, const char *nouns)
@@ -396,7 +430,13 @@ static void read_clause(struct paste *paste, const char *clause)
             counts_none(clause, "platform platforms") && !strstr(clause, "matching") &&
             !text_matches(clause, " no amd| no nvidia| no intel| no gpu| no suitable");
     }
-    if (names_release(clause) && text_matches(clause, " work| fine| is well| ok | runs &!" BAD)) {
+    bool works =
+        text_matches(clause, " work| fine| is well| ok | runs | ran well| was good&!" BAD) ||
+        text_matches(clause, " had no | has no &trouble|problem|issue&!install") ||
+        text_matches(clause, "unaffected|not affected|n't affected");
+    read_releases(paste, clause, works);
+    paste->doubles_fail |= text_matches(clause, "float64| f64 | doubles &kernel|opencl&" BAD);
+    if (names_release(clause) && works) {
         paste->release_works = true;
         paste->layer_works |= text_matches(clause, LAYER);
         /* "It worked with 2.10", of the driver whose release is known. */
@@ -440,11 +480,12 @@ static bool is_complaint(const struct line *line, const char *clause, bool in_li
                      " i | my | the | it | is | are | does| has | with | for | but | on |n't ");
     return ascii_is_letter(*text) && !is_labelled && is_prose &&
            text_matches(
-               clause, BAD
-               "|wrong|problem|why |nobody| only | idle| quits| exits| abort| stops |inactive|"
-               "unusable|unsupported|gets disabled|used to work|trouble| hangs| freez|stuck| slow&"
-               "!no complaint|no problem|no error|without error|without trouble|without "
-               "problem|nothing went wrong| i only ");
+               clause,
+               BAD "|wrong|problem|why |nobody| only | idle| quits| exits| abort| stops |inactive|"
+                   "unusable|unsupported|gets disabled|used to work|trouble| hangs| hung | "
+                   "freez|stuck| stalls|never return| slow&"
+                   "!no complaint|no problem|no error|without error|without trouble|without "
+                   "problem|nothing went wrong| i only ");
 }
 
 static void read_names(struct program_facts *program, const struct line *line)
@@ -555,8 +596,17 @@ void clues_finish(struct paste *paste)
         clues[CLUE_ONE_OF_TWO] &=
             gpu->pci.vendor_id == snapshot->gpus[0].pci.vendor_id && !chip_is_integrated(gpu);
     clues[CLUE_NO_GPU] = (clues[CLUE_NO_GPU] && !clues[CLUE_FOUND_AGAIN]) || clues[CLUE_ONE_OF_TWO];
-    clues[CLUE_OLDER_WORKS] |= (paste->release_works && paste->has_two_releases) ||
-                               (paste->layer_works && clues[CLUE_AFTER_UPGRADE]);
+    /* An upgrade that went well names two releases too. */
+    bool troubled = clues[CLUE_COMPLAINT] || clues[CLUE_FAILS_AT_WORK] ||
+                    clues[CLUE_WRONG_RESULTS] || clues[CLUE_NO_GPU] || clues[CLUE_NO_PLATFORM] ||
+                    paste->has_error || snapshot->log_count;
+    clues[CLUE_OLDER_WORKS] |= troubled && ((paste->release_works && paste->has_two_releases) ||
+                                            (paste->layer_works && clues[CLUE_AFTER_UPGRADE]));
+    /* ZLUDA runs CUDA's programs on other makers' cards. */
+    clues[CLUE_CUDA_WORKS] &= !paste->has_zluda;
+    /* Rusticl hides fp64 until it is asked. */
+    clues[CLUE_NEEDS_FP64] |= paste->doubles_fail && clues[CLUE_HAS_RUSTICL] &&
+                              !strstr(variable_value(snapshot, "RUSTICL_FEATURES"), "fp64");
     clues[CLUE_AFTER_UPGRADE] |= clues[CLUE_DRIVER_UPGRADED];
     clues[CLUE_WORKED_BEFORE] |= clues[CLUE_OLDER_WORKS];
     clues[CLUE_COMPLAINT] |= clues[CLUE_OLDER_WORKS] && !snapshot->device_count;

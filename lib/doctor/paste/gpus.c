@@ -9,6 +9,7 @@
 #define AMD PCI_VENDOR_AMD
 #define INTEL PCI_VENDOR_INTEL
 #define NVIDIA PCI_VENDOR_NVIDIA
+#define CUDA_HINT " cuda &!require|compatible|no cuda|not detected"
 #define HEX_DIGITS "0123456789abcdef"
 
 /* A series, followed by a number in a range unless that is 0. The first that fits counts. */
@@ -93,9 +94,10 @@ static const struct {
     uint32_t vendor_id;
     const char *chip;
 } hints[] = {
-    {"nvidia|nvidea|nvenc| cuda &!require|compatible|no cuda|not detected", NVIDIA, ""},
+    {"nvidia|nvidea|nvenc&!require|compatible|no cuda|not detected", NVIDIA, ""},
     {" radeon| amdgpu|amd gpu|amd card|amd graphics|vega graphics| apu |amd igpu|amd video", AMD,
      ""},
+    {CUDA_HINT, NVIDIA, ""},
     {"haswell|ivy bridge|ivybridge|sandy bridge|bay trail|baytrail|atom e38|atom z37| j1900| gen7|"
      " gen 7| core-2| core-3| core-4&!pthread|cpu-",
      INTEL, INTEL_OBSOLETE},
@@ -366,6 +368,7 @@ void gpus_read_line(struct paste *paste, const struct line *line)
         read_lspci(paste, line);
         return;
     }
+    paste->has_zluda |= text_matches(line->words, "zluda");
     read_rocminfo(paste, line);
     if (paste->gpu)
         read_binding(paste, line);
@@ -408,16 +411,18 @@ static void adopt_hint(struct paste *paste)
 {
     struct snapshot *snapshot = paste->snapshot;
     const bool *clues = snapshot->clues;
+    bool names_intel = paste->hints >> (COUNT_OF(hints) - 1);
     /* A processor's name tells of its graphics only to someone who means to use them. */
-    bool uses_intel = clues[CLUE_HAS_INTEL] || clues[CLUE_HAS_BEIGNET] || paste->means_integrated ||
-                      paste->hints >> (COUNT_OF(hints) - 1);
+    bool uses_intel =
+        clues[CLUE_HAS_INTEL] || clues[CLUE_HAS_BEIGNET] || paste->means_integrated || names_intel;
     /* On its own, clinfo's output tells of no complaint, and its strings name makers too. */
     if (snapshot->gpu_count || clues[CLUE_HAS_NO_GPU] ||
         (snapshot->source != SOURCE_TEXT && snapshot->platform_count && !clues[CLUE_COMPLAINT]))
         return;
     for (size_t i = 0; i < COUNT_OF(hints); i++) {
         if (!(paste->hints >> i & 1) || (hints[i].vendor_id == INTEL && !uses_intel) ||
-            (hints[i].vendor_id == NVIDIA && clues[CLUE_HAS_ROCM]))
+            (hints[i].vendor_id == NVIDIA && (clues[CLUE_HAS_ROCM] || paste->has_zluda)) ||
+            (names_intel && strcmp(hints[i].pattern, CUDA_HINT) == 0))
             continue;
         struct gpu_facts gpu = {.pci.vendor_id = hints[i].vendor_id};
         STORE(gpu.gfx, hints[i].chip);

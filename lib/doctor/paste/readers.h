@@ -63,7 +63,8 @@ struct paste {
     bool has_two_releases;           /* of one driver, or of the kernel */
     bool release_works, layer_works; /* some release is said to; one of a driver or the kernel */
     bool has_loader, has_error, has_add_on, means_integrated;
-    bool has_two_cards;
+    bool has_two_cards, has_zluda, doubles_fail;
+    char failing_release[8];  /* the latest that was named, if it is a driver's or the kernel's */
     bool ends_without_device; /* the last line of output is an error -1 */
     char groups[1024];        /* the user's, between spaces */
 };

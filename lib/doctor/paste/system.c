@@ -73,12 +73,43 @@ static void note_version(struct paste *paste, const char *found, const char *lea
         text_store(version, sizeof number, number);
 }
 
+/* The next release in "4.3. I removed that and installed 4.5", which leaves the name out. */
+static const char *successor_of(const char *found)
+{
+    const char *rest = found + version_length(found), *next = rest + strcspn(rest, DIGITS);
+    char between[96];
+    STORE_PART(between, rest, (size_t)(next - rest));
+    bool succeeds = text_ends(between, " installed ") || text_ends(between, " it with ");
+    return succeeds && !strstr(between, "kernel") ? version_at(next) : NULL;
+}
+
+/* Whether the words before a name, or after its release, say that it is gone. */
+static bool is_removed(const char *words, const char *name_at, const char *found)
+{
+    char before[16], after[32];
+    size_t length = size_min((size_t)(name_at - words), sizeof before - 1);
+    STORE_PART(before, name_at - length, length);
+    STORE(after, found + version_length(found));
+    return (text_matches(before, "removed|uninstalled|purged|replaced&!.|;| and ") ||
+            text_matches(after, "removed it|removed that|uninstalled it|uninstalled that|purged it|"
+                                "purged that|replaced it|was removed|was uninstalled")) &&
+           !text_matches(found, "reinstall| again");
+}
+
 static void read_version(struct paste *paste, const char *words, const char *name,
                          const char *least, const char *most, char version[static 64])
 {
     const char *at = words;
     for (int count = 0; count < 8 && (at = text_after(at, name)); count++) {
-        for (const char *found = version_at(at); found;) {
+        const char *found = version_at(at);
+        const char *successor = found ? successor_of(found) : NULL;
+        if (found && is_removed(words, at - strlen(name), found)) {
+            if (strncmp(version, found, version_length(found)) == 0)
+                *version = '\0';
+            paste->has_two_releases |= successor != NULL;
+            found = successor;
+        }
+        while (found) {
             note_version(paste, found, least, most, version);
             found += version_length(found);
             bool goes_on = text_starts(found, " to ") || text_starts(found, " or ");
