@@ -22,8 +22,8 @@ static void preview(const char *path, size_t most)
     if (file_map(path, &file, NULL) != CLINFER_OK)
         return;
     for (size_t size = size_min(file.size, most); size > 0; size /= 3)
-        model_preview(path, file.data, size, (struct model_uses){true, true, true}, &wants_more,
-                      NULL);
+        model_preview(path, file.data, size, (struct model_uses){true, true, true, true},
+                      &wants_more, NULL);
     file_unmap(&file);
 }
 

@@ -118,7 +118,8 @@ bool fuzz_encoder(const uint8_t *data, size_t size)
         return false;
     const clinfer_encoder_info *info = clinfer_encoder_get_info(encoder);
     const clinfer_encoder_text input = {text, sizeof text};
-    const clinfer_encoder_text_options how = {sizeof how, size % 4 < 2 ? &input : NULL, SIZE_MAX};
+    const clinfer_encoder_text_options how = {
+        .size = sizeof how, .pairs = size % 4 < 2 ? &input : NULL, .truncate = SIZE_MAX};
     float *results = calloc(info->width, sizeof *results);
     if (results && info->takes_images)
         clinfer_encoder_run_images(encoder, &(clinfer_encoder_image){pixels, 5, 7}, 1, results,
