@@ -21,7 +21,6 @@ SCRIPT_TESTS += tests/serve/crowd_test.py tests/serve/device_test.py tests/serve
 SCRIPT_TESTS += tests/serve/context_test.py
 # Not among the CLI's, since sanitizers change what memory a program takes.
 SCRIPT_TESTS += tests/serve/memory_test.py
-MODEL_TESTS += tests/serve/clients_test.py
 SCRIPT_TESTS += tests/serve/zeroconf_test.py
 MODEL_TESTS += tests/serve/clients_test.py tests/serve/translate_test.py
 
