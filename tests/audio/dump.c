@@ -65,8 +65,8 @@ static void dump_mel(size_t bins)
     static float out[MEL_MAX_BINS * FRAMES];
     struct mel *mel;
     struct threads *threads;
-    if (threads_create(3, &threads, &error) != CLINFER_OK ||
-        mel_create(bins, &mel, &error) != CLINFER_OK)
+    if (mel_create(bins, &mel, &error) != CLINFER_OK ||
+        threads_create(3, &threads, &error) != CLINFER_OK)
         return;
     mel_compute(mel, threads, (const void *)input.data, input.size / sizeof(float), FRAMES, out);
     put(out, bins * FRAMES);
