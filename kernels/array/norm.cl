@@ -12,7 +12,7 @@ kernel GROUP_OF(ROW_GROUP) void norm(struct norm_args args, ROW_BUFFERS(restrict
     {
         float4 quad = normed_quad(args, x + start, weight, bias, row, column);
         if (args.flags & HAS_RESIDUAL)
-            quad += row_quad(residual + start, column, args.width);
+            quad += load_quad(residual + start, column, args.width);
         if (column < args.width && TEAM_ROW < args.rows)
             store_quad(out + start, column, args.width, quad * args.scale);
     }

@@ -29,11 +29,8 @@ struct norm_args norm_args_of(const struct lowering *lowering, size_t width)
 
 void add_norm(struct lowering *lowering, struct norm_args args, cl_mem out)
 {
-    struct build builds[2] = {{.file = "norm.cl"}, {.file = "norm.cl"}};
-    build_define(&builds[0], "RAGGED", 0);
-    add_program(lowering, &builds[args.width % 4 == 0]);
     add_launch(
-        lowering, &builds[args.width % 4 != 0], "norm", norm_grid(&args),
+        lowering, &(struct build){.file = "norm.cl"}, "norm", norm_grid(&args),
         ARGUMENTS(args, IN(IN_X), IN(IN_NORM_WEIGHT), IN(IN_NORM_BIAS), IN(IN_RESIDUAL), out));
 }
 

@@ -175,7 +175,7 @@ static void add_product_forms(struct listing *listing)
     struct extent extent = usual_extent;
     struct form form = {.op = OP_MATMUL,
                         .in = {[IN_X] = F32, [IN_WEIGHT] = usual_layer.type, [IN_RESIDUAL] = F32}};
-    add(listing, "projection", form, extent);
+    add(listing, "projection", op_traits(OP_MATVEC)->forms[1], extent);
     extent.rows = 8;
     add(listing, "projection, 8 rows", form, extent);
     form = (struct form){
@@ -221,7 +221,8 @@ static void add_attention(struct listing *listing)
         .heads_per_key = 4};
     struct form other = form;
     extent.context = 1024;
-    add(listing, "attention, long context", form, extent);
+    /* The same kernel as OP_ATTENTION's, with more before it. */
+    add(listing, "attention, long context", op_traits(OP_ROPE_ATTENTION)->forms[0], extent);
     other.in[IN_KEYS] = other.in[IN_VALUES] = TYPE_Q8_0;
     add(listing, "attention, q8_0 cache", other, usual_extent);
     extent = usual_extent;
