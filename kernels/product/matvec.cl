@@ -7,7 +7,7 @@
  * two neighbouring rows, a gate row with its up row, or the two values that RoPE turns together.
  *
  * The rest of OP_MATVEC needs EXTRAS. If it ADDS, each work-group first measures Y. To mix experts,
- * their rows are taken as one long row, and their shares scale the activations. */
+ * their rows are taken as one long row, and each group's sum is scaled by its expert's share. */
 #include "weights.cl"
 
 #define MIXES (ENDING == ENDING_MIXED)
@@ -146,12 +146,21 @@ INLINE void accumulate(const uint format, const group *weights, local const floa
 
 INLINE void accumulate_steps(const uint format, group weights[STEPS][ROWS],
                              local const float4 *staged, uint groups_left, codebook levels,
-                             float sums[TOKENS][ROWS])
+                             const float *shares, float sums[TOKENS][ROWS])
 {
     unrolled_for (uint step = 0; step < STEPS; step++) {
         const uint index = step * LANES + get_local_id(0) % LANES;
+#if MIXES
+        float own[TOKENS][ROWS] = {{0}};
+        if (index < groups_left) {
+            accumulate(format, weights[step], staged, index, levels, own);
+            unrolled_for (uint row = 0; row < ROWS; row++)
+                sums[0][row] += own[0][row] * shares[step];
+        }
+#else
         if (index < groups_left)
             accumulate(format, weights[step], staged, index, levels, sums);
+#endif
     }
 }
 
@@ -163,6 +172,12 @@ INLINE uint2 rows_of_pair(uint pair, uint head_size, uint rotated_pairs, uint fl
         return (uint2)(2 * pair, 2 * pair + 1);
     uint within = pair % (head_size / 2);
     return 2 * (pair - within) + rope_pair(within, rotated_pairs, 1);
+}
+
+/* index / size, which AMD's cards do slowly in integers. The half keeps it exact below 2^19. */
+INLINE uint part_of(uint index, uint size)
+{
+    return (uint)(((float)index + 0.5f) * (1.0f / (float)size));
 }
 
 INLINE float sum_of_lanes(local const float4 *partial)
@@ -324,13 +339,17 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
     float sums[TOKENS][ROWS] = {{0}}, squares[UNITS_EACH] = {0};
     rolled_for (uint start = 0; start < groups; start += TILE) {
         group weights[STEPS][ROWS];
+        float shares[STEPS];
         unrolled_for (uint step = 0; step < STEPS; step++) {
             uint index = min(start + step * LANES + lane, groups - 1);
-            const uint part = MIXES ? index / row_groups : 0;
-            const size_t expert = MIXES ? (size_t)(indices[part] * outputs) * args.stride : 0;
+            const uint part = MIXES ? part_of(index, row_groups) : 0;
+#if MIXES
+            shares[step] = factors[part];
+#endif
+            const size_t expert = MIXES ? (size_t)(uint)indices[part] * (outputs * args.stride) : 0;
             unrolled_for (uint row = 0; row < ROWS; row++) {
                 if (MIXES)
-                    load_group(FORMAT, rows[row] + expert, width, index - part * row_groups,
+                    load_group(FORMAT, rows[row] + expert, width, index - mul24(part, row_groups),
                                &weights[step][row]);
                 else if (other)
                     load_group(OTHER_FORMAT, rows[row], width, index, &weights[step][row]);
@@ -358,10 +377,6 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
                     unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
                         ((global float4 *)out1)[start * 8 + UNIT_QUAD(unit, quad)] = quads[quad];
                 }
-#elif MIXES
-                const float share = factors[(start + UNIT_QUAD(unit, 0) / 8) / row_groups];
-                unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++)
-                    quads[quad] *= share;
 #endif
                 unrolled_for (uint quad = 0; quad < UNIT_QUADS; quad++) {
                     uint column = start * 32 + UNIT_QUAD(unit, quad) * 4;
@@ -384,9 +399,9 @@ kernel GROUP_OF(GROUP) void matvec(struct product_args args, global const float 
         SYNC();
         /* Mesa would not unroll a loop that held both formats. */
         if (other)
-            accumulate_steps(OTHER_FORMAT, weights, shared, groups - start, levels, sums);
+            accumulate_steps(OTHER_FORMAT, weights, shared, groups - start, levels, shares, sums);
         else
-            accumulate_steps(FORMAT, weights, shared, groups - start, levels, sums);
+            accumulate_steps(FORMAT, weights, shared, groups - start, levels, shares, sums);
         SYNC();
     }
 

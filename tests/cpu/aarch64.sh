@@ -12,7 +12,7 @@ compile=(aarch64-linux-gnu-gcc -std=c11 -O2 -Wall -Wextra -Wconversion -Werror -
 sources=()
 for source in "$top"/lib/{base,tensor,graph,graph/ops,graph/rewrite,backend/cpu}/*.c "$top"/tests/ops/*.c; do
     case ${source##*/} in
-    avx* | cache.c | emulated.c | json.c | locate.c | neon_dot.c | opencl.c | utf8.c) ;;
+    abbreviations.c | avx* | cache.c | emulated.c | json.c | locate.c | neon_dot.c | opencl.c | utf8.c) ;;
     *) sources+=("$source") ;;
     esac
 done

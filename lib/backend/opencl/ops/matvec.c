@@ -4,6 +4,9 @@
 
 #define FEW_OUTPUTS 512
 #define LONG_ROW 2048
+/* What the kernel's arithmetic reaches when it mixes experts. */
+#define MOST_INPUTS (1U << 24)
+#define MOST_IN_AN_EXPERT (1U << 29)
 #define EXTRA_BUFFERS 3
 
 /* This repeats the kernel's declarations of local memory. */
@@ -88,12 +91,18 @@ static bool turns_and_stores(const struct node *node)
            node->out[1]->type == node->out[2]->type && !type_is_quantised(node->out[1]->type);
 }
 
-/* Every work-group reads what is added, twice. Only a launch that is dear is worth much of that. */
+/* Only a launch that is dear is worth some work: every work-group reads what is added twice, and
+ * 2-bit weights leave no instructions to spare for finding their experts. */
 static bool takes_extras(const struct target *target, const struct node *node)
 {
-    return tensor_width(node->in[IN_X]) % GROUP_VALUES == 0 &&
-           (!node->in[IN_Y] || product_outputs(node) <= FEW_OUTPUTS ||
-            device_profile_of(target->device)->dear_launches);
+    const struct tensor *x = node->in[IN_X], *weight = node->in[IN_WEIGHT];
+    bool mixes = node->in[IN_EXPERTS] != NULL;
+    if (tensor_width(x) % GROUP_VALUES != 0 || shape_count(&x->shape) > MOST_INPUTS ||
+        (mixes && product_outputs(node) * tensor_width(x) > MOST_IN_AN_EXPERT))
+        return false;
+    bool costs_more =
+        mixes ? weight->type == TYPE_Q2_K : node->in[IN_Y] && product_outputs(node) > FEW_OUTPUTS;
+    return !costs_more || device_profile_of(target->device)->dear_launches;
 }
 
 enum fit choose_matvec(struct choice *choice)
